@@ -1,0 +1,3 @@
+from shadowclone_hub.cli.main import main
+
+main()

@@ -1,0 +1,63 @@
+"""All of sign-in over one database."""
+
+from datetime import datetime
+
+import attrs
+
+from shadowclone_hub.auth.callers import Callers
+from shadowclone_hub.auth.clients import Client, Clients
+from shadowclone_hub.auth.consents import Consents
+from shadowclone_hub.auth.grants import Grants, Reason
+from shadowclone_hub.auth.nodes import JoinedNodes
+from shadowclone_hub.auth.pairing import Pairing
+from shadowclone_hub.base.clock import Clock, utc_now
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.settings import HubSettings, Settings
+
+
+@attrs.frozen
+class ApprovedClient:
+    id: str
+    name: str
+    redirect_hosts: list[str]
+    approved_at: datetime
+    last_used_at: datetime | None
+    active: bool
+    reason: Reason | None
+
+
+class Authority:
+    def __init__(self, db: Database, clock: Clock = utc_now) -> None:
+        self.db = db
+        self.clock = clock
+        self.settings = Settings(db, HubSettings)
+        self.pairing = Pairing(db, clock)
+        self.clients = Clients(db, clock)
+        self.grants = Grants(db, clock, self.settings)
+        self.consents = Consents(db, clock, self.clients, self.pairing, self.grants)
+        self.nodes = JoinedNodes(db, clock, self.pairing)
+        self.callers = Callers(db, clock, self.nodes)
+
+    def approved_clients(self) -> list[ApprovedClient]:
+        with self.db.snapshot():
+            return [self._describe(client) for client in self.clients.approved()]
+
+    def prune(self) -> None:
+        with self.db.transaction():
+            self.pairing.prune()
+            self.consents.prune()
+            self.grants.prune()
+
+    def _describe(self, client: Client) -> ApprovedClient:
+        grants = self.grants.of(client)
+        reasons = [grant.why_dead(self.settings.read().issuer, self.clock()) for grant in grants]
+        active = None in reasons
+        return ApprovedClient(
+            id=client.id,
+            name=client.name,
+            redirect_hosts=client.redirect_hosts,
+            approved_at=grants[-1].approved_at,
+            last_used_at=max(filter(None, (grant.last_used_at for grant in grants)), default=None),
+            active=active,
+            reason=None if active else reasons[-1],
+        )

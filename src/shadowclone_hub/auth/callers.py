@@ -1,0 +1,76 @@
+"""Who a bearer token stands for."""
+
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+import attrs
+
+from shadowclone_hub.auth.nodes import JoinedNodes
+from shadowclone_hub.base.clock import Clock, parse_time
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.secret import Secret
+
+LOCAL_TOKEN_LIFETIME = timedelta(minutes=2)
+
+
+class CallerKind(StrEnum):
+    CLIENT = "client"
+    NODE = "node"
+    LOCAL = "local"
+
+
+@attrs.frozen
+class Caller:
+    kind: CallerKind
+    name: str
+    grant_id: str | None = None
+    last_used_at: datetime | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+@attrs.frozen
+class Callers:
+    db: Database
+    clock: Clock
+    nodes: JoinedNodes
+
+    def identify(self, token: Secret, issuer: str, at: datetime) -> Caller | None:
+        """The caller, if the token had not expired `at` that time and is not revoked now."""
+        return self._client(token, issuer, at) or self._node(token) or self.local(token, at)
+
+    def local(self, token: Secret, at: datetime) -> Caller | None:
+        query = "SELECT 1 FROM local_tokens WHERE digest = ? AND expires_at > ?"
+        found = self.db.value(query, token.digest, at)
+        return Caller(CallerKind.LOCAL, "program") if found else None
+
+    def mint_local_token(self) -> Secret:
+        """For a program on the hub's machine, which proves itself by writing to the database."""
+        token, now = Secret.mint(), self.clock()
+        with self.db.transaction():
+            self.db.run(
+                "DELETE FROM local_tokens WHERE expires_at <= ?", now - LOCAL_TOKEN_LIFETIME
+            )
+            expiry = now + LOCAL_TOKEN_LIFETIME
+            self.db.run("INSERT INTO local_tokens VALUES (?, ?)", token.digest, expiry)
+        return token
+
+    def _client(self, token: Secret, issuer: str, at: datetime) -> Caller | None:
+        for name, client_id, grant_id, last_used_at in self.db.rows(
+            "SELECT clients.name, clients.id, grants.id, grants.last_used_at FROM tokens"
+            " JOIN grants ON grants.id = tokens.grant_id"
+            " JOIN clients ON clients.id = grants.client_id"
+            " WHERE tokens.digest = ? AND tokens.kind = 'access' AND tokens.expires_at > ?"
+            " AND grants.ended IS NULL AND grants.issuer = ?",
+            token.digest,
+            at,
+            issuer,
+        ):
+            label = f"{name} ({client_id})"
+            return Caller(CallerKind.CLIENT, label, grant_id, parse_time(last_used_at))
+        return None
+
+    def _node(self, token: Secret) -> Caller | None:
+        name = self.nodes.name_of(token)
+        return Caller(CallerKind.NODE, name) if name else None

@@ -1,0 +1,77 @@
+"""Registered clients (RFC 7591). Anyone may register; only a pairing code gives access."""
+
+import secrets
+from collections.abc import Iterable
+from datetime import datetime
+
+import attrs
+
+from shadowclone_hub.auth import redirects
+from shadowclone_hub.auth.crowding import make_room
+from shadowclone_hub.auth.errors import OAuthError
+from shadowclone_hub.base.clock import Clock
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.base.text import one_line
+
+_NAME_LENGTH = 80
+
+
+@attrs.frozen
+class Client:
+    id: str
+    name: str
+    redirect_uris: tuple[str, ...]
+    secret_digest: str | None
+    source: str
+    registered_at: datetime
+    approved_at: datetime | None = None
+
+    @property
+    def redirect_hosts(self) -> list[str]:
+        return list(dict.fromkeys(map(redirects.destination, self.redirect_uris)))
+
+
+@attrs.frozen
+class Clients:
+    db: Database
+    clock: Clock
+
+    def register(
+        self, name: str, redirect_uris: Iterable[str], secret: Secret | None, source: str
+    ) -> Client:
+        usable = tuple(dict.fromkeys(filter(redirects.is_usable, redirect_uris)))
+        if not usable:
+            raise OAuthError(
+                "invalid_redirect_uri",
+                "redirect_uris needs an https, loopback http or app address, "
+                "with no fragment and no user name.",
+            )
+        client = Client(
+            id=secrets.token_hex(8),
+            name=one_line(name, _NAME_LENGTH) or "Unnamed client",
+            redirect_uris=usable,
+            secret_digest=secret.digest if secret else None,
+            source=source,
+            registered_at=self.clock(),
+        )
+        with self.db.transaction():
+            make_room(self.db, "clients")
+            self.db.insert("clients", client)
+        return client
+
+    def find(self, client_id: str) -> Client | None:
+        return self.db.one(Client, "SELECT * FROM clients WHERE id = ?", client_id)
+
+    def approved(self) -> list[Client]:
+        query = "SELECT * FROM clients WHERE approved_at IS NOT NULL ORDER BY approved_at"
+        return self.db.all(Client, query)
+
+    def authenticate(self, client_id: str, secret: Secret | None) -> Client:
+        client = self.find(client_id)
+        if client is None:
+            raise OAuthError("invalid_client", "The client is unknown. Register again.")
+        presented = secret.digest if secret else ""
+        if client.secret_digest and not secrets.compare_digest(presented, client.secret_digest):
+            raise OAuthError("invalid_client", "The client secret is missing or wrong.")
+        return client

@@ -1,0 +1,109 @@
+"""A consent is one showing of the form, which the owner approves with a pairing code."""
+
+import logging
+from datetime import datetime, timedelta
+
+import attrs
+
+from shadowclone_hub.auth.clients import Client, Clients
+from shadowclone_hub.auth.crowding import make_room
+from shadowclone_hub.auth.errors import Denial
+from shadowclone_hub.auth.grants import Grants
+from shadowclone_hub.auth.pairing import CodeKind, Pairing, code_digest
+from shadowclone_hub.base.clock import Clock
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.outbox import Event, EventKind, Outbox
+from shadowclone_hub.base.secret import Secret
+
+log = logging.getLogger(__name__)
+
+# Long enough to walk to the hub's machine and fetch a code.
+CONSENT_LIFETIME = timedelta(minutes=30)
+
+
+@attrs.frozen
+class AuthorizationRequest:
+    issuer: str
+    redirect_uri: str
+    challenge: str
+    state: str | None
+
+
+@attrs.frozen
+class Consent:
+    digest: str
+    client_id: str
+    request: AuthorizationRequest
+    source: str
+    expires_at: datetime
+    approved_at: datetime | None = None
+    code_digest: str | None = None
+    grant_id: str | None = None
+
+
+@attrs.frozen
+class Consents:
+    db: Database
+    clock: Clock
+    clients: Clients
+    pairing: Pairing
+    grants: Grants
+
+    def open(self, client: Client, request: AuthorizationRequest, source: str) -> Secret | Denial:
+        """The secret that the form carries in a hidden field."""
+        form = Secret.mint()
+        consent = Consent(form.digest, client.id, request, source, self.clock() + CONSENT_LIFETIME)
+        with self.db.transaction():
+            if self.clients.find(client.id) is None:
+                return Denial.FORM_EXPIRED
+            self.prune()
+            make_room(self.db, "consents")
+            self.db.insert("consents", consent)
+        return form
+
+    def find(self, form: Secret) -> tuple[Consent, Client] | None:
+        query = "SELECT * FROM consents WHERE digest = ? AND expires_at > ?"
+        consent = self.db.one(Consent, query, form.digest, self.clock())
+        if consent is None or consent.request.issuer != self.grants.settings.read().issuer:
+            return None
+        client = self.clients.find(consent.client_id)
+        return (consent, client) if client else None
+
+    def approve(self, form: Secret, typed: Secret, source: str) -> Secret | Denial:
+        """The authorization code that a right pairing code earns."""
+        with self.db.transaction():
+            found = self.find(form)
+            if found is None:
+                return Denial.FORM_EXPIRED
+            consent, client = found
+            if self.pairing.is_barred(source):
+                return Denial.TOO_MANY_WRONG_CODES
+            if consent.grant_id and consent.code_digest == code_digest(typed):
+                # A second tap, whose browser has dropped the answer to the first.
+                again = self.pairing.is_fresh(typed) and self.grants.issue_code(consent.grant_id)
+                return again or Denial.ALREADY_APPROVED
+            denial = self.pairing.check(typed, CodeKind.CLIENT, source)
+            return denial or self._grant(consent, client, typed, source)
+
+    def deny(self, form: Secret) -> None:
+        self.db.run("DELETE FROM consents WHERE digest = ? AND approved_at IS NULL", form.digest)
+
+    def prune(self) -> None:
+        self.db.run("DELETE FROM consents WHERE expires_at <= ?", self.clock())
+
+    def _grant(self, consent: Consent, client: Client, typed: Secret, source: str) -> Secret:
+        self.pairing.spend(typed)
+        grant = self.grants.open(client, consent.request.redirect_uri, consent.request.challenge)
+        approved = attrs.evolve(
+            consent,
+            approved_at=grant.approved_at,
+            code_digest=code_digest(typed),
+            grant_id=grant.id,
+        )
+        self.db.insert("consents", approved, replace=True)
+        facts = {"client": client.name, "client_id": client.id, "source": source}
+        Outbox(self.db).add(Event(EventKind.CLIENT_APPROVED, facts, grant.approved_at))
+        log.info("client %s (%s) approved from %s", client.name, client.id, source)
+        code = self.grants.issue_code(grant.id)
+        assert code is not None
+        return code

@@ -1,0 +1,21 @@
+from enum import Enum
+
+
+class Denial(Enum):
+    """Why not. Returned, not raised, so that the transaction that counted the try commits."""
+
+    WRONG_CODE = "That pairing code is wrong, used, locked or over 10 minutes old."
+    TOO_MANY_WRONG_CODES = "The limit is 10 wrong pairing codes in 10 minutes from one address."
+    NAME_TAKEN = "A node of that name exists already."
+    FORM_EXPIRED = "This form has expired."
+    ALREADY_APPROVED = "This request is already approved."
+    INVALID_GRANT = "The code or token is unknown, expired, revoked or used. Sign in again."
+
+
+class OAuthError(Exception):
+    """A fault in a request, named as the OAuth specifications do."""
+
+    def __init__(self, code: str, description: str) -> None:
+        super().__init__(description)
+        self.code = code
+        self.description = description

@@ -1,0 +1,192 @@
+"""A grant is one approval, with the authorization code and all the tokens that come of it."""
+
+import base64
+import hashlib
+import logging
+import secrets
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+import attrs
+
+from shadowclone_hub.auth.clients import Client
+from shadowclone_hub.auth.errors import Denial
+from shadowclone_hub.base.clock import Clock
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.outbox import Event, EventKind, Outbox
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.base.settings import HubSettings, Settings
+
+log = logging.getLogger(__name__)
+
+CODE_LIFETIME = timedelta(minutes=5)
+REFRESH_LIFETIME = timedelta(days=30)
+REUSE_ADVICE = (
+    "Either it leaked, or several windows refreshed at once. Agents on a node can use "
+    "`shadowclone-hub mcp`, which needs no sign-in, and a higher access-token-minutes makes "
+    "refreshes rarer."
+)
+
+
+class TokenKind(StrEnum):
+    CODE = "code"
+    ACCESS = "access"
+    REFRESH = "refresh"
+
+
+class Reason(StrEnum):
+    REVOKED = "revoked"
+    TOKEN_REUSED = "token reused"
+    EXPIRED = "expired"
+    ISSUER_CHANGED = "issuer changed"
+
+
+@attrs.frozen
+class Grant:
+    id: str
+    client_id: str
+    issuer: str
+    redirect_uri: str
+    challenge: str
+    approved_at: datetime
+    expires_at: datetime
+    last_used_at: datetime | None = None
+    ended: Reason | None = None
+
+    def why_dead(self, issuer: str, now: datetime) -> Reason | None:
+        if self.ended:
+            return self.ended
+        if self.expires_at <= now:
+            return Reason.EXPIRED
+        return Reason.ISSUER_CHANGED if self.issuer != issuer else None
+
+
+@attrs.frozen
+class _Token:
+    digest: str
+    kind: TokenKind
+    grant_id: str
+    expires_at: datetime
+    spent: bool = False
+
+
+@attrs.frozen
+class Tokens:
+    access: Secret
+    refresh: Secret
+    lifetime: timedelta
+
+
+@attrs.frozen
+class Grants:
+    db: Database
+    clock: Clock
+    settings: Settings[HubSettings]
+
+    def open(self, client: Client, redirect_uri: str, challenge: str) -> Grant:
+        now = self.clock()
+        issuer = self.settings.read().issuer
+        grant = Grant(secrets.token_hex(8), client.id, issuer, redirect_uri, challenge, now, now)
+        self.db.insert("grants", grant)
+        self.db.run("UPDATE clients SET approved_at = ? WHERE id = ?", now, client.id)
+        return grant
+
+    def issue_code(self, grant_id: str) -> Secret | None:
+        """A new authorization code in place of an unused one. None once a code was used."""
+        unused = "SELECT 1 FROM grants WHERE id = ? AND last_used_at IS NULL AND ended IS NULL"
+        if not self.db.value(unused, grant_id):
+            return None
+        self.db.run("DELETE FROM tokens WHERE grant_id = ?", grant_id)
+        return self._mint(TokenKind.CODE, grant_id, CODE_LIFETIME)
+
+    def exchange(
+        self, code: Secret, client: Client, verifier: Secret, redirect_uri: str | None
+    ) -> Tokens | Denial:
+        with self.db.transaction():
+            grant = self._present(code, TokenKind.CODE, client)
+            if grant and _proves(verifier, grant) and redirect_uri in (None, grant.redirect_uri):
+                return self._trade(code, grant)
+            return Denial.INVALID_GRANT
+
+    def refresh(self, token: Secret, client: Client) -> Tokens | Denial:
+        with self.db.transaction():
+            grant = self._present(token, TokenKind.REFRESH, client)
+            return self._trade(token, grant) if grant else Denial.INVALID_GRANT
+
+    def revoke_token(self, token: Secret, client: Client) -> None:
+        holder = "id = (SELECT grant_id FROM tokens WHERE digest = ?) AND client_id = ?"
+        if self._end(Reason.REVOKED, holder, token.digest, client.id):
+            log.info("client %s (%s) signed out", client.name, client.id)
+
+    def revoke_client(self, client: Client) -> None:
+        self._end(Reason.REVOKED, "client_id = ?", client.id)
+
+    def of(self, client: Client) -> list[Grant]:
+        query = "SELECT * FROM grants WHERE client_id = ? ORDER BY rowid"
+        return self.db.all(Grant, query, client.id)
+
+    def note_use(self, times: Mapping[str, datetime]) -> None:
+        with self.db.transaction():
+            for grant_id, time in times.items():
+                self.db.run("UPDATE grants SET last_used_at = ? WHERE id = ?", time, grant_id)
+
+    def prune(self) -> None:
+        """Spent codes and refresh tokens stay while their grant lives, to catch a second use."""
+        now = self.clock()
+        self.db.run(
+            "DELETE FROM tokens WHERE (kind = 'access' AND expires_at <= ?) OR grant_id IN"
+            " (SELECT id FROM grants WHERE ended IS NOT NULL OR expires_at <= ?)",
+            now,
+            now,
+        )
+
+    def _present(self, secret: Secret, kind: TokenKind, client: Client) -> Grant | None:
+        """The live grant of an unused token. A second use means it leaked, so the grant ends."""
+        query = "SELECT * FROM tokens WHERE digest = ? AND kind = ?"
+        token = self.db.one(_Token, query, secret.digest, kind)
+        if token is None:
+            return None
+        [grant] = self.db.all(Grant, "SELECT * FROM grants WHERE id = ?", token.grant_id)
+        if token.spent:
+            self._end_for_reuse(grant, kind)
+            return None
+        now = self.clock()
+        dead = token.expires_at <= now or grant.why_dead(self.settings.read().issuer, now)
+        return None if dead or grant.client_id != client.id else grant
+
+    def _trade(self, spent: Secret, grant: Grant) -> Tokens:
+        lifetime = timedelta(minutes=self.settings.read().access_token_minutes)
+        self.db.run("UPDATE tokens SET spent = 1 WHERE digest = ?", spent.digest)
+        self.note_use({grant.id: self.clock()})
+        access = self._mint(TokenKind.ACCESS, grant.id, lifetime)
+        return Tokens(access, self._mint(TokenKind.REFRESH, grant.id, REFRESH_LIFETIME), lifetime)
+
+    def _mint(self, kind: TokenKind, grant_id: str, lifetime: timedelta) -> Secret:
+        secret, end = Secret.mint(), self.clock() + lifetime
+        self.db.insert("tokens", _Token(secret.digest, kind, grant_id, end))
+        self.db.run("UPDATE grants SET expires_at = max(expires_at, ?) WHERE id = ?", end, grant_id)
+        return secret
+
+    def _end_for_reuse(self, grant: Grant, kind: TokenKind) -> None:
+        if not self._end(Reason.TOKEN_REUSED, "id = ?", grant.id):
+            return
+        name = self.db.value("SELECT name FROM clients WHERE id = ?", grant.client_id)
+        facts = {"client": name, "client_id": grant.client_id}
+        Outbox(self.db).add(Event(EventKind.TOKEN_REUSED, facts, self.clock()))
+        what = "an authorization code" if kind is TokenKind.CODE else "a refresh token"
+        log.warning(
+            "client %s (%s) lost access: %s was reused. %s",
+            *(name, grant.client_id, what, REUSE_ADVICE),
+        )
+
+    def _end(self, reason: Reason, condition: str, *parameters: object) -> bool:
+        update = f"UPDATE grants SET ended = ? WHERE ended IS NULL AND {condition} RETURNING id"
+        return bool(self.db.rows(update, reason, *parameters))
+
+
+def _proves(verifier: Secret, grant: Grant) -> bool:
+    """PKCE with S256 (RFC 7636)."""
+    digest = hashlib.sha256(verifier.reveal().encode(errors="replace")).digest()
+    challenge = base64.urlsafe_b64encode(digest).rstrip(b"=")
+    return secrets.compare_digest(challenge, grant.challenge.encode())

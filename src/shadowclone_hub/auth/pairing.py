@@ -1,0 +1,111 @@
+"""Pairing codes: the proof that whoever approves something can run a command on the hub."""
+
+import logging
+import secrets
+import unicodedata
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+import attrs
+
+from shadowclone_hub.auth.errors import Denial
+from shadowclone_hub.base.clock import Clock
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.secret import Secret
+
+log = logging.getLogger(__name__)
+
+CODE_LIFETIME = timedelta(minutes=10)
+WRONG_TRIES_PER_CODE = 5
+WRONG_TRIES_PER_SOURCE = 10
+WRONG_TRIES_WINDOW = timedelta(minutes=10)
+_ALPHABET = "23456789ABCDEFGHJKMNPQRSTUVWXYZ"  # no 0, O, 1, I or L
+_OPEN = f"kind = ? AND expires_at > ? AND NOT used AND wrong_tries < {WRONG_TRIES_PER_CODE}"
+
+
+class CodeKind(StrEnum):
+    CLIENT = "client"
+    NODE = "node"
+
+
+@attrs.frozen
+class PairingCode:
+    code: Secret
+    kind: CodeKind
+    expires_at: datetime
+
+
+def code_digest(typed: Secret) -> str:
+    """The same for a code however it was typed: case, spaces and dashes do not matter."""
+    characters = unicodedata.normalize("NFKC", typed.reveal()).upper()
+    return Secret("".join(filter(str.isalnum, characters))).digest
+
+
+@attrs.frozen
+class Pairing:
+    db: Database
+    clock: Clock
+
+    def issue(self, kind: CodeKind) -> PairingCode:
+        halves = ("".join(secrets.choice(_ALPHABET) for _ in range(4)) for _ in range(2))
+        issued = PairingCode(Secret("-".join(halves)), kind, self.clock() + CODE_LIFETIME)
+        with self.db.transaction():
+            self.db.run("DELETE FROM pairing_codes WHERE expires_at <= ?", self.clock())
+            self.db.run(
+                "INSERT INTO pairing_codes (digest, kind, expires_at) VALUES (?, ?, ?)",
+                code_digest(issued.code),
+                kind,
+                issued.expires_at,
+            )
+        return issued
+
+    def last_locked_from(self, kind: CodeKind) -> str | None:
+        """The source whose wrong try locked the newest code, if that code is locked."""
+        source: str | None = self.db.value(
+            "SELECT iif(wrong_tries >= ?, last_tried_from, NULL) FROM pairing_codes"
+            " WHERE kind = ? ORDER BY rowid DESC LIMIT 1",
+            WRONG_TRIES_PER_CODE,
+            kind,
+        )
+        return source
+
+    def check(self, typed: Secret, kind: CodeKind, source: str) -> Denial | None:
+        """Count a try. A right code stays open until `spend`, in the same transaction."""
+        now = self.clock()
+        with self.db.transaction():
+            if self.is_barred(source):
+                return Denial.TOO_MANY_WRONG_CODES
+            query = f"SELECT 1 FROM pairing_codes WHERE {_OPEN} AND digest = ?"
+            if self.db.value(query, kind, now, code_digest(typed)):
+                return None
+            self._count_wrong_try(kind, source, now)
+            return Denial.WRONG_CODE
+
+    def spend(self, typed: Secret) -> None:
+        self.db.run("UPDATE pairing_codes SET used = 1 WHERE digest = ?", code_digest(typed))
+
+    def is_fresh(self, typed: Secret) -> bool:
+        """Whether a code, used or not, is still within its 10 minutes."""
+        query = "SELECT 1 FROM pairing_codes WHERE digest = ? AND expires_at > ?"
+        return bool(self.db.value(query, code_digest(typed), self.clock()))
+
+    def is_barred(self, source: str) -> bool:
+        query = "SELECT count(*) FROM wrong_tries WHERE source = ? AND at > ?"
+        tries: int = self.db.value(query, source, self.clock() - WRONG_TRIES_WINDOW)
+        return tries >= WRONG_TRIES_PER_SOURCE
+
+    def prune(self) -> None:
+        self.db.run("DELETE FROM wrong_tries WHERE at <= ?", self.clock() - WRONG_TRIES_WINDOW)
+
+    def _count_wrong_try(self, kind: CodeKind, source: str, now: datetime) -> None:
+        self.db.run("INSERT INTO wrong_tries VALUES (?, ?)", source, now)
+        counts = self.db.rows(
+            "UPDATE pairing_codes SET wrong_tries = wrong_tries + 1, last_tried_from = ?"
+            f" WHERE {_OPEN} RETURNING wrong_tries",
+            source,
+            kind,
+            now,
+        )
+        locked = any(tries == WRONG_TRIES_PER_CODE for (tries,) in counts)
+        advice = "; it locked a code, so run `shadowclone-hub pair` again" if locked else ""
+        log.warning("wrong %s pairing code from %s%s", kind, source, advice)

@@ -1,0 +1,65 @@
+"""Where a browser may be sent with an authorization code."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import SplitResult, urlencode, urlsplit
+
+from shadowclone_hub.base.urls import is_loopback, origin_of
+
+# Browsers read a backslash as a slash, so it could make them see another host than we do.
+_PLAIN_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:[\w.~:/?\[\]@!$&'()*+,;=%|-]{1,2000}", re.ASCII)
+# Schemes that a browser handles itself, or that would carry the code unencrypted.
+_NO_APP = {
+    *("javascript", "vbscript", "data", "file", "blob", "filesystem", "about", "view-source"),
+    *("jar", "intent", "ftp", "ws", "wss", "mailto", "sms", "tel"),
+}
+
+
+def is_usable(uri: str) -> bool:
+    """https, loopback http on any port, or an app's own scheme."""
+    parts = _split(uri)
+    if parts is None:
+        return False
+    if parts.scheme in ("http", "https"):
+        return origin_of(uri) is not None and (parts.scheme == "https" or _on_loopback(parts))
+    return parts.scheme not in _NO_APP
+
+
+def is_registered(uri: str, registered: Iterable[str]) -> bool:
+    return is_usable(uri) and any(uri == each or _same_local(uri, each) for each in registered)
+
+
+def destination(uri: str) -> str:
+    """What the consent page names as the place that it returns to."""
+    parts = urlsplit(uri)
+    if parts.scheme in ("http", "https"):
+        return parts.hostname or ""
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+def is_local_program(uri: str) -> bool:
+    parts = urlsplit(uri)
+    return parts.scheme != "https" or is_loopback(parts.hostname)
+
+
+def with_query(uri: str, **parameters: str | None) -> str:
+    query = urlencode({name: value for name, value in parameters.items() if value is not None})
+    return uri + ("&" if "?" in uri else "?") + query
+
+
+def _split(uri: str) -> SplitResult | None:
+    try:
+        parts = urlsplit(uri)
+    except ValueError:
+        return None
+    return parts if _PLAIN_URI.fullmatch(uri) and "@" not in parts.netloc else None
+
+
+def _on_loopback(parts: SplitResult) -> bool:
+    return parts.scheme == "http" and is_loopback(parts.hostname)
+
+
+def _same_local(one: str, other: str) -> bool:
+    """A local program gets another port each time, and may spell its host another way."""
+    a, b = urlsplit(one), urlsplit(other)
+    return _on_loopback(a) and _on_loopback(b) and (a.path, a.query) == (b.path, b.query)

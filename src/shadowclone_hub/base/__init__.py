@@ -1,0 +1,1 @@
+"""What every part stands on: paths, locks, databases, settings, secrets and time."""

@@ -1,0 +1,199 @@
+"""SQLite files shared between processes and threads, with attrs models as rows.
+
+Reads never wait, so they may run inside trio. A write can wait for another process, so trio
+code makes it in a thread. No transaction spans an `await` or a subprocess.
+"""
+
+import contextlib
+import json
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from shadowclone_hub.base.clock import format_time
+from shadowclone_hub.base.data import converter
+from shadowclone_hub.base.errors import StorageError
+from shadowclone_hub.base.home import private
+from shadowclone_hub.base.text import well_formed
+
+T = TypeVar("T")
+
+# Short enough that a sign-in answers within the 10 s that clients give it.
+BUSY_SECONDS = 4.0
+
+sqlite3.register_converter("JSON", json.loads)
+
+
+class _Connection:
+    """Closes with the thread that owns it."""
+
+    def __init__(self, path: Path, busy_seconds: float) -> None:
+        self.sqlite = sqlite3.connect(
+            path,
+            timeout=busy_seconds,
+            isolation_level=None,
+            detect_types=sqlite3.PARSE_DECLTYPES,
+            check_same_thread=False,
+        )
+        self.close = weakref.finalize(self, self.sqlite.close)
+        self.sqlite.row_factory = sqlite3.Row
+        self.sqlite.execute("PRAGMA foreign_keys = ON")
+        self.sqlite.execute("PRAGMA synchronous = FULL")
+
+
+class Database:
+    def __init__(
+        self, path: Path, migrations: Sequence[str], busy_seconds: float = BUSY_SECONDS
+    ) -> None:
+        self.path = path
+        self._busy_seconds = busy_seconds
+        self._local = threading.local()
+        with contextlib.suppress(FileExistsError):
+            os.close(private(path, os.O_CREAT | os.O_EXCL))
+        self._migrate(migrations)
+
+    def rows(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
+        try:
+            return self._sqlite.execute(sql, [_column(value) for value in parameters]).fetchall()
+        except sqlite3.DatabaseError as error:
+            if type(error) not in (sqlite3.OperationalError, sqlite3.DatabaseError):
+                raise
+            raise self._explain(error) from error
+
+    def run(self, sql: str, *parameters: object) -> None:
+        self.rows(sql, *parameters)
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        """The first column of the first row, or None."""
+        return next((row[0] for row in self.rows(sql, *parameters)), None)
+
+    def all(self, model: type[T], sql: str, *parameters: object) -> list[T]:
+        return [converter.structure(dict(row), model) for row in self.rows(sql, *parameters)]
+
+    def one(self, model: type[T], sql: str, *parameters: object) -> T | None:
+        return next(iter(self.all(model, sql, *parameters)), None)
+
+    def insert(self, table: str, model: object, *, replace: bool = False) -> None:
+        row = converter.unstructure(model)
+        verb = "REPLACE" if replace else "INSERT"
+        marks = ", ".join("?" * len(row))
+        self.run(f"{verb} INTO {table} ({', '.join(row)}) VALUES ({marks})", *row.values())
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Hold the write lock from the start, so that what is read inside stays true."""
+        with self._begin("BEGIN IMMEDIATE"):
+            yield
+
+    @contextlib.contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Let several reads see one moment."""
+        with self._begin("BEGIN"):
+            yield
+
+    def version(self) -> tuple[int, int]:
+        """Differs from what this thread last saw if anything was written since."""
+        return self.value("PRAGMA data_version"), self._sqlite.total_changes
+
+    def verify(self) -> None:
+        """Read the whole file, to find damage before anything is written to it."""
+        if self.value("PRAGMA quick_check(1)") != "ok":
+            raise self._damaged("it fails SQLite's own check")
+
+    def close(self) -> None:
+        if connection := self._local.__dict__.pop("connection", None):
+            connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def _sqlite(self) -> sqlite3.Connection:
+        if not hasattr(self._local, "connection"):
+            self._local.connection = _Connection(self.path, self._busy_seconds)
+        connection: _Connection = self._local.connection
+        return connection.sqlite
+
+    @contextlib.contextmanager
+    def _begin(self, statement: str) -> Iterator[None]:
+        if self._sqlite.in_transaction:
+            yield
+            return
+        self.run(statement)
+        try:
+            yield
+            self.run("COMMIT")
+        finally:
+            self._sqlite.rollback()
+
+    def _migrate(self, migrations: Sequence[str]) -> None:
+        if self._schema_version(len(migrations)) == len(migrations):
+            return
+        self._use_write_ahead_log()
+        with self.transaction():
+            for script in migrations[self._schema_version(len(migrations)) :]:
+                for statement in script.split(";\n"):
+                    self.run(statement)
+            self.run(f"PRAGMA user_version = {len(migrations)}")
+
+    def _schema_version(self, newest: int) -> int:
+        [(version, tables)] = self.rows(
+            "SELECT user_version, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version"
+        )
+        if version > newest:
+            raise StorageError(
+                f"{self.path} was written by a newer release (format {version}; this one reads up "
+                f"to {newest}) and was left as it is. Upgrade shadowclone-hub."
+            )
+        if version < 1 and tables:
+            raise self._damaged("it holds another program's tables")
+        return int(version)
+
+    def _use_write_ahead_log(self) -> None:
+        # SQLite's busy timeout does not cover two programs making this switch at once.
+        deadline = time.monotonic() + self._busy_seconds
+        while time.monotonic() < deadline:
+            with contextlib.suppress(sqlite3.OperationalError):
+                self._sqlite.execute("PRAGMA journal_mode = WAL").fetchall()
+                return
+            time.sleep(0.01)
+        self.run("PRAGMA journal_mode = WAL")
+
+    def _explain(self, error: sqlite3.DatabaseError) -> StorageError:
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+                advice = "is locked by another program. Close that program and try again."
+            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+                advice = f"cannot be written ({error}). Free some disk space and try again."
+            case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
+                advice = f"cannot be opened ({error}). Check its owner, its mode and the disk."
+            case _:
+                return self._damaged(str(error))
+        return StorageError(f"{self.path} {advice}")
+
+    def _damaged(self, cause: str) -> StorageError:
+        return StorageError(
+            f"{self.path} is damaged ({cause}) and was left as it is. "
+            "Restore it from a backup, or move it away to start afresh."
+        )
+
+
+def _column(value: object) -> object:
+    match value:
+        case str():
+            return well_formed(value)
+        case None | int() | float():
+            return value
+        case datetime():
+            return format_time(value)
+        case _:
+            return json.dumps(converter.unstructure(value))

@@ -1,0 +1,6 @@
+class OwnerError(Exception):
+    """A failure that the owner can mend. Its message names the cause and the next step."""
+
+
+class StorageError(OwnerError):
+    """A database is busy, full, damaged or too new. The transaction changed nothing."""

@@ -1,0 +1,48 @@
+"""Events to tell the owner of. Each is stored in the transaction that caused it, so a restart
+neither loses nor repeats one."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from enum import StrEnum
+
+import attrs
+
+from shadowclone_hub.base.database import Database
+
+# Bounds the table while pushes cannot be delivered; the oldest events go first.
+MOST_EVENTS = 1000
+
+
+class EventKind(StrEnum):
+    CLONE_CHANGED = "clone_changed"  # id, node, state, title, question, pull_request
+    NODE_ABSENT = "node_absent"  # node, clones
+    CLIENT_APPROVED = "client_approved"  # client, client_id, source
+    NODE_APPROVED = "node_approved"  # node, source
+    TOKEN_REUSED = "token_reused"  # client, client_id
+
+
+@attrs.frozen
+class Event:
+    kind: EventKind
+    facts: Mapping[str, str]
+    at: datetime
+    id: int | None = None
+
+
+@attrs.frozen
+class Outbox:
+    db: Database
+
+    def add(self, event: Event) -> None:
+        with self.db.transaction():
+            self.db.insert("outbox", event)
+            self.db.run("DELETE FROM outbox WHERE id <= last_insert_rowid() - ?", MOST_EVENTS)
+
+    def oldest(self) -> Event | None:
+        return self.db.one(Event, "SELECT * FROM outbox ORDER BY id LIMIT 1")
+
+    def remove(self, event: Event) -> None:
+        self.db.run("DELETE FROM outbox WHERE id = ?", event.id)
+
+    def clear(self) -> None:
+        self.db.run("DELETE FROM outbox")

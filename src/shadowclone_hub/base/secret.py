@@ -1,0 +1,29 @@
+import hashlib
+import secrets
+from typing import Self
+
+import attrs
+
+# Lets the masking of a clone's output recognise this product's tokens.
+TOKEN_PREFIX = "sch_"
+
+
+@attrs.frozen(repr=False)
+class Secret:
+    """A code, token or password. It prints as nothing, and SQLite refuses to store it."""
+
+    _value: str
+
+    @classmethod
+    def mint(cls) -> Self:
+        return cls(TOKEN_PREFIX + secrets.token_urlsafe(32))
+
+    def reveal(self) -> str:
+        return self._value
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self._value.encode(errors="surrogatepass")).hexdigest()
+
+    def __repr__(self) -> str:
+        return "Secret(...)"

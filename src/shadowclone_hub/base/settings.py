@@ -1,0 +1,87 @@
+"""What the owner can set. Only values that were set are stored, one row each."""
+
+import functools
+import json
+import re
+import socket
+from enum import StrEnum
+from typing import Generic, TypeVar
+
+import attrs
+
+from shadowclone_hub.base.data import converter
+from shadowclone_hub.base.database import Database
+
+NODE_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,31}")
+NODE_NAME_RULE = "up to 32 of a-z, 0-9 and -, starting with a letter or a digit"
+
+
+class Exposure(StrEnum):
+    FUNNEL = "funnel"
+    TAILNET = "tailnet"
+    PROXY = "proxy"
+
+
+@attrs.frozen
+class HubSettings:
+    port: int = 4517
+    public_url: str | None = None
+    exposure: Exposure | None = None
+    locked: bool = False
+    allow: tuple[str, ...] = ()
+    access_token_minutes: int = 60
+    origins: tuple[str, ...] = ()
+
+    @property
+    def loopback_url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def issuer(self) -> str:
+        return self.public_url or self.loopback_url
+
+    @property
+    def connector_url(self) -> str:
+        return f"{self.issuer}/mcp"
+
+
+def name_from_host() -> str:
+    first_label = socket.gethostname().lower().partition(".")[0]
+    return re.sub(r"[^a-z0-9]+", "-", first_label).strip("-")[:32] or "node"
+
+
+@attrs.frozen
+class NodeSettings:
+    name: str = attrs.Factory(name_from_host)
+    max_clones: int = 2
+    daily_clones: int = 50
+    max_minutes: float = 170
+    keep_days: float = 7
+
+
+S = TypeVar("S", HubSettings, NodeSettings)
+
+
+@attrs.frozen
+class Settings(Generic[S]):
+    db: Database
+    model: type[S]
+
+    def read(self) -> S:
+        """The values as they are now. Each request asks, so a command counts at once."""
+        rows = self.db.rows("SELECT key, value FROM settings")
+        settings: S = _structure(self.model, tuple(map(tuple, rows)))  # type: ignore[assignment]
+        return settings
+
+    def change(self, **values: object) -> S:
+        with self.db.transaction():
+            for key, value in values.items():
+                if key not in attrs.fields_dict(self.model):
+                    raise TypeError(f"no setting is named {key}")
+                self.db.run("REPLACE INTO settings VALUES (?, ?)", key, json.dumps(value))
+            return self.read()
+
+
+@functools.lru_cache(maxsize=4)
+def _structure(model: type, rows: tuple[tuple[str, str], ...]) -> object:
+    return converter.structure({key: json.loads(value) for key, value in rows}, model)

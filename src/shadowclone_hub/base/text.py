@@ -1,0 +1,39 @@
+"""Keeps text from elsewhere harmless in a terminal, a page or a log line."""
+
+import re
+from collections.abc import Iterable
+
+_UNSAFE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f"  # controls, which include the start of a terminal escape
+    r"\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"  # bidi marks, which reorder what is shown
+    r"\u200b\u2028\u2029\ufeff\U000e0000-\U000e007f"  # separators and characters that hide
+    r"\ud800-\udfff]"  # halves of a pair, which no encoder takes
+)
+_MOST_CHOICES = 20
+
+
+def harmless(text: str) -> str:
+    """Spell out each character that could act on a display or hide from a reader."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    line = harmless(" ".join(text.split()))
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def well_formed(text: str) -> str:
+    """Replace the lone surrogates that JSON and file names can carry."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def trimmed(text: str) -> str:
+    """Drop what copying and pasting adds around a value."""
+    return text.strip().strip("\ufeff\u200b").strip()
+
+
+def choices(names: Iterable[str]) -> str:
+    """Names for an error message, in order and not too many."""
+    known = sorted(set(names))
+    more = len(known) - _MOST_CHOICES
+    return (", ".join(known[:_MOST_CHOICES]) or "none") + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,121 @@
+"""Who may come in: `pair`, `clients` and `allow`."""
+
+import ipaddress
+import shlex
+
+import click
+
+from shadowclone_hub.auth.grants import REUSE_ADVICE, Reason
+from shadowclone_hub.auth.pairing import CodeKind
+from shadowclone_hub.auth.sources import is_allowed, parse_allowlist
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.locks import is_held
+from shadowclone_hub.base.text import choices, one_line, trimmed
+from shadowclone_hub.cli import opening
+from shadowclone_hub.cli.output import ago, json_option, print_json, print_table, say, warn
+
+
+@click.command()
+@click.option("--node", is_flag=True, help="Make a code for another machine to join with.")
+@json_option
+def pair(node: bool, as_json: bool) -> None:
+    """Make a code that approves one client, or one machine.
+
+    Adding the connector opens a page that asks for this code. It works once, for 10 minutes.
+    """
+    authority, kind = opening.authority(), CodeKind.NODE if node else CodeKind.CLIENT
+    settings = authority.settings.read()
+    if source := authority.pairing.last_locked_from(kind):
+        warn(
+            f"The last code was locked by five wrong tries, the last from {source}. "
+            "If that was not you, see `shadowclone-hub allow`."
+        )
+    issued = authority.pairing.issue(kind)
+    code = issued.code.reveal()
+    if as_json:
+        return print_json({"code": code, "kind": kind, "expires_at": issued.expires_at})
+    click.echo(f"Pairing code: {click.style(code, bold=True)}  (one use, 10 minutes)\n")
+    if node:
+        say("On the other machine, run:\n")
+        say("  " + shlex.join(["shadowclone-hub", "join", settings.issuer, "--code", code]))
+    else:
+        say(f"Add the connector {settings.connector_url}, and enter the code on the page it opens.")
+    if node and settings.public_url is None:
+        warn("That address works on this machine only. Run `shadowclone-hub expose` first.")
+    if settings.locked:
+        warn("The hub is locked. Run `shadowclone-hub unlock` first.")
+    elif not is_held(opening.home().serve_lock):
+        warn("The hub is not running. Start it with `shadowclone-hub serve`.")
+    return None
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def clients(context: click.Context, as_json: bool) -> None:
+    """List the approved clients, or revoke one."""
+    if context.invoked_subcommand:
+        return
+    approved = opening.authority().approved_clients()
+    if as_json:
+        print_json(approved)
+    elif not approved:
+        say("No client is approved. Add the connector, then run `shadowclone-hub pair`.")
+    else:
+        print_table(
+            ("ID", "NAME", "RETURNS TO", "APPROVED", "LAST USED", "ACCESS"),
+            (
+                (
+                    *(client.id, client.name, ", ".join(client.redirect_hosts)),
+                    *(ago(client.approved_at), ago(client.last_used_at), client.reason or "active"),
+                )
+                for client in approved
+            ),
+        )
+        if any(client.reason is Reason.TOKEN_REUSED for client in approved):
+            say(f"\nA client lost access because a token was used twice. {REUSE_ADVICE}")
+
+
+@clients.command()
+@click.argument("client_id", metavar="ID")
+def revoke(client_id: str) -> None:
+    """End a client's access at once. It needs a new pairing code to come back."""
+    authority = opening.authority()
+    client = authority.clients.find(trimmed(client_id).lower())
+    if client is None or client.approved_at is None:
+        known = choices(f"{each.id} ({each.name})" for each in authority.clients.approved())
+        raise OwnerError(f"No approved client has the id {one_line(client_id)}. Known: {known}.")
+    authority.grants.revoke_client(client)
+    say(f"Revoked {client.name} ({client.id}).")
+
+
+@click.command()
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@click.option("--any", "anyone", is_flag=True, help="Clear the list: any address may try.")
+def allow(sources: tuple[str, ...], anyone: bool) -> None:
+    """Show or replace the addresses that may reach the hub.
+
+    A SOURCE is an address, a CIDR range, `anthropic` (from where the Claude app calls),
+    `tailnet` or `loopback`. Whoever is on the list must still sign in.
+
+    \b
+      shadowclone-hub allow anthropic tailnet 203.0.113.7
+    """
+    if sources and anyone:
+        raise click.UsageError("Give either sources or --any.")
+    authority = opening.authority()
+    if sources or anyone:
+        authority.settings.change(allow=parse_allowlist(sources) if sources else ())
+    allowlist = authority.settings.read().allow
+    say(f"Allowed: {', '.join(allowlist) or 'any address'}")
+    if not sources:
+        return
+    if nodes := authority.nodes.members():
+        warn(f"Joined nodes are shut out unless their addresses are listed: {choices(nodes)}.")
+    if set(allowlist) <= {"anthropic", "loopback", "tailnet"}:
+        warn(
+            "The consent page opens in your own browser, whose address may not be on this list. "
+            "The page that refuses it names the address to add."
+        )
+    if not is_allowed(ipaddress.ip_address("160.79.104.1"), allowlist):
+        warn("The Claude app is shut out: it calls from `anthropic`.")

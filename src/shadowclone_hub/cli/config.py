@@ -1,0 +1,114 @@
+"""`config`: the settings that have no command of their own."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import click
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE, Settings
+from shadowclone_hub.base.text import choices, one_line, trimmed
+from shadowclone_hub.base.urls import origin_of
+from shadowclone_hub.cli import opening
+from shadowclone_hub.cli.output import print_table, say
+
+
+def _number(least: float, most: int, *, whole: bool) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            number = float(text)
+        except ValueError:
+            number = math.nan
+        if not least <= number <= most or (whole and not number.is_integer()):
+            raise ValueError(f"a {'whole ' * whole}number from {least:g} to {most}")
+        return int(number) if number.is_integer() else number
+
+    return parse
+
+
+def _name(text: str) -> str:
+    name = text.lower()
+    if not NODE_NAME.fullmatch(name):
+        raise ValueError(NODE_NAME_RULE)
+    if opening.home().link_file.exists():
+        raise OwnerError("A joined node keeps its name. Run `leave`, and `join` again with --name.")
+    if opening.home().hub_database.exists() and name in opening.authority().nodes.members():
+        raise OwnerError(f"A joined node is named {name} already. Choose another name.")
+    return name
+
+
+def _origins(text: str) -> tuple[str, ...]:
+    origins = []
+    for word in text.lower().replace(",", " ").split():
+        app = re.fullmatch(r"(?!https?:)[a-z][a-z0-9+.-]*://[a-z0-9.-]+", word.rstrip("/"))
+        origin = app[0] if app else origin_of(word if "://" in word else f"https://{word}")
+        if origin is None:
+            raise ValueError('origins such as https://app.example.com, or "" for none')
+        origins.append(origin)
+    return tuple(dict.fromkeys(origins))
+
+
+@attrs.frozen
+class _Key:
+    meaning: str
+    parse: Callable[[str], object]
+    of_hub: bool = False
+
+    def settings(self) -> Settings[Any]:
+        return opening.authority().settings if self.of_hub else opening.node_settings()
+
+
+_KEYS = {
+    "name": _Key("This machine's name as a node", _name),
+    "max-clones": _Key("Clones that work at once", _number(1, 1000, whole=True)),
+    "daily-clones": _Key("Clones started in any 24 hours", _number(0, 100_000, whole=True)),
+    "max-minutes": _Key("Minutes of work in one stretch", _number(0.01, 100_000, whole=False)),
+    "keep-days": _Key("Days that an ended clone's workspace stays", _number(0, 3650, whole=False)),
+    "access-token-minutes": _Key(
+        "Life of a client's access token", _number(1, 30 * 24 * 60, whole=True), of_hub=True
+    ),
+    "origins": _Key("More web origins that may call /mcp", _origins, of_hub=True),
+}
+
+
+def _shown(name: str) -> str:
+    value = getattr(_KEYS[name].settings().read(), name.replace("-", "_"))
+    if isinstance(value, tuple):
+        return ", ".join(value) or "(none)"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+@click.group(invoke_without_command=True)
+@click.pass_context
+def config(context: click.Context) -> None:
+    """Show or change this machine's settings."""
+    if context.invoked_subcommand is None:
+        joined = opening.home().link_file.exists()
+        keys = {name: key for name, key in _KEYS.items() if not (joined and key.of_hub)}
+        rows = ((name, _shown(name), key.meaning) for name, key in keys.items())
+        print_table(("KEY", "VALUE", "MEANING"), rows)
+
+
+@config.command("set", context_settings={"ignore_unknown_options": True})
+@click.argument(
+    "key", shell_complete=lambda _, __, start: [k for k in _KEYS if k.startswith(start)]
+)
+@click.argument("value")
+def set_(key: str, value: str) -> None:
+    """Change a setting. A running hub obeys at once.
+
+    \b
+      shadowclone-hub config set max-clones 4
+    """
+    name = trimmed(key).lower().replace("_", "-")
+    if name not in _KEYS:
+        raise OwnerError(f"No setting is named {one_line(key)}. The keys: {choices(_KEYS)}.")
+    try:
+        parsed = _KEYS[name].parse(trimmed(value))
+    except ValueError as wanted:
+        raise OwnerError(f"{name} cannot be {one_line(value) or 'empty'}. Give {wanted}.") from None
+    _KEYS[name].settings().change(**{name.replace("-", "_"): parsed})
+    say(f"{name} = {_shown(name)}")

@@ -1,0 +1,90 @@
+"""Making this machine a node of another's hub: `join`, `link` and `leave`."""
+
+import functools
+
+import click
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.locks import is_held
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE
+from shadowclone_hub.base.text import one_line, trimmed
+from shadowclone_hub.base.urls import parse_hub_url
+from shadowclone_hub.cli import opening
+from shadowclone_hub.cli.output import say
+
+
+@click.command()
+@click.argument("url")
+@click.option("--code", required=True, help="From `shadowclone-hub pair --node` on the hub.")
+@click.option("--name", help="This machine's name in the fleet; from the host name by default.")
+@click.option("--no-service", is_flag=True, help="Do not install `link` as a service.")
+def join(url: str, code: str, name: str | None, no_service: bool) -> None:
+    """Join this machine to a hub.
+
+    URL is the hub's address or its connector URL. `shadowclone-hub pair --node` on the hub's
+    machine prints the whole command.
+    """
+    import trio
+
+    from shadowclone_hub.fleet.hub_client import join_hub
+    from shadowclone_hub.fleet.link_file import write_link_file
+
+    home, origin, settings = opening.home(), parse_hub_url(url), opening.node_settings()
+    name = trimmed(name or settings.read().name).lower()
+    if not NODE_NAME.fullmatch(name):
+        raise OwnerError(f"{one_line(name)} cannot be a node's name. Give --name {NODE_NAME_RULE}.")
+    _refuse_if_taken()
+    membership = trio.run(join_hub, origin, Secret(code), name)
+    write_link_file(home, membership)
+    settings.change(name=name)
+    say(f"Joined {origin} as {name}.")
+    say("A joined machine can start, read and stop clones on every node, as a client can.")
+    say(
+        "Next: run `shadowclone-hub link`, and add a repository with `shadowclone-hub repo add PATH`."
+    )
+
+
+@click.command()
+def link() -> None:
+    """Keep this machine's link to its hub open.
+
+    `join` installs this as a service. It redials for ever, and exits only if the hub no longer
+    knows this node or another link has taken its place.
+    """
+    from shadowclone_hub.cli.running import run_until_signal
+    from shadowclone_hub.node import run_link
+
+    home = opening.home()
+    home.create()
+    run_until_signal(functools.partial(run_link, home), home.logs / "link.log")
+
+
+@click.command()
+def leave() -> None:
+    """Remove this machine's link and its service. Its clones and repositories stay."""
+    home = opening.home()
+    if not home.link_file.exists():
+        raise OwnerError("This machine has not joined a hub, so there is nothing to leave.")
+    home.link_file.unlink()
+    name = opening.node_settings().read().name
+    say(f"Left the hub. On its machine, `shadowclone-hub nodes remove {name}` ends the token too.")
+
+
+def _refuse_if_taken() -> None:
+    """A home is a hub or a joined node, never both."""
+    home = opening.home()
+    if home.link_file.exists():
+        raise OwnerError(
+            "This machine has joined a hub already. Run `shadowclone-hub leave` first."
+        )
+    if not home.hub_database.exists():
+        return
+    authority = opening.authority()
+    has_clients = any(client.active for client in authority.approved_clients())
+    exposed = authority.settings.read().public_url
+    if is_held(home.serve_lock) or has_clients or exposed or authority.nodes.members():
+        raise OwnerError(
+            f"{home.root} is a hub's home, and a home is a hub or a joined node, never both. "
+            "Set SHADOWCLONE_HUB_HOME to another folder, and join from there."
+        )

@@ -1,0 +1,90 @@
+"""Finds the command, and turns each failure into a line on stderr and an exit status."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.text import harmless
+from shadowclone_hub.base.version import VERSION
+
+PROGRAM = "shadowclone-hub"
+
+# Each command's module, under the heading that --help shows it in.
+_SECTIONS = {
+    "Run the hub": {
+        "serve": "serve",
+        "status": "status",
+        "doctor": "doctor",
+        "service": "service",
+        "config": "config",
+    },
+    "Let your phone in": {
+        "expose": "expose",
+        "pair": "access",
+        "clients": "access",
+        "allow": "access",
+        "lock": "lock",
+        "unlock": "lock",
+        "notify": "notify",
+    },
+    "Work with clones": {"repo": "repo", "agent": "agent", "clone": "clone", "mcp": "mcp"},
+    "Add machines": {"nodes": "nodes", "join": "join", "link": "join", "leave": "join"},
+}
+_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = importlib.import_module(f"{__package__}.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, names in _SECTIONS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(heading):
+                formatter.write_dl([(f"{c.name:8}", c.get_short_help_str(70)) for c in commands])
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "token_normalize_func": str.lower},
+    epilog=(
+        "Data lives in $SHADOWCLONE_HUB_HOME, by default ~/.shadowclone-hub.\n\n\b\n"
+        "For tab completion, add this to your shell's profile (or zsh_source, fish_source):\n"
+        '  eval "$(_SHADOWCLONE_HUB_COMPLETE=bash_source shadowclone-hub)"'
+    ),
+)
+@click.version_option(VERSION, prog_name=PROGRAM, message="%(prog)s %(version)s")
+def commands() -> None:
+    """Start, watch, answer and stop the coding agents on your own machines from your phone.
+
+    Begin with `shadowclone-hub serve --repo PATH`. It prints each next step, as `status` does.
+    """
+
+
+def main() -> None:
+    try:
+        commands(prog_name=PROGRAM)
+    except* (OwnerError, OSError) as failures:
+        click.echo(harmless(_explain(failures)), err=True)
+        sys.exit(1)
+
+
+def _explain(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, OSError):
+        where = (
+            f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+        )
+        return f"{where}{error.strerror or error}. Check the path, its owner and the disk's space."
+    return str(error)

@@ -1,0 +1,74 @@
+"""What commands print. Text from elsewhere goes through here, and stays text."""
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+import click
+
+from shadowclone_hub.base.clock import utc_now
+from shadowclone_hub.base.data import converter
+from shadowclone_hub.base.text import harmless
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+_PIPED_WIDTH = 240
+
+
+def say(text: str = "") -> None:
+    click.echo(harmless(text))
+
+
+def warn(text: str) -> None:
+    click.secho(harmless(f"Warning: {text}"), err=True, fg="yellow")
+
+
+def print_json(data: object) -> None:
+    click.echo(json.dumps(converter.unstructure(data), indent=2))
+
+
+def print_facts(facts: Iterable[tuple[str, object]]) -> None:
+    rows = [(label, harmless(str(value))) for label, value in facts if value not in (None, "")]
+    width = max(len(label) for label, _ in rows) + 2
+    for label, value in rows:
+        click.echo(
+            click.style(label.ljust(width), dim=True) + value.replace("\n", "\n" + " " * width)
+        )
+
+
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not made.is_terminal:
+        made.width = _PIPED_WIDTH
+    return made
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence["str | Text"]]) -> None:
+    from rich.table import Column, Table
+
+    columns = (Column(heading, overflow="fold", min_width=len(heading)) for heading in headings)
+    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
+    for row in rows:
+        table.add_row(*(harmless(cell) if isinstance(cell, str) else cell for cell in row))
+    console().print(table)
+
+
+def ago(moment: datetime | None) -> str:
+    if moment is None:
+        return "never"
+    seconds = (utc_now() - moment).total_seconds()
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= size:
+            return f"{seconds // size:.0f} {unit} ago"
+    return "just now"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + "s" * (count != 1)

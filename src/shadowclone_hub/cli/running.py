@@ -1,0 +1,69 @@
+"""What the commands that stay running share: a log, and a clean end on a signal."""
+
+import logging
+import logging.handlers
+import resource
+import signal
+import time
+from collections.abc import Awaitable, Callable
+from io import TextIOWrapper
+from pathlib import Path
+
+import trio
+
+from shadowclone_hub.base.home import private
+from shadowclone_hub.base.text import harmless, one_line
+
+_LOG_BYTES = 5 * 1024 * 1024
+_OPEN_FILES = 65536
+
+
+def run_until_signal(work: Callable[[], Awaitable[object]], log_file: Path) -> None:
+    _start_log(log_file)
+    _allow_many_connections()
+    trio.run(_until_signal, work)
+
+
+async def _until_signal(work: Callable[[], Awaitable[object]]) -> None:
+    async def work_then_stop() -> None:
+        await work()
+        nursery.cancel_scope.cancel()
+
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(work_then_stop)
+            await anext(signals)
+            nursery.cancel_scope.cancel()
+
+
+class _OneLine(logging.Formatter):
+    converter = time.gmtime
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
+        when = self.formatTime(record, "%Y-%m-%dT%H:%M:%SZ")
+        return f"{when} {level}{one_line(record.message, 1000)}"
+
+    def format(self, record: logging.LogRecord) -> str:
+        return harmless(super().format(record))
+
+
+class _PrivateFile(logging.handlers.RotatingFileHandler):
+    def _open(self) -> TextIOWrapper:
+        return open(self.baseFilename, "a", encoding="utf-8", opener=private)
+
+
+def _start_log(log_file: Path) -> None:
+    logging.raiseExceptions = False  # a full disk is no reason for a traceback
+    handlers = [logging.StreamHandler(), _PrivateFile(log_file, "a", _LOG_BYTES, backupCount=1)]
+    for handler in handlers:
+        handler.setFormatter(_OneLine())
+    logging.basicConfig(level=logging.ERROR, handlers=handlers)
+    logging.getLogger("shadowclone_hub").setLevel(logging.INFO)
+
+
+def _allow_many_connections() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

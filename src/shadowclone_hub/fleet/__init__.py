@@ -1,0 +1,1 @@
+"""Many machines as one node: links, the pushed view, routing and forwarding."""

@@ -1,0 +1,126 @@
+"""The link's frames, to and from JSON text. Unknown types and fields are ignored."""
+
+import contextlib
+import json
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
+from typing import Any, Literal, Protocol
+
+import attrs
+
+from shadowclone_hub.base.data import MALFORMED, converter, parse_json
+from shadowclone_hub.tools.results import NodeStatus, Summary
+
+PROTOCOL = 1
+MAX_FRAME_BYTES = 1024 * 1024
+# A summary stays under 22,000 bytes, so this many fit in a frame.
+_CLONES_PER_FRAME = 40
+
+
+class Socket(Protocol):
+    async def send(self, text: str, /) -> None: ...
+    async def receive(self) -> str | bytes | None: ...
+
+
+class CloseCode(IntEnum):
+    GOING_AWAY = 1001
+    NOT_ALLOWED = 1008
+    TOO_BIG = 1009
+    UNKNOWN_PROTOCOL = 4400
+    REPLACED = 4409
+
+
+class Closing(Exception):
+    """Why a link ends."""
+
+    def __init__(self, code: CloseCode, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code
+        self.reason = reason
+
+
+@attrs.frozen
+class ToolFrame:
+    id: str
+    by: str
+    params: dict[str, Any]
+
+
+@attrs.frozen
+class PingFrame:
+    id: str
+
+
+@attrs.frozen
+class ResultFrame:
+    id: str
+    result: Any = None
+
+
+@attrs.frozen
+class StateFrame:
+    snapshot: Literal["part", "end"] | None
+    node: NodeStatus | None
+    clones: tuple[Summary, ...]
+    removed: tuple[str, ...]
+    protocol: int = PROTOCOL
+
+
+Frame = ToolFrame | PingFrame | ResultFrame | StateFrame
+_TYPES = {ToolFrame: "tool", PingFrame: "ping", ResultFrame: "result", StateFrame: "state"}
+_FRAMES = {name: kind for kind, name in _TYPES.items()}
+
+
+def encode(frame: Frame) -> str:
+    return json.dumps({"type": _TYPES[type(frame)], **converter.unstructure(frame)})
+
+
+def decode(message: str | bytes | None) -> Frame | None:
+    """The frame, or None for one to ignore. Raises `Closing` if the peer does not speak frames."""
+    if not isinstance(message, str):
+        raise Closing(CloseCode.NOT_ALLOWED, "frames are JSON text")
+    if len(message.encode(errors="replace")) > MAX_FRAME_BYTES:
+        raise Closing(CloseCode.TOO_BIG, "the limit for a frame is 1 MiB")
+    try:
+        data = parse_json(message)
+    except ValueError:
+        raise Closing(CloseCode.NOT_ALLOWED, "frames are JSON text, at most 32 deep") from None
+    try:
+        kind = _FRAMES[data["type"]]
+        frame: Frame = _state(data) if kind is StateFrame else converter.structure(data, kind)  # type: ignore[assignment]
+    except MALFORMED:
+        return None
+    return frame
+
+
+def state_frames(
+    status: NodeStatus, clones: list[Summary], removed: list[str], *, snapshot: bool
+) -> Iterator[StateFrame]:
+    """At least one frame, and as many as keep each within the limit."""
+    *earlier, last = [
+        tuple(clones[start : start + _CLONES_PER_FRAME])
+        for start in range(0, len(clones) or 1, _CLONES_PER_FRAME)
+    ]
+    for part in earlier:
+        yield StateFrame("part" if snapshot else None, status, part, ())
+    yield StateFrame("end" if snapshot else None, status, last, tuple(removed))
+
+
+def _state(data: dict[str, Any]) -> StateFrame:
+    if data.get("protocol") != PROTOCOL or data["protocol"] is True:
+        raise Closing(CloseCode.UNKNOWN_PROTOCOL, f"this hub speaks protocol {PROTOCOL}")
+    snapshot = data.get("snapshot")
+    return StateFrame(
+        snapshot=snapshot if snapshot in ("part", "end") else None,
+        node=next(_valid([data.get("node")], NodeStatus), None),
+        clones=tuple(_valid(data.get("clones") or (), Summary)),
+        removed=tuple(id for id in data.get("removed") or () if isinstance(id, str)),
+    )
+
+
+def _valid(items: Iterable[Any], model: Any) -> Iterator[Any]:
+    """One bad row does not cost a node the others. The hub sets `node` and `stale` itself."""
+    for item in items:
+        with contextlib.suppress(*MALFORMED):
+            known = {k: v for k, v in item.items() if v is not None and k not in ("node", "stale")}
+            yield converter.structure(known, model)

@@ -1,0 +1,110 @@
+"""HTTP requests from a node to its hub."""
+
+import ssl
+from collections.abc import Awaitable, Callable
+
+import attrs
+import httpx2
+import trio
+
+from shadowclone_hub.base.data import MALFORMED, converter, parse_json
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.base.text import one_line
+from shadowclone_hub.fleet.link_file import Membership
+from shadowclone_hub.fleet.links import CALL_SECONDS
+from shadowclone_hub.tools.arguments import to_params
+from shadowclone_hub.tools.calls import Call, Get
+from shadowclone_hub.tools.refusal import Refusal
+from shadowclone_hub.tools.results import Result
+from shadowclone_hub.tools.structured import from_structured
+
+_CONNECT_SECONDS = 5
+# The hub's own deadline for a node comes first, since its answer says more.
+_ANSWER_SECONDS = CALL_SECONDS + 5
+_REFUSALS = {
+    401: "no longer knows this machine's token",
+    403: "does not have this machine on its allowlist",
+    423: "is locked",
+}
+
+
+class HubSilent(Exception):
+    """No result came. If `reached` is false, the hub certainly did not act on the call."""
+
+    def __init__(self, cause: str, *, reached: bool) -> None:
+        super().__init__(cause)
+        self.reached = reached
+
+
+@attrs.frozen
+class HubClient:
+    """The hub as a `Node`, which may raise `HubSilent`."""
+
+    locate: Callable[[], Awaitable[tuple[str, Secret]]]
+
+    async def call(self, call: Call, by: str) -> Result:
+        url, token = await self.locate()
+        request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": to_params(call)}
+        seconds = _ANSWER_SECONDS + (call.wait if isinstance(call, Get) else 0)
+        response = await _post(url, "/mcp", request, seconds, token)
+        if (status := response.status_code) != 200:
+            at_the_door = status < 500 and "Shadowclone-Call" not in response.headers
+            cause = _REFUSALS.get(status, f"answered {status}")
+            raise HubSilent(f"The hub at {url} {cause}.", reached=not at_the_door)
+        try:
+            data = parse_json(response.content)["result"]["structuredContent"]
+            outcome = from_structured(call, data)
+        except MALFORMED:
+            raise HubSilent(f"The answer from {url} is not a hub's.", reached=True) from None
+        if isinstance(outcome, Refusal):
+            raise outcome
+        return outcome
+
+
+async def join_hub(url: str, code: Secret, name: str) -> Membership:
+    try:
+        request = {"code": code.reveal(), "name": name}
+        response = await _post(url, "/nodes/pair", request, _ANSWER_SECONDS)
+    except HubSilent as silence:
+        raise OwnerError(f"{silence} Check the URL, and run `doctor` on the hub.") from None
+    advice = {
+        400: "refused the code. Get a new one with `shadowclone-hub pair --node` on its machine",
+        403: f"{_REFUSALS[403]}. Add it with `shadowclone-hub allow` there",
+        409: f"already has a node named {name}. The code still works: add --name with another",
+        423: f"{_REFUSALS[423]}. Run `shadowclone-hub unlock` there",
+        429: "has had too many tries from this address. Wait 10 minutes",
+    }
+    if response.status_code in advice:
+        raise OwnerError(f"The hub at {url} {advice[response.status_code]}.")
+    try:
+        token = parse_json(response.content)["token"]
+        return converter.structure({"url": url, "name": name, "token": token}, Membership)
+    except MALFORMED:
+        raise OwnerError(
+            f"{url} answered {response.status_code}, and not as a hub does. "
+            "Use the URL that `shadowclone-hub status` shows on the hub's machine."
+        ) from None
+
+
+async def _post(
+    url: str, path: str, body: object, seconds: float, token: Secret | None = None
+) -> httpx2.Response:
+    headers = {"Authorization": f"Bearer {token.reveal()}"} if token else {}
+    # Loading the certificates takes longer than a whole call on loopback.
+    context = (
+        ssl.create_default_context()
+        if url.startswith("https")
+        else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    )
+    timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
+    try:
+        # Proxy variables are ignored, as the link ignores them.
+        async with httpx2.AsyncClient(verify=context, timeout=timeout, trust_env=False) as client:
+            with trio.fail_after(seconds):
+                return await client.post(url + path, json=body, headers=headers)
+    except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+        cause = one_line(str(error)) or "timed out"
+        raise HubSilent(f"The hub at {url} is out of reach ({cause}).", reached=False) from None
+    except (httpx2.HTTPError, trio.TooSlowError, OSError):
+        raise HubSilent(f"The hub at {url} did not answer.", reached=True) from None

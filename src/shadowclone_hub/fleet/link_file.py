@@ -1,0 +1,34 @@
+"""`link.json`: which hub this machine has joined, and the token that proves it."""
+
+import json
+
+import attrs
+
+from shadowclone_hub.base.data import MALFORMED, converter
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.home import Home, write_private
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.base.urls import parse_hub_url
+
+
+@attrs.frozen
+class Membership:
+    url: str = attrs.field(converter=parse_hub_url)
+    name: str
+    token: Secret
+
+
+def read_link_file(home: Home) -> Membership | None:
+    try:
+        return converter.structure(json.loads(home.link_file.read_bytes()), Membership)
+    except FileNotFoundError:
+        return None
+    except MALFORMED:
+        raise OwnerError(
+            f"{home.link_file} is damaged. Run `shadowclone-hub leave`, and join again."
+        ) from None
+
+
+def write_link_file(home: Home, membership: Membership) -> None:
+    fields = {"url": membership.url, "name": membership.name, "token": membership.token.reveal()}
+    write_private(home.link_file, json.dumps(fields, indent=2) + "\n")

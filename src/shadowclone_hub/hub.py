@@ -1,0 +1,42 @@
+"""`create_hub` wires the parts of a hub. `serve.serve_hub` runs them."""
+
+from pathlib import Path
+
+import attrs
+
+from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.base.clock import Clock, utc_now
+from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.schema import open_hub_database
+from shadowclone_hub.fleet.fleet import Fleet
+from shadowclone_hub.fleet.store import FleetStore
+from shadowclone_hub.node import open_machine
+from shadowclone_hub.tools.node import Machine
+from shadowclone_hub.web.app import WebApp
+
+__all__ = ["Hub", "create_hub"]
+
+
+@attrs.frozen
+class Hub:
+    home: Home
+    authority: Authority
+    machine: Machine
+    fleet: Fleet
+    app: WebApp
+
+
+def create_hub(
+    home: Home | Path | str, *, machine: Machine | None = None, clock: Clock = utc_now
+) -> Hub:
+    """Open a home as a hub. Nothing listens or runs until `serve_hub`.
+
+    `machine` stands in for this machine's clones, and `clock` decides every expiry.
+    """
+    home = home if isinstance(home, Home) else Home(home)
+    db = open_hub_database(home)
+    db.verify()
+    authority = Authority(db, clock)
+    machine = machine or open_machine(home, clock, verify=True)
+    fleet = Fleet(FleetStore(db, clock), machine, authority.nodes.members)
+    return Hub(home, authority, machine, fleet, WebApp(authority, fleet))

@@ -1,0 +1,67 @@
+"""Wires a node: its own clones, its link, and the forwarder with its token and fallback."""
+
+import functools
+
+import trio
+
+from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.base.clock import Clock, utc_now
+from shadowclone_hub.base.errors import OwnerError, StorageError
+from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.locks import FileLock, is_held
+from shadowclone_hub.base.schema import open_clones_database, open_hub_database
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.clones.local import LocalNode
+from shadowclone_hub.fleet.dialler import keep_linked, websocket_dial
+from shadowclone_hub.fleet.forwarder import Forwarder
+from shadowclone_hub.fleet.hub_client import HubClient, HubSilent
+from shadowclone_hub.fleet.link_file import read_link_file
+
+# The caller of a write that a program on this machine makes without the hub.
+LOCAL_CALLER = "local program"
+
+
+def open_machine(home: Home, clock: Clock = utc_now, *, verify: bool = False) -> LocalNode:
+    db = open_clones_database(home)
+    if verify:
+        db.verify()
+    return LocalNode(home, db, clock)
+
+
+def open_forwarder(home: Home) -> Forwarder:
+    locate = functools.partial(trio.to_thread.run_sync, _locate_hub, home)
+    return Forwarder(HubClient(locate), open_machine(home))
+
+
+async def run_link(home: Home) -> None:
+    """Keep this node linked to its hub, and its clones tended, until cancelled."""
+    membership = read_link_file(home)
+    if membership is None:
+        raise OwnerError(
+            "This machine has not joined a hub. Run `shadowclone-hub pair --node` on the hub's "
+            "machine, and the command that it prints here."
+        )
+    machine = open_machine(home, verify=True)
+    lock = FileLock.take(home.link_lock)
+    if lock is None:
+        raise OwnerError(f"A link is already running on {home.root}, perhaps as a service.")
+    with lock:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(machine.tend)
+            nursery.start_soon(keep_linked, machine, websocket_dial(membership))
+            while home.link_file.exists():  # until `leave`
+                await trio.sleep(1)
+            nursery.cancel_scope.cancel()
+
+
+def _locate_hub(home: Home) -> tuple[str, Secret]:
+    if membership := read_link_file(home):
+        return membership.url, membership.token
+    if not is_held(home.listening_lock):
+        raise HubSilent("The hub is not running.", reached=False)
+    try:
+        with open_hub_database(home) as db:
+            authority = Authority(db)
+            return authority.settings.read().loopback_url, authority.callers.mint_local_token()
+    except StorageError as error:
+        raise HubSilent(str(error), reached=False) from None

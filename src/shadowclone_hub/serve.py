@@ -1,0 +1,116 @@
+"""`serve_hub` holds a home's lock and the one nursery in which its hub runs."""
+
+import errno
+import logging
+import socket
+from pathlib import Path
+from typing import NoReturn
+
+import trio
+
+from shadowclone_hub.base.errors import OwnerError, StorageError
+from shadowclone_hub.base.locks import FileLock
+from shadowclone_hub.hub import Hub
+from shadowclone_hub.notify import deliver_pushes
+from shadowclone_hub.web.guard import serve_http
+
+__all__ = ["serve_hub"]
+
+log = logging.getLogger(__name__)
+
+LOOPBACK = "127.0.0.1"  # rule 1: there is no way to pass another
+_FAREWELL_SECONDS = 1.5
+_PRUNE_SECONDS = 600
+
+
+async def serve_hub(
+    hub: Hub,
+    port: int | None = None,
+    *,
+    task_status: trio.TaskStatus[int] = trio.TASK_STATUS_IGNORED,
+) -> None:
+    """Serve until cancelled. `task_status` gets the port once requests are answered.
+
+    `port` defaults to the saved one, 0 takes a free one, and the bound one is saved.
+    """
+    with _claim(hub.home.serve_lock, hub):
+        async with await _listen(hub, port) as listener:
+            hub.fleet.refresh()
+            # Held only while the port is ours, so a local program's token goes to no stranger.
+            with _claim(hub.home.listening_lock, hub):
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(hub.fleet.supervise_links)
+                    nursery.start_soon(hub.fleet.watch_own_clones)
+                    nursery.start_soon(hub.fleet.keep_view_saved)
+                    nursery.start_soon(hub.machine.tend)
+                    nursery.start_soon(
+                        deliver_pushes, hub.home, hub.authority.db, hub.authority.clock
+                    )
+                    nursery.start_soon(_prune, hub)
+                    await _serve_peers(hub, listener, task_status)
+
+
+async def _serve_peers(
+    hub: Hub, listener: trio.SocketListener, task_status: trio.TaskStatus[int]
+) -> None:
+    """Serve HTTP. When cancelled, go on just long enough to close links and answer waits."""
+    farewell = trio.CancelScope(shield=True)
+
+    async def serve(task_status: trio.TaskStatus[None]) -> None:
+        with farewell:
+            async with hub.app.mcp.running():
+                task_status.started()
+                await serve_http(hub.app, listener)
+
+    async with trio.open_nursery() as nursery:
+        try:
+            with trio.CancelScope(shield=True):
+                await nursery.start(serve)
+            task_status.started(listener.socket.getsockname()[1])
+            await trio.sleep_forever()
+        finally:
+            with trio.move_on_after(_FAREWELL_SECONDS, shield=True):
+                await hub.fleet.links.end_all()
+                await hub.app.mcp.open_calls.end_all()
+            farewell.cancel()
+            await hub.fleet.save_view()
+
+
+def _claim(lock_file: Path, hub: Hub) -> FileLock:
+    lock = FileLock.take(lock_file)
+    if lock is None:
+        raise OwnerError(
+            f"A hub is already running on {hub.home.root}. See `shadowclone-hub status`."
+        )
+    return lock
+
+
+async def _listen(hub: Hub, port: int | None) -> trio.SocketListener:
+    settings = hub.authority.settings
+    saved = settings.read().port
+    wanted = saved if port is None else port
+    listening = trio.socket.socket()
+    try:
+        listening.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        await listening.bind((LOOPBACK, wanted))
+        listening.listen(socket.SOMAXCONN)
+        if (bound := listening.getsockname()[1]) != saved:
+            await trio.to_thread.run_sync(lambda: settings.change(port=bound))
+    except BaseException as error:
+        listening.close()
+        if isinstance(error, OSError) and error.errno in (errno.EADDRINUSE, errno.EACCES):
+            raise OwnerError(
+                f"Port {wanted} cannot be used ({error.strerror}). "
+                "Choose another with `shadowclone-hub serve --port N`."
+            ) from None
+        raise
+    return trio.SocketListener(listening)
+
+
+async def _prune(hub: Hub) -> NoReturn:
+    while True:
+        try:
+            await trio.to_thread.run_sync(hub.authority.prune)
+        except StorageError as error:
+            log.warning("expired sign-ins were not pruned: %s", error)
+        await trio.sleep(_PRUNE_SECONDS)

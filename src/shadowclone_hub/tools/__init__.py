@@ -1,0 +1,1 @@
+"""The two tools: their calls, results, schemas and text. No I/O."""

@@ -1,0 +1,138 @@
+"""The hub as an ASGI application: the gate, then /mcp or one of Quart's routes."""
+
+import logging
+
+from quart import Response
+from quart_trio import QuartTrio
+from werkzeug.exceptions import HTTPException
+
+from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.auth.errors import OAuthError
+from shadowclone_hub.base.errors import StorageError
+from shadowclone_hub.fleet.fleet import Fleet
+from shadowclone_hub.web.asgi import (
+    VISITOR,
+    Receive,
+    Reply,
+    Scope,
+    Send,
+    Visitor,
+    adding_headers,
+    encode_headers,
+    header,
+    replaying,
+    set_header,
+)
+from shadowclone_hub.web.bodies import OTHER_BODY_BYTES, read_body
+from shadowclone_hub.web.consent import consent_routes
+from shadowclone_hub.web.discovery import discovery_routes
+from shadowclone_hub.web.gate import Gate
+from shadowclone_hub.web.mount import McpMount
+from shadowclone_hub.web.nodes import node_routes
+from shadowclone_hub.web.registration import registration_routes
+from shadowclone_hub.web.requests import respond
+from shadowclone_hub.web.throttle import Throttle
+from shadowclone_hub.web.tokens import token_routes
+
+log = logging.getLogger(__name__)
+
+_THROTTLED = {"/register", "/authorize", "/nodes/pair"}
+_SAME_SITE_ONLY = {"/authorize", "/nodes/pair", "/nodes/link", "/whoami"}
+_PRIVATE = {
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+# Any page may read these answers: without a token they hold nothing, and there are no cookies.
+_CORS = {
+    "Access-Control-Allow-Origin": "*",
+    "Access-Control-Expose-Headers": "WWW-Authenticate, Retry-After, MCP-Protocol-Version",
+}
+_PRIVATE_HEADERS, _CORS_HEADERS = encode_headers(_PRIVATE), encode_headers(_PRIVATE | _CORS)
+_PREFLIGHT = {
+    "Access-Control-Allow-Methods": "GET, POST, DELETE, OPTIONS",
+    "Access-Control-Allow-Headers": (
+        "Authorization, Content-Type, Accept, Last-Event-ID, MCP-Protocol-Version, "
+        "Mcp-Session-Id, Mcp-Method, Mcp-Name, *"
+    ),
+    "Access-Control-Max-Age": "3600",
+}
+
+
+class WebApp:
+    def __init__(self, authority: Authority, fleet: Fleet) -> None:
+        self._throttle = Throttle(authority.clock)
+        self._log_throttle = Throttle(authority.clock, per_minute=1)
+        self._gate = Gate(authority, self._log_throttle)
+        self.mcp = McpMount(authority, fleet, self._log_throttle)
+        self._quart = QuartTrio(__name__, static_folder=None)
+        # Either redirect would be built from the Host header.
+        self._quart.url_map.strict_slashes = self._quart.url_map.merge_slashes = False
+        for routes in (
+            discovery_routes(),
+            registration_routes(authority.clients),
+            consent_routes(authority),
+            token_routes(authority, self._throttle),
+            node_routes(authority, fleet),
+        ):
+            self._quart.register_blueprint(routes)
+        for kind in (OAuthError, StorageError, HTTPException):
+            self._quart.register_error_handler(kind, self._explain)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._quart(scope, receive, send)  # type: ignore[arg-type]
+        path = scope["path"] = scope["path"].rstrip("/") or "/"
+        shared = path not in _SAME_SITE_ONLY and header(scope, b"origin") is not None
+        send = adding_headers(send, _CORS_HEADERS if shared else _PRIVATE_HEADERS)
+        try:
+            reply = await self._route(path, scope, receive, send)
+        except StorageError as error:
+            reply = self._unavailable(error)
+        if reply:
+            await reply.send(scope, send)
+        return None
+
+    async def _route(self, path: str, scope: Scope, receive: Receive, send: Send) -> Reply | None:
+        visitor = scope[VISITOR] = self._gate.admit(scope)
+        if not isinstance(visitor, Visitor):
+            return visitor
+        # Rule 6 by construction: no code past this line can read the sender's idea of our name.
+        set_header(scope, b"host", b"127.0.0.1")
+        set_header(scope, b"x-forwarded-host", None)
+        if scope["type"] == "websocket":
+            if path != "/nodes/link":
+                return Reply.error(404, "not_found", "The only WebSocket is /nodes/link.")
+        elif scope["method"] == "OPTIONS" and path not in _SAME_SITE_ONLY:
+            return Reply(204, headers=_PREFLIGHT)
+        elif path == "/mcp" or (path == "/" and scope["method"] == "POST"):
+            return await self.mcp.serve(scope, receive, send)
+        elif path in _THROTTLED and (refusal := self._throttle.refusal(visitor.source)):
+            return refusal
+        else:
+            body = await read_body(scope, receive, OTHER_BODY_BYTES)
+            if isinstance(body, Reply):
+                return body
+            receive = replaying(body, receive)
+        await self._quart(scope, receive, send)  # type: ignore[arg-type]
+        return None
+
+    async def _explain(self, error: Exception) -> Response:
+        match error:
+            case OAuthError(code="invalid_client"):
+                challenge = {"WWW-Authenticate": 'Basic realm="shadowclone-hub"'}
+                return respond(Reply.error(401, error.code, error.description, challenge))
+            case OAuthError():
+                return respond(Reply.error(400, error.code, error.description))
+            case HTTPException(code=int(status)):
+                allow = {name: value for name, value in error.get_headers() if name == "Allow"}
+                code = error.name.lower().replace(" ", "_")
+                return respond(Reply.error(status, code, "The MCP endpoint is /mcp.", allow))
+            case _:
+                return respond(self._unavailable(error))
+
+    def _unavailable(self, error: Exception) -> Reply:
+        if self._log_throttle.admit("storage"):
+            log.error("%s", error)
+        description = "The hub cannot use its database; its log says why. Nothing was changed."
+        return Reply.error(503, "temporarily_unavailable", description, {"Retry-After": "5"})

@@ -1,0 +1,92 @@
+"""The little of ASGI that runs ahead of Quart and the MCP SDK."""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping
+from typing import Any, Self
+
+import attrs
+
+from shadowclone_hub.auth.sources import Address, party
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.base.settings import HubSettings
+
+Scope = MutableMapping[str, Any]
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+App = Callable[[Scope, Receive, Send], Awaitable[None]]
+
+VISITOR = "shadowclone.visitor"
+
+
+@attrs.frozen
+class Visitor:
+    """What the gate learned about a request that it let in."""
+
+    address: Address
+    token: Secret | None
+    settings: HubSettings
+
+    @classmethod
+    def of(cls, scope: Mapping[str, Any]) -> Self:
+        visitor: Self = scope[VISITOR]
+        return visitor
+
+    @property
+    def source(self) -> str:
+        return party(self.address)
+
+
+@attrs.frozen
+class Reply:
+    status: int
+    body: bytes = b""
+    headers: Mapping[str, str] = attrs.Factory(dict)
+
+    @classmethod
+    def error(
+        cls, status: int, code: str, description: str, headers: Mapping[str, str] | None = None
+    ) -> Self:
+        body = json.dumps({"error": code, "error_description": description}).encode()
+        return cls(status, body, {"Content-Type": "application/json", **(headers or {})})
+
+    async def send(self, scope: Scope, send: Send) -> None:
+        kind = "http.response" if scope["type"] == "http" else "websocket.http.response"
+        length = {} if self.status == 204 else {"Content-Length": str(len(self.body))}
+        headers = encode_headers({**self.headers, **length})
+        await send({"type": f"{kind}.start", "status": self.status, "headers": headers})
+        await send({"type": f"{kind}.body", "body": self.body})
+
+
+def header(scope: Scope, name: bytes) -> str | None:
+    """A request header. Several of one name are joined with commas, as HTTP defines."""
+    values = [value for key, value in scope["headers"] if key == name]
+    return b",".join(values).decode("latin-1") if values else None
+
+
+def set_header(scope: Scope, name: bytes, value: bytes | None) -> None:
+    others = [(key, old) for key, old in scope["headers"] if key != name]
+    scope["headers"] = others if value is None else [*others, (name, value)]
+
+
+def encode_headers(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
+    return [(name.lower().encode(), value.encode("latin-1")) for name, value in headers.items()]
+
+
+def adding_headers(send: Send, headers: list[tuple[bytes, bytes]]) -> Send:
+    async def send_with_headers(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            message["headers"] = [*message["headers"], *headers]
+        await send(message)
+
+    return send_with_headers
+
+
+def replaying(body: bytes, receive: Receive) -> Receive:
+    """A `receive` that first hands over a body that was already read."""
+    pending: list[Message] = [{"type": "http.request", "body": body, "more_body": False}]
+
+    async def receive_again() -> Message:
+        return pending.pop() if pending else await receive()
+
+    return receive_again

@@ -1,0 +1,135 @@
+"""GET and POST /authorize: the page on which the owner approves a client."""
+
+import re
+
+import trio
+from quart import Blueprint, Response, request
+
+from shadowclone_hub.auth import redirects
+from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.auth.clients import Client
+from shadowclone_hub.auth.consents import AuthorizationRequest
+from shadowclone_hub.auth.errors import Denial, OAuthError
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.web.asgi import Reply
+from shadowclone_hub.web.pages import page
+from shadowclone_hub.web.requests import (
+    RETRY_AFTER_WRONG_CODES,
+    check_resources,
+    required,
+    respond,
+    single,
+    visitor,
+)
+
+_S256_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
+_STATE_LENGTH = 4096
+_ADD_AGAIN = "Remove the connector from your app, and add it again."
+
+
+def consent_routes(authority: Authority) -> Blueprint:
+    routes = Blueprint("consent", __name__)
+    consents = authority.consents
+
+    @routes.get("/authorize")
+    async def ask() -> Response:
+        client = authority.clients.find(request.args.get("client_id", ""))
+        if client is None:
+            return _notice(400, "This hub does not know that client", _ADD_AGAIN)
+        redirect_uri = _redirect_uri(client)
+        if redirect_uri is None:
+            return _notice(400, "The client did not register that return address", _ADD_AGAIN)
+        try:
+            asked = _authorization_request(redirect_uri)
+        except OAuthError as error:
+            state = request.args.get("state")
+            return _back(redirect_uri, state, error=error.code, error_description=error.description)
+        form = await trio.to_thread.run_sync(consents.open, client, asked, visitor().source)
+        return _expired() if isinstance(form, Denial) else _form(200, form, client, asked)
+
+    @routes.post("/authorize")
+    async def decide() -> Response:
+        fields = await request.form
+        form, typed = Secret(fields.get("consent", "")), Secret(fields.get("code", ""))
+        found = consents.find(form)
+        if found is None:
+            return _expired()
+        consent, client = found
+        asked = consent.request
+        if fields.get("decision") == "deny":
+            if consent.approved_at:
+                return _already_approved()
+            await trio.to_thread.run_sync(consents.deny, form)
+            return _back(asked.redirect_uri, asked.state, error="access_denied")
+        if fields.get("decision") != "approve" or not typed.reveal().strip():
+            return _form(400, form, client, asked, "Enter the pairing code, then tap Approve.")
+        match await trio.to_thread.run_sync(consents.approve, form, typed, visitor().source):
+            case Secret() as code:
+                return _back(asked.redirect_uri, asked.state, code=code.reveal())
+            case Denial.FORM_EXPIRED:
+                return _expired()
+            case Denial.ALREADY_APPROVED:
+                return _already_approved()
+            case Denial.TOO_MANY_WRONG_CODES as denial:
+                response = _form(429, form, client, asked, f"{denial.value} Wait, then try again.")
+                response.headers.update(RETRY_AFTER_WRONG_CODES)
+                return response
+            case denial:
+                return _form(400, form, client, asked, denial.value)
+
+    return routes
+
+
+def _redirect_uri(client: Client) -> str | None:
+    """As it was sent. A client that registered only one may leave it out."""
+    sent = set(filter(None, request.args.getlist("redirect_uri"))) or set(client.redirect_uris)
+    uri = sent.pop()
+    return uri if not sent and redirects.is_registered(uri, client.redirect_uris) else None
+
+
+def _authorization_request(redirect_uri: str) -> AuthorizationRequest:
+    query, settings = request.args, visitor().settings
+    if required(query, "response_type") != "code":
+        raise OAuthError("unsupported_response_type", "response_type must be code.")
+    challenge = required(query, "code_challenge").removesuffix("=")
+    if single(query, "code_challenge_method") != "S256" or not _S256_CHALLENGE.fullmatch(challenge):
+        raise OAuthError("invalid_request", "PKCE with code_challenge_method S256 is required.")
+    check_resources(query, settings)
+    state = single(query, "state")
+    if len(state or "") > _STATE_LENGTH:
+        raise OAuthError("invalid_request", f"The limit for state is {_STATE_LENGTH} characters.")
+    return AuthorizationRequest(settings.issuer, redirect_uri, challenge, state)
+
+
+def _back(redirect_uri: str, state: str | None, **outcome: str) -> Response:
+    issuer = visitor().settings.issuer
+    location = redirects.with_query(redirect_uri, **outcome, state=state, iss=issuer)
+    return respond(Reply(303, headers={"Location": location}))
+
+
+def _form(
+    status: int, form: Secret, client: Client, asked: AuthorizationRequest, error: str | None = None
+) -> Response:
+    return respond(
+        page(
+            status,
+            "consent",
+            client=client.name,
+            destination=redirects.destination(asked.redirect_uri),
+            local_program=redirects.is_local_program(asked.redirect_uri),
+            form=form.reveal(),
+            error=error,
+        )
+    )
+
+
+def _notice(status: int, title: str, text: str) -> Response:
+    return respond(page(status, "notice", title=title, text=text))
+
+
+def _expired() -> Response:
+    return _notice(400, "This form has expired", "Go back to your app, and connect again.")
+
+
+def _already_approved() -> Response:
+    return _notice(200, "Already approved", "This client is already approved. Go back to your app.")

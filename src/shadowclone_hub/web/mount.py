@@ -1,0 +1,144 @@
+"""/mcp: checks the origin and the token, then hands the request to the MCP SDK."""
+
+import contextlib
+import json
+import logging
+from collections.abc import AsyncIterator
+from datetime import datetime, timedelta
+from urllib.parse import urlsplit
+
+import trio
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+
+from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.auth.callers import Caller
+from shadowclone_hub.base.data import parse_json
+from shadowclone_hub.base.errors import StorageError
+from shadowclone_hub.base.settings import HubSettings
+from shadowclone_hub.base.text import one_line
+from shadowclone_hub.base.urls import is_loopback, origin_of
+from shadowclone_hub.mcp_server import Context, create_server
+from shadowclone_hub.tools.node import Node
+from shadowclone_hub.web.asgi import (
+    Receive,
+    Reply,
+    Scope,
+    Send,
+    Visitor,
+    header,
+    replaying,
+    set_header,
+)
+from shadowclone_hub.web.bodies import MCP_BODY_BYTES, read_body
+from shadowclone_hub.web.discovery import RESOURCE_METADATA
+from shadowclone_hub.web.open_calls import OpenCalls
+from shadowclone_hub.web.requests import SCOPE
+from shadowclone_hub.web.throttle import Throttle
+
+log = logging.getLogger(__name__)
+
+KNOWN_ORIGINS = ("https://claude.ai", "https://claude.com", "https://chatgpt.com")
+_CALLER = "shadowclone.caller"
+_LAST_USE_PRECISION = timedelta(minutes=1)
+_ONLY_POST = Reply.error(405, "method_not_allowed", "Use POST.", {"Allow": "POST, OPTIONS"})
+_PARSE_ERROR, _INVALID_REQUEST = -32700, -32600
+
+
+class McpMount:
+    def __init__(self, authority: Authority, node: Node, log_throttle: Throttle) -> None:
+        self._authority = authority
+        self._log_throttle = log_throttle
+        self._uses: dict[str, datetime] = {}
+        self._sdk = StreamableHTTPSessionManager(
+            create_server(node, _caller_of), stateless=True, json_response=True
+        )
+        self.open_calls = OpenCalls(authority)
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with self._sdk.run(), trio.open_nursery() as nursery:
+            nursery.start_soon(self.open_calls.watch)
+            nursery.start_soon(self._record_uses)
+            yield
+            nursery.cancel_scope.cancel()
+
+    async def serve(self, scope: Scope, receive: Receive, send: Send) -> Reply | None:
+        visitor, now = Visitor.of(scope), self._authority.clock()
+        if refusal := self._foreign_origin(scope, visitor):
+            return refusal
+        token, settings = visitor.token, visitor.settings
+        caller = token and self._authority.callers.identify(token, settings.issuer, now)
+        if token is None or caller is None:
+            return _challenge(settings, token_given=token is not None)
+        if scope["method"] != "POST":
+            return _ONLY_POST
+        body = await read_body(scope, receive, MCP_BODY_BYTES)
+        if isinstance(body, Reply):
+            return body
+        if refusal := _malformed(body):
+            return refusal
+        self._note_use(caller, now)
+        scope[_CALLER] = caller
+        # Answers are always JSON and there are no sessions, whatever the client expects.
+        set_header(scope, b"accept", b"application/json, text/event-stream")
+        set_header(scope, b"mcp-session-id", None)
+        with self.open_calls.track(visitor, now) as call:
+            await self._sdk.handle_request(scope, replaying(body, receive), call.sending(send))
+        return call.cut_short()
+
+    def _foreign_origin(self, scope: Scope, visitor: Visitor) -> Reply | None:
+        sent = header(scope, b"origin")
+        if sent is None or is_known_origin(sent, visitor.settings):
+            return None
+        advice = "The owner can add it with `shadowclone-hub config set origins`."
+        if self._log_throttle.admit(f"origin {visitor.source}"):
+            log.warning(
+                "refused the origin %s from %s. %s", one_line(sent), visitor.address, advice
+            )
+        return Reply.error(403, "forbidden", f"This Origin is not allowed. {advice}")
+
+    def _note_use(self, caller: Caller, now: datetime) -> None:
+        recent = caller.last_used_at and now - caller.last_used_at < _LAST_USE_PRECISION
+        if caller.grant_id and not recent:
+            self._uses[caller.grant_id] = now
+
+    async def _record_uses(self) -> None:
+        """Apart from the calls, so that a busy database delays none of them."""
+        while True:
+            await trio.sleep(0.5)
+            uses, self._uses = self._uses, {}
+            if uses:
+                with contextlib.suppress(StorageError):
+                    await trio.to_thread.run_sync(self._authority.grants.note_use, uses)
+
+
+def is_known_origin(sent: str, settings: HubSettings) -> bool:
+    origin = origin_of(sent)
+    if sent.lower() in settings.origins:
+        return True
+    known = (*KNOWN_ORIGINS, settings.issuer, *settings.origins)
+    return origin is not None and (origin in known or is_loopback(urlsplit(origin).hostname))
+
+
+def _caller_of(context: Context) -> str:
+    assert context.request is not None
+    return str(context.request.scope[_CALLER])
+
+
+def _challenge(settings: HubSettings, *, token_given: bool) -> Reply:
+    fault = 'error="invalid_token", ' if token_given else ""
+    metadata = f"{settings.issuer}{RESOURCE_METADATA}/mcp"
+    challenge = f'Bearer {fault}resource_metadata="{metadata}", scope="{SCOPE}"'
+    description = "Sign in to get a valid bearer token."
+    return Reply.error(401, "invalid_token", description, {"WWW-Authenticate": challenge})
+
+
+def _malformed(body: bytes) -> Reply | None:
+    try:
+        if isinstance(parse_json(body), dict):
+            return None
+        code, message = _INVALID_REQUEST, "Send one JSON-RPC message; batches are not served."
+    except ValueError as error:
+        code, message = _PARSE_ERROR, f"The body is not usable JSON: {error}"
+    answer = {"jsonrpc": "2.0", "id": None, "error": {"code": code, "message": message}}
+    return Reply(400, json.dumps(answer).encode(), {"Content-Type": "application/json"})

@@ -1,0 +1,70 @@
+"""POST /nodes/pair, by which a machine joins, and /nodes/link, which it then keeps open."""
+
+import trio
+from quart import Blueprint, Response, websocket
+
+from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.auth.errors import Denial, OAuthError
+from shadowclone_hub.auth.sources import is_allowed
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE
+from shadowclone_hub.fleet.fleet import Fleet
+from shadowclone_hub.web.asgi import Reply, Visitor
+from shadowclone_hub.web.requests import json_object, respond, too_many_wrong_codes, visitor
+
+_NOT_A_NODE = Reply.error(
+    401,
+    "invalid_token",
+    "This is not the token of a joined node. Run `shadowclone-hub join` with a new code.",
+    {"WWW-Authenticate": 'Bearer realm="shadowclone-hub", error="invalid_token"'},
+)
+
+
+def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
+    routes = Blueprint("nodes", __name__)
+
+    @routes.post("/nodes/pair")
+    async def pair() -> Response | tuple[dict[str, str], int]:
+        body = await json_object("invalid_request")
+        code, name = body.get("code"), body.get("name")
+        if not isinstance(name, str) or not NODE_NAME.fullmatch(name):
+            raise OAuthError("invalid_request", f"name must be {NODE_NAME_RULE}.")
+        if not isinstance(code, str):
+            raise OAuthError("invalid_request", "code must be a string.")
+        match await trio.to_thread.run_sync(
+            authority.nodes.join, Secret(code), name, fleet.own_name, visitor().source
+        ):
+            case Secret() as token:
+                return {"name": name, "token": token.reveal()}, 201
+            case Denial.NAME_TAKEN as denial:
+                return respond(Reply.error(409, "name_taken", denial.value))
+            case Denial.TOO_MANY_WRONG_CODES:
+                return too_many_wrong_codes()
+            case denial:
+                raise OAuthError("invalid_grant", denial.value)
+
+    @routes.websocket("/nodes/link")
+    async def link() -> Response | None:
+        dialler = Visitor.of(websocket.scope)
+        name = dialler.token and authority.nodes.name_of(dialler.token)
+        if dialler.token is None or name is None:
+            return respond(_NOT_A_NODE)
+
+        def still_admitted() -> bool:
+            settings = authority.settings.read()
+            return not settings.locked and is_allowed(dialler.address, settings.allow)
+
+        await websocket.accept()
+        closing = await fleet.links.serve(name, dialler.token.digest, websocket, still_admitted)
+        await websocket.close(closing.code, closing.reason)
+        return None
+
+    @routes.get("/nodes/link")
+    async def link_without_upgrade() -> Response:
+        token = visitor().token
+        if token is None or authority.nodes.name_of(token) is None:
+            return respond(_NOT_A_NODE)
+        advice = "This is a WebSocket. Make the proxy pass the Upgrade header on."
+        return respond(Reply.error(426, "upgrade_required", advice, {"Upgrade": "websocket"}))
+
+    return routes

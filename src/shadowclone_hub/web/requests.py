@@ -1,0 +1,61 @@
+"""Reading requests and writing answers inside Quart's routes."""
+
+from typing import Any
+
+from quart import Response, request
+from werkzeug.datastructures import MultiDict
+
+from shadowclone_hub.auth.errors import Denial, OAuthError
+from shadowclone_hub.auth.pairing import WRONG_TRIES_WINDOW
+from shadowclone_hub.base.data import parse_json
+from shadowclone_hub.base.settings import HubSettings
+from shadowclone_hub.base.urls import origin_of
+from shadowclone_hub.web.asgi import Reply, Visitor
+
+SCOPE = "sessions"
+RETRY_AFTER_WRONG_CODES = {"Retry-After": str(WRONG_TRIES_WINDOW.seconds)}
+
+
+def visitor() -> Visitor:
+    return Visitor.of(request.scope)
+
+
+def respond(reply: Reply) -> Response:
+    return Response(reply.body, reply.status, dict(reply.headers))
+
+
+def too_many_wrong_codes() -> Response:
+    description = Denial.TOO_MANY_WRONG_CODES.value
+    return respond(Reply.error(429, "too_many_requests", description, RETRY_AFTER_WRONG_CODES))
+
+
+async def json_object(error_code: str) -> dict[str, Any]:
+    try:
+        document = parse_json(await request.get_data())
+    except ValueError as error:
+        raise OAuthError(error_code, f"The body is not usable JSON: {error}") from None
+    if not isinstance(document, dict):
+        raise OAuthError(error_code, "The body must be a JSON object.")
+    return document
+
+
+def single(parameters: MultiDict[str, str], name: str) -> str | None:
+    """A parameter that OAuth allows once. An empty one counts as absent."""
+    values = set(filter(None, parameters.getlist(name)))
+    if len(values) > 1:
+        raise OAuthError("invalid_request", f"{name} was given twice.")
+    return next(iter(values), None)
+
+
+def required(parameters: MultiDict[str, str], name: str) -> str:
+    value = single(parameters, name)
+    if value is None:
+        raise OAuthError("invalid_request", f"{name} is missing.")
+    return value
+
+
+def check_resources(parameters: MultiDict[str, str], settings: HubSettings) -> None:
+    """RFC 8707. Clients spell the resource in many ways; each must name this hub."""
+    for resource in filter(None, parameters.getlist("resource")):
+        if origin_of(resource) != origin_of(settings.issuer):
+            raise OAuthError("invalid_target", f"The only resource is {settings.connector_url}.")

@@ -1,0 +1,73 @@
+"""POST /token and POST /revoke (RFC 6749, RFC 7009)."""
+
+from urllib.parse import unquote_plus
+
+import trio
+from quart import Blueprint, Response, request
+from werkzeug.datastructures import MultiDict
+
+from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.auth.clients import Client
+from shadowclone_hub.auth.errors import Denial, OAuthError
+from shadowclone_hub.auth.grants import Tokens
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.web.requests import SCOPE, check_resources, required, respond, single, visitor
+from shadowclone_hub.web.throttle import Throttle
+
+Form = MultiDict[str, str]
+
+
+def token_routes(authority: Authority, throttle: Throttle) -> Blueprint:
+    routes = Blueprint("tokens", __name__)
+    grants = authority.grants
+
+    @routes.post("/token")
+    async def token() -> dict[str, object]:
+        form = await request.form
+        grant_type = required(form, "grant_type")
+        if grant_type not in ("authorization_code", "refresh_token"):
+            raise OAuthError("unsupported_grant_type", "Use authorization_code or refresh_token.")
+        client = authenticate(form)
+        check_resources(form, visitor().settings)
+        if grant_type == "refresh_token":
+            presented = Secret(required(form, "refresh_token"))
+            return _answer(await trio.to_thread.run_sync(grants.refresh, presented, client))
+        # A missing verifier is a wrong one, so that a second use of the code is still seen.
+        code, verifier = Secret(required(form, "code")), Secret(form.get("code_verifier", ""))
+        uri = single(form, "redirect_uri")
+        return _answer(await trio.to_thread.run_sync(grants.exchange, code, client, verifier, uri))
+
+    @routes.post("/revoke")
+    async def revoke() -> dict[str, object]:
+        form = await request.form
+        client = authenticate(form)
+        await trio.to_thread.run_sync(grants.revoke_token, Secret(required(form, "token")), client)
+        return {}
+
+    @routes.after_request
+    async def throttle_failures(response: Response) -> Response:
+        """Only failures count, so a flood from Claude's addresses cannot stop a refresh."""
+        refusal = 400 <= response.status_code < 500 and throttle.refusal(visitor().source)
+        return respond(refusal) if refusal else response
+
+    def authenticate(form: Form) -> Client:
+        """The secret may come in the header or the body, whatever was registered."""
+        client_id, secret = single(form, "client_id"), single(form, "client_secret")
+        if (basic := request.authorization) and basic.type == "basic":
+            client_id = unquote_plus(basic.username or "") or client_id
+            secret = unquote_plus(basic.password or "") or secret
+        return authority.clients.authenticate(client_id or "", Secret(secret) if secret else None)
+
+    return routes
+
+
+def _answer(tokens: Tokens | Denial) -> dict[str, object]:
+    if isinstance(tokens, Denial):
+        raise OAuthError("invalid_grant", tokens.value)
+    return {
+        "access_token": tokens.access.reveal(),
+        "token_type": "Bearer",
+        "expires_in": int(tokens.lifetime.total_seconds()),
+        "refresh_token": tokens.refresh.reveal(),
+        "scope": SCOPE,
+    }
