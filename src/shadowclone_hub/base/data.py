@@ -17,7 +17,7 @@ MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
 converter = cattrs.Converter(detailed_validation=False, unstruct_collection_overrides={tuple: list})
 converter.register_unstructure_hook(datetime, format_time)
 converter.register_structure_hook(datetime, lambda text, _: parse_time(text))
-converter.register_structure_hook(Secret, lambda text, _: Secret(_text(text, str)))
+converter.register_structure_hook(Secret, lambda text, _: Secret(converter.structure(text, str)))
 
 
 @converter.register_structure_hook

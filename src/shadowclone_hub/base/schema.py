@@ -96,6 +96,8 @@ HUB_MIGRATIONS = (
 CLONES_MIGRATIONS = (
     """
     CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE repositories (key TEXT PRIMARY KEY, spec JSON TEXT NOT NULL);
+    CREATE TABLE agents (name TEXT PRIMARY KEY, spec JSON TEXT NOT NULL);
     """,
 )
 

@@ -1,0 +1,1 @@
+"""The clones of this machine: their records, workspaces, runners and agents."""

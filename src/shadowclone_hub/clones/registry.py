@@ -1,0 +1,118 @@
+"""What the owner registered on this machine: repositories, and the agents that work on them."""
+
+import os
+import shutil
+from enum import StrEnum
+
+import attrs
+
+from shadowclone_hub.base.data import converter
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.text import choices, one_line
+from shadowclone_hub.tools.names import choose_repository
+from shadowclone_hub.tools.refusal import Code, Refusal
+
+
+class Mode(StrEnum):
+    SANDBOXED = "sandboxed"
+    ASK = "ask"
+    UNRESTRICTED = "unrestricted"
+
+
+class Wire(StrEnum):
+    """The protocol that an agent speaks on stdio."""
+
+    CLAUDE = "claude"
+    CODEX = "codex"
+    ACP = "acp"
+
+
+@attrs.frozen(kw_only=True)
+class Repository:
+    name: str
+    path: str
+    mode: Mode
+    agent: str | None = None
+    setup: str | None = None
+    check: str | None = None
+    publish: bool = False
+    env: tuple[str, ...] = ()
+    allow_hosts: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
+
+
+@attrs.frozen(kw_only=True)
+class Agent:
+    name: str
+    command: tuple[str, ...]
+    wire: Wire = Wire.ACP
+    env: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
+
+    def program(self, path: str | None = None) -> str | None:
+        """Where it is installed, by this process's PATH unless another is given."""
+        found = shutil.which(self.command[0], path=path)
+        return found and os.path.abspath(found)  # noqa: PTH100 (a link's name can matter)
+
+
+BUILT_IN = (
+    Agent(name="claude", command=("claude",), wire=Wire.CLAUDE),
+    Agent(name="codex", command=("codex",), wire=Wire.CODEX),
+)
+
+
+@attrs.frozen
+class Registry:
+    db: Database
+
+    def repositories(self) -> list[Repository]:
+        rows = self.db.rows("SELECT spec FROM repositories ORDER BY key")
+        return [converter.structure(row["spec"], Repository) for row in rows]
+
+    def repository(self, wanted: str | None) -> Repository:
+        known = {repository.name: repository for repository in self.repositories()}
+        return known[choose_repository(wanted, known)]
+
+    def save_repository(self, repository: Repository) -> None:
+        key = repository.name.casefold()
+        self.db.run("REPLACE INTO repositories VALUES (?, ?)", key, repository)
+
+    def remove_repository(self, repository: Repository) -> None:
+        self.db.run("DELETE FROM repositories WHERE key = ?", repository.name.casefold())
+
+    def agents(self) -> list[Agent]:
+        rows = self.db.rows("SELECT spec FROM agents ORDER BY rowid")
+        return [*BUILT_IN, *(converter.structure(row["spec"], Agent) for row in rows)]
+
+    def installed_agents(self) -> list[Agent]:
+        return [agent for agent in self.agents() if agent.program()]
+
+    def agent(self, wanted: str | None) -> Agent:
+        """The installed agent of this name, or with no name the first one."""
+        installed = self.installed_agents()
+        for agent in installed:
+            if wanted in (None, agent.name):
+                return agent
+        known = any(agent.name == wanted for agent in self.agents())
+        missing = (
+            f"The agent {one_line(wanted)} is {'not on PATH' if known else 'unknown'} here."
+            if wanted
+            else "No agent is installed here."
+        )
+        raise Refusal(
+            Code.NOT_FOUND,
+            f"{missing} Installed agents: {choices(agent.name for agent in installed)}. The owner "
+            "installs Claude Code or Codex, or adds another with `shadowclone-hub agent add`.",
+        )
+
+    def save_agent(self, agent: Agent) -> None:
+        self.db.run(
+            "INSERT INTO agents VALUES (?, ?) ON CONFLICT DO UPDATE SET spec = excluded.spec",
+            agent.name,
+            agent,
+        )
+
+    def remove_agent(self, agent: Agent) -> None:
+        self.db.run("DELETE FROM agents WHERE name = ?", agent.name)

@@ -1,0 +1,46 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.model import ScriptedModel
+from tests.support.owner import Owner
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"In CI a skip is a failure: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def new_owner(tmp_path):
+    """Makes the owner's account on one more machine."""
+    owners = []
+
+    def make(name):
+        owners.append(Owner(tmp_path / name))
+        return owners[-1]
+
+    yield make
+    for each in owners:
+        each.close()
+
+
+@pytest.fixture
+def owner(new_owner):
+    return new_owner("desk")
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as scripted:
+        yield scripted

@@ -1,0 +1,64 @@
+"""Sets up a real agent for an owner: a made-up key, the scripted model, and no other traffic."""
+
+import json
+
+MADE_UP_KEY = "made-up-key-0123456789"
+REAL_AGENTS = ("claude", "codex", "opencode")
+
+
+def set_up_agent(owner, name, model):
+    owner.install(name, "node")
+    {"claude": _claude, "codex": _codex, "opencode": _opencode}[name](owner, model)
+
+
+def _claude(owner, model):
+    owner.env |= {
+        "ANTHROPIC_BASE_URL": model.url,
+        "ANTHROPIC_API_KEY": MADE_UP_KEY,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_MAX_RETRIES": "0",
+        "DISABLE_AUTOUPDATER": "1",
+        "DISABLE_TELEMETRY": "1",
+    }
+
+
+def _codex(owner, model):
+    owner.env["OPENAI_API_KEY"] = MADE_UP_KEY
+    (owner.user_home / ".codex").mkdir(exist_ok=True)
+    (owner.user_home / ".codex" / "config.toml").write_text(f"""\
+model_provider = "scripted"
+check_for_update_on_startup = false
+analytics.enabled = false
+features = {{ apps = false, plugins = false }}
+
+[model_providers.scripted]
+name = "Scripted"
+base_url = "{model.url}/v1"
+wire_api = "responses"
+env_key = "OPENAI_API_KEY"
+request_max_retries = 0
+stream_max_retries = 0
+""")
+
+
+def _opencode(owner, model):
+    provider = {
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": f"{model.url}/v1", "apiKey": MADE_UP_KEY},
+        "models": {"first": {}, "second": {}},
+    }
+    config = {
+        "provider": {"scripted": provider},
+        "enabled_providers": ["scripted"],
+        "model": "scripted/first",
+        "permission": {"bash": {"*": "allow", "*guarded*": "ask"}},
+        "autoupdate": False,
+        "share": "disabled",
+        "snapshot": False,
+    }
+    switches = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+    variables = {f"OPENCODE_DISABLE_{switch}": "1" for switch in switches}
+    variables |= {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "npm_config_offline": "true"}
+    owner.env |= variables
+    options = [word for name in variables for word in ("--env", name)]
+    owner.run("agent", "add", "opencode", *options, "--", "opencode", "acp")

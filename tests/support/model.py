@@ -1,0 +1,173 @@
+"""A scripted model on loopback, for the three APIs that the real agents call.
+
+`model.script(*steps)` returns a tag. A conversation takes its steps from the last tag in it, one
+for each request, and says "Finished." when they run out.
+"""
+
+import contextlib
+import json
+import re
+import secrets
+import threading
+from collections import deque
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import attrs
+
+TOKENS_IN, TOKENS_OUT = 70, 11
+
+
+@attrs.frozen
+class Say:
+    text: str
+
+
+@attrs.frozen
+class Use:
+    tool: str
+    arguments: dict
+
+
+@attrs.frozen
+class Run:
+    """A shell command, through whichever tool the agent offers for that."""
+
+    command: str
+    more: dict = attrs.Factory(dict)
+
+
+@attrs.frozen
+class Fail:
+    """An HTTP error, given to every request from here on."""
+
+    status: int
+    body: dict
+    headers: dict = attrs.Factory(dict)
+
+
+def _anthropic(step, id):
+    if isinstance(step, Run):
+        step = Use("Bash", {"command": step.command, **step.more})
+    if isinstance(step, Use):
+        opening = {"type": "tool_use", "id": f"toolu_{id}", "name": step.tool, "input": {}}
+        rest = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
+    else:
+        opening, rest = {"type": "text", "text": ""}, {"type": "text_delta", "text": step.text}
+    message = {"id": f"msg_{id}", "type": "message", "role": "assistant", "model": "scripted"}
+    usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT}
+    stop = {"stop_reason": "tool_use" if isinstance(step, Use) else "end_turn"}
+    return [
+        ("message_start", {"message": {**message, "content": [], "usage": usage}}),
+        ("content_block_start", {"index": 0, "content_block": opening}),
+        ("content_block_delta", {"index": 0, "delta": rest}),
+        ("content_block_stop", {"index": 0}),
+        ("message_delta", {"delta": stop, "usage": usage}),
+        ("message_stop", {}),
+    ]
+
+
+def _responses(step, id):
+    if isinstance(step, Run):
+        step = Use("exec_command", {"cmd": step.command, "yield_time_ms": 30000, **step.more})
+    if isinstance(step, Use):
+        item = {"type": "function_call", "call_id": f"call_{id}", **_function(step)}
+    else:
+        content = [{"type": "output_text", "text": step.text}]
+        item = {"type": "message", "id": f"msg_{id}", "role": "assistant", "content": content}
+    usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT}
+    usage["total_tokens"] = TOKENS_IN + TOKENS_OUT
+    return [
+        ("response.created", {"response": {"id": id}}),
+        ("response.output_item.done", {"item": item}),
+        ("response.completed", {"response": {"id": id, "usage": usage}}),
+    ]
+
+
+def _chat(step, id):
+    if isinstance(step, Run):
+        step = Use("bash", {"command": step.command, "description": "A command", **step.more})
+    if isinstance(step, Use):
+        call = {"index": 0, "id": f"call_{id}", "type": "function", "function": _function(step)}
+        delta, finish = {"tool_calls": [call]}, "tool_calls"
+    else:
+        delta, finish = {"content": step.text}, "stop"
+    choice = {"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": finish}
+    usage = {"prompt_tokens": TOKENS_IN, "completion_tokens": TOKENS_OUT}
+    return [(None, {"id": id, "choices": [choice], "usage": usage})]
+
+
+def _function(step):
+    return {"name": step.tool, "arguments": json.dumps(step.arguments)}
+
+
+def _event_stream(events):
+    return "".join(
+        f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n"
+        if kind
+        else f"data: {json.dumps(fields)}\n\ndata: [DONE]\n\n"
+        for kind, fields in events
+    )
+
+
+_APIS = {"/v1/messages": _anthropic, "/v1/responses": _responses, "/v1/chat/completions": _chat}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        api = _APIS.get(self.path.partition("?")[0])
+        if api is None:
+            return self._reply(404, "{}")
+        # Side requests, such as for a title, offer no tools.
+        is_turn = request.get("tools") or api is _responses
+        step = self.server.next_step(request, self.headers) if is_turn else Say("A title")
+        if isinstance(step, Fail):
+            return self._reply(step.status, json.dumps(step.body), step.headers)
+        stream = _event_stream(api(step, secrets.token_hex(8)))
+        return self._reply(200, stream, {"Content-Type": "text/event-stream"})
+
+    def _reply(self, status, body, headers=()):
+        with contextlib.suppress(ConnectionError):  # the agent was stopped
+            self.send_response(status)
+            for name, value in {"Content-Type": "application/json", **dict(headers)}.items():
+                self.send_header(name, value)
+            self.send_header("Content-Length", str(len(body.encode())))
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+class ScriptedModel(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests = []
+        self.headers = []
+        self._scripts = {}
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def script(self, *steps):
+        tag = f"script-{secrets.token_hex(4)}"
+        self._scripts[tag] = deque(steps)
+        return tag
+
+    def next_step(self, request, headers):
+        self.requests.append(request)
+        self.headers.append(dict(headers))
+        tags = [tag for tag in re.findall(r"script-\w{8}", self.heard) if tag in self._scripts]
+        steps = self._scripts[tags[-1]] if tags else None
+        if not steps:
+            return Say("Finished.")
+        return steps[0] if isinstance(steps[0], Fail) else steps.popleft()
+
+    @property
+    def heard(self):
+        """The conversation of the latest request, as JSON text."""
+        latest = self.requests[-1]
+        return json.dumps(latest.get("messages") or latest["input"], ensure_ascii=False)
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
