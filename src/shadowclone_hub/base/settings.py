@@ -5,7 +5,7 @@ import json
 import re
 import socket
 from enum import StrEnum
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import attrs
 
@@ -70,7 +70,8 @@ class Settings(Generic[S]):
     def read(self) -> S:
         """The values as they are now. Each request asks, so a command counts at once."""
         rows = self.db.rows("SELECT key, value FROM settings")
-        settings: S = _structure(self.model, tuple(map(tuple, rows)))  # type: ignore[assignment]
+        model: type = self.model
+        settings: S = _structure(model, tuple(map(tuple, rows)))
         return settings
 
     def change(self, **values: object) -> S:
@@ -83,5 +84,5 @@ class Settings(Generic[S]):
 
 
 @functools.lru_cache(maxsize=4)
-def _structure(model: type, rows: tuple[tuple[str, str], ...]) -> object:
+def _structure(model: type, rows: tuple[tuple[str, str], ...]) -> Any:
     return converter.structure({key: json.loads(value) for key, value in rows}, model)

@@ -37,11 +37,9 @@ async def _until_signal(work: Callable[[], Awaitable[object]]) -> None:
 
 
 class _OneLine(logging.Formatter):
-    converter = time.gmtime
-
     def formatMessage(self, record: logging.LogRecord) -> str:
         level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
-        when = self.formatTime(record, "%Y-%m-%dT%H:%M:%SZ")
+        when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
         return f"{when} {level}{one_line(record.message, 1000)}"
 
     def format(self, record: logging.LogRecord) -> str:
@@ -55,7 +53,8 @@ class _PrivateFile(logging.handlers.RotatingFileHandler):
 
 def _start_log(log_file: Path) -> None:
     logging.raiseExceptions = False  # a full disk is no reason for a traceback
-    handlers = [logging.StreamHandler(), _PrivateFile(log_file, "a", _LOG_BYTES, backupCount=1)]
+    in_file = _PrivateFile(log_file, "a", _LOG_BYTES, backupCount=1)
+    handlers: list[logging.Handler] = [logging.StreamHandler(), in_file]
     for handler in handlers:
         handler.setFormatter(_OneLine())
     logging.basicConfig(level=logging.ERROR, handlers=handlers)

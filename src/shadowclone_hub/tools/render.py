@@ -87,7 +87,7 @@ def _clone(clone: Summary, *more: str) -> str:
 def _particulars(of: Particulars) -> Iterator[str]:
     yield from _labelled(
         activity=of.activity,
-        base=of.base and f"{of.base.ref} at {of.base.commit}",
+        base=f"{of.base.ref} at {of.base.commit}" if of.base else None,
         workspace=of.workspace,
     )
     if usage := of.usage:

@@ -131,10 +131,12 @@ class Check:
 class Usage:
     input_tokens: int = attrs.field(default=0, validator=attrs.validators.in_(range(2**63)))
     output_tokens: int = attrs.field(default=0, validator=attrs.validators.in_(range(2**63)))
-    cost_usd: float | None = attrs.field(
-        default=None,
-        validator=attrs.validators.optional([attrs.validators.ge(0), attrs.validators.lt(1e12)]),
-    )
+    cost_usd: float | None = attrs.field(default=None)
+
+    @cost_usd.validator
+    def _is_an_amount(self, _: object, cost: float | None) -> None:
+        if cost is not None and not 0 <= cost < 1e12:
+            raise ValueError("a cost must be a finite amount")
 
 
 @attrs.frozen(kw_only=True)

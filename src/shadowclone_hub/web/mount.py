@@ -67,8 +67,8 @@ class McpMount:
         if refusal := self._foreign_origin(scope, visitor):
             return refusal
         token, settings = visitor.token, visitor.settings
-        caller = token and self._authority.callers.identify(token, settings.issuer, now)
-        if token is None or caller is None:
+        caller = self._authority.callers.identify(token, settings.issuer, now) if token else None
+        if caller is None:
             return _challenge(settings, token_given=token is not None)
         if scope["method"] != "POST":
             return _ONLY_POST
