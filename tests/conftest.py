@@ -44,3 +44,12 @@ def owner(new_owner):
 def model():
     with ScriptedModel() as scripted:
         yield scripted
+
+
+@pytest.fixture
+def hub(tmp_path):
+    """A hub in this process, with a fake machine and a clock that the test moves."""
+    from tests.support.hub import ServedHub  # slow to import, and many tests need none
+
+    with ServedHub(tmp_path / "hub") as served:
+        yield served
