@@ -1,0 +1,58 @@
+"""`status`: what this home is, at a glance. It imports little, so that it answers at once."""
+
+import attrs
+import click
+
+from shadowclone_hub.base.locks import is_held
+from shadowclone_hub.base.version import VERSION
+from shadowclone_hub.cli import opening
+from shadowclone_hub.cli.output import json_option, print_facts, print_json
+from shadowclone_hub.fleet.link_file import read_link_file
+
+
+@attrs.frozen(kw_only=True)
+class Status:
+    """On a joined node, `running` is about the link, and what only the hub knows is None."""
+
+    running: bool
+    version: str = VERSION
+    name: str
+    port: int | None = None
+    public_url: str | None = None
+    connector_url: str | None = None
+    locked: bool | None = None
+    allow: tuple[str, ...] | None = None
+    clients: int | None = None
+    nodes: int | None = None
+    joined: str | None = None
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show whether the hub runs, its address, and the next step."""
+    found = _read_status()
+    if as_json:
+        print_json(found)
+    else:
+        print_facts(attrs.asdict(found).items())
+
+
+def _read_status() -> Status:
+    home, name = opening.home(), opening.node_settings().read().name
+    if membership := read_link_file(home):
+        return Status(running=is_held(home.link_lock), name=name, joined=membership.url)
+    authority = opening.authority()
+    running = is_held(home.listening_lock)  # first, so that the port is the one it listens on
+    settings = authority.settings.read()
+    return Status(
+        running=running,
+        name=name,
+        port=settings.port,
+        public_url=settings.public_url,
+        connector_url=settings.connector_url,
+        locked=settings.locked,
+        allow=settings.allow,
+        clients=sum(client.active for client in authority.approved_clients()),
+        nodes=len(authority.nodes.members()),
+    )

@@ -1,0 +1,1 @@
+"""Other programs that the hub works with: Tailscale, service managers and ntfy."""
