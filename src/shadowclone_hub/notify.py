@@ -1,0 +1,185 @@
+"""Turns the outbox's events into pushes, one at a time and in order."""
+
+import json
+import logging
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import NoReturn
+from urllib.parse import quote
+
+import attrs
+import trio
+
+from shadowclone_hub.base.clock import Clock
+from shadowclone_hub.base.data import MALFORMED, converter
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.errors import OwnerError, StorageError
+from shadowclone_hub.base.home import Home, write_private
+from shadowclone_hub.base.outbox import Event, EventKind, Outbox
+from shadowclone_hub.base.text import harmless, one_line
+from shadowclone_hub.system import ntfy
+from shadowclone_hub.tools.results import State
+
+log = logging.getLogger(__name__)
+
+CLAUDE_APP = "https://claude.ai/new"
+
+_POLL_SECONDS = 0.25
+# Once its burst is spent, ntfy allows one request in 5 seconds.
+_FIRST_PAUSE = 5
+_LONGEST_PAUSE = 300
+_QUOTA_PAUSE = 3600
+_TOO_OLD = timedelta(days=1)
+_USUAL, _HIGH, _URGENT = 3, 4, 5
+
+
+@attrs.frozen
+class PushSettings:
+    topic: ntfy.Topic
+    text: bool = False  # whether a push may hold a clone's title and question
+
+
+def read_push_settings(home: Home) -> PushSettings | None:
+    """None while pushes are off."""
+    try:
+        return converter.structure(json.loads(home.notify_file.read_bytes()), PushSettings)
+    except FileNotFoundError:
+        return None
+    except (*MALFORMED, OwnerError, OSError):
+        raise OwnerError(
+            f"{home.notify_file} cannot be read. Run `shadowclone-hub notify --off`, and turn "
+            "pushes on again."
+        ) from None
+
+
+def write_push_settings(home: Home, settings: PushSettings) -> None:
+    token = settings.topic.token
+    topic = {"url": settings.topic.url, "token": token and token.reveal()}
+    fields = {"topic": topic, "text": settings.text}
+    write_private(home.notify_file, json.dumps(fields, indent=2) + "\n")
+
+
+async def check_pushes(home: Home) -> str | None:
+    """Name the server that would take a push now, or None while pushes are off.
+
+    Raises `OwnerError` with the cause and the remedy. Sends nothing and spends no quota.
+    """
+    settings = read_push_settings(home)
+    if settings is None:
+        return None
+    await ntfy.probe(settings.topic)
+    return settings.topic.server
+
+
+async def deliver_pushes(home: Home, db: Database, clock: Clock) -> NoReturn:
+    outbox = Outbox(db)
+    handled = None  # so that an event is not pushed again while it cannot be removed
+    while True:
+        try:
+            while event := outbox.oldest():
+                if not home.notify_file.exists():
+                    await trio.to_thread.run_sync(outbox.clear)
+                    break
+                if event != handled:
+                    await _deliver(event, home, clock)
+                    handled = event
+                with trio.CancelScope(shield=True):
+                    await trio.to_thread.run_sync(outbox.remove, event)
+        except StorageError as error:
+            log.warning("pushes are held up: %s", error)
+            await trio.sleep(_FIRST_PAUSE)
+        await trio.sleep(_POLL_SECONDS)
+
+
+async def _deliver(event: Event, home: Home, clock: Clock) -> None:
+    """Try until the push is taken, rejected, too old or no longer wanted."""
+    pause = _FIRST_PAUSE
+    while clock() - event.at < _TOO_OLD:
+        version = _settings_version(home)
+        try:
+            if settings := read_push_settings(home):
+                await ntfy.send(settings.topic, compose(event, text=settings.text))
+            return
+        except ntfy.Rejected as error:
+            log.warning("a push was dropped: %s", error)
+            return
+        except OwnerError as error:
+            seconds = _QUOTA_PAUSE if isinstance(error, ntfy.QuotaSpent) else pause
+            log.warning("a push is tried again in %d s: %s", seconds, error)
+        with trio.move_on_after(seconds):
+            while _settings_version(home) == version:
+                await trio.sleep(_POLL_SECONDS)
+        pause = min(2 * pause, _LONGEST_PAUSE)
+    log.warning("a push was dropped: it could not be sent within a day")
+
+
+def _settings_version(home: Home) -> int | None:
+    try:
+        return home.notify_file.stat().st_mtime_ns
+    except OSError:
+        return None
+
+
+def compose(event: Event, *, text: bool) -> ntfy.Push:
+    # If ntfy took a push and its answer was lost, the second try replaces the first.
+    sequence_id = f"{event.at:%Y%m%d%H%M%S}-{event.id}"
+    if event.kind is EventKind.CLONE_CHANGED:
+        return attrs.evolve(_about_clone(event.facts, text=text), sequence_id=sequence_id)
+    title, message, priority = _NOTICES[event.kind]
+    facts = {name: one_line(fact) for name, fact in event.facts.items()}
+    return ntfy.Push(
+        title=title.format_map(facts),
+        message=message.format_map(facts),
+        priority=priority,
+        click=CLAUDE_APP,
+        sequence_id=sequence_id,
+    )
+
+
+_NOTICES = {
+    EventKind.NODE_ABSENT: (
+        "Node {node} is offline",
+        "It has been silent for 5 minutes. Unfinished clones there: {clones}.",
+        _HIGH,
+    ),
+    EventKind.CLIENT_APPROVED: (
+        "A client was approved",
+        '"{client}", from {source}. If that was not you, run: '
+        "shadowclone-hub clients revoke {client_id}",
+        _HIGH,
+    ),
+    EventKind.NODE_APPROVED: (
+        "Node {node} was approved",
+        "It joined from {source}. If that was not you, run: shadowclone-hub nodes remove {node}",
+        _HIGH,
+    ),
+    EventKind.TOKEN_REUSED: (
+        "A client lost its access",
+        'A token of "{client}" ({client_id}) was used twice, so it may have leaked. '
+        "See: shadowclone-hub clients",
+        _URGENT,
+    ),
+}
+
+_NEXT_STEPS: Mapping[str, str] = {
+    State.WAITING: "It needs your answer.",
+    State.DONE: "Its work is saved and ready to read.",
+    State.FAILED: "Ask for its summary to see why.",
+    State.LIMITED: "Its model login hit a usage limit.",
+    State.INTERRUPTED: "Send it a message, and it goes on.",
+}
+
+
+def _about_clone(facts: Mapping[str, str], *, text: bool) -> ntfy.Push:
+    clone, state = f"{facts['id']} on {facts['node']}", facts["state"]
+    words = [facts["title"], facts["question"]] if text else []
+    # A node chose this address, so it may open a web page and nothing else.
+    has_page = state == State.DONE and re.fullmatch(r"https://[!-~]+", facts["pull_request"])
+    chat = f"{CLAUDE_APP}?q={quote(f'Show me shadowclone {clone}.')}"
+    return ntfy.Push(
+        title=f"Clone {clone}: {state}",
+        message=harmless("\n".join(filter(None, [*words, _NEXT_STEPS[state]]))),
+        priority=_HIGH if state == State.WAITING else _USUAL,
+        click=facts["pull_request"] if has_page else chat,
+    )
