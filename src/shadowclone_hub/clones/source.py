@@ -1,0 +1,107 @@
+"""The owner's repository as a source of clones. Nothing here changes it but a fetch."""
+
+import re
+import shutil
+from pathlib import Path
+
+import attrs
+import trio
+
+from shadowclone_hub.base.text import choices, one_line
+from shadowclone_hub.clones.git import Git, GitError, owners_git
+from shadowclone_hub.tools.masking import Masker
+from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.tools.results import Base
+
+# Within the 15 s that the hub gives a node's call.
+_FETCH_SECONDS = 12
+
+
+@attrs.frozen
+class Source:
+    root: Path
+    name: str
+
+
+async def find_repository(path: Path) -> Source:
+    """The repository that holds `path`, and its name by default."""
+    git = owners_git(path)
+    try:
+        bare = await git("rev-parse", "--is-bare-repository") == "true"
+        root = Path(await git("rev-parse", "--absolute-git-dir" if bare else "--show-toplevel"))
+    except GitError as error:
+        raise Refusal(
+            Code.INVALID,
+            f"{path} is not a usable git repository ({str(error).partition('fatal: ')[2] or error}) "
+            "Run `shadowclone-hub repo add PATH` with the folder of one.",
+        ) from None
+    url = await git.ask("config", "remote.origin.url") or ""
+    hosted = re.fullmatch(r"(?!file:)[^/]+:.*?([\w.~-]+/[\w.-]+?)(\.git)?/*", url)
+    return Source(root, hosted[1] if hosted else root.name.removesuffix(".git"))
+
+
+async def inspect_repository(path: Path | str, base: str | None = None) -> Base:
+    """Where a clone would start, or a `Refusal` that says why none can."""
+    git = owners_git(path)
+    if (await find_repository(git.folder)).root != await trio.Path(path).resolve():
+        message = f"{path} is no longer a repository. Register it again with `repo add`."
+        raise Refusal(Code.INVALID, message)
+    start = await _head(git) if base is None or base.upper() == "HEAD" else await _named(git, base)
+    if shutil.which("git-lfs") is None and await uses_lfs(git, start.commit):
+        message = f"{path} uses Git LFS, and git-lfs is not on PATH. Install git-lfs."
+        raise Refusal(Code.INVALID, message)
+    return start
+
+
+async def uses_lfs(git: Git, commit: str) -> bool:
+    pattern, files = r"^[^#].*[[:space:]]filter=lfs", ":(glob)**/.gitattributes"
+    return await git.ask("grep", "-qE", pattern, commit, "--", files) is not None
+
+
+async def git_path(git: Git, name: str) -> Path:
+    """A file that all worktrees of the repository share."""
+    return git.folder / await git("rev-parse", "--git-common-dir") / name
+
+
+async def _head(git: Git) -> Base:
+    commit = await git.commit_of("HEAD")
+    if commit is None:
+        raise Refusal(
+            Code.INVALID,
+            f"{git.folder} has no commit yet. Make the first one there: git add -A && git commit",
+        )
+    return Base(ref=await git.ask("symbolic-ref", "-q", "--short", "HEAD") or "HEAD", commit=commit)
+
+
+async def _named(git: Git, name: str) -> Base:
+    # A plain name only: `stash@{1}` and `:/text` reach what no branch or tag shows.
+    if await git.ask("check-ref-format", f"refs/heads/{name}") is not None:
+        if name.startswith("origin/"):
+            await _fetch(git, name.removeprefix("origin/"))
+        if commit := await git.commit_of(name):
+            return Base(ref=name, commit=commit)
+    branches = await git("for-each-ref", "--format=%(refname:short)", "refs/heads")
+    raise Refusal(
+        Code.NOT_FOUND,
+        f"No branch, tag or commit is named {one_line(name)}. "
+        f"Branches: {choices(branches.split())}. For one on the remote, pass origin/NAME.",
+    )
+
+
+async def _fetch(git: Git, branch: str) -> None:
+    if branch == "HEAD":
+        default = await git.ask("symbolic-ref", "-q", "refs/remotes/origin/HEAD") or branch
+        branch = default.removeprefix("refs/remotes/origin/")
+    options = ("--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules")
+    refspec = f"+refs/heads/{branch}:refs/remotes/origin/{branch}"
+    cause = f"It took over {_FETCH_SECONDS} s."
+    with trio.move_on_after(_FETCH_SECONDS):
+        try:
+            await git("fetch", "-q", "--refmap=", *options, "origin", refspec)
+            return
+        except GitError as error:
+            cause = Masker({})(str(error))
+    raise Refusal(
+        Code.NOT_FOUND if "find remote ref" in cause else Code.INVALID,
+        f"origin/{one_line(branch)} could not be fetched. {cause} Try again, or name a local branch.",
+    )

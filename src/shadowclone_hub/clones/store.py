@@ -1,0 +1,161 @@
+"""Clones, their messages and their questions in `clones.db`: all that a runner and the rest of
+the product say to each other."""
+
+from collections.abc import Container, Iterable
+from datetime import timedelta
+
+import attrs
+
+from shadowclone_hub.base.clock import Clock, utc_now
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.settings import NodeSettings, Settings
+from shadowclone_hub.base.text import one_line
+from shadowclone_hub.clones.records import Clone, Delivery, Letter, OpenQuestion
+from shadowclone_hub.clones.states import Change, Ending, next_state, reason
+from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.tools.results import QuestionKind, State
+
+_UNFINISHED = "state IN ('queued', 'working', 'waiting')"
+
+
+@attrs.frozen
+class Store:
+    db: Database
+    clock: Clock = utc_now
+
+    def settings(self) -> NodeSettings:
+        return Settings(self.db, NodeSettings).read()
+
+    def clone(self, id: str) -> Clone:
+        clone = self.db.one(Clone, "SELECT * FROM clones WHERE id = ?", id)
+        if clone is None:
+            message = f"No clone here has the id {one_line(id)}. `list` shows the clones."
+            raise Refusal(Code.NOT_FOUND, message)
+        return clone
+
+    def unfinished(self) -> list[tuple[str, State]]:
+        """Oldest first."""
+        sql = f"SELECT id, state FROM clones WHERE {_UNFINISHED} ORDER BY updated_at, rowid"
+        return [(id, State(state)) for id, state in self.db.rows(sql)]
+
+    def ended_before(self, age: timedelta) -> list[Clone]:
+        sql = f"SELECT * FROM clones WHERE NOT {_UNFINISHED} AND updated_at <= ?"
+        return self.db.all(Clone, sql, self.clock() - age)
+
+    def revisions(self, most: int) -> dict[str, int]:
+        """Those of the unfinished clones and the newest others."""
+        sql = (
+            f"SELECT id, revision FROM clones ORDER BY {_UNFINISHED} DESC, updated_at DESC LIMIT ?"
+        )
+        return {id: revision for id, revision in self.db.rows(sql, most)}
+
+    def started_within(self, age: timedelta) -> int:
+        sql = "SELECT count(*) FROM clones WHERE created_at > ?"
+        return int(self.db.value(sql, self.clock() - age))
+
+    def add(self, clone: Clone) -> None:
+        with self.db.transaction():
+            self.db.insert("clones", attrs.evolve(clone, reason=reason(clone.state, None)))
+            self.post(Letter(clone_id=clone.id, text=clone.task))
+
+    def forget(self, id: str) -> None:
+        self.db.run("DELETE FROM clones WHERE id = ?", id)
+
+    def update(self, id: str, **fields: object) -> None:
+        changes = "".join(f"{name} = ?, " for name in fields) + "revision = revision + 1"
+        self.db.run(f"UPDATE clones SET {changes} WHERE id = ?", *fields.values(), id)
+
+    def move(self, id: str, change: Change | State, cause: str | None = None) -> None:
+        """The only way that a state changes."""
+        with self.db.transaction():
+            state = next_state(self.clone(id).state, change)
+            self.update(id, state=state, reason=reason(state, cause), updated_at=self.clock())
+
+    def launch(self, id: str) -> None:
+        with self.db.transaction():
+            if self.clone(id).state == State.QUEUED:
+                self.move(id, Change.LAUNCHED)
+                self.update(id, wake=False, activity="Starting")
+
+    def call_off(self, id: str, state: State) -> None:
+        """Tell a clone's runner to save it and end it in `state`."""
+        with self.db.transaction():
+            self.close_questions(id)
+            self.update(id, ending=state, activity="Saving its work")
+
+    def finish(self, id: str, ending: Ending) -> None:
+        """End a saved clone, or queue it again if a message came too late for its agent."""
+        with self.db.transaction():
+            self.close_questions(id)
+            clone = self.clone(id)
+            if clone.wake:
+                self.move(id, Change.SENT)
+            else:
+                self.move(id, ending.state, ending.cause)
+            self.update(id, ending=None, rescues=0, activity=None)
+
+    def post(self, letter: Letter) -> None:
+        self.db.insert("messages", letter)
+
+    def letters(self, id: str, delivery: Delivery) -> list[Letter]:
+        sql = "SELECT * FROM messages WHERE clone_id = ? AND delivery = ? ORDER BY rowid"
+        return self.db.all(Letter, sql, id, delivery)
+
+    def latest_messages(self, id: str, most: int) -> list[Letter]:
+        sql = "SELECT * FROM messages WHERE clone_id = ? AND caller NOT NULL ORDER BY rowid DESC"
+        return self.db.all(Letter, f"{sql} LIMIT ?", id, most)[::-1]
+
+    def mark(self, letter_id: str, delivery: Delivery) -> None:
+        self.db.run("UPDATE messages SET delivery = ? WHERE id = ?", delivery, letter_id)
+
+    def hand_over(self, id: str) -> list[Letter]:
+        """The pending messages, marked before an agent sees them."""
+        with self.db.transaction():
+            letters = self.letters(id, Delivery.PENDING)
+            for letter in letters:
+                self.mark(letter.id, Delivery.HANDED)
+            self.update(id, wake=False)
+            return letters
+
+    def questions(self, id: str) -> list[OpenQuestion]:
+        sql = "SELECT * FROM questions WHERE clone_id = ? ORDER BY rowid"
+        return self.db.all(OpenQuestion, sql, id)
+
+    def unanswered(self, id: str) -> list[OpenQuestion]:
+        return [question for question in self.questions(id) if question.answer is None]
+
+    def ask(self, id: str, questions: Iterable[OpenQuestion]) -> None:
+        with self.db.transaction():
+            if self.clone(id).ending is None:
+                for question in questions:
+                    self.db.insert("questions", question)
+                self.move(id, Change.ASKED)
+
+    def answer(self, question: OpenQuestion, text: str, caller: str) -> None:
+        with self.db.transaction():
+            sql = "UPDATE questions SET answer = ?, caller = ? WHERE clone_id = ? AND id = ?"
+            self.db.run(sql, text, caller, question.clone_id, question.id)
+            self._resume_if_answered(question.clone_id)
+
+    def settle(self, question: OpenQuestion) -> None:
+        with self.db.transaction():
+            sql = "DELETE FROM questions WHERE clone_id = ? AND id = ?"
+            self.db.run(sql, question.clone_id, question.id)
+            self._resume_if_answered(question.clone_id)
+
+    def close_questions(self, id: str, only: Container[str] | None = None) -> None:
+        """An answer that the agent can no longer take as one becomes a message."""
+        with self.db.transaction():
+            for question in self.questions(id):
+                if only is not None and question.id not in only:
+                    continue
+                if question.kind == QuestionKind.QUESTION and question.answer is not None:
+                    text = f"You asked: {question.text}\nThe answer: {question.answer}"
+                    self.post(Letter(clone_id=id, text=text, caller=question.caller))
+                self.settle(question)
+
+    def _resume_if_answered(self, id: str) -> None:
+        if self.clone(id).state == State.WAITING and not self.unanswered(id):
+            self.move(id, Change.ANSWERED)
+        else:
+            self.update(id)
