@@ -27,6 +27,7 @@ class HubSettings:
     port: int = 4517
     public_url: str | None = None
     exposure: Exposure | None = None
+    tailscale_port: int | None = None  # where `expose` pointed Tailscale, which `port` may leave
     locked: bool = False
     allow: tuple[str, ...] = ()
     access_token_minutes: int = 60
