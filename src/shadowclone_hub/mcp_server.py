@@ -1,8 +1,8 @@
 """The MCP SDK's server over a `Node`. The SDK's types go no further than this file."""
 
 from collections.abc import Callable
-from typing import Any
 
+import trio
 from mcp import types
 from mcp.server import ServerRequestContext
 from mcp.server.lowlevel import Server
@@ -10,6 +10,7 @@ from mcp.server.stdio import stdio_server
 
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.tools.arguments import parse_call
+from shadowclone_hub.tools.calls import Write
 from shadowclone_hub.tools.node import Node, outcome_of
 from shadowclone_hub.tools.refusal import Refusal
 from shadowclone_hub.tools.render import render
@@ -17,10 +18,11 @@ from shadowclone_hub.tools.results import Result
 from shadowclone_hub.tools.schemas import INSTRUCTIONS, TOOLS
 from shadowclone_hub.tools.structured import to_structured
 
-Context = ServerRequestContext[Any]
+# Its lifespan context is the nursery in which writes run.
+Context = ServerRequestContext[trio.Nursery]
 
 
-def create_server(node: Node, caller_of: Callable[[Context], str]) -> Server[Any]:
+def create_server(node: Node, caller_of: Callable[[Context], str]) -> Server[trio.Nursery]:
     tools = [types.Tool.model_validate(tool) for tool in TOOLS]
     schemas = {tool.name: tool.input_schema for tool in tools}
 
@@ -30,23 +32,20 @@ def create_server(node: Node, caller_of: Callable[[Context], str]) -> Server[Any
     async def call_tool(
         context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        outcome: Result | Refusal
         try:
             call = parse_call(params.name, params.arguments or {})
         except Refusal as refusal:
-            outcome = refusal
-        else:
-            outcome = await outcome_of(node, call, caller_of(context))
-        return types.CallToolResult(
-            content=[types.TextContent(text=render(outcome))],
-            structured_content=to_structured(outcome),
-            is_error=isinstance(outcome, Refusal),
-        )
+            return _tool_result(refusal)
+        by = caller_of(context)
+        if isinstance(call, Write):
+            return _tool_result(await _see_through(node, call, by, context.lifespan_context))
+        return _tool_result(await outcome_of(node, call, by))
 
-    server: Server[Any] = Server(
+    server = Server(
         "shadowclone-hub",
         version=VERSION,
         instructions=INSTRUCTIONS,
+        lifespan=lambda _: trio.open_nursery(),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         # Without this, the SDK lists the tools before each call.
@@ -60,3 +59,22 @@ async def serve_stdio(node: Node, by: str) -> None:
     server = create_server(node, lambda _: by)
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+async def _see_through(node: Node, call: Write, by: str, writes: trio.Nursery) -> Result | Refusal:
+    """Run a write in a task of its own, so that it ends whole even if its caller goes away."""
+    sender, receiver = trio.open_memory_channel[Result | Refusal](1)
+
+    async def write() -> None:
+        sender.send_nowait(await outcome_of(node, call, by))
+
+    writes.start_soon(write)
+    return await receiver.receive()
+
+
+def _tool_result(outcome: Result | Refusal) -> types.CallToolResult:
+    return types.CallToolResult(
+        content=[types.TextContent(text=render(outcome))],
+        structured_content=to_structured(outcome),
+        is_error=isinstance(outcome, Refusal),
+    )

@@ -19,7 +19,7 @@ __all__ = ["serve_hub"]
 log = logging.getLogger(__name__)
 
 LOOPBACK = "127.0.0.1"  # rule 1: there is no way to pass another
-_FAREWELL_SECONDS = 1.5
+_FAREWELL_SECONDS = 2.5
 _PRUNE_SECONDS = 600
 
 
@@ -29,7 +29,7 @@ async def serve_hub(
     *,
     task_status: trio.TaskStatus[int] = trio.TASK_STATUS_IGNORED,
 ) -> None:
-    """Serve until cancelled. `task_status` gets the port once requests are answered.
+    """Serve until cancelled. `task_status` gets the port once it listens.
 
     `port` defaults to the saved one, 0 takes a free one, and the bound one is saved.
     """
@@ -53,27 +53,27 @@ async def serve_hub(
 async def _serve_peers(
     hub: Hub, listener: trio.SocketListener, task_status: trio.TaskStatus[int]
 ) -> None:
-    """Serve HTTP. When cancelled, go on just long enough to close links and answer waits."""
-    farewell = trio.CancelScope(shield=True)
+    """Serve HTTP. When cancelled, go on just long enough to part from each peer properly."""
+    stopping, farewell = trio.Event(), trio.CancelScope(shield=True)
 
-    async def serve(task_status: trio.TaskStatus[None]) -> None:
+    async def serve() -> None:
         with farewell:
-            async with hub.app.mcp.running():
-                task_status.started()
-                await serve_http(hub.app, listener)
+            async with hub.app.mcp.running(), trio.open_nursery() as connections:
+                connections.start_soon(serve_http, hub.app, listener)
+                await stopping.wait()
+                await hub.app.mcp.open_calls.end_all()
+                await hub.fleet.links.end_all()
+                connections.cancel_scope.cancel()
+        await hub.fleet.save_view()
 
     async with trio.open_nursery() as nursery:
+        nursery.start_soon(serve)
         try:
-            with trio.CancelScope(shield=True):
-                await nursery.start(serve)
             task_status.started(listener.socket.getsockname()[1])
             await trio.sleep_forever()
         finally:
-            with trio.move_on_after(_FAREWELL_SECONDS, shield=True):
-                await hub.fleet.links.end_all()
-                await hub.app.mcp.open_calls.end_all()
-            farewell.cancel()
-            await hub.fleet.save_view()
+            farewell.relative_deadline = _FAREWELL_SECONDS
+            stopping.set()
 
 
 def _claim(lock_file: Path, hub: Hub) -> FileLock:

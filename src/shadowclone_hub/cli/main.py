@@ -76,7 +76,7 @@ def main() -> None:
         commands(prog_name=PROGRAM)
     except* (OwnerError, OSError) as failures:
         click.echo(harmless(_explain(failures)), err=True)
-        sys.exit(1)
+    sys.exit(1)  # click exits by itself in every other case
 
 
 def _explain(error: BaseException) -> str:

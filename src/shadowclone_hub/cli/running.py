@@ -1,9 +1,12 @@
 """What the commands that stay running share: a log, and a clean end on a signal."""
 
+import contextlib
 import logging
 import logging.handlers
+import os
 import resource
 import signal
+import threading
 import time
 from collections.abc import Awaitable, Callable
 from io import TextIOWrapper
@@ -16,6 +19,7 @@ from shadowclone_hub.base.text import harmless, one_line
 
 _LOG_BYTES = 5 * 1024 * 1024
 _OPEN_FILES = 65536
+_STOP_SECONDS = 4
 
 
 def run_until_signal(work: Callable[[], Awaitable[object]], log_file: Path) -> None:
@@ -33,7 +37,15 @@ async def _until_signal(work: Callable[[], Awaitable[object]]) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(work_then_stop)
             await anext(signals)
+            _exit_after(_STOP_SECONDS)
             nursery.cancel_scope.cancel()
+
+
+def _exit_after(seconds: float) -> None:
+    """A thread cannot be cancelled, and may be stuck. What is stored survives even a kill."""
+    timer = threading.Timer(seconds, os._exit, [0])
+    timer.daemon = True
+    timer.start()
 
 
 class _OneLine(logging.Formatter):
@@ -65,4 +77,5 @@ def _allow_many_connections() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
     if soft != resource.RLIM_INFINITY and soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        with contextlib.suppress(ValueError):  # macOS has a lower limit than it reports
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

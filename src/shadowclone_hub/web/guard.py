@@ -1,25 +1,27 @@
-"""Hypercorn on trio, made safe for the open internet.
+"""Hypercorn's HTTP/1.1 and WebSocket protocols, driven so that a peer harms only itself.
 
-As it comes, one malformed connection ends the whole server, a peer that stops reading blocks it
-for ever, and a compressed frame is inflated before its size is checked. Mending that takes
-Hypercorn's private names, so they stay in this file and its version is bounded.
+Under Hypercorn's own trio worker, one malformed connection ends the whole server, a peer that
+stops reading blocks it for ever, and a compressed frame is inflated before its size is checked.
+Mending that takes Hypercorn's private names, so they stay in this file and its version is bounded.
 """
 
 import contextlib
+import functools
 import logging
+import math
+import re
+import socket
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 import h11
 import trio
-from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
-from hypercorn.events import Closed, Event, RawData
+from hypercorn.events import Closed, Event, RawData, Updated
 from hypercorn.protocol.h11 import H11Protocol
 from hypercorn.protocol.ws_stream import WSStream
-from hypercorn.trio.task_group import _handle as run_app
-from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
+from hypercorn.typing import ConnectionState, H11SendableEvent
 
 from shadowclone_hub.fleet.frames import MAX_FRAME_BYTES
 from shadowclone_hub.web.asgi import App, Message, Scope
@@ -29,7 +31,10 @@ log = logging.getLogger(__name__)
 SEND_SECONDS = 10
 # Also the time that a request's head has to arrive in.
 IDLE_SECONDS = 10
+# Closing on unread data resets a connection, and the peer may then lose our last answer.
+_LINGER_SECONDS = 2
 _APP_QUEUE_SIZE = 4
+_BEFORE_PATH = re.compile(r"(\w+://[^/]*)?/*")
 
 
 async def serve_http(app: App, listener: trio.SocketListener) -> None:
@@ -37,51 +42,85 @@ async def serve_http(app: App, listener: trio.SocketListener) -> None:
     config.accesslog = None  # it would print the Referer, with its query
     config.errorlog = log
     config.include_server_header = False
-    config.keep_alive_timeout = IDLE_SECONDS
     config.websocket_max_message_size = MAX_FRAME_BYTES
-    wrapped: Any = ASGIWrapper(app)  # type: ignore[arg-type]
-    context = WorkerContext(max_requests=None)
-
-    async def serve_connection(stream: Any) -> None:
-        try:
-            await _Connection(wrapped, config, context, {}, stream).run()
-        except Exception as error:
-            # Its text may quote the request, and so a token.
-            log.debug("dropped a connection that broke the protocol (%s)", type(error).__name__)
-
-    await trio.serve_listeners(serve_connection, [listener])
+    await trio.serve_listeners(functools.partial(_serve_connection, app, config), [listener])
 
 
-class _Connection(TCPServer):
-    async def _read_data(self) -> None:
-        stock: Any = self.protocol.protocol
-        assert self._task_group._nursery is not None
-        nursery = self._task_group._nursery
-        self.protocol.protocol = _HTTP1Only(
-            *(stock.app, stock.config, stock.context, _Apps(nursery), stock.connection_state),  # type: ignore[arg-type]
-            *(stock.ssl, stock.client, stock.server, stock.send),
+async def _serve_connection(app: App, config: Config, stream: trio.SocketStream) -> None:
+    try:
+        async with trio.open_nursery() as nursery:
+            await _Connection(app, config, stream, nursery).read()
+            nursery.cancel_scope.cancel()  # nobody is left to answer
+    except Exception as error:
+        # Its text may quote the request, and so a token.
+        log.debug("dropped a broken connection (%s)", type(error).__name__)
+
+
+class _Connection:
+    """Moves bytes between one socket and the protocol. Its nursery's deadline is the timeout."""
+
+    def __init__(
+        self, app: Any, config: Config, stream: trio.SocketStream, nursery: trio.Nursery
+    ) -> None:
+        self._stream = stream
+        self._scope = nursery.cancel_scope
+        self._unsent = bytearray()
+        self._sending = trio.StrictFIFOLock()
+        self._closing = False
+        apps: Any = _Apps(nursery)
+        self._protocol = _Protocol(
+            app,
+            config,
+            context=WorkerContext(max_requests=None),
+            task_group=apps,
+            connection_state=ConnectionState({}),
+            ssl=False,
+            client=stream.socket.getpeername(),
+            server=stream.socket.getsockname(),
+            send=self._obey,
         )
-        await super()._read_data()
-        # The peer has gone, so a `wait` need not go on. Writes run in threads, which finish.
-        nursery.cancel_scope.cancel()
 
-    async def protocol_send(self, event: Event) -> None:
-        if not isinstance(event, RawData):
-            await super().protocol_send(event)
-        elif event.data:
-            try:
-                with trio.fail_after(SEND_SECONDS):
-                    async with self.send_lock:
-                        await self.stream.send_all(event.data)
-            except (trio.TooSlowError, trio.BrokenResourceError, trio.ClosedResourceError):
-                await super().protocol_send(Closed())
+    async def read(self) -> None:
+        self._scope.relative_deadline = IDLE_SECONDS
+        async for data in self._stream:
+            if not self._closing:
+                await self._protocol.handle(RawData(bytes(data)))
+
+    async def _obey(self, event: Event) -> None:
+        if self._closing:
+            return
+        match event:
+            case RawData(data=data) if data:
+                await self._send(data)
+            case Updated(idle=idle):
+                self._scope.relative_deadline = IDLE_SECONDS if idle else math.inf
+            case Closed():
+                self._closing = True
+                self._scope.relative_deadline = _LINGER_SECONDS
+                with contextlib.suppress(OSError):
+                    self._stream.socket.shutdown(socket.SHUT_WR)
+                await self._protocol.handle(Closed())
+
+    async def _send(self, data: bytes) -> None:
+        """Safe to cancel: the rest goes out with the next send, so no frame is left torn."""
+        with trio.move_on_after(SEND_SECONDS), contextlib.suppress(OSError):
+            async with self._sending:
+                self._unsent += data
+                while self._unsent:
+                    sent = await self._stream.socket.send(self._unsent)
+                    del self._unsent[:sent]
+            return
+        self._scope.cancel()
 
 
-class _HTTP1Only(H11Protocol):
+class _Protocol(H11Protocol):
+    _head = b""
+
     async def _check_protocol(self, event: h11.Request) -> None:
         """Never switch to HTTP/2."""
 
     async def _create_stream(self, request: h11.Request) -> None:
+        """Never agree to compression."""
         if any(name == b"sec-websocket-extensions" for name, _ in request.headers):
             headers = [each for each in request.headers if each[0] != b"sec-websocket-extensions"]
             request = h11.Request(method=request.method, target=request.target, headers=headers)
@@ -89,9 +128,29 @@ class _HTTP1Only(H11Protocol):
 
     async def _handle_events(self) -> None:
         await super()._handle_events()
-        # Hypercorn sends the close frame, and then goes on adding to the oversized message.
-        if isinstance(self.stream, WSStream) and self.stream.buffer.length > MAX_FRAME_BYTES:
+        # Hypercorn refuses a bad handshake or an oversized message, but then does not hang up.
+        stream = self.stream
+        if isinstance(stream, WSStream) and (
+            stream.closed or stream.buffer.length > MAX_FRAME_BYTES
+        ):
             await self.send(Closed())
+
+    async def _send_h11_event(self, event: H11SendableEvent) -> None:
+        if isinstance(event, h11.Response) and self.connection.their_state is h11.SEND_BODY:
+            # The rest of the body will not be read, so a proxy must not reuse this connection.
+            headers = [*event.headers, (b"connection", b"close")]
+            event = h11.Response(status_code=event.status_code, headers=headers)
+        try:
+            data = self._head + (self.connection.send(event) or b"")
+        except h11.LocalProtocolError:
+            # The peer broke the protocol, and has had its answer already.
+            await self.send(Closed())
+            return
+        if isinstance(event, h11.Response):
+            self._head = data  # goes with its body: one packet, and one wake-up of the peer
+        else:
+            self._head = b""
+            await self.send(RawData(data))
 
 
 class _Apps:
@@ -101,32 +160,29 @@ class _Apps:
         self._nursery = nursery
 
     async def spawn_app(
-        self, app: Any, config: Config, scope: Any, send: Any
+        self, app: App, _: Config, scope: Scope, send: Callable[[Message | None], Awaitable[None]]
     ) -> Callable[[Message], Awaitable[None]]:
-        sender, receiver = trio.open_memory_channel[Any](_APP_QUEUE_SIZE)
+        # Quart finds a route behind these spellings too, but the checks ahead of it would not.
+        scope["path"] = _BEFORE_PATH.sub("/", scope["path"], count=1)
+        sender, receiver = trio.open_memory_channel[Message](_APP_QUEUE_SIZE)
 
-        async def app_then_close(scope: Scope, *rest: Any) -> None:
-            with receiver:
-                await app(scope, *rest)
+        async def run() -> None:
+            try:
+                with receiver:
+                    await app(scope, receiver.receive, send)
+            except Exception:
+                log.exception("a request failed")
+            await send(None)  # answers 500 if nothing was answered
 
         async def feed(message: Message) -> None:
             with contextlib.suppress(trio.BrokenResourceError):
                 try:
                     sender.send_nowait(message)
                 except trio.WouldBlock:
-                    if message["type"].endswith(".disconnect"):
-                        # The app's own task may be the caller, and would wait for itself.
-                        self._nursery.start_soon(feed_later, message)
-                    else:
+                    # The app's own task may bring the news of the end, and would wait for itself.
+                    # If it misses that news, the connection's deadline ends it.
+                    if not message["type"].endswith(".disconnect"):
                         await sender.send(message)
 
-        async def feed_later(message: Message) -> None:
-            with contextlib.suppress(trio.BrokenResourceError):
-                await sender.send(message)
-
-        self._nursery.start_soon(
-            run_app,
-            *(app_then_close, config, scope, receiver.receive, send),
-            *(trio.to_thread.run_sync, trio.from_thread.run),
-        )
+        self._nursery.start_soon(run)
         return feed

@@ -1,5 +1,6 @@
 """/mcp: checks the origin and the token, then hands the request to the MCP SDK."""
 
+import codecs
 import contextlib
 import json
 import logging
@@ -56,6 +57,7 @@ class McpMount:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        """Leaving waits for the writes that are under way."""
         async with self._sdk.run(), trio.open_nursery() as nursery:
             nursery.start_soon(self.open_calls.watch)
             nursery.start_soon(self._record_uses)
@@ -72,19 +74,26 @@ class McpMount:
             return _challenge(settings, token_given=token is not None)
         if scope["method"] != "POST":
             return _ONLY_POST
+        self._note_use(caller, now)
+        scope[_CALLER] = caller
+        # From before the body, so that a call cannot be held back until after a lock.
+        async with self.open_calls.track(scope, send, now) as answer:
+            if refusal := await self._pass_on(scope, receive, answer):
+                await refusal.send(scope, answer)
+        return None
+
+    async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> Reply | None:
         body = await read_body(scope, receive, MCP_BODY_BYTES)
         if isinstance(body, Reply):
             return body
+        body = body.removeprefix(codecs.BOM_UTF8)
         if refusal := _malformed(body):
             return refusal
-        self._note_use(caller, now)
-        scope[_CALLER] = caller
         # Answers are always JSON and there are no sessions, whatever the client expects.
         set_header(scope, b"accept", b"application/json, text/event-stream")
         set_header(scope, b"mcp-session-id", None)
-        with self.open_calls.track(visitor, now) as call:
-            await self._sdk.handle_request(scope, replaying(body, receive), call.sending(send))
-        return call.cut_short()
+        await self._sdk.handle_request(scope, replaying(body, receive), send)
+        return None
 
     def _foreign_origin(self, scope: Scope, visitor: Visitor) -> Reply | None:
         sent = header(scope, b"origin")

@@ -1,7 +1,7 @@
 """Ends the calls in progress whose caller may no longer make them."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from datetime import datetime
 
 import attrs
@@ -10,7 +10,7 @@ import trio
 from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.sources import is_allowed
 from shadowclone_hub.base.errors import StorageError
-from shadowclone_hub.web.asgi import Message, Reply, Send, Visitor
+from shadowclone_hub.web.asgi import Message, Reply, Scope, Send, Visitor
 from shadowclone_hub.web.gate import LOCKED
 
 _POLL_SECONDS = 0.25
@@ -28,42 +28,45 @@ _STOPPING = Reply.error(503, "stopping", "The hub is stopping. Repeat the call."
 
 
 @attrs.define(eq=False)
-class OpenCall:
+class _OpenCall:
+    """Gets one answer: its own, or the `ending` that came first."""
+
     visitor: Visitor
     began_at: datetime
-    scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
+    _send: Send
+    cancel_scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
+    ending: Reply | None = None
     _answering: bool = False
-    _ending: Reply | None = None
 
-    def sending(self, send: Send) -> Send:
-        async def send_answer(message: Message) -> None:
-            if self._ending is None:
-                self._answering = True
-                await send(message)
-
-        return send_answer
+    async def answer(self, message: Message) -> None:
+        if self.ending is None:
+            self._answering = True
+            await self._send(message)
 
     def end(self, reply: Reply) -> None:
         if not self._answering:
-            self._ending = reply
-            self.scope.cancel()
-
-    def cut_short(self) -> Reply | None:
-        return self._ending
+            self.ending = reply
+            self.cancel_scope.cancel()
 
 
 class OpenCalls:
     def __init__(self, authority: Authority) -> None:
         self._authority = authority
-        self._calls: set[OpenCall] = set()
+        self._calls: set[_OpenCall] = set()
+        self._stopping = False
 
-    @contextlib.contextmanager
-    def track(self, visitor: Visitor, began_at: datetime) -> Iterator[OpenCall]:
-        call = OpenCall(visitor, began_at)
+    @contextlib.asynccontextmanager
+    async def track(self, scope: Scope, send: Send, began_at: datetime) -> AsyncIterator[Send]:
+        """Give the `send` to answer with. If the call is ended first, answer in its place."""
+        call = _OpenCall(Visitor.of(scope), began_at, send)
         self._calls.add(call)
+        if self._stopping:
+            call.end(_STOPPING)
         try:
-            with call.scope:
-                yield call
+            with call.cancel_scope:
+                yield call.answer
+            if call.ending:
+                await call.ending.send(scope, send)
         finally:
             self._calls.remove(call)
 
@@ -76,12 +79,14 @@ class OpenCalls:
                         call.end(refusal)
 
     async def end_all(self) -> None:
-        while self._calls:
-            for call in self._calls:
-                call.end(_STOPPING)
+        self._stopping = True
+        ending = set(self._calls)
+        for call in ending:
+            call.end(_STOPPING)
+        while ending & self._calls:
             await trio.sleep(0.01)
 
-    def _refusal(self, call: OpenCall) -> Reply | None:
+    def _refusal(self, call: _OpenCall) -> Reply | None:
         settings, callers = self._authority.settings.read(), self._authority.callers
         token = call.visitor.token
         if settings.locked:
