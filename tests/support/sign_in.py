@@ -62,6 +62,11 @@ def returned(answer):
     return dict(parse_qsl(urlsplit(answer.headers["Location"]).query))
 
 
+def refusal(answer):
+    """The status and the OAuth error code of a JSON answer."""
+    return answer.status_code, answer.json().get("error")
+
+
 def rpc(http, token, method, params=None, *, path="/mcp", headers=None):
     """One JSON-RPC request with any bearer token. Gives the HTTP answer."""
     message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params or {}}

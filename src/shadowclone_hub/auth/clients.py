@@ -67,11 +67,10 @@ class Clients:
         query = "SELECT * FROM clients WHERE approved_at IS NOT NULL ORDER BY approved_at"
         return self.db.all(Client, query)
 
-    def authenticate(self, client_id: str, secret: Secret | None) -> Client:
+    def authenticate(self, client_id: str, secret: Secret) -> Client:
         client = self.find(client_id)
         if client is None:
             raise OAuthError("invalid_client", "The client is unknown. Register again.")
-        presented = secret.digest if secret else ""
-        if client.secret_digest and not secrets.compare_digest(presented, client.secret_digest):
+        if client.secret_digest and not secrets.compare_digest(secret.digest, client.secret_digest):
             raise OAuthError("invalid_client", "The client secret is missing or wrong.")
         return client

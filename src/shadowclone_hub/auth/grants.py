@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 CODE_LIFETIME = timedelta(minutes=5)
 REFRESH_LIFETIME = timedelta(days=30)
+# A call that is under way has its access token looked up again, even after that has expired.
+_LONGER_THAN_ANY_CALL = timedelta(minutes=5)
 REUSE_ADVICE = (
     "Either it leaked, or several windows refreshed at once. Agents on a node can use "
     "`shadowclone-hub mcp`, which needs no sign-in, and a higher access-token-minutes makes "
@@ -137,7 +139,7 @@ class Grants:
         self.db.run(
             "DELETE FROM tokens WHERE (kind = 'access' AND expires_at <= ?) OR grant_id IN"
             " (SELECT id FROM grants WHERE ended IS NOT NULL OR expires_at <= ?)",
-            now,
+            now - _LONGER_THAN_ANY_CALL,
             now,
         )
 
@@ -189,4 +191,4 @@ def _proves(verifier: Secret, grant: Grant) -> bool:
     """PKCE with S256 (RFC 7636)."""
     digest = hashlib.sha256(verifier.reveal().encode(errors="replace")).digest()
     challenge = base64.urlsafe_b64encode(digest).rstrip(b"=")
-    return secrets.compare_digest(challenge, grant.challenge.encode())
+    return bool(verifier.reveal()) and secrets.compare_digest(challenge, grant.challenge.encode())

@@ -112,10 +112,9 @@ def allow(sources: tuple[str, ...], anyone: bool) -> None:
         return
     if nodes := authority.nodes.members():
         warn(f"Joined nodes are shut out unless their addresses are listed: {choices(nodes)}.")
-    if set(allowlist) <= {"anthropic", "loopback", "tailnet"}:
-        warn(
-            "The consent page opens in your own browser, whose address may not be on this list. "
-            "The page that refuses it names the address to add."
-        )
+    warn(
+        "The consent page opens in your own browser, whose address must be on this list too. "
+        "The page that refuses it names the address to add."
+    )
     if not is_allowed(ipaddress.ip_address("160.79.104.1"), allowlist):
         warn("The Claude app is shut out: it calls from `anthropic`.")

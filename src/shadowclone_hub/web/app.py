@@ -66,8 +66,7 @@ class WebApp:
         self._gate = Gate(authority, self._log_throttle)
         self.mcp = McpMount(authority, fleet, self._log_throttle)
         self._quart = QuartTrio(__name__, static_folder=None)
-        # Either redirect would be built from the Host header.
-        self._quart.url_map.strict_slashes = self._quart.url_map.merge_slashes = False
+        self._quart.url_map.merge_slashes = False  # it answers with a redirect
         for routes in (
             discovery_routes(),
             registration_routes(authority.clients),
@@ -80,9 +79,8 @@ class WebApp:
             self._quart.register_error_handler(kind, self._explain)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            return await self._quart(scope, receive, send)  # type: ignore[arg-type]
-        path = scope["path"] = scope["path"].rstrip("/") or "/"
+        # One spelling for each path, or Quart would route some that the checks here had missed.
+        path = scope["path"] = "/" + scope["path"].strip("/")
         shared = path not in _SAME_SITE_ONLY and header(scope, b"origin") is not None
         send = adding_headers(send, _CORS_HEADERS if shared else _PRIVATE_HEADERS)
         try:
@@ -91,7 +89,6 @@ class WebApp:
             reply = self._unavailable(error)
         if reply:
             await reply.send(scope, send)
-        return None
 
     async def _route(self, path: str, scope: Scope, receive: Receive, send: Send) -> Reply | None:
         visitor = scope[VISITOR] = self._gate.admit(scope)
@@ -127,7 +124,8 @@ class WebApp:
             case HTTPException(code=int(status)):
                 allow = {name: value for name, value in error.get_headers() if name == "Allow"}
                 code = error.name.lower().replace(" ", "_")
-                return respond(Reply.error(status, code, "The MCP endpoint is /mcp.", allow))
+                description = "The MCP endpoint is /mcp." if status == 404 else error.description
+                return respond(Reply.error(status, code, description or error.name, allow))
             case _:
                 return respond(self._unavailable(error))
 

@@ -1,5 +1,6 @@
 """POST /token and POST /revoke (RFC 6749, RFC 7009)."""
 
+import contextlib
 from urllib.parse import unquote_plus
 
 import trio
@@ -52,13 +53,20 @@ def token_routes(authority: Authority, throttle: Throttle) -> Blueprint:
 
     def authenticate(form: Form) -> Client:
         """The secret may come in the header or the body, whatever was registered."""
-        client_id, secret = single(form, "client_id"), single(form, "client_secret")
-        if (basic := request.authorization) and basic.type == "basic":
-            client_id = unquote_plus(basic.username or "") or client_id
-            secret = unquote_plus(basic.password or "") or secret
-        return authority.clients.authenticate(client_id or "", Secret(secret) if secret else None)
+        client_id, secret = _basic_credentials()
+        return authority.clients.authenticate(
+            client_id or single(form, "client_id") or "",
+            Secret(secret or single(form, "client_secret") or ""),
+        )
 
     return routes
+
+
+def _basic_credentials() -> tuple[str, str]:
+    with contextlib.suppress(ValueError):  # Werkzeug's answer to a byte outside ASCII
+        if (basic := request.authorization) and basic.type == "basic":
+            return unquote_plus(basic.username or ""), unquote_plus(basic.password or "")
+    return "", ""
 
 
 def _answer(tokens: Tokens | Denial) -> dict[str, object]:
