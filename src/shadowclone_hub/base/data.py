@@ -21,11 +21,11 @@ converter.register_structure_hook(Secret, lambda text, _: Secret(converter.struc
 
 
 @converter.register_structure_hook
-def _text(value: object, _: type) -> str:
+def _text(value: object, kind: type[str]) -> str:
     # cattrs would make "None" of a null.
     if not isinstance(value, str):
         raise TypeError("expected a string")
-    return value
+    return kind(value)  # a StrEnum comes here too
 
 
 @converter.register_unstructure_hook
