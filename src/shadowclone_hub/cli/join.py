@@ -11,7 +11,10 @@ from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE
 from shadowclone_hub.base.text import one_line, trimmed
 from shadowclone_hub.base.urls import parse_hub_url
 from shadowclone_hub.cli import opening
+from shadowclone_hub.cli.next_step import show_next_step
 from shadowclone_hub.cli.output import say
+from shadowclone_hub.clones.registry import Registry
+from shadowclone_hub.system.service import Service
 
 
 @click.command()
@@ -40,9 +43,9 @@ def join(url: str, code: str, name: str | None, no_service: bool) -> None:
     settings.change(name=name)
     say(f"Joined {origin} as {name}.")
     say("A joined machine can start, read and stop clones on every node, as a client can.")
-    say(
-        "Next: run `shadowclone-hub link`, and add a repository with `shadowclone-hub repo add PATH`."
-    )
+    if not no_service:
+        _install_link()
+    show_next_step()
 
 
 @click.command()
@@ -52,23 +55,45 @@ def link() -> None:
     `join` installs this as a service. It redials for ever, and exits only if the hub no longer
     knows this node or another link has taken its place.
     """
-    from shadowclone_hub.cli.running import run_until_signal
+    from shadowclone_hub.cli.as_service import run_job
     from shadowclone_hub.node import run_link
 
     home = opening.home()
-    home.create()
-    run_until_signal(functools.partial(run_link, home), home.logs / "link.log")
+    run_job(Service(home), functools.partial(run_link, home))
 
 
 @click.command()
 def leave() -> None:
     """Remove this machine's link and its service. Its clones and repositories stay."""
+    import trio
+
+    from shadowclone_hub.cli.installing import uninstall
+
     home = opening.home()
     if not home.link_file.exists():
         raise OwnerError("This machine has not joined a hub, so there is nothing to leave.")
     home.link_file.unlink()
     name = opening.node_settings().read().name
     say(f"Left the hub. On its machine, `shadowclone-hub nodes remove {name}` ends the token too.")
+    if Service(home).is_installed:
+        try:
+            trio.run(uninstall, Service(home))
+        except OwnerError as error:
+            raise OwnerError(f"{error} Then run `shadowclone-hub service --remove`.") from None
+
+
+def _install_link() -> None:
+    import trio
+
+    from shadowclone_hub.cli.installing import NoManager, install
+
+    try:
+        trio.run(install, Service(opening.home()), Registry(opening.clones_database()))
+    except NoManager:
+        say("No service manager answers here, so the link is not installed as a service.")
+    except OwnerError as error:
+        # The code is spent, so `join` is not the command to repeat.
+        raise OwnerError(f"{error}\nThe join stands. Try `shadowclone-hub service`.") from None
 
 
 def _refuse_if_taken() -> None:
@@ -77,6 +102,11 @@ def _refuse_if_taken() -> None:
     if home.link_file.exists():
         raise OwnerError(
             "This machine has joined a hub already. Run `shadowclone-hub leave` first."
+        )
+    if Service(home).is_installed:
+        raise OwnerError(
+            "This home has a service already. Run `shadowclone-hub service --remove` first, or "
+            "set SHADOWCLONE_HUB_HOME to another folder."
         )
     if not home.hub_database.exists():
         return

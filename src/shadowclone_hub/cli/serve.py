@@ -1,7 +1,10 @@
+"""`serve`: run the hub, and lead its owner through the first run."""
+
 import click
 
 from shadowclone_hub.cli import opening
-from shadowclone_hub.cli.output import say
+from shadowclone_hub.cli.next_step import Guide
+from shadowclone_hub.system.service import Service
 
 
 @click.command()
@@ -12,20 +15,12 @@ def serve(port: int | None, repositories: tuple[str, ...]) -> None:
 
     Clones go on working when it stops. `shadowclone-hub service` runs it in the background.
     """
-    import trio
-
+    from shadowclone_hub.cli.as_service import run_job
     from shadowclone_hub.cli.repo import add
-    from shadowclone_hub.cli.running import run_until_signal
-    from shadowclone_hub.hub import create_hub
-    from shadowclone_hub.serve import serve_hub
+    from shadowclone_hub.cli.serving import serve_and_guide
 
-    hub = create_hub(opening.home())
+    opening.authority()  # refuses a joined node, before a repository is added to it
     for path in repositories:
         click.get_current_context().invoke(add, path=path)
-
-    async def run() -> None:
-        async with trio.open_nursery() as nursery:
-            await nursery.start(serve_hub, hub, port)
-            say(f"Connector URL: {hub.authority.settings.read().connector_url}")
-
-    run_until_signal(run, hub.home.logs / "hub.log")
+    guide = Guide.open()
+    run_job(Service(guide.home), lambda: serve_and_guide(guide, port))

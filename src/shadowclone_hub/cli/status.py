@@ -1,13 +1,17 @@
 """`status`: what this home is, at a glance. It imports little, so that it answers at once."""
 
+from collections.abc import Iterator
+
 import attrs
 import click
 
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.cli import opening
+from shadowclone_hub.cli.next_step import show_next_step
 from shadowclone_hub.cli.output import json_option, print_facts, print_json
 from shadowclone_hub.fleet.link_file import read_link_file
+from shadowclone_hub.system.service import Service
 
 
 @attrs.frozen(kw_only=True)
@@ -35,7 +39,8 @@ def status(as_json: bool) -> None:
     if as_json:
         print_json(found)
     else:
-        print_facts(attrs.asdict(found).items())
+        print_facts(_facts(found))
+        show_next_step()
 
 
 def _read_status() -> Status:
@@ -56,3 +61,22 @@ def _read_status() -> Status:
         clients=sum(client.active for client in authority.approved_clients()),
         nodes=len(authority.nodes.members()),
     )
+
+
+def _facts(found: Status) -> Iterator[tuple[str, object]]:
+    home = opening.home()
+    state = "running" if found.running else "not running"
+    if found.joined:
+        yield "Link", state
+        yield "Hub", found.joined
+    else:
+        yield "Hub", f"{state}, port {found.port}" + ", locked" * bool(found.locked)
+        only_here = "" if found.public_url else " (this machine only)"
+        yield "Connector URL", f"{found.connector_url}{only_here}"
+        yield "Allowed", ", ".join(found.allow or ["any address"])
+        yield "Clients", found.clients
+        yield "Joined nodes", found.nodes
+        yield "Pushes", "on" if home.notify_file.exists() else "off"
+    yield "Service", "installed" if Service(home).is_installed else "not installed"
+    yield "This machine", f"{found.name}, version {found.version}"
+    yield "Home", home.root

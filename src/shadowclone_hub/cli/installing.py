@@ -1,0 +1,96 @@
+"""Installs and removes a home's service, for `service`, `join` and `leave`."""
+
+import contextlib
+import os
+import re
+
+import trio
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.home import write_private
+from shadowclone_hub.base.locks import is_held
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.cli.output import say, warn
+from shadowclone_hub.clones.environment import agent_environment, named_variables
+from shadowclone_hub.clones.registry import Registry
+from shadowclone_hub.system.managers import Manager, manager_of
+from shadowclone_hub.system.service import Service
+
+START_SECONDS = 30
+
+# What git and gh need to push a branch and open a pull request.
+_FOR_PUBLISHING = re.compile(
+    r"GH_\w+|GITHUB_(ENTERPRISE_)?TOKEN|GIT_(SSH|SSH_COMMAND|CONFIG_GLOBAL)|SSH_AUTH_SOCK"
+    r"|XDG_(CONFIG|DATA)_HOME"
+)
+
+
+class NoManager(OwnerError):
+    pass
+
+
+async def install(service: Service, registry: Registry) -> None:
+    manager = await _manager(service)
+    definition = manager.definition()
+    _record_environment(service, registry)
+    service.file.parent.mkdir(parents=True, exist_ok=True)
+    write_private(service.file, definition)
+    service.file.chmod(0o644)  # systemd warns of any other mode, and it holds no secret
+    await manager.stop()
+    by_hand = is_held(service.lock)
+    await manager.start()
+    say(f"Installed {service.file}. Its log is {service.log_file}.")
+    if await manager.lacks_lingering():
+        warn(
+            "Logging out will end the service and its clones, and it will not start at boot. "
+            "Run `sudo loginctl enable-linger $USER`."
+        )
+    if by_hand:
+        say(f"Press Ctrl-C where `{service.job}` is running, and the service takes over.")
+    else:
+        await _until_running(service)
+        say(f"`{service.job}` is running in the background.")
+
+
+async def uninstall(service: Service) -> None:
+    await (await _manager(service)).remove()
+    service.forget_environment()
+    say("Removed the service. Clones that were working go on.")
+
+
+async def _manager(service: Service) -> Manager:
+    manager = manager_of(service)
+    if cause := await manager.why_unavailable():
+        raise NoManager(
+            f"No service manager answers for this user ({cause}).\nLog in as this user, not "
+            f"through su or sudo, or keep `shadowclone-hub {service.job}` running some other way."
+        )
+    return manager
+
+
+def _record_environment(service: Service, registry: Registry) -> None:
+    names = set(filter(_FOR_PUBLISHING.fullmatch, os.environ))
+    for agent in registry.agents():
+        for repository in (None, *registry.repositories()):
+            names.update(agent_environment(agent, repository, os.environ))
+    before: dict[str, str] = {}
+    with contextlib.suppress(OwnerError):
+        before = service.recorded_environment()
+    service.record_environment(named_variables(sorted(names), os.environ))
+    if lost := before.keys() - service.recorded_environment().keys():
+        warn(
+            f"The service no longer has {choices(lost)}. If it needs one of these, set it in this "
+            "shell and run `shadowclone-hub service` again."
+        )
+
+
+async def _until_running(service: Service) -> None:
+    ready = service.lock if service.is_link else service.home.listening_lock
+    with trio.move_on_after(START_SECONDS):
+        while not is_held(ready):
+            await trio.sleep(0.1)
+        return
+    raise OwnerError(
+        f"The service has not come up in {START_SECONDS} s. The end of {service.log_file} says "
+        "why, or `shadowclone-hub doctor` does."
+    )

@@ -1,0 +1,89 @@
+"""The one thing to do next, from a new home to a hub that can be left alone."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import attrs
+import click
+
+from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.locks import is_held
+from shadowclone_hub.base.text import harmless
+from shadowclone_hub.cli import opening
+from shadowclone_hub.clones.registry import Registry
+from shadowclone_hub.system.service import Service
+
+
+@attrs.frozen
+class Step:
+    words: str
+    command: str | None = None  # after the program's name
+
+    def show(self) -> None:
+        click.echo(f"\n{click.style('Next:', bold=True)} {harmless(self.words)}")
+        if self.command:
+            click.secho(f"  shadowclone-hub {self.command}", fg="cyan")
+
+
+ALL_SET = Step("ask your client to start a clone. Set-up is complete.")
+
+_ADD_REPOSITORY = Step("add a repository for clones to work on.", "repo add PATH")
+_INSTALL_SERVICE = Step("keep it running in the background, also after a reboot.", "service")
+
+
+@attrs.frozen
+class Guide:
+    home: Home
+    registry: Registry
+    authority: Authority | None  # a joined node has none
+
+    @classmethod
+    def open(cls) -> Self:
+        home = opening.home()
+        authority = None if home.link_file.exists() else opening.authority()
+        return cls(home, Registry(opening.clones_database()), authority)
+
+    def next_step(self) -> Step:
+        steps = self._hub_steps(self.authority) if self.authority else self._node_steps()
+        return next(steps, ALL_SET)
+
+    def _hub_steps(self, authority: Authority) -> Iterator[Step]:
+        settings, installed = authority.settings.read(), Service(self.home).is_installed
+        if settings.tailscale_port not in (None, settings.port):
+            tailnet = " --tailnet" * (settings.exposure == "tailnet")
+            yield Step(
+                f"move Tailscale to the hub. It still publishes port {settings.tailscale_port}.",
+                f"expose{tailnet}",
+            )
+        if settings.locked:
+            yield Step("when it is safe, let your clients in again.", "unlock")
+        if not self.registry.repositories() and not authority.nodes.members():
+            yield _ADD_REPOSITORY
+        if not is_held(self.home.serve_lock):
+            yield Step("start the hub.", "service" if installed else "serve")
+        if settings.public_url is None:
+            yield Step("give the hub an address that your phone can reach.", "expose")
+        if not any(client.active for client in authority.approved_clients()):
+            yield Step(
+                f"add {settings.connector_url} as a custom connector in Claude, on the web or "
+                "Desktop.\nIt opens a page that asks for a pairing code. Get one with:",
+                "pair",
+            )
+        if not self.home.notify_file.exists():
+            yield Step("get a push when a clone waits for you or ends.", "notify")
+        if not installed:
+            yield _INSTALL_SERVICE
+
+    def _node_steps(self) -> Iterator[Step]:
+        installed = Service(self.home).is_installed
+        if not is_held(self.home.link_lock):
+            yield Step("start the link to the hub.", "service" if installed else "link")
+        if not self.registry.repositories():
+            yield _ADD_REPOSITORY
+        if not installed:
+            yield _INSTALL_SERVICE
+
+
+def show_next_step() -> None:
+    Guide.open().next_step().show()

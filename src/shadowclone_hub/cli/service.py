@@ -1,0 +1,40 @@
+"""`service`: the hub, or a node's link, in the background."""
+
+import click
+
+from shadowclone_hub.cli import opening
+from shadowclone_hub.cli.next_step import show_next_step
+from shadowclone_hub.cli.output import say
+from shadowclone_hub.clones.registry import Registry
+from shadowclone_hub.system.service import Service
+
+
+@click.command()
+@click.option("--remove", is_flag=True, help="Stop it and uninstall it. Clones go on.")
+@click.option("--print", "only_print", is_flag=True, help="Show its file, and change nothing.")
+def service(remove: bool, only_print: bool) -> None:
+    """Run the hub in the background, also after a reboot.
+
+    This installs and restarts `serve` (on a joined node, `link`) as a systemd user unit or a
+    launchd agent. No clone is disturbed.
+
+    The service gets this shell's PATH, and the variables that agents and publishing need. Run
+    this again when those change, and after an upgrade.
+    """
+    import trio
+
+    from shadowclone_hub.cli.installing import install, uninstall
+    from shadowclone_hub.system.managers import manager_of
+
+    if remove and only_print:
+        raise click.UsageError("Give either --remove or --print.")
+    own = Service(opening.home())
+    if only_print:
+        click.echo(manager_of(own).definition(), nl=False)
+    elif not remove:
+        trio.run(install, own, Registry(opening.clones_database()))
+        show_next_step()
+    elif own.is_installed:
+        trio.run(uninstall, own)
+    else:
+        say("No service is installed for this home.")

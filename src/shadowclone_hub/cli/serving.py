@@ -1,0 +1,80 @@
+"""What `serve` tells its owner while the hub runs."""
+
+import contextlib
+import logging
+import sys
+
+import trio
+
+from shadowclone_hub.base.errors import OwnerError, StorageError
+from shadowclone_hub.base.locks import is_held
+from shadowclone_hub.base.settings import Exposure, HubSettings
+from shadowclone_hub.base.version import VERSION
+from shadowclone_hub.cli.address import Address
+from shadowclone_hub.cli.next_step import ALL_SET, Guide
+from shadowclone_hub.cli.output import say, warn
+from shadowclone_hub.hub import create_hub
+from shadowclone_hub.serve import serve_hub
+from shadowclone_hub.system.probe import is_listening
+
+log = logging.getLogger(__name__)
+
+_MOVE_SECONDS = 20
+_GUIDE_SECONDS = 2
+
+
+async def serve_and_guide(guide: Guide, port: int | None) -> None:
+    hub = create_hub(guide.home)
+    address = Address(hub.home, hub.authority)
+    before, signed_in = hub.authority.settings.read(), address.signed_in()
+    await _warn_of_a_stranger(address, before)
+    async with trio.open_nursery() as nursery:
+        bound = await nursery.start(serve_hub, hub, port)
+        log.info("shadowclone-hub %s is listening on 127.0.0.1:%d", VERSION, bound)
+        await _follow_port(address, before)
+        address.name_the_cut_off(before, signed_in)
+        say(f"Connector URL: {hub.authority.settings.read().connector_url}")
+        await _show_steps(guide)
+
+
+async def _warn_of_a_stranger(address: Address, settings: HubSettings) -> None:
+    port = settings.tailscale_port
+    if port and not is_held(address.home.serve_lock) and await is_listening(port):
+        warn(
+            f"Another program listens on port {port}, and Tailscale publishes it at "
+            f"{settings.issuer}. Serving on another --port ends that, as does `expose --off`."
+        )
+
+
+async def _follow_port(address: Address, before: HubSettings) -> None:
+    """Whatever takes the old port would be published in the hub's place, and sent its tokens."""
+    now = address.authority.settings.read()
+    if now.exposure is Exposure.PROXY and now.port != before.port:
+        warn(f"The port changed from {before.port}. Point your proxy at {now.loopback_url}.")
+    if now.exposure is None or now.tailscale_port in (None, now.port):
+        return
+    cause = "Tailscale did not answer."
+    with trio.move_on_after(_MOVE_SECONDS):
+        try:
+            await address.use_tailscale(now.exposure)
+        except OwnerError as error:
+            cause = str(error)
+        else:
+            log.info("Tailscale now leads to port %d", now.port)
+            return
+    log.warning("Tailscale may still publish port %d, not the hub. %s", now.tailscale_port, cause)
+
+
+async def _show_steps(guide: Guide) -> None:
+    """At a terminal, each step shows as the last one is done in another."""
+    shown = guide.next_step()
+    shown.show()
+    if shown == ALL_SET or not sys.stdout.isatty():
+        return
+    say("\nLeave this running, and use another terminal.")
+    while shown != ALL_SET:
+        await trio.sleep(_GUIDE_SECONDS)
+        with contextlib.suppress(StorageError, OSError):  # no hint is worth the hub
+            if (step := guide.next_step()) != shown:
+                shown = step
+                step.show()

@@ -1,0 +1,62 @@
+"""What a check is, and what comes of one."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from enum import StrEnum
+
+import attrs
+import trio
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.tools.refusal import Refusal
+
+
+class Verdict(StrEnum):
+    OK = "ok"
+    NOTE = "note"
+    BROKEN = "broken"
+
+
+@attrs.frozen
+class Note:
+    """Worth knowing, but perhaps just as the owner wants it."""
+
+    text: str
+
+
+@attrs.frozen
+class Finding:
+    check: str
+    verdict: Verdict
+    detail: str  # of what is broken: the cause, and the command that mends it
+
+
+@attrs.frozen
+class Check:
+    """`look` says what it saw, or raises the `OwnerError` that names the cause and the fix."""
+
+    name: str
+    look: Callable[[], Awaitable[str | Note]]
+
+    async def run(self) -> Finding:
+        try:
+            seen = await self.look()
+        except (OwnerError, Refusal) as error:
+            return Finding(self.name, Verdict.BROKEN, str(error))
+        except OSError as error:
+            return Finding(self.name, Verdict.BROKEN, f"{error}. Check that path and its owner.")
+        if isinstance(seen, Note):
+            return Finding(self.name, Verdict.NOTE, seen.text)
+        return Finding(self.name, Verdict.OK, seen)
+
+
+async def run_all(checks: Sequence[Check]) -> list[Finding]:
+    """All at once, so that their deadlines do not add up. The findings keep the checks' order."""
+    findings: dict[int, Finding] = {}
+
+    async def run(position: int, check: Check) -> None:
+        findings[position] = await check.run()
+
+    async with trio.open_nursery() as nursery:
+        for position, check in enumerate(checks):
+            nursery.start_soon(run, position, check)
+    return [findings[position] for position in sorted(findings)]

@@ -1,0 +1,95 @@
+"""The hub itself, and who can get to it."""
+
+import ipaddress
+from functools import partial
+
+from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.auth.sources import NAMED_SOURCES, is_allowed
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.locks import is_held
+from shadowclone_hub.base.settings import Exposure, HubSettings
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.doctor.checks import Check, Note
+from shadowclone_hub.doctor.public import check_public_url, check_tailscale
+from shadowclone_hub.fleet.store import FleetStore
+from shadowclone_hub.notify import check_pushes
+from shadowclone_hub.system.probe import METADATA, Unreachable, ask, is_listening
+from shadowclone_hub.system.service import Service
+
+_CLAUDE_APP = ipaddress.ip_network(NAMED_SOURCES["anthropic"][0])[1]
+_CLAUDE_HOSTS = {"claude.ai", "claude.com"}
+
+
+def hub_checks(home: Home, authority: Authority) -> list[Check]:
+    running = is_held(home.listening_lock)
+    settings = authority.settings.read()
+    tailscale = Check("tailscale", partial(check_tailscale, settings))
+    return [
+        Check("hub", partial(_check_hub, home, settings, running)),
+        *[tailscale] * (settings.exposure in (Exposure.FUNNEL, Exposure.TAILNET)),
+        Check("public URL", partial(check_public_url, settings, running and not settings.locked)),
+        Check("allowlist", partial(_check_allowlist, authority, settings)),
+        Check("clients", partial(_check_clients, authority)),
+        Check("nodes", partial(_check_nodes, authority, running)),
+        Check("pushes", partial(_check_pushes, home)),
+    ]
+
+
+async def _check_hub(home: Home, settings: HubSettings, running: bool) -> str:
+    start = f"`shadowclone-hub {'service' if Service(home).is_installed else 'serve'}`"
+    if not running and await is_listening(settings.port):
+        published = ", which is being published in its place" * bool(settings.public_url)
+        raise OwnerError(
+            f"It is not running, and another program has port {settings.port}{published}. "
+            "End that, or run `shadowclone-hub serve --port N`."
+        )
+    if not running:
+        raise OwnerError(f"It is not running. Start it with {start}.")
+    if settings.locked:
+        raise OwnerError("It is locked, and refuses every request. Run `shadowclone-hub unlock`.")
+    try:
+        await ask(settings.loopback_url + METADATA)
+    except Unreachable as cause:
+        raise OwnerError(f"It is running but stuck ({cause}). Restart it with {start}.") from None
+    return f"answers on {settings.loopback_url}"
+
+
+async def _check_allowlist(authority: Authority, settings: HubSettings) -> str | Note:
+    if not settings.allow:
+        return "any address may try to sign in"
+    listed = " ".join(settings.allow)
+    if settings.exposure is Exposure.TAILNET:
+        if set(settings.allow) <= {"anthropic", "loopback"}:
+            raise OwnerError(
+                f"It shuts out your tailnet. Run `shadowclone-hub allow {listed} tailnet`."
+            )
+    elif settings.public_url and not is_allowed(_CLAUDE_APP, settings.allow):
+        problem = f"It shuts out the Claude app. Run `shadowclone-hub allow {listed} anthropic`."
+        clients = [client for client in authority.approved_clients() if client.active]
+        if clients and not any(_CLAUDE_HOSTS & set(client.redirect_hosts) for client in clients):
+            return Note(problem)  # the owner uses other clients
+        raise OwnerError(problem)
+    return listed
+
+
+async def _check_clients(authority: Authority) -> str | Note:
+    clients = authority.approved_clients()
+    if active := [client.name for client in clients if client.active]:
+        return choices(active)
+    lost = f" {clients[-1].name} lost it ({clients[-1].reason})." if clients else ""
+    return Note(f"None has access.{lost} Add the connector, and run `shadowclone-hub pair`.")
+
+
+async def _check_nodes(authority: Authority, running: bool) -> str | Note:
+    joined = authority.nodes.members()
+    heard = FleetStore(authority.db, authority.clock).nodes()
+    if offline := joined.keys() - {node.name for node in heard if running and node.online}:
+        return Note(f"Offline: {choices(offline)}. If one is awake, run `doctor` on it.")
+    return f"online: {choices(joined)}" if joined else "no other machine has joined"
+
+
+async def _check_pushes(home: Home) -> str | Note:
+    if server := await check_pushes(home):
+        return f"{server} would take one"
+    return Note("Off. `shadowclone-hub notify` turns them on.")

@@ -1,0 +1,96 @@
+"""The way in from outside: Tailscale or the owner's proxy, and the public URL through it."""
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.settings import Exposure, HubSettings
+from shadowclone_hub.base.text import one_line
+from shadowclone_hub.doctor.checks import Note
+from shadowclone_hub.system.probe import METADATA, Answer, Unreachable, ask
+from shadowclone_hub.system.tailscale import Tailscale
+
+# Sent as X-Forwarded-For. It is reserved for examples, so it is no caller's real address.
+_CLAIMED = "192.0.2.199"
+_FORWARDING_FIX = (
+    "Have it set the header; in nginx, `proxy_set_header X-Forwarded-For $remote_addr;`."
+)
+
+
+async def check_tailscale(settings: HubSettings) -> str:
+    site, public = await Tailscale.find().site(), settings.exposure is Exposure.FUNNEL
+    if site.url != settings.public_url:
+        problem = f"This machine's address is now {site.url}, not {settings.public_url}."
+    elif not site.leads_to(settings.port):
+        problem = f"{site.url} leads to {one_line(site.root or 'nothing')}, not to the hub."
+    elif site.public != public:
+        problem = "Funnel is off." if public else "Funnel is on, so the hub is on the internet."
+    else:
+        return f"{'Funnel' if public else 'Serve'} leads to {site.root}"
+    raise OwnerError(f"{problem} Run `shadowclone-hub expose{'' if public else ' --tailnet'}`.")
+
+
+async def check_public_url(settings: HubSettings, hub_is_open: bool) -> str | Note:
+    url = settings.public_url
+    if url is None:
+        return Note("None, so no phone can reach the hub. `shadowclone-hub expose` makes one.")
+    if not hub_is_open:
+        return Note(f"{url} is not tried while the hub is stopped or locked.")
+    try:
+        caller = await ask(f"{url}/whoami", headers={"X-Forwarded-For": _CLAIMED})
+        if caller.fields.get("error") == "forbidden":
+            return _refused_by_allowlist(url, caller)
+        await _check_sign_in(settings)
+    except Unreachable as cause:
+        raise OwnerError(f"{url} does not answer ({cause}). {_fix(settings)}") from None
+    _check_forwarding(caller)
+    return f"{url} leads to this hub from this machine, with X-Forwarded-For"
+
+
+async def _check_sign_in(settings: HubSettings) -> None:
+    """The two answers with which every client begins."""
+    url = settings.issuer
+    metadata = await ask(url + METADATA)
+    if metadata.fields.get("issuer") != url:
+        raise OwnerError(
+            f"{url}{METADATA} answers {metadata.status}, and not as this hub does. {_fix(settings)}"
+        )
+    challenge = await ask(settings.connector_url, method="POST")
+    if challenge.status != 401 or url not in challenge.headers.get("WWW-Authenticate", ""):
+        raise OwnerError(
+            f"{settings.connector_url} answers {challenge.status}, without the hub's "
+            f"WWW-Authenticate header. {_fix(settings)}"
+        )
+
+
+def _check_forwarding(caller: Answer) -> None:
+    if not caller.fields.get("forwarded"):
+        raise OwnerError(
+            "The proxy sends no X-Forwarded-For, so to the allowlist and the limits all callers "
+            f"are this machine. {_FORWARDING_FIX}"
+        )
+    if caller.fields.get("address") == _CLAIMED:
+        raise _believes_callers()
+
+
+def _refused_by_allowlist(url: str, refusal: Answer) -> Note:
+    message = one_line(str(refusal.fields.get("error_description")))
+    if _CLAIMED in message:
+        raise _believes_callers()
+    return Note(f"{url} leads to a hub, which lets this machine check no more: {message}")
+
+
+def _believes_callers() -> OwnerError:
+    return OwnerError(
+        "The proxy passes on a caller's own X-Forwarded-For, so anyone can claim an address on "
+        f"the allowlist. {_FORWARDING_FIX}"
+    )
+
+
+def _fix(settings: HubSettings) -> str:
+    if settings.exposure is Exposure.PROXY:
+        return (
+            f"Have your proxy pass every path to {settings.loopback_url}, or give its right "
+            "address with `shadowclone-hub expose --url URL`."
+        )
+    return (
+        "A new name can take 10 minutes. After that, restart Tailscale "
+        "(on Linux, `sudo systemctl restart tailscaled`)."
+    )

@@ -1,0 +1,79 @@
+"""A service as a launchd agent."""
+
+import os
+import plistlib
+
+import attrs
+import trio
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.system.programs import Finished, run
+from shadowclone_hub.system.service import Service
+
+_STOP_SECONDS = 30
+
+
+@attrs.frozen
+class Launchd:
+    service: Service
+
+    def definition(self) -> str:
+        agent = {
+            "Label": self.service.name,
+            "ProgramArguments": self.service.command(),
+            "EnvironmentVariables": self.service.plain_environment(),
+            "RunAtLoad": True,
+            # launchd cannot tell exit 1, a link that its hub no longer wants, from other failures.
+            "KeepAlive": {"Crashed": True} if self.service.is_link else True,
+            "AbandonProcessGroup": True,  # clones outlive it
+            "ProcessType": "Interactive",  # else clones get a throttled CPU and disk
+        }
+        return plistlib.dumps(agent).decode()
+
+    async def why_unavailable(self) -> str | None:
+        finished = await run("launchctl", "print", _domain())
+        return None if finished.ok else finished.complaint
+
+    async def start(self) -> None:
+        await _launchctl("enable", self._target)
+        await _launchctl("bootstrap", _domain(), str(self.service.file))
+
+    async def stop(self) -> None:
+        await run("launchctl", "bootout", self._target)  # fails if it is not loaded
+        # `bootout` returns early, and `bootstrap` fails until the agent has gone.
+        with trio.move_on_after(_STOP_SECONDS):
+            while (await self._print()).ok:
+                await trio.sleep(0.2)
+            return
+        raise OwnerError(f"The service did not stop. See `launchctl print {self._target}`.")
+
+    async def remove(self) -> None:
+        await self.stop()
+        self.service.file.unlink()
+
+    async def is_running(self) -> bool:
+        return "state = running" in (await self._print()).stdout
+
+    async def lacks_lingering(self) -> bool:
+        return False  # launchd has none: an agent runs while its owner is logged in
+
+    @property
+    def _target(self) -> str:
+        return f"{_domain()}/{self.service.name}"
+
+    async def _print(self) -> Finished:
+        return await run("launchctl", "print", self._target)
+
+
+def _domain() -> str:
+    """The desktop session, which is where agents can open their logins in the keychain."""
+    return f"gui/{os.getuid()}"
+
+
+async def _launchctl(*arguments: str) -> None:
+    finished = await run("launchctl", *arguments)
+    if not finished.ok:
+        raise OwnerError(
+            f"`launchctl {arguments[0]}` failed: {finished.complaint}. "
+            "Allow it under Login Items in System Settings, and try again."
+        )

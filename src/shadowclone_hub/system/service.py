@@ -1,0 +1,115 @@
+"""A home's background service: its name, its file, and the environment that it runs in.
+
+A service starts with a bare environment, so the owner's is recorded at install. Anyone on the
+machine may read a service's definition, so only the plain variables go there. The others, which
+hold keys and proxy passwords, go in a private file that the service reads as it starts.
+"""
+
+import getpass
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import attrs
+
+from shadowclone_hub.base.data import MALFORMED, converter
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.home import DEFAULT_HOME, HOME_VARIABLE, Home, write_private
+from shadowclone_hub.base.text import one_line
+
+SERVICE_VARIABLE = "SHADOWCLONE_HUB_SERVICE"
+ON_MACOS = sys.platform == "darwin"
+
+# Python reads these as it starts, which is too early for the private file.
+_READ_AT_START = ("LANG", "LC_ALL", "LC_CTYPE", "PYTHONPATH")
+
+
+@attrs.frozen
+class Service:
+    home: Home
+
+    @property
+    def name(self) -> str:
+        """Each home has its own, so that several can run side by side."""
+        if self.home == Home(DEFAULT_HOME):
+            return "shadowclone-hub"
+        return f"shadowclone-hub-{hashlib.sha256(bytes(self.home.root)).hexdigest()[:8]}"
+
+    @property
+    def file(self) -> Path:
+        if ON_MACOS:
+            return Path.home() / "Library" / "LaunchAgents" / f"{self.name}.plist"
+        # Not by XDG_CONFIG_HOME, which one shell of the owner's may set and the next may not.
+        return Path.home() / ".config" / "systemd" / "user" / f"{self.name}.service"
+
+    @property
+    def is_installed(self) -> bool:
+        return self.file.exists()
+
+    @property
+    def is_link(self) -> bool:
+        return self.home.link_file.exists()
+
+    @property
+    def job(self) -> str:
+        return "link" if self.is_link else "serve"
+
+    @property
+    def lock(self) -> Path:
+        """Held while its job runs, as this service or by hand."""
+        return self.home.link_lock if self.is_link else self.home.serve_lock
+
+    @property
+    def log_file(self) -> Path:
+        return self.home.logs / ("link.log" if self.is_link else "hub.log")
+
+    def command(self) -> list[str]:
+        # -P: nothing in the folder where it starts is imported.
+        return [_printable(sys.executable), "-P", "-m", "shadowclone_hub", self.job]
+
+    def plain_environment(self) -> dict[str, str]:
+        folders = (folder for folder in os.get_exec_path() if folder.startswith("/"))
+        variables = {
+            SERVICE_VARIABLE: self.name,
+            HOME_VARIABLE: str(self.home.root),
+            "PATH": os.pathsep.join(dict.fromkeys(folders)),
+            "HOME": str(Path.home()),
+            **dict.fromkeys(("USER", "LOGNAME"), getpass.getuser()),
+            **{name: os.environ[name] for name in _READ_AT_START if name in os.environ},
+        }
+        return {name: _printable(value) for name, value in variables.items()}
+
+    def record_environment(self, private: Mapping[str, str]) -> None:
+        self.home.create()
+        variables = {**private, **self.plain_environment()}
+        del variables[SERVICE_VARIABLE]  # it is for the service itself, not for its children
+        write_private(self._environment_file, json.dumps(variables, indent=2) + "\n")
+
+    def recorded_environment(self) -> dict[str, str]:
+        try:
+            variables = json.loads(self._environment_file.read_bytes())
+            return converter.structure(variables, dict[str, str])
+        except (FileNotFoundError, *MALFORMED):
+            raise OwnerError(
+                f"{self._environment_file} is missing or damaged. "
+                "Run `shadowclone-hub service` to write it anew."
+            ) from None
+
+    def forget_environment(self) -> None:
+        self._environment_file.unlink(missing_ok=True)
+
+    @property
+    def _environment_file(self) -> Path:
+        return self.home.state / "environment.json"
+
+
+def _printable(value: str) -> str:
+    if not value.isprintable():
+        raise OwnerError(
+            f"{one_line(ascii(value))} has a character that a service's file cannot hold. "
+            "Rename that folder, or take it off PATH."
+        )
+    return value

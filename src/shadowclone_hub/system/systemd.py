@@ -1,0 +1,104 @@
+"""A service as a systemd user unit."""
+
+import os
+
+import attrs
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.system.programs import run
+from shadowclone_hub.system.service import Service
+
+_UNIT = """\
+# Written by `shadowclone-hub service`, which replaces it. Add to it with `systemctl --user edit`.
+[Unit]
+Description=shadowclone-hub {job}
+StartLimitIntervalSec=0
+
+[Service]
+ExecStart=:{command}
+{environment}
+# Clones are detached children. Stopping this unit must not end them, nor one's end stop it.
+KillMode=process
+OOMPolicy=continue
+{restart}
+RestartSec=5
+
+[Install]
+WantedBy=default.target
+"""
+_RESTART_HUB = "Restart=always"
+_RESTART_LINK = """\
+# 1 means that the hub no longer wants this link, which no restart can mend.
+Restart=on-failure
+RestartPreventExitStatus=1"""
+
+
+@attrs.frozen
+class Systemd:
+    service: Service
+
+    def definition(self) -> str:
+        command, variables = self.service.command(), self.service.plain_environment()
+        if set(command[0]) & set("'\"\\"):  # systemd refuses these in a program's own path
+            command.insert(0, "/usr/bin/env")
+        return _UNIT.format(
+            job=self.service.job,
+            command=" ".join(map(_quoted, command)),
+            environment="\n".join(
+                "Environment=" + _quoted(f"{name}={value}") for name, value in variables.items()
+            ),
+            restart=_RESTART_LINK if self.service.is_link else _RESTART_HUB,
+        )
+
+    async def why_unavailable(self) -> str | None:
+        finished = await run("systemctl", "--user", "show-environment")
+        return None if finished.ok else finished.complaint
+
+    async def start(self) -> None:
+        await _systemctl("daemon-reload")
+        await _systemctl("enable", str(self.service.file))  # links it, if systemd looks elsewhere
+        await _systemctl("start", self._unit)
+        if await self.lacks_lingering():  # some systems let a user mend that without sudo
+            await run("loginctl", "--no-ask-password", "enable-linger", str(os.getuid()))
+
+    async def stop(self) -> None:
+        # A unit of an earlier release stops by the rules of the file that is there now.
+        await _systemctl("daemon-reload")
+        if await self._property("LoadState") != "not-found":
+            await _systemctl("stop", self._unit)
+
+    async def remove(self) -> None:
+        await self.stop()
+        await run("systemctl", "--user", "reset-failed", self._unit)
+        await run("systemctl", "--user", "disable", self._unit)  # fails if it never was enabled
+        self.service.file.unlink()
+        await _systemctl("daemon-reload")
+
+    async def is_running(self) -> bool:
+        return await self._property("ActiveState") == "active"
+
+    async def lacks_lingering(self) -> bool:
+        finished = await run("loginctl", "show-user", str(os.getuid()), "--property=Linger")
+        return finished.stdout.strip() != "Linger=yes"
+
+    @property
+    def _unit(self) -> str:
+        return self.service.file.name
+
+    async def _property(self, name: str) -> str:
+        return (await _systemctl("show", f"--property={name}", "--value", self._unit)).strip()
+
+
+async def _systemctl(*arguments: str) -> str:
+    finished = await run("systemctl", "--user", *arguments)
+    if not finished.ok:
+        raise OwnerError(
+            f"`systemctl --user {arguments[0]}` failed: {finished.complaint}. "
+            "See `journalctl --user -e`."
+        )
+    return finished.stdout
+
+
+def _quoted(word: str) -> str:
+    """`$` needs nothing: `Environment=` never expands it, nor does `ExecStart=` after a colon."""
+    return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'

@@ -1,0 +1,171 @@
+"""Mounts the hub at / on this machine's Tailscale name, and touches nothing else there.
+
+Tailscale replaces a handler without a word, turns Funnel on or off for a whole port, and may
+exit 0 having done nothing. So each change reads the configuration before it and after it.
+"""
+
+import os
+import shutil
+from collections.abc import Callable, Collection
+from typing import Any, Self
+
+import attrs
+
+from shadowclone_hub.base.data import MALFORMED, parse_json
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.text import choices, one_line
+from shadowclone_hub.base.urls import origin_of
+from shadowclone_hub.system.programs import Finished, ProgramStuck, run
+
+# Long enough for the owner to approve Funnel in the admin console.
+APPROVAL_SECONDS = 600
+
+_MACOS_APP = "/Applications/Tailscale.app/Contents/MacOS"
+_HTTPS = "443"  # the one port that the Claude app calls
+_OR_A_PROXY = "or use a proxy of your own with `shadowclone-hub expose --url URL`"
+
+
+class NotInstalled(OwnerError):
+    pass
+
+
+@attrs.frozen
+class Site:
+    """What Tailscale serves at this machine's https address."""
+
+    url: str
+    root: str | None  # what answers at /
+    other_paths: tuple[str, ...]
+    public: bool
+    taken_by: str | None  # a use of the port that leaves no room for a mount
+
+    @classmethod
+    def parse(cls, name: str, config: dict[str, Any]) -> Self:
+        url, address = origin_of(f"https://{name}"), f"{name}:{_HTTPS}"
+        if url is None:
+            raise OwnerError(
+                "This machine has no Tailscale name. Turn on MagicDNS in Tailscale's admin console."
+            )
+        handlers = _at(config, "Web", address, "Handlers") or {}
+        root = handlers.get("/")
+        taken_by = None
+        if (tcp := _at(config, "TCP", _HTTPS)) and not tcp.get("HTTPS"):
+            taken_by = "a TCP or plain HTTP forwarder"
+        if any(_at(each, "TCP", _HTTPS) for each in (config.get("Foreground") or {}).values()):
+            taken_by = "a `tailscale serve` or `funnel` that is running in a terminal"
+        return cls(
+            url=url,
+            root=None if root is None else root.get("Proxy") or "files, text or a redirect",
+            other_paths=tuple(path for path in handlers if path != "/"),
+            public=bool(_at(config, "AllowFunnel", address)),
+            taken_by=taken_by,
+        )
+
+    def leads_to(self, *ports: int) -> bool:
+        return any(self.root == _target(port) for port in ports)
+
+    def obstacle(self, own_ports: Collection[int], *, public: bool) -> str | None:
+        """What of the owner's a mount would replace, publish or hide."""
+        if self.taken_by:
+            return f"Port {_HTTPS} of {self.url} is taken by {self.taken_by}."
+        if self.root and not self.leads_to(*own_ports):
+            return f"{self.url} already serves {one_line(self.root)}, which the hub would replace."
+        if self.other_paths and public != self.public:
+            harm = "become public" if public else "no longer be public"
+            return f"{self.url} also serves {choices(self.other_paths)}, which would {harm}."
+        return None
+
+
+@attrs.frozen
+class Tailscale:
+    program: str
+
+    @classmethod
+    def find(cls) -> Self:
+        program = shutil.which("tailscale") or shutil.which("Tailscale", path=_MACOS_APP)
+        if program is None:
+            raise NotInstalled(
+                "Tailscale is not installed. Get it from https://tailscale.com/download, "
+                f"{_OR_A_PROXY}."
+            )
+        return cls(os.path.abspath(program))  # noqa: PTH100 (a link's name can matter)
+
+    async def site(self) -> Site:
+        try:
+            status = parse_json((await self._run("status", "--json", "--peers=false")).stdout)
+            if (state := status["BackendState"]) != "Running":
+                raise OwnerError(
+                    f"Tailscale is not connected (it says {one_line(state)}). Run `tailscale up`."
+                )
+            config = parse_json((await self._run("serve", "status", "--json")).stdout)
+            return Site.parse(status["Self"]["DNSName"].removesuffix("."), config or {})
+        except MALFORMED:
+            raise OwnerError(
+                f"Tailscale's status cannot be read. Upgrade Tailscale, {_OR_A_PROXY}."
+            ) from None
+
+    async def mount(
+        self, port: int, own_ports: Collection[int], *, public: bool, show: Callable[[str], object]
+    ) -> str:
+        """Lead / to `port`, and give the URL. `show` gets what Tailscale asks of the owner."""
+        site = await self.site()
+        if obstacle := site.obstacle(own_ports, public=public):
+            raise OwnerError(
+                f"{obstacle} Nothing was changed.\n"
+                f"Move that to another port (see `tailscale serve status`), {_OR_A_PROXY}."
+            )
+        if site.leads_to(port) and site.public == public:
+            return site.url
+        feature = "funnel" if public else "serve"
+        not_enabled = OwnerError(
+            f"Tailscale did not turn on {feature.title()}. If it showed a link, open that and "
+            "approve. Then run this command again."
+        )
+        try:
+            arguments = (feature, "--bg", f"--https={_HTTPS}", _target(port))
+            await self._run(*arguments, seconds=APPROVAL_SECONDS, on_line=show)
+        except ProgramStuck:
+            raise not_enabled from None
+        site = await self.site()
+        if not site.leads_to(port) or site.public != public:
+            raise not_enabled
+        return site.url
+
+    async def unmount(self, own_ports: Collection[int]) -> None:
+        if not (await self.site()).leads_to(*own_ports):
+            return
+        # Without --set-path, this would remove every mount on the port.
+        await self._run("serve", f"--https={_HTTPS}", "--set-path=/", "off")
+        if (site := await self.site()).leads_to(*own_ports):
+            raise OwnerError(
+                f"Tailscale still serves the hub at {site.url}. See `tailscale serve status`."
+            )
+
+    async def _run(self, *arguments: str, **options: Any) -> Finished:
+        env = {**os.environ, "TAILSCALE_BE_CLI": "1"}  # else the macOS app opens its window
+        finished = await run(self.program, *arguments, env=env, **options)
+        if finished.ok:
+            return finished
+        if "access denied" in finished.stderr.lower():
+            raise OwnerError(
+                "Tailscale does not let this user change it. "
+                "Run `sudo tailscale set --operator=$USER`, and try again."
+            )
+        if "failed to connect to local" in finished.stderr.lower():
+            raise OwnerError(
+                "Tailscale is not running. Start it (on Linux, `sudo systemctl start tailscaled`)."
+            )
+        raise OwnerError(
+            f"`tailscale {arguments[0]}` failed: {finished.complaint}. Mend that, {_OR_A_PROXY}."
+        )
+
+
+def _target(port: int) -> str:
+    return f"http://127.0.0.1:{port}"
+
+
+def _at(config: Any, *keys: str) -> Any:
+    """Tailscale leaves out what is empty, or writes null for it."""
+    for key in keys:
+        config = (config or {}).get(key)
+    return config
