@@ -5,19 +5,21 @@ by itself, and may write its choice into the owner's git config.
 """
 
 import json
+import os
 import re
-from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import quote, urlencode
 
 import attrs
 
 from shadowclone_hub.base.data import MALFORMED, converter, parse_json
+from shadowclone_hub.clones.processes import Command
 from shadowclone_hub.clones.unattended import Failed, run_unattended
 
 T = TypeVar("T")
 
 _GH_SECONDS = 20
+_PLAIN_OUTPUT = {"GH_FORCE_TTY": "", "CLICOLOR_FORCE": "0", "GH_DEBUG": "0"}
 _REMOTE = re.compile(
     r"(?:(?:https?|ssh|git\+ssh)://(?:[^/]*@)?(?P<host>\w[\w.-]*)(?::\d+)?/"
     r"|(?:[^/@]+@)?(?P<scp_host>\w[\w.-]*):/?)"
@@ -104,4 +106,5 @@ class GitHub:
 
 
 async def _gh(*arguments: str, stdin: bytes = b"") -> str:
-    return await run_unattended(["gh", *arguments], Path("/"), _GH_SECONDS, stdin)
+    command = Command(["gh", *arguments], os.environ | _PLAIN_OUTPUT)
+    return await run_unattended(command, _GH_SECONDS, stdin)

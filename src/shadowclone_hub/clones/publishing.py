@@ -1,6 +1,6 @@
 """`publish`: push a clone's branch to `origin`, and describe it in a draft pull request.
 
-Each step first looks at what is there, so a publish that failed half way can be repeated.
+A publish that failed half way can be repeated: neither step does anything twice.
 """
 
 import os
@@ -11,6 +11,7 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.base.text import harmless, one_line
+from shadowclone_hub.clones.git import owners_git
 from shadowclone_hub.clones.github import GitHub, PullRequest
 from shadowclone_hub.clones.unattended import Failed, Overdue, run_unattended
 from shadowclone_hub.tools.masking import Masker
@@ -20,6 +21,11 @@ from shadowclone_hub.tools.sizes import CUT
 
 PUSH_SECONDS = 120
 
+_NO_PROMPTS = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+}
 # Undoes each setting of the owner's that would push more, force, merge or ask for a passphrase.
 _PUSH_NOTHING_ELSE = (
     *("-c", "remote.origin.mirror=false", "-c", "push.pushOption="),
@@ -72,7 +78,11 @@ async def publish(proposal: Proposal) -> Published:
 
 
 async def _git(proposal: Proposal, *arguments: str) -> str:
-    return await run_unattended(["git", *arguments], proposal.repository, PUSH_SECONDS)
+    """Unlike our other git commands, with the owner's hooks: pre-push uploads LFS content, and
+    may be what keeps a secret from leaving."""
+    argv = ["git", "-C", str(proposal.repository), *arguments]
+    command = owners_git(proposal.repository).place(argv, _NO_PROMPTS)
+    return await run_unattended(command, PUSH_SECONDS)
 
 
 async def _origin_url(proposal: Proposal) -> str:

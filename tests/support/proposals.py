@@ -1,0 +1,46 @@
+"""An owner's repository with a clone's branch in it, for calling `publish` in this process."""
+
+import contextlib
+import os
+from unittest import mock
+
+from shadowclone_hub.clones.publishing import Proposal, publish
+from tests.support.github import FakeGitHub
+
+BRANCH = "shadowclone/abcd1234"
+
+
+class Project:
+    def __init__(self, owner, path, github):
+        self.owner, self.path, self.github = owner, path, github
+        self.git("branch", BRANCH)
+        self.work()
+
+    def git(self, *arguments):
+        return self.owner.git(self.path, *arguments)
+
+    def work(self, files=None):
+        """One more commit on the clone's branch."""
+        self.git("switch", "-q", BRANCH)
+        self.commit = self.owner.commit(self.path, files or {"work": self.git("rev-parse", "@")})
+        self.git("switch", "-q", "main")
+
+    def hook(self, name, script):
+        """A hook of the owner's or, for `pre-receive`, of origin's."""
+        path = (self.github.bare if name == "pre-receive" else self.path / ".git") / "hooks" / name
+        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.chmod(0o755)
+        return path
+
+    async def publish(self, **changes):
+        usual = {"repository": self.path, "branch": BRANCH, "commit": self.commit}
+        usual |= {"base_ref": "main", "title": "A task", "report": "I did it.", "check": None}
+        with mock.patch.dict(os.environ, self.owner.env, clear=True):
+            return await publish(Proposal(**usual | changes))
+
+
+@contextlib.contextmanager
+def open_project(owner):
+    path = owner.repository()
+    with FakeGitHub(owner, path) as github:
+        yield Project(owner, path, github)
