@@ -1,0 +1,147 @@
+# /// script
+# dependencies = ["nox>=2026.10.20", "uv"]
+# ///
+"""`nox` runs every check, and `nox -l` lists them."""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import nox
+from nox.command import CommandFailed
+
+nox.options.default_venv_backend = "uv"
+nox.options.download_python = "never"
+
+ROOT = Path(__file__).parent.resolve()
+
+OLDEST_PYTHON = "3.11"
+THIS_PYTHON = "{}.{}".format(*sys.version_info)
+PYTHONS = sorted({OLDEST_PYTHON, "3.13", THIS_PYTHON})
+
+CONDA_FOLDER = ROOT / ".programs" / "conda"
+CONDA_PACKAGES = ("nodejs=22", "ntfy=2.21.0")
+NPM_FOLDER = ROOT / ".programs" / "npm"
+NPM_PACKAGES = (
+    "@anthropic-ai/claude-code@2.1.358",
+    "@modelcontextprotocol/conformance@0.2.0-alpha.12",
+    "@openai/codex@0.177.3",
+    "opencode-ai@1.19.5",
+)
+# The only install scripts that run. Each puts its package's binary in place.
+NPM_SCRIPTS = ("@anthropic-ai/claude-code/install.cjs", "opencode-ai/postinstall.mjs")
+
+BENCHMARKS = ("speed", "fleet", "clones")
+PYTEST_FOUND_NO_TESTS = 5
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style and formatting."""
+    session.install("--group", "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Check the source's types."""
+    session.install("-e", ".", "--group", "lint")
+    session.run("mypy")
+
+
+@nox.session
+def layers(session: nox.Session) -> None:
+    """Check that each part imports only what it may."""
+    session.install("-e", ".", "--group", "lint")
+    session.run("lint-imports")
+
+
+@nox.session(venv_backend="none")
+def programs(session: nox.Session) -> None:
+    """Install the real agents and servers that tests drive into .programs/."""
+    for folder, packages, installer in (
+        (CONDA_FOLDER, CONDA_PACKAGES, _install_from_conda_forge),
+        (NPM_FOLDER, NPM_PACKAGES, _install_from_npm),
+    ):
+        receipt, wanted = folder / "installed.txt", " ".join(packages)
+        if receipt.exists() and receipt.read_text() == wanted:
+            continue
+        shutil.rmtree(folder, ignore_errors=True)
+        try:
+            installer(session)
+        except CommandFailed as failure:
+            shutil.rmtree(folder, ignore_errors=True)
+            session.warn(f"Not installed, so their tests will skip: {wanted} ({failure.reason})")
+        else:
+            receipt.write_text(wanted)
+
+
+def _install_from_conda_forge(session: nox.Session) -> None:
+    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+    if conda is None:
+        raise CommandFailed("they need micromamba, mamba or conda on PATH")
+    session.run(
+        *(conda, "create", "--yes", "--prefix", CONDA_FOLDER),
+        *("--override-channels", "--channel", "conda-forge", *CONDA_PACKAGES),
+        silent=True,
+    )
+
+
+def _install_from_npm(session: nox.Session) -> None:
+    node_bin = CONDA_FOLDER / "bin"
+    if not (node_bin / "npm").exists():
+        raise CommandFailed("they need conda-forge's Node.js")
+    env = {"PATH": f"{node_bin}{os.pathsep}{os.environ['PATH']}"}
+    session.run(
+        *(node_bin / "npm", "install", "--prefix", NPM_FOLDER, *NPM_PACKAGES),
+        *("--ignore-scripts", "--no-package-lock", "--no-audit", "--no-fund"),
+        env=env,
+        silent=True,
+    )
+    for script in NPM_SCRIPTS:
+        session.run(node_bin / "node", NPM_FOLDER / "node_modules" / script, env=env, silent=True)
+
+
+@nox.session(python=PYTHONS)
+def tests(session: nox.Session) -> None:
+    """Run the tests. Arguments after -- go to pytest."""
+    # The oldest Python also tests each dependency's lower bound.
+    resolution = "lowest-direct" if session.python == OLDEST_PYTHON else "highest"
+    session.install("-e", ".", "--resolution", resolution)
+    session.install("--group", "test")
+    # The tests of real programs take most of the time, and once is enough for them.
+    selection = [] if session.python == THIS_PYTHON else ["-m", "not programs"]
+    session.run(
+        *("pytest", "-n", "auto", "--dist", "worksteal", "-ra", *selection, *session.posargs),
+        success_codes=[0, PYTEST_FOUND_NO_TESTS] if selection and session.posargs else [0],
+    )
+
+
+@nox.session
+def install(session: nox.Session) -> None:
+    """Do the main job with a copy installed from the wheel, then from a git URL."""
+    session.install("-e", ".", "--group", "test")
+    with tempfile.TemporaryDirectory() as outside:
+        session.run("uv", "build", "--quiet", "--out-dir", outside)
+        sources = [*map(str, Path(outside).glob("*.whl")), f"git+{ROOT.as_uri()}"]
+        for number, source in enumerate(sources):
+            # Apart from the tests' own packages, so that a missing dependency shows.
+            venv = Path(outside, f"venv{number}")
+            session.run("uv", "venv", "--quiet", "--python", sys.executable, venv)
+            session.run("uv", "pip", "install", "--quiet", "--python", venv, source)
+            command = str(venv / "bin" / "shadowclone-hub")
+            session.run(command, "--help", external=True, silent=True)
+            session.run("pytest", "-ra", "tests/test_main_job.py", env={"INSTALLED_HUB": command})
+
+
+@nox.session(default=False)
+def bench(session: nox.Session) -> None:
+    """Run the benchmarks, or those named after --: speed, fleet, clones."""
+    if unknown := sorted(set(session.posargs) - set(BENCHMARKS)):
+        session.error(f"No benchmark is named {unknown[0]}. Choose from {', '.join(BENCHMARKS)}.")
+    session.install("-e", ".", "--group", "test", "--group", "bench")
+    for name in session.posargs or BENCHMARKS:
+        session.run("python", "-m", f"benchmarks.{name}")
