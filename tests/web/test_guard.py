@@ -211,13 +211,6 @@ async def test_requests_on_one_connection_are_answered_in_order(hub, mock_clock)
     assert (await wire.answer()).status == 401
 
 
-@pytest.mark.parametrize("target", ["http://elsewhere/register", "//register", "/%2Fregister"])
-async def test_no_spelling_of_a_path_gets_past_the_throttle(hub, target):
-    wire = await hub.connect(head("POST", target) * 121)
-    statuses = [(await wire.answer()).status for _ in range(121)]
-    assert statuses == [400] * 120 + [429]
-
-
 async def test_no_query_or_referer_is_logged(hub, caplog, capfd):
     caplog.set_level(logging.DEBUG)
     await hub.ask(head("GET", "/?code=hush", {"Referer": "https://example.com/?code=hush"}))

@@ -104,7 +104,13 @@ class Database:
     def verify(self) -> None:
         """Read the whole file, to find damage before anything is written to it."""
         if self.value("PRAGMA quick_check(1)") != "ok":
-            raise self._damaged("it fails SQLite's own check")
+            raise self.damaged("it fails SQLite's own check")
+
+    def damaged(self, cause: str) -> StorageError:
+        return StorageError(
+            f"{self.path} is damaged ({cause}) and was left as it is. "
+            "Restore it from a backup, or move it away to start afresh."
+        )
 
     def close(self) -> None:
         if connection := self._local.__dict__.pop("connection", None):
@@ -119,7 +125,10 @@ class Database:
     @property
     def _sqlite(self) -> sqlite3.Connection:
         if not hasattr(self._local, "connection"):
-            self._local.connection = _Connection(self.path, self._busy_seconds)
+            try:
+                self._local.connection = _Connection(self.path, self._busy_seconds)
+            except sqlite3.DatabaseError as error:
+                raise self._explain(error) from error
         connection: _Connection = self._local.connection
         return connection.sqlite
 
@@ -155,7 +164,7 @@ class Database:
                 f"to {newest}) and was left as it is. Upgrade shadowclone-hub."
             )
         if version < 1 and tables:
-            raise self._damaged("it holds another program's tables")
+            raise self.damaged("it holds another program's tables")
         return int(version)
 
     def _use_write_ahead_log(self) -> None:
@@ -177,14 +186,8 @@ class Database:
             case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
                 advice = f"cannot be opened ({error}). Check its owner, its mode and the disk."
             case _:
-                return self._damaged(str(error))
+                return self.damaged(str(error))
         return StorageError(f"{self.path} {advice}")
-
-    def _damaged(self, cause: str) -> StorageError:
-        return StorageError(
-            f"{self.path} is damaged ({cause}) and was left as it is. "
-            "Restore it from a backup, or move it away to start afresh."
-        )
 
 
 def _column(value: object) -> object:

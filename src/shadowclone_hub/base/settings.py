@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 
-from shadowclone_hub.base.data import converter
+from shadowclone_hub.base.data import MALFORMED, converter
 from shadowclone_hub.base.database import Database
 
 NODE_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,31}")
@@ -72,7 +72,10 @@ class Settings(Generic[S]):
         """The values as they are now. Each request asks, so a command counts at once."""
         rows = self.db.rows("SELECT key, value FROM settings")
         model: type = self.model
-        settings: S = _structure(model, tuple(map(tuple, rows)))
+        try:
+            settings: S = _structure(model, tuple(map(tuple, rows)))
+        except MALFORMED:
+            raise self.db.damaged("a setting cannot be read") from None
         return settings
 
     def change(self, **values: object) -> S:

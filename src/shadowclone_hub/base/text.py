@@ -9,6 +9,7 @@ _UNSAFE = re.compile(
     r"\u200b\u2028\u2029\ufeff\U000e0000-\U000e007f"  # separators and characters that hide
     r"\ud800-\udfff]"  # halves of a pair, which no encoder takes
 )
+_PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff\u200b"
 _MOST_CHOICES = 20
 
 
@@ -18,7 +19,7 @@ def harmless(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    line = harmless(" ".join(text.split()))
+    line = harmless(" ".join(text.split(maxsplit=limit))[: limit + 1])
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
@@ -29,7 +30,7 @@ def well_formed(text: str) -> str:
 
 def trimmed(text: str) -> str:
     """Drop what copying and pasting adds around a value."""
-    return text.strip().strip("\ufeff\u200b").strip()
+    return text.strip(_PADDING)
 
 
 def choices(names: Iterable[str]) -> str:

@@ -25,7 +25,7 @@ OPERATIONS: dict[str, type[Call]] = {kind.operation: kind for kind in typing.get
 _LENGTHS = {"task": MAX_TEXT, "text": MAX_TEXT, "title": MAX_TITLE, "path": 4096}
 _OTHER_LENGTH = 200
 _PROSE = {"task", "text", "title"}
-_CASELESS = {"id", "question", "node", "agent", "view", "operation"}
+_CASELESS = {"id", "question", "node", "agent", "view", "operation", "wait"}
 
 
 def parse_call(tool: str, arguments: object) -> Call:
@@ -93,18 +93,18 @@ def _string(name: str, given: object) -> str | None:
     if not trimmed(text):
         return None
     if name in _PROSE:
-        text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+        text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     elif "\0" in text:
         raise Refusal(Code.INVALID, f"`{name}` may not hold a NUL character.")
     elif name != "path":
-        text = trimmed(text)
+        text = trimmed(text).lower() if name in _CASELESS else trimmed(text)
     limit = _LENGTHS.get(name, _OTHER_LENGTH)
     if len(text) > limit:
         raise Refusal(
             Code.LIMIT,
             f"`{name}` has {len(text):,} characters, and the limit is {limit:,}. Shorten it.",
         )
-    return text.lower() if name in _CASELESS else text
+    return text
 
 
 def _seconds(given: object) -> float | None:
@@ -112,7 +112,7 @@ def _seconds(given: object) -> float | None:
     if text is None:
         return None
     try:
-        seconds = {"true": MAX_WAIT_SECONDS, "false": 0}.get(text.lower())
+        seconds = {"true": MAX_WAIT_SECONDS, "false": 0}.get(text)
         wanted = float(text.removesuffix("s")) if seconds is None else seconds
     except ValueError:
         wanted = math.nan

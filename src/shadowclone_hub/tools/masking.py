@@ -14,18 +14,21 @@ _SHORTEST_VALUE = 6
 # No shape holds a space or a shell's punctuation, so a mask cannot hide part of a command.
 _KEY_SHAPES = re.compile(
     rf"{TOKEN_PREFIX}[\w-]{{43}}"
-    r"|(?<![A-Za-z0-9])(?:"
+    # At the start of a word, which may follow an escaped line break or a terminal's colour.
+    r"|(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=[0-9\[]m))(?:"
     r"sk-[\w-]{20,}"  # Anthropic, OpenAI
     r"|[sr]k_(?:live|test)_\w{16,}"  # Stripe
     r"|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|ya29\.[\w-]{20,}"  # AWS, Google
     r"|xox[abeprs]-[\w-]{10,}|npm_\w{36}|pypi-[\w-]{50,}|hf_\w{30,}|tskey-[\w-]{20,}|tk_\w{29}"
-    r"|(?<![_-])eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}"  # JWT
+    r"|(?<![_-])eyJ[\w-]{8,2000}\.eyJ[\w-]{8,}\.[\w-]{8,}"  # JWT
     r")",
     re.ASCII,
 )
 _URL_PASSWORD = re.compile(r"(://[\w.%+-]{1,100}:)[\w.%+~=-]{1,200}(?=@)", re.ASCII)
-_PRIVATE_KEY = re.compile(r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)([\w\s+/=\\:,-]{1,16000})")
+_PRIVATE_KEY = re.compile(
+    r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)((?:(?!-----END)[\w\s+/=\\:,-]){1,16000})"
+)
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{20,}")
 
 

@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Iterator
 
 from shadowclone_hub.base.clock import format_time
+from shadowclone_hub.base.text import one_line
 from shadowclone_hub.tools.calls import CLONE_TOOL, MAX_WAIT_SECONDS
 from shadowclone_hub.tools.refusal import Refusal
 from shadowclone_hub.tools.results import (
@@ -24,7 +25,7 @@ from shadowclone_hub.tools.structured import fitted, notice
 def render(result: Result | Refusal) -> str:
     match result:
         case Refusal():
-            request = f" (request_id {result.request_id})" if result.request_id else ""
+            request = f" (request_id {one_line(result.request_id)})" if result.request_id else ""
             return f"Error {result.code}{request}: {result.message}"
         case Listing():
             parts = _listing(result)
@@ -39,7 +40,7 @@ def fence(words: str) -> str:
     """Enclose untrusted words. The tag comes from their hash, and they are checked to lack it."""
     tag = words
     while tag in words:
-        tag = "data-" + hashlib.sha256(tag.encode()).hexdigest()[:8]
+        tag = "data-" + hashlib.sha256(tag.encode()).hexdigest()[:16]
     return f"<{tag}>\n{words}\n</{tag}>"
 
 

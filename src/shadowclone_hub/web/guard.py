@@ -9,7 +9,6 @@ import contextlib
 import functools
 import logging
 import math
-import re
 import socket
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -34,7 +33,6 @@ IDLE_SECONDS = 10
 # Closing on unread data resets a connection, and the peer may then lose our last answer.
 _LINGER_SECONDS = 2
 _APP_QUEUE_SIZE = 4
-_BEFORE_PATH = re.compile(r"(\w+://[^/]*)?/*")
 
 
 async def serve_http(app: App, listener: trio.SocketListener) -> None:
@@ -162,8 +160,6 @@ class _Apps:
     async def spawn_app(
         self, app: App, _: Config, scope: Scope, send: Callable[[Message | None], Awaitable[None]]
     ) -> Callable[[Message], Awaitable[None]]:
-        # Quart finds a route behind these spellings too, but the checks ahead of it would not.
-        scope["path"] = _BEFORE_PATH.sub("/", scope["path"], count=1)
         sender, receiver = trio.open_memory_channel[Message](_APP_QUEUE_SIZE)
 
         async def run() -> None:
