@@ -82,8 +82,8 @@ HUB_MIGRATIONS = (
         summary JSON TEXT NOT NULL,
         PRIMARY KEY (node, id)
     );
-    CREATE TABLE start_routes (request_id TEXT PRIMARY KEY, node TEXT NOT NULL, at TEXT NOT NULL);
-    CREATE INDEX start_routes_by_age ON start_routes (at);
+    CREATE TABLE routes (key TEXT PRIMARY KEY, node TEXT NOT NULL, at TEXT NOT NULL);
+    CREATE INDEX routes_by_age ON routes (at);
     CREATE TABLE outbox (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         kind TEXT NOT NULL,
@@ -116,6 +116,7 @@ CLONES_MIGRATIONS = (
         activity TEXT,
         report TEXT,
         usage JSON TEXT,
+        meter JSON TEXT NOT NULL,
         last_check JSON TEXT,
         conversation TEXT,
         always JSON TEXT NOT NULL,
@@ -159,6 +160,8 @@ CLONES_MIGRATIONS = (
     );
     CREATE INDEX requests_by_fingerprint ON requests (fingerprint);
     CREATE INDEX requests_by_clone ON requests (clone_id);
+    CREATE TABLE routes (key TEXT PRIMARY KEY, node TEXT NOT NULL, at TEXT NOT NULL);
+    CREATE INDEX routes_by_age ON routes (at);
     """,
 )
 

@@ -100,17 +100,19 @@ async def run(
             errors.extend(data[: _MOST_ERROR_BYTES - len(errors)])
 
     source = None if isinstance(stdin, bytes) else stdin
-    async with started(command, stdin=source, stdout=stdout) as child:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(feed)
-            nursery.start_soon(keep_errors)
-            async for data in child.stdout:
-                output.extend(data)
-                if len(output) > most_bytes:
-                    nursery.cancel_scope.cancel()
-            status = await child.wait()
-            # A helper that it left running, such as ssh's, may hold stderr open.
-            nursery.cancel_scope.relative_deadline = 0.5
+    async with (
+        started(command, stdin=source, stdout=stdout) as child,
+        trio.open_nursery() as nursery,
+    ):
+        nursery.start_soon(feed)
+        nursery.start_soon(keep_errors)
+        async for data in child.stdout:
+            output.extend(data)
+            if len(output) > most_bytes:
+                nursery.cancel_scope.cancel()
+        status = await child.wait()
+        # A helper that it left running, such as ssh's, may hold stderr open.
+        nursery.cancel_scope.relative_deadline = 0.5
     return Finished(status, bytes(output), errors.decode(errors="replace").strip())
 
 

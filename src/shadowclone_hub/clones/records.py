@@ -46,6 +46,7 @@ class Clone:
     activity: str | None = None
     report: str | None = None
     usage: Usage | None = None
+    meter: Usage = attrs.Factory(Usage)  # the agent's own totals, which restart after a kill
     last_check: Check | None = None
     conversation: str | None = None  # the agent's own id for it
     always: tuple[str, ...] = ()  # digests of what the owner allowed for good

@@ -19,7 +19,7 @@ from shadowclone_hub.clones.environment import CA_VARIABLES, basic_environment, 
 from shadowclone_hub.clones.git import Git
 from shadowclone_hub.clones.processes import Command, run
 from shadowclone_hub.clones.records import Clone
-from shadowclone_hub.clones.registry import Agent, Wire
+from shadowclone_hub.clones.registry import Agent, Repository, Wire
 from shadowclone_hub.clones.toolchains import toolchains
 
 _PROBE_SECONDS = 10
@@ -58,7 +58,9 @@ class Sandbox:
         if not self.clone.confined:
             return Command(argv, env, self.workspace)
         env |= {"TMPDIR": "/tmp", "NPM_CONFIG_UPDATE_NOTIFIER": "false"}
-        all_mounts = [Mount(Path.home(), user_home, writable=True), *self._mounts(role, mounts)]
+        scratch = [Mount(folder) for folder in scratch_folders()] if user_home is None else []
+        all_mounts = [Mount(Path.home(), user_home, writable=True), *scratch]
+        all_mounts += self._mounts(role, mounts)
         if user_home:
             _clear_links(user_home, all_mounts)
         network = role in (Role.AGENT, Role.SETUP)
@@ -77,7 +79,8 @@ class Sandbox:
         return finished.stdout if finished.status == 0 else None
 
     def _mounts(self, role: Role, more: Sequence[Mount]) -> Iterator[Mount]:
-        grants = [self.clone.repository, *([self.clone.agent] if role == Role.AGENT else [])]
+        grants: list[Repository | Agent] = [self.clone.repository]
+        grants += [self.clone.agent] if role == Role.AGENT else []
         readable = [_unlinked(Path(path)) for grant in grants for path in grant.readable]
         writable = [_unlinked(Path(path)) for grant in grants for path in grant.writable]
         shown = {path: path in writable for path in (*self._toolchains, *readable, *writable)}
@@ -105,6 +108,12 @@ class Sandbox:
             if path.is_absolute()
             and (not is_system(path) or any(path.is_relative_to(top) for top in in_hiding))
         }
+
+
+def scratch_folders() -> list[Path]:
+    """Folders of the throwaway home that package managers expect to write."""
+    names = (".cache", ".npm", ".yarn", ".local/share/pnpm", ".local/state")
+    return [Path.home() / name for name in names]
 
 
 def why_unavailable(agent: Agent) -> str | None:

@@ -30,9 +30,10 @@ async def find_repository(path: Path) -> Source:
         bare = await git("rev-parse", "--is-bare-repository") == "true"
         root = Path(await git("rev-parse", "--absolute-git-dir" if bare else "--show-toplevel"))
     except GitError as error:
+        cause = str(error).rpartition("fatal: ")[2].rstrip(".")
         raise Refusal(
             Code.INVALID,
-            f"{path} is not a usable git repository ({str(error).partition('fatal: ')[2] or error}) "
+            f"{path} is not a usable git repository ({cause}). "
             "Run `shadowclone-hub repo add PATH` with the folder of one.",
         ) from None
     url = await git.ask("config", "remote.origin.url") or ""
@@ -43,7 +44,7 @@ async def find_repository(path: Path) -> Source:
 async def inspect_repository(path: Path | str, base: str | None = None) -> Base:
     """Where a clone would start, or a `Refusal` that says why none can."""
     git = owners_git(path)
-    if (await find_repository(git.folder)).root != await trio.Path(path).resolve():
+    if (await find_repository(git.folder)).root != git.folder.resolve():
         message = f"{path} is no longer a repository. Register it again with `repo add`."
         raise Refusal(Code.INVALID, message)
     start = await _head(git) if base is None or base.upper() == "HEAD" else await _named(git, base)
@@ -103,5 +104,5 @@ async def _fetch(git: Git, branch: str) -> None:
             cause = Masker({})(str(error))
     raise Refusal(
         Code.NOT_FOUND if "find remote ref" in cause else Code.INVALID,
-        f"origin/{one_line(branch)} could not be fetched. {cause} Try again, or name a local branch.",
+        f"origin/{one_line(branch)} was not fetched. {cause} Try again, or name a local branch.",
     )

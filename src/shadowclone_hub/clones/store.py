@@ -29,25 +29,30 @@ class Store:
     def clone(self, id: str) -> Clone:
         clone = self.db.one(Clone, "SELECT * FROM clones WHERE id = ?", id)
         if clone is None:
-            message = f"No clone here has the id {one_line(id)}. `list` shows the clones."
-            raise Refusal(Code.NOT_FOUND, message)
+            raise _unknown(id)
         return clone
+
+    def orders(self, id: str) -> tuple[State, State | None]:
+        """Its state and its `ending`, cheaply enough to poll."""
+        for state, ending in self.db.rows("SELECT state, ending FROM clones WHERE id = ?", id):
+            return State(state), ending and State(ending)
+        raise _unknown(id)
 
     def unfinished(self) -> list[tuple[str, State]]:
         """Oldest first."""
         sql = f"SELECT id, state FROM clones WHERE {_UNFINISHED} ORDER BY updated_at, rowid"
         return [(id, State(state)) for id, state in self.db.rows(sql)]
 
-    def ended_before(self, age: timedelta) -> list[Clone]:
-        sql = f"SELECT * FROM clones WHERE NOT {_UNFINISHED} AND updated_at <= ?"
-        return self.db.all(Clone, sql, self.clock() - age)
+    def ended_before(self, age: timedelta) -> list[str]:
+        sql = f"SELECT id FROM clones WHERE NOT {_UNFINISHED} AND updated_at <= ?"
+        return [id for (id,) in self.db.rows(sql, self.clock() - age)]
 
     def revisions(self, most: int) -> dict[str, int]:
         """Those of the unfinished clones and the newest others."""
         sql = (
             f"SELECT id, revision FROM clones ORDER BY {_UNFINISHED} DESC, updated_at DESC LIMIT ?"
         )
-        return {id: revision for id, revision in self.db.rows(sql, most)}
+        return {row["id"]: row["revision"] for row in self.db.rows(sql, most)}
 
     def started_within(self, age: timedelta) -> int:
         sql = "SELECT count(*) FROM clones WHERE created_at > ?"
@@ -58,8 +63,10 @@ class Store:
             self.db.insert("clones", attrs.evolve(clone, reason=reason(clone.state, None)))
             self.post(Letter(clone_id=clone.id, text=clone.task))
 
-    def forget(self, id: str) -> None:
-        self.db.run("DELETE FROM clones WHERE id = ?", id)
+    def forget(self, clone: Clone) -> bool:
+        """False if it has been given more to do since it was read."""
+        sql = "DELETE FROM clones WHERE id = ? AND updated_at = ? RETURNING id"
+        return bool(self.db.rows(sql, clone.id, clone.updated_at))
 
     def update(self, id: str, **fields: object) -> None:
         changes = "".join(f"{name} = ?, " for name in fields) + "revision = revision + 1"
@@ -159,3 +166,7 @@ class Store:
             self.move(id, Change.ANSWERED)
         else:
             self.update(id)
+
+
+def _unknown(id: str) -> Refusal:
+    return Refusal(Code.NOT_FOUND, f"No clone has the id {one_line(id)}. `list` shows the clones.")

@@ -1,5 +1,6 @@
 from enum import StrEnum
 
+from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.tools.sizes import clip
 
 _MESSAGE_SIZE = 4000
@@ -13,7 +14,7 @@ class Code(StrEnum):
     UNKNOWN_OUTCOME = "unknown_outcome"
 
 
-class Refusal(Exception):
+class Refusal(OwnerError):
     """A call that was not carried out, or may not have been. The message names the choices."""
 
     def __init__(self, code: str, message: str, request_id: str | None = None) -> None:

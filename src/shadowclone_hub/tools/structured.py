@@ -31,7 +31,7 @@ REPEATED = (
 _TEXT_SIZE = 20_000
 # Kept free of a page of text, for the short fields and a glimpse of the long ones.
 _PARTICULARS_SIZE = 5000
-_MOST_MESSAGES = 10
+MOST_MESSAGES = 10
 
 
 def room_for_text(clone: Summary) -> int:
@@ -86,7 +86,7 @@ def notice(result: Result) -> str:
 def fitted(detail: Detail) -> Detail:
     """Cut the long fields of a `get` until the whole fits."""
     text = detail.text and clip(detail.text, room_for_text(detail.clone))
-    whole = attrs.evolve(detail.particulars, messages=detail.particulars.messages[-_MOST_MESSAGES:])
+    whole = attrs.evolve(detail.particulars, messages=detail.particulars.messages[-MOST_MESSAGES:])
     bare = converter.unstructure(_clipped(whole, 0))
     room = RESULT_SIZE - as_data(detail.clone)[1] - size_of(text) - size_of(bare)
     long_fields = [whole.task, whole.report, whole.check and whole.check.output]

@@ -1,0 +1,94 @@
+"""`agent`: the coding agents that this machine can run."""
+
+import os
+import shlex
+
+import attrs
+import click
+
+from shadowclone_hub.base.data import converter
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE
+from shadowclone_hub.base.text import choices, one_line, trimmed
+from shadowclone_hub.cli import opening
+from shadowclone_hub.cli.grants import grant_options, parse_grants
+from shadowclone_hub.cli.output import json_option, print_json, print_table, say, warn
+from shadowclone_hub.clones.registry import BUILT_IN, Agent, Registry
+
+
+@click.group(invoke_without_command=True)
+@click.pass_context
+def agent(context: click.Context) -> None:
+    """Add, list or remove agents. claude and codex are built in."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_)
+
+
+@agent.command()
+@click.argument("name")
+@click.argument("command", nargs=-1, required=True)
+@grant_options
+def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
+    """Add an agent that speaks the Agent Client Protocol (ACP) on stdio.
+
+    In the sandbox it has a home of its own, so name what it needs of yours. Adding it again
+    changes its command and the options given.
+
+    \b
+      shadowclone-hub agent add opencode --env OPENAI_API_KEY -- opencode acp
+    """
+    registry, name = Registry(opening.clones_database()), _own_name(name)
+    if not NODE_NAME.fullmatch(name):
+        raise OwnerError(f"{one_line(name)} cannot be an agent's name. Use {NODE_NAME_RULE}.")
+    earlier = next((known for known in registry.agents() if known.name == name), None)
+    added = Agent(name=name, command=_command(command))
+    added = attrs.evolve(earlier or added, command=added.command, **parse_grants(grants))
+    registry.save_agent(added)
+    say(f"{'Updated' if earlier else 'Added'} the agent {name}: {shlex.join(added.command)}")
+    say("In the sandbox, its commands have this machine's network and can read its login.")
+    if added.program() is None:
+        warn(f"{added.command[0]} is not on PATH, so no clone can use it yet.")
+
+
+@agent.command("list")
+@json_option
+def list_(as_json: bool) -> None:
+    """List the agents, and whether each is installed."""
+    agents = Registry(opening.clones_database()).agents()
+    if as_json:
+        print_json([converter.unstructure(a) | {"installed": bool(a.program())} for a in agents])
+    else:
+        rows = ((a.name, a.wire, a.program() or "no", shlex.join(a.command)) for a in agents)
+        print_table(("NAME", "PROTOCOL", "INSTALLED", "COMMAND"), rows)
+
+
+@agent.command()
+@click.argument("name")
+def remove(name: str) -> None:
+    """Remove an agent that you added."""
+    registry, name = Registry(opening.clones_database()), _own_name(name)
+    added = {known.name: known for known in registry.agents() if known not in BUILT_IN}
+    if name not in added:
+        raise OwnerError(f"No agent is named {one_line(name)}. Added agents: {choices(added)}.")
+    registry.remove_agent(added[name])
+    say(f"Removed the agent {name}.")
+    if users := [r.name for r in registry.repositories() if r.agent == name]:
+        warn(f"It was the agent of {choices(users)}. Choose another with `repo add PATH --agent`.")
+
+
+def _own_name(typed: str) -> str:
+    name = trimmed(typed).lower()
+    if any(name == known.name for known in BUILT_IN):
+        raise OwnerError(f"{name} is built in and found on PATH. Use another name for your own.")
+    return name
+
+
+def _command(words: tuple[str, ...]) -> tuple[str, ...]:
+    """Runs from any folder, even if it was typed in quotes or with a relative path."""
+    if len(words) == 1 and not os.path.exists(words[0]):  # noqa: PTH110
+        try:
+            words = tuple(shlex.split(words[0])) or words
+        except ValueError as error:
+            raise OwnerError(f"The command cannot be read ({error}). Put it after --.") from None
+    program = os.path.expanduser(words[0])  # noqa: PTH111
+    return (os.path.abspath(program) if os.sep in program else program, *words[1:])  # noqa: PTH100

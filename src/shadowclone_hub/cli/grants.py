@@ -1,0 +1,66 @@
+"""The options by which `repo add` and `agent add` give a clone more."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.text import one_line, trimmed
+from shadowclone_hub.cli import opening
+from shadowclone_hub.cli.output import warn
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def grant_options(command: F) -> F:
+    for name, metavar, meaning in (
+        ("--writable", "PATH", "Let the sandbox write this."),
+        ("--readable", "PATH", "Let the sandbox read this."),
+        ("--env", "VAR", "Pass this variable of the hub's environment on."),
+    ):
+        command = click.option(name, multiple=True, metavar=metavar, help=meaning)(command)
+    return command
+
+
+def parse_grants(typed: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
+    """Those that were given. An empty value gives an empty list."""
+    parsers = {"env": _variables, "readable": _paths, "writable": _paths}
+    return {
+        name: tuple(dict.fromkeys(parsers[name](filter(trimmed, values))))
+        for name, values in typed.items()
+        if values
+    }
+
+
+def typed_path(typed: str) -> Path:
+    """As it is, or without the spaces and quotes that pasting adds."""
+    spellings = [Path(os.path.expanduser(text)) for text in (typed, trimmed(typed).strip("'\""))]  # noqa: PTH111
+    for path in spellings:
+        if trimmed(typed) and path.exists():
+            return path.resolve()
+    raise OwnerError(f"{one_line(typed) or 'An empty path'} does not exist. Check its spelling.")
+
+
+def _variables(typed: Iterable[str]) -> Iterable[str]:
+    for text in typed:
+        if "=" in text:  # never shown, since its value may be a secret
+            raise OwnerError("--env takes a name, without its value. Export the value instead.")
+        for name in trimmed(text).replace(",", " ").replace("$", "").split():
+            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+                raise OwnerError("--env takes a variable's name, such as NPM_TOKEN.")
+            if name not in os.environ:
+                warn(f"{name} is not set here. It must be set where the hub or the link runs.")
+            yield name
+
+
+def _paths(typed: Iterable[str]) -> Iterable[str]:
+    for path in map(typed_path, typed):
+        if path.is_relative_to(opening.home().root) or path == Path("/"):
+            raise OwnerError(f"{path} is never shown to a sandbox. Name what the clone needs.")
+        if Path.home().resolve().is_relative_to(path):
+            warn(f"{path} holds your whole home, with its keys and logins.")
+        yield str(path)

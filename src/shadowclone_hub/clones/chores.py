@@ -1,0 +1,55 @@
+"""The owner's own commands in a workspace: the setup before the agent, and the check after."""
+
+import attrs
+import trio
+
+from shadowclone_hub.clones.git import nul_separated
+from shadowclone_hub.clones.journal import Journal
+from shadowclone_hub.clones.processes import read_lines, started
+from shadowclone_hub.clones.sandbox import Role, Sandbox
+from shadowclone_hub.clones.snapshot import find_changes, own_index
+from shadowclone_hub.clones.sweep import sweep
+from shadowclone_hub.tools.results import Check
+
+_TAIL_LENGTH = 6000
+_BLOCK_LENGTH = 100_000
+
+
+@attrs.frozen
+class Outcome:
+    status: int
+    tail: str  # a failure's cause is at the end
+
+
+async def run_chore(journal: Journal, sandbox: Sandbox, role: Role, script: str) -> Outcome:
+    label, tail = role.name.lower(), ""
+
+    def take(block: bytes) -> None:
+        nonlocal tail
+        text = journal.clean(block.decode(errors="replace"), _BLOCK_LENGTH)
+        journal.log.write(label, text)
+        tail = f"{tail}{text}\n"[-_TAIL_LENGTH:]
+
+    journal.doing(label, f"$ {script}")
+    async with started(sandbox.command(role, ["/bin/sh", "-c", script])) as child:
+        await child.stdin.aclose()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(read_lines, child.stdout, take)
+            nursery.start_soon(read_lines, child.stderr, take)
+            status = await child.wait()
+            await sweep(journal.id)
+            nursery.cancel_scope.relative_deadline = 1
+    return Outcome(status, tail)
+
+
+async def run_check(journal: Journal, sandbox: Sandbox, script: str, commit: str) -> Check:
+    """What the check itself writes is undone, so the commit that it judged stays the last."""
+    async with own_index(sandbox) as git:
+        before = await find_changes(sandbox, git)
+        outcome = await run_chore(journal, sandbox, Role.CHECK, script)
+        after = await find_changes(sandbox, git)
+        if added := sorted(set(after.new) - set(before.new)):
+            await sandbox.run("xargs", "-0", "rm", "-f", "--", stdin=nul_separated(added))
+        if changed := {*after.modified, *after.deleted} - {*before.modified, *before.deleted}:
+            await git("checkout-index", "-f", "-z", "--stdin", stdin=nul_separated(sorted(changed)))
+    return Check(passed=outcome.status == 0, commit=commit, output=outcome.tail)

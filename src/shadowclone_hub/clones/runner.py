@@ -1,0 +1,44 @@
+"""The detached process that runs one clone: `python -m ...runner HOME ID LOCK_DESCRIPTOR`.
+
+It imports all its code at the start, so the package may be upgraded under it. The release after
+it is started with the same arguments, so they never change.
+"""
+
+import os
+import sys
+
+import trio
+
+from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.locks import FileLock
+from shadowclone_hub.base.schema import open_clones_database
+from shadowclone_hub.clones.environment import agent_environment
+from shadowclone_hub.clones.journal import Journal
+from shadowclone_hub.clones.log import Log
+from shadowclone_hub.clones.scheduler import reconcile, scheduling
+from shadowclone_hub.clones.store import Store
+from shadowclone_hub.clones.stretch import Stretch
+from shadowclone_hub.clones.sweep import adopt_orphans
+from shadowclone_hub.tools.masking import Masker
+from shadowclone_hub.tools.results import State
+
+# Nobody waits on a runner, and giving up would end its agent's turn.
+_BUSY_SECONDS = 600
+
+
+def main(root: str, id: str, descriptor: str) -> None:
+    home = Home(root)
+    store = Store(open_clones_database(home, _BUSY_SECONDS))
+    with FileLock(int(descriptor)):
+        adopt_orphans()
+        with scheduling(home):
+            store.launch(id)
+        clone = store.clone(id)
+        if clone.state == State.WORKING:  # unless it was stopped while still queued
+            mask = Masker(agent_environment(clone.agent, clone.repository, os.environ))
+            trio.run(Stretch(home, Journal(store, id, Log(home.logs / id), mask)).run)
+    reconcile(home, store)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

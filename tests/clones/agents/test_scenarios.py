@@ -1,0 +1,98 @@
+"""One set of scenarios, on each real agent against the scripted model."""
+
+import pytest
+
+from shadowclone_hub.clones.registry import Mode
+from tests.support.agents import MADE_UP_KEY, REAL_AGENTS, set_up_agent
+from tests.support.model import TOKENS_OUT, Run, Say
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.programs
+
+COMMIT = "echo hello > new.txt && git add new.txt && git commit -qm 'Add a greeting'"
+HOLD = "touch holding; while [ ! -e go ]; do sleep 0.1; done"
+
+
+@pytest.fixture(params=REAL_AGENTS)
+def agent(request, bare_desk, model):
+    set_up_agent(bare_desk.owner, request.param, model)
+    bare_desk.register(agent=request.param, mode=Mode.UNRESTRICTED)
+    return request.param
+
+
+@pytest.fixture
+def desk(bare_desk, agent):
+    return bare_desk
+
+
+def guarded(agent, name):
+    """A command that each agent asks about at a terminal."""
+    more = {"sandbox_permissions": "require_escalated", "justification": "To commit"}
+    return Run(f"git commit -q --allow-empty -m {name}-guarded", more if agent == "codex" else {})
+
+
+def test_a_commit_arrives_and_a_message_resumes_the_conversation(desk, model):
+    clone = desk.finish("Greet. " + model.script(Run(COMMIT), Say("I greeted.")))
+    assert clone["branch"] == f"shadowclone/{clone['id']}"
+    assert desk.git("log", "-1", "--format=%s %an", clone["branch"]) == "Add a greeting Test Owner"
+    assert clone["report"] == "I greeted."
+    assert "git add new.txt" in desk.text(clone["id"], "log")
+    first_usage = clone["usage"]["output_tokens"]
+    assert first_usage >= TOKENS_OUT
+
+    steps = Run(f"echo {MADE_UP_KEY} > more.txt"), Say("Some\u2028more.")
+    clone = desk.resume(clone, "/clear " + model.script(*steps))
+    assert model.heard.count("I greeted.") == 1
+    assert "/clear" in model.heard
+    assert desk.saved_files(clone) == {"README.md", "new.txt", "more.txt"}
+    assert clone["report"] == "Some\\u2028more."
+    assert clone["usage"]["output_tokens"] == 2 * first_usage
+    assert [message["delivered"] for message in clone["messages"]] == [True]
+    until(lambda: not desk.owner.processes(), "every process to be gone")
+
+
+def test_a_permission_is_allowed_and_another_denied(desk, model, agent):
+    desk.register(agent=agent, mode=Mode.ASK)
+    clone = desk.finish(model.script(guarded(agent, "first"), guarded(agent, "second")), "waiting")
+    [question] = clone["questions"]
+    assert question["kind"] == "permission"
+    assert "git commit -q --allow-empty -m first-guarded" in question["text"]
+
+    clone = desk.answer(clone, " Allow. ", "waiting")
+    assert "second-guarded" in clone["questions"][0]["text"]
+    clone = desk.answer(clone, "No, one is plenty")
+    assert desk.git("log", "--format=%s", f"main..{clone['branch']}") == "first-guarded"
+    assert model.heard.count("No, one is plenty") == 1
+
+
+def test_a_message_during_a_turn_arrives_once(desk, model, agent):
+    id = desk.start(model.script(Run(HOLD), Say("Held.")))
+    desk.wait_for_file(id, "holding")
+    sent = desk.call("send", id=id, text="Also mind the gap")
+    assert sent["clone"]["state"] == "working"
+    if agent != "opencode":
+        until(lambda: "to agent: Also" in desk.text(id, "log"))
+    (desk.workspace(id) / "go").touch()
+    clone = desk.reaches(id, "done")
+    assert model.heard.count("Also mind the gap") == 1
+    assert ("Held." in model.heard) == (agent == "opencode")  # the others heard it in the turn
+    assert clone["messages"] == [{"text": "Also mind the gap", "by": "the test", "delivered": True}]
+
+
+def test_a_stop_and_a_crash_save_the_work_and_leave_no_process(desk, model):
+    id = desk.start("The first task. " + model.script(Run("echo 1 > one; sleep 1001")))
+    until(lambda: desk.running("sleep 1001") and (desk.workspace(id) / "one").exists())
+    desk.call("stop", id=id)
+    assert desk.saved(desk.reaches(id, "stopped"), "one") == "1"
+    assert not desk.running("sleep 1001")
+
+    desk.call("send", id=id, text="The second. " + model.script(Run("echo 2 > two; sleep 1002")))
+    until(lambda: desk.running("sleep 1002") and (desk.workspace(id) / "two").exists())
+    [runner] = desk.runners(id)
+    runner.kill()
+    until(lambda: not desk.runners(id))
+    desk.call("send", id=id, text="Go on. " + model.script())
+    clone = desk.reaches(id, "done")
+    assert desk.saved(clone, "two") == "2"
+    assert not desk.running("sleep 1002")
+    assert (model.heard.count("The first task."), model.heard.count("The second.")) == (1, 1)

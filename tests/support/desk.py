@@ -1,0 +1,141 @@
+"""An owner's own node in the test's process. Its runners and agents are real processes."""
+
+import json
+import os
+
+import attrs
+import psutil
+import trio
+
+from shadowclone_hub.base.clock import utc_now
+from shadowclone_hub.base.schema import open_clones_database
+from shadowclone_hub.base.settings import NodeSettings, Settings
+from shadowclone_hub.clones.janitor import tidy
+from shadowclone_hub.clones.local import LocalNode
+from shadowclone_hub.clones.registry import Mode, Registry, Repository
+from shadowclone_hub.clones.store import Store
+from shadowclone_hub.tools.arguments import OPERATIONS, parse_call
+from shadowclone_hub.tools.refusal import Refusal
+from shadowclone_hub.tools.render import render
+from shadowclone_hub.tools.structured import to_structured
+from tests.support.waiting import until
+
+RESULT_LIMIT = 30_000
+
+
+class Desk:
+    def __init__(self, owner, monkeypatch):
+        self.owner = owner
+        self.clock = utc_now
+        self.db = open_clones_database(owner.home)
+        self.node = LocalNode(owner.home, self.db, lambda: self.clock())
+        self.repository = None
+        self._monkeypatch = monkeypatch
+
+    def register(self, path=None, **options):
+        self.repository = path or self.repository or self.owner.repository()
+        repository = Repository(name="project", path=str(self.repository), mode=Mode.ASK)
+        Registry(self.db).save_repository(attrs.evolve(repository, **options))
+        return self.repository
+
+    def configure(self, **settings):
+        Settings(self.db, NodeSettings).change(**settings)
+
+    def run(self, function, *arguments):
+        """Run trio code as the owner's own program would, in their environment alone."""
+        with self._monkeypatch.context() as patch:
+            for name in list(os.environ):
+                patch.delenv(name)
+            for name, value in self.owner.env.items():
+                patch.setenv(name, value)
+            return trio.run(function, *arguments)
+
+    def attempt(self, operation, **arguments):
+        """A tool's structured result, which is always held to its size."""
+        try:
+            call = parse_call(OPERATIONS[operation].tool, {"operation": operation, **arguments})
+            outcome = self.run(self.node.call, call, "the test")
+        except Refusal as refusal:
+            outcome = refusal
+        structured = to_structured(outcome)
+        assert max(len(json.dumps(structured)), len(render(outcome))) < RESULT_LIMIT
+        return structured
+
+    def call(self, operation, **arguments):
+        result = self.attempt(operation, **arguments)
+        assert "error" not in result, result
+        return result
+
+    def refusal(self, operation, **arguments):
+        return self.attempt(operation, **arguments)["error"]
+
+    def start(self, task, **arguments):
+        return self.call("start", task=task, **arguments)["clone"]["id"]
+
+    def clone(self, id):
+        return self.call("get", id=id)["clone"]
+
+    def reaches(self, id, state):
+        """Wait until the clone is not busy, and hold it to the state expected."""
+
+        def settled():
+            clone = self.call("get", id=id, wait=5)["clone"]
+            return clone["state"] not in ("queued", "working") and clone
+
+        clone = until(settled, f"{id} to become {state}")
+        assert clone["state"] == state, f"{clone['reason']}\n{self.text(id, 'log')[-5000:]}"
+        return clone
+
+    def finish(self, task, state="done", **arguments):
+        return self.reaches(self.start(task, **arguments), state)
+
+    def resume(self, clone, text, state="done"):
+        self.call("send", id=clone["id"], text=text)
+        return self.reaches(clone["id"], state)
+
+    def answer(self, clone, text, state="done"):
+        self.call("answer", id=clone["id"], question=clone["questions"][0]["id"], text=text)
+        return self.reaches(clone["id"], state)
+
+    def text(self, id, view, **arguments):
+        """Every page of the log or the diff."""
+        pages = [self.call("get", id=id, view=view, **arguments)]
+        while pages[-1]["cursor"]:
+            pages.append(
+                self.call("get", id=id, view=view, cursor=pages[-1]["cursor"], **arguments)
+            )
+        return "".join(page["text"] for page in pages)
+
+    def git(self, *arguments, **options):
+        return self.owner.git(self.repository, *arguments, **options)
+
+    def saved(self, clone, path):
+        """A file as the clone's branch has it in the owner's repository."""
+        return self.git("show", f"{clone['branch']}:{path}")
+
+    def saved_files(self, clone):
+        return set(self.git("ls-tree", "-rz", "--name-only", clone["branch"]).split("\0")[:-1])
+
+    def workspace(self, id):
+        return self.owner.home.workspace(id)
+
+    def wait_for_file(self, id, name):
+        until((self.workspace(id) / name).exists, f"{name} in the workspace")
+
+    def tidy(self):
+        until(lambda: not self.runners(), "the runners to leave")
+        self.run(tidy, self.owner.home, Store(self.db, self.clock))
+
+    def runners(self, id=""):
+        return self.running("clones.runner", id)
+
+    def running(self, *words):
+        """The owner's processes with all these words in their command line."""
+
+        def line(process):
+            try:
+                return " ".join(process.cmdline())
+            except psutil.Error:
+                return ""
+
+        return [p for p in self.owner.processes() if all(word in line(p) for word in words)]

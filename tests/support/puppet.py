@@ -1,0 +1,22 @@
+"""Gives an owner the agent `puppet`; `puppet_agent.py` says what its tasks can hold."""
+
+import sys
+from pathlib import Path
+
+from shadowclone_hub.base.schema import open_clones_database
+from shadowclone_hub.clones.registry import Agent, Registry
+
+
+def set_up_puppet(owner, *flags):
+    script = owner.bin / "puppet"
+    source = Path(__file__).with_name("puppet_agent.py").read_text()
+    script.write_text(f"#!{Path(sys.executable).resolve()} -IS\n{source}")
+    script.chmod(0o755)
+    readable = (sys.base_prefix,) if sys.base_prefix != "/usr" else ()
+    with open_clones_database(owner.home) as db:
+        Registry(db).save_agent(Agent(name="puppet", command=("puppet", *flags), readable=readable))
+
+
+def prompts_of(owner, clone_id):
+    """The file in which an unconfined puppet keeps its prompts, one JSON string to a line."""
+    return owner.user_home / f".puppet-{clone_id}"
