@@ -141,7 +141,7 @@ def install(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """Run the benchmarks, or those named after --: speed, fleet, clones."""
     if unknown := sorted(set(session.posargs) - set(BENCHMARKS)):
-        session.error(f"No benchmark is named {unknown[0]}. Choose from {', '.join(BENCHMARKS)}.")
+        session.error(f"No benchmark is named {unknown[0]}. Choose from {', '.join(BENCHMARKS)}")
     session.install("-e", ".", "--group", "test", "--group", "bench")
     for name in session.posargs or BENCHMARKS:
         session.run("python", "-m", f"benchmarks.{name}")
