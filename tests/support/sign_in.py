@@ -56,6 +56,14 @@ def submit(http, page, pairing_code, decision="approve", **options):
     return http.post("/authorize", data=fields, **options)
 
 
+def approve_in_browser(hub_http, authorize_url, pairing_code):
+    """Do the browser's part for a local program: approve, then visit its callback."""
+    callback = submit(hub_http, hub_http.get(authorize_url), pairing_code).headers["Location"]
+    assert urlsplit(callback).hostname in ("127.0.0.1", "localhost"), callback
+    with connect(callback) as program:
+        program.get(callback)
+
+
 def returned(answer):
     """The parameters with which the hub sends the browser back."""
     assert answer.status_code == 303, answer.text

@@ -60,7 +60,8 @@ def _not_allowed(scope: Scope, address: Address) -> Reply:
             403,
             "notice",
             title="This address is not allowed",
-            text=f"{problem} The command replaces the list, so name the other sources too.",
+            text=problem,
             command=f"allow {address} …",
+            hint="That replaces the list, so name the other sources too.",
         )
     return Reply.error(403, "forbidden", f"{problem} See `shadowclone-hub allow`.")
