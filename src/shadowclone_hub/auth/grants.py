@@ -102,6 +102,10 @@ class Grants:
         self.db.run("DELETE FROM tokens WHERE grant_id = ?", grant_id)
         return self._mint(TokenKind.CODE, grant_id, CODE_LIFETIME)
 
+    def knows(self, secret: Secret) -> bool:
+        """A read, so that a made-up token costs neither a thread nor the write lock."""
+        return bool(self.db.value("SELECT 1 FROM tokens WHERE digest = ?", secret.digest))
+
     def exchange(
         self, code: Secret, client: Client, verifier: Secret, redirect_uri: str | None
     ) -> Tokens | Denial:

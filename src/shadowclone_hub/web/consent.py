@@ -2,7 +2,6 @@
 
 import re
 
-import trio
 from quart import Blueprint, Response, request
 
 from shadowclone_hub.auth import redirects
@@ -21,6 +20,7 @@ from shadowclone_hub.web.requests import (
     single,
     visitor,
 )
+from shadowclone_hub.web.turns import in_turn
 
 _S256_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 _STATE_LENGTH = 4096
@@ -44,7 +44,7 @@ def consent_routes(authority: Authority) -> Blueprint:
         except OAuthError as error:
             state = request.args.get("state")
             return _back(redirect_uri, state, error=error.code, error_description=error.description)
-        form = await trio.to_thread.run_sync(consents.open, client, asked, visitor().source)
+        form = await in_turn(consents.open, client, asked, visitor().source)
         return _expired() if isinstance(form, Denial) else _form(200, form, client, asked)
 
     @routes.post("/authorize")
@@ -59,11 +59,11 @@ def consent_routes(authority: Authority) -> Blueprint:
         if fields.get("decision") == "deny":
             if consent.approved_at:
                 return _already_approved()
-            await trio.to_thread.run_sync(consents.deny, form)
+            await in_turn(consents.deny, form)
             return _back(asked.redirect_uri, asked.state, error="access_denied")
         if fields.get("decision") != "approve" or not typed.reveal().strip():
             return _form(400, form, client, asked, "Enter the pairing code, then tap Approve.")
-        match await trio.to_thread.run_sync(consents.approve, form, typed, visitor().source):
+        match await in_turn(consents.approve, form, typed, visitor().source):
             case Secret() as code:
                 return _back(asked.redirect_uri, asked.state, code=code.reveal())
             case Denial.FORM_EXPIRED:

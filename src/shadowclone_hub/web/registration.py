@@ -1,12 +1,12 @@
 """POST /register (RFC 7591). It keeps what is usable, and leaves unset fields out of its answer."""
 
-import trio
 from quart import Blueprint
 
 from shadowclone_hub.auth.clients import Clients
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.web.discovery import AUTH_METHODS, GRANT_TYPES
 from shadowclone_hub.web.requests import SCOPE, json_object, visitor
+from shadowclone_hub.web.turns import in_turn
 
 
 def registration_routes(clients: Clients) -> Blueprint:
@@ -19,10 +19,8 @@ def registration_routes(clients: Clients) -> Blueprint:
         method = asked if asked in AUTH_METHODS else "none"
         secret = None if method == "none" else Secret.mint()
         name = next(iter(_strings(metadata.get("client_name"))), "")
-        client = await trio.to_thread.run_sync(
-            clients.register,
-            *(name, _strings(metadata.get("redirect_uris")), secret, visitor().source),
-        )
+        redirect_uris = _strings(metadata.get("redirect_uris"))
+        client = await in_turn(clients.register, name, redirect_uris, secret, visitor().source)
         answer: dict[str, object] = {
             "client_id": client.id,
             "client_id_issued_at": int(client.registered_at.timestamp()),

@@ -3,8 +3,8 @@
 import contextlib
 from urllib.parse import unquote_plus
 
-import trio
 from quart import Blueprint, Response, request
+from trio.to_thread import run_sync
 from werkzeug.datastructures import MultiDict
 
 from shadowclone_hub.auth.authority import Authority
@@ -17,6 +17,8 @@ from shadowclone_hub.web.throttle import Throttle
 
 Form = MultiDict[str, str]
 
+_PRESENTED_AS = {"authorization_code": "code", "refresh_token": "refresh_token"}
+
 
 def token_routes(authority: Authority, throttle: Throttle) -> Blueprint:
     routes = Blueprint("tokens", __name__)
@@ -26,23 +28,25 @@ def token_routes(authority: Authority, throttle: Throttle) -> Blueprint:
     async def token() -> dict[str, object]:
         form = await request.form
         grant_type = required(form, "grant_type")
-        if grant_type not in ("authorization_code", "refresh_token"):
+        if grant_type not in _PRESENTED_AS:
             raise OAuthError("unsupported_grant_type", "Use authorization_code or refresh_token.")
         client = authenticate(form)
         check_resources(form, visitor().settings)
+        presented = Secret(required(form, _PRESENTED_AS[grant_type]))
+        if not grants.knows(presented):
+            return _answer(Denial.INVALID_GRANT)
         if grant_type == "refresh_token":
-            presented = Secret(required(form, "refresh_token"))
-            return _answer(await trio.to_thread.run_sync(grants.refresh, presented, client))
+            return _answer(await run_sync(grants.refresh, presented, client))
         # A missing verifier is a wrong one, so that a second use of the code is still seen.
-        code, verifier = Secret(required(form, "code")), Secret(form.get("code_verifier", ""))
-        uri = single(form, "redirect_uri")
-        return _answer(await trio.to_thread.run_sync(grants.exchange, code, client, verifier, uri))
+        verifier, uri = Secret(form.get("code_verifier", "")), single(form, "redirect_uri")
+        return _answer(await run_sync(grants.exchange, presented, client, verifier, uri))
 
     @routes.post("/revoke")
     async def revoke() -> dict[str, object]:
         form = await request.form
-        client = authenticate(form)
-        await trio.to_thread.run_sync(grants.revoke_token, Secret(required(form, "token")), client)
+        client, presented = authenticate(form), Secret(required(form, "token"))
+        if grants.knows(presented):
+            await run_sync(grants.revoke_token, presented, client)
         return {}
 
     @routes.after_request
