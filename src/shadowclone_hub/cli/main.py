@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from collections.abc import Iterator, Mapping
 
 import click
 
@@ -36,30 +37,36 @@ _SECTIONS = {
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+class _ImportedOnUse(Mapping[str, click.Command]):
+    """So that a quick command does not wait for a server's imports."""
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
-            return None
-        module = importlib.import_module(f"{__package__}.{_MODULES[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name)
+    def __getitem__(self, name: str) -> click.Command:
+        module = importlib.import_module(f"{__package__}.{_MODULES[name]}")
+        command: click.Command = getattr(module, name)
         return command
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(_MODULES)
+
+    def __len__(self) -> int:
+        return len(_MODULES)
+
+
+class _InSections(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for heading, names in _SECTIONS.items():
-            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            rows = [(f"{name:8}", self.commands[name].get_short_help_str(100)) for name in names]
             with formatter.section(heading):
-                formatter.write_dl([(f"{c.name:8}", c.get_short_help_str(70)) for c in commands])
+                formatter.write_dl(rows)
 
 
 @click.group(
-    cls=_Commands,
+    cls=_InSections,
+    commands=_ImportedOnUse(),
     context_settings={"help_option_names": ["-h", "--help"], "token_normalize_func": str.lower},
     epilog=(
         "Data lives in $SHADOWCLONE_HUB_HOME, by default ~/.shadowclone-hub.\n\n\b\n"
-        "For tab completion, add this to your shell's profile (or zsh_source, fish_source):\n"
+        "For tab completion, add this to ~/.bashrc (for zsh, say zsh_source):\n"
         '  eval "$(_SHADOWCLONE_HUB_COMPLETE=bash_source shadowclone-hub)"'
     ),
 )

@@ -89,7 +89,8 @@ class McpMount:
         body = body.removeprefix(codecs.BOM_UTF8)
         if refusal := _malformed(body):
             return refusal
-        # Answers are always JSON and there are no sessions, whatever the client expects.
+        # All is JSON and there are no sessions, whatever the client says or expects.
+        set_header(scope, b"content-type", b"application/json")
         set_header(scope, b"accept", b"application/json, text/event-stream")
         set_header(scope, b"mcp-session-id", None)
         await self._sdk.handle_request(scope, replaying(body, receive), send)
