@@ -2,7 +2,9 @@
 
 import pytest
 
+from shadowclone_hub.base.secret import Secret
 from tests.support.sign_in import register, rpc
+from tests.support.waiting import until
 
 START = {"name": "shadowclone_clone", "arguments": {"operation": "start", "task": "Add a test."}}
 
@@ -49,3 +51,19 @@ def test_a_local_token_lasts_2_minutes_and_is_no_client(hub):
     hub.clock.advance(milliseconds=1)
     assert rpc(hub.http, token, "tools/list").status_code == 401
     assert hub.authority.approved_clients() == []
+
+
+def test_a_call_counts_as_the_last_use_of_its_client(hub):
+    client = hub.sign_in()
+    hub.clock.advance(minutes=30)
+    client.result("shadowclone_sessions", operation="list")
+    until(lambda: hub.authority.approved_clients()[0].last_used_at == hub.clock(), "the last use")
+
+
+def test_pruning_spares_the_token_of_a_call_that_began_in_time(hub):
+    token = Secret(hub.sign_in().access_token)
+    hub.clock.advance(minutes=59, seconds=59)
+    began_at = hub.clock()
+    hub.clock.advance(seconds=50)
+    hub.authority.prune()
+    assert hub.authority.callers.identify(token, hub.url, began_at)

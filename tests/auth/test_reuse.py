@@ -4,7 +4,6 @@ from functools import partial
 
 import pytest
 
-from shadowclone_hub.base.outbox import EventKind
 from tests.support.racing import at_once
 from tests.support.sign_in import refusal, register
 
@@ -84,4 +83,4 @@ def test_rule_4_refreshes_at_once_give_one_success_and_the_owner_is_told_once(hu
     assert "access-token-minutes" in line
     # The notifier empties the outbox as it goes, but its counter stays.
     events = hub.authority.db.value("SELECT seq FROM sqlite_sequence WHERE name = 'outbox'")
-    assert events == len([EventKind.CLIENT_APPROVED, EventKind.TOKEN_REUSED])
+    assert events == 2  # the approval, and the reuse

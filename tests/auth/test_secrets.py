@@ -7,7 +7,7 @@ import stat
 import pytest
 
 from shadowclone_hub.auth.grants import Grants
-from tests.support.sign_in import register, returned, rpc, submit
+from tests.support.sign_in import hidden_fields, register, returned, rpc, submit
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def issue_one_of_each(hub):
     return client, {
         "pairing code": pairing_code.replace("-", ""),
         "node code": node_code.replace("-", ""),
-        "form": page.text.partition('name="consent" value="')[2].partition('"')[0],
+        "form": hidden_fields(page)["consent"],
         "client secret": client.secret,
         "authorization code": code,
         "access token": client.access_token,

@@ -48,11 +48,15 @@ def register(http, **metadata):
     return Client(http, known["client_id"], known["redirect_uris"][0], known.get("client_secret"))
 
 
-def submit(http, page, pairing_code, decision="approve", **options):
-    """Post the consent form that a page shows, as a browser would."""
+def hidden_fields(page):
     hidden = dict(re.findall(r'<input type="hidden" name="(\w+)" value="([^"]*)"', page.text))
     assert hidden, f"{page.status_code}, and no form: {page.text}"
-    fields = {**hidden, "code": pairing_code, "decision": decision}
+    return hidden
+
+
+def submit(http, page, pairing_code, decision="approve", **options):
+    """Post the consent form that a page shows, as a browser would."""
+    fields = {**hidden_fields(page), "code": pairing_code, "decision": decision}
     return http.post("/authorize", data=fields, **options)
 
 

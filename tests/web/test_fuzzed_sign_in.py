@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.sign_in import CALLBACK, register
+from tests.support.sign_in import CALLBACK, hidden_fields, register
 
 AWKWARD = ["", " ", "\x00", "\ud800", "%", "%ff", "'", "{{", "\r\n", "http://[", "ü" * 300]
 texts = st.sampled_from(AWKWARD) | st.text(max_size=20)
@@ -34,11 +34,11 @@ odd_headers = st.sampled_from(sorted(HEADER_STARTS)).flatmap(
 def good_request(hub, route):
     """Parameters that lack only the secret, so that a changed one is looked at in depth."""
     client = register(hub.http)
-    form = client.consent_page().text.partition('name="consent" value="')[2].partition('"')[0]
+    form = hidden_fields(client.consent_page())
     credentials = {"client_id": client.id, "client_secret": "", "resource": hub.url}
     return {
         "GET /authorize": client.query(resource=hub.url),
-        "POST /authorize": {"consent": form, "code": "0000-0000", "decision": "approve"},
+        "POST /authorize": {**form, "code": "0000-0000", "decision": "approve"},
         "POST /token": {
             "grant_type": "authorization_code",
             **dict.fromkeys(("code", "code_verifier", "redirect_uri"), "unknown"),
