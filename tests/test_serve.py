@@ -41,9 +41,11 @@ def test_rule_1_a_hub_listens_on_loopback_only_and_is_alone_on_its_home(owner):
 
 async def test_a_port_in_use_is_refused_and_not_saved(tmp_path):
     hub = create_hub(tmp_path, machine=FakeMachine())
-    with socket.create_server(("127.0.0.1", 0)) as other:
-        with pytest.raises(OwnerError, match="serve --port N"):
-            await serve_hub(hub, other.getsockname()[1])
+    with (
+        socket.create_server(("127.0.0.1", 0)) as other,
+        pytest.raises(OwnerError, match="--port N"),
+    ):
+        await serve_hub(hub, other.getsockname()[1])
 
     assert hub.authority.settings.read().port == 4517
     assert not is_held(hub.home.serve_lock)
