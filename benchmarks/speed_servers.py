@@ -95,7 +95,8 @@ def start_hub(owner, scale=1):
         client = sign_in(http, owner.json("pair")["code"])
         for _ in range(REFRESHES * scale):
             client.keep(client.refresh())
-    return Server(url, client.access_token, psutil.Process(running.process.pid))
+    running.end()  # so that it begins as fresh as the peer
+    return Server(url, client.access_token, psutil.Process(owner.serve(port=None).process.pid))
 
 
 @contextlib.contextmanager

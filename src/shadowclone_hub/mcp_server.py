@@ -1,6 +1,7 @@
 """The MCP SDK's server over a `Node`. The SDK's types go no further than this file."""
 
 from collections.abc import Callable
+from typing import Any
 
 import trio
 from mcp import types
@@ -24,14 +25,11 @@ Context = ServerRequestContext[trio.Nursery]
 
 def create_server(node: Node, caller_of: Callable[[Context], str]) -> Server[trio.Nursery]:
     tools = [types.Tool.model_validate(tool) for tool in TOOLS]
-    schemas = {tool.name: tool.input_schema for tool in tools}
 
     async def list_tools(_: Context, __: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=tools)
 
-    async def call_tool(
-        context: Context, params: types.CallToolRequestParams
-    ) -> types.CallToolResult:
+    async def call_tool(context: Context, params: types.CallToolRequestParams) -> dict[str, Any]:
         try:
             call = parse_call(params.name, params.arguments or {})
         except Refusal as refusal:
@@ -47,10 +45,10 @@ def create_server(node: Node, caller_of: Callable[[Context], str]) -> Server[tri
         instructions=INSTRUCTIONS,
         lifespan=lambda _: trio.open_nursery(),
         on_list_tools=list_tools,
-        on_call_tool=call_tool,
-        # Without this, the SDK lists the tools before each call.
-        get_tool_input_schema=schemas.get,
+        # No argument is mirrored in a header. Untold, the SDK lists the tools before each call.
+        get_tool_input_schema=lambda _: None,
     )
+    server.add_request_handler("tools/call", types.CallToolRequestParams, call_tool)
     server.middleware.clear()  # tracing, which nothing here collects
     return server
 
@@ -72,9 +70,11 @@ async def _see_through(node: Node, call: Write, by: str, writes: trio.Nursery) -
     return await receiver.receive()
 
 
-def _tool_result(outcome: Result | Refusal) -> types.CallToolResult:
-    return types.CallToolResult(
-        content=[types.TextContent(text=render(outcome))],
-        structured_content=to_structured(outcome),
-        is_error=isinstance(outcome, Refusal),
-    )
+def _tool_result(outcome: Result | Refusal) -> dict[str, Any]:
+    """As plain data: the SDK would copy a model into that, and validates it all the same."""
+    return {
+        "resultType": "complete",
+        "content": [{"type": "text", "text": render(outcome)}],
+        "structuredContent": to_structured(outcome),
+        "isError": isinstance(outcome, Refusal),
+    }

@@ -10,6 +10,8 @@ from shadowclone_hub.base.clock import format_time, parse_time
 from shadowclone_hub.base.secret import Secret
 
 MAX_JSON_DEPTH = 32
+_TOO_DEEP = f"JSON may nest at most {MAX_JSON_DEPTH} deep"
+_CONTAINERS = (dict, list)
 
 # What `converter.structure` raises for data of the wrong shape.
 MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
@@ -35,14 +37,13 @@ def _refuse_secret(_: Secret) -> str:
 
 def parse_json(document: str | bytes) -> Any:
     """Parse JSON from elsewhere, or raise `ValueError` with the cause."""
-    too_deep = ValueError(f"JSON may nest at most {MAX_JSON_DEPTH} deep")
     try:
         value = json.loads(document)
     except RecursionError:
-        raise too_deep from None
+        raise ValueError(_TOO_DEEP) from None
     level = [value]
     for _ in range(MAX_JSON_DEPTH + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
+        containers = [item for item in level if isinstance(item, _CONTAINERS)]
         if not containers:
             return value
         level = [
@@ -50,4 +51,4 @@ def parse_json(document: str | bytes) -> Any:
             for item in containers
             for child in (item.values() if isinstance(item, dict) else item)
         ]
-    raise too_deep
+    raise ValueError(_TOO_DEEP)

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import logging
 import math
+import os
 import socket
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -63,7 +64,7 @@ class _Connection:
         self._stream = stream
         self._scope = nursery.cancel_scope
         self._unsent = bytearray()
-        self._sending = trio.StrictFIFOLock()
+        self._sending = trio.Lock()
         self._closing = False
         apps: Any = _Apps(nursery)
         self._protocol = _Protocol(
@@ -101,14 +102,23 @@ class _Connection:
 
     async def _send(self, data: bytes) -> None:
         """Safe to cancel: the rest goes out with the next send, so no frame is left torn."""
-        with trio.move_on_after(SEND_SECONDS), contextlib.suppress(OSError):
-            async with self._sending:
-                self._unsent += data
-                while self._unsent:
-                    sent = await self._stream.socket.send(self._unsent)
-                    del self._unsent[:sent]
-            return
-        self._scope.cancel()
+        self._unsent += data
+        try:
+            if self._flush():
+                return
+            with trio.fail_after(SEND_SECONDS):
+                async with self._sending:
+                    while not self._flush():
+                        await self._stream.wait_send_all_might_not_block()
+        except (OSError, trio.BrokenResourceError, trio.TooSlowError):
+            self._scope.cancel()
+            await trio.lowlevel.checkpoint()
+
+    def _flush(self) -> bool:
+        """Write what the socket takes now. Nearly always that is all, and no timer is needed."""
+        with contextlib.suppress(BlockingIOError):
+            del self._unsent[: os.write(self._stream.socket.fileno(), self._unsent)]
+        return not self._unsent
 
 
 class _Protocol(H11Protocol):
@@ -162,10 +172,16 @@ class _Apps:
     ) -> Callable[[Message], Awaitable[None]]:
         sender, receiver = trio.open_memory_channel[Message](_APP_QUEUE_SIZE)
 
+        async def receive() -> Message:
+            try:
+                return receiver.receive_nowait()  # most bodies are here by now
+            except trio.WouldBlock:
+                return await receiver.receive()
+
         async def run() -> None:
             try:
                 with receiver:
-                    await app(scope, receiver.receive, send)
+                    await app(scope, receive, send)
             except Exception:
                 log.exception("a request failed")
             await send(None)  # answers 500 if nothing was answered
