@@ -8,8 +8,8 @@ import attrs
 import httpx2
 import trio
 
+from shadowclone_hub.base.causes import first_cause
 from shadowclone_hub.base.data import parse_json
-from shadowclone_hub.base.text import one_line
 
 METADATA = "/.well-known/oauth-authorization-server"
 # What the Claude app allows a sign-in request.
@@ -52,7 +52,7 @@ async def ask(
     except trio.TooSlowError:
         raise Unreachable(f"no answer in {seconds:g} s") from None
     except (httpx2.HTTPError, OSError) as error:
-        raise Unreachable(one_line(str(error)) or type(error).__name__) from None
+        raise Unreachable(first_cause(error) or type(error).__name__) from None
     return Answer(response.status_code, response.headers, _fields(body))
 
 

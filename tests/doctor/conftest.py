@@ -1,0 +1,41 @@
+import json
+
+import pytest
+
+from shadowclone_hub.base.clock import utc_now
+from shadowclone_hub.doctor import machine
+from tests.support.hub import ServedHub
+from tests.support.in_process import run_here
+
+
+@pytest.fixture
+def own_hub(owner):
+    """A hub in this process, on the owner's home."""
+    with ServedHub(owner.home, clock=utc_now) as served:
+        yield served
+
+
+@pytest.fixture
+def doctor(owner, monkeypatch):
+    """Gives each finding of one verdict, by the name of its check."""
+    monkeypatch.setattr(machine, "LEAST_FREE_BYTES", 1)  # however full this disk happens to be
+
+    def examine(verdict="broken"):
+        done = run_here(owner, "doctor", "--json", exits=None)
+        findings = json.loads(done.stdout)
+        assert done.returncode == any(each["verdict"] == "broken" for each in findings)
+        return {each["check"]: each["detail"] for each in findings if each["verdict"] == verdict}
+
+    return examine
+
+
+@pytest.fixture
+def broken(doctor):
+    """Gives what `doctor` says of a check, which must be the only one that fails."""
+
+    def only(check):
+        found = doctor()
+        assert list(found) == [check], found
+        return found[check]
+
+    return only

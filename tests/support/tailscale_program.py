@@ -1,0 +1,72 @@
+"""Stands in for the `tailscale` command, with the habits of version 1.103 that can do harm.
+
+Its first argument is a JSON file that holds the daemon's state.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+state_file, command = Path(sys.argv[1]), sys.argv[2:]
+state = json.loads(state_file.read_text())
+config, address = state["config"] or {}, f"{state['name']}:443"
+
+
+def save():
+    state["config"] = {key: value for key, value in config.items() if value}
+    state_file.write_text(json.dumps(state))
+
+
+def enable_funnel():
+    print("\nFunnel is not enabled on your tailnet.\nTo enable, visit:\n")
+    print("         https://login.tailscale.com/f/funnel?node=n1\n", flush=True)
+    if state["funnel"] == "exits":
+        sys.exit(0)
+    while not state_file.with_name("approved").exists():
+        time.sleep(0.02)
+
+
+def mount(target, public):
+    if any("443" in each.get("TCP", {}) for each in config.get("Foreground", {}).values()):
+        sys.exit("foreground already exists under this port")
+    if not config.setdefault("TCP", {}).setdefault("443", {"HTTPS": True}).get("HTTPS"):
+        sys.exit("cannot serve web; already serving TCP")
+    site = config.setdefault("Web", {}).setdefault(address, {"Handlers": {}})
+    site["Handlers"]["/"] = {"Proxy": target}  # whatever was there
+    config.setdefault("AllowFunnel", {}).pop(address, None)
+    if public:
+        config["AllowFunnel"][address] = True  # for every path
+
+
+def unmount(only_root):
+    handlers = config.get("Web", {}).get(address, {}).get("Handlers", {})
+    if "/" not in handlers if only_root else not handlers:
+        sys.exit("error: failed to remove web serve: handler does not exist")
+    for path in ["/"] if only_root else list(handlers):
+        del handlers[path]
+    if not handlers:
+        del config["Web"][address], config["TCP"]["443"]
+        config.get("AllowFunnel", {}).pop(address, None)
+
+
+if not state["daemon"]:
+    sys.exit("failed to connect to local tailscaled; it doesn't appear to be running")
+match command:
+    case ["status", "--json", "--peers=false"]:
+        name = state["name"] and f"{state['name']}."
+        print(json.dumps({"BackendState": state["backend"], "Self": {"DNSName": name}}))
+    case ["serve", "status", "--json"]:
+        print(json.dumps(state["config"]))
+    case _ if not state["operator"]:
+        sys.exit("sending serve config: Access denied: serve config denied")
+    case ["serve" | "funnel" as feature, "--bg", "--https=443", target]:
+        if feature == "funnel" and state["funnel"] != "enabled":
+            enable_funnel()
+        mount(target, public=feature == "funnel")
+        save()
+    case ["serve", "--https=443", *options, "off"]:
+        unmount(only_root=options == ["--set-path=/"])
+        save()
+    case _:
+        sys.exit(f"unknown command: {command}")

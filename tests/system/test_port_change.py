@@ -1,0 +1,52 @@
+"""`serve --port` on a home that was served on another port before."""
+
+import json
+import socket
+
+from tests.support.in_process import run_here
+from tests.support.tailscale import serving
+
+
+def status(owner):
+    return json.loads(run_here(owner, "status", "--json").stdout)
+
+
+def old_port_taken(hub):
+    """Also makes sure that the next port is another."""
+    hub.stop()
+    return socket.create_server(("127.0.0.1", hub.port))
+
+
+def test_clients_of_the_old_loopback_address_are_named(owner, own_hub):
+    own_hub.sign_in(client_name="My editor")
+    with old_port_taken(own_hub):
+        assert "My editor" in owner.serve().output
+
+
+def test_tailscale_follows_the_hub(owner, own_hub, tailscale):
+    run_here(owner, "expose")
+    own_hub.sign_in()
+    with old_port_taken(own_hub):
+        refused = owner.run("serve", exits=1).stderr
+        assert f"listens on port {own_hub.port}, and Tailscale publishes it" in refused
+        owner.serve()
+    assert tailscale.config == serving({"/": status(owner)["port"]}, public=True)
+    assert status(owner)["clients"] == 1
+
+
+def test_when_tailscale_cannot_follow_that_is_the_next_step(owner, own_hub, tailscale):
+    run_here(owner, "expose", "--tailnet")
+    tailscale.set(daemon=False)
+    with old_port_taken(own_hub):
+        assert f"may still publish port {own_hub.port}" in owner.serve().output
+    assert run_here(owner, "status").stdout.endswith("shadowclone-hub expose --tailnet\n")
+    tailscale.set(daemon=True)
+    run_here(owner, "expose", "--tailnet")
+    assert tailscale.config == serving({"/": status(owner)["port"]}, public=False)
+
+
+def test_the_owner_of_a_proxy_is_told(owner, own_hub):
+    run_here(owner, "expose", "--url", "https://hub.example.com")
+    with old_port_taken(own_hub):
+        output = owner.serve().output
+    assert f"Point your proxy at http://127.0.0.1:{status(owner)['port']}" in output
