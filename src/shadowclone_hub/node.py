@@ -12,13 +12,16 @@ from shadowclone_hub.base.locks import FileLock, is_held
 from shadowclone_hub.base.schema import open_clones_database, open_hub_database
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.clones.local import LocalNode
-from shadowclone_hub.fleet.dialler import keep_linked, websocket_dial
+from shadowclone_hub.fleet.dialler import keep_linked
 from shadowclone_hub.fleet.forwarder import Forwarder
 from shadowclone_hub.fleet.hub_client import HubClient, HubSilent
 from shadowclone_hub.fleet.link_file import read_link_file
+from shadowclone_hub.fleet.routes import Routes
+from shadowclone_hub.fleet.websocket import dial_hub
 
 # The caller of a write that a program on this machine makes without the hub.
 LOCAL_CALLER = "local program"
+_POLL_SECONDS = 0.5
 
 
 def open_machine(home: Home, clock: Clock = utc_now, *, verify: bool = False) -> LocalNode:
@@ -30,7 +33,8 @@ def open_machine(home: Home, clock: Clock = utc_now, *, verify: bool = False) ->
 
 def open_forwarder(home: Home) -> Forwarder:
     locate = functools.partial(trio.to_thread.run_sync, _locate_hub, home)
-    return Forwarder(HubClient(locate), open_machine(home))
+    db = open_clones_database(home)
+    return Forwarder(HubClient(locate), LocalNode(home, db, utc_now), Routes(db, utc_now))
 
 
 async def run_link(home: Home) -> None:
@@ -42,16 +46,21 @@ async def run_link(home: Home) -> None:
             "machine, and the command that it prints here."
         )
     machine = open_machine(home, verify=True)
-    lock = FileLock.take(home.link_lock)
-    if lock is None:
-        raise OwnerError(f"A link is already running on {home.root}, perhaps as a service.")
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(machine.tend)
+        nursery.start_soon(keep_linked, machine, functools.partial(dial_hub, membership))
+        nursery.start_soon(_hold_link_lock, home)
+        while read_link_file(home) == membership:  # until `leave`
+            await trio.sleep(_POLL_SECONDS)
+        nursery.cancel_scope.cancel()
+
+
+async def _hold_link_lock(home: Home) -> None:
+    """The lock shows that a link runs. An older link holds it until this one has taken over."""
+    while (lock := FileLock.take(home.link_lock, patience=0)) is None:
+        await trio.sleep(_POLL_SECONDS)
     with lock:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(machine.tend)
-            nursery.start_soon(keep_linked, machine, websocket_dial(membership))
-            while home.link_file.exists():  # until `leave`
-                await trio.sleep(1)
-            nursery.cancel_scope.cancel()
+        await trio.sleep_forever()
 
 
 def _locate_hub(home: Home) -> tuple[str, Secret]:

@@ -2,16 +2,17 @@
 
 import contextlib
 import logging
-import weakref
 from collections.abc import Callable, Mapping
 
 import attrs
 import trio
 
 from shadowclone_hub.base.errors import StorageError
+from shadowclone_hub.base.settings import HubSettings, Settings
 from shadowclone_hub.base.text import choices, one_line
-from shadowclone_hub.fleet.links import CALL_SECONDS, Links, offline
+from shadowclone_hub.fleet.links import CALL_SECONDS, Links
 from shadowclone_hub.fleet.listing import known_node, list_clones, nodes_with
+from shadowclone_hub.fleet.routes import Routes
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.fleet.view import Unsaved
 from shadowclone_hub.tools.calls import Call, Get, ListClones, Start, Write
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.1
 _SUPERVISE_SECONDS = 0.5
+_RETRY_SECONDS = 5
 # A `get`, with its wait, ends before the 60 s at which clients give up.
 _GET_SECONDS = 57
 _OWN_MEMBERSHIP = "hub"
@@ -33,17 +35,19 @@ class Fleet:
         self, store: FleetStore, machine: Machine, members: Callable[[], Mapping[str, str]]
     ) -> None:
         self.view = store.load()
-        self.links = Links(self.view, self.refresh)
+        self.links = Links(self.view, self._catch_up)
         self._store = store
         self._machine = machine
         self._members = members
         self._report: Report | None = None
-        self._database_version: object = None
-        self._starting: weakref.WeakValueDictionary[str, trio.Lock] = weakref.WeakValueDictionary()
+        self._members_as_of: object = None
+        self._settings = Settings(store.db, HubSettings)
+        self._routes = Routes(store.db, store.clock)
+        self._saving = trio.Lock()
 
     @property
     def own_name(self) -> str:
-        return self._machine.report().name
+        return (self._report or self._machine.report()).name
 
     async def call(self, call: Call, by: str) -> Result:
         self.refresh()
@@ -67,16 +71,13 @@ class Fleet:
 
     def refresh(self) -> None:
         """Catch up with this machine's clones, and with the nodes that were added or removed."""
-        known, report, version = self._report, self._machine.report(), self._store.db.version()
-        renamed = known is None or known.name != report.name
-        if renamed or version != self._database_version:
-            self.view.set_members({**self._members(), report.name: _OWN_MEMBERSHIP})
-            self.links.end_removed()
-        if known is None or renamed:
+        known, report = self._report, self._machine.report()
+        self._refresh_members(report.name)
+        if known is None or known.name != report.name:
             self.view.replace(report.name, report.status, report.clones)
         elif report is not known:
             self.view.update(report.name, report.status, *report.changes_since(known))
-        self._report, self._database_version = report, version
+        self._report = report
 
     async def watch_own_clones(self) -> None:
         while True:
@@ -85,32 +86,39 @@ class Fleet:
             await trio.sleep(POLL_SECONDS)
 
     async def supervise_links(self) -> None:
-        checked_version = None
         while True:
             with contextlib.suppress(StorageError):
-                self.refresh()
-                if checked_version != self._database_version:
-                    self.links.end_unadmitted()
-                    checked_version = self._database_version
+                self.links.end_unwelcome(self._catch_up())
                 self.view.heard_from(self.own_name)
                 self.view.report_absences()
             await trio.sleep(_SUPERVISE_SECONDS)
 
     async def keep_view_saved(self) -> None:
         while True:
-            await trio.sleep(POLL_SECONDS if await self.save_view() else 5)
+            await trio.sleep(POLL_SECONDS if await self.save_view() else _RETRY_SECONDS)
 
     async def save_view(self) -> bool:
-        changes, self.view.unsaved = self.view.unsaved, Unsaved()
-        try:
-            if changes:
-                with trio.CancelScope(shield=True):
-                    await trio.to_thread.run_sync(self._store.save, changes)
-        except StorageError as error:
-            log.error("the view of the fleet was not saved: %s", error)
-            self.view.unsaved = changes.then(self.view.unsaved)
-            return False
+        with trio.CancelScope(shield=True):
+            async with self._saving:  # or an older change could commit over a newer one
+                changes, self.view.unsaved = self.view.unsaved, Unsaved()
+                try:
+                    if changes:
+                        await trio.to_thread.run_sync(self._store.save, changes)
+                except StorageError as error:
+                    log.error("the view of the fleet was not saved: %s", error)
+                    self.view.unsaved = changes.then(self.view.unsaved)
+                    return False
         return True
+
+    def _catch_up(self) -> HubSettings:
+        self._refresh_members(self.own_name)
+        return self._settings.read()
+
+    def _refresh_members(self, own_name: str) -> None:
+        if (now := (own_name, self._store.db.version())) != self._members_as_of:
+            for name in self.view.set_members({**self._members(), own_name: _OWN_MEMBERSHIP}):
+                self.links.forget(name)
+            self._members_as_of = now
 
     def _holder(self, id: str, named: str | None) -> str:
         if named is not None:
@@ -119,7 +127,7 @@ class Fleet:
             case [node]:
                 return node
             case []:
-                message = f"No clone has the id {one_line(id)}. `list` shows the clones."
+                message = f"No node has reported a clone {one_line(id)}. `list` shows the clones."
                 raise Refusal(Code.NOT_FOUND, message)
             case nodes:
                 message = f"Several nodes have a clone {id}. Say which `node`: {choices(nodes)}."
@@ -147,20 +155,16 @@ class Fleet:
         raise silence
 
     async def _start(self, call: Start, by: str) -> Written:
-        # In turn, so that one caller's refusal cannot release the route under another's success.
-        async with self._starting.setdefault(call.request_id, trio.Lock()):
-            if earlier := self._store.route_of(call.request_id):
-                return await self._write(known_node(self.view, earlier), call, by)
-            node = known_node(self.view, call.node or self.own_name)
-            if not self.view.nodes[node].online:
-                raise offline(self.view.nodes[node])
-            await trio.to_thread.run_sync(self._store.add_route, call.request_id, node)
+        node = known_node(self.view, call.node or self.own_name)
+        async with self._routes.sending(call, node) as earlier:
             try:
-                return await self._write(known_node(self.view, node), call, by)
+                return await self._write(known_node(self.view, earlier or node), call, by)
             except Refusal as refusal:
-                if refusal.code != Code.UNKNOWN_OUTCOME:
-                    await trio.to_thread.run_sync(self._store.remove_route, call.request_id)
-                raise self._with_whereabouts(refusal, call, node) from None
+                if earlier is None or call.node in (None, earlier):
+                    raise self._with_whereabouts(refusal, call, earlier or node) from None
+                # Never `offline`, on which the node that was named would run it itself.
+                went = f"This request_id belongs to a start that went to the node {earlier}."
+                raise Refusal(Code.INVALID, f"{went} {refusal.message}", call.request_id) from None
 
     async def _write(self, node: str, call: Write, by: str) -> Written:
         written: Result

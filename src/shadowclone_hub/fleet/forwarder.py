@@ -1,49 +1,68 @@
 """The `Node` behind `mcp` and the `clone` commands: the hub, or else this machine alone."""
 
 import attrs
-import trio
 
 from shadowclone_hub.fleet.hub_client import HubSilent
+from shadowclone_hub.fleet.routes import Routes
 from shadowclone_hub.tools.calls import Call, Get, ListClones, Start, Write
 from shadowclone_hub.tools.node import Machine, Node
 from shadowclone_hub.tools.refusal import Code, Refusal, unknown_outcome
-from shadowclone_hub.tools.results import Detail, Result
+from shadowclone_hub.tools.results import Detail, Listing, Result
+
+_HUBS_CHOICE = ""  # the route of a write that names no node
 
 
 @attrs.frozen
 class Forwarder:
     hub: Node
     machine: Machine
+    routes: Routes
 
     async def call(self, call: Call, by: str) -> Result:
-        began, name = trio.current_time(), self.machine.report().name
-        link_down = f"The hub has no link to the node {name}."
+        if isinstance(call, Write):
+            async with self.routes.sending(call, call.node or _HUBS_CHOICE) as earlier:
+                if earlier is not None:
+                    call = attrs.evolve(call, node=earlier or None)
+                return await self._forward(call, by, sent_before=earlier is not None)
+        if isinstance(call, Get) and call.wait and self._is_for_here(call):
+            # With this machine's link down, the hub would wait for news that never comes.
+            await self.machine.call(Get(id=call.id, wait=call.wait), by)
+            call = attrs.evolve(call, wait=0)
+        return await self._forward(call, by, sent_before=False)
+
+    @property
+    def _name(self) -> str:
+        return self.machine.report().name
+
+    async def _forward(self, call: Call, by: str, *, sent_before: bool) -> Result:
+        try:
+            return await self._ask_hub(call, by)
+        except HubSilent as error:
+            why, may_have_run = str(error), sent_before or error.reached
+        try:
+            return await self._here(call, by, why)
+        except Refusal as refusal:
+            if may_have_run and isinstance(call, Write):
+                here = f" Here: {refusal.message}" if self._is_for_here(call) else ""
+                raise unknown_outcome(f"{why}{here}", call.request_id) from None
+            raise
+
+    async def _ask_hub(self, call: Call, by: str) -> Result:
+        """A hub that fails only for want of this very node's link counts as silent."""
+        unlinked = f"The hub has no link to the node {self._name}."
         try:
             result = await self.hub.call(call, by)
-            if not (
-                isinstance(result, Detail) and result.clone.stale and result.clone.node == name
-            ):
-                return result
-            silence = HubSilent(link_down, reached=False)
-        except HubSilent as error:
-            silence = error
         except Refusal as refusal:
-            if not self._may_do_better(call, refusal):
-                raise
-            silence = HubSilent(link_down, reached=refusal.code == Code.UNKNOWN_OUTCOME)
-        if isinstance(call, Get):
-            call = attrs.evolve(call, wait=max(0, call.wait - (trio.current_time() - began)))
-        try:
-            return await self._here(call, by, str(silence))
-        except Refusal as refusal:
-            if silence.reached and isinstance(call, Write):
-                here = f" Here: {refusal.message}" if self._is_for_here(call) else ""
-                raise unknown_outcome(f"{silence}{here}", call.request_id) from None
+            if self._is_for_here(call) and _for_want_of_link(call, refusal):
+                raise HubSilent(unlinked, reached=refusal.code == Code.UNKNOWN_OUTCOME) from None
             raise
+        if _is_stale(result) and self._is_for_here(call):
+            raise HubSilent(unlinked, reached=False)
+        return result
 
     async def _here(self, call: Call, by: str, why: str) -> Result:
         """Rule 10. The call keeps its request id, so it cannot run both there and here."""
-        name = self.machine.report().name
+        name = self._name
         if not (self._is_for_here(call) or (isinstance(call, ListClones) and call.node is None)):
             raise Refusal(
                 Code.OFFLINE,
@@ -54,14 +73,18 @@ class Forwarder:
         return attrs.evolve(result, caveat=f"{why} This covers this machine only, {name}.")
 
     def _is_for_here(self, call: Call) -> bool:
-        report = self.machine.report()
         if call.node is not None or isinstance(call, Start | ListClones):
-            return call.node == report.name
-        return call.id in report.clones
+            return call.node == self._name
+        return call.id in self.machine.report().clones
 
-    def _may_do_better(self, call: Call, refusal: Refusal) -> bool:
-        """Whether the hub failed only for want of this very node's link."""
-        if refusal.code == Code.NOT_FOUND:
-            unheard_of = not isinstance(call, Start | ListClones) and call.node is None
-            return unheard_of and self._is_for_here(call)
-        return refusal.code in (Code.OFFLINE, Code.UNKNOWN_OUTCOME) and self._is_for_here(call)
+
+def _for_want_of_link(call: Call, refusal: Refusal) -> bool:
+    if refusal.code == Code.NOT_FOUND:
+        return call.node is None  # a clone that was started here since the link went down
+    return refusal.code in (Code.OFFLINE, Code.UNKNOWN_OUTCOME)
+
+
+def _is_stale(result: Result) -> bool:
+    if isinstance(result, Listing):
+        return not all(node.online for node in result.nodes)
+    return isinstance(result, Detail) and result.clone.stale

@@ -13,11 +13,14 @@ from shadowclone_hub.tools.results import NodeStatus, Summary
 
 PROTOCOL = 1
 MAX_FRAME_BYTES = 1024 * 1024
+MOST_CLONES = 10_000
 # A summary stays under 22,000 bytes, so this many fit in a frame.
 _CLONES_PER_FRAME = 40
 
 
 class Socket(Protocol):
+    """Either method raises once the connection has ended."""
+
     async def send(self, text: str, /) -> None: ...
     async def receive(self) -> str | bytes | None: ...
 
@@ -68,7 +71,6 @@ class StateFrame:
 
 Frame = ToolFrame | PingFrame | ResultFrame | StateFrame
 _TYPES = {ToolFrame: "tool", PingFrame: "ping", ResultFrame: "result", StateFrame: "state"}
-_FRAMES = {name: kind for kind, name in _TYPES.items()}
 
 
 def encode(frame: Frame) -> str:
@@ -85,12 +87,22 @@ def decode(message: str | bytes | None) -> Frame | None:
         data = parse_json(message)
     except ValueError:
         raise Closing(CloseCode.NOT_ALLOWED, "frames are JSON text, at most 32 deep") from None
-    try:
-        kind = _FRAMES[data["type"]]
-        frame: Frame = _state(data) if kind is StateFrame else converter.structure(data, kind)  # type: ignore[assignment]
-    except MALFORMED:
-        return None
-    return frame
+    with contextlib.suppress(*MALFORMED):
+        match data["type"]:
+            case "tool":
+                return converter.structure(data, ToolFrame)
+            case "ping":
+                return converter.structure(data, PingFrame)
+            case "result":
+                return converter.structure(data, ResultFrame)
+            case "state":
+                return _state(data)
+    return None
+
+
+def check_clone_count(count: int) -> None:
+    if count > MOST_CLONES:
+        raise Closing(CloseCode.NOT_ALLOWED, f"the limit is {MOST_CLONES:,} clones a node")
 
 
 def state_frames(
@@ -109,11 +121,12 @@ def state_frames(
 def _state(data: dict[str, Any]) -> StateFrame:
     if data.get("protocol") != PROTOCOL or data["protocol"] is True:
         raise Closing(CloseCode.UNKNOWN_PROTOCOL, f"this hub speaks protocol {PROTOCOL}")
-    snapshot = data.get("snapshot")
+    snapshot, clones = data.get("snapshot"), data.get("clones") or ()
+    check_clone_count(len(clones))
     return StateFrame(
         snapshot=snapshot if snapshot in ("part", "end") else None,
         node=next(_valid([data.get("node")], NodeStatus), None),
-        clones=tuple(_valid(data.get("clones") or (), Summary)),
+        clones=tuple(_valid(clones, Summary)),
         removed=tuple(id for id in data.get("removed") or () if isinstance(id, str)),
     )
 

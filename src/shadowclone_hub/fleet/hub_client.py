@@ -22,6 +22,9 @@ from shadowclone_hub.tools.structured import from_structured
 _CONNECT_SECONDS = 5
 # The hub's own deadline for a node comes first, since its answer says more.
 _ANSWER_SECONDS = CALL_SECONDS + 5
+# With its wait, a call still ends before the 60 s at which clients give up.
+_LONGEST_SECONDS = 59
+_HARMLESS_PATH = "/.well-known/oauth-protected-resource"
 _REFUSALS = {
     401: "no longer knows this machine's token",
     403: "does not have this machine on its allowlist",
@@ -46,7 +49,8 @@ class HubClient:
     async def call(self, call: Call, by: str) -> Result:
         url, token = await self.locate()
         request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": to_params(call)}
-        seconds = _ANSWER_SECONDS + (call.wait if isinstance(call, Get) else 0)
+        wait = call.wait if isinstance(call, Get) else 0
+        seconds = min(_ANSWER_SECONDS + wait, _LONGEST_SECONDS)
         response = await _post(url, "/mcp", request, seconds, token)
         if (status := response.status_code) != 200:
             at_the_door = status < 500 and "Shadowclone-Call" not in response.headers
@@ -71,7 +75,10 @@ async def join_hub(url: str, code: Secret, name: str) -> Membership:
     advice = {
         400: "refused the code. Get a new one with `shadowclone-hub pair --node` on its machine",
         403: f"{_REFUSALS[403]}. Add it with `shadowclone-hub allow` there",
-        409: f"already has a node named {name}. The code still works: add --name with another",
+        409: (
+            f"already has a node named {name}. The code still works: add --name with another, or "
+            f"run `shadowclone-hub nodes remove {name}` there"
+        ),
         423: f"{_REFUSALS[423]}. Run `shadowclone-hub unlock` there",
         429: "has had too many tries from this address. Wait 10 minutes",
     }
@@ -91,20 +98,31 @@ async def _post(
     url: str, path: str, body: object, seconds: float, token: Secret | None = None
 ) -> httpx2.Response:
     headers = {"Authorization": f"Bearer {token.reveal()}"} if token else {}
+    secure, sent = url.startswith("https"), False
     # Loading the certificates takes longer than a whole call on loopback.
-    context = (
-        ssl.create_default_context()
-        if url.startswith("https")
-        else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    )
+    context = ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
     try:
         # Proxy variables are ignored, as the link ignores them.
         async with httpx2.AsyncClient(verify=context, timeout=timeout, trust_env=False) as client:
             with trio.fail_after(seconds):
+                if secure:
+                    await _knock(client, url)
+                sent = True
                 return await client.post(url + path, json=body, headers=headers)
-    except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-        cause = one_line(str(error)) or "timed out"
-        raise HubSilent(f"The hub at {url} is out of reach ({cause}).", reached=False) from None
-    except (httpx2.HTTPError, trio.TooSlowError, OSError):
-        raise HubSilent(f"The hub at {url} did not answer.", reached=True) from None
+    except (httpx2.HTTPError, trio.TooSlowError, OSError) as error:
+        if sent and not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+            raise HubSilent(f"The hub at {url} did not answer.", reached=True) from None
+        raise _out_of_reach(url, one_line(str(error)) or "timed out") from None
+
+
+async def _knock(client: httpx2.AsyncClient, url: str) -> None:
+    """A proxy says 502 both when the hub is down and when it died during the call. Asking for
+    something harmless first tells the common case, in which nothing ran, from the other."""
+    answer = await client.get(url + _HARMLESS_PATH, timeout=_CONNECT_SECONDS)
+    if answer.is_server_error:
+        raise _out_of_reach(url, f"its address answered {answer.status_code}")
+
+
+def _out_of_reach(url: str, cause: str) -> HubSilent:
+    return HubSilent(f"The hub at {url} is out of reach ({cause}).", reached=False)

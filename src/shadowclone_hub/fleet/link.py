@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable
+import time
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import attrs
@@ -16,6 +17,7 @@ from shadowclone_hub.fleet.frames import (
     ResultFrame,
     Socket,
     StateFrame,
+    check_clone_count,
     decode,
     encode,
 )
@@ -24,8 +26,13 @@ from shadowclone_hub.tools.results import Summary
 
 PING_EVERY_SECONDS = 10
 PING_ANSWER_SECONDS = 15
-MOST_CLONES = 10_000
 _OUTGOING_FRAMES = 16
+# One node may take this share of the hub's time, over this long.
+_SHARE = 0.2
+_SHARE_SECONDS = 10
+# What the layers below spend on a frame before it can be timed here.
+_SECONDS_PER_FRAME = 0.0002
+_SECONDS_PER_CHARACTER = 2e-8
 
 
 class LinkLost(Exception):
@@ -34,23 +41,12 @@ class LinkLost(Exception):
 
 @attrs.define
 class Allowance:
-    """How much a node may send. It outlives the link, so redialling does not renew it."""
+    """A node's share of the hub's time. It outlives the link, so redialling does not renew it."""
 
-    SECONDS = 10
-    FRAMES = 10_000
-    CHARACTERS = 32 * 1024 * 1024
+    paid_at: float = -math.inf
 
-    _renewed_at: float = -math.inf
-    _frames: int = 0
-    _characters: int = 0
-
-    def spend(self, characters: int) -> None:
-        if trio.current_time() - self._renewed_at >= self.SECONDS:
-            self._renewed_at, self._frames, self._characters = trio.current_time(), 0, 0
-        self._frames += 1
-        self._characters += characters
-        if self._frames > self.FRAMES or self._characters > self.CHARACTERS:
-            raise Closing(CloseCode.NOT_ALLOWED, "the limit is 10,000 frames or 32 MiB in 10 s")
+    def spend(self, seconds: float) -> None:
+        self.paid_at = max(self.paid_at, trio.current_time() - _SHARE_SECONDS) + seconds / _SHARE
 
 
 class Link:
@@ -73,21 +69,21 @@ class Link:
         try:
             with self._scope:
                 async with trio.open_nursery() as nursery:
-                    nursery.start_soon(self._write, socket)
-                    nursery.start_soon(self._ping)
-                    await self._read(socket)
+                    nursery.start_soon(self._until_closing, lambda: self._read(socket))
+                    nursery.start_soon(self._until_closing, lambda: self._write(socket))
+                    nursery.start_soon(self._until_closing, self._ping)
         finally:
-            self.close(Closing(CloseCode.GOING_AWAY, "the connection ended"))
-        assert self.closing is not None
-        return self.closing
+            closing = self.close(Closing(CloseCode.GOING_AWAY, "the connection ended"))
+        return closing
 
-    def close(self, closing: Closing) -> None:
-        """From this moment the link changes nothing in the view, and answers no caller."""
+    def close(self, closing: Closing) -> Closing:
+        """From now on the link changes nothing and answers no caller. The first reason stands."""
         self.closing = self.closing or closing
         self._scope.cancel()
         self._to_send.close()
         for answer in self._awaited.values():
             answer.close()
+        return self.closing
 
     async def ask(self, frame_with: Callable[[str], Frame]) -> Any:
         id = next(self._ids)
@@ -100,32 +96,37 @@ class Link:
         finally:
             self._awaited.pop(id, None)
 
-    async def _write(self, socket: Socket) -> None:
+    async def _until_closing(self, job: Callable[[], Awaitable[None]]) -> None:
         try:
-            async for text in self._to_send:
-                await socket.send(text)
-        except trio.ClosedResourceError:
-            return
+            await job()
+        except Closing as closing:
+            self.close(closing)
+
+    async def _write(self, socket: Socket) -> None:
+        async for text in self._to_send:
+            await socket.send(text)
 
     async def _ping(self) -> None:
-        try:
-            while True:
-                await trio.sleep(PING_EVERY_SECONDS)
-                with trio.fail_after(PING_ANSWER_SECONDS):
-                    await self.ask(PingFrame)
-        except (trio.TooSlowError, LinkLost):
-            self.close(Closing(CloseCode.GOING_AWAY, "no answer to a ping"))
+        while True:
+            await trio.sleep(PING_EVERY_SECONDS)
+            with trio.move_on_after(PING_ANSWER_SECONDS) as patience:
+                await self.ask(PingFrame)
+            if patience.cancelled_caught:
+                raise Closing(CloseCode.GOING_AWAY, "no answer to a ping")
 
     async def _read(self, socket: Socket) -> None:
+        """A node that floods is read slowly, until its answer to a ping comes too late."""
         while True:
+            await trio.sleep_until(self._allowance.paid_at)
             message = await socket.receive()
             if self.closing:
-                return None
+                return
+            began = time.thread_time()
             try:
-                self._allowance.spend(len(message or ""))
                 self._take(decode(message))
-            except Closing as closing:
-                return self.close(closing)
+            finally:
+                below = _SECONDS_PER_FRAME + len(message or "") * _SECONDS_PER_CHARACTER
+                self._allowance.spend(below + time.thread_time() - began)
 
     def _take(self, frame: Frame | None) -> None:
         self._view.heard_from(self.name)
@@ -134,7 +135,7 @@ class Link:
                 self._awaited.pop(id).send_nowait(frame.result)
             case StateFrame(snapshot=None) if self._snapshot is None:
                 known = sum(self.name in self._view.holders(clone.id) for clone in frame.clones)
-                _check_count(self._view.clone_count(self.name) + len(frame.clones) - known)
+                check_clone_count(self._view.clone_count(self.name) + len(frame.clones) - known)
                 self._view.update(self.name, frame.node, frame.clones, frame.removed)
             case StateFrame():
                 self._gather(frame)
@@ -144,15 +145,10 @@ class Link:
         clones.update((clone.id, clone) for clone in frame.clones)
         for id in frame.removed:
             clones.pop(id, None)
-        _check_count(len(clones))
+        check_clone_count(len(clones))
         if frame.snapshot == "end":
             self._snapshot = None
             self._view.replace(self.name, frame.node, clones)
             if not self.ready:
                 self.ready = True
                 self._on_ready()
-
-
-def _check_count(clones: int) -> None:
-    if clones > MOST_CLONES:
-        raise Closing(CloseCode.NOT_ALLOWED, f"the limit is {MOST_CLONES:,} clones a node")

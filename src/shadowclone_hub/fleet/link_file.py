@@ -1,6 +1,7 @@
 """`link.json`: which hub this machine has joined, and the token that proves it."""
 
 import json
+import re
 
 import attrs
 
@@ -8,14 +9,21 @@ from shadowclone_hub.base.data import MALFORMED, converter
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home, write_private
 from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.base.settings import NODE_NAME
 from shadowclone_hub.base.urls import parse_hub_url
 
 
 @attrs.frozen
 class Membership:
     url: str = attrs.field(converter=parse_hub_url)
-    name: str
-    token: Secret
+    name: str = attrs.field(validator=attrs.validators.matches_re(NODE_NAME))
+    token: Secret = attrs.field()
+
+    @token.validator
+    def _fits_a_header(self, _: object, token: Secret) -> None:
+        # Else the HTTP library would refuse it, and quote it in the error.
+        if not re.fullmatch(r"[!-~]+", token.reveal()):
+            raise ValueError("not a token")
 
 
 def read_link_file(home: Home) -> Membership | None:
@@ -23,7 +31,7 @@ def read_link_file(home: Home) -> Membership | None:
         return converter.structure(json.loads(home.link_file.read_bytes()), Membership)
     except FileNotFoundError:
         return None
-    except MALFORMED:
+    except (*MALFORMED, OwnerError):
         raise OwnerError(
             f"{home.link_file} is damaged. Run `shadowclone-hub leave`, and join again."
         ) from None

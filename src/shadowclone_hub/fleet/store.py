@@ -1,6 +1,4 @@
-"""The fleet's tables: the view's copy, and where each `start` was sent."""
-
-from datetime import timedelta
+"""The copy of the view that outlasts a restart."""
 
 import attrs
 
@@ -10,8 +8,6 @@ from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.outbox import Outbox
 from shadowclone_hub.fleet.view import NodeRecord, Unsaved, View
 from shadowclone_hub.tools.results import Summary
-
-_ROUTE_LIFETIME = timedelta(hours=24)
 
 
 @attrs.frozen
@@ -43,19 +39,3 @@ class FleetStore:
                     self.db.run("INSERT INTO view_clones VALUES (?, ?, ?)", *key, clone)
             for event in changes.events:
                 Outbox(self.db).add(event)
-
-    def route_of(self, request_id: str) -> str | None:
-        query = "SELECT node FROM start_routes WHERE request_id = ? AND at > ?"
-        node: str | None = self.db.value(query, request_id, self.clock() - _ROUTE_LIFETIME)
-        return node
-
-    def add_route(self, request_id: str, node: str) -> None:
-        """Only the node that got a start knows its request id, so a repeat must go there too."""
-        with self.db.transaction():
-            self.db.run("DELETE FROM start_routes WHERE at <= ?", self.clock() - _ROUTE_LIFETIME)
-            self.db.run(
-                "REPLACE INTO start_routes VALUES (?, ?, ?)", request_id, node, self.clock()
-            )
-
-    def remove_route(self, request_id: str) -> None:
-        self.db.run("DELETE FROM start_routes WHERE request_id = ?", request_id)

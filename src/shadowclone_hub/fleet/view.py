@@ -1,6 +1,7 @@
 """What the hub knows of every node and clone. It lives in memory, and `store` keeps a copy."""
 
 import bisect
+import functools
 import itertools
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -67,7 +68,7 @@ class View:
 
     def clone(self, node: str, id: str) -> Summary | None:
         clone = self._clones.get(node, {}).get(id)
-        return clone if clone is None or node in self._online else attrs.evolve(clone, stale=True)
+        return clone if clone is None or node in self._online else _stale(clone)
 
     def holders(self, id: str) -> tuple[str, ...]:
         return self._holders.get(id, ())
@@ -107,8 +108,10 @@ class View:
     async def change_of(self, node: str, id: str) -> None:
         await self._changed.setdefault((node, id), trio.Event()).wait()
 
-    def set_members(self, members: Mapping[str, str]) -> None:
-        for name in [n for n, node in self.nodes.items() if members.get(n) != node.membership]:
+    def set_members(self, members: Mapping[str, str]) -> list[str]:
+        """Returns the names of the nodes that are gone."""
+        gone = [name for name, node in self.nodes.items() if members.get(name) != node.membership]
+        for name in gone:
             for id in list(self._clones[name]):
                 self._remove(name, id)
             del self.nodes[name], self._clones[name]
@@ -117,6 +120,7 @@ class View:
             self.unsaved.nodes[name] = None
         for name in sorted(members.keys() - self.nodes.keys()):
             self._keep(NodeRecord(name, members[name]))
+        return gone
 
     def replace(self, name: str, status: NodeStatus | None, clones: Mapping[str, Summary]) -> None:
         """Swap in a snapshot, which brings the node online."""
@@ -125,9 +129,7 @@ class View:
             self._remove(name, id)
         for clone in clones.values():
             # What ended before a node first reported is history, not news.
-            self._put(
-                name, clone, quietly=known is None and clone.state not in UNFINISHED, gap=True
-            )
+            self._put(name, clone, quietly=known is None and clone.state not in UNFINISHED)
         self._online[name] = None
         status = status or known or NodeStatus()
         self._keep(NodeRecord(name, self.nodes[name].membership, status, True, self._clock()))
@@ -160,9 +162,10 @@ class View:
     def report_absences(self) -> None:
         now = self._clock()
         for node in self.nodes.values():
+            if node.online or node.absence_reported:
+                continue
             # While the hub was down, no node could have been seen.
-            since = max(node.last_seen or now, self._began_at)
-            if node.online or node.absence_reported or now - since < ABSENCE:
+            if now - max(node.last_seen or now, self._began_at) < ABSENCE:
                 continue
             if unfinished := sum(c.state in UNFINISHED for c in self._clones[node.name].values()):
                 self._tell(EventKind.NODE_ABSENT, node=node.name, clones=str(unfinished))
@@ -174,7 +177,7 @@ class View:
         if store:
             self.unsaved.nodes[node.name] = node
 
-    def _put(self, node: str, sent: Summary, *, quietly: bool = False, gap: bool = False) -> None:
+    def _put(self, node: str, sent: Summary, *, quietly: bool = False) -> None:
         clone = attrs.evolve(sent, node=node, stale=False).brief()
         old = self._clones[node].get(clone.id)
         if clone == old:
@@ -182,7 +185,7 @@ class View:
         self._remove(node, clone.id)
         self._index(clone)
         self.unsaved.clones[node, clone.id] = clone
-        if not quietly and _is_news(old, clone, gap=gap):
+        if not quietly and _is_news(old, clone, gap=node not in self._online):
             self._tell(
                 EventKind.CLONE_CHANGED,
                 id=clone.id,
@@ -206,18 +209,25 @@ class View:
         if others := tuple(name for name in self._holders.pop(id) if name != node):
             self._holders[id] = others
         self.unsaved.clones[node, id] = None
-        if waiters := self._changed.pop((node, id), None):
-            waiters.set()
+        if (node, id) in self._changed:
+            self._changed.pop((node, id)).set()
 
     def _tell(self, kind: EventKind, **facts: str) -> None:
         self.unsaved.events.append(Event(kind, facts, self._clock()))
 
 
+@functools.lru_cache(maxsize=256)
+def _stale(clone: Summary) -> Summary:
+    """Remembered, because `list` shows the same rows again."""
+    return attrs.evolve(clone, stale=True)
+
+
 def _is_news(old: Summary | None, new: Summary, *, gap: bool) -> bool:
-    """Across a `gap` in the link, a clone may have left its state and come back to it."""
     if new.state not in _WORTH_A_PUSH:
         return False
     if old is None or old.state != new.state:
         return True
-    asked = {question.id for question in new.questions} - {q.id for q in old.questions}
-    return bool(asked) or (gap and old.updated_at != new.updated_at)
+    if new.state == State.WAITING:
+        return not {q.id for q in new.questions} <= {q.id for q in old.questions}
+    # During a `gap` in the link, it may have worked again and ended in the same way.
+    return gap and old.updated_at < new.updated_at

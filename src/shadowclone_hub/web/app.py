@@ -28,7 +28,7 @@ from shadowclone_hub.web.consent import consent_routes
 from shadowclone_hub.web.discovery import discovery_routes
 from shadowclone_hub.web.gate import Gate
 from shadowclone_hub.web.mount import McpMount
-from shadowclone_hub.web.nodes import node_routes
+from shadowclone_hub.web.nodes import node_routes, with_backpressure
 from shadowclone_hub.web.registration import registration_routes
 from shadowclone_hub.web.requests import respond
 from shadowclone_hub.web.throttle import Throttle
@@ -100,6 +100,7 @@ class WebApp:
         if scope["type"] == "websocket":
             if path != "/nodes/link":
                 return Reply.error(404, "not_found", "The only WebSocket is /nodes/link.")
+            receive = with_backpressure(scope, receive)
         elif scope["method"] == "OPTIONS" and path not in _SAME_SITE_ONLY:
             return Reply(204, headers=_PREFLIGHT)
         elif path == "/mcp" or (path == "/" and scope["method"] == "POST"):

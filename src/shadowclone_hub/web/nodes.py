@@ -1,5 +1,10 @@
 """POST /nodes/pair, by which a machine joins, and /nodes/link, which it then keeps open."""
 
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import attrs
 import trio
 from quart import Blueprint, Response, websocket
 
@@ -7,11 +12,15 @@ from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.errors import Denial, OAuthError
 from shadowclone_hub.auth.sources import is_allowed
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE
+from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE, HubSettings
 from shadowclone_hub.fleet.fleet import Fleet
-from shadowclone_hub.web.asgi import Reply, Visitor
+from shadowclone_hub.fleet.frames import CloseCode, Closing
+from shadowclone_hub.fleet.links import Peer
+from shadowclone_hub.web.asgi import Message, Receive, Reply, Scope, Visitor
 from shadowclone_hub.web.requests import json_object, respond, too_many_wrong_codes, visitor
 
+_ROOM = "shadowclone.room"
+_UNREAD_FRAMES = 2
 _NOT_A_NODE = Reply.error(
     401,
     "invalid_token",
@@ -45,17 +54,18 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
 
     @routes.websocket("/nodes/link")
     async def link() -> Response | None:
-        dialler = Visitor.of(websocket.scope)
-        name = dialler.token and authority.nodes.name_of(dialler.token)
+        scope: Mapping[str, Any] = websocket.scope
+        dialler = Visitor.of(scope)
+        name = authority.nodes.name_of(dialler.token) if dialler.token else None
         if dialler.token is None or name is None:
             return respond(_NOT_A_NODE)
 
-        def still_admitted() -> bool:
-            settings = authority.settings.read()
+        def is_admitted(settings: HubSettings) -> bool:
             return not settings.locked and is_allowed(dialler.address, settings.allow)
 
         await websocket.accept()
-        closing = await fleet.links.serve(name, dialler.token.digest, websocket, still_admitted)
+        socket = _NodeSocket(scope[_ROOM])
+        closing = await fleet.links.serve(Peer(name, dialler.token.digest, is_admitted), socket)
         await websocket.close(closing.code, closing.reason)
         return None
 
@@ -68,3 +78,39 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
         return respond(Reply.error(426, "upgrade_required", advice, {"Upgrade": "websocket"}))
 
     return routes
+
+
+def with_backpressure(scope: Scope, receive: Receive) -> Receive:
+    """Quart 0.23 queues a WebSocket's frames without bound. Give it only what the link takes."""
+    room = scope[_ROOM] = trio.Semaphore(_UNREAD_FRAMES)
+
+    async def receive_into_room() -> Message:
+        message = await receive()
+        if message["type"] == "websocket.receive":
+            await room.acquire()
+        return message
+
+    return receive_into_room
+
+
+@attrs.frozen
+class _NodeSocket:
+    _room: trio.Semaphore
+
+    async def send(self, text: str) -> None:
+        with _loss_as_closing():
+            await websocket.send(text)
+
+    async def receive(self) -> str | bytes | None:
+        with _loss_as_closing():
+            message: str | bytes | None = await websocket.receive()
+        self._room.release()
+        return message
+
+
+@contextlib.contextmanager
+def _loss_as_closing() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each release of Quart has its own
+        raise Closing(CloseCode.GOING_AWAY, "the connection ended") from error

@@ -1,0 +1,170 @@
+"""A bad, slow or flooding node harms only its own link."""
+
+import json
+import tempfile
+
+import trio
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from trio.testing import MockClock
+
+from shadowclone_hub.fleet.frames import MOST_CLONES, CloseCode
+from shadowclone_hub.tools.calls import ListClones
+from shadowclone_hub.tools.render import render
+from tests.support.nodes import STATUS, question, state, summary
+from tests.support.simulation import settle, simulation
+
+
+async def test_unknown_types_fields_and_states_pass_and_a_bad_row_is_skipped(sim, autojump_clock):
+    node = await sim.scripted_node("laptop")
+    rows = [summary("../../id"), 5, summary("unusual1", state="dreaming", novel=1), {}]
+
+    for frame in ({"type": "novel"}, [], "null", {"type": "result", "id": "unasked"}):
+        await node.send(frame)
+    await node.send(state(*rows, novel=1, node=STATUS | {"novel": 1}))
+    await settle()
+
+    [clone] = await sim.listed()
+    assert (clone["id"], clone["state"], clone["stale"]) == ("unusual1", "dreaming", False)
+
+
+async def test_a_node_may_report_so_many_clones_and_no_more(sim, autojump_clock, monkeypatch):
+    monkeypatch.setattr("shadowclone_hub.fleet.link._SHARE", 1000)  # however slow this machine is
+    node = await sim.scripted_node("laptop")
+
+    for first in range(0, MOST_CLONES, 2500):
+        await node.send(state(*(summary(f"{n:08}") for n in range(first, first + 2500))))
+    await node.send(state(summary("00000000", state="done")))
+    await settle()
+    assert await sim.is_online("laptop")
+
+    await node.send(state(summary("onemore1")))
+    await settle()
+    assert "10,000 clones" in sim.cables["laptop"].closing.reason
+    assert sim.fleet.view.clone_count("laptop") == MOST_CLONES
+
+
+async def test_a_snapshot_without_an_end_is_bounded_too(sim, autojump_clock, monkeypatch):
+    monkeypatch.setattr("shadowclone_hub.fleet.frames.MOST_CLONES", 3)
+    node = await sim.scripted_node("laptop")
+
+    for number in range(4):
+        await node.send(state(summary(f"{number:08}"), snapshot="part"))
+    await settle()
+
+    assert sim.cables["laptop"].closing.code == CloseCode.NOT_ALLOWED
+
+
+async def test_a_flood_is_read_slowly_and_then_dropped(sim, autojump_clock, nursery):
+    server = await sim.add_node("server")
+    node = await sim.scripted_node("laptop")
+    nursery.start_soon(node.close_code)
+    megabyte = json.dumps({"type": "novel", "padding": " " * 1_000_000})
+    for _ in range(1000):
+        await node.send(megabyte)
+    await node.send(state(summary("thetail1")))
+
+    await trio.sleep(1)
+    with trio.fail_after(0.01):
+        await sim.call("start", task="A task", node="server")
+    await trio.sleep(25)
+
+    assert sim.cables["laptop"].closing.reason == "no answer to a ping"
+    assert [clone["node"] for clone in await sim.listed()] == ["server"]
+    assert (len(server.effects), sim.cables["server"].closing) == (1, None)
+
+
+async def test_a_node_that_takes_no_frame_holds_up_only_its_own_calls(sim, autojump_clock):
+    await sim.add_node("server")
+    await sim.scripted_node("laptop", summary("working1"))
+    sim.cables["laptop"].hub_end.send = lambda _: trio.sleep_forever()
+
+    stuck = [sim.begin("send", id="working1", text=f"Number {n}") for n in range(40)]
+    await settle()
+
+    with trio.fail_after(0.01):
+        assert "clone" in await sim.call("start", task="A task", node="server")
+        assert len(await sim.listed()) == 2
+    with trio.fail_after(15):
+        assert {(await result())["error"]["code"] for result in stuck} == {"unknown_outcome"}
+
+
+_ODDITIES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text(st.characters(), max_size=8)
+    | st.sampled_from(
+        ["\ud800", "x" * 40_000, "0001-01-01T00:00:00Z", "9999-12-31T23:59:59.9999-01:00", 10**400]
+    ),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner),
+    max_leaves=3,
+)
+_ASKING = summary("working1", state="waiting", questions=[question("qabc123")])
+_DETAIL = _ASKING | {
+    "report": "A report",
+    "messages": [{"text": "Hello", "by": "me", "delivered": True}],
+    "base": {"ref": "main", "commit": "abc"},
+    "check": {"passed": True, "commit": "abc", "output": "ok"},
+    "usage": {"input_tokens": 1, "output_tokens": 2, "cost_usd": 0.5},
+}
+_GOOD_FRAMES = [
+    state(_ASKING, removed=["goneaway"]),
+    state(_ASKING, snapshot="end"),
+    *(
+        {"type": "result", "id": "1", "result": {"structuredContent": content}}
+        for content in (
+            {"clone": _DETAIL, "text": "A log", "cursor": "1"},
+            {"error": {"code": "limit", "message": "No."}},
+        )
+    ),
+]
+
+
+def _places(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from _places(value[key], (*path, key))
+
+
+def _replaced(value, path, oddity):
+    if not path:
+        return oddity
+    copy = value.copy()
+    copy[path[0]] = _replaced(value[path[0]], path[1:], oddity)
+    return copy
+
+
+_SPOILT_FRAMES = st.builds(
+    lambda place, oddity: json.dumps(_replaced(*place, oddity)),
+    st.sampled_from([(frame, path) for frame in _GOOD_FRAMES for path in _places(frame)]),
+    _ODDITIES,
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(_SPOILT_FRAMES | st.text() | st.binary(), min_size=12, max_size=12))
+def test_no_frame_ends_a_task_or_spoils_the_view(frames):
+    """An error in any task of the hub would leave `simulation` as an exception."""
+
+    async def scenario(folder):
+        async with simulation(folder) as sim:
+            await sim.scripted_node("server", summary("innocent"))
+            for frame in frames:
+                node = await sim.scripted_node("laptop", summary("working1"))
+                result = sim.begin("get", id="working1", node="laptop")
+                await node.receive()
+                await node.send(frame)
+                await trio.sleep(0.01)
+                sim.cables["laptop"].cut()
+                assert len(json.dumps(await result(), allow_nan=False)) < 30_000
+                assert render(await sim.fleet.call(ListClones(), "a test")).encode()
+            assert [clone["id"] for clone in await sim.listed(node="server")] == ["innocent"]
+            before = await sim.listed(node="laptop")
+            await sim.restart_hub()
+            assert await sim.listed(node="laptop") == before
+
+    with tempfile.TemporaryDirectory() as folder:
+        trio.run(scenario, folder, clock=MockClock(autojump_threshold=0))

@@ -1,0 +1,126 @@
+"""What the view leaves in the outbox, to be pushed."""
+
+import pytest
+import trio
+
+from shadowclone_hub.base.outbox import EventKind
+from shadowclone_hub.tools.results import Question
+from tests.support.nodes import summary
+from tests.support.simulation import settle
+
+ABSENT = EventKind.NODE_ABSENT
+
+
+def asking(*ids):
+    return [Question(id=id, kind="question", text=f"What of {id}?") for id in ids]
+
+
+async def states(sim):
+    return [event["state"] for event in await sim.events()]
+
+
+@pytest.mark.parametrize("name", ["desk", "laptop"])
+async def test_each_change_that_needs_the_owner_is_one_event(sim, name, autojump_clock):
+    await sim.add_node("laptop")
+    told = ["waiting", "done", "failed", "limited", "interrupted", "done"]
+
+    for state in [*told, "stopped", "novel"]:
+        for change in ({"state": "queued"}, {"state": "working"}, {"state": state}, {"title": "B"}):
+            sim.machines[name].put("theclone", **{"title": "A"} | change)
+            await settle()
+
+    assert await states(sim) == told
+    assert {(event["id"], event["node"]) for event in await sim.events()} == {("theclone", name)}
+
+
+async def test_a_new_question_is_an_event_and_an_answered_one_is_not(sim, autojump_clock):
+    laptop = await sim.add_node("laptop")
+
+    for open_now in (["qfirst1"], ["qfirst1", "qsecond"], ["qsecond"]):
+        laptop.put("theclone", state="waiting", questions=asking(*open_now))
+        await settle()
+
+    questions = [event["question"] for event in await sim.events()]
+    assert questions == ["What of qfirst1?", "What of qsecond?"]
+
+
+@pytest.mark.parametrize("crash", [False, True])
+async def test_a_reconnect_or_a_restart_repeats_none(sim, crash, autojump_clock):
+    laptop = await sim.add_node("laptop")
+    for machine in (laptop, sim.machines["desk"]):
+        machine.put(state="done")
+        machine.put(state="waiting", questions=asking("qfirst1"))
+    await settle()
+
+    sim.cables["laptop"].cut()
+    await trio.sleep(15)
+    await sim.restart_hub(crash=crash)
+    await trio.sleep(15)
+
+    assert await sim.is_online("laptop")
+    assert sorted(await states(sim)) == ["done", "done", "waiting", "waiting"]
+
+
+async def test_what_happened_while_the_hub_was_down_is_told_when_it_is_back(sim, autojump_clock):
+    laptop = await sim.add_node("laptop")
+    laptop.put("finishes")
+    laptop.put("doneanew", state="done")
+    laptop.put("stillask", state="waiting", questions=asking("qfirst1"))
+    await settle()
+    told = len(await sim.events())
+    await sim.stop_hub()
+
+    laptop.put("finishes", state="failed")
+    laptop.put("doneanew", state="done")
+    laptop.put("stillask")
+    await sim.start_hub()
+    await trio.sleep(5)
+
+    assert sorted(event["id"] for event in (await sim.events())[told:]) == ["doneanew", "finishes"]
+
+
+async def test_what_ended_before_a_node_joined_is_no_news(sim, autojump_clock):
+    history, asks = summary("longdone", state="done"), summary("stillask", state="waiting")
+
+    await sim.scripted_node("laptop", history, asks)
+
+    assert [event["id"] for event in await sim.events()] == ["stillask"]
+
+
+async def test_a_node_that_is_away_for_5_minutes_with_unfinished_clones_is_told_once(
+    sim, autojump_clock
+):
+    laptop, idle = await sim.add_node("laptop"), await sim.add_node("idle")
+    for state in ("working", "waiting", "done"):
+        laptop.put(state=state)
+    idle.put(state="done")
+    await settle()
+    await sim.stop_node("idle")
+    await sim.stop_node("laptop")
+
+    await trio.sleep(295)
+    assert await sim.events(ABSENT) == []
+    await trio.sleep(10)
+    assert await sim.events(ABSENT) == [{"node": "laptop", "clones": "2"}]
+    await sim.restart_hub(crash=True)
+    await trio.sleep(305)
+    assert len(await sim.events(ABSENT)) == 1
+
+    sim.start_node("laptop")
+    await settle()
+    await sim.stop_node("laptop")
+    await trio.sleep(305)
+    assert len(await sim.events(ABSENT)) == 2
+
+
+async def test_the_hubs_own_downtime_is_no_absence_of_a_node(sim, autojump_clock):
+    (await sim.add_node("laptop")).put()
+    await settle()
+    await sim.stop_hub()
+
+    await trio.sleep(3600)
+    await sim.start_hub()
+    await trio.sleep(65)
+
+    assert await sim.is_online("laptop")
+    assert await sim.events(ABSENT) == []

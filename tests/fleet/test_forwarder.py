@@ -1,0 +1,221 @@
+"""Rule 10, and what the forwarder says of a write. The hub is real, and reached over HTTP."""
+
+import pytest
+import trio
+
+from shadowclone_hub.base.clock import utc_now
+from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.schema import open_clones_database
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.fleet.forwarder import Forwarder
+from shadowclone_hub.fleet.hub_client import HubClient
+from shadowclone_hub.fleet.routes import Routes
+from shadowclone_hub.tools.calls import Get, ListClones, Start, Stop
+from shadowclone_hub.tools.refusal import Refusal
+from tests.support.machine import FakeMachine
+from tests.support.nodes import eventually, run_node
+
+
+class Laptop:
+    """A joined machine. Each call is made by a new forwarder, as each command makes one."""
+
+    def __init__(self, hub, db):
+        self.machine, self.url, self.token = FakeMachine("laptop"), hub.url, hub.join("laptop")
+        self._db = db
+
+    async def call(self, call):
+        async def locate():
+            return self.url, Secret(self.token)
+
+        forwarder = Forwarder(HubClient(locate), self.machine, Routes(self._db, utc_now))
+        return await forwarder.call(call, "local program")
+
+    async def refusal(self, call):
+        with pytest.raises(Refusal) as refused:
+            await self.call(call)
+        return refused.value
+
+    async def link(self, nursery):
+        async def online():
+            return (await self.call(ListClones(node="laptop"))).caveat is None
+
+        nursery.start_soon(run_node, self.url, self.token, self.machine)
+        await eventually(online)
+        self.machine.calls.clear()
+
+    async def lose_answers(self, nursery):
+        """From now on each request reaches the hub, and its answer is lost on the way back."""
+        port = int(self.url.rpartition(":")[2])
+
+        async def relay(near):
+            far = await trio.open_tcp_stream("127.0.0.1", port)
+            async with far, trio.open_nursery() as upstream:
+                upstream.start_soon(_copy, near, far)
+                await far.receive_some()
+                upstream.cancel_scope.cancel()
+
+        listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
+        await nursery.start(trio.serve_listeners, relay, listeners)
+        self.url = f"http://127.0.0.1:{listeners[0].socket.getsockname()[1]}"
+
+
+async def _copy(source, sink):
+    async for data in source:
+        await sink.send_all(data)
+
+
+@pytest.fixture
+def laptop(hub, tmp_path):
+    with open_clones_database(Home(tmp_path / "laptop")) as db:
+        yield Laptop(hub, db)
+
+
+async def test_rule_8_a_node_token_reaches_both_tools_on_the_whole_fleet(hub, laptop, nursery):
+    await laptop.link(nursery)
+
+    there = await laptop.call(Start(task="There"))
+    here = await laptop.call(Start(task="Here", node="laptop"))
+    listing = await laptop.call(ListClones())
+
+    assert (there.clone.node, here.clone.node) == ("desk", "laptop")
+    assert {clone.id for clone in listing.clones} == {there.clone.id, here.clone.id}
+    assert {by for _, by in hub.machine.calls + laptop.machine.calls} == {"node laptop"}
+    assert listing.caveat is here.caveat is None
+
+
+@pytest.mark.parametrize(
+    ("spoil", "why"),
+    [
+        (lambda hub: hub.stop(), "out of reach"),
+        (lambda hub: hub.configure(locked=True), "is locked"),
+        (lambda hub: hub.configure(allow=["10.0.0.0/8"]), "allowlist"),
+        (lambda hub: hub.authority.nodes.remove("laptop"), "no longer knows"),
+    ],
+    ids=["stopped", "locked", "not allowed", "removed"],
+)
+async def test_rule_10_without_the_hub_only_this_machine_is_reached(hub, laptop, spoil, why):
+    elsewhere = hub.machine.put()
+    spoil(hub)
+
+    for call in (
+        Start(task="A task"),
+        Start(task="A task", node="desk"),
+        Stop(id=elsewhere.id),
+        Get(id=elsewhere.id),
+        ListClones(node="desk"),
+    ):
+        refusal = await laptop.refusal(call)
+        assert (refusal.code, why in refusal.message) == ("offline", True)
+    assert hub.machine.calls == laptop.machine.calls == []
+
+    started = await laptop.call(Start(task="A task", node="laptop"))
+    for call in (ListClones(), Get(id=started.clone.id), Stop(id=started.clone.id)):
+        caveat = (await laptop.call(call)).caveat
+        assert why in caveat
+        assert "this machine only" in caveat
+    assert len(laptop.machine.effects) == 2
+
+
+async def test_a_call_for_this_node_runs_here_when_the_hub_finds_it_offline(hub, laptop):
+    async with trio.open_nursery() as link:
+        heard_of = laptop.machine.put()
+        await laptop.link(link)
+        link.cancel_scope.cancel()
+
+    async def offline():
+        return not (await laptop.call(ListClones())).nodes[1].online
+
+    await eventually(offline)
+    laptop.machine.put(heard_of.id, state="done")
+
+    started = await laptop.call(Start(task="A task", node="laptop"))
+    stopped = await laptop.call(Stop(id=started.clone.id))
+    with trio.fail_after(40):
+        detail = await laptop.call(Get(id=heard_of.id, wait=50))
+    listing = await laptop.call(ListClones(node="laptop"))
+
+    assert stopped.clone.state == "stopped"
+    assert (detail.clone.state, detail.clone.stale) == ("done", False)
+    assert [clone.stale for clone in listing.clones] == [False, False]
+    for result in (started, stopped, detail, listing):
+        assert "no link to the node laptop" in result.caveat
+
+
+async def test_the_hubs_refusal_for_another_node_is_passed_on(hub, laptop):
+    hub.join("server")
+
+    refusal = await laptop.refusal(Start(task="A task", node="server"))
+
+    assert (refusal.code, "server is offline" in refusal.message) == ("offline", True)
+    assert laptop.machine.calls == []
+
+
+async def test_a_write_that_may_have_run_is_never_denied_and_never_run_here(hub, laptop, nursery):
+    await laptop.lose_answers(nursery)
+    lost = await laptop.refusal(Start(task="A task"))
+    assert (lost.code, len(hub.machine.effects)) == ("unknown_outcome", 1)
+
+    hub.stop()
+    laptop.url = hub.url
+    for node in (None, "laptop"):
+        again = Start(task="A task", node=node, request_id=lost.request_id)
+        assert (await laptop.refusal(again)).code == "unknown_outcome"
+
+    hub.start()
+    written = await laptop.call(again)
+    assert (written.clone.node, written.repeated) == ("desk", True)
+    assert (len(hub.machine.effects), laptop.machine.calls) == (1, [])
+
+
+async def test_a_write_for_this_node_whose_answer_is_lost_runs_once(laptop, nursery):
+    await laptop.link(nursery)
+    await laptop.lose_answers(nursery)
+
+    written = await laptop.call(Start(task="A task", node="laptop"))
+
+    assert [by for _, by in laptop.machine.calls] == ["node laptop", "local program"]
+    assert [written.clone.id] == list(laptop.machine.report().clones)
+
+
+async def test_a_start_that_ran_here_alone_is_not_run_again_by_the_hub(hub, laptop):
+    hub.configure(locked=True)
+    first = await laptop.call(Start(task="A task", node="laptop", request_id="mine"))
+    hub.configure(locked=False)
+
+    again = await laptop.call(Start(task="A task", request_id="mine"))
+
+    assert (again.clone.id, again.repeated) == (first.clone.id, True)
+    assert hub.machine.calls == []
+
+
+async def test_a_refused_start_leaves_its_request_id_free(hub, laptop):
+    hub.configure(locked=True)
+    await laptop.refusal(Start(task="A task", request_id="mine"))
+
+    written = await laptop.call(Start(task="A task", node="laptop", request_id="mine"))
+
+    assert (written.clone.node, written.repeated) == ("laptop", False)
+
+
+@pytest.mark.parametrize(
+    "shut_out",
+    [lambda hub: hub.configure(locked=True), lambda hub: hub.authority.nodes.remove("laptop")],
+    ids=["lock", "nodes remove"],
+)
+@pytest.mark.parametrize(
+    ("call", "code"),
+    [(Get(id="working1"), "offline"), (Stop(id="working1"), "unknown_outcome")],
+    ids=["get", "stop"],
+)
+async def test_shutting_a_node_out_ends_its_open_calls(hub, laptop, nursery, shut_out, call, code):
+    async def hang(*_):
+        shut_out(hub)
+        await trio.sleep_forever()
+
+    hub.machine.put("working1")
+    hub.machine.call = hang
+
+    refusal = await laptop.refusal(call)
+
+    assert refusal.code == code
+    assert "did not answer" not in refusal.message

@@ -1,0 +1,143 @@
+"""Pings, silence and redialling."""
+
+import contextlib
+import itertools
+import logging
+
+import pytest
+import trio
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.fleet.dialler import keep_linked
+from shadowclone_hub.fleet.frames import CloseCode
+from tests.support.clock import FakeClock
+from tests.support.machine import FakeMachine
+from tests.support.simulation import Cable, settle
+
+
+class Dials:
+    """Notes when it is dialled. While `error` is None, it gives a link on which nothing comes."""
+
+    def __init__(self, error=None):
+        self.error, self.times, self._began = error, [], trio.current_time()
+
+    @contextlib.asynccontextmanager
+    async def __call__(self):
+        self.times.append(trio.current_time() - self._began)
+        if self.error:
+            raise self.error
+        cable = Cable()
+        yield cable.node_end
+
+    @property
+    def gaps(self):
+        return [later - earlier for earlier, later in itertools.pairwise(self.times)]
+
+
+async def test_the_hub_pings_every_10_seconds_and_drops_a_link_that_is_mute_for_15(
+    sim, autojump_clock
+):
+    began = trio.current_time()
+    node = await sim.scripted_node("laptop")
+
+    ping = await node.receive()
+    assert (ping["type"], trio.current_time() - began) == ("ping", pytest.approx(10))
+    await node.send({"type": "result", "id": ping["id"], "result": True})
+    await node.receive()
+    assert trio.current_time() - began == pytest.approx(20)
+
+    await trio.sleep(14.9)
+    assert await sim.is_online("laptop")
+    await trio.sleep(0.2)
+    assert not await sim.is_online("laptop")
+
+
+async def test_a_quiet_link_stays_open(sim, autojump_clock):
+    await sim.add_node("laptop")
+    cable = sim.cables["laptop"]
+
+    await trio.sleep(120)
+
+    assert sim.cables["laptop"] is cable
+    assert await sim.is_online("laptop")
+
+
+async def test_a_node_notices_a_silently_dead_link_and_comes_back(sim, autojump_clock):
+    laptop = await sim.add_node("laptop")
+    sim.cables["laptop"].silence()
+    laptop.put("meantime")
+
+    await trio.sleep(28)
+
+    assert [(clone["id"], clone["stale"]) for clone in await sim.listed()] == [("meantime", False)]
+
+
+async def test_a_dial_that_arrives_late_and_hangs_up_does_not_replace_the_live_link(
+    sim, autojump_clock
+):
+    await sim.add_node("laptop")
+    live = sim.cables["laptop"]
+
+    async with trio.open_nursery() as late_dial:
+        peer, _ = sim.fleet.links._open["laptop"]
+        late_dial.start_soon(sim.fleet.links.serve, peer, Cable().hub_end)
+        await settle()
+        late_dial.cancel_scope.cancel()
+    await trio.sleep(1)
+
+    assert live.closing is None
+
+
+async def test_a_link_that_opens_as_the_hub_is_locked_is_ended(sim, autojump_clock):
+    sim.join("laptop")
+    sim.authority.settings.change(locked=True)
+
+    cable = sim.connect("laptop")
+    await trio.sleep(0.01)
+
+    assert cable.closing.code == CloseCode.NOT_ALLOWED
+    assert (await sim.call("list", node="laptop"))["nodes"][0]["last_seen"] is None
+
+
+async def test_redials_go_on_for_ever_with_jitter_from_1_to_60_seconds(caplog, autojump_clock):
+    dials = Dials(ConnectionRefusedError("nobody home"))
+
+    with trio.move_on_after(1200):
+        await keep_linked(FakeMachine(), dials, FakeClock())
+
+    assert 1 <= dials.gaps[0] <= 2
+    assert all(30 <= gap <= 60 for gap in dials.gaps[5:])
+    assert len(set(dials.gaps)) == len(dials.gaps) > 20
+    [warning] = [each for each in caplog.records if each.levelno == logging.WARNING]
+    assert "nobody home" in warning.getMessage()
+
+
+async def test_a_link_that_lasted_starts_the_delays_again(nursery, autojump_clock):
+    dials = Dials(ConnectionRefusedError())
+    nursery.start_soon(keep_linked, FakeMachine(), dials, FakeClock())
+    await trio.sleep(300)
+
+    dials.error = None
+    await trio.sleep(120)
+
+    assert 25 + 1 <= dials.gaps[-1] <= 25 + 2
+
+
+@pytest.mark.parametrize("error", [None, ConnectionRefusedError()])
+async def test_a_machine_that_wakes_dials_at_once(nursery, error, autojump_clock):
+    dials, clock = Dials(error), FakeClock()
+    nursery.start_soon(keep_linked, FakeMachine(), dials, clock)
+    await trio.sleep(300)
+    count = len(dials.times)
+    while len(dials.times) == count:
+        await trio.sleep(0.1)
+
+    clock.advance(hours=8)
+    await trio.sleep(1.01)
+
+    assert len(dials.times) >= count + 2
+
+
+async def test_a_node_that_the_hub_no_longer_wants_stops_dialling(autojump_clock):
+    with pytest.RaisesGroup(OwnerError, flatten_subgroups=True):
+        await keep_linked(FakeMachine(), Dials(OwnerError("Unwanted.")), FakeClock())

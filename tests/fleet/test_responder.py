@@ -1,0 +1,117 @@
+"""The frames that a node sends."""
+
+import json
+
+import pytest
+import trio
+
+from shadowclone_hub.fleet.frames import MAX_FRAME_BYTES
+from shadowclone_hub.fleet.responder import MOST_CALLS, Responder
+from shadowclone_hub.tools.results import Question
+from tests.support.machine import FakeMachine
+from tests.support.nodes import ScriptedEnd
+from tests.support.simulation import Cable
+
+
+@pytest.fixture
+def machine():
+    return FakeMachine("laptop")
+
+
+@pytest.fixture
+async def link(machine, nursery):
+    """Starts the node, and gives the hub's end."""
+
+    async def respond(socket):
+        async with trio.open_nursery() as calls:
+            await Responder(machine, socket, calls).run()
+
+    def start():
+        cable = Cable()
+        nursery.start_soon(respond, cable.node_end)
+        return ScriptedEnd(cable.hub_end.send, cable.hub_end.receive)
+
+    return start
+
+
+def tool(id, /, name="shadowclone_clone", **arguments):
+    params = {"name": name, "arguments": arguments}
+    return {"type": "tool", "id": id, "by": "client Claude", "params": params}
+
+
+async def test_a_snapshot_comes_first_and_a_change_comes_before_its_result(
+    machine, link, autojump_clock
+):
+    hub = link()
+    assert await hub.receive() == {
+        "type": "state",
+        "protocol": 1,
+        "snapshot": "end",
+        "node": {
+            "version": "0.1.0",
+            "repositories": ["project"],
+            "agents": ["claude"],
+            "free_slots": 2,
+        },
+        "clones": [],
+        "removed": [],
+    }
+
+    await hub.send(tool("7", operation="start", task="A task"))
+    change, result = await hub.receive(), await hub.receive()
+
+    assert (change["type"], change["snapshot"]) == ("state", None)
+    assert (result["type"], result["id"], result["result"]["isError"]) == ("result", "7", False)
+    assert change["clones"] == [result["result"]["structuredContent"]["clone"]]
+    assert machine.calls[0][1] == "client Claude"
+
+    machine.remove(id := change["clones"][0]["id"])
+    assert (await hub.receive())["removed"] == [id]
+
+
+async def test_a_snapshot_of_the_largest_clones_goes_in_frames_within_the_limit(
+    machine, link, autojump_clock
+):
+    long = "😀" * 2000
+    questions = [Question(id=f"qabc{n:03}", kind="question", text="x" * 1400) for n in range(20)]
+    fields = ("repository", "title", "agent", "reason", "branch", "pull_request")
+    for _ in range(90):
+        machine.put(**dict.fromkeys(fields, long), questions=questions)
+    hub = link()
+
+    frames = [await hub.receive() for _ in range(3)]
+
+    assert [frame["snapshot"] for frame in frames] == ["part", "part", "end"]
+    assert sum(len(frame["clones"]) for frame in frames) == 90
+    assert MAX_FRAME_BYTES / 2 < len(json.dumps(frames[0])) <= MAX_FRAME_BYTES
+
+
+@pytest.mark.parametrize(
+    "frame", [tool("1", name="shell"), tool("1", operation="start"), tool("1") | {"params": {}}]
+)
+async def test_a_bad_call_is_refused_and_an_unknown_frame_is_ignored(link, frame, autojump_clock):
+    hub = link()
+    await hub.receive()
+
+    await hub.send({"type": "novel", "id": "0"})
+    await hub.send(frame | {"novel": 1})
+
+    result = await hub.receive()
+    assert (result["id"], result["result"]["isError"]) == ("1", True)
+
+
+async def test_slow_calls_hold_up_no_ping_and_their_number_is_limited(
+    machine, link, autojump_clock
+):
+    machine.call = lambda call, by: trio.sleep_forever()
+    hub = link()
+    await hub.receive()
+
+    for number in range(MOST_CALLS + 1):
+        await hub.send(tool(str(number), operation="stop", id="working1"))
+    await hub.send({"type": "ping", "id": "p"})
+
+    refused = await hub.receive()
+    assert refused["id"] == str(MOST_CALLS)
+    assert refused["result"]["structuredContent"]["error"]["code"] == "unknown_outcome"
+    assert await hub.receive() == {"type": "result", "id": "p", "result": True}

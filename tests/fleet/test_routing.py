@@ -1,0 +1,148 @@
+"""Which node gets a call, and how long a `get` waits."""
+
+import pytest
+import trio
+
+from tests.support.nodes import summary
+from tests.support.simulation import settle
+
+
+async def test_a_start_runs_on_the_named_node_or_else_on_the_hubs_machine(sim, autojump_clock):
+    laptop = await sim.add_node("laptop")
+
+    there = await sim.call("start", task="There", node="Laptop")
+    here = await sim.call("start", task="Here")
+
+    assert (there["clone"]["node"], here["clone"]["node"]) == ("laptop", "desk")
+    assert [call.task for call in laptop.effects] == ["There"]
+    assert [call.task for call in sim.machines["desk"].effects] == ["Here"]
+
+
+async def test_a_write_shows_in_the_view_by_the_time_it_is_answered(sim, autojump_clock):
+    await sim.add_node("laptop")
+
+    id = (await sim.call("start", task="A task", node="laptop"))["clone"]["id"]
+    await sim.call("stop", id=id)
+
+    assert [(clone["id"], clone["state"]) for clone in await sim.listed()] == [(id, "stopped")]
+
+
+async def test_a_start_for_a_repository_elsewhere_says_where_and_can_go_there(sim, autojump_clock):
+    laptop = await sim.add_node("laptop", repositories=("me/site",))
+    start = {"task": "A task", "repository": "site", "request_id": "first"}
+
+    error = (await sim.call("start", **start))["error"]
+    assert error["code"] == "not_found"
+    assert "It is on: laptop" in error["message"]
+
+    await sim.call("start", **start, node="laptop")
+    assert len(laptop.effects) == 1
+
+
+async def test_an_id_that_two_nodes_claim_needs_a_node(sim, autojump_clock):
+    laptop, server = await sim.add_node("laptop"), await sim.add_node("server")
+    laptop.put("samename")
+    server.put("samename")
+    await settle()
+
+    error = (await sim.call("stop", id="samename"))["error"]
+    assert error["code"] == "invalid"
+    assert "laptop, server" in error["message"]
+
+    await sim.call("stop", id="samename", node="server")
+    assert (len(laptop.effects), len(server.effects)) == (0, 1)
+
+
+@pytest.mark.parametrize("where", [{}, {"node": "laptop"}, {"node": "nowhere"}])
+async def test_an_unknown_id_or_node_is_not_found(sim, where, autojump_clock):
+    await sim.add_node("laptop")
+
+    assert (await sim.call("get", id="unknown1", **where))["error"]["code"] == "not_found"
+
+
+async def test_a_tool_frame_names_the_caller_and_holds_no_node_and_no_wait(sim, autojump_clock):
+    node = await sim.scripted_node("laptop", summary("finished", state="done"))
+
+    result = sim.begin("get", id="finished", node="laptop", wait=30, view="diff")
+    frame = await node.next_call()
+    await node.reply(frame, clone=summary("finished", node="desk", stale=True), text="A diff")
+
+    assert frame == {
+        "type": "tool",
+        "id": frame["id"],
+        "by": "a test",
+        "params": {
+            "name": "shadowclone_sessions",
+            "arguments": {"operation": "get", "id": "finished", "view": "diff"},
+        },
+    }
+    detail = await result()
+    assert (detail["clone"]["node"], detail["clone"]["stale"]) == ("laptop", False)
+    assert detail["text"] == "A diff"
+
+
+@pytest.mark.parametrize("name", ["desk", "laptop"])
+async def test_a_wait_ends_as_soon_as_the_clone_is_no_longer_busy(sim, name, autojump_clock):
+    await sim.add_node("laptop")
+    machine = sim.machines[name]
+    machine.put("working1", state="queued")
+    await settle()
+    result = sim.begin("get", id="working1", wait=50)
+
+    await trio.sleep(10)
+    machine.put("working1", state="working")
+    await trio.sleep(10)
+    assert machine.calls == []
+    machine.put("working1", state="waiting")
+
+    with trio.fail_after(0.2):
+        assert (await result())["clone"]["state"] == "waiting"
+
+
+async def test_a_wait_ends_when_its_time_is_up(sim, autojump_clock):
+    (await sim.add_node("laptop")).put("working1")
+    await settle()
+    began = trio.current_time()
+
+    assert (await sim.call("get", id="working1", wait=7))["clone"]["state"] == "working"
+    assert trio.current_time() - began == pytest.approx(7)
+
+
+async def test_a_wait_outlasts_a_gap_in_the_link(sim, autojump_clock):
+    laptop = await sim.add_node("laptop")
+    laptop.put("working1")
+    await settle()
+    result = sim.begin("get", id="working1", wait=50)
+
+    await sim.stop_node("laptop")
+    laptop.put("working1", state="done")
+    await trio.sleep(20)
+    sim.start_node("laptop")
+
+    with trio.fail_after(1):
+        clone = (await result())["clone"]
+    assert (clone["state"], clone["stale"]) == ("done", False)
+
+
+async def test_the_longest_get_ends_within_a_minute_though_the_node_never_answers(
+    sim, nursery, autojump_clock
+):
+    node = await sim.scripted_node("laptop", summary("working1"))
+    nursery.start_soon(node.close_code)
+
+    with trio.fail_after(58):
+        assert (await sim.call("get", id="working1", wait=50))["clone"]["stale"]
+
+
+async def test_removing_a_node_ends_the_calls_that_wait_on_it(sim, autojump_clock):
+    await sim.scripted_node("laptop", summary("working1"))
+    get, stop = sim.begin("get", id="working1", wait=50), sim.begin("stop", id="working1")
+    await settle()
+    sim.cables["laptop"].cut()
+    await settle()
+
+    sim.authority.nodes.remove("laptop")
+
+    with trio.fail_after(2):
+        assert (await get())["error"]["code"] == "not_found"
+        assert (await stop())["error"]["code"] == "unknown_outcome"
