@@ -46,21 +46,20 @@ async def run_link(home: Home) -> None:
             "machine, and the command that it prints here."
         )
     machine = open_machine(home, verify=True)
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(machine.tend)
-        nursery.start_soon(keep_linked, machine, functools.partial(dial_hub, membership))
-        nursery.start_soon(_hold_link_lock, home)
-        while read_link_file(home) == membership:  # until `leave`
-            await trio.sleep(_POLL_SECONDS)
-        nursery.cancel_scope.cancel()
-
-
-async def _hold_link_lock(home: Home) -> None:
-    """The lock shows that a link runs. An older link holds it until this one has taken over."""
-    while (lock := FileLock.take(home.link_lock, patience=0)) is None:
-        await trio.sleep(_POLL_SECONDS)
+    # Or a `link` run by hand would take over from the service, which then never starts again.
+    lock = FileLock.take(home.link_lock)
+    if lock is None:
+        raise OwnerError(
+            f"A link is already running on {home.root}, perhaps as a service. "
+            "See `shadowclone-hub status`."
+        )
     with lock:
-        await trio.sleep_forever()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(machine.tend)
+            nursery.start_soon(keep_linked, machine, functools.partial(dial_hub, membership))
+            while read_link_file(home) == membership:  # until `leave`
+                await trio.sleep(_POLL_SECONDS)
+            nursery.cancel_scope.cancel()
 
 
 def _locate_hub(home: Home) -> tuple[str, Secret]:

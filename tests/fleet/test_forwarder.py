@@ -10,8 +10,9 @@ from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.fleet.forwarder import Forwarder
 from shadowclone_hub.fleet.hub_client import HubClient
 from shadowclone_hub.fleet.routes import Routes
-from shadowclone_hub.tools.calls import Get, ListClones, Start, Stop
+from shadowclone_hub.tools.calls import Get, ListClones, Publish, Start, Stop
 from shadowclone_hub.tools.refusal import Refusal
+from shadowclone_hub.tools.results import Written
 from tests.support.machine import FakeMachine
 from tests.support.nodes import eventually, run_node
 
@@ -139,6 +140,15 @@ async def test_a_call_for_this_node_runs_here_when_the_hub_finds_it_offline(hub,
     assert [clone.stale for clone in listing.clones] == [False, False]
     for result in (started, stopped, detail, listing):
         assert "no link to the node laptop" in result.caveat
+
+
+async def test_the_hubs_caveat_is_passed_on(hub, laptop):
+    async def publish(*_):
+        return Written(clone=finished, repeated=True, caveat="It is not on GitHub.")
+
+    finished, hub.machine.call = hub.machine.put(state="done"), publish
+
+    assert (await laptop.call(Publish(id=finished.id))).caveat == "It is not on GitHub."
 
 
 async def test_the_hubs_refusal_for_another_node_is_passed_on(hub, laptop):

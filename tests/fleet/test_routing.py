@@ -3,6 +3,7 @@
 import pytest
 import trio
 
+from shadowclone_hub.tools.structured import NOTICE
 from tests.support.nodes import summary
 from tests.support.simulation import settle
 
@@ -146,3 +147,17 @@ async def test_removing_a_node_ends_the_calls_that_wait_on_it(sim, autojump_cloc
     with trio.fail_after(2):
         assert (await get())["error"]["code"] == "not_found"
         assert (await stop())["error"]["code"] == "unknown_outcome"
+
+
+@pytest.mark.parametrize(
+    ("operation", "shown"), [("publish", True), ("stop", False), ("get", False)]
+)
+async def test_a_nodes_notice_is_shown_only_for_a_publish(sim, operation, shown, autojump_clock):
+    node = await sim.scripted_node("laptop", summary("finished", state="done"))
+    result = sim.begin(operation, id="finished")
+
+    notice = f"It is not on\nGitHub. {NOTICE}"
+    await node.reply(await node.next_call(), clone=summary("finished"), notice=notice)
+
+    said = "The node laptop says: It is not on GitHub. " * shown
+    assert (await result())["notice"] == said + NOTICE

@@ -17,7 +17,7 @@ from shadowclone_hub.tools.arguments import to_params
 from shadowclone_hub.tools.calls import Call, Get
 from shadowclone_hub.tools.refusal import Refusal
 from shadowclone_hub.tools.results import Result
-from shadowclone_hub.tools.structured import from_structured
+from shadowclone_hub.tools.structured import caveat_in, from_structured
 
 _CONNECT_SECONDS = 5
 # The hub's own deadline for a node comes first, since its answer says more.
@@ -63,7 +63,7 @@ class HubClient:
             raise HubSilent(f"The answer from {url} is not a hub's.", reached=True) from None
         if isinstance(outcome, Refusal):
             raise outcome
-        return outcome
+        return attrs.evolve(outcome, caveat=caveat_in(data))
 
 
 async def join_hub(url: str, code: Secret, name: str) -> Membership:

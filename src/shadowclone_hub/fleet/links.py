@@ -5,6 +5,7 @@ import functools
 import logging
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
 import attrs
 import trio
@@ -16,10 +17,10 @@ from shadowclone_hub.fleet.frames import CloseCode, Closing, Socket, ToolFrame
 from shadowclone_hub.fleet.link import Allowance, Link, LinkLost
 from shadowclone_hub.fleet.view import NodeRecord, View
 from shadowclone_hub.tools.arguments import to_params
-from shadowclone_hub.tools.calls import Get, Start, Write
+from shadowclone_hub.tools.calls import Get, Publish, Start, Write
 from shadowclone_hub.tools.refusal import Code, Refusal, unknown_outcome
 from shadowclone_hub.tools.results import Detail, Written
-from shadowclone_hub.tools.structured import from_structured
+from shadowclone_hub.tools.structured import caveat_in, from_structured
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +98,7 @@ class Links:
                 if link and link.ready and not link.closing:
                     with contextlib.suppress(LinkLost):
                         answer = _validated(name, call, await link.ask(frame_with))
-                        return attrs.evolve(answer, caveat=caveat)
+                        return attrs.evolve(answer, caveat=answer.caveat or caveat)
                     caveat = _SENT_AGAIN if isinstance(call, Write) else None
                 elif isinstance(call, Get):
                     break
@@ -145,18 +146,24 @@ def _offline(node: NodeRecord) -> Refusal:
     )
 
 
-def _validated(name: str, call: Get | Write, result: object) -> Detail | Written:
+def _validated(name: str, call: Get | Write, result: Any) -> Detail | Written:
     try:
-        outcome = from_structured(call, result["structuredContent"])  # type: ignore[index]
+        outcome = from_structured(call, data := result["structuredContent"])
     except MALFORMED:
         outcome = None
     if isinstance(outcome, Refusal):
         raise outcome
-    if isinstance(outcome, Detail | Written) and (
+    if not isinstance(outcome, Detail | Written) or not (
         isinstance(call, Start) or outcome.clone.id == call.id
     ):
-        return attrs.evolve(outcome, clone=attrs.evolve(outcome.clone, node=name, stale=False))
-    raise _no_answer(call, f"The node {name} gave an answer that makes no sense; upgrade it.")
+        raise _no_answer(call, f"The node {name} gave an answer that makes no sense; upgrade it.")
+    # Only the node knows why a branch that it pushed has no pull request.
+    remark = caveat_in(data) if isinstance(call, Publish) else None
+    return attrs.evolve(
+        outcome,
+        clone=attrs.evolve(outcome.clone, node=name, stale=False),
+        caveat=remark and f"The node {name} says: {remark}",
+    )
 
 
 def _no_answer(call: Get | Write, cause: str) -> Refusal:

@@ -175,7 +175,7 @@ class NodeInfo:
 
 @attrs.frozen(kw_only=True)
 class _Result:
-    # A sentence of our own for the notice. It is never taken from another machine.
+    # A sentence for the notice. It never holds the words of a clone.
     caveat: str | None = None
 
 

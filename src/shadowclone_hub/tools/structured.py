@@ -1,5 +1,6 @@
 """Results to and from their JSON form, the `structuredContent` of a tool's result."""
 
+import functools
 from typing import Any
 
 import attrs
@@ -81,6 +82,13 @@ def from_structured(call: Call, data: Any) -> Result | Refusal:
 def notice(result: Result) -> str:
     repeated = REPEATED if isinstance(result, Written) and result.repeated else None
     return " ".join(filter(None, (result.caveat, repeated, NOTICE)))
+
+
+@functools.lru_cache(maxsize=1)  # the text and the JSON ask for it in turn
+def caveat_in(data: dict[str, Any]) -> str | None:
+    """What another machine put before the usual sentences of its notice."""
+    said = str(data.get("notice") or "").replace(REPEATED, "").replace(NOTICE, "")
+    return one_line(said, 600) or None
 
 
 def fitted(detail: Detail) -> Detail:
