@@ -6,6 +6,7 @@ import plistlib
 import pytest
 
 from shadowclone_hub.base.locks import FileLock
+from shadowclone_hub.cli import installing
 from shadowclone_hub.system import service
 from tests.support.in_process import run_here, write_program
 
@@ -13,9 +14,10 @@ from tests.support.in_process import run_here, write_program
 LAUNCHCTL = """\
 cd "$HOME"
 case "$1 $2" in
-  "print gui/"*/*) [ -e loaded ] || exit 113; echo "state = running"; rm -f leaving/../loaded
-                   rm -rf leaving ;;
-  bootout*) [ -e loaded ] && mkdir leaving ;;
+  "print gui/"*/*) [ -e loaded ] || exit 113
+                   echo "state = running"
+                   if [ -e leaving ]; then rm leaving loaded; fi ;;
+  bootout*) [ -e loaded ] && touch leaving ;;
   bootstrap*) [ ! -e loaded ] && echo "$2 $3" > loaded ;;
 esac"""
 
@@ -47,3 +49,10 @@ def test_a_link_that_exits_is_not_started_again(owner, plist):
     owner.home.link_file.write_text("{}")
     agent = plistlib.loads(run_here(owner, "service", "--print").stdout.encode())
     assert (agent["ProgramArguments"][-1], agent["KeepAlive"]) == ("link", {"Crashed": True})
+
+
+def test_a_service_that_does_not_come_up_is_not_called_running(owner, plist, monkeypatch):
+    monkeypatch.setattr(installing, "START_SECONDS", 0)
+    failed = run_here(owner, "service", exits=1)
+    assert "hub.log" in failed.stderr
+    assert "running" not in failed.stdout

@@ -113,6 +113,9 @@ def test_doctor_sees_as_the_service_and_names_what_is_wrong_with_it(owner, syste
     owner.env["ANTHROPIC_API_KEY"] = MADE_UP_KEY
     assert findings(owner)["agent claude"].startswith("broken: It has no login")
 
+    unit = Path(systemd.show(NAME, "FragmentPath"))
+    unit.write_text(unit.read_text().replace("RestartSec=5", "RestartSec=9"))
+    assert "`shadowclone-hub service` renews it" in findings(owner)["service"]
     systemd.ctl("stop", NAME)
     assert findings(owner)["service"].startswith("broken: It is installed but not running")
     (owner.home.state / "environment.json").write_text("[")
