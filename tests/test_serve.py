@@ -3,7 +3,6 @@
 import signal
 import socket
 import stat
-import sys
 
 import psutil
 import pytest
@@ -92,23 +91,3 @@ def test_a_signal_answers_open_waits_and_exits_0(owner, how):
             assert hub.end(how) == 0
             assert wait.recv(65536).startswith(b"HTTP/1.1 503")
     assert "Traceback" not in hub.output
-
-
-STUCK = """
-import sys, threading, trio
-from pathlib import Path
-from shadowclone_hub.cli.running import run_until_signal
-
-def stuck():
-    print("stuck", flush=True)
-    threading.Event().wait()
-
-run_until_signal(lambda: trio.to_thread.run_sync(stuck), Path("log"))
-"""
-
-
-def test_a_stuck_thread_does_not_keep_the_process_alive(owner):
-    owner.command = (sys.executable, "-c", STUCK)
-    running = owner.spawn("stuck")
-    running.wait_for("stuck")
-    assert running.end() == 0

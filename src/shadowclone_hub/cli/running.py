@@ -24,7 +24,7 @@ _STOP_SECONDS = 4
 
 def run_until_signal(work: Callable[[], Awaitable[object]], log_file: Path) -> None:
     _start_log(log_file)
-    _allow_many_connections()
+    allow_many_connections()
     trio.run(_until_signal, work)
 
 
@@ -73,7 +73,7 @@ def _start_log(log_file: Path) -> None:
     logging.getLogger("shadowclone_hub").setLevel(logging.INFO)
 
 
-def _allow_many_connections() -> None:
+def allow_many_connections() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
     if soft != resource.RLIM_INFINITY and soft < wanted:
