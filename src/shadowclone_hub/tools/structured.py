@@ -84,13 +84,13 @@ def notice(result: Result) -> str:
     return " ".join(filter(None, (result.caveat, repeated, NOTICE)))
 
 
-@functools.lru_cache(maxsize=1)  # the text and the JSON ask for it in turn
 def caveat_in(data: dict[str, Any]) -> str | None:
     """What another machine put before the usual sentences of its notice."""
     said = str(data.get("notice") or "").replace(REPEATED, "").replace(NOTICE, "")
     return one_line(said, 600) or None
 
 
+@functools.lru_cache(maxsize=1)  # the text and the JSON ask for it in turn
 def fitted(detail: Detail) -> Detail:
     """Cut the long fields of a `get` until the whole fits."""
     text = detail.text and clip(detail.text, room_for_text(detail.clone))
