@@ -18,9 +18,11 @@ from tests.support.waiting import until
 
 
 class TlsProxy:
-    def __init__(self, folder, hub_port, *, forwarded_for=True, host="127.0.0.1", prefix=()):
+    def __init__(
+        self, folder, hub_port, *, forwarded_for=True, host="127.0.0.1", port=0, prefix=()
+    ):
         """`prefix` is a command to run caddy under, such as one that enters a namespace."""
-        self.folder, self.host, self.port = folder, host, 0
+        self.folder, self.host, self.port = folder, host, port
         self._hub_port, self._forwarded_for, self._prefix = hub_port, forwarded_for, prefix
         self._process = None
         folder.mkdir(parents=True)

@@ -113,7 +113,7 @@ async def _post(
     except (httpx2.HTTPError, trio.TooSlowError, OSError) as error:
         if sent and not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
             raise HubSilent(f"The hub at {url} did not answer.", reached=True) from None
-        raise _out_of_reach(url, one_line(str(error)) or "timed out") from None
+        raise _out_of_reach(url, _cause(error)) from None
 
 
 async def _knock(client: httpx2.AsyncClient, url: str) -> None:
@@ -122,6 +122,13 @@ async def _knock(client: httpx2.AsyncClient, url: str) -> None:
     answer = await client.get(url + _HARMLESS_PATH, timeout=_CONNECT_SECONDS)
     if answer.is_server_error:
         raise _out_of_reach(url, f"its address answered {answer.status_code}")
+
+
+def _cause(error: BaseException | None) -> str:
+    """The first words in a chain of errors. The outer ones around a bad certificate have none."""
+    if error is None or isinstance(error, httpx2.TimeoutException | trio.TooSlowError):
+        return "timed out"
+    return one_line(str(error)) or _cause(error.__cause__ or error.__context__)
 
 
 def _out_of_reach(url: str, cause: str) -> HubSilent:

@@ -1,0 +1,63 @@
+"""The forwarder on the hub's own machine, behind `mcp` and `clone`."""
+
+import json
+import socket
+
+import pytest
+
+from shadowclone_hub.base.clock import utc_now
+from tests.support.hub import ServedHub
+from tests.support.in_process import run_here
+from tests.support.stdio import stdio_client
+
+
+@pytest.fixture
+def hub(owner):
+    run_here(owner, "config", "set", "name", "desk")
+    with ServedHub(owner.home, clock=utc_now) as served:
+        served.machine.put("onthehub")
+        yield served
+
+
+def listing(owner):
+    return json.loads(run_here(owner, "clone", "list", "--json").stdout)
+
+
+def test_a_local_program_passes_the_allowlist_and_is_no_listed_client(hub, owner):
+    hub.configure(allow=["anthropic"])
+
+    assert [clone["id"] for clone in listing(owner)["clones"]] == ["onthehub"]
+    assert json.loads(run_here(owner, "clients", "--json").stdout) == []
+
+
+def test_rule_10_holds_on_the_machine_of_a_locked_hub(hub, owner):
+    hub.configure(locked=True)
+
+    assert "is locked. This covers this machine only" in listing(owner)["notice"]
+
+
+def test_no_token_goes_to_whatever_has_taken_the_port_of_a_stopped_hub(hub, owner):
+    hub.stop()
+
+    with socket.create_server(("127.0.0.1", hub.port)) as stranger:
+        assert "The hub is not running." in listing(owner)["notice"]
+
+        stranger.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            stranger.accept()
+
+
+async def test_rule_10_mcp_follows_the_hub_down_and_up_again(hub, owner):
+    start = {"operation": "start", "task": "A task"}
+    async with stdio_client(owner) as client:
+        tools = (await client.list_tools()).tools
+        assert [tool.name for tool in tools] == ["shadowclone_sessions", "shadowclone_clone"]
+
+        hub.stop()
+        refused = await client.call_tool("shadowclone_clone", start)
+        hub.start()
+        started = await client.call_tool("shadowclone_clone", start)
+
+    assert refused.structured_content["error"]["code"] == "offline"
+    assert started.structured_content["clone"]["node"] == "desk"
+    assert [by for _, by in hub.machine.calls] == ["local program"]
