@@ -8,6 +8,8 @@ REAL_AGENTS = ("claude", "codex", "opencode")
 
 def set_up_agent(owner, name, model):
     owner.install(name, "node")
+    # The model refuses to be a proxy, so nothing that an agent tries can leave the machine.
+    owner.env |= {"HTTPS_PROXY": model.url, "NO_PROXY": "127.0.0.1"}
     {"claude": _claude, "codex": _codex, "opencode": _opencode}[name](owner, model)
 
 

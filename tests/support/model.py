@@ -155,7 +155,7 @@ class ScriptedModel(ThreadingHTTPServer):
 
     def next_step(self, request, headers):
         self.requests.append(request)
-        self.headers.append(dict(headers))
+        self.headers.append({name.lower(): value for name, value in headers.items()})
         tags = [tag for tag in re.findall(r"script-\w{8}", self.heard) if tag in self._scripts]
         steps = self._scripts[tags[-1]] if tags else None
         if not steps:

@@ -22,6 +22,8 @@ from shadowclone_hub.tools.sizes import longest_prefix
 CURSOR = re.compile(r"diff_([0-9a-f]{40}|[0-9a-f]{64})_([0-9a-f]{6})_([0-9]{1,9})")
 _MOST_LISTED = 100
 _MOST_BYTES = 2 * 1024 * 1024
+# Dropped at a cut, where the start of a secret would escape the mask.
+_CUT_MARGIN = 4096
 _DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--no-renames")
 
 
@@ -54,8 +56,7 @@ async def diff_page(
         tree = await git("rev-parse", f"{clone.saved or clone.base.commit}^{{tree}}")
         if found and found[1] != tree:
             raise bad_cursor()
-    whole = await _whole(git.given(GIT_LITERAL_PATHSPECS="1"), clone.base.commit, tree, path)
-    whole = await trio.to_thread.run_sync(lambda: harmless(mask(whole).replace("\r\n", "\n")))
+    whole = await _whole(git.given(GIT_LITERAL_PATHSPECS="1"), clone.base.commit, tree, path, mask)
     note = harmless(mask(f"Not shown, and not saved: {'; '.join(left_out)}.\n")) if left_out else ""
     offset = int(found[3]) if found else 0
     text = longest_prefix(note + whole[offset : offset + size], size).removeprefix(note)
@@ -65,7 +66,7 @@ async def diff_page(
     return note + text, f"diff_{tree}_{which}_{offset + len(text)}"
 
 
-async def _whole(git: Git, base: str, tree: str, path: str | None) -> str:
+async def _whole(git: Git, base: str, tree: str, path: str | None, mask: Masker) -> str:
     # Changes to existing files come first: a flood of new ones must not bury them.
     kinds = ("--diff-filter=a", "--diff-filter=A")
     files = [
@@ -76,14 +77,22 @@ async def _whole(git: Git, base: str, tree: str, path: str | None) -> str:
     ]
     only = [] if path is None else [_known_path(path, files)]
     files = [file for file in files if not only or PurePosixPath(file.path).is_relative_to(only[0])]
-    text = _listing(files)
+    text = harmless(mask(_listing(files)))
     for kind in kinds:
         command = git.command(*_DIFF, "-p", kind, base, tree, "--", *only)
         patch = (await run(command, most_bytes=_MOST_BYTES)).stdout
-        text += patch[:_MOST_BYTES].decode(errors="replace")
-        if len(patch) > _MOST_BYTES:
-            text = text.rpartition("\n")[0] + "\n[cut: pass `path` to see one file or folder]\n"
+        text += await trio.to_thread.run_sync(_readable, patch, mask)
     return text
+
+
+def _readable(patch: bytes, mask: Masker) -> str:
+    text = mask(patch[:_MOST_BYTES].decode(errors="replace")).replace("\r\n", "\n")
+    if len(patch) > _MOST_BYTES:
+        text = (
+            text[:-_CUT_MARGIN]
+            + "\n[cut at 2 MiB: `path` shows one file, and the branch has all]\n"
+        )
+    return harmless(text)
 
 
 def _known_path(typed: str, files: list[_File]) -> str:

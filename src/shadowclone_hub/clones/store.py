@@ -15,6 +15,8 @@ from shadowclone_hub.clones.states import Change, Ending, next_state, reason
 from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import QuestionKind, State
 
+# How often a runner looks for what the owner has said.
+POLL_SECONDS = 0.1
 _UNFINISHED = "state IN ('queued', 'working', 'waiting')"
 
 

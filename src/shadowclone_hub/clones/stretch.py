@@ -22,11 +22,11 @@ from shadowclone_hub.clones.records import Clone, Delivery, Letter
 from shadowclone_hub.clones.registry import Wire
 from shadowclone_hub.clones.sandbox import Role, Sandbox
 from shadowclone_hub.clones.saving import save
-from shadowclone_hub.clones.scheduler import reconcile
 from shadowclone_hub.clones.states import Ending
-from shadowclone_hub.clones.store import Store
+from shadowclone_hub.clones.store import POLL_SECONDS, Store
 from shadowclone_hub.clones.sweep import MARK, sweep
-from shadowclone_hub.clones.turn import POLL_SECONDS, Turn
+from shadowclone_hub.clones.turn import Turn
+from shadowclone_hub.clones.watch import watch
 from shadowclone_hub.clones.workspace import create_workspace
 from shadowclone_hub.tools.results import State
 
@@ -86,23 +86,9 @@ class Stretch:
 
         async with trio.open_nursery() as nursery:
             nursery.start_soon(work)
-            endings.append(await self._watch())
+            endings.append(await watch(self.home, self._store, self.journal.id))
             nursery.cancel_scope.cancel()
         return endings[0]
-
-    async def _watch(self) -> Ending:
-        worked, was_waiting = 0.0, False
-        while worked < (minutes := self._store.settings().max_minutes) * 60:
-            state, ending = self._store.orders(self.journal.id)
-            if ending:
-                return Ending(ending)
-            waiting, began = state == State.WAITING, trio.current_time()
-            if waiting and not was_waiting:
-                reconcile(self.home, self._store)  # its slot is free
-            await trio.sleep(POLL_SECONDS)
-            worked += 0 if waiting else trio.current_time() - began
-            was_waiting = waiting
-        return Ending(State.FAILED, f"It ran out of its {minutes:g} minutes (max-minutes).")
 
     async def _work(self) -> Ending:
         await self._prepare()

@@ -30,9 +30,9 @@ from shadowclone_hub.clones.journal import Journal
 from shadowclone_hub.clones.processes import Child, read_lines, started
 from shadowclone_hub.clones.records import Delivery
 from shadowclone_hub.clones.states import Ending
+from shadowclone_hub.clones.store import POLL_SECONDS
 from shadowclone_hub.tools.results import State
 
-POLL_SECONDS = 0.1
 # For an agent to write its conversation down before it is killed.
 _FAREWELL_SECONDS = 2
 _OUTPUT_LENGTH = 4000

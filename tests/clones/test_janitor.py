@@ -1,0 +1,66 @@
+from shadowclone_hub.base.clock import parse_time
+from tests.support.clock import FakeClock
+
+
+def stop_the_clock(desk, clone):
+    desk.clock = FakeClock(parse_time(clone["updated_at"]))
+
+
+def test_a_workspace_goes_after_its_days_and_a_message_brings_it_back(desk):
+    desk.register(setup="echo ready >> log")
+    clone = desk.finish("run: echo 1 > a; mkdir -p .git/x/y; chmod 500 .git/x")
+    id = clone["id"]
+    stop_the_clock(desk, clone)
+    desk.clock.advance(days=7, seconds=-1)
+    desk.tidy()
+    assert desk.workspace(id).exists()
+
+    desk.clock.advance(seconds=1)
+    desk.tidy()
+    assert (desk.workspace(id).exists(), desk.clone(id)["workspace"]) == (False, None)
+    assert "+1" in desk.text(id, "diff")
+
+    clone = desk.resume(clone, "run: cp a b")
+    assert (clone["branch"], desk.saved(clone, "b")) == (f"shadowclone/{id}", "1")
+    assert desk.saved(clone, "log").split() == ["ready", "ready"]
+
+
+def test_a_record_goes_after_30_days_and_its_branch_never(desk):
+    clone = desk.finish("run: echo 1 > a")
+    id, home = clone["id"], desk.owner.home
+    stop_the_clock(desk, clone)
+    desk.clock.advance(days=30, seconds=-1)
+    desk.tidy()
+    assert home.agent_folder(id).exists()
+
+    desk.clock.advance(seconds=1)
+    desk.tidy()
+    assert desk.refusal("get", id=id)["code"] == "not_found"
+    assert list(home.root.rglob(f"*{id}*")) == []
+    assert desk.saved(clone, "a") == "1"
+
+
+def test_what_the_owner_did_in_a_workspace_keeps_it_and_its_record(desk):
+    clone = desk.finish("run: echo 1 > a")
+    id = clone["id"]
+    (desk.workspace(id) / "a").write_text("By hand")
+    stop_the_clock(desk, clone)
+    desk.clock.advance(days=365)
+    desk.tidy()
+    assert (desk.clone(id)["state"], "not on its branch" in desk.clone(id)["reason"]) == (
+        "done",
+        True,
+    )
+
+    desk.owner.git(desk.workspace(id), "checkout", "a")
+    desk.tidy()
+    assert not desk.workspace(id).exists()
+
+
+def test_a_waiting_clone_is_never_tidied(desk):
+    clone = desk.finish("ask: true", "waiting")
+    stop_the_clock(desk, clone)
+    desk.clock.advance(days=365)
+    desk.runners()[0].kill()
+    desk.tidy()
+    assert desk.workspace(clone["id"]).exists()

@@ -1,0 +1,127 @@
+"""The `log` and `diff` views, and what is made of a clone's words."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shadowclone_hub.clones.log import MOST_BYTES, Log
+from shadowclone_hub.tools.refusal import Refusal
+from tests.support.clock import FakeClock
+
+KEY = "ghp_" + "a1" * 18
+
+
+def test_a_diff_runs_from_the_base_and_holds_uncommitted_and_new_files(desk):
+    clone = desk.finish(
+        "run: echo one > 'a*'; git add -A; git commit -qm A; echo two >> README.md; mkdir d\n"
+        "run: echo three > d/new; printf '\\0' > ab\nask: true",
+        "waiting",
+    )
+    id, index = clone["id"], desk.workspace(clone["id"]) / ".git/index"
+    before = index.read_bytes()
+    listing, _, patch = desk.text(id, "diff").partition("\n\n")
+    assert listing.split("\n") == [
+        "4 files changed",
+        *("  README.md (+1 -0)", "  a* (+1 -0)", "  ab (binary)", "  d/new (+1 -0)"),
+    ]
+    assert all(line in patch for line in ("+one", "+two", "+three"))
+    assert index.read_bytes() == before
+
+    assert desk.text(id, "diff", path="a*").count("diff --git") == 1
+    assert "+three" in desk.text(id, "diff", path=" ./d/ ")
+    for path in ("../../state/clones.db", "/etc/passwd", ":(top)README.md"):
+        refusal = desk.refusal("get", id=id, path=path)
+        assert (refusal["code"], "README.md" in refusal["message"]) == ("not_found", True)
+
+
+def test_the_pages_of_a_diff_stay_one_diff_while_the_work_goes_on(desk):
+    id = desk.finish("run: seq 20000 > numbers")["id"]
+    first = desk.call("get", id=id, view="diff")
+    (desk.workspace(id) / "numbers").write_text("changed")
+    pages = [first]
+    while pages[-1]["cursor"]:
+        pages.append(desk.call("get", id=id, cursor=pages[-1]["cursor"]))
+    lines = "".join(page["text"] for page in pages).splitlines()
+    assert lines[-20000:] == [f"+{number}" for number in range(1, 20001)]
+    for cursor in (
+        first["cursor"].replace("_", "_0", 1),
+        f"diff_{'0' * 40}{first['cursor'][45:]}",
+        "log_0",
+    ):
+        assert desk.refusal("get", id=id, view="diff", cursor=cursor)["code"] == "invalid"
+    assert desk.refusal("get", id=id, path="numbers", cursor=first["cursor"])["code"] == "invalid"
+
+
+def test_odd_bytes_and_huge_lines_stop_nothing_and_each_result_keeps_its_size(desk):
+    chunk = {"sessionUpdate": "agent_message_chunk", "content": {"text": "HUGE"}}
+    line = json.dumps({"method": "session/update", "params": {"update": chunk}}).encode()
+    clone = desk.finish(
+        "run: printf '\\377\\376 \\033[2J \\342\\200\\256' | tee odd\n"
+        "run: head -c 3000000 /dev/zero | tr '\\0' '\\1' | tee long\n"
+        "raw: b'\\xff not JSON'\nraw: b'[' * 100000\nraw: b'null'\n"
+        f"raw: {line!r}.replace(b'HUGE', 'é\\u2028'.encode() * 600000 + b'\\xff')\n"
+        "say: \ud83d and \u2028"
+    )
+    assert clone["report"].endswith("[cut]")
+    assert desk.saved_files(clone) == {"README.md", "odd", "long"}
+    shown = desk.text(clone["id"], "log") + desk.text(clone["id"], "diff", path="odd")
+    assert "\\x1b[2J \\u202e" in shown
+    assert not set(shown) & {"\x1b", "\u202e", "\x01"}
+    assert desk.call("get", id=clone["id"], path="long")["cursor"]
+
+
+def test_secrets_are_masked_wherever_they_show(desk):
+    desk.owner.env["DEPLOY_PASSWORD"] = "correct horse"
+    desk.register(env=("DEPLOY_PASSWORD",), check="cat leak")
+    leak = f'run: echo "$DEPLOY_PASSWORD" {KEY} | tee leak'
+    clone = desk.finish(f"{leak}\nsay: It is correct horse\nask: echo correct horse", "waiting")
+    id = clone["id"]
+    shown = json.dumps([clone, desk.call("list"), desk.answer(clone, "deny")])
+    shown += desk.text(id, "log") + desk.text(id, "diff")
+    assert "+[masked] [masked]" in shown
+    assert "correct horse" not in shown
+    assert KEY not in shown
+
+
+def test_a_log_keeps_20_mib_and_its_cursors_stay_true(tmp_path):
+    log = Log(tmp_path / "log", FakeClock())
+    entry = "x" * (64 * 1024 - len("00:00:00 out: \n"))
+    for _ in range(MOST_BYTES // (64 * 1024)):
+        log.write("out", entry)
+
+    def stored():
+        return sum(file.stat().st_size for file in log.folder.iterdir())
+
+    assert stored() == MOST_BYTES
+    assert log.page(None, 100).text.startswith("00:00:00 out: x")
+
+    log.write("out", "one more")
+    assert MOST_BYTES * 0.9 < stored() < MOST_BYTES
+    assert log.page(None, 100).text.startswith(
+        "[the oldest part of this log was dropped]\n00:00:00"
+    )
+    assert log.page(f"log_{MOST_BYTES}", 100).text == "00:00:00 out: one more\n"
+    assert log.page("latest", 100).text == "00:00:00 out: one more\n"
+
+
+@given(entries=st.lists(st.text(), max_size=8), size=st.integers(40, 200))
+def test_the_pages_of_a_log_add_up_to_it(tmp_path_factory, entries, size):
+    log = Log(tmp_path_factory.mktemp("log"))
+    for entry in entries:
+        log.write("out", entry)
+    pages = [log.page(None, size)]
+    while pages[-1].more:
+        pages.append(log.page(pages[-1].resume, size))
+    whole = "".join(page.text for page in pages)
+    assert whole == "".join(file.read_text() for file in log.folder.iterdir())
+    assert max(len(json.dumps(page.text)) for page in pages) <= size
+    assert len([line for line in whole.splitlines() if not line.startswith(" ")]) == len(entries)
+    assert whole.endswith(log.page("latest", size).text)
+
+
+@pytest.mark.parametrize("cursor", ["log_1", "log_-1", "0", "log_٣", "log_" + "9" * 5000])
+def test_a_strange_cursor_is_refused(tmp_path, cursor):
+    with pytest.raises(Refusal, match="cursor"):
+        Log(tmp_path).page(cursor, 100)
