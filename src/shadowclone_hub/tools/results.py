@@ -20,6 +20,9 @@ QUESTION_SIZE = 12_000
 _ALL_QUESTIONS_SIZE = 15_000
 _BRIEF_QUESTION_SIZE = 1500
 _SEE_GET = " … `get` shows the whole of it [cut]"
+_COUNT = attrs.validators.and_(
+    attrs.validators.instance_of(int), attrs.validators.ge(0), attrs.validators.lt(2**63)
+)
 
 
 class State(StrEnum):
@@ -129,8 +132,8 @@ class Check:
 
 @attrs.frozen(kw_only=True)
 class Usage:
-    input_tokens: int = attrs.field(default=0, validator=attrs.validators.in_(range(2**63)))
-    output_tokens: int = attrs.field(default=0, validator=attrs.validators.in_(range(2**63)))
+    input_tokens: int = attrs.field(default=0, validator=_COUNT)
+    output_tokens: int = attrs.field(default=0, validator=_COUNT)
     cost_usd: float | None = attrs.field(default=None)
 
     @cost_usd.validator
@@ -160,7 +163,7 @@ class NodeStatus:
     version: str | None = _line(40, default=None)
     repositories: tuple[str, ...] = _names(total=6000, each=100)
     agents: tuple[str, ...] = _names(total=1000, each=40)
-    free_slots: int = attrs.field(default=0, validator=attrs.validators.in_(range(2**31)))
+    free_slots: int = attrs.field(default=0, validator=_COUNT)
 
 
 @attrs.frozen(kw_only=True, cache_hash=True)
