@@ -1,7 +1,9 @@
 """The forwarder on the hub's own machine, behind `mcp` and `clone`."""
 
 import json
+import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -9,6 +11,7 @@ from shadowclone_hub.base.clock import utc_now
 from tests.support.hub import ServedHub
 from tests.support.in_process import run_here
 from tests.support.stdio import stdio_client
+from tests.support.waiting import PATIENCE
 
 
 @pytest.fixture
@@ -61,3 +64,15 @@ async def test_rule_10_mcp_follows_the_hub_down_and_up_again(hub, owner):
     assert refused.structured_content["error"]["code"] == "offline"
     assert started.structured_content["clone"]["node"] == "desk"
     assert [by for _, by in hub.machine.calls] == ["local program"]
+
+
+def test_mcp_outlasts_a_line_of_nonsense_and_ends_on_ctrl_c(owner):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*owner.command, "mcp"], env=owner.env, bufsize=0, **pipes) as mcp:
+        mcp.stdin.write(b'nonsense\r\n{"jsonrpc": "2.0", "id": 1, "method": "ping"}\r\n')
+        assert json.loads(mcp.stdout.readline()) == {"jsonrpc": "2.0", "id": 1, "result": {}}
+
+        mcp.send_signal(signal.SIGINT)
+
+        assert mcp.wait(PATIENCE) == -signal.SIGINT
+        assert mcp.stderr.read() == b""

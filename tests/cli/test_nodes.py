@@ -4,10 +4,13 @@ import json
 import stat
 
 import pytest
+import trio
 
+from shadowclone_hub.base.clock import utc_now
 from tests.support.hub import ServedHub
 from tests.support.in_process import run_here
 from tests.support.loopback import web_server
+from tests.support.nodes import eventually, scripted_link, state, summary
 from tests.support.waiting import until
 
 
@@ -134,3 +137,21 @@ def test_a_link_file_that_an_editor_saved_works_and_a_damaged_one_shows_no_token
         complaint = run_here(laptop, "clone", "list", exits=1).stderr
         assert "link.json is damaged" in complaint
         assert "sch_" not in complaint
+
+
+async def test_lock_stops_the_clones_of_a_linked_node_and_then_ends_its_link(hub, owner):
+    async def saved():
+        return hub.authority.db.value("SELECT count(*) FROM view_clones")
+
+    hub.clock.now = utc_now()  # the command mints its token by the real clock
+    async with scripted_link(hub.url, hub.join("laptop")) as node:
+        await node.send(state(summary("working1"), snapshot="end"))
+        await eventually(saved)
+
+        async with trio.open_nursery() as command:
+            command.start_soon(trio.to_thread.run_sync, run_here, owner, "lock", "--stop-clones")
+            call = await node.next_call()
+            await node.reply(call, clone=summary("working1", state="stopped"))
+
+            assert await node.close_code() == 1008
+    assert call["params"]["arguments"]["operation"] == "stop"

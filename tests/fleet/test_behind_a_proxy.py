@@ -37,7 +37,7 @@ async def test_a_certificate_that_is_not_trusted_gets_no_token(hub, proxy, nurse
     with pytest.raises(HubSilent, match="certificate verify failed") as silence:
         await start_through(proxy, token)
     assert not silence.value.reached
-    assert hub.parts.fleet.view.nodes["laptop"].last_seen is None
+    assert hub.machine.calls == []
 
 
 async def test_rule_10_a_proxy_whose_hub_is_down_is_no_cause_for_doubt(hub, proxy, monkeypatch):

@@ -79,8 +79,7 @@ async def test_a_dial_that_arrives_late_and_hangs_up_does_not_replace_the_live_l
     live = sim.cables["laptop"]
 
     async with trio.open_nursery() as late_dial:
-        peer, _ = sim.fleet.links._open["laptop"]
-        late_dial.start_soon(sim.fleet.links.serve, peer, Cable().hub_end)
+        late_dial.start_soon(sim.fleet.links.serve, sim.peer("laptop"), Cable().hub_end)
         await settle()
         late_dial.cancel_scope.cancel()
     await trio.sleep(1)

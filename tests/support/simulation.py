@@ -141,11 +141,14 @@ class Simulation:
         await settle()
         return node
 
+    def peer(self, name):
+        return Peer(name, self.authority.nodes.members()[name], lambda now: not now.locked)
+
     def connect(self, name):
         if self.fleet is None:
             raise ConnectionRefusedError
         cable = self.cables[name] = Cable()
-        peer = Peer(name, self.authority.nodes.members().get(name), lambda now: not now.locked)
+        peer = self.peer(name)
 
         async def serve(links):
             try:

@@ -1,3 +1,7 @@
+"""`mcp`: the two tools over stdio."""
+
+import signal
+
 import click
 
 from shadowclone_hub.cli import opening
@@ -19,4 +23,6 @@ def mcp() -> None:
     from shadowclone_hub.mcp_server import serve_stdio
     from shadowclone_hub.node import LOCAL_CALLER, open_forwarder
 
+    # The thread that reads stdin cannot be cancelled, so Ctrl-C would wait for another line.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     trio.run(serve_stdio, open_forwarder(opening.home()), LOCAL_CALLER)
