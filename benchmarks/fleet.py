@@ -9,15 +9,13 @@ import random
 import re
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 from statistics import median
 
 import psutil
 import trio
 
-from benchmarks.speed import LIST, Row, in_turns
+from benchmarks.speed import LIST, Row, in_turns, main
 from benchmarks.speed_servers import Server
 from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.pairing import CodeKind
@@ -139,15 +137,5 @@ def measure(folder):
         yield comeback(many)
 
 
-def main():
-    print(f"{'':58} {'hub':>8} {'yardstick':>10} {'ratio':>6}  limit")
-    passed = True
-    with tempfile.TemporaryDirectory() as folder:
-        for row in measure(Path(folder)):
-            print(row, flush=True)
-            passed &= row.passed
-    sys.exit(0 if passed else 1)
-
-
 if __name__ == "__main__":
-    main()
+    main(measure)

@@ -114,7 +114,7 @@ def measure(folder):
         yield from memory_over_time(hub)
 
 
-def main():
+def main(measure):
     print(f"{f'Medians of {ROUNDS}':58} {'hub':>8} {'yardstick':>10} {'ratio':>6}  limit")
     passed = True
     with tempfile.TemporaryDirectory() as folder:
@@ -125,4 +125,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(measure)
