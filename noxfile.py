@@ -27,6 +27,7 @@ NPM_FOLDER = ROOT / ".programs" / "npm"
 NPM_PACKAGES = (
     "@anthropic-ai/claude-code@2.1.358",
     "@modelcontextprotocol/conformance@0.2.0-alpha.12",
+    "@modelcontextprotocol/sdk@1.32.3",
     "@openai/codex@0.177.3",
     "opencode-ai@1.19.5",
 )

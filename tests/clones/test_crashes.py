@@ -68,7 +68,9 @@ def test_every_write_takes_effect_once_and_every_file_is_saved(desk):
             for number in range(CLONES + MESSAGES):
                 if number % ((CLONES + MESSAGES) // HUB_KILLS) == 5:
                     until(lambda: not any(thread.is_alive() for thread in threads[1:]))
-                    threads.append(threading.Thread(target=kill_hub, args=[chance.uniform(0, 0.05)]))
+                    threads.append(
+                        threading.Thread(target=kill_hub, args=[chance.uniform(0, 0.05)])
+                    )
                     threads[-1].start()
                 word = f"w{number:02}"
                 if number < CLONES:

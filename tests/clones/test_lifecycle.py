@@ -283,7 +283,8 @@ from shadowclone_hub.clones import runner, scheduler
 before = set(sys.modules)
 home = runner.Home({str(desk.owner.home.root)!r})
 runner.main(home.root, {id!r}, runner.FileLock.take(scheduler.clone_lock(home, {id!r})).descriptor)
-print(*(name for name in set(sys.modules) - before if name.split(".")[0] not in sys.stdlib_module_names))
+late = {{name.partition(".")[0] for name in set(sys.modules) - before}}
+print(*late - sys.stdlib_module_names)
 print(*{{"mcp", "quart", "hypercorn", "httpx2", "rich", "asyncio"}} & set(sys.modules))
 """
     done = subprocess.run(

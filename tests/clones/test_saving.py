@@ -25,7 +25,8 @@ def test_uncommitted_work_is_committed_as_the_owner_and_nothing_else_moves(desk)
     before = owners_things(desk)
     clone = desk.finish(
         f"run: echo 1 > a; {COMMIT} First; git tag v1; rm -r old folder; ln -s a folder\n"
-        "run: echo 2 > 'b c'; echo 3 > $(printf 'n\\377'); touch a.log b.log private; git add -f b.log"
+        "run: echo 2 > 'b c'; echo 3 > $(printf 'n\\377');\n"
+        "run: touch a.log b.log private; git add -f b.log"
     )
     assert desk.saved_files(clone) == {
         ".gitignore",
@@ -160,8 +161,8 @@ def test_a_failed_save_fails_the_clone_and_a_later_one_mends_it(desk):
 def test_a_flood_of_files_and_a_huge_one_do_not_bury_the_real_edit(desk):
     flood = "mkdir -p deps && cd deps && seq 100000 | xargs touch"
     id = desk.start(
-        f"run: ({flood}); truncate -s 500M big.bin; echo edited > README.md; mkdir src; touch src/new\n"
-        "ask: true"
+        f"run: ({flood}); truncate -s 500M big.bin; echo edited > README.md;\n"
+        "run: mkdir src; touch src/new\nask: true"
     )
     waiting = desk.reaches(id, "waiting")
     first_page = desk.call("get", id=id, view="diff")["text"]

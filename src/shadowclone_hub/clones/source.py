@@ -15,6 +15,7 @@ from shadowclone_hub.tools.results import Base
 
 # Within the 15 s that the hub gives a node's call.
 _FETCH_SECONDS = 12
+_HOSTED_URL = re.compile(r"(?:\w+://[^/]+/|[^/]+:(?!//)/?)(?:.*/)?([\w.~-]+/[\w.-]+?)(?:\.git)?/*")
 
 
 @attrs.frozen
@@ -37,7 +38,7 @@ async def find_repository(path: Path) -> Source:
             "Run `shadowclone-hub repo add PATH` with the folder of one.",
         ) from None
     url = await git.ask("config", "remote.origin.url") or ""
-    hosted = re.fullmatch(r"(?!file:)[^/]+:.*?([\w.~-]+/[\w.-]+?)(\.git)?/*", url)
+    hosted = _HOSTED_URL.fullmatch(url)
     return Source(root, hosted[1] if hosted else root.name.removesuffix(".git"))
 
 

@@ -36,13 +36,21 @@ CONVERSATIONS = {
     "claude": [
         {"type": "command_lifecycle", "state": "started", "command_uuid": "u"},
         {"type": "assistant", "message": {"content": [{"type": "text", "text": "Hi"}]}},
-        {"type": "user", "message": {"content": [{"type": "tool_result", "content": [{"text": "x"}]}]}},
+        {
+            "type": "user",
+            "message": {"content": [{"type": "tool_result", "content": [{"text": "x"}]}]},
+        },
         tool_request("AskUserQuestion", {"questions": [QUESTION]}),
         tool_request("WebFetch", {"url": "https://example.com/"}),
         tool_request("Write", {"file_path": "a"}),
         {"type": "control_cancel_request", "request_id": "r"},
         {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": 1}},
-        {"type": "result", "is_error": True, "result": "No", "modelUsage": {"m": {"outputTokens": 1}}},
+        {
+            "type": "result",
+            "is_error": True,
+            "result": "No",
+            "modelUsage": {"m": {"outputTokens": 1}},
+        },
     ],
     "codex": [
         {"id": 1, "result": {}},
@@ -52,10 +60,24 @@ CONVERSATIONS = {
         call("item/fileChange/requestApproval", 1, itemId="i"),
         call("item/commandExecution/requestApproval", 2, command="ls"),
         call("item/tool/requestUserInput", 3, questions=[QUESTION]),
-        call("item/completed", item={"type": "agentMessage", "id": "m", "questions": [{"title": "?"}]}),
-        call("thread/tokenUsage/updated", tokenUsage={"total": {"inputTokens": 1, "outputTokens": 1}}),
-        call("account/rateLimits/updated", rateLimits={"primary": {"usedPercent": 100, "resetsAt": 1}}),
-        call("turn/completed", turn={"status": "failed", "error": {"message": "No", "codexErrorInfo": "usageLimitExceeded"}}),
+        call(
+            "item/completed",
+            item={"type": "agentMessage", "id": "m", "questions": [{"title": "?"}]},
+        ),
+        call(
+            "thread/tokenUsage/updated", tokenUsage={"total": {"inputTokens": 1, "outputTokens": 1}}
+        ),
+        call(
+            "account/rateLimits/updated",
+            rateLimits={"primary": {"usedPercent": 100, "resetsAt": 1}},
+        ),
+        call(
+            "turn/completed",
+            turn={
+                "status": "failed",
+                "error": {"message": "No", "codexErrorInfo": "usageLimitExceeded"},
+            },
+        ),
     ],
     "acp": [
         {"id": 1, "result": {"authMethods": [{"name": "Run `agent login`"}]}},
@@ -63,12 +85,22 @@ CONVERSATIONS = {
         update("agent_message_chunk", content={"text": "Hi"}),
         update("tool_call", toolCallId="t", title="ls", status="in_progress", rawInput={}),
         call("session/request_permission", 1, toolCall={"toolCallId": "t"}, options=CHOICES),
-        update("tool_call_update", toolCallId="t", status="completed", content=[{"content": {"text": "x"}}]),
+        update(
+            "tool_call_update",
+            toolCallId="t",
+            status="completed",
+            content=[{"content": {"text": "x"}}],
+        ),
         update("usage_update", cost={"currency": "USD", "amount": 1}),
-        {"id": 3, "result": {"stopReason": "end_turn", "usage": {"inputTokens": 1, "outputTokens": 1}}},
+        {
+            "id": 3,
+            "result": {"stopReason": "end_turn", "usage": {"inputTokens": 1, "outputTokens": 1}},
+        },
     ],
 }
-JUNK = st.sampled_from([None, True, -1, 1e300, float("nan"), "", "\ud800", [], [[]], {}, {"a": None}])
+JUNK = st.sampled_from(
+    [None, True, -1, 1e300, float("nan"), "", "\ud800", [], [[]], {}, {"a": None}]
+)
 
 
 def new_driver(name):
@@ -94,7 +126,9 @@ def play(driver, messages):
 def spoiled(data, value):
     """`value` with one part replaced by junk."""
     if isinstance(value, dict | list) and value and data.draw(st.integers(0, 5)):
-        key = data.draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
+        key = data.draw(
+            st.sampled_from(list(value) if isinstance(value, dict) else range(len(value)))
+        )
         value = value.copy()
         value[key] = spoiled(data, value[key])
         return value
@@ -153,7 +187,9 @@ def test_the_end_of_a_codex_subagent_is_not_the_turns():
     assert not any(isinstance(event, Ending) for event in events)
 
 
-@pytest.mark.parametrize("url", ["https://good.example\\@evil.example/", "https://[bad/", "file:///x"])
+@pytest.mark.parametrize(
+    "url", ["https://good.example\\@evil.example/", "https://[bad/", "file:///x"]
+)
 def test_an_unclear_address_is_not_taken_for_a_host(url):
     [request] = play(new_driver("claude"), [tool_request("WebFetch", {"url": url})])
     assert (request.scope, url.replace("\\", "\\\\") in request.text) == (Scope.OTHER, True)

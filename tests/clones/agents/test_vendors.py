@@ -8,7 +8,8 @@ import pytest
 
 from shadowclone_hub.clones.registry import Mode
 from tests.support.agents import set_up_agent
-from tests.support.model import Fail, Say, Use
+from tests.support.model import Fail, Run, Say, Use
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.programs
 
@@ -70,6 +71,17 @@ def test_each_question_is_answered_by_an_option_or_in_words(desk, model, agent):
     answers = model.heard.rpartition("Cool")[2]
     assert re.search(r"colour\W+(answers\W+)?Blue", answers)
     assert re.search(r"shade\W+(answers\W+)?Something like the sea", answers)
+
+
+@pytest.mark.parametrize("agent", ["codex"])
+def test_a_question_that_codex_does_not_wait_for_outlasts_its_turn(desk, model):
+    ask = Use("request_user_input_async", {"questions": [{"title": "Which?", "options": ["Red"]}]})
+    id = desk.start(model.script(Run("echo 1 > a"), ask, Say("Over to you.")))
+    until(lambda: desk.clone(id)["branch"], "the turn's work to be saved")
+    clone = desk.reaches(id, "waiting")
+    assert (desk.saved(clone, "a"), clone["questions"][0]["options"]) == ("1", ["Red"])
+    clone = desk.answer(clone, model.script(Run("echo 2 > a")))
+    assert (desk.saved(clone, "a"), model.heard.count("You asked: Which?")) == ("2", 1)
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex", "opencode"])

@@ -1,8 +1,8 @@
 """Claude Code's stream-json protocol."""
 
 import json
+import re
 from collections.abc import Hashable, Sequence
-from urllib.parse import urlsplit
 
 import attrs
 
@@ -34,6 +34,8 @@ from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.tools.results import State, Usage
 
 _FILE_TOOLS = ("Edit", "Write", "NotebookEdit")
+# Only where every parser reads the same host.
+_PLAIN_URL = re.compile(r"https?://([A-Za-z0-9.-]+)(:[0-9]+)?([/?#]|\Z)")
 _INPUT_COUNTS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
 
@@ -151,8 +153,8 @@ def _permission(tool: str, given: Json) -> tuple[Scope, str, str]:
             return scope, command, f"Run this command:\n{command}"
         case "SandboxNetworkAccess", {"host": host}:
             return Scope.HOST, host, f"Connect to the host {host}"
-        case "WebFetch", {"url": url} if "\\" not in url and (host := urlsplit(url).hostname):
-            return Scope.HOST, host, f"Fetch {url}"
+        case "WebFetch", {"url": url} if plain := _PLAIN_URL.match(url):
+            return Scope.HOST, plain[1].lower(), f"Fetch {url}"
     text = f"Use the tool {tool}:\n{_compact(given)}"
     path = given.get("file_path") or given.get("notebook_path")
     return (Scope.FILE, path, text) if tool in _FILE_TOOLS and path else (Scope.OTHER, text, text)

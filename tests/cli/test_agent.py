@@ -1,0 +1,43 @@
+import json
+
+import pytest
+
+from tests.support.in_process import run_here, write_program
+
+
+def agents(owner):
+    return {a["name"]: a for a in json.loads(run_here(owner, "agent", "list", "--json").stdout)}
+
+
+def test_an_agent_is_added_updated_and_removed(owner):
+    write_program(owner, "helper", "true")
+    said = run_here(owner, "agent", "add", " Helper ", "--env", "HOME", "--", "helper", "--acp")
+    assert "network" in said.stdout
+    run_here(owner, "agent", "add", "helper", "~/../bin/helper --title 'a b'")
+    listed = agents(owner)
+    assert {name: agent["installed"] for name, agent in listed.items()} == {
+        "claude": False,
+        "codex": False,
+        "helper": True,
+    }
+    assert listed["helper"]["command"] == [str(owner.bin / "helper"), "--title", "a b"]
+    assert listed["helper"]["env"] == ["HOME"]
+
+    run_here(owner, "repo", "add", owner.repository(), "--agent", "HELPER")
+    assert "project" in run_here(owner, "agent", "remove", "helper").stderr
+    assert list(agents(owner)) == ["claude", "codex"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["add", "Claude", "--", "x"], "built in"),
+        (["add", "a b", "--", "x"], "cannot be an agent's name"),
+        (["add", "a", "x 'y"], "cannot be read"),
+        (["remove", "codex"], "built in"),
+        (["remove", "nobody"], "No agent is named"),
+    ],
+)
+def test_a_mistake_names_its_cause(owner, arguments, cause):
+    assert cause in run_here(owner, "agent", *arguments, exits=1).stderr
+    assert list(agents(owner)) == ["claude", "codex"]

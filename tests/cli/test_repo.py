@@ -1,0 +1,99 @@
+import json
+
+import pytest
+
+from tests.support.in_process import run_here, write_program
+from tests.support.programs import program
+from tests.support.puppet import set_up_puppet
+
+
+def added(owner, *arguments):
+    run_here(owner, "repo", "add", *arguments)
+    [repository] = json.loads(run_here(owner, "repo", "list", "--json").stdout)
+    return repository
+
+
+@pytest.mark.parametrize(
+    ("origin", "name"),
+    [
+        (None, "project"),
+        ("https://github.com/Acme/app.git", "Acme/app"),
+        ("https://user:secret@example.com/group/acme/app/", "acme/app"),
+        ("git@github.com:acme/app.js.git", "acme/app.js"),
+        ("ssh://git@example.com:2222/acme/app", "acme/app"),
+        ("https://example.com/app.git", "project"),
+        ("/srv/git/app.git", "project"),
+    ],
+)
+def test_the_name_comes_from_origin_or_the_folder(owner, origin, name):
+    path = owner.repository()
+    if origin:
+        owner.git(path, "remote", "add", "origin", origin)
+    assert added(owner, path)["name"] == name
+
+
+@pytest.mark.parametrize("typed", ["~/project", " '~/project/' ", "\ufeff~/project/src", "~/link"])
+def test_a_path_works_as_people_type_it(owner, typed):
+    path = owner.repository(files={"src/a": "a"})
+    (owner.user_home / "link").symlink_to(path)
+    assert added(owner, typed)["path"] == str(path)
+
+
+def test_adding_again_changes_only_what_is_given(owner):
+    path = owner.repository()
+    first = added(
+        owner,
+        *(path, "--mode", "ASK", "--setup", "make\r\n", "--check", "make test", "--publish"),
+        *("--env", "$HOME, PATH", "--allow-host", "https://PyPI.org/simple", "--readable", path),
+    )
+    assert (first["env"], first["allow_hosts"]) == (["HOME", "PATH"], ["pypi.org"])
+    assert (first["mode"], first["setup"], first["publish"]) == ("ask", "make", True)
+    second = added(owner, path, "--name", "App", "--check", "", "--env", "", "--no-publish")
+    assert second == first | {"name": "App", "check": None, "env": [], "publish": False}
+    assert added(owner, path) == second
+
+    run_here(owner, "repo", "remove", " APP ")
+    assert "No repository yet" in run_here(owner, "repo").stdout
+
+
+def test_the_mode_is_sandboxed_where_that_works_and_else_ask(owner):
+    program("bwrap")
+    set_up_puppet(owner)
+    assert "Mode sandboxed" in run_here(owner, "repo", "add", owner.repository("one")).stdout
+    write_program(owner, "bwrap", "echo 'No permissions' >&2; exit 1")
+    said = run_here(owner, "repo", "add", owner.repository("two")).stdout
+    assert "Mode ask" in said
+    assert "No permissions" in said
+    again = run_here(owner, "repo", "add", "~/one")
+    assert ("Mode sandboxed" in again.stdout, "No clone will start" in again.stderr) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "warning"), [(["--mode", "unrestricted"], "run anything"), (["--publish"], "CI")]
+)
+def test_a_risky_option_warns(owner, options, warning):
+    assert warning in run_here(owner, "repo", "add", owner.repository(), *options).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["~/nowhere"], "does not exist"),
+        ([""], "empty path"),
+        (["~"], "not a usable git repository"),
+        (["~/empty"], "Make the first one"),
+        (["~/other", "--name", "PROJECT"], "--name"),
+        (["~/other", "--name", "a\x1b[2J"], "printable"),
+        (["~/other", "--agent", "nobody"], "claude, codex"),
+        (["~/other", "--env", "TOKEN=hunter2"], "without its value"),
+        (["~/other", "--allow-host", "*"], "not a host"),
+        (["~/other", "--writable", "~/.shadowclone-hub/state"], "never shown"),
+    ],
+)
+def test_a_mistake_is_one_line_and_changes_nothing(owner, arguments, cause):
+    before = added(owner, owner.repository())
+    owner.repository("other")
+    owner.git(owner.user_home, "init", "-q", "empty")
+    [line] = run_here(owner, "repo", "add", *arguments, exits=1).stderr.splitlines()
+    assert (cause in line, "hunter2" in line) == (True, False)
+    assert added(owner, "~/project") == before
