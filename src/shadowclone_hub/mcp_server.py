@@ -1,5 +1,6 @@
 """The MCP SDK's server over a `Node`. The SDK's types go no further than this file."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -70,6 +71,7 @@ async def _see_through(node: Node, call: Write, by: str, writes: trio.Nursery) -
     return await receiver.receive()
 
 
+@functools.lru_cache(maxsize=4)  # clients ask again before anything has changed
 def _tool_result(outcome: Result | Refusal) -> dict[str, Any]:
     """As plain data: the SDK would copy a model into that, and validates it all the same."""
     return {

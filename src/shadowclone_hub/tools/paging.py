@@ -1,5 +1,6 @@
 """The order and the pages of `list`."""
 
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterable
@@ -44,8 +45,13 @@ def page(
     node_count: int,
 ) -> Listing:
     """One page of `clones`, which are brief, in order and past the cursor."""
-    candidates = list(itertools.islice(clones, PAGE_CLONES + 1))
-    nodes = leading(itertools.islice(nodes_for(candidates), PAGE_NODES), _NODES_SIZE, _size)
+    candidates = tuple(itertools.islice(clones, PAGE_CLONES + 1))
+    return _fit(candidates, tuple(itertools.islice(nodes_for(candidates), PAGE_NODES)), node_count)
+
+
+@functools.lru_cache(maxsize=4)  # clients ask again before anything has changed
+def _fit(candidates: tuple[Summary, ...], nodes: tuple[NodeInfo, ...], node_count: int) -> Listing:
+    nodes = leading(nodes, _NODES_SIZE, _size)
     shown = leading(candidates[:PAGE_CLONES], RESULT_SIZE - sum(map(_size, nodes)), _size)
     cursor = None
     if len(shown) < len(candidates):

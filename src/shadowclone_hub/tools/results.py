@@ -182,7 +182,7 @@ class _Result:
     caveat: str | None = None
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, cache_hash=True)
 class Listing(_Result):
     clones: tuple[Summary, ...]
     nodes: tuple[NodeInfo, ...]

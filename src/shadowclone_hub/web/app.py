@@ -20,8 +20,8 @@ from shadowclone_hub.web.asgi import (
     adding_headers,
     encode_headers,
     header,
+    replace_headers,
     replaying,
-    set_header,
 )
 from shadowclone_hub.web.bodies import OTHER_BODY_BYTES, read_body
 from shadowclone_hub.web.consent import consent_routes
@@ -38,17 +38,16 @@ log = logging.getLogger(__name__)
 
 _THROTTLED = {"/register", "/authorize", "/nodes/pair"}
 _SAME_SITE_ONLY = {"/authorize", "/nodes/pair", "/nodes/link", "/whoami"}
-_PRIVATE = {
-    "Cache-Control": "no-store",
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
-}
+_NOT_STORED = encode_headers({"Cache-Control": "no-store"})
+# Not on /mcp, which serves no page, and where each header costs a call time.
+_FOR_PAGES = encode_headers({"Referrer-Policy": "no-referrer", "X-Content-Type-Options": "nosniff"})
 # Any page may read these answers: without a token they hold nothing, and there are no cookies.
-_CORS = {
-    "Access-Control-Allow-Origin": "*",
-    "Access-Control-Expose-Headers": "WWW-Authenticate, Retry-After, MCP-Protocol-Version",
-}
-_PRIVATE_HEADERS, _CORS_HEADERS = encode_headers(_PRIVATE), encode_headers(_PRIVATE | _CORS)
+_CORS = encode_headers(
+    {
+        "Access-Control-Allow-Origin": "*",
+        "Access-Control-Expose-Headers": "WWW-Authenticate, Retry-After, MCP-Protocol-Version",
+    }
+)
 _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST, DELETE, OPTIONS",
     "Access-Control-Allow-Headers": (
@@ -82,7 +81,7 @@ class WebApp:
         # One spelling for each path, or Quart would route some that the checks here had missed.
         path = scope["path"] = "/" + scope["path"].strip("/")
         shared = path not in _SAME_SITE_ONLY and header(scope, b"origin") is not None
-        send = adding_headers(send, _CORS_HEADERS if shared else _PRIVATE_HEADERS)
+        send = adding_headers(send, _NOT_STORED + _FOR_PAGES * (path != "/mcp") + _CORS * shared)
         try:
             reply = await self._route(path, scope, receive, send)
         except StorageError as error:
@@ -95,8 +94,7 @@ class WebApp:
         if not isinstance(visitor, Visitor):
             return visitor
         # Rule 6 by construction: no code past this line can read the sender's idea of our name.
-        set_header(scope, b"host", b"127.0.0.1")
-        set_header(scope, b"x-forwarded-host", None)
+        replace_headers(scope, {b"host": b"127.0.0.1", b"x-forwarded-host": None})
         if scope["type"] == "websocket":
             if path != "/nodes/link":
                 return Reply.error(404, "not_found", "The only WebSocket is /nodes/link.")

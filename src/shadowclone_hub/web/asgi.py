@@ -64,9 +64,10 @@ def header(scope: Scope, name: bytes) -> str | None:
     return b",".join(values).decode("latin-1") if values else None
 
 
-def set_header(scope: Scope, name: bytes, value: bytes | None) -> None:
-    others = [(key, old) for key, old in scope["headers"] if key != name]
-    scope["headers"] = others if value is None else [*others, (name, value)]
+def replace_headers(scope: Scope, values: Mapping[bytes, bytes | None]) -> None:
+    """Set a request's headers. None removes one."""
+    others = [each for each in scope["headers"] if each[0] not in values]
+    scope["headers"] = others + [each for each in values.items() if each[1] is not None]
 
 
 def encode_headers(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:

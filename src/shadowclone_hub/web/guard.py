@@ -129,10 +129,9 @@ class _Protocol(H11Protocol):
 
     async def _create_stream(self, request: h11.Request) -> None:
         """Never agree to compression."""
-        if any(name == b"sec-websocket-extensions" for name, _ in request.headers):
-            headers = [each for each in request.headers if each[0] != b"sec-websocket-extensions"]
-            request = h11.Request(method=request.method, target=request.target, headers=headers)
         await super()._create_stream(request)
+        if isinstance(self.stream, WSStream):
+            self.stream.handshake.extensions = None
 
     async def _handle_events(self) -> None:
         await super()._handle_events()

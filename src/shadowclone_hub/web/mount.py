@@ -13,7 +13,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.callers import Caller
-from shadowclone_hub.base.data import parse_json
+from shadowclone_hub.base.data import MAX_JSON_DEPTH, parse_json
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.base.settings import HubSettings
 from shadowclone_hub.base.text import one_line
@@ -27,8 +27,8 @@ from shadowclone_hub.web.asgi import (
     Send,
     Visitor,
     header,
+    replace_headers,
     replaying,
-    set_header,
 )
 from shadowclone_hub.web.bodies import MCP_BODY_BYTES, read_body
 from shadowclone_hub.web.discovery import RESOURCE_METADATA
@@ -42,6 +42,12 @@ KNOWN_ORIGINS = ("https://claude.ai", "https://claude.com", "https://chatgpt.com
 _CALLER = "shadowclone.caller"
 _LAST_USE_PRECISION = timedelta(minutes=1)
 _ONLY_POST = Reply.error(405, "method_not_allowed", "Use POST.", {"Allow": "POST, OPTIONS"})
+# All is JSON and there are no sessions, whatever the client says or expects.
+_AS_THE_SDK_WANTS = {
+    b"content-type": b"application/json",
+    b"accept": b"application/json, text/event-stream",
+    b"mcp-session-id": None,
+}
 _PARSE_ERROR, _INVALID_REQUEST = -32700, -32600
 
 
@@ -77,24 +83,16 @@ class McpMount:
         self._note_use(caller, now)
         scope[_CALLER] = caller
         # From before the body, so that a call cannot be held back until after a lock.
-        async with self.open_calls.track(scope, send, now) as answer:
-            if refusal := await self._pass_on(scope, receive, answer):
-                await refusal.send(scope, answer)
+        await self.open_calls.run(self._pass_on, scope, receive, send, now)
         return None
 
-    async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> Reply | None:
-        body = await read_body(scope, receive, MCP_BODY_BYTES)
-        if isinstance(body, Reply):
-            return body
-        body = body.removeprefix(codecs.BOM_UTF8)
-        if refusal := _malformed(body):
-            return refusal
-        # All is JSON and there are no sessions, whatever the client says or expects.
-        set_header(scope, b"content-type", b"application/json")
-        set_header(scope, b"accept", b"application/json, text/event-stream")
-        set_header(scope, b"mcp-session-id", None)
-        await self._sdk.handle_request(scope, replaying(body, receive), send)
-        return None
+    async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
+        message = await _read_message(scope, receive)
+        if isinstance(message, Reply):
+            await message.send(scope, send)
+        else:
+            replace_headers(scope, _AS_THE_SDK_WANTS)
+            await self._sdk.handle_request(scope, replaying(message, receive), send)
 
     def _foreign_origin(self, scope: Scope, visitor: Visitor) -> Reply | None:
         sent = header(scope, b"origin")
@@ -143,7 +141,17 @@ def _challenge(settings: HubSettings, *, token_given: bool) -> Reply:
     return Reply.error(401, "invalid_token", description, {"WWW-Authenticate": challenge})
 
 
+async def _read_message(scope: Scope, receive: Receive) -> bytes | Reply:
+    body = await read_body(scope, receive, MCP_BODY_BYTES)
+    if isinstance(body, Reply):
+        return body
+    body = body.removeprefix(codecs.BOM_UTF8)
+    return _malformed(body) or body
+
+
 def _malformed(body: bytes) -> Reply | None:
+    if body.startswith(b"{") and body.count(b"{") + body.count(b"[") <= MAX_JSON_DEPTH:
+        return None  # neither a batch nor too deep, and the SDK finds any other fault
     try:
         if isinstance(parse_json(body), dict):
             return None

@@ -1,7 +1,6 @@
 """Ends the calls in progress whose caller may no longer make them."""
 
 import contextlib
-from collections.abc import AsyncIterator
 from datetime import datetime
 
 import attrs
@@ -10,7 +9,7 @@ import trio
 from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.sources import is_allowed
 from shadowclone_hub.base.errors import StorageError
-from shadowclone_hub.web.asgi import Message, Reply, Scope, Send, Visitor
+from shadowclone_hub.web.asgi import App, Message, Receive, Reply, Scope, Send, Visitor
 from shadowclone_hub.web.gate import LOCKED
 
 _POLL_SECONDS = 0.25
@@ -55,16 +54,17 @@ class OpenCalls:
         self._calls: set[_OpenCall] = set()
         self._stopping = False
 
-    @contextlib.asynccontextmanager
-    async def track(self, scope: Scope, send: Send, began_at: datetime) -> AsyncIterator[Send]:
-        """Give the `send` to answer with. If the call is ended first, answer in its place."""
+    async def run(
+        self, app: App, scope: Scope, receive: Receive, send: Send, began_at: datetime
+    ) -> None:
+        """Let `app` answer a call. If the call is ended first, answer in its place."""
         call = _OpenCall(Visitor.of(scope), began_at, send)
         self._calls.add(call)
         if self._stopping:
             call.end(_STOPPING)
         try:
             with call.cancel_scope:
-                yield call.answer
+                await app(scope, receive, call.answer)
             if call.ending:
                 await call.ending.send(scope, send)
         finally:
