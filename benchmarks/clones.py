@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from pathlib import Path
 
 import psutil
 
@@ -58,8 +59,8 @@ def is_runner(process):
 
 def peak_bytes(process):
     try:
-        with open(f"/proc/{process.pid}/status") as status:  # noqa: PTH123
-            return next((int(line.split()[1]) * 1024 for line in status if "VmHWM" in line), 0)
+        status = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+        return next((int(line.split()[1]) * 1024 for line in status if "VmHWM" in line), 0)
     except OSError:
         return 0
 
@@ -80,9 +81,8 @@ def measure(owner, model):
             ]
             own, cloned, peaks = zip(*rounds, strict=True)
             own, cloned = statistics.median(own), statistics.median(cloned)
-            print(
-                f"{mode:14}{own:7.2f} s{cloned:10.2f} s{cloned - own:7.2f} s{max(peaks) / 1e6:8.1f} MB"
-            )
+            times = f"{own:7.2f} s{cloned:10.2f} s{cloned - own:7.2f} s"
+            print(f"{mode:14}{times}{max(peaks) / 1e6:8.1f} MB")
 
 
 def main():

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import pty
@@ -27,12 +28,10 @@ def at_a_terminal(owner, *arguments):
     shown = b""
     with subprocess.Popen(command, env=env, stdin=theirs, stdout=theirs, stderr=theirs):
         os.close(theirs)
-        with (
-            open(ours, "rb", buffering=0) as terminal,
-            pytest.raises(OSError, match="Input/output"),
-        ):
-            while True:
-                shown += terminal.read(65536)
+        with contextlib.suppress(OSError):  # how Linux says that the program has left
+            while data := os.read(ours, 65536):
+                shown += data
+    os.close(ours)
     return shown.decode()
 
 
