@@ -37,7 +37,8 @@ class PairingCode:
 
 def code_digest(typed: Secret) -> str:
     """The same for a code however it was typed: case, spaces and dashes do not matter."""
-    characters = unicodedata.normalize("NFKC", typed.reveal()).upper()
+    # One at a time: NFKC takes quadratic time on a run of combining marks.
+    characters = "".join(unicodedata.normalize("NFKC", each) for each in typed.reveal()).upper()
     return Secret("".join(filter(str.isalnum, characters))).digest
 
 

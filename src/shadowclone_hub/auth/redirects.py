@@ -48,11 +48,13 @@ def with_query(uri: str, **parameters: str | None) -> str:
 
 
 def _split(uri: str) -> SplitResult | None:
+    if not _PLAIN_URI.fullmatch(uri):  # first, because `urlsplit` is slow on some other text
+        return None
     try:
         parts = urlsplit(uri)
     except ValueError:
         return None
-    return parts if _PLAIN_URI.fullmatch(uri) and "@" not in parts.netloc else None
+    return None if "@" in parts.netloc else parts
 
 
 def _on_loopback(parts: SplitResult) -> bool:

@@ -15,6 +15,7 @@ from shadowclone_hub.web.pages import page
 from shadowclone_hub.web.requests import (
     RETRY_AFTER_WRONG_CODES,
     check_resources,
+    form_fields,
     required,
     respond,
     single,
@@ -49,7 +50,7 @@ def consent_routes(authority: Authority) -> Blueprint:
 
     @routes.post("/authorize")
     async def decide() -> Response:
-        fields = await request.form
+        fields = await form_fields()
         form, typed = Secret(fields.get("consent", "")), Secret(fields.get("code", ""))
         found = consents.find(form)
         if found is None:

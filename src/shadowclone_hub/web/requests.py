@@ -14,6 +14,7 @@ from shadowclone_hub.web.asgi import Reply, Visitor
 
 SCOPE = "sessions"
 RETRY_AFTER_WRONG_CODES = {"Retry-After": str(WRONG_TRIES_WINDOW.seconds)}
+_CONTENT_TYPE_LENGTH = 256
 
 
 def visitor() -> Visitor:
@@ -39,6 +40,13 @@ async def json_object(error_code: str) -> dict[str, Any]:
     return document
 
 
+async def form_fields() -> MultiDict[str, str]:
+    # Werkzeug compiles patterns from a multipart boundary, which is slow for a long one.
+    if len(request.content_type or "") > _CONTENT_TYPE_LENGTH:
+        return MultiDict()
+    return await request.form
+
+
 def single(parameters: MultiDict[str, str], name: str) -> str | None:
     """A parameter that OAuth allows once. An empty one counts as absent."""
     values = set(filter(None, parameters.getlist(name)))
@@ -57,5 +65,6 @@ def required(parameters: MultiDict[str, str], name: str) -> str:
 def check_resources(parameters: MultiDict[str, str], settings: HubSettings) -> None:
     """RFC 8707. Clients spell the resource in many ways; each must name this hub."""
     for resource in filter(None, parameters.getlist("resource")):
-        if origin_of(resource) != origin_of(settings.issuer):
+        # A URI is ASCII, and turning a long host into that would hold up the hub for seconds.
+        if not resource.isascii() or origin_of(resource) != origin_of(settings.issuer):
             raise OAuthError("invalid_target", f"The only resource is {settings.connector_url}.")

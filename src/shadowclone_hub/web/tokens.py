@@ -12,7 +12,15 @@ from shadowclone_hub.auth.clients import Client
 from shadowclone_hub.auth.errors import Denial, OAuthError
 from shadowclone_hub.auth.grants import Tokens
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.web.requests import SCOPE, check_resources, required, respond, single, visitor
+from shadowclone_hub.web.requests import (
+    SCOPE,
+    check_resources,
+    form_fields,
+    required,
+    respond,
+    single,
+    visitor,
+)
 from shadowclone_hub.web.throttle import Throttle
 
 Form = MultiDict[str, str]
@@ -26,7 +34,7 @@ def token_routes(authority: Authority, throttle: Throttle) -> Blueprint:
 
     @routes.post("/token")
     async def token() -> dict[str, object]:
-        form = await request.form
+        form = await form_fields()
         grant_type = required(form, "grant_type")
         if grant_type not in _PRESENTED_AS:
             raise OAuthError("unsupported_grant_type", "Use authorization_code or refresh_token.")
@@ -43,7 +51,7 @@ def token_routes(authority: Authority, throttle: Throttle) -> Blueprint:
 
     @routes.post("/revoke")
     async def revoke() -> dict[str, object]:
-        form = await request.form
+        form = await form_fields()
         client, presented = authenticate(form), Secret(required(form, "token"))
         if grants.knows(presented):
             await run_sync(grants.revoke_token, presented, client)
