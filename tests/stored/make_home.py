@@ -1,0 +1,102 @@
+"""Makes a stored home with today's release: `python -m tests.stored.make_home NAME`.
+
+Run it once for each new format, and never again for an old one. Its tokens open nothing else.
+"""
+
+import json
+import shutil
+import sqlite3
+import sys
+from pathlib import Path
+
+from shadowclone_hub.base.clock import format_time, utc_now
+from tests.support.owner import Owner
+from tests.support.puppet import set_up_puppet
+from tests.support.sign_in import connect, sign_in
+from tests.support.waiting import until
+
+# Fixed, because its paths are stored.
+FOLDER = Path("/tmp/stored-home")
+LISTINGS = (("clients",), ("nodes",), ("repo", "list"), ("agent", "list"), ("status",))
+
+
+def account(owner, name):
+    set_up_puppet(owner)
+    owner.run("config", "set", "name", name)
+    owner.run("config", "set", "max-clones", "3")
+    owner.run("repo", "add", owner.repository(), "--mode", "ask", "--check", "echo Checked")
+    return owner
+
+
+def run_clone(client, task, state, node="desk"):
+    id = client.result(
+        "shadowclone_clone", operation="start", task=task, node=node, request_id=task
+    )
+    id = id["clone"]["id"]
+    get = {"operation": "get", "id": id, "wait": 50}
+    assert client.result("shadowclone_sessions", **get)["clone"]["state"] == state
+    return id
+
+
+def live_a_little(desk, laptop):
+    hub = desk.serve(port=None)
+    desk.run("allow", "anthropic", "loopback")
+    laptop.run("join", desk.url, "--code", desk.json("pair", "--node")["code"], "--no-service")
+    link = laptop.spawn("link")
+    until(lambda: desk.json("nodes")[0]["online"])
+    with connect(desk.url) as http:
+        client = sign_in(http, desk.json("pair")["code"], client_name="The phone")
+        desk.run("clients", "revoke", sign_in(http, desk.json("pair")["code"]).id)
+        done = run_clone(client, "run: echo é > a\nsay: I wrote it.", "done")
+        client.result("shadowclone_clone", operation="send", id=done, text="say: Thanks.")
+        run_clone(client, "fail: The sky fell", "failed")
+        run_clone(client, "say: Far away.", "done", node="laptop")
+        until(lambda: not any(map(is_runner, desk.processes())))
+        link.end()
+        until(lambda: not desk.json("nodes")[0]["online"])
+        clones = client.result("shadowclone_sessions", operation="list")["clones"]
+        details = [
+            client.result("shadowclone_sessions", operation="get", id=clone["id"], view="log")
+            for clone in clones
+        ]
+    hub.end()
+    desk.run("notify", "--url", "https://ntfy.example.com/clones", "--token", "made-up", "--text")
+    return {
+        "at": format_time(utc_now()),
+        "client": [client.id, client.access_token, client.refresh_token],
+        "done": done,
+        "details": details,
+        "listings": {" ".join(command): desk.json(*command) for command in LISTINGS},
+    }
+
+
+def is_runner(process):
+    return "shadowclone_hub.clones.runner" in process.cmdline()
+
+
+def keep(owner, target):
+    """All of state/ but its locks and the programs' own logs."""
+    passing = shutil.ignore_patterns("locks", "*.db*", "hub.log", "link.log", "runners.log")
+    shutil.copytree(owner.home.state, target / "state", ignore=passing)
+    for database in owner.home.state.glob("*.db"):
+        sqlite3.connect(database).backup(sqlite3.connect(target / "state" / database.name))
+
+
+def main(name):
+    target = Path(__file__).parent / name
+    target.mkdir()
+    desk, laptop = Owner(FOLDER / "desk"), Owner(FOLDER / "laptop")
+    try:
+        facts = live_a_little(account(desk, "desk"), account(laptop, "laptop"))
+        keep(desk, target / "hub")
+        keep(laptop, target / "node")
+        desk.git(desk.user_home / "project", "bundle", "create", target / "project.bundle", "--all")
+        (target / "facts.json").write_text(json.dumps(facts, indent=1) + "\n")
+    finally:
+        desk.close()
+        laptop.close()
+        shutil.rmtree(FOLDER)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

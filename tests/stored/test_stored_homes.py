@@ -1,0 +1,98 @@
+"""A home that any release stored opens whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from shadowclone_hub.base.clock import parse_time
+from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.schema import CLONES_MIGRATIONS, HUB_MIGRATIONS
+from shadowclone_hub.fleet.link_file import read_link_file
+from shadowclone_hub.node import open_machine
+from tests.support.clock import FakeClock
+from tests.support.desk import Desk
+from tests.support.hub import ServedHub
+from tests.support.in_process import run_here
+from tests.support.puppet import set_up_puppet
+from tests.support.sign_in import Client, call_tool
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(params=sorted(path.parent.name for path in HERE.glob("*/facts.json")))
+def stored(request, owner):
+    shutil.copytree(HERE / request.param / "hub", owner.home.root)
+    return HERE / request.param
+
+
+@pytest.fixture
+def facts(stored):
+    return json.loads((stored / "facts.json").read_text())
+
+
+def holds(now, then):
+    """Whether `now` says all that `then` did. A later release may add fields."""
+    if isinstance(then, dict):
+        return all(holds(now[key], value) for key, value in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+def without(fields, *names):
+    return {name: value for name, value in fields.items() if name not in names}
+
+
+def test_todays_format_has_a_stored_home():
+    assert (HERE / f"hub-{len(HUB_MIGRATIONS)}-clones-{len(CLONES_MIGRATIONS)}").is_dir()
+
+
+def test_its_settings_and_lists_are_whole(owner, facts):
+    for command, then in facts["listings"].items():
+        now = json.loads(run_here(owner, *command.split(), "--json").stdout)
+        # These follow the clock, the release or PATH, and not what is stored.
+        passing = {"clients": ("active", "reason"), "status": ("version", "clients")}
+        skipped = passing.get(command, ("installed",))
+        then = (
+            without(then, *skipped) if command == "status" else [without(t, *skipped) for t in then]
+        )
+        assert holds(now, then), command
+    assert "https://ntfy.example.com/clones" in run_here(owner, "notify").stdout
+
+
+def test_its_tokens_work_and_its_clones_are_whole(owner, stored, facts, tmp_path):
+    owner.home.notify_file.unlink()  # its server is made up
+    shutil.copytree(stored / "node", tmp_path / "node")
+    clock = FakeClock(parse_time(facts["at"]))
+    with ServedHub(owner.home, machine=open_machine(owner.home, clock), clock=clock) as hub:
+        hub.configure(public_url=facts["listings"]["status"]["connector_url"].removesuffix("/mcp"))
+        id, access_token, refresh_token = facts["client"]
+        client = Client(hub.http, id, access_token=access_token, refresh_token=refresh_token)
+        for then in facts["details"]:
+            now = client.result(
+                "shadowclone_sessions", operation="get", id=then["clone"]["id"], view="log"
+            )
+            assert holds(now["clone"], without(then["clone"], "workspace"))
+            assert now["text"] == then["text"]
+        task = "fail: The sky fell"
+        assert client.result("shadowclone_clone", operation="start", task=task, request_id=task)[
+            "repeated"
+        ]
+        client.keep(client.refresh())
+        assert client.has_access()
+
+        node_token = read_link_file(Home(tmp_path / "node")).token.reveal()
+        listed = call_tool(hub.http, node_token, "shadowclone_sessions", operation="list")
+        assert len(listed["structuredContent"]["clones"]) == len(facts["details"])
+    assert len(open_machine(Home(tmp_path / "node")).report().clones) == 1
+
+
+def test_its_clone_goes_on(owner, stored, facts, monkeypatch):
+    owner.git(owner.user_home, "clone", "-q", "--mirror", stored / "project.bundle", "project")
+    set_up_puppet(owner)
+    desk = Desk(owner, monkeypatch)
+    desk.register(owner.user_home / "project")
+    clone = desk.resume({"id": facts["done"]}, "run: cp a b")
+    assert (clone["branch"], desk.saved(clone, "b")) == (f"shadowclone/{facts['done']}", "é")
