@@ -109,6 +109,10 @@ class WebApp:
             body = await read_body(scope, receive, OTHER_BODY_BYTES)
             if isinstance(body, Reply):
                 return body
+            # Again, or a body could be held back until after `lock` or `allow`.
+            visitor = scope[VISITOR] = self._gate.admit(scope)
+            if not isinstance(visitor, Visitor):
+                return visitor
             receive = replaying(body, receive)
         await self._quart(scope, receive, send)  # type: ignore[arg-type]
         return None
