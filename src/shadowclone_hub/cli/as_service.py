@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
+from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.cli.running import run_until_signal
@@ -35,13 +36,11 @@ def run_job(service: Service, job: Callable[[], Awaitable[object]]) -> None:
     try:
         return run_until_signal(when_free, service.log_file)
     except Exception as error:
-        sys.exit(_report(error))
+        sys.exit(_report(first_of(error)))
 
 
 def _report(error: BaseException) -> int:
     """Log why the job ended. Exit 1 says that starting a link again would not help."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
     log.error("stopped: %s", error, exc_info=None if isinstance(error, OwnerError) else error)
     lasting = isinstance(error, OwnerError) and not isinstance(error, StorageError)
     return 1 if lasting else os.EX_TEMPFAIL

@@ -1,12 +1,12 @@
 """Finds the command, and turns each failure into a line on stderr and an exit status."""
 
 import importlib
-import os
 import sys
 from collections.abc import Iterator, Mapping
 
 import click
 
+from shadowclone_hub.base.causes import explain_os_error, first_of
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import harmless
 from shadowclone_hub.base.version import VERSION
@@ -82,16 +82,7 @@ def main() -> None:
     try:
         commands(prog_name=PROGRAM)
     except* (OwnerError, OSError) as failures:
-        click.echo(harmless(_explain(failures)), err=True)
+        error = first_of(failures)
+        cause = explain_os_error(error) if isinstance(error, OSError) else str(error)
+        click.echo(harmless(cause), err=True)
     sys.exit(1)  # click exits by itself in every other case
-
-
-def _explain(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, OSError):
-        where = (
-            f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
-        )
-        return f"{where}{error.strerror or error}. Check the path, its owner and the disk's space."
-    return str(error)

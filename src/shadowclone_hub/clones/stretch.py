@@ -1,12 +1,12 @@
 """A stretch of work, from `working` to an ended state: prepare, take turns, save, check."""
 
 import contextlib
-import os
 import traceback
 
 import attrs
 import trio
 
+from shadowclone_hub.base.causes import explain_os_error, first_of
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock
@@ -60,14 +60,16 @@ class Stretch:
         try:
             ending = Ending(self._clone.ending) if self._clone.ending else await self._race()
         except* Exception as failures:
-            ending = Ending(State.FAILED, _explain(failures))
+            ending = Ending(State.FAILED, _explain(first_of(failures)))
         self._store.close_questions(id)
         await sweep(id)
         try:
             if self._clone.workspace and not self._all_saved:
                 await self._save()
         except* Exception as failures:
-            ending = Ending(State.FAILED, f"Its work could not be saved: {_explain(failures)}")
+            ending = Ending(
+                State.FAILED, f"Its work could not be saved: {_explain(first_of(failures))}"
+            )
             self._store.update(id, unsaved="Its workspace is kept, with all its work.")
         else:
             if self._clone.ending == State.STOPPED:
@@ -168,14 +170,9 @@ class Stretch:
 
 
 def _explain(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
     if isinstance(error, OwnerError):
         return str(error)
     if isinstance(error, OSError):
-        where = (
-            f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
-        )
-        return f"{where}{error.strerror or error}."
+        return explain_os_error(error)
     traceback.print_exception(error)
     return f"The runner hit a fault ({type(error).__name__}); state/logs/runners.log has it."

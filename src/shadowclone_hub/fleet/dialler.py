@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import trio
 
+from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.clock import Clock, utc_now
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.fleet.frames import Socket
@@ -48,7 +49,7 @@ async def _redial(machine: Machine, dial: Dial, calls: trio.Nursery) -> NoReturn
         except* OwnerError:
             raise
         except* Exception as errors:
-            if (cause := _describe(errors)) != logged:
+            if (cause := _describe(first_of(errors))) != logged:
                 log.warning("the link is down (%s); dialling until it is back", cause)
             logged = cause
         if trio.current_time() - linked_at >= _STEADY_SECONDS:
@@ -67,6 +68,4 @@ async def _waking(clock: Clock) -> None:
 
 
 def _describe(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
     return str(error) or type(error).__name__

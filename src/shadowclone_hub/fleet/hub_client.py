@@ -7,10 +7,10 @@ import attrs
 import httpx2
 import trio
 
+from shadowclone_hub.base.causes import first_cause
 from shadowclone_hub.base.data import MALFORMED, converter, parse_json
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.base.text import one_line
 from shadowclone_hub.fleet.link_file import Membership
 from shadowclone_hub.fleet.links import CALL_SECONDS
 from shadowclone_hub.tools.arguments import to_params
@@ -113,7 +113,7 @@ async def _post(
     except (httpx2.HTTPError, trio.TooSlowError, OSError) as error:
         if sent and not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
             raise HubSilent(f"The hub at {url} did not answer.", reached=True) from None
-        raise _out_of_reach(url, _cause(error)) from None
+        raise _out_of_reach(url, first_cause(error) or "timed out") from None
 
 
 async def _knock(client: httpx2.AsyncClient, url: str) -> None:
@@ -122,13 +122,6 @@ async def _knock(client: httpx2.AsyncClient, url: str) -> None:
     answer = await client.get(url + _HARMLESS_PATH, timeout=_CONNECT_SECONDS)
     if answer.is_server_error:
         raise _out_of_reach(url, f"its address answered {answer.status_code}")
-
-
-def _cause(error: BaseException | None) -> str:
-    """The first words in a chain of errors. The outer ones around a bad certificate have none."""
-    if error is None or isinstance(error, httpx2.TimeoutException | trio.TooSlowError):
-        return "timed out"
-    return one_line(str(error)) or _cause(error.__cause__ or error.__context__)
 
 
 def _out_of_reach(url: str, cause: str) -> HubSilent:

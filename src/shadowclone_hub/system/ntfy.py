@@ -11,6 +11,7 @@ import attrs
 import httpx2
 import trio
 
+from shadowclone_hub.base.causes import first_cause
 from shadowclone_hub.base.data import parse_json
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.secret import Secret
@@ -136,7 +137,7 @@ async def _post(topic: Topic, fields: dict[str, object]) -> tuple[int, dict[str,
             ):
                 return response.status_code, await _read_answer(response)
     except (httpx2.HTTPError, httpx2.InvalidURL, trio.TooSlowError, OSError) as error:
-        cause = one_line(str(error)) or "no answer"
+        cause = first_cause(error) or "no answer"
         raise Unavailable(
             f"{topic.server} is out of reach ({cause}). Check the network, and the URL that "
             "`shadowclone-hub notify` shows."

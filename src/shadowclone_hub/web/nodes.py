@@ -18,6 +18,7 @@ from shadowclone_hub.fleet.frames import CloseCode, Closing
 from shadowclone_hub.fleet.links import Peer
 from shadowclone_hub.web.asgi import Message, Receive, Reply, Scope, Visitor
 from shadowclone_hub.web.requests import json_object, respond, too_many_wrong_codes, visitor
+from shadowclone_hub.web.turns import in_turn
 
 _ROOM = "shadowclone.room"
 _UNREAD_FRAMES = 2
@@ -40,7 +41,7 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
             raise OAuthError("invalid_request", f"name must be {NODE_NAME_RULE}.")
         if not isinstance(code, str):
             raise OAuthError("invalid_request", "code must be a string.")
-        match await trio.to_thread.run_sync(
+        match await in_turn(
             authority.nodes.join, Secret(code), name, fleet.own_name, visitor().source
         ):
             case Secret() as token:
