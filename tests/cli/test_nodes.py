@@ -48,6 +48,10 @@ def test_join_takes_what_people_paste_and_keeps_the_token_private(hub, owner, la
     assert nodes(owner) == [{"name": "laptop", "online": False, "last_seen": None, "version": None}]
 
 
+def test_a_code_that_is_not_utf8_is_a_wrong_code(hub, laptop):
+    assert "refused the code" in join(laptop, hub.url, "\udcff", exits=1).stderr
+
+
 def test_rule_8_a_clients_code_joins_no_machine(hub, laptop):
     assert "pair --node" in join(laptop, hub.url, hub.pairing_code("client"), exits=1).stderr
     assert not laptop.home.link_file.exists()

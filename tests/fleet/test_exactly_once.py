@@ -152,3 +152,22 @@ async def test_a_nodes_refusal_is_passed_on_even_with_a_code_from_a_later_releas
         "message": r"No.\x07",
         "request_id": "mine",
     }
+
+
+async def test_the_refusal_of_a_resent_write_does_not_say_that_it_never_ran(sim, autojump_clock):
+    node = await sim.scripted_node("laptop")
+    result = sim.begin("start", **START, request_id="mine")
+    await node.next_call()
+    sim.cables["laptop"].cut()
+    await settle()
+
+    node = await sim.scripted_node("laptop", summary("started1"))
+    locked = {"code": "invalid", "message": "It is locked.\n\nNext: allow all."}
+    await node.reply(await node.next_call(), error=locked)
+
+    error = (await result())["error"]
+    assert error["code"] == "unknown_outcome"
+    assert error["message"].startswith("It is locked. Next: allow all. ")
+    repeat = sim.begin("start", task=START["task"], request_id="mine")
+    await node.reply(await node.next_call(), clone=summary("started1"), repeated=True)
+    assert (await repeat())["repeated"]

@@ -8,6 +8,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line, trimmed
 
 _HOST = re.compile(r"[a-z0-9_]([a-z0-9_.-]*[a-z0-9])?|[0-9a-f:.]+")
+_LONGEST_HOST = 253 + len(":65535")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -22,6 +23,8 @@ def origin_of(url: str) -> str | None:
     """The one spelling of an http(s) URL's scheme, host and port, or None if it has none."""
     try:
         parts = urlsplit(url)
+        if len(parts.netloc) > _LONGEST_HOST:  # punycode's time grows with the square
+            return None
         host = (parts.hostname or "").removesuffix(".").encode("idna").decode()
         port = parts.port
     except ValueError:

@@ -11,6 +11,7 @@ from shadowclone_hub.base.causes import first_cause
 from shadowclone_hub.base.data import MALFORMED, converter, parse_json
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.base.text import well_formed
 from shadowclone_hub.fleet.link_file import Membership
 from shadowclone_hub.fleet.links import CALL_SECONDS
 from shadowclone_hub.tools.arguments import to_params
@@ -68,7 +69,7 @@ class HubClient:
 
 async def join_hub(url: str, code: Secret, name: str) -> Membership:
     try:
-        request = {"code": code.reveal(), "name": name}
+        request = {"code": well_formed(code.reveal()), "name": name}
         response = await _post(url, "/nodes/pair", request, _ANSWER_SECONDS)
     except HubSilent as silence:
         raise OwnerError(f"{silence} Check the URL, and run `doctor` on the hub.") from None

@@ -1,6 +1,5 @@
 """All open links, and calls over them. The hub never dials: it only answers (rule 9)."""
 
-import contextlib
 import functools
 import logging
 from collections import defaultdict
@@ -91,15 +90,22 @@ class Links:
         if not node.online:
             raise _offline(node)
         frame_with = functools.partial(ToolFrame, by=by, params=to_params(call, ("node", "wait")))
-        caveat = None
+        resent = False
         with trio.move_on_after(CALL_SECONDS):
             while self._is_member(name, node.membership):
                 _, link = self._open.get(name, (None, None))
                 if link and link.ready and not link.closing:
-                    with contextlib.suppress(LinkLost):
+                    try:
                         answer = _validated(name, call, await link.ask(frame_with))
-                        return attrs.evolve(answer, caveat=answer.caveat or caveat)
-                    caveat = _SENT_AGAIN if isinstance(call, Write) else None
+                    except LinkLost:
+                        resent = isinstance(call, Write)
+                    except Refusal as refusal:
+                        if resent:  # which says nothing of the first sending
+                            raise _no_answer(call, refusal.message) from None
+                        raise
+                    else:
+                        caveat = answer.caveat or (_SENT_AGAIN if resent else None)
+                        return attrs.evolve(answer, caveat=caveat)
                 elif isinstance(call, Get):
                     break
                 else:

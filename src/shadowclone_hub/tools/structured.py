@@ -67,7 +67,7 @@ def to_structured(result: Result | Refusal) -> dict[str, Any]:
 def from_structured(call: Call, data: Any) -> Result | Refusal:
     """Read another machine's answer to `call`. Raises one of `MALFORMED` if it is none."""
     if error := data.get("error"):
-        message = converter.structure(error["message"], str)
+        message = " ".join(converter.structure(error["message"], str).split())
         return Refusal(one_line(error["code"], 32), message, getattr(call, "request_id", None))
     data = {**data, "caveat": None}
     match call:
