@@ -18,13 +18,13 @@ from benchmarks.speed_servers import CLONE_ID, peer_of, start_hub
 from tests.support.owner import Owner
 from tests.support.wire import MODERN
 
-ROUNDS = 5
+ROUNDS = 7
 VERSIONS = ("2025-11-25", MODERN)
 LIST = {"operation": "list"}
 READS = {
     "list": LIST,
     "get": {"operation": "get", "id": CLONE_ID},
-    "get, end of the log": {"operation": "get", "id": CLONE_ID, "view": "log", "cursor": "latest"},
+    "get of the log": {"operation": "get", "id": CLONE_ID, "view": "log", "cursor": "latest"},
 }
 MANY_CALLS = 100_000
 
@@ -57,18 +57,21 @@ def in_turns(measure, *sides):
     return zip(*([measure(side) for side in sides] for _ in range(ROUNDS)), strict=True)
 
 
+def cost(runs):
+    return median(run.cpu_microseconds_a_call for run in runs)
+
+
 def idle_memory(hub, peer):
     yield Row("Idle memory, MB, beside the peer", hub.megabytes, peer.megabytes, at_most=1.3)
 
 
 def throughput(hub, peer):
     for version, connections in itertools.product(VERSIONS, (1, 32)):
-        load = (LIST, version, connections, 2)
+        load = (LIST, version, connections, 1)
         sides = list(in_turns(lambda server, load=load: server.load(*load), hub, peer))
         rates = (median(run.per_second for run in runs) for runs in sides)
-        costs = (median(run.cpu_microseconds_a_call for run in runs) for runs in sides)
         yield Row(f"list a second, MCP {version}, {connections} at once", *rates, at_least=0.5)
-        yield Row("  µs of CPU a call", *costs)
+        yield Row("  µs of CPU a call", *map(cost, sides))
 
 
 def status(owner):
@@ -84,8 +87,8 @@ def status(owner):
 def growth(large, usual):
     for name, arguments in READS.items():
         load = (arguments, MODERN, 1, 1)
-        times = in_turns(lambda hub, load=load: 1e6 / hub.load(*load).per_second, large, usual)
-        yield Row(f"{name}, µs, at 10 times the data beside once", *map(median, times), at_most=2)
+        sides = in_turns(lambda hub, load=load: hub.load(*load), large, usual)
+        yield Row(f"{name}, µs of CPU, beside a tenth of the data", *map(cost, sides), at_most=2)
 
 
 def memory_over_time(hub):

@@ -62,7 +62,7 @@ class Server:
         self.call(arguments, version)  # wrk sees only the status, and a refusal's is 200
         headers, body = self._request(arguments, version)
         command = [program("wrk"), "-t1", f"-c{connections}", f"-d{seconds}", f"{self.url}/mcp"]
-        command += [f"-H{name}: {value}" for name, value in headers.items()]
+        command += ["--timeout=60", *(f"-H{name}: {value}" for name, value in headers.items())]
         with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
             print(f'wrk.method = "POST"; wrk.body = [[{body.decode()}]]', file=script, flush=True)
             before = self._cpu_seconds()
