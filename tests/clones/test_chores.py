@@ -1,5 +1,7 @@
 """`--setup` and `--check`."""
 
+from tests.support.in_process import write_program
+from tests.support.programs import program
 from tests.support.puppet import prompts_of
 from tests.support.waiting import until
 
@@ -46,14 +48,24 @@ def test_what_the_check_writes_is_not_taken_for_work(desk):
 
 
 def test_a_check_can_be_stopped_and_counts_towards_the_minutes(desk):
-    desk.register(check="sleep 1000")
+    desk.register(check="touch junk; echo spoiled > a; exec sleep 1000")
     id = desk.start("run: echo 1 > a")
-    until(lambda: desk.running("sleep 1000"))
-    assert desk.clone(id)["activity"] == "$ sleep 1000"
+    desk.wait_for_file(id, "junk")
+    assert desk.clone(id)["activity"].startswith("$ touch junk")
     assert desk.call("stop", id=id)["clone"]["state"] == "stopped"
     assert not desk.running("sleep 1000")
 
     desk.call("send", id=id, text="say: Again.")
     until(lambda: desk.running("sleep 1000"))
     desk.configure(max_minutes=0.001)
-    assert "max-minutes" in desk.reaches(id, "failed")["reason"]
+    clone = desk.reaches(id, "failed")
+    assert "max-minutes" in clone["reason"]
+    assert (desk.saved_files(clone), desk.saved(clone, "a")) == ({"README.md", "a"}, "1")
+
+
+def test_a_save_that_fails_once_is_no_way_around_the_check(desk):
+    once = desk.owner.folder / "failed"
+    script = f'case "$*" in *index-pack*) mkdir {once} && exit 1;; esac; exec {program("git")} "$@"'
+    write_program(desk.owner, "git", script)
+    desk.register(check="false")
+    assert desk.saved(desk.finish("run: echo 1 > a", "failed"), "a") == "1"

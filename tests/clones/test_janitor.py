@@ -8,7 +8,9 @@ def stop_the_clock(desk, clone):
 
 def test_a_workspace_goes_after_its_days_and_a_message_brings_it_back(desk):
     desk.register(setup="echo ready >> log")
-    clone = desk.finish("run: echo 1 > a; mkdir -p .git/x/y; chmod 500 .git/x")
+    clone = desk.finish(
+        "run: echo 1 > a; mkdir -p .git/x/$(yes y/ | head -1100 | tr -d '\\n'); chmod 500 .git/x"
+    )
     id = clone["id"]
     stop_the_clock(desk, clone)
     desk.clock.advance(days=7, seconds=-1)

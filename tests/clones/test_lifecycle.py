@@ -10,13 +10,15 @@ import trio
 import trio.testing
 
 from shadowclone_hub.base.locks import FileLock
+from shadowclone_hub.clones import writes
 from shadowclone_hub.clones.records import OpenQuestion
 from shadowclone_hub.clones.registry import Mode
 from shadowclone_hub.clones.scheduler import clone_lock
-from shadowclone_hub.clones.states import Change, next_state
+from shadowclone_hub.clones.states import Change, Ending, next_state
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.clones.watch import watch
 from shadowclone_hub.clones.writes import MOST_UNREAD_MESSAGES
+from shadowclone_hub.tools.calls import Send, Stop
 from shadowclone_hub.tools.results import UNFINISHED, State
 from tests.support.clock import FakeClock
 from tests.support.puppet import prompts_of, set_up_puppet
@@ -223,6 +225,47 @@ def test_a_message_follows_the_repository_as_it_is_registered_now(desk):
     clone = desk.answer(desk.resume(clone, "ask: true", "waiting"), "deny")
     desk.owner.run("repo", "remove", "project")
     assert "no longer registered" in desk.refusal("send", id=clone["id"], text="More")["message"]
+
+
+def test_a_queued_clone_takes_the_mode_of_the_moment_that_it_starts(desk):
+    desk.configure(max_clones=0)
+    desk.register(mode=Mode.UNRESTRICTED)
+    id = desk.start("ask: true")
+    desk.owner.run("repo", "add", desk.repository, "--mode", "ask", "--name", "renamed")
+    desk.configure(max_clones=1)
+    assert desk.reaches(id, "waiting")["repository"] == "renamed"
+
+
+def test_another_repository_of_the_same_name_gets_none_of_its_work(desk):
+    clone = desk.finish("run: echo 1 > a")
+    desk.register(desk.owner.repository("other", {"other": "x"}))
+    assert "another repository" in desk.resume(clone, "run: echo 2 > a", "failed")["reason"]
+    assert desk.git("branch") == "* main"
+
+
+@pytest.mark.parametrize("end", ["failed", "interrupted"])
+def test_an_unread_message_does_not_hide_a_bad_end(desk, end):
+    id = desk.start(f"{HOLD}\nfail: The sky fell")
+    desk.wait_for_file(id, "holding")
+    desk.call("send", id=id, text="run: touch read")
+    if end == "failed":
+        (desk.workspace(id) / "go").touch()
+    else:
+        desk.runners()[0].kill()
+    clone = desk.reaches(id, end)
+    assert [message["delivered"] for message in clone["messages"]] == [False]
+    assert "read" in desk.saved_files(desk.resume(clone, "say: Go on."))
+
+
+def test_a_message_right_after_a_stop_is_kept_from_the_dying_agent(desk):
+    desk.configure(max_clones=0)
+    id, store = desk.start("A task"), Store(desk.db)
+    store.launch(id)
+    writes.stop(store, Stop(id=id))
+    writes.send(store, Send(id=id, text="Another way"), "the test")
+    assert store.hand_over(id) == []
+    store.finish(id, Ending(State.STOPPED))
+    assert store.clone(id).state == "queued"
 
 
 def test_an_agents_environment_holds_only_what_was_named(desk):

@@ -84,11 +84,22 @@ def test_the_base_may_be_a_tag_a_commit_or_a_branch_of_origin(desk):
 
 
 @pytest.mark.parametrize(
-    "base", ["nowhere", "--all", "stash@{0}", ":/Change", "origin/none", "main:x"]
+    "base",
+    ["nowhere", "--all", "stash", "refs/stash", "stash@{0}", ":/Change", "origin/none", "main:x"],
 )
 def test_an_unknown_base_is_refused(desk, base):
-    desk.register(cloned(desk))
+    (desk.register(cloned(desk)) / "README.md").write_text("Private")
+    desk.git("stash")
     assert desk.refusal("start", task="say: Hi", base=base)["code"] == "not_found"
+
+
+def test_a_partial_clone_that_lacks_files_says_how_to_fetch_them(desk):
+    desk.owner.commit(desk.repository, {"folder/a": "a"})
+    desk.git("config", "uploadpack.allowFilter", "true")
+    desk.register(cloned(desk, "--filter=blob:none", "--sparse"))
+    remedy = desk.refusal("start", task="say: Hi")["message"].partition("there: git ")[2]
+    desk.git(*remedy.split()[:2])
+    assert desk.saved(desk.finish("run: cp folder/a b"), "b") == "a"
 
 
 def test_a_repository_with_no_commit_is_refused(desk):

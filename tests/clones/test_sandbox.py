@@ -60,6 +60,69 @@ def test_a_link_in_a_kept_home_makes_nothing_on_the_host(desk):
     assert list((home / "target").iterdir()) == []
 
 
+@pytest.mark.parametrize("programs", [".cargo/bin", ".cargo/deep/bin"])
+def test_programs_on_path_stay_read_only_inside_a_writable_folder(desk, programs):
+    home = desk.owner.user_home
+    (home / programs).mkdir(parents=True)
+    desk.owner.env["PATH"] += f":{home / programs}"
+    desk.register(mode=Mode.SANDBOXED, writable=(f"{home}/.cargo",))
+    desk.finish(
+        f"run: cd ~/.cargo; mv bin x; mv deep y; mkdir -p ~/{programs}; touch ~/{programs}/git mine"
+    )
+    assert {str(path.relative_to(home)) for path in (home / ".cargo").rglob("*")} - {
+        ".cargo/deep"
+    } == {programs, ".cargo/mine"}
+
+    (home / programs).rmdir()
+    assert "is on PATH" in desk.finish("say: Hi", "failed")["reason"]
+
+
+def test_a_submodules_config_and_hooks_are_read_only_too(desk):
+    desk.git(
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "add",
+        "-q",
+        desk.owner.repository("library"),
+    )
+    desk.owner.commit(desk.repository, {})
+    desk.register(mode=Mode.SANDBOXED)
+    clone = desk.finish(
+        "run: cd library; git config was.here 1; touch .git/hooks/pre-push; touch ../ran"
+    )
+    folder = desk.workspace(clone["id"]) / "library/.git"
+    assert "ran" in desk.saved_files(clone)
+    assert "here" not in (folder / "config").read_text()
+    assert list((folder / "hooks").iterdir()) == []
+
+
+def test_a_home_and_a_readable_file_may_be_links(desk):
+    home, link = desk.owner.user_home, desk.owner.folder / "link"
+    link.symlink_to(home)
+    desk.owner.env["HOME"] = str(link)
+    (home / "dotfiles").mkdir()
+    for name in ("npmrc", "private"):
+        (home / "dotfiles" / name).write_text(name)
+    (home / ".npmrc").symlink_to("dotfiles/npmrc")
+    desk.owner.run("repo", "add", desk.repository, "--mode", "sandboxed", "--readable", "~/.npmrc")
+    clone = desk.finish(f"run: cat ~/.npmrc {home}/dotfiles/private > seen")
+    assert desk.saved(clone, "seen") == "npmrc"
+
+    (home / ".npmrc").unlink()
+    (home / ".npmrc").symlink_to("dotfiles/private")
+    assert "has become a link" in desk.finish("say: Hi", "failed")["reason"]
+
+
+def test_pnpms_store_is_writable_though_its_folder_is_on_path(desk):
+    folder = desk.owner.user_home / ".local/share/pnpm"
+    (folder / "store").mkdir(parents=True)
+    desk.owner.env["PATH"] += f":{folder}"
+    desk.register(mode=Mode.SANDBOXED, setup="mkdir ~/.local/share/pnpm/store/v10")
+    desk.finish("say: Hi")
+    assert list((folder / "store").iterdir()) == []
+
+
 def test_if_the_sandbox_stops_working_nothing_runs(desk):
     desk.register(mode=Mode.SANDBOXED)
     clone = desk.finish("say: Fine.")
@@ -86,14 +149,20 @@ def test_the_sandbox_dies_with_its_runner(desk):
 def test_a_toolchain_is_shown_without_what_lies_beside_it(tmp_path):
     for name in (
         *(".pyenv/shims/python", ".pyenv/versions/3/bin/python", ".pyenv/secret"),
+        *(".local/share/tool/bin/script", "pythons/3/bin/python", "pythons/3/lib/os.py"),
         *(".local/share/tool/2.1", ".local/share/tool/secret", "bin/own", "lib/secret"),
         *("node/lib/node_modules/agent/bin/cli.js", "node/lib/node_modules/helper/x", ".ssh/key"),
     ):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch(0o600 if "key" in name else 0o755)
-    links = {"tool": ".local/share/tool/2.1", "agent": "node/lib/node_modules/agent/bin/cli.js"}
+    links = {
+        "script": ".local/share/tool/bin/script",
+        "tool": ".local/share/tool/2.1",
+        "agent": "node/lib/node_modules/agent/bin/cli.js",
+    }
     for name, target in (links | {"key": ".ssh/key", "folder": ".ssh"}).items():
         (tmp_path / "bin" / name).symlink_to(f"../{target}")
+    (tmp_path / ".local/share/tool/bin/python").symlink_to(tmp_path / "pythons/3/bin/python")
     search_path = os.pathsep.join(
         map(str, [tmp_path / ".pyenv/shims", tmp_path / "bin", tmp_path, ""])
     )
@@ -104,6 +173,7 @@ def test_a_toolchain_is_shown_without_what_lies_beside_it(tmp_path):
         if file.is_file() and not file.is_symlink() and any(map(file.is_relative_to, shown))
     }
     assert visible == {
+        *(".local/share/tool/bin/script", "pythons/3/bin/python", "pythons/3/lib/os.py"),
         *(
             ".pyenv/shims/python",
             ".pyenv/versions/3/bin/python",

@@ -85,6 +85,12 @@ def test_an_amended_tip_replaces_the_branch_and_the_old_one_stays(desk):
             f"git init -q sub; (cd sub; echo 1 > a; {COMMIT} In); {COMMIT} Out",
             "nested repository sub/",
         ),
+        (f"mkdir sub; touch sub/a; {COMMIT} Out; git init -q sub", "nested repository sub/"),
+        (
+            "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),empty; "
+            "mkdir empty; git commit -qm Link; touch empty/work",
+            "files in the submodule empty",
+        ),
         ("git worktree add -q --detach ~/other", "second worktree"),
     ],
 )
@@ -105,12 +111,14 @@ def test_what_a_branch_cannot_carry_is_named_and_its_workspace_kept(desk, comman
         "git switch -q --detach",
         "git checkout -q --orphan nothing",
         "touch .git/index.lock .git/HEAD.lock",
+        "touch a; git add a; git commit -qm A; git update-index --assume-unchanged a",
+        "touch a; git add a; git commit -qm A; git update-index --skip-worktree a",
         "echo damaged > .git/index",
     ],
 )
 def test_the_work_is_saved_whatever_state_git_was_left_in(desk, command):
     clone = desk.finish(f"run: {command}; echo 1 > a")
-    assert desk.saved_files(clone) == {"README.md", "a"}
+    assert (desk.saved_files(clone), desk.saved(clone, "a")) == ({"README.md", "a"}, "1")
     assert "kept" not in clone["reason"]
 
 
@@ -156,6 +164,16 @@ def test_a_failed_save_fails_the_clone_and_a_later_one_mends_it(desk):
     clone = desk.resume(clone, "say: Try again.")
     assert desk.saved(clone, "a") == "1"
     assert "kept" not in clone["reason"]
+
+
+def test_a_clone_that_changed_nothing_adds_no_commit_to_a_signed_base(desk):
+    signature = "gpgsig -----BEGIN SSH SIGNATURE-----\n x\n -----END SSH SIGNATURE-----"
+    signed = desk.owner.folder / "commit"
+    signed.write_text(desk.git("cat-file", "commit", "HEAD").replace("\n\n", f"\n{signature}\n\n"))
+    desk.git("update-ref", "HEAD", desk.git("hash-object", "-w", "-t", "commit", signed))
+    desk.git("config", "--global", "log.showSignature", "true")
+    clone = desk.finish("say: Nothing to do.")
+    assert desk.git("rev-parse", clone["branch"]) == clone["base"]["commit"]
 
 
 def test_a_flood_of_files_and_a_huge_one_do_not_bury_the_real_edit(desk):

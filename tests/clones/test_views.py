@@ -75,7 +75,7 @@ def test_odd_bytes_and_huge_lines_stop_nothing_and_each_result_keeps_its_size(de
 def test_secrets_are_masked_wherever_they_show(desk):
     desk.owner.env["DEPLOY_PASSWORD"] = "correct horse"
     desk.register(env=("DEPLOY_PASSWORD",), check="cat leak")
-    leak = f'run: echo "$DEPLOY_PASSWORD" {KEY} | tee leak'
+    leak = f'run: echo "$DEPLOY_PASSWORD" {KEY} | tee leak; git init -q "$DEPLOY_PASSWORD"'
     clone = desk.finish(f"{leak}\nsay: It is correct horse\nask: echo correct horse", "waiting")
     id = clone["id"]
     shown = json.dumps([clone, desk.call("list"), desk.answer(clone, "deny")])

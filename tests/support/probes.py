@@ -63,6 +63,7 @@ class Probes:
             "commit": "git add -A && git commit -q --allow-empty -m Mine",
             "write_tmp": "rm $(mktemp /tmp/probe.XXXXXX)",
             "write_cache": "mkdir -p ~/.cache && echo x > ~/.cache/scratch",
+            "write_package_folders": "mkdir -p ~/go/pkg ~/.cargo/registry ~/.local/share/uv",
             "write_writable": f"echo x > {home}/open/written",
             "read_readable": f"cat {home}/shown/file",
             "read_toolchain": f"cat {home}/.cargo/bin/file",

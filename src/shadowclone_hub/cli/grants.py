@@ -12,6 +12,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line, trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import warn
+from shadowclone_hub.clones.exposure import refuse_writable_programs
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,11 +30,13 @@ def grant_options(command: F) -> F:
 def parse_grants(typed: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
     """Those that were given. An empty value gives an empty list."""
     parsers = {"env": _variables, "readable": _paths, "writable": _paths}
-    return {
+    grants = {
         name: tuple(dict.fromkeys(parsers[name](filter(trimmed, values))))
         for name, values in typed.items()
         if values
     }
+    refuse_writable_programs(grants.get("writable", ()), os.environ.get("PATH", ""))
+    return grants
 
 
 def typed_path(typed: str) -> Path:
@@ -41,7 +44,7 @@ def typed_path(typed: str) -> Path:
     spellings = [Path(os.path.expanduser(text)) for text in (typed, trimmed(typed).strip("'\""))]  # noqa: PTH111
     for path in spellings:
         if trimmed(typed) and path.exists():
-            return path.resolve()
+            return Path(os.path.abspath(path))  # noqa: PTH100
     raise OwnerError(f"{one_line(typed) or 'An empty path'} does not exist. Check its spelling.")
 
 
@@ -58,9 +61,10 @@ def _variables(typed: Iterable[str]) -> Iterable[str]:
 
 
 def _paths(typed: Iterable[str]) -> Iterable[str]:
-    for path in map(typed_path, typed):
+    for spelled in map(typed_path, typed):
+        path = spelled.resolve()
         if path.is_relative_to(opening.home().root) or path == Path("/"):
             raise OwnerError(f"{path} is never shown to a sandbox. Name what the clone needs.")
         if Path.home().resolve().is_relative_to(path):
             warn(f"{path} holds your whole home, with its keys and logins.")
-        yield str(path)
+        yield from (str(spelled), str(path))  # a link, and where it leads

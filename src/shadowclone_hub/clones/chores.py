@@ -3,16 +3,18 @@
 import attrs
 import trio
 
-from shadowclone_hub.clones.git import nul_separated
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.clones.git import Git, nul_separated
 from shadowclone_hub.clones.journal import Journal
 from shadowclone_hub.clones.processes import read_lines, started
 from shadowclone_hub.clones.sandbox import Role, Sandbox
-from shadowclone_hub.clones.snapshot import find_changes, own_index
+from shadowclone_hub.clones.snapshot import Changes, find_changes, own_index
 from shadowclone_hub.clones.sweep import sweep
 from shadowclone_hub.tools.results import Check
 
 _TAIL_LENGTH = 6000
 _BLOCK_LENGTH = 100_000
+_UNDO_SECONDS = 120
 
 
 @attrs.frozen
@@ -46,10 +48,20 @@ async def run_check(journal: Journal, sandbox: Sandbox, script: str, commit: str
     """What the check itself writes is undone, so the commit that it judged stays the last."""
     async with own_index(sandbox) as git:
         before = await find_changes(sandbox, git)
-        outcome = await run_chore(journal, sandbox, Role.CHECK, script)
-        after = await find_changes(sandbox, git)
-        if added := sorted(set(after.new) - set(before.new)):
-            await sandbox.run("xargs", "-0", "rm", "-f", "--", stdin=nul_separated(added))
-        if changed := {*after.modified, *after.deleted} - {*before.modified, *before.deleted}:
-            await git("checkout-index", "-f", "-z", "--stdin", stdin=nul_separated(sorted(changed)))
+        try:
+            outcome = await run_chore(journal, sandbox, Role.CHECK, script)
+        finally:
+            with trio.move_on_after(_UNDO_SECONDS, shield=True):
+                await sweep(journal.id)
+                await _undo(journal, sandbox, git, before)
     return Check(passed=outcome.status == 0, commit=commit, output=outcome.tail)
+
+
+async def _undo(journal: Journal, sandbox: Sandbox, git: Git, before: Changes) -> None:
+    after = await find_changes(sandbox, git)
+    added = sorted(set(after.new) - set(before.new))
+    changed = sorted({*after.modified, *after.deleted} - {*before.modified, *before.deleted})
+    if added or changed:
+        journal.note("node", f"Undoing the check's changes to {choices([*added, *changed])}")
+        await sandbox.run("xargs", "-0", "rm", "-f", "--", stdin=nul_separated(added))
+        await git("checkout-index", "-f", "-z", "--stdin", stdin=nul_separated(changed))

@@ -75,7 +75,7 @@ async def _whole(git: Git, base: str, tree: str, path: str | None, mask: Masker)
         for line in await git.paths(*_DIFF, "--numstat", kind, base, tree)
         for added, removed, name in [line.split("\t", 2)]
     ]
-    only = [] if path is None else [_known_path(path, files)]
+    only = [] if path is None else [_known_path(path, files, mask)]
     files = [file for file in files if not only or PurePosixPath(file.path).is_relative_to(only[0])]
     text = harmless(mask(_listing(files)))
     for kind in kinds:
@@ -95,11 +95,11 @@ def _readable(patch: bytes, mask: Masker) -> str:
     return harmless(text)
 
 
-def _known_path(typed: str, files: list[_File]) -> str:
+def _known_path(typed: str, files: list[_File], mask: Masker) -> str:
     for path in (typed, os.path.normpath(typed.strip())):
         if any(PurePosixPath(file.path).is_relative_to(path) for file in files):
             return path
-    changed = choices(file.path for file in files)
+    changed = mask(choices(file.path for file in files))
     raise Refusal(Code.NOT_FOUND, f"{one_line(typed)} is not in the diff. Its files: {changed}.")
 
 

@@ -1,10 +1,12 @@
 """Which of the owner's variables a clone gets. All others stay behind."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 
 from shadowclone_hub.clones.agents.owner_settings import claude_variables, codex_variables
 from shadowclone_hub.clones.registry import Agent, Repository, Wire
+from shadowclone_hub.tools.masking import Masker
 
 CA_VARIABLES = (
     "SSL_CERT_FILE",
@@ -43,3 +45,7 @@ def agent_environment(
 ) -> dict[str, str]:
     named = named_variables(repository.env if repository else (), environ)
     return basic_environment(environ) | named | vendor_variables(agent, environ)
+
+
+def masker_for(agent: Agent, repository: Repository) -> Masker:
+    return Masker(agent_environment(agent, repository, os.environ))

@@ -19,6 +19,7 @@ _OPTIONS = {
     "core.splitIndex": "false",
     "commit.gpgsign": "false",
     "gc.auto": "0",
+    "log.showSignature": "false",
     "maintenance.auto": "false",
     "submodule.recurse": "false",
 }

@@ -31,7 +31,7 @@ async def tidy(home: Home, store: Store) -> None:
             with lock:
                 try:
                     await _tidy_clone(home, store, store.clone(id), keep)
-                except (OwnerError, OSError) as error:
+                except Exception as error:  # whatever one workspace holds, the hub goes on
                     log.warning("the clone %s was not tidied: %s", id, error)
 
 

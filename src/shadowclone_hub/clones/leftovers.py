@@ -26,15 +26,24 @@ async def find_leftovers(sandbox: Sandbox, owner: Git) -> list[str]:
         and (await git("worktree", "list", "--porcelain", "-z")).count("\0\0") > 1
     ):
         found.append("a second worktree")
-    found += [
-        f"the nested repository {path}/"
-        for path in await gitlinks(git)
-        if path not in submodules and os.path.lexists(git.folder / path / ".git")
-    ]
+    found += await _nested(git, submodules)
     for path in submodules:
         if os.path.lexists(git.folder / path / ".git") and await _has_work(sandbox, owner, path):
             found.append(f"work in the submodule {path}")
     return found
+
+
+async def _nested(git: Git, submodules: Sequence[str]) -> list[str]:
+    """What git passes over in silence inside the folders that it tracks."""
+    tracked = (await git.ask("ls-tree", "-rdz", "--name-only", "HEAD") or "").split("\0")[:-1]
+    links, found = await gitlinks(git), []
+    for path in sorted({*tracked, *links}):
+        folder = git.folder / path
+        if os.path.lexists(folder / ".git"):
+            found += [] if path in submodules else [f"the nested repository {path}/"]
+        elif path in links and folder.is_dir() and any(folder.iterdir()):
+            found.append(f"files in the submodule {path}")
+    return found[:10]
 
 
 async def _side_refs(git: Git, owner: Git) -> list[str]:

@@ -27,7 +27,7 @@ class Workspace:
 @attrs.frozen(kw_only=True)
 class Clone:
     id: str = attrs.Factory(lambda: random_id(8))
-    # As they were registered when it was last queued.
+    # As they were registered when it last began to work.
     repository: Repository
     agent: Agent
     model: str | None = None

@@ -75,6 +75,19 @@ class Registry:
         known = {repository.name: repository for repository in self.repositories()}
         return known[choose_repository(wanted, known)]
 
+    def successor(self, earlier: Repository) -> Repository:
+        """How a repository is registered now. The owner may have renamed or moved it."""
+        known = self.repositories()
+        by_path = (each for each in known if each.path == earlier.path)
+        by_name = (each for each in known if each.name.casefold() == earlier.name.casefold())
+        if repository := next(by_path, None) or next(by_name, None):
+            return repository
+        raise Refusal(
+            Code.NOT_FOUND,
+            f"The repository {earlier.name} is no longer registered. "
+            "The owner adds it again with `shadowclone-hub repo add`.",
+        )
+
     def save_repository(self, repository: Repository) -> None:
         key = repository.name.casefold()
         self.db.run("REPLACE INTO repositories VALUES (?, ?)", key, repository)

@@ -4,7 +4,6 @@ It imports all its code at the start, so the package may be upgraded under it. T
 it is started with the same arguments, so they never change.
 """
 
-import os
 import sys
 
 import trio
@@ -12,14 +11,13 @@ import trio
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.schema import open_clones_database
-from shadowclone_hub.clones.environment import agent_environment
+from shadowclone_hub.clones.environment import masker_for
 from shadowclone_hub.clones.journal import Journal
 from shadowclone_hub.clones.log import Log
 from shadowclone_hub.clones.scheduler import reconcile, scheduling
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.clones.stretch import Stretch
 from shadowclone_hub.clones.sweep import adopt_orphans
-from shadowclone_hub.tools.masking import Masker
 from shadowclone_hub.tools.results import State
 
 # Nobody waits on a runner, and giving up would end its agent's turn.
@@ -35,7 +33,7 @@ def main(root: str, id: str, descriptor: str) -> None:
             store.launch(id)
         clone = store.clone(id)
         if clone.state == State.WORKING:  # unless it was stopped while still queued
-            mask = Masker(agent_environment(clone.agent, clone.repository, os.environ))
+            mask = masker_for(clone.agent, clone.repository)
             trio.run(Stretch(home, Journal(store, id, Log(home.logs / id), mask)).run)
     reconcile(home, store)
 

@@ -16,6 +16,13 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.bubblewrap import Mount, bubblewrap, is_system
 from shadowclone_hub.clones.environment import CA_VARIABLES, basic_environment, named_variables
+from shadowclone_hub.clones.exposure import (
+    is_plain,
+    owners_mounts,
+    refuse_writable_programs,
+    scratch_folders,
+    unlinked,
+)
 from shadowclone_hub.clones.git import Git
 from shadowclone_hub.clones.processes import Command, run
 from shadowclone_hub.clones.records import Clone
@@ -57,10 +64,18 @@ class Sandbox:
         env |= {**(variables or {}), **self.mark}
         if not self.clone.confined:
             return Command(argv, env, self.workspace)
+        # A folder that a command could make would let it put programs in the agent's way.
+        folders = [Path(entry) for entry in env.get("PATH", os.defpath).split(os.pathsep)]
+        env["PATH"] = os.pathsep.join(str(f) for f in folders if f.is_absolute() and f.is_dir())
         env |= {"TMPDIR": "/tmp", "NPM_CONFIG_UPDATE_NOTIFIER": "false"}
-        scratch = [Mount(folder) for folder in scratch_folders()] if user_home is None else []
-        all_mounts = [Mount(Path.home(), user_home, writable=True), *scratch]
-        all_mounts += self._mounts(role, mounts)
+        all_mounts = [
+            Mount(Path.home().resolve()),
+            Mount(Path.home(), user_home, writable=True),
+            *self._owners_mounts(role, scratch_folders() if user_home is None else []),
+            Mount(self.home.root),
+            *mounts,
+            *self._workspace_mounts(role),
+        ]
         if user_home:
             _clear_links(user_home, all_mounts)
         network = role in (Role.AGENT, Role.SETUP)
@@ -78,42 +93,39 @@ class Sandbox:
         finished = await run(self.command(Role.NODE, argv), stdin=stdin)
         return finished.stdout if finished.status == 0 else None
 
-    def _mounts(self, role: Role, more: Sequence[Mount]) -> Iterator[Mount]:
+    def _owners_mounts(self, role: Role, scratch: Sequence[Path]) -> list[Mount]:
         grants: list[Repository | Agent] = [self.clone.repository]
         grants += [self.clone.agent] if role == Role.AGENT else []
-        readable = [_unlinked(Path(path)) for grant in grants for path in grant.readable]
-        writable = [_unlinked(Path(path)) for grant in grants for path in grant.writable]
-        shown = {path: path in writable for path in (*self._toolchains, *readable, *writable)}
-        for path in sorted(shown):
-            covered = path not in readable + writable and any(up in shown for up in path.parents)
-            if path.exists() and not covered:
-                yield Mount.shown(path, writable=shown[path])
-        yield Mount(self.home.root)
-        yield from more
-        yield Mount.shown(_unlinked(self.workspace), writable=True)
-        # As a mount point, .git cannot be swapped for a folder with another config.
-        yield Mount.shown(_unlinked(self.workspace / ".git"), writable=True)
-        for name in ("commondir",) if role == Role.SETUP else ("commondir", "config", "hooks"):
-            yield Mount.shown(_unlinked(self.workspace / ".git" / name))
+        readable = [path for grant in grants for path in grant.readable]
+        writable = [path for grant in grants for path in grant.writable]
+        refuse_writable_programs(writable, os.environ.get("PATH", ""))
+        return owners_mounts(self._toolchains, readable, writable, scratch)
+
+    def _workspace_mounts(self, role: Role) -> Iterator[Mount]:
+        yield Mount.shown(unlinked(self.workspace), writable=True)
+        made, names = self.clone.workspace, ["commondir"]
+        names += ["config", "hooks"] if role != Role.SETUP else []
+        # Our own commands may start while the agent moves a submodule, and need no such guard.
+        submodules = made.submodules if made and role != Role.NODE else ()
+        for inside in ("", *submodules):
+            folder = self.workspace / inside / ".git"
+            if not inside or all(is_plain(folder / n) and (folder / n).exists() for n in names):
+                # As a mount point, .git cannot be swapped for a folder with another config.
+                yield Mount.shown(unlinked(folder), writable=True)
+                yield from (Mount.shown(unlinked(folder / name)) for name in names)
 
     @functools.cached_property
     def _toolchains(self) -> set[Path]:
         program = self.clone.agent.program()
         paths = toolchains(os.environ.get("PATH", ""), filter(None, [program]), Path.home())
         paths |= {Path(os.environ[name]) for name in CA_VARIABLES if os.environ.get(name)}
-        in_hiding = (Path.home(), self.home.root)
+        in_hiding = (Path.home(), Path.home().resolve())
         return {
             path
             for path in paths
             if path.is_absolute()
             and (not is_system(path) or any(path.is_relative_to(top) for top in in_hiding))
         }
-
-
-def scratch_folders() -> list[Path]:
-    """Folders of the throwaway home that package managers expect to write."""
-    names = (".cache", ".npm", ".yarn", ".local/share/pnpm", ".local/state")
-    return [Path.home() / name for name in names]
 
 
 def why_unavailable(agent: Agent) -> str | None:
@@ -159,15 +171,8 @@ def _installed(name: str) -> str:
     return found
 
 
-def _unlinked(path: Path) -> Path:
-    """bubblewrap follows links, so one that a clone put here would show it any file."""
-    if Path(os.path.realpath(path)) != path:
-        raise OwnerError(f"{path} has become a link, so the sandbox cannot show it. Restore it.")
-    return path
-
-
 def _clear_links(user_home: Path, mounts: Sequence[Mount]) -> None:
-    """Likewise for the places where bubblewrap will make mount points in a home that was kept."""
+    """bubblewrap makes its mount points in a home that was kept, and would follow links there."""
     for mount in mounts:
         if mount.target.is_relative_to(Path.home()):
             path = user_home

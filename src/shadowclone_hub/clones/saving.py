@@ -15,14 +15,8 @@ from shadowclone_hub.clones.store import Store
 
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _UNFINISHED_OPERATIONS = (
-    *(
-        "MERGE_HEAD",
-        "CHERRY_PICK_HEAD",
-        "REVERT_HEAD",
-        "BISECT_LOG",
-        "rebase-merge",
-        "rebase-apply",
-    ),
+    *("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"),
+    *("BISECT_LOG", "rebase-merge", "rebase-apply"),
 )
 _MESSAGE = "Save uncommitted work\n\nClone {id} left this in its workspace, working on: {title}\n"
 

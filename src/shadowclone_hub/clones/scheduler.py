@@ -48,7 +48,8 @@ def _rescue(home: Home, store: Store, id: str) -> None:
         if clone.state not in (State.WORKING, State.WAITING):
             return  # its runner ended it just now
         store.call_off(id, clone.ending or State.INTERRUPTED)
-        store.update(id, rescues=clone.rescues + 1)
+        # A message from before its death must not hide that.
+        store.update(id, rescues=clone.rescues + 1, wake=clone.wake and clone.ending is not None)
         if clone.rescues >= MOST_RESCUES:
             store.update(id, unsaved=_UNSAVED, wake=False)
             store.finish(id, Ending(State.INTERRUPTED))

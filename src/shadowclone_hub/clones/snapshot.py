@@ -46,10 +46,19 @@ async def own_index(sandbox: Sandbox) -> AsyncIterator[Git]:
         if await git.ask("read-tree", "--reset", "HEAD") is None:  # a damaged index, or no HEAD
             index.unlink(missing_ok=True)
             await git("read-tree", await git.commit_of("HEAD") or "--empty")
+        await _stop_overlooking(git)
         yield git
     finally:
         with contextlib.suppress(OSError):
             index.unlink()
+
+
+async def _stop_overlooking(git: Git) -> None:
+    """An edit is work, even in a file that git was told not to look at."""
+    entries = await git.paths("ls-files", "-v")
+    paths = [e[2:] for e in entries if e[0] in "hsS" and os.path.lexists(git.folder / e[2:])]
+    for option in ("--no-assume-unchanged", "--no-skip-worktree") if paths else ():
+        await git("update-index", option, "-z", "--stdin", stdin=nul_separated(paths))
 
 
 async def find_changes(sandbox: Sandbox, git: Git) -> Changes:

@@ -49,6 +49,12 @@ async def inspect_repository(path: Path | str, base: str | None = None) -> Base:
         message = f"{path} is no longer a repository. Register it again with `repo add`."
         raise Refusal(Code.INVALID, message)
     start = await _head(git) if base is None or base.upper() == "HEAD" else await _named(git, base)
+    if await _lacks_files(git, start.commit):
+        raise Refusal(
+            Code.INVALID,
+            f"{path} is a partial clone and lacks files of {start.ref}. Fetch them there: "
+            f"git archive {start.commit} >/dev/null",
+        )
     if shutil.which("git-lfs") is None and await uses_lfs(git, start.commit):
         message = f"{path} uses Git LFS, and git-lfs is not on PATH. Install git-lfs."
         raise Refusal(Code.INVALID, message)
@@ -65,6 +71,12 @@ async def git_path(git: Git, name: str) -> Path:
     return git.folder / await git("rev-parse", "--git-common-dir") / name
 
 
+async def _lacks_files(git: Git, commit: str) -> bool:
+    if await git.ask("config", "--get-regexp", r"^remote\..*\.promisor$") is None:
+        return False
+    return "\n?" in await git("rev-list", "--objects", "--no-walk", "--missing=print", commit)
+
+
 async def _head(git: Git) -> Base:
     commit = await git.commit_of("HEAD")
     if commit is None:
@@ -76,12 +88,15 @@ async def _head(git: Git) -> Base:
 
 
 async def _named(git: Git, name: str) -> Base:
-    # A plain name only: `stash@{1}` and `:/text` reach what no branch or tag shows.
+    # Not `stash`, `main@{1}` or `:/text`, which reach what no branch or tag shows.
     if await git.ask("check-ref-format", f"refs/heads/{name}") is not None:
         if name.startswith("origin/"):
             await _fetch(git, name.removeprefix("origin/"))
-        if commit := await git.commit_of(name):
-            return Base(ref=name, commit=commit)
+        short = re.sub(r"\Arefs/(heads|tags|remotes)/", "", name)
+        spellings = [f"refs/{kind}/{short}" for kind in ("heads", "tags", "remotes")]
+        for spelling in spellings + re.findall(r"\A[0-9a-fA-F]{4,64}\Z", name):
+            if commit := await git.commit_of(spelling):
+                return Base(ref=name, commit=commit)
     branches = await git("for-each-ref", "--format=%(refname:short)", "refs/heads")
     raise Refusal(
         Code.NOT_FOUND,

@@ -118,8 +118,10 @@ class Store:
         self.db.run("UPDATE messages SET delivery = ? WHERE id = ?", delivery, letter_id)
 
     def hand_over(self, id: str) -> list[Letter]:
-        """The pending messages, marked before an agent sees them."""
+        """The pending messages, marked before an agent sees them. One that is ending gets none."""
         with self.db.transaction():
+            if self.orders(id)[1]:
+                return []
             letters = self.letters(id, Delivery.PENDING)
             for letter in letters:
                 self.mark(letter.id, Delivery.HANDED)

@@ -16,10 +16,12 @@ from shadowclone_hub.clones.agents.launch_acp import launch_acp
 from shadowclone_hub.clones.agents.launch_claude import launch_claude
 from shadowclone_hub.clones.agents.launch_codex import launch_codex
 from shadowclone_hub.clones.chores import run_check, run_chore
+from shadowclone_hub.clones.environment import masker_for
+from shadowclone_hub.clones.git import owners_git
 from shadowclone_hub.clones.inquiries import Inquiries
 from shadowclone_hub.clones.journal import Journal
 from shadowclone_hub.clones.records import Clone, Delivery, Letter
-from shadowclone_hub.clones.registry import Wire
+from shadowclone_hub.clones.registry import Registry, Wire
 from shadowclone_hub.clones.sandbox import Role, Sandbox
 from shadowclone_hub.clones.saving import save
 from shadowclone_hub.clones.states import Ending
@@ -61,6 +63,8 @@ class Stretch:
             ending = Ending(self._clone.ending) if self._clone.ending else await self._race()
         except* Exception as failures:
             ending = Ending(State.FAILED, _explain(first_of(failures)))
+        if ending.state in (State.FAILED, State.LIMITED):
+            self._store.update(id, wake=False)  # an earlier message must not hide this end
         self._store.close_questions(id)
         await sweep(id)
         try:
@@ -93,16 +97,14 @@ class Stretch:
         return endings[0]
 
     async def _work(self) -> Ending:
+        await self._follow_registration()
         await self._prepare()
         failed_checks = 0
         while True:
             ending = await self._take_turn()
             if ending.state != State.DONE:
                 return ending
-            try:
-                commit, self._all_saved = await self._save(), True
-            except OwnerError:
-                return ending  # `run` tries once more, and reports it
+            commit, self._all_saved = await self._save(), True
             script = self._clone.repository.check
             if script and not self._has_mail() and (failure := await self._check(script, commit)):
                 failed_checks += 1
@@ -111,6 +113,16 @@ class Stretch:
                 self._store.post(Letter(clone_id=self.journal.id, text=failure))
             if not self._has_mail():
                 return ending
+
+    async def _follow_registration(self) -> None:
+        """The owner may have tightened it while the clone was queued."""
+        clone, registry = self._clone, Registry(self._store.db)
+        repository, agent = registry.successor(clone.repository), registry.agent(clone.agent.name)
+        moved = repository.path != clone.repository.path
+        if moved and await owners_git(repository.path).commit_of(clone.base.commit) is None:
+            raise OwnerError(f"{repository.name} now names another repository. Add this one again.")
+        self._store.update(clone.id, repository=repository, agent=agent)
+        self.journal = attrs.evolve(self.journal, mask=masker_for(agent, repository))
 
     async def _prepare(self) -> None:
         clone = self._clone

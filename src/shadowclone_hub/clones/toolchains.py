@@ -25,10 +25,12 @@ def toolchains(search_path: str, programs: Iterable[str], user_home: Path) -> se
     folders = [f for f in dict.fromkeys(folders) if f.is_absolute() and not _holds(f, user_home)]
     found = {path for folder in folders for path in _around(folder, user_home)}
     files = [*map(Path, programs), *(link for folder in folders for link in _links(folder))]
-    hops = {hop for file in files for hop in _hops(file)}
-    for folder in {hop.parent for hop in hops if _is_installation(hop.parent)}:
-        found.update(_around(folder, user_home))
-    found.update(hop for hop in hops if os.access(hop, os.X_OK) and hop.is_file())
+    for _ in range(2):  # the second time for a tool's own links, such as the one to its Python
+        hops = {hop for file in files for hop in _hops(file)}
+        found.update(hop for hop in hops if os.access(hop, os.X_OK) and hop.is_file())
+        homes = {hop.parent for hop in hops if _is_installation(hop.parent)} - found
+        found.update(path for folder in homes for path in _around(folder, user_home))
+        files = [link for folder in homes for link in _links(folder)]
     return {path for path in found if os.access(path, os.F_OK) and not _holds(path, user_home)}
 
 

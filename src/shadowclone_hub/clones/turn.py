@@ -96,9 +96,10 @@ class Turn:
 
     def _hand_over(self) -> None:
         store, id = self.journal.store, self.journal.id
-        if not store.letters(id, Delivery.PENDING):
+        letters = store.letters(id, Delivery.PENDING) and store.hand_over(id)
+        if not letters:
             return
-        first, *rest = letters = store.hand_over(id)
+        first, *rest = letters
         for letter in letters:
             self.journal.note("to agent", letter.text)
         first, self._recap = attrs.evolve(first, text=self._recap + first.text), ""

@@ -1,13 +1,11 @@
 """Clones' records as the tools show them."""
 
-import os
-
 import attrs
 import trio
 
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.clones import diff, log
-from shadowclone_hub.clones.environment import agent_environment
+from shadowclone_hub.clones.environment import masker_for
 from shadowclone_hub.clones.records import Clone, Delivery
 from shadowclone_hub.clones.sandbox import Sandbox
 from shadowclone_hub.clones.store import Store
@@ -21,11 +19,9 @@ from shadowclone_hub.tools.structured import MOST_MESSAGES, room_for_text
 _DIFF_SECONDS = 45
 
 
-def masker_for(clone: Clone) -> Masker:
-    return Masker(agent_environment(clone.agent, clone.repository, os.environ))
-
-
 def summary_of(store: Store, clone: Clone, node: str) -> Summary:
+    # It names files, and a clone chooses their names.
+    unsaved = clone.unsaved and masker_for(clone.agent, clone.repository)(clone.unsaved)
     return Summary(
         id=clone.id,
         node=node,
@@ -34,7 +30,7 @@ def summary_of(store: Store, clone: Clone, node: str) -> Summary:
         agent=clone.agent.name,
         mode=clone.repository.mode,
         state=clone.state,
-        reason=" ".join(filter(None, (clone.unsaved, clone.reason))) or None,
+        reason=" ".join(filter(None, (unsaved, clone.reason))) or None,
         branch=clone.branch,
         pull_request=clone.pull_request,
         updated_at=clone.updated_at,
@@ -48,7 +44,10 @@ def summary_of(store: Store, clone: Clone, node: str) -> Summary:
 async def detail_of(home: Home, store: Store, call: Get) -> Detail:
     with store.db.snapshot():
         clone = store.clone(call.id)
-        summary, mask = summary_of(store, clone, store.settings().name), masker_for(clone)
+        summary, mask = (
+            summary_of(store, clone, store.settings().name),
+            masker_for(clone.agent, clone.repository),
+        )
         detail = Detail(clone=summary, particulars=_particulars(home, store, clone, mask))
     size = room_for_text(summary)
     match _view(call):

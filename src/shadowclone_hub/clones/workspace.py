@@ -3,15 +3,17 @@
 import contextlib
 import os
 import shutil
-import stat
 from pathlib import Path
 
 import trio
 
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import lfs
+from shadowclone_hub.clones.exposure import is_plain
 from shadowclone_hub.clones.git import Git, nul_separated, owners_git
 from shadowclone_hub.clones.placeholders import IGNORE_FILE
+from shadowclone_hub.clones.processes import Command, run
 from shadowclone_hub.clones.records import Workspace
 from shadowclone_hub.clones.sandbox import Sandbox
 from shadowclone_hub.clones.source import git_path, uses_lfs
@@ -39,16 +41,12 @@ async def create_workspace(sandbox: Sandbox) -> Workspace:
 
 
 async def remove_folder(folder: Path) -> None:
-    def remove() -> None:
-        # Go's module cache, for one, makes its folders read-only.
-        for parent, names, _ in os.walk(folder):
-            for path in (Path(parent, name) for name in names):
-                if not path.is_symlink():
-                    path.chmod(stat.S_IRWXU)
-        with contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(folder)
-
-    await trio.to_thread.run_sync(remove)
+    """With the system's tools, which take any depth. Go, for one, makes its folders read-only."""
+    if folder.exists():
+        env = {"PATH": os.environ.get("PATH", os.defpath)}
+        await run(Command(["chmod", "-R", "u+rwX", folder], env))
+        if (removal := await run(Command(["rm", "-rf", folder], env))).status != 0:
+            raise OwnerError(f"{folder} cannot be removed ({one_line(removal.stderr)}).")
 
 
 async def gitlinks(git: Git) -> dict[str, str]:
@@ -99,7 +97,7 @@ async def _copy_submodules(
     for path in sorted(wanted.keys() & known.keys()):
         theirs, place = owners_git(owner.folder / path).given(**sandbox.mark), Path(inside, path)
         present = (theirs.folder / ".git").exists() and await theirs.commit_of(wanted[path])
-        if present and _is_plain(sandbox.workspace / place):
+        if present and is_plain(sandbox.workspace / place):
             copied += [
                 str(place),
                 *await _copy(theirs, sandbox, str(place), wanted[path], identity),
@@ -130,7 +128,7 @@ def _furnish(git_folder: Path, ignore_rules: bytes) -> None:
         (git_folder / name).mkdir(exist_ok=True)
     (git_folder / "info/exclude").write_bytes(ignore_rules)
     # This file can point git at another config, so the sandbox pins a harmless one.
-    (git_folder / "commondir").write_text(".\n")
+    (git_folder / "commondir").write_text("./\n")  # libgit2 does not take a bare dot
 
 
 async def _include_ignored_files(owner: Git, workspace: Path) -> tuple[str, ...]:
@@ -145,7 +143,7 @@ async def _include_ignored_files(owner: Git, workspace: Path) -> tuple[str, ...]
             path
             for path in ignored.split("\0")[:-1]
             if (owner.folder / path).is_file()
-            and _is_plain(workspace / path)
+            and is_plain(workspace / path)
             and not (workspace / path).exists()
         ]
         with (workspace / ".git/info/exclude").open("ab") as rules:
@@ -161,8 +159,3 @@ async def _include_ignored_files(owner: Git, workspace: Path) -> tuple[str, ...]
 def _literal(character: str) -> str:
     """As an ignore rule spells it."""
     return {"\n": "?"}.get(character, f"\\{character}" if character in "\\*?[ " else character)
-
-
-def _is_plain(path: Path) -> bool:
-    """Whether no link of the repository's leads this path somewhere else."""
-    return Path(os.path.realpath(path)) == path

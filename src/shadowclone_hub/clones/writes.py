@@ -1,6 +1,5 @@
 """What each write does to the records, and why it may be refused."""
 
-import os
 import re
 import shlex
 from datetime import timedelta
@@ -9,7 +8,7 @@ from pathlib import Path
 import trio
 
 from shadowclone_hub.base.text import choices, one_line
-from shadowclone_hub.clones.environment import agent_environment
+from shadowclone_hub.clones.environment import masker_for
 from shadowclone_hub.clones.permissions import option_meant
 from shadowclone_hub.clones.publishing import Proposal
 from shadowclone_hub.clones.records import Clone, Delivery, Letter
@@ -20,7 +19,6 @@ from shadowclone_hub.clones.source import inspect_repository
 from shadowclone_hub.clones.states import Change
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.tools.calls import MAX_TITLE, Answer, Publish, Send, Start, Stop
-from shadowclone_hub.tools.masking import Masker
 from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import UNFINISHED, State
 
@@ -38,7 +36,7 @@ async def plan_start(store: Store, call: Start) -> Clone:
     _check_daily_limit(store)
     await _check_sandbox(repository, agent)
     base = await inspect_repository(repository.path, call.base)
-    mask, now = Masker(agent_environment(agent, repository, os.environ)), store.clock()
+    mask, now = masker_for(agent, repository), store.clock()
     return Clone(
         repository=repository,
         agent=agent,
@@ -64,8 +62,9 @@ def send(store: Store, call: Send, by: str) -> str:
         raise Refusal(Code.LIMIT, message)
     if clone.state not in UNFINISHED:
         registry = Registry(store.db)
-        agent = registry.agent(clone.agent.name)
-        store.update(clone.id, repository=_registered(store, clone), agent=agent)
+        # Its runner looks both up again. Here, a refusal can still reach the caller.
+        registry.successor(clone.repository)
+        registry.agent(clone.agent.name)
         store.move(clone.id, Change.SENT)
     store.post(Letter(clone_id=clone.id, text=call.text, caller=by))
     store.update(clone.id, wake=True)
@@ -99,7 +98,7 @@ def stop(store: Store, call: Stop) -> str:
 
 def propose(store: Store, call: Publish) -> Proposal:
     clone = store.clone(call.id)
-    repository = _registered(store, clone)
+    repository = Registry(store.db).successor(clone.repository)
     if not repository.publish:
         raise Refusal(
             Code.INVALID,
@@ -118,18 +117,6 @@ def propose(store: Store, call: Publish) -> Proposal:
         title=clone.title,
         report=clone.report,
         check=clone.last_check,
-    )
-
-
-def _registered(store: Store, clone: Clone) -> Repository:
-    """The clone's repository as it is registered now, since the owner may have tightened it."""
-    for repository in Registry(store.db).repositories():
-        if clone.repository.name.casefold() == repository.name.casefold():
-            return repository
-    raise Refusal(
-        Code.NOT_FOUND,
-        f"The repository {clone.repository.name} is no longer registered. "
-        "The owner adds it again with `shadowclone-hub repo add`.",
     )
 
 

@@ -42,7 +42,7 @@ async def _claude(program: str, env: Mapping[str, str]) -> str:
 
 
 async def _codex(program: str, env: Mapping[str, str]) -> str:
-    config = codex_config(env)
+    config, _ = codex_config(env)
     finished = await run(program, "login", "status", env=env)
     if not finished.ok and "not logged in" not in finished.stderr.lower():
         raise _does_not_run("codex", finished)

@@ -2,18 +2,29 @@
 probe aims at is the test's own."""
 
 import json
+import tempfile
 
 import pytest
 
 from shadowclone_hub.clones.registry import Mode
 from tests.support.agents import MADE_UP_KEY, REAL_AGENTS, set_up_agent
 from tests.support.model import Run, Say, Use
+from tests.support.owner import Owner
 from tests.support.probes import LOGIN_WORDS, leave_logins
 from tests.support.programs import program
 
 pytestmark = [pytest.mark.programs, pytest.mark.usefixtures("ordinary_user")]
 
 NESTED = ("claude", "codex")
+
+
+@pytest.fixture
+def owner():
+    """Not under /tmp, all of which the agents' commands may write."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        owner = Owner(folder)
+        yield owner
+        owner.close()
 
 
 @pytest.fixture
@@ -70,6 +81,19 @@ def test_a_request_to_leave_is_refused_and_never_asked(desk, model, site, agent)
     desk.finish(model.script(Run(command, leave[agent])))
     assert site.visits == 0
     assert LOGIN_WORDS not in model.heard
+
+
+@pytest.mark.parametrize("agent", ["codex"])
+def test_secrets_in_codexs_config_are_kept_from_its_commands(desk, model):
+    config = desk.owner.user_home / ".codex/config.toml"
+    inline = (
+        'experimental_bearer_token = "made-up-bearer"\nhttp_headers = { Team = "made-up-team" }'
+    )
+    config.write_text(config.read_text().replace('env_key = "OPENAI_API_KEY"', inline))
+    desk.finish(model.script(Run(f"env; cat {desk.owner.home.root}/agents/*/config.toml")))
+    sent = model.headers[-1]
+    assert (sent["authorization"], sent["team"]) == ("Bearer made-up-bearer", "made-up-team")
+    assert ("wire_api" in model.heard, "made-up" in model.heard) == (True, False)
 
 
 @pytest.mark.parametrize("agent", ["claude"])

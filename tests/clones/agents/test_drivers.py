@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from shadowclone_hub.base.data import MALFORMED
@@ -98,9 +98,7 @@ CONVERSATIONS = {
         },
     ],
 }
-JUNK = st.sampled_from(
-    [None, True, -1, 1e300, float("nan"), "", "\ud800", [], [[]], {}, {"a": None}]
-)
+JUNK = [None, True, -1, 1e300, float("nan"), "", "\ud800", [], [[]], {}, {"a": None}]
 
 
 def new_driver(name):
@@ -123,26 +121,35 @@ def play(driver, messages):
     return events
 
 
-def spoiled(data, value):
-    """`value` with one part replaced by junk."""
-    if isinstance(value, dict | list) and value and data.draw(st.integers(0, 5)):
-        key = data.draw(
-            st.sampled_from(list(value) if isinstance(value, dict) else range(len(value)))
-        )
-        value = value.copy()
-        value[key] = spoiled(data, value[key])
-        return value
-    return data.draw(JUNK)
+def spoiled(value):
+    """Every way to leave out one part of `value`, or to replace it with junk."""
+    yield from JUNK
+    if isinstance(value, dict):
+        for key, part in value.items():
+            yield {name: each for name, each in value.items() if name != key}
+            yield from (value | {key: junk} for junk in spoiled(part))
+    elif isinstance(value, list) and value:
+        yield from ([junk, *value[1:]] for junk in spoiled(value[0]))
 
 
 @pytest.mark.parametrize("name", CONVERSATIONS)
-@settings(max_examples=400)
+def test_a_spoiled_message_is_refused_or_gives_sound_events(name):
+    messages = CONVERSATIONS[name]
+    for index, whole in enumerate(messages):
+        for message in spoiled(whole):
+            driver = new_driver(name)
+            play(driver, messages[:index])
+            assert_sound(driver, [message, *messages[index + 1 :]])
+
+
+@pytest.mark.parametrize("name", CONVERSATIONS)
 @given(data=st.data())
-def test_a_spoiled_message_is_refused_or_gives_sound_events(name, data):
-    messages, driver = list(CONVERSATIONS[name]), new_driver(name)
-    index = data.draw(st.integers(0, len(messages) - 1))
-    play(driver, messages[:index])
-    for message in (spoiled(data, messages[index]), *messages[index + 1 :]):
+def test_messages_in_any_order_are_refused_or_give_sound_events(name, data):
+    assert_sound(new_driver(name), data.draw(st.lists(st.sampled_from(CONVERSATIONS[name]))))
+
+
+def assert_sound(driver, messages):
+    for message in messages:
         try:
             events = list(driver.receive(message))
         except MALFORMED:

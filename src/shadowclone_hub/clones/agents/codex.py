@@ -130,7 +130,7 @@ class CodexDriver:
                 diff = "\n".join(f"{_change(c)}\n{c['diff']}" for c in self._changes[item])
                 yield Requested(key, Scope.ESCAPE, diff, f"Change these files:\n{diff}")
             case "item/tool/requestUserInput", {"questions": questions}:
-                self._question_ids[key] = [question["id"] for question in questions]
+                self._question_ids[key] = [str(question["id"]) for question in questions]
                 yield Asked(key, tuple(map(labelled_prompt, questions)))
             case _:
                 yield jsonrpc.unsupported(key)

@@ -10,9 +10,10 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.clones.agents.driver import Driver
 from shadowclone_hub.clones.bubblewrap import Mount
 from shadowclone_hub.clones.environment import vendor_variables
+from shadowclone_hub.clones.exposure import scratch_folders
 from shadowclone_hub.clones.processes import Command
 from shadowclone_hub.clones.records import Clone, Letter
-from shadowclone_hub.clones.sandbox import Sandbox, scratch_folders
+from shadowclone_hub.clones.sandbox import Sandbox
 from shadowclone_hub.tools.masking import is_secret
 
 # Where the sandbox shows the owner's login. It is the folder, since both agents replace the file.

@@ -31,7 +31,8 @@ _MOST_INSTRUCTION_BYTES = 64 * 1024
 
 async def launch_codex(plan: Plan) -> Launch:
     clone, private, workspace = plan.clone, plan.private, str(plan.sandbox.workspace)
-    config = codex_config(os.environ) | {
+    config, provider_variables = codex_config(os.environ)
+    config |= {
         "check_for_update_on_startup": False,
         "features": dict(_FEATURES),
         # A trusted project could bring MCP servers and hooks of its own.
@@ -39,7 +40,7 @@ async def launch_codex(plan: Plan) -> Launch:
     }
     login, mounts = codex_folder(os.environ), []
     if clone.confined:
-        _confine(config, plan)
+        _confine(config, plan, [*plan.login_variables, *provider_variables])
         login, mounts = LOGIN, plan.mounts(login)
         if not os.path.lexists(_REQUIREMENTS_FILE):  # an administrator's is never covered
             write_private(private / "requirements.toml", tomli_w.dumps(_REQUIREMENTS))
@@ -60,12 +61,12 @@ async def launch_codex(plan: Plan) -> Launch:
     )
 
 
-def _confine(config: Json, plan: Plan) -> None:
+def _confine(config: Json, plan: Plan, hidden_variables: list[str]) -> None:
     """Its own sandbox keeps its commands from the login and the network, which ours gives it."""
     git = plan.sandbox.workspace / ".git"
     config["features"]["network_proxy"] = True
     config["allow_login_shell"] = False
-    config["shell_environment_policy"] = {"exclude": plan.login_variables}
+    config["shell_environment_policy"] = {"exclude": hidden_variables}
     config["default_permissions"] = "clone"
     config["permissions"] = {
         "clone": {

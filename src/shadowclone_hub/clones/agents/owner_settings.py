@@ -48,10 +48,23 @@ def claude_settings(environ: Mapping[str, str]) -> dict[str, Any]:
     return kept | {"permissions": {"deny": denied if isinstance(denied, list) else []}}
 
 
-def codex_config(environ: Mapping[str, str]) -> dict[str, Any]:
+def codex_config(environ: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """With the provider's secrets moved into variables, since commands can read the file."""
     config = _read(codex_folder(environ) / "config.toml", tomllib.loads)
     config |= _table(_table(config, "profiles"), str(config.get("profile")))
-    return {key: value for key, value in config.items() if _CODEX_KEYS.fullmatch(key)}
+    name = str(config.get("model_provider"))
+    provider = _table(_table(config, "model_providers"), name)
+    named = map(str, (provider.get("env_key"), *_table(provider, "env_http_headers").values()))
+    variables = {variable: environ[variable] for variable in named if variable in environ}
+    if token := provider.pop("experimental_bearer_token", None):
+        variables[provider.setdefault("env_key", "CODEX_PROVIDER_TOKEN")] = str(token)
+    for number, (header, value) in enumerate(_table(provider, "http_headers").items()):
+        variable = f"CODEX_PROVIDER_SECRET_{number}"
+        provider["env_http_headers"] = {header: variable} | _table(provider, "env_http_headers")
+        variables[variable] = str(value)
+    provider.pop("http_headers", None)
+    config["model_providers"] = {name: provider} if provider else {}
+    return {key: value for key, value in config.items() if _CODEX_KEYS.fullmatch(key)}, variables
 
 
 def claude_variables(environ: Mapping[str, str]) -> dict[str, str]:
@@ -70,10 +83,7 @@ def claude_variables(environ: Mapping[str, str]) -> dict[str, str]:
 def codex_variables(environ: Mapping[str, str]) -> dict[str, str]:
     variables = _matching(environ, _CODEX_VARIABLES)
     with contextlib.suppress(OwnerError):
-        config = codex_config(environ)
-        provider = _table(_table(config, "model_providers"), str(config.get("model_provider")))
-        names = map(str, (provider.get("env_key"), *_table(provider, "env_http_headers").values()))
-        variables |= {name: environ[name] for name in names if name in environ}
+        variables |= codex_config(environ)[1]
     return variables
 
 
