@@ -28,6 +28,13 @@ def test_an_agent_is_added_updated_and_removed(owner):
     assert list(agents(owner)) == ["claude", "codex"]
 
 
+def test_a_script_in_the_command_is_found_from_a_workspace_and_shown_to_the_sandbox(owner):
+    (owner.user_home / "agent.js").touch()
+    owner.run("agent", "add", "own", "--", "node", "agent.js", "--acp")
+    script, added = str(owner.user_home / "agent.js"), agents(owner)["own"]
+    assert (added["command"], added["readable"]) == (["node", script, "--acp"], [script])
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

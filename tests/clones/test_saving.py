@@ -1,8 +1,11 @@
 """Work is never lost, and nothing else of the owner's is touched."""
 
+import resource
+
 import pytest
 
 from shadowclone_hub.clones.snapshot import MOST_FILE_BYTES, MOST_NEW_FILES
+from tests.support.caps import capped
 
 COMMIT = "git add -A && git commit -qm"
 
@@ -176,6 +179,14 @@ def test_a_clone_that_changed_nothing_adds_no_commit_to_a_signed_base(desk):
     assert desk.git("rev-parse", clone["branch"]) == clone["base"]["commit"]
 
 
+def saved_under_a_cap(desk, waiting):
+    """Let a waiting clone end, with its runner and each git held to 400 MB and 60 s of CPU."""
+    [runner] = desk.runners(waiting["id"])
+    runner.rlimit(resource.RLIMIT_DATA, (400_000_000,) * 2)
+    runner.rlimit(resource.RLIMIT_CPU, (60,) * 2)
+    return desk.answer(waiting, "allow")
+
+
 def test_a_flood_of_files_and_a_huge_one_do_not_bury_the_real_edit(desk):
     flood = "mkdir -p deps && cd deps && seq 100000 | xargs touch"
     id = desk.start(
@@ -183,11 +194,12 @@ def test_a_flood_of_files_and_a_huge_one_do_not_bury_the_real_edit(desk):
         "run: mkdir src; touch src/new\nask: true"
     )
     waiting = desk.reaches(id, "waiting")
-    first_page = desk.call("get", id=id, view="diff")["text"]
+    with capped(megabytes=100, cpu_seconds=30):
+        first_page = desk.call("get", id=id, view="diff")["text"]
     assert "+edited" in first_page
     assert "big.bin" in first_page
 
-    clone = desk.answer(waiting, "allow")
+    clone = saved_under_a_cap(desk, waiting)
     files = desk.saved_files(clone)
     assert (desk.saved(clone, "README.md"), "src/new" in files) == ("edited", True)
     assert len(files) == MOST_NEW_FILES + 1
@@ -196,9 +208,8 @@ def test_a_flood_of_files_and_a_huge_one_do_not_bury_the_real_edit(desk):
 
 
 def test_the_limits_of_automatic_commits_at_and_just_past(desk):
-    clone = desk.finish(
-        f"run: seq {MOST_NEW_FILES - 1} | xargs touch; truncate -s {MOST_FILE_BYTES} fits"
-    )
+    task = f"run: seq {MOST_NEW_FILES - 1} | xargs touch; truncate -s {MOST_FILE_BYTES} fits"
+    clone = saved_under_a_cap(desk, desk.finish(f"{task}\nask: true", "waiting"))
     assert len(desk.saved_files(clone)) == MOST_NEW_FILES + 1
     assert "kept" not in clone["reason"]
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from shadowclone_hub.clones.log import MOST_BYTES, Log
 from shadowclone_hub.tools.refusal import Refusal
+from tests.support.caps import capped
 from tests.support.clock import FakeClock
 
 KEY = "ghp_" + "a1" * 18
@@ -85,6 +86,7 @@ def test_secrets_are_masked_wherever_they_show(desk):
     assert KEY not in shown
 
 
+@capped()
 def test_a_log_keeps_20_mib_and_its_cursors_stay_true(tmp_path):
     log = Log(tmp_path / "log", FakeClock())
     entry = "x" * (64 * 1024 - len("00:00:00 out: \n"))

@@ -11,6 +11,7 @@ import trio_websocket
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.fleet.frames import MAX_FRAME_BYTES
 from tests.support.machine import FakeMachine
+from tests.support.caps import capped
 from tests.support.nodes import eventually, run_node, scripted_link, state, summary
 
 
@@ -124,12 +125,13 @@ def frame_of(size, id, filler):
 @pytest.mark.parametrize("filler", ["x", "😀"])
 async def test_a_frame_may_have_1_mib_and_no_more(hub, token, client, filler):
     async with scripted_link(hub.url, token) as node:
-        await node.send(frame_of(MAX_FRAME_BYTES, "atthelim", filler))
-        await until_listed(client, "atthelim")
+        with capped(megabytes=64, cpu_seconds=30):
+            await node.send(frame_of(MAX_FRAME_BYTES, "atthelim", filler))
+            await until_listed(client, "atthelim")
 
-        await node.send(frame_of(MAX_FRAME_BYTES + 1, "justpast", filler))
+            await node.send(frame_of(MAX_FRAME_BYTES + 1, "justpast", filler))
 
-        assert await node.close_code() == 1009
+            assert await node.close_code() == 1009
     await until_listed(client, "atthelim", stale=True)
 
 

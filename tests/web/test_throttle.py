@@ -72,6 +72,7 @@ def test_the_memory_of_sources_is_bounded_and_keeps_the_noisy_one():
 
 
 @pytest.mark.parametrize(("wrong_codes", "status"), [(9, 303), (10, 429)])
+@capped()
 def test_a_source_has_10_wrong_codes_of_either_kind(hub, wrong_codes, status):
     http = hub.http_from(NOISY)
     page = register(http).consent_page()

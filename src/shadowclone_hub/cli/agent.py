@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from pathlib import Path
 
 import attrs
 import click
@@ -43,6 +44,10 @@ def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
     earlier = next((known for known in registry.agents() if known.name == name), None)
     added = Agent(name=name, command=_command(command))
     added = attrs.evolve(earlier or added, command=added.command, **parse_grants(grants))
+    # A script that the command names is of no use if the sandbox hides it.
+    scripts = [word for word in added.command[1:] if Path(word).is_absolute() and _is_file(word)]
+    shown = parse_grants({"readable": tuple(scripts)}).get("readable", ())
+    added = attrs.evolve(added, readable=tuple(dict.fromkeys((*added.readable, *shown))))
     registry.save_agent(added)
     say(f"{'Updated' if earlier else 'Added'} the agent {name}: {shlex.join(added.command)}")
     say("In the sandbox, its commands have this machine's network and can read its login.")
@@ -85,10 +90,19 @@ def _own_name(typed: str) -> str:
 
 def _command(words: tuple[str, ...]) -> tuple[str, ...]:
     """Runs from any folder, even if it was typed in quotes or with a relative path."""
-    if len(words) == 1 and not os.path.exists(words[0]):  # noqa: PTH110
+    if len(words) == 1 and not _is_file(words[0]):
         try:
             words = tuple(shlex.split(words[0])) or words
         except ValueError as error:
             raise OwnerError(f"The command cannot be read ({error}). Put it after --.") from None
-    program = os.path.expanduser(words[0])  # noqa: PTH111
-    return (os.path.abspath(program) if os.sep in program else program, *words[1:])  # noqa: PTH100
+    return tuple(map(_anchored, words))
+
+
+def _anchored(word: str) -> str:
+    path = os.path.expanduser(word)  # noqa: PTH111
+    looks_like_one = os.sep in word or "." in word
+    return os.path.abspath(path) if looks_like_one and _is_file(path) else word  # noqa: PTH100
+
+
+def _is_file(word: str) -> bool:
+    return os.path.isfile(word)  # noqa: PTH113 (pathlib raises for a word that is too long)

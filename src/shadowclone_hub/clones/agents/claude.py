@@ -33,6 +33,7 @@ from shadowclone_hub.clones.records import Letter
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.tools.results import State, Usage
 
+_QUESTION_TOOL = "AskUserQuestion"
 _FILE_TOOLS = ("Edit", "Write", "NotebookEdit")
 # Only where every parser reads the same host.
 _PLAIN_URL = re.compile(r"https?://([A-Za-z0-9.-]+)(:[0-9]+)?([/?#]|\Z)")
@@ -108,7 +109,7 @@ class ClaudeDriver:
             return
         tool, given = request["tool_name"], request["input"]
         self._inputs[key] = given
-        if tool == "AskUserQuestion":
+        if tool == _QUESTION_TOOL:
             yield Asked(key, tuple(map(labelled_prompt, given["questions"])))
         else:
             yield Requested(key, *_permission(tool, given))
@@ -137,7 +138,7 @@ def _spoken(blocks: list[Json], *, by_subagent: bool) -> Events:
                 yield Saw(text) if by_subagent else Said(text)
             case {"type": "tool_use", "name": "Bash", "input": {"command": command}}:
                 yield Did(f"$ {command}")
-            case {"type": "tool_use", "name": name, "input": given}:
+            case {"type": "tool_use", "name": name, "input": given} if name != _QUESTION_TOOL:
                 yield Did(f"{name} {given.get('file_path') or _compact(given)}")
 
 
