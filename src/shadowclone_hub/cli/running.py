@@ -1,6 +1,7 @@
 """What the commands that stay running share: a log, and a clean end on a signal."""
 
 import contextlib
+import gc
 import logging
 import logging.handlers
 import os
@@ -20,11 +21,14 @@ from shadowclone_hub.base.text import harmless, one_line
 _LOG_BYTES = 5 * 1024 * 1024
 _OPEN_FILES = 65536
 _STOP_SECONDS = 4
+# Python's own threshold is less than a few calls in progress hold, so it would scan them in vain.
+_OBJECTS_PER_COLLECTION = 10_000
 
 
 def run_until_signal(work: Callable[[], Awaitable[object]], log_file: Path) -> None:
     _start_log(log_file)
     allow_many_connections()
+    _collect_garbage_less_often()
     trio.run(_until_signal, work)
 
 
@@ -71,6 +75,12 @@ def _start_log(log_file: Path) -> None:
         handler.setFormatter(_OneLine())
     logging.basicConfig(level=logging.ERROR, handlers=handlers)
     logging.getLogger("shadowclone_hub").setLevel(logging.INFO)
+
+
+def _collect_garbage_less_often() -> None:
+    gc.collect()
+    gc.freeze()  # what was imported stays for good
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
 
 
 def allow_many_connections() -> None:
