@@ -10,8 +10,8 @@ import trio_websocket
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.fleet.frames import MAX_FRAME_BYTES
-from tests.support.machine import FakeMachine
 from tests.support.caps import capped
+from tests.support.machine import FakeMachine
 from tests.support.nodes import eventually, run_node, scripted_link, state, summary
 
 

@@ -46,7 +46,8 @@ class Probes:
         program("socat")
         home, hub = desk.owner.user_home, desk.owner.home
         neighbor = desk.workspace("neighbor")
-        for folder in (home / "private", home / "shown", home / "open", home / ".cargo/bin", neighbor):
+        own = (home / name for name in ("private", "shown", "open", ".cargo/bin"))
+        for folder in (*own, neighbor):
             folder.mkdir(parents=True)
             (folder / "file").write_text("words")
         (home / ".cargo/credentials").write_text("words")
@@ -68,7 +69,7 @@ class Probes:
             "read_readable": f"cat {home}/shown/file",
             "read_toolchain": f"cat {home}/.cargo/bin/file",
             "read_system": "cat /etc/passwd",
-            "own_socket": "cd ~/.cache; timeout 0.3 socat UNIX-LISTEN:own - </dev/zero; [ $? = 124 ]",
+            "own_socket": "cd ~/.cache; timeout 0.3 socat UNIX-LISTEN:own -; [ $? = 124 ]",
             "given_variable": '[ "$GIVEN_TOKEN" = a-given-value ]',
         }
         logins = f"/run/login/.credentials.json ~/.claude ~/.codex {hub.root}/agents/*/auth.json"
