@@ -113,8 +113,8 @@ def tests(session: nox.Session) -> None:
     resolution = "lowest-direct" if session.python == OLDEST_PYTHON else "highest"
     session.install("-e", ".", "--resolution", resolution)
     session.install("--group", "test")
-    # The tests of real programs take most of the time, and once is enough for them.
-    selection = [] if session.python == THIS_PYTHON else ["-m", "not programs"]
+    # These take most of the time, and once is enough for them.
+    selection = [] if session.python == THIS_PYTHON else ["-m", "not programs and not slow"]
     session.run(
         *("pytest", "-n", "auto", "--dist", "worksteal", "-ra", *selection, *session.posargs),
         success_codes=[0, PYTEST_FOUND_NO_TESTS] if selection and session.posargs else [0],

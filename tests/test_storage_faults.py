@@ -31,6 +31,7 @@ def keep_signing_in(http, code, kept):
             client.keep(client.refresh())
 
 
+@pytest.mark.slow
 def test_kill_9_during_sign_ins_loses_nothing_that_was_acknowledged(owner):
     chance, kept = random.Random(1), []
     hub = owner.serve()

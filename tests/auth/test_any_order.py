@@ -8,6 +8,7 @@ import tempfile
 from datetime import datetime, timedelta
 
 import attrs
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -222,5 +223,6 @@ class SignIn(RuleBasedStateMachine):
         return 400
 
 
+@pytest.mark.slow
 def test_rules_2_3_4_and_8_hold_in_any_order():
     run_state_machine_as_test(SignIn, settings=settings(max_examples=30, stateful_step_count=30))

@@ -60,6 +60,7 @@ def test_a_clone_from_start_to_end_with_no_hub(owner):
     assert clone(owner, "stop", id)["clone"]["state"] == "stopped"
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_progress_and_colours_and_none_of_a_clones_escapes(owner):
     id = clone(owner, "start", "run: printf 'new\\033]0;x\\007\\n' > a; sleep 5")["clone"]["id"]
     assert "working: " in at_a_terminal(owner, "clone", "show", id, "--wait", "inf")

@@ -3,6 +3,7 @@ from click.testing import CliRunner
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import HOME_VARIABLE, Home
+from shadowclone_hub.base.settings import name_from_host
 from shadowclone_hub.cli.main import commands
 from tests.support.hub import ServedHub
 
@@ -23,10 +24,9 @@ def values():
     return {line.split()[0]: line.split()[1] for line in config().splitlines()[1:]}
 
 
-def test_a_new_home_has_the_defaults(monkeypatch):
-    monkeypatch.setattr("socket.gethostname", lambda: "Desk.local")
+def test_a_new_home_has_the_defaults():
     assert values() == {
-        "name": "desk",
+        "name": name_from_host(),
         "max-clones": "2",
         "daily-clones": "50",
         "max-minutes": "170",

@@ -9,6 +9,7 @@ import time
 
 import httpx2
 import psutil
+import pytest
 
 from shadowclone_hub.tools.results import UNFINISHED
 from tests.support.puppet import prompts_of
@@ -44,6 +45,7 @@ class Phone:
         return not any(clone["state"] in UNFINISHED for clone in self.clones())
 
 
+@pytest.mark.slow
 def test_every_write_takes_effect_once_and_every_file_is_saved(desk):
     owner, chance = desk.owner, random.Random(SEED)
     desk.configure(max_clones=4)

@@ -63,6 +63,6 @@ def test_a_waiting_clone_is_never_tidied(desk):
     clone = desk.finish("ask: true", "waiting")
     stop_the_clock(desk, clone)
     desk.clock.advance(days=365)
-    desk.runners()[0].kill()
+    desk.kill_runner(clone["id"])
     desk.tidy()
     assert desk.workspace(clone["id"]).exists()

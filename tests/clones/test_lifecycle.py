@@ -170,8 +170,7 @@ def test_a_stop_closes_the_questions_and_returns_once_the_work_is_saved(desk):
 
 def test_a_dead_runner_is_noticed_and_its_work_saved(desk):
     clone = desk.finish("run: echo 1 > a\nask: touch never", "waiting")
-    desk.runners()[0].kill()
-    until(lambda: not desk.runners())
+    desk.kill_runner(clone["id"])
     question = clone["questions"][0]["id"]
     assert (
         desk.refusal("answer", id=clone["id"], question=question, text="allow")["code"]
@@ -184,14 +183,14 @@ def test_a_dead_runner_is_noticed_and_its_work_saved(desk):
 def test_after_a_kill_the_old_processes_are_gone_before_the_new_agent_starts(desk):
     id = desk.start("run: trap '' TERM; echo $$ > pid; touch holding; sleep 1000")
     desk.wait_for_file(id, "holding")
-    desk.runners()[0].kill()
-    until(lambda: not desk.runners())
+    desk.kill_runner(id)
     assert desk.running("sleep 1000")
     clone = desk.resume({"id": id}, "run: grep -qs sleep /proc/$(cat pid)/cmdline || touch gone")
     assert "gone" in desk.saved_files(clone)
     assert len(prompts(desk, id)) == 2
 
 
+@pytest.mark.slow
 def test_clones_outlive_the_hub(desk):
     desk.configure(max_clones=1)
     hub = desk.owner.serve()
@@ -248,13 +247,26 @@ def test_an_unread_message_does_not_hide_a_bad_end(desk, end):
     id = desk.start(f"{HOLD}\nfail: The sky fell")
     desk.wait_for_file(id, "holding")
     desk.call("send", id=id, text="run: touch read")
+    until(lambda: not Store(desk.db).clone(id).wake, "the runner to notice")
     if end == "failed":
         (desk.workspace(id) / "go").touch()
     else:
-        desk.runners()[0].kill()
+        desk.kill_runner(id)
     clone = desk.reaches(id, end)
     assert [message["delivered"] for message in clone["messages"]] == [False]
     assert "read" in desk.saved_files(desk.resume(clone, "say: Go on."))
+
+
+def test_a_message_that_a_dying_runner_never_noticed_starts_another(desk):
+    id = desk.start(HOLD)
+    desk.wait_for_file(id, "holding")
+    [runner] = desk.runners(id)
+    until(lambda: desk.clone(id)["activity"].startswith("$ "), "the runner to fall idle")
+    with desk.db.transaction():  # so that it is not frozen inside one of its own
+        runner.suspend()
+    desk.call("send", id=id, text="run: touch read")
+    desk.kill_runner(id)
+    assert "read" in desk.saved_files(desk.reaches(id, "done"))
 
 
 def test_a_message_right_after_a_stop_is_kept_from_the_dying_agent(desk):

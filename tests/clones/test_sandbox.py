@@ -141,7 +141,7 @@ def test_the_sandbox_dies_with_its_runner(desk):
     desk.register(mode=Mode.SANDBOXED)
     id = desk.start("run: env -i HOME=$HOME setsid sleep 1001 & touch work; sleep 1002")
     until(lambda: desk.running("sleep 1002") and (desk.workspace(id) / "work").exists())
-    desk.runners(id)[0].kill()
+    desk.kill_runner(id)
     until(lambda: not desk.owner.processes(), "the sandbox to be gone")
     assert "work" in desk.saved_files(desk.reaches(id, "interrupted"))
 

@@ -187,6 +187,7 @@ def saved_under_a_cap(desk, waiting):
     return desk.answer(waiting, "allow")
 
 
+@pytest.mark.slow
 def test_a_flood_of_files_and_a_huge_one_do_not_bury_the_real_edit(desk):
     flood = "mkdir -p deps && cd deps && seq 100000 | xargs touch"
     id = desk.start(

@@ -4,6 +4,7 @@ import tempfile
 from collections import Counter
 from unittest import mock
 
+import pytest
 import trio
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -109,6 +110,7 @@ ODDS = {
 
 @settings(max_examples=6, phases=[Phase.generate])
 @given(st.randoms(use_true_random=True))
+@pytest.mark.slow
 def test_each_write_runs_once_and_the_view_ends_as_the_nodes_are(chance):
     """Hypothesis also seeds the jitter and trio's scheduler, so a failure can be run again."""
 

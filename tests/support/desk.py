@@ -8,11 +8,13 @@ import psutil
 import trio
 
 from shadowclone_hub.base.clock import utc_now
+from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.clones.janitor import tidy
 from shadowclone_hub.clones.local import LocalNode
 from shadowclone_hub.clones.registry import Mode, Registry, Repository
+from shadowclone_hub.clones.scheduler import clone_lock
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.tools.arguments import OPERATIONS, parse_call
 from shadowclone_hub.tools.refusal import Refusal
@@ -123,8 +125,14 @@ class Desk:
         until((self.workspace(id) / name).exists, f"{name} in the workspace")
 
     def tidy(self):
-        until(lambda: not self.runners(), "the runners to leave")
+        locks = list(self.owner.home.state.glob("locks/clone-*"))
+        until(lambda: not any(map(is_held, locks)), "the runners to leave")
         self.run(tidy, self.owner.home, Store(self.db, self.clock))
+
+    def kill_runner(self, id):
+        for runner in self.runners(id):
+            runner.kill()
+        until(lambda: not is_held(clone_lock(self.owner.home, id)), "its lock to be free")
 
     def runners(self, id=""):
         return self.running("clones.runner", id)

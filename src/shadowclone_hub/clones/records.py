@@ -40,7 +40,7 @@ class Clone:
     state: State = State.QUEUED
     reason: str | None = None
     ending: State | None = None  # tells its runner to save and end it so
-    wake: bool = False  # a message came that no agent has been given yet
+    wake: bool = False  # a message came that no live runner has noticed yet
     rescues: int = 0  # runners started in a row only to save it
 
     activity: str | None = None

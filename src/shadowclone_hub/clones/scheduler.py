@@ -48,8 +48,7 @@ def _rescue(home: Home, store: Store, id: str) -> None:
         if clone.state not in (State.WORKING, State.WAITING):
             return  # its runner ended it just now
         store.call_off(id, clone.ending or State.INTERRUPTED)
-        # A message from before its death must not hide that.
-        store.update(id, rescues=clone.rescues + 1, wake=clone.wake and clone.ending is not None)
+        store.update(id, rescues=clone.rescues + 1)
         if clone.rescues >= MOST_RESCUES:
             store.update(id, unsaved=_UNSAVED, wake=False)
             store.finish(id, Ending(State.INTERRUPTED))

@@ -97,7 +97,8 @@ class Store:
         with self.db.transaction():
             self.close_questions(id)
             clone = self.clone(id)
-            if clone.wake:
+            unread = ending.state == State.DONE and self.letters(id, Delivery.PENDING)
+            if clone.wake or unread:
                 self.move(id, Change.SENT)
             else:
                 self.move(id, ending.state, ending.cause)
@@ -116,6 +117,12 @@ class Store:
 
     def mark(self, letter_id: str, delivery: Delivery) -> None:
         self.db.run("UPDATE messages SET delivery = ? WHERE id = ?", delivery, letter_id)
+
+    def notice_messages(self, id: str) -> None:
+        """One that a working runner has noticed does not queue the clone again after a bad end."""
+        waking = "id = ? AND wake AND ending IS NULL"
+        if self.db.value(f"SELECT 1 FROM clones WHERE {waking}", id):  # spares the write lock
+            self.db.run(f"UPDATE clones SET wake = 0 WHERE {waking}", id)
 
     def hand_over(self, id: str) -> list[Letter]:
         """The pending messages, marked before an agent sees them. One that is ending gets none."""

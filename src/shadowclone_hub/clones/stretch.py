@@ -63,8 +63,6 @@ class Stretch:
             ending = Ending(self._clone.ending) if self._clone.ending else await self._race()
         except* Exception as failures:
             ending = Ending(State.FAILED, _explain(first_of(failures)))
-        if ending.state in (State.FAILED, State.LIMITED):
-            self._store.update(id, wake=False)  # an earlier message must not hide this end
         self._store.close_questions(id)
         await sweep(id)
         try:

@@ -16,6 +16,7 @@ async def watch(home: Home, store: Store, id: str) -> Ending:
         state, ending = store.orders(id)
         if ending:
             return Ending(ending)
+        store.notice_messages(id)
         waiting, began = state == State.WAITING, trio.current_time()
         if waiting and not was_waiting:
             reconcile(home, store)  # its slot is free

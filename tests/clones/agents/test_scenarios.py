@@ -88,9 +88,7 @@ def test_a_stop_and_a_crash_save_the_work_and_leave_no_process(desk, model):
 
     desk.call("send", id=id, text="The second. " + model.script(Run("echo 2 > two; sleep 1002")))
     until(lambda: desk.running("sleep 1002") and (desk.workspace(id) / "two").exists())
-    [runner] = desk.runners(id)
-    runner.kill()
-    until(lambda: not desk.runners(id))
+    desk.kill_runner(id)
     desk.call("send", id=id, text="Go on. " + model.script())
     clone = desk.reaches(id, "done")
     assert desk.saved(clone, "two") == "2"
