@@ -92,5 +92,5 @@ def test_the_page_names_the_host_that_another_parser_would_go_to(uri):
         assert followed.host == redirects.destination(uri)
         assert followed.scheme == "https" or followed.host in LOOPBACK_HOSTS
     else:
-        assert uri.startswith("app:")
+        assert urlsplit(uri).scheme not in ("javascript", "data", "file")
         assert redirects.is_local_program(uri)

@@ -3,7 +3,7 @@
 import unicodedata
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from shadowclone_hub.base.clock import format_time, parse_time
@@ -88,6 +88,7 @@ def test_anything_else_is_no_hub_url(typed):
 
 
 @given(st.lists(st.sampled_from([*"ab.:/@[]#?%\\ ü\n", "::1", "443", "[v1.a]"])).map("".join))
+@example("a..")
 def test_an_origin_is_its_own_origin(rest):
     origin = origin_of(f"https://{rest}")
     assert origin is None or origin_of(origin) == origin

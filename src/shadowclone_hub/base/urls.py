@@ -29,7 +29,12 @@ def origin_of(url: str) -> str | None:
         port = parts.port
     except ValueError:
         return None
-    if parts.scheme not in _DEFAULT_PORTS or "@" in parts.netloc or not _HOST.fullmatch(host):
+    if (
+        parts.scheme not in _DEFAULT_PORTS
+        or "@" in parts.netloc
+        or not _HOST.fullmatch(host)
+        or host.endswith(".")
+    ):
         return None
     origin = f"{parts.scheme}://[{host}]" if ":" in host else f"{parts.scheme}://{host}"
     return origin if port in (None, _DEFAULT_PORTS[parts.scheme]) else f"{origin}:{port}"
