@@ -120,7 +120,7 @@ def measure(folder):
 
 
 def main(measure):
-    print(f"{f'Medians of {ROUNDS}':58} {'hub':>8} {'yardstick':>10} {'ratio':>6}  limit")
+    print(f"{'':58} {'hub':>8} {'yardstick':>10} {'ratio':>6}  limit")
     passed = True
     with tempfile.TemporaryDirectory() as folder:
         for row in measure(Path(folder)):

@@ -3,6 +3,7 @@
 import signal
 import socket
 import stat
+from pathlib import Path
 
 import psutil
 import pytest
@@ -15,7 +16,7 @@ from shadowclone_hub.serve import serve_hub
 from shadowclone_hub.tools.calls import SESSIONS_TOOL
 from tests.support.machine import FakeMachine
 from tests.support.sign_in import connect, sign_in
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, until
 from tests.support.wire import WiredHub, head, tool_call
 
 
@@ -67,6 +68,13 @@ async def test_an_upkeep_task_that_fails_ends_the_hub_and_is_not_hidden(tmp_path
 
     with pytest.RaisesGroup(ZeroDivisionError, flatten_subgroups=True):
         await serve_hub(create_hub(tmp_path, machine=Broken()), 0)
+
+
+def test_a_signal_during_the_imports_exits_0_too(owner):
+    hub = owner.spawn("serve", "--port", 0)
+    until(lambda: "pydantic_core" in Path(f"/proc/{hub.process.pid}/maps").read_text())
+    assert hub.end() == 0
+    assert "Traceback" not in hub.output
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"])

@@ -13,6 +13,7 @@ from shadowclone_hub.base.urls import parse_hub_url
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.next_step import show_next_step
 from shadowclone_hub.cli.output import say
+from shadowclone_hub.cli.signals import exit_on_signal
 from shadowclone_hub.clones.registry import Registry
 from shadowclone_hub.system.service import Service
 
@@ -55,6 +56,7 @@ def link() -> None:
     `join` installs this as a service. It redials for ever, and exits only if the hub no longer
     knows this node or another link has taken its place.
     """
+    exit_on_signal()
     from shadowclone_hub.cli.as_service import run_job
     from shadowclone_hub.node import run_link
 

@@ -4,6 +4,7 @@ import click
 
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.next_step import Guide
+from shadowclone_hub.cli.signals import exit_on_signal
 from shadowclone_hub.system.service import Service
 
 
@@ -15,6 +16,7 @@ def serve(port: int | None, repositories: tuple[str, ...]) -> None:
 
     Clones go on working when it stops. `shadowclone-hub service` runs it in the background.
     """
+    exit_on_signal()
     from shadowclone_hub.cli.as_service import run_job
     from shadowclone_hub.cli.repo import add
     from shadowclone_hub.cli.serving import serve_and_guide

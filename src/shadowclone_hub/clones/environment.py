@@ -8,6 +8,11 @@ from shadowclone_hub.clones.agents.owner_settings import claude_variables, codex
 from shadowclone_hub.clones.registry import Agent, Repository, Wire
 from shadowclone_hub.tools.masking import Masker
 
+# Holds the id of the clone that a process belongs to.
+MARK = "SHADOWCLONE_HUB_CLONE"
+# The mark of a runner, which belongs to no other clone even if one started it.
+RUNNER = "runner"
+
 CA_VARIABLES = (
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",

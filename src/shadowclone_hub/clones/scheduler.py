@@ -8,9 +8,9 @@ from pathlib import Path
 
 from shadowclone_hub.base.home import Home, private
 from shadowclone_hub.base.locks import FileLock, is_held
+from shadowclone_hub.clones.environment import MARK, RUNNER
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.clones.store import Store
-from shadowclone_hub.clones.sweep import MARK, RUNNER
 from shadowclone_hub.tools.results import State
 
 MOST_RESCUES = 5

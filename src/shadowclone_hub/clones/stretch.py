@@ -16,7 +16,7 @@ from shadowclone_hub.clones.agents.launch_acp import launch_acp
 from shadowclone_hub.clones.agents.launch_claude import launch_claude
 from shadowclone_hub.clones.agents.launch_codex import launch_codex
 from shadowclone_hub.clones.chores import run_check, run_chore
-from shadowclone_hub.clones.environment import masker_for
+from shadowclone_hub.clones.environment import MARK, masker_for
 from shadowclone_hub.clones.git import owners_git
 from shadowclone_hub.clones.inquiries import Inquiries
 from shadowclone_hub.clones.journal import Journal
@@ -26,7 +26,7 @@ from shadowclone_hub.clones.sandbox import Role, Sandbox
 from shadowclone_hub.clones.saving import save
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.clones.store import POLL_SECONDS, Store
-from shadowclone_hub.clones.sweep import MARK, sweep
+from shadowclone_hub.clones.sweep import sweep
 from shadowclone_hub.clones.turn import Turn
 from shadowclone_hub.clones.watch import watch
 from shadowclone_hub.clones.workspace import create_workspace
