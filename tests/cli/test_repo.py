@@ -44,9 +44,9 @@ def test_adding_again_changes_only_what_is_given(owner):
     first = added(
         owner,
         *(path, "--mode", "ASK", "--setup", "make\r\n", "--check", "make test", "--publish"),
-        *("--env", "$HOME, PATH", "--allow-host", "https://PyPI.org/simple", "--readable", path),
+        *("--env", "$HOME, PATH", "--allow-host", "https://Example.com/simple", "--readable", path),
     )
-    assert (first["env"], first["allow_hosts"]) == (["HOME", "PATH"], ["pypi.org"])
+    assert (first["env"], first["allow_hosts"]) == (["HOME", "PATH"], ["example.com"])
     assert (first["mode"], first["setup"], first["publish"]) == ("ask", "make", True)
     second = added(owner, path, "--name", "App", "--check", "", "--env", "", "--no-publish")
     assert second == first | {"name": "App", "check": None, "env": [], "publish": False}

@@ -1,10 +1,14 @@
 """Gives an owner the agent `puppet`; `puppet_agent.py` says what its tasks can hold."""
 
+import json
 import sys
 from pathlib import Path
 
 from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.clones.registry import Agent, Registry
+
+# A task that makes the file `holding`, and ends once there is a file `go`.
+HOLD = "run: touch holding; while [ ! -e go ]; do sleep 0.05; done"
 
 
 def set_up_puppet(owner, *flags):
@@ -20,3 +24,7 @@ def set_up_puppet(owner, *flags):
 def prompts_of(owner, clone_id):
     """The file in which an unconfined puppet keeps its prompts, one JSON string to a line."""
     return owner.user_home / f".puppet-{clone_id}"
+
+
+def prompts(desk, clone_id):
+    return [json.loads(line) for line in prompts_of(desk.owner, clone_id).read_text().splitlines()]

@@ -151,7 +151,7 @@ def _hosts(typed: tuple[str, ...]) -> tuple[str, ...]:
         )
         if host is None:
             raise OwnerError(
-                f"{one_line(word)} is not a host. Give one like pypi.org or *.npmjs.org."
+                f"{one_line(word)} is not a host. Give one like example.com or *.example.com."
             )
         hosts.append(host[1])
     return tuple(dict.fromkeys(hosts))
