@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import attrs
 import psutil
@@ -23,6 +24,16 @@ from shadowclone_hub.tools.structured import to_structured
 from tests.support.waiting import until
 
 RESULT_LIMIT = 30_000
+_PF_FORKNOEXEC = 0x40
+
+
+def _is_about_to_exec(process):
+    """A runner's new child has the runner's command line until then."""
+    try:
+        fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+        return int(fields[6]) & _PF_FORKNOEXEC or "clones.runner" not in " ".join(process.cmdline())
+    except (OSError, psutil.Error):
+        return True
 
 
 class Desk:
@@ -135,7 +146,7 @@ class Desk:
         until(lambda: not is_held(clone_lock(self.owner.home, id)), "its lock to be free")
 
     def runners(self, id=""):
-        return self.running("clones.runner", id)
+        return [p for p in self.running("clones.runner", id) if not _is_about_to_exec(p)]
 
     def running(self, *words):
         """The owner's processes with all these words in their command line."""
