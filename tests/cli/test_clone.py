@@ -74,3 +74,9 @@ def test_a_refusal_exits_1_and_json_has_its_code(owner):
     assert "Known repositories: project" in line
     assert "needs `task`" in owner.run("clone", "start", input=" \n", exits=1).stderr
     run_here(owner, "clone", "show", "abcdefgh", "--wait", "soon", exits=2)
+
+
+def test_words_outside_the_locale_are_spelled_out(owner):
+    clone(owner, "start", "say: 日本")
+    owner.env["PYTHONIOENCODING"] = "latin-1"
+    assert "say: \\u65e5\\u672c" in owner.run("clone", "list").stdout

@@ -1,6 +1,7 @@
 """Finds the command, and turns each failure into a line on stderr and an exit status."""
 
 import importlib
+import io
 import sys
 from collections.abc import Iterator, Mapping
 
@@ -79,6 +80,8 @@ def commands() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for words outside the locale
     try:
         commands(prog_name=PROGRAM)
     except* (OwnerError, OSError) as failures:
