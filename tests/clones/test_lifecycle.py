@@ -109,6 +109,15 @@ def test_a_dead_runner_is_noticed_and_its_work_saved(desk):
     assert (desk.saved_files(clone), clone["questions"]) == ({"README.md", "a"}, [])
 
 
+def test_a_command_that_waits_with_no_hub_notices_a_dead_runner(desk):
+    id = desk.start(HOLD)
+    desk.wait_for_file(id, "holding")
+    following = desk.owner.spawn("clone", "logs", "-f", id)
+    following.wait_for("touch holding")
+    desk.kill_runner(id)
+    following.wait_for("node: interrupted")
+
+
 def test_after_a_kill_the_old_processes_are_gone_before_the_new_agent_starts(desk):
     id = desk.start("run: trap '' TERM; echo $$ > pid; touch holding; sleep 1000")
     desk.wait_for_file(id, "holding")

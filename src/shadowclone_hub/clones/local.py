@@ -3,6 +3,7 @@
 import functools
 import logging
 import math
+import time
 import weakref
 from collections.abc import Callable, Container
 
@@ -98,9 +99,9 @@ class LocalNode:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._keep_tidy)
             while True:
-                await self._reconcile_if_due()
+                await trio.to_thread.run_sync(self._reconcile)
                 self._reported_version = None  # an agent may have been installed
-                await trio.sleep_until(self._reconciled_at + RECONCILE_SECONDS)
+                await trio.sleep(RECONCILE_SECONDS)
 
     async def _keep_tidy(self) -> None:
         while True:
@@ -163,11 +164,12 @@ class LocalNode:
                 await self._reconcile_if_due()
 
     async def _reconcile_if_due(self) -> None:
-        if trio.current_time() >= self._reconciled_at + RECONCILE_SECONDS:
-            self._reconciled_at = trio.current_time()
+        # Not trio's clock, which starts anew for each call that a command makes.
+        if time.monotonic() >= self._reconciled_at + RECONCILE_SECONDS:
             await trio.to_thread.run_sync(self._reconcile)
 
     def _reconcile(self) -> None:
+        self._reconciled_at = time.monotonic()
         try:
             reconcile(self._home, self._store)
         except (OwnerError, OSError) as error:  # no reason to fail the call at hand
