@@ -16,6 +16,7 @@ NAMED_SOURCES = {
     "tailnet": ("100.64.0.0/10", "fd7a:115c:a1e0::/48"),
     "loopback": ("127.0.0.0/8", "::1/128"),
 }
+CLAUDE_APP_ADDRESS = ipaddress.ip_network(NAMED_SOURCES["anthropic"][0])[1]  # one of its range
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,13 +1,12 @@
 """Who may come in: `pair`, `clients` and `allow`."""
 
-import ipaddress
 import shlex
 
 import click
 
 from shadowclone_hub.auth.grants import REUSE_ADVICE, Reason
 from shadowclone_hub.auth.pairing import CodeKind
-from shadowclone_hub.auth.sources import is_allowed, parse_allowlist
+from shadowclone_hub.auth.sources import CLAUDE_APP_ADDRESS, is_allowed, parse_allowlist
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.text import choices, one_line, trimmed
@@ -116,5 +115,5 @@ def allow(sources: tuple[str, ...], anyone: bool) -> None:
         "The consent page opens in your own browser, whose address must be on this list too. "
         "The page that refuses it names the address to add."
     )
-    if not is_allowed(ipaddress.ip_address("160.79.104.1"), allowlist):
+    if not is_allowed(CLAUDE_APP_ADDRESS, allowlist):
         warn("The Claude app is shut out: it calls from `anthropic`.")

@@ -21,11 +21,10 @@ _AT_ONCE = 32
 def stop_all() -> set[tuple[str, str]]:
     """The node and id of each clone that took the order."""
     stopped = set()
-    own_name, machine = opening.node_settings().read().name, open_machine(opening.home())
-    hub = open_forwarder(opening.home())
+    own_name, hub = opening.node_settings().read().name, open_forwarder(opening.home())
 
     async def stop(clone: Summary, limiter: trio.CapacityLimiter) -> None:
-        node: Node = machine if clone.node == own_name else hub
+        node: Node = hub.machine if clone.node == own_name else hub
         async with limiter:
             outcome = await outcome_of(node, Stop(id=clone.id, node=clone.node), LOCAL_CALLER)
         if not isinstance(outcome, Refusal):

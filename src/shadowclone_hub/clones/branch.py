@@ -25,10 +25,9 @@ async def set_branch(owner: Git, clone: Clone, tip: str) -> str:
 def _names(clone: Clone) -> Iterator[str]:
     if clone.branch:
         yield clone.branch
-    for suffix in ("", *(f"-{number}" for number in range(2, _MOST_NAMES))):
-        yield branch_of(clone.id) + suffix
-    for suffix in ("", *(f"-{number}" for number in range(2, _MOST_NAMES))):
-        yield f"shadowclone-{clone.id}{suffix}"
+    for stem in (branch_of(clone.id), f"shadowclone-{clone.id}"):
+        yield stem
+        yield from (f"{stem}-{number}" for number in range(2, _MOST_NAMES))
 
 
 async def _move(owner: Git, id: str, name: str, tip: str, ours: Container[str | None]) -> bool:

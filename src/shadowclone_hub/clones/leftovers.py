@@ -16,8 +16,7 @@ def describe(leftovers: Sequence[str]) -> str | None:
 
 
 async def find_leftovers(sandbox: Sandbox, owner: Git) -> list[str]:
-    git, made = sandbox.git(), sandbox.clone.workspace
-    submodules = made.submodules if made else ()
+    git, submodules = sandbox.git(), sandbox.clone.submodules
     found = await _side_refs(git, owner)
     if await git.commit_of("refs/stash"):
         found.append("a stash")

@@ -5,7 +5,7 @@ import logging
 import math
 import time
 import weakref
-from collections.abc import Callable, Container
+from collections.abc import Callable
 
 import attrs
 import trio
@@ -43,7 +43,6 @@ from shadowclone_hub.tools.results import (
     NodeInfo,
     NodeStatus,
     Result,
-    State,
     Summary,
     Written,
 )
@@ -75,14 +74,14 @@ class LocalNode:
             return self._list(call)
         if isinstance(call, Get):
             await self._reconcile_if_due()
-            await self._wait(call.id, BUSY, call.wait)
+            await self._wait_while(lambda: self._store.orders(call.id)[0] in BUSY, call.wait)
             return await detail_of(self._home, self._store, call)
         if isinstance(call, Publish):
             async with self._publishing.setdefault(call.id, trio.Lock()):
                 return await self._publish(call, by)
         written = await self._write(call, by, await self._effect_of(call, by))
         if isinstance(call, Stop):
-            await self._wait_until_stopped(call.id)
+            await self._wait_while(lambda: bool(self._store.orders(call.id)[1]), _STOP_SECONDS)
             return attrs.evolve(written, clone=self._summary(call.id))
         return written
 
@@ -151,15 +150,9 @@ class LocalNode:
 
         return attrs.evolve(await self._write(call, by, note), caveat=published.remark)
 
-    async def _wait(self, id: str, states: Container[State], seconds: float) -> None:
+    async def _wait_while(self, condition: Callable[[], bool], seconds: float) -> None:
         with trio.move_on_after(seconds):
-            while self._store.orders(id)[0] in states:
-                await trio.sleep(_POLL_SECONDS)
-                await self._reconcile_if_due()
-
-    async def _wait_until_stopped(self, id: str) -> None:
-        with trio.move_on_after(_STOP_SECONDS):
-            while self._store.orders(id)[1] is not None:
+            while condition():
                 await trio.sleep(_POLL_SECONDS)
                 await self._reconcile_if_due()
 

@@ -52,7 +52,7 @@ class Log:
     def page(self, cursor: str | None, size: int) -> Page:
         starts, end = self._extent()
         if cursor == LATEST:
-            offset = self._latest(end, size)
+            offset = self._latest(starts, end, size)
         elif found := CURSOR.fullmatch(cursor or "log_0"):
             offset = int(found[1])
         else:
@@ -61,7 +61,7 @@ class Log:
             raise bad_cursor()
         note = _DROPPED if starts and offset < starts[0] else ""
         offset = max(offset, *starts[:1], 0)
-        available = self._read(offset, min(size, end - offset))
+        available = self._read(starts, offset, min(size, end - offset))
         text = longest_prefix(available, size - len(note) - 1)
         if text != available and "\n" in text:
             text = text[: text.rindex("\n") + 1]
@@ -69,16 +69,16 @@ class Log:
         whole_characters = text.encode(errors="surrogateescape").decode(errors="ignore")
         return Page(note + whole_characters, f"log_{offset}", more=offset < end)
 
-    def _latest(self, end: int, size: int) -> int:
+    def _latest(self, starts: list[int], end: int, size: int) -> int:
         offset = max(end - size, 0)
-        fitting = longest_prefix(self._read(offset, end - offset)[::-1], size - 1)[::-1]
+        fitting = longest_prefix(self._read(starts, offset, end - offset)[::-1], size - 1)[::-1]
         if len(fitting.encode(errors="surrogateescape")) < end:
             fitting = fitting.partition("\n")[2] or fitting
         return end - len(fitting.encode(errors="surrogateescape"))
 
-    def _read(self, offset: int, size: int) -> str:
+    def _read(self, starts: list[int], offset: int, size: int) -> str:
         data = b""
-        for start in self._extent()[0]:
+        for start in starts:
             if len(data) < size and start <= offset + len(data) < start + 2 * FILE_BYTES:
                 with contextlib.suppress(FileNotFoundError), self._file(start).open("rb") as file:
                     file.seek(offset + len(data) - start)

@@ -62,6 +62,14 @@ class Clone:
     revision: int = 0
 
     @property
+    def included(self) -> tuple[str, ...]:
+        return self.workspace.included if self.workspace else ()
+
+    @property
+    def submodules(self) -> tuple[str, ...]:
+        return self.workspace.submodules if self.workspace else ()
+
+    @property
     def confined(self) -> bool:
         return self.repository.mode == Mode.SANDBOXED
 

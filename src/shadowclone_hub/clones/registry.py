@@ -51,9 +51,9 @@ class Agent:
     readable: tuple[str, ...] = ()
     writable: tuple[str, ...] = ()
 
-    def program(self, path: str | None = None) -> str | None:
-        """Where it is installed, by this process's PATH unless another is given."""
-        found = shutil.which(self.command[0], path=path)
+    def program(self) -> str | None:
+        """Where it is installed, by this process's PATH."""
+        found = shutil.which(self.command[0])
         return found and os.path.abspath(found)  # noqa: PTH100 (a link's name can matter)
 
 

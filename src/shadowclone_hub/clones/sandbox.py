@@ -103,10 +103,10 @@ class Sandbox:
 
     def _workspace_mounts(self, role: Role) -> Iterator[Mount]:
         yield Mount.shown(unlinked(self.workspace), writable=True)
-        made, names = self.clone.workspace, ["commondir"]
+        names = ["commondir"]
         names += ["config", "hooks"] if role != Role.SETUP else []
         # Our own commands may start while the agent moves a submodule, and need no such guard.
-        submodules = made.submodules if made and role != Role.NODE else ()
+        submodules = self.clone.submodules if role != Role.NODE else ()
         for inside in ("", *submodules):
             folder = self.workspace / inside / ".git"
             if not inside or all(is_plain(folder / n) and (folder / n).exists() for n in names):

@@ -75,12 +75,11 @@ async def _is_commit_of(git: Git, commit: str, tree: str, parent: str | None) ->
 
 async def _committed_by_force(git: Git, clone: Clone, head: str) -> str | None:
     """A file from .worktreeinclude in the agent's commits, which must then stay behind."""
-    included = clone.workspace.included if clone.workspace else ()
-    if not included:
+    if not clone.included:
         return None
     options = ("--format=", "--name-only", "--no-renames", "-m", "--root", "--diff-filter=A")
     added = await git.paths("log", *options, head, f"^{clone.base.commit}", "--")
-    return min(set(added) & set(included), default=None)
+    return min(set(added) & set(clone.included), default=None)
 
 
 async def _transfer(sandbox: Sandbox, owner: Git, tip: str) -> None:

@@ -71,7 +71,12 @@ async def find_changes(sandbox: Sandbox, git: Git) -> Changes:
         "diff-index", "-z", "--cached", "--name-only", "--diff-filter=A", "HEAD"
     )
     repositories = [path for path in others if path.endswith("/")]
-    skipped = {"", *(path.rstrip("/") for path in repositories), *repositories, *_included(sandbox)}
+    skipped = {
+        "",
+        *(path.rstrip("/") for path in repositories),
+        *repositories,
+        *sandbox.clone.included,
+    }
     return Changes(
         deleted=[path for letter, path in changed if letter == "D"],
         modified=[path for letter, path in changed if letter != "D"],
@@ -85,7 +90,7 @@ async def take_snapshot(sandbox: Sandbox, git: Git) -> Snapshot:
     choice = _Choice(sandbox.workspace, MOST_NEW_FILES - sandbox.clone.new_files)
     paths = await trio.to_thread.run_sync(choice.make, changes)
     for option, names in (
-        ("--force-remove", [*changes.deleted, *_included(sandbox)]),
+        ("--force-remove", [*changes.deleted, *sandbox.clone.included]),
         ("--add", paths),
     ):
         if names:
@@ -93,10 +98,6 @@ async def take_snapshot(sandbox: Sandbox, git: Git) -> Snapshot:
             await git("update-index", *options, stdin=nul_separated(names))
     left_out = [f"the nested repository {path}" for path in changes.repositories[:5]]
     return Snapshot(await git("write-tree"), choice.new_files, [*left_out, *choice.left_out()])
-
-
-def _included(sandbox: Sandbox) -> tuple[str, ...]:
-    return sandbox.clone.workspace.included if sandbox.clone.workspace else ()
 
 
 @attrs.define

@@ -27,16 +27,7 @@ class Source:
 async def find_repository(path: Path) -> Source:
     """The repository that holds `path`, and its name by default."""
     git = owners_git(path)
-    try:
-        bare = await git("rev-parse", "--is-bare-repository") == "true"
-        root = Path(await git("rev-parse", "--absolute-git-dir" if bare else "--show-toplevel"))
-    except GitError as error:
-        cause = str(error).rpartition("fatal: ")[2].rstrip(".")
-        raise Refusal(
-            Code.INVALID,
-            f"{path} is not a usable git repository ({cause}). "
-            "Run `shadowclone-hub repo add PATH` with the folder of one.",
-        ) from None
+    root = await _root(git)
     url = await git.ask("config", "remote.origin.url") or ""
     hosted = _HOSTED_URL.fullmatch(url)
     return Source(root, hosted[1] if hosted else root.name.removesuffix(".git"))
@@ -45,7 +36,7 @@ async def find_repository(path: Path) -> Source:
 async def inspect_repository(path: Path | str, base: str | None = None) -> Base:
     """Where a clone would start, or a `Refusal` that says why none can."""
     git = owners_git(path)
-    if (await find_repository(git.folder)).root != git.folder.resolve():
+    if await _root(git) != git.folder.resolve():
         message = f"{path} is no longer a repository. Register it again with `repo add`."
         raise Refusal(Code.INVALID, message)
     start = await _head(git) if base is None or base.upper() == "HEAD" else await _named(git, base)
@@ -69,6 +60,19 @@ async def uses_lfs(git: Git, commit: str) -> bool:
 async def git_path(git: Git, name: str) -> Path:
     """A file that all worktrees of the repository share."""
     return git.folder / await git("rev-parse", "--git-common-dir") / name
+
+
+async def _root(git: Git) -> Path:
+    try:
+        bare = await git("rev-parse", "--is-bare-repository") == "true"
+        return Path(await git("rev-parse", "--absolute-git-dir" if bare else "--show-toplevel"))
+    except GitError as error:
+        cause = str(error).rpartition("fatal: ")[2].rstrip(".")
+        raise Refusal(
+            Code.INVALID,
+            f"{git.folder} is not a usable git repository ({cause}). "
+            "Run `shadowclone-hub repo add PATH` with the folder of one.",
+        ) from None
 
 
 async def _lacks_files(git: Git, commit: str) -> bool:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 import attrs
 import trio
@@ -15,7 +15,6 @@ from shadowclone_hub.clones.agents.driver import (
     Did,
     Emit,
     Event,
-    Events,
     Heard,
     Opened,
     Requested,
@@ -135,14 +134,14 @@ class Turn:
             except (*MALFORMED, RecursionError):
                 self._read_errors(line)
             else:
-                self._take(iter(events))
+                self._take(events)
 
     def _read_errors(self, block: bytes) -> None:
         if text := block.decode(errors="replace").strip():
             self._last_words = text
             self.journal.note("stderr", text, _OUTPUT_LENGTH)
 
-    def _take(self, events: Events) -> None:
+    def _take(self, events: Iterable[Event]) -> None:
         for event in events:
             self._act_on(event)
 

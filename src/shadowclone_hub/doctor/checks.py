@@ -7,7 +7,6 @@ import attrs
 import trio
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.tools.refusal import Refusal
 
 
 class Verdict(StrEnum):
@@ -40,7 +39,7 @@ class Check:
     async def run(self) -> Finding:
         try:
             seen = await self.look()
-        except (OwnerError, Refusal) as error:
+        except OwnerError as error:
             return Finding(self.name, Verdict.BROKEN, str(error))
         except OSError as error:
             return Finding(self.name, Verdict.BROKEN, f"{error}. Check that path and its owner.")

@@ -1,10 +1,9 @@
 """The hub itself, and who can get to it."""
 
-import ipaddress
 from functools import partial
 
 from shadowclone_hub.auth.authority import Authority
-from shadowclone_hub.auth.sources import NAMED_SOURCES, is_allowed
+from shadowclone_hub.auth.sources import CLAUDE_APP_ADDRESS, is_allowed
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import is_held
@@ -17,7 +16,6 @@ from shadowclone_hub.notify import check_pushes
 from shadowclone_hub.system.probe import METADATA, Unreachable, ask, is_listening
 from shadowclone_hub.system.service import Service
 
-_CLAUDE_APP = ipaddress.ip_network(NAMED_SOURCES["anthropic"][0])[1]
 _CLAUDE_HOSTS = {"claude.ai", "claude.com"}
 
 
@@ -64,7 +62,7 @@ async def _check_allowlist(authority: Authority, settings: HubSettings) -> str |
             raise OwnerError(
                 f"It shuts out your tailnet. Run `shadowclone-hub allow {listed} tailnet`."
             )
-    elif settings.public_url and not is_allowed(_CLAUDE_APP, settings.allow):
+    elif settings.public_url and not is_allowed(CLAUDE_APP_ADDRESS, settings.allow):
         problem = f"It shuts out the Claude app. Run `shadowclone-hub allow {listed} anthropic`."
         clients = [client for client in authority.approved_clients() if client.active]
         if clients and not any(_CLAUDE_HOSTS & set(client.redirect_hosts) for client in clients):

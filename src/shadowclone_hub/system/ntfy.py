@@ -12,11 +12,11 @@ import httpx2
 import trio
 
 from shadowclone_hub.base.causes import first_cause
-from shadowclone_hub.base.data import parse_json
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.text import one_line, trimmed
 from shadowclone_hub.base.urls import is_loopback, origin_of
+from shadowclone_hub.system.probe import json_fields
 
 PUBLIC_SERVER = "https://ntfy.sh"
 
@@ -151,11 +151,7 @@ async def _read_answer(response: httpx2.Response) -> dict[str, Any]:
         body += chunk
         if len(body) > _ANSWER_BYTES:
             return {}
-    try:
-        answer = parse_json(body)
-    except ValueError:
-        return {}
-    return answer if isinstance(answer, dict) else {}
+    return json_fields(body)
 
 
 def _failure(topic: Topic, status: int, answer: dict[str, Any]) -> OwnerError:

@@ -53,7 +53,7 @@ async def ask(
         raise Unreachable(f"no answer in {seconds:g} s") from None
     except (httpx2.HTTPError, OSError) as error:
         raise Unreachable(first_cause(error) or type(error).__name__) from None
-    return Answer(response.status_code, response.headers, _fields(body))
+    return Answer(response.status_code, response.headers, json_fields(body))
 
 
 async def is_listening(port: int) -> bool:
@@ -63,7 +63,8 @@ async def is_listening(port: int) -> bool:
     return False
 
 
-def _fields(body: bytes) -> dict[str, Any]:
+def json_fields(body: bytes) -> dict[str, Any]:
+    """Empty unless the body is a JSON object."""
     with contextlib.suppress(ValueError):
         if isinstance(document := parse_json(body), dict):
             return document
