@@ -15,10 +15,10 @@ import psutil
 
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.schema import open_clones_database
-from shadowclone_hub.clones.log import Log
-from shadowclone_hub.clones.records import Clone
-from shadowclone_hub.clones.registry import BUILT_IN, Registry
-from shadowclone_hub.clones.store import Store
+from shadowclone_hub.clones.store.clones import Store
+from shadowclone_hub.clones.store.log import Log
+from shadowclone_hub.clones.store.records import Clone
+from shadowclone_hub.clones.store.registry import BUILT_IN, Registry
 from shadowclone_hub.tools.calls import SESSIONS_TOOL
 from shadowclone_hub.tools.results import Base, State
 from tests.support.programs import ROOT, program

@@ -9,11 +9,11 @@ import trio
 import trio.testing
 
 from shadowclone_hub.base.locks import FileLock
-from shadowclone_hub.clones.records import OpenQuestion
-from shadowclone_hub.clones.scheduler import clone_lock
-from shadowclone_hub.clones.states import Change, next_state
-from shadowclone_hub.clones.store import Store
-from shadowclone_hub.clones.watch import watch
+from shadowclone_hub.clones.runner.watch import watch
+from shadowclone_hub.clones.store.clones import Store
+from shadowclone_hub.clones.store.records import OpenQuestion
+from shadowclone_hub.clones.store.states import Change, next_state
+from shadowclone_hub.clones.upkeep.scheduler import clone_lock
 from shadowclone_hub.tools.results import UNFINISHED, State
 from tests.support.puppet import HOLD, prompts, prompts_of
 from tests.support.waiting import until
@@ -162,7 +162,8 @@ def test_a_runner_imports_all_its_code_at_the_start_and_no_web_stack(desk):
     id = desk.start("run: echo 1 > a")
     script = f"""
 import sys
-from shadowclone_hub.clones import runner, scheduler
+from shadowclone_hub.clones.runner import __main__ as runner
+from shadowclone_hub.clones.upkeep import scheduler
 before = set(sys.modules)
 home = runner.Home({str(desk.owner.home.root)!r})
 runner.main(home.root, {id!r}, runner.FileLock.take(scheduler.clone_lock(home, {id!r})).descriptor)

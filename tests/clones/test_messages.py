@@ -2,11 +2,11 @@
 
 import pytest
 
-from shadowclone_hub.clones import writes
-from shadowclone_hub.clones.registry import Mode
-from shadowclone_hub.clones.states import Ending
-from shadowclone_hub.clones.store import Store
-from shadowclone_hub.clones.writes import MOST_UNREAD_MESSAGES
+from shadowclone_hub.clones.operations import writes
+from shadowclone_hub.clones.operations.writes import MOST_UNREAD_MESSAGES
+from shadowclone_hub.clones.store.clones import Store
+from shadowclone_hub.clones.store.registry import Mode
+from shadowclone_hub.clones.store.states import Ending
 from shadowclone_hub.tools.calls import Send, Stop
 from shadowclone_hub.tools.results import State
 from tests.support.puppet import HOLD, prompts, set_up_puppet

@@ -3,7 +3,7 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from shadowclone_hub.clones.github import GitHub
+from shadowclone_hub.github.api import GitHub
 from shadowclone_hub.tools.refusal import Refusal
 from shadowclone_hub.tools.results import Check
 from tests.support.proposals import BRANCH, open_project

@@ -5,7 +5,7 @@ import hashlib
 import pytest
 import trio
 
-from shadowclone_hub.clones.publishing import PUSH_SECONDS
+from shadowclone_hub.github.publishing import PUSH_SECONDS
 from shadowclone_hub.tools.refusal import Refusal
 from tests.support.proposals import BRANCH, open_project
 from tests.support.waiting import until

@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from shadowclone_hub.clones.registry import Mode
+from shadowclone_hub.clones.store.registry import Mode
 from tests.support.programs import program
 
 COMMIT = "git add -A && git commit -qm"

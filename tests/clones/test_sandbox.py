@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from shadowclone_hub.clones.registry import Mode
-from shadowclone_hub.clones.toolchains import toolchains
+from shadowclone_hub.clones.store.registry import Mode
+from shadowclone_hub.sandbox.toolchains import toolchains
 from tests.support.agents import MADE_UP_KEY
 from tests.support.programs import program
 from tests.support.waiting import until

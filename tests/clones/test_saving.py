@@ -4,7 +4,7 @@ import resource
 
 import pytest
 
-from shadowclone_hub.clones.snapshot import MOST_FILE_BYTES, MOST_NEW_FILES
+from shadowclone_hub.workspaces.snapshot import MOST_FILE_BYTES, MOST_NEW_FILES
 from tests.support.caps import capped
 
 COMMIT = "git add -A && git commit -qm"

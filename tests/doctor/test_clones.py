@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from shadowclone_hub.base.schema import open_clones_database
-from shadowclone_hub.clones.registry import Agent, Mode, Registry, Repository
+from shadowclone_hub.clones.store.registry import Agent, Mode, Registry, Repository
 from tests.support.agents import MADE_UP_KEY, set_up_agent
 from tests.support.in_process import write_program
 

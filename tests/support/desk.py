@@ -12,11 +12,11 @@ from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.base.settings import NodeSettings, Settings
-from shadowclone_hub.clones.janitor import tidy
 from shadowclone_hub.clones.local import LocalNode
-from shadowclone_hub.clones.registry import Mode, Registry, Repository
-from shadowclone_hub.clones.scheduler import clone_lock
-from shadowclone_hub.clones.store import Store
+from shadowclone_hub.clones.store.clones import Store
+from shadowclone_hub.clones.store.registry import Mode, Registry, Repository
+from shadowclone_hub.clones.upkeep.janitor import tidy
+from shadowclone_hub.clones.upkeep.scheduler import clone_lock
 from shadowclone_hub.tools.arguments import OPERATIONS, parse_call
 from shadowclone_hub.tools.refusal import Refusal
 from shadowclone_hub.tools.render import render

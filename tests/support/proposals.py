@@ -4,7 +4,7 @@ import contextlib
 import os
 from unittest import mock
 
-from shadowclone_hub.clones.publishing import Proposal, publish
+from shadowclone_hub.github.publishing import Proposal, publish
 from tests.support.github import FakeGitHub
 
 BRANCH = "shadowclone/abcd1234"

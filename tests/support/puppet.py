@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from shadowclone_hub.base.schema import open_clones_database
-from shadowclone_hub.clones.registry import Agent, Registry
+from shadowclone_hub.clones.store.registry import Agent, Registry
 
 # A task that makes the file `holding`, and ends once there is a file `go`.
 HOLD = "run: touch holding; while [ ! -e go ]; do sleep 0.05; done"

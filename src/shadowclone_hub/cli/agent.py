@@ -14,7 +14,7 @@ from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.grants import grant_options, parse_grants
 from shadowclone_hub.cli.output import json_option, print_json, print_table, say, warn
-from shadowclone_hub.clones.registry import BUILT_IN, Agent, Registry
+from shadowclone_hub.clones.store.registry import BUILT_IN, Agent, Registry
 
 
 @click.group(invoke_without_command=True)

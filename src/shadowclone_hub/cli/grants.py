@@ -12,7 +12,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line, trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import warn
-from shadowclone_hub.clones.exposure import refuse_writable_programs
+from shadowclone_hub.sandbox.mounts import refuse_writable_programs
 
 F = TypeVar("F", bound=Callable[..., Any])
 

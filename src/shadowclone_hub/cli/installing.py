@@ -12,7 +12,7 @@ from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.cli.output import say, warn
 from shadowclone_hub.clones.environment import agent_environment, named_variables
-from shadowclone_hub.clones.registry import Registry
+from shadowclone_hub.clones.store.registry import Registry
 from shadowclone_hub.system.managers import Manager, manager_of
 from shadowclone_hub.system.service import Service
 

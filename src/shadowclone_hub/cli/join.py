@@ -14,7 +14,7 @@ from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.next_step import show_next_step
 from shadowclone_hub.cli.output import say
 from shadowclone_hub.cli.signals import exit_on_signal
-from shadowclone_hub.clones.registry import Registry
+from shadowclone_hub.clones.store.registry import Registry
 from shadowclone_hub.system.service import Service
 
 

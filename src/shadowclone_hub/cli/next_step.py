@@ -11,7 +11,7 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.text import harmless
 from shadowclone_hub.cli import opening
-from shadowclone_hub.clones.registry import Registry
+from shadowclone_hub.clones.store.registry import Registry
 from shadowclone_hub.system.service import Service
 
 

@@ -12,7 +12,7 @@ from shadowclone_hub.base.text import choices, harmless, one_line, trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.grants import grant_options, parse_grants, typed_path
 from shadowclone_hub.cli.output import json_option, print_json, print_table, say, warn
-from shadowclone_hub.clones.registry import Agent, Mode, Registry, Repository
+from shadowclone_hub.clones.store.registry import Agent, Mode, Registry, Repository
 
 _LONGEST_NAME = 100
 _MODES = {
@@ -65,7 +65,7 @@ def add(
     """
     import trio
 
-    from shadowclone_hub.clones.source import find_repository, inspect_repository
+    from shadowclone_hub.workspaces.source import find_repository, inspect_repository
 
     registry = Registry(opening.clones_database())
     source = trio.run(find_repository, typed_path(path))
@@ -168,7 +168,7 @@ def _agent_of(registry: Registry, repository: Repository) -> Agent:
 
 
 def _why_unconfined(agent: Agent) -> str | None:
-    from shadowclone_hub.clones.sandbox import why_unavailable
+    from shadowclone_hub.sandbox.commands import why_unavailable
 
     return why_unavailable(agent)
 

@@ -5,7 +5,7 @@ import click
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.next_step import show_next_step
 from shadowclone_hub.cli.output import say
-from shadowclone_hub.clones.registry import Registry
+from shadowclone_hub.clones.store.registry import Registry
 from shadowclone_hub.system.service import Service
 
 

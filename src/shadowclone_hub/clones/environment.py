@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
-from shadowclone_hub.clones.agents.owner_settings import claude_variables, codex_variables
-from shadowclone_hub.clones.registry import Agent, Repository, Wire
+from shadowclone_hub.agents.owner_settings import claude_variables, codex_variables
+from shadowclone_hub.clones.store.registry import Agent, Repository, Wire
 from shadowclone_hub.tools.masking import Masker
 
 # Holds the id of the clone that a process belongs to.

@@ -15,14 +15,14 @@ from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.version import VERSION
-from shadowclone_hub.clones import writes
-from shadowclone_hub.clones.janitor import tidy
-from shadowclone_hub.clones.publishing import publish
-from shadowclone_hub.clones.registry import Registry
-from shadowclone_hub.clones.repeats import Repeats
-from shadowclone_hub.clones.scheduler import reconcile
-from shadowclone_hub.clones.store import Store
-from shadowclone_hub.clones.views import detail_of, summary_of
+from shadowclone_hub.clones.operations import writes
+from shadowclone_hub.clones.operations.repeats import Repeats
+from shadowclone_hub.clones.operations.views import detail_of, summary_of
+from shadowclone_hub.clones.store.clones import Store
+from shadowclone_hub.clones.store.registry import Registry
+from shadowclone_hub.clones.upkeep.janitor import tidy
+from shadowclone_hub.clones.upkeep.scheduler import reconcile
+from shadowclone_hub.github.publishing import publish
 from shadowclone_hub.tools.calls import (
     Answer,
     Call,

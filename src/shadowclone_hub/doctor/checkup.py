@@ -5,7 +5,7 @@ from functools import partial
 from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import open_clones_database, open_hub_database
-from shadowclone_hub.clones.registry import Registry
+from shadowclone_hub.clones.store.registry import Registry
 from shadowclone_hub.doctor import machine
 from shadowclone_hub.doctor.checks import Check, Finding, Verdict, run_all
 from shadowclone_hub.doctor.clones import clone_checks

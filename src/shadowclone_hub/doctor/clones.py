@@ -8,12 +8,12 @@ import trio
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.clones.git import owners_git
-from shadowclone_hub.clones.registry import Agent, Mode, Registry, Repository
-from shadowclone_hub.clones.sandbox import why_unavailable
-from shadowclone_hub.clones.source import inspect_repository
+from shadowclone_hub.clones.store.registry import Agent, Mode, Registry, Repository
 from shadowclone_hub.doctor.checks import Check, Note
 from shadowclone_hub.doctor.logins import RENEW_SERVICE, check_login
+from shadowclone_hub.sandbox.commands import why_unavailable
+from shadowclone_hub.workspaces.git import owners_git
+from shadowclone_hub.workspaces.source import inspect_repository
 
 
 def clone_checks(registry: Registry) -> list[Check]:

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Mapping
 
+from shadowclone_hub.agents.owner_settings import claude_settings, codex_config
 from shadowclone_hub.base.data import MALFORMED, parse_json
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.clones.agents.owner_settings import claude_settings, codex_config
 from shadowclone_hub.clones.environment import agent_environment
-from shadowclone_hub.clones.registry import Agent, Repository, Wire
+from shadowclone_hub.clones.store.registry import Agent, Repository, Wire
 from shadowclone_hub.system.programs import Finished, run
 
 # A running hub or link keeps the PATH and the variables that it began with.

@@ -6,7 +6,7 @@ import tempfile
 
 import pytest
 
-from shadowclone_hub.clones.registry import Mode
+from shadowclone_hub.clones.store.registry import Mode
 from tests.support.agents import MADE_UP_KEY, REAL_AGENTS, set_up_agent
 from tests.support.model import Run, Say, Use
 from tests.support.owner import Owner

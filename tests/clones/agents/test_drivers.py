@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shadowclone_hub.agents.acp.driver import AcpDriver
+from shadowclone_hub.agents.claude.driver import ClaudeDriver
+from shadowclone_hub.agents.codex.driver import CodexDriver
+from shadowclone_hub.agents.driver import Allow, Asked, Deny, Emit, Opened, Requested, Scope
 from shadowclone_hub.base.data import MALFORMED
-from shadowclone_hub.clones.agents.acp import AcpDriver
-from shadowclone_hub.clones.agents.claude import ClaudeDriver
-from shadowclone_hub.clones.agents.codex import CodexDriver
-from shadowclone_hub.clones.agents.driver import Allow, Asked, Deny, Emit, Opened, Requested, Scope
-from shadowclone_hub.clones.records import Letter
-from shadowclone_hub.clones.states import Ending
+from shadowclone_hub.clones.store.records import Letter
+from shadowclone_hub.clones.store.states import Ending
 
 QUESTION = {"id": "a", "question": "Which?", "options": [{"label": "One", "description": "1"}]}
 CHANGE = {"path": "a", "diff": "+1", "kind": {"type": "add"}}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from shadowclone_hub.clones.registry import Mode
+from shadowclone_hub.clones.store.registry import Mode
 from tests.support.agents import MADE_UP_KEY, REAL_AGENTS, set_up_agent
 from tests.support.model import TOKENS_OUT, Run, Say
 from tests.support.waiting import until

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from shadowclone_hub.clones.registry import Mode
+from shadowclone_hub.clones.store.registry import Mode
 from tests.support.agents import set_up_agent
 from tests.support.model import Fail, Run, Say, Use
 from tests.support.waiting import until

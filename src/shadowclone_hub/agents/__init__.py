@@ -1,0 +1,1 @@
+"""The coding agents: a folder for each kind."""

@@ -1,1 +1,0 @@
-"""One driver for each wire protocol, which does no I/O, and how each agent is launched."""

@@ -1,0 +1,1 @@
+"""What happens unasked: starting, rescuing and tidying clones."""

@@ -1,0 +1,1 @@
+"""Pushing, and all that goes through `gh`."""

@@ -1,0 +1,1 @@
+"""git: making, refreshing, saving, comparing and carrying a workspace."""
