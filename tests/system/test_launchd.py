@@ -6,7 +6,7 @@ import plistlib
 import pytest
 
 from shadowclone_hub.base.locks import FileLock
-from shadowclone_hub.cli import installing
+from shadowclone_hub.cli.hub import installing
 from shadowclone_hub.system import service
 from tests.support.in_process import run_here, write_program
 

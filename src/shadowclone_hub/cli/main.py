@@ -17,23 +17,33 @@ PROGRAM = "shadowclone-hub"
 # Each command's module, under the heading that --help shows it in.
 _SECTIONS = {
     "Run the hub": {
-        "serve": "serve",
-        "status": "status",
-        "doctor": "doctor",
-        "service": "service",
-        "config": "config",
+        "serve": "hub.serve",
+        "status": "hub.status",
+        "doctor": "hub.doctor",
+        "service": "hub.service",
+        "config": "hub.config",
     },
     "Let your phone in": {
-        "expose": "expose",
-        "pair": "access",
-        "clients": "access",
-        "allow": "access",
-        "lock": "lock",
-        "unlock": "lock",
-        "notify": "notify",
+        "expose": "access.expose",
+        "pair": "access.clients",
+        "clients": "access.clients",
+        "allow": "access.clients",
+        "lock": "access.lock",
+        "unlock": "access.lock",
+        "notify": "access.notify",
     },
-    "Work with clones": {"repo": "repo", "agent": "agent", "clone": "clone", "mcp": "mcp"},
-    "Add machines": {"nodes": "nodes", "join": "join", "link": "join", "leave": "join"},
+    "Work with clones": {
+        "repo": "work.repo",
+        "agent": "work.agent",
+        "clone": "work.clone",
+        "mcp": "work.mcp",
+    },
+    "Add machines": {
+        "nodes": "machines.nodes",
+        "join": "machines.join",
+        "link": "machines.join",
+        "leave": "machines.join",
+    },
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 

@@ -21,7 +21,7 @@ from shadowclone_hub.web.requests import (
     single,
     visitor,
 )
-from shadowclone_hub.web.turns import in_turn
+from shadowclone_hub.web.write_queue import in_turn
 
 _S256_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 _STATE_LENGTH = 4096

@@ -18,7 +18,7 @@ from shadowclone_hub.fleet.frames import CloseCode, Closing
 from shadowclone_hub.fleet.links import Peer
 from shadowclone_hub.web.asgi import Message, Receive, Reply, Scope, Visitor
 from shadowclone_hub.web.requests import json_object, respond, too_many_wrong_codes, visitor
-from shadowclone_hub.web.turns import in_turn
+from shadowclone_hub.web.write_queue import in_turn
 
 _ROOM = "shadowclone.room"
 _UNREAD_FRAMES = 2

@@ -6,7 +6,7 @@ from shadowclone_hub.auth.clients import Clients
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.web.discovery import AUTH_METHODS, GRANT_TYPES
 from shadowclone_hub.web.requests import SCOPE, json_object, visitor
-from shadowclone_hub.web.turns import in_turn
+from shadowclone_hub.web.write_queue import in_turn
 
 
 def registration_routes(clients: Clients) -> Blueprint:

@@ -10,8 +10,8 @@ from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.settings import Exposure, HubSettings
 from shadowclone_hub.base.version import VERSION
-from shadowclone_hub.cli.address import Address
-from shadowclone_hub.cli.next_step import ALL_SET, Guide
+from shadowclone_hub.cli.access.address import Address
+from shadowclone_hub.cli.hub.next_step import ALL_SET, Guide
 from shadowclone_hub.cli.output import say, warn
 from shadowclone_hub.hub import create_hub
 from shadowclone_hub.serve import serve_hub

@@ -8,8 +8,8 @@ import click
 import trio
 from rich.status import Status
 
-from shadowclone_hub.cli import clone_output
 from shadowclone_hub.cli.output import console, print_json
+from shadowclone_hub.cli.work import clone_output
 from shadowclone_hub.node import LOCAL_CALLER
 from shadowclone_hub.tools.arguments import OPERATIONS, parse_call
 from shadowclone_hub.tools.node import Node

@@ -11,7 +11,7 @@ from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE
 from shadowclone_hub.base.text import one_line, trimmed
 from shadowclone_hub.base.urls import parse_hub_url
 from shadowclone_hub.cli import opening
-from shadowclone_hub.cli.next_step import show_next_step
+from shadowclone_hub.cli.hub.next_step import show_next_step
 from shadowclone_hub.cli.output import say
 from shadowclone_hub.cli.signals import exit_on_signal
 from shadowclone_hub.clones.store.registry import Registry
@@ -57,7 +57,7 @@ def link() -> None:
     knows this node or another link has taken its place.
     """
     exit_on_signal()
-    from shadowclone_hub.cli.as_service import run_job
+    from shadowclone_hub.cli.jobs import run_job
     from shadowclone_hub.node import run_link
 
     home = opening.home()
@@ -69,7 +69,7 @@ def leave() -> None:
     """Remove this machine's link and its service. Its clones and repositories stay."""
     import trio
 
-    from shadowclone_hub.cli.installing import uninstall
+    from shadowclone_hub.cli.hub.installing import uninstall
 
     home = opening.home()
     if not home.link_file.exists():
@@ -87,7 +87,7 @@ def leave() -> None:
 def _install_link() -> None:
     import trio
 
-    from shadowclone_hub.cli.installing import NoManager, install
+    from shadowclone_hub.cli.hub.installing import NoManager, install
 
     try:
         trio.run(install, Service(opening.home()), Registry(opening.clones_database()))

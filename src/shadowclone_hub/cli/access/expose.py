@@ -7,7 +7,7 @@ from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.settings import Exposure, HubSettings
 from shadowclone_hub.base.urls import parse_hub_url
 from shadowclone_hub.cli import opening
-from shadowclone_hub.cli.next_step import show_next_step
+from shadowclone_hub.cli.hub.next_step import show_next_step
 from shadowclone_hub.cli.output import say, warn
 
 # Tailscale gets its certificate during the first handshake, which no client would wait out.
@@ -28,7 +28,7 @@ def expose(tailnet: bool, url: str | None, off: bool) -> None:
     """
     import trio
 
-    from shadowclone_hub.cli.address import Address
+    from shadowclone_hub.cli.access.address import Address
 
     if tailnet + (url is not None) + off > 1:
         raise click.UsageError("Give only one of --tailnet, --url and --off.")

@@ -12,8 +12,8 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE
 from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.cli import opening
-from shadowclone_hub.cli.grants import grant_options, parse_grants
 from shadowclone_hub.cli.output import json_option, print_json, print_table, say, warn
+from shadowclone_hub.cli.work.grants import grant_options, parse_grants
 from shadowclone_hub.clones.store.registry import BUILT_IN, Agent, Registry
 
 

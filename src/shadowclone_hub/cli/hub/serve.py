@@ -3,7 +3,7 @@
 import click
 
 from shadowclone_hub.cli import opening
-from shadowclone_hub.cli.next_step import Guide
+from shadowclone_hub.cli.hub.next_step import Guide
 from shadowclone_hub.cli.signals import exit_on_signal
 from shadowclone_hub.system.service import Service
 
@@ -17,9 +17,9 @@ def serve(port: int | None, repositories: tuple[str, ...]) -> None:
     Clones go on working when it stops. `shadowclone-hub service` runs it in the background.
     """
     exit_on_signal()
-    from shadowclone_hub.cli.as_service import run_job
-    from shadowclone_hub.cli.repo import add
-    from shadowclone_hub.cli.serving import serve_and_guide
+    from shadowclone_hub.cli.hub.first_run import serve_and_guide
+    from shadowclone_hub.cli.jobs import run_job
+    from shadowclone_hub.cli.work.repo import add
 
     opening.authority()  # refuses a joined node, before a repository is added to it
     for path in repositories:

@@ -3,7 +3,7 @@
 import click
 
 from shadowclone_hub.cli import opening
-from shadowclone_hub.cli.next_step import show_next_step
+from shadowclone_hub.cli.hub.next_step import show_next_step
 from shadowclone_hub.cli.output import say
 from shadowclone_hub.clones.store.registry import Registry
 from shadowclone_hub.system.service import Service
@@ -23,7 +23,7 @@ def service(remove: bool, only_print: bool) -> None:
     """
     import trio
 
-    from shadowclone_hub.cli.installing import install, uninstall
+    from shadowclone_hub.cli.hub.installing import install, uninstall
     from shadowclone_hub.system.managers import manager_of
 
     if remove and only_print:

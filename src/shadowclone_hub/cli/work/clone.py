@@ -10,7 +10,7 @@ from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import json_option
 
 if TYPE_CHECKING:
-    from shadowclone_hub.cli.clone_calls import Caller
+    from shadowclone_hub.cli.work.clone_calls import Caller
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,7 +25,7 @@ def _write(command: F) -> F:
 
 
 def _caller(as_json: bool) -> "Caller":
-    from shadowclone_hub.cli.clone_calls import Caller
+    from shadowclone_hub.cli.work.clone_calls import Caller
     from shadowclone_hub.node import open_forwarder
 
     return Caller(open_forwarder(opening.home()), as_json)

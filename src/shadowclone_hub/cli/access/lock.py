@@ -17,7 +17,7 @@ def lock(stop_clones: bool) -> None:
     if not stop_clones:
         settings.change(locked=True)  # before the slow imports
 
-    from shadowclone_hub.cli.locking import list_unfinished, stop_all
+    from shadowclone_hub.cli.access.stop_clones import list_unfinished, stop_all
 
     try:
         stopped = stop_all() if stop_clones else set()

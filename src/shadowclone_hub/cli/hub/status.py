@@ -8,7 +8,7 @@ import click
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.cli import opening
-from shadowclone_hub.cli.next_step import show_next_step
+from shadowclone_hub.cli.hub.next_step import show_next_step
 from shadowclone_hub.cli.output import json_option, print_facts, print_json
 from shadowclone_hub.fleet.link_file import read_link_file
 from shadowclone_hub.system.service import Service

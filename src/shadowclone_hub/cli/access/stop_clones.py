@@ -4,8 +4,8 @@ import trio
 
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.cli import opening
-from shadowclone_hub.cli.clone_output import print_clones
 from shadowclone_hub.cli.output import counted, say
+from shadowclone_hub.cli.work.clone_output import print_clones
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.node import LOCAL_CALLER, open_forwarder, open_machine
 from shadowclone_hub.tools.calls import Stop

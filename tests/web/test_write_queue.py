@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from shadowclone_hub.base.errors import StorageError
-from shadowclone_hub.web.turns import TURN_SECONDS, in_turn
+from shadowclone_hub.web.write_queue import TURN_SECONDS, in_turn
 from tests.support.racing import at_once
 from tests.support.sign_in import CALLBACK, refusal
 

@@ -1,0 +1,1 @@
+"""Commands that let a phone in, or shut it out."""
