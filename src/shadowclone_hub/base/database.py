@@ -18,9 +18,10 @@ from typing import Any, Self, TypeVar
 
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.data import converter
-from shadowclone_hub.base.errors import StorageError
+from shadowclone_hub.base.errors import DiskFull, StorageError
 from shadowclone_hub.base.home import private
 from shadowclone_hub.base.text import well_formed
+from shadowclone_hub.base.wakeups import Bell
 
 T = TypeVar("T")
 
@@ -45,6 +46,15 @@ class _Connection:
         self.sqlite.row_factory = sqlite3.Row
         self.sqlite.execute("PRAGMA foreign_keys = ON")
         self.sqlite.execute("PRAGMA synchronous = FULL")
+        self.bells: set[Bell] = set()  # to ring once the open transaction has committed
+        self._announced = 0
+
+    def announce_commit(self, bell: Bell) -> None:
+        if self.sqlite.total_changes != self._announced and not self.sqlite.in_transaction:
+            self._announced = self.sqlite.total_changes
+            bells, self.bells = self.bells | {bell}, set()
+            for each in bells:
+                each.ring()
 
 
 class Database:
@@ -52,6 +62,8 @@ class Database:
         self, path: Path, migrations: Sequence[str], busy_seconds: float = BUSY_SECONDS
     ) -> None:
         self.path = path
+        # Rung after each commit that changed a row, in whichever process.
+        self.bell = Bell(path.parent / "wake", path.stem)
         self._busy_seconds = busy_seconds
         self._local = threading.local()
         with contextlib.suppress(FileExistsError):
@@ -59,12 +71,13 @@ class Database:
         self._migrate(migrations)
 
     def rows(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
+        connection = self._connection
         try:
-            return self._sqlite.execute(sql, [_column(value) for value in parameters]).fetchall()
+            rows = connection.sqlite.execute(sql, [_column(each) for each in parameters]).fetchall()
         except sqlite3.DatabaseError as error:
-            if type(error) not in (sqlite3.OperationalError, sqlite3.DatabaseError):
-                raise
             raise self._explain(error) from error
+        connection.announce_commit(self.bell)
+        return rows
 
     def run(self, sql: str, *parameters: object) -> None:
         self.rows(sql, *parameters)
@@ -97,6 +110,10 @@ class Database:
         with self._begin("BEGIN"):
             yield
 
+    def ring_after_commit(self, bell: Bell) -> None:
+        """Wake its listeners too, when this thread next commits a change."""
+        self._connection.bells.add(bell)
+
     def version(self) -> tuple[int, int]:
         """Differs from what this thread last saw if anything was written since."""
         return self.value("PRAGMA data_version"), self._sqlite.total_changes
@@ -124,13 +141,17 @@ class Database:
 
     @property
     def _sqlite(self) -> sqlite3.Connection:
+        return self._connection.sqlite
+
+    @property
+    def _connection(self) -> _Connection:
         if not hasattr(self._local, "connection"):
             try:
                 self._local.connection = _Connection(self.path, self._busy_seconds)
             except sqlite3.DatabaseError as error:
                 raise self._explain(error) from error
         connection: _Connection = self._local.connection
-        return connection.sqlite
+        return connection
 
     @contextlib.contextmanager
     def _begin(self, statement: str) -> Iterator[None]:
@@ -177,16 +198,24 @@ class Database:
             time.sleep(0.01)
         self.run("PRAGMA journal_mode = WAL")
 
-    def _explain(self, error: sqlite3.DatabaseError) -> StorageError:
+    def _explain(self, error: sqlite3.DatabaseError) -> Exception:
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
                 advice = "is locked by another program. Close that program and try again."
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
-                advice = f"cannot be written ({error}). Free some disk space and try again."
+                return DiskFull(
+                    f"{self.path} cannot be written ({error}). Free some disk space and try again."
+                )
             case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
                 advice = f"cannot be opened ({error}). Check its owner, its mode and the disk."
-            case _:
+            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
                 return self.damaged(str(error))
+            case _ if isinstance(error, sqlite3.OperationalError):
+                return RuntimeError(
+                    f"shadowclone-hub made a faulty query ({error}). {self.path} is unharmed."
+                )
+            case _:
+                return error
         return StorageError(f"{self.path} {advice}")
 
 

@@ -1,6 +1,10 @@
 class OwnerError(Exception):
-    """A failure that the owner can mend. Its message names the cause and the next step."""
+    """A failure that the owner can fix. Its message names the cause and the next step."""
 
 
 class StorageError(OwnerError):
     """A database is busy, full, damaged or too new. The transaction changed nothing."""
+
+
+class DiskFull(StorageError):
+    """A database could not be written, most likely for want of space."""

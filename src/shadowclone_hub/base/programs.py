@@ -1,13 +1,15 @@
-"""Child processes under trio.
+"""The one way to run a program.
 
 trio's own `open_process` forks from a worker thread. Linux tells bubblewrap that its parent died
 when that *thread* ends, so these fork from the thread that runs trio.
 """
 
 import contextlib
+import math
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
@@ -15,9 +17,20 @@ from typing import IO
 import attrs
 import trio
 
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.text import one_line
+
 # A longer line is cut, so that no program can fill the memory.
 LONGEST_LINE = 32 * 1024 * 1024
 _MOST_ERROR_BYTES = 8192
+
+
+class ProgramFailed(OwnerError):
+    """It crashed, was killed or complained, which is never the same as answering "no"."""
+
+
+class Overdue(ProgramFailed):
+    """It was ended for taking too long, so it may have done its work."""
 
 
 @attrs.frozen
@@ -25,6 +38,7 @@ class Command:
     argv: Sequence[str | Path]
     env: Mapping[str, str] = attrs.field(repr=False)
     cwd: Path = Path("/")
+    pass_fds: Sequence[int] = ()
 
 
 @attrs.frozen
@@ -34,7 +48,18 @@ class Child:
     stderr: trio.abc.ReceiveStream
     _process: subprocess.Popen[bytes]
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
     async def wait(self) -> int:
+        if self._process.poll() is None and sys.platform == "linux":
+            with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+                pidfd = os.pidfd_open(self.pid)  # an old kernel has none, and gets the thread
+                stack.callback(os.close, pidfd)
+                await trio.lowlevel.wait_readable(pidfd)
+        if (status := self._process.poll()) is not None:
+            return status
         return await trio.to_thread.run_sync(self._process.wait, abandon_on_cancel=True)
 
 
@@ -43,6 +68,31 @@ class Finished:
     status: int | None  # None if it was ended for writing too much
     stdout: bytes
     stderr: str
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode(errors="replace")
+
+    @property
+    def complaint(self) -> str:
+        if self.status is None:
+            return "it wrote too much"
+        ended = f"exit status {self.status}" if self.status >= 0 else f"signal {-self.status}"
+        return one_line(self.stderr or self.text, 400).rstrip(".") or ended
+
+    def output(self, what: str) -> bytes:
+        """What it wrote, or `ProgramFailed`."""
+        if not self.ok:
+            raise ProgramFailed(f"{what} failed: {self.complaint}.")
+        return self.stdout
+
+    def answer(self, what: str, no: int = 1) -> bytes | None:
+        """Like `output`, but None for the one status by which this program says "no"."""
+        return None if self.status == no else self.output(what)
 
 
 @contextlib.asynccontextmanager
@@ -68,6 +118,7 @@ async def started(
                 stdin=stdin or ends[0],
                 stdout=stdout or ends[1],
                 stderr=ends[2],
+                pass_fds=command.pass_fds,
                 start_new_session=True,
             )
         child = Child(streams[0], streams[1], streams[2], process)
@@ -87,6 +138,25 @@ async def run(
     stdin: bytes | IO[bytes] = b"",
     stdout: IO[bytes] | None = None,
     most_bytes: int = 256 * 1024 * 1024,
+    seconds: float = math.inf,
+    on_line: Callable[[str], object] | None = None,
+) -> Finished:
+    """Run it to its end. `on_line` gets each line of stdout as it comes.
+
+    Raises `OSError` if it cannot start, and `Overdue` after `seconds`.
+    """
+    with trio.move_on_after(seconds):
+        return await _run(command, stdin, stdout, most_bytes, on_line)
+    name = Path(command.argv[0]).name
+    raise Overdue(f"{name} did not finish in {seconds:g} s. Check that it works by hand.")
+
+
+async def _run(
+    command: Command,
+    stdin: bytes | IO[bytes],
+    stdout: IO[bytes] | None,
+    most_bytes: int,
+    on_line: Callable[[str], object] | None,
 ) -> Finished:
     output, errors, status = bytearray(), bytearray(), None
 
@@ -99,6 +169,7 @@ async def run(
         async for data in child.stderr:
             errors.extend(data[: _MOST_ERROR_BYTES - len(errors)])
 
+    reported = 0
     source = None if isinstance(stdin, bytes) else stdin
     async with (
         started(command, stdin=source, stdout=stdout) as child,
@@ -108,6 +179,9 @@ async def run(
         nursery.start_soon(keep_errors)
         async for data in child.stdout:
             output.extend(data)
+            while on_line and (end := output.find(b"\n", reported) + 1):
+                on_line(output[reported:end].decode(errors="replace").rstrip())
+                reported = end
             if len(output) > most_bytes:
                 nursery.cancel_scope.cancel()
         status = await child.wait()

@@ -30,8 +30,9 @@ class HubSettings:
     tailscale_port: int | None = None  # where `expose` pointed Tailscale, which `port` may leave
     locked: bool = False
     allow: tuple[str, ...] = ()
-    access_token_minutes: int = 60
+    access_token_minutes: int = 7 * 24 * 60
     origins: tuple[str, ...] = ()
+    board: bool = True
 
     @property
     def loopback_url(self) -> str:
@@ -58,6 +59,9 @@ class NodeSettings:
     daily_clones: int = 50
     max_minutes: float = 170
     keep_days: float = 7
+    resume: bool = True
+    park_minutes: float = 30
+    keep_awake: bool = True
 
 
 S = TypeVar("S", HubSettings, NodeSettings)

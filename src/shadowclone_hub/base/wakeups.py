@@ -1,0 +1,100 @@
+"""Wake-ups between processes and threads, so that nothing has to poll quickly.
+
+Each listener keeps a named pipe open in one folder, and a ring writes a byte to each. A ring can
+be missed (the disk is full, or the writer is of the last release), so every wait has a deadline.
+"""
+
+import contextlib
+import errno
+import math
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+import attrs
+import trio
+
+# The longest that a missed ring delays anything.
+SLOW_POLL_SECONDS = 4.0
+# For a listener that cannot count on rings.
+QUICK_POLL_SECONDS = 0.1
+
+
+def until_slow_poll() -> float:
+    """All of a process's slow polls fall on the same moments, so it wakes once for them all."""
+    return SLOW_POLL_SECONDS - trio.current_time() % SLOW_POLL_SECONDS
+
+
+@attrs.frozen
+class Listener:
+    _descriptor: int | None
+
+    async def wait(self, seconds: float = math.inf) -> None:
+        """Return at a ring since the last wait, at the slow poll, or after `seconds`.
+
+        For one task at a time.
+        """
+        seconds = min(seconds, until_slow_poll())
+        if self._descriptor is None:
+            await trio.sleep(min(seconds, QUICK_POLL_SECONDS))
+            return
+        with trio.move_on_after(seconds):
+            await trio.lowlevel.wait_readable(self._descriptor)
+            with contextlib.suppress(BlockingIOError):
+                os.read(self._descriptor, 65536)
+
+
+@attrs.frozen
+class Bell:
+    folder: Path
+    topic: str
+
+    def ring(self) -> None:
+        """Never blocks and never fails."""
+        for descriptor in self._listeners():
+            with contextlib.suppress(OSError):  # a full pipe has rings enough
+                os.write(descriptor, b"!")
+
+    def has_listener(self) -> bool:
+        return bool(list(self._listeners()))
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[Listener]:
+        """Enter before the first look at what may change, and no change is missed."""
+        pipe = self.folder / f"{self.topic}.{secrets.token_hex(6)}"
+        draft, descriptor = pipe.with_name(f".{pipe.name}"), None
+        with contextlib.ExitStack() as stack:
+            stack.callback(_remove, draft, pipe)
+            with contextlib.suppress(OSError):
+                self.folder.mkdir(mode=0o700, exist_ok=True)
+                os.mkfifo(draft, 0o600)
+                opened = os.open(draft, os.O_RDWR | os.O_NONBLOCK)
+                stack.callback(os.close, opened)
+                # Named only now, since a ring removes a pipe that nobody has open.
+                draft.rename(pipe)
+                descriptor = opened
+            yield Listener(descriptor)
+
+    def _listeners(self) -> Iterator[int]:
+        try:
+            names = os.listdir(self.folder)  # noqa: PTH208 (quicker, and this follows each commit)
+        except OSError:
+            return
+        for pipe in (self.folder / name for name in names if name.startswith(f"{self.topic}.")):
+            try:
+                descriptor = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
+            except OSError as error:
+                if error.errno == errno.ENXIO:  # its process died
+                    _remove(pipe)
+                continue
+            try:
+                yield descriptor
+            finally:
+                os.close(descriptor)
+
+
+def _remove(*pipes: Path) -> None:
+    for pipe in pipes:
+        with contextlib.suppress(OSError):
+            pipe.unlink()
