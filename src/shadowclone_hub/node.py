@@ -1,6 +1,7 @@
 """Wires a node: its own clones, its link, and the forwarder with its token and fallback."""
 
 import functools
+import os
 
 import trio
 
@@ -28,13 +29,15 @@ def open_machine(home: Home, clock: Clock = utc_now, *, verify: bool = False) ->
     db = open_clones_database(home)
     if verify:
         db.verify()
-    return LocalNode(home, db, clock)
+    return LocalNode(home, db, clock, os.environ)
 
 
 def open_forwarder(home: Home) -> Forwarder:
     locate = functools.partial(trio.to_thread.run_sync, _locate_hub, home)
     db = open_clones_database(home)
-    return Forwarder(HubClient(locate), LocalNode(home, db, utc_now), Routes(db, utc_now))
+    return Forwarder(
+        HubClient(locate), LocalNode(home, db, utc_now, os.environ), Routes(db, utc_now)
+    )
 
 
 async def run_link(home: Home) -> None:

@@ -41,7 +41,7 @@ class Desk:
         self.owner = owner
         self.clock = utc_now
         self.db = open_clones_database(owner.home)
-        self.node = LocalNode(owner.home, self.db, lambda: self.clock())
+        self.node = LocalNode(owner.home, self.db, lambda: self.clock(), owner.env)
         self.repository = None
         self._monkeypatch = monkeypatch
 

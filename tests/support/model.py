@@ -1,7 +1,8 @@
 """A scripted model on loopback, for the three APIs that the real agents call.
 
 `model.script(*steps)` returns a tag. A conversation takes its steps from the last tag in it, one
-for each request, and says "Finished." when they run out.
+for each request, and says "Finished." when they run out. A step may be a function from the
+request to a step.
 """
 
 import contextlib
@@ -38,11 +39,27 @@ class Run:
 
 @attrs.frozen
 class Fail:
-    """An HTTP error, given to every request from here on."""
+    """An HTTP error, given to every request from here on, or with `once` to the next."""
 
     status: int
     body: dict
     headers: dict = attrs.Factory(dict)
+    once: bool = False
+
+
+@attrs.frozen
+class Events:
+    """An answer spelled out, as (event, fields) pairs."""
+
+    events: list
+
+
+@attrs.frozen
+class With:
+    """A step whose answer has more headers."""
+
+    step: object
+    headers: dict
 
 
 def _anthropic(step, id):
@@ -123,8 +140,10 @@ class _Handler(BaseHTTPRequestHandler):
         step = self.server.next_step(request, self.headers) if is_turn else Say("A title")
         if isinstance(step, Fail):
             return self._reply(step.status, json.dumps(step.body), step.headers)
-        stream = _event_stream(api(step, secrets.token_hex(8)))
-        return self._reply(200, stream, {"Content-Type": "text/event-stream"})
+        step, headers = (step.step, step.headers) if isinstance(step, With) else (step, {})
+        events = step.events if isinstance(step, Events) else api(step, secrets.token_hex(8))
+        headers = {"Content-Type": "text/event-stream", **headers}
+        return self._reply(200, _event_stream(events), headers)
 
     def _reply(self, status, body, headers=()):
         with contextlib.suppress(ConnectionError):  # the agent was stopped
@@ -160,7 +179,8 @@ class ScriptedModel(ThreadingHTTPServer):
         steps = self._scripts[tags[-1]] if tags else None
         if not steps:
             return Say("Finished.")
-        return steps[0] if isinstance(steps[0], Fail) else steps.popleft()
+        step = steps[0] if isinstance(steps[0], Fail) and not steps[0].once else steps.popleft()
+        return step(request) if callable(step) else step
 
     @property
     def heard(self):

@@ -5,7 +5,8 @@ import logging
 import math
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 
 import attrs
 import trio
@@ -35,7 +36,7 @@ from shadowclone_hub.tools.calls import (
     Write,
 )
 from shadowclone_hub.tools.names import choose_repository
-from shadowclone_hub.tools.node import MOST_REPORTED_CLONES, Report
+from shadowclone_hub.tools.node import MOST_REPORTED_CLONES, Report, Watch
 from shadowclone_hub.tools.paging import page, parse_cursor, position
 from shadowclone_hub.tools.results import (
     BUSY,
@@ -56,7 +57,8 @@ _STOP_SECONDS = 9
 
 
 class LocalNode:
-    def __init__(self, home: Home, db: Database, clock: Clock) -> None:
+    def __init__(self, home: Home, db: Database, clock: Clock, environ: Mapping[str, str]) -> None:
+        self._environ = environ
         self._home = home
         self._store = Store(db, clock)
         self._repeats = Repeats(db, clock)
@@ -93,6 +95,9 @@ class LocalNode:
             self._report = self._report if report == self._report else report
             self._reported_version = version
         return self._report
+
+    def watching(self) -> AbstractContextManager[Watch]:
+        return self._store.db.bell.listening()
 
     async def tend(self) -> None:
         async with trio.open_nursery() as nursery:

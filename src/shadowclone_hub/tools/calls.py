@@ -18,6 +18,19 @@ AUTO_PREFIX = "auto-"
 LATEST = "latest"
 
 
+class Kind(StrEnum):
+    CHANGE = "change"
+    QUESTION = "question"
+    PLAN = "plan"
+
+
+class Effort(StrEnum):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    MAX = "max"
+
+
 class View(StrEnum):
     SUMMARY = "summary"
     LOG = "log"

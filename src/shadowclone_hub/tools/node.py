@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Protocol
+from contextlib import AbstractContextManager
+from typing import Protocol, runtime_checkable
 
 import attrs
 
@@ -62,3 +63,16 @@ class Machine(Node, Protocol):
 
     async def tend(self) -> None:
         """Do its upkeep until cancelled."""
+
+
+class Watch(Protocol):
+    async def wait(self) -> None:
+        """Return once the report may have changed since the last wait. For one task at a time."""
+
+
+@runtime_checkable
+class Watchable(Protocol):
+    """A machine that says when to look at its report. Any other has to be polled."""
+
+    def watching(self) -> AbstractContextManager[Watch]:
+        """Enter before the first look."""

@@ -40,6 +40,12 @@ class Repository:
     allow_hosts: tuple[str, ...] = ()
     readable: tuple[str, ...] = ()
     writable: tuple[str, ...] = ()
+    folder: str = ""  # below `path`, where its agent, setup and check start
+    mcp: tuple[str, ...] = ()
+    ports: tuple[int, ...] = ()
+    fallback: str | None = None
+    sessions: bool = False
+    follow: bool = False
 
 
 @attrs.frozen(kw_only=True)
