@@ -1,1 +1,1 @@
-"""The coding agents: a folder for each kind."""
+"""The coding agents: a folder for each kind, which exports its `KIND`."""

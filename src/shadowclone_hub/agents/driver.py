@@ -8,20 +8,32 @@ from typing import Any, Protocol
 import attrs
 
 from shadowclone_hub.base.clock import format_time
-from shadowclone_hub.clones.store.records import Letter
-from shadowclone_hub.clones.store.states import Ending
-from shadowclone_hub.tools.results import State, Usage
+from shadowclone_hub.tools.results import Usage
 
 Json = dict[str, Any]
-
 
 # An agent may send anything, and only text may reach the log and the database.
 _TEXT = attrs.validators.instance_of(str)
 
 
 @attrs.frozen
+class Image:
+    media_type: str
+    base64: str = attrs.field(repr=False)
+
+
+@attrs.frozen
+class Message:
+    """Words for the agent. The id is a UUID."""
+
+    id: str
+    text: str
+    images: tuple[Image, ...] = ()
+
+
+@attrs.frozen
 class Emit:
-    """A message to write to the agent."""
+    """A line to write to the agent."""
 
     message: Json
 
@@ -36,7 +48,7 @@ class Opened:
 class Heard:
     """The message with this id is in the agent's conversation."""
 
-    letter_id: str = attrs.field(validator=_TEXT)
+    message_id: str = attrs.field(validator=_TEXT)
 
 
 @attrs.frozen
@@ -57,9 +69,51 @@ class Saw:
 
 
 @attrs.frozen
+class Retrying:
+    """The model's API failed, and the agent will try again by itself."""
+
+    cause: str = attrs.field(validator=_TEXT)
+
+
+@attrs.frozen
+class Dropped:
+    """A sentence for the owner, about something that could not be honoured."""
+
+    text: str = attrs.field(validator=_TEXT)
+
+
+@attrs.frozen
 class Used:
     usage: Usage
     running_total: bool = True
+
+
+@attrs.frozen
+class QuotaSeen:
+    """The fullest of the login's usage windows."""
+
+    used_percent: float
+    resets_at: datetime | None
+
+
+@attrs.frozen
+class Todo:
+    text: str = attrs.field(validator=_TEXT)
+    done: bool
+
+
+@attrs.frozen
+class Progressed:
+    """The agent's whole to-do list, as it is now."""
+
+    todos: tuple[Todo, ...]
+
+
+@attrs.frozen
+class Planned:
+    """A plan for the owner to approve. The driver then has the turn end, with nothing done."""
+
+    text: str = attrs.field(validator=_TEXT)
 
 
 @attrs.frozen
@@ -77,7 +131,8 @@ class Asked:
 
 
 class Scope(Enum):
-    COMMAND = auto()  # within the agent's own sandbox, where it has one
+    COMMAND = auto()  # it runs where the agent's other commands do
+    READ = auto()  # the file named by the subject
     FILE = auto()  # to change the file named by the subject
     HOST = auto()
     ESCAPE = auto()  # to act outside the agent's own sandbox
@@ -92,11 +147,31 @@ class Requested:
     scope: Scope
     subject: str = attrs.field(validator=_TEXT)
     text: str = attrs.field(validator=_TEXT)
+    by_rule: bool = False  # one of the owner's own ask rules raised it
 
 
 @attrs.frozen
 class Withdrawn:
     key: Hashable
+
+
+class Outcome(Enum):
+    DONE = auto()
+    FAILED = auto()
+    PASSING_ERROR = auto()  # overload, a rate limit or the network
+    LIMITED = auto()
+    TOO_LONG = auto()  # the conversation cannot go on
+    IN_USE = auto()  # another program has the conversation open, and nothing was told to it
+    RESTART = auto()  # a new process can go on with the conversation, but this one cannot
+
+
+@attrs.frozen
+class Ended:
+    """The end of a turn."""
+
+    outcome: Outcome
+    cause: str | None = None
+    resets_at: datetime | None = None
 
 
 @attrs.frozen
@@ -109,8 +184,11 @@ class Deny:
     why: str
 
 
-# `Ending` is the end of a turn.
-Event = Emit | Opened | Heard | Said | Did | Saw | Used | Asked | Requested | Withdrawn | Ending
+Event = (
+    (Emit | Opened | Heard | Ended)
+    | (Said | Did | Saw | Retrying | Dropped | Used | QuotaSeen | Progressed)
+    | (Planned | Asked | Requested | Withdrawn)
+)
 Events = Iterator[Event]
 Reply = Allow | Deny | list[str]
 
@@ -124,11 +202,15 @@ class Driver(Protocol):
         """Leads to `Opened`, after a `Heard` for each doubtful message that did arrive."""
 
     def receive(self, message: Json) -> Events:
-        """May raise one of `MALFORMED`."""
+        """May raise one of `MALFORMED`, for a line that is then only logged.
 
-    def tell(self, letters: Sequence[Letter]) -> Events: ...
+        A result or a request that cannot be read gives a failed `Ended`, or the turn would hang.
+        """
 
-    def reply(self, key: Hashable, reply: Reply) -> Events: ...
+    def tell(self, messages: Sequence[Message]) -> Events: ...
+
+    def reply(self, key: Hashable, reply: Reply) -> Events:
+        """A question, too, may get a `Deny`."""
 
     def interrupt(self) -> Events: ...
 
@@ -147,16 +229,34 @@ def labelled_prompt(question: Json) -> Prompt:
     return Prompt(text, tuple(option["label"] for option in options))
 
 
-def limited(resets_at: float | None, message: str) -> Ending:
-    cause = f"The model's usage limit is reached: {message.rstrip('.')}."
+def count(value: object) -> int:
+    """Usage is optional, so whatever is no count is none."""
+    return value if type(value) is int and 0 <= value < 2**50 else 0
+
+
+def amount(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < 1e11 else None
+
+
+def moment(seconds: object) -> datetime | None:
+    """From seconds since 1970."""
+    return datetime.fromtimestamp(known, UTC) if (known := amount(seconds)) else None
+
+
+def limited(resets_at: datetime | None, message: str) -> Ended:
+    cause = f"The model's usage limit is reached: {message[:600].rstrip('.')}."
     if resets_at:
-        cause += f" It resets at {format_time(datetime.fromtimestamp(resets_at, UTC))}."
-    return Ending(State.LIMITED, cause)
+        cause += f" It resets at {format_time(resets_at)}."
+    return Ended(Outcome.LIMITED, cause, resets_at)
 
 
-def failed(message: object) -> Ending:
-    return Ending(State.FAILED, f"The agent failed: {str(message)[:600].rstrip('.')}.")
+def failed(message: object, outcome: Outcome = Outcome.FAILED) -> Ended:
+    return Ended(outcome, f"The agent failed: {str(message)[:600].rstrip('.')}.")
 
 
-def logged_out(agent: str, remedy: str) -> Ending:
-    return Ending(State.FAILED, f"{agent} is not logged in on this node. There, {remedy}.")
+def unreadable(what: str) -> Ended:
+    return failed(f"it sent a {what} that cannot be read. Its version may be too new")
+
+
+def logged_out(agent: str, remedy: str) -> Ended:
+    return Ended(Outcome.FAILED, f"{agent} is not logged in on this node. There, {remedy}.")

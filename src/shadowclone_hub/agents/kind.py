@@ -1,0 +1,164 @@
+"""`AgentKind`: all that other rooms know of a kind of agent, and the values that it is given."""
+
+import os
+import shutil
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+
+import attrs
+
+from shadowclone_hub.agents.driver import Driver, Json, Message
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.programs import Command
+from shadowclone_hub.sandbox import Shop
+from shadowclone_hub.tools.calls import Effort, Kind
+
+Environ = Mapping[str, str]
+
+_BRIEFINGS = {
+    Kind.CHANGE: (
+        "Commit your work. Whatever HEAD holds when your turn ends is saved for the owner, so stay "
+        "on this branch and do not push. Every process that you started ends with your turn. End "
+        "with a short report of what you did and what is left."
+    ),
+    Kind.QUESTION: "Only read, and change nothing. Your last message is the answer that they see.",
+    Kind.PLAN: "Only read, and change nothing. End with a plan for them to approve.",
+}
+
+
+class Mode(StrEnum):
+    SANDBOXED = "sandboxed"
+    ASK = "ask"
+    UNRESTRICTED = "unrestricted"
+
+
+class Wire(StrEnum):
+    """The protocol that an agent speaks on stdio."""
+
+    CLAUDE = "claude"
+    CODEX = "codex"
+    ACP = "acp"
+
+
+@attrs.frozen(kw_only=True)
+class Agent:
+    name: str
+    command: tuple[str, ...]
+    wire: Wire = Wire.ACP
+    env: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
+
+    def program(self, environ: Environ) -> str | None:
+        """Where it is installed."""
+        found = shutil.which(self.command[0], path=environ.get("PATH", os.defpath))
+        return found and os.path.abspath(found)  # noqa: PTH100 (a link's name can matter)
+
+    def argv(self, environ: Environ) -> list[str]:
+        program = self.program(environ)
+        if program is None:
+            raise OwnerError(f"{self.command[0]} is no longer on PATH. Install it again.")
+        return [program, *self.command[1:]]
+
+
+@attrs.frozen
+class StandIn:
+    """The built-in model. The launch neither reads nor shows the owner's login, and puts a decoy
+    that holds `key` in its place."""
+
+    url: str
+    key: str
+
+
+@attrs.frozen(kw_only=True)
+class Job:
+    """What one launch is given."""
+
+    agent: Agent
+    environ: Environ = attrs.field(repr=False)  # the node's
+    mode: Mode
+    shop: Shop  # its policy has the workspace, and the folder to start in
+    private: Path  # the agent's own folder, which lasts as long as the clone
+    checkout: Path  # the root of the owner's, to translate paths. Never read settings there.
+    project: Path  # stands for `checkout`, with a trusted copy of the kind's `project_files`
+    kind: Kind = Kind.CHANGE
+    model: str | None = None
+    effort: Effort | None = None
+    mcp: Sequence[str] = ()  # the owner's servers that it may use
+    attachments: Path | None = None  # a folder that the agent may read
+    conversation: str | None = None
+    doubtful: Sequence[Message] = ()  # handed to an earlier agent, which never confirmed them
+    stand_in: StandIn | None = None
+
+    @property
+    def briefing(self) -> str:
+        return (
+            "You work unattended in your own copy of the repository, for an owner who follows on "
+            f"a phone. {_BRIEFINGS[self.kind]}"
+        )
+
+
+@attrs.frozen
+class Launch:
+    command: Command
+    driver: Driver
+    secrets: Sequence[str] = attrs.field(default=(), repr=False)  # values to mask, from now on
+    left_out: Sequence[str] = ()  # a sentence for each part of the owner's set-up that it lacks
+    login: Path | None = None  # the login's file, as the agent's own process sees it
+
+
+@attrs.frozen
+class Rehearsal:
+    """What the built-in model does: run `command`, read `file` with a file tool, and end."""
+
+    command: str
+    file: Path | None
+
+
+@attrs.frozen(kw_only=True)
+class DeskSession:
+    """One of the owner's own conversations."""
+
+    id: str
+    title: str
+    updated_at: datetime
+    file: Path
+
+
+@attrs.frozen(kw_only=True)
+class Conversations:
+    """Moves them between folders. Each function blocks, so call it in a thread."""
+
+    # (environ, a checkout's root, not before) -> the sessions in it or below it
+    at_desk: Callable[[Environ, Path, datetime], list[DeskSession]]
+    # (session, environ, an empty folder) -> the id. The folder then holds only plain files.
+    pack_desk: Callable[[DeskSession, Environ, Path], str]
+    # (private, conversation, an empty folder) -> whether it was there
+    pack: Callable[[Path, str, Path], bool]
+    # (a packed folder, perhaps another machine's; its id; private) -> the id of the fork
+    unpack: Callable[[Path, str, Path], str]
+    # (a packed folder, its id) -> what was said, for an agent of another kind
+    recap: Callable[[Path, str], str]
+
+
+@attrs.frozen(kw_only=True)
+class AgentKind:
+    launch: Callable[[Job], Awaitable[Launch]]
+    # The node's variables that it needs, even if they look secret. It blocks.
+    variables: Callable[[Agent, Environ], dict[str, str]]
+    # A phrase that says how it is logged in, or `OwnerError`. It never refreshes a login.
+    login: Callable[[Agent, Environ], Awaitable[str]]
+    # Names in a project's root, or in a folder on the way to the clone's, that hold settings.
+    project_files: tuple[str, ...] = ()
+    # Whether `sandboxed` runs its commands in the shop, away from its login and its network.
+    uses_shop: bool = False
+    # The built-in model's event stream for one request, and the versions known to pass.
+    rehearse: Callable[[Json, Rehearsal], bytes] | None = None
+    working_versions: str = ""
+    # Two that start together would spend the same refresh token.
+    starts_alone: bool = False
+    conversations: Conversations | None = None
+    # Its own terminal interface, on the job's conversation.
+    terminal: Callable[[Job], Awaitable[Command]] | None = None

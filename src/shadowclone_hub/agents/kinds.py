@@ -1,0 +1,14 @@
+"""The kinds of agent that there are."""
+
+from shadowclone_hub.agents import acp, claude, codex
+from shadowclone_hub.agents.kind import Agent, AgentKind, Wire
+
+BUILT_IN = (
+    Agent(name="claude", command=("claude",), wire=Wire.CLAUDE),
+    Agent(name="codex", command=("codex",), wire=Wire.CODEX),
+)
+_KINDS = {Wire.CLAUDE: claude.KIND, Wire.CODEX: codex.KIND, Wire.ACP: acp.KIND}
+
+
+def kind_of(agent: Agent) -> AgentKind:
+    return _KINDS[agent.wire]
