@@ -1,0 +1,113 @@
+"""What a sandbox is given, as plain values, and what it offers."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import Protocol
+
+import attrs
+
+from shadowclone_hub.base.programs import Command
+
+Variables = Mapping[str, str]
+NO_VARIABLES: Variables = MappingProxyType({})
+# The owner's permission for a host.
+Ask = Callable[[str], Awaitable[bool]]
+
+
+@attrs.frozen(kw_only=True)
+class Policy:
+    """One clone's world. If it is not `confined`, only its folders and variables count."""
+
+    confined: bool
+    workspace: Path
+    environ: Variables = attrs.field(repr=False)  # the node's
+    hidden: Path  # the hub's home
+    storage: Path  # this room's own, per clone, with the lasting home. It goes with the workspace.
+    cache: Path  # this room's own, per repository: what setups fetched
+    folder: str = ""  # below the workspace, where the agent, the setup and the check start
+    checkout: Path | None = None  # the owner's. What mise trusts there, it trusts in the workspace.
+    variables: Variables = attrs.field(default=NO_VARIABLES, repr=False)  # from --env
+    mark: Variables = NO_VARIABLES  # in every process's environment, so that it is found
+    shown: Sequence[Path] = ()  # more read-only folders, even inside `hidden`, if they exist
+    submodules: Sequence[str] = ()
+    programs: Sequence[str] = ()  # the agent's, whose toolchain is shown
+    readable: Sequence[str] = ()
+    writable: Sequence[str] = ()
+    allow_hosts: Sequence[str] = ()
+    ports: Sequence[int] = ()
+    read_only: bool = False  # only our own commands can write the workspace
+
+    @property
+    def start(self) -> Path:
+        return self.workspace / self.folder
+
+    @property
+    def user_home(self) -> Path:
+        """The owner's home. A sandbox has a home of its own at the same path."""
+        return Path(self.environ.get("HOME") or "/home/clone")
+
+
+@attrs.frozen
+class Share:
+    """A file or folder of the host that shows at `path`. It is left out if it does not exist."""
+
+    path: Path
+    source: Path = attrs.field(default=attrs.Factory(lambda self: self.path, takes_self=True))
+    writable: bool = attrs.field(default=False, kw_only=True)
+
+
+@attrs.frozen(kw_only=True)
+class Box:
+    """The sandbox of an agent's own process, which has the login and the host's network.
+
+    It holds the system's libraries, the agent's installation and an empty home, but no other
+    program. The agent runs its commands in the shop, through `Shop.client` or a `linked` name.
+    """
+
+    shown: Sequence[Share] = ()  # in the box: the login, and the agent's private folder
+    shared: Sequence[Share] = ()  # in the shop
+    files: Mapping[Path, str] = attrs.field(factory=dict, repr=False)  # read-only, in the box
+    linked: Sequence[str] = ()  # names in /usr/bin that run the shop's program of that name
+    executable: Sequence[Path] = ()  # files and folders that may run in the box, beside the agent
+    passed: Sequence[str] = ()  # the agent's variables that reach commands: NAME or PREFIX*
+    command_variables: Variables = attrs.field(default=NO_VARIABLES, repr=False)  # for each one
+    # Whether its file tools run in the box, and so need the workspace, /tmp and the granted paths.
+    # If not, the workspace is an empty folder.
+    file_tools: bool = False
+    terminal: bool = False  # it keeps the caller's terminal
+
+
+@attrs.frozen(kw_only=True)
+class FullBox:
+    """For an agent that runs its commands itself: all that the shop has, and the host's network."""
+
+    home: Path | None = None  # where the lasting home moves, so that it outlives the workspace
+    readable: Sequence[str] = ()
+    writable: Sequence[str] = ()
+
+
+class Shop(Protocol):
+    """Where a turn's commands run: one sandbox, or the host if the policy is not confined."""
+
+    @property
+    def policy(self) -> Policy: ...
+
+    @property
+    def client(self) -> Path:
+        """For the agent's own process, `CLIENT PROGRAM ARGUMENT...` runs a program in the shop."""
+
+    @property
+    def refused(self) -> Sequence[str]:
+        """A phrase for each refused host, with the `repo add` option that grants it."""
+
+    def gave_up_on(self, host: str) -> bool:
+        """Whether no command still waits for the owner's answer about this host."""
+
+    def command(self, argv: Sequence[str | Path], variables: Variables = NO_VARIABLES) -> Command:
+        """A command that runs in the shop, in the policy's `start` folder."""
+
+    async def agent_command(
+        self, argv: Sequence[str | Path], variables: Variables, box: Box | FullBox
+    ) -> Command:
+        """The agent's own process. The shop starts afresh for it, so earlier commands end."""
