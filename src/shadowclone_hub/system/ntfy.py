@@ -2,7 +2,6 @@
 
 import re
 import secrets
-import ssl
 from http import HTTPStatus
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -15,6 +14,7 @@ from shadowclone_hub.base.causes import first_cause
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.text import one_line, trimmed
+from shadowclone_hub.base.trust import tls_context
 from shadowclone_hub.base.urls import is_loopback, origin_of
 from shadowclone_hub.system.probe import json_fields
 
@@ -124,8 +124,7 @@ async def probe(topic: Topic) -> None:
 
 async def _post(topic: Topic, fields: dict[str, object]) -> tuple[int, dict[str, Any]]:
     headers = {"Authorization": f"Bearer {topic.token.reveal()}"} if topic.token else {}
-    # Reading the certificates would hold up every call that the hub is answering.
-    context = await trio.to_thread.run_sync(ssl.create_default_context)
+    context = await tls_context()
     try:
         with trio.fail_after(_ANSWER_SECONDS):
             # A service has no proxy variables, so a command that tests pushes must not use them.

@@ -1,7 +1,6 @@
 """Asks an address what a client would ask it before signing in. No token is ever sent."""
 
 import contextlib
-import ssl
 from typing import Any
 
 import attrs
@@ -10,6 +9,7 @@ import trio
 
 from shadowclone_hub.base.causes import first_cause
 from shadowclone_hub.base.data import parse_json
+from shadowclone_hub.base.trust import tls_context
 
 METADATA = "/.well-known/oauth-authorization-server"
 # What the Claude app allows a sign-in request.
@@ -37,7 +37,7 @@ async def ask(
     seconds: float = CLIENT_SECONDS,
 ) -> Answer:
     # Loading the certificates takes longer than a whole request on loopback.
-    verify = ssl.create_default_context() if url.startswith("https:") else False
+    verify = await tls_context() if url.startswith("https:") else False
     body = b""
     try:
         with trio.fail_after(seconds):
