@@ -3,14 +3,24 @@
 import json
 
 MADE_UP_KEY = "made-up-key-0123456789"
-REAL_AGENTS = ("claude", "codex", "opencode")
+REAL_AGENTS = ("claude", "codex", "opencode", "gemini")
+ACP_COMMANDS = {"opencode": ("opencode", "acp"), "gemini": ("gemini", "--acp", "--skip-trust")}
 
 
 def set_up_agent(owner, name, model):
+    variables = prepare_agent(owner, name, model)
+    if name in ACP_COMMANDS:
+        options = [word for variable in variables for word in ("--env", variable)]
+        owner.run("agent", "add", name, *options, "--", *ACP_COMMANDS[name])
+
+
+def prepare_agent(owner, name, model):
+    """All but `agent add`. For an ACP agent, it returns the variables that must be passed on."""
     owner.install(name, "node")
     # The model refuses to be a proxy, so nothing that an agent tries can leave the machine.
     owner.env |= {"HTTPS_PROXY": model.url, "NO_PROXY": "127.0.0.1"}
-    {"claude": _claude, "codex": _codex, "opencode": _opencode}[name](owner, model)
+    prepare = {"claude": _claude, "codex": _codex, "opencode": _opencode, "gemini": _gemini}
+    return prepare[name](owner, model)
 
 
 def _claude(owner, model):
@@ -62,5 +72,22 @@ def _opencode(owner, model):
     variables = {f"OPENCODE_DISABLE_{switch}": "1" for switch in switches}
     variables |= {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "npm_config_offline": "true"}
     owner.env |= variables
-    options = [word for name in variables for word in ("--env", name)]
-    owner.run("agent", "add", "opencode", *options, "--", "opencode", "acp")
+    return tuple(variables)
+
+
+def _gemini(owner, model):
+    settings = {
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+        "privacy": {"usageStatisticsEnabled": False},
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "tools": {"useRipgrep": False},  # which it would download
+    }
+    (owner.user_home / ".gemini").mkdir(exist_ok=True)
+    (owner.user_home / ".gemini" / "settings.json").write_text(json.dumps(settings))
+    variables = {
+        "GEMINI_API_KEY": MADE_UP_KEY,
+        "GOOGLE_GEMINI_BASE_URL": model.url,
+        "GEMINI_MODEL": "first",  # else another model is first asked to choose one
+    }
+    owner.env |= variables
+    return tuple(variables)

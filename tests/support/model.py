@@ -1,4 +1,4 @@
-"""A scripted model on loopback, for the three APIs that the real agents call.
+"""A scripted model on loopback, for the four APIs that the real agents call.
 
 `model.script(*steps)` returns a tag. A conversation takes its steps from the last tag in it, one
 for each request, and says "Finished." when they run out. A step may be a function from the
@@ -113,6 +113,18 @@ def _chat(step, id):
     return [(None, {"id": id, "choices": [choice], "usage": usage})]
 
 
+def _gemini(step, id):
+    if isinstance(step, Run):
+        step = Use("run_shell_command", {"command": step.command, **step.more})
+    if isinstance(step, Use):
+        part = {"functionCall": {"name": step.tool, "args": step.arguments}}
+    else:
+        part = {"text": step.text}
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    usage = {"promptTokenCount": TOKENS_IN, "candidatesTokenCount": TOKENS_OUT}
+    return [(None, {"responseId": id, "candidates": [candidate], "usageMetadata": usage})]
+
+
 def _function(step):
     return {"name": step.tool, "arguments": json.dumps(step.arguments)}
 
@@ -121,7 +133,7 @@ def _event_stream(events):
     return "".join(
         f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n"
         if kind
-        else f"data: {json.dumps(fields)}\n\ndata: [DONE]\n\n"
+        else f"data: {json.dumps(fields)}\n\n"
         for kind, fields in events
     )
 
@@ -132,7 +144,10 @@ _APIS = {"/v1/messages": _anthropic, "/v1/responses": _responses, "/v1/chat/comp
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        api = _APIS.get(self.path.partition("?")[0])
+        path = self.path.partition("?")[0]
+        api = _APIS.get(path)
+        if found := re.fullmatch(r"/v1beta/models/(.+):streamGenerateContent", path):
+            api, request["model"] = _gemini, found[1]
         if api is None:
             return self._reply(404, "{}")
         # Side requests, such as for a title, offer no tools.
@@ -143,7 +158,8 @@ class _Handler(BaseHTTPRequestHandler):
         step, headers = (step.step, step.headers) if isinstance(step, With) else (step, {})
         events = step.events if isinstance(step, Events) else api(step, secrets.token_hex(8))
         headers = {"Content-Type": "text/event-stream", **headers}
-        return self._reply(200, _event_stream(events), headers)
+        end = "data: [DONE]\n\n" if api is _chat else ""
+        return self._reply(200, _event_stream(events) + end, headers)
 
     def _reply(self, status, body, headers=()):
         with contextlib.suppress(ConnectionError):  # the agent was stopped
@@ -186,7 +202,8 @@ class ScriptedModel(ThreadingHTTPServer):
     def heard(self):
         """The conversation of the latest request, as JSON text."""
         latest = self.requests[-1]
-        return json.dumps(latest.get("messages") or latest["input"], ensure_ascii=False)
+        conversation = latest.get("messages") or latest.get("contents") or latest["input"]
+        return json.dumps(conversation, ensure_ascii=False)
 
     def __exit__(self, *_):
         self.shutdown()

@@ -1,211 +1,266 @@
 """The Agent Client Protocol. It takes no message during a turn, so each turn has one prompt."""
 
 import json
-from collections.abc import Hashable, Sequence
+import posixpath
+import re
+from collections.abc import Hashable, Iterator, Sequence
 
 import attrs
 
 from shadowclone_hub.agents import jsonrpc
+from shadowclone_hub.agents.acp.opening import FOR_THIS_TURN, Opening, Wishes, joined
 from shadowclone_hub.agents.driver import (
     Allow,
     Did,
+    Dropped,
+    Emit,
+    Ended,
     Events,
     Heard,
     Json,
-    Opened,
+    Message,
+    Outcome,
+    Planned,
+    Progressed,
     Reply,
     Requested,
+    Retrying,
     Said,
     Saw,
     Scope,
+    Todo,
     Used,
+    amount,
     as_words,
+    count,
     failed,
-    limited,
-    logged_out,
+    unreadable,
 )
-from shadowclone_hub.base.version import VERSION
-from shadowclone_hub.clones.store.records import Letter
-from shadowclone_hub.clones.store.states import Ending
-from shadowclone_hub.tools.results import State, Usage
+from shadowclone_hub.base.data import MALFORMED
+from shadowclone_hub.tools.calls import Kind
+from shadowclone_hub.tools.results import Usage
 
-_AUTH_REQUIRED = -32000
-_LIMIT_WORDS = ("usage limit", "rate limit", "quota")
-_MOST_SPEECH = 1_000_000
+MOST_SPEECH = 1_000_000
+MOST_OPEN_TOOLS = 100
+
+_EDITS = ("edit", "delete", "move")
+_CANCELLED = {"outcome": {"outcome": "cancelled"}}
+# Gemini CLI says these as if they were the model's words or thoughts.
+_MODE_UPDATE = re.compile(r"\[MODE_UPDATE\] \w+")
+_RETRY = re.compile(r"\[Retry \d+/\d+\] (.*)\. Retrying in \d+s\.\.\.", re.DOTALL)
 
 
 @attrs.define
 class AcpDriver:
-    name: str
-    workspace: str
-    model: str | None
-    session: str | None
-    doubtful: Sequence[Letter] = ()
-    listening: bool = attrs.field(default=False, init=False)
+    wishes: Wishes
     _rpc: jsonrpc.JsonRpc = attrs.field(init=False)
+    _opening: Opening = attrs.field(init=False)
     _prompted: bool = attrs.field(default=False, init=False)
-    _unconfirmed: Sequence[Letter] = attrs.field(default=(), init=False)
-    _last_prompt: str = attrs.field(default="", init=False)
-    _replaying_prompt: bool = attrs.field(default=False, init=False)
+    _planned: bool = attrs.field(default=False, init=False)
+    _unconfirmed: Sequence[Message] = attrs.field(default=(), init=False)
     _speech: str = attrs.field(default="", init=False)
+    _speech_id: object = attrs.field(default=None, init=False)
+    _last_written: Json = attrs.field(factory=dict, init=False)
     _tools: dict[str, Json] = attrs.field(factory=dict, init=False)
     _choices: dict[Hashable, Json] = attrs.field(factory=dict, init=False)
-    _how_to_log_in: str = attrs.field(default="log in as its manual says", init=False)
 
     def __attrs_post_init__(self) -> None:
-        self._rpc = jsonrpc.JsonRpc(self._refused)
+        self._rpc = jsonrpc.JsonRpc(lambda error: self._opening.refused(error))
+        self._opening = Opening(self.wishes, self._rpc)
+
+    @property
+    def listening(self) -> bool:
+        return self._opening.ready and not self._prompted
 
     def open(self) -> Events:
-        client = {"name": "shadowclone-hub", "version": VERSION}
-        params = {"protocolVersion": 1, "clientCapabilities": {}, "clientInfo": client}
-        yield self._rpc.request("initialize", params, self._initialized)
+        return self._opening.begin()
 
     def receive(self, message: Json) -> Events:
         match message:
-            case {"method": "session/request_permission", "id": key, "params": params}:
-                yield from self._confirm()
-                yield self._permission(key, params)
+            case {"method": "session/request_permission", "id": key}:
+                yield from _or_fail("request", self._permission(key, message))
             case {"method": _, "id": key}:
                 yield jsonrpc.unsupported(key)
             case {"method": "session/update", "params": {"update": update}} if self._prompted:
                 yield from self._update(update)
             case {"method": "session/update", "params": {"update": update}}:
-                self._replay(update)
-            case {"id": _}:
-                yield from self._rpc.settle(message)
+                self._opening.replay(update)
+            case {"id": _} if message.keys() & {"result", "error", "jsonrpc"}:
+                yield from _or_fail("result", self._rpc.settle(message))
 
-    def tell(self, letters: Sequence[Letter]) -> Events:
-        self.listening, self._prompted, self._unconfirmed = False, True, letters
-        prompt = [{"type": "text", "text": as_words(_joined(letters))}]
-        params = {"sessionId": self.session, "prompt": prompt}
-        yield self._rpc.request("session/prompt", params, self._turn_ended)
+    def tell(self, messages: Sequence[Message]) -> Events:
+        self._prompted, self._unconfirmed = True, messages
+        prompt = [{"type": "text", "text": as_words(joined(messages))}]
+        images = [image for message in messages for image in message.images]
+        if self._opening.can("promptCapabilities", "image"):
+            prompt += [{"type": "image", "mimeType": i.media_type, "data": i.base64} for i in images]
+        elif images:
+            yield Dropped(f"{self.wishes.agent} takes no images, so it got only their paths.")
+        if self.wishes.kind != Kind.CHANGE:
+            prompt.append({"type": "text", "text": FOR_THIS_TURN + self.wishes.briefing})
+        yield from self._prompt(prompt)
 
     def reply(self, key: Hashable, reply: Reply) -> Events:
-        # Never the agent's own "always", whose reach the owner was not shown.
-        kinds = ["allow_once"] if isinstance(reply, Allow) else ["reject_once", "reject_always"]
-        choices = self._choices.pop(key)
-        outcome = next(
-            ({"outcome": "selected", "optionId": choices[k]} for k in kinds if k in choices),
-            {"outcome": "cancelled"},
-        )
-        yield jsonrpc.response(key, {"outcome": outcome})
+        yield self._choose(key, allow=isinstance(reply, Allow))
 
     def interrupt(self) -> Events:
         if self._prompted:
-            yield jsonrpc.notification("session/cancel", {"sessionId": self.session})
+            yield jsonrpc.notification("session/cancel", {"sessionId": self._opening.session})
+        # The protocol asks for this, and an agent may wait for it before it stops.
+        while self._choices:
+            yield jsonrpc.response(self._choices.popitem()[0], _CANCELLED)
 
-    def _initialized(self, result: Json) -> Events:
-        for method in (result.get("authMethods") or [])[:1]:
-            self._how_to_log_in = f"log in: {method.get('description') or method['name']}"
-        if self.session and (result.get("agentCapabilities") or {}).get("loadSession"):
-            params = {"sessionId": self.session, "cwd": self.workspace, "mcpServers": []}
-            yield self._rpc.request("session/load", params, self._loaded, self._start)
-        else:
-            yield from self._start(result)
+    def _prompt(self, prompt: Sequence[Json]) -> Events:
+        def refused(error: Json) -> Events:
+            yield from self._end_speech()
+            # A prompt that the agent has acted on is never sent twice.
+            again = (lambda: self._prompt(prompt)) if self._unconfirmed else None
+            if self._planned:
+                yield Ended(Outcome.DONE)
+            else:
+                yield from self._opening.refused(error, again)
 
-    def _start(self, _: Json) -> Events:
-        params = {"cwd": self.workspace, "mcpServers": []}
-        yield self._rpc.request("session/new", params, self._started)
-
-    def _started(self, result: Json) -> Events:
-        self.session = result["sessionId"]
-        yield Opened(result["sessionId"], fresh=True)
-        yield from self._choose_model(result)
-
-    def _loaded(self, result: Json) -> Events:
-        # The protocol has no message ids, so the last prompt's words must tell.
-        if self.doubtful and self._last_prompt.strip().endswith(_joined(self.doubtful).strip()):
-            yield from (Heard(letter.id) for letter in self.doubtful)
-        yield Opened(str(self.session), fresh=False)
-        yield from self._choose_model(result)
-
-    def _choose_model(self, session: Json) -> Events:
-        option = [o for o in session.get("configOptions") or () if o.get("category") == "model"]
-        if self.model is None:
-            yield from self._listen(session)
-        elif option:
-            params = {"sessionId": self.session, "configId": option[0]["id"], "value": self.model}
-            yield self._rpc.request("session/set_config_option", params, self._listen)
-        else:
-            params = {"sessionId": self.session, "modelId": self.model}
-            yield self._rpc.request("session/set_model", params, self._listen)
-
-    def _listen(self, _: Json) -> Events:
-        self.listening = True
-        yield from ()
-
-    def _replay(self, update: Json) -> None:
-        is_prompt = update["sessionUpdate"] == "user_message_chunk"
-        if is_prompt:
-            earlier = self._last_prompt if self._replaying_prompt else ""
-            self._last_prompt = earlier + update["content"].get("text", "")
-        self._replaying_prompt = is_prompt
+        params = {"sessionId": self._opening.session, "prompt": prompt}
+        yield self._rpc.request("session/prompt", params, self._turn_ended, refused)
 
     def _update(self, update: Json) -> Events:
         match update:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
                 yield from self._confirm()
-                self._speech = (self._speech + text)[:_MOST_SPEECH]
+                if update.get("messageId") != self._speech_id:
+                    self._speech_id = update.get("messageId")
+                    yield from self._end_speech()
+                if not _MODE_UPDATE.fullmatch(text):
+                    self._speech += text[: MOST_SPEECH - len(self._speech)]
+            case {"sessionUpdate": "agent_thought_chunk", "content": {"text": str(text)}}:
+                if retry := _RETRY.fullmatch(text):
+                    yield Retrying(retry[1])
+                else:
+                    yield from self._confirm()
+            case {"sessionUpdate": "user_message_chunk"}:
+                self._speech = ""  # it belongs to a replay that is later still than was waited for
             case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": id}:
                 yield from self._confirm()
                 yield from self._end_speech()
                 yield from self._tool(id, update)
+            case {"sessionUpdate": "plan", "entries": list(entries)}:
+                yield _progress(entries)
             case {"sessionUpdate": "usage_update", "cost": {"currency": "USD", "amount": cost}}:
-                yield Used(Usage(cost_usd=cost))
+                if (cost_usd := amount(cost)) is not None:
+                    yield Used(Usage(cost_usd=cost_usd))
 
     def _tool(self, id: str, update: Json) -> Events:
         before = self._tools.pop(id, {})
         tool = before | {key: value for key, value in update.items() if value is not None}
         status = tool.get("status", "pending")
         if status != "pending" and before.get("status", "pending") == "pending":
-            command = (
-                tool["rawInput"].get("command") if isinstance(tool.get("rawInput"), dict) else None
-            )
-            yield Did(f"$ {command}" if command else tool.get("title", "A tool"))
-        if status in ("completed", "failed"):
-            parts = (part.get("content") or {} for part in tool.get("content", ()))
-            yield Saw("\n".join(part.get("text", "") for part in parts))
-        else:
+            match tool:
+                case {"rawInput": {"command": str(command)}} | {
+                    "kind": "execute",
+                    "title": str(command),
+                }:
+                    yield Did(f"$ {command}")
+                case _:
+                    yield Did(tool.get("title", "A tool"))
+        if status not in ("completed", "failed"):
             self._tools[id] = tool
+            if len(self._tools) > MOST_OPEN_TOOLS:
+                del self._tools[next(iter(self._tools))]
+            return
+        yield Saw(_text_of(tool))
+        match tool:
+            case {"status": "completed", "rawInput": {"todos": list(entries)}}:
+                yield _progress(entries)  # OpenCode sends no `plan` for its to-do list
+            case {"status": "completed", "content": [{"type": "diff"} as written]}:
+                self._last_written = written
 
-    def _permission(self, key: Hashable, params: Json) -> Requested:
+    def _permission(self, key: Hashable, request: Json) -> Events:
+        params = request["params"]
         given = {name: value for name, value in params["toolCall"].items() if value}
-        tool = self._tools.get(given["toolCallId"], {}) | given
-        details = tool.get("rawInput") or tool.get("content")
-        text = tool.get("title") or "Use a tool"
-        if details:
-            text += f"\n{json.dumps(details, ensure_ascii=False)}"
+        tool = self._tools.get(given.get("toolCallId", ""), {}) | given
         self._choices[key] = {option["kind"]: option["optionId"] for option in params["options"]}
-        return Requested(key, Scope.COMMAND, text, text)
+        yield from self._confirm()
+        read_only = self.wishes.kind != Kind.CHANGE
+        plan = self._plan_in(tool)
+        if plan and self.wishes.kind != Kind.QUESTION and not self._planned:
+            self._planned = True
+            yield from self._end_speech()
+            yield Planned(plan)
+            yield from self.interrupt()
+        elif self._planned or (plan is not None and read_only):
+            yield self._choose(key, allow=False)
+        else:
+            text = tool.get("title") or "Use a tool"
+            if details := tool.get("rawInput") or tool.get("content"):
+                text += f"\n{json.dumps(details, ensure_ascii=False)}"
+            paths = {posixpath.join(self.wishes.folder, path) for path in _paths(tool)}
+            if tool.get("kind") in _EDITS and (read_only or len(paths) == 1):
+                yield Requested(key, Scope.FILE, min(paths, default=self.wishes.folder), text)
+            else:
+                yield Requested(key, Scope.COMMAND, text, text)
+
+    def _plan_in(self, tool: Json) -> str | None:
+        """None unless it asks to leave its mode, and empty if it shows no plan."""
+        match tool:
+            case {"kind": "switch_mode", "rawInput": {"plan": str(plan)}}:
+                return plan
+            case {"kind": "switch_mode"}:
+                return _text_of(tool).strip()
+            # Gemini CLI names the file that it has just written its plan to.
+            case {"toolCallId": str(id), "title": str(title)} if id.startswith("exit_plan_mode"):
+                is_named = title.endswith(f" {self._last_written.get('path')}")
+                return str(self._last_written.get("newText", "")) if is_named else ""
+        return None
+
+    def _choose(self, key: Hashable, *, allow: bool) -> Emit:
+        # Never the agent's own "always", whose reach the owner was not shown.
+        option = self._choices.pop(key, {}).get("allow_once" if allow else "reject_once")
+        selected = {"outcome": {"outcome": "selected", "optionId": option}}
+        return jsonrpc.response(key, _CANCELLED if option is None else selected)
 
     def _confirm(self) -> Events:
-        letters, self._unconfirmed = self._unconfirmed, ()
-        yield from (Heard(letter.id) for letter in letters)
+        messages, self._unconfirmed = self._unconfirmed, ()
+        yield from (Heard(message.id) for message in messages)
 
     def _end_speech(self) -> Events:
         speech, self._speech = self._speech, ""
-        if speech.strip():
+        if speech.strip() and not self._planned:
             yield Said(speech)
 
     def _turn_ended(self, result: Json) -> Events:
         yield from self._confirm()
         yield from self._end_speech()
-        match result.get("usage"):
-            case {"inputTokens": int(taken), "outputTokens": int(given)}:
-                yield Used(Usage(input_tokens=taken, output_tokens=given), running_total=False)
-        why = result.get("stopReason")
-        yield Ending(State.DONE) if why == "end_turn" else failed(f"its turn ended with {why}")
-
-    def _refused(self, error: Json) -> Events:
-        yield from self._end_speech()
-        message = str(error.get("message"))
-        if error.get("code") == _AUTH_REQUIRED:
-            yield logged_out(self.name, self._how_to_log_in)
-        elif any(words in message.lower() for words in _LIMIT_WORDS):
-            yield limited(None, message)
+        if isinstance(usage := result.get("usage"), dict):
+            taken, given = count(usage.get("inputTokens")), count(usage.get("outputTokens"))
+            yield Used(Usage(input_tokens=taken, output_tokens=given), running_total=False)
+        why = result["stopReason"]
+        if why == "end_turn" or self._planned:
+            yield Ended(Outcome.DONE)
         else:
-            yield failed(message)
+            # Gemini CLI ends so when the conversation would overflow the model's context.
+            outcome = Outcome.TOO_LONG if why == "max_tokens" else Outcome.FAILED
+            yield failed(f"its turn ended with {why}", outcome)
 
 
-def _joined(letters: Sequence[Letter]) -> str:
-    return "\n\n".join(letter.text for letter in letters)
+def _or_fail(what: str, events: Events) -> Events:
+    """Nothing more will come after a result or a request, so to skip one would hang the turn."""
+    try:
+        yield from events
+    except MALFORMED:
+        yield unreadable(what)
+
+
+def _progress(entries: Sequence[Json]) -> Progressed:
+    kept = (entry for entry in entries if entry.get("status") != "cancelled")
+    return Progressed(tuple(Todo(e["content"], e.get("status") == "completed") for e in kept))
+
+
+def _text_of(tool: Json) -> str:
+    parts = (part.get("content") or {} for part in tool.get("content", ()))
+    return "\n".join(part.get("text", "") for part in parts)
+
+
+def _paths(tool: Json) -> Iterator[str]:
+    for part in (*tool.get("locations", ()), *tool.get("content", ())):
+        if "path" in part:
+            yield part["path"]
