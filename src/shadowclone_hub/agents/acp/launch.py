@@ -3,24 +3,51 @@
 import secrets
 
 from shadowclone_hub.agents.acp.driver import AcpDriver
-from shadowclone_hub.agents.launch import Launch, Plan
-from shadowclone_hub.sandbox.commands import Role
+from shadowclone_hub.agents.acp.opening import Wishes
+from shadowclone_hub.agents.kind import Agent, Environ, Job, Launch
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.sandbox import FullBox
+from shadowclone_hub.tools.masking import is_secret
 
 
-async def launch_acp(plan: Plan) -> Launch:
-    clone = plan.clone
+def variables(agent: Agent, environ: Environ) -> dict[str, str]:
+    return {name: environ[name] for name in agent.env if name in environ}
+
+
+async def login(agent: Agent, environ: Environ) -> str:
+    """To ask the agent could open a browser, or spend a refresh token."""
+    return "whose login only a clone can try"
+
+
+async def launch(job: Job) -> Launch:
+    agent, given = job.agent, variables(job.agent, job.environ)
     # Without a password, OpenCode serves its whole API to anyone on loopback.
-    variables = {"OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(32), **plan.variables}
-    # The conversation is somewhere in its home, so the sandbox's home lasts as long as the clone.
-    user_home = plan.private / "home"
-    user_home.mkdir(exist_ok=True)
+    own = {"OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(32), **given}
+    # The conversation is somewhere in its home, so that lasts as long as the clone.
+    box = FullBox(home=job.private / "home", readable=agent.readable, writable=agent.writable)
+    wishes = Wishes(
+        agent=agent.name,
+        folder=str(job.shop.policy.start),
+        kind=job.kind,
+        briefing=job.briefing,
+        model=job.model,
+        effort=job.effort,
+        conversation=job.conversation,
+        doubtful=job.doubtful,
+        variables=frozenset(given),
+        trial=job.stand_in is not None,
+    )
+    left_out = []
+    if job.mcp:
+        left_out.append(
+            f"--mcp ({choices(job.mcp)}) does not apply to {agent.name}: an ACP agent loads the "
+            "servers that its own settings name."
+        )
+    if unset := set(agent.env) - set(given):
+        left_out.append(f"{agent.name} does not get {choices(unset)}: not set on this node.")
     return Launch(
-        plan.sandbox.command(Role.AGENT, plan.argv, variables, user_home=user_home),
-        AcpDriver(
-            clone.agent.name,
-            str(plan.sandbox.workspace),
-            clone.model,
-            clone.conversation,
-            plan.doubtful,
-        ),
+        await job.shop.agent_command(agent.argv(job.environ), own, box),
+        AcpDriver(wishes),
+        secrets=[value for name, value in own.items() if is_secret(name)],
+        left_out=left_out,
     )
