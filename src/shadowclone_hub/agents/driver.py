@@ -1,6 +1,6 @@
 """What a driver is: wire messages in, events out, and no I/O."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from datetime import UTC, datetime
 from enum import Enum, auto
 from typing import Any, Protocol
@@ -155,6 +155,14 @@ class Withdrawn:
     key: Hashable
 
 
+@attrs.frozen
+class Later:
+    """The runner takes the events of `then()` after so long, unless the turn is over."""
+
+    seconds: float
+    then: Callable[[], "Events"]
+
+
 class Outcome(Enum):
     DONE = auto()
     FAILED = auto()
@@ -185,7 +193,7 @@ class Deny:
 
 
 Event = (
-    (Emit | Opened | Heard | Ended)
+    (Emit | Opened | Heard | Later | Ended)
     | (Said | Did | Saw | Retrying | Dropped | Used | QuotaSeen | Progressed)
     | (Planned | Asked | Requested | Withdrawn)
 )
@@ -217,7 +225,7 @@ class Driver(Protocol):
 
 def as_words(text: str) -> str:
     """Agents run a message that begins like a command."""
-    return f"The message: {text}" if text.lstrip().startswith(("/", "!")) else text
+    return f"The message: {text}" if text.lstrip().startswith(("/", "!", "$")) else text
 
 
 def labelled_prompt(question: Json) -> Prompt:
