@@ -1,0 +1,27 @@
+"""The folders that macOS keeps from a background service until the owner allows it."""
+
+import sys
+from pathlib import Path
+
+from shadowclone_hub.system import service
+
+_IN_THE_HOME = (
+    *("Desktop", "Documents", "Downloads"),
+    *("Library/Mobile Documents", "Library/CloudStorage"),  # iCloud Drive, Dropbox and the like
+)
+
+
+def protected_folder_warning(path: Path) -> str | None:
+    """What to tell the owner if a launchd agent may be refused `path`."""
+    if not service.ON_MACOS:
+        return None
+    home = Path.home().resolve()
+    for folder in (*(home / name for name in _IN_THE_HOME), Path("/Volumes")):
+        # A Mac's file names ignore case.
+        if Path(str(path.resolve()).lower()).is_relative_to(str(folder).lower()):
+            return (
+                f"macOS may not let the service read {path}, because it is in {folder}. Move it "
+                f"to a folder such as ~/code, or give {Path(sys.executable).resolve()} Full Disk "
+                "Access under Privacy & Security in System Settings."
+            )
+    return None
