@@ -82,7 +82,7 @@ def test_each_write_without_a_request_id_gets_one_of_its_own():
         (CLONE_TOOL, {"operation": "start", "task": " "}, "invalid", "needs `task`"),
         (CLONE_TOOL, {"operation": "start", "task": ["a"]}, "invalid", "`task` must be a string"),
         (CLONE_TOOL, {"operation": "start", "task": "a", "base": "a\0"}, "invalid", "NUL"),
-        (SESSIONS_TOOL, {"operation": "get", "id": ID, "view": "x"}, "invalid", "diff, log"),
+        (SESSIONS_TOOL, {"operation": "get", "id": ID, "view": "x"}, "invalid", "diff, file, log"),
         (SESSIONS_TOOL, {"operation": "get", "id": ID, "wait": "nan"}, "invalid", "0 to 50"),
     ],
 )
@@ -137,11 +137,11 @@ def test_any_arguments_are_refused_or_give_a_call_that_is_forwarded_unchanged(se
 def test_a_schema_is_flat_small_and_names_each_argument(tool):
     schema = tool["inputSchema"]
     kinds = [kind for kind in OPERATIONS.values() if kind.tool == tool["name"]]
-    arguments = {field.name for kind in kinds for field in attrs.fields(kind)}
+    arguments = {field.name.rstrip("_") for kind in kinds for field in attrs.fields(kind)}
 
     assert set(schema) == {"type", "properties", "required"}
     assert set(schema["properties"]) == {"operation", *arguments}
-    assert {each["type"] for each in schema["properties"].values()} <= {"string", "number"}
+    assert all(each["type"] != "object" for each in schema["properties"].values())
     assert len(json.dumps(tool)) < 16_000
 
 

@@ -92,15 +92,17 @@ def marked(name):
 
 SUMMARY = {"id", "node", "repository", "title", "agent", "mode", "state", "reason", "branch"}
 SUMMARY |= {"pull_request", "updated_at", "stale", "questions"}
+SUMMARY |= {"kind", "changes", "merged", "archived", "resume_at", "group", "rank"}
 MORE = {"task", "report", "activity", "messages", "base", "check", "usage", "workspace"}
+MORE |= {"behind", "from", "progress"}
 
 
 def test_the_json_forms_have_the_documented_fields():
     listed, got, written = (to_structured(result_of(kind, marked)) for kind in CALLS)
 
     assert set(listed) == {"notice", "clones", "nodes", "more_nodes", "cursor"}
-    assert set(got) == {"notice", "clone", "text", "cursor", "resume"}
-    assert set(written) == {"notice", "clone", "repeated"}
+    assert set(got) == {"notice", "clone", "text", "cursor", "resume", "image"}
+    assert set(written) == {"notice", "clone", "repeated", "clones"}
     assert set(listed["clones"][0]) == set(written["clone"]) == SUMMARY
     assert set(got["clone"]) == SUMMARY | MORE
     assert got["clone"]["updated_at"] == "2030-01-01T12:00:00.000Z"

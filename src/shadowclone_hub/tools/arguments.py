@@ -1,34 +1,74 @@
-"""Tool arguments to calls and back. Models are sloppy, so whatever loses nothing is converted."""
+"""Tool arguments to calls and back, and the features that a call needs."""
 
-import math
 import typing
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import attrs
 
-from shadowclone_hub.base.data import converter
-from shadowclone_hub.base.text import choices, one_line, trimmed, well_formed
-from shadowclone_hub.tools.calls import (
-    CLONE_TOOL,
-    MAX_TEXT,
-    MAX_TITLE,
-    MAX_WAIT_SECONDS,
-    SESSIONS_TOOL,
-    Call,
-    View,
-)
+from shadowclone_hub.base.text import choices, one_line, trimmed
+from shadowclone_hub.tools.calls import CLONE_TOOL, SESSIONS_TOOL, Call, Get, Send, Start, View
+from shadowclone_hub.tools.fields import Caseless, Form
 from shadowclone_hub.tools.refusal import Code, Refusal
 
 OPERATIONS: dict[str, type[Call]] = {kind.operation: kind for kind in typing.get_args(Call)}
 
-_LENGTHS = {"task": MAX_TEXT, "text": MAX_TEXT, "title": MAX_TITLE, "path": 4096}
-_OTHER_LENGTH = 200
-_PROSE = {"task", "text", "title"}
-_CASELESS = {"id", "question", "node", "agent", "view", "operation", "wait"}
+# The views that use each of these arguments of `get`. Without a view, either means the diff.
+_VIEWS_OF = {"path": (View.DIFF, View.FILE), "since": (View.DIFF, View.CHANGES)}
+_MOST_NAMED = 8
+
+
+@attrs.frozen
+class Argument:
+    name: str
+    attribute: str  # differs where the name is a keyword of Python's
+    form: Form
+    default: object
+
+    @property
+    def required(self) -> bool:
+        return self.default is attrs.NOTHING
+
+
+def _arguments(kind: type[Call]) -> tuple[Argument, ...]:
+    arguments = [
+        Argument(field.name.rstrip("_"), field.name, typing.get_args(field.type)[1], field.default)
+        for field in attrs.fields(kind)
+    ]
+    # A write's route is stored under a hash of its params, so their order must never change.
+    return tuple(sorted(arguments, key=lambda argument: argument.name != "node"))
+
+
+ARGUMENTS = {operation: _arguments(kind) for operation, kind in OPERATIONS.items()}
+
+
+def operations_of(tool: str) -> list[str]:
+    return [name for name, kind in OPERATIONS.items() if kind.tool == tool]
+
+
+def _features_of(kind: type[Call]) -> Iterator[str]:
+    yield from [kind.feature] if kind.feature else []
+    for argument in ARGUMENTS[kind.operation]:
+        yield from argument.form.features()
+
+
+FEATURES: tuple[str, ...] = tuple(
+    sorted({feature for kind in OPERATIONS.values() for feature in _features_of(kind)})
+)
+_ESSENTIAL = {
+    argument.name: operation
+    for operation, arguments in ARGUMENTS.items()
+    for argument in arguments
+    if argument.form.essential
+}
 
 
 def parse_call(tool: str, arguments: object) -> Call:
+    return parse_with_remark(tool, arguments)[0]
+
+
+def parse_with_remark(tool: str, arguments: object) -> tuple[Call, str | None]:
+    """The call, and a sentence that names the arguments that it has no use for."""
     if tool not in (SESSIONS_TOOL, CLONE_TOOL):
         raise Refusal(
             Code.NOT_FOUND,
@@ -36,28 +76,62 @@ def parse_call(tool: str, arguments: object) -> Call:
         )
     if not isinstance(arguments, dict):
         raise Refusal(Code.INVALID, "The arguments must be a JSON object with an `operation`.")
-    kind = _kind(tool, _string("operation", arguments.get("operation")))
+    kind = _kind(tool, Caseless("").read("operation", arguments.get("operation")))
     values = {}
-    for field in attrs.fields(kind):
-        value = _value(field.name, arguments.get(field.name))
+    for argument in ARGUMENTS[kind.operation]:
+        value = argument.form.read(argument.name, arguments.get(argument.name))
         if value is not None:
-            values[field.name] = value
-        elif field.default is attrs.NOTHING:
-            raise Refusal(Code.INVALID, f"`{kind.operation}` needs `{field.name}`.")
-    if "path" in values:
-        values.setdefault("view", View.DIFF)
-    return converter.structure(values, kind)
+            values[argument.attribute] = value
+        elif argument.required:
+            raise Refusal(Code.INVALID, f"`{kind.operation}` needs `{argument.name}`.")
+    unused = _not_taken(kind, arguments)
+    if kind is Get:
+        unused += _settle_view(values)
+    return kind(**values), _remark(kind, unused)
 
 
 def to_params(call: Call, without: Iterable[str] = ()) -> dict[str, Any]:
-    """The `params` of a `tools/call` that `parse_call` turns into this call again."""
-    fields = converter.unstructure(call)
-    arguments = {k: v for k, v in fields.items() if v is not None and k not in without}
+    """The `params` of a `tools/call` that `parse_call` turns into this call again.
+
+    A later release's argument is left out while it has its default, so no fingerprint changes.
+    """
+    arguments = {
+        argument.name: argument.form.write(value)
+        for argument, value in _values(call)
+        if value is not None
+        and argument.name not in without
+        and not (argument.form.feature and value == argument.default)
+    }
     return {"name": call.tool, "arguments": {"operation": call.operation, **arguments}}
 
 
-def operations_of(tool: str) -> list[str]:
-    return [name for name, kind in OPERATIONS.items() if kind.tool == tool]
+def features_needed(call: Call) -> set[str]:
+    return set(_needs(call).values())
+
+
+def require_features(call: Call, features: Collection[str], who: str) -> None:
+    """Refuse a call that `who`, such as "The node desk", would run with an argument dropped."""
+    lacking = [what for what, feature in _needs(call).items() if feature not in features]
+    if lacking:
+        raise Refusal(
+            Code.INVALID,
+            f"{who} runs a release of shadowclone-hub that lacks {' and '.join(lacking)}, so "
+            "nothing was done. Upgrade shadowclone-hub there, and restart it.",
+        )
+
+
+def _needs(call: Call) -> dict[str, str]:
+    """The features, by the part of the call that needs each."""
+    needs = {f"`{call.operation}`": call.feature} if call.feature else {}
+    for argument, value in _values(call):
+        if value != argument.default and (feature := argument.form.feature_for(value)):
+            what = f"`{argument.name}`" + ("" if argument.form.feature else f" {value}")
+            needs[f"{what} in `{call.operation}`"] = feature
+    return needs
+
+
+def _values(call: Call) -> Iterator[tuple[Argument, Any]]:
+    return ((each, getattr(call, each.attribute)) for each in ARGUMENTS[call.operation])
 
 
 def _kind(tool: str, operation: str | None) -> type[Call]:
@@ -71,51 +145,38 @@ def _kind(tool: str, operation: str | None) -> type[Call]:
     return kind
 
 
-def _value(name: str, given: object) -> str | float | None:
-    if name == "wait":
-        return _seconds(given)
-    text = _string(name, given)
-    if name == "view" and text is not None and text not in tuple(View):
-        raise Refusal(Code.INVALID, f"`view` must be one of: {choices(View)}.")
-    return text
+def _not_taken(kind: type[Call], arguments: dict[Any, Any]) -> list[str]:
+    taken = {"operation", *(argument.name for argument in ARGUMENTS[kind.operation])}
+    names = [
+        str(name)
+        for name, value in arguments.items()
+        if name not in taken and (trimmed(value) if isinstance(value, str) else value)
+    ]
+    # These two set an agent to work, which would then do the wrong thing.
+    for name in names if kind in (Start, Send) else ():
+        if name in _ESSENTIAL:
+            raise Refusal(
+                Code.INVALID,
+                f"`{kind.operation}` does not take `{name}`, so nothing was done. "
+                f"Leave it out, or pass it to `{_ESSENTIAL[name]}`.",
+            )
+    return names
 
 
-def _string(name: str, given: object) -> str | None:
-    match given:
-        case None:
-            return None
-        case bool() | int() | float():
-            text = str(given).lower()
-        case str():
-            text = well_formed(given)
-        case _:
-            raise Refusal(Code.INVALID, f"`{name}` must be a string.")
-    if not trimmed(text):
+def _settle_view(values: dict[str, Any]) -> list[str]:
+    """Choose the view that the arguments imply, and take out those that it does not use."""
+    given = [name for name in _VIEWS_OF if name in values]
+    if given:
+        values.setdefault("view", View.DIFF)
+    unused = [name for name in given if values["view"] not in _VIEWS_OF[name]]
+    for name in unused:
+        del values[name]
+    return unused
+
+
+def _remark(kind: type[Call], unused: list[str]) -> str | None:
+    if not unused:
         return None
-    if name in _PROSE:
-        text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    elif "\0" in text:
-        raise Refusal(Code.INVALID, f"`{name}` may not hold a NUL character.")
-    elif name != "path":
-        text = trimmed(text).lower() if name in _CASELESS else trimmed(text)
-    limit = _LENGTHS.get(name, _OTHER_LENGTH)
-    if len(text) > limit:
-        raise Refusal(
-            Code.LIMIT,
-            f"`{name}` has {len(text):,} characters, and the limit is {limit:,}. Shorten it.",
-        )
-    return text
-
-
-def _seconds(given: object) -> float | None:
-    text = _string("wait", given)
-    if text is None:
-        return None
-    try:
-        seconds = {"true": MAX_WAIT_SECONDS, "false": 0}.get(text)
-        wanted = float(text.removesuffix("s")) if seconds is None else seconds
-    except ValueError:
-        wanted = math.nan
-    if math.isnan(wanted):
-        raise Refusal(Code.INVALID, f"`wait` must be seconds, from 0 to {MAX_WAIT_SECONDS}.")
-    return min(max(wanted, 0), MAX_WAIT_SECONDS)
+    names = choices(f"`{one_line(name, 24)}`" for name in unused[:_MOST_NAMED])
+    more = f" and {len(unused) - _MOST_NAMED} more" if len(unused) > _MOST_NAMED else ""
+    return f"Ignored, since this `{kind.operation}` has no use for it: {names}{more}."

@@ -1,10 +1,11 @@
-"""The order and the pages of `list`."""
+"""The filters, the order and the pages of `list`."""
 
 import functools
 import itertools
 import re
 from collections.abc import Callable, Iterable
 
+from shadowclone_hub.tools.calls import ARCHIVED, ListClones
 from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import BUSY, Listing, NodeInfo, State, Summary, as_data
 from shadowclone_hub.tools.sizes import RESULT_SIZE, leading
@@ -17,6 +18,25 @@ _CURSOR = re.compile(r"([0-2])_(-?[0-9]{1,16})_([a-z0-9-]{0,32})_([a-z0-9]{8})")
 # A cursor names a place in the order, not an index, so changes elsewhere shift no page.
 Position = tuple[int, int, str, str]
 START: Position = (-1, 0, "", "")
+
+
+def matches(call: ListClones, clone: Summary) -> bool:
+    """Whether the call's `state` and `search` keep this clone."""
+    if clone.archived != (call.state == ARCHIVED) or call.state not in (
+        None,
+        ARCHIVED,
+        clone.state,
+    ):
+        return False
+    if call.search is None:
+        return True
+    known = searched_text(clone)
+    return all(word in known for word in call.search.casefold().split())
+
+
+def searched_text(clone: Summary) -> str:
+    fields = (clone.id, clone.title, clone.repository, clone.branch, clone.group)
+    return " ".join(filter(None, fields)).casefold()
 
 
 def position(clone: Summary) -> Position:
@@ -51,8 +71,10 @@ def page(
 
 @functools.lru_cache(maxsize=4)  # clients ask again before anything has changed
 def _fit(candidates: tuple[Summary, ...], nodes: tuple[NodeInfo, ...], node_count: int) -> Listing:
-    nodes = leading(nodes, _NODES_SIZE, _size)
-    shown = leading(candidates[:PAGE_CLONES], RESULT_SIZE - sum(map(_size, nodes)), _size)
+    # The largest node and the largest clone still fit in a result together.
+    nodes = leading(nodes, _NODES_SIZE, _size) or nodes[:1]
+    room = RESULT_SIZE - sum(map(_size, nodes))
+    shown = leading(candidates[:PAGE_CLONES], room, _size) or candidates[:1]
     cursor = None
     if len(shown) < len(candidates):
         rank, age, node, id = position(shown[-1])

@@ -1,25 +1,36 @@
 """Results as text for a model. It says all that the JSON form does, and what to do next."""
 
-import functools
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.tools.calls import CLONE_TOOL, MAX_WAIT_SECONDS
+from shadowclone_hub.tools.arguments import FEATURES
+from shadowclone_hub.tools.calls import CLONE_TOOL, MAX_WAIT_SECONDS, Kind
 from shadowclone_hub.tools.refusal import Refusal
 from shadowclone_hub.tools.results import (
     BUSY,
+    Changes,
     Detail,
+    Details,
     Listing,
     NodeInfo,
-    Particulars,
+    QuestionKind,
+    Quota,
     Result,
+    SessionList,
     State,
     Summary,
     Written,
 )
-from shadowclone_hub.tools.structured import fitted, notice
+from shadowclone_hub.tools.structured import fitted, fitted_race, fitted_sessions, notice
+
+_HOW_TO_ANSWER: dict[str, str] = {
+    QuestionKind.PERMISSION: "quote the whole permission to the owner, word for word, and ask: "
+    "allow, always or deny",
+    QuestionKind.PLAN: "show the owner the whole plan, and ask: approve, or what to change",
+    QuestionKind.QUESTION: "show the owner the question",
+}
 
 
 def render(result: Result | Refusal) -> str:
@@ -32,7 +43,9 @@ def render(result: Result | Refusal) -> str:
         case Detail():
             parts = _detail(fitted(result))
         case Written():
-            parts = iter((_row(result.clone), _next_step(result.clone)))
+            parts = _written(result)
+        case SessionList():
+            parts = _sessions(result)
     return "\n\n".join((notice(result), *parts))
 
 
@@ -44,62 +57,129 @@ def fence(words: str) -> str:
     return f"<{tag}>\n{words}\n</{tag}>"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def describe_changes(changes: Changes) -> str:
+    if not changes.files:
+        return "none"
+    return f"{counted(changes.files, 'file')}, +{changes.added} -{changes.removed}"
+
+
 def _listing(listing: Listing) -> Iterator[str]:
-    yield from map(_row, listing.clones) if listing.clones else ["No clones."]
+    yield from map(_clone, listing.clones) if listing.clones else ["No clones."]
     if listing.cursor:
         yield f"More clones: list again with cursor {listing.cursor}"
     yield "Nodes:\n" + fence("\n".join(map(_node, listing.nodes)))
     if listing.more_nodes:
         yield f"{listing.more_nodes} more nodes; list with `node` shows any of them."
+    if any(clone.rank for clone in listing.clones):
+        yield (
+            "In a race, rank 1 is the smallest change that passed the check, if any did. An agent "
+            "can edit the tests, so compare the diffs before you recommend one."
+        )
+    if any(clone.questions for clone in listing.clones):
+        yield f"Next: {_ask_the_owner(listing.clones)} If one is [cut], get that clone first."
+    elif not listing.clones and not any(node.repositories for node in listing.nodes):
+        yield "Next: the owner adds a repository with `shadowclone-hub repo add PATH`."
 
 
 def _detail(detail: Detail) -> Iterator[str]:
-    yield _clone(detail.clone, *_particulars(detail.particulars))
+    yield _clone(detail.clone, *_details(detail.details))
     if detail.text is not None:
         yield fence(detail.text)
+    if image := detail.image:
+        yield f"The picture is attached: {image.media_type}, {image.width}x{image.height}."
     if detail.cursor:
         yield f"More text: get again with cursor {detail.cursor}"
     elif detail.resume:
         yield f"The log ends here for now; it will go on at cursor {detail.resume}"
-    yield _next_step(detail.clone)
+    yield f"Next: {_next_step(detail.clone, detail.details.behind)}"
 
 
-@functools.lru_cache(maxsize=256)
-def _row(clone: Summary) -> str:
-    return _clone(clone)
+def _written(written: Written) -> Iterator[str]:
+    if len(written.clones) == 1:
+        yield _clone(written.clone)
+        yield f"Next: {_next_step(written.clone)}"
+        return
+    for clone in fitted_race(written):
+        yield _clone(written.clone if clone.id == written.clone.id else clone)
+    yield (
+        f"Next: these race each other. list with their group as search and wait {MAX_WAIT_SECONDS} "
+        "returns when one asks or ends. Once all have ended, the repository's check ranks them."
+    )
+
+
+def _sessions(found: SessionList) -> Iterator[str]:
+    if not found.sessions:
+        yield (
+            "No desk sessions in the last week. They are listed only for a repository that the "
+            "owner added with `shadowclone-hub repo add PATH --sessions`."
+        )
+        return
+    yield fence(
+        "\n".join(
+            f"{each.id} on {each.node}, {each.repository}, {each.agent}, "
+            f"{format_time(each.updated_at)}: {each.title}"
+            for each in fitted_sessions(found)
+        )
+    )
+    yield (
+        f"Next: {CLONE_TOOL} start with `from` set to an id, its `node` and a `task` goes on from "
+        "that conversation and the checkout's uncommitted changes. The session stays as it is."
+    )
 
 
 def _clone(clone: Summary, *more: str) -> str:
+    marks = [
+        clone.state,
+        format_time(clone.updated_at),
+        *["merged"] * clone.merged,
+        *["archived"] * clone.archived,
+        *([f"rank {clone.rank} in its race"] if clone.rank else []),
+        *([f"resumes by itself at {format_time(clone.resume_at)}"] if clone.resume_at else []),
+    ]
     stale = " (stale: its node is offline, and this is the last that was heard)" * clone.stale
     lines = [
         *_labelled(title=clone.title, repository=clone.repository),
-        f"agent: {clone.agent}, {clone.mode}",
-        *_labelled(branch=clone.branch, pull_request=clone.pull_request, reason=clone.reason),
+        f"agent: {clone.agent}, {clone.mode}; kind: {clone.kind}",
+        *_labelled(
+            group=clone.group,
+            branch=clone.branch,
+            changes=describe_changes(clone.changes) if clone.changes else None,
+            pull_request=clone.pull_request,
+            reason=clone.reason,
+        ),
     ]
     for question in clone.questions:
         options = f" (options: {' | '.join(question.options)})" if question.options else ""
         lines.append(f"{question.kind} {question.id}{options}:\n{question.text}")
-    return (
-        f"Clone {clone.id} on {clone.node}: {clone.state}, {format_time(clone.updated_at)}{stale}\n"
-        + fence("\n".join((*lines, *more)))
-    )
+    heading = f"Clone {clone.id} on {clone.node}: {', '.join(marks)}{stale}"
+    return f"{heading}\n" + fence("\n".join((*lines, *more)))
 
 
-def _particulars(of: Particulars) -> Iterator[str]:
+def _details(of: Details) -> Iterator[str]:
     yield from _labelled(
         activity=of.activity,
         base=f"{of.base.ref} at {of.base.commit}" if of.base else None,
+        behind=f"{counted(of.behind, 'commit')} of its base" if of.behind else None,
+        **{"from": of.from_},
         workspace=of.workspace,
     )
     if usage := of.usage:
         cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.4f}"
         yield f"usage: {usage.input_tokens} tokens in, {usage.output_tokens} out{cost}"
+    if of.progress:
+        yield "progress:"
+        yield from (f"[{'x' if step.done else ' '}] {step.text}" for step in of.progress)
     yield from _labelled(task=of.task)
     for message in of.messages:
         delivery = "delivered" if message.delivered else "not delivered yet"
         yield f"message from {message.by} ({delivery}): {message.text}"
     if check := of.check:
-        yield f"check {'passed' if check.passed else 'failed'} on {check.commit}:\n{check.output}"
+        output = f":\n{check.output}" if check.output else ""
+        yield f"check {'passed' if check.passed else 'failed'} on {check.commit}{output}"
     yield from _labelled(report=of.report)
 
 
@@ -107,19 +187,50 @@ def _labelled(**fields: str | None) -> list[str]:
     return [f"{label}: {text}" for label, text in fields.items() if text]
 
 
-@functools.lru_cache(maxsize=256)
 def _node(node: NodeInfo) -> str:
     seen = format_time(node.last_seen) if node.last_seen else "never"
-    return (
-        f"{node.name}: {'online' if node.online else 'offline'}, last seen {seen}, "
-        f"{node.free_slots} free slots; repositories: {', '.join(node.repositories) or 'none'}; "
-        f"agents: {', '.join(node.agents) or 'none'}"
+    lacking = [feature for feature in FEATURES if feature not in node.features]
+    lacks = ", ".join(lacking) if node.features else "all that is new"
+    return "; ".join(
+        [
+            f"{node.name}: {'online' if node.online else 'offline'}, last seen {seen}, "
+            f"{node.free_slots} free slots",
+            f"repositories: {', '.join(node.repositories) or 'none'}",
+            f"agents: {', '.join(node.agents) or 'none'}",
+            *map(_quota, node.quota),
+            *([f"until it is upgraded, it lacks {lacks}"] if lacking and node.agents else []),
+        ]
     )
 
 
-def _next_step(clone: Summary) -> str:
+def _quota(quota: Quota) -> str:
+    used = "unknown" if quota.used_percent is None else f"{quota.used_percent:g}% used"
+    reset = f", resets at {format_time(quota.resets_at)}" if quota.resets_at else ""
+    return f"quota of {quota.agent}: {used}{reset}"
+
+
+def _ask_the_owner(clones: Sequence[Summary]) -> str:
+    kinds = {question.kind for clone in clones for question in clone.questions}
+    steps = [how for kind, how in _HOW_TO_ANSWER.items() if kind in kinds]
+    asking = "; ".join(steps) or _HOW_TO_ANSWER[QuestionKind.QUESTION]
+    return f"{asking}. Pass on what they say with {CLONE_TOOL} answer."
+
+
+def _next_step(clone: Summary, behind: int | None = None) -> str:
     if clone.state in BUSY:
-        return f"Next: get with wait {MAX_WAIT_SECONDS} returns when it needs the owner or ends."
+        return f"get with wait {MAX_WAIT_SECONDS} returns when it needs the owner or ends."
     if clone.state == State.WAITING:
-        return f"Next: show the owner the question, and pass on their answer with {CLONE_TOOL}."
-    return "Next: get with view diff shows its work, and send gives it more to do."
+        return _ask_the_owner([clone])
+    if clone.archived:
+        return "nothing. list with state archived shows it, and send brings it back."
+    if clone.resume_at:
+        other = ", send with `agent` hands it to another agent now" * (clone.state == State.LIMITED)
+        return f"tell the owner when it resumes. Nothing is needed{other}, and stop cancels that."
+    if clone.merged:
+        return "its work is merged, so archive can take it out of the list."
+    if clone.kind == Kind.QUESTION:
+        return "its report is the answer. send asks more, and with kind change lets it edit."
+    if clone.changes and not clone.changes.files:
+        return "it changed nothing. send gives it more to do, and archive puts it away."
+    catch_up = " It is behind: send with `base` merges that in." if behind else ""
+    return f"get with view diff shows its work, and send gives it more to do.{catch_up}"

@@ -2,38 +2,35 @@
 safe to show, whichever clone or node its words came from."""
 
 import functools
+import itertools
+import re
 from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
 import attrs
-from attrs.validators import matches_re
+from attrs.validators import in_, matches_re, optional
 
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.tools.calls import MAX_TITLE
+from shadowclone_hub.tools.calls import MAX_TITLE, MOST_ENTRANTS, Kind
+from shadowclone_hub.tools.calls import State as State
 from shadowclone_hub.tools.sizes import clip, leading, size_of
 
 # A permission that needs more is denied, since the owner could not read what they allow.
 QUESTION_SIZE = 12_000
+PICTURE_SIZE = 100_000
+PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+MOST_SESSIONS = 20
 _ALL_QUESTIONS_SIZE = 15_000
+_PROGRESS_SIZE = 2500
+_MOST_QUOTAS = 6
 _BRIEF_QUESTION_SIZE = 1500
 _SEE_GET = " … `get` shows the whole of it [cut]"
 _COUNT = attrs.validators.and_(
     attrs.validators.instance_of(int), attrs.validators.ge(0), attrs.validators.lt(2**63)
 )
-
-
-class State(StrEnum):
-    QUEUED = "queued"
-    WORKING = "working"
-    WAITING = "waiting"
-    DONE = "done"
-    FAILED = "failed"
-    LIMITED = "limited"
-    STOPPED = "stopped"
-    INTERRUPTED = "interrupted"
 
 
 BUSY = frozenset({State.QUEUED, State.WORKING})
@@ -43,6 +40,7 @@ UNFINISHED = BUSY | {State.WAITING}
 class QuestionKind(StrEnum):
     QUESTION = "question"
     PERMISSION = "permission"
+    PLAN = "plan"
 
 
 def _line(size: int, **options: Any) -> Any:
@@ -57,6 +55,10 @@ def _names(total: int, each: int) -> Any:
         return leading((one_line(name, each) for name in names), total, size_of)
 
     return attrs.field(converter=convert, default=())
+
+
+def _first(most: int) -> Any:
+    return attrs.field(converter=lambda items: tuple(itertools.islice(items, most)), default=())
 
 
 def _word(**options: Any) -> Any:
@@ -85,6 +87,13 @@ def _shown_questions(questions: Iterable[Question]) -> tuple[Question, ...]:
     return leading(questions, _ALL_QUESTIONS_SIZE, lambda q: size_of(converter.unstructure(q)))
 
 
+@attrs.frozen
+class Changes:
+    files: int = attrs.field(validator=_COUNT)
+    added: int = attrs.field(validator=_COUNT)
+    removed: int = attrs.field(validator=_COUNT)
+
+
 @attrs.frozen(kw_only=True, cache_hash=True)
 class Summary:
     id: str = attrs.field(validator=matches_re(r"[a-z0-9]{8}"))
@@ -100,6 +109,13 @@ class Summary:
     updated_at: datetime
     stale: bool = False
     questions: tuple[Question, ...] = attrs.field(converter=_shown_questions, default=())
+    kind: str = _word(default=Kind.CHANGE.value)
+    changes: Changes | None = None
+    merged: bool = False
+    archived: bool = False
+    resume_at: datetime | None = None
+    group: str | None = _line(40, default=None)
+    rank: int | None = attrs.field(default=None, validator=optional(_COUNT))
 
     def brief(self) -> "Summary":
         """As `list` shows it, with long questions cut."""
@@ -127,7 +143,7 @@ class Base:
 class Check:
     passed: bool
     commit: str = _line(70)
-    output: str
+    output: str = ""
 
 
 @attrs.frozen(kw_only=True)
@@ -142,8 +158,18 @@ class Usage:
             raise ValueError("a cost must be a finite amount")
 
 
+@attrs.frozen
+class Step:
+    text: str = _line(200)
+    done: bool = False
+
+
+def _shown_steps(steps: Iterable[Step]) -> tuple[Step, ...]:
+    return leading(steps, _PROGRESS_SIZE, lambda step: size_of(attrs.asdict(step)))
+
+
 @attrs.frozen(kw_only=True)
-class Particulars:
+class Details:
     """What `get` adds to a summary. Its long fields share the room that is left in a result."""
 
     task: str | None = None
@@ -154,6 +180,38 @@ class Particulars:
     check: Check | None = None
     usage: Usage | None = None
     workspace: str | None = _line(600, default=None)
+    behind: int | None = attrs.field(default=None, validator=optional(_COUNT))
+    from_: str | None = _line(200, default=None)
+    progress: tuple[Step, ...] = attrs.field(converter=_shown_steps, default=())
+
+
+Particulars = Details  # its name in the first release
+
+
+@attrs.frozen
+class Picture:
+    media_type: str = attrs.field(validator=in_(PICTURE_TYPES))
+    width: int = attrs.field(validator=_COUNT)
+    height: int = attrs.field(validator=_COUNT)
+    base64: str = attrs.field(repr=False)
+
+    @base64.validator
+    def _is_small_base64(self, _: object, data: str) -> None:
+        if len(data) > PICTURE_SIZE or not re.fullmatch(r"[A-Za-z0-9+/]*={0,2}", data):
+            raise ValueError(f"a picture must be base64 of at most {PICTURE_SIZE} characters")
+
+
+def _percent(used: float | None) -> float | None:
+    if used is None:
+        return None
+    return round(min(used, 100.0), 1) if used > 0 else 0.0
+
+
+@attrs.frozen
+class Quota:
+    agent: str = _line(40)
+    used_percent: float | None = attrs.field(converter=_percent, default=None)
+    resets_at: datetime | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -164,6 +222,8 @@ class NodeStatus:
     repositories: tuple[str, ...] = _names(total=6000, each=100)
     agents: tuple[str, ...] = _names(total=1000, each=40)
     free_slots: int = attrs.field(default=0, validator=_COUNT)
+    features: tuple[str, ...] = _names(total=600, each=32)
+    quota: tuple[Quota, ...] = _first(_MOST_QUOTAS)
 
 
 @attrs.frozen(kw_only=True, cache_hash=True)
@@ -174,6 +234,20 @@ class NodeInfo:
     repositories: tuple[str, ...] = _names(total=6000, each=100)
     agents: tuple[str, ...] = _names(total=1000, each=40)
     free_slots: int = 0
+    features: tuple[str, ...] = _names(total=600, each=32)
+    quota: tuple[Quota, ...] = _first(_MOST_QUOTAS)
+
+
+@attrs.frozen(kw_only=True)
+class SessionInfo:
+    """One of the owner's own conversations with an agent, at their desk."""
+
+    id: str = _line(100)
+    node: str = _line(40, default="")
+    repository: str = _line(200)
+    agent: str = _line(40)
+    title: str = _line(300)
+    updated_at: datetime
 
 
 @attrs.frozen(kw_only=True)
@@ -193,20 +267,44 @@ class Listing(_Result):
 @attrs.frozen(kw_only=True)
 class Detail(_Result):
     clone: Summary
-    particulars: Particulars = Particulars()
+    details: Details = Details()
     text: str | None = None
     cursor: str | None = _line(200, default=None)
     # Where the log will go on, even when `cursor` is null because it has no more yet.
     resume: str | None = _line(200, default=None)
+    image: Picture | None = None
+    brief: bool = False  # set by `structured.briefly`
+    # What the first release called `details`. It is only ever passed in.
+    _particulars: Details | None = attrs.field(default=None, eq=False, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        if self._particulars is not None:
+            object.__setattr__(self, "details", self._particulars)
+            object.__setattr__(self, "_particulars", None)
+
+    @property
+    def particulars(self) -> Details:
+        return self.details
 
 
 @attrs.frozen(kw_only=True)
 class Written(_Result):
     clone: Summary
     repeated: bool = False
+    # The whole race, or else just `clone`.
+    clones: tuple[Summary, ...] = _first(MOST_ENTRANTS)
+
+    def __attrs_post_init__(self) -> None:
+        if len(self.clones) < 2:
+            object.__setattr__(self, "clones", (self.clone,))
 
 
-Result = Listing | Detail | Written
+@attrs.frozen(kw_only=True)
+class SessionList(_Result):
+    sessions: tuple[SessionInfo, ...] = ()
+
+
+Result = Listing | Detail | Written | SessionList
 
 
 @functools.lru_cache(maxsize=256)
