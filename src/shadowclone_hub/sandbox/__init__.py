@@ -1,5 +1,34 @@
 """From a policy to running commands."""
 
+from shadowclone_hub.sandbox.box import real_program
+from shadowclone_hub.sandbox.bubblewrap import why_unavailable
+from shadowclone_hub.sandbox.commands import own_command
+from shadowclone_hub.sandbox.environment import CA_VARIABLES, basic_environment, passed_on
+from shadowclone_hub.sandbox.hosts import parse_host, parse_port
+from shadowclone_hub.sandbox.missing import missing_paths, missing_ports
+from shadowclone_hub.sandbox.mounts import is_plain, refuse_writable_programs
 from shadowclone_hub.sandbox.policy import Ask, Box, FullBox, Policy, Share, Shop
+from shadowclone_hub.sandbox.shop import open_setup, open_shop
 
-__all__ = ["Ask", "Box", "FullBox", "Policy", "Share", "Shop"]
+__all__ = [
+    "CA_VARIABLES",
+    "Ask",
+    "Box",
+    "FullBox",
+    "Policy",
+    "Share",
+    "Shop",
+    "basic_environment",
+    "is_plain",
+    "missing_paths",
+    "missing_ports",
+    "open_setup",
+    "open_shop",
+    "own_command",
+    "parse_host",
+    "parse_port",
+    "passed_on",
+    "real_program",
+    "refuse_writable_programs",
+    "why_unavailable",
+]

@@ -1,66 +1,84 @@
-"""What a sandbox must show for the programs on PATH to run, and no more."""
+"""What a sandbox must show for the owner's programs to run, and no more."""
 
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from shadowclone_hub.sandbox.bubblewrap import is_system
+
 # Never the parent itself: ~/.cargo holds credentials beside its bin.
 _SIBLINGS = (
-    "bin",
-    "lib",
-    "lib64",
-    "libexec",
-    "include",
-    "versions",
-    "version",
-    "pyenv.d",
-    "pyvenv.cfg",
+    *("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg"),
+    *("versions", "version", "pyenv.d", "rbenv.d", "Cellar", "opt"),
 )
+# A parent with one of these is a whole installation: Go's, a JDK's or conda's.
+_INSTALLATION_MARKS = ("pkg/tool", "lib/jvm.cfg", "conda-meta")
+_NOT_OF_AN_INSTALLATION = ("etc", "var", "envs", "pkgs", "conda-meta", "condarc", "pip.conf")
 _MOST_HOPS = 20
 
 
-def toolchains(search_path: str, programs: Iterable[str], user_home: Path) -> set[Path]:
-    folders = [Path(os.path.normpath(entry)) for entry in search_path.split(os.pathsep)]
-    folders = [f for f in dict.fromkeys(folders) if f.is_absolute() and not _holds(f, user_home)]
-    found = {path for folder in folders for path in _around(folder, user_home)}
-    files = [*map(Path, programs), *(link for folder in folders for link in _links(folder))]
+def search_folders(search_path: str) -> list[Path]:
+    folders = (Path(os.path.normpath(entry)) for entry in search_path.split(os.pathsep))
+    return [folder for folder in dict.fromkeys(folders) if folder.is_absolute()]
+
+
+def toolchains(search_path: str, programs: Iterable[str | Path], user_home: Path) -> set[Path]:
+    real_home = user_home.resolve()
+
+    def holds_home(path: Path) -> bool:
+        return real_home.is_relative_to(os.path.realpath(path))
+
+    def around(folder: Path) -> Iterator[Path]:
+        for spelling in {folder, Path(os.path.realpath(folder))}:
+            if not is_system(spelling) or spelling.is_relative_to(real_home):
+                yield spelling
+                if "node_modules" in spelling.parts:
+                    yield Path(*spelling.parts[: spelling.parts.index("node_modules") + 1])
+                elif spelling.name in ("bin", "sbin", "shims") and not holds_home(spelling.parent):
+                    yield from _beside_programs(spelling.parent)
+
+    folders = [folder for folder in search_folders(search_path) if not holds_home(folder)]
+    found = {path for folder in folders for path in around(folder)}
+    files = [*map(Path, programs), *(link for f in folders for link in _links(f, real_home))]
     for _ in range(2):  # the second time for a tool's own links, such as the one to its Python
-        hops = {hop for file in files for hop in _hops(file)}
+        hops = {hop for file in files for hop in link_hops(file)}
         found.update(hop for hop in hops if os.access(hop, os.X_OK) and hop.is_file())
-        homes = {hop.parent for hop in hops if _is_installation(hop.parent)} - found
-        found.update(path for folder in homes for path in _around(folder, user_home))
-        files = [link for folder in homes for link in _links(folder)]
-    return {path for path in found if os.access(path, os.F_OK) and not _holds(path, user_home)}
+        homes = {hop.parent for hop in hops if _is_installation(hop.parent)} - found - {*folders}
+        found.update(path for folder in homes for path in around(folder))
+        files = [link for folder in homes for link in _links(folder, real_home)]
+    return {path for path in found if os.access(path, os.F_OK) and not holds_home(path)}
 
 
-def _holds(folder: Path, user_home: Path) -> bool:
-    return user_home.resolve().is_relative_to(os.path.realpath(folder))
-
-
-def _is_installation(folder: Path) -> bool:
-    return folder.name == "bin" or "node_modules" in folder.parts
-
-
-def _around(folder: Path, user_home: Path) -> Iterator[Path]:
-    for spelling in {folder, Path(os.path.realpath(folder))}:
-        yield spelling
-        if "node_modules" in spelling.parts:
-            yield Path(*spelling.parts[: spelling.parts.index("node_modules") + 1])
-        elif spelling.name in ("bin", "sbin", "shims") and not _holds(spelling.parent, user_home):
-            yield from (spelling.parent / name for name in _SIBLINGS)
-
-
-def _links(folder: Path) -> list[Path]:
-    with contextlib.suppress(OSError), os.scandir(folder) as entries:
-        return [Path(entry) for entry in entries if entry.is_symlink()]
-    return []
-
-
-def _hops(file: Path) -> Iterator[Path]:
+def link_hops(file: Path) -> Iterator[Path]:
     """A file and each name that its links lead through."""
     with contextlib.suppress(OSError):
         for _ in range(_MOST_HOPS):
             yield file
             target = file.readlink()
             file = Path(os.path.normpath(file.parent.resolve() / target))
+
+
+def _is_installation(folder: Path) -> bool:
+    return folder.name == "bin" or "node_modules" in folder.parts
+
+
+def _beside_programs(parent: Path) -> Iterator[Path]:
+    yield from (parent / name for name in _SIBLINGS)
+    if parent.name != ".local" and any(os.access(parent / m, os.F_OK) for m in _INSTALLATION_MARKS):
+        yield from (p for p in parent.glob("[!.]*") if p.name not in _NOT_OF_AN_INSTALLATION)
+
+
+def _links(folder: Path, user_home: Path) -> list[Path]:
+    """Those that may lead to something hidden. /usr/bin has hundreds that do not."""
+    real = os.path.realpath(folder)
+    is_shown = is_system(real) and not Path(real).is_relative_to(user_home)
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        links = [entry.path for entry in entries if entry.is_symlink()]
+        return [Path(link) for link in links if not is_shown or _leaves_system(link, user_home)]
+    return []
+
+
+def _leaves_system(link: str, user_home: Path) -> bool:
+    target = os.readlink(link)  # noqa: PTH115 (quicker)
+    return target.startswith(f"{user_home}/") or (target[0] == "/" and not is_system(target))

@@ -1,0 +1,85 @@
+"""Which of the owner's variables a clone's processes get. All others stay behind."""
+
+import os
+import re
+from pathlib import Path
+
+from shadowclone_hub.sandbox.inside.client import PREFIX
+from shadowclone_hub.sandbox.managers import MANAGERS, mise_trust
+from shadowclone_hub.sandbox.policy import Policy, Variables
+from shadowclone_hub.sandbox.toolchains import search_folders
+
+CA_VARIABLES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"),
+    *("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO"),
+)
+# Folders that tools write. In a sandbox they count only inside the home.
+_WRITTEN = ("CARGO_HOME", "GOPATH", "GOMODCACHE", "GOCACHE", "GOBIN", "XDG_DATA_HOME")
+_MISE_FILES = ("MISE_CONFIG_DIR", "MISE_GLOBAL_CONFIG_FILE", "MISE_STATE_DIR")
+_TOOLCHAINS = (
+    *(manager.variable for manager in MANAGERS),
+    *("ASDF_DIR", "GOROOT", "GOTOOLCHAIN", "JAVA_HOME", "RUSTUP_TOOLCHAIN"),
+    *("MISE_TRUSTED_CONFIG_PATHS", "UV_NATIVE_TLS", r"(PYENV|RBENV|ASDF_\w+|MISE_\w+)_VERSION"),
+)
+_PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
+_BASIC = re.compile(
+    r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_\w+|TZ|"
+    + "|".join((*CA_VARIABLES, *_WRITTEN, *_MISE_FILES, *_TOOLCHAINS))
+)
+_SANDBOX = {
+    "TMPDIR": "/tmp",
+    "NPM_CONFIG_UPDATE_NOTIFIER": "false",
+    "UV_LINK_MODE": "copy",  # the home and the workspace are different mounts
+}
+
+
+def basic_environment(environ: Variables) -> dict[str, str]:
+    """What every process of a clone gets."""
+    return {n: v for n, v in environ.items() if _BASIC.fullmatch(n) or _PROXY.fullmatch(n)}
+
+
+def base_environment(policy: Policy) -> dict[str, str]:
+    """`basic_environment`, fitted to the sandbox if there is one."""
+    env = basic_environment(policy.environ)
+    if not policy.confined:
+        return env
+    for name in _WRITTEN:
+        if not Path(env.get(name, "")).is_relative_to(policy.user_home):
+            env.pop(name, None)
+    for name in _MISE_FILES:
+        env.pop(name, None)
+    # A folder that a command could make would let it put programs in the agent's way.
+    folders = [f for f in search_folders(env.get("PATH", os.defpath)) if os.access(f, os.X_OK)]
+    env |= {"PATH": os.pathsep.join(map(str, folders)), "HOME": str(policy.user_home), **_SANDBOX}
+    if os.geteuid() == 0:
+        env["TAR_OPTIONS"] = "--no-same-owner"  # this root cannot give files away
+    return env
+
+
+def work_environment(policy: Policy) -> dict[str, str]:
+    """For the agent, the setup and the check."""
+    return base_environment(policy) | mise_trust(policy) | {**policy.variables, **policy.mark}
+
+
+def without_proxies(env: Variables) -> dict[str, str]:
+    """The owner's proxy may have a password in its URL."""
+    return {name: value for name, value in env.items() if not _PROXY.fullmatch(name)}
+
+
+def proxy_variables(port: int) -> dict[str, str]:
+    url = f"http://127.0.0.1:{port}"
+    lower = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
+    java = (f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={port}" for s in ("http", "https"))
+    return {
+        **lower,
+        **{name.upper(): value for name, value in lower.items()},
+        # These ignore the usual variables.
+        "NODE_USE_ENV_PROXY": "1",
+        **dict.fromkeys(("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"), url),
+        **dict.fromkeys(("GRADLE_OPTS", "MAVEN_OPTS"), " ".join(java)),
+    }
+
+
+def passed_on(variables: Variables) -> dict[str, str]:
+    """Variables for the shop's client, which it gives to the program that it runs."""
+    return {PREFIX + name: value for name, value in variables.items()}

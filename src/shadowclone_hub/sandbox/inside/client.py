@@ -1,0 +1,52 @@
+"""Runs a program in the shop as if it ran here: `client PROGRAM...`, or a link named PROGRAM.
+
+The shop's socket lies beside this file, as does `passed`, the list of variables to hand over.
+It starts once for each command, so it imports little.
+"""
+
+# pathlib is slow to import.
+# ruff: noqa: PTH109, PTH119, PTH120, PTH123
+
+import os
+import signal
+import socket
+import sys
+
+# A variable with this prefix is handed over without it.
+PREFIX = "SHADOWCLONE_SHOP_"
+FAILED = 125
+_RELAYED = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+
+
+def variables_to_pass(patterns: list[str]) -> dict[str, str]:
+    """Only those that are listed: this process has inherited the model's key."""
+    prefixes = tuple(pattern[:-1] for pattern in patterns if pattern.endswith("*"))
+    listed = {n: v for n, v in os.environ.items() if n in patterns or n.startswith(prefixes)}
+    return listed | {n[len(PREFIX) :]: v for n, v in os.environ.items() if n.startswith(PREFIX)}
+
+
+def run(argv: list[str]) -> int:
+    cwd = os.environ.get(f"{PREFIX}PWD") or os.getcwd()
+    os.chdir(os.path.dirname(os.path.realpath(__file__)))  # a socket's path must be short
+    with open("passed", encoding="utf-8") as file:
+        variables = variables_to_pass(file.read().split())
+    words = [cwd, str(len(argv)), *argv, *(f"{n}={v}" for n, v in variables.items())]
+    request = b"\0".join(map(os.fsencode, words))
+    with socket.socket(socket.AF_UNIX) as shop:
+        shop.connect("socket")
+        socket.send_fds(shop, [len(request).to_bytes(4)], [0, 1, 2])
+        shop.sendall(request)
+        for number in _RELAYED:
+            signal.signal(number, lambda number, _: shop.send(bytes([number])))
+        if status := shop.recv(1):
+            return status[0]
+    raise ConnectionError("it has ended")
+
+
+if __name__ == "__main__":
+    name = os.path.basename(sys.argv[0])
+    try:
+        sys.exit(run(sys.argv[1:] if name == "client" else [name, *sys.argv[1:]]))
+    except OSError as error:
+        print(f"The sandbox cannot run this command: {error}.", file=sys.stderr)
+        sys.exit(FAILED)

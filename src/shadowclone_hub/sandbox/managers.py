@@ -1,0 +1,130 @@
+"""Version managers: where each keeps its tools, and the settings that choose among them."""
+
+import os
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import attrs
+import tomli_w
+
+from shadowclone_hub.sandbox.policy import Policy
+
+
+@attrs.frozen
+class Manager:
+    variable: str  # names its folder
+    defaults: tuple[str, ...]  # else it is one of these, in the home or, with $DATA, in its data
+    # What is shown of it. Versions are shown one by one, so that a clone can install others.
+    parts: tuple[str, ...]
+
+    def folders(self, policy: Policy) -> list[Path]:
+        if Path(named := policy.environ.get(self.variable, "")).is_absolute():
+            return [Path(named)]
+        data = _xdg(policy, "DATA", ".local/share")
+        return [policy.user_home / name.replace("$DATA", str(data)) for name in self.defaults]
+
+
+_SCRIPTS = ("bin", "lib", "libexec", "plugins/*", "shims")
+_MISE = Manager(
+    "MISE_DATA_DIR", ("$DATA/mise",), ("installs/.mise*", "installs/*/*", "plugins/*", "shims/*")
+)
+# Its folder is on PATH, but also holds what a clone must be able to write.
+PNPM = Manager(
+    "PNPM_HOME",
+    ("$DATA/pnpm",),
+    ("bin", "global", "nodejs", "nodejs_current", ".tools/*/*", "store/*/links"),
+)
+MANAGERS = (
+    _MISE,
+    PNPM,
+    Manager("ASDF_DATA_DIR", (".asdf",), (*_SCRIPTS, "asdf.sh", "version.txt", "installs/*/*")),
+    Manager("FNM_DIR", ("$DATA/fnm", ".fnm"), ("node-versions/v*", "aliases/*")),
+    Manager("NVM_DIR", (".nvm", ".config/nvm"), ("nvm.sh", "nvm-exec", "alias", "versions/*/*")),
+    Manager("PYENV_ROOT", (".pyenv",), (*_SCRIPTS, "pyenv.d", "version", "versions/*")),
+    Manager("RUSTUP_HOME", (".rustup",), ("settings.toml", "toolchains/*")),
+    Manager("SDKMAN_DIR", (".sdkman",), ("candidates/*/*",)),
+    Manager("UV_PYTHON_INSTALL_DIR", ("$DATA/uv/python",), ("[!.]*",)),
+    Manager("VOLTA_HOME", (".volta",), ("bin", "layout.*", "tools/image/*/*", "tools/user")),
+)
+_VERSION_FILES = (".tool-versions", ".asdfrc", ".nvmrc", ".node-version", ".python-version")
+# Where a registry's token may lie inside an installed version.
+_CREDENTIALS = ("etc/npmrc", "installation/etc/npmrc", "pip.conf", "conf/settings.xml")
+_MISE_SETTINGS = ("experimental", "idiomatic_version_file_enable_tools", "legacy_version_file")
+_MISE_FILES = ("mise.toml", ".mise.toml")
+
+
+def managed_paths(policy: Policy) -> set[Path]:
+    paths = {policy.user_home / name for name in _VERSION_FILES}
+    for manager in MANAGERS:
+        for folder in manager.folders(policy):
+            paths.update(path for part in manager.parts for path in folder.glob(part))
+    paths.update(p for folder in PNPM.folders(policy) for p in folder.glob("*") if _runs(p))
+    return {path for path in paths if os.access(path, os.F_OK)}
+
+
+def stand_in_files(policy: Policy) -> dict[Path, str]:
+    """The owner's settings without their secrets, to show in place of the real files."""
+    credentials = (path / name for path in managed_paths(policy) for name in _CREDENTIALS)
+    files = {path: "" for path in credentials if os.access(path, os.F_OK) and not path.is_symlink()}
+    if config := _read_toml(_mise_config(policy)):
+        settings = _table(config, "settings")
+        kept = {name: _table(config, name) for name in ("tools", "alias", "tool_alias")}
+        kept["settings"] = {name: settings[name] for name in _MISE_SETTINGS if name in settings}
+        text = tomli_w.dumps({name: table for name, table in kept.items() if table})
+        files[policy.user_home / ".config/mise/config.toml"] = text
+    return files
+
+
+def mise_trust(policy: Policy) -> dict[str, str]:
+    """mise trusts by path, so a workspace needs the trust that the owner gave their checkout."""
+    if policy.checkout is None:
+        return {}
+    checkout, given = policy.checkout.resolve(), policy.environ.get("MISE_TRUSTED_CONFIG_PATHS", "")
+    trusted = []
+    for path in _trusted_by_mise(policy, given):
+        if checkout.is_relative_to(path):
+            trusted.append(policy.workspace)
+        elif path.is_relative_to(checkout):
+            trusted.append(policy.workspace / path.relative_to(checkout))
+    paths = os.pathsep.join(filter(None, [*map(str, trusted), given]))
+    return {"MISE_TRUSTED_CONFIG_PATHS": paths} if trusted else {}
+
+
+def _trusted_by_mise(policy: Policy, given: str) -> Iterator[Path]:
+    state = policy.environ.get("MISE_STATE_DIR") or _xdg(policy, "STATE", ".local/state") / "mise"
+    for link in Path(state).glob("trusted-configs/*"):
+        path = link.resolve()
+        # Trust in a folder above the checkout is for that folder's own file.
+        if link.is_symlink() and policy.checkout and path.is_relative_to(policy.checkout.resolve()):
+            yield path.parent if path.name in _MISE_FILES else path
+    listed = _table(_read_toml(_mise_config(policy)), "settings").get("trusted_config_paths")
+    for entry in (*given.split(os.pathsep), *(listed if isinstance(listed, list) else ())):
+        if entry and isinstance(entry, str):
+            yield (policy.user_home / entry.removeprefix("~/")).resolve()
+
+
+def _mise_config(policy: Policy) -> Path:
+    folder = policy.environ.get("MISE_CONFIG_DIR") or _xdg(policy, "CONFIG", ".config") / "mise"
+    return Path(policy.environ.get("MISE_GLOBAL_CONFIG_FILE") or Path(folder, "config.toml"))
+
+
+def _xdg(policy: Policy, kind: str, default: str) -> Path:
+    return policy.user_home / (policy.environ.get(f"XDG_{kind}_HOME") or default)
+
+
+def _runs(path: Path) -> bool:
+    return os.access(path, os.X_OK) and path.is_file()
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    """A broken file counts as none: mise itself tells the owner about it."""
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError):
+        return {}
+
+
+def _table(config: dict[str, Any], name: str) -> dict[str, Any]:
+    return table if isinstance(table := config.get(name), dict) else {}

@@ -1,0 +1,68 @@
+"""From a failure's output to the `repo add` option that may fix it."""
+
+import os
+import re
+from pathlib import Path
+
+import psutil
+
+from shadowclone_hub.sandbox.bubblewrap import is_system
+from shadowclone_hub.sandbox.hosts import LOWEST_PORT
+from shadowclone_hub.sandbox.mounts import all_tools
+from shadowclone_hub.sandbox.policy import Policy
+
+_MOST = 10
+_PATH = re.compile(r"""['"‘`](~?/[^'"’`\n]+)['"’`]|(?<![\w/.~-])(~?/[^\s'"`:,;()<>\[\]]+)""")  # noqa: RUF001
+_PORT = re.compile(
+    r"(?:localhost:|127\.0\.0\.1:|::1\]?:|\bport[ :=]+|PGSQL\.|', )(\d{4,5})\b", re.I
+)
+_OWN = (Path("/proc"), Path("/dev"), Path("/var/tmp"))
+
+
+def missing_paths(policy: Policy, output: str) -> list[str]:
+    """A phrase for each path in the output that the host has, but the sandbox hides or guards."""
+    if not policy.confined:
+        return []
+    visible = [*all_tools(policy), *policy.shown, *map(Path, (*policy.readable, *policy.writable))]
+    phrases: dict[str, None] = {}
+    for line in output.splitlines():
+        for quoted, bare in _PATH.findall(line):
+            text = quoted or bare.rstrip(".")
+            path = Path(os.path.normpath(policy.user_home / text.removeprefix("~/")))
+            if not _can_be_granted(policy, path):
+                continue
+            if "read-only file system" in line.lower() or "EROFS" in line:
+                place = next(up for up in (path, *path.parents) if os.access(up, os.F_OK))
+                if _can_be_granted(policy, place):
+                    phrases[f"the path {place}, which is read-only (--writable {place})"] = None
+            elif os.access(path, os.F_OK) and not (
+                is_system(path) or any(map(path.is_relative_to, visible))
+            ):
+                phrases[f"the path {path} (--readable {path})"] = None
+    return list(phrases)[:_MOST]
+
+
+def missing_ports(policy: Policy, output: str) -> list[str]:
+    """A phrase for each port in the output on which only the host listens.
+
+    Inside the shop such a connection is simply refused, so the proxy never learns of it.
+    """
+    named = {int(port) for port in _PORT.findall(output)} - {*policy.ports}
+    if not policy.confined or not named:
+        return []
+    open_ports = {
+        connection.laddr[1]
+        for connection in psutil.net_connections("tcp")
+        if connection.status == psutil.CONN_LISTEN and connection.laddr
+    }
+    ports = sorted(port for port in named & open_ports if port >= LOWEST_PORT)
+    return [f"port {port} (--port {port})" for port in ports[:_MOST]]
+
+
+def _can_be_granted(policy: Policy, path: Path) -> bool:
+    return (
+        str(path).isprintable()
+        and path != Path("/tmp")
+        and not policy.user_home.is_relative_to(path)
+        and not any(map(path.is_relative_to, (policy.hidden, policy.workspace, *_OWN)))
+    )
