@@ -1,200 +1,309 @@
 """The protocol of `codex app-server`."""
 
+import json
+import re
 from collections.abc import Hashable, Sequence
+from datetime import datetime
 
 import attrs
 
 from shadowclone_hub.agents import jsonrpc
+from shadowclone_hub.agents.codex.opening import Opening, Wishes
+from shadowclone_hub.agents.codex.requests import Requests, describe_change
 from shadowclone_hub.agents.driver import (
-    Allow,
     Asked,
     Did,
+    Dropped,
+    Emit,
+    Ended,
     Events,
     Heard,
     Json,
-    Opened,
+    Message,
+    Outcome,
+    Planned,
+    Progressed,
     Prompt,
+    QuotaSeen,
     Reply,
-    Requested,
+    Retrying,
     Said,
     Saw,
-    Scope,
+    Todo,
     Used,
     Withdrawn,
+    amount,
+    count,
     failed,
-    labelled_prompt,
     limited,
     logged_out,
+    moment,
+    unreadable,
 )
-from shadowclone_hub.base.version import VERSION
-from shadowclone_hub.clones.store.records import Letter
-from shadowclone_hub.clones.store.states import Ending
-from shadowclone_hub.tools.results import State, Usage
+from shadowclone_hub.base.data import MALFORMED
+from shadowclone_hub.tools.results import Usage
 
-_LOGGED_OUT = logged_out("Codex", "run `codex login`")
+_PLAN = re.compile(r"^<proposed_plan>\s*$(.*?)^</proposed_plan>\s*$", re.M | re.S)
+_PASSING = ("rateLimitExceeded", "serverOverloaded", "internalServerError", "flexUnavailable")
+_PASSING_WORDS = re.compile(r"stream disconnected|timed out|error sending request")
+_GO_ON = "The conversation grew too long and was shortened. Go on with the task."
+_SHOP_LOST = "A command ended the program that runs Codex's commands."
 
 
 @attrs.define
 class CodexDriver:
-    thread_options: Json
-    thread: str | None
-    doubtful: Sequence[str] = ()
-    listening: bool = attrs.field(default=False, init=False)
-    _rpc: jsonrpc.JsonRpc = attrs.field(factory=lambda: jsonrpc.JsonRpc(_refused), init=False)
-    _turn: str | None = attrs.field(default=None, init=False)
-    _question_ids: dict[Hashable, list[str]] = attrs.field(factory=dict, init=False)
-    _changes: dict[str, list[Json]] = attrs.field(factory=dict, init=False)
-    _resets_at: int | None = attrs.field(default=None, init=False)
+    wishes: Wishes
+    _rpc: jsonrpc.JsonRpc = attrs.field(init=False)
+    _opening: Opening = attrs.field(init=False)
+    _requests: Requests = attrs.field(init=False)
+    # Each thread's turn. A subagent's is None from its creation until the turn starts.
+    _turns: dict[str, str | None] = attrs.field(factory=dict, init=False)
+    _threads: set[str] = attrs.field(factory=set, init=False)
+    _tokens: dict[str, tuple[int, int]] = attrs.field(factory=dict, init=False)
+    _unheard: set[str] = attrs.field(factory=set, init=False)
+    _plan: str | None = attrs.field(default=None, init=False)
+    _resets_at: datetime | None = attrs.field(default=None, init=False)
+    _awaits_subagents: bool = attrs.field(default=False, init=False)
+    _has_goal: bool = attrs.field(default=False, init=False)
+    _overflowed: bool = attrs.field(default=False, init=False)
+    _shop_lost: bool = attrs.field(default=False, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._rpc = jsonrpc.JsonRpc(_refused)
+        self._opening = Opening(self.wishes, self._rpc)
+        self._requests = Requests(self.wishes.environment)
+
+    @property
+    def listening(self) -> bool:
+        return self._opening.thread is not None and not self._shop_lost
 
     def open(self) -> Events:
-        params = {
-            "clientInfo": {"name": "shadowclone-hub", "version": VERSION},
-            "capabilities": {"experimentalApi": True},
-        }
-        yield self._rpc.request("initialize", params, self._initialized)
+        return self._opening.begin()
 
     def receive(self, message: Json) -> Events:
-        match message:
-            case {"method": method, "id": key}:
-                yield from self._request(key, method, message.get("params") or {})
-            case {"method": "serverRequest/resolved", "params": {"requestId": key}}:
-                yield Withdrawn(key)
-            case {"method": "item/started", "params": {"item": item}}:
-                yield from self._item_started(item)
-            # A subagent has a thread of its own, whose end is not the turn's.
-            case {"method": method, "params": p} if p.get("threadId") in (None, self.thread):
-                yield from self._notification(method, p)
-            case {"id": _}:
-                yield from self._rpc.settle(message)
+        try:
+            yield from list(self._receive(message))
+        except MALFORMED:
+            match message:
+                case {"method": _, "id": _}:
+                    yield unreadable("request")
+                case {"method": "turn/completed"} | {"id": _}:
+                    yield unreadable("result")
+                case _:
+                    raise
 
-    def tell(self, letters: Sequence[Letter]) -> Events:
-        for letter in letters:
-            params = {
-                "threadId": self.thread,
-                "input": [{"type": "text", "text": letter.text}],
-                "clientUserMessageId": letter.id,
-            }
-            yield self._rpc.request("turn/start", params)  # during a turn, this joins it
+    def tell(self, messages: Sequence[Message]) -> Events:
+        for message in messages:
+            urls = [f"data:{image.media_type};base64,{image.base64}" for image in message.images]
+            self._unheard.add(message.id)
+            yield self._start_turn(message.text, urls, message.id)
 
     def reply(self, key: Hashable, reply: Reply) -> Events:
-        if isinstance(reply, list):
-            pairs = zip(self._question_ids.pop(key), reply, strict=True)
-            yield jsonrpc.response(key, {"answers": {id: {"answers": [a]} for id, a in pairs}})
-        else:
-            decision = "accept" if isinstance(reply, Allow) else "decline"
-            yield jsonrpc.response(key, {"decision": decision})
+        return self._requests.reply(key, reply)
 
     def interrupt(self) -> Events:
-        if self._turn:
-            params = {"threadId": self.thread, "turnId": self._turn}
-            yield self._rpc.request("turn/interrupt", params)
+        for thread, turn in self._turns.items():
+            if turn:
+                params = {"threadId": thread, "turnId": turn}
+                yield self._rpc.request("turn/interrupt", params, otherwise=jsonrpc.ignore)
+                yield self._rpc.request(  # or its command would run on
+                    "thread/backgroundTerminals/clean", {"threadId": thread}, otherwise=jsonrpc.ignore
+                )
 
-    def _initialized(self, _: Json) -> Events:
-        yield jsonrpc.notification("initialized", {})
-        yield self._rpc.request("account/read", {}, self._account, self._resume)
+    def _start_turn(self, text: str, images: Sequence[str] = (), id: str | None = None) -> Emit:
+        """During a turn, this joins it."""
+        self._awaits_subagents, self._plan = False, None
+        content = [{"type": "text", "text": text}, *({"type": "image", "url": u} for u in images)]
+        params = {"threadId": self._opening.thread, "input": content, "clientUserMessageId": id}
+        return self._rpc.request("turn/start", params | self._opening.turn_options)
 
-    def _account(self, result: Json) -> Events:
-        if result.get("requiresOpenaiAuth") and not result.get("account"):
-            yield _LOGGED_OUT
-        else:
-            yield from self._resume(result)
-
-    def _resume(self, _: Json) -> Events:
-        if self.thread is None:
-            yield from self._start({})
-        else:
-            params = {"threadId": self.thread, "excludeTurns": not self.doubtful}
-            params |= self.thread_options
-            yield self._rpc.request("thread/resume", params, self._opened, self._start)
-
-    def _start(self, _: Json) -> Events:
-        yield self._rpc.request("thread/start", self.thread_options, self._opened)
-
-    def _opened(self, result: Json) -> Events:
-        thread = result["thread"]
-        items = (item for turn in thread.get("turns") or () for item in turn["items"])
-        yield from (Heard(i["clientId"]) for i in items if i.get("clientId") in self.doubtful)
-        yield Opened(thread["id"], fresh=thread["id"] != self.thread)
-        self.thread, self.listening = thread["id"], True
-
-    def _request(self, key: Hashable, method: str, params: Json) -> Events:
-        match method, params:
-            case "item/commandExecution/requestApproval", {
-                "networkApprovalContext": {"host": host}
-            }:
-                yield Requested(key, Scope.HOST, host, f"Connect to the host {host}")
-            case "item/commandExecution/requestApproval", {"command": str(command)}:
-                where = f"{command}\nin {params.get('cwd')}"
-                yield Requested(key, Scope.ESCAPE, where, f"Run this command:\n{where}")
-            case "item/fileChange/requestApproval", {"itemId": item} if item in self._changes:
-                diff = "\n".join(f"{_change(c)}\n{c['diff']}" for c in self._changes[item])
-                yield Requested(key, Scope.ESCAPE, diff, f"Change these files:\n{diff}")
-            case "item/tool/requestUserInput", {"questions": questions}:
-                self._question_ids[key] = [str(question["id"]) for question in questions]
-                yield Asked(key, tuple(map(labelled_prompt, questions)))
+    def _receive(self, message: Json) -> Events:
+        match message:
+            case {"method": method, "id": key}:
+                yield from self._requests.receive(key, method, message.get("params") or {})
+            case {"method": method}:
+                params = message.get("params") or {}
+                thread = params.get("threadId") or self._opening.thread
+                yield from self._notification(method, params, thread)
+            case {"id": _}:
+                yield from self._rpc.settle(message)
             case _:
-                yield jsonrpc.unsupported(key)
+                raise ValueError("not JSON-RPC")
+
+    def _notification(self, method: str, params: Json, thread: str) -> Events:
+        main = thread == self._opening.thread  # a subagent has a thread of its own
+        match method:
+            case "serverRequest/resolved":
+                self._requests.forget(params["requestId"])
+                yield Withdrawn(params["requestId"])
+            case "item/started":
+                yield from self._item_started(params["item"])
+            case "item/completed":
+                yield from self._item_completed(params["item"], main=main)
+            case "turn/started":
+                self._turns[thread] = params["turn"]["id"]
+                self._threads.add(thread)
+                self._awaits_subagents &= not main
+            case "turn/completed" if main:
+                self._turns.pop(thread, None)
+                yield from self._turn_completed(params["turn"])
+            case "turn/completed" | "thread/closed" if not main:
+                yield from self._subagent_ended(thread, params.get("turn") or {})
+            case "turn/plan/updated" if main:
+                steps = params["plan"]
+                yield Progressed(tuple(Todo(s["step"], s["status"] == "completed") for s in steps))
+            case "thread/goal/updated" | "thread/goal/cleared" if main:
+                self._has_goal = (params.get("goal") or {}).get("status") == "active"
+            case "thread/tokenUsage/updated":
+                yield from self._usage(thread, params["tokenUsage"])
+            case "account/rateLimits/updated":
+                yield from self._quota(params["rateLimits"])
+            case "error" if params.get("willRetry"):
+                error = params["error"]
+                yield Retrying(error.get("additionalDetails") or error["message"])
+            case "mcpServer/startupStatus/updated" if params.get("status") == "failed":
+                cause = str(params.get("error"))[:400].rstrip(".")
+                yield Dropped(f"The MCP server {params['name']} did not start: {cause}.")
+            case "configWarning":
+                yield Dropped(f"Codex warns: {params['summary'][:400]}")
+            case "thread/environment/disconnected" if self.listening:
+                self._shop_lost = True  # Codex never connects again
+                yield from self.interrupt()
+                yield Ended(Outcome.RESTART, _SHOP_LOST)
 
     def _item_started(self, item: Json) -> Events:
         match item:
             case {"type": "commandExecution", "command": command}:
                 yield Did(f"$ {command}")
             case {"type": "fileChange", "id": id, "changes": changes}:
-                self._changes[id] = changes
-                yield Did(", ".join(map(_change, changes)))
+                self._requests.changes[id] = changes
+                yield Did(", ".join(map(describe_change, changes)))
             case {"type": "webSearch", "query": query}:
                 yield Did(f"Search the web for {query}")
+            case {"type": "imageView", "path": path}:
+                yield Did(f"Look at {path}")
+            case {"type": "mcpToolCall", "server": server, "tool": tool}:
+                yield Did(f"{server}: {tool} {json.dumps(item.get('arguments'), ensure_ascii=False)}")
+            case {"type": "contextCompaction"}:
+                yield Did("Shorten the conversation")
+            case {"type": "subAgentActivity", "kind": "started", "agentThreadId": thread}:
+                self._expect(thread)
+                yield Did(f"Start the subagent {item.get('agentPath')}")
 
-    def _notification(self, method: str, params: Json) -> Events:
-        match method, params:
-            case "item/completed", {"item": item}:
-                self._changes.pop(item["id"], None)
-                yield from _item_completed(item)
-            case "turn/started", {"turn": {"id": turn}}:
-                self._turn = turn
-            case "turn/completed", {"turn": turn}:
-                self._turn = None
-                yield self._ending(turn)
-            case "thread/tokenUsage/updated", {"tokenUsage": {"total": total}}:
-                yield Used(
-                    Usage(input_tokens=total["inputTokens"], output_tokens=total["outputTokens"])
-                )
-            case "account/rateLimits/updated", {"rateLimits": limits}:
-                windows = filter(None, (limits.get("primary"), limits.get("secondary")))
-                spent = [w["resetsAt"] for w in windows if w["usedPercent"] >= 100]
-                self._resets_at = max(filter(None, spent), default=None)
-            case "error", {"willRetry": True, "error": {"message": message}}:
-                yield Did(f"Waiting for the model: {message}")
+    def _item_completed(self, item: Json, *, main: bool) -> Events:
+        self._requests.changes.pop(item["id"], None)
+        match item:
+            case {"type": "commandExecution", "aggregatedOutput": str(output)}:
+                yield Saw(output)
+            case {"type": "collabAgentToolCall", "tool": "spawnAgent", "status": "completed"}:
+                for thread in item["receiverThreadIds"]:
+                    self._expect(thread)
+                yield Did("Start a subagent")
+            case {"type": "agentMessage", "text": text} if not main:
+                yield Saw(f"A subagent says: {text}")
+            case {"type": "userMessage", "clientId": str(id)} if main:
+                self._unheard.discard(id)
+                yield Heard(id)
+            case {"type": "agentMessage", "questions": [_, *_] as questions}:
+                prompts = (Prompt(q["title"], tuple(q.get("options") or ())) for q in questions)
+                yield Asked(None, tuple(prompts))
+            case {"type": "agentMessage", "text": text}:
+                # Outside plan mode, Codex leaves a plan in the message.
+                if plan := _PLAN.search(text):
+                    self._plan = plan[1].strip()
+                elif not self.wishes.planning:
+                    self._plan = None
+                yield Said(text)
+            case {"type": "plan", "text": str(text)} if main:
+                self._plan = text.strip()
 
-    def _ending(self, turn: Json) -> Ending:
+    def _expect(self, thread: str) -> None:
+        if thread not in self._threads:
+            self._threads.add(thread)
+            self._turns[thread] = None
+
+    def _subagent_ended(self, thread: str, turn: Json) -> Events:
+        self._turns.pop(thread, None)
+        self._threads.add(thread)
+        if self._awaits_subagents and (error := turn.get("error")):
+            yield Dropped(f"A subagent failed after the turn's end: {str(error['message'])[:400]}")
+        if self._awaits_subagents and not self._turns:
+            yield from self._done()
+
+    def _turn_completed(self, turn: Json) -> Events:
+        if self._shop_lost:
+            return
+        if turn["status"] == "completed" and self._turns:
+            self._awaits_subagents = True
+            yield Did("Wait for its subagents")
+            return
         if turn["status"] == "completed":
-            return Ending(State.DONE)
-        error = turn.get("error") or {"message": f"its turn was {turn['status']}"}
-        match error.get("codexErrorInfo"):
-            case str(kind) if kind.endswith("LimitExceeded"):
-                return limited(self._resets_at, error["message"])
-            case "unauthorized" | {"httpConnectionFailed": {"httpStatusCode": 401}}:
-                return _LOGGED_OUT
-        return failed(error["message"])
+            yield from self._done()
+            return
+        ending = self._failure(turn.get("error") or {"message": f"its turn was {turn['status']}"})
+        # Codex shortens the conversation at the start of the next turn, before it takes a message.
+        if ending.outcome is Outcome.TOO_LONG and not self._overflowed and not self._unheard:
+            self._overflowed = True
+            yield self._start_turn(_GO_ON)
+            return
+        if self._turns:
+            yield Dropped("Codex's subagents were stopped in the middle of their work.")
+            yield from self.interrupt()
+        yield ending
+
+    def _done(self) -> Events:
+        self._awaits_subagents = False
+        if self._has_goal:
+            yield Dropped("Codex has a goal that it has not reached. A message lets it go on.")
+        if self._plan:
+            yield Planned(self._plan)
+        yield Ended(Outcome.DONE)
+
+    def _failure(self, error: Json) -> Ended:
+        message, kind, status = str(error["message"]), error.get("codexErrorInfo"), None
+        if isinstance(kind, dict):
+            [(kind, details)] = kind.items()
+            status = details.get("httpStatusCode")
+        if kind == "unauthorized" or status == 401:
+            return logged_out("Codex", self.wishes.remedy)
+        if kind == "contextWindowExceeded":
+            return failed(message, Outcome.TOO_LONG)
+        if kind not in _PASSING and str(kind).endswith("LimitExceeded"):
+            return limited(self._resets_at if kind == "usageLimitExceeded" else None, message)
+        if status:
+            passing = status in (408, 429) or status >= 500
+        else:
+            network = str(kind).startswith(("http", "response")) or _PASSING_WORDS.search(message)
+            passing = kind in _PASSING or bool(network)
+        return failed(message, Outcome.PASSING_ERROR if passing else Outcome.FAILED)
+
+    def _usage(self, thread: str, usage: Json) -> Events:
+        """A thread's total includes earlier turns, and those of the thread that it forked from."""
+        total, last = _tokens(usage.get("total")), _tokens(usage.get("last"))
+        before = self._tokens.get(thread)
+        self._tokens[thread] = total
+        spent = (total[0] - before[0], total[1] - before[1]) if before else last
+        if thread in self._turns and any(map(count, spent)):
+            usage_now = Usage(input_tokens=count(spent[0]), output_tokens=count(spent[1]))
+            yield Used(usage_now, running_total=False)
+
+    def _quota(self, limits: Json) -> Events:
+        windows = [
+            (percent, moment(window.get("resetsAt")))
+            for window in filter(None, (limits.get("primary"), limits.get("secondary")))
+            if (percent := amount(window.get("usedPercent"))) is not None
+        ]
+        if windows:
+            # Of two that are spent, the later reset counts.
+            percent, reset = max(windows, key=lambda w: (min(w[0], 100), w[1] and w[1].timestamp() or 0))
+            self._resets_at = reset if percent >= 99 else None  # Codex rounds
+            yield QuotaSeen(min(percent, 100), reset)
 
 
 def _refused(error: Json) -> Events:
     yield failed(error.get("message"))
 
 
-def _item_completed(item: Json) -> Events:
-    match item:
-        case {"type": "userMessage", "clientId": str(id)}:
-            yield Heard(id)
-        case {"type": "agentMessage", "questions": [_, *_] as questions}:
-            prompts = (Prompt(q["title"], tuple(q.get("options") or ())) for q in questions)
-            yield Asked(None, tuple(prompts))
-        case {"type": "agentMessage", "text": text}:
-            yield Said(text)
-        case {"type": "commandExecution", "aggregatedOutput": str(output)}:
-            yield Saw(output)
-
-
-def _change(change: Json) -> str:
-    moved = change["kind"].get("move_path")
-    return f"{change['kind']['type']} {change['path']}" + (f" to {moved}" if moved else "")
+def _tokens(usage: object) -> tuple[int, int]:
+    counts = usage if isinstance(usage, dict) else {}
+    return count(counts.get("inputTokens")), count(counts.get("outputTokens"))

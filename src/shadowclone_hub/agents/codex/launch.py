@@ -1,92 +1,161 @@
-"""Codex in a folder of its own, with the owner's login, model and provider."""
+"""Starts Codex in a folder of its own. In `sandboxed`, all its tools run in the shop."""
 
-import os
+import contextlib
+import json
 from pathlib import Path
 
+import attrs
+import psutil
 import tomli_w
+import trio
 
 from shadowclone_hub.agents.codex.driver import CodexDriver
+from shadowclone_hub.agents.codex.folder import Folder
+from shadowclone_hub.agents.codex.login import grant_access
+from shadowclone_hub.agents.codex.opening import Wishes
+from shadowclone_hub.agents.codex.permissions import covers, permissions_for
+from shadowclone_hub.agents.codex.servers import SHOP, Servers, chosen_servers
+from shadowclone_hub.agents.codex.settings import provider_of, read_settings, read_toml, table
+from shadowclone_hub.agents.codex.skills import link_skills
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.launch import BRIEFING, LOGIN, Launch, Plan
-from shadowclone_hub.agents.owner_settings import codex_config, codex_folder
+from shadowclone_hub.agents.kind import Job, Launch
+from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
-from shadowclone_hub.clones.store.registry import Mode
-from shadowclone_hub.sandbox.bubblewrap import Mount
-from shadowclone_hub.sandbox.commands import Role
+from shadowclone_hub.base.programs import Command, started
+from shadowclone_hub.sandbox import Box, Share, basic_environment, real_program
+from shadowclone_hub.tools.calls import Kind
 
-_FEATURES = {
-    **dict.fromkeys(("apps", "plugins", "hooks", "shell_snapshot"), False),
-    "default_mode_request_user_input": True,
-}
-_PERMISSIONS: dict[Mode, Json] = {
-    Mode.SANDBOXED: {"approvalPolicy": "on-request", "permissions": "clone"},
-    Mode.ASK: {"approvalPolicy": "on-request", "sandbox": "workspace-write"},
-    Mode.UNRESTRICTED: {"approvalPolicy": "never", "sandbox": "danger-full-access"},
-}
-# Only with this does Codex ask about a host, where it would otherwise just block it.
-_REQUIREMENTS_FILE = Path("/etc/codex/requirements.toml")
-_REQUIREMENTS = {"experimental_network": {"enabled": True}}
-_MOST_INSTRUCTION_BYTES = 64 * 1024
+_REQUIREMENTS = Path("/etc/codex/requirements.toml")
+_EXEC_SERVER = ("exec-server", "--listen", "stdio")
+_SECONDS = 60
 
 
-async def launch_codex(plan: Plan) -> Launch:
-    clone, private, workspace = plan.clone, plan.private, str(plan.sandbox.workspace)
-    config, provider_variables = codex_config(os.environ)
-    config |= {
-        "check_for_update_on_startup": False,
-        "features": dict(_FEATURES),
-        # A trusted project could bring MCP servers and hooks of its own.
-        "projects": {workspace: {"trust_level": "untrusted"}},
-    }
-    login, mounts = codex_folder(os.environ), []
-    if clone.confined:
-        _confine(config, plan, [*plan.login_variables, *provider_variables])
-        login, mounts = LOGIN, plan.mounts(login)
-        if not os.path.lexists(_REQUIREMENTS_FILE):  # an administrator's is never covered
-            write_private(private / "requirements.toml", tomli_w.dumps(_REQUIREMENTS))
-            mounts.append(Mount(_REQUIREMENTS_FILE, private / "requirements.toml"))
-    write_private(private / "config.toml", tomli_w.dumps(config))
-    (private / "auth.json").unlink(missing_ok=True)
-    (private / "auth.json").symlink_to(login / "auth.json")
-    options = {
-        "cwd": workspace,
-        "model": clone.model,
-        "developerInstructions": f"{BRIEFING}\n\n{await _instructions(plan)}",
-        **_PERMISSIONS[clone.repository.mode],
-    }
-    variables = plan.variables | {"CODEX_HOME": str(private)}
-    return Launch(
-        plan.sandbox.command(Role.AGENT, [*plan.argv, "app-server"], variables, mounts),
-        CodexDriver(options, clone.conversation, [letter.id for letter in plan.doubtful]),
+@attrs.frozen(kw_only=True)
+class _Prepared:
+    argv: list[str]
+    variables: dict[str, str] = attrs.field(repr=False)
+    box: Box
+    wishes: Wishes
+    secrets: list[str] = attrs.field(repr=False)
+    left_out: list[str]
+    login: Path | None
+
+
+async def launch(job: Job) -> Launch:
+    ready = await _prepare(job)
+    command = await job.shop.agent_command([*ready.argv, "app-server"], ready.variables, ready.box)
+    return Launch(command, CodexDriver(ready.wishes), ready.secrets, ready.left_out, ready.login)
+
+
+async def terminal(job: Job) -> Command:
+    ready = await _prepare(job)
+    options = ready.wishes.thread_options
+    # The daemon would outlive the terminal, and take messages from other programs.
+    argv = [*ready.argv, *(["resume", job.conversation] if job.conversation else [])]
+    argv += ["--no-daemon", "--cd", options["cwd"]]
+    # A thread that is resumed keeps what it had, unless it is told.
+    if "sandbox" in options:
+        argv += ["--sandbox", options["sandbox"]]
+    else:
+        argv += ["--config", f"default_permissions={json.dumps(options['permissions'])}"]
+    if options["approvalPolicy"] == "on-request":
+        argv += ["--ask-for-approval", "on-request"]
+    argv += ["--config", f"model_provider={json.dumps(options['modelProvider'])}"]
+    argv += ["--model", job.model] if job.model else []
+    box = attrs.evolve(ready.box, terminal=True)
+    return await job.shop.agent_command(argv, ready.variables, box)
+
+
+async def _prepare(job: Job) -> _Prepared:
+    policy = job.shop.policy
+    job.private.mkdir(mode=0o700, parents=True, exist_ok=True)
+    settings = await trio.to_thread.run_sync(read_settings, job)
+    access = await grant_access(job, settings.config)
+    config, folder = access.config, Folder(job, settings)
+    allowed, servers = permissions_for(job, config), chosen_servers(job, config)
+    await folder.fill(config, allowed.config | {"mcp_servers": servers.config})
+    skills = [Share(path) for path in await trio.to_thread.run_sync(link_skills, job, settings)]
+    argv, box = job.agent.argv(job.environ), Box()
+    (job.private / "environments.toml").unlink(missing_ok=True)
+    if policy.confined:
+        argv = await _native(job, argv)
+        _send_tools_to_the_shop(job, argv[0])
+        covered = await trio.to_thread.run_sync(covers, job, config)
+        box = Box(
+            shown=[*skills, Share(job.private, writable=True), *access.shown],
+            shared=[*skills, Share(job.private / "memories"), *covered],
+            files={_REQUIREMENTS: _requirements(servers)},
+            executable=[Path(argv[0]).with_name("codex-code-mode-host")],
+        )
+        box = attrs.evolve(box, shown=[s for s in box.shown if s.path != job.private / "skills"])
+    return _Prepared(
+        argv=argv,
+        variables=access.variables | servers.variables | {"CODEX_HOME": str(job.private)},
+        box=box,
+        wishes=_wishes(job, config, allowed.thread_options, access.remedy),
+        secrets=access.secrets + servers.secrets,
+        left_out=folder.left_out + servers.left_out + allowed.left_out,
+        login=access.file,
     )
 
 
-def _confine(config: Json, plan: Plan, hidden_variables: list[str]) -> None:
-    """Its own sandbox keeps its commands from the login and the network, which ours gives it."""
-    git = plan.sandbox.workspace / ".git"
-    config["features"]["network_proxy"] = True
-    config["allow_login_shell"] = False
-    config["shell_environment_policy"] = {"exclude": hidden_variables}
-    config["default_permissions"] = "clone"
-    config["permissions"] = {
-        "clone": {
-            "extends": ":workspace",
-            "filesystem": {
-                **dict.fromkeys([*plan.writable, str(git)], "write"),
-                **dict.fromkeys(map(str, (plan.private, git / "config", git / "hooks")), "read"),
-                str(LOGIN): "deny",
-            },
-            "network": {
-                "enabled": True,
-                "allow_local_binding": True,
-                "dangerously_allow_all_unix_sockets": True,  # their own; ours hides the host's
-                "domains": dict.fromkeys(plan.clone.repository.allow_hosts, "allow"),
-            },
-        }
-    }
+def _wishes(job: Job, config: Json, permissions: Json, remedy: str) -> Wishes:
+    """A conversation may come from another machine, so none of its own settings is relied on."""
+    start, planning = str(job.shop.policy.start), job.kind is Kind.PLAN
+    usual_effort = config.get("model_reasoning_effort")
+    return Wishes(
+        thread_options={
+            "cwd": start,
+            "runtimeWorkspaceRoots": [start],
+            "model": job.model or config.get("model"),
+            "modelProvider": provider_of(config)[0],
+            **permissions,
+        },
+        thread=job.conversation,
+        doubtful=[message.id for message in job.doubtful],
+        briefing=job.briefing,
+        planning=planning,
+        effort=job.effort,
+        usual_effort=(planning and config.get("plan_mode_reasoning_effort")) or usual_effort,
+        environment=SHOP if job.shop.policy.confined else None,
+        remedy=remedy,
+    )
 
 
-async def _instructions(plan: Plan) -> str:
-    """An untrusted project's AGENTS.md is not loaded. It is read confined, as it may be a link."""
-    text = await plan.sandbox.run("head", "-c", str(_MOST_INSTRUCTION_BYTES), "AGENTS.md")
-    return f"The repository's AGENTS.md:\n\n{text.decode('utf-8-sig', 'replace')}" if text else ""
+def _send_tools_to_the_shop(job: Job, program: str) -> None:
+    shop = {"id": SHOP, "program": str(job.shop.client), "args": [program, *_EXEC_SERVER]}
+    environments = {"default": SHOP, "include_local": False, "environments": [shop]}
+    write_private(job.private / "environments.toml", tomli_w.dumps(environments))
+
+
+def _requirements(servers: Servers) -> str:
+    """Codex would also load the servers named in the shop's home, which commands can write."""
+    requirements = read_toml(_REQUIREMENTS)
+    allowed = servers.identities
+    if "mcp_servers" in requirements:  # an administrator's list is only narrowed
+        allowed = {k: v for k, v in table(requirements, "mcp_servers").items() if k in allowed}
+    return tomli_w.dumps(requirements | {"mcp_servers": allowed})
+
+
+async def _native(job: Job, argv: list[str]) -> list[str]:
+    """The program behind npm's launcher or another wrapper, as no other may run beside the login.
+
+    Layouts differ between package managers and versions, so this looks at what really starts.
+    """
+    resolved = await real_program(argv[0], job.environ)
+    if len(resolved) == 1 and Path(resolved[0]).name.startswith("codex"):
+        return [*resolved, *argv[1:]]
+    env = basic_environment(job.environ) | {"CODEX_HOME": str(job.private), **job.shop.policy.mark}
+    hello = {"id": 1, "method": "initialize", "params": {"clientName": "shadowclone-hub"}}
+    with trio.move_on_after(_SECONDS), contextlib.suppress(psutil.Error, trio.BrokenResourceError):
+        async with started(Command([*argv, *_EXEC_SERVER], env)) as child:
+            await child.stdin.send_all(json.dumps(hello).encode() + b"\n")
+            if await child.stdout.receive_some():
+                first = psutil.Process(child.pid)
+                for process in reversed([first, *first.children(recursive=True)]):
+                    if tuple((words := process.cmdline())[-3:]) == _EXEC_SERVER:
+                        return [process.exe(), *words[1:-3]]
+    raise OwnerError(
+        f"`{argv[0]} exec-server` does not start, and `sandboxed` needs it. Update Codex, or use "
+        "--mode ask."
+    )

@@ -1,0 +1,226 @@
+"""How Codex reaches its model: the login, the provider and their variables."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+import attrs
+import trio
+
+from shadowclone_hub.agents.codex.settings import (
+    owners_config,
+    owners_folder,
+    provider_of,
+    read_text,
+    table,
+    texts,
+    without,
+)
+from shadowclone_hub.agents.driver import Json
+from shadowclone_hub.agents.kind import Agent, Environ, Job, StandIn
+from shadowclone_hub.base.data import parse_json
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.home import write_private
+from shadowclone_hub.base.programs import Command, run
+from shadowclone_hub.sandbox import Share, basic_environment
+from shadowclone_hub.tools.masking import is_secret
+
+_OWN_VARIABLES = re.compile(r"(OPENAI|CODEX)_\w+")
+_CLOUD_VARIABLES = {
+    "bedrock": re.compile(r"AWS_\w+"),
+    "gcp": re.compile(r"(GOOGLE|GCLOUD|CLOUDSDK)_\w+"),
+}
+_CLOUD_FOLDERS = {"bedrock": ".aws", "gcp": ".config/gcloud"}
+# Codex sets these for its own commands, or they would move a clone's state or commands elsewhere.
+_NEVER_PASSED = re.compile(
+    r"CODEX_(SANDBOX\w*|(THREAD|SESSION|TOOL_CALL)_ID|SQLITE_HOME|EXEC_SERVER\w*|MANAGED_\w+)"
+)
+_KEY_VARIABLE = "CODEX_PROVIDER_TOKEN"
+_DOTENV_LINE = re.compile(r"^\s*(?:export\s+)?(\w+)\s*=\s*([\"']?)(.*?)\2\s*(?:\s#.*)?$", re.M)
+_SECONDS = 30
+_RENEW_SERVICE = "Then run `shadowclone-hub service` from that shell, or restart `serve` or `link`."
+
+
+@attrs.frozen(kw_only=True)
+class Access:
+    """All that one launch needs to reach its model."""
+
+    config: Json = attrs.field(repr=False)
+    variables: dict[str, str] = attrs.field(repr=False)
+    secrets: list[str] = attrs.field(repr=False)
+    file: Path | None  # the login
+    shown: list[Share]
+    remedy: str  # what the owner can do if Codex finds no login
+
+
+def variables(_: Agent, environ: Environ) -> dict[str, str]:
+    config: Json = {}
+    with contextlib.suppress(OwnerError):  # a launch reports it
+        config = owners_config(environ)
+    name, provider = provider_of(config)
+    named = [provider.get("env_key"), *table(provider, "env_http_headers").values()]
+    patterns = [_OWN_VARIABLES, *(names for c, names in _CLOUD_VARIABLES.items() if c in name)]
+    return {
+        variable: value
+        for variable, value in environ.items()
+        if variable in named or any(pattern.fullmatch(variable) for pattern in patterns)
+        if not _NEVER_PASSED.fullmatch(variable)
+    }
+
+
+async def login(agent: Agent, environ: Environ) -> str:
+    """From the files alone, since a Codex that reads a login may also refresh it."""
+    finished = await run(
+        Command([*agent.argv(environ), "--version"], basic_environment(environ)), seconds=_SECONDS
+    )
+    if not finished.ok:
+        raise OwnerError(
+            f"It does not run: {finished.complaint}. Fix that until `codex --version` works in a "
+            f"shell. {_RENEW_SERVICE}"
+        )
+    return await trio.to_thread.run_sync(_describe, environ)
+
+
+def _describe(environ: Environ) -> str:
+    config = owners_config(environ)
+    name, provider = provider_of(config)
+    if key := provider.get("env_key"):
+        if not (environ.get(str(key)) or _dotenv(environ).get(str(key))):
+            raise OwnerError(f"Its provider {name} needs {key}. Export that. {_RENEW_SERVICE}")
+    elif name == "openai" or provider.get("requires_openai_auth"):
+        if not (environ.get("CODEX_ACCESS_TOKEN") or _secrets_in(_login_file(config, environ))):
+            raise OwnerError(f"It has no login that a clone can use: {_remedy(config, environ)}.")
+        return "logged in"
+    return f"with the provider {name}"
+
+
+async def grant_access(job: Job, config: Json) -> Access:
+    """Links the login into the clone's folder, so that a refreshed token is the owner's too."""
+    if job.stand_in:
+        return await trio.to_thread.run_sync(_decoy, job, config, job.stand_in)
+    access = await trio.to_thread.run_sync(_owners, job, config)
+    name, provider = provider_of(access.config)
+    if job.shop.policy.confined and (helper := table(provider, "auth")):
+        key = await _ask_helper(name, helper, job.environ)  # no program runs beside the login
+        providers = {name: without(provider, "auth") | {"env_key": _KEY_VARIABLE}}
+        return attrs.evolve(
+            access,
+            config=access.config | {"model_providers": providers},
+            variables=access.variables | {_KEY_VARIABLE: key},
+            secrets=[*access.secrets, key],
+        )
+    return access
+
+
+def _owners(job: Job, config: Json) -> Access:
+    environ, folder = job.environ, owners_folder(job.environ)
+    name, provider = provider_of(config)
+    file, dotenv = _login_file(config, environ), _dotenv(environ)
+    links = {"auth.json": file, ".env": folder / ".env"}
+    links[".credentials.json"] = folder / ".credentials.json" if job.mcp else None
+    targets = {link: Path(os.path.realpath(path)) for link, path in links.items() if path}
+    _link(job.private, targets)
+    passed = variables(job.agent, environ)
+    # Certificates and cloud credentials are named by variables.
+    files = [Path(value) for value in passed.values() if value.startswith("/")]
+    shown = [Share(path) for path in files if os.path.isfile(path)]  # noqa: PTH113 (any value)
+    shown += [Share(target, writable=link != ".env") for link, target in targets.items()]
+    home = job.shop.policy.user_home
+    shown += [Share(home / place) for cloud, place in _CLOUD_FOLDERS.items() if cloud in name]
+    named = [provider.get("env_key"), *table(provider, "env_http_headers").values()]
+    secrets = [
+        *(value for key, value in (passed | dotenv).items() if key in named or is_secret(key)),
+        *texts([provider.get("experimental_bearer_token")]),
+        *texts([v for k, v in table(provider, "http_headers").items() if is_credential(k)]),
+        *_secrets_in(file),
+    ]
+    providers = {"model_providers": {name: provider} if provider else {}}
+    return Access(
+        # In the keyring, Codex would save a refreshed login under the clone's folder.
+        config=config | providers | {"cli_auth_credentials_store": "file"},
+        variables=passed,
+        secrets=secrets,
+        file=targets.get("auth.json"),
+        shown=shown,
+        remedy=_remedy(config, environ),
+    )
+
+
+def _decoy(job: Job, config: Json, stand_in: StandIn) -> Access:
+    _link(job.private, {})
+    file = job.private / "auth.json"
+    write_private(file, f'{{"OPENAI_API_KEY": "{stand_in.key}"}}')
+    provider = {
+        "name": "Built-in",
+        "base_url": f"{stand_in.url}/v1",
+        "wire_api": "responses",
+        "env_key": _KEY_VARIABLE,
+        "request_max_retries": 0,
+        "stream_max_retries": 0,
+    }
+    return Access(
+        config=without(config, "otel", "forced_login_method", "forced_chatgpt_workspace_id")
+        | {"model_provider": "built-in", "model_providers": {"built-in": provider}}
+        | {"cli_auth_credentials_store": "file", "analytics": {"enabled": False}},
+        variables={_KEY_VARIABLE: stand_in.key} | dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
+        secrets=[],
+        file=file,
+        shown=[],
+        remedy="run `codex login`",
+    )
+
+
+def is_credential(header: str) -> bool:
+    return is_secret(header) or header.lower().endswith(("authorization", "cookie"))
+
+
+def _link(private: Path, targets: dict[str, Path]) -> None:
+    for name in ("auth.json", ".env", ".credentials.json"):
+        (private / name).unlink(missing_ok=True)
+        if name in targets:
+            (private / name).symlink_to(targets[name])
+
+
+def _login_file(config: Json, environ: Environ) -> Path | None:
+    """With the store "auto", Codex deletes the file once the keyring holds the login."""
+    in_a_file = config.get("cli_auth_credentials_store", "file") in ("file", "auto")
+    return owners_folder(environ) / "auth.json" if in_a_file else None
+
+
+def _remedy(config: Json, environ: Environ) -> str:
+    if config.get("cli_auth_credentials_store", "file") == "file":
+        return "run `codex login`"
+    return (
+        f'set cli_auth_credentials_store = "file" in {owners_folder(environ) / "config.toml"} and '
+        "run `codex login` again, because a login in the keyring serves only Codex's own folder"
+    )
+
+
+def _secrets_in(file: Path | None) -> list[str]:
+    try:
+        saved = table(parse_json((file and read_text(file)) or "{}"))
+    except ValueError:
+        return []  # Codex, too, takes that for no login
+    fields = [field for part in (saved, *map(table, saved.values())) for field in part.items()]
+    return texts([value for name, value in fields if value and is_secret(name)])
+
+
+def _dotenv(environ: Environ) -> dict[str, str]:
+    """Codex adds these to its own environment."""
+    text = read_text(owners_folder(environ) / ".env") or ""
+    return {name: value for name, _, value in _DOTENV_LINE.findall(text)}
+
+
+async def _ask_helper(provider: str, helper: Json, environ: Environ) -> str:
+    what = f"The key command of Codex's provider {provider}"
+    argv = [str(helper.get("command")), *texts(helper.get("args"))]
+    try:
+        finished = await run(Command(argv, environ, Path(helper["cwd"])), seconds=_SECONDS)
+    except OSError as error:
+        raise OwnerError(f"{what} does not start ({error.strerror}). Fix {argv[0]}.") from None
+    # Its stdout may hold a key, so a failure is told from stderr alone.
+    if not finished.ok or not finished.text.strip():
+        complaint = attrs.evolve(finished, stdout=b"").complaint
+        raise OwnerError(f"{what} gave no key ({complaint}). Check that {argv[0]} works by hand.")
+    return finished.text.strip()

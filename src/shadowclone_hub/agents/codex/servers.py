@@ -1,0 +1,84 @@
+"""The owner's MCP servers that `--mcp` names."""
+
+import re
+from pathlib import Path
+
+import attrs
+
+from shadowclone_hub.agents.codex.login import is_credential
+from shadowclone_hub.agents.codex.settings import in_workspace, table, tables, texts, without
+from shadowclone_hub.agents.driver import Json
+from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.tools.masking import is_secret
+
+SHOP = "shop"
+
+
+@attrs.define
+class Servers:
+    config: Json = attrs.field(factory=dict, repr=False)
+    variables: dict[str, str] = attrs.field(factory=dict, repr=False)
+    secrets: list[str] = attrs.field(factory=list, repr=False)
+    left_out: list[str] = attrs.Factory(list)
+
+    @property
+    def identities(self) -> Json:
+        """The list of allowed servers, as requirements.toml has it."""
+        return {
+            name: {"identity": {key: server[key] for key in ("command", "url") if key in server}}
+            for name, server in self.config.items()
+        }
+
+
+def chosen_servers(job: Job, config: Json) -> Servers:
+    owners, servers = table(config, "mcp_servers"), Servers()
+    for name in job.mcp:
+        server = table(owners, name)
+        words = texts([server.get("url"), server.get("command"), *texts(server.get("args"))])
+        if not server:
+            servers.left_out.append(f"The MCP server {name}: Codex has none of that name.")
+        elif any(re.search(r"(^|/)shadowclone[-_]hub$", word) for word in words):
+            servers.left_out.append(f"The MCP server {name}: it is this hub.")
+        elif "url" in server:
+            _add_remote(servers, job, name, server)
+        else:
+            _add_local(servers, job, name, server)
+    if others := set(owners) - set(job.mcp):
+        servers.left_out.append(f"The MCP servers {choices(others)}: `--mcp NAME` adds one.")
+    return servers
+
+
+def _add_remote(servers: Servers, job: Job, name: str, server: Json) -> None:
+    named = [server.get("bearer_token_env_var"), *table(server, "env_http_headers").values()]
+    given = {variable: job.environ[variable] for variable in texts(named) if variable in job.environ}
+    headers = table(server, "http_headers")
+    servers.variables |= given
+    servers.secrets += texts([*given.values(), *(v for k, v in headers.items() if is_credential(k))])
+    servers.config[name] = server
+
+
+def _add_local(servers: Servers, job: Job, name: str, server: Json) -> None:
+    listed = server.get("env_vars")
+    named = texts(listed) + texts([entry.get("name") for entry in tables(listed)])
+    env = {variable: job.environ[variable] for variable in named if variable in job.environ}
+    env |= {**table(server, "env"), **job.shop.policy.mark}
+    servers.secrets += texts([value for variable, value in env.items() if is_secret(variable)])
+    start = job.shop.policy.start
+    server = without(server, "env_vars") | {
+        "command": in_workspace(job, str(server.get("command"))),
+        "args": [in_workspace(job, word) for word in texts(server.get("args"))],
+        "cwd": in_workspace(job, str(Path(start, str(server.get("cwd", ""))))),
+        "env": env,
+    }
+    if job.shop.policy.confined:
+        # It runs in the shop, so its tools need no permission unless the owner said so.
+        server = {"default_tools_approval_mode": "approve"} | server | {"environment_id": SHOP}
+        server["env_vars"] = [{"name": name, "source": "remote"} for name in _OF_THE_SHOP]
+    servers.config[name] = server
+
+
+_OF_THE_SHOP = (
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+    "NODE_USE_ENV_PROXY",
+)

@@ -1,0 +1,170 @@
+"""Reads the owner's settings, as Codex does at the desk."""
+
+import os
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from shadowclone_hub.agents.driver import Json
+from shadowclone_hub.agents.kind import Environ, Job
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.text import one_line
+
+# Codex ignores these in a project's settings. The login's place is ours to find in the owner's.
+_NOT_FOR_A_PROJECT = (
+    *("model_provider", "model_providers", "openai_base_url", "chatgpt_base_url"),
+    *("apps_mcp_product_sku", "experimental_realtime_ws_base_url", "notify", "otel"),
+    *("profile", "profiles", "projects", "cli_auth_credentials_store"),
+)
+FILE_KEYS = ("model_instructions_file", "model_catalog_json", "experimental_compact_prompt_file")
+
+
+@attrs.frozen
+class Settings:
+    folder: Path  # the owner's CODEX_HOME
+    config: Json = attrs.field(repr=False)  # all layers as one, with absolute paths
+    layers: list[Path]  # the folders that they came from, weakest first
+    trust: str | None  # what the owner told Codex about the checkout
+
+
+def owners_folder(environ: Environ) -> Path:
+    return Path(environ.get("CODEX_HOME") or f"{environ.get('HOME', '')}/.codex")
+
+
+def owners_config(environ: Environ) -> Json:
+    folder = owners_folder(environ)
+    config = read_toml(folder / "config.toml")
+    # Older versions choose a profile this way.
+    profile = table(config.pop("profiles", None), str(config.pop("profile", None)))
+    return with_absolute_paths(merged(config, profile), folder, environ)
+
+
+def read_settings(job: Job) -> Settings:
+    folder, config = owners_folder(job.environ), owners_config(job.environ)
+    layers, trust = [folder], _trust_in_repository(config, job.checkout)
+    for step in steps(job):
+        trust = _trust(config, job.checkout / step) or trust
+        layer = job.project / step / ".codex"
+        if trust == "trusted" and layer.is_dir():
+            project = without(read_toml(layer / "config.toml"), *_NOT_FOR_A_PROJECT)
+            at_the_desk = job.checkout / step / ".codex"
+            config = merged(config, with_absolute_paths(project, at_the_desk, job.environ))
+            layers.append(layer)
+    return Settings(folder, config, layers, trust)
+
+
+def steps(job: Job) -> list[Path]:
+    """The folders from the repository's root to the one that the clone starts in."""
+    folder = Path(job.shop.policy.folder)
+    return [*reversed(folder.parents), folder]
+
+
+def below_checkout(job: Job, path: str | Path) -> Path | None:
+    """The rest of a path that lies in the owner's checkout."""
+    if not Path(path).is_absolute():
+        return None
+    for whole in (Path(path), Path(os.path.realpath(path))):
+        if whole.is_relative_to(job.checkout):
+            return whole.relative_to(job.checkout)
+    return None
+
+
+def in_workspace(job: Job, path: str) -> str:
+    """What a path of the owner's means to the clone."""
+    rest = below_checkout(job, path)
+    return path if rest is None else str(job.shop.policy.workspace / rest)
+
+
+def provider_of(config: Json) -> tuple[str, Json]:
+    name = str(config.get("model_provider", "openai"))
+    return name, table(config, "model_providers", name)
+
+
+def with_absolute_paths(config: Json, folder: Path, environ: Environ) -> Json:
+    """Codex reads a relative path from the folder of the file that names it."""
+    for holder, key in _paths_in(config):
+        holder[key] = absolute(holder[key], folder, environ)
+    if sandbox := table(config, "sandbox_workspace_write"):
+        if "writable_roots" in sandbox:
+            roots = texts(sandbox["writable_roots"])
+            sandbox["writable_roots"] = [absolute(root, folder, environ) for root in roots]
+    return config
+
+
+def absolute(path: str, folder: Path, environ: Environ) -> str:
+    if path == "~" or path.startswith("~/"):
+        path = environ.get("HOME", "") + path[1:]
+    return os.path.normpath(folder / path)
+
+
+def _paths_in(config: Json) -> Iterator[tuple[Json, str]]:
+    places = [(config, key) for key in FILE_KEYS]
+    places += [(role, "config_file") for role in tables(config.get("agents"))]
+    places += [(skill, "path") for skill in tables(table(config, "skills").get("config"))]
+    for provider in tables(config.get("model_providers")):
+        if helper := table(provider, "auth"):
+            helper.setdefault("cwd", ".")
+            places.append((helper, "cwd"))
+    return ((holder, key) for holder, key in places if isinstance(holder.get(key), str))
+
+
+def _trust(config: Json, folder: Path) -> str | None:
+    for path in table(config, "projects"):
+        if os.path.realpath(path) == os.path.realpath(folder):
+            return str(table(config, "projects", path).get("trust_level") or "") or None
+    return None
+
+
+def _trust_in_repository(config: Json, checkout: Path) -> str | None:
+    """A linked worktree is as trusted as the main one."""
+    if not (checkout / ".git").is_file():
+        return None
+    pointer = (checkout / ".git").read_text(errors="replace").removeprefix("gitdir:").strip()
+    worktrees = (checkout / pointer).parent
+    return _trust(config, worktrees.parent.parent) if worktrees.name == "worktrees" else None
+
+
+def read_text(path: Path) -> str | None:
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise OwnerError(f"{path} cannot be read ({error.strerror}). Fix that.") from None
+
+
+def read_toml(path: Path) -> Json:
+    try:
+        return tomllib.loads(read_text(path) or "")
+    except ValueError as error:
+        raise OwnerError(f"{path} cannot be read ({one_line(str(error))}). Fix it.") from None
+
+
+def merged(weaker: Json, stronger: Json) -> Json:
+    return weaker | {
+        key: merged(table(weaker, key), value) if isinstance(value, dict) else value
+        for key, value in stronger.items()
+    }
+
+
+def without(config: Json, *keys: str) -> Json:
+    return {key: value for key, value in config.items() if key not in keys}
+
+
+def table(value: Any, *keys: str) -> Json:
+    """A setting of another shape counts as empty here. Codex itself reports it."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def tables(value: object) -> list[Json]:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [item for item in items if isinstance(item, dict)]
+
+
+def texts(value: object) -> list[str]:
+    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
