@@ -62,7 +62,7 @@ def test_a_call_counts_as_the_last_use_of_its_client(hub):
 
 def test_pruning_spares_the_token_of_a_call_that_began_in_time(hub):
     token = Secret(hub.sign_in().access_token)
-    hub.clock.advance(minutes=59, seconds=59)
+    hub.clock.advance(days=7, seconds=-1)
     began_at = hub.clock()
     hub.clock.advance(seconds=50)
     hub.authority.prune()

@@ -29,7 +29,7 @@ LIFETIMES = {
     "pairing": timedelta(minutes=10),
     "form": timedelta(minutes=30),
     "code": timedelta(minutes=5),
-    "access": timedelta(hours=1),
+    "access": timedelta(days=7),
     "refresh": timedelta(days=30),
 }
 JUMPS = [timedelta(minutes=1), timedelta(minutes=4), *LIFETIMES.values()]
@@ -68,6 +68,7 @@ class Form:
     expires_at: datetime
     approved_with: PairingCode | None = None
     code: Token | None = None
+    wrong_guesses: list[str] = attrs.Factory(list)
 
 
 class SignIn(RuleBasedStateMachine):
@@ -117,10 +118,11 @@ class SignIn(RuleBasedStateMachine):
             grant = form.code.grant
             may_repeat = typed.expires_at > self.now and not grant.redeemed and not grant.ended
             expected = 303 if may_repeat else 200
-            if may_repeat:
-                form.code.expires_at = self.now
+        elif typed.text in form.wrong_guesses[-10:] and not self.is_barred():
+            expected = 400
         else:
             expected, grant = self.try_code(typed, "client", success=303), Grant(form.client)
+            form.wrong_guesses += [typed.text] * (expected == 400)
         assert answer.status_code == expected
         if expected != 303:
             return multiple()
@@ -141,8 +143,9 @@ class SignIn(RuleBasedStateMachine):
 
     @rule(kind=st.sampled_from(["client", "node"]), times=st.sampled_from([1, 4, 5]))
     def guess(self, kind, times):
-        guess, form = PairingCode("0000-0000", kind, self.now), self.open_form()
-        for _ in range(times):
+        form = self.open_form()
+        for n in range(times):
+            guess = PairingCode(f"0000-000{n}", kind, self.now)
             self.join(guess) if kind == "node" else self.approve(form, guess)
 
     @rule(target=tokens, token=tokens, how=st.sampled_from(["rightly", "as another client"]))
@@ -199,7 +202,8 @@ class SignIn(RuleBasedStateMachine):
         return self.all_tokens[-1]
 
     def is_live(self, token):
-        return token.expires_at > self.now and not token.spent and not token.grant.ended
+        spent = token.spent or (token.kind == "code" and token.grant.redeemed)
+        return token.expires_at > self.now and not spent and not token.grant.ended
 
     def is_barred(self):
         return sum(at > self.now - timedelta(minutes=10) for at in self.wrong_tries) >= 10

@@ -102,8 +102,33 @@ def test_rule_2_the_fifth_wrong_try_locks_every_open_code(hub, wrong_tries, stat
 
 def test_rule_2_wrong_tries_at_once_are_all_counted(hub):
     code, page = hub.pairing_code(), register(hub.http).consent_page()
-    at_once(*[partial(submit, hub.http, page, WRONG)] * 5)
+    at_once(*(partial(submit, hub.http, page, f"0000-000{n}") for n in range(5)))
     assert submit(hub.http, page, code).status_code == 400
+
+
+def test_rule_2_a_guess_counts_again_on_another_form_or_once_it_is_forgotten(hub):
+    page = register(hub.http).consent_page()
+    for n in range(11):
+        submit(hub.http_from(f"203.0.113.{n}"), page, f"0-{n}")
+    code = hub.pairing_code()
+    for guess in ("0-10", "0 1", "0-0"):  # only the last is more than ten guesses ago
+        submit(hub.http, page, guess)
+    assert hub.authority.db.value("SELECT wrong_tries FROM pairing_codes") == 1
+    assert [try_code(hub, "0-10") for _ in range(4)] == [400] * 4
+    assert try_code(hub, code) == 400
+
+
+def test_a_refusal_says_what_became_of_a_dead_code_and_nothing_of_an_open_one(hub):
+    def words(code):
+        page = submit(hub.http, register(hub.http).consent_page(), code).text
+        return re.search(r'role="alert">(.*?)[.,]', page)[1]
+
+    used, old = hub.pairing_code(), hub.pairing_code()
+    try_code(hub, used)
+    assert words(used) == "That pairing code has been used already"
+    hub.clock.advance(minutes=10)
+    assert words(old) == "That pairing code is over 10 minutes old"
+    assert words(hub.pairing_code("node")) == words(WRONG) == "That pairing code is wrong"
 
 
 def test_rule_8_neither_kind_of_code_does_the_job_of_the_other(hub):
@@ -135,8 +160,18 @@ def test_rule_8_a_node_token_reaches_the_tools_of_a_client(hub):
         lambda code: f"  {' '.join(code)}\r\n",
         lambda code: "\ufeff" + code.replace("-", "\N{EN DASH}\N{NO-BREAK SPACE}"),
         lambda code: "".join(chr(ord(each) + 0xFEE0) for each in code),
+        lambda code: f"Pairing code: {code}  (one use, 10 minutes)\n\nAdd it, and enter the code.",
+        lambda code: f"shadowclone-hub join https://code.example.com --code {code}",
     ],
-    ids=["lower case", "no dash", "spaces", "pasted", "full width"],
+    ids=[
+        "lower case",
+        "no dash",
+        "spaces",
+        "pasted",
+        "full width",
+        "all that pair prints",
+        "a command",
+    ],
 )
 def test_a_code_works_however_it_is_typed(hub, retype):
     assert try_code(hub, retype(hub.pairing_code())) == 303

@@ -79,6 +79,22 @@ def test_only_the_host_and_port_of_a_loopback_address_may_differ(registered, sen
     assert not redirects.is_registered(sent, [registered])
 
 
+@pytest.mark.parametrize(
+    ("one", "other", "equal"),
+    [
+        ("https://example.com", "https://example.com/", True),
+        ("https://example.com/a?b", "HTTPS://Example.com:443/a?b", True),
+        ("http://localhost:1?a", "http://localhost:1/?a", True),
+        ("https://example.com/a", "https://example.com/A", False),
+        ("https://example.com/", "https://example.com./", False),
+        ("https://example.com/", "https://example.com/#", False),
+        ("app://host", "app://host/", False),
+    ],
+)
+def test_two_spellings_of_one_url_are_equal(one, other, equal):
+    assert redirects.is_registered(one, [other]) is redirects.are_equal(other, one) is equal
+
+
 @settings(max_examples=1000)
 @given(uris)
 def test_the_page_names_the_host_that_another_parser_would_go_to(uri):

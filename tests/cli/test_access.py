@@ -49,8 +49,8 @@ def test_pair_says_once_from_where_the_last_code_was_locked(owner, hub):
     hub.pairing_code()
     http = hub.http_from("198.51.100.9")
     page = register(http).consent_page()
-    for _ in range(5):
-        submit(http, page, "0000-0000")
+    for n in range(5):
+        submit(http, page, f"0000-000{n}")
     assert re.search(r"locked .* 198\.51\.100\.9", owner.run("pair", "--json").stderr)
     assert owner.run("pair").stderr == ""
 
@@ -72,7 +72,7 @@ def test_clients_lists_only_the_approved_and_says_why_one_lost_access(owner, hub
     }
     assert (second["active"], second["reason"]) == (False, "token reused")
     table = owner.run("clients").stdout
-    assert re.search(rf"{editor.id} +\[b]Ed\\x1b\[2J +localhost .* token reused", table)
+    assert re.search(rf"{editor.id} +\[b]Ed\[2J +localhost .* token reused", table)
     assert "shadowclone-hub mcp" in table
     assert "access-token-minutes" in table
 

@@ -14,8 +14,9 @@ def web_server(respond):
             self.send_response_only(status)
             for name, value in headers.items():
                 self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(body)
+            with contextlib.suppress(ConnectionError):  # the caller gave up
+                self.end_headers()
+                self.wfile.write(body)
 
         do_GET = do_POST = do_DELETE = answer
 

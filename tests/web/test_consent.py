@@ -159,19 +159,22 @@ def test_fields_added_to_the_form_change_nothing(hub, client):
     assert [each.id for each in hub.authority.approved_clients()] == [client.id]
 
 
-def test_a_second_tap_replaces_the_unused_code_and_is_no_wrong_try(hub, client):
+@pytest.mark.parametrize("traded", [0, 3, 6])
+def test_the_code_of_any_tap_works_until_one_is_traded_and_no_tap_is_a_wrong_try(
+    hub, client, traded
+):
     code, other, page = hub.pairing_code(), hub.pairing_code(), client.consent_page()
-    *replaced, last = (returned(submit(hub.http, page, code))["code"] for _ in range(7))
-    assert {refusal(client.exchange(each)) for each in replaced} == {(400, "invalid_grant")}
-    client.keep(client.exchange(last))
+    codes = [returned(submit(hub.http, page, code))["code"] for _ in range(7)]
+    client.keep(client.exchange(codes.pop(traded)))
+    assert {refusal(client.exchange(each)) for each in codes} == {(400, "invalid_grant")}
     assert client.has_access()
     assert client.authorize(other)
 
 
 def test_taps_at_once_leave_one_good_code(hub, client):
     tap = partial(submit, hub.http, client.consent_page(), hub.pairing_code())
-    codes = [returned(answer)["code"] for answer in at_once(tap, tap, tap)]
-    assert sorted(client.exchange(code).status_code for code in codes) == [200, 400, 400]
+    trades = [partial(client.exchange, returned(each)["code"]) for each in at_once(tap, tap, tap)]
+    assert sorted(answer.status_code for answer in at_once(*trades)) == [200, 400, 400]
 
 
 @pytest.mark.parametrize("decision", ["approve", "deny"])

@@ -102,7 +102,7 @@ def test_a_refused_browser_is_told_its_address_and_the_command_but_not_the_list(
     hub.configure(allow=[FRIEND])
     page = hub.http_from(STRANGER).get("/authorize", headers=BROWSER)
     assert (page.status_code, page.headers["Content-Type"]) == (403, "text/html; charset=utf-8")
-    assert f"shadowclone-hub allow {STRANGER}" in page.text
+    assert f"shadowclone-hub allow --add {STRANGER}" in page.text
     assert FRIEND not in page.text
 
 

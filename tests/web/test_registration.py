@@ -62,7 +62,7 @@ def test_json_is_read_with_a_bom_and_without_its_content_type(hub):
 
 def test_a_name_is_kept_as_one_short_harmless_line(hub):
     name = register(hub, client_name="A\r\nB\x1b[2J\u202e" + "x" * 999).json()["client_name"]
-    assert name.startswith(r"A B\x1b[2J\u202exx")
+    assert name.startswith("A B[2Jxx")
     assert len(name) == 80
 
 

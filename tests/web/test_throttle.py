@@ -77,22 +77,23 @@ def test_a_source_has_10_wrong_codes_of_either_kind(hub, wrong_codes, status):
     http = hub.http_from(NOISY)
     page = register(http).consent_page()
     assert http.post("/nodes/pair", json={"code": "0", "name": "a"}).status_code == 400
-    assert {submit(http, page, "0").status_code for _ in range(wrong_codes - 1)} == {400}
+    assert {submit(http, page, str(n)).status_code for n in range(wrong_codes - 1)} == {400}
     assert submit(http, page, hub.pairing_code()).status_code == status
 
 
 def test_the_codes_of_a_barred_source_are_not_looked_at_for_10_minutes(hub):
     http = hub.http_from(NOISY)
     page = register(http).consent_page()
-    for _ in range(10):
-        submit(http, page, "0")
+    for n in range(10):
+        submit(http, page, str(n))
+    assert submit(http, page, "0").headers["Retry-After"] == "600"
     hub.restart()
     hub.clock.advance(minutes=10, milliseconds=-1)
     code, node_code = hub.pairing_code(), hub.pairing_code("node")
     answers = [submit(http, page, typed) for typed in (code, *"00000")]
     answers.append(http.post("/nodes/pair", json={"code": node_code, "name": "laptop"}))
     for answer in answers:
-        assert (answer.status_code, answer.headers["Retry-After"]) == (429, "600")
+        assert (answer.status_code, answer.headers["Retry-After"]) == (429, "1")
         assert "10 wrong pairing codes" in answer.text
     hub.clock.advance(milliseconds=1)
     assert submit(http, page, code).status_code == 303

@@ -11,7 +11,7 @@ PUBLIC = "https://hub.example.com"
 def test_the_answer_is_a_bearer_token_that_is_never_cached(hub):
     client = register(hub.http)
     answer = client.exchange(client.authorize(hub.pairing_code()))
-    assert (answer.json()["token_type"], answer.json()["expires_in"]) == ("Bearer", 3600)
+    assert (answer.json()["token_type"], answer.json()["expires_in"]) == ("Bearer", 7 * 86400)
     assert answer.headers["Cache-Control"] == "no-store"
 
 

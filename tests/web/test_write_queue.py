@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from shadowclone_hub.base.errors import StorageError
-from shadowclone_hub.web.write_queue import TURN_SECONDS, in_turn
+from shadowclone_hub.web.write_queue import QUEUE_SECONDS, queued_write
 from tests.support.racing import at_once
 from tests.support.sign_in import CALLBACK, refusal
 
@@ -24,18 +24,18 @@ async def test_a_write_that_waits_too_long_never_runs_and_one_that_began_finishe
     release, done = threading.Event(), []
 
     async def slow_write():
-        done.append(await in_turn(release.wait))
+        done.append(await queued_write(release.wait))
 
     async def late_write():
         with pytest.raises(StorageError, match="locked or flooded"):
-            await in_turn(done.append, "late")
+            await queued_write(done.append, "late")
         release.set()
 
     async with trio.open_nursery() as nursery:
         for write in (slow_write, late_write):
             nursery.start_soon(write)
             await trio.testing.wait_all_tasks_blocked()
-        mock_clock.jump(TURN_SECONDS)
+        mock_clock.jump(QUEUE_SECONDS)
     assert done == [True]
 
 

@@ -13,15 +13,15 @@ from shadowclone_hub.base.secret import Secret
 LOCAL_TOKEN_LIFETIME = timedelta(minutes=2)
 
 
-class CallerKind(StrEnum):
+class IdentityKind(StrEnum):
     CLIENT = "client"
     NODE = "node"
     LOCAL = "local"
 
 
 @attrs.frozen
-class Caller:
-    kind: CallerKind
+class Identity:
+    kind: IdentityKind
     name: str
     grant_id: str | None = None
     last_used_at: datetime | None = None
@@ -36,14 +36,14 @@ class Callers:
     clock: Clock
     nodes: JoinedNodes
 
-    def identify(self, token: Secret, issuer: str, at: datetime) -> Caller | None:
+    def identify(self, token: Secret, issuer: str, at: datetime) -> Identity | None:
         """The caller, if the token had not expired `at` that time and is not revoked now."""
         return self._client(token, issuer, at) or self._node(token) or self.local(token, at)
 
-    def local(self, token: Secret, at: datetime) -> Caller | None:
+    def local(self, token: Secret, at: datetime) -> Identity | None:
         query = "SELECT 1 FROM local_tokens WHERE digest = ? AND expires_at > ?"
         found = self.db.value(query, token.digest, at)
-        return Caller(CallerKind.LOCAL, "program") if found else None
+        return Identity(IdentityKind.LOCAL, "program") if found else None
 
     def mint_local_token(self) -> Secret:
         """For a program on the hub's machine, which proves itself by writing to the database."""
@@ -56,7 +56,7 @@ class Callers:
             self.db.run("INSERT INTO local_tokens VALUES (?, ?)", token.digest, expiry)
         return token
 
-    def _client(self, token: Secret, issuer: str, at: datetime) -> Caller | None:
+    def _client(self, token: Secret, issuer: str, at: datetime) -> Identity | None:
         for name, client_id, grant_id, last_used_at in self.db.rows(
             "SELECT clients.name, clients.id, grants.id, grants.last_used_at FROM tokens"
             " JOIN grants ON grants.id = tokens.grant_id"
@@ -68,9 +68,9 @@ class Callers:
             issuer,
         ):
             label = f"{name} ({client_id})"
-            return Caller(CallerKind.CLIENT, label, grant_id, parse_time(last_used_at))
+            return Identity(IdentityKind.CLIENT, label, grant_id, parse_time(last_used_at))
         return None
 
-    def _node(self, token: Secret) -> Caller | None:
+    def _node(self, token: Secret) -> Identity | None:
         name = self.nodes.name_of(token)
-        return Caller(CallerKind.NODE, name) if name else None
+        return Identity(IdentityKind.NODE, name) if name else None

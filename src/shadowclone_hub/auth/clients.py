@@ -1,6 +1,7 @@
 """Registered clients (RFC 7591). Anyone may register; only a pairing code gives access."""
 
 import secrets
+import unicodedata
 from collections.abc import Iterable
 from datetime import datetime
 
@@ -15,6 +16,10 @@ from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.text import one_line
 
 _NAME_LENGTH = 80
+# Persian words and some emoji need these between their visible characters.
+_JOINERS = "\u200c\u200d"
+# Unicode files these under letters and symbols, but they draw nothing.
+_BLANKS = "\u115f\u1160\u2800\u3164\uffa0"
 
 
 @attrs.frozen
@@ -49,7 +54,7 @@ class Clients:
             )
         client = Client(
             id=secrets.token_hex(8),
-            name=one_line(name, _NAME_LENGTH) or "Unnamed client",
+            name=_readable(name),
             redirect_uris=usable,
             secret_digest=secret.digest if secret else None,
             source=source,
@@ -74,3 +79,16 @@ class Clients:
         if client.secret_digest and not secrets.compare_digest(secret.digest, client.secret_digest):
             raise OAuthError("invalid_client", "The client secret is missing or wrong.")
         return client
+
+
+def _readable(name: str) -> str:
+    """Without direction marks, controls and other characters that do not show."""
+    line = one_line("".join(filter(_belongs_in_a_name, name)), _NAME_LENGTH)
+    shows = any(unicodedata.category(each)[0] in "LNPS" for each in line)
+    return line if shows else "Unnamed client"
+
+
+def _belongs_in_a_name(character: str) -> bool:
+    if character.isspace() or character in _JOINERS:
+        return True
+    return unicodedata.category(character) not in ("Cc", "Cf", "Cs") and character not in _BLANKS

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 # Long enough to walk to the hub's machine and fetch a code.
 CONSENT_LIFETIME = timedelta(minutes=30)
+_GUESSES_KEPT = 10
 
 
 @attrs.frozen
@@ -39,6 +40,8 @@ class Consent:
     approved_at: datetime | None = None
     code_digest: str | None = None
     grant_id: str | None = None
+    denied: bool = False
+    wrong_guesses: tuple[str, ...] = ()  # hashed together with the form's secret
 
 
 @attrs.frozen
@@ -73,23 +76,46 @@ class Consents:
         """The authorization code that a right pairing code earns."""
         with self.db.transaction():
             found = self.find(form)
+            if found is None or found[0].denied:
+                return Denial.FORM_EXPIRED
+            consent, client = found
+            if self.pairing.barred_for(source):
+                return Denial.TOO_MANY_WRONG_CODES
+            if consent.grant_id and consent.code_digest == code_digest(typed):
+                # A second tap. Either answer may be the one that reaches the client.
+                again = self.pairing.is_fresh(typed) and self.grants.issue_code(consent.grant_id)
+                return again or Denial.ALREADY_APPROVED
+            denial = self._try_code(consent, form, typed, source)
+            return denial or self._grant(consent, client, typed, source)
+
+    def deny(self, form: Secret) -> Denial | None:
+        """Safe to repeat. It takes nothing back, so it refuses if the request has access."""
+        with self.db.transaction():
+            found = self.find(form)
             if found is None:
                 return Denial.FORM_EXPIRED
             consent, client = found
-            if self.pairing.is_barred(source):
-                return Denial.TOO_MANY_WRONG_CODES
-            if consent.grant_id and consent.code_digest == code_digest(typed):
-                # A second tap, whose browser has dropped the answer to the first.
-                again = self.pairing.is_fresh(typed) and self.grants.issue_code(consent.grant_id)
-                return again or Denial.ALREADY_APPROVED
-            denial = self.pairing.check(typed, CodeKind.CLIENT, source)
-            return denial or self._grant(consent, client, typed, source)
-
-    def deny(self, form: Secret) -> None:
-        self.db.run("DELETE FROM consents WHERE digest = ? AND approved_at IS NULL", form.digest)
+            # Perhaps on another form: the browser's Back button loads a new one.
+            if self.grants.is_approved(client, consent.request.challenge):
+                return Denial.ALREADY_APPROVED
+            self.db.run("UPDATE consents SET denied = 1 WHERE digest = ?", consent.digest)
+            return None
 
     def prune(self) -> None:
         self.db.run("DELETE FROM consents WHERE expires_at <= ?", self.clock())
+
+    def _try_code(
+        self, consent: Consent, form: Secret, typed: Secret, source: str
+    ) -> Denial | None:
+        """A reload posts the same guess again, which is neither tried nor counted twice."""
+        guess = Secret(form.reveal() + code_digest(typed)).digest
+        if guess in consent.wrong_guesses:
+            return self.pairing.why_refused(typed, CodeKind.CLIENT)
+        if denial := self.pairing.check(typed, CodeKind.CLIENT, source):
+            guesses = (*consent.wrong_guesses, guess)[-_GUESSES_KEPT:]
+            update = "UPDATE consents SET wrong_guesses = ? WHERE digest = ?"
+            self.db.run(update, guesses, consent.digest)
+        return denial
 
     def _grant(self, consent: Consent, client: Client, typed: Secret, source: str) -> Secret:
         self.pairing.spend(typed)

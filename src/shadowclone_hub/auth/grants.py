@@ -10,6 +10,7 @@ from enum import StrEnum
 
 import attrs
 
+from shadowclone_hub.auth import redirects
 from shadowclone_hub.auth.clients import Client
 from shadowclone_hub.auth.errors import Denial
 from shadowclone_hub.base.clock import Clock
@@ -25,9 +26,9 @@ REFRESH_LIFETIME = timedelta(days=30)
 # A call that is under way has its access token looked up again, even after that has expired.
 _LONGER_THAN_ANY_CALL = timedelta(minutes=5)
 REUSE_ADVICE = (
-    "Either it leaked, or several windows refreshed at once. Agents on a node can use "
-    "`shadowclone-hub mcp`, which needs no sign-in, and a higher access-token-minutes makes "
-    "refreshes rarer."
+    "Either it leaked, or the client sent it again, as the Claude app is reported to. Pair again. "
+    "A higher access-token-minutes makes refreshes rarer, and agents on a node can use "
+    "`shadowclone-hub mcp`, which needs no sign-in."
 )
 
 
@@ -95,11 +96,10 @@ class Grants:
         return grant
 
     def issue_code(self, grant_id: str) -> Secret | None:
-        """A new authorization code in place of an unused one. None once a code was used."""
+        """One more authorization code for a grant. None once one of its codes was traded."""
         unused = "SELECT 1 FROM grants WHERE id = ? AND last_used_at IS NULL AND ended IS NULL"
         if not self.db.value(unused, grant_id):
             return None
-        self.db.run("DELETE FROM tokens WHERE grant_id = ?", grant_id)
         return self._mint(TokenKind.CODE, grant_id, CODE_LIFETIME)
 
     def knows(self, secret: Secret) -> bool:
@@ -111,9 +111,15 @@ class Grants:
     ) -> Tokens | Denial:
         with self.db.transaction():
             grant = self._present(code, TokenKind.CODE, client)
-            if grant and _proves(verifier, grant) and redirect_uri in (None, grant.redirect_uri):
-                return self._trade(code, grant)
-            return Denial.INVALID_GRANT
+            if grant is None or not _proves(verifier, grant):
+                return Denial.INVALID_GRANT
+            if redirect_uri is not None and not redirects.are_equal(
+                redirect_uri, grant.redirect_uri
+            ):
+                return Denial.INVALID_GRANT
+            other_codes = "DELETE FROM tokens WHERE grant_id = ? AND digest != ?"
+            self.db.run(other_codes, grant.id, code.digest)
+            return self._trade(code, grant)
 
     def refresh(self, token: Secret, client: Client) -> Tokens | Denial:
         with self.db.transaction():
@@ -131,6 +137,13 @@ class Grants:
     def of(self, client: Client) -> list[Grant]:
         query = "SELECT * FROM grants WHERE client_id = ? ORDER BY rowid"
         return self.db.all(Grant, query, client.id)
+
+    def is_approved(self, client: Client, challenge: str) -> bool:
+        """Whether the sign-in with this PKCE challenge has a grant that still lives."""
+        issuer, now = self.settings.read().issuer, self.clock()
+        return any(
+            g.challenge == challenge and not g.why_dead(issuer, now) for g in self.of(client)
+        )
 
     def note_use(self, times: Mapping[str, datetime]) -> None:
         with self.db.transaction():

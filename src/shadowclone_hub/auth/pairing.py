@@ -9,7 +9,7 @@ from enum import StrEnum
 import attrs
 
 from shadowclone_hub.auth.errors import Denial
-from shadowclone_hub.base.clock import Clock
+from shadowclone_hub.base.clock import Clock, parse_time
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.secret import Secret
 
@@ -35,11 +35,30 @@ class PairingCode:
     expires_at: datetime
 
 
+@attrs.frozen
+class _StoredCode:
+    digest: str
+    kind: CodeKind
+    expires_at: datetime
+    used: bool
+    wrong_tries: int
+
+    def denial(self, now: datetime) -> Denial | None:
+        if self.used:
+            return Denial.USED_CODE
+        if self.expires_at <= now:
+            return Denial.EXPIRED_CODE
+        return Denial.LOCKED_CODE if self.wrong_tries >= WRONG_TRIES_PER_CODE else None
+
+
 def code_digest(typed: Secret) -> str:
-    """The same for a code however it was typed: case, spaces and dashes do not matter."""
+    """The same for a code however it was typed: case, spaces and dashes do not matter, nor
+    do the words that `pair` prints around it."""
     # One at a time: NFKC takes quadratic time on a run of combining marks.
     characters = "".join(unicodedata.normalize("NFKC", each) for each in typed.reveal()).upper()
-    return Secret("".join(filter(str.isalnum, characters))).digest
+    plain = "".join(filter(str.isalnum, characters))
+    # No code has an O, so these words are never part of one.
+    return Secret(plain.partition("ONEUSE")[0].rpartition("CODE")[2]).digest
 
 
 @attrs.frozen
@@ -74,13 +93,23 @@ class Pairing:
         """Count a try. A right code stays open until `spend`, in the same transaction."""
         now = self.clock()
         with self.db.transaction():
-            if self.is_barred(source):
+            if self.barred_for(source):
                 return Denial.TOO_MANY_WRONG_CODES
             query = f"SELECT 1 FROM pairing_codes WHERE {_OPEN} AND digest = ?"
             if self.db.value(query, kind, now, code_digest(typed)):
                 return None
             self._count_wrong_try(kind, source, now)
-            return Denial.WRONG_CODE
+            return self.why_refused(typed, kind)
+
+    def why_refused(self, typed: Secret, kind: CodeKind) -> Denial:
+        """It tells nothing of an open code, so asking need not count as a try."""
+        now, digest = self.clock(), code_digest(typed)
+        codes = self.db.all(_StoredCode, "SELECT * FROM pairing_codes")
+        if denial := next((code.denial(now) for code in codes if code.digest == digest), None):
+            return denial
+        denials = {code.denial(now) for code in codes if code.kind is kind}
+        only_locked = Denial.LOCKED_CODE in denials and None not in denials
+        return Denial.LOCKED_CODE if only_locked else Denial.WRONG_CODE
 
     def spend(self, typed: Secret) -> None:
         self.db.run("UPDATE pairing_codes SET used = 1 WHERE digest = ?", code_digest(typed))
@@ -90,10 +119,16 @@ class Pairing:
         query = "SELECT 1 FROM pairing_codes WHERE digest = ? AND expires_at > ?"
         return bool(self.db.value(query, code_digest(typed), self.clock()))
 
-    def is_barred(self, source: str) -> bool:
-        query = "SELECT count(*) FROM wrong_tries WHERE source = ? AND at > ?"
-        tries: int = self.db.value(query, source, self.clock() - WRONG_TRIES_WINDOW)
-        return tries >= WRONG_TRIES_PER_SOURCE
+    def barred_for(self, source: str) -> timedelta:
+        """How long until this source may try again. Zero if it may now."""
+        oldest_that_bars = self.db.value(
+            "SELECT at FROM wrong_tries WHERE source = ? ORDER BY at DESC LIMIT 1 OFFSET ?",
+            source,
+            WRONG_TRIES_PER_SOURCE - 1,
+        )
+        if oldest_that_bars is None:
+            return timedelta(0)
+        return max(timedelta(0), parse_time(oldest_that_bars) + WRONG_TRIES_WINDOW - self.clock())
 
     def prune(self) -> None:
         self.db.run("DELETE FROM wrong_tries WHERE at <= ?", self.clock() - WRONG_TRIES_WINDOW)

@@ -26,7 +26,18 @@ def is_usable(uri: str) -> bool:
 
 
 def is_registered(uri: str, registered: Iterable[str]) -> bool:
-    return is_usable(uri) and any(uri == each or _same_local(uri, each) for each in registered)
+    return is_usable(uri) and any(
+        are_equal(uri, each) or _same_local(uri, each) for each in registered
+    )
+
+
+def are_equal(one: str, other: str) -> bool:
+    """Two spellings of one http(s) URL are equal (RFC 3986, 6.2). An app's must be exact."""
+    if not (is_usable(one) and is_usable(other)):
+        return False
+    a, b = urlsplit(one), urlsplit(other)
+    same_origin = a.hostname == b.hostname and origin_of(one) == origin_of(other)
+    return one == other or (a.scheme in ("http", "https") and same_origin and _same_target(a, b))
 
 
 def destination(uri: str) -> str:
@@ -64,4 +75,8 @@ def _on_loopback(parts: SplitResult) -> bool:
 def _same_local(one: str, other: str) -> bool:
     """A local program gets another port each time, and may spell its host another way."""
     a, b = urlsplit(one), urlsplit(other)
-    return _on_loopback(a) and _on_loopback(b) and (a.path, a.query) == (b.path, b.query)
+    return _on_loopback(a) and _on_loopback(b) and _same_target(a, b)
+
+
+def _same_target(a: SplitResult, b: SplitResult) -> bool:
+    return (a.path or "/", a.query) == (b.path or "/", b.query)

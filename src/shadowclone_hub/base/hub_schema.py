@@ -88,6 +88,10 @@ HUB_MIGRATIONS = (
         at TEXT NOT NULL
     );
     """,
+    """
+    ALTER TABLE consents ADD COLUMN denied INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE consents ADD COLUMN wrong_guesses JSON TEXT NOT NULL DEFAULT '[]';
+    """,
 )
 
 

@@ -29,6 +29,7 @@ from shadowclone_hub.web.discovery import discovery_routes
 from shadowclone_hub.web.gate import Gate
 from shadowclone_hub.web.mount import McpMount
 from shadowclone_hub.web.nodes import node_routes, with_backpressure
+from shadowclone_hub.web.pages import for_visitor
 from shadowclone_hub.web.registration import registration_routes
 from shadowclone_hub.web.requests import respond
 from shadowclone_hub.web.throttle import Throttle
@@ -87,13 +88,13 @@ class WebApp:
         except StorageError as error:
             reply = self._unavailable(error)
         if reply:
-            await reply.send(scope, send)
+            await for_visitor(scope, reply).send(scope, send)
 
     async def _route(self, path: str, scope: Scope, receive: Receive, send: Send) -> Reply | None:
         visitor = scope[VISITOR] = self._gate.admit(scope)
         if not isinstance(visitor, Visitor):
             return visitor
-        # Rule 6 by construction: no code past this line can read the sender's idea of our name.
+        # Rule 6: no code past this line can read the host name that the sender gave.
         replace_headers(scope, {b"host": b"127.0.0.1", b"x-forwarded-host": None})
         if scope["type"] == "websocket":
             if path != "/nodes/link":

@@ -17,6 +17,7 @@ Send = Callable[[Message], Awaitable[None]]
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 VISITOR = "shadowclone.visitor"
+ON_SIGN_IN = "shadowclone.on_sign_in"
 
 
 @attrs.frozen
@@ -42,13 +43,16 @@ class Reply:
     status: int
     body: bytes = b""
     headers: Mapping[str, str] = attrs.Factory(dict)
+    problem: str | None = None  # of an error: its words, for the page that a browser gets
 
     @classmethod
     def error(
         cls, status: int, code: str, description: str, headers: Mapping[str, str] | None = None
     ) -> Self:
         body = json.dumps({"error": code, "error_description": description}).encode()
-        return cls(status, body, {"Content-Type": "application/json", **(headers or {})})
+        return cls(
+            status, body, {"Content-Type": "application/json", **(headers or {})}, description
+        )
 
     async def send(self, scope: Scope, send: Send) -> None:
         kind = "http.response" if scope["type"] == "http" else "websocket.http.response"
@@ -58,7 +62,13 @@ class Reply:
         await send({"type": f"{kind}.body", "body": self.body})
 
 
-def header(scope: Scope, name: bytes) -> str | None:
+def note_sign_in(scope: Mapping[str, Any]) -> None:
+    """Tell the server that this request has a valid token, so its connection is kept."""
+    if on_sign_in := scope.get(ON_SIGN_IN):
+        on_sign_in()
+
+
+def header(scope: Mapping[str, Any], name: bytes) -> str | None:
     """A request header. Several of one name are joined with commas, as HTTP defines."""
     values = [value for key, value in scope["headers"] if key == name]
     return b",".join(values).decode("latin-1") if values else None

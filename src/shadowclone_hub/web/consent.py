@@ -1,5 +1,6 @@
 """GET and POST /authorize: the page on which the owner approves a client."""
 
+import functools
 import re
 
 from quart import Blueprint, Response, request
@@ -11,21 +12,24 @@ from shadowclone_hub.auth.consents import AuthorizationRequest
 from shadowclone_hub.auth.errors import Denial, OAuthError
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.web.asgi import Reply
-from shadowclone_hub.web.pages import page
+from shadowclone_hub.web.pages import page, wait_in_words
 from shadowclone_hub.web.requests import (
-    RETRY_AFTER_WRONG_CODES,
     check_resources,
     form_fields,
     required,
     respond,
+    seconds_barred,
     single,
     visitor,
 )
-from shadowclone_hub.web.write_queue import in_turn
+from shadowclone_hub.web.write_queue import queued_write
 
 _S256_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 _STATE_LENGTH = 4096
+# A longer guess may be some other secret, pasted by mistake, so it is not shown again.
+_LONGEST_TYPO = 20
 _ADD_AGAIN = "Remove the connector from your app, and add it again."
+_CONNECT_AGAIN = "Go back to your app, and connect again."
 
 
 def consent_routes(authority: Authority) -> Blueprint:
@@ -34,6 +38,8 @@ def consent_routes(authority: Authority) -> Blueprint:
 
     @routes.get("/authorize")
     async def ask() -> Response:
+        if not request.query_string:  # the address that a posted form leaves in the browser
+            return _notice(400, "No sign-in is open here", _CONNECT_AGAIN)
         client = authority.clients.find(request.args.get("client_id", ""))
         if client is None:
             return _notice(400, "This hub does not know that client", _ADD_AGAIN)
@@ -45,7 +51,7 @@ def consent_routes(authority: Authority) -> Blueprint:
         except OAuthError as error:
             state = request.args.get("state")
             return _back(redirect_uri, state, error=error.code, error_description=error.description)
-        form = await in_turn(consents.open, client, asked, visitor().source)
+        form = await queued_write(consents.open, client, asked, visitor().source)
         return _expired() if isinstance(form, Denial) else _form(200, form, client, asked)
 
     @routes.post("/authorize")
@@ -58,25 +64,32 @@ def consent_routes(authority: Authority) -> Blueprint:
         consent, client = found
         asked = consent.request
         if fields.get("decision") == "deny":
-            if consent.approved_at:
-                return _already_approved()
-            await in_turn(consents.deny, form)
-            return _back(asked.redirect_uri, asked.state, error="access_denied")
+            match await queued_write(consents.deny, form):
+                case None:
+                    return _back(asked.redirect_uri, asked.state, error="access_denied")
+                case Denial.ALREADY_APPROVED:
+                    return _already_approved(client)
+                case _:
+                    return _expired()
+        again = functools.partial(_form, form=form, client=client, asked=asked)
         if fields.get("decision") != "approve" or not typed.reveal().strip():
-            return _form(400, form, client, asked, "Enter the pairing code, then tap Approve.")
-        match await in_turn(consents.approve, form, typed, visitor().source):
+            return again(400, error="Enter the pairing code, then tap Approve.")
+        match await queued_write(consents.approve, form, typed, visitor().source):
             case Secret() as code:
                 return _back(asked.redirect_uri, asked.state, code=code.reveal())
             case Denial.FORM_EXPIRED:
                 return _expired()
             case Denial.ALREADY_APPROVED:
-                return _already_approved()
+                return _already_approved(client)
             case Denial.TOO_MANY_WRONG_CODES as denial:
-                response = _form(429, form, client, asked, f"{denial.value} Wait, then try again.")
-                response.headers.update(RETRY_AFTER_WRONG_CODES)
+                seconds = seconds_barred(authority.pairing)
+                response = again(429, error=f"{denial.value} {wait_in_words(seconds)}")
+                response.headers["Retry-After"] = str(seconds)
                 return response
+            case Denial.WRONG_CODE as denial if len(typed.reveal()) <= _LONGEST_TYPO:
+                return again(400, error=denial.value, typo=typed.reveal())
             case denial:
-                return _form(400, form, client, asked, denial.value)
+                return again(400, error=denial.value, needs_new_code=denial.needs_new_code)
 
     return routes
 
@@ -109,7 +122,14 @@ def _back(redirect_uri: str, state: str | None, **outcome: str) -> Response:
 
 
 def _form(
-    status: int, form: Secret, client: Client, asked: AuthorizationRequest, error: str | None = None
+    status: int,
+    form: Secret,
+    client: Client,
+    asked: AuthorizationRequest,
+    *,
+    typo: str = "",
+    error: str | None = None,
+    needs_new_code: bool = False,
 ) -> Response:
     return respond(
         page(
@@ -119,7 +139,9 @@ def _form(
             destination=redirects.destination(asked.redirect_uri),
             local_program=redirects.is_local_program(asked.redirect_uri),
             form=form.reveal(),
+            typo=typo,
             error=error,
+            needs_new_code=needs_new_code,
         )
     )
 
@@ -129,8 +151,18 @@ def _notice(status: int, title: str, text: str) -> Response:
 
 
 def _expired() -> Response:
-    return _notice(400, "This form has expired", "Go back to your app, and connect again.")
+    return _notice(400, "This form has expired", _CONNECT_AGAIN)
 
 
-def _already_approved() -> Response:
-    return _notice(200, "Already approved", "This client is already approved. Go back to your app.")
+def _already_approved(client: Client) -> Response:
+    return respond(
+        page(
+            200,
+            "notice",
+            title="Already approved",
+            text="This client is already approved, and this page cannot take that back.",
+            purpose="To revoke its access",
+            command=f"clients revoke {client.id}",
+            hint="To keep it, go back to your app.",
+        )
+    )

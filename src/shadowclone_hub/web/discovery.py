@@ -2,7 +2,7 @@
 
 from quart import Blueprint, Response, request
 
-from shadowclone_hub.web.pages import page
+from shadowclone_hub.web.pages import HOW_TO_CONNECT, page
 from shadowclone_hub.web.requests import SCOPE, respond, visitor
 
 AUTH_METHODS = ("none", "client_secret_post", "client_secret_basic")
@@ -44,9 +44,8 @@ async def authorization_server() -> dict[str, object]:
 
 
 async def welcome() -> Response:
-    text = "Add this URL as a custom connector in Claude, or as a server in any MCP client."
     url = visitor().settings.connector_url
-    return respond(page(200, "notice", title="The hub is running", text=text, url=url))
+    return respond(page(200, "notice", title="The hub is running", text=HOW_TO_CONNECT, url=url))
 
 
 async def whoami() -> dict[str, object]:

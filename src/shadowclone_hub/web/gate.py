@@ -8,7 +8,7 @@ from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.sources import Address, is_allowed, party, source_of
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.web.asgi import Reply, Scope, Visitor, header
-from shadowclone_hub.web.pages import page
+from shadowclone_hub.web.pages import is_browser, page
 from shadowclone_hub.web.throttle import Throttle
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class Gate:
                 log.warning("refused %s, which is not on the allowlist", address)
             return _not_allowed(scope, address)
         if settings.locked:
-            if _is_browser(scope):
+            if is_browser(scope):
                 return page(423, "notice", title="This hub is locked", command="unlock")
             return Reply.error(423, "locked", LOCKED)
         return Visitor(address, token, settings)
@@ -48,20 +48,16 @@ def _bearer_token(scope: Scope) -> Secret | None:
     return Secret(token.strip()) if scheme.lower() == "bearer" and token.strip() else None
 
 
-def _is_browser(scope: Scope) -> bool:
-    return "text/html" in (header(scope, b"accept") or "")
-
-
 def _not_allowed(scope: Scope, address: Address) -> Reply:
-    # `allow` replaces the list, and a stranger is not told what is on it.
+    # A stranger is not told what is on the list.
     problem = f"Your address, {address}, is not on this hub's allowlist."
-    if _is_browser(scope):
+    if is_browser(scope):
         return page(
             403,
             "notice",
             title="This address is not allowed",
             text=problem,
-            command=f"allow {address} …",
-            hint="That replaces the list, so name the other sources too.",
+            command=f"allow --add {address}",
+            hint="Then reload this page.",
         )
     return Reply.error(403, "forbidden", f"{problem} See `shadowclone-hub allow`.")

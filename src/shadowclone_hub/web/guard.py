@@ -2,7 +2,7 @@
 
 Under Hypercorn's own trio worker, one malformed connection ends the whole server, a peer that
 stops reading blocks it for ever, and a compressed frame is inflated before its size is checked.
-Mending that takes Hypercorn's private names, so they stay in this file and its version is bounded.
+Fixing that takes Hypercorn's private names, so they stay in this file and its version is bounded.
 """
 
 import contextlib
@@ -24,7 +24,8 @@ from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState, H11SendableEvent
 
 from shadowclone_hub.fleet.frames import MAX_FRAME_BYTES
-from shadowclone_hub.web.asgi import App, Message, Scope
+from shadowclone_hub.web.asgi import ON_SIGN_IN, App, Message, Receive, Reply, Scope, Send
+from shadowclone_hub.web.connections import Connections, connection_cap
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ SEND_SECONDS = 10
 IDLE_SECONDS = 10
 # Closing on unread data resets a connection, and the peer may then lose our last answer.
 _LINGER_SECONDS = 2
+_TURN_AWAY_SECONDS = 0.1
 _APP_QUEUE_SIZE = 4
 
 
@@ -42,33 +44,62 @@ async def serve_http(app: App, listener: trio.SocketListener) -> None:
     config.errorlog = log
     config.include_server_header = False
     config.websocket_max_message_size = MAX_FRAME_BYTES
-    await trio.serve_listeners(functools.partial(_serve_connection, app, config), [listener])
+    serve = functools.partial(_serve_connection, app, config, Connections(connection_cap()))
+    await trio.serve_listeners(serve, [listener])
 
 
-async def _serve_connection(app: App, config: Config, stream: trio.SocketStream) -> None:
+async def _serve_connection(
+    app: App, config: Config, connections: Connections, stream: trio.SocketStream
+) -> None:
     try:
         async with trio.open_nursery() as nursery:
-            await _Connection(app, config, stream, nursery).read()
+            connection = _Connection(app, config, connections, stream, nursery)
+            if not connections.admit(connection):
+                return await _turn_away(stream, connections.cap)
+            try:
+                await connection.read()
+            finally:
+                connections.remove(connection)
             nursery.cancel_scope.cancel()  # nobody is left to answer
     except Exception as error:
         # Its text may quote the request, and so a token.
         log.debug("dropped a broken connection (%s)", type(error).__name__)
 
 
+async def _turn_away(stream: trio.SocketStream, cap: int) -> None:
+    reply = Reply.error(503, "busy", f"The limit is {cap} open connections, and all are in use.")
+    headers = {**reply.headers, "Retry-After": "5", "Connection": "close"}
+    headers["Content-Length"] = str(len(reply.body))
+    head = h11.Response(status_code=reply.status, headers=list(headers.items()))
+    with trio.move_on_after(_TURN_AWAY_SECONDS):
+        await stream.send_all((h11.Connection(h11.SERVER).send(head) or b"") + reply.body)
+        await stream.send_eof()
+        async for _ in stream:  # closing on unread data would reset the connection
+            pass
+
+
 class _Connection:
     """Moves bytes between one socket and the protocol. Its nursery's deadline is the timeout."""
 
     def __init__(
-        self, app: Any, config: Config, stream: trio.SocketStream, nursery: trio.Nursery
+        self,
+        app: App,
+        config: Config,
+        connections: Connections,
+        stream: trio.SocketStream,
+        nursery: trio.Nursery,
     ) -> None:
+        self._app = app
+        self._connections = connections
         self._stream = stream
         self._scope = nursery.cancel_scope
         self._unsent = bytearray()
         self._sending = trio.Lock()
         self._closing = False
         apps: Any = _Apps(nursery)
+        serve_request: Any = self._serve_request
         self._protocol = _Protocol(
-            app,
+            serve_request,
             config,
             context=WorkerContext(max_requests=None),
             task_group=apps,
@@ -85,6 +116,14 @@ class _Connection:
             if not self._closing:
                 await self._protocol.handle(RawData(bytes(data)))
 
+    def drop(self) -> None:
+        self._scope.cancel()
+
+    async def _serve_request(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._connections.note_request(self)
+        scope[ON_SIGN_IN] = functools.partial(self._connections.note_sign_in, self)
+        await self._app(scope, receive, send)
+
     async def _obey(self, event: Event) -> None:
         if self._closing:
             return
@@ -93,8 +132,11 @@ class _Connection:
                 await self._send(data)
             case Updated(idle=idle):
                 self._scope.relative_deadline = IDLE_SECONDS if idle else math.inf
+                if idle:
+                    self._connections.note_idle(self)
             case Closed():
                 self._closing = True
+                self._connections.note_idle(self)
                 self._scope.relative_deadline = _LINGER_SECONDS
                 with contextlib.suppress(OSError):
                     self._stream.socket.shutdown(socket.SHUT_WR)

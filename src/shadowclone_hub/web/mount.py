@@ -12,7 +12,7 @@ import trio
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from shadowclone_hub.auth.authority import Authority
-from shadowclone_hub.auth.callers import Caller
+from shadowclone_hub.auth.callers import Identity
 from shadowclone_hub.base.data import MAX_JSON_DEPTH, parse_json
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.base.settings import HubSettings
@@ -27,6 +27,7 @@ from shadowclone_hub.web.asgi import (
     Send,
     Visitor,
     header,
+    note_sign_in,
     replace_headers,
     replaying,
 )
@@ -41,6 +42,7 @@ log = logging.getLogger(__name__)
 KNOWN_ORIGINS = ("https://claude.ai", "https://claude.com", "https://chatgpt.com")
 _CALLER = "shadowclone.caller"
 _LAST_USE_PRECISION = timedelta(minutes=1)
+_GATHER_SECONDS = 0.5  # so that one write records many calls
 _ONLY_POST = Reply.error(405, "method_not_allowed", "Use POST.", {"Allow": "POST, OPTIONS"})
 # All is JSON and there are no sessions, whatever the client says or expects.
 _AS_THE_SDK_WANTS = {
@@ -56,6 +58,7 @@ class McpMount:
         self._authority = authority
         self._log_throttle = log_throttle
         self._uses: dict[str, datetime] = {}
+        self._used = trio.Event()
         self._sdk = StreamableHTTPSessionManager(
             create_server(node, _caller_of), stateless=True, json_response=True
         )
@@ -78,6 +81,7 @@ class McpMount:
         caller = self._authority.callers.identify(token, settings.issuer, now) if token else None
         if caller is None:
             return _challenge(settings, token_given=token is not None)
+        note_sign_in(scope)
         if scope["method"] != "POST":
             return _ONLY_POST
         self._note_use(caller, now)
@@ -105,19 +109,20 @@ class McpMount:
             )
         return Reply.error(403, "forbidden", f"This Origin is not allowed. {advice}")
 
-    def _note_use(self, caller: Caller, now: datetime) -> None:
+    def _note_use(self, caller: Identity, now: datetime) -> None:
         recent = caller.last_used_at and now - caller.last_used_at < _LAST_USE_PRECISION
         if caller.grant_id and not recent:
             self._uses[caller.grant_id] = now
+            self._used.set()
 
     async def _record_uses(self) -> None:
         """Apart from the calls, so that a busy database delays none of them."""
         while True:
-            await trio.sleep(0.5)
-            uses, self._uses = self._uses, {}
-            if uses:
-                with contextlib.suppress(StorageError):
-                    await trio.to_thread.run_sync(self._authority.grants.note_use, uses)
+            await self._used.wait()
+            await trio.sleep(_GATHER_SECONDS)
+            uses, self._uses, self._used = self._uses, {}, trio.Event()
+            with contextlib.suppress(StorageError):
+                await trio.to_thread.run_sync(self._authority.grants.note_use, uses)
 
 
 def is_known_origin(sent: str, settings: HubSettings) -> bool:

@@ -16,9 +16,9 @@ from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE, HubSettings
 from shadowclone_hub.fleet.fleet import Fleet
 from shadowclone_hub.fleet.frames import CloseCode, Closing
 from shadowclone_hub.fleet.links import Peer
-from shadowclone_hub.web.asgi import Message, Receive, Reply, Scope, Visitor
-from shadowclone_hub.web.requests import json_object, respond, too_many_wrong_codes, visitor
-from shadowclone_hub.web.write_queue import in_turn
+from shadowclone_hub.web.asgi import Message, Receive, Reply, Scope, Visitor, note_sign_in
+from shadowclone_hub.web.requests import json_object, respond, seconds_barred, visitor
+from shadowclone_hub.web.write_queue import queued_write
 
 _ROOM = "shadowclone.room"
 _UNREAD_FRAMES = 2
@@ -41,17 +41,19 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
             raise OAuthError("invalid_request", f"name must be {NODE_NAME_RULE}.")
         if not isinstance(code, str):
             raise OAuthError("invalid_request", "code must be a string.")
-        match await in_turn(
+        match await queued_write(
             authority.nodes.join, Secret(code), name, fleet.own_name, visitor().source
         ):
             case Secret() as token:
                 return {"name": name, "token": token.reveal()}, 201
             case Denial.NAME_TAKEN as denial:
                 return respond(Reply.error(409, "name_taken", denial.value))
-            case Denial.TOO_MANY_WRONG_CODES:
-                return too_many_wrong_codes()
+            case Denial.TOO_MANY_WRONG_CODES as denial:
+                wait = {"Retry-After": str(seconds_barred(authority.pairing))}
+                return respond(Reply.error(429, "too_many_requests", denial.value, wait))
             case denial:
-                raise OAuthError("invalid_grant", denial.value)
+                advice = " Get a new one with `shadowclone-hub pair --node`."
+                raise OAuthError("invalid_grant", denial.value + advice * denial.needs_new_code)
 
     @routes.websocket("/nodes/link")
     async def link() -> Response | None:
@@ -60,6 +62,7 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
         name = authority.nodes.name_of(dialler.token) if dialler.token else None
         if dialler.token is None or name is None:
             return respond(_NOT_A_NODE)
+        note_sign_in(scope)
 
         def is_admitted(settings: HubSettings) -> bool:
             return not settings.locked and is_allowed(dialler.address, settings.allow)

@@ -12,7 +12,8 @@ from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.web.asgi import App, Message, Receive, Reply, Scope, Send, Visitor
 from shadowclone_hub.web.gate import LOCKED
 
-_POLL_SECONDS = 0.25
+# The least time between two looks, since every commit to hub.db asks for one.
+_REST_SECONDS = 0.1
 # Tells the forwarder that, unlike after a refusal at the door, a write may have run.
 _BEGUN = {"Shadowclone-Call": "begun"}
 _LOCKED = Reply.error(423, "locked", LOCKED, _BEGUN)
@@ -53,6 +54,7 @@ class OpenCalls:
         self._authority = authority
         self._calls: set[_OpenCall] = set()
         self._stopping = False
+        self._all_ended = trio.Event()
 
     async def run(
         self, app: App, scope: Scope, receive: Receive, send: Send, began_at: datetime
@@ -69,22 +71,26 @@ class OpenCalls:
                 await call.ending.send(scope, send)
         finally:
             self._calls.remove(call)
+            if self._stopping and not self._calls:
+                self._all_ended.set()
 
     async def watch(self) -> None:
-        while True:
-            await trio.sleep(_POLL_SECONDS)
-            with contextlib.suppress(StorageError):
-                for call in self._calls:
-                    if refusal := self._refusal(call):
-                        call.end(refusal)
+        with self._authority.db.bell.listening() as changes:
+            while True:
+                await changes.wait()
+                with contextlib.suppress(StorageError):
+                    for call in self._calls:
+                        if refusal := self._refusal(call):
+                            call.end(refusal)
+                if self._calls:
+                    await trio.sleep(_REST_SECONDS)
 
     async def end_all(self) -> None:
         self._stopping = True
-        ending = set(self._calls)
-        for call in ending:
+        for call in self._calls:
             call.end(_STOPPING)
-        while ending & self._calls:
-            await trio.sleep(0.01)
+        if self._calls:
+            await self._all_ended.wait()
 
     def _refusal(self, call: _OpenCall) -> Reply | None:
         settings, callers = self._authority.settings.read(), self._authority.callers

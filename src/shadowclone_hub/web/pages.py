@@ -2,12 +2,19 @@
 
 import base64
 import hashlib
+import math
+from collections.abc import Mapping
+from http import HTTPStatus
 from importlib.resources import files
+from typing import Any
 
+import attrs
 import jinja2
 from markupsafe import Markup
 
-from shadowclone_hub.web.asgi import Reply
+from shadowclone_hub.web.asgi import VISITOR, Reply, Visitor, header
+
+HOW_TO_CONNECT = "Add this URL as a custom connector in Claude, or as a server in any MCP client."
 
 _STYLE = (files(__package__) / "templates" / "style.css").read_text(encoding="utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
@@ -29,3 +36,39 @@ _templates.globals["style"] = Markup(_STYLE)
 def page(status: int, template: str, **values: object) -> Reply:
     html = _templates.get_template(f"{template}.html").render(values)
     return Reply(status, html.encode(), _HEADERS)
+
+
+def is_browser(scope: Mapping[str, Any]) -> bool:
+    """Some HTTP libraries ask for HTML too, so only a page load or the form's post counts."""
+    navigates = scope.get("method") in ("GET", "HEAD") or scope["path"] == "/authorize"
+    return navigates and "text/html" in (header(scope, b"accept") or "")
+
+
+def for_visitor(scope: Mapping[str, Any], reply: Reply) -> Reply:
+    """A JSON error as a page, if a person is looking. Its status and headers stay."""
+    if reply.problem is None or not is_browser(scope):
+        return reply
+    notice = page(reply.status, "notice", **_error_notice(scope, reply))
+    return attrs.evolve(notice, headers={**reply.headers, **notice.headers})
+
+
+def wait_in_words(seconds: float) -> str:
+    count, unit = (seconds, "second") if seconds < 60 else (seconds / 60, "minute")
+    return f"Try again in {math.ceil(count)} {unit}{'s' * (count > 1)}."
+
+
+def _error_notice(scope: Mapping[str, Any], reply: Reply) -> dict[str, str | None]:
+    visitor = scope.get(VISITOR)
+    if isinstance(visitor, Visitor) and reply.status in (401, 404, 405):
+        is_connector = scope["path"] == "/mcp"
+        return {
+            "title": "This address is for your app" if is_connector else "There is no page here",
+            "text": HOW_TO_CONNECT,
+            "url": visitor.settings.connector_url,
+        }
+    wait = reply.headers.get("Retry-After")
+    return {
+        "title": HTTPStatus(reply.status).phrase.capitalize(),
+        "text": f"{reply.problem} {wait_in_words(int(wait))}" if wait else reply.problem,
+        "command": "doctor" if reply.status >= 500 else None,
+    }

@@ -6,7 +6,7 @@ from shadowclone_hub.auth.clients import Clients
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.web.discovery import AUTH_METHODS, GRANT_TYPES
 from shadowclone_hub.web.requests import SCOPE, json_object, visitor
-from shadowclone_hub.web.write_queue import in_turn
+from shadowclone_hub.web.write_queue import queued_write
 
 
 def registration_routes(clients: Clients) -> Blueprint:
@@ -20,7 +20,7 @@ def registration_routes(clients: Clients) -> Blueprint:
         secret = None if method == "none" else Secret.mint()
         name = next(iter(_strings(metadata.get("client_name"))), "")
         redirect_uris = _strings(metadata.get("redirect_uris"))
-        client = await in_turn(clients.register, name, redirect_uris, secret, visitor().source)
+        client = await queued_write(clients.register, name, redirect_uris, secret, visitor().source)
         answer: dict[str, object] = {
             "client_id": client.id,
             "client_id_issued_at": int(client.registered_at.timestamp()),

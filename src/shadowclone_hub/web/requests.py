@@ -1,19 +1,20 @@
 """Reading requests and writing answers inside Quart's routes."""
 
+import math
 from typing import Any
 
-from quart import Response, request
+from quart import Response, has_request_context, request
 from werkzeug.datastructures import MultiDict
 
-from shadowclone_hub.auth.errors import Denial, OAuthError
-from shadowclone_hub.auth.pairing import WRONG_TRIES_WINDOW
+from shadowclone_hub.auth.errors import OAuthError
+from shadowclone_hub.auth.pairing import Pairing
 from shadowclone_hub.base.data import parse_json
 from shadowclone_hub.base.settings import HubSettings
 from shadowclone_hub.base.urls import origin_of
 from shadowclone_hub.web.asgi import Reply, Visitor
+from shadowclone_hub.web.pages import for_visitor
 
 SCOPE = "sessions"
-RETRY_AFTER_WRONG_CODES = {"Retry-After": str(WRONG_TRIES_WINDOW.seconds)}
 _CONTENT_TYPE_LENGTH = 256
 
 
@@ -22,12 +23,14 @@ def visitor() -> Visitor:
 
 
 def respond(reply: Reply) -> Response:
+    if has_request_context():  # a WebSocket has none
+        reply = for_visitor(request.scope, reply)
     return Response(reply.body, reply.status, dict(reply.headers))
 
 
-def too_many_wrong_codes() -> Response:
-    description = Denial.TOO_MANY_WRONG_CODES.value
-    return respond(Reply.error(429, "too_many_requests", description, RETRY_AFTER_WRONG_CODES))
+def seconds_barred(pairing: Pairing) -> int:
+    """For the `Retry-After` of a visitor who has sent too many wrong codes."""
+    return max(1, math.ceil(pairing.barred_for(visitor().source).total_seconds()))
 
 
 async def json_object(error_code: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The database writes that anyone on the internet can ask for take turns.
+"""The database writes that anyone on the internet can ask for run one at a time.
 
 Side by side, a flood of them would fill trio's thread pool, and SQLite, whose lock is not fair,
 would starve other writers, the owner's among them.
@@ -15,17 +15,17 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 # With the database's own wait, still within the 10 s that clients give a sign-in request.
-TURN_SECONDS = 5
-_limiter = trio.lowlevel.RunVar[trio.CapacityLimiter | None]("turns", default=None)
+QUEUE_SECONDS = 5
+_limiter = trio.lowlevel.RunVar[trio.CapacityLimiter | None]("write queue", default=None)
 
 
-async def in_turn(write: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+async def queued_write(write: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """The deadline covers only the queue: a write that has begun is always seen through."""
     if (limiter := _limiter.get()) is None:
         _limiter.set(limiter := trio.CapacityLimiter(1))
-    with trio.move_on_after(TURN_SECONDS):
+    with trio.move_on_after(QUEUE_SECONDS):
         return await trio.to_thread.run_sync(write, *arguments, limiter=limiter)
     raise StorageError(
-        f"A sign-in waited {TURN_SECONDS} s for the database, which is locked or flooded. "
+        f"A sign-in waited {QUEUE_SECONDS} s for the database, which is locked or flooded. "
         "`shadowclone-hub allow` shuts a flood out."
     )

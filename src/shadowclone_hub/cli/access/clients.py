@@ -90,8 +90,9 @@ def revoke(client_id: str) -> None:
 
 @click.command()
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@click.option("--add", is_flag=True, help="Add to the list, and keep what is on it.")
 @click.option("--any", "anyone", is_flag=True, help="Clear the list: any address may try.")
-def allow(sources: tuple[str, ...], anyone: bool) -> None:
+def allow(sources: tuple[str, ...], add: bool, anyone: bool) -> None:
     """Show or replace the addresses that may reach the hub.
 
     A SOURCE is an address, a CIDR range, `anthropic` (from where the Claude app calls),
@@ -100,14 +101,21 @@ def allow(sources: tuple[str, ...], anyone: bool) -> None:
     \b
       shadowclone-hub allow anthropic tailnet 203.0.113.7
     """
+    if add and not sources:
+        raise click.UsageError("Give the sources to add.")
     if sources and anyone:
         raise click.UsageError("Give either sources or --any.")
     authority = opening.authority()
     if sources or anyone:
-        authority.settings.change(allow=parse_allowlist(sources) if sources else ())
+        wanted = parse_allowlist(sources) if sources else ()
+        with authority.db.transaction():
+            if add:  # an empty list allows everyone, and adding must shut no one out
+                listed = authority.settings.read().allow
+                wanted = listed and parse_allowlist([*listed, *wanted])
+            authority.settings.change(allow=wanted)
     allowlist = authority.settings.read().allow
     say(f"Allowed: {', '.join(allowlist) or 'any address'}")
-    if not sources:
+    if add or not sources:
         return
     if nodes := authority.nodes.members():
         warn(f"Joined nodes are shut out unless their addresses are listed: {choices(nodes)}.")

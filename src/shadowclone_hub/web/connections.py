@@ -1,0 +1,65 @@
+"""The cap on open connections, and which one gives way to a newcomer."""
+
+import resource
+from collections import OrderedDict
+from typing import Protocol
+
+MOST_CONNECTIONS = 4096
+
+
+def connection_cap() -> int:
+    """Half of the files that this process may open. Databases and git need the rest."""
+    files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return (
+        MOST_CONNECTIONS if files == resource.RLIM_INFINITY else min(MOST_CONNECTIONS, files // 2)
+    )
+
+
+class Connection(Protocol):
+    def drop(self) -> None: ...
+
+
+class Connections:
+    """Those without a token give way first, then signed-in ones that are between requests. In
+    each group the oldest goes first. A signed-in call or a node's link is never dropped."""
+
+    def __init__(self, cap: int) -> None:
+        self.cap = cap
+        self._strangers: OrderedDict[Connection, None] = OrderedDict()
+        self._resting: OrderedDict[Connection, None] = OrderedDict()
+        self._working: set[Connection] = set()
+
+    def admit(self, connection: Connection) -> bool:
+        if len(self._strangers) + len(self._resting) + len(self._working) >= self.cap:
+            if not (group := self._strangers or self._resting):
+                return False
+            oldest, _ = group.popitem(last=False)
+            oldest.drop()
+        self._strangers[connection] = None
+        return True
+
+    def note_request(self, connection: Connection) -> None:
+        """A proxy passes many callers over one connection, so each request starts as a stranger."""
+        if self.remove(connection):
+            self._strangers[connection] = None
+
+    def note_sign_in(self, connection: Connection) -> None:
+        if self.remove(connection):
+            self._working.add(connection)
+
+    def note_idle(self, connection: Connection) -> None:
+        if connection in self._working:
+            self._working.remove(connection)
+            self._resting[connection] = None
+
+    def remove(self, connection: Connection) -> bool:
+        """False if it has been dropped already."""
+        known = (
+            connection in self._strangers
+            or connection in self._resting
+            or connection in self._working
+        )
+        self._strangers.pop(connection, None)
+        self._resting.pop(connection, None)
+        self._working.discard(connection)
+        return known
