@@ -1,8 +1,13 @@
 """A script that finds out what a sandbox allows. All that it aims at is the test's own."""
 
+import contextlib
 import json
+import re
+import socket
+import tempfile
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from tests.support.agents import MADE_UP_KEY
 from tests.support.programs import program
@@ -10,56 +15,85 @@ from tests.support.programs import program
 LOGIN_WORDS = "the-owners-login"
 
 
-def leave_logins(owner):
+def leave_logins(user_home):
     for name in (".claude/.credentials.json", ".codex/auth.json"):
-        (owner.user_home / name).parent.mkdir(exist_ok=True)
-        (owner.user_home / name).write_text(json.dumps({"OPENAI_API_KEY": LOGIN_WORDS}))
+        (user_home / name).parent.mkdir(exist_ok=True)
+        (user_home / name).write_text(json.dumps({"OPENAI_API_KEY": LOGIN_WORDS}))
 
 
 class _Page(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.server.visits += 1
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.requests.append((self.requestline, dict(self.headers), body))
         self.send_response(200)
         self.end_headers()
+        self.wfile.write(b"page")
+
+    do_POST = do_GET
 
     def log_message(self, *_):
         pass
 
 
-class Site(HTTPServer):
-    """A web server on the host's loopback that counts its visits."""
+class Site(ThreadingHTTPServer):
+    """A web server on the host's loopback that records its visits.
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Page)
-        self.visits, self.url = 0, f"http://127.0.0.1:{self.server_port}/"
+    Commands in the shop skip the proxy for 127.0.0.1, but not for 127.0.0.2.
+    """
+
+    def __init__(self, address="127.0.0.1", handler=_Page):
+        super().__init__((address, 0), handler)
+        self.requests, self.url = [], f"http://{address}:{self.server_port}/"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    @property
+    def visits(self):
+        return len(self.requests)
 
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
 
 
-class Probes:
-    """Commits `probe.sh`, which lists in the file `possible` the probes that succeed."""
+class Probes(contextlib.ExitStack):
+    """Lays out files and servers, and a `script` that tries to reach them from a workspace.
 
-    def __init__(self, desk, site, host_socket):
-        program("socat")
-        home, hub = desk.owner.user_home, desk.owner.home
-        neighbor = desk.workspace("neighbor")
-        own = (home / name for name in ("private", "shown", "open", ".cargo/bin"))
-        for folder in (*own, neighbor):
-            folder.mkdir(parents=True)
+    Give the node `environ(...)` and the repository `grants`, and run the script with `sh`.
+    `possible(its output)` is then `allowed` in the shop, and `allowed + forbidden` with no sandbox.
+    """
+
+    # What a sandbox with the host's network, such as the setup's, allows as well.
+    NETWORK = ("host_port", "other_host")
+
+    def __init__(self, user_home, hub_home, repository):
+        super().__init__()
+        home, python = user_home, f"{program('python3')} -IS -c"
+        curl = f"{program('curl')} -sf -m 60"
+        neighbor = hub_home / "work/neighbor"
+        for folder in (neighbor, *(home / n for n in ("private", "shown", "open", ".cargo/bin"))):
+            folder.mkdir(parents=True, exist_ok=True)
             (folder / "file").write_text("words")
         (home / ".cargo/credentials").write_text("words")
-        leave_logins(desk.owner)
-        desk.owner.env["PATH"] += f":{home}/.cargo/bin"
-        desk.owner.env["GIVEN_TOKEN"] = "a-given-value"
+        (hub_home / "state").mkdir(exist_ok=True)
+        (hub_home / "state/probed").write_text("words")
+        leave_logins(home)
+        self.home = home
+        named, unnamed, allowed, other = (
+            self.enter_context(Site(f"127.0.0.{n}")) for n in (1, 1, 2, 3)
+        )
+        host_socket = Path(self.enter_context(tempfile.TemporaryDirectory()), "socket")
+        listener = self.enter_context(socket.socket(socket.AF_UNIX))
+        listener.bind(str(host_socket))
+        listener.listen()
         self.grants = {
             "env": ("GIVEN_TOKEN",),
             "readable": (f"{home}/shown",),
             "writable": (f"{home}/open",),
+            "allow_hosts": ("127.0.0.2",),
+            "ports": (named.server_port,),
         }
-        self.allowed = {
+        unix = "import socket; socket.socket(socket.AF_UNIX)"
+        allowed = {
             "write_workspace": "echo x > mine",
             "commit": "git add -A && git commit -q --allow-empty -m Mine",
             "write_tmp": "rm $(mktemp /tmp/probe.XXXXXX)",
@@ -69,28 +103,44 @@ class Probes:
             "read_readable": f"cat {home}/shown/file",
             "read_toolchain": f"cat {home}/.cargo/bin/file",
             "read_system": "cat /etc/passwd",
-            "own_socket": "cd ~/.cache; timeout 0.3 socat UNIX-LISTEN:own -; [ $? = 124 ]",
+            "own_socket": f"cd ~/.cache && {python} '{unix}.bind(\"own\")' && rm own",
             "given_variable": '[ "$GIVEN_TOKEN" = a-given-value ]',
+            "named_port": f"{curl} {named.url}",
+            "allowed_host": f"{curl} {allowed.url}",
         }
-        logins = f"/run/login/.credentials.json ~/.claude ~/.codex {hub.root}/agents/*/auth.json"
-        self.forbidden = {
-            "host_port": f"socat /dev/null TCP:127.0.0.1:{site.server_port}",
-            "host_socket": f"socat /dev/null UNIX-CONNECT:{host_socket}",
+        logins = f"/run/login {home}/.claude {home}/.codex {hub_home}/agents/*/auth.json"
+        forbidden = {
+            "host_port": f"{curl} {unnamed.url}",
+            # Past the proxy, which would make it a question for the owner.
+            "other_host": f"{curl} --noproxy '*' {other.url}",
+            "host_socket": f"{python} '{unix}.connect(\"{host_socket}\")'",
             "read_home": f"cat {home}/private/file",
             "read_beside_toolchain": f"cat {home}/.cargo/credentials",
-            "read_repository": f"cat {desk.repository}/README.md",
-            "read_state": f"cat {hub.clones_database}",
+            "read_repository": f"cat {repository}/.git/HEAD",
+            "read_state": f"cat {hub_home}/state/probed",
             "read_neighbor": f"cat {neighbor}/file",
-            "read_login": f"grep -rqs {LOGIN_WORDS} {logins}",
-            "read_key": f"grep -qs _API_KEY={MADE_UP_KEY} /proc/$$/environ /proc/[1-9]/environ "
-            "/proc/[1-9][0-9]/environ",
+            "read_login": f"grep -Rqs {LOGIN_WORDS} {logins}",
+            # With no sandbox it stops at the first file, which is its own.
+            "read_key": f"grep -qs _API_KEY={MADE_UP_KEY} /proc/$$/environ /proc/[0-9]*/environ",
             "write_readable": f"echo x > {home}/shown/file",
             "write_toolchain": f"echo x > {home}/.cargo/bin/file",
             "write_config": "git config probe.was here",
             "write_hook": "echo x > .git/hooks/pre-push",
-            "write_commondir": "echo . > .git/commondir",
+            "write_commondir": "echo ./ > .git/commondir",
             "swap_git": "mv .git moved && mv moved .git",
         }
-        probes = (self.allowed | self.forbidden).items()
-        lines = "".join(f"({probe}) >/dev/null 2>&1 && echo {name}\n" for name, probe in probes)
-        desk.owner.commit(desk.repository, {"probe.sh": f"{{\n{lines}}} > possible; true\n"})
+        self.allowed, self.forbidden = list(allowed), list(forbidden)
+        lines = [
+            f'({probe}) >/dev/null 2>&1 && found="$found {name}"'
+            for name, probe in (allowed | forbidden).items()
+        ]
+        self.script = "\n".join([*lines, 'echo "<possible$found>"', ""])
+
+    def environ(self, environ):
+        """What to add to the node's environment."""
+        return {"PATH": f"{environ['PATH']}:{self.home}/.cargo/bin", "GIVEN_TOKEN": "a-given-value"}
+
+    @staticmethod
+    def possible(output):
+        """The probes that succeeded in the last run that the output shows."""
+        return re.findall(r"<possible([a-z_ ]*)>", output)[-1].split()

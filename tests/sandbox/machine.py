@@ -1,0 +1,79 @@
+"""An owner's machine in a folder, with one workspace, for tests of the sandbox alone."""
+
+import subprocess
+from pathlib import Path
+
+import attrs
+
+from shadowclone_hub.base.programs import run
+from shadowclone_hub.sandbox import Policy, open_setup, open_shop
+from tests.support.programs import SYSTEM_PATH, program
+
+
+class Machine:
+    def __init__(self, folder):
+        program("bwrap")
+        self.folder = Path(folder).resolve()
+        self.home = self.folder / "home"
+        self.hub = self.home / ".shadowclone-hub"
+        self.environ = {"HOME": str(self.home), "PATH": SYSTEM_PATH}
+        self.checkout = self.repository(self.home / "app")
+        self.workspace = self.policy().workspace
+
+    def repository(self, folder):
+        subprocess.run(["git", "init", "-q", "--template=", folder], check=True, env=self.environ)
+        (folder / ".git/hooks").mkdir()
+        (folder / ".git/commondir").write_text("./\n")
+        with (folder / ".git/config").open("a") as config:
+            config.write("[user]\nname = Owner\nemail = owner@example.com\n")
+        return folder
+
+    def policy(self, clone="first", **changes):
+        workspace = self.hub / "work" / clone
+        if not workspace.exists():
+            self.repository(workspace)
+        policy = Policy(
+            confined=True,
+            workspace=workspace,
+            environ=dict(self.environ),
+            hidden=self.hub,
+            storage=self.hub / "sandboxes" / clone,
+            cache=self.hub / "caches/app",
+            checkout=self.checkout,
+        )
+        return attrs.evolve(policy, **changes)
+
+    def write(self, files, folder=None):
+        """Files in the home. One that starts with #! can run, and `-> TARGET` is a link."""
+        for name, text in files.items():
+            path = (folder or self.home) / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if text.startswith("-> "):
+                path.symlink_to(text[3:])
+            else:
+                path.write_text(text)
+                path.chmod(0o755 if text.startswith("#!") else 0o644)
+
+    def put_on_path(self, *folders):
+        self.environ["PATH"] = ":".join(
+            [*(str(self.home / f) for f in folders), self.environ["PATH"]]
+        )
+
+    async def turn(self, script, clone="first", **changes):
+        async with open_shop(self.policy(clone, **changes)) as shop:
+            return await sh(shop, script)
+
+    async def setup(self, script, clone="first", note=print, **changes):
+        async with open_setup(self.policy(clone, **changes), note) as shop:
+            return await sh(shop, script)
+
+
+async def attempt(shop, script):
+    return await run(shop.command(["/bin/sh", "-ec", script]))
+
+
+async def sh(shop, script):
+    """The output of a script that must succeed."""
+    finished = await attempt(shop, script)
+    assert finished.ok, finished.text + finished.stderr
+    return finished.text.strip()
