@@ -1,10 +1,10 @@
 """Codex's conversations: files called rollouts, of which each may continue another."""
 
 import contextlib
+import json
 import os
 import re
 import shutil
-import stat
 from collections.abc import Generator, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,7 +17,6 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import private as private_opener
 from shadowclone_hub.base.programs import LONGEST_LINE
 from shadowclone_hub.base.text import one_line
-import json
 
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # A thread that was taken back to an earlier turn goes on in a rollout with an id of its own.
@@ -32,7 +31,11 @@ _MOST_PER_MESSAGE = 4000
 
 def at_desk(environ: Environ, checkout: Path, not_before: datetime) -> list[DeskSession]:
     folder, sessions = owners_folder(environ), []
-    index = _records(folder / "session_index.jsonl") if _is_plain(folder / "session_index.jsonl") else ()
+    index = (
+        _records(folder / "session_index.jsonl")
+        if _is_plain(folder / "session_index.jsonl")
+        else ()
+    )
     names = {str(entry.get("id")): entry.get("thread_name") for entry in index}
     for id, file in _newest(folder.glob("sessions/*/*/*/rollout-*")).items():
         with contextlib.suppress(OSError):  # Codex may archive it meanwhile
@@ -55,7 +58,10 @@ def pack_desk(session: DeskSession, environ: Environ, packed: Path) -> str:
 
 
 def pack(private: Path, conversation: str, packed: Path) -> bool:
-    files = [*private.glob("sessions/*/*/*/rollout-*"), *private.glob("archived_sessions/rollout-*")]
+    files = [
+        *private.glob("sessions/*/*/*/rollout-*"),
+        *private.glob("archived_sessions/rollout-*"),
+    ]
     lineage = _lineage(files, conversation)
     for file, _ in lineage:
         with _open(file) as source, open(packed / file.name, "xb", opener=private_opener) as copy:
@@ -128,7 +134,10 @@ def _messages(file: Path, end: int | None = None) -> Iterator[tuple[str, str]]:
                 yield "User", text
             case "event_msg", {"type": "agent_message", "message": str(text)}:
                 yield "Agent", text
-            case "event_msg", {"type": "item_completed", "item": {"type": "Plan", "text": str(text)}}:
+            case "event_msg", {
+                "type": "item_completed",
+                "item": {"type": "Plan", "text": str(text)},
+            }:
                 yield "Agent", text
             case "event_msg", {
                 "type": "item_completed",

@@ -107,7 +107,9 @@ class CodexDriver:
                 params = {"threadId": thread, "turnId": turn}
                 yield self._rpc.request("turn/interrupt", params, otherwise=jsonrpc.ignore)
                 yield self._rpc.request(  # or its command would run on
-                    "thread/backgroundTerminals/clean", {"threadId": thread}, otherwise=jsonrpc.ignore
+                    "thread/backgroundTerminals/clean",
+                    {"threadId": thread},
+                    otherwise=jsonrpc.ignore,
                 )
 
     def _start_turn(self, text: str, images: Sequence[str] = (), id: str | None = None) -> Emit:
@@ -123,7 +125,7 @@ class CodexDriver:
                 yield from self._requests.receive(key, method, message.get("params") or {})
             case {"method": method}:
                 params = message.get("params") or {}
-                thread = params.get("threadId") or self._opening.thread
+                thread = params.get("threadId") or self._opening.thread or ""
                 yield from self._notification(method, params, thread)
             case {"id": _}:
                 yield from self._rpc.settle(message)
@@ -183,7 +185,9 @@ class CodexDriver:
             case {"type": "imageView", "path": path}:
                 yield Did(f"Look at {path}")
             case {"type": "mcpToolCall", "server": server, "tool": tool}:
-                yield Did(f"{server}: {tool} {json.dumps(item.get('arguments'), ensure_ascii=False)}")
+                yield Did(
+                    f"{server}: {tool} {json.dumps(item.get('arguments'), ensure_ascii=False)}"
+                )
             case {"type": "contextCompaction"}:
                 yield Did("Shorten the conversation")
             case {"type": "subAgentActivity", "kind": "started", "agentThreadId": thread}:
@@ -295,7 +299,9 @@ class CodexDriver:
         ]
         if windows:
             # Of two that are spent, the later reset counts.
-            percent, reset = max(windows, key=lambda w: (min(w[0], 100), w[1] and w[1].timestamp() or 0))
+            percent, reset = max(
+                windows, key=lambda w: (min(w[0], 100), (w[1] and w[1].timestamp()) or 0)
+            )
             self._resets_at = reset if percent >= 99 else None  # Codex rounds
             yield QuotaSeen(min(percent, 100), reset)
 

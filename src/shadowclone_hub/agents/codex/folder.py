@@ -161,7 +161,9 @@ class Folder:
         for name, role in table(config, "agents").items():
             if isinstance(file := table(role).get("config_file"), str):
                 carried = await self._role(Path(file))
-                kept = {"config_file": self._keep(tomli_w.dumps(carried), ".toml")} if carried else {}
+                kept = (
+                    {"config_file": self._keep(tomli_w.dumps(carried), ".toml")} if carried else {}
+                )
                 config["agents"] = config["agents"] | {name: without(role, "config_file") | kept}
         if listed := tables(table(config, "skills").get("config")):
             moved = [s | {"path": in_workspace(self.job, s["path"])} for s in listed if "path" in s]

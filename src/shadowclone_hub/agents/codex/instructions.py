@@ -39,4 +39,6 @@ async def read_project_file(job: Job, path: Path, most_bytes: int) -> bytes | No
         argv = ["/bin/sh", "-c", script, "sh", str(policy.workspace / path), str(most_bytes)]
         finished = await run(own_command(policy, argv), seconds=_SECONDS)
         return finished.answer(f"Reading {path}", no=3)
-    return (job.project / path).read_bytes()[:most_bytes] if (job.project / path).is_file() else None
+    return (
+        (job.project / path).read_bytes()[:most_bytes] if (job.project / path).is_file() else None
+    )

@@ -163,7 +163,8 @@ def _decoy(job: Job, config: Json, stand_in: StandIn) -> Access:
         config=without(config, "otel", "forced_login_method", "forced_chatgpt_workspace_id")
         | {"model_provider": "built-in", "model_providers": {"built-in": provider}}
         | {"cli_auth_credentials_store": "file", "analytics": {"enabled": False}},
-        variables={_KEY_VARIABLE: stand_in.key} | dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
+        variables={_KEY_VARIABLE: stand_in.key}
+        | dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
         secrets=[],
         file=file,
         shown=[],

@@ -55,7 +55,7 @@ class Opening:
     def turn_options(self) -> Json:
         # Unlike `developerInstructions`, this also reaches a thread that is resumed.
         briefing = {"briefing": {"kind": "application", "value": self.wishes.briefing}}
-        options = {"additionalContext": briefing, "effort": self._effort}
+        options: Json = {"additionalContext": briefing, "effort": self._effort}
         was_planning = (self._result.get("collaborationMode") or {}).get("mode") == "plan"
         if self.wishes.planning or was_planning:
             options["collaborationMode"] = {
@@ -138,7 +138,9 @@ class Opening:
 
     def _choose_effort(self) -> Events:
         if self.wishes.effort is Effort.MAX:
-            yield self.rpc.request("model/list", {"includeHidden": True}, self._models, self._models)
+            yield self.rpc.request(
+                "model/list", {"includeHidden": True}, self._models, self._models
+            )
         else:
             yield from self._ready(self.wishes.effort or self.wishes.usual_effort)
 
@@ -156,6 +158,8 @@ class Opening:
         thread = self._result["thread"]
         opened = Opened(thread["id"], fresh=thread["id"] != self.wishes.thread)
         items = (item for turn in thread.get("turns") or () for item in turn["items"])
-        yield from [Heard(i["clientId"]) for i in items if i.get("clientId") in self.wishes.doubtful]
+        yield from [
+            Heard(i["clientId"]) for i in items if i.get("clientId") in self.wishes.doubtful
+        ]
         self.thread, self._effort = opened.conversation, effort
         yield opened

@@ -79,7 +79,10 @@ def _as_at_the_desk(job: Job, config: Json, asking: Json) -> Permissions:
     if own["approval_policy"] == "never":
         own |= asking
         notes.append('approval_policy = "never": in `ask`, Codex asks.')
-    if own.get("default_permissions", own.get("sandbox_mode")) in (_FULL_ACCESS, f":{_FULL_ACCESS}"):
+    if own.get("default_permissions", own.get("sandbox_mode")) in (
+        _FULL_ACCESS,
+        f":{_FULL_ACCESS}",
+    ):
         own = without(own, "default_permissions", "sandbox_mode")
         notes.append("Full access: in `ask`, Codex keeps its own sandbox.")
     if "default_permissions" in own:

@@ -51,10 +51,14 @@ def chosen_servers(job: Job, config: Json) -> Servers:
 
 def _add_remote(servers: Servers, job: Job, name: str, server: Json) -> None:
     named = [server.get("bearer_token_env_var"), *table(server, "env_http_headers").values()]
-    given = {variable: job.environ[variable] for variable in texts(named) if variable in job.environ}
+    given = {
+        variable: job.environ[variable] for variable in texts(named) if variable in job.environ
+    }
     headers = table(server, "http_headers")
     servers.variables |= given
-    servers.secrets += texts([*given.values(), *(v for k, v in headers.items() if is_credential(k))])
+    servers.secrets += texts(
+        [*given.values(), *(v for k, v in headers.items() if is_credential(k))]
+    )
     servers.config[name] = server
 
 

@@ -87,10 +87,9 @@ def with_absolute_paths(config: Json, folder: Path, environ: Environ) -> Json:
     """Codex reads a relative path from the folder of the file that names it."""
     for holder, key in _paths_in(config):
         holder[key] = absolute(holder[key], folder, environ)
-    if sandbox := table(config, "sandbox_workspace_write"):
-        if "writable_roots" in sandbox:
-            roots = texts(sandbox["writable_roots"])
-            sandbox["writable_roots"] = [absolute(root, folder, environ) for root in roots]
+    sandbox = table(config, "sandbox_workspace_write")
+    if roots := texts(sandbox.get("writable_roots")):
+        sandbox["writable_roots"] = [absolute(root, folder, environ) for root in roots]
     return config
 
 
