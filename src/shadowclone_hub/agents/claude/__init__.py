@@ -1,1 +1,20 @@
 """Claude Code."""
+
+from shadowclone_hub.agents.claude.desk import variables
+from shadowclone_hub.agents.claude.launch import launch, terminal
+from shadowclone_hub.agents.claude.login import describe
+from shadowclone_hub.agents.claude.rehearsal import rehearse
+from shadowclone_hub.agents.claude.transcripts import CONVERSATIONS
+from shadowclone_hub.agents.kind import AgentKind
+
+KIND = AgentKind(
+    launch=launch,
+    variables=variables,
+    login=describe,
+    project_files=(".claude", ".mcp.json", "CLAUDE.md", "CLAUDE.local.md"),
+    uses_shop=True,
+    rehearse=rehearse,
+    working_versions="2.1.358",
+    conversations=CONVERSATIONS,
+    terminal=terminal,
+)

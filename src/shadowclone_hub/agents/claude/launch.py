@@ -1,105 +1,230 @@
-"""Claude Code with the owner's login and model, and none of their servers, hooks or plugins."""
+"""Starts the Claude Code that the owner has at the desk, for one turn or in a terminal."""
 
 import json
 import os
+import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 
-from shadowclone_hub.agents.claude.driver import ClaudeDriver
-from shadowclone_hub.agents.driver import Json, Opened
-from shadowclone_hub.agents.launch import BRIEFING, LOGIN, Launch, Plan
-from shadowclone_hub.agents.owner_settings import claude_folder, claude_settings
-from shadowclone_hub.base.home import write_private
-from shadowclone_hub.sandbox.bubblewrap import Mount
-from shadowclone_hub.sandbox.commands import Role
-from shadowclone_hub.sandbox.placeholders import IGNORE_FILE, IGNORE_RULES
+import attrs
+import trio
 
-_FLAGS = (
+from shadowclone_hub.agents.claude import settings, transcripts
+from shadowclone_hub.agents.claude.desk import Desk
+from shadowclone_hub.agents.claude.driver import ClaudeDriver
+from shadowclone_hub.agents.claude.folder import ABILITIES, Folder
+from shadowclone_hub.agents.claude.login import CREDENTIALS, IN_THE_BOX, Login
+from shadowclone_hub.agents.claude.servers import Servers
+from shadowclone_hub.agents.driver import Opened
+from shadowclone_hub.agents.kind import Job, Launch
+from shadowclone_hub.base.home import write_private
+from shadowclone_hub.base.programs import Command
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.sandbox import CA_VARIABLES, Box, Share
+from shadowclone_hub.tools.calls import Kind
+from shadowclone_hub.tools.masking import is_secret
+
+_HEADLESS = (
     *("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
-    *("--permission-prompt-tool", "stdio", "--permission-mode", "acceptEdits"),
-    *("--strict-mcp-config", "--setting-sources", "", "--disable-slash-commands"),
-    *("--append-system-prompt", BRIEFING),
+    *("--permission-prompt-tool", "stdio"),
 )
+_PERMISSION_MODES = {Kind.CHANGE: "acceptEdits", Kind.QUESTION: "manual", Kind.PLAN: "plan"}
 _VARIABLES = {
     "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
-    # With no setting sources, only this and --add-dir load the repository's CLAUDE.md.
-    "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
+    "DISABLE_AUTOUPDATER": "1",
     # Else a turn could end, and read as done, while its work still runs.
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    # Together they give TodoWrite, whose every call holds the whole list.
+    "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1",
+    "CLAUDE_CODE_ENABLE_TASKS": "0",
 }
-# These outlast a turn, leave the workspace or reach the owner's other agents.
-_DENIED_TOOLS = (
-    *("CronCreate", "ScheduleWakeup", "Monitor", "RemoteTrigger", "Workflow"),
-    *("EnterWorktree", "ListAgents", "SendMessage"),
+# What Claude Code sets for its commands, and they need.
+_FOR_COMMANDS = (
+    *("GIT_*", "__CLAUDE_CC_*", "CLAUDECODE", "CLAUDE_CODE_EXECPATH", "BUN_OPTIONS", "AI_AGENT"),
+    *("COREPACK_ENABLE_AUTO_PIN", "CLAUDE_CODE_ENTRYPOINT"),
 )
+# In a sandbox, these would choose the programs and folders of the agent's process or of the shop.
+_THE_SANDBOXES = re.compile(
+    r"PATH|HOME|SHELL|TMPDIR|XDG_RUNTIME_DIR|LD_\w+|BUN_OPTIONS|SHADOWCLONE_\w+"
+    r"|CLAUDE_(CODE_(SHELL\w*|TMPDIR|PROCESS_WRAPPER|SUBPROCESS_ENV_SCRUB)|ENV_FILE)"
+)
+_ONLY_FOR_COMMANDS = re.compile(r"NODE_OPTIONS|BUN_\w+|GIT_\w+|RIPGREP_\w+|OPENSSL_\w+")
+_PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 
 
-async def launch_claude(plan: Plan) -> Launch:
-    clone, private = plan.clone, plan.private
-    heard = set(_message_ids(private, clone.conversation))
-    opened = Opened(str(clone.conversation if heard else uuid.uuid4()), fresh=not heard)
-    settings = claude_settings(os.environ)
-    settings["disableAllHooks"] = True
-    settings["permissions"]["deny"] += _DENIED_TOOLS
-    variables = plan.variables | _VARIABLES
-    # Empty means the default place, which on macOS is the keychain.
-    variables.setdefault("CLAUDE_SECURESTORAGE_CONFIG_DIR", os.environ.get("CLAUDE_CONFIG_DIR", ""))
-    variables["CLAUDE_CONFIG_DIR"] = str(private)
-    mounts = []
-    if clone.confined:
-        login = Path(variables["CLAUDE_SECURESTORAGE_CONFIG_DIR"] or claude_folder(os.environ))
-        write_private(private / "ignore", IGNORE_RULES)
-        mounts = [*plan.mounts(login), Mount(IGNORE_FILE, private / "ignore")]
-        variables["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(LOGIN)
-        _confine(settings, plan)
-    argv = [
-        *plan.argv,
-        *_FLAGS,
-        *("--session-id" if opened.fresh else "--resume", opened.conversation),
-        *("--settings", json.dumps(settings), "--add-dir", str(plan.sandbox.workspace)),
-        *([f"--model={clone.model}"] if clone.model else []),
+async def launch(job: Job) -> Launch:
+    ready = await _Prepared.of(job)
+    transcript = await trio.to_thread.run_sync(transcripts.find, job.private, job.conversation)
+    heard = await trio.to_thread.run_sync(transcripts.message_ids, transcript) if transcript else ()
+    opened = Opened(str(job.conversation if heard else uuid.uuid4()), fresh=not heard)
+    session = ["--resume", opened.conversation, "--allow-account-switch"]
+    flags = [
+        *_HEADLESS,
+        *("--append-system-prompt", job.briefing),
+        *(["--session-id", opened.conversation] if opened.fresh else session),
     ]
-    driver = ClaudeDriver(opened, [letter.id for letter in plan.doubtful if letter.id in heard])
-    return Launch(plan.sandbox.command(Role.AGENT, argv, variables, mounts), driver)
+    confined = job.shop.policy.confined
+    driver = ClaudeDriver(
+        opened=opened,
+        heard_before=[message.id for message in job.doubtful if message.id in heard],
+        own_folders=[job.private / name for name in ("plans", "memory", "agent-memory")],
+        compounds_ask_by_rule=confined and settings.asks_about_commands(ready.folder.desk),
+        key_expires=ready.login.expires,
+    )
+    return Launch(
+        await ready.command(flags, terminal=False),
+        driver,
+        secrets=ready.secrets,
+        left_out=ready.left_out,
+        login=(IN_THE_BOX if confined else ready.login.folder) / CREDENTIALS,
+    )
 
 
-def _confine(settings: Json, plan: Plan) -> None:
-    """Its own sandbox keeps its commands from the login and the network, which ours gives it."""
-    settings["sandbox"] = {
-        "enabled": True,
-        "failIfUnavailable": True,
-        "autoAllowBashIfSandboxed": True,
-        "allowUnsandboxedCommands": False,
-        "network": {
-            "allowedDomains": plan.clone.repository.allow_hosts,
-            "allowAllUnixSockets": True,  # their own; ours hides the host's
-        },
-        "filesystem": {
-            "denyRead": [str(LOGIN)],
-            "denyWrite": [str(plan.private)],
-            "allowWrite": plan.writable,
-        },
-        "credentials": {"envVars": [{"name": n, "mode": "deny"} for n in plan.login_variables]},
-    }
-    settings["permissions"]["allow"] = ["Read", "Bash", "Edit(//tmp/**)"]
-    settings["permissions"]["deny"] += [
-        f"Read(/{LOGIN}/**)",
-        f"Edit(/{LOGIN}/**)",
-        f"Edit(/{plan.private}/**)",
-        "Read(//proc/**)",
-    ]
+async def terminal(job: Job) -> Command:
+    ready = await _Prepared.of(job)
+    transcript = await trio.to_thread.run_sync(transcripts.find, job.private, job.conversation)
+    if transcript:
+        return await ready.command(["--resume", str(transcript)], terminal=True)
+    named = ["--session-id", job.conversation] if transcripts.is_id(job.conversation) else []
+    return await ready.command([*map(str, named)], terminal=True)
 
 
-def _message_ids(private: Path, session: str | None) -> Iterator[str]:
-    """Those of the user's messages in a transcript."""
-    for transcript in private.glob(f"projects/*/{session}.jsonl"):
-        with transcript.open("rb") as lines:
-            for line in lines:
-                try:
-                    entry = json.loads(line)
-                except ValueError:
-                    continue  # cut short by a kill
-                match entry:
-                    case {"type": "user", "uuid": id} | {"attachment": {"source_uuid": id}}:
-                        yield id
+@attrs.frozen
+class _Prepared:
+    """All that the owner's set-up comes to, once the agent's folder is filled."""
+
+    job: Job
+    login: Login
+    folder: Folder
+    servers: Servers
+
+    @classmethod
+    async def of(cls, job: Job) -> "_Prepared":
+        job.private.mkdir(mode=0o700, parents=True, exist_ok=True)
+        desk = await trio.to_thread.run_sync(Desk.of_job, job)
+        ready = cls(job, await Login.of(job, desk), Folder(job, desk), Servers(job, desk))
+        await trio.to_thread.run_sync(ready._write)
+        return ready
+
+    @property
+    def secrets(self) -> list[str]:
+        variables = self.folder.desk.env | self.login.variables
+        headers = variables.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
+        return [
+            *(value for name, value in variables.items() if _looks_secret(name, value)),
+            *(
+                line.split()[-1]
+                for line in headers
+                if re.match(r"(?i)[\w-]*(key|token|auth)", line)
+            ),
+            *self.servers.secrets,
+        ]
+
+    @property
+    def left_out(self) -> list[str]:
+        desk = self.folder.desk
+        parts = [*settings.left_out(desk, self.job), *self.folder.left_out, *self.servers.left_out]
+        if not self.job.shop.policy.confined:
+            return parts
+        if fixed := [name for name in desk.env if _THE_SANDBOXES.fullmatch(name)]:
+            parts.append(f"The sandbox sets these variables itself: {choices(fixed)}.")
+        named = self.job.shop.policy.variables
+        if kept := [n for n, v in self._general.items() if _looks_secret(n, v) and n not in named]:
+            parts.append(
+                f"Commands lack these secrets of the settings: {choices(kept)}. To give them one, "
+                "export it for the node, and name it in `repo add --env`."
+            )
+        return parts
+
+    async def command(self, flags: Sequence[str], *, terminal: bool) -> Command:
+        job, folder = self.job, self.folder
+        readable = [*folder.readable, *folder.libraries, *filter(None, [job.attachments])]
+        readable += [folder.desk.folder / name for name in ABILITIES]
+        secret = [IN_THE_BOX, self.login.folder / CREDENTIALS, self._mcp_file, *self.login.files]
+        argv = [
+            *job.agent.argv(job.environ),
+            *flags,
+            *("--permission-mode", _PERMISSION_MODES[job.kind]),
+            *("--mcp-config", str(self._mcp_file), "--strict-mcp-config"),
+            # Settings, skills and subagents then come from there, and never from the workspace.
+            *("--project-config-root", str(folder.project / job.shop.policy.folder)),
+            *("--settings", json.dumps(settings.ours(job, folder.memory, readable, secret))),
+            # Else the first turn's prompt would stay, with another kind's briefing or folder.
+            *("--system-prompt-snapshot", "off"),
+            *(f"--plugin-dir={plugin}" for plugin in folder.plugins),
+            *([f"--model={job.model}"] if job.model else []),
+            *([f"--effort={job.effort}"] if job.effort else []),
+        ]
+        return await job.shop.agent_command(argv, self._variables(), self._box(terminal))
+
+    @property
+    def _mcp_file(self) -> Path:
+        return self.job.private / "mcp.json"
+
+    @property
+    def _general(self) -> dict[str, str]:
+        """The settings' variables that are not about the model or its provider."""
+        desk = self.folder.desk
+        its_own = desk.variables(self.job.environ)
+        return {name: value for name, value in desk.env.items() if name not in its_own}
+
+    def _write(self) -> None:
+        self.folder.fill(self.login.variables.get("ANTHROPIC_API_KEY", ""))
+        self.servers.choose()
+        write_private(self._mcp_file, json.dumps({"mcpServers": self.servers.config}))
+
+    def _variables(self) -> dict[str, str]:
+        job = self.job
+        variables = self._general | self.login.variables
+        if job.shop.policy.confined:
+            variables = {
+                name: value
+                for name, value in variables.items()
+                if not (_THE_SANDBOXES.fullmatch(name) or _ONLY_FOR_COMMANDS.fullmatch(name))
+            }
+            variables["SHELL"] = "/bin/bash"
+        if job.effort:
+            variables.pop("CLAUDE_CODE_EFFORT_LEVEL", None)  # it would beat the flag
+        return variables | _VARIABLES | {"CLAUDE_CONFIG_DIR": str(job.private)}
+
+    def _box(self, terminal: bool) -> Box:
+        private, folder, login = self.job.private, self.folder, self.login
+        # It is in the /tmp that commands share, and they must not put links in it.
+        scratch = Path(f"/tmp/claude-{os.getuid()}")
+        certificates = [Path(value) for n, value in folder.desk.env.items() if n in CA_VARIABLES]
+        for_both = [
+            *map(Share, (*folder.libraries, *filter(None, [self.job.attachments]))),
+            *map(Share, filter(Path.is_absolute, certificates)),
+            # A skill may name its own files by their place at the desk.
+            *(Share(folder.desk.folder / name, private / name) for name in ABILITIES),
+        ]
+        return Box(
+            shown=[
+                Share(private, writable=True),
+                Share(IN_THE_BOX, login.folder, writable=True),
+                Share(scratch, private / "tmp", writable=True),
+                *map(Share, (*login.files, *sorted(folder.instructions))),
+                *for_both,
+            ],
+            shared=[
+                Share(private / "shell-snapshots", writable=True),
+                Share(scratch, private / "tmp"),
+                *map(Share, (private / "projects", *folder.readable)),  # long outputs, and skills
+                *for_both,
+            ],
+            linked=["bash", "git"],
+            passed=_FOR_COMMANDS,
+            command_variables={
+                name: value
+                for name, value in self._general.items()
+                if not (_looks_secret(name, value) or _THE_SANDBOXES.fullmatch(name))
+                if not _PROXY.fullmatch(name)
+            },
+            file_tools=True,
+            terminal=terminal,
+        )
+
+
+def _looks_secret(name: str, value: str) -> bool:
+    return is_secret(name) and not value.isdigit()  # as MAX_THINKING_TOKENS is a count

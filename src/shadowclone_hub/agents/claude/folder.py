@@ -1,0 +1,295 @@
+"""Fills the agent's own folder, for one launch, with the owner's instructions, skills and settings.
+
+It is written afresh each time, so nothing that got into it lasts beyond a turn.
+"""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import attrs
+
+from shadowclone_hub.agents.claude import settings
+from shadowclone_hub.agents.claude.desk import (
+    HELPERS,
+    Desk,
+    expanded,
+    home,
+    levels,
+    read_json,
+    table,
+    without,
+)
+from shadowclone_hub.agents.claude.transcripts import project_folders
+from shadowclone_hub.agents.driver import Json
+from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.base.home import write_private
+from shadowclone_hub.base.text import choices
+
+# What the model may use, in ~/.claude and in a project's .claude.
+ABILITIES = ("skills", "commands", "agents", "output-styles")
+INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
+_AFRESH = (*ABILITIES, "rules", "plugins", "copied-plugins", "project", "shell-snapshots", "tmp")
+# A folder with a manifest is a plugin, whose servers would start.
+_MANIFEST = ".claude-plugin"
+_NEVER_COPIED = (_MANIFEST, ".git")
+_LINKED = ("node_modules", ".venv")  # too large to copy for each turn
+_PLUGIN_PROGRAMS = ("hooks", "monitors", "bin", ".mcp.json", ".lsp.json", "settings.json")
+_PLUGIN_FIELDS = ("version", "description", "skills", "commands", "agents", "outputStyles")
+_IMPORT = re.compile(r"(?:^|(?<=\s))@((?:\\ |[^\s#])+)")
+_IMPORT_DEPTH = 5
+
+
+@attrs.define
+class Folder:
+    job: Job
+    desk: Desk
+    plugins: list[Path] = attrs.field(factory=list, init=False)
+    # The owner's own files that it refers to, which a sandbox has to show.
+    instructions: set[Path] = attrs.field(factory=set, init=False)
+    libraries: set[Path] = attrs.field(factory=set, init=False)
+    left_out: list[str] = attrs.field(factory=list, init=False)
+
+    @property
+    def project(self) -> Path:
+        """Stands for the root of the owner's checkout."""
+        return self.job.private / "project"
+
+    @property
+    def memory(self) -> Path:
+        return self.job.private / "memory"
+
+    @property
+    def readable(self) -> list[Path]:
+        """Where a skill's files are."""
+        private = self.job.private
+        return [self.project, private / "copied-plugins", *(private / name for name in ABILITIES)]
+
+    def fill(self, approved_key: str) -> None:
+        private = self.job.private
+        for name in (*_AFRESH, "CLAUDE.md"):
+            _remove(private / name)
+        for name in (*_AFRESH, "projects"):
+            (private / name).mkdir(mode=0o700, exist_ok=True)
+        for name in ABILITIES:
+            self._copy(self.desk.folder / name, private / name)
+        user = settings.for_clone(self.desk.user, self.job, self.desk.folder)
+        _write(private / "settings.json", user)
+        _write(private / ".claude.json", self._account(approved_key))
+        self._add_project()
+        self._add_instructions()
+        self._add_plugins()
+        self._add_memory()
+
+    def _account(self, approved_key: str) -> Json:
+        """With what decides the model's prompt, such as the plan and the features that are on."""
+        policy = self.job.shop.policy
+        approved = self.desk.project.get("hasClaudeMdExternalIncludesApproved") is True
+        project = {
+            "hasTrustDialogAccepted": self.desk.trusted,
+            "hasClaudeMdExternalIncludesApproved": approved,
+            "hasClaudeMdExternalIncludesWarningShown": True,
+        }
+        starts = (policy.workspace, policy.start, self.project)
+        return without(self.desk.account, "mcpServers", "primaryApiKey", "env") | {
+            "projects": dict.fromkeys(map(str, starts), project),
+            "hasCompletedOnboarding": True,
+            # Else its terminal interface asks whether to use the key. It stores just the end.
+            "customApiKeyResponses": {"approved": [approved_key[-20:]]},
+        }
+
+    def _add_project(self) -> None:
+        job = self.job
+        # Claude Code looks for skills in each parent, up to a repository's root.
+        (self.project / ".git").mkdir()
+        for level in levels(self.job):
+            for name in ABILITIES:
+                part = level / ".claude" / name
+                self._copy(job.project / part, self.project / part, within=job.project)
+        files = {"settings.json": self.desk.shared, "settings.local.json": self.desk.local}
+        for name, given in files.items():
+            kept = given if self.desk.trusted else without(given, *HELPERS)
+            file = self.project / job.shop.policy.folder / ".claude" / name
+            _write(file, settings.for_clone(kept, job))
+
+    def _add_instructions(self) -> None:
+        """Claude Code reads the workspace's own. All others become rules of the user's."""
+        job, rules = self.job, self.job.private / "rules"
+        workspace = job.shop.policy.workspace
+        self._link(self.desk.folder / "CLAUDE.md", job.private / "CLAUDE.md")
+        for file in _rule_files(self.desk.folder / "rules"):
+            self._link(file, rules / file.relative_to(self.desk.folder / "rules"))
+        for number, parent in enumerate(reversed(job.checkout.parents)):
+            for file in _instruction_files(parent):
+                if file.is_relative_to(home(job.environ) / ".claude"):
+                    continue
+                if parent in workspace.parents:
+                    self._show(file)
+                else:
+                    self._link(file, rules / f"parent-{number:02}" / file.relative_to(parent))
+        for level in levels(self.job):
+            for file in _instruction_files(job.project / level):
+                if file.resolve().is_relative_to(job.project.resolve()):
+                    self._add_project_instructions(file.relative_to(job.project))
+
+    def _add_project_instructions(self, name: Path) -> None:
+        job = self.job
+        text, at_desk = _text(job.project / name), (job.checkout / name).parent
+        if self.desk.project.get("hasClaudeMdExternalIncludesApproved") is True:
+            for file in self._imports(text, at_desk):
+                if not file.is_relative_to(job.checkout):
+                    self._show(file)
+        if (in_workspace := job.shop.policy.workspace / name).exists():
+            return
+
+        def in_place(found: re.Match[str]) -> str:
+            target = in_workspace.parent / found[1]
+            return f"@{target}" if target.is_file() else found[0]
+
+        # Untracked, as CLAUDE.local.md is. In the workspace it could be committed.
+        copy = job.private / "rules" / "project" / name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        write_private(copy, _IMPORT.sub(in_place, text))
+
+    def _add_plugins(self) -> None:
+        with_programs = []
+        for number, (name, source, manifest) in enumerate(self._enabled_plugins()):
+            copy = self.job.private / "copied-plugins" / str(number)
+            self._copy(source, copy, skip=_PLUGIN_PROGRAMS.__contains__)
+            fields = {key: manifest[key] for key in _PLUGIN_FIELDS if key in manifest}
+            _write(copy / _MANIFEST / "plugin.json", fields | {"name": manifest.get("name", name)})
+            self.plugins.append(copy)
+            if manifest.keys() & {"hooks", "mcpServers", "lspServers", "monitors"} or any(
+                (source / part).exists() for part in _PLUGIN_PROGRAMS
+            ):
+                with_programs.append(name)
+        if with_programs:
+            self.left_out.append(f"These plugins' programs are left out: {choices(with_programs)}.")
+
+    def _enabled_plugins(self) -> Iterator[tuple[str, Path, Json]]:
+        store = self.desk.folder / "plugins"
+        installed = table(read_json(store / "installed_plugins.json"), "plugins")
+        markets = read_json(store / "known_marketplaces.json")
+        here = [None, *(str(self.job.checkout / level) for level in levels(self.job))]
+        for id, enabled in table(self.desk.settings, "enabledPlugins").items():
+            name, _, market = id.partition("@")
+            if not enabled or market == "builtin":
+                continue
+            sources = [
+                Path(str(each.get("installPath")))
+                for each in _tables(installed.get(id))
+                if each.get("projectPath") in here
+            ]
+            if not (sources and sources[-1].is_dir()):
+                self.left_out.append(f"The plugin {id} is left out, as it is not installed.")
+                continue
+            manifest = read_json(sources[-1] / _MANIFEST / "plugin.json")
+            if not manifest and (location := table(markets, market).get("installLocation")):
+                listed = read_json(Path(str(location), _MANIFEST, "marketplace.json"))
+                entries = _tables(listed.get("plugins"))
+                manifest = next((each for each in entries if each.get("name") == name), {})
+            yield name, sources[-1], manifest
+
+    def _add_memory(self) -> None:
+        """A copy, made once, so that what a clone notes reaches no one else."""
+        if self.memory.exists():
+            return
+        local = self.desk.local if self.desk.trusted else {}
+        if isinstance(chosen := (self.desk.user | local).get("autoMemoryDirectory"), str):
+            self._copy(expanded(chosen, self.job.environ), self.memory)
+        else:
+            for folder in project_folders(self.desk.folder, self.job.checkout, exact=True):
+                self._copy(folder / "memory", self.memory)
+        self._copy(self.desk.folder / "agent-memory", self.job.private / "agent-memory")
+        self.memory.mkdir(mode=0o700, exist_ok=True)
+
+    def _link(self, file: Path, link: Path) -> None:
+        """Not a copy, so that its relative imports still lead to the owner's files."""
+        if file.is_file():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(file.resolve())
+            self._show(file.resolve())
+
+    def _show(self, file: Path, depth: int = 0) -> None:
+        if file not in self.instructions and depth <= _IMPORT_DEPTH:
+            self.instructions.add(file)
+            for imported in self._imports(_text(file), file.resolve().parent):
+                self._show(imported, depth + 1)
+
+    def _imports(self, text: str, folder: Path) -> Iterator[Path]:
+        for name in _IMPORT.findall(text):
+            path = os.path.normpath(folder / expanded(name.replace("\\ ", " "), self.job.environ))
+            if os.path.isfile(path):  # noqa: PTH113 (a word need not be a valid path)
+                yield Path(path)
+
+    def _copy(
+        self,
+        source: Path,
+        copy: Path,
+        *,
+        within: Path | None = None,
+        skip: Callable[[str], bool] = lambda _: False,
+        above: tuple[Path, ...] = (),
+    ) -> None:
+        """Follows links, as people link skills in, but none out of `within` or in a circle."""
+        real = Path(os.path.realpath(source))
+        if real in above or not real.exists():
+            return
+        try:
+            if within and not real.is_relative_to(within.resolve()):
+                self.left_out.append(f"{source.relative_to(within)} is left out, as it is a link.")
+            elif real.is_file():
+                shutil.copy(real, copy)
+            elif real.is_dir() and source.name in _LINKED:
+                copy.symlink_to(real)
+                self.libraries.add(real)
+            elif real.is_dir():
+                copy.mkdir(parents=True, exist_ok=True)
+                for name in (part.name for part in real.iterdir()):
+                    if name not in _NEVER_COPIED and not skip(name):
+                        self._copy(source / name, copy / name, within=within, above=(*above, real))
+        except PermissionError:
+            self.left_out.append(f"{source} is left out, as it cannot be read.")
+
+
+def _instruction_files(folder: Path) -> list[Path]:
+    named = [folder / name for name in INSTRUCTIONS if os.access(folder / name, os.R_OK)]
+    return [file for file in named if file.is_file()] + _rule_files(folder / ".claude/rules")
+
+
+def _rule_files(rules: Path) -> list[Path]:
+    files, seen = [], set()
+    for folder, folders, names in os.walk(rules, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        files += [Path(folder, name) for name in names if name.endswith(".md")]
+    return sorted(file for file in files if file.is_file())
+
+
+def _tables(value: object) -> list[Json]:
+    return [v for v in (value if isinstance(value, list) else [value]) if isinstance(v, dict)]
+
+
+def _text(file: Path) -> str:
+    return file.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def _write(file: Path, value: Json) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write_private(file, json.dumps(value))
+
+
+def _remove(path: Path) -> None:
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    # A command may have taken away its own right to a folder.
+    path.chmod(0o700)
+    for part in path.iterdir():
+        _remove(part)
+    path.rmdir()

@@ -1,0 +1,174 @@
+"""The owner's login: how a clone's agent gets it, and whether there is one."""
+
+import hashlib
+import json
+import platform
+import shutil
+from pathlib import Path
+from typing import Self
+
+import attrs
+import trio
+
+from shadowclone_hub.agents.claude.desk import (
+    Desk,
+    clouds,
+    config_folder,
+    expanded,
+    home,
+    read_json,
+    table,
+)
+from shadowclone_hub.agents.claude.settings import trusted_command
+from shadowclone_hub.agents.kind import Agent, Environ, Job, StandIn
+from shadowclone_hub.base.data import MALFORMED
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.home import write_private
+from shadowclone_hub.base.programs import Command, run
+from shadowclone_hub.base.text import one_line
+
+CREDENTIALS = ".credentials.json"
+_FOLDER_VARIABLE = "CLAUDE_SECURESTORAGE_CONFIG_DIR"
+# Where the agent's box shows the login's folder. Claude Code replaces the file in it.
+IN_THE_BOX = Path("/run/login")
+_KEYS = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
+_FILE_VARIABLES = (
+    *("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),
+    *("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE"),
+    *("AWS_CA_BUNDLE", "CLOUDSDK_CONFIG", "AZURE_FEDERATED_TOKEN_FILE"),
+)
+_CLOUD_FOLDERS = {
+    "CLAUDE_CODE_USE_BEDROCK": "~/.aws",
+    "CLAUDE_CODE_USE_MANTLE": "~/.aws",
+    "CLAUDE_CODE_USE_VERTEX": "~/.config/gcloud",
+}
+_HELPER_SECONDS = 60
+_NOT_IN_THE_KEYCHAIN = 44
+
+
+@attrs.frozen(kw_only=True)
+class Login:
+    variables: dict[str, str] = attrs.field(repr=False)  # all that Claude Code itself reads
+    folder: Path  # on the host, with the credentials
+    files: tuple[Path, ...] = ()  # a provider's credentials, and certificates
+    expires: bool = False  # a helper gave the key
+
+    @classmethod
+    async def of(cls, job: Job, desk: Desk) -> Self:
+        variables, confined = desk.variables(job.environ), job.shop.policy.confined
+        if job.stand_in:
+            login = cls._decoy(job.private / "decoy", job.stand_in, variables)
+        else:
+            helped = await _from_helpers(job, desk, variables)
+            variables = helped | variables
+            named = [variables[name] for name in _FILE_VARIABLES if variables.get(name)]
+            named += [_CLOUD_FOLDERS[name] for name in clouds(variables) if name in _CLOUD_FOLDERS]
+            # Empty means the default place, which on macOS is the keychain.
+            variables.setdefault(_FOLDER_VARIABLE, job.environ.get("CLAUDE_CONFIG_DIR", ""))
+            login = cls(
+                variables=variables,
+                folder=_login_folder(job.environ),
+                files=tuple(expanded(name, job.environ) for name in named),
+                expires=bool(helped),
+            )
+        moved = {_FOLDER_VARIABLE: str(IN_THE_BOX)} if confined else {}
+        return attrs.evolve(login, variables=login.variables | moved)
+
+    @classmethod
+    def _decoy(cls, folder: Path, stand_in: StandIn, variables: Environ) -> Self:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        decoy = {"claudeAiOauth": {"accessToken": stand_in.key, "scopes": ["user:inference"]}}
+        write_private(folder / CREDENTIALS, json.dumps(decoy))
+        kept = {name: value for name, value in variables.items() if name.endswith("_MODEL")}
+        return cls(
+            folder=folder,
+            variables=kept
+            | dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")
+            | {
+                _FOLDER_VARIABLE: str(folder),
+                "ANTHROPIC_BASE_URL": stand_in.url,
+                "ANTHROPIC_API_KEY": stand_in.key,
+                "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+                "CLAUDE_CODE_MAX_RETRIES": "0",
+            },
+        )
+
+
+async def describe(agent: Agent, environ: Environ) -> str:
+    """From the files alone. `claude auth status` can spend the refresh token and lose the next."""
+    desk = await trio.to_thread.run_sync(Desk.of_user, environ)
+    variables = desk.variables(environ)
+    if switches := clouds(variables):
+        return f"with the provider {switches[0].rpartition('_')[2].title()}"
+    if key := next((name for name in _KEYS if variables.get(name)), None):
+        return f"logged in (with {key})"
+    if desk.user.get("apiKeyHelper"):
+        return "with apiKeyHelper, which only a clone runs"
+    stored = table(read_json(_login_folder(environ) / CREDENTIALS), "claudeAiOauth")
+    if stored.get("accessToken") or stored.get("refreshToken"):
+        return "logged in (with a Claude account)"
+    if platform.system() == "Darwin" and await _in_keychain(environ):
+        return "logged in (through the keychain)"
+    raise OwnerError(
+        f"It has no login. Run `{Path(agent.command[0]).name} auth login`. For a key instead, "
+        "export ANTHROPIC_API_KEY, then run `shadowclone-hub service` from that shell, or restart "
+        "`serve` or `link`."
+    )
+
+
+def _login_folder(environ: Environ) -> Path:
+    if _FOLDER_VARIABLE in environ:
+        return Path(environ[_FOLDER_VARIABLE] or home(environ) / ".claude")
+    return config_folder(environ)
+
+
+async def _in_keychain(environ: Environ) -> bool:
+    """Asks for the item's attributes and not its secret, so macOS shows no dialog."""
+    folder = environ.get(_FOLDER_VARIABLE, environ.get("CLAUDE_CONFIG_DIR"))
+    suffix = f"-{hashlib.sha256(folder.encode()).hexdigest()[:8]}" if folder else ""
+    security = shutil.which("security", path=environ.get("PATH", "")) or "/usr/bin/security"
+    for service in (f"Claude Code-credentials{suffix}", f"Claude Code{suffix}"):
+        command = Command([security, "find-generic-password", "-s", service], environ)
+        finished = await run(command, seconds=10)
+        if finished.answer("Reading the keychain", _NOT_IN_THE_KEYCHAIN) is not None:
+            return True
+    return False
+
+
+async def _from_helpers(job: Job, desk: Desk, variables: Environ) -> dict[str, str]:
+    """A helper needs the owner's files and variables, which the agent lacks, so we run it."""
+    headers = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")  # at the desk, its key goes in both
+    if not clouds(variables):
+        if not desk.settings.get("apiKeyHelper") or all(map(variables.get, headers)):
+            return {}
+        return dict.fromkeys(headers, await _helper_output("apiKeyHelper", job, desk))
+    if not (job.shop.policy.confined and desk.settings.get("awsCredentialExport")):
+        return {}
+    output = await _helper_output("awsCredentialExport", job, desk)
+    try:
+        given = json.loads(output)
+        given = given.get("Credentials", given)
+        return {
+            "AWS_ACCESS_KEY_ID": given["AccessKeyId"].strip(),
+            "AWS_SECRET_ACCESS_KEY": given["SecretAccessKey"].strip(),
+            "AWS_SESSION_TOKEN": given.get("SessionToken", "").strip(),
+        }
+    except MALFORMED:
+        raise OwnerError("Claude Code's awsCredentialExport gave no credentials. Fix it.") from None
+
+
+async def _helper_output(name: str, job: Job, desk: Desk) -> str:
+    script = trusted_command(desk.settings[name], job)
+    start = job.project / job.shop.policy.folder
+    environ = {**job.environ, **desk.env, **job.shop.policy.mark}
+    command = Command(["/bin/sh", "-c", script], environ, start if start.is_dir() else Path("/"))
+    finished = await run(command, seconds=_HELPER_SECONDS, most_bytes=64 * 1024)
+    output = finished.text.strip()
+    if finished.ok and output and "\0" not in output:
+        return output
+    # Never its stdout, which may hold the key.
+    why = one_line(finished.stderr) or ("it printed nothing" if finished.ok else "it exited badly")
+    raise OwnerError(
+        f"Claude Code's {name} failed: {why.rstrip('.')}. Fix it. A project's script has to be in "
+        "its .claude folder."
+    )

@@ -1,0 +1,91 @@
+"""The owner's MCP servers that `--mcp` names."""
+
+import re
+
+import attrs
+
+from shadowclone_hub.agents.claude.desk import Desk, levels, read_json, table, texts
+from shadowclone_hub.agents.driver import Json
+from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.sandbox import passed_on
+from shadowclone_hub.tools.masking import is_secret
+
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+# Claude Code would start it in our copy of the project's settings.
+_IN_FOLDER = ("/bin/sh", "-c", 'cd "$0" && exec "$@"')
+
+
+@attrs.define
+class Servers:
+    job: Job
+    desk: Desk
+    config: Json = attrs.field(factory=dict, init=False, repr=False)
+    secrets: list[str] = attrs.field(factory=list, init=False, repr=False)
+    left_out: list[str] = attrs.field(factory=list, init=False)
+
+    def choose(self) -> None:
+        known = self._known()
+        for name in self.job.mcp:
+            if name not in known:
+                self._leave_out(
+                    name, f"Claude Code has none of that name (it has {choices(known)})"
+                )
+                continue
+            try:
+                self._add(name, table(known, name))
+            except KeyError as missing:
+                self._leave_out(name, f"the node lacks the variable {missing.args[0]}")
+        if others := known.keys() - set(self.job.mcp):
+            self.left_out.append(
+                f"These MCP servers are left out, unless `repo add --mcp` names them: "
+                f"{choices(others)}."
+            )
+
+    def _known(self) -> Json:
+        """The user's, the project's and the local ones, of which a later one wins."""
+        job, servers = self.job, dict(table(self.desk.account, "mcpServers"))
+        for level in levels(job):
+            name = level / ".mcp.json"
+            servers |= table(read_json(job.project / name, job.checkout / name), "mcpServers")
+        return servers | table(self.desk.project, "mcpServers")
+
+    def _add(self, name: str, server: Json) -> None:
+        job, policy = self.job, self.job.shop.policy
+        place = [server["url"]] if "url" in server else [server.get("command", "")]
+        words = [self._filled(word) for word in (*place, *texts(server, "args"))]
+        if job.is_hub(words):
+            self._leave_out(name, "it is this hub")
+        elif "url" not in server:
+            env = {key: self._filled(value) for key, value in table(server, "env").items()}
+            self.secrets += (value for key, value in env.items() if is_secret(key))
+            self.config[name] = server | {
+                "command": str(job.shop.client),
+                "args": [*_IN_FOLDER, str(policy.start), *words],
+                "env": passed_on(env | {"PWD": str(policy.start)}) if policy.confined else env,
+            }
+        elif policy.confined and server.get("headersHelper"):
+            self._leave_out(name, "the sandbox does not run its headersHelper")
+        else:
+            headers = {key: self._filled(value) for key, value in table(server, "headers").items()}
+            self.secrets += (
+                value.rpartition(" ")[2]
+                for key, value in headers.items()
+                if is_secret(key) or key.lower() == "authorization"
+            )
+            self.config[name] = server | {"url": words[0], "headers": headers}
+
+    def _filled(self, value: object) -> str:
+        """With each ${NAME} replaced, since the agent's process lacks most of the node's."""
+        known = {**self.job.environ, **self.desk.env}
+
+        def fill(found: re.Match[str]) -> str:
+            name, default = found.groups()
+            if is_secret(name) and name in known:
+                self.secrets.append(known[name])
+            return known[name] if default is None else known.get(name) or default
+
+        return _VARIABLE.sub(fill, str(value))
+
+    def _leave_out(self, name: str, why: str) -> None:
+        self.left_out.append(f"The MCP server {name} is left out: {why}.")
