@@ -1,0 +1,191 @@
+"""The agent's own process: what it sees, and that nothing else runs beside its login."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.programs import run
+from shadowclone_hub.sandbox import Box, FullBox, Share, open_shop, passed_on, real_program
+from shadowclone_hub.sandbox.inside import landlock
+from tests.sandbox.machine import sh
+from tests.support.probes import Site
+from tests.support.programs import program
+
+LOGIN = Path("/run/login")
+
+
+async def as_agent(machine, script, box, variables=(), **changes):
+    """bash stands for the agent: with its built-in commands it needs no other program."""
+    async with open_shop(machine.policy(**changes)) as shop:
+        script = script.replace("CLIENT", str(shop.client))
+        agent = machine.home / "agent/own"
+        agent.parent.mkdir(exist_ok=True)
+        shutil.copy(program("bash"), agent)
+        finished = await run(await shop.agent_command([agent, "-c", script], dict(variables), box))
+    assert finished.ok, finished.stderr
+    return finished.text.split()
+
+
+async def test_the_agent_has_the_login_the_key_and_the_network_and_its_commands_do_not(machine):
+    machine.write({".agent/token": "login"})
+    box = Box(
+        shown=[Share(LOGIN, machine.home / ".agent"), Share(machine.home / "absent")],
+        linked=["bash"],
+        passed=["GIT_*", "EXACT"],
+        command_variables={"SET": "set"},
+        files={Path("/etc/agent/rules"): "rules"},
+    )
+    variables = {"KEY": "key", "GIT_A": "git", "EXACT": "exact", "EXACTLY": "more"}
+    with Site() as site:
+        look = (
+            f"read -r login < {LOGIN}/token; read -r rules < /etc/agent/rules; "
+            "echo $login $rules $KEY $GIT_A $EXACT $EXACTLY $SET $OWN; "
+            f"(: <>/dev/tcp/127.0.0.1/{site.server_port}) && echo network; echo ."
+        )
+        script = f"{look}; bash -c '{look}'; /bin/bash -c '{look}'"
+        seen = await as_agent(machine, script, box, variables | passed_on({"OWN": "own"}))
+    assert " ".join(seen).split(" .") == [
+        "login rules key git exact more network",
+        *[" git exact set own"] * 2,
+        "",
+    ]
+
+
+async def test_no_other_program_is_there_to_run(machine):
+    machine.write({"bin/tool": "#!/bin/sh\n", "open/bin/guarded": "#!/bin/sh\n"})
+    machine.put_on_path("bin", "open/bin")
+    script = (
+        "for name in sh git env tool guarded; do type -P $name; done; : > ~/open/bin/git; echo ."
+    )
+    script += "; CLIENT tool && CLIENT guarded && echo ran"
+    seen = await as_agent(machine, script, Box(file_tools=True), writable=[f"{machine.home}/open"])
+    assert seen == [".", "ran"]
+    assert not (machine.home / "open/bin/git").exists()
+
+
+@pytest.mark.skipif(not landlock.is_available(), reason="this kernel has no Landlock")
+async def test_a_program_in_the_workspace_runs_only_in_the_shop(machine):
+    shutil.copy(program("echo"), machine.workspace / "planted")
+    script = "./planted box; CLIENT ./planted shop"
+    assert await as_agent(machine, script, Box(file_tools=True)) == ["shop"]
+    box = Box(file_tools=True, executable=[machine.workspace / "planted"])
+    assert await as_agent(machine, script, box) == ["box", "shop"]
+
+
+async def test_only_file_tools_see_the_workspace_tmp_and_the_granted_paths(machine):
+    machine.write({"shown/file": "", "private/file": ""})
+    script = "CLIENT touch made /tmp/made; "
+    script += "for f in made /tmp/made ~/*/file; do [ ! -f $f ] || echo $f; done"
+    granted = {"readable": [f"{machine.home}/shown"]}
+    assert await as_agent(machine, script, Box(), **granted) == []
+    seen = await as_agent(machine, script, Box(file_tools=True), **granted)
+    assert seen == ["made", "/tmp/made", f"{machine.home}/shown/file"]
+
+
+async def test_a_command_cannot_change_or_move_what_the_agent_relies_on(machine):
+    private, outputs = machine.hub / "private", Path("/tmp/agent-outputs")
+    machine.write({"settings": "mine", "outputs/file": "output"}, private)
+    box = Box(
+        shown=[Share(private, writable=True), Share(outputs, private / "outputs", writable=True)],
+        shared=[Share(outputs, private / "outputs")],
+        file_tools=True,
+    )
+    moves = f"for f in /tmp/*; do mv $f $f.moved; done; touch {outputs}/new; cat {outputs}/file"
+    script = (
+        f"CLIENT sh -c '{moves} {private}/settings'; read -r w < {private}/settings; echo ' '$w"
+    )
+    assert await as_agent(machine, script, box) == ["output", "mine"]
+    assert not (private / "outputs/new").exists()
+
+
+async def test_the_start_folder_may_not_lead_to_the_login(machine):
+    (machine.workspace / "web").symlink_to(LOGIN)
+    with pytest.raises(OwnerError, match="has become a link"):
+        await as_agent(machine, ":", Box(file_tools=True), folder="web")
+
+
+async def test_a_full_box_keeps_its_home_and_gains_the_setups(machine):
+    kept = machine.hub / "agents/first/home"
+    machine.write({".local/share/agent/conversation": "talk ", "own-login": "login"}, kept)
+    machine.write({"agent-login": "secret "})
+    await machine.setup("mkdir -p ~/.local/share/tool; printf 'tool ' > ~/.local/share/tool/file")
+    box = FullBox(home=kept, readable=[f"{machine.home}/agent-login"])
+    async with open_shop(machine.policy()) as shop:
+        script = "cat ~/.local/share/*/* ~/agent-login; echo made > ~/new"
+        assert (await run(await shop.agent_command(["sh", "-c", script], {}, box))).text == (
+            "talk tool secret "
+        )
+    assert await machine.turn("cat ~/new ~/agent-login || :") == "made"
+    assert await machine.setup("cat ~/new || :") == ""
+    assert (kept / "new").exists()
+
+
+async def test_unconfined_the_agent_runs_as_it_is(machine):
+    async with open_shop(machine.policy(confined=False)) as shop:
+        command = await shop.agent_command([shop.client, "sh", "-c", "echo $A"], {"A": "a"}, Box())
+        assert ((await run(command)).text, await sh(shop, "pwd")) == ("a\n", str(machine.workspace))
+
+
+PNPM_SHIM = """#!/bin/sh
+basedir=$(dirname "$(echo "$0" | sed -e 's,\\\\,/,g')")
+if [ -x "$basedir/node" ]; then
+  exec "$basedir/node"  "$basedir/../agent/cli.js" "$@"
+else
+  exec node  "$basedir/../agent/cli.js" "$@"
+fi
+"""
+
+
+async def test_links_shims_and_wrappers_come_down_to_the_real_program(machine):
+    home, binary = machine.home, str(Path(sys.executable).resolve())
+    machine.write(
+        {
+            "agent/cli.js": "#!/usr/bin/env -S node --flag\n",
+            "bin/linked": "-> ../agent/cli.js",
+            "bin/by-pnpm": PNPM_SHIM,
+            "bin/wrapped": f'#!/bin/bash\nexec "{home}/bin/linked" "$@"\n',
+            "bin/node": '#!/usr/bin/env bash\n# asdf-plugin: nodejs 22\nexec asdf exec "node" "$@"',
+            "bin/asdf": f'#!/bin/sh\n[ "$PWD $*" = "{home} which node" ] && echo {binary}',
+            "bin/own": "#!/bin/sh\nexport KEY=1; agent\n",
+            "bin/lost": "#!/usr/bin/env no-such-program\n",
+            "bin/empty": "#!/usr/bin/env\n",
+        }
+    )
+    machine.put_on_path("bin")
+    for name in ("linked", "by-pnpm", "wrapped"):
+        found = await real_program(home / "bin" / name, machine.environ)
+        assert found == [binary, "--flag", f"{home}/agent/cli.js"]
+    for name in ("own", "lost", "empty"):
+        with pytest.raises(OwnerError, match="first on PATH"):
+            await real_program(home / "bin" / name, machine.environ)
+
+
+@pytest.mark.programs
+@pytest.mark.parametrize(
+    "installed", ["npm's claude", "npm's codex", "native claude", "mise's node"]
+)
+async def test_the_real_agents_start_however_they_were_installed(machine, installed):
+    agent, node = program(installed.split()[1].replace("node", "codex")), program("node")
+    machine.put_on_path(node.parent)
+    if installed == "native claude":
+        machine.write({".local/bin/claude": f"-> {machine.home}/.local/share/claude/versions/2"})
+        (machine.home / ".local/share/claude/versions").mkdir(parents=True)
+        shutil.copy(agent, machine.home / ".local/share/claude/versions/2")
+        agent = machine.home / ".local/bin/claude"
+    elif installed == "mise's node":
+        mise = {
+            "shims/node": f"-> {program('mise')}",
+            "installs/node/22.0.0": f"-> {node.parents[1]}",
+        }
+        machine.write(mise, machine.home / ".local/share/mise")
+        machine.write({".config/mise/config.toml": '[tools]\nnode = "22.0.0"'})
+        machine.put_on_path(".local/share/mise/shims")
+    async with open_shop(machine.policy()) as shop:
+        boxed = await run(await shop.agent_command([agent, "--version"], {}, Box()))
+        argv = await real_program(agent, machine.environ)
+        in_shop = await run(shop.command([*argv, "--version"]))
+    assert boxed.ok, boxed.stderr
+    assert (boxed.text, agent.name in boxed.text.lower()) == (in_shop.text, True)
