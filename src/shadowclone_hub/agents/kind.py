@@ -63,6 +63,12 @@ class Agent:
         return [program, *self.command[1:]]
 
 
+BUILT_IN = (
+    Agent(name="claude", command=("claude",), wire=Wire.CLAUDE),
+    Agent(name="codex", command=("codex",), wire=Wire.CODEX),
+)
+
+
 @attrs.frozen
 class StandIn:
     """The built-in model. The launch neither reads nor shows the owner's login, and puts a decoy

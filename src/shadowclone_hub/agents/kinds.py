@@ -3,10 +3,6 @@
 from shadowclone_hub.agents import acp, claude, codex
 from shadowclone_hub.agents.kind import Agent, AgentKind, Wire
 
-BUILT_IN = (
-    Agent(name="claude", command=("claude",), wire=Wire.CLAUDE),
-    Agent(name="codex", command=("codex",), wire=Wire.CODEX),
-)
 _KINDS = {Wire.CLAUDE: claude.KIND, Wire.CODEX: codex.KIND, Wire.ACP: acp.KIND}
 
 

@@ -114,9 +114,14 @@ class Database:
         """Wake its listeners too, when this thread next commits a change."""
         self._connection.bells.add(bell)
 
+    @property
+    def own_writes(self) -> int:
+        """Grows with each row that this thread changes."""
+        return self._sqlite.total_changes
+
     def version(self) -> tuple[int, int]:
         """Differs from what this thread last saw if anything was written since."""
-        return self.value("PRAGMA data_version"), self._sqlite.total_changes
+        return self.value("PRAGMA data_version"), self.own_writes
 
     def verify(self) -> None:
         """Read the whole file, to find damage before anything is written to it."""

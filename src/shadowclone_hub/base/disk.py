@@ -1,6 +1,7 @@
 """Free disk space, and a reserve that is given up so that a stop can still be recorded."""
 
 import contextlib
+import os
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,8 @@ from shadowclone_hub.base.home import Home, private
 
 LEAST_FREE_BYTES = 100_000_000
 LOW_DISK = f"Under {LEAST_FREE_BYTES // 10**6} MB of disk is free on this node."
-_RESERVE_BYTES = 4 * 1024 * 1024
+_PORTION_BYTES = 2 * 1024 * 1024
+_RESERVE_BYTES = 4 * _PORTION_BYTES
 
 
 def is_low_on_disk(home: Home) -> bool:
@@ -17,13 +19,15 @@ def is_low_on_disk(home: Home) -> bool:
 
 def keep_reserve(home: Home) -> None:
     if not is_low_on_disk(home):
-        with contextlib.suppress(OSError), open(_reserve(home), "xb", opener=private) as file:
-            file.write(b"\xa5" * _RESERVE_BYTES)
+        with contextlib.suppress(OSError), open(_reserve(home), "ab", opener=private) as file:
+            # Random, since some file systems compress.
+            file.write(os.urandom(max(_RESERVE_BYTES - file.tell(), 0)))
 
 
 def release_reserve(home: Home) -> None:
+    """One portion of it, so that a save cannot use up what the record of its end needs."""
     with contextlib.suppress(OSError):
-        _reserve(home).unlink()
+        os.truncate(_reserve(home), max(_reserve(home).stat().st_size - _PORTION_BYTES, 0))
 
 
 def _reserve(home: Home) -> Path:

@@ -1,5 +1,6 @@
 """Where everything lives on disk."""
 
+import hashlib
 import os
 import tempfile
 from pathlib import Path
@@ -9,6 +10,10 @@ import attrs
 
 HOME_VARIABLE = "SHADOWCLONE_HUB_HOME"
 DEFAULT_HOME = "~/.shadowclone-hub"
+_FOLDERS = (
+    *("state", "state/locks", "state/logs", "state/scratch", "state/secrets"),
+    *("work", "objects", "sandboxes", "caches", "agents", "attachments"),
+)
 
 
 def _absolute(path: str | Path) -> Path:
@@ -25,7 +30,7 @@ class Home:
 
     def create(self) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for name in ("state", "state/locks", "state/logs", "work", "agents"):
+        for name in _FOLDERS:
             (self.root / name).mkdir(mode=0o700, exist_ok=True)
         # A restored backup may have lost the mode.
         self.state.chmod(0o700)
@@ -51,6 +56,14 @@ class Home:
         return self.state / "notify.json"
 
     @property
+    def environment_file(self) -> Path:
+        return self.state / "node-environment.json"
+
+    @property
+    def scratch(self) -> Path:
+        return self.state / "scratch"
+
+    @property
     def logs(self) -> Path:
         return self.state / "logs"
 
@@ -72,6 +85,34 @@ class Home:
 
     def workspace(self, clone_id: str) -> Path:
         return self.root / "work" / clone_id
+
+    def objects(self, clone_id: str) -> Path:
+        """The owner's git objects, as a workspace borrows them."""
+        return self.root / "objects" / clone_id
+
+    def sandbox_folder(self, clone_id: str) -> Path:
+        return self.root / "sandboxes" / clone_id
+
+    def repository_folder(self, repository: str) -> Path:
+        """What the clones of the repository at this path have in common."""
+        return self.root / "caches" / hashlib.sha256(os.fsencode(repository)).hexdigest()[:16]
+
+    def attachments(self, clone_id: str) -> Path:
+        return self.root / "attachments" / clone_id
+
+    def arrival(self, clone_id: str) -> Path:
+        """The conversation that a clone inherits, until its first turn."""
+        return self.scratch / f"arrival-{clone_id}"
+
+    def secrets_file(self, clone_id: str) -> Path:
+        return self.state / "secrets" / f"{clone_id}.json"
+
+    def folders_of(self, clone_id: str) -> list[Path]:
+        return [
+            *(self.workspace(clone_id), self.objects(clone_id), self.sandbox_folder(clone_id)),
+            *(self.agent_folder(clone_id), self.attachments(clone_id), self.arrival(clone_id)),
+            self.logs / clone_id,
+        ]
 
     def agent_folder(self, clone_id: str) -> Path:
         return self.root / "agents" / clone_id

@@ -1,7 +1,6 @@
 """Locks that the kernel frees when their process dies, so a held lock proves a live process."""
 
 import fcntl
-import math
 import os
 import time
 from pathlib import Path
@@ -30,12 +29,6 @@ class FileLock:
                 return None
             time.sleep(_RETRY_SECONDS)
         return cls(descriptor)
-
-    @classmethod
-    def wait_for(cls, path: Path) -> Self:
-        lock = cls.take(path, math.inf)
-        assert lock is not None
-        return lock
 
     def close(self) -> None:
         """Let go. A child that was given the descriptor goes on holding the lock."""

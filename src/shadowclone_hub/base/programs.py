@@ -12,7 +12,7 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 import attrs
 import trio
@@ -53,14 +53,7 @@ class Child:
         return self._process.pid
 
     async def wait(self) -> int:
-        if self._process.poll() is None and sys.platform == "linux":
-            with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-                pidfd = os.pidfd_open(self.pid)  # an old kernel has none, and gets the thread
-                stack.callback(os.close, pidfd)
-                await trio.lowlevel.wait_readable(pidfd)
-        if (status := self._process.poll()) is not None:
-            return status
-        return await trio.to_thread.run_sync(self._process.wait, abandon_on_cancel=True)
+        return await _exit_of(self._process)
 
 
 @attrs.frozen
@@ -190,15 +183,48 @@ async def _run(
     return Finished(status, bytes(output), errors.decode(errors="replace").strip())
 
 
-async def read_lines(stream: trio.abc.ReceiveStream, take: Callable[[bytes], None]) -> None:
-    """Pass on blocks of whole lines until the stream ends. Only the LF byte ends a line."""
-    unfinished = bytearray()
-    async for data in stream:
-        lines, newline, rest = data.rpartition(b"\n")
-        if newline:
-            take(bytes(unfinished + lines))
-            unfinished.clear()
-        if len(unfinished) < LONGEST_LINE:
-            unfinished += rest
-    if unfinished:
-        take(bytes(unfinished))
+async def run_at_terminal(command: Command) -> int:
+    """Run it on this process's own terminal, whose Ctrl-C is then meant for it alone."""
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGQUIT):
+        process = subprocess.Popen(  # noqa: ASYNC220
+            command.argv, env=command.env, cwd=command.cwd, pass_fds=command.pass_fds
+        )
+        try:
+            return await _exit_of(process)
+        finally:
+            process.terminate()
+
+
+class Lines:
+    """A stream as blocks of whole lines. Only the LF byte ends a line."""
+
+    def __init__(self, stream: trio.abc.ReceiveStream) -> None:
+        self._stream = stream
+        self._unfinished = bytearray()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        while data := await self._stream.receive_some():
+            lines, newline, rest = data.rpartition(b"\n")
+            if newline:
+                block, self._unfinished = self._unfinished + lines, bytearray(rest)
+                return bytes(block)
+            if len(self._unfinished) < LONGEST_LINE:
+                self._unfinished += rest
+        if not self._unfinished:
+            raise StopAsyncIteration
+        block, self._unfinished = self._unfinished, bytearray()
+        return bytes(block)
+
+
+async def _exit_of(process: subprocess.Popen[bytes]) -> int:
+    if process.poll() is None and sys.platform == "linux":
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            pidfd = os.pidfd_open(process.pid)  # an old kernel has none, and gets the thread
+            stack.callback(os.close, pidfd)
+            await trio.lowlevel.wait_readable(pidfd)
+    if (status := process.poll()) is not None:
+        return status
+    return await trio.to_thread.run_sync(process.wait, abandon_on_cancel=True)

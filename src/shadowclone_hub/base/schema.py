@@ -79,6 +79,55 @@ CLONES_MIGRATIONS = (
     CREATE TABLE routes (key TEXT PRIMARY KEY, node TEXT NOT NULL, at TEXT NOT NULL);
     CREATE INDEX routes_by_age ON routes (at);
     """,
+    """
+    ALTER TABLE clones ADD kind TEXT NOT NULL DEFAULT 'change';
+    ALTER TABLE clones ADD effort TEXT;
+    ALTER TABLE clones ADD source JSON TEXT;
+    ALTER TABLE clones ADD topic JSON TEXT;
+    ALTER TABLE clones ADD from_fork INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE clones ADD race TEXT;
+    ALTER TABLE clones ADD rank INTEGER;
+    ALTER TABLE clones ADD hold TEXT;
+    ALTER TABLE clones ADD began INTEGER NOT NULL DEFAULT 1;
+    ALTER TABLE clones ADD old_runner INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE clones ADD resume_at TEXT;
+    ALTER TABLE clones ADD resumes INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE clones ADD following JSON TEXT;
+    ALTER TABLE clones ADD archived INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE clones ADD switch JSON TEXT;
+    ALTER TABLE clones ADD remark TEXT;
+    ALTER TABLE clones ADD progress JSON TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE clones ADD reports JSON TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE clones ADD inherited TEXT;
+    ALTER TABLE clones ADD recap_due INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE clones ADD once JSON TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE clones ADD new_bytes INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE clones ADD check_mark TEXT;
+    ALTER TABLE clones ADD turn_start TEXT;
+    ALTER TABLE clones ADD changes JSON TEXT;
+    ALTER TABLE clones ADD behind INTEGER;
+    ALTER TABLE clones ADD merged INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE clones ADD published TEXT;
+    ALTER TABLE clones ADD news_seen JSON TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE clones ADD merged_head TEXT;
+    UPDATE clones SET old_runner = 1 WHERE state IN ('working', 'waiting');
+    CREATE INDEX clones_by_race ON clones (race) WHERE race NOT NULL;
+    CREATE INDEX held_clones ON clones (hold) WHERE hold NOT NULL;
+    CREATE INDEX resuming_clones ON clones (resume_at) WHERE resume_at NOT NULL;
+    CREATE INDEX followed_clones ON clones (id) WHERE following NOT NULL;
+    CREATE INDEX absorbing_requests ON requests (at) WHERE absorbs;
+    ALTER TABLE messages ADD images JSON TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE questions ADD fingerprint TEXT;
+    CREATE TABLE attachments (
+        clone_id TEXT NOT NULL REFERENCES clones ON DELETE CASCADE,
+        name TEXT NOT NULL,
+        folder TEXT NOT NULL,
+        size INTEGER NOT NULL,
+        spans JSON TEXT NOT NULL,
+        PRIMARY KEY (clone_id, name)
+    );
+    CREATE TABLE quota (agent TEXT PRIMARY KEY, used_percent REAL NOT NULL, resets_at TEXT);
+    """,
 )
 
 

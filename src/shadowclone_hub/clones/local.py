@@ -1,48 +1,45 @@
 """`LocalNode`: this machine's clones as a `Node`."""
 
+import contextlib
 import functools
 import logging
-import math
-import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from typing import NoReturn, TypeVar
 
 import attrs
 import trio
 
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
-from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.disk import release_reserve
+from shadowclone_hub.base.environment import record_environment
+from shadowclone_hub.base.errors import DiskFull, OwnerError
 from shadowclone_hub.base.home import Home
-from shadowclone_hub.base.version import VERSION
-from shadowclone_hub.clones.operations import writes
+from shadowclone_hub.base.locks import is_held
+from shadowclone_hub.clones.operations import publishing, starting, views, writes
 from shadowclone_hub.clones.operations.repeats import Repeats
-from shadowclone_hub.clones.operations.views import detail_of, summary_of
+from shadowclone_hub.clones.operations.transfers import Transfers
+from shadowclone_hub.clones.processes import MARK, end_processes
+from shadowclone_hub.clones.reporting import Reporter
+from shadowclone_hub.clones.site import Site
+from shadowclone_hub.clones.standing import look_again
+from shadowclone_hub.clones.store import states
 from shadowclone_hub.clones.store.clones import Store
-from shadowclone_hub.clones.store.registry import Registry
-from shadowclone_hub.clones.upkeep.janitor import tidy
-from shadowclone_hub.clones.upkeep.scheduler import reconcile
-from shadowclone_hub.github.publishing import publish
-from shadowclone_hub.tools.calls import (
-    Answer,
-    Call,
-    Get,
-    ListClones,
-    Publish,
-    Send,
-    Start,
-    Stop,
-    Write,
-)
-from shadowclone_hub.tools.names import choose_repository
-from shadowclone_hub.tools.node import MOST_REPORTED_CLONES, Report, Watch
-from shadowclone_hub.tools.paging import page, parse_cursor, position
+from shadowclone_hub.clones.upkeep import scheduler
+from shadowclone_hub.clones.upkeep.following import follow
+from shadowclone_hub.clones.upkeep.janitor import free_workspace, tidy
+from shadowclone_hub.tools import calls
+from shadowclone_hub.tools.calls import CALL_SECONDS, Call, View, Write
+from shadowclone_hub.tools.node import Report, Watch
+from shadowclone_hub.tools.parcels import Origin, Part, Wanted
+from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import (
     BUSY,
+    UNFINISHED,
+    Detail,
     Listing,
-    NodeInfo,
-    NodeStatus,
     Result,
     Summary,
     Written,
@@ -50,163 +47,281 @@ from shadowclone_hub.tools.results import (
 
 log = logging.getLogger(__name__)
 
-RECONCILE_SECONDS = 5
+T = TypeVar("T")
+
 _TIDY_SECONDS = 3600
-_POLL_SECONDS = 0.05
 _STOP_SECONDS = 9
+_STOP_ALL_SECONDS = 90
+_RUNNER_LEAVES_SECONDS = 5
+# Leaves the hub time to pass the answer on.
+_GET_SECONDS = CALL_SECONDS - 2
 
 
 class LocalNode:
     def __init__(self, home: Home, db: Database, clock: Clock, environ: Mapping[str, str]) -> None:
-        self._environ = environ
-        self._home = home
-        self._store = Store(db, clock)
+        self.site = Site(home, Store(db, clock), environ)
+        self._store = self.site.store
         self._repeats = Repeats(db, clock)
-        self._reconciled_at = -math.inf
-        self._report = Report("", NodeStatus(), {})
-        self._reported_version: object = None
-        self._revisions: dict[str, int] = {}
+        self._reporter = Reporter(self.site)
+        self._transfers = Transfers(self.site)
+        self._is_tending = False
         self._publishing: weakref.WeakValueDictionary[str, trio.Lock] = (
             weakref.WeakValueDictionary()
         )
 
     async def call(self, call: Call, by: str) -> Result:
-        if isinstance(call, ListClones):
-            await self._reconcile_if_due()
-            return self._list(call)
-        if isinstance(call, Get):
-            await self._reconcile_if_due()
-            await self._wait_while(lambda: self._store.orders(call.id)[0] in BUSY, call.wait)
-            return await detail_of(self._home, self._store, call)
-        if isinstance(call, Publish):
-            async with self._publishing.setdefault(call.id, trio.Lock()):
+        await self._reconcile()  # so that a dead clone is not taken for a live one
+        site = self.site
+        match call:
+            case calls.ListClones():
+                return await self._list(call)
+            case calls.Get():
+                return await self._get(call)
+            case calls.Sessions():
+                return await views.sessions_of(site, call)
+            case calls.Start():
+                return await self._start(call, by, None)
+            case calls.Send():
+                is_new = self._repeats.earlier(call) is None
+                merge = await writes.resolve_base(site, call) if is_new else None
+                return await self._write(call, by, lambda: writes.send(site, call, by, merge))
+            case calls.Answer():
+                return await self._write(call, by, lambda: writes.answer(site, call, by))
+            case calls.Attach():
+                return await self._write(call, by, lambda: writes.attach(site, call))
+            case calls.Stop():
+                return await self._stop(call, by)
+            case calls.Publish():
                 return await self._publish(call, by)
-        written = await self._write(call, by, await self._effect_of(call, by))
-        if isinstance(call, Stop):
-            await self._wait_while(lambda: bool(self._store.orders(call.id)[1]), _STOP_SECONDS)
-            return attrs.evolve(written, clone=self._summary(call.id))
-        return written
+            case calls.Archive():
+                return await self._archive(call, by)
+
+    async def stop_all(self, by: str) -> list[Summary]:
+        """Stop every clone in one step, and return those that have not stopped in time."""
+        ids = self._store.may_go_on()
+
+        def stop_each() -> None:
+            with self._store.db.transaction():
+                ids[:] = self._store.may_go_on()
+                for id in ids:
+                    writes.stop(self.site, id)
+
+        def left() -> list[str]:
+            return [id for id in ids if self._store.clone(id).state in UNFINISHED]
+
+        await self._despite_full_disk(ids, functools.partial(trio.to_thread.run_sync, stop_each))
+        log.info("%s: stop all %d clones", by, len(ids))
+        await self._wait_while(lambda: bool(left()), _STOP_ALL_SECONDS)
+        return [self._reporter.summary(id) for id in left()]
+
+    # As a `Machine`
 
     def report(self) -> Report:
-        version = self._store.db.version()
-        if version != self._reported_version:
-            with self._store.db.snapshot():
-                report = self._new_report()
-            self._report = self._report if report == self._report else report
-            self._reported_version = version
-        return self._report
+        return self._reporter.report()
 
     def watching(self) -> AbstractContextManager[Watch]:
-        return self._store.db.bell.listening()
+        return self._reporter.watching()
 
     async def tend(self) -> None:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._keep_tidy)
-            while True:
-                await trio.to_thread.run_sync(self._reconcile)
-                self._reported_version = None  # an agent may have been installed
-                await trio.sleep(RECONCILE_SECONDS)
+        self._is_tending = True
+        try:
+            with _logged("the environment was not recorded"):
+                self._record_environment()
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._at_each_change, self.resume_and_launch)
+                nursery.start_soon(self._at_each_change, self.follow_pull_requests)
+                while True:
+                    with _logged("old workspaces were not tidied"):
+                        await tidy(self.site)
+                    await trio.sleep(_TIDY_SECONDS)
+        finally:
+            self._is_tending = False
 
-    async def _keep_tidy(self) -> None:
-        while True:
-            try:
-                await tidy(self._home, self._store)
-            except OwnerError as error:
-                log.warning("old workspaces were not tidied: %s", error)
-            await trio.sleep(_TIDY_SECONDS)
+    async def resume_and_launch(self) -> None:
+        now, resume = self._store.clock(), self._store.settings().resume
 
-    async def _effect_of(self, call: Start | Send | Answer | Stop, by: str) -> Callable[[], str]:
-        store = self._store
-        match call:
-            case Start() if earlier := self._repeats.earlier(call):
-                return lambda: earlier
-            case Start():
-                return functools.partial(writes.start, store, await writes.plan_start(store, call))
-            case Send():
-                return functools.partial(writes.send, store, call, by)
-            case Answer():
-                return functools.partial(writes.answer, store, call, by)
-            case Stop():
-                return functools.partial(writes.stop, store, call)
+        def wake(id: str) -> None:
+            with self._store.db.transaction():
+                if states.allows(self._store.clone(id), states.ResumeDue):
+                    self._store.apply(id, states.ResumeDue(resume))
 
-    async def _write(self, call: Write, by: str, effect: Callable[[], str]) -> Written:
+        for id, at in self._store.resuming().items():
+            if at <= now or not resume:
+                await trio.to_thread.run_sync(wake, id)
+        await self._reconcile()
+
+    async def follow_pull_requests(self) -> None:
+        for clone in self._store.followed():
+            with _logged(f"the pull request of {clone.id} was not followed"):
+                await follow(self.site, clone, self._publish_again)
+
+    # As a `Carrier`
+
+    async def start_from(self, call: calls.Start, by: str, origin: Origin) -> Written:
+        return await self._start(call, by, origin)
+
+    def awaited(self) -> list[str]:
+        return self._transfers.awaited()
+
+    async def wanted(self, ticket: str) -> Wanted | None:
+        return await self._transfers.wanted(ticket)
+
+    async def take(self, ticket: str, part: Part) -> None:
+        await self._transfers.take(ticket, part)
+        await self._reconcile()
+
+    async def give_up(self, ticket: str, cause: str) -> None:
+        await self._transfers.give_up(ticket, cause)
+
+    async def give(self, origin: Origin, wanted: Wanted) -> Part | None:
+        return await self._transfers.give(origin, wanted)
+
+    # Operations
+
+    async def _list(self, call: calls.ListClones) -> Listing:
+        if call.wait and (busy := [c.id for c in self._reporter.matching(call) if c.state in BUSY]):
+
+            def all_busy() -> bool:
+                clones = self.report().clones
+                return all(id in clones and clones[id].state in BUSY for id in busy)
+
+            await self._wait_while(all_busy, call.wait)
+        return self._reporter.listing(call)
+
+    async def _get(self, call: calls.Get) -> Detail:
+        with trio.move_on_after(_GET_SECONDS):
+            await self._wait_while(lambda: self._store.clone(call.id).state in BUSY, call.wait)
+            if call.cursor is None and call.view not in (View.LOG, View.FILE):
+                clone = self._store.clone(call.id)
+                await look_again(self.site, clone, ask_github=clone.state not in UNFINISHED)
+            return await views.detail_of(self.site, call)
+        message = f"That took over {_GET_SECONDS} s. Try again with no `wait`, or with a `path`."
+        raise Refusal(Code.LIMIT, message)
+
+    async def _start(self, call: calls.Start, by: str, origin: Origin | None) -> Written:
+        if earlier := self._repeats.earlier(call):
+            return await self._write(call, by, lambda: None, earlier)
+        entry = await starting.plan_start(self.site, call, origin)
+        try:
+            add = functools.partial(starting.add, self.site, entry)
+            return await self._write(call, by, add, entry.clones[0].id)
+        finally:
+            with _logged("what a start had prepared was not removed"):
+                await starting.discard(self.site, entry)
+
+    async def _stop(self, call: calls.Stop, by: str) -> Written:
+        effect = functools.partial(writes.stop, self.site, call.id)
+        written = await self._despite_full_disk([call.id], lambda: self._write(call, by, effect))
+        await self._wait_while(lambda: bool(self._store.orders(call.id).ending), _STOP_SECONDS)
+        return self._written(call.id, repeated=written.repeated)
+
+    async def _publish(self, call: calls.Publish, by: str) -> Written:
+        async with self._publishing.setdefault(call.id, trio.Lock()):
+            if self._repeats.earlier(call):
+                return self._written(call.id, repeated=True)
+            pushed = await publishing.push(self.site, call.id)
+
+            def note() -> str | None:
+                remark = publishing.note_push(self.site, call.id, pushed)
+                publishing.begin_following(self.site, call.id)
+                return remark
+
+            return await self._write(call, by, note)
+
+    async def _publish_again(self, id: str) -> None:
+        async with self._publishing.setdefault(id, trio.Lock()):
+            pushed = await publishing.push(self.site, id)
+            await trio.to_thread.run_sync(publishing.note_push, self.site, id, pushed)
+
+    async def _archive(self, call: calls.Archive, by: str) -> Written:
+        written = await self._write(call, by, lambda: writes.archive(self.site, call.id))
+        if not written.repeated:
+            with _logged(f"the workspace of {call.id} was not removed"):
+                await free_workspace(self.site, call.id, _RUNNER_LEAVES_SECONDS)
+            await self._reconcile()
+        return self._written(call.id, repeated=written.repeated)
+
+    # What operations share
+
+    async def _write(
+        self, call: Write, by: str, effect: Callable[[], str | None], new_id: str = ""
+    ) -> Written:
         """The effect and the memory of it are one transaction, so it happens exactly once."""
+        id = new_id if isinstance(call, calls.Start) else call.id
 
         def write() -> Written:
-            self._reconcile()  # so that a dead clone is not taken for a live one
+            with _logged("the environment was not recorded"):
+                self._record_environment()
             with self._store.db.transaction():
                 earlier = self._repeats.earlier(call)
-                id = earlier or effect()
-                self._repeats.remember(call, id, by, repeated=earlier is not None)
-            self._reconcile()
-            return Written(clone=self._summary(id), repeated=earlier is not None)
+                caveat = None if earlier else effect()
+                self._repeats.remember(call, earlier or id, by, repeated=earlier is not None)
+            self._reconcile_now()
+            written = self._written(earlier or id, repeated=earlier is not None)
+            return attrs.evolve(written, caveat=caveat)
 
         return await trio.to_thread.run_sync(write)
 
-    async def _publish(self, call: Publish, by: str) -> Written:
-        if earlier := self._repeats.earlier(call):
-            return Written(clone=self._summary(earlier), repeated=True)
-        published = await publish(writes.propose(self._store, call))
+    def _written(self, id: str, *, repeated: bool) -> Written:
+        with self._store.db.snapshot():
+            race = self._store.clone(id).race
+            rivals = self._store.race(race) if race else []
+            clones = tuple(self._reporter.summary(clone.id) for clone in rivals)
+            return Written(clone=self._reporter.summary(id), repeated=repeated, clones=clones)
 
-        def note() -> str:
-            if published.pull_request:
-                self._store.update(call.id, pull_request=published.pull_request)
-            return call.id
-
-        return attrs.evolve(await self._write(call, by, note), caveat=published.remark)
+    async def _despite_full_disk(self, ids: Sequence[str], write: Callable[[], Awaitable[T]]) -> T:
+        """The agents are ended first, or one would take the space that the reserve gives."""
+        with contextlib.suppress(DiskFull):
+            return await write()
+        async with trio.open_nursery() as nursery:
+            for id, _ in self._store.active():
+                if id in ids:
+                    nursery.start_soon(functools.partial(end_processes, id, as_its_runner=False))
+        release_reserve(self.site.home)
+        return await write()
 
     async def _wait_while(self, condition: Callable[[], bool], seconds: float) -> None:
-        with trio.move_on_after(seconds):
-            while condition():
-                await trio.sleep(_POLL_SECONDS)
-                await self._reconcile_if_due()
+        if seconds:
+            with trio.move_on_after(seconds), self.watching() as watch:
+                while True:
+                    await self._reconcile()
+                    if not condition():
+                        return
+                    await watch.wait()
 
-    async def _reconcile_if_due(self) -> None:
-        # Not trio's clock, which starts anew for each call that a command makes.
-        if time.monotonic() >= self._reconciled_at + RECONCILE_SECONDS:
-            await trio.to_thread.run_sync(self._reconcile)
+    async def _at_each_change(self, job: Callable[[], Awaitable[None]]) -> NoReturn:
+        with self._store.db.bell.listening() as listener:
+            while True:
+                with _logged("upkeep failed"):
+                    await job()
+                await listener.wait()
 
-    def _reconcile(self) -> None:
-        self._reconciled_at = time.monotonic()
-        try:
-            reconcile(self._home, self._store)
-        except (OwnerError, OSError) as error:  # no reason to fail the call at hand
-            log.warning("queued clones were not started: %s", error)
+    async def _reconcile(self) -> None:
+        with _logged("queued clones were not started"):
+            if scheduler.has_work(self.site):
+                await trio.to_thread.run_sync(self._reconcile_now)
 
-    def _summary(self, id: str) -> Summary:
-        with self._store.db.snapshot():
-            return summary_of(self._store, self._store.clone(id), self._store.settings().name)
+    def _reconcile_now(self) -> None:
+        with _logged("queued clones were not started"):
+            if scheduler.has_work(self.site):
+                with contextlib.suppress(OSError):  # on a full disk, the earlier record serves
+                    self._record_environment()
+                scheduler.reconcile(self.site)
 
-    def _new_report(self) -> Report:
-        settings, registry = self._store.settings(), Registry(self._store.db)
-        known = self._revisions if settings.name == self._report.name else {}
-        revisions = self._store.revisions(MOST_REPORTED_CLONES)
-        clones = {
-            id: self._report.clones[id] if known.get(id) == revision else self._summary(id)
-            for id, revision in revisions.items()
-        }
-        status = NodeStatus(
-            version=VERSION,
-            repositories=tuple(repository.name for repository in registry.repositories()),
-            agents=tuple(agent.name for agent in registry.installed_agents()),
-            free_slots=max(settings.max_clones - sum(c.state in BUSY for c in clones.values()), 0),
-        )
-        self._revisions = revisions
-        return Report(settings.name, status, clones)
+    def _record_environment(self) -> None:
+        """That of a running `serve` or `link` counts. With neither, that of the latest command."""
+        home, environ = self.site.home, self.site.environ
+        is_served = is_held(home.serve_lock) or is_held(home.link_lock)
+        if (self._is_tending or not is_served) and MARK not in environ:
+            record_environment(home, environ)
 
-    def _list(self, call: ListClones) -> Listing:
-        report, after = self.report(), parse_cursor(call.cursor)
-        clones = sorted((c for c in report.clones.values() if position(c) > after), key=position)
-        if call.repository:
-            known = {*report.status.repositories, *(c.repository for c in report.clones.values())}
-            wanted = choose_repository(call.repository, known).casefold()
-            clones = [clone for clone in clones if clone.repository.casefold() == wanted]
-        node = NodeInfo(
-            name=report.name,
-            online=True,
-            last_seen=self._store.clock(),
-            repositories=report.status.repositories,
-            agents=report.status.agents,
-            free_slots=report.status.free_slots,
-        )
-        return page((clone.brief() for clone in clones), lambda _: [node], 1)
+
+@contextlib.contextmanager
+def _logged(what: str) -> Iterator[None]:
+    """For upkeep, which must end neither the call at hand nor the hub."""
+    try:
+        yield
+    except (OwnerError, OSError) as error:
+        log.warning("%s: %s", what, error)
+    except Exception:
+        log.exception(what)

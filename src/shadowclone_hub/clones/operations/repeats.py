@@ -43,13 +43,16 @@ class Repeats:
             return request.clone_id
         if not call.request_id.startswith(AUTO_PREFIX):
             return None
-        sql = "SELECT * FROM requests WHERE fingerprint = ? AND absorbs AND at > ? ORDER BY at DESC"
-        request = self.db.one(_Request, sql, fingerprint, now - AUTO_WINDOW)
+        sql = "SELECT * FROM requests WHERE fingerprint = ? AND absorbs AND at > ? AND at < ?"
+        window = now - AUTO_WINDOW, now + AUTO_WINDOW
+        request = self.db.one(_Request, f"{sql} ORDER BY at DESC", fingerprint, *window)
         return None if request is None else request.clone_id
 
     def remember(self, call: Write, clone_id: str, caller: str, *, repeated: bool) -> None:
         """A repeat's own id is kept too, since it may be retried after the two minutes."""
         now = self.clock()
+        # The clock has stepped back, and would pass through these requests' windows again.
+        self.db.run("UPDATE requests SET absorbs = 0 WHERE absorbs AND at >= ?", now + AUTO_WINDOW)
         self.db.run("DELETE FROM requests WHERE id = ? AND at <= ?", call.request_id, now - MEMORY)
         if not self.db.value("SELECT 1 FROM requests WHERE id = ?", call.request_id):
             absorbs = isinstance(call, Start | Send) and not repeated

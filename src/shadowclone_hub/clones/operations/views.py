@@ -1,92 +1,167 @@
 """Clones' records as the tools show them."""
 
+import contextlib
+
 import attrs
 import trio
 
-from shadowclone_hub.base.home import Home
-from shadowclone_hub.clones.environment import masker_for
+from shadowclone_hub import workspaces
+from shadowclone_hub.agents.kinds import kind_of
+from shadowclone_hub.clones import sources
+from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store import log
-from shadowclone_hub.clones.store.clones import Store
-from shadowclone_hub.clones.store.records import Clone, Delivery
-from shadowclone_hub.sandbox.commands import Sandbox
-from shadowclone_hub.tools.calls import LATEST, Get, View
+from shadowclone_hub.clones.store.records import Clone, Delivery, Switch
+from shadowclone_hub.clones.store.states import reason_of
+from shadowclone_hub.tools.calls import LATEST, TURN, Get, Sessions, View
 from shadowclone_hub.tools.masking import Masker
 from shadowclone_hub.tools.paging import bad_cursor
 from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.results import Detail, Message, Particulars, Question, Summary
-from shadowclone_hub.tools.structured import MOST_MESSAGES, room_for_text
-from shadowclone_hub.workspaces import diff
+from shadowclone_hub.tools.results import (
+    UNFINISHED,
+    Detail,
+    Details,
+    Message,
+    Question,
+    SessionInfo,
+    SessionList,
+    Summary,
+)
+from shadowclone_hub.tools.structured import MOST_MESSAGES, briefly, room_for_text
 
-_DIFF_SECONDS = 45
 
-
-def summary_of(store: Store, clone: Clone, node: str) -> Summary:
-    # It names files, and a clone chooses their names.
-    unsaved = clone.unsaved and masker_for(clone.agent, clone.repository)(clone.unsaved)
+def summary_of(site: Site, clone: Clone, node: str) -> Summary:
+    wishes = clone.switch or Switch()
     return Summary(
         id=clone.id,
         node=node,
         repository=clone.repository.name,
         title=clone.title,
-        agent=clone.agent.name,
+        agent=wishes.agent or clone.agent.name,
         mode=clone.repository.mode,
         state=clone.state,
-        reason=" ".join(filter(None, (unsaved, clone.reason))) or None,
+        reason=" ".join(filter(None, (_unsaved(site, clone), clone.remark, reason_of(clone))))
+        or None,
         branch=clone.branch,
         pull_request=clone.pull_request,
         updated_at=clone.updated_at,
         questions=tuple(
             Question(id=each.id, kind=each.kind, text=each.text, options=each.options)
-            for each in store.unanswered(clone.id)
+            for each in site.store.unanswered(clone.id)
         ),
+        kind=wishes.kind or clone.kind,
+        changes=clone.changes,
+        merged=clone.merged,
+        archived=clone.archived,
+        resume_at=None if clone.state in UNFINISHED else clone.resume_at,
+        group=clone.race,
+        rank=clone.rank,
     )
 
 
-async def detail_of(home: Home, store: Store, call: Get) -> Detail:
-    with store.db.snapshot():
-        clone = store.clone(call.id)
-        summary, mask = (
-            summary_of(store, clone, store.settings().name),
-            masker_for(clone.agent, clone.repository),
-        )
-        detail = Detail(clone=summary, particulars=_particulars(home, store, clone, mask))
-    size = room_for_text(summary)
-    match _view(call):
-        case View.LOG:
-            page = log.Log(home.logs / clone.id).page(call.cursor, size)
-            cursor = page.resume if page.more else None
-            return attrs.evolve(detail, text=page.text, cursor=cursor, resume=page.resume)
-        case View.DIFF:
-            with trio.move_on_after(_DIFF_SECONDS):
-                sandbox = Sandbox(home, clone)
-                text, cursor = await diff.diff_page(sandbox, mask, call.path, call.cursor, size)
-                return attrs.evolve(detail, text=text, cursor=cursor)
-            raise Refusal(Code.LIMIT, f"The diff took over {_DIFF_SECONDS} s. Try again later.")
-    return detail
+async def detail_of(site: Site, call: Get) -> Detail:
+    mask = await _masker(site, site.store.clone(call.id))
+    with site.store.db.snapshot():
+        clone = site.store.clone(call.id)
+        summary = summary_of(site, clone, site.store.settings().name)
+        detail = Detail(clone=summary, details=_details(site, clone, mask))
+    size, view = room_for_text(summary), view_of(call)
+    if view == View.LOG:
+        page = log.Log(site.home.logs / clone.id).page(call.cursor, size)
+        cursor = page.resume if page.more else None
+        detail = attrs.evolve(detail, text=page.text, cursor=cursor, resume=page.resume)
+    elif view != View.SUMMARY:
+        work = await _page_of_work(site, clone, mask, attrs.evolve(call, view=view), size)
+        detail = attrs.evolve(detail, text=work.text, cursor=work.cursor, image=work.image)
+    return briefly(detail) if call.brief else detail
 
 
-def _view(call: Get) -> View:
+def view_of(call: Get) -> View:
     """A cursor says which view it continues."""
     if call.view != View.SUMMARY or call.cursor is None:
         return call.view
     if call.cursor == LATEST or log.CURSOR.fullmatch(call.cursor):
         return View.LOG
-    if diff.CURSOR.fullmatch(call.cursor):
-        return View.DIFF
+    if view := workspaces.view_of_cursor(call.cursor):
+        return view
     raise bad_cursor()
 
 
-def _particulars(home: Home, store: Store, clone: Clone, mask: Masker) -> Particulars:
-    return Particulars(
+async def sessions_of(site: Site, call: Sessions) -> SessionList:
+    registry, mask, node = site.registry, site.masker(), site.store.settings().name
+    known = [registry.repository(call.repository)] if call.repository else registry.repositories()
+    sessions = tuple(
+        SessionInfo(
+            id=each.desk.id,
+            node=node,
+            repository=each.repository.name,
+            agent=each.agent.name,
+            title=mask(each.desk.title),
+            updated_at=each.desk.updated_at,
+        )
+        for each in await trio.to_thread.run_sync(sources.desk_sessions, site, known)
+    )
+    return SessionList(sessions=sessions)
+
+
+async def _page_of_work(
+    site: Site, clone: Clone, mask: Masker, call: Get, size: int
+) -> workspaces.Page:
+    if not clone.base.commit:
+        raise Refusal(Code.INVALID, "Its source's work has not arrived, so it has no files yet.")
+    workspace, cursor = site.workspace(clone), call.cursor
+    if not (clone.set_up and _has_workspace(site, clone)):
+        workspace = attrs.evolve(workspace, made=None)
+    since = (clone.turn_start or clone.tip) if call.since == TURN else call.since
+    if call.view == View.FILE:
+        path = call.path or "."
+        return await workspaces.file_page(workspace, mask, path=path, cursor=cursor, size=size)
+    if call.view == View.CHANGES:
+        return await workspaces.changes_page(workspace, mask, since=since, cursor=cursor, size=size)
+    return await workspaces.diff_page(
+        workspace, mask, path=call.path, since=since, cursor=cursor, size=size
+    )
+
+
+async def _masker(site: Site, clone: Clone) -> Masker:
+    """The last release kept no record of a clone's secrets, so they are looked up once."""
+    if clone.conversation and not site.knows_secrets_of(clone.id):
+
+        def look_up() -> None:
+            variables = kind_of(clone.agent).variables(clone.agent, site.environ)
+            site.remember_secrets(clone.id, {**site.policy(clone).variables, **variables})
+
+        with contextlib.suppress(OSError):  # on a full disk, the node's own are still masked
+            await trio.to_thread.run_sync(look_up)
+    return site.masker(clone)
+
+
+def _has_workspace(site: Site, clone: Clone) -> bool:
+    return clone.workspace is not None and (site.home.workspace(clone.id) / ".git/HEAD").is_file()
+
+
+def _unsaved(site: Site, clone: Clone) -> str | None:
+    if clone.unsaved is None:
+        return None
+    if not site.home.workspace(clone.id).exists():
+        return "Its workspace is gone, with whatever was not saved. `send` makes a new one."
+    return site.masker(clone)(clone.unsaved)  # the last release stored it unmasked
+
+
+def _details(site: Site, clone: Clone, mask: Masker) -> Details:
+    path = site.home.workspace(clone.id)
+    return Details(
         task=mask(clone.task),
         report=clone.report,
         activity=clone.activity,
         messages=tuple(
             Message(text=mask(m.text), by=str(m.caller), delivered=m.delivery == Delivery.DELIVERED)
-            for m in store.latest_messages(clone.id, MOST_MESSAGES)
+            for m in site.store.latest_messages(clone.id, MOST_MESSAGES)
         ),
-        base=clone.base,
+        base=clone.base if clone.base.commit else None,
         check=clone.last_check,
         usage=clone.usage,
-        workspace=str(home.workspace(clone.id)) if clone.workspace else None,
+        workspace=str(path) if clone.workspace and path.exists() else None,
+        behind=clone.behind,
+        from_=clone.source.id if clone.source else None,
+        progress=clone.progress,
     )

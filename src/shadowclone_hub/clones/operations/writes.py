@@ -1,78 +1,82 @@
-"""What each write does to the records, and why it may be refused."""
+"""What a write to one clone does to the records, and why it may be refused.
 
-import re
-import shlex
-from datetime import timedelta
+Each function that takes no `await` runs inside the write's transaction, and may return a sentence
+for the result's notice.
+"""
+
 from pathlib import Path
 
-import trio
+import attrs
 
+from shadowclone_hub import workspaces
 from shadowclone_hub.base.text import choices, one_line
-from shadowclone_hub.clones.environment import masker_for
 from shadowclone_hub.clones.operations.repeats import Repeats
-from shadowclone_hub.clones.store.clones import Store
-from shadowclone_hub.clones.store.permissions import option_meant
-from shadowclone_hub.clones.store.records import Clone, Delivery, Letter
-from shadowclone_hub.clones.store.registry import Agent, Mode, Registry, Repository
-from shadowclone_hub.clones.store.states import Change
-from shadowclone_hub.github.publishing import Proposal
-from shadowclone_hub.sandbox.commands import why_unavailable
-from shadowclone_hub.tools.calls import MAX_TITLE, Answer, Publish, Send, Start, Stop
+from shadowclone_hub.clones.operations.starting import (
+    check_model,
+    require_confinement,
+    require_disk,
+)
+from shadowclone_hub.clones.site import Site
+from shadowclone_hub.clones.store import answers, states
+from shadowclone_hub.clones.store.attachments import Attachments
+from shadowclone_hub.clones.store.records import (
+    Clone,
+    Delivery,
+    OpenQuestion,
+    StoredMessage,
+    Switch,
+)
+from shadowclone_hub.tools.calls import Answer, Attach, Kind, Send
 from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.results import UNFINISHED, State
-from shadowclone_hub.workspaces.source import inspect_repository
+from shadowclone_hub.tools.results import UNFINISHED, Base, QuestionKind
 
 MOST_UNREAD_MESSAGES = 100
-_MODEL = re.compile(r"\w[\w.:/@+\[\] -]*")
+_GO_ON_AS = {
+    Kind.CHANGE: "You may change files now. Do the work.",
+    Kind.QUESTION: "From now on, only read and answer.",
+    Kind.PLAN: "Propose a plan for what is left to do.",
+}
 
 
-async def plan_start(store: Store, call: Start) -> Clone:
-    """Everything about a `start` that can be slow or be refused for its arguments."""
-    registry = Registry(store.db)
-    repository = registry.repository(call.repository)
-    agent = registry.agent(call.agent or repository.agent)
-    if call.model and not _MODEL.fullmatch(call.model):
-        raise Refusal(Code.INVALID, f"{one_line(call.model)} is not a model's name.")
-    _check_daily_limit(store)
-    await _check_sandbox(repository, agent)
-    base = await inspect_repository(repository.path, call.base)
-    mask, now = masker_for(agent, repository), store.clock()
-    return Clone(
-        repository=repository,
-        agent=agent,
-        model=call.model,
-        title=one_line(mask(call.title or call.task.strip().partition("\n")[0]), MAX_TITLE),
-        task=call.task,
-        base=base,
-        created_at=now,
-        updated_at=now,
-    )
+@attrs.frozen
+class MergeBase:
+    base: Base
+    from_fork: bool
 
 
-def start(store: Store, clone: Clone) -> str:
-    _check_daily_limit(store)
-    store.add(clone)
-    return clone.id
+async def resolve_base(site: Site, call: Send) -> MergeBase | None:
+    if call.base is None:
+        return None
+    repository = site.registry.successor(site.store.clone(call.id).repository)
+    base = await workspaces.inspect_repository(repository.path, call.base, site.environ)
+    from_fork = await workspaces.is_from_a_fork(Path(repository.path), site.environ, base.commit)
+    return MergeBase(base, from_fork)
 
 
-def send(store: Store, call: Send, by: str) -> str:
-    clone = store.clone(call.id)
-    if len(store.letters(clone.id, Delivery.PENDING)) >= MOST_UNREAD_MESSAGES:
+def send(site: Site, call: Send, by: str, merge: MergeBase | None = None) -> str | None:
+    store, clone = site.store, site.store.clone(call.id)
+    if len(store.messages(clone.id, Delivery.PENDING)) >= MOST_UNREAD_MESSAGES:
         message = f"It has {MOST_UNREAD_MESSAGES} unread messages, the limit. Let it read them."
         raise Refusal(Code.LIMIT, message)
-    if clone.state not in UNFINISHED:
-        registry = Registry(store.db)
-        # Its runner looks both up again. Here, a refusal can still reach the caller.
-        registry.successor(clone.repository)
-        registry.agent(clone.agent.name)
-        store.move(clone.id, Change.SENT)
-    store.post(Letter(clone_id=clone.id, text=call.text, caller=by))
-    store.update(clone.id, wake=True)
-    return clone.id
+    switch = Switch(
+        kind=call.kind,
+        agent=call.agent,
+        model=call.model,
+        effort=call.effort,
+        base=merge.base if merge else None,
+    )
+    from_fork = clone.from_fork or bool(merge and merge.from_fork)
+    _check_can_go_on(site, attrs.evolve(clone, from_fork=from_fork), switch)
+    store.update(clone.id, from_fork=from_fork)
+    _switch(site, clone, switch)
+    text = call.text or (_GO_ON_AS[call.kind] if call.kind else "Go on with the task.")
+    caveat = _post_with_attachments(site, clone, text, by)
+    store.apply(clone.id, states.Sent())
+    return caveat
 
 
-def answer(store: Store, call: Answer, by: str) -> str:
-    clone = store.clone(call.id)
+def answer(site: Site, call: Answer, by: str) -> str | None:
+    store, clone = site.store, site.store.clone(call.id)
     questions = {question.id: question for question in store.unanswered(clone.id)}
     if call.question not in questions:
         raise Refusal(
@@ -81,56 +85,99 @@ def answer(store: Store, call: Answer, by: str) -> str:
             f"Its open questions: {choices(questions)}. To tell it something, use `send`.",
         )
     question = questions[call.question]
-    store.answer(question, option_meant(call.text, question.options), by)
-    return clone.id
+    meant = answers.option_meant(call.text, question)
+    if question.kind == QuestionKind.PLAN:
+        return _answer_plan(site, clone, question, meant, by)
+    store.answer(question, meant, by)
+    if question.kind == QuestionKind.PERMISSION and meant not in answers.PERMISSION_OPTIONS:
+        return (
+            "That denied the permission, and the words went to the agent. Only allow, always, "
+            "yes, y, ok or approve, alone, allow one."
+        )
+    return None
 
 
-def stop(store: Store, call: Stop) -> str:
-    clone = store.clone(call.id)
-    Repeats(store.db, store.clock).note_stop(clone.id)
-    store.update(clone.id, wake=False)
-    if clone.state == State.QUEUED:
-        store.move(clone.id, State.STOPPED)
-    elif clone.state in UNFINISHED:
-        store.call_off(clone.id, State.STOPPED)
-    return clone.id
+def stop(site: Site, id: str) -> None:
+    Repeats(site.store.db, site.store.clock).note_stop(id)
+    site.store.apply(id, states.Stopped())
 
 
-def propose(store: Store, call: Publish) -> Proposal:
-    clone = store.clone(call.id)
-    repository = Registry(store.db).successor(clone.repository)
-    if not repository.publish:
+def archive(site: Site, id: str) -> None:
+    clone = site.store.clone(id)
+    if not states.allows(clone, states.Archived):
+        raise Refusal(Code.INVALID, f"The clone is {clone.state}. Let it end, or `stop` it.")
+    Repeats(site.store.db, site.store.clock).note_stop(id)
+    site.store.apply(id, states.Archived())
+
+
+def attach(site: Site, call: Attach) -> str:
+    site.store.clone(call.id)
+    require_disk(site)
+    attachment = Attachments(site.home, site.store.db).add_part(call)
+    if attachment.received < attachment.size:
+        return f"{attachment.received:,} of the file's {attachment.size:,} bytes are here."
+    return "The file is whole, and goes with the next `send`."
+
+
+def _check_can_go_on(site: Site, clone: Clone, switch: Switch) -> None:
+    """Its runner looks again. Here, a refusal can still reach the caller."""
+    check_model(switch.model)
+    if switch != Switch():
+        _require_new_runner(clone)
+    if switch.agent:
+        site.registry.agent(switch.agent)
+    if clone.state in UNFINISHED and switch.base is None:
+        return
+    repository = site.registry.successor(clone.repository)
+    wishes = (clone.switch or Switch()).then(switch)
+    site.registry.agent(wishes.agent or clone.agent.name)
+    require_disk(site)
+    if clone.from_fork:
+        require_confinement(repository)
+    if switch.base and (wishes.kind or clone.kind) != Kind.CHANGE:
+        message = f"A {clone.kind} changes nothing, so it merges nothing. Add `kind` change."
+        raise Refusal(Code.INVALID, message)
+
+
+def _require_new_runner(clone: Clone) -> None:
+    if clone.old_runner and clone.state in UNFINISHED:
         raise Refusal(
             Code.INVALID,
-            f"Publishing is off for {repository.name}. The owner turns it on with "
-            f"`shadowclone-hub repo add {shlex.quote(repository.path)} --publish` on its machine.",
+            "This clone has been running since before the upgrade, and takes only plain text. "
+            "`stop` it or let it end, and then send this again.",
         )
-    if clone.state in UNFINISHED:
-        raise Refusal(Code.INVALID, f"The clone is {clone.state}. Let it end, or `stop` it.")
-    if clone.branch is None or clone.saved is None or clone.saved == clone.base.commit:
-        raise Refusal(Code.INVALID, "The clone has saved no change, so there is none to publish.")
-    return Proposal(
-        repository=Path(repository.path),
-        branch=clone.branch,
-        commit=clone.saved,
-        base_ref=clone.base.ref,
-        title=clone.title,
-        report=clone.report,
-        check=clone.last_check,
+
+
+def _switch(site: Site, clone: Clone, switch: Switch) -> None:
+    if switch != Switch():
+        site.store.update(clone.id, switch=(clone.switch or Switch()).then(switch))
+
+
+def _post_with_attachments(site: Site, clone: Clone, text: str, by: str) -> str | None:
+    attachments = Attachments(site.home, site.store.db)
+    unsent = attachments.unsent(clone.id)
+    if unsent:
+        _require_new_runner(clone)
+    whole = [a for a in unsent if a.received == a.size and attachments.file_of(a).exists()]
+    text += "".join(f"\n\nAttached: {attachments.file_of(each)}" for each in whole)
+    images = tuple(each.path for each in whole if attachments.is_image(each))
+    site.store.post(StoredMessage(clone_id=clone.id, text=text, images=images, caller=by))
+    attachments.mark_sent(clone.id)
+    partial = [each for each in unsent if each not in whole]
+    for each in partial:
+        attachments.discard(each)
+    names = choices(one_line(each.name, 60) for each in partial)
+    return f"These attachments were not whole, so they were dropped: {names}." if partial else None
+
+
+def _answer_plan(site: Site, clone: Clone, plan: OpenQuestion, meant: str, by: str) -> str | None:
+    approved = meant == answers.APPROVE
+    text = (
+        "I approve your plan. You may change files now, so carry it out."
+        if approved
+        else f"I do not approve that plan yet. Give me a new one. My words:\n\n{meant}"
     )
-
-
-def _check_daily_limit(store: Store) -> None:
-    limit = store.settings().daily_clones
-    if store.started_within(timedelta(days=1)) >= limit:
-        raise Refusal(
-            Code.LIMIT,
-            f"This node has started its {limit} clones in 24 hours. Wait, `send` to an ended one, "
-            "or have the owner run `shadowclone-hub config set daily-clones N`.",
-        )
-
-
-async def _check_sandbox(repository: Repository, agent: Agent) -> None:
-    confined = repository.mode == Mode.SANDBOXED
-    if confined and (cause := await trio.to_thread.run_sync(why_unavailable, agent)):
-        raise Refusal(Code.INVALID, f"{repository.name} is sandboxed, so nothing ran. {cause}")
+    _switch(site, clone, Switch(kind=Kind.CHANGE if approved else Kind.PLAN))
+    site.store.post(StoredMessage(clone_id=clone.id, text=text, caller=by))
+    site.store.settle(plan)
+    return None if approved else "That asked for a new plan. Only approve, alone, starts the work."

@@ -1,25 +1,65 @@
 """Where a runner writes what happens. All of it is masked and bounded on the way in."""
 
+from collections.abc import Iterable, Mapping
+from typing import NoReturn
+
 import attrs
+import trio
 
 from shadowclone_hub.base.text import one_line
+from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store.clones import Store
 from shadowclone_hub.clones.store.log import Log
-from shadowclone_hub.tools.masking import Masker
+from shadowclone_hub.clones.store.records import Clone
 from shadowclone_hub.tools.results import Usage
 from shadowclone_hub.tools.sizes import CUT
 
 TEXT_LENGTH = 32_000
 # Masked along with what is kept, so that a cut cannot leave the start of a secret.
 _MARGIN = 20_000
+# However fast an agent talks, other programs get their turn at the database.
+_PAUSE_SECONDS = 0.2
+_REMARK_LENGTH = 600
 
 
-@attrs.frozen
 class Journal:
-    store: Store
-    id: str
-    log: Log
-    mask: Masker
+    def __init__(self, site: Site, id: str, log: Log) -> None:
+        self.site = site
+        self.id = id
+        self.log = log
+        self._unwritten: dict[str, object] = {}
+        self._news = trio.Event()
+        self.mask = site.masker(self.clone)
+
+    @property
+    def store(self) -> Store:
+        return self.site.store
+
+    @property
+    def clone(self) -> Clone:
+        """Its record now, with the facts that are still on their way there."""
+        return attrs.evolve(self.store.clone(self.id), **self._unwritten)  # type: ignore[arg-type]
+
+    def record(self, **fields: object) -> None:
+        """Store these facts at once, and any that were waiting."""
+        if fields := self._unwritten | fields:
+            self.store.update(self.id, **fields)
+            self._unwritten = {}
+
+    def record_soon(self, **fields: object) -> None:
+        self._unwritten |= fields
+        self._news.set()
+
+    async def keep_recording(self) -> NoReturn:
+        while True:
+            await self._news.wait()
+            self._news = trio.Event()
+            self.record()
+            await trio.sleep(_PAUSE_SECONDS)
+
+    def hide(self, variables: Mapping[str, str], values: Iterable[str] = ()) -> None:
+        self.site.remember_secrets(self.id, variables, values)
+        self.mask = self.site.masker(self.clone)
 
     def clean(self, text: str, length: int = TEXT_LENGTH) -> str:
         masked = self.mask(text[: length + _MARGIN])
@@ -31,18 +71,25 @@ class Journal:
 
     def doing(self, label: str, text: str) -> None:
         self.note(label, text)
-        self.store.update(self.id, activity=one_line(self.clean(text, 1000)))
+        self.record_soon(activity=one_line(self.clean(text, 1000)))
 
     def report(self, text: str) -> None:
         self.note("agent", text)
-        self.store.update(self.id, report=self.clean(text))
+        self.record_soon(report=self.clean(text))
+
+    def remark(self, text: str) -> None:
+        """Tell the owner, in the clone's `reason`, of something that could not be honoured."""
+        self.note("node", text)
+        earlier, text = self.clone.remark or "", one_line(self.clean(text, 1000), _REMARK_LENGTH)
+        if text not in earlier and len(earlier) < _REMARK_LENGTH:
+            self.record_soon(remark=f"{earlier} {text}".lstrip())
 
     def spend(self, reading: Usage, *, running_total: bool) -> None:
-        clone = self.store.clone(self.id)
+        clone = self.clone
         totals, meter = attrs.asdict(clone.usage or Usage()), attrs.asdict(clone.meter)
         for name, value in attrs.asdict(reading).items():
             if value:
                 counted = meter[name] if running_total and (meter[name] or 0) <= value else 0
                 totals[name] = round((totals[name] or 0) + value - (counted or 0), 9)
                 meter[name] = value
-        self.store.update(self.id, usage=Usage(**totals), meter=Usage(**meter))
+        self.record_soon(usage=Usage(**totals), meter=Usage(**meter))

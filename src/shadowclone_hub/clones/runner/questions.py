@@ -1,95 +1,182 @@
 """A turn's open questions and permissions: to the owner through the database, and back."""
 
 from collections.abc import Hashable, Sequence
-from pathlib import Path
 
 import attrs
+import trio
 
-from shadowclone_hub.agents.driver import Allow, Asked, Deny, Driver, Events, Requested
+from shadowclone_hub.agents.driver import Allow, Asked, Deny, Driver, Events, Requested, Scope
+from shadowclone_hub.clones.runner import permissions
 from shadowclone_hub.clones.runner.journal import Journal
-from shadowclone_hub.clones.store import permissions
-from shadowclone_hub.clones.store.records import Letter, OpenQuestion
+from shadowclone_hub.clones.store import answers
+from shadowclone_hub.clones.store.records import OpenQuestion, StoredMessage
+from shadowclone_hub.sandbox import Policy, Shop
 from shadowclone_hub.tools.results import QuestionKind
+
+MOST_OPEN_QUESTIONS = 20
+_TOO_MANY = Deny(f"The owner has {MOST_OPEN_QUESTIONS} open questions, the limit. Wait for them.")
+_DENIED = Deny("The owner denied this.")
+
+
+@attrs.define(eq=False)
+class _HostRequest:
+    """The key of a permission that the sandbox's proxy waits for, and not the agent."""
+
+    decided: trio.Event = attrs.Factory(trio.Event)
+    allowed: bool = False
 
 
 @attrs.frozen
-class _Inquiry:
+class _Open:
     cause: Asked | Requested
     ids: Sequence[str]
 
+    @property
+    def outlasts_the_turn(self) -> bool:
+        return self.cause.key is None or isinstance(self.cause.key, _HostRequest)
+
 
 @attrs.frozen
-class Inquiries:
+class Questions:
     journal: Journal
-    workspace: Path
-    _open: list[_Inquiry] = attrs.field(factory=list, init=False)
+    policy: Policy
+    owner_answers: bool = True  # in a rehearsal nobody does
+    _open: list[_Open] = attrs.field(factory=list, init=False)
 
-    @property
-    def outlast_the_turn(self) -> bool:
-        return any(inquiry.cause.key is None for inquiry in self._open)
-
-    def ask(self, asked: Asked) -> None:
-        clean, kind = self.journal.clean, QuestionKind.QUESTION
-        shown = [(clean(p.text), tuple(clean(o, 200) for o in p.options)) for p in asked.prompts]
-        self._put(asked, kind, shown)
+    def ask(self, asked: Asked, driver: Driver) -> Events:
+        if self._has_room_for(len(asked.prompts)):
+            clean = self.journal.clean
+            self._put(asked, [
+                self._question(QuestionKind.QUESTION, p.text, [clean(o, 200) for o in p.options])
+                for p in asked.prompts
+            ])  # fmt: skip
+        elif asked.key is None:
+            self.journal.remark(f"Questions past the limit of {MOST_OPEN_QUESTIONS} were dropped.")
+        else:
+            self.journal.note("denied", _TOO_MANY.why)
+            yield from driver.reply(asked.key, _TOO_MANY)
 
     def request(self, request: Requested, driver: Driver) -> Events:
-        shown, clone = self.journal.clean(request.text), self.journal.store.clone(self.journal.id)
-        decision = permissions.decide(request, shown, clone, self.workspace)
-        if decision is None:
-            self._put(request, QuestionKind.PERMISSION, [(shown, permissions.OPTIONS)])
-            return
-        if isinstance(decision, Deny):
-            self.journal.note("denied", f"{decision.why}\n{request.text}", 2000)
-        yield from driver.reply(request.key, decision)
+        if decision := self._decide_or_put(request):
+            yield from driver.reply(request.key, decision)
+
+    async def may_reach(self, host: str) -> bool:
+        waiting = _HostRequest()
+        request = Requested(waiting, Scope.HOST, host, f"Connect to the host {host}")
+        if decision := self._decide_or_put(request):
+            return isinstance(decision, Allow)
+        await waiting.decided.wait()
+        return waiting.allowed
 
     def withdraw(self, key: Hashable) -> None:
-        for inquiry in [each for each in self._open if each.cause.key == key]:
-            self._open.remove(inquiry)
-            self.journal.store.close_questions(self.journal.id, only=inquiry.ids)
+        self._close([each for each in self._open if each.cause.key == key])
 
-    def replies(self, driver: Driver) -> Events:
-        """Pass on each inquiry that the owner has answered in full."""
+    def end_turn(self) -> bool:
+        """Close what only the agent's process could take. True if the owner still has to answer."""
+        self._close([each for each in self._open if not each.outlasts_the_turn])
+        return bool(self._open)
+
+    def replies(self, driver: Driver, shop: Shop) -> Events:
+        """Pass on whatever the owner has answered in full."""
         store, id = self.journal.store, self.journal.id
         answered = {q.id: q for q in store.questions(id) if q.answer} if self._open else {}
-        for inquiry in [each for each in self._open if answered.keys() >= set(each.ids)]:
-            self._open.remove(inquiry)
-            questions = [answered[question_id] for question_id in inquiry.ids]
+        for each in [each for each in self._open if answered.keys() >= set(each.ids)]:
+            cause, questions = each.cause, [answered[question_id] for question_id in each.ids]
             for question in questions:
-                self.journal.note("answer", f"{question.answer} ({question.id}, {question.caller})")
-            if inquiry.cause.key is None:
-                store.close_questions(id, only=inquiry.ids)
+                _note_answer(self.journal, question)
+            if cause.key is None:
+                self._close([each])
                 continue
-            if isinstance(inquiry.cause, Requested):
-                yield from driver.reply(
-                    inquiry.cause.key, self._decided(inquiry.cause, questions[0])
-                )
+            self._open.remove(each)
+            # Settled first, so that a kill cannot make one answer count twice.
+            with store.db.transaction():
+                allowed = isinstance(cause, Requested) and _allows(self.journal, questions[0])
+                for question in questions:
+                    store.settle(question)
+            if isinstance(cause, Asked):
+                yield from driver.reply(cause.key, [str(q.answer) for q in questions])
+            elif isinstance(cause.key, _HostRequest):
+                if shop.gave_up_on(cause.subject):
+                    _tell_late(self.journal, questions[0], allowed=allowed)
+                cause.key.allowed = allowed
+                cause.key.decided.set()
             else:
-                yield from driver.reply(inquiry.cause.key, [str(q.answer) for q in questions])
-            for question in questions:
-                store.settle(question)
+                yield from driver.reply(cause.key, Allow() if allowed else _DENIED)
 
-    def _decided(self, request: Requested, question: OpenQuestion) -> Allow | Deny:
-        store, id = self.journal.store, self.journal.id
-        if question.answer == permissions.ALWAYS:
-            store.update(id, always=(*store.clone(id).always, permissions.fingerprint(request)))
-        if question.answer in (permissions.ALLOW, permissions.ALWAYS):
-            return Allow()
-        if question.answer != permissions.DENY:
-            # As a message, since only Claude Code's refusals have room for words.
-            text = f"I denied that, and say: {question.answer}"
-            store.post(Letter(clone_id=id, text=text, caller=question.caller))
-        return Deny("The owner denied this.")
+    def _decide_or_put(self, request: Requested) -> Allow | Deny | None:
+        journal, clone = self.journal, self.journal.clone
+        decision = permissions.decide(request, journal.clean(request.text), clone, self.policy)
+        fingerprint = permissions.fingerprint(request)
+        if decision is None and not self.owner_answers:
+            return Allow() if request.scope == Scope.COMMAND else _DENIED
+        if decision is None and self._has_room_for(1):
+            question = self._question(
+                QuestionKind.PERMISSION, request.text, answers.PERMISSION_OPTIONS
+            )
+            self._put(request, [attrs.evolve(question, fingerprint=fingerprint)])
+            return None
+        decision = decision or _TOO_MANY
+        if isinstance(decision, Deny):
+            journal.note("denied", f"{decision.why}\n{request.text}", 2000)
+        elif fingerprint in (once := list(clone.once)):
+            once.remove(fingerprint)
+            journal.record(once=once)
+        return decision
 
-    def _put(
-        self,
-        cause: Asked | Requested,
-        kind: QuestionKind,
-        shown: Sequence[tuple[str, tuple[str, ...]]],
-    ) -> None:
-        id = self.journal.id
-        questions = [OpenQuestion(clone_id=id, kind=kind, text=t, options=o) for t, o in shown]
-        for question in questions:
-            self.journal.note(f"{kind} {question.id}", question.text)
-        self.journal.store.ask(id, questions)
-        self._open.append(_Inquiry(cause, [question.id for question in questions]))
+    def _has_room_for(self, more: int) -> bool:
+        return sum(len(each.ids) for each in self._open) + more <= MOST_OPEN_QUESTIONS
+
+    def _question(self, kind: QuestionKind, text: str, options: Sequence[str]) -> OpenQuestion:
+        text = self.journal.clean(text)
+        return OpenQuestion(clone_id=self.journal.id, kind=kind, text=text, options=tuple(options))
+
+    def _put(self, cause: Asked | Requested, questions: Sequence[OpenQuestion]) -> None:
+        put_to_owner(self.journal, questions)
+        self._open.append(_Open(cause, [question.id for question in questions]))
+
+    def _close(self, closing: Sequence[_Open]) -> None:
+        for each in closing:
+            self._open.remove(each)
+            self.journal.store.close_questions(self.journal.id, only=each.ids)
+
+
+def put_to_owner(journal: Journal, questions: Sequence[OpenQuestion]) -> None:
+    for question in questions:
+        journal.note(f"{question.kind} {question.id}", question.text)
+    journal.record()
+    journal.store.ask(journal.id, questions)
+
+
+def pass_on_parked_answers(journal: Journal) -> None:
+    """The process that asked is gone, so its successor gets the answers as messages."""
+    store = journal.store
+    with store.db.transaction():
+        for question in store.questions(journal.id):
+            _note_answer(journal, question)
+            if question.kind == QuestionKind.PERMISSION and question.answer:
+                allowed = _allows(journal, question)
+                _tell_late(journal, question, allowed=allowed)
+                if question.answer == answers.ALLOW and question.fingerprint:
+                    journal.record(once=(*journal.clone.once, question.fingerprint))
+        store.close_questions(journal.id)
+
+
+def _note_answer(journal: Journal, question: OpenQuestion) -> None:
+    journal.note("answer", f"{question.answer} ({question.id}, {question.caller})")
+
+
+def _allows(journal: Journal, permission: OpenQuestion) -> bool:
+    """Act on the answer to a permission."""
+    if permission.answer == answers.ALWAYS and permission.fingerprint:
+        journal.record(always=(*journal.clone.always, permission.fingerprint))
+    if permission.answer not in answers.PERMISSION_OPTIONS:
+        # As a message, since only Claude Code's refusals have room for words.
+        text = f"I denied that, and say: {permission.answer}"
+        journal.store.post(StoredMessage(clone_id=journal.id, text=text, caller=permission.caller))
+    return permission.answer in (answers.ALLOW, answers.ALWAYS)
+
+
+def _tell_late(journal: Journal, permission: OpenQuestion, *, allowed: bool) -> None:
+    verdict = "allowed it. It has not happened yet, so try it again" if allowed else "denied it"
+    text = f"You needed permission for this:\n\n{permission.text}\n\nThe owner has now {verdict}."
+    journal.store.post(StoredMessage(clone_id=journal.id, text=text))

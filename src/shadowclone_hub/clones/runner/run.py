@@ -1,182 +1,318 @@
-"""A stretch of work, from `working` to an ended state: prepare, take turns, save, check."""
+"""One run, from `working` to an ended or parked clone: take turns, save, check."""
 
 import contextlib
 import traceback
+from collections.abc import Awaitable, Callable
 
 import attrs
 import trio
 
-from shadowclone_hub.agents.acp.launch import launch_acp
-from shadowclone_hub.agents.claude.launch import launch_claude
-from shadowclone_hub.agents.codex.launch import launch_codex
-from shadowclone_hub.agents.launch import Plan
+from shadowclone_hub import sandbox, workspaces
+from shadowclone_hub.agents.driver import Ended, Outcome
+from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.causes import explain_os_error, first_of
-from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.disk import is_low_on_disk, keep_reserve, release_reserve
+from shadowclone_hub.base.errors import DiskFull, OwnerError
 from shadowclone_hub.base.locks import FileLock
-from shadowclone_hub.base.text import one_line
-from shadowclone_hub.clones.environment import MARK, masker_for
+from shadowclone_hub.base.programs import run_at_terminal
+from shadowclone_hub.clones.processes import end_processes
+from shadowclone_hub.clones.recap import changed_files
 from shadowclone_hub.clones.runner.journal import Journal
-from shadowclone_hub.clones.runner.questions import Inquiries
-from shadowclone_hub.clones.runner.setup_and_check import run_check, run_chore
-from shadowclone_hub.clones.runner.sweep import sweep
+from shadowclone_hub.clones.runner.preparation import catch_up, job_for, prepare
+from shadowclone_hub.clones.runner.questions import Questions, pass_on_parked_answers, put_to_owner
+from shadowclone_hub.clones.runner.rehearsal import require_rehearsed
+from shadowclone_hub.clones.runner.setup_and_check import run_check, undo_check
 from shadowclone_hub.clones.runner.turn import Turn
-from shadowclone_hub.clones.runner.watch import watch
-from shadowclone_hub.clones.store.clones import POLL_SECONDS, Store
-from shadowclone_hub.clones.store.records import Clone, Delivery, Letter
-from shadowclone_hub.clones.store.registry import Registry, Wire
+from shadowclone_hub.clones.runner.watch import OUT_OF_DISK, Watch
+from shadowclone_hub.clones.standing import standing_of
+from shadowclone_hub.clones.store.answers import APPROVE
+from shadowclone_hub.clones.store.records import Delivery, OpenQuestion, StoredMessage, Switch
 from shadowclone_hub.clones.store.states import Ending
-from shadowclone_hub.sandbox.commands import Role, Sandbox
-from shadowclone_hub.tools.results import State
-from shadowclone_hub.workspaces.git import owners_git
-from shadowclone_hub.workspaces.making import create_workspace
-from shadowclone_hub.workspaces.saving import save
+from shadowclone_hub.tools.calls import Kind
+from shadowclone_hub.tools.results import QuestionKind, State
 
 CHECK_RETRIES = 2
+# Launches in a row that got nowhere, of each kind. More would only spend quota.
+_MOST_TRIES = {Outcome.TOO_LONG: 1, Outcome.RESTART: 3}
+_IN_USE_SECONDS = (2, 5, 15)
+_MOST_REPORTS = 5
 _SAVE_SECONDS = 600
 _LOGIN_SECONDS = 20
-_LAUNCHERS = {Wire.CLAUDE: launch_claude, Wire.CODEX: launch_codex, Wire.ACP: launch_acp}
+_FULL_DISK_TRIES = 10
 
 
 @attrs.define
 class Run:
-    home: Home
     journal: Journal
     _all_saved: bool = attrs.field(default=False, init=False)
+    _plan: str | None = attrs.field(default=None, init=False)
+    _outcomes: list[Outcome] = attrs.field(factory=list, init=False)  # since the last good turn
 
-    @property
-    def _store(self) -> Store:
-        return self.journal.store
+    async def unattended(self) -> None:
+        await self._run(self._work, Watch(self.journal.site, self.journal.id).run)
 
-    @property
-    def _clone(self) -> Clone:
-        return self._store.clone(self.journal.id)
+    async def at_desk(self) -> None:
+        """The owner talks to the agent themselves, so only their stop ends it early."""
+        await self._run(self._talk_at_desk, self._until_stopped)
 
-    @property
-    def _sandbox(self) -> Sandbox:
-        return Sandbox(self.home, self._clone, {MARK: self.journal.id})
-
-    async def run(self) -> None:
-        id = self.journal.id
-        await sweep(id)  # what a dead runner left must be gone before a new agent starts
+    async def _run(self, *rivals: Callable[[], Awaitable[Ending]]) -> None:
+        journal, home = self.journal, self.journal.site.home
+        await end_processes(journal.id)  # what a dead runner left must be gone before a new agent
+        keep_reserve(home)
         try:
-            ending = Ending(self._clone.ending) if self._clone.ending else await self._race()
+            ordered = journal.clone.ending
+            ending = Ending(ordered) if ordered else await self._first_of(rivals)
         except* Exception as failures:
             ending = Ending(State.FAILED, _explain(first_of(failures)))
-        self._store.close_questions(id)
-        await sweep(id)
+        await end_processes(journal.id)
+        if is_low_on_disk(home):
+            release_reserve(home)
+            ending = OUT_OF_DISK if ending.state == State.FAILED else ending
+        unsaved = None
         try:
-            if self._clone.workspace and not self._all_saved:
+            if not self._all_saved:
                 await self._save()
         except* Exception as failures:
-            ending = Ending(
-                State.FAILED, f"Its work could not be saved: {_explain(first_of(failures))}"
-            )
-            self._store.update(id, unsaved="Its workspace is kept, with all its work.")
-        else:
-            if self._clone.ending == State.STOPPED:
-                ending = Ending(State.STOPPED)
-        ending = attrs.evolve(ending, cause=ending.cause and self.journal.clean(ending.cause, 900))
-        self.journal.note("node", " ".join(filter(None, (f"{ending.state}.", ending.cause))))
-        self._store.finish(id, ending)
+            cause = f"Its work could not be saved: {_explain(first_of(failures))}"
+            state = ending.state if ending.state in (State.STOPPED, State.WAITING) else State.FAILED
+            ending = Ending(state, " ".join(filter(None, (ending.cause, cause))))
+            if home.workspace(journal.id).is_dir():
+                unsaved = "Its workspace is kept, with all its files."
+        await self._finish(ending, unsaved)
 
-    async def _race(self) -> Ending:
-        """The work against the owner's stop and the clock."""
+    async def _first_of(self, rivals: tuple[Callable[[], Awaitable[Ending]], ...]) -> Ending:
         endings = []
 
-        async def work() -> None:
-            endings.append(await self._work())
+        async def compete(rival: Callable[[], Awaitable[Ending]]) -> None:
+            endings.append(await rival())
             nursery.cancel_scope.cancel()
 
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(work)
-            endings.append(await watch(self.home, self._store, self.journal.id))
-            nursery.cancel_scope.cancel()
+            nursery.start_soon(self.journal.keep_recording)
+            for rival in rivals:
+                nursery.start_soon(compete, rival)
         return endings[0]
 
+    async def _finish(self, ending: Ending, unsaved: str | None) -> None:
+        journal = self.journal
+        if journal.clone.ending == State.STOPPED and ending.state != State.STOPPED:
+            ending = Ending(State.STOPPED)
+        ending = attrs.evolve(ending, cause=ending.cause and journal.clean(ending.cause, 900))
+        state = "parked" if ending.state == State.WAITING else ending.state
+        journal.note("node", " ".join(filter(None, (f"{state}.", ending.cause))))
+        for tries_left in reversed(range(_FULL_DISK_TRIES)):
+            try:
+                with journal.store.db.transaction():
+                    journal.record(**{"unsaved": unsaved} if unsaved else {})
+                    if self._plan and ending.state == State.WAITING:
+                        self._propose(self._plan)
+                    journal.store.finish(journal.id, ending)
+                return
+            except DiskFull:
+                if not tries_left:
+                    raise
+                release_reserve(journal.site.home)
+                await trio.sleep(0.5)
+
     async def _work(self) -> Ending:
-        await self._follow_registration()
-        await self._prepare()
-        failed_checks = 0
+        journal, failed_checks = self.journal, 0
+        pass_on_parked_answers(journal)
         while True:
-            ending = await self._take_turn()
-            if ending.state != State.DONE:
-                return ending
-            commit, self._all_saved = await self._save(), True
-            script = self._clone.repository.check
-            if script and not self._has_mail() and (failure := await self._check(script, commit)):
+            await self._prepare()
+            ended, turn = await self._take_turn()
+            if ended.outcome != Outcome.DONE:
+                if ending := await self._after_bad_turn(ended):
+                    return ending
+                continue
+            self._outcomes.clear()
+            await self._save()
+            if self._has_messages():
+                journal.store.close_questions(journal.id)
+                continue
+            if plan := self._plan_of(turn):
+                journal.record(report=journal.clean(plan))
+                journal.store.close_questions(journal.id)
+                self._plan = plan
+                return Ending(State.WAITING)
+            if journal.store.questions(journal.id):
+                return Ending(State.WAITING)
+            if failure := await self._check():
                 failed_checks += 1
                 if failed_checks > CHECK_RETRIES:
                     return Ending(State.FAILED, f"The check failed {failed_checks} times.")
-                self._store.post(Letter(clone_id=self.journal.id, text=failure))
-            if not self._has_mail():
-                return ending
-
-    async def _follow_registration(self) -> None:
-        """The owner may have tightened it while the clone was queued."""
-        clone, registry = self._clone, Registry(self._store.db)
-        repository, agent = registry.successor(clone.repository), registry.agent(clone.agent.name)
-        moved = repository.path != clone.repository.path
-        if moved and await owners_git(repository.path).commit_of(clone.base.commit) is None:
-            raise OwnerError(f"{repository.name} now names another repository. Add this one again.")
-        self._store.update(clone.id, repository=repository, agent=agent)
-        self.journal = attrs.evolve(self.journal, mask=masker_for(agent, repository))
+                journal.store.post(StoredMessage(clone_id=journal.id, text=failure))
+            if not self._has_messages():
+                return Ending(State.DONE)
 
     async def _prepare(self) -> None:
-        clone = self._clone
-        if clone.workspace is None or not self.home.workspace(clone.id).exists():
-            self._store.update(clone.id, workspace=None, set_up=False)
-            self.journal.doing("node", f"Copying {clone.repository.name} at {clone.base.ref}")
-            self._store.update(clone.id, workspace=await create_workspace(self._sandbox))
-        if clone.repository.setup and not self._clone.set_up:
-            outcome = await run_chore(
-                self.journal, self._sandbox, Role.SETUP, clone.repository.setup
-            )
-            if outcome.status != 0:
-                last_line = one_line(outcome.tail.strip().rpartition("\n")[2]) or "no output"
-                raise OwnerError(f"The setup command exited with {outcome.status} ({last_line}).")
-        self._store.update(clone.id, set_up=True)
+        journal = self.journal
+        await prepare(journal)
+        await require_rehearsed(journal)
+        self._all_saved = False
+        if await catch_up(journal):
+            await self._save()
+        clone, pending = journal.clone, journal.store.messages(journal.id, Delivery.PENDING)
+        # What the node itself says, such as a failed check, goes on with the owner's turn.
+        if clone.turn_start is None or any(message.caller for message in pending):
+            journal.record(turn_start=clone.tip)
 
-    async def _take_turn(self) -> Ending:
-        sandbox, id = self._sandbox, self.journal.id
-        plan = Plan(sandbox, self._store.letters(id, Delivery.HANDED))
-        launch = await _LAUNCHERS[sandbox.clone.agent.wire](plan)
+    async def _take_turn(self) -> tuple[Ended, Turn]:
+        journal, site, clone = self.journal, self.journal.site, self.journal.clone
+        kind, questions = kind_of(clone.agent), Questions(journal, site.policy(clone))
+        files = await changed_files(site, clone) if clone.conversation is None else None
         self._all_saved = False
         with contextlib.ExitStack() as login:
-            if sandbox.clone.agent.wire == Wire.CODEX:
-                await self._wait_for_login(login)
-            inquiries = Inquiries(self.journal, sandbox.workspace)
-            ending = await Turn(self.journal, launch, inquiries, login.close, self._save).run()
-        await sweep(id)
-        return ending
+            async with sandbox.open_shop(questions.policy, questions.may_reach) as shop:
+                launch = await kind.launch(await job_for(journal, shop))
+                journal.hide({}, launch.secrets)
+                if clone.conversation is None:
+                    journal.note("left out", "\n".join(launch.left_out))
+                if kind.starts_alone:
+                    await self._wait_for_login(login)
+                turn = Turn(journal, launch, shop, questions, files, login.close)
+                ended = await turn.run()
+        await end_processes(journal.id)
+        if not questions.end_turn() or ended.outcome != Outcome.DONE:
+            journal.store.close_questions(journal.id)
+        if turn.last_said:
+            journal.record(reports=(*clone.reports, journal.clone.report)[-_MOST_REPORTS:])
+        return ended, turn
 
     async def _wait_for_login(self, held: contextlib.ExitStack) -> None:
         """Two that start together would spend the same refresh token."""
+        path = self.journal.site.home.lock_file(f"{self.journal.clone.agent.wire}-login")
         with trio.move_on_after(_LOGIN_SECONDS):
-            while not (lock := FileLock.take(self.home.lock_file("codex-login"), patience=0)):
-                await trio.sleep(POLL_SECONDS)
+            while not (lock := FileLock.take(path, patience=0)):
+                await trio.sleep(0.1)
             held.enter_context(lock)
 
-    async def _save(self) -> str:
-        # Shielded, since a git that is killed leaves its lock in the owner's repository.
-        with trio.move_on_after(_SAVE_SECONDS, shield=True):
-            commit = await save(self._store, self._sandbox)
-            self.journal.note("node", f"Saved {commit[:12]} to {self._clone.branch}")
-            return commit
-        raise OwnerError(f"git took over {_SAVE_SECONDS} s.")
+    async def _after_bad_turn(self, ended: Ended) -> Ending | None:
+        """None if another launch may do better."""
+        journal, outcome = self.journal, ended.outcome
+        tries = self._outcomes.count(outcome)
+        self._outcomes.append(outcome)
+        if outcome == Outcome.IN_USE:
+            if tries == 0:
+                journal.note("node", ended.cause or "Its conversation is open elsewhere.")
+            journal.record(activity="Its conversation is open in a terminal, so the message waits")
+            await trio.sleep(_IN_USE_SECONDS[min(tries, len(_IN_USE_SECONDS) - 1)])
+            return None
+        if tries < _MOST_TRIES.get(outcome, 0):
+            journal.note("node", ended.cause or "")
+            if outcome == Outcome.TOO_LONG:
+                await self._save()
+                journal.remark("Its conversation grew too long, so it went on from a recap.")
+                journal.record(conversation=None)
+            return None
+        if outcome != Outcome.LIMITED:
+            return Ending(State.FAILED, ended.cause, may_pass=outcome == Outcome.PASSING_ERROR)
+        await self._save()
+        if self._fall_back(ended):
+            return None
+        return Ending(State.LIMITED, ended.cause, resets_at=ended.resets_at)
 
-    async def _check(self, script: str, commit: str) -> str | None:
+    def _fall_back(self, ended: Ended) -> bool:
+        """Not in a race, whose point is to compare the agents that were named."""
+        journal, registry = self.journal, self.journal.site.registry
+        with journal.store.db.transaction():
+            clone = journal.clone
+            fallback = clone.repository.fallback
+            if fallback in (None, clone.agent.name) or clone.race or clone.ending:
+                return False
+            if all(agent.name != fallback for agent in registry.installed_agents()):
+                journal.remark(f"Its fallback, {fallback}, is not installed.")
+                return False
+            journal.note("node", ended.cause or "")
+            journal.remark(f"{clone.agent.name} reached its usage limit, so {fallback} took over.")
+            journal.record(switch=Switch(agent=fallback).then(clone.switch or Switch()))
+            return True
+
+    def _plan_of(self, turn: Turn) -> str | None:
+        match self.journal.clone.kind:
+            case Kind.PLAN:
+                return turn.plan or turn.last_said or "The agent ended its turn with no plan."
+            case Kind.CHANGE:
+                return turn.plan
+            case Kind.QUESTION:
+                if turn.plan:
+                    self.journal.report(turn.plan)
+                return None
+
+    def _propose(self, plan: str) -> None:
+        journal = self.journal
+        question = OpenQuestion(
+            clone_id=journal.id,
+            kind=QuestionKind.PLAN,
+            text=journal.clean(plan),
+            options=(APPROVE,),
+        )
+        put_to_owner(journal, [question])
+
+    async def _check(self) -> str | None:
         """What to tell the agent if the check fails."""
-        check = await run_check(self.journal, self._sandbox, script, commit)
-        self._store.update(self.journal.id, last_check=check)
+        journal, clone = self.journal, self.journal.clone
+        script, unchanged = clone.repository.check, clone.changes and not clone.changes.files
+        if not script or clone.kind != Kind.CHANGE:
+            return None
+        if unchanged:
+            journal.record(last_check=None)
+            return None
+        self._all_saved = False
+        check = await run_check(journal, script)
+        journal.record(last_check=check)
+        with trio.move_on_after(_SAVE_SECONDS, shield=True):
+            await undo_check(journal)
+            self._all_saved = True
         if check.passed:
             return None
-        return (
-            f"The check `{script}` failed on your work. Mend the cause. It said:\n\n{check.output}"
-        )
+        return f"The check `{script}` failed on your work. Fix the cause. It said:\n\n{check.output}"
 
-    def _has_mail(self) -> bool:
-        return bool(self._store.letters(self.journal.id, Delivery.PENDING))
+    async def _save(self) -> None:
+        journal, site = self.journal, self.journal.site
+        if not (journal.clone.workspace and journal.clone.set_up):
+            return
+        # Shielded, since a git that is killed leaves its lock in the owner's repository.
+        with trio.move_on_after(_SAVE_SECONDS, shield=True):
+            await undo_check(journal)
+            saved = await workspaces.save(
+                site.workspace(journal.clone), lambda ledger: journal.record(**attrs.asdict(ledger))
+            )
+            journal.record(unsaved=saved.unsaved and journal.clean(saved.unsaved))
+            journal.note("node", f"Saved {saved.commit[:12]} to {journal.clone.branch}")
+            self._all_saved = True
+            try:
+                journal.record(**await standing_of(site, journal.clone))
+            except OwnerError as error:  # the work is safe, and the next `get` looks again
+                journal.note("node", f"Its changes were not counted: {error}")
+                journal.record(changes=None)
+            return
+        raise OwnerError(f"git took over {_SAVE_SECONDS} s.")
+
+    def _has_messages(self) -> bool:
+        return bool(self.journal.store.messages(self.journal.id, Delivery.PENDING))
+
+    async def _talk_at_desk(self) -> Ending:
+        journal = self.journal
+        await self._prepare()
+        terminal = kind_of(journal.clone.agent).terminal
+        assert terminal  # it was asked before the clone was opened
+        journal.doing("node", "Open at the owner's desk")
+        self._all_saved = False
+        questions = Questions(journal, journal.site.policy(journal.clone), owner_answers=False)
+        async with sandbox.open_shop(questions.policy, questions.may_reach) as shop:
+            status = await run_at_terminal(await terminal(await job_for(journal, shop)))
+        for refused in shop.refused:
+            journal.remark(f"The sandbox refused {refused}.")
+        if status != 0:
+            return Ending(State.FAILED, f"The agent's terminal interface exited with {status}.")
+        return Ending(State.DONE)
+
+    async def _until_stopped(self) -> Ending:
+        store, id = self.journal.store, self.journal.id
+        with store.bell(id).listening() as listener:
+            while not (ending := store.orders(id).ending):
+                await listener.wait()
+        return Ending(ending)
 
 
 def _explain(error: BaseException) -> str:

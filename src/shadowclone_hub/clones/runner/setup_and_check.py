@@ -3,65 +3,88 @@
 import attrs
 import trio
 
-from shadowclone_hub.base.programs import read_lines, started
-from shadowclone_hub.base.text import choices
+from shadowclone_hub import sandbox, workspaces
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.programs import Lines, started
+from shadowclone_hub.base.text import choices, one_line
+from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.runner.journal import Journal
-from shadowclone_hub.clones.runner.sweep import sweep
-from shadowclone_hub.sandbox.commands import Role, Sandbox
 from shadowclone_hub.tools.results import Check
-from shadowclone_hub.workspaces.git import Git, nul_separated
-from shadowclone_hub.workspaces.snapshot import Changes, find_changes, own_index
 
 _TAIL_LENGTH = 6000
 _BLOCK_LENGTH = 100_000
-_UNDO_SECONDS = 120
+
+
+class SetupFailed(OwnerError):
+    def __init__(self, status: int, output: str, hints: list[str]) -> None:
+        last_line = one_line(output.strip().rpartition("\n")[2]) or "no output"
+        super().__init__(" ".join([f"The setup command exited with {status} ({last_line}).", *hints]))
+        self.output = output
 
 
 @attrs.frozen
-class Outcome:
+class _Outcome:
     status: int
     tail: str  # a failure's cause is at the end
 
 
-async def run_chore(journal: Journal, sandbox: Sandbox, role: Role, script: str) -> Outcome:
-    label, tail = role.name.lower(), ""
+async def run_setup(journal: Journal, script: str) -> None:
+    policy = attrs.evolve(journal.site.policy(journal.clone), read_only=False)
+    async with sandbox.open_setup(policy, note=lambda text: journal.note("node", text)) as shop:
+        outcome = await _run(journal, shop, "setup", script)
+        if outcome.status != 0:  # raised inside, so that nothing of it is cached
+            raise SetupFailed(outcome.status, outcome.tail, _hints(shop, outcome))
+    await end_processes(journal.id)
 
-    def take(block: bytes) -> None:
+
+async def run_check(journal: Journal, script: str) -> Check:
+    """Its changes stay until `undo_check`, which even a later runner calls before any save."""
+    site, clone = journal.site, journal.clone
+    journal.record(check_mark=await workspaces.before_check(site.workspace(clone)))
+    async with sandbox.open_shop(site.policy(clone)) as shop:
+        outcome = await _run(journal, shop, "check", script)
+    await end_processes(journal.id)
+    hints = "".join(f"{hint}\n" for hint in _hints(shop, outcome)) if outcome.status else ""
+    journal.note("node", hints)
+    output = outcome.tail + journal.clean(hints, _TAIL_LENGTH)
+    return Check(passed=outcome.status == 0, commit=clone.tip, output=output)
+
+
+async def undo_check(journal: Journal) -> None:
+    clone = journal.clone
+    if clone.check_mark is not None:
+        if undone := await workspaces.undo_check(journal.site.workspace(clone), clone.check_mark):
+            journal.note("node", f"Undid the check's changes to {choices(undone)}")
+        journal.record(check_mark=None)
+
+
+def _hints(shop: sandbox.Shop, outcome: _Outcome) -> list[str]:
+    """What the sandbox kept from a command that failed, and the option that grants it."""
+    found = [
+        *shop.refused,
+        *sandbox.missing_ports(shop.policy, outcome.tail),
+        *sandbox.missing_paths(shop.policy, outcome.tail),
+    ]
+    return [f"The sandbox refused {phrase}." for phrase in found]
+
+
+async def _run(journal: Journal, shop: sandbox.Shop, label: str, script: str) -> _Outcome:
+    tail = ""
+
+    async def read(stream: trio.abc.ReceiveStream) -> None:
         nonlocal tail
-        text = journal.clean(block.decode(errors="replace"), _BLOCK_LENGTH)
-        journal.log.write(label, text)
-        tail = f"{tail}{text}\n"[-_TAIL_LENGTH:]
+        async for block in Lines(stream):
+            text = journal.clean(block.decode(errors="replace"), _BLOCK_LENGTH)
+            journal.log.write(label, text)
+            tail = f"{tail}{text}\n"[-_TAIL_LENGTH:]
 
     journal.doing(label, f"$ {script}")
-    async with started(sandbox.command(role, ["/bin/sh", "-c", script])) as child:
+    async with started(shop.command(["/bin/sh", "-c", script])) as child:
         await child.stdin.aclose()
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(read_lines, child.stdout, take)
-            nursery.start_soon(read_lines, child.stderr, take)
+            nursery.start_soon(read, child.stdout)
+            nursery.start_soon(read, child.stderr)
             status = await child.wait()
-            await sweep(journal.id)
+            # Something that it started may hold the pipes open.
             nursery.cancel_scope.relative_deadline = 1
-    return Outcome(status, tail)
-
-
-async def run_check(journal: Journal, sandbox: Sandbox, script: str, commit: str) -> Check:
-    """What the check itself writes is undone, so the commit that it judged stays the last."""
-    async with own_index(sandbox) as git:
-        before = await find_changes(sandbox, git)
-        try:
-            outcome = await run_chore(journal, sandbox, Role.CHECK, script)
-        finally:
-            with trio.move_on_after(_UNDO_SECONDS, shield=True):
-                await sweep(journal.id)
-                await _undo(journal, sandbox, git, before)
-    return Check(passed=outcome.status == 0, commit=commit, output=outcome.tail)
-
-
-async def _undo(journal: Journal, sandbox: Sandbox, git: Git, before: Changes) -> None:
-    after = await find_changes(sandbox, git)
-    added = sorted(set(after.new) - set(before.new))
-    changed = sorted({*after.modified, *after.deleted} - {*before.modified, *before.deleted})
-    if added or changed:
-        journal.note("node", f"Undoing the check's changes to {choices([*added, *changed])}")
-        await sandbox.run("xargs", "-0", "rm", "-f", "--", stdin=nul_separated(added))
-        await git("checkout-index", "-f", "-z", "--stdin", stdin=nul_separated(changed))
+    return _Outcome(status, tail)

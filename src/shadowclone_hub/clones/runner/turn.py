@@ -1,121 +1,144 @@
 """One turn of one agent, whatever its protocol: the process, and what its events mean."""
 
+import base64
 import contextlib
 import json
 import math
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 
 import attrs
 import trio
 
-from shadowclone_hub.agents.driver import (
-    Asked,
-    Did,
-    Emit,
-    Event,
-    Heard,
-    Opened,
-    Requested,
-    Said,
-    Saw,
-    Used,
-    Withdrawn,
-)
-from shadowclone_hub.agents.launch import Launch
+from shadowclone_hub.agents import driver as events
+from shadowclone_hub.agents.driver import Ended, Event, Image, Message, Outcome, failed
+from shadowclone_hub.agents.kind import Launch
 from shadowclone_hub.base.data import MALFORMED
-from shadowclone_hub.base.programs import Child, read_lines, started
+from shadowclone_hub.base.programs import Child, Lines, started
 from shadowclone_hub.base.text import one_line
+from shadowclone_hub.clones.recap import recap_of
 from shadowclone_hub.clones.runner.journal import Journal
-from shadowclone_hub.clones.runner.questions import Inquiries
-from shadowclone_hub.clones.store.clones import POLL_SECONDS
-from shadowclone_hub.clones.store.records import Delivery
-from shadowclone_hub.clones.store.states import Ending
-from shadowclone_hub.tools.results import State
+from shadowclone_hub.clones.runner.questions import Questions
+from shadowclone_hub.clones.store.attachments import image_type
+from shadowclone_hub.clones.store.records import Delivery, StoredMessage
+from shadowclone_hub.sandbox import Shop
+from shadowclone_hub.tools.results import Quota, Step
 
+GO_ON = "Go on with the task."
+OPENING_SECONDS = 120
 # For an agent to write its conversation down before it is killed.
 _FAREWELL_SECONDS = 2
 _OUTPUT_LENGTH = 4000
+_MOST_UNREAD_LINES = 10_000
+_MOST_TODOS = 100
+_LINES_AT_ONCE = 50
+_YIELD_SECONDS = 0.01
 
 
 @attrs.define
 class Turn:
     journal: Journal
     launch: Launch
-    inquiries: Inquiries
-    on_heard: Callable[[], None]  # the agent is logged in and at work
-    on_idle: Callable[[], Awaitable[object]]  # it has ended its turn, but waits for an answer
+    shop: Shop
+    questions: Questions
+    changed_files: str | None = None  # for a recap
+    on_heard: Callable[[], None] = lambda: None  # the agent is logged in and at work
+    plan: str | None = attrs.field(default=None, init=False)  # one that the agent proposed
+    last_said: str | None = attrs.field(default=None, init=False)
     _outgoing: tuple[trio.MemorySendChannel[bytes], trio.MemoryReceiveChannel[bytes]] = attrs.field(
-        # Bounded by the messages that a clone may have and the requests that its agent makes.
-        factory=lambda: trio.open_memory_channel[bytes](math.inf),
-        init=False,
+        factory=lambda: trio.open_memory_channel[bytes](_MOST_UNREAD_LINES), init=False
     )
-    _ending: Ending | None = attrs.field(default=None, init=False)
+    _ended: Ended | None = attrs.field(default=None, init=False)
     _stirred: trio.Event = attrs.field(factory=trio.Event, init=False)
+    _later: list[tuple[float, events.Later]] = attrs.field(factory=list, init=False)
     _exited: bool = attrs.field(default=False, init=False)
+    _told: bool = attrs.field(default=False, init=False)
+    _retrying: bool = attrs.field(default=False, init=False)
+    _quota: Quota | None = attrs.field(default=None, init=False)
     _unconfirmed: set[str] = attrs.field(factory=set, init=False)
-    _recap: str = attrs.field(default="", init=False)
     _last_words: str = attrs.field(default="", init=False)
 
-    async def run(self) -> Ending:
+    async def run(self) -> Ended:
         """When cancelled, the agent is interrupted and given a moment to leave."""
         pipes = trio.CancelScope(shield=True)
         async with started(self.launch.command) as child, trio.open_nursery() as nursery:
             nursery.start_soon(self._attend, child, pipes)
+            nursery.start_soon(self._listen_for_owner)
             try:
                 self._take(self.launch.driver.open())
                 await self._converse()
             finally:
-                if self._ending is None:
+                outcome = self._ended
+                if outcome is None:
                     self._take(self.launch.driver.interrupt())
                 self._outgoing[0].close()
                 pipes.relative_deadline = _FAREWELL_SECONDS
-                outcome = self._ending
-        self.journal.store.close_questions(self.journal.id)
+                nursery.cancel_scope.cancel()
         words = one_line(self.journal.clean(self._last_words)[-400:], 400) or "no message"
-        return outcome or Ending(State.FAILED, f"The agent exited in its turn ({words}).")
+        return outcome or Ended(Outcome.FAILED, f"The agent exited in its turn ({words}).")
 
     async def _converse(self) -> None:
-        idle = False
-        while not self._exited:
-            if self._ending and self._ending.state != State.DONE:
-                return
-            self._take(self.inquiries.replies(self.launch.driver))
-            if self.launch.driver.listening:
-                self._hand_over()
-            if self._ending and self._unconfirmed:
-                self._ending = None  # a message came as the turn ended, and begins another
-            if self._ending and not self.inquiries.outlast_the_turn:
-                return
-            if self._ending and not idle:
-                await self.on_idle()
-            idle = self._ending is not None
-            with trio.move_on_after(POLL_SECONDS):
-                await self._stirred.wait()
+        driver, opens_by = self.launch.driver, trio.current_time() + OPENING_SECONDS
+        while not self._exited and not (self._ended and self._ended.outcome != Outcome.DONE):
             self._stirred = trio.Event()
+            self._take_due()
+            self._take(self.questions.replies(driver, self.shop))
+            if driver.listening and not self._ended:
+                self._hand_over()
+            if self._ended and self._ended.outcome == Outcome.DONE and self._unconfirmed:
+                self._ended = None  # a message came as the turn ended, and begins another
+            if not self._told and trio.current_time() >= opens_by:
+                self._ended = failed(f"it was not ready within {OPENING_SECONDS} s")
+            if self._ended:
+                return
+            deadlines = [math.inf if self._told else opens_by, *(at for at, _ in self._later)]
+            with trio.move_on_at(min(deadlines)):
+                await self._stirred.wait()
+
+    async def _listen_for_owner(self) -> None:
+        with self.journal.store.bell(self.journal.id).listening() as listener:
+            while True:
+                self._stirred.set()
+                await listener.wait()
+
+    def _take_due(self) -> None:
+        now, waiting = trio.current_time(), self._later
+        self._later = [(at, later) for at, later in waiting if at > now]
+        for at, later in waiting:
+            if at <= now:
+                self._take(later.then())
 
     def _hand_over(self) -> None:
-        store, id = self.journal.store, self.journal.id
-        letters = store.letters(id, Delivery.PENDING) and store.hand_over(id)
-        if not letters:
+        journal, store = self.journal, self.journal.store
+        if not store.messages(journal.id, Delivery.PENDING):
+            if self._told:
+                return
+            # All that it was given has arrived, but the turn that it began was cut short.
+            store.post(StoredMessage(clone_id=journal.id, text=GO_ON))
+        messages = [message_of(journal, each) for each in store.hand_over(journal.id)]
+        if not messages:
+            if not self._told and journal.clone.switch:
+                self._ended = Ended(Outcome.RESTART)
             return
-        first, *rest = letters
-        for letter in letters:
-            self.journal.note("to agent", letter.text)
-        first, self._recap = attrs.evolve(first, text=self._recap + first.text), ""
-        self._unconfirmed |= {letter.id for letter in letters}
-        self._ending = None
-        self._take(self.launch.driver.tell([first, *rest]))
+        for message in messages:
+            journal.note("to agent", message.text)
+        if not self._told and (clone := journal.clone).recap_due:
+            recap = recap_of(journal.site, clone, self.changed_files)
+            opening = f"Work was done in this folder, in a conversation that you lack.\n\n{recap}"
+            messages[0] = attrs.evolve(messages[0], text=f"{opening}\n\nNow:\n{messages[0].text}")
+        self._told = True
+        self._unconfirmed |= {message.id for message in messages}
+        self._take(self.launch.driver.tell(messages))
 
     async def _attend(self, child: Child, pipes: trio.CancelScope) -> None:
         with pipes:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._write, child)
                 async with trio.open_nursery() as readers:
-                    readers.start_soon(read_lines, child.stdout, self._read)
-                    readers.start_soon(read_lines, child.stderr, self._read_errors)
+                    readers.start_soon(self._read, child)
+                    readers.start_soon(self._read_errors, child)
                     await child.wait()
                     # Something that it started may hold the pipes open.
-                    readers.cancel_scope.relative_deadline = 0.3
+                    readers.cancel_scope.relative_deadline = 1
                 nursery.cancel_scope.cancel()
         self._exited = True
         self._stirred.set()
@@ -126,65 +149,128 @@ class Turn:
                 async for line in self._outgoing[1]:
                     await child.stdin.send_all(line)
 
-    def _read(self, block: bytes) -> None:
-        for line in block.split(b"\n"):
-            try:
-                message = json.loads(line.decode(errors="replace"))
-                events = list(self.launch.driver.receive(message))
-            except (*MALFORMED, RecursionError):
-                self._read_errors(line)
-            else:
-                self._take(events)
+    async def _read(self, child: Child) -> None:
+        """It pauses often, so that an agent that floods delays neither a stop nor other writers."""
+        db = self.journal.store.db
+        async for block in Lines(child.stdout):
+            for number, line in enumerate(block.split(b"\n"), 1):
+                writes = db.own_writes
+                self._read_line(line)
+                if db.own_writes != writes:
+                    await trio.sleep(_YIELD_SECONDS)
+                elif number % _LINES_AT_ONCE == 0:
+                    await trio.lowlevel.checkpoint()
 
-    def _read_errors(self, block: bytes) -> None:
+    def _read_line(self, line: bytes) -> None:
+        try:
+            message = json.loads(line.decode(errors="replace"))
+            received = list(self.launch.driver.receive(message))
+        except (*MALFORMED, RecursionError):
+            self._note_error(line)
+        else:
+            self._take(received)
+
+    async def _read_errors(self, child: Child) -> None:
+        async for block in Lines(child.stderr):
+            self._note_error(block)
+
+    def _note_error(self, block: bytes) -> None:
         if text := block.decode(errors="replace").strip():
             self._last_words = text
             self.journal.note("stderr", text, _OUTPUT_LENGTH)
 
-    def _take(self, events: Iterable[Event]) -> None:
-        for event in events:
+    def _take(self, received: Iterable[Event]) -> None:
+        for event in received:
             self._act_on(event)
+            if not isinstance(event, events.Emit):
+                self._stirred.set()
 
     def _act_on(self, event: Event) -> None:
-        journal = self.journal
+        journal, driver = self.journal, self.launch.driver
         match event:
-            case Emit(message):
-                with contextlib.suppress(trio.ClosedResourceError):
-                    self._outgoing[0].send_nowait(json.dumps(message).encode() + b"\n")
-            case Opened():
+            case events.Emit(message):
+                self._emit(json.dumps(message).encode() + b"\n")
+            case events.Opened():
                 self._opened(event)
-            case Heard(letter_id):
-                journal.store.mark(letter_id, Delivery.DELIVERED)
-                if letter_id in self._unconfirmed:
-                    self._unconfirmed.remove(letter_id)
-                    self.on_heard()
-            case Said(text):
+            case events.Heard(message_id):
+                self._heard(message_id)
+            case events.Later(seconds):
+                self._later.append((trio.current_time() + seconds, event))
+            case events.Said(text):
+                self.last_said = text
                 journal.report(text)
-            case Did(text):
+                if self._retrying:
+                    self._retrying = False
+                    journal.record_soon(activity="Thinking")
+            case events.Did(text):
                 journal.doing("tool", text)
-            case Saw(text):
+            case events.Saw(text):
                 journal.note("output", text, _OUTPUT_LENGTH)
-            case Used(usage, running_total):
+            case events.Retrying(cause):
+                self._retrying = True
+                journal.doing("node", f"The model's API failed, and the agent is retrying: {cause}")
+            case events.Dropped(text):
+                journal.remark(text)
+            case events.Used(usage, running_total):
                 journal.spend(usage, running_total=running_total)
-            case Asked():
-                self.inquiries.ask(event)
-            case Requested():
-                self._take(self.inquiries.request(event, self.launch.driver))
-            case Withdrawn(key):
-                self.inquiries.withdraw(key)
-            case Ending():
-                self._ending = event
-        if not isinstance(event, Emit):
-            self._stirred.set()
+            case events.QuotaSeen(used_percent, resets_at):
+                quota = Quota(journal.clone.agent.name, used_percent, resets_at)
+                if quota != self._quota:
+                    journal.store.note_quota(quota)
+                    self._quota = quota
+            case events.Progressed(todos):
+                steps = [Step(journal.clean(t.text, 200), t.done) for t in todos[:_MOST_TODOS]]
+                journal.record_soon(progress=tuple(steps))
+            case events.Planned(text):
+                self.plan = text
+            case events.Asked():
+                self._take(self.questions.ask(event, driver))
+            case events.Requested():
+                self._take(self.questions.request(event, driver))
+            case events.Withdrawn(key):
+                self.questions.withdraw(key)
+            case Ended() if self._ended is None or self._ended.outcome == Outcome.DONE:
+                self._ended = event
 
-    def _opened(self, opened: Opened) -> None:
-        store, clone = self.journal.store, self.journal.store.clone(self.journal.id)
+    def _emit(self, line: bytes) -> None:
+        try:
+            self._outgoing[0].send_nowait(line)
+        except trio.WouldBlock:
+            self._ended = failed("it keeps asking, and does not read the answers")
+            self._stirred.set()
+        except trio.ClosedResourceError:
+            pass  # the turn is over
+
+    def _opened(self, opened: events.Opened) -> None:
+        journal, store, clone = self.journal, self.journal.store, self.journal.clone
+        has_history = bool(clone.inherited or store.messages(clone.id, Delivery.DELIVERED))
+        if opened.fresh and has_history and clone.conversation:
+            journal.remark("Its conversation was lost, so the agent went on from a recap.")
         with store.db.transaction():
-            store.update(clone.id, conversation=opened.conversation, activity="Thinking")
-            for letter in store.letters(clone.id, Delivery.HANDED):
-                store.mark(letter.id, Delivery.PENDING)
-        if opened.fresh and store.letters(clone.id, Delivery.DELIVERED):
-            self._recap = (
-                "You worked on a task in this folder, but that conversation is lost.\n\n"
-                f"The task was:\n{clone.task}\n\nYour last report was:\n{clone.report}\n\nNow:\n"
+            journal.record(
+                conversation=opened.conversation,
+                recap_due=clone.recap_due or (opened.fresh and has_history),
+                activity="Thinking",
             )
+            for message in store.messages(clone.id, Delivery.HANDED):
+                store.mark(message.id, Delivery.PENDING)
+
+    def _heard(self, message_id: str) -> None:
+        with self.journal.store.db.transaction():
+            self.journal.store.mark(message_id, Delivery.DELIVERED)
+            self.journal.record(recap_due=False)
+        if message_id in self._unconfirmed:
+            self._unconfirmed.remove(message_id)
+            self.on_heard()
+
+
+def message_of(journal: Journal, stored: StoredMessage) -> Message:
+    images = []
+    for path in stored.images:
+        try:
+            data = (journal.site.home.attachments(journal.id) / path).read_bytes()
+        except OSError:
+            journal.remark(f"The attached image {path.partition('/')[2]} is gone.")
+        else:
+            images.append(Image(image_type(data) or "image/png", base64.b64encode(data).decode()))
+    return Message(stored.id, stored.text, tuple(images))

@@ -1,26 +1,71 @@
-"""What ends a stretch of work from outside: the owner's stop, and the clock."""
+"""What ends a run from outside: the owner's stop, the clock and the disk."""
 
+import contextlib
+
+import attrs
 import trio
 
-from shadowclone_hub.base.home import Home
-from shadowclone_hub.clones.store.clones import POLL_SECONDS, Store
+from shadowclone_hub.base.disk import LOW_DISK, is_low_on_disk
+from shadowclone_hub.base.wakeups import Listener
+from shadowclone_hub.clones.site import Site
+from shadowclone_hub.clones.store import states
 from shadowclone_hub.clones.store.states import Ending
 from shadowclone_hub.clones.upkeep.scheduler import reconcile
+from shadowclone_hub.system.awake import kept_awake
 from shadowclone_hub.tools.results import State
 
+# An agent can write a lot between two slow polls.
+_DISK_SECONDS = 1
 
-async def watch(home: Home, store: Store, id: str) -> Ending:
+
+@attrs.define
+class Watch:
     """Time spent waiting is not counted, nor is a machine's sleep, in which trio's clock stops."""
-    worked, was_waiting = 0.0, False
-    while worked < (minutes := store.settings().max_minutes) * 60:
-        state, ending = store.orders(id)
-        if ending:
-            return Ending(ending)
-        store.notice_messages(id)
-        waiting, began = state == State.WAITING, trio.current_time()
-        if waiting and not was_waiting:
-            reconcile(home, store)  # its slot is free
-        await trio.sleep(POLL_SECONDS)
-        worked += 0 if waiting else trio.current_time() - began
-        was_waiting = waiting
-    return Ending(State.FAILED, f"It ran out of its {minutes:g} minutes (max-minutes).")
+
+    site: Site
+    id: str
+    _worked: float = attrs.field(default=0.0, init=False)
+
+    async def run(self) -> Ending:
+        with self.site.store.bell(self.id).listening() as listener:
+            while True:
+                async with contextlib.AsyncExitStack() as working:
+                    if self.site.store.settings().keep_awake:
+                        await working.enter_async_context(kept_awake(self.site.environ))
+                    if ending := await self._while_working(listener):
+                        return ending
+                reconcile(self.site)  # its slot is free
+                if ending := await self._while_waiting(listener):
+                    return ending
+
+    async def _while_working(self, listener: Listener) -> Ending | None:
+        while (state := self._look()) == State.WORKING:
+            minutes, began = self.site.store.settings().max_minutes, trio.current_time()
+            if self._worked >= minutes * 60:
+                return Ending(State.FAILED, f"It ran out of its {minutes:g} minutes (max-minutes).")
+            await listener.wait(min(_DISK_SECONDS, minutes * 60 - self._worked))
+            self._worked += trio.current_time() - began
+        return state if isinstance(state, Ending) else None
+
+    async def _while_waiting(self, listener: Listener) -> Ending | None:
+        began = trio.current_time()
+        while (state := self._look()) == State.WAITING:
+            left = began + self.site.store.settings().park_minutes * 60 - trio.current_time()
+            if left <= 0:
+                return Ending(State.WAITING)
+            await listener.wait(left)
+        return state if isinstance(state, Ending) else None
+
+    def _look(self) -> State | Ending:
+        orders = self.site.store.orders(self.id)
+        if orders.ending:
+            return Ending(orders.ending)
+        if is_low_on_disk(self.site.home):
+            # One that waits may still have a command running, and loses nothing by being parked.
+            return Ending(State.WAITING) if orders.state == State.WAITING else OUT_OF_DISK
+        if orders.wake:
+            self.site.store.apply(self.id, states.Noticed())
+        return orders.state
+
+
+OUT_OF_DISK = Ending(State.STOPPED, f"{LOW_DISK} Free some.")

@@ -2,22 +2,41 @@
 the product say to each other."""
 
 from collections.abc import Container, Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import attrs
 
-from shadowclone_hub.base.clock import Clock, utc_now
+from shadowclone_hub.base.clock import Clock, parse_time, utc_now
+from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.clones.store.records import Clone, Delivery, Letter, OpenQuestion
-from shadowclone_hub.clones.store.states import Change, Ending, next_state, reason
+from shadowclone_hub.base.wakeups import Bell
+from shadowclone_hub.clones.store import states
+from shadowclone_hub.clones.store.races import ranks
+from shadowclone_hub.clones.store.records import Clone, Delivery, Hold, OpenQuestion, StoredMessage
+from shadowclone_hub.clones.store.states import Effect, Ending, Event
 from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.results import QuestionKind, State
+from shadowclone_hub.tools.results import QuestionKind, Quota, State
 
-# How often a runner looks for what the owner has said.
-POLL_SECONDS = 0.1
-_UNFINISHED = "state IN ('queued', 'working', 'waiting')"
+# A held clone is stored as `stopped`, which a process of the last release leaves alone.
+_HELD = "(hold NOT NULL AND state = 'stopped')"
+_SHOWN_AS = {Hold.PARKED: State.WAITING, Hold.SOURCE: State.QUEUED}
+_ACTIVE = "state IN ('queued', 'working', 'waiting')"
+_UNFINISHED = f"({_ACTIVE} OR {_HELD})"
+_AFTER_A_BREAK = (
+    "Your work was broken off by something outside it. Your last command may have half run, so "
+    "look at what it left. Then go on with the task."
+)
+
+
+@attrs.frozen
+class Orders:
+    """What a runner looks at each time it wakes."""
+
+    state: State
+    ending: State | None
+    wake: bool
 
 
 @attrs.frozen
@@ -28,112 +47,131 @@ class Store:
     def settings(self) -> NodeSettings:
         return Settings(self.db, NodeSettings).read()
 
+    def bell(self, id: str) -> Bell:
+        """Rung for this clone's runner alone, so that other clones' news does not wake it."""
+        return attrs.evolve(self.db.bell, topic=f"clone-{id}")
+
+    def find(self, id: str) -> Clone | None:
+        return next(iter(self._where("id = ?", id)), None)
+
     def clone(self, id: str) -> Clone:
-        clone = self.db.one(Clone, "SELECT * FROM clones WHERE id = ?", id)
-        if clone is None:
-            raise _unknown(id)
+        if (clone := self.find(id)) is None:
+            message = f"No clone has the id {one_line(id)}. `list` shows the clones."
+            raise Refusal(Code.NOT_FOUND, message)
         return clone
 
-    def orders(self, id: str) -> tuple[State, State | None]:
-        """Its state and its `ending`, cheaply enough to poll."""
-        for state, ending in self.db.rows("SELECT state, ending FROM clones WHERE id = ?", id):
-            return State(state), ending and State(ending)
-        raise _unknown(id)
+    def orders(self, id: str) -> Orders:
+        [orders] = self.db.all(Orders, "SELECT state, ending, wake FROM clones WHERE id = ?", id)
+        return orders
 
-    def unfinished(self) -> list[tuple[str, State]]:
-        """Oldest first."""
-        sql = f"SELECT id, state FROM clones WHERE {_UNFINISHED} ORDER BY updated_at, rowid"
+    def active(self) -> list[tuple[str, State]]:
+        """Those that have a runner or need one, oldest first."""
+        sql = f"SELECT id, state FROM clones WHERE {_ACTIVE} ORDER BY updated_at, rowid"
         return [(id, State(state)) for id, state in self.db.rows(sql)]
 
-    def ended_before(self, age: timedelta) -> list[str]:
-        sql = f"SELECT id FROM clones WHERE NOT {_UNFINISHED} AND updated_at <= ?"
-        return [id for (id,) in self.db.rows(sql, self.clock() - age)]
+    def has_old_runner(self) -> bool:
+        sql = "SELECT 1 FROM clones WHERE state IN ('working', 'waiting') AND old_runner"
+        return bool(self.db.value(sql))
+
+    def awaiting_source(self) -> list[Clone]:
+        return self._where(f"{_HELD} AND hold = ?", Hold.SOURCE)
+
+    def followed(self) -> list[Clone]:
+        return self._where("following NOT NULL")
+
+    def race(self, race: str) -> list[Clone]:
+        return self._where("race = ? ORDER BY rowid", race)
+
+    def resuming(self) -> dict[str, datetime]:
+        sql = f"SELECT id, resume_at FROM clones WHERE resume_at NOT NULL AND NOT {_UNFINISHED}"
+        return {id: parse_time(at) for id, at in self.db.rows(sql)}
+
+    def ended(self) -> list[str]:
+        return [id for (id,) in self.db.rows(f"SELECT id FROM clones WHERE NOT {_UNFINISHED}")]
+
+    def may_go_on(self) -> list[str]:
+        """All that are unfinished, or would start again by themselves."""
+        sql = f"SELECT id FROM clones WHERE {_UNFINISHED} OR resume_at NOT NULL"
+        return [id for (id,) in self.db.rows(f"{sql} OR following NOT NULL")]
 
     def revisions(self, most: int) -> dict[str, int]:
         """Those of the unfinished clones and the newest others."""
-        sql = (
-            f"SELECT id, revision FROM clones ORDER BY {_UNFINISHED} DESC, updated_at DESC LIMIT ?"
-        )
+        order = f"{_UNFINISHED} DESC, archived, updated_at DESC"
+        sql = f"SELECT id, revision FROM clones ORDER BY {order} LIMIT ?"
         return {row["id"]: row["revision"] for row in self.db.rows(sql, most)}
 
     def started_within(self, age: timedelta) -> int:
-        sql = "SELECT count(*) FROM clones WHERE created_at > ?"
-        return int(self.db.value(sql, self.clock() - age))
+        sql = "SELECT count(*) FROM clones WHERE created_at > ? AND created_at < ?"
+        return int(self.db.value(sql, self.clock() - age, self.clock() + age))
 
-    def add(self, clone: Clone) -> None:
+    def add(self, clone: Clone, first_message: str) -> None:
         with self.db.transaction():
-            self.db.insert("clones", attrs.evolve(clone, reason=reason(clone.state, None)))
-            self.post(Letter(clone_id=clone.id, text=clone.task))
+            self.db.insert("clones", _as_stored(states.created(clone)))
+            self.post(StoredMessage(clone_id=clone.id, text=first_message))
 
     def forget(self, clone: Clone) -> bool:
-        """False if it has been given more to do since it was read."""
+        """False if it has changed since it was read."""
         sql = "DELETE FROM clones WHERE id = ? AND updated_at = ? RETURNING id"
         return bool(self.db.rows(sql, clone.id, clone.updated_at))
 
     def update(self, id: str, **fields: object) -> None:
+        """For facts about a clone. What steers it changes through `apply`."""
         changes = "".join(f"{name} = ?, " for name in fields) + "revision = revision + 1"
         self.db.run(f"UPDATE clones SET {changes} WHERE id = ?", *fields.values(), id)
 
-    def move(self, id: str, change: Change | State, cause: str | None = None) -> None:
-        """The only way that a state changes."""
+    def apply(self, id: str, event: Event) -> Effect:
+        """Take one step in the state table. Starting a runner is left to the caller."""
         with self.db.transaction():
-            state = next_state(self.clone(id).state, change)
-            self.update(id, state=state, reason=reason(state, cause), updated_at=self.clock())
-
-    def launch(self, id: str) -> None:
-        with self.db.transaction():
-            if self.clone(id).state == State.QUEUED:
-                self.move(id, Change.LAUNCHED)
-                self.update(id, wake=False, activity="Starting")
-
-    def call_off(self, id: str, state: State) -> None:
-        """Tell a clone's runner to save it and end it in `state`."""
-        with self.db.transaction():
-            self.close_questions(id)
-            self.update(id, ending=state, activity="Saving its work")
+            before = self.clone(id)
+            after, effect = states.step(before, event, self.clock())
+            if after != before:
+                old, new = (attrs.asdict(_as_stored(c), recurse=False) for c in (before, after))
+                changed = {name: value for name, value in new.items() if value != old[name]}
+                self.update(id, **changed | {"hold": after.hold})
+                self.db.ring_after_commit(self.bell(id))
+            if Effect.CLOSE_QUESTIONS in effect:
+                self.close_questions(id)
+            if Effect.TELL_OF_BREAK in effect:
+                self.post(StoredMessage(clone_id=id, text=_AFTER_A_BREAK))
+            if after.race and after.state != before.state:
+                for member, rank in ranks(self.race(after.race)).items():
+                    self.update(member, rank=rank)
+            return effect
 
     def finish(self, id: str, ending: Ending) -> None:
-        """End a saved clone, or queue it again if a message came too late for its agent."""
         with self.db.transaction():
-            self.close_questions(id)
-            clone = self.clone(id)
-            unread = ending.state == State.DONE and self.letters(id, Delivery.PENDING)
-            if clone.wake or unread:
-                self.move(id, Change.SENT)
-            else:
-                self.move(id, ending.state, ending.cause)
-            self.update(id, ending=None, rescues=0, activity=None)
+            if ending.state != State.WAITING:
+                self.close_questions(id)  # first, since an answer may become a message
+            unread = bool(self.messages(id, Delivery.PENDING))
+            self.apply(id, states.Finished(ending, unread, self.settings().resume))
 
-    def post(self, letter: Letter) -> None:
-        self.db.insert("messages", letter)
+    def post(self, message: StoredMessage) -> None:
+        self.db.ring_after_commit(self.bell(message.clone_id))
+        self.db.insert("messages", message)
 
-    def letters(self, id: str, delivery: Delivery) -> list[Letter]:
+    def messages(self, id: str, delivery: Delivery) -> list[StoredMessage]:
         sql = "SELECT * FROM messages WHERE clone_id = ? AND delivery = ? ORDER BY rowid"
-        return self.db.all(Letter, sql, id, delivery)
+        return self.db.all(StoredMessage, sql, id, delivery)
 
-    def latest_messages(self, id: str, most: int) -> list[Letter]:
+    def latest_messages(self, id: str, most: int) -> list[StoredMessage]:
         sql = "SELECT * FROM messages WHERE clone_id = ? AND caller NOT NULL ORDER BY rowid DESC"
-        return self.db.all(Letter, f"{sql} LIMIT ?", id, most)[::-1]
+        return self.db.all(StoredMessage, f"{sql} LIMIT ?", id, most)[::-1]
 
-    def mark(self, letter_id: str, delivery: Delivery) -> None:
-        self.db.run("UPDATE messages SET delivery = ? WHERE id = ?", delivery, letter_id)
+    def mark(self, message_id: str, delivery: Delivery) -> None:
+        self.db.run("UPDATE messages SET delivery = ? WHERE id = ?", delivery, message_id)
 
-    def notice_messages(self, id: str) -> None:
-        """One that a working runner has noticed does not queue the clone again after a bad end."""
-        waking = "id = ? AND wake AND ending IS NULL"
-        if self.db.value(f"SELECT 1 FROM clones WHERE {waking}", id):  # spares the write lock
-            self.db.run(f"UPDATE clones SET wake = 0 WHERE {waking}", id)
-
-    def hand_over(self, id: str) -> list[Letter]:
-        """The pending messages, marked before an agent sees them. One that is ending gets none."""
+    def hand_over(self, id: str) -> list[StoredMessage]:
+        """The pending messages, marked before an agent sees them. None while the agent is about
+        to be ended or replaced."""
         with self.db.transaction():
-            if self.orders(id)[1]:
+            clone = self.clone(id)
+            if clone.ending or clone.switch:
                 return []
-            letters = self.letters(id, Delivery.PENDING)
-            for letter in letters:
-                self.mark(letter.id, Delivery.HANDED)
-            self.update(id, wake=False)
-            return letters
+            messages = self.messages(id, Delivery.PENDING)
+            for message in messages:
+                self.mark(message.id, Delivery.HANDED)
+            self.apply(id, states.Noticed())
+            return messages
 
     def questions(self, id: str) -> list[OpenQuestion]:
         sql = "SELECT * FROM questions WHERE clone_id = ? ORDER BY rowid"
@@ -144,22 +182,22 @@ class Store:
 
     def ask(self, id: str, questions: Iterable[OpenQuestion]) -> None:
         with self.db.transaction():
-            if self.clone(id).ending is None:
+            if self.orders(id).ending is None:
                 for question in questions:
                     self.db.insert("questions", question)
-                self.move(id, Change.ASKED)
+                self.apply(id, states.Asked())
 
     def answer(self, question: OpenQuestion, text: str, caller: str) -> None:
         with self.db.transaction():
             sql = "UPDATE questions SET answer = ?, caller = ? WHERE clone_id = ? AND id = ?"
             self.db.run(sql, text, caller, question.clone_id, question.id)
-            self._resume_if_answered(question.clone_id)
+            self._go_on_if_answered(question.clone_id)
 
     def settle(self, question: OpenQuestion) -> None:
         with self.db.transaction():
             sql = "DELETE FROM questions WHERE clone_id = ? AND id = ?"
             self.db.run(sql, question.clone_id, question.id)
-            self._resume_if_answered(question.clone_id)
+            self._go_on_if_answered(question.clone_id)
 
     def close_questions(self, id: str, only: Container[str] | None = None) -> None:
         """An answer that the agent can no longer take as one becomes a message."""
@@ -169,15 +207,33 @@ class Store:
                     continue
                 if question.kind == QuestionKind.QUESTION and question.answer is not None:
                     text = f"You asked: {question.text}\nThe answer: {question.answer}"
-                    self.post(Letter(clone_id=id, text=text, caller=question.caller))
+                    self.post(StoredMessage(clone_id=id, text=text, caller=question.caller))
                 self.settle(question)
 
-    def _resume_if_answered(self, id: str) -> None:
-        if self.clone(id).state == State.WAITING and not self.unanswered(id):
-            self.move(id, Change.ANSWERED)
-        else:
-            self.update(id)
+    def quota(self) -> list[Quota]:
+        return self.db.all(Quota, "SELECT * FROM quota ORDER BY agent")
+
+    def note_quota(self, quota: Quota) -> None:
+        self.db.insert("quota", quota, replace=True)
+
+    def _go_on_if_answered(self, id: str) -> None:
+        self.db.ring_after_commit(self.bell(id))
+        self.update(id)
+        if not self.unanswered(id) and states.allows(self.clone(id), states.Answered):
+            self.apply(id, states.Answered())
+
+    def _where(self, condition: str, *parameters: object) -> list[Clone]:
+        rows = self.db.rows(f"SELECT * FROM clones WHERE {condition}", *parameters)
+        return [_as_shown(converter.structure(dict(row), Clone)) for row in rows]
 
 
-def _unknown(id: str) -> Refusal:
-    return Refusal(Code.NOT_FOUND, f"No clone has the id {one_line(id)}. `list` shows the clones.")
+def _as_stored(clone: Clone) -> Clone:
+    return attrs.evolve(clone, state=State.STOPPED) if clone.hold else clone
+
+
+def _as_shown(row: Clone) -> Clone:
+    if row.hold is None:
+        return row
+    if row.state == State.STOPPED:
+        return attrs.evolve(row, state=_SHOWN_AS[row.hold])
+    return attrs.evolve(row, hold=None)  # the last release has moved it since

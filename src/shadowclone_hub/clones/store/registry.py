@@ -1,30 +1,13 @@
 """What the owner registered on this machine: repositories, and the agents that work on them."""
 
-import os
-import shutil
-from enum import StrEnum
-
 import attrs
 
+from shadowclone_hub.agents.kind import BUILT_IN, Agent, Environ, Mode
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.tools.names import choose_repository
 from shadowclone_hub.tools.refusal import Code, Refusal
-
-
-class Mode(StrEnum):
-    SANDBOXED = "sandboxed"
-    ASK = "ask"
-    UNRESTRICTED = "unrestricted"
-
-
-class Wire(StrEnum):
-    """The protocol that an agent speaks on stdio."""
-
-    CLAUDE = "claude"
-    CODEX = "codex"
-    ACP = "acp"
 
 
 @attrs.frozen(kw_only=True)
@@ -48,30 +31,10 @@ class Repository:
     follow: bool = False
 
 
-@attrs.frozen(kw_only=True)
-class Agent:
-    name: str
-    command: tuple[str, ...]
-    wire: Wire = Wire.ACP
-    env: tuple[str, ...] = ()
-    readable: tuple[str, ...] = ()
-    writable: tuple[str, ...] = ()
-
-    def program(self) -> str | None:
-        """Where it is installed, by this process's PATH."""
-        found = shutil.which(self.command[0])
-        return found and os.path.abspath(found)  # noqa: PTH100 (a link's name can matter)
-
-
-BUILT_IN = (
-    Agent(name="claude", command=("claude",), wire=Wire.CLAUDE),
-    Agent(name="codex", command=("codex",), wire=Wire.CODEX),
-)
-
-
 @attrs.frozen
 class Registry:
     db: Database
+    environ: Environ = attrs.field(repr=False)  # its PATH says which agents are installed
 
     def repositories(self) -> list[Repository]:
         rows = self.db.rows("SELECT spec FROM repositories ORDER BY key")
@@ -84,7 +47,8 @@ class Registry:
     def successor(self, earlier: Repository) -> Repository:
         """How a repository is registered now. The owner may have renamed or moved it."""
         known = self.repositories()
-        by_path = (each for each in known if each.path == earlier.path)
+        place = earlier.path, earlier.folder
+        by_path = (each for each in known if (each.path, each.folder) == place)
         by_name = (each for each in known if each.name.casefold() == earlier.name.casefold())
         if repository := next(by_path, None) or next(by_name, None):
             return repository
@@ -106,7 +70,7 @@ class Registry:
         return [*BUILT_IN, *(converter.structure(row["spec"], Agent) for row in rows)]
 
     def installed_agents(self) -> list[Agent]:
-        return [agent for agent in self.agents() if agent.program()]
+        return [agent for agent in self.agents() if agent.program(self.environ)]
 
     def agent(self, wanted: str | None) -> Agent:
         """The installed agent of this name, or with no name the first one."""

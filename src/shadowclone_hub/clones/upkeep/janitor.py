@@ -1,72 +1,89 @@
 """Removes what is old, and never anything that holds unsaved work."""
 
+import contextlib
 import logging
+import time
 from datetime import timedelta
+from pathlib import Path
 
 import trio
 
+from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.home import Home
-from shadowclone_hub.base.locks import FileLock
-from shadowclone_hub.clones.store.clones import Store
+from shadowclone_hub.base.locks import PROBE_SECONDS, FileLock
+from shadowclone_hub.clones.site import Site
+from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.clones.store.records import Clone
-from shadowclone_hub.clones.upkeep.scheduler import clone_lock
-from shadowclone_hub.sandbox.commands import Sandbox
 from shadowclone_hub.tools.results import UNFINISHED
-from shadowclone_hub.workspaces.git import owners_git
-from shadowclone_hub.workspaces.leftovers import describe, find_leftovers
-from shadowclone_hub.workspaces.making import remove_folder
-from shadowclone_hub.workspaces.snapshot import own_index, take_snapshot
 
 log = logging.getLogger(__name__)
 
 RECORD_LIFE = timedelta(days=30)
 _LOOK_SECONDS = 300
+_SCRATCH_SECONDS = 7 * 24 * 3600
 
 
-async def tidy(home: Home, store: Store) -> None:
-    keep = timedelta(days=store.settings().keep_days)
-    for id in store.ended_before(min(keep, RECORD_LIFE)):
-        if lock := FileLock.take(clone_lock(home, id), patience=0):
-            with lock:
-                try:
-                    await _tidy_clone(home, store, store.clone(id), keep)
-                except Exception as error:  # whatever one workspace holds, the hub goes on
-                    log.warning("the clone %s was not tidied: %s", id, error)
+async def tidy(site: Site) -> None:
+    for id in site.store.ended():
+        try:
+            await _tidy_clone(site, site.store.clone(id))
+        except Exception as error:  # whatever is wrong with one clone, the others are tidied
+            log.warning("the clone %s was not tidied: %s", id, error)
+        await trio.lowlevel.checkpoint()
+    await _tidy_scratch(site)
 
 
-async def _tidy_clone(home: Home, store: Store, clone: Clone, keep: timedelta) -> None:
-    age, workspace = store.clock() - clone.updated_at, home.workspace(clone.id)
-    if clone.state in UNFINISHED:
-        return
-    if workspace.exists() and age >= keep:
-        unsaved = await _unsaved(Sandbox(home, clone)) if clone.workspace else None
-        if unsaved != clone.unsaved:
-            await trio.to_thread.run_sync(lambda: store.update(clone.id, unsaved=unsaved))
-        if unsaved is None:
-            # Noted first, so that a folder half removed is never taken for a workspace.
-            await trio.to_thread.run_sync(lambda: store.update(clone.id, workspace=None))
-            await remove_folder(workspace)
-            log.info("removed the workspace of %s; its work is on %s", clone.id, clone.branch)
-    expired = age >= RECORD_LIFE and not workspace.exists()
-    if expired and await trio.to_thread.run_sync(store.forget, clone):
-        await remove_folder(home.agent_folder(clone.id))
-        await remove_folder(home.logs / clone.id)
-        clone_lock(home, clone.id).unlink()
+async def free_workspace(site: Site, id: str, patience: float = PROBE_SECONDS) -> bool:
+    """Remove an ended clone's workspace, if its branch has all of it. True if none is left."""
+    lock = await trio.to_thread.run_sync(FileLock.take, site.lock_of(id), patience)
+    if lock is None:
+        return False
+    with lock:
+        store, clone = site.store, site.store.clone(id)
+        if clone.state in UNFINISHED:
+            return False
+        if clone.workspace and clone.set_up and site.home.workspace(id).exists():
+            unsaved = await _unsaved(site, clone)
+            if unsaved != clone.unsaved:
+                await trio.to_thread.run_sync(lambda: store.update(id, unsaved=unsaved))
+            if unsaved:
+                return False
+        # Noted first, so that a folder half removed is never taken for a workspace.
+        await trio.to_thread.run_sync(lambda: store.update(id, workspace=None, unsaved=None))
+        await workspaces.remove(site.workspace(clone))
+        await workspaces.remove_folder(site.home.sandbox_folder(id))
+        log.info("removed the workspace of %s; its work is on %s", id, clone.branch or "no branch")
+        return True
 
 
-async def _unsaved(sandbox: Sandbox) -> str | None:
+async def _tidy_clone(site: Site, clone: Clone) -> None:
+    home, age = site.home, site.store.clock() - clone.updated_at
+    if not (clone.merged or clone.archived):
+        await look_again(site, clone, ask_github=True)
+    keep = timedelta(days=0 if clone.archived else site.store.settings().keep_days)
+    if age >= keep and (clone.workspace or home.workspace(clone.id).exists()):
+        await free_workspace(site, clone.id)
+    expired = age >= RECORD_LIFE and not home.workspace(clone.id).exists()
+    if expired and await trio.to_thread.run_sync(site.store.forget, clone):
+        for folder in home.folders_of(clone.id):
+            await workspaces.remove_folder(folder)
+        home.secrets_file(clone.id).unlink(missing_ok=True)
+        site.lock_of(clone.id).unlink(missing_ok=True)
+        await workspaces.release(Path(clone.repository.path), site.environ, clone.id)
+
+
+async def _unsaved(site: Site, clone: Clone) -> str | None:
     """Looked at afresh, since the owner may have worked there, or moved their repository."""
-    clone, owner = sandbox.clone, owners_git(sandbox.clone.repository.path)
-    try:
-        with trio.fail_after(_LOOK_SECONDS):
-            if clone.saved is None or await owner.commit_of(clone.saved) is None:
-                return describe([f"its work, which {owner.folder} lacks"])
-            async with own_index(sandbox) as git:
-                snapshot = await take_snapshot(sandbox, git)
-                newer = await git("rev-list", "-1", "HEAD", f"^{clone.saved}", "--")
-                differs = snapshot.tree != await git("rev-parse", f"{clone.saved}^{{tree}}")
-            changes = ["commits or changes that are not on its branch"] if newer or differs else []
-            return describe([*changes, *snapshot.left_out, *await find_leftovers(sandbox, owner)])
-    except (OwnerError, trio.TooSlowError):
-        return "Its workspace is kept, because git cannot read it."
+    with trio.move_on_after(_LOOK_SECONDS), contextlib.suppress(OwnerError):
+        unsaved = await workspaces.unsaved(site.workspace(clone))
+        return unsaved and site.masker(clone)(unsaved)
+    return "Its workspace is kept, because git cannot read it."
+
+
+async def _tidy_scratch(site: Site) -> None:
+    """What a killed process left there. An arrival goes with its clone."""
+    for path in list(site.home.scratch.iterdir()):
+        with contextlib.suppress(FileNotFoundError):
+            is_old = time.time() - path.lstat().st_mtime > _SCRATCH_SECONDS
+            if is_old and not path.name.startswith("arrival-"):
+                await workspaces.remove_folder(path)

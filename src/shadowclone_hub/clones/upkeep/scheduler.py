@@ -1,77 +1,117 @@
-"""`reconcile`: the one place that starts runners. Any process may call it, at any time."""
+"""`reconcile`: the one place that starts runners. Any process may call it, at any time.
 
-import os
+A clone's own lock and one transaction decide each start, so callers never wait for each other.
+"""
+
+import contextlib
 import subprocess
 import sys
-import threading
+from collections.abc import Callable
 from pathlib import Path
+from typing import IO
 
+from shadowclone_hub.base.disk import is_low_on_disk
 from shadowclone_hub.base.home import Home, private
 from shadowclone_hub.base.locks import FileLock, is_held
-from shadowclone_hub.clones.environment import MARK, RUNNER
+from shadowclone_hub.clones.processes import MARK, RUNNER
+from shadowclone_hub.clones.site import Site
+from shadowclone_hub.clones.store import states
 from shadowclone_hub.clones.store.clones import Store
-from shadowclone_hub.clones.store.states import Ending
+from shadowclone_hub.clones.store.records import Clone
+from shadowclone_hub.clones.store.states import Effect, Event
 from shadowclone_hub.tools.results import State
 
-MOST_RESCUES = 5
-_UNSAVED = "No runner lived to save it (see state/logs/runners.log), so its workspace is kept."
+RUNNER_MODULE = "shadowclone_hub.clones.runner"
+MOST_LOG_BYTES = 1024 * 1024
+_RUNNER_FILE = Path(__file__).parents[1] / "runner" / "__main__.py"
+
+# This process's children, kept until they have ended so that none lingers as a zombie.
+_runners: set[subprocess.Popen[bytes]] = set()
 
 
-def clone_lock(home: Home, id: str) -> Path:
-    """Held by a clone's runner for its whole life, and by the janitor."""
-    return home.lock_file(f"clone-{id}")
+def reconcile(site: Site) -> None:
+    """Have dead clones saved, and start queued ones while there are slots."""
+    store = site.store
+    for id, _ in _sources_settled(store):
+        with store.db.transaction():
+            if event := dict(_sources_settled(store)).get(id):
+                store.apply(id, event)
+    if not (_RUNNER_FILE.exists() and Path(sys.executable).exists()):
+        return  # the package is being reinstalled, and the clones can wait for it
+    for id in _dead(site):
+        _start_runner(site, id, lambda _: states.RunnerGone(store.settings().resume))
+    for id in _launchable(site):
+        _start_runner(site, id, lambda id: states.Launched() if id in _launchable(site) else None)
 
 
-def scheduling(home: Home) -> FileLock:
-    return FileLock.wait_for(home.lock_file("reconcile"))
+def has_work(site: Site) -> bool:
+    """Whether `reconcile` would do anything. It only reads, so it can run on trio's loop."""
+    _runners.difference_update([each for each in list(_runners) if each.poll() is not None])
+    return bool(_sources_settled(site.store) or _dead(site) or _launchable(site))
 
 
-def reconcile(home: Home, store: Store) -> None:
-    """Have dead clones saved and marked, and start queued ones while there are slots."""
-    if not store.unfinished():
-        return
-    with scheduling(home):
-        for id, state in store.unfinished():
-            if state != State.QUEUED and not is_held(clone_lock(home, id)):
-                _rescue(home, store, id)
-        clones = store.unfinished()
-        free = store.settings().max_clones - sum(state == State.WORKING for _, state in clones)
-        for id in [id for id, state in clones if state == State.QUEUED][: max(free, 0)]:
-            # Marked after the start: if we die in between, the runner marks itself.
-            if _start_runner(home, id):
-                store.launch(id)
+def _sources_settled(store: Store) -> list[tuple[str, Event]]:
+    """Clones that need wait no longer for a source on this machine."""
+    settled: list[tuple[str, Event]] = []
+    for clone in store.awaiting_source():
+        if clone.source and clone.source.origin is None:
+            if (source := store.find(clone.source.id)) is None:
+                settled.append((clone.id, states.SourceLost(f"{clone.source.id} is gone.")))
+            elif source.state == State.DONE:
+                settled.append((clone.id, states.SourceReady()))
+    return settled
 
 
-def _rescue(home: Home, store: Store, id: str) -> None:
-    with store.db.transaction():
-        clone = store.clone(id)
-        if clone.state not in (State.WORKING, State.WAITING):
-            return  # its runner ended it just now
-        store.call_off(id, clone.ending or State.INTERRUPTED)
-        store.update(id, rescues=clone.rescues + 1)
-        if clone.rescues >= MOST_RESCUES:
-            store.update(id, unsaved=_UNSAVED, wake=False)
-            store.finish(id, Ending(State.INTERRUPTED))
-            return
-    _start_runner(home, id)
+def _dead(site: Site) -> list[str]:
+    live = [id for id, state in site.store.active() if state != State.QUEUED]
+    return [id for id in live if not is_held(site.lock_of(id))]
 
 
-def _start_runner(home: Home, id: str) -> bool:
+def _launchable(site: Site) -> list[str]:
+    store, active = site.store, site.store.active()
+    queued = [id for id, state in active if state == State.QUEUED]
+    if not queued or is_low_on_disk(site.home):
+        return []
+    free = store.settings().max_clones - sum(state == State.WORKING for _, state in active)
+    # One that was parked and is answered goes on above the limit, as it would have unparked.
+    answered = [id for id in queued if store.questions(id)]
+    chosen = answered + [id for id in queued if id not in answered][: max(free, 0)]
+    return [id for id in chosen if not _had_false_start(store, store.clone(id))]
+
+
+def _had_false_start(store: Store, clone: Clone) -> bool:
+    now = store.clock()
+    return clone.resume_at is not None and now < clone.resume_at <= now + states.AFTER_FALSE_START
+
+
+def _start_runner(site: Site, id: str, event_for: Callable[[str], Event | None]) -> None:
     """It inherits the lock, so there is no moment in which it lives and looks dead."""
-    lock = FileLock.take(clone_lock(home, id))
+    lock = FileLock.take(site.lock_of(id))
     if lock is None:
-        return False  # whoever holds it reconciles when done
-    with lock, open(home.logs / "runners.log", "ab", opener=private) as errors:
-        module = "shadowclone_hub.clones.runner"
-        runner = subprocess.Popen(
-            [sys.executable, "-P", "-m", module, home.root, id, str(lock.descriptor)],
-            env={**os.environ, MARK: RUNNER},
-            cwd="/",
-            stdin=subprocess.DEVNULL,
-            stdout=errors,
-            stderr=errors,
-            pass_fds=[lock.descriptor],
-            start_new_session=True,
-        )
-    threading.Thread(target=runner.wait, daemon=True).start()  # or it would linger as a zombie
-    return True
+        return  # whoever holds it reconciles when done
+    with lock:
+        with site.store.db.transaction():
+            event = event_for(id)
+            effect = site.store.apply(id, event) if event else Effect.NONE
+        if Effect.START_RUNNER in effect:
+            with _error_log(site.home) as errors:
+                arguments = (str(site.home.root), id, str(lock.descriptor))
+                runner = subprocess.Popen(
+                    [sys.executable, "-P", "-m", RUNNER_MODULE, *arguments],
+                    env={**site.environ, MARK: RUNNER},
+                    cwd="/",
+                    stdin=subprocess.DEVNULL,
+                    stdout=errors,
+                    stderr=errors,
+                    pass_fds=[lock.descriptor],
+                    start_new_session=True,
+                )
+            _runners.add(runner)
+
+
+def _error_log(home: Home) -> IO[bytes]:
+    log = home.logs / "runners.log"
+    with contextlib.suppress(OSError):
+        if log.stat().st_size > MOST_LOG_BYTES:
+            log.replace(log.with_name("runners.log.1"))
+    return open(log, "ab", opener=private)

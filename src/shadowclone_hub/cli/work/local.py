@@ -1,0 +1,113 @@
+"""Commands that act on this machine alone: `clone open`, `clone prune` and `repo try`."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.text import one_line, trimmed
+from shadowclone_hub.cli import opening
+from shadowclone_hub.cli.output import counted, json_option, print_json, say
+
+if TYPE_CHECKING:
+    from shadowclone_hub.clones.operations.trial import TrialStep
+    from shadowclone_hub.clones.site import Site
+
+_OUTPUT_LINES = 30
+
+
+@click.command("open")
+@click.argument("id")
+def open_(id: str) -> None:
+    """Talk to an ended or parked clone in its agent's own terminal interface.
+
+    It keeps its mode. When you quit, its work is saved, and it remembers your turns.
+    """
+    import trio
+
+    from shadowclone_hub.clones.operations.desk import open_at_desk
+    from shadowclone_hub.tools.results import State
+
+    site, id = _site(), trimmed(id).lower()
+    if site.store.find(id) is None:
+        raise OwnerError(
+            f"No clone on this machine has the id {one_line(id)}. `shadowclone-hub clone list` "
+            "shows each clone's machine; open it there."
+        )
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise OwnerError("`clone open` needs a terminal. From a script, use `clone send`.")
+    clone = trio.run(open_at_desk, site, id)
+    if clone.state == State.FAILED:
+        raise OwnerError(str(clone.reason))
+    saved = f"Its work is saved to {clone.branch}." if clone.branch else None
+    say(" ".join(filter(None, (f"{id} is {clone.state}.", saved, clone.unsaved, clone.remark))))
+
+
+@click.command()
+@json_option
+def prune(as_json: bool) -> None:
+    """Archive this machine's ended clones that are merged or empty.
+
+    A branch is deleted only if another branch, or its merged pull request, has its commits.
+    """
+    import trio
+
+    from shadowclone_hub.clones.operations import desk
+
+    pruned = trio.run(desk.prune, _site())
+    if as_json:
+        print_json(pruned)
+        return
+    for each in pruned:
+        fate = each.branch and f"{'Deleted' if each.branch_deleted else 'Kept'} {each.branch}."
+        facts = (f"{each.id} ({each.title}) is {each.why}.", fate, each.workspace_kept)
+        say(" ".join(filter(None, facts)))
+    say(f"Archived {counted(len(pruned), 'clone')}.")
+
+
+@click.command("try")
+@click.argument("name", required=False)
+@click.option("--agent", help="By default the repository's own.")
+@json_option
+def try_(name: str | None, agent: str | None, as_json: bool) -> None:
+    """Run the setup, the agent and the check in a throwaway clone, to see what is missing.
+
+    The agent talks to a built-in model, so no quota is spent. No branch or record is left.
+    """
+    import trio
+
+    from shadowclone_hub.clones.operations.trial import try_repository
+
+    site, steps = _site(), []
+    repository = site.registry.repository(name and trimmed(name))
+    chosen = site.registry.agent(trimmed(agent).lower() if agent else repository.agent)
+
+    def report(step: "TrialStep") -> None:
+        steps.append(step)
+        if not as_json:
+            _print_step(step)
+
+    trio.run(try_repository, site, repository, chosen, report)
+    ok = all(step.ok for step in steps)
+    if as_json:
+        print_json({"ok": ok, "steps": steps})
+    elif ok:
+        say(f"A clone of {repository.name} can work.")
+    else:
+        say("Fix that, and run `shadowclone-hub repo try` again. `repo add` takes the options.")
+    sys.exit(0 if ok else 1)
+
+
+def _print_step(step: "TrialStep") -> None:
+    mark = click.style("ok  ", fg="green") if step.ok else click.style("FAIL", fg="red")
+    click.echo(f"{mark} {step.name:10}", nl=False)
+    say(step.text)
+    for line in (*step.output.splitlines()[-_OUTPUT_LINES:], *step.notes):
+        say(f"{'':15}{line}")
+
+
+def _site() -> "Site":
+    from shadowclone_hub.node import open_machine
+
+    return open_machine(opening.home()).site

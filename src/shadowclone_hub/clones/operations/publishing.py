@@ -1,0 +1,64 @@
+"""`publish`, on the owner's word or for `--follow`."""
+
+import shlex
+from pathlib import Path
+
+import attrs
+
+from shadowclone_hub import github
+from shadowclone_hub.clones.site import Site
+from shadowclone_hub.clones.store import states
+from shadowclone_hub.clones.store.records import Following
+from shadowclone_hub.clones.upkeep.following import FOLLOW_FOR
+from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.tools.results import UNFINISHED
+
+
+@attrs.frozen
+class Pushed:
+    commit: str
+    published: github.Published
+
+
+async def push(site: Site, id: str) -> Pushed:
+    clone = site.store.clone(id)
+    repository = site.registry.successor(clone.repository)
+    if not repository.publish:
+        raise Refusal(
+            Code.INVALID,
+            f"Publishing is off for {repository.name}. The owner turns it on with "
+            f"`shadowclone-hub repo add {shlex.quote(repository.path)} --publish` on its machine.",
+        )
+    if clone.state in UNFINISHED:
+        raise Refusal(Code.INVALID, f"The clone is {clone.state}. Let it end, or `stop` it.")
+    if clone.branch is None or clone.saved is None or clone.saved == clone.base.commit:
+        raise Refusal(Code.INVALID, "The clone has saved no change, so there is none to publish.")
+    proposal = github.Proposal(
+        repository=Path(repository.path),
+        environ=site.environ,
+        branch=clone.branch,
+        commit=clone.saved,
+        base_ref=clone.base.ref,
+        title=clone.title,
+        report=clone.report,
+        check=clone.last_check,
+        topic=clone.topic,
+        mask=site.masker(clone),
+    )
+    return Pushed(clone.saved, await github.publish(proposal))
+
+
+def note_push(site: Site, id: str, pushed: Pushed) -> str | None:
+    with site.store.db.transaction():
+        clone, url = site.store.clone(id), pushed.published.pull_request
+        if url:
+            merged_head = clone.merged_head if url == clone.pull_request else None
+            site.store.update(id, pull_request=url, published=pushed.commit, merged_head=merged_head)
+    return pushed.published.remark
+
+
+def begin_following(site: Site, id: str) -> None:
+    clone, now = site.store.clone(id), site.store.clock()
+    if clone.pull_request and site.registry.successor(clone.repository).follow:
+        following = Following(until=now + FOLLOW_FOR, looked_at=now)
+        site.store.apply(id, states.Followed(following))

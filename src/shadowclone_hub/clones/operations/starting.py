@@ -1,0 +1,218 @@
+"""`start`: all that can be slow or be refused comes first, and then one transaction adds it."""
+
+import re
+from datetime import timedelta
+from pathlib import Path
+
+import attrs
+import trio
+
+from shadowclone_hub import github, sandbox, workspaces
+from shadowclone_hub.agents.kind import Agent, Mode
+from shadowclone_hub.base.disk import LOW_DISK, is_low_on_disk
+from shadowclone_hub.base.text import one_line
+from shadowclone_hub.clones import sources
+from shadowclone_hub.clones.site import Site
+from shadowclone_hub.clones.sources import Session
+from shadowclone_hub.clones.store.records import Clone, Source, Switch, random_id
+from shadowclone_hub.clones.store.registry import Repository
+from shadowclone_hub.tools.calls import LAST, MAX_TITLE, Start
+from shadowclone_hub.tools.parcels import Origin
+from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.tools.results import UNFINISHED, Base
+
+_MODEL = re.compile(r"\w[\w.:/@+\[\] -]*")
+# Stands in for a base until a source on another node has sent its own.
+_NO_BASE = Base(ref="", commit="")
+
+
+@attrs.frozen
+class Entry:
+    """The clones of one `start`, not yet stored."""
+
+    clones: list[Clone]
+    first_message: str
+
+
+async def plan_start(site: Site, call: Start, origin: Origin | None = None) -> Entry:
+    source = await find_source(site, call.from_, call.repository) if not origin else None
+    repository = _repository(site, call, source)
+    entrants = _entrants(site, call, source.agent.name if source else repository.agent)
+    _check_daily_limit(site, len(entrants))
+    require_disk(site)
+    await require_sandbox(site, repository)
+    path, now = Path(repository.path), site.store.clock()
+    topic, about = None, None
+    if call.issue or call.pull:
+        topic, about = await github.read_topic(path, site.environ, issue=call.issue, pull=call.pull)
+        if topic.fork:
+            require_confinement(repository)
+    base, merged_in = await _bases(site, call, repository, topic, source)
+    task = call.task or _default_task(call)
+    title = call.title or (topic.title if topic and not call.task else task.strip())
+    model = Clone(
+        repository=repository,
+        agent=entrants[0][0],
+        effort=call.effort,
+        kind=call.kind,
+        title=one_line(site.masker()(title.partition("\n")[0]), MAX_TITLE),
+        task=task,
+        base=base,
+        source=Source(id=origin.id, origin=origin) if origin else _source_record(source),
+        topic=topic,
+        from_fork=await _holds_a_fork(site, repository, source, base, merged_in),
+        race=random_id(8) if call.agents else None,
+        switch=Switch(base=merged_in) if merged_in else None,
+        created_at=now,
+        updated_at=now,
+    )
+    if model.from_fork:
+        require_confinement(repository)
+    clones = [attrs.evolve(model, id=random_id(8), agent=a, model=name) for a, name in entrants]
+    if source and not (isinstance(source, Clone) and source.state in UNFINISHED):
+        clones = await _forked(site, source, clones)
+    return Entry(clones, "\n\n".join(filter(None, (task, about))))
+
+
+def add(site: Site, entry: Entry) -> None:
+    _check_daily_limit(site, len(entry.clones))
+    for clone in entry.clones:
+        site.store.add(clone, entry.first_message)
+
+
+async def discard(site: Site, entry: Entry) -> None:
+    """For a `start` that turned out to be a repeat, or was refused at the last moment."""
+    for clone in entry.clones:
+        if clone.source and clone.source.taken and site.store.find(clone.id) is None:
+            await workspaces.remove_folder(site.home.arrival(clone.id))
+            await workspaces.release(Path(clone.repository.path), site.environ, clone.id)
+
+
+async def find_source(site: Site, id: str | None, repository: str | None) -> Clone | Session | None:
+    if id is None:
+        return None
+    if clone := site.store.find(id):
+        if clone.source and not clone.source.taken and clone.state not in UNFINISHED:
+            raise Refusal(Code.INVALID, f"{id} never got its own source's work, so it has none.")
+        return clone
+    registry = site.registry
+    known = [registry.repository(repository)] if repository else registry.repositories()
+    for session in await trio.to_thread.run_sync(sources.desk_sessions, site, known):
+        if id in (LAST, session.desk.id.lower()):
+            return session
+    raise Refusal(
+        Code.NOT_FOUND,
+        f"No clone or desk session is known as {one_line(id)}. `list` shows the clones, and "
+        "`sessions` the desk sessions of repositories that were added with --sessions.",
+    )
+
+
+def check_model(name: str | None) -> None:
+    if name and not _MODEL.fullmatch(name):
+        raise Refusal(Code.INVALID, f"{one_line(name)} is not a model's name.")
+
+
+def require_disk(site: Site) -> None:
+    if is_low_on_disk(site.home):
+        raise Refusal(Code.LIMIT, f"{LOW_DISK} No clone starts until the owner frees some.")
+
+
+def require_confinement(repository: Repository) -> None:
+    if repository.mode != Mode.SANDBOXED:
+        raise Refusal(
+            Code.INVALID,
+            f"That holds commits of a pull request from a fork, which run only in the sandbox, and "
+            f"{repository.name} has the mode {repository.mode}. The owner changes that with "
+            "`shadowclone-hub repo add PATH --mode sandboxed`.",
+        )
+
+
+async def require_sandbox(site: Site, repository: Repository) -> None:
+    if repository.mode == Mode.SANDBOXED and (cause := await sandbox.why_unavailable(site.environ)):
+        raise Refusal(Code.INVALID, f"{repository.name} is sandboxed, so nothing ran. {cause}")
+
+
+def _repository(site: Site, call: Start, source: Clone | Session | None) -> Repository:
+    if source is None:
+        return site.registry.repository(call.repository)
+    own = site.registry.successor(source.repository)
+    named = site.registry.repository(call.repository) if call.repository else own
+    if named.path != own.path:
+        message = f"That work is in {own.name}, not {named.name}. Leave out `repository`."
+        raise Refusal(Code.INVALID, message)
+    return named
+
+
+def _entrants(site: Site, call: Start, default: str | None) -> list[tuple[Agent, str | None]]:
+    """Each clone's agent and model."""
+    named = [entry.partition(":")[::2] for entry in call.agents]
+    entrants = [(site.registry.agent(agent), model or None) for agent, model in named]
+    entrants = entrants or [(site.registry.agent(call.agent or default), call.model)]
+    for _, model in entrants:
+        check_model(model)
+    return entrants
+
+
+async def _bases(
+    site: Site,
+    call: Start,
+    repository: Repository,
+    topic: github.Topic | None,
+    source: Clone | Session | None,
+) -> tuple[Base, Base | None]:
+    """Where the clone starts, and what is merged in first if something else says where."""
+    path = Path(repository.path)
+    named = await workspaces.inspect_repository(path, call.base, site.environ)
+    merged_in = named if call.base else None
+    if topic and topic.is_pull:
+        head = await workspaces.fetch_pull(
+            path, site.environ, topic.remote, topic.number, fork=topic.fork
+        )
+        ref = f"pull/{topic.number}" if topic.fork else f"origin/{topic.head_ref}"
+        return Base(ref=ref, commit=head), merged_in
+    if call.from_:
+        return source.base if isinstance(source, Clone) else _NO_BASE, merged_in
+    return named, None
+
+
+async def _holds_a_fork(
+    site: Site, repository: Repository, source: Clone | Session | None, *bases: Base | None
+) -> bool:
+    if isinstance(source, Clone) and source.from_fork:
+        return True
+    for commit in (base.commit for base in bases if base and base.commit):
+        if await workspaces.is_from_a_fork(Path(repository.path), site.environ, commit):
+            return True
+    return False
+
+
+def _source_record(source: Clone | Session | None) -> Source | None:
+    return source and Source(id=source.id if isinstance(source, Clone) else source.desk.id)
+
+
+async def _forked(site: Site, source: Clone | Session, clones: list[Clone]) -> list[Clone]:
+    """Taken now, so that what the source does later is no part of them."""
+    packed = site.home.scratch / f"packed-{clones[0].id}"
+    try:
+        if (await sources.pack(site, source, packed)).from_fork:
+            require_confinement(clones[0].repository)
+        return [attrs.evolve(c, **await sources.adopt(site, c, packed)) for c in clones]
+    finally:
+        with trio.CancelScope(shield=True):
+            await workspaces.remove_folder(packed)
+
+
+def _default_task(call: Start) -> str:
+    if call.issue:
+        return f"Resolve issue {call.issue}."
+    return f"Finish pull request {call.pull}: do what its description and its review still ask for."
+
+
+def _check_daily_limit(site: Site, more: int) -> None:
+    limit = site.store.settings().daily_clones
+    if site.store.started_within(timedelta(days=1)) + more > limit:
+        raise Refusal(
+            Code.LIMIT,
+            f"That would pass this node's limit of {limit} clones in 24 hours. Wait, `send` to an "
+            "ended one, or have the owner run `shadowclone-hub config set daily-clones N`.",
+        )

@@ -1,0 +1,109 @@
+"""`repo try` and `doctor`: a throwaway clone, which spends no quota and leaves nothing behind."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+
+import attrs
+
+from shadowclone_hub import workspaces
+from shadowclone_hub.agents.kind import Agent, Mode
+from shadowclone_hub.agents.kinds import kind_of
+from shadowclone_hub.base.causes import explain_os_error, first_of
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.schema import open_clones_database
+from shadowclone_hub.clones.operations.starting import require_disk, require_sandbox
+from shadowclone_hub.clones.runner.journal import Journal
+from shadowclone_hub.clones.runner.preparation import prepare
+from shadowclone_hub.clones.runner.rehearsal import rehearse, rehearse_alone, throwaway
+from shadowclone_hub.clones.runner.setup_and_check import SetupFailed, run_check
+from shadowclone_hub.clones.site import Site
+from shadowclone_hub.clones.store.clones import Store
+from shadowclone_hub.clones.store.records import Clone
+from shadowclone_hub.clones.store.registry import Repository
+from shadowclone_hub.tools.results import Base
+
+
+@attrs.define
+class TrialStep:
+    name: str
+    ok: bool = True
+    text: str = ""
+    notes: list[str] = attrs.Factory(list)
+    output: str = ""  # the end of a failed command's
+
+
+async def try_repository(
+    site: Site, repository: Repository, agent: Agent, report: Callable[[TrialStep], None]
+) -> None:
+    """`report` gets each step as it ends."""
+    require_disk(site)
+    await require_sandbox(site, repository)
+    base = await workspaces.inspect_repository(repository.path, None, site.environ)
+    async with throwaway(site, _trial_clone(site, repository, agent, base)) as journal:
+        with _step("setup" if repository.setup else "workspace", journal, report) as made:
+            await prepare(journal)
+            made.text = f"{repository.name} at {base.ref}, {repository.mode}"
+            made.notes += filter(None, [journal.clone.remark])
+        if not made.ok:
+            return
+        with _step("login", journal, report) as step:
+            step.text = await kind_of(agent).login(agent, site.environ)
+        with _step("agent", journal, report) as step:
+            launch = await rehearse(journal)
+            step.text, step.notes = _launched(agent), [*map(journal.clean, launch.left_out)]
+        if repository.check:
+            with _step("check", journal, report) as step:
+                check = await run_check(journal, repository.check)
+                step.ok, step.text = check.passed, "passed" if check.passed else "failed"
+                step.output = "" if check.passed else check.output
+
+
+async def try_launch(
+    home: Home, environ: Mapping[str, str], repository: Repository | None, agent: Agent
+) -> str:
+    """Launch an agent as a clone of this repository would, or raise `OwnerError`."""
+    repository = repository or Repository(name="none", path=str(home.scratch), mode=Mode.ASK)
+    with open_clones_database(home) as db:
+        site = Site(home, Store(db), environ)
+        await require_sandbox(site, repository)
+        try:
+            await rehearse_alone(site, _trial_clone(site, repository, agent, Base(ref="", commit="")))
+        except* (OwnerError, OSError) as failures:
+            raise OwnerError(_explain(first_of(failures))) from None
+    return _launched(agent)
+
+
+def _launched(agent: Agent) -> str:
+    if kind_of(agent).rehearse:
+        return f"{agent.name} starts, and runs a command for the built-in model"
+    return f"{agent.name} starts, and answers `initialize`"
+
+
+def _trial_clone(site: Site, repository: Repository, agent: Agent, base: Base) -> Clone:
+    now = site.store.clock()
+    return Clone(
+        repository=repository,
+        agent=agent,
+        title="A trial",
+        task="A trial",
+        base=base,
+        created_at=now,
+        updated_at=now,
+    )
+
+
+@contextlib.contextmanager
+def _step(name: str, journal: Journal, report: Callable[[TrialStep], None]) -> Iterator[TrialStep]:
+    step = TrialStep(name)
+    try:
+        yield step
+    except* (OwnerError, OSError) as failures:
+        error = first_of(failures)
+        step.ok, step.text = False, journal.clean(_explain(error))
+        step.output = error.output if isinstance(error, SetupFailed) else ""
+    report(step)
+
+
+def _explain(error: BaseException) -> str:
+    return explain_os_error(error) if isinstance(error, OSError) else str(error)

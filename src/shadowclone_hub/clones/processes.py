@@ -1,0 +1,72 @@
+"""Ends every process that a clone started, wherever it went.
+
+Each carries the clone's id in its environment, which finds it after its runner died. One that
+drops the mark is found as a descendant, and on Linux the runner adopts its orphans.
+"""
+
+import contextlib
+import ctypes
+import os
+import sys
+from collections import defaultdict
+
+import psutil
+import trio
+
+# Holds the id of the clone that a process belongs to.
+MARK = "SHADOWCLONE_HUB_CLONE"
+# The mark of a runner, which belongs to no other clone even if one started it.
+RUNNER = "runner"
+
+_GRACE_SECONDS = 1
+_GIVE_UP_SECONDS = 4
+_PR_SET_CHILD_SUBREAPER = 36
+# On macOS, psutil also raises the last two for a process that is starting or ending.
+_UNREADABLE = (psutil.Error, SystemError, OSError)
+
+
+def adopt_orphans() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+async def end_processes(clone_id: str, *, as_its_runner: bool = True) -> None:
+    """A runner's own children count as the clone's."""
+    began, parent = trio.current_time(), os.getpid() if as_its_runner else None
+    warned: set[psutil.Process] = set()
+    with trio.move_on_after(_GIVE_UP_SECONDS, shield=True):
+        while living := _living(clone_id, parent, warned):
+            for process in living:
+                with contextlib.suppress(*_UNREADABLE):
+                    if trio.current_time() - began > _GRACE_SECONDS:
+                        process.kill()
+                    elif process not in warned:
+                        process.terminate()
+            warned |= living
+            await trio.sleep(0.05)
+
+
+def _living(clone_id: str, runner: int | None, known: set[psutil.Process]) -> set[psutil.Process]:
+    children, found = defaultdict(list), []
+    for pid in psutil.pids():
+        with contextlib.suppress(*_UNREADABLE):
+            process = psutil.Process(pid)
+            with process.oneshot():
+                parent, is_zombie = process.ppid(), process.status() == psutil.STATUS_ZOMBIE
+            if is_zombie:
+                if parent == runner:
+                    os.waitpid(pid, os.WNOHANG)
+            elif (mark := _mark_of(process)) in (None, clone_id) and pid != os.getpid():
+                children[parent].append(process)
+                if mark or parent == runner or process in known:
+                    found.append(process)
+    for process in found:
+        found.extend(children.pop(process.pid, ()))
+    return set(found)
+
+
+def _mark_of(process: psutil.Process) -> str | None:
+    try:
+        return process.environ().get(MARK)
+    except _UNREADABLE:
+        return None

@@ -1,0 +1,46 @@
+"""A clone's story in brief, for an agent that does not have its conversation."""
+
+import contextlib
+import textwrap
+
+import attrs
+
+from shadowclone_hub import workspaces
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.clones.site import Site
+from shadowclone_hub.clones.store.records import Clone, Delivery
+from shadowclone_hub.tools.sizes import CUT
+
+RECAP_LENGTH = 80_000
+_TASK_LENGTH = 30_000
+_PART_LENGTH = 3000
+_MOST_MESSAGES = 10
+
+
+async def changed_files(site: Site, clone: Clone) -> str | None:
+    if clone.saved:
+        saved = attrs.evolve(site.workspace(clone), made=None)
+        with contextlib.suppress(OwnerError):  # the agent can ask git itself
+            page = await workspaces.changes_page(
+                saved, site.masker(clone), since=None, cursor=None, size=_PART_LENGTH
+            )
+            return page.text
+    return None
+
+
+def recap_of(site: Site, clone: Clone, files: str | None) -> str:
+    heard = site.store.messages(clone.id, Delivery.DELIVERED)
+    parts = [clone.inherited[-RECAP_LENGTH:]] if clone.inherited else []
+    parts += [_quoted("The task was", task.text, _TASK_LENGTH) for task in heard[:1]]
+    told = [message.text for message in heard[1:] if message.caller][-_MOST_MESSAGES:]
+    parts += [_quoted("The owner then said", text) for text in told]
+    earlier = [report for report in clone.reports if report != clone.report]
+    parts += [_quoted("An earlier report was", report) for report in earlier]
+    parts += [_quoted("The last report was", clone.report)] if clone.report else []
+    parts += [_quoted("The work so far", files)] if files else []
+    return "\n\n".join(parts)
+
+
+def _quoted(label: str, text: str, length: int = _PART_LENGTH) -> str:
+    shown = text[:length] + CUT * (len(text) > length)
+    return f"{label}:\n{textwrap.indent(shown, '> ', lambda _: True)}"

@@ -1,0 +1,186 @@
+"""All that comes before a turn: the registration, the source, a `send`'s wishes, the workspace."""
+
+import os
+from pathlib import Path
+
+import attrs
+import trio
+
+from shadowclone_hub import workspaces
+from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.kinds import kind_of
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.clones import sources
+from shadowclone_hub.clones.runner.journal import Journal
+from shadowclone_hub.clones.runner.setup_and_check import run_setup, undo_check
+from shadowclone_hub.clones.runner.turn import message_of
+from shadowclone_hub.clones.store.records import Delivery, StoredMessage, Switch
+from shadowclone_hub.sandbox import Shop
+from shadowclone_hub.tools.calls import Kind
+from shadowclone_hub.tools.results import Usage
+
+NEEDS_SANDBOX = (
+    "It holds commits of a pull request from a fork, which run only in the sandbox. The owner "
+    "allows that with `shadowclone-hub repo add PATH --mode sandboxed`."
+)
+
+
+async def prepare(journal: Journal) -> None:
+    _take_switch(journal)
+    await _follow_registration(journal)
+    await _take_source(journal)
+    if journal.clone.from_fork and not journal.clone.confined:
+        raise OwnerError(NEEDS_SANDBOX)
+    await _make_workspace(journal)
+    await undo_check(journal)
+    journal.record(workspace=await workspaces.refresh(journal.site.workspace(journal.clone)))
+
+
+async def catch_up(journal: Journal) -> bool:
+    """Merge the owner's commits and a `send`'s base. True if that left something to save."""
+    clone, changed = journal.clone, False
+    if not clone.set_up:
+        return False
+    if taken := await workspaces.take_in(journal.site.workspace(clone)):
+        journal.record(saved=taken.commit)
+        _tell_of_merge(journal, f"the owner's own commits on {clone.branch}", taken.conflicts)
+        if taken.conflicts:
+            return False  # the base waits for the next turn, since git merges one thing at a time
+        changed = True
+    if clone.switch and (base := clone.switch.base):
+        merge = await workspaces.merge(journal.site.workspace(journal.clone), base)
+        with journal.store.db.transaction():
+            _tell_of_merge(journal, base.ref, merge.conflicts)
+            journal.record(base=attrs.evolve(journal.clone.base, ref=base.ref))
+            if (now := journal.clone.switch) and now.base == base:
+                _leave(journal, attrs.evolve(now, base=None))
+        changed = not merge.conflicts
+    return changed
+
+
+async def job_for(journal: Journal, shop: Shop) -> Job:
+    site, clone = journal.site, journal.clone
+    kind, checkout = kind_of(clone.agent), Path(clone.repository.path)
+    private, project = site.home.agent_folder(clone.id), site.home.sandbox_folder(clone.id) / "own"
+    await workspaces.remove_folder(project)
+    for folder in (private, project, site.home.attachments(clone.id)):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if kind.project_files:
+        folder_name, names = clone.repository.folder, kind.project_files
+        await workspaces.trusted_copy(checkout, site.environ, folder_name, names, project)
+    variables = await trio.to_thread.run_sync(kind.variables, clone.agent, site.environ)
+    journal.hide(variables)
+    doubtful = site.store.messages(clone.id, Delivery.HANDED)
+    return Job(
+        agent=clone.agent,
+        environ=site.environ,
+        mode=clone.repository.mode,
+        shop=shop,
+        private=private,
+        checkout=checkout,
+        project=project,
+        kind=clone.kind,
+        model=clone.model,
+        effort=clone.effort,
+        mcp=clone.repository.mcp,
+        attachments=site.home.attachments(clone.id),
+        conversation=clone.conversation,
+        doubtful=[message_of(journal, message) for message in doubtful],
+    )
+
+
+def _take_switch(journal: Journal) -> None:
+    """All but its base, which needs a workspace."""
+    with journal.store.db.transaction():
+        clone = journal.clone
+        if (switch := clone.switch) is None:
+            return
+        if switch.agent not in (None, clone.agent.name):
+            agent = journal.site.registry.agent(switch.agent)
+            journal.note("node", f"Handing over from {clone.agent.name} to {agent.name}")
+            journal.record(agent=agent, model=None, conversation=None, meter=Usage(), progress=())
+        given = {"kind": switch.kind, "model": switch.model, "effort": switch.effort}
+        journal.record(**{name: value for name, value in given.items() if value})
+        _leave(journal, Switch(base=switch.base))
+
+
+def _leave(journal: Journal, switch: Switch) -> None:
+    journal.record(switch=None if switch == Switch() else switch)
+
+
+async def _follow_registration(journal: Journal) -> None:
+    """The owner may have tightened it while the clone was queued."""
+    site, clone = journal.site, journal.clone
+    repository = site.registry.successor(clone.repository)
+    if repository.path != clone.repository.path and clone.base.commit:
+        owner = workspaces.owners_git(repository.path, site.environ)
+        if await owner.commit_of(clone.base.commit) is None:
+            raise OwnerError(f"{repository.name} now names another repository. Add this one again.")
+    journal.record(repository=repository, agent=site.registry.agent(clone.agent.name))
+    journal.hide(site.policy(journal.clone).variables)
+    if missing := set(repository.env) - site.environ.keys():
+        journal.remark(f"--env names {choices(missing)}, which this node does not have.")
+
+
+async def _take_source(journal: Journal) -> None:
+    site, clone = journal.site, journal.clone
+    if clone.source and not clone.source.taken:  # the one before it in a chain is done
+        packed = site.home.scratch / f"packed-{clone.id}"
+        await sources.pack(site, site.store.clone(clone.source.id), packed)
+        journal.record(**await sources.adopt(site, clone, packed))
+        await workspaces.remove_folder(packed)
+    if (arrival := site.home.arrival(clone.id)).exists():
+        if clone.conversation is None:
+            try:
+                fork = await trio.to_thread.run_sync(sources.fork_conversation, site, journal.clone)
+                journal.record(conversation=fork)
+            except OwnerError as error:
+                journal.remark(f"It starts from a recap, not the conversation itself. {error}")
+        await workspaces.remove_folder(arrival)
+
+
+async def _make_workspace(journal: Journal) -> None:
+    """The setup runs on a commit of the owner's, in a workspace and a home that are new."""
+    site, clone = journal.site, journal.clone
+    path = site.home.workspace(clone.id)
+    if clone.workspace and (clone.set_up or clone.kind != Kind.CHANGE):
+        if (path / ".git/HEAD").is_file():
+            return
+        _set_aside(journal, path)
+    journal.record(workspace=None, set_up=False, check_mark=None, unsaved=None)
+    journal.doing("node", f"Copying {clone.repository.name} at {clone.base.ref}")
+    await workspaces.remove_folder(site.home.sandbox_folder(clone.id))
+    repository = Path(clone.repository.path)
+    trusted = await workspaces.owners_commit(repository, site.environ, clone.base.commit)
+    journal.record(workspace=await workspaces.make(site.workspace(journal.clone), trusted))
+    try:
+        if clone.repository.setup and clone.kind == Kind.CHANGE:
+            await run_setup(journal, clone.repository.setup)
+        if clone.tip != trusted:
+            workspace = site.workspace(journal.clone)
+            journal.record(workspace=await workspaces.check_out(workspace, clone.tip))
+    except BaseException:
+        journal.record(workspace=None)
+        raise
+    journal.record(set_up=clone.kind == Kind.CHANGE)
+
+
+def _set_aside(journal: Journal, path: Path) -> None:
+    """A workspace that has lost its `.git` may still hold files that were never saved."""
+    aside = path.with_name(f"{path.name}.kept-{journal.store.clock():%Y%m%d-%H%M%S}")
+    if os.path.lexists(path):
+        path.rename(aside)
+        journal.remark(f"Its workspace had lost its .git, so that folder was moved to {aside}.")
+    journal.remark("Its workspace was made again, from what was last saved.")
+
+
+def _tell_of_merge(journal: Journal, what: str, conflicts: tuple[str, ...]) -> None:
+    text = f"I merged {what} into your work."
+    if conflicts:
+        text = (
+            f"I began to merge {what} into your work, and these files conflict:\n"
+            + "".join(f"- {path}\n" for path in conflicts[:200])
+            + "Resolve the conflicts, and commit the merge."
+        )
+    journal.store.post(StoredMessage(clone_id=journal.id, text=text))

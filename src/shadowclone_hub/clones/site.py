@@ -1,0 +1,103 @@
+"""`Site`: this machine, and a clone's record as the plain values that lower rooms take."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import attrs
+
+from shadowclone_hub.base.data import MALFORMED, converter
+from shadowclone_hub.base.home import Home, write_private
+from shadowclone_hub.clones.processes import MARK
+from shadowclone_hub.clones.store.clones import Store
+from shadowclone_hub.clones.store.records import Clone
+from shadowclone_hub.clones.store.registry import Registry
+from shadowclone_hub.sandbox import Policy
+from shadowclone_hub.tools.calls import Kind
+from shadowclone_hub.tools.masking import Masker, is_secret
+from shadowclone_hub.workspaces import Ledger, Workspace
+
+
+@attrs.frozen
+class Site:
+    home: Home
+    store: Store
+    environ: Mapping[str, str] = attrs.field(repr=False)
+    # In a runner, the id by which the processes that it starts are found and ended.
+    mark: str | None = None
+
+    @property
+    def registry(self) -> Registry:
+        return Registry(self.store.db, self.environ)
+
+    def lock_of(self, id: str) -> Path:
+        """Held by a clone's runner for its whole life, and by whoever removes its workspace."""
+        return self.home.lock_file(f"clone-{id}")
+
+    def policy(self, clone: Clone) -> Policy:
+        home, repository = self.home, clone.repository
+        program = clone.agent.program(self.environ)
+        return Policy(
+            confined=clone.confined,
+            workspace=home.workspace(clone.id),
+            environ=self.environ,
+            hidden=home.root,
+            storage=home.sandbox_folder(clone.id) / "shop",
+            cache=home.repository_folder(repository.path) / "packages",
+            folder=repository.folder,
+            checkout=Path(repository.path),
+            variables={name: self.environ[name] for name in repository.env if name in self.environ},
+            mark={MARK: self.mark} if self.mark else {},
+            shown=(home.objects(clone.id), home.attachments(clone.id)),
+            submodules=clone.workspace.submodules if clone.workspace else (),
+            programs=[program] if program else [],
+            readable=repository.readable,
+            writable=repository.writable,
+            allow_hosts=repository.allow_hosts,
+            ports=repository.ports,
+            read_only=clone.kind != Kind.CHANGE,
+        )
+
+    def workspace(self, clone: Clone) -> Workspace:
+        return Workspace(
+            id=clone.id,
+            title=clone.title,
+            repository=Path(clone.repository.path),
+            policy=self.policy(clone),
+            base=clone.base,
+            side=self.home.objects(clone.id),
+            store=self.home.repository_folder(clone.repository.path) / "objects",
+            scratch=self.home.scratch,
+            made=clone.workspace,
+            ledger=Ledger(
+                branch=clone.branch,
+                saved=clone.saved,
+                offered=clone.offered,
+                new_files=clone.new_files,
+                new_bytes=clone.new_bytes,
+            ),
+        )
+
+    def masker(self, clone: Clone | None = None) -> Masker:
+        """Hides this node's secrets, and all that the clone was ever given."""
+        given = self._secrets(clone.id) if clone else []
+        return Masker({**self.environ, **{f"SECRET {n}": value for n, value in enumerate(given)}})
+
+    def knows_secrets_of(self, id: str) -> bool:
+        return self.home.secrets_file(id).exists()
+
+    def remember_secrets(
+        self, id: str, variables: Mapping[str, str], values: Iterable[str] = ()
+    ) -> None:
+        """Before the clone gets them, so that they stay masked after the owner changes them."""
+        known = self._secrets(id)
+        given = {*known, *values, *(v for name, v in variables.items() if is_secret(name))}
+        if len(given) > len(known) or not self.knows_secrets_of(id):
+            write_private(self.home.secrets_file(id), json.dumps(sorted(given)))
+
+    def _secrets(self, id: str) -> list[str]:
+        try:
+            stored = json.loads(self.home.secrets_file(id).read_bytes())
+            return converter.structure(stored, list[str])
+        except (FileNotFoundError, *MALFORMED):
+            return []

@@ -1,0 +1,144 @@
+"""`from`: packing the work and conversation of a clone or a desk session, and adopting them.
+
+A chain, a fork and a move all use one packed folder. A move sends it on as a parcel.
+"""
+
+import json
+import shutil
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import attrs
+import trio
+from attrs.validators import matches_re, optional
+
+from shadowclone_hub import workspaces
+from shadowclone_hub.agents.kind import Agent, DeskSession
+from shadowclone_hub.agents.kinds import kind_of
+from shadowclone_hub.base.data import converter
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.home import write_private
+from shadowclone_hub.clones.recap import RECAP_LENGTH, changed_files, recap_of
+from shadowclone_hub.clones.site import Site
+from shadowclone_hub.clones.store.records import Clone
+from shadowclone_hub.clones.store.registry import Repository
+from shadowclone_hub.github import Topic
+from shadowclone_hub.tools.results import MOST_SESSIONS, Base
+
+MANIFEST, CONVERSATION = "manifest.json", "conversation"
+_SESSION_AGE = timedelta(days=7)
+_COMMIT = matches_re(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+@attrs.frozen
+class Session:
+    """One of the owner's conversations at the desk."""
+
+    repository: Repository
+    agent: Agent
+    desk: DeskSession
+
+
+@attrs.frozen(kw_only=True)
+class Manifest:
+    """It may come from another machine."""
+
+    base: Base = attrs.field(validator=lambda _, field, base: _COMMIT(_, field, base.commit))
+    commit: str = attrs.field(validator=_COMMIT)
+    wire: str
+    conversation: str | None = attrs.field(validator=optional(matches_re(r"[\w-]{1,100}")))
+    recap: str = attrs.field(converter=lambda text: text[-RECAP_LENGTH:])
+    from_fork: bool = False
+    topic: Topic | None = None
+
+
+def desk_sessions(site: Site, repositories: list[Repository]) -> list[Session]:
+    """The newest first. It blocks."""
+    since, found = site.store.clock() - _SESSION_AGE, {}
+    # A subfolder's registration comes last, and so claims the sessions in it.
+    for repository in sorted((r for r in repositories if r.sessions), key=lambda r: r.folder):
+        folder = Path(repository.path, repository.folder)
+        for agent in site.registry.agents():
+            if conversations := kind_of(agent).conversations:
+                for desk in conversations.at_desk(site.environ, folder, since):
+                    found[desk.id] = Session(repository, agent, desk)
+    return sorted(found.values(), key=lambda s: s.desk.updated_at, reverse=True)[:MOST_SESSIONS]
+
+
+async def pack(site: Site, source: Clone | Session, folder: Path) -> Manifest:
+    """The source stays as it is."""
+    await workspaces.remove_folder(folder)
+    (folder / CONVERSATION).mkdir(mode=0o700, parents=True)
+    if isinstance(source, Clone):
+        manifest = await _pack_clone(site, source, folder / CONVERSATION)
+    else:
+        manifest = await _pack_session(site, source, folder / CONVERSATION)
+    write_private(folder / MANIFEST, json.dumps(converter.unstructure(manifest)))
+    return manifest
+
+
+def read_manifest(folder: Path) -> Manifest:
+    return converter.structure(json.loads((folder / MANIFEST).read_bytes()), Manifest)
+
+
+async def adopt(site: Site, clone: Clone, folder: Path) -> dict[str, Any]:
+    """Give a new clone a packed folder, whose commits its repository has. Returns its new fields."""
+    assert clone.source
+    manifest, arrival = read_manifest(folder), site.home.arrival(clone.id)
+    await workspaces.hold(Path(clone.repository.path), site.environ, clone.id, manifest.commit)
+    await workspaces.remove_folder(arrival)
+    await trio.to_thread.run_sync(shutil.copytree, folder, arrival)
+    return {
+        "source": attrs.evolve(clone.source, taken=True),
+        "base": manifest.base,
+        "saved": manifest.commit if manifest.commit != manifest.base.commit else None,
+        "from_fork": clone.from_fork or manifest.from_fork,
+        "topic": clone.topic or manifest.topic,
+        "inherited": manifest.recap,
+    }
+
+
+def fork_conversation(site: Site, clone: Clone) -> str | None:
+    """The id of the clone's own copy, or None where it has to be told the recap. It blocks."""
+    arrival = site.home.arrival(clone.id)
+    manifest, conversations = read_manifest(arrival), kind_of(clone.agent).conversations
+    if conversations and manifest.conversation and manifest.wire == clone.agent.wire:
+        private = site.home.agent_folder(clone.id)
+        private.mkdir(mode=0o700, exist_ok=True)
+        return conversations.unpack(arrival / CONVERSATION, manifest.conversation, private)
+    return None
+
+
+async def _pack_clone(site: Site, clone: Clone, folder: Path) -> Manifest:
+    conversations, private = kind_of(clone.agent).conversations, site.home.agent_folder(clone.id)
+    packed = False
+    if conversations and clone.conversation:
+        packed = await trio.to_thread.run_sync(
+            conversations.pack, private, clone.conversation, folder
+        )
+    return Manifest(
+        base=clone.base,
+        commit=clone.tip,
+        wire=clone.agent.wire,
+        conversation=clone.conversation if packed else None,
+        recap=recap_of(site, clone, await changed_files(site, clone)),
+        from_fork=clone.from_fork,
+        topic=clone.topic,
+    )
+
+
+async def _pack_session(site: Site, session: Session, folder: Path) -> Manifest:
+    conversations, checkout = kind_of(session.agent).conversations, Path(session.repository.path)
+    if conversations is None:
+        raise OwnerError(f"The conversations of {session.agent.name} cannot be moved.")
+    base = await workspaces.inspect_repository(checkout, None, site.environ)
+    id = await trio.to_thread.run_sync(conversations.pack_desk, session.desk, site.environ, folder)
+    return Manifest(
+        base=base,
+        commit=await workspaces.desk_snapshot(checkout, site.environ, checkout),
+        wire=session.agent.wire,
+        conversation=id,
+        recap=await trio.to_thread.run_sync(conversations.recap, folder, id),
+        from_fork=await workspaces.is_from_a_fork(checkout, site.environ, base.commit),
+    )

@@ -1,0 +1,51 @@
+"""Where a clone's saved work stands: its size, how far it is behind, and whether it is merged."""
+
+import contextlib
+
+import attrs
+import trio
+
+from shadowclone_hub import github, workspaces
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.clones.site import Site
+from shadowclone_hub.clones.store.records import Clone
+from shadowclone_hub.tools.results import Changes
+
+_GITHUB_SECONDS = 5
+_GIT_SECONDS = 10
+
+
+async def standing_of(site: Site, clone: Clone) -> dict[str, object]:
+    """The fields of its record that are out of date."""
+    standing = await workspaces.standing(site.workspace(clone))
+    merged_pull = clone.merged_head is not None and clone.published in (None, clone.saved)
+    fields = {
+        "base": standing.base,
+        "changes": Changes(standing.files, standing.added, standing.removed),
+        "behind": standing.behind,
+        "merged": standing.merged or merged_pull,
+    }
+    known = attrs.asdict(clone, recurse=False)
+    return {name: value for name, value in fields.items() if value != known[name]}
+
+
+async def look_again(site: Site, clone: Clone, *, ask_github: bool) -> None:
+    """If git or GitHub does not answer, what was last known stands."""
+    if clone.saved is None:
+        return
+    fields: dict[str, object] = {}
+    if ask_github and clone.pull_request and clone.merged_head is None:
+        with trio.move_on_after(_GITHUB_SECONDS), contextlib.suppress(OwnerError, OSError):
+            if (pull := await github.pull_state(clone.pull_request, site.environ)).merged:
+                clone, fields = attrs.evolve(clone, merged_head=pull.head), {"merged_head": pull.head}
+
+    def store() -> None:
+        with site.store.db.transaction():
+            now = site.store.clone(clone.id)
+            if (now.saved, now.base, now.published) == (clone.saved, clone.base, clone.published):
+                site.store.update(clone.id, **fields)
+
+    with trio.move_on_after(_GIT_SECONDS), contextlib.suppress(OwnerError, OSError):
+        fields |= await standing_of(site, clone)
+        if fields:
+            await trio.to_thread.run_sync(store)

@@ -1,0 +1,97 @@
+"""`--follow`: a published clone hears of failed CI and of its owner's review, and goes on."""
+
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+
+import attrs
+import trio
+
+from shadowclone_hub import github
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.text import one_line
+from shadowclone_hub.clones.site import Site
+from shadowclone_hub.clones.store import states
+from shadowclone_hub.clones.store.records import Clone, Following, StoredMessage
+from shadowclone_hub.tools.results import State
+
+FOLLOW_FOR = timedelta(days=1)
+LOOK_EVERY = timedelta(minutes=1)
+MOST_CI_ROUNDS = 3
+MOST_ROUNDS = 10
+CALLER = "its pull request"
+
+Publish = Callable[[str], Awaitable[object]]
+
+
+async def follow(site: Site, clone: Clone, publish: Publish) -> None:
+    """Take the one step that is due for a followed clone, if any is."""
+    following, now = clone.following, site.store.clock()
+    if following is None or clone.state != State.DONE:
+        return
+    # A round's own end is newer than the last look, so it is published at once.
+    is_fresh = following.publish_due and clone.updated_at > following.looked_at
+    if not is_fresh and abs(now - following.looked_at) < LOOK_EVERY:
+        return
+    following = attrs.evolve(following, looked_at=max(now, clone.updated_at) if is_fresh else now)
+    try:
+        if not site.registry.successor(clone.repository).follow:
+            await _record(site, clone, None)
+        elif following.publish_due and (is_fresh or now < following.until):
+            await publish(clone.id)
+            await _record(site, clone, attrs.evolve(following, publish_due=False))
+        elif now >= following.until:
+            await _record(site, clone, None)
+        else:
+            await _pass_on_news(site, clone, following)
+    except OwnerError as error:
+        remark = f"Following its pull request is held up: {one_line(str(error), 400)}"
+        await _record(site, clone, following if now < following.until else None, remark)
+
+
+async def _pass_on_news(site: Site, clone: Clone, following: Following) -> None:
+    assert clone.pull_request
+    commit = clone.published or clone.tip
+    news = await github.news(clone.pull_request, site.environ, commit, clone.news_seen)
+    failed_checks, remark = news.failed_checks, None
+    if failed_checks and following.ci_rounds >= MOST_CI_ROUNDS:
+        failed_checks = None
+        remark = f"CI failed again, and it has had its {MOST_CI_ROUNDS} tries at that."
+    text = "\n\n".join(filter(None, (failed_checks, news.comments)))
+    if not news.open:
+        await _record(site, clone, None)
+    elif not text:
+        await _record(site, clone, following, remark, seen=news.seen)
+    elif following.rounds >= MOST_ROUNDS:
+        remark = f"Its pull request has news, but following ends after {MOST_ROUNDS} rounds."
+        await _record(site, clone, None, remark)
+    else:
+        rounds, ci_rounds = following.rounds + 1, following.ci_rounds + bool(failed_checks)
+        following = attrs.evolve(following, rounds=rounds, ci_rounds=ci_rounds, publish_due=True)
+        await _record(site, clone, following, message=text, seen=news.seen)
+
+
+async def _record(
+    site: Site,
+    clone: Clone,
+    following: Following | None,
+    remark: str | None = None,
+    message: str | None = None,
+    seen: tuple[str, ...] = (),
+) -> None:
+    """Unless a stop or a new `publish` came while GitHub was being asked."""
+    store = site.store
+
+    def write() -> None:
+        with store.db.transaction():
+            if store.clone(clone.id).following != clone.following:
+                return
+            store.apply(clone.id, states.Followed(following))
+            if seen:
+                store.update(clone.id, news_seen=seen)
+            if remark:
+                store.update(clone.id, remark=site.masker(clone)(remark))
+            if message:
+                store.post(StoredMessage(clone_id=clone.id, text=message, caller=CALLER))
+                store.apply(clone.id, states.Sent())
+
+    await trio.to_thread.run_sync(write)
