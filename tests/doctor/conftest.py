@@ -5,7 +5,7 @@ import pytest
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.doctor import machine
 from tests.support.hub import ServedHub
-from tests.support.in_process import run_here
+from tests.support.in_process import run_here, write_program
 
 
 @pytest.fixture
@@ -19,6 +19,7 @@ def own_hub(owner):
 def doctor(owner, monkeypatch):
     """Gives each finding of one verdict, by the name of its check."""
     monkeypatch.setattr(machine, "LEAST_FREE_BYTES", 1)  # however full this disk happens to be
+    write_program(owner, "systemd-inhibit", "exit 0")
 
     def examine(verdict="broken"):
         done = run_here(owner, "doctor", "--json", exits=None)

@@ -55,7 +55,8 @@ if not state["daemon"]:
 match command:
     case ["status", "--json", "--peers=false"]:
         name = state["name"] and f"{state['name']}."
-        print(json.dumps({"BackendState": state["backend"], "Self": {"DNSName": name}}))
+        expiry = {"KeyExpiry": state["key_expiry"]} if state.get("key_expiry") else {}
+        print(json.dumps({"BackendState": state["backend"], "Self": {"DNSName": name, **expiry}}))
     case ["serve", "status", "--json"]:
         print(json.dumps(state["config"]))
     case _ if not state["operator"]:

@@ -50,6 +50,20 @@ def test_path_keeps_no_folder_that_depends_on_where_a_program_starts(owner):
     assert '"PATH=/usr/bin:/bin"' in run_here(owner, "service", "--print").stdout
 
 
+def test_path_gets_the_lasting_folder_behind_fnms_link_for_one_shell(owner):
+    lasting = owner.user_home / "fnm/node-versions/v22.1.0/installation"
+    (lasting / "bin").mkdir(parents=True)
+    (owner.user_home / "fnm/default").symlink_to(lasting)
+    shells = owner.folder / "fnm_multishells"
+    shells.mkdir()
+    for name in ("12_34", "56_78"):
+        (shells / name).symlink_to(owner.user_home / "fnm/default")
+    stable = owner.folder / "profile"  # as Nix and Homebrew have, to outlast an upgrade
+    stable.symlink_to(lasting)
+    owner.env["PATH"] = f"{shells}/12_34/bin:{shells}/56_78/bin:{stable}/bin"
+    assert f'"PATH={lasting}/bin:{stable}/bin"' in run_here(owner, "service", "--print").stdout
+
+
 @pytest.fixture
 def no_manager(owner):
     write_program(owner, "systemctl", "echo 'Failed to connect to bus' >&2; exit 1")

@@ -8,11 +8,12 @@ from shadowclone_hub.auth.callers import Callers
 from shadowclone_hub.auth.clients import Client, Clients
 from shadowclone_hub.auth.consents import Consents
 from shadowclone_hub.auth.grants import Grants, Reason
+from shadowclone_hub.auth.lock import LockableSettings
 from shadowclone_hub.auth.nodes import JoinedNodes
 from shadowclone_hub.auth.pairing import Pairing
 from shadowclone_hub.base.clock import Clock, utc_now
 from shadowclone_hub.base.database import Database
-from shadowclone_hub.base.settings import HubSettings, Settings
+from shadowclone_hub.base.settings import HubSettings
 
 
 @attrs.frozen
@@ -30,7 +31,7 @@ class Authority:
     def __init__(self, db: Database, clock: Clock = utc_now) -> None:
         self.db = db
         self.clock = clock
-        self.settings = Settings(db, HubSettings)
+        self.settings = LockableSettings(db, HubSettings)
         self.pairing = Pairing(db, clock)
         self.clients = Clients(db, clock)
         self.grants = Grants(db, clock, self.settings)

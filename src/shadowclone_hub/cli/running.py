@@ -1,4 +1,4 @@
-"""What the commands that stay running share: a log, and a clean end on a signal."""
+"""How `serve` and `link` run: with a log, until a signal, by hand or as a service."""
 
 import contextlib
 import gc
@@ -7,6 +7,7 @@ import logging.handlers
 import os
 import resource
 import signal
+import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable
@@ -15,14 +16,52 @@ from pathlib import Path
 
 import trio
 
+from shadowclone_hub.base.causes import first_of
+from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.home import private
+from shadowclone_hub.base.locks import is_held
+from shadowclone_hub.base.programs import ProgramFailed
 from shadowclone_hub.base.text import harmless, one_line
+from shadowclone_hub.system.service import SERVICE_VARIABLE, Service
 
+log = logging.getLogger(__name__)
+
+_TAKEOVER_SECONDS = 1
 _LOG_BYTES = 5 * 1024 * 1024
-_OPEN_FILES = 65536
+# macOS may refuse the first, although it reports no hard limit. launchd starts us with 256.
+_OPEN_FILES = (65536, 10240)
 _STOP_SECONDS = 4
-# Python's own threshold is less than a few calls in progress hold, so it would scan them in vain.
+# A few calls in progress exceed Python's default, which then scans them again and again.
 _OBJECTS_PER_COLLECTION = 10_000
+
+
+def run_job(service: Service, job: Callable[[], Awaitable[object]]) -> None:
+    """Run a home's `serve` or `link` until a signal."""
+    service.home.create()
+    if os.environ.pop(SERVICE_VARIABLE, None) != service.name:
+        return run_until_signal(job, service.log_file)
+
+    async def when_free() -> None:
+        # What the manager sets is newer, such as the socket of this boot's ssh agent.
+        os.environ.update(service.recorded_environment() | dict(os.environ))
+        if is_held(service.lock):
+            log.info("waiting for the `%s` that was started by hand to end", service.job)
+        while is_held(service.lock):
+            await trio.sleep(_TAKEOVER_SECONDS)
+        await job()
+
+    try:
+        return run_until_signal(when_free, service.log_file)
+    except Exception as errors:
+        error = first_of(errors)
+        log.error("stopped: %s", error, exc_info=None if isinstance(error, OwnerError) else error)
+        sys.exit(os.EX_TEMPFAIL if _may_pass(error, service) else service.final_status)
+
+
+def _may_pass(error: BaseException, service: Service) -> bool:
+    if isinstance(error, StorageError | ProgramFailed) or not isinstance(error, OwnerError):
+        return True
+    return is_held(service.lock)  # one that was started by hand came first
 
 
 def run_until_signal(work: Callable[[], Awaitable[object]], log_file: Path) -> None:
@@ -85,7 +124,9 @@ def _collect_garbage_less_often() -> None:
 
 def allow_many_connections() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-    if soft != resource.RLIM_INFINITY and soft < wanted:
-        with contextlib.suppress(ValueError):  # macOS has a lower limit than it reports
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    for most in _OPEN_FILES:
+        wanted = most if hard == resource.RLIM_INFINITY else min(hard, most)
+        with contextlib.suppress(ValueError):
+            if soft != resource.RLIM_INFINITY and soft < wanted:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            return

@@ -9,29 +9,33 @@ import trio
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.clones.store.registry import Agent, Mode, Registry, Repository
-from shadowclone_hub.doctor.checks import Check, Note
+from shadowclone_hub.doctor.findings import Inspection, Note
 from shadowclone_hub.doctor.logins import RENEW_SERVICE, check_login
 from shadowclone_hub.sandbox.commands import why_unavailable
 from shadowclone_hub.workspaces.git import owners_git
 from shadowclone_hub.workspaces.source import inspect_repository
 
 
-def clone_checks(registry: Registry) -> list[Check]:
+def clone_checks(registry: Registry) -> list[Inspection]:
     repositories, installed = registry.repositories(), registry.installed_agents()
     default = installed[0].name if installed else None
     checks = []
     for agent in registry.agents():
         users = [each for each in repositories if (each.agent or default) == agent.name]
         if users or agent in installed:
-            checks.append(Check(f"agent {agent.name}", partial(_check_agent, agent, users)))
+            checks.append(Inspection(f"agent {agent.name}", partial(_check_agent, agent, users)))
         if confined := [each for each in users if each.mode is Mode.SANDBOXED]:
-            checks.append(Check(f"sandbox {agent.name}", partial(_check_sandbox, agent, confined)))
+            checks.append(
+                Inspection(f"sandbox {agent.name}", partial(_check_sandbox, agent, confined))
+            )
     if not checks:
-        checks.append(Check("agents", partial(_no_agent, bool(repositories))))
+        checks.append(Inspection("agents", partial(_no_agent, bool(repositories))))
     for each in repositories:
-        checks.append(Check(f"repository {each.name}", partial(_check_repository, each, registry)))
+        checks.append(
+            Inspection(f"repository {each.name}", partial(_check_repository, each, registry))
+        )
     if not repositories:
-        checks.append(Check("repositories", _no_repository))
+        checks.append(Inspection("repositories", _no_repository))
     return checks
 
 

@@ -9,8 +9,9 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.settings import Exposure, HubSettings
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.doctor.checks import Check, Note
-from shadowclone_hub.doctor.public import check_public_url, check_tailscale
+from shadowclone_hub.doctor.findings import Inspection, Note
+from shadowclone_hub.doctor.public import check_public_url
+from shadowclone_hub.doctor.tailscale import check_funnel, check_tailscale, uses_tailscale
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.notify import check_pushes
 from shadowclone_hub.system.probe import METADATA, Unreachable, ask, is_listening
@@ -19,18 +20,22 @@ from shadowclone_hub.system.service import Service
 _CLAUDE_HOSTS = {"claude.ai", "claude.com"}
 
 
-def hub_checks(home: Home, authority: Authority) -> list[Check]:
+def hub_checks(home: Home, authority: Authority) -> list[Inspection]:
     running = is_held(home.listening_lock)
     settings = authority.settings.read()
-    tailscale = Check("tailscale", partial(check_tailscale, settings))
+    tailscale = Inspection("tailscale", partial(check_tailscale, settings, authority.clock()))
+    funnel = Inspection("funnel", partial(check_funnel, settings.issuer))
     return [
-        Check("hub", partial(_check_hub, home, settings, running)),
-        *[tailscale] * (settings.exposure in (Exposure.FUNNEL, Exposure.TAILNET)),
-        Check("public URL", partial(check_public_url, settings, running and not settings.locked)),
-        Check("allowlist", partial(_check_allowlist, authority, settings)),
-        Check("clients", partial(_check_clients, authority)),
-        Check("nodes", partial(_check_nodes, authority, running)),
-        Check("pushes", partial(_check_pushes, home)),
+        Inspection("hub", partial(_check_hub, home, settings, running)),
+        *[tailscale] * uses_tailscale(settings),
+        *[funnel] * (running and settings.exposure is Exposure.FUNNEL),
+        Inspection(
+            "public URL", partial(check_public_url, settings, running and not settings.locked)
+        ),
+        Inspection("allowlist", partial(_check_allowlist, authority, settings)),
+        Inspection("clients", partial(_check_clients, authority)),
+        Inspection("nodes", partial(_check_nodes, authority, running)),
+        Inspection("pushes", partial(_check_pushes, home)),
     ]
 
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from shadowclone_hub.agents.owner_settings import claude_settings, codex_config
 from shadowclone_hub.base.data import MALFORMED, parse_json
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.programs import Command, Finished, run
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.environment import agent_environment
 from shadowclone_hub.clones.store.registry import Agent, Repository, Wire
-from shadowclone_hub.system.programs import Finished, run
 
 # A running hub or link keeps the PATH and the variables that it began with.
 RENEW_SERVICE = "Then run `shadowclone-hub service` from that shell, or restart `serve` or `link`."
@@ -28,7 +28,7 @@ async def check_login(agent: Agent, program: str, repository: Repository | None)
 
 async def _claude(program: str, env: Mapping[str, str]) -> str:
     claude_settings(env)  # a clone would not start on a file that cannot be read
-    finished = await run(program, "auth", "status", env=env)
+    finished = await run(Command([program, "auth", "status"], env), seconds=30)
     try:
         status = parse_json(finished.stdout)
         if status["loggedIn"]:
@@ -43,7 +43,7 @@ async def _claude(program: str, env: Mapping[str, str]) -> str:
 
 async def _codex(program: str, env: Mapping[str, str]) -> str:
     config, _ = codex_config(env)
-    finished = await run(program, "login", "status", env=env)
+    finished = await run(Command([program, "login", "status"], env), seconds=30)
     if not finished.ok and "not logged in" not in finished.stderr.lower():
         raise _does_not_run("codex", finished)
     # Codex has just read its configuration, so these have their proper shapes.
@@ -60,6 +60,6 @@ async def _codex(program: str, env: Mapping[str, str]) -> str:
 
 def _does_not_run(name: str, finished: Finished) -> OwnerError:
     return OwnerError(
-        f"It does not run: {finished.complaint}. Mend that until `{name} --version` and "
+        f"It does not run: {finished.complaint}. Fix that until `{name} --version` and "
         f"`{name}` work in a shell. {RENEW_SERVICE}"
     )

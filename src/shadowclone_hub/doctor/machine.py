@@ -1,14 +1,19 @@
-"""What a hub and a joined node both stand on: the disk, the databases and the service."""
+"""What a hub and a joined node both stand on: the disk, databases, service and sleep."""
 
+import os
 import shutil
+from collections.abc import Sequence
 
 import trio
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import open_clones_database, open_hub_database
-from shadowclone_hub.doctor.checks import Note
+from shadowclone_hub.doctor.findings import Note
+from shadowclone_hub.system.awake import why_not_kept_awake
+from shadowclone_hub.system.idle_sleep import idle_sleep
 from shadowclone_hub.system.managers import manager_of
+from shadowclone_hub.system.protected import service_warnings
 from shadowclone_hub.system.service import Service
 
 # Room for a workspace or two, and for saving those that exist.
@@ -57,3 +62,25 @@ async def check_service(service: Service) -> str | Note:
             "`shadowclone-hub service` renews it."
         )
     return f"running as {service.name}; the checks below use its environment"
+
+
+async def check_folders(home: Home, repositories: Sequence[str]) -> str | Note:
+    if warnings := service_warnings(home, repositories):
+        return Note("\n".join(warnings))
+    return "none is in a place that macOS keeps from a service"
+
+
+async def check_sleep(keep_awake: bool) -> str | Note:
+    notes = []
+    if sleep := await idle_sleep():
+        notes.append(
+            f"This machine sleeps after {sleep.minutes:.0f} idle minutes, and then no client can "
+            f"reach it. To keep it up on mains power, run `{sleep.off_switch}`."
+        )
+    if not keep_awake:
+        notes.append(
+            "It may sleep while a clone works: `shadowclone-hub config set keep-awake on`."
+        )
+    elif cause := await why_not_kept_awake(os.environ):
+        notes.append(f"A clone cannot keep it awake ({cause}). If it ever sleeps, turn that off.")
+    return Note("\n".join(notes)) if notes else "a working clone keeps this machine awake"

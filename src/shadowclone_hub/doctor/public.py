@@ -1,30 +1,17 @@
-"""The way in from outside: Tailscale or the owner's proxy, and the public URL through it."""
+"""The public URL, tried from this machine through Tailscale or the owner's proxy."""
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.settings import Exposure, HubSettings
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.doctor.checks import Note
-from shadowclone_hub.system.probe import METADATA, Answer, Unreachable, ask
-from shadowclone_hub.system.tailscale import Tailscale
+from shadowclone_hub.doctor.findings import Note
+from shadowclone_hub.doctor.tailscale import RESTART_TAILSCALE
+from shadowclone_hub.system.probe import METADATA, Response, Unreachable, ask
 
 # Sent as X-Forwarded-For. It is reserved for examples, so it is no caller's real address.
 _CLAIMED = "192.0.2.199"
 _FORWARDING_FIX = (
     "Have it set the header; in nginx, `proxy_set_header X-Forwarded-For $remote_addr;`."
 )
-
-
-async def check_tailscale(settings: HubSettings) -> str:
-    site, public = await Tailscale.find().site(), settings.exposure is Exposure.FUNNEL
-    if site.url != settings.public_url:
-        problem = f"This machine's address is now {site.url}, not {settings.public_url}."
-    elif not site.leads_to(settings.port):
-        problem = f"{site.url} leads to {one_line(site.root or 'nothing')}, not to the hub."
-    elif site.public != public:
-        problem = "Funnel is off." if public else "Funnel is on, so the hub is on the internet."
-    else:
-        return f"{'Funnel' if public else 'Serve'} leads to {site.root}"
-    raise OwnerError(f"{problem} Run `shadowclone-hub expose{'' if public else ' --tailnet'}`.")
 
 
 async def check_public_url(settings: HubSettings, hub_is_open: bool) -> str | Note:
@@ -60,7 +47,7 @@ async def _check_sign_in(settings: HubSettings) -> None:
         )
 
 
-def _check_forwarding(caller: Answer) -> None:
+def _check_forwarding(caller: Response) -> None:
     if not caller.fields.get("forwarded"):
         raise OwnerError(
             "The proxy sends no X-Forwarded-For, so to the allowlist and the limits all callers "
@@ -70,7 +57,7 @@ def _check_forwarding(caller: Answer) -> None:
         raise _believes_callers()
 
 
-def _refused_by_allowlist(url: str, refusal: Answer) -> Note:
+def _refused_by_allowlist(url: str, refusal: Response) -> Note:
     message = one_line(str(refusal.fields.get("error_description")))
     if _CLAIMED in message:
         raise _believes_callers()
@@ -90,7 +77,4 @@ def _fix(settings: HubSettings) -> str:
             f"Have your proxy pass every path to {settings.loopback_url}, or give its right "
             "address with `shadowclone-hub expose --url URL`."
         )
-    return (
-        "A new name can take 10 minutes. After that, restart Tailscale "
-        "(on Linux, `sudo systemctl restart tailscaled`)."
-    )
+    return RESTART_TAILSCALE

@@ -5,11 +5,12 @@ import shutil
 import sys
 from collections.abc import AsyncIterator, Mapping
 
-from shadowclone_hub.base.programs import Command, started
+from shadowclone_hub.base.programs import Command, Overdue, run, started
 
 # A runner ends each child of its own that lacks this.
 _SPARED_BY_THE_SWEEP = {"SHADOWCLONE_HUB_CLONE": "runner"}
 _NEEDED = ("PATH", "DBUS_SYSTEM_BUS_ADDRESS")
+_SECONDS = 10
 
 # Each holds its lock for as long as `cat` reads our pipe, so it ends when we do, even if killed.
 _CAFFEINATE = 'exec "$0" -i /bin/cat'
@@ -20,19 +21,30 @@ for what in idle:sleep idle; do
 done"""
 
 
-def find_inhibitor(environ: Mapping[str, str]) -> str | None:
-    name = "caffeinate" if sys.platform == "darwin" else "systemd-inhibit"
-    return shutil.which(name, path=environ.get("PATH"))
+def _inhibitor(environ: Mapping[str, str]) -> Command:
+    name, script = (
+        ("caffeinate", _CAFFEINATE) if sys.platform == "darwin" else ("systemd-inhibit", _INHIBIT)
+    )
+    program = shutil.which(name, path=environ.get("PATH"))
+    if program is None:
+        raise FileNotFoundError(f"{name} is not on PATH")
+    env = {name: environ[name] for name in _NEEDED if name in environ}
+    return Command(["/bin/sh", "-c", script, program], env | _SPARED_BY_THE_SWEEP)
 
 
 @contextlib.asynccontextmanager
 async def kept_awake(environ: Mapping[str, str]) -> AsyncIterator[None]:
     """Never fails: on a machine that cannot be kept awake, the block simply runs."""
     async with contextlib.AsyncExitStack() as stack:
-        if program := find_inhibitor(environ):
-            script = _CAFFEINATE if sys.platform == "darwin" else _INHIBIT
-            env = {name: environ[name] for name in _NEEDED if name in environ}
-            command = Command(["/bin/sh", "-c", script, program], env | _SPARED_BY_THE_SWEEP)
-            with contextlib.suppress(OSError):
-                await stack.enter_async_context(started(command))
+        with contextlib.suppress(OSError):
+            await stack.enter_async_context(started(_inhibitor(environ)))
         yield
+
+
+async def why_not_kept_awake(environ: Mapping[str, str]) -> str | None:
+    """Takes the lock of `kept_awake` for a moment."""
+    try:
+        finished = await run(_inhibitor(environ), seconds=_SECONDS)
+    except (OSError, Overdue) as error:
+        return str(error).rstrip(".")
+    return None if finished.ok else finished.complaint

@@ -7,10 +7,11 @@ import attrs
 import trio
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.system.programs import Finished, run
+from shadowclone_hub.system.queries import ask_system
 from shadowclone_hub.system.service import Service
 
 _STOP_SECONDS = 30
+_NO_SUCH_SERVICE = 113
 
 
 @attrs.frozen
@@ -23,15 +24,15 @@ class Launchd:
             "ProgramArguments": self.service.command(),
             "EnvironmentVariables": self.service.plain_environment(),
             "RunAtLoad": True,
-            # launchd cannot tell exit 1, a link that its hub no longer wants, from other failures.
-            "KeepAlive": {"Crashed": True} if self.service.is_link else True,
+            # A link exits with 0 when its hub no longer wants it.
+            "KeepAlive": {"SuccessfulExit": False} if self.service.is_link else True,
             "AbandonProcessGroup": True,  # clones outlive it
             "ProcessType": "Interactive",  # else clones get a throttled CPU and disk
         }
         return plistlib.dumps(agent).decode()
 
     async def why_unavailable(self) -> str | None:
-        finished = await run("launchctl", "print", _domain())
+        finished = await ask_system("launchctl", "print", _domain())
         return None if finished.ok else finished.complaint
 
     async def start(self) -> None:
@@ -39,10 +40,10 @@ class Launchd:
         await _launchctl("bootstrap", _domain(), str(self.service.file))
 
     async def stop(self) -> None:
-        await run("launchctl", "bootout", self._target)  # fails if it is not loaded
+        await ask_system("launchctl", "bootout", self._target)  # fails if it is not loaded
         # `bootout` returns early, and `bootstrap` fails until the agent has gone.
         with trio.move_on_after(_STOP_SECONDS):
-            while (await self._print()).ok:
+            while await self._state() is not None:
                 await trio.sleep(0.2)
             return
         raise OwnerError(f"The service did not stop. See `launchctl print {self._target}`.")
@@ -52,7 +53,7 @@ class Launchd:
         self.service.file.unlink()
 
     async def is_running(self) -> bool:
-        return "state = running" in (await self._print()).stdout
+        return b"state = running" in (await self._state() or b"")
 
     async def lacks_lingering(self) -> bool:
         return False  # launchd has none: an agent runs while its owner is logged in
@@ -61,8 +62,10 @@ class Launchd:
     def _target(self) -> str:
         return f"{_domain()}/{self.service.name}"
 
-    async def _print(self) -> Finished:
-        return await run("launchctl", "print", self._target)
+    async def _state(self) -> bytes | None:
+        """None if the agent is not loaded."""
+        finished = await ask_system("launchctl", "print", self._target)
+        return finished.answer("`launchctl print`", no=_NO_SUCH_SERVICE)
 
 
 def _domain() -> str:
@@ -71,7 +74,7 @@ def _domain() -> str:
 
 
 async def _launchctl(*arguments: str) -> None:
-    finished = await run("launchctl", *arguments)
+    finished = await ask_system("launchctl", *arguments)
     if not finished.ok:
         raise OwnerError(
             f"`launchctl {arguments[0]}` failed: {finished.complaint}. "

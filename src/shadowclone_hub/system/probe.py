@@ -1,6 +1,7 @@
 """Asks an address what a client would ask it before signing in. No token is ever sent."""
 
 import contextlib
+from ipaddress import IPv4Address
 from typing import Any
 
 import attrs
@@ -8,14 +9,17 @@ import httpx2
 import trio
 
 from shadowclone_hub.base.causes import first_cause
-from shadowclone_hub.base.data import parse_json
+from shadowclone_hub.base.data import MALFORMED, parse_json
 from shadowclone_hub.base.trust import tls_context
 
 METADATA = "/.well-known/oauth-authorization-server"
 # What the Claude app allows a sign-in request.
 CLIENT_SECONDS = 10
 
+PUBLIC_RESOLVER = "https://dns.google/resolve"
+
 _MOST_BYTES = 64 * 1024
+_NO_ERROR, _NO_SUCH_NAME, _TYPE_A = 0, 3, 1  # DNS's own numbers
 
 
 class Unreachable(Exception):
@@ -23,7 +27,7 @@ class Unreachable(Exception):
 
 
 @attrs.frozen
-class Answer:
+class Response:
     status: int
     headers: httpx2.Headers
     fields: dict[str, Any]  # empty unless the body is a JSON object
@@ -35,7 +39,13 @@ async def ask(
     method: str = "GET",
     headers: dict[str, str] | None = None,
     seconds: float = CLIENT_SECONDS,
-) -> Answer:
+    at: str | None = None,
+) -> Response:
+    """`at` is the address to connect to, in place of the one that the URL's host has here."""
+    target, headers, extensions = httpx2.URL(url), dict(headers or {}), {}
+    if at:
+        headers["Host"], extensions["sni_hostname"] = target.netloc.decode(), target.host
+        target = target.copy_with(host=at)
     # Loading the certificates takes longer than a whole request on loopback.
     verify = await tls_context() if url.startswith("https:") else False
     body = b""
@@ -43,7 +53,7 @@ async def ask(
         with trio.fail_after(seconds):
             async with (
                 httpx2.AsyncClient(verify=verify, timeout=None, trust_env=False) as client,
-                client.stream(method, url, headers=headers) as response,
+                client.stream(method, target, headers=headers, extensions=extensions) as response,
             ):
                 async for chunk in response.aiter_bytes():
                     if len(body) > _MOST_BYTES:
@@ -53,7 +63,20 @@ async def ask(
         raise Unreachable(f"no answer in {seconds:g} s") from None
     except (httpx2.HTTPError, OSError) as error:
         raise Unreachable(first_cause(error) or type(error).__name__) from None
-    return Answer(response.status_code, response.headers, json_fields(body))
+    return Response(response.status_code, response.headers, json_fields(body))
+
+
+async def public_addresses(url: str) -> list[str]:
+    """The IPv4 addresses that the world has for a URL's host.
+
+    This machine's own resolver leads a Tailscale name through the tailnet, past Funnel.
+    """
+    found = await ask(f"{PUBLIC_RESOLVER}?name={httpx2.URL(url).host}&type=A")
+    with contextlib.suppress(*MALFORMED):
+        if found.fields["Status"] in (_NO_ERROR, _NO_SUCH_NAME):
+            records = found.fields.get("Answer", ())
+            return [str(IPv4Address(each["data"])) for each in records if each["type"] == _TYPE_A]
+    raise Unreachable("its answer cannot be read")
 
 
 async def is_listening(port: int) -> bool:

@@ -1,8 +1,10 @@
 """The folders that macOS keeps from a background service until the owner allows it."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
+from shadowclone_hub.base.home import Home
 from shadowclone_hub.system import service
 
 _IN_THE_HOME = (
@@ -25,3 +27,9 @@ def protected_folder_warning(path: Path) -> str | None:
                 "Access under Privacy & Security in System Settings."
             )
     return None
+
+
+def service_warnings(home: Home, repositories: Iterable[str]) -> list[str]:
+    """For all that a service reads: its own Python, its home and the repositories."""
+    paths = [Path(sys.prefix), home.root, *map(Path, repositories)]
+    return list(dict.fromkeys(filter(None, map(protected_folder_warning, paths))))

@@ -66,12 +66,17 @@ class Service:
     def log_file(self) -> Path:
         return self.home.logs / ("link.log" if self.is_link else "hub.log")
 
+    @property
+    def final_status(self) -> int:
+        """The exit status after which its manager does not start a link again."""
+        return 0 if ON_MACOS else 1  # launchd tells only zero from the rest
+
     def command(self) -> list[str]:
         # -P: nothing in the folder where it starts is imported.
         return [_printable(sys.executable), "-P", "-m", "shadowclone_hub", self.job]
 
     def plain_environment(self) -> dict[str, str]:
-        folders = (folder for folder in os.get_exec_path() if folder.startswith("/"))
+        folders = (_lasting(folder) for folder in os.get_exec_path() if folder.startswith("/"))
         variables = {
             SERVICE_VARIABLE: self.name,
             HOME_VARIABLE: str(self.home.root),
@@ -104,6 +109,12 @@ class Service:
     @property
     def _environment_file(self) -> Path:
         return self.home.state / "environment.json"
+
+
+def _lasting(folder: str) -> str:
+    """fnm gives each shell a link of its own to a Node.js, and a reboot removes those links."""
+    per_session = "/fnm_multishells/" in folder or folder.startswith("/run/user/")
+    return os.path.realpath(folder) if per_session else folder
 
 
 def _printable(value: str) -> str:

@@ -5,7 +5,7 @@ import os
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.system.programs import run
+from shadowclone_hub.system.queries import ask_system
 from shadowclone_hub.system.service import Service
 
 _UNIT = """\
@@ -28,7 +28,7 @@ WantedBy=default.target
 """
 _RESTART_HUB = "Restart=always"
 _RESTART_LINK = """\
-# 1 means that the hub no longer wants this link, which no restart can mend.
+# 1 means that the hub no longer wants this link, which no restart can fix.
 Restart=on-failure
 RestartPreventExitStatus=1"""
 
@@ -51,15 +51,15 @@ class Systemd:
         )
 
     async def why_unavailable(self) -> str | None:
-        finished = await run("systemctl", "--user", "show-environment")
+        finished = await ask_system("systemctl", "--user", "show-environment")
         return None if finished.ok else finished.complaint
 
     async def start(self) -> None:
         await _systemctl("daemon-reload")
         await _systemctl("enable", str(self.service.file))  # links it, if systemd looks elsewhere
         await _systemctl("start", self._unit)
-        if await self.lacks_lingering():  # some systems let a user mend that without sudo
-            await run("loginctl", "--no-ask-password", "enable-linger", str(os.getuid()))
+        if await self.lacks_lingering():  # some systems let a user fix that without sudo
+            await ask_system("loginctl", "--no-ask-password", "enable-linger", str(os.getuid()))
 
     async def stop(self) -> None:
         # A unit of an earlier release stops by the rules of the file that is there now.
@@ -69,8 +69,10 @@ class Systemd:
 
     async def remove(self) -> None:
         await self.stop()
-        await run("systemctl", "--user", "reset-failed", self._unit)
-        await run("systemctl", "--user", "disable", self._unit)  # fails if it never was enabled
+        await ask_system("systemctl", "--user", "reset-failed", self._unit)
+        await ask_system(
+            "systemctl", "--user", "disable", self._unit
+        )  # fails if it never was enabled
         self.service.file.unlink()
         await _systemctl("daemon-reload")
 
@@ -78,8 +80,8 @@ class Systemd:
         return await self._property("ActiveState") == "active"
 
     async def lacks_lingering(self) -> bool:
-        finished = await run("loginctl", "show-user", str(os.getuid()), "--property=Linger")
-        return finished.stdout.strip() != "Linger=yes"
+        finished = await ask_system("loginctl", "show-user", str(os.getuid()), "--property=Linger")
+        return finished.text.strip() != "Linger=yes"
 
     @property
     def _unit(self) -> str:
@@ -90,13 +92,13 @@ class Systemd:
 
 
 async def _systemctl(*arguments: str) -> str:
-    finished = await run("systemctl", "--user", *arguments)
+    finished = await ask_system("systemctl", "--user", *arguments)
     if not finished.ok:
         raise OwnerError(
             f"`systemctl --user {arguments[0]}` failed: {finished.complaint}. "
             "See `journalctl --user -e`."
         )
-    return finished.stdout
+    return finished.text
 
 
 def _quoted(word: str) -> str:

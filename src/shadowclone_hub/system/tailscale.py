@@ -7,15 +7,17 @@ exit 0 having done nothing. So each change reads the configuration before it and
 import os
 import shutil
 from collections.abc import Callable, Collection
+from datetime import datetime
 from typing import Any, Self
 
 import attrs
 
+from shadowclone_hub.base.clock import parse_time
 from shadowclone_hub.base.data import MALFORMED, parse_json
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.programs import Command, Finished, Overdue, run
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.base.urls import origin_of
-from shadowclone_hub.system.programs import Finished, ProgramStuck, run
 
 # Long enough for the owner to approve Funnel in the admin console.
 APPROVAL_SECONDS = 600
@@ -38,9 +40,11 @@ class Site:
     other_paths: tuple[str, ...]
     public: bool
     taken_by: str | None  # a use of the port that leaves no room for a mount
+    key_expiry: datetime | None  # when Tailscale signs this machine out
 
     @classmethod
-    def parse(cls, name: str, config: dict[str, Any]) -> Self:
+    def parse(cls, machine: dict[str, Any], config: dict[str, Any]) -> Self:
+        name, expiry = machine["DNSName"].removesuffix("."), machine.get("KeyExpiry")
         url, address = origin_of(f"https://{name}"), f"{name}:{_HTTPS}"
         if url is None:
             raise OwnerError(
@@ -59,6 +63,7 @@ class Site:
             other_paths=tuple(path for path in handlers if path != "/"),
             public=bool(_at(config, "AllowFunnel", address)),
             taken_by=taken_by,
+            key_expiry=parse_time(expiry) if expiry else None,
         )
 
     def leads_to(self, *ports: int) -> bool:
@@ -94,11 +99,12 @@ class Tailscale:
         try:
             status = parse_json((await self._run("status", "--json", "--peers=false")).stdout)
             if (state := status["BackendState"]) != "Running":
+                why = "; its key may have expired" * (state == "NeedsLogin")
                 raise OwnerError(
-                    f"Tailscale is not connected (it says {one_line(state)}). Run `tailscale up`."
+                    f"Tailscale is not connected ({one_line(state)}{why}). Run `tailscale up`."
                 )
             config = parse_json((await self._run("serve", "status", "--json")).stdout)
-            return Site.parse(status["Self"]["DNSName"].removesuffix("."), config or {})
+            return Site.parse(status["Self"], config or {})
         except MALFORMED:
             raise OwnerError(
                 f"Tailscale's status cannot be read. Upgrade Tailscale, {_OR_A_PROXY}."
@@ -124,7 +130,7 @@ class Tailscale:
         try:
             arguments = (feature, "--bg", f"--https={_HTTPS}", _target(port))
             await self._run(*arguments, seconds=APPROVAL_SECONDS, on_line=show)
-        except ProgramStuck:
+        except Overdue:
             raise not_enabled from None
         site = await self.site()
         if not site.leads_to(port) or site.public != public:
@@ -141,9 +147,13 @@ class Tailscale:
                 f"Tailscale still serves the hub at {site.url}. See `tailscale serve status`."
             )
 
-    async def _run(self, *arguments: str, **options: Any) -> Finished:
+    async def _run(
+        self, *arguments: str, seconds: float = 30, on_line: Callable[[str], object] | None = None
+    ) -> Finished:
         env = {**os.environ, "TAILSCALE_BE_CLI": "1"}  # else the macOS app opens its window
-        finished = await run(self.program, *arguments, env=env, **options)
+        finished = await run(
+            Command([self.program, *arguments], env), seconds=seconds, on_line=on_line
+        )
         if finished.ok:
             return finished
         if "access denied" in finished.stderr.lower():
@@ -156,7 +166,7 @@ class Tailscale:
                 "Tailscale is not running. Start it (on Linux, `sudo systemctl start tailscaled`)."
             )
         raise OwnerError(
-            f"`tailscale {arguments[0]}` failed: {finished.complaint}. Mend that, {_OR_A_PROXY}."
+            f"`tailscale {arguments[0]}` failed: {finished.complaint}. Fix that, {_OR_A_PROXY}."
         )
 
 

@@ -2,6 +2,7 @@
 
 import click
 
+from shadowclone_hub.auth.lock import lock_hub
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import say
 
@@ -13,16 +14,15 @@ def lock(stop_clones: bool) -> None:
 
     Open links and waits end, and the lock survives a restart. Clones keep working.
     """
-    settings = opening.authority().settings
     if not stop_clones:
-        settings.change(locked=True)  # before the slow imports
+        lock_hub(opening.home())  # before the slow imports
 
     from shadowclone_hub.cli.access.stop_clones import list_unfinished, stop_all
 
     try:
         stopped = stop_all() if stop_clones else set()
     finally:
-        settings.change(locked=True)
+        lock_hub(opening.home())
     say("The hub is locked. `shadowclone-hub unlock` opens it again.")
     list_unfinished(stopped)
 

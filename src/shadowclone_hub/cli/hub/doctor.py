@@ -1,4 +1,4 @@
-"""`doctor`: what is broken, and the command that mends it."""
+"""`doctor`: what is broken, and the command that fixes it."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from shadowclone_hub.cli.output import json_option, print_json
 from shadowclone_hub.system.service import Service
 
 if TYPE_CHECKING:
-    from shadowclone_hub.doctor.checks import Finding
+    from shadowclone_hub.doctor.findings import Finding
 
 _COLOURS = {"ok": "green", "note": "yellow", "broken": "red"}
 # How a shell finds its service manager, which sets these for the service too.
@@ -23,15 +23,15 @@ _OF_THE_SESSION = ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
 @click.command()
 @json_option
 def doctor(as_json: bool) -> None:
-    """Check each link from your phone to a clone, and say how to mend it.
+    """Check each link from your phone to a clone, and say how to fix it.
 
     Where the service is installed, agents and repositories are checked in its environment.
     Exits 1 if anything is broken.
     """
     import trio
 
-    from shadowclone_hub.doctor.checks import Verdict
     from shadowclone_hub.doctor.checkup import examine
+    from shadowclone_hub.doctor.findings import Verdict
 
     home = opening.home()
     _see_as(Service(home))
@@ -41,7 +41,7 @@ def doctor(as_json: bool) -> None:
     else:
         _print(findings)
     if broken := [each.check for each in findings if each.verdict is Verdict.BROKEN]:
-        raise OwnerError(f"Broken: {', '.join(broken)}. Mend from the top, and run this again.")
+        raise OwnerError(f"Broken: {', '.join(broken)}. Fix from the top, and run this again.")
 
 
 def _see_as(service: Service) -> None:

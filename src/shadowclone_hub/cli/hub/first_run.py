@@ -10,6 +10,7 @@ from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.settings import Exposure, HubSettings
 from shadowclone_hub.base.version import VERSION
+from shadowclone_hub.base.wakeups import until_slow_poll
 from shadowclone_hub.cli.access.address import Address
 from shadowclone_hub.cli.hub.next_step import ALL_SET, Guide
 from shadowclone_hub.cli.output import say, warn
@@ -20,7 +21,6 @@ from shadowclone_hub.system.probe import is_listening
 log = logging.getLogger(__name__)
 
 _MOVE_SECONDS = 20
-_GUIDE_SECONDS = 2
 
 
 async def serve_and_guide(guide: Guide, port: int | None) -> None:
@@ -73,7 +73,7 @@ async def _show_steps(guide: Guide) -> None:
         return
     say("\nLeave this running, and use another terminal.")
     while shown != ALL_SET:
-        await trio.sleep(_GUIDE_SECONDS)
+        await trio.sleep(until_slow_poll())
         with contextlib.suppress(StorageError, OSError):  # no hint is worth the hub
             if (step := guide.next_step()) != shown:
                 shown = step

@@ -18,7 +18,7 @@ def serve(port: int | None, repositories: tuple[str, ...]) -> None:
     """
     exit_on_signal()
     from shadowclone_hub.cli.hub.first_run import serve_and_guide
-    from shadowclone_hub.cli.jobs import run_job
+    from shadowclone_hub.cli.running import run_job
     from shadowclone_hub.cli.work.repo import add
 
     opening.authority()  # refuses a joined node, before a repository is added to it

@@ -23,7 +23,7 @@ def service(remove: bool, only_print: bool) -> None:
     """
     import trio
 
-    from shadowclone_hub.cli.hub.installing import install, uninstall
+    from shadowclone_hub.cli.hub.install_service import install, uninstall
     from shadowclone_hub.system.managers import manager_of
 
     if remove and only_print:

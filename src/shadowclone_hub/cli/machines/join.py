@@ -57,7 +57,7 @@ def link() -> None:
     knows this node or another link has taken its place.
     """
     exit_on_signal()
-    from shadowclone_hub.cli.jobs import run_job
+    from shadowclone_hub.cli.running import run_job
     from shadowclone_hub.node import run_link
 
     home = opening.home()
@@ -69,7 +69,7 @@ def leave() -> None:
     """Remove this machine's link and its service. Its clones and repositories stay."""
     import trio
 
-    from shadowclone_hub.cli.hub.installing import uninstall
+    from shadowclone_hub.cli.hub.install_service import uninstall
 
     home = opening.home()
     if not home.link_file.exists():
@@ -87,7 +87,7 @@ def leave() -> None:
 def _install_link() -> None:
     import trio
 
-    from shadowclone_hub.cli.hub.installing import NoManager, install
+    from shadowclone_hub.cli.hub.install_service import NoManager, install
 
     try:
         trio.run(install, Service(opening.home()), Registry(opening.clones_database()))

@@ -26,11 +26,11 @@ class Note:
 class Finding:
     check: str
     verdict: Verdict
-    detail: str  # of what is broken: the cause, and the command that mends it
+    detail: str  # of what is broken: the cause, and the command that fixes it
 
 
 @attrs.frozen
-class Check:
+class Inspection:
     """`look` says what it saw, or raises the `OwnerError` that names the cause and the fix."""
 
     name: str
@@ -48,11 +48,11 @@ class Check:
         return Finding(self.name, Verdict.OK, seen)
 
 
-async def run_all(checks: Sequence[Check]) -> list[Finding]:
+async def run_all(checks: Sequence[Inspection]) -> list[Finding]:
     """All at once, so that their deadlines do not add up. The findings keep the checks' order."""
     findings: dict[int, Finding] = {}
 
-    async def run(position: int, check: Check) -> None:
+    async def run(position: int, check: Inspection) -> None:
         findings[position] = await check.run()
 
     async with trio.open_nursery() as nursery:

@@ -14,6 +14,7 @@ from shadowclone_hub.cli.output import say, warn
 from shadowclone_hub.clones.environment import agent_environment, named_variables
 from shadowclone_hub.clones.store.registry import Registry
 from shadowclone_hub.system.managers import Manager, manager_of
+from shadowclone_hub.system.protected import service_warnings
 from shadowclone_hub.system.service import Service
 
 START_SECONDS = 30
@@ -40,6 +41,8 @@ async def install(service: Service, registry: Registry) -> None:
     by_hand = is_held(service.lock)
     await manager.start()
     say(f"Installed {service.file}. Its log is {service.log_file}.")
+    for warning in service_warnings(service.home, (each.path for each in registry.repositories())):
+        warn(warning)
     if await manager.lacks_lingering():
         warn(
             "Logging out will end the service and its clones, and it will not start at boot. "

@@ -1,0 +1,49 @@
+"""The hub's lock, which must close even when hub.db cannot be written.
+
+It is a setting. When that cannot be stored, an empty file beside the database stands in for it:
+making one needs neither free blocks nor the database's write lock.
+"""
+
+import contextlib
+from pathlib import Path
+
+import attrs
+
+from shadowclone_hub.base.disk import release_reserve
+from shadowclone_hub.base.errors import StorageError
+from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.hub_schema import open_hub_database
+from shadowclone_hub.base.settings import HubSettings, Settings
+
+
+class LockableSettings(Settings[HubSettings]):
+    def read(self) -> HubSettings:
+        settings = super().read()
+        return attrs.evolve(settings, locked=True) if self.has_lock_file() else settings
+
+    def change(self, **values: object) -> HubSettings:
+        super().change(**values)
+        if values.get("locked") is False:
+            _lock_file(self.db.path).unlink(missing_ok=True)
+        return self.read()
+
+    def has_lock_file(self) -> bool:
+        return _lock_file(self.db.path).exists()
+
+
+def lock_hub(home: Home) -> None:
+    with contextlib.ExitStack() as stack:
+        try:
+            db = stack.enter_context(open_hub_database(home))
+            stack.callback(db.bell.ring)  # the file, unlike a commit, wakes no one
+            Settings(db, HubSettings).change(locked=True)
+        except StorageError:
+            try:
+                _lock_file(home.hub_database).touch(0o600)
+            except OSError:  # some file systems need room even for that
+                release_reserve(home)
+                _lock_file(home.hub_database).touch(0o600)
+
+
+def _lock_file(database: Path) -> Path:
+    return database.with_name("locked")

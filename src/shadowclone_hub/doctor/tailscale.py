@@ -1,0 +1,130 @@
+"""The ways in which Tailscale stops leading to the hub, for `doctor` and for a running hub."""
+
+import logging
+from datetime import datetime, timedelta
+from typing import NoReturn
+from urllib.parse import urlsplit
+
+import attrs
+import trio
+
+from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.outbox import Event, EventKind, Outbox
+from shadowclone_hub.base.settings import Exposure, HubSettings
+from shadowclone_hub.base.text import one_line
+from shadowclone_hub.doctor.findings import Note
+from shadowclone_hub.system.probe import METADATA, Unreachable, ask, public_addresses
+from shadowclone_hub.system.tailscale import Site, Tailscale
+
+log = logging.getLogger(__name__)
+
+WATCH_SECONDS = 600
+# `doctor` warns from the first of these on, and a running hub pushes once at each.
+KEY_WARNINGS = (timedelta(days=30), timedelta(days=7), timedelta(days=1))
+RESTART_TAILSCALE = (
+    "A new name can take 10 minutes. After that, restart Tailscale "
+    "(on Linux, `sudo systemctl restart tailscaled`)."
+)
+# One failure may be a restart, or a machine that has just woken.
+_FAILURES_BEFORE_A_PUSH = 2
+_ADDRESSES_TRIED = 2
+
+
+def uses_tailscale(settings: HubSettings) -> bool:
+    return settings.exposure in (Exposure.FUNNEL, Exposure.TAILNET)
+
+
+async def check_tailscale(settings: HubSettings, now: datetime) -> str | Note:
+    site = await _site_of_the_hub(settings)
+    if site.key_expiry and site.key_expiry - now <= KEY_WARNINGS[0]:
+        return Note(_key_warning(site.key_expiry))
+    return f"{'Funnel' if site.public else 'Serve'} leads to {site.root}"
+
+
+async def check_funnel(url: str) -> str | Note:
+    """A Funnel can stop passing requests while its status, and the tailnet, show nothing amiss."""
+    try:
+        addresses = await public_addresses(url)
+    except Unreachable as cause:
+        return Note(
+            f"The public resolver does not answer ({cause}), so Funnel was not tried. "
+            f"Open {url} on a phone with Tailscale off."
+        )
+    problem = f"the internet has no address for {urlsplit(url).hostname}"
+    for address in addresses[:_ADDRESSES_TRIED]:
+        try:
+            await ask(url + METADATA, at=address)  # any answer will do: TLS ends on this machine
+        except Unreachable as cause:
+            problem = str(cause)
+        else:
+            return f"passes requests from the internet, at {address}"
+    raise OwnerError(f"Funnel passes no request to {url} ({problem}). {RESTART_TAILSCALE}")
+
+
+async def watch_tailscale(authority: Authority) -> NoReturn:
+    """Warn the owner, by a push and in the log, when the hub has gone dark or soon will."""
+    watch = TailscaleWatch(authority)
+    while True:
+        await trio.sleep(WATCH_SECONDS)
+        try:
+            await watch.look()
+        except Exception:  # a warning is not worth the hub
+            log.exception("Tailscale was not checked")
+
+
+@attrs.define
+class TailscaleWatch:
+    authority: Authority
+    failures: int = 0
+    key_warnings_due: int = 0
+
+    async def look(self) -> None:
+        settings = self.authority.settings.read()
+        if not uses_tailscale(settings):
+            return
+        try:
+            site = await _site_of_the_hub(settings)
+            await self._warn_of_expiry(site.key_expiry)
+            if site.public:
+                await check_funnel(site.url)
+        except OwnerError as error:
+            if self.failures + 1 == _FAILURES_BEFORE_A_PUSH:
+                await self._warn(f"Clients may not reach the hub. {error}")
+            self.failures += 1
+        else:
+            if self.failures >= _FAILURES_BEFORE_A_PUSH:
+                log.info("Tailscale leads to the hub again")
+            self.failures = 0
+
+    async def _warn_of_expiry(self, expiry: datetime | None) -> None:
+        now = self.authority.clock()
+        due = sum(expiry - now <= each for each in KEY_WARNINGS) if expiry else 0
+        if expiry and due > self.key_warnings_due:
+            await self._warn(_key_warning(expiry))
+        self.key_warnings_due = due
+
+    async def _warn(self, text: str) -> None:
+        log.warning("%s", text)
+        event = Event(EventKind.HUB_WARNING, {"text": text}, self.authority.clock())
+        await trio.to_thread.run_sync(Outbox(self.authority.db).add, event)
+
+
+async def _site_of_the_hub(settings: HubSettings) -> Site:
+    site, public = await Tailscale.find().site(), settings.exposure is Exposure.FUNNEL
+    if site.url != settings.public_url:
+        problem = f"This machine's address is now {site.url}, not {settings.public_url}."
+    elif not site.leads_to(settings.port):
+        problem = f"{site.url} leads to {one_line(site.root or 'nothing')}, not to the hub."
+    elif site.public != public:
+        problem = "Funnel is off." if public else "Funnel is on, so the hub is on the internet."
+    else:
+        return site
+    raise OwnerError(f"{problem} Run `shadowclone-hub expose{'' if public else ' --tailnet'}`.")
+
+
+def _key_warning(expiry: datetime) -> str:
+    return (
+        f"This machine's Tailscale key expires on {expiry:%Y-%m-%d at %H:%M} UTC, and the hub then "
+        "goes dark. Choose Disable key expiry for it under Machines in Tailscale's admin console."
+    )
