@@ -5,59 +5,102 @@ from collections.abc import Callable
 from typing import Any
 
 import trio
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
+from shadowclone_hub import board
 from shadowclone_hub.base.version import VERSION
-from shadowclone_hub.tools.arguments import parse_call
-from shadowclone_hub.tools.calls import Write
+from shadowclone_hub.tools.arguments import parse_with_remark
+from shadowclone_hub.tools.calls import CALL_SECONDS, SESSIONS_TOOL, Call, Write
 from shadowclone_hub.tools.node import Node, outcome_of
-from shadowclone_hub.tools.refusal import Refusal
+from shadowclone_hub.tools.refusal import Code, Refusal, unknown_outcome
 from shadowclone_hub.tools.render import render
-from shadowclone_hub.tools.results import Result
+from shadowclone_hub.tools.results import Listing, Result
 from shadowclone_hub.tools.schemas import INSTRUCTIONS, TOOLS
-from shadowclone_hub.tools.structured import to_structured
+from shadowclone_hub.tools.structured import to_tool_result, with_remark
 
 # Its lifespan context is the nursery in which writes run.
 Context = ServerRequestContext[trio.Nursery]
 
+# Later than a node's own deadlines, whose answers say more, and sooner than a client's 60 s.
+ANSWER_SECONDS = CALL_SECONDS + 4
+_APPS = "io.modelcontextprotocol/ui"
 
-def create_server(node: Node, caller_of: Callable[[Context], str]) -> Server[trio.Nursery]:
-    tools = [types.Tool.model_validate(tool) for tool in TOOLS]
+
+class _Server(Server[trio.Nursery]):
+    shows_board: Callable[[], bool]
+
+    def get_capabilities(self, *arguments: Any, **options: Any) -> types.ServerCapabilities:
+        capabilities = super().get_capabilities(*arguments, **options)
+        if self.shows_board():
+            return capabilities.model_copy(update={"extensions": {_APPS: {}}})
+        return capabilities.model_copy(update={"resources": None})
+
+
+def create_server(
+    node: Node, caller_of: Callable[[Context], str], board: Callable[[], bool] = lambda: True
+) -> Server[trio.Nursery]:
+    """`board` says whether the board is on. It is asked each time, so a change counts at once."""
 
     async def list_tools(_: Context, __: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=tools)
+        return types.ListToolsResult(tools=_tools(with_board=board()))
+
+    async def list_resources(_: Context, __: object) -> types.ListResourcesResult:
+        return types.ListResourcesResult(resources=[_board_resource()] if board() else [])
+
+    async def list_templates(_: Context, __: object) -> types.ListResourceTemplatesResult:
+        return types.ListResourceTemplatesResult(resource_templates=[])
+
+    async def read_resource(
+        _: Context, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        return types.ReadResourceResult(contents=[_board_contents(params.uri, is_on=board())])
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> dict[str, Any]:
         try:
-            call = parse_call(params.name, params.arguments or {})
+            call, remark = parse_with_remark(params.name, params.arguments or {})
         except Refusal as refusal:
             return _tool_result(refusal)
-        by = caller_of(context)
-        if isinstance(call, Write):
-            return _tool_result(await _see_through(node, call, by, context.lifespan_context))
-        return _tool_result(await outcome_of(node, call, by))
+        outcome = await _in_time(node, call, caller_of(context), context.lifespan_context)
+        if not isinstance(outcome, Refusal):
+            outcome = with_remark(outcome, remark)
+        return _listing_result(outcome) if isinstance(outcome, Listing) else _tool_result(outcome)
 
-    server = Server(
+    server = _Server(
         "shadowclone-hub",
         version=VERSION,
         instructions=INSTRUCTIONS,
         lifespan=lambda _: trio.open_nursery(),
         on_list_tools=list_tools,
+        on_list_resources=list_resources,
+        on_list_resource_templates=list_templates,
+        on_read_resource=read_resource,
         # No argument is mirrored in a header. Untold, the SDK lists the tools before each call.
         get_tool_input_schema=lambda _: None,
     )
+    server.shows_board = board
     server.add_request_handler("tools/call", types.CallToolRequestParams, call_tool)
     server.middleware.clear()  # tracing, which nothing here collects
     return server
 
 
-async def serve_stdio(node: Node, by: str) -> None:
-    server = create_server(node, lambda _: by)
+async def serve_stdio(node: Node, by: str, board: Callable[[], bool] = lambda: True) -> None:
+    server = create_server(node, lambda _: by, board)
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+async def _in_time(node: Node, call: Call, by: str, writes: trio.Nursery) -> Result | Refusal:
+    with trio.move_on_after(ANSWER_SECONDS):
+        if isinstance(call, Write):
+            return await _see_through(node, call, by, writes)
+        return await outcome_of(node, call, by)
+    late = f"`{call.operation}` has taken {ANSWER_SECONDS} s, which is the limit for an answer."
+    if isinstance(call, Write):
+        return unknown_outcome(f"{late} It is still running.", call.request_id)
+    return Refusal(Code.LIMIT, f"{late} Try again later.")
 
 
 async def _see_through(node: Node, call: Write, by: str, writes: trio.Nursery) -> Result | Refusal:
@@ -71,12 +114,37 @@ async def _see_through(node: Node, call: Write, by: str, writes: trio.Nursery) -
     return await receiver.receive()
 
 
-@functools.lru_cache(maxsize=4)  # clients ask again before anything has changed
 def _tool_result(outcome: Result | Refusal) -> dict[str, Any]:
     """As plain data: the SDK would copy a model into that, and validates it all the same."""
-    return {
-        "resultType": "complete",
-        "content": [{"type": "text", "text": render(outcome)}],
-        "structuredContent": to_structured(outcome),
-        "isError": isinstance(outcome, Refusal),
-    }
+    result = to_tool_result(outcome)
+    content = [{"type": "text", "text": render(outcome)}, *result.get("content", ())]
+    return result | {"resultType": "complete", "content": content}
+
+
+# Boards and waiting clients ask again before anything has changed.
+_listing_result = functools.lru_cache(maxsize=4)(_tool_result)
+
+
+def _tools(*, with_board: bool) -> list[types.Tool]:
+    tools = [types.Tool.model_validate(tool) for tool in TOOLS]
+    for tool in tools:
+        if with_board and tool.name == SESSIONS_TOOL:
+            # Older hosts know only the second spelling.
+            tool.meta = {"ui": {"resourceUri": board.URI}, "ui/resourceUri": board.URI}
+    return tools
+
+
+def _board_resource() -> types.Resource:
+    return types.Resource(uri=board.URI, name="board", mime_type=board.MEDIA_TYPE, _meta=board.META)
+
+
+def _board_contents(uri: str, *, is_on: bool) -> types.TextResourceContents:
+    # A client that cached the tools asks for an earlier release's page, and gets today's.
+    if not uri.startswith(board.URI_PREFIX):
+        raise MCPError(types.INVALID_PARAMS, "There is no such resource.", {"uri": uri})
+    if not is_on:
+        advice = "The board is off. The owner can run `shadowclone-hub config set board on`."
+        raise MCPError(types.INVALID_PARAMS, advice, {"uri": uri})
+    return types.TextResourceContents(
+        uri=uri, mime_type=board.MEDIA_TYPE, text=board.PAGE, _meta=board.META
+    )

@@ -63,11 +63,19 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence["str | Text"]])
 def ago(moment: datetime | None) -> str:
     if moment is None:
         return "never"
-    seconds = (utc_now() - moment).total_seconds()
+    span = _span((utc_now() - moment).total_seconds())
+    return f"{span} ago" if span else "just now"
+
+
+def ahead(moment: datetime) -> str:
+    return f"in {_span((moment - utc_now()).total_seconds()) or 'a moment'}"
+
+
+def _span(seconds: float) -> str | None:
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= size:
-            return f"{seconds // size:.0f} {unit} ago"
-    return "just now"
+            return f"{seconds // size:.0f} {unit}"
+    return None
 
 
 def counted(count: int, noun: str) -> str:

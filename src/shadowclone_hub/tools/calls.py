@@ -34,6 +34,7 @@ MAX_TITLE = 120
 # Users report that clients give up on a call after 60 s. This is for a whole call, with its wait.
 CALL_SECONDS = 55
 MAX_WAIT_SECONDS = 50
+MOST_ATTACHMENTS = 10
 MOST_ATTACHMENT_BYTES = 10 * 1024 * 1024
 # As base64, one part still fits in the 256 KiB of a request's body.
 MOST_PART_BYTES = 192_000

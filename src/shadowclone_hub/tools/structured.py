@@ -109,6 +109,12 @@ def notice(result: Result) -> str:
     return " ".join(filter(None, (result.caveat, repeated, NOTICE)))
 
 
+def with_remark(result: Result, remark: str | None) -> Result:
+    if remark is None:
+        return result
+    return attrs.evolve(result, caveat=" ".join(filter(None, (remark, result.caveat))))
+
+
 def caveat_in(data: dict[str, Any]) -> str | None:
     """What another machine put before the usual sentences of its notice."""
     said = str(data.get("notice") or "").replace(REPEATED, "").replace(NOTICE, "")

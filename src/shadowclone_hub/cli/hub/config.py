@@ -15,6 +15,8 @@ from shadowclone_hub.base.urls import origin_of
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import print_table, say
 
+_ON, _OFF = ("on", "true", "yes", "1"), ("off", "false", "no", "0")
+
 
 def _number(least: float, most: int, *, whole: bool) -> Callable[[str], float]:
     def parse(text: str) -> float:
@@ -27,6 +29,12 @@ def _number(least: float, most: int, *, whole: bool) -> Callable[[str], float]:
         return int(number) if number.is_integer() else number
 
     return parse
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in (*_ON, *_OFF):
+        raise ValueError("on or off")
+    return text.lower() in _ON
 
 
 def _name(text: str) -> str:
@@ -65,8 +73,14 @@ _KEYS = {
     "name": _Key("This machine's name as a node", _name),
     "max-clones": _Key("Clones that work at once", _number(1, 1000, whole=True)),
     "daily-clones": _Key("Clones started in any 24 hours", _number(0, 100_000, whole=True)),
-    "max-minutes": _Key("Minutes of work in one stretch", _number(0.01, 100_000, whole=False)),
+    "max-minutes": _Key("Minutes of work in one run", _number(0.01, 100_000, whole=False)),
     "keep-days": _Key("Days that an ended clone's workspace stays", _number(0, 3650, whole=False)),
+    "resume": _Key("Go on after a reboot, a limit or a passing error", _switch),
+    "park-minutes": _Key(
+        "Minutes before a waiting clone's processes end", _number(0, 100_000, whole=False)
+    ),
+    "keep-awake": _Key("Keep this machine awake while a clone works", _switch),
+    "board": _Key("Offer the board to clients that can show it", _switch, of_hub=True),
     "access-token-minutes": _Key(
         "Life of a client's access token", _number(1, 30 * 24 * 60, whole=True), of_hub=True
     ),
@@ -76,6 +90,8 @@ _KEYS = {
 
 def _shown(name: str) -> str:
     value = getattr(_KEYS[name].settings().read(), name.replace("-", "_"))
+    if isinstance(value, bool):
+        return "on" if value else "off"
     if isinstance(value, tuple):
         return ", ".join(value) or "(none)"
     return f"{value:g}" if isinstance(value, float) else str(value)

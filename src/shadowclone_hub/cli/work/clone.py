@@ -1,27 +1,60 @@
 """`clone`: the two tools at a terminal."""
 
+import re
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from shadowclone_hub.base.text import trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import json_option
+from shadowclone_hub.tools.arguments import ARGUMENTS, Argument
+from shadowclone_hub.tools.calls import View
+from shadowclone_hub.tools.fields import Choice, Count, Entrants, Flag
+from shadowclone_hub.tools.names import repositories_named
 
 if TYPE_CHECKING:
     from shadowclone_hub.cli.work.clone_calls import Caller
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-
-def _read(command: F) -> F:
-    return click.option("--node", help="The machine that has it.")(json_option(command))
+_SHORT_NAMES = {"repository": ["--repo"]}
 
 
-def _write(command: F) -> F:
-    meaning = "A call with the same one is not run again."
-    return _read(click.option("--request-id", help=meaning)(command))
+def _options_of(operation: str, *, but: tuple[str, ...] = ()) -> Callable[[F], F]:
+    """An option for each optional argument of the operation, and --json."""
+
+    def decorate(command: F) -> F:
+        command = json_option(command)
+        for argument in sorted(reversed(ARGUMENTS[operation]), key=_is_particular):
+            if not argument.required and argument.name not in but:
+                command = _option(argument)(command)
+        return command
+
+    return decorate
+
+
+def _is_particular(argument: Argument) -> bool:
+    """--help shows these before the options that most commands have."""
+    return argument.name not in ("node", "request_id", "cursor")
+
+
+def _option(argument: Argument) -> Callable[[F], F]:
+    name, form = argument.name, argument.form
+    spellings = (*_SHORT_NAMES.get(name, ()), f"--{name.replace('_', '-')}", name)
+    meaning = f"{form.help[0].upper()}{form.help[1:]}."
+    match form:
+        case Flag():
+            return click.option(*spellings, is_flag=True, help=meaning)
+        case Choice(values=values):
+            return click.option(*spellings, metavar=f"[{'|'.join(values)}]", help=meaning)
+        case Count():
+            return click.option(*spellings, metavar="N", help=meaning)
+        case Entrants():
+            return click.option(*spellings, metavar="A,B", help=meaning)
+    return click.option(*spellings, help=meaning)
 
 
 def _caller(as_json: bool) -> "Caller":
@@ -31,9 +64,9 @@ def _caller(as_json: bool) -> "Caller":
     return Caller(open_forwarder(opening.home()), as_json)
 
 
-def _text(words: tuple[str, ...], what: str) -> str:
+def _text(words: tuple[str, ...], what: str, *, optional: bool = False) -> str:
     """The words given, or else stdin."""
-    if words and words != ("-",):
+    if words != ("-",) and (words or optional):
         return " ".join(words)
     if sys.stdin.isatty():
         click.echo(f"Type the {what}, then Ctrl-D:", err=True)
@@ -42,7 +75,19 @@ def _text(words: tuple[str, ...], what: str) -> str:
     return data.decode("utf-16" if utf16 else "utf-8-sig", "replace")
 
 
-_cursor = click.option("--cursor", help="Go on from an earlier result's cursor.")
+def _default_node(caller: "Caller", repository: str | None, source: str | None) -> str | None:
+    """This machine, unless it lacks the repository or the source. Then the hub chooses."""
+    here = caller.node.machine.report()
+    repository, source = trimmed(repository or ""), trimmed(source or "").lower()
+    if repository and not repositories_named(repository, here.status.repositories):
+        return None if caller.has_other_nodes() else here.name
+    is_elsewhere = re.fullmatch(r"[a-z0-9]{8}", source) and source not in here.clones
+    return None if is_elsewhere else here.name
+
+
+_wait = click.option(
+    "--wait", metavar="SECONDS", help="Wait until a busy clone asks or ends; inf has no limit."
+)
 
 
 @click.group(invoke_without_command=True)
@@ -58,37 +103,35 @@ def clone(context: click.Context) -> None:
 
 @clone.command()
 @click.argument("task", nargs=-1)
-@click.option("--repo", "--repository", "repository", help="Optional if the node has only one.")
-@click.option("--title", help="A short name for lists.")
-@click.option("--agent", help="By default the repository's own.")
-@click.option("--model", help="By default the agent's own.")
-@click.option("--base", help="A branch, tag, commit or origin/NAME; HEAD by default.")
-@_write
+@_options_of("start", but=("task",))
 def start(task: tuple[str, ...], node: str | None, as_json: bool, **arguments: str) -> None:
-    """Start a clone, on this machine unless --node names another.
+    """Start a clone, on this machine if it has the repository.
 
-    With no TASK, it is read from stdin.
+    With no TASK, it is read from stdin. With --issue or --pull it is optional.
 
     \b
       shadowclone-hub clone start --repo app "Fix the flaky login test"
+      shadowclone-hub clone start --kind question "Where are sessions stored?"
+      shadowclone-hub clone start --agents claude,codex --issue 12
     """
-    node = node or opening.node_settings().read().name
-    _caller(as_json).show("start", task=_text(task, "task"), node=node, **arguments)
+    words = _text(task, "task", optional=bool(arguments["issue"] or arguments["pull"]))
+    caller = _caller(as_json)
+    node = node or _default_node(caller, arguments["repository"], arguments["from"])
+    caller.show("start", task=words, node=node, **arguments)
 
 
 @clone.command("list")
-@click.option("--repo", "--repository", "repository", help="Only this repository's.")
-@_cursor
-@_read
-def list_(as_json: bool, **arguments: str) -> None:
+@_wait
+@_options_of("list", but=("wait",))
+def list_(as_json: bool, wait: str | None, **arguments: str) -> None:
     """List clones, those that wait for you first."""
-    _caller(as_json).show("list", **arguments)
+    _caller(as_json).list_after(wait, **arguments)
 
 
 @clone.command()
 @click.argument("id")
-@click.option("--wait", metavar="SECONDS", help="Wait until it asks or ends; inf has no limit.")
-@_read
+@_wait
+@_options_of("get", but=("view", "wait", "path", "since", "cursor"))
 def show(as_json: bool, wait: str | None, **arguments: str) -> None:
     """Show a clone: its state, its questions and its report."""
     _caller(as_json).show_after(wait, **arguments)
@@ -97,48 +140,76 @@ def show(as_json: bool, wait: str | None, **arguments: str) -> None:
 @clone.command()
 @click.argument("id")
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the clone ends.")
-@_cursor
-@_read
+@_options_of("get", but=("view", "wait", "path", "since"))
 def logs(as_json: bool, follow: bool, **arguments: str) -> None:
     """Print what a clone has done."""
-    _caller(as_json).page_through("log", follow=follow, **arguments)
+    _caller(as_json).page_through(View.LOG, follow=follow, **arguments)
 
 
 @clone.command()
 @click.argument("id")
+@click.option("--stat", is_flag=True, help="Only the commits, the files and the ignored paths.")
 @click.option("--path", help="Only this file or folder.")
-@_cursor
-@_read
-def diff(as_json: bool, **arguments: str) -> None:
+@_options_of("get", but=("view", "wait", "path"))
+def diff(as_json: bool, stat: bool, **arguments: str) -> None:
     """Print what a clone has changed, uncommitted work included."""
-    _caller(as_json).page_through("diff", follow=False, **arguments)
+    _caller(as_json).page_through(View.CHANGES if stat else View.DIFF, follow=False, **arguments)
+
+
+@clone.command()
+@click.argument("id")
+@click.argument("path", required=False)
+@_options_of("get", but=("view", "wait", "path", "since"))
+def cat(as_json: bool, **arguments: str) -> None:
+    """Print a file of a clone's, or list a folder. Ignored files count too.
+
+    Secrets are masked and a picture may be scaled down, so this is no exact copy.
+
+    \b
+      shadowclone-hub clone cat ID reports/audit.md
+      shadowclone-hub clone cat ID screenshot.png > screenshot.png
+    """
+    _caller(as_json).page_through(View.FILE, follow=False, **arguments)
+
+
+@clone.command()
+@_options_of("sessions")
+def sessions(as_json: bool, **arguments: str) -> None:
+    """List your own recent agent sessions, for start --from."""
+    _caller(as_json).show("sessions", **arguments)
 
 
 @clone.command()
 @click.argument("id")
 @click.argument("text", nargs=-1)
-@_write
-def send(text: tuple[str, ...], as_json: bool, **arguments: str) -> None:
-    """Tell a clone more. One that has ended goes on."""
-    _caller(as_json).show("send", text=_text(text, "message"), **arguments)
+@click.option("--attach", multiple=True, metavar="FILE", help="Send this file too. May repeat.")
+@_options_of("send", but=("text",))
+def send(text: tuple[str, ...], attach: tuple[str, ...], as_json: bool, **arguments: str) -> None:
+    """Tell a clone more. One that has ended goes on.
+
+    With no TEXT, it is read from stdin. With --kind, --base or --agent it is optional.
+    """
+    optional = any(arguments[name] for name in ("kind", "base", "agent"))
+    _caller(as_json).send(attach, text=_text(text, "message", optional=optional), **arguments)
 
 
 @clone.command()
 @click.argument("id")
 @click.argument("question")
 @click.argument("text", nargs=-1, required=True)
-@_write
+@_options_of("answer")
 def answer(text: tuple[str, ...], as_json: bool, **arguments: str) -> None:
     """Answer a clone's question.
 
-    A permission takes allow, always or deny. Other words deny it and are passed on.
+    A permission takes allow (or yes), always or deny (or no). Other words deny it and are passed
+    on. A plan takes approve, or what to change.
     """
     _caller(as_json).show("answer", text=_text(text, "answer"), **arguments)
 
 
 @clone.command()
 @click.argument("id")
-@_write
+@_options_of("stop")
 def stop(as_json: bool, **arguments: str) -> None:
     """End a clone and save its work."""
     _caller(as_json).show("stop", **arguments)
@@ -146,7 +217,15 @@ def stop(as_json: bool, **arguments: str) -> None:
 
 @clone.command()
 @click.argument("id")
-@_write
+@_options_of("publish")
 def publish(as_json: bool, **arguments: str) -> None:
     """Push an ended clone's branch, and open a draft pull request."""
     _caller(as_json).show("publish", **arguments)
+
+
+@clone.command()
+@click.argument("id")
+@_options_of("archive")
+def archive(as_json: bool, **arguments: str) -> None:
+    """Take an ended clone out of the list. Its branch stays."""
+    _caller(as_json).show("archive", **arguments)

@@ -1,21 +1,37 @@
 """Makes the calls of the `clone` commands, as many as it takes to wait or to read to the end."""
 
+import contextlib
+import hashlib
 import math
 import time
+from collections.abc import Iterator, Sequence
 
 import attrs
 import click
 import trio
 from rich.status import Status
 
+from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.cli.output import console, print_json
 from shadowclone_hub.cli.work import clone_output
+from shadowclone_hub.cli.work.typed import typed_path
+from shadowclone_hub.fleet.forwarder import Forwarder
 from shadowclone_hub.node import LOCAL_CALLER
-from shadowclone_hub.tools.arguments import OPERATIONS, parse_call
-from shadowclone_hub.tools.node import Node
-from shadowclone_hub.tools.refusal import Refusal
-from shadowclone_hub.tools.results import BUSY, UNFINISHED, Detail, Result
-from shadowclone_hub.tools.structured import to_structured
+from shadowclone_hub.tools.arguments import OPERATIONS, parse_with_remark
+from shadowclone_hub.tools.calls import (
+    MAX_WAIT_SECONDS,
+    MOST_ATTACHMENT_BYTES,
+    MOST_ATTACHMENTS,
+    MOST_PART_BYTES,
+    Attach,
+    Call,
+    Send,
+    View,
+)
+from shadowclone_hub.tools.fields import FileName
+from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.tools.results import BUSY, UNFINISHED, Detail, Listing, Result
+from shadowclone_hub.tools.structured import to_structured, with_remark
 
 # Short, so that the line of progress keeps up.
 _WAIT_SECONDS = 2
@@ -24,13 +40,42 @@ _FOLLOW_SECONDS = 0.5
 
 @attrs.frozen
 class Caller:
-    node: Node
+    node: Forwarder
     as_json: bool
 
     def show(self, operation: str, **arguments: object) -> None:
         with _progress(f"Waiting for {operation}"):
             result = self._call(operation, **arguments)
         self._print(result)
+
+    def send(self, files: Sequence[str], **arguments: object) -> None:
+        """All is checked first, so that a mistake leaves no file waiting for a later message."""
+        with self._refusal_as_json():
+            send, _ = _parsed("send", arguments)
+            assert isinstance(send, Send)
+            parts = list(_parts(send, files))
+            with _progress("Waiting for send"):
+                results = [trio.run(self.node.call, call, LOCAL_CALLER) for call in (*parts, send)]
+        self._print(results[-1])
+
+    def has_other_nodes(self) -> bool:
+        listing = self._list()
+        return len(listing.nodes) + listing.more_nodes > 1
+
+    def list_after(self, wait: str | None, **arguments: object) -> None:
+        deadline = time.monotonic() + _seconds(wait)
+        with _progress("Waiting"):
+            while True:
+                began = time.monotonic()
+                left = max(deadline - began, 0)
+                listing = self._list(wait=left, **arguments)
+                # A wait that has news, or nothing to wait for, ends early.
+                if left <= MAX_WAIT_SECONDS or time.monotonic() - began < MAX_WAIT_SECONDS:
+                    break
+        if self.as_json:
+            self._print(listing)
+        else:
+            clone_output.print_listing(listing, arguments)
 
     def show_after(self, wait: str | None, **arguments: object) -> None:
         deadline = time.monotonic() + _seconds(wait)
@@ -43,7 +88,7 @@ class Caller:
                 status.update(clone_output.progress(detail))
         self._print(detail)
 
-    def page_through(self, view: str, *, follow: bool, **arguments: object) -> None:
+    def page_through(self, view: View, *, follow: bool, **arguments: object) -> None:
         """With --json and no --follow, one page: the tool's own result."""
         told = None
         while True:
@@ -51,7 +96,7 @@ class Caller:
             if self.as_json and (detail.text or not follow):
                 self._print(detail)
             elif not self.as_json:
-                clone_output.print_page(view, detail.text or "")
+                clone_output.print_page(view, detail)
             arguments["cursor"] = detail.cursor or detail.resume or arguments["cursor"]
             if self.as_json and not follow:
                 return
@@ -69,10 +114,20 @@ class Caller:
         assert isinstance(detail, Detail)
         return detail
 
+    def _list(self, **arguments: object) -> Listing:
+        listing = self._call("list", **arguments)
+        assert isinstance(listing, Listing)
+        return listing
+
     def _call(self, operation: str, **arguments: object) -> Result:
+        with self._refusal_as_json():
+            call, remark = _parsed(operation, arguments)
+            return with_remark(trio.run(self.node.call, call, LOCAL_CALLER), remark)
+
+    @contextlib.contextmanager
+    def _refusal_as_json(self) -> Iterator[None]:
         try:
-            call = parse_call(OPERATIONS[operation].tool, {"operation": operation, **arguments})
-            return trio.run(self.node.call, call, LOCAL_CALLER)
+            yield
         except Refusal as refusal:
             if self.as_json:
                 print_json(to_structured(refusal))
@@ -83,6 +138,36 @@ class Caller:
             print_json(to_structured(result))
         else:
             clone_output.print_result(result)
+
+
+def _parsed(operation: str, arguments: dict[str, object]) -> tuple[Call, str | None]:
+    return parse_with_remark(OPERATIONS[operation].tool, {"operation": operation, **arguments})
+
+
+def _parts(send: Send, files: Sequence[str]) -> Iterator[Attach]:
+    paths = list(dict.fromkeys(map(typed_path, files)))
+    if len(paths) > MOST_ATTACHMENTS:
+        raise Refusal(Code.LIMIT, f"A message takes {MOST_ATTACHMENTS} files at most.")
+    if len({path.name for path in paths}) < len(paths):
+        raise OwnerError("Two of the files have the same name. Rename one.")
+    for path in paths:
+        if not path.is_file() or not (size := path.stat().st_size):
+            raise OwnerError(f"{path} is empty or not a file, so it cannot be attached.")
+        if size > MOST_ATTACHMENT_BYTES:
+            raise Refusal(Code.LIMIT, f"{path} has {size:,} bytes, and the limit is 10 MiB.")
+        name, data = FileName("").read("--attach", path.name), path.read_bytes()
+        for offset in range(0, len(data), MOST_PART_BYTES):
+            # From the message's id, so that repeating the command repeats its parts too.
+            part_id = hashlib.sha256(f"{send.request_id} {name} {offset}".encode()).hexdigest()
+            yield Attach(
+                id=send.id,
+                node=send.node,
+                request_id=part_id[:32],
+                name=name,
+                data=data[offset : offset + MOST_PART_BYTES],
+                offset=offset,
+                size=len(data),
+            )
 
 
 def _progress(text: str) -> Status:

@@ -1,18 +1,28 @@
 """Clones as a terminal shows them."""
 
-from collections.abc import Iterable, Iterator
+import base64
+import shlex
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 
 import click
 from rich.text import Text
 
+from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import harmless, one_line
-from shadowclone_hub.cli.output import ago, print_facts, print_table, say, warn
+from shadowclone_hub.cli.output import ago, ahead, counted, print_facts, print_table, say, warn
+from shadowclone_hub.tools.calls import Kind, View
+from shadowclone_hub.tools.render import describe_changes
 from shadowclone_hub.tools.results import (
     BUSY,
     Detail,
+    Details,
     Listing,
-    Particulars,
+    Picture,
+    Question,
+    QuestionKind,
     Result,
+    SessionList,
     State,
     Summary,
     Written,
@@ -27,39 +37,60 @@ _STATE_STYLES: dict[str, str] = {
     State.INTERRUPTED: "red",
 }
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_ANSWERS: dict[str, str] = {
+    QuestionKind.PERMISSION: "allow   (or always, or deny)",
+    QuestionKind.PLAN: "approve   (or what to change)",
+}
 
 
 def print_result(result: Result) -> None:
+    if isinstance(result, Listing):
+        print_listing(result, {})
+        return
     if result.caveat:
         warn(result.caveat)
     match result:
-        case Listing():
-            _print_listing(result)
         case Detail(clone=clone):
-            print_facts([*_facts(clone), *_more_facts(result.particulars)])
+            print_facts([*_facts(clone), *_more_facts(result.details)])
             _print_questions(clone)
-        case Written(clone=clone):
-            if result.repeated:
-                say("That repeats an earlier call. To do it again, give a new --request-id.")
-            print_facts(_facts(clone))
-            _print_questions(clone)
-            if clone.state in BUSY:
-                say(f"\nWatch it: shadowclone-hub clone logs -f {clone.id}")
+        case Written():
+            _print_written(result)
+        case SessionList():
+            _print_sessions(result)
+
+
+def print_listing(listing: Listing, options: Mapping[str, object]) -> None:
+    """`options` are those of the command, which its next page needs too."""
+    filters = [f"--{name}={value}" for name, value in options.items() if value and name != "cursor"]
+    if listing.caveat:
+        warn(listing.caveat)
+    if listing.clones:
+        print_clones(listing.clones)
+    elif filters:
+        say("No clone matches.")
+    else:
+        say('No clones yet. Start one: shadowclone-hub clone start --repo NAME "TASK"')
+    if listing.cursor:
+        say(
+            f"More: shadowclone-hub clone list {shlex.join([*filters, '--cursor', listing.cursor])}"
+        )
+    for clone in listing.clones:
+        _print_questions(clone)
 
 
 def print_clones(clones: Iterable[Summary]) -> None:
     print_table(
         ("ID", "STATE", "NODE", "REPOSITORY", "UPDATED", "TITLE"),
-        (
-            (c.id, _state(c), c.node, c.repository, ago(c.updated_at), one_line(c.title, 60))
-            for c in clones
-        ),
+        ((c.id, _state(c), c.node, c.repository, ago(c.updated_at), _title(c)) for c in clones),
     )
 
 
-def print_page(view: str, text: str) -> None:
-    for line in harmless(text).splitlines(keepends=True):
-        if view == "diff":
+def print_page(view: View, detail: Detail) -> None:
+    if detail.image:
+        _print_picture(detail.image)
+        return
+    for line in harmless(detail.text or "").splitlines(keepends=True):
+        if view == View.DIFF:
             is_header = line.startswith(("diff --git", "+++ ", "--- "))
             colour = None if is_header else _DIFF_COLOURS.get(line[0])
             line = click.style(line, fg=colour, bold=is_header)
@@ -71,22 +102,46 @@ def print_aside(detail: Detail) -> None:
     if detail.caveat:
         warn(detail.caveat)
     for question in detail.clone.questions:
-        click.secho(f"It waits: {_how_to_answer(detail.clone, question.id)}", err=True, fg="yellow")
+        click.secho(f"It waits: {_how_to_answer(detail.clone, question)}", err=True, fg="yellow")
 
 
 def progress(detail: Detail) -> Text:
-    return Text(one_line(f"{detail.clone.state}: {detail.particulars.activity or ''}", 70))
+    return Text(one_line(f"{detail.clone.state}: {detail.details.activity or ''}", 70))
 
 
-def _print_listing(listing: Listing) -> None:
-    if listing.clones:
-        print_clones(listing.clones)
-    else:
-        say('No clones yet. Start one: shadowclone-hub clone start --repo NAME "TASK"')
-    if listing.cursor:
-        say(f"More: shadowclone-hub clone list --cursor {listing.cursor}")
-    for clone in listing.clones:
-        _print_questions(clone)
+def _print_picture(picture: Picture) -> None:
+    if sys.stdout.isatty():
+        raise OwnerError(
+            f"That is a picture ({picture.media_type}, {picture.width}x{picture.height}). "
+            "Add > FILE to the command to save it."
+        )
+    click.echo(base64.b64decode(picture.base64), nl=False)
+
+
+def _print_written(written: Written) -> None:
+    clone = written.clone
+    if written.repeated:
+        say("That repeats an earlier call. To do it again, give a new --request-id.")
+    if len(written.clones) > 1:
+        print_clones(written.clones)
+        say(f"\nWatch the race: shadowclone-hub clone list --search {clone.group} --wait inf")
+        return
+    print_facts(_facts(clone))
+    _print_questions(clone)
+    if clone.state in BUSY:
+        say(f"\nWatch it: shadowclone-hub clone logs -f {clone.id}")
+
+
+def _print_sessions(found: SessionList) -> None:
+    if not found.sessions:
+        say("No session in the last week, in a repository added with `repo add PATH --sessions`.")
+        return
+    rows = (
+        (s.id, s.node, s.repository, s.agent, ago(s.updated_at), one_line(s.title, 60))
+        for s in found.sessions
+    )
+    print_table(("ID", "NODE", "REPOSITORY", "AGENT", "UPDATED", "TITLE"), rows)
+    say('\nGo on from one: shadowclone-hub clone start --from ID --node NODE "TASK"')
 
 
 def _print_questions(clone: Summary) -> None:
@@ -95,15 +150,29 @@ def _print_questions(clone: Summary) -> None:
         say("  | " + question.text.replace("\n", "\n  | "))
         if question.options:
             say(f"Options: {' | '.join(question.options)}")
-        say(_how_to_answer(clone, question.id))
+        say(_how_to_answer(clone, question))
 
 
-def _how_to_answer(clone: Summary, question: str) -> str:
-    return f"shadowclone-hub clone answer {clone.id} {question} ANSWER"
+def _how_to_answer(clone: Summary, question: Question) -> str:
+    answer = _ANSWERS.get(question.kind, "ANSWER")
+    return f"shadowclone-hub clone answer {clone.id} {question.id} {answer}"
 
 
 def _state(clone: Summary) -> Text:
-    return Text(clone.state + " (stale)" * clone.stale, _STATE_STYLES.get(clone.state, "dim"))
+    marks = {
+        "stale": clone.stale,
+        "merged": clone.merged,
+        "archived": clone.archived,
+        f"resumes {clone.resume_at and ahead(clone.resume_at)}": clone.resume_at,
+    }
+    said = ", ".join(mark for mark, applies in marks.items() if applies)
+    return Text(clone.state + f" ({said})" * bool(said), _STATE_STYLES.get(clone.state, "dim"))
+
+
+def _title(clone: Summary) -> str:
+    """The entries of a race share a title, so each has its agent and rank before it."""
+    rank = f"#{clone.rank} " if clone.rank else ""
+    return (f"[{rank}{clone.agent}] " if clone.group else "") + one_line(clone.title, 60)
 
 
 def _facts(clone: Summary) -> Iterator[tuple[str, object]]:
@@ -112,17 +181,23 @@ def _facts(clone: Summary) -> Iterator[tuple[str, object]]:
     yield "State", f"{_state(clone).plain}, {ago(clone.updated_at)}"
     yield "Reason", clone.reason
     yield "Repository", f"{clone.repository} ({clone.agent}, {clone.mode})"
+    yield "Kind", None if clone.kind == Kind.CHANGE else clone.kind
+    yield "Race", clone.group and clone.group + f", rank {clone.rank}" * bool(clone.rank)
     yield "Branch", clone.branch
+    yield "Changes", clone.changes and describe_changes(clone.changes)
     yield "Pull request", clone.pull_request
 
 
-def _more_facts(of: Particulars) -> Iterator[tuple[str, object]]:
+def _more_facts(of: Details) -> Iterator[tuple[str, object]]:
     yield "Activity", of.activity
     yield "Base", of.base and f"{of.base.ref} at {of.base.commit[:12]}"
+    yield "Behind", f"{counted(of.behind, 'commit')}; see send --base" if of.behind else None
+    yield "From", of.from_
     yield "Workspace", of.workspace
     if usage := of.usage:
         cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.2f}"
         yield "Usage", f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"
+    yield "Progress", "\n".join(f"[{'x' if s.done else ' '}] {s.text}" for s in of.progress)
     yield "Task", of.task
     for message in of.messages:
         yield "Message", message.text + ("" if message.delivered else "\n(not delivered yet)")

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 import click
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import one_line, trimmed
+from shadowclone_hub.base.text import trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import warn
+from shadowclone_hub.cli.work.typed import typed_path
 from shadowclone_hub.sandbox.mounts import refuse_writable_programs
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -37,15 +38,6 @@ def parse_grants(typed: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
     }
     refuse_writable_programs(grants.get("writable", ()), os.environ.get("PATH", ""))
     return grants
-
-
-def typed_path(typed: str) -> Path:
-    """As it is, or without the spaces and quotes that pasting adds."""
-    spellings = [Path(os.path.expanduser(text)) for text in (typed, trimmed(typed).strip("'\""))]  # noqa: PTH111
-    for path in spellings:
-        if trimmed(typed) and path.exists():
-            return Path(os.path.abspath(path))  # noqa: PTH100
-    raise OwnerError(f"{one_line(typed) or 'An empty path'} does not exist. Check its spelling.")
 
 
 def _variables(typed: Iterable[str]) -> Iterable[str]:

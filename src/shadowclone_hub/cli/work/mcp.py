@@ -4,6 +4,8 @@ import signal
 
 import click
 
+from shadowclone_hub.base.errors import StorageError
+from shadowclone_hub.base.home import Home
 from shadowclone_hub.cli import opening
 
 
@@ -25,4 +27,15 @@ def mcp() -> None:
 
     # The thread that reads stdin cannot be cancelled, so Ctrl-C would wait for another line.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    trio.run(serve_stdio, open_forwarder(opening.home()), LOCAL_CALLER)
+    home = opening.home()
+    trio.run(serve_stdio, open_forwarder(home), LOCAL_CALLER, lambda: _board_is_on(home))
+
+
+def _board_is_on(home: Home) -> bool:
+    """A joined node cannot see its hub's setting, so it shows none."""
+    if home.link_file.exists():
+        return False
+    try:
+        return not home.hub_database.exists() or opening.authority().settings.read().board
+    except StorageError:  # the tools work without hub.db
+        return False

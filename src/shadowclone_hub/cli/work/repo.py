@@ -11,7 +11,8 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices, harmless, one_line, trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import json_option, print_json, print_table, say, warn
-from shadowclone_hub.cli.work.grants import grant_options, parse_grants, typed_path
+from shadowclone_hub.cli.work.grants import grant_options, parse_grants
+from shadowclone_hub.cli.work.typed import typed_path
 from shadowclone_hub.clones.store.registry import Agent, Mode, Registry, Repository
 
 _LONGEST_NAME = 100
