@@ -121,8 +121,12 @@ class McpMount:
             await self._used.wait()
             await trio.sleep(_GATHER_SECONDS)
             uses, self._uses, self._used = self._uses, {}, trio.Event()
-            with contextlib.suppress(StorageError):
+            try:
                 await trio.to_thread.run_sync(self._authority.grants.note_use, uses)
+            except StorageError:
+                pass  # the client's next call is noted again
+            except Exception:
+                log.exception("the last use of a client was not stored")
 
 
 def is_known_origin(sent: str, settings: HubSettings) -> bool:

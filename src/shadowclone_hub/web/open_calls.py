@@ -1,6 +1,6 @@
 """Ends the calls in progress whose caller may no longer make them."""
 
-import contextlib
+import logging
 from datetime import datetime
 
 import attrs
@@ -11,6 +11,8 @@ from shadowclone_hub.auth.sources import is_allowed
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.web.asgi import App, Message, Receive, Reply, Scope, Send, Visitor
 from shadowclone_hub.web.gate import LOCKED
+
+log = logging.getLogger(__name__)
 
 # The least time between two looks, since every commit to hub.db asks for one.
 _REST_SECONDS = 0.1
@@ -78,10 +80,14 @@ class OpenCalls:
         with self._authority.db.bell.listening() as changes:
             while True:
                 await changes.wait()
-                with contextlib.suppress(StorageError):
+                try:
                     for call in self._calls:
                         if refusal := self._refusal(call):
                             call.end(refusal)
+                except StorageError:
+                    pass  # the gate reports it, and lets no new call in
+                except Exception:
+                    log.exception("the open calls were not checked")
                 if self._calls:
                     await trio.sleep(_REST_SECONDS)
 
