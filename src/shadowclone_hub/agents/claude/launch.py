@@ -1,5 +1,6 @@
 """Starts the Claude Code that the owner has at the desk, for one turn or in a terminal."""
 
+import glob
 import json
 import os
 import re
@@ -19,9 +20,9 @@ from shadowclone_hub.agents.claude.servers import Servers
 from shadowclone_hub.agents.driver import Opened
 from shadowclone_hub.agents.kind import Job, Launch
 from shadowclone_hub.base.home import write_private
-from shadowclone_hub.base.programs import Command
+from shadowclone_hub.base.programs import Command, run
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.sandbox import CA_VARIABLES, Box, Share
+from shadowclone_hub.sandbox import CA_VARIABLES, Box, Share, own_command
 from shadowclone_hub.tools.calls import Kind
 from shadowclone_hub.tools.masking import is_secret
 
@@ -76,7 +77,7 @@ async def launch(job: Job) -> Launch:
         await ready.command(flags, terminal=False),
         driver,
         secrets=ready.secrets,
-        left_out=ready.left_out,
+        left_out=[*ready.left_out, *await _nested_skills(job)],
         login=(IN_THE_BOX if confined else ready.login.folder) / CREDENTIALS,
     )
 
@@ -88,6 +89,20 @@ async def terminal(job: Job) -> Command:
         return await ready.command(["--resume", str(transcript)], terminal=True)
     named = ["--session-id", job.conversation] if transcripts.is_id(job.conversation) else []
     return await ready.command([*map(str, named)], terminal=True)
+
+
+async def _nested_skills(job: Job) -> list[str]:
+    """At the desk they load once the agent works there. A clone could have written them."""
+    policy = job.shop.policy
+    pattern = f":(glob){glob.escape(policy.folder) or '.'}/*/**/.claude/skills/**"
+    listed = await run(own_command(policy, ["git", "ls-files", "-z", pattern]), seconds=60)
+    names = os.fsdecode(listed.output("git ls-files")).split("\0")
+    folders = {name.partition("/.claude/")[0] for name in names if name}
+    sentence = (
+        f"The skills in {choices(folders)} are left out. A clone has those of its own folder and "
+        "its parents, so register such a folder with `repo add`."
+    )
+    return [sentence] if folders else []
 
 
 @attrs.frozen
@@ -140,7 +155,8 @@ class _Prepared:
     async def command(self, flags: Sequence[str], *, terminal: bool) -> Command:
         job, folder = self.job, self.folder
         readable = [*folder.readable, *folder.libraries, *filter(None, [job.attachments])]
-        readable += [folder.desk.folder / name for name in ABILITIES]
+        if job.shop.policy.confined:
+            readable += [folder.desk.folder / name for name in ABILITIES]
         secret = [IN_THE_BOX, self.login.folder / CREDENTIALS, self._mcp_file, *self.login.files]
         argv = [
             *job.agent.argv(job.environ),

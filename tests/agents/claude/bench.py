@@ -1,0 +1,186 @@
+"""Runs the real Claude Code for one turn, at the desk or as a clone's agent, with no runner."""
+
+import json
+import shutil
+import time
+import uuid
+
+import attrs
+import trio
+
+from shadowclone_hub.agents.claude import KIND
+from shadowclone_hub.agents.claude.driver import ClaudeDriver
+from shadowclone_hub.agents.driver import Allow, Emit, Ended, Message, Opened, Requested, Saw
+from shadowclone_hub.agents.kind import Agent, Job, Launch, Mode, Wire
+from shadowclone_hub.base.programs import Command, read_lines, started
+from shadowclone_hub.sandbox import Policy, open_shop
+from tests.support.agents import set_up_agent
+from tests.support.programs import program
+
+CLAUDE = Agent(name="claude", command=("claude",), wire=Wire.CLAUDE)
+_POLICY_FIELDS = attrs.fields_dict(Policy).keys() - {"environ", "checkout"}
+
+
+@attrs.frozen
+class Turn:
+    launch: Launch
+    events: list
+    requests: list  # to the model
+
+    def all(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    @property
+    def ended(self):
+        return self.all(Ended)[-1]
+
+    @property
+    def conversation(self):
+        return self.all(Opened)[0].conversation
+
+    @property
+    def outputs(self):
+        return [saw.text for saw in self.all(Saw)]
+
+    @property
+    def heard(self):
+        """All that the model's last request holds."""
+        return json.dumps(self.requests[-1], ensure_ascii=False)
+
+
+def write(folder, files):
+    """A dict becomes JSON, a file that starts with #! can run, and `-> TARGET` is a link."""
+    for name, content in files.items():
+        path, text = folder / name, content if isinstance(content, str) else json.dumps(content)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if text.startswith("-> "):
+            path.symlink_to(text[3:])
+        else:
+            path.write_text(text)
+            path.chmod(0o755 if text.startswith("#!") else 0o644)
+
+
+def skill(name, more="", body="Do it."):
+    """Also a command, a subagent or a style."""
+    return f"---\nname: {name}\ndescription: MARK_{name}\n{more}---\n{body}\n"
+
+
+class Bench:
+    def __init__(self, owner, model):
+        set_up_agent(owner, "claude", model)
+        self.owner, self.model, self.home, self.env = owner, model, owner.user_home, owner.env
+        self.checkout = owner.repository("code/app")
+        self.workspace = owner.home.workspace("clone")
+        self.private = owner.home.agent_folder("clone")
+        self.trust()
+
+    def trust(self, project=(), **account):
+        entry = {"hasTrustDialogAccepted": True, **dict(project)}
+        write(self.home, {".claude.json": {"projects": {str(self.checkout): entry}, **account}})
+
+    def commit(self, files):
+        write(self.checkout, files)
+        self.owner.git(self.checkout, "add", "-A")
+        self.owner.git(self.checkout, "commit", "-qm", "Add files")
+
+    def subscribe(self):
+        """Log in by the file that `claude auth login` writes."""
+        del self.env["ANTHROPIC_API_KEY"]
+        login = {"accessToken": "made-up-access", "refreshToken": "made-up-refresh"}
+        login |= {"expiresAt": (time.time() + 86400) * 1000, "scopes": ["user:inference"]}
+        write(self.home, {".claude/.credentials.json": {"claudeAiOauth": login}})
+
+    def make_workspace(self):
+        self.owner.git(self.home, "clone", "-q", self.checkout, self.workspace)
+        write(self.workspace, {".git/commondir": "./\n"})
+        for name, value in {"user.name": "Test Owner", "user.email": "owner@example.com"}.items():
+            self.owner.git(self.workspace, "config", name, value)
+
+    def at_desk(self, *steps, folder="", flags=(), text="The task.", answer=lambda _: Allow()):
+        argv = [program("claude"), "-p", "--verbose", "--permission-prompt-tool", "stdio"]
+        argv += ["--input-format", "stream-json", "--output-format", "stream-json"]
+        argv += ["--permission-mode", "acceptEdits", "--session-id", id := str(uuid.uuid4())]
+        command = Command([*argv, *flags], self.env, self.checkout / folder)
+        launch = Launch(command, ClaudeDriver(opened=Opened(id, fresh=True)))
+        return trio.run(self._converse, launch, self._message(text, steps), answer)
+
+    def turn(self, *steps, text="The task.", images=(), answer=lambda _: Allow(), **options):
+        """`answer` gets each `Requested`. The options are fields of `Job` and of `Policy`."""
+        message = attrs.evolve(self._message(text, steps), images=images)
+
+        async def converse(job):
+            return await self._converse(await KIND.launch(job), message, answer)
+
+        return self.with_job(converse, **options)
+
+    def launch(self, **options):
+        return self.with_job(KIND.launch, **options)
+
+    def with_job(self, use, mode=Mode.ASK, **options):
+        if not self.workspace.exists():
+            self.make_workspace()
+        if mode is Mode.SANDBOXED:
+            program("bwrap")
+        hub = self.owner.home.root
+        policy = Policy(
+            confined=mode is Mode.SANDBOXED,
+            workspace=self.workspace,
+            environ=self.env,
+            hidden=hub,
+            storage=hub / "storage",
+            cache=hub / "cache",
+            programs=[CLAUDE.program(self.env)],
+            **{name: options.pop(name) for name in _POLICY_FIELDS & options.keys()},
+        )
+        project = hub / "project"
+        shutil.rmtree(project, ignore_errors=True)
+        shutil.copytree(self.checkout, project, True, self._not_settings)
+
+        async def main():
+            async with open_shop(policy) as shop:
+                places = {"private": self.private, "checkout": self.checkout, "project": project}
+                job = Job(agent=CLAUDE, environ=self.env, mode=mode, shop=shop, **places | options)
+                return await use(job)
+
+        return trio.run(main)
+
+    @staticmethod
+    def _not_settings(folder, names):
+        kept = (*KIND.project_files, "web")
+        return [] if "/.claude" in folder else [name for name in names if name not in kept]
+
+    def _message(self, text, steps):
+        return Message(str(uuid.uuid4()), f"{text} {self.model.script(*steps)}")
+
+    async def _converse(self, launch, message, answer):
+        driver, events, errors, before = launch.driver, [], [], len(self.model.requests)
+        send, outgoing = trio.open_memory_channel(100)
+
+        def take(new):
+            for event in list(new):
+                events.append(event)
+                if isinstance(event, Emit):
+                    send.send_nowait(json.dumps(event.message).encode() + b"\n")
+                elif isinstance(event, Requested):
+                    take(driver.reply(event.key, answer(event)))
+                elif isinstance(event, Ended):
+                    send.close()
+
+        def read(block):
+            for line in block.split(b"\n"):
+                take(driver.receive(json.loads(line)))
+
+        async def feed():
+            async with child.stdin:
+                async for line in outgoing:
+                    await child.stdin.send_all(line)
+
+        async with started(launch.command) as child, trio.open_nursery() as nursery:
+            nursery.start_soon(feed)
+            nursery.start_soon(read_lines, child.stderr, errors.append)
+            take(driver.open())
+            take(driver.tell([message]))
+            await read_lines(child.stdout, read)
+            nursery.cancel_scope.cancel()
+        assert any(isinstance(event, Ended) for event in events), errors
+        return Turn(launch, events, self.model.requests[before:])
