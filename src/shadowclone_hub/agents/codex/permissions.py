@@ -59,10 +59,13 @@ def permissions_for(job: Job, config: Json) -> Permissions:
             notes.append("Codex's own sandbox and approval settings: the clone's sandbox decides.")
         return Permissions(asking | {"sandbox_mode": _FULL_ACCESS}, notes)
     if job.kind is not Kind.CHANGE:
-        profile = {"extends": ":read-only", "filesystem": denied}
+        profile: Json = {"extends": ":read-only", "filesystem": denied}
         return Permissions(asking | _choose(profile if denied else "read-only"))
     if job.mode is Mode.UNRESTRICTED:
-        profile = {"filesystem": {":root": "write", **denied}, "network": {"enabled": True}}
+        # Only Codex's own sandbox can deny a path. What leaves it is allowed when Codex asks.
+        workspace = job.shop.policy.workspace
+        filesystem = dict.fromkeys((str(workspace), str(workspace / ".git")), "write") | denied
+        profile = {"extends": ":workspace", "filesystem": filesystem, "network": {"enabled": True}}
         return Permissions(asking | _choose(profile if denied else _FULL_ACCESS), notes)
     return _as_at_the_desk(job, config, asking)
 

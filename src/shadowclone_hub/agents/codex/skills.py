@@ -27,7 +27,7 @@ def link_skills(job: Job, settings: Settings) -> list[Path]:
     plugins = list(_plugins(settings))
     skills = [entry for entry in _entries(own) if entry.name != _BUILT_IN]
     skills += [folder for plugin in plugins for folder in _skills_of(plugin)]
-    local = list(_only_in_the_checkout(job))
+    local = list(_from_the_checkout(job))
     folder = job.private / "skills"
     folder.mkdir(exist_ok=True)
     for entry in folder.iterdir():
@@ -50,12 +50,13 @@ def _entries(folder: Path) -> list[Path]:
     return sorted(folder.iterdir()) if folder.is_dir() else []
 
 
-def _only_in_the_checkout(job: Job) -> Iterator[Path]:
-    """Codex finds the workspace's skills by itself, but git may ignore some of the owner's."""
+def _from_the_checkout(job: Job) -> Iterator[Path]:
+    """Those that git ignores, and those that Codex does not look for through the shop."""
+    policy = job.shop.policy
     for step in steps(job):
-        for place in (step / ".agents/skills", step / ".codex/skills"):
-            for skill in _entries(job.project / place):
-                if not os.path.lexists(job.shop.policy.workspace / place / skill.name):
+        for place, unseen in ((".agents/skills", False), (".codex/skills", policy.confined)):
+            for skill in _entries(job.project / step / place):
+                if unseen or not os.path.lexists(policy.workspace / step / place / skill.name):
                     yield skill
 
 

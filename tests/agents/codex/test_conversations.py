@@ -1,0 +1,196 @@
+"""Conversations from the desk, to another clone, and in the terminal."""
+
+import json
+import os
+import pty
+import select
+import subprocess
+import termios
+import uuid
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import trio
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shadowclone_hub.agents.codex import KIND
+from shadowclone_hub.agents.kind import Mode
+from shadowclone_hub.base.errors import OwnerError
+from tests.support.model import Run, Say
+from tests.support.waiting import until
+
+CONVERSATIONS = KIND.conversations
+THREAD, PARENT = str(uuid.UUID(int=1)), str(uuid.UUID(int=2))
+
+
+def folder(path):
+    path.mkdir(parents=True)
+    return path
+
+
+def rollout(packed, id, *said, **header):
+    lines = [{"type": "session_meta", "payload": {"id": id, **header}}]
+    lines += [{"type": "event_msg", "payload": {"type": "user_message", "message": s}} for s in said]
+    file = packed / f"rollout-2026-01-02T03-04-05-{id}.jsonl"
+    file.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return file
+
+
+@pytest.mark.programs
+async def test_a_live_desk_session_goes_on_in_a_clone_with_the_clones_rights(bench, model, tmp_path):
+    bench.owner.commit(bench.checkout, {"app/file": ""})
+    environ, since = bench.owner.env, datetime.now(UTC) - timedelta(days=7)
+    headless = [bench.owner.bin / "codex", "exec", "--skip-git-repo-check", "A headless task"]
+    for place in (bench.checkout, bench.home):
+        subprocess.run(headless, env=environ, cwd=place, stdin=subprocess.DEVNULL, check=True)
+    async with bench.desk("app") as desk:
+        parent = await desk.start(sandbox="danger-full-access", approvalPolicy="never")
+        await desk.turn(parent, "The first words " + model.script(Say("The first answer")))
+        fork = (await desk.call("thread/fork", threadId=parent, excludeTurns=True))["thread"]["id"]
+        await desk.turn(parent, "Only in the parent")
+        await desk.turn(fork, "The second words")
+        await desk.turn(fork, "Taken back")
+        last, *_ = (await desk.call("thread/turns/list", threadId=fork))["data"]
+        await desk.call("thread/revert", threadId=fork, beforeTurnId=last["id"])
+        await desk.turn(fork, "The third words")
+        await desk.call("thread/name/set", threadId=fork, name="My fork")
+
+        sessions = {s.title[:15]: s for s in CONVERSATIONS.at_desk(environ, bench.checkout, since)}
+        assert set(sessions) == {"A headless task", "The first words", "My fork"}
+        assert CONVERSATIONS.at_desk(environ, bench.checkout, since + timedelta(days=8)) == []
+        packed = folder(tmp_path / "packed")
+        id = CONVERSATIONS.pack_desk(sessions["My fork"], environ, packed)
+    before = sessions["My fork"].file.read_bytes()
+    bench.config_file.write_text(bench.config_file.read_text().replace("scripted", "renamed"))
+
+    conversation = CONVERSATIONS.unpack(packed, id, bench.private)
+    look = Run(f"pwd; touch {bench.checkout}/written")
+    turn = await bench.turn(model.script(look), Mode.ASK, conversation=conversation)
+    assert turn.conversation == conversation
+    for history in (model.heard, CONVERSATIONS.recap(packed, id)):
+        places = [history.index(f"The {n}") for n in ("first words", "first answer", "second words", "third words")]
+        assert places == sorted(places)
+        assert "Only in the parent" not in history
+        assert "Taken back" not in history
+    assert f"{bench.workspace}\n" in bench.outputs()[-1]
+    assert model.heard.rindex("`workspace-write`") > model.heard.rindex("`danger-full-access`")
+    assert sessions["My fork"].file.read_bytes() == before
+
+    assert CONVERSATIONS.pack(bench.private, conversation, again := folder(tmp_path / "again"))
+    bench.private = bench.private.with_name("second")
+    await bench.turn("On", conversation=CONVERSATIONS.unpack(again, conversation, bench.private))
+    assert "The first words" in model.heard
+    assert f"{bench.workspace}\n" in bench.outputs()[-1]
+
+
+@pytest.mark.programs
+@pytest.mark.parametrize("mode", [Mode.SANDBOXED, Mode.ASK])
+async def test_the_terminal_adds_a_turn_within_the_clones_mode(bench, model, mode):
+    first = await bench.turn("The task.", mode)
+    script = model.script(Run("echo in-$NODE_USE_ENV_PROXY-shop; touch typed"), Say("Typed-back"))
+    async with bench.job(mode, conversation=first.conversation) as job:
+        command = await KIND.terminal(job)
+        await trio.to_thread.run_sync(type_into, command, script)
+    assert ("in-1-shop" in bench.outputs()[-1]) == (mode is Mode.SANDBOXED)
+    assert (bench.workspace / "typed").exists()
+    await bench.turn("More", mode, conversation=first.conversation)
+    assert "Typed-back" in model.heard
+
+
+def type_into(command, text):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(ours, (40, 160))
+    env, screen = {**command.env, "TERM": "xterm"}, bytearray()
+    process = subprocess.Popen(command.argv, env=env, cwd=command.cwd, preexec_fn=lambda: os.login_tty(theirs))
+
+    def shows(words, keys=b""):
+        os.write(ours, keys)
+        while select.select([ours], [], [], 0.2)[0] and words not in screen:
+            screen.extend(data := os.read(ours, 65536))
+            if b"\x1b[6n" in data:  # where the cursor is
+                os.write(ours, b"\x1b[1;1R")
+        return words in screen
+
+    try:
+        until(lambda: shows(b"Finished."))
+        os.write(ours, b"\x1b[200~" + text.encode() + b"\x1b[201~")
+        until(lambda: shows(b"Typed-back", b"\r"))
+        until(lambda: shows(b"\0never", b"\x03") or process.poll() is not None)
+        assert process.returncode == 0
+    finally:
+        print(screen[-3000:])
+        process.kill()
+        process.wait()
+        os.close(ours)
+        os.close(theirs)
+
+
+def test_only_the_threads_own_plain_files_are_unpacked(tmp_path):
+    packed, private = folder(tmp_path / "packed"), tmp_path / "private"
+    base = {"history_base": {"thread_id": PARENT, "end_byte_offset": 1000}}
+    files = [rollout(packed, THREAD, **base), rollout(packed, PARENT)]
+    rollout(packed, str(uuid.UUID(int=3)))
+    (packed / "config.toml").write_text("planted")
+    assert CONVERSATIONS.unpack(packed, THREAD, private) == THREAD
+    unpacked = {path for path in private.rglob("*") if path.is_file()}
+    assert unpacked == {private / "sessions/2026/01/02" / file.name for file in files}
+
+
+@pytest.mark.parametrize("fault", ["no parent", "link", "pipe", "loop", "other id", "path as id"])
+def test_a_conversation_that_is_not_whole_is_refused(tmp_path, fault):
+    packed = folder(tmp_path / "packed")
+    parent = THREAD if fault == "loop" else PARENT
+    file = rollout(packed, THREAD, history_base={"thread_id": parent})
+    if fault == "link":
+        (packed / rollout(tmp_path, PARENT).name).symlink_to(rollout(tmp_path, PARENT))
+    elif fault == "pipe":
+        os.mkfifo(packed / rollout(tmp_path, PARENT).name)
+    elif fault == "other id":
+        rollout(tmp_path, PARENT).replace(file)
+    with pytest.raises(OwnerError, match="did not arrive whole"):
+        CONVERSATIONS.unpack(packed, "../*" if fault == "path as id" else THREAD, tmp_path / "private")
+    assert not (tmp_path / "private").exists()
+
+
+def test_a_half_written_line_is_not_packed(tmp_path):
+    file = rollout(folder(tmp_path / "private/sessions/2026/01/02"), THREAD, "Whole")
+    whole = file.read_text()
+    file.write_text(whole + '{"half')
+    packed = folder(tmp_path / "packed")
+    assert not CONVERSATIONS.pack(tmp_path / "private", PARENT, packed)
+    assert CONVERSATIONS.pack(tmp_path / "private", THREAD, packed)
+    assert (packed / file.name).read_text() == whole
+
+
+@pytest.mark.parametrize(("messages", "gap"), [(10, ""), (11, "(1 messages are left out.)")])
+def test_a_recap_keeps_the_task_and_the_last_40000_characters(tmp_path, messages, gap):
+    rollout(tmp_path, THREAD, "The task", *(f"{n:x>3994}" for n in range(messages)))
+    task, second, *rest = CONVERSATIONS.recap(tmp_path, THREAD).split("\n\n")
+    assert (task, second.startswith(gap or "User: x"), len(rest)) == ("User: The task", True, messages - 1)
+
+
+_WORDS = st.sampled_from(
+    "type payload id history_base thread_id end_byte_offset item content text message session_meta "
+    f"event_msg item_completed UserMessage user_message cwd source {THREAD}".split()
+)
+_VALUES = st.recursive(
+    st.none() | st.integers() | _WORDS | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(_WORDS, inner, max_size=4),
+)
+
+
+@given(header=st.dictionaries(_WORDS, _VALUES), payloads=st.lists(_VALUES, max_size=3), junk=st.binary())
+def test_any_packed_file_is_taken_or_refused(tmp_path_factory, header, payloads, junk):
+    packed = tmp_path_factory.mktemp("packed")
+    lines = [{"type": "session_meta", "payload": {"id": THREAD} | header}]
+    lines += [{"type": "event_msg", "payload": payload} for payload in payloads]
+    text = "".join(json.dumps(line) + "\n" for line in lines).encode() + junk
+    rollout(packed, THREAD).write_bytes(text)
+    assert isinstance(CONVERSATIONS.recap(packed, THREAD), str)
+    try:
+        CONVERSATIONS.unpack(packed, THREAD, packed / "private")
+    except OwnerError:
+        assert not (packed / "private").exists()
+    else:
+        assert [file.read_bytes() for file in packed.glob("private/**/*.jsonl")] == [text]

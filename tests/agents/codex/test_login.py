@@ -1,0 +1,146 @@
+"""The login, the provider, and the files that settings need."""
+
+import base64
+import json
+import subprocess
+from http.server import BaseHTTPRequestHandler
+
+import pytest
+
+from shadowclone_hub.agents.codex import KIND
+from shadowclone_hub.agents.driver import Outcome
+from shadowclone_hub.agents.kind import Mode
+from shadowclone_hub.base.errors import OwnerError
+from tests.agents.codex.bench import CODEX, write
+from tests.support.model import Fail, Run
+from tests.support.probes import Site
+
+pytestmark = pytest.mark.programs
+
+BY_KEY = 'env_key = "OPENAI_API_KEY"'
+
+
+def token(expires):
+    claims = {"exp": expires, "https://api.openai.com/auth": {"chatgpt_plan_type": "plus"}}
+    parts = (json.dumps(part).encode() for part in ({"alg": "none"}, claims, "signature"))
+    return ".".join(base64.urlsafe_b64encode(part).decode().rstrip("=") for part in parts)
+
+
+class Refresher(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.requests.append(self.rfile.read(int(self.headers["Content-Length"])))
+        self.send_response(200)
+        self.end_headers()
+        fresh = {"access_token": token(4_102_444_800), "refresh_token": "second-refresh"}
+        self.wfile.write(json.dumps(fresh).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def subscriber(bench):
+    del bench.owner.env["OPENAI_API_KEY"]
+    bench.replace_setting(BY_KEY, "requires_openai_auth = true")
+    return bench
+
+
+@pytest.mark.parametrize("mode", [Mode.SANDBOXED, Mode.ASK])
+async def test_a_linked_login_works_and_only_a_turn_refreshes_it(subscriber, model, mode):
+    tokens = {"id_token": token(1), "access_token": token(1), "refresh_token": "first-refresh"}
+    saved = {"tokens": tokens | {"account_id": "one"}, "last_refresh": "2020-01-01T00:00:00Z"}
+    home = subscriber.home
+    write(home, {"vault/login": json.dumps(saved), ".codex/auth.json": f"-> {home}/vault/login"})
+    subscriber.configure("features.enable_request_compression = false")
+    subscriber.replace_setting("features = { apps = false, plugins = false }", "")
+    with Site(handler=Refresher) as site:
+        subscriber.owner.env["CODEX_REFRESH_TOKEN_URL_OVERRIDE"] = site.url
+        assert (await KIND.login(CODEX, subscriber.owner.env), site.visits) == ("logged in", 0)
+        turn = await subscriber.turn("Hello", mode)
+    assert (turn.ended.outcome, site.visits) == (Outcome.DONE, 1)
+    assert model.headers[-1]["authorization"] == f"Bearer {token(4_102_444_800)}"
+    assert "second-refresh" in (home / "vault/login").read_text()
+    assert "first-refresh" in turn.launch.secrets
+
+
+@pytest.mark.parametrize("store", ["file", "keyring", "auto"])
+async def test_the_advice_for_a_missing_login_works(subscriber, model, store):
+    subscriber.configure(f'cli_auth_credentials_store = "{store}"')
+    env = subscriber.owner.env
+    with pytest.raises(OwnerError, match="run `codex login`") as raised:
+        await KIND.login(CODEX, env)
+    turn = await subscriber.turn("Hello")
+    for advice in (str(raised.value), turn.ended.cause):
+        assert ('cli_auth_credentials_store = "file"' in advice) == (store != "file")
+
+    subscriber.replace_setting(f'store = "{store}"', 'store = "file"')
+    log_in = [subscriber.owner.bin / "codex", "login", "--with-api-key"]
+    subprocess.run(log_in, env=env, input=b"made-up-login", check=True)
+    assert await KIND.login(CODEX, env) == "logged in"
+    await subscriber.turn("Hello")
+    assert model.headers[-1]["authorization"] == "Bearer made-up-login"
+
+
+@pytest.mark.parametrize(
+    ("setting", "files"),
+    [
+        ('auth = { command = "./key.sh" }', {"key.sh": "#!/bin/sh\ncat key", "key": "the-key\n"}),
+        ('env_key = "FROM_A_FILE"', {".env": 'export FROM_A_FILE="the-key"\n'}),
+        ('experimental_bearer_token = "the-key"', {}),
+        ('http_headers = { Authorization = "Bearer the-key" }', {}),
+    ],
+)
+async def test_a_providers_key_reaches_the_model_and_no_command(bench, model, setting, files):
+    bench.replace_setting(BY_KEY, setting)
+    write(bench.home / ".codex", files)
+    assert await KIND.login(CODEX, bench.owner.env) == "with the provider scripted"
+    look = f"env; cat /proc/*/environ; grep -Rs the-ke[y] ~/.codex {bench.private}; echo looked"
+    turn = await bench.turn(model.script(Run(look)))
+    assert model.headers[-1]["authorization"] == "Bearer the-key"
+    assert ("looked" in bench.outputs()[0], "the-key" in model.heard) == (True, False)
+    assert "the-key" in turn.launch.secrets
+
+
+async def test_a_rejected_key_says_what_to_do(bench, model):
+    turn = await bench.turn(model.script(Fail(401, {})), Mode.ASK)
+    assert "OPENAI_API_KEY" in turn.ended.cause
+
+
+async def test_the_files_that_settings_name_come_along(bench, model):
+    listing = [bench.owner.bin / "codex", "debug", "models", "--bundled"]
+    catalog = json.loads(subprocess.check_output(listing, env=bench.owner.env))
+    mine = catalog["models"][0] | {"slug": "mine", "default_reasoning_level": "xhigh"}
+    write(bench.home, {".codex/lists/models.json": json.dumps({"models": [mine]})})
+    bench.configure('model_catalog_json = "lists/models.json"')
+    bench.trust()
+    bench.config_file.write_bytes(b"\xef\xbb\xbf" + bench.config_file.read_bytes().replace(b"\n", b"\r\n"))
+    project = {".codex/config.toml": 'model_instructions_file = "../docs/base.md"'}
+    bench.owner.commit(bench.checkout, project | {"docs/base.md": "The project's base"})
+    await bench.turn("Hello")
+    assert (model.requests[0]["model"], model.requests[0]["reasoning"]["effort"]) == ("mine", "xhigh")
+    assert "The project's base" in json.dumps(model.requests[0])
+
+    (bench.home / ".codex/lists/models.json").unlink()
+    with pytest.raises(OwnerError, match=r"model_catalog_json names .*lists/models\.json"):
+        await bench.turn("Hello")
+
+
+@pytest.mark.parametrize(
+    ("setting", "complaint"),
+    [
+        ('env_key = "UNSET_KEY"', "needs UNSET_KEY. Export that"),
+        ("broken = [", r"config\.toml cannot be read .* Fix it"),
+    ],
+)
+async def test_login_names_what_is_wrong(bench, setting, complaint):
+    bench.replace_setting(BY_KEY, setting)
+    with pytest.raises(OwnerError, match=complaint):
+        await KIND.login(CODEX, bench.owner.env)
+
+
+def test_it_gets_its_providers_variables_and_none_of_a_parent_codex(bench):
+    bench.replace_setting(BY_KEY, 'env_key = "MINE"\nenv_http_headers = { Team = "TEAM" }')
+    names = ["MINE", "TEAM", "CODEX_CA_CERTIFICATE", "OPENAI_API_KEY"]
+    others = ["CODEX_THREAD_ID", "CODEX_SQLITE_HOME", "CODEX_EXEC_SERVER_URL", "AWS_REGION"]
+    given = KIND.variables(CODEX, bench.owner.env | dict.fromkeys(names + others, "x"))
+    assert set(given) == set(names)
