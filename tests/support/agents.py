@@ -4,14 +4,20 @@ import json
 
 MADE_UP_KEY = "made-up-key-0123456789"
 REAL_AGENTS = ("claude", "codex", "opencode", "gemini")
-ACP_COMMANDS = {"opencode": ("opencode", "acp"), "gemini": ("gemini", "--acp", "--skip-trust")}
+ACP_COMMANDS = {"opencode": ("opencode", "acp"), "gemini": ("gemini", "--acp")}
 
 
 def set_up_agent(owner, name, model):
     variables = prepare_agent(owner, name, model)
     if name in ACP_COMMANDS:
         options = [word for variable in variables for word in ("--env", variable)]
+        options += [word for path in settings_files(owner, name) for word in ("--readable", path)]
         owner.run("agent", "add", name, *options, "--", *ACP_COMMANDS[name])
+
+
+def settings_files(owner, name):
+    """What an ACP agent must see in the sandbox too, since it turns other traffic off."""
+    return (str(owner.user_home / ".gemini" / "settings.json"),) if name == "gemini" else ()
 
 
 def prepare_agent(owner, name, model):

@@ -93,7 +93,9 @@ class AcpDriver:
         prompt = [{"type": "text", "text": as_words(joined(messages))}]
         images = [image for message in messages for image in message.images]
         if self._opening.can("promptCapabilities", "image"):
-            prompt += [{"type": "image", "mimeType": i.media_type, "data": i.base64} for i in images]
+            prompt += [
+                {"type": "image", "mimeType": i.media_type, "data": i.base64} for i in images
+            ]
         elif images:
             yield Dropped(f"{self.wishes.agent} takes no images, so it got only their paths.")
         if self.wishes.kind != Kind.CHANGE:

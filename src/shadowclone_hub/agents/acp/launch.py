@@ -43,6 +43,11 @@ async def launch(job: Job) -> Launch:
             f"--mcp ({choices(job.mcp)}) does not apply to {agent.name}: an ACP agent loads the "
             "servers that its own settings name."
         )
+    if job.shop.policy.confined:
+        left_out.append(
+            f"In the sandbox, {agent.name} has only those of your settings that `agent add` passes "
+            "on with --env, --readable or --writable."
+        )
     if unset := set(agent.env) - set(given):
         left_out.append(f"{agent.name} does not get {choices(unset)}: not set on this node.")
     return Launch(

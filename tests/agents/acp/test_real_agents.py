@@ -1,0 +1,141 @@
+"""OpenCode and Gemini CLI themselves, against the scripted model."""
+
+import json
+
+import attrs
+import pytest
+
+from shadowclone_hub.agents.driver import (
+    Deny,
+    Did,
+    Dropped,
+    Emit,
+    Ended,
+    Heard,
+    Image,
+    Message,
+    Opened,
+    Outcome,
+    Planned,
+    Progressed,
+    Requested,
+    Retrying,
+    Said,
+    Scope,
+    Todo,
+)
+from shadowclone_hub.agents.kind import StandIn
+from shadowclone_hub.tools.calls import Effort, Kind
+from tests.support.acp import Bench
+from tests.support.agents import MADE_UP_KEY
+from tests.support.model import Fail, Run, Say, Use
+
+pytestmark = pytest.mark.programs
+
+DONE = Ended(Outcome.DONE)
+DOT = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+
+
+def methods(events):
+    return [event.message.get("method") for event in events.of(Emit)]
+
+
+def refusal(status, message, **more):
+    return Fail(status, {"error": {"message": message}}, **more)
+
+
+async def test_opencode_plans_then_works_on_the_resumed_conversation(owner, model):
+    bench = Bench(owner, "opencode", model)
+    config = json.loads(owner.env["OPENCODE_CONFIG_CONTENT"])
+    second = {"reasoning": True, "modalities": {"input": ["text", "image"], "output": ["text"]}}
+    config["provider"]["scripted"]["models"]["second"] = second
+    owner.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
+    file = bench.workspace / "new.txt"
+    write = Use("write", {"filePath": str(file), "content": "Hello"})
+
+    script = model.script(write, Say("My plan."))
+    events = await bench.turn(script, kind=Kind.PLAN, effort=Effort.LOW, mcp=["docs"])
+    assert (events.texts(Said), events[-1], file.exists()) == (["My plan."], DONE, False)
+    assert "End with a plan" in model.heard
+    assert "effort low was not applied" in events.texts(Dropped)[0]
+    assert "--mcp (docs) does not apply" in bench.launch.left_out[0]
+
+    todos = [("Write", "completed"), ("Test", "in_progress"), ("Rest", "cancelled")]
+    todos = [{"content": text, "status": status, "priority": "low"} for text, status in todos]
+    script = model.script(write, Use("todowrite", {"todos": todos}), refusal(400, "The sky fell"))
+    message = Message("id", script, (Image("image/png", DOT),))
+    events = await bench.turn(message, model="scripted/second", effort=Effort.MAX)
+    assert "session/resume" in methods(events)
+    assert (model.heard.count("My plan."), file.read_text()) == (1, "Hello")
+    assert events.of(Progressed) == [Progressed((Todo("Write", True), Todo("Test", False)))]
+    assert model.requests[-1].items() >= {"model": "second", "reasoning_effort": "high"}.items()
+    assert f"data:image/png;base64,{DOT}" in model.heard
+    assert (events[-1].outcome, "The sky fell" in events[-1].cause) == (Outcome.FAILED, True)
+
+    bench.conversation = "ses_that_was_lost"
+    events = await bench.turn("Hello")
+    assert "could not open its earlier conversation" in events.texts(Dropped)[0]
+    assert (events.of(Opened)[0].fresh, events[-1]) == (True, DONE)
+
+
+async def test_gemini_plans_then_works_on_the_loaded_conversation(owner, model):
+    bench = Bench(owner, "gemini", model)
+    plan = Use("write_file", {"file_path": "plan.md", "content": "1. Greet."})
+    leave = Use("exit_plan_mode", {"plan_filename": "plan.md"})
+    first = Message("first", model.script(Run("touch early"), plan, leave, Say("Too late.")))
+    events = await bench.turn(first, kind=Kind.PLAN)
+    assert (events.of(Planned), events.of(Requested)) == ([Planned("1. Greet.")], [])
+    assert (events.of(Said), events[-1]) == ([], DONE)
+    assert owner.git(bench.workspace, "status", "--porcelain") == ""
+
+    write = Use("write_file", {"file_path": "new.txt", "content": "Hello"})
+    busy = refusal(503, "Overloaded", once=True)
+    script = model.script(write, Run("touch late"), busy, Say("I greeted."))
+    message = Message("second", f"$about {script}", (Image("image/png", DOT),))
+    events = await bench.turn(message, model="second", doubtful=[first])
+    assert events.of(Heard) == [Heard("first"), Heard("second")]
+    edit, command = events.of(Requested)
+    assert (edit.scope, edit.subject) == (Scope.FILE, str(bench.workspace / "new.txt"))
+    assert (command.scope, events.texts(Did)[-1]) == (Scope.COMMAND, "$ touch late")
+    assert owner.git(bench.workspace, "status", "--porcelain") == "?? late\n?? new.txt"
+    assert "Overloaded" in events.of(Retrying)[0].cause
+    assert (events.texts(Said), events[-1]) == (["I greeted."], DONE)
+    assert (model.requests[-1]["model"], DOT in model.heard) == ("second", True)
+
+
+async def test_gemini_keeps_its_conversation_in_the_sandbox(owner, model):
+    bench = Bench(owner, "gemini", model)
+    settings = owner.user_home / ".gemini" / "settings.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"security": {}}))
+    script = model.script(Run("touch denied"), Say("The first answer."))
+    events = await bench.turn(script, confined=True, reply=Deny("No"))
+    assert (events[-1], (bench.workspace / "denied").exists()) == (DONE, False)
+    assert MADE_UP_KEY in bench.launch.secrets
+    assert (bench.private / "home" / ".gemini").is_dir()
+
+    events = await bench.turn(model.script(refusal(400, "The sky fell")), confined=True)
+    assert (model.heard.count("The first answer."), events.of(Said)) == (1, [])
+    assert (events[-1].outcome, "The sky fell" in events[-1].cause) == (Outcome.FAILED, True)
+
+    # With a key alone, it loads a conversation only after `authenticate`.
+    bench.agent = attrs.evolve(bench.agent, env=("GEMINI_API_KEY",))
+    events = await bench.turn(None, confined=True)
+    assert methods(events) == ["initialize", "session/load", "authenticate", "session/load"]
+    assert not events.of(Opened)[0].fresh
+
+
+async def test_gemini_without_its_key_says_so_and_keeps_the_owners_other_login(owner, model):
+    bench = Bench(owner, "gemini", model)
+    saved = owner.user_home / ".gemini" / "oauth_creds.json"
+    saved.write_text("{}")
+    del owner.env["GEMINI_API_KEY"]
+    bench.agent = attrs.evolve(bench.agent, env=("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"))
+    events = await bench.turn("Hello")
+    assert "gemini is not logged in" in events[-1].cause
+    assert "does not get GEMINI_API_KEY" in bench.launch.left_out[0]
+    assert ("authenticate" in methods(events), saved.exists()) == (False, True)
+
+
+async def test_a_trial_goes_only_as_far_as_initialize(owner, model):
+    events = await Bench(owner, "opencode", model).turn("Hello", stand_in=StandIn(model.url, "k"))
+    assert (methods(events), events[-1], model.requests) == (["initialize"], DONE, [])
