@@ -1,9 +1,6 @@
-from shadowclone_hub.base.clock import parse_time
-from tests.support.clock import FakeClock
+import pytest
 
-
-def stop_the_clock(desk, clone):
-    desk.clock = FakeClock(parse_time(clone["updated_at"]))
+from tests.support.waiting import until
 
 
 def test_a_workspace_goes_after_its_days_and_a_message_brings_it_back(desk):
@@ -12,7 +9,7 @@ def test_a_workspace_goes_after_its_days_and_a_message_brings_it_back(desk):
         "run: echo 1 > a; mkdir -p .git/x/$(yes y/ | head -1100 | tr -d '\\n'); chmod 500 .git/x"
     )
     id = clone["id"]
-    stop_the_clock(desk, clone)
+    desk.at(clone["updated_at"])
     desk.clock.advance(days=7, seconds=-1)
     desk.tidy()
     assert desk.workspace(id).exists()
@@ -24,13 +21,13 @@ def test_a_workspace_goes_after_its_days_and_a_message_brings_it_back(desk):
 
     clone = desk.resume(clone, "run: cp a b")
     assert (clone["branch"], desk.saved(clone, "b")) == (f"shadowclone/{id}", "1")
-    assert desk.saved(clone, "log").split() == ["ready", "ready"]
+    assert desk.text(id, "log").count("setup: $ echo ready") == 2
 
 
 def test_a_record_goes_after_30_days_and_its_branch_never(desk):
     clone = desk.finish("run: echo 1 > a")
     id, home = clone["id"], desk.owner.home
-    stop_the_clock(desk, clone)
+    desk.at(clone["updated_at"])
     desk.clock.advance(days=30, seconds=-1)
     desk.tidy()
     assert home.agent_folder(id).exists()
@@ -46,7 +43,7 @@ def test_what_the_owner_did_in_a_workspace_keeps_it_and_its_record(desk):
     clone = desk.finish("run: echo 1 > a")
     id = clone["id"]
     (desk.workspace(id) / "a").write_text("By hand")
-    stop_the_clock(desk, clone)
+    desk.at(clone["updated_at"])
     desk.clock.advance(days=365)
     desk.tidy()
     assert (desk.clone(id)["state"], "not on its branch" in desk.clone(id)["reason"]) == (
@@ -61,8 +58,21 @@ def test_what_the_owner_did_in_a_workspace_keeps_it_and_its_record(desk):
 
 def test_a_waiting_clone_is_never_tidied(desk):
     clone = desk.finish("ask: true", "waiting")
-    stop_the_clock(desk, clone)
+    desk.at(clone["updated_at"])
     desk.clock.advance(days=365)
-    desk.kill_runner(clone["id"])
+    desk.park(clone)
     desk.tidy()
     assert desk.workspace(clone["id"]).exists()
+
+
+@pytest.mark.slow
+def test_a_lock_that_cannot_be_opened_ends_neither_the_hub_nor_the_sweep(desk):
+    broken, other = desk.finish("run: echo 1 > a"), desk.finish("run: echo 2 > a")
+    desk.wait_for_runners()
+    desk.site.lock_of(broken["id"]).unlink()
+    desk.site.lock_of(broken["id"]).mkdir()
+    desk.configure(keep_days=0)
+    hub = desk.owner.serve()
+    hub.wait_for(f"{broken['id']} was not tidied")
+    until(lambda: not desk.workspace(other["id"]).exists())
+    assert hub.end() == 0

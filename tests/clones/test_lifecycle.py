@@ -1,36 +1,29 @@
 """How a clone ends, and that its processes end with it."""
 
+import functools
 import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 import trio
 import trio.testing
 
 from shadowclone_hub.base.locks import FileLock
-from shadowclone_hub.clones.runner.watch import watch
-from shadowclone_hub.clones.store.clones import Store
+from shadowclone_hub.clones.processes import MARK, end_processes
+from shadowclone_hub.clones.runner.watch import Watch
 from shadowclone_hub.clones.store.records import OpenQuestion
-from shadowclone_hub.clones.store.states import Change, next_state
-from shadowclone_hub.clones.upkeep.scheduler import clone_lock
-from shadowclone_hub.tools.results import UNFINISHED, State
+from shadowclone_hub.clones.store.states import Launched
+from tests.support.in_process import write_program
 from tests.support.puppet import HOLD, prompts, prompts_of
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 # One in a session of its own, one with no mark, and one that ignores SIGTERM.
 STRAYS = (
     "run: (setsid sleep 1001 & env -i HOME=$HOME setsid sleep 1002 & "
     "sh -c 'trap \"\" TERM; sleep 1003' &) >/dev/null 2>&1"
 )
-
-
-def test_only_a_message_leads_out_of_an_ended_state():
-    for state in set(State) - UNFINISHED:
-        assert next_state(state, Change.SENT) == State.QUEUED
-        for change in {*Change, *State} - {Change.SENT}:
-            with pytest.raises(RuntimeError):
-                next_state(state, change)
 
 
 @pytest.mark.parametrize(
@@ -48,27 +41,31 @@ def test_a_bad_end_saves_the_work_and_says_why(desk, task, state, reason):
     assert desk.saved(clone, "a") == "1"
 
 
-def test_time_spent_waiting_is_not_counted(desk):
-    desk.configure(max_clones=0, max_minutes=1)
-    id, home, store = desk.start("A task"), desk.owner.home, Store(desk.db)
+@pytest.mark.parametrize(
+    ("waits", "ends_at", "state"), [(120, 60 + 120, "failed"), (4000, 40 + 1800, "waiting")]
+)
+def test_time_spent_waiting_counts_only_towards_parking(desk, waits, ends_at, state):
+    desk.configure(max_clones=0, max_minutes=1, keep_awake=False)
+    id, store = desk.start("A task"), desk.store
     question = OpenQuestion(clone_id=id, kind="question", text="Which?")
 
     async def owner_and_agent():
         await trio.sleep(40)
         store.ask(id, [question])
-        await trio.sleep(120)
+        await trio.sleep(waits)
         store.answer(question, "This one", "the test")
 
-    async def stretch():
+    async def run():
         async with trio.open_nursery() as nursery:
             nursery.start_soon(owner_and_agent)
-            await watch(home, store, id)
-            return trio.current_time()
+            ending = await Watch(desk.site, id).run()
+            nursery.cancel_scope.cancel()
+        return ending.state, trio.current_time()
 
-    with FileLock.take(clone_lock(home, id)):
-        store.launch(id)
-        ended_at = trio.run(stretch, clock=trio.testing.MockClock(autojump_threshold=0))
-    assert ended_at == pytest.approx(60 + 120, abs=1)
+    with FileLock.take(desk.site.lock_of(id)):
+        store.apply(id, Launched())
+        ended = trio.run(run, clock=trio.testing.MockClock(autojump_threshold=0))
+    assert ended == (state, pytest.approx(ends_at, abs=5))
 
 
 def test_when_the_minutes_run_out_the_work_is_saved(desk):
@@ -98,15 +95,10 @@ def test_a_stop_closes_the_questions_and_returns_once_the_work_is_saved(desk):
 
 
 def test_a_dead_runner_is_noticed_and_its_work_saved(desk):
-    clone = desk.finish("run: echo 1 > a\nask: touch never", "waiting")
-    desk.kill_runner(clone["id"])
-    question = clone["questions"][0]["id"]
-    assert (
-        desk.refusal("answer", id=clone["id"], question=question, text="allow")["code"]
-        == "not_found"
-    )
-    clone = desk.reaches(clone["id"], "interrupted")
-    assert (desk.saved_files(clone), clone["questions"]) == ({"README.md", "a"}, [])
+    id = desk.start(f"run: echo 1 > a\n{HOLD}")
+    desk.wait_for_file(id, "holding")
+    desk.kill_runner(id)
+    assert desk.saved_files(desk.reaches(id, "interrupted")) == {"README.md", "a", "holding"}
 
 
 def test_a_command_that_waits_with_no_hub_notices_a_dead_runner(desk):
@@ -163,10 +155,9 @@ def test_a_runner_imports_all_its_code_at_the_start_and_no_web_stack(desk):
     script = f"""
 import sys
 from shadowclone_hub.clones.runner import __main__ as runner
-from shadowclone_hub.clones.upkeep import scheduler
 before = set(sys.modules)
 home = runner.Home({str(desk.owner.home.root)!r})
-runner.main(home.root, {id!r}, runner.FileLock.take(scheduler.clone_lock(home, {id!r})).descriptor)
+runner.main(home.root, {id!r}, runner.FileLock.take(home.lock_file("clone-{id}")).descriptor)
 late = {{name.partition(".")[0] for name in set(sys.modules) - before}}
 print(*late - sys.stdlib_module_names)
 print(*{{"mcp", "quart", "hypercorn", "httpx2", "rich", "asyncio"}} & set(sys.modules))
@@ -176,3 +167,33 @@ print(*{{"mcp", "quart", "hypercorn", "httpx2", "rich", "asyncio"}} & set(sys.mo
     )
     assert done.stdout.split() == []
     assert desk.saved(desk.reaches(id, "done"), "a") == "1"
+
+
+@pytest.mark.parametrize("fault", [SystemError("returned a result with an error set"), OSError(0)])
+def test_a_process_that_cannot_be_read_hides_no_other(monkeypatch, fault):
+    marked = subprocess.Popen(["sleep", "1000"], env={MARK: "aaaaaaaa"})
+    environ = psutil.Process.environ
+
+    def as_on_macos(process):
+        if process.pid != marked.pid:
+            raise fault
+        return environ(process)
+
+    monkeypatch.setattr(psutil.Process, "environ", as_on_macos)
+    try:
+        trio.run(functools.partial(end_processes, "aaaaaaaa", as_its_runner=False))
+        assert marked.wait(PATIENCE) == -signal.SIGTERM
+    finally:
+        marked.kill()
+
+
+@pytest.mark.parametrize("wanted", [True, False])
+def test_the_machine_is_kept_awake_only_while_a_clone_works(desk, wanted):
+    write_program(desk.owner, "systemd-inhibit", "exec cat >/dev/null - /dev/null/inhibiting")
+    desk.configure(keep_awake=wanted)
+    id = desk.start(f"{HOLD}\nask: true")
+    desk.wait_for_file(id, "holding")
+    assert bool(desk.running("inhibiting")) == wanted
+    (desk.workspace(id) / "go").touch()
+    desk.reaches(id, "waiting")
+    until(lambda: not desk.running("inhibiting"))

@@ -2,12 +2,11 @@
 
 import pytest
 
+from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.clones.operations import writes
 from shadowclone_hub.clones.operations.writes import MOST_UNREAD_MESSAGES
-from shadowclone_hub.clones.store.clones import Store
-from shadowclone_hub.clones.store.registry import Mode
-from shadowclone_hub.clones.store.states import Ending
-from shadowclone_hub.tools.calls import Send, Stop
+from shadowclone_hub.clones.store.states import Ending, Launched
+from shadowclone_hub.tools.calls import Send
 from shadowclone_hub.tools.results import State
 from tests.support.puppet import HOLD, prompts, set_up_puppet
 from tests.support.waiting import until
@@ -16,8 +15,9 @@ from tests.support.waiting import until
 def test_an_agent_that_cannot_load_is_told_the_task_and_its_last_report(desk):
     set_up_puppet(desk.owner, "--forgetful")
     clone = desk.resume(desk.finish("Paint it. say: no\nsay: I painted."), "Now varnish it.")
-    for words in ("Paint it.", "last report was:\nI painted.", "Now varnish it."):
+    for words in ("Paint it.", "last report was:\n> I painted.", "Now varnish it."):
         assert words in prompts(desk, clone["id"])[-1]
+    assert "conversation was lost" in clone["reason"]
 
 
 def test_a_message_that_arrived_unconfirmed_is_not_given_again(desk):
@@ -40,7 +40,7 @@ def test_an_unread_message_does_not_hide_a_bad_end(desk, end):
     id = desk.start(f"{HOLD}\nfail: The sky fell")
     desk.wait_for_file(id, "holding")
     desk.call("send", id=id, text="run: touch read")
-    until(lambda: not Store(desk.db).clone(id).wake, "the runner to notice")
+    until(lambda: not desk.store.clone(id).wake, "the runner to notice")
     if end == "failed":
         (desk.workspace(id) / "go").touch()
     else:
@@ -62,15 +62,31 @@ def test_a_message_that_a_dying_runner_never_noticed_starts_another(desk):
     assert "read" in desk.saved_files(desk.reaches(id, "done"))
 
 
-def test_a_message_right_after_a_stop_is_kept_from_the_dying_agent(desk):
+def launched(desk):
+    """A working clone whose runner the test plays."""
     desk.configure(max_clones=0)
-    id, store = desk.start("A task"), Store(desk.db)
-    store.launch(id)
-    writes.stop(store, Stop(id=id))
-    writes.send(store, Send(id=id, text="Another way"), "the test")
+    id = desk.start("A task")
+    desk.store.apply(id, Launched())
+    return id, desk.store
+
+
+def test_a_message_right_after_a_stop_is_kept_from_the_dying_agent(desk):
+    id, store = launched(desk)
+    writes.stop(desk.site, id)
+    writes.send(desk.site, Send(id=id, text="Another way"), "the test")
     assert store.hand_over(id) == []
     store.finish(id, Ending(State.STOPPED))
     assert store.clone(id).state == "queued"
+
+
+@pytest.mark.parametrize("end", ["done", "failed", "limited", "waiting"])
+def test_a_message_and_then_a_stop_just_as_the_turn_ends_leave_it_stopped(desk, end):
+    id, store = launched(desk)
+    store.hand_over(id)
+    writes.send(desk.site, Send(id=id, text="More"), "the test")
+    writes.stop(desk.site, id)
+    store.finish(id, Ending(State(end), may_pass=True))
+    assert (store.clone(id).state, store.clone(id).resume_at) == ("stopped", None)
 
 
 def test_unread_messages_are_bounded(desk):

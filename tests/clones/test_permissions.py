@@ -1,5 +1,10 @@
 """Permissions, and answers to them."""
 
+import pytest
+
+from shadowclone_hub.clones.store.answers import PERMISSION_OPTIONS, option_meant
+from shadowclone_hub.clones.store.records import OpenQuestion
+
 
 def test_always_covers_that_exact_command_for_that_clone(desk):
     clone = desk.finish("ask: echo 1 >> n\nask: echo 1 >> n\nask: echo 1 >> n; true", "waiting")
@@ -25,3 +30,24 @@ def test_an_answer_to_no_open_question_names_those_that_are(desk):
     refusal = desk.refusal("answer", id=clone["id"], question="qaaaaaa", text="allow")
     assert refusal["code"] == "not_found"
     assert clone["questions"][0]["id"] in refusal["message"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        *((word, "allow") for word in ("Yes", "y", " OK. ", "Approve!", "\ufeffyes\r\n", "ALLOW")),
+        *((word, "deny") for word in ("No", "N.", "deny")),
+        *((words, words) for words in ("Yes, but only in /tmp", "not ok", "yes?")),
+    ],
+)
+def test_a_plain_yes_or_no_answers_a_permission(typed, meant):
+    permission = OpenQuestion(clone_id="", kind="permission", text="", options=PERMISSION_OPTIONS)
+    assert option_meant(typed, permission) == meant
+
+
+def test_other_words_deny_a_permission_and_the_result_says_so(desk):
+    clone = desk.answer(desk.finish("ask: touch a\nask: touch b", "waiting"), "Yes", "waiting")
+    question = clone["questions"][0]["id"]
+    result = desk.call("answer", id=clone["id"], question=question, text="Yes, go ahead")
+    assert "denied the permission" in result["notice"]
+    assert desk.saved_files(desk.reaches(clone["id"], "done")) == {"README.md", "a"}

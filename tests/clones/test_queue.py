@@ -2,7 +2,7 @@
 
 import pytest
 
-from shadowclone_hub.clones.store.registry import Mode
+from shadowclone_hub.agents.kind import Mode
 from tests.support.clock import FakeClock
 from tests.support.puppet import HOLD
 from tests.support.waiting import until

@@ -65,7 +65,9 @@ def test_a_refusal_is_not_stored(idle):
 
 def test_two_programs_racing_with_one_write_start_one_clone(idle):
     nodes = [
-        LocalNode(idle.owner.home, open_clones_database(idle.owner.home), idle.clock)
+        LocalNode(
+            idle.owner.home, open_clones_database(idle.owner.home), idle.clock, idle.owner.env
+        )
         for _ in range(8)
     ]
     results = []
@@ -105,3 +107,18 @@ def test_a_repeated_stop_does_not_stop_later_work(idle):
     idle.call("send", id=id, text="Go on")
     repeat = idle.call("stop", id=id, request_id="halt")
     assert (repeat["repeated"], repeat["clone"]["state"]) == (True, "queued")
+
+
+def test_a_clock_that_steps_back_makes_no_later_message_a_repeat(idle):
+    id, _ = started(idle)
+
+    def is_repeat():
+        return idle.call("send", id=id, text="Go on")["repeated"]
+
+    assert not is_repeat()
+    idle.clock.advance(seconds=-30)
+    assert is_repeat()
+    idle.clock.advance(hours=-3, minutes=110)
+    assert not is_repeat()
+    idle.clock.advance(minutes=71)  # just after the first one's time, for the second time
+    assert not is_repeat()

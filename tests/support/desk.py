@@ -8,19 +8,19 @@ import attrs
 import psutil
 import trio
 
-from shadowclone_hub.base.clock import utc_now
+from shadowclone_hub.agents.kind import Mode
+from shadowclone_hub.base.clock import parse_time, utc_now
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.clones.local import LocalNode
-from shadowclone_hub.clones.store.clones import Store
-from shadowclone_hub.clones.store.registry import Mode, Registry, Repository
+from shadowclone_hub.clones.store.registry import Repository
 from shadowclone_hub.clones.upkeep.janitor import tidy
-from shadowclone_hub.clones.upkeep.scheduler import clone_lock
 from shadowclone_hub.tools.arguments import OPERATIONS, parse_call
 from shadowclone_hub.tools.refusal import Refusal
 from shadowclone_hub.tools.render import render
 from shadowclone_hub.tools.structured import to_structured
+from tests.support.clock import FakeClock
 from tests.support.waiting import until
 
 RESULT_LIMIT = 30_000
@@ -42,13 +42,14 @@ class Desk:
         self.clock = utc_now
         self.db = open_clones_database(owner.home)
         self.node = LocalNode(owner.home, self.db, lambda: self.clock(), owner.env)
+        self.site, self.store = self.node.site, self.node.site.store
         self.repository = None
         self._monkeypatch = monkeypatch
 
     def register(self, path=None, **options):
         self.repository = path or self.repository or self.owner.repository()
         repository = Repository(name="project", path=str(self.repository), mode=Mode.ASK)
-        Registry(self.db).save_repository(attrs.evolve(repository, **options))
+        self.site.registry.save_repository(attrs.evolve(repository, **options))
         return self.repository
 
     def configure(self, **settings):
@@ -63,11 +64,13 @@ class Desk:
                 patch.setenv(name, value)
             return trio.run(function, *arguments)
 
+    def parse(self, operation, **arguments):
+        return parse_call(OPERATIONS[operation].tool, {"operation": operation, **arguments})
+
     def attempt(self, operation, **arguments):
         """A tool's structured result, which is always held to its size."""
         try:
-            call = parse_call(OPERATIONS[operation].tool, {"operation": operation, **arguments})
-            outcome = self.run(self.node.call, call, "the test")
+            outcome = self.run(self.node.call, self.parse(operation, **arguments), "the test")
         except Refusal as refusal:
             outcome = refusal
         structured = to_structured(outcome)
@@ -136,14 +139,35 @@ class Desk:
         until((self.workspace(id) / name).exists, f"{name} in the workspace")
 
     def tidy(self):
+        self.wait_for_runners()
+        self.run(tidy, self.site)
+
+    def wait_for_runners(self):
         locks = list(self.owner.home.state.glob("locks/clone-*"))
         until(lambda: not any(map(is_held, locks)), "the runners to leave")
-        self.run(tidy, self.owner.home, Store(self.db, self.clock))
+
+    def upkeep(self):
+        """One round of what a running `serve` or `link` does: resuming, launching, following."""
+        self.run(self.node.resume_and_launch)
+        self.run(self.node.follow_pull_requests)
+
+    def at(self, time):
+        """Stop this node's clock at a time from a result. Runners keep the real one."""
+        self.clock = FakeClock(parse_time(time))
+        return self.clock
+
+    def park(self, clone):
+        self.configure(park_minutes=0)
+        self.store.bell(clone["id"]).ring()
+        until(lambda: self.store.clone(clone["id"]).hold, "it to be parked")
+        self.configure(park_minutes=30)
+        until(lambda: not self.runners(clone["id"]), "its runner to leave")
+        return self.clone(clone["id"])
 
     def kill_runner(self, id):
         for runner in self.runners(id):
             runner.kill()
-        until(lambda: not is_held(clone_lock(self.owner.home, id)), "its lock to be free")
+        until(lambda: not is_held(self.site.lock_of(id)), "its lock to be free")
 
     def runners(self, id=""):
         return [p for p in self.running("clones.runner", id) if not _is_about_to_exec(p)]

@@ -4,21 +4,23 @@ import json
 import sys
 from pathlib import Path
 
+from shadowclone_hub.agents.kind import Agent
 from shadowclone_hub.base.schema import open_clones_database
-from shadowclone_hub.clones.store.registry import Agent, Registry
+from shadowclone_hub.clones.store.registry import Registry
 
 # A task that makes the file `holding`, and ends once there is a file `go`.
 HOLD = "run: touch holding; while [ ! -e go ]; do sleep 0.05; done"
 
 
-def set_up_puppet(owner, *flags):
+def set_up_puppet(owner, *flags, name="puppet"):
     script = owner.bin / "puppet"
     source = Path(__file__).with_name("puppet_agent.py").read_text()
     script.write_text(f"#!{Path(sys.executable).resolve()} -IS\n{source}")
     script.chmod(0o755)
     readable = (sys.base_prefix,) if sys.base_prefix != "/usr" else ()
     with open_clones_database(owner.home) as db:
-        Registry(db).save_agent(Agent(name="puppet", command=("puppet", *flags), readable=readable))
+        agent = Agent(name=name, command=("puppet", *flags), readable=readable)
+        Registry(db, owner.env).save_agent(agent)
 
 
 def prompts_of(owner, clone_id):

@@ -10,6 +10,8 @@ import subprocess
 import sys
 
 FORGETFUL = "--forgetful" in sys.argv
+# Lines that it obeys before each prompt's own.
+HABITS = [word.removeprefix("--always=") for word in sys.argv if word.startswith("--always=")]
 HISTORY = os.path.expanduser(f"~/.puppet-{os.path.basename(os.getcwd())}")  # noqa: PTH109, PTH111, PTH119
 
 
@@ -34,7 +36,7 @@ def is_allowed(command):
 
 
 def obey(prompt):
-    for verb, _, rest in (line.partition(": ") for line in prompt.split("\n")):
+    for verb, _, rest in (line.partition(": ") for line in HABITS + prompt.split("\n")):
         if verb == "run" or (verb == "ask" and is_allowed(rest)):
             update("tool_call", toolCallId="1", status="in_progress", rawInput={"command": rest})
             output = subprocess.getoutput(f"exec </dev/null; {rest}", errors="replace")

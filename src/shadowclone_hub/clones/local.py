@@ -309,10 +309,11 @@ class LocalNode:
                 scheduler.reconcile(self.site)
 
     def _record_environment(self) -> None:
-        """That of a running `serve` or `link` counts. With neither, that of the latest command."""
+        """That of a running `serve` or `link` counts. With neither, that of the latest command
+        that is not a clone's own."""
         home, environ = self.site.home, self.site.environ
         is_served = is_held(home.serve_lock) or is_held(home.link_lock)
-        if (self._is_tending or not is_served) and MARK not in environ:
+        if self._is_tending or not (is_served or MARK in environ):
             record_environment(home, environ)
 
 

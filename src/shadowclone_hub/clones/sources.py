@@ -4,6 +4,7 @@ A chain, a fork and a move all use one packed folder. A move sends it on as a pa
 """
 
 import json
+import re
 import shutil
 from datetime import timedelta
 from pathlib import Path
@@ -28,7 +29,7 @@ from shadowclone_hub.tools.results import MOST_SESSIONS, Base
 
 MANIFEST, CONVERSATION = "manifest.json", "conversation"
 _SESSION_AGE = timedelta(days=7)
-_COMMIT = matches_re(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 @attrs.frozen
@@ -44,13 +45,17 @@ class Session:
 class Manifest:
     """It may come from another machine."""
 
-    base: Base = attrs.field(validator=lambda _, field, base: _COMMIT(_, field, base.commit))
-    commit: str = attrs.field(validator=_COMMIT)
+    base: Base
+    commit: str
     wire: str
     conversation: str | None = attrs.field(validator=optional(matches_re(r"[\w-]{1,100}")))
-    recap: str = attrs.field(converter=lambda text: text[-RECAP_LENGTH:])
+    recap: str
     from_fork: bool = False
     topic: Topic | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if not all(map(_COMMIT.fullmatch, (self.commit, self.base.commit))):
+            raise ValueError("a commit must be named in full")
 
 
 def desk_sessions(site: Site, repositories: list[Repository]) -> list[Session]:
@@ -83,7 +88,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 async def adopt(site: Site, clone: Clone, folder: Path) -> dict[str, Any]:
-    """Give a new clone a packed folder, whose commits its repository has. Returns its new fields."""
+    """Give a new clone a packed folder whose commits are here. Returns its new fields."""
     assert clone.source
     manifest, arrival = read_manifest(folder), site.home.arrival(clone.id)
     await workspaces.hold(Path(clone.repository.path), site.environ, clone.id, manifest.commit)
@@ -95,7 +100,7 @@ async def adopt(site: Site, clone: Clone, folder: Path) -> dict[str, Any]:
         "saved": manifest.commit if manifest.commit != manifest.base.commit else None,
         "from_fork": clone.from_fork or manifest.from_fork,
         "topic": clone.topic or manifest.topic,
-        "inherited": manifest.recap,
+        "inherited": manifest.recap[-RECAP_LENGTH:],
     }
 
 

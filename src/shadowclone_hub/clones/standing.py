@@ -37,7 +37,10 @@ async def look_again(site: Site, clone: Clone, *, ask_github: bool) -> None:
     if ask_github and clone.pull_request and clone.merged_head is None:
         with trio.move_on_after(_GITHUB_SECONDS), contextlib.suppress(OwnerError, OSError):
             if (pull := await github.pull_state(clone.pull_request, site.environ)).merged:
-                clone, fields = attrs.evolve(clone, merged_head=pull.head), {"merged_head": pull.head}
+                clone, fields = (
+                    attrs.evolve(clone, merged_head=pull.head),
+                    {"merged_head": pull.head},
+                )
 
     def store() -> None:
         with site.store.db.transaction():

@@ -53,7 +53,9 @@ def note_push(site: Site, id: str, pushed: Pushed) -> str | None:
         clone, url = site.store.clone(id), pushed.published.pull_request
         if url:
             merged_head = clone.merged_head if url == clone.pull_request else None
-            site.store.update(id, pull_request=url, published=pushed.commit, merged_head=merged_head)
+            site.store.update(
+                id, pull_request=url, published=pushed.commit, merged_head=merged_head
+            )
     return pushed.published.remark
 
 

@@ -187,7 +187,9 @@ async def _holds_a_fork(
 
 
 def _source_record(source: Clone | Session | None) -> Source | None:
-    return source and Source(id=source.id if isinstance(source, Clone) else source.desk.id)
+    if source is None:
+        return None
+    return Source(id=source.id if isinstance(source, Clone) else source.desk.id)
 
 
 async def _forked(site: Site, source: Clone | Session, clones: list[Clone]) -> list[Clone]:

@@ -68,7 +68,9 @@ async def try_launch(
         site = Site(home, Store(db), environ)
         await require_sandbox(site, repository)
         try:
-            await rehearse_alone(site, _trial_clone(site, repository, agent, Base(ref="", commit="")))
+            await rehearse_alone(
+                site, _trial_clone(site, repository, agent, Base(ref="", commit=""))
+            )
         except* (OwnerError, OSError) as failures:
             raise OwnerError(_explain(first_of(failures))) from None
     return _launched(agent)

@@ -9,6 +9,7 @@ from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.text import harmless
 from shadowclone_hub.clones.store.records import Clone
 from shadowclone_hub.sandbox import Policy
+from shadowclone_hub.sandbox.hosts import is_allowed
 from shadowclone_hub.tools.calls import Kind
 from shadowclone_hub.tools.results import QUESTION_SIZE
 from shadowclone_hub.tools.sizes import size_of
@@ -53,7 +54,7 @@ def _stays_inside(request: Requested, policy: Policy) -> bool | None:
         case Scope.ESCAPE:
             return False
         case Scope.HOST:
-            return host_is_allowed(request.subject, policy.allow_hosts) or None
+            return is_allowed(request.subject.lower(), policy.allow_hosts) or None
         case Scope.OTHER:
             return None
 

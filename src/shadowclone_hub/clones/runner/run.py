@@ -265,7 +265,9 @@ class Run:
             self._all_saved = True
         if check.passed:
             return None
-        return f"The check `{script}` failed on your work. Fix the cause. It said:\n\n{check.output}"
+        return (
+            f"The check `{script}` failed on your work. Fix the cause. It said:\n\n{check.output}"
+        )
 
     async def _save(self) -> None:
         journal, site = self.journal, self.journal.site

@@ -18,7 +18,9 @@ _BLOCK_LENGTH = 100_000
 class SetupFailed(OwnerError):
     def __init__(self, status: int, output: str, hints: list[str]) -> None:
         last_line = one_line(output.strip().rpartition("\n")[2]) or "no output"
-        super().__init__(" ".join([f"The setup command exited with {status} ({last_line}).", *hints]))
+        super().__init__(
+            " ".join([f"The setup command exited with {status} ({last_line}).", *hints])
+        )
         self.output = output
 
 

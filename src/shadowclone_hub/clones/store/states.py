@@ -1,12 +1,12 @@
 """All that steers a clone: one pure function from a clone and an event to the next clone.
 
-                 ┌───────────── Sent, ResumeDue ─────────────┐
-                 ▼                                           │
-    SOURCED ─▶ QUEUED ── Launched ─▶ WORKING ── Finished ─▶ ENDED
-                 ▲                    │   ▲
-          Answered, Sent          Asked   Answered
-                 │                    ▼   │
-               PARKED ◀─ Finished ── WAITING
+             ┌───────────── Sent, ResumeDue ─────────────┐
+             ▼                                           │
+SOURCED ─▶ QUEUED ── Launched ─▶ WORKING ── Finished ─▶ ENDED
+             ▲                    │   ▲
+      Answered, Sent          Asked   Answered
+             │                    ▼   │
+           PARKED ◀─ Finished ── WAITING
 """
 
 from collections.abc import Callable
@@ -150,9 +150,8 @@ class OpenedAtDesk:
     """The owner's terminal takes the place of a runner."""
 
 
-Event = (
-    (Launched | Began | Asked | Answered | Sent | Noticed | Stopped | RunnerGone | Finished)
-    | (ResumeDue | SourceReady | SourceLost | Followed | Archived | OpenedAtDesk)
+Event = (Launched | Began | Asked | Answered | Sent | Noticed | Stopped | RunnerGone | Finished) | (
+    ResumeDue | SourceReady | SourceLost | Followed | Archived | OpenedAtDesk
 )
 Next = tuple[Clone, Effect]
 
@@ -205,7 +204,9 @@ def _queue(clone: Clone, _: Event, now: datetime) -> Next:
 
 def _launch(clone: Clone, _: Event, now: datetime) -> Next:
     clone = evolve(clone, wake=False, began=False, old_runner=False, activity="Starting")
-    return _enter(evolve(clone, remark=None, resume_at=None), State.WORKING, now), Effect.START_RUNNER
+    return _enter(
+        evolve(clone, remark=None, resume_at=None), State.WORKING, now
+    ), Effect.START_RUNNER
 
 
 def _begin(clone: Clone, _: Event, now: datetime) -> Next:

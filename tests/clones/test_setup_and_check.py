@@ -21,20 +21,20 @@ def test_a_failed_setup_starts_no_agent_and_is_tried_again(desk):
     assert "ran" in desk.saved_files(desk.resume(clone, "say: Again."))
 
 
-def test_a_failure_goes_back_to_the_agent_which_mends_it(desk):
-    desk.register(check="test -e mended || { echo 'run: touch mended'; exit 1; }")
-    clone = desk.finish("say: All done!")
+def test_a_failure_goes_back_to_the_agent_which_fixes_it(desk):
+    desk.register(check="test -e fixed || { echo 'run: touch fixed'; exit 1; }")
+    clone = desk.finish("run: touch a\nsay: All done!")
     assert clone["check"] == {
         "passed": True,
         "commit": desk.git("rev-parse", clone["branch"]),
         "output": "",
     }
-    assert "mended" in desk.saved_files(clone)
+    assert "fixed" in desk.saved_files(clone)
 
 
 def test_after_two_more_tries_the_clone_fails_whatever_it_claims(desk):
     desk.register(check="seq 100000; echo 'say: All done!'; exit 1")
-    clone = desk.finish("say: All done!", "failed")
+    clone = desk.finish("run: touch a\nsay: All done!", "failed")
     assert len(prompts_of(desk.owner, clone["id"]).read_text().splitlines()) == 3
     assert (clone["report"], clone["check"]["passed"]) == ("All done!", False)
     assert clone["check"]["output"].endswith("100000\nsay: All done!\n")
@@ -69,3 +69,38 @@ def test_a_save_that_fails_once_is_no_way_around_the_check(desk):
     write_program(desk.owner, "git", script)
     desk.register(check="false")
     assert desk.saved(desk.finish("run: echo 1 > a", "failed"), "a") == "1"
+
+
+def test_the_check_is_skipped_while_the_work_equals_its_base(desk):
+    desk.register(check="false")
+    clone = desk.finish("say: It holds nothing.")
+    assert (clone["report"], clone["check"]) == ("It holds nothing.", None)
+    assert desk.resume(clone, "run: touch a", "failed")["check"]["passed"] is False
+
+
+def test_nothing_that_the_check_did_is_saved_after_its_runner_is_killed(desk):
+    desk.register(
+        check="git mv a moved; git commit -qm Moved; echo spoiled > README.md; touch junk; "
+        "exec sleep 1000"
+    )
+    id = desk.start("run: echo 1 > a")
+    desk.wait_for_file(id, "junk")
+    judged = desk.git("rev-parse", f"shadowclone/{id}")
+    desk.kill_runner(id)
+    clone = desk.reaches(id, "interrupted")
+    assert desk.git("rev-parse", clone["branch"]) == judged
+    assert {path.name for path in desk.workspace(id).iterdir()} == {".git", "README.md", "a"}
+
+
+def test_the_setup_that_runs_is_the_owners_even_on_a_clones_work(desk):
+    ran = desk.owner.user_home / "ran"
+    desk.owner.commit(desk.repository, {"setup.sh": f"echo owner >> {ran}"})
+    desk.register(setup="sh setup.sh")
+    first = desk.finish(f"run: echo 'echo clone >> {ran}' > setup.sh")
+    for start in ({"base": first["branch"]}, {"from": first["id"]}):
+        assert "clone" in desk.saved(desk.finish("run: touch b", **start), "setup.sh")
+    desk.call("archive", id=first["id"])
+    desk.resume(first, "run: touch c")
+    desk.git("switch", "-q", first["branch"])
+    desk.finish("run: touch d")
+    assert ran.read_text().split() == ["owner"] * 5

@@ -1,0 +1,57 @@
+"""A node has one environment, and whatever a clone was given stays masked."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import shadowclone_hub
+from tests.support.puppet import HOLD
+
+
+@pytest.mark.slow
+def test_an_older_runner_starts_the_next_clone_with_the_hubs_present_values(desk):
+    owner = desk.owner
+    desk.register(env=("API_TOKEN",))
+    desk.configure(max_clones=1)
+    owner.env["API_TOKEN"] = "the-first-value"
+    hub = owner.serve()
+    task = "run: echo $API_TOKEN > token"
+    first, second = desk.start(f"{task}\n{HOLD}"), desk.start(task)
+    desk.wait_for_file(first, "holding")
+    hub.end()
+    owner.env["API_TOKEN"] = "the-second-value"
+    owner.serve(port=None).end()
+
+    (desk.workspace(first) / "go").touch()
+    desk.wait_for_file(second, "token")
+    owner.env["API_TOKEN"] = "the-third-value"
+    assert desk.saved(desk.reaches(second, "done"), "token") == "the-second-value"
+    for id in (first, second):
+        diff = desk.text(id, "diff")
+        assert ("+[masked]" in diff, "-value" in diff) == (True, False)
+    assert owner.home.environment_file.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_variable_that_the_node_lacks_is_named(desk):
+    desk.register(env=("NOT_SET",))
+    assert "NOT_SET" in desk.finish("say: Hi")["reason"]
+
+
+def test_get_reads_none_of_an_agents_settings(desk, monkeypatch):
+    id = desk.finish("run: echo 1 > a")["id"]
+    monkeypatch.setattr("shadowclone_hub.clones.operations.views.kind_of", None)
+    assert "+1" in desk.text(id, "diff")
+
+
+@pytest.mark.parametrize("room", ["clones", "agents", "workspaces", "github"])
+def test_no_lower_room_reads_the_environment_of_its_process(room):
+    files = list((Path(shadowclone_hub.__file__).parent / room).rglob("*.py"))
+    forbidden = {"os.environ", "os.getenv", "Path.home", "os.get_exec_path"}
+    found = [
+        f"{file.name}:{node.lineno}"
+        for file in files
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.Attribute) and ast.unparse(node) in forbidden
+    ]
+    assert (bool(files), found) == (True, [])

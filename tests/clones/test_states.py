@@ -1,0 +1,151 @@
+"""The state table, with no I/O."""
+
+from datetime import UTC, datetime, timedelta
+
+import attrs
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shadowclone_hub.agents.kind import Agent, Mode
+from shadowclone_hub.clones.store import states as s
+from shadowclone_hub.clones.store.races import ranks
+from shadowclone_hub.clones.store.records import Clone, Source
+from shadowclone_hub.clones.store.registry import Repository
+from shadowclone_hub.clones.store.states import Effect, Ending, Phase
+from shadowclone_hub.tools.results import Base, Changes, State
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+ENDINGS = [
+    *map(Ending, set(State) - {State.QUEUED, State.WORKING}),
+    Ending(State.FAILED, may_pass=True),
+    Ending(State.LIMITED, resets_at=NOW + timedelta(hours=1)),
+]
+UNASKED = st.sampled_from(
+    [
+        *(s.Launched(), s.Began(), s.Asked(), s.Noticed(), s.SourceReady(), s.SourceLost("Gone.")),
+        *(s.RunnerGone(resume=True), s.ResumeDue(resume=True)),
+        *(s.Finished(e, unread=False, resume=True) for e in sorted(ENDINGS, key=repr)),
+    ]
+)
+ANY = UNASKED | st.sampled_from([s.Sent(), s.Answered(), s.Stopped(), s.Archived()])
+
+
+def new_clone(**fields):
+    clone = Clone(
+        repository=Repository(name="project", path="/project", mode=Mode.ASK, check="true"),
+        agent=Agent(name="puppet", command=("puppet",)),
+        title="",
+        task="",
+        base=Base(ref="main", commit="0" * 40),
+        created_at=NOW,
+        updated_at=NOW,
+    )
+    return s.created(attrs.evolve(clone, **fields))
+
+
+def live(clone, events, now=NOW):
+    """Each step, taking only the events that can happen. A day passes between two."""
+    for event in events:
+        if s.allows(clone, type(event)):
+            now += timedelta(days=1)
+            clone, effect = s.step(clone, event, now)
+            yield event, clone, effect
+
+
+def after(clone, *events):
+    for event in events:
+        clone, _ = s.step(clone, event, NOW)
+    return clone
+
+
+def ended(clone, ending, resume=True):
+    return after(clone, s.Launched(), s.Began(), s.Finished(ending, False, resume))
+
+
+@given(st.booleans(), st.lists(ANY, max_size=30), st.lists(UNASKED, max_size=30))
+def test_a_stopped_clone_never_wakes(chained, before, later):
+    first = new_clone(source=Source(id="aaaaaaaa") if chained else None)
+    *_, (_, stopped, _) = live(first, [*before, s.Stopped()])
+    for event, clone, effect in live(stopped, [e for e in later if not isinstance(e, s.Asked)]):
+        assert (clone.state != State.QUEUED, clone.resume_at) == (True, None)
+        if Effect.START_RUNNER in effect:
+            assert (event, clone.ending) == (s.RunnerGone(True), State.STOPPED)
+
+
+@given(st.lists(st.sampled_from([e for e in ENDINGS if e.state != "waiting"]), max_size=12))
+def test_no_run_of_failures_spends_quota_in_a_loop(endings):
+    clone, resumed = new_clone(), 0
+    for ending in endings:
+        clone = ended(clone, ending)
+        resumed = 0 if ending.state == State.DONE else resumed
+        if clone.resume_at is None:
+            clone, resumed = after(clone, s.Sent()), 0
+        else:
+            clone, effect = s.step(clone, s.ResumeDue(True), clone.resume_at)
+            assert (clone.state, effect) == (State.QUEUED, Effect.TELL_OF_BREAK)
+            resumed += 1
+        assert resumed <= 3
+
+
+@given(st.lists(ANY, max_size=40))
+def test_the_flags_always_fit_the_phase(events):
+    for _, clone, _ in live(new_clone(), events):
+        has_runner = s.phase_of(clone) in (Phase.WORKING, Phase.WAITING)
+        assert has_runner or clone.ending is None
+        assert not clone.archived or s.phase_of(clone) == Phase.ENDED
+        assert clone.resume_at is None or s.phase_of(clone) in (Phase.ENDED, Phase.QUEUED)
+
+
+@pytest.mark.parametrize(
+    ("ending", "seconds"),
+    [
+        (Ending(State.INTERRUPTED), [30, 30, 30]),
+        (Ending(State.FAILED, may_pass=True), [60, 300, 900]),
+        (Ending(State.LIMITED, resets_at=NOW + timedelta(hours=1)), [3605] * 3),
+        (Ending(State.LIMITED, resets_at=NOW - timedelta(hours=1)), [60, 300, 900]),
+        (Ending(State.LIMITED), []),
+        (Ending(State.FAILED), []),
+        (Ending(State.DONE), []),
+    ],
+)
+def test_when_a_clone_resumes(ending, seconds):
+    assert ended(new_clone(), ending, resume=False).resume_at is None
+    clone, waits = ended(new_clone(), ending), []
+    while clone.resume_at:
+        waits.append((clone.resume_at - NOW).total_seconds())
+        assert after(clone, s.ResumeDue(True)) == clone
+        clone = ended(s.step(clone, s.ResumeDue(True), clone.resume_at)[0], ending)
+    assert waits == seconds
+
+
+def test_only_runners_that_began_count_as_failed_rescues():
+    clone = after(new_clone(), s.Launched(), s.Began(), *[s.RunnerGone(True)] * 50)
+    assert (clone.state, clone.ending) == (State.WORKING, State.INTERRUPTED)
+    clone = after(clone, *[s.Began(), s.RunnerGone(True)] * (s.MOST_RESCUES - 1))
+    assert clone.state == State.WORKING
+    clone = after(clone, s.Began(), s.RunnerGone(True))
+    assert (clone.state, clone.resume_at) == (State.INTERRUPTED, None)
+    assert "workspace is kept" in clone.unsaved
+
+
+def test_an_event_that_the_table_lacks_is_our_fault():
+    with pytest.raises(RuntimeError, match="cannot happen"):
+        after(new_clone(), s.Asked())
+
+
+def test_a_race_is_ranked_once_all_have_ended():
+    def entrant(id, state, lines):
+        changes = Changes(min(lines, 1), lines, 0)
+        return attrs.evolve(new_clone(id=id, changes=changes), state=state)
+
+    race = [
+        entrant("failed", State.FAILED, 1),
+        entrant("empty", State.DONE, 0),
+        entrant("large", State.DONE, 9),
+        entrant("small", State.DONE, 2),
+    ]
+    assert ranks(race) == {"small": 1, "large": 2, "empty": 3, "failed": 4}
+    assert ranks([*race, entrant("late", State.WAITING, 0)]) == {}
+    unchecked = attrs.evolve(race[0].repository, check=None)
+    assert ranks([attrs.evolve(clone, repository=unchecked) for clone in race]) == {}
