@@ -60,14 +60,26 @@ async def test_a_stopped_hub_frees_its_port_and_its_locks(tmp_path):
         await hub.connect()
 
 
-async def test_an_upkeep_task_that_fails_ends_the_hub_and_is_not_hidden(tmp_path):
+async def test_upkeep_that_fails_is_logged_and_started_again(tmp_path, caplog):
     class Broken(FakeMachine):
-        async def tend(self):
-            await trio.lowlevel.checkpoint()
-            raise ZeroDivisionError
+        tries = 0
 
-    with pytest.RaisesGroup(ZeroDivisionError, flatten_subgroups=True):
-        await serve_hub(create_hub(tmp_path, machine=Broken()), 0)
+        async def tend(self):
+            self.tries += 1
+            if self.tries == 1:
+                raise PermissionError("a lock file")
+            tended.set()
+            await trio.sleep_forever()
+
+    tended, hub = trio.Event(), create_hub(tmp_path, machine=Broken())
+    async with trio.open_nursery() as nursery:
+        await nursery.start(serve_hub, hub, 0)
+        await tended.wait()
+        assert is_held(hub.home.listening_lock)
+        nursery.cancel_scope.cancel()
+
+    assert "the upkeep of clones failed" in caplog.text
+    assert "PermissionError: a lock file" in caplog.text
 
 
 def test_a_signal_during_the_imports_exits_0_too(owner):

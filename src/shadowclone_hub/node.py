@@ -13,16 +13,16 @@ from shadowclone_hub.base.locks import FileLock, is_held
 from shadowclone_hub.base.schema import open_clones_database, open_hub_database
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.clones.local import LocalNode
+from shadowclone_hub.fleet.background import keep_running
 from shadowclone_hub.fleet.dialler import keep_linked
 from shadowclone_hub.fleet.forwarder import Forwarder
 from shadowclone_hub.fleet.hub_client import HubClient, HubSilent
-from shadowclone_hub.fleet.link_file import read_link_file
+from shadowclone_hub.fleet.link_file import read_link_file, until_left
 from shadowclone_hub.fleet.routes import Routes
 from shadowclone_hub.fleet.websocket import dial_hub
 
 # The caller of a write that a program on this machine makes without the hub.
 LOCAL_CALLER = "local program"
-_POLL_SECONDS = 0.5
 
 
 def open_machine(home: Home, clock: Clock = utc_now, *, verify: bool = False) -> LocalNode:
@@ -58,10 +58,9 @@ async def run_link(home: Home) -> None:
         )
     with lock:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(machine.tend)
+            nursery.start_soon(keep_running, "the upkeep of clones", machine.tend)
             nursery.start_soon(keep_linked, machine, functools.partial(dial_hub, membership))
-            while read_link_file(home) == membership:  # until `leave`
-                await trio.sleep(_POLL_SECONDS)
+            await until_left(home, membership)
             nursery.cancel_scope.cancel()
 
 

@@ -4,20 +4,21 @@ import json
 import logging
 import re
 from collections.abc import Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NoReturn
 from urllib.parse import quote
 
 import attrs
 import trio
 
-from shadowclone_hub.base.clock import Clock
+from shadowclone_hub.base.clock import Clock, parse_time
 from shadowclone_hub.base.data import MALFORMED, converter
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.home import Home, write_private
 from shadowclone_hub.base.outbox import Event, EventKind, Outbox
 from shadowclone_hub.base.text import harmless, one_line
+from shadowclone_hub.base.wakeups import Bell
 from shadowclone_hub.system import ntfy
 from shadowclone_hub.tools.results import State
 
@@ -25,7 +26,6 @@ log = logging.getLogger(__name__)
 
 CLAUDE_APP = "https://claude.ai/new"
 
-_POLL_SECONDS = 0.25
 # Once its burst is spent, ntfy allows one request in 5 seconds.
 _FIRST_PAUSE = 5
 _LONGEST_PAUSE = 300
@@ -58,6 +58,16 @@ def write_push_settings(home: Home, settings: PushSettings) -> None:
     topic = {"url": settings.topic.url, "token": token and token.reveal()}
     fields = {"topic": topic, "text": settings.text}
     write_private(home.notify_file, json.dumps(fields, indent=2) + "\n")
+    _settings_bell(home).ring()
+
+
+def remove_push_settings(home: Home) -> None:
+    home.notify_file.unlink(missing_ok=True)
+    _settings_bell(home).ring()
+
+
+def _settings_bell(home: Home) -> Bell:
+    return Bell(home.state / "wake", home.notify_file.stem)
 
 
 async def check_pushes(home: Home) -> str | None:
@@ -75,21 +85,23 @@ async def check_pushes(home: Home) -> str | None:
 async def deliver_pushes(home: Home, db: Database, clock: Clock) -> NoReturn:
     outbox = Outbox(db)
     handled = None  # so that an event is not pushed again while it cannot be removed
-    while True:
-        try:
-            while event := outbox.oldest():
-                if not home.notify_file.exists():
-                    await trio.to_thread.run_sync(outbox.clear)
-                    break
-                if event != handled:
-                    await _deliver(event, home, clock)
-                    handled = event
-                with trio.CancelScope(shield=True):
-                    await trio.to_thread.run_sync(outbox.remove, event)
-        except StorageError as error:
-            log.warning("pushes are held up: %s", error)
-            await trio.sleep(_FIRST_PAUSE)
-        await trio.sleep(_POLL_SECONDS)
+    with db.bell.listening() as commits:
+        while True:
+            try:
+                while event := outbox.oldest():
+                    if not home.notify_file.exists():
+                        await trio.to_thread.run_sync(outbox.clear)
+                        break
+                    if event != handled:
+                        await _deliver(event, home, clock)
+                        handled = event
+                    with trio.CancelScope(shield=True):
+                        await trio.to_thread.run_sync(outbox.remove, event)
+            except StorageError as error:
+                log.warning("pushes are held up: %s", error)
+                await trio.sleep(_FIRST_PAUSE)
+            else:
+                await commits.wait()
 
 
 async def _deliver(event: Event, home: Home, clock: Clock) -> None:
@@ -107,9 +119,9 @@ async def _deliver(event: Event, home: Home, clock: Clock) -> None:
         except OwnerError as error:
             seconds = _QUOTA_PAUSE if isinstance(error, ntfy.QuotaSpent) else pause
             log.warning("a push is tried again in %d s: %s", seconds, error)
-        with trio.move_on_after(seconds):
+        with trio.move_on_after(seconds), _settings_bell(home).listening() as changes:
             while _settings_version(home) == version:
-                await trio.sleep(_POLL_SECONDS)
+                await changes.wait()
         pause = min(2 * pause, _LONGEST_PAUSE)
     log.warning("a push was dropped: it could not be sent within a day")
 
@@ -125,9 +137,11 @@ def compose(event: Event, *, text: bool) -> ntfy.Push:
     # If ntfy took a push and its answer was lost, the second try replaces the first.
     sequence_id = f"{event.at:%Y%m%d%H%M%S}-{event.id}"
     if event.kind is EventKind.CLONE_CHANGED:
-        return attrs.evolve(_about_clone(event.facts, text=text), sequence_id=sequence_id)
+        return attrs.evolve(_about_clone(event, text=text), sequence_id=sequence_id)
+    if event.kind is EventKind.RACE_ENDED:
+        return attrs.evolve(_about_race(event.facts, text=text), sequence_id=sequence_id)
     title, message, priority = _NOTICES[event.kind]
-    facts = {name: one_line(fact) for name, fact in event.facts.items()}
+    facts = {name: one_line(fact, _FACT_SIZES.get(name, 200)) for name, fact in event.facts.items()}
     return ntfy.Push(
         title=title.format_map(facts),
         message=message.format_map(facts),
@@ -137,7 +151,9 @@ def compose(event: Event, *, text: bool) -> ntfy.Push:
     )
 
 
+_FACT_SIZES = {"text": 1000}
 _NOTICES = {
+    EventKind.HUB_WARNING: ("The hub needs attention", "{text}", _HIGH),
     EventKind.NODE_ABSENT: (
         "Node {node} is offline",
         "It has been silent for 5 minutes. Unfinished clones there: {clones}.",
@@ -171,15 +187,38 @@ _NEXT_STEPS: Mapping[str, str] = {
 }
 
 
-def _about_clone(facts: Mapping[str, str], *, text: bool) -> ntfy.Push:
+def _about_clone(event: Event, *, text: bool) -> ntfy.Push:
+    facts = event.facts
     clone, state = f"{facts['id']} on {facts['node']}", facts["state"]
     words = [facts["title"], facts["question"]] if text else []
     # A node chose this address, so it may open a web page and nothing else.
     has_page = state == State.DONE and re.fullmatch(r"https://[!-~]+", facts["pull_request"])
-    chat = f"{CLAUDE_APP}?q={quote(f'Show me shadowclone {clone}.')}"
+    resume_at = facts.get("resume_at")  # an event of the first release has none
+    step = _resuming(state, parse_time(resume_at), event.at) if resume_at else _NEXT_STEPS[state]
     return ntfy.Push(
         title=f"Clone {clone}: {state}",
-        message=harmless("\n".join(filter(None, [*words, _NEXT_STEPS[state]]))),
+        message=harmless("\n".join(filter(None, [*words, step]))),
         priority=_HIGH if state == State.WAITING else _USUAL,
-        click=facts["pull_request"] if has_page else chat,
+        click=facts["pull_request"] if has_page else _chat(f"Show me shadowclone {clone}."),
     )
+
+
+def _resuming(state: str, at: datetime, now: datetime) -> str:
+    """In UTC, since the phone's zone is not known, and so also as a time from now."""
+    minutes = max(round((at - now).total_seconds() / 60), 1)
+    delay = f"{minutes} min" if minutes < 90 else f"{round(minutes / 60)} h"
+    cause = f"{_NEXT_STEPS[state]} " if state == State.LIMITED else ""
+    return f"{cause}It goes on by itself in about {delay}, at {at:%Y-%m-%d %H:%M} UTC."
+
+
+def _about_race(facts: Mapping[str, str], *, text: bool) -> ntfy.Push:
+    return ntfy.Push(
+        title=f"A race on {facts['node']} has ended",
+        message=harmless("\n".join([facts["title"]] * text + [facts["results"]])),
+        priority=_USUAL,
+        click=_chat(f"Compare the race of shadowclone {facts['id']} on {facts['node']}."),
+    )
+
+
+def _chat(request: str) -> str:
+    return f"{CLAUDE_APP}?q={quote(request)}"

@@ -3,6 +3,7 @@
 import errno
 import logging
 import socket
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import NoReturn
 
@@ -10,6 +11,7 @@ import trio
 
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.locks import FileLock
+from shadowclone_hub.fleet.background import keep_running
 from shadowclone_hub.hub import Hub
 from shadowclone_hub.notify import deliver_pushes
 from shadowclone_hub.web.guard import serve_http
@@ -39,15 +41,23 @@ async def serve_hub(
             # Held only while the port is ours, so a local program's token goes to no stranger.
             with _claim(hub.home.listening_lock, hub):
                 async with trio.open_nursery() as nursery:
-                    nursery.start_soon(hub.fleet.supervise_links)
-                    nursery.start_soon(hub.fleet.watch_own_clones)
-                    nursery.start_soon(hub.fleet.keep_view_saved)
-                    nursery.start_soon(hub.machine.tend)
-                    nursery.start_soon(
-                        deliver_pushes, hub.home, hub.authority.db, hub.authority.clock
-                    )
-                    nursery.start_soon(_prune, hub)
+                    for what, job in _upkeep(hub).items():
+                        nursery.start_soon(keep_running, what, job)
                     await _serve_peers(hub, listener, task_status)
+
+
+def _upkeep(hub: Hub) -> dict[str, Callable[[], Awaitable[object]]]:
+    """All that runs beside the server."""
+    db, clock = hub.authority.db, hub.authority.clock
+    return {
+        "watching the links": hub.fleet.supervise_links,
+        "watching this machine's clones": hub.fleet.watch_own_clones,
+        "saving the roster": hub.fleet.keep_roster_saved,
+        "fetching other nodes' work": hub.fleet.pull_own_parcels,
+        "the upkeep of clones": hub.machine.tend,
+        "sending pushes": lambda: deliver_pushes(hub.home, db, clock),
+        "pruning sign-ins": lambda: _prune(hub),
+    }
 
 
 async def _serve_peers(
@@ -64,7 +74,7 @@ async def _serve_peers(
                 await hub.app.mcp.open_calls.end_all()
                 await hub.fleet.links.end_all()
                 connections.cancel_scope.cancel()
-        await hub.fleet.save_view()
+        await hub.fleet.save_roster()
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(serve)

@@ -41,7 +41,7 @@ async def test_a_node_may_report_so_many_clones_and_no_more(sim, autojump_clock,
     await node.send(state(summary("onemore1")))
     await settle()
     assert "10,000 clones" in sim.cables["laptop"].closing.reason
-    assert sim.fleet.view.clone_count("laptop") == MOST_CLONES
+    assert len(sim.fleet.roster.clones_of("laptop")) == MOST_CLONES
 
 
 async def test_a_snapshot_without_an_end_is_bounded_too(sim, autojump_clock, monkeypatch):
@@ -162,6 +162,7 @@ def test_no_frame_ends_a_task_or_spoils_the_view(frames):
                 assert len(json.dumps(await result(), allow_nan=False)) < 30_000
                 assert render(await sim.fleet.call(ListClones(), "a test")).encode()
             assert [clone["id"] for clone in await sim.listed(node="server")] == ["innocent"]
+            await settle()
             before = await sim.listed(node="laptop")
             await sim.restart_hub()
             assert await sim.listed(node="laptop") == before

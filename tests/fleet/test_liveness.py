@@ -132,7 +132,7 @@ async def test_a_machine_that_wakes_dials_at_once(nursery, error, autojump_clock
         await trio.sleep(0.1)
 
     clock.advance(hours=8)
-    await trio.sleep(1.01)
+    await trio.sleep(2.01)
 
     assert len(dials.times) >= count + 2
 

@@ -7,6 +7,7 @@ import trio
 
 from shadowclone_hub.fleet.frames import MAX_FRAME_BYTES
 from shadowclone_hub.fleet.responder import MOST_CALLS, Responder
+from shadowclone_hub.tools.arguments import FEATURES
 from shadowclone_hub.tools.results import Question
 from tests.support.machine import FakeMachine
 from tests.support.nodes import ScriptedEnd
@@ -52,6 +53,8 @@ async def test_a_snapshot_comes_first_and_a_change_comes_before_its_result(
             "repositories": ["project"],
             "agents": ["claude"],
             "free_slots": 2,
+            "features": list(FEATURES),
+            "quota": [],
         },
         "clones": [],
         "removed": [],

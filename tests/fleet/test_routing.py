@@ -28,11 +28,11 @@ async def test_a_write_shows_in_the_view_by_the_time_it_is_answered(sim, autojum
     assert [(clone["id"], clone["state"]) for clone in await sim.listed()] == [(id, "stopped")]
 
 
-async def test_a_start_for_a_repository_elsewhere_says_where_and_can_go_there(sim, autojump_clock):
+async def test_a_start_on_a_node_without_the_repository_says_where_it_is(sim, autojump_clock):
     laptop = await sim.add_node("laptop", repositories=("me/site",))
     start = {"task": "A task", "repository": "site", "request_id": "first"}
 
-    error = (await sim.call("start", **start))["error"]
+    error = (await sim.call("start", **start, node="desk"))["error"]
     assert error["code"] == "not_found"
     assert "It is on: laptop" in error["message"]
 

@@ -1,27 +1,60 @@
-"""A `Machine` in memory, for tests of what stands in front of one."""
+"""Machines in memory, for tests of what stands in front of one."""
 
+import contextlib
+import hashlib
 import secrets
 
 import attrs
 import trio
 
 from shadowclone_hub.base.clock import utc_now
-from shadowclone_hub.tools.calls import Get, ListClones, Start, Stop
+from shadowclone_hub.fleet.background import Nudge
+from shadowclone_hub.tools.arguments import FEATURES
+from shadowclone_hub.tools.calls import Archive, Get, ListClones, Sessions, Start, Stop
 from shadowclone_hub.tools.names import choose_repository
 from shadowclone_hub.tools.node import Report
 from shadowclone_hub.tools.paging import page, parse_cursor, position
+from shadowclone_hub.tools.parcels import PART_BYTES, Part, Wanted
 from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.results import Detail, NodeInfo, NodeStatus, Summary, Written
+from shadowclone_hub.tools.results import (
+    Detail,
+    NodeInfo,
+    NodeStatus,
+    SessionInfo,
+    SessionList,
+    Summary,
+    Written,
+)
+
+
+class RequestIds:
+    """The least that a machine must remember. The real `Repeats` can take its place."""
+
+    def __init__(self):
+        self._clones = {}
+
+    def earlier(self, call):
+        return self._clones.get(call.request_id)
+
+    def remember(self, call, clone_id, by, *, repeated):
+        self._clones[call.request_id] = clone_id
 
 
 class FakeMachine:
-    def __init__(self, name="desk", repositories=("project",), clock=utc_now):
+    """Has only the methods that the first release asked of a machine. Any thread may change it."""
+
+    def __init__(self, name="desk", repositories=("project",), clock=utc_now, features=FEATURES):
         status = NodeStatus(
-            version="0.1.0", repositories=repositories, agents=("claude",), free_slots=2
+            version="0.1.0",
+            repositories=repositories,
+            agents=("claude",),
+            free_slots=2,
+            features=features,
         )
         self._report = Report(name, status, {})
         self._clock = clock
-        self._written = {}
+        self.repeats = RequestIds()
+        self.sessions = []
         self.calls = []  # every (call, by) that arrived
         self.effects = []  # each write that was carried out, repeats aside
 
@@ -39,12 +72,19 @@ class FakeMachine:
             updated_at=self._clock(),
         )
         clone = attrs.evolve(clone, **{"updated_at": self._clock(), **fields})
-        self._report = attrs.evolve(self._report, clones={**self._report.clones, id: clone})
+        self._change(clones={**self._report.clones, id: clone})
         return clone
 
     def remove(self, id):
         clones = {key: clone for key, clone in self._report.clones.items() if key != id}
-        self._report = attrs.evolve(self._report, clones=clones)
+        self._change(clones=clones)
+
+    def set_status(self, **fields):
+        self._change(status=attrs.evolve(self._report.status, **fields))
+
+    def add_session(self, id, **fields):
+        usual = {"repository": "project", "agent": "codex", "title": "A chat"}
+        self.sessions.append(SessionInfo(id=id, updated_at=self._clock(), **usual | fields))
 
     def report(self):
         return self._report
@@ -59,17 +99,30 @@ class FakeMachine:
             return self._list(parse_cursor(call.cursor))
         if isinstance(call, Get):
             return Detail(clone=self._clone(call.id))
-        if id := self._written.get(call.request_id):
-            return Written(clone=self._clone(id), repeated=True)
+        if isinstance(call, Sessions):
+            return SessionList(sessions=tuple(self.sessions))
+        return self._write(call, by)
+
+    def _write(self, call, by):
+        earlier = self.repeats.earlier(call)
+        id = earlier or self._carry_out(call).id
+        self.repeats.remember(call, id, by, repeated=earlier is not None)
+        return Written(clone=self._clone(id), repeated=earlier is not None)
+
+    def _carry_out(self, call):
         if isinstance(call, Start):
             repository = choose_repository(call.repository, self._report.status.repositories)
-            clone = self.put(repository=repository, title=call.title or call.task)
+            clone = self.put(repository=repository, title=call.title or call.task or "A topic")
+        elif isinstance(call, Archive):
+            clone = self.put(self._clone(call.id).id, archived=True)
         else:
             state = "stopped" if isinstance(call, Stop) else "working"
-            clone = self.put(self._clone(call.id).id, state=state, questions=())
-        self._written[call.request_id] = clone.id
+            clone = self.put(self._clone(call.id).id, state=state, questions=(), archived=False)
         self.effects.append(call)
-        return Written(clone=clone)
+        return clone
+
+    def _change(self, **fields):
+        self._report = attrs.evolve(self._report, **fields)
 
     def _clone(self, id):
         if id not in self._report.clones:
@@ -78,5 +131,77 @@ class FakeMachine:
 
     def _list(self, after):
         clones = sorted(self._report.clones.values(), key=position)
-        node = NodeInfo(name=self._report.name, online=True, last_seen=self._clock())
+        name, features = self._report.name, self._report.status.features
+        node = NodeInfo(name=name, online=True, last_seen=self._clock(), features=features)
         return page((c.brief() for c in clones if position(c) > after), lambda _: [node], 1)
+
+
+class FullMachine(FakeMachine):
+    """Also a `Watchable` and a `Carrier`. Only trio's own thread may change it."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self._watches = set()
+        self.parcels = {}  # as a source: the bytes of each clone or session
+        self.origins = {}  # as a target: each clone's
+        self.received = {}  # by ticket
+        self._digests = {}
+        self._awaited = {}  # each ticket's clone
+
+    @contextlib.contextmanager
+    def watching(self):
+        self._watches.add(watch := Nudge())
+        try:
+            yield watch
+        finally:
+            self._watches.remove(watch)
+
+    def parcel_of(self, id):
+        return bytes(self.received[self.origins[id].ticket])
+
+    async def start_from(self, call, by, origin):
+        self.calls.append((call, by))
+        await trio.lowlevel.checkpoint()
+        written = self._write(call, by)
+        if written.repeated:
+            return written
+        id = written.clone.id
+        self.origins[id], self._awaited[origin.ticket] = origin, id
+        self.received[origin.ticket] = bytearray()
+        return Written(clone=self.put(id, state="queued"))
+
+    def awaited(self):
+        return list(self._awaited)
+
+    async def wanted(self, ticket):
+        if ticket in self._awaited:
+            return Wanted(ticket=ticket, offset=len(self.received[ticket]), haves=("a" * 40,))
+        return None
+
+    async def take(self, ticket, part):
+        so_far = self.received[ticket]
+        if self._digests.get(ticket) != part.digest:
+            self._digests[ticket] = part.digest
+            so_far.clear()
+        if part.offset == len(so_far):
+            so_far += part.data
+        if len(so_far) == part.size:
+            self.put(self._awaited.pop(ticket), state="working")
+
+    async def give_up(self, ticket, cause):
+        self.put(self._awaited.pop(ticket), state="failed", reason=cause)
+
+    async def give(self, origin, wanted):
+        await trio.lowlevel.checkpoint()
+        if origin.id not in self.parcels:
+            raise Refusal(Code.NOT_FOUND, f"{origin.id} has nothing to send.")
+        if origin.unfinished and self._clone(origin.id).state != "done":
+            return None
+        whole, at = self.parcels[origin.id], wanted.offset
+        digest = hashlib.sha256(whole).hexdigest()
+        return Part(offset=at, data=whole[at : at + PART_BYTES], size=len(whole), digest=digest)
+
+    def _change(self, **fields):
+        super()._change(**fields)
+        for watch in self._watches:
+            watch.give()

@@ -20,7 +20,7 @@ from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.tools.arguments import OPERATIONS, parse_call
 from shadowclone_hub.tools.refusal import Refusal
 from shadowclone_hub.tools.structured import to_structured
-from tests.support.machine import FakeMachine
+from tests.support.machine import FullMachine
 from tests.support.nodes import ScriptedEnd, state
 
 
@@ -74,7 +74,7 @@ class Simulation:
         self._nursery, self._began = nursery, trio.current_time()
         self.db = db
         self.authority = Authority(self.db, self.clock)
-        self.machines = {"desk": FakeMachine(clock=self.clock)}
+        self.machines = {"desk": FullMachine(clock=self.clock)}
         self.cables = {}  # each node's latest
         self.fleet = None
         self._nodes = {}
@@ -87,12 +87,12 @@ class Simulation:
         await self._nursery.start(self._run_hub)
 
     async def stop_hub(self, *, crash=False):
-        """A crash loses what the view had not saved."""
+        """A crash loses what the roster had not saved."""
         fleet, self.fleet = self.fleet, None
         self._hub.cancel_scope.cancel()
         await self._hub_stopped.wait()
         if not crash:
-            await fleet.save_view()
+            await fleet.save_roster()
 
     async def restart_hub(self, *, crash=False):
         await self.stop_hub(crash=crash)
@@ -106,7 +106,7 @@ class Simulation:
     async def add_node(self, name, **options):
         """Join a fake machine, and link it through the real client."""
         self.join(name)
-        self.machines[name] = FakeMachine(name, clock=self.clock, **options)
+        self.machines[name] = FullMachine(name, clock=self.clock, **options)
         self.start_node(name)
         await settle()
         return self.machines[name]
@@ -201,7 +201,7 @@ class Simulation:
 
     async def events(self, kind=EventKind.CLONE_CHANGED):
         await settle()
-        await self.fleet.save_view()
+        await self.fleet.save_roster()
         query = "SELECT * FROM outbox WHERE kind = ? ORDER BY id"
         return [dict(event.facts) for event in self.db.all(Event, query, kind)]
 
@@ -213,7 +213,8 @@ class Simulation:
         async with trio.open_nursery() as self._hub:
             self._hub.start_soon(fleet.supervise_links)
             self._hub.start_soon(fleet.watch_own_clones)
-            self._hub.start_soon(fleet.keep_view_saved)
+            self._hub.start_soon(fleet.keep_roster_saved)
+            self._hub.start_soon(fleet.pull_own_parcels)
             self.fleet = fleet
             task_status.started()
         self._hub_stopped.set()

@@ -92,6 +92,18 @@ HUB_MIGRATIONS = (
     ALTER TABLE consents ADD COLUMN denied INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE consents ADD COLUMN wrong_guesses JSON TEXT NOT NULL DEFAULT '[]';
     """,
+    """
+    CREATE TABLE tickets (
+        id TEXT PRIMARY KEY,
+        request TEXT NOT NULL,
+        source JSON TEXT NOT NULL,
+        target TEXT NOT NULL,
+        open INTEGER NOT NULL,
+        issued_at TEXT NOT NULL,
+        used_at TEXT NOT NULL
+    );
+    CREATE INDEX tickets_by_request ON tickets (request);
+    """,
 )
 
 

@@ -14,11 +14,13 @@ MOST_EVENTS = 1000
 
 
 class EventKind(StrEnum):
-    CLONE_CHANGED = "clone_changed"  # id, node, state, title, question, pull_request
+    CLONE_CHANGED = "clone_changed"  # id, node, state, title, question, pull_request, resume_at
+    RACE_ENDED = "race_ended"  # id (of the best), node, title, results
     NODE_ABSENT = "node_absent"  # node, clones
     CLIENT_APPROVED = "client_approved"  # client, client_id, source
     NODE_APPROVED = "node_approved"  # node, source
     TOKEN_REUSED = "token_reused"  # client, client_id
+    HUB_WARNING = "hub_warning"  # text
 
 
 @attrs.frozen

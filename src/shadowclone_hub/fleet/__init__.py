@@ -1,1 +1,1 @@
-"""Many machines as one node: links, the pushed view, routing and forwarding."""
+"""Many machines as one node: links, the pushed roster, routing, transfers and forwarding."""

@@ -1,5 +1,6 @@
 """Keeps a node's link open: dials the hub, and dials again for ever."""
 
+import functools
 import logging
 import math
 import random
@@ -12,8 +13,11 @@ import trio
 from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.clock import Clock, utc_now
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.wakeups import SLOW_POLL_SECONDS, until_slow_poll
+from shadowclone_hub.fleet.background import keep_running
 from shadowclone_hub.fleet.frames import Socket
-from shadowclone_hub.fleet.responder import Responder
+from shadowclone_hub.fleet.responder import Responder, Uplink
+from shadowclone_hub.fleet.transfers import pull_parcels
 from shadowclone_hub.tools.node import Machine
 
 log = logging.getLogger(__name__)
@@ -23,29 +27,36 @@ LAST_DELAY_SECONDS = 60
 # A link that lasted this long was a good one, so the delays begin again.
 _STEADY_SECONDS = 10
 _SLEEP_SECONDS = 10
+# Every other look falls on the slow poll, and so costs no wake-up of its own.
+_LOOK_SECONDS = SLOW_POLL_SECONDS / 2
 
 Dial = Callable[[], AbstractAsyncContextManager[Socket]]
 
 
 async def keep_linked(machine: Machine, dial: Dial, clock: Clock = utc_now) -> None:
     """Runs until `dial` or its socket raises `OwnerError`: the hub no longer wants this link."""
-    async with trio.open_nursery() as calls:
+    hub = Uplink()
+    async with trio.open_nursery() as transfers, trio.open_nursery() as calls:
+        pull = functools.partial(pull_parcels, machine, hub)
+        transfers.start_soon(keep_running, "fetching other nodes' work", pull)
         while True:
             async with trio.open_nursery() as awake:
-                awake.start_soon(_redial, machine, dial, calls)
+                awake.start_soon(_redial, machine, dial, calls, hub)
                 await _waking(clock)
                 awake.cancel_scope.cancel()
             log.info("this machine woke up; dialling again")
 
 
-async def _redial(machine: Machine, dial: Dial, calls: trio.Nursery) -> NoReturn:
+async def _redial(machine: Machine, dial: Dial, calls: trio.Nursery, hub: Uplink) -> NoReturn:
     ceiling, logged = FIRST_DELAY_SECONDS, None
     while True:
         linked_at = math.inf
         try:
             async with dial() as socket:
                 linked_at, logged = trio.current_time(), None
-                await Responder(machine, socket, calls).run()
+                responder = Responder(machine, socket, calls)
+                with hub.over(responder):
+                    await responder.run()
         except* OwnerError:
             raise
         except* Exception as errors:
@@ -63,7 +74,7 @@ async def _waking(clock: Clock) -> None:
     slept = 0.0
     while slept < _SLEEP_SECONDS:
         wall, awake = clock(), trio.current_time()
-        await trio.sleep(1)
+        await trio.sleep(until_slow_poll() % _LOOK_SECONDS or _LOOK_SECONDS)
         slept = (clock() - wall).total_seconds() - (trio.current_time() - awake)
 
 

@@ -1,6 +1,7 @@
-"""The `Node` that stands for all nodes: it answers from the view, or routes to one of them."""
+"""The `Node` that stands for all nodes: it answers from the roster, or routes to one of them."""
 
 import contextlib
+import functools
 import logging
 from collections.abc import Callable, Mapping
 
@@ -9,33 +10,46 @@ import trio
 
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.base.settings import HubSettings, Settings
-from shadowclone_hub.base.text import choices, one_line
-from shadowclone_hub.fleet.links import CALL_SECONDS, Links
-from shadowclone_hub.fleet.listing import known_node, list_clones, nodes_with
+from shadowclone_hub.fleet.background import watching
+from shadowclone_hub.fleet.links import Links
+from shadowclone_hub.fleet.listing import list_clones
+from shadowclone_hub.fleet.placement import holder_of, place, with_whereabouts
+from shadowclone_hub.fleet.relay import OwnSupplier, Relay
+from shadowclone_hub.fleet.roster import Unsaved
 from shadowclone_hub.fleet.routes import Routes
+from shadowclone_hub.fleet.sessions import list_sessions
+from shadowclone_hub.fleet.sources import Source, find_source
 from shadowclone_hub.fleet.store import FleetStore
-from shadowclone_hub.fleet.view import Unsaved
-from shadowclone_hub.tools.calls import Call, Get, ListClones, Start, Write
+from shadowclone_hub.fleet.tickets import Tickets
+from shadowclone_hub.fleet.transfers import Handover, hand_over, pull_parcels, starting_from
+from shadowclone_hub.tools.arguments import require_features
+from shadowclone_hub.tools.calls import CALL_SECONDS, Call, Get, ListClones, Sessions, Start, Write
 from shadowclone_hub.tools.node import Machine, Report
+from shadowclone_hub.tools.parcels import Origin, Wanted
 from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import BUSY, Detail, Result, Written
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.1
-_SUPERVISE_SECONDS = 0.5
+# Changes that come within this time share one commit.
+_BATCH_SECONDS = 0.1
 _RETRY_SECONDS = 5
-# A `get`, with its wait, ends before the 60 s at which clients give up.
-_GET_SECONDS = 57
 _OWN_MEMBERSHIP = "hub"
+
+
+@attrs.frozen
+class _Errand:
+    """Who made a call, and when its time is up."""
+
+    by: str
+    deadline: float
 
 
 class Fleet:
     def __init__(
         self, store: FleetStore, machine: Machine, members: Callable[[], Mapping[str, str]]
     ) -> None:
-        self.view = store.load()
-        self.links = Links(self.view, self._catch_up)
+        self.roster = store.load()
         self._store = store
         self._machine = machine
         self._members = members
@@ -43,7 +57,10 @@ class Fleet:
         self._members_as_of: object = None
         self._settings = Settings(store.db, HubSettings)
         self._routes = Routes(store.db, store.clock)
+        self._tickets = Tickets(store.db, store.clock)
+        self._relay = Relay(self.roster, self._tickets, self._ask_source, self._until_online)
         self._saving = trio.Lock()
+        self.links = Links(self.roster, self._relay, self._catch_up)
 
     @property
     def own_name(self) -> str:
@@ -52,17 +69,21 @@ class Fleet:
     async def call(self, call: Call, by: str) -> Result:
         self.refresh()
         if isinstance(call, ListClones):
-            return list_clones(self.view, call, self.own_name)
+            return await list_clones(self.roster, call, self.own_name)
+        errand = _Errand(by, trio.current_time() + CALL_SECONDS)
         if isinstance(call, Get):
-            return await self._get(call, by)
+            return await self._get(errand, call)
+        if isinstance(call, Sessions):
+            return await list_sessions(self.roster, call, functools.partial(self._ask, errand))
         try:
             if isinstance(call, Start):
-                written = await self._start(call, by)
+                written = await self._start(errand, call)
             else:
-                written = await self._write(self._holder(call.id, call.node), call, by)
+                written = await self._ask(errand, holder_of(self.roster, call.id, call.node), call)
         except Refusal as refusal:
             log.info("%s: %s refused (%s): %s", by, call.operation, refusal.code, refusal.message)
             raise
+        assert isinstance(written, Written)
         again = ", a repeat" if written.repeated else ""
         log.info(
             "%s: %s %s on %s%s", by, call.operation, written.clone.id, written.clone.node, again
@@ -74,39 +95,51 @@ class Fleet:
         known, report = self._report, self._machine.report()
         self._refresh_members(report.name)
         if known is None or known.name != report.name:
-            self.view.replace(report.name, report.status, report.clones)
+            self.roster.replace(report.name, report.status, report.clones)
         elif report is not known:
-            self.view.update(report.name, report.status, *report.changes_since(known))
+            self.roster.update(report.name, report.status, *report.changes_since(known))
         self._report = report
 
     async def watch_own_clones(self) -> None:
-        while True:
-            with contextlib.suppress(StorageError):  # each call reports it
-                self.refresh()
-            await trio.sleep(POLL_SECONDS)
+        with watching(self._machine) as watch:
+            while True:
+                with contextlib.suppress(StorageError):  # each call reports it
+                    self.refresh()
+                await watch.wait()
 
     async def supervise_links(self) -> None:
-        while True:
-            with contextlib.suppress(StorageError):
-                self.links.end_unwelcome(self._catch_up())
-                self.view.heard_from(self.own_name)
-                self.view.report_absences()
-            await trio.sleep(_SUPERVISE_SECONDS)
+        """`lock`, `allow` and `nodes remove` each commit to `hub.db`, which wakes this."""
+        enforced = None
+        with self._store.db.bell.listening() as commits:
+            while True:
+                with contextlib.suppress(StorageError):
+                    if (settings := self._catch_up()) != enforced:
+                        self.links.end_unwelcome(settings)
+                        enforced = settings
+                    self.roster.heard_from(self.own_name)
+                    self.roster.report_absences()
+                await commits.wait()
 
-    async def keep_view_saved(self) -> None:
-        while True:
-            await trio.sleep(POLL_SECONDS if await self.save_view() else _RETRY_SECONDS)
+    async def pull_own_parcels(self) -> None:
+        await pull_parcels(self._machine, OwnSupplier(self._relay, _OWN_MEMBERSHIP))
 
-    async def save_view(self) -> bool:
+    async def keep_roster_saved(self) -> None:
+        while True:
+            while not await self.save_roster():
+                await trio.sleep(_RETRY_SECONDS)
+            await self.roster.needs_saving.wait()
+            await trio.sleep(_BATCH_SECONDS)
+
+    async def save_roster(self) -> bool:
         with trio.CancelScope(shield=True):
             async with self._saving:  # or an older change could commit over a newer one
-                changes, self.view.unsaved = self.view.unsaved, Unsaved()
+                changes, self.roster.unsaved = self.roster.unsaved, Unsaved()
                 try:
                     if changes:
                         await trio.to_thread.run_sync(self._store.save, changes)
                 except StorageError as error:
-                    log.error("the view of the fleet was not saved: %s", error)
-                    self.view.unsaved = changes.then(self.view.unsaved)
+                    log.error("what the nodes reported was not saved: %s", error)
+                    self.roster.unsaved = changes.then(self.roster.unsaved)
                     return False
         return True
 
@@ -116,76 +149,86 @@ class Fleet:
 
     def _refresh_members(self, own_name: str) -> None:
         if (now := (own_name, self._store.db.version())) != self._members_as_of:
-            for name in self.view.set_members({**self._members(), own_name: _OWN_MEMBERSHIP}):
+            for name in self.roster.set_members({**self._members(), own_name: _OWN_MEMBERSHIP}):
                 self.links.forget(name)
             self._members_as_of = now
 
-    def _holder(self, id: str, named: str | None) -> str:
-        if named is not None:
-            return known_node(self.view, named)
-        match self.view.holders(id):
-            case [node]:
-                return node
-            case []:
-                message = f"No node has reported a clone {one_line(id)}. `list` shows the clones."
-                raise Refusal(Code.NOT_FOUND, message)
-            case nodes:
-                message = f"Several nodes have a clone {id}. Say which `node`: {choices(nodes)}."
-                raise Refusal(Code.INVALID, message)
-
-    async def _get(self, call: Get, by: str) -> Result:
-        node, began = self._holder(call.id, call.node), trio.current_time()
-        with trio.move_on_after(call.wait):
-            while (clone := self.view.clone(node, call.id)) and clone.state in BUSY:
-                await self.view.change_of(node, call.id)
-        call = attrs.evolve(call, node=None, wait=0)
-        if node == self.own_name:
-            return await self._machine.call(call, by)
+    async def _get(self, errand: _Errand, call: Get) -> Result:
+        node = holder_of(self.roster, call.id, call.node)
+        if call.wait:
+            if (record := self.roster.nodes[node]).online:  # a refusal should not have to wait
+                require_features(call, record.features, f"The node {node}")
+            with trio.move_on_after(call.wait):
+                await self.roster.wait_while(node, call.id, lambda clone: clone.state in BUSY)
         silence = Refusal(Code.OFFLINE, f"The node {node} did not answer in time.")
-        with trio.move_on_at(min(began + _GET_SECONDS, trio.current_time() + CALL_SECONDS)):
+        with trio.move_on_at(errand.deadline):
             try:
-                return await self.links.call(known_node(self.view, node), call, by)
+                return await self._ask(errand, node, attrs.evolve(call, wait=0))
             except Refusal as refusal:
                 if refusal.code != Code.OFFLINE:
                     raise
                 silence = refusal
-        if clone := self.view.clone(node, call.id):
-            caveat = f"The node {node} does not answer, so this is only the last that was heard."
-            return Detail(clone=attrs.evolve(clone, stale=True), caveat=caveat)
-        raise silence
+        clone = self.roster.clone(node, call.id)
+        if clone is None:
+            raise silence
+        caveat = f"The node {node} does not answer, so this is only the last that was heard."
+        if trio.current_time() >= errand.deadline:
+            advice = "Repeat it without `wait`." if call.wait else "Ask for less, with a `path`."
+            caveat += f" A call may take {CALL_SECONDS} s in all. {advice}"
+        return Detail(clone=attrs.evolve(clone, stale=True), caveat=caveat)
 
-    async def _start(self, call: Start, by: str) -> Written:
-        node = known_node(self.view, call.node or self.own_name)
+    async def _start(self, errand: _Errand, call: Start) -> Result:
+        named = call.node and self.roster.known(call.node).name
+        source = await self._source(errand, call)
+        node = self._routes.earlier(call) or named or (source and source.node)
+        node = node or place(self.roster, call.repository, self.own_name)
         async with self._routes.sending(call, node) as earlier:
+            node = earlier or node
             try:
-                return await self._write(known_node(self.view, earlier or node), call, by)
+                if source is None:
+                    return await self._ask(errand, node, call)
+                return await self._start_from(errand, node, call, source)
             except Refusal as refusal:
-                if earlier is None or call.node in (None, earlier):
-                    raise self._with_whereabouts(refusal, call, earlier or node) from None
+                if earlier is None or named in (None, earlier):
+                    wanted = call.repository or (source.repository if source else None)
+                    raise with_whereabouts(refusal, self.roster, wanted, node) from None
                 # Never `offline`, on which the node that was named would run it itself.
                 went = f"This request_id belongs to a start that went to the node {earlier}."
                 raise Refusal(Code.INVALID, f"{went} {refusal.message}", call.request_id) from None
 
-    async def _write(self, node: str, call: Write, by: str) -> Written:
-        written: Result
-        if node == self.own_name:
-            written = await self._machine.call(attrs.evolve(call, node=None), by)
+    async def _source(self, errand: _Errand, call: Start) -> Source | None:
+        if call.from_ is None:
+            return None
+        if ticket := self._tickets.earlier(call):
+            return ticket.source
+        return await find_source(self.roster, call, functools.partial(self._ask, errand))
+
+    async def _start_from(self, errand: _Errand, node: str, call: Start, source: Source) -> Result:
+        if source.node != node and (holder := self.roster.nodes.get(source.node)):
+            moving = Start(task="", from_=source.id)
+            require_features(moving, holder.features, f"The node {source.node}, the source's,")
+        async with self._tickets.issuing(call, source, self.roster.known(node)) as ticket:
+            if ticket.source.node == node:
+                return await self._ask(errand, node, call)
+            return await self._ask(errand, node, ticket.source.fill(call), ticket.origin)
+
+    async def _ask(
+        self, errand: _Errand, node: str, call: Get | Sessions | Write, origin: Origin | None = None
+    ) -> Result:
+        if node != self.own_name:
+            return await self.links.call(node, call, errand.by, errand.deadline, origin)
+        require_features(call, self.roster.nodes[node].features, f"The node {node}")
+        machine = starting_from(origin, self._machine)
+        result = await machine.call(attrs.evolve(call, node=None), errand.by)
+        if isinstance(call, Write):
             with contextlib.suppress(StorageError):  # the write has run, so no error may follow
                 self.refresh()
-        else:
-            written = await self.links.call(node, call, by)
-        assert isinstance(written, Written)
-        return written
+        return result
 
-    def _with_whereabouts(self, refusal: Refusal, call: Start, tried: str) -> Refusal:
-        if refusal.code != Code.NOT_FOUND:
-            return refusal
-        if call.repository:
-            nodes, what = nodes_with(self.view, call.repository), "It is on"
-        else:
-            nodes = [name for name in self.view.nodes if self.view.info(name).repositories]
-            what = "There are repositories on"
-        if not nodes or tried in nodes:
-            return refusal
-        where = f"That was on the node {tried}. {what}: {choices(nodes)}. Pass one as `node`."
-        return Refusal(refusal.code, f"{refusal.message} {where}")
+    async def _ask_source(self, origin: Origin, wanted: Wanted) -> Handover:
+        if origin.node == self.own_name:
+            return await hand_over(self._machine, origin, wanted)
+        return await self.links.ask_for_part(origin, wanted)
+
+    async def _until_online(self, name: str) -> None:
+        await self.links.until_online(name)

@@ -1,15 +1,20 @@
 """The `Node` behind `mcp` and the `clone` commands: the hub, or else this machine alone."""
 
+import math
+
 import attrs
+import trio
 
 from shadowclone_hub.fleet.hub_client import HubSilent
 from shadowclone_hub.fleet.routes import Routes
-from shadowclone_hub.tools.calls import Call, Get, ListClones, Start, Write
+from shadowclone_hub.tools.calls import CALL_SECONDS, Call, Get, ListClones, Sessions, Start, Write
 from shadowclone_hub.tools.node import Machine, Node
 from shadowclone_hub.tools.refusal import Code, Refusal, unknown_outcome
 from shadowclone_hub.tools.results import Detail, Listing, Result
 
 _HUBS_CHOICE = ""  # the route of a write that names no node
+# Past the hub's own deadline, whose answer says more, and still before a client gives up.
+_READ_SECONDS = CALL_SECONDS + 3
 
 
 @attrs.frozen
@@ -23,18 +28,35 @@ class Forwarder:
             async with self.routes.sending(call, call.node or _HUBS_CHOICE) as earlier:
                 if earlier is not None:
                     call = attrs.evolve(call, node=earlier or None)
-                return await self._forward(call, by, sent_before=earlier is not None)
+                return await self._write(call, by, sent_before=earlier is not None)
+        with trio.move_on_after(_READ_SECONDS):
+            return await self._read(call, by)
+        raise Refusal(
+            Code.LIMIT,
+            f"The call took over {CALL_SECONDS} s, the limit. Repeat it with a shorter `wait`.",
+        )
+
+    async def _read(self, call: ListClones | Get | Sessions, by: str) -> Result:
+        began, patience = trio.current_time(), math.inf
         if isinstance(call, Get) and call.wait and self._is_for_here(call):
             # With this machine's link down, the hub would wait for news that never comes.
             await self.machine.call(Get(id=call.id, wait=call.wait), by)
-            call = attrs.evolve(call, wait=0)
-        return await self._forward(call, by, sent_before=False)
+            call, patience = attrs.evolve(call, wait=0), began + CALL_SECONDS
+        why = "The hub did not answer in time."
+        try:
+            with trio.move_on_at(patience):
+                return await self._ask_hub(call, by)
+        except HubSilent as error:
+            why = str(error)
+        if isinstance(call, ListClones):
+            call = attrs.evolve(call, wait=max(call.wait - (trio.current_time() - began), 0))
+        return await self._here(call, by, why)
 
     @property
     def _name(self) -> str:
         return self.machine.report().name
 
-    async def _forward(self, call: Call, by: str, *, sent_before: bool) -> Result:
+    async def _write(self, call: Write, by: str, *, sent_before: bool) -> Result:
         try:
             return await self._ask_hub(call, by)
         except HubSilent as error:
@@ -42,7 +64,7 @@ class Forwarder:
         try:
             return await self._here(call, by, why)
         except Refusal as refusal:
-            if may_have_run and isinstance(call, Write):
+            if may_have_run:
                 here = f" Here: {refusal.message}" if self._is_for_here(call) else ""
                 raise unknown_outcome(f"{why}{here}", call.request_id) from None
             raise
@@ -63,7 +85,8 @@ class Forwarder:
     async def _here(self, call: Call, by: str, why: str) -> Result:
         """Rule 10. The call keeps its request id, so it cannot run both there and here."""
         name = self._name
-        if not (self._is_for_here(call) or (isinstance(call, ListClones) and call.node is None)):
+        is_for_all = isinstance(call, ListClones | Sessions) and call.node is None
+        if not (is_for_all or self._is_for_here(call)):
             raise Refusal(
                 Code.OFFLINE,
                 f"{why} Without it only this machine, {name}, can be reached, so nothing ran. "
@@ -74,7 +97,7 @@ class Forwarder:
         return attrs.evolve(result, caveat=caveat.rstrip())
 
     def _is_for_here(self, call: Call) -> bool:
-        if call.node is not None or isinstance(call, Start | ListClones):
+        if call.node is not None or isinstance(call, Start | ListClones | Sessions):
             return call.node == self._name
         return call.id in self.machine.report().clones
 

@@ -9,6 +9,8 @@ from typing import Any, Literal, Protocol
 import attrs
 
 from shadowclone_hub.base.data import MALFORMED, converter, parse_json
+from shadowclone_hub.fleet.transfers import check_wanted
+from shadowclone_hub.tools.parcels import Origin, Wanted
 from shadowclone_hub.tools.results import NodeStatus, Summary
 
 PROTOCOL = 1
@@ -47,6 +49,7 @@ class ToolFrame:
     id: str
     by: str
     params: dict[str, Any]
+    origin: Origin | None = None  # for a `start` whose source is on another node
 
 
 @attrs.frozen
@@ -69,12 +72,51 @@ class StateFrame:
     protocol: int = PROTOCOL
 
 
-Frame = ToolFrame | PingFrame | ResultFrame | StateFrame
-_TYPES = {ToolFrame: "tool", PingFrame: "ping", ResultFrame: "result", StateFrame: "state"}
+@attrs.frozen
+class PullFrame:
+    """From a transfer's target to the hub."""
+
+    id: str
+    wanted: Wanted = attrs.field(validator=lambda _, __, wanted: check_wanted(wanted))
+
+
+@attrs.frozen
+class GiveFrame:
+    """From the hub to a transfer's source."""
+
+    id: str
+    origin: Origin
+    wanted: Wanted = attrs.field(validator=lambda _, __, wanted: check_wanted(wanted))
+
+
+@attrs.frozen
+class DeliveredFrame:
+    ticket: str
+
+
+Frame = ToolFrame | PingFrame | ResultFrame | StateFrame | PullFrame | GiveFrame | DeliveredFrame
+_TYPES: dict[str, type[Frame]] = {
+    "tool": ToolFrame,
+    "ping": PingFrame,
+    "result": ResultFrame,
+    "state": StateFrame,
+    "pull": PullFrame,
+    "give": GiveFrame,
+    "delivered": DeliveredFrame,
+}
+_NAMES = {kind: name for name, kind in _TYPES.items()}
 
 
 def encode(frame: Frame) -> str:
-    return json.dumps({"type": _TYPES[type(frame)], **converter.unstructure(frame)})
+    fields = converter.unstructure(frame)
+    if isinstance(frame, ToolFrame) and frame.origin is None:
+        del fields["origin"]
+    # A hub of the first release would list an archived clone. To that one it looks removed.
+    if isinstance(frame, StateFrame) and any(clone.archived for clone in frame.clones):
+        fields["archived"] = [clone for clone in fields["clones"] if clone["archived"]]
+        fields["clones"] = [clone for clone in fields["clones"] if not clone["archived"]]
+        fields["removed"] += [clone["id"] for clone in fields["archived"]]
+    return json.dumps({"type": _NAMES[type(frame)], **fields})
 
 
 def decode(message: str | bytes | None) -> Frame | None:
@@ -88,15 +130,8 @@ def decode(message: str | bytes | None) -> Frame | None:
     except ValueError:
         raise Closing(CloseCode.NOT_ALLOWED, "frames are JSON text, at most 32 deep") from None
     with contextlib.suppress(*MALFORMED):
-        match data["type"]:
-            case "tool":
-                return converter.structure(data, ToolFrame)
-            case "ping":
-                return converter.structure(data, PingFrame)
-            case "result":
-                return converter.structure(data, ResultFrame)
-            case "state":
-                return _state(data)
+        kind = _TYPES[data["type"]]
+        return _state(data) if kind is StateFrame else converter.structure(data, kind)
     return None
 
 
@@ -122,12 +157,15 @@ def _state(data: dict[str, Any]) -> StateFrame:
     if data.get("protocol") != PROTOCOL or data["protocol"] is True:
         raise Closing(CloseCode.UNKNOWN_PROTOCOL, f"this hub speaks protocol {PROTOCOL}")
     snapshot, clones = data.get("snapshot"), data.get("clones") or ()
-    check_clone_count(len(clones))
+    archived = data.get("archived") or ()
+    check_clone_count(len(clones) + len(archived))
+    kept = {clone.id: clone for clone in _valid(archived, Summary)}
+    removed = (id for id in data.get("removed") or () if isinstance(id, str))
     return StateFrame(
         snapshot=snapshot if snapshot in ("part", "end") else None,
         node=next(_valid([data.get("node")], NodeStatus), None),
-        clones=tuple(_valid(clones, Summary)),
-        removed=tuple(id for id in data.get("removed") or () if isinstance(id, str)),
+        clones=(*_valid(clones, Summary), *kept.values()),
+        removed=tuple(id for id in removed if id not in kept),
     )
 
 

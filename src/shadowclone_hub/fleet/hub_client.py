@@ -1,5 +1,7 @@
 """HTTP requests from a node to its hub."""
 
+import contextlib
+import functools
 import ssl
 from collections.abc import Awaitable, Callable
 
@@ -7,24 +9,27 @@ import attrs
 import httpx2
 import trio
 
-from shadowclone_hub.base.causes import first_cause
+from shadowclone_hub.base.causes import first_cause, first_of
 from shadowclone_hub.base.data import MALFORMED, converter, parse_json
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.text import well_formed
+from shadowclone_hub.base.trust import tls_context
+from shadowclone_hub.fleet.link import SILENT_SECONDS
 from shadowclone_hub.fleet.link_file import Membership
-from shadowclone_hub.fleet.links import CALL_SECONDS
-from shadowclone_hub.tools.arguments import to_params
-from shadowclone_hub.tools.calls import Call, Get
+from shadowclone_hub.tools.arguments import features_needed, require_features, to_params
+from shadowclone_hub.tools.calls import CALL_SECONDS, Call, ListClones
 from shadowclone_hub.tools.refusal import Refusal
-from shadowclone_hub.tools.results import Result
-from shadowclone_hub.tools.structured import caveat_in, from_structured
+from shadowclone_hub.tools.results import Listing, Result
+from shadowclone_hub.tools.structured import caveat_in, from_tool_result
 
 _CONNECT_SECONDS = 5
 # The hub's own deadline for a node comes first, since its answer says more.
-_ANSWER_SECONDS = CALL_SECONDS + 5
-# With its wait, a call still ends before the 60 s at which clients give up.
-_LONGEST_SECONDS = 59
+_ANSWER_SECONDS = CALL_SECONDS + 2
+_OLD_HUB = (
+    "The hub runs an older release, so each clone's kind, changes, race and time to resume are "
+    "not known. Upgrade shadowclone-hub on its machine."
+)
 _HARMLESS_PATH = "/.well-known/oauth-protected-resource"
 _REFUSALS = {
     401: "no longer knows this machine's token",
@@ -48,29 +53,46 @@ class HubClient:
     locate: Callable[[], Awaitable[tuple[str, Secret]]]
 
     async def call(self, call: Call, by: str) -> Result:
+        deadline = trio.current_time() + _ANSWER_SECONDS
         url, token = await self.locate()
-        request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": to_params(call)}
-        wait = call.wait if isinstance(call, Get) else 0
-        seconds = min(_ANSWER_SECONDS + wait, _LONGEST_SECONDS)
-        response = await _post(url, "/mcp", request, seconds, token)
-        if (status := response.status_code) != 200:
-            at_the_door = status < 500 and "Shadowclone-Call" not in response.headers
-            cause = _REFUSALS.get(status, f"answered {status}")
-            raise HubSilent(f"The hub at {url} {cause}.", reached=not at_the_door)
-        try:
-            data = parse_json(response.content)["result"]["structuredContent"]
-            outcome = from_structured(call, data)
-        except MALFORMED:
-            raise HubSilent(f"The answer from {url} is not a hub's.", reached=True) from None
-        if isinstance(outcome, Refusal):
-            raise outcome
-        return attrs.evolve(outcome, caveat=caveat_in(data))
+        if features_needed(call):
+            require_features(call, await _features(url, token, deadline), f"The hub at {url}")
+        return await _ask(url, token, call, deadline)
+
+
+async def _features(url: str, token: Secret, deadline: float) -> tuple[str, ...]:
+    """Asked before each call that needs any, since an older hub drops what it does not know."""
+    try:
+        listing = await _ask(url, token, ListClones(), deadline)
+    except HubSilent as silence:
+        raise HubSilent(str(silence), reached=False) from None
+    assert isinstance(listing, Listing)
+    return listing.nodes[0].features if listing.nodes else ()  # the hub's machine comes first
+
+
+async def _ask(url: str, token: Secret, call: Call, deadline: float) -> Result:
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": to_params(call)}
+    response = await _post(url, "/mcp", request, deadline, token)
+    if (status := response.status_code) != 200:
+        at_the_door = status < 500 and "Shadowclone-Call" not in response.headers
+        cause = _REFUSALS.get(status, f"answered {status}")
+        raise HubSilent(f"The hub at {url} {cause}.", reached=not at_the_door)
+    try:
+        result = parse_json(response.content)["result"]
+        outcome, data = from_tool_result(call, result), result["structuredContent"]
+    except MALFORMED:
+        raise HubSilent(f"The answer from {url} is not a hub's.", reached=True) from None
+    if isinstance(outcome, Refusal):
+        raise outcome
+    rows = [data["clone"]] if "clone" in data else data.get("clones", ())
+    remarks = (caveat_in(data), _OLD_HUB if any("kind" not in row for row in rows) else None)
+    return attrs.evolve(outcome, caveat=" ".join(filter(None, remarks)) or None)
 
 
 async def join_hub(url: str, code: Secret, name: str) -> Membership:
     try:
         request = {"code": well_formed(code.reveal()), "name": name}
-        response = await _post(url, "/nodes/pair", request, _ANSWER_SECONDS)
+        response = await _post(url, "/nodes/pair", request, trio.current_time() + _ANSWER_SECONDS)
     except HubSilent as silence:
         raise OwnerError(f"{silence} Check the URL, and run `doctor` on the hub.") from None
     advice = {
@@ -96,25 +118,48 @@ async def join_hub(url: str, code: Secret, name: str) -> Membership:
 
 
 async def _post(
-    url: str, path: str, body: object, seconds: float, token: Secret | None = None
+    url: str, path: str, body: object, deadline: float, token: Secret | None = None
 ) -> httpx2.Response:
     headers = {"Authorization": f"Bearer {token.reveal()}"} if token else {}
     secure, sent = url.startswith("https"), False
     # Loading the certificates takes longer than a whole call on loopback.
-    context = ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = await tls_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
     try:
         # Proxy variables are ignored, as the link ignores them.
         async with httpx2.AsyncClient(verify=context, timeout=timeout, trust_env=False) as client:
-            with trio.fail_after(seconds):
+            with trio.fail_at(deadline):
                 if secure:
                     await _knock(client, url)
                 sent = True
-                return await client.post(url + path, json=body, headers=headers)
+                request = functools.partial(client.post, url + path, json=body, headers=headers)
+                return await _while_alive(client, url, request)
     except (httpx2.HTTPError, trio.TooSlowError, OSError) as error:
         if sent and not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
             raise HubSilent(f"The hub at {url} did not answer.", reached=True) from None
         raise _out_of_reach(url, first_cause(error) or "timed out") from None
+
+
+async def _while_alive(
+    client: httpx2.AsyncClient, url: str, request: Callable[[], Awaitable[httpx2.Response]]
+) -> httpx2.Response:
+    """A slow call may take its whole time, but a hub that hangs is given up on sooner."""
+
+    async def keep_knocking() -> None:
+        with contextlib.suppress(httpx2.HTTPError, OSError, HubSilent):
+            while True:
+                await trio.sleep(SILENT_SECONDS)
+                await _knock(client, url)
+        raise trio.TooSlowError
+
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(keep_knocking)
+            response = await request()
+            nursery.cancel_scope.cancel()
+    except ExceptionGroup as errors:
+        raise first_of(errors) from first_of(errors).__cause__
+    return response
 
 
 async def _knock(client: httpx2.AsyncClient, url: str) -> None:

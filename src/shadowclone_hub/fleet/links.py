@@ -1,5 +1,6 @@
 """All open links, and calls over them. The hub never dials: it only answers (rule 9)."""
 
+import contextlib
 import functools
 import logging
 from collections import defaultdict
@@ -12,19 +13,24 @@ import trio
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.base.settings import HubSettings
-from shadowclone_hub.fleet.frames import CloseCode, Closing, Socket, ToolFrame
-from shadowclone_hub.fleet.link import Allowance, Link, LinkLost
-from shadowclone_hub.fleet.view import NodeRecord, View
-from shadowclone_hub.tools.arguments import to_params
-from shadowclone_hub.tools.calls import Get, Publish, Start, Write
+from shadowclone_hub.fleet.answers import LinkLost
+from shadowclone_hub.fleet.background import Nudge
+from shadowclone_hub.fleet.frames import CloseCode, Closing, GiveFrame, Socket, ToolFrame
+from shadowclone_hub.fleet.link import Contact, Link
+from shadowclone_hub.fleet.relay import Relay
+from shadowclone_hub.fleet.roster import NodeRecord, Roster
+from shadowclone_hub.fleet.transfers import NOT_YET, Handover
+from shadowclone_hub.tools.arguments import require_features, to_params
+from shadowclone_hub.tools.calls import CALL_SECONDS, Get, Sessions, Start, Stop, Write
+from shadowclone_hub.tools.parcels import Origin, Wanted
 from shadowclone_hub.tools.refusal import Code, Refusal, unknown_outcome
-from shadowclone_hub.tools.results import Detail, Written
-from shadowclone_hub.tools.structured import caveat_in, from_structured
+from shadowclone_hub.tools.results import Detail, Result, SessionList, Summary, Written
+from shadowclone_hub.tools.structured import caveat_in, from_tool_result
 
 log = logging.getLogger(__name__)
 
-CALL_SECONDS = 15
 _TAKEOVER_SECONDS = 0.5
+_PART_SECONDS = 45
 _SENT_AGAIN = "The node's link dropped during this call, so it was sent again. It ran only once."
 
 
@@ -38,14 +44,15 @@ class Peer:
 
 
 class Links:
-    def __init__(self, view: View, catch_up: Callable[[], HubSettings]) -> None:
-        """`catch_up` brings the view's members up to date, and gives the settings as they are."""
-        self._view = view
+    def __init__(self, roster: Roster, relay: Relay, catch_up: Callable[[], HubSettings]) -> None:
+        """`catch_up` brings the roster's members up to date, and gives the settings as they are."""
+        self._roster = roster
+        self._relay = relay
         self._catch_up = catch_up
         self._open: dict[str, tuple[Peer, Link]] = {}
-        self._allowances: defaultdict[str, Allowance] = defaultdict(Allowance)
-        self._came_online: dict[str, trio.Event] = {}
+        self._contacts: defaultdict[str, Contact] = defaultdict(Contact)
         self._serving = 0
+        self._came_or_went = Nudge()
 
     async def serve(self, peer: Peer, socket: Socket) -> Closing:
         """Run a node's link until it ends, and say how to close the socket."""
@@ -57,13 +64,16 @@ class Links:
         if unwelcome := self._objection(peer, self._catch_up()):
             return unwelcome
         self._end(name, Closing(CloseCode.REPLACED, "a newer link of this node took over"))
-        link = Link(name, self._view, self._allowances[name], functools.partial(self._ready, name))
+        on_ready = functools.partial(self._ready, name)
+        link = Link(name, self._roster, self._relay, self._contacts[name], on_ready)
         entry = self._open[name] = (peer, link)
         self._serving += 1
+        self._came_or_went.give()
         try:
             return await link.run(socket)
         finally:
             self._serving -= 1
+            self._came_or_went.give()
             if self._open.get(name) is entry and link.closing:
                 self._end(name, link.closing)
 
@@ -73,30 +83,41 @@ class Links:
                 self._end(peer.name, unwelcome)
 
     def forget(self, name: str) -> None:
-        """For a node that has left the view."""
+        """For a node that has left the roster."""
         self._end(name, _removed())
-        self._allowances.pop(name, None)
-        self._wake_callers(name)
+        if name in self._contacts:
+            self._contacts.pop(name).wake_callers()
 
     async def end_all(self) -> None:
         while self._serving:
             for name in list(self._open):
                 self._end(name, Closing(CloseCode.GOING_AWAY, "the hub is stopping"))
-            await trio.sleep(0.05)
+            await self._came_or_went.wait()
 
-    async def call(self, name: str, call: Get | Write, by: str) -> Detail | Written:
+    async def call(
+        self,
+        name: str,
+        call: Get | Sessions | Write,
+        by: str,
+        deadline: float,
+        origin: Origin | None = None,
+    ) -> Result:
         """Ask a node. A write whose link drops is sent again: its request id makes that safe."""
-        node = self._view.nodes[name]
+        node, contact = self._roster.known(name), self._contacts[name]
         if not node.online:
             raise _offline(node)
-        frame_with = functools.partial(ToolFrame, by=by, params=to_params(call, ("node", "wait")))
+        params = to_params(call, ("node", "wait"))
+        frame_with = functools.partial(ToolFrame, by=by, params=params, origin=origin)
         resent = False
-        with trio.move_on_after(CALL_SECONDS):
+        with contact.patience(deadline):
             while self._is_member(name, node.membership):
-                _, link = self._open.get(name, (None, None))
-                if link and link.ready and not link.closing:
+                if link := self._ready_link(name):
                     try:
-                        answer = _validated(name, call, await link.ask(frame_with))
+                        # For each sending, since the node may have come back as another release.
+                        require_features(
+                            call, self._roster.nodes[name].features, f"The node {name}"
+                        )
+                        answer = _validated(name, call, await link.answers.ask(frame_with))
                     except LinkLost:
                         resent = isinstance(call, Write)
                     except Refusal as refusal:
@@ -106,14 +127,32 @@ class Links:
                     else:
                         caveat = answer.caveat or (_SENT_AGAIN if resent else None)
                         return attrs.evolve(answer, caveat=caveat)
-                elif isinstance(call, Get):
-                    break
+                elif isinstance(call, Write):
+                    await self.until_online(name)
                 else:
-                    await self._came_online.setdefault(name, trio.Event()).wait()
-        raise _no_answer(call, f"The node {name} did not answer.")
+                    break
+        late = f" within the call's {CALL_SECONDS} s" if trio.current_time() >= deadline else ""
+        raise _no_answer(call, f"The node {name} did not answer{late}.")
+
+    async def ask_for_part(self, origin: Origin, wanted: Wanted) -> Handover:
+        contact = self._contacts[origin.node]
+        with contact.patience(trio.current_time() + _PART_SECONDS), contextlib.suppress(LinkLost):
+            async with contact.giving:
+                if link := self._ready_link(origin.node):
+                    frame_with = functools.partial(GiveFrame, origin=origin, wanted=wanted)
+                    return Handover.from_data(await link.answers.ask(frame_with))
+        return NOT_YET
+
+    async def until_online(self, name: str) -> None:
+        """Return when the node next links, or is removed."""
+        await self._contacts[name].came_online.wait()
+
+    def _ready_link(self, name: str) -> Link | None:
+        _, link = self._open.get(name, (None, None))
+        return link if link and link.ready and not link.closing else None
 
     def _is_member(self, name: str, membership: str) -> bool:
-        return name in self._view.nodes and self._view.nodes[name].membership == membership
+        return name in self._roster.nodes and self._roster.nodes[name].membership == membership
 
     def _objection(self, peer: Peer, settings: HubSettings) -> Closing | None:
         if not self._is_member(peer.name, peer.membership):
@@ -124,11 +163,7 @@ class Links:
 
     def _ready(self, name: str) -> None:
         log.info("node %s is online", name)
-        self._wake_callers(name)
-
-    def _wake_callers(self, name: str) -> None:
-        if name in self._came_online:
-            self._came_online.pop(name).set()
+        self._contacts[name].wake_callers()
 
     def _end(self, name: str, closing: Closing) -> None:
         if name in self._open:
@@ -136,7 +171,7 @@ class Links:
             link.close(closing)
             log.info("node %s is offline: %s", name, closing.reason)
             if self._is_member(name, peer.membership):
-                self._view.set_offline(name)
+                self._roster.set_offline(name)
 
 
 def _removed() -> Closing:
@@ -152,27 +187,32 @@ def _offline(node: NodeRecord) -> Refusal:
     )
 
 
-def _validated(name: str, call: Get | Write, result: Any) -> Detail | Written:
+def _validated(name: str, call: Get | Sessions | Write, result: Any) -> Result:
     try:
-        outcome = from_structured(call, data := result["structuredContent"])
+        outcome = from_tool_result(call, result)
     except MALFORMED:
         outcome = None
     if isinstance(outcome, Refusal):
         raise outcome
+    if isinstance(outcome, SessionList):
+        return outcome
     if not isinstance(outcome, Detail | Written) or not (
-        isinstance(call, Start) or outcome.clone.id == call.id
+        isinstance(call, Start) or (not isinstance(call, Sessions) and outcome.clone.id == call.id)
     ):
         raise _no_answer(call, f"The node {name} gave an answer that makes no sense; upgrade it.")
-    # Only the node knows why a branch that it pushed has no pull request.
-    remark = caveat_in(data) if isinstance(call, Publish) else None
-    return attrs.evolve(
-        outcome,
-        clone=attrs.evolve(outcome.clone, node=name, stale=False),
-        caveat=remark and f"The node {name} says: {remark}",
-    )
+
+    def placed(clone: Summary) -> Summary:
+        return attrs.evolve(clone, node=name, stale=False)
+
+    if isinstance(outcome, Written):
+        outcome = attrs.evolve(outcome, clones=tuple(map(placed, outcome.clones)))
+    # Only the node knows, say, why a branch that it pushed has no pull request.
+    remark = None if isinstance(call, Get | Stop) else caveat_in(result["structuredContent"])
+    caveat = remark and f"The node {name} says: {remark}"
+    return attrs.evolve(outcome, clone=placed(outcome.clone), caveat=caveat)
 
 
-def _no_answer(call: Get | Write, cause: str) -> Refusal:
-    if isinstance(call, Get):
-        return Refusal(Code.OFFLINE, cause)
-    return unknown_outcome(cause, call.request_id)
+def _no_answer(call: Get | Sessions | Write, cause: str) -> Refusal:
+    if isinstance(call, Write):
+        return unknown_outcome(cause, call.request_id)
+    return Refusal(Code.OFFLINE, cause)

@@ -1,62 +1,103 @@
-"""`list`, answered from the view alone."""
+"""`list`, answered from the roster alone."""
 
 import itertools
 from collections.abc import Iterable, Iterator
 
-from shadowclone_hub.base.text import choices, one_line
-from shadowclone_hub.fleet.view import View
-from shadowclone_hub.tools.calls import ListClones
+import attrs
+import trio
+
+from shadowclone_hub.fleet.index import LISTED
+from shadowclone_hub.fleet.roster import CloneKey, Roster
+from shadowclone_hub.tools.calls import ARCHIVED, ListClones
 from shadowclone_hub.tools.names import choose_repository, repositories_named
-from shadowclone_hub.tools.paging import START, page, parse_cursor
-from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.results import Listing, NodeInfo, Summary
+from shadowclone_hub.tools.paging import START, Position, matches, page, parse_cursor, position
+from shadowclone_hub.tools.results import BUSY, Listing, NodeInfo, Summary
 
 
-def list_clones(view: View, call: ListClones, own_name: str) -> Listing:
-    only = None if call.node is None else [known_node(view, call.node)]
-    clones = _clones(view, call, only)
-    if call.repository is not None:
-        wanted = _repository(view, call.repository, only)
-        clones = (clone for clone in clones if clone.repository.casefold() == wanted)
-        only = only or nodes_with(view, wanted)
+async def list_clones(roster: Roster, call: ListClones, own_name: str) -> Listing:
+    after = parse_cursor(call.cursor)
+    if call.wait:
+        with trio.move_on_after(call.wait):
+            await _until_one_rests(_Query.of(roster, call))
+    query = _Query.of(roster, call)
+    only = query.nodes()
 
     def nodes_for(shown: Iterable[Summary]) -> Iterator[NodeInfo]:
         """The hub's machine, those of this page's clones, and then whichever fit."""
-        names = itertools.chain([own_name], (clone.node for clone in shown), view.names())
+        names = itertools.chain([own_name], (clone.node for clone in shown), roster.names())
         seen = set()
         for name in names if only is None else only:
             if name not in seen:
                 seen.add(name)
-                yield view.info(name)
+                yield roster.info(name)
 
-    return page(clones, nodes_for, len(view.nodes if only is None else only))
-
-
-def known_node(view: View, name: str) -> str:
-    if name not in view.nodes:
-        message = f"No node is named {one_line(name)}. Known nodes: {choices(view.nodes)}."
-        raise Refusal(Code.NOT_FOUND, message)
-    return name
+    shelves = [call.state] if call.state else LISTED
+    clones = query.clones(shelves, after)
+    return page(clones, nodes_for, len(roster.nodes if only is None else only))
 
 
-def nodes_with(view: View, repository: str) -> list[str]:
-    return [
-        node.name
-        for node in view.nodes.values()
-        if node.status and repositories_named(repository, node.status.repositories)
-    ]
+@attrs.frozen
+class _Query:
+    roster: Roster
+    call: ListClones
+    repository: str | None  # the whole name, casefolded
+
+    @classmethod
+    def of(cls, roster: Roster, call: ListClones) -> "_Query":
+        node = None if call.node is None else roster.known(call.node)
+        if call.repository is None:
+            return cls(roster, call, None)
+        known = node.repositories if node else roster.repositories
+        if not repositories_named(call.repository, known):
+            # One that was removed may still have clones.
+            unnarrowed = cls(roster, ListClones(node=call.node), None)
+            clones = unnarrowed._candidates((*LISTED, ARCHIVED), START, call.repository)
+            known = {*known, *(clone.repository for clone in clones)}
+        return cls(roster, call, choose_repository(call.repository, known).casefold())
+
+    def nodes(self) -> list[str] | None:
+        """Those that the call narrows the list to."""
+        if self.call.node is not None:
+            return [self.call.node]
+        return None if self.repository is None else self.roster.nodes_with(self.repository)
+
+    def keeps(self, clone: Summary) -> bool:
+        return (
+            self.call.node in (None, clone.node)
+            and (self.repository is None or self.repository == clone.repository.casefold())
+            and matches(self.call, clone)
+        )
+
+    def clones(self, shelves: Iterable[str], after: Position) -> Iterator[Summary]:
+        text = f"{self.call.search or ''} {self.repository or ''}"
+        return filter(self.keeps, self._candidates(shelves, after, text))
+
+    def _candidates(self, shelves: Iterable[str], after: Position, text: str) -> Iterator[Summary]:
+        """At least the clones on these shelves that hold each word of `text`."""
+        keys: Iterable[CloneKey]
+        if self.call.node is None:
+            keys = self.roster.find(shelves, text.casefold().split(), after)
+        else:
+            order = sorted(map(position, self.roster.clones_of(self.call.node)))
+            keys = (place[2:] for place in order if place > after)
+        return filter(None, itertools.starmap(self.roster.clone, keys))
 
 
-def _clones(view: View, call: ListClones, only: list[str] | None) -> Iterator[Summary]:
-    keys = view.clones_after(parse_cursor(call.cursor), only)
-    return filter(None, itertools.starmap(view.clone, keys))
+async def _until_one_rests(query: _Query) -> None:
+    """Until one of the clones that match and are busy now is no longer busy."""
+    busy = [state for state in BUSY if query.call.state in (None, state)]
+    if not any(clone.state in BUSY for clone in query.clones(busy, START)):
+        return
+    rested = trio.Event()
+    # A clone's first change shows what it was when the wait began.
+    awaited: dict[CloneKey, bool] = {}
 
+    def observe(old: Summary | None, new: Summary | None) -> None:
+        clone = old or new
+        assert clone is not None
+        was_busy = old is not None and old.state in BUSY and query.keeps(old)
+        if awaited.setdefault((clone.node, clone.id), was_busy) and not (new and new.state in BUSY):
+            rested.set()
 
-def _repository(view: View, wanted: str, only: list[str] | None) -> str:
-    statuses = (view.nodes[name].status for name in only or view.nodes)
-    known = {name for status in statuses if status for name in status.repositories}
-    if not repositories_named(wanted, known):
-        # One that was removed may still have clones.
-        clones = itertools.starmap(view.clone, view.clones_after(START, only))
-        known |= {clone.repository for clone in clones if clone}
-    return choose_repository(wanted, known).casefold()
+    with query.roster.observed_by(observe):
+        await rested.wait()

@@ -1,16 +1,23 @@
 """A node's end of one link: it reports its clones, and answers the hub's calls."""
 
 import contextlib
+import functools
 import logging
+from collections.abc import Iterator
 
 import trio
 
-from shadowclone_hub.base.errors import StorageError
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.fleet.answers import Answers, LinkLost
+from shadowclone_hub.fleet.background import watching
 from shadowclone_hub.fleet.frames import (
     CloseCode,
     Closing,
+    DeliveredFrame,
     Frame,
+    GiveFrame,
     PingFrame,
+    PullFrame,
     ResultFrame,
     Socket,
     ToolFrame,
@@ -18,19 +25,53 @@ from shadowclone_hub.fleet.frames import (
     encode,
     state_frames,
 )
+from shadowclone_hub.fleet.transfers import NOT_YET, Handover, hand_over, starting_from
 from shadowclone_hub.tools.arguments import parse_call
 from shadowclone_hub.tools.calls import CLONE_TOOL, Write
-from shadowclone_hub.tools.node import Machine, Report, outcome_of
+from shadowclone_hub.tools.node import Machine, Report, Watch, outcome_of
+from shadowclone_hub.tools.parcels import Wanted
 from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import Result
-from shadowclone_hub.tools.structured import to_structured
+from shadowclone_hub.tools.structured import to_tool_result
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.1
 # The hub pings every 10 s, so this is two missed pings and some slack.
 SILENCE_SECONDS = 25
 MOST_CALLS = 64
+# A source that is still making a parcel is asked again, and those requests must leave calls room.
+MOST_GIVES = 8
+# Longer than the hub takes to ask the source and then hold the request.
+_PULL_SECONDS = 120
+
+
+class Uplink:
+    """The hub as a transfer's `Supplier`, over whichever link is open."""
+
+    def __init__(self) -> None:
+        self._responder: Responder | None = None
+        self._linked = trio.Event()
+
+    @contextlib.contextmanager
+    def over(self, responder: "Responder") -> Iterator[None]:
+        self._responder = responder
+        self._linked.set()
+        try:
+            yield
+        finally:
+            self._responder, self._linked = None, trio.Event()
+
+    async def fetch(self, wanted: Wanted) -> Handover:
+        with trio.move_on_after(_PULL_SECONDS), contextlib.suppress(LinkLost):
+            await self._linked.wait()
+            if self._responder:
+                frame_with = functools.partial(PullFrame, wanted=wanted)
+                return Handover.from_data(await self._responder.answers.ask(frame_with))
+        return NOT_YET
+
+    async def delivered(self, ticket: str) -> None:
+        if self._responder:  # or else the ticket expires
+            await self._responder.send(DeliveredFrame(ticket))
 
 
 class Responder:
@@ -40,14 +81,22 @@ class Responder:
         self._socket = socket
         self._calls = calls
         self._reported: Report | None = None
-        self._results, self._to_send = trio.open_memory_channel[ResultFrame](MOST_CALLS)
+        self._gives = 0
+        # None only has the writer look for changes.
+        self._outgoing, self._to_send = trio.open_memory_channel[Frame | None](MOST_CALLS)
+        self.answers = Answers(self._outgoing.send)
 
     async def run(self) -> None:
         """Runs until the socket fails, or raises `Closing` (in a group, as a nursery does)."""
-        with self._to_send:
+        with self._to_send, contextlib.closing(self.answers), watching(self._machine) as watch:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._write)
+                nursery.start_soon(self._watch, watch)
                 await self._read()
+
+    async def send(self, frame: Frame) -> None:
+        with contextlib.suppress(trio.BrokenResourceError):  # the hub will ask again
+            await self._outgoing.send(frame)
 
     async def _read(self) -> None:
         while True:
@@ -57,13 +106,21 @@ class Responder:
                 raise Closing(CloseCode.GOING_AWAY, f"the hub was silent for {SILENCE_SECONDS} s")
 
     async def _take(self, frame: Frame | None) -> None:
+        has_room = len(self._calls.child_tasks) < MOST_CALLS
         match frame:
             case PingFrame():
-                await self._results.send(ResultFrame(frame.id, True))
-            case ToolFrame() if len(self._calls.child_tasks) < MOST_CALLS:
+                await self.send(ResultFrame(frame.id, True))
+            case ResultFrame():
+                self.answers.take(frame)
+            case ToolFrame() if has_room:
                 self._calls.start_soon(self._answer, frame)
             case ToolFrame():
-                await self._reply(frame, _too_busy(frame))
+                await self.send(ResultFrame(frame.id, to_tool_result(_too_busy(frame))))
+            case GiveFrame() if has_room and self._gives < MOST_GIVES:
+                self._gives += 1
+                self._calls.start_soon(self._give, frame)
+            case GiveFrame():
+                await self.send(ResultFrame(frame.id, NOT_YET.to_data()))
 
     async def _answer(self, frame: ToolFrame) -> None:
         outcome: Result | Refusal
@@ -72,35 +129,34 @@ class Responder:
         except Refusal as refusal:
             outcome = refusal
         else:
-            outcome = await outcome_of(self._machine, call, frame.by)
+            outcome = await outcome_of(starting_from(frame.origin, self._machine), call, frame.by)
             if isinstance(call, Write):
                 said = outcome.code if isinstance(outcome, Refusal) else "ok"
                 log.info("%s: %s (%s)", frame.by, call.operation, said)
-        await self._reply(frame, outcome)
+        await self.send(ResultFrame(frame.id, to_tool_result(outcome)))
 
-    async def _reply(self, frame: ToolFrame, outcome: Result | Refusal) -> None:
-        result = {
-            "isError": isinstance(outcome, Refusal),
-            "structuredContent": to_structured(outcome),
-        }
-        with contextlib.suppress(trio.BrokenResourceError):  # the hub will ask again
-            await self._results.send(ResultFrame(frame.id, result))
+    async def _give(self, frame: GiveFrame) -> None:
+        handover = await hand_over(self._machine, frame.origin, frame.wanted)
+        await self.send(ResultFrame(frame.id, handover.to_data()))
+        self._gives -= 1
+
+    async def _watch(self, watch: Watch) -> None:
+        while True:
+            if not self._outgoing.statistics().current_buffer_used:
+                self._outgoing.send_nowait(None)
+            await watch.wait()
 
     async def _write(self) -> None:
         """The only sender, so a change always goes out before the result of its call."""
-        result = None
-        while True:
+        async for frame in self._to_send:
             await self._report_changes()
-            if result:
-                await self._socket.send(encode(result))
-            result = None
-            with trio.move_on_after(POLL_SECONDS):
-                result = await self._to_send.receive()
+            if frame:
+                await self._socket.send(encode(frame))
 
     async def _report_changes(self) -> None:
         try:
             known, report = self._reported, self._machine.report()
-        except StorageError:
+        except OwnerError:
             return  # each call reports it
         if report is known:
             return

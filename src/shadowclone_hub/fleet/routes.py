@@ -1,8 +1,9 @@
-"""Where each write was sent. Only that node knows its request id, so a repeat must go there too."""
+"""Where each write was sent. Only that node remembers the write, so a repeat must go there too."""
 
 import contextlib
 import hashlib
 import json
+import sqlite3
 import weakref
 from collections.abc import AsyncIterator
 from datetime import timedelta
@@ -13,40 +14,90 @@ from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.tools.arguments import to_params
-from shadowclone_hub.tools.calls import Write
+from shadowclone_hub.tools.calls import AUTO_PREFIX, Start, Write
 from shadowclone_hub.tools.refusal import Code, Refusal
 
-_LIFETIME = timedelta(hours=24)
+LIFETIME = timedelta(hours=24)
+# A node takes the same words for a repeat for 2 minutes from when it ran them, which may be a
+# whole call's time after they were sent.
+SAME_WORDS = timedelta(minutes=3)
+
+_Replaced = dict[str, list[sqlite3.Row]]  # each key that was written, with the row that it had
+
+
+def request_key(call: Write) -> str:
+    return _key(call, "node")
 
 
 class Routes:
+    """A route is stored under the whole request, and for a `start` also under its words alone."""
+
     def __init__(self, db: Database, clock: Clock) -> None:
         self._db = db
         self._clock = clock
         self._turns: weakref.WeakValueDictionary[str, trio.Lock] = weakref.WeakValueDictionary()
 
+    def earlier(self, call: Write) -> str | None:
+        """The node that this write went to before."""
+        found = self._node(request_key(call), LIFETIME)
+        if found is None and _is_known_by_words(call):
+            return self._node(_words_key(call), SAME_WORDS)
+        return found
+
     @contextlib.asynccontextmanager
     async def sending(self, call: Write, node: str) -> AsyncIterator[str | None]:
         """Give the node that this write went to before. If there is none, record `node` as that
         one, unless the block then raises a refusal which proves that nothing ran."""
-        key = hashlib.sha256(json.dumps(to_params(call, ("node",))).encode()).hexdigest()
         # In turn, so that one caller's refusal cannot drop the route under another's success.
-        async with self._turns.setdefault(key, trio.Lock()):
-            earlier = await trio.to_thread.run_sync(self._find_or_add, key, node)
+        async with contextlib.AsyncExitStack() as turns:
+            for key in [request_key(call)] + [_words_key(call)] * _is_known_by_words(call):
+                await turns.enter_async_context(self._turns.setdefault(key, trio.Lock()))
+            earlier, added = await trio.to_thread.run_sync(self._find_or_add, call, node)
             try:
                 yield earlier
             except Refusal as refusal:
-                if earlier is None and refusal.code != Code.UNKNOWN_OUTCOME:
-                    await trio.to_thread.run_sync(self._drop, key)
+                if added and refusal.code != Code.UNKNOWN_OUTCOME:
+                    await trio.to_thread.run_sync(self._undo, added)
                 raise
 
-    def _find_or_add(self, key: str, node: str) -> str | None:
-        with self._db.transaction():
-            self._db.run("DELETE FROM routes WHERE at <= ?", self._clock() - _LIFETIME)
-            earlier: str | None = self._db.value("SELECT node FROM routes WHERE key = ?", key)
-            self._db.run("INSERT OR IGNORE INTO routes VALUES (?, ?, ?)", key, node, self._clock())
-            return earlier
+    def _node(self, key: str, lifetime: timedelta) -> str | None:
+        sql = "SELECT node FROM routes WHERE key = ? AND at > ?"
+        node: str | None = self._db.value(sql, key, self._clock() - lifetime)
+        return node
 
-    def _drop(self, key: str) -> None:
-        with contextlib.suppress(StorageError):  # the refusal says more, and a kept route is safe
-            self._db.run("DELETE FROM routes WHERE key = ?", key)
+    def _find_or_add(self, call: Write, node: str) -> tuple[str | None, _Replaced]:
+        with self._db.transaction():
+            now = self._clock()
+            self._db.run("DELETE FROM routes WHERE at <= ?", now - LIFETIME)
+            earlier = self.earlier(call)
+            if self._node(request_key(call), LIFETIME) is not None:
+                return earlier, {}
+            added = {}
+            for key in [request_key(call)] + [_words_key(call)] * isinstance(call, Start):
+                # After the clock has stepped back, a route's age is unknown. It counts from now.
+                sql = "SELECT node, min(at, ?) FROM routes WHERE key = ?"
+                added[key] = self._db.rows(sql, now, key)
+                went = node if earlier is None else earlier
+                self._db.run("REPLACE INTO routes VALUES (?, ?, ?)", key, went, now)
+            return earlier, added
+
+    def _undo(self, added: _Replaced) -> None:
+        # The refusal says more than this error would, and a kept route is safe.
+        with contextlib.suppress(StorageError), self._db.transaction():
+            for key, rows in added.items():
+                self._db.run("DELETE FROM routes WHERE key = ?", key)
+                for row in rows:
+                    self._db.run("INSERT INTO routes VALUES (?, ?, ?)", key, *row)
+
+
+def _is_known_by_words(call: Write) -> bool:
+    """The same words for a node that is named are no repeat of those for another."""
+    return isinstance(call, Start) and call.node is None and call.request_id.startswith(AUTO_PREFIX)
+
+
+def _words_key(call: Write) -> str:
+    return _key(call, "node", "request_id")
+
+
+def _key(call: Write, *without: str) -> str:
+    return hashlib.sha256(json.dumps(to_params(call, without)).encode()).hexdigest()

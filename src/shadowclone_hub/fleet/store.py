@@ -1,4 +1,4 @@
-"""The copy of the view that outlasts a restart."""
+"""The copy of the roster that outlasts a restart."""
 
 import attrs
 
@@ -6,7 +6,7 @@ from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.outbox import Outbox
-from shadowclone_hub.fleet.view import NodeRecord, Unsaved, View
+from shadowclone_hub.fleet.roster import NodeRecord, Roster, Unsaved
 from shadowclone_hub.tools.results import Summary
 
 
@@ -22,9 +22,9 @@ class FleetStore:
         rows = self.db.rows("SELECT summary FROM view_clones")
         return [converter.structure(summary, Summary) for (summary,) in rows]
 
-    def load(self) -> View:
+    def load(self) -> Roster:
         with self.db.snapshot():
-            return View(self.clock, self.nodes(), self.clones())
+            return Roster(self.clock, self.nodes(), self.clones())
 
     def save(self, changes: Unsaved) -> None:
         """Events commit with the changes behind them, so a restart repeats no push."""

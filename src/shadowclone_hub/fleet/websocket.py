@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import ssl
 from collections.abc import AsyncIterator, Iterator
 from urllib.parse import urlsplit
 
@@ -16,6 +15,7 @@ from trio_websocket import (
 )
 
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.trust import tls_context
 from shadowclone_hub.fleet.frames import MAX_FRAME_BYTES, CloseCode, Socket
 from shadowclone_hub.fleet.link_file import Membership
 
@@ -26,7 +26,7 @@ _HINTS = {403: ", not on its allowlist", 423: ", locked", 426: ", its proxy drop
 
 
 class LinkDown(Exception):
-    """The link could not be opened, or has ended. Dialling again may mend it."""
+    """The link could not be opened, or has ended. Dialling again may fix it."""
 
 
 @contextlib.asynccontextmanager
@@ -69,7 +69,7 @@ async def _connect(
 
 
 async def _encrypted(plain: trio.SocketStream, host: str) -> trio.SSLStream[trio.SocketStream]:
-    context = await trio.to_thread.run_sync(ssl.create_default_context)
+    context = await tls_context()
     stream = trio.SSLStream(plain, context, server_hostname=host, https_compatible=True)
     await stream.do_handshake()
     return stream

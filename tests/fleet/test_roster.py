@@ -99,6 +99,8 @@ async def test_an_offline_nodes_clones_stay_listed_and_readable(sim, autojump_cl
         "repositories": ["project"],
         "agents": ["claude"],
         "free_slots": 0,
+        "features": [],
+        "quota": [],
     }
     assert detail["clone"]["stale"]
     assert detail["clone"]["questions"] == [question("qabc123")]

@@ -1,0 +1,97 @@
+"""All that a program needs to run a hub, and to start and read clones.
+
+    trio.run(api.serve_hub, api.create_hub("~/.shadowclone-hub"))
+
+    node = api.open_node("~/.shadowclone-hub")
+    started = await node.call(api.Start(task="Fix the login test"), "my script")
+    detail = await node.call(api.Get(id=started.clone.id, wait=50), "my script")
+
+Other modules are the package's own, and may change.
+"""
+
+from pathlib import Path
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.home import Home
+from shadowclone_hub.hub import Hub, create_hub
+from shadowclone_hub.node import open_forwarder
+from shadowclone_hub.serve import serve_hub
+from shadowclone_hub.tools.arguments import FEATURES
+from shadowclone_hub.tools.calls import (
+    Answer,
+    Archive,
+    Attach,
+    Call,
+    Effort,
+    Get,
+    Kind,
+    ListClones,
+    Publish,
+    Send,
+    Sessions,
+    Start,
+    Stop,
+    View,
+)
+from shadowclone_hub.tools.node import Machine, Node, Report, Watchable
+from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.tools.results import (
+    Detail,
+    Details,
+    Listing,
+    NodeInfo,
+    NodeStatus,
+    Question,
+    Result,
+    SessionList,
+    State,
+    Summary,
+    Written,
+)
+
+__all__ = [
+    "FEATURES",
+    "Answer",
+    "Archive",
+    "Attach",
+    "Call",
+    "Code",
+    "Detail",
+    "Details",
+    "Effort",
+    "Get",
+    "Home",
+    "Hub",
+    "Kind",
+    "ListClones",
+    "Listing",
+    "Machine",
+    "Node",
+    "NodeInfo",
+    "NodeStatus",
+    "OwnerError",
+    "Publish",
+    "Question",
+    "Refusal",
+    "Report",
+    "Result",
+    "Send",
+    "SessionList",
+    "Sessions",
+    "Start",
+    "State",
+    "Stop",
+    "Summary",
+    "View",
+    "Watchable",
+    "Written",
+    "create_hub",
+    "open_node",
+    "serve_hub",
+]
+
+
+def open_node(home: Home | Path | str) -> Node:
+    """The whole fleet through this home's hub, or without a hub this machine alone, just as the
+    `clone` commands see it."""
+    return open_forwarder(home if isinstance(home, Home) else Home(home))

@@ -1,0 +1,286 @@
+"""What the hub knows of every node and clone. It lives in memory, and `store` keeps a copy."""
+
+import contextlib
+import functools
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+
+import attrs
+
+from shadowclone_hub.base.clock import Clock
+from shadowclone_hub.base.outbox import MOST_EVENTS, Event, EventKind
+from shadowclone_hub.base.text import choices, one_line
+from shadowclone_hub.fleet.background import Nudge
+from shadowclone_hub.fleet.index import Index
+from shadowclone_hub.fleet.news import Change, news_of
+from shadowclone_hub.tools.names import repositories_named
+from shadowclone_hub.tools.paging import Position
+from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.tools.results import UNFINISHED, NodeInfo, NodeStatus, Summary
+
+ABSENCE = timedelta(minutes=5)
+
+CloneKey = tuple[str, str]  # the node's name and the clone's id
+# Is given a clone before and after a change. None stands for one that is new, or gone.
+Observer = Callable[[Summary | None, Summary | None], None]
+
+
+@attrs.frozen
+class NodeRecord:
+    name: str
+    # Tells a node from an earlier one of the same name.
+    membership: str
+    status: NodeStatus | None = None
+    online: bool = False
+    last_seen: datetime | None = None
+    absence_reported: bool = False
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.status.features if self.status else ()
+
+    @property
+    def repositories(self) -> tuple[str, ...]:
+        return self.status.repositories if self.status else ()
+
+
+@attrs.frozen
+class Unsaved:
+    """Changes that the store does not have yet. None stands for a removal."""
+
+    nodes: dict[str, NodeRecord | None] = attrs.Factory(dict)
+    clones: dict[CloneKey, Summary | None] = attrs.Factory(dict)
+    events: deque[Event] = attrs.Factory(lambda: deque(maxlen=MOST_EVENTS))
+
+    def __bool__(self) -> bool:
+        return bool(self.nodes or self.clones or self.events)
+
+    def then(self, later: "Unsaved") -> "Unsaved":
+        return Unsaved(
+            self.nodes | later.nodes, self.clones | later.clones, self.events + later.events
+        )
+
+
+class Roster:
+    def __init__(
+        self, clock: Clock, nodes: Iterable[NodeRecord] = (), clones: Iterable[Summary] = ()
+    ) -> None:
+        self._clock = clock
+        self._began_at = clock()
+        self.nodes: dict[str, NodeRecord] = {}
+        self.unsaved = Unsaved()
+        self.needs_saving = Nudge()
+        self._online: dict[str, None] = {}  # an ordered set
+        self._infos: dict[str, NodeInfo] = {}
+        self._hosts: dict[str, dict[str, None]] = {}  # the nodes that have each repository
+        self._clones: defaultdict[str, dict[str, Summary]] = defaultdict(dict)
+        self._holders: dict[str, tuple[str, ...]] = {}
+        self._index = Index()
+        self._observers: set[Observer] = set()
+        for node in nodes:
+            self._keep(attrs.evolve(node, online=False))
+        for clone in clones:
+            self._add(clone)
+
+    def known(self, name: str) -> NodeRecord:
+        if name not in self.nodes:
+            message = f"No node is named {one_line(name)}. Known nodes: {choices(self.nodes)}."
+            raise Refusal(Code.NOT_FOUND, message)
+        return self.nodes[name]
+
+    def names(self) -> Iterator[str]:
+        """Every node, with the online ones first. A name may come twice."""
+        return itertools.chain(self._online, self.nodes)
+
+    def info(self, name: str) -> NodeInfo:
+        if name not in self._infos:
+            node = self.nodes[name]
+            status = node.status or NodeStatus()
+            self._infos[name] = NodeInfo(
+                name=name,
+                online=node.online,
+                last_seen=node.last_seen,
+                repositories=status.repositories,
+                agents=status.agents,
+                free_slots=status.free_slots if node.online else 0,
+                features=status.features,
+                quota=status.quota,
+            )
+        return self._infos[name]
+
+    @property
+    def repositories(self) -> Collection[str]:
+        return self._hosts.keys()
+
+    def nodes_with(self, repository: str) -> list[str]:
+        hosts = map(self._hosts.__getitem__, repositories_named(repository, self._hosts))
+        return list(dict.fromkeys(itertools.chain.from_iterable(hosts)))
+
+    def clone(self, node: str, id: str) -> Summary | None:
+        clone = self._clones.get(node, {}).get(id)
+        return clone if clone is None or node in self._online else _stale(clone)
+
+    def clones_of(self, node: str) -> Collection[Summary]:
+        return self._clones.get(node, {}).values()
+
+    def holders(self, id: str) -> tuple[str, ...]:
+        return self._holders.get(id, ())
+
+    def find(
+        self, shelves: Iterable[str], words: Sequence[str], after: Position
+    ) -> Iterator[CloneKey]:
+        """In the order of `list`. See `Index.find`."""
+        return (place[2:] for place in self._index.find(shelves, words, after))
+
+    @contextlib.contextmanager
+    def observed_by(self, observer: Observer) -> Iterator[None]:
+        self._observers.add(observer)
+        try:
+            yield
+        finally:
+            self._observers.remove(observer)
+
+    async def wait_while(self, node: str, id: str, holds: Callable[[Summary], bool]) -> None:
+        """Return once the clone is gone, or `holds` is false of it."""
+        changed = Nudge()
+
+        def observe(old: Summary | None, _: Summary | None) -> None:
+            if old and old.id == id:
+                changed.give()
+
+        with self.observed_by(observe):
+            while (clone := self.clone(node, id)) and holds(clone):
+                await changed.wait()
+
+    def set_members(self, members: Mapping[str, str]) -> list[str]:
+        """Returns the names of the nodes that are gone."""
+        gone = [name for name, node in self.nodes.items() if members.get(name) != node.membership]
+        for name in gone:
+            for id in list(self._clones[name]):
+                self._change(name, id, None)
+            self._set_repositories(name, self.nodes[name].repositories, ())
+            del self.nodes[name], self._clones[name]
+            self._online.pop(name, None)
+            self._infos.pop(name, None)
+            self._to_save().nodes[name] = None
+        for name in sorted(members.keys() - self.nodes.keys()):
+            self._keep(NodeRecord(name, members[name]))
+        return gone
+
+    def replace(self, name: str, status: NodeStatus | None, clones: Mapping[str, Summary]) -> None:
+        """Swap in a snapshot, which brings the node online."""
+        known = self.nodes[name].status
+        for id in self._clones[name].keys() - clones.keys():
+            self._change(name, id, None)
+        changes = self._put(name, clones.values())
+        # What ended before a node first reported is history, not news.
+        self._announce(name, [(old, new) for old, new in changes if known or _unfinished(new)])
+        self._online[name] = None
+        status = status or known or NodeStatus()
+        self._keep(NodeRecord(name, self.nodes[name].membership, status, True, self._clock()))
+
+    def update(
+        self,
+        name: str,
+        status: NodeStatus | None,
+        clones: Iterable[Summary],
+        removed: Iterable[str],
+    ) -> None:
+        self._announce(name, self._put(name, clones))
+        for id in removed:
+            self._change(name, id, None)
+        if status is not None and status != self.nodes[name].status:
+            self._keep(attrs.evolve(self.nodes[name], status=status))
+
+    def heard_from(self, name: str) -> None:
+        node, now = self.nodes[name], self._clock()
+        if node.last_seen is None or abs(now - node.last_seen) >= timedelta(seconds=1):
+            # Stored once a minute, so that pings do not keep the disk busy.
+            stored = node.last_seen is None or node.last_seen.minute != now.minute
+            self._keep(attrs.evolve(node, last_seen=now), store=stored)
+
+    def set_offline(self, name: str) -> None:
+        self._online.pop(name, None)
+        self._keep(attrs.evolve(self.nodes[name], online=False))
+
+    def report_absences(self) -> None:
+        now = self._clock()
+        self._began_at = min(self._began_at, now)  # the clock may have stepped back
+        for node in self.nodes.values():
+            if node.online or node.absence_reported:
+                continue
+            if node.last_seen and node.last_seen > now:
+                self._keep(attrs.evolve(node, last_seen=now))
+            # While the hub was down, no node could have been seen.
+            if now - max(node.last_seen or now, self._began_at) < ABSENCE:
+                continue
+            if unfinished := sum(map(_unfinished, self.clones_of(node.name))):
+                self._tell(EventKind.NODE_ABSENT, {"node": node.name, "clones": str(unfinished)})
+            self._keep(attrs.evolve(node, absence_reported=True))
+
+    def _keep(self, node: NodeRecord, *, store: bool = True) -> None:
+        had = self.nodes[node.name].repositories if node.name in self.nodes else ()
+        if had != node.repositories:
+            self._set_repositories(node.name, had, node.repositories)
+        self.nodes[node.name] = node
+        self._infos.pop(node.name, None)
+        if store:
+            self._to_save().nodes[node.name] = node
+
+    def _set_repositories(self, node: str, had: Iterable[str], has: Iterable[str]) -> None:
+        for repository in set(had):
+            del self._hosts[repository][node]
+            if not self._hosts[repository]:
+                del self._hosts[repository]
+        for repository in has:
+            self._hosts.setdefault(repository, {})[node] = None
+
+    def _put(self, node: str, sent: Iterable[Summary]) -> list[Change]:
+        changes = []
+        for each in sent:
+            clone = attrs.evolve(each, node=node, stale=False).brief()
+            if clone != (old := self._clones[node].get(clone.id)):
+                self._change(node, clone.id, clone)
+                changes.append((old, clone))
+        return changes
+
+    def _change(self, node: str, id: str, new: Summary | None) -> None:
+        old = self._clones[node].pop(id, None)
+        if old:
+            self._index.remove(old)
+            if others := tuple(name for name in self._holders.pop(id) if name != node):
+                self._holders[id] = others
+        if new:
+            self._add(new)
+        if old or new:
+            self._to_save().clones[node, id] = new
+            for observer in self._observers:
+                observer(old, new)
+
+    def _add(self, clone: Summary) -> None:
+        self._clones[clone.node][clone.id] = clone
+        self._holders[clone.id] = (*self.holders(clone.id), clone.node)
+        self._index.add(clone)
+
+    def _announce(self, node: str, changes: list[Change]) -> None:
+        for kind, facts in news_of(changes, self.clones_of(node), gap=node not in self._online):
+            self._tell(kind, facts)
+
+    def _tell(self, kind: EventKind, facts: Mapping[str, str]) -> None:
+        self._to_save().events.append(Event(kind, facts, self._clock()))
+
+    def _to_save(self) -> Unsaved:
+        self.needs_saving.give()
+        return self.unsaved
+
+
+def _unfinished(clone: Summary) -> bool:
+    return clone.state in UNFINISHED
+
+
+@functools.lru_cache(maxsize=256)
+def _stale(clone: Summary) -> Summary:
+    """Remembered, because `list` shows the same rows again."""
+    return attrs.evolve(clone, stale=True)

@@ -1,0 +1,83 @@
+"""`sessions`: the owner's conversations at the desk. The roster has none, so each node is asked."""
+
+from collections.abc import Awaitable, Callable
+
+import attrs
+import trio
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.fleet.roster import Roster
+from shadowclone_hub.tools.arguments import features_needed
+from shadowclone_hub.tools.calls import Sessions
+from shadowclone_hub.tools.names import choose_repository
+from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.tools.results import MOST_SESSIONS, Result, SessionInfo, SessionList
+
+# Short, since a `start` with `from` still has to run after it.
+SESSIONS_SECONDS = 10
+
+Ask = Callable[[str, Sessions], Awaitable[Result]]
+
+
+@attrs.frozen
+class Survey:
+    sessions: list[SessionInfo] = attrs.Factory(list)  # the newest first
+    refusals: dict[str, OwnerError] = attrs.Factory(dict)
+    # The nodes that gave no answer, by cause.
+    offline: list[str] = attrs.Factory(list)
+    too_old: list[str] = attrs.Factory(list)
+    silent: set[str] = attrs.Factory(set)
+
+
+async def list_sessions(roster: Roster, call: Sessions, ask: Ask) -> SessionList:
+    found = await survey(roster, call, ask)
+    if call.node in found.silent:
+        message = f"The node {call.node} did not answer in {SESSIONS_SECONDS} s. Ask again."
+        raise Refusal(Code.OFFLINE, message)
+    if found.refusals and not found.sessions and (call.node or call.repository):
+        raise found.refusals[min(found.refusals)]
+    left_out = {
+        "offline": found.offline,
+        "in need of an upgrade": found.too_old,
+        f"silent for {SESSIONS_SECONDS} s": found.silent,
+        "refused; pass one as `node` to see why": found.refusals,
+    }
+    remarks = [f"{choices(names)} ({why})" for why, names in left_out.items() if names]
+    caveat = f"This leaves out the nodes {'; '.join(remarks)}." if remarks else None
+    return SessionList(sessions=tuple(found.sessions[:MOST_SESSIONS]), caveat=caveat)
+
+
+async def survey(roster: Roster, call: Sessions, ask: Ask) -> Survey:
+    found = Survey()
+
+    async def ask_one(name: str) -> None:
+        try:
+            answer = await ask(name, call)
+        except OwnerError as refusal:
+            found.refusals[name] = refusal
+        else:
+            assert isinstance(answer, SessionList)
+            own = answer.sessions[:MOST_SESSIONS]
+            found.sessions.extend(attrs.evolve(each, node=name) for each in own)
+        found.silent.remove(name)
+
+    for node in map(roster.known, _nodes_for(roster, call)):
+        if call.node or (node.online and features_needed(call) <= set(node.features)):
+            found.silent.add(node.name)
+        else:
+            (found.too_old if node.online else found.offline).append(node.name)
+    with trio.move_on_after(SESSIONS_SECONDS):
+        async with trio.open_nursery() as nursery:
+            for name in found.silent:
+                nursery.start_soon(ask_one, name)
+    found.sessions.sort(key=lambda each: (each.updated_at, each.node, each.id), reverse=True)
+    return found
+
+
+def _nodes_for(roster: Roster, call: Sessions) -> list[str]:
+    if call.node:
+        return [call.node]
+    if call.repository:
+        return roster.nodes_with(choose_repository(call.repository, roster.repositories))
+    return [name for name, node in roster.nodes.items() if node.repositories]

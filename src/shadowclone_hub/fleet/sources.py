@@ -1,0 +1,62 @@
+"""What the `from` of a `start` names: a clone or a desk session, on whichever node."""
+
+import attrs
+
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.fleet.placement import holder_of
+from shadowclone_hub.fleet.roster import Roster
+from shadowclone_hub.fleet.sessions import Ask, survey
+from shadowclone_hub.tools.calls import LAST, Sessions, Start
+from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.tools.results import UNFINISHED, SessionInfo, Summary
+
+
+@attrs.frozen(kw_only=True)
+class Source:
+    node: str
+    membership: str
+    id: str
+    repository: str
+    agent: str
+    unfinished: bool
+
+    def fill(self, call: Start) -> Start:
+        """The call with the defaults that another node than the source's cannot know."""
+        agent = None if call.agents else call.agent or self.agent
+        return attrs.evolve(call, repository=call.repository or self.repository, agent=agent)
+
+
+async def find_source(roster: Roster, call: Start, ask: Ask) -> Source | None:
+    """None if no node shows it. The node that gets the call may still know it, or says why not."""
+    assert call.from_ is not None
+    found: Summary | SessionInfo | None
+    if holders := roster.holders(call.from_):
+        named = call.node if call.node in holders else None
+        found = roster.clone(holder_of(roster, call.from_, named), call.from_)
+    else:
+        found = await _session(roster, call, ask)
+    if found is None:
+        return None
+    return Source(
+        node=found.node,
+        membership=roster.known(found.node).membership,
+        id=found.id,
+        repository=found.repository,
+        agent=found.agent,
+        unfinished=isinstance(found, Summary) and found.state in UNFINISHED,
+    )
+
+
+async def _session(roster: Roster, call: Start, ask: Ask) -> SessionInfo | None:
+    found = await survey(roster, Sessions(repository=call.repository), ask)
+    if call.from_ != LAST:
+        named = [each for each in found.sessions if each.id.lower() == call.from_]
+        # A synced home shows one session on several nodes, and the target's needs no transfer.
+        return min(named, key=lambda each: each.node != call.node, default=None)
+    if found.silent:
+        raise Refusal(
+            Code.INVALID,
+            f"The last session is not known, since {choices(found.silent)} did not answer. "
+            "Nothing ran. Repeat the call, or pass an id from `sessions` as `from`.",
+        )
+    return next(iter(found.sessions), None)

@@ -1,0 +1,101 @@
+"""The hub's record of each `start` with `from`. Only an open ticket lets a parcel through.
+
+A ticket's id is no secret: it works only on the link of the node that it was issued for.
+"""
+
+import contextlib
+import secrets
+from collections.abc import AsyncIterator
+from datetime import datetime, timedelta
+
+import attrs
+import trio
+
+from shadowclone_hub.base.clock import Clock
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.errors import StorageError
+from shadowclone_hub.fleet.roster import NodeRecord
+from shadowclone_hub.fleet.routes import LIFETIME, request_key
+from shadowclone_hub.fleet.sources import Source
+from shadowclone_hub.tools.calls import Start
+from shadowclone_hub.tools.parcels import Origin
+from shadowclone_hub.tools.refusal import Code, Refusal
+
+UNUSED_DAYS = 30
+_USE_PRECISION = timedelta(days=1)
+
+
+@attrs.frozen(kw_only=True)
+class Ticket:
+    id: str = attrs.Factory(lambda: secrets.token_hex(16))
+    request: str
+    source: Source
+    target: str  # that node's membership
+    open: bool
+    issued_at: datetime
+    used_at: datetime
+
+    @property
+    def origin(self) -> Origin:
+        source = self.source
+        return Origin(ticket=self.id, node=source.node, id=source.id, unfinished=source.unfinished)
+
+
+@attrs.frozen
+class Tickets:
+    db: Database
+    clock: Clock
+
+    def earlier(self, call: Start) -> Ticket | None:
+        """A repeat must name the same source, though `last` or its agent has changed since."""
+        sql = "SELECT * FROM tickets WHERE request = ? AND issued_at > ? ORDER BY issued_at DESC"
+        return self.db.one(Ticket, sql, request_key(call), self.clock() - LIFETIME)
+
+    @contextlib.asynccontextmanager
+    async def issuing(
+        self, call: Start, source: Source, target: NodeRecord
+    ) -> AsyncIterator[Ticket]:
+        """A new ticket is withdrawn if the block raises a refusal which proves that nothing ran."""
+        if earlier := self.earlier(call):
+            yield earlier
+            return
+        now = self.clock()
+        ticket = Ticket(
+            request=request_key(call),
+            source=source,
+            target=target.membership,
+            open=source.node != target.name,
+            issued_at=now,
+            used_at=now,
+        )
+        await trio.to_thread.run_sync(self._add, ticket)
+        try:
+            yield ticket
+        except Refusal as refusal:
+            if refusal.code != Code.UNKNOWN_OUTCOME:
+                await self._try("DELETE FROM tickets WHERE id = ?", ticket.id)
+            raise
+
+    def held_by(self, membership: str, id: str) -> Ticket | None:
+        sql = "SELECT * FROM tickets WHERE id = ? AND target = ? AND open AND used_at > ?"
+        return self.db.one(Ticket, sql, id, membership, self._expiry())
+
+    async def note_use(self, ticket: Ticket) -> None:
+        if abs((now := self.clock()) - ticket.used_at) >= _USE_PRECISION:
+            await self._try("UPDATE tickets SET used_at = ? WHERE id = ?", now, ticket.id)
+
+    async def close(self, ticket: Ticket) -> None:
+        await self._try("UPDATE tickets SET open = 0 WHERE id = ?", ticket.id)
+
+    def _add(self, ticket: Ticket) -> None:
+        with self.db.transaction():
+            self.db.run("DELETE FROM tickets WHERE used_at <= ?", self._expiry())
+            self.db.insert("tickets", ticket)
+
+    def _expiry(self) -> datetime:
+        return self.clock() - timedelta(days=UNUSED_DAYS)
+
+    async def _try(self, sql: str, *parameters: object) -> None:
+        """For tidying that no call should fail for. A ticket that is left expires."""
+        with contextlib.suppress(StorageError):
+            await trio.to_thread.run_sync(self.db.run, sql, *parameters)
