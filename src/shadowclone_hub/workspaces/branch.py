@@ -1,31 +1,66 @@
-"""The one ref that a clone moves in the owner's repository."""
+"""The one branch that a clone moves in the owner's repository."""
 
+import re
 from collections.abc import Container, Iterator
 
-from shadowclone_hub.clones.store.records import Clone
 from shadowclone_hub.workspaces.git import Git, GitError
-from shadowclone_hub.workspaces.making import branch_of
+from shadowclone_hub.workspaces.provenance import hold, is_clones_branch
+from shadowclone_hub.workspaces.workspace import Workspace
 
 _MOST_NAMES = 20
+# It is checked out or being rebased, or another ref or a lock is in the way.
+_REFUSED = re.compile(r"cannot (force update|delete branch|lock ref)|already exists", re.IGNORECASE)
 
 
-async def set_branch(owner: Git, clone: Clone, tip: str) -> str:
+def branch_of(clone_id: str) -> str:
+    return f"shadowclone/{clone_id}"
+
+
+def name_beside(clone_id: str) -> str:
+    """For a repository with a branch named `shadowclone`, under which git can have no other."""
+    return f"shadowclone-{clone_id}"
+
+
+async def set_branch(ws: Workspace, tip: str) -> str:
     """Put `tip` on the clone's branch, or beside it where the owner has taken that over."""
-    ours = {clone.saved, *clone.offered}
-    failures = []
-    for name in _names(clone):
+    owner, ours = ws.owner(), {ws.ledger.saved, *ws.ledger.offered}
+    blocked = await owner.commit_of("refs/heads/shadowclone") is not None
+    refusals = []
+    for name in _names(ws):
         try:
-            if await _move(owner, clone.id, name, tip, ours):
+            if not (blocked and "/" in name) and await _move(owner, ws.id, name, tip, ours):
                 return name
-        except GitError as error:  # checked out, or a branch named `shadowclone` is in the way
-            failures.append(error)
-    raise next(iter(failures), GitError(f"Every name beside {branch_of(clone.id)} is taken."))
+        except GitError as error:
+            if not _REFUSED.search(error.said):
+                raise
+            refusals.append(error)
+    raise next(iter(refusals), GitError(f"Every name beside {branch_of(ws.id)} is taken."))
 
 
-def _names(clone: Clone) -> Iterator[str]:
-    if clone.branch:
-        yield clone.branch
-    for stem in (branch_of(clone.id), f"shadowclone-{clone.id}"):
+async def delete_branch(ws: Workspace, merged_head: str | None) -> bool:
+    """Delete it if its present tip is in a branch that is no clone's, or is `merged_head`."""
+    owner, name = ws.owner(), ws.ledger.branch
+    if name is None or (tip := await owner.commit_of(f"refs/heads/{name}")) is None:
+        return False
+    if tip != merged_head:
+        holders = await owner.refs(f"--contains={tip}", "refs/heads", "refs/remotes")
+        if all(is_clones_branch(ref.points_at or holder) for holder, ref in holders.items()):
+            return False
+    # After a squash nothing else reaches the work, and `diff` and `send` still need it.
+    await hold(ws.repository, ws.policy.environ, ws.id, ws.last_commit)
+    try:
+        await owner("branch", "-D", name)
+    except GitError as error:
+        if not _REFUSED.search(error.said):
+            raise
+        return False
+    return True
+
+
+def _names(ws: Workspace) -> Iterator[str]:
+    if ws.ledger.branch:
+        yield ws.ledger.branch
+    for stem in (branch_of(ws.id), name_beside(ws.id)):
         yield stem
         yield from (f"{stem}-{number}" for number in range(2, _MOST_NAMES))
 
@@ -37,7 +72,7 @@ async def _move(owner: Git, id: str, name: str, tip: str, ours: Container[str | 
     if current is not None:
         if current not in ours:
             return False
-        if await owner.ask("merge-base", "--is-ancestor", current, tip) is None:
+        if not await owner.holds(tip, current):
             await owner("update-ref", f"refs/shadowclone/{id}/{current[:12]}", current)
     # Unlike update-ref, this refuses a branch that any worktree has checked out or is rebasing.
     await owner("branch", "--no-track", *(["--force"] if current else []), name, tip)

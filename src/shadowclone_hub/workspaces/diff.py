@@ -1,113 +1,193 @@
-"""The `diff` view: from the base commit to the working tree, a page at a time."""
+"""The `diff` and `changes` views: from the base to the work, as it would be saved now."""
 
-import hashlib
 import os
 import re
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 import attrs
 import trio
 
-from shadowclone_hub.base.programs import run
-from shadowclone_hub.base.text import choices, harmless, one_line
-from shadowclone_hub.sandbox.commands import Sandbox
+from shadowclone_hub.base.text import choices, harmless, one_line, trimmed
+from shadowclone_hub.tools.calls import View
 from shadowclone_hub.tools.masking import Masker
-from shadowclone_hub.tools.paging import bad_cursor
 from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.sizes import longest_prefix
-from shadowclone_hub.workspaces.git import Git, owners_git
-from shadowclone_hub.workspaces.snapshot import own_index, take_snapshot
+from shadowclone_hub.workspaces import ignored
+from shadowclone_hub.workspaces.checking import is_checking
+from shadowclone_hub.workspaces.comparing import FileChange, base_tips, changed_files, moving_base
+from shadowclone_hub.workspaces.git import DIFF, Git, GitError
+from shadowclone_hub.workspaces.pages import Page, paged, readable
+from shadowclone_hub.workspaces.screen import Screen
+from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
+from shadowclone_hub.workspaces.unfinished import set_aside
+from shadowclone_hub.workspaces.workspace import Workspace
 
-# It names the tree, so that later pages continue the same diff while the agent works on.
-CURSOR = re.compile(r"diff_([0-9a-f]{40}|[0-9a-f]{64})_([0-9a-f]{6})_([0-9]{1,9})")
-_MOST_LISTED = 100
-_MOST_BYTES = 2 * 1024 * 1024
-# Dropped at a cut, where the start of a secret would escape the mask.
-_CUT_MARGIN = 4096
-_DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--no-renames")
+MOST_PATCH_BYTES = 2 * 1024 * 1024
+_MOST_FILES_ABOVE_A_PATCH = 100
+_MOST_LINES = 10_000  # of each list in `changes`
+_MOST_COMMITS = 200
+# Changes to existing files come first: a flood of new ones must not bury them.
+_KINDS = ("--diff-filter=a", "--diff-filter=A")
+# Not `stash`, `main@{1}` or `:/text`, which reach what no branch or tag shows.
+_COMMIT_NAME = re.compile(r"(?!(refs/)?stash\b)\w[\w./+-]{0,200}([~^][0-9]{0,4}){0,9}")
 
 
 @attrs.frozen
-class _File:
-    path: str
-    added: str
-    removed: str
+class _Span:
+    git: Git
+    start: str  # a commit or tree
+    end: str
+    head: str  # the newest commit
+    earlier: Sequence[str]  # the commits that it is shown since
+    note: str = ""
 
 
 async def diff_page(
-    sandbox: Sandbox, mask: Masker, path: str | None, cursor: str | None, size: int
-) -> tuple[str, str | None]:
-    """The text and the cursor of one page."""
-    clone, which = sandbox.clone, hashlib.sha256(ascii(path).encode()).hexdigest()[:6]
-    found = CURSOR.fullmatch(cursor or "")
-    if cursor and not (found and found[2] == which):
-        raise bad_cursor()
-    left_out: list[str] = []
-    if clone.set_up and clone.workspace and sandbox.workspace.exists():
-        git = sandbox.git()
-        if found is None:
-            async with own_index(sandbox) as indexed:
-                snapshot = await take_snapshot(sandbox, indexed)
-            tree, left_out = snapshot.tree, snapshot.left_out
-        elif await git.ask("cat-file", "-t", tree := found[1]) != "tree":
-            raise bad_cursor()
+    ws: Workspace,
+    mask: Masker,
+    *,
+    path: str | None,
+    since: str | None,
+    cursor: str | None,
+    size: int,
+) -> Page:
+    async def make() -> Page:
+        span = await _span(ws, since)
+        files, only = await _files(span), []
+        if path is not None:
+            only = [_known_path(path, files, mask)]
+            files = [file for file in files if PurePosixPath(file.path).is_relative_to(only[0])]
+        text = harmless(mask(f"{span.note}{_summary(files)}\n"))
+        git = span.git.given(GIT_LITERAL_PATHSPECS="1")
+        for kind in _KINDS:
+            options = ("-p", kind, span.start, span.end, "--", *only)
+            patch = await git.first_bytes(MOST_PATCH_BYTES, *DIFF, *options)
+            advice = "`path` shows one file, and the branch has all"
+            text += await trio.to_thread.run_sync(readable, patch, mask, MOST_PATCH_BYTES, advice)
+        return Page(text)
+
+    return await paged(ws, View.DIFF, path, cursor, size, make)
+
+
+async def changes_page(
+    ws: Workspace, mask: Masker, *, since: str | None, cursor: str | None, size: int
+) -> Page:
+    async def make() -> Page:
+        span = await _span(ws, since)
+        parts = [span.note + await _commit_list(span), _file_list(await _files(span))]
+        if ws.exists and ws.has_git() and (paths := await ignored.made_by_the_agent(ws)):
+            maker = "the agent" if ignored.knows_the_setups(ws) else "the agent or the setup"
+            heading = f"Ignored paths that {maker} made (view `file` reads them; they go with the workspace):"
+            parts.append(_list(heading, paths, _MOST_LINES))
+        return Page(await trio.to_thread.run_sync(lambda: harmless(mask("\n".join(parts)))))
+
+    return await paged(ws, View.CHANGES, None, cursor, size, make)
+
+
+async def _span(ws: Workspace, since: str | None) -> _Span:
+    tips = await base_tips(ws)
+    if ws.exists and ws.has_git() and not is_checking(ws):
+        return await _live_span(ws, tips, since)
+    git, work = ws.owner(), ws.last_commit
+    base = await moving_base(ws, git, work, tips, ws.ledger.own)
+    lost = ws.made is not None and not ws.has_git()
+    note = "The workspace or its .git is gone, so this is the saved work.\n" * lost
+    if since is None:
+        return _Span(git, base, work, work, [base], note)
+    commit = await _commit_named(git, since, work)
+    return _Span(git, await _with_base(git, commit, base), work, work, [commit, base], note)
+
+
+async def _live_span(ws: Workspace, tips: list[str], since: str | None) -> _Span:
+    git = ws.git()
+    if aside := await set_aside(ws):
+        head, tree, left_out = aside, f"{aside}^{{tree}}", ["an unfinished rebase or bisect"]
     else:
-        git = owners_git(clone.repository.path)
-        tree = await git("rev-parse", f"{clone.saved or clone.base.commit}^{{tree}}")
-        if found and found[1] != tree:
-            raise bad_cursor()
-    whole = await _whole(git.given(GIT_LITERAL_PATHSPECS="1"), clone.base.commit, tree, path, mask)
-    note = harmless(mask(f"Not shown, and not saved: {'; '.join(left_out)}.\n")) if left_out else ""
-    offset = int(found[3]) if found else 0
-    text = longest_prefix(note + whole[offset : offset + size], size).removeprefix(note)
-    if offset + len(text) >= len(whole):
-        return note + text, None
-    text = text[: text.rfind("\n") + 1] or text
-    return note + text, f"diff_{tree}_{which}_{offset + len(text)}"
+        async with own_index(ws) as index:
+            snapshot = await snapshot_of(ws, index)
+        head, tree, left_out = index.head, snapshot.tree, snapshot.left_out
+    # The base may have moved on since the workspace was refreshed.
+    shared = await git.present(tips)
+    tips = [tip for tip in tips if tip in shared]
+    own = ws.ledger.own if ws.ledger.saved else ()
+    held = head
+    if merging := await git.commit_of("MERGE_HEAD"):  # the files already hold its changes
+        held = await git("commit-tree", tree, "-p", head, "-p", merging, "-m", "Unfinished merge")
+    base = await moving_base(ws, git, held, tips, own)
+    screen = Screen(ws, tree, {ws.base.commit, base, *await git.present([ws.ledger.saved])})
+    end = await screen.apply(tree, base)
+    left_out = [*left_out, *screen.left_out]
+    note = f"Not shown, and not saved: {'; '.join(left_out)}.\n" if left_out else ""
+    if since is None:
+        return _Span(git, base, end, head, [base], note)
+    commit = await _commit_named(git, since, head)
+    start = await screen.apply(await _with_base(git, commit, base), base)
+    return _Span(git, start, end, head, [commit, base], note)
 
 
-async def _whole(git: Git, base: str, tree: str, path: str | None, mask: Masker) -> str:
-    # Changes to existing files come first: a flood of new ones must not bury them.
-    kinds = ("--diff-filter=a", "--diff-filter=A")
-    files = [
-        _File(name, added, removed)
-        for kind in kinds
-        for line in await git.paths(*_DIFF, "--numstat", kind, base, tree)
-        for added, removed, name in [line.split("\t", 2)]
-    ]
-    only = [] if path is None else [_known_path(path, files, mask)]
-    files = [file for file in files if not only or PurePosixPath(file.path).is_relative_to(only[0])]
-    text = harmless(mask(_listing(files)))
-    for kind in kinds:
-        command = git.command(*_DIFF, "-p", kind, base, tree, "--", *only)
-        patch = (await run(command, most_bytes=_MOST_BYTES)).stdout
-        text += await trio.to_thread.run_sync(_readable, patch, mask)
-    return text
+async def _commit_named(git: Git, typed: str, head: str) -> str:
+    name = re.sub(r"(?i)\AHEAD(?=[~^]|\Z)", head, trimmed(typed))
+    if _COMMIT_NAME.fullmatch(name) and (commit := await git.commit_of(name)):
+        return commit
+    raise Refusal(
+        Code.NOT_FOUND,
+        f"`since` is {one_line(typed)}, which is no commit of this clone. Pass `turn`, or one "
+        "that the view `changes` lists.",
+    )
 
 
-def _readable(patch: bytes, mask: Masker) -> str:
-    text = mask(patch[:_MOST_BYTES].decode(errors="replace")).replace("\r\n", "\n")
-    if len(patch) > _MOST_BYTES:
-        text = (
-            text[:-_CUT_MARGIN]
-            + "\n[cut at 2 MiB: `path` shows one file, and the branch has all]\n"
-        )
-    return harmless(text)
+async def _with_base(git: Git, commit: str, base: str) -> str:
+    """`commit` with the base's changes since, so that those do not show as the clone's."""
+    if await git.holds(commit, base):
+        return commit
+    if await git.holds(base, commit):
+        return base
+    try:
+        # A conflict leaves its markers in the tree, so the diff shows how it was resolved.
+        merged = await git("merge-tree", "--write-tree", commit, base, also_ok=1)
+    except GitError as error:
+        if not re.search("usage:|unknown rev|unrelated", error.said):
+            raise
+        return commit  # this git is older than 2.38, or they share no history
+    return merged.partition("\n")[0]
 
 
-def _known_path(typed: str, files: list[_File], mask: Masker) -> str:
-    for path in (typed, os.path.normpath(typed.strip())):
+async def _files(span: _Span) -> list[FileChange]:
+    kinds = [await changed_files(span.git, span.start, span.end, kind) for kind in _KINDS]
+    return [file for files in kinds for file in files]
+
+
+def _known_path(typed: str, files: list[FileChange], mask: Masker) -> str:
+    for path in (typed, os.path.normpath(trimmed(typed))):
         if any(PurePosixPath(file.path).is_relative_to(path) for file in files):
-            return path
+            return path or "."
     changed = mask(choices(file.path for file in files))
     raise Refusal(Code.NOT_FOUND, f"{one_line(typed)} is not in the diff. Its files: {changed}.")
 
 
-def _listing(files: list[_File]) -> str:
-    lines = [f"{len(files):,} file{'s' * (len(files) != 1)} changed"]
-    for file in files[:_MOST_LISTED]:
-        counts = "binary" if file.added == "-" else f"+{file.added} -{file.removed}"
-        lines.append(f"  {one_line(file.path, 300)} ({counts})")
-    if len(files) > _MOST_LISTED:
-        lines.append(f"  and {len(files) - _MOST_LISTED:,} more")
-    return "\n".join(lines) + "\n\n"
+async def _commit_list(span: _Span) -> str:
+    commits = (span.head, *(f"^{commit}" for commit in span.earlier), "--")
+    count = int(await span.git("rev-list", "--count", *commits))
+    shape = ("--abbrev=12", "--format=%h %s", f"-{_MOST_COMMITS}")
+    subjects = await span.git.paths("log", *shape, *commits)
+    return _list("Commits:", subjects, _MOST_COMMITS, count) if count else "No commits.\n"
+
+
+def _file_list(files: list[FileChange]) -> str:
+    rows = [f"{file.counts} {file.path}" for file in files]
+    return _list("Files:", rows, _MOST_LINES) if files else "No files changed.\n"
+
+
+def _summary(files: list[FileChange]) -> str:
+    heading = f"{len(files):,} file{'s' * (len(files) != 1)} changed"
+    rows = [f"{file.path} ({file.counts})" for file in files]
+    return _list(heading, rows, _MOST_FILES_ABOVE_A_PATCH)
+
+
+def _list(heading: str, rows: Sequence[str], most: int, count: int | None = None) -> str:
+    """Rows are not cut here, since a secret's start would escape the mask."""
+    shown = [row.replace("\n", "\\n") for row in rows[:most]]
+    more = (count or len(rows)) - len(shown)
+    return "".join(
+        [f"{heading}\n", *(f"  {row}\n" for row in shown), f"and {more:,} more\n" * bool(more)]
+    )

@@ -1,16 +1,25 @@
 """Running git so that it calls no hook, signer or monitor, and never waits at a prompt."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.programs import Command, Finished, run
-from shadowclone_hub.base.text import one_line
+from shadowclone_hub.base.programs import Command, Finished, ProgramFailed, run
 
+OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+GITLINK, SYMLINK, ABSENT = "160000", "120000", "000000"
+FALLBACK_IDENTITY = {"user.name": "shadowclone-hub", "user.email": "shadowclone-hub@localhost"}
+# Differences as they are stored: no program of anyone's formats them.
+DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--no-renames")
+# Looking for deltas in incompressible data costs more than all the rest of a save.
+PACK = ("pack-objects", "-q", "--revs", "--stdout", "--window=0", "--compression=1")
+
+_SECONDS = 3600  # only a backstop, since callers have deadlines of their own
 _OPTIONS = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
@@ -23,7 +32,12 @@ _OPTIONS = {
     "maintenance.auto": "false",
     "submodule.recurse": "false",
 }
-_VARIABLES = {"GIT_TERMINAL_PROMPT": "0", "GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"}
+_VARIABLES = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "LC_ALL": "C",
+}
 # Set when we are started from a hook or an alias; they would point git at another repository.
 _LOCATIONS = {
     "GIT_DIR",
@@ -34,10 +48,37 @@ _LOCATIONS = {
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_NAMESPACE",
 }
+_COMPLAINT = re.compile(r"^(?!warning:|hint:).", re.MULTILINE)
+
+Word = str | Path
 
 
-class GitError(OwnerError):
-    pass
+class GitError(ProgramFailed):
+    """git failed or was killed, which is never the same as answering "no"."""
+
+    def __init__(self, message: str, said: str = "") -> None:
+        super().__init__(message)
+        self.said = said
+
+
+@attrs.frozen
+class Entry:
+    """One path's change between two trees."""
+
+    path: str
+    mode: str
+    object: str
+    old_mode: str
+    old_object: str
+
+    def undone(self) -> "Entry":
+        return attrs.evolve(self, mode=self.old_mode, object=self.old_object)
+
+
+@attrs.frozen
+class Ref:
+    object: str
+    points_at: str = ""  # another ref, if this one is symbolic
 
 
 @attrs.frozen
@@ -45,63 +86,170 @@ class Git:
     """git in one repository. `place` decides where and how a command runs."""
 
     folder: Path
-    place: Callable[[Sequence[str | Path], Mapping[str, str]], Command]
+    place: Callable[[Sequence[Word], Mapping[str, str]], Command]
     variables: Mapping[str, str] = attrs.Factory(dict)
+    options: Mapping[str, str] = attrs.Factory(dict)
 
     def given(self, **variables: str) -> "Git":
         return attrs.evolve(self, variables={**self.variables, **variables})
 
-    def command(self, *arguments: str | Path) -> Command:
-        options = [word for item in _OPTIONS.items() for word in ("-c", "=".join(item))]
-        argv: list[str | Path] = ["git", "-C", self.folder, *options, *arguments]
+    def configured(self, options: Mapping[str, str]) -> "Git":
+        return attrs.evolve(self, options={**self.options, **options})
+
+    def command(self, *arguments: Word) -> Command:
+        settings = {**_OPTIONS, **self.options}.items()
+        options = [word for item in settings for word in ("-c", "=".join(item))]
+        argv: list[Word] = ["git", "-C", self.folder, *options, *arguments]
         return self.place(argv, {**_VARIABLES, **self.variables})
 
     async def __call__(
         self,
-        *arguments: str | Path,
+        *arguments: Word,
         stdin: bytes | IO[bytes] = b"",
         stdout: IO[bytes] | None = None,
+        also_ok: int = 0,
     ) -> str:
         """Its output without the last line end, or `GitError`."""
         finished = await self._run(arguments, stdin, stdout)
-        if finished.status != 0:
-            cause = one_line(finished.stderr, 400).rstrip(".") or f"status {finished.status}"
-            raise GitError(f"git {arguments[0]} failed: {cause}.")
-        return os.fsdecode(finished.stdout).removesuffix("\n")
+        if finished.status == also_ok and finished.stdout:
+            return _text(finished.stdout)
+        return _text(_output(arguments, finished))
 
-    async def ask(self, *arguments: str | Path, stdin: bytes = b"") -> str | None:
-        """For commands whose failure means "no"."""
-        try:
-            return await self(*arguments, stdin=stdin)
-        except GitError:
+    async def ask(self, *arguments: Word, stdin: bytes = b"") -> str | None:
+        """None if git says "no": status 1 and no complaint. A sandbox that fails complains."""
+        finished = await self._run(arguments, stdin, None)
+        if finished.status == 1 and not _COMPLAINT.search(finished.stderr):
             return None
+        return _text(_output(arguments, finished))
 
-    async def paths(self, command: str, *arguments: str | Path) -> list[str]:
-        return (await self(command, "-z", *arguments)).split("\0")[:-1]
+    async def first_bytes(self, most: int, *arguments: Word, stdin: bytes = b"") -> bytes:
+        """Its output, which is longer than `most` if git was ended for writing more."""
+        finished = await self._run(arguments, stdin, None, most)
+        return finished.stdout if len(finished.stdout) > most else _output(arguments, finished)
+
+    async def paths(self, command: str, *arguments: Word, stdin: bytes = b"") -> list[str]:
+        return (await self(command, "-z", *arguments, stdin=stdin)).split("\0")[:-1]
+
+    async def resolve(self, names: Sequence[str]) -> list[str | None]:
+        """The object that each name stands for."""
+        if not names:
+            return []
+        answers = await self("cat-file", "--batch-check=%(objectname)", stdin=lines(names))
+        return [line if OBJECT_ID.fullmatch(line) else None for line in answers.split("\n")]
 
     async def commit_of(self, name: str) -> str | None:
-        return await self.ask(
-            "rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}"
-        )
+        return (await self.resolve([f"{name}^{{commit}}"]))[0]
+
+    async def present(self, objects: Iterable[str | None]) -> set[str]:
+        """Those of these objects that the repository has."""
+        return set(filter(None, await self.resolve(list(set(filter(None, objects))))))
+
+    async def holds(self, commit: str, ancestor: str) -> bool:
+        if commit == ancestor:
+            return True
+        return await self.ask("merge-base", "--is-ancestor", ancestor, commit) is not None
+
+    async def history(self, tips: Iterable[str], without: Iterable[str]) -> dict[str, list[str]]:
+        """The commits that only `tips` reach, each with its parents, and parents first."""
+        options = ("--topo-order", "--reverse", "--parents", "--stdin")
+        listing = await self("rev-list", *options, stdin=revisions(tips, without))
+        return {commit: parents for commit, *parents in map(str.split, listing.splitlines())}
+
+    async def refs(self, *prefixes: str) -> dict[str, Ref]:
+        shape = "--format=%(refname) %(objectname) %(symref)"
+        rows = (await self("for-each-ref", shape, *prefixes)).split("\n")
+        return {name: Ref(*facts) for name, *facts in (row.split(" ") for row in rows if row)}
+
+    async def settings(self) -> dict[str, str]:
+        """Its whole config. Sections and keys are in lower case."""
+        pairs = (item.partition("\n") for item in await self.paths("config", "--list"))
+        return {key: value if has_value else "true" for key, has_value, value in pairs}
+
+    async def common_folder(self) -> Path:
+        """The git folder that all worktrees of the repository share."""
+        return self.folder / await self("rev-parse", "--git-common-dir")
+
+    async def entries(self, command: str, *arguments: Word, stdin: bytes = b"") -> list[Entry]:
+        """What a diff command reports. Of a merge's parents, the first counts as old."""
+        words = await self.paths(command, "--raw", *arguments, stdin=stdin)
+        found = []
+        for head, path in zip(words[::2], words[1::2], strict=True):
+            facts = head.lstrip(":").split(" ")
+            sides = len(facts) // 2
+            found.append(Entry(path, facts[sides - 1], facts[-2], facts[0], facts[sides]))
+        return found
+
+    async def stage(self, entries: Iterable[Entry]) -> None:
+        rows = [f"{entry.mode} {entry.object}\t{entry.path}" for entry in entries]
+        await self("update-index", "-z", "--index-info", stdin=nul_separated(rows))
 
     async def _run(
-        self, arguments: Sequence[str | Path], stdin: bytes | IO[bytes], stdout: IO[bytes] | None
+        self,
+        arguments: Sequence[Word],
+        stdin: bytes | IO[bytes],
+        stdout: IO[bytes] | None,
+        most: int = 256 * 1024 * 1024,
     ) -> Finished:
+        command = self.command(*arguments)
         try:
-            return await run(self.command(*arguments), stdin=stdin, stdout=stdout)
+            return await run(command, stdin=stdin, stdout=stdout, most_bytes=most, seconds=_SECONDS)
         except FileNotFoundError as error:
             raise OwnerError(f"{error.filename} was not found. Install or restore it.") from None
 
 
-def owners_git(folder: Path | str) -> Git:
+def _output(arguments: Sequence[Word], finished: Finished) -> bytes:
+    if not finished.ok:
+        # Not what it wrote to stdout, which may be a file's content.
+        cause = attrs.evolve(finished, stdout=b"").complaint
+        raise GitError(f"git {arguments[0]} failed: {cause}.", finished.stderr)
+    return finished.stdout
+
+
+def _text(output: bytes) -> str:
+    return os.fsdecode(output).removesuffix("\n")
+
+
+def owners_git(folder: Path | str, environ: Mapping[str, str]) -> Git:
     """git with the owner's rights and settings. Never for a workspace."""
 
-    def place(argv: Sequence[str | Path], variables: Mapping[str, str]) -> Command:
-        inherited = {name: value for name, value in os.environ.items() if name not in _LOCATIONS}
+    def place(argv: Sequence[Word], variables: Mapping[str, str]) -> Command:
+        inherited = {name: value for name, value in environ.items() if name not in _LOCATIONS}
         return Command(argv, {**inherited, **variables})
 
     return Git(Path(folder), place)
 
 
-def nul_separated(paths: Sequence[str]) -> bytes:
+def repository_git(root: Path | str, environ: Mapping[str, str]) -> Git:
+    """The same, but if `root` is no longer a repository, one above it does not stand in."""
+    return owners_git(root, environ).given(GIT_CEILING_DIRECTORIES=str(Path(root).parent))
+
+
+async def newest_before(git: Git, history: Mapping[str, list[str]], bad: set[str]) -> list[str]:
+    """The newest commits under `history` that hold none of its `bad` ones."""
+    spoiled: set[str] = set()
+    for commit, parents in history.items():
+        if commit in bad or spoiled.intersection(parents):
+            spoiled.add(commit)
+    clean = {parent for commit in spoiled for parent in history[commit]} - spoiled
+    return await independent(git, sorted(clean))
+
+
+async def independent(git: Git, commits: Sequence[str]) -> list[str]:
+    """Those that no other of them holds, in their order."""
+    commits = list(dict.fromkeys(commits))
+    if len(commits) < 2:
+        return commits
+    kept = (await git("merge-base", "--independent", *commits)).split()
+    return [commit for commit in commits if commit in kept]
+
+
+def revisions(tips: Iterable[str], without: Iterable[str]) -> bytes:
+    return lines([*tips, *(f"^{name}" for name in without)])
+
+
+def lines(words: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(word) + b"\n" for word in words)
+
+
+def nul_separated(paths: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(path) + b"\0" for path in paths)

@@ -3,10 +3,36 @@
 import os
 from collections.abc import Sequence
 
+import trio
+
+from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.sandbox.commands import Sandbox
-from shadowclone_hub.workspaces.git import Git
-from shadowclone_hub.workspaces.making import gitlinks
+from shadowclone_hub.workspaces.checking import is_checking
+from shadowclone_hub.workspaces.git import GITLINK
+from shadowclone_hub.workspaces.mirror import GIVEN, REPLACED
+from shadowclone_hub.workspaces.screen import Screen
+from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
+from shadowclone_hub.workspaces.unfinished import unfinished_operation
+from shadowclone_hub.workspaces.workspace import Workspace
+
+_LOOK_SECONDS = 300
+
+
+async def unsaved(ws: Workspace) -> str | None:
+    """Why the workspace must be kept. Looked at afresh, since the owner may have worked there."""
+    if not ws.exists:
+        return None
+    if not ws.has_git():
+        return "Its workspace is kept, because its .git is gone. `send` makes that again."
+    if is_checking(ws):
+        return "Its workspace is kept, because its check was cut short. `send` undoes that."
+    cause = f"It took over {_LOOK_SECONDS} s."
+    with trio.move_on_after(_LOOK_SECONDS):
+        try:
+            return describe([*await _not_on_the_branch(ws), *await find_leftovers(ws)])
+        except OwnerError as error:
+            cause = str(error)
+    return f"Its workspace is kept, because git cannot compare it with its branch. {cause}"
 
 
 def describe(leftovers: Sequence[str]) -> str | None:
@@ -15,58 +41,81 @@ def describe(leftovers: Sequence[str]) -> str | None:
     return f"Its workspace is kept, because only it holds: {'; '.join(leftovers)}."
 
 
-async def find_leftovers(sandbox: Sandbox, owner: Git) -> list[str]:
-    git, submodules = sandbox.git(), sandbox.clone.submodules
-    found = await _side_refs(git, owner)
+async def find_leftovers(ws: Workspace) -> list[str]:
+    git = ws.git()
+    found = [f"an unfinished {name}" for name in filter(None, [unfinished_operation(ws)])]
+    if names := await _side_refs(ws, ""):
+        found.append(f"the side branch or tag {choices(names)[:300]}")
     if await git.commit_of("refs/stash"):
         found.append("a stash")
     if (
-        os.path.lexists(git.folder / ".git/worktrees")
+        os.path.lexists(ws.path / ".git/worktrees")
         and (await git("worktree", "list", "--porcelain", "-z")).count("\0\0") > 1
     ):
         found.append("a second worktree")
-    found += await _nested(git, submodules)
-    for path in submodules:
-        if os.path.lexists(git.folder / path / ".git") and await _has_work(sandbox, owner, path):
+    if os.path.lexists(ws.path / ".git" / REPLACED / "HEAD"):
+        found.append(f"the repository that had replaced its .git (now .git/{REPLACED})")
+    found += await _nested(ws)
+    for path in ws.submodules:
+        if os.path.lexists(ws.path / path / ".git") and await _has_work(ws, path):
             found.append(f"work in the submodule {path}")
     return found
 
 
-async def _nested(git: Git, submodules: Sequence[str]) -> list[str]:
+async def _not_on_the_branch(ws: Workspace) -> list[str]:
+    saved, git = ws.last_commit, ws.git()
+    if await ws.owner().commit_of(saved) is None:
+        return [f"its work, which {ws.repository} lacks"]
+    async with own_index(ws) as index:
+        snapshot = await snapshot_of(ws, index)
+    screen = Screen(ws, snapshot.tree, {saved, ws.base.commit})
+    differs = await screen.apply(snapshot.tree, saved) != await git(
+        "rev-parse", f"{saved}^{{tree}}"
+    )
+    # Commits with a file that had to be encrypted were saved as one, and so count as saved.
+    newer = await git.history([index.head], [saved])
+    spoiled = (await screen.spoiled(newer)).values() if newer else ()
+    if differs or (newer and (not spoiled or any(map(ws.is_included, spoiled)))):
+        return ["commits or changes that are not on its branch", *snapshot.left_out]
+    return [*snapshot.left_out, *screen.left_out]
+
+
+async def _nested(ws: Workspace) -> list[str]:
     """What git passes over in silence inside the folders that it tracks."""
-    tracked = (await git.ask("ls-tree", "-rdz", "--name-only", "HEAD") or "").split("\0")[:-1]
-    links, found = await gitlinks(git), []
-    for path in sorted({*tracked, *links}):
-        folder = git.folder / path
+    git, found = ws.git(), []
+    head = await git.commit_of("HEAD") or ws.last_commit
+    for line in await git.paths("ls-tree", "-rd", head):
+        path = line.partition("\t")[2]
+        folder = ws.path / path
         if os.path.lexists(folder / ".git"):
-            found += [] if path in submodules else [f"the nested repository {path}/"]
-        elif path in links and folder.is_dir() and any(folder.iterdir()):
+            found += [] if path in ws.submodules else [f"the nested repository {path}/"]
+        elif line.startswith(GITLINK) and folder.is_dir() and any(folder.iterdir()):
             found.append(f"files in the submodule {path}")
     return found[:10]
 
 
-async def _side_refs(git: Git, owner: Git) -> list[str]:
-    unmerged = ["--no-merged=HEAD"] if await git.commit_of("HEAD") else []
-    shape = "--format=%(refname:short) %(objectname) %(*objectname)"  # a tag's commit comes last
-    listing = await git("for-each-ref", shape, *unmerged, "refs/heads", "refs/tags")
-    refs = [line.rstrip(" ").split(" ") for line in listing.split("\n") if line]
-    commits = {ref[0]: ref[-1] for ref in refs}
-    missing = await _missing(owner, list(commits.values()))
-    names = [name for name, commit in commits.items() if commit in missing]
-    return [f"the side branch or tag {choices(names)[:300]}"] if names else []
+async def _side_refs(ws: Workspace, inside: str) -> list[str]:
+    """The agent's branches and tags with commits that neither HEAD nor the owner has."""
+    git, given = ws.git(inside), set(ws.recall(GIVEN, inside).values())
+    refs = await git.refs("refs/heads", "refs/tags")
+    names = [name for name, ref in refs.items() if ref.object not in given]
+    commits = dict(zip(names, await git.resolve([f"{name}^{{}}" for name in names]), strict=True))
+    safe = await ws.owner(inside).present(commits.values())
+    lacking = [name for name, commit in commits.items() if commit not in safe]
+    if lacking and await git.commit_of("HEAD"):
+        merged = await git.refs("--merged=HEAD", "refs/heads", "refs/tags")
+        lacking = [name for name in lacking if name not in merged]
+    return [name.split("/", 2)[2] for name in lacking]
 
 
-async def _has_work(sandbox: Sandbox, owner: Git, path: str) -> bool:
-    git = sandbox.git(path)
-    tips = await git.ask("rev-list", "--no-walk", "HEAD", "--branches", "--glob=refs/stas[h]")
-    if tips is None or await git.ask("status", "--porcelain", "--ignore-submodules=all") != "":
+async def _has_work(ws: Workspace, path: str) -> bool:
+    if not (ws.has_git(path) and (ws.repository / path / ".git").exists()):
         return True
-    theirs = Git(owner.folder / path, owner.place)
-    return not theirs.folder.is_dir() or bool(await _missing(theirs, tips.split()))
-
-
-async def _missing(owner: Git, objects: Sequence[str]) -> set[str]:
-    if not objects:
-        return set()
-    answers = await owner("cat-file", "--batch-check", stdin="\n".join(objects).encode() + b"\n")
-    return {line.split()[0] for line in answers.splitlines() if line.endswith(" missing")}
+    git = ws.git(path)
+    head, stash = await git.resolve(["HEAD", "refs/stash"])
+    return bool(
+        stash
+        or await git("status", "--porcelain", "--ignore-submodules=all")
+        or not await ws.owner(path).present([head])
+        or await _side_refs(ws, path)
+    )

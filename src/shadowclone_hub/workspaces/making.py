@@ -1,161 +1,171 @@
-"""Making and removing a workspace: a full copy of the owner's repository that shares nothing."""
+"""Making, refreshing and removing a workspace."""
 
-import contextlib
 import os
-import shutil
 from pathlib import Path
 
-import trio
+import attrs
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import Command, run
-from shadowclone_hub.base.text import one_line
-from shadowclone_hub.clones.store.records import Workspace
-from shadowclone_hub.sandbox.commands import Sandbox
-from shadowclone_hub.sandbox.mounts import is_plain
-from shadowclone_hub.sandbox.placeholders import IGNORE_FILE
-from shadowclone_hub.workspaces import lfs
-from shadowclone_hub.workspaces.git import Git, nul_separated, owners_git
-from shadowclone_hub.workspaces.source import git_path, uses_lfs
+from shadowclone_hub.workspaces.checking import undo_open_check
+from shadowclone_hub.workspaces.git import GITLINK, Git, GitError
+from shadowclone_hub.workspaces.ignored import note_end_of_setup
+from shadowclone_hub.workspaces.included import include_ignored_files
+from shadowclone_hub.workspaces.mirror import Mirror
+from shadowclone_hub.workspaces.snapshot import SUBMODULES
+from shadowclone_hub.workspaces.source import require_files
+from shadowclone_hub.workspaces.workspace import Made, Workspace, is_plain
 
-_GITLINK = "160000"
-_FALLBACK_IDENTITY = {"user.name": "shadowclone-hub", "user.email": "shadowclone-hub@localhost"}
-
-
-def branch_of(clone_id: str) -> str:
-    return f"shadowclone/{clone_id}"
+_PARALLEL = {"checkout.workers": "4"}
+_SYSTEM_PATH = "/usr/bin:/bin:/run/current-system/sw/bin"
+_REMOVAL_SECONDS = 600
 
 
-async def create_workspace(sandbox: Sandbox) -> Workspace:
-    """At the base, or at what was last saved. No agent has run in it before this returns."""
-    clone = sandbox.clone
-    owner = owners_git(clone.repository.path).given(**sandbox.mark)
-    commit = clone.saved or clone.base.commit
-    if await owner.commit_of(commit) is None:
-        raise OwnerError(f"{owner.folder} no longer has the commit {commit}. Start a new clone.")
-    await remove_folder(sandbox.workspace)  # half made, by a runner that died
-    submodules = await _copy(owner, sandbox, "", commit, await _identity(owner))
-    await sandbox.git()("switch", "-q", "-C", branch_of(clone.id))
-    included = await _include_ignored_files(owner, sandbox.workspace)
-    return Workspace(included, tuple(submodules))
+async def make(ws: Workspace, commit: str) -> Made:
+    """A new workspace at `commit`, in place of whatever was there."""
+    mirror = await Mirror.read(ws)
+    await _require_commit(mirror, commit)
+    for folder in (ws.path, ws.side / "notes"):
+        await remove_folder(folder)
+    ws.path.mkdir(parents=True)
+    await mirror.create(commit)
+    await ws.git().configured(_PARALLEL)("checkout", "-qf", "-B", mirror.branch, commit)
+    made = await _with_submodules(ws, Made())
+    await _make_start_folder(ws)
+    return attrs.evolve(made, included=await include_ignored_files(mirror.owner, ws.path))
+
+
+async def check_out(ws: Workspace, commit: str) -> Made:
+    """Move a new workspace to the commit that the agent starts from, after any setup."""
+    git, made = ws.git().configured(_PARALLEL), ws.made or Made()
+    if await git.commit_of("HEAD") != commit:
+        mirror = await Mirror.read(ws)
+        await _require_commit(mirror, commit)
+        await mirror.update()
+        try:
+            await git("checkout", "-q", "-B", mirror.branch, commit)
+        except GitError as error:
+            if "would be overwritten" not in error.said and "would lose" not in error.said:
+                raise
+            await git("checkout", "-qf", "-B", mirror.branch, commit)  # over the setup's changes
+        made = await _with_submodules(ws, made)
+        await _make_start_folder(ws)
+    note_end_of_setup(ws)
+    return made
+
+
+async def refresh(ws: Workspace) -> Made:
+    """Bring in the owner's objects and refs as they are now. No process of the clone runs."""
+    remark = await make_usable(ws)
+    await (await Mirror.read(ws)).update()
+    made = await _with_submodules(ws, ws.made or Made())
+    return attrs.evolve(made, notes=(*made.notes, *filter(None, [remark])))
+
+
+async def make_usable(ws: Workspace) -> str | None:
+    """Put right what a killed runner or a careless hand left, and say so if commits were lost."""
+    ws.require()
+    await undo_open_check(ws)
+    if ws.has_git():
+        await _remove_stale_locks(ws)
+        if not (ws.side / "objects").exists():
+            await (await Mirror.read(ws)).link()
+        return None
+    mirror = await Mirror.read(ws)
+    await _require_commit(mirror, ws.last_commit)
+    await mirror.create(ws.last_commit)
+    await ws.git()("reset", "-q", ws.last_commit, "--")
+    return (
+        f"The workspace's .git was deleted or replaced, so it was made again at "
+        f"{ws.last_commit[:12]}. The files are as they were, but later commits are not in it."
+    )
+
+
+async def remove(ws: Workspace) -> None:
+    await remove_folder(ws.path)
+    await remove_folder(ws.side)
 
 
 async def remove_folder(folder: Path) -> None:
-    """With the system's tools, which take any depth. Go, for one, makes its folders read-only."""
-    if folder.exists():
-        env = {"PATH": os.environ.get("PATH", os.defpath)}
-        await run(Command(["chmod", "-R", "u+rwX", folder], env))
-        if (removal := await run(Command(["rm", "-rf", folder], env))).status != 0:
-            raise OwnerError(f"{folder} cannot be removed ({one_line(removal.stderr)}).")
+    """With the system's tools, which take any depth."""
+    if not os.path.lexists(folder):
+        return
+    env = {"PATH": _SYSTEM_PATH}
+    removal = Command(["rm", "-rf", "--", folder], env)
+    if (await run(removal, seconds=_REMOVAL_SECONDS)).ok:
+        return
+    # Go makes its folders read-only. Files stay as they are, since they may be the owner's too.
+    unlock = ("-type", "d", "!", "-perm", "-700", "-execdir", "chmod", "u+rwx", "{}", ";")
+    await run(Command(["find", folder, *unlock], env), seconds=_REMOVAL_SECONDS)
+    if not (finished := await run(removal, seconds=_REMOVAL_SECONDS)).ok:
+        raise OwnerError(f"{folder} cannot be removed ({finished.complaint}). Remove it by hand.")
 
 
-async def gitlinks(git: Git) -> dict[str, str]:
+async def _gitlinks(git: Git) -> dict[str, str]:
     """Each submodule's path in the index, with its commit."""
     entries = (entry.split("\t", 1) for entry in await git.paths("ls-files", "--stage"))
-    return {path: facts.split()[1] for facts, path in entries if facts.startswith(_GITLINK)}
+    return {path: facts.split()[1] for facts, path in entries if facts.startswith(GITLINK)}
 
 
-async def _copy(
-    owner: Git, sandbox: Sandbox, inside: str, commit: str, identity: dict[str, str]
-) -> list[str]:
-    """Copy one repository and then its submodules, whose paths are returned."""
-    folder = sandbox.workspace / inside
-    # Until there is a working tree, it holds only what the owner's own git put there.
-    fresh = owners_git(folder).given(**sandbox.mark)
-    options = ("--no-hardlinks", "--dissociate", "--no-checkout", "--template=", "--origin=origin")
-    await owner("clone", "-q", *options, "--", owner.folder, folder)
-    if await fresh.commit_of(commit) is None:  # from a shallow repository, only branches came
-        await fresh("fetch", "-q", "--update-shallow", "--no-tags", "origin", commit)
-    await fresh("config", "--remove-section", "remote.origin")
-    with_lfs = await uses_lfs(fresh, commit)
-    config = {
-        **identity,
-        "commit.gpgsign": "false",
-        "tag.gpgsign": "false",
-        "core.excludesFile": str(IGNORE_FILE),
-        "submodule.active": ".",
-        **(lfs.CONFIG if with_lfs else {}),
-    }
-    for key, value in config.items():
-        await fresh("config", "--", key, value)
-    _furnish(folder / ".git", await _ignore_rules(owner))
-
-    git = sandbox.git(inside)
-    await git.given(GIT_LFS_SKIP_SMUDGE="1")("checkout", "-qf", "--detach", commit)
-    if with_lfs:
-        await lfs.fill(git, await git_path(owner, "lfs"))
-    return await _copy_submodules(owner, sandbox, inside, identity)
+async def _require_commit(mirror: Mirror, commit: str) -> None:
+    owner = mirror.owner
+    if await owner.commit_of(commit) is None:
+        raise OwnerError(f"{owner.folder} no longer has the commit {commit}. Start a new clone.")
+    await require_files(owner, mirror.settings, commit, commit[:12])
 
 
-async def _copy_submodules(
-    owner: Git, sandbox: Sandbox, inside: str, identity: dict[str, str]
-) -> list[str]:
-    wanted = await gitlinks(sandbox.git(inside))
-    # The commit may be a clone's, so only what the owner also calls a submodule is copied.
-    known = await gitlinks(owner) if wanted else {}
-    copied = []
-    for path in sorted(wanted.keys() & known.keys()):
-        theirs, place = owners_git(owner.folder / path).given(**sandbox.mark), Path(inside, path)
-        present = (theirs.folder / ".git").exists() and await theirs.commit_of(wanted[path])
-        if present and is_plain(sandbox.workspace / place):
-            copied += [
-                str(place),
-                *await _copy(theirs, sandbox, str(place), wanted[path], identity),
-            ]
-    return copied
+async def _make_start_folder(ws: Workspace) -> None:
+    if not ws.policy.start.is_dir():  # a registered subfolder that this commit lacks
+        await ws.run("mkdir", "-p", "--", ws.policy.start)
 
 
-async def _identity(owner: Git) -> dict[str, str]:
-    return {
-        key: await owner.ask("config", key) or fallback
-        for key, fallback in _FALLBACK_IDENTITY.items()
-    }
+async def _remove_stale_locks(ws: Workspace) -> None:
+    """A git that was killed leaves them."""
+    await ws.run(
+        *("find", ".git", "-path", ".git/objects", "-prune", "-o"),
+        *("-name", "*.lock", "!", "-name", "index-*", "-type", "f", "-exec", "rm", "-f", "{}", "+"),
+    )
 
 
-async def _ignore_rules(owner: Git) -> bytes:
-    """The owner's private rules, which a sandbox could not read where they are."""
-    config_home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    personal = await owner.ask("config", "--path", "core.excludesFile")
-    rules = b""
-    for file in (personal or config_home / "git/ignore", await git_path(owner, "info/exclude")):
-        with contextlib.suppress(OSError):
-            rules += (owner.folder / file).read_bytes().removeprefix(b"\xef\xbb\xbf") + b"\n"
-    return rules
+async def _with_submodules(ws: Workspace, made: Made) -> Made:
+    placed = ws.recall(SUBMODULES)
+    before, notes = dict(placed), await _fill_submodules(ws, "", placed)
+    if placed != before:
+        ws.note(SUBMODULES, placed)
+    submodules = tuple(sorted({*made.submodules, *placed}))
+    return attrs.evolve(made, submodules=submodules, notes=tuple(notes))
 
 
-def _furnish(git_folder: Path, ignore_rules: bytes) -> None:
-    for name in ("hooks", "info"):
-        (git_folder / name).mkdir(exist_ok=True)
-    (git_folder / "info/exclude").write_bytes(ignore_rules)
-    # This file can point git at another config, so the sandbox pins a harmless one.
-    (git_folder / "commondir").write_text("./\n")  # libgit2 does not take a bare dot
+async def _fill_submodules(ws: Workspace, inside: str, placed: dict[str, str]) -> list[str]:
+    """Fill or refresh each from the owner's copy, and name those that cannot be."""
+    if not os.path.lexists(ws.path / inside / ".gitmodules"):
+        return []
+    # The commit may be a clone's, so only what the owner also calls a submodule is shared.
+    known, notes = await _gitlinks(ws.owner(inside)), []
+    for name, commit in sorted((await _gitlinks(ws.git(inside))).items()):
+        path = str(Path(inside, name))
+        checked_out = name in known and (ws.repository / path / ".git").exists()
+        if not (checked_out and await ws.owner(path).commit_of(commit)):
+            notes.append(
+                f"The submodule {path} is not filled, since {ws.repository} lacks its commit. "
+                "To fetch it, run `git submodule update --init --recursive` there."
+            )
+        elif await _fill_submodule(ws, path, commit, placed):
+            notes += await _fill_submodules(ws, path, placed)
+    return notes
 
 
-async def _include_ignored_files(owner: Git, workspace: Path) -> tuple[str, ...]:
-    patterns = owner.folder / ".worktreeinclude"
-    if not patterns.is_file():
-        return ()
-    named = await owner.paths("ls-files", "--others", "--ignored", f"--exclude-from={patterns}")
-    ignored = await owner.ask("check-ignore", "-z", "--stdin", stdin=nul_separated(named)) or ""
-
-    def copy() -> tuple[str, ...]:
-        paths = [
-            path
-            for path in ignored.split("\0")[:-1]
-            if (owner.folder / path).is_file()
-            and is_plain(workspace / path)
-            and not (workspace / path).exists()
-        ]
-        with (workspace / ".git/info/exclude").open("ab") as rules:
-            for path in paths:
-                (workspace / path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(owner.folder / path, workspace / path)
-                rules.write(os.fsencode("/" + "".join(map(_literal, path)) + "\n"))
-        return tuple(paths)
-
-    return await trio.to_thread.run_sync(copy)
-
-
-def _literal(character: str) -> str:
-    """As an ignore rule spells it."""
-    return {"\n": "?"}.get(character, f"\\{character}" if character in "\\*?[ " else character)
+async def _fill_submodule(ws: Workspace, path: str, commit: str, placed: dict[str, str]) -> bool:
+    folder, git = ws.path / path, ws.git(path).configured(_PARALLEL)
+    if ws.has_git(path):
+        await (await Mirror.read(ws, path)).update()
+        untouched = await git.commit_of("HEAD") == placed.get(path)
+        if placed.get(path) == commit or not untouched or await git("status", "--porcelain"):
+            return True
+    elif is_plain(folder) and folder.is_dir() and not any(folder.iterdir()):
+        await (await Mirror.read(ws, path)).create(commit)
+    else:
+        return False
+    await git("checkout", "-qf", "--detach", commit)
+    placed[path] = commit
+    return True

@@ -1,100 +1,170 @@
 """Getting a workspace's work into the owner's repository, and naming what could not go."""
 
-import re
-import tempfile
+import os
+from collections.abc import Callable, Sequence
 
-from shadowclone_hub.clones.store.clones import Store
-from shadowclone_hub.clones.store.records import Clone
-from shadowclone_hub.sandbox.commands import Sandbox
+import attrs
+
 from shadowclone_hub.workspaces import lfs
 from shadowclone_hub.workspaces.branch import set_branch
-from shadowclone_hub.workspaces.git import Git, GitError, owners_git
-from shadowclone_hub.workspaces.leftovers import describe, find_leftovers
-from shadowclone_hub.workspaces.snapshot import own_index, take_snapshot
-from shadowclone_hub.workspaces.source import git_path
-
-_OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_UNFINISHED_OPERATIONS = (
-    *("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"),
-    *("BISECT_LOG", "rebase-merge", "rebase-apply"),
+from shadowclone_hub.workspaces.git import (
+    OBJECT_ID,
+    PACK,
+    GitError,
+    independent,
+    newest_before,
+    revisions,
 )
+from shadowclone_hub.workspaces.leftovers import describe, find_leftovers
+from shadowclone_hub.workspaces.making import make_usable
+from shadowclone_hub.workspaces.mirror import GIVEN
+from shadowclone_hub.workspaces.provenance import is_clones_branch
+from shadowclone_hub.workspaces.screen import Screen
+from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
+from shadowclone_hub.workspaces.source import spellings
+from shadowclone_hub.workspaces.unfinished import set_aside, unfinished_operation
+from shadowclone_hub.workspaces.workspace import Ledger, Workspace
+
+_MOST_OWN_COMMITS = 500
 _MESSAGE = "Save uncommitted work\n\nClone {id} left this in its workspace, working on: {title}\n"
+_SQUASH_MESSAGE = (
+    "Save work as one commit\n\nClone {id}'s own commits hold a file that may not be stored in "
+    "clear. It was working on: {title}\n"
+)
 
 
-async def save(store: Store, sandbox: Sandbox) -> str:
-    """Returns the commit that the branch now names. It is safe to repeat after a crash."""
-    clone, owner = sandbox.clone, owners_git(sandbox.clone.repository.path)
-    await _remove_stale_locks(sandbox)
-    tip, left_out = await _commit(store, sandbox)
-    await _transfer(sandbox, owner, tip)
-    store.update(clone.id, offered=(*clone.offered, tip))
-    branch = await set_branch(owner, clone, tip)
-    store.update(clone.id, branch=branch, saved=tip, offered=())
-    store.update(clone.id, unsaved=describe([*left_out, *await find_leftovers(sandbox, owner)]))
-    return tip
+@attrs.frozen
+class Saved:
+    commit: str
+    unsaved: str | None = None  # what only the workspace holds, as a sentence
+    unfinished: str | None = None  # a "merge" or "rebase" that is under way: the work is not done
+    remark: str | None = None  # a repair that the owner should hear of
 
 
-async def _remove_stale_locks(sandbox: Sandbox) -> None:
-    """A git that was killed leaves them, and none is running now."""
-    await sandbox.run(
-        *("find", ".git", "-path", ".git/objects", "-prune", "-o"),
-        *("-name", "*.lock", "!", "-name", "index-*", "-type", "f", "-exec", "rm", "-f", "{}", "+"),
-    )
+async def save(ws: Workspace, record: Callable[[Ledger], None]) -> Saved:
+    """Set the clone's branch to its work. It is safe to repeat, wherever it was cut short."""
+    return await _Save(ws, record).run()
 
 
-async def _commit(store: Store, sandbox: Sandbox) -> tuple[str, list[str]]:
-    """HEAD, or a commit of what was left uncommitted on top of it."""
-    clone = sandbox.clone
-    async with own_index(sandbox) as git:
-        head, snapshot = await git.commit_of("HEAD"), await take_snapshot(sandbox, git)
-        left_out, parent = snapshot.left_out, head
-        if head and (secret := await _committed_by_force(git, clone, head)):
-            parent = clone.saved or clone.base.commit
-            left_out.append(f"its own commits, since one holds {secret} (their changes are saved)")
-        for known in filter(None, (parent, clone.saved if parent == head else None)):
-            if await _is_commit_of(git, known, snapshot.tree, parent):
-                return known, left_out
-        message = _MESSAGE.format(id=clone.id, title=clone.title).encode()
-        tip = await git(
-            "commit-tree", snapshot.tree, *(["-p", parent] if parent else []), stdin=message
-        )
-        # Moving HEAD would spoil a merge or a rebase that the agent may yet finish.
-        busy = any((sandbox.workspace / ".git" / name).exists() for name in _UNFINISHED_OPERATIONS)
-        if parent == head and not busy:
-            await sandbox.run("cp", "-p", git.variables["GIT_INDEX_FILE"], ".git/index")
-            await git("update-ref", "-m", "save uncommitted work", "HEAD", tip)
-            store.update(clone.id, new_files=clone.new_files + snapshot.new_files)
-        return tip, left_out
+@attrs.define
+class _Save:
+    ws: Workspace
+    record: Callable[[Ledger], None]
+    left_out: list[str] = attrs.Factory(list)
 
+    async def run(self) -> Saved:
+        remark = await make_usable(self.ws)
+        unfinished, shared = unfinished_operation(self.ws), await self._shared()
+        tip = await set_aside(self.ws) or await self._commit(shared, busy=bool(unfinished))
+        if not OBJECT_ID.fullmatch(tip):
+            raise GitError("The workspace's git named no commit.")
+        tip = await self._screened(tip, shared)
+        await self._transfer(tip, shared)
+        offered = (*self.ws.ledger.offered, tip)
+        self._write(offered=offered, own=await self._own_commits(tip))
+        self._write(branch=await set_branch(self.ws, tip), saved=tip, offered=())
+        leftovers = list(dict.fromkeys([*self.left_out, *await find_leftovers(self.ws)]))
+        return Saved(tip, describe(leftovers), unfinished, remark)
 
-async def _is_commit_of(git: Git, commit: str, tree: str, parent: str | None) -> bool:
-    """Whether `commit` is `parent` itself or its child, and has this tree."""
-    facts = (await git.ask("log", "-1", "--format=%T %P", commit, "--") or "").split()
-    return facts[:1] == [tree] and (commit == parent or facts[1:] == [parent])
+    def _write(self, **changes: object) -> None:
+        ledger = attrs.evolve(self.ws.ledger, **changes)  # type: ignore[arg-type]
+        self.record(ledger)
+        self.ws = attrs.evolve(self.ws, ledger=ledger)
 
+    async def _shared(self) -> set[str]:
+        """Tips that both sides have now. The owner's gc may have taken some since."""
+        ws = self.ws
+        tips = {ws.base.commit, ws.last_commit, *ws.recall(GIVEN).values()}
+        return await ws.git().present(await ws.owner().present(tips))
 
-async def _committed_by_force(git: Git, clone: Clone, head: str) -> str | None:
-    """A file from .worktreeinclude in the agent's commits, which must then stay behind."""
-    if not clone.included:
-        return None
-    options = ("--format=", "--name-only", "--no-renames", "-m", "--root", "--diff-filter=A")
-    added = await git.paths("log", *options, head, f"^{clone.base.commit}", "--")
-    return min(set(added) & set(clone.included), default=None)
+    async def _commit(self, shared: set[str], *, busy: bool) -> str:
+        """HEAD, or a commit of what was left uncommitted on top of it."""
+        ws, git = self.ws, self.ws.git()
+        merging = [commit] if busy and (commit := await git.commit_of("MERGE_HEAD")) else []
+        async with own_index(ws) as index:
+            snapshot = await snapshot_of(ws, index)
+            screen = Screen(ws, snapshot.tree, shared & {ws.base.commit, ws.last_commit, *merging})
+            tree = await screen.apply(snapshot.tree, index.head, clean=False)
+            self.left_out += [*snapshot.left_out, *screen.left_out]
+            tip = await self._commit_of(tree, [index.head, *merging], _MESSAGE)
+            # Moving HEAD would spoil a merge that the agent may yet finish.
+            if tip != index.head and not busy:
+                await index.git("read-tree", "--reset", tip)
+                await ws.run("mv", "-f", index.git.variables["GIT_INDEX_FILE"], ".git/index")
+                await git("update-ref", "-m", "save uncommitted work", "HEAD", tip)
+                self._write(
+                    new_files=ws.ledger.new_files + snapshot.new_files,
+                    new_bytes=ws.ledger.new_bytes + snapshot.new_bytes,
+                )
+        return tip
 
+    async def _commit_of(self, tree: str, parents: Sequence[str], message: str) -> str:
+        """A new commit, unless the only parent or the saved commit is already just that."""
+        ws, git = self.ws, self.ws.git()
+        if len(parents) == 1 and await git("rev-parse", f"{parents[0]}^{{tree}}") == tree:
+            return parents[0]
+        for saved in await git.present([ws.ledger.saved]):
+            if (await git("log", "-1", "--format=%T %P", saved, "--")).split() == [tree, *parents]:
+                return saved
+        text = message.format(id=ws.id, title=ws.title.replace("\0", " "))
+        options = [word for parent in parents for word in ("-p", parent)]
+        return await git("commit-tree", tree, *options, stdin=text.encode(errors="replace"))
 
-async def _transfer(sandbox: Sandbox, owner: Git, tip: str) -> None:
-    """As a pack, so that the owner's git never looks into the workspace and takes no ref."""
-    if not _OBJECT_ID.fullmatch(tip):
-        raise GitError("The workspace's git named no commit.")
-    clone = sandbox.clone
-    await lfs.bring_back(sandbox, await git_path(owner, "lfs"))
-    shared = [c for c in {clone.base.commit, clone.saved} if c and await owner.commit_of(c)]
-    if tip in shared:
-        return
-    wanted = "".join(f"{line}\n" for line in (tip, *(f"^{commit}" for commit in shared)))
-    with tempfile.TemporaryFile(dir=sandbox.home.state) as pack:
-        await sandbox.git()(
-            "pack-objects", "-q", "--revs", "--stdout", stdin=wanted.encode(), stdout=pack
-        )
-        pack.seek(0)
-        await owner("index-pack", "--stdin", "--strict", stdin=pack)
+    async def _screened(self, tip: str, shared: set[str]) -> str:
+        """`tip`, or one commit in place of those that hold a file which must stay behind."""
+        ws, git = self.ws, self.ws.git()
+        if not (history := await git.history([tip], shared)):
+            return tip
+        edge = {parent for parents in history.values() for parent in parents} - history.keys()
+        screen = Screen(ws, tip, edge | (shared & {ws.base.commit, ws.last_commit}))
+        if not (spoiled := await screen.spoiled(history)):
+            return tip
+        # On top of what was saved, so that a branch that was published only moves forward.
+        earlier = await newest_before(git, history, set(spoiled))
+        parents = await independent(git, [ws.last_commit, *earlier])
+        tree = await screen.apply(f"{tip}^{{tree}}", parents[0])
+        self.left_out += screen.left_out
+        if secret := min(filter(ws.is_included, spoiled.values()), default=None):
+            self.left_out.append(
+                f"its own commits, since one holds {secret} (their changes are saved)"
+            )
+        return await self._commit_of(await git("rev-parse", tree), parents, _SQUASH_MESSAGE)
+
+    async def _transfer(self, tip: str, shared: set[str]) -> None:
+        """As a pack, so that the owner's git never looks into the workspace and takes no ref."""
+        ws = self.ws
+        if tip in shared:
+            return
+        await self._transfer_lfs_content(tip, shared)
+        with ws.temporary_file() as pack:
+            await ws.git()(*PACK, stdin=revisions([tip], shared), stdout=pack)
+            pack.seek(0)
+            await ws.owner()("index-pack", "--stdin", "--strict", stdin=pack)
+
+    async def _transfer_lfs_content(self, tip: str, shared: set[str]) -> None:
+        ws = self.ws
+        stores = [ws.path / ".git/lfs/objects", ws.side / "lfs/objects"]
+        if not any(map(os.path.lexists, stores)):
+            return
+        owners = await lfs.owners_store(ws.owner())
+        for oid in await lfs.pointed_at(ws.git(), [tip], shared):
+            sources = [file for store in stores if (file := lfs.place_of(store, oid)).is_file()]
+            if sources and not lfs.place_of(owners, oid).exists():
+                async with lfs.arriving(owners, oid) as draft:
+                    await ws.run("cat", sources[0], stdout=draft)
+
+    async def _own_commits(self, tip: str) -> tuple[str, ...]:
+        """Told apart now, since after a fast-forward nothing shows whose a commit was."""
+        ws, owner = self.ws, self.ws.owner()
+        refs = await owner.refs("refs/heads", "refs/remotes", "refs/tags")
+        others = {
+            ref.object
+            for name, ref in refs.items()
+            if not is_clones_branch(name) or name in spellings(ws.base.ref)
+        }
+        start, own = await owner.present([ws.base.commit]), ws.ledger.own
+        if own is None:
+            inherited = await owner.present([ws.ledger.saved])
+            own = tuple(await owner.history(inherited, start)) if start else ()
+        new = await owner.history([tip], others | start)
+        return tuple(dict.fromkeys([*own, *new]))[-_MOST_OWN_COMMITS:]

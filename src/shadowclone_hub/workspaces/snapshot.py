@@ -1,22 +1,37 @@
-"""The working tree as a git tree, made on an index of our own so that an agent may work on."""
+"""A working tree as a git tree, made on an index of our own so that an agent may work on."""
 
 import contextlib
+import hashlib
 import os
-import secrets
+import re
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from pathlib import Path
 
 import attrs
 import trio
 
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.sandbox.commands import Sandbox
-from shadowclone_hub.sandbox.placeholders import is_placeholder
-from shadowclone_hub.workspaces.git import Git, nul_separated
+from shadowclone_hub.workspaces.git import ABSENT, GITLINK, Entry, Git, GitError, nul_separated
+from shadowclone_hub.workspaces.inside import first_bytes, opened
+from shadowclone_hub.workspaces.workspace import Workspace, folders_of
 
 MOST_NEW_FILES = 5000
 MOST_FILE_BYTES = 50 * 1024 * 1024
+MOST_BYTES = 200 * 1024 * 1024
+SUBMODULES = "submodules"  # the note of the commit at which we put each
+
+_SMALL_BYTES = 1024 * 1024
+_DAMAGED_INDEX = re.compile(r"index file|bad index|index uses|bad signature")
+
+
+@attrs.frozen
+class Index:
+    """git on a spare index that holds `head`."""
+
+    git: Git
+    head: str
+    staged: list[str]  # what the real index added. An ignored file is work too, once it is there.
 
 
 @attrs.frozen
@@ -24,7 +39,7 @@ class Changes:
     """How the working tree differs from HEAD."""
 
     deleted: list[str]
-    modified: list[str]
+    modified: list[Entry]
     new: list[str]
     repositories: list[str]  # nested ones, which a commit cannot hold
 
@@ -33,92 +48,149 @@ class Changes:
 class Snapshot:
     tree: str
     new_files: int
+    new_bytes: int
     left_out: list[str]  # a phrase for each kind
 
 
 @contextlib.asynccontextmanager
-async def own_index(sandbox: Sandbox) -> AsyncIterator[Git]:
-    """git on an index that holds HEAD. It begins as a copy, which spares reading every file."""
-    index = sandbox.workspace / ".git" / f"index-{secrets.token_hex(4)}"
-    git = sandbox.git().given(GIT_INDEX_FILE=str(index))
+async def own_index(ws: Workspace, inside: str = "") -> AsyncIterator[Index]:
+    with ws.spare_index(inside) as git:
+        # A copy spares reading every file.
+        if (real := git.folder / ".git/index").is_file():
+            await ws.run("cp", "-p", real, git.variables["GIT_INDEX_FILE"])
+        yield await reset_index(git, await git.commit_of("HEAD") or ws.last_commit)
+
+
+async def reset_index(git: Git, head: str) -> Index:
     try:
-        await sandbox.run("cp", "-p", ".git/index", index)
-        if await git.ask("read-tree", "--reset", "HEAD") is None:  # a damaged index, or no HEAD
-            index.unlink(missing_ok=True)
-            await git("read-tree", await git.commit_of("HEAD") or "--empty")
-        await _stop_overlooking(git)
-        yield git
-    finally:
-        with contextlib.suppress(OSError):
-            index.unlink()
-
-
-async def _stop_overlooking(git: Git) -> None:
-    """An edit is work, even in a file that git was told not to look at."""
+        staged = await git.paths("diff-index", "--cached", "--name-only", "--diff-filter=A", head)
+    except GitError as error:
+        if not _DAMAGED_INDEX.search(error.said):
+            raise
+        staged = []
+        Path(git.variables["GIT_INDEX_FILE"]).unlink()
+    await git("read-tree", "--reset", head)
+    # An edit is work, even in a file that git was told not to look at.
     entries = await git.paths("ls-files", "-v")
     paths = [e[2:] for e in entries if e[0] in "hsS" and os.path.lexists(git.folder / e[2:])]
     for option in ("--no-assume-unchanged", "--no-skip-worktree") if paths else ():
         await git("update-index", option, "-z", "--stdin", stdin=nul_separated(paths))
+    return Index(git, head, staged)
 
 
-async def find_changes(sandbox: Sandbox, git: Git) -> Changes:
+async def find_changes(index: Index, is_included: Callable[[str], bool]) -> Changes:
+    git = index.git
     await git.ask("update-index", "-q", "--refresh")
-    status = await git.paths("diff-files", "--name-status", "--ignore-submodules=dirty")
-    changed = list(zip(status[::2], status[1::2], strict=True))
+    changed = await git.entries("diff-files", "--ignore-submodules=dirty")
     others = await git.paths("ls-files", "--others", "--exclude-standard")
-    # An ignored file is work too, once the agent has staged it.
-    staged = await sandbox.git().ask(
-        "diff-index", "-z", "--cached", "--name-only", "--diff-filter=A", "HEAD"
-    )
     repositories = [path for path in others if path.endswith("/")]
-    skipped = {
-        "",
-        *(path.rstrip("/") for path in repositories),
-        *repositories,
-        *sandbox.clone.included,
-    }
+    new = {*others, *index.staged} - {*repositories, *(path[:-1] for path in repositories)}
     return Changes(
-        deleted=[path for letter, path in changed if letter == "D"],
-        modified=[path for letter, path in changed if letter != "D"],
-        new=sorted({*others, *(staged or "").split("\0")} - skipped),
-        repositories=repositories,
+        deleted=[entry.path for entry in changed if entry.mode == ABSENT],
+        modified=await _really_modified(git, [e for e in changed if e.mode != ABSENT]),
+        new=sorted(path for path in new if not is_included(path)),
+        repositories=[path for path in repositories if not is_included(path)],
     )
 
 
-async def take_snapshot(sandbox: Sandbox, git: Git) -> Snapshot:
-    changes = await find_changes(sandbox, git)
-    choice = _Choice(sandbox.workspace, MOST_NEW_FILES - sandbox.clone.new_files)
+async def snapshot_of(ws: Workspace, index: Index) -> Snapshot:
+    changes = await find_changes(index, ws.is_included)
+    placed = ws.recall(SUBMODULES)
+    # A merge moves a submodule's pointer, and leaves the submodule itself where we put it.
+    modified = [
+        entry
+        for entry in changes.modified
+        if not (entry.mode == GITLINK and entry.path in placed and ws.has_git(entry.path))
+        or await ws.git(entry.path).commit_of("HEAD") != placed[entry.path]
+    ]
+    changes = attrs.evolve(changes, modified=modified)
+    return await take_snapshot(index, changes, ws.ledger.new_files, ws.ledger.new_bytes)
+
+
+async def take_snapshot(
+    index: Index, changes: Changes, files_so_far: int = 0, bytes_so_far: int = 0
+) -> Snapshot:
+    git = index.git
+    choice = _Choice(git.folder, MOST_NEW_FILES - files_so_far, MOST_BYTES - bytes_so_far)
     paths = await trio.to_thread.run_sync(choice.make, changes)
-    for option, names in (
-        ("--force-remove", [*changes.deleted, *sandbox.clone.included]),
-        ("--add", paths),
-    ):
+    for option, names in (("--force-remove", changes.deleted), ("--add", paths)):
         if names:
             options = (option, "--remove", "--replace", "-z", "--stdin")
             await git("update-index", *options, stdin=nul_separated(names))
     left_out = [f"the nested repository {path}" for path in changes.repositories[:5]]
-    return Snapshot(await git("write-tree"), choice.new_files, [*left_out, *choice.left_out()])
+    tree = await git("write-tree")
+    return Snapshot(tree, choice.new_files, choice.new_bytes, [*left_out, *choice.left_out()])
+
+
+async def _really_modified(git: Git, entries: list[Entry]) -> list[Entry]:
+    """git calls an untouched file modified if it was committed against the rules that now apply
+    to it, such as with CRLF under `text`, or whole under LFS."""
+    entries = await trio.to_thread.run_sync(
+        lambda: [e for e in entries if not _has_content(git.folder, e, e.old_object)]
+    )
+    listing = await git.paths("ls-files", "--eol", "--modified") if entries else []
+    mixed = {line.partition("\t")[2] for line in listing if line.startswith("i/mixed")}
+    modified = []
+    for entry in entries:
+        if entry.path in mixed:  # a checkout may have evened its line ends out
+            options = ("--filters", f"--path={entry.path}", entry.old_object)
+            content = await git.first_bytes(MOST_FILE_BYTES, "cat-file", *options)
+            if _has_content(git.folder, entry, _blob_id(content, entry.old_object)):
+                continue
+        modified.append(entry)
+    return modified
+
+
+def _has_content(root: Path, entry: Entry, blob: str) -> bool:
+    if entry.mode != entry.old_mode or not entry.mode.startswith("100"):
+        return False
+    try:
+        with opened(root, entry.path) as descriptor:
+            if os.fstat(descriptor).st_size > MOST_FILE_BYTES:
+                return False
+            return _blob_id(first_bytes(descriptor, MOST_FILE_BYTES), blob) == blob
+    except OSError:
+        return False  # `_Choice` names it
+
+
+def _blob_id(content: bytes, like: str) -> str:
+    digest = hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0" % len(content))
+    digest.update(content)
+    return digest.hexdigest()
 
 
 @attrs.define
 class _Choice:
     """Which changed files an automatic commit takes."""
 
-    workspace: Path
-    room: int
+    root: Path
+    room_for_files: int
+    room_for_bytes: int
     new_files: int = 0
+    new_bytes: int = 0
     too_large: list[str] = attrs.Factory(list)
     unreadable: list[str] = attrs.Factory(list)
     too_many: list[str] = attrs.Factory(list)
+    too_much: list[str] = attrs.Factory(list)
 
     def make(self, changes: Changes) -> list[str]:
-        chosen = [path for path in changes.modified if self._fits(path, new=False)]
+        sizes = dict(self._sized(entry.path for entry in changes.modified))
+        new: dict[str, int] = {}
         for path in _sparsest_first(changes.new):
-            if self.new_files >= self.room:
+            if len(new) >= self.room_for_files:
                 self.too_many.append(path)
-            elif self._fits(path, new=True):
+            else:
+                new.update(self._sized([path]))
+        sizes |= new
+        chosen = []
+        # Small files first, so that a few large ones cannot crowd an edit out.
+        for path in sorted(sizes, key=lambda path: sizes[path] > _SMALL_BYTES):
+            if self.new_bytes + sizes[path] > self.room_for_bytes:
+                self.too_much.append(path)
+            else:
                 chosen.append(path)
-                self.new_files += 1
+                self.new_bytes += sizes[path]
+                self.new_files += path in new
         return chosen
 
     def left_out(self) -> Iterator[str]:
@@ -126,30 +198,33 @@ class _Choice:
             folders = choices(path.partition("/")[0] for path in self.too_many[-1000:])[:200]
             count = len(self.too_many)
             yield f"{count:,} new files past the limit of {MOST_NEW_FILES:,} (in {folders})"
-        if self.too_large:
-            yield f"files over {MOST_FILE_BYTES >> 20} MiB ({choices(self.too_large)[:200]})"
-        if self.unreadable:
-            yield f"files that cannot be read ({choices(self.unreadable)[:200]})"
+        for paths, phrase in (
+            (self.too_large, f"files over {MOST_FILE_BYTES >> 20} MiB"),
+            (self.too_much, f"files past the limit of {MOST_BYTES >> 20} MiB in all"),
+            (self.unreadable, "files that cannot be read"),
+        ):
+            if paths:
+                yield f"{phrase} ({choices(paths)[:200]})"
 
-    def _fits(self, path: str, *, new: bool) -> bool:
-        file = self.workspace / path
-        try:
-            size = file.lstat().st_size
-        except OSError:
-            return False  # gone since it was listed
-        if size > MOST_FILE_BYTES:
-            self.too_large.append(path)
-        elif not (file.is_symlink() or os.access(file, os.R_OK)):
-            self.unreadable.append(path)
-        else:
-            return not (new and is_placeholder(path, size))
-        return False
+    def _sized(self, paths: Iterable[str]) -> Iterator[tuple[str, int]]:
+        for path in paths:
+            file = self.root / path
+            try:
+                size = file.lstat().st_size
+            except (FileNotFoundError, NotADirectoryError):
+                continue  # gone since it was listed
+            except OSError:
+                size = None
+            if size is None or not (file.is_symlink() or os.access(file, os.R_OK)):
+                self.unreadable.append(path)
+            elif size > MOST_FILE_BYTES:
+                self.too_large.append(path)
+            else:
+                yield path, size
 
 
 def _sparsest_first(paths: Iterable[str]) -> list[str]:
     """Real work comes a few files to a folder; a forgotten node_modules comes in thousands."""
-    folders = {
-        path: [path[:end] for end, c in enumerate(path) if c == "/"] or [""] for path in paths
-    }
+    folders = {path: folders_of(path) or [""] for path in paths}
     crowds = Counter(folder for chain in folders.values() for folder in chain)
     return sorted(folders, key=lambda path: [crowds[folder] for folder in folders[path]])

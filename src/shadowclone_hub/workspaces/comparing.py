@@ -1,0 +1,122 @@
+"""How a clone's work stands to its base: where its diff starts, and whether it is merged."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import attrs
+
+from shadowclone_hub.tools.results import Base
+from shadowclone_hub.workspaces.git import DIFF, Git, GitError, lines
+from shadowclone_hub.workspaces.source import is_partial, spellings
+from shadowclone_hub.workspaces.workspace import Workspace
+
+_MOST_SQUASHES = 20
+_MOST_PATCH_BYTES = 16 * 1024 * 1024
+
+
+@attrs.frozen
+class Standing:
+    base: Base
+    files: int
+    added: int
+    removed: int
+    behind: int | None  # None if the base is no branch or tag of the repository now
+    merged: bool
+
+
+@attrs.frozen
+class FileChange:
+    path: str
+    added: int | None  # None if it is binary
+    removed: int | None
+
+    @property
+    def counts(self) -> str:
+        return "binary" if self.added is None else f"+{self.added} -{self.removed}"
+
+
+async def standing(ws: Workspace) -> Standing:
+    """Of the saved commit, by the owner's repository alone."""
+    owner, work, tips = ws.owner(), ws.last_commit, await base_tips(ws)
+    start = await moving_base(ws, owner, work, tips, ws.ledger.own)
+    files = await changed_files(owner, start, work) if start != work else []
+    behind = int(await owner("rev-list", "--count", tips[0], f"^{work}", "--")) if tips else None
+    merged = False
+    for tip in tips if start != work else ():
+        merged = merged or (tip != start and await _has_work(owner, tip, start, work, files))
+    return Standing(
+        base=attrs.evolve(ws.base, commit=start),
+        files=len(files),
+        added=sum(file.added or 0 for file in files),
+        removed=sum(file.removed or 0 for file in files),
+        behind=behind,
+        merged=merged,
+    )
+
+
+async def base_tips(ws: Workspace) -> list[str]:
+    """The base's commit now, and then that of the remote branch that it follows."""
+    owner, names = ws.owner(), spellings(ws.base.ref)
+    if ws.base.ref == "HEAD" or re.search(r"[\0\n]", ws.base.ref):
+        return []
+    listing = await owner("for-each-ref", "--format=%(refname) %(upstream)", *names)
+    upstreams = dict(line.split(" ") for line in listing.split("\n") if line)
+    found = next(([name, upstreams[name]] for name in names if name in upstreams), [])
+    commits = await owner.resolve([f"{name}^{{commit}}" for name in found if name])
+    return list(dict.fromkeys(filter(None, commits)))
+
+
+async def moving_base(
+    ws: Workspace, git: Git, work: str, tips: Sequence[str], own: Collection[str] | None
+) -> str:
+    """The newest commit of the base that the work holds, but none of the clone's `own`."""
+    start = ws.base.commit
+    if own is None or work == start or not tips:
+        return start
+    shared = await git.ask("merge-base", work, *tips)
+    if shared and shared in own:
+        older = await git("rev-list", f"-{len(own) + 1}", shared, "--")
+        shared = next((commit for commit in older.split() if commit not in own), None)
+    if shared is None or shared == start:
+        return start
+    went_back = await git.holds(work, start) and not await git.holds(shared, start)
+    return start if went_back else shared
+
+
+async def changed_files(git: Git, start: str, end: str, *options: str) -> list[FileChange]:
+    rows = (row.split("\t", 2) for row in await git.paths(*DIFF, "--numstat", *options, start, end))
+    return [
+        FileChange(path, None, None) if added == "-" else FileChange(path, int(added), int(removed))
+        for added, removed, path in rows
+    ]
+
+
+async def _has_work(owner: Git, tip: str, start: str, work: str, files: list[FileChange]) -> bool:
+    """By a merge, a rebase or a squash."""
+    if not files:
+        return False
+    if await owner.holds(tip, work):
+        return True
+    differing = await owner.paths(*DIFF, "--name-only", tip, work)
+    if {file.path for file in files}.isdisjoint(differing):
+        return True
+    # The base has changed these files since, so look for one commit that made the same change.
+    literal = owner.given(GIT_LITERAL_PATHSPECS="1")
+    touching = await literal("rev-list", "--no-merges", tip, f"^{work}", "--", files[0].path)
+    if not (candidates := touching.split()[-_MOST_SQUASHES:]):
+        return False
+    try:
+        ours = await _patch_ids(owner, [f"{work} {start}"])
+        return not ours.isdisjoint(await _patch_ids(owner, candidates))
+    except GitError as error:
+        if error.said and is_partial(await owner.settings()):
+            return False  # it lacks the files of those commits, so git cannot tell
+        raise
+
+
+async def _patch_ids(git: Git, commits: Sequence[str]) -> set[str]:
+    options = ("--stdin", "-p", "--full-index", "-U1")
+    patches = await git.first_bytes(_MOST_PATCH_BYTES, *DIFF, *options, stdin=lines(commits))
+    if len(patches) > _MOST_PATCH_BYTES:
+        return set()
+    return set((await git("patch-id", "--stable", stdin=patches)).split()[::2])

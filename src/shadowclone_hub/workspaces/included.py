@@ -1,0 +1,80 @@
+"""The ignored files that the owner's .worktreeinclude brings into a workspace."""
+
+import os
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import trio
+
+from shadowclone_hub.workspaces.git import Git, nul_separated
+from shadowclone_hub.workspaces.workspace import folders_of, is_plain
+
+# An ignored folder that brings more counts as one whole, such as node_modules.
+_MOST_SINGLE_FILES = 100
+
+
+async def include_ignored_files(owner: Git, workspace: Path) -> tuple[str, ...]:
+    """Copy them, and return their paths. No clone has run in the workspace yet."""
+    patterns = owner.folder / ".worktreeinclude"
+    if not patterns.is_file():
+        return ()
+    listed = await owner.paths("ls-files", "--others", "--ignored", f"--exclude-from={patterns}")
+    named = [path.rstrip("/") for path in listed]
+    asked = {*named, *(folder for path in named for folder in folders_of(path))}
+    answer = await owner.ask(
+        "check-ignore", "--no-index", "-z", "--stdin", stdin=nul_separated(f"./{p}" for p in asked)
+    )
+    ignored = {path.removeprefix("./") for path in (answer or "").split("\0")}
+    paths = [path for path in named if path in ignored]
+    return await trio.to_thread.run_sync(_copy_all, owner.folder, workspace, paths, ignored)
+
+
+def _copy_all(root: Path, workspace: Path, paths: list[str], ignored: set[str]) -> tuple[str, ...]:
+    tracked = {f for path in paths for f in folders_of(path) if os.path.lexists(workspace / f)}
+    copied = [path for path in paths if _copy(root, workspace, path)]
+    for path in copied:
+        if os.path.dirname(path) not in ignored:  # noqa: PTH120
+            _fill_in_if_dangling(root / path, workspace / path, workspace)
+    crowds = Counter(folder for path in copied for folder in folders_of(path))
+    whole = {f for f in (crowds.keys() & ignored) - tracked if crowds[f] > _MOST_SINGLE_FILES}
+    included = sorted(
+        {next((f"{f}/" for f in folders_of(path) if f in whole), path) for path in copied}
+    )
+    with (workspace / ".git/info/exclude").open("ab") as rules:
+        rules.writelines(os.fsencode(f"/{''.join(map(_literal, path))}\n") for path in included)
+    return tuple(included)
+
+
+def _copy(root: Path, workspace: Path, path: str) -> bool:
+    source, target = root / path, workspace / path
+    if os.path.lexists(target) or not is_plain(target):
+        return False
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):  # the commit has a file there
+        return False
+    if source.is_symlink():
+        leads_to = source.readlink()
+        if leads_to.is_relative_to(root):  # or a write would reach the owner's checkout
+            leads_to = Path(os.path.relpath(leads_to, source.parent))
+        target.symlink_to(leads_to)
+    elif source.is_dir():  # a nested repository
+        shutil.copytree(source, target, symlinks=True)
+    elif source.is_file():
+        shutil.copy2(source, target)
+    return os.path.lexists(target)
+
+
+def _fill_in_if_dangling(source: Path, target: Path, workspace: Path) -> None:
+    """A lone link, such as .env to a file in the owner's home, is there for its content."""
+    if target.is_symlink() and source.is_file():
+        real = Path(os.path.realpath(target))
+        if not (real.is_relative_to(workspace) and real.exists()):
+            target.unlink()
+            shutil.copy2(source, target)
+
+
+def _literal(character: str) -> str:
+    """As an ignore rule spells it."""
+    return {"\n": "?"}.get(character, f"\\{character}" if character in "\\*?[ " else character)

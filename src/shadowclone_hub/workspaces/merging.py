@@ -1,0 +1,63 @@
+"""Merging the owner's commits into a workspace before a turn. A conflict is left to the agent."""
+
+import attrs
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.tools.results import Base
+from shadowclone_hub.workspaces.git import GitError
+from shadowclone_hub.workspaces.making import refresh
+from shadowclone_hub.workspaces.unfinished import unfinished_operation
+from shadowclone_hub.workspaces.workspace import Workspace
+
+
+@attrs.frozen
+class Merge:
+    commit: str  # the one that was merged in
+    conflicts: tuple[str, ...] = ()
+
+
+async def take_in(ws: Workspace) -> Merge | None:
+    """Merge the commits that the owner added to the clone's branch, if there are any."""
+    owner, saved, branch = ws.owner(), ws.ledger.saved, ws.ledger.branch
+    if saved is None or branch is None or unfinished_operation(ws):
+        return None
+    tip, kept = await owner.resolve([f"refs/heads/{branch}", saved])
+    if (
+        not (tip and kept)
+        or tip in (saved, *ws.ledger.offered)
+        or not await owner.holds(tip, saved)
+    ):
+        return None
+    await refresh(ws)
+    git = ws.git()
+    if (head := await git.commit_of("HEAD")) and not await git.holds(head, saved):
+        # Its commits were saved as one, so tell git that the two hold the same work.
+        message = "Join the saved work"
+        joined = await git("commit-tree", "HEAD^{tree}", "-p", head, "-p", saved, "-m", message)
+        await git("update-ref", "HEAD", joined)
+    return await _merge(ws, tip, f"Merge the owner's commits on {branch}")
+
+
+async def merge(ws: Workspace, base: Base) -> Merge:
+    await refresh(ws)
+    if name := unfinished_operation(ws):
+        raise OwnerError(
+            f"{base.ref} was not merged, because a {name} is unfinished in the workspace. "
+            "Send a message without `base` first, so that the agent finishes it."
+        )
+    return await _merge(ws, base.commit, f"Merge {base.ref}")
+
+
+async def _merge(ws: Workspace, commit: str, message: str) -> Merge:
+    git, failure = ws.git(), None
+    try:
+        await git("merge", "-q", "--ff", "--no-edit", "--autostash", "-m", message, commit)
+    except GitError as error:
+        failure = error
+    unmerged = await git.paths("ls-files", "--unmerged")
+    conflicts = tuple(sorted({line.partition("\t")[2] for line in unmerged}))
+    # A merge that was killed has not got as far as writing MERGE_HEAD.
+    if failure and not (conflicts and await git.commit_of("MERGE_HEAD")):
+        raise failure
+    await refresh(ws)  # submodules follow their new pointers
+    return Merge(commit, conflicts)

@@ -1,0 +1,305 @@
+"""Makes a workspace's git mean what the owner's does: objects, refs, remotes and settings.
+
+The *side* folder holds it all, outside the workspace: links to the owner's objects, and for each
+of the owner's remotes a bare repository with the branches as the owner last fetched them.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Self
+
+import attrs
+import trio
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.workspaces import lfs
+from shadowclone_hub.workspaces.branch import branch_of, name_beside
+from shadowclone_hub.workspaces.git import FALLBACK_IDENTITY, Git, Ref, lines
+from shadowclone_hub.workspaces.objects import link_lfs_objects, link_objects
+from shadowclone_hub.workspaces.source import is_partial, spellings
+from shadowclone_hub.workspaces.workspace import Workspace, digest, folders_of, is_plain, put
+
+GIVEN = "given"  # the note of the refs that the workspace was last given
+REPLACED = "replaced"  # in `.git`: what had taken its place
+_SHARED = ("refs/heads", "refs/remotes", "refs/tags")
+_HEADS = "refs/heads/"
+# What decides a file's content, a commit's author or what a pull does. None names a program.
+_CARRIED = re.compile(
+    r"core\.(autocrlf|eol|safecrlf|ignorecase|filemode|symlinks|precomposeunicode|whitespace"
+    r"|checkroundtripencoding)|merge\.(renormalize|conflictstyle)|i18n\.commitencoding"
+    r"|(user|author|committer)\.(name|email)|pull\.(rebase|ff)"
+)
+_DEFAULTS = {
+    **FALLBACK_IDENTITY,
+    "pull.rebase": "false",
+    "commit.gpgsign": "false",
+    "tag.gpgsign": "false",
+    "submodule.active": ".",
+}
+_NO_PUSH = "/a-clone-does-not-push/the-owner-publishes-its-branch"
+
+
+@attrs.frozen
+class Mirror:
+    """One repository of a workspace, its own or a submodule's, and the owner's as it is now."""
+
+    ws: Workspace
+    inside: str
+    owner: Git
+    common: Path
+    object_format: str
+    settings: Mapping[str, str]
+    refs: Mapping[str, Ref]
+
+    @classmethod
+    async def read(cls, ws: Workspace, inside: str = "") -> Self:
+        """The refs are read before any object is linked, so that each has all its objects."""
+        owner = ws.owner(inside)
+        facts = await owner("rev-parse", "--show-object-format", "--git-common-dir")
+        object_format, _, common = facts.partition("\n")
+        settings, refs = await owner.settings(), await owner.refs(*_SHARED)
+        return cls(ws, inside, owner, owner.folder / common, object_format, settings, refs)
+
+    @property
+    def branch(self) -> str:
+        """The one that a new workspace is on."""
+        return name_beside(self.ws.id) if f"{_HEADS}shadowclone" in self.refs else self._usual
+
+    async def create(self, commit: str) -> None:
+        """Give the folder a new `.git`. It is built where no clone can reach, and then moved."""
+        await self._fill_side()
+        self.ws.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.ws.scratch) as draft:
+            # Refs are written as a file, and the sandbox's `commondir` does not suit reftable.
+            init = self.owner.given(GIT_DEFAULT_REF_FORMAT="files")
+            await init("init", "-q", "--template=", f"--object-format={self.object_format}", draft)
+            new = Path(draft, ".git")
+            uses_lfs = "filter.lfs.required" in self.settings or await lfs.is_used(
+                self.owner, commit
+            )
+            await self._furnish(
+                new, {**lfs.CONFIG, "lfs.url": self._side.as_uri()} if uses_lfs else {}
+            )
+            if os.path.lexists(self._folder):
+                shutil.move(self._folder, new / REPLACED)
+            shutil.move(new, self._folder)
+        self.ws.note(GIVEN, self._given, self.inside)
+
+    async def update(self) -> None:
+        await self.reconnect()
+        await self._update_refs(self.ws.git(self.inside))
+
+    async def reconnect(self) -> None:
+        """All but the workspace's refs."""
+        await self._fill_side()
+        self._borrow(self._folder)
+
+    async def link(self) -> None:
+        """The objects alone, which is safe while the clone runs."""
+        store = self.ws.store / digest(self.inside)
+        content = lfs.store_of(self.common, self.settings)
+        for link, owners, name in (
+            (link_objects, self.common / "objects", "objects"),
+            (link_lfs_objects, content, "lfs/objects"),
+        ):
+            await trio.to_thread.run_sync(link, owners, self._side / name, store / name)
+
+    @property
+    def _folder(self) -> Path:
+        return self.ws.path / self.inside / ".git"
+
+    @property
+    def _side(self) -> Path:
+        return self.ws.side_of(self.inside)
+
+    @property
+    def _usual(self) -> str:
+        return branch_of(self.ws.id)
+
+    @property
+    def _given(self) -> dict[str, str]:
+        own = (_HEADS + self._usual, _HEADS + name_beside(self.ws.id))
+        return {n: ref.object for n, ref in self.refs.items() if not ref.points_at and n not in own}
+
+    @property
+    def _remotes(self) -> list[str]:
+        return [key[7:-4] for key in self.settings if re.fullmatch(r"remote\..+\.url", key)]
+
+    async def _fill_side(self) -> None:
+        await self.link()
+        config = self._tracking() | await self._attributes_file()
+        tags = {name: tip for name, tip in self._given.items() if name.startswith("refs/tags/")}
+        self._write_bare(self._side, {})  # git-lfs asks it for what the owner lacks
+        for remote in self._remotes:
+            folder, prefix = self._side / "remotes" / digest(remote), f"refs/remotes/{remote}/"
+            heads = {
+                _HEADS + name.removeprefix(prefix): tip
+                for name, tip in self._given.items()
+                if name.startswith(prefix)
+            }
+            default = self.refs.get(f"{prefix}HEAD", Ref("")).points_at.removeprefix(prefix)
+            self._write_bare(folder, heads | tags, default)
+            self._write_borrowing(folder)
+            config |= {
+                f"remote.{remote}.url": str(folder),
+                f"remote.{remote}.pushurl": _NO_PUSH,
+                f"remote.{remote}.fetch": f"+{_HEADS}*:{prefix}*",
+            }
+            if is_partial(self.settings):  # or gc and fsck would miss what the owner lacks too
+                config[f"remote.{remote}.promisor"] = "true"
+        _write(self._side / "settings", _config_text(config))
+
+    def _tracking(self) -> dict[str, str]:
+        """Each branch follows what the owner's does, and the clone's follows its base."""
+        follows = {
+            key[7:-6]: (remote, merge)
+            for key, merge in self.settings.items()
+            if re.fullmatch(r"branch\..+\.merge", key)
+            and (remote := self.settings.get(f"{key[:-6]}.remote", "")) in (".", *self._remotes)
+        }
+        base = next((name for name in spellings(self.ws.base.ref) if name in self.refs), "")
+        base = base and (self.refs[base].points_at or base)
+        upstream = None
+        if base.startswith(_HEADS):
+            remote, merge = follows.get(base.removeprefix(_HEADS), ("", ""))
+            fetched = f"refs/remotes/{remote}/{merge.removeprefix(_HEADS)}" in self.refs
+            upstream = (remote, merge) if fetched else (".", base)
+        for remote in self._remotes:
+            if base.startswith(prefix := f"refs/remotes/{remote}/"):
+                upstream = (remote, _HEADS + base.removeprefix(prefix))
+        if upstream and not self.inside:
+            follows |= dict.fromkeys((self._usual, name_beside(self.ws.id)), upstream)
+        return {
+            f"branch.{name}.{key}": value
+            for name, pair in follows.items()
+            for key, value in zip(("remote", "merge"), pair, strict=True)
+        }
+
+    async def _attributes_file(self) -> dict[str, str]:
+        file = self._side / "attributes"
+        _write(file, await self._personal("core.attributesfile", "attributes"))
+        return {"core.attributesFile": str(file)}
+
+    async def _personal(self, key: str, name: str) -> str:
+        """One of the owner's own files of rules, which a sandbox could not read where it is."""
+        if key in self.settings:
+            return _read(self.owner.folder / await self.owner("config", "--path", key))
+        config_home = self.ws.policy.environ.get("XDG_CONFIG_HOME")
+        return _read(Path(config_home or self.ws.policy.user_home / ".config", "git", name))
+
+    async def _furnish(self, folder: Path, more: Mapping[str, str]) -> None:
+        carried = {key: value for key, value in self.settings.items() if _CARRIED.fullmatch(key)}
+        _append(folder / "config", _config_text({**_DEFAULTS, **carried, **more}))
+        (folder / "hooks").mkdir(exist_ok=True)
+        ignored = await self._personal("core.excludesfile", "ignore")
+        _write(folder / "info/exclude", ignored + _read(self.common / "info/exclude"))
+        _write(folder / "info/attributes", _read(self.common / "info/attributes"))
+        # This file can point git at another config, so the sandbox pins a harmless one.
+        _write(folder / "commondir", "./\n")  # libgit2 does not take a bare dot
+        _write(folder / "HEAD", f"ref: {_HEADS}{self.branch}\n")
+        _write(folder / "packed-refs", _packed(self._given))  # a file for each would cost 4 KB
+        for name, ref in self.refs.items():
+            if ref.points_at:
+                _write(folder / name, f"ref: {ref.points_at}\n")
+        self._borrow(folder)
+
+    def _borrow(self, folder: Path) -> None:
+        """Also for a workspace that was made as a full copy, or before the home was moved."""
+        if not is_plain(folder.resolve() / "objects/info"):
+            raise OwnerError(f"{folder}/objects/info has become a link. Remove that link.")
+        self._write_borrowing(folder)
+        include = _config_text({"include.path": str(self._side / "settings")})
+        if include not in _read(folder / "config"):
+            _append(folder / "config", include)
+
+    def _write_borrowing(self, folder: Path) -> None:
+        _write(folder / "objects/info/alternates", f"{self._side / 'objects'}\n")
+        if shallow := _read(self.common / "shallow").strip():
+            _write(folder / "shallow", f"{shallow}\n")
+        else:
+            (folder / "shallow").unlink(missing_ok=True)
+
+    def _write_bare(self, folder: Path, refs: Mapping[str, str], default: str = "") -> None:
+        (folder / "refs").mkdir(parents=True, exist_ok=True)
+        config = {
+            "core.repositoryformatversion": "1",
+            "core.bare": "true",
+            "extensions.objectformat": self.object_format,
+        }
+        _write(folder / "config", _config_text(config))
+        _write(folder / "packed-refs", _packed(refs))
+        _write(folder / "HEAD", f"ref: {_HEADS}{default or 'main'}\n")
+
+    async def _update_refs(self, git: Git) -> None:
+        """Leaves the checked-out branch alone, and any ref that is all that holds some work."""
+        wanted, last = self._given, self.ws.recall(GIVEN, self.inside)
+        current = await git.refs(*_SHARED)
+        worktrees = await git.paths("worktree", "list", "--porcelain")
+        busy = {line.removeprefix("branch ") for line in worktrees if line.startswith("branch ")}
+        differing = {
+            name: ref.object
+            for name, ref in current.items()
+            if ref.object != wanted.get(name) and not ref.points_at and name not in busy
+        }
+        safe = await self.owner.present(tip for n, tip in differing.items() if n in wanted)
+        gone = {n for n, tip in differing.items() if n not in wanted and tip == last.get(n)}
+        moved = [
+            name
+            for name, tip in differing.items()
+            if name in wanted and (tip in safe or tip == last.get(name))
+        ]
+        new = _fitting(wanted.keys() - current.keys() - busy, current.keys() - gone)
+        for orders in (
+            [f"delete {name}" for name in gone],
+            [f"update {name} {wanted[name]}" for name in (*moved, *new)],
+        ):
+            if orders:
+                await git("update-ref", "--no-deref", "--stdin", stdin=lines(orders))
+        for name, ref in self.refs.items():
+            if ref.points_at and ref.points_at != current.get(name, Ref("")).points_at:
+                await git("symbolic-ref", name, ref.points_at)
+        kept = {name: last[name] for name in busy & last.keys()}
+        self.ws.note(GIVEN, wanted | kept, self.inside)
+
+
+def _fitting(names: Iterable[str], existing: set[str]) -> list[str]:
+    """git cannot have both `a` and `a/b`."""
+    folders = {folder for name in existing for folder in folders_of(name)}
+    return [name for name in names if name not in folders and existing.isdisjoint(folders_of(name))]
+
+
+def _packed(refs: Mapping[str, str]) -> str:
+    return "".join(f"{tip} {name}\n" for name, tip in sorted(refs.items()))
+
+
+def _config_text(config: Mapping[str, str]) -> str:
+    def quoted(text: str) -> str:
+        return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+    text = ""
+    for key, value in config.items():
+        section, _, rest = key.partition(".")
+        subsection, _, name = rest.rpartition(".")
+        header = f"{section} {quoted(subsection)}" if subsection else section
+        text += f"[{header}]\n\t{name} = {quoted(value)}\n"
+    return text
+
+
+def _read(file: Path) -> str:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return file.read_bytes().decode("utf-8-sig", "surrogateescape") + "\n"
+    return ""
+
+
+def _write(file: Path, text: str) -> None:
+    put(file, text.encode(errors="surrogateescape"))
+
+
+def _append(file: Path, text: str) -> None:
+    with file.open("ab") as end:
+        end.write(text.encode(errors="surrogateescape"))

@@ -1,0 +1,141 @@
+"""Telling the owner's commits from those of a clone or a pull request.
+
+A commit is *foreign* if a clone's branch or one of our marks reaches it, and none of the owner's
+own refs does. So merging it makes it the owner's, and checking it out does not.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import attrs
+
+from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.workspaces.git import Git, Ref, lines, newest_before, repository_git
+
+_MARKS = "refs/shadowclone-hub"
+PULLS, FORKS = f"{_MARKS}/pulls", f"{_MARKS}/forks"  # then the pull request's number
+# Then the id of the clone that keeps the commit from gc.
+_HELD, _HELD_FOREIGN, _HELD_FORK = (f"{_MARKS}/held{kind}" for kind in ("", "-foreign", "-fork"))
+
+_CLONES_BRANCH = re.compile(
+    r"refs/(heads|remotes/[^/]+)/(shadowclone/.+|shadowclone-[a-z0-9]{8}(-[0-9]+)?)"
+)
+_PULL = re.compile(rf"({PULLS}|{FORKS}|refs/pull|refs/remotes/([^/]+/)?(pr|pull))/[0-9]+(/.*)?")
+_FOREIGN = ("refs/shadowclone/", f"{_HELD_FOREIGN}/", f"{_HELD_FORK}/")
+_OWNERS = ("refs/heads/", "refs/remotes/", "refs/tags/", f"{_HELD}/")
+_FETCHED_PULL = re.compile(r"fetch.* \+?(refs/)?pull/[0-9]+/")
+_MERELY_COPIED = ("branch: Created from", "branch: Reset to")
+
+
+@attrs.frozen
+class _Tips:
+    owners: set[str]
+    foreign: set[str]
+    forks: set[str]
+
+
+def is_clones_branch(ref: str) -> bool:
+    return _CLONES_BRANCH.fullmatch(ref) is not None
+
+
+async def owners_commit(repository: Path, environ: Mapping[str, str], commit: str) -> str:
+    """The newest ancestor that holds nothing foreign."""
+    git = repository_git(repository, environ)
+    tips = await _tips(git, commit)
+    for start in (commit, "HEAD"):  # a clone's history may share nothing with the owner's
+        if found := await _newest_of_the_owner(git, tips, start):
+            return found
+    raise Refusal(
+        Code.INVALID,
+        f"{commit[:12]} builds on no commit of the owner's. Check out a branch of your own in "
+        f"{repository}, and try again.",
+    )
+
+
+async def is_from_a_fork(repository: Path, environ: Mapping[str, str], commit: str) -> bool:
+    """Whether it holds commits from a fork's pull request that the owner has not merged."""
+    git = repository_git(repository, environ)
+    tips = await _tips(git, commit)
+    return bool(await _shared(git, commit, tips.forks, tips.owners))
+
+
+async def hold(repository: Path, environ: Mapping[str, str], clone_id: str, commit: str) -> None:
+    """Keep a commit from gc, and remember whose it is after the branch that showed it is gone."""
+    git = repository_git(repository, environ)
+    tips = await _tips(git, commit)
+    if await _shared(git, commit, tips.foreign, tips.owners):
+        fork = bool(await _shared(git, commit, tips.forks, tips.owners))
+        await hold_foreign(git, clone_id, commit, fork=fork)
+    else:
+        await git("update-ref", f"{_HELD}/{clone_id}/{commit}", commit)
+
+
+async def hold_foreign(git: Git, clone_id: str, commit: str, *, fork: bool) -> None:
+    await git("update-ref", f"{_HELD_FORK if fork else _HELD_FOREIGN}/{clone_id}/{commit}", commit)
+
+
+async def release(repository: Path, environ: Mapping[str, str], clone_id: str) -> None:
+    git = repository_git(repository, environ)
+    held = await git.refs(*(f"{kind}/{clone_id}" for kind in (_HELD, _HELD_FOREIGN, _HELD_FORK)))
+    if held:
+        await git("update-ref", "--stdin", stdin=lines(f"delete {name}" for name in held))
+
+
+async def _newest_of_the_owner(git: Git, tips: _Tips, start: str) -> str | None:
+    commit = await git("rev-parse", "--verify", f"{start}^{{commit}}")
+    if not (foreign := await _shared(git, commit, tips.foreign, tips.owners)):
+        return commit
+    clean = await newest_before(git, await git.history([commit], tips.owners), foreign)
+    return await git("rev-list", "-1", *clean, "--") if clean else None
+
+
+async def _shared(git: Git, commit: str, tips: set[str], without: set[str]) -> set[str]:
+    """The commits that both `commit` and `tips` reach, and `without` does not."""
+    if not tips or not (reached := await git.history([commit], without)):
+        return set()
+    return reached.keys() & await git.history(tips, without)
+
+
+async def _tips(git: Git, commit: str) -> _Tips:
+    refs = await git.refs()
+    pulls = {name for name in refs if _PULL.fullmatch(name)} | _pulls_checked_out(
+        await git.settings()
+    )
+    foreign = pulls | {n for n in refs if is_clones_branch(n) or n.startswith(_FOREIGN)}
+    foreign_tips = {refs[name].object for name in foreign & refs.keys()}
+    pull_tips = {refs[name].object for name in pulls & refs.keys()}
+    trunks, owners = _trunks(refs), set()
+    for name, ref in refs.items():
+        if name in foreign or ref.points_at or not name.startswith(_OWNERS):
+            continue
+        if name not in trunks:
+            if ref.object in pull_tips:
+                continue  # the pull request's own branch
+            if name.startswith("refs/heads/") and ref.object in (commit, *foreign_tips):
+                last_move = await git("log", "-g", "-1", "--format=%gs", name, "--")
+                if _FETCHED_PULL.match(last_move):
+                    foreign_tips.add(ref.object)
+                    continue
+                if last_move.startswith(_MERELY_COPIED) and ref.object in foreign_tips:
+                    continue
+        owners.add(ref.object)
+    forks = {r.object for n, r in refs.items() if n.startswith((f"{FORKS}/", f"{_HELD_FORK}/"))}
+    return _Tips(owners, foreign_tips, forks)
+
+
+def _pulls_checked_out(settings: Mapping[str, str]) -> set[str]:
+    """`gh pr checkout` makes a branch follow the pull request's ref, or its fork's URL."""
+    return {
+        f"refs/heads/{found[1]}"
+        for key, value in settings.items()
+        if (found := re.fullmatch(r"branch\.(.+)\.(merge|remote)", key))
+        and (value.startswith("refs/pull/") or ":" in value)
+    }
+
+
+def _trunks(refs: Mapping[str, Ref]) -> set[str]:
+    """The branches that work is merged into, even by a fast-forward."""
+    default = refs.get("refs/remotes/origin/HEAD", Ref("")).points_at
+    names = {"main", "master", default.removeprefix("refs/remotes/origin/")}
+    return {f"refs/{kind}/{name}" for kind in ("heads", "remotes/origin") for name in names}

@@ -1,0 +1,38 @@
+"""A merge, rebase or the like that was left half done in a workspace."""
+
+import os
+import re
+
+from shadowclone_hub.workspaces.inside import first_bytes, opened
+from shadowclone_hub.workspaces.workspace import Workspace
+
+_SIGNS = {
+    "rebase-merge": "rebase",
+    "rebase-apply/applying": "am",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "BISECT_START": "bisect",
+}
+# Where the work was when HEAD left it.
+_STARTS = ("rebase-merge/orig-head", "rebase-apply/orig-head", "BISECT_START")
+
+
+def unfinished_operation(ws: Workspace) -> str | None:
+    """The name of the git command that is under way."""
+    signs = (name for sign, name in _SIGNS.items() if os.path.lexists(ws.path / ".git" / sign))
+    return next(signs, None)
+
+
+async def set_aside(ws: Workspace) -> str | None:
+    """The commit that holds the work, while a rebase or bisect has HEAD on only a part of it."""
+    for name in _STARTS:
+        try:
+            with opened(ws.path, f".git/{name}") as descriptor:
+                start = os.fsdecode(first_bytes(descriptor, 1024)).strip()
+        except FileNotFoundError:
+            continue
+        if re.fullmatch(r"[^\s\0]+", start):
+            return await ws.git().commit_of(start)
+    return None

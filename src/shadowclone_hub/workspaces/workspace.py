@@ -1,0 +1,183 @@
+"""A workspace, as plain values."""
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import secrets
+import tempfile
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import attrs
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.home import write_private
+from shadowclone_hub.base.programs import run
+from shadowclone_hub.sandbox import Policy, own_command
+from shadowclone_hub.tools.results import Base
+from shadowclone_hub.workspaces.git import Git, Word, repository_git
+
+_COMMAND_SECONDS = 600
+
+
+class WorkspaceGone(OwnerError):
+    """Its folder was deleted or moved. `make` makes it again."""
+
+
+@attrs.frozen
+class Made:
+    """What was put into a workspace besides the commit."""
+
+    included: tuple[str, ...] = ()  # from .worktreeinclude; a whole folder ends in a slash
+    submodules: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # a sentence for each thing that the workspace lacks
+
+
+@attrs.frozen(kw_only=True)
+class Ledger:
+    """What saving remembers about a clone."""
+
+    branch: str | None = None
+    saved: str | None = None
+    offered: tuple[str, ...] = ()  # the branch may name one of these, if a save was cut short
+    new_files: int = 0  # what automatic commits have taken so far
+    new_bytes: int = 0
+    own: tuple[str, ...] | None = None  # its newest commits, once a save has told them apart
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class Workspace:
+    id: str
+    title: str
+    repository: Path
+    policy: Policy
+    base: Base
+    side: Path  # links to the owner's objects, and our notes. A sandbox can only read it.
+    store: Path  # per repository: copies of the objects that cannot be linked
+    scratch: Path  # no sandbox sees it
+    made: Made | None = None
+    ledger: Ledger = Ledger()
+
+    @property
+    def path(self) -> Path:
+        return self.policy.workspace
+
+    @property
+    def exists(self) -> bool:
+        return self.made is not None and self.path.is_dir() and not self.path.is_symlink()
+
+    @property
+    def submodules(self) -> tuple[str, ...]:
+        return self.made.submodules if self.made else ()
+
+    @property
+    def last_commit(self) -> str:
+        """The newest state of the work that the owner's repository has."""
+        return self.ledger.saved or self.base.commit
+
+    def require(self) -> None:
+        if not self.exists:
+            raise WorkspaceGone(
+                f"Its workspace {self.path} was deleted or moved, with any work that was not "
+                f"saved yet. `send` makes it again at {self.last_commit[:12]}."
+            )
+
+    def has_git(self, inside: str = "") -> bool:
+        """Whether `.git` is still the folder that we made. `git init` writes no commondir."""
+        folder = self.path / inside / ".git"
+        parts = (folder / name for name in ("HEAD", "commondir", "config", "objects", "refs"))
+        return all(part.exists() and is_plain(part) for part in parts)
+
+    def is_included(self, path: str) -> bool:
+        """Whether .worktreeinclude brought this path, however a file system would spell it."""
+        folded = _folded(path)
+        return folded in self._included or not self._included.isdisjoint(folders_of(folded))
+
+    def owner(self, inside: str = "") -> Git:
+        return repository_git(self.repository / inside, self.policy.environ)
+
+    def git(self, inside: str = "") -> Git:
+        """git in the workspace or a submodule, confined as the clone is, and alike in all modes."""
+        folder = self.path / inside
+        variables = {
+            "GIT_DIR": str(folder / ".git"),
+            "GIT_WORK_TREE": str(folder),
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+        }
+        return Git(folder, functools.partial(own_command, self.policy), variables)
+
+    async def run(self, *argv: Word, stdin: bytes = b"", stdout: IO[bytes] | None = None) -> bytes:
+        """Run a system tool in the workspace, confined as the clone is."""
+        command = own_command(self.policy, argv)
+        finished = await run(command, stdin=stdin, stdout=stdout, seconds=_COMMAND_SECONDS)
+        return finished.output(str(argv[0]))
+
+    @contextlib.contextmanager
+    def spare_index(self, inside: str = "") -> Iterator[Git]:
+        """git on an index of our own, so that an agent may work on."""
+        index = self.path / inside / ".git" / f"index-{secrets.token_hex(4)}"
+        try:
+            yield self.git(inside).given(GIT_INDEX_FILE=str(index))
+        finally:
+            for file in (index, index.with_suffix(".lock")):
+                with contextlib.suppress(OSError):
+                    file.unlink()
+
+    def temporary_file(self) -> IO[bytes]:
+        self.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return tempfile.TemporaryFile(dir=self.scratch, buffering=0)  # programs share its position
+
+    def side_of(self, inside: str) -> Path:
+        return self.side / "modules" / digest(inside) if inside else self.side
+
+    def recall(self, name: str, inside: str = "") -> dict[str, Any]:
+        """One of our notes, which last as long as the workspace."""
+        try:
+            return dict(json.loads((self.side_of(inside) / "notes" / name).read_bytes()))
+        except FileNotFoundError:
+            return {}
+
+    def note(self, name: str, facts: dict[str, Any], inside: str = "") -> None:
+        folder = self.side_of(inside) / "notes"
+        folder.mkdir(parents=True, exist_ok=True)
+        write_private(folder / name, json.dumps(facts))
+
+    @functools.cached_property
+    def _included(self) -> frozenset[str]:
+        paths = self.made.included if self.made else ()
+        return frozenset(_folded(path.rstrip("/")) for path in paths)
+
+
+def is_plain(path: Path) -> bool:
+    """Whether no link leads this path somewhere else."""
+    return Path(os.path.realpath(path)) == path
+
+
+def put(file: Path, data: bytes) -> None:
+    """Replace a file in one step, and never write through a link that has taken its place."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_name(f".{secrets.token_hex(4)}.draft")
+    try:
+        with draft.open("xb") as new:
+            new.write(data)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def folders_of(path: str) -> list[str]:
+    """The folders on the way to a path, outermost first."""
+    return [path[:end] for end, character in enumerate(path) if character == "/"]
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(ascii(text).encode()).hexdigest()[:16]
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold()
