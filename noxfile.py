@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import nox
@@ -23,13 +24,27 @@ PYTHONS = sorted({OLDEST_PYTHON, "3.13", THIS_PYTHON})
 
 CONDA_FOLDER = ROOT / ".programs" / "conda"
 CONDA_PACKAGES = ("nodejs=22", "ntfy=2.21.0")
+NODE_BIN = CONDA_FOLDER / "bin"
+WITH_NODE = {"PATH": f"{NODE_BIN}{os.pathsep}{os.environ['PATH']}"}
 NPM_FOLDER = ROOT / ".programs" / "npm"
 NPM_PACKAGES = (
     "@anthropic-ai/claude-code@2.1.358",
+    "@google/gemini-cli@0.72.0",
     "@modelcontextprotocol/conformance@0.2.0-alpha.12",
     "@modelcontextprotocol/sdk@1.32.3",
     "@openai/codex@0.177.3",
     "opencode-ai@1.19.5",
+)
+# The board's checks, and the official host bridge that drives it in tests.
+BOARD_FOLDER = ROOT / ".programs" / "board"
+BOARD_PACKAGES = (
+    "@biomejs/biome@2.6.11",
+    "@modelcontextprotocol/client@2.6.0",
+    "@modelcontextprotocol/core@2.6.0",
+    "@modelcontextprotocol/ext-apps@2.2.0",
+    "esbuild@0.28.2",
+    "typescript@7.1.2",
+    "zod@4.6.7",
 )
 # The only install scripts that run. Each puts its package's binary in place.
 NPM_SCRIPTS = ("@anthropic-ai/claude-code/install.cjs", "opencode-ai/postinstall.mjs")
@@ -66,13 +81,14 @@ def programs(session: nox.Session) -> None:
     for folder, packages, installer in (
         (CONDA_FOLDER, CONDA_PACKAGES, _install_from_conda_forge),
         (NPM_FOLDER, NPM_PACKAGES, _install_from_npm),
+        (BOARD_FOLDER, BOARD_PACKAGES, _install_from_npm),
     ):
         receipt, wanted = folder / "installed.txt", " ".join(packages)
         if receipt.exists() and receipt.read_text() == wanted:
             continue
         shutil.rmtree(folder, ignore_errors=True)
         try:
-            installer(session)
+            installer(session, folder, packages)
         except CommandFailed as failure:
             shutil.rmtree(folder, ignore_errors=True)
             session.warn(f"Not installed, so their tests will skip: {wanted} ({failure.reason})")
@@ -80,30 +96,39 @@ def programs(session: nox.Session) -> None:
             receipt.write_text(wanted)
 
 
-def _install_from_conda_forge(session: nox.Session) -> None:
+def _install_from_conda_forge(session: nox.Session, folder: Path, packages: Sequence[str]) -> None:
     conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
     if conda is None:
         raise CommandFailed("they need micromamba, mamba or conda on PATH")
     session.run(
-        *(conda, "create", "--yes", "--prefix", CONDA_FOLDER),
-        *("--override-channels", "--channel", "conda-forge", *CONDA_PACKAGES),
+        *(conda, "create", "--yes", "--prefix", folder),
+        *("--override-channels", "--channel", "conda-forge", *packages),
         silent=True,
     )
 
 
-def _install_from_npm(session: nox.Session) -> None:
-    node_bin = CONDA_FOLDER / "bin"
-    if not (node_bin / "npm").exists():
+def _install_from_npm(session: nox.Session, folder: Path, packages: Sequence[str]) -> None:
+    if not (NODE_BIN / "npm").exists():
         raise CommandFailed("they need conda-forge's Node.js")
-    env = {"PATH": f"{node_bin}{os.pathsep}{os.environ['PATH']}"}
     session.run(
-        *(node_bin / "npm", "install", "--prefix", NPM_FOLDER, *NPM_PACKAGES),
+        *(NODE_BIN / "npm", "install", "--prefix", folder, *packages),
         *("--ignore-scripts", "--no-package-lock", "--no-audit", "--no-fund"),
-        env=env,
+        env=WITH_NODE,
         silent=True,
     )
-    for script in NPM_SCRIPTS:
-        session.run(node_bin / "node", NPM_FOLDER / "node_modules" / script, env=env, silent=True)
+    for script in (folder / "node_modules" / name for name in NPM_SCRIPTS):
+        if script.exists():
+            session.run(NODE_BIN / "node", script, env=WITH_NODE, silent=True)
+
+
+@nox.session(venv_backend="none", requires=["programs"])
+def board(session: nox.Session) -> None:
+    """Lint and type-check the board's page."""
+    tools = BOARD_FOLDER / "node_modules" / ".bin"
+    if not tools.exists() and not os.environ.get("CI"):
+        session.skip("Biome and TypeScript are not installed")
+    session.run(tools / "biome", "ci", "--error-on-warnings", env=WITH_NODE)
+    session.run(tools / "tsc", "-p", "tests/board", env=WITH_NODE)
 
 
 @nox.session(python=PYTHONS)

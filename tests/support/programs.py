@@ -12,7 +12,8 @@ NPM_BIN = PROGRAMS / "npm" / "node_modules" / ".bin"
 CONDA_BIN = PROGRAMS / "conda" / "bin"
 
 _PINNED = {
-    **dict.fromkeys(("claude", "codex", "opencode", "conformance"), NPM_BIN),
+    **dict.fromkeys(("claude", "codex", "gemini", "opencode", "conformance"), NPM_BIN),
+    "esbuild": PROGRAMS / "board" / "node_modules" / ".bin",
     **dict.fromkeys(("node", "npm", "ntfy"), CONDA_BIN),
 }
 

@@ -9,10 +9,9 @@ import attrs
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.home import Home, private
 from shadowclone_hub.clones.store.records import random_id
-from shadowclone_hub.tools.calls import Attach
+from shadowclone_hub.tools.calls import MOST_ATTACHMENTS, Attach
 from shadowclone_hub.tools.refusal import Code, Refusal
 
-MOST_ATTACHMENTS = 10
 _MOST_SPANS = 100
 _SIGNATURES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif"}
 

@@ -16,6 +16,8 @@ from shadowclone_hub.tools.results import State
 
 FOLLOW_FOR = timedelta(days=1)
 LOOK_EVERY = timedelta(minutes=1)
+# A look that seems further off than a rate limit lasts means that the clock has stepped back.
+_LONGEST_REST = timedelta(minutes=70)
 MOST_CI_ROUNDS = 3
 MOST_ROUNDS = 10
 CALLER = "its pull request"
@@ -30,7 +32,7 @@ async def follow(site: Site, clone: Clone, publish: Publish) -> None:
         return
     # A round's own end is newer than the last look, so it is published at once.
     is_fresh = following.publish_due and clone.updated_at > following.looked_at
-    if not is_fresh and abs(now - following.looked_at) < LOOK_EVERY:
+    if not is_fresh and now < following.looked_at + LOOK_EVERY < now + _LONGEST_REST:
         return
     following = attrs.evolve(following, looked_at=max(now, clone.updated_at) if is_fresh else now)
     try:
@@ -44,6 +46,8 @@ async def follow(site: Site, clone: Clone, publish: Publish) -> None:
         else:
             await _pass_on_news(site, clone, following)
     except OwnerError as error:
+        if isinstance(error, github.RateLimited):
+            following = attrs.evolve(following, looked_at=now + timedelta(seconds=error.seconds))
         remark = f"Following its pull request is held up: {one_line(str(error), 400)}"
         await _record(site, clone, following if now < following.until else None, remark)
 
