@@ -1,10 +1,10 @@
 """An owner's repository with a clone's branch in it, for calling `publish` in this process."""
 
 import contextlib
-import os
-from unittest import mock
+import re
 
-from shadowclone_hub.github.publishing import Proposal, publish
+from shadowclone_hub.github import Proposal, publish, read_topic
+from shadowclone_hub.tools.masking import Masker
 from tests.support.github import FakeGitHub
 
 BRANCH = "shadowclone/abcd1234"
@@ -35,8 +35,11 @@ class Project:
     async def publish(self, **changes):
         usual = {"repository": self.path, "branch": BRANCH, "commit": self.commit}
         usual |= {"base_ref": "main", "title": "A task", "report": "I did it.", "check": None}
-        with mock.patch.dict(os.environ, self.owner.env, clear=True):
-            return await publish(Proposal(**usual | changes))
+        usual |= {"environ": self.owner.env, "mask": Masker(self.owner.env)}
+        return await publish(Proposal(**usual | changes))
+
+    async def read(self, **number):
+        return await read_topic(self.path, self.owner.env, **number)
 
 
 @contextlib.contextmanager
@@ -44,3 +47,11 @@ def open_project(owner):
     path = owner.repository()
     with FakeGitHub(owner, path) as github:
         yield Project(owner, path, github)
+
+
+def outside_and_inside(message):
+    """The parts of a message that ends in one fence."""
+    found = re.fullmatch(r"(?s)(.*?)<(data-\w{16})>\n(.*)\n</\2>", message)
+    assert found, message
+    assert found[2] not in found[3]
+    return found[1], found[3]

@@ -3,168 +3,162 @@
 A publish that failed half way can be repeated: neither step does anything twice.
 """
 
-import os
 import re
-import shutil
 from pathlib import Path
+from urllib.parse import quote
 
 import attrs
 
-from shadowclone_hub.base.text import harmless, one_line
-from shadowclone_hub.github.api import GitHub, PullRequest
-from shadowclone_hub.github.unattended import Failed, Overdue, run_unattended
-from shadowclone_hub.tools.masking import Masker
+from shadowclone_hub.base.programs import Overdue, ProgramFailed
+from shadowclone_hub.github import description
+from shadowclone_hub.github.api import Api, RateLimited, refusing
+from shadowclone_hub.github.models import Branch, Draft, Pull, Repository
+from shadowclone_hub.github.places import Place, origin_and_upstream, origin_url, remotes
+from shadowclone_hub.github.quoting import Mask
+from shadowclone_hub.github.topics import Topic
+from shadowclone_hub.github.unattended import Environ, git
 from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import Check
-from shadowclone_hub.tools.sizes import CUT
-from shadowclone_hub.workspaces.git import owners_git
 
 PUSH_SECONDS = 120
 
-_NO_PROMPTS = {
-    "GIT_TERMINAL_PROMPT": "0",
-    "GCM_INTERACTIVE": "never",
-    "SSH_ASKPASS_REQUIRE": "never",
-}
 # Undoes each setting of the owner's that would push more, force, merge or ask for a passphrase.
 _PUSH_NOTHING_ELSE = (
     *("-c", "remote.origin.mirror=false", "-c", "push.pushOption="),
     *("push", "--no-follow-tags", "--recurse-submodules=no", "--no-signed"),
 )
-# GitHub takes 65,536 characters, and a fence can be as long as what it holds.
-_REPORT_LENGTH = 12_000
-_OUTPUT_LENGTH = 4000
-_BEGIN, _END = "<!-- shadowclone-hub: begin -->", "<!-- shadowclone-hub: end -->"
 
 
 @attrs.frozen(kw_only=True)
 class Proposal:
     repository: Path
+    environ: Environ = attrs.field(repr=False)
     branch: str
     commit: str
     base_ref: str
     title: str
     report: str | None
     check: Check | None
+    topic: Topic | None = None
+    mask: Mask = attrs.field(repr=False)
 
 
 @attrs.frozen(kw_only=True)
 class Published:
     pull_request: str | None = None
-    remark: str | None = None  # why there is no pull request
+    remark: str | None = None  # why there is no pull request, or why it is not where expected
+
+
+@attrs.frozen
+class _Target:
+    place: Place
+    base: str
+    remark: str | None = None
 
 
 async def publish(proposal: Proposal) -> Published:
     """Raises `Refusal` with the cause, and says so if the branch was pushed by then."""
-    github = GitHub.at(await _origin_url(proposal))
+    with refusing("Nothing was pushed"):
+        origin = Place.of_remote(await origin_url(proposal.repository, proposal.environ))
     await _push(proposal)
     pushed = f"{proposal.branch} was pushed to origin"
-    if github is None:
+    if origin is None:
         return Published(remark=f"{pushed}, which is not on GitHub, so it has no pull request.")
-    if not await github.is_signed_in():
-        install = "" if shutil.which("gh") else "installs gh and "
-        return Published(
-            remark=f"{pushed}. For a pull request, the owner {install}runs `gh auth login "
-            f"--hostname {github.host}` on this node; then publish again."
-        )
+    api = Api(origin.host, proposal.environ)
+    half_done = f"{pushed}, but its pull request was not opened or updated."
     try:
-        return Published(pull_request=(await _describe(proposal, github)).html_url)
-    except Failed as failure:
-        raise Refusal(
-            Code.INVALID,
-            f"{pushed}, but its pull request was not opened or updated. It is safe to publish "
-            f"again once the cause is mended: {failure}",
-        ) from None
-
-
-async def _git(proposal: Proposal, *arguments: str) -> str:
-    """Unlike our other git commands, with the owner's hooks: pre-push uploads LFS content, and
-    may be what keeps a secret from leaving."""
-    argv = ["git", "-C", str(proposal.repository), *arguments]
-    command = owners_git(proposal.repository).place(argv, _NO_PROMPTS)
-    return await run_unattended(command, PUSH_SECONDS)
-
-
-async def _origin_url(proposal: Proposal) -> str:
-    try:
-        return await _git(proposal, "remote", "get-url", "--push", "origin")
-    except Failed as failure:
-        raise Refusal(
-            Code.INVALID,
-            f"Nothing was pushed: git finds no origin for {proposal.repository} ({failure}). "
-            "The owner adds one there with `git remote add origin URL`.",
-        ) from None
+        with refusing(f"{half_done} It is safe to publish again once the cause is fixed"):
+            if step := await api.missing_login():
+                return Published(
+                    remark=f"{pushed}. For a pull request, {step}; then publish again."
+                )
+            return await _describe(proposal, api, origin)
+    except RateLimited as limit:
+        raise Refusal(Code.LIMIT, f"{half_done} {limit}") from None
 
 
 async def _push(proposal: Proposal) -> None:
     branch = proposal.branch
+    arguments = (*_PUSH_NOTHING_ELSE, "origin", f"{proposal.commit}:refs/heads/{branch}")
     try:
-        await _git(
-            proposal, *_PUSH_NOTHING_ELSE, "origin", f"{proposal.commit}:refs/heads/{branch}"
-        )
+        await git(proposal.repository, proposal.environ, *arguments, seconds=PUSH_SECONDS)
     except Overdue:
         raise Refusal(
             Code.LIMIT,
             f"The push of {branch} did not finish in {PUSH_SECONDS} s. It is safe to publish "
             f"again, or the owner runs `git push origin {branch}` on this node.",
         ) from None
-    except Failed as failure:
+    except ProgramFailed as failure:
         # git's hints advise a pull, which is not the caller's to do.
-        said = re.sub(r"(?m)\n^hint:.*", "", str(failure))
+        said = re.sub(r"(?m)\n^hint:.*", "", proposal.mask(str(failure)))
         advice = (
             "origin has commits there that the clone has not, and a push is never forced. "
             "The owner deletes that branch on origin, or merges the two; then publish again."
             if re.search(r"\((non-fast-forward|fetch first)\)", said)
-            else "Publish again once the cause is mended."
+            else "Publish again once the cause is fixed."
         )
         raise Refusal(Code.INVALID, f"{branch} was not pushed. {advice} git: {said}") from None
 
 
-async def _describe(proposal: Proposal, github: GitHub) -> PullRequest:
-    section = _section(proposal)
-    if existing := await github.open_pull_request(proposal.branch):
-        return await github.set_body(existing, _with_section(existing.body or "", section))
-    base = re.sub(r"^(refs/heads/|(refs/remotes/)?origin/)", "", proposal.base_ref)
-    return await github.create_draft(
-        head=proposal.branch,
-        base=await github.branch_or_default(base),
-        title=_inert_title(proposal.title) or proposal.branch,
-        body=section,
+async def _describe(proposal: Proposal, api: Api, origin: Place) -> Published:
+    origin, upstream = await origin_and_upstream(proposal.repository, api, origin)
+    head = f"{origin.owner}:{proposal.branch}"
+
+    def section(place: Place) -> str:
+        link = _link(proposal.topic, place)
+        return description.section(
+            proposal.commit, link, proposal.report, proposal.check, proposal.mask
+        )
+
+    for place in dict.fromkeys((upstream, origin)):
+        for draft in await api.get(list[Draft], f"{place.path}/pulls", head=head, state="open"):
+            body = description.with_section(draft.body or "", section(place))
+            await api.write(Draft, "PATCH", f"{place.path}/pulls/{draft.number}", {"body": body})
+            return Published(pull_request=draft.html_url)
+
+    target = await _target(proposal, api, origin, upstream)
+    fields = {
+        "head": proposal.branch,
+        "base": target.base,
+        "title": description.inert_title(proposal.mask(proposal.title)) or proposal.branch,
+        "body": section(target.place),
+        "draft": True,
+    }
+    if target.place != origin:
+        # Only a person's own fork can let upstream's maintainers push to it.
+        fields |= {"head": head, "head_repo": origin.full_name, "maintainer_can_modify": False}
+    draft = await api.write(Draft, "POST", f"{target.place.path}/pulls", fields)
+    return Published(pull_request=draft.html_url, remark=target.remark)
+
+
+async def _target(proposal: Proposal, api: Api, origin: Place, upstream: Place) -> _Target:
+    if not (proposal.topic and proposal.topic.is_pull):
+        prefixes = "|".join(map(re.escape, await remotes(proposal.repository, proposal.environ)))
+        name = re.sub(rf"^(refs/heads/|(refs/remotes/)?({prefixes})/)", "", proposal.base_ref)
+        return _Target(upstream, await _branch_or_default(api, upstream, name))
+    place, number = Place.of_link(proposal.topic.url)
+    pull = await api.get(Pull, f"{place.path}/pulls/{number}")
+    holder = pull.head.repo and place.beside(pull.head.repo)
+    if pull.state == "open" and holder and holder in (origin, upstream):
+        return _Target(holder, pull.head.ref)
+    why = "is no longer open" if pull.state != "open" else "comes from someone else's fork"
+    return _Target(
+        upstream,
+        await _branch_or_default(api, upstream, pull.base.ref),
+        f"Pull request {number} {why}, so the draft is not onto its branch but onto its base, and "
+        "holds its commits too.",
     )
 
 
-def _with_section(body: str, section: str) -> str:
-    """Keep whatever people wrote around our part of the description."""
-    before, _, rest = body.partition(_BEGIN)
-    _, end, after = rest.rpartition(_END)
-    return f"{before}{section}{after}" if end else f"{body}\n\n{section}".lstrip()
+async def _branch_or_default(api: Api, place: Place, name: str) -> str:
+    if name and (branch := await api.find(Branch, f"{place.path}/branches/{quote(name, safe='')}")):
+        return branch.name
+    return (await api.get(Repository, place.path)).default_branch
 
 
-def _section(proposal: Proposal) -> str:
-    mask = Masker(os.environ)
-    parts = [_BEGIN, f"A coding agent wrote this branch, up to {proposal.commit}."]
-    if report := mask(proposal.report or ""):
-        report = harmless(report.replace("\r\n", "\n"))
-        cut = CUT * (len(report) > _REPORT_LENGTH)
-        parts += ["### Its report", _fenced(report[:_REPORT_LENGTH] + cut)]
-    if check := proposal.check:
-        verdict = "passed" if check.passed else "failed"
-        earlier = "" if check.commit == proposal.commit else ", which is not the last commit"
-        parts.append(f"### The check {verdict} on {check.commit[:12]}{earlier}")
-        if output := harmless(mask(check.output).replace("\r\n", "\n")):
-            parts.append(_fenced(CUT * (len(output) > _OUTPUT_LENGTH) + output[-_OUTPUT_LENGTH:]))
-    else:
-        parts.append("### No check was run")
-    return "\n\n".join([*parts, _END])
-
-
-def _fenced(text: str) -> str:
-    """In a code block GitHub mentions nobody, closes no issue and loads no image."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{text}\n{fence}"
-
-
-def _inert_title(title: str) -> str:
-    """A title has no code blocks, so a space breaks up each mention and issue reference."""
-    line = one_line(Masker(os.environ)(title))
-    return re.sub(r"(?i)(@(?=\w)|(#|\bGH-|/issues/|/pull/)(?=\d))", r"\1 ", line)
+def _link(topic: Topic | None, seen_from: Place) -> str:
+    if topic is None:
+        return ""
+    place, number = Place.of_link(topic.url)
+    reference = f"{'' if place == seen_from else place.full_name}#{number}"
+    return f"It builds on {reference}." if topic.is_pull else f"Closes {reference}."

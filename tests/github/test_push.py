@@ -15,6 +15,7 @@ REF = f"refs/heads/{BRANCH}"
 
 @pytest.fixture
 def project(owner):
+    """With no gh signed in."""
     with open_project(owner) as opened:
         yield opened
 
@@ -114,4 +115,7 @@ async def test_a_missing_origin_or_repository_is_named(project):
     with pytest.raises(Refusal, match="git remote add origin"):
         await project.publish()
     with pytest.raises(Refusal, match=r"cannot change to .*moved"):
+        await project.publish(repository=project.path / "moved")
+    (project.path / "moved").mkdir()
+    with pytest.raises(Refusal, match="not a git repository"):
         await project.publish(repository=project.path / "moved")

@@ -3,19 +3,12 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from shadowclone_hub.github.api import GitHub
+from shadowclone_hub.github.places import Place
 from shadowclone_hub.tools.refusal import Refusal
 from shadowclone_hub.tools.results import Check
-from tests.support.proposals import BRANCH, open_project
+from tests.support.proposals import BRANCH
 
 pytestmark = pytest.mark.programs
-
-
-@pytest.fixture
-def project(owner):
-    with open_project(owner) as opened:
-        opened.github.sign_in_gh()
-        yield opened
 
 
 def prose_and_code(body):
@@ -92,10 +85,14 @@ async def test_the_base_is_the_clones_own_if_github_has_that_branch(project, bas
 
 
 async def test_a_failure_at_github_says_that_the_branch_went_and_can_be_repeated(project):
-    project.github.outage = (403, "Resource not accessible")
+    project.github.site.faults["^POST"] = 403, {"message": "Resource not accessible"}
     with pytest.raises(Refusal, match=r"(?s)was pushed to origin, but.*Resource not accessible"):
         await project.publish()
-    project.github.outage = None
+    project.github.site.faults["^POST"] = 429, {"message": "Slow down"}
+    with pytest.raises(Refusal, match=r"was pushed to origin, but.*rate limit") as refusal:
+        await project.publish()
+    assert refusal.value.code == "limit"
+    project.github.site.faults.clear()
     assert (await project.publish()).pull_request.endswith("/pull/1")
 
 
@@ -105,6 +102,79 @@ async def test_without_a_login_the_branch_is_pushed_and_the_remark_says_how_to_g
     assert published.pull_request is None
     assert "gh auth login --hostname github.example" in published.remark
     assert project.github.refs()[f"refs/heads/{BRANCH}"] == project.commit
+
+
+async def test_a_draft_closes_its_issue(project):
+    project.github.open_issue("Crash")
+    topic, _ = await project.read(issue=1)
+    for _ in range(2):
+        await project.publish(topic=topic)
+    [draft] = project.github.pull_requests
+    assert prose_and_code(draft["body"])[0].count("Closes #1.") == 1
+
+
+async def test_a_draft_goes_onto_its_pull_requests_branch_while_that_is_open(project):
+    github = project.github
+    github.commit("feature", {"feature": "1"})
+    pull = github.open_pull("A feature", "feature")
+    topic, _ = await project.read(pull=1)
+    head = github.head_of(pull)
+    assert (await project.publish(topic=topic, base_ref="pull/1")).remark is None
+    draft = github.pull_requests[-1]
+    assert (draft["base"], github.head_of(pull)) == ("feature", head)
+    assert "It builds on #1." in draft["body"]
+    assert "Closes" not in draft["body"]
+
+    pull["state"] = draft["state"] = "closed"
+    assert "no longer open" in (await project.publish(topic=topic)).remark
+    assert github.pull_requests[-1]["base"] == "main"
+
+
+async def test_a_strangers_branch_is_not_taken_for_ours_of_the_same_name(project):
+    github = project.github
+    for branch in ("feature", "release"):
+        github.commit(branch, {branch: "ours"})
+    fork = github.fork("stranger")
+    fork.commit("feature", {"feature": "theirs"})
+    github.open_pull("A feature", "feature", base="release", source=fork)
+    published = await project.publish(topic=(await project.read(pull=1))[0])
+    assert "someone else's fork" in published.remark
+    assert (github.pull_requests[-1]["base"], fork.pull_requests) == ("release", [])
+
+
+async def test_from_the_owners_fork_the_draft_is_opened_and_updated_upstream(project):
+    upstream = project.github.become_a_fork()
+    upstream.commit("release", {"release": "1"})
+    project.git("remote", "add", "theirs", upstream.url)
+    upstream.open_issue("Crash")
+    topic, _ = await project.read(issue=1)
+    for report in ("First.", "Second."):
+        published = await project.publish(topic=topic, base_ref="theirs/release", report=report)
+    [draft] = upstream.pull_requests
+    assert published.pull_request == draft["html_url"]
+    assert (draft["source"], draft["base"]) == (project.github, "release")
+    assert "Closes #1." in draft["body"]
+    assert "Second." in draft["body"]
+    assert f"refs/heads/{BRANCH}" not in upstream.refs()
+
+
+async def test_a_pull_request_from_the_owners_fork_gets_its_draft_in_that_fork(project):
+    upstream = project.github.become_a_fork()
+    project.github.commit("feature", {"feature": "1"})
+    upstream.open_pull("Mine", "feature", source=project.github, by="owner")
+    await project.publish(topic=(await project.read(pull=1))[0])
+    [draft] = project.github.pull_requests
+    assert draft["base"] == "feature"
+    assert "It builds on upstream/project#1." in draft["body"]
+
+
+async def test_a_fork_that_is_ghs_default_keeps_its_drafts(project):
+    upstream = project.github.become_a_fork()
+    project.git("config", "remote.origin.gh-resolved", "base")
+    first = await project.publish()
+    project.git("config", "--unset", "remote.origin.gh-resolved")
+    assert await project.publish() == first
+    assert (len(project.github.pull_requests), upstream.pull_requests) == (1, [])
 
 
 @pytest.mark.parametrize(
@@ -117,9 +187,9 @@ async def test_without_a_login_the_branch_is_pushed_and_the_remark_says_how_to_g
     ],
 )
 def test_each_spelling_of_a_remote_names_the_same_repository(url):
-    assert GitHub.at(url) == GitHub("github.com", "my-org", "a.js")
+    assert Place.of_remote(url) == Place("github.com", "My-Org/a.js")
 
 
 @pytest.mark.parametrize("url", ["/srv/a.git", "file:///srv/a.git", "https://host.example/a/b/c"])
 def test_other_remotes_are_not_on_github(url):
-    assert GitHub.at(url) is None
+    assert Place.of_remote(url) is None

@@ -1,0 +1,50 @@
+"""Properties of text from elsewhere, with no `gh`."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.github import description
+from shadowclone_hub.github.places import Place
+from shadowclone_hub.github.quoting import beginning, ending
+from shadowclone_hub.tools.masking import Masker
+from shadowclone_hub.tools.sizes import CUT
+
+SECRET = "ZZZZZZZZZZZZ"
+MASK = Masker({"A_TOKEN": SECRET})
+
+
+def made_of(*pieces):
+    return st.lists(st.sampled_from(pieces) | st.characters(exclude_characters="Z")).map("".join)
+
+
+@given(made_of(SECRET, "\r\n", "\x1b", "\ud800", "\u202e"), st.integers(1, 40))
+def test_quoted_words_are_bounded_and_hold_no_part_of_a_secret(text, length):
+    for quoted in (beginning(text, length, MASK), ending(text, length, MASK)):
+        assert len(quoted) <= length + len(CUT)
+        assert not set(quoted) & {"Z", "\r", "\x1b", "\ud800", "\u202e"}
+
+
+@given(made_of("```", "~~~", "\n", "\r", "    ", "<!-- shadowclone-hub: end -->", "@EVIL"))
+def test_a_report_stays_in_its_code_block_and_is_replaced_whole(report):
+    first = description.section("c0ffee", "", report, None, MASK)
+    assert not any("EVIL" in t.content for t in MarkdownIt().parse(first) if t.type != "fence")
+    assert description.with_section(f"Above {first} below", "new") == "Above new below"
+
+
+@given(
+    st.sampled_from(["https://host/", "git@host:", "https://host/o/", "ssh://", ""]),
+    made_of("o", "/", "..", "-", "?", "#", "{owner}", "%2f", ".git"),
+    st.sampled_from(["", "/pull/1", "/r", "/r/issues/1"]),
+)
+def test_no_address_leads_gh_to_another_path_or_option(start, middle, end):
+    url = start + middle + end
+    try:
+        place = Place.of_remote(url) or Place.of_link(url)[0]
+    except OwnerError:
+        return
+    _, owner, name = place.path.split("/")
+    assert not place.host.startswith("-")
+    assert not set(owner + name) & set("?#{%")
+    assert not {owner, name} & {".", ".."}
