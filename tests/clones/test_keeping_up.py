@@ -103,7 +103,7 @@ def test_a_brief_poll_of_the_log_is_short(desk):
 
 
 @pytest.mark.parametrize("lost", ["", ".git"])
-def test_a_lost_workspace_is_made_again_and_no_file_goes_unnamed(desk, lost):
+def test_a_lost_workspace_is_made_again_and_files_that_are_left_are_saved(desk, lost):
     id = desk.finish("run: echo 1 > a; git stash -q -u; echo 2 > a")["id"]
     (desk.workspace(id) / "by-hand").touch()
     shutil.rmtree(desk.workspace(id) / lost)
@@ -112,8 +112,7 @@ def test_a_lost_workspace_is_made_again_and_no_file_goes_unnamed(desk, lost):
 
     clone = desk.resume({"id": id}, "run: cp a b")
     assert (desk.saved(clone, "b"), "made again" in clone["reason"]) == ("2", True)
-    kept = list(desk.workspace(id).parent.glob("*/by-hand"))
-    assert [str(file.parent) in clone["reason"] for file in kept] == [True] * bool(lost)
+    assert ("by-hand" in desk.saved_files(clone)) == bool(lost)
 
 
 def test_a_workspace_that_is_deleted_during_a_turn_is_not_said_to_be_kept(desk):

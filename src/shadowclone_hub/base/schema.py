@@ -102,6 +102,7 @@ CLONES_MIGRATIONS = (
     ALTER TABLE clones ADD recap_due INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE clones ADD once JSON TEXT NOT NULL DEFAULT '[]';
     ALTER TABLE clones ADD new_bytes INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE clones ADD own JSON TEXT;
     ALTER TABLE clones ADD check_mark TEXT;
     ALTER TABLE clones ADD turn_start TEXT;
     ALTER TABLE clones ADD changes JSON TEXT;

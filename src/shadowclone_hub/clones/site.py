@@ -75,6 +75,7 @@ class Site:
                 offered=clone.offered,
                 new_files=clone.new_files,
                 new_bytes=clone.new_bytes,
+                own=clone.own,
             ),
         )
 

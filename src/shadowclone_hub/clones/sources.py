@@ -91,7 +91,8 @@ async def adopt(site: Site, clone: Clone, folder: Path) -> dict[str, Any]:
     """Give a new clone a packed folder whose commits are here. Returns its new fields."""
     assert clone.source
     manifest, arrival = read_manifest(folder), site.home.arrival(clone.id)
-    await workspaces.hold(Path(clone.repository.path), site.environ, clone.id, manifest.commit)
+    for commit in {manifest.commit, manifest.base.commit}:
+        await workspaces.hold(Path(clone.repository.path), site.environ, clone.id, commit)
     await workspaces.remove_folder(arrival)
     await trio.to_thread.run_sync(shutil.copytree, folder, arrival)
     return {

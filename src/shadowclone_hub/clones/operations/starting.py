@@ -71,6 +71,10 @@ async def plan_start(site: Site, call: Start, origin: Origin | None = None) -> E
     clones = [attrs.evolve(model, id=random_id(8), agent=a, model=name) for a, name in entrants]
     if source and not (isinstance(source, Clone) and source.state in UNFINISHED):
         clones = await _forked(site, source, clones)
+    elif base.commit and await workspaces.owners_commit(path, site.environ, base.commit) != base.commit:
+        # So that it is still known as not the owner's once the branch that showed it is gone.
+        for clone in clones:
+            await workspaces.hold(path, site.environ, clone.id, base.commit)
     return Entry(clones, "\n\n".join(filter(None, (task, about))))
 
 
@@ -83,7 +87,7 @@ def add(site: Site, entry: Entry) -> None:
 async def discard(site: Site, entry: Entry) -> None:
     """For a `start` that turned out to be a repeat, or was refused at the last moment."""
     for clone in entry.clones:
-        if clone.source and clone.source.taken and site.store.find(clone.id) is None:
+        if site.store.find(clone.id) is None:
             await workspaces.remove_folder(site.home.arrival(clone.id))
             await workspaces.release(Path(clone.repository.path), site.environ, clone.id)
 

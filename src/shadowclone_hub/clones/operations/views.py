@@ -136,7 +136,8 @@ async def _masker(site: Site, clone: Clone) -> Masker:
 
 
 def _has_workspace(site: Site, clone: Clone) -> bool:
-    return clone.workspace is not None and (site.home.workspace(clone.id) / ".git/HEAD").is_file()
+    workspace = site.workspace(clone)
+    return workspace.exists and workspace.has_git()
 
 
 def _unsaved(site: Site, clone: Clone) -> str | None:

@@ -1,6 +1,5 @@
 """All that comes before a turn: the registration, the source, a `send`'s wishes, the workspace."""
 
-import os
 from pathlib import Path
 
 import attrs
@@ -34,7 +33,10 @@ async def prepare(journal: Journal) -> None:
         raise OwnerError(NEEDS_SANDBOX)
     await _make_workspace(journal)
     await undo_check(journal)
-    journal.record(workspace=await workspaces.refresh(journal.site.workspace(journal.clone)))
+    made = await workspaces.refresh(journal.site.workspace(journal.clone))
+    journal.record(workspace=made)
+    for note in made.notes:
+        journal.remark(note)
 
 
 async def catch_up(journal: Journal) -> bool:
@@ -143,11 +145,10 @@ async def _take_source(journal: Journal) -> None:
 async def _make_workspace(journal: Journal) -> None:
     """The setup runs on a commit of the owner's, in a workspace and a home that are new."""
     site, clone = journal.site, journal.clone
-    path = site.home.workspace(clone.id)
     if clone.workspace and (clone.set_up or clone.kind != Kind.CHANGE):
-        if (path / ".git/HEAD").is_file():
+        if site.workspace(clone).exists:
             return
-        _set_aside(journal, path)
+        journal.remark("Its workspace was gone, so it was made again from what was last saved.")
     journal.record(workspace=None, set_up=False, check_mark=None, unsaved=None)
     journal.doing("node", f"Copying {clone.repository.name} at {clone.base.ref}")
     await workspaces.remove_folder(site.home.sandbox_folder(clone.id))
@@ -157,22 +158,12 @@ async def _make_workspace(journal: Journal) -> None:
     try:
         if clone.repository.setup and clone.kind == Kind.CHANGE:
             await run_setup(journal, clone.repository.setup)
-        if clone.tip != trusted:
-            workspace = site.workspace(journal.clone)
-            journal.record(workspace=await workspaces.check_out(workspace, clone.tip))
+        workspace = site.workspace(journal.clone)
+        journal.record(workspace=await workspaces.check_out(workspace, clone.tip))
     except BaseException:
         journal.record(workspace=None)
         raise
     journal.record(set_up=clone.kind == Kind.CHANGE)
-
-
-def _set_aside(journal: Journal, path: Path) -> None:
-    """A workspace that has lost its `.git` may still hold files that were never saved."""
-    aside = path.with_name(f"{path.name}.kept-{journal.store.clock():%Y%m%d-%H%M%S}")
-    if os.path.lexists(path):
-        path.rename(aside)
-        journal.remark(f"Its workspace had lost its .git, so that folder was moved to {aside}.")
-    journal.remark("Its workspace was made again, from what was last saved.")
 
 
 def _tell_of_merge(journal: Journal, what: str, conflicts: tuple[str, ...]) -> None:

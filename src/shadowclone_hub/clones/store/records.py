@@ -119,6 +119,7 @@ class Clone:
     offered: tuple[str, ...] = ()  # commits that a runner may have set it to before dying
     new_files: int = 0  # added by automatic commits so far
     new_bytes: int = 0
+    own: tuple[str, ...] | None = None  # its newest commits, told apart from merged-in ones
     unsaved: str | None = None  # names what only the workspace holds
     check_mark: str | None = None  # set while what a check did is not undone
     turn_start: str | None = None
