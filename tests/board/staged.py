@@ -8,6 +8,7 @@ import io
 import sys
 import tempfile
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import attrs
@@ -33,6 +34,8 @@ from tests.board.chat import chat_app
 from tests.support.hub import ServedHub
 from tests.support.machine import FakeMachine
 
+# A width, a theme and a text size in percent.
+LOOKS = [(320, "light", 200), (320, "dark", 100), (390, "light", 100), (430, "dark", 200)]
 DIFF = """\
 diff --git a/src/cart/total.ts b/src/cart/total.ts
 index 83db48f..bf269f4 100644
@@ -89,11 +92,15 @@ def png(width=600, height=360):
 class StagedMachine(FakeMachine):
     def __init__(self, **status):
         super().__init__(name="desk", clock=utc_now)
-        status = attrs.evolve(self.report().status, features=FEATURES, **status)
-        self._report = attrs.evolve(self.report(), status=status)
+        self.set_status(features=FEATURES, **status)
         self.details = {}
         self.pages = {"diff": DIFF, "changes": CHANGES, "file": "Folder .:\n  src/\n  README.md\n"}
         self.pages["log"] = "09:41:02 run: npm test\n    42 passed\n09:41:20 said: Done.\n"
+
+    def set_status(self, **fields):
+        self._report = attrs.evolve(
+            self._report, status=attrs.evolve(self._report.status, **fields)
+        )
 
     def stage(self, id, title, minutes_ago=0, details=None, **fields):
         self.details[id] = details or Details()
@@ -225,28 +232,23 @@ def set_text_size(board, percent):
 
 
 def _save_pictures(folder):
-    def save(name, board):
+    def save(prefix, percent, name, board):
         set_text_size(board, percent)
         board.main.page.wait_for_timeout(300)
-        board.outer.screenshot(path=folder / f"{width}-{theme}-{percent}-{name}.png")
+        board.outer.screenshot(path=folder / f"{prefix}-{name}.png")
 
     machine = a_busy_day()
     add_the_harder_cases(machine)
     with (
         tempfile.TemporaryDirectory() as home,
         ServedHub(Path(home, "hub"), machine=machine, clock=utc_now) as hub,
-        chat_app(Path.home()) as open_chat,
+        chat_app(Path.home()) as open_chat,  # with the fonts that are installed there
     ):
         hub.join("laptop")
         token = hub.sign_in().access_token
-        for width, theme, percent in [
-            (390, "light", 100),
-            (320, "dark", 100),
-            (430, "dark", 200),
-            (320, "light", 200),
-        ]:
+        for width, theme, percent in LOOKS:
             with open_chat(hub.url, token, width=width, scale=2) as chat:
-                tour(chat, save, theme=theme)
+                tour(chat, partial(save, f"{width}-{theme}-{percent}", percent), theme=theme)
 
 
 if __name__ == "__main__":

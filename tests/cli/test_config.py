@@ -31,7 +31,11 @@ def test_a_new_home_has_the_defaults():
         "daily-clones": "50",
         "max-minutes": "170",
         "keep-days": "7",
-        "access-token-minutes": "60",
+        "resume": "on",
+        "park-minutes": "30",
+        "keep-awake": "on",
+        "board": "on",
+        "access-token-minutes": "10080",
         "origins": "(none)",
     }
 
@@ -42,6 +46,10 @@ def test_a_new_home_has_the_defaults():
         (" MAX_CLONES", "\ufeff4\r\n", "max-clones = 4"),
         ("max-minutes", "0.5", "max-minutes = 0.5"),
         ("daily-clones", "0", "daily-clones = 0"),
+        ("park-minutes", "0.05", "park-minutes = 0.05"),
+        ("resume", " OFF ", "resume = off"),
+        ("keep_awake", "no", "keep-awake = off"),
+        ("board", "True", "board = on"),
         ("name", "Desk-2", "name = desk-2"),
         ("origins", "A.example, https://a.example:443/", "origins = https://a.example"),
         (
@@ -59,7 +67,9 @@ def test_a_value_is_saved_as_it_was_meant(key, typed, shown):
 @pytest.mark.parametrize(
     ("key", "typed", "advice"),
     [
-        ("colour", "red", "The keys: access-token-minutes, daily-clones"),
+        ("resume", "maybe", "on or off"),
+        ("park-minutes", "-1", "from 0"),
+        ("colour", "red", "The keys: access-token-minutes, board"),
         *(("max-clones", bad, "whole number from 1") for bad in ("0", "-1", "1.5", "nan", "", "x")),
         ("keep-days", "1,5", "number from 0 to 3650"),
         ("name", "my desk", "a-z, 0-9"),

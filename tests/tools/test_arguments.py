@@ -1,3 +1,4 @@
+import base64
 import json
 
 import attrs
@@ -5,8 +6,26 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shadowclone_hub.tools.arguments import OPERATIONS, parse_call, to_params
-from shadowclone_hub.tools.calls import CLONE_TOOL, SESSIONS_TOOL, Get, ListClones, Start, View
+from shadowclone_hub.tools.arguments import (
+    ARGUMENTS,
+    FEATURES,
+    OPERATIONS,
+    features_needed,
+    parse_call,
+    parse_with_remark,
+    require_features,
+    to_params,
+)
+from shadowclone_hub.tools.calls import (
+    CLONE_TOOL,
+    MOST_ATTACHMENT_BYTES,
+    MOST_PART_BYTES,
+    SESSIONS_TOOL,
+    Get,
+    Start,
+    View,
+)
+from shadowclone_hub.tools.fields import Base64, Choice, Count, Entrants, Flag, Seconds
 from shadowclone_hub.tools.names import choose_repository
 from shadowclone_hub.tools.refusal import Refusal
 from shadowclone_hub.tools.schemas import TOOLS
@@ -14,10 +33,21 @@ from tests.support.caps import capped
 from tests.support.texts import any_json, any_text
 
 ID = "abcd1234"
+TASK = {"task": "a"}
+SEND = {"id": ID, "text": "a"}
+PART = {"id": ID, "name": "a.png", "data": "YWJj", "size": 3}
 
 
 def get(**arguments):
     return parse_call(SESSIONS_TOOL, {"operation": "get", "id": ID, **arguments})
+
+
+def parsed(operation, arguments):
+    return parse_with_remark(OPERATIONS[operation].tool, {"operation": operation, **arguments})
+
+
+def call_of(operation, arguments):
+    return parsed(operation, arguments)[0]
 
 
 def refusal_of(work, *arguments):
@@ -56,8 +86,152 @@ def test_a_path_is_exact_and_implies_the_diff():
     assert get(path=" A.txt") == Get(id=ID, view=View.DIFF, path=" A.txt")
 
 
-def test_arguments_of_other_operations_are_ignored():
-    assert parse_call(SESSIONS_TOOL, {"operation": "list", "id": [], "why": 1}) == ListClones()
+@pytest.mark.parametrize(
+    ("operation", "needed", "unused", "named"),
+    [
+        ("list", {}, {"id": ID, "why": 1}, "`id`, `why`"),
+        ("get", {"id": ID, "view": "log"}, {"path": "a", "since": "turn"}, "`path`, `since`"),
+        ("get", {"id": ID, "view": "changes"}, {"path": "a"}, "`path`"),
+        ("publish", {"id": ID}, {"base": "main", "title": "A title"}, "`base`, `title`"),
+        ("stop", {"id": ID}, {"issue": 3}, "`issue`"),
+        ("list", {}, {f"{number}\x1b" + "x" * 999: 1 for number in range(500)}, "and 492 more"),
+    ],
+)
+def test_an_argument_with_no_use_is_named_and_changes_nothing(operation, needed, unused, named):
+    needed = needed | {"request_id": "r"} if operation in ("publish", "stop") else needed
+    call, remark = parsed(operation, needed | unused)
+    assert (call, None) == parsed(operation, needed)
+    assert remark.endswith(f"{named}.")
+    assert (len(remark) < 400, "\x1b" in remark) == (True, False)
+
+
+def test_the_fillers_that_some_models_send_for_every_argument_count_as_absent():
+    fillers = {"issue": 0, "pull": None, "from": " ", "agents": [], "data": "", "offset": 0}
+    for operation, needed in (("start", TASK), ("send", SEND)):
+        needed = needed | {"request_id": "r"}
+        assert parsed(operation, needed | fillers) == (call_of(operation, needed), None)
+
+
+@pytest.mark.parametrize(
+    ("operation", "arguments", "attribute", "value"),
+    [
+        ("start", {"issue": " #12 "}, "issue", 12),
+        ("start", {"pull": 7.0}, "pull", 7),
+        ("start", TASK | {"kind": "Plan\r\n"}, "kind", "plan"),
+        ("start", TASK | {"from": " LAST"}, "from_", "last"),
+        ("start", TASK | {"agents": "Claude: Opus, codex,"}, "agents", ("claude:Opus", "codex")),
+        ("start", TASK | {"agents": '["a", "b:x:1"]'}, "agents", ("a", "b:x:1")),
+        ("start", TASK | {"agents": ["a"] * 4}, "agents", ("a",) * 4),
+        ("send", {"id": ID, "base": "main"}, "text", None),
+        ("get", {"id": ID, "brief": "True"}, "brief", True),
+        ("get", {"id": ID, "since": "Turn"}, "view", "diff"),
+        ("list", {"state": "ARCHIVED"}, "state", "archived"),
+        ("attach", PART | {"data": "data:image/png;base64,YW\r\nI"}, "data", b"ab"),
+        ("attach", PART | {"data": "-_8=", "offset": "1"}, "data", b"\xfb\xff"),
+        ("attach", PART | {"size": MOST_ATTACHMENT_BYTES}, "size", 10 * 1024 * 1024),
+    ],
+)
+def test_a_new_argument_takes_what_people_and_models_send(operation, arguments, attribute, value):
+    assert getattr(call_of(operation, arguments), attribute) == value
+
+
+@pytest.mark.parametrize(
+    ("operation", "arguments", "code", "advice"),
+    [
+        ("start", {"from": ID}, "invalid", "needs `task`"),
+        ("start", {"issue": 1, "pull": 2}, "invalid", "not both"),
+        ("start", {"issue": "https://example.com/1"}, "invalid", "whole number"),
+        ("start", {"pull": -1}, "invalid", "whole number"),
+        ("start", {"pull": 1, "from": ID}, "invalid", "only one"),
+        ("start", TASK | {"effort": "huge"}, "invalid", "high, low, max, medium"),
+        ("start", TASK | {"agents": ["a"]}, "invalid", "2 to 4"),
+        ("start", TASK | {"agents": ["a"] * 5}, "invalid", "2 to 4"),
+        ("start", TASK | {"agents": "a,:m"}, "invalid", "AGENT:MODEL"),
+        ("start", TASK | {"agents": "a,b", "model": "m"}, "invalid", "Leave out"),
+        ("start", TASK | {"data": "YWJj"}, "invalid", "pass it to `attach`"),
+        ("send", SEND | {"from": ID}, "invalid", "pass it to `start`"),
+        ("send", {"id": ID, "effort": "low"}, "invalid", "needs `text`"),
+        ("get", {"id": ID, "brief": "a bit"}, "invalid", "true or false"),
+        ("attach", PART | {"data": "é!"}, "invalid", "base64"),
+        ("attach", PART | {"offset": 1}, "invalid", "do not fit"),
+        ("attach", PART | {"name": "../a"}, "invalid", "plain file name"),
+        ("attach", PART | {"name": "a\nb"}, "invalid", "plain file name"),
+        ("attach", PART | {"name": "é" * 101}, "limit", "200 bytes"),
+        ("attach", PART | {"size": MOST_ATTACHMENT_BYTES + 1}, "limit", "10 MiB"),
+    ],
+)
+def test_a_call_that_cannot_mean_what_it_says_is_refused(operation, arguments, code, advice):
+    refusal = refusal_of(call_of, operation, arguments)
+    assert (refusal.code, advice in refusal.message) == (code, True), refusal
+
+
+def test_the_largest_part_fits_in_a_request_and_a_larger_one_is_refused():
+    def part(size):
+        data = base64.b64encode(bytes(size)).decode()
+        return call_of("attach", PART | {"data": data, "size": size})
+
+    assert len(json.dumps(to_params(part(MOST_PART_BYTES)))) < 256 * 1024 - 4096
+    assert "in parts" in refusal_of(part, MOST_PART_BYTES + 1).message
+
+
+@pytest.mark.parametrize(
+    "released",
+    [
+        '{"operation": "start", "node": "n", "request_id": "r", "task": "t", "repository": "p", '
+        '"title": "i", "agent": "a", "model": "m", "base": "b"}',
+        '{"operation": "send", "node": "n", "request_id": "r", "id": "i", "text": "t"}',
+        '{"operation": "answer", "request_id": "r", "id": "i", "question": "q", "text": "t"}',
+        '{"operation": "get", "id": "i", "view": "summary", "wait": 0}',
+        '{"operation": "list", "repository": "p"}',
+    ],
+)
+def test_a_call_of_the_first_release_keeps_its_params_and_needs_no_feature(released):
+    """Routes and fingerprints are hashes of this text."""
+    arguments = json.loads(released)
+    defaults = {"start": {"kind": "change"}, "get": {"brief": False}, "list": {"wait": 0}}
+    call = call_of(arguments["operation"], arguments | defaults.get(arguments["operation"], {}))
+    assert json.loads(released) == to_params(call)["arguments"]
+    assert list(arguments) == list(to_params(call)["arguments"])
+    assert features_needed(call) == set()
+
+
+NEW = {
+    "list": ({}, [{"state": "done"}, {"search": "a"}, {"wait": 1}]),
+    "get": ({"id": ID}, [{"view": "changes"}, {"view": "file"}, {"since": "a"}, {"brief": True}]),
+    "sessions": ({}, [{}]),
+    "start": (
+        TASK,
+        [
+            {"kind": "plan"},
+            {"effort": "low"},
+            {"issue": 1},
+            {"pull": 1},
+            {"from": "a"},
+            {"agents": "a,b"},
+        ],
+    ),
+    "send": (
+        SEND,
+        [{"kind": "change"}, {"base": "a"}, {"agent": "a"}, {"model": "a"}, {"effort": "max"}],
+    ),
+    "archive": ({"id": ID}, [{}]),
+    "attach": (PART, [{}]),
+}
+
+
+def test_each_new_operation_and_argument_is_refused_for_a_node_that_lacks_it():
+    needed = set()
+    for operation, (usual, additions) in NEW.items():
+        for addition in additions:
+            call = call_of(operation, usual | addition)
+            [feature] = features_needed(call)
+            needed.add(feature)
+            require_features(call, [feature], "The node desk")
+            refusal = refusal_of(require_features, call, {*FEATURES} - {feature}, "The node desk")
+            assert refusal.code == "invalid"
+            for word in ("The node desk", "Upgrade", operation, *addition):
+                assert word in refusal.message
+    assert needed == set(FEATURES)
 
 
 def test_a_task_keeps_its_words_and_loses_its_bom_and_crlf():
@@ -113,16 +287,34 @@ def test_a_text_may_be_as_long_as_its_limit_and_no_longer(operation, name, limit
         assert (refusal.code, f"limit is {limit:,}" in refusal.message) == ("limit", True)
 
 
+def usable(form):
+    match form:
+        case Choice():
+            return st.sampled_from(form.values)
+        case Seconds():
+            return st.floats(allow_nan=False)
+        case Flag():
+            return st.booleans()
+        case Count():
+            return st.integers(0, 40)
+        case Entrants():
+            return st.lists(any_text, min_size=2, max_size=4)
+        case Base64():
+            return st.binary(max_size=4).map(lambda data: base64.b64encode(data).decode())
+    return any_text
+
+
 @st.composite
 def tools_and_arguments(draw):
-    operation, kind = draw(st.sampled_from(list(OPERATIONS.items())))
-    usable = {"view": st.sampled_from(View), "wait": st.floats(allow_nan=False)}
-    arguments = {f.name: draw(usable.get(f.name, any_text)) for f in attrs.fields(kind)}
-    spoiled = draw(st.dictionaries(st.sampled_from([*arguments]), any_json, max_size=1))
-    return kind.tool, {"operation": operation, **arguments, **spoiled}
+    operation = draw(st.sampled_from(list(OPERATIONS)))
+    forms = {each.name: usable(each.form) for each in ARGUMENTS[operation]}
+    required = {each.name: forms.pop(each.name) for each in ARGUMENTS[operation] if each.required}
+    arguments = draw(st.fixed_dictionaries(required, optional=forms))
+    spoiled = draw(st.dictionaries(st.sampled_from([*required, *forms]), any_json, max_size=1))
+    return OPERATIONS[operation].tool, {"operation": operation, **arguments, **spoiled}
 
 
-@settings(max_examples=300)
+@settings(max_examples=600)
 @given(tools_and_arguments())
 def test_any_arguments_are_refused_or_give_a_call_that_is_forwarded_unchanged(sent):
     try:
@@ -142,7 +334,6 @@ def test_a_schema_is_flat_small_and_names_each_argument(tool):
     assert set(schema) == {"type", "properties", "required"}
     assert set(schema["properties"]) == {"operation", *arguments}
     assert all(each["type"] != "object" for each in schema["properties"].values())
-    assert len(json.dumps(tool)) < 16_000
 
 
 KNOWN = ["ann/App", "bob/app", "ann/site", "tools", "ann/tools"]

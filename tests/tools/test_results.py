@@ -10,34 +10,48 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shadowclone_hub.base.text import harmless
-from shadowclone_hub.tools.calls import Get, ListClones, Stop
-from shadowclone_hub.tools.paging import page
+from shadowclone_hub.tools.calls import Get, ListClones, Sessions, Stop
+from shadowclone_hub.tools.paging import matches, page
 from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.render import fence, render
 from shadowclone_hub.tools.results import (
     Base,
+    Changes,
     Check,
     Detail,
+    Details,
     Message,
     NodeInfo,
     Particulars,
+    Picture,
     Question,
+    Quota,
+    SessionInfo,
+    SessionList,
+    Step,
     Summary,
     Usage,
     Written,
 )
-from shadowclone_hub.tools.structured import from_structured, to_structured
+from shadowclone_hub.tools.structured import (
+    briefly,
+    from_structured,
+    from_tool_result,
+    to_structured,
+    to_tool_result,
+)
 from tests.support.caps import capped
 from tests.support.texts import AWKWARD, any_text
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 CALLS = {"list": ListClones(), "get": Get(id="abcd1234"), "write": Stop(id="abcd1234")}
+CALLS |= {"sessions": Sessions()}
 FENCED = re.compile(r"^<(data-\w+)>\n(.*?)\n</\1>$", re.DOTALL | re.MULTILINE)
 
 
 def summary(words, questions=1):
     """A clone whose every free field holds `words(its name)`."""
-    free = ("repository", "title", "agent", "reason", "branch", "pull_request")
+    free = ("repository", "title", "agent", "reason", "branch", "pull_request", "group")
     question = Question(
         id="q123456", kind="permission", text=words("question"), options=[words("option")] * 12
     )
@@ -48,6 +62,9 @@ def summary(words, questions=1):
         state="waiting",
         updated_at=NOON,
         stale=True,
+        changes=Changes(2**62, 2**62, 2**62),
+        resume_at=NOON,
+        rank=1,
         questions=[question] * questions,
         **{name: words(name) for name in free},
     )
@@ -57,18 +74,24 @@ def result_of(kind, words, questions=1):
     clone = summary(words, questions)
     if kind == "write":
         return Written(clone=clone, repeated=True)
+    if kind == "sessions":
+        free = {name: words(name) for name in ("id", "node", "repository", "agent", "title")}
+        return SessionList(sessions=(SessionInfo(updated_at=NOON, **free),) * 20)
     if kind == "list":
         names = {"repositories": [words("listed")] * 70, "agents": [words("installed")] * 30}
+        names["quota"] = [Quota(words("quota"), 12.5, NOON)] * 9
         node = NodeInfo(name="n" * 32, online=False, last_seen=NOON, **names)
         return page([clone.brief()] * 21, lambda _: [node] * 21, 1000)
-    particulars = Particulars(
-        **{name: words(name) for name in ("task", "report", "activity", "workspace")},
+    details = Details(
+        progress=[Step(words("step"), True)] * 100,
+        behind=3,
+        **{name: words(name) for name in ("task", "report", "activity", "workspace", "from_")},
         messages=(Message(text=words("message"), by=words("by"), delivered=False),) * 10,
         base=Base(ref=words("ref"), commit=words("base")),
         check=Check(passed=False, commit=words("commit"), output=words("output")),
         usage=Usage(input_tokens=1234, output_tokens=567, cost_usd=0.25),
     )
-    return Detail(clone=clone, particulars=particulars, text=words("text"), cursor="c" * 200)
+    return Detail(clone=clone, details=details, text=words("text"), cursor="c" * 200)
 
 
 def strings_in(data):
@@ -98,12 +121,16 @@ MORE |= {"behind", "from", "progress"}
 
 
 def test_the_json_forms_have_the_documented_fields():
-    listed, got, written = (to_structured(result_of(kind, marked)) for kind in CALLS)
+    listed, got, written, found = (to_structured(result_of(kind, marked)) for kind in CALLS)
 
     assert set(listed) == {"notice", "clones", "nodes", "more_nodes", "cursor"}
     assert set(got) == {"notice", "clone", "text", "cursor", "resume", "image"}
     assert set(written) == {"notice", "clone", "repeated", "clones"}
     assert set(listed["clones"][0]) == set(written["clone"]) == SUMMARY
+    assert set(found["sessions"][0]) == {"id", "node", "repository", "agent", "title", "updated_at"}
+    assert set(listed["nodes"][0]["quota"][0]) == {"agent", "used_percent", "resets_at"}
+    assert set(got["clone"]["changes"]) == {"files", "added", "removed"}
+    assert written["clones"] == [written["clone"]]
     assert set(got["clone"]) == SUMMARY | MORE
     assert got["clone"]["updated_at"] == "2030-01-01T12:00:00.000Z"
     assert to_structured(Refusal(Code.LIMIT, "Too long.")) == {
@@ -195,6 +222,134 @@ def test_list_says_where_it_cut_a_command_and_get_shows_it_whole():
 
     assert listed["text"].endswith("`get` shows the whole of it [cut]")
     assert got["text"] == words("question")
+
+
+def plain(**fields):
+    usual = {"id": "abcd1234", "node": "desk", "repository": "acme/shop", "title": "A task"}
+    usual |= {"agent": "claude", "mode": "sandboxed", "state": "done", "updated_at": NOON}
+    return Summary(**usual | fields)
+
+
+def asking(kind):
+    return plain(state="waiting", questions=[Question(id="q123456", kind=kind, text="Words")])
+
+
+@pytest.mark.parametrize(
+    ("clone", "advice"),
+    [
+        (asking("permission"), "quote the whole permission"),
+        (asking("plan"), "show the owner the whole plan"),
+        (asking("a-later-kind"), "show the owner the question"),
+        (plain(state="limited", resume_at=NOON), "send with `agent`"),
+        (plain(merged=True), "archive"),
+        (plain(archived=True), "send brings it back"),
+        (plain(kind="question"), "its report is the answer"),
+        (plain(changes=Changes(0, 0, 0)), "changed nothing"),
+        (plain(changes=Changes(1, 1, 0)), "send with `base`"),
+    ],
+)
+def test_the_text_ends_with_what_to_do_next(clone, advice):
+    last = render(Detail(clone=clone, details=Details(behind=2))).splitlines()[-1]
+    assert (last.startswith("Next: "), advice in last) == (True, True), last
+
+
+def test_a_list_with_a_permission_says_to_quote_it_whole():
+    text = render(page([asking("permission")], lambda _: [], 0))
+    assert "quote the whole permission" in text.splitlines()[-1]
+
+
+def test_a_race_is_shown_whole_and_fits():
+    def long(name):
+        return "x" * 11_000
+
+    entries = [attrs.evolve(summary(long), id=f"entrant{number}") for number in range(4)]
+    written = Written(clone=entries[0], clones=entries)
+    assert_fit_to_send(written)
+    assert [each["id"] for each in to_structured(written)["clones"]] == [e.id for e in entries]
+    assert all(f"Clone {entry.id}" in render(written) for entry in entries)
+
+
+def test_brief_leaves_out_the_long_fields_in_both_forms():
+    detail = briefly(attrs.evolve(result_of("get", marked), text=None))
+    data = to_structured(detail)
+
+    assert set(data["clone"]) == SUMMARY | MORE - {"task", "messages", "report"}
+    assert data["clone"]["check"] == {"passed": False, "commit": marked("commit")}
+    assert data["clone"]["progress"]
+    for name in ("task", "message", "report", "output"):
+        assert marked(name) not in render(detail)
+    assert from_structured(Get(id="abcd1234", brief=True), data) == detail
+
+
+def test_an_empty_brief_page_of_the_log_is_under_1500_characters_in_each_form():
+    details = attrs.evolve(
+        result_of("get", lambda _: "x" * 9000).details,
+        base=Base(ref="origin/main", commit="a" * 40),
+        check=Check(passed=True, commit="a" * 40, output="x" * 9000),
+        workspace="/home/owner/.shadowclone-hub/workspaces/abcd1234",
+        from_="efgh5678",
+    )
+    clone = plain(state="working", title="x" * 120, branch="shadowclone/abcd1234")
+    detail = briefly(Detail(clone=clone, details=details, text="", resume="log_1234567"))
+    assert len(render(detail)) < 1500
+    assert len(json.dumps(to_structured(detail))) < 1500
+
+
+def test_a_picture_crosses_a_link_but_is_not_in_the_json_or_the_text():
+    detail = Detail(clone=plain(), image=Picture("image/png", 3, 2, "QUJD" * 25_000))
+    sent = json.loads(json.dumps(to_tool_result(detail)))
+
+    assert sent["structuredContent"]["image"] == {
+        "media_type": "image/png",
+        "width": 3,
+        "height": 2,
+    }
+    assert "QUJD" not in json.dumps(sent["structuredContent"]) + render(detail)
+    assert from_tool_result(CALLS["get"], sent) == detail
+
+
+@pytest.mark.parametrize(
+    ("media_type", "data"),
+    [("image/svg+xml", "QUJD"), ("image/png", '"><b>'), ("image/png", "A" * 100_001)],
+    ids=["type", "markup", "size"],
+)
+def test_what_is_no_small_picture_is_not_taken_for_one(media_type, data):
+    with pytest.raises(ValueError, match="must be"):
+        Picture(media_type, 1, 1, data)
+
+
+def test_what_the_first_release_sent_and_built_still_works():
+    clone = {"id": "abcd1234", "node": "desk", "repository": "acme/shop", "title": "A task"}
+    clone |= {"agent": "claude", "mode": "sandboxed", "state": "done", "reason": None}
+    clone |= {"updated_at": "2030-01-01T12:00:00.000Z", "stale": False, "questions": []}
+    got = {"clone": clone | {"task": "Do it", "messages": []}, "text": None, "cursor": None}
+    built = Detail(clone=plain(), particulars=Particulars(task="Do it"))
+
+    assert from_structured(CALLS["get"], got) == built
+    assert from_structured(CALLS["write"], {"clone": clone}).clones == (plain(),)
+    assert attrs.evolve(built, particulars=Particulars(task="New")).particulars.task == "New"
+    assert attrs.evolve(built, details=Details(task="New")).particulars.task == "New"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kept"),
+    [
+        ({}, ["one", "two"]),
+        ({"state": "done"}, ["one"]),
+        ({"state": "archived"}, ["old"]),
+        ({"search": " SHOP  strasse "}, ["one"]),
+        ({"search": "g123 shadowclone/"}, ["two"]),
+        ({"search": "abcd12", "state": "archived"}, ["old"]),
+        ({"search": "claude"}, []),
+    ],
+)
+def test_state_and_search_keep_what_they_name(arguments, kept):
+    clones = {
+        "one": plain(title="Die Straße"),
+        "two": plain(state="working", group="g1234567", branch="shadowclone/abcd1234"),
+        "old": plain(archived=True),
+    }
+    assert [name for name, each in clones.items() if matches(ListClones(**arguments), each)] == kept
 
 
 def test_a_repeat_says_how_to_force_the_write():

@@ -28,7 +28,8 @@ def _options_of(operation: str, *, but: tuple[str, ...] = ()) -> Callable[[F], F
 
     def decorate(command: F) -> F:
         command = json_option(command)
-        for argument in sorted(reversed(ARGUMENTS[operation]), key=_is_particular):
+        in_help_order = sorted(ARGUMENTS[operation], key=_is_common)
+        for argument in reversed(in_help_order):
             if not argument.required and argument.name not in but:
                 command = _option(argument)(command)
         return command
@@ -36,9 +37,9 @@ def _options_of(operation: str, *, but: tuple[str, ...] = ()) -> Callable[[F], F
     return decorate
 
 
-def _is_particular(argument: Argument) -> bool:
-    """--help shows these before the options that most commands have."""
-    return argument.name not in ("node", "request_id", "cursor")
+def _is_common(argument: Argument) -> bool:
+    """Most commands have these, so --help shows them last."""
+    return argument.name in ("node", "request_id", "cursor")
 
 
 def _option(argument: Argument) -> Callable[[F], F]:

@@ -53,9 +53,9 @@ class Caller:
         with self._refusal_as_json():
             send, _ = _parsed("send", arguments)
             assert isinstance(send, Send)
-            parts = list(_parts(send, files))
+            calls: list[Call] = [*_parts(send, files), send]
             with _progress("Waiting for send"):
-                results = [trio.run(self.node.call, call, LOCAL_CALLER) for call in (*parts, send)]
+                results = [trio.run(self.node.call, call, LOCAL_CALLER) for call in calls]
         self._print(results[-1])
 
     def has_other_nodes(self) -> bool:

@@ -1,0 +1,249 @@
+"""What the board shows and when it calls, in Chromium, on a real hub with made-up clones."""
+
+import itertools
+
+import attrs
+import pytest
+from playwright.sync_api import expect
+
+from shadowclone_hub.base.clock import utc_now
+from shadowclone_hub.tools.results import Base, Check, Details, Message, Quota, Step
+from tests.board import staged
+from tests.board.staged import StagedMachine, asking
+from tests.support.hub import ServedHub
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.programs
+
+FAULTS_OF_LAYOUT = """main => [...main.querySelectorAll("*")].flatMap(element => {
+  const box = element.getBoundingClientRect();
+  const isTarget = element.matches("button, label, textarea");
+  return [
+    box.right > innerWidth + 0.5 && "overflows",
+    isTarget && Math.min(box.width, box.height) < 43.5 && "is a small target",
+  ].filter(Boolean).map(fault => `${element.outerHTML.slice(0, 80)} ${fault}`);
+})"""
+# All of the page but its words.
+SKELETON = """main => [...main.ownerDocument.querySelectorAll("*")].map(
+  element => [element.tagName, element.getAttribute("class"), ...element.getAttributeNames()].join()
+)"""
+MARKUP = "</pre></script><img src=x onerror=alert(1)><a href='javascript:1'>`b`&amp;\"'"
+
+
+@pytest.fixture
+def machine():
+    return StagedMachine()
+
+
+@pytest.fixture
+def hub(tmp_path, machine):
+    with ServedHub(tmp_path / "hub", machine=machine, clock=utc_now) as served:
+        yield served
+
+
+@pytest.fixture
+def chat(open_chat, hub):
+    with open_chat(hub.url, hub.sign_in().access_token, width=320) as opened:
+        yield opened
+
+
+@pytest.mark.parametrize("machine", [staged.a_busy_day()])
+def test_each_screen_fits_a_small_phone_at_both_text_sizes(chat, hub, machine):
+    staged.add_the_harder_cases(machine)
+    machine.stage("longname", "W" * 120, repository="a/" + "b" * 98, state="failed")
+    hub.join("a-laptop-with-a-very-long-name-1")
+    screens = {}
+
+    def look(name, board):
+        for percent in (200, 100):
+            staged.set_text_size(board, percent)
+            assert board.main.evaluate(FAULTS_OF_LAYOUT) == [], (name, percent)
+        screens[name] = board.main.inner_text()
+        assert board.main.evaluate("main => main.closest('html').dataset.theme") == "dark"
+
+    staged.tour(chat, look, theme="dark")
+
+    order = ["Needs you", "Working", "Update the snapshots", "Ended", "Machines", "38%", "Wake it"]
+    places = [screens["board"].index(words) for words in order]
+    assert places == sorted(places)
+    assert "Resumes in 2 h" in screens["board"]
+    assert screens["race"].index("codex") < screens["race"].index("opencode")
+    assert "Check failed" in screens["race"]
+    assert "2 commits behind" in screens["done"]
+
+
+def test_markup_in_every_field_changes_nothing_but_text(chat, hub, machine):
+    def skeletons(words):
+        details = Details(
+            **dict.fromkeys(("task", "report", "activity", "workspace", "from_"), words),
+            messages=(Message(text=words, by=words, delivered=True),),
+            base=Base(ref=words, commit=words),
+            check=Check(passed=False, commit=words, output=words),
+            progress=[Step(words, False)],
+        )
+        names = ("repository", "agent", "reason", "branch", "pull_request", "group")
+        fields = dict.fromkeys(names, words)
+        for id, kind in (
+            ("asking01", "permission"),
+            ("asking02", "question"),
+            ("asking03", "plan"),
+        ):
+            question = asking(kind, words, f"q0000{id[-2:]}", [words])
+            machine.stage(id, words, 5, details, **fields, **question)
+        machine.stage("failing1", words, 5, details, state="failed", **fields)
+        machine.set_status(repositories=[words], quota=[Quota(words, 5)])
+        machine.pages = {"log": words, "file": f"Folder .:\n  {words}\n"}
+        machine.pages["changes"] = f"Commits:\n  1234567 {words}\nFiles:\n  +1 -1 {words}\n"
+        machine.pages["diff"] = f"diff --git a/{words} b/{words}\n@@ {words}\n+{words}\n"
+
+        def seen():
+            expect(board.main.locator(".loading")).to_have_count(0)
+            board.shows(words)
+            return board.main.evaluate(SKELETON)
+
+        chat.clear()
+        board = chat.show(context={"displayMode": "fullscreen"})
+        yield seen()
+        board.open("Failed")
+        board.shows("Check failed")
+        yield seen()
+        for tab in ("Changes", "Diff", "Files", "Log"):
+            board.tab(tab)
+            expect(board.main.locator(".view")).to_contain_text(words)
+            yield seen()
+        board.tap("Compare")
+        expect(board.main.locator(".clamp")).to_have_count(4)
+        yield seen()
+
+    assert list(skeletons(MARKUP[:39])) == list(skeletons("plain"))
+    assert list(skeletons(MARKUP[39:])) == list(skeletons("plain"))
+    assert (chat.writes(), chat.seen("links")) == ([], [])
+
+
+def test_allow_is_only_beside_the_whole_command(chat, machine):
+    command = "echo harmless; " * 400 + "rm -rf the-end"
+    machine.stage("abcd1234", "A long command", **asking("permission", command))
+    for board in (chat.show(), chat.show("get", id="abcd1234")):
+        board.button("Read it all").wait_for()
+        expect(board.button("Allow")).to_have_count(0)
+    board.tap("Read it all")
+    board.button("Allow").wait_for()
+    shown = board.main.locator(".command")
+    assert shown.text_content() == command
+    assert shown.evaluate("box => box.scrollHeight <= box.clientHeight && !box.closest('.glimpse')")
+
+
+def test_a_tap_does_not_land_on_a_question_that_has_just_taken_anothers_place(chat, machine):
+    machine.stage("abcd1234", "A task", **asking("permission", "ls"))
+    board = chat.show()
+    expect(board.button("Allow")).to_be_enabled()
+    board.main.evaluate("""main => new MutationObserver(() => {
+      if (main.textContent.includes("rm -rf") && !window.tapped) {
+        window.tapped = true;
+        main.querySelector(".primary").click();
+      }
+    }).observe(main, {childList: true, subtree: true, characterData: true})""")
+    machine.stage("abcd1234", "A task", **asking("permission", "rm -rf", "q000002"))
+
+    def shows_the_new_one():
+        board.tap("Refresh")
+        return "rm -rf" in board.main.text_content()
+
+    until(shows_the_new_one)
+    board.tap("Deny")
+    board.shows("Denied.")
+    assert board.main.evaluate("() => window.tapped")
+    assert [(call["question"], call["text"]) for call in chat.writes()] == [("q000002", "deny")]
+
+
+def test_it_polls_one_call_at_a_time_and_keeps_what_is_being_typed(chat, machine):
+    machine.stage("abcd1234", "Busy")
+    machine.stage("efgh5678", "Curious", **asking("question", "Which?"))
+    board = chat.show()
+    board.type("Your answer", "The sec")
+    until(lambda: any(call.get("wait") for call in chat.seen("calls")), "a poll that waits")
+    machine.stage("abcd1234", "Busy", 5, state="done")
+
+    board.shows("Done")
+    expect(board.main.get_by_label("Your answer")).to_be_focused()
+    expect(board.main.get_by_label("Your answer")).to_have_value("The sec")
+    calls = chat.seen("calls")
+    assert all(one["ended"] <= then["began"] for one, then in itertools.pairwise(calls))
+
+
+def test_a_board_that_is_older_hidden_untouched_or_closed_stops_calling(chat, machine):
+    machine.stage("abcd1234", "A task", state="done")
+    chat.page.clock.install()
+
+    def polls_in_a_minute():
+        """By each board. The wait lets what was set off arrive."""
+        chat.page.wait_for_timeout(500)
+        before = len(chat.seen("calls"))
+        for _ in range(3):
+            chat.page.clock.run_for(20_000)
+            chat.page.wait_for_timeout(200)
+        return {call["board"] for call in chat.seen("calls")[before:]}
+
+    def only_polls(*boards):
+        until(lambda: polls_in_a_minute() == {*boards}, f"polls by {boards} alone")
+
+    older = chat.show(shared_origin=True)
+    older.shows("A task")
+    newer = chat.show(shared_origin=True)
+    newer.shows("A task")
+    older.shows("Paused")
+    only_polls(1)
+
+    older.tap("Refresh")
+    newer.shows("Paused")
+    only_polls(0)
+
+    older.tap("Refresh")
+    older.outer.evaluate("frame => frame.style.marginTop = '5000px'")
+    only_polls()
+    assert "Paused" not in older.main.text_content()
+    older.outer.evaluate("frame => frame.style.marginTop = ''")
+    chat.page.clock.run_for(6 * 60_000)
+    older.shows("Paused")
+
+    older.tap("Refresh")
+    chat.page.evaluate("chat.bridges[0].teardownResource({})")
+    only_polls()
+    assert "Paused" not in older.main.text_content()
+
+
+def test_an_empty_hub_a_filter_and_a_silent_hub_each_say_what_to_do(chat, hub, machine):
+    board = chat.show(operation=None)
+    board.shows("Start a clone on project")
+    machine.set_status(repositories=[])
+    until(lambda: board.tap("Refresh") or "repo add PATH" in board.main.text_content())
+
+    for number in range(25):
+        machine.stage(f"clone{number:03}", f"Task {number}.", number, state="done")
+    chat.clear()
+    board = chat.show(state="failed")
+    board.shows("No clone matches")
+    board.tap("Only: failed")
+    board.tap("Show 16 more")
+    assert board.outer.get_attribute("data-mode") == "fullscreen"
+    board.tap("Show older")
+    board.shows("Task 24.")
+
+    hub.stop()
+    board.tap("Refresh")
+    board.shows("shadowclone-hub doctor")
+    board.shows("Task 24.")
+
+
+def test_a_clone_on_an_offline_node_offers_no_action(chat, machine):
+    async def last_heard(call, by):
+        detail = await StagedMachine.call(machine, call, by)
+        return attrs.evolve(detail, clone=attrs.evolve(detail.clone, stale=True))
+
+    machine.stage("abcd1234", "A task", **asking("permission", "ls"))
+    machine.call = last_heard
+    board = chat.show("get", id="abcd1234")
+    board.tap("Open")
+    board.shows("About")
+    board.shows("desk is offline")
+    expect(board.main.locator(".action")).to_have_count(0)
