@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.tools.results import Base, Check, Details, Message, Quota, Step
 from tests.board import staged
+from tests.board.chat import VERSIONS
 from tests.board.staged import StagedMachine, asking
 from tests.support.hub import ServedHub
 from tests.support.waiting import until
@@ -89,7 +90,7 @@ def test_markup_in_every_field_changes_nothing_but_text(chat, hub, machine):
             ("asking03", "plan"),
         ):
             question = asking(kind, words, f"q0000{id[-2:]}", [words])
-            machine.stage(id, words, 5, details, **fields, **question)
+            machine.stage(id, words, int(id[-1]), details, **fields, **question)
         machine.stage("failing1", words, 5, details, state="failed", **fields)
         machine.set_status(repositories=[words], quota=[Quota(words, 5)])
         machine.pages = {"log": words, "file": f"Folder .:\n  {words}\n"}
@@ -154,6 +155,29 @@ def test_a_tap_does_not_land_on_a_question_that_has_just_taken_anothers_place(ch
     board.shows("Denied.")
     assert board.main.evaluate("() => window.tapped")
     assert [(call["question"], call["text"]) for call in chat.writes()] == [("q000002", "deny")]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_question_takes_an_option_or_words_and_a_pull_request_opens(
+    open_chat, hub, machine, version
+):
+    url = "https://github.example/acme/shop/pull/7"
+    machine.stage("abcd1234", "Pick", **asking("question", "Which?", options=["Euro", "Dollar"]))
+    machine.stage("efgh5678", "Tell", 5, **asking("question", "Why?", "q000002"), pull_request=url)
+    with open_chat(hub.url, hub.sign_in().access_token, version) as chat:
+        board = chat.show()
+        board.tap("Dollar")
+        board.type("Your answer", "Because.")
+        board.tap("Answer")
+        chat.wait_until_model_is_told("Clone efgh5678: answered the question q000002.")
+        assert "Clone abcd1234: answered" in chat.seen("contexts")[-1]
+        board.open("Tell")
+        board.tap("Pull request")
+        assert until(lambda: chat.seen("links")) == [url]
+    assert [(call.id, call.text) for call in machine.effects] == [
+        ("abcd1234", "Dollar"),
+        ("efgh5678", "Because."),
+    ]
 
 
 def test_it_polls_one_call_at_a_time_and_keeps_what_is_being_typed(chat, machine):

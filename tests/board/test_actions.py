@@ -1,0 +1,230 @@
+"""Each action of the board, tapped in Chromium, on a hub's process with real clones."""
+
+import base64
+import contextlib
+import io
+import json
+import random
+import re
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests.board.chat import VERSIONS
+from tests.board.staged import png
+from tests.support.agents import set_up_agent
+from tests.support.in_process import run_here
+from tests.support.model import Say
+from tests.support.puppet import HOLD, set_up_puppet
+from tests.support.sign_in import connect, sign_in
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.programs
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+def pairing_code(owner, *options):
+    return json.loads(run_here(owner, "pair", "--json", *options).stdout)["code"]
+
+
+class Model:
+    """The chat's model, which starts clones and sees what became of them."""
+
+    def __init__(self, client):
+        self.client = client
+
+    def start(self, task, **arguments):
+        started = self.client.result("shadowclone_clone", operation="start", task=task, **arguments)
+        return started["clone"]["id"]
+
+    def reaches(self, id, state):
+        def resting():
+            clone = self.client.result("shadowclone_sessions", operation="get", id=id, wait=5)
+            return clone["clone"]["state"] not in ("queued", "working") and clone["clone"]
+
+        clone = until(resting, f"{id} to become {state}")
+        assert clone["state"] == state, clone["reason"]
+        return clone
+
+
+@contextlib.contextmanager
+def signed_in(owner, open_chat, version=VERSIONS[-1]):
+    url = owner.url
+    with connect(url) as http:
+        client = sign_in(http, pairing_code(owner))
+        with open_chat(url, client.access_token, version) as chat:
+            yield Model(client), chat
+
+
+def refresh_until(board, words):
+    until(lambda: words in board.main.text_content() or board.tap("Refresh"), repr(words))
+
+
+@pytest.fixture
+def project(owner):
+    set_up_puppet(owner)
+    path, origin = owner.repository(files={".gitignore": "out/\n"}), owner.folder / "origin.git"
+    owner.git(owner.folder, "clone", "-q", "--bare", path, origin)
+    owner.git(path, "remote", "add", "origin", origin)
+    run_here(owner, "repo", "add", path, "--mode", "ask", "--publish", "--check", "true")
+    owner.serve()
+    return path
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_clone_is_allowed_read_sent_more_published_and_archived(
+    owner, project, open_chat, version
+):
+    (owner.folder / "chart.png").write_bytes(png(60, 36))
+    task = f"""\
+ask: echo '{MARKUP}' > allowed
+ask: touch denied
+ask: mkdir out
+run: cp {owner.folder}/chart.png out/
+say: {MARKUP}"""
+    with signed_in(owner, open_chat, version) as (model, chat):
+        id = model.start(task, title=f"Tidy {MARKUP}")
+        board = chat.show()
+        board.shows(f"echo '{MARKUP}' > allowed")
+        board.button("Allow").dblclick()
+        refresh_until(board, "touch denied")
+        board.tap("Deny")
+        refresh_until(board, "mkdir out")
+        board.open("Tidy")
+        board.tap("Always allow")
+        model.reaches(id, "done")
+        assert [call["text"] for call in chat.writes()] == ["allow", "deny", "always"]
+
+        board.shows("Check passed")
+        expect(board.main.locator("section", has_text="Report")).to_contain_text(MARKUP)
+        board.tab("Diff")
+        expect(board.main.locator("ins.line")).to_have_text([f"+{MARKUP}"])
+        board.tab("Log")
+        board.shows(f"agent: {MARKUP}")
+        board.tab("Files")
+        board.open("allowed")
+        expect(board.main.locator("pre")).to_have_text(MARKUP)
+        expect(board.main.locator("img")).to_have_count(0)
+        board.tap("Back")
+        board.tab("Changes")
+        board.shows("+1 −0")
+        board.open("out/")
+        if board.main.locator("h1.path").text_content() == "out/":
+            board.open("chart.png")
+        expect(board.main.locator("img.picture")).to_have_js_property("naturalWidth", 60)
+
+        chat.clear()
+        board = chat.show("get", id=id)
+        board.tap("Open")
+        chat.page.evaluate("chat.loseAnswers = true")
+        board.type("Give it more to do", "run: echo again >> twice")
+        board.tap("Send")
+        board.shows("Tap again")
+        chat.page.evaluate("chat.loseAnswers = false")
+        board.tap("Send")
+        board.shows("Message sent.")
+        clone = model.reaches(id, "done")
+        assert len(clone["messages"]) == 1
+
+        board.tap("Publish")
+        board.tap("Publish it")
+        chat.wait_until_model_is_told(f"Clone {id}: published it.")
+        origin = owner.folder / "origin.git"
+        files = owner.git(origin, "ls-tree", "--name-only", clone["branch"]).split()
+        assert files == [".gitignore", "allowed", "twice"]
+
+        board.tap("Archive")
+        chat.wait_until_model_is_told(f"Clone {id}: archived it.")
+        assert model.client.result("shadowclone_sessions", operation="list")["clones"] == []
+        assert MARKUP not in "".join(chat.seen("contexts"))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_plan_is_revised_approved_and_stopped_and_a_race_compared(
+    owner, project, open_chat, version
+):
+    with signed_in(owner, open_chat, version) as (model, chat):
+        id = model.start("say: The first plan.", kind="plan", title="Think")
+        board = chat.show("get", id=id)
+        board.shows("The first plan.")
+        board.type("Or say what to change", "say: The second plan.")
+        board.tap("Ask for a new plan")
+        expect(board.main.locator(".prose")).to_have_text("The second plan.")
+        board.tap("Approve")
+        chat.wait_until_model_is_told("approved the plan")
+        assert model.reaches(id, "done")["kind"] == "change"
+
+        board.tap("Open")
+        board.type("Give it more to do", HOLD)
+        board.tap("Send")
+        board.tap("Stop")
+        board.tap("Cancel")
+        board.tap("Stop")
+        board.tap("Stop it")
+        chat.wait_until_model_is_told("stopped it")
+        model.reaches(id, "stopped")
+        operations = [call["operation"] for call in chat.writes()]
+        assert operations == ["answer", "answer", "send", "stop"]
+
+        model.start("run: echo hello > greeting", agents=["puppet", "puppet"], title="Greet")
+        chat.clear()
+        board = chat.show()
+        refresh_until(board, "puppet ranks first")
+        board.open("Race of 2")
+        expect(board.main.locator(".rank")).to_have_text(["1", "2"])
+        expect(board.main.get_by_text("Check passed")).to_have_count(2)
+        board.button("Diff").first.tap()
+        board.shows("+hello")
+
+
+def pictures_in(request):
+    """As either vendor's API carries them."""
+    found = re.findall(r'(?:"data": "|;base64,)(/9j/[\w+/=]+)', json.dumps(request))
+    return [Image.open(io.BytesIO(base64.b64decode(each))) for each in found]
+
+
+def test_a_photo_reaches_claude_code_and_codex_on_a_joined_node(new_owner, model, open_chat):
+    desk, laptop = new_owner("desk"), new_owner("laptop")
+    for agent in ("claude", "codex"):
+        set_up_agent(laptop, agent, model)
+    run_here(laptop, "repo", "add", laptop.repository(), "--mode", "ask")
+    hub = desk.serve()
+    code = pairing_code(desk, "--node")
+    run_here(laptop, "join", desk.url, "--code", code, "--name", "laptop", "--no-service")
+    laptop.spawn("link")
+    hub.wait_for("node laptop is online")
+    # Noise, so that it takes several parts, with a red corner to know it by.
+    photo, file = (
+        Image.frombytes("L", (500, 250), random.Random(1).randbytes(125_000)),
+        io.BytesIO(),
+    )
+    photo = photo.convert("RGB").resize((2000, 1000))
+    photo.paste("red", (0, 0, 400, 400))
+    photo.save(file, "JPEG")
+
+    with signed_in(desk, open_chat) as (chats_model, chat):
+        for agent in ("claude", "codex"):
+            task = model.script(Say("Ready."), Say("A red corner."))
+            id = chats_model.start(task, agent=agent, node="laptop")
+            chats_model.reaches(id, "done")
+            chat.clear()
+            board = chat.show("get", id=id)
+            board.tap("Open")
+            board.pick("notes.png", b"Not a picture")
+            board.shows("not a picture that this browser can read")
+            board.pick("holiday.jpg", file.getvalue(), "image/jpeg")
+            board.type("Give it more to do", "What is in it?")
+            board.button("Remove the photo").wait_for()
+            board.tap("Send")
+            chat.wait_until_model_is_told(f"Clone {id}: sent a message with 1 photo.")
+
+            clone = chats_model.reaches(id, "done")
+            [seen] = pictures_in(model.requests[-1])
+            red, green, _ = seen.getpixel((20, 20))
+            assert (red > 200, green < 50, seen.width, seen.height) == (True, True, 1568, 784)
+            assert (clone["report"], clone["branch"] and clone["changes"]["files"]) in [
+                ("A red corner.", nothing) for nothing in (None, 0)
+            ]
+        assert sum(call["operation"] == "attach" for call in chat.writes()) > 2
