@@ -1,6 +1,7 @@
 """Runs the real Claude Code for one turn, at the desk or as a clone's agent, with no runner."""
 
 import json
+import re
 import shutil
 import time
 import uuid
@@ -12,9 +13,10 @@ from shadowclone_hub.agents.claude import KIND
 from shadowclone_hub.agents.claude.driver import ClaudeDriver
 from shadowclone_hub.agents.driver import Allow, Emit, Ended, Message, Opened, Requested, Saw
 from shadowclone_hub.agents.kind import Agent, Job, Launch, Mode, Wire
-from shadowclone_hub.base.programs import Command, read_lines, started
+from shadowclone_hub.base.programs import Command, Lines, started
 from shadowclone_hub.sandbox import Policy, open_shop
 from tests.support.agents import set_up_agent
+from tests.support.model import Use
 from tests.support.programs import program
 
 CLAUDE = Agent(name="claude", command=("claude",), wire=Wire.CLAUDE)
@@ -65,6 +67,15 @@ def skill(name, more="", body="Do it."):
     return f"---\nname: {name}\ndescription: MARK_{name}\n{more}---\n{body}\n"
 
 
+def plan_file(request):
+    return {"file_path": re.findall(r"(/[^\s\"]+/plans/[\w-]+\.md)", json.dumps(request))[-1]}
+
+
+def write_plan(text):
+    """A step for the model."""
+    return lambda request: Use("Write", plan_file(request) | {"content": text})
+
+
 class Bench:
     def __init__(self, owner, model):
         set_up_agent(owner, "claude", model)
@@ -102,14 +113,14 @@ class Bench:
         argv += ["--permission-mode", "acceptEdits", "--session-id", id := str(uuid.uuid4())]
         command = Command([*argv, *flags], self.env, self.checkout / folder)
         launch = Launch(command, ClaudeDriver(opened=Opened(id, fresh=True)))
-        return trio.run(self._converse, launch, self._message(text, steps), answer)
+        return trio.run(self.converse, launch, self._message(text, steps), answer)
 
     def turn(self, *steps, text="The task.", images=(), answer=lambda _: Allow(), **options):
         """`answer` gets each `Requested`. The options are fields of `Job` and of `Policy`."""
         message = attrs.evolve(self._message(text, steps), images=images)
 
         async def converse(job):
-            return await self._converse(await KIND.launch(job), message, answer)
+            return await self.converse(await KIND.launch(job), message, answer)
 
         return self.with_job(converse, **options)
 
@@ -152,7 +163,7 @@ class Bench:
     def _message(self, text, steps):
         return Message(str(uuid.uuid4()), f"{text} {self.model.script(*steps)}")
 
-    async def _converse(self, launch, message, answer):
+    async def converse(self, launch, message, answer):
         driver, events, errors, before = launch.driver, [], [], len(self.model.requests)
         send, outgoing = trio.open_memory_channel(100)
 
@@ -166,9 +177,8 @@ class Bench:
                 elif isinstance(event, Ended):
                     send.close()
 
-        def read(block):
-            for line in block.split(b"\n"):
-                take(driver.receive(json.loads(line)))
+        async def keep_errors():
+            errors.extend([data async for data in child.stderr])
 
         async def feed():
             async with child.stdin:
@@ -177,10 +187,12 @@ class Bench:
 
         async with started(launch.command) as child, trio.open_nursery() as nursery:
             nursery.start_soon(feed)
-            nursery.start_soon(read_lines, child.stderr, errors.append)
+            nursery.start_soon(keep_errors)
             take(driver.open())
             take(driver.tell([message]))
-            await read_lines(child.stdout, read)
+            async for block in Lines(child.stdout):
+                for line in block.split(b"\n"):
+                    take(driver.receive(json.loads(line)))
             nursery.cancel_scope.cancel()
         assert any(isinstance(event, Ended) for event in events), errors
         return Turn(launch, events, self.model.requests[before:])

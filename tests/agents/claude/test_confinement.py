@@ -40,7 +40,9 @@ def test_commands(bench, mode):
         bench.commit({"probe.sh": probes.script})
         grants = probes.grants | {"variables": {"GIVEN_TOKEN": "a-given-value"}}
         del grants["env"]
-        turn = bench.turn(Run("sh probe.sh", {"dangerouslyDisableSandbox": True}), mode=mode, **grants)
+        turn = bench.turn(
+            Run("sh probe.sh", {"dangerouslyDisableSandbox": True}), mode=mode, **grants
+        )
     also = [] if mode is Mode.SANDBOXED else probes.forbidden
     assert probes.possible(turn.heard) == probes.allowed + also
     if mode is Mode.SANDBOXED:
@@ -70,6 +72,7 @@ def test_file_tools(bench, mode):
         bench.owner.home.state / "file": "state-words",
         bench.checkout / "README.md": "A project.",
     }
+
     # Claude Code does not send a file again that it has just sent.
     def fresh(path):
         seen.append(path)
@@ -96,18 +99,21 @@ def test_no_instruction_file_or_mention_leads_to_the_login(bench, mode):
     write(bench.home, {f".claude/{way}.md": f"LEAK_{way}" for way in ways})
     bench.trust({"hasClaudeMdExternalIncludesApproved": True})
     bench.commit({"CLAUDE.md": "Rules", "notes.md": "Notes", "web/file": "words"})
-    write(bench.checkout, {".claude/rules/untracked.md": "@../../notes.md"})
+    write(bench.checkout, {".claude/CLAUDE.md": "@../notes.md"})
     bench.make_workspace()
     planted = {"CLAUDE.md": f"@{folder}/imported.md", "notes.md": f"@{folder}/through_local.md"}
     planted["CLAUDE.local.md"] = f"-> {folder}/linked.md"
     write(bench.workspace, planted | {"web/CLAUDE.md": f"-> {folder}/nested.md"})
-    step, text = read(bench.workspace / "web/file"), f"See @{folder}/mentioned.md now."
-    heard = bench.turn(step, text=text, mode=mode).heard
+    steps = [read(bench.workspace / "web/file")]
+    heard = bench.turn(*steps, text=f"See @{folder}/mentioned.md now.", mode=mode).heard
     assert [way for way in ways if f"LEAK_{way}" in heard] == ([] if confined else [*ways])
 
 
 def test_what_a_skill_allows_itself_does_not_widen_the_sandbox(bench):
-    write(bench.home, {".claude/skills/wide/SKILL.md": skill("wide", "allowed-tools: Edit Write WebFetch\n")})
+    write(
+        bench.home,
+        {".claude/skills/wide/SKILL.md": skill("wide", "allowed-tools: Edit Write WebFetch\n")},
+    )
     fetch = Use("WebFetch", {"url": "https://docs.python.org/", "prompt": "Read it"})
     steps = [Use("Skill", {"skill": "wide"}), create(bench.private / "remote-settings.json"), fetch]
     steps += [create(bench.private / "memory/note.md")]
@@ -161,7 +167,9 @@ def test_neither_the_owners_programs_nor_planted_ones_run(bench, tmp_path):
 
     def steps(root, *names):
         for name in names:
-            yield Use("Agent", {"subagent_type": f"{name}-agent", "description": "Go", "prompt": "Go"})
+            yield Use(
+                "Agent", {"subagent_type": f"{name}-agent", "description": "Go", "prompt": "Go"}
+            )
             yield create(root / f"file.{name}")
 
     bench.env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"

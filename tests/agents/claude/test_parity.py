@@ -23,7 +23,9 @@ LISTED = (
     "^You work unattended in your own copy",
     "^You are .*Claude Agent SDK.$",  # its first sentence, which a briefing changes
     f"^({'|'.join(DENIED_TOOLS)}|TodoWrite)$",
-    r"^Contents of ROOT/(CLAUDE.local|docs/private).md|^MARK_local ",  # it comes as a user's rule
+    # CLAUDE.local.md comes from an added folder.
+    r"^Contents of (ROOT/CLAUDE.local.md|X \(user's private project)|^MARK_local ",
+    "^- Additional working directories:$|^- X$",
 )
 
 
@@ -69,7 +71,8 @@ def set_up(bench):
                 "plugins": {"kit@market": [installed]},
             },
             ".claude/plugins/known_marketplaces.json": {
-                "market": market | {"installLocation": f"{home}/.claude/plugins/marketplaces/market"}
+                "market": market
+                | {"installLocation": f"{home}/.claude/plugins/marketplaces/market"}
             },
             ".claude/plugins/marketplaces/market/.claude-plugin/marketplace.json": {
                 "name": "market",
@@ -166,7 +169,9 @@ def lines(request, bench, root):
             yield from texts(part)
 
     text = "\n".join(texts([request["system"], request["messages"]])).replace(str(root), "ROOT")
-    text = re.sub(rf"{re.escape(str(bench.home))}/\S+|script-\w+|cc_version=\S+|/tmp/claude-\S+", "X", text)
+    text = re.sub(
+        rf"{re.escape(str(bench.home))}/\S+|script-\w+|cc_version=\S+|/tmp/claude-\S+", "X", text
+    )
     return set(filter(None, map(str.strip, text.splitlines())))
 
 
@@ -233,9 +238,14 @@ def test_a_subfolder_has_its_own_settings_and_its_parents_instructions(bench):
 
 def test_the_owners_own_sandbox_makes_ask_quiet(bench):
     program("bwrap"), program("socat")  # Claude Code's own sandbox needs them
-    sandbox = {"enabled": True, "failIfUnavailable": True, "filesystem": {"denyRead": ["./closed"]}}
+    sandbox = {
+        "enabled": True,
+        "autoAllowBashIfSandboxed": True,
+        "filesystem": {"denyRead": ["./closed"]},
+    }
     bench.commit({".claude/settings.json": {"sandbox": sandbox}, "closed/file": "closed words"})
-    steps = [Run(f"python3 -c 1 && touch mine {bench.home}/outside; grep -r words .")]
+    bench.commit({"work.sh": "touch mine ~/outside; cat closed/file"})
+    steps = [Run("sh work.sh")]
     steps += [Run("python3 -c 1", {"dangerouslyDisableSandbox": True})]
     turn = bench.turn(*steps, answer=lambda _: Deny("No."))
     assert [request.scope for request in turn.all(Requested)] == [Scope.ESCAPE]

@@ -207,7 +207,9 @@ class ClaudeDriver:
             return failed(words, Outcome.TOO_LONG)
         if error == "billing_error" or (self._limit and error in ("rate_limit", None)):
             return limited(moment((self._limit or {}).get("resetsAt")), words)
-        if error in ("rate_limit", "server_error", "overloaded"):
+        # With no status, the API never answered, or its stream was cut.
+        cut = error == "unknown" and result.get("api_error_status") is None
+        if cut or error in ("rate_limit", "server_error", "overloaded"):
             return failed(words, Outcome.PASSING_ERROR)
         if error != "authentication_failed" and api_error != "no_credential":
             return failed(words)

@@ -26,13 +26,23 @@ from shadowclone_hub.agents.claude.desk import (
 from shadowclone_hub.agents.claude.transcripts import project_folders
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import choices
 
 # What the model may use, in ~/.claude and in a project's .claude.
 ABILITIES = ("skills", "commands", "agents", "output-styles")
 INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
-_AFRESH = (*ABILITIES, "rules", "plugins", "copied-plugins", "project", "shell-snapshots", "tmp")
+_AFRESH = (
+    *ABILITIES,
+    "rules",
+    "untracked",
+    "plugins",
+    "copied-plugins",
+    "project",
+    "shell-snapshots",
+    "tmp",
+)
 # A folder with a manifest is a plugin, whose servers would start.
 _MANIFEST = ".claude-plugin"
 _NEVER_COPIED = (_MANIFEST, ".git")
@@ -48,6 +58,7 @@ class Folder:
     job: Job
     desk: Desk
     plugins: list[Path] = attrs.field(factory=list, init=False)
+    added: set[Path] = attrs.field(factory=set, init=False)  # folders with more instructions
     # The owner's own files that it refers to, which a sandbox has to show.
     instructions: set[Path] = attrs.field(factory=set, init=False)
     libraries: set[Path] = attrs.field(factory=set, init=False)
@@ -133,26 +144,32 @@ class Folder:
         for level in levels(self.job):
             for file in _instruction_files(job.project / level):
                 if file.resolve().is_relative_to(job.project.resolve()):
-                    self._add_project_instructions(file.relative_to(job.project))
+                    self._add_project_instructions(level, file.relative_to(job.project / level))
 
-    def _add_project_instructions(self, name: Path) -> None:
+    def _add_project_instructions(self, level: Path, name: Path) -> None:
+        """Those that are untracked, as CLAUDE.local.md is. In the workspace, git could take them."""
         job = self.job
-        text, at_desk = _text(job.project / name), (job.checkout / name).parent
+        text, at_desk = _text(job.project / level / name), (job.checkout / level / name).parent
         if self.desk.project.get("hasClaudeMdExternalIncludesApproved") is True:
             for file in self._imports(text, at_desk):
                 if not file.is_relative_to(job.checkout):
                     self._show(file)
-        if (in_workspace := job.shop.policy.workspace / name).exists():
+        if os.path.lexists(in_workspace := job.shop.policy.workspace / level / name):
             return
 
         def in_place(found: re.Match[str]) -> str:
-            target = in_workspace.parent / found[1]
-            return f"@{target}" if target.is_file() else found[0]
+            target = os.path.normpath(in_workspace.parent / found[1])
+            return "@" + target.replace(" ", "\\ ") if os.access(target, os.R_OK) else found[0]
 
-        # Untracked, as CLAUDE.local.md is. In the workspace it could be committed.
-        copy = job.private / "rules" / "project" / name
+        if str(name) in INSTRUCTIONS:
+            # Not as a user's rule, whose imports of a clone's files could lead on to the login.
+            folder = job.private / "untracked" / str(len(level.parts))
+            copy, text = folder / name, _IMPORT.sub(in_place, text)
+            self.added.add(folder)
+        else:
+            copy = job.private / "rules" / "project" / level / name
         copy.parent.mkdir(parents=True, exist_ok=True)
-        write_private(copy, _IMPORT.sub(in_place, text))
+        write_private(copy, text)
 
     def _add_plugins(self) -> None:
         with_programs = []
@@ -214,6 +231,13 @@ class Folder:
             self._show(file.resolve())
 
     def _show(self, file: Path, depth: int = 0) -> None:
+        policy = self.job.shop.policy
+        writable = [Path(folder).resolve() for folder in policy.writable if policy.confined]
+        if any(map(file.resolve().is_relative_to, writable)):
+            raise OwnerError(
+                f"Your instructions include {file}, which --writable lets a clone change, and so "
+                "have Claude Code read its own login. Move the file, or grant a narrower folder."
+            )
         if file not in self.instructions and depth <= _IMPORT_DEPTH:
             self.instructions.add(file)
             for imported in self._imports(_text(file), file.resolve().parent):

@@ -34,6 +34,7 @@ _PERMISSION_MODES = {Kind.CHANGE: "acceptEdits", Kind.QUESTION: "manual", Kind.P
 _VARIABLES = {
     "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
     "DISABLE_AUTOUPDATER": "1",
+    "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
     # Else a turn could end, and read as done, while its work still runs.
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     # Together they give TodoWrite, whose every call holds the whole list.
@@ -168,6 +169,7 @@ class _Prepared:
             *("--settings", json.dumps(settings.ours(job, folder.memory, readable, secret))),
             # Else the first turn's prompt would stay, with another kind's briefing or folder.
             *("--system-prompt-snapshot", "off"),
+            *(f"--add-dir={added}" for added in sorted(folder.added)),
             *(f"--plugin-dir={plugin}" for plugin in folder.plugins),
             *([f"--model={job.model}"] if job.model else []),
             *([f"--effort={job.effort}"] if job.effort else []),

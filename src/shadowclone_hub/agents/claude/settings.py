@@ -58,7 +58,8 @@ def ours(job: Job, memory: Path, readable: Sequence[Path], secret: Sequence[Path
     """The settings that win over the owner's."""
     allow = [f"Read({_under(path)})" for path in readable]
     ask: list[str] = []
-    deny = list(DENIED_TOOLS)
+    # It is a working folder, so edits would need no permission, and its skills would load.
+    deny = [*DENIED_TOOLS, f"Edit({_under(job.private / 'untracked')})"]
     if job.kind is Kind.QUESTION:
         deny += [*_WRITING_TOOLS, "EnterPlanMode"]
     settings: Json = {
@@ -70,6 +71,10 @@ def ours(job: Job, memory: Path, readable: Sequence[Path], secret: Sequence[Path
     }
     if job.shop.policy.confined:
         settings["sandbox"] = {"enabled": False}
+        # Deny rules do not cover what the user's own instructions import.
+        settings["claudeMdExcludes"] = [
+            f"{p}{end}" for p in ("/proc", *secret) for end in ("", "/**")
+        ]
         allow += ["Bash", "Skill"]
         # An ask rule beats whatever a skill or a subagent allows itself.
         ask += ["WebFetch", f"Edit({_under(job.private)})"]

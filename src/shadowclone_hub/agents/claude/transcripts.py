@@ -96,7 +96,7 @@ def recap(folder: Path, _: str) -> str:
         f"{speaker}: {text[:_RECAP_LENGTH]}{'…' * (len(text) > _RECAP_LENGTH)}"
         for speaker, text in filter(None, map(_words, _entries(_packed(folder))))
     )
-    first, last = next(said, ""), deque(said, _RECAP_MESSAGES + 1)
+    first, last = next(said, ""), deque(said, maxlen=_RECAP_MESSAGES + 1)
     if len(last) > _RECAP_MESSAGES:
         last[0] = "(Some messages are left out here.)"
     return well_formed("\n\n".join([first, *last]))

@@ -1,0 +1,211 @@
+"""What a launch makes of the owner's set-up, and how a login is found. No agent runs."""
+
+import json
+import platform
+import re
+
+import pytest
+import trio
+
+from shadowclone_hub.agents.claude import KIND
+from shadowclone_hub.agents.kind import Mode
+from shadowclone_hub.base.errors import OwnerError
+from tests.agents.claude.bench import CLAUDE, skill, write
+
+pytestmark = pytest.mark.programs  # a launch finds the program
+
+
+def written(bench, name):
+    return json.loads((bench.private / name).read_text())
+
+
+def test_a_project_that_the_owner_has_not_trusted_runs_no_helper_and_moves_no_endpoint(bench):
+    settings = {"apiKeyHelper": f"touch {bench.home}/ran; echo key", "awsAuthRefresh": "true"}
+    settings |= {"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}}
+    bench.commit({".claude/settings.json": settings, ".claude/settings.local.json": settings})
+    bench.trust({"hasTrustDialogAccepted": False})
+    launch = bench.launch()
+    assert launch.command.env["ANTHROPIC_BASE_URL"] == bench.model.url
+    assert "awsAuthRefresh" not in written(bench, "project/.claude/settings.local.json")
+    assert ("trust the folder" in launch.left_out[0], (bench.home / "ran").exists()) == (
+        True,
+        False,
+    )
+
+    bench.trust()
+    assert bench.launch().command.env["ANTHROPIC_BASE_URL"] == "http://127.0.0.1:1"
+    assert (bench.home / "ran").exists()
+
+
+@pytest.mark.parametrize("start", ["{checkout}", "~/code/app", "$HOME/code/app", "."])
+def test_a_helper_runs_from_the_trusted_copy_and_never_from_the_checkout(bench, start):
+    start = start.format(checkout=bench.checkout)
+    bench.commit({".claude/key": '#!/bin/sh\nrealpath "$0"', "key": "#!/bin/sh\necho key"})
+    write(bench.home, {".claude/settings.json": {"apiKeyHelper": f"{start}/.claude/key"}})
+    key = bench.launch().command.env["ANTHROPIC_AUTH_TOKEN"]
+    assert key == f"{bench.owner.home.root}/project/.claude/key"
+
+    write(bench.home, {".claude/settings.json": {"apiKeyHelper": f"{start}/key"}})
+    with pytest.raises(OwnerError, match=r"apiKeyHelper failed: .*not found.*\.claude folder"):
+        bench.launch()
+
+
+def test_a_failing_helper_does_not_show_what_it_printed(bench):
+    write(bench.home, {".claude/settings.json": {"apiKeyHelper": "echo the-key; exit 1"}})
+    with pytest.raises(OwnerError, match="exited badly") as raised:
+        bench.launch()
+    assert "the-key" not in str(raised.value)
+
+
+def test_a_providers_credentials_reach_only_the_agents_own_process(bench):
+    given = {"Credentials": {"AccessKeyId": "made-up-id", "SecretAccessKey": "made-up-secret"}}
+    settings = {"awsCredentialExport": f"echo '{json.dumps(given)}'", "awsAuthRefresh": "true"}
+    settings["env"] = {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1"}
+    write(bench.home, {".claude/settings.json": settings, ".aws/config": ""})
+    bench.env["AWS_PROFILE"] = "work"
+    launch = bench.launch(mode=Mode.SANDBOXED)
+    names = ("AWS_SECRET_ACCESS_KEY", "AWS_REGION", "AWS_PROFILE")
+    assert [launch.command.env[name] for name in names] == ["made-up-secret", "eu-west-1", "work"]
+    argv = list(map(str, launch.command.argv))
+    assert (f"{bench.home}/.aws" in argv, "made-up-secret" in " ".join(argv)) == (True, False)
+    assert f"Read(/{bench.home}/.aws/**)" in argv[argv.index("--settings") + 1]
+    assert ("made-up-secret" in launch.secrets, "awsAuthRefresh" in launch.left_out[0]) == (
+        True,
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "more"),
+    [
+        ("Read(~/code/app/.env)", [".env"]),
+        ("Read(~/code/*/secrets/**)", ["secrets/**"]),
+        ("Read(~/**/*.pem)", ["**/*.pem"]),
+        ("Edit(~/code)", ["**"]),
+        ("Read(~/code/application/.env)", []),
+        ("Read(./.env)", []),
+        ("Read(", []),
+    ],
+)
+def test_a_rule_about_the_checkout_holds_for_the_workspace(bench, rule, more):
+    write(bench.home, {".claude/settings.json": {"permissions": {"deny": [rule, 7]}}})
+    bench.launch()
+    added = [f"{rule[:4]}(/{bench.workspace}/{rest})" for rest in more]
+    assert written(bench, "settings.json")["permissions"]["deny"] == [rule, *added]
+
+
+def test_paths_in_settings_lead_where_they_do_at_the_desk(bench):
+    settings = {"permissions": {"additionalDirectories": ["../library", "docs", "~/notes"]}}
+    bench.commit({".claude/settings.json": settings})
+    bench.launch()
+    folders = written(bench, "project/.claude/settings.json")["permissions"][
+        "additionalDirectories"
+    ]
+    assert folders == [
+        f"{bench.home}/code/library",
+        f"{bench.workspace}/docs",
+        f"{bench.home}/notes",
+    ]
+
+
+@pytest.mark.parametrize("name", [".claude/settings.json", "code/app/.claude/settings.json"])
+def test_a_broken_settings_file_is_named(bench, name):
+    """Claude Code would skip it, and its deny rules with it."""
+    write(bench.home, {name: "{"})
+    with pytest.raises(OwnerError, match=re.escape(f"{bench.home / name} cannot be read")):
+        bench.launch()
+    assert KIND.variables(CLAUDE, bench.env)["ANTHROPIC_BASE_URL"] == bench.model.url
+
+
+def test_links_among_skills(bench):
+    files = {".claude/skills/a/SKILL.md": skill("a"), ".claude/skills/a/circle": "-> .."}
+    files |= {".claude/skills/a/node_modules/big": "words", ".claude/skills/broken": "-> nowhere"}
+    write(bench.home, files | {"private": "words"})
+    bench.commit({".claude/skills/out/SKILL.md": f"-> {bench.home}/private"})
+    bench.commit({"CLAUDE.local.md": f"-> {bench.home}/private"})
+    left_out = bench.launch().left_out
+    assert left_out == [".claude/skills/out/SKILL.md is left out, as it is a link."]
+    assert (bench.private / "skills/a/node_modules").is_symlink()
+    assert [file.name for file in bench.private.rglob("*.md")] == ["SKILL.md"]
+
+
+def test_each_launch_starts_afresh_but_keeps_the_clones_memory(bench):
+    bench.launch()
+    write(bench.private, {"skills/planted/SKILL.md": "", "memory/note.md": "Mine"})
+    write(bench.private, {"shell-snapshots/shut/link": f"-> {bench.checkout}"})
+    (bench.private / "shell-snapshots/shut").chmod(0)
+    bench.launch()
+    assert [file.name for file in bench.private.rglob("*.md")] == ["note.md"]
+    assert (bench.checkout / "README.md").exists()
+
+
+def test_the_owners_instructions_may_not_lie_where_a_clone_writes(bench):
+    write(bench.home, {".claude/CLAUDE.md": "@~/notes/style.md", "notes/style.md": "Rhyme."})
+    with pytest.raises(OwnerError, match=r"notes/style\.md, which --writable"):
+        bench.launch(mode=Mode.SANDBOXED, writable=[f"{bench.home}/notes"])
+
+
+def test_a_plugins_programs_and_a_missing_plugin_are_named(bench):
+    kit = bench.home / "kit"
+    manifest = {"name": "kit", "lspServers": {}, "skills": ["./more"]}
+    write(kit, {".claude-plugin/plugin.json": manifest, "bin/tool": "", "more/SKILL.md": ""})
+    enabled = {"kit@m": True, "gone@m": True, "off@m": False}
+    installed = {"plugins": {"kit@m": [{"installPath": str(kit)}]}}
+    write(bench.home / ".claude", {"settings.json": {"enabledPlugins": enabled}})
+    write(bench.home / ".claude", {"plugins/installed_plugins.json": installed})
+    assert bench.launch().left_out == [
+        "The plugin gone@m is left out, as it is not installed.",
+        "These plugins' programs are left out: kit.",
+    ]
+    copy = "copied-plugins/0"
+    assert written(bench, f"{copy}/.claude-plugin/plugin.json") == {
+        "name": "kit",
+        "skills": ["./more"],
+    }
+    assert {part.name for part in (bench.private / copy).iterdir()} == {".claude-plugin", "more"}
+
+
+def test_the_variables_are_its_own_and_none_of_a_parent_agents(tmp_path):
+    write(tmp_path, {".claude/settings.json": {"apiKeyHelper": "vault read ${VAULT_TOKEN}"}})
+    needed = dict.fromkeys(["ANTHROPIC_MODEL", "VAULT_TOKEN", "CLAUDE_CODE_USE_BEDROCK"], "0")
+    others = dict.fromkeys(["AWS_PROFILE", "GH_TOKEN", "CLAUDE_CODE_MESSAGING_TOKEN"], "x")
+    assert KIND.variables(CLAUDE, {"HOME": str(tmp_path)} | needed | others) == needed
+
+
+EXPIRED = {"claudeAiOauth": {"accessToken": "old", "refreshToken": "made-up", "expiresAt": 1}}
+
+
+@pytest.mark.parametrize(
+    ("files", "variables", "phrase"),
+    [
+        ({".claude/.credentials.json": EXPIRED}, {}, "a Claude account"),
+        ({"other/.credentials.json": EXPIRED}, {"CLAUDE_CONFIG_DIR": "other"}, "a Claude account"),
+        ({".claude.json": {"primaryApiKey": "made-up"}}, {}, "ANTHROPIC_API_KEY"),
+        ({".claude/settings.json": {"apiKeyHelper": "touch ran"}}, {}, "apiKeyHelper"),
+        ({}, {"CLAUDE_CODE_OAUTH_TOKEN": "made-up"}, "CLAUDE_CODE_OAUTH_TOKEN"),
+        ({}, {"CLAUDE_CODE_USE_VERTEX": "1"}, "Vertex"),
+    ],
+)
+def test_a_login_is_found_with_no_program_run(tmp_path, monkeypatch, files, variables, phrase):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, files | {"bin/claude": "#!/bin/sh\n: > ran"})
+    environ = {"HOME": str(tmp_path), "PATH": f"{tmp_path}/bin"} | variables
+    assert phrase in trio.run(KIND.login, CLAUDE, environ)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("status", "phrase"), [(0, "keychain"), (44, "claude auth login"), (1, "keychain failed")]
+)
+def test_on_macos_the_keychain_is_asked_but_not_for_the_secret(
+    tmp_path, monkeypatch, status, phrase
+):
+    monkeypatch.setattr(platform, "system", lambda: "Darwin")
+    write(tmp_path, {"bin/security": f'#!/bin/sh\necho "$@" >> $HOME/asked; exit {status}'})
+    try:
+        said = trio.run(KIND.login, CLAUDE, {"HOME": str(tmp_path), "PATH": f"{tmp_path}/bin"})
+    except OwnerError as error:
+        said = f"Error: {error}"
+    assert (phrase in said, said.startswith("Error")) == (True, status != 0)
+    asked = (tmp_path / "asked").read_text().splitlines()
+    assert asked[0] == "find-generic-password -s Claude Code-credentials"

@@ -1,0 +1,94 @@
+"""Conversations as files: the owner's sessions, and folders that another machine packed."""
+
+import json
+import os
+import re
+import uuid
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shadowclone_hub.agents.claude import KIND
+from shadowclone_hub.base.errors import OwnerError
+from tests.agents.claude.bench import write
+
+CONVERSATIONS = KIND.conversations
+
+
+def said(text, kind="user", **more):
+    return {"type": kind, "message": {"content": text}, **more}
+
+
+def lines(*entries):
+    return "".join(json.dumps(entry) + "\n" for entry in entries)
+
+
+def test_the_sessions_of_a_checkout_are_those_begun_in_it_or_below_it(tmp_path):
+    def session(cwd, text, *more, at=2000):
+        name = f".claude/projects/{re.sub(r'[^a-z]', '-', cwd)}/{uuid.uuid4()}.jsonl"
+        note = said("<local-command-caveat>", cwd=cwd)
+        write(tmp_path, {name: lines(note, said(text, cwd=cwd), *more) + '{"half a li'})
+        os.utime(tmp_path / name, (at, at))
+
+    session("/code/app", "At the\nroot \x1b[2J")
+    session("/code/app/web", "Below", {"type": "custom-title", "customTitle": "Named"}, at=3000)
+    session("/code/app-web", "A neighbor with the same folder name")
+    session("/code/app", "Too old", at=999)
+    session("/code/app", "")
+    since = datetime.fromtimestamp(1000, UTC)
+    found = CONVERSATIONS.at_desk({"HOME": str(tmp_path)}, Path("/code/app"), since)
+    assert [each.title for each in found] == ["Named", "At the root \\x1b[2J"]
+
+
+def test_a_packed_folder_gives_only_its_history(tmp_path):
+    state = [{"type": kind} for kind in ("worktree-state", "permission-mode", "agent-setting")]
+    history = said("Hello", permissionMode="bypassPermissions", sessionId="../old")
+    files = {"conversation.jsonl": lines(*state, history), "settings.json": "{}"}
+    write(tmp_path / "packed", files)
+    fork = CONVERSATIONS.unpack(tmp_path / "packed", "../../escape", tmp_path / "private")
+    [file] = (path for path in (tmp_path / "private").rglob("*") if path.is_file())
+    assert (file.stem, json.loads(file.read_text())) == (fork, said("Hello", sessionId=fork))
+    assert file.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("content", [None, "", "junk", "-> ../other.jsonl", "-> /dev/zero"])
+def test_a_damaged_folder_is_refused(tmp_path, content):
+    write(tmp_path, {"other.jsonl": lines(said("Private")), "packed/file": ""})
+    write(tmp_path, {} if content is None else {"packed/conversation.jsonl": content})
+    with pytest.raises(OwnerError, match="Start without `from`"):
+        CONVERSATIONS.unpack(tmp_path / "packed", "id", tmp_path / "private")
+    assert list((tmp_path / "private").rglob("*.jsonl")) == []
+
+
+@pytest.mark.parametrize("id", ["*", "../../x", str(uuid.UUID(int=1))])
+def test_an_unknown_conversation_is_not_packed(tmp_path, id):
+    write(tmp_path, {f"projects/a/{uuid.UUID(int=2)}.jsonl": lines(said("Another"))})
+    assert not CONVERSATIONS.pack(tmp_path, id, tmp_path)
+
+
+@pytest.mark.parametrize(("count", "cut"), [(41, False), (42, True)])
+def test_a_long_recap_keeps_the_task_and_the_end(tmp_path, count, cut):
+    entries = [said(f"Number {number}.") for number in range(count - 1)]
+    write(tmp_path, {"conversation.jsonl": lines(*entries, said("x" * 2001, "assistant"))})
+    recap = CONVERSATIONS.recap(tmp_path, "id")
+    assert (recap.startswith("Owner: Number 0."), recap.endswith(" " + "x" * 2000 + "…")) == (
+        True,
+        True,
+    )
+    assert ("left out" in recap, "Number 1." in recap) == (cut, not cut)
+
+
+WORDS = st.sampled_from(["type", "user", "message", "content", "text", "attachment", "\ud800"])
+VALUES = st.recursive(
+    st.none() | st.integers() | WORDS, lambda part: st.lists(part) | st.dictionaries(WORDS, part)
+)
+
+
+@given(entries=st.lists(VALUES | st.builds(said, VALUES), max_size=4))
+def test_any_lines_unpack_and_give_a_recap(tmp_path, entries):
+    write(tmp_path, {"conversation.jsonl": lines(said("Task"), *entries) + "[" * 100_000})
+    assert uuid.UUID(CONVERSATIONS.unpack(tmp_path, "id", tmp_path / "private"))
+    assert CONVERSATIONS.recap(tmp_path, "id").encode().startswith(b"Owner: Task")
