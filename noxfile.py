@@ -24,6 +24,9 @@ PYTHONS = sorted({OLDEST_PYTHON, "3.13", THIS_PYTHON})
 
 CONDA_FOLDER = ROOT / ".programs" / "conda"
 CONDA_PACKAGES = ("nodejs=22", "ntfy=2.21.0")
+# Apart, since pnpm brings a Node.js of its own.
+TOOLCHAINS_FOLDER = ROOT / ".programs" / "toolchains"
+TOOLCHAINS = ("fnm=1.38.1", "go-nocgo=1.26.3", "mise=2026.4.3", "pnpm=10.33.0", "uv=0.12.21")
 NODE_BIN = CONDA_FOLDER / "bin"
 WITH_NODE = {"PATH": f"{NODE_BIN}{os.pathsep}{os.environ['PATH']}"}
 NPM_FOLDER = ROOT / ".programs" / "npm"
@@ -80,6 +83,7 @@ def programs(session: nox.Session) -> None:
     """Install the real agents and servers that tests drive into .programs/."""
     for folder, packages, installer in (
         (CONDA_FOLDER, CONDA_PACKAGES, _install_from_conda_forge),
+        (TOOLCHAINS_FOLDER, TOOLCHAINS, _install_from_conda_forge),
         (NPM_FOLDER, NPM_PACKAGES, _install_from_npm),
         (BOARD_FOLDER, BOARD_PACKAGES, _install_from_npm),
     ):

@@ -1,11 +1,7 @@
-import os
-import socket
-
 import pytest
 
 from tests.support.desk import Desk
-from tests.support.probes import Probes, Site
-from tests.support.programs import program
+from tests.support.probes import Site
 from tests.support.puppet import set_up_puppet
 
 
@@ -28,21 +24,6 @@ def desk(bare_desk):
 
 
 @pytest.fixture
-def ordinary_user():
-    program("bwrap"), program("socat")
-    if os.geteuid() == 0:
-        pytest.skip("the agents' own sandboxes do not start as root")
-
-
-@pytest.fixture
 def site():
     with Site() as server:
         yield server
-
-
-@pytest.fixture
-def probes(desk, site, tmp_path_factory):
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(tmp_path_factory.mktemp("s") / "s"))
-        listener.listen()
-        yield Probes(desk, site, listener.getsockname())

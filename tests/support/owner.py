@@ -59,6 +59,8 @@ class Owner:
             "USER": getpass.getuser(),
             "LANG": "C.UTF-8",
             "SHELL": "/bin/bash",
+            # So that systemd-inhibit never dials this machine's own bus.
+            "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={self.folder}/no-bus",
             "SHADOWCLONE_HUB_HOME": str(self.home.root),
         }
         (self.user_home / ".gitconfig").write_text(

@@ -1,22 +1,28 @@
 """`AgentKind`: all that other rooms know of a kind of agent, and the values that it is given."""
 
 import os
+import re
 import shutil
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import attrs
 
 from shadowclone_hub.agents.driver import Driver, Json, Message
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.programs import Command
-from shadowclone_hub.sandbox import Shop
+from shadowclone_hub.base.urls import origin_of
 from shadowclone_hub.tools.calls import Effort, Kind
+
+if TYPE_CHECKING:  # slow to import, and quick commands need only `Agent`
+    from shadowclone_hub.base.programs import Command
+    from shadowclone_hub.sandbox import Shop
 
 Environ = Mapping[str, str]
 
+_OUR_PROGRAM = re.compile(r"(^|[/\s])shadowclone[-_]hub($|[\s@=])")
 _BRIEFINGS = {
     Kind.CHANGE: (
         "Commit your work. Whatever HEAD holds when your turn ends is saved for the owner, so stay "
@@ -85,7 +91,7 @@ class Job:
     agent: Agent
     environ: Environ = attrs.field(repr=False)  # the node's
     mode: Mode
-    shop: Shop  # its policy has the workspace, and the folder to start in
+    shop: "Shop"  # its policy has the workspace, and the folder to start in
     private: Path  # the agent's own folder, which lasts as long as the clone
     checkout: Path  # the root of the owner's, to translate paths. Never read settings there.
     project: Path  # stands for `checkout`, with a trusted copy of the kind's `project_files`
@@ -97,6 +103,14 @@ class Job:
     conversation: str | None = None
     doubtful: Sequence[Message] = ()  # handed to an earlier agent, which never confirmed them
     stand_in: StandIn | None = None
+    hub_origins: Collection[str] = ()
+
+    def is_hub(self, words: Iterable[str]) -> bool:
+        """Whether an MCP server's URL, or its command and arguments, lead to this hub."""
+        return any(
+            _OUR_PROGRAM.search(word) or _with_one_loopback(origin_of(word)) in self.hub_origins
+            for word in words
+        )
 
     @property
     def briefing(self) -> str:
@@ -108,7 +122,7 @@ class Job:
 
 @attrs.frozen
 class Launch:
-    command: Command
+    command: "Command"
     driver: Driver
     secrets: Sequence[str] = attrs.field(default=(), repr=False)  # values to mask, from now on
     left_out: Sequence[str] = ()  # a sentence for each part of the owner's set-up that it lacks
@@ -167,4 +181,8 @@ class AgentKind:
     starts_alone: bool = False
     conversations: Conversations | None = None
     # Its own terminal interface, on the job's conversation.
-    terminal: Callable[[Job], Awaitable[Command]] | None = None
+    terminal: Callable[[Job], Awaitable["Command"]] | None = None
+
+
+def _with_one_loopback(origin: str | None) -> str | None:
+    return origin and origin.replace("//localhost:", "//127.0.0.1:")

@@ -37,7 +37,7 @@ class BuiltInModel:
         while len(self.heard) + len(body) < _MOST_BYTES:
             match connection.next_event():
                 case h11.NEED_DATA:
-                    connection.receive_data(await stream.receive_some())
+                    connection.receive_data(bytes(await stream.receive_some()))
                 case h11.Data(data=data):
                     body += data
                 case h11.EndOfMessage() | h11.ConnectionClosed():

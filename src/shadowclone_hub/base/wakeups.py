@@ -2,6 +2,7 @@
 
 Each listener keeps a named pipe open in one folder, and a ring writes a byte to each. A ring can
 be missed (the disk is full, or the writer is of the last release), so every wait has a deadline.
+Only waiting imports trio, since quick commands ring too.
 """
 
 import contextlib
@@ -13,7 +14,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import attrs
-import trio
 
 # The longest that a missed ring delays anything.
 SLOW_POLL_SECONDS = 4.0
@@ -23,6 +23,8 @@ QUICK_POLL_SECONDS = 0.1
 
 def until_slow_poll() -> float:
     """All of a process's slow polls fall on the same moments, so it wakes once for them all."""
+    import trio
+
     return SLOW_POLL_SECONDS - trio.current_time() % SLOW_POLL_SECONDS
 
 
@@ -35,6 +37,8 @@ class Listener:
 
         For one task at a time.
         """
+        import trio
+
         seconds = min(seconds, until_slow_poll())
         if self._descriptor is None:
             await trio.sleep(min(seconds, QUICK_POLL_SECONDS))

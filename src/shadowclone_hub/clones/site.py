@@ -1,21 +1,46 @@
 """`Site`: this machine, and a clone's record as the plain values that lower rooms take."""
 
+import contextlib
 import json
-from collections.abc import Iterable, Mapping
+import math
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import attrs
 
 from shadowclone_hub.base.data import MALFORMED, converter
 from shadowclone_hub.base.home import Home, write_private
+from shadowclone_hub.base.hub_schema import open_hub_database
+from shadowclone_hub.base.settings import HubSettings, Settings
 from shadowclone_hub.clones.processes import MARK
 from shadowclone_hub.clones.store.clones import Store
 from shadowclone_hub.clones.store.records import Clone
 from shadowclone_hub.clones.store.registry import Registry
+from shadowclone_hub.github import RateLimited
 from shadowclone_hub.sandbox import Policy
 from shadowclone_hub.tools.calls import Kind
 from shadowclone_hub.tools.masking import Masker, is_secret
 from shadowclone_hub.workspaces import Ledger, Workspace
+
+
+@attrs.define
+class GitHubRest:
+    """GitHub may ban a login that asks again while it is rate limited."""
+
+    _until: float = -math.inf
+
+    @property
+    def is_over(self) -> bool:
+        return time.monotonic() >= self._until
+
+    @contextlib.contextmanager
+    def noting_limits(self) -> Iterator[None]:
+        try:
+            yield
+        except RateLimited as limit:
+            self._until = time.monotonic() + limit.seconds
+            raise
 
 
 @attrs.frozen
@@ -25,6 +50,7 @@ class Site:
     environ: Mapping[str, str] = attrs.field(repr=False)
     # In a runner, the id by which the processes that it starts are found and ended.
     mark: str | None = None
+    github: GitHubRest = attrs.Factory(GitHubRest)
 
     @property
     def registry(self) -> Registry:
@@ -61,7 +87,8 @@ class Site:
     def workspace(self, clone: Clone) -> Workspace:
         return Workspace(
             id=clone.id,
-            title=clone.title,
+            # It goes into commit messages, and anyone may have written a topic's title.
+            title=f"number {clone.topic.number} on GitHub" if clone.topic else clone.title,
             repository=Path(clone.repository.path),
             policy=self.policy(clone),
             base=clone.base,
@@ -78,6 +105,16 @@ class Site:
                 own=clone.own,
             ),
         )
+
+    def hub_origins(self) -> set[str]:
+        """Where this machine's hub answers. It blocks."""
+        if self.home.link_file.exists():
+            return {str(json.loads(self.home.link_file.read_bytes())["url"])}
+        if not self.home.hub_database.exists():
+            return set()
+        with open_hub_database(self.home) as db:
+            settings = Settings(db, HubSettings).read()
+        return {settings.issuer, settings.loopback_url}
 
     def masker(self, clone: Clone | None = None) -> Masker:
         """Hides this node's secrets, and all that the clone was ever given."""

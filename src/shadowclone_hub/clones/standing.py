@@ -34,9 +34,11 @@ async def look_again(site: Site, clone: Clone, *, ask_github: bool) -> None:
     if clone.saved is None:
         return
     fields: dict[str, object] = {}
-    if ask_github and clone.pull_request and clone.merged_head is None:
+    if ask_github and clone.pull_request and clone.merged_head is None and site.github.is_over:
         with trio.move_on_after(_GITHUB_SECONDS), contextlib.suppress(OwnerError, OSError):
-            if (pull := await github.pull_state(clone.pull_request, site.environ)).merged:
+            with site.github.noting_limits():
+                pull = await github.pull_state(clone.pull_request, site.environ)
+            if pull.merged:
                 clone, fields = (
                     attrs.evolve(clone, merged_head=pull.head),
                     {"merged_head": pull.head},

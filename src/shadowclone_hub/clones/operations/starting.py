@@ -71,7 +71,10 @@ async def plan_start(site: Site, call: Start, origin: Origin | None = None) -> E
     clones = [attrs.evolve(model, id=random_id(8), agent=a, model=name) for a, name in entrants]
     if source and not (isinstance(source, Clone) and source.state in UNFINISHED):
         clones = await _forked(site, source, clones)
-    elif base.commit and await workspaces.owners_commit(path, site.environ, base.commit) != base.commit:
+    elif (
+        base.commit
+        and await workspaces.owners_commit(path, site.environ, base.commit) != base.commit
+    ):
         # So that it is still known as not the owner's once the branch that showed it is gone.
         for clone in clones:
             await workspaces.hold(path, site.environ, clone.id, base.commit)
@@ -172,7 +175,8 @@ async def _bases(
         head = await workspaces.fetch_pull(
             path, site.environ, topic.remote, topic.number, fork=topic.fork
         )
-        ref = f"pull/{topic.number}" if topic.fork else f"origin/{topic.head_ref}"
+        has_branch_here = not topic.fork and re.fullmatch(r"[\w.-]+", topic.remote)
+        ref = f"{topic.remote}/{topic.head_ref}" if has_branch_here else f"pull/{topic.number}"
         return Base(ref=ref, commit=head), merged_in
     if call.from_:
         return source.base if isinstance(source, Clone) else _NO_BASE, merged_in

@@ -42,14 +42,14 @@ def fingerprint(request: Requested) -> str:
 
 def _stays_inside(request: Requested, policy: Policy) -> bool | None:
     """None if it is for the owner to say."""
-    writable = (policy.workspace, *policy.writable)
+    writable = [policy.workspace, *map(Path, policy.writable)]
     match request.scope:
         case Scope.COMMAND:
             return True
         case Scope.FILE:
             return _is_within(policy.start / request.subject, *writable, in_git=False)
         case Scope.READ:
-            readable = (*writable, *policy.readable, *policy.shown)
+            readable = [*writable, *map(Path, policy.readable), *policy.shown]
             return _is_within(policy.start / request.subject, *readable, in_git=True)
         case Scope.ESCAPE:
             return False
@@ -59,7 +59,7 @@ def _stays_inside(request: Requested, policy: Policy) -> bool | None:
             return None
 
 
-def _is_within(path: Path, *folders: Path | str, in_git: bool) -> bool:
+def _is_within(path: Path, *folders: Path, in_git: bool) -> bool:
     try:
         real = Path(os.path.realpath(path))
     except ValueError:  # a NUL

@@ -88,6 +88,7 @@ async def job_for(journal: Journal, shop: Shop) -> Job:
         mcp=clone.repository.mcp,
         attachments=site.home.attachments(clone.id),
         conversation=clone.conversation,
+        hub_origins=await trio.to_thread.run_sync(site.hub_origins) if clone.repository.mcp else (),
         doubtful=[message_of(journal, message) for message in doubtful],
     )
 

@@ -45,6 +45,7 @@ _FULL_DISK_TRIES = 10
 class Run:
     journal: Journal
     _all_saved: bool = attrs.field(default=False, init=False)
+    _unfinished: str | None = attrs.field(default=None, init=False)  # a merge or a rebase
     _plan: str | None = attrs.field(default=None, init=False)
     _outcomes: list[Outcome] = attrs.field(factory=list, init=False)  # since the last good turn
 
@@ -139,7 +140,8 @@ class Run:
             if failure := await self._check():
                 failed_checks += 1
                 if failed_checks > CHECK_RETRIES:
-                    return Ending(State.FAILED, f"The check failed {failed_checks} times.")
+                    left = self._unfinished and f"The agent left a {self._unfinished} unfinished."
+                    return Ending(State.FAILED, left or f"The check failed {failed_checks} times.")
                 journal.store.post(StoredMessage(clone_id=journal.id, text=failure))
             if not self._has_messages():
                 return Ending(State.DONE)
@@ -249,10 +251,14 @@ class Run:
         put_to_owner(journal, [question])
 
     async def _check(self) -> str | None:
-        """What to tell the agent if the check fails."""
+        """What to tell the agent if its work does not pass."""
         journal, clone = self.journal, self.journal.clone
         script, unchanged = clone.repository.check, clone.changes and not clone.changes.files
-        if not script or clone.kind != Kind.CHANGE:
+        if clone.kind != Kind.CHANGE:
+            return None
+        if self._unfinished:
+            return f"A {self._unfinished} is unfinished in your workspace. Finish it, or abort it."
+        if not script:
             return None
         if unchanged:
             journal.record(last_check=None)
@@ -281,7 +287,9 @@ class Run:
             )
             journal.record(unsaved=saved.unsaved and journal.clean(saved.unsaved))
             journal.note("node", f"Saved {saved.commit[:12]} to {journal.clone.branch}")
-            self._all_saved = True
+            self._all_saved, self._unfinished = True, saved.unfinished
+            if saved.remark:
+                journal.remark(saved.remark)
             try:
                 journal.record(**await standing_of(site, journal.clone))
             except OwnerError as error:  # the work is safe, and the next `get` looks again

@@ -182,8 +182,9 @@ def created(clone: Clone) -> Clone:
 
 def reason_of(clone: Clone) -> str | None:
     """With the time at which it resumes, which a stop can take back."""
-    resuming = clone.resume_at and f"It goes on by itself at {format_time(clone.resume_at)}."
-    return " ".join(filter(None, (clone.reason, resuming))) or None
+    if clone.resume_at is None:
+        return clone.reason
+    return f"{clone.reason} It goes on by itself at {format_time(clone.resume_at)}."
 
 
 def _enter(clone: Clone, state: State, now: datetime, cause: str | None = None) -> Clone:

@@ -12,15 +12,15 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store import states
 from shadowclone_hub.clones.store.records import Clone, Following, StoredMessage
-from shadowclone_hub.tools.results import State
+from shadowclone_hub.tools.results import UNFINISHED, State
 
 FOLLOW_FOR = timedelta(days=1)
 LOOK_EVERY = timedelta(minutes=1)
-# A look that seems further off than a rate limit lasts means that the clock has stepped back.
-_LONGEST_REST = timedelta(minutes=70)
 MOST_CI_ROUNDS = 3
 MOST_ROUNDS = 10
 CALLER = "its pull request"
+_HELD_UP = "Following its pull request is held up:"
+_NOT_PUBLISHED = "Its last round of fixes was not published."
 
 Publish = Callable[[str], Awaitable[object]]
 
@@ -28,28 +28,39 @@ Publish = Callable[[str], Awaitable[object]]
 async def follow(site: Site, clone: Clone, publish: Publish) -> None:
     """Take the one step that is due for a followed clone, if any is."""
     following, now = clone.following, site.store.clock()
-    if following is None or clone.state != State.DONE:
+    if following is None or clone.state in UNFINISHED:
+        return
+    if clone.state != State.DONE:  # it may yet resume, or be sent more
+        if now >= following.until:
+            await _record(site, clone, None, _NOT_PUBLISHED if following.publish_due else None)
         return
     # A round's own end is newer than the last look, so it is published at once.
     is_fresh = following.publish_due and clone.updated_at > following.looked_at
-    if not is_fresh and now < following.looked_at + LOOK_EVERY < now + _LONGEST_REST:
+    if not site.github.is_over or not (is_fresh or abs(now - following.looked_at) >= LOOK_EVERY):
         return
     following = attrs.evolve(following, looked_at=max(now, clone.updated_at) if is_fresh else now)
     try:
-        if not site.registry.successor(clone.repository).follow:
-            await _record(site, clone, None)
-        elif following.publish_due and (is_fresh or now < following.until):
-            await publish(clone.id)
-            await _record(site, clone, attrs.evolve(following, publish_due=False))
-        elif now >= following.until:
-            await _record(site, clone, None)
-        else:
-            await _pass_on_news(site, clone, following)
+        with site.github.noting_limits():
+            if not site.registry.successor(clone.repository).follow:
+                await _record(site, clone, None)
+            elif following.publish_due and (is_fresh or now < following.until):
+                await _publish_round(site, clone, following, publish)
+            elif now >= following.until:
+                await _record(site, clone, None, _NOT_PUBLISHED if following.publish_due else None)
+            else:
+                await _pass_on_news(site, clone, following)
     except OwnerError as error:
-        if isinstance(error, github.RateLimited):
-            following = attrs.evolve(following, looked_at=now + timedelta(seconds=error.seconds))
-        remark = f"Following its pull request is held up: {one_line(str(error), 400)}"
+        remark = f"{_HELD_UP} {one_line(str(error), 400)}"
         await _record(site, clone, following if now < following.until else None, remark)
+
+
+async def _publish_round(site: Site, clone: Clone, following: Following, publish: Publish) -> None:
+    assert clone.pull_request
+    if (await github.pull_state(clone.pull_request, site.environ)).open:
+        await publish(clone.id)
+        await _record(site, clone, attrs.evolve(following, publish_due=False))
+    else:  # publishing would open another
+        await _record(site, clone, None, f"Its pull request is closed. {_NOT_PUBLISHED}")
 
 
 async def _pass_on_news(site: Site, clone: Clone, following: Following) -> None:
@@ -92,8 +103,8 @@ async def _record(
             store.apply(clone.id, states.Followed(following))
             if seen:
                 store.update(clone.id, news_seen=seen)
-            if remark:
-                store.update(clone.id, remark=site.masker(clone)(remark))
+            if remark or (clone.remark or "").startswith(_HELD_UP):
+                store.update(clone.id, remark=remark and site.masker(clone)(remark))
             if message:
                 store.post(StoredMessage(clone_id=clone.id, text=message, caller=CALLER))
                 store.apply(clone.id, states.Sent())

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 RECORD_LIFE = timedelta(days=30)
 _LOOK_SECONDS = 300
-_SCRATCH_SECONDS = 7 * 24 * 3600
+_SCRATCH_SECONDS = 24 * 3600
 
 
 async def tidy(site: Site) -> None:
