@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from shadowclone_hub.sandbox import home, open_setup
+from shadowclone_hub.sandbox import cache, open_setup
 from tests.sandbox.machine import sh
 
 FILES = "cd; find . -xdev -name .config -prune -o ! -type d -print | sort"
@@ -42,22 +42,22 @@ async def test_a_link_that_a_setup_leaves_is_never_followed(machine):
     assert [path.name for path in (machine.home / "private").iterdir()] == ["key"]
 
 
-async def test_a_cache_at_its_limit_is_kept_and_a_larger_one_is_named(machine, monkeypatch):
-    monkeypatch.setattr(home, "MOST_CACHE_BYTES", 1000)
+async def test_a_cache_at_its_limit_is_kept_and_a_larger_one_starts_again(machine, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_CACHE_BYTES", 1000)
     notes = []
     await machine.setup("head -c 1000 /dev/zero > ~/a", note=notes.append)
-    await machine.setup("echo > ~/b", "second", note=notes.append)
-    assert ["not kept" in note for note in notes] == [True]
-    assert await machine.setup(f"{FILES}; mv a c", "third") == "./a"
-    assert await machine.setup(FILES, "fourth") == "./c"
+    assert await machine.setup(f"{FILES}; mv a b", "second", note=notes.append) == "./a"
+    assert await machine.setup(f"{FILES}; echo > c", "third", note=notes.append) == "./b"
+    assert ["grown past" in note for note in notes] == [True]
+    assert await machine.setup(FILES, "fourth") == ""
 
 
 async def test_no_copy_fills_the_disk(machine, monkeypatch):
     await machine.setup("echo 1 > ~/a")
     usage, notes = shutil.disk_usage(machine.home), []
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=home.SPARE_BYTES + 2))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=cache.SPARE_BYTES + 2))
     assert await machine.setup("cat ~/a", "second", note=notes.append) == "1"
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=home.SPARE_BYTES + 1))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=cache.SPARE_BYTES + 1))
     assert await machine.setup(f"{FILES}; echo 2 > b", "third", note=notes.append) == ""
     assert ["disk free" in note for note in notes] == [True, True]
 

@@ -75,6 +75,11 @@ async def test_a_granted_home_shows_neither_the_hub_nor_a_login(machine, probes,
     assert not possible & {"read_state", "read_neighbor", "read_login"}
 
 
+async def test_a_login_that_is_a_link_into_a_granted_folder_stays_hidden(machine):
+    machine.write({"dot/auth": "login", "dot/other": "other", ".codex/auth.json": "-> ../dot/auth"})
+    assert await machine.turn("cat ~/dot/* || :", readable=[f"{machine.home}/dot"]) == "other"
+
+
 async def test_programs_on_path_stay_read_only_inside_a_writable_folder(machine):
     machine.write({".cargo/deep/bin/tool": "#!/bin/sh"})
     machine.put_on_path(".cargo/deep/bin")

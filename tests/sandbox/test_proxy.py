@@ -35,7 +35,7 @@ PRIVATE = (
 
 @pytest.mark.parametrize("text", PRIVATE)
 def test_a_private_address_needs_its_exact_name_or_itself(text):
-    address, public = ip_address(text), [*map(ip_address, ("8.8.8.8", "2606:4700::1"))]
+    address, public = ip_address(text), [*map(ip_address, ("203.0.113.1", "2001:db8::1"))]
     for allowed in ([], ["*.example.com"], ["example.com", "10.9.9.9"]):
         assert hosts.reachable("a.example.com", [address, *public], allowed) == public
     for allowed in (["a.example.com"], [str(address)]):

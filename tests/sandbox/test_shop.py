@@ -79,6 +79,15 @@ async def test_a_server_answers_the_next_command_and_ends_with_the_shop(machine,
     assert [path.name for path in machine.policy().storage.iterdir()] == ["home"]
 
 
+async def test_only_the_last_shop_of_a_clone_tidies_up(machine):
+    storage = machine.policy().storage
+    machine.write({"open-by-a-killed-runner/tmp/file": ""}, storage)
+    async with open_shop(machine.policy()) as shop:
+        await machine.turn(":")
+        await sh(shop, "touch /tmp/file ./file")
+    assert [path.name for path in storage.iterdir()] == ["home"]
+
+
 async def test_no_command_can_end_or_enter_the_server(machine):
     async with open_shop(machine.policy()) as shop:
         assert "server.py" in await sh(shop, "cat /proc/1/cmdline")

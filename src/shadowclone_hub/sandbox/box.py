@@ -81,7 +81,7 @@ def box_mounts(policy: Policy, box: Box, program: Sequence[str], door: Path) -> 
     return [
         *mounts,
         *map(Mount, emptied),
-        *(Mount.shown(path) for path in own if path.parent in emptied and path.exists()),
+        *(Mount.shown(path) for path in own if emptied & {*path.parents} and path.exists()),
         *(
             Mount(Path(folder, name), CLIENT, link=True)
             for folder in {os.path.realpath(folder) for folder in ("/usr/bin", "/bin")}

@@ -42,9 +42,9 @@ class Mount:
         return cls(path, path, writable)
 
     @classmethod
-    def covering(cls, path: Path, like: Path | None = None) -> "Mount":
+    def covering(cls, path: Path, at: Path | None = None) -> "Mount":
         """An empty folder, or a file that cannot be opened."""
-        return cls(path, None if (like or path).is_dir() else Path(os.devnull))
+        return cls(at or path, None if path.is_dir() else Path(os.devnull))
 
     def arguments(self) -> tuple[str | Path, ...]:
         if self.source is None:
@@ -58,6 +58,9 @@ def bubblewrap(
 ) -> list[str | Path]:
     """The words to put before a command. Of two mounts on one target, the later counts."""
     by_target = {mount.target: mount for mount in (*_private_files(), *mounts)}
+    # Nothing is mounted through a link. The place that it leads to has its own mounts.
+    links = tuple(f"{target}/" for target, mount in by_target.items() if mount.link)
+    by_target = {path: m for path, m in by_target.items() if not str(path).startswith(links)}
     added = [
         target
         for target in by_target
@@ -139,10 +142,11 @@ def _private_files() -> tuple[Mount, ...]:
     """Root's commands have no capabilities, but own /etc/shadow and the host's keys."""
     if os.geteuid() != 0:
         return ()
-    return tuple(map(Mount.covering, closed_to_others(Path("/etc"))))
+    found = (path for top in ("/etc", "/usr/local/etc") for path in _closed_to_others(top))
+    return tuple(map(Mount.covering, found))
 
 
-def closed_to_others(top: Path) -> Iterator[Path]:
+def _closed_to_others(top: str) -> Iterator[Path]:
     for folder, folders, files in os.walk(top):
         for name in (*folders, *files):
             try:

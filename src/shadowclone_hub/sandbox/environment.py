@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from shadowclone_hub.sandbox.inside.client import PREFIX
-from shadowclone_hub.sandbox.managers import MANAGERS, mise_trust
+from shadowclone_hub.sandbox.managers import MANAGERS, mise_trust, moved_folders
 from shadowclone_hub.sandbox.policy import Policy, Variables
 from shadowclone_hub.sandbox.toolchains import search_folders
 
@@ -14,7 +14,7 @@ CA_VARIABLES = (
     *("CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO"),
 )
 # Folders that tools write. In a sandbox they count only inside the home.
-_WRITTEN = ("CARGO_HOME", "GOPATH", "GOMODCACHE", "GOCACHE", "GOBIN", "XDG_DATA_HOME")
+_WRITTEN = ("CARGO_HOME", "GOPATH", "GOMODCACHE", "GOCACHE", "GOBIN")
 _MISE_FILES = ("MISE_CONFIG_DIR", "MISE_GLOBAL_CONFIG_FILE", "MISE_STATE_DIR")
 _TOOLCHAINS = (
     *(manager.variable for manager in MANAGERS),
@@ -40,7 +40,7 @@ def basic_environment(environ: Variables) -> dict[str, str]:
 
 def base_environment(policy: Policy) -> dict[str, str]:
     """`basic_environment`, fitted to the sandbox if there is one."""
-    env = basic_environment(policy.environ)
+    env = moved_folders(policy) | basic_environment(policy.environ)
     if not policy.confined:
         return env
     for name in _WRITTEN:

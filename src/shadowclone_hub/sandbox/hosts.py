@@ -22,6 +22,14 @@ _AUTHORITY = re.compile(r"(\[[0-9a-fA-F:.]+\]|[^:]+)(?::([0-9]{1,5}))?")
 # These carry an IPv4 address in their last 32 bits.
 _CARRIERS = tuple(map(IPv6Network, ("::ffff:0:0/96", "64:ff9b::/96")))
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
+# This host, private networks (100.64 is Tailscale's), link-local, multicast and reserved.
+_NOT_PUBLIC = tuple(
+    ip_network(text)
+    for text in (
+        *("0.0.0.0/8", "127.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12"),
+        *("192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "169.254.0.0/16", "224.0.0.0/3"),
+    )
+)
 
 
 @attrs.frozen
@@ -95,12 +103,12 @@ def is_allowed(host: str, allow_hosts: Collection[str]) -> bool:
 
 def is_public(address: Address) -> bool:
     if isinstance(address, IPv4Address):
-        return address.is_global and not address.is_multicast
+        return not any(address in network for network in _NOT_PUBLIC)
     if any(address in carrier for carrier in _CARRIERS):
         return is_public(IPv4Address(address.packed[-4:]))
     if address.sixtofour:
         return is_public(address.sixtofour)
-    return address in _GLOBAL_UNICAST and address.is_global
+    return address in _GLOBAL_UNICAST
 
 
 def reachable(host: str, found: Iterable[Address], allow_hosts: Collection[str]) -> list[Address]:

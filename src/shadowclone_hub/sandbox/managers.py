@@ -27,18 +27,17 @@ class Manager:
 
 
 _SCRIPTS = ("bin", "lib", "libexec", "plugins/*", "shims")
-_MISE = Manager(
-    "MISE_DATA_DIR", ("$DATA/mise",), ("installs/.mise*", "installs/*/*", "plugins/*", "shims/*")
-)
-# Its folder is on PATH, but also holds what a clone must be able to write.
-PNPM = Manager(
-    "PNPM_HOME",
-    ("$DATA/pnpm",),
-    ("bin", "global", "nodejs", "nodejs_current", ".tools/*/*", "store/*/links"),
-)
 MANAGERS = (
-    _MISE,
-    PNPM,
+    Manager(
+        "MISE_DATA_DIR",
+        ("$DATA/mise",),
+        ("installs/.mise*", "installs/*/*", "plugins/*", "shims/*"),
+    ),
+    Manager(
+        "PNPM_HOME",
+        ("$DATA/pnpm",),
+        ("bin", "global", "nodejs", "nodejs_current", ".tools/*/*", "store/*/links"),
+    ),
     Manager("ASDF_DATA_DIR", (".asdf",), (*_SCRIPTS, "asdf.sh", "version.txt", "installs/*/*")),
     Manager("FNM_DIR", ("$DATA/fnm", ".fnm"), ("node-versions/v*", "aliases/*")),
     Manager("NVM_DIR", (".nvm", ".config/nvm"), ("nvm.sh", "nvm-exec", "alias", "versions/*/*")),
@@ -55,18 +54,27 @@ _MISE_SETTINGS = ("experimental", "idiomatic_version_file_enable_tools", "legacy
 _MISE_FILES = ("mise.toml", ".mise.toml")
 
 
+def manager_folders(policy: Policy) -> set[Path]:
+    """Even on PATH they are not shown whole, as they also hold what a clone must write."""
+    return {folder for manager in MANAGERS for folder in manager.folders(policy)}
+
+
 def managed_paths(policy: Policy) -> set[Path]:
-    paths = {policy.user_home / name for name in _VERSION_FILES}
+    paths: set[Path] = set()
     for manager in MANAGERS:
         for folder in manager.folders(policy):
             paths.update(path for part in manager.parts for path in folder.glob(part))
-    paths.update(p for folder in PNPM.folders(policy) for p in folder.glob("*") if _runs(p))
-    return {path for path in paths if os.access(path, os.F_OK)}
+            paths.update(filter(_runs, folder.glob("*")))
+    paths = {path for path in paths if os.access(path, os.F_OK)}
+    linked = {path.resolve() for path in paths if path.is_symlink() and path.is_dir()}
+    paths |= {path for path in linked if not policy.user_home.resolve().is_relative_to(path)}
+    return paths | {policy.user_home / name for name in _VERSION_FILES}
 
 
 def stand_in_files(policy: Policy) -> dict[Path, str]:
     """The owner's settings without their secrets, to show in place of the real files."""
-    credentials = (path / name for path in managed_paths(policy) for name in _CREDENTIALS)
+    versions = (path for path in managed_paths(policy) if not path.is_symlink())
+    credentials = (path / name for path in versions for name in _CREDENTIALS)
     files = {path: "" for path in credentials if os.access(path, os.F_OK) and not path.is_symlink()}
     if config := _read_toml(_mise_config(policy)):
         settings = _table(config, "settings")
@@ -74,7 +82,20 @@ def stand_in_files(policy: Policy) -> dict[Path, str]:
         kept["settings"] = {name: settings[name] for name in _MISE_SETTINGS if name in settings}
         text = tomli_w.dumps({name: table for name, table in kept.items() if table})
         files[policy.user_home / ".config/mise/config.toml"] = text
-    return files
+    granted = [*policy.readable, *policy.writable]
+    return {
+        path: text for path, text in files.items() if not any(map(path.is_relative_to, granted))
+    }
+
+
+def moved_folders(policy: Policy) -> dict[str, str]:
+    """Variables that name the folders which XDG_DATA_HOME and its like have moved."""
+    moved: dict[str, Path] = {}
+    if policy.environ.get("XDG_DATA_HOME"):
+        moved |= {m.variable: m.folders(policy)[0] for m in MANAGERS if "$DATA" in m.defaults[0]}
+    if policy.environ.get("XDG_CONFIG_HOME"):
+        moved["MISE_CONFIG_DIR"] = _xdg(policy, "CONFIG", ".config") / "mise"
+    return {name: str(folder) for name, folder in moved.items() if os.access(folder, os.F_OK)}
 
 
 def mise_trust(policy: Policy) -> dict[str, str]:

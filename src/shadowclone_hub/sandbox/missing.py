@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
 
 import psutil
@@ -34,11 +35,12 @@ def missing_paths(policy: Policy, output: str) -> list[str]:
             if "read-only file system" in line.lower() or "EROFS" in line:
                 place = next(up for up in (path, *path.parents) if os.access(up, os.F_OK))
                 if _can_be_granted(policy, place):
-                    phrases[f"the path {place}, which is read-only (--writable {place})"] = None
+                    option = f"--writable {shlex.quote(str(place))}"
+                    phrases[f"the path {place}, which is read-only ({option})"] = None
             elif os.access(path, os.F_OK) and not (
                 is_system(path) or any(map(path.is_relative_to, visible))
             ):
-                phrases[f"the path {path} (--readable {path})"] = None
+                phrases[f"the path {path} (--readable {shlex.quote(str(path))})"] = None
     return list(phrases)[:_MOST]
 
 

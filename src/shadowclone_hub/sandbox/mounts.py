@@ -7,20 +7,24 @@ from pathlib import Path
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.sandbox.bubblewrap import Mount, is_system
 from shadowclone_hub.sandbox.environment import CA_VARIABLES
-from shadowclone_hub.sandbox.managers import PNPM, managed_paths
+from shadowclone_hub.sandbox.managers import managed_paths, manager_folders
 from shadowclone_hub.sandbox.policy import Policy, Share
 from shadowclone_hub.sandbox.toolchains import search_folders, toolchains
 
 TMP = Path("/tmp")
 # In .git, what could make the owner's own git run a program there.
 _GIT_CONFIG = ("commondir", "config", "hooks")
-_LOGINS = {"CLAUDE_CONFIG_DIR": ".claude", "CODEX_HOME": ".codex"}
+_LOGINS = (
+    ("CLAUDE_CONFIG_DIR", ".claude", ".credentials.json"),
+    ("CLAUDE_SECURESTORAGE_CONFIG_DIR", ".claude", ".credentials.json"),
+    ("CODEX_HOME", ".codex", "auth.json"),
+)
 
 
 def path_tools(policy: Policy, programs: Iterable[str | Path] = ()) -> set[Path]:
     """What the programs on PATH need, and these others."""
     search_path = policy.environ.get("PATH", "")
-    return toolchains(search_path, programs, policy.user_home) - {*PNPM.folders(policy)}
+    return toolchains(search_path, programs, policy.user_home) - manager_folders(policy)
 
 
 def all_tools(policy: Policy, programs: Iterable[str | Path] = ()) -> set[Path]:
@@ -55,7 +59,7 @@ def owners_mounts(
     granted = [*policy.readable, *policy.writable]
     grants = [_granted(path, granted, writable=path in policy.writable) for path in granted]
     grants = [mount for mount in grants if mount.source and mount.source.exists()]
-    secrets = [policy.hidden, *(() if logins else _login_folders(policy))]
+    secrets = [policy.hidden, *(() if logins else _logins(policy))]
     grants += list(_covers(grants, secrets))
     mounts |= {mount.target: mount for mount in grants}
     mounts |= {path: Mount(path) for path in secrets if is_system(path) and path.is_dir()}
@@ -127,20 +131,24 @@ def unlinked(path: Path) -> Path:
     return path
 
 
-def _login_folders(policy: Policy) -> Iterator[Path]:
-    for variable, default in _LOGINS.items():
-        for name in {default, policy.environ.get(variable) or default}:
-            yield (policy.user_home / name).resolve()
+def _logins(policy: Policy) -> set[Path]:
+    """Whole folders, since a refresh replaces the file. It may also be a link that leads out."""
+    paths = set()
+    for variable, default, file in _LOGINS:
+        for name in (default, policy.environ.get(variable) or default):
+            folder = policy.user_home / name
+            paths |= {Path(os.path.realpath(path)) for path in (folder, folder / file)}
+    return {path for path in paths if path.parent not in paths}
 
 
 def _covers(mounts: Iterable[Mount], secrets: Iterable[Path]) -> Iterator[Mount]:
     """Hide each secret wherever one of the mounts would show it."""
-    present = [secret for secret in secrets if secret.is_dir()]
+    present = [secret for secret in secrets if os.access(secret, os.F_OK)]
     for mount in mounts:
         source = Path(os.path.realpath(mount.source)) if mount.source else None
         for secret in present:
             if source and secret.is_relative_to(source):
-                yield Mount(mount.target / secret.relative_to(source))
+                yield Mount.covering(secret, at=mount.target / secret.relative_to(source))
 
 
 def _tool(path: Path, tools: Collection[Path]) -> Mount:

@@ -7,20 +7,16 @@ arguments and its standard streams. The shop has no network but the sockets that
 import contextlib
 import itertools
 import os
-import socket
-import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 
 import attrs
 import trio
 
-from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.programs import Child, Command, started
-from shadowclone_hub.base.text import one_line
-from shadowclone_hub.sandbox import home, inside
+from shadowclone_hub.base.programs import Command
+from shadowclone_hub.sandbox import cache, home, inside
 from shadowclone_hub.sandbox.box import CLIENT, RUNTIME, box_mounts, execute_only, real_program
-from shadowclone_hub.sandbox.bubblewrap import Mount, bubblewrap, no_nesting, why_unavailable
+from shadowclone_hub.sandbox.bubblewrap import Mount, bubblewrap
 from shadowclone_hub.sandbox.environment import (
     passed_on,
     proxy_variables,
@@ -36,6 +32,7 @@ from shadowclone_hub.sandbox.mounts import (
     with_tmp,
     workspace_mounts,
 )
+from shadowclone_hub.sandbox.opening import Opening, new_opening
 from shadowclone_hub.sandbox.policy import (
     NO_VARIABLES,
     Ask,
@@ -47,8 +44,6 @@ from shadowclone_hub.sandbox.policy import (
 )
 from shadowclone_hub.sandbox.proxy import Proxy
 
-_START_SECONDS = 60
-_END_SECONDS = 10
 _FIRST_PROXY_PORT = 31280  # below the ports that the kernel hands out
 _in_thread = trio.to_thread.run_sync
 
@@ -77,12 +72,18 @@ async def open_setup(
     if not policy.confined:
         yield _HostShop(policy)
         return
-    if problem := await _in_thread(home.start_from_cache, policy):
-        note(problem)
+    new_home, given = policy.storage / "home", cache.Listing()
+    await _in_thread(home.remove, new_home)  # an agent may have touched it
+    try:
+        given = await _in_thread(cache.copy_out, policy.cache, new_home)
+    except OSError as error:
+        note(f"The setup starts without the package cache: {error}.")
     async with _open(policy, None, is_setup=True) as shop:
         yield shop
-    if problem := await _in_thread(home.feed_cache, policy):
-        note(problem)
+    try:
+        await _in_thread(cache.feed, policy.cache, new_home, given)
+    except OSError as error:
+        note(f"What the setup fetched is not kept for later clones: {error}.")
 
 
 @contextlib.asynccontextmanager
@@ -121,59 +122,13 @@ class _HostShop:
         return self.command(argv, variables)
 
 
-@attrs.frozen
-class _Run:
-    """One start of the shop, and its folder."""
-
-    folder: Path
-    scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
-    ended: trio.Event = attrs.Factory(trio.Event)
-
-    @property
-    def door(self) -> Path:
-        """The client and the socket, which the shop itself never sees."""
-        return self.folder / "door"
-
-    @property
-    def tmp(self) -> Path:
-        return self.folder / "tmp"
-
-    def furnish(self, box: Box) -> None:
-        self.door.mkdir()
-        self.tmp.mkdir()
-        # A link keeps the first line short, and free of spaces.
-        (self.door / "python").symlink_to(inside.PYTHON)
-        (self.door / "client").write_text(f"#!{inside.FOLDER}/python -IS\n{inside.CLIENT}", "utf-8")
-        (self.door / "client").chmod(0o700)
-        (self.door / "landlock.py").write_text(inside.LANDLOCK, "utf-8")
-        (self.door / "passed").write_text("\n".join(box.passed), "utf-8")
-
-    def show(self, files: Mapping[Path, str]) -> list[Mount]:
-        folder = Path(tempfile.mkdtemp(dir=self.folder))
-        for number, text in enumerate(files.values()):
-            (folder / str(number)).write_text(text, "utf-8", "surrogateescape")
-        return [Mount(target, folder / str(number)) for number, target in enumerate(files)]
-
-    def listen(self) -> socket.socket:
-        listener, folder = socket.socket(socket.AF_UNIX), os.open(self.door, os.O_PATH)
-        try:
-            listener.bind(f"/proc/self/fd/{folder}/socket")  # a socket's path must be short
-            listener.listen(socket.SOMAXCONN)
-        except OSError:
-            listener.close()
-            raise
-        finally:
-            os.close(folder)
-        return listener
-
-
 @attrs.define
 class _ConfinedShop:
     policy: Policy
     _nursery: trio.Nursery
     _proxy: Proxy
     _is_setup: bool
-    _run: _Run | None = None
+    _opening: Opening | None = None
     client: Path = CLIENT
 
     @property
@@ -184,9 +139,9 @@ class _ConfinedShop:
         return self._proxy.gave_up_on(host)
 
     def command(self, argv: Sequence[str | Path], variables: Variables = NO_VARIABLES) -> Command:
-        assert self._run is not None
+        assert self._opening is not None
         env = {**passed_on({**variables, "PWD": str(self.policy.start)}), **self.policy.mark}
-        return Command([inside.PYTHON, "-IS", self._run.door / "client", *argv], env)
+        return Command([inside.PYTHON, "-IS", self._opening.door / "client", *argv], env)
 
     async def agent_command(
         self, argv: Sequence[str | Path], variables: Variables, box: Box | FullBox
@@ -197,130 +152,71 @@ class _ConfinedShop:
             await self._stop()
             if box.home:
                 await _in_thread(home.move_home, policy, box.home)
-            run = await self.restart(Box())
-            mounts = await _in_thread(self._full_box_mounts, run, box, argv[0])
+            opening = await self.restart(Box())
+            mounts = await _in_thread(self._full_box_mounts, opening, box, argv[0])
             words = bubblewrap(policy.environ, mounts, network=True)
             return Command([*words, "--chdir", policy.start, "--", *argv], env)
         program = await real_program(argv[0], policy.environ)
-        run = await self.restart(box, [argv[0], *filter(os.path.isabs, program)])
-        mounts = await _in_thread(box_mounts, policy, box, program, run.door)
-        mounts += run.show(box.files)
-        mounts = with_tmp(run.tmp, mounts) if box.file_tools else mounts
+        opening = await self.restart(box, [argv[0], *filter(os.path.isabs, program)])
+        mounts = await _in_thread(box_mounts, policy, box, program, opening.door)
+        mounts += opening.show(box.files)
+        mounts = with_tmp(opening.tmp, mounts) if box.file_tools else mounts
         words = bubblewrap(policy.environ, mounts, network=True, terminal=box.terminal)
         words += ["--chdir", policy.start, "--", *execute_only(box, program)]
         if "/usr/bin" not in env["PATH"].split(os.pathsep):  # where the linked names are
             env["PATH"] = os.pathsep.join(filter(None, [env["PATH"], "/usr/bin"]))
         return Command([*words, *program, *argv[1:]], env | {"XDG_RUNTIME_DIR": str(RUNTIME)})
 
-    async def restart(self, box: Box, programs: Sequence[str | Path] = ()) -> _Run:
+    async def restart(self, box: Box, programs: Sequence[str | Path] = ()) -> Opening:
         """With a new /tmp, so that no command has put a link where the box will mount."""
         await self._stop()
-        self._run = run = await self._nursery.start(self._serve, box, programs)
-        assert isinstance(run, _Run)
-        return run
+        self._opening = opening = await self._nursery.start(self._serve, box, programs)
+        assert isinstance(opening, Opening)
+        return opening
 
     async def _stop(self) -> None:
-        if self._run:
-            self._run.scope.cancel()
-            await self._run.ended.wait()
+        if self._opening:
+            await self._opening.close()
 
     async def _serve(
-        self, box: Box, programs: Sequence[str | Path], task_status: trio.TaskStatus[_Run]
+        self, box: Box, programs: Sequence[str | Path], task_status: trio.TaskStatus[Opening]
     ) -> None:
-        policy = self.policy
-        run = await _in_thread(self._new_run, box)
-        mounts: list[Mount] = []
-        try:
-            mounts = await _in_thread(self._shop_mounts, run, box, programs)
-            with run.scope:
-                async with (
-                    self._server(run, box, mounts) as listeners,
-                    trio.open_nursery() as nursery,
-                ):
-                    for port, listener in listeners:
-                        if port in policy.ports:
-                            nursery.start_soon(self._proxy.serve_port, listener, port)
-                        else:
-                            nursery.start_soon(self._proxy.serve_http, listener)
-                    task_status.started(run)
-                    await trio.sleep_forever()
-        finally:
-            with trio.CancelScope(shield=True):
-                await _in_thread(self._tidy, run, mounts)
-            run.ended.set()
-
-    @contextlib.asynccontextmanager
-    async def _server(
-        self, run: _Run, box: Box, mounts: list[Mount]
-    ) -> AsyncIterator[list[tuple[int, trio.SocketListener]]]:
         policy, ports = self.policy, list[int]()
         env = {**await _in_thread(work_environment, policy), **box.command_variables, **policy.mark}
         if not self._is_setup:
             ports = list(dict.fromkeys(map(parse_port, policy.ports)))
             ports.append(next(p for p in itertools.count(_FIRST_PROXY_PORT) if p not in ports))
             env = proxy_variables(ports[-1]) | without_proxies(env)
-        argv = await _in_thread(lambda: bubblewrap(policy.environ, mounts, network=self._is_setup))
-        argv += [*await no_nesting(policy.environ), "--as-pid-1", "--chdir", "/", "--"]
-        argv += [inside.PYTHON, "-IS", inside.FOLDER / "server.py"]
-        control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with control, theirs, run.listen() as door:
-            inherited = (theirs.fileno(), door.fileno())
-            command = Command([*argv, *map(str, (*inherited, *ports))], env, pass_fds=inherited)
-            async with started(command) as child:
-                theirs.close()
-                door.close()
-                try:
-                    yield await self._listeners(child, control, ports)
-                finally:
-                    # The kernel ends every other process before it lets the server's exit show.
-                    control.close()
-                    with trio.move_on_after(_END_SECONDS, shield=True):
-                        await child.wait()
+        async with new_opening(policy, box.passed) as opening:
+            mounts = await _in_thread(self._shop_mounts, opening, box, programs)
+            async with (
+                opening.server(mounts, env, ports, network=self._is_setup) as listeners,
+                trio.open_nursery() as nursery,
+            ):
+                for port, listener in listeners:
+                    if port in policy.ports:
+                        nursery.start_soon(self._proxy.serve_port, listener, port)
+                    else:
+                        nursery.start_soon(self._proxy.serve_http, listener)
+                task_status.started(opening)
+                await trio.sleep_forever()
 
-    async def _listeners(
-        self, child: Child, control: socket.socket, ports: Sequence[int]
-    ) -> list[tuple[int, trio.SocketListener]]:
-        """Wait until the server is ready, and take the sockets that it opened for us."""
-        listeners: list[tuple[int, trio.SocketListener]] = []
-        complaint = b"it did not answer"
-        with trio.move_on_after(_START_SECONDS):
-            for port in (*ports, 0):
-                await trio.lowlevel.wait_readable(control)
-                word, descriptors, _, _ = socket.recv_fds(control, 16, 2)
-                if word == b"ready":
-                    return listeners
-                for descriptor in descriptors:
-                    listeners.append(
-                        (port, trio.SocketListener(trio.socket.socket(fileno=descriptor)))
-                    )
-            complaint = bytes(await child.stderr.receive_some())
-        raise OwnerError(
-            await why_unavailable(self.policy.environ)
-            or f"The sandbox did not start: {one_line(complaint.decode(errors='replace'), 400)}. "
-            "Check the repository's --readable and --writable paths."
-        )
+    def _shop_mounts(
+        self, opening: Opening, box: Box, programs: Sequence[str | Path]
+    ) -> list[Mount]:
+        return self._work_mounts(self.policy, opening, programs, shares(box.shared))
 
-    def _new_run(self, box: Box) -> _Run:
-        self.policy.storage.mkdir(mode=0o700, parents=True, exist_ok=True)
-        run = _Run(Path(tempfile.mkdtemp(prefix="run-", dir=self.policy.storage)))
-        run.furnish(box)
-        return run
-
-    def _shop_mounts(self, run: _Run, box: Box, programs: Sequence[str | Path]) -> list[Mount]:
-        more = [*shares(box.shared), *run.show({inside.FOLDER / "server.py": inside.SERVER})]
-        return self._work_mounts(self.policy, run, programs, more)
-
-    def _full_box_mounts(self, run: _Run, box: FullBox, program: str | Path) -> list[Mount]:
+    def _full_box_mounts(self, opening: Opening, box: FullBox, program: str | Path) -> list[Mount]:
         readable, writable = self.policy.readable, self.policy.writable
         policy = attrs.evolve(
             self.policy, readable=[*readable, *box.readable], writable=[*writable, *box.writable]
         )
-        return self._work_mounts(policy, run, [program], [], logins=True)
+        return self._work_mounts(policy, opening, [program], [], logins=True)
 
     def _work_mounts(
         self,
         policy: Policy,
-        run: _Run,
+        opening: Opening,
         programs: Sequence[str | Path],
         more: Sequence[Mount],
         *,
@@ -330,7 +226,7 @@ class _ConfinedShop:
         tools = all_tools(policy, programs) | {*inside.PYTHON_PATHS}
         mounts = [
             *owners_mounts(policy, tools, home=lasting, logins=logins),
-            *run.show(stand_in_files(policy)),
+            *opening.show(stand_in_files(policy)),
             *workspace_mounts(
                 policy,
                 writable=self._is_setup or not policy.read_only,
@@ -338,11 +234,5 @@ class _ConfinedShop:
             ),
             *more,
         ]
-        home.clear_mount_points(lasting, policy.user_home, mounts)
-        return with_tmp(run.tmp, mounts)
-
-    def _tidy(self, run: _Run, mounts: list[Mount]) -> None:
-        with contextlib.suppress(OSError):  # whatever stays goes with the workspace
-            lasting = (self.policy.storage / "home").resolve()
-            home.remove_mount_points(lasting, self.policy.user_home, mounts)
-            home.remove(run.folder)
+        opening.make_room_for(mounts)
+        return with_tmp(opening.tmp, mounts)

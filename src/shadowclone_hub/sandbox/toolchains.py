@@ -73,12 +73,13 @@ def _links(folder: Path, user_home: Path) -> list[Path]:
     """Those that may lead to something hidden. /usr/bin has hundreds that do not."""
     real = os.path.realpath(folder)
     is_shown = is_system(real) and not Path(real).is_relative_to(user_home)
+
+    def leads_out(target: str) -> bool:
+        if not is_shown:
+            return "/" in target
+        return target.startswith(f"{user_home}/") or (target[0] == "/" and not is_system(target))
+
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
-        links = [entry.path for entry in entries if entry.is_symlink()]
-        return [Path(link) for link in links if not is_shown or _leaves_system(link, user_home)]
+        targets = {entry.path: os.readlink(entry) for entry in entries if entry.is_symlink()}  # noqa: PTH115
+        return [Path(link) for link, target in targets.items() if leads_out(target)]
     return []
-
-
-def _leaves_system(link: str, user_home: Path) -> bool:
-    target = os.readlink(link)  # noqa: PTH115 (quicker)
-    return target.startswith(f"{user_home}/") or (target[0] == "/" and not is_system(target))
