@@ -1,6 +1,5 @@
 """The filters, the order and the pages of `list`."""
 
-import functools
 import itertools
 import re
 from collections.abc import Callable, Iterable
@@ -66,11 +65,7 @@ def page(
 ) -> Listing:
     """One page of `clones`, which are brief, in order and past the cursor."""
     candidates = tuple(itertools.islice(clones, PAGE_CLONES + 1))
-    return _fit(candidates, tuple(itertools.islice(nodes_for(candidates), PAGE_NODES)), node_count)
-
-
-@functools.lru_cache(maxsize=4)  # clients ask again before anything has changed
-def _fit(candidates: tuple[Summary, ...], nodes: tuple[NodeInfo, ...], node_count: int) -> Listing:
+    nodes = tuple(itertools.islice(nodes_for(candidates), PAGE_NODES))
     # The largest node and the largest clone still fit in a result together.
     nodes = leading(nodes, _NODES_SIZE, _size) or nodes[:1]
     room = RESULT_SIZE - sum(map(_size, nodes))
