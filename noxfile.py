@@ -26,7 +26,14 @@ CONDA_FOLDER = ROOT / ".programs" / "conda"
 CONDA_PACKAGES = ("nodejs=22", "ntfy=2.21.0")
 # Apart, since pnpm brings a Node.js of its own.
 TOOLCHAINS_FOLDER = ROOT / ".programs" / "toolchains"
-TOOLCHAINS = ("fnm=1.38.1", "go-nocgo=1.26.3", "mise=2026.4.3", "pnpm=10.33.0", "uv=0.12.21")
+TOOLCHAINS = (
+    "fnm=1.38.1",
+    "go-nocgo=1.26.3",
+    "mise=2026.4.3",
+    "pnpm=10.33.0",
+    "rust=1.96.0",
+    "uv=0.12.21",
+)
 NODE_BIN = CONDA_FOLDER / "bin"
 WITH_NODE = {"PATH": f"{NODE_BIN}{os.pathsep}{os.environ['PATH']}"}
 NPM_FOLDER = ROOT / ".programs" / "npm"

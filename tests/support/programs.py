@@ -13,7 +13,7 @@ CONDA_BIN = PROGRAMS / "conda" / "bin"
 
 _PINNED = {
     **dict.fromkeys(("claude", "codex", "gemini", "opencode", "conformance"), NPM_BIN),
-    **dict.fromkeys(("fnm", "go", "mise", "pnpm", "uv"), PROGRAMS / "toolchains" / "bin"),
+    **dict.fromkeys(("cargo", "fnm", "go", "mise", "pnpm", "uv"), PROGRAMS / "toolchains" / "bin"),
     "esbuild": PROGRAMS / "board" / "node_modules" / ".bin",
     **dict.fromkeys(("node", "npm", "ntfy"), CONDA_BIN),
 }
