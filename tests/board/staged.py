@@ -66,7 +66,7 @@ Commits:
 Files:
   +3 -3 src/cart/total.ts
   +3 -0 src/cart/total.test.ts
-Ignored (not saved; they go with the workspace):
+Ignored paths that the agent made:
   reports/cart.png
 """
 PLAN = """\

@@ -1,5 +1,8 @@
 // A clone's views: its summary, changes, diff, files and log.
 
+// How a list that is too long ends.
+const AND_MORE = /^and [\d,]+ more$/;
+
 /** @param {Clone} clone */
 function summaryView(clone) {
   const { progress = [], messages = [], check, usage, base } = clone;
@@ -67,7 +70,7 @@ function changesView(place, text) {
         ? pathRow(place, "diff", path, lineCounts(added, removed))
         : pathRow(place, "file", path);
     }
-    if (heading.startsWith("Ignored")) {
+    if (heading.startsWith("Ignored") && !AND_MORE.test(entry)) {
       return pathRow(place, "file", entry);
     }
     const [, commit, subject = entry] = entry.match(/^([0-9a-f]{7,}) (.*)$/) ?? [];
@@ -75,9 +78,12 @@ function changesView(place, text) {
   };
   return underHeadings(text).map(({ heading, entries }) => {
     const rows = entries.map((entry) => row(heading, entry));
-    const [, title = heading, remark] = heading.match(/^(\w+)(?:\W+(.+?))?\)?:$/) ?? [];
+    if (heading.startsWith("Ignored")) {
+      const fate = "These are not saved to the branch, and go with the workspace.";
+      return section("Ignored files", h(".rows", {}, rows), h("p.soft", {}, fate));
+    }
     return rows.length
-      ? section(title, h(".rows", {}, rows), remark && h("p.soft", {}, remark))
+      ? section(heading.replace(/:$/, ""), h(".rows", {}, rows))
       : h("p.soft", {}, heading);
   });
 }
@@ -114,7 +120,11 @@ function fileView(place, { text, picture }) {
   if (!folder?.entries.length) {
     return h("pre.code", {}, text);
   }
-  const rows = folder.entries.map((name) => pathRow(place, "file", parent + name, null, name));
+  const rows = folder.entries.map((name) =>
+    AND_MORE.test(name)
+      ? h(".row.slim", {}, name)
+      : pathRow(place, "file", parent + name, null, name),
+  );
   return h(".rows", {}, rows);
 }
 
