@@ -53,7 +53,7 @@ async def undo_open_check(ws: Workspace) -> list[str]:
     ws.require()
     undone = []
     for inside, before in record["differing"].items():
-        if not is_plain(ws.path / inside):
+        if not is_plain(ws.path, ws.path / inside):
             continue  # its parent's files were put back first, so this is no submodule now
         moved = await _restore_git(ws, inside)
         paths = await _restore_files(ws, inside, set(before))

@@ -77,7 +77,8 @@ async def changes_page(
         parts = [span.note + await _commit_list(span), _file_list(await _files(span))]
         if ws.exists and ws.has_git() and (paths := await ignored.made_by_the_agent(ws)):
             maker = "the agent" if ignored.knows_the_setups(ws) else "the agent or the setup"
-            heading = f"Ignored paths that {maker} made (view `file` reads them; they go with the workspace):"
+            fate = "view `file` reads them; they go with the workspace"
+            heading = f"Ignored paths that {maker} made ({fate}):"
             parts.append(_list(heading, paths, _MOST_LINES))
         return Page(await trio.to_thread.run_sync(lambda: harmless(mask("\n".join(parts)))))
 

@@ -48,7 +48,7 @@ def _copy_all(root: Path, workspace: Path, paths: list[str], ignored: set[str]) 
 
 def _copy(root: Path, workspace: Path, path: str) -> bool:
     source, target = root / path, workspace / path
-    if os.path.lexists(target) or not is_plain(target):
+    if os.path.lexists(target) or not is_plain(workspace, target):
         return False
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -70,7 +70,7 @@ def _fill_in_if_dangling(source: Path, target: Path, workspace: Path) -> None:
     """A lone link, such as .env to a file in the owner's home, is there for its content."""
     if target.is_symlink() and source.is_file():
         real = Path(os.path.realpath(target))
-        if not (real.is_relative_to(workspace) and real.exists()):
+        if not (real.is_relative_to(workspace.resolve()) and real.exists()):
             target.unlink()
             shutil.copy2(source, target)
 

@@ -162,7 +162,7 @@ async def _fill_submodule(ws: Workspace, path: str, commit: str, placed: dict[st
         untouched = await git.commit_of("HEAD") == placed.get(path)
         if placed.get(path) == commit or not untouched or await git("status", "--porcelain"):
             return True
-    elif is_plain(folder) and folder.is_dir() and not any(folder.iterdir()):
+    elif is_plain(ws.path, folder) and folder.is_dir() and not any(folder.iterdir()):
         await (await Mirror.read(ws, path)).create(commit)
     else:
         return False

@@ -210,7 +210,7 @@ class Mirror:
 
     def _borrow(self, folder: Path) -> None:
         """Also for a workspace that was made as a full copy, or before the home was moved."""
-        if not is_plain(folder.resolve() / "objects/info"):
+        if not is_plain(folder, folder / "objects/info"):
             raise OwnerError(f"{folder}/objects/info has become a link. Remove that link.")
         self._write_borrowing(folder)
         include = _config_text({"include.path": str(self._side / "settings")})
@@ -239,7 +239,7 @@ class Mirror:
         """Leaves the checked-out branch alone, and any ref that is all that holds some work."""
         wanted, last = self._given, self.ws.recall(GIVEN, self.inside)
         current = await git.refs(*_SHARED)
-        worktrees = await git.paths("worktree", "list", "--porcelain")
+        worktrees = (await git("worktree", "list", "--porcelain")).split("\n")
         busy = {line.removeprefix("branch ") for line in worktrees if line.startswith("branch ")}
         differing = {
             name: ref.object

@@ -90,7 +90,7 @@ class Workspace:
         """Whether `.git` is still the folder that we made. `git init` writes no commondir."""
         folder = self.path / inside / ".git"
         parts = (folder / name for name in ("HEAD", "commondir", "config", "objects", "refs"))
-        return all(part.exists() and is_plain(part) for part in parts)
+        return all(part.exists() and is_plain(self.path, part) for part in parts)
 
     def is_included(self, path: str) -> bool:
         """Whether .worktreeinclude brought this path, however a file system would spell it."""
@@ -153,9 +153,9 @@ class Workspace:
         return frozenset(_folded(path.rstrip("/")) for path in paths)
 
 
-def is_plain(path: Path) -> bool:
-    """Whether no link leads this path somewhere else."""
-    return Path(os.path.realpath(path)) == path
+def is_plain(root: Path, path: Path) -> bool:
+    """Whether no link below `root` leads this path somewhere else."""
+    return Path(os.path.realpath(path)) == root.resolve() / path.relative_to(root)
 
 
 def put(file: Path, data: bytes) -> None:
