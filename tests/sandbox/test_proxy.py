@@ -3,6 +3,8 @@
 import base64
 import contextlib
 import socket
+import ssl
+import subprocess
 from ipaddress import ip_address
 
 import pytest
@@ -25,6 +27,7 @@ from shadowclone_hub.sandbox import (
 from shadowclone_hub.sandbox.hosts import Target
 from tests.sandbox.machine import attempt, sh
 from tests.support.probes import Site
+from tests.support.programs import program
 
 PRIVATE = (
     *("127.0.0.1", "127.9.9.9", "0.0.0.0", "10.1.2.3", "172.16.0.1", "192.168.1.1", "169.254.1.1"),
@@ -257,6 +260,29 @@ async def test_the_owners_proxy_gets_one_request_and_the_shop_never_its_password
     assert [base64.b64encode(b"me:p@ss").decode() in each for each in heard] == [True] * 3
     assert "smuggled" not in "".join(heard)
     assert "p%40ss" not in await machine.turn("env")
+
+
+async def test_the_owners_proxy_may_speak_tls(tmp_path, monkeypatch, names, nursery):
+    pem = tmp_path / "proxy.pem"
+    make = "req -x509 -newkey ed25519 -nodes -subj /CN=p -addext subjectAltName=DNS:proxy.test"
+    argv = [program("openssl"), *make.split(), "-keyout", pem, "-out", pem]
+    subprocess.run(argv, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pem)
+
+    async def upstream(stream):
+        with contextlib.suppress(trio.BrokenResourceError):
+            await stream.receive_some()
+            await stream.send_all(b"HTTP/1.1 200 OK\r\n\r\n")
+            await stream.send_all(await stream.receive_some())
+
+    (listener,) = await trio.open_tcp_listeners(0, host="127.0.0.2")
+    nursery.start_soon(trio.serve_listeners, upstream, [trio.SSLListener(listener, context)])
+    environ = {"https_proxy": f"https://proxy.test:{listener.socket.getsockname()[1]}"}
+    async with served(None, environ, ["a.invalid"]) as exchange:
+        assert "certificate verify failed" in await exchange(connect("a.invalid:443"))
+        monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+        assert "GET /inner" in await exchange(connect("a.invalid:443"))
 
 
 async def test_a_host_that_cannot_be_reached_says_why(names):

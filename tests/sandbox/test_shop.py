@@ -11,11 +11,13 @@ from pathlib import Path
 import psutil
 import pytest
 import trio
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import shadowclone_hub
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import run, started
-from shadowclone_hub.sandbox import Box, open_shop, own_command, why_unavailable
+from shadowclone_hub.sandbox import Box, missing_paths, open_shop, own_command, why_unavailable
 from shadowclone_hub.sandbox.bubblewrap import advice
 from tests.sandbox.machine import Machine, attempt, sh
 from tests.support.programs import ROOT, program
@@ -53,6 +55,20 @@ async def test_a_command_gets_its_arguments_streams_folder_and_variables(machine
     expected = "".join(f"[{word}]" for word in (*words, "a=b\nc", "12", policy.start)) + "in"
     assert (finished.status, finished.stdout, finished.stderr) == (7, os.fsencode(expected), "e")
     assert descriptors.split() == ["0", "1", "2"]
+
+
+_TEXT = st.binary(max_size=20).map(lambda data: os.fsdecode(data.replace(b"\0", b"=")))
+
+
+@settings(max_examples=8)
+@given(words=st.lists(_TEXT, max_size=20), value=_TEXT)
+async def test_any_bytes_reach_a_command_unchanged(tmp_path_factory, words, value):
+    policy = Machine(tmp_path_factory.mktemp("fuzz")).policy()
+    async with open_shop(policy) as shop:
+        argv = ["sh", "-c", 'printf "%s\\0" "$VALUE" "$@"', "sh", *words]
+        finished = await run(shop.command(argv, {"VALUE": value}))
+    assert os.fsdecode(finished.stdout).split("\0") == [value, *words, ""]
+    assert missing_paths(policy, f"~/{value} '/{value}\0' /{value * 300}") == []
 
 
 async def test_failures_read_as_in_a_shell(machine):

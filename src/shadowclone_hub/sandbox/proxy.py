@@ -169,7 +169,7 @@ class Proxy:
                     raise OSError("its name does not resolve")
                 return await _connect_to_any(list(map(str, usable)), target.port), None
         except (*_BROKEN, OwnerError) as error:
-            cause = str(error) or "no answer"
+            cause = str(error) or error.__cause__ or "no answer"
             raise _Refusal(502, f"The sandbox cannot reach {target}: {cause}") from error
 
     def _private(self, host: str) -> _Refusal:
