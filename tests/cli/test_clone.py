@@ -1,11 +1,14 @@
 import contextlib
+import io
 import json
 import os
 import pty
+import random
 import re
 import subprocess
 
 import pytest
+from PIL import Image
 
 from tests.support.in_process import run_here
 from tests.support.puppet import set_up_puppet
@@ -58,6 +61,68 @@ def test_a_clone_from_start_to_end_with_no_hub(owner):
     assert clone(owner, "send", id, "ask:", "true")["repeated"] is False
     assert clone(owner, "show", id, "--wait", "inf")["clone"]["state"] == "waiting"
     assert clone(owner, "stop", id)["clone"]["state"] == "stopped"
+
+
+def finished(owner, *arguments):
+    id = clone(owner, *arguments)["clone"]["id"]
+    shown = clone(owner, "show", id, "--wait", "inf")["clone"]
+    assert shown["state"] == "done", shown["reason"]
+    return shown
+
+
+def test_a_clones_work_is_reviewed_searched_and_archived(owner):
+    def printed(*arguments):
+        return run_here(owner, "clone", *arguments).stdout
+
+    picture = owner.folder / "chart.png"
+    Image.new("RGB", (3, 2), "red").save(picture)
+    id = finished(owner, "start", "--title", "Two turns", f"run: echo 1 > one; cp {picture} .")[
+        "id"
+    ]
+    finished(owner, "send", id, "run: echo 2 > two")
+
+    assert re.search(r"Changes +3 files, \+2 -0", printed("show", id))
+    assert "Task" not in printed("show", id, "--brief")
+    assert "+1 -0 one" in printed("diff", id, "--stat")
+    assert re.findall(r"^\+\+\+ b/(.*)", printed("diff", id, "--since", "turn"), re.M) == ["two"]
+    assert "`path`" in run_here(owner, "clone", "diff", id, "--stat", "--path", "one").stderr
+    assert (printed("cat", id, "two"), "  two\n" in printed("cat", id)) == ("2\n", True)
+    assert "Add > FILE" in at_a_terminal(owner, "clone", "cat", id, "chart.png")
+    saved = subprocess.check_output(
+        [*owner.command, "clone", "cat", id, "chart.png"], env=owner.env
+    )
+    assert Image.open(io.BytesIO(saved)).size == (3, 2)
+
+    assert id in printed("list", "--search", "TURNS two", "--state", "done", "--wait", "inf")
+    assert "No clone matches" in printed("list", "--search", "three")
+    assert "done (archived)" in printed("archive", id)
+    assert (id in printed("list"), id in printed("list", "--state", "archived")) == (False, True)
+    assert "--sessions" in printed("sessions")
+
+
+def test_files_go_with_a_message_and_a_mistake_sends_none(owner):
+    id = finished(owner, "start", "say: Ready.")["id"]
+    data, folder = random.Random(0).randbytes(400_000), owner.user_home
+    (folder / "data.bin").write_bytes(data)
+    (folder / "empty").touch()
+    (folder / "huge").write_bytes(bytes(10 * 1024 * 1024 + 1))
+    for name, cause in {"empty": "is empty", "huge": "10 MiB", "none": "does not exist"}.items():
+        files = ("--attach", "~/data.bin", "--attach", f"~/{name}")
+        assert cause in run_here(owner, "clone", "send", id, "Look", *files, exits=1).stderr
+    assert list(owner.home.root.rglob("*data.bin")) == []
+
+    finished(owner, "send", id, "say: Seen.", "--attach", "~/data.bin")
+    assert [path.read_bytes() for path in owner.home.root.rglob("*data.bin")] == [data]
+
+
+def test_a_race_and_a_clone_from_another_start_with_their_options(owner):
+    said = run_here(owner, "clone", "start", "--agents", "puppet, puppet", "run: touch a").stdout
+    group = re.search(r"clone list --search (\w+) --wait inf", said)[1]
+    first, _ = clone(owner, "list", "--search", group, "--wait", "inf")["clones"]
+
+    asked = finished(owner, "start", "--from", first["id"], "--kind", "Question", "say: Yes.")
+    assert (asked["from"], asked["kind"], asked["report"]) == (first["id"], "question", "Yes.")
+    assert finished(owner, "send", asked["id"], "--kind", "change")["kind"] == "change"
 
 
 @pytest.mark.slow

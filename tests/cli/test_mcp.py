@@ -66,6 +66,13 @@ async def test_rule_10_mcp_follows_the_hub_down_and_up_again(hub, owner):
     assert [by for _, by in hub.machine.calls] == ["local program"]
 
 
+async def test_mcp_obeys_the_hubs_board_setting(hub, owner):
+    for is_on in (True, False):
+        hub.configure(board=is_on)
+        async with stdio_client(owner) as client:
+            assert bool((await client.list_tools()).tools[0].meta) == is_on
+
+
 def test_mcp_outlasts_a_line_of_nonsense_and_ends_on_ctrl_c(owner):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([*owner.command, "mcp"], env=owner.env, bufsize=0, **pipes) as mcp:

@@ -56,6 +56,53 @@ def test_adding_again_changes_only_what_is_given(owner):
     assert "No repository yet" in run_here(owner, "repo").stdout
 
 
+def test_each_new_option_is_set_kept_and_turned_off(owner):
+    path = owner.repository()
+    plain = added(owner, path)
+    options = ("--mcp", " docs, My Db", "--mcp", "docs", "--port", "5432, :6379", "--port", "5432")
+    options += ("--fallback", "Codex ", "--sessions", "--follow", "--allow-host", "*.Example.com")
+    rich = added(owner, path, *options)
+    assert rich == plain | {
+        "mcp": ["docs", "My Db"],
+        "ports": [5432, 6379],
+        "fallback": "codex",
+        "sessions": True,
+        "follow": True,
+        "allow_hosts": ["*.example.com"],
+    }
+    assert added(owner, path) == rich
+    cleared = ("--mcp", "", "--port", "", "--fallback", "", "--allow-host", "")
+    assert added(owner, path, *cleared, "--no-sessions", "--no-follow") == plain
+
+
+def test_with_a_new_name_a_subfolder_is_a_registration_of_its_own(owner):
+    def registered():
+        listed = json.loads(run_here(owner, "repo", "list", "--json").stdout)
+        return {each["name"]: (each["folder"], each["check"]) for each in listed}
+
+    path = owner.repository(files={"apps/web/src/a": "a", "apps/api/b": "b", "docs/c": "c"})
+    for arguments in (
+        ["apps/web", "--name", "web"],
+        ["apps/api", "--name", "api"],
+        ["docs"],
+        ["docs", "--name", "project", "--check", "all"],
+        ["apps/web/src", "--check", "npm test"],
+        ["apps/api", "--name", "server"],
+    ):
+        run_here(owner, "repo", "add", path / arguments[0], "--mode", "ask", *arguments[1:])
+    expected = {
+        "web": ("apps/web", "npm test"),
+        "server": ("apps/api", None),
+        "project": ("", "all"),
+    }
+    assert registered() == expected
+
+    taken = run_here(owner, "repo", "add", path / "docs", "--name", "WEB", exits=1)
+    assert "apps/web is named WEB already" in taken.stderr
+    run_here(owner, "repo", "remove", path / "apps/api")
+    assert set(registered()) == {"web", "project"}
+
+
 def test_the_mode_is_sandboxed_where_that_works_and_else_ask(owner):
     program("bwrap")
     set_up_puppet(owner)
@@ -63,13 +110,20 @@ def test_the_mode_is_sandboxed_where_that_works_and_else_ask(owner):
     write_program(owner, "bwrap", "echo 'No permissions' >&2; exit 1")
     said = run_here(owner, "repo", "add", owner.repository("two")).stdout
     assert "Mode ask" in said
+    assert "no guard against a hostile agent" in said
     assert "No permissions" in said
     again = run_here(owner, "repo", "add", "~/one")
     assert ("Mode sandboxed" in again.stdout, "No clone will start" in again.stderr) == (True, True)
 
 
 @pytest.mark.parametrize(
-    ("options", "warning"), [(["--mode", "unrestricted"], "run anything"), (["--publish"], "CI")]
+    ("options", "warning"),
+    [
+        (["--mode", "unrestricted"], "run anything"),
+        (["--publish"], "CI"),
+        (["--sessions"], "your own conversations"),
+        (["--follow"], "Add --publish"),
+    ],
 )
 def test_a_risky_option_warns(owner, options, warning):
     assert warning in run_here(owner, "repo", "add", owner.repository(), *options).stderr
@@ -85,6 +139,10 @@ def test_a_risky_option_warns(owner, options, warning):
         (["~/other", "--name", "PROJECT"], "--name"),
         (["~/other", "--name", "a\x1b[2J"], "printable"),
         (["~/other", "--agent", "nobody"], "claude, codex"),
+        (["~/other", "--fallback", "nobody"], "claude, codex"),
+        (["~/other", "--port", "postgres"], "not a port"),
+        (["~/other", "--port", "65536"], "to 65535"),
+        (["~/other", "--mcp", "a\nb"], "server's name"),
         (["~/other", "--env", "TOKEN=hunter2"], "without its value"),
         (["~/other", "--allow-host", "*"], "not a host"),
         (["~/other", "--writable", "~/.shadowclone-hub/state"], "never shown"),
