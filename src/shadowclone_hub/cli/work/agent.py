@@ -7,6 +7,7 @@ from pathlib import Path
 import attrs
 import click
 
+from shadowclone_hub.agents.kind import BUILT_IN, Agent
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE
@@ -14,7 +15,7 @@ from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import json_option, print_json, print_table, say, warn
 from shadowclone_hub.cli.work.grants import grant_options, parse_grants
-from shadowclone_hub.clones.store.registry import BUILT_IN, Agent, Registry
+from shadowclone_hub.clones.store.registry import Registry
 
 
 @click.group(invoke_without_command=True)
@@ -38,7 +39,7 @@ def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
     \b
       shadowclone-hub agent add opencode --env OPENAI_API_KEY -- opencode acp
     """
-    registry, name = Registry(opening.clones_database()), _own_name(name)
+    registry, name = Registry(opening.clones_database(), os.environ), _own_name(name)
     if not NODE_NAME.fullmatch(name):
         raise OwnerError(f"{one_line(name)} cannot be an agent's name. Use {NODE_NAME_RULE}.")
     earlier = next((known for known in registry.agents() if known.name == name), None)
@@ -51,7 +52,7 @@ def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
     registry.save_agent(added)
     say(f"{'Updated' if earlier else 'Added'} the agent {name}: {shlex.join(added.command)}")
     say("In the sandbox, its commands have this machine's network and can read its login.")
-    if added.program() is None:
+    if added.program(os.environ) is None:
         warn(f"{added.command[0]} is not on PATH, so no clone can use it yet.")
 
 
@@ -59,11 +60,12 @@ def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
 @json_option
 def list_(as_json: bool) -> None:
     """List the agents, and whether each is installed."""
-    agents = Registry(opening.clones_database()).agents()
+    agents = Registry(opening.clones_database(), os.environ).agents()
+    found = [(agent, agent.program(os.environ)) for agent in agents]
     if as_json:
-        print_json([converter.unstructure(a) | {"installed": bool(a.program())} for a in agents])
+        print_json([converter.unstructure(a) | {"installed": bool(at)} for a, at in found])
     else:
-        rows = ((a.name, a.wire, a.program() or "no", shlex.join(a.command)) for a in agents)
+        rows = ((a.name, a.wire, at or "no", shlex.join(a.command)) for a, at in found)
         print_table(("NAME", "PROTOCOL", "INSTALLED", "COMMAND"), rows)
 
 
@@ -71,14 +73,14 @@ def list_(as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Remove an agent that you added."""
-    registry, name = Registry(opening.clones_database()), _own_name(name)
+    registry, name = Registry(opening.clones_database(), os.environ), _own_name(name)
     added = {known.name: known for known in registry.agents() if known not in BUILT_IN}
     if name not in added:
         raise OwnerError(f"No agent is named {one_line(name)}. Added agents: {choices(added)}.")
     registry.remove_agent(added[name])
     say(f"Removed the agent {name}.")
-    if users := [r.name for r in registry.repositories() if r.agent == name]:
-        warn(f"It was the agent of {choices(users)}. Choose another with `repo add PATH --agent`.")
+    if users := [r.name for r in registry.repositories() if name in (r.agent, r.fallback)]:
+        warn(f"It was the agent of {choices(users)}. Choose another with `repo add PATH`.")
 
 
 def _own_name(typed: str) -> str:

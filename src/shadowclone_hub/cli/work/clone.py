@@ -10,6 +10,7 @@ import click
 from shadowclone_hub.base.text import trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import json_option
+from shadowclone_hub.cli.work.local import open_, prune
 from shadowclone_hub.tools.arguments import ARGUMENTS, Argument
 from shadowclone_hub.tools.calls import View
 from shadowclone_hub.tools.fields import Choice, Count, Entrants, Flag
@@ -100,6 +101,10 @@ def clone(context: click.Context) -> None:
     """
     if context.invoked_subcommand is None:
         context.invoke(list_)
+
+
+clone.add_command(open_)
+clone.add_command(prune)
 
 
 @clone.command()

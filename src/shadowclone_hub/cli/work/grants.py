@@ -13,7 +13,7 @@ from shadowclone_hub.base.text import trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import warn
 from shadowclone_hub.cli.work.typed import typed_path
-from shadowclone_hub.sandbox.mounts import refuse_writable_programs
+from shadowclone_hub.sandbox import refuse_writable_programs
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -1,24 +1,35 @@
 """`repo`: the repositories that clones may work on."""
 
-import re
-from pathlib import Path
+import os
+import shlex
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import attrs
 import click
+import trio
 
+from shadowclone_hub.agents.kind import Agent, Mode
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices, harmless, one_line, trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import json_option, print_json, print_table, say, warn
 from shadowclone_hub.cli.work.grants import grant_options, parse_grants
+from shadowclone_hub.cli.work.local import try_
 from shadowclone_hub.cli.work.typed import typed_path
-from shadowclone_hub.clones.store.registry import Agent, Mode, Registry, Repository
+from shadowclone_hub.clones.store.registry import Registry, Repository
+from shadowclone_hub.sandbox import parse_host, parse_port, why_unavailable
+from shadowclone_hub.system.protected import protected_folder_warning
+from shadowclone_hub.workspaces import Source, find_repository, inspect_repository
 
 _LONGEST_NAME = 100
 _MODES = {
     Mode.SANDBOXED: "clones are confined to their own copy, and ask only about the network",
-    Mode.ASK: "clones ask you before whatever the agent would ask at a terminal",
+    Mode.ASK: (
+        "clones ask you whatever the agent would ask at a terminal. That catches mistakes, but is "
+        "no guard against a hostile agent"
+    ),
     Mode.UNRESTRICTED: "clones are not confined and ask nothing",
 }
 
@@ -26,36 +37,52 @@ _MODES = {
 @click.group(invoke_without_command=True)
 @click.pass_context
 def repo(context: click.Context) -> None:
-    """Add, list or remove the repositories that clones may work on."""
+    """Add, try, list or remove the repositories that clones may work on."""
     if context.invoked_subcommand is None:
         context.invoke(list_)
 
 
+repo.add_command(try_)
+
+
 @repo.command()
 @click.argument("path")
-@click.option("--name", help="By default owner/repository from origin, or the folder's name.")
+@click.option(
+    "--name",
+    help="By default owner/repository from origin, or the folder's name. With a new one, a "
+    "subfolder is a registration of its own.",
+)
 @click.option("--agent", help="By default the first installed: claude, codex, the added ones.")
+@click.option("--fallback", metavar="AGENT", help="Takes over when the agent is at its limit.")
 @click.option(
     "--mode",
     type=click.Choice([str(mode) for mode in Mode], case_sensitive=False),
-    help="By default sandboxed where that works, else ask.",
+    help="By default sandboxed where that works, else ask, which is no guard against a hostile "
+    "agent.",
 )
 @click.option("--setup", metavar="CMD", help="Runs in each new workspace, before the agent.")
 @click.option("--check", metavar="CMD", help="Must pass on the last commit for a clone to be done.")
 @click.option("--publish/--no-publish", default=None, help="Let clients push clones' branches.")
-@click.option("--allow-host", multiple=True, metavar="HOST", help="Reachable without a question.")
+@click.option(
+    "--follow/--no-follow",
+    default=None,
+    help="Pass a published clone its failed CI checks and your review comments.",
+)
+@click.option(
+    "--sessions/--no-sessions",
+    default=None,
+    help="Let clients list your own agent sessions here, and start clones from them.",
+)
+@click.option("--mcp", multiple=True, metavar="NAME", help="Give clones this MCP server of yours.")
+@click.option(
+    "--allow-host",
+    multiple=True,
+    metavar="HOST",
+    help="Let the sandbox reach this, such as example.com or '*.example.com'.",
+)
+@click.option("--port", multiple=True, metavar="N", help="Let the sandbox reach this local port.")
 @grant_options
-def add(
-    path: str,
-    name: str | None,
-    agent: str | None,
-    mode: str | None,
-    setup: str | None,
-    check: str | None,
-    publish: bool | None,
-    allow_host: tuple[str, ...],
-    **grants: tuple[str, ...],
-) -> None:
+def add(path: str, name: str | None, **options: Any) -> None:
     """Let clones work on a git repository.
 
     Adding it again changes only the options given; "" clears one. Options that repeat replace
@@ -63,38 +90,30 @@ def add(
 
     \b
       shadowclone-hub repo add ~/code/app --setup "npm ci" --check "npm test"
+      shadowclone-hub repo add ~/code/shop/apps/web --name web
     """
-    import trio
-
-    from shadowclone_hub.workspaces.source import find_repository, inspect_repository
-
-    registry = Registry(opening.clones_database())
-    source = trio.run(find_repository, typed_path(path))
-    trio.run(inspect_repository, source.root)
-    changes: dict[str, Any] = parse_grants(grants)
-    for key, text in (("setup", setup), ("check", check), ("agent", agent and agent.lower())):
-        if text is not None:
-            changes[key] = trimmed(text.replace("\r\n", "\n")) or None
-    given = {"mode": mode and Mode(mode), "publish": publish}
-    changes |= {key: value for key, value in given.items() if value is not None}
-    if allow_host:
-        changes["allow_hosts"] = _hosts(allow_host)
-
-    earlier = next((r for r in registry.repositories() if Path(r.path) == source.root), None)
-    name = _free_name(registry, name or (earlier.name if earlier else source.name), source.root)
-    blank = Repository(name=name, path=str(source.root), mode=Mode.SANDBOXED)
-    repository = attrs.evolve(earlier or blank, name=name, **changes)
+    registry = _registry()
+    source = trio.run(find_repository, typed_path(path), os.environ)
+    trio.run(inspect_repository, source.root, None, os.environ)
+    changes = _changes(options)
+    name = " ".join(trimmed(name).split()) if name else None
+    earlier = _registration(registry, source, name)
+    folder = "" if name is None else source.folder
+    blank = Repository(name=source.name, path=str(source.root), folder=folder, mode=Mode.SANDBOXED)
+    repository = attrs.evolve(earlier or blank, **changes)
+    if name is not None:
+        repository = attrs.evolve(repository, name=name)
+    _require_free_name(registry, repository)
     worker = _agent_of(registry, repository)
-    obstacle = _why_unconfined(worker) if repository.mode == Mode.SANDBOXED else None
-    if obstacle and not (earlier or mode):
+    obstacle = trio.run(why_unavailable, os.environ) if repository.mode == Mode.SANDBOXED else None
+    if obstacle and not (earlier or "mode" in changes):
         repository = attrs.evolve(repository, mode=Mode.ASK)
     with registry.db.transaction():
         if earlier:
             registry.remove_repository(earlier)
         registry.save_repository(repository)
-    say(
-        f"{'Updated' if earlier else 'Added'} {name} ({source.root}), with the agent {worker.name}."
-    )
+    done = "Updated" if earlier else "Added"
+    say(f"{done} {repository.name} ({_place(repository)}), with the agent {worker.name}.")
     _explain(repository, worker, obstacle, changes)
 
 
@@ -102,7 +121,7 @@ def add(
 @json_option
 def list_(as_json: bool) -> None:
     """List the repositories."""
-    repositories = Registry(opening.clones_database()).repositories()
+    repositories = _registry().repositories()
     if as_json:
         print_json(repositories)
     elif not repositories:
@@ -115,7 +134,7 @@ def list_(as_json: bool) -> None:
                 r.agent or "(first)",
                 "on" if r.publish else "off",
                 r.check or "",
-                r.path,
+                str(_place(r)),
             )
             for r in repositories
         )
@@ -126,52 +145,102 @@ def list_(as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Start no more clones on a repository. Its branches stay."""
-    registry, typed = Registry(opening.clones_database()), Path(name).expanduser().resolve()
-    at_path = (r for r in registry.repositories() if Path(r.path) == typed)
+    registry, typed = _registry(), Path(name).expanduser().resolve()
+    at_path = (r for r in registry.repositories() if _place(r) == typed)
     repository = next(at_path, None) or registry.repository(trimmed(name))
     registry.remove_repository(repository)
     say(f"Removed {repository.name}. Clones that are running go on; stop them with `clone stop`.")
 
 
-def _free_name(registry: Registry, typed: str, root: Path) -> str:
-    name = " ".join(trimmed(typed).split())
-    if not 0 < len(name) <= _LONGEST_NAME or harmless(name) != name or name.endswith("/"):
+def _registry() -> Registry:
+    return Registry(opening.clones_database(), os.environ)
+
+
+def _place(repository: Repository) -> Path:
+    return Path(repository.path, repository.folder)
+
+
+def _changes(options: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a `Repository` that the options set."""
+    given = {key: value for key, value in options.items() if value not in (None, ())}
+    changes = parse_grants({key: options[key] for key in ("env", "readable", "writable")})
+    for key, value in given.items():
+        match key:
+            case "setup" | "check":
+                changes[key] = trimmed(value.replace("\r\n", "\n")) or None
+            case "agent" | "fallback":
+                changes[key] = trimmed(value).lower() or None
+            case "mode":
+                changes[key] = Mode(value)
+            case "publish" | "follow" | "sessions":
+                changes[key] = value
+            case "allow_host":
+                changes["allow_hosts"] = tuple(dict.fromkeys(map(parse_host, _words(value))))
+            case "port":
+                changes["ports"] = tuple(dict.fromkeys(map(_port, _words(value))))
+            case "mcp":
+                changes[key] = tuple(dict.fromkeys(_server_names(value)))
+    return changes
+
+
+def _words(typed: Iterable[str]) -> list[str]:
+    return " ".join(map(trimmed, typed)).replace(",", " ").split()
+
+
+def _port(word: str) -> int:
+    digits = word.lower().removeprefix("localhost").removeprefix("127.0.0.1").removeprefix(":")
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 10):
+        raise OwnerError(f"{one_line(word)} is not a port. Give --port a number, such as 5432.")
+    return parse_port(int(digits))
+
+
+def _server_names(typed: Iterable[str]) -> Iterable[str]:
+    for name in filter(None, map(trimmed, ",".join(typed).split(","))):
+        if not _is_a_name(name):
+            raise OwnerError("--mcp takes a server's name, as your agent's `mcp list` shows it.")
+        yield name
+
+
+def _is_a_name(text: str) -> bool:
+    return 0 < len(text) <= _LONGEST_NAME and text.isprintable() and harmless(text) == text
+
+
+def _registration(registry: Registry, source: Source, name: str | None) -> Repository | None:
+    """The one to change: that of this very folder, or else the nearest one around it, unless a
+    new name asks for another."""
+    around = [
+        each
+        for each in registry.repositories()
+        if Path(each.path) == source.root
+        and PurePosixPath(source.folder).is_relative_to(each.folder)
+        and (each.folder == source.folder or name is None or _is_named(each, name))
+    ]
+    return max(around, key=lambda each: len(each.folder), default=None)
+
+
+def _is_named(repository: Repository, name: str) -> bool:
+    return repository.name.casefold() == name.casefold()
+
+
+def _require_free_name(registry: Registry, repository: Repository) -> None:
+    name = repository.name
+    if not _is_a_name(name) or name.endswith("/"):
         raise OwnerError(f"Give --name, of up to {_LONGEST_NAME} printable characters.")
     for other in registry.repositories():
-        taken = other.name.casefold() == name.casefold() and Path(other.path) != root
-        if taken and Path(other.path).exists():
-            raise OwnerError(f"{other.path} is named {name} already. Give --name with another.")
-    return name
-
-
-def _hosts(typed: tuple[str, ...]) -> tuple[str, ...]:
-    hosts = []
-    for word in " ".join(map(trimmed, typed)).lower().replace(",", " ").split():
-        host = re.fullmatch(
-            r"(?:\w+://)?((?:\*\.)?[a-z0-9_][a-z0-9_.-]*?)\.?(?::\d+)?(?:/.*)?", word
-        )
-        if host is None:
-            raise OwnerError(
-                f"{one_line(word)} is not a host. Give one like example.com or *.example.com."
-            )
-        hosts.append(host[1])
-    return tuple(dict.fromkeys(hosts))
+        place = _place(other)
+        if _is_named(other, name) and place != _place(repository) and place.exists():
+            raise OwnerError(f"{place} is named {name} already. Give --name with another.")
 
 
 def _agent_of(registry: Registry, repository: Repository) -> Agent:
     agents = {agent.name: agent for agent in (*registry.installed_agents(), *registry.agents())}
-    if repository.agent and repository.agent not in agents:
-        raise OwnerError(
-            f"No agent is named {one_line(repository.agent)}. The agents: {choices(agents)}. "
-            "Add another with `shadowclone-hub agent add`."
-        )
+    for name in (repository.agent, repository.fallback):
+        if name and name not in agents:
+            raise OwnerError(
+                f"No agent is named {one_line(name)}. The agents: {choices(agents)}. "
+                "Add another with `shadowclone-hub agent add`."
+            )
     return agents[repository.agent or next(iter(agents))]
-
-
-def _why_unconfined(agent: Agent) -> str | None:
-    from shadowclone_hub.sandbox.commands import why_unavailable
-
-    return why_unavailable(agent)
 
 
 def _explain(
@@ -182,9 +251,18 @@ def _explain(
         say(f"It is not sandboxed. {obstacle}")
     elif obstacle:
         warn(f"No clone will start on it until the sandbox works. {obstacle}")
-    if agent.program() is None:
+    if agent.program(os.environ) is None:
         warn(f"{agent.command[0]} is not on PATH. Install it, or see `shadowclone-hub agent add`.")
     if repository.mode == Mode.UNRESTRICTED:
         warn("Any client or joined node can now run anything on this machine, as you.")
     if changes.get("publish"):
         warn("Publishing pushes a clone's code, which then runs in this repository's CI.")
+    if changes.get("sessions"):
+        warn("Any client can now go on from your own conversations and uncommitted changes here.")
+    if repository.follow and not repository.publish:
+        warn("--follow does nothing until publishing is on. Add --publish.")
+    if repository.fallback == agent.name:
+        warn(f"{agent.name} is its agent already, so --fallback does nothing. Name another.")
+    if protected := protected_folder_warning(Path(repository.path)):
+        warn(protected)
+    say(f"Try it, with no quota spent: shadowclone-hub repo try {shlex.quote(repository.name)}")
