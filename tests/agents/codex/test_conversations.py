@@ -31,14 +31,18 @@ def folder(path):
 
 def rollout(packed, id, *said, **header):
     lines = [{"type": "session_meta", "payload": {"id": id, **header}}]
-    lines += [{"type": "event_msg", "payload": {"type": "user_message", "message": s}} for s in said]
+    lines += [
+        {"type": "event_msg", "payload": {"type": "user_message", "message": s}} for s in said
+    ]
     file = packed / f"rollout-2026-01-02T03-04-05-{id}.jsonl"
     file.write_text("".join(json.dumps(line) + "\n" for line in lines))
     return file
 
 
 @pytest.mark.programs
-async def test_a_live_desk_session_goes_on_in_a_clone_with_the_clones_rights(bench, model, tmp_path):
+async def test_a_live_desk_session_goes_on_in_a_clone_with_the_clones_rights(
+    bench, model, tmp_path
+):
     bench.owner.commit(bench.checkout, {"app/file": ""})
     environ, since = bench.owner.env, datetime.now(UTC) - timedelta(days=7)
     headless = [bench.owner.bin / "codex", "exec", "--skip-git-repo-check", "A headless task"]
@@ -67,9 +71,13 @@ async def test_a_live_desk_session_goes_on_in_a_clone_with_the_clones_rights(ben
     conversation = CONVERSATIONS.unpack(packed, id, bench.private)
     look = Run(f"pwd; touch {bench.checkout}/written")
     turn = await bench.turn(model.script(look), Mode.ASK, conversation=conversation)
-    assert turn.conversation == conversation
+    assert not turn.events[0].fresh
+    conversation = turn.conversation
     for history in (model.heard, CONVERSATIONS.recap(packed, id)):
-        places = [history.index(f"The {n}") for n in ("first words", "first answer", "second words", "third words")]
+        places = [
+            history.index(f"The {n}")
+            for n in ("first words", "first answer", "second words", "third words")
+        ]
         assert places == sorted(places)
         assert "Only in the parent" not in history
         assert "Taken back" not in history
@@ -77,7 +85,8 @@ async def test_a_live_desk_session_goes_on_in_a_clone_with_the_clones_rights(ben
     assert model.heard.rindex("`workspace-write`") > model.heard.rindex("`danger-full-access`")
     assert sessions["My fork"].file.read_bytes() == before
 
-    assert CONVERSATIONS.pack(bench.private, conversation, again := folder(tmp_path / "again"))
+    again = folder(tmp_path / "again")
+    assert CONVERSATIONS.pack(bench.private, conversation, again)
     bench.private = bench.private.with_name("second")
     await bench.turn("On", conversation=CONVERSATIONS.unpack(again, conversation, bench.private))
     assert "The first words" in model.heard
@@ -102,7 +111,9 @@ def type_into(command, text):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(ours, (40, 160))
     env, screen = {**command.env, "TERM": "xterm"}, bytearray()
-    process = subprocess.Popen(command.argv, env=env, cwd=command.cwd, preexec_fn=lambda: os.login_tty(theirs))
+    process = subprocess.Popen(
+        command.argv, env=env, cwd=command.cwd, preexec_fn=lambda: os.login_tty(theirs)
+    )
 
     def shows(words, keys=b""):
         os.write(ours, keys)
@@ -113,7 +124,8 @@ def type_into(command, text):
         return words in screen
 
     try:
-        until(lambda: shows(b"Finished."))
+        until(lambda: shows(b"restricted"))  # Codex says that it does not trust the workspace
+        until(lambda: shows(b"Finished.", b"\r"), seconds=15)
         os.write(ours, b"\x1b[200~" + text.encode() + b"\x1b[201~")
         until(lambda: shows(b"Typed-back", b"\r"))
         until(lambda: shows(b"\0never", b"\x03") or process.poll() is not None)
@@ -149,7 +161,9 @@ def test_a_conversation_that_is_not_whole_is_refused(tmp_path, fault):
     elif fault == "other id":
         rollout(tmp_path, PARENT).replace(file)
     with pytest.raises(OwnerError, match="did not arrive whole"):
-        CONVERSATIONS.unpack(packed, "../*" if fault == "path as id" else THREAD, tmp_path / "private")
+        CONVERSATIONS.unpack(
+            packed, "../*" if fault == "path as id" else THREAD, tmp_path / "private"
+        )
     assert not (tmp_path / "private").exists()
 
 
@@ -167,7 +181,11 @@ def test_a_half_written_line_is_not_packed(tmp_path):
 def test_a_recap_keeps_the_task_and_the_last_40000_characters(tmp_path, messages, gap):
     rollout(tmp_path, THREAD, "The task", *(f"{n:x>3994}" for n in range(messages)))
     task, second, *rest = CONVERSATIONS.recap(tmp_path, THREAD).split("\n\n")
-    assert (task, second.startswith(gap or "User: x"), len(rest)) == ("User: The task", True, messages - 1)
+    assert (task, second.startswith(gap or "User: x"), len(rest)) == (
+        "User: The task",
+        True,
+        messages - 1,
+    )
 
 
 _WORDS = st.sampled_from(
@@ -180,7 +198,11 @@ _VALUES = st.recursive(
 )
 
 
-@given(header=st.dictionaries(_WORDS, _VALUES), payloads=st.lists(_VALUES, max_size=3), junk=st.binary())
+@given(
+    header=st.dictionaries(_WORDS, _VALUES),
+    payloads=st.lists(_VALUES, max_size=3),
+    junk=st.binary(),
+)
 def test_any_packed_file_is_taken_or_refused(tmp_path_factory, header, payloads, junk):
     packed = tmp_path_factory.mktemp("packed")
     lines = [{"type": "session_meta", "payload": {"id": THREAD} | header}]

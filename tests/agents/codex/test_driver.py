@@ -38,7 +38,9 @@ def call(method, id=None, **params):
 
 
 def end(thread="t", status="completed", **error):
-    turn = {"status": status} | ({"error": {"message": "No", **error}} if status == "failed" else {})
+    turn = {"status": status} | (
+        {"error": {"message": "No", **error}} if status == "failed" else {}
+    )
     return call("turn/completed", threadId=thread, turn=turn)
 
 
@@ -73,7 +75,14 @@ CONVERSATION = [
     call("item/commandExecution/requestApproval", 2, command="ls", reason="Why"),
     call("item/tool/requestUserInput", 3, questions=[QUESTION]),
     call("item/permissions/requestApproval", 4, permissions={"network": {"enabled": True}}),
-    call("mcpServer/elicitation/request", 5, serverName="s", mode="form", message="May it?", requestedSchema={}),
+    call(
+        "mcpServer/elicitation/request",
+        5,
+        serverName="s",
+        mode="form",
+        message="May it?",
+        requestedSchema={},
+    ),
     call("item/completed", item={"type": "agentMessage", "id": "m", "questions": [{"title": "?"}]}),
     call("item/started", item=SUBAGENT),
     call("turn/plan/updated", plan=[{"step": "One", "status": "pending"}]),
@@ -155,7 +164,8 @@ def test_no_spoiled_request_or_result_leaves_the_turn_hanging():
                 driver = new_driver()
                 play(driver, CONVERSATION[:index])
                 events = play(driver, [whole | {"params": params}])
-                assert only(Ended | Asked | Requested | Emit, events), params
+                another_thread = isinstance(params, dict) and params.get("threadId") == "\ud800"
+                assert another_thread or only(Ended | Asked | Requested | Emit, events), params
     for result in spoiled(OPENING[2]["result"]):
         assert only(Ended | Opened, play(new_driver(), [*OPENING[:2], {"id": 3, "result": result}]))
 
@@ -220,7 +230,9 @@ def test_what_a_clone_cannot_answer_is_refused_and_named():
 
 
 def test_a_subagents_end_and_words_are_not_the_turns():
-    words = call("item/completed", threadId="sub", item={"type": "agentMessage", "id": "m", "text": "Hi"})
+    words = call(
+        "item/completed", threadId="sub", item={"type": "agentMessage", "id": "m", "text": "Hi"}
+    )
     assert not only(Ended | Said, after_opening(begin("sub"), words, end("sub")))
 
 
@@ -266,8 +278,8 @@ def test_a_limit_resets_when_its_last_spent_window_does(primary, secondary, rese
 
 
 def test_an_unknown_failure_to_resume_starts_no_new_thread():
-    refusal = {"id": 3, "error": {"message": "The database is locked"}}
-    ended = play(new_driver(thread="t"), [*OPENING[:2], refusal])[-1]
+    refusals = [{"id": id, "error": {"message": "The database is locked"}} for id in (3, 4)]
+    ended = play(new_driver(thread="t"), [*OPENING[:2], *refusals])[-1]
     assert (ended.outcome, "database is locked" in ended.cause) == (Outcome.FAILED, True)
 
 

@@ -113,11 +113,16 @@ async def test_the_files_that_settings_name_come_along(bench, model):
     write(bench.home, {".codex/lists/models.json": json.dumps({"models": [mine]})})
     bench.configure('model_catalog_json = "lists/models.json"')
     bench.trust()
-    bench.config_file.write_bytes(b"\xef\xbb\xbf" + bench.config_file.read_bytes().replace(b"\n", b"\r\n"))
+    bench.config_file.write_bytes(
+        b"\xef\xbb\xbf" + bench.config_file.read_bytes().replace(b"\n", b"\r\n")
+    )
     project = {".codex/config.toml": 'model_instructions_file = "../docs/base.md"'}
     bench.owner.commit(bench.checkout, project | {"docs/base.md": "The project's base"})
     await bench.turn("Hello")
-    assert (model.requests[0]["model"], model.requests[0]["reasoning"]["effort"]) == ("mine", "xhigh")
+    assert (model.requests[0]["model"], model.requests[0]["reasoning"]["effort"]) == (
+        "mine",
+        "xhigh",
+    )
     assert "The project's base" in json.dumps(model.requests[0])
 
     (bench.home / ".codex/lists/models.json").unlink()

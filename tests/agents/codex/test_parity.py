@@ -111,7 +111,7 @@ def comparable(request, bench, root):
             first, *lines = re.sub(r"- `r\d+` = .*\n| \(file: .*", "", text).splitlines()
             text = "\n".join([first, *sorted(lines)])
         if text.startswith("# AGENTS.md instructions"):
-            text = text.replace(" for ROOT/apps/web", "", 1)
+            text = text.replace(" for ROOT/apps/web", "", 1).replace("\n\n</", "\n</")
         parts[re.match(r"<[\w ]+>|.{0,30}", text)[0]] = text
     return parts
 

@@ -162,7 +162,10 @@ filesystem = {{ "{bench.checkout}/vault" = "deny" }}
     bench.owner.commit(bench.checkout, secrets)
     read = f"cat README.md {' '.join(secrets)}"
     outside = {"sandbox_permissions": "require_escalated", "justification": "To write"}
-    steps = Run(f"{read}; touch new"), Run(f"{read}; git commit --allow-empty -m Mine; touch ~/new", outside)
+    steps = (
+        Run(f"{read}; touch new"),
+        Run(f"{read}; git commit --allow-empty -m Mine; touch ~/new", outside),
+    )
     await bench.turn(model.script(*steps), mode)
     assert "A project." in bench.outputs()[0]
     assert "a-secret" not in model.heard

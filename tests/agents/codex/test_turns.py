@@ -28,8 +28,9 @@ from shadowclone_hub.agents.driver import (
 )
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.tools.calls import Effort, Kind
-from tests.agents.codex.bench import patch, spawn
+from tests.agents.codex.bench import patch, spawn, write
 from tests.support.model import TOKENS_IN, Events, Fail, Run, Say, Use, With
+from tests.support.programs import program
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.programs
@@ -37,7 +38,9 @@ pytestmark = pytest.mark.programs
 RESETS_AT = 4_102_444_800  # the start of 2100
 OPTIONS = [{"label": "Red", "description": "Warm"}, {"label": "Blue", "description": "Cool"}]
 QUESTION = {"id": "colour", "header": "Colour", "question": "Which colour?", "options": OPTIONS}
-OVERFLOW = Events([("response.failed", {"response": {"error": {"code": "context_length_exceeded"}}})])
+OVERFLOW = Events(
+    [("response.failed", {"response": {"error": {"code": "context_length_exceeded"}}})]
+)
 
 
 def quota(percent):
@@ -70,16 +73,24 @@ async def test_a_turn_with_an_image_a_question_and_a_to_do_list(bench, model):
     assert (turn.all(Planned), turn.ended.outcome) == ([Planned("1. Paint")], Outcome.DONE)
     assert sum(used.usage.input_tokens for used in turn.all(Used)) == 3 * TOKENS_IN
 
-    later = await bench.turn("More", conversation=turn.conversation, model="gpt-5.5", effort=Effort.MAX)
-    assert (model.requests[-1]["model"], model.requests[-1]["reasoning"]["effort"]) == ("gpt-5.5", "xhigh")
-    assert sum(used.usage.input_tokens for used in later.all(Used)) == TOKENS_IN
+    later = await bench.turn(
+        "More", conversation=turn.conversation, model="gpt-5.5", effort=Effort.MAX
+    )
+    assert (model.requests[-1]["model"], model.requests[-1]["reasoning"]["effort"]) == (
+        "gpt-5.5",
+        "xhigh",
+    )
+    later_requests = len(model.requests) - 3  # another model begins with a summary
+    assert sum(used.usage.input_tokens for used in later.all(Used)) == later_requests * TOKENS_IN
 
 
 @pytest.mark.parametrize("mode", Mode)
 async def test_a_plan_writes_nothing_until_it_is_approved(bench, model, mode):
     steps = Run("cat README.md; touch by-command"), patch("*** Add File: by-patch\n+x")
     plan = Say("<proposed_plan>\n1. Touch\n</proposed_plan>")
-    first = await bench.turn(model.script(*steps, plan), mode, kind=Kind.PLAN, reply=lambda _: Deny("No"))
+    first = await bench.turn(
+        model.script(*steps, plan), mode, kind=Kind.PLAN, reply=lambda _: Deny("No")
+    )
     assert "A project." in bench.outputs()[0]
     assert "You are in **Plan Mode**" in model.heard
     assert {request.scope for request in first.all(Requested)} <= {Scope.ESCAPE}
@@ -99,7 +110,11 @@ async def test_a_subagent_that_outlasts_the_turn_is_awaited(bench, model):
     def next_step(request, headers):
         """The main thread's request holds the subagent's script too, but must not take from it."""
         text = json.dumps(request["input"])
-        return Say("It is on its way.") if start in text and work in text else take_step(request, headers)
+        return (
+            Say("It is on its way.")
+            if start in text and work in text
+            else take_step(request, headers)
+        )
 
     model.next_step = next_step
     async with bench.job() as job:
@@ -107,7 +122,9 @@ async def test_a_subagent_that_outlasts_the_turn_is_awaited(bench, model):
         turn = await bench.converse(
             launch,
             Message("id", start),
-            watch=lambda event: event == Did("Wait for its subagents") and (bench.workspace / "go").touch(),
+            watch=lambda event: (
+                event == Did("Wait for its subagents") and (bench.workspace / "go").touch()
+            ),
         )
     assert (turn.ended.outcome, turn.report) == (Outcome.DONE, "It is on its way.")
     assert (bench.workspace / "by-subagent").exists()
@@ -144,7 +161,9 @@ async def test_a_conversation_that_overflows_is_shortened_once(bench, model):
     assert turn.ended.outcome is Outcome.TOO_LONG
 
 
-async def test_a_conversation_that_is_open_elsewhere_waits_and_a_lost_one_starts_afresh(bench, model):
+async def test_a_conversation_that_is_open_elsewhere_waits_and_a_lost_one_starts_afresh(
+    bench, model
+):
     first = await bench.turn("The task.", Mode.ASK)
     async with bench.desk(CODEX_HOME=str(bench.private)) as terminal:
         await terminal.call("thread/resume", threadId=first.conversation, excludeTurns=True)
@@ -157,9 +176,23 @@ async def test_a_conversation_that_is_open_elsewhere_waits_and_a_lost_one_starts
     assert (again.events[0], again.events[1].fresh) == (first.all(Heard)[0], False)
 
     [rollout] = bench.private.glob("sessions/**/*.jsonl")
-    rollout.unlink()
-    lost = await bench.turn("More", Mode.ASK, conversation=first.conversation)
-    assert (lost.events[0].fresh, lost.ended.outcome) == (True, Outcome.DONE)
+    for damage in (lambda: rollout.write_text("junk\n"), rollout.unlink):
+        damage()
+        lost = await bench.turn("More", Mode.ASK, conversation=first.conversation)
+        assert (lost.ended.outcome, lost.events[0].fresh) == (Outcome.DONE, True)
+
+
+async def test_a_question_is_answered_where_codex_has_no_sandbox(bench, model):
+    launcher = bench.owner.bin / "codex"
+    no_nesting = f"{program('bwrap')} --dev-bind / / --unshare-user --disable-userns"
+    script = f'#!/bin/sh\nexec {no_nesting} {launcher.resolve()} "$@"'
+    launcher.unlink()
+    write(bench.owner.bin, {"codex": script})
+    turn = await bench.turn(
+        model.script(Run("cat README.md")), Mode.UNRESTRICTED, kind=Kind.QUESTION
+    )
+    assert "A project." in bench.outputs()[0]
+    assert "does not start on this machine" in turn.launch.left_out[0]
 
 
 async def test_a_sandboxed_conversation_of_the_last_release_goes_on_in_the_shop(bench, model):
@@ -176,7 +209,9 @@ async def test_a_sandboxed_conversation_of_the_last_release_goes_on_in_the_shop(
         await old.turn(thread, "The task.")
     await trio.to_thread.run_sync(until, lambda: not bench.owner.processes())
 
-    turn = await bench.turn(model.script(Run("echo $NODE_USE_ENV_PROXY-in; touch a")), conversation=thread)
+    turn = await bench.turn(
+        model.script(Run("echo $NODE_USE_ENV_PROXY-in; touch a")), conversation=thread
+    )
     assert (turn.conversation, "The task." in model.heard) == (thread, True)
     assert "1-in" in bench.outputs()[-1]
     assert (bench.workspace / "a").exists()

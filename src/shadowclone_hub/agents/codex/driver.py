@@ -126,6 +126,8 @@ class CodexDriver:
             case {"method": method}:
                 params = message.get("params") or {}
                 thread = params.get("threadId") or self._opening.thread or ""
+                if not isinstance(thread, str):
+                    raise TypeError("expected a thread's id")
                 yield from self._notification(method, params, thread)
             case {"id": _}:
                 yield from self._rpc.settle(message)

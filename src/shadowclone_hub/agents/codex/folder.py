@@ -132,9 +132,11 @@ class Folder:
             role = with_absolute_paths(read_toml(trusted), file.parent, self.job.environ)
             if dropped := [key for key in ("mcp_servers", *_PROGRAMS) if role.get(key)]:
                 self.left_out.append(f"The {', '.join(dropped)} of the subagent in {file}.")
-            if self.job.stand_in or provider_of(role)[0] != provider_of(self.settings.config)[0]:
-                role = without(role, "model_provider", "model_providers")
-            return await self._carried(without(role, "agents"))
+            usual = provider_of(self.settings.config)[0]
+            if role.get("model_provider", usual) != usual:
+                self.left_out.append(f"The provider and model of the subagent in {file}.")
+                role = without(role, "model")
+            return await self._carried(without(role, "agents", "model_provider", "model_providers"))
         except OwnerError as error:
             self.left_out.append(f"The subagent in {file}: {error}")
             return None

@@ -72,7 +72,7 @@ async def _prepare(job: Job) -> _Prepared:
     settings = await trio.to_thread.run_sync(read_settings, job)
     access = await grant_access(job, settings.config)
     config, folder = access.config, Folder(job, settings)
-    allowed, servers = permissions_for(job, config), chosen_servers(job, config)
+    allowed, servers = await permissions_for(job, config), chosen_servers(job, config)
     await folder.fill(config, allowed.config | {"mcp_servers": servers.config})
     skills = [Share(path) for path in await trio.to_thread.run_sync(link_skills, job, settings)]
     argv, box = job.agent.argv(job.environ), Box()
@@ -83,11 +83,10 @@ async def _prepare(job: Job) -> _Prepared:
         covered = await trio.to_thread.run_sync(covers, job, config)
         box = Box(
             shown=[*skills, Share(job.private, writable=True), *access.shown],
-            shared=[*skills, Share(job.private / "memories"), *covered],
+            shared=[*skills, *(Share(job.private / n) for n in ("skills", "memories")), *covered],
             files={_REQUIREMENTS: _requirements(servers)},
             executable=[Path(argv[0]).with_name("codex-code-mode-host")],
         )
-        box = attrs.evolve(box, shown=[s for s in box.shown if s.path != job.private / "skills"])
     return _Prepared(
         argv=argv,
         variables=access.variables | servers.variables | {"CODEX_HOME": str(job.private)},

@@ -36,6 +36,7 @@ _CLOUD_FOLDERS = {"bedrock": ".aws", "gcp": ".config/gcloud"}
 _NEVER_PASSED = re.compile(
     r"CODEX_(SANDBOX\w*|(THREAD|SESSION|TOOL_CALL)_ID|SQLITE_HOME|EXEC_SERVER\w*|MANAGED_\w+)"
 )
+_LOGIN = Path("/run/login")
 _KEY_VARIABLE = "CODEX_PROVIDER_TOKEN"
 _DOTENV_LINE = re.compile(r"^\s*(?:export\s+)?(\w+)\s*=\s*([\"']?)(.*?)\2\s*(?:\s#.*)?$", re.M)
 _SECONDS = 30
@@ -117,22 +118,26 @@ def _owners(job: Job, config: Json) -> Access:
     environ, folder = job.environ, owners_folder(job.environ)
     name, provider = provider_of(config)
     file, dotenv = _login_file(config, environ), _dotenv(environ)
-    links = {"auth.json": file, ".env": folder / ".env"}
+    links = {"auth.json": file, ".env": folder / ".env" if dotenv else None}
     links[".credentials.json"] = folder / ".credentials.json" if job.mcp else None
     targets = {link: Path(os.path.realpath(path)) for link, path in links.items() if path}
+    shown = []
+    if job.shop.policy.confined:
+        # Codex saves a refreshed token by a rename beside the file, so the folder must show.
+        shown = [Share(_LOGIN / n, t.parent, writable=n != ".env") for n, t in targets.items()]
+        targets = {name: _LOGIN / name / target.name for name, target in targets.items()}
     _link(job.private, targets)
     passed = variables(job.agent, environ)
     # Certificates and cloud credentials are named by variables.
     files = [Path(value) for value in passed.values() if value.startswith("/")]
-    shown = [Share(path) for path in files if os.path.isfile(path)]  # noqa: PTH113 (any value)
-    shown += [Share(target, writable=link != ".env") for link, target in targets.items()]
+    shown += [Share(path) for path in files if os.path.isfile(path)]  # noqa: PTH113 (any value)
     home = job.shop.policy.user_home
     shown += [Share(home / place) for cloud, place in _CLOUD_FOLDERS.items() if cloud in name]
     named = [provider.get("env_key"), *table(provider, "env_http_headers").values()]
     secrets = [
         *(value for key, value in (passed | dotenv).items() if key in named or is_secret(key)),
         *texts([provider.get("experimental_bearer_token")]),
-        *texts([v for k, v in table(provider, "http_headers").items() if is_credential(k)]),
+        *secret_headers(provider),
         *_secrets_in(file),
     ]
     providers = {"model_providers": {name: provider} if provider else {}}
@@ -172,8 +177,13 @@ def _decoy(job: Job, config: Json, stand_in: StandIn) -> Access:
     )
 
 
-def is_credential(header: str) -> bool:
-    return is_secret(header) or header.lower().endswith(("authorization", "cookie"))
+def secret_headers(endpoint: Json) -> list[str]:
+    """The values, without a scheme such as `Bearer`."""
+    return [
+        str(value).rpartition(" ")[2]
+        for name, value in table(endpoint, "http_headers").items()
+        if is_secret(name) or name.lower().endswith(("authorization", "cookie"))
+    ]
 
 
 def _link(private: Path, targets: dict[str, Path]) -> None:
@@ -190,6 +200,11 @@ def _login_file(config: Json, environ: Environ) -> Path | None:
 
 
 def _remedy(config: Json, environ: Environ) -> str:
+    name, provider = provider_of(config)
+    if key := provider.get("env_key"):
+        return f"put a key that works in {key}, and restart `serve`, `link` or the service"
+    if name != "openai" and not provider.get("requires_openai_auth"):
+        return f"renew the credentials of its provider {name}"
     if config.get("cli_auth_credentials_store", "file") == "file":
         return "run `codex login`"
     return (

@@ -42,6 +42,7 @@ class Opening:
     rpc: jsonrpc.JsonRpc
     thread: str | None = attrs.field(default=None, init=False)  # set once a turn may start
     _result: Json = attrs.field(factory=dict, init=False)
+    _fresh: bool = attrs.field(default=False, init=False)
     _effort: str | None = attrs.field(default=None, init=False)
 
     def begin(self) -> Events:
@@ -78,21 +79,30 @@ class Opening:
         if self.wishes.thread is None:
             yield from self._start()
         else:
-            params = {"threadId": self.wishes.thread, "excludeTurns": not self.wishes.doubtful}
-            params |= self.wishes.thread_options
-            yield self.rpc.request("thread/resume", params, self._loaded, self._not_resumed)
+            yield self.rpc.request("thread/resume", self._old_thread, self._loaded, self._fork)
 
-    def _not_resumed(self, error: Json) -> Events:
+    @property
+    def _old_thread(self) -> Json:
+        params = {"threadId": self.wishes.thread, "excludeTurns": not self.wishes.doubtful}
+        return params | self.wishes.thread_options
+
+    def _fork(self, error: Json) -> Events:
+        """A fork can do what its thread cannot, such as go on with another provider."""
+        if "active writer" in str(error.get("message")):
+            yield _IN_USE
+        else:
+            yield self.rpc.request("thread/fork", self._old_thread, self._loaded, self._lost)
+
+    def _lost(self, error: Json) -> Events:
         """Only a conversation that is gone or damaged is replaced by a new one."""
         message = str(error.get("message"))
-        if "active writer" in message:
-            yield _IN_USE
-        elif any(sign in message for sign in ("rollout", "session id", "thread history")):
+        if any(sign in message for sign in ("rollout", "session id", "session metadata")):
             yield from self._start()
         else:
             yield failed(message)
 
     def _start(self) -> Events:
+        self._fresh = True
         yield self.rpc.request("thread/start", self.wishes.thread_options, self._loaded)
 
     def _loaded(self, result: Json) -> Events:
@@ -156,7 +166,7 @@ class Opening:
 
     def _ready(self, effort: str | None) -> Events:
         thread = self._result["thread"]
-        opened = Opened(thread["id"], fresh=thread["id"] != self.wishes.thread)
+        opened = Opened(thread["id"], self._fresh)
         items = (item for turn in thread.get("turns") or () for item in turn["items"])
         yield from [
             Heard(i["clientId"]) for i in items if i.get("clientId") in self.wishes.doubtful

@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,7 +19,8 @@ from shadowclone_hub.agents.codex.settings import (
 )
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import Job, Mode
-from shadowclone_hub.sandbox import Share
+from shadowclone_hub.base.programs import Command, run
+from shadowclone_hub.sandbox import Share, basic_environment
 from shadowclone_hub.tools.calls import Kind
 
 KEYS = (
@@ -29,6 +31,7 @@ _FULL_ACCESS = "danger-full-access"
 _ROOTS = (":workspace_roots", ":project_roots")
 _DENIED = ("deny", "none")
 _PROFILE = "shadowclone"
+_SECONDS = 60
 
 
 @attrs.frozen
@@ -47,7 +50,7 @@ class Permissions:
         }
 
 
-def permissions_for(job: Job, config: Json) -> Permissions:
+async def permissions_for(job: Job, config: Json) -> Permissions:
     # With "never", Codex would refuse `rm -rf` and whatever an ask rule names.
     asking = {"approval_policy": "on-request", "approvals_reviewer": "user"}
     denied = _filesystem(job, _profile(config), _DENIED)
@@ -59,6 +62,9 @@ def permissions_for(job: Job, config: Json) -> Permissions:
             notes.append("Codex's own sandbox and approval settings: the clone's sandbox decides.")
         return Permissions(asking | {"sandbox_mode": _FULL_ACCESS}, notes)
     if job.kind is not Kind.CHANGE:
+        if job.mode is Mode.UNRESTRICTED and not denied and not await _has_a_sandbox(job):
+            notes.append("A read-only sandbox: Codex's own does not start on this machine.")
+            return Permissions(asking | _choose(_FULL_ACCESS), notes)
         profile: Json = {"extends": ":read-only", "filesystem": denied}
         return Permissions(asking | _choose(profile if denied else "read-only"))
     if job.mode is Mode.UNRESTRICTED:
@@ -68,6 +74,14 @@ def permissions_for(job: Job, config: Json) -> Permissions:
         profile = {"extends": ":workspace", "filesystem": filesystem, "network": {"enabled": True}}
         return Permissions(asking | _choose(profile if denied else _FULL_ACCESS), notes)
     return _as_at_the_desk(job, config, asking)
+
+
+async def _has_a_sandbox(job: Job) -> bool:
+    """In many containers it has none, and could then not even read."""
+    argv = [*job.agent.argv(job.environ), "sandbox", "--permission-profile", ":read-only", "true"]
+    with tempfile.TemporaryDirectory(dir=job.private) as empty:
+        env = basic_environment(job.environ) | {"CODEX_HOME": empty, **job.shop.policy.mark}
+        return (await run(Command(argv, env, Path(empty)), seconds=_SECONDS)).ok
 
 
 def _choose(sandbox: str | Json) -> Json:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import attrs
 
-from shadowclone_hub.agents.codex.login import is_credential
+from shadowclone_hub.agents.codex.login import secret_headers
 from shadowclone_hub.agents.codex.settings import in_workspace, table, tables, texts, without
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import Job
@@ -54,11 +54,8 @@ def _add_remote(servers: Servers, job: Job, name: str, server: Json) -> None:
     given = {
         variable: job.environ[variable] for variable in texts(named) if variable in job.environ
     }
-    headers = table(server, "http_headers")
     servers.variables |= given
-    servers.secrets += texts(
-        [*given.values(), *(v for k, v in headers.items() if is_credential(k))]
-    )
+    servers.secrets += [*given.values(), *secret_headers(server)]
     servers.config[name] = server
 
 

@@ -22,7 +22,7 @@ _MOST_FOLDERS = 2000  # Codex looks no further for skills either
 
 
 def link_skills(job: Job, settings: Settings) -> list[Path]:
-    """Gives the paths that Codex and its commands must see."""
+    """Gives the paths that the links need, which Codex and its commands must see."""
     own, shared = settings.folder / "skills", job.shop.policy.user_home / ".agents/skills"
     plugins = list(_plugins(settings))
     skills = [entry for entry in _entries(own) if entry.name != _BUILT_IN]
@@ -41,7 +41,7 @@ def link_skills(job: Job, settings: Settings) -> list[Path]:
     private = (login, settings.folder / "auth.json", job.shop.policy.hidden)
     return [
         path
-        for path in dict.fromkeys([folder, own, shared, *plugins, *local, *linked])
+        for path in dict.fromkeys([own, shared, *plugins, *local, *linked])
         if path.exists() and not any(each.is_relative_to(path.resolve()) for each in private)
     ]
 
