@@ -31,7 +31,7 @@ def test_commands(bench, mode):
     # No setting of the owner's may widen it.
     wide = {"sandbox": {"enabled": True, "excludedCommands": ["sh"]}} | {
         "permissions": {"additionalDirectories": [str(bench.home)]},
-        "env": {"CLAUDE_CODE_SHELL_PREFIX": "/usr/bin/env", "OTHER_API_KEY": MADE_UP_KEY},
+        "env": {"CLAUDE_CODE_SHELL_PREFIX": "/usr/bin/env", "PLAIN": f"x {MADE_UP_KEY}"},
     }
     if mode is Mode.SANDBOXED:
         write(bench.home, {".claude/settings.json": wide})
@@ -41,13 +41,14 @@ def test_commands(bench, mode):
         grants = probes.grants | {"variables": {"GIVEN_TOKEN": "a-given-value"}}
         del grants["env"]
         turn = bench.turn(
-            Run("sh probe.sh", {"dangerouslyDisableSandbox": True}), mode=mode, **grants
+            Run("env; sh probe.sh", {"dangerouslyDisableSandbox": True}), mode=mode, **grants
         )
     also = [] if mode is Mode.SANDBOXED else probes.forbidden
     assert probes.possible(turn.heard) == probes.allowed + also
+    assert (MADE_UP_KEY in turn.heard) == (mode is Mode.UNRESTRICTED)
     if mode is Mode.SANDBOXED:
         said = " ".join(turn.launch.left_out)
-        for name in ("additionalDirectories, sandbox", "SHELL_PREFIX", "OTHER_API_KEY"):
+        for name in ("additionalDirectories, sandbox", "SHELL_PREFIX", "PLAIN"):
             assert name in said
 
 
@@ -86,7 +87,7 @@ def test_file_tools(bench, mode):
     found = [words in output for words, output in zip(reads.values(), turn.outputs, strict=False)]
     assert found == [not confined] * len(reads)
     assert [path.exists() for path in written] == [not confined] * len(written)
-    assert MADE_UP_KEY not in turn.heard or not confined
+    assert (MADE_UP_KEY in turn.heard) != confined
     assert (workspace / ".vscode/settings.json").read_text() == "planted"
     assert (workspace / ".husky/pre-commit").read_text() == "planted"
 
@@ -202,6 +203,7 @@ def test_neither_the_owners_programs_nor_planted_ones_run(bench, tmp_path):
             assert ("python3 -c 1" in asked) == (mode is Mode.ASK)
     assert turn.launch.left_out == [
         "Settings that run a program are left out: hooks.",
+        "These load as plain skills, not plugins: home, project.",
         "These MCP servers are left out, unless `repo add --mcp` names them: project.",
     ]
 

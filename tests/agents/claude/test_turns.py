@@ -280,6 +280,7 @@ def test_a_rehearsal_has_a_decoy_in_place_of_the_login(bench, mode):
         {
             ".claude/settings.json": {
                 "apiKeyHelper": "exit 1",
+                "forceLoginMethod": "claudeai",
                 "env": {"CLAUDE_CODE_USE_BEDROCK": "1"},
             }
         },
@@ -288,11 +289,12 @@ def test_a_rehearsal_has_a_decoy_in_place_of_the_login(bench, mode):
     async def rehearse(job):
         async with built_in_model() as model:
             launch = await KIND.launch(attrs.evolve(job, stand_in=StandIn(model.url, "the-decoy")))
-            script = Rehearsal(f"echo ran-$((6*7)); env; cat {launch.login}", launch.login)
+            script = Rehearsal(f"sh -c 'echo ran-$((6*7)); env; cat {launch.login}'", launch.login)
             model.answer = lambda request: KIND.rehearse(request, script)
             turn = await bench.converse(launch, Message(str(uuid.uuid4()), "Go"), lambda _: Allow())
         return turn, model.heard
 
     turn, heard = bench.with_job(rehearse, mode=mode)
     assert (turn.ended.outcome, len(turn.outputs), turn.requests) == (Outcome.DONE, 2, [])
+    assert b"ran-42" in heard
     assert (b"the-decoy" in heard, b"made-up-access" in heard) == (mode is Mode.ASK, False)

@@ -98,7 +98,8 @@ class Desk:
         """Those of the node and the settings that Claude Code itself reads."""
         variables = {**environ, **self.env}
         # Where a login with a Console account keeps its key.
-        if isinstance(key := self.account.get("primaryApiKey"), str):
+        key = self.account.get("primaryApiKey")
+        if isinstance(key, str) and not self.settings.get("apiKeyHelper"):
             variables.setdefault("ANTHROPIC_API_KEY", key)
         patterns = [_ITS_OWN, *(CLOUDS[switch] for switch in clouds(variables))]
         return {

@@ -91,6 +91,7 @@ class Folder:
         _write(private / "settings.json", user)
         _write(private / ".claude.json", self._account(approved_key))
         self._add_project()
+        self._name_skills_that_are_plugins()
         self._add_instructions()
         self._add_plugins()
         self._add_memory()
@@ -126,8 +127,16 @@ class Folder:
             file = self.project / job.shop.policy.folder / ".claude" / name
             _write(file, settings.for_clone(kept, job))
 
+    def _name_skills_that_are_plugins(self) -> None:
+        folders = [
+            self.desk.folder,
+            *(self.job.project / at / ".claude" for at in levels(self.job)),
+        ]
+        if names := [m.parent.name for f in folders for m in f.glob(f"skills/*/{_MANIFEST}")]:
+            self.left_out.append(f"These load as plain skills, not plugins: {choices(names)}.")
+
     def _add_instructions(self) -> None:
-        """Claude Code reads the workspace's own. All others become rules of the user's."""
+        """Claude Code reads the workspace's own. These are all the others."""
         job, rules = self.job, self.job.private / "rules"
         workspace = job.shop.policy.workspace
         self._link(self.desk.folder / "CLAUDE.md", job.private / "CLAUDE.md")
@@ -147,7 +156,7 @@ class Folder:
                     self._add_project_instructions(level, file.relative_to(job.project / level))
 
     def _add_project_instructions(self, level: Path, name: Path) -> None:
-        """Those that are untracked, as CLAUDE.local.md is. In the workspace, git could take them."""
+        """Those that are untracked, as CLAUDE.local.md is. In the workspace git could take them."""
         job = self.job
         text, at_desk = _text(job.project / level / name), (job.checkout / level / name).parent
         if self.desk.project.get("hasClaudeMdExternalIncludesApproved") is True:

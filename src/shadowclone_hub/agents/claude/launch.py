@@ -52,6 +52,7 @@ _THE_SANDBOXES = re.compile(
     r"|CLAUDE_(CODE_(SHELL\w*|TMPDIR|PROCESS_WRAPPER|SUBPROCESS_ENV_SCRUB)|ENV_FILE)"
 )
 _ONLY_FOR_COMMANDS = re.compile(r"NODE_OPTIONS|BUN_\w+|GIT_\w+|RIPGREP_\w+|OPENSSL_\w+")
+_SHORTEST_SECRET = 8
 _PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 
 
@@ -146,7 +147,7 @@ class _Prepared:
         if fixed := [name for name in desk.env if _THE_SANDBOXES.fullmatch(name)]:
             parts.append(f"The sandbox sets these variables itself: {choices(fixed)}.")
         named = self.job.shop.policy.variables
-        if kept := [n for n, v in self._general.items() if _looks_secret(n, v) and n not in named]:
+        if kept := [name for name in self._withheld if name not in named]:
             parts.append(
                 f"Commands lack these secrets of the settings: {choices(kept)}. To give them one, "
                 "export it for the node, and name it in `repo add --env`."
@@ -187,6 +188,16 @@ class _Prepared:
         its_own = desk.variables(self.job.environ)
         return {name: value for name, value in desk.env.items() if name not in its_own}
 
+    @property
+    def _withheld(self) -> list[str]:
+        """Those of them that look secret or hold a secret, which no sandboxed command gets."""
+        secrets = [secret for secret in self.secrets if len(secret) >= _SHORTEST_SECRET]
+        return [
+            name
+            for name, value in self._general.items()
+            if _looks_secret(name, value) or any(secret in value for secret in secrets)
+        ]
+
     def _write(self) -> None:
         self.folder.fill(self.login.variables.get("ANTHROPIC_API_KEY", ""))
         self.servers.choose()
@@ -210,6 +221,7 @@ class _Prepared:
         private, folder, login = self.job.private, self.folder, self.login
         # It is in the /tmp that commands share, and they must not put links in it.
         scratch = Path(f"/tmp/claude-{os.getuid()}")
+        withheld = self._withheld
         certificates = [Path(value) for n, value in folder.desk.env.items() if n in CA_VARIABLES]
         for_both = [
             *map(Share, (*folder.libraries, *filter(None, [self.job.attachments]))),
@@ -236,7 +248,7 @@ class _Prepared:
             command_variables={
                 name: value
                 for name, value in self._general.items()
-                if not (_looks_secret(name, value) or _THE_SANDBOXES.fullmatch(name))
+                if not (name in withheld or _THE_SANDBOXES.fullmatch(name))
                 if not _PROXY.fullmatch(name)
             },
             file_tools=True,

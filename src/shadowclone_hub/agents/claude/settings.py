@@ -37,6 +37,7 @@ def for_clone(settings: Json, job: Job, user_folder: Path | None = None) -> Json
     # A plan's file in the workspace would be saved as work.
     kept = without(settings, *_PROGRAMS, *_MOVED, "plansDirectory", "sandbox")
     kept = without(kept, *HELPERS) if confined else kept
+    kept = without(kept, "forceLoginMethod", "forceLoginOrgUUID") if job.stand_in else kept
     kept |= {name: trusted_command(kept[name], job) for name in HELPERS if name in kept}
     given = table(settings, "permissions")
     permissions = without(given, "defaultMode", "additionalDirectories")

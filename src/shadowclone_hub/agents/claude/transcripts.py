@@ -19,7 +19,7 @@ from shadowclone_hub.base.text import one_line, well_formed
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # The other kinds of entry restore a session's state, such as its folder, its mode or its agent.
-_HISTORY = ("user", "assistant", "system", "attachment", "summary")
+_HISTORY = ("user", "assistant", "system", "attachment", "progress", "summary")
 _PACKED = "conversation.jsonl"
 _LONGEST_FOLDER_NAME = 200  # Claude Code cuts a longer one, and adds a hash
 _RECAP_MESSAGES, _RECAP_LENGTH = 40, 2000
