@@ -3,7 +3,9 @@
 import shutil
 
 import pytest
+import trio
 
+from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.sandbox import cache, open_setup
 from tests.sandbox.machine import sh
 
@@ -60,6 +62,18 @@ async def test_no_copy_fills_the_disk(machine, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=cache.SPARE_BYTES + 1))
     assert await machine.setup(f"{FILES}; echo 2 > b", "third", note=notes.append) == ""
     assert ["disk free" in note for note in notes] == [True, True]
+
+
+async def test_a_setup_that_waits_for_the_cache_can_be_stopped_and_gives_up(machine, monkeypatch):
+    await machine.setup("touch ~/a")
+    with FileLock.take(machine.policy().cache / "lock"):
+        with trio.move_on_after(0.1) as stopped:
+            await machine.setup("touch ran", "second")
+        assert stopped.cancelled_caught
+        monkeypatch.setattr(cache, "_LOCK_SECONDS", 0)
+        notes = []
+        assert await machine.setup(FILES, "second", note=notes.append) == ""
+    assert "another clone is still copying" in notes[0]
 
 
 async def test_what_a_killed_runner_left_in_the_cache_does_no_harm(machine):

@@ -1,7 +1,7 @@
 """A repository's package cache: the home as its setups left it, before any agent ran.
 
-Homes are copied from it and never linked, so nothing that an agent writes can reach it. All of
-this blocks.
+Homes are copied from it and never linked, so nothing that an agent writes can reach it. Call
+these functions in one of trio's threads.
 """
 
 import fcntl
@@ -11,11 +11,14 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
+import trio
+
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.sandbox.home import remove
 
 MOST_CACHE_BYTES = 10 * 1024**3
 SPARE_BYTES = 1024**3  # of the disk, which a copy leaves free
+_LOCK_SECONDS = 600
 _FICLONE = 0x40049409
 # A setup may put an --env secret here, which must not outlast that option.
 _NOT_CACHED = (
@@ -35,7 +38,7 @@ def copy_out(cache: Path, home: Path) -> Listing:
             listing = _list(cache / "home")
             _require_room(home, _size(listing.values()))
             _copy(listing, cache / "home", home)
-        except OSError:
+        except BaseException:
             remove(home)
             raise
     return listing
@@ -74,7 +77,11 @@ def feed(cache: Path, home: Path, given: Listing) -> None:
 
 def _locked(cache: Path) -> FileLock:
     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return FileLock.wait_for(cache / "lock")
+    for _ in range(_LOCK_SECONDS):
+        trio.from_thread.check_cancelled()
+        if lock := FileLock.take(cache / "lock", patience=1):
+            return lock
+    raise TimeoutError("another clone is still copying it")
 
 
 def _list(top: Path, skipped: Iterable[str] = ()) -> Listing:
@@ -124,6 +131,7 @@ def _require_room(place: Path, size: int) -> None:
 
 def _copy(listing: Listing, source: Path, destination: Path, *, link: bool = False) -> None:
     for name, status in listing.items():
+        trio.from_thread.check_cancelled()
         origin, copy = source / name, destination / name
         if stat.S_ISDIR(status.st_mode):
             copy.mkdir(stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
