@@ -1,6 +1,6 @@
 // A clone's views: its summary, changes, diff, files and log.
 
-// How a list that is too long ends.
+// How the list of a very large folder ends. In a folder, a link's name ends in "@".
 const AND_MORE = /^and [\d,]+ more$/;
 
 /** @param {Clone} clone */
@@ -70,7 +70,7 @@ function changesView(place, text) {
         ? pathRow(place, "diff", path, lineCounts(added, removed))
         : pathRow(place, "file", path);
     }
-    if (heading.startsWith("Ignored") && !AND_MORE.test(entry)) {
+    if (heading.startsWith("Ignored")) {
       return pathRow(place, "file", entry);
     }
     const [, commit, subject = entry] = entry.match(/^([0-9a-f]{7,}) (.*)$/) ?? [];
@@ -123,7 +123,7 @@ function fileView(place, { text, picture }) {
   const rows = folder.entries.map((name) =>
     AND_MORE.test(name)
       ? h(".row.slim", {}, name)
-      : pathRow(place, "file", parent + name, null, name),
+      : pathRow(place, "file", parent + name.replace(/@$/, ""), null, name),
   );
   return h(".rows", {}, rows);
 }
