@@ -12,6 +12,7 @@ import trio
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.fleet.background import keep_running
+from shadowclone_hub.doctor.tailscale import watch_tailscale
 from shadowclone_hub.hub import Hub
 from shadowclone_hub.notify import deliver_pushes
 from shadowclone_hub.web.guard import serve_http
@@ -56,6 +57,7 @@ def _upkeep(hub: Hub) -> dict[str, Callable[[], Awaitable[object]]]:
         "fetching other nodes' work": hub.fleet.pull_own_parcels,
         "the upkeep of clones": hub.machine.tend,
         "sending pushes": lambda: deliver_pushes(hub.home, db, clock),
+        "watching Tailscale": lambda: watch_tailscale(hub.authority),
         "pruning sign-ins": lambda: _prune(hub),
     }
 

@@ -1,10 +1,20 @@
+import contextlib
 import json
+import signal
+import sqlite3
+import subprocess
 
+import psutil
 import pytest
 
+from shadowclone_hub.cli.access import stop_clones
+from shadowclone_hub.clones.local import LocalNode
+from tests.support.hub import ServedHub
 from tests.support.in_process import run_here
+from tests.support.machine import FakeMachine
+from tests.support.programs import program
 from tests.support.puppet import set_up_puppet
-from tests.support.sign_in import connect
+from tests.support.sign_in import connect, sign_in
 from tests.support.waiting import until
 
 
@@ -22,13 +32,21 @@ def states(owner):
     return sorted(each["state"] for each in clone(owner, "list")["clones"])
 
 
+def running(owner, word):
+    found = []
+    for process in owner.processes():
+        with contextlib.suppress(psutil.Error):
+            found += [process] * (word in process.cmdline())
+    return found
+
+
 @pytest.fixture
 def laptop(owner, new_owner):
     with_a_repository(owner).serve()
     laptop = with_a_repository(new_owner("laptop"))
     code = owner.json("pair", "--node")["code"]
     run_here(laptop, "join", owner.url, "--code", code, "--name", "laptop", "--no-service")
-    laptop.spawn("link")
+    laptop.link = laptop.spawn("link")
     until(lambda: any(n["online"] and n["name"] == "laptop" for n in clone(owner, "list")["nodes"]))
     return laptop
 
@@ -54,3 +72,130 @@ def test_stop_clones_stops_them_on_every_node_and_starts_no_queued_one(owner, la
     assert owner.json("status")["locked"]
     until(lambda: (states(owner), states(laptop)) == (["stopped"] * 2, ["stopped"]))
     assert not owner.home.workspace(queued).exists()
+
+
+@pytest.mark.slow
+def test_stop_clones_cancels_the_resumes_of_every_node(owner, laptop):
+    for each in (owner, laptop):
+        clone(each, "start", "run: sleep 1000")
+        until(lambda each=each: running(each, "sleep"), "the agent's command")
+        [runner] = running(each, "shadowclone_hub.clones.runner")
+        runner.kill()
+
+    def resumes(machine):
+        return [
+            each["resume_at"] for each in clone(machine, "list")["clones"] if each.get("resume_at")
+        ]
+
+    until(lambda: len(resumes(owner)) == 2, "both to be due")
+    run_here(owner, "lock", "--stop-clones")
+    assert resumes(owner) == resumes(laptop) == []
+    assert not {"queued", "working"} & {*states(owner), *states(laptop)}
+
+
+@pytest.mark.slow
+def test_a_node_that_hangs_or_is_offline_is_named_and_the_hub_is_locked(owner, laptop, monkeypatch):
+    id = clone(laptop, "start", "run: sleep 1000")["clone"]["id"]
+    until(lambda: states(owner) == ["working"])
+    laptop.link.process.send_signal(signal.SIGSTOP)
+    with monkeypatch.context() as patch:
+        patch.setattr(stop_clones, "OTHER_NODES_SECONDS", 1)
+        failed = run_here(owner, "lock", "--stop-clones", exits=1)
+    assert id in failed.stdout
+    assert "1 clone did not stop" in failed.stderr
+    assert "laptop: It did not" in failed.stderr
+    assert owner.json("status")["locked"]
+    laptop.link.end(signal.SIGKILL)
+    run_here(owner, "unlock")
+    until(lambda: not owner.json("nodes")[0]["online"])
+    assert "laptop: It is offline" in run_here(owner, "lock", "--stop-clones", exits=1).stderr
+
+
+def test_a_clone_that_is_slow_to_end_here_is_named(owner, monkeypatch):
+    slow = FakeMachine().put()
+
+    async def stop_all(*_):
+        return [slow]
+
+    monkeypatch.setattr(LocalNode, "stop_all", stop_all)
+    failed = run_here(owner, "lock", "--stop-clones", exits=1)
+    assert (slow.id in failed.stdout, "slow to end" in failed.stderr) == (True, True)
+
+
+@pytest.mark.slow
+def test_50_waiting_clones_all_stop_or_are_named(owner):
+    run_here(with_a_repository(owner), "config", "set", "max-clones", "50")
+    for n in range(50):
+        clone(owner, "start", f"ask: echo {n}")
+
+    def count(state):
+        return (
+            len(run_here(owner, "clone", "list", "--state", state).stdout.split(f" {state} ")) - 1
+        )
+
+    until(lambda: count("waiting") == 50, "all to wait", seconds=200)
+    done = run_here(owner, "lock", "--stop-clones", exits=None)
+    if done.returncode:
+        assert "They have the order" in done.stderr
+        until(lambda: count("stopped") == 50)
+    assert count("stopped") == 50
+
+
+def test_lock_works_while_another_program_holds_the_database(owner):
+    with ServedHub(owner.home) as hub:
+        client = hub.sign_in()
+        with contextlib.closing(sqlite3.connect(owner.home.hub_database)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            run_here(owner, "lock")
+            assert client.rpc("tools/list").status_code == 423
+        run_here(owner, "unlock")
+        assert client.has_access()
+
+
+@pytest.fixture
+def small_disk(owner):
+    """Puts the hub's home on a tmpfs. Gives a function that runs a shell line there."""
+    root = owner.home.root
+    root.mkdir()
+    mount = 'mount -t tmpfs -o size=120m none "$0" && echo ready && exec cat'
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([program("unshare"), "-rm", "sh", "-c", mount, root], **pipes) as holder:
+        assert holder.stdout.readline() == b"ready\n"
+        enter = (program("nsenter"), "-t", str(holder.pid), "-U", "-m", "--preserve-credentials")
+        owner.command = (*enter, *owner.command)
+        yield lambda line: subprocess.run([*enter, "sh", "-c", line, root], capture_output=True)
+
+
+FILL = 'cat /dev/zero >> "$0/filler"'
+
+
+@pytest.mark.slow
+def test_lock_and_stop_clones_work_on_a_full_disk(owner, small_disk):
+    set_up_puppet(owner)
+    owner.run("agent", "add", "puppet", "--", "puppet")  # again, on the small disk
+    owner.run("repo", "add", owner.repository(), "--mode", "ask", "--agent", "puppet")
+    hub = owner.serve()
+    with connect(owner.url) as http:
+        client = sign_in(http, owner.json("pair")["code"])
+        id = owner.json("clone", "start", "ask: echo")["clone"]["id"]
+        until(lambda: owner.json("clone", "show", id)["clone"]["state"] == "waiting")
+        assert b"No space left" in small_disk(FILL).stderr
+        owner.run("lock")
+        assert small_disk('test -e "$0/state/locked"').returncode == 0
+        assert client.rpc("tools/list").status_code == 423
+        owner.run("lock", "--stop-clones")
+        assert owner.json("clone", "show", id)["clone"]["state"] == "stopped"
+        hub.end()
+        small_disk('rm "$0/filler"')
+        owner.serve(port=None)
+        assert client.rpc("tools/list").status_code == 423
+        owner.run("unlock")
+        assert client.has_access()
+
+
+def test_a_stopped_hub_is_locked_on_a_full_disk(owner, small_disk):
+    owner.run("status")
+    assert b"No space left" in small_disk(FILL).stderr
+    assert "The hub is locked" in owner.run("lock").stdout
+    small_disk('rm "$0/filler"')
+    assert owner.json("status")["locked"]

@@ -15,7 +15,7 @@ from tests.support.waiting import PATIENCE
 
 pytestmark = pytest.mark.programs
 
-# For each scenario, the checks that ask for a sample tool, for prompts or for resources.
+# For each scenario, the checks that ask for a sample tool or for prompts.
 NOT_APPLICABLE = {
     "server-initialize": set(),
     "ping": set(),
@@ -28,8 +28,6 @@ NOT_APPLICABLE = {
     },
     "caching": {
         "sep-2549-prompts-list-caching-hints",
-        "sep-2549-resources-list-caching-hints",
-        "sep-2549-resources-templates-list-caching-hints",
     },
 }
 

@@ -1,5 +1,6 @@
 """Which checks a home gets."""
 
+from collections.abc import Mapping
 from functools import partial
 
 from shadowclone_hub.auth.authority import Authority
@@ -15,7 +16,8 @@ from shadowclone_hub.doctor.link import check_link
 from shadowclone_hub.system import service
 
 
-async def examine(home: Home) -> list[Finding]:
+async def examine(home: Home, environ: Mapping[str, str]) -> list[Finding]:
+    """`environ` is what this machine's clones are given."""
     groundwork = [
         Inspection("disk", partial(machine.check_disk, home)),
         Inspection("databases", partial(machine.check_databases, home)),
@@ -24,14 +26,14 @@ async def examine(home: Home) -> list[Finding]:
     if databases.verdict is Verdict.BROKEN:  # every other check reads them
         return [disk, databases]
     with open_clones_database(home) as clones_db:
-        registry, settings = Registry(clones_db), Settings(clones_db, NodeSettings).read()
+        registry, settings = Registry(clones_db, environ), Settings(clones_db, NodeSettings).read()
         paths = [repository.path for repository in registry.repositories()]
         checks = [
             Inspection("service", partial(machine.check_service, service.Service(home))),
             *[Inspection("folders", partial(machine.check_folders, home, paths))]
             * service.ON_MACOS,
             Inspection("sleep", partial(machine.check_sleep, settings.keep_awake)),
-            *clone_checks(registry),
+            *clone_checks(home, registry),
         ]
         if home.link_file.exists():
             findings = await run_all([Inspection("link", partial(check_link, home)), *checks])

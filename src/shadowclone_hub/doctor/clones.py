@@ -1,33 +1,42 @@
 """What a clone needs on this machine: a repository, an agent with a login, and the sandbox."""
 
-import os
 import shlex
+from collections.abc import Mapping
 from functools import partial
 
 import trio
 
+from shadowclone_hub.agents.kind import Agent, Mode
+from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.clones.store.registry import Agent, Mode, Registry, Repository
+from shadowclone_hub.clones.operations.trial import try_launch
+from shadowclone_hub.clones.store.registry import Registry, Repository
 from shadowclone_hub.doctor.findings import Inspection, Note
-from shadowclone_hub.doctor.logins import RENEW_SERVICE, check_login
-from shadowclone_hub.sandbox.commands import why_unavailable
-from shadowclone_hub.workspaces.git import owners_git
-from shadowclone_hub.workspaces.source import inspect_repository
+from shadowclone_hub.sandbox import why_unavailable
+from shadowclone_hub.workspaces import inspect_repository, owners_git
+
+# A running hub or link keeps the PATH and the variables that it began with.
+RENEW_SERVICE = "Then run `shadowclone-hub service` from that shell, or restart `serve` or `link`."
 
 
-def clone_checks(registry: Registry) -> list[Inspection]:
+def clone_checks(home: Home, registry: Registry) -> list[Inspection]:
     repositories, installed = registry.repositories(), registry.installed_agents()
-    default = installed[0].name if installed else None
+    default, environ = installed[0].name if installed else None, registry.environ
     checks = []
     for agent in registry.agents():
-        users = [each for each in repositories if (each.agent or default) == agent.name]
+        users = [
+            each
+            for each in repositories
+            if agent.name in (each.agent or default, each.fallback or "")
+        ]
         if users or agent in installed:
-            checks.append(Inspection(f"agent {agent.name}", partial(_check_agent, agent, users)))
+            look = partial(_check_agent, home, environ, agent, users)
+            checks.append(Inspection(f"agent {agent.name}", look))
         if confined := [each for each in users if each.mode is Mode.SANDBOXED]:
-            checks.append(
-                Inspection(f"sandbox {agent.name}", partial(_check_sandbox, agent, confined))
-            )
+            look_inside = partial(_check_sandbox, environ, confined)
+            checks.append(Inspection(f"sandbox {agent.name}", look_inside))
     if not checks:
         checks.append(Inspection("agents", partial(_no_agent, bool(repositories))))
     for each in repositories:
@@ -39,50 +48,69 @@ def clone_checks(registry: Registry) -> list[Inspection]:
     return checks
 
 
-async def _check_agent(agent: Agent, users: list[Repository]) -> str | Note:
-    program = agent.program()
+async def _check_agent(
+    home: Home, environ: Mapping[str, str], agent: Agent, users: list[Repository]
+) -> str | Note:
+    program = agent.program(environ)
     if program is None:
         raise OwnerError(f"{agent.command[0]} is not on PATH. Install it. {RENEW_SERVICE}")
     try:
-        _check_variables(agent.env)
-        return f"{program}, {await check_login(agent, program, next(iter(users), None))}"
+        _check_variables(agent.env, environ)
+        found = f"{program}, {await kind_of(agent).login(agent, environ)}"
+        if not users:
+            return f"{found}; {await try_launch(home, environ, None, agent)}"
     except OwnerError as error:
         if users:
             raise
         return Note(f"No repository uses it by default. {error}")
+    # Each repository has its own mode, paths and servers, and any of them can fail a launch.
+    launched, untried = "", []
+    for repository in users:
+        if repository.mode is Mode.SANDBOXED and await why_unavailable(environ):
+            untried.append(repository.name)
+            continue
+        try:
+            launched = await try_launch(home, environ, repository, agent)
+        except OwnerError as error:
+            raise OwnerError(f"No clone of {repository.name} can launch it. {error}") from None
+    if untried:
+        return Note(f"{found}. It cannot be tried on {choices(untried)} until the sandbox works.")
+    return f"{found}; {launched}"
 
 
-async def _check_sandbox(agent: Agent, confined: list[Repository]) -> str:
-    if cause := await trio.to_thread.run_sync(why_unavailable, agent):
+async def _check_sandbox(environ: Mapping[str, str], confined: list[Repository]) -> str:
+    if cause := await why_unavailable(environ):
         names = choices(each.name for each in confined)
         raise OwnerError(f"{cause}\nUntil then, no clone starts on {names}.")
     return "starts"
 
 
 async def _check_repository(repository: Repository, registry: Registry) -> str:
-    path = shlex.quote(repository.path)
-    if not await trio.Path(repository.path).is_dir():
+    folder, environ = trio.Path(repository.path, repository.folder), registry.environ
+    path, name = shlex.quote(str(folder)), shlex.quote(repository.name)
+    if not await folder.is_dir():
         raise OwnerError(
-            f"{repository.path} is gone. Put it back, or run "
-            f"`shadowclone-hub repo remove {shlex.quote(repository.name)}`."
+            f"{folder} is gone. Put it back, or run `shadowclone-hub repo remove {name}`."
         )
-    start = await inspect_repository(repository.path)
-    if repository.agent and all(agent.name != repository.agent for agent in registry.agents()):
-        raise OwnerError(
-            f"Its agent, {repository.agent}, was removed. Choose another with "
-            f"`shadowclone-hub repo add {path} --agent NAME`."
-        )
-    _check_variables(repository.env)
-    git = owners_git(repository.path)
+    start = await inspect_repository(repository.path, None, environ)
+    known = {agent.name for agent in registry.agents()}
+    for option, agent in (("agent", repository.agent), ("fallback", repository.fallback)):
+        if agent and agent not in known:
+            raise OwnerError(
+                f"Its {option}, {agent}, was removed. Choose another with "
+                f"`shadowclone-hub repo add {path} --name {name} --{option} NAME`."
+            )
+    _check_variables(repository.env, environ)
+    git = owners_git(repository.path, environ)
     if repository.publish and not await git.ask("config", "remote.origin.url"):
         raise OwnerError(
             f"It has no origin to publish to. Run `git -C {path} remote add origin URL`."
         )
-    return f"{repository.path} on {start.ref}, {repository.mode}"
+    return f"{folder} on {start.ref}, {repository.mode}"
 
 
-def _check_variables(names: tuple[str, ...]) -> None:
-    if missing := set(names) - os.environ.keys():
+def _check_variables(names: tuple[str, ...], environ: Mapping[str, str]) -> None:
+    if missing := set(names) - environ.keys():
         raise OwnerError(
             f"--env names {choices(missing)}, which is not set. Export it. {RENEW_SERVICE}"
         )

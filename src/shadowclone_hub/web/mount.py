@@ -60,7 +60,9 @@ class McpMount:
         self._uses: dict[str, datetime] = {}
         self._used = trio.Event()
         self._sdk = StreamableHTTPSessionManager(
-            create_server(node, _caller_of), stateless=True, json_response=True
+            create_server(node, _caller_of, lambda: authority.settings.read().board),
+            stateless=True,
+            json_response=True,
         )
         self.open_calls = OpenCalls(authority)
 

@@ -1,30 +1,39 @@
 """`lock` and `unlock`: shutting everyone out at once."""
 
+import contextlib
+
 import click
 
 from shadowclone_hub.auth.lock import lock_hub
+from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.cli import opening
-from shadowclone_hub.cli.output import say
+from shadowclone_hub.cli.output import say, warn
 
 
 @click.command()
-@click.option("--stop-clones", is_flag=True, help="First stop every clone that can be reached.")
+@click.option("--stop-clones", is_flag=True, help="Also stop every clone, on every node.")
 def lock(stop_clones: bool) -> None:
     """Refuse every request, as when a phone is lost.
 
-    Open links and waits end, and the lock survives a restart. Clones keep working.
+    Open links and waits end, and the lock survives a restart. Clones keep working, unless you
+    give --stop-clones. That also cancels their resumes, and exits 1 if one could not be stopped.
     """
-    if not stop_clones:
-        lock_hub(opening.home())  # before the slow imports
-
-    from shadowclone_hub.cli.access.stop_clones import list_unfinished, stop_all
-
+    home, nodes = opening.home(), _joined_nodes() if stop_clones else []
+    if not nodes:  # other nodes are reached through the hub, so it stays open for them
+        lock_hub(home)
     try:
-        stopped = stop_all() if stop_clones else set()
+        from shadowclone_hub.cli.access.stop_clones import list_unfinished, stop_everywhere
+
+        outcome = stop_everywhere(home, nodes) if stop_clones else None
     finally:
-        lock_hub(opening.home())
-    say("The hub is locked. `shadowclone-hub unlock` opens it again.")
-    list_unfinished(stopped)
+        if nodes:
+            lock_hub(home)
+        say("The hub is locked. `shadowclone-hub unlock` opens it again.")
+    if outcome:
+        outcome.show()
+    else:
+        with contextlib.suppress(StorageError):  # the lock holds, with or without this list
+            list_unfinished(home)
 
 
 @click.command()
@@ -32,3 +41,11 @@ def unlock() -> None:
     """Let clients and nodes in again."""
     opening.authority().settings.change(locked=False)
     say("The hub is unlocked. Joined nodes are back within a minute.")
+
+
+def _joined_nodes() -> list[str]:
+    try:
+        return sorted(opening.authority().nodes.members())
+    except StorageError as error:
+        warn(f"Clones on other nodes cannot be stopped from here. {error}")
+        return []

@@ -43,7 +43,9 @@ def notify(
     elif off:
         if changes:
             raise click.UsageError("Give --off on its own.")
-        _hub_home().notify_file.unlink(missing_ok=True)
+        from shadowclone_hub.notify import remove_push_settings
+
+        remove_push_settings(_hub_home())
         say("Pushes are off.")
     else:
         _show(_turn_on(_hub_home(), url, token, text))

@@ -1,59 +1,167 @@
 """What `lock` does about the clones that are still at work."""
 
+from collections.abc import Sequence
+
+import attrs
 import trio
 
+from shadowclone_hub.auth.lock import lock_hub
 from shadowclone_hub.base.clock import utc_now
+from shadowclone_hub.base.disk import release_reserve
+from shadowclone_hub.base.errors import DiskFull, OwnerError
+from shadowclone_hub.base.home import Home
 from shadowclone_hub.cli import opening
-from shadowclone_hub.cli.output import counted, say
+from shadowclone_hub.cli.output import counted, say, warn
 from shadowclone_hub.cli.work.clone_output import print_clones
+from shadowclone_hub.clones.local import LocalNode
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.node import LOCAL_CALLER, open_forwarder, open_machine
-from shadowclone_hub.tools.calls import Stop
+from shadowclone_hub.tools.calls import ListClones, Stop
 from shadowclone_hub.tools.node import Node, outcome_of
 from shadowclone_hub.tools.refusal import Refusal
-from shadowclone_hub.tools.results import UNFINISHED, State, Summary
+from shadowclone_hub.tools.results import UNFINISHED, Listing, State, Summary, Written
 
 # The hub stays open meanwhile, so a node that hangs must not keep it so for long.
-_STOP_SECONDS = 15
-_AT_ONCE = 32
+OTHER_NODES_SECONDS = 20
+_AT_ONCE = 16
+_TRIES = 3
+_RETRY_SECONDS = 0.5
+_STOP_IT_THERE = "Stop one with `shadowclone-hub clone stop ID` on its machine"
 
 
-def stop_all() -> set[tuple[str, str]]:
-    """The node and id of each clone that took the order."""
-    stopped = set()
-    own_name, hub = opening.node_settings().read().name, open_forwarder(opening.home())
+@attrs.define
+class _Progress:
+    """How far the stop has got on one node."""
 
-    async def stop(clone: Summary, limiter: trio.CapacityLimiter) -> None:
-        node: Node = hub.machine if clone.node == own_name else hub
-        async with limiter:
-            outcome = await outcome_of(node, Stop(id=clone.id, node=clone.node), LOCAL_CALLER)
-        if not isinstance(outcome, Refusal):
-            stopped.add((clone.node, clone.id))
-
-    async def stop_each() -> None:
-        limiter, clones = trio.CapacityLimiter(_AT_ONCE), _unfinished()
-        # The queued ones first, or each would start in the slot of one that was stopped.
-        for queued in (True, False):
-            with trio.move_on_after(_STOP_SECONDS / 3 if queued else _STOP_SECONDS):
-                async with trio.open_nursery() as nursery:
-                    for clone in clones:
-                        if (clone.state == State.QUEUED) == queued:
-                            nursery.start_soon(stop, clone, limiter)
-
-    trio.run(stop_each)
-    say(f"Stopped {counted(len(stopped), 'clone')}.")
-    return stopped
+    left: list[Summary]
+    why: str | None = "It did not answer in time."  # None once all is done there
+    found: set[str] = attrs.Factory(set)
 
 
-def list_unfinished(stopped: set[tuple[str, str]]) -> None:
-    if clones := [clone for clone in _unfinished() if (clone.node, clone.id) not in stopped]:
-        say("These clones go on. Stop one with `shadowclone-hub clone stop ID` on its machine:")
+@attrs.frozen
+class Outcome:
+    nodes: dict[str, _Progress]
+
+    def show(self) -> None:
+        """Raises `OwnerError` if a clone is known to go on."""
+        stopped = sum(len(p.found - {each.id for each in p.left}) for p in self.nodes.values())
+        say(f"Stopped {counted(stopped, 'clone')}.")
+        for name, progress in self.nodes.items():
+            if progress.why and not progress.left:
+                warn(f"{name} may have clones that go on. {progress.why}")
+        if left := [clone for progress in self.nodes.values() for clone in progress.left]:
+            print_clones(left)
+            causes = "".join(f"\n{name}: {p.why}" for name, p in self.nodes.items() if p.left)
+            raise OwnerError(
+                f"{counted(len(left), 'clone')} did not stop. {_STOP_IT_THERE}.{causes}"
+            )
+
+
+def list_unfinished(home: Home) -> None:
+    here = open_machine(home).report()
+    heard = (clone for clone in _last_heard() if clone.node != here.name)
+    if clones := list(filter(_goes_on, [*here.clones.values(), *heard])):
+        say(f"These clones go on. {_STOP_IT_THERE}:")
         print_clones(clones)
 
 
-def _unfinished() -> list[Summary]:
-    """This machine's own, and the other nodes' as the hub last heard."""
-    here = open_machine(opening.home()).report()
-    heard = FleetStore(opening.authority().db, utc_now).clones()
-    clones = [*here.clones.values(), *(clone for clone in heard if clone.node != here.name)]
-    return [clone for clone in clones if clone.state in UNFINISHED]
+def stop_everywhere(home: Home, nodes: Sequence[str]) -> Outcome:
+    """Stop this machine's clones and those of `nodes`. The hub is locked once those answer."""
+    try:
+        machine = open_machine(home)
+    except DiskFull:
+        release_reserve(home)
+        machine = open_machine(home)
+    here, heard = _Progress([]), list(filter(_goes_on, _last_heard())) if nodes else []
+    others = {name: _Progress([each for each in heard if each.node == name]) for name in nodes}
+
+    async def stop_others_and_lock() -> None:
+        hub = open_forwarder(home)
+        with trio.move_on_after(OTHER_NODES_SECONDS):
+            async with trio.open_nursery() as nursery:
+                for name, progress in others.items():
+                    nursery.start_soon(_stop_there, hub, name, progress)
+        await trio.to_thread.run_sync(lock_hub, home)
+
+    async def stop_all() -> None:
+        if others:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(stop_others_and_lock)
+                nursery.start_soon(_stop_here, machine, here)
+        # With the hub locked, so that nothing a client started meanwhile is missed.
+        await _stop_here(machine, here)
+
+    trio.run(stop_all)
+    return Outcome({machine.report().name: here, **others})
+
+
+async def _stop_here(machine: LocalNode, progress: _Progress) -> None:
+    progress.left = list(filter(_goes_on, machine.report().clones.values()))
+    progress.found.update(clone.id for clone in progress.left)
+    try:
+        progress.left = await machine.stop_all(LOCAL_CALLER)
+    except OwnerError as error:
+        progress.why = str(error)
+    else:
+        progress.why = "They have the order, and are slow to end." if progress.left else None
+
+
+async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
+    ordered: set[str] = set()
+    limiter, failures = trio.CapacityLimiter(_AT_ONCE), 0
+
+    async def stop(clone: Summary) -> None:
+        async with limiter:
+            outcome = await outcome_of(hub, Stop(id=clone.id, node=node), LOCAL_CALLER)
+        if isinstance(outcome, Refusal):
+            progress.why = outcome.message
+        else:
+            ordered.add(clone.id)
+            if isinstance(outcome, Written) and not _goes_on(outcome.clone):
+                progress.left = [each for each in progress.left if each.id != clone.id]
+
+    while failures < _TRIES:
+        try:
+            clones = await _clones_of(hub, node)
+        except OwnerError as error:
+            progress.why, failures = str(error), failures + 1
+        else:
+            progress.left = list(filter(_goes_on, clones))
+            progress.found.update(clone.id for clone in progress.left)
+            # A summary does not show whether its pull request is being followed.
+            published = [c for c in clones if c.pull_request and not (c.merged or c.id in ordered)]
+            if not progress.left and not published:
+                progress.why = None
+                return
+            progress.why = f"It did not stop them all in {OTHER_NODES_SECONDS} s."
+            # The queued ones first, or each would start in the slot of one that was stopped.
+            for batch in (
+                [clone for clone in progress.left if clone.state == State.QUEUED],
+                [clone for clone in progress.left if clone.state != State.QUEUED],
+                [clone for clone in published if not _goes_on(clone)],
+            ):
+                async with trio.open_nursery() as nursery:
+                    for clone in batch:
+                        nursery.start_soon(stop, clone)
+        await trio.sleep(_RETRY_SECONDS)
+
+
+async def _clones_of(hub: Node, node: str) -> list[Summary]:
+    clones: list[Summary] = []
+    cursor = None
+    while True:
+        page = await hub.call(ListClones(node=node, cursor=cursor), LOCAL_CALLER)
+        assert isinstance(page, Listing)
+        if not any(each.online for each in page.nodes if each.name == node):
+            raise OwnerError("It is offline.")
+        clones += page.clones
+        if (cursor := page.cursor) is None:
+            return clones
+
+
+def _last_heard() -> list[Summary]:
+    return FleetStore(opening.authority().db, utc_now).clones()
+
+
+def _goes_on(clone: Summary) -> bool:
+    return clone.state in UNFINISHED or clone.resume_at is not None

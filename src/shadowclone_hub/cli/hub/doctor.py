@@ -35,7 +35,7 @@ def doctor(as_json: bool) -> None:
 
     home = opening.home()
     _see_as(Service(home))
-    findings = trio.run(examine, home)
+    findings = trio.run(examine, home, os.environ)
     if as_json:
         print_json(findings)
     else:

@@ -6,13 +6,14 @@ import re
 
 import trio
 
+from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.cli.output import say, warn
-from shadowclone_hub.clones.environment import agent_environment, named_variables
 from shadowclone_hub.clones.store.registry import Registry
+from shadowclone_hub.sandbox import basic_environment
 from shadowclone_hub.system.managers import Manager, manager_of
 from shadowclone_hub.system.protected import service_warnings
 from shadowclone_hub.system.service import Service
@@ -72,14 +73,15 @@ async def _manager(service: Service) -> Manager:
 
 
 def _record_environment(service: Service, registry: Registry) -> None:
-    names = set(filter(_FOR_PUBLISHING.fullmatch, os.environ))
+    names = {*filter(_FOR_PUBLISHING.fullmatch, os.environ), *basic_environment(os.environ)}
     for agent in registry.agents():
-        for repository in (None, *registry.repositories()):
-            names.update(agent_environment(agent, repository, os.environ))
+        names.update(kind_of(agent).variables(agent, os.environ))
+    for repository in registry.repositories():
+        names.update(repository.env)
     before: dict[str, str] = {}
     with contextlib.suppress(OwnerError):
         before = service.recorded_environment()
-    service.record_environment(named_variables(sorted(names), os.environ))
+    service.record_environment({name: os.environ[name] for name in sorted(names & set(os.environ))})
     if lost := before.keys() - service.recorded_environment().keys():
         warn(
             f"The service no longer has {choices(lost)}. If it needs one of these, set it in this "

@@ -42,7 +42,7 @@ class Guide:
     def open(cls) -> Self:
         home = opening.home()
         authority = None if home.link_file.exists() else opening.authority()
-        return cls(home, Registry(opening.clones_database()), authority)
+        return cls(home, opening.registry(), authority)
 
     def next_step(self) -> Step:
         steps = self._hub_steps(self.authority) if self.authority else self._node_steps()

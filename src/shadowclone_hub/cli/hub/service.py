@@ -5,7 +5,6 @@ import click
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.hub.next_step import show_next_step
 from shadowclone_hub.cli.output import say
-from shadowclone_hub.clones.store.registry import Registry
 from shadowclone_hub.system.service import Service
 
 
@@ -32,7 +31,7 @@ def service(remove: bool, only_print: bool) -> None:
     if only_print:
         click.echo(manager_of(own).definition(), nl=False)
     elif not remove:
-        trio.run(install, own, Registry(opening.clones_database()))
+        trio.run(install, own, opening.registry())
         show_next_step()
     elif own.is_installed:
         trio.run(uninstall, own)

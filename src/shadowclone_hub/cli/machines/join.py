@@ -14,7 +14,6 @@ from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.hub.next_step import show_next_step
 from shadowclone_hub.cli.output import say
 from shadowclone_hub.cli.signals import exit_on_signal
-from shadowclone_hub.clones.store.registry import Registry
 from shadowclone_hub.system.service import Service
 
 
@@ -70,11 +69,12 @@ def leave() -> None:
     import trio
 
     from shadowclone_hub.cli.hub.install_service import uninstall
+    from shadowclone_hub.fleet.link_file import remove_link_file
 
     home = opening.home()
     if not home.link_file.exists():
         raise OwnerError("This machine has not joined a hub, so there is nothing to leave.")
-    home.link_file.unlink()
+    remove_link_file(home)
     name = opening.node_settings().read().name
     say(f"Left the hub. On its machine, `shadowclone-hub nodes remove {name}` ends the token too.")
     if Service(home).is_installed:
@@ -90,7 +90,7 @@ def _install_link() -> None:
     from shadowclone_hub.cli.hub.install_service import NoManager, install
 
     try:
-        trio.run(install, Service(opening.home()), Registry(opening.clones_database()))
+        trio.run(install, Service(opening.home()), opening.registry())
     except NoManager:
         say("No service manager answers here, so the link is not installed as a service.")
     except OwnerError as error:

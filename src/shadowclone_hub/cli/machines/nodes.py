@@ -16,8 +16,8 @@ def nodes(context: click.Context, as_json: bool) -> None:
     """List the joined machines, or remove one."""
     if context.invoked_subcommand:
         return
+    from shadowclone_hub.fleet.roster import NodeRecord
     from shadowclone_hub.fleet.store import FleetStore
-    from shadowclone_hub.fleet.view import NodeRecord
 
     authority, running = opening.authority(), is_held(opening.home().listening_lock)
     heard = {(n.name, n.membership): n for n in FleetStore(authority.db, authority.clock).nodes()}
