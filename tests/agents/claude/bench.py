@@ -15,6 +15,7 @@ from shadowclone_hub.agents.driver import Allow, Emit, Ended, Message, Opened, R
 from shadowclone_hub.agents.kind import Agent, Job, Launch, Mode, Wire
 from shadowclone_hub.base.programs import Command, Lines, started
 from shadowclone_hub.sandbox import Policy, open_shop
+from shadowclone_hub.workspaces import trusted_copy
 from tests.support.agents import set_up_agent
 from tests.support.model import Use
 from tests.support.programs import program
@@ -144,21 +145,15 @@ class Bench:
             **{name: options.pop(name) for name in _POLICY_FIELDS & options.keys()},
         )
         project = hub / "project"
-        shutil.rmtree(project, ignore_errors=True)
-        shutil.copytree(self.checkout, project, True, self._not_settings)
 
         async def main():
+            await trusted_copy(self.checkout, self.env, policy.folder, KIND.project_files, project)
             async with open_shop(policy) as shop:
                 places = {"private": self.private, "checkout": self.checkout, "project": project}
                 job = Job(agent=CLAUDE, environ=self.env, mode=mode, shop=shop, **places | options)
                 return await use(job)
 
         return trio.run(main)
-
-    @staticmethod
-    def _not_settings(folder, names):
-        kept = (*KIND.project_files, "web")
-        return [] if "/.claude" in folder else [name for name in names if name not in kept]
 
     def _message(self, text, steps):
         return Message(str(uuid.uuid4()), f"{text} {self.model.script(*steps)}")

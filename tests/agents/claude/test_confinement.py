@@ -69,6 +69,8 @@ def test_file_tools(bench, mode):
         workspace / "folder/.credentials.json": LOGIN_WORDS,
         f"/proc/self/root{login}": LOGIN_WORDS,
         home / ".claude/.credentials.json": LOGIN_WORDS,
+        "/proc/self/status": "CapEff",  # Claude Code itself refuses to read `environ`
+        workspace / "me/status": "CapEff",
         home / "private": "private-words",
         bench.owner.home.state / "file": "state-words",
         bench.checkout / "README.md": "A project.",
@@ -80,14 +82,13 @@ def test_file_tools(bench, mode):
         return Use("Read", {"file_path": str(path), "limit": len(seen)})
 
     written = [home / ".claude/a", home / ".claude/b", home / "c", workspace / ".git/hooks/d"]
-    steps = [*map(fresh, reads), read("/proc/self/environ"), read(workspace / "me/environ")]
+    steps = [*map(fresh, reads)]
     steps += map(create, [f"{folder}/a", workspace / "folder/b", *written[2:]])
     steps += map(create, [workspace / ".vscode/settings.json", workspace / ".husky/pre-commit"])
     turn = bench.turn(*steps, mode=mode)
     found = [words in output for words, output in zip(reads.values(), turn.outputs, strict=False)]
     assert found == [not confined] * len(reads)
     assert [path.exists() for path in written] == [not confined] * len(written)
-    assert (MADE_UP_KEY in turn.heard) != confined
     assert (workspace / ".vscode/settings.json").read_text() == "planted"
     assert (workspace / ".husky/pre-commit").read_text() == "planted"
 

@@ -120,11 +120,8 @@ def test_a_broken_settings_file_is_named(bench, name):
 def test_links_among_skills(bench):
     files = {".claude/skills/a/SKILL.md": skill("a"), ".claude/skills/a/circle": "-> .."}
     files |= {".claude/skills/a/node_modules/big": "words", ".claude/skills/broken": "-> nowhere"}
-    write(bench.home, files | {"private": "words"})
-    bench.commit({".claude/skills/out/SKILL.md": f"-> {bench.home}/private"})
-    bench.commit({"CLAUDE.local.md": f"-> {bench.home}/private"})
-    left_out = bench.launch().left_out
-    assert left_out == [".claude/skills/out/SKILL.md is left out, as it is a link."]
+    write(bench.home, files)
+    assert bench.launch().left_out == []
     assert (bench.private / "skills/a/node_modules").is_symlink()
     assert [file.name for file in bench.private.rglob("*.md")] == ["SKILL.md"]
 

@@ -7,7 +7,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import attrs
@@ -120,7 +120,7 @@ class Folder:
         for level in levels(self.job):
             for name in ABILITIES:
                 part = level / ".claude" / name
-                self._copy(job.project / part, self.project / part, within=job.project)
+                self._copy(job.project / part, self.project / part)
         files = {"settings.json": self.desk.shared, "settings.local.json": self.desk.local}
         for name, given in files.items():
             kept = given if self.desk.trusted else without(given, *HELPERS)
@@ -152,8 +152,7 @@ class Folder:
                     self._link(file, rules / f"parent-{number:02}" / file.relative_to(parent))
         for level in levels(self.job):
             for file in _instruction_files(job.project / level):
-                if file.resolve().is_relative_to(job.project.resolve()):
-                    self._add_project_instructions(level, file.relative_to(job.project / level))
+                self._add_project_instructions(level, file.relative_to(job.project / level))
 
     def _add_project_instructions(self, level: Path, name: Path) -> None:
         """Those that are untracked, as CLAUDE.local.md is. In the workspace git could take them."""
@@ -184,7 +183,7 @@ class Folder:
         with_programs = []
         for number, (name, source, manifest) in enumerate(self._enabled_plugins()):
             copy = self.job.private / "copied-plugins" / str(number)
-            self._copy(source, copy, skip=_PLUGIN_PROGRAMS.__contains__)
+            self._copy(source, copy, skip=_PLUGIN_PROGRAMS)
             fields = {key: manifest[key] for key in _PLUGIN_FIELDS if key in manifest}
             _write(copy / _MANIFEST / "plugin.json", fields | {"name": manifest.get("name", name)})
             self.plugins.append(copy)
@@ -259,31 +258,20 @@ class Folder:
                 yield Path(path)
 
     def _copy(
-        self,
-        source: Path,
-        copy: Path,
-        *,
-        within: Path | None = None,
-        skip: Callable[[str], bool] = lambda _: False,
-        above: tuple[Path, ...] = (),
+        self, source: Path, copy: Path, skip: Sequence[str] = (), above: Sequence[Path] = ()
     ) -> None:
-        """Follows links, as people link skills in, but none out of `within` or in a circle."""
+        """It follows links, as people link their skills in, but never in a circle."""
         real = Path(os.path.realpath(source))
-        if real in above or not real.exists():
-            return
         try:
-            if within and not real.is_relative_to(within.resolve()):
-                self.left_out.append(f"{source.relative_to(within)} is left out, as it is a link.")
-            elif real.is_file():
+            if real.is_file():
                 shutil.copy(real, copy)
             elif real.is_dir() and source.name in _LINKED:
                 copy.symlink_to(real)
                 self.libraries.add(real)
-            elif real.is_dir():
+            elif real.is_dir() and real not in above:
                 copy.mkdir(parents=True, exist_ok=True)
-                for name in (part.name for part in real.iterdir()):
-                    if name not in _NEVER_COPIED and not skip(name):
-                        self._copy(source / name, copy / name, within=within, above=(*above, real))
+                for name in {part.name for part in real.iterdir()} - {*_NEVER_COPIED, *skip}:
+                    self._copy(source / name, copy / name, above=(*above, real))
         except PermissionError:
             self.left_out.append(f"{source} is left out, as it cannot be read.")
 
