@@ -12,6 +12,7 @@ function draw() {
     state.trail.length,
     state.confirming,
     state.expanded,
+    state.trouble,
     clonesOf(place).map((clone) => [hasEnded(clone), clone.questions.map(({ id }) => id)]),
   ]);
   if (layout !== drawnLayout) {

@@ -132,7 +132,7 @@ function fileView(place, { text, picture }) {
 function pageView(place) {
   const { page, view } = place;
   if (!page) {
-    return !state.trouble && loading();
+    return !state.trouble && !place.clone?.stale && loading();
   }
   const text = page.text ?? "";
   if (!text && !page.picture) {

@@ -124,7 +124,7 @@ function when(moment) {
   if (size < 1) {
     return "just now";
   }
-  const [unit, length] = size < 60 ? ["min", 1] : size < 48 * 60 ? ["h", 60] : ["d", 24 * 60];
+  const [unit, length] = size < 59.5 ? ["min", 1] : size < 48 * 60 ? ["h", 60] : ["d", 24 * 60];
   const span = `${Math.round(size / length)} ${unit}`;
   return minutes < 0 ? `${span} ago` : `in ${span}`;
 }

@@ -122,8 +122,10 @@ async function refresh(place, wait = 0) {
       if (isCurrent()) {
         place.clone = clone;
         draw();
-        if (place.view !== "summary" && (!place.page || changed || followsLog)) {
-          place.page = await readPage(place, place.view === "log" ? "latest" : undefined);
+        if (place.view !== "summary" && (!place.page || changed || followsLog) && !clone.stale) {
+          const page = await readPage(place, place.view === "log" ? "latest" : undefined);
+          // An offline node's page is empty, which would read as "nothing has changed".
+          place.page = page.clone.stale ? undefined : page;
         }
       }
     }

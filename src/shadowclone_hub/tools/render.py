@@ -87,7 +87,7 @@ def _listing(listing: Listing) -> Iterator[str]:
 
 def _detail(detail: Detail) -> Iterator[str]:
     yield _clone(detail.clone, *_details(detail.details))
-    if detail.text is not None:
+    if detail.text is not None and not detail.image:
         yield fence(detail.text)
     if image := detail.image:
         yield f"The picture is attached: {image.media_type}, {image.width}x{image.height}."
@@ -95,7 +95,7 @@ def _detail(detail: Detail) -> Iterator[str]:
         yield f"More text: get again with cursor {detail.cursor}"
     elif detail.resume:
         yield f"The log ends here for now; it will go on at cursor {detail.resume}"
-    yield f"Next: {_next_step(detail.clone, detail.details.behind)}"
+    yield f"Next: {_next_step(detail.clone, detail)}"
 
 
 def _written(written: Written) -> Iterator[str]:
@@ -216,7 +216,7 @@ def _ask_the_owner(clones: Sequence[Summary]) -> str:
     return f"{asking}. Pass on what they say with {CLONE_TOOL} answer."
 
 
-def _next_step(clone: Summary, behind: int | None = None) -> str:
+def _next_step(clone: Summary, shown: Detail | None = None) -> str:
     if clone.state in BUSY:
         return f"get with wait {MAX_WAIT_SECONDS} returns when it needs the owner or ends."
     if clone.state == State.WAITING:
@@ -232,5 +232,11 @@ def _next_step(clone: Summary, behind: int | None = None) -> str:
         return "its report is the answer. send asks more, and with kind change lets it edit."
     if clone.changes and not clone.changes.files:
         return "it changed nothing. send gives it more to do, and archive puts it away."
-    catch_up = " It is behind: send with `base` merges that in." if behind else ""
-    return f"get with view diff shows its work, and send gives it more to do.{catch_up}"
+    steps = ["send gives it more to do"]
+    if shown is None or (shown.text is None and shown.image is None):
+        steps.insert(0, "get with view changes or diff shows its work")
+    if shown and shown.details.behind:
+        steps.append("send with `base` merges in the commits that it is behind")
+    if clone.state == State.DONE and clone.branch and not clone.pull_request:
+        steps.append("publish opens a pull request, if the owner asks")
+    return "; ".join(steps) + "."
