@@ -1,16 +1,12 @@
-"""Conversations from the desk, to another clone, and in the terminal."""
+"""Conversations from the desk, and from one clone to another."""
 
 import json
 import os
-import pty
-import select
 import subprocess
-import termios
 import uuid
 from datetime import UTC, datetime, timedelta
 
 import pytest
-import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,7 +14,6 @@ from shadowclone_hub.agents.codex import KIND
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.errors import OwnerError
 from tests.support.model import Run, Say
-from tests.support.waiting import until
 
 CONVERSATIONS = KIND.conversations
 THREAD, PARENT = str(uuid.UUID(int=1)), str(uuid.UUID(int=2))
@@ -91,51 +86,6 @@ async def test_a_live_desk_session_goes_on_in_a_clone_with_the_clones_rights(
     await bench.turn("On", conversation=CONVERSATIONS.unpack(again, conversation, bench.private))
     assert "The first words" in model.heard
     assert f"{bench.workspace}\n" in bench.outputs()[-1]
-
-
-@pytest.mark.programs
-@pytest.mark.parametrize("mode", [Mode.SANDBOXED, Mode.ASK])
-async def test_the_terminal_adds_a_turn_within_the_clones_mode(bench, model, mode):
-    first = await bench.turn("The task.", mode)
-    script = model.script(Run("echo in-$NODE_USE_ENV_PROXY-shop; touch typed"), Say("Typed-back"))
-    async with bench.job(mode, conversation=first.conversation) as job:
-        command = await KIND.terminal(job)
-        await trio.to_thread.run_sync(type_into, command, script)
-    assert ("in-1-shop" in bench.outputs()[-1]) == (mode is Mode.SANDBOXED)
-    assert (bench.workspace / "typed").exists()
-    await bench.turn("More", mode, conversation=first.conversation)
-    assert "Typed-back" in model.heard
-
-
-def type_into(command, text):
-    ours, theirs = pty.openpty()
-    termios.tcsetwinsize(ours, (40, 160))
-    env, screen = {**command.env, "TERM": "xterm"}, bytearray()
-    process = subprocess.Popen(
-        command.argv, env=env, cwd=command.cwd, preexec_fn=lambda: os.login_tty(theirs)
-    )
-
-    def shows(words, keys=b""):
-        os.write(ours, keys)
-        while select.select([ours], [], [], 0.2)[0] and words not in screen:
-            screen.extend(data := os.read(ours, 65536))
-            if b"\x1b[6n" in data:  # where the cursor is
-                os.write(ours, b"\x1b[1;1R")
-        return words in screen
-
-    try:
-        until(lambda: shows(b"restricted"))  # Codex says that it does not trust the workspace
-        until(lambda: shows(b"Finished.", b"\r"), seconds=15)
-        os.write(ours, b"\x1b[200~" + text.encode() + b"\x1b[201~")
-        until(lambda: shows(b"Typed-back", b"\r"))
-        until(lambda: shows(b"\0never", b"\x03") or process.poll() is not None)
-        assert process.returncode == 0
-    finally:
-        print(screen[-3000:])
-        process.kill()
-        process.wait()
-        os.close(ours)
-        os.close(theirs)
 
 
 def test_only_the_threads_own_plain_files_are_unpacked(tmp_path):

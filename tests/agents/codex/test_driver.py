@@ -15,6 +15,7 @@ from shadowclone_hub.agents.driver import (
     Dropped,
     Emit,
     Ended,
+    Later,
     Message,
     Opened,
     Outcome,
@@ -297,3 +298,20 @@ def test_an_interrupt_reaches_every_thread_and_its_commands():
         for thread in ("t", "sub")
         for method in ("turn/interrupt", "thread/backgroundTerminals/clean")
     ]
+
+
+def test_a_goal_is_followed_for_as_long_as_codex_goes_on():
+    driver = new_driver()
+    goal = call("thread/goal/updated", goal={"status": "active"})
+    first, second = only(Later | Ended, play(driver, [*OPENING, goal, end(), begin(), end()]))
+    assert list(first.then()) == []
+    assert [type(event) for event in second.then()] == [Dropped, Ended]
+
+
+def test_a_message_that_comes_as_the_turn_ends_gets_its_turn():
+    driver = new_driver()
+    play(driver, OPENING)
+    list(driver.tell([Message("late", "One more thing")]))
+    heard = call("item/completed", item={"type": "userMessage", "id": "m", "clientId": "late"})
+    assert not only(Ended, play(driver, [end(), begin(), heard]))
+    assert play(driver, [end()]) == [Ended(Outcome.DONE)]

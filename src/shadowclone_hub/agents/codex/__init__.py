@@ -14,6 +14,7 @@ KIND = AgentKind(
     uses_shop=True,
     rehearse=rehearse,
     working_versions="0.177.3",
+    starts_alone=True,
     conversations=Conversations(
         at_desk=conversations.at_desk,
         pack_desk=conversations.pack_desk,

@@ -1,5 +1,6 @@
 """The protocol of `codex app-server`."""
 
+import functools
 import json
 import re
 from collections.abc import Hashable, Sequence
@@ -19,6 +20,7 @@ from shadowclone_hub.agents.driver import (
     Events,
     Heard,
     Json,
+    Later,
     Message,
     Outcome,
     Planned,
@@ -46,6 +48,7 @@ from shadowclone_hub.tools.results import Usage
 _PLAN = re.compile(r"^<proposed_plan>\s*$(.*?)^</proposed_plan>\s*$", re.M | re.S)
 _PASSING = ("rateLimitExceeded", "serverOverloaded", "internalServerError", "flexUnavailable")
 _PASSING_WORDS = re.compile(r"stream disconnected|timed out|error sending request")
+_GOAL_SECONDS = 10
 _GO_ON = "The conversation grew too long and was shortened. Go on with the task."
 _SHOP_LOST = "A command ended the program that runs Codex's commands."
 
@@ -61,6 +64,7 @@ class CodexDriver:
     _threads: set[str] = attrs.field(factory=set, init=False)
     _tokens: dict[str, tuple[int, int]] = attrs.field(factory=dict, init=False)
     _unheard: set[str] = attrs.field(factory=set, init=False)
+    _turns_started: int = attrs.field(default=0, init=False)
     _plan: str | None = attrs.field(default=None, init=False)
     _resets_at: datetime | None = attrs.field(default=None, init=False)
     _awaits_subagents: bool = attrs.field(default=False, init=False)
@@ -147,6 +151,7 @@ class CodexDriver:
             case "turn/started":
                 self._turns[thread] = params["turn"]["id"]
                 self._threads.add(thread)
+                self._turns_started += main
                 self._awaits_subagents &= not main
             case "turn/completed" if main:
                 self._turns.pop(thread, None)
@@ -237,7 +242,8 @@ class CodexDriver:
             yield from self._done()
 
     def _turn_completed(self, turn: Json) -> Events:
-        if self._shop_lost:
+        # A message that came as the turn ended begins the next one.
+        if self._shop_lost or (turn["status"] == "completed" and self._unheard):
             return
         if turn["status"] == "completed" and self._turns:
             self._awaits_subagents = True
@@ -259,11 +265,18 @@ class CodexDriver:
 
     def _done(self) -> Events:
         self._awaits_subagents = False
-        if self._has_goal:
-            yield Dropped("Codex has a goal that it has not reached. A message lets it go on.")
+        if self._has_goal and not self._plan:
+            # Codex goes on towards a goal in a new turn, but does not say whether it will.
+            yield Later(_GOAL_SECONDS, functools.partial(self._gave_up_goal, self._turns_started))
+            return
         if self._plan:
             yield Planned(self._plan)
         yield Ended(Outcome.DONE)
+
+    def _gave_up_goal(self, turns_started: int) -> Events:
+        if turns_started == self._turns_started:
+            yield Dropped("Codex has a goal that it has not reached. A message lets it go on.")
+            yield Ended(Outcome.DONE)
 
     def _failure(self, error: Json) -> Ended:
         message, kind, status = str(error["message"]), error.get("codexErrorInfo"), None

@@ -1,6 +1,5 @@
 """The owner's MCP servers that `--mcp` names."""
 
-import re
 from pathlib import Path
 
 import attrs
@@ -13,6 +12,11 @@ from shadowclone_hub.base.text import choices
 from shadowclone_hub.tools.masking import is_secret
 
 SHOP = "shop"
+# Codex gives a server only a few variables, and without these it would have no network.
+_OF_THE_SHOP = (
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+    "NODE_USE_ENV_PROXY",
+)
 
 
 @attrs.define
@@ -38,7 +42,7 @@ def chosen_servers(job: Job, config: Json) -> Servers:
         words = texts([server.get("url"), server.get("command"), *texts(server.get("args"))])
         if not server:
             servers.left_out.append(f"The MCP server {name}: Codex has none of that name.")
-        elif any(re.search(r"(^|/)shadowclone[-_]hub$", word) for word in words):
+        elif job.is_hub(words):
             servers.left_out.append(f"The MCP server {name}: it is this hub.")
         elif "url" in server:
             _add_remote(servers, job, name, server)
@@ -75,11 +79,5 @@ def _add_local(servers: Servers, job: Job, name: str, server: Json) -> None:
     if job.shop.policy.confined:
         # It runs in the shop, so its tools need no permission unless the owner said so.
         server = {"default_tools_approval_mode": "approve"} | server | {"environment_id": SHOP}
-        server["env_vars"] = [{"name": name, "source": "remote"} for name in _OF_THE_SHOP]
+        server["env_vars"] = [{"name": each, "source": "remote"} for each in _OF_THE_SHOP]
     servers.config[name] = server
-
-
-_OF_THE_SHOP = (
-    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
-    "NODE_USE_ENV_PROXY",
-)
