@@ -10,7 +10,7 @@ import pytest
 import trio
 import trio.testing
 
-from shadowclone_hub.base.locks import FileLock
+from shadowclone_hub.base.locks import FileLock, is_held
 from shadowclone_hub.clones.processes import MARK, end_processes
 from shadowclone_hub.clones.runner.watch import Watch
 from shadowclone_hub.clones.store.records import OpenQuestion
@@ -189,11 +189,13 @@ def test_a_process_that_cannot_be_read_hides_no_other(monkeypatch, fault):
 
 @pytest.mark.parametrize("wanted", [True, False])
 def test_the_machine_is_kept_awake_only_while_a_clone_works(desk, wanted):
-    write_program(desk.owner, "systemd-inhibit", "exec cat >/dev/null - /dev/null/inhibiting")
+    held = desk.owner.folder / "inhibiting"
+    write_program(desk.owner, "systemd-inhibit", f"exec flock {held} cat")
     desk.configure(keep_awake=wanted)
     id = desk.start(f"{HOLD}\nask: true")
     desk.wait_for_file(id, "holding")
-    assert bool(desk.running("inhibiting")) == wanted
+    until(lambda: is_held(held) == wanted)
     (desk.workspace(id) / "go").touch()
     desk.reaches(id, "waiting")
-    until(lambda: not desk.running("inhibiting"))
+    until(lambda: not is_held(held))
+    assert held.exists() == wanted
