@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.sandbox import projects
+from tests.support import projects
 
 pytestmark = pytest.mark.programs
 

@@ -98,7 +98,8 @@ func main() {
 def _go(url):
     return Project(
         files={"go.mod": "module app\n\ngo 1.21\n", "main.go": _GO_SERVER},
-        setup=f"go env -w GOPROXY={url}go GOSUMDB=off && go get example.test/first@v1.0.0",
+        setup=f"go env -w GOPROXY={url}go GOSUMDB=off && go get example.test/first@v1.0.0"
+        " && go build -o /dev/null .",
         add="go get example.test/second@v1.0.0",
         edit="printf 'package main\\nimport _ \"example.test/second\"\\n' > more.go",
         serve="go run .",
