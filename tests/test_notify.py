@@ -108,6 +108,22 @@ async def test_an_absent_node_is_named_with_its_clones(pusher, ntfy):
     assert push["message"].endswith("Unfinished clones there: 2.")
 
 
+async def test_a_push_says_when_a_clone_resumes_how_a_race_ended_or_what_is_wrong(pusher, ntfy):
+    pusher.turn_on(ntfy.url)
+    pusher.tell_of_clone("limited", resume_at="2030-01-01T03:05:00.000Z")
+    pusher.tell_of_clone("interrupted", resume_at="2030-01-01T00:00:30.000Z")
+    results = "1. abcd1234: done\n2. efgh5678: failed"
+    pusher.tell(EventKind.RACE_ENDED, id="abcd1234", node="desk", title="Secret", results=results)
+    pusher.tell(EventKind.HUB_WARNING, text="The {key} expires. " + "Renew it. " * 30)
+    await pusher.drained()
+    limited, interrupted, race, warning = (push["message"] for push in ntfy.pushes())
+    assert limited.endswith("limit. It goes on by itself in about 3 h, at 2030-01-01 03:05 UTC.")
+    assert interrupted == "It goes on by itself in about 1 min, at 2030-01-01 00:00 UTC."
+    assert race == results
+    assert (warning.startswith("The {key} expires."), warning.count("Renew it.")) == (True, 30)
+    assert titles(ntfy)[2:] == ["A race on desk has ended", "The hub needs attention"]
+
+
 async def test_what_happened_while_pushes_were_off_is_never_pushed(pusher, ntfy):
     pusher.tell_of_clone("failed")
     await pusher.drained()

@@ -11,6 +11,7 @@ from trio.testing import MockClock
 from shadowclone_hub.fleet.frames import MOST_CLONES, CloseCode
 from shadowclone_hub.tools.calls import ListClones
 from shadowclone_hub.tools.render import render
+from tests.support.fuzzing import spoilt
 from tests.support.nodes import STATUS, question, state, summary
 from tests.support.simulation import settle, simulation
 
@@ -89,18 +90,6 @@ async def test_a_node_that_takes_no_frame_holds_up_only_its_own_calls(sim, autoj
         assert {(await result())["error"]["code"] for result in stuck} == {"unknown_outcome"}
 
 
-_ODDITIES = st.recursive(
-    st.none()
-    | st.booleans()
-    | st.integers()
-    | st.floats()
-    | st.text(st.characters(), max_size=8)
-    | st.sampled_from(
-        ["\ud800", "x" * 40_000, "0001-01-01T00:00:00Z", "9999-12-31T23:59:59.9999-01:00", 10**400]
-    ),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner),
-    max_leaves=3,
-)
 _ASKING = summary("working1", state="waiting", questions=[question("qabc123")])
 _DETAIL = _ASKING | {
     "report": "A report",
@@ -122,30 +111,8 @@ _GOOD_FRAMES = [
 ]
 
 
-def _places(value, path=()):
-    yield path
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            yield from _places(value[key], (*path, key))
-
-
-def _replaced(value, path, oddity):
-    if not path:
-        return oddity
-    copy = value.copy()
-    copy[path[0]] = _replaced(value[path[0]], path[1:], oddity)
-    return copy
-
-
-_SPOILT_FRAMES = st.builds(
-    lambda place, oddity: json.dumps(_replaced(*place, oddity)),
-    st.sampled_from([(frame, path) for frame in _GOOD_FRAMES for path in _places(frame)]),
-    _ODDITIES,
-)
-
-
 @settings(max_examples=60)
-@given(st.lists(_SPOILT_FRAMES | st.text() | st.binary(), min_size=12, max_size=12))
+@given(st.lists(spoilt(_GOOD_FRAMES) | st.text() | st.binary(), min_size=12, max_size=12))
 def test_no_frame_ends_a_task_or_spoils_the_view(frames):
     """An error in any task of the hub would leave `simulation` as an exception."""
 

@@ -1,4 +1,6 @@
-"""What the view leaves in the outbox, to be pushed."""
+"""What the roster leaves in the outbox, to be pushed."""
+
+from datetime import timedelta
 
 import pytest
 import trio
@@ -124,3 +126,66 @@ async def test_the_hubs_own_downtime_is_no_absence_of_a_node(sim, autojump_clock
 
     assert await sim.is_online("laptop")
     assert await sim.events(ABSENT) == []
+
+
+async def test_parking_archiving_and_merging_are_no_news(sim, autojump_clock):
+    laptop = await sim.add_node("laptop")
+    laptop.put("isparked", state="waiting", questions=asking("qfirst1"))
+    for id in ("ismerged", "archived"):
+        laptop.put(id, state="done")
+    await settle()
+    await sim.stop_node("laptop")
+
+    laptop.put("isparked", reason="It is parked.")
+    laptop.put("ismerged", merged=True)
+    laptop.put("archived", archived=True)
+    sim.start_node("laptop")
+
+    assert len(await sim.events()) == 3
+
+
+async def test_a_race_is_one_event_once_no_clone_of_it_goes_on(sim, autojump_clock):
+    async def change(id, **fields):
+        laptop.put(id, group="therace", **fields)
+        await settle()
+
+    laptop = await sim.add_node("laptop")
+    for id in ("entrant1", "entrant2", "entrant3"):
+        await change(id)
+    await change("entrant1", state="done")
+    await change("entrant2", state="waiting", questions=asking("qfirst1"))
+    await change("entrant2", state="done", questions=())
+    await change("entrant3", state="limited", resume_at=sim.clock().replace(hour=5, microsecond=0))
+    assert await sim.events(EventKind.RACE_ENDED) == []
+
+    laptop.put("entrant1", rank=2)
+    laptop.put("entrant2", rank=1)
+    await change("entrant3", state="stopped", resume_at=None, rank=3)
+    await change("entrant2", merged=True)
+    await sim.restart_hub(crash=True)
+    await trio.sleep(5)
+
+    [end] = await sim.events(EventKind.RACE_ENDED)
+    assert end["results"] == "1. entrant2: done\n2. entrant1: done\n3. entrant3: stopped"
+    told = [(event["state"], event["resume_at"][11:16]) for event in await sim.events()]
+    assert told == [("waiting", ""), ("limited", "05:00")]
+
+
+async def test_a_race_that_the_owner_stopped_is_no_news(sim, autojump_clock):
+    for state in ("working", "stopped"):
+        for id in ("entrant1", "entrant2"):
+            sim.machines["desk"].put(id, group="therace", state=state)
+        await settle()
+
+    assert await sim.events(EventKind.RACE_ENDED) == []
+
+
+async def test_an_absence_is_told_though_the_clock_stepped_back(sim, autojump_clock):
+    (await sim.add_node("laptop")).put()
+    await settle()
+    await sim.stop_node("laptop")
+
+    sim.clock_error = -timedelta(hours=3)
+    await trio.sleep(310)
+
+    assert len(await sim.events(ABSENT)) == 1

@@ -1,5 +1,7 @@
 """Rule 10, and what the forwarder says of a write. The hub is real, and reached over HTTP."""
 
+import socket
+
 import pytest
 import trio
 
@@ -10,11 +12,12 @@ from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.fleet.forwarder import Forwarder
 from shadowclone_hub.fleet.hub_client import HubClient
 from shadowclone_hub.fleet.routes import Routes
-from shadowclone_hub.tools.calls import Get, ListClones, Publish, Start, Stop
+from shadowclone_hub.tools.calls import Get, Kind, ListClones, Publish, Sessions, Start, Stop
 from shadowclone_hub.tools.refusal import Refusal
 from shadowclone_hub.tools.results import Written
 from tests.support.machine import FakeMachine
 from tests.support.nodes import eventually, run_node
+from tests.support.waiting import PATIENCE
 
 
 class Laptop:
@@ -104,13 +107,20 @@ async def test_rule_10_without_the_hub_only_this_machine_is_reached(hub, laptop,
         Stop(id=elsewhere.id),
         Get(id=elsewhere.id),
         ListClones(node="desk"),
+        Sessions(node="desk"),
+        Start(task="A task", kind=Kind.PLAN),
     ):
         refusal = await laptop.refusal(call)
         assert (refusal.code, why in refusal.message) == ("offline", True)
     assert hub.machine.calls == laptop.machine.calls == []
 
     started = await laptop.call(Start(task="A task", node="laptop"))
-    for call in (ListClones(), Get(id=started.clone.id), Stop(id=started.clone.id)):
+    for call in (
+        ListClones(search="task"),
+        Sessions(),
+        Get(id=started.clone.id),
+        Stop(id=started.clone.id),
+    ):
         caveat = (await laptop.call(call)).caveat
         assert why in caveat
         assert "this machine only" in caveat
@@ -229,3 +239,40 @@ async def test_shutting_a_node_out_ends_its_open_calls(hub, laptop, nursery, shu
 
     assert refusal.code == code
     assert "did not answer" not in refusal.message
+
+
+async def test_what_the_hub_lacks_is_refused_even_for_this_machine(hub, laptop, nursery):
+    await laptop.link(nursery)
+    hub.machine.set_status(features=())
+
+    for call in (Start(task="Why?", kind=Kind.QUESTION, node="laptop"), ListClones(search="x")):
+        refusal = await laptop.refusal(call)
+        assert (refusal.code, f"The hub at {hub.url}" in refusal.message) == ("invalid", True)
+
+    assert hub.machine.calls == laptop.machine.calls == []
+
+
+async def test_the_same_words_go_where_they_ran_without_the_hub(hub, laptop):
+    hub.configure(locked=True)
+    await laptop.call(Start(task="A task", node="laptop"))
+    hub.configure(locked=False)
+
+    again = await laptop.call(Start(task="A task"))
+
+    assert (again.clone.node, hub.machine.calls) == ("laptop", [])
+
+
+async def test_a_slow_hub_is_waited_for_and_one_that_hangs_is_not(hub, laptop, monkeypatch):
+    async def slowly(*arguments):
+        await trio.sleep(0.3)
+        return await quickly(*arguments)
+
+    monkeypatch.setattr("shadowclone_hub.fleet.hub_client.SILENT_SECONDS", 0.05)
+    monkeypatch.setattr("shadowclone_hub.fleet.hub_client._CONNECT_SECONDS", PATIENCE)
+    quickly, hub.machine.call = hub.machine.call, slowly
+    assert (await laptop.call(Start(task="A task"))).clone.node == "desk"
+
+    monkeypatch.setattr("shadowclone_hub.fleet.hub_client._CONNECT_SECONDS", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as deaf, trio.fail_after(50):
+        laptop.url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        assert "this machine only" in (await laptop.call(ListClones())).caveat

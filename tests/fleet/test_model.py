@@ -1,7 +1,12 @@
-"""Seeded runs that throw drops, repeats and restarts at the protocol."""
+"""Seeded runs that throw drops, repeats and restarts at the protocol.
 
+The clones are fakes, but each node remembers its requests as a real one does, in `clones.db`.
+"""
+
+import contextlib
 import tempfile
 from collections import Counter
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -10,11 +15,16 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from trio.testing import MockClock
 
+from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.schema import open_clones_database
+from shadowclone_hub.clones.operations.repeats import Repeats
+from shadowclone_hub.tools.parcels import PART_BYTES
 from shadowclone_hub.tools.results import State, as_data
 from tests.support.simulation import simulation
 
 NODES = ("laptop", "server", "garage")
 STEPS = 150
+PARCEL = bytes(range(256)) * (PART_BYTES // 256) + b"and a second part"
 
 
 class Weather:
@@ -24,9 +34,23 @@ class Weather:
         self.sim, self.chance = sim, chance
         self.writes = {}  # arguments by request id
         self.answers = []  # (request id, what waits for its result)
+        self.unnamed = []  # the tasks of the starts that had neither a node nor a request id
 
     async def start(self):
-        self._write(operation="start", task=f"Task {len(self.writes)}", node=self._machine()[0])
+        self._start(node=self._machine()[0])
+
+    async def start_twice_with_no_id(self):
+        """As a model does whose answer was lost. Meanwhile another node has most room."""
+        self.unnamed.append(task := f"Unnamed {len(self.unnamed)}")
+        for _ in range(2):
+            self._machine()[1].set_status(free_slots=self.chance.randrange(9))
+            await trio.sleep(self.chance.choice([0, 0.05, 4]))
+            self.sim.begin("start", task=task, repository="site")
+            await self.chance.choice([self.cut, self.change, self.restart_the_hub])()
+
+    async def move(self):
+        source = {"from": f"{self._machine()[0]:0<8}", "node": self._machine()[0]}
+        self._start(**source)
 
     async def send(self):
         name, machine = self._machine()
@@ -62,7 +86,7 @@ class Weather:
     async def lose_the_answer_to_a_start(self):
         name = self.chance.choice(NODES)
         self.sim.cables[name].node_end.carry = lambda _: []
-        self._write(operation="start", task=f"Task {len(self.writes)}", node=name)
+        self._start(node=name)
 
     async def double_frames(self):
         cable = self._cable()
@@ -81,6 +105,11 @@ class Weather:
         await trio.sleep(self.chance.choice([0, 3]))
         await self.sim.start_hub()
 
+    def _start(self, **more):
+        self._write(
+            operation="start", task=f"Task {len(self.writes)}", repository="project", **more
+        )
+
     def _write(self, **arguments):
         id = f"request-{len(self.writes)}"
         self.writes[id] = arguments
@@ -95,6 +124,8 @@ class Weather:
 
 ODDS = {
     Weather.start: 8,
+    Weather.start_twice_with_no_id: 2,
+    Weather.move: 3,
     Weather.send: 8,
     Weather.repeat: 8,
     Weather.change: 8,
@@ -111,12 +142,21 @@ ODDS = {
 @settings(max_examples=6, phases=[Phase.generate])
 @given(st.randoms(use_true_random=True))
 @pytest.mark.slow
-def test_each_write_runs_once_and_the_view_ends_as_the_nodes_are(chance):
+def test_each_write_runs_once_and_the_roster_ends_as_the_nodes_are(chance):
     """Hypothesis also seeds the jitter and trio's scheduler, so a failure can be run again."""
 
     async def run(folder):
-        async with simulation(folder) as sim:
-            await _weather_through(sim, chance)
+        with contextlib.ExitStack() as databases:
+            async with simulation(folder) as sim:
+                for name in NODES:
+                    await sim.add_node(name, repositories=("project", "site"))
+                for name, machine in sim.machines.items():
+                    db = databases.enter_context(open_clones_database(Home(Path(folder, name))))
+                    db.run("PRAGMA foreign_keys = OFF")  # a fake clone has no row
+                    db.run("PRAGMA synchronous = OFF")
+                    machine.repeats = Repeats(db, sim.clock)
+                    machine.parcels[machine.put(f"{name:0<8}", state="done").id] = PARCEL
+                await _weather_through(sim, chance)
 
     seeded_ids = mock.patch("secrets.token_hex", lambda size: chance.randbytes(size).hex())
     with seeded_ids, tempfile.TemporaryDirectory() as folder:
@@ -124,8 +164,6 @@ def test_each_write_runs_once_and_the_view_ends_as_the_nodes_are(chance):
 
 
 async def _weather_through(sim, chance):
-    for name in NODES:
-        await sim.add_node(name)
     weather = Weather(sim, chance)
 
     for happening in chance.choices(list(ODDS), list(ODDS.values()), k=STEPS):
@@ -133,7 +171,9 @@ async def _weather_through(sim, chance):
         for _ in range(chance.randrange(8)):  # so that a fault can land inside a call
             await trio.lowlevel.checkpoint()
         await trio.sleep(chance.choice([0, 0, 0.05, 1, 4]))
-    await trio.sleep(90)
+    for name, machine in sim.machines.items():
+        machine.put(f"{name:0<8}", state="done")  # which its forks may be waiting for
+    await trio.sleep(200)
 
     outcomes = {id: set() for id in weather.writes}
     for id, result in weather.answers:
@@ -144,6 +184,9 @@ async def _weather_through(sim, chance):
         allowed = {1} if "ran" in told else {0, 1} if "unknown" in told else {0}
         assert runs[id] in allowed, (weather.writes[id], told)
     assert len(runs) > STEPS / 20, "too few writes got through to show anything"
+    tasks = Counter(getattr(call, "task", None) for each in machines for call in each.effects)
+    assert {tasks[task] for task in weather.unnamed} <= {0, 1}
+    assert all(each.parcel_of(id) == PARCEL for each in machines for id in each.origins)
     truth = [
         as_data(clone)[0] for machine in machines for clone in machine.report().clones.values()
     ]

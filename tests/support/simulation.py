@@ -73,6 +73,7 @@ class Simulation:
     def __init__(self, db, nursery):
         self._nursery, self._began = nursery, trio.current_time()
         self.db = db
+        self.clock_error = timedelta()  # how far the wall clock has been stepped
         self.authority = Authority(self.db, self.clock)
         self.machines = {"desk": FullMachine(clock=self.clock)}
         self.cables = {}  # each node's latest
@@ -81,7 +82,8 @@ class Simulation:
 
     def clock(self):
         milliseconds = round((trio.current_time() - self._began) * 1000)
-        return datetime(2030, 1, 1, tzinfo=UTC) + timedelta(milliseconds=milliseconds)
+        elapsed = timedelta(milliseconds=milliseconds)
+        return datetime(2030, 1, 1, tzinfo=UTC) + elapsed + self.clock_error
 
     async def start_hub(self):
         await self._nursery.start(self._run_hub)

@@ -1,0 +1,111 @@
+"""One budget for a call, and wake-ups in place of polls. The clock is trio's mock one."""
+
+import pytest
+import trio
+
+from tests.support.machine import FakeMachine
+from tests.support.simulation import settle
+
+
+async def slow_machine(sim, name, seconds):
+    async def call(*arguments):
+        await trio.sleep(seconds)
+        return await quick(*arguments)
+
+    await sim.add_node("laptop")
+    machine = sim.machines[name]
+    machine.put("working1")
+    quick, machine.call = machine.call, call
+    await settle()
+
+
+@pytest.mark.parametrize("operation", ["get", "publish"])
+async def test_a_slow_call_on_a_live_node_gets_its_whole_time(sim, operation, autojump_clock):
+    await slow_machine(sim, "laptop", 54.9)
+
+    assert (await sim.call(operation, id="working1"))["clone"]["stale"] is False
+
+
+async def test_past_55_seconds_a_writes_outcome_is_unknown_and_it_goes_on(sim, autojump_clock):
+    await slow_machine(sim, "laptop", 55.1)
+
+    error = (await sim.call("publish", id="working1"))["error"]
+    await settle()
+
+    assert (error["code"], "55 s" in error["message"]) == ("unknown_outcome", True)
+    assert len(sim.machines["laptop"].effects) == 1
+
+
+@pytest.mark.parametrize("name", ["desk", "laptop"])
+async def test_a_wait_and_a_slow_diff_share_one_budget(sim, name, autojump_clock):
+    await slow_machine(sim, name, 20)
+    began = trio.current_time()
+
+    detail = await sim.call("get", id="working1", view="diff", wait=50)
+
+    assert trio.current_time() - began == pytest.approx(55)
+    assert "Repeat it without `wait`" in detail["notice"]
+
+
+async def test_a_slow_write_outlasts_a_late_drop_of_the_link(sim, autojump_clock):
+    await slow_machine(sim, "laptop", 24)
+    result = sim.begin("publish", id="working1")
+    await trio.sleep(22)
+
+    sim.cables["laptop"].cut()
+
+    assert "clone" in await result()
+    assert len(sim.machines["laptop"].effects) == 1
+
+
+@pytest.mark.parametrize("name", ["desk", "laptop"])
+async def test_a_change_ends_a_wait_with_no_poll_in_between(sim, name, autojump_clock):
+    await slow_machine(sim, name, 0)
+    result = sim.begin("get", id="working1", wait=50)
+    await trio.sleep(1.234)
+
+    sim.machines[name].put("working1", state="done")
+
+    with trio.fail_after(0.001):
+        assert (await result())["clone"]["state"] == "done"
+
+
+async def test_a_machine_of_the_first_release_is_polled(sim, autojump_clock):
+    sim.join("laptop")
+    for name in ("desk", "laptop"):
+        sim.machines[name] = FakeMachine(name, clock=sim.clock, features=())
+    await sim.restart_hub()
+    sim.start_node("laptop")
+    await settle()
+
+    for name, machine in sim.machines.items():
+        id = (await sim.call("start", task="A task", node=name))["clone"]["id"]
+        result = sim.begin("get", id=id, wait=50)
+        await trio.sleep(1.234)
+        machine.put(id, state="done")
+        with trio.fail_after(0.11):
+            assert (await result())["clone"]["state"] == "done"
+
+
+async def test_a_lock_ends_the_links_at_once(sim, autojump_clock):
+    await sim.add_node("laptop")
+
+    sim.authority.settings.change(locked=True)
+    await trio.sleep(0.001)
+
+    assert "lock" in sim.cables["laptop"].closing.reason
+
+
+async def test_an_idle_hub_and_node_together_wake_less_than_once_a_second(sim, autojump_clock):
+    class Moments(trio.abc.Instrument):
+        def before_task_step(self, task):
+            moments.add(trio.current_time())
+
+    moments = set()
+    (await sim.add_node("laptop")).put(state="waiting")
+    await settle()
+
+    trio.lowlevel.add_instrument(Moments())
+    await trio.sleep(120)
+
+    assert 0 < len(moments) < 120

@@ -1,0 +1,42 @@
+"""Frames that are right but for one place."""
+
+import json
+
+from hypothesis import strategies as st
+
+_ODDITIES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text(st.characters(), max_size=8)
+    | st.sampled_from(
+        ["\ud800", "x" * 40_000, "0001-01-01T00:00:00Z", "9999-12-31T23:59:59.9999-01:00", 10**400]
+    ),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner),
+    max_leaves=3,
+)
+
+
+def spoilt(frames):
+    """JSON text of one of these, with an odd value somewhere in it."""
+    return st.builds(
+        lambda place, oddity: json.dumps(_replaced(*place, oddity)),
+        st.sampled_from([(frame, path) for frame in frames for path in _places(frame)]),
+        _ODDITIES,
+    )
+
+
+def _places(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from _places(value[key], (*path, key))
+
+
+def _replaced(value, path, oddity):
+    if not path:
+        return oddity
+    copy = value.copy()
+    copy[path[0]] = _replaced(value[path[0]], path[1:], oddity)
+    return copy

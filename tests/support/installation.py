@@ -1,0 +1,50 @@
+"""The last release, from this repository's history, in a virtual environment of its own.
+
+It shares the tests' dependencies, so it needs no network.
+"""
+
+import io
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tarfile
+import venv
+from pathlib import Path
+
+import pytest
+
+import shadowclone_hub
+from tests.support.programs import ROOT
+
+LAST_RELEASE = "7131f16"
+_PACKAGE = Path(shadowclone_hub.__file__).parent
+
+
+class Installation:
+    def __init__(self, folder):
+        venv.create(folder, symlinks=True)
+        self.command = (str(folder / "bin" / "python"), "-m", "shadowclone_hub")
+        packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+        shared = (path for path in sys.path if Path(path).name == "site-packages")
+        (packages / "shared.pth").write_text("\n".join(shared))
+        self._package = packages / "shadowclone_hub"
+        with tarfile.open(fileobj=io.BytesIO(_released_package())) as archive:
+            for member in filter(tarfile.TarInfo.isfile, archive):
+                (path := self._package / member.name).parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(archive.extractfile(member).read())
+
+    def upgrade(self):
+        """Replace its files with today's, under whatever still runs, as an installer does."""
+        shutil.rmtree(self._package)
+        shutil.copytree(_PACKAGE, self._package)
+
+
+def _released_package():
+    git = ["git", "-c", f"safe.directory={ROOT}", "-C", ROOT]
+    done = subprocess.run(
+        [*git, "archive", f"{LAST_RELEASE}:src/shadowclone_hub"], capture_output=True
+    )
+    if done.returncode:
+        pytest.skip(f"the last release is not in this checkout's history: {done.stderr.decode()}")
+    return done.stdout
