@@ -10,7 +10,7 @@ from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.fleet.tickets import UNUSED_DAYS, Ticket, Tickets
 from shadowclone_hub.fleet.transfers import NOT_YET, Handover
 from shadowclone_hub.tools.parcels import Origin, Wanted
-from shadowclone_hub.tools.results import State
+from shadowclone_hub.tools.results import UNFINISHED, State, Summary
 
 # The longest that a request waits for its source, before the target has to ask again.
 HOLD_SECONDS = 45
@@ -49,13 +49,15 @@ class Relay:
         if ticket is None or not self._has_source(ticket):
             return
         source = ticket.source
+
+        def is_not_ready(clone: Summary) -> bool:
+            return clone.state != State.DONE if source.unfinished else clone.state in UNFINISHED
+
         with trio.move_on_after(HOLD_SECONDS):
             if not self.roster.nodes[source.node].online:
                 await self.until_online(source.node)
-            elif source.unfinished:
-                await self.roster.wait_while(
-                    source.node, source.id, lambda c: c.state != State.DONE
-                )
+            else:
+                await self.roster.wait_while(source.node, source.id, is_not_ready)
 
     async def delivered(self, membership: str, id: str) -> None:
         if ticket := self._ticket(membership, id):
