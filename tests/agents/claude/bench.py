@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import time
 import uuid
 
@@ -17,7 +16,7 @@ from shadowclone_hub.base.programs import Command, Lines, started
 from shadowclone_hub.sandbox import Policy, open_shop
 from shadowclone_hub.workspaces import trusted_copy
 from tests.support.agents import set_up_agent
-from tests.support.model import Use
+from tests.support.model import Fail, Use
 from tests.support.programs import program
 
 CLAUDE = Agent(name="claude", command=("claude",), wire=Wire.CLAUDE)
@@ -66,6 +65,15 @@ def write(folder, files):
 def skill(name, more="", body="Do it."):
     """Also a command, a subagent or a style."""
     return f"---\nname: {name}\ndescription: MARK_{name}\n{more}---\n{body}\n"
+
+
+def error(status, kind, message, headers=(), once=False):
+    body = {"type": "error", "error": {"type": kind, "message": message}}
+    return Fail(status, body, dict(headers), once)
+
+
+def unified(facts):
+    return {f"anthropic-ratelimit-unified-{name}": str(value) for name, value in facts.items()}
 
 
 def plan_file(request):

@@ -34,24 +34,15 @@ from shadowclone_hub.agents.driver import (
 from shadowclone_hub.agents.kind import Mode, Rehearsal, StandIn
 from shadowclone_hub.agents.stand_in import built_in_model
 from shadowclone_hub.tools.calls import Effort, Kind
-from tests.agents.claude.bench import plan_file, write, write_plan
+from tests.agents.claude.bench import error, plan_file, unified, write, write_plan
 from tests.support.agents import MADE_UP_KEY
-from tests.support.model import TOKENS_OUT, Events, Fail, Run, Say, Use, With
+from tests.support.model import TOKENS_OUT, Events, Run, Say, Use, With
 
 pytestmark = pytest.mark.programs
 
 GUARDED = [Mode.ASK, Mode.SANDBOXED]
 # Claude Code ignores a usage window that ends further away than a window lasts.
 RESET = datetime.now(UTC).replace(microsecond=0) + timedelta(hours=4)
-
-
-def error(status, kind, message, headers=(), once=False):
-    body = {"type": "error", "error": {"type": kind, "message": message}}
-    return Fail(status, body, dict(headers), once)
-
-
-def unified(facts):
-    return {f"anthropic-ratelimit-unified-{name}": str(value) for name, value in facts.items()}
 
 
 @pytest.mark.parametrize("mode", GUARDED)

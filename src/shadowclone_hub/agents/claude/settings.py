@@ -76,7 +76,8 @@ def ours(job: Job, memory: Path, readable: Sequence[Path], secret: Sequence[Path
         settings["claudeMdExcludes"] = [
             f"{p}{end}" for p in ("/proc", *secret) for end in ("", "/**")
         ]
-        allow += ["Bash", "Skill"]
+        allow += ["Bash", "Skill", "Read(//tmp/**)"]  # the sandbox's own /tmp
+        allow += ["Edit(//tmp/**)"] if job.kind is Kind.CHANGE else []
         # An ask rule beats whatever a skill or a subagent allows itself.
         ask += ["WebFetch", f"Edit({_under(job.private)})"]
         deny += ["Read(//proc/*/**)", "Edit(//proc/**)"]
