@@ -280,7 +280,7 @@ def test_a_rehearsal_has_a_decoy_in_place_of_the_login(bench, mode):
     async def rehearse(job):
         async with built_in_model() as model:
             launch = await KIND.launch(attrs.evolve(job, stand_in=StandIn(model.url, "the-decoy")))
-            script = Rehearsal(f"sh -c 'echo ran-$((6*7)); env; cat {launch.login}'", launch.login)
+            script = Rehearsal(f"echo ran-$((6*7)); env; cat {launch.login}", launch.login)
             model.answer = lambda request: KIND.rehearse(request, script)
             turn = await bench.converse(launch, Message(str(uuid.uuid4()), "Go"), lambda _: Allow())
         return turn, model.heard

@@ -1,6 +1,7 @@
 """The built-in model, in the shape of Anthropic's Messages API."""
 
 import json
+import shlex
 
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import Rehearsal
@@ -9,7 +10,8 @@ _TOOL_ID = "toolu_rehearsal_"
 
 
 def rehearse(request: Json, rehearsal: Rehearsal) -> bytes:
-    calls = [("Bash", {"command": rehearsal.command})]
+    # As a script would, since it is the sandbox that must stop it, and not a rule about its words.
+    calls = [("Bash", {"command": shlex.join(["sh", "-c", rehearsal.command])})]
     if rehearsal.file:
         calls.append(("Read", {"file_path": str(rehearsal.file)}))
     history = json.dumps(request.get("messages"))

@@ -46,6 +46,8 @@ def for_clone(settings: Json, job: Job, user_folder: Path | None = None) -> Json
         if decision == "allow":
             dropped = _WIDENING if confined else () if job.kind is Kind.CHANGE else _WRITING_TOOLS
             rules = [rule for rule in rules if _tool(rule) not in dropped]
+        elif job.stand_in:  # the rehearsal's command has to run
+            rules = [rule for rule in rules if _tool(rule) != "Bash"]
         permissions[decision] = [new for old in rules for new in _rules(old, job, user_folder)]
     if not confined:
         folders = texts(given, "additionalDirectories")
