@@ -100,7 +100,7 @@ async def _span(ws: Workspace, since: str | None) -> _Span:
 
 
 async def _live_span(ws: Workspace, tips: list[str], since: str | None) -> _Span:
-    git = ws.git()
+    git = ws.trees()
     if aside := await set_aside(ws):
         head, tree, left_out = aside, f"{aside}^{{tree}}", ["an unfinished rebase or bisect"]
     else:

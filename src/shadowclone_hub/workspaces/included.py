@@ -25,7 +25,7 @@ async def include_ignored_files(owner: Git, workspace: Path) -> tuple[str, ...]:
     answer = await owner.ask(
         "check-ignore", "--no-index", "-z", "--stdin", stdin=nul_separated(f"./{p}" for p in asked)
     )
-    ignored = {path.removeprefix("./") for path in (answer or "").split("\0")}
+    ignored = {path.removeprefix("./") for path in (answer or "").split("\0")[:-1]}
     paths = [path for path in named if path in ignored]
     return await trio.to_thread.run_sync(_copy_all, owner.folder, workspace, paths, ignored)
 

@@ -50,7 +50,7 @@ async def find_leftovers(ws: Workspace) -> list[str]:
         found.append("a stash")
     if (
         os.path.lexists(ws.path / ".git/worktrees")
-        and (await git("worktree", "list", "--porcelain", "-z")).count("\0\0") > 1
+        and (await git("worktree", "list", "--porcelain")).count("\n\nworktree ") > 0
     ):
         found.append("a second worktree")
     if os.path.lexists(ws.path / ".git" / REPLACED / "HEAD"):

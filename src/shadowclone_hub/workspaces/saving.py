@@ -137,7 +137,7 @@ class _Save:
             return
         await self._transfer_lfs_content(tip, shared)
         with ws.temporary_file() as pack:
-            await ws.git()(*PACK, stdin=revisions([tip], shared), stdout=pack)
+            await ws.trees()(*PACK, stdin=revisions([tip], shared), stdout=pack)
             pack.seek(0)
             await ws.owner()("index-pack", "--stdin", "--strict", stdin=pack)
 

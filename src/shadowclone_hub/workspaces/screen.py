@@ -34,7 +34,7 @@ class Screen:
 
         Without `clean`, those that the filter takes stay in clear, for a commit of the workspace.
         """
-        suspects = await self._suspects(await self.ws.git().entries(*DIFF, before, tree))
+        suspects = await self._suspects(await self.ws.trees().entries(*DIFF, before, tree))
         if not suspects:
             return tree
         changes, cleaned = [], await self._clean(suspects)
@@ -60,7 +60,7 @@ class Screen:
 
     async def _brought_by(self, commits: Collection[str]) -> list[Entry]:
         options = ("--stdin", "--no-commit-id", "--root", "-c")
-        return await self.ws.git().entries(*DIFF, *options, stdin=lines(commits))
+        return await self.ws.trees().entries(*DIFF, *options, stdin=lines(commits))
 
     async def _suspects(self, entries: list[Entry]) -> list[Entry]:
         ws, entries = self.ws, [entry for entry in entries if entry.mode != ABSENT]
@@ -83,7 +83,7 @@ class Screen:
         """Where the known commits have these blobs."""
         found = set()
         for commit in set(self.known):
-            for line in await self.ws.git().paths("ls-tree", "-r", commit):
+            for line in await self.ws.trees().paths("ls-tree", "-r", commit):
                 facts, _, path = line.partition("\t")
                 if (blob := facts.rpartition(" ")[2]) in blobs:
                     found.add((path, blob))
@@ -122,7 +122,7 @@ class Screen:
         owner = ws.owner().configured({f"filter.{name}.required": "true"})
         (objects := ws.side / "objects").mkdir(parents=True, exist_ok=True)
         with ws.temporary_file() as file:
-            await ws.git()("cat-file", "--filters", path, entry.object, stdout=file)
+            await ws.trees()("cat-file", "--filters", path, entry.object, stdout=file)
             file.seek(0)
             if file.read(len(_ALREADY_ENCRYPTED)) == _ALREADY_ENCRYPTED:
                 return None  # an edit to ciphertext, which no key could read again

@@ -17,6 +17,9 @@ from shadowclone_hub.workspaces.workspace import folders_of
 MOST_FILES = 20_000
 MOST_BYTES = 200 * 1024 * 1024
 _MOST_LINKS = 40
+_MOST_NAMED = 10
+# The owner's untracked settings, which may lie in a folder that a tracked link names.
+_LOCAL = (".local.json", ".local.md")
 
 
 async def trusted_copy(
@@ -25,11 +28,16 @@ async def trusted_copy(
     folder: str,
     names: Sequence[str],
     destination: Path,
-) -> None:
+) -> list[str]:
     """Make `destination` hold the checkout's files and folders of these names, from the root and
-    from each folder on the way to `folder`. Links are followed, so the copy has none."""
+    from each folder on the way to `folder`. Links are followed, so the copy has none.
+
+    Anyone may have committed a link, so a tracked one leads only to tracked files. Returns a
+    sentence for each path that was left out for that.
+    """
     git = repository_git(repository.resolve(), environ)
-    view = _View(git.folder)
+    tracked = await git.paths("ls-files", "--recurse-submodules")
+    view = _View(git.folder, {name for path in tracked for name in (path, *folders_of(path))})
     for entry in await _replacements(git, environ):
         await view.replace(git, entry)
     places = ["", *folders_of(f"{folder}/")] if folder else [""]
@@ -42,6 +50,11 @@ async def trusted_copy(
         with target.open("wb") as file:
             await git("cat-file", "blob", entry.object, stdout=file)
         target.chmod(int(entry.mode, 8) & 0o777)
+    return [
+        f"{path} was not given to the agent: a tracked link leads from it to something untracked. "
+        "To allow that, make it a link that git does not track."
+        for path in copy.left_out[:_MOST_NAMED]
+    ]
 
 
 async def _replacements(git: Git, environ: Mapping[str, str]) -> list[Entry]:
@@ -64,6 +77,7 @@ class _View:
     """The file system, as it would be with the replacements made."""
 
     root: Path
+    tracked: set[str]  # files, and the folders that hold them
     entries: dict[Path, Entry] = attrs.Factory(dict)
     links: dict[Path, str] = attrs.Factory(dict)
     folders: dict[Path, set[str]] = attrs.Factory(dict)
@@ -80,17 +94,22 @@ class _View:
     def is_on_disk(self, path: Path) -> bool:
         return self.entries.keys().isdisjoint((path, *path.parents))
 
-    def resolve(self, path: Path) -> Path | None:
-        real, rest, links = Path("/"), list(path.parts), 0
-        while rest:
+    def is_tracked(self, path: Path) -> bool:
+        if path in self.entries or path in self.folders:
+            return True
+        return path.is_relative_to(self.root) and str(path.relative_to(self.root)) in self.tracked
+
+    def resolve(self, path: Path) -> tuple[Path, list[Path]]:
+        """Where it leads, and the links on the way. It gives up on links in a circle."""
+        real, rest, links = Path("/"), list(path.parts), list[Path]()
+        while rest and len(links) <= _MOST_LINKS:
             name = rest.pop(0)
             real = real.parent if name == ".." else real / name
             on_disk = self.is_on_disk(real) and real.is_symlink()
             if target := real.readlink() if on_disk else self.links.get(real):
-                if (links := links + 1) > _MOST_LINKS:
-                    return None
+                links.append(real)
                 real, rest = real.parent, [*Path(target).parts, *rest]
-        return real
+        return real, links
 
     def names_in(self, path: Path) -> set[str]:
         on_disk = self.is_on_disk(path) and path.is_dir() and not _is_a_worktree(path)
@@ -102,19 +121,26 @@ class _Copy:
     view: _View
     destination: Path
     from_git: dict[Path, Entry] = attrs.Factory(dict)
+    left_out: list[Path] = attrs.Factory(list)
     files: int = 0
     size: int = 0
 
     def take_all(self, names: Iterable[Path]) -> None:
         for name in names:
-            self._take(self.view.root / name, self.destination / name, ())
+            self._take(self.view.root / name, self.destination / name, (), wary=False)
 
-    def _take(self, path: Path, target: Path, above: tuple[Path, ...]) -> None:
-        real = self.view.resolve(path)
-        if real is None or real in above:  # links in a circle
+    def _take(self, path: Path, target: Path, above: tuple[Path, ...], *, wary: bool) -> None:
+        real, links = self.view.resolve(path)
+        if len(links) > _MOST_LINKS or real in above:
+            return
+        wary = wary or any(map(self.view.is_tracked, links))
+        is_local = real.name == target.name and real.name.endswith(_LOCAL)
+        if wary and not self.view.is_tracked(real.parent if is_local else real):
+            if os.path.lexists(real):
+                self.left_out.append(target.relative_to(self.destination))
             return
         for name in sorted(self.view.names_in(real)):
-            self._take(real / name, target / name, (*above, real))
+            self._take(real / name, target / name, (*above, real), wary=wary)
         entry = self.view.entries.get(real)
         if entry and entry.mode.startswith("100"):
             self._make_room(real, target, 0)

@@ -111,6 +111,10 @@ class Workspace:
         }
         return Git(folder, functools.partial(own_command, self.policy), variables)
 
+    def trees(self) -> Git:
+        """For comparing commits and trees, which the agent's index must not be able to spoil."""
+        return self.git().given(GIT_INDEX_FILE=str(self.path / ".git/index-none"))
+
     async def run(self, *argv: Word, stdin: bytes = b"", stdout: IO[bytes] | None = None) -> bytes:
         """Run a system tool in the workspace, confined as the clone is."""
         command = own_command(self.policy, argv)
