@@ -94,6 +94,7 @@ say: {MARKUP}"""
         refresh_until(board, "mkdir out")
         board.open("Tidy")
         board.tap("Always allow")
+        chat.wait_until_model_is_told("always allowed the permission")
         model.reaches(id, "done")
         assert [call["text"] for call in chat.writes()] == ["allow", "deny", "always"]
 
@@ -224,7 +225,6 @@ def test_a_photo_reaches_claude_code_and_codex_on_a_joined_node(new_owner, model
             [seen] = pictures_in(model.requests[-1])
             red, green, _ = seen.getpixel((20, 20))
             assert (red > 200, green < 50, seen.width, seen.height) == (True, True, 1568, 784)
-            assert (clone["report"], clone["branch"] and clone["changes"]["files"]) in [
-                ("A red corner.", nothing) for nothing in (None, 0)
-            ]
+            assert clone["report"] == "A red corner."
+            assert not (clone["changes"] or {}).get("files")
         assert sum(call["operation"] == "attach" for call in chat.writes()) > 2

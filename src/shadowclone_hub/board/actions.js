@@ -38,8 +38,9 @@ async function act(clone, key, { done, deed }, work) {
       : messageOf(error);
     state.outcome = { id: clone.id, at: key, text, failed: true };
   }
-  state.writes++;
+  state.wroteAt = Date.now();
   await refreshNow();
+  endNap();
   state.running = "";
   settle();
   draw();

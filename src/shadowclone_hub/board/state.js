@@ -3,7 +3,9 @@
 // Progress ends no wait, so this is also how old the progress can be.
 const WAIT_SECONDS = 10;
 const IDLE_POLL_MS = 15_000;
-const BUSY_POLL_MS = 500;
+const BUSY_POLL_MS = 1000;
+// A clone takes a moment to act on a write.
+const AFTER_WRITE_MS = 5000;
 // Where a host keeps copies of the board from hearing each other, this ends the older ones.
 const UNTOUCHED_MS = 5 * 60_000;
 const MOST_WATCHED = 4;
@@ -34,7 +36,7 @@ const state = {
   paused: false,
   closed: false,
   touchedAt: Date.now(),
-  writes: 0,
+  wroteAt: 0,
 };
 
 function here() {
@@ -99,9 +101,9 @@ function readPage({ id, node, view, path, since }, cursor) {
  * @param {number} wait seconds
  */
 async function refresh(place, wait = 0) {
-  const writes = state.writes;
+  const { wroteAt } = state;
   // An answer from before a write would bring back the question that the write answered.
-  const isCurrent = () => writes === state.writes;
+  const isCurrent = () => wroteAt === state.wroteAt;
   try {
     if (place.name === "board" || place.name === "race") {
       const listing = await (place.name === "board"
@@ -169,7 +171,9 @@ async function keepFresh() {
     const isLive = (/** @type {Clone} */ clone) => isBusy(clone) && !clone.stale;
     await refresh(place, mayWait && clonesOf(place).some(isLive) ? WAIT_SECONDS : 0);
     mayWait = true;
-    await nap(clonesOf(here()).some(isLive) && !state.trouble ? BUSY_POLL_MS : IDLE_POLL_MS);
+    const expectsNews =
+      clonesOf(here()).some(isLive) || Date.now() - state.wroteAt < AFTER_WRITE_MS;
+    await nap(expectsNews && !state.trouble ? BUSY_POLL_MS : IDLE_POLL_MS);
   }
 }
 
