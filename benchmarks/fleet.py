@@ -22,7 +22,7 @@ from shadowclone_hub.auth.pairing import CodeKind
 from shadowclone_hub.base.schema import open_hub_database
 from shadowclone_hub.fleet.link import PING_ANSWER_SECONDS, PING_EVERY_SECONDS
 from shadowclone_hub.tools.calls import SESSIONS_TOOL
-from tests.support.machine import FakeMachine
+from tests.support.machine import FullMachine
 from tests.support.nodes import eventually, run_node
 from tests.support.owner import Owner
 from tests.support.programs import ROOT
@@ -32,6 +32,14 @@ from tests.support.wire import MODERN
 
 FEW, MANY = 20, 1000
 WAITS = 40
+FILTERS = {
+    "": {},
+    " by state": {"state": "done"},
+    " by repository": {"repository": "project"},
+    " by words that all hold": {"search": "discount checkout"},
+    " by a word that none holds": {"search": "checkout absent"},
+    " with a wait for nothing": {"search": "absent", "wait": 50},
+}
 
 
 class CrowdedHub(contextlib.ExitStack):
@@ -74,9 +82,11 @@ class CrowdedHub(contextlib.ExitStack):
         self._running = self._owner.serve(port=None)
 
 
-def list_time(many, few):
-    times = in_turns(lambda hub: 1e6 / hub.server.load(LIST, MODERN, 1, 2).per_second, many, few)
-    return Row(f"list, µs, with {MANY:,} nodes beside {FEW}", *map(median, times), at_most=2)
+def list_times(many, few):
+    for name, narrowed in FILTERS.items():
+        load = (LIST | narrowed, MODERN, 1, 1)
+        times = in_turns(lambda hub, load=load: 1e6 / hub.server.load(*load).per_second, many, few)
+        yield Row(f"list{name}, µs, {MANY:,} nodes beside {FEW}", *map(median, times), at_most=2)
 
 
 def memory(many, few):
@@ -90,8 +100,8 @@ def idle_share(hub):
 
 
 async def wait_delay(hub):
-    """From a change on one more node, which polls as a real one does, to the client's answer."""
-    machine, delays = FakeMachine("probe"), []
+    """From a change on one more node to the client's answer."""
+    machine, delays = FullMachine("probe"), []
     id = machine.put().id
 
     async def is_seen_working():
@@ -114,7 +124,7 @@ async def wait_delay(hub):
             assert result["structuredContent"]["clone"]["state"] == "done"
         nursery.cancel_scope.cancel()
     measure = f"From a change to the end of a wait, ms, median of {WAITS}"
-    return Row(measure, median(delays) * 1000, 250, at_most=1)
+    return Row(measure, median(delays) * 1000, 20, at_most=1)
 
 
 def comeback(hub):
@@ -130,7 +140,7 @@ def measure(folder):
         few.wait_for_all()
         many.wait_for_all()
         time.sleep(PING_EVERY_SECONDS + PING_ANSWER_SECONDS)  # until the hung are dropped
-        yield list_time(many, few)
+        yield from list_times(many, few)
         yield idle_share(many)
         yield memory(many, few)
         yield trio.run(wait_delay, many)

@@ -15,13 +15,12 @@ import attrs
 import trio
 
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.fleet import responder
 from shadowclone_hub.fleet.dialler import keep_linked
 from shadowclone_hub.fleet.frames import Socket
 from shadowclone_hub.fleet.link_file import Membership
 from shadowclone_hub.fleet.websocket import dial_hub
 from shadowclone_hub.tools.results import Question
-from tests.support.machine import FakeMachine
+from tests.support.machine import FullMachine
 
 STATES = ("waiting", "working", "working", *["done"] * 7)
 ONE_HUNG_IN = 10
@@ -50,7 +49,7 @@ async def dial_hung(membership):
 
 
 def machine_with_clones(name):
-    machine = FakeMachine(name)
+    machine = FullMachine(name)
     for state in STATES:
         id = machine.put(title="Fix the discount that applies twice at checkout").id
         questions = [_QUESTION] * (state == "waiting")
@@ -70,8 +69,6 @@ async def run(url, tokens):
 
 def main(url, tokens_file):
     logging.disable(logging.WARNING)
-    # Their clones never change, and looking would take the time that the hub is to be given.
-    responder.POLL_SECONDS = 60
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 4096), most_files))
     trio.run(run, url, json.loads(Path(tokens_file).read_text()))

@@ -13,12 +13,12 @@ from pathlib import Path
 import attrs
 import psutil
 
+from shadowclone_hub.agents.kind import BUILT_IN
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.schema import open_clones_database
-from shadowclone_hub.clones.store.clones import Store
 from shadowclone_hub.clones.store.log import Log
 from shadowclone_hub.clones.store.records import Clone
-from shadowclone_hub.clones.store.registry import BUILT_IN, Registry
+from shadowclone_hub.clones.store.registry import Registry
 from shadowclone_hub.tools.calls import SESSIONS_TOOL
 from shadowclone_hub.tools.results import Base, State
 from tests.support.programs import ROOT, program
@@ -86,7 +86,8 @@ def start_hub(owner, scale=1):
     owner.run("repo", "add", owner.repository(), "--mode", "ask")
     with open_clones_database(owner.home) as db, db.transaction():
         for number in range(CLONES * scale):
-            Store(db).add(_ended_clone(number, Registry(db).repository(None)))
+            clone = _ended_clone(number, Registry(db, owner.env).repository(None))
+            db.insert("clones", clone)
     log = Log(owner.home.logs / CLONE_ID)
     for _ in range(LOG_BYTES * scale // 10_000):
         log.write("output", "tests/test_checkout.py::test_a_discount_applies_once PASSED\n" * 155)

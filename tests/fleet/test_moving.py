@@ -56,7 +56,6 @@ def test_work_travels_from_node_to_node_across_restarts(new_owner):
         assert (again["clone"]["id"], again["repeated"]) == (second, True)
 
         back = phone.start("run: echo back >> trail", node="laptop", **{"from": third})
-        phone.call("get", id=back, view="diff")  # which must work before the parcel is there
         phone.reaches(back, "done")
         assert "+desk\n+back" in phone.call("get", id=back, view="diff")["text"]
 

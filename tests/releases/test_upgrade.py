@@ -84,7 +84,7 @@ def test_an_old_runner_that_ends_harms_neither_a_parked_clone_nor_one_that_waits
         owner.serve(port=None)
         source = hold(owner, phone, "run: echo source >> result")
         follower = phone.start("run: echo follower >> result", **{"from": source})
-        parked = phone.reaches(phone.start("ask: echo parked >> result"), "waiting")
+        parked = phone.reaches(phone.start("run: echo parked >> result\nask: true"), "waiting")
         until(lambda: not runners(owner, parked["id"]), "the clone to be parked")
 
         release(owner, old)

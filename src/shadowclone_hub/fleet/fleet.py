@@ -109,13 +109,10 @@ class Fleet:
 
     async def supervise_links(self) -> None:
         """`lock`, `allow` and `nodes remove` each commit to `hub.db`, which wakes this."""
-        enforced = None
         with self._store.db.bell.listening() as commits:
             while True:
                 with contextlib.suppress(StorageError):
-                    if (settings := self._catch_up()) != enforced:
-                        self.links.end_unwelcome(settings)
-                        enforced = settings
+                    self.links.end_unwelcome(self._catch_up())
                     self.roster.heard_from(self.own_name)
                     self.roster.report_absences()
                 await commits.wait()
