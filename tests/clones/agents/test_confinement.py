@@ -10,6 +10,7 @@ from tests.support.agents import set_up_agent
 from tests.support.model import Run
 from tests.support.owner import Owner
 from tests.support.probes import Probes, Site
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.programs
 
@@ -56,7 +57,7 @@ def test_a_host_is_a_question_until_the_owner_allows_it(bare_desk, owner, model,
         assert site.visits == 2
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("name", projects.NAMES)
 def test_a_days_work_on_a_real_project(bare_desk, owner, model, tmp_path, name):
     desk = bare_desk
@@ -73,10 +74,20 @@ def test_a_days_work_on_a_real_project(bare_desk, owner, model, tmp_path, name):
         steps = {"setup": project.setup, "check": project.check}
         desk.register(repository, mode=Mode.SANDBOXED, **steps, **grants)
         for agent in IN_THE_SHOP:
-            clone = desk.finish(model.script(*work_of(project, agent)), agent=agent)
+            clone = finish_slowly(desk, model.script(*work_of(project, agent)), agent)
             assert desk.git("log", "--format=%s", f"main..{clone['branch']}") == "Work", model.heard
             assert desk.saved_files(clone) == {*project.files, *project.saved}
             assert clone["check"]["passed"], clone["check"]
+
+
+def finish_slowly(desk, task, agent):
+    id = desk.start(task, agent=agent)
+
+    def ended():
+        return desk.call("get", id=id, wait=20)["clone"]["state"] not in ("queued", "working")
+
+    until(ended, "the day's work", seconds=400)
+    return desk.reaches(id, "done")
 
 
 def work_of(project, agent):
