@@ -2,8 +2,8 @@
 
 import pytest
 
-from shadowclone_hub.clones.store.registry import Mode
-from tests.support.agents import MADE_UP_KEY, REAL_AGENTS, set_up_agent
+from shadowclone_hub.agents.kind import Mode
+from tests.support.agents import ACP_COMMANDS, MADE_UP_KEY, REAL_AGENTS, set_up_agent
 from tests.support.model import TOKENS_OUT, Run, Say
 from tests.support.waiting import until
 
@@ -70,12 +70,12 @@ def test_a_message_during_a_turn_arrives_once(desk, model, agent):
     desk.wait_for_file(id, "holding")
     sent = desk.call("send", id=id, text="Also mind the gap")
     assert sent["clone"]["state"] == "working"
-    if agent != "opencode":
+    if agent not in ACP_COMMANDS:
         until(lambda: "to agent: Also" in desk.text(id, "log"))
     (desk.workspace(id) / "go").touch()
     clone = desk.reaches(id, "done")
     assert model.heard.count("Also mind the gap") == 1
-    assert ("Held." in model.heard) == (agent == "opencode")  # the others heard it in the turn
+    assert ("Held." in model.heard) == (agent in ACP_COMMANDS)  # the others heard it in the turn
     assert clone["messages"] == [{"text": "Also mind the gap", "by": "the test", "delivered": True}]
 
 
@@ -94,3 +94,18 @@ def test_a_stop_and_a_crash_save_the_work_and_leave_no_process(desk, model):
     assert desk.saved(clone, "two") == "2"
     assert not desk.running("sleep 1002")
     assert (model.heard.count("The first task."), model.heard.count("The second.")) == (1, 1)
+
+
+@pytest.mark.parametrize("agent", ACP_COMMANDS, indirect=True)
+def test_a_sandboxed_plan_changes_nothing_until_it_is_approved(desk, model, agent):
+    desk.register(agent=agent, mode=Mode.SANDBOXED)
+    work = Run("echo 1 > late")
+    script = model.script(Run("echo 1 > early"), Say("1. Count."), work, Say("I counted."))
+    clone = desk.finish(script, "waiting", kind="plan", effort="high")
+    assert [(q["kind"], q["text"]) for q in clone["questions"]] == [("plan", "1. Count.")]
+    assert not (desk.workspace(clone["id"]) / "early").exists()
+    assert "effort high was not applied" in desk.text(clone["id"], "log")
+
+    clone = desk.answer(clone, "approve")
+    assert (clone["report"], desk.saved_files(clone)) == ("I counted.", {"README.md", "late"})
+    assert "recap" not in desk.text(clone["id"], "log")

@@ -1,0 +1,262 @@
+"""GitHub through whole clones: `issue`, `pull`, `publish`, `--follow` and `merged`.
+
+The puppet obeys each `run:` line that reaches it, which shows here what was passed on.
+"""
+
+import time
+from types import SimpleNamespace
+
+import attrs
+import pytest
+import trio
+
+from shadowclone_hub.agents.kind import Mode
+from shadowclone_hub.base.clock import utc_now
+from shadowclone_hub.clones.store.states import Followed
+from shadowclone_hub.clones.upkeep.following import (
+    FOLLOW_FOR,
+    LOOK_EVERY,
+    MOST_CI_ROUNDS,
+    MOST_ROUNDS,
+)
+from tests.support.clock import FakeClock
+from tests.support.github import FakeGitHub
+from tests.support.proposals import outside_and_inside
+from tests.support.puppet import prompts, set_up_puppet
+
+pytestmark = pytest.mark.programs
+
+WORK = "run: echo one > work\nsay: I wrote one."
+MORE = "run: echo more >> work"
+
+
+@pytest.fixture
+def github(desk):
+    with FakeGitHub(desk.owner, desk.repository) as github:
+        github.sign_in_gh()
+        desk.register(publish=True)
+        yield github
+
+
+@pytest.fixture
+def followed(desk, github):
+    """The id of a published clone, and its draft."""
+    desk.register(publish=True, follow=True)
+    id = desk.finish(WORK)["id"]
+    desk.clock = FakeClock(utc_now())
+    desk.call("publish", id=id)
+    return id, github.pull_requests[0]
+
+
+def published_work(github, clone):
+    return github.git("show", f"{clone['branch']}:work", exits=None)
+
+
+def look(desk, after=LOOK_EVERY):
+    desk.clock = FakeClock(max(desk.clock(), utc_now()) + after)
+    desk.upkeep()
+
+
+def one_round(desk, id):
+    """The prompts that the clone gets from one look, after which it is published if it worked."""
+    before = len(prompts(desk, id))
+    look(desk)
+    desk.reaches(id, "done")
+    if prompts(desk, id)[before:]:
+        look(desk)
+    return prompts(desk, id)[before:]
+
+
+def test_publishing_is_off_until_the_owner_turns_it_on(desk, github):
+    desk.register()
+    (desk.owner.user_home / ".config/gh/hosts.yml").unlink()
+    clone = desk.finish(WORK)
+    publish = {"id": clone["id"], "request_id": "publish"}
+    assert "--publish" in desk.refusal("publish", **publish)["message"]
+    assert published_work(github, clone) == ""
+    desk.register(publish=True)
+    assert "gh auth login" in str(desk.call("publish", **publish))
+    assert published_work(github, clone) == "one"
+
+
+def test_only_an_ended_clone_with_changes_is_published(desk, github):
+    before, id = github.refs(), desk.finish("ask: true", "waiting")["id"]
+    assert "The clone is waiting" in desk.refusal("publish", id=id)["message"]
+    desk.call("stop", id=id)
+    desk.reaches(id, "stopped")
+    assert "no change" in desk.refusal("publish", id=id)["message"]
+    assert github.refs() == before
+
+
+def test_a_refused_publish_can_be_repeated_and_then_runs_once(desk, github):
+    clone, pushes = desk.finish(WORK), desk.owner.folder / "pushes"
+    publish = {"id": clone["id"], "request_id": "publish"}
+    hook = github.bare / "hooks/pre-receive"
+    hook.write_text("#!/bin/sh\necho Frozen; exit 1")
+    hook.chmod(0o755)
+    assert "Frozen" in desk.refusal("publish", **publish)["message"]
+    hook.unlink()
+    hook = desk.repository / ".git/hooks/pre-push"
+    hook.write_text(f"#!/bin/sh\necho push >> {pushes}")
+    hook.chmod(0o755)
+    repeated = []
+
+    async def try_again():
+        repeated.append((await desk.node.call(desk.parse("publish", **publish), "a test")).repeated)
+
+    async def twice_at_once():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(try_again)
+            nursery.start_soon(try_again)
+
+    desk.run(twice_at_once)
+    assert (sorted(repeated), pushes.read_text()) == ([False, True], "push\n")
+    assert published_work(github, clone) == "one"
+
+
+def test_an_issue_becomes_a_draft_that_is_updated_and_merged(desk, github):
+    set_up_puppet(desk.owner, "--forgetful")
+    desk.register(publish=True, check="cat work")
+    github.comment(github.open_issue("Count", WORK), "From one, please.")
+    id = desk.call("start", issue=1)["clone"]["id"]
+    clone = desk.reaches(id, "done")
+    outside, inside = outside_and_inside(prompts(desk, id)[0])
+    assert (clone["title"], "Count" in outside, "From one" in inside) == ("Count", False, True)
+    assert desk.call("start", issue=1)["clone"]["id"] == id
+
+    first = desk.call("publish", id=id)["clone"]
+    clone = desk.resume(clone, WORK.replace("one", "two"))
+    assert "From one, please." in prompts(desk, id)[-1]  # the recap has the issue too
+    second = desk.call("publish", id=id)["clone"]
+    [draft] = github.pull_requests
+    assert first["pull_request"] == second["pull_request"] == draft["html_url"]
+    assert (draft["title"], draft["base"], draft["head"]) == ("Count", "main", clone["branch"])
+    assert "Closes #1." in draft["body"]
+    assert "I wrote two." in draft["body"]
+    assert f"The check passed on {desk.git('rev-parse', clone['branch'])[:12]}\n" in draft["body"]
+    assert (published_work(github, clone), desk.clone(id)["merged"]) == ("two", False)
+
+    github.merge(draft)
+    assert desk.clone(id)["merged"]
+    assert not desk.resume(clone, MORE)["merged"]
+
+
+def test_a_pull_starts_at_its_head_and_its_draft_goes_onto_its_branch(desk, github):
+    github.commit("feature", {"feature": "1"})
+    desk.git("fetch", "-q", "origin")
+    head = github.commit("feature", {"feature": "2"})
+    github.open_pull("A feature", "feature")
+    clone = desk.finish(WORK, pull=1)
+    assert (clone["base"]["commit"], desk.saved(clone, "feature")) == (head, "2")
+    assert (clone["changes"]["files"], clone["merged"]) == (1, False)
+    desk.call("publish", id=clone["id"])
+    assert github.pull_requests[-1]["base"] == "feature"
+    assert desk.resume(clone, MORE)["changes"]["files"] == 1
+
+
+def test_a_forks_pull_runs_only_in_the_sandbox_and_after_the_setup(desk, github):
+    fork = github.fork("stranger")
+    fork.commit("feature", {"theirs": "1"})
+    github.open_pull("A feature", "feature", source=fork)
+    assert "--mode sandboxed" in desk.refusal("start", pull=1)["message"]
+
+    desk.register(mode=Mode.SANDBOXED, publish=True, setup="test ! -e theirs")
+    clone = desk.finish(WORK, pull=1)
+    assert desk.saved_files(clone) == {"README.md", "theirs", "work"}
+    assert "someone else's fork" in str(desk.call("publish", id=clone["id"]))
+
+    desk.register(mode=Mode.ASK)
+    other = desk.finish(WORK)
+    for operation, arguments in [
+        ("send", {"id": clone["id"], "text": MORE}),
+        ("start", {"task": MORE, "from": clone["id"]}),
+        ("start", {"task": MORE, "base": clone["branch"]}),
+        ("send", {"id": other["id"], "base": clone["branch"]}),
+    ]:
+        assert "--mode sandboxed" in desk.refusal(operation, **arguments)["message"]
+
+
+def test_in_the_owners_fork_a_pull_is_fetched_and_published_upstream(desk, github):
+    upstream = github.become_a_fork()
+    upstream.commit("feature", {"feature": "upstream's"})
+    upstream.open_pull("A feature", "feature")
+    github.commit("feature", {"feature": "another of that name"})
+    desk.git("fetch", "-q", "origin")
+    clone = desk.finish(WORK, pull=1)
+    assert (desk.saved(clone, "feature"), clone["changes"]["files"]) == ("upstream's", 1)
+    assert not clone["behind"]
+    url = desk.call("publish", id=clone["id"])["clone"]["pull_request"]
+    assert upstream.pull_requests[-1].items() >= {"html_url": url, "base": "feature"}.items()
+
+
+def test_failed_ci_and_the_owners_review_go_to_the_clone_within_their_limits(
+    desk, github, followed
+):
+    id, draft = followed
+    github.review_comment(draft, MORE, by="stranger")
+    assert one_round(desk, id) == []
+    # As if all rounds but two were spent, and all but one of those for CI.
+    following = desk.store.clone(id).following
+    following = attrs.evolve(following, rounds=MOST_ROUNDS - 2, ci_rounds=MOST_CI_ROUNDS - 1)
+    desk.store.apply(id, Followed(following))
+
+    github.run_ci(draft, MORE)
+    [prompt] = one_round(desk, id)
+    assert "CI failed" in prompt
+    github.run_ci(draft, MORE)
+    assert one_round(desk, id) == []
+    assert f"its {MOST_CI_ROUNDS} tries" in str(desk.clone(id))
+
+    github.review_comment(draft, MORE)
+    [prompt] = one_round(desk, id)
+    assert "The owner reviewed" in prompt
+    github.review_comment(draft, MORE)
+    assert one_round(desk, id) == []
+    assert f"after {MOST_ROUNDS} rounds" in str(desk.clone(id))
+    assert published_work(github, desk.clone(id)) == "one\nmore\nmore"
+    assert github.pull_requests == [draft]
+
+
+@pytest.mark.parametrize("end", ["a day", "stop", "archive", "--no-follow", "closed"])
+def test_following_ends(desk, github, followed, end):
+    id, draft = followed
+    if end == "a day":
+        look(desk, FOLLOW_FOR)
+    elif end == "--no-follow":
+        desk.register(publish=True)
+    elif end == "closed":
+        draft["state"] = "closed"
+    else:
+        desk.call(end, id=id)
+    github.run_ci(draft, MORE)
+    assert one_round(desk, id) == []
+    assert desk.store.followed() == []
+
+
+def test_a_draft_that_is_closed_during_a_round_is_not_opened_again(desk, github, followed):
+    id, draft = followed
+    github.run_ci(draft, MORE)
+    look(desk)
+    draft["state"] = "closed"
+    clone = desk.reaches(id, "done")
+    look(desk)
+    assert (github.pull_requests, published_work(github, clone)) == ([draft], "one")
+
+
+def test_at_a_rate_limit_no_clone_asks_github_until_it_is_over(desk, github, followed, monkeypatch):
+    id, draft = followed
+    desk.call("publish", id=desk.finish(MORE)["id"])
+    github.run_ci(draft, MORE)
+    github.site.faults["."] = 429, {"message": "Slow down"}, {"Retry-After": 600}
+    github.site.requests.clear()
+    look(desk)
+    look(desk)
+    desk.clone(id)
+    assert len(github.site.requests) == 1
+    github.site.faults.clear()
+    later = SimpleNamespace(monotonic=lambda: time.monotonic() + 600)
+    monkeypatch.setattr("shadowclone_hub.clones.site.time", later)
+    look(desk)
+    clone = desk.reaches(id, "done")
+    assert desk.saved(clone, "work") == "one\nmore"
+    assert "held up" not in str(clone)
