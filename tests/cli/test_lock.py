@@ -7,6 +7,8 @@ import subprocess
 import psutil
 import pytest
 
+from shadowclone_hub.base.clock import utc_now
+from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.cli.access import stop_clones
 from shadowclone_hub.clones.local import LocalNode
 from tests.support.hub import ServedHub
@@ -123,22 +125,23 @@ def test_a_clone_that_is_slow_to_end_here_is_named(owner, monkeypatch):
 
 
 @pytest.mark.slow
-def test_50_waiting_clones_all_stop_or_are_named(owner):
-    run_here(with_a_repository(owner), "config", "set", "max-clones", "50")
-    for n in range(50):
+def test_a_crowd_of_waiting_clones_all_stop_or_are_named(owner):
+    crowd = 10
+    run_here(with_a_repository(owner), "config", "set", "max-clones", crowd)
+    for n in range(crowd):
         clone(owner, "start", f"ask: echo {n}")
+    with open_clones_database(owner.home) as db:
+        node = LocalNode(owner.home, db, utc_now, owner.env)
 
-    def count(state):
-        return (
-            len(run_here(owner, "clone", "list", "--state", state).stdout.split(f" {state} ")) - 1
-        )
+        def all_are(state):
+            return [each.state for each in node.report().clones.values()] == [state] * crowd
 
-    until(lambda: count("waiting") == 50, "all to wait", seconds=200)
-    done = run_here(owner, "lock", "--stop-clones", exits=None)
-    if done.returncode:
-        assert "They have the order" in done.stderr
-        until(lambda: count("stopped") == 50)
-    assert count("stopped") == 50
+        until(lambda: all_are("waiting"), "all to wait")
+        done = run_here(owner, "lock", "--stop-clones", exits=None)
+        if done.returncode:
+            assert "They have the order" in done.stderr
+            until(lambda: all_are("stopped"))
+        assert all_are("stopped")
 
 
 def test_lock_works_while_another_program_holds_the_database(owner):

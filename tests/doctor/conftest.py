@@ -23,6 +23,7 @@ def doctor(owner, monkeypatch):
 
     def examine(verdict="broken"):
         done = run_here(owner, "doctor", "--json", exits=None)
+        assert done.stdout, done.stderr
         findings = json.loads(done.stdout)
         assert done.returncode == any(each["verdict"] == "broken" for each in findings)
         return {each["check"]: each["detail"] for each in findings if each["verdict"] == verdict}

@@ -1,10 +1,13 @@
 """Which checks a home gets."""
 
+import os
 from collections.abc import Mapping
 from functools import partial
 
 from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.base.environment import node_environment
 from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.schema import open_clones_database, open_hub_database
 from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.clones.store.registry import Registry
@@ -16,8 +19,7 @@ from shadowclone_hub.doctor.link import check_link
 from shadowclone_hub.system import service
 
 
-async def examine(home: Home, environ: Mapping[str, str]) -> list[Finding]:
-    """`environ` is what this machine's clones are given."""
+async def examine(home: Home) -> list[Finding]:
     groundwork = [
         Inspection("disk", partial(machine.check_disk, home)),
         Inspection("databases", partial(machine.check_databases, home)),
@@ -26,7 +28,10 @@ async def examine(home: Home, environ: Mapping[str, str]) -> list[Finding]:
     if databases.verdict is Verdict.BROKEN:  # every other check reads them
         return [disk, databases]
     with open_clones_database(home) as clones_db:
-        registry, settings = Registry(clones_db, environ), Settings(clones_db, NodeSettings).read()
+        registry, settings = (
+            Registry(clones_db, _environment_of_clones(home)),
+            Settings(clones_db, NodeSettings).read(),
+        )
         paths = [repository.path for repository in registry.repositories()]
         checks = [
             Inspection("service", partial(machine.check_service, service.Service(home))),
@@ -41,3 +46,9 @@ async def examine(home: Home, environ: Mapping[str, str]) -> list[Finding]:
             with open_hub_database(home) as hub_db:
                 findings = await run_all([*hub_checks(home, Authority(hub_db)), *checks])
     return [*findings, disk, databases]
+
+
+def _environment_of_clones(home: Home) -> Mapping[str, str]:
+    """A running hub or link gives clones its own, whichever shell starts them."""
+    is_running = is_held(home.serve_lock) or is_held(home.link_lock)
+    return node_environment(home) if is_running and home.environment_file.exists() else os.environ

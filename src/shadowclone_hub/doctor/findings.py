@@ -6,6 +6,7 @@ from enum import StrEnum
 import attrs
 import trio
 
+from shadowclone_hub.base.causes import explain_os_error, first_of
 from shadowclone_hub.base.errors import OwnerError
 
 
@@ -39,10 +40,12 @@ class Inspection:
     async def run(self) -> Finding:
         try:
             seen = await self.look()
-        except OwnerError as error:
-            return Finding(self.name, Verdict.BROKEN, str(error))
-        except OSError as error:
-            return Finding(self.name, Verdict.BROKEN, f"{error}. Check that path and its owner.")
+        except Exception as errors:
+            error = first_of(errors)
+            if not isinstance(error, OwnerError | OSError):
+                raise
+            cause = explain_os_error(error) if isinstance(error, OSError) else str(error)
+            return Finding(self.name, Verdict.BROKEN, cause)
         if isinstance(seen, Note):
             return Finding(self.name, Verdict.NOTE, seen.text)
         return Finding(self.name, Verdict.OK, seen)

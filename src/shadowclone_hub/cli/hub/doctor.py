@@ -25,7 +25,8 @@ _OF_THE_SESSION = ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
 def doctor(as_json: bool) -> None:
     """Check each link from your phone to a clone, and say how to fix it.
 
-    Where the service is installed, agents and repositories are checked in its environment.
+    Agents and repositories are checked in the environment of the running hub or link, or else
+    of the installed service.
     Exits 1 if anything is broken.
     """
     import trio
@@ -35,7 +36,7 @@ def doctor(as_json: bool) -> None:
 
     home = opening.home()
     _see_as(Service(home))
-    findings = trio.run(examine, home, os.environ)
+    findings = trio.run(examine, home)
     if as_json:
         print_json(findings)
     else:
