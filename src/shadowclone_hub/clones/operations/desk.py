@@ -91,9 +91,13 @@ def _check_can_open(site: Site, clone: Clone) -> None:
             f"{clone.id} is {clone.state}, and only an ended or parked clone can be opened. "
             f"Let it end, or run `shadowclone-hub clone stop {clone.id}`."
         )
-    if clone.source and not clone.source.taken:
-        raise OwnerError(f"{clone.id} never got its source's work, so there is nothing to open.")
-    agent = site.registry.agent((clone.switch and clone.switch.agent) or clone.agent.name)
+    next_agent = clone.switch.agent if clone.switch else None
+    if clone.conversation is None or next_agent not in (None, clone.agent.name):
+        raise OwnerError(
+            f"{clone.id} has no conversation with its agent yet. Begin one with "
+            f"`shadowclone-hub clone send {clone.id} TEXT`."
+        )
+    agent = site.registry.agent(clone.agent.name)
     if kind_of(agent).terminal is None:
         raise OwnerError(
             f"Only clones of Claude Code and Codex can be opened, and this one's agent is "

@@ -77,7 +77,7 @@ class Transfers:
             except StorageError:
                 raise  # it may pass, and the parts are kept
             except OwnerError as error:
-                await self.give_up(ticket, str(error))
+                raise Refusal(Code.INVALID, str(error)) from None
 
     async def give_up(self, ticket: str, cause: str) -> None:
         store = self._site.store

@@ -50,6 +50,7 @@ class Turn:
     _ended: Ended | None = attrs.field(default=None, init=False)
     _stirred: trio.Event = attrs.field(factory=trio.Event, init=False)
     _later: list[tuple[float, events.Later]] = attrs.field(factory=list, init=False)
+    _leaving: bool = attrs.field(default=False, init=False)
     _exited: bool = attrs.field(default=False, init=False)
     _told: bool = attrs.field(default=False, init=False)
     _retrying: bool = attrs.field(default=False, init=False)
@@ -67,7 +68,7 @@ class Turn:
                 self._take(self.launch.driver.open())
                 await self._converse()
             finally:
-                outcome = self._ended
+                outcome, self._leaving = self._ended, True
                 if outcome is None:
                     self._take(self.launch.driver.interrupt())
                 self._outgoing[0].close()
@@ -223,6 +224,8 @@ class Turn:
                 journal.record_soon(progress=tuple(steps))
             case events.Planned(text):
                 self.plan = text
+            case events.Asked() | events.Requested() | events.Withdrawn() if self._leaving:
+                pass  # an interrupted agent takes back its questions, which parking has to keep
             case events.Asked():
                 self._take(self.questions.ask(event, driver))
             case events.Requested():
@@ -261,6 +264,8 @@ class Turn:
             self.journal.record(recap_due=False)
         if message_id in self._unconfirmed:
             self._unconfirmed.remove(message_id)
+            if self._ended and self._ended.outcome == Outcome.DONE:
+                self._ended = None  # it came as the turn ended, and has begun another
             self.on_heard()
 
 
