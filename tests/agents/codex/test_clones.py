@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import select
 import subprocess
 import termios
@@ -145,6 +146,11 @@ def test_clone_open_adds_a_turn_within_the_clones_mode(desk, model, mode):
     desk.register(agent="codex", mode=mode)
     clone = desk.finish("The task.")
     script = model.script(Run("echo in-$NODE_USE_ENV_PROXY-shop > typed"), Say("Typed-back"))
+    take_step = model.next_step
+    # The terminal also asks for a title, with the same words but an answer's format.
+    model.next_step = lambda request, headers: (
+        Say("{}") if "format" in request.get("text", {}) else take_step(request, headers)
+    )
     with Terminal(desk.owner, "clone", "open", clone["id"]) as terminal:
         terminal.type(b"", until_it_shows=b"restricted")  # it does not trust the workspace
         terminal.type(b"\r", until_it_shows=b"Finished.")
@@ -192,13 +198,13 @@ class Terminal:
                     self.screen += os.read(self.ours, 65536)
             return arrived()
 
-        until(try_once, until_it_shows)
+        until(try_once, until_it_shows, 40)
 
     def __enter__(self):
         return self
 
     def __exit__(self, failure, *_):
-        print(self.screen[-2000:])
+        print(re.sub(rb"(\x1b\[[0-9;?]*\w|\s)+", b" ", self.screen)[-2000:])
         self.process.kill()
         assert self.process.wait() == 0 or failure
         os.close(self.ours)

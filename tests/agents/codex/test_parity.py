@@ -147,6 +147,7 @@ async def test_a_clone_is_the_agent_at_the_desk(rich, model):
     ]
     rich.configure(tables=server("unnamed", TRACE=rich.home / "ran"))
     (rich.home / "ran").unlink(missing_ok=True)
+    write(rich.private, skill("skills", "owners") | skill("skills", "of-another-agent"))
     before = rich.config_file.read_bytes()
 
     for mode in Mode:

@@ -19,6 +19,7 @@ from shadowclone_hub.agents.codex.settings import (
     provider_of,
     read_text,
     read_toml,
+    remove,
     steps,
     table,
     tables,
@@ -85,10 +86,7 @@ class Folder:
     def _copy_folders(self) -> None:
         private = self.job.private
         for name in _REBUILT:
-            if (private / name).is_symlink():
-                (private / name).unlink()
-            elif (private / name).exists():
-                shutil.rmtree(private / name)
+            remove(private / name)
             (private / name).mkdir()
         for number, layer in enumerate(self.settings.layers):
             for file in sorted(layer.glob("rules/*.rules")):

@@ -1,6 +1,7 @@
 """Reads the owner's settings, as Codex does at the desk."""
 
 import os
+import shutil
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -133,6 +134,13 @@ def read_text(path: Path) -> str | None:
         return None
     except OSError as error:
         raise OwnerError(f"{path} cannot be read ({error.strerror}). Fix that.") from None
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def read_toml(path: Path) -> Json:

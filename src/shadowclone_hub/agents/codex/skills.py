@@ -8,6 +8,7 @@ from shadowclone_hub.agents.codex.settings import (
     Settings,
     below_checkout,
     read_text,
+    remove,
     steps,
     table,
     texts,
@@ -29,10 +30,12 @@ def link_skills(job: Job, settings: Settings) -> list[Path]:
     skills += [folder for plugin in plugins for folder in _skills_of(plugin)]
     local = list(_from_the_checkout(job))
     folder = job.private / "skills"
+    if folder.is_symlink():
+        folder.unlink()
     folder.mkdir(exist_ok=True)
-    for entry in folder.iterdir():
-        if entry.is_symlink():
-            entry.unlink()
+    for entry in folder.iterdir():  # another agent may have had this clone before
+        if entry.name != _BUILT_IN:
+            remove(entry)
     for number, skill in enumerate(skills + local):
         name = skill.name if skill.parent == own else f"{number}-{skill.name}"
         (folder / name).symlink_to(skill)
