@@ -59,7 +59,7 @@ BOARD_PACKAGES = (
 # The only install scripts that run. Each puts its package's binary in place.
 NPM_SCRIPTS = ("@anthropic-ai/claude-code/install.cjs", "opencode-ai/postinstall.mjs")
 
-BENCHMARKS = ("speed", "fleet", "clones")
+BENCHMARKS = ("speed", "fleet", "clones", "idle", "transfer", "workspaces")
 PYTEST_FOUND_NO_TESTS = 5
 
 
@@ -176,7 +176,7 @@ def install(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def bench(session: nox.Session) -> None:
-    """Run the benchmarks, or those named after --: speed, fleet, clones."""
+    """Run the benchmarks, or those named after --."""
     if unknown := sorted(set(session.posargs) - set(BENCHMARKS)):
         session.error(f"No benchmark is named {unknown[0]}. Choose from {', '.join(BENCHMARKS)}")
     session.install("-e", ".", "--group", "test", "--group", "bench")

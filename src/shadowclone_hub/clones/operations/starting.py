@@ -49,13 +49,13 @@ async def plan_start(site: Site, call: Start, origin: Origin | None = None) -> E
             require_confinement(repository)
     base, merged_in = await _bases(site, call, repository, topic, source)
     task = call.task or _default_task(call)
-    title = call.title or (topic.title if topic and not call.task else task.strip())
+    title = call.title or (topic.title if topic and not call.task else task.strip().split("\n")[0])
     model = Clone(
         repository=repository,
         agent=entrants[0][0],
         effort=call.effort,
         kind=call.kind,
-        title=one_line(site.masker()(title.partition("\n")[0]), MAX_TITLE),
+        title=one_line(site.masker()(title), MAX_TITLE),
         task=task,
         base=base,
         source=Source(id=origin.id, origin=origin) if origin else _source_record(source),
