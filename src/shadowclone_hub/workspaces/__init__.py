@@ -12,9 +12,10 @@ from shadowclone_hub.workspaces.checking import before_check, undo_check
 from shadowclone_hub.workspaces.comparing import Standing, standing
 from shadowclone_hub.workspaces.diff import changes_page, diff_page
 from shadowclone_hub.workspaces.files import file_page
+from shadowclone_hub.workspaces.folders import remove_folder
 from shadowclone_hub.workspaces.git import Git, GitError, owners_git
 from shadowclone_hub.workspaces.leftovers import unsaved
-from shadowclone_hub.workspaces.making import check_out, make, refresh, remove, remove_folder
+from shadowclone_hub.workspaces.making import check_out, make, refresh, remove
 from shadowclone_hub.workspaces.merging import Merge, merge, take_in
 from shadowclone_hub.workspaces.pages import Page, view_of_cursor
 from shadowclone_hub.workspaces.provenance import hold, is_from_a_fork, owners_commit, release

@@ -34,7 +34,7 @@ async def before_check(ws: Workspace) -> str:
         changed, new = await _differences(ws, inside)
         differing[inside] = sorted(changed | new)
     mark = secrets.token_hex(8)
-    ws.note(_CHECK, {"mark": mark, "began": now(ws), "differing": differing})
+    ws.note(_CHECK, {"mark": mark, "began": await now(ws), "differing": differing})
     return mark
 
 
@@ -58,7 +58,7 @@ async def undo_open_check(ws: Workspace) -> list[str]:
         moved = await _restore_git(ws, inside)
         paths = await _restore_files(ws, inside, set(before))
         undone += [str(Path(inside, path)) for path in (*moved, *paths)]
-    note_end_of_check(ws, record["began"])
+    await note_end_of_check(ws, record["began"])
     (ws.side / "notes" / _CHECK).unlink()
     for inside in record["differing"]:
         await trio.to_thread.run_sync(shutil.rmtree, _backup(ws, inside))

@@ -37,7 +37,8 @@ class FileChange:
 
 async def standing(ws: Workspace) -> Standing:
     """Of the saved commit, by the owner's repository alone."""
-    owner, work, tips = ws.owner(), ws.last_commit, await base_tips(ws)
+    owner, work = ws.owner(), ws.last_commit
+    tips = list(dict.fromkeys((await base_tips(ws)).values()))
     start = await moving_base(ws, owner, work, tips, ws.ledger.own)
     files = await changed_files(owner, start, work) if start != work else []
     behind = int(await owner("rev-list", "--count", tips[0], f"^{work}", "--")) if tips else None
@@ -54,20 +55,21 @@ async def standing(ws: Workspace) -> Standing:
     )
 
 
-async def base_tips(ws: Workspace) -> list[str]:
-    """The base's commit now, and then that of the remote branch that it follows."""
+async def base_tips(ws: Workspace) -> dict[str, str]:
+    """The base's ref and then the remote branch that it follows, each with its commit now."""
     owner, names = ws.owner(), spellings(ws.base.ref)
     if ws.base.ref == "HEAD" or re.search(r"[\0\n]", ws.base.ref):
-        return []
+        return {}
     listing = await owner("for-each-ref", "--format=%(refname) %(upstream)", *names)
     upstreams = dict(line.split(" ") for line in listing.split("\n") if line)
     found = next(([name, upstreams[name]] for name in names if name in upstreams), [])
-    commits = await owner.resolve([f"{name}^{{commit}}" for name in found if name])
-    return list(dict.fromkeys(filter(None, commits)))
+    found = [name for name in found if name]
+    commits = await owner.resolve([f"{name}^{{commit}}" for name in found])
+    return {name: commit for name, commit in zip(found, commits, strict=True) if commit}
 
 
 async def moving_base(
-    ws: Workspace, git: Git, work: str, tips: Sequence[str], own: Collection[str] | None
+    ws: Workspace, git: Git, work: str, tips: Collection[str], own: Collection[str] | None
 ) -> str:
     """The newest commit of the base that the work holds, but none of the clone's `own`."""
     start = ws.base.commit

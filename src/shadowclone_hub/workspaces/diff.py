@@ -16,6 +16,7 @@ from shadowclone_hub.workspaces import ignored
 from shadowclone_hub.workspaces.checking import is_checking
 from shadowclone_hub.workspaces.comparing import FileChange, base_tips, changed_files, moving_base
 from shadowclone_hub.workspaces.git import DIFF, Git, GitError
+from shadowclone_hub.workspaces.mirror import GIVEN
 from shadowclone_hub.workspaces.pages import Page, paged, readable
 from shadowclone_hub.workspaces.screen import Screen
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
@@ -90,7 +91,7 @@ async def _span(ws: Workspace, since: str | None) -> _Span:
     if ws.exists and ws.has_git() and not is_checking(ws):
         return await _live_span(ws, tips, since)
     git, work = ws.owner(), ws.last_commit
-    base = await moving_base(ws, git, work, tips, ws.ledger.own)
+    base = await moving_base(ws, git, work, tips.values(), ws.ledger.own)
     lost = ws.made is not None and not ws.has_git()
     note = "The workspace or its .git is gone, so this is the saved work.\n" * lost
     if since is None:
@@ -99,7 +100,7 @@ async def _span(ws: Workspace, since: str | None) -> _Span:
     return _Span(git, await _with_base(git, commit, base), work, work, [commit, base], note)
 
 
-async def _live_span(ws: Workspace, tips: list[str], since: str | None) -> _Span:
+async def _live_span(ws: Workspace, newest: dict[str, str], since: str | None) -> _Span:
     git = ws.trees()
     if aside := await set_aside(ws):
         head, tree, left_out = aside, f"{aside}^{{tree}}", ["an unfinished rebase or bisect"]
@@ -108,8 +109,8 @@ async def _live_span(ws: Workspace, tips: list[str], since: str | None) -> _Span
             snapshot = await snapshot_of(ws, index)
         head, tree, left_out = index.head, snapshot.tree, snapshot.left_out
     # The base may have moved on since the workspace was refreshed.
-    shared = await git.present(tips)
-    tips = [tip for tip in tips if tip in shared]
+    given = ws.recall(GIVEN)
+    tips = await git.present([*newest.values(), *map(given.get, newest)])
     own = ws.ledger.own if ws.ledger.saved else ()
     held = head
     if merging := await git.commit_of("MERGE_HEAD"):  # the files already hold its changes

@@ -10,21 +10,27 @@ from shadowclone_hub.workspaces.workspace import Workspace
 
 _TIMES = "times"  # the note of the spans in which the setup or a check ran
 _MOST_SINGLE_FILES = 20
+_TICK_SECONDS = 2
 
 
-def now(ws: Workspace) -> int:
-    """By the file system's clock, which may lag behind ours."""
+async def now(ws: Workspace) -> int:
+    """By the file system's coarse clock, once that has ticked: what is written next is newer."""
     ws.side.mkdir(parents=True, exist_ok=True)
     (stamp := ws.side / "stamp").touch()
-    return stamp.stat().st_ctime_ns
+    time = stamp.stat().st_ctime_ns
+    with trio.move_on_after(_TICK_SECONDS):
+        while stamp.stat().st_ctime_ns == time:
+            await trio.sleep(0.001)
+            stamp.touch()
+    return time
 
 
-def note_end_of_setup(ws: Workspace) -> None:
-    ws.note(_TIMES, {"0": now(ws)})
+async def note_end_of_setup(ws: Workspace) -> None:
+    ws.note(_TIMES, {"0": await now(ws)})
 
 
-def note_end_of_check(ws: Workspace, began: int) -> None:
-    ws.note(_TIMES, ws.recall(_TIMES) | {str(began): now(ws)})
+async def note_end_of_check(ws: Workspace, began: int) -> None:
+    ws.note(_TIMES, ws.recall(_TIMES) | {str(began): await now(ws)})
 
 
 def knows_the_setups(ws: Workspace) -> bool:

@@ -7,16 +7,22 @@ from pathlib import Path
 
 import trio
 
-from shadowclone_hub.workspaces.git import Git, nul_separated
-from shadowclone_hub.workspaces.workspace import folders_of, is_plain
+from shadowclone_hub.workspaces.git import nul_separated
+from shadowclone_hub.workspaces.trusted import trusted_copy
+from shadowclone_hub.workspaces.workspace import Workspace, folders_of, is_plain
 
+_PATTERNS = ".worktreeinclude"
 # An ignored folder that brings more counts as one whole, such as node_modules.
 _MOST_SINGLE_FILES = 100
 
 
-async def include_ignored_files(owner: Git, workspace: Path) -> tuple[str, ...]:
+async def include_ignored_files(ws: Workspace) -> tuple[str, ...]:
     """Copy them, and return their paths. No clone has run in the workspace yet."""
-    patterns = owner.folder / ".worktreeinclude"
+    owner, patterns = ws.owner(), ws.side / "trusted" / _PATTERNS
+    if not os.path.lexists(ws.repository / _PATTERNS):
+        return ()
+    # The owner may have a clone's branch checked out, whose patterns could name any secret.
+    await trusted_copy(ws.repository, ws.policy.environ, "", [_PATTERNS], patterns.parent)
     if not patterns.is_file():
         return ()
     listed = await owner.paths("ls-files", "--others", "--ignored", f"--exclude-from={patterns}")
@@ -27,7 +33,7 @@ async def include_ignored_files(owner: Git, workspace: Path) -> tuple[str, ...]:
     )
     ignored = {path.removeprefix("./") for path in (answer or "").split("\0")[:-1]}
     paths = [path for path in named if path in ignored]
-    return await trio.to_thread.run_sync(_copy_all, owner.folder, workspace, paths, ignored)
+    return await trio.to_thread.run_sync(_copy_all, ws.repository, ws.path, paths, ignored)
 
 
 def _copy_all(root: Path, workspace: Path, paths: list[str], ignored: set[str]) -> tuple[str, ...]:

@@ -6,8 +6,8 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.programs import Command, run
 from shadowclone_hub.workspaces.checking import undo_open_check
+from shadowclone_hub.workspaces.folders import remove_folder
 from shadowclone_hub.workspaces.git import GITLINK, Git, GitError
 from shadowclone_hub.workspaces.ignored import note_end_of_setup
 from shadowclone_hub.workspaces.included import include_ignored_files
@@ -17,8 +17,6 @@ from shadowclone_hub.workspaces.source import require_files
 from shadowclone_hub.workspaces.workspace import Made, Workspace, is_plain
 
 _PARALLEL = {"checkout.workers": "4"}
-_SYSTEM_PATH = "/usr/bin:/bin:/run/current-system/sw/bin"
-_REMOVAL_SECONDS = 600
 
 
 async def make(ws: Workspace, commit: str) -> Made:
@@ -32,7 +30,7 @@ async def make(ws: Workspace, commit: str) -> Made:
     await ws.git().configured(_PARALLEL)("checkout", "-qf", "-B", mirror.branch, commit)
     made = await _with_submodules(ws, Made())
     await _make_start_folder(ws)
-    return attrs.evolve(made, included=await include_ignored_files(mirror.owner, ws.path))
+    return attrs.evolve(made, included=await include_ignored_files(ws))
 
 
 async def check_out(ws: Workspace, commit: str) -> Made:
@@ -50,7 +48,7 @@ async def check_out(ws: Workspace, commit: str) -> Made:
             await git("checkout", "-qf", "-B", mirror.branch, commit)  # over the setup's changes
         made = await _with_submodules(ws, made)
         await _make_start_folder(ws)
-    note_end_of_setup(ws)
+    await note_end_of_setup(ws)
     return made
 
 
@@ -84,21 +82,6 @@ async def make_usable(ws: Workspace) -> str | None:
 async def remove(ws: Workspace) -> None:
     await remove_folder(ws.path)
     await remove_folder(ws.side)
-
-
-async def remove_folder(folder: Path) -> None:
-    """With the system's tools, which take any depth."""
-    if not os.path.lexists(folder):
-        return
-    env = {"PATH": _SYSTEM_PATH}
-    removal = Command(["rm", "-rf", "--", folder], env)
-    if (await run(removal, seconds=_REMOVAL_SECONDS)).ok:
-        return
-    # Go makes its folders read-only. Files stay as they are, since they may be the owner's too.
-    unlock = ("-type", "d", "!", "-perm", "-700", "-execdir", "chmod", "u+rwx", "{}", ";")
-    await run(Command(["find", folder, *unlock], env), seconds=_REMOVAL_SECONDS)
-    if not (finished := await run(removal, seconds=_REMOVAL_SECONDS)).ok:
-        raise OwnerError(f"{folder} cannot be removed ({finished.complaint}). Remove it by hand.")
 
 
 async def _gitlinks(git: Git) -> dict[str, str]:

@@ -15,6 +15,7 @@ from shadowclone_hub.workspaces.git import Git, Ref, lines, newest_before, repos
 
 _MARKS = "refs/shadowclone-hub"
 PULLS, FORKS = f"{_MARKS}/pulls", f"{_MARKS}/forks"  # then the pull request's number
+PULL_BRANCHES = f"{_MARKS}/pull-branches"  # then that number, and the name of its branch
 # Then the id of the clone that keeps the commit from gc.
 _HELD, _HELD_FOREIGN, _HELD_FORK = (f"{_MARKS}/held{kind}" for kind in ("", "-foreign", "-fork"))
 
@@ -24,6 +25,7 @@ _CLONES_BRANCH = re.compile(
 _PULL = re.compile(rf"({PULLS}|{FORKS}|refs/pull|refs/remotes/([^/]+/)?(pr|pull))/[0-9]+(/.*)?")
 _FOREIGN = ("refs/shadowclone/", f"{_HELD_FOREIGN}/", f"{_HELD_FORK}/")
 _OWNERS = ("refs/heads/", "refs/remotes/", "refs/tags/", f"{_HELD}/")
+_BRANCH_PREFIX = re.compile(r"\Arefs/(heads|remotes/[^/]+)/")
 _FETCHED_PULL = re.compile(r"fetch.* \+?(refs/)?pull/[0-9]+/")
 _MERELY_COPIED = ("branch: Created from", "branch: Reset to")
 
@@ -106,12 +108,13 @@ async def _tips(git: Git, commit: str) -> _Tips:
     foreign_tips = {refs[name].object for name in foreign & refs.keys()}
     pull_tips = {refs[name].object for name in pulls & refs.keys()}
     trunks, owners = _trunks(refs), set()
+    pull_branches = await _open_pull_branches(git, refs, trunks)
     for name, ref in refs.items():
         if name in foreign or ref.points_at or not name.startswith(_OWNERS):
             continue
         if name not in trunks:
-            if ref.object in pull_tips:
-                continue  # the pull request's own branch
+            if ref.object in pull_tips or _BRANCH_PREFIX.sub("", name) in pull_branches:
+                continue  # a pull request's own branch, which may be behind it or ahead
             if name.startswith("refs/heads/") and ref.object in (commit, *foreign_tips):
                 last_move = await git("log", "-g", "-1", "--format=%gs", name, "--")
                 if _FETCHED_PULL.match(last_move):
@@ -122,6 +125,14 @@ async def _tips(git: Git, commit: str) -> _Tips:
         owners.add(ref.object)
     forks = {r.object for n, r in refs.items() if n.startswith((f"{FORKS}/", f"{_HELD_FORK}/"))}
     return _Tips(owners, foreign_tips, forks)
+
+
+async def _open_pull_branches(git: Git, refs: Mapping[str, Ref], trunks: set[str]) -> set[str]:
+    if not any(name.startswith(PULL_BRANCHES) for name in refs):
+        return set()
+    unmerged = [f"--no-merged={trunk}" for trunk in trunks & refs.keys()]
+    marks = await git.refs(*unmerged, PULL_BRANCHES)
+    return {mark.removeprefix(f"{PULL_BRANCHES}/").partition("/")[2] for mark in marks}
 
 
 def _pulls_checked_out(settings: Mapping[str, str]) -> set[str]:

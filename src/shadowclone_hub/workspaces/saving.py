@@ -113,7 +113,10 @@ class _Save:
     async def _screened(self, tip: str, shared: set[str]) -> str:
         """`tip`, or one commit in place of those that hold a file which must stay behind."""
         ws, git = self.ws, self.ws.git()
-        if not (history := await git.history([tip], shared)):
+        history = await git.history([tip], shared)
+        if owners := await ws.owner().present(history):  # merged in from no branch or tag
+            history = await git.history([tip], shared | owners)
+        if not history:
             return tip
         edge = {parent for parents in history.values() for parent in parents} - history.keys()
         screen = Screen(ws, tip, edge | (shared & {ws.base.commit, ws.last_commit}))

@@ -67,15 +67,23 @@ async def inspect_repository(
 
 
 async def fetch_pull(
-    repository: Path, environ: Mapping[str, str], remote: str, number: int, *, fork: bool
+    repository: Path,
+    environ: Mapping[str, str],
+    remote: str,
+    number: int,
+    *,
+    fork: bool,
+    branch: str | None = None,
 ) -> str:
-    """The head of a pull request, which is marked as not the owner's."""
+    """The head of a pull request, which is marked as not the owner's. So is its `branch` here."""
     git = owners_git(repository, environ)
     marks = f"{provenance.FORKS if fork else provenance.PULLS}/{number:d}"
     refspec = f"+refs/pull/{number}/head:{marks}/latest"
     await _fetch(git, remote, refspec, f"Pull request {number}", "Try again.", "--no-filter")
     head = await git("rev-parse", "--verify", f"{marks}/latest^{{commit}}")
     await git("update-ref", f"{marks}/{head}", head)  # stays marked after a forced push
+    if branch and not fork:
+        await git("update-ref", f"{provenance.PULL_BRANCHES}/{number:d}/{branch}", head)
     return head
 
 

@@ -9,8 +9,8 @@ import attrs
 import trio
 
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.workspaces.folders import remove_folder
 from shadowclone_hub.workspaces.git import ABSENT, DIFF, SYMLINK, Entry, Git, repository_git
-from shadowclone_hub.workspaces.making import remove_folder
 from shadowclone_hub.workspaces.provenance import owners_commit
 from shadowclone_hub.workspaces.workspace import folders_of
 

@@ -89,8 +89,10 @@ class Workspace:
     def has_git(self, inside: str = "") -> bool:
         """Whether `.git` is still the folder that we made. `git init` writes no commondir."""
         folder = self.path / inside / ".git"
-        parts = (folder / name for name in ("HEAD", "commondir", "config", "objects", "refs"))
-        return all(part.exists() and is_plain(self.path, part) for part in parts)
+        files = [folder / name for name in ("HEAD", "commondir", "config")]
+        folders = [folder / name for name in ("objects", "refs")]
+        whole = all(map(os.path.isfile, files)) and all(map(os.path.isdir, folders))
+        return whole and all(is_plain(self.path, part) for part in (*files, *folders))
 
     def is_included(self, path: str) -> bool:
         """Whether .worktreeinclude brought this path, however a file system would spell it."""

@@ -1,0 +1,157 @@
+"""The moving base, merging into a workspace, and knowing when the work is merged."""
+
+import attrs
+import pytest
+
+from shadowclone_hub import workspaces
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.workspaces import GitError, Merge
+from tests.support.programs import program
+from tests.workspaces.clone import COMMIT, Saboteur
+
+LINES = "".join(f"{number}\n" for number in range(30))
+
+
+def facts(clone):
+    standing = clone.standing()
+    return standing.base.commit, standing.files, standing.behind, standing.merged
+
+
+@pytest.mark.parametrize("command", ["git merge -q --no-edit main", "git rebase -q main"])
+def test_the_base_follows_what_the_work_holds(project, command):
+    clone = project.finish("printf '1\\n2\\n' > a; rm README.md")
+    first = clone.ws.base.commit
+    project.commit({"news": "1"})
+    second = project.commit({"news": "2"})
+    assert attrs.astuple(clone.standing())[1:] == (2, 2, 1, 2, False)
+    assert facts(clone)[0] == first
+    clone.refresh()
+    clone.run(command)
+    project.commit({"news": "3"})
+    assert "news" not in clone.diff().text
+    clone.save()
+    assert facts(clone) == (second, 2, 1, False)
+
+
+def test_an_empty_clone_that_catches_up_is_still_empty_and_not_merged(project):
+    clone = project.finish("true")
+    newest = project.commit({"news": "x"})
+    assert clone.do(workspaces.merge, project.base()) == Merge(newest)
+    clone.save()
+    assert facts(clone) == (newest, 0, 0, False)
+
+
+@pytest.mark.parametrize("how", ["fast-forward", "merge", "squash", "rebase", "on origin"])
+def test_a_merged_clone_says_so_and_keeps_its_diff(project, how):
+    project.commit({"lines": LINES})
+    origin, project = project, project.copy()
+    clone = project.finish(f"sed -i 1d lines; {COMMIT} First; echo 1 > a")
+    start = clone.ws.base.commit
+    if how == "squash":
+        project.commit({"lines": f"{LINES}before\n"})
+    elif how in ("merge", "rebase"):
+        project.commit({"news": "x"})
+    assert facts(clone)[3] is False
+    if how == "rebase":
+        project.git("cherry-pick", f"main..{clone.branch}")
+    elif how == "on origin":
+        origin.git("pull", "-q", project.path, clone.branch)
+        project.git("fetch", "-q")
+    else:
+        project.git("merge", "-q", "--squash" if how == "squash" else "--no-edit", clone.branch)
+    if how == "squash":
+        project.commit({})
+        project.commit({"a": "after"})
+    base, files, _, merged = facts(clone)
+    assert (base, files, merged) == (start, 2, True)
+    assert clone.diff().text.startswith("2 files changed")
+
+    clone.turn("echo more > more")
+    base, files, _, merged = facts(clone)
+    assert (base, files, merged) == (start, 3, False)
+
+
+def test_a_base_that_was_rewritten_or_is_gone(project):
+    root = project.git("rev-parse", "HEAD")
+    project.git("switch", "-qc", "topic")
+    project.commit({"draft": "x"})
+    clone = project.finish("echo 1 > a")
+    project.git("reset", "-q", "--hard", root)
+    rewritten = project.commit({"final": "x"})
+    assert facts(clone) == (clone.ws.base.commit, 1, 1, False)
+    clone.turn("git rebase -q --onto topic HEAD~")
+    assert facts(clone) == (rewritten, 1, 0, False)
+    project.git("switch", "-q", "main")
+    project.git("branch", "-D", "topic")
+    assert facts(clone) == (rewritten, 1, None, False)
+
+
+def test_a_killed_git_never_changes_the_standing(project):
+    clone = project.finish("echo 1 > a")
+    project.commit({"a": "other"})
+    saboteur = Saboteur(project.owner, program("git"))
+    clone.do(workspaces.standing)
+    for victim in range(1, saboteur.count + 1):
+        saboteur.arm(victim, "kill -9 $$")
+        with pytest.raises(GitError):
+            clone.do(workspaces.standing)
+
+
+@pytest.mark.usefixtures("in_each_mode")
+def test_a_conflict_with_the_base_is_left_to_the_agent_by_name(project):
+    clone = project.finish("echo mine | tee README.md > 'b c'")
+    before = clone.ws.ledger.saved
+    newest = project.commit({"README.md": "theirs\n", "b c": "theirs\n", "news": "x"})
+    assert clone.do(workspaces.merge, project.base()) == Merge(newest, ("README.md", "b c"))
+    assert "news" not in clone.diff().text
+    with pytest.raises(OwnerError, match="a merge is unfinished"):
+        clone.do(workspaces.merge, project.base())
+    clone.turn(f"echo both | tee README.md > 'b c'; {COMMIT} Resolved")
+    assert facts(clone) == (newest, 2, 0, False)
+    assert "-<<<<<<<" in clone.diff(since=before).text
+
+
+def test_a_merge_keeps_what_the_setup_changed(project):
+    clone = project.start(setup="echo locked >> README.md")
+    project.commit({"README.md": "New first line\nA project.\n"})
+    assert clone.do(workspaces.merge, project.base()).conflicts == ()
+    assert clone.run("cat README.md") == "New first line\nA project.\nlocked"
+
+
+def test_the_owners_commits_on_the_branch_are_taken_in(project):
+    clone = project.finish("echo 1 > a")
+    assert clone.do(workspaces.take_in) is None
+    branch = clone.branch
+    project.git("switch", "-q", branch)
+    theirs = project.commit({"fix": "x"})
+    project.git("switch", "-q", "main")
+    assert clone.do(workspaces.take_in) == Merge(theirs)
+    clone.change(ledger=attrs.evolve(clone.ws.ledger, saved=theirs))
+    clone.turn("cp fix b")
+    assert (clone.branch, project.git("rev-parse", f"{branch}^")) == (branch, theirs)
+
+
+def test_a_branch_is_deleted_only_if_its_present_tip_is_merged(project):
+    clone = project.finish("echo 1 > a")
+    tip, branch = clone.ws.ledger.saved, clone.branch
+    project.git("branch", "shadowclone/other123", tip)
+    project.git("update-ref", f"refs/remotes/origin/{branch}", tip)
+    project.git("tag", "v1", tip)
+    assert not clone.do(workspaces.delete_branch, None)
+    project.git("switch", "-q", branch)
+    assert not clone.do(workspaces.delete_branch, tip)
+    project.commit({"later": "x"})
+    project.git("switch", "-q", "main")
+    project.git("merge", "-q", tip)
+    assert not clone.do(workspaces.delete_branch, tip)
+    project.git("branch", "-f", branch, tip)
+    assert clone.do(workspaces.delete_branch, None)
+    assert not clone.do(workspaces.delete_branch, None)
+
+
+def test_the_diff_outlives_the_branch_of_a_squashed_pull_request(project):
+    clone = project.finish("echo 1 > a")
+    clone.remove()
+    assert clone.do(workspaces.delete_branch, clone.ws.ledger.saved)
+    project.git("gc", "-q", "--prune=now")
+    assert (project.git("branch", "-l", clone.branch), clone.standing().files) == ("", 1)

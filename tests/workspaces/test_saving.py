@@ -1,0 +1,316 @@
+"""Work is never lost, and nothing else of the owner's is touched."""
+
+import shutil
+
+import attrs
+import pytest
+
+from shadowclone_hub import workspaces
+from shadowclone_hub.workspaces import GitError, WorkspaceGone
+from shadowclone_hub.workspaces.snapshot import MOST_BYTES, MOST_FILE_BYTES, MOST_NEW_FILES
+from tests.support.programs import program
+from tests.workspaces.clone import COMMIT, Saboteur
+
+
+def owners_things(project):
+    refs = project.git("for-each-ref").splitlines()
+    files = (".git/config", ".git/index", ".git/HEAD", "README.md")
+    return (
+        [ref for ref in refs if "shadowclone" not in ref],
+        [(project.path / name).read_bytes() for name in files],
+        sorted(path.name for path in project.path.glob(".git/[A-Z]*")),
+    )
+
+
+@pytest.mark.usefixtures("in_each_mode")
+def test_uncommitted_work_is_committed_as_the_owner_and_nothing_else_moves(project):
+    project.git("config", "user.email", "work@example.com")
+    project.commit({"old": "x", "folder/file": "x", ".gitignore": "*.log\n"})
+    project.write({"README.md": "The owner is editing this.", ".git/info/exclude": "private\n"})
+    before = owners_things(project)
+    clone = project.finish(
+        f"echo 1 > a; {COMMIT} First; git tag v1; rm -r old folder; ln -s a folder\n"
+        "echo 2 > 'b c'; echo 3 > $(printf 'n\\377'); touch a.log b.log private; git add -f b.log"
+    )
+    new = {"a", "b c", "b.log", "folder", "n\udcff"}
+    assert clone.saved_files() == {".gitignore", "README.md", *new}
+    assert project.git("log", "--format=%s %ae %ce", f"main..{clone.branch}").splitlines() == [
+        f"{s} work@example.com work@example.com" for s in ("Save uncommitted work", "First")
+    ]
+    assert owners_things(project) == before
+    assert clone.run("git status --porcelain") == ""
+    assert (clone.unsaved, clone.do(workspaces.unsaved)) == (None, None)
+    assert (
+        clone.save().commit
+        == project.git("rev-parse", clone.branch)
+        == clone.run("git rev-parse @")
+    )
+
+
+def test_a_signer_and_hooks_cannot_stop_the_saving(project):
+    hooks = project.owner.user_home / "hooks"
+    hooks.mkdir()
+    for name in ("pre-commit", "reference-transaction", "post-checkout", "signer"):
+        (hooks / name).write_text("#!/bin/sh\nexit 1\n")
+        (hooks / name).chmod(0o755)
+    settings = {"commit.gpgsign": "true", "gpg.program": hooks / "signer", "core.hooksPath": hooks}
+    for key, value in settings.items():
+        project.git("config", "--global", key, value)
+    assert project.finish("git config commit.gpgsign true; echo 1 > a").saved("a") == "1"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["kill -9 $$", "echo 'bwrap: no memory' >&2; exit 1"])
+def test_no_git_of_a_save_can_fail_unnoticed_and_a_repeat_saves_all(project, how):
+    clone = project.finish(f"echo 1 > a; {COMMIT} First")
+    clone.run(f"echo 2 > b; {COMMIT} Second; echo 3 > a; echo 4 > c")
+    start, folder, copy = clone.ws, project.owner.user_home, project.owner.folder / "before"
+    shutil.copytree(folder, copy, symlinks=True)
+    saboteur = Saboteur(project.owner, program("git"))
+    clone.save()
+    gits = saboteur.count
+    assert gits > 20
+    for victim in range(1, gits + 1):
+        shutil.rmtree(folder)
+        shutil.copytree(copy, folder, symlinks=True)
+        clone.ws = start
+        saboteur.arm(victim, how)
+        with pytest.raises(GitError):
+            clone.save()
+        assert clone.subjects()[-1] == "First"
+        clone.save()
+        assert clone.subjects() == ["Save uncommitted work", "Second", "First"]
+        assert (clone.branch, clone.saved("a"), clone.unsaved) == (start.ledger.branch, "3", None)
+
+
+def test_a_save_that_was_cut_short_after_moving_the_branch_keeps_that_branch(project):
+    clone = project.finish("echo 1 > a")
+    first = clone.branch
+
+    def record(ledger):
+        if ledger.saved != clone.ws.ledger.saved:
+            raise KeyboardInterrupt
+        clone.change(ledger=ledger)
+
+    clone.run("echo 2 > a")
+    with pytest.raises(KeyboardInterrupt):
+        clone.do(workspaces.save, record)
+    assert clone.do(workspaces.take_in) is None
+    clone.turn("echo 3 > a")
+    assert (clone.branch, clone.saved("a")) == (first, "3")
+
+
+def test_an_amended_tip_replaces_the_branch_and_the_old_one_stays(project):
+    clone = project.finish(f"echo 1 > a; {COMMIT} First")
+    old = clone.ws.ledger.saved
+    clone.turn("echo 2 > a; git commit -qa --amend -m Second")
+    assert clone.subjects() == ["Second"]
+    assert project.git("for-each-ref", "--format=%(objectname)", "refs/shadowclone") == old
+
+
+@pytest.mark.parametrize(
+    ("command", "named"),
+    [
+        (f"git switch -qc side; echo 1 > a; {COMMIT} Side; git switch -q -", "branch or tag side"),
+        (f"git switch -q main; echo 1 > a; {COMMIT} Side; git switch -q -", "branch or tag main"),
+        (f"echo 1 > a; {COMMIT} Tagged; git tag -am v v1; git reset -q --hard HEAD~", "tag v1"),
+        ("echo 1 > a; git stash -qu", "a stash"),
+        ("git init -q sub; echo 1 > sub/a", "nested repository sub/"),
+        (f"git init -q sub; (cd sub; echo 1 > a; {COMMIT} In); {COMMIT} Out", "repository sub/"),
+        (f"mkdir sub; touch sub/a; {COMMIT} Out; git init -q sub", "nested repository sub/"),
+        (
+            "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),empty; "
+            "mkdir empty; git commit -qm Link; touch empty/work",
+            "files in the submodule empty",
+        ),
+        ("git worktree add -q --detach ~/other", "second worktree"),
+    ],
+)
+def test_what_a_branch_cannot_carry_is_named_and_survives_a_refresh(project, command, named):
+    clone = project.finish(f"{command}; echo 2 > edit")
+    assert named in clone.unsaved
+    assert (clone.saved("edit"), project.git("tag")) == ("2", "")
+    project.commit({"later": "x"})
+    clone.refresh()
+    assert named in clone.do(workspaces.unsaved)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git switch -qc elsewhere",
+        "git switch -q --detach",
+        "git checkout -q --orphan nothing",
+        "touch .git/index.lock .git/HEAD.lock",
+        "touch a; git add a; git commit -qm A; git update-index --assume-unchanged a",
+        "touch a; git add a; git commit -qm A; git update-index --skip-worktree a",
+        "echo damaged > .git/index",
+        "rm .git/index",
+    ],
+)
+def test_the_work_is_saved_whatever_state_git_was_left_in(project, command):
+    clone = project.finish(f"{command}; echo 1 > a")
+    assert (clone.saved_files(), clone.saved("a")) == ({"README.md", "a"}, "1")
+    assert project.git("merge-base", "main", clone.branch) == clone.ws.base.commit
+    assert clone.unsaved is None
+
+
+CONFLICT = (
+    f"git switch -qc side; echo 1 > a; {COMMIT} Side; git switch -q -; echo 2 > a; {COMMIT} Own"
+)
+
+
+def test_a_merge_that_is_under_way_is_saved_as_unfinished_and_can_be_finished(project):
+    clone = project.start()
+    saved = clone.turn(f"{CONFLICT}; ! git merge side")
+    assert (saved.unfinished, "<<<<<<<" in clone.saved("a")) == ("merge", True)
+    assert "an unfinished merge" in saved.unsaved
+    assert clone.save().commit == saved.commit
+    saved = clone.turn(f"echo 3 > a; {COMMIT} Merged")
+    assert len(project.git("log", "-1", "--format=%P", clone.branch).split()) == 2
+    assert (saved.unfinished, saved.unsaved) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("! git rebase side", "rebase"),
+        ("! git rebase --apply side", "rebase"),
+        ("git bisect start HEAD main", "bisect"),
+    ],
+)
+def test_while_head_has_only_part_of_the_work_the_whole_is_saved(project, command, name):
+    clone = project.start()
+    saved = clone.turn(f"{CONFLICT}; echo 1 > late; {COMMIT} Late; {command}")
+    assert (saved.unfinished, clone.subjects()) == (name, ["Late", "Own"])
+    assert "late (+1 -0)" in clone.diff().text
+
+
+@pytest.mark.parametrize("taken_over", ["checked out", "moved"])
+def test_a_branch_that_the_owner_took_over_is_left_alone(project, taken_over):
+    clone = project.finish("echo 1 > a")
+    first = clone.branch
+    project.git("switch", "-q", first)
+    if taken_over == "moved":
+        project.git("commit", "-q", "--amend", "-m", "Reworded")
+        project.git("switch", "-q", "main")
+    theirs = project.git("rev-parse", first)
+    assert clone.do(workspaces.take_in) is None
+    clone.turn("echo 2 > a")
+    assert (clone.saved("a"), project.git("rev-parse", first)) == ("2", theirs)
+    clone.turn("echo 3 > a")
+    assert clone.branch == f"{first}-2"
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_branch_named_shadowclone_is_no_obstacle(project, when):
+    if when == "before":
+        project.git("branch", "shadowclone")
+    clone = project.start()
+    project.git("branch", "-f", "shadowclone")
+    clone.turn("echo 1 > a")
+    clone.turn("echo 2 > a")
+    assert (clone.branch, clone.saved("a")) == (f"shadowclone-{clone.ws.id}", "2")
+
+
+def test_a_repository_that_is_gone_fails_the_save_and_one_above_it_gets_nothing(project):
+    project.owner.git(project.owner.user_home, "init", "-q")
+    clone = project.start()
+    clone.run("echo 1 > a")
+    (project.path / ".git").rename(project.path / "moved")
+    with pytest.raises(GitError, match="not a git repository"):
+        clone.save()
+    assert "is kept" in clone.do(workspaces.unsaved)
+    (project.path / "moved").rename(project.path / ".git")
+    clone.save()
+    assert clone.saved("a") == "1"
+
+
+@pytest.mark.parametrize("harm", ["rm -rf .git", "rm -rf .git; git init -q", "rm -r .git/refs"])
+def test_a_git_folder_that_is_gone_is_made_again_around_the_files(project, harm):
+    clone = project.finish(f"echo 1 > a; {COMMIT} First")
+    clone.run(f"echo 2 > b; {COMMIT} Lost; echo 3 > c; {harm}")
+    assert ".git is gone" in clone.do(workspaces.unsaved)
+    assert "this is the saved work" in clone.diff().text
+    assert "was made again" in clone.save().remark
+    assert clone.subjects() == ["Save uncommitted work", "First"]
+    assert clone.saved_files() == {"README.md", "a", "b", "c"}
+    assert clone.turn(f"echo 4 > d; {COMMIT} Next").remark is None
+
+
+def test_a_moved_workspace_is_called_gone_and_made_again(project):
+    clone = project.finish("echo 1 > a")
+    moved = clone.path.rename(project.owner.folder / "moved")
+    for step in (clone.save, clone.refresh):
+        with pytest.raises(WorkspaceGone, match="deleted or moved"):
+            step()
+    assert clone.do(workspaces.unsaved) is None
+    assert "+1" in clone.diff().text
+    clone.make()
+    clone.turn("cp a b")
+    assert clone.saved("b") == "1"
+    project.owner.git(moved, "fsck")
+
+
+def test_the_side_folder_may_be_deleted(project):
+    clone = project.start()
+    clone.run("echo 1 > a")
+    shutil.rmtree(clone.ws.side)
+    clone.save()
+    assert clone.saved("a") == "1"
+
+
+def test_a_clone_that_changed_nothing_adds_no_commit_to_a_signed_base(project):
+    signature = "gpgsig -----BEGIN SSH SIGNATURE-----\n x\n -----END SSH SIGNATURE-----"
+    signed = project.owner.folder / "commit"
+    signed.write_text(project.git("cat-file", "commit", "@").replace("\n\n", f"\n{signature}\n\n"))
+    project.git("update-ref", "HEAD", project.git("hash-object", "-w", "-t", "commit", signed))
+    project.git("config", "--global", "log.showSignature", "true")
+    clone = project.finish("true")
+    assert project.git("rev-parse", clone.branch) == clone.ws.base.commit
+
+
+def test_what_the_owner_did_in_the_workspace_keeps_it(project):
+    clone = project.finish("echo 1 > a")
+    clone.run("echo 2 > a")
+    assert "not on its branch" in clone.do(workspaces.unsaved)
+    clone.run("git checkout a; git commit -q --allow-empty -m Note")
+    assert "not on its branch" in clone.do(workspaces.unsaved)
+
+
+@pytest.mark.slow
+def test_a_flood_of_files_and_a_huge_one_do_not_bury_the_real_edit(project):
+    clone = project.start()
+    clone.run(
+        "mkdir deps src; (cd deps; seq 20000 | xargs touch); truncate -s 500M big.bin\n"
+        "echo edited > README.md; touch src/new"
+    )
+    first_page = clone.diff().text
+    assert ("+edited" in first_page, "big.bin" in first_page) == (True, True)
+    clone.save()
+    files = clone.saved_files()
+    assert (clone.saved("README.md"), "src/new" in files) == ("edited", True)
+    assert len(files) == MOST_NEW_FILES + 1
+    assert "15,001 new files past the limit of 5,000 (in deps)" in clone.unsaved
+
+
+def test_the_limits_of_files_at_and_just_past(project):
+    clone = project.start()
+    clone.change(ledger=attrs.evolve(clone.ws.ledger, new_files=MOST_NEW_FILES - 2))
+    assert clone.turn(f"touch last; truncate -s {MOST_FILE_BYTES} fits").unsaved is None
+    clone.turn(f"touch extra; truncate -s {MOST_FILE_BYTES + 1} fits; echo 1 > last")
+    assert "1 new files past the limit of 5,000 (in extra)" in clone.unsaved
+    assert "files over 50 MiB (fits)" in clone.unsaved
+    assert clone.saved("last") == "1"
+
+
+def test_the_limit_of_bytes_counts_over_turns_and_small_files_go_first(project):
+    clone, size = project.start(), 2 * 1024 * 1024
+    clone.change(ledger=attrs.evolve(clone.ws.ledger, new_bytes=MOST_BYTES - 2 * size))
+    clone.turn(f"truncate -s {size} a")
+    clone.turn(f"truncate -s {size} b; echo 1 > z")
+    assert "files past the limit of 200 MiB in all (b)" in clone.unsaved
+    assert clone.turn(f"truncate -s {size - 2} b").unsaved is None
+    assert (clone.saved_files(), clone.ws.ledger.new_bytes) == ({"README.md", *"abz"}, MOST_BYTES)
+    assert "in all (z)" in clone.turn("printf 2 > z").unsaved
+    assert clone.turn(f"{COMMIT} 'By the agent'").unsaved is None
