@@ -17,7 +17,7 @@ from shadowclone_hub.agents.driver import (
     Requested,
 )
 from shadowclone_hub.agents.kind import Agent, Job, Mode
-from shadowclone_hub.base.programs import read_lines, started
+from shadowclone_hub.base.programs import Lines, started
 from shadowclone_hub.sandbox import Policy, open_shop
 from tests.support.agents import ACP_COMMANDS, prepare_agent, settings_files
 from tests.support.waiting import PATIENCE
@@ -99,6 +99,10 @@ async def _converse(launch, message, reply):
         await trio.sleep(later.seconds)
         take(later.then())
 
+    async def show_errors():
+        async for block in Lines(child.stderr):
+            print(block.decode(errors="replace"))
+
     def read(block):
         for line in block.split(b"\n"):
             if line.startswith(b"{") and not events.of(Ended):
@@ -111,8 +115,9 @@ async def _converse(launch, message, reply):
 
     async with started(launch.command) as child, trio.open_nursery() as nursery:
         nursery.start_soon(write)
-        nursery.start_soon(read_lines, child.stderr, lambda block: print(block.decode()))
+        nursery.start_soon(show_errors)
         take(driver.open())
-        await read_lines(child.stdout, read)
+        async for block in Lines(child.stdout):
+            read(block)
         nursery.cancel_scope.cancel()
     return events

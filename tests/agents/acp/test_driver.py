@@ -335,23 +335,26 @@ def test_a_question_cannot_leave_its_mode():
 
 
 @pytest.mark.parametrize(
-    ("kind", "tool", "paths", "scope", "subject"),
+    ("kind", "tool", "scope"),
     [
-        (Kind.CHANGE, "edit", ["a", "/work/a"], Scope.FILE, "/work/a"),
-        (Kind.CHANGE, "delete", ["/etc/a"], Scope.FILE, "/etc/a"),
-        (Kind.CHANGE, "move", ["a", "b"], Scope.COMMAND, "Do it"),  # `always` on a would allow b
-        (Kind.CHANGE, "execute", ["a"], Scope.COMMAND, "Do it"),
-        (Kind.PLAN, "move", ["a", "b"], Scope.FILE, "/work/a"),
-        (Kind.QUESTION, "edit", [], Scope.FILE, "/work"),
+        (Kind.PLAN, "move", Scope.FILE),
+        (Kind.QUESTION, "edit", Scope.FILE),
+        (Kind.QUESTION, "execute", Scope.COMMAND),
+        (Kind.CHANGE, "edit", Scope.COMMAND),
     ],
 )
-def test_an_edit_is_a_request_for_its_file(kind, tool, paths, scope, subject):
-    locations = [{"path": path} for path in paths]
-    talk = Talk(kind=kind).started()
-    talk.send(update("tool_call", toolCallId="t", kind=tool, locations=locations))
-    assert talk.send(permission(title="Do it")).events[-1] == Requested(
-        "p", scope, subject, "Do it"
-    )
+def test_an_edit_is_told_apart_where_it_must_be_denied(kind, tool, scope):
+    talk = Talk(kind=kind).started().send(update("tool_call", toolCallId="t", kind=tool))
+    assert talk.send(permission(title="Do")).events[-1] == Requested("p", scope, "Do", "Do")
+
+
+def test_what_is_allowed_is_the_command_and_its_folder_but_not_its_description():
+    def subject(**given):
+        request = permission(kind="execute", title="Run", rawInput={"command": "ls"} | given)
+        return Talk().started().send(request).events[-1].subject
+
+    assert subject(description="List") == subject(description="Look")
+    assert len({subject(), subject(cwd="/"), subject(command="rm a")}) == 3
 
 
 @pytest.mark.parametrize("reply", [Allow(), Deny("No")])

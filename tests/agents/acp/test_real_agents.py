@@ -21,7 +21,6 @@ from shadowclone_hub.agents.driver import (
     Requested,
     Retrying,
     Said,
-    Scope,
     Todo,
 )
 from shadowclone_hub.agents.kind import StandIn
@@ -98,8 +97,8 @@ async def test_gemini_plans_then_works_on_the_loaded_conversation(owner, model):
     events = await bench.turn(message, model="second", doubtful=[first])
     assert events.of(Heard) == [Heard("first"), Heard("second")]
     edit, command = events.of(Requested)
-    assert (edit.scope, edit.subject) == (Scope.FILE, str(bench.workspace / "new.txt"))
-    assert (command.scope, events.texts(Did)[-1]) == (Scope.COMMAND, "$ touch late")
+    assert '"newText": "Hello"' in edit.text
+    assert (command.subject, events.texts(Did)[-1]) == ("touch late", "$ touch late")
     assert owner.git(bench.workspace, "status", "--porcelain") == "?? late\n?? new.txt"
     assert "Overloaded" in events.of(Retrying)[0].cause
     assert (events.texts(Said), events[-1]) == (["I greeted."], DONE)

@@ -109,3 +109,12 @@ def test_a_sandboxed_plan_changes_nothing_until_it_is_approved(desk, model, agen
     clone = desk.answer(clone, "approve")
     assert (clone["report"], desk.saved_files(clone)) == ("I counted.", {"README.md", "late"})
     assert "recap" not in desk.text(clone["id"], "log")
+
+
+@pytest.mark.parametrize("agent", ACP_COMMANDS, indirect=True)
+def test_what_is_allowed_while_parked_is_not_asked_again(desk, model, agent):
+    desk.register(agent=agent, mode=Mode.ASK)
+    command = "sh -c 'echo 1 >> guarded'"
+    tries = (Run(command, {"description": words}) for words in ("Count", "Once more"))
+    clone = desk.park(desk.finish(model.script(*tries), "waiting"))
+    assert desk.saved(desk.answer(clone, "allow"), "guarded") == "1"

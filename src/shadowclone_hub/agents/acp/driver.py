@@ -1,9 +1,8 @@
 """The Agent Client Protocol. It takes no message during a turn, so each turn has one prompt."""
 
 import json
-import posixpath
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 
 import attrs
 
@@ -195,11 +194,9 @@ class AcpDriver:
             text = tool.get("title") or "Use a tool"
             if details := tool.get("rawInput") or tool.get("content"):
                 text += f"\n{json.dumps(details, ensure_ascii=False)}"
-            paths = {posixpath.join(self.wishes.folder, path) for path in _paths(tool)}
-            if tool.get("kind") in _EDITS and (read_only or len(paths) == 1):
-                yield Requested(key, Scope.FILE, min(paths, default=self.wishes.folder), text)
-            else:
-                yield Requested(key, Scope.COMMAND, text, text)
+            # Otherwise an edit is as good as a command: the whole agent is in the sandbox.
+            scope = Scope.FILE if read_only and tool.get("kind") in _EDITS else Scope.COMMAND
+            yield Requested(key, scope, _command_in(tool) or text, text)
 
     def _plan_in(self, tool: Json) -> str | None:
         """None unless it asks to leave its mode, and empty if it shows no plan."""
@@ -262,7 +259,13 @@ def _text_of(tool: Json) -> str:
     return "\n".join(part.get("text", "") for part in parts)
 
 
-def _paths(tool: Json) -> Iterator[str]:
-    for part in (*tool.get("locations", ()), *tool.get("content", ())):
-        if "path" in part:
-            yield part["path"]
+def _command_in(tool: Json) -> str | None:
+    """Without its description, which the model words anew each time that it asks."""
+    match tool:
+        case {"kind": "execute", "rawInput": {"command": str()} as given}:
+            return json.dumps(
+                {k: v for k, v in given.items() if k != "description"}, sort_keys=True
+            )
+        case {"toolCallId": str(id), "title": str(command)} if id.startswith("run_shell_command"):
+            return command  # Gemini CLI sends no input
+    return None
