@@ -24,10 +24,11 @@ PYTHONS = sorted({OLDEST_PYTHON, "3.13", THIS_PYTHON})
 
 CONDA_FOLDER = ROOT / ".programs" / "conda"
 CONDA_PACKAGES = ("nodejs=22", "ntfy=2.21.0")
-# Apart, since pnpm brings a Node.js of its own.
+# Apart, so that no agent's PATH gets this git, or the Node.js that pnpm brings.
 TOOLCHAINS_FOLDER = ROOT / ".programs" / "toolchains"
 TOOLCHAINS = (
     "fnm=1.38.1",
+    "git=2.56.0",
     "go-nocgo=1.26.3",
     "mise=2026.4.3",
     "pnpm=10.33.0",

@@ -13,7 +13,10 @@ CONDA_BIN = PROGRAMS / "conda" / "bin"
 
 _PINNED = {
     **dict.fromkeys(("claude", "codex", "gemini", "opencode", "conformance"), NPM_BIN),
-    **dict.fromkeys(("cargo", "fnm", "go", "mise", "pnpm", "uv"), PROGRAMS / "toolchains" / "bin"),
+    **dict.fromkeys(
+        ("cargo", "fnm", "git-with-reftable", "go", "mise", "pnpm", "uv"),
+        PROGRAMS / "toolchains" / "bin",
+    ),
     "esbuild": PROGRAMS / "board" / "node_modules" / ".bin",
     **dict.fromkeys(("node", "npm", "ntfy"), CONDA_BIN),
 }
@@ -26,7 +29,7 @@ def program(name):
             if name not in _PINNED and (folder / name).exists():
                 return folder / name
     if name in _PINNED:
-        path = _PINNED[name].resolve() / name
+        path = _PINNED[name].resolve() / name.removesuffix("-with-reftable")
         if not path.exists():
             pytest.skip(f"{name} is not installed; run `nox -s programs`")
         return path

@@ -173,7 +173,7 @@ async def _bases(
     merged_in = named if call.base else None
     if topic and topic.is_pull:
         head = await workspaces.fetch_pull(
-            path, site.environ, topic.remote, topic.number, fork=topic.fork
+            path, site.environ, topic.remote, topic.number, fork=topic.fork, branch=topic.head_ref
         )
         has_branch_here = not topic.fork and re.fullmatch(r"[\w.-]+", topic.remote)
         ref = f"{topic.remote}/{topic.head_ref}" if has_branch_here else f"pull/{topic.number}"

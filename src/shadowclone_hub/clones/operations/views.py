@@ -113,8 +113,7 @@ async def _page_of_work(
         workspace = attrs.evolve(workspace, made=None)
     since = (clone.turn_start or clone.tip) if call.since == TURN else call.since
     if call.view == View.FILE:
-        path = call.path or "."
-        return await workspaces.file_page(workspace, mask, path=path, cursor=cursor, size=size)
+        return await workspaces.file_page(workspace, mask, path=call.path, cursor=cursor, size=size)
     if call.view == View.CHANGES:
         return await workspaces.changes_page(workspace, mask, since=since, cursor=cursor, size=size)
     return await workspaces.diff_page(
