@@ -205,6 +205,12 @@ function questionPanel(clone, question, inFull) {
     { key: id },
     h("h3", {}, ASKS.get(kind) ?? "Asks you"),
     isWhole ? words : h(".glimpse", {}, words),
+    // A permission that is too long for `get` was denied already.
+    inFull &&
+      kind !== "permission" &&
+      !clone.stale &&
+      text.endsWith("[cut]") &&
+      h("p.soft", {}, "This was too long to show whole. Ask it for a shorter one."),
     !clone.stale && (isWhole ? answersTo(clone, question) : h(".actions", {}, readOn)),
   );
 }

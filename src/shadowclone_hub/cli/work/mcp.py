@@ -6,6 +6,8 @@ import click
 
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.hub_schema import open_hub_database
+from shadowclone_hub.base.settings import HubSettings, Settings
 from shadowclone_hub.cli import opening
 
 
@@ -35,7 +37,10 @@ def _board_is_on(home: Home) -> bool:
     """A joined node cannot see its hub's setting, so it shows none."""
     if home.link_file.exists():
         return False
+    if not home.hub_database.exists():
+        return HubSettings().board
     try:
-        return not home.hub_database.exists() or opening.authority().settings.read().board
+        with open_hub_database(home) as db:
+            return Settings(db, HubSettings).read().board
     except StorageError:  # the tools work without hub.db
         return False
