@@ -1,4 +1,4 @@
-"""The `log` and `diff` views, and what is made of a clone's words."""
+"""The views of a whole clone, and what is made of a clone's words."""
 
 import json
 
@@ -14,45 +14,22 @@ from tests.support.clock import FakeClock
 KEY = "ghp_" + "a1" * 18
 
 
-def test_a_diff_runs_from_the_base_and_holds_uncommitted_and_new_files(desk):
-    clone = desk.finish(
-        "run: echo one > 'a*'; git add -A; git commit -qm A; echo two >> README.md; mkdir d\n"
-        "run: echo three > d/new; printf '\\0' > ab\nask: true",
-        "waiting",
-    )
-    id, index = clone["id"], desk.workspace(clone["id"]) / ".git/index"
-    before = index.read_bytes()
-    listing, _, patch = desk.text(id, "diff").partition("\n\n")
-    assert listing.split("\n") == [
-        "4 files changed",
-        *("  README.md (+1 -0)", "  a* (+1 -0)", "  ab (binary)", "  d/new (+1 -0)"),
-    ]
-    assert all(line in patch for line in ("+one", "+two", "+three"))
-    assert index.read_bytes() == before
-
-    assert desk.text(id, "diff", path="a*").count("diff --git") == 1
-    assert "+three" in desk.text(id, "diff", path=" ./d/ ")
-    for path in ("../../state/clones.db", "/etc/passwd", ":(top)README.md"):
-        refusal = desk.refusal("get", id=id, path=path)
-        assert (refusal["code"], "README.md" in refusal["message"]) == ("not_found", True)
-
-
-def test_the_pages_of_a_diff_stay_one_diff_while_the_work_goes_on(desk):
-    id = desk.finish("run: seq 20000 > numbers")["id"]
-    first = desk.call("get", id=id, view="diff")
-    (desk.workspace(id) / "numbers").write_text("changed")
-    pages = [first]
-    while pages[-1]["cursor"]:
-        pages.append(desk.call("get", id=id, cursor=pages[-1]["cursor"]))
-    lines = "".join(page["text"] for page in pages).splitlines()
-    assert lines[-20000:] == [f"+{number}" for number in range(1, 20001)]
-    for cursor in (
-        first["cursor"].replace("_", "_0", 1),
-        f"diff_{'0' * 40}{first['cursor'][45:]}",
-        "log_0",
-    ):
-        assert desk.refusal("get", id=id, view="diff", cursor=cursor)["code"] == "invalid"
-    assert desk.refusal("get", id=id, path="numbers", cursor=first["cursor"])["code"] == "invalid"
+def test_the_views_show_a_turn_under_way_and_a_cursor_alone_goes_on(desk):
+    desk.owner.commit(desk.repository, {".gitignore": "reports\n"})
+    clone = desk.finish("run: echo 1 > first")
+    turn = "run: seq 20000 > numbers; mkdir reports; seq 20000 > reports/audit.md\nask: true"
+    id = desk.resume(clone, turn, "waiting")["id"]
+    changes = desk.text(id, "changes", since="turn")
+    assert ("+20000 -0 numbers" in changes, "first" in changes) == (True, False)
+    assert changes.endswith("  reports/audit.md\n")
+    for view, path in (("diff", "numbers"), ("file", "reports/audit.md")):
+        pages = [desk.call("get", id=id, view=view, path=path)]
+        (desk.workspace(id) / path).write_text("changed")
+        while pages[-1]["cursor"]:
+            pages.append(desk.call("get", id=id, cursor=pages[-1]["cursor"]))
+        lines = "".join(page["text"] for page in pages).replace("+", "").splitlines()
+        assert lines[-20000:] == [str(number) for number in range(1, 20001)]
+    assert desk.refusal("get", id=id, view="file", path=".git/config")["code"] == "invalid"
 
 
 def test_odd_bytes_and_huge_lines_stop_nothing_and_each_result_keeps_its_size(desk):

@@ -244,13 +244,13 @@ def test_a_full_copy_from_the_last_release_goes_on_and_gets_the_owners_refs(proj
     clone.run(
         "git config --remove-section remote.origin; mkdir .git/hooks; echo ./ > .git/commondir\n"
         f"git config user.name Owner; git config user.email owner@example.com\n"
-        f"git switch -qc shadowclone/{clone.ws.id}; echo 1 > a"
+        f"git switch -qc shadowclone/{clone.ws.id}; echo 1 > a; touch .bashrc"
     )
     clone.change(made=Made())
     project.commit({"news": "x"})
     assert "+1" in clone.diff().text
     clone.save()
-    assert (clone.saved("a"), clone.do(workspaces.unsaved)) == ("1", None)
+    assert (clone.saved_files(), clone.do(workspaces.unsaved)) == ({"README.md", "a"}, None)
     clone.turn("git fetch -q; git merge -q --no-edit main")
     assert (clone.saved("news"), clone.standing().files) == ("x", 1)
 

@@ -77,7 +77,7 @@ async def changes_page(
         span = await _span(ws, since)
         parts = [span.note + await _commit_list(span), _file_list(await _files(span))]
         if ws.exists and ws.has_git() and (paths := await ignored.made_by_the_agent(ws)):
-            maker = "the agent" if ignored.knows_the_setups(ws) else "the agent or the setup"
+            maker = "the agent or the setup" if ws.is_from_the_first_release else "the agent"
             fate = "view `file` reads them; they go with the workspace"
             heading = f"Ignored paths that {maker} made ({fate}):"
             parts.append(_list(heading, paths, _MOST_LINES))

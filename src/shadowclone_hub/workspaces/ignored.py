@@ -33,11 +33,6 @@ async def note_end_of_check(ws: Workspace, began: int) -> None:
     ws.note(_TIMES, ws.recall(_TIMES) | {str(began): await now(ws)})
 
 
-def knows_the_setups(ws: Workspace) -> bool:
-    """A workspace of the first release has no note of when its setup ended."""
-    return "0" in ws.recall(_TIMES)
-
-
 async def made_by_the_agent(ws: Workspace) -> list[str]:
     """A line for each, or for a folder of many."""
     paths = await ws.git().paths("ls-files", "--others", "--ignored", "--exclude-standard")

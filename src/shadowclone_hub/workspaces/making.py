@@ -28,7 +28,7 @@ async def make(ws: Workspace, commit: str) -> Made:
     ws.path.mkdir(parents=True)
     await mirror.create(commit)
     await ws.git().configured(_PARALLEL)("checkout", "-qf", "-B", mirror.branch, commit)
-    made = await _with_submodules(ws, Made())
+    made = await _with_submodules(ws, Made(shares_objects=True))
     await _make_start_folder(ws)
     return attrs.evolve(made, included=await include_ignored_files(ws))
 

@@ -193,8 +193,7 @@ class Mirror:
         return _read(Path(config_home or self.ws.policy.user_home / ".config", "git", name))
 
     async def _furnish(self, folder: Path, more: Mapping[str, str]) -> None:
-        carried = {key: value for key, value in self.settings.items() if _CARRIED.fullmatch(key)}
-        _append(folder / "config", _config_text({**_DEFAULTS, **carried, **more}))
+        _append(folder / "config", _config_text(more))
         (folder / "hooks").mkdir(exist_ok=True)
         ignored = await self._personal("core.excludesfile", "ignore")
         _write(folder / "info/exclude", ignored + _read(self.common / "info/exclude"))
@@ -215,7 +214,8 @@ class Mirror:
         self._write_borrowing(folder)
         include = _config_text({"include.path": str(self._side / "settings")})
         if include not in _read(folder / "config"):
-            _append(folder / "config", include)
+            carried = {key: text for key, text in self.settings.items() if _CARRIED.fullmatch(key)}
+            _append(folder / "config", _config_text(_DEFAULTS | carried) + include)
 
     def _write_borrowing(self, folder: Path) -> None:
         _write(folder / "objects/info/alternates", f"{self._side / 'objects'}\n")

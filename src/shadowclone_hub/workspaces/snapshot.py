@@ -21,6 +21,11 @@ MOST_FILE_BYTES = 50 * 1024 * 1024
 MOST_BYTES = 200 * 1024 * 1024
 SUBMODULES = "submodules"  # the note of the commit at which we put each
 
+# The first release's sandbox covered these names with empty files, which are nobody's work.
+_PLACEHOLDERS = (
+    *(".bash_profile", ".bashrc", ".profile", ".zprofile", ".zshrc", ".ripgreprc"),
+    *(".gitconfig", ".gitmodules", ".idea", ".vscode", ".mcp.json", ".claude"),
+)
 _SMALL_BYTES = 1024 * 1024
 _DAMAGED_INDEX = re.compile(r"index file|bad index|index uses|bad signature")
 
@@ -103,7 +108,10 @@ async def snapshot_of(ws: Workspace, index: Index) -> Snapshot:
         if not (entry.mode == GITLINK and entry.path in placed and ws.has_git(entry.path))
         or await ws.git(entry.path).commit_of("HEAD") != placed[entry.path]
     ]
-    changes = attrs.evolve(changes, modified=modified)
+    new = changes.new
+    if ws.is_from_the_first_release:
+        new = [path for path in new if not _is_placeholder(ws.path, path)]
+    changes = attrs.evolve(changes, modified=modified, new=new)
     return await take_snapshot(index, changes, ws.ledger.new_files, ws.ledger.new_bytes)
 
 
@@ -120,6 +128,12 @@ async def take_snapshot(
     left_out = [f"the nested repository {path}" for path in changes.repositories[:5]]
     tree = await git("write-tree")
     return Snapshot(tree, choice.new_files, choice.new_bytes, [*left_out, *choice.left_out()])
+
+
+def _is_placeholder(root: Path, path: str) -> bool:
+    with contextlib.suppress(OSError):
+        return path.partition("/")[0] in _PLACEHOLDERS and (root / path).lstat().st_size == 0
+    return False
 
 
 async def _really_modified(git: Git, entries: list[Entry]) -> list[Entry]:

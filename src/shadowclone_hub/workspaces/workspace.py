@@ -35,6 +35,7 @@ class Made:
     included: tuple[str, ...] = ()  # from .worktreeinclude; a whole folder ends in a slash
     submodules: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # a sentence for each thing that the workspace lacks
+    shares_objects: bool = False  # the first release made full copies
 
 
 @attrs.frozen(kw_only=True)
@@ -69,6 +70,10 @@ class Workspace:
     @property
     def exists(self) -> bool:
         return self.made is not None and self.path.is_dir() and not self.path.is_symlink()
+
+    @property
+    def is_from_the_first_release(self) -> bool:
+        return self.made is not None and not self.made.shares_objects
 
     @property
     def submodules(self) -> tuple[str, ...]:
