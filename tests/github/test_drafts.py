@@ -57,6 +57,8 @@ async def test_a_rewritten_description_is_added_to_and_a_closed_draft_is_left_al
     assert first["body"].startswith("All mine.\n\n")
     assert prose_and_code(first["body"])[1] == ["I did it."]
     first["state"] = "closed"
+    assert "is closed" in (await project.publish(may_open=False)).remark
+    assert project.github.pull_requests == [first]
     assert (await project.publish()).pull_request.endswith("/pull/2")
 
 

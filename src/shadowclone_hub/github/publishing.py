@@ -41,6 +41,7 @@ class Proposal:
     check: Check | None
     topic: Topic | None = None
     mask: Mask = attrs.field(repr=False)
+    may_open: bool = True  # if not, it only updates a pull request that is still open
 
 
 @attrs.frozen(kw_only=True)
@@ -116,6 +117,8 @@ async def _describe(proposal: Proposal, api: Api, origin: Place) -> Published:
             await api.write(Draft, "PATCH", f"{place.path}/pulls/{draft.number}", {"body": body})
             return Published(pull_request=draft.html_url)
 
+    if not proposal.may_open:
+        return Published(remark=f"{proposal.branch} was pushed, but its pull request is closed.")
     target = await _target(proposal, api, origin, upstream)
     fields = {
         "head": proposal.branch,
