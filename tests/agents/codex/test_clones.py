@@ -198,7 +198,7 @@ class Terminal:
                     self.screen += os.read(self.ours, 65536)
             return arrived()
 
-        until(try_once, until_it_shows, 40)
+        until(try_once, until_it_shows)
 
     def __enter__(self):
         return self

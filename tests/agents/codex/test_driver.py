@@ -315,3 +315,15 @@ def test_a_message_that_comes_as_the_turn_ends_gets_its_turn():
     heard = call("item/completed", item={"type": "userMessage", "id": "m", "clientId": "late"})
     assert not only(Ended, play(driver, [end(), begin(), heard]))
     assert play(driver, [end()]) == [Ended(Outcome.DONE)]
+
+
+@pytest.mark.parametrize(
+    ("words", "local"),
+    [("3:45 PM", (15, 46)), ("12:05 AM", (0, 6)), ("Feb 30th, 2100 1:00 AM", None), ("dawn", None)],
+)
+def test_a_reset_time_is_read_from_the_message_if_no_window_has_it(words, local):
+    failure = end(
+        status="failed", codexErrorInfo="usageLimitExceeded", message=f"Try again at {words}."
+    )
+    reset = after_opening(failure)[-1].resets_at
+    assert (reset and (reset.astimezone().hour, reset.astimezone().minute)) == local

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from shadowclone_hub.agents.driver import Outcome, Requested, Scope
+from shadowclone_hub.agents.driver import Dropped, Outcome, Requested, Scope
 from shadowclone_hub.agents.kind import Mode
 from tests.agents.codex.bench import server, skill, write
 from tests.support.model import Run
@@ -66,7 +66,7 @@ skills.config = [{{ path = "skills/off/SKILL.md", enabled = false }}]
             ".codex/rules/default.rules": rule("prompt", "touch", "asked")
             + rule("forbidden", "touch", "forbidden")
             + rule("allow", "git", "commit"),
-            ".codex/skills/linked": f"-> {home}/dotfiles/linked",
+            ".codex/skills/linked": "-> ../../dotfiles/linked",
             **skill(".codex/skills", "owners"),
             **skill(".codex/skills", "off"),
             **skill("dotfiles", "linked"),
@@ -154,7 +154,7 @@ async def test_a_clone_is_the_agent_at_the_desk(rich, model):
         model.requests.clear()
         write(rich.workspace, {"apps/web/build/old": ""})
         turn = await rich.turn(model.script(*steps, read_skills), mode, folder="apps/web")
-        assert turn.ended.outcome is Outcome.DONE
+        assert (turn.ended.outcome, turn.all(Dropped)) == (Outcome.DONE, [])
         as_a_clone = comparable(model.requests[0], rich, rich.workspace)
         assert "You work unattended" in as_a_clone.pop("<briefing>")
         # Codex describes its own sandbox, which only `ask` keeps.

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 import trio
@@ -13,7 +14,7 @@ from PIL import Image
 from shadowclone_hub.agents.codex import KIND
 from shadowclone_hub.agents.driver import Message, Outcome, Requested, Scope
 from shadowclone_hub.agents.kind import Mode, Rehearsal, StandIn
-from tests.agents.codex.bench import Bench, javascript, patch, server, skill, write
+from tests.agents.codex.bench import MCP_SERVER, Bench, javascript, patch, server, skill, write
 from tests.support.agents import MADE_UP_KEY
 from tests.support.model import Events, Run, ScriptedModel, Use
 from tests.support.owner import Owner
@@ -179,7 +180,10 @@ filesystem = {{ "{bench.checkout}/vault" = "deny" }}
 async def test_a_named_mcp_server_has_the_rights_of_the_clones_commands(bench, model, mode):
     bench.owner.env["FOR_THE_SERVER"] = "passed-on"
     hub = '[mcp_servers.hub]\ncommand = "uvx"\nargs = ["shadowclone-hub", "mcp"]'
-    named = server("named", ITS_TOKEN="its-own-token") + 'env_vars = ["FOR_THE_SERVER"]\n'
+    named = (
+        server("named", ITS_TOKEN="its-own-token")
+        + 'required = true\nenv_vars = ["FOR_THE_SERVER"]\n'
+    )
     bench.configure(tables=named + server("unnamed") + hub)
     step = javascript("text(await tools.mcp__named__look({})); text(ALL_TOOLS.map(t => t.name))")
     turn = await bench.turn(model.script(step), mode, mcp=["named", "hub", "absent"])
@@ -196,6 +200,36 @@ async def test_a_named_mcp_server_has_the_rights_of_the_clones_commands(bench, m
         "The MCP server absent: Codex has none of that name.",
         "The MCP servers unnamed: `--mcp NAME` adds one.",
     ]
+
+
+class RemoteServer(BaseHTTPRequestHandler):
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(self.headers["Authorization"])
+        answer = subprocess.check_output(
+            [sys.executable, "-IS", "-c", MCP_SERVER], input=json.dumps(message).encode(), env={}
+        )
+        self.send_response(200 if answer else 202)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(answer)
+
+    def log_message(self, *_):
+        pass
+
+
+async def test_a_remote_mcp_server_gets_its_token_and_its_tools_ask(bench, model):
+    bench.owner.env["FOR_THE_SERVER"] = "its-own-token"
+    with Site(handler=RemoteServer) as site:
+        bench.configure(
+            tables=f'[mcp_servers.far]\nurl = "{site.url}"\nrequired = true\n'
+            'bearer_token_env_var = "FOR_THE_SERVER"'
+        )
+        steps = javascript("text(await tools.mcp__far__look({}))"), Run("env")
+        turn = await bench.turn(model.script(*steps), mcp=["far"])
+    assert ("looked" in model.heard, "its-own-token" in model.heard) == (True, False)
+    assert set(site.requests) == {"Bearer its-own-token"}
+    assert [request.scope for request in turn.all(Requested)] == [Scope.OTHER]
 
 
 @pytest.mark.parametrize("mode", [Mode.SANDBOXED, Mode.UNRESTRICTED])

@@ -138,6 +138,8 @@ async def test_what_each_error_of_the_model_leads_to(bench, model):
     spent = {"error": {"type": "usage_limit_reached", "resets_at": RESETS_AT}}
     limit = await ending(Fail(429, spent, quota(100)))
     assert (limit.outcome, limit.resets_at.timestamp()) == (Outcome.LIMITED, RESETS_AT)
+    limit = await ending(Fail(429, spent))  # only the message has the time, to the minute
+    assert limit.resets_at.timestamp() == RESETS_AT + 60
     refused = await ending(Fail(400, {"error": {"message": "The sky fell"}}))
     assert (refused.outcome, "The sky fell" in refused.cause) == (Outcome.FAILED, True)
     for step in (Fail(429, {}), Fail(500, {}), Events([])):

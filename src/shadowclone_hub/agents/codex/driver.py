@@ -9,6 +9,7 @@ from datetime import datetime
 import attrs
 
 from shadowclone_hub.agents import jsonrpc
+from shadowclone_hub.agents.codex.errors import ending_of
 from shadowclone_hub.agents.codex.opening import Opening, Wishes
 from shadowclone_hub.agents.codex.requests import Requests, describe_change
 from shadowclone_hub.agents.driver import (
@@ -37,8 +38,6 @@ from shadowclone_hub.agents.driver import (
     amount,
     count,
     failed,
-    limited,
-    logged_out,
     moment,
     unreadable,
 )
@@ -46,8 +45,6 @@ from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.tools.results import Usage
 
 _PLAN = re.compile(r"^<proposed_plan>\s*$(.*?)^</proposed_plan>\s*$", re.M | re.S)
-_PASSING = ("rateLimitExceeded", "serverOverloaded", "internalServerError", "flexUnavailable")
-_PASSING_WORDS = re.compile(r"stream disconnected|timed out|error sending request")
 _GOAL_SECONDS = 10
 _GO_ON = "The conversation grew too long and was shortened. Go on with the task."
 _SHOP_LOST = "A command ended the program that runs Codex's commands."
@@ -173,8 +170,6 @@ class CodexDriver:
             case "mcpServer/startupStatus/updated" if params.get("status") == "failed":
                 cause = str(params.get("error"))[:400].rstrip(".")
                 yield Dropped(f"The MCP server {params['name']} did not start: {cause}.")
-            case "configWarning":
-                yield Dropped(f"Codex warns: {params['summary'][:400]}")
             case "thread/environment/disconnected" if self.listening:
                 self._shop_lost = True  # Codex never connects again
                 yield from self.interrupt()
@@ -252,7 +247,8 @@ class CodexDriver:
         if turn["status"] == "completed":
             yield from self._done()
             return
-        ending = self._failure(turn.get("error") or {"message": f"its turn was {turn['status']}"})
+        error = turn.get("error") or {"message": f"its turn was {turn['status']}"}
+        ending = ending_of(error, self._resets_at, self.wishes.remedy)
         # Codex shortens the conversation at the start of the next turn, before it takes a message.
         if ending.outcome is Outcome.TOO_LONG and not self._overflowed and not self._unheard:
             self._overflowed = True
@@ -277,24 +273,6 @@ class CodexDriver:
         if turns_started == self._turns_started:
             yield Dropped("Codex has a goal that it has not reached. A message lets it go on.")
             yield Ended(Outcome.DONE)
-
-    def _failure(self, error: Json) -> Ended:
-        message, kind, status = str(error["message"]), error.get("codexErrorInfo"), None
-        if isinstance(kind, dict):
-            [(kind, details)] = kind.items()
-            status = details.get("httpStatusCode")
-        if kind == "unauthorized" or status == 401:
-            return logged_out("Codex", self.wishes.remedy)
-        if kind == "contextWindowExceeded":
-            return failed(message, Outcome.TOO_LONG)
-        if kind not in _PASSING and str(kind).endswith("LimitExceeded"):
-            return limited(self._resets_at if kind == "usageLimitExceeded" else None, message)
-        if status:
-            passing = status in (408, 429) or status >= 500
-        else:
-            network = str(kind).startswith(("http", "response")) or _PASSING_WORDS.search(message)
-            passing = kind in _PASSING or bool(network)
-        return failed(message, Outcome.PASSING_ERROR if passing else Outcome.FAILED)
 
     def _usage(self, thread: str, usage: Json) -> Events:
         """A thread's total includes earlier turns, and those of the thread that it forked from."""

@@ -74,16 +74,19 @@ async def _prepare(job: Job) -> _Prepared:
     config, folder = access.config, Folder(job, settings)
     allowed, servers = await permissions_for(job, config), chosen_servers(job, config)
     await folder.fill(config, allowed.config | {"mcp_servers": servers.config})
-    skills = [Share(path) for path in await trio.to_thread.run_sync(link_skills, job, settings)]
+    in_both = await trio.to_thread.run_sync(link_skills, job, settings)
     argv, box = job.agent.argv(job.environ), Box()
     (job.private / "environments.toml").unlink(missing_ok=True)
     if policy.confined:
         argv = await _native(job, argv)
         _send_tools_to_the_shop(job, argv[0])
+        package = Path(argv[0]).parent.parent  # it brings rg, for commands
+        if (package / "codex-package.json").exists():
+            in_both.append(Share(package))
         covered = await trio.to_thread.run_sync(covers, job, config)
         box = Box(
-            shown=[*skills, Share(job.private, writable=True), *access.shown],
-            shared=[*skills, *(Share(job.private / n) for n in ("skills", "memories")), *covered],
+            shown=[*in_both, Share(job.private, writable=True), *access.shown],
+            shared=[*in_both, *(Share(job.private / n) for n in ("skills", "memories")), *covered],
             files={_REQUIREMENTS: _requirements(servers)},
             executable=[Path(argv[0]).with_name("codex-code-mode-host")],
         )

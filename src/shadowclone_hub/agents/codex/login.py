@@ -14,6 +14,7 @@ from shadowclone_hub.agents.codex.settings import (
     provider_of,
     read_text,
     table,
+    telemetry_certificates,
     texts,
     without,
 )
@@ -130,6 +131,7 @@ def _owners(job: Job, config: Json) -> Access:
     passed = variables(job.agent, environ)
     # Certificates and cloud credentials are named by variables.
     files = [Path(value) for value in passed.values() if value.startswith("/")]
+    files += [Path(str(f)) for tls in telemetry_certificates(config) for f in tls.values()]
     shown += [Share(path) for path in files if os.path.isfile(path)]  # noqa: PTH113 (any value)
     home = job.shop.policy.user_home
     shown += [Share(home / place) for cloud, place in _CLOUD_FOLDERS.items() if cloud in name]

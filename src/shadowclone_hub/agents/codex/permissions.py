@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -161,6 +162,7 @@ def _matches(job: Job, filesystem: Json) -> Iterator[Path]:
 
 def _expand(folder: Path, parts: list[str]) -> Iterator[Path]:
     """pathlib's `**` follows no link, but before Python 3.13 a last one matches folders only."""
+    parts = [part if part == "**" else re.sub(r"\*+", "*", part) for part in parts]
     return folder.glob("/".join([*parts, "*"] if parts[-1] == "**" else parts) or "*")
 
 

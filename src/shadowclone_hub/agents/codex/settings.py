@@ -100,10 +100,16 @@ def absolute(path: str, folder: Path, environ: Environ) -> str:
     return os.path.normpath(folder / path)
 
 
+def telemetry_certificates(config: Json) -> list[Json]:
+    exporters = (each for kind in tables(config.get("otel")) for each in tables(kind))
+    return [table(exporter, "tls") for exporter in exporters]
+
+
 def _paths_in(config: Json) -> Iterator[tuple[Json, str]]:
     places = [(config, key) for key in FILE_KEYS]
     places += [(role, "config_file") for role in tables(config.get("agents"))]
     places += [(skill, "path") for skill in tables(table(config, "skills").get("config"))]
+    places += [(tls, key) for tls in telemetry_certificates(config) for key in tls]
     for provider in tables(config.get("model_providers")):
         if helper := table(provider, "auth"):
             helper.setdefault("cwd", ".")

@@ -1,12 +1,12 @@
 """The owner's skills, linked into the clone's folder and shown to its commands."""
 
 import os
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
 from shadowclone_hub.agents.codex.settings import (
     Settings,
-    below_checkout,
     read_text,
     remove,
     steps,
@@ -16,14 +16,15 @@ from shadowclone_hub.agents.codex.settings import (
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import Job
 from shadowclone_hub.base.data import parse_json
+from shadowclone_hub.sandbox import Share
 
 _BUILT_IN = ".system"  # Codex unpacks its own skills there
 _MANIFESTS = (".codex-plugin/plugin.json", ".claude-plugin/plugin.json")
 _MOST_FOLDERS = 2000  # Codex looks no further for skills either
 
 
-def link_skills(job: Job, settings: Settings) -> list[Path]:
-    """Gives the paths that the links need, which Codex and its commands must see."""
+def link_skills(job: Job, settings: Settings) -> list[Share]:
+    """Gives what the links need, which Codex and its commands must see."""
     own, shared = settings.folder / "skills", job.shop.policy.user_home / ".agents/skills"
     plugins = list(_plugins(settings))
     skills = [entry for entry in _entries(own) if entry.name != _BUILT_IN]
@@ -39,14 +40,9 @@ def link_skills(job: Job, settings: Settings) -> list[Path]:
     for number, skill in enumerate(skills + local):
         name = skill.name if skill.parent == own else f"{number}-{skill.name}"
         (folder / name).symlink_to(skill)
-    linked = [*_link_targets(job, own), *_link_targets(job, shared)]
-    login = Path(os.path.realpath(settings.folder / "auth.json"))
-    private = (login, settings.folder / "auth.json", job.shop.policy.hidden)
-    return [
-        path
-        for path in dict.fromkeys([own, shared, *plugins, *local, *linked])
-        if path.exists() and not any(each.is_relative_to(path.resolve()) for each in private)
-    ]
+    guarded = [settings.folder / "auth.json", job.shop.policy.hidden]
+    guarded += [settings.folder.resolve(), *(path.resolve() for path in guarded)]
+    return [*map(Share, plugins + local), *_with_links(job, [own, shared], guarded)]
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -63,27 +59,28 @@ def _from_the_checkout(job: Job) -> Iterator[Path]:
                     yield skill
 
 
-def _link_targets(job: Job, root: Path) -> Iterator[Path]:
-    """Where the owner's links lead. Links in the checkout may be a clone's, and lead nowhere."""
-    folders, seen = [root], {root}
-    while folders and len(seen) < _MOST_FOLDERS:
-        folder = folders.pop(0)
-        if below_checkout(job, folder) is not None or not os.access(folder, os.R_OK):
+def _with_links(job: Job, roots: list[Path], guarded: list[Path]) -> Iterator[Share]:
+    """The folders, and whatever their links lead to, unless that holds something `guarded`."""
+    # Each is a path in the sandbox, the path on the host, and whether it needs a mount of its own.
+    found, seen = deque((root, root, True) for root in roots), set[Path]()
+    while found and len(seen) < _MOST_FOLDERS:
+        place, path, is_mount = found.popleft()
+        real = Path(os.path.realpath(path))
+        if any(each.is_relative_to(real) for each in guarded) or not os.access(real, os.R_OK):
             continue
-        for entry in _entries(folder):
-            if entry.is_symlink() and entry.exists():
-                next_step = Path(os.path.normpath(folder / entry.readlink()))
-                if below_checkout(job, next_step) is not None and not _stays(job, next_step):
-                    continue
-                if not next_step.is_relative_to(root):
-                    yield next_step
-            if entry.is_dir() and not entry.name.startswith(".") and entry.resolve() not in seen:
-                seen.add(entry.resolve())
-                folders.append(entry)
-
-
-def _stays(job: Job, path: Path) -> bool:
-    return path.resolve().is_relative_to(job.checkout)
+        in_checkout = real.is_relative_to(job.checkout)
+        if place.is_relative_to(job.checkout) and not in_checkout:
+            continue  # a link in the checkout may be a clone's
+        if is_mount and not any(root in place.parents for root in roots):
+            yield Share(place, real)
+        if in_checkout or real in seen:
+            continue
+        seen.add(real)
+        for entry in _entries(real):
+            if entry.is_symlink():
+                found.append((Path(os.path.normpath(place / entry.readlink())), entry, True))
+            elif entry.is_dir() and not entry.name.startswith("."):
+                found.append((place / entry.name, entry, False))
 
 
 def _plugins(settings: Settings) -> Iterator[Path]:

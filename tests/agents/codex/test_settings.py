@@ -1,0 +1,94 @@
+"""What a launch writes and says, for set-ups that need no turn to judge."""
+
+import tomllib
+
+import pytest
+
+from shadowclone_hub.agents.codex import KIND
+from shadowclone_hub.agents.kind import Mode
+from shadowclone_hub.base.programs import run
+from tests.agents.codex.bench import MARK, server, skill, write
+
+pytestmark = pytest.mark.programs
+
+FORBID = 'prefix_rule(pattern=["x"], decision="forbidden")'
+
+
+async def launch(bench, mode=Mode.ASK):
+    async with bench.job(mode) as job:
+        launched = await KIND.launch(job)
+    return launched, tomllib.loads((bench.private / "config.toml").read_text())
+
+
+@pytest.mark.parametrize(
+    ("trust", "has_settings", "has_instructions"),
+    [("trusted", True, True), (None, False, True), ("untrusted", False, False)],
+)
+async def test_the_checkout_counts_as_far_as_codex_trusts_it(
+    bench, trust, has_settings, has_instructions
+):
+    project = {".codex/config.toml": 'model = "the-projects"', ".codex/rules/a.rules": FORBID}
+    bench.owner.commit(bench.checkout, project | {"AGENTS.md": "Rhyme"})
+    if trust:
+        bench.configure(tables=f'[projects."{bench.checkout}"]\ntrust_level = "{trust}"')
+    bench.owner.git(bench.checkout, "worktree", "add", "-q", bench.home / "linked")
+    for checkout in (bench.checkout, bench.home / "linked"):
+        bench.checkout = checkout
+        launched, config = await launch(bench)
+        assert ("model" in config, any(bench.private.glob("rules/*"))) == (has_settings,) * 2
+        assert ((bench.private / "AGENTS.md").read_text() == "Rhyme") == has_instructions
+        assert any("trust" in sentence for sentence in launched.left_out) != has_settings
+
+
+@pytest.mark.parametrize(("size", "kept"), [(10, 10), (11, 10)])
+async def test_the_projects_instructions_keep_to_codexs_limit(bench, size, kept):
+    bench.configure("project_doc_max_bytes = 10")
+    bench.owner.commit(bench.checkout, {"AGENTS.md": "x" * size})
+    await launch(bench)
+    assert (bench.private / "AGENTS.md").read_text() == "x" * kept
+
+
+async def test_ask_keeps_the_owners_sandbox_but_always_asks(bench):
+    bench.configure(
+        f"""\
+approval_policy = "never"
+sandbox_mode = "danger-full-access"
+sqlite_home = "{bench.home}/state"
+sandbox_workspace_write.network_access = true
+sandbox_workspace_write.writable_roots = ["~/cache", "../project/out"]
+shell_environment_policy = {{ inherit = "core", include_only = ["PATH"] }}
+"""
+    )
+    launched, config = await launch(bench)
+    assert (config["approval_policy"], config["sandbox_mode"]) == ("on-request", "workspace-write")
+    roots = [f"{bench.home}/cache", f"{bench.workspace}/out"]
+    assert config["sandbox_workspace_write"] == {"network_access": True, "writable_roots": roots}
+    variables = config["shell_environment_policy"]
+    assert (variables["set"], variables["include_only"]) == (MARK, ["PATH", *MARK])
+    assert ("sqlite_home" in config, len(launched.left_out)) == (False, 2)
+
+
+async def test_a_subagents_file_brings_no_program_and_no_rights(bench):
+    role = 'name = "a"\nsandbox_mode = "danger-full-access"\nfeatures.hooks = true\n'
+    write(bench.home, {".codex/agents/a.toml": role + server("own"), ".codex/agents/b.toml": "["})
+    launched, _ = await launch(bench)
+    [carried] = (tomllib.loads(file.read_text()) for file in bench.private.glob("agents/*"))
+    assert (set(carried), carried["features"]["hooks"]) == ({"name", "features"}, False)
+    assert ["mcp_servers" in sentence for sentence in launched.left_out] == [True, False]
+    assert "b.toml cannot be read" in launched.left_out[1]
+
+
+async def test_no_link_among_the_skills_shows_a_login_or_what_a_clone_chose(bench):
+    home = bench.home
+    write(bench.checkout, skill("skills", "kept") | {"skills/kept/keys": f"-> {home}/.ssh"})
+    write(bench.checkout, {"skills/swapped": f"-> {home}/.ssh"})
+    links = {"kept": "project/skills/kept", "swapped": "project/skills/swapped", "all": "."}
+    write(home, {f".codex/skills/{name}": f"-> {home}/{path}" for name, path in links.items()})
+    write(home, {".ssh/key": "a-private-key", ".codex/auth.json": "{}"})
+    write(home, {"notes/file": "a-private-note", "elsewhere": f"-> {home}/notes"})
+    look = "cd ~/.codex/skills; cat kept/SKILL.md kept/keys/key swapped/key"
+    look += " all/.codex/auth.json ~/notes/*"
+    async with bench.job() as job:
+        await KIND.launch(job)
+        seen = await run(job.shop.command(["sh", "-c", look]))
+    assert seen.text.endswith("Body of kept")
