@@ -47,7 +47,8 @@ def wakeups(processes):
 
 def wait_delay(phone, operation):
     """From the time at which the runner stamps a question to the client's answer."""
-    id, delays = phone.start("run: sleep 0.4\nask: true\n" * WAITS, node="laptop"), []
+    task, delays = "run: sleep 0.4\nask: true\n" * WAITS, []
+    id = phone.start(task, node="laptop", request_id=operation)
     which = {"id": id} if operation == "get" else {"search": id}
     for _ in range(WAITS):
         result = phone.call(operation, wait=50, **which)

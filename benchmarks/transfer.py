@@ -17,7 +17,9 @@ def move(phone, source_owner, project, hub, mebibytes):
     files = {f"large-{number}": os.urandom(1024 * 1024) for number in range(mebibytes)}
     source_owner.git(project, "checkout", "-qb", f"with-{mebibytes}", "main")
     source_owner.commit(project, files)
-    source = phone.reaches(phone.start("run: echo 1 > small", node="laptop"), "done")["id"]
+    source = phone.reaches(phone.start(f"run: echo {mebibytes} > size", node="laptop"), "done")[
+        "id"
+    ]
     began, slowest = time.perf_counter(), 0
     moved = phone.start("say: Here.", node="server", **{"from": source})
     while phone.call("list", search=moved)["clones"][0]["state"] == "queued":
