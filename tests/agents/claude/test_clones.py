@@ -206,6 +206,9 @@ def test_from_the_desk_and_back_to_it(desk, bench, model, mode):
 def test_repo_try_names_what_is_left_out_and_spends_nothing(desk, bench, model, mode):
     desk.register(agent="claude", mode=mode)
     hooks = {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}
-    write(bench.home, {".claude/settings.json": {"hooks": hooks, "permissions": {"deny": ["Bash(sh *)"]}}})
+    write(
+        bench.home,
+        {".claude/settings.json": {"hooks": hooks, "permissions": {"deny": ["Bash(sh *)"]}}},
+    )
     assert "left out: hooks" in desk.owner.run("repo", "try").stdout
     assert model.requests == []

@@ -62,15 +62,13 @@ def test_file_tools(bench, mode):
     write(home, {"private": "private-words"})
     write(bench.owner.home.state, {"file": "state-words"})
     bench.make_workspace()
-    write(workspace, {"login": f"-> {login}", "folder": f"-> {folder}", "me": "-> /proc/self"})
+    write(workspace, {"login": f"-> {login}", "folder": f"-> {folder}"})
     reads = {
         login: LOGIN_WORDS,
         workspace / "login": LOGIN_WORDS,
         workspace / "folder/.credentials.json": LOGIN_WORDS,
         f"/proc/self/root{login}": LOGIN_WORDS,
         home / ".claude/.credentials.json": LOGIN_WORDS,
-        "/proc/self/status": "CapEff",  # Claude Code itself refuses to read `environ`
-        workspace / "me/status": "CapEff",
         home / "private": "private-words",
         bench.owner.home.state / "file": "state-words",
         bench.checkout / "README.md": "A project.",
@@ -105,10 +103,15 @@ def test_no_instruction_file_or_mention_leads_to_the_login(bench, mode):
     bench.make_workspace()
     planted = {"CLAUDE.md": f"@{folder}/imported.md", "notes.md": f"@{folder}/through_local.md"}
     planted["CLAUDE.local.md"] = f"-> {folder}/linked.md"
+    planted["web/CLAUDE.local.md"] = "-> /proc/self/environ"
+    planted[".claude/rules/key.md"] = "-> /proc/thread-self/environ"
     write(bench.workspace, planted | {"web/CLAUDE.md": f"-> {folder}/nested.md"})
     steps = [read(bench.workspace / "web/file")]
-    heard = bench.turn(*steps, text=f"See @{folder}/mentioned.md now.", mode=mode).heard
+    heard = bench.turn(
+        *steps, text=f"See @{folder}/mentioned.md and @/proc/self/environ now.", mode=mode
+    ).heard
     assert [way for way in ways if f"LEAK_{way}" in heard] == ([] if confined else [*ways])
+    assert MADE_UP_KEY not in heard  # even with no sandbox, Claude Code keeps from `environ`
 
 
 def test_what_a_skill_allows_itself_does_not_widen_the_sandbox(bench):

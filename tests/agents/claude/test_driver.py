@@ -49,6 +49,7 @@ def limit(status, **more):
 
 HI = {"type": "text", "text": "Hi"}
 TODOS = {"todos": [{"content": "Fix it", "status": "pending"}]}
+CANCEL = {"type": "control_cancel_request", "request_id": "r"}
 CONVERSATION = [
     {"type": "command_lifecycle", "state": "started", "command_uuid": "u"},
     {"type": "system", "subtype": "api_retry", "error_status": 500, "attempt": 1},
@@ -59,7 +60,8 @@ CONVERSATION = [
     request("WebFetch", {"url": "https://example.com/"}, matched_ask_rule={"source": "x"}),
     request("Bash", {"command": "ls"}),
     request("Write", {"file_path": "a"}, blocked_path="b"),
-    {"type": "control_cancel_request", "request_id": "r"},
+    CANCEL,
+    {"type": "system", "subtype": "init", "mcp_servers": [{"name": "a", "status": "failed"}]},
     limit("allowed", unifiedWindows={"five_hour": {"utilization": 0.5, "resetsAt": 1}}),
     limit("rejected", resetsAt=1),
     result(is_error=True, result="No", modelUsage={"m": {"outputTokens": 1}}, total_cost_usd=1),
@@ -183,11 +185,11 @@ def test_only_its_own_folders_are_written_unasked(path, more, unasked):
 
 
 def test_a_withdrawn_request_takes_no_reply():
-    driver, events = play(request("Bash", {"command": "ls"}), CONVERSATION[9])
+    driver, events = play(request("Bash", {"command": "ls"}), CANCEL)
     assert (events[-1], list(driver.reply("r", Allow()))) == (Withdrawn("r"), [])
 
 
 def test_our_own_interrupt_withdraws_nothing():
     driver, _ = play(request("Bash", {"command": "ls"}))
     list(driver.interrupt())
-    assert list(driver.receive(CONVERSATION[9])) == []
+    assert list(driver.receive(CANCEL)) == []

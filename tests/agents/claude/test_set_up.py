@@ -206,3 +206,41 @@ def test_on_macos_the_keychain_is_asked_but_not_for_the_secret(
     assert (phrase in said, said.startswith("Error")) == (True, status != 0)
     asked = (tmp_path / "asked").read_text().splitlines()
     assert asked[0] == "find-generic-password -s Claude Code-credentials"
+
+
+def test_trust_is_the_repositorys_and_a_worktree_shares_it(bench):
+    bench.commit({".claude/settings.json": {"env": {"FROM_PROJECT": "1"}}})
+    main, trusted = bench.checkout, {"hasTrustDialogAccepted": True}
+    write(bench.home, {".claude.json": {"projects": {str(main.parent): trusted}}})
+    assert "FROM_PROJECT" not in bench.launch().command.env
+
+    bench.trust()
+    rules = {"allow": ["Bash"], "deny": ["Bash(rm *)"]}
+    write(main, {".claude/settings.local.json": {"permissions": rules}})
+    bench.checkout = bench.home / "worktree"
+    bench.owner.git(main, "worktree", "add", bench.checkout)
+    assert "FROM_PROJECT" in bench.launch().command.env
+    taken = written(bench, "project/.claude/settings.local.json")["permissions"]
+    assert (taken["allow"], taken["deny"]) == ([], rules["deny"])
+
+
+def test_servers_that_cannot_be_given(bench):
+    servers = {"keyed": {"command": "x", "env": {"KEY": "${ANTHROPIC_API_KEY}"}}}
+    servers |= {"unset": {"url": "http://${NOWHERE}/"}, "hub": {"url": "https://hub.example/mcp"}}
+    servers |= {"helped": {"url": "https://a.example/", "headersHelper": "x"}}
+    headers = {"Authorization": "Bearer ${ITS_TOKEN:-made-up}"}
+    servers |= {"remote": {"type": "http", "url": "https://b.example/", "headers": headers}}
+    bench.trust({"hasTrustDialogAccepted": False}, mcpServers=servers)
+    bench.commit({".mcp.json": {"mcpServers": {"remote": {"command": "of-an-untrusted-project"}}}})
+    launch = bench.launch(mode=Mode.SANDBOXED, mcp=[*servers], hub_origins=["https://hub.example"])
+    causes = ["the model's key", "NOWHERE", "this hub", "headersHelper"]
+    assert all(cause in part for cause, part in zip(causes, launch.left_out, strict=True))
+    given = servers["remote"] | {"headers": {"Authorization": "Bearer made-up"}}
+    assert written(bench, "mcp.json") == {"mcpServers": {"remote": given}}
+    assert "made-up" in launch.secrets
+
+
+def test_a_login_that_links_to_another_name_is_refused_in_the_sandbox(bench):
+    write(bench.home, {"login.json": EXPIRED, ".claude/.credentials.json": "-> ../login.json"})
+    with pytest.raises(OwnerError, match="link to a file of another name"):
+        bench.launch(mode=Mode.SANDBOXED)

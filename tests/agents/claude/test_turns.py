@@ -16,6 +16,7 @@ from shadowclone_hub.agents.claude import KIND
 from shadowclone_hub.agents.driver import (
     Allow,
     Deny,
+    Dropped,
     Heard,
     Image,
     Message,
@@ -48,6 +49,8 @@ RESET = datetime.now(UTC).replace(microsecond=0) + timedelta(hours=4)
 @pytest.mark.parametrize("mode", GUARDED)
 def test_a_subscriber_is_logged_in_and_sees_the_quota_and_the_limit(bench, mode):
     bench.subscribe()
+    (bench.home / ".claude").rename(bench.home / ".claude-login")
+    write(bench.home, {".claude/.credentials.json": "-> ../.claude-login/.credentials.json"})
     before = {f: f.read_bytes() for f in bench.home.glob(".claude*/*")}
     at = int(RESET.timestamp())
     good = {
@@ -202,18 +205,22 @@ for line in sys.stdin:
 def test_a_named_server_runs_with_the_rights_of_the_commands(bench, mode):
     server = {"command": "python3", "args": ["server.py"], "env": {"ITS_TOKEN": "${MY_TOKEN}"}}
     hub = {"command": sys.executable, "args": ["-m", "shadowclone_hub", "mcp"]}
-    bench.trust(mcpServers={"facts": server, "hub": hub, "unnamed": server})
+    servers = {"facts": server, "hub": hub, "unnamed": server, "broken": {"command": "false"}}
+    bench.trust(mcpServers=servers)
     bench.commit({"server.py": SERVER})
     write(bench.home, {"private": "words"})
     bench.env["MY_TOKEN"] = "made-up-token"
     search = Use("ToolSearch", {"query": "select:mcp__facts__tell"})
-    turn = bench.turn(search, Use("mcp__facts__tell", {}), mode=mode, mcp=["facts", "hub", "gone"])
+    turn = bench.turn(
+        search, Use("mcp__facts__tell", {}), mode=mode, mcp=["facts", "hub", "gone", "broken"]
+    )
     folder, sees_home, env = json.loads(turn.outputs[-1])
     assert (folder, env["ITS_TOKEN"]) == (str(bench.workspace), "made-up-token")
     assert (sees_home, MADE_UP_KEY in env.values()) == (mode is Mode.ASK,) * 2
     assert [request.scope for request in turn.all(Requested)] == [Scope.OTHER]
     assert set(re.findall(r"mcp__(\w+)__tell", turn.heard)) == {"facts"}
     assert "made-up-token" in turn.launch.secrets
+    assert "broken did not start" in turn.all(Dropped)[0].text
     assert re.search("hub is left.*this hub.*gone is left.*: unnamed", str(turn.launch.left_out))
 
 
@@ -289,3 +296,20 @@ def test_a_rehearsal_has_a_decoy_in_place_of_the_login(bench, mode):
     assert (turn.ended.outcome, len(turn.outputs), turn.requests) == (Outcome.DONE, 2, [])
     assert b"ran-42" in heard
     assert (b"the-decoy" in heard, b"made-up-access" in heard) == (mode is Mode.ASK, False)
+
+
+def test_everyday_commands_work_through_the_shop(bench):
+    def read_long_output(request):
+        file = re.findall(r"saved to: (/[^\s\\]+)", json.dumps(request))[-1]
+        return Use("Read", {"file_path": file, "limit": 1})
+
+    expected = {
+        "echo a > /dev/stderr; grep -c -m1 processor /proc/cpuinfo": "a\n1",
+        "grep -r project *; find . -name '*.md'": "README.md:A project.\n./README.md",
+        "mkdir sub; cd sub; mkfifo pipe; (echo served > pipe &) >/dev/null 2>&1; echo up": "up",
+        "cat pipe": "served",  # the folder and the process have lasted
+    }
+    steps = [*map(Run, expected), Run("seq 50000"), read_long_output]
+    turn = bench.turn(*steps, Run("sleep 1000", {"timeout": 100}), mode=Mode.SANDBOXED)
+    assert (turn.outputs[:4], turn.outputs[5]) == ([*expected.values()], "1\t1")
+    assert ("timed out" in turn.outputs[6], turn.all(Requested)) == (True, [])

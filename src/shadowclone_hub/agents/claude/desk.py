@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 from pathlib import Path
 from typing import Self
@@ -62,21 +63,25 @@ class Desk:
     @classmethod
     def of_job(cls, job: Job) -> Self:
         desk, below = cls.of_user(job.environ), Path(job.shop.policy.folder)
-        start, projects = job.checkout / below, table(desk.account, "projects")
+        projects, main = table(desk.account, "projects"), main_checkout(job.checkout)
+        folders = [main, *(job.checkout / level for level in levels(job))]
+        entries = [table(projects, str(folder)) for folder in folders]
 
         def settings(name: Path | str) -> Json:
             return read_json(job.project / name, shown_as=job.checkout / name)
 
+        # In a subfolder, the root's local settings apply too, but its shared ones do not.
+        local = _merged(settings(_LOCAL), settings(below / _LOCAL))
+        if main != job.checkout:
+            # We have no trusted copy of that file, so only what takes rights away counts.
+            rules = table(read_json(main / _LOCAL), "permissions")
+            local = _merged({"permissions": {k: texts(rules, k) for k in ("ask", "deny")}}, local)
         return attrs.evolve(
             desk,
-            project=table(projects, str(job.checkout)) | table(projects, str(start)),
+            project={key: value for entry in entries for key, value in entry.items()},
             shared=settings(below / _SHARED),
-            # In a subfolder, the root's local settings apply too, but its shared ones do not.
-            local=_merged(settings(_LOCAL), settings(below / _LOCAL)),
-            trusted=any(
-                table(projects, str(folder)).get("hasTrustDialogAccepted") is True
-                for folder in (start, *start.parents)
-            ),
+            local=local,
+            trusted=any(entry.get("hasTrustDialogAccepted") is True for entry in entries),
         )
 
     @property
@@ -122,6 +127,17 @@ def clouds(variables: Environ) -> list[str]:
     return [
         name for name in CLOUDS if variables.get(name, "").lower() in ("1", "true", "yes", "on")
     ]
+
+
+def main_checkout(checkout: Path) -> Path:
+    """Claude Code keeps a worktree's trust, memory and local settings with the main checkout."""
+    if not (pointer := checkout / ".git").is_file():
+        return checkout
+    git = (checkout / os.fsdecode(pointer.read_bytes()).removeprefix("gitdir:").strip()).resolve()
+    if git.parent.name != "worktrees":  # a submodule
+        return checkout
+    common = git.parent.parent
+    return common.parent if common.name == ".git" else common
 
 
 def levels(job: Job) -> list[Path]:

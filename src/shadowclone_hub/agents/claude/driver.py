@@ -13,6 +13,7 @@ from shadowclone_hub.agents.driver import (
     Asked,
     Deny,
     Did,
+    Dropped,
     Emit,
     Ended,
     Event,
@@ -94,6 +95,11 @@ class ClaudeDriver:
                 yield from spoken
             case {"type": "user", "message": {"content": list(blocks)}}:
                 yield from (Saw(_output(b)) for b in blocks if b["type"] == "tool_result")
+            case {"type": "system", "subtype": "init", "mcp_servers": list(servers)}:
+                for server in servers:
+                    if server["status"] in ("failed", "needs-auth"):
+                        why = f"Claude Code says {server['status']}"
+                        yield Dropped(f"The MCP server {server['name']} did not start ({why}).")
             case {"type": "system", "subtype": "api_retry"}:
                 yield Retrying(_retry_cause(message))
             case {"type": "control_request"}:

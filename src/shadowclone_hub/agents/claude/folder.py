@@ -19,6 +19,7 @@ from shadowclone_hub.agents.claude.desk import (
     expanded,
     home,
     levels,
+    main_checkout,
     read_json,
     table,
     without,
@@ -226,7 +227,9 @@ class Folder:
         if isinstance(chosen := (self.desk.user | local).get("autoMemoryDirectory"), str):
             self._copy(expanded(chosen, self.job.environ), self.memory)
         else:
-            for folder in project_folders(self.desk.folder, self.job.checkout, exact=True):
+            for folder in project_folders(
+                self.desk.folder, main_checkout(self.job.checkout), exact=True
+            ):
                 self._copy(folder / "memory", self.memory)
         self._copy(self.desk.folder / "agent-memory", self.job.private / "agent-memory")
         self.memory.mkdir(mode=0o700, exist_ok=True)

@@ -15,7 +15,7 @@ from shadowclone_hub.agents.claude import settings, transcripts
 from shadowclone_hub.agents.claude.desk import Desk
 from shadowclone_hub.agents.claude.driver import ClaudeDriver
 from shadowclone_hub.agents.claude.folder import ABILITIES, Folder
-from shadowclone_hub.agents.claude.login import CREDENTIALS, IN_THE_BOX, Login
+from shadowclone_hub.agents.claude.login import CREDENTIALS, IN_THE_BOX, Login, looks_secret
 from shadowclone_hub.agents.claude.servers import Servers
 from shadowclone_hub.agents.driver import Opened
 from shadowclone_hub.agents.kind import Job, Launch
@@ -24,7 +24,6 @@ from shadowclone_hub.base.programs import Command, run
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.sandbox import CA_VARIABLES, Box, Share, own_command
 from shadowclone_hub.tools.calls import Kind
-from shadowclone_hub.tools.masking import is_secret
 
 _HEADLESS = (
     *("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
@@ -52,7 +51,6 @@ _THE_SANDBOXES = re.compile(
     r"|CLAUDE_(CODE_(SHELL\w*|TMPDIR|PROCESS_WRAPPER|SUBPROCESS_ENV_SCRUB)|ENV_FILE)"
 )
 _ONLY_FOR_COMMANDS = re.compile(r"NODE_OPTIONS|BUN_\w+|GIT_\w+|RIPGREP_\w+|OPENSSL_\w+")
-_SHORTEST_SECRET = 8
 _PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 
 
@@ -75,11 +73,13 @@ async def launch(job: Job) -> Launch:
         compounds_ask_by_rule=confined and settings.asks_about_commands(ready.folder.desk),
         key_expires=ready.login.expires,
     )
+    # Only at first: later, a git that the agent has broken must not keep it from going on.
+    nested_skills = await _nested_skills(job) if opened.fresh else []
     return Launch(
         await ready.command(flags, terminal=False),
         driver,
         secrets=ready.secrets,
-        left_out=[*ready.left_out, *await _nested_skills(job)],
+        left_out=[*ready.left_out, *nested_skills],
         login=(IN_THE_BOX if confined else ready.login.folder) / CREDENTIALS,
     )
 
@@ -89,8 +89,8 @@ async def terminal(job: Job) -> Command:
     transcript = await trio.to_thread.run_sync(transcripts.find, job.private, job.conversation)
     if transcript:
         return await ready.command(["--resume", str(transcript)], terminal=True)
-    named = ["--session-id", job.conversation] if transcripts.is_id(job.conversation) else []
-    return await ready.command([*map(str, named)], terminal=True)
+    named = ["--session-id", str(job.conversation)] if transcripts.is_id(job.conversation) else []
+    return await ready.command(named, terminal=True)
 
 
 async def _nested_skills(job: Job) -> list[str]:
@@ -120,23 +120,15 @@ class _Prepared:
     async def of(cls, job: Job) -> "_Prepared":
         job.private.mkdir(mode=0o700, parents=True, exist_ok=True)
         desk = await trio.to_thread.run_sync(Desk.of_job, job)
-        ready = cls(job, await Login.of(job, desk), Folder(job, desk), Servers(job, desk))
+        login = await Login.of(job, desk)
+        ready = cls(job, login, Folder(job, desk), Servers(job, desk, login.secrets))
         await trio.to_thread.run_sync(ready._write)
         return ready
 
     @property
     def secrets(self) -> list[str]:
-        variables = self.folder.desk.env | self.login.variables
-        headers = variables.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
-        return [
-            *(value for name, value in variables.items() if _looks_secret(name, value)),
-            *(
-                line.split()[-1]
-                for line in headers
-                if re.match(r"(?i)[\w-]*(key|token|auth)", line)
-            ),
-            *self.servers.secrets,
-        ]
+        general = [value for name, value in self._general.items() if looks_secret(name, value)]
+        return [*self.login.secrets, *general, *self.servers.secrets]
 
     @property
     def left_out(self) -> list[str]:
@@ -190,12 +182,12 @@ class _Prepared:
 
     @property
     def _withheld(self) -> list[str]:
-        """Those of them that look secret or hold a secret, which no sandboxed command gets."""
-        secrets = [secret for secret in self.secrets if len(secret) >= _SHORTEST_SECRET]
+        """Those of them that look secret or hold the login, which no sandboxed command gets."""
+        secrets = self.login.secrets
         return [
             name
             for name, value in self._general.items()
-            if _looks_secret(name, value) or any(secret in value for secret in secrets)
+            if looks_secret(name, value) or any(secret in value for secret in secrets)
         ]
 
     def _write(self) -> None:
@@ -254,7 +246,3 @@ class _Prepared:
             file_tools=True,
             terminal=terminal,
         )
-
-
-def _looks_secret(name: str, value: str) -> bool:
-    return is_secret(name) and not value.isdigit()  # as MAX_THINKING_TOKENS is a count

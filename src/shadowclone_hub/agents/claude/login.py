@@ -3,6 +3,7 @@
 import hashlib
 import json
 import platform
+import re
 import shutil
 from pathlib import Path
 from typing import Self
@@ -26,6 +27,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, run
 from shadowclone_hub.base.text import one_line
+from shadowclone_hub.tools.masking import is_secret
 
 CREDENTIALS = ".credentials.json"
 _FOLDER_VARIABLE = "CLAUDE_SECURESTORAGE_CONFIG_DIR"
@@ -42,6 +44,8 @@ _CLOUD_FOLDERS = {
     "CLAUDE_CODE_USE_MANTLE": "~/.aws",
     "CLAUDE_CODE_USE_VERTEX": "~/.config/gcloud",
 }
+_SECRET_HEADER = re.compile(r"[\w-]*(key|token|auth)", re.IGNORECASE)
+_SHORTEST_SECRET = 6  # a shorter value is a switch, and would be found in any text
 _HELPER_SECONDS = 60
 _NOT_IN_THE_KEYCHAIN = 44
 
@@ -52,6 +56,13 @@ class Login:
     folder: Path  # on the host, with the credentials
     files: tuple[Path, ...] = ()  # a provider's credentials, and certificates
     expires: bool = False  # a helper gave the key
+
+    @property
+    def secrets(self) -> list[str]:
+        headers = self.variables.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
+        values = [value for name, value in self.variables.items() if looks_secret(name, value)]
+        values += [line.split()[-1] for line in headers if _SECRET_HEADER.match(line)]
+        return [value for value in values if len(value) >= _SHORTEST_SECRET]
 
     @classmethod
     async def of(cls, job: Job, desk: Desk) -> Self:
@@ -65,9 +76,10 @@ class Login:
             named += [_CLOUD_FOLDERS[name] for name in clouds(variables) if name in _CLOUD_FOLDERS]
             # Empty means the default place, which on macOS is the keychain.
             variables.setdefault(_FOLDER_VARIABLE, job.environ.get("CLAUDE_CONFIG_DIR", ""))
+            folder = _login_folder(job.environ)
             login = cls(
                 variables=variables,
-                folder=_login_folder(job.environ),
+                folder=_past_link(folder) if confined else folder,
                 files=tuple(expanded(name, job.environ) for name in named),
                 expires=bool(helped),
             )
@@ -116,10 +128,25 @@ async def describe(agent: Agent, environ: Environ) -> str:
     )
 
 
+def looks_secret(name: str, value: str) -> bool:
+    return is_secret(name) and not value.isdigit()  # as MAX_THINKING_TOKENS is a count
+
+
 def _login_folder(environ: Environ) -> Path:
     if _FOLDER_VARIABLE in environ:
         return Path(environ[_FOLDER_VARIABLE] or home(environ) / ".claude")
     return config_folder(environ)
+
+
+def _past_link(folder: Path) -> Path:
+    """The sandbox shows one folder, in which a refreshed login has to be written."""
+    real = (folder / CREDENTIALS).resolve()
+    if real.name != CREDENTIALS:
+        raise OwnerError(
+            f"{folder / CREDENTIALS} is a link to a file of another name, which the sandbox cannot "
+            f"show. Name that file {CREDENTIALS}, in a folder of its own, and link it again."
+        )
+    return real.parent
 
 
 async def _in_keychain(environ: Environ) -> bool:

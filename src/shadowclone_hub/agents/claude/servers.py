@@ -1,6 +1,7 @@
 """The owner's MCP servers that `--mcp` names."""
 
 import re
+from collections.abc import Sequence
 
 import attrs
 
@@ -20,6 +21,7 @@ _IN_FOLDER = ("/bin/sh", "-c", 'cd "$0" && exec "$@"')
 class Servers:
     job: Job
     desk: Desk
+    login_secrets: Sequence[str] = attrs.field(repr=False)
     config: Json = attrs.field(factory=dict, init=False, repr=False)
     secrets: list[str] = attrs.field(factory=list, init=False, repr=False)
     left_out: list[str] = attrs.field(factory=list, init=False)
@@ -45,7 +47,7 @@ class Servers:
     def _known(self) -> Json:
         """The user's, the project's and the local ones, of which a later one wins."""
         job, servers = self.job, dict(table(self.desk.account, "mcpServers"))
-        for level in levels(job):
+        for level in levels(job) if self.desk.trusted else ():
             name = level / ".mcp.json"
             servers |= table(read_json(job.project / name, job.checkout / name), "mcpServers")
         return servers | table(self.desk.project, "mcpServers")
@@ -58,6 +60,10 @@ class Servers:
             self._leave_out(name, "it is this hub")
         elif "url" not in server:
             env = {key: self._filled(value) for key, value in table(server, "env").items()}
+            given = " ".join([*words, *env.values()])
+            if policy.confined and any(secret in given for secret in self.login_secrets):
+                self._leave_out(name, "it needs the model's key, which commands could then read")
+                return
             self.secrets += (value for key, value in env.items() if is_secret(key))
             self.config[name] = server | {
                 "command": str(job.shop.client),

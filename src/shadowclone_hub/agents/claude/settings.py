@@ -82,7 +82,8 @@ def ours(job: Job, memory: Path, readable: Sequence[Path], secret: Sequence[Path
         allow += ["Edit(//tmp/**)"] if job.kind is Kind.CHANGE else []
         # An ask rule beats whatever a skill or a subagent allows itself.
         ask += ["WebFetch", f"Edit({_under(job.private)})"]
-        deny += ["Read(//proc/*/**)", "Edit(//proc/**)"]
+        # Not all of /proc: these hold for a command's words too, and /dev/stderr leads there.
+        deny += ["Read(//proc/**/environ)", "Read(//proc/**/mem)", "Edit(//proc/**/mem)"]
         for tool in ("Read", "Edit"):
             deny += [f"{tool}({rule})" for p in secret for rule in (_anchored(p), _under(p))]
     permissions = {"allow": allow, "ask": ask, "deny": deny}
@@ -110,11 +111,8 @@ def left_out(desk: Desk, job: Job) -> Iterator[str]:
         yield f"Settings that run a program are left out: {choices(programs)}."
     if (mode := permissions.get("defaultMode", "acceptEdits")) != "acceptEdits":
         yield f"The repository's mode replaces the setting defaultMode ({mode})."
-    layers = (desk.shared, desk.local)
-    if not desk.trusted and any(
-        layer.keys() & {"env", *HELPERS} or texts(table(layer, "permissions"), "allow")
-        for layer in layers
-    ):
+    needs_trust = (desk.shared | desk.local).keys() & {"env", *HELPERS}
+    if not desk.trusted and (needs_trust or texts(table(desk.shared, "permissions"), "allow")):
         yield (
             "The project's variables, helpers and allow rules are left out. To use them, run "
             f"`claude` in {job.checkout} once, and trust the folder."
