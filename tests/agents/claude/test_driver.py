@@ -187,9 +187,3 @@ def test_only_its_own_folders_are_written_unasked(path, more, unasked):
 def test_a_withdrawn_request_takes_no_reply():
     driver, events = play(request("Bash", {"command": "ls"}), CANCEL)
     assert (events[-1], list(driver.reply("r", Allow()))) == (Withdrawn("r"), [])
-
-
-def test_our_own_interrupt_withdraws_nothing():
-    driver, _ = play(request("Bash", {"command": "ls"}))
-    list(driver.interrupt())
-    assert list(driver.receive(CANCEL)) == []

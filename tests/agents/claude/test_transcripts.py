@@ -45,7 +45,7 @@ def test_the_sessions_of_a_checkout_are_those_begun_in_it_or_below_it(tmp_path):
 
 def test_a_packed_folder_gives_only_its_history(tmp_path):
     state = [{"type": kind} for kind in ("worktree-state", "permission-mode", "agent-setting")]
-    history = said("Hello", permissionMode="bypassPermissions", sessionId="../old")
+    history = said("Hello", permissionMode="bypassPermissions", sessionId="../old", slug="../x")
     files = {"conversation.jsonl": lines(*state, history), "settings.json": "{}"}
     write(tmp_path / "packed", files)
     fork = CONVERSATIONS.unpack(tmp_path / "packed", "../../escape", tmp_path / "private")

@@ -142,8 +142,6 @@ class ClaudeDriver:
                 yield _decision(key, behavior="allow", updatedInput=given)
 
     def interrupt(self) -> Events:
-        # It now cancels its open requests, but a parked clone's questions have to stay open.
-        self._inputs.clear()
         request = {"subtype": "interrupt", "cancel_queued": True}
         yield Emit({"type": "control_request", "request_id": "stop", "request": request})
 

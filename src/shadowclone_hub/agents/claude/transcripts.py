@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from shadowclone_hub.agents.claude.desk import config_folder
+from shadowclone_hub.agents.claude.desk import config_folder, without
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import Conversations, DeskSession, Environ
 from shadowclone_hub.base import home
@@ -116,8 +116,8 @@ def _copy_history(source: Path, target: Path, id: str) -> bool:
         for entry in _entries(source):
             if entry.get("type") in _HISTORY:
                 has_a_message |= entry["type"] == "user"
-                entry.pop("permissionMode", None)
-                copy.write(json.dumps(entry | {"sessionId": id}, separators=(",", ":")) + "\n")
+                kept = without(entry, "permissionMode", "slug")  # a slug names the plan's file
+                copy.write(json.dumps(kept | {"sessionId": id}, separators=(",", ":")) + "\n")
     return has_a_message
 
 
