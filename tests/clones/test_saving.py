@@ -3,6 +3,7 @@
 import pytest
 
 from shadowclone_hub.agents.kind import Mode
+from shadowclone_hub.base.errors import OwnerError
 from tests.support.in_process import write_program
 from tests.support.programs import program
 
@@ -35,6 +36,7 @@ def test_a_failed_save_fails_the_clone_and_a_later_one_saves_all(desk):
     moved = desk.repository.with_name("moved")
     clone = desk.finish(f"run: echo 1 > a; mv {desk.repository} {moved}", "failed")
     assert "could not be saved" in clone["reason"]
+    assert "+1" in desk.text(clone["id"], "diff")
     desk.tidy()
     moved.rename(desk.repository)
     clone = desk.resume(clone, "say: Try again.")
@@ -45,7 +47,8 @@ def test_a_get_outlives_a_git_that_is_killed(desk):
     clone = desk.finish("run: echo 1 > a")
     write_program(desk.owner, "git", "kill -9 $$")
     assert desk.clone(clone["id"])["changes"] == clone["changes"]
-    assert "signal 9" in desk.refusal("get", id=clone["id"], view="diff")["message"]
+    with pytest.raises(OwnerError, match="signal 9"):
+        desk.call("get", id=clone["id"], view="diff")
 
 
 @pytest.mark.slow

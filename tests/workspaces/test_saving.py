@@ -9,7 +9,7 @@ from shadowclone_hub import workspaces
 from shadowclone_hub.workspaces import GitError, WorkspaceGone
 from shadowclone_hub.workspaces.snapshot import MOST_BYTES, MOST_FILE_BYTES, MOST_NEW_FILES
 from tests.support.programs import program
-from tests.workspaces.clone import COMMIT, Saboteur
+from tests.workspaces.clone import COMMIT, Saboteur, call
 
 
 def owners_things(project):
@@ -60,8 +60,7 @@ def test_a_signer_and_hooks_cannot_stop_the_saving(project):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("how", ["kill -9 $$", "echo 'bwrap: no memory' >&2; exit 1"])
-def test_no_git_of_a_save_can_fail_unnoticed_and_a_repeat_saves_all(project, how):
+def test_no_git_of_a_save_can_be_killed_unnoticed_and_a_repeat_saves_all(project):
     clone = project.finish(f"echo 1 > a; {COMMIT} First")
     clone.run(f"echo 2 > b; {COMMIT} Second; echo 3 > a; echo 4 > c")
     start, folder, copy = clone.ws, project.owner.user_home, project.owner.folder / "before"
@@ -74,13 +73,22 @@ def test_no_git_of_a_save_can_fail_unnoticed_and_a_repeat_saves_all(project, how
         shutil.rmtree(folder)
         shutil.copytree(copy, folder, symlinks=True)
         clone.ws = start
-        saboteur.arm(victim, how)
+        saboteur.arm(victim, "kill -9 $$")
         with pytest.raises(GitError):
             clone.save()
         assert clone.subjects()[-1] == "First"
         clone.save()
         assert clone.subjects() == ["Save uncommitted work", "Second", "First"]
         assert (clone.branch, clone.saved("a"), clone.unsaved) == (start.ledger.branch, "3", None)
+
+
+@pytest.mark.parametrize("how", ["exit 137", "exit 128", "echo 'bwrap: no memory' >&2; exit 1"])
+def test_only_gits_own_no_is_a_no(project, how):
+    git, saboteur = project.plan().ws.owner(), Saboteur(project.owner, program("git"))
+    assert call(git.ask, "config", "no.such") is None
+    saboteur.arm(1, how)
+    with pytest.raises(GitError):
+        call(git.ask, "config", "no.such")
 
 
 def test_a_save_that_was_cut_short_after_moving_the_branch_keeps_that_branch(project):

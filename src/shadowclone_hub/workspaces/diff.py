@@ -87,7 +87,8 @@ async def changes_page(
 
 
 async def _span(ws: Workspace, since: str | None) -> _Span:
-    tips = await base_tips(ws)
+    # The work can be read even while the repository is moved, and no save can succeed.
+    tips = await base_tips(ws) if ws.repository.is_dir() else {}
     if ws.exists and ws.has_git() and not is_checking(ws):
         return await _live_span(ws, tips, since)
     git, work = ws.owner(), ws.last_commit

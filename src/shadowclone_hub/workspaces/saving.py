@@ -26,10 +26,9 @@ from shadowclone_hub.workspaces.unfinished import set_aside, unfinished_operatio
 from shadowclone_hub.workspaces.workspace import Ledger, Workspace
 
 _MOST_OWN_COMMITS = 500
-_MESSAGE = "Save uncommitted work\n\nClone {id} left this in its workspace, working on: {title}\n"
 _SQUASH_MESSAGE = (
-    "Save work as one commit\n\nClone {id}'s own commits hold a file that may not be stored in "
-    "clear. It was working on: {title}\n"
+    "Save work as one commit\n\nThe clone's own commits hold a file that may not be stored in "
+    "clear.\n"
 )
 
 
@@ -86,7 +85,10 @@ class _Save:
             screen = Screen(ws, snapshot.tree, shared & {ws.base.commit, ws.last_commit, *merging})
             tree = await screen.apply(snapshot.tree, index.head, clean=False)
             self.left_out += [*snapshot.left_out, *screen.left_out]
-            tip = await self._commit_of(tree, [index.head, *merging], _MESSAGE)
+            # A task that is about a secret may well quote it.
+            task = "" if screen.left_out else f", working on: {ws.title}".replace("\0", " ")
+            message = f"Save uncommitted work\n\nClone {ws.id} left this in its workspace{task}\n"
+            tip = await self._commit_of(tree, [index.head, *merging], message)
             # Moving HEAD would spoil a merge that the agent may yet finish.
             if tip != index.head and not busy:
                 await index.git("read-tree", "--reset", tip)
@@ -106,9 +108,8 @@ class _Save:
         for saved in await git.present([ws.ledger.saved]):
             if (await git("log", "-1", "--format=%T %P", saved, "--")).split() == [tree, *parents]:
                 return saved
-        text = message.format(id=ws.id, title=ws.title.replace("\0", " "))
         options = [word for parent in parents for word in ("-p", parent)]
-        return await git("commit-tree", tree, *options, stdin=text.encode(errors="replace"))
+        return await git("commit-tree", tree, *options, stdin=message.encode(errors="replace"))
 
     async def _screened(self, tip: str, shared: set[str]) -> str:
         """`tip`, or one commit in place of those that hold a file which must stay behind."""

@@ -97,14 +97,16 @@ class Screen:
             with self.ws.spare_index() as git:
                 await git("read-tree", tree)
                 found |= await filters_of(git, asked, "--cached")
-        found |= await filters_of(self.ws.owner(), asked)
+        if self.ws.repository.is_dir():
+            found |= await filters_of(self.ws.owner(), asked)
         self._filters |= {path: found.get(path) for path in asked}
 
     async def _clean(self, suspects: list[Entry]) -> dict[Entry, str]:
         """The blob that the owner's own git makes of each, where it has the filter at work."""
-        ws, owner = self.ws, self.ws.owner()
+        ws = self.ws
         filtered = [entry for entry in suspects if not ws.is_included(entry.path)]
-        working = await working_filters(owner, [entry.path for entry in filtered])
+        paths = [entry.path for entry in filtered]
+        working = await working_filters(ws.owner(), paths) if ws.repository.is_dir() else {}
         known, cleaned = ws.recall(_CLEANED), {}
         for entry in filtered:
             key, name = f"{entry.object} {entry.path}", self._filters[entry.path]
