@@ -204,6 +204,7 @@ async def test_a_sandboxed_conversation_of_the_last_release_goes_on_in_the_shop(
     (bench.private / "config.toml").write_text(
         f'default_permissions = "clone"\n{bench.config_file.read_text()}\n{profile}'
     )
+    (bench.private / "requirements.toml").write_text("experimental_network.enabled = true")
     (bench.private / "auth.json").symlink_to("/run/login/auth.json")
     async with bench.desk(CODEX_HOME=str(bench.private)) as old:
         old.cwd = str(bench.workspace)

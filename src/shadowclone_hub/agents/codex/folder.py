@@ -128,7 +128,7 @@ class Folder:
             if not trusted.is_file():
                 raise OwnerError("it is missing, or in the checkout but outside .codex.")
             role = with_absolute_paths(read_toml(trusted), file.parent, self.job.environ)
-            if dropped := [key for key in ("mcp_servers", *_PROGRAMS) if role.get(key)]:
+            if dropped := [k for k in ("mcp_servers", *_PROGRAMS, *permissions.KEYS) if k in role]:
                 self.left_out.append(f"The {', '.join(dropped)} of the subagent in {file}.")
             usual = provider_of(self.settings.config)[0]
             if role.get("model_provider", usual) != usual:
