@@ -111,6 +111,13 @@ def test_allow_replaces_shows_and_clears_the_list(owner, hub):
     assert admitted() == [True, True, True]
 
 
+def test_allow_add_shuts_no_one_out(owner, hub):
+    assert "any address" in owner.run("allow", "--add", "203.0.113.7").stdout
+    hub.configure(allow=["tailnet"])
+    owner.run("allow", "--add", "2001:DB8::1", "tailnet")
+    assert hub.authority.settings.read().allow == ("tailnet", "2001:db8::1")
+
+
 def test_allow_warns_of_whom_it_may_shut_out(owner, hub):
     hub.join("laptop")
     warnings = owner.run("allow", "tailnet").stderr

@@ -149,13 +149,20 @@ async def test_lock_stops_the_clones_of_a_linked_node_and_then_ends_its_link(hub
 
     hub.clock.now = utc_now()  # the command mints its token by the real clock
     async with scripted_link(hub.url, hub.join("laptop")) as node:
-        await node.send(state(summary("working1"), snapshot="end"))
+        clones = [
+            summary("finished", state="done"),
+            summary("followed", state="done", pull_request="https://github.com/a/b/pull/1"),
+            summary("working1"),
+            summary("queued01", state="queued"),
+        ]
+        await node.send(state(*clones, snapshot="end"))
         await eventually(saved)
 
         async with trio.open_nursery() as command:
             command.start_soon(trio.to_thread.run_sync, run_here, owner, "lock", "--stop-clones")
-            call = await node.next_call()
-            await node.reply(call, clone=summary("working1", state="stopped"))
+            for id in ("queued01", "working1", "followed"):
+                call = await node.next_call()
+                assert call["params"]["arguments"].items() >= {("operation", "stop"), ("id", id)}
+                await node.reply(call, clone=summary(id, state="stopped"))
 
             assert await node.close_code() == 1008
-    assert call["params"]["arguments"]["operation"] == "stop"

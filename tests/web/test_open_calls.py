@@ -58,6 +58,18 @@ async def test_a_lock_ends_an_open_wait(hub, mock_clock, version):
     assert (answer.status, answer.headers["shadowclone-call"]) == (423, "begun")
 
 
+async def test_a_faulty_query_lets_no_call_in_and_does_not_end_the_hub(hub, mock_clock, version):
+    wire, db = await open_wait(hub, version), hub.authority.db
+    db.run("ALTER TABLE settings RENAME TO elsewhere")
+    await pass_time(5)
+    assert (await hub.ask(start(hub, version))).status == 500
+
+    db.run("ALTER TABLE elsewhere RENAME TO settings")
+    hub.authority.settings.change(locked=True)
+    await pass_time(5)
+    assert (await wire.answer()).status == 423
+
+
 async def test_removing_a_node_ends_its_wait_and_no_other(hub, mock_clock, version):
     of_node = await open_wait(hub, version, hub.node_bearer("laptop"))
     other = await open_wait(hub, version)

@@ -107,7 +107,7 @@ async def _stop_here(machine: LocalNode, progress: _Progress) -> None:
 
 
 async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
-    ordered: set[str] = set()
+    answers: dict[str, Summary] = {}
     limiter, failures = trio.CapacityLimiter(_AT_ONCE), 0
 
     async def stop(clone: Summary) -> None:
@@ -115,21 +115,26 @@ async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
             outcome = await outcome_of(hub, Stop(id=clone.id, node=node), LOCAL_CALLER)
         if isinstance(outcome, Refusal):
             progress.why = outcome.message
-        else:
-            ordered.add(clone.id)
-            if isinstance(outcome, Written) and not _goes_on(outcome.clone):
-                progress.left = [each for each in progress.left if each.id != clone.id]
+        elif isinstance(outcome, Written):
+            answers[clone.id] = outcome.clone
+            progress.left = list(filter(_goes_on, map(newest, progress.left)))
+
+    def newest(listed: Summary) -> Summary:
+        """The hub's list can lag behind the node's own answer."""
+        answer = answers.get(listed.id, listed)
+        is_current = answer.updated_at >= listed.updated_at and not _goes_on(answer)
+        return answer if is_current else listed
 
     while failures < _TRIES:
         try:
-            clones = await _clones_of(hub, node)
+            clones = list(map(newest, await _clones_of(hub, node)))
         except OwnerError as error:
             progress.why, failures = str(error), failures + 1
         else:
             progress.left = list(filter(_goes_on, clones))
             progress.found.update(clone.id for clone in progress.left)
             # A summary does not show whether its pull request is being followed.
-            published = [c for c in clones if c.pull_request and not (c.merged or c.id in ordered)]
+            published = [c for c in clones if c.pull_request and not (c.merged or c.id in answers)]
             if not progress.left and not published:
                 progress.why = None
                 return
