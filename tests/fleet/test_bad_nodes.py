@@ -113,7 +113,7 @@ _GOOD_FRAMES = [
 
 @settings(max_examples=60)
 @given(st.lists(spoilt(_GOOD_FRAMES) | st.text() | st.binary(), min_size=12, max_size=12))
-def test_no_frame_ends_a_task_or_spoils_the_view(frames):
+def test_no_frame_ends_a_task_or_spoils_the_roster(frames):
     """An error in any task of the hub would leave `simulation` as an exception."""
 
     async def scenario(folder):

@@ -6,17 +6,17 @@ import pytest
 import trio
 
 from shadowclone_hub.fleet.frames import MAX_FRAME_BYTES
-from shadowclone_hub.fleet.responder import MOST_CALLS, Responder
+from shadowclone_hub.fleet.responder import MOST_CALLS, MOST_GIVES, Responder
 from shadowclone_hub.tools.arguments import FEATURES
 from shadowclone_hub.tools.results import Question
-from tests.support.machine import FakeMachine
+from tests.support.machine import FullMachine
 from tests.support.nodes import ScriptedEnd
 from tests.support.simulation import Cable
 
 
 @pytest.fixture
 def machine():
-    return FakeMachine("laptop")
+    return FullMachine("laptop")
 
 
 @pytest.fixture
@@ -118,3 +118,19 @@ async def test_slow_calls_hold_up_no_ping_and_their_number_is_limited(
     assert refused["id"] == str(MOST_CALLS)
     assert refused["result"]["structuredContent"]["error"]["code"] == "unknown_outcome"
     assert await hub.receive() == {"type": "result", "id": "p", "result": True}
+
+
+async def test_a_source_packs_for_so_many_requests_and_tells_the_next_to_wait(
+    machine, link, autojump_clock
+):
+    machine.give = lambda *_: trio.sleep_forever()
+    origin = {"ticket": "t", "node": "laptop", "id": "original", "unfinished": False}
+    wanted = {"ticket": "t", "offset": 0, "haves": []}
+    hub = link()
+    await hub.receive()
+
+    for number in range(MOST_GIVES + 1):
+        await hub.send({"type": "give", "id": str(number), "origin": origin, "wanted": wanted})
+
+    not_yet = {"part": None, "failure": None, "final": False}
+    assert await hub.receive() == {"type": "result", "id": str(MOST_GIVES), "result": not_yet}

@@ -107,7 +107,9 @@ async def test_an_offline_nodes_clones_stay_listed_and_readable(sim, autojump_cl
     assert "does not answer" in detail["notice"]
 
 
-async def test_the_view_outlasts_a_restart_and_is_stale_until_the_node_is_back(sim, autojump_clock):
+async def test_the_roster_outlasts_a_restart_and_is_stale_until_the_node_is_back(
+    sim, autojump_clock
+):
     laptop = await sim.add_node("laptop")
     laptop.put("staysput", title="Kept")
     laptop.put("goneaway")

@@ -19,7 +19,7 @@ async def test_a_start_runs_on_the_named_node_or_else_on_the_hubs_machine(sim, a
     assert [call.task for call in sim.machines["desk"].effects] == ["Here"]
 
 
-async def test_a_write_shows_in_the_view_by_the_time_it_is_answered(sim, autojump_clock):
+async def test_a_write_shows_in_the_roster_by_the_time_it_is_answered(sim, autojump_clock):
     await sim.add_node("laptop")
 
     id = (await sim.call("start", task="A task", node="laptop"))["clone"]["id"]

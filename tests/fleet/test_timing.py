@@ -3,6 +3,10 @@
 import pytest
 import trio
 
+from shadowclone_hub.fleet.forwarder import Forwarder
+from shadowclone_hub.fleet.hub_client import HubSilent
+from shadowclone_hub.tools.calls import Get, ListClones
+from shadowclone_hub.tools.refusal import Refusal
 from tests.support.machine import FakeMachine
 from tests.support.simulation import settle
 
@@ -109,3 +113,29 @@ async def test_an_idle_hub_and_node_together_wake_less_than_once_a_second(sim, a
     await trio.sleep(120)
 
     assert 0 < len(moments) < 120
+
+
+async def test_a_forwarder_keeps_the_budget_though_its_hub_hangs(autojump_clock):
+    class HungHub:
+        async def call(self, call, by):
+            await trio.sleep(20)
+            raise HubSilent("The hub did not answer.", reached=True)
+
+    async def waiting(call, by):
+        await trio.sleep(call.wait + slowness)
+        return await quick(call, by)
+
+    async def timed(call):
+        began = trio.current_time()
+        assert "this machine only" in (await forwarder.call(call, "me")).caveat
+        return trio.current_time() - began
+
+    machine, slowness = FakeMachine("laptop"), 0
+    quick, machine.call = machine.call, waiting
+    forwarder, id = Forwarder(HungHub(), machine, routes=None), machine.put().id
+
+    assert await timed(ListClones(wait=50)) == pytest.approx(50)
+    assert await timed(Get(id=id, wait=50)) == pytest.approx(55)
+    slowness = 40
+    with pytest.raises(Refusal, match="over 55 s"), trio.fail_after(59):
+        await timed(Get(id=id))

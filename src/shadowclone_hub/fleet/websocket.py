@@ -22,6 +22,8 @@ from shadowclone_hub.fleet.link_file import Membership
 log = logging.getLogger(__name__)
 
 DIAL_SECONDS = 15
+# The library's own 4 KiB would take a turn of the loop for each of a transfer's many reads.
+_READ_BYTES = 64 * 1024
 _HINTS = {403: ", not on its allowlist", 423: ", locked", 426: ", its proxy drops WebSockets"}
 
 
@@ -61,6 +63,7 @@ async def _connect(
                 "/nodes/link",
                 extra_headers=[authorization],
                 max_message_size=MAX_FRAME_BYTES,
+                receive_buffer_size=_READ_BYTES,
             )
     except trio.TooSlowError:
         raise LinkDown(f"{membership.url} did not answer in {DIAL_SECONDS} s") from None
