@@ -230,7 +230,7 @@ class LocalNode:
 
     async def _publish_again(self, id: str) -> None:
         async with self._publishing.setdefault(id, trio.Lock()):
-            pushed = await publishing.push(self.site, id)
+            pushed = await publishing.push(self.site, id, may_open=False)
             await trio.to_thread.run_sync(publishing.note_push, self.site, id, pushed)
 
     async def _archive(self, call: calls.Archive, by: str) -> Written:

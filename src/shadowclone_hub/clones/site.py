@@ -13,13 +13,14 @@ from shadowclone_hub.base.data import MALFORMED, converter
 from shadowclone_hub.base.home import Home, write_private
 from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.base.settings import HubSettings, Settings
+from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.processes import MARK
 from shadowclone_hub.clones.store.clones import Store
 from shadowclone_hub.clones.store.records import Clone
 from shadowclone_hub.clones.store.registry import Registry
 from shadowclone_hub.github import RateLimited
 from shadowclone_hub.sandbox import Policy
-from shadowclone_hub.tools.calls import Kind
+from shadowclone_hub.tools.calls import MAX_TITLE, Kind
 from shadowclone_hub.tools.masking import Masker, is_secret
 from shadowclone_hub.workspaces import Ledger, Workspace
 
@@ -88,7 +89,7 @@ class Site:
         return Workspace(
             id=clone.id,
             # It goes into commit messages, and anyone may have written a topic's title.
-            title=f"number {clone.topic.number} on GitHub" if clone.topic else clone.title,
+            title=one_line(self.masker()(clone.task), MAX_TITLE) if clone.topic else clone.title,
             repository=Path(clone.repository.path),
             policy=self.policy(clone),
             base=clone.base,

@@ -20,7 +20,7 @@ class Pushed:
     published: github.Published
 
 
-async def push(site: Site, id: str) -> Pushed:
+async def push(site: Site, id: str, *, may_open: bool = True) -> Pushed:
     clone = site.store.clone(id)
     repository = site.registry.successor(clone.repository)
     if not repository.publish:
@@ -44,8 +44,10 @@ async def push(site: Site, id: str) -> Pushed:
         check=clone.last_check,
         topic=clone.topic,
         mask=site.masker(clone),
+        may_open=may_open,
     )
-    return Pushed(clone.saved, await github.publish(proposal))
+    with site.github.noting_limits():
+        return Pushed(clone.saved, await github.publish(proposal))
 
 
 def note_push(site: Site, id: str, pushed: Pushed) -> str | None:

@@ -44,7 +44,10 @@ async def plan_start(site: Site, call: Start, origin: Origin | None = None) -> E
     path, now = Path(repository.path), site.store.clock()
     topic, about = None, None
     if call.issue or call.pull:
-        topic, about = await github.read_topic(path, site.environ, issue=call.issue, pull=call.pull)
+        with site.github.noting_limits():
+            topic, about = await github.read_topic(
+                path, site.environ, issue=call.issue, pull=call.pull
+            )
         if topic.fork:
             require_confinement(repository)
     base, merged_in = await _bases(site, call, repository, topic, source)
