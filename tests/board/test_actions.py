@@ -15,7 +15,7 @@ from tests.board.chat import VERSIONS
 from tests.board.staged import png
 from tests.support.agents import set_up_agent
 from tests.support.in_process import run_here
-from tests.support.model import Say
+from tests.support.model import Say, Use
 from tests.support.puppet import HOLD, set_up_puppet
 from tests.support.sign_in import connect, sign_in
 from tests.support.waiting import until
@@ -23,6 +23,12 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.programs
 
 MARKUP = "<img src=x onerror=alert(1)>"
+COLOUR = {
+    "question": "Which colour?",
+    "header": "Colour",
+    "multiSelect": False,
+    "options": [{"label": "Red", "description": "Warm"}, {"label": "Blue", "description": "Cool"}],
+}
 
 
 def pairing_code(owner, *options):
@@ -125,7 +131,7 @@ say: {MARKUP}"""
         board.shows("Tap again")
         chat.page.evaluate("chat.loseAnswers = false")
         board.tap("Send")
-        board.shows("Message sent.")
+        expect(board.main.get_by_role("status")).to_have_text("Message sent.")
         clone = model.reaches(id, "done")
         assert len(clone["messages"]) == 1
 
@@ -207,11 +213,17 @@ def test_a_photo_reaches_claude_code_and_codex_on_a_joined_node(new_owner, model
 
     with signed_in(desk, open_chat) as (chats_model, chat):
         for agent in ("claude", "codex"):
-            task = model.script(Say("Ready."), Say("A red corner."))
+            asks = [Use("AskUserQuestion", {"questions": [COLOUR]})] * (agent == "claude")
+            task = model.script(*asks, Say("Ready."), Say("A red corner."))
             id = chats_model.start(task, agent=agent, node="laptop")
-            chats_model.reaches(id, "done")
+            chats_model.reaches(id, "waiting" if asks else "done")
             chat.clear()
             board = chat.show("get", id=id)
+            if asks:
+                board.tap("Blue")
+                chat.wait_until_model_is_told("answered the question")
+                chats_model.reaches(id, "done")
+                assert re.search(r"colour\W+Blue", model.heard.rpartition("Cool")[2])
             board.tap("Open")
             board.pick("notes.png", b"Not a picture")
             board.shows("not a picture that this browser can read")

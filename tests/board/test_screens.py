@@ -259,6 +259,32 @@ def test_an_empty_hub_a_filter_and_a_silent_hub_each_say_what_to_do(chat, hub, m
     board.shows("Task 24.")
 
 
+def test_a_long_diff_goes_on_ten_photos_fit_and_a_nodes_remark_is_shown(chat, machine):
+    async def with_more(call, by):
+        result = await StagedMachine.call(machine, call, by)
+        if getattr(call, "view", None) != "diff":
+            return attrs.evolve(result, caveat="It has no disk left.")
+        text, cursor = ("+second\n", None) if call.cursor else ("@@\n+first\n", "next")
+        return attrs.evolve(result, text=text, cursor=cursor)
+
+    machine.stage("abcd1234", "A task", state="done")
+    machine.call = with_more
+    board = chat.show()
+    board.open("A task")
+    board.tab("Diff")
+    board.tap("Show more")
+    expect(board.main.locator("ins.line")).to_have_text(["+first", "+second"])
+
+    for count in range(1, 12):
+        board.pick("dot.png", staged.png(10, 10))
+        expect(board.button("Remove the photo")).to_have_count(min(count, 10))
+    board.shows("10 photos at most")
+    board.button("Remove the photo").first.tap()
+    board.tap("Send")
+    expect(board.main.get_by_role("status")).to_have_text("Message sent. It has no disk left.")
+    assert [call.operation for call in machine.effects] == ["attach"] * 9 + ["send"]
+
+
 def test_a_clone_on_an_offline_node_offers_no_action(chat, machine):
     async def last_heard(call, by):
         detail = await StagedMachine.call(machine, call, by)

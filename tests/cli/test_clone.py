@@ -109,9 +109,15 @@ def test_files_go_with_a_message_and_a_mistake_sends_none(owner):
     for name, cause in {"empty": "is empty", "huge": "10 MiB", "none": "does not exist"}.items():
         files = ("--attach", "~/data.bin", "--attach", f"~/{name}")
         assert cause in run_here(owner, "clone", "send", id, "Look", *files, exits=1).stderr
+    for number in range(11):
+        (folder / f"{number}.txt").write_text("A note")
+    notes = [f"--attach=~/{number}.txt" for number in range(11)]
+    assert "10 files" in run_here(owner, "clone", "send", id, "Look", *notes, exits=1).stderr
     assert list(owner.home.root.rglob("*data.bin")) == []
 
-    finished(owner, "send", id, "say: Seen.", "--attach", "~/data.bin")
+    send = ("send", id, "say: Seen.", "--attach", "~/data.bin", *notes[:9], "--request-id", "mine")
+    finished(owner, *send)
+    assert clone(owner, *send)["repeated"]
     assert [path.read_bytes() for path in owner.home.root.rglob("*data.bin")] == [data]
 
 

@@ -19,7 +19,7 @@ function settle() {
  * @param {Clone} clone
  * @param {string} key which button this is
  * @param {{done: string, deed: string}} words for the owner, and for the model
- * @param {() => Promise<void>} work
+ * @param {() => Promise<string>} work
  */
 async function act(clone, key, { done, deed }, work) {
   if (!canAct()) {
@@ -28,8 +28,8 @@ async function act(clone, key, { done, deed }, work) {
   Object.assign(state, { running: key, confirming: "", outcome: null });
   draw();
   try {
-    await work();
-    state.outcome = { id: clone.id, at: key, text: done, failed: false };
+    const remark = await work();
+    state.outcome = { id: clone.id, at: key, text: `${done} ${remark}`, failed: false };
     tellModel(`Clone ${clone.id}: ${deed}.`);
   } catch (error) {
     const unsure = error instanceof Refused && error.mayHaveRun;
@@ -61,8 +61,9 @@ function answer(clone, question, text, key) {
     deed: question.kind === "plan" ? "replied to the plan" : "answered the question",
   };
   return act(clone, key, { done, deed: `${deed} ${question.id}` }, async () => {
-    await writeTo(clone, "answer", { question: question.id, text });
+    const remark = await writeTo(clone, "answer", { question: question.id, text });
     state.drafts.delete(question.id);
+    return remark;
   });
 }
 
@@ -75,9 +76,10 @@ function send(clone, key) {
     for (const photo of photos.filter((each) => !each.attached)) {
       await attach(clone, photo);
     }
-    await writeTo(clone, "send", { text });
+    const remark = await writeTo(clone, "send", { text });
     state.drafts.delete(clone.id);
     state.photos.delete(clone.id);
+    return remark;
   });
 }
 

@@ -1,6 +1,8 @@
 // The two tools, which are all that the board can reach.
 
 const NO_ANSWER = "no_answer";
+// The sentences with which each notice ends.
+const FOR_THE_MODEL = /(This repeats an earlier call|What a clone wrote).*/s;
 const PICTURE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 class Refused extends Error {
@@ -56,6 +58,7 @@ const openRequests = new Map();
  * @param {Clone} clone
  * @param {string} operation
  * @param {Arguments} more
+ * @returns {Promise<string>} what the node had to add, if anything
  */
 async function writeTo(clone, operation, more = {}) {
   const args = { operation, id: clone.id, node: clone.node, ...more };
@@ -64,8 +67,9 @@ async function writeTo(clone, operation, more = {}) {
   const requestId = openRequests.get(key) ?? `board-${randomHex(12)}`;
   openRequests.set(key, requestId);
   try {
-    await callTool("shadowclone_clone", { ...args, request_id: requestId });
+    const { notice } = await callTool("shadowclone_clone", { ...args, request_id: requestId });
     openRequests.delete(key);
+    return notice.replace(FOR_THE_MODEL, "").trim();
   } catch (error) {
     // That a retry was refused says nothing of the first try.
     if (error instanceof Refused && !error.mayHaveRun && !isRetry) {
