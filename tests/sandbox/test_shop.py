@@ -152,6 +152,13 @@ async def test_a_long_path_with_spaces_breaks_no_socket(tmp_path):
         assert (await run(command)).text == "in\n"
 
 
+async def test_our_own_commands_find_a_program_that_was_just_installed(machine):
+    machine.put_on_path("bin")
+    assert not (await run(own_command(machine.policy(), ["tool"]))).ok
+    machine.write({"tools/real": "#!/bin/sh\necho ran", "bin/tool": "-> ../tools/real"})
+    assert (await run(own_command(machine.policy(), ["tool"]))).text == "ran\n"
+
+
 async def test_a_workspace_of_the_last_release_works(machine):
     """It is a full copy, whose config names a file that only the old sandbox had."""
     script = "git config core.excludesFile /run/shadowclone/ignore"

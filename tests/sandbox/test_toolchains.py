@@ -228,6 +228,15 @@ async def test_uv_finds_the_python_that_it_installed_for_the_owner(machine):
     assert await run_without_secrets(machine, script) == f"{folder}/bin/{python.name}"
 
 
+@pytest.mark.programs
+async def test_pnpms_store_stays_out_of_the_workspace_even_with_the_owners_settings(machine):
+    machine.put_on_path(program("pnpm").parent)
+    machine.write({".config/pnpm/rc": "color=false"})
+    for granted in ([], [f"{machine.home}/.config/pnpm/rc"]):
+        store = await machine.turn("pnpm store path", readable=granted)
+        assert store.startswith(f"{machine.home}/.cache/pnpm/store")
+
+
 def test_a_program_is_shown_without_what_lies_beside_it(machine):
     home = machine.home
     needed = (

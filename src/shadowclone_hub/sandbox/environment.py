@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from shadowclone_hub.sandbox.inside.client import PREFIX
-from shadowclone_hub.sandbox.managers import MANAGERS, mise_trust, moved_folders
+from shadowclone_hub.sandbox.managers import MANAGERS, mise_trust, moved_folders, pnpm_variables
 from shadowclone_hub.sandbox.policy import Policy, Variables
 from shadowclone_hub.sandbox.toolchains import search_folders
 
@@ -53,7 +53,7 @@ def base_environment(policy: Policy) -> dict[str, str]:
     env |= {"PATH": os.pathsep.join(map(str, folders)), "HOME": str(policy.user_home), **_SANDBOX}
     if os.geteuid() == 0:
         env["TAR_OPTIONS"] = "--no-same-owner"  # this root cannot give files away
-    return env
+    return env | pnpm_variables(policy)
 
 
 def work_environment(policy: Policy) -> dict[str, str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from shadowclone_hub.sandbox.bubblewrap import Mount
+from shadowclone_hub.sandbox.managers import pnpm_settings
 from shadowclone_hub.sandbox.mounts import is_plain
 from shadowclone_hub.sandbox.policy import Policy
 
@@ -19,11 +20,9 @@ def lasting_home(policy: Policy) -> Path:
         remove(home)
         home.mkdir(mode=0o700, parents=True)
     if not os.path.lexists(home / ".config"):
-        # Else pnpm puts its store into the workspace, as that is another mount than the home.
-        store = policy.user_home / ".cache/pnpm/store"
-        (home / ".config/pnpm").mkdir(parents=True)
-        (home / ".config/pnpm/rc").write_text(f"store-dir={store}\n")
-        (home / ".config/pnpm/config.yaml").write_text(f"storeDir: {store}\n")
+        for name, text in pnpm_settings(policy).items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_text(text, "utf-8")
     return home.resolve()
 
 

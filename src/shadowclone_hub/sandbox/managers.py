@@ -51,6 +51,7 @@ _VERSION_FILES = (".tool-versions", ".asdfrc", ".nvmrc", ".node-version", ".pyth
 # Where a registry's token may lie inside an installed version.
 _CREDENTIALS = ("etc/npmrc", "installation/etc/npmrc", "pip.conf", "conf/settings.xml")
 _MISE_SETTINGS = ("experimental", "idiomatic_version_file_enable_tools", "legacy_version_file")
+_PNPM_CONFIG, _PNPM_STORE = ".config/pnpm", ".cache/pnpm/store"
 _MISE_FILES = ("mise.toml", ".mise.toml")
 
 
@@ -86,6 +87,25 @@ def stand_in_files(policy: Policy) -> dict[Path, str]:
     return {
         path: text for path, text in files.items() if not any(map(path.is_relative_to, granted))
     }
+
+
+def pnpm_settings(policy: Policy) -> dict[str, str]:
+    """Files for a new home. Without them pnpm puts its store into the workspace, as that is
+    another mount than the home."""
+    store = policy.user_home / _PNPM_STORE
+    return {
+        f"{_PNPM_CONFIG}/rc": f"store-dir={store}\n",
+        f"{_PNPM_CONFIG}/config.yaml": f"storeDir: {store}\n",
+    }
+
+
+def pnpm_variables(policy: Policy) -> dict[str, str]:
+    """The same, only where a granted path covers those files, since npm warns about it."""
+    files = [policy.user_home / name for name in pnpm_settings(policy)]
+    if not any(f.is_relative_to(p) for f in files for p in (*policy.readable, *policy.writable)):
+        return {}
+    names = ("npm_config_store_dir", "pnpm_config_store_dir")
+    return dict.fromkeys(names, str(policy.user_home / _PNPM_STORE))
 
 
 def moved_folders(policy: Policy) -> dict[str, str]:

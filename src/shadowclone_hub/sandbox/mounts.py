@@ -21,21 +21,12 @@ _LOGINS = (
 )
 
 
-def path_tools(policy: Policy, programs: Iterable[str | Path] = ()) -> set[Path]:
-    """What the programs on PATH need, and these others."""
-    search_path = policy.environ.get("PATH", "")
-    return toolchains(search_path, programs, policy.user_home) - manager_folders(policy)
-
-
 def all_tools(policy: Policy, programs: Iterable[str | Path] = ()) -> set[Path]:
-    roots = [policy.environ.get(name) for name in ("GOROOT", "JAVA_HOME")]
-    more = [f"{root}/bin" for root in roots if root]
-    return (
-        path_tools(policy, [*policy.programs, *programs])
-        | toolchains(os.pathsep.join(more), [], policy.user_home)
-        | managed_paths(policy)
-        | certificates(policy)
-    )
+    """What the programs on PATH, the version managers and these other programs need."""
+    roots = filter(None, map(policy.environ.get, ("GOROOT", "JAVA_HOME")))
+    search_path = os.pathsep.join([policy.environ.get("PATH", ""), *(f"{r}/bin" for r in roots)])
+    found = toolchains(search_path, [*policy.programs, *programs], policy.user_home)
+    return (found - manager_folders(policy)) | managed_paths(policy) | certificates(policy)
 
 
 def certificates(policy: Policy) -> set[Path]:
