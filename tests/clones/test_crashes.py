@@ -48,7 +48,7 @@ class Phone:
 @pytest.mark.slow
 def test_every_write_takes_effect_once_and_every_file_is_saved(desk):
     owner, chance = desk.owner, random.Random(SEED)
-    desk.configure(max_clones=4)
+    desk.configure(max_clones=4, resume=False)
     hubs, calm, kills = [owner.serve()], threading.Event(), []
 
     def kill_runners(chance):

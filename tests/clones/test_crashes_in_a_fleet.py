@@ -1,0 +1,129 @@
+"""Hub, link and runners are killed at seeded moments, under races, chains, moves and questions."""
+
+import collections
+import contextlib
+import json
+import random
+import signal
+import threading
+import time
+
+import httpx2
+import psutil
+import pytest
+
+from shadowclone_hub.clones.store.states import MOST_RESUMES
+from tests.support.commands import Phone, join
+from tests.support.desk import Desk
+from tests.support.puppet import prompts_of, set_up_puppet
+from tests.support.waiting import until
+
+SEED, ROUNDS, RUNNER_KILLS = 20_270_101, 2, 14
+# An agent holds this lock of its folder, so a second one in the same workspace would show.
+ALONE = "flock -n .git/agent sleep 0.2 || touch ~/two-agents"
+
+
+def work(word):
+    return f"run: {ALONE}; echo {word} >> ~/ran-$(basename $PWD); touch {word}"
+
+
+def acknowledged(phone, operation, request_id, **arguments):
+    """Repeated until it is answered, as the tools tell a model to."""
+
+    def attempt():
+        with contextlib.suppress(httpx2.TransportError):
+            result = phone.attempt(operation, request_id=request_id, **arguments)
+            assert result.get("error", {}).get("code") in (None, "offline", "unknown_outcome")
+            return result.get("clones")
+
+    return [clone["id"] for clone in until(attempt, request_id)]
+
+
+@pytest.mark.slow
+def test_nothing_runs_twice_and_a_stopped_clone_never_wakes(desk, new_owner, monkeypatch):
+    chance, laptop = random.Random(SEED), Desk(new_owner("laptop"), monkeypatch)
+    laptop.owner.git(laptop.owner.user_home, "clone", "-q", desk.repository)
+    set_up_puppet(laptop.owner)
+    laptop.register(laptop.owner.user_home / "project")
+    desk.configure(name="desk")
+    for node in (desk, laptop):
+        node.configure(max_clones=3, park_minutes=0.001)
+    set_up_puppet(desk.owner, "--always=fail: The model is overloaded (529)", name="doomed")
+    hub, url = desk.owner.serve(), desk.owner.url
+    join(laptop.owner, "laptop", desk.owner, url)
+    link, words, kills, calm = laptop.owner.spawn("link"), {}, [], threading.Event()
+
+    def kill_runners(chance):
+        while len(kills) < RUNNER_KILLS and not calm.wait(chance.uniform(0.2, 1.0)):
+            with contextlib.suppress(IndexError, psutil.Error):
+                chance.choice(desk.runners() + laptop.runners()).kill()
+                kills.append(1)
+
+    def hurry():
+        """The moment to resume comes at once."""
+        for node in (desk, laptop):
+            with node.db.transaction():
+                for id in node.store.resuming():
+                    node.store.update(id, resume_at=node.clock())
+
+    with Phone.of(desk.owner, url) as phone:
+        phone.wait_for_node("laptop")
+
+        def start(word, lines="", **arguments):
+            ids = acknowledged(phone, "start", word, task=work(word) + lines, **arguments)
+            words.update(dict.fromkeys(ids, word))
+            return ids
+
+        killer = threading.Thread(target=kill_runners, args=[random.Random(SEED + 1)])
+        killer.start()
+        try:
+            [doomed], stopped = start("doomed", agent="doomed"), []
+            for n in range(ROUNDS):
+                first, _ = start(f"race{n}", agents=["puppet", "puppet"])
+                start(f"chain{n}", **{"from": first})
+                start(f"move{n}", node="laptop", **{"from": first})
+                start(f"ask{n}", "\nask: echo allowed >> ~/ran-$(basename $PWD)")
+                stopped += start(f"stop{n}", "\nrun: sleep 1000", node="laptop")
+                time.sleep(chance.uniform(0, 1))
+                hub.end(signal.SIGKILL), link.end(signal.SIGKILL)
+                hub, link = desk.owner.serve(port=None), laptop.owner.spawn("link")
+                acknowledged(phone, "stop", f"halt{n}", id=stopped[-1])
+                hurry()
+        finally:
+            calm.set()
+            killer.join()
+
+        def settled():
+            hurry()
+            clones = phone.call("list")["clones"]
+            for clone in clones:
+                for question in clone["questions"]:
+                    phone.attempt("answer", id=clone["id"], question=question["id"], text="yes")
+                if clone["state"] == "interrupted" and not clone["resume_at"]:  # killed too often
+                    phone.attempt("send", id=clone["id"], text="say: Go on.")
+            at_rest = [c["state"] in ("done", "stopped", "failed") for c in clones]
+            time.sleep(0.3)
+            return all(at_rest) and not any(c["resume_at"] for c in clones) and clones
+
+        clones = until(settled, "all to come to rest", 200)
+    assert (bool(kills), {clone["id"] for clone in clones}) == (True, set(words))
+    assert len(words) == 1 + 6 * ROUNDS
+    for clone in clones:
+        id, node = clone["id"], laptop if clone["node"] == "laptop" else desk
+        assert clone["state"] == (
+            "stopped" if id in stopped else "failed" if id == doomed else "done"
+        )
+        ran = node.owner.user_home / f"ran-{id}"
+        counts = collections.Counter(ran.read_text().split() if ran.exists() else ())
+        assert counts <= collections.Counter([words[id], "allowed"])
+        if clone["state"] == "done":
+            made = {file.name for file in node.workspace(id).iterdir()} - {".git"}
+            assert made == node.saved_files(clone)
+            heard = map(json.loads, prompts_of(node.owner, id).read_text().splitlines())
+            assert sum(work(words[id]) in prompt for prompt in heard) >= 1
+        assert not (node.owner.user_home / "two-agents").exists()
+    sends = len(desk.store.latest_messages(doomed, 100))
+    turns = len(prompts_of(desk.owner, doomed).read_text().splitlines())
+    assert turns <= (1 + sends) * (1 + MOST_RESUMES)
+    until(lambda: not desk.runners() + laptop.runners(), "every runner to leave")
+    laptop.db.close()
