@@ -4,11 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import mcp.types as types
 import trio
-from mcp import MCPError, types
-from mcp.server import ServerRequestContext
+from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
 
 from shadowclone_hub import board
 from shadowclone_hub.base.version import VERSION

@@ -18,7 +18,9 @@ _GIT_SECONDS = 10
 async def standing_of(site: Site, clone: Clone) -> dict[str, object]:
     """The fields of its record that are out of date."""
     standing = await workspaces.standing(site.workspace(clone))
-    merged_pull = clone.merged_head is not None and clone.published in (None, clone.saved)
+    merged_pull = clone.merged_head is not None and (
+        clone.published is None or clone.saved in (clone.published, clone.merged_head)
+    )
     fields = {
         "base": standing.base,
         "changes": Changes(standing.files, standing.added, standing.removed),
