@@ -24,10 +24,6 @@ _PINNED = {
 
 def program(name):
     """The path of a program, or a skip that says how to get it."""
-    for pattern in ("extra-*/bin", "extra-*/node_modules/.bin"):
-        for folder in PROGRAMS.resolve().glob(pattern):
-            if name not in _PINNED and (folder / name).exists():
-                return folder / name
     if name in _PINNED:
         path = _PINNED[name].resolve() / name.removesuffix("-with-reftable")
         if not path.exists():

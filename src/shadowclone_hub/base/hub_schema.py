@@ -91,8 +91,6 @@ HUB_MIGRATIONS = (
     """
     ALTER TABLE consents ADD COLUMN denied INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE consents ADD COLUMN wrong_guesses JSON TEXT NOT NULL DEFAULT '[]';
-    """,
-    """
     CREATE TABLE tickets (
         id TEXT PRIMARY KEY,
         request TEXT NOT NULL,
