@@ -95,3 +95,14 @@ def test_an_agent_whose_commands_can_read_its_login_runs_nothing(
         bare_desk.run(
             try_launch, owner.home, owner.env, registry.repository(None), registry.agent(name)
         )
+
+
+def test_an_agent_is_launched_with_no_repository_and_a_failure_is_a_plain_error(desk, monkeypatch):
+    reads_the_project = attrs.evolve(kinds._KINDS[Wire.ACP], project_files=("AGENTS.md",))
+    monkeypatch.setitem(kinds._KINDS, Wire.ACP, reads_the_project)
+    owner, agent = desk.owner, desk.site.registry.agent("puppet")
+    assert "starts" in desk.run(try_launch, owner.home, owner.env, None, agent)
+    write_program(owner, "puppet", "echo 'No such library' >&2; exit 1")
+    with pytest.raises(OwnerError, match="No such library"):
+        desk.run(try_launch, owner.home, owner.env, None, agent)
+    assert list(owner.home.scratch.iterdir()) == []

@@ -1,6 +1,7 @@
 """`repo try` and `doctor`: a throwaway clone, which spends no quota and leaves nothing behind."""
 
 import contextlib
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 
 import attrs
@@ -8,12 +9,12 @@ import attrs
 from shadowclone_hub import workspaces
 from shadowclone_hub.agents.kind import Agent, Mode
 from shadowclone_hub.agents.kinds import kind_of
-from shadowclone_hub.base.causes import explain_os_error, first_of
+from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.clones.operations.starting import require_disk, require_sandbox
-from shadowclone_hub.clones.runner.journal import Journal
+from shadowclone_hub.clones.runner.journal import Journal, explain
 from shadowclone_hub.clones.runner.preparation import prepare
 from shadowclone_hub.clones.runner.rehearsal import rehearse, rehearse_alone, throwaway
 from shadowclone_hub.clones.runner.setup_and_check import SetupFailed, run_check
@@ -63,17 +64,19 @@ async def try_launch(
     home: Home, environ: Mapping[str, str], repository: Repository | None, agent: Agent
 ) -> str:
     """Launch an agent as a clone of this repository would, or raise `OwnerError`."""
-    repository = repository or Repository(name="none", path=str(home.scratch), mode=Mode.ASK)
-    with open_clones_database(home) as db:
+    with open_clones_database(home) as db, tempfile.TemporaryDirectory(dir=home.scratch) as empty:
         site = Site(home, Store(db), environ)
+        if repository is None:
+            await workspaces.owners_git(empty, environ)("init", "-q", "--template=")
+            repository = Repository(name="none", path=empty, mode=Mode.ASK)
         await require_sandbox(site, repository)
+        clone = _trial_clone(site, repository, agent, Base(ref="", commit=""))
         try:
-            await rehearse_alone(
-                site, _trial_clone(site, repository, agent, Base(ref="", commit=""))
-            )
+            await rehearse_alone(site, clone)
+            return _launched(agent)
         except* (OwnerError, OSError) as failures:
-            raise OwnerError(_explain(first_of(failures))) from None
-    return _launched(agent)
+            cause = explain(first_of(failures))
+    raise OwnerError(cause)  # inside `except*`, Python before 3.11.4 would put a group around it
 
 
 def _launched(agent: Agent) -> str:
@@ -102,10 +105,6 @@ def _step(name: str, journal: Journal, report: Callable[[TrialStep], None]) -> I
         yield step
     except* (OwnerError, OSError) as failures:
         error = first_of(failures)
-        step.ok, step.text = False, journal.clean(_explain(error))
+        step.ok, step.text = False, journal.clean(explain(error))
         step.output = error.output if isinstance(error, SetupFailed) else ""
     report(step)
-
-
-def _explain(error: BaseException) -> str:
-    return explain_os_error(error) if isinstance(error, OSError) else str(error)

@@ -1,11 +1,14 @@
 """Where a runner writes what happens. All of it is masked and bounded on the way in."""
 
+import traceback
 from collections.abc import Iterable, Mapping
 from typing import NoReturn
 
 import attrs
 import trio
 
+from shadowclone_hub.base.causes import explain_os_error
+from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store.clones import Store
@@ -93,3 +96,12 @@ class Journal:
                 totals[name] = round((totals[name] or 0) + value - (counted or 0), 9)
                 meter[name] = value
         self.record_soon(usage=Usage(**totals), meter=Usage(**meter))
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, OwnerError):
+        return str(error)
+    if isinstance(error, OSError):
+        return explain_os_error(error)
+    traceback.print_exception(error)
+    return f"The runner hit a fault ({type(error).__name__}); state/logs/runners.log has it."

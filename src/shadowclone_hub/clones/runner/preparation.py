@@ -70,12 +70,10 @@ async def job_for(journal: Journal, shop: Shop) -> Job:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if kind.project_files:
         folder_name, names = clone.repository.folder, kind.project_files
-        if unsafe := await workspaces.trusted_copy(
+        for note in await workspaces.trusted_copy(
             checkout, site.environ, folder_name, names, project
         ):
-            journal.remark(
-                f"These settings link to untracked files, and were left out: {choices(unsafe)}."
-            )
+            journal.remark(note)
     variables = await trio.to_thread.run_sync(kind.variables, clone.agent, site.environ)
     journal.hide(variables)
     doubtful = site.store.messages(clone.id, Delivery.HANDED)

@@ -1,7 +1,6 @@
 """One run, from `working` to an ended or parked clone: take turns, save, check."""
 
 import contextlib
-import traceback
 from collections.abc import Awaitable, Callable
 
 import attrs
@@ -10,14 +9,14 @@ import trio
 from shadowclone_hub import sandbox, workspaces
 from shadowclone_hub.agents.driver import Ended, Outcome
 from shadowclone_hub.agents.kinds import kind_of
-from shadowclone_hub.base.causes import explain_os_error, first_of
+from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.disk import is_low_on_disk, keep_reserve, release_reserve
 from shadowclone_hub.base.errors import DiskFull, OwnerError
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.programs import run_at_terminal
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.recap import changed_files
-from shadowclone_hub.clones.runner.journal import Journal
+from shadowclone_hub.clones.runner.journal import Journal, explain
 from shadowclone_hub.clones.runner.preparation import catch_up, job_for, prepare
 from shadowclone_hub.clones.runner.questions import Questions, pass_on_parked_answers, put_to_owner
 from shadowclone_hub.clones.runner.rehearsal import require_rehearsed
@@ -64,7 +63,7 @@ class Run:
             ordered = journal.clone.ending
             ending = Ending(ordered) if ordered else await self._first_of(rivals)
         except* Exception as failures:
-            ending = Ending(State.FAILED, _explain(first_of(failures)))
+            ending = Ending(State.FAILED, explain(first_of(failures)))
         await end_processes(journal.id)
         if is_low_on_disk(home):
             release_reserve(home)
@@ -74,7 +73,7 @@ class Run:
             if not self._all_saved:
                 await self._save()
         except* Exception as failures:
-            cause = f"Its work could not be saved: {_explain(first_of(failures))}"
+            cause = f"Its work could not be saved: {explain(first_of(failures))}"
             state = ending.state if ending.state in (State.STOPPED, State.WAITING) else State.FAILED
             ending = Ending(state, " ".join(filter(None, (ending.cause, cause))))
             if home.workspace(journal.id).is_dir():
@@ -323,12 +322,3 @@ class Run:
             while not (ending := store.orders(id).ending):
                 await listener.wait()
         return Ending(ending)
-
-
-def _explain(error: BaseException) -> str:
-    if isinstance(error, OwnerError):
-        return str(error)
-    if isinstance(error, OSError):
-        return explain_os_error(error)
-    traceback.print_exception(error)
-    return f"The runner hit a fault ({type(error).__name__}); state/logs/runners.log has it."
