@@ -101,8 +101,7 @@ class Transfers:
                 assert source
                 if isinstance(source, Clone) and not _is_ready(source, origin):
                     return None
-                # Shielded, or a pack that takes longer than one request would never end.
-                with trio.move_on_after(_PACK_SECONDS, shield=True) as patience:
+                with trio.move_on_after(_PACK_SECONDS) as patience:
                     await self._pack(source, wanted, folder)
                 if patience.cancelled_caught:
                     raise Refusal(Code.LIMIT, f"Packing it took over {_PACK_SECONDS} s.")
