@@ -119,3 +119,12 @@ def test_a_workspace_that_is_deleted_during_a_turn_is_not_said_to_be_kept(desk):
     clone = desk.resume(desk.finish("run: echo 1 > a"), 'run: rm -rf "$PWD"', "failed")
     assert "kept" not in clone["reason"]
     assert desk.saved(desk.resume(clone, "run: cp a b"), "b") == "1"
+
+
+def test_only_the_get_that_ends_a_wait_goes_without_a_new_look(desk):
+    id = desk.start("run: echo 1 > a")
+    desk.wait_for_runners()
+    desk.owner.commit(desk.repository, {"theirs": "1\n"})
+    ended = desk.store.clone(id).updated_at
+    desk.clock = lambda: ended
+    assert [desk.clone(id)["behind"] for _ in range(2)] == [0, 1]

@@ -48,6 +48,8 @@ def test_a_plain_yes_or_no_answers_a_permission(typed, meant):
 def test_other_words_deny_a_permission_and_the_result_says_so(desk):
     clone = desk.answer(desk.finish("ask: touch a\nask: touch b", "waiting"), "Yes", "waiting")
     question = clone["questions"][0]["id"]
-    result = desk.call("answer", id=clone["id"], question=question, text="Yes, go ahead")
-    assert "denied the permission" in result["notice"]
+    answer = {"id": clone["id"], "question": question, "text": "Yes, go ahead", "request_id": "a"}
+    for repeated in (False, True):
+        result = desk.call("answer", **answer)
+        assert (result["repeated"], "denied the permission" in result["notice"]) == (repeated, True)
     assert desk.saved_files(desk.reaches(clone["id"], "done")) == {"README.md", "a"}

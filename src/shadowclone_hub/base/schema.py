@@ -117,6 +117,7 @@ CLONES_MIGRATIONS = (
     CREATE INDEX resuming_clones ON clones (resume_at) WHERE resume_at NOT NULL;
     CREATE INDEX followed_clones ON clones (id) WHERE following NOT NULL;
     CREATE INDEX absorbing_requests ON requests (at) WHERE absorbs;
+    ALTER TABLE requests ADD caveat TEXT;
     ALTER TABLE messages ADD images JSON TEXT NOT NULL DEFAULT '[]';
     ALTER TABLE questions ADD fingerprint TEXT;
     CREATE TABLE attachments (

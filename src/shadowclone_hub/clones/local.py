@@ -4,8 +4,10 @@ import contextlib
 import functools
 import logging
 import weakref
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from datetime import datetime, timedelta
 from typing import NoReturn, TypeVar
 
 import attrs
@@ -27,6 +29,7 @@ from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.clones.store import states
 from shadowclone_hub.clones.store.clones import Store
+from shadowclone_hub.clones.store.records import Clone
 from shadowclone_hub.clones.upkeep import scheduler
 from shadowclone_hub.clones.upkeep.following import follow
 from shadowclone_hub.clones.upkeep.janitor import free_workspace, tidy
@@ -55,6 +58,7 @@ _STOP_ALL_SECONDS = 90
 _RUNNER_LEAVES_SECONDS = 5
 # Leaves the hub time to pass the answer on.
 _GET_SECONDS = CALL_SECONDS - 2
+_JUST_NOW = timedelta(seconds=0.2)
 
 
 class LocalNode:
@@ -65,6 +69,7 @@ class LocalNode:
         self._reporter = Reporter(self.site)
         self._transfers = Transfers(self.site)
         self._is_tending = False
+        self._told_of: deque[tuple[str, datetime]] = deque(maxlen=100)
         self._publishing: weakref.WeakValueDictionary[str, trio.Lock] = (
             weakref.WeakValueDictionary()
         )
@@ -193,10 +198,19 @@ class LocalNode:
             await self._wait_while(lambda: self._store.clone(call.id).state in BUSY, call.wait)
             if call.cursor is None and call.view not in (View.LOG, View.FILE):
                 clone = self._store.clone(call.id)
-                await look_again(self.site, clone, ask_github=clone.state not in UNFINISHED)
+                if not self._is_news(clone):
+                    await look_again(self.site, clone, ask_github=clone.state not in UNFINISHED)
             return await views.detail_of(self.site, call)
         message = f"That took over {_GET_SECONDS} s. Try again with no `wait`, or with a `path`."
         raise Refusal(Code.LIMIT, message)
+
+    def _is_news(self, clone: Clone) -> bool:
+        """True for the `get` that a `wait` ends with, which should not wait for git as well."""
+        change = clone.id, clone.updated_at
+        if clone.state in BUSY or change in self._told_of:
+            return False
+        self._told_of.append(change)
+        return abs(self._store.clock() - clone.updated_at) < _JUST_NOW
 
     async def _start(self, call: calls.Start, by: str, origin: Origin | None) -> Written:
         if earlier := self._repeats.earlier(call):
@@ -218,7 +232,7 @@ class LocalNode:
     async def _publish(self, call: calls.Publish, by: str) -> Written:
         async with self._publishing.setdefault(call.id, trio.Lock()):
             if self._repeats.earlier(call):
-                return self._written(call.id, repeated=True)
+                return await self._write(call, by, lambda: None)
             pushed = await publishing.push(self.site, call.id)
 
             def note() -> str | None:
@@ -254,8 +268,10 @@ class LocalNode:
                 self._record_environment()
             with self._store.db.transaction():
                 earlier = self._repeats.earlier(call)
-                caveat = None if earlier else effect()
-                self._repeats.remember(call, earlier or id, by, repeated=earlier is not None)
+                caveat = self._repeats.earlier_caveat(call) if earlier else effect()
+                self._repeats.remember(
+                    call, earlier or id, by, repeated=earlier is not None, caveat=caveat
+                )
             self._reconcile_now()
             written = self._written(earlier or id, repeated=earlier is not None)
             return attrs.evolve(written, caveat=caveat)
