@@ -131,13 +131,13 @@ async def test_the_hubs_own_downtime_is_no_absence_of_a_node(sim, autojump_clock
 async def test_parking_archiving_and_merging_are_no_news(sim, autojump_clock):
     laptop = await sim.add_node("laptop")
     laptop.put("isparked", state="waiting", questions=asking("qfirst1"))
-    for id in ("ismerged", "archived"):
-        laptop.put(id, state="done")
+    ended_at = laptop.put("ismerged", state="done").updated_at
+    laptop.put("archived", state="done")
     await settle()
     await sim.stop_node("laptop")
 
     laptop.put("isparked", reason="It is parked.")
-    laptop.put("ismerged", merged=True)
+    laptop.put("ismerged", merged=True, updated_at=ended_at)
     laptop.put("archived", archived=True)
     sim.start_node("laptop")
 
@@ -189,3 +189,15 @@ async def test_an_absence_is_told_though_the_clock_stepped_back(sim, autojump_cl
     await trio.sleep(310)
 
     assert len(await sim.events(ABSENT)) == 1
+
+
+async def test_a_merged_clone_that_worked_again_while_away_is_told(sim, autojump_clock):
+    laptop = await sim.add_node("laptop")
+    laptop.put("ismerged", state="done", merged=True)
+    await settle()
+    await sim.stop_node("laptop")
+
+    laptop.put("ismerged", merged=False)
+    sim.start_node("laptop")
+
+    assert await states(sim) == ["done", "done"]

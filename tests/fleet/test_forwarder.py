@@ -276,3 +276,14 @@ async def test_a_slow_hub_is_waited_for_and_one_that_hangs_is_not(hub, laptop, m
     with socket.create_server(("127.0.0.1", 0)) as deaf, trio.fail_after(50):
         laptop.url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         assert "this machine only" in (await laptop.call(ListClones())).caveat
+
+
+async def test_rule_10_the_same_words_with_no_node_do_not_run_here_without_the_hub(hub, laptop):
+    hub.configure(locked=True)
+    await laptop.call(Start(task="A task", node="laptop", request_id="mine"))
+
+    for call in (Start(task="A task"), Start(task="Other words", request_id="mine")):
+        for _ in range(2):
+            assert (await laptop.refusal(call)).code == "offline"
+
+    assert len(laptop.machine.calls) == 1

@@ -3,11 +3,12 @@
 import contextlib
 import itertools
 import logging
+from unittest import mock
 
 import pytest
 import trio
 
-from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.fleet.dialler import keep_linked
 from shadowclone_hub.fleet.frames import CloseCode
 from tests.support.clock import FakeClock
@@ -140,3 +141,18 @@ async def test_a_machine_that_wakes_dials_at_once(nursery, error, autojump_clock
 async def test_a_node_that_the_hub_no_longer_wants_stops_dialling(autojump_clock):
     with pytest.RaisesGroup(OwnerError, flatten_subgroups=True):
         await keep_linked(FakeMachine(), Dials(OwnerError("Unwanted.")), FakeClock())
+
+
+async def test_a_database_that_fails_for_a_moment_does_not_end_the_link(sim, autojump_clock):
+    laptop = await sim.add_node("laptop")
+    await sim.stop_node("laptop")
+    watch = mock.Mock(wait=mock.AsyncMock(side_effect=StorageError("It is locked.")))
+    laptop.watching = lambda: contextlib.nullcontext(watch)
+    sim.start_node("laptop")
+    await settle()
+
+    id = laptop.put(state="done").id
+    await trio.sleep(5)
+
+    assert [(clone["id"], clone["stale"]) for clone in await sim.listed()] == [(id, False)]
+    assert watch.wait.call_count < 20

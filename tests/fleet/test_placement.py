@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 import trio
 
+from shadowclone_hub.tools.refusal import Code, Refusal
 from tests.support.simulation import settle
 
 SITE = {"task": "A task", "repository": "site"}
@@ -110,3 +111,29 @@ async def test_a_clock_that_steps_back_neither_loses_a_route_nor_keeps_it_for_ho
 
     assert await placed(sim) == "laptop"
     assert await placed(sim, request_id="mine") == "offline"
+
+
+async def test_a_request_id_goes_to_its_node_though_the_words_differ(sim, nodes, autojump_clock):
+    assert await placed(sim, request_id="mine") == "server"
+    await with_slots(nodes[0], 9)
+    await trio.sleep(3600)
+
+    await placed(sim, request_id="mine", title="Once more")
+
+    assert (nodes[0].calls, len(nodes[1].effects)) == ([], 1)
+
+
+async def test_a_refusal_leaves_the_route_that_another_start_made_meanwhile(
+    sim, nodes, autojump_clock
+):
+    async def refuse(*_):
+        await trio.sleep(5)
+        raise Refusal(Code.LIMIT, "No.")
+
+    nodes[1].call = refuse
+    refused = sim.begin("start", **SITE, node="server")
+    await settle()
+    assert await placed(sim, node="laptop") == "laptop"
+    await refused()
+
+    assert await placed(sim) == "laptop"

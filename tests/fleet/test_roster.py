@@ -184,3 +184,16 @@ async def test_list_narrows_to_a_repository_or_a_node(sim, autojump_clock):
     assert ids(await sim.listed(repository="dropped")) == ["formerly"]
     assert "me/Site" in (await sim.call("list", repository="other"))["error"]["message"]
     assert "desk, laptop" in (await sim.call("list", node="other"))["error"]["message"]
+
+
+async def test_the_first_releases_names_for_the_roster_still_work(sim, autojump_clock):
+    (await sim.add_node("laptop")).put()
+    await settle()
+
+    assert await sim.fleet.save_view()
+    with trio.move_on_after(1) as saving:
+        await sim.fleet.keep_view_saved()
+
+    assert saving.cancelled_caught
+    assert (sim.fleet.view.clone_count("laptop"), sim.fleet.view.clone_count("other")) == (1, 0)
+    assert sim.fleet.view.nodes["laptop"].online

@@ -3,8 +3,9 @@
 import pytest
 import trio
 
+from shadowclone_hub.tools.arguments import FEATURES
 from shadowclone_hub.tools.structured import NOTICE
-from tests.support.nodes import summary
+from tests.support.nodes import STATUS, state, summary
 from tests.support.simulation import settle
 
 
@@ -150,14 +151,39 @@ async def test_removing_a_node_ends_the_calls_that_wait_on_it(sim, autojump_cloc
 
 
 @pytest.mark.parametrize(
-    ("operation", "shown"), [("publish", True), ("stop", False), ("get", False)]
+    ("operation", "arguments", "shown"),
+    [
+        ("start", {"task": "A task"}, True),
+        ("send", {"text": "More"}, True),
+        ("answer", {"question": "qfirst1", "text": "Not that"}, True),
+        ("attach", {"name": "a.txt", "data": "YQ==", "size": 2}, True),
+        ("publish", {}, True),
+        ("archive", {}, True),
+        ("stop", {}, False),
+        ("get", {}, False),
+    ],
 )
-async def test_a_nodes_notice_is_shown_only_for_a_publish(sim, operation, shown, autojump_clock):
+async def test_a_nodes_notice_on_a_write_is_shown(sim, operation, arguments, shown, autojump_clock):
     node = await sim.scripted_node("laptop", summary("finished", state="done"))
-    result = sim.begin(operation, id="finished")
+    await node.send(state(node=STATUS | {"features": FEATURES}))
+    await settle()
+    result = sim.begin(operation, id="finished", node="laptop", **arguments)
 
     notice = f"It is not on\nGitHub. {NOTICE}"
     await node.reply(await node.next_call(), clone=summary("finished"), notice=notice)
 
     said = "The node laptop says: It is not on GitHub. " * shown
     assert (await result())["notice"] == said + NOTICE
+
+
+async def test_a_write_that_was_sent_again_says_so_beside_the_nodes_notice(sim, autojump_clock):
+    node = await sim.scripted_node("laptop", summary("finished", state="done"))
+    result = sim.begin("publish", id="finished")
+    await node.next_call()
+    sim.cables["laptop"].cut()
+    await settle()
+
+    node = await sim.scripted_node("laptop", summary("finished", state="done"))
+    await node.reply(await node.next_call(), clone=summary("finished"), notice="Mind this.")
+
+    assert "says: Mind this. The node's link dropped" in (await result())["notice"]

@@ -54,6 +54,18 @@ async def test_nodes_that_give_no_answer_are_named_and_hold_it_up_10_seconds(sim
     for node, code in codes.items():
         assert (await sim.call("sessions", node=node))["error"]["code"] == code
     assert (
-        "hung did not"
+        "hung, private did not"
         in (await sim.call("start", task="On", **{"from": "last"}))["error"]["message"]
     )
+
+
+async def test_the_last_session_is_not_guessed_when_a_link_drops(sim, autojump_clock):
+    sim.machines["desk"].add_session("older-chat")
+    (await sim.add_node("laptop")).call = lambda *_: trio.sleep_forever()
+    result = sim.begin("start", task="On", **{"from": "last"})
+    await trio.sleep(1)
+
+    sim.cables["laptop"].cut()
+
+    assert "laptop did not" in (await result())["error"]["message"]
+    assert sim.machines["desk"].effects == []

@@ -15,7 +15,7 @@ from shadowclone_hub.fleet.links import Links
 from shadowclone_hub.fleet.listing import list_clones
 from shadowclone_hub.fleet.placement import holder_of, place, with_whereabouts
 from shadowclone_hub.fleet.relay import OwnSupplier, Relay
-from shadowclone_hub.fleet.roster import Unsaved
+from shadowclone_hub.fleet.roster import Roster, Unsaved
 from shadowclone_hub.fleet.routes import Routes
 from shadowclone_hub.fleet.sessions import list_sessions
 from shadowclone_hub.fleet.sources import Source, find_source
@@ -139,6 +139,14 @@ class Fleet:
                     self.roster.unsaved = changes.then(self.roster.unsaved)
                     return False
         return True
+
+    # The first release's names, which a program can reach through `Hub.fleet`.
+    save_view = save_roster
+    keep_view_saved = keep_roster_saved
+
+    @property
+    def view(self) -> Roster:
+        return self.roster
 
     def _catch_up(self) -> HubSettings:
         self._refresh_members(self.own_name)

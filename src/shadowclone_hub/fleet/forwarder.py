@@ -17,6 +17,10 @@ _HUBS_CHOICE = ""  # the route of a write that names no node
 _READ_SECONDS = CALL_SECONDS + 3
 
 
+class _Unlinked(HubSilent):
+    """The hub answered, but has no link to this machine."""
+
+
 @attrs.frozen
 class Forwarder:
     hub: Node
@@ -25,10 +29,15 @@ class Forwarder:
 
     async def call(self, call: Call, by: str) -> Result:
         if isinstance(call, Write):
+            is_repeat = self.routes.has_sent(call)
             async with self.routes.sending(call, call.node or _HUBS_CHOICE) as earlier:
-                if earlier is not None:
-                    call = attrs.evolve(call, node=earlier or None)
-                return await self._write(call, by, sent_before=earlier is not None)
+                if earlier is None:
+                    return await self._write(call, call, by, sent_before=False)
+                routed = attrs.evolve(call, node=earlier or None)
+                if earlier == self._name and not is_repeat:
+                    # Rule 10: it only resembles a `start` that named this machine.
+                    return await self._write(routed, call, by, sent_before=False)
+                return await self._write(routed, routed, by, sent_before=True)
         with trio.move_on_after(_READ_SECONDS):
             return await self._read(call, by)
         raise Refusal(
@@ -56,11 +65,13 @@ class Forwarder:
     def _name(self) -> str:
         return self.machine.report().name
 
-    async def _write(self, call: Write, by: str, *, sent_before: bool) -> Result:
+    async def _write(self, routed: Write, alone: Write, by: str, *, sent_before: bool) -> Result:
+        """`alone` is the call as it counts without the hub."""
         try:
-            return await self._ask_hub(call, by)
+            return await self._ask_hub(routed, by)
         except HubSilent as error:
             why, may_have_run = str(error), sent_before or error.reached
+            call = routed if isinstance(error, _Unlinked) else alone
         try:
             return await self._here(call, by, why)
         except Refusal as refusal:
@@ -76,10 +87,10 @@ class Forwarder:
             result = await self.hub.call(call, by)
         except Refusal as refusal:
             if self._is_for_here(call) and _for_want_of_link(call, refusal):
-                raise HubSilent(unlinked, reached=refusal.code == Code.UNKNOWN_OUTCOME) from None
+                raise _Unlinked(unlinked, reached=refusal.code == Code.UNKNOWN_OUTCOME) from None
             raise
         if _is_stale(result) and self._is_for_here(call):
-            raise HubSilent(unlinked, reached=False)
+            raise _Unlinked(unlinked, reached=False)
         return result
 
     async def _here(self, call: Call, by: str, why: str) -> Result:

@@ -156,7 +156,7 @@ class Link:
                 self.answers.take(frame)
             case StateFrame(snapshot=None) if self._snapshot is None:
                 new = sum(self.name not in self._roster.holders(each.id) for each in frame.clones)
-                check_clone_count(len(self._roster.clones_of(self.name)) + new)
+                check_clone_count(self._roster.clone_count(self.name) + new)
                 self._roster.update(self.name, frame.node, frame.clones, frame.removed)
             case StateFrame():
                 self._gather(frame)

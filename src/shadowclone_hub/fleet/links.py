@@ -125,8 +125,8 @@ class Links:
                             raise _no_answer(call, refusal.message) from None
                         raise
                     else:
-                        caveat = answer.caveat or (_SENT_AGAIN if resent else None)
-                        return attrs.evolve(answer, caveat=caveat)
+                        remarks = (answer.caveat, _SENT_AGAIN if resent else None)
+                        return attrs.evolve(answer, caveat=" ".join(filter(None, remarks)) or None)
                 elif isinstance(call, Write):
                     await self.until_online(name)
                 else:

@@ -44,7 +44,7 @@ def _is_news(old: Summary | None, new: Summary, *, gap: bool) -> bool:
     if new.state == State.WAITING:
         return not {q.id for q in new.questions} <= {q.id for q in old.questions}
     # It may have worked again and ended in the same way.
-    return gap and old.updated_at != new.updated_at and old.merged == new.merged
+    return gap and old.updated_at != new.updated_at
 
 
 def _clone_facts(clone: Summary) -> dict[str, str]:

@@ -15,8 +15,8 @@ from shadowclone_hub.tools.results import UNFINISHED, State, Summary
 # The longest that a request waits for its source, before the target has to ask again.
 HOLD_SECONDS = 45
 _NO_TICKET = Handover(
-    failure=f"The hub knows of no such transfer: it went unused for {UNUSED_DAYS} days, or this "
-    "node has joined anew. Start again with the same `from`.",
+    failure=f"The hub knows of no such transfer: it has ended, it went unused for {UNUSED_DAYS} "
+    "days, or this node has joined anew. Start again with the same `from`.",
     final=True,
 )
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import trio
 
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.wakeups import until_slow_poll
 from shadowclone_hub.fleet.answers import Answers, LinkLost
 from shadowclone_hub.fleet.background import watching
 from shadowclone_hub.fleet.frames import (
@@ -144,7 +145,10 @@ class Responder:
         while True:
             if not self._outgoing.statistics().current_buffer_used:
                 self._outgoing.send_nowait(None)
-            await watch.wait()
+            try:
+                await watch.wait()
+            except OwnerError:  # each call reports it, and the dialler would quit on it for good
+                await trio.sleep(until_slow_poll())
 
     async def _write(self) -> None:
         """The only sender, so a change always goes out before the result of its call."""

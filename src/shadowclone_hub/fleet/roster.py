@@ -125,6 +125,9 @@ class Roster:
     def clones_of(self, node: str) -> Collection[Summary]:
         return self._clones.get(node, {}).values()
 
+    def clone_count(self, node: str) -> int:
+        return len(self.clones_of(node))
+
     def holders(self, id: str) -> tuple[str, ...]:
         return self._holders.get(id, ())
 

@@ -6,8 +6,9 @@ import json
 import sqlite3
 import weakref
 from collections.abc import AsyncIterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+import attrs
 import trio
 
 from shadowclone_hub.base.clock import Clock
@@ -22,7 +23,13 @@ LIFETIME = timedelta(hours=24)
 # whole call's time after they were sent.
 SAME_WORDS = timedelta(minutes=3)
 
-_Replaced = dict[str, list[sqlite3.Row]]  # each key that was written, with the row that it had
+
+@attrs.frozen
+class _Added:
+    key: str
+    node: str
+    at: datetime
+    replaced: list[sqlite3.Row]
 
 
 def request_key(call: Write) -> str:
@@ -30,16 +37,23 @@ def request_key(call: Write) -> str:
 
 
 class Routes:
-    """A route is stored under the whole request, and for a `start` also under its words alone."""
+    """A route is stored under the whole request. That of a `start` is also stored under its request
+    id alone and under its words alone, since a node knows a repeat by either."""
 
     def __init__(self, db: Database, clock: Clock) -> None:
         self._db = db
         self._clock = clock
         self._turns: weakref.WeakValueDictionary[str, trio.Lock] = weakref.WeakValueDictionary()
 
+    def has_sent(self, call: Write) -> bool:
+        """Whether this very request, with the same id and the same words, has a route."""
+        return self._node(request_key(call), LIFETIME) is not None
+
     def earlier(self, call: Write) -> str | None:
         """The node that this write went to before."""
         found = self._node(request_key(call), LIFETIME)
+        if found is None and _is_placed(call):
+            found = self._node(_id_key(call), LIFETIME)
         if found is None and _is_known_by_words(call):
             return self._node(_words_key(call), SAME_WORDS)
         return found
@@ -65,34 +79,44 @@ class Routes:
         node: str | None = self._db.value(sql, key, self._clock() - lifetime)
         return node
 
-    def _find_or_add(self, call: Write, node: str) -> tuple[str | None, _Replaced]:
+    def _find_or_add(self, call: Write, node: str) -> tuple[str | None, list[_Added]]:
         with self._db.transaction():
             now = self._clock()
             self._db.run("DELETE FROM routes WHERE at <= ?", now - LIFETIME)
             earlier = self.earlier(call)
-            if self._node(request_key(call), LIFETIME) is not None:
-                return earlier, {}
-            added = {}
-            for key in [request_key(call)] + [_words_key(call)] * isinstance(call, Start):
+            if self.has_sent(call):
+                return earlier, []
+            added, went = [], node if earlier is None else earlier
+            more = [_id_key(call), _words_key(call)] if isinstance(call, Start) else []
+            for key in [request_key(call), *more]:
                 # After the clock has stepped back, a route's age is unknown. It counts from now.
                 sql = "SELECT node, min(at, ?) FROM routes WHERE key = ?"
-                added[key] = self._db.rows(sql, now, key)
-                went = node if earlier is None else earlier
+                added.append(_Added(key, went, now, self._db.rows(sql, now, key)))
                 self._db.run("REPLACE INTO routes VALUES (?, ?, ?)", key, went, now)
             return earlier, added
 
-    def _undo(self, added: _Replaced) -> None:
+    def _undo(self, added: list[_Added]) -> None:
         # The refusal says more than this error would, and a kept route is safe.
         with contextlib.suppress(StorageError), self._db.transaction():
-            for key, rows in added.items():
-                self._db.run("DELETE FROM routes WHERE key = ?", key)
-                for row in rows:
-                    self._db.run("INSERT INTO routes VALUES (?, ?, ?)", key, *row)
+            for each in added:
+                # Not if another `start` with the same words or id has replaced it since.
+                sql = "DELETE FROM routes WHERE key = ? AND node = ? AND at = ?"
+                self._db.run(sql, each.key, each.node, each.at)
+                for row in each.replaced:
+                    self._db.run("INSERT OR IGNORE INTO routes VALUES (?, ?, ?)", each.key, *row)
+
+
+def _is_placed(call: Write) -> bool:
+    """A `start` that names a node is no repeat of a different request to another node."""
+    return isinstance(call, Start) and call.node is None
 
 
 def _is_known_by_words(call: Write) -> bool:
-    """The same words for a node that is named are no repeat of those for another."""
-    return isinstance(call, Start) and call.node is None and call.request_id.startswith(AUTO_PREFIX)
+    return _is_placed(call) and call.request_id.startswith(AUTO_PREFIX)
+
+
+def _id_key(call: Write) -> str:
+    return _digest(call.request_id)
 
 
 def _words_key(call: Write) -> str:
@@ -100,4 +124,8 @@ def _words_key(call: Write) -> str:
 
 
 def _key(call: Write, *without: str) -> str:
-    return hashlib.sha256(json.dumps(to_params(call, without)).encode()).hexdigest()
+    return _digest(to_params(call, without))
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()

@@ -53,10 +53,10 @@ async def _session(roster: Roster, call: Start, ask: Ask) -> SessionInfo | None:
         named = [each for each in found.sessions if each.id.lower() == call.from_]
         # A synced home shows one session on several nodes, and the target's needs no transfer.
         return min(named, key=lambda each: each.node != call.node, default=None)
-    if found.silent:
+    if unheard := {*found.silent, *found.refusals}:
         raise Refusal(
             Code.INVALID,
-            f"The last session is not known, since {choices(found.silent)} did not answer. "
+            f"The last session is not known, since {choices(unheard)} did not answer. "
             "Nothing ran. Repeat the call, or pass an id from `sessions` as `from`.",
         )
     return next(iter(found.sessions), None)
