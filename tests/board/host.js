@@ -10,7 +10,14 @@ import {
 const READ_TOOL = "shadowclone_sessions";
 
 /** What the boards did, and the faults that a test can switch on. */
-const chat = { calls: [], contexts: [], links: [], bridges: [], loseAnswers: false };
+const chat = {
+  calls: [],
+  contexts: [],
+  links: [],
+  bridges: [],
+  loseAnswers: false,
+  holdAnswers: null,
+};
 window.chat = chat;
 
 chat.connect = async ({ url, token, modern }) => {
@@ -54,6 +61,7 @@ chat.show = async ({ relay, input, context }) => {
       if (chat.loseAnswers && params.name !== READ_TOOL) {
         throw new Error("The answer was lost.");
       }
+      await (params.name !== READ_TOOL && chat.holdAnswers);
       return result;
     } finally {
       call.ended = performance.now();

@@ -121,10 +121,16 @@ def test_markup_in_every_field_changes_nothing_but_text(chat, hub, machine):
     assert (chat.writes(), chat.seen("links")) == ([], [])
 
 
-def test_allow_is_only_beside_the_whole_command(chat, machine):
-    command = "echo harmless; " * 400 + "rm -rf the-end"
+@pytest.mark.parametrize(
+    ("start", "operation"),
+    # What `list` leaves of the second is as short as a question that is shown whole.
+    [("echo harmless; " * 400, "get"), ("echo " + "字" * 260, "list")],
+    ids=["long", "wide"],
+)
+def test_allow_is_only_beside_the_whole_command(chat, machine, start, operation):
+    command = f"{start}; rm -rf the-end"
     machine.stage("abcd1234", "A long command", **asking("permission", command))
-    for board in (chat.show(), chat.show("get", id="abcd1234")):
+    for board in (chat.show(), chat.show(operation, id="abcd1234")):
         board.button("Read it all").wait_for()
         expect(board.button("Allow")).to_have_count(0)
     board.tap("Read it all")
@@ -155,6 +161,35 @@ def test_a_tap_does_not_land_on_a_question_that_has_just_taken_anothers_place(ch
     board.shows("Denied.")
     assert board.main.evaluate("() => window.tapped")
     assert [(call["question"], call["text"]) for call in chat.writes()] == [("q000002", "deny")]
+
+
+def test_a_lost_answer_swallows_no_later_stop_and_a_slow_one_no_later_words(chat, machine):
+    machine.stage("abcd1234", "A task", 5)
+    board = chat.show("get", id="abcd1234")
+    board.tap("Open")
+    chat.page.evaluate("chat.loseAnswers = true")
+    board.tap("Stop")
+    board.tap("Stop it")
+    board.shows("Tap again")
+
+    chat.page.evaluate("""() => {
+      chat.loseAnswers = false;
+      chat.holdAnswers = new Promise(resolve => { chat.release = resolve; });
+    }""")
+    board.type("Give it more to do", "Go on.")
+    board.tap("Send")
+    board.main.locator("textarea").fill("Go on.And then")
+    board.pick("dot.png", staged.png(10, 10))
+    board.main.locator(".thumbnail").wait_for()
+    chat.page.evaluate("chat.release()")
+    board.shows("Message sent.")
+    expect(board.main.locator("textarea")).to_have_value("And then")
+    expect(board.main.locator(".thumbnail")).to_have_count(1)
+
+    board.tap("Stop")
+    board.tap("Stop it")
+    chat.wait_until_model_is_told("stopped it")
+    assert [call.operation for call in machine.effects] == ["stop", "send", "stop"]
 
 
 @pytest.mark.parametrize("version", VERSIONS)

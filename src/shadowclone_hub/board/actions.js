@@ -70,15 +70,19 @@ function answer(clone, question, text, key) {
 /** @param {Clone} clone @param {string} key */
 function send(clone, key) {
   const photos = state.photos.get(clone.id) ?? [];
-  const text = state.drafts.get(clone.id)?.trim() || "Look at what I attached.";
+  const draft = state.drafts.get(clone.id) ?? "";
+  const text = draft.trim() || "Look at what I attached.";
   const deed = `sent a message${photos.length ? ` with ${counted(photos.length, "photo")}` : ""}`;
   return act(clone, key, { done: "Message sent.", deed }, async () => {
     for (const photo of photos.filter((each) => !each.attached)) {
       await attach(clone, photo);
     }
     const remark = await writeTo(clone, "send", { text });
-    state.drafts.delete(clone.id);
-    state.photos.delete(clone.id);
+    // What was typed or picked meanwhile is for the next message.
+    const typed = state.drafts.get(clone.id) ?? "";
+    const unsent = state.photos.get(clone.id)?.filter((photo) => !photos.includes(photo));
+    state.drafts.set(clone.id, typed.startsWith(draft) ? typed.slice(draft.length) : typed);
+    state.photos.set(clone.id, unsent ?? []);
     return remark;
   });
 }

@@ -3,6 +3,7 @@
 const NO_ANSWER = "no_answer";
 // The sentences with which each notice ends.
 const FOR_THE_MODEL = /(This repeats an earlier call|What a clone wrote).*/s;
+const EARLIER_TRY = "An earlier tap had gone through, so this one did nothing more.";
 const PICTURE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 class Refused extends Error {
@@ -62,14 +63,17 @@ const openRequests = new Map();
  */
 async function writeTo(clone, operation, more = {}) {
   const args = { operation, id: clone.id, node: clone.node, ...more };
-  const key = JSON.stringify(args);
+  // A stop, say, has no words to tell it from a later one. Once the clone has changed, it is new.
+  const key = JSON.stringify([args, Object.keys(more).length === 0 && clone.updated_at]);
   const isRetry = openRequests.has(key);
   const requestId = openRequests.get(key) ?? `board-${randomHex(12)}`;
   openRequests.set(key, requestId);
   try {
-    const { notice } = await callTool("shadowclone_clone", { ...args, request_id: requestId });
+    const written = await callTool("shadowclone_clone", { ...args, request_id: requestId });
     openRequests.delete(key);
-    return notice.replace(FOR_THE_MODEL, "").trim();
+    return isRetry && written.repeated
+      ? EARLIER_TRY
+      : written.notice.replace(FOR_THE_MODEL, "").trim();
   } catch (error) {
     // That a retry was refused says nothing of the first try.
     if (error instanceof Refused && !error.mayHaveRun && !isRetry) {

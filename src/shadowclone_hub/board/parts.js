@@ -196,8 +196,9 @@ function questionPanel(clone, question, inFull) {
   const { id, kind, text } = question;
   const isShort =
     text.length <= SHORT_QUESTION.characters && text.split("\n").length <= SHORT_QUESTION.lines;
-  // `list` cuts only what is far longer than a short question.
-  const isWhole = inFull || isShort;
+  // `list` cuts by the size in JSON, so what is left of a question in Chinese or emoji is short.
+  const isCut = text.endsWith("[cut]");
+  const isWhole = inFull || (isShort && !isCut);
   const words = h(kind === "permission" ? "pre.command" : "p.prose", {}, text);
   const readOn = button(".action.primary", () => openClone(clone), "Read it all");
   return h(
@@ -209,7 +210,7 @@ function questionPanel(clone, question, inFull) {
     inFull &&
       kind !== "permission" &&
       !clone.stale &&
-      text.endsWith("[cut]") &&
+      isCut &&
       h("p.soft", {}, "This was too long to show whole. Ask it for a shorter one."),
     !clone.stale && (isWhole ? answersTo(clone, question) : h(".actions", {}, readOn)),
   );
