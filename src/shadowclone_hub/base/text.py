@@ -33,6 +33,10 @@ def trimmed(text: str) -> str:
     return text.strip(_PADDING)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + "s" * (count != 1)
+
+
 def choices(names: Iterable[str]) -> str:
     """Names for an error message, in order and not too many."""
     known = sorted(set(names))

@@ -76,7 +76,3 @@ def _span(seconds: float) -> str | None:
         if seconds >= size:
             return f"{seconds // size:.0f} {unit}"
     return None
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" + "s" * (count != 1)

@@ -15,6 +15,8 @@ OPERATIONS: dict[str, type[Call]] = {kind.operation: kind for kind in typing.get
 
 # The views that use each of these arguments of `get`. Without a view, either means the diff.
 _VIEWS_OF = {"path": (View.DIFF, View.FILE), "since": (View.DIFF, View.CHANGES)}
+# Where each operation that sets an agent to work takes the owner's words.
+_WORDS: dict[type[Call], str] = {Start: "task", Send: "text"}
 _MOST_NAMED = 8
 
 
@@ -85,6 +87,8 @@ def parse_with_remark(tool: str, arguments: object) -> tuple[Call, str | None]:
         elif argument.required:
             raise Refusal(Code.INVALID, f"`{kind.operation}` needs `{argument.name}`.")
     unused = _not_taken(kind, arguments)
+    if kind in _WORDS:
+        _refuse_to_work_without(unused, kind, values)
     if kind is Get:
         unused += _settle_view(values)
     return kind(**values), _remark(kind, unused)
@@ -147,26 +151,37 @@ def _kind(tool: str, operation: str | None) -> type[Call]:
 
 def _not_taken(kind: type[Call], arguments: dict[Any, Any]) -> list[str]:
     taken = {"operation", *(argument.name for argument in ARGUMENTS[kind.operation])}
-    names = [
+    return [
         str(name)
         for name, value in arguments.items()
         if name not in taken and (trimmed(value) if isinstance(value, str) else value)
     ]
-    # These two set an agent to work, which would then do the wrong thing.
-    for name in names if kind in (Start, Send) else ():
+
+
+def _refuse_to_work_without(unused: list[str], kind: type[Call], values: dict[str, Any]) -> None:
+    """A notice would come too late: by then the agent is doing the wrong thing."""
+    for name in unused:
+        if name in _WORDS.values() and _WORDS[kind] not in values:
+            raise Refusal(
+                Code.INVALID,
+                f"`{kind.operation}` needs `{_WORDS[kind]}` in place of `{name}`, so nothing was "
+                "done.",
+            )
         if name in _ESSENTIAL:
             raise Refusal(
                 Code.INVALID,
                 f"`{kind.operation}` does not take `{name}`, so nothing was done. "
                 f"Leave it out, or pass it to `{_ESSENTIAL[name]}`.",
             )
-    return names
 
 
 def _settle_view(values: dict[str, Any]) -> list[str]:
     """Choose the view that the arguments imply, and take out those that it does not use."""
     given = [name for name in _VIEWS_OF if name in values]
-    if given:
+    continued = values.get("cursor", "").partition("_")[0]  # a cursor begins with its view
+    if given and continued in tuple(View) and values.get("view") in (None, View.SUMMARY):
+        values["view"] = View(continued)
+    elif given:
         values.setdefault("view", View.DIFF)
     unused = [name for name in given if values["view"] not in _VIEWS_OF[name]]
     for name in unused:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 
 from shadowclone_hub.base.clock import format_time
-from shadowclone_hub.base.text import one_line
+from shadowclone_hub.base.text import counted, one_line
 from shadowclone_hub.tools.arguments import FEATURES
 from shadowclone_hub.tools.calls import CLONE_TOOL, MAX_WAIT_SECONDS, Kind
 from shadowclone_hub.tools.refusal import Refusal
@@ -55,10 +55,6 @@ def fence(words: str) -> str:
     while tag in words:
         tag = "data-" + hashlib.sha256(tag.encode()).hexdigest()[:16]
     return f"<{tag}>\n{words}\n</{tag}>"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def describe_changes(changes: Changes) -> str:
@@ -216,6 +212,10 @@ def _ask_the_owner(clones: Sequence[Summary]) -> str:
     return f"{asking}. Pass on what they say with {CLONE_TOOL} answer."
 
 
+def _changed_nothing(clone: Summary) -> bool:
+    return clone.changes is not None and not clone.changes.files
+
+
 def _next_step(clone: Summary, shown: Detail | None = None) -> str:
     if clone.state in BUSY:
         return f"get with wait {MAX_WAIT_SECONDS} returns when it needs the owner or ends."
@@ -224,13 +224,16 @@ def _next_step(clone: Summary, shown: Detail | None = None) -> str:
     if clone.archived:
         return "nothing. list with state archived shows it, and send brings it back."
     if clone.resume_at:
-        other = ", send with `agent` hands it to another agent now" * (clone.state == State.LIMITED)
-        return f"tell the owner when it resumes. Nothing is needed{other}, and stop cancels that."
+        other = " send with `agent` hands it to another agent now." * (clone.state == State.LIMITED)
+        return f"tell the owner when it resumes by itself; stop cancels that.{other}"
     if clone.merged:
         return "its work is merged, so archive can take it out of the list."
+    if clone.state != State.DONE and (clone.kind != Kind.CHANGE or _changed_nothing(clone)):
+        return "it did not finish, so tell the owner its `reason`. send makes it go on."
     if clone.kind == Kind.QUESTION:
-        return "its report is the answer. send asks more, and with kind change lets it edit."
-    if clone.changes and not clone.changes.files:
+        where = "its report" if shown and not shown.brief else "its report, which get shows,"
+        return f"{where} is the answer. send asks more, and with kind change lets it edit."
+    if _changed_nothing(clone):
         return "it changed nothing. send gives it more to do, and archive puts it away."
     steps = ["send gives it more to do"]
     if shown is None or (shown.text is None and shown.image is None):

@@ -66,6 +66,11 @@ def _word(**options: Any) -> Any:
     return attrs.field(validator=matches_re(r"[a-z][a-z0-9_-]{0,31}"), **options)
 
 
+def _cursor() -> Any:
+    """It stands outside the fences, so another machine's must not be a sentence."""
+    return attrs.field(default=None, validator=optional(matches_re(r"[A-Za-z0-9_.=-]{0,200}")))
+
+
 def _title(text: str) -> str:
     return one_line(text, MAX_TITLE)
 
@@ -261,7 +266,7 @@ class Listing(_Result):
     clones: tuple[Summary, ...]
     nodes: tuple[NodeInfo, ...]
     more_nodes: int = 0
-    cursor: str | None = _line(200, default=None)
+    cursor: str | None = _cursor()
 
 
 @attrs.frozen(kw_only=True)
@@ -269,9 +274,9 @@ class Detail(_Result):
     clone: Summary
     details: Details = Details()
     text: str | None = None
-    cursor: str | None = _line(200, default=None)
+    cursor: str | None = _cursor()
     # Where the log will go on, even when `cursor` is null because it has no more yet.
-    resume: str | None = _line(200, default=None)
+    resume: str | None = _cursor()
     image: Picture | None = None
     brief: bool = False  # set by `structured.briefly`
     # What the first release called `details`. It is only ever passed in.

@@ -33,6 +33,8 @@ REPEATED = (
 BRIEF_SIZE = 1500
 MOST_MESSAGES = 10
 _TEXT_SIZE = 20_000
+_CAVEAT_SIZE = 1000
+_SHORT_TITLE_SIZE = 200
 # Kept free of a page of text, for the short fields and a glimpse of the long ones.
 _DETAILS_SIZE = 6000
 
@@ -118,7 +120,7 @@ def with_remark(result: Result, remark: str | None) -> Result:
 def caveat_in(data: dict[str, Any]) -> str | None:
     """What another machine put before the usual sentences of its notice."""
     said = str(data.get("notice") or "").replace(REPEATED, "").replace(NOTICE, "")
-    return one_line(said, 600) or None
+    return clip(one_line(said, _CAVEAT_SIZE), _CAVEAT_SIZE) or None
 
 
 def briefly(detail: Detail) -> Detail:
@@ -151,7 +153,10 @@ def fitted_race(written: Written) -> tuple[Summary, ...]:
     room = RESULT_SIZE - as_data(written.clone)[1]
     if sum(as_data(clone)[1] for clone in written.clones) <= room:
         return written.clones
-    return tuple(attrs.evolve(clone, questions=(), reason=None) for clone in written.clones)
+    return tuple(
+        attrs.evolve(clone, questions=(), reason=None, title=clip(clone.title, _SHORT_TITLE_SIZE))
+        for clone in written.clones
+    )
 
 
 def fitted_sessions(found: SessionList) -> tuple[SessionInfo, ...]:

@@ -10,8 +10,9 @@ from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.disk import release_reserve
 from shadowclone_hub.base.errors import DiskFull, OwnerError
 from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.text import counted
 from shadowclone_hub.cli import opening
-from shadowclone_hub.cli.output import counted, say, warn
+from shadowclone_hub.cli.output import say, warn
 from shadowclone_hub.cli.work.clone_output import print_clones
 from shadowclone_hub.clones.local import LocalNode
 from shadowclone_hub.fleet.store import FleetStore

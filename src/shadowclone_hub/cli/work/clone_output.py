@@ -9,8 +9,8 @@ import click
 from rich.text import Text
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import harmless, one_line
-from shadowclone_hub.cli.output import ago, ahead, counted, print_facts, print_table, say, warn
+from shadowclone_hub.base.text import counted, harmless, one_line
+from shadowclone_hub.cli.output import ago, ahead, print_facts, print_table, say, warn
 from shadowclone_hub.tools.calls import Kind, View
 from shadowclone_hub.tools.render import describe_changes
 from shadowclone_hub.tools.results import (

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import click
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import one_line, trimmed
+from shadowclone_hub.base.text import counted, one_line, trimmed
 from shadowclone_hub.cli import opening
-from shadowclone_hub.cli.output import counted, json_option, print_json, say
+from shadowclone_hub.cli.output import json_option, print_json, say
 
 if TYPE_CHECKING:
     from shadowclone_hub.clones.operations.trial import TrialStep
