@@ -8,6 +8,8 @@ from typing import Any, Protocol
 import attrs
 
 from shadowclone_hub.base.clock import format_time
+from shadowclone_hub.base.data import MALFORMED
+from shadowclone_hub.base.text import trimmed
 from shadowclone_hub.tools.results import Usage
 
 Json = dict[str, Any]
@@ -225,7 +227,7 @@ class Driver(Protocol):
 
 def as_words(text: str) -> str:
     """Agents run a message that begins like a command."""
-    return f"The message: {text}" if text.lstrip().startswith(("/", "!", "$")) else text
+    return f"The message: {text}" if trimmed(text).startswith(("/", "!", "$")) else text
 
 
 def labelled_prompt(question: Json) -> Prompt:
@@ -264,6 +266,14 @@ def failed(message: object, outcome: Outcome = Outcome.FAILED) -> Ended:
 
 def unreadable(what: str) -> Ended:
     return failed(f"it sent a {what} that cannot be read. Its version may be too new")
+
+
+def or_unreadable(what: str, events: Events) -> Events:
+    """Nothing more will come after a result or a request, so to skip one would hang the turn."""
+    try:
+        yield from events
+    except MALFORMED:
+        yield unreadable(what)
 
 
 def logged_out(agent: str, remedy: str) -> Ended:

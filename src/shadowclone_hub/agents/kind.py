@@ -95,6 +95,7 @@ class Job:
     private: Path  # the agent's own folder, which lasts as long as the clone
     checkout: Path  # the root of the owner's, to translate paths. Never read settings there.
     project: Path  # stands for `checkout`, with a trusted copy of the kind's `project_files`
+    checkout_is_foreign: bool = False  # it holds unmerged commits of a clone or a pull request
     kind: Kind = Kind.CHANGE
     model: str | None = None
     effort: Effort | None = None
@@ -111,6 +112,12 @@ class Job:
             _OUR_PROGRAM.search(word) or _with_one_loopback(origin_of(word)) in self.hub_origins
             for word in words
         )
+
+    @property
+    def levels(self) -> list[Path]:
+        """The folders from a checkout's root down to the one in which the agent starts."""
+        start = Path(self.shop.policy.folder)
+        return [*reversed(start.parents), start]
 
     @property
     def briefing(self) -> str:

@@ -430,3 +430,20 @@ def test_no_spoiled_message_that_has_an_id_leaves_the_turn_hanging():
 @given(st.lists(st.sampled_from(CONVERSATION)))
 def test_messages_in_any_order_give_at_most_one_session(messages):
     assert len(play(messages).of(Opened)) <= 1
+
+
+def test_the_runner_is_woken_when_the_last_setting_is_made():
+    """It looks whether the driver listens only after an event."""
+    talk = Talk(model="big").started()
+    assert not talk.driver.listening
+    answer = {"id": talk.requests[-1]["id"], "result": {}}
+    assert list(talk.driver.receive(answer)) == [Opened("s", fresh=True)]
+    assert talk.driver.listening
+
+
+@pytest.mark.parametrize(
+    "tool", [{"toolCallId": []}, {"title": 7}, {"content": ["text"]}, {"rawInput": {"todos": [1]}}]
+)
+def test_a_tool_that_cannot_be_read_still_confirms_the_message(tool):
+    line = update("tool_call", **{"toolCallId": "t", "status": "completed"} | tool)
+    assert Heard("task") in list(Talk().started().driver.receive(line))

@@ -95,7 +95,7 @@ def test_file_tools(bench, mode):
 def test_no_instruction_file_or_mention_leads_to_the_login(bench, mode):
     confined = mode is Mode.SANDBOXED
     folder = "/run/login" if confined else f"{bench.home}/.claude"
-    ways = ("linked", "nested", "imported", "through_local", "mentioned")
+    ways = ("linked", "nested", "imported", "through_local", "mentioned", "remembered")
     write(bench.home, {f".claude/{way}.md": f"LEAK_{way}" for way in ways})
     bench.trust({"hasClaudeMdExternalIncludesApproved": True})
     bench.commit({"CLAUDE.md": "Rules", "notes.md": "Notes", "web/file": "words"})
@@ -105,12 +105,17 @@ def test_no_instruction_file_or_mention_leads_to_the_login(bench, mode):
     planted["CLAUDE.local.md"] = f"-> {folder}/linked.md"
     planted["web/CLAUDE.local.md"] = "-> /proc/self/environ"
     planted[".claude/rules/key.md"] = "-> /proc/thread-self/environ"
+    planted[".claude/rules/account.md"] = f"-> {bench.private}/.claude.json"
+    planted["through_memory.md"] = f"-> {folder}/remembered.md"
+    write(bench.private, {"memory/MEMORY.md": f"@{bench.workspace}/through_memory.md"})
+    planted["web/.claude/CLAUDE.md"] = f"-> {bench.private}/.claude.json"
     write(bench.workspace, planted | {"web/CLAUDE.md": f"-> {folder}/nested.md"})
     steps = [read(bench.workspace / "web/file")]
     heard = bench.turn(
         *steps, text=f"See @{folder}/mentioned.md and @/proc/self/environ now.", mode=mode
     ).heard
-    assert [way for way in ways if f"LEAK_{way}" in heard] == ([] if confined else [*ways])
+    assert [way for way in ways if f"LEAK_{way}" in heard] == ([] if confined else [*ways[:4]])
+    assert ("customApiKeyResponses" in heard) != confined  # it holds the end of the key
     assert MADE_UP_KEY not in heard  # even with no sandbox, Claude Code keeps from `environ`
 
 

@@ -8,7 +8,8 @@ import pytest
 import trio
 
 from shadowclone_hub.agents.claude import KIND
-from shadowclone_hub.agents.kind import Mode
+from shadowclone_hub.agents.kind import Mode, Wire
+from shadowclone_hub.agents.private import take_over
 from shadowclone_hub.base.errors import OwnerError
 from tests.agents.claude.bench import CLAUDE, skill, write
 
@@ -244,3 +245,45 @@ def test_a_login_that_links_to_another_name_is_refused_in_the_sandbox(bench):
     write(bench.home, {"login.json": EXPIRED, ".claude/.credentials.json": "-> ../login.json"})
     with pytest.raises(OwnerError, match="link to a file of another name"):
         bench.launch(mode=Mode.SANDBOXED)
+
+
+def test_nothing_is_taken_from_where_a_clone_wrote(bench):
+    """The owner's home links into the checkout, and into a folder that clones may write."""
+    home, login = bench.home, f"-> {bench.home}/.claude/.credentials.json"
+    write(home, {".claude/.credentials.json": "the-login", "open/b/key": login})
+    write(bench.checkout, {"a/SKILL.md": skill("a"), "a/key": login, "swapped": f"-> {home}/.ssh"})
+    links = {"a": "code/app/a", "b": "open/b", "c": "code/app/swapped"}
+    write(home, {f".claude/skills/{name}": f"-> {home}/{path}" for name, path in links.items()})
+    write(home, {".ssh/key": "a-key", ".claude/skills/own/SKILL.md": skill("own")})
+    exposed = {"mode": Mode.SANDBOXED, "writable": [f"{home}/open"], "checkout_is_foreign": True}
+    left_out = sorted(bench.launch(**exposed).left_out)
+    assert [each.name for each in (bench.private / "skills").iterdir()] == ["own"]
+    assert ["--writable" in sentence for sentence in left_out] == [False, True, False]
+
+    write(bench.checkout, {"settings.json": {"apiKeyHelper": f"touch {home}/ran"}})
+    write(home, {"open/key": f"#!/bin/sh\ntouch {home}/ran"})
+    for name, content in [
+        ("settings.json", f"-> {bench.checkout}/settings.json"),
+        ("settings.json", {"apiKeyHelper": 'sh "$HOME"/open/key'}),
+        ("settings.json", {"env": {"SSL_CERT_FILE": f"{bench.checkout}/swapped"}}),
+        ("settings.json", {"env": {"CLAUDE_CODE_CLIENT_KEY": "swapped"}}),
+        ("CLAUDE.md", "@~/code/app/README.md"),
+        ("CLAUDE.md", f"-> {bench.checkout}/a/key"),
+    ]:
+        write(home / ".claude", {name: content})
+        with pytest.raises(OwnerError, match=r"branch of your own|--writable"):
+            bench.launch(**exposed)
+        (home / ".claude" / name).unlink()
+    assert not (home / "ran").exists()
+
+
+def test_another_agents_set_up_goes_and_the_clones_own_things_stay(bench):
+    take_over(bench.private, Wire.CODEX)
+    lasting = ["home/file", "memory/note.md", "projects/a/talk.jsonl"]
+    write(bench.private, dict.fromkeys([*lasting, "config.toml", "files/1.toml"], "a-secret"))
+    bench.launch()
+    write(bench.private, {"plans/mine.md": "a-secret"})
+    bench.launch()
+    files = (file for file in bench.private.rglob("*") if file.is_file())
+    kept = [str(f.relative_to(bench.private)) for f in files if f.read_text() == "a-secret"]
+    assert sorted(kept) == sorted([*lasting, "plans/mine.md"])

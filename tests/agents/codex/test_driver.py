@@ -313,7 +313,9 @@ def test_a_message_that_comes_as_the_turn_ends_gets_its_turn():
     play(driver, OPENING)
     list(driver.tell([Message("late", "One more thing")]))
     heard = call("item/completed", item={"type": "userMessage", "id": "m", "clientId": "late"})
-    assert not only(Ended, play(driver, [end(), begin(), heard]))
+    [later] = play(driver, [end()])
+    assert [ended.outcome for ended in later.then()] == [Outcome.FAILED]  # if no turn follows
+    assert not only(Ended, [*play(driver, [begin(), heard]), *later.then()])
     assert play(driver, [end()]) == [Ended(Outcome.DONE)]
 
 

@@ -6,8 +6,10 @@ import pytest
 
 from shadowclone_hub.agents.codex import KIND
 from shadowclone_hub.agents.kind import Mode
+from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import run
 from tests.agents.codex.bench import MARK, server, skill, write
+from tests.support.agents import MADE_UP_KEY
 
 pytestmark = pytest.mark.programs
 
@@ -65,7 +67,7 @@ shell_environment_policy = {{ inherit = "core", include_only = ["PATH"] }}
     assert config["sandbox_workspace_write"] == {"network_access": True, "writable_roots": roots}
     variables = config["shell_environment_policy"]
     assert (variables["set"], variables["include_only"]) == (MARK, ["PATH", *MARK])
-    assert ("sqlite_home" in config, len(launched.left_out)) == (False, 2)
+    assert ("sqlite_home" in config, len(launched.left_out)) == (False, 3)
 
 
 async def test_a_subagents_file_brings_no_program_and_no_rights(bench):
@@ -92,3 +94,49 @@ async def test_no_link_among_the_skills_shows_a_login_or_what_a_clone_chose(benc
         await KIND.launch(job)
         seen = await run(job.shop.command(["sh", "-c", look]))
     assert seen.text.endswith("Body of kept")
+
+
+async def test_nothing_is_taken_from_where_a_clone_wrote(bench):
+    """The owner's home links into the checkout, and into a folder that clones may write."""
+    home = bench.home
+    write(home, {".ssh/key": "a-private-key", "open/a/keys": f"-> {home}/.ssh"})
+    write(home, {".codex/skills/a": f"-> {home}/open/a", "open/key": "#!/bin/sh\n: > ~/ran"})
+    write(bench.checkout, {"swapped": f"-> {home}/.ssh/key"})
+    grants, swapped = {"writable": [f"{home}/open"]}, f"-> {bench.checkout}/swapped"
+    async with bench.job(grants=grants, checkout_is_foreign=True) as job:
+        [left_out] = (await KIND.launch(job)).left_out
+        seen = await run(job.shop.command(["sh", "-c", "cat ~/.ssh/key || echo hidden"]))
+        assert (seen.text.strip(), "skills/a, which --writable" in left_out) == ("hidden", True)
+
+        usual = bench.config_file.read_text()
+        helper = usual.replace('env_key = "OPENAI_API_KEY"', 'auth.command = "../open/key"')
+        for name, content in [
+            *((name, swapped) for name in ("AGENTS.md", "rules/a.rules", ".env", "config.toml")),
+            ("config.toml", helper),
+            ("config.toml", f'model_instructions_file = "~/open/a/keys/key"\n{usual}'),
+        ]:
+            (home / ".codex" / name).unlink(missing_ok=True)
+            write(home / ".codex", {name: content})
+            with pytest.raises(OwnerError, match=r"branch of your own|--writable"):
+                await KIND.launch(job)
+            (home / ".codex" / name).unlink()
+            bench.config_file.write_text(usual)
+    assert not (home / "ran").exists()
+
+
+async def test_no_setting_brings_the_models_key_into_the_sandbox(bench):
+    bench.configure(
+        f'shell_environment_policy.set = {{ PLAIN = "x {MADE_UP_KEY}", KEPT = "1" }}',
+        server("named")
+        + 'env_vars = ["OPENAI_API_KEY"]\n'
+        + server("literal", PLAIN=MADE_UP_KEY)
+        + server("other", ITS_TOKEN="its-own-token")
+        + 'env_vars = ["UNSET"]\n',
+    )
+    write(bench.home, {".codex/.env": "ITS_TOKEN=its-own-token"})
+    async with bench.job(mcp=["named", "literal", "other"]) as job:
+        left_out = (await KIND.launch(job)).left_out
+    text = (bench.private / "config.toml").read_text()
+    assert (MADE_UP_KEY in text, "KEPT" in text, "its-own-token" in text) == (False, True, True)
+    names = ["PLAIN", "named", "literal", "UNSET"]
+    assert all(name in sentence for name, sentence in zip(names, left_out, strict=True))

@@ -33,7 +33,7 @@ from shadowclone_hub.agents.driver import (
     as_words,
     count,
     failed,
-    unreadable,
+    or_unreadable,
 )
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.tools.calls import Kind
@@ -77,7 +77,7 @@ class AcpDriver:
     def receive(self, message: Json) -> Events:
         match message:
             case {"method": "session/request_permission", "id": key}:
-                yield from _or_fail("request", self._permission(key, message))
+                yield from or_unreadable("request", self._permission(key, message))
             case {"method": _, "id": key}:
                 yield jsonrpc.unsupported(key)
             case {"method": "session/update", "params": {"update": update}} if self._prompted:
@@ -85,7 +85,7 @@ class AcpDriver:
             case {"method": "session/update", "params": {"update": update}}:
                 self._opening.replay(update)
             case {"id": _} if message.keys() & {"result", "error", "jsonrpc"}:
-                yield from _or_fail("result", self._rpc.settle(message))
+                yield from or_unreadable("result", self._rpc.settle(message))
 
     def tell(self, messages: Sequence[Message]) -> Events:
         self._prompted, self._unconfirmed = True, messages
@@ -143,7 +143,11 @@ class AcpDriver:
             case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": id}:
                 yield from self._confirm()
                 yield from self._end_speech()
-                yield from self._tool(id, update)
+                # To raise now would lose those two, and the turn would wait for `Heard` for ever.
+                try:
+                    yield from self._tool(id, update)
+                except MALFORMED:
+                    yield Did("A tool, whose details cannot be read")
             case {"sessionUpdate": "plan", "entries": list(entries)}:
                 yield _progress(entries)
             case {"sessionUpdate": "usage_update", "cost": {"currency": "USD", "amount": cost}}:
@@ -239,14 +243,6 @@ class AcpDriver:
             # Gemini CLI ends so when the conversation would overflow the model's context.
             outcome = Outcome.TOO_LONG if why == "max_tokens" else Outcome.FAILED
             yield failed(f"its turn ended with {why}", outcome)
-
-
-def _or_fail(what: str, events: Events) -> Events:
-    """Nothing more will come after a result or a request, so to skip one would hang the turn."""
-    try:
-        yield from events
-    except MALFORMED:
-        yield unreadable(what)
 
 
 def _progress(entries: Sequence[Json]) -> Progressed:

@@ -22,6 +22,7 @@ from shadowclone_hub.agents.driver import (
     logged_out,
 )
 from shadowclone_hub.agents.jsonrpc import JsonRpc
+from shadowclone_hub.agents.tables import table, tables, texts
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.tools.calls import Effort, Kind
@@ -155,9 +156,7 @@ class Opening:
 
     def _start(self) -> Events:
         def started(result: Json) -> Events:
-            opened = Opened(result["sessionId"], fresh=True)
-            self.session, self._settings = opened.conversation, result
-            yield opened
+            self.session, self._settings = result["sessionId"], result
             yield from self._choose_model()
 
         params = {"cwd": self.wishes.folder, "mcpServers": []}
@@ -207,7 +206,6 @@ class Opening:
         said = self._last_prompt.rsplit(FOR_THIS_TURN, 1)[0].strip()
         if said and said.endswith(joined(self.wishes.doubtful).strip()):
             yield from (Heard(message.id) for message in self.wishes.doubtful)
-        yield Opened(str(self.session), fresh=False)
         yield from self._choose_model()
 
     def _choose_model(self) -> Events:
@@ -253,8 +251,11 @@ class Opening:
             yield from self._set("mode", self._finish, modeId=wanted[0])
 
     def _finish(self) -> Events:
+        """`Opened` comes last, since only an event makes the runner look whether we listen."""
+        if not isinstance(self.session, str):
+            raise TypeError("expected a session's id")
         self.ready = True
-        yield from ()
+        yield Opened(self.session, self._fresh)
 
     def _set(self, what: str, then: Callable[[], Events], **params: str) -> Events:
         def done(result: Json) -> Events:
@@ -269,17 +270,17 @@ class Opening:
         yield self.rpc.request(method, {"sessionId": self.session, **params}, done, refused)
 
     def _option(self, category: str) -> _Option | None:
-        for option in _objects(self._settings.get("configOptions")):
+        for option in tables(self._settings.get("configOptions")):
             if option.get("category") == category and isinstance(option.get("id"), str):
-                entries = _objects(option.get("options"))
-                grouped = [each for group in entries for each in _objects(group.get("options"))]
+                entries = tables(option.get("options"))
+                grouped = [each for group in entries for each in tables(group.get("options"))]
                 values = _texts(entries + grouped, "value")
                 return _Option(option["id"], option.get("currentValue"), values)
         return None
 
     def _older_modes(self) -> _Option:
-        [modes] = _objects([self._settings.get("modes")]) or [{}]
-        ids = _texts(_objects(modes.get("availableModes")), "id")
+        modes = table(self._settings, "modes")
+        ids = _texts(tables(modes.get("availableModes")), "id")
         return _Option("mode", modes.get("currentModeId"), ids)
 
 
@@ -297,10 +298,5 @@ def _nearest(effort: Effort, values: Sequence[str]) -> str | None:
     return min((value for value in values if value.lower() in _LEVELS), key=distance, default=None)
 
 
-def _objects(items: object) -> list[Json]:
-    """Settings are optional, so one of an unknown shape is one that the agent does not have."""
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
-
-
 def _texts(objects: Sequence[Json], field: str) -> list[str]:
-    return [each[field] for each in objects if isinstance(each.get(field), str)]
+    return texts([each.get(field) for each in objects])

@@ -4,13 +4,16 @@ import contextlib
 import json
 import os
 import re
+import stat
 from pathlib import Path
 from typing import Self
 
 import attrs
 
 from shadowclone_hub.agents.driver import Json
+from shadowclone_hub.agents.exposure import refuse_exposed
 from shadowclone_hub.agents.kind import Agent, Environ, Job
+from shadowclone_hub.agents.tables import table, texts, without
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
 
@@ -55,16 +58,15 @@ class Desk:
 
     @classmethod
     def of_user(cls, environ: Environ) -> Self:
-        folder = config_folder(environ)
-        beside = folder if environ.get("CLAUDE_CONFIG_DIR") else folder.parent
-        account = read_json(beside / ".claude.json")
-        return cls(folder=folder, account=account, user=read_json(folder / "settings.json"))
+        account, user = map(read_json, _users_files(environ))
+        return cls(folder=config_folder(environ), account=account, user=user)
 
     @classmethod
     def of_job(cls, job: Job) -> Self:
+        refuse_exposed(job, _users_files(job.environ))
         desk, below = cls.of_user(job.environ), Path(job.shop.policy.folder)
         projects, main = table(desk.account, "projects"), main_checkout(job.checkout)
-        folders = [main, *(job.checkout / level for level in levels(job))]
+        folders = [main, *(job.checkout / level for level in job.levels)]
         entries = [table(projects, str(folder)) for folder in folders]
 
         def settings(name: Path | str) -> Json:
@@ -75,7 +77,9 @@ class Desk:
         if main != job.checkout:
             # We have no trusted copy of that file, so only what takes rights away counts.
             rules = table(read_json(main / _LOCAL), "permissions")
-            local = _merged({"permissions": {k: texts(rules, k) for k in ("ask", "deny")}}, local)
+            local = _merged(
+                {"permissions": {k: texts(rules.get(k)) for k in ("ask", "deny")}}, local
+            )
         return attrs.evolve(
             desk,
             project={key: value for entry in entries for key, value in entry.items()},
@@ -140,12 +144,6 @@ def main_checkout(checkout: Path) -> Path:
     return common.parent if common.name == ".git" else common
 
 
-def levels(job: Job) -> list[Path]:
-    """The folders from a checkout's root down to the one in which the agent starts."""
-    start = Path(job.shop.policy.folder)
-    return [*reversed(start.parents), start]
-
-
 def home(environ: Environ) -> Path:
     return Path(environ.get("HOME") or "/nonexistent")
 
@@ -160,7 +158,8 @@ def expanded(path: str, environ: Environ) -> Path:
 
 def read_json(path: Path, shown_as: Path | None = None) -> Json:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        # A link may lead to a pipe or a device, which has no end.
+        text = path.read_text(encoding="utf-8-sig") if stat.S_ISREG(path.stat().st_mode) else ""
         value = json.loads(text) if text.strip() else {}
     except (FileNotFoundError, NotADirectoryError):
         return {}
@@ -170,18 +169,11 @@ def read_json(path: Path, shown_as: Path | None = None) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-def table(settings: Json, key: str) -> Json:
-    value = settings.get(key)
-    return value if isinstance(value, dict) else {}
-
-
-def texts(settings: Json, key: str) -> list[str]:
-    value = settings.get(key)
-    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
-
-
-def without(settings: Json, *keys: str) -> Json:
-    return {key: value for key, value in settings.items() if key not in keys}
+def _users_files(environ: Environ) -> tuple[Path, Path]:
+    """The account and the settings."""
+    folder = config_folder(environ)
+    beside = folder if environ.get("CLAUDE_CONFIG_DIR") else folder.parent
+    return beside / ".claude.json", folder / "settings.json"
 
 
 def _merged(first: Json, second: Json) -> Json:

@@ -19,6 +19,7 @@ from shadowclone_hub.agents.driver import (
     Event,
     Events,
     Heard,
+    Image,
     Json,
     Message,
     Opened,
@@ -43,9 +44,8 @@ from shadowclone_hub.agents.driver import (
     limited,
     logged_out,
     moment,
-    unreadable,
+    or_unreadable,
 )
-from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.tools.results import Usage
 
 _QUESTION_TOOL, _PLAN_TOOL, _TODO_TOOL = "AskUserQuestion", "ExitPlanMode", "TodoWrite"
@@ -58,6 +58,7 @@ _PLAIN_URL = re.compile(r"https?://([A-Za-z0-9.-]+)(:[0-9]+)?([/?#]|\Z)")
 _INPUT_COUNTS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 # How Claude Code names `--settings`, which holds our rules and none of the owner's.
 _OUR_RULES = "flagSettings"
+_END_OF_MESSAGE = "(End of the message.)"
 
 
 @attrs.define(kw_only=True)
@@ -103,7 +104,7 @@ class ClaudeDriver:
             case {"type": "system", "subtype": "api_retry"}:
                 yield Retrying(_retry_cause(message))
             case {"type": "control_request"}:
-                yield from _or_failure(self._request(message), "request")
+                yield from or_unreadable("request", self._request(message))
             case {"type": "control_cancel_request", "request_id": key}:
                 if self._inputs.pop(key, None) is not None:
                     yield Withdrawn(key)
@@ -113,18 +114,17 @@ class ClaudeDriver:
             case {"type": "result"}:
                 yield from self._confirm()
                 yield from _usage(message)
-                yield from _or_failure(self._result(message), "result")
+                yield from or_unreadable("result", self._result(message))
 
     def tell(self, messages: Sequence[Message]) -> Events:
         for message in messages:
-            content: str | list[Json] = as_words(message.text)
-            if message.images:
-                sources = (
-                    {"type": "base64", "media_type": image.media_type, "data": image.base64}
-                    for image in message.images
-                )
-                images = [{"type": "image", "source": source} for source in sources]
-                content = [*images, {"type": "text", "text": content}]
+            words = as_words(message.text)
+            blocks = [*map(_image, message.images), {"type": "text", "text": words}]
+            # Claude Code attaches, unasked, each @file that the last block names. An issue, a
+            # check's output or a recap could name any.
+            if "@" in words:
+                blocks.append({"type": "text", "text": _END_OF_MESSAGE})
+            content = blocks if len(blocks) > 1 else words
             said = {"role": "user", "content": content}
             yield Emit({"type": "user", "message": said, "uuid": message.id})
 
@@ -226,17 +226,15 @@ class ClaudeDriver:
         return failed(f"the key from its settings' helper was refused ({words})", outcome)
 
 
-def _or_failure(events: Events, what: str) -> list[Event]:
-    try:
-        return list(events)
-    except MALFORMED:
-        return [unreadable(what)]
-
-
 def _text(value: object) -> str:
     if not isinstance(value, str):
         raise TypeError("expected a string")
     return value
+
+
+def _image(image: Image) -> Json:
+    source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
+    return {"type": "image", "source": source}
 
 
 def _response(key: Hashable, **fields: object) -> Emit:

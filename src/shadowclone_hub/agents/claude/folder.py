@@ -18,18 +18,17 @@ from shadowclone_hub.agents.claude.desk import (
     Desk,
     expanded,
     home,
-    levels,
     main_checkout,
     read_json,
-    table,
-    without,
 )
 from shadowclone_hub.agents.claude.transcripts import project_folders
 from shadowclone_hub.agents.driver import Json
+from shadowclone_hub.agents.exposure import exposure, refuse_exposed
 from shadowclone_hub.agents.kind import Job
-from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.agents.tables import table, tables, without
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import choices
+from shadowclone_hub.sandbox.home import remove
 
 # What the model may use, in ~/.claude and in a project's .claude.
 ABILITIES = ("skills", "commands", "agents", "output-styles")
@@ -83,7 +82,7 @@ class Folder:
     def fill(self, approved_key: str) -> None:
         private = self.job.private
         for name in (*_AFRESH, "CLAUDE.md"):
-            _remove(private / name)
+            remove(private / name)
         for name in (*_AFRESH, "projects"):
             (private / name).mkdir(mode=0o700, exist_ok=True)
         for name in ABILITIES:
@@ -118,7 +117,7 @@ class Folder:
         job = self.job
         # Claude Code looks for skills in each parent, up to a repository's root.
         (self.project / ".git").mkdir()
-        for level in levels(self.job):
+        for level in self.job.levels:
             for name in ABILITIES:
                 part = level / ".claude" / name
                 self._copy(job.project / part, self.project / part)
@@ -131,7 +130,7 @@ class Folder:
     def _name_skills_that_are_plugins(self) -> None:
         folders = [
             self.desk.folder,
-            *(self.job.project / at / ".claude" for at in levels(self.job)),
+            *(self.job.project / at / ".claude" for at in self.job.levels),
         ]
         if names := [m.parent.name for f in folders for m in f.glob(f"skills/*/{_MANIFEST}")]:
             self.left_out.append(f"These load as plain skills, not plugins: {choices(names)}.")
@@ -151,7 +150,7 @@ class Folder:
                     self._show(file)
                 else:
                     self._link(file, rules / f"parent-{number:02}" / file.relative_to(parent))
-        for level in levels(self.job):
+        for level in self.job.levels:
             for file in _instruction_files(job.project / level):
                 self._add_project_instructions(level, file.relative_to(job.project / level))
 
@@ -199,23 +198,27 @@ class Folder:
         store = self.desk.folder / "plugins"
         installed = table(read_json(store / "installed_plugins.json"), "plugins")
         markets = read_json(store / "known_marketplaces.json")
-        here = [None, *(str(self.job.checkout / level) for level in levels(self.job))]
+        here = [None, *(str(self.job.checkout / level) for level in self.job.levels)]
         for id, enabled in table(self.desk.settings, "enabledPlugins").items():
             name, _, market = id.partition("@")
             if not enabled or market == "builtin":
                 continue
+            copies = installed.get(id)  # an older version lists just one
             sources = [
                 Path(str(each.get("installPath")))
-                for each in _tables(installed.get(id))
+                for each in tables(copies if isinstance(copies, list) else [copies])
                 if each.get("projectPath") in here
             ]
             if not (sources and sources[-1].is_dir()):
                 self.left_out.append(f"The plugin {id} is left out, as it is not installed.")
                 continue
+            if words := exposure(self.job, sources[-1]):
+                self.left_out.append(f"It lacks the plugin in {sources[-1]}, {words}")
+                continue
             manifest = read_json(sources[-1] / _MANIFEST / "plugin.json")
             if not manifest and (location := table(markets, market).get("installLocation")):
                 listed = read_json(Path(str(location), _MANIFEST, "marketplace.json"))
-                entries = _tables(listed.get("plugins"))
+                entries = tables(listed.get("plugins"))
                 manifest = next((each for each in entries if each.get("name") == name), {})
             yield name, sources[-1], manifest
 
@@ -237,18 +240,13 @@ class Folder:
     def _link(self, file: Path, link: Path) -> None:
         """Not a copy, so that its relative imports still lead to the owner's files."""
         if file.is_file():
+            refuse_exposed(self.job, [file])
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(file.resolve())
             self._show(file.resolve())
 
     def _show(self, file: Path, depth: int = 0) -> None:
-        policy = self.job.shop.policy
-        writable = [Path(folder).resolve() for folder in policy.writable if policy.confined]
-        if any(map(file.resolve().is_relative_to, writable)):
-            raise OwnerError(
-                f"Your instructions include {file}, which --writable lets a clone change, and so "
-                "have Claude Code read its own login. Move the file, or grant a narrower folder."
-            )
+        refuse_exposed(self.job, [file])
         if file not in self.instructions and depth <= _IMPORT_DEPTH:
             self.instructions.add(file)
             for imported in self._imports(_text(file), file.resolve().parent):
@@ -264,6 +262,9 @@ class Folder:
         self, source: Path, copy: Path, skip: Sequence[str] = (), above: Sequence[Path] = ()
     ) -> None:
         """It follows links, as people link their skills in, but never in a circle."""
+        if words := exposure(self.job, source):
+            self.left_out.append(f"It lacks {source}, {words}")
+            return
         real = Path(os.path.realpath(source))
         try:
             if real.is_file():
@@ -295,10 +296,6 @@ def _rule_files(rules: Path) -> list[Path]:
     return sorted(file for file in files if file.is_file())
 
 
-def _tables(value: object) -> list[Json]:
-    return [v for v in (value if isinstance(value, list) else [value]) if isinstance(v, dict)]
-
-
 def _text(file: Path) -> str:
     return file.read_text(encoding="utf-8-sig", errors="replace")
 
@@ -306,14 +303,3 @@ def _text(file: Path) -> str:
 def _write(file: Path, value: Json) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     write_private(file, json.dumps(value))
-
-
-def _remove(path: Path) -> None:
-    if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
-        return
-    # A command may have taken away its own right to a folder.
-    path.chmod(0o700)
-    for part in path.iterdir():
-        _remove(part)
-    path.rmdir()

@@ -18,7 +18,9 @@ from shadowclone_hub.agents.claude.folder import ABILITIES, Folder
 from shadowclone_hub.agents.claude.login import CREDENTIALS, IN_THE_BOX, Login, looks_secret
 from shadowclone_hub.agents.claude.servers import Servers
 from shadowclone_hub.agents.driver import Opened
-from shadowclone_hub.agents.kind import Job, Launch
+from shadowclone_hub.agents.exposure import holds_a_secret, refuse_exposed
+from shadowclone_hub.agents.kind import Job, Launch, Wire
+from shadowclone_hub.agents.private import take_over
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, run
 from shadowclone_hub.base.text import choices
@@ -51,6 +53,8 @@ _THE_SANDBOXES = re.compile(
     r"|CLAUDE_(CODE_(SHELL\w*|TMPDIR|PROCESS_WRAPPER|SUBPROCESS_ENV_SCRUB)|ENV_FILE)"
 )
 _ONLY_FOR_COMMANDS = re.compile(r"NODE_OPTIONS|BUN_\w+|GIT_\w+|RIPGREP_\w+|OPENSSL_\w+")
+# In its folder: the account with the end of the key, its copies, and an organization's variables.
+_WITH_SECRETS = (".claude.json", ".claude.json.backup", "backups", "remote-settings.json")
 _PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 
 
@@ -118,7 +122,7 @@ class _Prepared:
 
     @classmethod
     async def of(cls, job: Job) -> "_Prepared":
-        job.private.mkdir(mode=0o700, parents=True, exist_ok=True)
+        await trio.to_thread.run_sync(take_over, job.private, Wire.CLAUDE)
         desk = await trio.to_thread.run_sync(Desk.of_job, job)
         login = await Login.of(job, desk)
         ready = cls(job, login, Folder(job, desk), Servers(job, desk, login.secrets))
@@ -152,6 +156,9 @@ class _Prepared:
         if job.shop.policy.confined:
             readable += [folder.desk.folder / name for name in ABILITIES]
         secret = [IN_THE_BOX, self.login.folder / CREDENTIALS, self._mcp_file, *self.login.files]
+        secret += [job.private / name for name in _WITH_SECRETS]
+        box = self._box(terminal)
+        refuse_exposed(job, (share.source for share in (*box.shown, *box.shared)))
         argv = [
             *job.agent.argv(job.environ),
             *flags,
@@ -167,7 +174,7 @@ class _Prepared:
             *([f"--model={job.model}"] if job.model else []),
             *([f"--effort={job.effort}"] if job.effort else []),
         ]
-        return await job.shop.agent_command(argv, self._variables(), self._box(terminal))
+        return await job.shop.agent_command(argv, self._variables(), box)
 
     @property
     def _mcp_file(self) -> Path:
@@ -187,7 +194,7 @@ class _Prepared:
         return [
             name
             for name, value in self._general.items()
-            if looks_secret(name, value) or any(secret in value for secret in secrets)
+            if looks_secret(name, value) or holds_a_secret(value, secrets)
         ]
 
     def _write(self) -> None:

@@ -18,10 +18,11 @@ from shadowclone_hub.agents.claude.desk import (
     expanded,
     home,
     read_json,
-    table,
 )
 from shadowclone_hub.agents.claude.settings import trusted_command
+from shadowclone_hub.agents.exposure import refuse_exposed
 from shadowclone_hub.agents.kind import Agent, Environ, Job, StandIn
+from shadowclone_hub.agents.tables import table
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
@@ -45,7 +46,7 @@ _CLOUD_FOLDERS = {
     "CLAUDE_CODE_USE_VERTEX": "~/.config/gcloud",
 }
 _SECRET_HEADER = re.compile(r"[\w-]*(key|token|auth)", re.IGNORECASE)
-_SHORTEST_SECRET = 6  # a shorter value is a switch, and would be found in any text
+_WORD = re.compile(r"[^\s'`;&|<>()=]+")
 _HELPER_SECONDS = 60
 _NOT_IN_THE_KEYCHAIN = 44
 
@@ -62,7 +63,7 @@ class Login:
         headers = self.variables.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
         values = [value for name, value in self.variables.items() if looks_secret(name, value)]
         values += [line.split()[-1] for line in headers if _SECRET_HEADER.match(line)]
-        return [value for value in values if len(value) >= _SHORTEST_SECRET]
+        return values
 
     @classmethod
     async def of(cls, job: Job, desk: Desk) -> Self:
@@ -72,7 +73,15 @@ class Login:
         else:
             helped = await _from_helpers(job, desk, variables)
             variables = helped | variables
-            named = [variables[name] for name in _FILE_VARIABLES if variables.get(name)]
+            # A relative path would lead into the workspace.
+            at_desk = job.checkout / job.shop.policy.folder
+            files = {
+                name: str(at_desk / expanded(variables[name], job.environ))
+                for name in _FILE_VARIABLES
+                if variables.get(name)
+            }
+            variables |= files
+            named = [*files.values()]
             named += [_CLOUD_FOLDERS[name] for name in clouds(variables) if name in _CLOUD_FOLDERS]
             # Empty means the default place, which on macOS is the keychain.
             variables.setdefault(_FOLDER_VARIABLE, job.environ.get("CLAUDE_CONFIG_DIR", ""))
@@ -186,6 +195,8 @@ async def _from_helpers(job: Job, desk: Desk, variables: Environ) -> dict[str, s
 
 async def _helper_output(name: str, job: Job, desk: Desk) -> str:
     script = trusted_command(desk.settings[name], job)
+    words = _WORD.findall(re.sub(r"\$HOME\b|\$\{HOME\}", "~", script).replace('"', ""))
+    refuse_exposed(job, filter(Path.is_absolute, (expanded(word, job.environ) for word in words)))
     start = job.project / job.shop.policy.folder
     environ = {**job.environ, **desk.env, **job.shop.policy.mark}
     command = Command(["/bin/sh", "-c", script], environ, start if start.is_dir() else Path("/"))

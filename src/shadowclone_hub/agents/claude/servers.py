@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 import attrs
 
-from shadowclone_hub.agents.claude.desk import Desk, levels, read_json, table, texts
+from shadowclone_hub.agents.claude.desk import Desk, read_json
 from shadowclone_hub.agents.driver import Json
+from shadowclone_hub.agents.exposure import holds_a_secret
 from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.tables import table, texts
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.sandbox import passed_on
 from shadowclone_hub.tools.masking import is_secret
@@ -47,7 +49,7 @@ class Servers:
     def _known(self) -> Json:
         """The user's, the project's and the local ones, of which a later one wins."""
         job, servers = self.job, dict(table(self.desk.account, "mcpServers"))
-        for level in levels(job) if self.desk.trusted else ():
+        for level in job.levels if self.desk.trusted else ():
             name = level / ".mcp.json"
             servers |= table(read_json(job.project / name, job.checkout / name), "mcpServers")
         return servers | table(self.desk.project, "mcpServers")
@@ -55,13 +57,13 @@ class Servers:
     def _add(self, name: str, server: Json) -> None:
         job, policy = self.job, self.job.shop.policy
         place = [server["url"]] if "url" in server else [server.get("command", "")]
-        words = [self._filled(word) for word in (*place, *texts(server, "args"))]
+        words = [self._filled(word) for word in (*place, *texts(server.get("args")))]
         if job.is_hub(words):
             self._leave_out(name, "it is this hub")
         elif "url" not in server:
             env = {key: self._filled(value) for key, value in table(server, "env").items()}
             given = " ".join([*words, *env.values()])
-            if policy.confined and any(secret in given for secret in self.login_secrets):
+            if policy.confined and holds_a_secret(given, self.login_secrets):
                 self._leave_out(name, "it needs the model's key, which commands could then read")
                 return
             self.secrets += (value for key, value in env.items() if is_secret(key))

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from shadowclone_hub.agents.claude.desk import HELPERS, Desk, expanded, home, table, texts, without
+from shadowclone_hub.agents.claude.desk import HELPERS, Desk, expanded, home
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.tables import table, texts, without
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.tools.calls import Kind
 
@@ -42,7 +43,7 @@ def for_clone(settings: Json, job: Job, user_folder: Path | None = None) -> Json
     given = table(settings, "permissions")
     permissions = without(given, "defaultMode", "additionalDirectories")
     for decision in ("allow", "ask", "deny"):
-        rules = texts(given, decision)
+        rules = texts(given.get(decision))
         if decision == "allow":
             dropped = _WIDENING if confined else () if job.kind is Kind.CHANGE else _WRITING_TOOLS
             rules = [rule for rule in rules if _tool(rule) not in dropped]
@@ -50,7 +51,7 @@ def for_clone(settings: Json, job: Job, user_folder: Path | None = None) -> Json
             rules = [rule for rule in rules if _tool(rule) != "Bash"]
         permissions[decision] = [new for old in rules for new in _rules(old, job, user_folder)]
     if not confined:
-        folders = texts(given, "additionalDirectories")
+        folders = texts(given.get("additionalDirectories"))
         permissions["additionalDirectories"] = [_path(folder, job, None) for folder in folders]
         if sandbox := table(settings, "sandbox"):
             kept["sandbox"] = _own_sandbox(sandbox, job, user_folder)
@@ -91,7 +92,9 @@ def ours(job: Job, memory: Path, readable: Sequence[Path], secret: Sequence[Path
 
 
 def asks_about_commands(desk: Desk) -> bool:
-    return any(_tool(rule) == "Bash" for rule in texts(table(desk.settings, "permissions"), "ask"))
+    return any(
+        _tool(rule) == "Bash" for rule in texts(table(desk.settings, "permissions").get("ask"))
+    )
 
 
 def trusted_command(command: object, job: Job) -> str:
@@ -112,7 +115,7 @@ def left_out(desk: Desk, job: Job) -> Iterator[str]:
     if (mode := permissions.get("defaultMode", "acceptEdits")) != "acceptEdits":
         yield f"The repository's mode replaces the setting defaultMode ({mode})."
     needs_trust = (desk.shared | desk.local).keys() & {"env", *HELPERS}
-    if not desk.trusted and (needs_trust or texts(table(desk.shared, "permissions"), "allow")):
+    if not desk.trusted and (needs_trust or texts(table(desk.shared, "permissions").get("allow"))):
         yield (
             "The project's variables, helpers and allow rules are left out. To use them, run "
             f"`claude` in {job.checkout} once, and trust the folder."
@@ -121,7 +124,7 @@ def left_out(desk: Desk, job: Job) -> Iterator[str]:
         return
     if helpers := [name for name in HELPERS[2:] if settings.get(name)]:
         yield f"The sandbox runs no helper but for a key, so it leaves out {choices(helpers)}."
-    widening = [rule for rule in texts(permissions, "allow") if _tool(rule) in _WIDENING]
+    widening = [rule for rule in texts(permissions.get("allow")) if _tool(rule) in _WIDENING]
     widening += [name for name in ("additionalDirectories",) if permissions.get(name)]
     widening += [name for name in ("sandbox",) if settings.get(name)]
     if widening:
@@ -166,7 +169,7 @@ def _remainders(pattern: Sequence[str], folder: Sequence[str]) -> Iterator[str]:
 def _own_sandbox(sandbox: Json, job: Job, user_folder: Path | None) -> Json:
     filesystem = dict(table(sandbox, "filesystem"))
     for name in filesystem.keys() & {"allowRead", "allowWrite", "denyRead", "denyWrite"}:
-        filesystem[name] = [_path(path, job, user_folder) for path in texts(filesystem, name)]
+        filesystem[name] = [_path(path, job, user_folder) for path in texts(filesystem.get(name))]
     return sandbox | {"filesystem": filesystem}
 
 

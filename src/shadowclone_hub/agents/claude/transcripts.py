@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from shadowclone_hub.agents.claude.desk import config_folder, without
+from shadowclone_hub.agents.claude.desk import config_folder
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import Conversations, DeskSession, Environ
+from shadowclone_hub.agents.tables import without
 from shadowclone_hub.base import home
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import LONGEST_LINE
@@ -61,8 +62,8 @@ def at_desk(environ: Environ, checkout: Path, not_before: datetime) -> list[Desk
                 updated_at = datetime.fromtimestamp(file.stat().st_mtime, UTC)
                 recent = updated_at >= not_before and is_id(file.stem)
                 title = _title(file, checkout) if recent else None
-            except FileNotFoundError:
-                continue  # Claude Code has just cleaned it up
+            except OSError:
+                continue  # Claude Code has just cleaned it up, or root ran that session
             if title:
                 session = DeskSession(id=file.stem, title=title, updated_at=updated_at, file=file)
                 sessions.append(session)

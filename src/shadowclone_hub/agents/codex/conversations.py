@@ -10,13 +10,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
-from shadowclone_hub.agents.codex.settings import owners_folder, table, tables, texts
+from shadowclone_hub.agents.codex.settings import owners_folder
 from shadowclone_hub.agents.driver import Json, count
 from shadowclone_hub.agents.kind import DeskSession, Environ
+from shadowclone_hub.agents.tables import table, tables, texts
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import private as private_opener
 from shadowclone_hub.base.programs import LONGEST_LINE
-from shadowclone_hub.base.text import one_line
+from shadowclone_hub.base.text import one_line, well_formed
 
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # A thread that was taken back to an earlier turn goes on in a rollout with an id of its own.
@@ -93,7 +94,7 @@ def recap(packed: Path, conversation: str) -> str:
     first, last, room = said[:1], said[1:], _MOST_RECAP
     kept = [text for text in reversed(last) if (room := room - len(text)) >= 0][::-1]
     gap = [f"({len(last) - len(kept)} messages are left out.)"] if len(kept) < len(last) else []
-    return "\n\n".join([*first, *gap, *kept])
+    return well_formed("\n\n".join([*first, *gap, *kept]))
 
 
 def _lineage(files: list[Path], thread: str) -> list[tuple[Path, int | None]]:

@@ -46,6 +46,7 @@ from shadowclone_hub.tools.results import Usage
 
 _PLAN = re.compile(r"^<proposed_plan>\s*$(.*?)^</proposed_plan>\s*$", re.M | re.S)
 _GOAL_SECONDS = 10
+_NEXT_TURN_SECONDS = 120
 _GO_ON = "The conversation grew too long and was shortened. Go on with the task."
 _SHOP_LOST = "A command ended the program that runs Codex's commands."
 
@@ -237,8 +238,11 @@ class CodexDriver:
             yield from self._done()
 
     def _turn_completed(self, turn: Json) -> Events:
-        # A message that came as the turn ended begins the next one.
-        if self._shop_lost or (turn["status"] == "completed" and self._unheard):
+        if self._shop_lost:
+            return
+        if turn["status"] == "completed" and self._unheard:
+            # A message that came as the turn ended begins the next one.
+            yield Later(_NEXT_TURN_SECONDS, functools.partial(self._lost, self._turns_started))
             return
         if turn["status"] == "completed" and self._turns:
             self._awaits_subagents = True
@@ -258,6 +262,10 @@ class CodexDriver:
             yield Dropped("Codex's subagents were stopped in the middle of their work.")
             yield from self.interrupt()
         yield ending
+
+    def _lost(self, turns_started: int) -> Events:
+        if turns_started == self._turns_started:
+            yield failed("its turn ended without a message that it was given. Send that again")
 
     def _done(self) -> Events:
         self._awaits_subagents = False

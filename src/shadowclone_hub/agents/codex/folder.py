@@ -1,7 +1,7 @@
 """The clone's own CODEX_HOME: all of the owner's set-up, but for a short list."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import attrs
@@ -19,18 +19,16 @@ from shadowclone_hub.agents.codex.settings import (
     provider_of,
     read_text,
     read_toml,
-    remove,
-    steps,
-    table,
-    tables,
-    texts,
     with_absolute_paths,
-    without,
 )
 from shadowclone_hub.agents.driver import Json
+from shadowclone_hub.agents.exposure import holds_a_secret, refuse_exposed
 from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.tables import table, tables, texts, without
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.sandbox.home import remove
 
 _PROGRAMS = {
     "hooks": "Hooks.",
@@ -38,12 +36,13 @@ _PROGRAMS = {
     "apps": "Connectors.",
     "plugins": "Plugins' programs, servers and connectors. Their skills are there.",
 }
+# With these, a clone would share the owner's state, and `codex queue` could message it.
+_SHARED_STATE = ("sqlite_home", "log_dir", "experimental_thread_store")
 _DROPPED = (
     *_PROGRAMS,
     *permissions.KEYS,
     *("mcp_servers", "marketplaces", "projects"),
-    # With these, a clone would share the owner's state, and `codex queue` could message it.
-    *("sqlite_home", "log_dir", "experimental_thread_store"),
+    *_SHARED_STATE,
 )
 _FEATURES_OFF = (
     *("hooks", "codex_hooks", "apps", "connectors", "plugins", "daemon_auto_start"),
@@ -65,6 +64,7 @@ _MOST_FILE_BYTES = 16 * 1024 * 1024
 class Folder:
     job: Job
     settings: Settings
+    keys: Sequence[str] = attrs.field(repr=False)  # the model's
     left_out: list[str] = attrs.Factory(list)
     _files: int = 0
 
@@ -75,7 +75,7 @@ class Folder:
         self.left_out += self._lacking(config)
         await self._carry_roles()
         # With no entry Codex trusts a folder, and then runs what the settings there name.
-        folders = [policy.workspace / step for step in steps(self.job)] + [policy.start.resolve()]
+        folders = [policy.workspace / step for step in self.job.levels] + [policy.start.resolve()]
         projects = {str(folder): {"trust_level": "untrusted"} for folder in folders}
         carried = merged(_DEFAULTS, await self._carried(config))
         carried |= ours | {"projects": projects, "check_for_update_on_startup": False}
@@ -90,6 +90,7 @@ class Folder:
             (private / name).mkdir()
         for number, layer in enumerate(self.settings.layers):
             for file in sorted(layer.glob("rules/*.rules")):
+                refuse_exposed(self.job, [file])
                 write_private(private / f"rules/{number}-{file.name}", read_text(file) or "")
         memories = self.settings.folder / "memories"
         if table(self.settings.config, "features").get("memories") and memories.is_dir():
@@ -101,9 +102,11 @@ class Folder:
         present = {key for key in _PROGRAMS if config.get(key)}
         present |= {"hooks" for layer in layers if (layer / "hooks.json").exists()}
         yield from (sentence for key, sentence in _PROGRAMS.items() if key in present)
+        if shared := [key for key in _SHARED_STATE if key in config]:
+            yield f"{choices(shared)}: a clone keeps its state in its own folder."
         if (self.settings.folder / "environments.toml").exists():
             yield "The environments of environments.toml: a clone's commands run on this machine."
-        projects = [job.project / step / ".codex" for step in steps(job)]
+        projects = [job.project / step / ".codex" for step in job.levels]
         if self.settings.trust == "untrusted":
             yield "The project's AGENTS.md and .codex: Codex is told not to trust the checkout."
         elif any(folder.is_dir() and folder not in layers for folder in projects):
@@ -125,6 +128,7 @@ class Folder:
         rest = below_checkout(self.job, file)
         trusted = file if rest is None else self.job.project / rest
         try:
+            refuse_exposed(self.job, [trusted])
             if not trusted.is_file():
                 raise OwnerError("it is missing, or in the checkout but outside .codex.")
             role = with_absolute_paths(read_toml(trusted), file.parent, self.job.environ)
@@ -152,6 +156,7 @@ class Folder:
         if features.get("memories"):  # the copy is thrown away
             config = merged(config, {"memories": {"generate_memories": False}})
         if self.job.shop.policy.confined:
+            config = self._without_the_key(config)
             # A login shell would lose the shop's PATH, and the shop has a proxy of its own.
             shop = {"shell_snapshot": False, "network_proxy": False}
             config = merged(config, {"features": shop, "allow_login_shell": False})
@@ -170,10 +175,23 @@ class Folder:
             config = merged(config, {"skills": {"config": listed + moved}})
         return config
 
+    def _without_the_key(self, config: Json) -> Json:
+        """Of the variables that the settings give to every command."""
+        rules = table(config, "shell_environment_policy")
+        given = table(rules, "set")
+        if not (
+            names := [n for n, value in given.items() if holds_a_secret(str(value), self.keys)]
+        ):
+            return config
+        self.left_out.append(f"Variables for commands that hold the model's key: {choices(names)}.")
+        return config | {"shell_environment_policy": rules | {"set": without(given, *names)}}
+
     async def _read(self, key: str, file: Path) -> str:
         rest = below_checkout(self.job, file)
         if rest is None or (self.job.project / rest).is_file():
-            text = read_text(file if rest is None else self.job.project / rest)
+            trusted = file if rest is None else self.job.project / rest
+            refuse_exposed(self.job, [trusted])
+            text = read_text(trusted)
         else:
             data = await read_project_file(self.job, rest, _MOST_FILE_BYTES)
             text = None if data is None else data.decode("utf-8-sig", "replace")

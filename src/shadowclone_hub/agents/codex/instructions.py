@@ -3,9 +3,10 @@
 import os
 from pathlib import Path
 
-from shadowclone_hub.agents.codex.settings import Settings, read_text, steps, texts
+from shadowclone_hub.agents.codex.settings import Settings, read_text
 from shadowclone_hub.agents.driver import count
 from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.tables import texts
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.sandbox import own_command
 
@@ -20,7 +21,7 @@ async def instructions(job: Job, settings: Settings) -> str:
     names = [*_NAMES, *texts(settings.config.get("project_doc_fallback_filenames"))]
     budget = count(settings.config.get("project_doc_max_bytes", _DEFAULT_BYTES))
     found = []
-    for step in steps(job) if settings.trust != "untrusted" else ():
+    for step in job.levels if settings.trust != "untrusted" else ():
         for name in names:
             if (data := await read_project_file(job, step / name, budget)) is not None:
                 budget -= len(data)

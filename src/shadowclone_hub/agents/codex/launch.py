@@ -15,10 +15,13 @@ from shadowclone_hub.agents.codex.login import grant_access
 from shadowclone_hub.agents.codex.opening import Wishes
 from shadowclone_hub.agents.codex.permissions import covers, permissions_for
 from shadowclone_hub.agents.codex.servers import SHOP, Servers, chosen_servers
-from shadowclone_hub.agents.codex.settings import provider_of, read_settings, read_toml, table
+from shadowclone_hub.agents.codex.settings import provider_of, read_settings, read_toml
 from shadowclone_hub.agents.codex.skills import link_skills
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.kind import Job, Launch
+from shadowclone_hub.agents.exposure import refuse_exposed
+from shadowclone_hub.agents.kind import Job, Launch, Wire
+from shadowclone_hub.agents.private import take_over
+from shadowclone_hub.agents.tables import table
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, started
@@ -68,13 +71,14 @@ async def terminal(job: Job) -> Command:
 
 async def _prepare(job: Job) -> _Prepared:
     policy = job.shop.policy
-    job.private.mkdir(mode=0o700, parents=True, exist_ok=True)
+    await trio.to_thread.run_sync(take_over, job.private, Wire.CODEX)
     settings = await trio.to_thread.run_sync(read_settings, job)
     access = await grant_access(job, settings.config)
-    config, folder = access.config, Folder(job, settings)
-    allowed, servers = await permissions_for(job, config), chosen_servers(job, config)
+    config, folder = access.config, Folder(job, settings, access.keys)
+    allowed, servers = await permissions_for(job, config), chosen_servers(job, config, access.keys)
     await folder.fill(config, allowed.config | {"mcp_servers": servers.config})
-    in_both = await trio.to_thread.run_sync(link_skills, job, settings)
+    in_both, skills_left_out = await trio.to_thread.run_sync(link_skills, job, settings)
+    refuse_exposed(job, (share.source for share in (*in_both, *access.shown)))
     argv, box = job.agent.argv(job.environ), Box()
     (job.private / "environments.toml").unlink(missing_ok=True)
     if policy.confined:
@@ -95,8 +99,8 @@ async def _prepare(job: Job) -> _Prepared:
         variables=access.variables | servers.variables | {"CODEX_HOME": str(job.private)},
         box=box,
         wishes=_wishes(job, config, allowed.thread_options, access.remedy),
-        secrets=access.secrets + servers.secrets,
-        left_out=folder.left_out + servers.left_out + allowed.left_out,
+        secrets=access.keys + access.other_secrets + servers.secrets,
+        left_out=folder.left_out + skills_left_out + servers.left_out + allowed.left_out,
         login=access.file,
     )
 

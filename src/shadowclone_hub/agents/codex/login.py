@@ -13,13 +13,12 @@ from shadowclone_hub.agents.codex.settings import (
     owners_folder,
     provider_of,
     read_text,
-    table,
     telemetry_certificates,
-    texts,
-    without,
 )
 from shadowclone_hub.agents.driver import Json
+from shadowclone_hub.agents.exposure import refuse_exposed
 from shadowclone_hub.agents.kind import Agent, Environ, Job, StandIn
+from shadowclone_hub.agents.tables import table, texts, without
 from shadowclone_hub.base.data import parse_json
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
@@ -50,7 +49,8 @@ class Access:
 
     config: Json = attrs.field(repr=False)
     variables: dict[str, str] = attrs.field(repr=False)
-    secrets: list[str] = attrs.field(repr=False)
+    keys: list[str] = attrs.field(repr=False)  # the model's, which no sandboxed command may get
+    other_secrets: list[str] = attrs.field(factory=list, repr=False)
     file: Path | None  # the login
     shown: list[Share]
     remedy: str  # what the owner can do if Codex finds no login
@@ -60,6 +60,10 @@ def variables(_: Agent, environ: Environ) -> dict[str, str]:
     config: Json = {}
     with contextlib.suppress(OwnerError):  # a launch reports it
         config = owners_config(environ)
+    return _its_own(config, environ)
+
+
+def _its_own(config: Json, environ: Environ) -> dict[str, str]:
     name, provider = provider_of(config)
     named = [provider.get("env_key"), *table(provider, "env_http_headers").values()]
     patterns = [_OWN_VARIABLES, *(names for c, names in _CLOUD_VARIABLES.items() if c in name)]
@@ -103,14 +107,18 @@ async def grant_access(job: Job, config: Json) -> Access:
         return await trio.to_thread.run_sync(_decoy, job, config, job.stand_in)
     access = await trio.to_thread.run_sync(_owners, job, config)
     name, provider = provider_of(access.config)
-    if job.shop.policy.confined and (helper := table(provider, "auth")):
+    if helper := table(provider, "auth"):
+        words = texts([helper.get("command"), *texts(helper.get("args"))])
+        folder = Path(str(helper["cwd"]))
+        refuse_exposed(job, [folder, *(folder / word for word in words)])
+    if helper and job.shop.policy.confined:
         key = await _ask_helper(name, helper, job.environ)  # no program runs beside the login
         providers = {name: without(provider, "auth") | {"env_key": _KEY_VARIABLE}}
         return attrs.evolve(
             access,
             config=access.config | {"model_providers": providers},
             variables=access.variables | {_KEY_VARIABLE: key},
-            secrets=[*access.secrets, key],
+            keys=[*access.keys, key],
         )
     return access
 
@@ -136,8 +144,9 @@ def _owners(job: Job, config: Json) -> Access:
     home = job.shop.policy.user_home
     shown += [Share(home / place) for cloud, place in _CLOUD_FOLDERS.items() if cloud in name]
     named = [provider.get("env_key"), *table(provider, "env_http_headers").values()]
-    secrets = [
-        *(value for key, value in (passed | dotenv).items() if key in named or is_secret(key)),
+    its_own = [*passed.items(), *_its_own(config, dotenv).items()]
+    keys = [
+        *(value for key, value in its_own if key in named or is_secret(key)),
         *texts([provider.get("experimental_bearer_token")]),
         *secret_headers(provider),
         *_secrets_in(file),
@@ -147,7 +156,8 @@ def _owners(job: Job, config: Json) -> Access:
         # In the keyring, Codex would save a refreshed login under the clone's folder.
         config=config | providers | {"cli_auth_credentials_store": "file"},
         variables=passed,
-        secrets=secrets,
+        keys=keys,
+        other_secrets=[value for name, value in dotenv.items() if is_secret(name)],
         file=targets.get("auth.json"),
         shown=shown,
         remedy=_remedy(config, environ),
@@ -172,7 +182,7 @@ def _decoy(job: Job, config: Json, stand_in: StandIn) -> Access:
         | {"cli_auth_credentials_store": "file", "analytics": {"enabled": False}},
         variables={_KEY_VARIABLE: stand_in.key}
         | dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
-        secrets=[],
+        keys=[],
         file=file,
         shown=[],
         remedy="run `codex login`",

@@ -1,13 +1,16 @@
 """The owner's MCP servers that `--mcp` names."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
 
 from shadowclone_hub.agents.codex.login import secret_headers
-from shadowclone_hub.agents.codex.settings import in_workspace, table, tables, texts, without
+from shadowclone_hub.agents.codex.settings import in_workspace
 from shadowclone_hub.agents.driver import Json
+from shadowclone_hub.agents.exposure import holds_a_secret
 from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.tables import table, tables, texts, without
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.tools.masking import is_secret
 
@@ -35,7 +38,7 @@ class Servers:
         }
 
 
-def chosen_servers(job: Job, config: Json) -> Servers:
+def chosen_servers(job: Job, config: Json, keys: Sequence[str]) -> Servers:
     owners, servers = table(config, "mcp_servers"), Servers()
     for name in job.mcp:
         server = table(owners, name)
@@ -47,7 +50,7 @@ def chosen_servers(job: Job, config: Json) -> Servers:
         elif "url" in server:
             _add_remote(servers, job, name, server)
         else:
-            _add_local(servers, job, name, server)
+            _add_local(servers, job, name, server, keys)
     if others := set(owners) - set(job.mcp):
         servers.left_out.append(f"The MCP servers {choices(others)}: `--mcp NAME` adds one.")
     return servers
@@ -63,11 +66,19 @@ def _add_remote(servers: Servers, job: Job, name: str, server: Json) -> None:
     servers.config[name] = server
 
 
-def _add_local(servers: Servers, job: Job, name: str, server: Json) -> None:
+def _add_local(servers: Servers, job: Job, name: str, server: Json, keys: Sequence[str]) -> None:
     listed = server.get("env_vars")
     named = texts(listed) + texts([entry.get("name") for entry in tables(listed)])
     env = {variable: job.environ[variable] for variable in named if variable in job.environ}
     env |= {**table(server, "env"), **job.shop.policy.mark}
+    given = " ".join(texts([*env.values(), *texts(server.get("args"))]))
+    if job.shop.policy.confined and holds_a_secret(given, keys):
+        servers.left_out.append(
+            f"The MCP server {name}: it needs the model's key, which commands could then read."
+        )
+        return
+    if missing := set(named) - set(env):
+        servers.left_out.append(f"{choices(missing)}, for the MCP server {name}: not set here.")
     servers.secrets += texts([value for variable, value in env.items() if is_secret(variable)])
     start = job.shop.policy.start
     server = without(server, "env_vars") | {

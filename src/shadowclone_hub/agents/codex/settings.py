@@ -1,16 +1,17 @@
 """Reads the owner's settings, as Codex does at the desk."""
 
 import os
-import shutil
+import stat
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import attrs
 
 from shadowclone_hub.agents.driver import Json
+from shadowclone_hub.agents.exposure import refuse_exposed
 from shadowclone_hub.agents.kind import Environ, Job
+from shadowclone_hub.agents.tables import table, tables, texts, without
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
 
@@ -20,6 +21,7 @@ _NOT_FOR_A_PROJECT = (
     *("apps_mcp_product_sku", "experimental_realtime_ws_base_url", "notify", "otel"),
     *("profile", "profiles", "projects", "cli_auth_credentials_store"),
 )
+_OWNERS_FILES = ("config.toml", "auth.json", ".env", "AGENTS.md", "AGENTS.override.md", "memories")
 FILE_KEYS = ("model_instructions_file", "model_catalog_json", "experimental_compact_prompt_file")
 
 
@@ -44,9 +46,11 @@ def owners_config(environ: Environ) -> Json:
 
 
 def read_settings(job: Job) -> Settings:
-    folder, config = owners_folder(job.environ), owners_config(job.environ)
+    folder = owners_folder(job.environ)
+    refuse_exposed(job, (folder / name for name in _OWNERS_FILES))
+    config = owners_config(job.environ)
     layers, trust = [folder], _trust_in_repository(config, job.checkout)
-    for step in steps(job):
+    for step in job.levels:
         trust = _trust(config, job.checkout / step) or trust
         layer = job.project / step / ".codex"
         if trust == "trusted" and layer.is_dir():
@@ -55,12 +59,6 @@ def read_settings(job: Job) -> Settings:
             config = merged(config, with_absolute_paths(project, at_the_desk, job.environ))
             layers.append(layer)
     return Settings(folder, config, layers, trust)
-
-
-def steps(job: Job) -> list[Path]:
-    """The folders from the repository's root to the one that the clone starts in."""
-    folder = Path(job.shop.policy.folder)
-    return [*reversed(folder.parents), folder]
 
 
 def below_checkout(job: Job, path: str | Path) -> Path | None:
@@ -135,18 +133,13 @@ def _trust_in_repository(config: Json, checkout: Path) -> str | None:
 
 def read_text(path: Path) -> str | None:
     try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            return None  # a link may lead to a pipe or a device, which has no end
         return path.read_text(encoding="utf-8-sig", errors="replace")
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
         raise OwnerError(f"{path} cannot be read ({error.strerror}). Fix that.") from None
-
-
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
 
 
 def read_toml(path: Path) -> Json:
@@ -161,23 +154,3 @@ def merged(weaker: Json, stronger: Json) -> Json:
         key: merged(table(weaker, key), value) if isinstance(value, dict) else value
         for key, value in stronger.items()
     }
-
-
-def without(config: Json, *keys: str) -> Json:
-    return {key: value for key, value in config.items() if key not in keys}
-
-
-def table(value: Any, *keys: str) -> Json:
-    """A setting of another shape counts as empty here. Codex itself reports it."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
-
-
-def tables(value: object) -> list[Json]:
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return [item for item in items if isinstance(item, dict)]
-
-
-def texts(value: object) -> list[str]:
-    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []

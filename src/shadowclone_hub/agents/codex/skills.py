@@ -5,36 +5,33 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from shadowclone_hub.agents.codex.settings import (
-    Settings,
-    read_text,
-    remove,
-    steps,
-    table,
-    texts,
-)
+from shadowclone_hub.agents.codex.settings import Settings, read_text
 from shadowclone_hub.agents.driver import Json
+from shadowclone_hub.agents.exposure import exposure
 from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.tables import table, texts
 from shadowclone_hub.base.data import parse_json
 from shadowclone_hub.sandbox import Share
+from shadowclone_hub.sandbox.home import remove
 
 _BUILT_IN = ".system"  # Codex unpacks its own skills there
 _MANIFESTS = (".codex-plugin/plugin.json", ".claude-plugin/plugin.json")
 _MOST_FOLDERS = 2000  # Codex looks no further for skills either
 
 
-def link_skills(job: Job, settings: Settings) -> list[Share]:
-    """Gives what the links need, which Codex and its commands must see."""
+def link_skills(job: Job, settings: Settings) -> tuple[list[Share], list[str]]:
+    """Gives what the links need, which Codex and its commands must see, and what is left out."""
     own, shared = settings.folder / "skills", job.shop.policy.user_home / ".agents/skills"
     plugins = list(_plugins(settings))
     skills = [entry for entry in _entries(own) if entry.name != _BUILT_IN]
     skills += [folder for plugin in plugins for folder in _skills_of(plugin)]
+    looked_at = [*skills, *_entries(shared)] if job.shop.policy.confined else skills
+    exposed = {skill: words for skill in looked_at if (words := exposure(job, skill))}
+    skills = [skill for skill in skills if skill not in exposed]
     local = list(_from_the_checkout(job))
     folder = job.private / "skills"
-    if folder.is_symlink():
-        folder.unlink()
     folder.mkdir(exist_ok=True)
-    for entry in folder.iterdir():  # another agent may have had this clone before
+    for entry in folder.iterdir():
         if entry.name != _BUILT_IN:
             remove(entry)
     for number, skill in enumerate(skills + local):
@@ -42,7 +39,8 @@ def link_skills(job: Job, settings: Settings) -> list[Share]:
         (folder / name).symlink_to(skill)
     guarded = [settings.folder / "auth.json", job.shop.policy.hidden]
     guarded += [settings.folder.resolve(), *(path.resolve() for path in guarded)]
-    return [*map(Share, plugins + local), *_with_links(job, [own, shared], guarded)]
+    shares = [*map(Share, plugins + local), *_with_links(job, [own, shared], guarded)]
+    return shares, [f"The skill {skill}, {words}" for skill, words in exposed.items()]
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -52,7 +50,7 @@ def _entries(folder: Path) -> list[Path]:
 def _from_the_checkout(job: Job) -> Iterator[Path]:
     """Those that git ignores, and those that Codex does not look for through the shop."""
     policy = job.shop.policy
-    for step in steps(job):
+    for step in job.levels:
         for place, unseen in ((".agents/skills", False), (".codex/skills", policy.confined)):
             for skill in _entries(job.project / step / place):
                 if unseen or not os.path.lexists(policy.workspace / step / place / skill.name):
@@ -67,6 +65,8 @@ def _with_links(job: Job, roots: list[Path], guarded: list[Path]) -> Iterator[Sh
         place, path, is_mount = found.popleft()
         real = Path(os.path.realpath(path))
         if any(each.is_relative_to(real) for each in guarded) or not os.access(real, os.R_OK):
+            continue
+        if exposure(job, path):
             continue
         in_checkout = real.is_relative_to(job.checkout)
         if place.is_relative_to(job.checkout) and not in_checkout:
