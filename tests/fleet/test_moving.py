@@ -4,13 +4,35 @@ import os
 
 import pytest
 
+from shadowclone_hub.tools.calls import Start
+from shadowclone_hub.tools.parcels import Origin
 from tests.support.commands import Phone, add_project, join
-from tests.support.puppet import HOLD
+from tests.support.desk import Desk
+from tests.support.puppet import HOLD, set_up_puppet
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+
+def test_a_target_takes_its_defaults_from_the_origin_and_knows_a_repeat_without_them(
+    owner, monkeypatch
+):
+    set_up_puppet(owner)
+    desk = Desk(owner, monkeypatch)
+    desk.register()
+    desk.register(desk.owner.repository("other"), name="other")
+
+    def start(repository):
+        origin = Origin(
+            ticket=repository, node="laptop", id="a-chat", unfinished=False, repository=repository
+        )
+        return desk.run(desk.node.start_from, Start(task="Go on", from_="last"), "me", origin)
+
+    first, again = start("other"), start("project")
+
+    assert (first.clone.repository, first.clone.state) == ("other", "queued")
+    assert (again.clone.id, again.repeated) == (first.clone.id, True)
 
 
+@pytest.mark.slow
 def test_work_travels_from_node_to_node_across_restarts(new_owner):
     desk, laptop, server = map(new_owner, ("desk", "laptop", "server"))
     projects = {laptop: add_project(laptop)}

@@ -16,7 +16,7 @@ from trio.testing import MockClock
 from shadowclone_hub.fleet.frames import Closing
 from shadowclone_hub.fleet.link import MOST_PULLS
 from shadowclone_hub.fleet.transfers import MOST_FAILURES, Handover
-from shadowclone_hub.tools.arguments import FEATURES
+from shadowclone_hub.tools.arguments import FEATURES, to_params
 from shadowclone_hub.tools.parcels import MOST_HAVES, MOST_PARCEL_BYTES, PART_BYTES, Part
 from tests.support.fuzzing import spoilt
 from tests.support.nodes import STATUS, state, summary
@@ -179,13 +179,26 @@ async def test_a_desk_session_is_found_by_its_id_or_as_the_last(fleet, autojump_
     await settle()
     assert [call.from_ for call in server.effects] == ["older-chat", "last"]
     assert server.parcel_of(moved) == b"newer-chat"
+    first, _ = server.calls[-1]
 
     await trio.sleep(1)
     server.add_session("newest-chat", agent="claude")
     await fleet.restart_hub(crash=True)
     await trio.sleep(5)
     assert await move(fleet, None, request_id="mine", **{"from": "last"}) == moved
-    assert server.calls[-1][0] == server.effects[-1]
+    assert server.calls[-1][0] == first
+
+
+async def test_the_target_gets_the_same_words_though_the_source_has_changed(fleet, autojump_clock):
+    laptop = await add_source(fleet)
+    await move(fleet)
+    laptop.put(SOURCE, agent="claude")
+    await settle()
+
+    await move(fleet)
+
+    first, again = (to_params(call, ["request_id"]) for call, _ in fleet.machines["server"].calls)
+    assert first == again
 
 
 async def test_an_older_node_is_neither_a_source_nor_a_target(fleet, autojump_clock):

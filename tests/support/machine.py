@@ -103,9 +103,9 @@ class FakeMachine:
             return SessionList(sessions=tuple(self.sessions))
         return self._write(call, by)
 
-    def _write(self, call, by):
+    def _write(self, call, by, origin=None):
         earlier = self.repeats.earlier(call)
-        id = earlier or self._carry_out(call).id
+        id = earlier or self._carry_out(origin.fill(call) if origin else call).id
         self.repeats.remember(call, id, by, repeated=earlier is not None)
         return Written(clone=self._clone(id), repeated=earlier is not None)
 
@@ -162,7 +162,7 @@ class FullMachine(FakeMachine):
     async def start_from(self, call, by, origin):
         self.calls.append((call, by))
         await trio.lowlevel.checkpoint()
-        written = self._write(call, by)
+        written = self._write(call, by, origin)
         if written.repeated:
             return written
         id = written.clone.id

@@ -213,9 +213,8 @@ class Fleet:
             moving = Start(task="", from_=source.id)
             require_features(moving, holder.features, f"The node {source.node}, the source's,")
         async with self._tickets.issuing(call, source, self.roster.known(node)) as ticket:
-            if ticket.source.node == node:
-                return await self._ask(errand, node, call)
-            return await self._ask(errand, node, ticket.source.fill(call), ticket.origin)
+            origin = None if ticket.source.node == node else ticket.origin
+            return await self._ask(errand, node, call, origin)
 
     async def _ask(
         self, errand: _Errand, node: str, call: Get | Sessions | Write, origin: Origin | None = None

@@ -20,11 +20,6 @@ class Source:
     agent: str
     unfinished: bool
 
-    def fill(self, call: Start) -> Start:
-        """The call with the defaults that another node than the source's cannot know."""
-        agent = None if call.agents else call.agent or self.agent
-        return attrs.evolve(call, repository=call.repository or self.repository, agent=agent)
-
 
 async def find_source(roster: Roster, call: Start, ask: Ask) -> Source | None:
     """None if no node shows it. The node that gets the call may still know it, or says why not."""

@@ -37,8 +37,14 @@ class Ticket:
 
     @property
     def origin(self) -> Origin:
-        source = self.source
-        return Origin(ticket=self.id, node=source.node, id=source.id, unfinished=source.unfinished)
+        return Origin(
+            ticket=self.id,
+            node=self.source.node,
+            id=self.source.id,
+            unfinished=self.source.unfinished,
+            repository=self.source.repository,
+            agent=self.source.agent,
+        )
 
 
 @attrs.frozen

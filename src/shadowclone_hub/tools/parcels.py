@@ -23,6 +23,13 @@ class Origin:
     node: str
     id: str  # a clone's, or a desk session's
     unfinished: bool  # so the parcel is made only once the source is `done`
+    repository: str | None = None
+    agent: str | None = None
+
+    def fill(self, call: Start) -> Start:
+        """The call with the source's defaults. They can change, so a repeat is told by `call`."""
+        agent = None if call.agents else call.agent or self.agent
+        return attrs.evolve(call, repository=call.repository or self.repository, agent=agent)
 
 
 @attrs.frozen(kw_only=True)

@@ -35,6 +35,7 @@ class Entry:
 
 
 async def plan_start(site: Site, call: Start, origin: Origin | None = None) -> Entry:
+    call = origin.fill(call) if origin else call
     source = await find_source(site, call.from_, call.repository) if not origin else None
     repository = _repository(site, call, source)
     entrants = _entrants(site, call, source.agent.name if source else repository.agent)
