@@ -55,3 +55,12 @@ def test_no_lower_room_reads_the_environment_of_its_process(room):
         if isinstance(node, ast.Attribute) and ast.unparse(node) in forbidden
     ]
     assert (bool(files), found) == (True, [])
+
+
+def test_what_a_source_was_given_stays_masked_in_its_fork(desk):
+    desk.register(env=("API_TOKEN",))
+    desk.owner.env["API_TOKEN"] = "the-first-value"
+    source = desk.finish("run: echo $API_TOKEN > token")
+    desk.owner.env["API_TOKEN"] = "the-second-value"
+    desk.configure(max_clones=0)
+    assert "+[masked]" in desk.text(desk.start("More", **{"from": source["id"]}), "diff")

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support.waiting import until
@@ -54,6 +56,16 @@ def test_what_the_owner_did_in_a_workspace_keeps_it_and_its_record(desk):
     desk.owner.git(desk.workspace(id), "checkout", "a")
     desk.tidy()
     assert not desk.workspace(id).exists()
+
+
+def test_an_old_arrival_goes_only_if_its_clone_was_never_stored(desk):
+    desk.configure(max_clones=0)
+    arrivals = [desk.owner.home.arrival(id) for id in (desk.start("A task"), "aaaaaaaa")]
+    for arrival in arrivals:
+        arrival.mkdir()
+        os.utime(arrival, (0, 0))
+    desk.tidy()
+    assert [arrival.exists() for arrival in arrivals] == [True, False]
 
 
 def test_a_waiting_clone_is_never_tidied(desk):

@@ -128,3 +128,21 @@ def test_only_the_get_that_ends_a_wait_goes_without_a_new_look(desk):
     ended = desk.store.clone(id).updated_at
     desk.clock = lambda: ended
     assert [desk.clone(id)["behind"] for _ in range(2)] == [0, 1]
+
+
+def test_a_base_that_cannot_be_merged_is_named_and_holds_up_no_message(desk):
+    clone = desk.finish("run: echo 1 > a")
+    id = clone["id"]
+    desk.git("switch", "-q", "--orphan", "unrelated")
+    desk.owner.commit(desk.repository, {"other": "1"})
+    desk.git("switch", "-q", clone["branch"])
+    desk.call("send", id=id, base="unrelated", text="say: Hello.")
+    assert "unrelated is merged only if" in desk.reaches(id, "failed")["reason"]
+
+    desk.owner.commit(desk.repository, {"a": "the owner's"})
+    desk.git("switch", "-q", "main")
+    (desk.workspace(id) / "a").write_text("the clone's")
+    desk.owner.git(desk.workspace(id), "commit", "-qam", "Conflict")
+    desk.call("send", id=id, base="main", text="run: echo both > a; git commit -qam Merge")
+    clone = desk.reaches(id, "done")
+    assert ("main was not merged" in clone["reason"], desk.saved(clone, "a")) == (True, "both")

@@ -36,12 +36,27 @@ def test_a_plan_is_revised_and_approved_and_nothing_is_saved_before(desk):
     assert "approve your plan" in prompts(desk, clone["id"])[-1]
 
 
-def test_a_change_that_goes_on_as_a_question_keeps_its_work(desk):
+def test_a_change_that_goes_on_as_a_question_keeps_its_work_and_adds_none(desk):
     clone = desk.finish("run: echo 1 > a")
-    desk.call("send", id=clone["id"], kind="question", text="say: Because.")
+    strays = "run: echo 2 > a; git commit -qam Stray; touch stray"
+    desk.call("send", id=clone["id"], kind="question", text=f"{strays}\nsay: Because.")
     clone = desk.reaches(clone["id"], "done")
     assert (clone["report"], desk.saved(clone, "a")) == ("Because.", "1")
+    assert (desk.saved_files(clone), clone["changes"]["files"]) == ({"README.md", "a"}, 1)
+    assert not (desk.workspace(clone["id"]) / "stray").exists()
     assert "merges nothing" in desk.refusal("send", id=clone["id"], base="main")["message"]
+    plan = {"task": "More", "from": clone["id"], "kind": "plan", "base": "main"}
+    assert "merges nothing" in desk.refusal("start", **plan)["message"]
+
+
+def test_a_base_is_given_up_if_the_clone_becomes_a_question_before_it_starts(desk):
+    desk.configure(max_clones=0)
+    id = desk.start("say: Because.")
+    desk.call("send", id=id, base="main")
+    desk.call("send", id=id, kind="question")
+    desk.configure(max_clones=1)
+    clone = desk.reaches(id, "done")
+    assert (clone["report"], "main was not merged" in clone["reason"]) == ("Because.", True)
 
 
 def test_progress_is_the_agents_own_list(desk):

@@ -1,5 +1,6 @@
 """Starting: the queue, its limits, and what a start refuses."""
 
+import attrs
 import pytest
 
 from shadowclone_hub.agents.kind import Mode
@@ -82,3 +83,14 @@ def test_a_mistaken_start_names_the_choices(desk, arguments, code, choice):
     refusal = desk.refusal("start", task="say: Hi", **arguments)
     assert (refusal["code"], states(desk)) == (code, {})
     assert choice in refusal["message"]
+
+
+def test_a_forks_clone_that_lost_its_sandbox_while_queued_stays_confined(desk):
+    desk.configure(max_clones=0)
+    id = desk.start("run: touch ran")
+    confined = attrs.evolve(desk.store.clone(id).repository, mode=Mode.SANDBOXED)
+    desk.store.update(id, from_fork=True, repository=confined)
+    desk.configure(max_clones=1)
+    clone = desk.reaches(id, "failed")
+    assert (clone["mode"], "--mode sandboxed" in clone["reason"]) == ("sandboxed", True)
+    assert not desk.workspace(id).exists()

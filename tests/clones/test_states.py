@@ -129,6 +129,13 @@ def test_only_runners_that_began_count_as_failed_rescues():
     assert "workspace is kept" in clone.unsaved
 
 
+def test_after_the_desk_only_a_message_that_came_meanwhile_wakes_a_clone():
+    opened = after(new_clone(), s.Stopped(), s.OpenedAtDesk())
+    left = s.Finished(Ending(State.DONE, at_desk=True), unread=True, resume=True)
+    assert after(opened, left).state == State.DONE
+    assert after(opened, s.Sent(), left).state == State.QUEUED
+
+
 def test_an_event_that_the_table_lacks_is_our_fault():
     with pytest.raises(RuntimeError, match="cannot happen"):
         after(new_clone(), s.Asked())

@@ -119,7 +119,7 @@ class Site:
 
     def masker(self, clone: Clone | None = None) -> Masker:
         """Hides this node's secrets, and all that the clone was ever given."""
-        given = self._secrets(clone.id) if clone else []
+        given = self.secrets_of(clone.id) if clone else []
         return Masker({**self.environ, **{f"SECRET {n}": value for n, value in enumerate(given)}})
 
     def knows_secrets_of(self, id: str) -> bool:
@@ -129,12 +129,12 @@ class Site:
         self, id: str, variables: Mapping[str, str], values: Iterable[str] = ()
     ) -> None:
         """Before the clone gets them, so that they stay masked after the owner changes them."""
-        known = self._secrets(id)
+        known = self.secrets_of(id)
         given = {*known, *values, *(v for name, v in variables.items() if is_secret(name))}
         if len(given) > len(known) or not self.knows_secrets_of(id):
             write_private(self.home.secrets_file(id), json.dumps(sorted(given)))
 
-    def _secrets(self, id: str) -> list[str]:
+    def secrets_of(self, id: str) -> list[str]:
         try:
             stored = json.loads(self.home.secrets_file(id).read_bytes())
             return converter.structure(stored, list[str])

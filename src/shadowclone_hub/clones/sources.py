@@ -95,6 +95,8 @@ async def adopt(site: Site, clone: Clone, folder: Path) -> dict[str, Any]:
         await workspaces.hold(Path(clone.repository.path), site.environ, clone.id, commit)
     await workspaces.remove_folder(arrival)
     await trio.to_thread.run_sync(shutil.copytree, folder, arrival)
+    if site.store.find(clone.source.id):  # its work and conversation may hold them
+        site.remember_secrets(clone.id, {}, site.secrets_of(clone.source.id))
     return {
         "source": attrs.evolve(clone.source, taken=True),
         "base": manifest.base,
@@ -103,6 +105,12 @@ async def adopt(site: Site, clone: Clone, folder: Path) -> dict[str, Any]:
         "topic": clone.topic or manifest.topic,
         "inherited": manifest.recap[-RECAP_LENGTH:],
     }
+
+
+async def abandon(site: Site, id: str) -> None:
+    """Remove the files that `adopt` made for a clone which was then never stored."""
+    site.home.secrets_file(id).unlink(missing_ok=True)
+    await workspaces.remove_folder(site.home.arrival(id))
 
 
 def fork_conversation(site: Site, clone: Clone) -> str | None:

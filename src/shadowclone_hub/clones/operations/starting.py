@@ -15,8 +15,8 @@ from shadowclone_hub.clones import sources
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.sources import Session
 from shadowclone_hub.clones.store.records import Clone, Source, Switch, random_id
-from shadowclone_hub.clones.store.registry import Repository
-from shadowclone_hub.tools.calls import LAST, MAX_TITLE, Start
+from shadowclone_hub.clones.store.registry import Repository, require_confinement
+from shadowclone_hub.tools.calls import LAST, MAX_TITLE, Kind, Start
 from shadowclone_hub.tools.parcels import Origin
 from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import UNFINISHED, Base
@@ -52,6 +52,8 @@ async def plan_start(site: Site, call: Start, origin: Origin | None = None) -> E
         if topic.fork:
             require_confinement(repository)
     base, merged_in = await _bases(site, call, repository, topic, source)
+    if merged_in:
+        require_change(call.kind)
     task = call.task or _default_task(call)
     title = call.title or (topic.title if topic and not call.task else task.strip().split("\n")[0])
     model = Clone(
@@ -95,7 +97,7 @@ async def discard(site: Site, entry: Entry) -> None:
     """For a `start` that turned out to be a repeat, or was refused at the last moment."""
     for clone in entry.clones:
         if site.store.find(clone.id) is None:
-            await workspaces.remove_folder(site.home.arrival(clone.id))
+            await sources.abandon(site, clone.id)
             await workspaces.release(Path(clone.repository.path), site.environ, clone.id)
 
 
@@ -123,19 +125,15 @@ def check_model(name: str | None) -> None:
         raise Refusal(Code.INVALID, f"{one_line(name)} is not a model's name.")
 
 
+def require_change(kind: Kind) -> None:
+    if kind != Kind.CHANGE:
+        message = f"A {kind} changes nothing, so it merges nothing. Leave out `base`, or give"
+        raise Refusal(Code.INVALID, f"{message} `kind` change.")
+
+
 def require_disk(site: Site) -> None:
     if is_low_on_disk(site.home):
         raise Refusal(Code.LIMIT, f"{LOW_DISK} No clone starts until the owner frees some.")
-
-
-def require_confinement(repository: Repository) -> None:
-    if repository.mode != Mode.SANDBOXED:
-        raise Refusal(
-            Code.INVALID,
-            f"That holds commits of a pull request from a fork, which run only in the sandbox, and "
-            f"{repository.name} has the mode {repository.mode}. The owner changes that with "
-            "`shadowclone-hub repo add PATH --mode sandboxed`.",
-        )
 
 
 async def require_sandbox(site: Site, repository: Repository) -> None:

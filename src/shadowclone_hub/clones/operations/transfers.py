@@ -4,7 +4,7 @@ The file is a tar archive of a manifest, a git bundle and a conversation. Each e
 on disk under the transfer's ticket, so a dropped link or a restart only pauses it.
 """
 
-import contextlib
+import errno
 import hashlib
 import re
 import shutil
@@ -20,14 +20,11 @@ from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.home import private, write_private
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import sources
-from shadowclone_hub.clones.operations.starting import (
-    find_source,
-    require_confinement,
-    require_disk,
-)
+from shadowclone_hub.clones.operations.starting import find_source, require_disk
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store import states
 from shadowclone_hub.clones.store.records import Clone
+from shadowclone_hub.clones.store.registry import require_confinement
 from shadowclone_hub.tools.parcels import (
     MOST_HAVES,
     MOST_PARCEL_BYTES,
@@ -40,7 +37,7 @@ from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import UNFINISHED, State
 
 _BUNDLE, _PARCEL, _DIGEST = "work.bundle", "parcel.tar", "digest"
-_MEMBER = re.compile(rf"{sources.MANIFEST}|{_BUNDLE}|{sources.CONVERSATION}(/(?!\.\.?(/|$))[^/]+)+")
+_CONVERSATION_FILE = re.compile(rf"{sources.CONVERSATION}/\w[\w.-]*", re.ASCII)
 _MOST_MEMBERS = 10_000
 _MOST_MANIFEST_BYTES = 1024 * 1024
 _PACK_SECONDS = 600
@@ -195,27 +192,31 @@ def _append(folder: Path, part: Part) -> bool:
 
 
 def _extract(parcel: Path, digest: str, packed: Path) -> sources.Manifest:
-    """Only plain files of the expected names, whatever the other machine put in."""
     (packed / sources.CONVERSATION).mkdir(mode=0o700, parents=True)
-    room = MOST_PARCEL_BYTES
-    with contextlib.suppress(tarfile.TarError, OSError, RecursionError, *MALFORMED):
-        if _digest(parcel) != digest:
-            raise ValueError
-        with tarfile.open(parcel, "r:") as archive:
-            for count, member in enumerate(archive, 1):
-                room -= member.size
-                content = archive.extractfile(member) if member.isfile() else None
-                if not (content and _MEMBER.fullmatch(member.name)):
-                    raise ValueError
-                if room < 0 or count > _MOST_MEMBERS:
-                    raise ValueError
-                (packed / member.name).parent.mkdir(parents=True, exist_ok=True)
-                with open(packed / member.name, "xb", opener=private) as file:
-                    shutil.copyfileobj(content, file)
-        is_small = (packed / sources.MANIFEST).stat().st_size <= _MOST_MANIFEST_BYTES
-        if is_small and (packed / _BUNDLE).exists():
-            return sources.read_manifest(packed)
+    try:
+        if _digest(parcel) == digest:
+            _write_members(parcel, packed)
+            is_small = (packed / sources.MANIFEST).stat().st_size <= _MOST_MANIFEST_BYTES
+            if is_small and (packed / _BUNDLE).exists():
+                return sources.read_manifest(packed)
+    except (tarfile.TarError, OSError, RecursionError, *MALFORMED) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
     raise OwnerError("What came was damaged. `send` tries again.")
+
+
+def _write_members(parcel: Path, packed: Path) -> None:
+    """Only plain files of the expected names, whatever the other machine put in."""
+    room = MOST_PARCEL_BYTES
+    with tarfile.open(parcel, "r:") as archive:
+        for count, member in enumerate(archive, 1):
+            name, room = member.name, room - member.size
+            is_expected = name in (sources.MANIFEST, _BUNDLE) or _CONVERSATION_FILE.fullmatch(name)
+            content = archive.extractfile(member) if member.isfile() else None
+            if not (content and is_expected and room >= 0 and count <= _MOST_MEMBERS):
+                raise ValueError(name)
+            with open(packed / name, "xb", opener=private) as file:
+                shutil.copyfileobj(content, file)
 
 
 def _digest(file: Path) -> str:

@@ -11,11 +11,7 @@ import attrs
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.clones.operations.repeats import Repeats
-from shadowclone_hub.clones.operations.starting import (
-    check_model,
-    require_confinement,
-    require_disk,
-)
+from shadowclone_hub.clones.operations.starting import check_model, require_change, require_disk
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store import answers, states
 from shadowclone_hub.clones.store.attachments import Attachments
@@ -26,9 +22,10 @@ from shadowclone_hub.clones.store.records import (
     StoredMessage,
     Switch,
 )
+from shadowclone_hub.clones.store.registry import require_confinement
 from shadowclone_hub.tools.calls import Answer, Attach, Kind, Send
 from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.results import UNFINISHED, Base, QuestionKind
+from shadowclone_hub.tools.results import UNFINISHED, Base, QuestionKind, State
 
 MOST_UNREAD_MESSAGES = 100
 _GO_ON_AS = {
@@ -134,13 +131,12 @@ def _check_can_go_on(site: Site, clone: Clone, switch: Switch) -> None:
     require_disk(site)
     if clone.from_fork:
         require_confinement(repository)
-    if switch.base and (wishes.kind or clone.kind) != Kind.CHANGE:
-        message = f"A {clone.kind} changes nothing, so it merges nothing. Add `kind` change."
-        raise Refusal(Code.INVALID, message)
+    if switch.base:
+        require_change(wishes.kind or clone.kind)
 
 
 def _require_new_runner(clone: Clone) -> None:
-    if clone.old_runner and clone.state in UNFINISHED:
+    if clone.old_runner and clone.state in (State.WORKING, State.WAITING):
         raise Refusal(
             Code.INVALID,
             "This clone has been running since before the upgrade, and takes only plain text. "

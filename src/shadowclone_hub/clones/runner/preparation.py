@@ -14,23 +14,18 @@ from shadowclone_hub.clones import sources
 from shadowclone_hub.clones.runner.journal import Journal
 from shadowclone_hub.clones.runner.setup_and_check import run_setup, undo_check
 from shadowclone_hub.clones.runner.turn import message_of
-from shadowclone_hub.clones.store.records import Delivery, StoredMessage, Switch
+from shadowclone_hub.clones.store.records import Clone, Delivery, StoredMessage, Switch
+from shadowclone_hub.clones.store.registry import require_confinement
 from shadowclone_hub.sandbox import Shop
 from shadowclone_hub.tools.calls import Kind
-from shadowclone_hub.tools.results import Usage
-
-NEEDS_SANDBOX = (
-    "It holds commits of a pull request from a fork, which run only in the sandbox. The owner "
-    "allows that with `shadowclone-hub repo add PATH --mode sandboxed`."
-)
+from shadowclone_hub.tools.results import Base, Usage
 
 
 async def prepare(journal: Journal) -> None:
     _take_switch(journal)
     await _follow_registration(journal)
     await _take_source(journal)
-    if journal.clone.from_fork and not journal.clone.confined:
-        raise OwnerError(NEEDS_SANDBOX)
+    _require_mode(journal.clone)
     await _make_workspace(journal)
     await undo_check(journal)
     made = await workspaces.refresh(journal.site.workspace(journal.clone))
@@ -40,25 +35,28 @@ async def prepare(journal: Journal) -> None:
 
 
 async def catch_up(journal: Journal) -> bool:
-    """Merge the owner's commits and a `send`'s base. True if that left something to save."""
-    clone, changed = journal.clone, False
-    if not clone.set_up:
-        return False
-    if taken := await workspaces.take_in(journal.site.workspace(clone)):
-        journal.record(saved=taken.commit)
-        _tell_of_merge(journal, f"the owner's own commits on {clone.branch}", taken.conflicts)
-        if taken.conflicts:
-            return False  # the base waits for the next turn, since git merges one thing at a time
-        changed = True
-    if clone.switch and (base := clone.switch.base):
-        merge = await workspaces.merge(journal.site.workspace(journal.clone), base)
+    """Merge the owner's commits and a `send`'s base. True if that left something to save.
+
+    Messages wait while a base is due, so one that cannot be merged is given up.
+    """
+    clone = journal.clone
+    wishes, obstacle = clone.switch or Switch(), None
+    taken = await workspaces.take_in(journal.site.workspace(clone)) if clone.set_up else None
+    if taken:
         with journal.store.db.transaction():
-            _tell_of_merge(journal, base.ref, merge.conflicts)
-            journal.record(base=attrs.evolve(journal.clone.base, ref=base.ref))
-            if (now := journal.clone.switch) and now.base == base:
-                _leave(journal, attrs.evolve(now, base=None))
-        changed = not merge.conflicts
-    return changed
+            journal.record(saved=taken.commit)
+            _tell_of_merge(journal, f"the owner's own commits on {clone.branch}", taken.conflicts)
+        if taken.conflicts:
+            obstacle = "the owner's own commits conflict, and git merges one thing at a time"
+    if not clone.set_up:
+        obstacle = f"a {clone.kind} changes nothing"
+    if wishes.base and not wishes.kind:  # a kind came only just now, and makes it prepare again
+        if obstacle is None:
+            _require_mode(clone)
+            return await _merge_base(journal, wishes.base)
+        _settle_base(journal, wishes.base)
+        journal.remark(f"{wishes.base.ref} was not merged, since {obstacle}. Send `base` again.")
+    return taken is not None and obstacle is None
 
 
 async def job_for(journal: Journal, shop: Shop) -> Job:
@@ -123,6 +121,8 @@ async def _follow_registration(journal: Journal) -> None:
         owner = workspaces.owners_git(repository.path, site.environ)
         if await owner.commit_of(clone.base.commit) is None:
             raise OwnerError(f"{repository.name} now names another repository. Add this one again.")
+    # Before it is noted, or the save that follows the refusal would run git unconfined.
+    _require_mode(attrs.evolve(clone, repository=repository))
     journal.record(repository=repository, agent=site.registry.agent(clone.agent.name))
     journal.hide(site.policy(journal.clone).variables)
     if missing := set(repository.env) - site.environ.keys():
@@ -158,16 +158,38 @@ async def _make_workspace(journal: Journal) -> None:
     await workspaces.remove_folder(site.home.sandbox_folder(clone.id))
     repository = Path(clone.repository.path)
     trusted = await workspaces.owners_commit(repository, site.environ, clone.base.commit)
-    journal.record(workspace=await workspaces.make(site.workspace(journal.clone), trusted))
+    made = await workspaces.make(site.workspace(journal.clone), trusted)
+    workspace = site.workspace(attrs.evolve(journal.clone, workspace=made))
+    if clone.repository.setup and clone.kind == Kind.CHANGE:
+        await run_setup(journal, workspace.policy, clone.repository.setup)
+    # Noted only now, so that a kill cannot leave it in use at the wrong commit.
+    made = await workspaces.check_out(workspace, clone.tip)
+    journal.record(workspace=made, set_up=clone.kind == Kind.CHANGE)
+
+
+async def _merge_base(journal: Journal, base: Base) -> bool:
+    """True if nothing conflicts."""
     try:
-        if clone.repository.setup and clone.kind == Kind.CHANGE:
-            await run_setup(journal, clone.repository.setup)
-        workspace = site.workspace(journal.clone)
-        journal.record(workspace=await workspaces.check_out(workspace, clone.tip))
-    except BaseException:
-        journal.record(workspace=None)
-        raise
-    journal.record(set_up=clone.kind == Kind.CHANGE)
+        merge = await workspaces.merge(journal.site.workspace(journal.clone), base)
+    except OwnerError as error:
+        _settle_base(journal, base)
+        raise OwnerError(f"{error} {base.ref} is merged only if a `send` names it again.") from None
+    with journal.store.db.transaction():
+        _tell_of_merge(journal, base.ref, merge.conflicts)
+        journal.record(base=attrs.evolve(journal.clone.base, ref=base.ref))
+        _settle_base(journal, base)
+    return not merge.conflicts
+
+
+def _settle_base(journal: Journal, base: Base) -> None:
+    with journal.store.db.transaction():
+        if (switch := journal.clone.switch) and switch.base == base:
+            _leave(journal, attrs.evolve(switch, base=None))
+
+
+def _require_mode(clone: Clone) -> None:
+    if clone.from_fork:
+        require_confinement(clone.repository)
 
 
 def _tell_of_merge(journal: Journal, what: str, conflicts: tuple[str, ...]) -> None:

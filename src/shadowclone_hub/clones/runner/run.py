@@ -20,7 +20,7 @@ from shadowclone_hub.clones.runner.journal import Journal, explain
 from shadowclone_hub.clones.runner.preparation import catch_up, job_for, prepare
 from shadowclone_hub.clones.runner.questions import Questions, pass_on_parked_answers, put_to_owner
 from shadowclone_hub.clones.runner.rehearsal import require_rehearsed
-from shadowclone_hub.clones.runner.setup_and_check import run_check, undo_check
+from shadowclone_hub.clones.runner.setup_and_check import mark_for_undoing, run_check, undo_check
 from shadowclone_hub.clones.runner.turn import Turn
 from shadowclone_hub.clones.runner.watch import OUT_OF_DISK, Watch
 from shadowclone_hub.clones.standing import standing_of
@@ -162,6 +162,8 @@ class Run:
         kind, questions = kind_of(clone.agent), Questions(journal, site.policy(clone))
         files = await changed_files(site, clone) if clone.conversation is None else None
         self._all_saved = False
+        if clone.set_up and clone.kind != Kind.CHANGE:  # only the sandbox can keep it from writing
+            await mark_for_undoing(journal)
         with contextlib.ExitStack() as login:
             async with sandbox.open_shop(questions.policy, questions.may_reach) as shop:
                 launch = await kind.launch(await job_for(journal, shop))
@@ -312,9 +314,11 @@ class Run:
             status = await run_at_terminal(await terminal(await job_for(journal, shop)))
         for refused in shop.refused:
             journal.remark(f"The sandbox refused {refused}.")
+        if not (clone := journal.clone).set_up:
+            journal.remark(f"It is a {clone.kind}, so no change to its workspace is saved.")
         if status != 0:
             return Ending(State.FAILED, f"The agent's terminal interface exited with {status}.")
-        return Ending(State.DONE)
+        return Ending(State.DONE, at_desk=True)
 
     async def _until_stopped(self) -> Ending:
         store, id = self.journal.store, self.journal.id

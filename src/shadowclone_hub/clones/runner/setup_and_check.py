@@ -9,6 +9,7 @@ from shadowclone_hub.base.programs import Lines, started
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.runner.journal import Journal
+from shadowclone_hub.tools.calls import Kind
 from shadowclone_hub.tools.results import Check
 
 _TAIL_LENGTH = 6000
@@ -30,8 +31,7 @@ class _Outcome:
     tail: str  # a failure's cause is at the end
 
 
-async def run_setup(journal: Journal, script: str) -> None:
-    policy = attrs.evolve(journal.site.policy(journal.clone), read_only=False)
+async def run_setup(journal: Journal, policy: sandbox.Policy, script: str) -> None:
     async with sandbox.open_setup(policy, note=lambda text: journal.note("node", text)) as shop:
         outcome = await _run(journal, shop, "setup", script)
         if outcome.status != 0:  # raised inside, so that nothing of it is cached
@@ -40,9 +40,8 @@ async def run_setup(journal: Journal, script: str) -> None:
 
 
 async def run_check(journal: Journal, script: str) -> Check:
-    """Its changes stay until `undo_check`, which even a later runner calls before any save."""
     site, clone = journal.site, journal.clone
-    journal.record(check_mark=await workspaces.before_check(site.workspace(clone)))
+    await mark_for_undoing(journal)
     async with sandbox.open_shop(site.policy(clone)) as shop:
         outcome = await _run(journal, shop, "check", script)
     await end_processes(journal.id)
@@ -52,11 +51,17 @@ async def run_check(journal: Journal, script: str) -> Check:
     return Check(passed=outcome.status == 0, commit=clone.tip, output=output)
 
 
+async def mark_for_undoing(journal: Journal) -> None:
+    """Later changes stay until `undo_check`, which even a later runner calls before any save."""
+    journal.record(check_mark=await workspaces.before_check(journal.site.workspace(journal.clone)))
+
+
 async def undo_check(journal: Journal) -> None:
     clone = journal.clone
     if clone.check_mark is not None:
         if undone := await workspaces.undo_check(journal.site.workspace(clone), clone.check_mark):
-            journal.note("node", f"Undid the check's changes to {choices(undone)}")
+            whose = "check" if clone.kind == Kind.CHANGE else clone.kind
+            journal.note("node", f"Undid the {whose}'s changes to {choices(undone)}")
         journal.record(check_mark=None)
 
 

@@ -118,7 +118,7 @@ class Turn:
         messages = [message_of(journal, each) for each in store.hand_over(journal.id)]
         if not messages:
             if not self._told and journal.clone.switch:
-                self._ended = Ended(Outcome.RESTART)
+                self._ended = Ended(Outcome.RESTART, "A `send` changed its settings as it started.")
             return
         for message in messages:
             journal.note("to agent", message.text)

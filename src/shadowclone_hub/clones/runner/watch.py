@@ -34,7 +34,9 @@ class Watch:
                         await working.enter_async_context(kept_awake(self.site.environ))
                     if ending := await self._while_working(listener):
                         return ending
-                reconcile(self.site)  # its slot is free
+                # Its slot is free. That another clone cannot start is no failure of this one.
+                with contextlib.suppress(OSError):
+                    reconcile(self.site)
                 if ending := await self._while_waiting(listener):
                     return ending
 

@@ -31,6 +31,16 @@ class Repository:
     follow: bool = False
 
 
+def require_confinement(repository: Repository) -> None:
+    if repository.mode != Mode.SANDBOXED:
+        raise Refusal(
+            Code.INVALID,
+            f"That holds commits of a pull request from a fork, which run only in the sandbox, and "
+            f"{repository.name} has the mode {repository.mode}. The owner changes that with "
+            "`shadowclone-hub repo add PATH --mode sandboxed`.",
+        )
+
+
 @attrs.frozen
 class Registry:
     db: Database

@@ -65,6 +65,7 @@ class Ending:
     cause: str | None = None
     resets_at: datetime | None = None  # of a usage limit
     may_pass: bool = False  # a model error that waiting may cure
+    at_desk: bool = False  # so older unread messages go on waiting for a `send`
 
 
 @attrs.frozen
@@ -280,7 +281,7 @@ def _finish(clone: Clone, event: Finished, now: datetime) -> Next:
     if stopped and ending.state != State.STOPPED:
         ending = Ending(State.STOPPED)
     clone = evolve(clone, ending=None, rescues=0, activity=None, old_runner=False)
-    if clone.wake or (event.unread and ending.state == State.DONE):
+    if clone.wake or (event.unread and ending.state == State.DONE and not ending.at_desk):
         return _queue(clone, event, now)[0], Effect.CLOSE_QUESTIONS
     if ending.state == State.WAITING:
         if clone.state == State.WAITING:

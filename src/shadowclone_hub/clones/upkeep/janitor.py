@@ -11,6 +11,7 @@ import trio
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import PROBE_SECONDS, FileLock
+from shadowclone_hub.clones import sources
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.clones.store.records import Clone
@@ -84,6 +85,10 @@ async def _tidy_scratch(site: Site) -> None:
     """What a killed process left there. An arrival goes with its clone."""
     for path in list(site.home.scratch.iterdir()):
         with contextlib.suppress(FileNotFoundError):
-            is_old = time.time() - path.lstat().st_mtime > _SCRATCH_SECONDS
-            if is_old and not path.name.startswith("arrival-"):
+            if time.time() - path.lstat().st_mtime <= _SCRATCH_SECONDS:
+                continue
+            id = path.name.partition("-")[2]
+            if path != site.home.arrival(id):
                 await workspaces.remove_folder(path)
+            elif site.store.find(id) is None:
+                await sources.abandon(site, id)

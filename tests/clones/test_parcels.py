@@ -1,0 +1,127 @@
+"""What the target of a move does with a parcel, whatever the other machine put in it."""
+
+import hashlib
+import io
+import json
+import tarfile
+
+import attrs
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shadowclone_hub.clones.operations import transfers
+from shadowclone_hub.tools.parcels import MOST_PARCEL_BYTES, Origin, Part
+from shadowclone_hub.tools.refusal import Refusal
+
+MANIFEST, BUNDLE = "manifest.json", "work.bundle"
+
+
+class Target:
+    """A node that is both ends of a move. Its clones get no slot."""
+
+    def __init__(self, desk):
+        self.desk, self.node, self.ticket = desk, desk.node, "0"
+        self.source = desk.finish("run: echo 1 > a")["id"]
+        desk.wait_for_runners()
+        desk.configure(max_clones=0, daily_clones=1000)
+        origin = self.expect()
+        self.parcel = desk.run(self.node.give, origin, desk.run(self.node.wanted, self.ticket)).data
+        with tarfile.open(fileobj=io.BytesIO(self.parcel)) as archive:
+            self.files = {member.name: archive.extractfile(member).read() for member in archive}
+
+    def expect(self):
+        self.ticket = str(int(self.ticket) + 1)
+        origin = Origin(ticket=self.ticket, node="other", id=self.source, unfinished=False)
+        call = self.desk.parse("start", task=f"Move {self.ticket}", **{"from": self.source})
+        self.id = self.desk.run(self.node.start_from, call, "the test", origin).clone.id
+        return origin
+
+    def take(self, data, **claims):
+        """The refusal's words, or None if the clone has its work."""
+        part = Part(offset=0, data=data, size=len(data), digest=hashlib.sha256(data).hexdigest())
+        try:
+            self.desk.run(self.node.take, self.ticket, attrs.evolve(part, **claims))
+        except Refusal as refusal:
+            assert self.node.awaited() == [self.ticket]
+            return str(refusal)
+        assert self.node.awaited() == []
+        assert "+1" in self.desk.text(self.id, "diff")
+        self.expect()
+        return None
+
+    def packed(self, *more, **fields):
+        """The real parcel, with more members and other fields in its manifest."""
+        manifest = json.dumps(json.loads(self.files[MANIFEST]) | fields).encode()
+        return archive_of(*(self.files | {MANIFEST: manifest}).items(), *more)
+
+
+def archive_of(*members):
+    """Each is a name and its content, or a name, a link's target and a type."""
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
+        for name, content, *kind in members:
+            member = tarfile.TarInfo(name)
+            if kind:
+                member.type, member.linkname = kind[0], content
+                archive.addfile(member)
+            else:
+                member.size = len(content)
+                archive.addfile(member, io.BytesIO(content))
+    return file.getvalue()
+
+
+@pytest.fixture
+def target(desk):
+    return Target(desk)
+
+
+def test_only_plain_files_of_the_expected_names_are_written(target, tmp_path):
+    names = ["escaped", "../escaped", "../../escaped", f"{tmp_path}/escaped", MANIFEST]
+    inside = ["", ".", "..", "../escaped", "../../escaped", "a/escaped", "escaped\n", "x" * 300]
+    members = [(name, b"1") for name in (*names, *(f"conversation/{name}" for name in inside))]
+    for kind in (tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.DIRTYPE, tarfile.FIFOTYPE):
+        members.append(("conversation/escaped", MANIFEST, kind))
+    for member in members:
+        assert "damaged" in target.take(target.packed(member)), member
+        for folder in (tmp_path, target.desk.owner.home.scratch):
+            assert list(folder.rglob("escaped*")) == []
+    assert target.take(target.packed(("conversation/history.jsonl", b"1"))) is None
+
+
+def test_a_damaged_parcel_is_refused_in_words(target):
+    assert "damaged" in target.take(target.parcel, digest="0" * 64)
+    for parcel in (
+        *(archive_of(member) for member in target.files.items()),
+        archive_of((MANIFEST, b"[" * 100_000), (BUNDLE, target.files[BUNDLE])),
+        archive_of((MANIFEST, target.files[MANIFEST]), (BUNDLE, target.files[BUNDLE][:-1])),
+        target.packed(commit="--all"),
+        target.packed(commit="1" * 40),
+        target.packed(base=None),
+        target.packed(conversation="../other"),
+        target.packed(recap="x" * 2**20),
+    ):
+        assert "damaged" in target.take(parcel)
+    assert "--mode sandboxed" in target.take(target.packed(from_fork=True))
+    assert target.take(target.packed(recap="\ud800\0")) is None
+
+    @settings(max_examples=30)
+    @given(st.integers(0, len(target.parcel.rstrip(b"\0"))), st.binary(max_size=8), st.booleans())
+    def spoil(at, noise, cut):
+        rest = b"" if cut else target.parcel[at + len(noise) :]
+        refusal = target.take(target.parcel[:at] + noise + rest)
+        assert refusal is None or "damaged" in refusal
+
+    spoil()
+
+
+def test_a_parcel_may_reach_its_limits_and_not_pass_them(target, monkeypatch):
+    assert "200 MiB" in target.take(b"1", size=MOST_PARCEL_BYTES + 1)
+    assert "200 MiB" in target.take(b"1", offset=MOST_PARCEL_BYTES)
+    monkeypatch.setattr(transfers, "_MOST_MEMBERS", 3)
+    files = [(f"conversation/{name}", b"") for name in "ab"]
+    assert "damaged" in target.take(target.packed(*files))
+    parcel = target.packed(files[0])
+    monkeypatch.setattr(transfers, "MOST_PARCEL_BYTES", len(parcel) - 1)
+    assert "the limit" in target.take(parcel)
+    monkeypatch.setattr(transfers, "MOST_PARCEL_BYTES", len(parcel))
+    assert target.take(parcel) is None
