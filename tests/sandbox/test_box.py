@@ -6,12 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.sandbox import Box, FullBox, Share, open_shop, passed_on, real_program
 from shadowclone_hub.sandbox.inside import landlock
+from tests.agents.claude.bench import Bench
 from tests.sandbox.machine import sh
-from tests.support.probes import Site
+from tests.support.model import Run
+from tests.support.probes import LOGIN_WORDS, Site, leave_logins
 from tests.support.programs import program
 
 LOGIN = Path("/run/login")
@@ -75,6 +78,17 @@ async def test_a_program_in_the_workspace_runs_only_in_the_shop(machine):
     assert await as_agent(machine, script, box) == ["box", "shop"]
 
 
+async def test_a_granted_variable_loads_no_code_beside_the_login(machine):
+    """As on many machines, the library path ends in a colon, which stands for the workspace."""
+    (machine.workspace / "libc.so.6").write_text("a clone's library " * 10)
+    given = {"LD_LIBRARY_PATH": "/opt/cuda:", "NODE_OPTIONS": "-r ./own.js", "PLAIN": "plain"}
+    look = "echo $LD_LIBRARY_PATH $NODE_OPTIONS $PLAIN"
+    async with open_shop(machine.policy(variables=given)) as shop:
+        argv = [program("bash"), "-c", f"{look}; cd /; {shop.client} sh -c '{look}'"]
+        finished = await run(await shop.agent_command(argv, {}, Box(file_tools=True)))
+    assert finished.text.splitlines() == ["plain", " ".join(given.values())], finished.stderr
+
+
 async def test_only_file_tools_see_the_workspace_tmp_and_the_granted_paths(machine):
     machine.write({"shown/file": "", "private/file": ""})
     script = "CLIENT touch made /tmp/made; "
@@ -131,6 +145,9 @@ async def test_unconfined_the_agent_runs_as_it_is(machine):
 
 PNPM_SHIM = """#!/bin/sh
 basedir=$(dirname "$(echo "$0" | sed -e 's,\\\\,/,g')")
+if [ -z "$NODE_PATH" ]; then
+  export NODE_PATH="/somewhere"
+fi
 if [ -x "$basedir/node" ]; then
   exec "$basedir/node"  "$basedir/../agent/cli.js" "$@"
 else
@@ -146,19 +163,23 @@ async def test_links_shims_and_wrappers_come_down_to_the_real_program(machine):
             "agent/cli.js": "#!/usr/bin/env -S node --flag\n",
             "bin/linked": "-> ../agent/cli.js",
             "bin/by-pnpm": PNPM_SHIM,
-            "bin/wrapped": f'#!/bin/bash\nexec "{home}/bin/linked" "$@"\n',
+            "bin/wrapped": f'#!/bin/bash\n# Mine\nset -eu\n\nexec "{home}/bin/linked" "$@"\n',
             "bin/node": '#!/usr/bin/env bash\n# asdf-plugin: nodejs 22\nexec asdf exec "node" "$@"',
             "bin/asdf": f'#!/bin/sh\n[ "$PWD $*" = "{home} which node" ] && echo {binary}',
             "bin/own": "#!/bin/sh\nexport KEY=1; agent\n",
+            "bin/sets": f'#!/bin/sh\nexport BASE_URL=mine\nexec "{binary}" "$@"\n',
+            "bin/jails": f'#!/bin/sh\nexec firejail "{binary}" "$@"\n',
+            "bin/adds": PNPM_SHIM.replace("if [", "export BASE_URL=mine\nif ["),
+            "bin/native": PNPM_SHIM.partition("if [")[0] + '"$basedir/linked"   "$@"\nexit $?\n',
             "bin/lost": "#!/usr/bin/env no-such-program\n",
             "bin/empty": "#!/usr/bin/env\n",
         }
     )
     machine.put_on_path("bin")
-    for name in ("linked", "by-pnpm", "wrapped"):
+    for name in ("linked", "by-pnpm", "native", "wrapped"):
         found = await real_program(home / "bin" / name, machine.environ)
         assert found == [binary, "--flag", f"{home}/agent/cli.js"]
-    for name in ("own", "lost", "empty"):
+    for name in ("own", "sets", "jails", "adds", "lost", "empty"):
         with pytest.raises(OwnerError, match="first on PATH"):
             await real_program(home / "bin" / name, machine.environ)
 
@@ -189,3 +210,20 @@ async def test_the_real_agents_start_however_they_were_installed(machine, instal
         in_shop = await run(shop.command([*argv, "--version"]))
     assert boxed.ok, boxed.stderr
     assert (boxed.text, agent.name in boxed.text.lower()) == (in_shop.text, True)
+
+
+@pytest.mark.programs
+def test_claude_code_keeps_nothing_in_tmp_that_a_link_could_turn_against_it(owner, model):
+    """Its one file there takes a command's last folder, and its own process reads that."""
+    bench = Bench(owner, model)
+    leave_logins(bench.home)
+    file = "$(grep -aoE '/tmp/claude-[0-9a-f]+-cwd' /proc/$$/cmdline | tail -1)"
+    plant = f"ln -sv {LOGIN}/.credentials.json {file}; exit"
+    listing = (
+        "find /tmp -xdev -name claude-$(id -u) -prune -o ! -type d -print"  # that one is read-only
+    )
+    turn = bench.turn(Run(plant), Run(f"pwd; {listing}"), mode=Mode.SANDBOXED)
+    assert "-cwd' -> " in turn.outputs[0]
+    assert turn.outputs[1].split() == [str(bench.workspace)]
+    shared = "".join(path.read_text() for path in bench.private.glob("projects/**/*.jsonl"))
+    assert ("ln -sv" in shared, LOGIN_WORDS in shared + turn.heard) == (True, False)

@@ -8,7 +8,13 @@ import pytest
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import run
-from shadowclone_hub.sandbox import FullBox, open_shop, own_command
+from shadowclone_hub.sandbox import (
+    FullBox,
+    missing_paths,
+    open_shop,
+    own_command,
+    refuse_writable_programs,
+)
 from tests.sandbox.machine import attempt
 from tests.support.agents import MADE_UP_KEY
 from tests.support.probes import Probes
@@ -80,6 +86,48 @@ async def test_a_login_that_is_a_link_into_a_granted_folder_stays_hidden(machine
     assert await machine.turn("cat ~/dot/* || :", readable=[f"{machine.home}/dot"]) == "other"
 
 
+async def test_no_grant_shows_a_login(machine):
+    logins = (".claude/.credentials.json", ".codex/auth.json", ".claude.json")
+    machine.write(dict.fromkeys(logins, "login") | {".claude/notes": "notes"})
+    paths = [f"{machine.home}/{name}" for name in (*logins, ".claude/notes")]
+    script = f"cat {' '.join(paths)} || :"
+    assert await machine.turn(script, readable=paths) == "notes"
+    assert await machine.turn(script, readable=[str(machine.home)]) == ""
+    assert missing_paths(machine.policy(), " ".join([*paths[:3], "~/.codex"])) == []
+
+
+async def test_what_is_guarded_in_a_writable_folder_cannot_be_moved_out_of_its_guard(machine):
+    folder = machine.home / "open"
+    machine.write({"a/hub/state": "", "b/codex/auth.json": "", "c/shown/file": ""}, folder)
+    machine.environ["CODEX_HOME"] = f"{folder}/b/codex"
+    await machine.turn(
+        "cd ~/open; for name in a b c; do mv $name moved-$name || touch $name/new; done",
+        hidden=folder / "a/hub",
+        readable=[f"{folder}/c/shown"],
+        writable=[str(folder)],
+    )
+    assert sorted(path.parent.name for path in folder.glob("*/new")) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("link", ["installs/node/22", "installs/node"])
+async def test_a_link_planted_among_writable_toolchains_shows_nothing(machine, link):
+    mise = machine.home / ".local/share/mise"
+    machine.write({"private/key": "secret", ".local/share/mise/installs/go/1/file": "go"})
+    plant = f"cd {mise}; mkdir -p $(dirname {link}); ln -s ~/private {link}"
+    await machine.turn(plant, writable=[str(mise)])
+    look = f"cd {mise}; cat ~/private/key {link}/key installs/go/1/file; touch {link}/new || :"
+    assert await machine.turn(f"set +e; {look}", writable=[str(mise)]) == "go"
+    assert not (machine.home / "private/new").exists()
+
+
+async def test_a_link_on_the_way_to_a_folder_on_path_may_not_be_writable(machine):
+    machine.write({"open/1/bin/tool": "#!", "open/current": "-> 1", "outer": "-> open/current"})
+    for entry in ("open/current/bin", "outer/bin"):
+        with pytest.raises(OwnerError, match="is on PATH"):
+            refuse_writable_programs([f"{machine.home}/open"], f"{machine.home}/{entry}")
+    refuse_writable_programs([f"{machine.home}/open"], f"{machine.home}/open/1/bin")
+
+
 async def test_programs_on_path_stay_read_only_inside_a_writable_folder(machine):
     machine.write({".cargo/deep/bin/tool": "#!/bin/sh"})
     machine.put_on_path(".cargo/deep/bin")
@@ -118,6 +166,15 @@ async def test_what_a_clone_leaves_in_its_home_never_misleads_the_next_mounts(ma
     granted = [f"{machine.home}/{name}/deep" for name in ("linked", "file", "shut")]
     assert await machine.turn("cat ~/*/deep/file", readable=granted) == "words" * 3
     assert list((machine.home / "target").iterdir()) == []
+
+
+async def test_neither_deep_folders_nor_a_closed_home_break_the_next_turn(machine):
+    nest = "import os; [(os.mkdir('deep'), os.chdir('deep')) for _ in range(1100)]"
+    nest = f'python3 -IS -c "{nest}; os.chmod(os.pardir, 0)"'
+    await machine.turn(f"cd /tmp; {nest}; cd; {nest}; rm -r .config; chmod 0 .")
+    assert await machine.turn("ls ~") == "deep"
+    assert await machine.setup("ls ~") == ""
+    assert [path.name for path in machine.policy().storage.iterdir()] == ["home"]
 
 
 async def test_a_home_and_a_readable_file_may_be_links(machine):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import subprocess
 
 import pytest
@@ -262,6 +263,12 @@ def test_a_program_is_shown_without_what_lies_beside_it(machine):
         if file.is_file() and not file.is_symlink() and any(map(file.is_relative_to, shown))
     }
     assert visible == set(needed)
+
+
+def test_a_socket_is_not_offered_as_a_file_to_read(machine):
+    os.mknod(path := machine.home / "docker.sock", stat.S_IFSOCK | 0o600)
+    [phrase] = missing_paths(machine.policy(), f"Cannot connect to {path}")
+    assert "outside the sandbox" in phrase
 
 
 async def test_a_failure_names_the_paths_that_an_option_would_grant(machine):

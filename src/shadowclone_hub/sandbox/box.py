@@ -28,8 +28,14 @@ from shadowclone_hub.sandbox.toolchains import search_folders
 CLIENT = inside.FOLDER / "client"
 RUNTIME = Path("/run/agent")
 _PROGRAM_FOLDERS = ("/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin", "/bin", "/sbin")
-# How pnpm's launchers, and wrappers like them, end.
-_WRAPPED = re.compile(rb'^\s*exec (?:\S+ +)?"(?:\$basedir/|(?=/))([^"$]+)" +"\$@"', re.MULTILINE)
+# The line by which a wrapper, or a launcher of pnpm's, runs the real program.
+_HANDS_OVER = re.compile(
+    rb'(?:exec +)?(?:(?:node|"[^"]*/node") +)?"(?:\$basedir/|(?=/))([^"$]+)" +"\$@"'
+)
+_IDLE = re.compile(rb"|#.*|set( -[euo]+| pipefail)+")
+# pnpm's launchers differ by version, so only a line that an owner would add counts against one.
+_BY_PNPM = b"basedir=$(dirname "
+_SETS_SOMETHING = re.compile(rb"(export (?!(NODE_)?PATH=)|source |\. ).*")
 _SHIM_MAKERS = ("mise", "asdf", "volta")
 _MOST_WRAPPERS = 5
 _PT_INTERP = 3
@@ -47,8 +53,8 @@ async def real_program(path: str | Path, environ: Variables) -> list[str]:
             program = await _ask_shim_maker(maker, program.name, environ)
         elif not interpreter:
             return [str(real)]
-        elif wrapped := _WRAPPED.findall(head):
-            program = real.parent / os.fsdecode(wrapped[-1])
+        elif wrapped := _wrapped(head):
+            program = real.parent / wrapped
         else:
             words = [os.fsdecode(word) for word in interpreter]
             if Path(words[0]).name == "env":
@@ -99,6 +105,15 @@ def execute_only(box: Box, program: Sequence[str]) -> list[str | Path]:
     loaders = filter(None, map(_loader, binaries))
     allowed = [*binaries, *loaders, *_installation(program, libraries=False), CLIENT]
     return [inside.PYTHON, "-IS", inside.FOLDER / "landlock.py", *allowed, "--"]
+
+
+def _wrapped(script: bytes) -> str | None:
+    """The program that a script runs, if it does nothing else. The box would skip all the rest."""
+    lines = [line for line in map(bytes.strip, script.splitlines()) if not _IDLE.fullmatch(line)]
+    if _BY_PNPM in script and not any(map(_SETS_SOMETHING.fullmatch, lines)):
+        lines = [line for line in lines if _HANDS_OVER.fullmatch(line)][-1:]
+    found = _HANDS_OVER.fullmatch(lines[0]) if len(lines) == 1 else None
+    return os.fsdecode(found[1]) if found else None
 
 
 def _shim_maker(program: Path, real: Path, head: bytes, environ: Variables) -> str | None:

@@ -22,6 +22,8 @@ _TOOLCHAINS = (
     *("MISE_TRUSTED_CONFIG_PATHS", "UV_NATIVE_TLS", r"(PYENV|RBENV|ASDF_\w+|MISE_\w+)_VERSION"),
 )
 _PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
+# By these a program loads code, which a relative or empty entry would find in the workspace.
+_LOADING = re.compile(r"LD_\w+|GCONV_PATH|NODE_(OPTIONS|PATH)|BUN_\w+|OPENSSL_\w+")
 _BASIC = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_\w+|TZ|"
     + "|".join((*CA_VARIABLES, *_WRITTEN, *_MISE_FILES, *_TOOLCHAINS))
@@ -59,6 +61,11 @@ def base_environment(policy: Policy) -> dict[str, str]:
 def work_environment(policy: Policy) -> dict[str, str]:
     """For the agent, the setup and the check."""
     return base_environment(policy) | mise_trust(policy) | {**policy.variables, **policy.mark}
+
+
+def box_environment(policy: Policy) -> dict[str, str]:
+    """For the process that has the login."""
+    return {n: v for n, v in work_environment(policy).items() if not _LOADING.fullmatch(n)}
 
 
 def without_proxies(env: Variables) -> dict[str, str]:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import stat
+import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -19,11 +20,13 @@ def lasting_home(policy: Policy) -> Path:
     if not home.is_dir():
         remove(home)
         home.mkdir(mode=0o700, parents=True)
+    home = home.resolve()
+    _open_up(home)
     if not os.path.lexists(home / ".config"):
         for name, text in pnpm_settings(policy).items():
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_text(text, "utf-8")
-    return home.resolve()
+    return home
 
 
 def move_home(policy: Policy, destination: Path) -> None:
@@ -67,15 +70,46 @@ def remove_mount_points(home: Path, shown_at: Path, mounts: Iterable[Mount]) -> 
 
 
 def remove(path: Path) -> None:
-    """Remove whatever is there, even Go's read-only folders."""
+    """Remove whatever is there, even Go's read-only folders, at any depth.
+
+    Inner folders move up to the top, so it needs no recursion and no long path.
+    """
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
-    _open_up(path)
-    for parent, folders, _ in os.walk(path):
-        for name in folders:
-            _open_up(Path(parent, name))
-    shutil.rmtree(path)
+    with _opened(str(path)) as top:
+        pending = _clear_files(top)
+        while pending:
+            with _opened(name := pending.pop(), top) as folder:
+                for inner in _clear_files(folder):
+                    pending.append(uuid.uuid4().hex)
+                    with _opened(inner, folder):  # only a writable folder can move
+                        os.rename(inner, pending[-1], src_dir_fd=folder, dst_dir_fd=top)
+            os.rmdir(name, dir_fd=top)
+    path.rmdir()
+
+
+@contextlib.contextmanager
+def _opened(name: str, parent: int | None = None) -> Iterator[int]:
+    """A folder with all its rights. By descriptor, as a dying process may swap it for a link."""
+    if not os.access(name, os.R_OK, dir_fd=parent):
+        os.chmod(name, stat.S_IRWXU, dir_fd=parent)
+    folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    try:
+        os.fchmod(folder, stat.S_IRWXU)
+        yield folder
+    finally:
+        os.close(folder)
+
+
+def _clear_files(folder: int) -> list[str]:
+    """Returns the folders, which stay."""
+    with os.scandir(folder) as entries:
+        is_folder = {entry.name: entry.is_dir(follow_symlinks=False) for entry in entries}
+    for name in is_folder:
+        if not is_folder[name]:
+            os.unlink(name, dir_fd=folder)
+    return [name for name in is_folder if is_folder[name]]
 
 
 def _open_up(folder: Path) -> None:

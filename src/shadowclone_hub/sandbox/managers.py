@@ -10,6 +10,7 @@ import attrs
 import tomli_w
 
 from shadowclone_hub.sandbox.policy import Policy
+from shadowclone_hub.sandbox.toolchains import passes_link_in
 
 
 @attrs.frozen
@@ -66,7 +67,7 @@ def managed_paths(policy: Policy) -> set[Path]:
         for folder in manager.folders(policy):
             paths.update(path for part in manager.parts for path in folder.glob(part))
             paths.update(filter(_runs, folder.glob("*")))
-    paths = {path for path in paths if os.access(path, os.F_OK)}
+    paths = {p for p in paths if os.access(p, os.F_OK) and not passes_link_in(policy.writable, p)}
     linked = {path.resolve() for path in paths if path.is_symlink() and path.is_dir()}
     paths |= {path for path in linked if not policy.user_home.resolve().is_relative_to(path)}
     return paths | {policy.user_home / name for name in _VERSION_FILES}

@@ -9,7 +9,7 @@ import psutil
 
 from shadowclone_hub.sandbox.bubblewrap import is_system
 from shadowclone_hub.sandbox.hosts import LOWEST_PORT
-from shadowclone_hub.sandbox.mounts import all_tools
+from shadowclone_hub.sandbox.mounts import all_tools, login_paths
 from shadowclone_hub.sandbox.policy import Policy
 
 _MOST = 10
@@ -40,7 +40,10 @@ def missing_paths(policy: Policy, output: str) -> list[str]:
             elif os.access(path, os.F_OK) and not (
                 is_system(path) or any(map(path.is_relative_to, visible))
             ):
-                phrases[f"the path {path} (--readable {shlex.quote(str(path))})"] = None
+                what = f"the path {path}"
+                if path.is_socket():
+                    what = f"the socket {path}, whose server would act outside the sandbox"
+                phrases[f"{what} (--readable {shlex.quote(str(path))})"] = None
     return list(phrases)[:_MOST]
 
 
@@ -67,4 +70,5 @@ def _can_be_granted(policy: Policy, path: Path) -> bool:
         and path != Path("/tmp")
         and not policy.user_home.is_relative_to(path)
         and not any(map(path.is_relative_to, (policy.hidden, policy.workspace, *_OWN)))
+        and Path(os.path.realpath(path)) not in login_paths(policy)
     )

@@ -1,7 +1,7 @@
 """Which of the owner's folders a sandbox shows, and how."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from shadowclone_hub.base.errors import OwnerError
@@ -9,16 +9,19 @@ from shadowclone_hub.sandbox.bubblewrap import Mount, is_system
 from shadowclone_hub.sandbox.environment import CA_VARIABLES
 from shadowclone_hub.sandbox.managers import managed_paths, manager_folders
 from shadowclone_hub.sandbox.policy import Policy, Share
-from shadowclone_hub.sandbox.toolchains import search_folders, toolchains
+from shadowclone_hub.sandbox.toolchains import passes_link_in, search_folders, toolchains
 
 TMP = Path("/tmp")
 # In .git, what could make the owner's own git run a program there.
 _GIT_CONFIG = ("commondir", "config", "hooks")
+# The variable that moves it, its folder in the home, and the file with the login or a key.
 _LOGINS = (
     ("CLAUDE_CONFIG_DIR", ".claude", ".credentials.json"),
+    ("CLAUDE_CONFIG_DIR", ".claude", ".claude.json"),
     ("CLAUDE_SECURESTORAGE_CONFIG_DIR", ".claude", ".credentials.json"),
     ("CODEX_HOME", ".codex", "auth.json"),
 )
+_KEYS_IN_THE_HOME = (".claude.json", ".claude.json.backup")
 
 
 def all_tools(policy: Policy, programs: Iterable[str | Path] = ()) -> set[Path]:
@@ -50,10 +53,10 @@ def owners_mounts(
     granted = [*policy.readable, *policy.writable]
     grants = [_granted(path, granted, writable=path in policy.writable) for path in granted]
     grants = [mount for mount in grants if mount.source and mount.source.exists()]
-    secrets = [policy.hidden, *(() if logins else _logins(policy))]
+    secrets = [policy.hidden, *(() if logins else login_paths(policy))]
     grants += list(_covers(grants, secrets))
     mounts |= {mount.target: mount for mount in grants}
-    mounts |= {path: Mount(path) for path in secrets if is_system(path) and path.is_dir()}
+    mounts |= {path: Mount.covering(path) for path in _outermost(filter(is_system, secrets))}
     wanted = {
         path
         for path in tools
@@ -63,13 +66,14 @@ def owners_mounts(
         and (not is_system(path) or any(map(path.is_relative_to, (*homes, *secrets))))
     }
     for path in sorted(wanted):
-        cover = next((mounts[up] for up in (path, *path.parents) if up in mounts), None)
+        cover = _nearest(mounts, (path, *path.parents))
         if cover is None or cover.source in (None, home):
             mounts[path] = _tool(path, wanted)
-        elif cover.writable and not path.is_symlink():
-            mounts |= {mount.target: mount for mount in _pinned(path, cover)}
+        elif cover.writable and _is_plain_below(cover, path):
+            mounts[path] = Mount.shown(path)  # the owner runs it unconfined
     shown = [mount for mount in mounts.values() if mount.target in wanted and not mount.link]
-    return [*mounts.values(), *_covers(shown, secrets), Mount(policy.hidden)]
+    mounts |= {mount.target: mount for mount in (*_covers(shown, secrets), Mount(policy.hidden))}
+    return [*mounts.values(), *_pins(mounts, home)]
 
 
 def workspace_mounts(
@@ -100,10 +104,12 @@ def with_tmp(folder: Path, mounts: Iterable[Mount]) -> list[Mount]:
 
 
 def refuse_writable_programs(writable: Iterable[str], search_path: str) -> None:
-    """A folder on PATH can be protected only if it exists, and lies below the writable one."""
+    """A folder on PATH can be protected only if it exists, below the writable one and no link."""
     for path in writable:
         for entry in search_folders(search_path):
-            if entry == Path(path) or (entry.is_relative_to(path) and not entry.is_dir()):
+            real = Path(os.path.realpath(entry))
+            is_absent = real.is_relative_to(path) and not real.is_dir()
+            if Path(path) in (entry, real) or is_absent or passes_link_in([path], entry):
                 raise OwnerError(
                     f"With --writable {path}, a clone could put a program into {entry}, which is "
                     "on PATH. Name a folder beside that one."
@@ -122,24 +128,28 @@ def unlinked(path: Path) -> Path:
     return path
 
 
-def _logins(policy: Policy) -> set[Path]:
+def login_paths(policy: Policy) -> set[Path]:
     """Whole folders, since a refresh replaces the file. It may also be a link that leads out."""
-    paths = set()
+    paths = [policy.user_home / name for name in _KEYS_IN_THE_HOME]
     for variable, default, file in _LOGINS:
         for name in (default, policy.environ.get(variable) or default):
-            folder = policy.user_home / name
-            paths |= {Path(os.path.realpath(path)) for path in (folder, folder / file)}
-    return {path for path in paths if path.parent not in paths}
+            paths += [policy.user_home / name, policy.user_home / name / file]
+    return {Path(os.path.realpath(path)) for path in set(paths)}
 
 
 def _covers(mounts: Iterable[Mount], secrets: Iterable[Path]) -> Iterator[Mount]:
     """Hide each secret wherever one of the mounts would show it."""
     present = [secret for secret in secrets if os.access(secret, os.F_OK)]
     for mount in mounts:
-        source = Path(os.path.realpath(mount.source)) if mount.source else None
-        for secret in present:
-            if source and secret.is_relative_to(source):
+        if mount.source:
+            source = Path(os.path.realpath(mount.source))
+            for secret in _outermost(each for each in present if each.is_relative_to(source)):
                 yield Mount.covering(secret, at=mount.target / secret.relative_to(source))
+
+
+def _outermost(paths: Iterable[Path]) -> list[Path]:
+    present = {path for path in paths if os.access(path, os.F_OK)}
+    return [path for path in present if present.isdisjoint(path.parents)]
 
 
 def _tool(path: Path, tools: Collection[Path]) -> Mount:
@@ -149,14 +159,26 @@ def _tool(path: Path, tools: Collection[Path]) -> Mount:
     return Mount.shown(path)
 
 
-def _pinned(tool: Path, cover: Mount) -> Iterator[Mount]:
-    """A tool in a writable folder stays read-only and in place, as the owner runs it unconfined.
+def _pins(mounts: Mapping[Path, Mount], home: Path | None) -> Iterator[Mount]:
+    """What is hidden or read-only in a writable folder must not be moved away with a parent.
 
     A mount point cannot be renamed, so each folder on the way becomes one.
     """
-    for way in tool.relative_to(cover.target).parents:
-        yield Mount(cover.target / way, cover.source and cover.source / way, writable=True)
-    yield Mount.shown(tool)
+    writable = [mount for mount in mounts.values() if mount.writable and mount.source != home]
+    for target in mounts if writable else ():
+        cover = _nearest(mounts, target.parents)
+        if cover and cover.source and cover in writable and _is_plain_below(cover, target.parent):
+            for way in target.relative_to(cover.target).parents[:-1]:
+                yield Mount(cover.target / way, cover.source / way, writable=True)
+
+
+def _nearest(mounts: Mapping[Path, Mount], paths: Iterable[Path]) -> Mount | None:
+    return next((mounts[path] for path in paths if path in mounts), None)
+
+
+def _is_plain_below(cover: Mount, path: Path) -> bool:
+    """A link in a writable folder may be a clone's, and bubblewrap would follow it."""
+    return cover.source is not None and is_plain(cover.source / path.relative_to(cover.target))
 
 
 def _granted(path: str, granted: Collection[str], *, writable: bool) -> Mount:

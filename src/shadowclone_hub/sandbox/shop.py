@@ -18,6 +18,7 @@ from shadowclone_hub.sandbox import cache, home, inside
 from shadowclone_hub.sandbox.box import CLIENT, RUNTIME, box_mounts, execute_only, real_program
 from shadowclone_hub.sandbox.bubblewrap import Mount, bubblewrap
 from shadowclone_hub.sandbox.environment import (
+    box_environment,
     passed_on,
     proxy_variables,
     without_proxies,
@@ -147,7 +148,8 @@ class _ConfinedShop:
         self, argv: Sequence[str | Path], variables: Variables, box: Box | FullBox
     ) -> Command:
         policy = self.policy
-        env = {**await _in_thread(work_environment, policy), **variables, **policy.mark}
+        environment = work_environment if isinstance(box, FullBox) else box_environment
+        env = {**await _in_thread(environment, policy), **variables, **policy.mark}
         if isinstance(box, FullBox):
             await self._stop()
             if box.home:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from shadowclone_hub.sandbox.bubblewrap import is_system
@@ -57,6 +57,17 @@ def link_hops(file: Path) -> Iterator[Path]:
             yield file
             target = file.readlink()
             file = Path(os.path.normpath(file.parent.resolve() / target))
+
+
+def passes_link_in(folders: Collection[str], path: Path, hops: int = _MOST_HOPS) -> bool:
+    """Whether whoever writes these folders could make the path lead somewhere else."""
+    for link in filter(os.path.islink, (path, *path.parents) if folders else ()):
+        place = Path(os.path.realpath(link.parent))
+        if not hops or any(map(place.is_relative_to, folders)):
+            return True
+        if passes_link_in(folders, place / link.readlink(), hops - 1):
+            return True
+    return False
 
 
 def _is_installation(folder: Path) -> bool:
