@@ -2,6 +2,10 @@
 
 import pytest
 
+from shadowclone_hub.clones.recap import as_inherited, recap_of
+from shadowclone_hub.clones.store.records import Delivery, StoredMessage
+from shadowclone_hub.clones.upkeep.following import CALLER
+from shadowclone_hub.tools.render import fence
 from tests.support.puppet import HOLD, prompts, set_up_puppet
 from tests.support.waiting import until
 
@@ -74,6 +78,18 @@ def test_another_agent_takes_the_same_clone_over_from_a_recap(desk):
     assert (clone["agent"], desk.saved(clone, "door")) == ("second", "1")
     for words in ("Paint it.", "In blue.", "One coat.", "Two coats.", "work so far", "wall"):
         assert words in prompts(desk, clone["id"])[-1]
+
+
+def test_a_recap_that_is_cut_keeps_a_strangers_words_fenced(desk):
+    desk.configure(max_clones=0)
+    id, log = desk.start("A task"), fence("A stranger's words. " * 5000)
+    desk.store.post(StoredMessage(clone_id=id, text=log, caller=CALLER))
+    for message in desk.store.messages(id, Delivery.PENDING):
+        desk.store.mark(message.id, Delivery.DELIVERED)
+    recap = recap_of(desk.site, desk.store.clone(id), None)
+    assert (recap.endswith(log.splitlines()[-1]), "owner" in recap) == (True, False)
+    assert as_inherited(log[-80_000:]) == log[-80_000:]
+    assert as_inherited(log[-80_001:]).endswith(fence(log[-80_000:]))
 
 
 def test_a_switch_during_a_turn_waits_for_the_next(desk):

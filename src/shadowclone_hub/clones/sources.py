@@ -20,7 +20,7 @@ from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
-from shadowclone_hub.clones.recap import RECAP_LENGTH, changed_files, recap_of
+from shadowclone_hub.clones.recap import as_inherited, changed_files, recap_of
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store.records import Clone
 from shadowclone_hub.clones.store.registry import Repository
@@ -103,7 +103,7 @@ async def adopt(site: Site, clone: Clone, folder: Path) -> dict[str, Any]:
         "saved": manifest.commit if manifest.commit != manifest.base.commit else None,
         "from_fork": clone.from_fork or manifest.from_fork,
         "topic": clone.topic or manifest.topic,
-        "inherited": manifest.recap[-RECAP_LENGTH:],
+        "inherited": as_inherited(manifest.recap),
     }
 
 

@@ -45,6 +45,7 @@ class Run:
     journal: Journal
     _all_saved: bool = attrs.field(default=False, init=False)
     _unfinished: str | None = attrs.field(default=None, init=False)  # a merge or a rebase
+    _left_out: str = attrs.field(default="", init=False)  # as it was last logged
     _plan: str | None = attrs.field(default=None, init=False)
     _outcomes: list[Outcome] = attrs.field(factory=list, init=False)  # since the last good turn
 
@@ -168,8 +169,9 @@ class Run:
             async with sandbox.open_shop(questions.policy, questions.may_reach) as shop:
                 launch = await kind.launch(await job_for(journal, shop))
                 journal.hide({}, launch.secrets)
-                if clone.conversation is None:
-                    journal.note("left out", "\n".join(launch.left_out))
+                if (left_out := "\n".join(launch.left_out)) != self._left_out:
+                    journal.note("left out", left_out)
+                    self._left_out = left_out
                 if kind.starts_alone:
                     await self._wait_for_login(login)
                 turn = Turn(journal, launch, shop, questions, files, login.close)
