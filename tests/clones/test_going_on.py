@@ -3,8 +3,7 @@
 import pytest
 
 from shadowclone_hub.clones.recap import as_inherited, recap_of
-from shadowclone_hub.clones.store.records import Delivery, StoredMessage
-from shadowclone_hub.clones.upkeep.following import CALLER
+from shadowclone_hub.clones.store.records import PULL_REQUEST, Delivery, StoredMessage
 from shadowclone_hub.tools.render import fence
 from tests.support.puppet import HOLD, prompts, set_up_puppet
 from tests.support.waiting import until
@@ -83,7 +82,7 @@ def test_another_agent_takes_the_same_clone_over_from_a_recap(desk):
 def test_a_recap_that_is_cut_keeps_a_strangers_words_fenced(desk):
     desk.configure(max_clones=0)
     id, log = desk.start("A task"), fence("A stranger's words. " * 5000)
-    desk.store.post(StoredMessage(clone_id=id, text=log, caller=CALLER))
+    desk.store.post(StoredMessage(clone_id=id, text=log, caller=PULL_REQUEST))
     for message in desk.store.messages(id, Delivery.PENDING):
         desk.store.mark(message.id, Delivery.DELIVERED)
     recap = recap_of(desk.site, desk.store.clone(id), None)

@@ -9,8 +9,7 @@ import attrs
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.clones.site import Site
-from shadowclone_hub.clones.store.records import Clone, Delivery
-from shadowclone_hub.clones.upkeep.following import CALLER
+from shadowclone_hub.clones.store.records import PULL_REQUEST, Clone, Delivery
 from shadowclone_hub.tools.render import fence
 from shadowclone_hub.tools.sizes import CUT
 
@@ -37,8 +36,8 @@ def recap_of(site: Site, clone: Clone, files: str | None) -> str:
     parts = [clone.inherited] if clone.inherited else []
     parts += [_quoted("The task was", task.text, _TASK_LENGTH) for task in heard[:1]]
     for message in [message for message in heard[1:] if message.caller][-_MOST_MESSAGES:]:
-        label = "Your pull request had news" if message.caller == CALLER else "The owner then said"
-        parts.append(_quoted(label, message.text))
+        speaker = "GitHub" if message.caller == PULL_REQUEST else "The owner"
+        parts.append(_quoted(f"{speaker} then said", message.text))
     earlier = [report for report in clone.reports if report != clone.report]
     parts += [_quoted("An earlier report was", report) for report in earlier]
     parts += [_quoted("The last report was", clone.report)] if clone.report else []

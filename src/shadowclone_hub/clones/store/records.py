@@ -16,6 +16,9 @@ from shadowclone_hub.tools.parcels import Origin
 from shadowclone_hub.tools.results import Base, Changes, Check, QuestionKind, State, Step, Usage
 from shadowclone_hub.workspaces import Made
 
+# The caller of the messages that following passes on.
+PULL_REQUEST = "its pull request"
+
 
 def random_id(length: int) -> str:
     return "".join(secrets.choice(string.ascii_lowercase + string.digits) for _ in range(length))

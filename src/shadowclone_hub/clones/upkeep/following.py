@@ -11,14 +11,13 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store import states
-from shadowclone_hub.clones.store.records import Clone, Following, StoredMessage
+from shadowclone_hub.clones.store.records import PULL_REQUEST, Clone, Following, StoredMessage
 from shadowclone_hub.tools.results import UNFINISHED, State
 
 FOLLOW_FOR = timedelta(days=1)
 LOOK_EVERY = timedelta(minutes=1)
 MOST_CI_ROUNDS = 3
 MOST_ROUNDS = 10
-CALLER = "its pull request"
 _HELD_UP = "Following its pull request is held up:"
 _NOT_PUBLISHED = "Its last round of fixes was not published."
 
@@ -106,7 +105,7 @@ async def _record(
             if remark or (clone.remark or "").startswith(_HELD_UP):
                 store.update(clone.id, remark=remark and site.masker(clone)(remark))
             if message:
-                store.post(StoredMessage(clone_id=clone.id, text=message, caller=CALLER))
+                store.post(StoredMessage(clone_id=clone.id, text=message, caller=PULL_REQUEST))
                 store.apply(clone.id, states.Sent())
 
     await trio.to_thread.run_sync(write)
