@@ -155,3 +155,50 @@ def test_the_diff_outlives_the_branch_of_a_squashed_pull_request(project):
     assert clone.do(workspaces.delete_branch, clone.ws.ledger.saved)
     project.git("gc", "-q", "--prune=now")
     assert (project.git("branch", "-l", clone.branch), clone.standing().files) == ("", 1)
+
+
+def take_in(clone, files):
+    """The owner commits on the branch, and the runner takes that in."""
+    project = clone.project
+    project.git("switch", "-q", clone.branch)
+    theirs = project.commit(files)
+    project.git("switch", "-q", "main")
+    merge = clone.do(workspaces.take_in)
+    clone.change(ledger=attrs.evolve(clone.ws.ledger, saved=merge.commit))
+    return theirs
+
+
+@pytest.mark.parametrize("twist", ["none", "saved with markers first", "saved as one commit"])
+def test_an_aborted_merge_takes_no_commit_of_the_owners_off_the_branch(project, twist):
+    project.commit({".gitattributes": "*.key filter=locked\n"})
+    clone = project.finish("echo 1 > a")
+    first = clone.branch
+    clone.run(f"echo mine > a; {COMMIT} Mine")
+    theirs = take_in(clone, {"a": "theirs\n", "fix": "x"})
+    if twist == "saved with markers first":
+        clone.save()
+    secret = f"echo x > a.key; {COMMIT} Key" if twist == "saved as one commit" else ""
+    saved = clone.turn(f"git merge --abort; {secret}")
+    assert (clone.branch, clone.saved("a")) == (f"{first}-2", "mine")
+    assert f"stay on {first} " in saved.remark
+    assert project.git("show", f"{first}:fix") == "x"
+    assert project.git("branch", "--contains", theirs).split() == [first]
+    assert (clone.save().remark, clone.branch) == (None, f"{first}-2")
+
+
+def test_an_aborted_merge_is_not_passed_off_as_done_by_the_next(project):
+    clone = project.finish("echo 1 > a")
+    clone.run(f"echo mine > a; {COMMIT} Mine")
+    take_in(clone, {"a": "theirs\n", "fix": "x"})
+    clone.run("git merge --abort")
+    take_in(clone, {"more": "x"})
+    assert clone.run("cat fix more") == "xx"
+
+
+def test_a_rebase_that_keeps_the_owners_commits_keeps_the_branch(project):
+    clone = project.finish("echo 1 > a")
+    first = clone.branch
+    take_in(clone, {"fix": "x"})
+    project.commit({"news": "x"})
+    clone.turn("git rebase -q main")
+    assert (clone.branch, clone.saved("fix"), clone.saved("news")) == (first, "x", "x")

@@ -140,3 +140,24 @@ def test_a_filter_that_never_gives_the_same_twice_adds_no_commits(project):
     clone = project.finish("echo secret > a.key")
     assert clone.saved("a.key").endswith("\nfrperg")
     assert (clone.ws.ledger.saved, clone.do(workspaces.unsaved)) == (clone.save().commit, None)
+
+
+def test_no_filter_runs_while_a_clones_work_is_checked_out(project):
+    project.git("config", "filter.own.clean", "sh clean.sh")
+    project.commit({".gitattributes": "*.key filter=own\n", "clean.sh": "tr a-z n-za-m"})
+    clone = project.finish("echo 'touch ran; cat' > clean.sh")
+    project.git("switch", "-q", "--detach", clone.branch)
+    clone.turn("echo secret > a.key")
+    assert not (project.path / "ran").exists()
+    assert "did not take (a.key)" in clone.unsaved
+    project.git("switch", "-q", "main")
+    assert (clone.save().unsaved, clone.saved("a.key")) == (None, "frperg")
+
+
+def test_another_filter_of_the_checkout_does_not_stand_in_for_the_bases(project):
+    project.git("config", "filter.tidy.clean", "cat")
+    project.commit({".gitattributes": "*.key filter=locked\n"})
+    clone = project.start()
+    project.commit({".gitattributes": "*.key filter=tidy\n"})
+    assert "did not take (a.key)" in clone.turn("echo hunter2 > a.key").unsaved
+    assert "hunter2" not in every_object(project)

@@ -38,6 +38,14 @@ def test_a_clones_commit_is_the_owners_only_once_it_is_merged(project):
     assert project.ask(owners_commit, merged) == merged
 
 
+def test_a_new_branch_at_a_clones_commit_vouches_for_nothing_once_the_clone_goes_on(project):
+    clone = project.finish("echo 1 > a")
+    first = clone.ws.ledger.saved
+    project.git("switch", "-qc", "review", clone.branch)
+    second = clone.turn("echo 2 > a").commit
+    assert {project.ask(owners_commit, work) for work in (first, second)} == {clone.ws.base.commit}
+
+
 def test_a_held_commit_stays_whose_it_was_and_outlives_gc(project):
     project.git("switch", "-q", "--detach")
     mine = project.commit({"mine": "x"})
@@ -142,7 +150,9 @@ def test_a_trusted_copy_has_nothing_of_a_clone_whose_work_is_checked_out(project
         "echo clone | tee AGENTS.md .claude/settings.json .claude/new web/CLAUDE.md\n"
         "rm -r .claude/rules web/.claude; ln -s ../api .claude/rules"
     )
+    assert not project.ask(workspaces.checkout_is_foreign)
     project.git(*how.split(), clone.branch)
+    assert project.ask(workspaces.checkout_is_foreign)
     assert copied(project, "web") == before
 
 

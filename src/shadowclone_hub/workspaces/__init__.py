@@ -18,7 +18,13 @@ from shadowclone_hub.workspaces.leftovers import unsaved
 from shadowclone_hub.workspaces.making import check_out, make, refresh, remove
 from shadowclone_hub.workspaces.merging import Merge, merge, take_in
 from shadowclone_hub.workspaces.pages import Page, view_of_cursor
-from shadowclone_hub.workspaces.provenance import hold, is_from_a_fork, owners_commit, release
+from shadowclone_hub.workspaces.provenance import (
+    checkout_is_foreign,
+    hold,
+    is_from_a_fork,
+    owners_commit,
+    release,
+)
 from shadowclone_hub.workspaces.saving import Saved, save
 from shadowclone_hub.workspaces.source import (
     Source,
@@ -47,6 +53,7 @@ __all__ = [
     "bundle",
     "changes_page",
     "check_out",
+    "checkout_is_foreign",
     "delete_branch",
     "desk_snapshot",
     "diff_page",

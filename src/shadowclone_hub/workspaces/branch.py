@@ -1,12 +1,13 @@
 """The one branch that a clone moves in the owner's repository."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterable, Iterator
 
 from shadowclone_hub.workspaces.git import Git, GitError
 from shadowclone_hub.workspaces.provenance import hold, is_clones_branch
 from shadowclone_hub.workspaces.workspace import Workspace
 
+_TAKEN = "taken"  # the note of the commits that the owner added to the branch
 _MOST_NAMES = 20
 # It is checked out or being rebased, or another ref or a lock is in the way.
 _REFUSED = re.compile(r"cannot (force update|delete branch|lock ref)|already exists", re.IGNORECASE)
@@ -21,14 +22,25 @@ def name_beside(clone_id: str) -> str:
     return f"shadowclone-{clone_id}"
 
 
+def note_owners_commits(ws: Workspace, commits: Iterable[str]) -> None:
+    ws.note(_TAKEN, ws.recall(_TAKEN) | dict.fromkeys(commits))
+
+
+async def drops_owners_commits(ws: Workspace, git: Git, old: str, new: str) -> bool:
+    """Whether `new` lacks a commit that the owner added to `old`, and has no rebased copy of it."""
+    if not (taken := ws.recall(_TAKEN)):
+        return False
+    options = ("--cherry-pick", "--right-only", "--no-merges")
+    lacking = await git("rev-list", *options, f"{new}...{old}", "--")
+    return not taken.keys().isdisjoint(lacking.split())
+
+
 async def set_branch(ws: Workspace, tip: str) -> str:
     """Put `tip` on the clone's branch, or beside it where the owner has taken that over."""
-    owner, ours = ws.owner(), {ws.ledger.saved, *ws.ledger.offered}
-    blocked = await owner.commit_of("refs/heads/shadowclone") is not None
     refusals = []
     for name in _names(ws):
         try:
-            if not (blocked and "/" in name) and await _move(owner, ws.id, name, tip, ours):
+            if await _move(ws, name, tip):
                 return name
         except GitError as error:
             if not _REFUSED.search(error.said):
@@ -65,15 +77,20 @@ def _names(ws: Workspace) -> Iterator[str]:
         yield from (f"{stem}-{number}" for number in range(2, _MOST_NAMES))
 
 
-async def _move(owner: Git, id: str, name: str, tip: str, ours: Container[str | None]) -> bool:
-    current = await owner.commit_of(f"refs/heads/{name}")
+async def _move(ws: Workspace, name: str, tip: str) -> bool:
+    owner = ws.owner()
+    current, blocker = await owner.resolve([f"refs/heads/{name}", "refs/heads/shadowclone"])
+    if blocker and "/" in name:
+        return False
     if current == tip:
         return True
     if current is not None:
-        if current not in ours:
+        if current not in (ws.ledger.saved, *ws.ledger.offered):
             return False
         if not await owner.holds(tip, current):
-            await owner("update-ref", f"refs/shadowclone/{id}/{current[:12]}", current)
+            if await drops_owners_commits(ws, owner, current, tip):
+                return False
+            await owner("update-ref", f"refs/shadowclone/{ws.id}/{current[:12]}", current)
     # Unlike update-ref, this refuses a branch that any worktree has checked out or is rebasing.
     await owner("branch", "--no-track", *(["--force"] if current else []), name, tip)
     return True

@@ -17,7 +17,7 @@ from shadowclone_hub.workspaces.git import GITLINK, nul_separated
 from shadowclone_hub.workspaces.ignored import note_end_of_check, now
 from shadowclone_hub.workspaces.mirror import REPLACED, Mirror
 from shadowclone_hub.workspaces.snapshot import find_changes, own_index
-from shadowclone_hub.workspaces.workspace import Workspace, is_plain
+from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
 _CHECK = "check"
 _ROUNDS = 20
@@ -53,7 +53,7 @@ async def undo_open_check(ws: Workspace) -> list[str]:
     ws.require()
     undone = []
     for inside, before in record["differing"].items():
-        if not is_plain(ws.path, ws.path / inside):
+        if not is_plain_in(ws.path, ws.path / inside):
             continue  # its parent's files were put back first, so this is no submodule now
         moved = await _restore_git(ws, inside)
         paths = await _restore_files(ws, inside, set(before))

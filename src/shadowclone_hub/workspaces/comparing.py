@@ -81,7 +81,7 @@ async def moving_base(
         shared = next((commit for commit in older.split() if commit not in own), None)
     if shared is None or shared == start:
         return start
-    went_back = await git.holds(work, start) and not await git.holds(shared, start)
+    went_back = not await git.holds(shared, start) and await git.holds(work, start)
     return start if went_back else shared
 
 

@@ -57,7 +57,7 @@ async def diff_page(
         files, only = await _files(span), []
         if path is not None:
             only = [_known_path(path, files, mask)]
-            files = [file for file in files if PurePosixPath(file.path).is_relative_to(only[0])]
+            files = [file for file in files if _is_at(file, only[0])]
         text = harmless(mask(f"{span.note}{_summary(files)}\n"))
         git = span.git.given(GIT_LITERAL_PATHSPECS="1")
         for kind in _KINDS:
@@ -160,10 +160,14 @@ async def _files(span: _Span) -> list[FileChange]:
     return [file for files in kinds for file in files]
 
 
+def _is_at(file: FileChange, path: str) -> bool:
+    return path in (".", file.path) or file.path.startswith(f"{path}/")
+
+
 def _known_path(typed: str, files: list[FileChange], mask: Masker) -> str:
-    for path in (typed, os.path.normpath(trimmed(typed))):
-        if any(PurePosixPath(file.path).is_relative_to(path) for file in files):
-            return path or "."
+    for path in (str(PurePosixPath(typed)), os.path.normpath(trimmed(typed))):
+        if any(_is_at(file, path) for file in files):
+            return path
     changed = mask(choices(file.path for file in files))
     raise Refusal(Code.NOT_FOUND, f"{one_line(typed)} is not in the diff. Its files: {changed}.")
 

@@ -9,7 +9,7 @@ import trio
 
 from shadowclone_hub.workspaces.git import nul_separated
 from shadowclone_hub.workspaces.trusted import trusted_copy
-from shadowclone_hub.workspaces.workspace import Workspace, folders_of, is_plain
+from shadowclone_hub.workspaces.workspace import Workspace, folders_of, is_plain_in
 
 _PATTERNS = ".worktreeinclude"
 # An ignored folder that brings more counts as one whole, such as node_modules.
@@ -54,7 +54,7 @@ def _copy_all(root: Path, workspace: Path, paths: list[str], ignored: set[str]) 
 
 def _copy(root: Path, workspace: Path, path: str) -> bool:
     source, target = root / path, workspace / path
-    if os.path.lexists(target) or not is_plain(workspace, target):
+    if os.path.lexists(target) or not is_plain_in(workspace, target):
         return False
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -43,10 +43,11 @@ def describe(leftovers: Sequence[str]) -> str | None:
 
 async def find_leftovers(ws: Workspace) -> list[str]:
     git = ws.git()
+    head, stash = await git.resolve(["HEAD^{commit}", "refs/stash"])
     found = [f"an unfinished {name}" for name in filter(None, [unfinished_operation(ws)])]
     if names := await _side_refs(ws, ""):
         found.append(f"the side branch or tag {choices(names)[:300]}")
-    if await git.commit_of("refs/stash"):
+    if stash:
         found.append("a stash")
     if (
         os.path.lexists(ws.path / ".git/worktrees")
@@ -55,7 +56,8 @@ async def find_leftovers(ws: Workspace) -> list[str]:
         found.append("a second worktree")
     if os.path.lexists(ws.path / ".git" / REPLACED / "HEAD"):
         found.append(f"the repository that had replaced its .git (now .git/{REPLACED})")
-    found += await _nested(ws)
+    folders = await git.paths("ls-tree", "-rd", head or ws.last_commit)
+    found += await trio.to_thread.run_sync(_nested, ws, folders)
     for path in ws.submodules:
         if os.path.lexists(ws.path / path / ".git") and await _has_work(ws, path):
             found.append(f"work in the submodule {path}")
@@ -80,11 +82,10 @@ async def _not_on_the_branch(ws: Workspace) -> list[str]:
     return [*snapshot.left_out, *screen.left_out]
 
 
-async def _nested(ws: Workspace) -> list[str]:
+def _nested(ws: Workspace, folders: list[str]) -> list[str]:
     """What git passes over in silence inside the folders that it tracks."""
-    git, found = ws.git(), []
-    head = await git.commit_of("HEAD") or ws.last_commit
-    for line in await git.paths("ls-tree", "-rd", head):
+    found = []
+    for line in folders:
         path = line.partition("\t")[2]
         folder = ws.path / path
         if os.path.lexists(folder / ".git"):
@@ -96,7 +97,7 @@ async def _nested(ws: Workspace) -> list[str]:
 
 async def _side_refs(ws: Workspace, inside: str) -> list[str]:
     """The agent's branches and tags with commits that neither HEAD nor the owner has."""
-    git, given = ws.git(inside), set(ws.recall(GIVEN, inside).values())
+    git, given = ws.git(inside), {*ws.recall(GIVEN, inside).values(), ws.ledger.saved}
     refs = await git.refs("refs/heads", "refs/tags")
     names = [name for name, ref in refs.items() if ref.object not in given]
     commits = dict(zip(names, await git.resolve([f"{name}^{{}}" for name in names]), strict=True))

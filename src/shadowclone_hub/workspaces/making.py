@@ -14,7 +14,7 @@ from shadowclone_hub.workspaces.included import include_ignored_files
 from shadowclone_hub.workspaces.mirror import Mirror
 from shadowclone_hub.workspaces.snapshot import SUBMODULES
 from shadowclone_hub.workspaces.source import require_files
-from shadowclone_hub.workspaces.workspace import Made, Workspace, is_plain
+from shadowclone_hub.workspaces.workspace import Made, Workspace, is_plain_in
 
 _PARALLEL = {"checkout.workers": "4"}
 
@@ -145,7 +145,7 @@ async def _fill_submodule(ws: Workspace, path: str, commit: str, placed: dict[st
         untouched = await git.commit_of("HEAD") == placed.get(path)
         if placed.get(path) == commit or not untouched or await git("status", "--porcelain"):
             return True
-    elif is_plain(ws.path, folder) and folder.is_dir() and not any(folder.iterdir()):
+    elif is_plain_in(ws.path, folder) and folder.is_dir() and not any(folder.iterdir()):
         await (await Mirror.read(ws, path)).create(commit)
     else:
         return False

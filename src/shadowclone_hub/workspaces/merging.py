@@ -4,6 +4,7 @@ import attrs
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.tools.results import Base
+from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits
 from shadowclone_hub.workspaces.git import GitError
 from shadowclone_hub.workspaces.making import refresh
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
@@ -29,8 +30,13 @@ async def take_in(ws: Workspace) -> Merge | None:
     ):
         return None
     await refresh(ws)
+    note_owners_commits(ws, await owner.history([tip], [saved]))
     git = ws.git()
-    if (head := await git.commit_of("HEAD")) and not await git.holds(head, saved):
+    if (
+        (head := await git.commit_of("HEAD"))
+        and not await git.holds(head, saved)
+        and not await drops_owners_commits(ws, git, saved, head)
+    ):
         # Its commits were saved as one, so tell git that the two hold the same work.
         message = "Join the saved work"
         joined = await git("commit-tree", "HEAD^{tree}", "-p", head, "-p", saved, "-m", message)

@@ -22,7 +22,7 @@ from shadowclone_hub.workspaces.branch import branch_of, name_beside
 from shadowclone_hub.workspaces.git import FALLBACK_IDENTITY, Git, Ref, lines
 from shadowclone_hub.workspaces.objects import link_lfs_objects, link_objects
 from shadowclone_hub.workspaces.source import is_partial, spellings
-from shadowclone_hub.workspaces.workspace import Workspace, digest, folders_of, is_plain, put
+from shadowclone_hub.workspaces.workspace import Workspace, digest, folders_of, is_plain_in, put
 
 GIVEN = "given"  # the note of the refs that the workspace was last given
 REPLACED = "replaced"  # in `.git`: what had taken its place
@@ -209,7 +209,7 @@ class Mirror:
 
     def _borrow(self, folder: Path) -> None:
         """Also for a workspace that was made as a full copy, or before the home was moved."""
-        if not is_plain(folder, folder / "objects/info"):
+        if not is_plain_in(folder, folder / "objects/info"):
             raise OwnerError(f"{folder}/objects/info has become a link. Remove that link.")
         self._write_borrowing(folder)
         include = _config_text({"include.path": str(self._side / "settings")})

@@ -44,7 +44,7 @@ def is_clones_branch(ref: str) -> bool:
 async def owners_commit(repository: Path, environ: Mapping[str, str], commit: str) -> str:
     """The newest ancestor that holds nothing foreign."""
     git = repository_git(repository, environ)
-    tips = await _tips(git, commit)
+    tips = await _tips(git)
     for start in (commit, "HEAD"):  # a clone's history may share nothing with the owner's
         if found := await _newest_of_the_owner(git, tips, start):
             return found
@@ -58,14 +58,24 @@ async def owners_commit(repository: Path, environ: Mapping[str, str], commit: st
 async def is_from_a_fork(repository: Path, environ: Mapping[str, str], commit: str) -> bool:
     """Whether it holds commits from a fork's pull request that the owner has not merged."""
     git = repository_git(repository, environ)
-    tips = await _tips(git, commit)
+    tips = await _tips(git)
     return bool(await _shared(git, commit, tips.forks, tips.owners))
+
+
+async def checkout_is_foreign(repository: Path, environ: Mapping[str, str]) -> bool:
+    """Whether the checkout is on foreign commits, or is merging some."""
+    git = repository_git(repository, environ)
+    tips = await _tips(git)
+    for commit in filter(None, await git.resolve(["HEAD^{commit}", "MERGE_HEAD^{commit}"])):
+        if await _shared(git, commit, tips.foreign, tips.owners):
+            return True
+    return False
 
 
 async def hold(repository: Path, environ: Mapping[str, str], clone_id: str, commit: str) -> None:
     """Keep a commit from gc, and remember whose it is after the branch that showed it is gone."""
     git = repository_git(repository, environ)
-    tips = await _tips(git, commit)
+    tips = await _tips(git)
     if await _shared(git, commit, tips.foreign, tips.owners):
         fork = bool(await _shared(git, commit, tips.forks, tips.owners))
         await hold_foreign(git, clone_id, commit, fork=fork)
@@ -99,7 +109,7 @@ async def _shared(git: Git, commit: str, tips: set[str], without: set[str]) -> s
     return reached.keys() & await git.history(tips, without)
 
 
-async def _tips(git: Git, commit: str) -> _Tips:
+async def _tips(git: Git) -> _Tips:
     refs = await git.refs()
     pulls = {name for name in refs if _PULL.fullmatch(name)} | _pulls_checked_out(
         await git.settings()
@@ -109,22 +119,32 @@ async def _tips(git: Git, commit: str) -> _Tips:
     pull_tips = {refs[name].object for name in pulls & refs.keys()}
     trunks, owners = _trunks(refs), set()
     pull_branches = await _open_pull_branches(git, refs, trunks)
+    heads = {name for name in refs if name.startswith("refs/heads/")}
+    last_moves = await _last_moves(git, heads - trunks - foreign)
     for name, ref in refs.items():
         if name in foreign or ref.points_at or not name.startswith(_OWNERS):
             continue
         if name not in trunks:
             if ref.object in pull_tips or _BRANCH_PREFIX.sub("", name) in pull_branches:
                 continue  # a pull request's own branch, which may be behind it or ahead
-            if name.startswith("refs/heads/") and ref.object in (commit, *foreign_tips):
-                last_move = await git("log", "-g", "-1", "--format=%gs", name, "--")
-                if _FETCHED_PULL.match(last_move):
-                    foreign_tips.add(ref.object)
-                    continue
-                if last_move.startswith(_MERELY_COPIED) and ref.object in foreign_tips:
-                    continue
+            if _FETCHED_PULL.match(last_move := last_moves.get(name, "")):
+                foreign_tips.add(ref.object)
+                continue
+            if last_move.startswith(_MERELY_COPIED):
+                continue  # its commit stays whose it was
         owners.add(ref.object)
     forks = {r.object for n, r in refs.items() if n.startswith((f"{FORKS}/", f"{_HELD_FORK}/"))}
     return _Tips(owners, foreign_tips, forks)
+
+
+async def _last_moves(git: Git, branches: set[str]) -> dict[str, str]:
+    """The newest entry of each one's reflog, if a fetch or the making of a branch wrote it."""
+    if not branches:
+        return {}
+    options = ("-g", "--format=%gD %gs", "--grep-reflog=^branch: ", "--grep-reflog=^fetch")
+    entries = await git.paths("log", *options, "--stdin", "--", stdin=lines(branches))
+    rows = (entry.partition(" ") for entry in entries)
+    return {at.removesuffix("@{0}"): move for at, _, move in rows if at.endswith("@{0}")}
 
 
 async def _open_pull_branches(git: Git, refs: Mapping[str, Ref], trunks: set[str]) -> set[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import attrs
 
 from shadowclone_hub.workspaces import lfs
-from shadowclone_hub.workspaces.branch import set_branch
+from shadowclone_hub.workspaces.branch import drops_owners_commits, set_branch
 from shadowclone_hub.workspaces.git import (
     OBJECT_ID,
     PACK,
@@ -37,7 +37,7 @@ class Saved:
     commit: str
     unsaved: str | None = None  # what only the workspace holds, as a sentence
     unfinished: str | None = None  # a "merge" or "rebase" that is under way: the work is not done
-    remark: str | None = None  # a repair that the owner should hear of
+    remark: str | None = None  # a repair or a change of branch that the owner should hear of
 
 
 async def save(ws: Workspace, record: Callable[[Ledger], None]) -> Saved:
@@ -50,6 +50,7 @@ class _Save:
     ws: Workspace
     record: Callable[[Ledger], None]
     left_out: list[str] = attrs.Factory(list)
+    filters: dict[str, str | None] = attrs.Factory(dict)  # learnt once, for both screens
 
     async def run(self) -> Saved:
         remark = await make_usable(self.ws)
@@ -61,7 +62,11 @@ class _Save:
         await self._transfer(tip, shared)
         offered = (*self.ws.ledger.offered, tip)
         self._write(offered=offered, own=await self._own_commits(tip))
-        self._write(branch=await set_branch(self.ws, tip), saved=tip, offered=())
+        former, branch = self.ws.ledger.branch, await set_branch(self.ws, tip)
+        self._write(branch=branch, saved=tip, offered=())
+        if former not in (None, branch):
+            moved = f"The work is now on {branch}, so that the owner's commits and files stay on"
+            remark = f"{remark or ''} {moved} {former} as they are.".lstrip()
         leftovers = list(dict.fromkeys([*self.left_out, *await find_leftovers(self.ws)]))
         return Saved(tip, describe(leftovers), unfinished, remark)
 
@@ -82,7 +87,8 @@ class _Save:
         merging = [commit] if busy and (commit := await git.commit_of("MERGE_HEAD")) else []
         async with own_index(ws) as index:
             snapshot = await snapshot_of(ws, index)
-            screen = Screen(ws, snapshot.tree, shared & {ws.base.commit, ws.last_commit, *merging})
+            known = shared & {ws.base.commit, ws.last_commit, *merging}
+            screen = Screen(ws, snapshot.tree, known, self.filters)
             tree = await screen.apply(snapshot.tree, index.head, clean=False)
             self.left_out += [*snapshot.left_out, *screen.left_out]
             # A task that is about a secret may well quote it.
@@ -102,12 +108,15 @@ class _Save:
 
     async def _commit_of(self, tree: str, parents: Sequence[str], message: str) -> str:
         """A new commit, unless the only parent or the saved commit is already just that."""
-        ws, git = self.ws, self.ws.git()
-        if len(parents) == 1 and await git("rev-parse", f"{parents[0]}^{{tree}}") == tree:
+        git, saved = self.ws.git(), self.ws.ledger.saved
+        parts = ("{tree}", *range(1, len(parents) + 2)) if saved else ()
+        first_tree, *of_saved = await git.resolve(
+            [f"{parents[0]}^{{tree}}", *(f"{saved}^{part}" for part in parts)]
+        )
+        if len(parents) == 1 and first_tree == tree:
             return parents[0]
-        for saved in await git.present([ws.ledger.saved]):
-            if (await git("log", "-1", "--format=%T %P", saved, "--")).split() == [tree, *parents]:
-                return saved
+        if saved and of_saved == [tree, *parents, None]:
+            return saved
         options = [word for parent in parents for word in ("-p", parent)]
         return await git("commit-tree", tree, *options, stdin=message.encode(errors="replace"))
 
@@ -120,12 +129,14 @@ class _Save:
         if not history:
             return tip
         edge = {parent for parents in history.values() for parent in parents} - history.keys()
-        screen = Screen(ws, tip, edge | (shared & {ws.base.commit, ws.last_commit}))
+        screen = Screen(ws, tip, edge | (shared & {ws.base.commit, ws.last_commit}), self.filters)
         if not (spoiled := await screen.spoiled(history)):
             return tip
-        # On top of what was saved, so that a branch that was published only moves forward.
         earlier = await newest_before(git, history, set(spoiled))
-        parents = await independent(git, [ws.last_commit, *earlier])
+        if await drops_owners_commits(ws, git, ws.last_commit, tip):
+            parents = earlier or [ws.base.commit]  # on top of those, it would revert them
+        else:  # on top of what was saved, so that a branch that was published only moves forward
+            parents = await independent(git, [ws.last_commit, *earlier])
         tree = await screen.apply(f"{tip}^{{tree}}", parents[0])
         self.left_out += screen.left_out
         if secret := min(filter(ws.is_included, spoiled.values()), default=None):

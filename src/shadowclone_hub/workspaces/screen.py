@@ -7,6 +7,7 @@ import attrs
 
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.workspaces.git import ABSENT, DIFF, Entry, Git, GitError, lines, nul_separated
+from shadowclone_hub.workspaces.provenance import checkout_is_foreign
 from shadowclone_hub.workspaces.workspace import Workspace
 
 # The note of what the owner's filter made of each blob, since it may never do the same twice.
@@ -20,8 +21,8 @@ class Screen:
     ws: Workspace
     tree: str  # the work's. Its attributes count, beside the base's and the owner's.
     known: Collection[str]  # commits of the owner's repository, whose files are safe as they are
+    _filters: dict[str, str | None] = attrs.Factory(dict)  # of each path that was asked about
     _left_out: set[str] = attrs.Factory(set)
-    _filters: dict[str, str | None] = attrs.Factory(dict)
 
     @property
     def left_out(self) -> list[str]:
@@ -92,13 +93,13 @@ class Screen:
     async def _learn_filters(self, paths: Iterable[str]) -> None:
         if not (asked := set(paths) - self._filters.keys()):
             return
-        found: dict[str, str] = {}
-        for tree in {self.tree, self.ws.base.commit, self.ws.last_commit}:
-            with self.ws.spare_index() as git:
+        # Where they name different filters, the base's counts: another one may not encrypt.
+        ws = self.ws
+        found = await filters_of(ws.owner(), asked) if ws.repository.is_dir() else {}
+        for tree in reversed(dict.fromkeys((ws.base.commit, ws.last_commit, self.tree))):
+            with ws.spare_index() as git:
                 await git("read-tree", tree)
                 found |= await filters_of(git, asked, "--cached")
-        if self.ws.repository.is_dir():
-            found |= await filters_of(self.ws.owner(), asked)
         self._filters |= {path: found.get(path) for path in asked}
 
     async def _clean(self, suspects: list[Entry]) -> dict[Entry, str]:
@@ -107,6 +108,8 @@ class Screen:
         filtered = [entry for entry in suspects if not ws.is_included(entry.path)]
         paths = [entry.path for entry in filtered]
         working = await working_filters(ws.owner(), paths) if ws.repository.is_dir() else {}
+        if working and await checkout_is_foreign(ws.repository, ws.policy.environ):
+            working = {}  # the filter may be a script of the checkout, and so a clone's
         known, cleaned = ws.recall(_CLEANED), {}
         for entry in filtered:
             key, name = f"{entry.object} {entry.path}", self._filters[entry.path]

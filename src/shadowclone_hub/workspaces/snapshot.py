@@ -14,7 +14,7 @@ import trio
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.workspaces.git import ABSENT, GITLINK, Entry, Git, GitError, nul_separated
 from shadowclone_hub.workspaces.inside import first_bytes, opened
-from shadowclone_hub.workspaces.workspace import Workspace, folders_of
+from shadowclone_hub.workspaces.workspace import Workspace, folders_of, is_plain_in
 
 MOST_NEW_FILES = 5000
 MOST_FILE_BYTES = 50 * 1024 * 1024
@@ -77,7 +77,9 @@ async def reset_index(git: Git, head: str) -> Index:
     await git("read-tree", "--reset", head)
     # An edit is work, even in a file that git was told not to look at.
     entries = await git.paths("ls-files", "-v")
-    paths = [e[2:] for e in entries if e[0] in "hsS" and os.path.lexists(git.folder / e[2:])]
+    paths = await trio.to_thread.run_sync(
+        lambda: [e[2:] for e in entries if e[0] in "hsS" and os.path.lexists(git.folder / e[2:])]
+    )
     for option in ("--no-assume-unchanged", "--no-skip-worktree") if paths else ():
         await git("update-index", option, "-z", "--stdin", stdin=nul_separated(paths))
     return Index(git, head, staged)
@@ -89,11 +91,15 @@ async def find_changes(index: Index, is_included: Callable[[str], bool]) -> Chan
     changed = await git.entries("diff-files", "--ignore-submodules=dirty")
     others = await git.paths("ls-files", "--others", "--exclude-standard")
     repositories = [path for path in others if path.endswith("/")]
-    new = {*others, *index.staged} - {*repositories, *(path[:-1] for path in repositories)}
+
+    def new_files() -> list[str]:
+        staged = (path for path in index.staged if _can_be_added(git.folder, path))
+        return sorted(p for p in {*others, *staged} if not (p.endswith("/") or is_included(p)))
+
     return Changes(
         deleted=[entry.path for entry in changed if entry.mode == ABSENT],
         modified=await _really_modified(git, [e for e in changed if e.mode != ABSENT]),
-        new=sorted(path for path in new if not is_included(path)),
+        new=await trio.to_thread.run_sync(new_files),
         repositories=[path for path in repositories if not is_included(path)],
     )
 
@@ -128,6 +134,12 @@ async def take_snapshot(
     left_out = [f"the nested repository {path}" for path in changes.repositories[:5]]
     tree = await git("write-tree")
     return Snapshot(tree, choice.new_files, choice.new_bytes, [*left_out, *choice.left_out()])
+
+
+def _can_be_added(root: Path, path: str) -> bool:
+    """Since it was staged, it may have become a folder, or a folder on its way a link."""
+    file = root / path
+    return (os.path.islink(file) or os.path.isfile(file)) and is_plain_in(root, file.parent)  # noqa: PTH113, PTH114
 
 
 def _is_placeholder(root: Path, path: str) -> bool:

@@ -1,9 +1,10 @@
 """A merge, rebase or the like that was left half done in a workspace."""
 
+import errno
 import os
 import re
 
-from shadowclone_hub.workspaces.inside import first_bytes, opened
+from shadowclone_hub.workspaces.inside import Outside, first_bytes, opened
 from shadowclone_hub.workspaces.workspace import Workspace
 
 _SIGNS = {
@@ -17,6 +18,7 @@ _SIGNS = {
 }
 # Where the work was when HEAD left it.
 _STARTS = ("rebase-merge/orig-head", "rebase-apply/orig-head", "BISECT_START")
+_NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP)
 
 
 def unfinished_operation(ws: Workspace) -> str | None:
@@ -31,8 +33,10 @@ async def set_aside(ws: Workspace) -> str | None:
         try:
             with opened(ws.path, f".git/{name}") as descriptor:
                 start = os.fsdecode(first_bytes(descriptor, 1024)).strip()
-        except FileNotFoundError:
-            continue
+        except OSError as error:
+            if isinstance(error, Outside) or error.errno in _NO_SUCH_FILE:
+                continue
+            raise
         if re.fullmatch(r"[^\s\0]+", start):
             return await ws.git().commit_of(start)
     return None

@@ -17,7 +17,7 @@ import attrs
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import run
-from shadowclone_hub.sandbox import Policy, own_command
+from shadowclone_hub.sandbox import Policy, is_plain, own_command
 from shadowclone_hub.tools.results import Base
 from shadowclone_hub.workspaces.git import Git, Word, repository_git
 
@@ -97,10 +97,12 @@ class Workspace:
         files = [folder / name for name in ("HEAD", "commondir", "config")]
         folders = [folder / name for name in ("objects", "refs")]
         whole = all(map(os.path.isfile, files)) and all(map(os.path.isdir, folders))
-        return whole and all(is_plain(self.path, part) for part in (*files, *folders))
+        return whole and all(is_plain_in(self.path, part) for part in (*files, *folders))
 
     def is_included(self, path: str) -> bool:
         """Whether .worktreeinclude brought this path, however a file system would spell it."""
+        if not self._included:
+            return False
         folded = _folded(path)
         return folded in self._included or not self._included.isdisjoint(folders_of(folded))
 
@@ -164,9 +166,9 @@ class Workspace:
         return frozenset(_folded(path.rstrip("/")) for path in paths)
 
 
-def is_plain(root: Path, path: Path) -> bool:
+def is_plain_in(root: Path, path: Path) -> bool:
     """Whether no link below `root` leads this path somewhere else."""
-    return Path(os.path.realpath(path)) == root.resolve() / path.relative_to(root)
+    return is_plain(root.resolve() / path.relative_to(root))
 
 
 def put(file: Path, data: bytes) -> None:
