@@ -69,6 +69,23 @@ async def test_a_refused_push_says_why_without_secrets_and_can_be_repeated(proje
     assert project.github.refs()[REF] == project.commit
 
 
+@pytest.mark.parametrize("tracked", [False, True])
+async def test_no_hook_runs_a_clones_file_while_its_branch_is_checked_out(project, tracked):
+    trace = project.owner.folder / "ran"
+    project.work({"hooks/pre-push": f"#!/bin/sh\n: > {trace}"})
+    project.git("switch", "-q", BRANCH)
+    await project.publish()  # with no hooks, there is nothing to run
+    if tracked:
+        project.git("config", "core.hooksPath", "hooks")
+    else:
+        project.hook("pre-push", "sh hooks/pre-push || true")
+    with pytest.raises(Refusal, match="checks out a branch of their own"):
+        await project.publish()
+    project.git("switch", "-q", "main")
+    await project.publish()
+    assert (project.github.refs()[REF], trace.exists()) == (project.commit, False)
+
+
 async def test_a_push_that_hangs_is_ended_with_all_it_started(project, nursery, mock_clock):
     started = project.owner.folder / "pid"
     project.hook("pre-push", f"echo $$ > {started}.new; mv {started}.new {started}; exec sleep 600")

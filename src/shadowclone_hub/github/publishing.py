@@ -3,6 +3,7 @@
 A publish that failed half way can be repeated: neither step does anything twice.
 """
 
+import os
 import re
 from pathlib import Path
 from urllib.parse import quote
@@ -19,8 +20,10 @@ from shadowclone_hub.github.topics import Topic
 from shadowclone_hub.github.unattended import Environ, git
 from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import Check
+from shadowclone_hub.workspaces import checkout_is_foreign
 
 PUSH_SECONDS = 120
+_HOOKS_OF_A_PUSH = ("pre-push", "reference-transaction")
 
 # Undoes each setting of the owner's that would push more, force, merge or ask for a passphrase.
 _PUSH_NOTHING_ELSE = (
@@ -61,6 +64,7 @@ async def publish(proposal: Proposal) -> Published:
     """Raises `Refusal` with the cause, and says so if the branch was pushed by then."""
     with refusing("Nothing was pushed"):
         origin = Place.of_remote(await origin_url(proposal.repository, proposal.environ))
+        await _refuse_foreign_hooks(proposal.repository, proposal.environ)
     await _push(proposal)
     pushed = f"{proposal.branch} was pushed to origin"
     if origin is None:
@@ -76,6 +80,22 @@ async def publish(proposal: Proposal) -> Published:
             return await _describe(proposal, api, origin)
     except RateLimited as limit:
         raise Refusal(Code.LIMIT, f"{half_done} {limit}") from None
+
+
+async def _refuse_foreign_hooks(repository: Path, environ: Environ) -> None:
+    """Hooks run the checkout's scripts, with no sandbox. To skip them could let a secret leave."""
+    folder = repository / await git(repository, environ, "rev-parse", "--git-path", "hooks")
+    # With core.hooksPath the hooks may be tracked, and a clone may have deleted one.
+    pattern = r"^(core\.hookspath|hook\..*\.event)$"
+    configured = await git(repository, environ, "config", "--get-regexp", pattern, no=1)
+    has_hooks = configured or any(os.path.lexists(folder / name) for name in _HOOKS_OF_A_PUSH)
+    if has_hooks and await checkout_is_foreign(repository, environ):
+        raise Refusal(
+            Code.INVALID,
+            f"Nothing was pushed. {repository} has a clone's or a pull request's commits checked "
+            "out, and its git hooks could run their files. The owner checks out a branch of their "
+            "own there; then publish again.",
+        )
 
 
 async def _push(proposal: Proposal) -> None:
