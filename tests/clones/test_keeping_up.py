@@ -16,6 +16,7 @@ def test_a_merged_in_base_is_not_shown_as_the_clones_change(desk):
     desk.call("send", id=id, base="main", text="run: cp theirs b")
     clone = desk.reaches(id, "done")
     assert (clone["behind"], clone["base"]["commit"]) == (0, newer)
+    assert prompts(desk, id)[-1].startswith("I merged main")
     assert clone["changes"] == {"files": 2, "added": 2, "removed": 0}
     assert "b/theirs" not in desk.text(id, "diff")
     turn = desk.text(id, "diff", since="turn")

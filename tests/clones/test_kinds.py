@@ -11,7 +11,7 @@ def test_a_question_has_no_setup_check_or_branch_until_it_becomes_a_change(desk)
     id = clone["id"]
     assert (clone["kind"], clone["report"]) == ("question", "It holds a project.")
     assert (clone["branch"], clone["check"], desk.git("branch")) == (None, None, "* main")
-    assert not (desk.workspace(id) / "set-up").exists()
+    assert ("diff" in clone["reason"], (desk.workspace(id) / "set-up").exists()) == (False, False)
     assert "A project." in desk.text(id, "file", path="README.md")
 
     desk.call("send", id=id, kind="change", text="run: touch a")

@@ -66,7 +66,9 @@ async def job_for(journal: Journal, shop: Shop) -> Job:
     await workspaces.remove_folder(project)
     for folder in (private, project, site.home.attachments(clone.id)):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    is_foreign = False
     if kind.project_files:
+        is_foreign = await workspaces.checkout_is_foreign(checkout, site.environ)
         folder_name, names = clone.repository.folder, kind.project_files
         for note in await workspaces.trusted_copy(
             checkout, site.environ, folder_name, names, project
@@ -82,6 +84,7 @@ async def job_for(journal: Journal, shop: Shop) -> Job:
         shop=shop,
         private=private,
         checkout=checkout,
+        checkout_is_foreign=is_foreign,
         project=project,
         kind=clone.kind,
         model=clone.model,

@@ -150,8 +150,9 @@ class Store:
         self.db.insert("messages", message)
 
     def messages(self, id: str, delivery: Delivery) -> list[StoredMessage]:
-        sql = "SELECT * FROM messages WHERE clone_id = ? AND delivery = ? ORDER BY rowid"
-        return self.db.all(StoredMessage, sql, id, delivery)
+        """The task and the node's own words first, since they set the scene for the owner's."""
+        sql = "SELECT * FROM messages WHERE clone_id = ? AND delivery = ?"
+        return self.db.all(StoredMessage, f"{sql} ORDER BY caller NOT NULL, rowid", id, delivery)
 
     def latest_messages(self, id: str, most: int) -> list[StoredMessage]:
         sql = "SELECT * FROM messages WHERE clone_id = ? AND caller NOT NULL ORDER BY rowid DESC"

@@ -19,6 +19,7 @@ from attrs import evolve
 
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.clones.store.records import Clone, Following, Hold
+from shadowclone_hub.tools.calls import Kind
 from shadowclone_hub.tools.results import UNFINISHED, State
 
 MOST_RESCUES = 5
@@ -191,6 +192,8 @@ def reason_of(clone: Clone) -> str | None:
 def _enter(clone: Clone, state: State, now: datetime, cause: str | None = None) -> Clone:
     # A stop with a cause was not the owner's.
     advice = "`send` makes it go on." if cause and state == State.STOPPED else None
+    if state == State.DONE and clone.kind == Kind.QUESTION:
+        advice = "Read its report, or `send` it more. With `kind` change, it may edit."
     reason = " ".join(filter(None, (cause, advice or _NEXT_STEPS.get(state)))) or None
     return evolve(clone, state=state, reason=reason, hold=None, updated_at=now)
 
