@@ -151,3 +151,26 @@ def test_words_outside_the_locale_are_spelled_out(owner):
     clone(owner, "start", "say: 日本")
     owner.env["PYTHONIOENCODING"] = "latin-1"
     assert "say: \\u65e5\\u672c" in owner.run("clone", "list").stdout
+
+
+def test_a_folder_stands_for_its_repository(owner, monkeypatch):
+    shop = owner.repository("shop", files={"web/src/a": "a", "acme/app/a": "a"})
+    run_here(owner, "repo", "add", shop, "--mode", "ask")
+    run_here(owner, "repo", "add", shop / "web", "--name", "Front", "--mode", "ask")
+    id = clone(owner, "start", "--repo", "~/shop/web/", "say: Hello.")["clone"]["id"]
+    monkeypatch.chdir(shop / "web" / "src")
+    for typed in (".", "..", " ../ ", "front/", shop / "web"):
+        assert [each["id"] for each in clone(owner, "list", "--repo", typed)["clones"]] == [id]
+    monkeypatch.chdir(shop)
+    assert clone(owner, "list", "--repo", ".")["clones"] == []
+    for typed in ("acme/app", "./missing", "~", "/"):
+        assert clone(owner, "list", "--repo", typed, exits=1)["error"]["code"] == "not_found"
+
+
+def test_a_refused_message_names_the_files_that_wait_for_the_next(owner):
+    id = finished(owner, "start", "run: touch a")["id"]
+    assert f"clone diff {id}" in run_here(owner, "clone", "show", id).stdout
+    (owner.user_home / "note.txt").write_text("A note")
+    send = ("clone", "send", id, "--attach", "~/note.txt", "--base", "missing")
+    assert "has note.txt, to go with its next" in run_here(owner, *send, exits=1).stderr
+    assert "note.txt" in json.dumps(finished(owner, "send", id, "say: Seen.")["messages"])

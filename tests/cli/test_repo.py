@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import pytest
 
@@ -155,3 +156,28 @@ def test_a_mistake_is_one_line_and_changes_nothing(owner, arguments, cause):
     [line] = run_here(owner, "repo", "add", *arguments, exits=1).stderr.splitlines()
     assert (cause in line, "hunter2" in line) == (True, False)
     assert added(owner, "~/project") == before
+
+
+def test_a_replaced_list_is_named_with_the_command_that_keeps_it(owner):
+    path = owner.repository("my project")
+    first = ("--allow-host", "a.example", "--port", "5432", "--env", "HOME", "--check", "make")
+    added(owner, path, *first)
+    done = run_here(owner, "repo", "add", path, "--allow-host", "b.example", "--env", "")
+    [warning] = [line for line in done.stderr.splitlines() if "whole list" in line]
+    assert warning.endswith("--allow-host replaces its whole list, so this took out a.example.")
+    shown = [line.split() for line in done.stdout.splitlines() if line.startswith("  --")]
+    assert shown == [["--check", "make"], ["--allow-host", "b.example"], ["--port", "5432"]]
+
+    command = shlex.split(done.stdout.partition("To have them all: ")[2].splitlines()[0])
+    assert "whole list" not in run_here(owner, *command[1:]).stderr
+    kept = added(owner, path)
+    assert (kept["allow_hosts"], kept["ports"]) == (["a.example", "b.example"], [5432])
+
+
+def test_a_failed_try_gives_a_command_that_loses_no_grant(owner):
+    set_up_puppet(owner)
+    path = owner.repository()
+    added(owner, path, "--mode", "ask", "--setup", "false", "--allow-host", "*.a.example")
+    command = run_here(owner, "repo", "try", "~/project/", exits=1).stdout.splitlines()[-1]
+    hosts = added(owner, *shlex.split(command)[3:], "--allow-host", "b.example")["allow_hosts"]
+    assert hosts == ["*.a.example", "b.example"]

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 
 import pytest
 
@@ -138,3 +139,11 @@ def test_a_repository_that_no_clone_can_start_from(owner, register, doctor, brok
     assert "no commit yet" in broken("repository project")
     shutil.rmtree(path)
     assert "repo remove project" in broken("repository project")
+
+
+def test_the_hubs_own_python_in_front_of_the_owners_is_noted(owner, register, doctor, monkeypatch):
+    register()
+    write_program(owner, "python3", "exit 0")
+    assert "python" not in doctor("note")
+    monkeypatch.setattr(sys, "prefix", str(owner.bin.parent))
+    assert "deactivate" in doctor("note")["python"]

@@ -34,7 +34,7 @@ def print_json(data: object) -> None:
 
 def print_facts(facts: Iterable[tuple[str, object]]) -> None:
     rows = [(label, harmless(str(value))) for label, value in facts if value not in (None, "")]
-    width = max(len(label) for label, _ in rows) + 2
+    width = max((len(label) for label, _ in rows), default=0) + 2
     for label, value in rows:
         click.echo(
             click.style(label.ljust(width), dim=True) + value.replace("\n", "\n" + " " * width)

@@ -1,8 +1,11 @@
 """What a clone needs on this machine: a repository, an agent with a login, and the sandbox."""
 
 import shlex
+import shutil
+import sys
 from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 
 import trio
 
@@ -39,6 +42,8 @@ def clone_checks(home: Home, registry: Registry) -> list[Inspection]:
             checks.append(Inspection(f"sandbox {agent.name}", look_inside))
     if not checks:
         checks.append(Inspection("agents", partial(_no_agent, bool(repositories))))
+    if _finds_the_hubs_python(environ):
+        checks.append(Inspection("python", _hubs_python))
     for each in repositories:
         checks.append(
             Inspection(f"repository {each.name}", partial(_check_repository, each, registry))
@@ -114,6 +119,19 @@ def _check_variables(names: tuple[str, ...], environ: Mapping[str, str]) -> None
         raise OwnerError(
             f"--env names {choices(missing)}, which is not set. Export it. {RENEW_SERVICE}"
         )
+
+
+def _finds_the_hubs_python(environ: Mapping[str, str]) -> bool:
+    found = shutil.which("python3", path=environ.get("PATH", ""))
+    is_virtual = sys.prefix != sys.base_prefix
+    return is_virtual and found is not None and Path(found).parent == Path(sys.prefix, "bin")
+
+
+async def _hubs_python() -> Note:
+    return Note(
+        f"A clone's `python` and `pip` are the hub's own, since {sys.prefix} is active. For yours, "
+        f"run `deactivate`, and call the hub as {sys.prefix}/bin/shadowclone-hub. {RENEW_SERVICE}"
+    )
 
 
 async def _no_agent(needed: bool) -> Note:

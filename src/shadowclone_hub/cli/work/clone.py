@@ -11,6 +11,7 @@ from shadowclone_hub.base.text import trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import json_option
 from shadowclone_hub.cli.work.local import open_, prune
+from shadowclone_hub.cli.work.typed import typed_repository
 from shadowclone_hub.tools.arguments import ARGUMENTS, Argument
 from shadowclone_hub.tools.calls import View
 from shadowclone_hub.tools.fields import Choice, Count, Entrants, Flag
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
     from shadowclone_hub.cli.work.clone_calls import Caller
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_SHORT_NAMES = {"repository": ["--repo"]}
 
 
 def _options_of(operation: str, *, but: tuple[str, ...] = ()) -> Callable[[F], F]:
@@ -45,8 +44,15 @@ def _is_common(argument: Argument) -> bool:
 
 def _option(argument: Argument) -> Callable[[F], F]:
     name, form = argument.name, argument.form
-    spellings = (*_SHORT_NAMES.get(name, ()), f"--{name.replace('_', '-')}", name)
+    spellings = (f"--{name.replace('_', '-')}", name)
     meaning = f"{form.help[0].upper()}{form.help[1:]}."
+    if name == "repository":
+        return click.option(
+            "--repo",
+            *spellings,
+            callback=lambda _context, _option, typed: typed_repository(typed),
+            help=f"{meaning} A folder in it, such as ., works too.",
+        )
     match form:
         case Flag():
             return click.option(*spellings, is_flag=True, help=meaning)

@@ -12,7 +12,8 @@ import trio
 from rich.status import Status
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.cli.output import console, print_json
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.cli.output import console, print_json, warn
 from shadowclone_hub.cli.work import clone_output
 from shadowclone_hub.cli.work.typed import typed_path
 from shadowclone_hub.fleet.forwarder import Forwarder
@@ -49,14 +50,23 @@ class Caller:
         self._print(result)
 
     def send(self, files: Sequence[str], **arguments: object) -> None:
-        """All is checked first, so that a mistake leaves no file waiting for a later message."""
+        """What can be is checked first, since a file that has arrived waits for any message."""
         with self._refusal_as_json():
             send, _ = _parsed("send", arguments)
             assert isinstance(send, Send)
-            calls: list[Call] = [*_parts(send, files), send]
-            with _progress("Waiting for send"):
-                results = [trio.run(self.node.call, call, LOCAL_CALLER) for call in calls]
-        self._print(results[-1])
+            parts, arrived = list(_parts(send, files)), []
+            try:
+                with _progress("Waiting for send"):
+                    for part in parts:
+                        trio.run(self.node.call, part, LOCAL_CALLER)
+                        if part.offset + len(part.data) == part.size:
+                            arrived.append(part.name)
+                    result = trio.run(self.node.call, send, LOCAL_CALLER)
+            except Refusal:
+                if arrived:
+                    warn(f"The clone has {choices(arrived)}, to go with its next message.")
+                raise
+        self._print(result)
 
     def has_other_nodes(self) -> bool:
         listing = self._list()

@@ -15,6 +15,7 @@ from shadowclone_hub.tools.calls import Kind, View
 from shadowclone_hub.tools.render import describe_changes
 from shadowclone_hub.tools.results import (
     BUSY,
+    UNFINISHED,
     Detail,
     Details,
     Listing,
@@ -53,6 +54,8 @@ def print_result(result: Result) -> None:
         case Detail(clone=clone):
             print_facts([*_facts(clone), *_more_facts(result.details)])
             _print_questions(clone)
+            if clone.changes and clone.changes.files and clone.state not in UNFINISHED:
+                say(f"\nRead its changes: shadowclone-hub clone diff {clone.id}")
         case Written():
             _print_written(result)
         case SessionList():
@@ -125,6 +128,7 @@ def _print_written(written: Written) -> None:
     if len(written.clones) > 1:
         print_clones(written.clones)
         say(f"\nWatch the race: shadowclone-hub clone list --search {clone.group} --wait inf")
+        say("That returns each time one asks or ends. With a check, the last end ranks them.")
         return
     print_facts(_facts(clone))
     _print_questions(clone)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,9 +14,20 @@ from shadowclone_hub.base.text import trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import warn
 from shadowclone_hub.cli.work.typed import typed_path
+from shadowclone_hub.clones.store.registry import Repository
 from shadowclone_hub.sandbox import refuse_writable_programs
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# The lists of a `Repository`, each with the option that replaces it.
+LISTS = {
+    "allow_hosts": "--allow-host",
+    "ports": "--port",
+    "readable": "--readable",
+    "writable": "--writable",
+    "env": "--env",
+    "mcp": "--mcp",
+}
 
 
 def grant_options(command: F) -> F:
@@ -38,6 +50,15 @@ def parse_grants(typed: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
     }
     refuse_writable_programs(grants.get("writable", ()), os.environ.get("PATH", ""))
     return grants
+
+
+def command_that_keeps(repository: Repository) -> str:
+    """The `repo add` that changes nothing. One more option then extends a list."""
+    words = ["shadowclone-hub", "repo", "add", str(Path(repository.path, repository.folder))]
+    for field, option in LISTS.items():
+        for value in getattr(repository, field):
+            words += option, str(value)
+    return shlex.join(words)
 
 
 def _variables(typed: Iterable[str]) -> Iterable[str]:

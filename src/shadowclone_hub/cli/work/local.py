@@ -1,5 +1,6 @@
 """Commands that act on this machine alone: `clone open`, `clone prune` and `repo try`."""
 
+import shlex
 import sys
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,8 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import counted, one_line, trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import json_option, print_json, say
+from shadowclone_hub.cli.work.grants import command_that_keeps
+from shadowclone_hub.cli.work.typed import typed_repository
 
 if TYPE_CHECKING:
     from shadowclone_hub.clones.operations.trial import TrialStep
@@ -80,7 +83,7 @@ def try_(name: str | None, agent: str | None, as_json: bool) -> None:
     from shadowclone_hub.clones.operations.trial import try_repository
 
     site, steps = _site(), []
-    repository = site.registry.repository(name and trimmed(name))
+    repository = site.registry.repository(typed_repository(name))
     chosen = site.registry.agent(trimmed(agent).lower() if agent else repository.agent)
 
     def report(step: "TrialStep") -> None:
@@ -94,8 +97,10 @@ def try_(name: str | None, agent: str | None, as_json: bool) -> None:
         print_json({"ok": ok, "steps": steps})
     elif ok:
         say(f"A clone of {repository.name} can work.")
+        say(f'Start one: shadowclone-hub clone start --repo {shlex.quote(repository.name)} "TASK"')
     else:
-        say("Fix that, and run `shadowclone-hub repo try` again. `repo add` takes the options.")
+        say("Fix that, and try again. To grant or change something, add its option to this:")
+        say(f"  {command_that_keeps(repository)}")
     sys.exit(0 if ok else 1)
 
 

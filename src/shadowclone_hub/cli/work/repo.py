@@ -14,8 +14,8 @@ from shadowclone_hub.agents.kind import Agent, Mode
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices, harmless, one_line, trimmed
 from shadowclone_hub.cli import opening
-from shadowclone_hub.cli.output import json_option, print_json, print_table, say, warn
-from shadowclone_hub.cli.work.grants import grant_options, parse_grants
+from shadowclone_hub.cli.output import json_option, print_facts, print_json, print_table, say, warn
+from shadowclone_hub.cli.work.grants import LISTS, command_that_keeps, grant_options, parse_grants
 from shadowclone_hub.cli.work.local import try_
 from shadowclone_hub.cli.work.typed import typed_path
 from shadowclone_hub.clones.store.registry import Registry, Repository
@@ -85,8 +85,8 @@ repo.add_command(try_)
 def add(path: str, name: str | None, **options: Any) -> None:
     """Let clones work on a git repository.
 
-    Adding it again changes only the options given; "" clears one. Options that repeat replace
-    their whole list.
+    Adding it again changes only the options given, and shows them all; "" clears one. Options that
+    repeat replace their whole list.
 
     \b
       shadowclone-hub repo add ~/code/app --setup "npm ci" --check "npm test"
@@ -114,6 +114,9 @@ def add(path: str, name: str | None, **options: Any) -> None:
         registry.save_repository(repository)
     done = "Updated" if earlier else "Added"
     say(f"{done} {repository.name} ({_place(repository)}), with the agent {worker.name}.")
+    print_facts(_options_in_force(repository))
+    if earlier:
+        _name_the_replaced(earlier, repository)
     _explain(repository, worker, obstacle, changes)
 
 
@@ -147,7 +150,7 @@ def remove(name: str) -> None:
     """Start no more clones on a repository. Its branches stay."""
     registry, typed = _registry(), Path(name).expanduser().resolve()
     at_path = (r for r in registry.repositories() if _place(r) == typed)
-    repository = next(at_path, None) or registry.repository(trimmed(name))
+    repository = next(at_path, None) or registry.repository(trimmed(name).rstrip("/"))
     registry.remove_repository(repository)
     say(f"Removed {repository.name}. Clones that are running go on; stop them with `clone stop`.")
 
@@ -241,6 +244,27 @@ def _agent_of(registry: Registry, repository: Repository) -> Agent:
                 "Add another with `shadowclone-hub agent add`."
             )
     return agents[repository.agent or next(iter(agents))]
+
+
+def _options_in_force(repository: Repository) -> Iterable[tuple[str, object]]:
+    for option in ("setup", "check", "fallback"):
+        yield f"  --{option}", getattr(repository, option)
+    for option in ("publish", "follow", "sessions"):
+        yield f"  --{option}", "on" if getattr(repository, option) else None
+    for field, option in LISTS.items():
+        yield f"  {option}", ", ".join(map(str, getattr(repository, field)))
+
+
+def _name_the_replaced(earlier: Repository, repository: Repository) -> None:
+    """Whoever grants one more host seldom means to lose the others."""
+    both: dict[str, Any] = {}
+    for field, option in LISTS.items():
+        before, now = getattr(earlier, field), getattr(repository, field)
+        if now and (lost := [value for value in before if value not in now]):
+            warn(f"{option} replaces its whole list, so this took out {choices(map(str, lost))}.")
+            both[field] = (*lost, *now)
+    if both:
+        say(f"To have them all: {command_that_keeps(attrs.evolve(repository, **both))}")
 
 
 def _explain(

@@ -1,10 +1,13 @@
-"""Paths as people type and paste them."""
+"""Paths and repositories as people type and paste them."""
 
 import os
+import re
 from pathlib import Path
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line, trimmed
+from shadowclone_hub.cli import opening
+from shadowclone_hub.tools.names import repositories_named
 
 
 def typed_path(typed: str) -> Path:
@@ -14,3 +17,20 @@ def typed_path(typed: str) -> Path:
         if trimmed(typed) and path.exists():
             return Path(os.path.abspath(path))  # noqa: PTH100
     raise OwnerError(f"{one_line(typed) or 'An empty path'} does not exist. Check its spelling.")
+
+
+def typed_repository(typed: str | None) -> str | None:
+    """A repository's name, for which a folder in it may stand, such as `.` or `~/code/app/`."""
+    text = trimmed(typed or "")
+    # `owner/app` stays a name even where such a folder exists, since another node may have it.
+    if not re.search(r"^(~|/|\.\.?(/|$))|/$", text):
+        return typed and text
+    places = {each.name: Path(each.path, each.folder) for each in opening.registry().repositories()}
+    name = text.rstrip("/") or text
+    if repositories_named(name, places):
+        return name
+    folder = Path(os.path.realpath(os.path.expanduser(text)))  # noqa: PTH111
+    around = [each for each, place in places.items() if folder.is_relative_to(place)]
+    if not (around and os.path.isdir(folder)):  # noqa: PTH112
+        return name
+    return max(around, key=lambda each: len(places[each].parts))
