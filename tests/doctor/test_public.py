@@ -36,7 +36,7 @@ def proxy(owner, own_hub, tmp_path):
 def test_a_proxy_that_works_is_not_trusted_or_is_down(owner, proxy, doctor, broken):
     assert "with X-Forwarded-For" in doctor("ok")["public URL"]
     trusted = owner.env.pop("SSL_CERT_FILE")
-    assert "certificate" in broken("public URL").lower()
+    assert "set SSL_CERT_FILE" in broken("public URL")
     owner.env["SSL_CERT_FILE"] = trusted
     proxy.stop()
     assert "Connection refused" in broken("public URL")

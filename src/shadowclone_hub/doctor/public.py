@@ -9,6 +9,10 @@ from shadowclone_hub.system.probe import METADATA, Response, Unreachable, ask
 
 # Sent as X-Forwarded-For. It is reserved for examples, so it is no caller's real address.
 _CLAIMED = "192.0.2.199"
+_CERTIFICATE_FIX = (
+    "Give your proxy a current, publicly trusted certificate for that name, as the Claude app "
+    "needs. For a private authority, set SSL_CERT_FILE."
+)
 _FORWARDING_FIX = (
     "Have it set the header; in nginx, `proxy_set_header X-Forwarded-For $remote_addr;`."
 )
@@ -26,7 +30,9 @@ async def check_public_url(settings: HubSettings, hub_is_open: bool) -> str | No
             return _refused_by_allowlist(url, caller)
         await _check_sign_in(settings)
     except Unreachable as cause:
-        raise OwnerError(f"{url} does not answer ({cause}). {_fix(settings)}") from None
+        untrusted = settings.exposure is Exposure.PROXY and "certificate" in str(cause).lower()
+        fix = _CERTIFICATE_FIX if untrusted else _fix(settings)
+        raise OwnerError(f"{url} does not answer ({cause}). {fix}") from None
     _check_forwarding(caller)
     return f"{url} leads to this hub from this machine, with X-Forwarded-For"
 

@@ -27,8 +27,8 @@ _LONGEST_NAME = 100
 _MODES = {
     Mode.SANDBOXED: "clones are confined to their own copy, and ask only about the network",
     Mode.ASK: (
-        "clones ask you whatever the agent would ask at a terminal. That catches mistakes, but is "
-        "no guard against a hostile agent"
+        "clones change and delete files in their own copy, and otherwise ask you what the agent "
+        "would ask at a terminal. That catches mistakes, but is no guard against a hostile agent"
     ),
     Mode.UNRESTRICTED: "clones are not confined and ask nothing",
 }
