@@ -60,6 +60,11 @@ BOARD_PACKAGES = (
 # The only install scripts that run. Each puts its package's binary in place.
 NPM_SCRIPTS = ("@anthropic-ai/claude-code/install.cjs", "opencode-ai/postinstall.mjs")
 
+# The parts that lean on libraries whose versions differ between Pythons, and a clone's life.
+ON_EVERY_PYTHON = (
+    *("tests/auth", "tests/base", "tests/fleet", "tests/stored", "tests/tools", "tests/web"),
+    *("tests/test_api.py", "tests/test_serve.py", "tests/clones/test_lifecycle.py"),
+)
 BENCHMARKS = ("speed", "fleet", "clones", "idle", "transfer", "workspaces")
 PYTEST_FOUND_NO_TESTS = 5
 
@@ -150,10 +155,15 @@ def tests(session: nox.Session) -> None:
     resolution = "lowest-direct" if session.python == OLDEST_PYTHON else "highest"
     session.install("-e", ".", "--resolution", resolution)
     session.install("--group", "test")
-    # These take most of the time, and once is enough for them.
-    selection = [] if session.python == THIS_PYTHON else ["-m", "not programs and not slow"]
+    is_main = session.python == THIS_PYTHON
+    # Real programs take most of the time, and once is enough for them.
+    selection = [] if is_main else ["-m", "not programs and not slow"]
+    paths = () if is_main or session.posargs else ON_EVERY_PYTHON
+    # One more than there are cores, since many tests wait for other processes.
+    workers = str((os.cpu_count() or 1) + 1)
     session.run(
-        *("pytest", "-n", "auto", "--dist", "worksteal", "-ra", *selection, *session.posargs),
+        *("pytest", "-n", workers, "--dist", "worksteal", "-ra"),
+        *(*selection, *paths, *session.posargs),
         success_codes=[0, PYTEST_FOUND_NO_TESTS] if selection and session.posargs else [0],
     )
 

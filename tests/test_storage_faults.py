@@ -106,10 +106,15 @@ def test_a_locked_database_holds_up_no_call_and_spends_no_token(tmp_path):
 def test_a_database_that_is_damaged_under_a_running_hub_lets_nobody_in(tmp_path, caplog):
     with ServedHub(tmp_path) as hub:
         client = hub.sign_in()
-        hub.authority.db.run("ALTER TABLE settings RENAME TO mislaid")
+        hub.authority.db.run("REPLACE INTO settings VALUES ('locked', '{')")
         assert client.rpc("tools/list").status_code == 503
         assert "hub.db is damaged" in caplog.text
+        hub.authority.db.run("DELETE FROM settings WHERE key = 'locked'")
 
+        caplog.clear()
+        hub.authority.db.run("ALTER TABLE settings RENAME TO mislaid")  # as a typo of ours would
+        assert client.rpc("tools/list").status_code == 500
+        assert ("faulty query" in caplog.text, "damaged (" in caplog.text) == (True, False)
         hub.authority.db.run("ALTER TABLE mislaid RENAME TO settings")
         assert client.has_access()
 

@@ -32,8 +32,8 @@ MARKUP = "</pre></script><img src=x onerror=alert(1)><a href='javascript:1'>`b`&
 
 
 @pytest.fixture
-def machine():
-    return StagedMachine()
+def machine(request):
+    return getattr(request, "param", StagedMachine)()
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def chat(open_chat, hub):
         yield opened
 
 
-@pytest.mark.parametrize("machine", [staged.a_busy_day()])
+@pytest.mark.parametrize("machine", [staged.a_busy_day], indirect=True)
 def test_each_screen_fits_a_small_phone_at_both_text_sizes(chat, hub, machine):
     staged.add_the_harder_cases(machine)
     machine.stage("longname", "W" * 120, repository="a/" + "b" * 98, state="failed")

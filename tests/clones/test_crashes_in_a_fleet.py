@@ -93,26 +93,29 @@ def test_nothing_runs_twice_and_a_stopped_clone_never_wakes(desk, new_owner, mon
             calm.set()
             killer.join()
 
+        def ends_of(id):
+            if id in stopped:  # the stop may have found it interrupted, and cancelled its resuming
+                return "stopped", "interrupted"
+            return ("failed",) if id == doomed else ("done",)
+
         def settled():
             hurry()
             clones = phone.call("list")["clones"]
             for clone in clones:
                 for question in clone["questions"]:
                     phone.attempt("answer", id=clone["id"], question=question["id"], text="yes")
-                if clone["state"] == "interrupted" and not clone["resume_at"]:  # killed too often
+                gave_up = clone["state"] == "interrupted" and not clone["resume_at"]
+                if gave_up and clone["id"] not in stopped:  # it was killed too often
                     phone.attempt("send", id=clone["id"], text="say: Go on.")
-            at_rest = [c["state"] in ("done", "stopped", "failed") for c in clones]
+            at_rest = [c["state"] in ends_of(c["id"]) for c in clones]
             time.sleep(0.3)
             return all(at_rest) and not any(c["resume_at"] for c in clones) and clones
 
-        clones = until(settled, "all to come to rest", 200)
+        clones = until(settled, "all to come to rest", 150)
     assert (bool(kills), {clone["id"] for clone in clones}) == (True, set(words))
     assert len(words) == 1 + 6 * ROUNDS
     for clone in clones:
         id, node = clone["id"], laptop if clone["node"] == "laptop" else desk
-        assert clone["state"] == (
-            "stopped" if id in stopped else "failed" if id == doomed else "done"
-        )
         ran = node.owner.user_home / f"ran-{id}"
         counts = collections.Counter(ran.read_text().split() if ran.exists() else ())
         assert counts <= collections.Counter([words[id], "allowed"])

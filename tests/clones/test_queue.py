@@ -94,3 +94,15 @@ def test_a_forks_clone_that_lost_its_sandbox_while_queued_stays_confined(desk):
     clone = desk.reaches(id, "failed")
     assert (clone["mode"], "--mode sandboxed" in clone["reason"]) == ("sandboxed", True)
     assert not desk.workspace(id).exists()
+
+
+def test_a_lock_that_cannot_be_opened_holds_up_only_its_own_clone(desk):
+    desk.configure(max_clones=0)
+    broken = desk.start("say: One")
+    desk.site.lock_of(broken).mkdir()
+    desk.configure(max_clones=2)
+    assert (desk.finish("say: Two")["report"], states(desk)[broken]) == ("Two", "queued")
+    errors = desk.owner.home.logs / "runners.log"
+    until(lambda: not desk.runners(), "the runner to leave")
+    assert f"{broken} was not started" in errors.read_text()
+    errors.unlink()

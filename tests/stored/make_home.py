@@ -50,6 +50,9 @@ def live_a_little(desk, laptop):
         done = run_clone(client, "run: echo é > a\nsay: I wrote it.", "done")
         client.result("shadowclone_clone", operation="send", id=done, text="say: Thanks.")
         run_clone(client, "fail: The sky fell", "failed")
+        planned = {"task": "say: First sand it.", "kind": "plan", "effort": "high", "node": "desk"}
+        plan = client.result("shadowclone_clone", operation="start", **planned)["clone"]["id"]
+        client.result("shadowclone_sessions", operation="get", id=plan, wait=50)
         run_clone(client, "say: Far away.", "done", node="laptop")
         until(lambda: not any(map(is_runner, desk.processes())))
         link.end()
@@ -75,8 +78,18 @@ def is_runner(process):
 
 
 def keep(owner, target):
-    """All of state/ but its locks and the programs' own logs."""
-    passing = shutil.ignore_patterns("locks", "*.db*", "hub.log", "link.log", "runners.log")
+    """All of state/ but what passes, and the programs' own logs."""
+    passing = shutil.ignore_patterns(
+        "locks",
+        "wake",
+        "scratch",
+        "reserve",
+        "node-environment.json",
+        "*.db*",
+        "hub.log",
+        "link.log",
+        "runners.log",
+    )
     shutil.copytree(owner.home.state, target / "state", ignore=passing)
     for database in owner.home.state.glob("*.db"):
         sqlite3.connect(database).backup(sqlite3.connect(target / "state" / database.name))

@@ -5,9 +5,19 @@ import math
 import attrs
 import trio
 
+from shadowclone_hub.base.errors import DiskFull
 from shadowclone_hub.fleet.hub_client import HubSilent
 from shadowclone_hub.fleet.routes import Routes
-from shadowclone_hub.tools.calls import CALL_SECONDS, Call, Get, ListClones, Sessions, Start, Write
+from shadowclone_hub.tools.calls import (
+    CALL_SECONDS,
+    Call,
+    Get,
+    ListClones,
+    Sessions,
+    Start,
+    Stop,
+    Write,
+)
 from shadowclone_hub.tools.node import Machine, Node
 from shadowclone_hub.tools.refusal import Code, Refusal, unknown_outcome
 from shadowclone_hub.tools.results import Detail, Listing, Result
@@ -28,6 +38,15 @@ class Forwarder:
     routes: Routes
 
     async def call(self, call: Call, by: str) -> Result:
+        try:
+            return await self._route(call, by)
+        except DiskFull:
+            if not isinstance(call, Stop):
+                raise
+        # Its route could not be stored, and the clone's own node knows a repeat without one.
+        return await self._write(call, call, by, sent_before=False)
+
+    async def _route(self, call: Call, by: str) -> Result:
         if isinstance(call, Write):
             is_repeat = self.routes.has_sent(call)
             async with self.routes.sending(call, call.node or _HUBS_CHOICE) as earlier:

@@ -4,12 +4,14 @@ A clone's own lock and one transaction decide each start, so callers never wait 
 """
 
 import contextlib
+import logging
 import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
+from shadowclone_hub.base.causes import explain_os_error
 from shadowclone_hub.base.disk import is_low_on_disk
 from shadowclone_hub.base.home import Home, private
 from shadowclone_hub.base.locks import FileLock, is_held
@@ -20,6 +22,8 @@ from shadowclone_hub.clones.store.clones import Store
 from shadowclone_hub.clones.store.records import Clone
 from shadowclone_hub.clones.store.states import Effect, Event
 from shadowclone_hub.tools.results import State
+
+log = logging.getLogger(__name__)
 
 RUNNER_MODULE = "shadowclone_hub.clones.runner"
 MOST_LOG_BYTES = 1024 * 1024
@@ -86,7 +90,11 @@ def _had_false_start(store: Store, clone: Clone) -> bool:
 
 def _start_runner(site: Site, id: str, event_for: Callable[[str], Event | None]) -> None:
     """It inherits the lock, so there is no moment in which it lives and looks dead."""
-    lock = FileLock.take(site.lock_of(id))
+    try:
+        lock = FileLock.take(site.lock_of(id))
+    except OSError as error:  # the other clones still start
+        log.warning("the clone %s was not started: %s", id, explain_os_error(error))
+        return
     if lock is None:
         return  # whoever holds it reconciles when done
     with lock:
@@ -110,8 +118,8 @@ def _start_runner(site: Site, id: str, event_for: Callable[[str], Event | None])
 
 
 def _error_log(home: Home) -> IO[bytes]:
-    log = home.logs / "runners.log"
+    file = home.logs / "runners.log"
     with contextlib.suppress(OSError):
-        if log.stat().st_size > MOST_LOG_BYTES:
-            log.replace(log.with_name("runners.log.1"))
-    return open(log, "ab", opener=private)
+        if file.stat().st_size > MOST_LOG_BYTES:
+            file.replace(file.with_name("runners.log.1"))
+    return open(file, "ab", opener=private)
