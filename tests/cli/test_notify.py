@@ -45,7 +45,7 @@ def test_only_a_hub_pushes(owner):
 
 
 @pytest.mark.programs
-def test_a_test_push_arrives_or_says_what_to_mend(owner, tmp_path):
+def test_a_test_push_arrives_or_says_what_to_fix(owner, tmp_path):
     assert "Pushes are off" in owner.run("notify", "test", exits=1).stderr
     with Ntfy(tmp_path / "ntfy", **PRIVATE) as ntfy:
         owner.run("notify", "--url", ntfy.url)

@@ -194,6 +194,8 @@ def test_from_the_desk_and_back_to_it(desk, bench, model, mode):
         finally:
             process.kill()
     assert "made" in desk.saved_files(desk.clone(clone["id"]))
+    turn = desk.text(clone["id"], "diff", since="turn")
+    assert ("made" in turn, "uncommitted" in turn) == (True, False)
 
     fork = desk.finish("Next.", **{"from": clone["id"]})
     assert re.search("Desk-answer.*Clone-answer.*Typed words.*Typed-answer.*Next", model.heard)

@@ -20,7 +20,7 @@ from shadowclone_hub.clones.store.log import Log
 from shadowclone_hub.clones.store.records import Clone
 from shadowclone_hub.clones.upkeep.janitor import free_workspace
 from shadowclone_hub.clones.upkeep.scheduler import reconcile
-from shadowclone_hub.tools.results import UNFINISHED
+from shadowclone_hub.tools.results import UNFINISHED, State
 
 # For a runner that has ended its clone, and is about to leave.
 _LOCK_SECONDS = 5
@@ -45,10 +45,11 @@ async def open_at_desk(site: Site, id: str) -> Clone:
         raise OwnerError(f"Another program is working on {id}. Try again in a moment.")
     with lock:
         with store.db.transaction():
-            _check_can_open(site, store.clone(id))
+            _check_can_open(site, before := store.clone(id))
             store.apply(id, states.OpenedAtDesk())
         adopt_orphans()
-        await Run(Journal(site, id, Log(site.home.logs / id))).at_desk()
+        run = Run(Journal(site, id, Log(site.home.logs / id)))
+        await run.at_desk(was_done=before.state == State.DONE)
     reconcile(site)
     return store.clone(id)
 

@@ -52,9 +52,9 @@ class Run:
     async def unattended(self) -> None:
         await self._run(self._work, Watch(self.journal.site, self.journal.id).run)
 
-    async def at_desk(self) -> None:
+    async def at_desk(self, *, was_done: bool) -> None:
         """The owner talks to the agent themselves, so only their stop ends it early."""
-        await self._run(self._talk_at_desk, self._until_stopped)
+        await self._run(lambda: self._talk_at_desk(was_done), self._until_stopped)
 
     async def _run(self, *rivals: Callable[[], Awaitable[Ending]]) -> None:
         journal, home = self.journal, self.journal.site.home
@@ -304,12 +304,13 @@ class Run:
     def _has_messages(self) -> bool:
         return bool(self.journal.store.messages(self.journal.id, Delivery.PENDING))
 
-    async def _talk_at_desk(self) -> Ending:
+    async def _talk_at_desk(self, was_done: bool) -> Ending:
         journal = self.journal
         await self._prepare()
         terminal = kind_of(journal.clone.agent).terminal
         assert terminal  # it was asked before the clone was opened
         journal.doing("node", "Open at the owner's desk")
+        journal.record(turn_start=journal.clone.tip)
         self._all_saved = False
         questions = Questions(journal, journal.site.policy(journal.clone), owner_answers=False)
         async with sandbox.open_shop(questions.policy, questions.may_reach) as shop:
@@ -319,7 +320,10 @@ class Run:
         if not (clone := journal.clone).set_up:
             journal.remark(f"It is a {clone.kind}, so no change to its workspace is saved.")
         if status != 0:
-            return Ending(State.FAILED, f"The agent's terminal interface exited with {status}.")
+            cause = f"The agent's terminal interface exited with {status}."
+            if not was_done:
+                return Ending(State.FAILED, cause)
+            journal.remark(cause)  # as when the owner declines its first prompt
         return Ending(State.DONE, at_desk=True)
 
     async def _until_stopped(self) -> Ending:
