@@ -1,6 +1,5 @@
 """What a clone costs: the runner's memory, and the time that the hub adds to an agent's start."""
 
-import os
 import statistics
 import subprocess
 import tempfile
@@ -72,8 +71,7 @@ def measure(owner, model):
     with connect(owner.url) as http:
         client = sign_in(http, owner.json("pair")["code"])
         print(f"{'mode':14}{'alone':>9}{'as a clone':>12}{'added':>9}{'runner':>11}")
-        # The agent's own sandbox does not start as root.
-        for mode in ("unrestricted", "sandboxed")[: 2 if os.geteuid() else 1]:
+        for mode in ("unrestricted", "sandboxed"):
             owner.run("repo", "add", repository, "--mode", mode)
             rounds = [
                 (alone(owner, model, repository), *through_the_hub(owner, model, client))

@@ -113,7 +113,8 @@ class Fleet:
             while True:
                 with contextlib.suppress(StorageError):
                     self.links.end_unwelcome(self._catch_up())
-                    self.roster.heard_from(self.own_name)
+                    # Nothing reads this machine's time from the disk, and a write costs wake-ups.
+                    self.roster.heard_from(self.own_name, store=False)
                     self.roster.report_absences()
                 await commits.wait()
 

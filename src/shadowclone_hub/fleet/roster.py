@@ -197,12 +197,12 @@ class Roster:
         if status is not None and status != self.nodes[name].status:
             self._keep(attrs.evolve(self.nodes[name], status=status))
 
-    def heard_from(self, name: str) -> None:
+    def heard_from(self, name: str, *, store: bool = True) -> None:
         node, now = self.nodes[name], self._clock()
         if node.last_seen is None or abs(now - node.last_seen) >= timedelta(seconds=1):
             # Stored once a minute, so that pings do not keep the disk busy.
             stored = node.last_seen is None or node.last_seen.minute != now.minute
-            self._keep(attrs.evolve(node, last_seen=now), store=stored)
+            self._keep(attrs.evolve(node, last_seen=now), store=store and stored)
 
     def set_offline(self, name: str) -> None:
         self._online.pop(name, None)
