@@ -104,7 +104,7 @@ def test_a_migration_keeps_the_rows(db, path):
 
 
 def test_a_migration_that_fails_halfway_changes_nothing(db, path):
-    with pytest.raises(RuntimeError, match="faulty query.*unharmed"):
+    with pytest.raises(RuntimeError, match=r"faulty query.*unharmed"):
         Database(path, [FIRST, SECOND + "CREATE TABLE notes (again)"])
     assert db.value("PRAGMA user_version") == 1
     assert db.value("SELECT count(*) FROM sqlite_master") == 1
