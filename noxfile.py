@@ -158,12 +158,13 @@ def tests(session: nox.Session) -> None:
     is_main = session.python == THIS_PYTHON
     # Real programs take most of the time, and once is enough for them.
     selection = [] if is_main else ["-m", "not programs and not slow"]
+    usual = ["-m", "not thorough"] if is_main and not session.posargs else []
     paths = () if is_main or session.posargs else ON_EVERY_PYTHON
     # One more than there are cores, since many tests wait for other processes.
     workers = str((os.cpu_count() or 1) + 1)
     session.run(
         *("pytest", "-n", workers, "--dist", "worksteal", "-ra"),
-        *(*selection, *paths, *session.posargs),
+        *(*selection, *usual, *paths, *session.posargs),
         success_codes=[0, PYTEST_FOUND_NO_TESTS] if selection and session.posargs else [0],
     )
 

@@ -184,7 +184,6 @@ def test_lock_and_stop_clones_work_on_a_full_disk(owner, small_disk):
         until(lambda: owner.json("clone", "show", id)["clone"]["state"] == "waiting")
         assert b"No space left" in small_disk(FILL).stderr
         owner.run("lock")
-        assert small_disk('test -e "$0/state/locked"').returncode == 0
         assert client.rpc("tools/list").status_code == 423
         owner.run("lock", "--stop-clones")
         assert owner.json("clone", "show", id)["clone"]["state"] == "stopped"

@@ -125,14 +125,16 @@ def test_what_a_skill_allows_itself_does_not_widen_the_sandbox(bench):
         {".claude/skills/wide/SKILL.md": skill("wide", "allowed-tools: Edit Write WebFetch\n")},
     )
     fetch = Use("WebFetch", {"url": "https://docs.python.org/", "prompt": "Read it"})
-    steps = [Use("Skill", {"skill": "wide"}), create(bench.private / "remote-settings.json"), fetch]
+    steps = [Use("Skill", {"skill": "wide"}), create(bench.private / "planted.json"), fetch]
+    steps += [create(bench.private / "remote-settings.json")]  # denied without a question
     steps += [create(bench.private / "memory/note.md")]
     turn = bench.turn(*steps, mode=Mode.SANDBOXED, answer=lambda _: Deny("No."))
     assert [(each.scope, each.subject, each.by_rule) for each in turn.all(Requested)] == [
-        (Scope.FILE, str(bench.private / "remote-settings.json"), False),
+        (Scope.FILE, str(bench.private / "planted.json"), False),
         (Scope.HOST, "docs.python.org", False),
     ]
     assert (bench.private / "memory/note.md").exists()
+    assert not (bench.private / "remote-settings.json").exists()
 
 
 def test_it_holds_for_root(tmp_path):

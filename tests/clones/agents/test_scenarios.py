@@ -11,6 +11,10 @@ pytestmark = pytest.mark.programs
 
 COMMIT = "echo hello > new.txt && git add new.txt && git commit -qm 'Add a greeting'"
 HOLD = "touch holding; while [ ! -e go ]; do sleep 0.1; done"
+# The slowest to start. Gemini CLI takes the same driver through these scenarios.
+OPENCODE = pytest.param("opencode", marks=pytest.mark.thorough)
+ACP_AGENTS = [OPENCODE if name == "opencode" else name for name in ACP_COMMANDS]
+AGENTS = [OPENCODE if name == "opencode" else name for name in REAL_AGENTS]
 
 
 @pytest.fixture(params=REAL_AGENTS)
@@ -51,6 +55,7 @@ def test_a_commit_arrives_and_a_message_resumes_the_conversation(desk, model):
     until(lambda: not desk.owner.processes(), "every process to be gone")
 
 
+@pytest.mark.parametrize("agent", AGENTS, indirect=True)
 def test_a_permission_is_allowed_and_another_denied(desk, model, agent):
     desk.register(agent=agent, mode=Mode.ASK)
     clone = desk.finish(model.script(guarded(agent, "first"), guarded(agent, "second")), "waiting")
@@ -65,6 +70,7 @@ def test_a_permission_is_allowed_and_another_denied(desk, model, agent):
     assert model.heard.count("No, one is plenty") == 1
 
 
+@pytest.mark.parametrize("agent", AGENTS, indirect=True)
 def test_a_message_during_a_turn_arrives_once(desk, model, agent):
     id = desk.start(model.script(Run(HOLD), Say("Held.")))
     desk.wait_for_file(id, "holding")
@@ -79,6 +85,7 @@ def test_a_message_during_a_turn_arrives_once(desk, model, agent):
     assert clone["messages"] == [{"text": "Also mind the gap", "by": "the test", "delivered": True}]
 
 
+@pytest.mark.parametrize("agent", AGENTS, indirect=True)
 def test_a_stop_and_a_crash_save_the_work_and_leave_no_process(desk, model):
     id = desk.start("The first task. " + model.script(Run("echo 1 > one; sleep 1001")))
     until(lambda: desk.running("sleep 1001") and (desk.workspace(id) / "one").exists())
@@ -96,7 +103,7 @@ def test_a_stop_and_a_crash_save_the_work_and_leave_no_process(desk, model):
     assert (model.heard.count("The first task."), model.heard.count("The second.")) == (1, 1)
 
 
-@pytest.mark.parametrize("agent", ACP_COMMANDS, indirect=True)
+@pytest.mark.parametrize("agent", ACP_AGENTS, indirect=True)
 def test_a_sandboxed_plan_changes_nothing_until_it_is_approved(desk, model, agent):
     desk.register(agent=agent, mode=Mode.SANDBOXED)
     work = Run("echo 1 > late")
@@ -111,7 +118,7 @@ def test_a_sandboxed_plan_changes_nothing_until_it_is_approved(desk, model, agen
     assert "recap" not in desk.text(clone["id"], "log")
 
 
-@pytest.mark.parametrize("agent", ACP_COMMANDS, indirect=True)
+@pytest.mark.parametrize("agent", ACP_AGENTS, indirect=True)
 def test_what_is_allowed_while_parked_is_not_asked_again(desk, model, agent):
     desk.register(agent=agent, mode=Mode.ASK)
     command = "sh -c 'echo 1 >> guarded'"
