@@ -220,9 +220,10 @@ class Lines:
 
 
 async def _exit_of(process: subprocess.Popen[bytes]) -> int:
-    if process.poll() is None and sys.platform == "linux":
+    # macOS and some builds of Python have no pidfd_open, and wait in a thread.
+    if process.poll() is None and sys.platform == "linux" and hasattr(os, "pidfd_open"):
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-            pidfd = os.pidfd_open(process.pid)  # an old kernel has none, and gets the thread
+            pidfd = os.pidfd_open(process.pid)  # an old kernel refuses it
             stack.callback(os.close, pidfd)
             await trio.lowlevel.wait_readable(pidfd)
     if (status := process.poll()) is not None:
