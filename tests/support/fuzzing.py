@@ -40,3 +40,14 @@ def _replaced(value, path, oddity):
     copy = value.copy()
     copy[path[0]] = _replaced(value[path[0]], path[1:], oddity)
     return copy
+
+
+def spoiled(junk, value):
+    """Every way to leave out one part of `value`, or to replace it with one of `junk`."""
+    yield from junk
+    if isinstance(value, dict):
+        for key, part in value.items():
+            yield {name: each for name, each in value.items() if name != key}
+            yield from (value | {key: other} for other in spoiled(junk, part))
+    elif isinstance(value, list) and value:
+        yield from ([other, *value[1:]] for other in spoiled(junk, value[0]))

@@ -33,6 +33,7 @@ from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.tools.calls import Effort, Kind
 from shadowclone_hub.tools.results import Usage
 from tests.support.acp import Events
+from tests.support.fuzzing import spoiled
 
 DONE = Ended(Outcome.DONE)
 NO_LOGIN = {"code": -32000, "message": "Authentication required"}
@@ -393,17 +394,6 @@ CONVERSATION = [
 JUNK = [None, True, -1, 1e300, float("nan"), "", "\ud800", [], [[]], {}, {"a": None}]
 
 
-def spoiled(value):
-    """Every way to leave out one part of `value`, or to replace it with junk."""
-    yield from JUNK
-    if isinstance(value, dict):
-        for key, part in value.items():
-            yield {name: each for name, each in value.items() if name != key}
-            yield from (value | {key: junk} for junk in spoiled(part))
-    elif isinstance(value, list) and value:
-        yield from ([junk, *value[1:]] for junk in spoiled(value[0]))
-
-
 def play(messages):
     talk = Talk(conversation="s", kind=Kind.PLAN, effort=Effort.HIGH)
     for message in messages:
@@ -420,7 +410,7 @@ def play(messages):
 def test_no_spoiled_message_that_has_an_id_leaves_the_turn_hanging():
     assert play(CONVERSATION).of(Ended) == [DONE]
     for index, whole in enumerate(CONVERSATION):
-        for junk in spoiled(whole):
+        for junk in spoiled(JUNK, whole):
             message = junk | {"jsonrpc": "2.0"} if isinstance(junk, dict) else junk
             events = play([*CONVERSATION[:index], message, *CONVERSATION[index + 1 :]])
             if "method" in whole or (isinstance(message, dict) and "id" in message):

@@ -25,6 +25,7 @@ from shadowclone_hub.agents.driver import (
 )
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.tools.results import Usage
+from tests.support.fuzzing import spoiled
 
 QUESTION = {"question": "Which?", "options": [{"label": "One", "description": "1"}]}
 JUNK = [None, True, -1, 1e300, float("nan"), "", "\ud800", [], [[]], {}, {"a": None}]
@@ -74,17 +75,6 @@ def play(*messages, **options):
     return driver, [event for message in messages for event in driver.receive(message)]
 
 
-def spoiled(value):
-    """Every way to leave out one part of `value`, or to replace it with junk."""
-    yield from JUNK
-    if isinstance(value, dict):
-        for key, part in value.items():
-            yield {name: each for name, each in value.items() if name != key}
-            yield from (value | {key: junk} for junk in spoiled(part))
-    elif isinstance(value, list) and value:
-        yield from ([junk, *value[1:]] for junk in spoiled(value[0]))
-
-
 def assert_sound(driver, messages):
     for message in messages:
         kind = message.get("type") if isinstance(message, dict) else None
@@ -107,7 +97,7 @@ def assert_sound(driver, messages):
 
 def test_a_spoiled_message_is_refused_or_gives_sound_events():
     for index, whole in enumerate(CONVERSATION):
-        for message in spoiled(whole):
+        for message in spoiled(JUNK, whole):
             assert_sound(play(*CONVERSATION[:index])[0], [message, *CONVERSATION[index + 1 :]])
 
 

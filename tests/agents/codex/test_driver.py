@@ -27,6 +27,7 @@ from shadowclone_hub.agents.driver import (
 )
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.tools.calls import Effort
+from tests.support.fuzzing import spoiled
 
 QUESTION = {"id": "a", "question": "Which?", "options": [{"label": "One", "description": "1"}]}
 CHANGE = {"path": "a", "diff": "+1", "kind": {"type": "add"}}
@@ -115,17 +116,6 @@ def only(kind, events):
     return [event for event in events if isinstance(event, kind)]
 
 
-def spoiled(value):
-    """Every way to leave out one part of `value`, or to replace it with junk."""
-    yield from JUNK
-    if isinstance(value, dict):
-        for key, part in value.items():
-            yield {name: each for name, each in value.items() if name != key}
-            yield from (value | {key: junk} for junk in spoiled(part))
-    elif isinstance(value, list) and value:
-        yield from ([junk, *value[1:]] for junk in spoiled(value[0]))
-
-
 def assert_sound(driver, messages):
     for message in messages:
         try:
@@ -147,7 +137,7 @@ def assert_sound(driver, messages):
 
 def test_a_spoiled_message_is_refused_or_gives_sound_events():
     for index, whole in enumerate(CONVERSATION):
-        for message in spoiled(whole):
+        for message in spoiled(JUNK, whole):
             driver = new_driver()
             play(driver, CONVERSATION[:index])
             assert_sound(driver, [message, *CONVERSATION[index + 1 :]])
@@ -161,13 +151,13 @@ def test_messages_in_any_order_are_refused_or_give_sound_events(messages):
 def test_no_spoiled_request_or_result_leaves_the_turn_hanging():
     for index, whole in enumerate(CONVERSATION):
         if "params" in whole and ("id" in whole or whole is CONVERSATION[-1]):
-            for params in spoiled(whole["params"]):
+            for params in spoiled(JUNK, whole["params"]):
                 driver = new_driver()
                 play(driver, CONVERSATION[:index])
                 events = play(driver, [whole | {"params": params}])
                 another_thread = isinstance(params, dict) and params.get("threadId") == "\ud800"
                 assert another_thread or only(Ended | Asked | Requested | Emit, events), params
-    for result in spoiled(OPENING[2]["result"]):
+    for result in spoiled(JUNK, OPENING[2]["result"]):
         assert only(Ended | Opened, play(new_driver(), [*OPENING[:2], {"id": 3, "result": result}]))
 
 
