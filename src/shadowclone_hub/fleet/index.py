@@ -2,7 +2,7 @@
 
 import bisect
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from shadowclone_hub.tools.calls import ARCHIVED
@@ -37,23 +37,33 @@ class Index:
 
 
 class _Shelf:
-    """A search scans one string that has a line for each clone, so its loop runs in C."""
+    """A search scans one string that has a line for each clone, so its loop runs in C.
+
+    It first scans the shelf's distinct words, which are far shorter and rule out most shelves.
+    """
 
     def __init__(self) -> None:
         self._positions: list[Position] = []
         self._lines: list[bytes] = []
-        self._text: bytes | None = None
+        self._word_counts: Counter[bytes] = Counter()
+        # The lines and the words, each joined by the first search after a change.
+        self._text = self._vocabulary = b""
 
     def add(self, place: Position, text: str) -> None:
         row = bisect.bisect(self._positions, place)
         self._positions.insert(row, place)
         self._lines.insert(row, _encoded(text) + b"\n")
-        self._text = None
+        self._word_counts.update(self._lines[row].split())
+        self._text = self._vocabulary = b""
 
     def remove(self, place: Position) -> None:
         row = bisect.bisect_left(self._positions, place)
+        for word in self._lines[row].split():
+            self._word_counts[word] -= 1
+            if not self._word_counts[word]:
+                del self._word_counts[word]
         del self._positions[row], self._lines[row]
-        self._text = None
+        self._text = self._vocabulary = b""
 
     def find(self, needles: Sequence[bytes], after: Position) -> Iterator[Position]:
         first = bisect.bisect(self._positions, after)
@@ -61,6 +71,9 @@ class _Shelf:
         return map(self._positions.__getitem__, rows)
 
     def _rows_with(self, needles: Sequence[bytes], row: int) -> Iterator[int]:
+        self._vocabulary = self._vocabulary or b" ".join(self._word_counts)
+        if not all(needle in self._vocabulary for needle in needles):
+            return
         text = self._text = self._text or b"".join(self._lines)
         start = sum(map(len, self._lines[:row]))
         while row < len(self._lines):

@@ -16,10 +16,11 @@ from shadowclone_hub.tools.results import BUSY, Listing, NodeInfo, Summary
 
 async def list_clones(roster: Roster, call: ListClones, own_name: str) -> Listing:
     after = parse_cursor(call.cursor)
-    if call.wait:
-        with trio.move_on_after(call.wait):
-            await _until_one_rests(_Query.of(roster, call))
     query = _Query.of(roster, call)
+    if call.wait and query.has_busy_clone():
+        with trio.move_on_after(call.wait):
+            await _until_one_rests(query)
+        query = _Query.of(roster, call)  # its node or its repository may be gone
     only = query.nodes()
 
     def nodes_for(shown: Iterable[Summary]) -> Iterator[NodeInfo]:
@@ -68,6 +69,10 @@ class _Query:
             and matches(self.call, clone)
         )
 
+    def has_busy_clone(self) -> bool:
+        shelves = [state for state in BUSY if self.call.state in (None, state)]
+        return any(clone.state in BUSY for clone in self.clones(shelves, START))
+
     def clones(self, shelves: Iterable[str], after: Position) -> Iterator[Summary]:
         text = f"{self.call.search or ''} {self.repository or ''}"
         return filter(self.keeps, self._candidates(shelves, after, text))
@@ -85,9 +90,6 @@ class _Query:
 
 async def _until_one_rests(query: _Query) -> None:
     """Until one of the clones that match and are busy now is no longer busy."""
-    busy = [state for state in BUSY if query.call.state in (None, state)]
-    if not any(clone.state in BUSY for clone in query.clones(busy, START)):
-        return
     rested = trio.Event()
     # A clone's first change shows what it was when the wait began.
     awaited: dict[CloneKey, bool] = {}
