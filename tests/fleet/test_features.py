@@ -6,6 +6,7 @@ import pytest
 import trio
 
 from shadowclone_hub.tools.calls import Get, Start, View
+from shadowclone_hub.tools.render import fence
 from shadowclone_hub.tools.results import Detail, Picture, Quota, Written
 from tests.support.nodes import STATUS, state
 from tests.support.simulation import settle
@@ -81,6 +82,6 @@ async def test_a_picture_a_race_and_a_quota_cross_the_link(sim, autojump_clock):
 
     assert detail.image == picture
     assert [clone.node for clone in written.clones] == ["laptop", "laptop"]
-    assert written.caveat == "The node laptop says: Mind this."
+    assert written.caveat == f"The node laptop says:\n{fence('Mind this.')}"
     [node] = (await sim.call("list", node="laptop"))["nodes"]
     assert node["quota"] == [{"agent": "codex", "used_percent": 40, "resets_at": None}]

@@ -4,7 +4,9 @@ import pytest
 import trio
 
 from shadowclone_hub.tools.arguments import FEATURES
-from shadowclone_hub.tools.structured import NOTICE
+from shadowclone_hub.tools.render import fence
+from shadowclone_hub.tools.sizes import CUT
+from shadowclone_hub.tools.structured import NOTICE, caveat_in
 from tests.support.nodes import STATUS, state, summary
 from tests.support.simulation import settle
 
@@ -172,11 +174,14 @@ async def test_a_nodes_notice_on_a_write_is_shown(sim, operation, arguments, sho
     notice = f"It is not on\nGitHub. {NOTICE}"
     await node.reply(await node.next_call(), clone=summary("finished"), notice=notice)
 
-    said = "The node laptop says: It is not on GitHub. " * shown
+    said = f"The node laptop says:\n{fence('It is not on GitHub.')} " * shown
     assert (await result())["notice"] == said + NOTICE
 
 
-async def test_a_write_that_was_sent_again_says_so_beside_the_nodes_notice(sim, autojump_clock):
+@pytest.mark.parametrize(("said", "kept"), [("x" * 748, "x" * 748), ("x" * 749, "x" * 743 + CUT)])
+async def test_a_write_that_was_sent_again_says_so_beside_the_nodes_notice(
+    sim, said, kept, autojump_clock
+):
     node = await sim.scripted_node("laptop", summary("finished", state="done"))
     result = sim.begin("publish", id="finished")
     await node.next_call()
@@ -184,6 +189,8 @@ async def test_a_write_that_was_sent_again_says_so_beside_the_nodes_notice(sim, 
     await settle()
 
     node = await sim.scripted_node("laptop", summary("finished", state="done"))
-    await node.reply(await node.next_call(), clone=summary("finished"), notice="Mind this.")
+    await node.reply(await node.next_call(), clone=summary("finished"), notice=said)
 
-    assert "says: Mind this. The node's link dropped" in (await result())["notice"]
+    forwarded = caveat_in(await result())
+    assert f"says: {' '.join(fence(kept).split())} The node's link dropped" in forwarded
+    assert forwarded.endswith("It ran only once.")

@@ -24,13 +24,17 @@ from shadowclone_hub.tools.arguments import require_features, to_params
 from shadowclone_hub.tools.calls import CALL_SECONDS, Get, Sessions, Start, Stop, Write
 from shadowclone_hub.tools.parcels import Origin, Wanted
 from shadowclone_hub.tools.refusal import Code, Refusal, unknown_outcome
+from shadowclone_hub.tools.render import fence
 from shadowclone_hub.tools.results import Detail, Result, SessionList, Summary, Written
+from shadowclone_hub.tools.sizes import clip
 from shadowclone_hub.tools.structured import caveat_in, from_tool_result
 
 log = logging.getLogger(__name__)
 
 _TAKEOVER_SECONDS = 0.5
 _PART_SECONDS = 45
+# Less than a node's forwarder keeps of the hub's notice, so that the fence keeps its end.
+_REMARK_SIZE = 750
 _SENT_AGAIN = "The node's link dropped during this call, so it was sent again. It ran only once."
 
 
@@ -208,7 +212,7 @@ def _validated(name: str, call: Get | Sessions | Write, result: Any) -> Result:
         outcome = attrs.evolve(outcome, clones=tuple(map(placed, outcome.clones)))
     # Only the node knows, say, why a branch that it pushed has no pull request.
     remark = None if isinstance(call, Get | Stop) else caveat_in(result["structuredContent"])
-    caveat = remark and f"The node {name} says: {remark}"
+    caveat = remark and f"The node {name} says:\n{fence(clip(remark, _REMARK_SIZE))}"
     return attrs.evolve(outcome, clone=placed(outcome.clone), caveat=caveat)
 
 
