@@ -40,8 +40,8 @@ function checkPill({ passed }) {
 }
 
 /** @param {CloneScreen} place @param {string} view @param {string} path @param {Child} [aside] */
-function pathRow({ id, node, since }, view, path, aside, label = path) {
-  const open = () => go({ name: "clone", id, node, view, path, since });
+function pathRow({ id, node }, view, path, aside, label = path) {
+  const open = () => go({ name: "clone", id, node, view, path });
   return button(".row.slim", open, h("span.path", {}, label), aside, icon("onwards"));
 }
 

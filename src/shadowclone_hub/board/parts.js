@@ -25,6 +25,8 @@ const ASKS = new Map([
   ["permission", "Asks permission"],
   ["plan", "Proposes a plan"],
 ]);
+// A node takes each of these, alone, for the approval of a plan.
+const APPROVAL = /^[\s\p{C}]*(yes|y|ok|approve|approved|allow)[\s\p{C}.!]*$/iu;
 // A longer question is read on its clone's own screen.
 const SHORT_QUESTION = { characters: 320, lines: 7 };
 
@@ -238,10 +240,11 @@ function answersTo(clone, question) {
     );
   }
   if (question.kind === "plan") {
-    // Approving would drop what was typed.
-    const verdict = typed
-      ? reply(".primary", "Ask for a new plan")
-      : choice(".primary", "Approve", "approve");
+    // One button, which says what the typed words will do. Approving would drop other words.
+    const verdict =
+      typed && !APPROVAL.test(typed)
+        ? reply(".primary", "Ask for a new plan")
+        : choice(".primary", "Approve", "approve");
     return [draftField(question.id, "Or say what to change"), h(".actions", {}, verdict)];
   }
   const options = question.options.map((option) => choice("", option, option));

@@ -91,8 +91,8 @@ async function readDetails(place) {
 }
 
 /** @param {CloneScreen} place @param {string} [cursor] */
-function readPage({ id, node, view, path, since }, cursor) {
-  return getClone({ id, node, view, path, since, cursor });
+function readPage({ id, node, view, path }, cursor) {
+  return getClone({ id, node, view, path, cursor });
 }
 
 /**

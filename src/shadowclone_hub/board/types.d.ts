@@ -87,7 +87,6 @@ interface CloneScreen {
   node: string | undefined;
   view: string;
   path?: string | undefined;
-  since?: string | undefined;
   clone?: Clone;
   page?: Detail | undefined;
 }
