@@ -127,17 +127,28 @@ def test_a_link_that_the_hub_no_longer_wants_stays_down(owner, systemd, hub):
     until(lambda: findings(owner)["link"].startswith("ok"), "the link")
     hub.authority.nodes.remove("laptop")
     until(lambda: systemd.show(NAME, "ActiveState") == "failed", "the link to give up")
-    assert (systemd.show(NAME, "ExecMainStatus"), systemd.show(NAME, "NRestarts")) == ("1", "0")
+    assert (systemd.show(NAME, "ExecMainStatus"), systemd.show(NAME, "NRestarts")) == ("78", "0")
     assert "no longer knows this node" in (owner.home.logs / "link.log").read_text()
+    owner.run("link", exits=1)  # by hand, and under the file of 0.1.0, which expects that
+    owner.env["SHADOWCLONE_HUB_SERVICE"] = NAME
+    owner.run("link", exits=1)
     run_here(owner, "leave")
     assert systemd.show(NAME, "LoadState") == "not-found"
     assert not (owner.home.state / "environment.json").exists()
 
 
 def test_a_link_that_fails_otherwise_is_started_again(owner, systemd, hub):
+    def fails_and_is_due_again():
+        systemd.ctl("start", NAME)
+        until(lambda: systemd.show(NAME, "SubState") == "auto-restart", "a restart to be due")
+        return systemd.show(NAME, "ExecMainStatus")
+
+    owner.env["PYTHONPATH"] = str(owner.folder)
     run_here(owner, "join", hub.url, "--code", hub.pairing_code("node"), "--name", "laptop")
     systemd.ctl("stop", NAME)
     owner.home.clones_database.write_bytes(b"damaged" * 1000)
-    systemd.ctl("start", NAME)
-    until(lambda: systemd.show(NAME, "SubState") == "auto-restart", "a restart to be due")
+    assert fails_and_is_due_again() == "75"
     assert "is damaged" in (owner.home.logs / "link.log").read_text()
+    systemd.ctl("stop", NAME)
+    (owner.folder / "click.py").write_text("raise ImportError('as during an upgrade')")
+    assert fails_and_is_due_again() == "1"

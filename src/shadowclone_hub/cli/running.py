@@ -22,7 +22,7 @@ from shadowclone_hub.base.home import private
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.programs import ProgramFailed
 from shadowclone_hub.base.text import harmless, one_line
-from shadowclone_hub.system.service import SERVICE_VARIABLE, Service
+from shadowclone_hub.system.service import FINAL_STATUS_VARIABLE, SERVICE_VARIABLE, Service
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,8 @@ _OBJECTS_PER_COLLECTION = 10_000
 def run_job(service: Service, job: Callable[[], Awaitable[object]]) -> None:
     """Run a home's `serve` or `link` until a signal."""
     service.home.create()
+    # Both are taken out, so that no child has them. The files of 0.1.0 name no status and expect 1.
+    final_status = int(os.environ.pop(FINAL_STATUS_VARIABLE, "1"))
     if os.environ.pop(SERVICE_VARIABLE, None) != service.name:
         return run_until_signal(job, service.log_file)
 
@@ -55,7 +57,7 @@ def run_job(service: Service, job: Callable[[], Awaitable[object]]) -> None:
     except Exception as errors:
         error = first_of(errors)
         log.error("stopped: %s", error, exc_info=None if isinstance(error, OwnerError) else error)
-        sys.exit(os.EX_TEMPFAIL if _may_pass(error, service) else service.final_status)
+        sys.exit(os.EX_TEMPFAIL if _may_pass(error, service) else final_status)
 
 
 def _may_pass(error: BaseException, service: Service) -> bool:

@@ -12,6 +12,7 @@ from shadowclone_hub.system.service import Service
 
 _STOP_SECONDS = 30
 _NO_SUCH_SERVICE = 113
+_FINAL_STATUS = 0  # launchd tells only zero from the rest
 
 
 @attrs.frozen
@@ -22,9 +23,8 @@ class Launchd:
         agent = {
             "Label": self.service.name,
             "ProgramArguments": self.service.command(),
-            "EnvironmentVariables": self.service.plain_environment(),
+            "EnvironmentVariables": self.service.file_environment(_FINAL_STATUS),
             "RunAtLoad": True,
-            # A link exits with 0 when its hub no longer wants it.
             "KeepAlive": {"SuccessfulExit": False} if self.service.is_link else True,
             "AbandonProcessGroup": True,  # clones outlive it
             "ProcessType": "Interactive",  # else clones get a throttled CPU and disk

@@ -21,6 +21,8 @@ from shadowclone_hub.base.home import DEFAULT_HOME, HOME_VARIABLE, Home, write_p
 from shadowclone_hub.base.text import one_line
 
 SERVICE_VARIABLE = "SHADOWCLONE_HUB_SERVICE"
+# A link's file names here the exit status after which its manager does not start it again.
+FINAL_STATUS_VARIABLE = "SHADOWCLONE_HUB_FINAL_STATUS"
 ON_MACOS = sys.platform == "darwin"
 
 # Python reads these as it starts, which is too early for the private file.
@@ -66,19 +68,18 @@ class Service:
     def log_file(self) -> Path:
         return self.home.logs / ("link.log" if self.is_link else "hub.log")
 
-    @property
-    def final_status(self) -> int:
-        """The exit status after which its manager does not start a link again."""
-        return 0 if ON_MACOS else 1  # launchd tells only zero from the rest
-
     def command(self) -> list[str]:
         # -P: nothing in the folder where it starts is imported.
         return [_printable(sys.executable), "-P", "-m", "shadowclone_hub", self.job]
 
-    def plain_environment(self) -> dict[str, str]:
+    def file_environment(self, final_status: int) -> dict[str, str]:
+        """The plain variables, and those that tell the job that it is this service."""
+        final = {FINAL_STATUS_VARIABLE: str(final_status)} if self.is_link else {}
+        return {SERVICE_VARIABLE: self.name, **final, **self._plain_environment()}
+
+    def _plain_environment(self) -> dict[str, str]:
         folders = (_lasting(folder) for folder in os.get_exec_path() if folder.startswith("/"))
         variables = {
-            SERVICE_VARIABLE: self.name,
             HOME_VARIABLE: str(self.home.root),
             "PATH": os.pathsep.join(dict.fromkeys(folders)),
             "HOME": str(Path.home()),
@@ -89,8 +90,7 @@ class Service:
 
     def record_environment(self, private: Mapping[str, str]) -> None:
         self.home.create()
-        variables = {**private, **self.plain_environment()}
-        del variables[SERVICE_VARIABLE]  # it is for the service itself, not for its children
+        variables = {**private, **self._plain_environment()}
         write_private(self._environment_file, json.dumps(variables, indent=2) + "\n")
 
     def recorded_environment(self) -> dict[str, str]:

@@ -27,10 +27,12 @@ RestartSec=5
 WantedBy=default.target
 """
 _RESTART_HUB = "Restart=always"
-_RESTART_LINK = """\
-# 1 means that the hub no longer wants this link, which no restart can fix.
+# Not 1, which Python gives for any crash, such as a failed import during an upgrade.
+_FINAL_STATUS = os.EX_CONFIG
+_RESTART_LINK = f"""\
+# {_FINAL_STATUS} means that no restart can help, as when the hub no longer wants this link.
 Restart=on-failure
-RestartPreventExitStatus=1"""
+RestartPreventExitStatus={_FINAL_STATUS}"""
 
 
 @attrs.frozen
@@ -38,7 +40,7 @@ class Systemd:
     service: Service
 
     def definition(self) -> str:
-        command, variables = self.service.command(), self.service.plain_environment()
+        command, variables = self.service.command(), self.service.file_environment(_FINAL_STATUS)
         if set(command[0]) & set("'\"\\"):  # systemd refuses these in a program's own path
             command.insert(0, "/usr/bin/env")
         return _UNIT.format(
@@ -70,9 +72,7 @@ class Systemd:
     async def remove(self) -> None:
         await self.stop()
         await ask_system("systemctl", "--user", "reset-failed", self._unit)
-        await ask_system(
-            "systemctl", "--user", "disable", self._unit
-        )  # fails if it never was enabled
+        await ask_system("systemctl", "--user", "disable", self._unit)  # fails if not enabled
         self.service.file.unlink()
         await _systemctl("daemon-reload")
 
