@@ -76,16 +76,16 @@ def test_a_clones_work_is_reviewed_searched_and_archived(owner):
 
     picture = owner.folder / "chart.png"
     Image.new("RGB", (3, 2), "red").save(picture)
-    id = finished(owner, "start", "--title", "Two turns", f"run: echo 1 > one; cp {picture} .")[
-        "id"
-    ]
+    task = f"run: echo 1 > one; cp {picture} .; touch out; echo out >> .git/info/exclude"
+    id = finished(owner, "start", "--title", "Two turns", task)["id"]
     finished(owner, "send", id, "run: echo 2 > two")
 
     assert re.search(r"Changes +3 files, \+2 -0", printed("show", id))
     assert "Task" not in printed("show", id, "--brief")
-    assert "+1 -0 one" in printed("diff", id, "--stat")
+    assert "or `clone send` it more" in printed("show", id)
+    assert re.search(r"\+1 -0 one\n.*`clone cat` reads", printed("diff", id, "--stat"), re.DOTALL)
     assert re.findall(r"^\+\+\+ b/(.*)", printed("diff", id, "--since", "turn"), re.M) == ["two"]
-    assert "`path`" in run_here(owner, "clone", "diff", id, "--stat", "--path", "one").stderr
+    assert ": PATH." in run_here(owner, "clone", "diff", id, "--stat", "--path", "one").stderr
     assert (printed("cat", id, "two"), "  two\n" in printed("cat", id)) == ("2\n", True)
     assert "Add > FILE" in at_a_terminal(owner, "clone", "cat", id, "chart.png")
     saved = subprocess.check_output(
@@ -143,7 +143,7 @@ def test_a_refusal_exits_1_and_json_has_its_code(owner):
     assert json.loads(refused.stdout)["error"]["code"] == "not_found"
     [line] = refused.stderr.splitlines()
     assert "Known repositories: project" in line
-    assert "needs `task`" in owner.run("clone", "start", input=" \n", exits=1).stderr
+    assert "needs TASK" in owner.run("clone", "start", input=" \n", exits=1).stderr
     run_here(owner, "clone", "show", "abcdefgh", "--wait", "soon", exits=2)
 
 

@@ -15,7 +15,6 @@ from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import json_option, print_json, print_table, say, warn
 from shadowclone_hub.cli.work.grants import grant_options, parse_grants
-from shadowclone_hub.clones.store.registry import Registry
 
 
 @click.group(invoke_without_command=True)
@@ -39,7 +38,7 @@ def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
     \b
       shadowclone-hub agent add opencode --env OPENAI_API_KEY -- opencode acp
     """
-    registry, name = Registry(opening.clones_database(), os.environ), _own_name(name)
+    registry, name = opening.registry(), _own_name(name)
     if not NODE_NAME.fullmatch(name):
         raise OwnerError(f"{one_line(name)} cannot be an agent's name. Use {NODE_NAME_RULE}.")
     earlier = next((known for known in registry.agents() if known.name == name), None)
@@ -60,7 +59,7 @@ def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
 @json_option
 def list_(as_json: bool) -> None:
     """List the agents, and whether each is installed."""
-    agents = Registry(opening.clones_database(), os.environ).agents()
+    agents = opening.registry().agents()
     found = [(agent, agent.program(os.environ)) for agent in agents]
     if as_json:
         print_json([converter.unstructure(a) | {"installed": bool(at)} for a, at in found])
@@ -73,7 +72,7 @@ def list_(as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Remove an agent that you added."""
-    registry, name = Registry(opening.clones_database(), os.environ), _own_name(name)
+    registry, name = opening.registry(), _own_name(name)
     added = {known.name: known for known in registry.agents() if known not in BUILT_IN}
     if name not in added:
         raise OwnerError(f"No agent is named {one_line(name)}. Added agents: {choices(added)}.")

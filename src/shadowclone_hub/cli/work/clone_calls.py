@@ -16,6 +16,7 @@ from shadowclone_hub.base.text import choices
 from shadowclone_hub.cli.output import console, print_json, warn
 from shadowclone_hub.cli.work import clone_output
 from shadowclone_hub.cli.work.typed import typed_path
+from shadowclone_hub.cli.work.wording import for_a_terminal
 from shadowclone_hub.fleet.forwarder import Forwarder
 from shadowclone_hub.node import LOCAL_CALLER
 from shadowclone_hub.tools.arguments import OPERATIONS, parse_with_remark
@@ -51,7 +52,7 @@ class Caller:
 
     def send(self, files: Sequence[str], **arguments: object) -> None:
         """What can be is checked first, since a file that has arrived waits for any message."""
-        with self._refusal_as_json():
+        with self._showing_refusals():
             send, _ = _parsed("send", arguments)
             assert isinstance(send, Send)
             parts, arrived = list(_parts(send, files)), []
@@ -130,18 +131,18 @@ class Caller:
         return listing
 
     def _call(self, operation: str, **arguments: object) -> Result:
-        with self._refusal_as_json():
+        with self._showing_refusals():
             call, remark = _parsed(operation, arguments)
             return with_remark(trio.run(self.node.call, call, LOCAL_CALLER), remark)
 
     @contextlib.contextmanager
-    def _refusal_as_json(self) -> Iterator[None]:
+    def _showing_refusals(self) -> Iterator[None]:
         try:
             yield
         except Refusal as refusal:
             if self.as_json:
                 print_json(to_structured(refusal))
-            raise
+            raise OwnerError(for_a_terminal(refusal.message)) from None
 
     def _print(self, result: Result) -> None:
         if self.as_json:

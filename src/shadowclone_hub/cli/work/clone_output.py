@@ -11,6 +11,7 @@ from rich.text import Text
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import counted, harmless, one_line
 from shadowclone_hub.cli.output import ago, ahead, print_facts, print_table, say, warn
+from shadowclone_hub.cli.work.wording import changes_for_a_terminal, for_a_terminal
 from shadowclone_hub.tools.calls import Kind, View
 from shadowclone_hub.tools.render import describe_changes
 from shadowclone_hub.tools.results import (
@@ -48,8 +49,7 @@ def print_result(result: Result) -> None:
     if isinstance(result, Listing):
         print_listing(result, {})
         return
-    if result.caveat:
-        warn(result.caveat)
+    _print_caveat(result.caveat)
     match result:
         case Detail(clone=clone):
             print_facts([*_facts(clone), *_more_facts(result.details)])
@@ -65,8 +65,7 @@ def print_result(result: Result) -> None:
 def print_listing(listing: Listing, options: Mapping[str, object]) -> None:
     """`options` are those of the command, which its next page needs too."""
     filters = [f"--{name}={value}" for name, value in options.items() if value and name != "cursor"]
-    if listing.caveat:
-        warn(listing.caveat)
+    _print_caveat(listing.caveat)
     if listing.clones:
         print_clones(listing.clones)
     elif filters:
@@ -92,7 +91,10 @@ def print_page(view: View, detail: Detail) -> None:
     if detail.image:
         _print_picture(detail.image)
         return
-    for line in harmless(detail.text or "").splitlines(keepends=True):
+    text = harmless(detail.text or "")
+    if view == View.CHANGES:
+        text = changes_for_a_terminal(text)
+    for line in text.splitlines(keepends=True):
         if view == View.DIFF:
             is_header = line.startswith(("diff --git", "+++ ", "--- "))
             colour = None if is_header else _DIFF_COLOURS.get(line[0])
@@ -102,14 +104,18 @@ def print_page(view: View, detail: Detail) -> None:
 
 def print_aside(detail: Detail) -> None:
     """What a reader of the log or the diff should not miss. It goes to stderr."""
-    if detail.caveat:
-        warn(detail.caveat)
+    _print_caveat(detail.caveat)
     for question in detail.clone.questions:
         click.secho(f"It waits: {_how_to_answer(detail.clone, question)}", err=True, fg="yellow")
 
 
 def progress(detail: Detail) -> Text:
     return Text(one_line(f"{detail.clone.state}: {detail.details.activity or ''}", 70))
+
+
+def _print_caveat(caveat: str | None) -> None:
+    if caveat:
+        warn(for_a_terminal(caveat))
 
 
 def _print_picture(picture: Picture) -> None:
@@ -183,7 +189,7 @@ def _facts(clone: Summary) -> Iterator[tuple[str, object]]:
     yield "Clone", f"{clone.id} on {clone.node}"
     yield "Title", clone.title
     yield "State", f"{_state(clone).plain}, {ago(clone.updated_at)}"
-    yield "Reason", clone.reason
+    yield "Reason", clone.reason and for_a_terminal(clone.reason)
     yield "Repository", f"{clone.repository} ({clone.agent}, {clone.mode})"
     yield "Kind", None if clone.kind == Kind.CHANGE else clone.kind
     yield "Race", clone.group and clone.group + f", rank {clone.rank}" * bool(clone.rank)
@@ -195,7 +201,10 @@ def _facts(clone: Summary) -> Iterator[tuple[str, object]]:
 def _more_facts(of: Details) -> Iterator[tuple[str, object]]:
     yield "Activity", of.activity
     yield "Base", of.base and f"{of.base.ref} at {of.base.commit[:12]}"
-    yield "Behind", f"{counted(of.behind, 'commit')}; see send --base" if of.behind else None
+    yield (
+        "Behind",
+        f"{counted(of.behind, 'commit')}; see `clone send --base`" if of.behind else None,
+    )
     yield "From", of.from_
     yield "Workspace", of.workspace
     if usage := of.usage:

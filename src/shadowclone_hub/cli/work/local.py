@@ -12,6 +12,7 @@ from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import json_option, print_json, say
 from shadowclone_hub.cli.work.grants import command_that_keeps
 from shadowclone_hub.cli.work.typed import typed_repository
+from shadowclone_hub.cli.work.wording import for_a_terminal
 
 if TYPE_CHECKING:
     from shadowclone_hub.clones.operations.trial import TrialStep
@@ -42,9 +43,10 @@ def open_(id: str) -> None:
         raise OwnerError("`clone open` needs a terminal. From a script, use `clone send`.")
     clone = trio.run(open_at_desk, site, id)
     if clone.state == State.FAILED:
-        raise OwnerError(str(clone.reason))
+        raise OwnerError(for_a_terminal(str(clone.reason)))
     saved = f"Its work is saved to {clone.branch}." if clone.branch else None
-    say(" ".join(filter(None, (f"{id} is {clone.state}.", saved, clone.unsaved, clone.remark))))
+    facts = (f"{id} is {clone.state}.", saved, clone.unsaved, clone.remark)
+    say(for_a_terminal(" ".join(filter(None, facts))))
 
 
 @click.command()
@@ -64,7 +66,8 @@ def prune(as_json: bool) -> None:
         return
     for each in pruned:
         fate = each.branch and f"{'Deleted' if each.branch_deleted else 'Kept'} {each.branch}."
-        facts = (f"{each.id} ({each.title}) is {each.why}.", fate, each.workspace_kept)
+        kept = for_a_terminal(each.workspace_kept or "")
+        facts = (f"{each.id} ({each.title}) is {each.why}.", fate, kept)
         say(" ".join(filter(None, facts)))
     say(f"Archived {counted(len(pruned), 'clone')}.")
 

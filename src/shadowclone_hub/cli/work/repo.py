@@ -92,7 +92,7 @@ def add(path: str, name: str | None, **options: Any) -> None:
       shadowclone-hub repo add ~/code/app --setup "npm ci" --check "npm test"
       shadowclone-hub repo add ~/code/shop/apps/web --name web
     """
-    registry = _registry()
+    registry = opening.registry()
     source = trio.run(find_repository, typed_path(path), os.environ)
     trio.run(inspect_repository, source.root, None, os.environ)
     changes = _changes(options)
@@ -124,7 +124,7 @@ def add(path: str, name: str | None, **options: Any) -> None:
 @json_option
 def list_(as_json: bool) -> None:
     """List the repositories."""
-    repositories = _registry().repositories()
+    repositories = opening.registry().repositories()
     if as_json:
         print_json(repositories)
     elif not repositories:
@@ -148,15 +148,11 @@ def list_(as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Start no more clones on a repository. Its branches stay."""
-    registry, typed = _registry(), Path(name).expanduser().resolve()
+    registry, typed = opening.registry(), Path(name).expanduser().resolve()
     at_path = (r for r in registry.repositories() if _place(r) == typed)
     repository = next(at_path, None) or registry.repository(trimmed(name).rstrip("/"))
     registry.remove_repository(repository)
     say(f"Removed {repository.name}. Clones that are running go on; stop them with `clone stop`.")
-
-
-def _registry() -> Registry:
-    return Registry(opening.clones_database(), os.environ)
 
 
 def _place(repository: Repository) -> Path:
