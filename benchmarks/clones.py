@@ -40,20 +40,12 @@ def through_the_hub(owner, model, client):
     seconds, _ = seconds_to_first_request(
         model, lambda: client.result("shadowclone_clone", operation="start", task=task)
     )
-    processes = owner.processes()
-    runner = min((p for p in processes if is_runner(p)), key=psutil.Process.create_time)
+    runner = min(owner.runners(), key=psutil.Process.create_time)
     peak = 0
     while runner.is_running() and (now := peak_bytes(runner)):
         peak = now
         time.sleep(0.01)
     return seconds, peak
-
-
-def is_runner(process):
-    try:
-        return "shadowclone_hub.clones.runner" in process.cmdline()
-    except psutil.Error:
-        return False
 
 
 def peak_bytes(process):

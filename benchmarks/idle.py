@@ -7,7 +7,6 @@ from statistics import median
 
 import psutil
 
-from benchmarks.clones import is_runner
 from benchmarks.speed import Row, main
 from shadowclone_hub.base.clock import parse_time
 from tests.support.commands import Phone, add_project, join
@@ -87,7 +86,7 @@ def measure(folder):
         with Phone.of(desk, url) as phone:
             phone.wait_for_node("laptop")
             waiting = phone.reaches(phone.start("ask: true", node="laptop"), "waiting")
-            runner = min(filter(is_runner, node.processes()), key=psutil.Process.create_time)
+            runner = min(node.runners(), key=psutil.Process.create_time)
             pids = {"serve": hub.process.pid, "link": link.process.pid}
             yield from wakeups(pids | {"a waiting runner": runner.pid})
             phone.call("stop", id=waiting["id"])

@@ -1,9 +1,11 @@
+import gc
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
+from shadowclone_hub.base.clock import utc_now
 from tests.support.model import ScriptedModel
 from tests.support.owner import Owner
 
@@ -13,6 +15,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 # Hypothesis mixes in constants from the modules loaded so far, which the order of tests decides.
 providers._get_local_constants = lambda: providers._local_constants
+
+# Python's default has the collector scan all that is imported, again and again.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -55,4 +65,13 @@ def hub(tmp_path):
     from tests.support.hub import ServedHub  # slow to import, and many tests need none
 
     with ServedHub(tmp_path / "hub") as served:
+        yield served
+
+
+@pytest.fixture
+def own_hub(owner):
+    """A hub in this process, on the owner's home and the real clock."""
+    from tests.support.hub import ServedHub
+
+    with ServedHub(owner.home, clock=utc_now) as served:
         yield served

@@ -47,7 +47,7 @@ def test_a_day_from_a_question_to_an_archived_clone(new_owner, model):
     with FakeGitHub(laptop, project) as github, Phone.of(desk, url) as phone:
         github.sign_in_gh()
         options = ("--mode", "sandboxed", "--check", "grep fixed app.txt", "--publish", "--follow")
-        laptop.run("repo", "add", project, "--name", "project", *options)
+        laptop.set_up("repo", "add", project, "--name", "project", *options)
         link = laptop.spawn("link")
         phone.wait_for_node("laptop")
 
@@ -113,7 +113,7 @@ def test_codex_finishes_what_claude_code_began_and_each_conversation_moves(new_o
         set_up_agent(owner, "claude", model), set_up_agent(owner, "codex", model)
         # Only a subscription has a usage limit.
         owner.env["CLAUDE_CODE_OAUTH_TOKEN"] = owner.env.pop("ANTHROPIC_API_KEY")
-        owner.run("repo", "add", project, "--mode", "unrestricted", "--fallback", "codex")
+        owner.set_up("repo", "add", project, "--mode", "unrestricted", "--fallback", "codex")
     desk.serve()
     join(laptop, "laptop", desk, url := desk.url)
     laptop.spawn("link")

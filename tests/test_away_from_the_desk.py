@@ -20,14 +20,16 @@ def github(owner, model):
     repository = owner.repository()
     with FakeGitHub(owner, repository) as origin:
         origin.sign_in_gh()
-        owner.run("repo", "add", repository, "--mode", "ask", "--check", "test -f a", "--publish")
+        owner.set_up(
+            "repo", "add", repository, "--mode", "ask", "--check", "test -f a", "--publish"
+        )
         yield origin
 
 
 @pytest.fixture
 def ntfy(owner, tmp_path):
     with Ntfy(tmp_path / "ntfy") as server:
-        owner.run("notify", "--url", server.url)
+        owner.set_up("notify", "--url", server.url)
         yield server
 
 
@@ -35,9 +37,9 @@ def ntfy(owner, tmp_path):
 def phone(owner, github, ntfy, tmp_path):
     owner.serve()
     with TlsProxy(tmp_path / "proxy", owner.json("status")["port"]) as proxy:
-        owner.run("expose", "--url", proxy.url)
+        owner.set_up("expose", "--url", proxy.url)
         with connect(proxy.url, verify=proxy.ssl_context) as http:
-            yield sign_in(http, owner.json("pair")["code"])
+            yield sign_in(http, owner.pairing_code())
 
 
 def test_the_owner_is_told_answers_and_publishes(owner, model, github, ntfy, phone):

@@ -91,12 +91,12 @@ def test_a_signal_during_the_imports_exits_0_too(owner):
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"])
 def test_a_signal_answers_open_waits_and_exits_0(owner, how):
-    owner.run("agent", "add", "silent", "--", "sleep", "600")
+    owner.set_up("agent", "add", "silent", "--", "sleep", "600")
     repository = owner.repository()
-    owner.run("repo", "add", repository, "--mode", "ask", "--agent", "silent")
+    owner.set_up("repo", "add", repository, "--mode", "ask", "--agent", "silent")
     hub = owner.serve()
     with connect(owner.url) as http:
-        client = sign_in(http, owner.json("pair")["code"])
+        client = sign_in(http, owner.pairing_code())
         clone = client.result("shadowclone_clone", operation="start", task="Wait")["clone"]
         headers, body = tool_call(
             SESSIONS_TOOL, {"operation": "get", "id": clone["id"], "wait": 50}

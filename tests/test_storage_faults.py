@@ -71,7 +71,7 @@ def test_a_full_disk_refuses_writes_and_spends_no_token(owner):
     ballast = Path(f"/proc/{pid}/root{owner.home.root}/ballast")
 
     with connect(owner.url) as http:
-        client = sign_in(http, owner.json("pair")["code"])
+        client = sign_in(http, owner.pairing_code())
         with pytest.raises(OSError, match="No space"):
             ballast.write_bytes(bytes(4 * 2**20))
 
@@ -82,7 +82,7 @@ def test_a_full_disk_refuses_writes_and_spends_no_token(owner):
 
         ballast.unlink()
         client.keep(client.refresh())
-        assert sign_in(http, owner.json("pair")["code"]).has_access()
+        assert sign_in(http, owner.pairing_code()).has_access()
     assert hub.end() == 0
     assert "Free some disk space" in hub.output
     assert "Traceback" not in hub.output

@@ -63,7 +63,7 @@ def test_every_write_takes_effect_once_and_every_file_is_saved(desk):
         hubs.append(owner.serve(port=None))
 
     with connect(owner.url) as http:
-        phone = Phone(sign_in(http, owner.json("pair")["code"]))
+        phone = Phone(sign_in(http, owner.pairing_code()))
         threads = [threading.Thread(target=kill_runners, args=[random.Random(SEED + 1)])]
         threads[0].start()
         try:

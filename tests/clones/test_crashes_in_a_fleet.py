@@ -40,8 +40,8 @@ def acknowledged(phone, operation, request_id, **arguments):
 
 
 @pytest.mark.slow
-def test_nothing_runs_twice_and_a_stopped_clone_never_wakes(desk, new_owner, monkeypatch):
-    chance, laptop = random.Random(SEED), Desk(new_owner("laptop"), monkeypatch)
+def test_nothing_runs_twice_and_a_stopped_clone_never_wakes(desk, new_owner):
+    chance, laptop = random.Random(SEED), Desk(new_owner("laptop"))
     laptop.owner.git(laptop.owner.user_home, "clone", "-q", desk.repository)
     set_up_puppet(laptop.owner)
     laptop.register(laptop.owner.user_home / "project")

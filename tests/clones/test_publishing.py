@@ -109,7 +109,7 @@ def test_a_refused_publish_can_be_repeated_and_then_runs_once(desk, github):
             nursery.start_soon(try_again)
             nursery.start_soon(try_again)
 
-    desk.run(twice_at_once)
+    trio.run(twice_at_once)
     assert (sorted(repeated), pushes.read_text()) == ([False, True], "push\n")
     assert published_work(github, clone) == "one"
 

@@ -54,7 +54,7 @@ def live_a_little(desk, laptop):
         plan = client.result("shadowclone_clone", operation="start", **planned)["clone"]["id"]
         client.result("shadowclone_sessions", operation="get", id=plan, wait=50)
         run_clone(client, "say: Far away.", "done", node="laptop")
-        until(lambda: not any(map(is_runner, desk.processes())))
+        until(lambda: not desk.runners())
         link.end()
         until(lambda: not desk.json("nodes")[0]["online"])
         clones = client.result("shadowclone_sessions", operation="list")["clones"]
@@ -71,10 +71,6 @@ def live_a_little(desk, laptop):
         "details": details,
         "listings": {" ".join(command): desk.json(*command) for command in LISTINGS},
     }
-
-
-def is_runner(process):
-    return "shadowclone_hub.clones.runner" in process.cmdline()
 
 
 def keep(owner, target):

@@ -1,31 +1,27 @@
 """Machines that are set up and driven from outside, by commands that every release has."""
 
 import contextlib
-import sys
-from pathlib import Path
 
 import attrs
 
 from shadowclone_hub.tools.arguments import OPERATIONS
+from tests.support.puppet import install_puppet
 from tests.support.sign_in import Client, connect, sign_in
 from tests.support.waiting import until
 
 
 def add_project(owner, path=None, mode="ask"):
     """Register a repository named project, whose agent is the puppet."""
-    script = owner.bin / "puppet"
-    source = Path(__file__).with_name("puppet_agent.py").read_text()
-    script.write_text(f"#!{Path(sys.executable).resolve()} -IS\n{source}")
-    script.chmod(0o755)
+    install_puppet(owner)
     path = path or owner.repository()
-    owner.run("agent", "add", "puppet", "--", "puppet")
-    owner.run("repo", "add", path, "--name", "project", "--mode", mode, "--agent", "puppet")
+    owner.set_up("agent", "add", "puppet", "--", "puppet")
+    owner.set_up("repo", "add", path, "--name", "project", "--mode", mode, "--agent", "puppet")
     return path
 
 
 def join(node, name, hub_owner, url):
-    code = hub_owner.json("pair", "--node")["code"]
-    node.run("join", url, "--code", code, "--name", name, "--no-service")
+    code = hub_owner.pairing_code("--node")
+    node.set_up("join", url, "--code", code, "--name", name, "--no-service")
 
 
 @attrs.frozen
@@ -38,7 +34,7 @@ class Phone:
     @contextlib.contextmanager
     def of(cls, owner, url):
         with connect(url) as http:
-            yield cls(sign_in(http, owner.json("pair")["code"]))
+            yield cls(sign_in(http, owner.pairing_code()))
 
     def attempt(self, operation, **arguments):
         result = self.client.call(OPERATIONS[operation].tool, operation=operation, **arguments)

@@ -1,11 +1,8 @@
 """An owner's own node in the test's process. Its runners and agents are real processes."""
 
 import json
-import os
-from pathlib import Path
 
 import attrs
-import psutil
 import trio
 
 from shadowclone_hub.agents.kind import Mode
@@ -21,30 +18,20 @@ from shadowclone_hub.tools.refusal import Refusal
 from shadowclone_hub.tools.render import render
 from shadowclone_hub.tools.structured import to_structured
 from tests.support.clock import FakeClock
+from tests.support.owner import command_line
 from tests.support.waiting import until
 
 RESULT_LIMIT = 30_000
-_PF_FORKNOEXEC = 0x40
-
-
-def _is_about_to_exec(process):
-    """A runner's new child has the runner's command line until then."""
-    try:
-        fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-        return int(fields[6]) & _PF_FORKNOEXEC or "clones.runner" not in " ".join(process.cmdline())
-    except (OSError, psutil.Error):
-        return True
 
 
 class Desk:
-    def __init__(self, owner, monkeypatch):
+    def __init__(self, owner, _monkeypatch=None):
         self.owner = owner
         self.clock = utc_now
         self.db = open_clones_database(owner.home)
         self.node = LocalNode(owner.home, self.db, lambda: self.clock(), owner.env)
         self.site, self.store = self.node.site, self.node.site.store
         self.repository = None
-        self._monkeypatch = monkeypatch
 
     def register(self, path=None, **options):
         self.repository = path or self.repository or self.owner.repository()
@@ -56,13 +43,7 @@ class Desk:
         Settings(self.db, NodeSettings).change(**settings)
 
     def run(self, function, *arguments):
-        """Run trio code as the owner's own program would, in their environment alone."""
-        with self._monkeypatch.context() as patch:
-            for name in list(os.environ):
-                patch.delenv(name)
-            for name, value in self.owner.env.items():
-                patch.setenv(name, value)
-            return trio.run(function, *arguments)
+        return trio.run(function, *arguments)
 
     def parse(self, operation, **arguments):
         return parse_call(OPERATIONS[operation].tool, {"operation": operation, **arguments})
@@ -70,7 +51,7 @@ class Desk:
     def attempt(self, operation, **arguments):
         """A tool's structured result, which is always held to its size."""
         try:
-            outcome = self.run(self.node.call, self.parse(operation, **arguments), "the test")
+            outcome = trio.run(self.node.call, self.parse(operation, **arguments), "the test")
         except Refusal as refusal:
             outcome = refusal
         structured = to_structured(outcome)
@@ -140,7 +121,7 @@ class Desk:
 
     def tidy(self):
         self.wait_for_runners()
-        self.run(tidy, self.site)
+        trio.run(tidy, self.site)
 
     def wait_for_runners(self):
         locks = list(self.owner.home.state.glob("locks/clone-*"))
@@ -148,8 +129,8 @@ class Desk:
 
     def upkeep(self):
         """One round of what a running `serve` or `link` does: resuming, launching, following."""
-        self.run(self.node.resume_and_launch)
-        self.run(self.node.follow_pull_requests)
+        trio.run(self.node.resume_and_launch)
+        trio.run(self.node.follow_pull_requests)
 
     def at(self, time):
         """Stop this node's clock at a time from a result. Runners keep the real one."""
@@ -170,15 +151,9 @@ class Desk:
         until(lambda: not is_held(self.site.lock_of(id)), "its lock to be free")
 
     def runners(self, id=""):
-        return [p for p in self.running("clones.runner", id) if not _is_about_to_exec(p)]
+        return [runner for runner in self.owner.runners() if id in command_line(runner)]
 
     def running(self, *words):
         """The owner's processes with all these words in their command line."""
-
-        def line(process):
-            try:
-                return " ".join(process.cmdline())
-            except psutil.Error:
-                return ""
-
-        return [p for p in self.owner.processes() if all(word in line(p) for word in words)]
+        lines = {process: command_line(process) for process in self.owner.processes()}
+        return [process for process, line in lines.items() if all(w in line for w in words)]

@@ -1,6 +1,7 @@
 """One machine's owner: a fresh HOME, a bare environment, git, and the command line."""
 
 import contextlib
+import functools
 import getpass
 import json
 import re
@@ -13,10 +14,13 @@ import attrs
 import psutil
 
 from shadowclone_hub.base.home import Home
+from tests.support.in_process import run_here
 from tests.support.programs import SYSTEM_PATH, program
 from tests.support.waiting import PATIENCE, until
 
 COMMAND = (sys.executable, "-m", "shadowclone_hub")
+_RUNNER = "shadowclone_hub.clones.runner"
+_PF_FORKNOEXEC = 0x40
 
 
 @attrs.frozen
@@ -42,6 +46,23 @@ class Running:
     def end(self, how=signal.SIGTERM):
         self.process.send_signal(how)
         return self.process.wait(PATIENCE)
+
+
+def command_line(process):
+    """Empty once it has ended."""
+    try:
+        return " ".join(process.cmdline())
+    except psutil.Error:
+        return ""
+
+
+def _is_runner(process):
+    try:
+        flags = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[6]
+    except OSError:
+        return False
+    # A runner's new child has the runner's command line until it calls exec.
+    return not int(flags) & _PF_FORKNOEXEC and _RUNNER in command_line(process)
 
 
 class Owner:
@@ -92,6 +113,17 @@ class Owner:
     def json(self, *arguments, **options):
         return json.loads(self.run(*arguments, "--json", **options).stdout)
 
+    def set_up(self, *arguments):
+        """Run a command that only prepares a test, and give its output.
+
+        It runs in this process, unless the owner has another installation or namespace.
+        """
+        run = functools.partial(run_here, self) if self.command == COMMAND else self.run
+        return run(*arguments).stdout
+
+    def pairing_code(self, *options):
+        return json.loads(self.set_up("pair", "--json", *options))["code"]
+
     def spawn(self, *arguments, prefix=()):
         output_file = self.folder / f"{arguments[0]}-{len(self._running)}.out"
         with output_file.open("wb") as output:
@@ -116,7 +148,8 @@ class Owner:
     @property
     def url(self):
         """Where this owner's hub listens."""
-        return f"http://127.0.0.1:{self.json('status')['port']}"
+        port = json.loads(self.set_up("status", "--json"))["port"]
+        return f"http://127.0.0.1:{port}"
 
     def git(self, folder, *arguments, exits=0):
         done = subprocess.run(
@@ -151,6 +184,9 @@ class Owner:
                 if process.environ().get("HOME", "").startswith(f"{self.folder}/"):
                     found.append(process)
         return found
+
+    def runners(self):
+        return list(filter(_is_runner, self.processes()))
 
     def close(self):
         for running in self._running:

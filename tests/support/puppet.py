@@ -12,11 +12,15 @@ from shadowclone_hub.clones.store.registry import Registry
 HOLD = "run: touch holding; while [ ! -e go ]; do sleep 0.05; done"
 
 
-def set_up_puppet(owner, *flags, name="puppet"):
+def install_puppet(owner):
     script = owner.bin / "puppet"
     source = Path(__file__).with_name("puppet_agent.py").read_text()
     script.write_text(f"#!{Path(sys.executable).resolve()} -IS\n{source}")
     script.chmod(0o755)
+
+
+def set_up_puppet(owner, *flags, name="puppet"):
+    install_puppet(owner)
     readable = (sys.base_prefix,) if sys.base_prefix != "/usr" else ()
     with open_clones_database(owner.home) as db:
         agent = Agent(name=name, command=("puppet", *flags), readable=readable)

@@ -3,7 +3,7 @@
 It works against any hub URL. Every method blocks, so trio tests use `call_async`.
 
     with connect(url) as http:
-        client = sign_in(http, owner.json("pair")["code"])
+        client = sign_in(http, owner.pairing_code())
         client.result("shadowclone_sessions", operation="list")
 """
 

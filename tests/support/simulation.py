@@ -209,7 +209,8 @@ class Simulation:
 
     async def _run_hub(self, task_status):
         store = FleetStore(self.db, self.clock)
-        fleet = Fleet(store, self.machines["desk"], self.authority.nodes.members)
+        members, settings = self.authority.nodes.members, self.authority.settings
+        fleet = Fleet(store, self.machines["desk"], members, settings)
         fleet.refresh()
         self._hub_stopped = trio.Event()
         async with trio.open_nursery() as self._hub:

@@ -6,8 +6,10 @@ PATIENCE = 90
 
 def until(condition, what="the condition", seconds=PATIENCE):
     """Poll something that another process brings about, and return its first true value."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"gave up waiting for {what}"
+        # Ever more slowly, since each look takes time from the process that it waits for.
+        time.sleep(min(0.03 + waited / 10, 0.3))
     return value
