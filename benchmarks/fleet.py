@@ -95,8 +95,9 @@ def memory(many, few):
 
 
 def idle_share(hub):
+    """Over a whole minute, since the hub stores each node's `last_seen` once in each."""
     process = hub.server.process
-    return Row("The idle hub's CPU, thousandths of a core", process.cpu_percent(20) * 10, 1000)
+    return Row("The idle hub's CPU, thousandths of a core", process.cpu_percent(60) * 10, 1000)
 
 
 async def wait_delay(hub):
