@@ -13,7 +13,13 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.outbox import Event, EventKind, Outbox
 from shadowclone_hub.base.schema import HUB_MIGRATIONS
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.notify import PushSettings, check_pushes, deliver_pushes, write_push_settings
+from shadowclone_hub.notify import (
+    PushSettings,
+    check_pushes,
+    compose,
+    deliver_pushes,
+    write_push_settings,
+)
 from shadowclone_hub.system.ntfy import Topic
 from tests.support.clock import FakeClock
 from tests.support.ntfy import PRIVATE, TOKEN, Ntfy
@@ -122,6 +128,19 @@ async def test_a_push_says_when_a_clone_resumes_how_a_race_ended_or_what_is_wron
     assert race == results
     assert (warning.startswith("The {key} expires."), warning.count("Renew it.")) == (True, 30)
     assert titles(ntfy)[2:] == ["A race on desk has ended", "The hub needs attention"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "fact", "size"),
+    [(EventKind.HUB_WARNING, "text", 1000), (EventKind.NODE_ABSENT, "clones", 200)],
+)
+def test_a_long_fact_is_cut(kind, fact, size):
+    def message(length):
+        event = Event(kind, {"node": "laptop", fact: "x" * length}, FakeClock()())
+        return compose(event, text=False).message
+
+    assert "x" * size in message(size)
+    assert message(size + 1) == message(size).replace("x" * size, "x" * (size - 1) + "…")
 
 
 async def test_what_happened_while_pushes_were_off_is_never_pushed(pusher, ntfy):

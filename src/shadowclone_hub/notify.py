@@ -214,7 +214,7 @@ def _resuming(state: str, at: datetime, now: datetime) -> str:
 def _about_race(facts: Mapping[str, str], *, text: bool) -> ntfy.Push:
     return ntfy.Push(
         title=f"A race on {facts['node']} has ended",
-        message=harmless("\n".join([facts["title"]] * text + [facts["results"]])),
+        message=harmless(f"{facts['title']}\n{facts['results']}" if text else facts["results"]),
         priority=_USUAL,
         click=_chat(f"Compare the race of shadowclone {facts['id']} on {facts['node']}."),
     )

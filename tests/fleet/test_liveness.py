@@ -3,14 +3,20 @@
 import contextlib
 import itertools
 import logging
+import socket
+from datetime import UTC, datetime, timedelta
 from unittest import mock
 
 import pytest
 import trio
 
 from shadowclone_hub.base.errors import OwnerError, StorageError
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.fleet.background import keep_running
 from shadowclone_hub.fleet.dialler import keep_linked
 from shadowclone_hub.fleet.frames import CloseCode
+from shadowclone_hub.fleet.link_file import Membership
+from shadowclone_hub.fleet.websocket import LinkDown, dial_hub
 from tests.support.clock import FakeClock
 from tests.support.machine import FakeMachine
 from tests.support.simulation import Cable, settle
@@ -136,6 +142,48 @@ async def test_a_machine_that_wakes_dials_at_once(nursery, error, autojump_clock
     await trio.sleep(2.01)
 
     assert len(dials.times) >= count + 2
+
+
+@pytest.mark.parametrize(("seconds", "count"), [(9.9, 1), (10.1, 2)])
+async def test_a_sleep_counts_from_10_seconds(nursery, seconds, count, autojump_clock):
+    dials, slept = Dials(), timedelta()
+
+    def clock():
+        return datetime.fromtimestamp(trio.current_time(), UTC) + slept
+
+    nursery.start_soon(keep_linked, FakeMachine(), dials, clock)
+    await trio.sleep(1)
+    slept = timedelta(seconds=seconds)
+    await trio.sleep(5)
+
+    assert len(dials.times) == count
+
+
+async def test_a_dial_has_15_seconds(autojump_clock):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        membership = Membership(f"http://127.0.0.1:{mute.getsockname()[1]}", "a", Secret("t"))
+        began = trio.current_time()
+        with pytest.RaisesGroup(pytest.RaisesExc(LinkDown, match="did not answer in 15 s")):
+            async with dial_hub(membership):
+                pass
+
+    assert trio.current_time() - began == pytest.approx(15)
+
+
+async def test_upkeep_that_fails_starts_again_after_1_to_60_seconds(autojump_clock):
+    async def job():
+        starts.append(trio.current_time())
+        if len(starts) == 9:
+            await trio.sleep(61)  # one that lasted starts the pauses again
+        if len(starts) < 10:
+            raise ZeroDivisionError
+
+    starts = []
+
+    await keep_running("a job", job)
+
+    gaps = [later - earlier for earlier, later in itertools.pairwise(starts)]
+    assert gaps == [1, 2, 4, 8, 16, 32, 60, 60, 61 + 1]
 
 
 async def test_a_node_that_the_hub_no_longer_wants_stops_dialling(autojump_clock):

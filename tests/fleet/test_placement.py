@@ -123,6 +123,15 @@ async def test_a_request_id_goes_to_its_node_though_the_words_differ(sim, nodes,
     assert (nodes[0].calls, len(nodes[1].effects)) == ([], 1)
 
 
+async def test_a_route_lasts_24_hours(sim, nodes, autojump_clock):
+    assert await placed(sim, request_id="mine") == "server"
+    await with_slots(nodes[0], 9)
+
+    for minutes, node in ((24 * 60 - 1, "server"), (24 * 60, "laptop")):
+        sim.clock_error = timedelta(minutes=minutes)
+        assert await placed(sim, request_id="mine") == node
+
+
 async def test_a_refusal_leaves_the_route_that_another_start_made_meanwhile(
     sim, nodes, autojump_clock
 ):

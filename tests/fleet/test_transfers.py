@@ -13,12 +13,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from trio.testing import MockClock
 
-from shadowclone_hub.fleet.frames import Closing
+from shadowclone_hub.fleet.frames import Closing, decode
 from shadowclone_hub.fleet.link import MOST_PULLS
-from shadowclone_hub.fleet.transfers import MOST_FAILURES, Handover
+from shadowclone_hub.fleet.responder import Uplink
+from shadowclone_hub.fleet.transfers import MOST_FAILURES, NOT_YET, Handover, hand_over
 from shadowclone_hub.tools.arguments import FEATURES, to_params
-from shadowclone_hub.tools.parcels import MOST_HAVES, MOST_PARCEL_BYTES, PART_BYTES, Part
+from shadowclone_hub.tools.parcels import (
+    MOST_HAVES,
+    MOST_PARCEL_BYTES,
+    PART_BYTES,
+    Origin,
+    Part,
+    Wanted,
+)
 from tests.support.fuzzing import spoilt
+from tests.support.machine import FullMachine
 from tests.support.nodes import STATUS, state, summary
 from tests.support.simulation import settle, simulation
 
@@ -242,8 +251,10 @@ async def test_a_parcel_that_never_ends_is_given_up(fleet, autojump_clock, monke
     async def ever_changing(*_):
         return Part(offset=0, data=b"x", size=2, digest=random.randbytes(8).hex())
 
-    monkeypatch.setattr("shadowclone_hub.fleet.transfers.MOST_PARTS", 10)
-    (await add_source(fleet)).give = ever_changing
+    monkeypatch.setattr("shadowclone_hub.fleet.transfers.MOST_PARTS", 4)  # as many as PARCEL has
+    laptop = await add_source(fleet)
+    assert (await outcome(fleet, await move(fleet, task="It fits")))["state"] == "working"
+    laptop.give = ever_changing
 
     assert "kept changing" in (await outcome(fleet, await move(fleet)))["reason"]
 
@@ -325,6 +336,69 @@ async def test_requests_for_parts_are_limited(fleet, autojump_clock):
         await target.send(pull(ticket, str(number), haves=["a" * 64] * MOST_HAVES))
     await settle()
     assert len(gives) == MOST_PULLS
+
+
+async def test_a_not_yet_is_held_back_for_45_seconds(fleet, autojump_clock):
+    await add_source(fleet, state="working")
+    target = await scripted_target(fleet)
+    ticket, began = await ticket_of(fleet, target), trio.current_time()
+
+    assert await pulled(target, ticket) == NOT_YET.to_data()
+    assert trio.current_time() - began == pytest.approx(45)
+
+
+@pytest.mark.parametrize(("seconds", "has_part"), [(44.9, True), (45.1, False)])
+async def test_the_hub_waits_45_seconds_for_a_part(fleet, seconds, has_part, autojump_clock):
+    count_gives(await add_source(fleet), lambda _: trio.sleep(seconds))
+    target = await scripted_target(fleet)
+
+    assert bool((await pulled(target, await ticket_of(fleet, target)))["part"]) is has_part
+
+
+@pytest.mark.parametrize("targets", [["a", "a", "a"], ["a", "b", "c"]])
+async def test_two_parts_at_once_go_to_one_node_and_come_from_one(fleet, targets, autojump_clock):
+    sources = ["laptop", "laptop", "server"] if len(set(targets)) == 1 else ["laptop"] * 3
+    gives = [count_gives(fleet.machines[name], lambda _: trio.sleep(9)) for name in {*sources}]
+    for name in set(targets):
+        await fleet.add_node(name)
+    for number, (source, target) in enumerate(zip(sources, targets, strict=True)):
+        id = fleet.machines[source].put(f"source0{number}", state="done").id
+        await settle()
+        await move(fleet, target, **{"from": id})
+    await settle()
+
+    assert sum(map(len, gives)) == 2
+
+
+@pytest.mark.parametrize(("seconds", "failure"), [(599, None), (601, "in 10 minutes")])
+async def test_a_source_has_10_minutes_to_pack(seconds, failure, autojump_clock):
+    source = FullMachine()
+    source.give = lambda *_: trio.sleep(seconds)
+    origin = Origin(ticket="t", node="laptop", id=SOURCE, unfinished=False)
+
+    handover = await hand_over(source, origin, Wanted(ticket="t", offset=0, haves=()))
+
+    assert failure in handover.failure if failure else handover == NOT_YET
+
+
+async def test_a_target_asks_again_after_2_minutes_without_an_answer(autojump_clock):
+    began = trio.current_time()
+
+    assert await Uplink().fetch(Wanted(ticket="t", offset=0, haves=())) == NOT_YET
+    assert trio.current_time() - began == pytest.approx(120)
+
+
+def test_a_failure_has_1000_characters_and_a_ticket_or_a_digest_128():
+    def read(failure=None, digest="d"):
+        part = Part(offset=0, data=b"x", size=1, digest=digest)
+        return Handover.from_data(Handover(part, failure).to_data())
+
+    assert read("x" * 1000).failure == "x" * 1000
+    assert read("x" * 1001).failure == "x" * 999 + "…"
+    assert read(digest="d" * 128).part
+    assert read(digest="d" * 129).failure
+    assert decode(json.dumps(pull("t" * 128)))
+    assert decode(json.dumps(pull("t" * 129))) is None
 
 
 @pytest.mark.parametrize(

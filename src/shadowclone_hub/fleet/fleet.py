@@ -117,7 +117,7 @@ class Fleet:
             while True:
                 with contextlib.suppress(StorageError):
                     self.links.end_unwelcome(self._catch_up())
-                    # Nothing reads this machine's time from the disk, and a write costs wake-ups.
+                    # Nothing reads this machine's `last_seen` from the disk, so spare the write.
                     self.roster.heard_from(self.own_name, store=False)
                     self.roster.report_absences()
                 await commits.wait()
@@ -202,7 +202,7 @@ class Fleet:
                 if earlier is None or named in (None, earlier):
                     wanted = call.repository or (source.repository if source else None)
                     raise with_whereabouts(refusal, self.roster, wanted, node) from None
-                # Never `offline`, on which the node that was named would run it itself.
+                # Not `offline`: on that code, the named node's forwarder would run the start.
                 went = f"This request_id belongs to a start that went to the node {earlier}."
                 raise Refusal(Code.INVALID, f"{went} {refusal.message}", call.request_id) from None
 

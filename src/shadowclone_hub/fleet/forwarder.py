@@ -54,7 +54,8 @@ class Forwarder:
                     return await self._write(call, call, by, sent_before=False)
                 routed = attrs.evolve(call, node=earlier or None)
                 if earlier == self._name and not is_repeat:
-                    # Rule 10: it only resembles a `start` that named this machine.
+                    # It has the words of a `start` that named this machine, but names no node
+                    # itself. By rule 10 it must not run here while the hub is silent.
                     return await self._write(routed, call, by, sent_before=False)
                 return await self._write(routed, routed, by, sent_before=True)
         with trio.move_on_after(_READ_SECONDS):
@@ -85,7 +86,7 @@ class Forwarder:
         return self.machine.report().name
 
     async def _write(self, routed: Write, alone: Write, by: str, *, sent_before: bool) -> Result:
-        """`alone` is the call as it counts without the hub."""
+        """`routed` goes to the hub. If that is silent, `alone` is tried on this machine."""
         try:
             return await self._ask_hub(routed, by)
         except HubSilent as error:

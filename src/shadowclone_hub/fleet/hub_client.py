@@ -74,9 +74,9 @@ async def _ask(url: str, token: Secret, call: Call, deadline: float) -> Result:
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": to_params(call)}
     response = await _post(url, "/mcp", request, deadline, token)
     if (status := response.status_code) != 200:
-        at_the_door = status < 500 and "Shadowclone-Call" not in response.headers
+        turned_away = status < 500 and "Shadowclone-Call" not in response.headers
         cause = _REFUSALS.get(status, f"answered {status}")
-        raise HubSilent(f"The hub at {url} {cause}.", reached=not at_the_door)
+        raise HubSilent(f"The hub at {url} {cause}.", reached=not turned_away)
     try:
         result = parse_json(response.content)["result"]
         outcome, data = from_tool_result(call, result), result["structuredContent"]

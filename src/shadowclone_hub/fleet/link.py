@@ -33,7 +33,7 @@ PING_ANSWER_SECONDS = 15
 # A call gives up on a node that sends nothing for this long. A live one answers pings meanwhile.
 SILENT_SECONDS = 15
 MOST_PULLS = 64
-# Parts on their way to one node, and from one. A call waits behind no more than these.
+# Parts on their way to one node, and from one. Few, since calls share the link with them.
 PARTS_AT_ONCE = 2
 # One node may take this share of the hub's time, over this long.
 _SHARE = 0.2
@@ -45,15 +45,17 @@ _SECONDS_PER_CHARACTER = 2e-8
 
 @attrs.define
 class Contact:
-    """What outlives a node's links, so that redialling renews neither its share nor a deadline."""
+    """What the hub keeps of a node from one link to the next, so that a redial resets neither its
+    share of the hub's time nor a call's deadline."""
 
-    paid_at: float = -math.inf
+    next_read_at: float = -math.inf  # in the future while the node is over its share
     came_online: trio.Event = attrs.Factory(trio.Event)
     giving: trio.Semaphore = attrs.Factory(lambda: trio.Semaphore(PARTS_AT_ONCE))
     _deadlines: dict[trio.CancelScope, float] = attrs.Factory(dict)
 
     def spend(self, seconds: float) -> None:
-        self.paid_at = max(self.paid_at, trio.current_time() - _SHARE_SECONDS) + seconds / _SHARE
+        since = max(self.next_read_at, trio.current_time() - _SHARE_SECONDS)
+        self.next_read_at = since + seconds / _SHARE
 
     @contextlib.contextmanager
     def patience(self, deadline: float) -> Iterator[None]:
@@ -137,7 +139,7 @@ class Link:
     async def _read(self, socket: Socket, transfers: trio.Nursery) -> None:
         """A node that floods is read slowly, until its answer to a ping comes too late."""
         while True:
-            await trio.sleep_until(self._contact.paid_at)
+            await trio.sleep_until(self._contact.next_read_at)
             message = await socket.receive()
             if self.closing:
                 return
@@ -160,7 +162,7 @@ class Link:
                 self._roster.update(self.name, frame.node, frame.clones, frame.removed)
             case StateFrame():
                 self._gather(frame)
-            # One more is not answered, and the node asks again.
+            # A request past the limit gets no answer, and the node asks again.
             case PullFrame() if len(transfers.child_tasks) < MOST_PULLS:
                 transfers.start_soon(self._supply, frame)
             case DeliveredFrame() if len(transfers.child_tasks) < 2 * MOST_PULLS:

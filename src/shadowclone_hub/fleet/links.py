@@ -125,7 +125,7 @@ class Links:
                     except LinkLost:
                         resent = isinstance(call, Write)
                     except Refusal as refusal:
-                        if resent:  # which says nothing of the first sending
+                        if resent:  # the first sending may have run all the same
                             raise _no_answer(call, refusal.message) from None
                         raise
                     else:

@@ -83,7 +83,7 @@ class Responder:
         self._calls = calls
         self._reported: Report | None = None
         self._gives = 0
-        # None only has the writer look for changes.
+        # Sending None makes the writer report any changes, with no frame after them.
         self._outgoing, self._to_send = trio.open_memory_channel[Frame | None](MOST_CALLS)
         self.answers = Answers(self._outgoing.send)
 

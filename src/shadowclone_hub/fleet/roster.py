@@ -1,7 +1,6 @@
 """What the hub knows of every node and clone. It lives in memory, and `store` keeps a copy."""
 
 import contextlib
-import functools
 import itertools
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -120,7 +119,7 @@ class Roster:
 
     def clone(self, node: str, id: str) -> Summary | None:
         clone = self._clones.get(node, {}).get(id)
-        return clone if clone is None or node in self._online else _stale(clone)
+        return clone if clone is None or node in self._online else attrs.evolve(clone, stale=True)
 
     def clones_of(self, node: str) -> Collection[Summary]:
         return self._clones.get(node, {}).values()
@@ -281,9 +280,3 @@ class Roster:
 
 def _unfinished(clone: Summary) -> bool:
     return clone.state in UNFINISHED
-
-
-@functools.lru_cache(maxsize=256)
-def _stale(clone: Summary) -> Summary:
-    """Remembered, because `list` shows the same rows again."""
-    return attrs.evolve(clone, stale=True)

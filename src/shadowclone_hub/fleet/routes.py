@@ -64,7 +64,8 @@ class Routes:
         one, unless the block then raises a refusal which proves that nothing ran."""
         # In turn, so that one caller's refusal cannot drop the route under another's success.
         async with contextlib.AsyncExitStack() as turns:
-            for key in [request_key(call)] + [_words_key(call)] * _is_known_by_words(call):
+            by_words = [_words_key(call)] if _is_known_by_words(call) else []
+            for key in [request_key(call), *by_words]:
                 await turns.enter_async_context(self._turns.setdefault(key, trio.Lock()))
             earlier, added = await trio.to_thread.run_sync(self._find_or_add, call, node)
             try:
@@ -107,7 +108,7 @@ class Routes:
 
 
 def _is_placed(call: Write) -> bool:
-    """A `start` that names a node is no repeat of a different request to another node."""
+    """Whether the hub chooses its node. Only then may a similar request's route decide it."""
     return isinstance(call, Start) and call.node is None
 
 

@@ -62,7 +62,8 @@ class Handover:
                 return cls(None, one_line(failure, _CAUSE_SIZE), data.get("final") is True)
             return cls(None if data["part"] is None else _part(data["part"]))
         except MALFORMED:
-            return cls(failure="A part of the work made no sense, or the whole is over 200 MiB.")
+            most = f"{MOST_PARCEL_BYTES >> 20} MiB"
+            return cls(failure=f"A part of the work made no sense, or the whole is over {most}.")
 
 
 NOT_YET = Handover()
@@ -111,6 +112,9 @@ async def hand_over(machine: Machine, origin: Origin, wanted: Wanted) -> Handove
     try:
         with trio.fail_after(_GIVE_SECONDS):
             return Handover(await machine.give(origin, wanted))
+    except trio.TooSlowError:
+        slow = f"The node {origin.node} did not pack the work in {_GIVE_SECONDS // 60} minutes."
+        return Handover(failure=slow)
     except Exception as error:
         return _failed(error)
 
