@@ -11,6 +11,7 @@ LEAST_FREE_BYTES = 100_000_000
 LOW_DISK = f"Under {LEAST_FREE_BYTES // 10**6} MB of disk is free on this node."
 _PORTION_BYTES = 2 * 1024 * 1024
 _RESERVE_BYTES = 4 * _PORTION_BYTES
+_BLOCK_BYTES = 64 * 1024
 
 
 def is_low_on_disk(home: Home) -> bool:
@@ -20,8 +21,9 @@ def is_low_on_disk(home: Home) -> bool:
 def keep_reserve(home: Home) -> None:
     if not is_low_on_disk(home):
         with contextlib.suppress(OSError), open(_reserve(home), "ab", opener=private) as file:
-            # Random, since some file systems compress.
-            file.write(os.urandom(max(_RESERVE_BYTES - file.tell(), 0)))
+            while (missing := _RESERVE_BYTES - file.seek(0, os.SEEK_END)) > 0:
+                # Random, since some file systems compress.
+                file.write(os.urandom(min(missing, _BLOCK_BYTES)))
 
 
 def release_reserve(home: Home) -> None:
