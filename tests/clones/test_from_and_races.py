@@ -33,7 +33,28 @@ def test_a_chain_waits_with_no_slot_until_its_source_is_done(desk):
     assert (waiting["state"], first in waiting["reason"]) == ("queued", True)
 
     desk.call("send", id=first, text="say: Now it is done.")
-    assert desk.saved(desk.reaches(third, "done"), "c") == "1"
+    last = desk.reaches(third, "done")
+    assert (desk.saved(last, "c"), "has gone on" in last["reason"]) == ("1", False)
+
+
+def test_a_chained_race_shares_the_commit_at_which_its_source_was_done(desk):
+    first = desk.start(f"{HOLD}\nrun: echo 1 > a\nsay: Wrote one.")
+    race = desk.call("start", task="run: cp a b", agents=["puppet"] * 2, **{"from": first})
+    desk.wait_for_file(first, "holding")
+    desk.configure(max_clones=0)
+    (desk.workspace(first) / "go").touch()
+    desk.reaches(first, "done")
+    desk.call("send", id=first, text="run: echo 2 > a\nsay: Wrote two.")
+    # The source gets the slot first, as if the race had to wait behind other clones.
+    desk.store.update(first, updated_at=desk.store.clone(first).created_at)
+    desk.configure(max_clones=1)
+
+    assert desk.saved(desk.reaches(first, "done"), "a") == "2"
+    for entrant in race["clones"]:
+        clone = desk.reaches(entrant["id"], "done")
+        assert (desk.saved(clone, "b"), "has gone on" in clone["reason"]) == ("1", True)
+        [prompt] = prompts(desk, clone["id"])
+        assert ("Wrote one." in prompt, "Wrote two." in prompt) == (True, False)
 
 
 def test_a_stopped_link_of_a_chain_stays_stopped_until_it_is_sent_more(desk):

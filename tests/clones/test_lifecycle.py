@@ -10,8 +10,9 @@ import pytest
 import trio
 import trio.testing
 
+from shadowclone_hub.base.environment import MARK
 from shadowclone_hub.base.locks import FileLock, is_held
-from shadowclone_hub.clones.processes import MARK, end_processes
+from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.runner.watch import Watch
 from shadowclone_hub.clones.store.records import OpenQuestion
 from shadowclone_hub.clones.store.states import Launched

@@ -3,6 +3,7 @@
 The puppet obeys each `run:` line that reaches it, which shows here what was passed on.
 """
 
+import shlex
 import time
 from types import SimpleNamespace
 
@@ -230,6 +231,20 @@ def test_following_ends(desk, github, followed, end):
         desk.call(end, id=id)
     github.run_ci(draft, MORE)
     assert one_round(desk, id) == []
+    assert desk.store.followed() == []
+
+
+def test_a_stop_during_a_publish_or_its_failure_leaves_no_following(desk, github):
+    desk.register(publish=True, follow=True)
+    id, hook = desk.finish(WORK)["id"], desk.repository / ".git/hooks/pre-push"
+    hook.write_text("#!/bin/sh\nexit 1")
+    hook.chmod(0o755)
+    desk.refusal("publish", id=id)
+    assert desk.store.followed() == []
+
+    stop = shlex.join([*map(str, desk.owner.command), "clone", "stop", id])
+    hook.write_text(f"#!/bin/sh\nSHADOWCLONE_HUB_HOME={desk.owner.home.root} {stop}")
+    assert desk.call("publish", id=id)["clone"]["pull_request"]
     assert desk.store.followed() == []
 
 

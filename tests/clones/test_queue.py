@@ -59,6 +59,17 @@ def test_another_repository_of_the_same_name_gets_none_of_its_work(desk):
     assert desk.git("branch") == "* main"
 
 
+def test_a_lock_that_cannot_be_opened_holds_up_no_other_clone(desk, caplog):
+    holding = desk.start(HOLD)
+    desk.wait_for_file(holding, "holding")
+    (lock := desk.site.lock_of(holding)).rename(aside := lock.with_name("aside"))
+    lock.symlink_to(lock.name)
+    desk.finish("say: Done.")
+    assert (states(desk)[holding], holding in caplog.text) == ("working", True)
+    aside.replace(lock)
+    caplog.clear()
+
+
 def test_the_daily_limit_at_and_just_past(desk):
     desk.clock = FakeClock()
     desk.configure(daily_clones=2, max_clones=0)

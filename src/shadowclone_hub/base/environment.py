@@ -7,6 +7,11 @@ from collections.abc import Mapping
 from shadowclone_hub.base.data import MALFORMED, converter
 from shadowclone_hub.base.home import Home, write_private
 
+# The variable that holds the id of the clone that a process belongs to.
+MARK = "SHADOWCLONE_HUB_CLONE"
+# For a runner and its helpers, which no clone's end takes along, even if that clone started them.
+RUNNER_MARK = {MARK: "runner"}
+
 
 def record_environment(home: Home, environ: Mapping[str, str]) -> None:
     if _recorded(home) != dict(environ):

@@ -16,14 +16,14 @@ import trio
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.disk import release_reserve
-from shadowclone_hub.base.environment import record_environment
+from shadowclone_hub.base.environment import MARK, record_environment
 from shadowclone_hub.base.errors import DiskFull, OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.clones.operations import publishing, starting, views, writes
 from shadowclone_hub.clones.operations.repeats import Repeats
 from shadowclone_hub.clones.operations.transfers import Transfers
-from shadowclone_hub.clones.processes import MARK, end_processes
+from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.reporting import Reporter
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.standing import look_again
@@ -196,10 +196,11 @@ class LocalNode:
     async def _get(self, call: calls.Get) -> Detail:
         with trio.move_on_after(_GET_SECONDS):
             await self._wait_while(lambda: self._store.clone(call.id).state in BUSY, call.wait)
-            if call.cursor is None and call.view not in (View.LOG, View.FILE):
-                clone = self._store.clone(call.id)
-                if not self._is_news(clone):
-                    await look_again(self.site, clone, ask_github=clone.state not in UNFINISHED)
+            clone = self._store.clone(call.id)
+            await views.look_up_old_secrets(self.site, clone)
+            shows_standing = call.cursor is None and call.view not in (View.LOG, View.FILE)
+            if shows_standing and not self._is_news(clone):
+                await look_again(self.site, clone, ask_github=clone.state not in UNFINISHED)
             return await views.detail_of(self.site, call)
         message = f"That took over {_GET_SECONDS} s. Try again with no `wait`, or with a `path`."
         raise Refusal(Code.LIMIT, message)
@@ -233,13 +234,8 @@ class LocalNode:
         async with self._publishing.setdefault(call.id, trio.Lock()):
             if self._repeats.earlier(call):
                 return await self._write(call, by, lambda: None)
-            pushed = await publishing.push(self.site, call.id)
-
-            def note() -> str | None:
-                remark = publishing.note_push(self.site, call.id, pushed)
-                publishing.begin_following(self.site, call.id)
-                return remark
-
+            pushed = await publishing.push_and_follow(self.site, call.id)
+            note = functools.partial(publishing.note_push, self.site, call.id, pushed)
             return await self._write(call, by, note)
 
     async def _publish_again(self, id: str) -> None:

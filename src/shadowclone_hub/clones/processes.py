@@ -13,10 +13,7 @@ from collections import defaultdict
 import psutil
 import trio
 
-# Holds the id of the clone that a process belongs to.
-MARK = "SHADOWCLONE_HUB_CLONE"
-# The mark of a runner, which belongs to no other clone even if one started it.
-RUNNER = "runner"
+from shadowclone_hub.base.environment import MARK
 
 _GRACE_SECONDS = 1
 _GIVE_UP_SECONDS = 4

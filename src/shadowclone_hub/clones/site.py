@@ -10,11 +10,11 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.base.data import MALFORMED, converter
+from shadowclone_hub.base.environment import MARK
 from shadowclone_hub.base.home import Home, write_private
 from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.base.settings import HubSettings, Settings
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.clones.processes import MARK
 from shadowclone_hub.clones.store.clones import Store
 from shadowclone_hub.clones.store.records import Clone
 from shadowclone_hub.clones.store.registry import Registry

@@ -79,8 +79,37 @@ async def pack(site: Site, source: Clone | Session, folder: Path) -> Manifest:
         manifest = await _pack_clone(site, source, folder / CONVERSATION)
     else:
         manifest = await _pack_session(site, source, folder / CONVERSATION)
-    write_private(folder / MANIFEST, json.dumps(converter.unstructure(manifest)))
+    _write_manifest(folder, manifest)
     return manifest
+
+
+def pin(site: Site, clone: Clone, source: Clone) -> dict[str, Any]:
+    """The fields by which a clone that has waited remembers its source as it is now, done.
+
+    It may wait for a slot still, and the source may be sent more meanwhile.
+    """
+    assert clone.source
+    return {
+        "source": attrs.evolve(clone.source, done_at=source.updated_at),
+        "base": source.base,
+        "saved": source.saved,
+        "inherited": recap_of(site, source, None),
+    }
+
+
+async def pack_pinned(site: Site, clone: Clone, folder: Path) -> bool:
+    """False if the source has gone on since, so that its conversation no longer fits the work."""
+    assert clone.source
+    manifest = await pack(site, site.store.clone(clone.source.id), folder)
+    if site.store.clone(clone.source.id).updated_at == clone.source.done_at:
+        return True
+    manifest = attrs.evolve(manifest, base=clone.base, commit=clone.tip)
+    _write_manifest(folder, attrs.evolve(manifest, conversation=None, recap=clone.inherited or ""))
+    return False
+
+
+def _write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_private(folder / MANIFEST, json.dumps(converter.unstructure(manifest)))
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -5,10 +5,9 @@ import shutil
 import sys
 from collections.abc import AsyncIterator, Mapping
 
+from shadowclone_hub.base.environment import RUNNER_MARK
 from shadowclone_hub.base.programs import Command, Overdue, run, started
 
-# A runner ends each child of its own that lacks this.
-_SPARED_BY_THE_SWEEP = {"SHADOWCLONE_HUB_CLONE": "runner"}
 _NEEDED = ("PATH", "DBUS_SYSTEM_BUS_ADDRESS")
 _SECONDS = 10
 
@@ -16,9 +15,8 @@ _SECONDS = 10
 _CAFFEINATE = 'exec "$0" -i /bin/cat'
 # logind may let a user with no session hold off only the idle action.
 _INHIBIT = """\
-for what in idle:sleep idle; do
-    "$0" --what=$what --who=shadowclone-hub --why="A clone is working" /bin/cat && exit
-done"""
+hold() { "$0" --what=$1 --who=shadowclone-hub --why="A clone is working" /bin/cat; }
+hold idle:sleep 2>/dev/null || hold idle"""
 
 
 def _inhibitor(environ: Mapping[str, str]) -> Command:
@@ -29,7 +27,7 @@ def _inhibitor(environ: Mapping[str, str]) -> Command:
     if program is None:
         raise FileNotFoundError(f"{name} is not on PATH")
     env = {name: environ[name] for name in _NEEDED if name in environ}
-    return Command(["/bin/sh", "-c", script, program], env | _SPARED_BY_THE_SWEEP)
+    return Command(["/bin/sh", "-c", script, program], env | RUNNER_MARK)
 
 
 @contextlib.asynccontextmanager

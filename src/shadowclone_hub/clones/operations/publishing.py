@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 import attrs
+import trio
 
 from shadowclone_hub import github
 from shadowclone_hub.clones.site import Site
@@ -61,8 +62,23 @@ def note_push(site: Site, id: str, pushed: Pushed) -> str | None:
     return pushed.published.remark
 
 
-def begin_following(site: Site, id: str) -> None:
+async def push_and_follow(site: Site, id: str) -> Pushed:
+    """Following begins before the push, so that a stop in any process meanwhile cancels it."""
     clone, now = site.store.clone(id), site.store.clock()
-    if clone.pull_request and site.registry.successor(clone.repository).follow:
-        following = Following(until=now + FOLLOW_FOR, looked_at=now)
-        site.store.apply(id, states.Followed(following))
+    if not site.registry.successor(clone.repository).follow:
+        return await push(site, id)
+    following, pushed = Following(until=now + FOLLOW_FOR, looked_at=now), None
+
+    def take_back() -> None:
+        with site.store.db.transaction():
+            if site.store.clone(id).following == following:
+                site.store.apply(id, states.Followed(clone.following))
+
+    await trio.to_thread.run_sync(site.store.apply, id, states.Followed(following))
+    try:
+        pushed = await push(site, id)
+        return pushed
+    finally:
+        if not (pushed and (pushed.published.pull_request or clone.pull_request)):
+            with trio.CancelScope(shield=True):
+                await trio.to_thread.run_sync(take_back)

@@ -14,7 +14,7 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import sources
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.sources import Session
-from shadowclone_hub.clones.store.records import Clone, Source, Switch, random_id
+from shadowclone_hub.clones.store.records import NO_BASE, Clone, Source, Switch, random_id
 from shadowclone_hub.clones.store.registry import Repository, require_confinement
 from shadowclone_hub.tools.calls import LAST, MAX_TITLE, Kind, Start
 from shadowclone_hub.tools.parcels import Origin
@@ -22,8 +22,6 @@ from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import UNFINISHED, Base
 
 _MODEL = re.compile(r"\w[\w.:/@+\[\] -]*")
-# Stands in for a base until a source on another node has sent its own.
-_NO_BASE = Base(ref="", commit="")
 
 
 @attrs.frozen
@@ -181,7 +179,7 @@ async def _bases(
         ref = f"{topic.remote}/{topic.head_ref}" if has_branch_here else f"pull/{topic.number}"
         return Base(ref=ref, commit=head), merged_in
     if call.from_:
-        return source.base if isinstance(source, Clone) else _NO_BASE, merged_in
+        return source.base if isinstance(source, Clone) else NO_BASE, merged_in
     return named, None
 
 

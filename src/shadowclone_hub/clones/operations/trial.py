@@ -20,9 +20,7 @@ from shadowclone_hub.clones.runner.rehearsal import rehearse, rehearse_alone, th
 from shadowclone_hub.clones.runner.setup_and_check import SetupFailed, run_check
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store.clones import Store
-from shadowclone_hub.clones.store.records import Clone
 from shadowclone_hub.clones.store.registry import Repository
-from shadowclone_hub.tools.results import Base
 
 
 @attrs.define
@@ -41,7 +39,7 @@ async def try_repository(
     require_disk(site)
     await require_sandbox(site, repository)
     base = await workspaces.inspect_repository(repository.path, None, site.environ)
-    async with throwaway(site, _trial_clone(site, repository, agent, base)) as journal:
+    async with throwaway(site, repository, agent, base) as journal:
         with _step("setup" if repository.setup else "workspace", journal, report) as made:
             await prepare(journal)
             made.text = f"{repository.name} at {base.ref}, {repository.mode}"
@@ -70,9 +68,8 @@ async def try_launch(
             await workspaces.owners_git(empty, environ)("init", "-q", "--template=")
             repository = Repository(name="none", path=empty, mode=Mode.ASK)
         await require_sandbox(site, repository)
-        clone = _trial_clone(site, repository, agent, Base(ref="", commit=""))
         try:
-            await rehearse_alone(site, clone)
+            await rehearse_alone(site, repository, agent)
             return _launched(agent)
         except* (OwnerError, OSError) as failures:
             cause = explain(first_of(failures))
@@ -83,19 +80,6 @@ def _launched(agent: Agent) -> str:
     if kind_of(agent).rehearse:
         return f"{agent.name} starts, and runs a command for the built-in model"
     return f"{agent.name} starts, and answers `initialize`"
-
-
-def _trial_clone(site: Site, repository: Repository, agent: Agent, base: Base) -> Clone:
-    now = site.store.clock()
-    return Clone(
-        repository=repository,
-        agent=agent,
-        title="A trial",
-        task="A trial",
-        base=base,
-        created_at=now,
-        updated_at=now,
-    )
 
 
 @contextlib.contextmanager

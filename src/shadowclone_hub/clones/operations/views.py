@@ -59,9 +59,9 @@ def summary_of(site: Site, clone: Clone, node: str) -> Summary:
 
 
 async def detail_of(site: Site, call: Get) -> Detail:
-    mask = await _masker(site, site.store.clone(call.id))
     with site.store.db.snapshot():
         clone = site.store.clone(call.id)
+        mask = site.masker(clone)
         summary = summary_of(site, clone, site.store.settings().name)
         detail = Detail(clone=summary, details=_details(site, clone, mask))
     size, view = room_for_text(summary), view_of(call)
@@ -73,6 +73,18 @@ async def detail_of(site: Site, call: Get) -> Detail:
         work = await _page_of_work(site, clone, mask, attrs.evolve(call, view=view), size)
         detail = attrs.evolve(detail, text=work.text, cursor=work.cursor, image=work.image)
     return briefly(detail) if call.brief else detail
+
+
+async def look_up_old_secrets(site: Site, clone: Clone) -> None:
+    """The last release kept no record of a clone's secrets, so they are looked up once."""
+
+    def look_up() -> None:
+        variables = kind_of(clone.agent).variables(clone.agent, site.environ)
+        site.remember_secrets(clone.id, {**site.policy(clone).variables, **variables})
+
+    if clone.conversation and not site.knows_secrets_of(clone.id):
+        with contextlib.suppress(OSError):  # on a full disk, the node's own are still masked
+            await trio.to_thread.run_sync(look_up)
 
 
 def view_of(call: Get) -> View:
@@ -119,19 +131,6 @@ async def _page_of_work(
     return await workspaces.diff_page(
         workspace, mask, path=call.path, since=since, cursor=cursor, size=size
     )
-
-
-async def _masker(site: Site, clone: Clone) -> Masker:
-    """The last release kept no record of a clone's secrets, so they are looked up once."""
-    if clone.conversation and not site.knows_secrets_of(clone.id):
-
-        def look_up() -> None:
-            variables = kind_of(clone.agent).variables(clone.agent, site.environ)
-            site.remember_secrets(clone.id, {**site.policy(clone).variables, **variables})
-
-        with contextlib.suppress(OSError):  # on a full disk, the node's own are still masked
-            await trio.to_thread.run_sync(look_up)
-    return site.masker(clone)
 
 
 def _has_workspace(site: Site, clone: Clone) -> bool:

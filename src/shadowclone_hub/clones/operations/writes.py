@@ -16,6 +16,7 @@ from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store import answers, states
 from shadowclone_hub.clones.store.attachments import Attachments
 from shadowclone_hub.clones.store.records import (
+    GO_ON,
     Clone,
     Delivery,
     OpenQuestion,
@@ -66,7 +67,7 @@ def send(site: Site, call: Send, by: str, merge: MergeBase | None = None) -> str
     _check_can_go_on(site, attrs.evolve(clone, from_fork=from_fork), switch)
     store.update(clone.id, from_fork=from_fork)
     _switch(site, clone, switch)
-    text = call.text or (_GO_ON_AS[call.kind] if call.kind else "Go on with the task.")
+    text = call.text or (_GO_ON_AS[call.kind] if call.kind else GO_ON)
     caveat = _post_with_attachments(site, clone, text, by)
     store.apply(clone.id, states.Sent())
     return caveat

@@ -4,15 +4,16 @@ It imports all its code at the start, so the package may be upgraded under it. R
 release start each other with these arguments, so they never change.
 """
 
+import gc
 import sys
 
 import trio
 
-from shadowclone_hub.base.environment import node_environment
+from shadowclone_hub.base.environment import MARK, node_environment
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.schema import open_clones_database
-from shadowclone_hub.clones.processes import MARK, adopt_orphans
+from shadowclone_hub.clones.processes import adopt_orphans
 from shadowclone_hub.clones.runner.journal import Journal
 from shadowclone_hub.clones.runner.run import Run
 from shadowclone_hub.clones.site import Site
@@ -26,6 +27,7 @@ _BUSY_SECONDS = 600
 
 
 def main(root: str, id: str, descriptor: str) -> None:
+    gc.freeze()  # or Python walks all that was imported, now and then and again at the exit
     home = Home(root)
     environ = {name: value for name, value in node_environment(home).items() if name != MARK}
     site = Site(home, Store(open_clones_database(home, _BUSY_SECONDS)), environ, mark=id)

@@ -136,7 +136,11 @@ async def _take_source(journal: Journal) -> None:
     site, clone = journal.site, journal.clone
     if clone.source and not clone.source.taken:  # the one before it in a chain is done
         packed = site.home.scratch / f"packed-{clone.id}"
-        await sources.pack(site, site.store.clone(clone.source.id), packed)
+        if not await sources.pack_pinned(site, clone, packed):
+            journal.remark(
+                f"{clone.source.id} has gone on since it was done. This clone has the work as it "
+                "was then, and a recap in place of the conversation."
+            )
         journal.record(**await sources.adopt(site, clone, packed))
         await workspaces.remove_folder(packed)
     if (arrival := site.home.arrival(clone.id)).exists():

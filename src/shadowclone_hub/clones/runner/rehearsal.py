@@ -32,7 +32,9 @@ from shadowclone_hub.clones.runner.turn import Turn
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store import states
 from shadowclone_hub.clones.store.log import Log
-from shadowclone_hub.clones.store.records import Clone
+from shadowclone_hub.clones.store.records import NO_BASE, Clone
+from shadowclone_hub.clones.store.registry import Repository
+from shadowclone_hub.tools.results import Base
 
 _SECONDS = 180
 _DECOY = "decoy-[0-9a-f]{32}"
@@ -42,30 +44,33 @@ _WHERE = "readlink /proc/self/ns/net"
 
 
 @contextlib.asynccontextmanager
-async def throwaway(site: Site, like: Clone, mark: str | None = None) -> AsyncIterator[Journal]:
+async def throwaway(
+    site: Site, repository: Repository, agent: Agent, base: Base = NO_BASE
+) -> AsyncIterator[Journal]:
     """A working clone with a database of its own, of which nothing is left afterwards."""
-    home = site.home
+    home, now = site.home, site.store.clock()
     clone = Clone(
-        repository=like.repository,
-        agent=like.agent,
-        title=like.title,
-        task=like.task,
-        base=like.base,
-        created_at=like.created_at,
-        updated_at=like.updated_at,
+        repository=repository,
+        agent=agent,
+        title="A rehearsal",
+        task="This is a rehearsal.",
+        base=base,
+        created_at=now,
+        updated_at=now,
     )
     folder = home.scratch / f"trial-{clone.id}"
     folder.mkdir(mode=0o700)
     try:
         with Database(folder / "clones.db", CLONES_MIGRATIONS) as db:
-            trial = attrs.evolve(site, store=attrs.evolve(site.store, db=db), mark=mark or clone.id)
+            store = attrs.evolve(site.store, db=db)
+            trial = attrs.evolve(site, store=store, mark=site.mark or clone.id)
             trial.registry.save_repository(clone.repository)
             trial.registry.save_agent(clone.agent)
-            trial.store.add(clone, "This is a rehearsal.")
+            trial.store.add(clone, clone.task)
             trial.store.apply(clone.id, states.Launched())
             yield Journal(trial, clone.id, Log(folder / "log"))
     finally:
-        if mark is None:
+        if site.mark is None:  # a runner ends them with its own clone's
             await end_processes(clone.id, as_its_runner=False)
         with trio.CancelScope(shield=True):
             for made in (folder, *home.folders_of(clone.id)):
@@ -80,15 +85,14 @@ async def require_rehearsed(journal: Journal) -> None:
     receipt = await _receipt(site, clone.agent)
     if not receipt.exists():
         journal.doing("node", f"Testing the sandbox with this version of {clone.agent.name}")
-        await rehearse_alone(site, clone, site.mark)
+        await rehearse_alone(site, clone.repository, clone.agent)
         receipt.parent.mkdir(mode=0o700, exist_ok=True)
         receipt.touch()
 
 
-async def rehearse_alone(site: Site, like: Clone, mark: str | None = None) -> Launch:
+async def rehearse_alone(site: Site, repository: Repository, agent: Agent) -> Launch:
     """In an empty workspace, so that no project's files or servers take part."""
-    bare = attrs.evolve(like.repository, mcp=())
-    async with throwaway(site, attrs.evolve(like, repository=bare), mark) as journal:
+    async with throwaway(site, attrs.evolve(repository, mcp=()), agent) as journal:
         policy = journal.site.policy(journal.clone)
         policy.start.mkdir(parents=True)
         await workspaces.owners_git(policy.workspace, site.environ)("init", "-q", "--template=")

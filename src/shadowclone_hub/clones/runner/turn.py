@@ -19,11 +19,10 @@ from shadowclone_hub.clones.recap import recap_of
 from shadowclone_hub.clones.runner.journal import Journal
 from shadowclone_hub.clones.runner.questions import Questions
 from shadowclone_hub.clones.store.attachments import image_type
-from shadowclone_hub.clones.store.records import Delivery, StoredMessage
+from shadowclone_hub.clones.store.records import GO_ON, Delivery, StoredMessage
 from shadowclone_hub.sandbox import Shop
 from shadowclone_hub.tools.results import Quota, Step
 
-GO_ON = "Go on with the task."
 OPENING_SECONDS = 120
 # For an agent to write its conversation down before it is killed.
 _FAREWELL_SECONDS = 2

@@ -18,6 +18,10 @@ from shadowclone_hub.workspaces import Made
 
 # The caller of the messages that following passes on.
 PULL_REQUEST = "its pull request"
+# The message that begins a turn for which nobody has given words.
+GO_ON = "Go on with the task."
+# Stands in for a base until a source has given its own.
+NO_BASE = Base(ref="", commit="")
 
 
 def random_id(length: int) -> str:
@@ -37,6 +41,7 @@ class Source:
 
     id: str
     origin: Origin | None = None  # if it is on another node
+    done_at: datetime | None = None  # when it was done, if it is here and was waited for
     taken: bool = False  # its work and its conversation are here
 
 

@@ -29,7 +29,8 @@ async def follow(site: Site, clone: Clone, publish: Publish) -> None:
     following, now = clone.following, site.store.clock()
     if following is None or clone.state in UNFINISHED:
         return
-    if clone.state != State.DONE:  # it may yet resume, or be sent more
+    # It may yet resume or be sent more, or its first `publish` is still under way.
+    if clone.state != State.DONE or clone.pull_request is None:
         if now >= following.until:
             await _record(site, clone, None, _NOT_PUBLISHED if following.publish_due else None)
         return

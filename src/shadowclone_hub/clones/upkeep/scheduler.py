@@ -13,9 +13,10 @@ from typing import IO
 
 from shadowclone_hub.base.causes import explain_os_error
 from shadowclone_hub.base.disk import is_low_on_disk
+from shadowclone_hub.base.environment import RUNNER_MARK
 from shadowclone_hub.base.home import Home, private
 from shadowclone_hub.base.locks import FileLock, is_held
-from shadowclone_hub.clones.processes import MARK, RUNNER
+from shadowclone_hub.clones import sources
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store import states
 from shadowclone_hub.clones.store.clones import Store
@@ -36,10 +37,10 @@ _runners: set[subprocess.Popen[bytes]] = set()
 def reconcile(site: Site) -> None:
     """Have dead clones saved, and start queued ones while there are slots."""
     store = site.store
-    for id, _ in _sources_settled(store):
+    if _sources_settled(store):
         with store.db.transaction():
-            if event := dict(_sources_settled(store)).get(id):
-                store.apply(id, event)
+            for clone, source in _sources_settled(store):
+                _end_wait_for_source(site, clone, source)
     if not (_RUNNER_FILE.exists() and Path(sys.executable).exists()):
         return  # the package is being reinstalled, and the clones can wait for it
     for id in _dead(site):
@@ -54,21 +55,35 @@ def has_work(site: Site) -> bool:
     return bool(_sources_settled(site.store) or _dead(site) or _launchable(site))
 
 
-def _sources_settled(store: Store) -> list[tuple[str, Event]]:
-    """Clones that need wait no longer for a source on this machine."""
-    settled: list[tuple[str, Event]] = []
-    for clone in store.awaiting_source():
-        if clone.source and clone.source.origin is None:
-            if (source := store.find(clone.source.id)) is None:
-                settled.append((clone.id, states.SourceLost(f"{clone.source.id} is gone.")))
-            elif source.state == State.DONE:
-                settled.append((clone.id, states.SourceReady()))
-    return settled
+def _sources_settled(store: Store) -> list[tuple[Clone, Clone | None]]:
+    """Clones whose source on this machine is done or gone, each with that source."""
+    waiting = (
+        (clone, store.find(clone.source.id))
+        for clone in store.awaiting_source()
+        if clone.source and clone.source.origin is None
+    )
+    return [(clone, src) for clone, src in waiting if src is None or src.state == State.DONE]
+
+
+def _end_wait_for_source(site: Site, clone: Clone, source: Clone | None) -> None:
+    assert clone.source
+    if source is None:
+        site.store.apply(clone.id, states.SourceLost(f"{clone.source.id} is gone."))
+    else:
+        site.store.update(clone.id, **sources.pin(site, clone, source))
+        site.store.apply(clone.id, states.SourceReady())
 
 
 def _dead(site: Site) -> list[str]:
     live = [id for id, state in site.store.active() if state != State.QUEUED]
-    return [id for id in live if not is_held(site.lock_of(id))]
+    return [id for id in live if not _shows_life(site.lock_of(id))]
+
+
+def _shows_life(lock: Path) -> bool:
+    try:
+        return is_held(lock)
+    except OSError:  # taking it will fail too, and that is logged
+        return False
 
 
 def _launchable(site: Site) -> list[str]:
@@ -106,7 +121,7 @@ def _start_runner(site: Site, id: str, event_for: Callable[[str], Event | None])
                 arguments = (str(site.home.root), id, str(lock.descriptor))
                 runner = subprocess.Popen(
                     [sys.executable, "-P", "-m", RUNNER_MODULE, *arguments],
-                    env={**site.environ, MARK: RUNNER},
+                    env={**site.environ, **RUNNER_MARK},
                     cwd="/",
                     stdin=subprocess.DEVNULL,
                     stdout=errors,
