@@ -5,6 +5,7 @@ import contextlib
 import socket
 import ssl
 import subprocess
+import threading
 from ipaddress import ip_address
 
 import pytest
@@ -98,26 +99,21 @@ def test_the_owners_proxy_is_chosen_as_curl_would():
         assert "secret" not in str(error.value)
 
 
-class Names(trio.abc.HostnameResolver):
-    """Every name is the test's own loopback, so that no lookup leaves the machine."""
-
-    def __init__(self):
-        self.asked = []
-
-    async def getaddrinfo(self, host, port, *_):
-        self.asked.append(host.decode())
-        if host.endswith(b".invalid"):
-            raise socket.gaierror
-        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.2", port or 0))]
-
-    async def getnameinfo(self, *_):
-        raise NotImplementedError
-
-
 @pytest.fixture
-async def names():
-    trio.socket.set_custom_hostname_resolver(names := Names())
-    return names
+def names(monkeypatch):
+    """Every name is the test's own loopback, so that no lookup leaves the machine."""
+    real, asked = socket.getaddrinfo, []
+
+    def look_up(host, port, *options, **more):
+        if isinstance(host, str) and not hosts.as_address(host):
+            asked.append(host)
+            if host.endswith(".invalid"):
+                raise socket.gaierror
+            host = "127.0.0.2"
+        return real(host, port, *options, **more)
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    return asked
 
 
 @pytest.fixture
@@ -170,7 +166,7 @@ async def test_curl_reaches_a_wildcards_hosts_both_ways_and_no_others(machine, n
         ("GET /y HTTP/1.1", b""),
     ]
     assert shop.refused == ["the host example.com (--allow-host example.com)"]
-    assert names.asked == ["a.example.com", "b.example.com"]
+    assert names == ["a.example.com", "b.example.com"]
 
 
 async def test_neither_a_wildcard_nor_an_answer_leads_a_name_to_loopback(names, site):
@@ -290,6 +286,32 @@ async def test_a_host_that_cannot_be_reached_says_why(names):
         assert "502 The sandbox cannot reach a.invalid:80: its name" in await exchange(
             get("a.invalid")
         )
+
+
+async def test_slow_lookups_have_a_limit_and_take_no_thread_from_other_work(monkeypatch):
+    real, begun, answered = socket.getaddrinfo, [], threading.Event()
+
+    def hang(host, *options, **more):
+        if host == "127.0.0.1":
+            return real(host, *options, **more)
+        begun.append(host)
+        answered.wait()
+        raise socket.gaierror
+
+    monkeypatch.setattr(socket, "getaddrinfo", hang)
+    monkeypatch.setattr(proxy, "MOST_LOOKUPS", 2)
+    monkeypatch.setattr(proxy, "CONNECT_SECONDS", 0.05)
+    async with served(allow_hosts=["*.invalid"]) as exchange:
+        try:
+            while len(begun) < 2:
+                assert "no answer" in await exchange(get("slow.invalid"))
+            assert "no answer" in await exchange(get("third.invalid"))
+            assert trio.to_thread.current_default_thread_limiter().borrowed_tokens == 0
+        finally:
+            answered.set()
+        assert begun == ["slow.invalid"] * 2
+        monkeypatch.setattr(proxy, "CONNECT_SECONDS", 600)
+        assert "does not resolve" in await exchange(get("third.invalid"))
 
 
 async def test_the_limits_on_hosts_and_on_a_requests_head():

@@ -152,6 +152,13 @@ async def test_a_long_path_with_spaces_breaks_no_socket(tmp_path):
         assert (await run(command)).text == "in\n"
 
 
+async def test_a_shop_for_an_agent_starts_only_with_the_agent(machine):
+    async with open_shop(machine.policy(), for_agent=True) as shop:
+        assert not shop.policy.storage.exists()
+        command = await shop.agent_command([program("env"), shop.client, "echo", "in"], {}, Box())
+        assert ((await run(command)).text, await sh(shop, "echo out")) == ("in\n", "out")
+
+
 async def test_our_own_commands_find_a_program_that_was_just_installed(machine):
     machine.put_on_path("bin")
     assert not (await run(own_command(machine.policy(), ["tool"]))).ok

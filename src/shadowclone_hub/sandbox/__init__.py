@@ -4,6 +4,7 @@ from shadowclone_hub.sandbox.box import real_program
 from shadowclone_hub.sandbox.bubblewrap import why_unavailable
 from shadowclone_hub.sandbox.commands import own_command
 from shadowclone_hub.sandbox.environment import CA_VARIABLES, basic_environment, passed_on
+from shadowclone_hub.sandbox.home import remove_tree
 from shadowclone_hub.sandbox.hosts import parse_host, parse_port
 from shadowclone_hub.sandbox.missing import missing_paths, missing_ports
 from shadowclone_hub.sandbox.mounts import is_plain, refuse_writable_programs
@@ -30,5 +31,6 @@ __all__ = [
     "passed_on",
     "real_program",
     "refuse_writable_programs",
+    "remove_tree",
     "why_unavailable",
 ]

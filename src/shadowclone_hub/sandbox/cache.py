@@ -14,7 +14,7 @@ from pathlib import Path
 import trio
 
 from shadowclone_hub.base.locks import FileLock
-from shadowclone_hub.sandbox.home import remove
+from shadowclone_hub.sandbox.home import remove_tree
 
 MOST_CACHE_BYTES = 10 * 1024**3
 SPARE_BYTES = 1024**3  # of the disk, which a copy leaves free
@@ -39,7 +39,7 @@ def copy_out(cache: Path, home: Path) -> Listing:
             _require_room(home, _size(listing.values()))
             _copy(listing, cache / "home", home)
         except BaseException:
-            remove(home)
+            remove_tree(home)
             raise
     return listing
 
@@ -55,14 +55,14 @@ def feed(cache: Path, home: Path, given: Listing) -> None:
             return
         if _size([*kept.values(), *fresh.values()]) > MOST_CACHE_BYTES:
             # The next setup then fetches only what is still needed.
-            remove(retired)
+            remove_tree(retired)
             if cached.exists():
-                remove(cached.rename(retired))
+                remove_tree(cached.rename(retired))
             raise OSError(f"the cache has grown past {MOST_CACHE_BYTES // 1024**3} GiB")
         _require_room(cache, _size(fresh.values()))
         try:
-            remove(draft)
-            remove(retired)
+            remove_tree(draft)
+            remove_tree(retired)
             draft.mkdir(mode=0o700)
             _copy(kept, cached, draft, link=True)
             _copy(fresh, home, draft)
@@ -71,8 +71,8 @@ def feed(cache: Path, home: Path, given: Listing) -> None:
                 cached.rename(retired)
             draft.rename(cached)
         finally:
-            remove(draft)
-            remove(retired)
+            remove_tree(draft)
+            remove_tree(retired)
 
 
 def _locked(cache: Path) -> FileLock:

@@ -18,7 +18,7 @@ def lasting_home(policy: Policy) -> Path:
     """The folder that sandboxes show as the home."""
     home = policy.storage / "home"
     if not home.is_dir():
-        remove(home)
+        remove_tree(home)
         home.mkdir(mode=0o700, parents=True)
     home = home.resolve()
     _open_up(home)
@@ -35,7 +35,7 @@ def move_home(policy: Policy, destination: Path) -> None:
     if home != destination.resolve():
         destination.mkdir(mode=0o700, parents=True, exist_ok=True)
         _move_missing(home, destination)
-        remove(policy.storage / "home")
+        remove_tree(policy.storage / "home")
         (policy.storage / "home").symlink_to(destination)
 
 
@@ -52,7 +52,7 @@ def clear_mount_points(home: Path, shown_at: Path, mounts: Iterable[Mount]) -> N
             mode = path.lstat().st_mode
             fits = stat.S_ISDIR(mode) if needs_folder else stat.S_ISREG(mode)
             if not fits or (mount.link and depth == len(names)):
-                remove(path)
+                remove_tree(path)
                 break
 
 
@@ -69,7 +69,7 @@ def remove_mount_points(home: Path, shown_at: Path, mounts: Iterable[Mount]) -> 
                 path.rmdir()
 
 
-def remove(path: Path) -> None:
+def remove_tree(path: Path) -> None:
     """Remove whatever is there, even Go's read-only folders, at any depth.
 
     Inner folders move up to the top, so it needs no recursion and no long path.

@@ -118,12 +118,12 @@ class Opening:
 
     def tidy(self, in_use: int) -> None:
         with contextlib.suppress(OSError):  # whatever stays goes with the workspace
-            home.remove(self.folder)
+            home.remove_tree(self.folder)
             fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
             lasting = (self.policy.storage / "home").resolve()
             home.remove_mount_points(lasting, self.policy.user_home, self._mounts)
             for left_by_a_kill in self.policy.storage.glob(f"{_FOLDER_PREFIX}*"):
-                home.remove(left_by_a_kill)
+                home.remove_tree(left_by_a_kill)
 
     def _listen(self, door: socket.socket) -> None:
         folder = os.open(self.door, os.O_PATH)

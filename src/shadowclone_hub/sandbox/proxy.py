@@ -7,7 +7,7 @@ import collections
 import contextlib
 import functools
 import re
-import ssl
+import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 
 import attrs
@@ -16,6 +16,7 @@ import trio
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
+from shadowclone_hub.base.trust import tls_context
 from shadowclone_hub.sandbox.hosts import (
     Address,
     Target,
@@ -29,6 +30,7 @@ from shadowclone_hub.sandbox.hosts import (
 from shadowclone_hub.sandbox.policy import Ask, Policy
 
 MOST_CONNECTIONS = 256  # at once; further ones wait
+MOST_LOOKUPS = 32  # at once; further ones wait
 MOST_HOSTS = 100  # that are asked about or listed as refused
 MOST_HEAD_BYTES = 64 * 1024
 HEAD_SECONDS = 60
@@ -65,6 +67,8 @@ class Proxy:
         self._questions: dict[str, _Question] = {}
         self._waiting = collections.Counter[str]()
         self._room = trio.Semaphore(MOST_CONNECTIONS)
+        # A lookup cannot be cancelled, so slow ones must not take the threads that a save needs.
+        self._lookups = trio.CapacityLimiter(MOST_LOOKUPS)
 
     def gave_up_on(self, host: str) -> bool:
         return not self._waiting[host]
@@ -158,19 +162,37 @@ class Proxy:
         try:
             upstream = upstream_for(target, "https" if tunnel else "http", self._policy.environ)
             with trio.fail_after(CONNECT_SECONDS):
-                found = await _resolve(target.host)
+                found = await self._resolve(target.host)
                 usable = reachable(target.host, found, self._policy.allow_hosts)
                 # The owner's proxy picks an address by itself, so all must be usable.
                 if usable != found and (upstream or not usable):
                     raise self._private(target.host)
                 if upstream:
-                    return await _through(upstream, target if tunnel else None), upstream
+                    stream = await self._reach(upstream.target)
+                    return await _through(stream, upstream, target if tunnel else None), upstream
                 if not found:
                     raise OSError("its name does not resolve")
                 return await _connect_to_any(list(map(str, usable)), target.port), None
         except (*_BROKEN, OwnerError) as error:
             cause = str(error) or error.__cause__ or "no answer"
             raise _Refusal(502, f"The sandbox cannot reach {target}: {cause}") from error
+
+    async def _reach(self, upstream: Target) -> Stream:
+        if not (found := await self._resolve(upstream.host)):
+            raise OSError("the name of the node's proxy does not resolve")
+        return await _connect_to_any(list(map(str, found)), upstream.port)
+
+    async def _resolve(self, host: str) -> list[Address]:
+        if address := as_address(host):
+            return [address]
+        look_up = functools.partial(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
+        try:
+            found = await trio.to_thread.run_sync(
+                look_up, abandon_on_cancel=True, limiter=self._lookups
+            )
+        except (socket.gaierror, UnicodeError):
+            return []
+        return list(dict.fromkeys(filter(None, (as_address(str(entry[4][0])) for entry in found))))
 
     def _private(self, host: str) -> _Refusal:
         self._note(f"the host {host}, whose address is private (--allow-host {host})")
@@ -222,16 +244,6 @@ async def _wait_unless_gone(event: trio.Event, parser: h11.Connection, client: S
             nursery.cancel_scope.cancel()
 
 
-async def _resolve(host: str) -> list[Address]:
-    if address := as_address(host):
-        return [address]
-    try:
-        found = await trio.socket.getaddrinfo(host, None, type=trio.socket.SOCK_STREAM)
-    except trio.socket.gaierror:
-        return []
-    return list(dict.fromkeys(filter(None, (as_address(str(entry[4][0])) for entry in found))))
-
-
 async def _connect_to_any(addresses: Sequence[str], port: int) -> Stream:
     """The first that answers. One that stays silent, as IPv6 may, does not hold up the next."""
     streams: list[Stream] = []
@@ -257,11 +269,10 @@ async def _connect_to_any(addresses: Sequence[str], port: int) -> Stream:
     return streams[0]
 
 
-async def _through(upstream: Upstream, tunnel_to: Target | None) -> Stream:
-    stream: Stream = await trio.open_tcp_stream(upstream.target.host, upstream.target.port)
+async def _through(stream: Stream, upstream: Upstream, tunnel_to: Target | None) -> Stream:
     try:
         if upstream.tls:
-            context = await trio.to_thread.run_sync(ssl.create_default_context)
+            context = await tls_context()
             name = upstream.target.host
             stream = trio.SSLStream(stream, context, server_hostname=name, https_compatible=True)
         if tunnel_to:

@@ -50,15 +50,20 @@ _in_thread = trio.to_thread.run_sync
 
 
 @contextlib.asynccontextmanager
-async def open_shop(policy: Policy, ask: Ask | None = None) -> AsyncIterator[Shop]:
+async def open_shop(
+    policy: Policy, ask: Ask | None = None, *, for_agent: bool = False
+) -> AsyncIterator[Shop]:
     """On leaving, every process in it has ended, unless it is not confined.
 
     `ask` is called once for each host that is not allowed. With None, those are refused.
+    `for_agent` spares a start, since `agent_command` makes its own. No `command` may come first.
     """
     if not policy.confined:
         yield _HostShop(policy)
         return
     async with _open(policy, ask, is_setup=False) as shop:
+        if not for_agent:
+            await shop.restart(Box())
         yield shop
 
 
@@ -74,12 +79,13 @@ async def open_setup(
         yield _HostShop(policy)
         return
     new_home, given = policy.storage / "home", cache.Listing()
-    await _in_thread(home.remove, new_home)  # an agent may have touched it
+    await _in_thread(home.remove_tree, new_home)  # an agent may have touched it
     try:
         given = await _in_thread(cache.copy_out, policy.cache, new_home)
     except OSError as error:
         note(f"The setup starts without the package cache: {error}.")
     async with _open(policy, None, is_setup=True) as shop:
+        await shop.restart(Box())
         yield shop
     try:
         await _in_thread(cache.feed, policy.cache, new_home, given)
@@ -88,11 +94,12 @@ async def open_setup(
 
 
 @contextlib.asynccontextmanager
-async def _open(policy: Policy, ask: Ask | None, *, is_setup: bool) -> AsyncIterator[Shop]:
+async def _open(
+    policy: Policy, ask: Ask | None, *, is_setup: bool
+) -> AsyncIterator["_ConfinedShop"]:
     try:
         async with trio.open_nursery() as nursery:
             shop = _ConfinedShop(policy, nursery, Proxy(policy, ask, nursery), is_setup)
-            await shop.restart(Box())
             yield shop
             nursery.cancel_scope.cancel()
     except BaseExceptionGroup as group:
