@@ -3,7 +3,8 @@
 import pytest
 
 from shadowclone_hub import workspaces
-from shadowclone_hub.workspaces import GitError
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.workspaces import GitError, checking
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Saboteur
 
@@ -19,6 +20,7 @@ HARMS = {
     "unignoring": "rm .gitignore; echo '!*.log' > kept/.gitignore",
     "hiding": "git update-index --skip-worktree a; echo changed > a; echo a >> .git/info/exclude",
     "repository": "git init -q nested; rm a; mkdir a; touch a/b",
+    "deep": "mkdir -p .git/$(yes d/ | head -1100 | tr -d '\\n'); chmod 0 .git/d",
     "no git": "rm -rf .git",
 }
 
@@ -69,3 +71,26 @@ def test_what_was_left_unsaved_outlives_the_check(clone):
     clone.turn("truncate -s 60M big; git init -q nested")
     assert clone.do(workspaces.undo_check, clone.do(workspaces.before_check)) == []
     assert clone.run("ls -d big nested").split() == ["big", "nested"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "at_it", "past_it"),
+    [
+        ("BYTES", "truncate -s 1000 junk", "truncate -s 1001 junk"),
+        ("FILES", "seq 1000 | xargs touch", "touch more"),
+        ("DEPTH", "mkdir -p $(yes d/ | head -50 | tr -d '\\n')", "mkdir e; mv d e"),
+    ],
+)
+def test_the_limits_of_the_backup_of_git(project, monkeypatch, limit, at_it, past_it):
+    clone = project.start()
+    git = clone.path / ".git"
+    usual = [path for path in git.rglob("*") if not path.is_relative_to(git / "objects")]
+    size = sum(path.stat().st_size for path in usual if path.is_file())
+    if so_far := {"BYTES": size, "FILES": len(usual)}.get(limit):
+        monkeypatch.setattr(checking, f"MOST_BACKUP_{limit}", so_far + 1000)
+    clone.run(f"cd .git; {at_it}")
+    assert clone.do(workspaces.undo_check, clone.do(workspaces.before_check)) == []
+    clone.run(f"cd .git; {past_it}")
+    with pytest.raises(OwnerError, match="too large to back up"):
+        clone.do(workspaces.before_check)
+    assert not [*clone.ws.side.rglob("before-check")]

@@ -6,6 +6,7 @@ import pytest
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.workspaces import GitError, Merge
+from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Saboteur
 
@@ -69,6 +70,19 @@ def test_a_merged_clone_says_so_and_keeps_its_diff(project, how):
     clone.turn("echo more > more")
     base, files, _, merged = facts(clone)
     assert (base, files, merged) == (start, 3, False)
+
+
+@pytest.mark.parametrize("commits", [MOST_OWN_COMMITS - 1, MOST_OWN_COMMITS, MOST_OWN_COMMITS + 1])
+def test_a_merged_clone_keeps_its_diff_however_many_commits_it_made(project, commits):
+    clone = project.start()
+    start, branch = clone.ws.base.commit, clone.run("git symbolic-ref HEAD")
+    head = f"commit {branch}\ncommitter A <a@example.com> 0 +0000\ndata 0\n"
+    stream = [f"{head}M 644 inline {number}\ndata 0\n" for number in range(commits)]
+    (clone.path / ".git/stream").write_text(f"reset {branch}\nfrom {start}\n{''.join(stream)}")
+    clone.turn("git fast-import --quiet < .git/stream; git reset -q --hard")
+    assert len(clone.ws.ledger.own) == min(commits, MOST_OWN_COMMITS)
+    project.git("merge", "-q", clone.branch)
+    assert facts(clone) == (start, commits, 0, True)
 
 
 def test_a_base_that_was_rewritten_or_is_gone(project):

@@ -1,11 +1,13 @@
 """What a clone or a pull request wrote never passes for the owner's."""
 
+import time
+
 import pytest
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.tools.refusal import Refusal
-from shadowclone_hub.workspaces import is_from_a_fork, owners_commit, trusted
+from shadowclone_hub.workspaces import is_from_a_fork, owners_commit, provenance, trusted
 
 
 def test_the_setup_runs_on_the_owners_commit_and_the_work_is_checked_out_after(project):
@@ -96,6 +98,35 @@ def test_a_pull_request_is_not_the_owners_until_it_is_merged(project, pull, fork
     assert (copy.ask(owners_commit, work), copy.ask(is_from_a_fork, work)) == (head, False)
     with pytest.raises(Refusal, match="Pull request 8 was not fetched"):
         copy.ask(workspaces.fetch_pull, "origin", 8, fork=fork)
+
+
+@pytest.mark.parametrize("end", ["merged", "dropped"])
+def test_a_pull_requests_marks_go_after_a_day_once_nothing_needs_them(pull, monkeypatch, end):
+    copy, head = pull
+    fetched = int(time.time())
+    monkeypatch.setattr(provenance.time, "time", lambda: fetched)
+    copy.ask(workspaces.fetch_pull, "origin", 7, fork=end == "dropped", branch="topic")
+
+    def is_marked(age):
+        monkeypatch.setattr(provenance.time, "time", lambda: fetched + age)
+        copy.ask(workspaces.release, "another")
+        return "/7/" in copy.git("for-each-ref", "refs/shadowclone-hub")
+
+    day = provenance.MARK_SECONDS
+    assert is_marked(day - 1)
+    copy.ask(workspaces.hold, "clone", head)
+    assert is_marked(day)
+    copy.git("branch", "shadowclone/clone", head)
+    copy.ask(workspaces.release, "clone")
+    assert is_marked(day)
+    if end == "merged":
+        copy.git("merge", "-q", head)
+    else:
+        copy.git("worktree", "add", "-q", "--detach", "../review", head)
+        copy.git("branch", "-D", "shadowclone/clone")
+        assert (is_marked(day), copy.ask(is_from_a_fork, head)) == (True, True)
+        copy.git("worktree", "remove", "../review")
+    assert not is_marked(day)
 
 
 def test_a_pull_requests_branch_vouches_for_nothing_when_it_is_behind_or_ahead(project, pull):

@@ -1,6 +1,10 @@
 """Work is never lost, and nothing else of the owner's is touched."""
 
+import contextlib
+import itertools
+import os
 import shutil
+import stat
 
 import attrs
 import pytest
@@ -249,6 +253,48 @@ def test_a_git_folder_that_is_gone_is_made_again_around_the_files(project, harm)
     assert clone.turn(f"echo 4 > d; {COMMIT} Next").remark is None
 
 
+@pytest.mark.parametrize("failing_move", [1, 2, None])
+def test_a_broken_git_folder_is_kept_wherever_its_repair_stops(project, monkeypatch, failing_move):
+    clone = project.start()
+    stash = clone.run("echo 1 > a; git stash -qu; git rev-parse stash; rm .git/HEAD")
+    moves, move = itertools.count(1), shutil.move
+
+    def unreliable(source, target):
+        if next(moves) == failing_move:
+            raise KeyboardInterrupt
+        move(source, target)
+
+    monkeypatch.setattr(shutil, "move", unreliable)
+    with contextlib.suppress(KeyboardInterrupt):
+        clone.save()
+    clone.run("rm -f .git/config")  # a second breakage takes nothing from the first
+    clone.save()
+    (kept,) = project.owner.home.root.rglob(".git/refs/stash")
+    assert kept.read_text().strip() == stash
+    assert str(kept.parents[3]) in clone.unsaved
+
+
+def test_a_repair_that_was_cut_short_leaves_the_history_whole(project):
+    clone = project.finish("echo 1 > a")
+    clone.run("rm -rf .git")
+    saboteur = Saboteur(project.owner, program("git"))
+    saboteur.order.write_text('case "$*" in *" reset "*) kill -9 $$;; esac; victim=0')
+    with pytest.raises(GitError):
+        clone.refresh()
+    clone.turn(f"echo 2 > b; {COMMIT} Next")
+    assert clone.subjects() == ["Next", "Save uncommitted work"]
+
+
+@pytest.mark.parametrize("kind", [stat.S_IFIFO, stat.S_IFSOCK], ids=["pipe", "socket"])
+def test_a_tracked_file_that_became_no_file_is_named_and_the_rest_is_saved(project, kind):
+    clone = project.start()
+    clone.run("rm README.md; echo 1 > a")
+    os.mknod(clone.path / "README.md", kind | 0o600)
+    assert "(README.md)" in clone.diff().text
+    assert "pipes or sockets in place of files (README.md)" in clone.save().unsaved
+    assert (clone.saved("a"), clone.saved("README.md")) == ("1", "A project.")
+
+
 def test_a_moved_workspace_is_called_gone_and_made_again(project):
     clone = project.finish("echo 1 > a")
     moved = clone.path.rename(project.owner.folder / "moved")
@@ -325,3 +371,19 @@ def test_the_limit_of_bytes_counts_over_turns_and_small_files_go_first(project):
     assert (clone.saved_files(), clone.ws.ledger.new_bytes) == ({"README.md", *"abz"}, MOST_BYTES)
     assert "in all (z)" in clone.turn("printf 2 > z").unsaved
     assert clone.turn(f"{COMMIT} 'By the agent'").unsaved is None
+
+
+def test_saves_during_a_merge_are_charged_once_and_not_for_what_is_merged_in(project):
+    clone = project.finish("echo mine > README.md")
+    project.commit({"README.md": "theirs\n", "news": "x" * 1000})
+    clone.do(workspaces.merge, project.base())
+    clone.change(ledger=attrs.evolve(clone.ws.ledger, new_files=0, new_bytes=MOST_BYTES - 100))
+    for script in ("git checkout -q --ours README.md; truncate -s 60 a", "truncate -s 40 b"):
+        clone.run(script)
+        assert clone.save().unsaved.endswith("holds: an unfinished merge.")
+    assert (clone.ws.ledger.new_files, clone.ws.ledger.new_bytes) == (2, MOST_BYTES)
+    clone.run("printf 1 > c")
+    assert "200 MiB in all (c)" in clone.save().unsaved
+    assert clone.saved_files() == {"README.md", "news", "a", "b"}
+    clone.run("git reset -q --hard; rm c")
+    assert (clone.save().unsaved, clone.saved_files()) == (None, {"README.md", "a", "b"})

@@ -4,6 +4,7 @@ import base64
 import io
 import os
 import random
+import re
 import shutil
 import threading
 
@@ -16,7 +17,7 @@ from shadowclone_hub import workspaces
 from shadowclone_hub.tools.refusal import Refusal
 from shadowclone_hub.tools.results import PICTURE_SIZE
 from shadowclone_hub.tools.sizes import size_of
-from shadowclone_hub.workspaces import files, pages
+from shadowclone_hub.workspaces import diff, files, pages
 from shadowclone_hub.workspaces.diff import MOST_PATCH_BYTES
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Saboteur
@@ -118,6 +119,22 @@ def test_changes_lists_commits_files_and_the_ignored_paths_of_the_agent_alone(pr
     assert clone.file("reports/audit.md").text == "audit\n"
     whole = clone.changes().text
     assert "".join(all_pages(clone.changes, clone.changes(size=60), size=60)) == whole
+
+
+def test_each_list_is_whole_at_its_limit_and_counts_what_is_past_it(project, monkeypatch):
+    for name in ("_MOST_LINES", "_MOST_COMMITS", "_MOST_FILES_ABOVE_A_PATCH"):
+        monkeypatch.setattr(diff, name, 2)
+    monkeypatch.setattr(files, "MOST_ENTRIES", 2)
+    project.commit({".gitignore": "*.log\n"})
+    clone = project.start()
+    for names, more in (("a b", ""), ("c", "and 1 more\n")):
+        clone.run(f"mkdir -p d; for n in {names}; do touch d/$n $n.log; {COMMIT} $n; done")
+        commits, changed, ignored = re.split("(?<=\n)\n", clone.changes().text)
+        assert re.fullmatch(rf"Commits:\n(  \w+ [abc]\n){{2}}{more}", commits)
+        assert changed == f"Files:\n  +0 -0 d/a\n  +0 -0 d/b\n{more}"
+        assert ignored.endswith(f"):\n  a.log\n  b.log\n{more}")
+        assert f"changed\n  d/a (+0 -0)\n  d/b (+0 -0)\n{more}\n" in clone.diff().text
+        assert clone.file("d").text == f"Folder d:\n  a\n  b\n{more and '  ' + more}"
 
 
 def test_since_narrows_both_views_and_leaves_out_what_was_merged_in(project):

@@ -13,15 +13,19 @@ from pathlib import Path
 import trio
 
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.sandbox import remove_tree
 from shadowclone_hub.workspaces.git import GITLINK, nul_separated
 from shadowclone_hub.workspaces.ignored import note_end_of_check, now
-from shadowclone_hub.workspaces.mirror import REPLACED, Mirror
+from shadowclone_hub.workspaces.mirror import Mirror
 from shadowclone_hub.workspaces.snapshot import find_changes, own_index
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
+MOST_BACKUP_BYTES = 200 * 1024 * 1024
+MOST_BACKUP_FILES = 100_000
+MOST_BACKUP_DEPTH = 50
 _CHECK = "check"
 _ROUNDS = 20
-_BULKY = ("objects", "lfs", "modules", REPLACED)
+_BULKY = ("objects", "lfs", "modules")
 
 
 async def before_check(ws: Workspace) -> str:
@@ -30,6 +34,7 @@ async def before_check(ws: Workspace) -> str:
     await undo_open_check(ws)
     differing = {}
     for inside in filter(ws.has_git, ("", *ws.submodules)):
+        await trio.to_thread.run_sync(_require_small, ws.path / inside / ".git")
         await trio.to_thread.run_sync(_match, ws.path / inside / ".git", _backup(ws, inside))
         changed, new = await _differences(ws, inside)
         differing[inside] = sorted(changed | new)
@@ -61,12 +66,36 @@ async def undo_open_check(ws: Workspace) -> list[str]:
     await note_end_of_check(ws, record["began"])
     (ws.side / "notes" / _CHECK).unlink()
     for inside in record["differing"]:
-        await trio.to_thread.run_sync(shutil.rmtree, _backup(ws, inside))
+        await trio.to_thread.run_sync(remove_tree, _backup(ws, inside))
     return sorted(undone)
 
 
 def _backup(ws: Workspace, inside: str) -> Path:
     return ws.side_of(inside) / "notes/before-check"
+
+
+def _is_backed_up(name: str) -> bool:
+    return name not in _BULKY and not name.startswith("index-")
+
+
+def _require_small(git_folder: Path) -> None:
+    """An agent can put anything into it, and a sparse file would be copied at its full size."""
+    pending = [(path, 1) for path in git_folder.iterdir() if _is_backed_up(path.name)]
+    files = size = 0
+    while pending:
+        path, depth = pending.pop()
+        files += 1
+        if _is_folder(path):
+            pending += [(inner, depth + 1) for inner in path.iterdir()]
+        else:
+            size += path.lstat().st_size
+        if size > MOST_BACKUP_BYTES or files > MOST_BACKUP_FILES or depth > MOST_BACKUP_DEPTH:
+            raise OwnerError(
+                f"{git_folder} is too large to back up: beside its objects it holds over "
+                f"{MOST_BACKUP_BYTES >> 20} MiB, {MOST_BACKUP_FILES:,} files or "
+                f"{MOST_BACKUP_DEPTH} levels of folders. Remove what git does not need there, "
+                "or `send` the agent to do it."
+            )
 
 
 async def _restore_git(ws: Workspace, inside: str) -> list[str]:
@@ -114,16 +143,14 @@ def _match(source: Path, target: Path, *, top: bool = True) -> list[str]:
         target.mkdir(parents=True)
     differed = []
     for name in sorted({path.name for folder in (source, target) for path in folder.iterdir()}):
-        if top and (name in _BULKY or name.startswith("index-")):
+        if top and not _is_backed_up(name):
             continue
         wanted, present = source / name, target / name
         if _is_folder(wanted):
             differed += [name] if _match(wanted, present, top=False) else []
         elif not (_is_file(wanted) and _is_file(present) and filecmp.cmp(wanted, present, False)):
             differed.append(name)
-            if _is_folder(present):
-                shutil.rmtree(present)
-            present.unlink(missing_ok=True)
+            remove_tree(present)
             with contextlib.suppress(FileNotFoundError):
                 if _is_file(wanted) or wanted.is_symlink():
                     shutil.copy2(wanted, present, follow_symlinks=False)

@@ -8,7 +8,7 @@ import attrs
 from shadowclone_hub.tools.results import Base
 from shadowclone_hub.workspaces.git import DIFF, Git, GitError, lines
 from shadowclone_hub.workspaces.source import is_partial, spellings
-from shadowclone_hub.workspaces.workspace import Workspace
+from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS, Workspace
 
 _MOST_SQUASHES = 20
 _MOST_PATCH_BYTES = 16 * 1024 * 1024
@@ -39,9 +39,11 @@ async def standing(ws: Workspace) -> Standing:
     """Of the saved commit, by the owner's repository alone."""
     owner, work = ws.owner(), ws.last_commit
     tips = list(dict.fromkeys((await base_tips(ws)).values()))
-    start = await moving_base(ws, owner, work, tips, ws.ledger.own)
-    files = await changed_files(owner, start, work) if start != work else []
     behind = int(await owner("rev-list", "--count", tips[0], f"^{work}", "--")) if tips else None
+    start = ws.base.commit
+    if behind or tips != [start]:
+        start = await moving_base(ws, owner, work, tips, ws.ledger.own)
+    files = await changed_files(owner, start, work) if start != work else []
     merged = False
     for tip in tips if start != work else ():
         merged = merged or (tip != start and await _has_work(owner, tip, start, work, files))
@@ -60,10 +62,15 @@ async def base_tips(ws: Workspace) -> dict[str, str]:
     owner, names = ws.owner(), spellings(ws.base.ref)
     if ws.base.ref == "HEAD" or re.search(r"[\0\n]", ws.base.ref):
         return {}
-    listing = await owner("for-each-ref", "--format=%(refname) %(upstream)", *names)
-    upstreams = dict(line.split(" ") for line in listing.split("\n") if line)
-    found = next(([name, upstreams[name]] for name in names if name in upstreams), [])
-    found = [name for name in found if name]
+    shape = "--format=%(refname) %(objecttype) %(objectname) %(upstream)"
+    rows = (row.split(" ") for row in (await owner("for-each-ref", shape, *names)).split("\n"))
+    refs = {name: facts for name, *facts in rows}
+    if (base := next((name for name in names if name in refs), None)) is None:
+        return {}
+    kind, tip, upstream = refs[base]
+    if kind == "commit" and not upstream:
+        return {base: tip}
+    found = [name for name in (base, upstream) if name]
     commits = await owner.resolve([f"{name}^{{commit}}" for name in found])
     return {name: commit for name, commit in zip(found, commits, strict=True) if commit}
 
@@ -77,6 +84,8 @@ async def moving_base(
         return start
     shared = await git.ask("merge-base", work, *tips)
     if shared and shared in own:
+        if len(own) >= MOST_OWN_COMMITS:
+            return start  # the commits below those that are remembered may be its own too
         older = await git("rev-list", f"-{len(own) + 1}", shared, "--")
         shared = next((commit for commit in older.split() if commit not in own), None)
     if shared is None or shared == start:

@@ -9,7 +9,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.workspaces.checking import is_checking
 from shadowclone_hub.workspaces.git import GITLINK
-from shadowclone_hub.workspaces.mirror import GIVEN, REPLACED
+from shadowclone_hub.workspaces.mirror import GIVEN
 from shadowclone_hub.workspaces.screen import Screen
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
@@ -54,8 +54,8 @@ async def find_leftovers(ws: Workspace) -> list[str]:
         and (await git("worktree", "list", "--porcelain")).count("\n\nworktree ") > 0
     ):
         found.append("a second worktree")
-    if os.path.lexists(ws.path / ".git" / REPLACED / "HEAD"):
-        found.append(f"the repository that had replaced its .git (now .git/{REPLACED})")
+    if any(os.path.lexists(old / ".git/objects") for old in ws.replaced.glob("*")):
+        found.append(f"a .git that was broken or replaced (now in {ws.replaced})")
     folders = await git.paths("ls-tree", "-rd", head or ws.last_commit)
     found += await trio.to_thread.run_sync(_nested, ws, folders)
     for path in ws.submodules:

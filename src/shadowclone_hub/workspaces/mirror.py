@@ -25,7 +25,6 @@ from shadowclone_hub.workspaces.source import is_partial, spellings
 from shadowclone_hub.workspaces.workspace import Workspace, digest, folders_of, is_plain_in, put
 
 GIVEN = "given"  # the note of the refs that the workspace was last given
-REPLACED = "replaced"  # in `.git`: what had taken its place
 _SHARED = ("refs/heads", "refs/remotes", "refs/tags")
 _HEADS = "refs/heads/"
 # What decides a file's content, a commit's author or what a pull does. None names a program.
@@ -85,10 +84,13 @@ class Mirror:
             await self._furnish(
                 new, {**lfs.CONFIG, "lfs.url": self._side.as_uri()} if uses_lfs else {}
             )
+            if not self.inside:  # or a kill before the checkout would leave a branch with no past
+                _write(new / _HEADS / self.branch, f"{commit}\n")
+            self.ws.note(GIVEN, self._given, self.inside)
             if os.path.lexists(self._folder):
-                shutil.move(self._folder, new / REPLACED)
+                self.ws.replaced.mkdir(exist_ok=True)
+                shutil.move(self._folder, Path(tempfile.mkdtemp(dir=self.ws.replaced), ".git"))
             shutil.move(new, self._folder)
-        self.ws.note(GIVEN, self._given, self.inside)
 
     async def update(self) -> None:
         await self.reconnect()
@@ -122,9 +124,13 @@ class Mirror:
         return branch_of(self.ws.id)
 
     @property
-    def _given(self) -> dict[str, str]:
+    def _mirrored(self) -> dict[str, Ref]:
         own = (_HEADS + self._usual, _HEADS + name_beside(self.ws.id))
-        return {n: ref.object for n, ref in self.refs.items() if not ref.points_at and n not in own}
+        return {name: ref for name, ref in self.refs.items() if name not in own}
+
+    @property
+    def _given(self) -> dict[str, str]:
+        return {name: ref.object for name, ref in self._mirrored.items() if not ref.points_at}
 
     @property
     def _remotes(self) -> list[str]:
@@ -239,6 +245,8 @@ class Mirror:
         """Leaves the checked-out branch alone, and any ref that is all that holds some work."""
         wanted, last = self._given, self.ws.recall(GIVEN, self.inside)
         current = await git.refs(*_SHARED)
+        if last == wanted and self._mirrored.items() <= current.items():
+            return
         worktrees = (await git("worktree", "list", "--porcelain")).split("\n")
         busy = {line.removeprefix("branch ") for line in worktrees if line.startswith("branch ")}
         differing = {

@@ -5,15 +5,18 @@ own refs does. So merging it makes it the owner's, and checking it out does not.
 """
 
 import re
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
 import attrs
 
 from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.workspaces.git import Git, Ref, lines, newest_before, repository_git
+from shadowclone_hub.workspaces.git import Git, Ref, lines, newest_before, repository_git, revisions
 
 _MARKS = "refs/shadowclone-hub"
+# A pull request's marks are kept for this long, so that a `start` can hold its commit first.
+MARK_SECONDS = 24 * 3600
 PULLS, FORKS = f"{_MARKS}/pulls", f"{_MARKS}/forks"  # then the pull request's number
 PULL_BRANCHES = f"{_MARKS}/pull-branches"  # then that number, and the name of its branch
 # Then the id of the clone that keeps the commit from gc.
@@ -23,6 +26,8 @@ _CLONES_BRANCH = re.compile(
     r"refs/(heads|remotes/[^/]+)/(shadowclone/.+|shadowclone-[a-z0-9]{8}(-[0-9]+)?)"
 )
 _PULL = re.compile(rf"({PULLS}|{FORKS}|refs/pull|refs/remotes/([^/]+/)?(pr|pull))/[0-9]+(/.*)?")
+_PULL_MARK = re.compile(rf"(?:{PULLS}|{FORKS}|{PULL_BRANCHES})/([0-9]+)/.+")
+_DATED_MARK = re.compile(rf"(?:{PULLS}|{FORKS})/[0-9]+/([0-9]+)-[0-9a-f]+")
 _FOREIGN = ("refs/shadowclone/", f"{_HELD_FOREIGN}/", f"{_HELD_FORK}/")
 _OWNERS = ("refs/heads/", "refs/remotes/", "refs/tags/", f"{_HELD}/")
 _BRANCH_PREFIX = re.compile(r"\Arefs/(heads|remotes/[^/]+)/")
@@ -58,6 +63,8 @@ async def owners_commit(repository: Path, environ: Mapping[str, str], commit: st
 async def is_from_a_fork(repository: Path, environ: Mapping[str, str], commit: str) -> bool:
     """Whether it holds commits from a fork's pull request that the owner has not merged."""
     git = repository_git(repository, environ)
+    if not await git.refs(FORKS, _HELD_FORK):
+        return False
     tips = await _tips(git)
     return bool(await _shared(git, commit, tips.forks, tips.owners))
 
@@ -88,13 +95,51 @@ async def hold_foreign(git: Git, clone_id: str, commit: str, *, fork: bool) -> N
 
 
 async def release(repository: Path, environ: Mapping[str, str], clone_id: str) -> None:
+    """Undo a clone's `hold`, and remove the marks of pull requests that nothing needs now."""
     git = repository_git(repository, environ)
-    held = await git.refs(*(f"{kind}/{clone_id}" for kind in (_HELD, _HELD_FOREIGN, _HELD_FORK)))
-    if held:
-        await git("update-ref", "--stdin", stdin=lines(f"delete {name}" for name in held))
+    held = (f"{kind}/{clone_id}" for kind in (_HELD, _HELD_FOREIGN, _HELD_FORK))
+    await _delete(git, await git.refs(*held))
+    await _delete(git, await _spent_marks(git))
+
+
+def dated_mark(head: str) -> str:
+    """The last part of the name of a pull request's mark. A ref has no time of its own."""
+    return f"{int(time.time())}-{head}"
+
+
+async def _delete(git: Git, refs: Mapping[str, Ref]) -> None:
+    if orders := [f"delete {name} {ref.object}" for name, ref in refs.items()]:
+        await git("update-ref", "--stdin", stdin=lines(orders))
+
+
+async def _spent_marks(git: Git) -> dict[str, Ref]:
+    """Of old pull requests whose commits are the owner's by now, or are reached by nothing else."""
+    pulls: dict[str, dict[str, Ref]] = {}
+    for name, ref in (await git.refs(PULLS, FORKS, PULL_BRANCHES)).items():
+        if mark := _PULL_MARK.fullmatch(name):
+            pulls.setdefault(mark[1], {})[name] = ref
+    old = {number: marks for number, marks in pulls.items() if not any(map(_is_recent, marks))}
+    if not old:
+        return {}
+    owners = (await _tips(git)).owners
+    but_these = [f"--exclude={kind}/{n}/*" for kind in (PULLS, FORKS, PULL_BRANCHES) for n in old]
+    others = revisions(await git.present(["MERGE_HEAD"]), owners)
+    in_use = set((await git("rev-list", *but_these, "--all", "--stdin", stdin=others)).split())
+    spent: dict[str, Ref] = {}
+    for marks in old.values():
+        if in_use.isdisjoint(await git.history((ref.object for ref in marks.values()), owners)):
+            spent |= marks
+    return spent
+
+
+def _is_recent(mark: str) -> bool:
+    dated = _DATED_MARK.fullmatch(mark)
+    return dated is not None and time.time() - int(dated[1]) < MARK_SECONDS
 
 
 async def _newest_of_the_owner(git: Git, tips: _Tips, start: str) -> str | None:
+    if start in tips.owners:
+        return start
     commit = await git("rev-parse", "--verify", f"{start}^{{commit}}")
     if not (foreign := await _shared(git, commit, tips.foreign, tips.owners)):
         return commit
@@ -104,7 +149,7 @@ async def _newest_of_the_owner(git: Git, tips: _Tips, start: str) -> str | None:
 
 async def _shared(git: Git, commit: str, tips: set[str], without: set[str]) -> set[str]:
     """The commits that both `commit` and `tips` reach, and `without` does not."""
-    if not tips or not (reached := await git.history([commit], without)):
+    if not tips or commit in without or not (reached := await git.history([commit], without)):
         return set()
     return reached.keys() & await git.history(tips, without)
 

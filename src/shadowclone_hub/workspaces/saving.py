@@ -23,9 +23,8 @@ from shadowclone_hub.workspaces.screen import Screen
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
 from shadowclone_hub.workspaces.source import spellings
 from shadowclone_hub.workspaces.unfinished import set_aside, unfinished_operation
-from shadowclone_hub.workspaces.workspace import Ledger, Workspace
+from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS, Ledger, Workspace
 
-_MOST_OWN_COMMITS = 500
 _SQUASH_MESSAGE = (
     "Save work as one commit\n\nThe clone's own commits hold a file that may not be stored in "
     "clear.\n"
@@ -100,6 +99,7 @@ class _Save:
                 await index.git("read-tree", "--reset", tip)
                 await ws.run("mv", "-f", index.git.variables["GIT_INDEX_FILE"], ".git/index")
                 await git("update-ref", "-m", "save uncommitted work", "HEAD", tip)
+            if tip not in (index.head, ws.ledger.saved):
                 self._write(
                     new_files=ws.ledger.new_files + snapshot.new_files,
                     new_bytes=ws.ledger.new_bytes + snapshot.new_bytes,
@@ -182,4 +182,4 @@ class _Save:
             inherited = await owner.present([ws.ledger.saved])
             own = tuple(await owner.history(inherited, start)) if start else ()
         new = await owner.history([tip], others | start)
-        return tuple(dict.fromkeys([*own, *new]))[-_MOST_OWN_COMMITS:]
+        return tuple(dict.fromkeys([*own, *new]))[-MOST_OWN_COMMITS:]

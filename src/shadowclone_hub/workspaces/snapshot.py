@@ -4,16 +4,26 @@ import contextlib
 import hashlib
 import os
 import re
+import stat
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 import attrs
 import trio
 
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.workspaces.git import ABSENT, GITLINK, Entry, Git, GitError, nul_separated
+from shadowclone_hub.workspaces.git import (
+    ABSENT,
+    DIFF,
+    GITLINK,
+    Entry,
+    Git,
+    GitError,
+    nul_separated,
+)
 from shadowclone_hub.workspaces.inside import first_bytes, opened
+from shadowclone_hub.workspaces.unfinished import unfinished_operation
 from shadowclone_hub.workspaces.workspace import Workspace, folders_of, is_plain_in
 
 MOST_NEW_FILES = 5000
@@ -118,14 +128,20 @@ async def snapshot_of(ws: Workspace, index: Index) -> Snapshot:
     if ws.is_from_the_first_release:
         new = [path for path in new if not _is_placeholder(ws.path, path)]
     changes = attrs.evolve(changes, modified=modified, new=new)
-    return await take_snapshot(index, changes, ws.ledger.new_files, ws.ledger.new_bytes)
+    free = await _already_stored(ws, index.head, {*new, *(entry.path for entry in modified)})
+    return await take_snapshot(index, changes, ws.ledger.new_files, ws.ledger.new_bytes, free)
 
 
 async def take_snapshot(
-    index: Index, changes: Changes, files_so_far: int = 0, bytes_so_far: int = 0
+    index: Index,
+    changes: Changes,
+    files_so_far: int = 0,
+    bytes_so_far: int = 0,
+    free: Collection[str] = (),
 ) -> Snapshot:
+    """The `free` paths count against no limit."""
     git = index.git
-    choice = _Choice(git.folder, MOST_NEW_FILES - files_so_far, MOST_BYTES - bytes_so_far)
+    choice = _Choice(git.folder, MOST_NEW_FILES - files_so_far, MOST_BYTES - bytes_so_far, free)
     paths = await trio.to_thread.run_sync(choice.make, changes)
     for option, names in (("--force-remove", changes.deleted), ("--add", paths)):
         if names:
@@ -134,6 +150,23 @@ async def take_snapshot(
     left_out = [f"the nested repository {path}" for path in changes.repositories[:5]]
     tree = await git("write-tree")
     return Snapshot(tree, choice.new_files, choice.new_bytes, [*left_out, *choice.left_out()])
+
+
+async def _already_stored(ws: Workspace, head: str, paths: set[str]) -> set[str]:
+    """Those that are as in the last save, or in the commit being merged. A save during a merge
+    leaves HEAD where it is, so the next one finds the same changes again."""
+    if not paths or (ws.ledger.saved in (None, head) and not unfinished_operation(ws)):
+        return set()
+    git, stored = ws.trees(), list[Entry]()
+    for commit in await git.present([ws.ledger.saved, "MERGE_HEAD"]) - {head}:
+        stored += await git.entries(*DIFF, head, commit)
+    return await trio.to_thread.run_sync(
+        lambda: {
+            entry.path
+            for entry in stored
+            if entry.path in paths and _has_content(ws.path, entry, entry.object)
+        }
+    )
 
 
 def _can_be_added(root: Path, path: str) -> bool:
@@ -152,7 +185,7 @@ async def _really_modified(git: Git, entries: list[Entry]) -> list[Entry]:
     """git calls an untouched file modified if it was committed against the rules that now apply
     to it, such as with CRLF under `text`, or whole under LFS."""
     entries = await trio.to_thread.run_sync(
-        lambda: [e for e in entries if not _has_content(git.folder, e, e.old_object)]
+        lambda: [e for e in entries if not _is_unchanged(git.folder, e, e.old_object)]
     )
     listing = await git.paths("ls-files", "--eol", "--modified") if entries else []
     mixed = {line.partition("\t")[2] for line in listing if line.startswith("i/mixed")}
@@ -161,18 +194,23 @@ async def _really_modified(git: Git, entries: list[Entry]) -> list[Entry]:
         if entry.path in mixed:  # a checkout may have evened its line ends out
             options = ("--filters", f"--path={entry.path}", entry.old_object)
             content = await git.first_bytes(MOST_FILE_BYTES, "cat-file", *options)
-            if _has_content(git.folder, entry, _blob_id(content, entry.old_object)):
+            if _is_unchanged(git.folder, entry, _blob_id(content, entry.old_object)):
                 continue
         modified.append(entry)
     return modified
 
 
+def _is_unchanged(root: Path, entry: Entry, blob: str) -> bool:
+    return entry.mode == entry.old_mode and _has_content(root, entry, blob)
+
+
 def _has_content(root: Path, entry: Entry, blob: str) -> bool:
-    if entry.mode != entry.old_mode or not entry.mode.startswith("100"):
+    if not entry.mode.startswith("100"):
         return False
     try:
         with opened(root, entry.path) as descriptor:
-            if os.fstat(descriptor).st_size > MOST_FILE_BYTES:
+            facts = os.fstat(descriptor)
+            if not stat.S_ISREG(facts.st_mode) or facts.st_size > MOST_FILE_BYTES:
                 return False
             return _blob_id(first_bytes(descriptor, MOST_FILE_BYTES), blob) == blob
     except OSError:
@@ -192,23 +230,25 @@ class _Choice:
     root: Path
     room_for_files: int
     room_for_bytes: int
+    free: Collection[str]
     new_files: int = 0
     new_bytes: int = 0
     too_large: list[str] = attrs.Factory(list)
     unreadable: list[str] = attrs.Factory(list)
+    special: list[str] = attrs.Factory(list)
     too_many: list[str] = attrs.Factory(list)
     too_much: list[str] = attrs.Factory(list)
 
     def make(self, changes: Changes) -> list[str]:
-        sizes = dict(self._sized(entry.path for entry in changes.modified))
+        sizes = dict(self._sized(e.path for e in changes.modified if e.path not in self.free))
         new: dict[str, int] = {}
-        for path in _sparsest_first(changes.new):
+        for path in _sparsest_first(path for path in changes.new if path not in self.free):
             if len(new) >= self.room_for_files:
                 self.too_many.append(path)
             else:
                 new.update(self._sized([path]))
         sizes |= new
-        chosen = []
+        chosen = [*self.free]
         # Small files first, so that a few large ones cannot crowd an edit out.
         for path in sorted(sizes, key=lambda path: sizes[path] > _SMALL_BYTES):
             if self.new_bytes + sizes[path] > self.room_for_bytes:
@@ -228,6 +268,7 @@ class _Choice:
             (self.too_large, f"files over {MOST_FILE_BYTES >> 20} MiB"),
             (self.too_much, f"files past the limit of {MOST_BYTES >> 20} MiB in all"),
             (self.unreadable, "files that cannot be read"),
+            (self.special, "pipes or sockets in place of files"),
         ):
             if paths:
                 yield f"{phrase} ({choices(paths)[:200]})"
@@ -236,17 +277,19 @@ class _Choice:
         for path in paths:
             file = self.root / path
             try:
-                size = file.lstat().st_size
+                facts = file.lstat()
             except (FileNotFoundError, NotADirectoryError):
                 continue  # gone since it was listed
             except OSError:
-                size = None
-            if size is None or not (file.is_symlink() or os.access(file, os.R_OK)):
+                facts = None
+            if facts is None or not (file.is_symlink() or os.access(file, os.R_OK)):
                 self.unreadable.append(path)
-            elif size > MOST_FILE_BYTES:
+            elif stat.S_IFMT(facts.st_mode) not in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR):
+                self.special.append(path)
+            elif facts.st_size > MOST_FILE_BYTES:
                 self.too_large.append(path)
             else:
-                yield path, size
+                yield path, facts.st_size
 
 
 def _sparsest_first(paths: Iterable[str]) -> list[str]:

@@ -81,7 +81,8 @@ async def fetch_pull(
     refspec = f"+refs/pull/{number}/head:{marks}/latest"
     await _fetch(git, remote, refspec, f"Pull request {number}", "Try again.", "--no-filter")
     head = await git("rev-parse", "--verify", f"{marks}/latest^{{commit}}")
-    await git("update-ref", f"{marks}/{head}", head)  # stays marked after a forced push
+    # So that it stays marked after a forced push.
+    await git("update-ref", f"{marks}/{provenance.dated_mark(head)}", head)
     if branch and not fork:
         await git("update-ref", f"{provenance.PULL_BRANCHES}/{number:d}/{branch}", head)
     return head

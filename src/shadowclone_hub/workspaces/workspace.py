@@ -21,6 +21,7 @@ from shadowclone_hub.sandbox import Policy, is_plain, own_command
 from shadowclone_hub.tools.results import Base
 from shadowclone_hub.workspaces.git import Git, Word, repository_git
 
+MOST_OWN_COMMITS = 500  # that a ledger remembers
 _COMMAND_SECONDS = 600
 
 
@@ -147,6 +148,11 @@ class Workspace:
 
     def side_of(self, inside: str) -> Path:
         return self.side / "modules" / digest(inside) if inside else self.side
+
+    @property
+    def replaced(self) -> Path:
+        """Keeps each broken or foreign `.git` that a new one took the place of."""
+        return self.side / "replaced"
 
     def recall(self, name: str, inside: str = "") -> dict[str, Any]:
         """One of our notes, which last as long as the workspace."""
