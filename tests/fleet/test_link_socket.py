@@ -167,6 +167,17 @@ async def test_the_lock_and_the_allowlist_end_a_link(hub, token, client, setting
     assert await rejection(hub, token) == status
 
 
+async def test_the_lock_file_of_a_full_disk_ends_a_link_too(hub, token, client):
+    async with scripted_link(hub.url, token) as node:
+        await node.send(state(summary("working1"), snapshot="end"))
+        await until_listed(client, "working1")
+
+        hub.authority.db.path.with_name("locked").touch()
+        hub.authority.db.bell.ring()
+
+        assert await node.close_code() == 1008
+
+
 async def test_a_stopping_hub_says_so_and_the_node_comes_back(hub, token, client, nursery):
     server = FakeMachine("server")
     nursery.start_soon(run_node, hub.url, hub.join("server"), server)

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+import trio
 
 from shadowclone_hub.tools.calls import Start
 from shadowclone_hub.tools.parcels import Origin
@@ -12,11 +13,9 @@ from tests.support.puppet import HOLD, set_up_puppet
 from tests.support.waiting import until
 
 
-def test_a_target_takes_its_defaults_from_the_origin_and_knows_a_repeat_without_them(
-    owner, monkeypatch
-):
+def test_a_target_takes_its_defaults_from_the_origin_and_knows_a_repeat_without_them(owner):
     set_up_puppet(owner)
-    desk = Desk(owner, monkeypatch)
+    desk = Desk(owner)
     desk.register()
     desk.register(desk.owner.repository("other"), name="other")
 
@@ -24,7 +23,7 @@ def test_a_target_takes_its_defaults_from_the_origin_and_knows_a_repeat_without_
         origin = Origin(
             ticket=repository, node="laptop", id="a-chat", unfinished=False, repository=repository
         )
-        return desk.run(desk.node.start_from, Start(task="Go on", from_="last"), "me", origin)
+        return trio.run(desk.node.start_from, Start(task="Go on", from_="last"), "me", origin)
 
     first, again = start("other"), start("project")
 
@@ -82,7 +81,7 @@ def test_work_travels_from_node_to_node_across_restarts(new_owner):
         assert "+desk\n+back" in phone.call("get", id=back, view="diff")["text"]
 
         stranger = server.repository("stranger", {"other": "No shared history.\n"})
-        server.run("repo", "add", stranger, "--name", "stranger", "--mode", "ask")
+        server.set_up("repo", "add", stranger, "--name", "stranger", "--mode", "ask")
         astray = phone.start("say: Hi", node="server", repository="stranger", **{"from": first})
         assert "history" in phone.reaches(astray, "failed")["reason"]
     assert not any("Traceback" in running.output for running in (hub, *links))
