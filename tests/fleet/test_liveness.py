@@ -118,15 +118,28 @@ async def test_redials_go_on_for_ever_with_jitter_from_1_to_60_seconds(caplog, a
     assert "nobody home" in warning.getMessage()
 
 
-async def test_a_link_that_lasted_starts_the_delays_again(nursery, autojump_clock):
+@pytest.mark.parametrize(("seconds", "least", "most"), [(9.9, 30, 60), (10.1, 1, 2)])
+async def test_a_link_that_lasted_10_seconds_starts_the_delays_again(
+    nursery, seconds, least, most, autojump_clock, monkeypatch
+):
+    monkeypatch.setattr("shadowclone_hub.fleet.responder.SILENCE_SECONDS", seconds)
     dials = Dials(ConnectionRefusedError())
     nursery.start_soon(keep_linked, FakeMachine(), dials, FakeClock())
     await trio.sleep(300)
 
     dials.error = None
-    await trio.sleep(120)
+    await trio.sleep(140)
 
-    assert 25 + 1 <= dials.gaps[-1] <= 25 + 2
+    assert least <= dials.gaps[-1] - seconds <= most
+
+
+async def test_a_node_redials_after_25_seconds_of_silence(autojump_clock):
+    dials = Dials()
+
+    with trio.move_on_after(30):
+        await keep_linked(FakeMachine(), dials, FakeClock())
+
+    assert 25 + 1 <= dials.gaps[0] <= 25 + 2
 
 
 @pytest.mark.parametrize("error", [None, ConnectionRefusedError()])

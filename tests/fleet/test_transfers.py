@@ -338,6 +338,21 @@ async def test_requests_for_parts_are_limited(fleet, autojump_clock):
     assert len(gives) == MOST_PULLS
 
 
+async def test_notices_of_delivery_are_limited_too(sim, autojump_clock, monkeypatch):
+    async def delivered(_, membership, ticket):
+        taken.append(ticket)
+        await trio.sleep_forever()
+
+    monkeypatch.setattr("shadowclone_hub.fleet.relay.Relay.delivered", delivered)
+    taken, target = [], await scripted_target(sim)
+
+    for number in range(2 * MOST_PULLS + 1):
+        await target.send({"type": "delivered", "ticket": str(number)})
+    await settle()
+
+    assert len(taken) == 2 * MOST_PULLS
+
+
 async def test_a_not_yet_is_held_back_for_45_seconds(fleet, autojump_clock):
     await add_source(fleet, state="working")
     target = await scripted_target(fleet)
