@@ -38,5 +38,5 @@ def create_hub(
     db.verify()
     authority = Authority(db, clock)
     machine = machine or open_machine(home, clock, verify=True)
-    fleet = Fleet(FleetStore(db, clock), machine, authority.nodes.members)
+    fleet = Fleet(FleetStore(db, clock), machine, authority.nodes.members, authority.settings)
     return Hub(home, authority, machine, fleet, WebApp(authority, fleet))

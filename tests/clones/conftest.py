@@ -6,9 +6,9 @@ from tests.support.puppet import set_up_puppet
 
 
 @pytest.fixture
-def bare_desk(owner, monkeypatch):
+def bare_desk(owner):
     """A node with no agent and no repository yet."""
-    desk = Desk(owner, monkeypatch)
+    desk = Desk(owner)
     yield desk
     desk.db.close()
     errors = owner.home.logs / "runners.log"

@@ -1,6 +1,7 @@
 """Resuming by itself, and going on with another agent."""
 
 import pytest
+import trio
 
 from shadowclone_hub.clones.recap import as_inherited, recap_of
 from shadowclone_hub.clones.store.records import PULL_REQUEST, Delivery, StoredMessage
@@ -45,7 +46,7 @@ def test_what_cancels_resuming(desk, cancel):
     if cancel == "setting":
         desk.configure(resume=False)
     elif cancel == "stop all":
-        assert desk.run(desk.node.stop_all, "the test") == []
+        assert trio.run(desk.node.stop_all, "the test") == []
     else:
         desk.call(cancel, id=clone["id"])
     desk.at(clone["resume_at"])

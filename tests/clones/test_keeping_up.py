@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+import trio
 
 from shadowclone_hub.tools.render import render
 from tests.support.puppet import HOLD, prompts
@@ -100,7 +101,7 @@ def test_a_brief_poll_of_the_log_is_short(desk):
     end = desk.call("get", id=id, view="log", cursor="latest")["resume"]
     call = desk.parse("get", id=id, view="log", cursor=end, brief=True)
     assert len(json.dumps(desk.call("get", id=id, view="log", cursor=end, brief=True))) < 1500
-    assert len(render(desk.run(desk.node.call, call, "the test"))) < 1500
+    assert len(render(trio.run(desk.node.call, call, "the test"))) < 1500
 
 
 @pytest.mark.parametrize("lost", ["", ".git"])

@@ -7,6 +7,7 @@ import tarfile
 
 import attrs
 import pytest
+import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -26,7 +27,7 @@ class Target:
         desk.wait_for_runners()
         desk.configure(max_clones=0, daily_clones=1000)
         origin = self.expect()
-        self.parcel = desk.run(self.node.give, origin, desk.run(self.node.wanted, self.ticket)).data
+        self.parcel = trio.run(self.node.give, origin, trio.run(self.node.wanted, self.ticket)).data
         with tarfile.open(fileobj=io.BytesIO(self.parcel)) as archive:
             self.files = {member.name: archive.extractfile(member).read() for member in archive}
 
@@ -34,14 +35,14 @@ class Target:
         self.ticket = str(int(self.ticket) + 1)
         origin = Origin(ticket=self.ticket, node="other", id=self.source, unfinished=False)
         call = self.desk.parse("start", task=f"Move {self.ticket}", **{"from": self.source})
-        self.id = self.desk.run(self.node.start_from, call, "the test", origin).clone.id
+        self.id = self.trio.run(self.node.start_from, call, "the test", origin).clone.id
         return origin
 
     def take(self, data, **claims):
         """The refusal's words, or None if the clone has its work."""
         part = Part(offset=0, data=data, size=len(data), digest=hashlib.sha256(data).hexdigest())
         try:
-            self.desk.run(self.node.take, self.ticket, attrs.evolve(part, **claims))
+            self.trio.run(self.node.take, self.ticket, attrs.evolve(part, **claims))
         except Refusal as refusal:
             assert self.node.awaited() == [self.ticket]
             return str(refusal)

@@ -66,8 +66,9 @@ def test_a_lock_that_cannot_be_opened_holds_up_no_other_clone(desk, caplog):
     lock.symlink_to(lock.name)
     desk.finish("say: Done.")
     assert (states(desk)[holding], holding in caplog.text) == ("working", True)
+    until(lambda: len(desk.owner.runners()) == 1)
     aside.replace(lock)
-    caplog.clear()
+    (desk.owner.home.logs / "runners.log").unlink()  # the other runner has named it too
 
 
 def test_the_daily_limit_at_and_just_past(desk):

@@ -2,6 +2,7 @@
 
 import attrs
 import pytest
+import trio
 
 from shadowclone_hub.agents import kinds
 from shadowclone_hub.agents.kind import Mode, Wire
@@ -92,7 +93,7 @@ def test_an_agent_whose_commands_can_read_its_login_runs_nothing(
     monkeypatch.setitem(kinds._KINDS, Wire(name), attrs.evolve(kind, launch=leaky))
     registry, owner = bare_desk.site.registry, bare_desk.owner
     with pytest.raises(OwnerError, match=r"could read a decoy.*These versions work"):
-        bare_desk.run(
+        trio.run(
             try_launch, owner.home, owner.env, registry.repository(None), registry.agent(name)
         )
 
@@ -101,8 +102,8 @@ def test_an_agent_is_launched_with_no_repository_and_a_failure_is_a_plain_error(
     reads_the_project = attrs.evolve(kinds._KINDS[Wire.ACP], project_files=("AGENTS.md",))
     monkeypatch.setitem(kinds._KINDS, Wire.ACP, reads_the_project)
     owner, agent = desk.owner, desk.site.registry.agent("puppet")
-    assert "starts" in desk.run(try_launch, owner.home, owner.env, None, agent)
+    assert "starts" in trio.run(try_launch, owner.home, owner.env, None, agent)
     write_program(owner, "puppet", "echo 'No such library' >&2; exit 1")
     with pytest.raises(OwnerError, match="No such library"):
-        desk.run(try_launch, owner.home, owner.env, None, agent)
+        trio.run(try_launch, owner.home, owner.env, None, agent)
     assert list(owner.home.scratch.iterdir()) == []

@@ -89,10 +89,10 @@ def test_its_tokens_work_and_its_clones_are_whole(owner, stored, facts, tmp_path
     assert len(open_machine(Home(tmp_path / "node")).report().clones) == 1
 
 
-def test_its_clone_goes_on(owner, stored, facts, monkeypatch):
+def test_its_clone_goes_on(owner, stored, facts):
     owner.git(owner.user_home, "clone", "-q", "--mirror", stored / "project.bundle", "project")
     set_up_puppet(owner)
-    desk = Desk(owner, monkeypatch)
+    desk = Desk(owner)
     desk.register(owner.user_home / "project")
     clone = desk.resume({"id": facts["done"]}, "run: cp a b")
     assert (clone["branch"], desk.saved(clone, "b")) == (f"shadowclone/{facts['done']}", "é")

@@ -19,16 +19,14 @@ from shadowclone_hub.base.settings import HubSettings, Settings
 class LockableSettings(Settings[HubSettings]):
     def read(self) -> HubSettings:
         settings = super().read()
-        return attrs.evolve(settings, locked=True) if self.has_lock_file() else settings
+        has_file = _lock_file(self.db.path).exists()
+        return attrs.evolve(settings, locked=True) if has_file else settings
 
     def change(self, **values: object) -> HubSettings:
         super().change(**values)
         if values.get("locked") is False:
             _lock_file(self.db.path).unlink(missing_ok=True)
         return self.read()
-
-    def has_lock_file(self) -> bool:
-        return _lock_file(self.db.path).exists()
 
 
 def lock_hub(home: Home) -> None:

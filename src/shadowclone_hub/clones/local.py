@@ -33,6 +33,7 @@ from shadowclone_hub.clones.store.records import Clone
 from shadowclone_hub.clones.upkeep import scheduler
 from shadowclone_hub.clones.upkeep.following import follow
 from shadowclone_hub.clones.upkeep.janitor import free_workspace, tidy
+from shadowclone_hub.clones.upkeep.old_writes import complete_old_writes
 from shadowclone_hub.tools import calls
 from shadowclone_hub.tools.calls import CALL_SECONDS, Call, View, Write
 from shadowclone_hub.tools.node import Report, Watch
@@ -132,6 +133,8 @@ class LocalNode:
         try:
             with _logged("the environment was not recorded"):
                 self._record_environment()
+            with _logged("the writes that the last release took were not completed"):
+                await trio.to_thread.run_sync(complete_old_writes, self._store)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._at_each_change, self.resume_and_launch)
                 nursery.start_soon(self._at_each_change, self.follow_pull_requests)

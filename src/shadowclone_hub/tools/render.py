@@ -1,6 +1,7 @@
 """Results as text for a model. It says all that the JSON form does, and what to do next."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 
 from shadowclone_hub.base.clock import format_time
@@ -55,6 +56,11 @@ def fence(words: str) -> str:
     while tag in words:
         tag = "data-" + hashlib.sha256(tag.encode()).hexdigest()[:16]
     return f"<{tag}>\n{words}\n</{tag}>"
+
+
+def unfenced(text: str) -> str:
+    """For a person, who needs no tags."""
+    return re.sub(r"\s*</?data-[0-9a-f]{16}>\s*", " ", text).strip()
 
 
 def describe_changes(changes: Changes) -> str:

@@ -65,8 +65,7 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
         note_sign_in(scope)
 
         def is_admitted(settings: HubSettings) -> bool:
-            locked = settings.locked or authority.settings.has_lock_file()
-            return not locked and is_allowed(dialler.address, settings.allow)
+            return not settings.locked and is_allowed(dialler.address, settings.allow)
 
         await websocket.accept()
         socket = _NodeSocket(scope[_ROOM])
