@@ -4,7 +4,7 @@ from pathlib import Path
 
 from shadowclone_hub.agents.kind import Wire
 from shadowclone_hub.base.home import write_private
-from shadowclone_hub.sandbox.home import remove
+from shadowclone_hub.sandbox import remove_tree
 
 _USER = "last-used-by"
 # The commands' home once an ACP agent has had it, the agent's notes, and the conversations.
@@ -20,5 +20,5 @@ def take_over(private: Path, wire: Wire) -> None:
         return
     for entry in private.iterdir() if previous else ():
         if entry.name not in (*_LASTING, _USER):
-            remove(entry)
+            remove_tree(entry)
     write_private(marker, wire)

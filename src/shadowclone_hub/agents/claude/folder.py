@@ -28,7 +28,7 @@ from shadowclone_hub.agents.kind import Job
 from shadowclone_hub.agents.tables import table, tables, without
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.sandbox.home import remove
+from shadowclone_hub.sandbox import remove_tree
 
 # What the model may use, in ~/.claude and in a project's .claude.
 ABILITIES = ("skills", "commands", "agents", "output-styles")
@@ -82,7 +82,7 @@ class Folder:
     def fill(self, approved_key: str) -> None:
         private = self.job.private
         for name in (*_AFRESH, "CLAUDE.md"):
-            remove(private / name)
+            remove_tree(private / name)
         for name in (*_AFRESH, "projects"):
             (private / name).mkdir(mode=0o700, exist_ok=True)
         for name in ABILITIES:

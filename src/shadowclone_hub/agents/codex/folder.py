@@ -28,7 +28,7 @@ from shadowclone_hub.agents.tables import table, tables, texts, without
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.sandbox.home import remove
+from shadowclone_hub.sandbox import remove_tree
 
 _PROGRAMS = {
     "hooks": "Hooks.",
@@ -86,7 +86,7 @@ class Folder:
     def _copy_folders(self) -> None:
         private = self.job.private
         for name in _REBUILT:
-            remove(private / name)
+            remove_tree(private / name)
             (private / name).mkdir()
         for number, layer in enumerate(self.settings.layers):
             for file in sorted(layer.glob("rules/*.rules")):

@@ -11,8 +11,7 @@ from shadowclone_hub.agents.exposure import exposure
 from shadowclone_hub.agents.kind import Job
 from shadowclone_hub.agents.tables import table, texts
 from shadowclone_hub.base.data import parse_json
-from shadowclone_hub.sandbox import Share
-from shadowclone_hub.sandbox.home import remove
+from shadowclone_hub.sandbox import Share, remove_tree
 
 _BUILT_IN = ".system"  # Codex unpacks its own skills there
 _MANIFESTS = (".codex-plugin/plugin.json", ".claude-plugin/plugin.json")
@@ -33,7 +32,7 @@ def link_skills(job: Job, settings: Settings) -> tuple[list[Share], list[str]]:
     folder.mkdir(exist_ok=True)
     for entry in folder.iterdir():
         if entry.name != _BUILT_IN:
-            remove(entry)
+            remove_tree(entry)
     for number, skill in enumerate(skills + local):
         name = skill.name if skill.parent == own else f"{number}-{skill.name}"
         (folder / name).symlink_to(skill)
