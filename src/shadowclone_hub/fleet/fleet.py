@@ -51,7 +51,7 @@ class Fleet:
         store: FleetStore,
         machine: Machine,
         members: Callable[[], Mapping[str, str]],
-        settings: Settings[HubSettings] | None = None,
+        settings: Settings[HubSettings],
     ) -> None:
         self.roster = store.load()
         self._store = store
@@ -59,7 +59,7 @@ class Fleet:
         self._members = members
         self._report: Report | None = None
         self._members_as_of: object = None
-        self._settings = settings or Settings(store.db, HubSettings)
+        self._settings = settings
         self._routes = Routes(store.db, store.clock)
         self._tickets = Tickets(store.db, store.clock)
         self._relay = Relay(self.roster, self._tickets, self._ask_source, self._until_online)
