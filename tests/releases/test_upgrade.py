@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.commands import Phone, add_project
 from tests.support.puppet import HOLD
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 
 pytestmark = pytest.mark.slow
 
@@ -100,3 +100,38 @@ def test_an_old_runner_that_ends_harms_neither_a_parked_clone_nor_one_that_waits
         ended = [phone.reaches(id, "done") for id in (parked["id"], follower)]
         results = [owner.git(repository, "show", f"{clone['branch']}:result") for clone in ended]
         assert results == ["parked", "source\nfollower"]
+
+
+def test_what_an_old_hub_was_told_of_newer_clones_counts_once_it_is_restarted(old_owner):
+    """It starts today's runners, but knows nothing of parking, resuming or plans."""
+    owner, installation = old_owner
+    repository = add_project(owner)
+    hub = owner.serve()
+    with Phone.of(owner, owner.url) as phone:
+        installation.upgrade()
+        owner.run("config", "set", "park-minutes", 0.001)
+        task = "run: echo began >> result\nask: echo allowed >> result"
+        answered, stopped = (phone.start(task, title=title) for title in ("One", "Two"))
+        for id in (answered, stopped):
+            until(lambda id=id: phone.clone(id)["state"] == "stopped", "it to be parked")
+        phone.allow(phone.clone(answered))
+        phone.call("stop", id=stopped)
+
+        broken = hold(owner, phone)
+        for runner in runners(owner, broken):
+            runner.kill()
+        phone.reaches(broken, "interrupted")
+        phone.call("stop", id=broken)
+
+        owner.run("lock")  # or else the old hub would be asked, and lacks `kind`
+        planning = owner.json("clone", "start", "--kind", "plan", "say: A plan.")["clone"]["id"]
+        assert hub.process.wait(PATIENCE) == 1  # it cannot read the plan
+        owner.run("unlock")
+        owner.serve(port=None)
+
+        assert phone.reaches(planning, "waiting")["questions"][0]["text"] == "A plan."
+        until(lambda: phone.clone(answered)["state"] == "done", "the answer to count")
+        assert owner.git(repository, "show", f"shadowclone/{answered}:result") == "began"
+        until(lambda: phone.clone(stopped)["state"] == "stopped", "the stop to count")
+        until(lambda: phone.clone(broken)["resume_at"] is None, "the other stop to count")
+        assert phone.clone(broken)["state"] == "interrupted"
