@@ -48,6 +48,23 @@ def test_a_new_branch_at_a_clones_commit_vouches_for_nothing_once_the_clone_goes
     assert {project.ask(owners_commit, work) for work in (first, second)} == {clone.ws.base.commit}
 
 
+@pytest.mark.parametrize("holder", ["no branch", "a new branch", "a branch that is deleted later"])
+def test_a_clones_branch_never_makes_its_base_foreign(project, holder):
+    later = holder.endswith("later")
+    project.git("switch", "-q", "--create=first" if later else "--detach")
+    mine = project.commit({"mine": "x"})
+    if holder != "no branch":
+        project.git("switch", "-qc", "work")
+    clone = project.finish("echo 1 > a")
+    if later:
+        project.git("branch", "-D", "first")
+    project.ask(workspaces.release, clone.ws.id)
+    assert {project.ask(owners_commit, c) for c in (mine, clone.ws.ledger.saved)} == {mine}
+    project.git("branch", "-D", clone.branch)
+    project.ask(workspaces.release, "another")
+    assert "shadowclone" not in project.git("for-each-ref")
+
+
 def test_a_held_commit_stays_whose_it_was_and_outlives_gc(project):
     project.git("switch", "-q", "--detach")
     mine = project.commit({"mine": "x"})

@@ -21,6 +21,7 @@ PULLS, FORKS = f"{_MARKS}/pulls", f"{_MARKS}/forks"  # then the pull request's n
 PULL_BRANCHES = f"{_MARKS}/pull-branches"  # then that number, and the name of its branch
 # Then the id of the clone that keeps the commit from gc.
 _HELD, _HELD_FOREIGN, _HELD_FORK = (f"{_MARKS}/held{kind}" for kind in ("", "-foreign", "-fork"))
+_BASES = f"{_MARKS}/bases"  # then the id of the clone whose branch builds on it
 
 _CLONES_BRANCH = re.compile(
     r"refs/(heads|remotes/[^/]+)/(shadowclone/.+|shadowclone-[a-z0-9]{8}(-[0-9]+)?)"
@@ -29,7 +30,7 @@ _PULL = re.compile(rf"({PULLS}|{FORKS}|refs/pull|refs/remotes/([^/]+/)?(pr|pull)
 _PULL_MARK = re.compile(rf"(?:{PULLS}|{FORKS}|{PULL_BRANCHES})/([0-9]+)/.+")
 _DATED_MARK = re.compile(rf"(?:{PULLS}|{FORKS})/[0-9]+/([0-9]+)-[0-9a-f]+")
 _FOREIGN = ("refs/shadowclone/", f"{_HELD_FOREIGN}/", f"{_HELD_FORK}/")
-_OWNERS = ("refs/heads/", "refs/remotes/", "refs/tags/", f"{_HELD}/")
+_OWNERS = ("refs/heads/", "refs/remotes/", "refs/tags/", f"{_HELD}/", f"{_BASES}/")
 _BRANCH_PREFIX = re.compile(r"\Arefs/(heads|remotes/[^/]+)/")
 _FETCHED_PULL = re.compile(r"fetch.* \+?(refs/)?pull/[0-9]+/")
 _MERELY_COPIED = ("branch: Created from", "branch: Reset to")
@@ -40,6 +41,7 @@ class _Tips:
     owners: set[str]
     foreign: set[str]
     forks: set[str]
+    trunks: set[str]
 
 
 def is_clones_branch(ref: str) -> bool:
@@ -94,12 +96,24 @@ async def hold_foreign(git: Git, clone_id: str, commit: str, *, fork: bool) -> N
     await git("update-ref", f"{_HELD_FORK if fork else _HELD_FOREIGN}/{clone_id}/{commit}", commit)
 
 
+async def mark_base(git: Git, clone_id: str, base: str) -> None:
+    """Before a clone gets a branch. That reaches the owner's commits too, and would make them
+    foreign whenever no ref of the owner's vouches for them."""
+    tips = await _tips(git)
+    if base in tips.trunks or not await git.commit_of(base):
+        return
+    own = await _newest_of_the_owner(git, tips, base)
+    if own and await git.history([own], tips.trunks):
+        await git("update-ref", f"{_BASES}/{clone_id}", own)
+
+
 async def release(repository: Path, environ: Mapping[str, str], clone_id: str) -> None:
-    """Undo a clone's `hold`, and remove the marks of pull requests that nothing needs now."""
+    """Undo a clone's `hold`, and remove the other marks that nothing needs now."""
     git = repository_git(repository, environ)
     held = (f"{kind}/{clone_id}" for kind in (_HELD, _HELD_FOREIGN, _HELD_FORK))
     await _delete(git, await git.refs(*held))
-    await _delete(git, await _spent_marks(git))
+    refs = await git.refs()
+    await _delete(git, _spent_bases(refs) | await _spent_pull_marks(git, refs))
 
 
 def dated_mark(head: str) -> str:
@@ -112,10 +126,21 @@ async def _delete(git: Git, refs: Mapping[str, Ref]) -> None:
         await git("update-ref", "--stdin", stdin=lines(orders))
 
 
-async def _spent_marks(git: Git) -> dict[str, Ref]:
+def _spent_bases(refs: Mapping[str, Ref]) -> dict[str, Ref]:
+    """Of clones that have no branch or earlier tip left."""
+    branches = [name for name in refs if is_clones_branch(name) or name.startswith(_FOREIGN)]
+    return {
+        mark: ref
+        for mark, ref in refs.items()
+        if mark.startswith(f"{_BASES}/")
+        and not any(mark.removeprefix(f"{_BASES}/") in branch for branch in branches)
+    }
+
+
+async def _spent_pull_marks(git: Git, refs: Mapping[str, Ref]) -> dict[str, Ref]:
     """Of old pull requests whose commits are the owner's by now, or are reached by nothing else."""
     pulls: dict[str, dict[str, Ref]] = {}
-    for name, ref in (await git.refs(PULLS, FORKS, PULL_BRANCHES)).items():
+    for name, ref in refs.items():
         if mark := _PULL_MARK.fullmatch(name):
             pulls.setdefault(mark[1], {})[name] = ref
     old = {number: marks for number, marks in pulls.items() if not any(map(_is_recent, marks))}
@@ -179,7 +204,9 @@ async def _tips(git: Git) -> _Tips:
                 continue  # its commit stays whose it was
         owners.add(ref.object)
     forks = {r.object for n, r in refs.items() if n.startswith((f"{FORKS}/", f"{_HELD_FORK}/"))}
-    return _Tips(owners, foreign_tips, forks)
+    return _Tips(
+        owners, foreign_tips, forks, {refs[n].object for n in trunks & refs.keys()} & owners
+    )
 
 
 async def _last_moves(git: Git, branches: set[str]) -> dict[str, str]:

@@ -18,7 +18,7 @@ from shadowclone_hub.workspaces.git import (
 from shadowclone_hub.workspaces.leftovers import describe, find_leftovers
 from shadowclone_hub.workspaces.making import make_usable
 from shadowclone_hub.workspaces.mirror import GIVEN
-from shadowclone_hub.workspaces.provenance import is_clones_branch
+from shadowclone_hub.workspaces.provenance import is_clones_branch, mark_base
 from shadowclone_hub.workspaces.screen import Screen
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
 from shadowclone_hub.workspaces.source import spellings
@@ -61,6 +61,8 @@ class _Save:
         await self._transfer(tip, shared)
         offered = (*self.ws.ledger.offered, tip)
         self._write(offered=offered, own=await self._own_commits(tip))
+        if self.ws.ledger.branch is None:
+            await mark_base(self.ws.owner(), self.ws.id, self.ws.base.commit)
         former, branch = self.ws.ledger.branch, await set_branch(self.ws, tip)
         self._write(branch=branch, saved=tip, offered=())
         if former not in (None, branch):
