@@ -1,14 +1,17 @@
 """Properties of text from elsewhere, with no `gh`."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.github import description
+from shadowclone_hub.base.programs import Finished
+from shadowclone_hub.github import api, description, unattended
 from shadowclone_hub.github.places import Place
 from shadowclone_hub.github.quoting import beginning, ending
 from shadowclone_hub.tools.masking import Masker
+from shadowclone_hub.tools.results import Check
 from shadowclone_hub.tools.sizes import CUT
 
 SECRET = "ZZZZZZZZZZZZ"
@@ -48,3 +51,24 @@ def test_no_address_leads_gh_to_another_path_or_option(start, middle, end):
     assert not place.host.startswith("-")
     assert not set(owner + name) & set("?#{%")
     assert not {owner, name} & {".", ".."}
+
+
+@pytest.mark.parametrize("extra", [0, 1])
+def test_a_description_cuts_the_report_and_the_checks_output_only_past_their_limits(extra):
+    report, output = "r" * description._REPORT_LENGTH, "o" * description._OUTPUT_LENGTH
+    check = Check(passed=True, commit="c0ffee", output="x" * extra + output)
+    text = description.section("c0ffee", "", report + "x" * extra, check, MASK)
+    assert f"text\n{report}{CUT * extra}\n```" in text
+    assert f"text\n{CUT * extra}{output}\n```" in text
+
+
+@pytest.mark.parametrize("extra", [0, 1])
+def test_a_failure_gives_the_end_of_the_output_and_the_start_of_the_errors(extra):
+    output, errors = "o" * unattended._STDOUT_LENGTH, "e" * unattended._STDERR_LENGTH
+    finished = Finished(1, ("x" * extra + output).encode(), errors + "x" * extra)
+    assert str(unattended.failure_of(finished, {})) == f"{output}\n{errors}"
+
+
+def test_a_wait_for_the_rate_limit_is_from_a_minute_to_an_hour():
+    waits = [api._wait(429, {"retry-after": str(n)}, "") for n in (59, 60, 61, 3599, 3600, 3601)]
+    assert waits == [60, 60, 61, 3599, 3600, 3600]

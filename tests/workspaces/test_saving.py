@@ -295,6 +295,14 @@ def test_a_tracked_file_that_became_no_file_is_named_and_the_rest_is_saved(proje
     assert (clone.saved("a"), clone.saved("README.md")) == ("1", "A project.")
 
 
+@pytest.mark.skipif(os.geteuid() == 0, reason="root reads every folder")
+def test_a_folder_that_git_cannot_open_is_named(project):
+    clone = project.finish("mkdir shut; echo 1 | tee a > shut/new; chmod 0 shut")
+    assert (clone.saved("a"), "cannot be read (shut/)" in clone.unsaved) == ("1", True)
+    assert clone.turn("chmod 700 shut").unsaved is None
+    assert clone.saved("shut/new") == "1"
+
+
 def test_a_moved_workspace_is_called_gone_and_made_again(project):
     clone = project.finish("echo 1 > a")
     moved = clone.path.rename(project.owner.folder / "moved")

@@ -172,11 +172,12 @@ def test_a_file_is_paged_and_masked_and_a_folder_is_listed(project):
             assert refusal(clone.file, path).startswith("not_found")
 
 
-def test_the_limit_of_a_text_file_at_and_just_past(project):
+def test_the_limit_of_a_text_file_at_and_just_past(project, monkeypatch):
+    monkeypatch.setattr(files, "MOST_TEXT_BYTES", 1 << 20)
     clone = project.start()
     for extra, cut in ((0, False), (1, True)):
         (clone.path / "log").write_bytes(b" " * (files.MOST_TEXT_BYTES + extra))
-        assert ("[cut at 8 MiB" in clone.file("log", size=10**7).text) == cut
+        assert ("[cut at 1 MiB" in clone.file("log", size=10**7).text) == cut
 
 
 @pytest.fixture

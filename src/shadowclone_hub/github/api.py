@@ -7,6 +7,7 @@ by itself, and may write its choice into the owner's git config.
 import contextlib
 import json
 import math
+import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
@@ -72,7 +73,7 @@ class Api:
     async def missing_login(self) -> str | None:
         """What the owner must do first. It asks no server, since the host may not be a GitHub."""
         login = f"runs `gh auth login --hostname {self.host}` on this node"
-        if not shutil.which("gh", path=self.environ.get("PATH")):
+        if not shutil.which("gh", path=self.environ.get("PATH", os.defpath)):
             return f"the owner installs gh and {login}"
         finished = await self._gh("auth", "token", "--hostname", self.host)
         return None if finished.answer("gh auth token") is not None else f"the owner {login}"

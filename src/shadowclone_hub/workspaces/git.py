@@ -49,6 +49,7 @@ _LOCATIONS = {
     "GIT_NAMESPACE",
 }
 _COMPLAINT = re.compile(r"^(?!warning:|hint:).", re.MULTILINE)
+_UNOPENED = re.compile(r"could not open directory '(.*?)': ", re.DOTALL)
 
 Word = str | Path
 
@@ -129,6 +130,13 @@ class Git:
 
     async def paths(self, command: str, *arguments: Word, stdin: bytes = b"") -> list[str]:
         return (await self(command, "-z", *arguments, stdin=stdin)).split("\0")[:-1]
+
+    async def untracked(self) -> tuple[list[str], list[str]]:
+        """The paths that are not ignored, and the folders that git could not look into."""
+        arguments = ("ls-files", "-z", "--others", "--exclude-standard")
+        finished = await self._run(arguments, b"", None)
+        paths = _text(_output(arguments, finished)).split("\0")[:-1]
+        return paths, _UNOPENED.findall(finished.stderr)
 
     async def resolve(self, names: Sequence[str]) -> list[str | None]:
         """The object that each name stands for."""

@@ -57,6 +57,7 @@ class Changes:
     modified: list[Entry]
     new: list[str]
     repositories: list[str]  # nested ones, which a commit cannot hold
+    unopened: list[str]  # folders that may hold changes too
 
 
 @attrs.frozen
@@ -99,7 +100,7 @@ async def find_changes(index: Index, is_included: Callable[[str], bool]) -> Chan
     git = index.git
     await git.ask("update-index", "-q", "--refresh")
     changed = await git.entries("diff-files", "--ignore-submodules=dirty")
-    others = await git.paths("ls-files", "--others", "--exclude-standard")
+    others, unopened = await git.untracked()
     repositories = [path for path in others if path.endswith("/")]
 
     def new_files() -> list[str]:
@@ -111,6 +112,7 @@ async def find_changes(index: Index, is_included: Callable[[str], bool]) -> Chan
         modified=await _really_modified(git, [e for e in changed if e.mode != ABSENT]),
         new=await trio.to_thread.run_sync(new_files),
         repositories=[path for path in repositories if not is_included(path)],
+        unopened=[path for path in unopened if not is_included(path)],
     )
 
 
@@ -240,6 +242,7 @@ class _Choice:
     too_much: list[str] = attrs.Factory(list)
 
     def make(self, changes: Changes) -> list[str]:
+        self.unreadable += changes.unopened
         sizes = dict(self._sized(e.path for e in changes.modified if e.path not in self.free))
         new: dict[str, int] = {}
         for path in _sparsest_first(path for path in changes.new if path not in self.free):

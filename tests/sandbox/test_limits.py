@@ -1,0 +1,87 @@
+"""The backstops, each at its limit and past it. Those that an owner meets are tested by topic."""
+
+import socket
+from pathlib import Path
+
+import pytest
+import trio
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.sandbox import (
+    box,
+    inside,
+    missing,
+    missing_paths,
+    open_shop,
+    opening,
+    real_program,
+    toolchains,
+)
+
+
+async def test_wrappers_around_an_agent(machine):
+    most = box._MOST_WRAPPERS
+    wrappers = {f"{n + 1}": f'#!/bin/sh\nexec "{machine.home}/{n}" "$@"' for n in range(most)}
+    machine.write({"0": "a binary", **wrappers})
+    assert await real_program(machine.home / str(most - 1), {}) == [f"{machine.home}/0"]
+    with pytest.raises(OwnerError, match="own program first on PATH"):
+        await real_program(machine.home / str(most), {})
+
+
+def test_links_on_the_way_to_a_tool(machine):
+    most = toolchains._MOST_HOPS
+    machine.write({"0": "#!", **{f"{n + 1}": f"-> {n}" for n in range(most + 1)}})
+    start, other = machine.home.joinpath, [f"{machine.home}/writable"]
+    for links, expected in ((most - 1, True), (most, False)):
+        assert (start("0") in toolchains.link_hops(start(str(links)))) == expected
+    assert not toolchains.passes_link_in(other, start(str(most)))
+    assert toolchains.passes_link_in(other, start(str(most + 1)))
+
+
+def test_hidden_paths_that_a_failure_names(machine):
+    names = [f"~/{number}" for number in range(missing._MOST + 1)]
+    machine.write({Path(name).name: "" for name in names})
+    at_it = missing_paths(machine.policy(), " ".join(names[:-1]))
+    assert len(at_it) == missing._MOST
+    assert missing_paths(machine.policy(), " ".join(names)) == at_it
+
+
+async def test_a_shop_that_does_not_start_in_time_runs_nothing(machine, monkeypatch):
+    monkeypatch.setattr(opening, "_START_SECONDS", 0)
+    with pytest.raises(OwnerError, match="did not start: it did not answer"):
+        await machine.turn("touch ran")
+    assert not (machine.workspace / "ran").exists()
+
+
+async def test_the_shop_drops_a_request_that_is_too_long_or_malformed_and_goes_on(
+    machine, monkeypatch
+):
+    request = b"\0".join([b"/", b"2", b"true", b"x" * 100])
+    lowered = inside.SERVER.replace("16 * 1024 * 1024", str(len(request)))
+    monkeypatch.setattr(inside, "SERVER", lowered)
+
+    def status_of(data):
+        with socket.socket(socket.AF_UNIX) as client:
+            client.connect("socket")
+            socket.send_fds(client, [len(data).to_bytes(4) + data], [0, 1, 2])
+            try:
+                return client.recv(1)
+            except ConnectionResetError:
+                return b""
+
+    @settings(max_examples=40)
+    @given(
+        st.lists(
+            st.sampled_from([b"", b"/", b"1", b"-1", b"99", b"\xff", b"=", b"true"]), max_size=6
+        )
+    )
+    def is_answered_or_dropped(words):
+        assert status_of(b"\0".join(words)) in (b"", b"\0", bytes([126]), bytes([127]))
+
+    async with open_shop(machine.policy()) as shop:
+        monkeypatch.chdir(next(shop.policy.storage.glob("*/door")))
+        assert (status_of(request), status_of(request + b"x")) == (b"\0", b"")
+        await trio.to_thread.run_sync(is_answered_or_dropped)
+        assert status_of(request) == b"\0"

@@ -1,0 +1,164 @@
+"""The backstops, each at its limit and past it. Those that an owner meets are tested by topic."""
+
+import errno
+import io
+import itertools
+
+import pytest
+from PIL import Image
+
+from shadowclone_hub import workspaces
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.tools.refusal import Refusal
+from shadowclone_hub.workspaces import (
+    GitError,
+    branch,
+    carrying,
+    checking,
+    comparing,
+    files,
+    ignored,
+    included,
+    inside,
+    leftovers,
+    objects,
+    scale,
+    source,
+    trusted,
+)
+
+
+def chain_of_links(folder, length):
+    """The link named N takes N steps to the file named 0."""
+    (folder / "0").write_text("end")
+    for number in range(1, length + 1):
+        (folder / str(number)).symlink_to(str(number - 1))
+
+
+def test_links_on_the_way_to_a_file(tmp_path):
+    most = inside._MOST_LINKS
+    chain_of_links(tmp_path, most + 1)
+    with inside.opened(tmp_path, str(most)) as descriptor:
+        assert inside.first_bytes(descriptor, 3) == b"end"
+    with (
+        pytest.raises(OSError, match=f"Errno {errno.ELOOP}"),
+        inside.opened(tmp_path, str(most + 1)),
+    ):
+        pass
+
+
+def test_links_that_a_trusted_copy_follows_and_that_it_names(project):
+    most, copy = trusted._MOST_LINKS, project.owner.folder / "copy"
+    names = [f"link{number}" for number in range(trusted._MOST_NAMED + 1)]
+    for name in names:
+        (project.path / name).symlink_to("0")
+    project.commit({})
+    chain_of_links(project.path, most + 1)
+    notes = project.ask(workspaces.trusted_copy, "", [str(most), str(most + 1), *names], copy)
+    assert [path.name for path in copy.iterdir()] == [str(most)]
+    assert [note.split()[0] for note in notes] == names[:-1]
+
+
+def test_names_for_a_branch(project):
+    clone = project.plan()
+    *taken, last = branch._names(clone.ws)
+    start, work = clone.ws.base.commit, project.commit({"a": "1"})
+    refs = "".join(f"{start} refs/heads/{name}\n" for name in taken)
+    (project.path / ".git/packed-refs").write_text(refs)
+    assert clone.do(branch.set_branch, work) == last
+    project.git("branch", "-f", last, start)
+    with pytest.raises(GitError, match="Every name beside"):
+        clone.do(branch.set_branch, work)
+
+
+def test_commits_that_are_offered_as_shared_history(project, monkeypatch):
+    monkeypatch.setattr(carrying, "_MOST_ANCESTORS", 2)
+    monkeypatch.setattr(carrying, "_MOST_TIPS", 1)
+    first, second = project.git("rev-parse", "HEAD"), project.commit({"a": "1"})
+    assert project.ask(workspaces.haves) == [second, first]
+    third = project.commit({"a": "2"})
+    assert project.ask(workspaces.haves) == [third, second]
+    project.git("tag", "old", first)
+    project.git("switch", "-q", "--orphan", "unborn")
+    assert len(project.ask(workspaces.haves)) == 1
+
+
+def test_how_far_a_squash_is_looked_for(project, monkeypatch):
+    project.commit({"a": "".join(f"{number}\n" for number in range(9))})
+    clone = project.finish("sed -i 1d a")
+    project.commit({"a": (project.path / "a").read_text() + "before\n"})
+    project.git("merge", "-q", "--squash", clone.branch)
+    project.commit({})
+    project.commit({"a": "after"})
+    for most in (1, 2):
+        monkeypatch.setattr(comparing, "_MOST_SQUASHES", most)
+        assert clone.standing().merged == (most == 2)
+    options = ("-p", "--full-index", "-U1")
+    size = sum(len(project.git("diff-tree", *options, at)) + 1 for at in ("@~1", "@~2"))
+    for most in (size, size - 1):
+        monkeypatch.setattr(comparing, "_MOST_PATCH_BYTES", most)
+        assert clone.standing().merged == (most == size)
+
+
+def test_rounds_of_undoing_a_check(project, monkeypatch):
+    clone = project.start()
+    mark = clone.do(workspaces.before_check)
+    clone.run("touch junk")
+    monkeypatch.setattr(checking, "_ROUNDS", 1)
+    with pytest.raises(OwnerError, match="cannot be undone"):
+        clone.do(workspaces.undo_check, mark)
+    clone.run("touch junk")
+    monkeypatch.setattr(checking, "_ROUNDS", 2)
+    assert clone.do(workspaces.undo_check, mark) == ["junk"]
+
+
+def test_passes_over_objects_that_keep_changing(tmp_path):
+    (source := tmp_path / "object").touch()
+
+    def link(changes):
+        numbers = itertools.chain(range(changes), itertools.repeat(changes))
+        side, store = tmp_path / "side", tmp_path / "store"
+        objects._link_all(lambda: {f"pack/{next(numbers)}": str(source)}, side, store)
+
+    link(objects._PASSES - 1)
+    with pytest.raises(OwnerError, match="keep changing"):
+        link(objects._PASSES)
+
+
+def test_files_of_a_folder_that_are_named_singly(project, monkeypatch):
+    monkeypatch.setattr(included, "_MOST_SINGLE_FILES", 2)
+    monkeypatch.setattr(ignored, "_MOST_SINGLE_FILES", 2)
+    project.commit({".gitignore": "few\nmany\nmade*\n", ".worktreeinclude": "few\nmany\n"})
+    project.write(dict.fromkeys(("few/a", "few/b", "many/a", "many/b", "many/c"), ""))
+    clone = project.start()
+    assert clone.ws.made.included == ("few/a", "few/b", "many/")
+    clone.run("mkdir made made2; touch made/a made/b made2/a made2/b made2/c")
+    assert clone.do(ignored.made_by_the_agent) == ["made/a", "made/b", "made2/ (3 files)"]
+
+
+def test_bytes_that_tell_a_binary_file(project):
+    clone = project.start()
+    for before in (files._SNIFFED_BYTES - 1, files._SNIFFED_BYTES):
+        (clone.path / "a").write_bytes(b" " * before + b"\0")
+        assert ("binary file" in clone.file("a").text) == (before < files._SNIFFED_BYTES)
+
+
+def test_the_size_of_an_image(monkeypatch):
+    def scaled(width, height):
+        Image.new("1", (width, height)).save(file := io.BytesIO(), "png")
+        return scale.scale(file.getvalue(), 100_000).partition(b"\n")[0].decode()
+
+    side = scale._LONGEST_SIDE
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", None)  # so that it is put back
+    monkeypatch.setattr(scale, "_MOST_PIXELS", side + 1)
+    assert scaled(side, 1) == scaled(side + 1, 1) == f"png {side} 1"
+    with pytest.raises(Image.DecompressionBombWarning):
+        scaled(side + 2, 1)
+
+
+def test_a_look_or_a_fetch_that_takes_too_long_is_named(project, monkeypatch):
+    monkeypatch.setattr(leftovers, "_LOOK_SECONDS", 0)
+    monkeypatch.setattr(source, "FETCH_SECONDS", 0)
+    assert "is kept, because git cannot compare" in project.start().do(workspaces.unsaved)
+    with pytest.raises(Refusal, match="It took over 0 s"):
+        project.copy().base("origin/main")
