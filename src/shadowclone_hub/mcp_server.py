@@ -1,6 +1,5 @@
 """The MCP SDK's server over a `Node`. The SDK's types go no further than this file."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +17,7 @@ from shadowclone_hub.tools.calls import CALL_SECONDS, SESSIONS_TOOL, Call, Write
 from shadowclone_hub.tools.node import Node, outcome_of
 from shadowclone_hub.tools.refusal import Code, Refusal, unknown_outcome
 from shadowclone_hub.tools.render import render
-from shadowclone_hub.tools.results import Listing, Result
+from shadowclone_hub.tools.results import Result
 from shadowclone_hub.tools.schemas import INSTRUCTIONS, TOOLS
 from shadowclone_hub.tools.structured import to_tool_result, with_remark
 
@@ -67,7 +66,7 @@ def create_server(
         outcome = await _in_time(node, call, caller_of(context), context.lifespan_context)
         if not isinstance(outcome, Refusal):
             outcome = with_remark(outcome, remark)
-        return _listing_result(outcome) if isinstance(outcome, Listing) else _tool_result(outcome)
+        return _tool_result(outcome)
 
     server = _Server(
         "shadowclone-hub",
@@ -120,10 +119,6 @@ def _tool_result(outcome: Result | Refusal) -> dict[str, Any]:
     result = to_tool_result(outcome)
     content = [{"type": "text", "text": render(outcome)}, *result.get("content", ())]
     return result | {"resultType": "complete", "content": content}
-
-
-# Boards and waiting clients ask again before anything has changed.
-_listing_result = functools.lru_cache(maxsize=4)(_tool_result)
 
 
 def _tools(*, with_board: bool) -> list[types.Tool]:

@@ -5,6 +5,7 @@ making one needs neither free blocks nor the database's write lock.
 """
 
 import contextlib
+import os
 from pathlib import Path
 
 import attrs
@@ -19,7 +20,7 @@ from shadowclone_hub.base.settings import HubSettings, Settings
 class LockableSettings(Settings[HubSettings]):
     def read(self) -> HubSettings:
         settings = super().read()
-        has_file = _lock_file(self.db.path).exists()
+        has_file = os.access(_lock_file(self.db.path), os.F_OK)
         return attrs.evolve(settings, locked=True) if has_file else settings
 
     def change(self, **values: object) -> HubSettings:

@@ -1,5 +1,6 @@
 """Results as text for a model. It says all that the JSON form does, and what to do next."""
 
+import functools
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
@@ -70,10 +71,10 @@ def describe_changes(changes: Changes) -> str:
 
 
 def _listing(listing: Listing) -> Iterator[str]:
-    yield from map(_clone, listing.clones) if listing.clones else ["No clones."]
+    yield from map(_row, listing.clones) if listing.clones else ["No clones."]
     if listing.cursor:
         yield f"More clones: list again with cursor {listing.cursor}"
-    yield "Nodes:\n" + fence("\n".join(map(_node, listing.nodes)))
+    yield "Nodes:\n" + fence("\n".join(map(_row, listing.nodes)))
     if listing.more_nodes:
         yield f"{listing.more_nodes} more nodes; list with `node` shows any of them."
     if any(clone.rank for clone in listing.clones):
@@ -85,6 +86,12 @@ def _listing(listing: Listing) -> Iterator[str]:
         yield f"Next: {_ask_the_owner(listing.clones)} If one is [cut], get that clone first."
     elif not listing.clones and not any(node.repositories for node in listing.nodes):
         yield "Next: the owner adds a repository with `shadowclone-hub repo add PATH`."
+
+
+@functools.lru_cache(maxsize=256)
+def _row(row: Summary | NodeInfo) -> str:
+    """Remembered, because between two calls of `list` few of its rows change."""
+    return _clone(row) if isinstance(row, Summary) else _node(row)
 
 
 def _detail(detail: Detail) -> Iterator[str]:
