@@ -26,10 +26,11 @@ async def prepare(journal: Journal) -> None:
     await _follow_registration(journal)
     await _take_source(journal)
     _require_mode(journal.clone)
-    await _make_workspace(journal)
-    await undo_check(journal)
-    made = await workspaces.refresh(journal.site.workspace(journal.clone))
-    journal.record(workspace=made)
+    made = await _make_workspace(journal)
+    if made is None or (journal.clone.set_up and journal.clone.repository.setup):
+        await undo_check(journal)
+        made = await workspaces.refresh(journal.site.workspace(journal.clone))
+        journal.record(workspace=made)
     for note in made.notes:
         journal.remark(note)
 
@@ -153,12 +154,12 @@ async def _take_source(journal: Journal) -> None:
         await workspaces.remove_folder(arrival)
 
 
-async def _make_workspace(journal: Journal) -> None:
-    """The setup runs on a commit of the owner's, in a workspace and a home that are new."""
+async def _make_workspace(journal: Journal) -> workspaces.Made | None:
+    """None if it has one. The setup runs on a commit of the owner's, in a new home."""
     site, clone = journal.site, journal.clone
     if clone.workspace and (clone.set_up or clone.kind != Kind.CHANGE):
         if site.workspace(clone).exists:
-            return
+            return None
         journal.remark("Its workspace was gone, so it was made again from what was last saved.")
     journal.record(workspace=None, set_up=False, check_mark=None, unsaved=None)
     journal.doing("node", f"Copying {clone.repository.name} at {clone.base.ref}")
@@ -172,6 +173,7 @@ async def _make_workspace(journal: Journal) -> None:
     # Noted only now, so that a kill cannot leave it in use at the wrong commit.
     made = await workspaces.check_out(workspace, clone.tip)
     journal.record(workspace=made, set_up=clone.kind == Kind.CHANGE)
+    return made
 
 
 async def _merge_base(journal: Journal, base: Base) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 
 import attrs
 import trio
@@ -166,7 +167,7 @@ class Run:
         if clone.set_up and clone.kind != Kind.CHANGE:  # only the sandbox can keep it from writing
             await mark_for_undoing(journal)
         with contextlib.ExitStack() as login:
-            async with sandbox.open_shop(questions.policy, questions.may_reach) as shop:
+            async with _open_shop(questions) as shop:
                 launch = await kind.launch(await job_for(journal, shop))
                 journal.hide({}, launch.secrets)
                 if (left_out := "\n".join(launch.left_out)) != self._left_out:
@@ -313,7 +314,7 @@ class Run:
         journal.record(turn_start=journal.clone.tip)
         self._all_saved = False
         questions = Questions(journal, journal.site.policy(journal.clone), owner_answers=False)
-        async with sandbox.open_shop(questions.policy, questions.may_reach) as shop:
+        async with _open_shop(questions) as shop:
             status = await run_at_terminal(await terminal(await job_for(journal, shop)))
         for refused in shop.refused:
             journal.remark(f"The sandbox refused {refused}.")
@@ -332,3 +333,7 @@ class Run:
             while not (ending := store.orders(id).ending):
                 await listener.wait()
         return Ending(ending)
+
+
+def _open_shop(questions: Questions) -> AbstractAsyncContextManager[sandbox.Shop]:
+    return sandbox.open_shop(questions.policy, questions.may_reach, for_agent=True)
