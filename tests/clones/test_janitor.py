@@ -1,7 +1,9 @@
 import os
 
 import pytest
+import trio
 
+from shadowclone_hub.clones.operations.starting import plan_start
 from tests.support.waiting import until
 
 
@@ -88,3 +90,16 @@ def test_a_lock_that_cannot_be_opened_ends_neither_the_hub_nor_the_sweep(desk):
     hub.wait_for(f"{broken['id']} was not tidied")
     until(lambda: not desk.workspace(other["id"]).exists())
     assert hub.end() == 0
+
+
+def test_the_commits_that_a_killed_start_held_are_let_go(desk):
+    source = desk.finish("run: echo 1 > a")
+    desk.configure(max_clones=0)
+    stored, refs = desk.start("Stored", **{"from": source["id"]}), desk.git("for-each-ref")
+    trio.run(plan_start, desk.site, desk.parse("start", task="Killed", **{"from": source["id"]}))
+    assert desk.git("for-each-ref") != refs
+    for left in desk.owner.home.scratch.iterdir():
+        os.utime(left, (0, 0))
+    desk.tidy()
+    assert desk.git("for-each-ref") == refs
+    assert list(desk.owner.home.scratch.iterdir()) == [desk.owner.home.arrival(stored)]

@@ -104,6 +104,10 @@ class Home:
         """The conversation that a clone inherits, until its first turn."""
         return self.scratch / f"arrival-{clone_id}"
 
+    def start_note(self, clone_id: str) -> Path:
+        """Names the repository in which a `start` holds commits, until its clone is stored."""
+        return self.scratch / f"start-{clone_id}"
+
     def secrets_file(self, clone_id: str) -> Path:
         return self.state / "secrets" / f"{clone_id}.json"
 

@@ -8,6 +8,7 @@ import attrs
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.text import counted
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store.records import PULL_REQUEST, Clone, Delivery
 from shadowclone_hub.tools.render import fence
@@ -35,7 +36,10 @@ def recap_of(site: Site, clone: Clone, files: str | None) -> str:
     heard = site.store.messages(clone.id, Delivery.DELIVERED)
     parts = [clone.inherited] if clone.inherited else []
     parts += [_quoted("The task was", task.text, _TASK_LENGTH) for task in heard[:1]]
-    for message in [message for message in heard[1:] if message.caller][-_MOST_MESSAGES:]:
+    later = [message for message in heard[1:] if message.caller]
+    if (left_out := len(later) - _MOST_MESSAGES) > 0:
+        parts.append(f"Then came {counted(left_out, 'message')}, left out here.")
+    for message in later[-_MOST_MESSAGES:]:
         speaker = "GitHub" if message.caller == PULL_REQUEST else "The owner"
         parts.append(_quoted(f"{speaker} then said", message.text))
     earlier = [report for report in clone.reports if report != clone.report]

@@ -3,7 +3,9 @@
 A chain, a fork and a move all use one packed folder. A move sends it on as a parcel.
 """
 
+import contextlib
 import json
+import os
 import re
 import shutil
 from datetime import timedelta
@@ -136,10 +138,15 @@ async def adopt(site: Site, clone: Clone, folder: Path) -> dict[str, Any]:
     }
 
 
-async def abandon(site: Site, id: str) -> None:
-    """Remove the files that `adopt` made for a clone which was then never stored."""
-    site.home.secrets_file(id).unlink(missing_ok=True)
-    await workspaces.remove_folder(site.home.arrival(id))
+async def settle_start(site: Site, id: str) -> None:
+    """If its clone was never stored, remove what a `start` had made for it."""
+    note = site.home.start_note(id)
+    if site.store.find(id) is None:
+        site.home.secrets_file(id).unlink(missing_ok=True)
+        await workspaces.remove_folder(site.home.arrival(id))
+        with contextlib.suppress(FileNotFoundError, OwnerError):  # the repository may be gone
+            await workspaces.release(Path(os.fsdecode(note.read_bytes())), site.environ, id)
+    note.unlink(missing_ok=True)
 
 
 def fork_conversation(site: Site, clone: Clone) -> str | None:

@@ -10,6 +10,7 @@ import trio
 from shadowclone_hub import github, sandbox, workspaces
 from shadowclone_hub.agents.kind import Agent, Mode
 from shadowclone_hub.base.disk import LOW_DISK, is_low_on_disk
+from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import sources
 from shadowclone_hub.clones.site import Site
@@ -73,15 +74,7 @@ async def plan_start(site: Site, call: Start, origin: Origin | None = None) -> E
     if model.from_fork:
         require_confinement(repository)
     clones = [attrs.evolve(model, id=random_id(8), agent=a, model=name) for a, name in entrants]
-    if source and not (isinstance(source, Clone) and source.state in UNFINISHED):
-        clones = await _forked(site, source, clones)
-    elif (
-        base.commit
-        and await workspaces.owners_commit(path, site.environ, base.commit) != base.commit
-    ):
-        # So that it is still known as not the owner's once the branch that showed it is gone.
-        for clone in clones:
-            await workspaces.hold(path, site.environ, clone.id, base.commit)
+    clones = await _with_their_commits(site, source, clones)
     return Entry(clones, "\n\n".join(filter(None, (task, about))))
 
 
@@ -92,11 +85,9 @@ def add(site: Site, entry: Entry) -> None:
 
 
 async def discard(site: Site, entry: Entry) -> None:
-    """For a `start` that turned out to be a repeat, or was refused at the last moment."""
+    """Remove what was prepared for clones that were not stored, as for a repeat or a refusal."""
     for clone in entry.clones:
-        if site.store.find(clone.id) is None:
-            await sources.abandon(site, clone.id)
-            await workspaces.release(Path(clone.repository.path), site.environ, clone.id)
+        await sources.settle_start(site, clone.id)
 
 
 async def find_source(site: Site, id: str | None, repository: str | None) -> Clone | Session | None:
@@ -198,6 +189,21 @@ def _source_record(source: Clone | Session | None) -> Source | None:
     if source is None:
         return None
     return Source(id=source.id if isinstance(source, Clone) else source.desk.id)
+
+
+async def _with_their_commits(
+    site: Site, source: Clone | Session | None, clones: list[Clone]
+) -> list[Clone]:
+    path, commit = Path(clones[0].repository.path), clones[0].base.commit
+    for clone in clones:
+        write_private(site.home.start_note(clone.id), str(path))
+    if source and not (isinstance(source, Clone) and source.state in UNFINISHED):
+        return await _forked(site, source, clones)
+    if commit and await workspaces.owners_commit(path, site.environ, commit) != commit:
+        # So that it is still known as not the owner's once the branch that showed it is gone.
+        for clone in clones:
+            await workspaces.hold(path, site.environ, clone.id, commit)
+    return clones
 
 
 async def _forked(site: Site, source: Clone | Session, clones: list[Clone]) -> list[Clone]:

@@ -88,7 +88,7 @@ async def _tidy_scratch(site: Site) -> None:
             if time.time() - path.lstat().st_mtime <= _SCRATCH_SECONDS:
                 continue
             id = path.name.partition("-")[2]
-            if path != site.home.arrival(id):
+            if path in (site.home.arrival(id), site.home.start_note(id)):
+                await sources.settle_start(site, id)
+            else:
                 await workspaces.remove_folder(path)
-            elif site.store.find(id) is None:
-                await sources.abandon(site, id)
