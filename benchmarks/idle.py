@@ -60,6 +60,19 @@ def wait_delay(phone, operation):
     return Row(measure, median(delays) * 1000, 20, at_most=1)
 
 
+def done_delay(phone):
+    """The same for the end of a turn that changed a file."""
+    id, delays = phone.start("say: Ready.", node="laptop"), []
+    phone.reaches(id, "done")
+    for number in range(WAITS):
+        phone.call("send", id=id, text=f"run: echo {number} > a")
+        clone = phone.call("get", id=id, wait=50)["clone"]
+        delays.append(time.time() - parse_time(clone["updated_at"]).timestamp())
+        assert clone["state"] == "done"
+    measure = f"From `done` to the end of a get's wait, ms, median of {WAITS}"
+    return Row(measure, median(delays) * 1000, 20, at_most=1)
+
+
 def parked(node, phone, link):
     node.run("config", "set", "park-minutes", 0.001)
     ids = [phone.start(f"ask: echo {number}", node="laptop") for number in range(PARKED)]
@@ -92,6 +105,7 @@ def measure(folder):
             phone.call("stop", id=waiting["id"])
             for operation in ("get", "list"):
                 yield wait_delay(phone, operation)
+            yield done_delay(phone)
             yield from parked(node, phone, link)
 
 

@@ -35,14 +35,14 @@ class Target:
         self.ticket = str(int(self.ticket) + 1)
         origin = Origin(ticket=self.ticket, node="other", id=self.source, unfinished=False)
         call = self.desk.parse("start", task=f"Move {self.ticket}", **{"from": self.source})
-        self.id = self.trio.run(self.node.start_from, call, "the test", origin).clone.id
+        self.id = trio.run(self.node.start_from, call, "the test", origin).clone.id
         return origin
 
     def take(self, data, **claims):
         """The refusal's words, or None if the clone has its work."""
         part = Part(offset=0, data=data, size=len(data), digest=hashlib.sha256(data).hexdigest())
         try:
-            self.trio.run(self.node.take, self.ticket, attrs.evolve(part, **claims))
+            trio.run(self.node.take, self.ticket, attrs.evolve(part, **claims))
         except Refusal as refusal:
             assert self.node.awaited() == [self.ticket]
             return str(refusal)
@@ -118,6 +118,9 @@ def test_a_damaged_parcel_is_refused_in_words(target):
 def test_a_parcel_may_reach_its_limits_and_not_pass_them(target, monkeypatch):
     assert "200 MiB" in target.take(b"1", size=MOST_PARCEL_BYTES + 1)
     assert "200 MiB" in target.take(b"1", offset=MOST_PARCEL_BYTES)
+    bare = len(json.dumps(json.loads(target.files[MANIFEST]) | {"recap": ""}))
+    assert "damaged" in target.take(target.packed(recap="x" * (2**20 - bare + 1)))
+    assert target.take(target.packed(recap="x" * (2**20 - bare))) is None
     monkeypatch.setattr(transfers, "_MOST_MEMBERS", 3)
     files = [(f"conversation/{name}", b"") for name in "ab"]
     assert "damaged" in target.take(target.packed(*files))

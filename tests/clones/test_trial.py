@@ -93,9 +93,7 @@ def test_an_agent_whose_commands_can_read_its_login_runs_nothing(
     monkeypatch.setitem(kinds._KINDS, Wire(name), attrs.evolve(kind, launch=leaky))
     registry, owner = bare_desk.site.registry, bare_desk.owner
     with pytest.raises(OwnerError, match=r"could read a decoy.*These versions work"):
-        trio.run(
-            try_launch, owner.home, owner.env, registry.repository(None), registry.agent(name)
-        )
+        trio.run(try_launch, owner.home, owner.env, registry.repository(None), registry.agent(name))
 
 
 def test_an_agent_is_launched_with_no_repository_and_a_failure_is_a_plain_error(desk, monkeypatch):

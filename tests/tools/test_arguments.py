@@ -94,6 +94,8 @@ def test_a_path_is_exact_and_implies_the_diff():
         ("get", {"id": ID, "view": "changes"}, {"path": "a"}, "`path`"),
         ("publish", {"id": ID}, {"base": "main", "title": "A title"}, "`base`, `title`"),
         ("stop", {"id": ID}, {"issue": 3}, "`issue`"),
+        ("list", {}, dict.fromkeys("abcdefgh", 1), "`g`, `h`"),
+        ("list", {}, dict.fromkeys("abcdefghi", 1), "`h` and 1 more"),
         ("list", {}, {f"{number}\x1b" + "x" * 999: 1 for number in range(500)}, "and 492 more"),
     ],
 )

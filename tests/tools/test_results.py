@@ -368,3 +368,11 @@ def test_state_and_search_keep_what_they_name(arguments, kept):
 
 def test_a_repeat_says_how_to_force_the_write():
     assert "pass a new request_id" in render(result_of("write", marked))
+
+
+def test_later_steps_and_quotas_are_left_out_once_their_room_is_full():
+    # With its marks, each of these is 100 of the 2,500 characters.
+    step, quota = Step("x" * 71), Quota("claude", 5)
+    assert [len(Details(progress=[step] * n).progress) for n in (25, 26)] == [25, 25]
+    nodes = [NodeInfo(name="a", online=True, last_seen=None, quota=[quota] * n) for n in (6, 7)]
+    assert [len(node.quota) for node in nodes] == [6, 6]

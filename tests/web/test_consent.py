@@ -129,6 +129,11 @@ def test_an_unfinished_form_is_no_wrong_try(hub, client, typed, decision):
     assert submit(hub.http, page, code).status_code == 303
 
 
+def test_a_guess_too_long_for_a_typo_is_not_shown_again(hub, client):
+    for guess, is_shown in (("0" * 20, True), ("0" * 21, False)):
+        assert (guess in submit(hub.http, client.consent_page(), guess).text) == is_shown
+
+
 def test_deny_ends_the_form_and_spends_no_code(hub, client):
     code, page = hub.pairing_code(), client.consent_page()
     back = returned(submit(hub.http, page, code, "deny"))

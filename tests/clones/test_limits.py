@@ -1,0 +1,118 @@
+"""The bounds on what an agent, a client or a long day can pile up, at each and just past it."""
+
+import base64
+from datetime import timedelta
+
+import attrs
+import pytest
+import trio
+
+from shadowclone_hub.agents import claude
+from shadowclone_hub.agents.kind import Agent, DeskSession
+from shadowclone_hub.base import disk
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.clones import sources
+from shadowclone_hub.clones.operations.trial import try_launch
+from shadowclone_hub.clones.recap import recap_of
+from shadowclone_hub.clones.runner import rehearsal, turn
+from shadowclone_hub.clones.runner.journal import Journal
+from shadowclone_hub.clones.store.log import Log
+from shadowclone_hub.clones.store.records import Delivery, StoredMessage
+from tests.support.clock import FakeClock
+
+ASKS_FOR_EVER = ("yes", '{"jsonrpc": "2.0", "id": 1, "method": "unknown"}')
+
+
+@pytest.fixture
+def id(desk):
+    desk.configure(max_clones=0)
+    return desk.start("A task")
+
+
+def recap_after(desk, id, *messages):
+    for text in messages:
+        desk.store.post(StoredMessage(clone_id=id, text=text, caller="the owner"))
+    for message in desk.store.messages(id, Delivery.PENDING):
+        desk.store.mark(message.id, Delivery.DELIVERED)
+    return recap_of(desk.site, desk.store.clone(id), None)
+
+
+def test_a_recap_has_the_last_ten_messages_and_counts_the_others(desk, id):
+    recap = recap_after(desk, id, "First", *["More"] * 9)
+    assert ("First" in recap, "left out" in recap) == (True, False)
+    recap = recap_after(desk, id, "Last")
+    assert ("First" in recap, "1 message, left out" in recap) == (False, True)
+    assert ("A task" in recap, "Last" in recap) == (True, True)
+
+
+def test_a_recap_cuts_a_long_message_and_says_so(desk, id):
+    assert recap_after(desk, id, "x" * 3000).endswith("x" * 3000)
+    assert recap_after(desk, id, "y" * 3001).endswith(" " + "y" * 3000 + "[cut]")
+
+
+def test_remarks_past_the_room_in_a_reason_are_still_in_the_log(desk, id):
+    journal = Journal(desk.site, id, Log(desk.owner.home.logs / id))
+    for remark in ("x" * 599, "The last that fits.", "One more."):
+        journal.remark(remark)
+    journal.record()
+    reason = desk.clone(id)["reason"]
+    assert ("The last that fits." in reason, "One more." in reason) == (True, False)
+    assert "One more." in desk.text(id, "log")
+
+
+def test_an_attachment_may_arrive_in_a_hundred_pieces_that_do_not_touch(desk, id):
+    def attach(offset):
+        data = base64.b64encode(b"x").decode()
+        return desk.attempt("attach", id=id, name="a", data=data, offset=offset, size=1000)
+
+    assert not any("error" in attach(2 * number) for number in range(100))
+    assert attach(200)["error"]["code"] == "limit"
+    assert ["error" in attach(offset) for offset in (1, 200)] == [False, False]
+
+
+def test_sessions_gives_the_newest_twenty_of_the_last_week(desk, monkeypatch, tmp_path):
+    desk.clock, asked_since = FakeClock(), []
+    desk.register(sessions=True)
+    found = [
+        DeskSession(
+            id=str(n), title="", updated_at=desk.clock() - timedelta(hours=n), file=tmp_path
+        )
+        for n in reversed(range(21))
+    ]
+
+    def at_desk(_environ, _checkout, since):
+        asked_since.append(since)
+        return found
+
+    conversations = attrs.evolve(claude.KIND.conversations, at_desk=at_desk)
+    kind = attrs.evolve(claude.KIND, conversations=conversations)
+    monkeypatch.setattr(sources, "kind_of", lambda _: kind)
+    assert [each["id"] for each in desk.call("sessions")["sessions"]] == [*map(str, range(20))]
+    assert set(asked_since) == {desk.clock() - timedelta(days=7)}
+
+
+@pytest.mark.parametrize(
+    ("command", "module", "limit", "value", "words"),
+    [
+        (("sleep", "1000"), turn, "OPENING_SECONDS", 0.1, "not ready within 0.1 s"),
+        (("sleep", "1000"), rehearsal, "_SECONDS", 0.1, "did not finish within 0.1 s"),
+        (ASKS_FOR_EVER, turn, "_MOST_UNREAD_LINES", 10, "does not read the answers"),
+    ],
+)
+def test_an_agent_that_gets_nowhere_is_ended(
+    owner, monkeypatch, command, module, limit, value, words
+):
+    monkeypatch.setattr(module, limit, value)
+    monkeypatch.setattr(turn, "_FAREWELL_SECONDS", 0)
+    with pytest.raises(OwnerError, match=words):
+        trio.run(try_launch, owner.home, owner.env, None, Agent(name="odd", command=command))
+    assert owner.processes() == []
+
+
+def test_the_reserve_is_filled_up_again_and_never_grows(owner):
+    owner.home.create()
+    sizes = []
+    for step in (disk.keep_reserve, disk.release_reserve, disk.keep_reserve, disk.keep_reserve):
+        step(owner.home)
+        sizes.append((owner.home.state / "reserve").stat().st_size / 2**20)
+    assert sizes == [8, 6, 8, 8]
