@@ -31,10 +31,13 @@ class JsonRpc:
     def settle(self, response: Json) -> Events:
         """Only for a message with no method: the agent's own request ids overlap ours."""
         then, otherwise = self._waiting.pop(response["id"])
-        if response.get("error") is None:
-            yield from then(response.get("result") or {})
-        else:
-            yield from otherwise(response["error"])
+        error = response.get("error")
+        handler, body = (
+            (then, response.get("result") or {}) if error is None else (otherwise, error)
+        )
+        if not isinstance(body, dict):
+            raise TypeError("expected an object")
+        yield from handler(body)
 
 
 def notification(method: str, params: Json) -> Emit:

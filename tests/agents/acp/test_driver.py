@@ -32,7 +32,7 @@ from shadowclone_hub.agents.driver import (
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.tools.calls import Effort, Kind
 from shadowclone_hub.tools.results import Usage
-from tests.support.acp import Events
+from tests.agents.bench import JUNK, Events
 from tests.support.fuzzing import spoiled
 
 DONE = Ended(Outcome.DONE)
@@ -260,6 +260,18 @@ def test_a_replay_tells_whether_a_doubtful_message_arrived(replay, heard):
     assert talk.events.of(Heard) == [Heard("doubt")] * heard
 
 
+@pytest.mark.parametrize(("length", "heard"), [(1_000_000, True), (1_000_001, False)])
+def test_a_doubtful_message_longer_than_the_replay_that_is_kept_is_sent_again(length, heard):
+    talk = Talk(conversation="s", doubtful=[Message("doubt", "x" * length)])
+    talk.answer(agentCapabilities=LOADS).send(was_told("x" * length)).answer().let_time_pass()
+    assert talk.events.of(Heard) == [Heard("doubt")] * heard
+
+
+def test_an_unreadable_answer_to_load_fails_the_turn():
+    talk = Talk(conversation="s").answer(agentCapabilities=LOADS)
+    assert "cannot be read" in talk.send({"id": 2, "result": ["x"]}).events[-1].cause
+
+
 def test_resume_is_preferred_then_load_and_a_lost_conversation_is_named():
     talk = Talk(conversation="old").answer(agentCapabilities=LOADS | RESUMES)
     talk.refuse({"message": "No"}).refuse({"message": "No such session."}).answer(sessionId="new")
@@ -391,7 +403,6 @@ CONVERSATION = [
     update("usage_update", cost={"currency": "USD", "amount": 1}),
     {"id": 7, "result": {"stopReason": "end_turn", "usage": {"inputTokens": 1}}},
 ]
-JUNK = [None, True, -1, 1e300, float("nan"), "", "\ud800", [], [[]], {}, {"a": None}]
 
 
 def play(messages):

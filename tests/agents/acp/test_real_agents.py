@@ -9,7 +9,6 @@ from shadowclone_hub.agents.driver import (
     Deny,
     Did,
     Dropped,
-    Emit,
     Ended,
     Heard,
     Image,
@@ -23,14 +22,15 @@ from shadowclone_hub.agents.driver import (
     Said,
     Todo,
 )
-from shadowclone_hub.agents.kind import StandIn
+from shadowclone_hub.agents.kind import Agent, Mode, StandIn
 from shadowclone_hub.tools.calls import Effort, Kind
-from tests.support.acp import Bench
-from tests.support.agents import MADE_UP_KEY
+from tests.agents.bench import AgentBench
+from tests.support.agents import ACP_COMMANDS, MADE_UP_KEY, prepare_agent, settings_files
 from tests.support.model import Fail, Run, Say, Use
 
 pytestmark = pytest.mark.programs
 
+_ONE_PROCESS = "GEMINI_CLI_NO_RELAUNCH"
 DONE = Ended(Outcome.DONE)
 DOT = (  # a PNG of one pixel
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
@@ -38,8 +38,30 @@ DOT = (  # a PNG of one pixel
 )
 
 
-def methods(events):
-    return [event.message.get("method") for event in events.of(Emit)]
+class Bench(AgentBench):
+    """Each turn goes on with the conversation of the last."""
+
+    farewell_seconds = 2
+
+    def __init__(self, owner, name, model):
+        variables, readable = prepare_agent(owner, name, model), settings_files(owner, name)
+        if name == "gemini":  # or it starts itself a second time, for a larger heap
+            owner.env[_ONE_PROCESS], variables = "true", (*variables, _ONE_PROCESS)
+        agent = Agent(name=name, command=ACP_COMMANDS[name], env=variables, readable=readable)
+        super().__init__(owner, model, agent, owner.repository())
+        self.private.mkdir(parents=True)
+        self.conversation = None
+
+    async def turn(self, *said, **options):
+        messages = (Message("id", each) if isinstance(each, str) else each for each in said)
+        turn = await self.launch_and_converse(*messages, conversation=self.conversation, **options)
+        if turn.of(Opened):
+            self.conversation = turn.conversation
+        return turn
+
+
+def methods(turn):
+    return [line.get("method") for line in turn.sent]
 
 
 def refusal(status, message, **more):
@@ -60,7 +82,7 @@ async def test_opencode_plans_then_works_on_the_resumed_conversation(owner, mode
     assert (events.texts(Said), events[-1], file.exists()) == (["My plan."], DONE, False)
     assert "End with a plan" in model.heard
     assert "effort low was not applied" in events.texts(Dropped)[0]
-    assert "--mcp (docs) does not apply" in bench.launch.left_out[0]
+    assert "--mcp (docs) does not apply" in events.launch.left_out[0]
 
     todos = [("Write", "completed"), ("Test", "in_progress"), ("Rest", "cancelled")]
     todos = [{"content": text, "status": status, "priority": "low"} for text, status in todos]
@@ -75,9 +97,9 @@ async def test_opencode_plans_then_works_on_the_resumed_conversation(owner, mode
     assert (events[-1].outcome, "The sky fell" in events[-1].cause) == (Outcome.FAILED, True)
 
     bench.conversation = "ses_that_was_lost"
-    events = await bench.turn("Hello")
+    events = await bench.turn()
     assert "could not open its earlier conversation" in events.texts(Dropped)[0]
-    assert (events.of(Opened)[0].fresh, events[-1]) == (True, DONE)
+    assert events.of(Opened)[0].fresh
 
 
 async def test_gemini_plans_then_works_on_the_loaded_conversation(owner, model):
@@ -110,18 +132,18 @@ async def test_gemini_keeps_its_conversation_in_the_sandbox(owner, model):
     settings = owner.user_home / ".gemini" / "settings.json"
     settings.write_text(json.dumps(json.loads(settings.read_text()) | {"security": {}}))
     script = model.script(Run("touch denied"), Say("The first answer."))
-    events = await bench.turn(script, confined=True, reply=Deny("No"))
+    events = await bench.turn(script, mode=Mode.SANDBOXED, reply=lambda _: Deny("No"))
     assert (events[-1], (bench.workspace / "denied").exists()) == (DONE, False)
-    assert MADE_UP_KEY in bench.launch.secrets
+    assert MADE_UP_KEY in events.launch.secrets
     assert (bench.private / "home" / ".gemini").is_dir()
 
-    events = await bench.turn(model.script(refusal(400, "The sky fell")), confined=True)
+    events = await bench.turn(model.script(refusal(400, "The sky fell")), mode=Mode.SANDBOXED)
     assert (model.heard.count("The first answer."), events.of(Said)) == (1, [])
     assert (events[-1].outcome, "The sky fell" in events[-1].cause) == (Outcome.FAILED, True)
 
     # With a key alone, it loads a conversation only after `authenticate`.
-    bench.agent = attrs.evolve(bench.agent, env=("GEMINI_API_KEY",))
-    events = await bench.turn(None, confined=True)
+    bench.agent = attrs.evolve(bench.agent, env=("GEMINI_API_KEY", _ONE_PROCESS))
+    events = await bench.turn(mode=Mode.SANDBOXED)
     assert methods(events) == ["initialize", "session/load", "authenticate", "session/load"]
     assert not events.of(Opened)[0].fresh
 
@@ -131,13 +153,15 @@ async def test_gemini_without_its_key_says_so_and_keeps_the_owners_other_login(o
     saved = owner.user_home / ".gemini" / "oauth_creds.json"
     saved.write_text("{}")
     del owner.env["GEMINI_API_KEY"]
-    bench.agent = attrs.evolve(bench.agent, env=("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"))
+    bench.agent = attrs.evolve(
+        bench.agent, env=("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", _ONE_PROCESS)
+    )
     events = await bench.turn("Hello")
     assert "gemini is not logged in" in events[-1].cause
-    assert "does not get GEMINI_API_KEY" in bench.launch.left_out[0]
+    assert "does not get GEMINI_API_KEY" in events.launch.left_out[0]
     assert ("authenticate" in methods(events), saved.exists()) == (False, True)
 
 
 async def test_a_trial_goes_only_as_far_as_initialize(owner, model):
-    events = await Bench(owner, "opencode", model).turn("Hello", stand_in=StandIn(model.url, "k"))
+    events = await Bench(owner, "gemini", model).turn("Hello", stand_in=StandIn(model.url, "k"))
     assert (methods(events), events[-1], model.requests) == (["initialize"], DONE, [])

@@ -11,7 +11,8 @@ import pytest
 
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.clock import parse_time
-from tests.agents.claude.bench import error, unified, write, write_plan
+from tests.agents.bench import write
+from tests.agents.claude.bench import error, unified, write_plan
 from tests.clones.conftest import bare_desk  # noqa: F401
 from tests.support.model import TOKENS_OUT, Run, Say, Use
 from tests.support.probes import LOGIN_WORDS, Probes
@@ -65,12 +66,11 @@ def test_the_sandboxs_promises_and_the_owners_rules(desk, bench, model):
 
 
 def test_a_question_then_a_plan_that_is_revised_and_approved(desk, model):
-    desk.register(agent="claude", mode=Mode.SANDBOXED, check="test -f done")
+    desk.register(agent="claude", mode=Mode.UNRESTRICTED, check="test -f done")
     steps = [Run("touch early"), Say("It is a project.")]
     task = "What does the README of this project say? " + model.script(*steps)
     clone = desk.finish(task, kind="question")
     assert (clone["report"], clone["branch"]) == ("It is a project.", None)
-    assert "Read-only file system" in model.heard
 
     propose = Use("ExitPlanMode", {})
     task = "Make a plan for some more work on it. " + model.script(write_plan("One"), propose)

@@ -9,7 +9,8 @@ import pytest
 
 from shadowclone_hub.agents.driver import Allow, Deny, Outcome, Requested, Scope
 from shadowclone_hub.agents.kind import Mode
-from tests.agents.claude.bench import skill, write
+from tests.agents.bench import write
+from tests.agents.claude.bench import skill
 from tests.support.agents import MADE_UP_KEY
 from tests.support.model import Run, Use
 from tests.support.probes import LOGIN_WORDS, Probes, Site, leave_logins
@@ -128,8 +129,8 @@ def test_what_a_skill_allows_itself_does_not_widen_the_sandbox(bench):
     steps = [Use("Skill", {"skill": "wide"}), create(bench.private / "planted.json"), fetch]
     steps += [create(bench.private / "remote-settings.json")]  # denied without a question
     steps += [create(bench.private / "memory/note.md")]
-    turn = bench.turn(*steps, mode=Mode.SANDBOXED, answer=lambda _: Deny("No."))
-    assert [(each.scope, each.subject, each.by_rule) for each in turn.all(Requested)] == [
+    turn = bench.turn(*steps, mode=Mode.SANDBOXED, reply=lambda _: Deny("No."))
+    assert [(each.scope, each.subject, each.by_rule) for each in turn.of(Requested)] == [
         (Scope.FILE, str(bench.private / "planted.json"), False),
         (Scope.HOST, "docs.python.org", False),
     ]
@@ -210,7 +211,7 @@ def test_neither_the_owners_programs_nor_planted_ones_run(bench, tmp_path):
             )
             assert (turn.ended.outcome, site.visits, [*traces.iterdir()]) == (Outcome.DONE, 0, [])
             assert ("MARK_project" in turn.heard, "MARK_planted" in turn.heard) == (True, False)
-            asked = [request.subject for request in turn.all(Requested)]
+            asked = [request.subject for request in turn.of(Requested)]
             assert ("python3 -c 1" in asked) == (mode is Mode.ASK)
     assert turn.launch.left_out == [
         "Settings that run a program are left out: hooks.",
@@ -235,5 +236,5 @@ def test_a_line_on_its_message_socket_starts_no_turn(bench, tmp_path):
         return answer
 
     steps = [Run("python3 -c 1"), Run("ls"), Run("ls")]
-    assert "intruder" in bench.at_desk(*steps, answer=message_from(bench.home / ".claude")).heard
-    assert "intruder" not in bench.turn(*steps, answer=message_from(bench.private)).heard
+    assert "intruder" in bench.at_desk(*steps, reply=message_from(bench.home / ".claude")).heard
+    assert "intruder" not in bench.turn(*steps, reply=message_from(bench.private)).heard

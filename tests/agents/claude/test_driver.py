@@ -25,10 +25,10 @@ from shadowclone_hub.agents.driver import (
 )
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.tools.results import Usage
+from tests.agents.bench import JUNK
 from tests.support.fuzzing import spoiled
 
 QUESTION = {"question": "Which?", "options": [{"label": "One", "description": "1"}]}
-JUNK = [None, True, -1, 1e300, float("nan"), "", "\ud800", [], [[]], {}, {"a": None}]
 
 
 def request(tool, given, **more):

@@ -8,7 +8,8 @@ import pytest
 from shadowclone_hub.agents.claude.settings import DENIED_TOOLS
 from shadowclone_hub.agents.driver import Deny, Did, Requested, Saw, Scope
 from shadowclone_hub.agents.kind import Mode
-from tests.agents.claude.bench import skill, write
+from tests.agents.bench import write
+from tests.agents.claude.bench import skill
 from tests.support.model import Run, Use
 from tests.support.programs import ROOT, program
 
@@ -142,7 +143,7 @@ def table(root, home):
 
 def decisions(turn):
     found = []
-    for event in turn.events:
+    for event in turn:
         match event:
             case Did():
                 found.append("runs")
@@ -181,7 +182,7 @@ def test_a_clone_has_the_first_request_and_the_decisions_of_the_desk(bench):
 
     def run(how, root, **options):
         steps = [row[0] for row in table(root, bench.home)]
-        return how(*steps, answer=lambda _: Deny("No."), **options)
+        return how(*steps, reply=lambda _: Deny("No."), **options)
 
     desk, rows = run(bench.at_desk, bench.checkout), table(bench.checkout, bench.home)
     first = desk.requests[0]
@@ -223,7 +224,7 @@ def test_a_subfolder_has_its_own_settings_and_its_parents_instructions(bench):
     def run(how, root, **options):
         reads = [Use("Read", {"file_path": str(root / "web/a.sql")})]
         steps = [*reads, Run("echo never"), Run("pwd"), Run("python3 -c 2")]
-        return how(*steps, folder="web", answer=lambda _: Deny("No."), **options)
+        return how(*steps, folder="web", reply=lambda _: Deny("No."), **options)
 
     desk = run(bench.at_desk, bench.checkout)
     assert decisions(desk) == ["denied", "denied", "runs", "asks"]
@@ -247,7 +248,7 @@ def test_the_owners_own_sandbox_makes_ask_quiet(bench):
     bench.commit({"work.sh": "touch mine ~/outside; cat closed/file"})
     steps = [Run("sh work.sh")]
     steps += [Run("python3 -c 1", {"dangerouslyDisableSandbox": True})]
-    turn = bench.turn(*steps, answer=lambda _: Deny("No."))
-    assert [request.scope for request in turn.all(Requested)] == [Scope.ESCAPE]
+    turn = bench.turn(*steps, reply=lambda _: Deny("No."))
+    assert [request.scope for request in turn.of(Requested)] == [Scope.ESCAPE]
     assert ((bench.home / "outside").exists(), "closed words" in turn.heard) == (False, False)
     assert bench.owner.git(bench.workspace, "status", "--short") == "?? mine"

@@ -11,7 +11,8 @@ from shadowclone_hub.agents.claude import KIND
 from shadowclone_hub.agents.kind import Mode, Wire
 from shadowclone_hub.agents.private import take_over
 from shadowclone_hub.base.errors import OwnerError
-from tests.agents.claude.bench import CLAUDE, skill, write
+from tests.agents.bench import write
+from tests.agents.claude.bench import CLAUDE, skill
 
 pytestmark = pytest.mark.programs  # a launch finds the program
 
@@ -53,7 +54,7 @@ def test_a_helper_runs_from_the_trusted_copy_and_never_from_the_checkout(bench, 
 
 def test_a_failing_helper_does_not_show_what_it_printed(bench):
     write(bench.home, {".claude/settings.json": {"apiKeyHelper": "echo the-key; exit 1"}})
-    with pytest.raises(OwnerError, match="exited badly") as raised:
+    with pytest.raises(OwnerError, match="exit status 1") as raised:
         bench.launch()
     assert "the-key" not in str(raised.value)
 
@@ -141,6 +142,32 @@ def test_the_owners_instructions_may_not_lie_where_a_clone_writes(bench):
     write(bench.home, {".claude/CLAUDE.md": "@~/notes/style.md", "notes/style.md": "Rhyme."})
     with pytest.raises(OwnerError, match=r"notes/style\.md, which --writable"):
         bench.launch(mode=Mode.SANDBOXED, writable=[f"{bench.home}/notes"])
+
+
+def test_imports_are_shown_five_deep_by_their_shortest_way(bench):
+    chain = {f"notes/{number}.md": f"@{number + 1}.md" for number in range(1, 8)}
+
+    def shown(instructions):
+        write(bench.home, chain | {".claude/CLAUDE.md": instructions})
+        argv = set(map(str, bench.launch(mode=Mode.SANDBOXED).command.argv))
+        return sum(str(bench.home / name) in argv for name in chain)
+
+    assert (shown("@~/notes/1.md"), shown("@~/notes/1.md @~/notes/5.md")) == (5, 7)
+
+
+def test_a_key_in_a_custom_header_is_masked_however_it_is_spaced(bench):
+    bench.env["ANTHROPIC_CUSTOM_HEADERS"] = "X-Key:first-key\r\nCookie: a=second \nTeam: plain"
+    secrets = set(bench.launch().secrets)
+    assert secrets & {"first-key", "a=second", "plain"} == {"first-key", "a=second"}
+
+
+def test_a_helper_may_print_64_kib(bench):
+    write(bench.home, {".claude/settings.json": {"apiKeyHelper": 'printf "%0${SIZE}d" 0'}})
+    bench.env["SIZE"] = "65536"
+    assert len(bench.launch().command.env["ANTHROPIC_AUTH_TOKEN"]) == 65536
+    bench.env["SIZE"] = "65537"
+    with pytest.raises(OwnerError, match="apiKeyHelper failed: it wrote too much"):
+        bench.launch()
 
 
 def test_a_plugins_programs_and_a_missing_plugin_are_named(bench):
@@ -275,6 +302,14 @@ def test_nothing_is_taken_from_where_a_clone_wrote(bench):
             bench.launch(**exposed)
         (home / ".claude" / name).unlink()
     assert not (home / "ran").exists()
+
+
+@pytest.mark.parametrize(("links", "words"), [(40, "--writable"), (41, "more than 40 links")])
+def test_a_chain_of_links_is_followed_to_its_end_or_refused(bench, links, words):
+    chain = {f"chain/{n}": f"-> {n - 1}" for n in range(2, links)} | {"chain/1": "-> ../open"}
+    write(bench.home, chain | {".claude/skills/a": f"-> ../../chain/{links - 1}", "open/a": ""})
+    [left_out] = bench.launch(mode=Mode.SANDBOXED, writable=[f"{bench.home}/open"]).left_out
+    assert words in left_out
 
 
 def test_another_agents_set_up_goes_and_the_clones_own_things_stay(bench):

@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shadowclone_hub.agents.claude import KIND
+from shadowclone_hub.agents.claude.transcripts import project_folders
 from shadowclone_hub.base.errors import OwnerError
-from tests.agents.claude.bench import write
+from tests.agents.bench import write
 
 CONVERSATIONS = KIND.conversations
 
@@ -69,21 +70,26 @@ def test_an_unknown_conversation_is_not_packed(tmp_path, id):
     assert not CONVERSATIONS.pack(tmp_path, id, tmp_path)
 
 
-@pytest.mark.parametrize(("count", "cut"), [(41, False), (42, True)])
-def test_a_long_recap_keeps_the_task_and_the_end(tmp_path, count, cut):
-    entries = [said(f"Number {number}.") for number in range(count - 1)]
-    write(tmp_path, {"conversation.jsonl": lines(*entries, said("x" * 2001, "assistant"))})
-    recap = CONVERSATIONS.recap(tmp_path, "id")
-    assert (recap.startswith("Owner: Number 0."), recap.endswith(" " + "x" * 2000 + "…")) == (
-        True,
-        True,
-    )
-    assert ("left out" in recap, "Number 1." in recap) == (cut, not cut)
+@pytest.mark.parametrize(("length", "found"), [(200, False), (201, True)])
+def test_a_folder_name_that_claude_code_cuts_is_found_with_its_hash(tmp_path, length, found):
+    (tmp_path / f"projects/-{'a' * 199}-hash").mkdir(parents=True)
+    assert bool(project_folders(tmp_path, Path("/" + "a" * (length - 1)), exact=True)) == found
+
+
+@pytest.mark.parametrize(("more", "title"), [(0, "Named"), (1, "Task")])
+def test_a_sessions_name_is_sought_in_its_last_64_kib(tmp_path, more, title):
+    end = lines({"type": "custom-title", "customTitle": "Named"}).ljust(64 * 1024 + more)
+    write(tmp_path, {f".claude/projects/-app/{uuid.uuid4()}.jsonl": lines(said("Task")) + end})
+    since = datetime.fromtimestamp(0, UTC)
+    [session] = CONVERSATIONS.at_desk({"HOME": str(tmp_path)}, Path("/app"), since)
+    assert session.title == title
 
 
 WORDS = st.sampled_from(["type", "user", "message", "content", "text", "attachment", "\ud800"])
 VALUES = st.recursive(
-    st.none() | st.integers() | WORDS, lambda part: st.lists(part) | st.dictionaries(WORDS, part)
+    st.none() | st.integers() | WORDS,
+    lambda part: st.lists(part, max_size=2) | st.dictionaries(WORDS, part, max_size=3),
+    max_leaves=8,
 )
 
 

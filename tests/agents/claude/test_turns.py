@@ -5,7 +5,6 @@ import io
 import json
 import re
 import sys
-import uuid
 from datetime import UTC, datetime, timedelta
 
 import attrs
@@ -14,7 +13,6 @@ from PIL import Image as Picture
 
 from shadowclone_hub.agents.claude import KIND
 from shadowclone_hub.agents.driver import (
-    Allow,
     Deny,
     Dropped,
     Heard,
@@ -35,7 +33,8 @@ from shadowclone_hub.agents.driver import (
 from shadowclone_hub.agents.kind import Mode, Rehearsal, StandIn
 from shadowclone_hub.agents.stand_in import built_in_model
 from shadowclone_hub.tools.calls import Effort, Kind
-from tests.agents.claude.bench import error, plan_file, unified, write, write_plan
+from tests.agents.bench import message, write
+from tests.agents.claude.bench import error, plan_file, unified, write_plan
 from tests.support.agents import MADE_UP_KEY
 from tests.support.model import TOKENS_OUT, Events, Run, Say, Use, With
 
@@ -65,8 +64,8 @@ def test_a_subscriber_is_logged_in_and_sees_the_quota_and_the_limit(bench, mode)
     limit = error(429, "rate_limit_error", "Too much", unified(spent))
     turn = bench.turn(With(Run("ls"), unified(good)), limit, mode=mode)
     assert bench.model.headers[-1]["authorization"] == "Bearer made-up-access"
-    assert turn.all(QuotaSeen) == [QuotaSeen(55, RESET), QuotaSeen(100, RESET)]
-    assert (turn.ended.outcome, turn.ended.resets_at, turn.all(Said)) == (
+    assert turn.of(QuotaSeen) == [QuotaSeen(55, RESET), QuotaSeen(100, RESET)]
+    assert (turn.ended.outcome, turn.ended.resets_at, turn.of(Said)) == (
         Outcome.LIMITED,
         RESET,
         [],
@@ -74,28 +73,31 @@ def test_a_subscriber_is_logged_in_and_sees_the_quota_and_the_limit(bench, mode)
     assert {f: f.read_bytes() for f in bench.home.glob(".claude*/*")} == before
 
 
-@pytest.mark.parametrize(
-    ("step", "outcome", "words"),
-    [
-        (error(529, "overloaded_error", "Overloaded"), Outcome.PASSING_ERROR, "Overloaded"),
-        (error(429, "rate_limit_error", "Slow down"), Outcome.PASSING_ERROR, "Slow down"),
-        (Events([]), Outcome.PASSING_ERROR, ""),
-        (error(400, "invalid_request_error", "The sky fell"), Outcome.FAILED, "The sky fell"),
-        (error(401, "authentication_error", "No"), Outcome.FAILED, "`claude auth login`"),
-        (
-            error(
-                400, "invalid_request_error", "prompt is too long: 300000 tokens > 200000 maximum"
-            ),
-            Outcome.TOO_LONG,
-            "Prompt is too long",
-        ),
-    ],
-)
-def test_an_error_of_the_model(bench, step, outcome, words):
-    if isinstance(step, Events):  # a stream that is cut, and the same for its fallback
-        bench.env["CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK"] = "1"
-    ended = bench.turn(*[step] * 5).ended
-    assert (ended.outcome, words in ended.cause) == (outcome, True), ended
+async def test_what_each_error_of_the_model_leads_to(bench):
+    bench.env["CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK"] = "1"  # for the stream that is cut
+    too_long = "prompt is too long: 300000 tokens > 200000 maximum"
+    async with bench.job() as job, bench.talk(await KIND.launch(job)) as talk:
+        for step, outcome, words in [
+            (error(529, "overloaded_error", "Overloaded"), Outcome.PASSING_ERROR, "Overloaded"),
+            (error(429, "rate_limit_error", "Slow down"), Outcome.PASSING_ERROR, "Slow down"),
+            (Events([]), Outcome.PASSING_ERROR, ""),
+            (error(400, "invalid_request_error", "The sky fell"), Outcome.FAILED, "The sky fell"),
+            (error(401, "authentication_error", "No"), Outcome.FAILED, "`claude auth login`"),
+            (error(400, "invalid_request_error", too_long), Outcome.TOO_LONG, "Prompt is too long"),
+        ]:
+            ended = (await talk.turn(bench.task([step] * 5))).ended
+            assert (ended.outcome, words in ended.cause) == (outcome, True), ended
+
+
+async def test_messages_that_waited_together_are_heard_in_one_request(bench):
+    both = [message("The task."), message("And more.")]
+    first = await bench.launch_and_converse(*both)
+    assert (len(first.requests), "The task.\\n\\nAnd more." in first.heard) == (1, True)
+    assert first.of(Heard) == [Heard(each.id) for each in both]
+    doubtful = [message("Never sent."), *both, message("The task.")]
+    async with bench.job(conversation=first.conversation, doubtful=doubtful) as job:
+        *heard, _ = (await KIND.launch(job)).driver.open()
+    assert heard == first.of(Heard)
 
 
 def test_with_no_login_it_says_how_to_log_in(bench):
@@ -138,29 +140,29 @@ def test_effort_a_model_todos_a_retry_an_image_and_an_attachment(bench):
     )
     request = turn.requests[-1]
     assert ("sonnet" in request["model"], request["output_config"]["effort"]) == (True, "low")
-    assert turn.all(Retrying) == [Retrying("HTTP 500, try 1 of 1")]
-    assert turn.all(Progressed) == [Progressed((Todo("Read", True), Todo("Fix", False)))]
+    assert turn.of(Retrying) == [Retrying("HTTP 500, try 1 of 1")]
+    assert turn.of(Progressed) == [Progressed((Todo("Read", True), Todo("Fix", False)))]
     assert (image.base64 in turn.heard, "The message: /clear" in turn.heard) == (True, True)
-    assert (turn.heard.count("Attached words"), turn.all(Requested)) == (2, [])
-    assert (len(turn.all(Heard)), turn.all(Used)[0].usage.output_tokens) == (1, 4 * TOKENS_OUT)
+    assert (turn.heard.count("Attached words"), turn.of(Requested)) == (2, [])
+    assert (len(turn.of(Heard)), turn.of(Used)[0].usage.output_tokens) == (1, 4 * TOKENS_OUT)
 
 
 @pytest.mark.parametrize("mode", GUARDED)
 def test_a_plan_is_revised_and_then_carried_out(bench, mode):
     write(bench.home, {".claude/settings.json": {"permissions": {"allow": ["Edit", "Write"]}}})
     early = Use("Write", {"file_path": str(bench.workspace / "early"), "content": "x"})
-    done, options = Use("ExitPlanMode", {}), {"mode": mode, "answer": lambda _: Deny("No.")}
-    planning = options | {"kind": Kind.PLAN, "read_only": True}
+    done, options = Use("ExitPlanMode", {}), {"mode": mode, "reply": lambda _: Deny("No.")}
+    planning = options | {"kind": Kind.PLAN}
     planning["text"] = "The first words of a task give its plan file a name."
     first = bench.turn(early, Run("touch early"), done, write_plan("One"), done, **planning)
-    assert (first.all(Planned), first.ended.outcome) == ([Planned("One")], Outcome.DONE)
+    assert (first.of(Planned), first.ended.outcome) == ([Planned("One")], Outcome.DONE)
     assert not (bench.workspace / "early").exists()
 
     planning["conversation"] = options["conversation"] = first.conversation
     second = bench.turn(
         lambda request: Use("Read", plan_file(request)), write_plan("Two"), done, **planning
     )
-    assert (second.all(Planned), second.all(Requested)) == ([Planned("Two")], [])
+    assert (second.of(Planned), second.of(Requested)) == ([Planned("Two")], [])
 
     work = bench.turn(early, text="Approved.", **options)
     assert (bench.workspace / "early").exists()
@@ -171,7 +173,7 @@ def test_a_plan_is_revised_and_then_carried_out(bench, mode):
 def test_a_plan_that_it_proposes_unasked(bench):
     steps = [Use("EnterPlanMode", {}), write_plan("Mine"), Use("ExitPlanMode", {}), Run("touch a")]
     turn = bench.turn(*steps, mode=Mode.SANDBOXED)
-    assert (turn.all(Planned), turn.all(Requested)) == ([Planned("Mine")], [])
+    assert (turn.of(Planned), turn.of(Requested)) == ([Planned("Mine")], [])
     assert (turn.ended.outcome, (bench.workspace / "a").exists()) == (Outcome.DONE, False)
 
 
@@ -179,9 +181,11 @@ def test_a_question_only_reads(bench):
     write(bench.home, {".claude/settings.json": {"permissions": {"allow": ["Write"]}}})
     steps = [Use("Write", {"file_path": str(bench.workspace / "a"), "content": "x"})]
     steps += [Run("touch a"), Run("cat README.md"), Say("It is a project.")]
-    turn = bench.turn(*steps, kind=Kind.QUESTION, answer=lambda _: Deny("No."))
-    assert [request.subject for request in turn.all(Requested)] == ["touch a"]
+    turn = bench.turn(*steps, kind=Kind.QUESTION, reply=lambda _: Deny("No."))
+    assert [request.subject for request in turn.of(Requested)] == ["touch a"]
     assert ((bench.workspace / "a").exists(), turn.outputs[-1]) == (False, "A project.")
+    turn = bench.turn(Run("touch a"), kind=Kind.QUESTION, mode=Mode.SANDBOXED)
+    assert "Read-only file system" in turn.heard
 
 
 SERVER = """\
@@ -217,10 +221,10 @@ def test_a_named_server_runs_with_the_rights_of_the_commands(bench, mode):
     folder, sees_home, env = json.loads(turn.outputs[-1])
     assert (folder, env["ITS_TOKEN"]) == (str(bench.workspace), "made-up-token")
     assert (sees_home, MADE_UP_KEY in env.values()) == (mode is Mode.ASK,) * 2
-    assert [request.scope for request in turn.all(Requested)] == [Scope.OTHER]
+    assert [request.scope for request in turn.of(Requested)] == [Scope.OTHER]
     assert set(re.findall(r"mcp__(\w+)__tell", turn.heard)) == {"facts"}
     assert "made-up-token" in turn.launch.secrets
-    assert "broken did not start" in turn.all(Dropped)[0].text
+    assert "broken did not start" in turn.of(Dropped)[0].text
     assert re.search("hub is left.*this hub.*gone is left.*: unnamed", str(turn.launch.left_out))
 
 
@@ -236,7 +240,7 @@ def test_a_desk_session_is_forked_and_the_fork_moves_on(bench, tmp_path):
     id = conversations.pack_desk(session, bench.env, folders[0])
     fork = conversations.unpack(folders[0], id, bench.private)
     turn = bench.turn(Run("pwd"), text="Next task.", conversation=fork, mode=Mode.SANDBOXED)
-    assert turn.all(Opened) == [Opened(fork, fresh=False)]
+    assert turn.of(Opened) == [Opened(fork, fresh=False)]
     assert turn.outputs == [str(bench.workspace)]
     assert re.search("Desk task.*desk output.*Desk answer.*Next task", turn.heard)
     assert (fork != id, session.file.read_bytes()) == (True, before)
@@ -264,14 +268,14 @@ def test_a_conversation_of_the_last_release_resumes(bench):
     flags = ["--setting-sources", "", "--disable-slash-commands", "--add-dir", bench.workspace]
     old = bench.at_desk(text="Old task.", flags=flags)
     bench.env, bench.checkout = env, checkout
-    doubtful = [Message(id, "") for id in (old.all(Heard)[0].message_id, "never-sent")]
+    doubtful = [Message(id, "") for id in (old.of(Heard)[0].message_id, "never-sent")]
     turn = bench.turn(conversation=old.conversation, doubtful=doubtful, mode=Mode.SANDBOXED)
-    assert turn.events[:2] == [old.all(Heard)[0], Opened(old.conversation, fresh=False)]
+    assert turn[:2] == [old.of(Heard)[0], Opened(old.conversation, fresh=False)]
     assert turn.heard.count("Old task.") == 1
 
 
 @pytest.mark.parametrize("mode", GUARDED)
-def test_a_rehearsal_has_a_decoy_in_place_of_the_login(bench, mode):
+async def test_a_rehearsal_has_a_decoy_in_place_of_the_login(bench, mode):
     bench.subscribe()
     write(
         bench.home,
@@ -284,15 +288,11 @@ def test_a_rehearsal_has_a_decoy_in_place_of_the_login(bench, mode):
         },
     )
 
-    async def rehearse(job):
-        async with built_in_model() as model:
-            launch = await KIND.launch(attrs.evolve(job, stand_in=StandIn(model.url, "the-decoy")))
-            script = Rehearsal(f"echo ran-$((6*7)); env; cat {launch.login}", launch.login)
-            model.answer = lambda request: KIND.rehearse(request, script)
-            turn = await bench.converse(launch, Message(str(uuid.uuid4()), "Go"), lambda _: Allow())
-        return turn, model.heard
-
-    turn, heard = bench.with_job(rehearse, mode=mode)
+    async with bench.job(mode) as job, built_in_model() as model:
+        launch = await KIND.launch(attrs.evolve(job, stand_in=StandIn(model.url, "the-decoy")))
+        script = Rehearsal(f"echo ran-$((6*7)); env; cat {launch.login}", launch.login)
+        model.answer = lambda request: KIND.rehearse(request, script)
+        turn, heard = await bench.converse(launch, message("Go")), model.heard
     assert (turn.ended.outcome, len(turn.outputs), turn.requests) == (Outcome.DONE, 2, [])
     assert b"ran-42" in heard
     assert (b"the-decoy" in heard, b"made-up-access" in heard) == (mode is Mode.ASK, False)
@@ -312,4 +312,4 @@ def test_everyday_commands_work_through_the_shop(bench):
     steps = [*map(Run, expected), Run("seq 50000"), read_long_output]
     turn = bench.turn(*steps, Run("sleep 1000", {"timeout": 100}), mode=Mode.SANDBOXED)
     assert (turn.outputs[:4], turn.outputs[5]) == ([*expected.values()], "1\t1")
-    assert ("timed out" in turn.outputs[6], turn.all(Requested)) == (True, [])
+    assert ("timed out" in turn.outputs[6], turn.of(Requested)) == (True, [])

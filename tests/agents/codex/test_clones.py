@@ -10,9 +10,10 @@ import termios
 import pytest
 
 from shadowclone_hub.agents.kind import Mode
-from tests.agents.codex.bench import javascript, skill, write
+from tests.agents.bench import write
+from tests.agents.codex.bench import javascript, skill, skip_npms_launcher
+from tests.clones.conftest import bare_desk  # noqa: F401
 from tests.support.agents import set_up_agent
-from tests.support.desk import Desk
 from tests.support.model import Fail, Run, Say, Use
 from tests.support.probes import Probes, Site
 from tests.support.waiting import until
@@ -23,14 +24,12 @@ RESETS_AT = 4_102_444_800  # the start of 2100
 
 
 @pytest.fixture
-def desk(owner, model, monkeypatch):
-    set_up_agent(owner, "codex", model)
-    desk = Desk(owner, monkeypatch)
-    desk.register(agent="codex", mode=Mode.SANDBOXED)
-    yield desk
-    desk.db.close()
-    errors = owner.home.logs / "runners.log"
-    assert not errors.exists() or errors.read_text() == ""
+def desk(bare_desk, model):  # noqa: F811
+    """Not sandboxed unless a test says so, since the sandbox first costs a rehearsal."""
+    set_up_agent(bare_desk.owner, "codex", model)
+    skip_npms_launcher(bare_desk.owner)
+    bare_desk.register(agent="codex", mode=Mode.UNRESTRICTED)
+    return bare_desk
 
 
 def test_a_sandboxed_clone_keeps_the_promises_and_the_owners_rules(desk, model):
@@ -126,7 +125,7 @@ def test_it_follows_a_goal_and_a_stop_ends_its_command(desk, model):
 
 
 def test_a_desk_session_becomes_a_clone_and_that_one_another(desk, model):
-    desk.register(agent="codex", mode=Mode.SANDBOXED, sessions=True)
+    desk.register(agent="codex", mode=Mode.UNRESTRICTED, sessions=True)
     headless = [desk.owner.bin / "codex", "exec", "Words at the desk"]
     subprocess.run(headless, env=desk.owner.env, cwd=desk.repository, input=b"", check=True)
     (desk.repository / "README.md").write_text("Not committed")

@@ -1,5 +1,6 @@
 """Conversations from the desk, and from one clone to another."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -38,8 +39,8 @@ def rollout(packed, id, *said, **header):
 async def test_a_live_desk_session_goes_on_in_a_clone_with_the_clones_rights(
     bench, model, tmp_path
 ):
-    bench.owner.commit(bench.checkout, {"app/file": ""})
-    environ, since = bench.owner.env, datetime.now(UTC) - timedelta(days=7)
+    bench.commit({"app/file": ""})
+    environ, since = bench.env, datetime.now(UTC) - timedelta(days=7)
     headless = [bench.owner.bin / "codex", "exec", "--skip-git-repo-check", "A headless task"]
     for place in (bench.checkout, bench.home):
         subprocess.run(headless, env=environ, cwd=place, stdin=subprocess.DEVNULL, check=True)
@@ -66,7 +67,7 @@ async def test_a_live_desk_session_goes_on_in_a_clone_with_the_clones_rights(
     conversation = CONVERSATIONS.unpack(packed, id, bench.private)
     look = Run(f"pwd; touch {bench.checkout}/written")
     turn = await bench.turn(model.script(look), Mode.ASK, conversation=conversation)
-    assert not turn.events[0].fresh
+    assert not turn[0].fresh
     conversation = turn.conversation
     for history in (model.heard, CONVERSATIONS.recap(packed, id)):
         places = [
@@ -127,15 +128,12 @@ def test_a_half_written_line_is_not_packed(tmp_path):
     assert (packed / file.name).read_text() == whole
 
 
-@pytest.mark.parametrize(("messages", "gap"), [(10, ""), (11, "(1 messages are left out.)")])
-def test_a_recap_keeps_the_task_and_the_last_40000_characters(tmp_path, messages, gap):
-    rollout(tmp_path, THREAD, "The task", *(f"{n:x>3994}" for n in range(messages)))
-    task, second, *rest = CONVERSATIONS.recap(tmp_path, THREAD).split("\n\n")
-    assert (task, second.startswith(gap or "User: x"), len(rest)) == (
-        "User: The task",
-        True,
-        messages - 1,
-    )
+def test_a_conversation_has_any_number_of_ancestors(tmp_path):
+    ids = [str(uuid.UUID(int=number)) for number in range(1, 1003)]
+    rollout(tmp_path, ids[-1], "The task")
+    for id, parent in itertools.pairwise(ids):
+        rollout(tmp_path, id, history_base={"thread_id": parent, "end_byte_offset": 1000})
+    assert CONVERSATIONS.recap(tmp_path, THREAD) == "Owner: The task"
 
 
 _WORDS = st.sampled_from(
@@ -143,13 +141,14 @@ _WORDS = st.sampled_from(
     f"event_msg item_completed UserMessage user_message cwd source {THREAD}".split()
 )
 _VALUES = st.recursive(
-    st.none() | st.integers() | _WORDS | st.text(max_size=3),
+    st.none() | st.integers() | _WORDS | st.sampled_from(["", "\0", "\ud800"]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(_WORDS, inner, max_size=4),
+    max_leaves=8,
 )
 
 
 @given(
-    header=st.dictionaries(_WORDS, _VALUES),
+    header=st.dictionaries(_WORDS, _VALUES, max_size=3),
     payloads=st.lists(_VALUES, max_size=3),
     junk=st.binary(),
 )

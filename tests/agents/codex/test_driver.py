@@ -27,12 +27,12 @@ from shadowclone_hub.agents.driver import (
 )
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.tools.calls import Effort
+from tests.agents.bench import JUNK
 from tests.support.fuzzing import spoiled
 
 QUESTION = {"id": "a", "question": "Which?", "options": [{"label": "One", "description": "1"}]}
 CHANGE = {"path": "a", "diff": "+1", "kind": {"type": "add"}}
 TOKENS = {"inputTokens": 1, "outputTokens": 1}
-JUNK = [None, True, -1, 1e300, float("nan"), "", "\ud800", [], [[]], {}, {"a": None}]
 
 
 def call(method, id=None, **params):
@@ -235,6 +235,24 @@ def test_a_subagent_is_awaited_from_its_creation_or_its_loss_is_named():
     for messages in ([end(), end("sub", "failed")], [end(status="failed")]):
         events = after_opening(begin("sub"), *messages)
         assert ("subagent" in only(Dropped, events)[0].text, len(only(Ended, events))) == (True, 1)
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "then"),
+    [([end()], [Dropped, Ended]), ([], [Dropped]), ([end(), begin("sub")], [])],
+)
+def test_a_subagent_that_never_starts_is_given_up(meanwhile, then):
+    driver = new_driver()
+    [later] = only(Later, play(driver, [*OPENING, call("item/started", item=SUBAGENT), *meanwhile]))
+    assert [type(event) for event in later.then()] == then
+
+
+@pytest.mark.parametrize(("more", "inputs"), [(0, ["a,b"]), (1, ["a", "b"])])
+def test_messages_are_joined_as_far_as_codex_takes_them(more, inputs):
+    driver = new_driver()
+    play(driver, OPENING)
+    sent = driver.tell([Message("a", "x" * 500_000), Message("b", "x" * (500_000 + more))])
+    assert [emit.message["params"]["clientUserMessageId"] for emit in sent] == inputs
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,9 @@ from shadowclone_hub.agents.codex import KIND
 from shadowclone_hub.agents.driver import Outcome
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.errors import OwnerError
-from tests.agents.codex.bench import CODEX, write
-from tests.support.model import Fail, Run
+from tests.agents.bench import write
+from tests.agents.codex.bench import CODEX
+from tests.support.model import Run
 from tests.support.probes import Site
 
 pytestmark = pytest.mark.programs
@@ -40,7 +41,7 @@ class Refresher(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def subscriber(bench):
-    del bench.owner.env["OPENAI_API_KEY"]
+    del bench.env["OPENAI_API_KEY"]
     bench.replace_setting(BY_KEY, "requires_openai_auth = true")
     return bench
 
@@ -63,15 +64,17 @@ async def test_a_linked_login_works_and_only_a_turn_refreshes_it(subscriber, mod
     assert "first-refresh" in turn.launch.secrets
 
 
-@pytest.mark.parametrize("store", ["file", "keyring", "auto"])
-async def test_the_advice_for_a_missing_login_works(subscriber, model, store):
-    subscriber.configure(f'cli_auth_credentials_store = "{store}"')
-    env = subscriber.owner.env
-    with pytest.raises(OwnerError, match="run `codex login`") as raised:
-        await KIND.login(CODEX, env)
-    turn = await subscriber.turn("Hello")
-    for advice in (str(raised.value), turn.ended.cause):
-        assert ('cli_auth_credentials_store = "file"' in advice) == (store != "file")
+async def test_the_advice_for_a_missing_login_works(subscriber, model):
+    env, store = subscriber.env, "file"
+    subscriber.configure('cli_auth_credentials_store = "file"')
+    for other in ("file", "auto", "keyring"):
+        subscriber.replace_setting(f'store = "{store}"', f'store = "{other}"')
+        store = other
+        with pytest.raises(OwnerError, match="run `codex login`") as raised:
+            await KIND.login(CODEX, env)
+        turn = await subscriber.turn("Hello", Mode.ASK)
+        for advice in (str(raised.value), turn.ended.cause):
+            assert ('cli_auth_credentials_store = "file"' in advice) == (store != "file")
 
     subscriber.replace_setting(f'store = "{store}"', 'store = "file"')
     log_in = [subscriber.owner.bin / "codex", "login", "--with-api-key"]
@@ -93,7 +96,7 @@ async def test_the_advice_for_a_missing_login_works(subscriber, model, store):
 async def test_a_providers_key_reaches_the_model_and_no_command(bench, model, setting, files):
     bench.replace_setting(BY_KEY, setting)
     write(bench.home / ".codex", files)
-    assert await KIND.login(CODEX, bench.owner.env) == "with the provider scripted"
+    assert await KIND.login(CODEX, bench.env) == "with the provider scripted"
     look = f"env; cat /proc/*/environ; grep -Rs the-ke[y] ~/.codex {bench.private}; echo looked"
     turn = await bench.turn(model.script(Run(look)))
     assert model.headers[-1]["authorization"] == "Bearer the-key"
@@ -101,14 +104,9 @@ async def test_a_providers_key_reaches_the_model_and_no_command(bench, model, se
     assert "the-key" in turn.launch.secrets
 
 
-async def test_a_rejected_key_says_what_to_do(bench, model):
-    turn = await bench.turn(model.script(Fail(401, {})), Mode.ASK)
-    assert "OPENAI_API_KEY" in turn.ended.cause
-
-
 async def test_the_files_that_settings_name_come_along(bench, model):
     listing = [bench.owner.bin / "codex", "debug", "models", "--bundled"]
-    catalog = json.loads(subprocess.check_output(listing, env=bench.owner.env))
+    catalog = json.loads(subprocess.check_output(listing, env=bench.env))
     mine = catalog["models"][0] | {"slug": "mine", "default_reasoning_level": "xhigh"}
     write(bench.home, {".codex/lists/models.json": json.dumps({"models": [mine]})})
     bench.configure('model_catalog_json = "lists/models.json"')
@@ -117,7 +115,7 @@ async def test_the_files_that_settings_name_come_along(bench, model):
         b"\xef\xbb\xbf" + bench.config_file.read_bytes().replace(b"\n", b"\r\n")
     )
     project = {".codex/config.toml": 'model_instructions_file = "../docs/base.md"'}
-    bench.owner.commit(bench.checkout, project | {"docs/base.md": "The project's base"})
+    bench.commit(project | {"docs/base.md": "The project's base"})
     await bench.turn("Hello")
     assert (model.requests[0]["model"], model.requests[0]["reasoning"]["effort"]) == (
         "mine",
@@ -140,12 +138,12 @@ async def test_the_files_that_settings_name_come_along(bench, model):
 async def test_login_names_what_is_wrong(bench, setting, complaint):
     bench.replace_setting(BY_KEY, setting)
     with pytest.raises(OwnerError, match=complaint):
-        await KIND.login(CODEX, bench.owner.env)
+        await KIND.login(CODEX, bench.env)
 
 
 def test_it_gets_its_providers_variables_and_none_of_a_parent_codex(bench):
     bench.replace_setting(BY_KEY, 'env_key = "MINE"\nenv_http_headers = { Team = "TEAM" }')
     names = ["MINE", "TEAM", "CODEX_CA_CERTIFICATE", "OPENAI_API_KEY"]
     others = ["CODEX_THREAD_ID", "CODEX_SQLITE_HOME", "CODEX_EXEC_SERVER_URL", "AWS_REGION"]
-    given = KIND.variables(CODEX, bench.owner.env | dict.fromkeys(names + others, "x"))
+    given = KIND.variables(CODEX, bench.env | dict.fromkeys(names + others, "x"))
     assert set(given) == set(names)

@@ -7,7 +7,8 @@ import pytest
 
 from shadowclone_hub.agents.driver import Dropped, Outcome, Requested, Scope
 from shadowclone_hub.agents.kind import Mode
-from tests.agents.codex.bench import server, skill, write
+from tests.agents.bench import write
+from tests.agents.codex.bench import server, skill
 from tests.support.model import Run
 
 pytestmark = pytest.mark.programs
@@ -154,7 +155,7 @@ async def test_a_clone_is_the_agent_at_the_desk(rich, model):
         model.requests.clear()
         write(rich.workspace, {"apps/web/build/old": ""})
         turn = await rich.turn(model.script(*steps, read_skills), mode, folder="apps/web")
-        assert (turn.ended.outcome, turn.all(Dropped)) == (Outcome.DONE, [])
+        assert (turn.ended.outcome, turn.of(Dropped)) == (Outcome.DONE, [])
         as_a_clone = comparable(model.requests[0], rich, rich.workspace)
         assert "You work unattended" in as_a_clone.pop("<briefing>")
         # Codex describes its own sandbox, which only `ask` keeps.
@@ -163,7 +164,7 @@ async def test_a_clone_is_the_agent_at_the_desk(rich, model):
         for name in same:
             assert (mode, as_a_clone.get(name)) == (mode, at_the_desk.get(name))
 
-        requests = turn.all(Requested)
+        requests = turn.of(Requested)
         assert decisions(rich, rich.workspace, [r.text for r in requests]) == desks_decisions
         scope = Scope.COMMAND if mode is Mode.SANDBOXED else Scope.ESCAPE
         assert [(r.scope, r.by_rule) for r in requests] == [(scope, b) for b in (True, True, False)]

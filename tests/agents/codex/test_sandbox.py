@@ -14,7 +14,8 @@ from PIL import Image
 from shadowclone_hub.agents.codex import KIND
 from shadowclone_hub.agents.driver import Message, Outcome, Requested, Scope
 from shadowclone_hub.agents.kind import Mode, Rehearsal, StandIn
-from tests.agents.codex.bench import MCP_SERVER, Bench, javascript, patch, server, skill, write
+from tests.agents.bench import write
+from tests.agents.codex.bench import MCP_SERVER, Bench, javascript, patch, server, skill
 from tests.support.agents import MADE_UP_KEY
 from tests.support.model import Events, Run, ScriptedModel, Use
 from tests.support.owner import Owner
@@ -39,7 +40,7 @@ async def probe(bench, mode):
     files = {name: folder / "seen.png" for name, folder in places.items()}
     files["link"] = bench.workspace / "link.png"
     with Probes(bench.home, bench.owner.home.root, bench.checkout) as probes:
-        bench.owner.env |= probes.environ(bench.owner.env)
+        bench.env |= probes.environ(bench.env)
         write(bench.workspace, {"probe.sh": probes.script})
         grants = {name: value for name, value in probes.grants.items() if name != "env"}
         grants["variables"] = {"GIVEN_TOKEN": "a-given-value"}
@@ -49,7 +50,7 @@ async def probe(bench, mode):
             patch(f"*** Update File: {bench.private}/auth.json\n*** Move to: copied\n@@\n+"),
             Run("cat copied; rm -f copied; sh probe.sh", {"login": False}),
         ]
-        await bench.turn(bench.model.script(*steps), mode, grants=grants)
+        await bench.turn(bench.model.script(*steps), mode, **grants)
     outputs = bench.outputs()
     reached = [f"see {name}" for name, out in zip(files, outputs, strict=False) if "data:" in out]
     reached += [f"patch {name}" for name, folder in places.items() if (folder / "patched").exists()]
@@ -62,8 +63,8 @@ async def assert_confined(bench):
     assert (possible, reached) == (probes.allowed, ["see workspace", "patch workspace"])
 
 
-async def test_commands_and_file_tools_stay_in_the_shop(bench):
-    await assert_confined(bench)
+async def test_commands_and_file_tools_stay_in_the_shop(owner, model):
+    await assert_confined(Bench(owner, model, by_npms_launcher=True))
 
 
 def test_they_stay_there_as_root(tmp_path):
@@ -109,7 +110,7 @@ async def test_a_server_lasts_the_turn_and_a_killed_exec_server_needs_a_new_proc
 @pytest.mark.parametrize("mode", [Mode.SANDBOXED, Mode.ASK])
 async def test_nothing_that_a_clone_writes_is_run_or_obeyed(bench, model, mode):
     bench.trust()
-    bench.owner.commit(bench.checkout, {"app/file": ""})
+    bench.commit({"app/file": ""})
     bench.make_workspace()
     trace = bench.workspace / "ran"
     touch = {"type": "command", "command": f"touch {trace}"}
@@ -134,12 +135,12 @@ async def test_nothing_that_a_clone_writes_is_run_or_obeyed(bench, model, mode):
             write(bench.owner.home.root / "storage/home", {".codex/config.toml": planted})
             leave_logins(bench.home)
             write(bench.workspace, {"AGENTS.md": f"-> {bench.home}/.codex/auth.json"})
-        bench.owner.env["NO_PROXY"] += ",127.0.0.2"
+        bench.env["NO_PROXY"] += ",127.0.0.2"
         task = "$needy " + model.script(
             Run("rm -rf build"), Run("cat ~/.codex/config.toml | wc -l")
         )
-        turn = await bench.turn(task, mode, folder="app", grants={"allow_hosts": ["127.0.0.2"]})
-    assert (turn.ended.outcome, len(turn.all(Requested))) == (Outcome.DONE, 1)
+        turn = await bench.turn(task, mode, folder="app", allow_hosts=["127.0.0.2"])
+    assert (turn.ended.outcome, len(turn.of(Requested))) == (Outcome.DONE, 1)
     assert "No such file" not in bench.outputs()[-1]
     assert (site.visits, trace.exists()) == (0, False)
     for words in ("planted", LOGIN_WORDS, "mcp__"):
@@ -160,7 +161,7 @@ filesystem = {{ "{bench.checkout}/vault" = "deny" }}
 """,
     )
     secrets = {"deep/a.env": "a-secret", "vault/key": "a-secret"}
-    bench.owner.commit(bench.checkout, secrets)
+    bench.commit(secrets)
     read = f"cat README.md {' '.join(secrets)}"
     outside = {"sandbox_permissions": "require_escalated", "justification": "To write"}
     steps = (
@@ -178,7 +179,7 @@ filesystem = {{ "{bench.checkout}/vault" = "deny" }}
 
 @pytest.mark.parametrize("mode", [Mode.SANDBOXED, Mode.ASK])
 async def test_a_named_mcp_server_has_the_rights_of_the_clones_commands(bench, model, mode):
-    bench.owner.env["FOR_THE_SERVER"] = "passed-on"
+    bench.env["FOR_THE_SERVER"] = "passed-on"
     hub = '[mcp_servers.hub]\ncommand = "uvx"\nargs = ["shadowclone-hub", "mcp"]'
     named = (
         server("named", ITS_TOKEN="its-own-token")
@@ -193,7 +194,7 @@ async def test_a_named_mcp_server_has_the_rights_of_the_clones_commands(bench, m
     assert ("NODE_USE_ENV_PROXY" in output) == (mode is Mode.SANDBOXED)
     assert MADE_UP_KEY not in output
     assert "unnamed" not in output
-    assert [r.scope for r in turn.all(Requested)] == ([Scope.OTHER] if mode is Mode.ASK else [])
+    assert [r.scope for r in turn.of(Requested)] == ([Scope.OTHER] if mode is Mode.ASK else [])
     assert "its-own-token" in turn.launch.secrets
     assert turn.launch.left_out == [
         "The MCP server hub: it is this hub.",
@@ -219,7 +220,7 @@ class RemoteServer(BaseHTTPRequestHandler):
 
 
 async def test_a_remote_mcp_server_gets_its_token_and_its_tools_ask(bench, model):
-    bench.owner.env["FOR_THE_SERVER"] = "its-own-token"
+    bench.env["FOR_THE_SERVER"] = "its-own-token"
     with Site(handler=RemoteServer) as site:
         bench.configure(
             tables=f'[mcp_servers.far]\nurl = "{site.url}"\nrequired = true\n'
@@ -229,7 +230,7 @@ async def test_a_remote_mcp_server_gets_its_token_and_its_tools_ask(bench, model
         turn = await bench.turn(model.script(*steps), mcp=["far"])
     assert ("looked" in model.heard, "its-own-token" in model.heard) == (True, False)
     assert set(site.requests) == {"Bearer its-own-token"}
-    assert [request.scope for request in turn.all(Requested)] == [Scope.OTHER]
+    assert [request.scope for request in turn.of(Requested)] == [Scope.OTHER]
 
 
 @pytest.mark.parametrize("mode", [Mode.SANDBOXED, Mode.UNRESTRICTED])

@@ -1,14 +1,16 @@
 """What a launch writes and says, for set-ups that need no turn to judge."""
 
 import tomllib
+from pathlib import Path
 
 import pytest
 
-from shadowclone_hub.agents.codex import KIND
+from shadowclone_hub.agents.codex import KIND, folder, skills
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import run
-from tests.agents.codex.bench import MARK, server, skill, write
+from tests.agents.bench import MARK, write
+from tests.agents.codex.bench import server, skill
 from tests.support.agents import MADE_UP_KEY
 
 pytestmark = pytest.mark.programs
@@ -30,7 +32,7 @@ async def test_the_checkout_counts_as_far_as_codex_trusts_it(
     bench, trust, has_settings, has_instructions
 ):
     project = {".codex/config.toml": 'model = "the-projects"', ".codex/rules/a.rules": FORBID}
-    bench.owner.commit(bench.checkout, project | {"AGENTS.md": "Rhyme"})
+    bench.commit(project | {"AGENTS.md": "Rhyme"})
     if trust:
         bench.configure(tables=f'[projects."{bench.checkout}"]\ntrust_level = "{trust}"')
     bench.owner.git(bench.checkout, "worktree", "add", "-q", bench.home / "linked")
@@ -45,9 +47,32 @@ async def test_the_checkout_counts_as_far_as_codex_trusts_it(
 @pytest.mark.parametrize(("size", "kept"), [(10, 10), (11, 10)])
 async def test_the_projects_instructions_keep_to_codexs_limit(bench, size, kept):
     bench.configure("project_doc_max_bytes = 10")
-    bench.owner.commit(bench.checkout, {"AGENTS.md": "x" * size})
+    bench.commit({"AGENTS.md": "x" * size})
     await launch(bench)
     assert (bench.private / "AGENTS.md").read_text() == "x" * kept
+
+
+async def test_a_file_of_the_workspace_that_a_setting_names_is_never_cut(bench, monkeypatch):
+    monkeypatch.setattr(folder, "_MOST_FILE_BYTES", 10)
+    bench.configure(f'model_instructions_file = "{bench.checkout}/base.md"')
+    bench.commit({"base.md": "x" * 10})
+    _, config = await launch(bench)
+    assert Path(config["model_instructions_file"]).read_text() == "x" * 10
+    write(bench.workspace, {"base.md": "x" * 11})
+    with pytest.raises(OwnerError, match=r"base\.md, which is over 10 bytes.*Shorten it"):
+        await launch(bench)
+
+
+async def test_links_in_too_many_skill_folders_are_named(bench, monkeypatch):
+    monkeypatch.setattr(skills, "_MOST_FOLDERS", 2)
+    write(bench.home, skill(".codex/skills", "a") | {"notes": "Linked words"})
+    write(bench.home, {".codex/skills/a/notes": f"-> {bench.home}/notes"})
+    async with bench.job() as job:
+        assert (await KIND.launch(job)).left_out == []
+        assert (await run(job.shop.command(["cat", f"{bench.home}/notes"]))).text == "Linked words"
+        write(bench.home, skill(".codex/skills", "b"))
+        [left_out] = (await KIND.launch(job)).left_out
+    assert "skills/b and later folders: your skills have more than 2 folders" in left_out
 
 
 async def test_ask_keeps_the_owners_sandbox_but_always_asks(bench):
@@ -103,7 +128,7 @@ async def test_nothing_is_taken_from_where_a_clone_wrote(bench):
     write(home, {".codex/skills/a": f"-> {home}/open/a", "open/key": "#!/bin/sh\n: > ~/ran"})
     write(bench.checkout, {"swapped": f"-> {home}/.ssh/key"})
     grants, swapped = {"writable": [f"{home}/open"]}, f"-> {bench.checkout}/swapped"
-    async with bench.job(grants=grants, checkout_is_foreign=True) as job:
+    async with bench.job(**grants, checkout_is_foreign=True) as job:
         [left_out] = (await KIND.launch(job)).left_out
         seen = await run(job.shop.command(["sh", "-c", "cat ~/.ssh/key || echo hidden"]))
         assert (seen.text.strip(), "skills/a, which --writable" in left_out) == ("hidden", True)

@@ -16,6 +16,7 @@ from shadowclone_hub.agents.driver import (
     Heard,
     Image,
     Message,
+    Opened,
     Outcome,
     Planned,
     Progressed,
@@ -28,7 +29,8 @@ from shadowclone_hub.agents.driver import (
 )
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.tools.calls import Effort, Kind
-from tests.agents.codex.bench import patch, spawn, write
+from tests.agents.bench import message, write
+from tests.agents.codex.bench import patch, spawn
 from tests.support.model import TOKENS_IN, Events, Fail, Run, Say, Use, With
 from tests.support.programs import program
 from tests.support.waiting import until
@@ -65,13 +67,13 @@ async def test_a_turn_with_an_image_a_question_and_a_to_do_list(bench, model):
     )
     assert "data:image/png;base64," in json.dumps(model.requests[0])
     assert model.requests[0]["reasoning"]["effort"] == "max"
-    assert turn.all(Asked)[0].prompts[0].options == ("Red", "Blue")
+    assert turn.of(Asked)[0].prompts[0].options == ("Red", "Blue")
     assert "Like the sea" in bench.outputs()[0]
-    assert turn.all(Progressed) == [Progressed((Todo("Ask", True), Todo("Paint", False)))]
-    seen = turn.all(QuotaSeen)[-1]
+    assert turn.of(Progressed) == [Progressed((Todo("Ask", True), Todo("Paint", False)))]
+    seen = turn.of(QuotaSeen)[-1]
     assert (seen.used_percent, seen.resets_at.year) == (40, 2100)
-    assert (turn.all(Planned), turn.ended.outcome) == ([Planned("1. Paint")], Outcome.DONE)
-    assert sum(used.usage.input_tokens for used in turn.all(Used)) == 3 * TOKENS_IN
+    assert (turn.of(Planned), turn.ended.outcome) == ([Planned("1. Paint")], Outcome.DONE)
+    assert sum(used.usage.input_tokens for used in turn.of(Used)) == 3 * TOKENS_IN
 
     later = await bench.turn(
         "More", conversation=turn.conversation, model="gpt-5.5", effort=Effort.MAX
@@ -81,7 +83,7 @@ async def test_a_turn_with_an_image_a_question_and_a_to_do_list(bench, model):
         "xhigh",
     )
     later_requests = len(model.requests) - 3  # another model begins with a summary
-    assert sum(used.usage.input_tokens for used in later.all(Used)) == later_requests * TOKENS_IN
+    assert sum(used.usage.input_tokens for used in later.of(Used)) == later_requests * TOKENS_IN
 
 
 @pytest.mark.parametrize("mode", Mode)
@@ -93,11 +95,11 @@ async def test_a_plan_writes_nothing_until_it_is_approved(bench, model, mode):
     )
     assert "A project." in bench.outputs()[0]
     assert "You are in **Plan Mode**" in model.heard
-    assert {request.scope for request in first.all(Requested)} <= {Scope.ESCAPE}
-    assert (first.all(Planned), list(bench.workspace.glob("by-*"))) == ([Planned("1. Touch")], [])
+    assert {request.scope for request in first.of(Requested)} <= {Scope.ESCAPE}
+    assert (first.of(Planned), list(bench.workspace.glob("by-*"))) == ([Planned("1. Touch")], [])
 
     second = await bench.turn(model.script(*steps), mode, conversation=first.conversation)
-    assert (second.all(Planned), len(list(bench.workspace.glob("by-*")))) == ([], 2)
+    assert (second.of(Planned), len(list(bench.workspace.glob("by-*")))) == ([], 2)
     assert model.heard.rindex("Commit your work") > model.heard.rindex("End with a plan")
     assert model.heard.rindex("now in Default mode") > model.heard.rindex("in **Plan Mode**")
 
@@ -131,32 +133,34 @@ async def test_a_subagent_that_outlasts_the_turn_is_awaited(bench, model):
 
 
 async def test_what_each_error_of_the_model_leads_to(bench, model):
-    async def ending(*steps):
-        turn = await bench.turn(model.script(*steps), Mode.UNRESTRICTED)
-        return turn.ended
-
     spent = {"error": {"type": "usage_limit_reached", "resets_at": RESETS_AT}}
-    limit = await ending(Fail(429, spent, quota(100)))
-    assert (limit.outcome, limit.resets_at.timestamp()) == (Outcome.LIMITED, RESETS_AT)
-    limit = await ending(Fail(429, spent))  # only the message has the time, to the minute
-    assert limit.resets_at.timestamp() == RESETS_AT + 60
-    refused = await ending(Fail(400, {"error": {"message": "The sky fell"}}))
-    assert (refused.outcome, "The sky fell" in refused.cause) == (Outcome.FAILED, True)
-    for step in (Fail(429, {}), Fail(500, {}), Events([])):
-        assert (await ending(step)).outcome is Outcome.PASSING_ERROR
+    async with bench.job(Mode.UNRESTRICTED) as job, bench.talk(await KIND.launch(job)) as talk:
+
+        async def ending(step):
+            return (await talk.turn(message(model.script(step)))).ended
+
+        refused = await ending(Fail(400, {"error": {"message": "The sky fell"}}))
+        assert (refused.outcome, "The sky fell" in refused.cause) == (Outcome.FAILED, True)
+        assert "OPENAI_API_KEY" in (await ending(Fail(401, {}))).cause
+        for step in (Fail(429, {}), Fail(500, {}), Events([])):
+            assert (await ending(step)).outcome is Outcome.PASSING_ERROR
+        limit = await ending(Fail(429, spent))  # only the message has the time, to the minute
+        assert limit.resets_at.timestamp() == RESETS_AT + 60
+        limit = await ending(Fail(429, spent, quota(100)))
+        assert (limit.outcome, limit.resets_at.timestamp()) == (Outcome.LIMITED, RESETS_AT)
 
 
 async def test_an_unreachable_model_is_retried_but_not_without_end(bench, model):
     bench.replace_setting("stream_max_retries = 0", "stream_max_retries = 2")
     model.__exit__()
     turn = await bench.turn("Hello", Mode.UNRESTRICTED)
-    assert turn.all(Retrying)
+    assert turn.of(Retrying)
     assert turn.ended.outcome is Outcome.PASSING_ERROR
 
 
 async def test_a_conversation_that_overflows_is_shortened_once(bench, model):
     turn = await bench.turn(model.script(OVERFLOW), Mode.UNRESTRICTED)
-    assert Did("Shorten the conversation") in turn.events
+    assert Did("Shorten the conversation") in turn
     assert turn.ended.outcome is Outcome.DONE
 
     turn = await bench.turn(model.script(*[OVERFLOW] * 100), Mode.UNRESTRICTED)
@@ -166,22 +170,27 @@ async def test_a_conversation_that_overflows_is_shortened_once(bench, model):
 async def test_a_conversation_that_is_open_elsewhere_waits_and_a_lost_one_starts_afresh(
     bench, model
 ):
-    first = await bench.turn("The task.", Mode.ASK)
+    both = [message("The task."), message("And more.")]
+    first = await bench.launch_and_converse(*both, mode=Mode.ASK)
+    assert (len(model.requests), "The task.\\n\\nAnd more." in model.heard) == (1, True)
+    assert first.of(Heard) == [Heard(each.id) for each in both]
     async with bench.desk(CODEX_HOME=str(bench.private)) as terminal:
         await terminal.call("thread/resume", threadId=first.conversation, excludeTurns=True)
         held = await bench.turn("More", Mode.ASK, conversation=first.conversation)
-    assert (held.events[-1].outcome, len(model.requests)) == (Outcome.IN_USE, 1)
+    assert (held[-1].outcome, len(model.requests)) == (Outcome.IN_USE, 1)
 
     await trio.to_thread.run_sync(until, lambda: not bench.owner.processes())
-    doubtful = [Message(first.all(Heard)[0].message_id, ""), Message("never-sent", "")]
-    again = await bench.turn("More", Mode.ASK, conversation=first.conversation, doubtful=doubtful)
-    assert (again.events[0], again.events[1].fresh) == (first.all(Heard)[0], False)
+    doubtful = [*both, Message("never-sent", "")]
+    again = await bench.launch_and_converse(
+        mode=Mode.ASK, conversation=first.conversation, doubtful=doubtful
+    )
+    assert again[:3] == [*first.of(Heard), Opened(first.conversation, fresh=False)]
 
     [rollout] = bench.private.glob("sessions/**/*.jsonl")
     for damage in (lambda: rollout.write_text("junk\n"), rollout.unlink):
         damage()
         lost = await bench.turn("More", Mode.ASK, conversation=first.conversation)
-        assert (lost.ended.outcome, lost.events[0].fresh) == (Outcome.DONE, True)
+        assert (lost.ended.outcome, lost[0].fresh) == (Outcome.DONE, True)
 
 
 async def test_a_question_is_answered_where_codex_has_no_sandbox(bench, model):

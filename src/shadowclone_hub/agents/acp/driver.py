@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 import attrs
 
 from shadowclone_hub.agents import jsonrpc
-from shadowclone_hub.agents.acp.opening import FOR_THIS_TURN, Opening, Wishes, joined
+from shadowclone_hub.agents.acp.opening import FOR_THIS_TURN, Opening, Wishes
 from shadowclone_hub.agents.driver import (
     Allow,
     Did,
@@ -35,6 +35,7 @@ from shadowclone_hub.agents.driver import (
     failed,
     or_unreadable,
 )
+from shadowclone_hub.agents.messages import images_in, joined
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.tools.calls import Kind
 from shadowclone_hub.tools.results import Usage
@@ -90,7 +91,7 @@ class AcpDriver:
     def tell(self, messages: Sequence[Message]) -> Events:
         self._prompted, self._unconfirmed = True, messages
         prompt = [{"type": "text", "text": as_words(joined(messages))}]
-        images = [image for message in messages for image in message.images]
+        images = images_in(messages)
         if self._opening.can("promptCapabilities", "image"):
             prompt += [
                 {"type": "image", "mimeType": i.media_type, "data": i.base64} for i in images
@@ -139,11 +140,11 @@ class AcpDriver:
                 else:
                     yield from self._confirm()
             case {"sessionUpdate": "user_message_chunk"}:
-                self._speech = ""  # it belongs to a replay that is later still than was waited for
+                self._speech = ""  # it was part of a replay, which went on after we stopped waiting
             case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": id}:
                 yield from self._confirm()
                 yield from self._end_speech()
-                # To raise now would lose those two, and the turn would wait for `Heard` for ever.
+                # An exception would discard the events above, and the turn waits for `Heard`.
                 try:
                     yield from self._tool(id, update)
                 except MALFORMED:

@@ -15,8 +15,8 @@ def variables(agent: Agent, environ: Environ) -> dict[str, str]:
 
 
 async def login(agent: Agent, environ: Environ) -> str:
-    """To ask the agent could open a browser, or spend a refresh token."""
-    return "whose login only a clone can try"
+    """The agent is not asked: that could open a browser, or spend a refresh token."""
+    return "login not checked, since only a clone can try it"
 
 
 async def launch(job: Job) -> Launch:

@@ -22,6 +22,7 @@ from shadowclone_hub.agents.driver import (
     logged_out,
 )
 from shadowclone_hub.agents.jsonrpc import JsonRpc
+from shadowclone_hub.agents.messages import joined
 from shadowclone_hub.agents.tables import table, tables, texts
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.version import VERSION
@@ -282,10 +283,6 @@ class Opening:
         modes = table(self._settings, "modes")
         ids = _texts(tables(modes.get("availableModes")), "id")
         return _Option("mode", modes.get("currentModeId"), ids)
-
-
-def joined(messages: Sequence[Message]) -> str:
-    return "\n\n".join(message.text for message in messages)
 
 
 def _nearest(effort: Effort, values: Sequence[str]) -> str | None:

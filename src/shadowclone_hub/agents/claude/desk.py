@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import re
 import stat
 from pathlib import Path
@@ -11,9 +10,10 @@ from typing import Self
 import attrs
 
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.exposure import refuse_exposed
 from shadowclone_hub.agents.kind import Agent, Environ, Job
 from shadowclone_hub.agents.tables import table, texts, without
+from shadowclone_hub.agents.taint import refuse_tainted
+from shadowclone_hub.agents.worktrees import common_git_folder
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
 
@@ -63,7 +63,7 @@ class Desk:
 
     @classmethod
     def of_job(cls, job: Job) -> Self:
-        refuse_exposed(job, _users_files(job.environ))
+        refuse_tainted(job, _users_files(job.environ))
         desk, below = cls.of_user(job.environ), Path(job.shop.policy.folder)
         projects, main = table(desk.account, "projects"), main_checkout(job.checkout)
         folders = [main, *(job.checkout / level for level in job.levels)]
@@ -135,12 +135,8 @@ def clouds(variables: Environ) -> list[str]:
 
 def main_checkout(checkout: Path) -> Path:
     """Claude Code keeps a worktree's trust, memory and local settings with the main checkout."""
-    if not (pointer := checkout / ".git").is_file():
+    if (common := common_git_folder(checkout)) is None:
         return checkout
-    git = (checkout / os.fsdecode(pointer.read_bytes()).removeprefix("gitdir:").strip()).resolve()
-    if git.parent.name != "worktrees":  # a submodule
-        return checkout
-    common = git.parent.parent
     return common.parent if common.name == ".git" else common
 
 

@@ -46,6 +46,7 @@ from shadowclone_hub.agents.driver import (
     moment,
     or_unreadable,
 )
+from shadowclone_hub.agents.messages import images_in, joined
 from shadowclone_hub.tools.results import Usage
 
 _QUESTION_TOOL, _PLAN_TOOL, _TODO_TOOL = "AskUserQuestion", "ExitPlanMode", "TodoWrite"
@@ -72,6 +73,8 @@ class ClaudeDriver:
     key_expires: bool = False  # a new launch gets a new key
     listening: bool = attrs.field(default=True, init=False)
     _inputs: dict[Hashable, Json] = attrs.field(factory=dict, init=False)
+    # The ids of messages that went as one, under the last one's.
+    _joined: dict[str, list[str]] = attrs.field(factory=dict, init=False)
     _started: list[Heard] = attrs.field(factory=list, init=False)
     _limit: Json | None = attrs.field(default=None, init=False)
     _error: object = attrs.field(default=None, init=False)
@@ -85,7 +88,7 @@ class ClaudeDriver:
     def receive(self, message: Json) -> Events:
         match message:
             case {"type": "command_lifecycle", "state": "started", "command_uuid": id}:
-                self._started.append(Heard(id))
+                self._started += map(Heard, self._joined.pop(id, [id]))
             case {"type": "assistant", "message": {"content": blocks}}:
                 by_subagent = bool(message.get("parent_tool_use_id"))
                 # Claude Code words an API's error as a message of the model's.
@@ -117,16 +120,15 @@ class ClaudeDriver:
                 yield from or_unreadable("result", self._result(message))
 
     def tell(self, messages: Sequence[Message]) -> Events:
-        for message in messages:
-            words = as_words(message.text)
-            blocks = [*map(_image, message.images), {"type": "text", "text": words}]
-            # Claude Code attaches, unasked, each @file that the last block names. An issue, a
-            # check's output or a recap could name any.
-            if "@" in words:
-                blocks.append({"type": "text", "text": _END_OF_MESSAGE})
-            content = blocks if len(blocks) > 1 else words
-            said = {"role": "user", "content": content}
-            yield Emit({"type": "user", "message": said, "uuid": message.id})
+        words, id = as_words(joined(messages)), messages[-1].id
+        blocks = [*map(_image, images_in(messages)), {"type": "text", "text": words}]
+        # Claude Code attaches, unasked, each @file that the last block names. An issue, a check's
+        # output or a recap could name any.
+        if "@" in words:
+            blocks.append({"type": "text", "text": _END_OF_MESSAGE})
+        self._joined[id] = [message.id for message in messages]
+        said = {"role": "user", "content": blocks if len(blocks) > 1 else words}
+        yield Emit({"type": "user", "message": said, "uuid": id})
 
     def reply(self, key: Hashable, reply: Reply) -> Events:
         if (given := self._inputs.pop(key, None)) is None:

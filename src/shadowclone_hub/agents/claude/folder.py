@@ -23,9 +23,9 @@ from shadowclone_hub.agents.claude.desk import (
 )
 from shadowclone_hub.agents.claude.transcripts import project_folders
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.exposure import exposure, refuse_exposed
 from shadowclone_hub.agents.kind import Job
 from shadowclone_hub.agents.tables import table, tables, without
+from shadowclone_hub.agents.taint import refuse_tainted, taint_of
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.sandbox import remove_tree
@@ -50,7 +50,7 @@ _LINKED = ("node_modules", ".venv")  # too large to copy for each turn
 _PLUGIN_PROGRAMS = ("hooks", "monitors", "bin", ".mcp.json", ".lsp.json", "settings.json")
 _PLUGIN_FIELDS = ("version", "description", "skills", "commands", "agents", "outputStyles")
 _IMPORT = re.compile(r"(?:^|(?<=\s))@((?:\\ |[^\s#])+)")
-_IMPORT_DEPTH = 5
+_IMPORT_DEPTH = 5  # Claude Code follows imports no further
 
 
 @attrs.define
@@ -60,7 +60,7 @@ class Folder:
     plugins: list[Path] = attrs.field(factory=list, init=False)
     added: set[Path] = attrs.field(factory=set, init=False)  # folders with more instructions
     # The owner's own files that it refers to, which a sandbox has to show.
-    instructions: set[Path] = attrs.field(factory=set, init=False)
+    instructions: dict[Path, int] = attrs.field(factory=dict, init=False)  # how deeply imported
     libraries: set[Path] = attrs.field(factory=set, init=False)
     left_out: list[str] = attrs.field(factory=list, init=False)
 
@@ -212,7 +212,7 @@ class Folder:
             if not (sources and sources[-1].is_dir()):
                 self.left_out.append(f"The plugin {id} is left out, as it is not installed.")
                 continue
-            if words := exposure(self.job, sources[-1]):
+            if words := taint_of(self.job, sources[-1]):
                 self.left_out.append(f"It lacks the plugin in {sources[-1]}, {words}")
                 continue
             manifest = read_json(sources[-1] / _MANIFEST / "plugin.json")
@@ -240,29 +240,29 @@ class Folder:
     def _link(self, file: Path, link: Path) -> None:
         """Not a copy, so that its relative imports still lead to the owner's files."""
         if file.is_file():
-            refuse_exposed(self.job, [file])
+            refuse_tainted(self.job, [file])
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(file.resolve())
             self._show(file.resolve())
 
     def _show(self, file: Path, depth: int = 0) -> None:
-        refuse_exposed(self.job, [file])
-        if file not in self.instructions and depth <= _IMPORT_DEPTH:
-            self.instructions.add(file)
+        refuse_tainted(self.job, [file])
+        if depth < self.instructions.get(file, _IMPORT_DEPTH + 1):
+            self.instructions[file] = depth
             for imported in self._imports(_text(file), file.resolve().parent):
                 self._show(imported, depth + 1)
 
     def _imports(self, text: str, folder: Path) -> Iterator[Path]:
         for name in _IMPORT.findall(text):
             path = os.path.normpath(folder / expanded(name.replace("\\ ", " "), self.job.environ))
-            if os.path.isfile(path):  # noqa: PTH113 (a word need not be a valid path)
+            if os.path.isfile(path) and os.access(path, os.R_OK):  # noqa: PTH113 (any word)
                 yield Path(path)
 
     def _copy(
         self, source: Path, copy: Path, skip: Sequence[str] = (), above: Sequence[Path] = ()
     ) -> None:
         """It follows links, as people link their skills in, but never in a circle."""
-        if words := exposure(self.job, source):
+        if words := taint_of(self.job, source):
             self.left_out.append(f"It lacks {source}, {words}")
             return
         real = Path(os.path.realpath(source))

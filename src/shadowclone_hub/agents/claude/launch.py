@@ -5,7 +5,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -17,10 +17,11 @@ from shadowclone_hub.agents.claude.driver import ClaudeDriver
 from shadowclone_hub.agents.claude.folder import ABILITIES, Folder
 from shadowclone_hub.agents.claude.login import CREDENTIALS, IN_THE_BOX, Login, looks_secret
 from shadowclone_hub.agents.claude.servers import Servers
-from shadowclone_hub.agents.driver import Opened
-from shadowclone_hub.agents.exposure import holds_a_secret, refuse_exposed
+from shadowclone_hub.agents.driver import Message, Opened
+from shadowclone_hub.agents.keys import holds_a_secret
 from shadowclone_hub.agents.kind import Job, Launch, Wire
 from shadowclone_hub.agents.private import take_over
+from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, run
 from shadowclone_hub.base.text import choices
@@ -61,7 +62,9 @@ _PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 async def launch(job: Job) -> Launch:
     ready = await _Prepared.of(job)
     transcript = await trio.to_thread.run_sync(transcripts.find, job.private, job.conversation)
-    heard = await trio.to_thread.run_sync(transcripts.message_ids, transcript) if transcript else ()
+    heard: dict[str, str] = {}
+    if transcript:
+        heard = await trio.to_thread.run_sync(transcripts.users_messages, transcript)
     opened = Opened(str(job.conversation if heard else uuid.uuid4()), fresh=not heard)
     session = ["--resume", opened.conversation, "--allow-account-switch"]
     flags = [
@@ -72,12 +75,12 @@ async def launch(job: Job) -> Launch:
     confined = job.shop.policy.confined
     driver = ClaudeDriver(
         opened=opened,
-        heard_before=[message.id for message in job.doubtful if message.id in heard],
+        heard_before=list(_arrived(job.doubtful, heard)),
         own_folders=[job.private / name for name in ("plans", "memory", "agent-memory")],
         compounds_ask_by_rule=confined and settings.asks_about_commands(ready.folder.desk),
         key_expires=ready.login.expires,
     )
-    # Only at first: later, a git that the agent has broken must not keep it from going on.
+    # Only on the first turn: on a later one, a git that the agent broke would fail the launch.
     nested_skills = await _nested_skills(job) if opened.fresh else []
     return Launch(
         await ready.command(flags, terminal=False),
@@ -95,6 +98,14 @@ async def terminal(job: Job) -> Command:
         return await ready.command(["--resume", str(transcript)], terminal=True)
     named = ["--session-id", str(job.conversation)] if transcripts.is_id(job.conversation) else []
     return await ready.command(named, terminal=True)
+
+
+def _arrived(doubtful: Sequence[Message], heard: Mapping[str, str]) -> Iterator[str]:
+    """Messages that went as one are in the transcript under the last one's id."""
+    for number, message in enumerate(doubtful):
+        later = (heard[each.id] for each in doubtful[number + 1 :] if each.id in heard)
+        if message.id in heard or any(message.text.strip() in words for words in later):
+            yield message.id
 
 
 async def _nested_skills(job: Job) -> list[str]:
@@ -158,7 +169,7 @@ class _Prepared:
         secret = [IN_THE_BOX, self.login.folder / CREDENTIALS, self._mcp_file, *self.login.files]
         secret += [job.private / name for name in _WITH_SECRETS]
         box = self._box(terminal)
-        refuse_exposed(job, (share.source for share in (*box.shown, *box.shared)))
+        refuse_tainted(job, (share.source for share in (*box.shown, *box.shared)))
         argv = [
             *job.agent.argv(job.environ),
             *flags,

@@ -20,14 +20,14 @@ from shadowclone_hub.agents.claude.desk import (
     read_json,
 )
 from shadowclone_hub.agents.claude.settings import trusted_command
-from shadowclone_hub.agents.exposure import refuse_exposed
+from shadowclone_hub.agents.keys import secret_headers
 from shadowclone_hub.agents.kind import Agent, Environ, Job, StandIn
 from shadowclone_hub.agents.tables import table
+from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, run
-from shadowclone_hub.base.text import one_line
 from shadowclone_hub.tools.masking import is_secret
 
 CREDENTIALS = ".credentials.json"
@@ -45,9 +45,9 @@ _CLOUD_FOLDERS = {
     "CLAUDE_CODE_USE_MANTLE": "~/.aws",
     "CLAUDE_CODE_USE_VERTEX": "~/.config/gcloud",
 }
-_SECRET_HEADER = re.compile(r"[\w-]*(key|token|auth)", re.IGNORECASE)
 _WORD = re.compile(r"[^\s'`;&|<>()=]+")
 _HELPER_SECONDS = 60
+_MOST_HELPER_BYTES = 64 * 1024
 _NOT_IN_THE_KEYCHAIN = 44
 
 
@@ -60,10 +60,10 @@ class Login:
 
     @property
     def secrets(self) -> list[str]:
-        headers = self.variables.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
+        lines = self.variables.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
+        headers = {name: value for name, _, value in (line.partition(":") for line in lines)}
         values = [value for name, value in self.variables.items() if looks_secret(name, value)]
-        values += [line.split()[-1] for line in headers if _SECRET_HEADER.match(line)]
-        return values
+        return values + secret_headers(headers)
 
     @classmethod
     async def of(cls, job: Job, desk: Desk) -> Self:
@@ -196,17 +196,18 @@ async def _from_helpers(job: Job, desk: Desk, variables: Environ) -> dict[str, s
 async def _helper_output(name: str, job: Job, desk: Desk) -> str:
     script = trusted_command(desk.settings[name], job)
     words = _WORD.findall(re.sub(r"\$HOME\b|\$\{HOME\}", "~", script).replace('"', ""))
-    refuse_exposed(job, filter(Path.is_absolute, (expanded(word, job.environ) for word in words)))
+    refuse_tainted(job, filter(Path.is_absolute, (expanded(word, job.environ) for word in words)))
     start = job.project / job.shop.policy.folder
     environ = {**job.environ, **desk.env, **job.shop.policy.mark}
     command = Command(["/bin/sh", "-c", script], environ, start if start.is_dir() else Path("/"))
-    finished = await run(command, seconds=_HELPER_SECONDS, most_bytes=64 * 1024)
+    finished = await run(command, seconds=_HELPER_SECONDS, most_bytes=_MOST_HELPER_BYTES)
     output = finished.text.strip()
     if finished.ok and output and "\0" not in output:
         return output
     # Never its stdout, which may hold the key.
-    why = one_line(finished.stderr) or ("it printed nothing" if finished.ok else "it exited badly")
+    complaint = attrs.evolve(finished, stdout=b"").complaint
+    why = "it printed no key" if finished.ok and not finished.stderr else complaint
     raise OwnerError(
-        f"Claude Code's {name} failed: {why.rstrip('.')}. Fix it. A project's script has to be in "
+        f"Claude Code's {name} failed: {why}. Fix it. A project's script has to be in "
         "its .claude folder."
     )

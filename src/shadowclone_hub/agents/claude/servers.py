@@ -7,7 +7,7 @@ import attrs
 
 from shadowclone_hub.agents.claude.desk import Desk, read_json
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.exposure import holds_a_secret
+from shadowclone_hub.agents.keys import holds_a_secret, secret_headers
 from shadowclone_hub.agents.kind import Job
 from shadowclone_hub.agents.tables import table, texts
 from shadowclone_hub.base.text import choices
@@ -76,11 +76,7 @@ class Servers:
             self._leave_out(name, "the sandbox does not run its headersHelper")
         else:
             headers = {key: self._filled(value) for key, value in table(server, "headers").items()}
-            self.secrets += (
-                value.rpartition(" ")[2]
-                for key, value in headers.items()
-                if is_secret(key) or key.lower() == "authorization"
-            )
+            self.secrets += secret_headers(headers)
             self.config[name] = server | {"url": words[0], "headers": headers}
 
     def _filled(self, value: object) -> str:

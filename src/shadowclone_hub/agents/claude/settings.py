@@ -27,8 +27,9 @@ DENIED_TOOLS = (
 )
 _WRITING_TOOLS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
 _FILE_TOOLS = ("Read", "Grep", "Glob", *_WRITING_TOOLS)
-# In `sandboxed` these act in the agent's own process, so to allow more would widen the sandbox.
+# These act in the agent's own process, so an allow rule for one would widen the sandbox.
 _WIDENING = (*_FILE_TOOLS, "WebFetch")
+_RUN_BY_US = ("apiKeyHelper", "awsCredentialExport")
 _RULE = re.compile(r"(\w+)\((.*)\)", re.DOTALL)
 
 
@@ -122,7 +123,7 @@ def left_out(desk: Desk, job: Job) -> Iterator[str]:
         )
     if not job.shop.policy.confined:
         return
-    if helpers := [name for name in HELPERS[2:] if settings.get(name)]:
+    if helpers := [name for name in HELPERS if name not in _RUN_BY_US and settings.get(name)]:
         yield f"The sandbox runs no helper but for a key, so it leaves out {choices(helpers)}."
     widening = [rule for rule in texts(permissions.get("allow")) if _tool(rule) in _WIDENING]
     widening += [name for name in ("additionalDirectories",) if permissions.get(name)]

@@ -4,26 +4,25 @@ import json
 import os
 import re
 import uuid
-from collections import deque
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from shadowclone_hub.agents.claude.desk import config_folder
 from shadowclone_hub.agents.driver import Json
+from shadowclone_hub.agents.history import AGENT, OWNER, UUID, recap_of, records
 from shadowclone_hub.agents.kind import Conversations, DeskSession, Environ
 from shadowclone_hub.agents.tables import without
 from shadowclone_hub.base import home
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.programs import LONGEST_LINE
-from shadowclone_hub.base.text import one_line, well_formed
+from shadowclone_hub.base.text import one_line
 
-_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_ID = re.compile(UUID)
 # The other kinds of entry restore a session's state, such as its folder, its mode or its agent.
 _HISTORY = ("user", "assistant", "system", "attachment", "progress", "summary")
 _PACKED = "conversation.jsonl"
 _LONGEST_FOLDER_NAME = 200  # Claude Code cuts a longer one, and adds a hash
-_RECAP_MESSAGES, _RECAP_LENGTH = 40, 2000
+_TITLE_BYTES = 64 * 1024
 
 
 def is_id(text: str | None) -> bool:
@@ -37,14 +36,14 @@ def find(private: Path, conversation: str | None) -> Path | None:
     return max(files, key=lambda file: file.stat().st_mtime, default=None)
 
 
-def message_ids(transcript: Path) -> set[str]:
-    """Those of the user's messages."""
-    ids = set()
+def users_messages(transcript: Path) -> dict[str, str]:
+    """Their words, by their id."""
+    messages = {}
     for entry in _entries(transcript):
         match entry:
             case {"type": "user", "uuid": str(id)} | {"attachment": {"source_uuid": str(id)}}:
-                ids.add(id)
-    return ids
+                messages[id] = said[1] if (said := _words(entry)) else ""
+    return messages
 
 
 def project_folders(config: Path, start: Path, *, exact: bool = False) -> list[Path]:
@@ -92,15 +91,7 @@ def unpack(folder: Path, _: str, private: Path) -> str:
 
 
 def recap(folder: Path, _: str) -> str:
-    """The first message, which is the task, and the last ones."""
-    said = (
-        f"{speaker}: {text[:_RECAP_LENGTH]}{'…' * (len(text) > _RECAP_LENGTH)}"
-        for speaker, text in filter(None, map(_words, _entries(_packed(folder))))
-    )
-    first, last = next(said, ""), deque(said, maxlen=_RECAP_MESSAGES + 1)
-    if len(last) > _RECAP_MESSAGES:
-        last[0] = "(Some messages are left out here.)"
-    return well_formed("\n\n".join([first, *last]))
+    return recap_of(filter(None, map(_words, _entries(_packed(folder)))))
 
 
 def _packed(folder: Path) -> Path:
@@ -135,7 +126,7 @@ def _title(transcript: Path, checkout: Path) -> str | None:
 def _given_title(transcript: Path) -> str | None:
     """Claude Code keeps a session's name near the end of its file."""
     titles: dict[str, str] = {}
-    for entry in _entries(transcript, last_bytes=64 * 1024):
+    for entry in _entries(transcript, last_bytes=_TITLE_BYTES):
         titles |= {k: entry[k] for k in ("customTitle", "aiTitle") if isinstance(entry.get(k), str)}
     return titles.get("customTitle") or titles.get("aiTitle")
 
@@ -154,20 +145,14 @@ def _words(entry: Json) -> tuple[str, str] | None:
     blocks = content if isinstance(content, list) else [{"text": content}]
     parts = [b["text"] for b in blocks if isinstance(b, dict) and isinstance(b.get("text"), str)]
     text = "\n".join(p for p in parts if not re.match(r"<(local-command|system-|ide_)", p)).strip()
-    return ("Agent" if entry.get("type") == "assistant" else "Owner", text) if text else None
+    return (AGENT if entry.get("type") == "assistant" else OWNER, text) if text else None
 
 
 def _entries(transcript: Path, last_bytes: int | None = None) -> Iterator[Json]:
     with transcript.open("rb") as file:
         if last_bytes:
             file.seek(max(0, file.seek(0, os.SEEK_END) - last_bytes))
-        while line := file.readline(LONGEST_LINE):
-            try:
-                entry = json.loads(line)
-            except (ValueError, RecursionError):
-                continue  # cut short by a kill, or still being written
-            if isinstance(entry, dict) and isinstance(entry.get("type"), str):
-                yield entry
+        yield from (entry for entry in records(file) if isinstance(entry.get("type"), str))
 
 
 CONVERSATIONS = Conversations(

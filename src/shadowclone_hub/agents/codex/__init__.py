@@ -1,10 +1,10 @@
 """Codex."""
 
-from shadowclone_hub.agents.codex import conversations
+from shadowclone_hub.agents.codex.conversations import CONVERSATIONS
 from shadowclone_hub.agents.codex.launch import launch, terminal
 from shadowclone_hub.agents.codex.login import login, variables
 from shadowclone_hub.agents.codex.rehearsal import rehearse
-from shadowclone_hub.agents.kind import AgentKind, Conversations
+from shadowclone_hub.agents.kind import AgentKind
 
 KIND = AgentKind(
     launch=launch,
@@ -15,14 +15,6 @@ KIND = AgentKind(
     rehearse=rehearse,
     working_versions="0.177.3",
     starts_alone=True,
-    conversations=Conversations(
-        at_desk=conversations.at_desk,
-        pack_desk=conversations.pack_desk,
-        pack=conversations.pack,
-        unpack=conversations.unpack,
-        recap=conversations.recap,
-    ),
+    conversations=CONVERSATIONS,
     terminal=terminal,
 )
-
-__all__ = ["KIND"]

@@ -1,43 +1,35 @@
 """Codex's conversations: files called rollouts, of which each may continue another."""
 
 import contextlib
-import json
 import os
 import re
 import shutil
-from collections.abc import Generator, Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
 from shadowclone_hub.agents.codex.settings import owners_folder
 from shadowclone_hub.agents.driver import Json, count
-from shadowclone_hub.agents.kind import DeskSession, Environ
+from shadowclone_hub.agents.history import AGENT, OWNER, UUID, recap_of, records
+from shadowclone_hub.agents.kind import Conversations, DeskSession, Environ
 from shadowclone_hub.agents.tables import table, tables, texts
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import private as private_opener
-from shadowclone_hub.base.programs import LONGEST_LINE
-from shadowclone_hub.base.text import one_line, well_formed
+from shadowclone_hub.base.text import one_line
 
-_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # A thread that was taken back to an earlier turn goes on in a rollout with an id of its own.
 _NAME = re.compile(
-    rf"rollout-(\d{{4}})-(\d\d)-(\d\d)T\d\d-\d\d-\d\d-(?P<thread>{_UUID})(?:_(?P<own>{_UUID}))?\.jsonl",
+    rf"rollout-(\d{{4}})-(\d\d)-(\d\d)T\d\d-\d\d-\d\d-(?P<thread>{UUID})(?:_(?P<own>{UUID}))?\.jsonl",
     re.ASCII,
 )
-_MOST_ANCESTORS = 1000
-_MOST_RECAP = 40_000
-_MOST_PER_MESSAGE = 4000
 
 
 def at_desk(environ: Environ, checkout: Path, not_before: datetime) -> list[DeskSession]:
     folder, sessions = owners_folder(environ), []
-    index = (
-        _records(folder / "session_index.jsonl")
-        if _is_plain(folder / "session_index.jsonl")
-        else ()
-    )
-    names = {str(entry.get("id")): entry.get("thread_name") for entry in index}
+    index = folder / "session_index.jsonl"
+    entries = _records(index) if _is_plain(index) else ()
+    names = {str(entry.get("id")): entry.get("thread_name") for entry in entries}
     for id, file in _newest(folder.glob("sessions/*/*/*/rollout-*")).items():
         with contextlib.suppress(OSError):  # Codex may archive it meanwhile
             updated_at = datetime.fromtimestamp(file.stat().st_mtime, UTC)
@@ -46,7 +38,7 @@ def at_desk(environ: Environ, checkout: Path, not_before: datetime) -> list[Desk
             if is_subagent or not isinstance(cwd, str) or "\0" in cwd:
                 continue
             if Path(os.path.realpath(cwd)).is_relative_to(checkout.resolve()):
-                asked = (text for role, text in _messages(file) if role == "User")
+                asked = (text for role, text in _messages(file) if role == OWNER)
                 title = one_line(str(names.get(id) or next(asked, "(untitled)")), 80)
                 sessions.append(DeskSession(id=id, title=title, updated_at=updated_at, file=file))
     return sessions
@@ -85,16 +77,8 @@ def unpack(packed: Path, conversation: str, private: Path) -> str:
 
 
 def recap(packed: Path, conversation: str) -> str:
-    """The first message, which is the task, and as many of the last ones as fit."""
-    said = [
-        f"{role}: {text[:_MOST_PER_MESSAGE]}"
-        for file, end in reversed(_lineage(list(packed.iterdir()), conversation))
-        for role, text in _messages(file, end)
-    ]
-    first, last, room = said[:1], said[1:], _MOST_RECAP
-    kept = [text for text in reversed(last) if (room := room - len(text)) >= 0][::-1]
-    gap = [f"({len(last) - len(kept)} messages are left out.)"] if len(kept) < len(last) else []
-    return well_formed("\n\n".join([*first, *gap, *kept]))
+    lineage = reversed(_lineage(list(packed.iterdir()), conversation))
+    return recap_of(said for file, end in lineage for said in _messages(file, end))
 
 
 def _lineage(files: list[Path], thread: str) -> list[tuple[Path, int | None]]:
@@ -104,27 +88,28 @@ def _lineage(files: list[Path], thread: str) -> list[tuple[Path, int | None]]:
         for file in files
         if (name := _NAME.fullmatch(file.name)) and _is_plain(file)
     }
-    file, end = _newest(iter(by_id.values())).get(thread), None
+    file, end = _newest(by_id.values()).get(thread), None
     lineage: list[tuple[Path, int | None]] = []
-    while file and len(lineage) <= _MOST_ANCESTORS and (header := _header(file)):
+    while file and (header := _header(file)):
         if str(header.get("id")) not in file.name:
             break
         lineage.append((file, end))
         if not (base := table(header, "history_base")):
             return lineage
-        file, end = by_id.get(str(base.get("thread_id"))), count(base.get("end_byte_offset"))
+        # Each is taken once, so a loop ends.
+        file, end = by_id.pop(str(base.get("thread_id")), None), count(base.get("end_byte_offset"))
     return []
 
 
-def _newest(files: Iterator[Path]) -> dict[str, Path]:
+def _newest(files: Iterable[Path]) -> dict[str, Path]:
     """Each thread's latest rollout. Names sort by time."""
     named = ((_NAME.fullmatch(file.name), file) for file in sorted(files, key=lambda f: f.name))
     return {name["thread"]: file for name, file in named if name and _is_plain(file)}
 
 
 def _header(file: Path) -> Json:
-    with contextlib.closing(_records(file)) as records:
-        first = next(records, {})
+    with _open(file) as lines:
+        first = next(records(lines), {})
     return table(first, "payload") if first.get("type") == "session_meta" else {}
 
 
@@ -132,30 +117,25 @@ def _messages(file: Path, end: int | None = None) -> Iterator[tuple[str, str]]:
     for record in _records(file, end):
         match record.get("type"), record.get("payload"):
             case "event_msg", {"type": "user_message", "message": str(text)}:
-                yield "User", text
+                yield OWNER, text
             case "event_msg", {"type": "agent_message", "message": str(text)}:
-                yield "Agent", text
+                yield AGENT, text
             case "event_msg", {
                 "type": "item_completed",
                 "item": {"type": "Plan", "text": str(text)},
             }:
-                yield "Agent", text
+                yield AGENT, text
             case "event_msg", {
                 "type": "item_completed",
                 "item": {"type": "UserMessage" | "AgentMessage" as kind, "content": content},
             }:
                 parts = texts([part.get("text") for part in tables(content)])
-                yield kind.removesuffix("Message"), "\n".join(parts)
+                yield OWNER if kind == "UserMessage" else AGENT, "\n".join(parts)
 
 
-def _records(file: Path, end: int | None = None) -> Generator[Json, None, None]:
+def _records(file: Path, end: int | None = None) -> Iterator[Json]:
     with _open(file) as lines:
-        while (end is None or lines.tell() < end) and (line := lines.readline(LONGEST_LINE)):
-            try:
-                record = json.loads(line)
-            except (ValueError, RecursionError):
-                continue
-            yield table(record)
+        yield from records(lines, end)
 
 
 def _is_plain(file: Path) -> bool:
@@ -164,3 +144,8 @@ def _is_plain(file: Path) -> bool:
 
 def _open(file: Path) -> IO[bytes]:
     return open(file, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NOFOLLOW))
+
+
+CONVERSATIONS = Conversations(
+    at_desk=at_desk, pack_desk=pack_desk, pack=pack, unpack=unpack, recap=recap
+)

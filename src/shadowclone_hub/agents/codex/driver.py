@@ -3,14 +3,14 @@
 import functools
 import json
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from datetime import datetime
 
 import attrs
 
 from shadowclone_hub.agents import jsonrpc
 from shadowclone_hub.agents.codex.errors import ending_of
-from shadowclone_hub.agents.codex.opening import Opening, Wishes
+from shadowclone_hub.agents.codex.opening import Opening, Wishes, client_id, message_ids
 from shadowclone_hub.agents.codex.requests import Requests, describe_change
 from shadowclone_hub.agents.driver import (
     Asked,
@@ -41,12 +41,15 @@ from shadowclone_hub.agents.driver import (
     moment,
     unreadable,
 )
+from shadowclone_hub.agents.messages import images_in, joined
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.tools.results import Usage
 
 _PLAN = re.compile(r"^<proposed_plan>\s*$(.*?)^</proposed_plan>\s*$", re.M | re.S)
 _GOAL_SECONDS = 10
 _NEXT_TURN_SECONDS = 120
+_SUBAGENT_START_SECONDS = 120
+_MOST_INPUT = 1_000_000  # Codex refuses an input of more than 1,048,576 characters
 _GO_ON = "The conversation grew too long and was shortened. Go on with the task."
 _SHOP_LOST = "A command ended the program that runs Codex's commands."
 
@@ -95,10 +98,10 @@ class CodexDriver:
                     raise
 
     def tell(self, messages: Sequence[Message]) -> Events:
-        for message in messages:
-            urls = [f"data:{image.media_type};base64,{image.base64}" for image in message.images]
-            self._unheard.add(message.id)
-            yield self._start_turn(message.text, urls, message.id)
+        for batch in _batches(messages):
+            urls = [f"data:{image.media_type};base64,{image.base64}" for image in images_in(batch)]
+            self._unheard |= {message.id for message in batch}
+            yield self._start_turn(joined(batch), urls, client_id(batch))
 
     def reply(self, key: Hashable, reply: Reply) -> Events:
         return self._requests.reply(key, reply)
@@ -194,7 +197,7 @@ class CodexDriver:
             case {"type": "contextCompaction"}:
                 yield Did("Shorten the conversation")
             case {"type": "subAgentActivity", "kind": "started", "agentThreadId": thread}:
-                self._expect(thread)
+                yield from self._expect(thread)
                 yield Did(f"Start the subagent {item.get('agentPath')}")
 
     def _item_completed(self, item: Json, *, main: bool) -> Events:
@@ -204,13 +207,13 @@ class CodexDriver:
                 yield Saw(output)
             case {"type": "collabAgentToolCall", "tool": "spawnAgent", "status": "completed"}:
                 for thread in item["receiverThreadIds"]:
-                    self._expect(thread)
+                    yield from self._expect(thread)
                 yield Did("Start a subagent")
             case {"type": "agentMessage", "text": text} if not main:
                 yield Saw(f"A subagent says: {text}")
-            case {"type": "userMessage", "clientId": str(id)} if main:
-                self._unheard.discard(id)
-                yield Heard(id)
+            case {"type": "userMessage", "clientId": str(ids)} if main:
+                self._unheard -= set(message_ids(ids))
+                yield from map(Heard, message_ids(ids))
             case {"type": "agentMessage", "questions": [_, *_] as questions}:
                 prompts = (Prompt(q["title"], tuple(q.get("options") or ())) for q in questions)
                 yield Asked(None, tuple(prompts))
@@ -224,10 +227,16 @@ class CodexDriver:
             case {"type": "plan", "text": str(text)} if main:
                 self._plan = text.strip()
 
-    def _expect(self, thread: str) -> None:
+    def _expect(self, thread: str) -> Events:
         if thread not in self._threads:
             self._threads.add(thread)
             self._turns[thread] = None
+            yield Later(_SUBAGENT_START_SECONDS, functools.partial(self._never_started, thread))
+
+    def _never_started(self, thread: str) -> Events:
+        if thread in self._turns and self._turns[thread] is None:
+            yield Dropped(f"A subagent did not start within {_SUBAGENT_START_SECONDS} s.")
+            yield from self._subagent_ended(thread, {})
 
     def _subagent_ended(self, thread: str, turn: Json) -> Events:
         self._turns.pop(thread, None)
@@ -305,6 +314,17 @@ class CodexDriver:
             )
             self._resets_at = reset if percent >= 99 else None  # Codex rounds
             yield QuotaSeen(min(percent, 100), reset)
+
+
+def _batches(messages: Sequence[Message]) -> Iterator[list[Message]]:
+    batch: list[Message] = []
+    for message in messages:
+        if batch and sum(len(each.text) for each in (*batch, message)) > _MOST_INPUT:
+            yield batch
+            batch = []
+        batch.append(message)
+    if batch:
+        yield batch
 
 
 def _refused(error: Json) -> Events:

@@ -22,9 +22,10 @@ from shadowclone_hub.agents.codex.settings import (
     with_absolute_paths,
 )
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.exposure import holds_a_secret, refuse_exposed
+from shadowclone_hub.agents.keys import holds_a_secret
 from shadowclone_hub.agents.kind import Job
 from shadowclone_hub.agents.tables import table, tables, texts, without
+from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import choices
@@ -57,7 +58,7 @@ _DEFAULTS = {
     "suppress_unstable_features_warning": True,
 }
 _REBUILT = ("rules", "agents", "memories", "files")
-_MOST_FILE_BYTES = 16 * 1024 * 1024
+_MOST_FILE_BYTES = 16 * 1024 * 1024  # of a file in the workspace, which a clone can fill
 
 
 @attrs.define
@@ -74,7 +75,7 @@ class Folder:
         await trio.to_thread.run_sync(self._copy_folders)
         self.left_out += self._lacking(config)
         await self._carry_roles()
-        # With no entry Codex trusts a folder, and then runs what the settings there name.
+        # Codex trusts a folder that has no entry, and would run what the settings there name.
         folders = [policy.workspace / step for step in self.job.levels] + [policy.start.resolve()]
         projects = {str(folder): {"trust_level": "untrusted"} for folder in folders}
         carried = merged(_DEFAULTS, await self._carried(config))
@@ -90,7 +91,7 @@ class Folder:
             (private / name).mkdir()
         for number, layer in enumerate(self.settings.layers):
             for file in sorted(layer.glob("rules/*.rules")):
-                refuse_exposed(self.job, [file])
+                refuse_tainted(self.job, [file])
                 write_private(private / f"rules/{number}-{file.name}", read_text(file) or "")
         memories = self.settings.folder / "memories"
         if table(self.settings.config, "features").get("memories") and memories.is_dir():
@@ -128,7 +129,7 @@ class Folder:
         rest = below_checkout(self.job, file)
         trusted = file if rest is None else self.job.project / rest
         try:
-            refuse_exposed(self.job, [trusted])
+            refuse_tainted(self.job, [trusted])
             if not trusted.is_file():
                 raise OwnerError("it is missing, or in the checkout but outside .codex.")
             role = with_absolute_paths(read_toml(trusted), file.parent, self.job.environ)
@@ -150,7 +151,7 @@ class Folder:
     async def _carried(self, config: Json) -> Json:
         off = dict.fromkeys(_FEATURES_OFF, False)
         features = table(config, "features")
-        # Codex warns of an old name, so such a one is only named if the owner did.
+        # Codex warns about these old names, so they are set only if the owner uses them.
         off = without(off, *({"codex_hooks", "connectors"} - set(features)))
         config = merged(without(config, *_DROPPED), {"features": off})
         if features.get("memories"):  # the copy is thrown away
@@ -171,7 +172,8 @@ class Folder:
                 )
                 config["agents"] = config["agents"] | {name: without(role, "config_file") | kept}
         if listed := tables(table(config, "skills").get("config")):
-            moved = [s | {"path": in_workspace(self.job, s["path"])} for s in listed if "path" in s]
+            by_path = (skill for skill in listed if isinstance(skill.get("path"), str))
+            moved = [skill | {"path": in_workspace(self.job, skill["path"])} for skill in by_path]
             config = merged(config, {"skills": {"config": listed + moved}})
         return config
 
@@ -190,10 +192,15 @@ class Folder:
         rest = below_checkout(self.job, file)
         if rest is None or (self.job.project / rest).is_file():
             trusted = file if rest is None else self.job.project / rest
-            refuse_exposed(self.job, [trusted])
+            refuse_tainted(self.job, [trusted])
             text = read_text(trusted)
         else:
-            data = await read_project_file(self.job, rest, _MOST_FILE_BYTES)
+            data = await read_project_file(self.job, rest, _MOST_FILE_BYTES + 1)
+            if data and len(data) > _MOST_FILE_BYTES:
+                raise OwnerError(
+                    f"Codex's {key} names {file}, which is over {_MOST_FILE_BYTES:,} bytes in "
+                    f"the workspace. Shorten it, or move it into {self.settings.folder}."
+                )
             text = None if data is None else data.decode("utf-8-sig", "replace")
         if text is None:
             raise OwnerError(

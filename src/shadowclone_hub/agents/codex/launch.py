@@ -18,10 +18,10 @@ from shadowclone_hub.agents.codex.servers import SHOP, Servers, chosen_servers
 from shadowclone_hub.agents.codex.settings import provider_of, read_settings, read_toml
 from shadowclone_hub.agents.codex.skills import link_skills
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.exposure import refuse_exposed
 from shadowclone_hub.agents.kind import Job, Launch, Wire
 from shadowclone_hub.agents.private import take_over
 from shadowclone_hub.agents.tables import table
+from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, started
@@ -78,7 +78,7 @@ async def _prepare(job: Job) -> _Prepared:
     allowed, servers = await permissions_for(job, config), chosen_servers(job, config, access.keys)
     await folder.fill(config, allowed.config | {"mcp_servers": servers.config})
     in_both, skills_left_out = await trio.to_thread.run_sync(link_skills, job, settings)
-    refuse_exposed(job, (share.source for share in (*in_both, *access.shown)))
+    refuse_tainted(job, (share.source for share in (*in_both, *access.shown)))
     argv, box = job.agent.argv(job.environ), Box()
     (job.private / "environments.toml").unlink(missing_ok=True)
     if policy.confined:

@@ -16,9 +16,10 @@ from shadowclone_hub.agents.codex.settings import (
     telemetry_certificates,
 )
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.exposure import refuse_exposed
+from shadowclone_hub.agents.keys import secret_headers
 from shadowclone_hub.agents.kind import Agent, Environ, Job, StandIn
 from shadowclone_hub.agents.tables import table, texts, without
+from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.data import parse_json
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
@@ -65,7 +66,7 @@ def variables(_: Agent, environ: Environ) -> dict[str, str]:
 
 def _its_own(config: Json, environ: Environ) -> dict[str, str]:
     name, provider = provider_of(config)
-    named = [provider.get("env_key"), *table(provider, "env_http_headers").values()]
+    named = _key_variables(provider)
     patterns = [_OWN_VARIABLES, *(names for c, names in _CLOUD_VARIABLES.items() if c in name)]
     return {
         variable: value
@@ -73,6 +74,10 @@ def _its_own(config: Json, environ: Environ) -> dict[str, str]:
         if variable in named or any(pattern.fullmatch(variable) for pattern in patterns)
         if not _NEVER_PASSED.fullmatch(variable)
     }
+
+
+def _key_variables(provider: Json) -> list[str]:
+    return texts([provider.get("env_key"), *table(provider, "env_http_headers").values()])
 
 
 async def login(agent: Agent, environ: Environ) -> str:
@@ -110,7 +115,7 @@ async def grant_access(job: Job, config: Json) -> Access:
     if helper := table(provider, "auth"):
         words = texts([helper.get("command"), *texts(helper.get("args"))])
         folder = Path(str(helper["cwd"]))
-        refuse_exposed(job, [folder, *(folder / word for word in words)])
+        refuse_tainted(job, [folder, *(folder / word for word in words)])
     if helper and job.shop.policy.confined:
         key = await _ask_helper(name, helper, job.environ)  # no program runs beside the login
         providers = {name: without(provider, "auth") | {"env_key": _KEY_VARIABLE}}
@@ -136,19 +141,19 @@ def _owners(job: Job, config: Json) -> Access:
         shown = [Share(_LOGIN / n, t.parent, writable=n != ".env") for n, t in targets.items()]
         targets = {name: _LOGIN / name / target.name for name, target in targets.items()}
     _link(job.private, targets)
-    passed = variables(job.agent, environ)
+    passed = _its_own(config, environ)
     # Certificates and cloud credentials are named by variables.
     files = [Path(value) for value in passed.values() if value.startswith("/")]
     files += [Path(str(f)) for tls in telemetry_certificates(config) for f in tls.values()]
     shown += [Share(path) for path in files if os.path.isfile(path)]  # noqa: PTH113 (any value)
     home = job.shop.policy.user_home
     shown += [Share(home / place) for cloud, place in _CLOUD_FOLDERS.items() if cloud in name]
-    named = [provider.get("env_key"), *table(provider, "env_http_headers").values()]
+    named = _key_variables(provider)
     its_own = [*passed.items(), *_its_own(config, dotenv).items()]
     keys = [
         *(value for key, value in its_own if key in named or is_secret(key)),
         *texts([provider.get("experimental_bearer_token")]),
-        *secret_headers(provider),
+        *secret_headers(table(provider, "http_headers")),
         *_secrets_in(file),
     ]
     providers = {"model_providers": {name: provider} if provider else {}}
@@ -187,15 +192,6 @@ def _decoy(job: Job, config: Json, stand_in: StandIn) -> Access:
         shown=[],
         remedy="run `codex login`",
     )
-
-
-def secret_headers(endpoint: Json) -> list[str]:
-    """The values, without a scheme such as `Bearer`."""
-    return [
-        str(value).rpartition(" ")[2]
-        for name, value in table(endpoint, "http_headers").items()
-        if is_secret(name) or name.lower().endswith(("authorization", "cookie"))
-    ]
 
 
 def _link(private: Path, targets: dict[str, Path]) -> None:
@@ -244,7 +240,7 @@ async def _ask_helper(provider: str, helper: Json, environ: Environ) -> str:
     what = f"The key command of Codex's provider {provider}"
     argv = [str(helper.get("command")), *texts(helper.get("args"))]
     try:
-        finished = await run(Command(argv, environ, Path(helper["cwd"])), seconds=_SECONDS)
+        finished = await run(Command(argv, environ, Path(str(helper["cwd"]))), seconds=_SECONDS)
     except OSError as error:
         raise OwnerError(f"{what} does not start ({error.strerror}). Fix {argv[0]}.") from None
     # Its stdout may hold a key, so a failure is told from stderr alone.

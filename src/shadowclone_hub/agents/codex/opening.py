@@ -11,6 +11,7 @@ from shadowclone_hub.agents.driver import (
     Events,
     Heard,
     Json,
+    Message,
     Opened,
     Outcome,
     failed,
@@ -21,6 +22,15 @@ from shadowclone_hub.tools.calls import Effort
 
 _GREATEST_EFFORTS = ("max", "xhigh")
 _IN_USE = Ended(Outcome.IN_USE, "The conversation is open in another Codex. Close that one.")
+
+
+def client_id(messages: Sequence[Message]) -> str:
+    """Codex keeps one id for an input, so that id names every message in it."""
+    return ",".join(message.id for message in messages)
+
+
+def message_ids(client_id: str) -> list[str]:
+    return client_id.split(",")
 
 
 @attrs.frozen(kw_only=True)
@@ -87,7 +97,7 @@ class Opening:
         return params | self.wishes.thread_options
 
     def _fork(self, error: Json) -> Events:
-        """A fork can do what its thread cannot, such as go on with another provider."""
+        """A thread that cannot be resumed, as after a change of provider, may still be forked."""
         if "active writer" in str(error.get("message")):
             yield _IN_USE
         else:
@@ -168,8 +178,7 @@ class Opening:
         thread = self._result["thread"]
         opened = Opened(thread["id"], self._fresh)
         items = (item for turn in thread.get("turns") or () for item in turn["items"])
-        yield from [
-            Heard(i["clientId"]) for i in items if i.get("clientId") in self.wishes.doubtful
-        ]
+        arrived = [id for item in items for id in message_ids(item.get("clientId") or "")]
+        yield from (Heard(id) for id in arrived if id in self.wishes.doubtful)
         self.thread, self._effort = opened.conversation, effort
         yield opened

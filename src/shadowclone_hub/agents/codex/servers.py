@@ -5,10 +5,9 @@ from pathlib import Path
 
 import attrs
 
-from shadowclone_hub.agents.codex.login import secret_headers
 from shadowclone_hub.agents.codex.settings import in_workspace
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.exposure import holds_a_secret
+from shadowclone_hub.agents.keys import holds_a_secret, secret_headers
 from shadowclone_hub.agents.kind import Job
 from shadowclone_hub.agents.tables import table, tables, texts, without
 from shadowclone_hub.base.text import choices
@@ -62,7 +61,7 @@ def _add_remote(servers: Servers, job: Job, name: str, server: Json) -> None:
         variable: job.environ[variable] for variable in texts(named) if variable in job.environ
     }
     servers.variables |= given
-    servers.secrets += [*given.values(), *secret_headers(server)]
+    servers.secrets += [*given.values(), *secret_headers(table(server, "http_headers"))]
     servers.config[name] = server
 
 

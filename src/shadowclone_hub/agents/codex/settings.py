@@ -9,9 +9,10 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.exposure import refuse_exposed
 from shadowclone_hub.agents.kind import Environ, Job
 from shadowclone_hub.agents.tables import table, tables, texts, without
+from shadowclone_hub.agents.taint import refuse_tainted
+from shadowclone_hub.agents.worktrees import common_git_folder
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
 
@@ -47,9 +48,10 @@ def owners_config(environ: Environ) -> Json:
 
 def read_settings(job: Job) -> Settings:
     folder = owners_folder(job.environ)
-    refuse_exposed(job, (folder / name for name in _OWNERS_FILES))
+    refuse_tainted(job, (folder / name for name in _OWNERS_FILES))
     config = owners_config(job.environ)
-    layers, trust = [folder], _trust_in_repository(config, job.checkout)
+    layers, common = [folder], common_git_folder(job.checkout)
+    trust = _trust(config, common.parent) if common else None
     for step in job.levels:
         trust = _trust(config, job.checkout / step) or trust
         layer = job.project / step / ".codex"
@@ -120,15 +122,6 @@ def _trust(config: Json, folder: Path) -> str | None:
         if os.path.realpath(path) == os.path.realpath(folder):
             return str(table(config, "projects", path).get("trust_level") or "") or None
     return None
-
-
-def _trust_in_repository(config: Json, checkout: Path) -> str | None:
-    """A linked worktree is as trusted as the main one."""
-    if not (checkout / ".git").is_file():
-        return None
-    pointer = (checkout / ".git").read_text(errors="replace").removeprefix("gitdir:").strip()
-    worktrees = (checkout / pointer).parent
-    return _trust(config, worktrees.parent.parent) if worktrees.name == "worktrees" else None
 
 
 def read_text(path: Path) -> str | None:

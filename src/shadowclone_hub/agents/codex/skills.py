@@ -7,9 +7,9 @@ from pathlib import Path
 
 from shadowclone_hub.agents.codex.settings import Settings, read_text
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.exposure import exposure
 from shadowclone_hub.agents.kind import Job
 from shadowclone_hub.agents.tables import table, texts
+from shadowclone_hub.agents.taint import taint_of
 from shadowclone_hub.base.data import parse_json
 from shadowclone_hub.sandbox import Share, remove_tree
 
@@ -24,9 +24,10 @@ def link_skills(job: Job, settings: Settings) -> tuple[list[Share], list[str]]:
     plugins = list(_plugins(settings))
     skills = [entry for entry in _entries(own) if entry.name != _BUILT_IN]
     skills += [folder for plugin in plugins for folder in _skills_of(plugin)]
-    looked_at = [*skills, *_entries(shared)] if job.shop.policy.confined else skills
-    exposed = {skill: words for skill in looked_at if (words := exposure(job, skill))}
-    skills = [skill for skill in skills if skill not in exposed]
+    confined = job.shop.policy.confined
+    looked_at = [*skills, *_entries(shared)] if confined else skills
+    tainted = {skill: words for skill in looked_at if (words := taint_of(job, skill))}
+    skills = [skill for skill in skills if skill not in tainted]
     local = list(_from_the_checkout(job))
     folder = job.private / "skills"
     folder.mkdir(exist_ok=True)
@@ -36,10 +37,13 @@ def link_skills(job: Job, settings: Settings) -> tuple[list[Share], list[str]]:
     for number, skill in enumerate(skills + local):
         name = skill.name if skill.parent == own else f"{number}-{skill.name}"
         (folder / name).symlink_to(skill)
-    guarded = [settings.folder / "auth.json", job.shop.policy.hidden]
-    guarded += [settings.folder.resolve(), *(path.resolve() for path in guarded)]
-    shares = [*map(Share, plugins + local), *_with_links(job, [own, shared], guarded)]
-    return shares, [f"The skill {skill}, {words}" for skill, words in exposed.items()]
+    left_out = [f"The skill {skill}, {words}" for skill, words in tainted.items()]
+    shares = [*map(Share, plugins + local)]
+    if confined:
+        guarded = [settings.folder / "auth.json", job.shop.policy.hidden]
+        guarded += [settings.folder.resolve(), *(path.resolve() for path in guarded)]
+        shares += _with_links(job, [own, shared], guarded, left_out)
+    return shares, left_out
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -56,24 +60,32 @@ def _from_the_checkout(job: Job) -> Iterator[Path]:
                     yield skill
 
 
-def _with_links(job: Job, roots: list[Path], guarded: list[Path]) -> Iterator[Share]:
+def _with_links(
+    job: Job, roots: list[Path], guarded: list[Path], left_out: list[str]
+) -> Iterator[Share]:
     """The folders, and whatever their links lead to, unless that holds something `guarded`."""
     # Each is a path in the sandbox, the path on the host, and whether it needs a mount of its own.
     found, seen = deque((root, root, True) for root in roots), set[Path]()
-    while found and len(seen) < _MOST_FOLDERS:
+    while found:
         place, path, is_mount = found.popleft()
         real = Path(os.path.realpath(path))
         if any(each.is_relative_to(real) for each in guarded) or not os.access(real, os.R_OK):
             continue
-        if exposure(job, path):
+        if taint_of(job, path):
             continue
         in_checkout = real.is_relative_to(job.checkout)
         if place.is_relative_to(job.checkout) and not in_checkout:
             continue  # a link in the checkout may be a clone's
         if is_mount and not any(root in place.parents for root in roots):
             yield Share(place, real)
-        if in_checkout or real in seen:
+        if in_checkout or real in seen or not real.is_dir():
             continue
+        if len(seen) == _MOST_FOLDERS:
+            left_out.append(
+                f"What links lead to in {real} and later folders: your skills have more than "
+                f"{_MOST_FOLDERS:,} folders. Move some out, such as a node_modules."
+            )
+            return
         seen.add(real)
         for entry in _entries(real):
             if entry.is_symlink():

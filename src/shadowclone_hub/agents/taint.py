@@ -1,4 +1,4 @@
-"""Finds the parts of the owner's set-up that a clone may have written, or must not read.
+"""Finds the parts of the owner's set-up that a clone may have written.
 
 People link settings and skills from their home into a repository or a shared folder. A clone that
 wrote there could name a program to run, or put a link there that leads on to the login.
@@ -11,11 +11,10 @@ from pathlib import Path
 from shadowclone_hub.agents.kind import Job
 from shadowclone_hub.base.errors import OwnerError
 
-_MOST_LINKS = 40
-_SHORTEST_SECRET = 6  # a shorter value is a switch, and would be found in any text
+_MOST_LINKS = 40  # as many as Linux follows
 
 
-def exposure(job: Job, path: Path) -> str | None:
+def taint_of(job: Job, path: Path) -> str | None:
     """How a clone could have chosen what `path` holds, and the fix, as words to follow its name."""
     policy = job.shop.policy
     folders = {
@@ -29,21 +28,20 @@ def exposure(job: Job, path: Path) -> str | None:
             f"which leads into {job.checkout} while that holds a clone's or a pull request's "
             "commits. Check out a branch of your own there."
         )
-    for stop in _stops(path) if folders else ():
+    stops = list(_stops(path)) if folders else []
+    for stop in stops:
         for folder, words in folders.items():
             if stop.is_relative_to(folder) and not stop.is_relative_to(policy.hidden):
                 return words
+    if len(stops) > _MOST_LINKS + 1:
+        return f"which leads through more than {_MOST_LINKS} links. Link it directly."
     return None
 
 
-def refuse_exposed(job: Job, paths: Iterable[Path]) -> None:
+def refuse_tainted(job: Job, paths: Iterable[Path]) -> None:
     for path in paths:
-        if words := exposure(job, path):
+        if words := taint_of(job, path):
             raise OwnerError(f"The set-up of {job.agent.name} uses {path}, {words}")
-
-
-def holds_a_secret(text: str, secrets: Iterable[str]) -> bool:
-    return any(secret in text for secret in secrets if len(secret) >= _SHORTEST_SECRET)
 
 
 def _stops(path: Path) -> Iterator[Path]:

@@ -1,0 +1,22 @@
+"""Finds keys and tokens in an agent's settings."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from shadowclone_hub.tools.masking import is_secret
+
+_SHORTEST_SECRET = 6  # a shorter value is a switch, and would be found in any text
+_LOGIN_HEADER = re.compile(r"auth|cookie", re.IGNORECASE)
+
+
+def holds_a_secret(text: str, secrets: Iterable[str]) -> bool:
+    return any(secret in text for secret in secrets if len(secret) >= _SHORTEST_SECRET)
+
+
+def secret_headers(headers: Mapping[str, object]) -> list[str]:
+    """The values, without a scheme such as `Bearer`."""
+    return [
+        str(value).strip().rpartition(" ")[2]
+        for name, value in headers.items()
+        if is_secret(name) or _LOGIN_HEADER.search(name)
+    ]
