@@ -8,6 +8,7 @@ import pytest
 from shadowclone_hub.base.clock import utc_now
 from tests.support.clock import FakeClock
 from tests.support.hub import ServedHub
+from tests.support.in_process import run_here
 from tests.support.sign_in import register, sign_in, submit
 
 
@@ -18,7 +19,7 @@ def hub(owner):
 
 
 def test_pair_prints_a_code_that_approves_a_client(owner, hub):
-    done = owner.run("pair")
+    done = run_here(owner, "pair")
     assert f"{hub.url}/mcp" in done.stdout
     assert done.stderr == ""
     assert sign_in(hub.http, re.search(r"\b\w{4}-\w{4}\b", done.stdout)[0]).has_access()
@@ -34,13 +35,13 @@ def test_pair_gives_json_and_needs_no_running_hub(owner):
 
 def test_pair_for_a_node_prints_the_whole_join_command(owner, hub):
     hub.configure(public_url="https://hub.example.com")
-    done = owner.run("pair", "--node")
+    done = run_here(owner, "pair", "--node")
     [code] = re.findall(r"shadowclone-hub join https://hub.example.com --code (\S+)", done.stdout)
     assert hub.http.post("/nodes/pair", json={"code": code, "name": "laptop"}).status_code == 201
 
 
 def test_pair_says_what_would_keep_the_code_from_working(owner):
-    warnings = owner.run("pair", "--node").stderr
+    warnings = run_here(owner, "pair", "--node").stderr
     assert "shadowclone-hub expose" in warnings
     assert "shadowclone-hub serve" in warnings
 
@@ -51,8 +52,8 @@ def test_pair_says_once_from_where_the_last_code_was_locked(owner, hub):
     page = register(http).consent_page()
     for n in range(5):
         submit(http, page, f"0000-000{n}")
-    assert re.search(r"locked .* 198\.51\.100\.9", owner.run("pair", "--json").stderr)
-    assert owner.run("pair").stderr == ""
+    assert re.search(r"locked .* 198\.51\.100\.9", run_here(owner, "pair", "--json").stderr)
+    assert run_here(owner, "pair").stderr == ""
 
 
 def test_clients_lists_only_the_approved_and_says_why_one_lost_access(owner, hub):
@@ -71,20 +72,20 @@ def test_clients_lists_only_the_approved_and_says_why_one_lost_access(owner, hub
         "reason": None,
     }
     assert (second["active"], second["reason"]) == (False, "token reused")
-    table = owner.run("clients").stdout
+    table = run_here(owner, "clients").stdout
     assert re.search(rf"{editor.id} +\[b]Ed\[2J +localhost .* token reused", table)
     assert "shadowclone-hub mcp" in table
     assert "access-token-minutes" in table
 
 
 def test_clients_with_none_gives_the_next_step(owner):
-    assert "shadowclone-hub pair" in owner.run("clients").stdout
+    assert "shadowclone-hub pair" in run_here(owner, "clients").stdout
 
 
 def test_revoke_ends_every_grant_of_one_client_until_it_is_approved_again(owner, hub):
     lost, kept = hub.sign_in(), hub.sign_in()
     unused_code = lost.authorize(hub.pairing_code())
-    owner.run("clients", "revoke", f" {lost.id.upper()}\r")
+    run_here(owner, "clients", "revoke", f" {lost.id.upper()}\r")
     assert (lost.has_access(), kept.has_access()) == (False, True)
     assert [lost.refresh().status_code, lost.exchange(unused_code).status_code] == [400, 400]
     assert [each.reason for each in hub.authority.approved_clients()] == ["revoked", None]
@@ -94,7 +95,7 @@ def test_revoke_ends_every_grant_of_one_client_until_it_is_approved_again(owner,
 
 def test_revoke_of_an_unknown_id_names_the_known_ones(owner, hub):
     client = hub.sign_in(client_name="Phone")
-    assert f"{client.id} (Phone)" in owner.run("clients", "revoke", "phone", exits=1).stderr
+    assert f"{client.id} (Phone)" in run_here(owner, "clients", "revoke", "phone", exits=1).stderr
     assert client.has_access()
 
 
@@ -104,28 +105,29 @@ def test_allow_replaces_shows_and_clears_the_list(owner, hub):
         return [hub.http_from(each).get("/").status_code == 200 for each in sources]
 
     hub.configure(allow=["198.51.100.9"])
-    owner.run("allow", "Anthropic,", "203.0.113.0/24")
+    run_here(owner, "allow", "Anthropic,", "203.0.113.0/24")
     assert admitted() == [True, True, False]
-    assert "anthropic, 203.0.113.0/24" in owner.run("allow").stdout
-    owner.run("allow", "--any")
+    assert "anthropic, 203.0.113.0/24" in run_here(owner, "allow").stdout
+    run_here(owner, "allow", "--any")
     assert admitted() == [True, True, True]
 
 
 def test_allow_add_shuts_no_one_out(owner, hub):
-    assert "any address" in owner.run("allow", "--add", "203.0.113.7").stdout
+    done = run_here(owner, "allow", "--add", "203.0.113.7")
+    assert ("any address" in done.stdout, "Nothing was added" in done.stderr) == (True, True)
     hub.configure(allow=["tailnet"])
-    owner.run("allow", "--add", "2001:DB8::1", "tailnet")
+    run_here(owner, "allow", "--add", "2001:DB8::1", "tailnet")
     assert hub.authority.settings.read().allow == ("tailnet", "2001:db8::1")
 
 
 def test_allow_warns_of_whom_it_may_shut_out(owner, hub):
     hub.join("laptop")
-    warnings = owner.run("allow", "tailnet").stderr
+    warnings = run_here(owner, "allow", "tailnet").stderr
     assert all(words in warnings for words in ("laptop", "browser", "Claude app"))
 
 
 @pytest.mark.parametrize(("mistake", "exits"), [("example.com", 1), ("--any", 2)])
 def test_allow_with_a_mistake_changes_nothing(owner, hub, mistake, exits):
     hub.configure(allow=["tailnet"])
-    assert mistake in owner.run("allow", "loopback", mistake, exits=exits).stderr
+    assert mistake in run_here(owner, "allow", "loopback", mistake, exits=exits).stderr
     assert hub.authority.settings.read().allow == ("tailnet",)

@@ -83,6 +83,24 @@ def test_a_bad_value_says_what_is_wanted_and_changes_nothing(key, typed, advice)
     assert values() == before
 
 
+@pytest.mark.parametrize(
+    ("key", "least", "most", "step"),
+    [
+        ("max-clones", 1, 1000, 1),
+        ("daily-clones", 0, 100_000, 1),
+        ("max-minutes", 0.01, 100_000, 0.001),
+        ("keep-days", 0, 3650, 0.001),
+        ("park-minutes", 0, 100_000, 0.001),
+        ("access-token-minutes", 1, 43_200, 1),
+    ],
+)
+def test_a_number_is_taken_at_its_limits_and_not_past_them(key, least, most, step):
+    for limit, past in ((least, least - step), (most, most + step)):
+        assert config("set", key, str(limit)) == f"{key} = {limit}\n"
+        with pytest.raises(OwnerError, match=f"from {least} to {most}"):
+            config("set", key, str(past))
+
+
 def test_a_running_hub_obeys_from_its_next_request(home):
     with ServedHub(home) as hub:
         client, origin = hub.sign_in(), {"Origin": "https://app.example"}

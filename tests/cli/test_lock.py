@@ -1,16 +1,19 @@
 import contextlib
 import json
+import re
 import signal
 import sqlite3
 import subprocess
 
 import psutil
 import pytest
+import trio
 
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.cli.access import stop_clones
 from shadowclone_hub.clones.local import LocalNode
+from shadowclone_hub.tools.refusal import Code, Refusal
 from tests.support.hub import ServedHub
 from tests.support.in_process import run_here
 from tests.support.machine import FakeMachine
@@ -46,7 +49,7 @@ def running(owner, word):
 def laptop(owner, new_owner):
     with_a_repository(owner).serve()
     laptop = with_a_repository(new_owner("laptop"))
-    code = owner.json("pair", "--node")["code"]
+    code = owner.pairing_code("--node")
     run_here(laptop, "join", owner.url, "--code", code, "--name", "laptop", "--no-service")
     laptop.link = laptop.spawn("link")
     until(lambda: any(n["online"] and n["name"] == "laptop" for n in clone(owner, "list")["nodes"]))
@@ -111,6 +114,32 @@ def test_a_node_that_hangs_or_is_offline_is_named_and_the_hub_is_locked(owner, l
     run_here(owner, "unlock")
     until(lambda: not owner.json("nodes")[0]["online"])
     assert "laptop: It is offline" in run_here(owner, "lock", "--stop-clones", exits=1).stderr
+
+
+class SlowNode(FakeMachine):
+    """Fails its first lists, and takes a while over each stop."""
+
+    failures = stopping = most_at_once = 0
+
+    async def call(self, call, by):
+        if call.operation == "list" and self.failures:
+            self.failures -= 1
+            raise Refusal(Code.OFFLINE, "It is away.")
+        self.stopping += 1
+        self.most_at_once = max(self.most_at_once, self.stopping)
+        await trio.sleep(0.1)
+        self.stopping -= 1
+        return await super().call(call, by)
+
+
+@pytest.mark.parametrize(("failures", "why", "at_once"), [(2, None, 16), (3, "It is away.", 0)])
+async def test_a_node_gets_three_tries_and_16_stops_at_once(autojump_clock, failures, why, at_once):
+    node, progress = SlowNode("laptop"), stop_clones._Progress([])
+    node.failures = failures
+    for _ in range(17):
+        node.put()
+    await stop_clones._stop_there(node, "laptop", progress)
+    assert (progress.why, node.most_at_once) == (why, at_once)
 
 
 def test_a_clone_that_is_slow_to_end_here_is_named(owner, monkeypatch):
@@ -181,7 +210,11 @@ def test_lock_and_stop_clones_work_on_a_full_disk(owner, small_disk):
     with connect(owner.url) as http:
         client = sign_in(http, owner.json("pair")["code"])
         id = owner.json("clone", "start", "ask: echo")["clone"]["id"]
-        until(lambda: owner.json("clone", "show", id)["clone"]["state"] == "waiting")
+        until(
+            lambda: client.result("shadowclone_sessions", operation="list")["clones"][0][
+                "questions"
+            ]
+        )
         assert b"No space left" in small_disk(FILL).stderr
         owner.run("lock")
         assert client.rpc("tools/list").status_code == 423
@@ -199,5 +232,14 @@ def test_a_stopped_hub_is_locked_on_a_full_disk(owner, small_disk):
     owner.run("status")
     assert b"No space left" in small_disk(FILL).stderr
     assert "The hub is locked" in owner.run("lock").stdout
+    refusal = owner.run("unlock", exits=1).stderr
+    assert re.match(r"The hub was not unlocked\. .*hub\.db .* Free some disk space", refusal)
     small_disk('rm "$0/filler"')
     assert owner.json("status")["locked"]
+
+
+def test_a_stopped_hub_says_why_it_cannot_stop_another_nodes_clones(owner, own_hub):
+    own_hub.join("laptop")
+    own_hub.stop()
+    warning = run_here(owner, "lock", "--stop-clones").stderr
+    assert "laptop may have clones that go on. It cannot be reached while the hub" in warning

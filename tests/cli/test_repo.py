@@ -158,6 +158,13 @@ def test_a_mistake_is_one_line_and_changes_nothing(owner, arguments, cause):
     assert added(owner, "~/project") == before
 
 
+@pytest.mark.parametrize("option", ["--name", "--mcp"])
+def test_a_name_has_at_most_100_characters(owner, option):
+    path = owner.repository()
+    assert "n" * 100 in str(added(owner, path, "--mode", "ask", option, "n" * 100))
+    assert option in run_here(owner, "repo", "add", path, option, "n" * 101, exits=1).stderr
+
+
 def test_a_replaced_list_is_named_with_the_command_that_keeps_it(owner):
     path = owner.repository("my project")
     first = ("--allow-host", "a.example", "--port", "5432", "--env", "HOME", "--check", "make")
@@ -177,7 +184,8 @@ def test_a_replaced_list_is_named_with_the_command_that_keeps_it(owner):
 def test_a_failed_try_gives_a_command_that_loses_no_grant(owner):
     set_up_puppet(owner)
     path = owner.repository()
-    added(owner, path, "--mode", "ask", "--setup", "false", "--allow-host", "*.a.example")
-    command = run_here(owner, "repo", "try", "~/project/", exits=1).stdout.splitlines()[-1]
+    added(owner, path, "--mode", "ask", "--setup", "seq 31; false", "--allow-host", "*.a.example")
+    *lines, command = run_here(owner, "repo", "try", "~/project/", exits=1).stdout.splitlines()
+    assert [int(line) for line in lines if line.strip().isdigit()] == list(range(2, 32))
     hosts = added(owner, *shlex.split(command)[3:], "--allow-host", "b.example")["allow_hosts"]
     assert hosts == ["*.a.example", "b.example"]

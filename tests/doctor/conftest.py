@@ -2,17 +2,8 @@ import json
 
 import pytest
 
-from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.doctor import machine
-from tests.support.hub import ServedHub
 from tests.support.in_process import run_here, write_program
-
-
-@pytest.fixture
-def own_hub(owner):
-    """A hub in this process, on the owner's home."""
-    with ServedHub(owner.home, clock=utc_now) as served:
-        yield served
 
 
 @pytest.fixture

@@ -1,4 +1,6 @@
+import shutil
 import socket
+from types import SimpleNamespace
 
 import pytest
 
@@ -41,8 +43,11 @@ def test_a_client_that_lost_access_and_a_node_that_is_away(owner, own_hub, docto
     assert "Offline: laptop" in doctor("note")["nodes"]
 
 
-def test_a_full_disk(own_hub, broken, monkeypatch):
-    monkeypatch.setattr(machine, "LEAST_FREE_BYTES", 10**18)
+def test_a_full_disk(own_hub, doctor, broken, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**9))
+    monkeypatch.setattr(machine, "LEAST_FREE_BYTES", 10**9)
+    assert doctor("ok")["disk"] == "1.0 GB free"
+    monkeypatch.setattr(machine, "LEAST_FREE_BYTES", 10**9 + 1)
     assert "keep-days" in broken("disk")
 
 

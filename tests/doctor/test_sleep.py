@@ -40,6 +40,6 @@ def test_a_machine_that_sleeps_when_idle_or_under_its_clones(owner, own_hub, doc
     note = doctor("note")["sleep"]
     assert "after 15 idle minutes" in note
     assert "sleep-inactive-ac-type nothing`" in note
-    assert "cannot keep it awake (Access denied" in note
+    assert "cannot keep it awake (Access denied)." in note
     run_here(owner, "config", "set", "keep-awake", "off")
     assert "keep-awake on" in doctor("note")["sleep"]

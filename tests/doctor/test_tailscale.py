@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from functools import partial
 from unittest import mock
 
 import pytest
@@ -10,6 +11,7 @@ import trio
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.outbox import EventKind, Outbox
 from shadowclone_hub.doctor import tailscale as watching
+from shadowclone_hub.doctor.findings import Inspection
 from shadowclone_hub.system import probe
 from tests.support.in_process import run_here
 from tests.support.loopback import web_server
@@ -60,6 +62,16 @@ def test_doctor_tries_funnel_at_its_public_address(tailscale, funnel, public_dns
     for unreadable in ({"Status": 2}, {"Status": 0, "Answer": [{"type": 1, "data": "a/b"}]}):
         public_dns.update(unreadable)
         assert "Funnel was not tried" in doctor("note")["funnel"]
+
+
+@pytest.mark.parametrize(("dead", "passes"), [(1, True), (2, False)])
+async def test_two_of_funnels_addresses_are_tried(public_dns, dead, passes):
+    records = [{"type": 1, "data": f"127.0.0.{n}"} for n in [*[2] * dead, 1]]
+    public_dns.update(Answer=records)
+    with web_server(lambda _: (200, {}, b"")) as port:
+        check = partial(watching.check_funnel, f"http://desk.example:{port}")
+        finding = await Inspection("funnel", check).run()
+    assert (finding.verdict == "ok") is passes, finding.detail
 
 
 def test_doctor_warns_30_days_before_the_key_expires(tailscale, doctor):

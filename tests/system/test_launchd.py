@@ -10,7 +10,7 @@ import pytest
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.cli.hub import install_service
 from shadowclone_hub.cli.running import allow_many_connections
-from shadowclone_hub.system import service
+from shadowclone_hub.system import launchd, service
 from tests.support.in_process import run_here, write_program
 from tests.support.puppet import set_up_puppet
 from tests.support.waiting import PATIENCE
@@ -116,6 +116,12 @@ def test_service_and_doctor_warn_of_a_folder_that_macos_protects(owner, plist, f
 def test_a_launchctl_that_crashes_is_not_taken_for_a_stopped_service(owner, plist):
     write_program(owner, "launchctl", 'case "$1 $2" in "print gui/"*/*) kill -9 $$;; esac')
     assert "signal 9" in run_here(owner, "service", exits=1).stderr
+
+
+def test_a_service_that_does_not_stop_is_named(owner, plist, monkeypatch):
+    monkeypatch.setattr(launchd, "_STOP_SECONDS", 0.1)
+    write_program(owner, "launchctl", "echo state = running")
+    assert "did not stop" in run_here(owner, "service", exits=1).stderr
 
 
 def test_the_file_limit_is_raised_as_far_as_macos_allows(monkeypatch):

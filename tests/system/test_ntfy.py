@@ -60,6 +60,11 @@ async def test_a_long_message_is_cut_to_whole_characters_that_ntfy_takes(tmp_pat
     assert 2900 < len(push["message"].encode()) <= 4096
 
 
+def test_a_message_of_3000_bytes_is_whole():
+    assert Push(title="", message="x" * 3000).message == "x" * 3000
+    assert Push(title="", message="x" * 3001).message == "x" * 3000 + "…"
+
+
 @pytest.mark.programs
 @pytest.mark.parametrize("ask", [probe, lambda topic: send(topic, HELLO)], ids=["probe", "send"])
 async def test_a_private_topic_takes_only_a_token_that_may_write_to_it(tmp_path, ask):

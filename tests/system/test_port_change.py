@@ -3,7 +3,11 @@
 import json
 import socket
 
-from tests.support.in_process import run_here
+import trio
+
+from shadowclone_hub.cli.access.address import Address
+from shadowclone_hub.cli.hub import first_run
+from tests.support.in_process import run_here, write_program
 from tests.support.tailscale import serving
 
 
@@ -43,6 +47,19 @@ def test_when_tailscale_cannot_follow_that_is_the_next_step(owner, own_hub, tail
     tailscale.set(daemon=True)
     run_here(owner, "expose", "--tailnet")
     assert tailscale.config == serving({"/": status(owner)["port"]}, public=False)
+
+
+def test_a_tailscale_that_hangs_does_not_hold_up_the_hub(
+    owner, own_hub, tailscale, monkeypatch, caplog
+):
+    run_here(owner, "expose", "--tailnet")
+    before = own_hub.authority.settings.read()
+    own_hub.configure(port=own_hub.port - 1)
+    write_program(owner, "tailscale", "exec sleep 1000")
+    monkeypatch.setenv("PATH", owner.env["PATH"])
+    monkeypatch.setattr(first_run, "_MOVE_SECONDS", 0.1)
+    trio.run(first_run._follow_port, Address(owner.home, own_hub.authority), before)
+    assert "not the hub. Tailscale did not answer." in caplog.text
 
 
 def test_the_owner_of_a_proxy_is_told(owner, own_hub):

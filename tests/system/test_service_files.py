@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from shadowclone_hub.system import queries
 from tests.support.in_process import run_here, write_program
 from tests.support.programs import program
 
@@ -73,6 +74,13 @@ def test_with_no_manager_nothing_is_installed(owner, no_manager):
     assert "Failed to connect to bus" in run_here(owner, "service", exits=1).stderr
     assert not (owner.user_home / ".config").exists()
     assert "No service is installed" in run_here(owner, "service", "--remove").stdout
+
+
+def test_a_manager_that_hangs_is_given_up_on(owner, monkeypatch):
+    monkeypatch.setattr(queries, "_SECONDS", 0.1)
+    write_program(owner, "systemctl", "exec sleep 1000")
+    assert "systemctl" in run_here(owner, "service", exits=1).stderr
+    assert not (owner.user_home / ".config").exists()
 
 
 def test_with_no_manager_join_says_to_run_the_link(owner, hub, no_manager):

@@ -1,5 +1,7 @@
 """Finds the command, and turns each failure into a line on stderr and an exit status."""
 
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -90,6 +92,7 @@ def commands() -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python scans every object as it exits, which is slow
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for words outside the locale
     try:

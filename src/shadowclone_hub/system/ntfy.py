@@ -16,12 +16,11 @@ from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.text import one_line, trimmed
 from shadowclone_hub.base.trust import tls_context
 from shadowclone_hub.base.urls import is_loopback, origin_of
-from shadowclone_hub.system.probe import json_fields
+from shadowclone_hub.system.probe import read_fields
 
 PUBLIC_SERVER = "https://ntfy.sh"
 
 _ANSWER_SECONDS = 15
-_ANSWER_BYTES = 64 * 1024
 # ntfy takes a message of 4,096 bytes in a request of 8,192, and JSON can double a byte.
 _MESSAGE_BYTES = 3000
 _TOPIC_PATH = re.compile(r"((?:/[\w.~-]+)*/[\w-]{1,64})/*", re.ASCII)
@@ -134,23 +133,13 @@ async def _post(topic: Topic, fields: dict[str, object]) -> tuple[int, dict[str,
                     "POST", topic.server + "/", json={"topic": topic.name} | fields, headers=headers
                 ) as response,
             ):
-                return response.status_code, await _read_answer(response)
+                return response.status_code, await read_fields(response)
     except (httpx2.HTTPError, httpx2.InvalidURL, trio.TooSlowError, OSError) as error:
         cause = first_cause(error) or "no answer"
         raise Unavailable(
             f"{topic.server} is out of reach ({cause}). Check the network, and the URL that "
             "`shadowclone-hub notify` shows."
         ) from None
-
-
-async def _read_answer(response: httpx2.Response) -> dict[str, Any]:
-    """The JSON object that ntfy answers with, or an empty one from any other server."""
-    body = b""
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > _ANSWER_BYTES:
-            return {}
-    return json_fields(body)
 
 
 def _failure(topic: Topic, status: int, answer: dict[str, Any]) -> OwnerError:

@@ -30,7 +30,7 @@ class Unreachable(Exception):
 class Response:
     status: int
     headers: httpx2.Headers
-    fields: dict[str, Any]  # empty unless the body is a JSON object
+    fields: dict[str, Any]  # empty unless the body is a short JSON object
 
 
 async def ask(
@@ -48,22 +48,17 @@ async def ask(
         target = target.copy_with(host=at)
     # Loading the certificates takes longer than a whole request on loopback.
     verify = await tls_context() if url.startswith("https:") else False
-    body = b""
     try:
         with trio.fail_after(seconds):
             async with (
                 httpx2.AsyncClient(verify=verify, timeout=None, trust_env=False) as client,
                 client.stream(method, target, headers=headers, extensions=extensions) as response,
             ):
-                async for chunk in response.aiter_bytes():
-                    if len(body) > _MOST_BYTES:
-                        raise Unreachable("its answer is far too long for a hub's")
-                    body += chunk
+                return Response(response.status_code, response.headers, await read_fields(response))
     except trio.TooSlowError:
         raise Unreachable(f"no answer in {seconds:g} s") from None
     except (httpx2.HTTPError, OSError) as error:
         raise Unreachable(first_cause(error) or type(error).__name__) from None
-    return Response(response.status_code, response.headers, json_fields(body))
 
 
 async def public_addresses(url: str) -> list[str]:
@@ -86,8 +81,13 @@ async def is_listening(port: int) -> bool:
     return False
 
 
-def json_fields(body: bytes) -> dict[str, Any]:
-    """Empty unless the body is a JSON object."""
+async def read_fields(response: httpx2.Response) -> dict[str, Any]:
+    """Empty unless the body is a short JSON object."""
+    body = b""
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > _MOST_BYTES:
+            return {}
     with contextlib.suppress(ValueError):
         if isinstance(document := parse_json(body), dict):
             return document

@@ -59,7 +59,7 @@ class Site:
             taken_by = "a `tailscale serve` or `funnel` that is running in a terminal"
         return cls(
             url=url,
-            root=None if root is None else root.get("Proxy") or "files, text or a redirect",
+            root=None if root is None else str(root.get("Proxy") or "files, text or a redirect"),
             other_paths=tuple(path for path in handlers if path != "/"),
             public=bool(_at(config, "AllowFunnel", address)),
             taken_by=taken_by,

@@ -115,6 +115,8 @@ def allow(sources: tuple[str, ...], add: bool, anyone: bool) -> None:
             authority.settings.change(allow=wanted)
     allowlist = authority.settings.read().allow
     say(f"Allowed: {', '.join(allowlist) or 'any address'}")
+    if add and not allowlist:
+        warn("Nothing was added, since there is no list. To start one, leave out --add.")
     if add or not sources:
         return
     if nodes := authority.nodes.members():

@@ -5,7 +5,7 @@ import contextlib
 import click
 
 from shadowclone_hub.auth.lock import lock_hub
-from shadowclone_hub.base.errors import StorageError
+from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import say, warn
 
@@ -39,7 +39,10 @@ def lock(stop_clones: bool) -> None:
 @click.command()
 def unlock() -> None:
     """Let clients and nodes in again."""
-    opening.authority().settings.change(locked=False)
+    try:
+        opening.authority().settings.change(locked=False)
+    except StorageError as error:
+        raise OwnerError(f"The hub was not unlocked. {error}") from None
     say("The hub is unlocked. Joined nodes are back within a minute.")
 
 

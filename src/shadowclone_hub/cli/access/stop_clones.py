@@ -10,6 +10,7 @@ from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.disk import release_reserve
 from shadowclone_hub.base.errors import DiskFull, OwnerError
 from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.text import counted
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import say, warn
@@ -77,11 +78,14 @@ def stop_everywhere(home: Home, nodes: Sequence[str]) -> Outcome:
     others = {name: _Progress([each for each in heard if each.node == name]) for name in nodes}
 
     async def stop_others_and_lock() -> None:
-        hub = open_forwarder(home)
+        hub, is_running = open_forwarder(home), is_held(home.listening_lock)
         with trio.move_on_after(OTHER_NODES_SECONDS):
             async with trio.open_nursery() as nursery:
                 for name, progress in others.items():
-                    nursery.start_soon(_stop_there, hub, name, progress)
+                    if is_running:
+                        nursery.start_soon(_stop_there, hub, name, progress)
+                    else:
+                        progress.why = "It cannot be reached while the hub is not running."
         await trio.to_thread.run_sync(lock_hub, home)
 
     async def stop_all() -> None:

@@ -13,7 +13,7 @@ from shadowclone_hub.base.text import counted, harmless, one_line
 from shadowclone_hub.cli.output import ago, ahead, print_facts, print_table, say, warn
 from shadowclone_hub.cli.work.wording import changes_for_a_terminal, for_a_terminal
 from shadowclone_hub.tools.calls import Kind, View
-from shadowclone_hub.tools.render import describe_changes
+from shadowclone_hub.tools.render import describe_changes, unfenced
 from shadowclone_hub.tools.results import (
     BUSY,
     UNFINISHED,
@@ -115,7 +115,7 @@ def progress(detail: Detail) -> Text:
 
 def _print_caveat(caveat: str | None) -> None:
     if caveat:
-        warn(for_a_terminal(caveat))
+        warn(for_a_terminal(unfenced(caveat)))
 
 
 def _print_picture(picture: Picture) -> None:

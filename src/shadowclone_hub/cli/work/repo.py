@@ -17,7 +17,7 @@ from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import json_option, print_facts, print_json, print_table, say, warn
 from shadowclone_hub.cli.work.grants import LISTS, command_that_keeps, grant_options, parse_grants
 from shadowclone_hub.cli.work.local import try_
-from shadowclone_hub.cli.work.typed import typed_path
+from shadowclone_hub.cli.work.typed import real_path, typed_path
 from shadowclone_hub.clones.store.registry import Registry, Repository
 from shadowclone_hub.sandbox import parse_host, parse_port, why_unavailable
 from shadowclone_hub.system.protected import protected_folder_warning
@@ -148,7 +148,7 @@ def list_(as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Start no more clones on a repository. Its branches stay."""
-    registry, typed = opening.registry(), Path(name).expanduser().resolve()
+    registry, typed = opening.registry(), real_path(name)
     at_path = (r for r in registry.repositories() if _place(r) == typed)
     repository = next(at_path, None) or registry.repository(trimmed(name).rstrip("/"))
     registry.remove_repository(repository)

@@ -19,6 +19,11 @@ def typed_path(typed: str) -> Path:
     raise OwnerError(f"{one_line(typed) or 'An empty path'} does not exist. Check its spelling.")
 
 
+def real_path(typed: str) -> Path:
+    """Unlike pathlib, this takes an unknown `~user` and a loop of links."""
+    return Path(os.path.realpath(os.path.expanduser(typed)))  # noqa: PTH111
+
+
 def typed_repository(typed: str | None) -> str | None:
     """A repository's name, for which a folder in it may stand, such as `.` or `~/code/app/`."""
     text = trimmed(typed or "")
@@ -29,7 +34,7 @@ def typed_repository(typed: str | None) -> str | None:
     name = text.rstrip("/") or text
     if repositories_named(name, places):
         return name
-    folder = Path(os.path.realpath(os.path.expanduser(text)))  # noqa: PTH111
+    folder = real_path(text)
     around = [each for each, place in places.items() if folder.is_relative_to(place)]
     if not (around and os.path.isdir(folder)):  # noqa: PTH112
         return name
