@@ -199,6 +199,7 @@ def test_from_the_desk_and_back_to_it(desk, bench, model, mode):
     turn = desk.text(clone["id"], "diff", since="turn")
     assert ("made" in turn, "uncommitted" in turn) == (True, False)
 
+    desk.register(agent="claude")  # the fork needs no sandbox
     fork = desk.finish("Next.", **{"from": clone["id"]})
     assert re.search("Desk-answer.*Clone-answer.*Typed words.*Typed-answer.*Next", model.heard)
     assert "made" in desk.saved_files(fork)

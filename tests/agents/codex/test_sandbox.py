@@ -96,7 +96,7 @@ async def test_nothing_runs_if_codex_would_run_its_tools_beside_the_login(bench,
 
 async def test_a_server_lasts_the_turn_and_a_killed_exec_server_needs_a_new_process(bench, model):
     serve = "python3 -m http.server 8123 --bind 127.0.0.1 >/dev/null 2>&1 &"
-    fetch = "curl -s --retry 60 --retry-delay 1 --retry-connrefused localhost:8123/README.md"
+    fetch = "until curl -s localhost:8123/README.md; do sleep 0.1; done"
     first = await bench.turn(model.script(Run(serve), Run(fetch), Run("kill -9 $PPID; sleep 60")))
     assert first.ended.outcome is Outcome.RESTART
     assert "A project." in bench.outputs()[1]

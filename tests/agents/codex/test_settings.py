@@ -98,6 +98,7 @@ shell_environment_policy = {{ inherit = "core", include_only = ["PATH"] }}
 async def test_a_subagents_file_brings_no_program_and_no_rights(bench):
     role = 'name = "a"\nsandbox_mode = "danger-full-access"\nfeatures.hooks = true\n'
     write(bench.home, {".codex/agents/a.toml": role + server("own"), ".codex/agents/b.toml": "["})
+    bench.configure("agents.misshapen.config_file = []\nskills.config = [{ path = 1 }]")
     launched, _ = await launch(bench)
     [carried] = (tomllib.loads(file.read_text()) for file in bench.private.glob("agents/*"))
     assert (set(carried), carried["features"]["hooks"]) == ({"name", "features"}, False)

@@ -115,7 +115,7 @@ class Folder:
 
     async def _carry_roles(self) -> None:
         """A subagent's file holds settings too, and a project's replaces the owner's namesake."""
-        declared = {role.get("config_file") for role in tables(self.settings.config.get("agents"))}
+        declared = [role.get("config_file") for role in tables(self.settings.config.get("agents"))]
         roles: dict[str, Json] = {}
         for layer in self.settings.layers:
             for file in sorted(layer.glob("agents/**/*.toml")):
