@@ -116,3 +116,8 @@ def test_the_reserve_is_filled_up_again_and_never_grows(owner):
         step(owner.home)
         sizes.append((owner.home.state / "reserve").stat().st_size / 2**20)
     assert sizes == [8, 6, 8, 8]
+
+
+def test_a_request_that_cannot_be_read_fails_the_turn_and_does_not_hang_it(desk):
+    line = b'{"jsonrpc":"2.0","id":9,"method":"session/request_permission","params":{"cut'
+    assert "cannot be read" in desk.finish(f"raw: {line!r}\nrun: sleep 1000", "failed")["reason"]

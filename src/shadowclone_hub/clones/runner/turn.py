@@ -10,6 +10,7 @@ import attrs
 import trio
 
 from shadowclone_hub.agents import driver as events
+from shadowclone_hub.agents.broken_lines import events_of_broken
 from shadowclone_hub.agents.driver import Ended, Event, Image, Message, Outcome, failed
 from shadowclone_hub.agents.kind import Launch
 from shadowclone_hub.base.data import MALFORMED
@@ -167,8 +168,8 @@ class Turn:
             received = list(self.launch.driver.receive(message))
         except (*MALFORMED, RecursionError):
             self._note_error(line)
-        else:
-            self._take(received)
+            received = events_of_broken(line, self.launch.driver)
+        self._take(received)
 
     async def _read_errors(self, child: Child) -> None:
         async for block in Lines(child.stderr):
