@@ -17,7 +17,7 @@ def test_a_question_has_no_setup_check_or_branch_until_it_becomes_a_change(desk)
     desk.call("send", id=id, kind="change", text="run: touch a")
     clone = desk.reaches(id, "done")
     assert (clone["kind"], clone["check"]["passed"]) == ("change", True)
-    assert desk.saved_files(clone) == {"README.md", "set-up", "a"}
+    assert desk.saved_files(clone) == {"README.md", "a"}
 
 
 def test_a_plan_is_revised_and_approved_and_nothing_is_saved_before(desk):

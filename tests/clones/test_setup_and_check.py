@@ -12,6 +12,13 @@ def test_the_setup_runs_once_before_the_agent(desk):
     assert desk.saved(clone, "log").split() == ["ready", "working", "more"]
 
 
+def test_a_clone_that_changed_nothing_has_an_empty_diff_whatever_its_setup_left(desk):
+    desk.register(setup="mkdir .venv; touch .venv/python; echo more >> README.md", check="false")
+    clone = desk.finish("say: Nothing to do.")
+    assert (clone["changes"]["files"], clone["check"]) == (0, None)
+    assert "2 files that git does not ignore (.venv/, README.md)" in clone["reason"]
+
+
 def test_a_failed_setup_starts_no_agent_and_is_tried_again(desk):
     desk.register(setup="echo 'No compiler' >&2; exit 7")
     clone = desk.finish("run: touch ran", "failed")

@@ -117,6 +117,7 @@ class Clone:
         if setup:
             self.run(setup)
         self.change(made=self.do(workspaces.check_out, self.ws.last_commit))
+        self.remark = setup and self.do(workspaces.set_setup_apart)
 
     def refresh(self):
         self.change(made=self.do(workspaces.refresh))

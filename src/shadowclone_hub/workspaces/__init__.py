@@ -15,7 +15,7 @@ from shadowclone_hub.workspaces.files import file_page
 from shadowclone_hub.workspaces.folders import remove_folder
 from shadowclone_hub.workspaces.git import Git, GitError, owners_git
 from shadowclone_hub.workspaces.leftovers import unsaved
-from shadowclone_hub.workspaces.making import check_out, make, refresh, remove
+from shadowclone_hub.workspaces.making import check_out, make, refresh, remove, set_setup_apart
 from shadowclone_hub.workspaces.merging import Merge, merge, take_in
 from shadowclone_hub.workspaces.pages import Page, view_of_cursor
 from shadowclone_hub.workspaces.provenance import (
@@ -73,6 +73,7 @@ __all__ = [
     "remove",
     "remove_folder",
     "save",
+    "set_setup_apart",
     "standing",
     "take_in",
     "trusted_copy",

@@ -17,6 +17,7 @@ from shadowclone_hub.sandbox import remove_tree
 from shadowclone_hub.workspaces.git import GITLINK, nul_separated
 from shadowclone_hub.workspaces.ignored import note_end_of_check, now
 from shadowclone_hub.workspaces.mirror import Mirror
+from shadowclone_hub.workspaces.setup_files import note_setup_files, untouched_setup_files
 from shadowclone_hub.workspaces.snapshot import find_changes, own_index
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
@@ -38,8 +39,8 @@ async def before_check(ws: Workspace) -> str:
         await trio.to_thread.run_sync(_match, ws.path / inside / ".git", _backup(ws, inside))
         changed, new = await _differences(ws, inside)
         differing[inside] = sorted(changed | new)
-    mark = secrets.token_hex(8)
-    ws.note(_CHECK, {"mark": mark, "began": await now(ws), "differing": differing})
+    mark, setups = secrets.token_hex(8), sorted(await untouched_setup_files(ws))
+    ws.note(_CHECK, {"mark": mark, "began": await now(ws), "differing": differing, "setup": setups})
     return mark
 
 
@@ -63,6 +64,7 @@ async def undo_open_check(ws: Workspace) -> list[str]:
         moved = await _restore_git(ws, inside)
         paths = await _restore_files(ws, inside, set(before))
         undone += [str(Path(inside, path)) for path in (*moved, *paths)]
+    await note_setup_files(ws, record["setup"])  # the check may have written them again
     await note_end_of_check(ws, record["began"])
     (ws.side / "notes" / _CHECK).unlink()
     for inside in record["differing"]:

@@ -6,13 +6,15 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.text import choices, counted
 from shadowclone_hub.workspaces.checking import undo_open_check
 from shadowclone_hub.workspaces.folders import remove_folder
 from shadowclone_hub.workspaces.git import GITLINK, Git, GitError
 from shadowclone_hub.workspaces.ignored import note_end_of_setup
 from shadowclone_hub.workspaces.included import include_ignored_files
 from shadowclone_hub.workspaces.mirror import Mirror
-from shadowclone_hub.workspaces.snapshot import SUBMODULES
+from shadowclone_hub.workspaces.setup_files import note_setup_files
+from shadowclone_hub.workspaces.snapshot import SUBMODULES, find_changes, own_index
 from shadowclone_hub.workspaces.source import require_files
 from shadowclone_hub.workspaces.workspace import Made, Workspace, is_plain_in
 
@@ -50,6 +52,20 @@ async def check_out(ws: Workspace, commit: str) -> Made:
         await _make_start_folder(ws)
     await note_end_of_setup(ws)
     return made
+
+
+async def set_setup_apart(ws: Workspace) -> str | None:
+    """After a setup and `check_out`, note what it left, and name that to the owner."""
+    async with own_index(ws) as index:
+        paths = (await find_changes(index, ws.is_included)).files
+    if not paths:
+        return None
+    await note_setup_files(ws, paths)
+    tops = choices("".join(path.partition("/")[:2]) for path in paths)[:200]
+    return (
+        f"The setup changed {counted(len(paths), 'file')} that git does not ignore ({tops}). "
+        "Those are saved only if the agent changes or adds them."
+    )
 
 
 async def refresh(ws: Workspace) -> Made:

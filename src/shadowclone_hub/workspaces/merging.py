@@ -5,8 +5,9 @@ import attrs
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.tools.results import Base
 from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits
-from shadowclone_hub.workspaces.git import GitError
+from shadowclone_hub.workspaces.git import GitError, nul_separated
 from shadowclone_hub.workspaces.making import refresh
+from shadowclone_hub.workspaces.setup_files import note_setup_files, untouched_setup_files
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
 from shadowclone_hub.workspaces.workspace import Workspace
 
@@ -55,13 +56,21 @@ async def merge(ws: Workspace, base: Base) -> Merge:
 
 
 async def _merge(ws: Workspace, commit: str, message: str) -> Merge:
-    git, failure = ws.git(), None
+    git, failure, setups = ws.git(), None, await untouched_setup_files(ws)
+    if setups:  # git would refuse to write over those that the commit now tracks
+        tracked = await git.paths("ls-files")
+        in_the_way = setups.intersection(await git.paths("ls-tree", "-r", "--name-only", commit))
+        in_the_way.difference_update(tracked)
+        await ws.run("xargs", "-0", "rm", "-f", "--", stdin=nul_separated(in_the_way))
+        setups -= in_the_way
     try:
         await git("merge", "-q", "--ff", "--no-edit", "--autostash", "-m", message, commit)
     except GitError as error:
         failure = error
     unmerged = await git.paths("ls-files", "--unmerged")
     conflicts = tuple(sorted({line.partition("\t")[2] for line in unmerged}))
+    if not conflicts:  # the autostash has written them again
+        await note_setup_files(ws, setups)
     # A merge that was killed has not got as far as writing MERGE_HEAD.
     if failure and not (conflicts and await git.commit_of("MERGE_HEAD")):
         raise failure

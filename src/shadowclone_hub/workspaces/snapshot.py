@@ -23,6 +23,7 @@ from shadowclone_hub.workspaces.git import (
     nul_separated,
 )
 from shadowclone_hub.workspaces.inside import first_bytes, opened
+from shadowclone_hub.workspaces.setup_files import untouched_setup_files
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
 from shadowclone_hub.workspaces.workspace import Workspace, folders_of, is_plain_in
 
@@ -58,6 +59,19 @@ class Changes:
     new: list[str]
     repositories: list[str]  # nested ones, which a commit cannot hold
     unopened: list[str]  # folders that may hold changes too
+
+    @property
+    def files(self) -> set[str]:
+        modified = (entry.path for entry in self.modified if entry.mode != GITLINK)
+        return {*self.deleted, *modified, *self.new}
+
+    def without(self, paths: set[str]) -> "Changes":
+        return attrs.evolve(
+            self,
+            deleted=[path for path in self.deleted if path not in paths],
+            modified=[entry for entry in self.modified if entry.path not in paths],
+            new=[path for path in self.new if path not in paths],
+        )
 
 
 @attrs.frozen
@@ -118,6 +132,7 @@ async def find_changes(index: Index, is_included: Callable[[str], bool]) -> Chan
 
 async def snapshot_of(ws: Workspace, index: Index) -> Snapshot:
     changes = await find_changes(index, ws.is_included)
+    changes = changes.without(await untouched_setup_files(ws) - {*index.staged})
     placed = ws.recall(SUBMODULES)
     # A merge moves a submodule's pointer, and leaves the submodule itself where we put it.
     modified = [

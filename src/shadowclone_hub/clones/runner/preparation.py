@@ -168,10 +168,12 @@ async def _make_workspace(journal: Journal) -> workspaces.Made | None:
     trusted = await workspaces.owners_commit(repository, site.environ, clone.base.commit)
     made = await workspaces.make(site.workspace(journal.clone), trusted)
     workspace = site.workspace(attrs.evolve(journal.clone, workspace=made))
-    if clone.repository.setup and clone.kind == Kind.CHANGE:
-        await run_setup(journal, workspace.policy, clone.repository.setup)
-    # Noted only now, so that a kill cannot leave it in use at the wrong commit.
+    if setup := clone.kind == Kind.CHANGE and clone.repository.setup:
+        await run_setup(journal, workspace.policy, setup)
     made = await workspaces.check_out(workspace, clone.tip)
+    if setup and (remark := await workspaces.set_setup_apart(workspace)):
+        journal.remark(remark)
+    # Noted only now, so that a kill cannot leave it in use at the wrong commit.
     journal.record(workspace=made, set_up=clone.kind == Kind.CHANGE)
     return made
 
