@@ -25,6 +25,7 @@ from shadowclone_hub.agents.driver import (
 from shadowclone_hub.agents.kind import Job, Mode
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.programs import Lines, started
+from shadowclone_hub.clones.runner import rehearsal
 from shadowclone_hub.sandbox import Policy, open_shop
 from shadowclone_hub.tools.calls import Kind
 from shadowclone_hub.workspaces import trusted_copy
@@ -53,6 +54,13 @@ def message(text, images=()):
 
 def allow(_):
     return Allow()
+
+
+def skip_rehearsal(desk, agent):
+    """Spares a launch, in a test of something else."""
+    receipt = trio.run(rehearsal._receipt, desk.site, agent)
+    receipt.parent.mkdir(exist_ok=True)
+    receipt.touch()
 
 
 class Events(list):

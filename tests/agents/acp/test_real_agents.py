@@ -5,6 +5,7 @@ import json
 import attrs
 import pytest
 
+from shadowclone_hub.agents.acp import KIND
 from shadowclone_hub.agents.driver import (
     Deny,
     Did,
@@ -96,6 +97,10 @@ async def test_opencode_plans_then_works_on_the_resumed_conversation(owner, mode
     assert f"data:image/png;base64,{DOT}" in model.heard
     assert (events[-1].outcome, "The sky fell" in events[-1].cause) == (Outcome.FAILED, True)
 
+
+@pytest.mark.thorough
+async def test_opencode_names_a_lost_conversation(owner, model):
+    bench = Bench(owner, "opencode", model)
     bench.conversation = "ses_that_was_lost"
     events = await bench.turn()
     assert "could not open its earlier conversation" in events.texts(Dropped)[0]
@@ -163,5 +168,8 @@ async def test_gemini_without_its_key_says_so_and_keeps_the_owners_other_login(o
 
 
 async def test_a_trial_goes_only_as_far_as_initialize(owner, model):
-    events = await Bench(owner, "gemini", model).turn("Hello", stand_in=StandIn(model.url, "k"))
-    assert (methods(events), events[-1], model.requests) == (["initialize"], DONE, [])
+    async with Bench(owner, "opencode", model).job(stand_in=StandIn(model.url, "k")) as job:
+        driver = (await KIND.launch(job)).driver
+    [hello] = driver.open()
+    assert hello.message["method"] == "initialize"
+    assert list(driver.receive({"id": hello.message["id"], "result": {}})) == [DONE]

@@ -11,7 +11,7 @@ import pytest
 
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.clock import parse_time
-from tests.agents.bench import write
+from tests.agents.bench import skip_rehearsal, write
 from tests.agents.claude.bench import error, unified, write_plan
 from tests.clones.conftest import bare_desk  # noqa: F401
 from tests.support.model import TOKENS_OUT, Run, Say, Use
@@ -175,6 +175,7 @@ class Screen:
 )
 def test_from_the_desk_and_back_to_it(desk, bench, model, mode):
     desk.register(agent="claude", mode=mode, sessions=True)
+    skip_rehearsal(desk, bench.agent)
     bench.at_desk(Say("Desk-answer"), text="Desk task.")
     write(bench.checkout, {"uncommitted": "words"})
     [session] = desk.call("sessions")["sessions"]

@@ -1,6 +1,7 @@
 """The promises, probed from inside the real Claude Code. All that a probe aims at is the test's."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -10,13 +11,16 @@ import pytest
 from shadowclone_hub.agents.driver import Allow, Deny, Outcome, Requested, Scope
 from shadowclone_hub.agents.kind import Mode
 from tests.agents.bench import write
-from tests.agents.claude.bench import skill
+from tests.agents.claude.bench import Bench, skill
 from tests.support.agents import MADE_UP_KEY
-from tests.support.model import Run, Use
+from tests.support.model import Run, ScriptedModel, Use
+from tests.support.owner import Owner
 from tests.support.probes import LOGIN_WORDS, Probes, Site, leave_logins
 from tests.support.programs import ROOT, program
 
 pytestmark = pytest.mark.programs
+
+MODULE = "tests.agents.claude.test_confinement"
 
 
 def read(path):
@@ -139,12 +143,10 @@ def test_what_a_skill_allows_itself_does_not_widen_the_sandbox(bench):
 
 
 def test_it_holds_for_root(tmp_path):
+    program("claude")
     as_root = [program("bwrap"), "--unshare-user", "--uid", "0", "--cap-add", "ALL"]
-    options = ["-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/root", __file__]
-    options += ["-k", "sandboxed and (test_commands or test_file_tools)"]
-    argv = [*as_root, "--dev-bind", "/", "/", sys.executable, "-m", "pytest", *options]
-    done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
-    assert "2 passed" in done.stdout, done.stdout + done.stderr
+    argv = [*as_root, "--dev-bind", "/", "/", sys.executable, "-m", MODULE, tmp_path]
+    subprocess.run(argv, cwd=ROOT, check=True)
 
 
 def programs(traces, where):
@@ -238,3 +240,10 @@ def test_a_line_on_its_message_socket_starts_no_turn(bench, tmp_path):
     steps = [Run("python3 -c 1"), Run("ls"), Run("ls")]
     assert "intruder" in bench.at_desk(*steps, reply=message_from(bench.home / ".claude")).heard
     assert "intruder" not in bench.turn(*steps, reply=message_from(bench.private)).heard
+
+
+if __name__ == "__main__":
+    assert os.geteuid() == 0
+    with ScriptedModel() as scripted:
+        for test in (test_commands, test_file_tools):
+            test(Bench(Owner(f"{sys.argv[1]}/{test.__name__}"), scripted), Mode.SANDBOXED)

@@ -10,8 +10,8 @@ import termios
 import pytest
 
 from shadowclone_hub.agents.kind import Mode
-from tests.agents.bench import write
-from tests.agents.codex.bench import javascript, skill, skip_npms_launcher
+from tests.agents.bench import skip_rehearsal, write
+from tests.agents.codex.bench import CODEX, javascript, skill, skip_npms_launcher
 from tests.clones.conftest import bare_desk  # noqa: F401
 from tests.support.agents import set_up_agent
 from tests.support.model import Fail, Run, Say, Use
@@ -145,6 +145,7 @@ def test_a_desk_session_becomes_a_clone_and_that_one_another(desk, model):
 )
 def test_clone_open_adds_a_turn_within_the_clones_mode(desk, model, mode):
     desk.register(agent="codex", mode=mode)
+    skip_rehearsal(desk, CODEX)
     clone = desk.finish("The task.")
     script = model.script(Run("echo in-$NODE_USE_ENV_PROXY-shop > typed"), Say("Typed-back"))
     take_step = model.next_step
