@@ -26,7 +26,7 @@ ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    chromium, home = program("chromium"), tmp_path_factory.mktemp("chromium")
+    chromium, home = program("chromium-headless-shell"), tmp_path_factory.mktemp("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=chromium,
