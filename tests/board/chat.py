@@ -55,7 +55,7 @@ def chat_app(home):
         sync_playwright() as playwright,
     ):
         browser = playwright.chromium.launch(
-            executable_path=program("chromium"),
+            executable_path=program("chromium-headless-shell"),
             args=[_ONLY_LOOPBACK, "--no-proxy-server"],
             env={"HOME": str(home), "PATH": "/usr/bin:/bin"},
         )

@@ -14,10 +14,9 @@ from playwright.sync_api import expect
 from tests.board.chat import VERSIONS
 from tests.board.staged import png
 from tests.support.agents import set_up_agent
-from tests.support.in_process import run_here
+from tests.support.commands import Phone, join
 from tests.support.model import Say, Use
 from tests.support.puppet import HOLD, set_up_puppet
-from tests.support.sign_in import connect, sign_in
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.programs
@@ -31,37 +30,12 @@ COLOUR = {
 }
 
 
-def pairing_code(owner, *options):
-    return json.loads(run_here(owner, "pair", "--json", *options).stdout)["code"]
-
-
-class Model:
-    """The chat's model, which starts clones and sees what became of them."""
-
-    def __init__(self, client):
-        self.client = client
-
-    def start(self, task, **arguments):
-        started = self.client.result("shadowclone_clone", operation="start", task=task, **arguments)
-        return started["clone"]["id"]
-
-    def reaches(self, id, state):
-        def resting():
-            clone = self.client.result("shadowclone_sessions", operation="get", id=id, wait=5)
-            return clone["clone"]["state"] not in ("queued", "working") and clone["clone"]
-
-        clone = until(resting, f"{id} to become {state}")
-        assert clone["state"] == state, clone["reason"]
-        return clone
-
-
 @contextlib.contextmanager
 def signed_in(owner, open_chat, version=VERSIONS[-1]):
+    """Gives the chat's model, which starts clones and sees what became of them, and the chat."""
     url = owner.url
-    with connect(url) as http:
-        client = sign_in(http, pairing_code(owner))
-        with open_chat(url, client.access_token, version) as chat:
-            yield Model(client), chat
+    with Phone.of(owner, url) as model, open_chat(url, model.client.access_token, version) as chat:
+        yield model, chat
 
 
 def refresh_until(board, words):
@@ -74,7 +48,7 @@ def project(owner):
     path, origin = owner.repository(files={".gitignore": "out/\n"}), owner.folder / "origin.git"
     owner.git(owner.folder, "clone", "-q", "--bare", path, origin)
     owner.git(path, "remote", "add", "origin", origin)
-    run_here(owner, "repo", "add", path, "--mode", "ask", "--publish", "--check", "true")
+    owner.set_up("repo", "add", path, "--mode", "ask", "--publish", "--check", "true")
     owner.serve()
     return path
 
@@ -144,7 +118,7 @@ say: {MARKUP}"""
 
         board.tap("Archive")
         chat.wait_until_model_is_told(f"Clone {id}: archived it.")
-        assert model.client.result("shadowclone_sessions", operation="list")["clones"] == []
+        assert model.call("list")["clones"] == []
         assert MARKUP not in "".join(chat.seen("contexts"))
 
 
@@ -159,6 +133,8 @@ def test_a_plan_is_revised_approved_and_stopped_and_a_race_compared(
         board.type("Or say what to change", "say: The second plan.")
         board.tap("Ask for a new plan")
         expect(board.main.locator(".prose")).to_have_text("The second plan.")
+        board.type("Or say what to change", " Ok. ")
+        expect(board.button("Ask for a new plan")).to_have_count(0)
         board.tap("Approve")
         chat.wait_until_model_is_told("approved the plan")
         assert model.reaches(id, "done")["kind"] == "change"
@@ -196,10 +172,9 @@ def test_a_photo_reaches_claude_code_and_codex_on_a_joined_node(new_owner, model
     desk, laptop = new_owner("desk"), new_owner("laptop")
     for agent in ("claude", "codex"):
         set_up_agent(laptop, agent, model)
-    run_here(laptop, "repo", "add", laptop.repository(), "--mode", "ask")
+    laptop.set_up("repo", "add", laptop.repository(), "--mode", "ask")
     hub = desk.serve()
-    code = pairing_code(desk, "--node")
-    run_here(laptop, "join", desk.url, "--code", code, "--name", "laptop", "--no-service")
+    join(laptop, "laptop", desk, desk.url)
     laptop.spawn("link")
     hub.wait_for("node laptop is online")
     # Noise, so that it takes several parts, with a red corner to know it by.
