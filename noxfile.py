@@ -7,7 +7,8 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nox
@@ -94,23 +95,33 @@ def layers(session: nox.Session) -> None:
 @nox.session(venv_backend="none")
 def programs(session: nox.Session) -> None:
     """Install the real agents and servers that tests drive into .programs/."""
-    for folder, packages, installer in (
-        (CONDA_FOLDER, CONDA_PACKAGES, _install_from_conda_forge),
+    _provide(session, CONDA_FOLDER, CONDA_PACKAGES, _install_from_conda_forge)  # it has npm
+    others = (
         (TOOLCHAINS_FOLDER, TOOLCHAINS, _install_from_conda_forge),
         (NPM_FOLDER, NPM_PACKAGES, _install_from_npm),
         (BOARD_FOLDER, BOARD_PACKAGES, _install_from_npm),
-    ):
-        receipt, wanted = folder / "installed.txt", " ".join(packages)
-        if receipt.exists() and receipt.read_text() == wanted:
-            continue
+    )
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda each: _provide(session, *each), others))
+
+
+def _provide(
+    session: nox.Session,
+    folder: Path,
+    packages: Sequence[str],
+    installer: Callable[[nox.Session, Path, Sequence[str]], None],
+) -> None:
+    receipt, wanted = folder / "installed.txt", " ".join(packages)
+    if receipt.exists() and receipt.read_text() == wanted:
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        installer(session, folder, packages)
+    except CommandFailed as failure:
         shutil.rmtree(folder, ignore_errors=True)
-        try:
-            installer(session, folder, packages)
-        except CommandFailed as failure:
-            shutil.rmtree(folder, ignore_errors=True)
-            session.warn(f"Not installed, so their tests will skip: {wanted} ({failure.reason})")
-        else:
-            receipt.write_text(wanted)
+        session.warn(f"Not installed, so their tests will skip: {wanted} ({failure.reason})")
+    else:
+        receipt.write_text(wanted)
 
 
 def _install_from_conda_forge(session: nox.Session, folder: Path, packages: Sequence[str]) -> None:
