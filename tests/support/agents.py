@@ -93,6 +93,7 @@ def _gemini(owner, model):
     variables = {
         "GEMINI_API_KEY": MADE_UP_KEY,
         "GOOGLE_GEMINI_BASE_URL": model.url,
+        "GEMINI_CLI_NO_RELAUNCH": "true",  # else it starts twice
         "GEMINI_MODEL": "first",  # else another model is first asked to choose one
     }
     owner.env |= variables

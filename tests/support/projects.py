@@ -30,6 +30,7 @@ class Project:
     serve: str
     check: str  # needs no network
     saved: tuple  # the files that the work adds
+    warm_up: str = "true"  # fills the build cache, as the end of a setup
 
     @property
     def commands(self):
@@ -98,8 +99,10 @@ func main() {
 def _go(url):
     return Project(
         files={"go.mod": "module app\n\ngo 1.21\n", "main.go": _GO_SERVER},
-        setup=f"go env -w GOPROXY={url}go GOSUMDB=off && go get example.test/first@v1.0.0"
-        " && go build -o /dev/null .",
+        setup=f"go env -w GOPROXY={url}go GOSUMDB=off GOFLAGS=-gcflags=all=-dwarf=false"
+        " && go get example.test/first@v1.0.0",
+        # Nearly all of it compiles Go's runtime, which is quicker with less garbage collection.
+        warm_up="GOGC=800 go build -o /dev/null .",
         add="go get example.test/second@v1.0.0",
         edit="printf 'package main\\nimport _ \"example.test/second\"\\n' > more.go",
         serve="go run .",

@@ -71,7 +71,7 @@ def test_a_days_work_on_a_real_project(bare_desk, owner, model, tmp_path, name):
         project = projects.project(name, registry)
         grants = {"allow_hosts": ("*.org",), "ports": (registry.server_port,)}
         repository = owner.repository(files=project.files)
-        steps = {"setup": project.setup, "check": project.check}
+        steps = {"setup": f"{project.setup} && {project.warm_up}", "check": project.check}
         desk.register(repository, mode=Mode.SANDBOXED, **steps, **grants)
         for agent in IN_THE_SHOP:
             clone = finish_slowly(desk, model.script(*work_of(project, agent)), agent)

@@ -29,6 +29,11 @@ def desk(bare_desk, agent):
     return bare_desk
 
 
+def with_its_usual_processes(desk):
+    """Gemini CLI starts itself again as its own child, which the other scenarios spare it."""
+    desk.owner.env["GEMINI_CLI_NO_RELAUNCH"] = ""
+
+
 def guarded(agent, name):
     """A command that each agent asks about at a terminal."""
     more = {"sandbox_permissions": "require_escalated", "justification": "To commit"}
@@ -87,6 +92,7 @@ def test_a_message_during_a_turn_arrives_once(desk, model, agent):
 
 @pytest.mark.parametrize("agent", AGENTS, indirect=True)
 def test_a_stop_and_a_crash_save_the_work_and_leave_no_process(desk, model):
+    with_its_usual_processes(desk)
     id = desk.start("The first task. " + model.script(Run("echo 1 > one; sleep 1001")))
     until(lambda: desk.running("sleep 1001") and (desk.workspace(id) / "one").exists())
     desk.call("stop", id=id)
@@ -105,6 +111,7 @@ def test_a_stop_and_a_crash_save_the_work_and_leave_no_process(desk, model):
 
 @pytest.mark.parametrize("agent", ACP_AGENTS, indirect=True)
 def test_a_sandboxed_plan_changes_nothing_until_it_is_approved(desk, model, agent):
+    with_its_usual_processes(desk)
     desk.register(agent=agent, mode=Mode.SANDBOXED)
     work = Run("echo 1 > late")
     script = model.script(Run("echo 1 > early"), Say("1. Count."), work, Say("I counted."))
