@@ -6,7 +6,6 @@ import random
 import signal
 import sqlite3
 import time
-from pathlib import Path
 
 import httpx2
 import pytest
@@ -15,7 +14,6 @@ from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.pairing import CodeKind
 from shadowclone_hub.base.schema import open_clones_database, open_hub_database
 from tests.support.hub import ServedHub
-from tests.support.programs import program
 from tests.support.sign_in import connect, register, rpc, sign_in
 from tests.support.waiting import until
 
@@ -62,13 +60,8 @@ def test_kill_9_during_sign_ins_loses_nothing_that_was_acknowledged(owner):
 
 @pytest.mark.programs
 def test_a_full_disk_refuses_writes_and_spends_no_token(owner):
-    owner.home.root.mkdir()
-    mount = 'mount -t tmpfs -o size=4m small "$0" && exec "$@"'
-    hub = owner.serve(prefix=[program("unshare"), "-rm", "sh", "-c", mount, owner.home.root])
-    pid = str(hub.process.pid)
-    enter = (program("nsenter"), "--target", pid, "--user", "--mount", "--preserve-credentials")
-    owner.command = (*enter, *owner.command)
-    ballast = Path(f"/proc/{pid}/root{owner.home.root}/ballast")
+    hub, home = owner.serve_on_small_disk("4m")
+    ballast = home / "ballast"
 
     with connect(owner.url) as http:
         client = sign_in(http, owner.pairing_code())

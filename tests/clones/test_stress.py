@@ -8,7 +8,6 @@ import pytest
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.clones.runner.questions import MOST_OPEN_QUESTIONS
 from shadowclone_hub.clones.upkeep import scheduler
-from tests.support.programs import program
 from tests.support.puppet import HOLD
 from tests.support.waiting import until
 
@@ -67,19 +66,13 @@ def test_the_last_releases_lock_holds_nothing_up(desk):
 @pytest.mark.programs
 @pytest.mark.parametrize("filler", ["the agent", "another program"])
 def test_on_a_full_disk_clones_are_stopped_and_none_starts(desk, filler):
-    owner, disk = desk.owner, desk.owner.folder / "small"
-    disk.mkdir()
-    mount = 'mount -t tmpfs -o size=130m small "$0" && cp -a "$1" "$0/home" && shift && exec "$@"'
+    owner = desk.owner
     desk.db.close()
-    owner.env["SHADOWCLONE_HUB_HOME"] = str(disk / "home")
-    hub = owner.serve(prefix=[program("unshare"), "-rm", "sh", "-c", mount, disk, owner.home.root])
-    pid = str(hub.process.pid)
-    enter = (program("nsenter"), "--target", pid, "--user", "--mount", "--preserve-credentials")
-    owner.command, inside = (*enter, *owner.command), Path(f"/proc/{pid}/root{disk}")
-    fill = f"while :; do cat /dev/zero >> {disk}/junk; sleep 0.01; done 2>/dev/null"
+    _, inside = owner.serve_on_small_disk("130m")
+    fill = f"while :; do cat /dev/zero >> {owner.home.root}/junk; sleep 0.01; done 2>/dev/null"
     task = fill if filler == "the agent" else "sleep 1000"
     id = owner.json("clone", "start", f"run: echo 1 > a; {task}")["clone"]["id"]
-    until((inside / f"home/work/{id}/a").exists)
+    until((inside / f"work/{id}/a").exists)
     if filler == "another program":
         with pytest.raises(OSError, match="No space"):
             (inside / "junk").write_bytes(bytes(130 * 2**20))

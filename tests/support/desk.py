@@ -25,7 +25,7 @@ RESULT_LIMIT = 30_000
 
 
 class Desk:
-    def __init__(self, owner, _monkeypatch=None):
+    def __init__(self, owner):
         self.owner = owner
         self.clock = utc_now
         self.db = open_clones_database(owner.home)
@@ -41,9 +41,6 @@ class Desk:
 
     def configure(self, **settings):
         Settings(self.db, NodeSettings).change(**settings)
-
-    def run(self, function, *arguments):
-        return trio.run(function, *arguments)
 
     def parse(self, operation, **arguments):
         return parse_call(OPERATIONS[operation].tool, {"operation": operation, **arguments})

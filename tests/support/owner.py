@@ -145,6 +145,21 @@ class Owner:
         hub.wait_for("Connector URL")
         return hub
 
+    def serve_on_small_disk(self, size):
+        """Start `serve` with its home on a disk of this size, which later commands see as well.
+
+        Gives the hub, and the path by which the test reaches that home.
+        """
+        self.home.root.mkdir(mode=0o700, exist_ok=True)
+        # The working folder stays the one that the mount covers, so its files can be copied.
+        mount = f'cd "$0" && mount -t tmpfs -o size={size} small "$0" && cp -a . "$0" && cd'
+        unshare = (program("unshare"), "-rm", "sh", "-c", f'{mount} && exec "$@"', self.home.root)
+        hub = self.serve(prefix=unshare)
+        pid = hub.process.pid
+        enter = (program("nsenter"), f"--target={pid}", "--user", "--mount")
+        self.command = (*enter, "--preserve-credentials", *self.command)
+        return hub, Path(f"/proc/{pid}/root{self.home.root}")
+
     @property
     def url(self):
         """Where this owner's hub listens."""
