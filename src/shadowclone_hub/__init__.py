@@ -1,1 +1,1 @@
-"""Drive the coding agents on your own machines. The Python API is `hub` and `serve`."""
+"""Drive the coding agents on your own machines. The Python API is `api`."""

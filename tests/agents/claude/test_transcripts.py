@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from shadowclone_hub.agents.claude import KIND
 from shadowclone_hub.agents.claude.transcripts import project_folders
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.programs import LONGEST_LINE
 from tests.agents.bench import write
 
 CONVERSATIONS = KIND.conversations
@@ -53,6 +54,15 @@ def test_a_packed_folder_gives_only_its_history(tmp_path):
     [file] = (path for path in (tmp_path / "private").rglob("*") if path.is_file())
     assert (file.stem, json.loads(file.read_text())) == (fork, said("Hello", sessionId=fork))
     assert file.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_message_too_long_to_read_is_not_left_out_of_a_fork_in_silence(tmp_path):
+    line = lines(said("Hello")).strip().ljust(LONGEST_LINE - 1) + "\n"
+    write(tmp_path, {"conversation.jsonl": line})
+    assert CONVERSATIONS.unpack(tmp_path, "id", tmp_path / "private")
+    write(tmp_path, {"conversation.jsonl": f" {line}"})
+    with pytest.raises(OwnerError, match="over 32 MiB"):
+        CONVERSATIONS.unpack(tmp_path, "id", tmp_path / "private")
 
 
 @pytest.mark.parametrize("content", [None, "", "junk", "-> ../other.jsonl", "-> /dev/zero"])

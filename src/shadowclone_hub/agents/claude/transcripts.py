@@ -15,6 +15,7 @@ from shadowclone_hub.agents.kind import Conversations, DeskSession, Environ
 from shadowclone_hub.agents.tables import without
 from shadowclone_hub.base import home
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.programs import LONGEST_LINE
 from shadowclone_hub.base.text import one_line
 
 _ID = re.compile(UUID)
@@ -103,6 +104,7 @@ def _packed(folder: Path) -> Path:
 
 def _copy_history(source: Path, target: Path, id: str) -> bool:
     """Whether it has a message."""
+    _require_short_lines(source)
     has_a_message = False
     with open(target, "w", encoding="ascii", opener=home.private) as copy:
         for entry in _entries(source):
@@ -111,6 +113,17 @@ def _copy_history(source: Path, target: Path, id: str) -> bool:
                 kept = without(entry, "permissionMode", "slug")  # a slug names the plan's file
                 copy.write(json.dumps(kept | {"sessionId": id}, separators=(",", ":")) + "\n")
     return has_a_message
+
+
+def _require_short_lines(transcript: Path) -> None:
+    """A longer one is not read, and a copy without it would lose all that came before."""
+    with transcript.open("rb") as file:
+        while line := file.readline(LONGEST_LINE + 1):
+            if len(line) > LONGEST_LINE:
+                raise OwnerError(
+                    f"The conversation has a message of over {LONGEST_LINE >> 20} MiB, so it "
+                    "cannot be forked. Start without `from`; a `base` can name a clone's branch."
+                )
 
 
 def _title(transcript: Path, checkout: Path) -> str | None:
