@@ -1,4 +1,4 @@
-"""Frames that are right but for one place."""
+"""Messages that are right but for one place: at random (`spoilt`), or in every way (`spoiled`)."""
 
 import json
 

@@ -37,7 +37,8 @@ class Installation:
     def upgrade(self):
         """Replace its files with today's, under whatever still runs, as an installer does."""
         shutil.rmtree(self._package)
-        shutil.copytree(_PACKAGE, self._package)
+        half_written = shutil.ignore_patterns("*.pyc.*")  # by another Python, and soon renamed
+        shutil.copytree(_PACKAGE, self._package, ignore=half_written)
 
 
 def _released_package():
