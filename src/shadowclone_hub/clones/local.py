@@ -21,6 +21,7 @@ from shadowclone_hub.base.errors import DiskFull, OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.clones.operations import publishing, starting, views, writes
+from shadowclone_hub.clones.operations.old_writes import complete_old_writes
 from shadowclone_hub.clones.operations.repeats import Repeats
 from shadowclone_hub.clones.operations.transfers import Transfers
 from shadowclone_hub.clones.processes import end_processes
@@ -33,7 +34,6 @@ from shadowclone_hub.clones.store.records import Clone
 from shadowclone_hub.clones.upkeep import scheduler
 from shadowclone_hub.clones.upkeep.following import follow
 from shadowclone_hub.clones.upkeep.janitor import free_workspace, tidy
-from shadowclone_hub.clones.upkeep.old_writes import complete_old_writes
 from shadowclone_hub.tools import calls
 from shadowclone_hub.tools.calls import CALL_SECONDS, Call, View, Write
 from shadowclone_hub.tools.node import Report, Watch
