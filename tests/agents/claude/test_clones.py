@@ -170,9 +170,7 @@ class Screen:
         os.write(self.keyboard, b"\r")
 
 
-@pytest.mark.parametrize(
-    "mode", [pytest.param(Mode.ASK, marks=pytest.mark.thorough), Mode.SANDBOXED]
-)
+@pytest.mark.parametrize("mode", [Mode.ASK, Mode.SANDBOXED])
 def test_from_the_desk_and_back_to_it(desk, bench, model, mode):
     desk.register(agent="claude", mode=mode, sessions=True)
     skip_rehearsal(desk, bench.agent)
@@ -208,9 +206,7 @@ def test_from_the_desk_and_back_to_it(desk, bench, model, mode):
     assert ("Typed-answer" in model.heard, "Next." in model.heard) == (True, False)
 
 
-@pytest.mark.parametrize(
-    "mode", [pytest.param(Mode.ASK, marks=pytest.mark.thorough), Mode.SANDBOXED]
-)
+@pytest.mark.parametrize("mode", [Mode.ASK, Mode.SANDBOXED])
 def test_repo_try_names_what_is_left_out_and_spends_nothing(desk, bench, model, mode):
     desk.register(agent="claude", mode=mode)
     hooks = {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}

@@ -140,9 +140,7 @@ def test_a_desk_session_becomes_a_clone_and_that_one_another(desk, model):
     assert "Words for the second" not in model.heard
 
 
-@pytest.mark.parametrize(
-    "mode", [Mode.SANDBOXED, pytest.param(Mode.ASK, marks=pytest.mark.thorough)]
-)
+@pytest.mark.parametrize("mode", [Mode.SANDBOXED, Mode.ASK])
 def test_clone_open_adds_a_turn_within_the_clones_mode(desk, model, mode):
     desk.register(agent="codex", mode=mode)
     skip_rehearsal(desk, CODEX)
@@ -167,7 +165,6 @@ def test_clone_open_adds_a_turn_within_the_clones_mode(desk, model, mode):
     assert model.heard.index("Typed-back") < model.heard.index("A message that waits")
 
 
-@pytest.mark.thorough
 def test_repo_try_names_what_is_left_out_and_calls_no_model(desk, model):
     write(desk.owner.user_home, {".codex/hooks.json": "{}"})
     assert "Hooks." in desk.owner.run("repo", "try", "project").stdout
