@@ -19,7 +19,7 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.clones.operations.repeats import Repeats
 from shadowclone_hub.tools.parcels import PART_BYTES
-from shadowclone_hub.tools.results import State, as_data
+from shadowclone_hub.tools.results import State
 from tests.support.simulation import simulation
 
 NODES = ("laptop", "server", "garage")
@@ -187,9 +187,7 @@ async def _weather_through(sim, chance):
     tasks = Counter(getattr(call, "task", None) for each in machines for call in each.effects)
     assert {tasks[task] for task in weather.unnamed} <= {0, 1}
     assert all(each.parcel_of(id) == PARCEL for each in machines for id in each.origins)
-    truth = [
-        as_data(clone)[0] for machine in machines for clone in machine.report().clones.values()
-    ]
+    truth = [clone.data for machine in machines for clone in machine.report().clones.values()]
     assert sorted(await sim.listed(), key=str) == sorted(truth, key=str)
 
 

@@ -81,6 +81,18 @@ def test_a_mistake_is_a_result_that_a_model_can_read(client, version):
     assert "list, get" in result["content"][0]["text"]
 
 
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_call_that_the_protocol_refuses_or_that_has_no_id_runs_nothing(hub, client, version):
+    headers, body = tool_call(CLONE_TOOL, {"operation": "start", "task": "Never"}, version)
+    message, calls = json.loads(body), len(hub.machine.calls)
+    misshapen = message | {"params": message["params"] | {"_meta": []}}
+    assert "error" in post(client, headers, json.dumps(misshapen)).json()
+    del message["id"]
+    assert post(client, headers, json.dumps(message)).status_code == 202
+    assert_listed(list_with(client, {}, version))
+    assert len(hub.machine.calls) == calls
+
+
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 async def test_rule_7_the_sdks_client_finds_two_tools_and_calls_one(hub, client, mode):
     bearer = {"Authorization": f"Bearer {client.access_token}"}

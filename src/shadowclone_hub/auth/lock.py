@@ -5,6 +5,7 @@ making one needs neither free blocks nor the database's write lock.
 """
 
 import contextlib
+import functools
 import os
 from pathlib import Path
 
@@ -20,14 +21,18 @@ from shadowclone_hub.base.settings import HubSettings, Settings
 class LockableSettings(Settings[HubSettings]):
     def read(self) -> HubSettings:
         settings = super().read()
-        has_file = os.access(_lock_file(self.db.path), os.F_OK)
+        has_file = os.access(self._file, os.F_OK)
         return attrs.evolve(settings, locked=True) if has_file else settings
 
     def change(self, **values: object) -> HubSettings:
         super().change(**values)
         if values.get("locked") is False:
-            _lock_file(self.db.path).unlink(missing_ok=True)
+            self._file.unlink(missing_ok=True)
         return self.read()
+
+    @functools.cached_property
+    def _file(self) -> Path:
+        return _lock_file(self.db.path)
 
 
 def lock_hub(home: Home) -> None:

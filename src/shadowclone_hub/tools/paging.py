@@ -1,17 +1,19 @@
 """The filters, the order and the pages of `list`."""
 
 import itertools
+import operator
 import re
 from collections.abc import Callable, Iterable
 
 from shadowclone_hub.tools.calls import ARCHIVED, ListClones
 from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.results import BUSY, Listing, NodeInfo, State, Summary, as_data
+from shadowclone_hub.tools.results import BUSY, Listing, NodeInfo, State, Summary
 from shadowclone_hub.tools.sizes import RESULT_SIZE, leading
 
 PAGE_CLONES = 20
 PAGE_NODES = 20
 _NODES_SIZE = 7500
+_size = operator.attrgetter("size")
 _CURSOR = re.compile(r"([0-2])_(-?[0-9]{1,16})_([a-z0-9-]{0,32})_([a-z0-9]{8})")
 
 # A cursor names a place in the order, not an index, so changes elsewhere shift no page.
@@ -75,7 +77,3 @@ def page(
         rank, age, node, id = position(shown[-1])
         cursor = f"{rank}_{-age}_{node}_{id}"
     return Listing(clones=shown, nodes=nodes, more_nodes=node_count - len(nodes), cursor=cursor)
-
-
-def _size(row: Summary | NodeInfo) -> int:
-    return as_data(row)[1]

@@ -99,8 +99,23 @@ class Changes:
     removed: int = attrs.field(validator=_COUNT)
 
 
+@attrs.frozen
+class _Row:
+    """A line of `list`. It is shown far more often than it changes."""
+
+    @functools.cached_property
+    def data(self) -> dict[str, Any]:
+        """Its JSON form, which all readers share."""
+        data: dict[str, Any] = converter.unstructure(self)
+        return data
+
+    @functools.cached_property
+    def size(self) -> int:
+        return size_of(self.data)
+
+
 @attrs.frozen(kw_only=True, cache_hash=True)
-class Summary:
+class Summary(_Row):
     id: str = attrs.field(validator=matches_re(r"[a-z0-9]{8}"))
     node: str = _line(40, default="")
     repository: str = _line(600)
@@ -232,7 +247,7 @@ class NodeStatus:
 
 
 @attrs.frozen(kw_only=True, cache_hash=True)
-class NodeInfo:
+class NodeInfo(_Row):
     name: str = _line(40)
     online: bool
     last_seen: datetime | None
@@ -312,8 +327,6 @@ class SessionList(_Result):
 Result = Listing | Detail | Written | SessionList
 
 
-@functools.lru_cache(maxsize=256)
 def as_data(row: Summary | NodeInfo) -> tuple[dict[str, Any], int]:
-    """A row's JSON form and its size. Remembered, because `list` shows the same rows again."""
-    data = converter.unstructure(row)
-    return data, size_of(data)
+    """As the first release gave them."""
+    return row.data, row.size

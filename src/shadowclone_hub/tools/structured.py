@@ -17,7 +17,6 @@ from shadowclone_hub.tools.results import (
     SessionList,
     Summary,
     Written,
-    as_data,
 )
 from shadowclone_hub.tools.sizes import RESULT_SIZE, clip, fair_share, leading, size_of
 
@@ -41,7 +40,7 @@ _DETAILS_SIZE = 6000
 
 def room_for_text(clone: Summary) -> int:
     """The size of one page of a log, a diff or a file."""
-    return min(_TEXT_SIZE, RESULT_SIZE - _DETAILS_SIZE - as_data(clone)[1])
+    return min(_TEXT_SIZE, RESULT_SIZE - _DETAILS_SIZE - clone.size)
 
 
 def to_structured(result: Result | Refusal) -> dict[str, Any]:
@@ -51,8 +50,8 @@ def to_structured(result: Result | Refusal) -> dict[str, Any]:
             return {"error": {"code": str(code), "message": message, "request_id": request_id}}
         case Listing():
             fields = {
-                "clones": [as_data(clone)[0] for clone in result.clones],
-                "nodes": [as_data(node)[0] for node in result.nodes],
+                "clones": [clone.data for clone in result.clones],
+                "nodes": [node.data for node in result.nodes],
                 "more_nodes": result.more_nodes,
                 "cursor": result.cursor,
             }
@@ -60,9 +59,9 @@ def to_structured(result: Result | Refusal) -> dict[str, Any]:
             fields = _detail_fields(fitted(result))
         case Written():
             fields = {
-                "clone": as_data(result.clone)[0],
+                "clone": result.clone.data,
                 "repeated": result.repeated,
-                "clones": [as_data(clone)[0] for clone in fitted_race(result)],
+                "clones": [clone.data for clone in fitted_race(result)],
             }
         case SessionList():
             fields = {"sessions": list(map(converter.unstructure, fitted_sessions(result)))}
@@ -141,7 +140,7 @@ def fitted(detail: Detail) -> Detail:
     text = detail.text and clip(detail.text, room_for_text(detail.clone))
     whole = attrs.evolve(detail.details, messages=detail.details.messages[-MOST_MESSAGES:])
     bare = converter.unstructure(_clipped(whole, 0))
-    room = RESULT_SIZE - as_data(detail.clone)[1] - size_of(text) - size_of(bare)
+    room = RESULT_SIZE - detail.clone.size - size_of(text) - size_of(bare)
     long_fields = [whole.task, whole.report, whole.check and whole.check.output]
     long_fields += [message.text for message in whole.messages]
     wishes = [size_of(clip(field, RESULT_SIZE)) for field in long_fields if field]
@@ -150,8 +149,8 @@ def fitted(detail: Detail) -> Detail:
 
 def fitted_race(written: Written) -> tuple[Summary, ...]:
     """A write's `clones`. They stand beside `clone`, so their long fields go if room is short."""
-    room = RESULT_SIZE - as_data(written.clone)[1]
-    if sum(as_data(clone)[1] for clone in written.clones) <= room:
+    room = RESULT_SIZE - written.clone.size
+    if sum(clone.size for clone in written.clones) <= room:
         return written.clones
     return tuple(
         attrs.evolve(clone, questions=(), reason=None, title=clip(clone.title, _SHORT_TITLE_SIZE))
@@ -172,7 +171,7 @@ def _detail_fields(detail: Detail) -> dict[str, Any]:
             del details["check"]["output"]
     image = detail.image and attrs.asdict(detail.image, filter=attrs.filters.exclude("base64"))
     return {
-        "clone": as_data(detail.clone)[0] | details,
+        "clone": detail.clone.data | details,
         "text": detail.text,
         "cursor": detail.cursor,
         "resume": detail.resume,
