@@ -80,7 +80,7 @@ def test_two_programs_racing_with_one_write_start_one_clone(idle):
             for node in nodes:
                 nursery.start_soon(start, node)
 
-    idle.run(race)
+    trio.run(race)
     assert len({result.clone.id for result in results}) == 1
     assert sorted(result.repeated for result in results) == [False] + [True] * 7
 

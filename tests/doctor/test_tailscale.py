@@ -50,7 +50,8 @@ def tailscale(owner, funnel, public_dns):
 
 
 def expiry_in(**time):
-    return f"{utc_now() + timedelta(**time):%Y-%m-%dT%H:%M:%S}.123456789Z"
+    """A second less, since the fraction would put it later."""
+    return f"{utc_now() + timedelta(**time, seconds=-1):%Y-%m-%dT%H:%M:%S}.123456789Z"
 
 
 def test_doctor_tries_funnel_at_its_public_address(tailscale, funnel, public_dns, doctor):
