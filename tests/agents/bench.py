@@ -29,23 +29,12 @@ from shadowclone_hub.clones.runner import rehearsal
 from shadowclone_hub.sandbox import Policy, open_shop
 from shadowclone_hub.tools.calls import Kind
 from shadowclone_hub.workspaces import trusted_copy
+from tests.support.files import write
 from tests.support.programs import program
 
 MARK = {"SHADOWCLONE_HUB_CLONE": "first"}
 JUNK = [None, True, -1, 1e300, float("nan"), "", "\ud800", [], [[]], {}, {"a": None}]
 _POLICY_FIELDS = attrs.fields_dict(Policy).keys() - {"environ", "checkout"}
-
-
-def write(folder, files):
-    """A dict becomes JSON, a file that starts with #! can run, and `-> TARGET` is a link."""
-    for name, content in files.items():
-        path, text = folder / name, content if isinstance(content, str) else json.dumps(content)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if text.startswith("-> "):
-            path.symlink_to(text[3:])
-        else:
-            path.write_text(text)
-            path.chmod(0o755 if text.startswith("#!") else 0o644)
 
 
 def message(text, images=()):

@@ -7,6 +7,7 @@ import attrs
 
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.sandbox import Policy, open_setup, open_shop
+from tests.support.files import write
 from tests.support.programs import SYSTEM_PATH, program
 
 
@@ -44,15 +45,7 @@ class Machine:
         return attrs.evolve(policy, **changes)
 
     def write(self, files, folder=None):
-        """Files in the home. One that starts with #! can run, and `-> TARGET` is a link."""
-        for name, text in files.items():
-            path = (folder or self.home) / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if text.startswith("-> "):
-                path.symlink_to(text[3:])
-            else:
-                path.write_text(text)
-                path.chmod(0o755 if text.startswith("#!") else 0o644)
+        write(folder or self.home, files)
 
     def put_on_path(self, *folders):
         self.environ["PATH"] = ":".join(

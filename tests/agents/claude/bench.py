@@ -13,8 +13,9 @@ from shadowclone_hub.agents.claude.driver import ClaudeDriver
 from shadowclone_hub.agents.driver import Opened
 from shadowclone_hub.agents.kind import Agent, Launch, Wire
 from shadowclone_hub.base.programs import Command
-from tests.agents.bench import AgentBench, allow, message, write
+from tests.agents.bench import AgentBench, allow, message
 from tests.support.agents import set_up_agent
+from tests.support.files import write
 from tests.support.model import Fail, Use
 from tests.support.programs import program
 

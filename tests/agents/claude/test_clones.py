@@ -11,9 +11,10 @@ import pytest
 
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.clock import parse_time
-from tests.agents.bench import skip_rehearsal, write
+from tests.agents.bench import skip_rehearsal
 from tests.agents.claude.bench import error, unified, write_plan
 from tests.clones.conftest import bare_desk  # noqa: F401
+from tests.support.files import write
 from tests.support.model import TOKENS_OUT, Run, Say, Use
 from tests.support.probes import LOGIN_WORDS, Probes
 from tests.support.waiting import PATIENCE, until

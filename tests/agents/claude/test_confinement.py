@@ -10,9 +10,9 @@ import pytest
 
 from shadowclone_hub.agents.driver import Allow, Deny, Outcome, Requested, Scope
 from shadowclone_hub.agents.kind import Mode
-from tests.agents.bench import write
 from tests.agents.claude.bench import Bench, skill
 from tests.support.agents import MADE_UP_KEY
+from tests.support.files import write
 from tests.support.model import Run, ScriptedModel, Use
 from tests.support.owner import Owner
 from tests.support.probes import LOGIN_WORDS, Probes, Site, leave_logins

@@ -8,8 +8,8 @@ import pytest
 from shadowclone_hub.agents.claude.settings import DENIED_TOOLS
 from shadowclone_hub.agents.driver import Deny, Did, Requested, Saw, Scope
 from shadowclone_hub.agents.kind import Mode
-from tests.agents.bench import write
 from tests.agents.claude.bench import skill
+from tests.support.files import write
 from tests.support.model import Run, Use
 from tests.support.programs import ROOT, program
 

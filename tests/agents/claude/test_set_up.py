@@ -11,8 +11,8 @@ from shadowclone_hub.agents.claude import KIND
 from shadowclone_hub.agents.kind import Mode, Wire
 from shadowclone_hub.agents.private import take_over
 from shadowclone_hub.base.errors import OwnerError
-from tests.agents.bench import write
 from tests.agents.claude.bench import CLAUDE, skill
+from tests.support.files import write
 
 pytestmark = pytest.mark.programs  # a launch finds the program
 

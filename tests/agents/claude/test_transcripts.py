@@ -15,7 +15,7 @@ from shadowclone_hub.agents.claude import KIND
 from shadowclone_hub.agents.claude.transcripts import project_folders
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import LONGEST_LINE
-from tests.agents.bench import write
+from tests.support.files import write
 
 CONVERSATIONS = KIND.conversations
 

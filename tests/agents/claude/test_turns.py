@@ -33,9 +33,10 @@ from shadowclone_hub.agents.driver import (
 from shadowclone_hub.agents.kind import Mode, Rehearsal, StandIn
 from shadowclone_hub.agents.stand_in import built_in_model
 from shadowclone_hub.tools.calls import Effort, Kind
-from tests.agents.bench import message, write
+from tests.agents.bench import message
 from tests.agents.claude.bench import error, plan_file, unified, write_plan
 from tests.support.agents import MADE_UP_KEY
+from tests.support.files import write
 from tests.support.model import TOKENS_OUT, Events, Run, Say, Use, With
 
 pytestmark = pytest.mark.programs

@@ -10,10 +10,11 @@ import termios
 import pytest
 
 from shadowclone_hub.agents.kind import Mode
-from tests.agents.bench import skip_rehearsal, write
+from tests.agents.bench import skip_rehearsal
 from tests.agents.codex.bench import CODEX, javascript, skill, skip_npms_launcher
 from tests.clones.conftest import bare_desk  # noqa: F401
 from tests.support.agents import set_up_agent
+from tests.support.files import write
 from tests.support.model import Fail, Run, Say, Use
 from tests.support.probes import Probes, Site
 from tests.support.waiting import until

@@ -11,8 +11,8 @@ from shadowclone_hub.agents.codex import KIND
 from shadowclone_hub.agents.driver import Outcome
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.errors import OwnerError
-from tests.agents.bench import write
 from tests.agents.codex.bench import CODEX
+from tests.support.files import write
 from tests.support.model import Run
 from tests.support.probes import Site
 

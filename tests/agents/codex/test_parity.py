@@ -7,8 +7,8 @@ import pytest
 
 from shadowclone_hub.agents.driver import Dropped, Outcome, Requested, Scope
 from shadowclone_hub.agents.kind import Mode
-from tests.agents.bench import write
 from tests.agents.codex.bench import server, skill
+from tests.support.files import write
 from tests.support.model import Run
 
 pytestmark = pytest.mark.programs

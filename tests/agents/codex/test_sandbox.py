@@ -14,9 +14,9 @@ from PIL import Image
 from shadowclone_hub.agents.codex import KIND
 from shadowclone_hub.agents.driver import Message, Outcome, Requested, Scope
 from shadowclone_hub.agents.kind import Mode, Rehearsal, StandIn
-from tests.agents.bench import write
 from tests.agents.codex.bench import MCP_SERVER, Bench, javascript, patch, server, skill
 from tests.support.agents import MADE_UP_KEY
+from tests.support.files import write
 from tests.support.model import Events, Run, ScriptedModel, Use
 from tests.support.owner import Owner
 from tests.support.probes import LOGIN_WORDS, Probes, Site, leave_logins

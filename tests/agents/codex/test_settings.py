@@ -9,9 +9,10 @@ from shadowclone_hub.agents.codex import KIND, folder, skills
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import run
-from tests.agents.bench import MARK, write
+from tests.agents.bench import MARK
 from tests.agents.codex.bench import server, skill
 from tests.support.agents import MADE_UP_KEY
+from tests.support.files import write
 
 pytestmark = pytest.mark.programs
 

@@ -29,8 +29,9 @@ from shadowclone_hub.agents.driver import (
 )
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.tools.calls import Effort, Kind
-from tests.agents.bench import message, write
+from tests.agents.bench import message
 from tests.agents.codex.bench import patch, spawn
+from tests.support.files import write
 from tests.support.model import TOKENS_IN, Events, Fail, Run, Say, Use, With
 from tests.support.programs import program
 from tests.support.waiting import until
