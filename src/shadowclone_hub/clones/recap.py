@@ -11,14 +11,14 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import counted
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store.records import PULL_REQUEST, Clone, Delivery
-from shadowclone_hub.tools.render import fence
+from shadowclone_hub.tools.render import FENCE_TAG, fence
 from shadowclone_hub.tools.sizes import CUT
 
 _INHERITED_LENGTH = 80_000
 _TASK_LENGTH = 30_000
 _PART_LENGTH = 3000
 _MOST_MESSAGES = 10
-_FENCE_OPENS = re.compile(r"<(data-[0-9a-f]{16})>")
+_FENCE_OPENS = re.compile(f"<({FENCE_TAG})>")
 
 
 async def changed_files(site: Site, clone: Clone) -> str | None:

@@ -27,6 +27,7 @@ from shadowclone_hub.tools.results import (
 )
 from shadowclone_hub.tools.structured import fitted, fitted_race, fitted_sessions, notice
 
+FENCE_TAG = "data-[0-9a-f]{16}"  # a pattern for each tag that `fence` makes
 _HOW_TO_ANSWER: dict[str, str] = {
     QuestionKind.PERMISSION: "quote the whole permission to the owner, word for word, and ask: "
     "allow, always or deny",
@@ -61,7 +62,7 @@ def fence(words: str) -> str:
 
 def unfenced(text: str) -> str:
     """For a person, who needs no tags."""
-    return re.sub(r"\s*</?data-[0-9a-f]{16}>\s*", " ", text).strip()
+    return re.sub(rf"\s*</?{FENCE_TAG}>\s*", " ", text).strip()
 
 
 def describe_changes(changes: Changes) -> str:

@@ -14,7 +14,7 @@ import trio
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.sandbox import remove_tree
-from shadowclone_hub.workspaces.git import GITLINK, nul_separated
+from shadowclone_hub.workspaces.git import nul_separated
 from shadowclone_hub.workspaces.ignored import note_end_of_check, now
 from shadowclone_hub.workspaces.mirror import Mirror
 from shadowclone_hub.workspaces.setup_files import note_setup_files, untouched_setup_files
@@ -133,8 +133,7 @@ async def _differences(ws: Workspace, inside: str) -> tuple[set[str], set[str]]:
     """The tracked paths that differ from HEAD, and the new ones that a save would look at."""
     async with own_index(ws, inside) as index:
         changes = await find_changes(index, lambda path: ws.is_included(str(Path(inside, path))))
-    modified = (entry.path for entry in changes.modified if entry.mode != GITLINK)
-    return {*changes.deleted, *modified}, {*changes.new, *changes.repositories}
+    return changes.tracked, {*changes.new, *changes.repositories}
 
 
 def _match(source: Path, target: Path, *, top: bool = True) -> list[str]:

@@ -57,8 +57,8 @@ async def check_out(ws: Workspace, commit: str) -> Made:
 async def set_setup_apart(ws: Workspace) -> str | None:
     """After a setup and `check_out`, note what it left, and name that to the owner."""
     async with own_index(ws) as index:
-        paths = (await find_changes(index, ws.is_included)).files
-    if not paths:
+        changes = await find_changes(index, ws.is_included)
+    if not (paths := {*changes.tracked, *changes.new}):
         return None
     await note_setup_files(ws, paths)
     tops = choices("".join(path.partition("/")[:2]) for path in paths)[:200]

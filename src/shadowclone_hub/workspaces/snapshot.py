@@ -61,9 +61,10 @@ class Changes:
     unopened: list[str]  # folders that may hold changes too
 
     @property
-    def files(self) -> set[str]:
+    def tracked(self) -> set[str]:
+        """The tracked files among them. A submodule's pointer is none."""
         modified = (entry.path for entry in self.modified if entry.mode != GITLINK)
-        return {*self.deleted, *modified, *self.new}
+        return {*self.deleted, *modified}
 
     def without(self, paths: set[str]) -> "Changes":
         return attrs.evolve(
