@@ -195,15 +195,21 @@ async def _with_their_commits(
     site: Site, source: Clone | Session | None, clones: list[Clone]
 ) -> list[Clone]:
     path, commit = Path(clones[0].repository.path), clones[0].base.commit
-    for clone in clones:
-        write_private(site.home.start_note(clone.id), str(path))
     if source and not (isinstance(source, Clone) and source.state in UNFINISHED):
+        _note_start(site, clones)
         return await _forked(site, source, clones)
     if commit and await workspaces.owners_commit(path, site.environ, commit) != commit:
+        _note_start(site, clones)
         # So that it is still known as not the owner's once the branch that showed it is gone.
         for clone in clones:
             await workspaces.hold(path, site.environ, clone.id, commit)
     return clones
+
+
+def _note_start(site: Site, clones: list[Clone]) -> None:
+    """Before a commit is held for them, so that it is let go even if this process is killed."""
+    for clone in clones:
+        write_private(site.home.start_note(clone.id), clone.repository.path)
 
 
 async def _forked(site: Site, source: Clone | Session, clones: list[Clone]) -> list[Clone]:
