@@ -27,7 +27,7 @@ async def prepare(journal: Journal) -> None:
     await _take_source(journal)
     _require_mode(journal.clone)
     made = await _make_workspace(journal)
-    if made is None or (journal.clone.set_up and journal.clone.repository.setup):
+    if made is None:
         await undo_check(journal)
         made = await workspaces.refresh(journal.site.workspace(journal.clone))
         journal.record(workspace=made)
@@ -155,7 +155,10 @@ async def _take_source(journal: Journal) -> None:
 
 
 async def _make_workspace(journal: Journal) -> workspaces.Made | None:
-    """None if it has one. The setup runs on a commit of the owner's, in a new home."""
+    """None if it needs a refresh, since it was there already or a setup has run in it.
+
+    The setup runs on a commit of the owner's, in a workspace and a home that are new.
+    """
     site, clone = journal.site, journal.clone
     if clone.workspace and (clone.set_up or clone.kind != Kind.CHANGE):
         if site.workspace(clone).exists:
@@ -175,7 +178,7 @@ async def _make_workspace(journal: Journal) -> workspaces.Made | None:
         journal.remark(remark)
     # Noted only now, so that a kill cannot leave it in use at the wrong commit.
     journal.record(workspace=made, set_up=clone.kind == Kind.CHANGE)
-    return made
+    return None if setup else made
 
 
 async def _merge_base(journal: Journal, base: Base) -> bool:
