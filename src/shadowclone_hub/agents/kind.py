@@ -56,6 +56,8 @@ class Agent:
     env: tuple[str, ...] = ()
     readable: tuple[str, ...] = ()
     writable: tuple[str, ...] = ()
+    allow_hosts: tuple[str, ...] = ()
+    ports: tuple[int, ...] = ()
 
     def program(self, environ: Environ) -> str | None:
         """Where it is installed."""

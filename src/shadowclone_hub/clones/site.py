@@ -80,8 +80,8 @@ class Site:
             programs=[program] if program else [],
             readable=repository.readable,
             writable=repository.writable,
-            allow_hosts=repository.allow_hosts,
-            ports=repository.ports,
+            allow_hosts=(*repository.allow_hosts, *clone.agent.allow_hosts),
+            ports=sorted({*repository.ports, *clone.agent.ports}),
             read_only=clone.kind != Kind.CHANGE,
         )
 
