@@ -15,7 +15,7 @@ EXPORTS = """
     create_hub serve_hub Hub Home open_node Node Machine Watchable Report NodeStatus FEATURES
     Call ListClones Get Sessions Start Send Answer Stop Publish Archive Attach Kind Effort View
     Result Listing Detail Details Written SessionList Summary Question NodeInfo State
-    Refusal Code OwnerError
+    Refusal Code OwnerError CloneWarning
 """
 
 

@@ -36,6 +36,7 @@ from shadowclone_hub.tools.calls import (
 from shadowclone_hub.tools.node import Machine, Node, Report, Watchable
 from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import (
+    CloneWarning,
     Detail,
     Details,
     Listing,
@@ -55,6 +56,7 @@ __all__ = [
     "Archive",
     "Attach",
     "Call",
+    "CloneWarning",
     "Code",
     "Detail",
     "Details",

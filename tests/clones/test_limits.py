@@ -18,6 +18,7 @@ from shadowclone_hub.clones.runner import rehearsal, turn
 from shadowclone_hub.clones.runner.journal import Journal
 from shadowclone_hub.clones.store.log import Log
 from shadowclone_hub.clones.store.records import Delivery, StoredMessage
+from shadowclone_hub.tools.warnings import Warn
 from tests.support.clock import FakeClock
 
 ASKS_FOR_EVER = ("yes", '{"jsonrpc": "2.0", "id": 1, "method": "unknown"}')
@@ -50,13 +51,16 @@ def test_a_recap_cuts_a_long_message_and_says_so(desk, id):
     assert recap_after(desk, id, "y" * 3001).endswith(" " + "y" * 3000 + "[cut]")
 
 
-def test_remarks_past_the_room_in_a_reason_are_still_in_the_log(desk, id):
+def test_warnings_past_the_room_in_a_summary_are_still_in_the_log(desk, id):
     journal = Journal(desk.site, id, Log(desk.owner.home.logs / id))
-    for remark in ("x" * 599, "The last that fits.", "One more."):
-        journal.remark(remark)
+    for number in range(8):
+        journal.warn(Warn.DROPPED, f"{number}" * 599)
+    journal.warn(Warn.RECAP, "The last that fits.")
+    journal.warn(Warn.FALLBACK, "One more.")
     journal.record()
-    reason = desk.clone(id)["reason"]
-    assert ("The last that fits." in reason, "One more." in reason) == (True, False)
+    warnings = desk.clone(id)["warnings"]
+    assert len(warnings) == 9
+    assert warnings[-1] == {"code": "recap", "text": "The last that fits."}
     assert "One more." in desk.text(id, "log")
 
 

@@ -9,6 +9,7 @@ import pytest
 from shadowclone_hub.base.clock import parse_time
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import CLONES_MIGRATIONS, HUB_MIGRATIONS
+from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.fleet.link_file import read_link_file
 from shadowclone_hub.node import open_machine
 from tests.support.clock import FakeClock
@@ -45,8 +46,13 @@ def without(fields, *names):
     return {name: value for name, value in fields.items() if name not in names}
 
 
-def test_todays_format_has_a_stored_home():
-    assert (HERE / f"hub-{len(HUB_MIGRATIONS)}-clones-{len(CLONES_MIGRATIONS)}").is_dir()
+def test_each_released_format_has_a_stored_home():
+    # Until a release, each database may have one migration that still grows.
+    growing = 1 if ".dev" in VERSION else 0
+    newest = max(path.parent.name for path in HERE.glob("*/facts.json"))
+    _, hub, _, clones = newest.split("-")
+    assert len(HUB_MIGRATIONS) - int(hub) <= growing
+    assert len(CLONES_MIGRATIONS) - int(clones) <= growing
 
 
 def test_its_settings_and_lists_are_whole(owner, facts):

@@ -215,12 +215,14 @@ NEW = {
             {"pull": 1},
             {"from": "a"},
             {"agents": "a,b"},
+            {"confirm": "a"},
         ],
     ),
     "send": (
         SEND,
         [{"kind": "change"}, {"base": "a"}, {"agent": "a"}, {"model": "a"}, {"effort": "max"}],
     ),
+    "publish": ({"id": ID}, [{"confirm": "a"}]),
     "archive": ({"id": ID}, [{}]),
     "attach": (PART, [{}]),
 }

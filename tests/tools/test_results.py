@@ -19,6 +19,7 @@ from shadowclone_hub.tools.results import (
     Base,
     Changes,
     Check,
+    CloneWarning,
     Detail,
     Details,
     Message,
@@ -67,6 +68,7 @@ def summary(words, questions=1):
         changes=Changes(2**62, 2**62, 2**62),
         resume_at=NOON,
         rank=1,
+        warnings=[CloneWarning("w" * 32, words("reason"))] * 12,
         questions=[question] * questions,
         **{name: words(name) for name in free},
     )
@@ -117,7 +119,7 @@ def marked(name):
 
 SUMMARY = {"id", "node", "repository", "title", "agent", "mode", "state", "reason", "branch"}
 SUMMARY |= {"pull_request", "updated_at", "stale", "questions"}
-SUMMARY |= {"kind", "changes", "merged", "archived", "resume_at", "group", "rank"}
+SUMMARY |= {"kind", "changes", "merged", "archived", "resume_at", "group", "rank", "warnings"}
 MORE = {"task", "report", "activity", "messages", "base", "check", "usage", "workspace"}
 MORE |= {"behind", "from", "progress"}
 
@@ -136,7 +138,7 @@ def test_the_json_forms_have_the_documented_fields():
     assert set(got["clone"]) == SUMMARY | MORE
     assert got["clone"]["updated_at"] == "2030-01-01T12:00:00.000Z"
     assert to_structured(Refusal(Code.LIMIT, "Too long.")) == {
-        "error": {"code": "limit", "message": "Too long.", "request_id": None}
+        "error": {"code": "limit", "message": "Too long.", "request_id": None, "confirm": None}
     }
 
 

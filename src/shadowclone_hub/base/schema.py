@@ -7,7 +7,13 @@ from shadowclone_hub.base.database import BUSY_SECONDS, Database
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.hub_schema import HUB_MIGRATIONS, open_hub_database
 
-__all__ = ["CLONES_MIGRATIONS", "HUB_MIGRATIONS", "open_clones_database", "open_hub_database"]
+__all__ = [
+    "CLONES_MIGRATIONS",
+    "HUB_MIGRATIONS",
+    "confirm_key",
+    "open_clones_database",
+    "open_hub_database",
+]
 
 CLONES_MIGRATIONS = (
     """
@@ -130,9 +136,21 @@ CLONES_MIGRATIONS = (
     );
     CREATE TABLE quota (agent TEXT PRIMARY KEY, used_percent REAL NOT NULL, resets_at TEXT);
     """,
+    """
+    ALTER TABLE clones ADD warnings JSON TEXT NOT NULL DEFAULT '[]';
+    UPDATE clones SET warnings = json_array(json_object('code', 'other', 'text', remark))
+        WHERE remark NOT NULL;
+    CREATE TABLE confirm_key (key BLOB NOT NULL);
+    INSERT INTO confirm_key VALUES (randomblob(32));
+    """,
 )
 
 
 def open_clones_database(home: Home, busy_seconds: float = BUSY_SECONDS) -> Database:
     home.create()
     return Database(home.clones_database, CLONES_MIGRATIONS, busy_seconds)
+
+
+def confirm_key(clones: Database) -> bytes:
+    """Signs the tokens that confirm a write. It is made in advance, so a full disk has one too."""
+    return bytes(clones.value("SELECT key FROM confirm_key"))

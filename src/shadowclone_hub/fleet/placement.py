@@ -45,7 +45,7 @@ def with_whereabouts(refusal: Refusal, roster: Roster, wanted: str | None, tried
     if not nodes or tried in nodes:
         return refusal
     where = f"That was on the node {tried}. {what}: {choices(nodes)}. Pass one as `node`."
-    return Refusal(refusal.code, f"{refusal.message} {where}")
+    return Refusal(refusal.code, f"{refusal.message} {where}", confirm=refusal.confirm)
 
 
 def _room(node: NodeRecord) -> int:

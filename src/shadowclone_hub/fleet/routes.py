@@ -125,7 +125,7 @@ def _words_key(call: Write) -> str:
 
 
 def _key(call: Write, *without: str) -> str:
-    return _digest(to_params(call, without))
+    return _digest(to_params(call, (*without, "confirm")))
 
 
 def _digest(data: object) -> str:

@@ -88,6 +88,10 @@ _OnlyNode = Annotated[str | None, Caseless("only this machine")]
 _OnlyRepository = Annotated[str | None, Name("only this repository")]
 _Holder = Annotated[str | None, Caseless("the clone's machine, if an error asks for it")]
 _Effort = Annotated[Effort | None, Choice("how hard to think", [*Effort], feature="effort")]
+_Confirm = Annotated[
+    str | None,
+    Caseless("the token of a needs_confirm error, once the user has agreed", feature="confirm"),
+]
 
 
 @attrs.frozen(kw_only=True)
@@ -207,6 +211,7 @@ class Start(_Write):
             essential=True,
         ),
     ] = ()
+    confirm: _Confirm = None
 
     def __attrs_post_init__(self) -> None:
         if self.task is None and self.issue is None and self.pull is None:
@@ -268,6 +273,7 @@ class Stop(_Write):
 class Publish(_Write):
     operation = "publish"
     id: _Id
+    confirm: _Confirm = None
 
 
 @attrs.frozen(kw_only=True)
@@ -275,6 +281,7 @@ class Archive(_Write):
     operation = "archive"
     feature = "archive"
     id: _Id
+    confirm: _Confirm = None
 
 
 @attrs.frozen(kw_only=True)

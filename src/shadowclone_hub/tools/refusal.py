@@ -12,15 +12,19 @@ class Code(StrEnum):
     OFFLINE = "offline"
     LIMIT = "limit"
     UNKNOWN_OUTCOME = "unknown_outcome"
+    NEEDS_CONFIRM = "needs_confirm"
 
 
 class Refusal(OwnerError):
     """A call that was not carried out, or may not have been. The message names the choices."""
 
-    def __init__(self, code: str, message: str, request_id: str | None = None) -> None:
+    def __init__(
+        self, code: str, message: str, request_id: str | None = None, confirm: str | None = None
+    ) -> None:
         self.code = code
         self.message = clip(message, _MESSAGE_SIZE)
         self.request_id = request_id
+        self.confirm = confirm  # with `needs_confirm`: the token that lets the same call go ahead
         super().__init__(self.message)
 
 

@@ -39,8 +39,7 @@ _HOW_TO_ANSWER: dict[str, str] = {
 def render(result: Result | Refusal) -> str:
     match result:
         case Refusal():
-            request = f" (request_id {one_line(result.request_id)})" if result.request_id else ""
-            return f"Error {result.code}{request}: {result.message}"
+            return _refusal(result)
         case Listing():
             parts = _listing(result)
         case Detail():
@@ -69,6 +68,17 @@ def describe_changes(changes: Changes) -> str:
     if not changes.files:
         return "none"
     return f"{counted(changes.files, 'file')}, +{changes.added} -{changes.removed}"
+
+
+def _refusal(refusal: Refusal) -> str:
+    request = f" (request_id {one_line(refusal.request_id)})" if refusal.request_id else ""
+    text = f"Error {refusal.code}{request}: {refusal.message}"
+    if refusal.confirm is None:
+        return text
+    return (
+        f"{text}\n\nNext: tell the owner this, and ask them first. Only if they agree, make the "
+        f'same call again with confirm "{refusal.confirm}".'
+    )
 
 
 def _listing(listing: Listing) -> Iterator[str]:
@@ -160,6 +170,7 @@ def _clone(clone: Summary, *more: str) -> str:
             changes=describe_changes(clone.changes) if clone.changes else None,
             pull_request=clone.pull_request,
             reason=clone.reason,
+            warnings=", ".join(warning.code for warning in clone.warnings),
         ),
     ]
     for question in clone.questions:

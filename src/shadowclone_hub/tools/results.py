@@ -16,7 +16,7 @@ from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.tools.calls import MAX_TITLE, MOST_ENTRANTS, Kind
 from shadowclone_hub.tools.calls import State as State
-from shadowclone_hub.tools.sizes import clip, leading, size_of
+from shadowclone_hub.tools.sizes import clip, fair_share, leading, size_of
 
 # A permission that needs more is denied, since the owner could not read what they allow.
 QUESTION_SIZE = 12_000
@@ -24,6 +24,9 @@ PICTURE_SIZE = 100_000
 PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 MOST_SESSIONS = 20
 _ALL_QUESTIONS_SIZE = 15_000
+MOST_WARNINGS = 10
+_WARNING_SIZE = 700
+_ALL_WARNINGS_SIZE = 1200
 _PROGRESS_SIZE = 2500
 _MOST_QUOTAS = 6
 _BRIEF_QUESTION_SIZE = 1500
@@ -93,6 +96,19 @@ def _shown_questions(questions: Iterable[Question]) -> tuple[Question, ...]:
 
 
 @attrs.frozen
+class CloneWarning:
+    code: str = _word()
+    text: str = _line(_WARNING_SIZE)
+
+
+def _shown_warnings(warnings: Iterable[CloneWarning]) -> tuple[CloneWarning, ...]:
+    """Many share the room, so that no code is lost for the sake of another's text."""
+    kept = tuple(itertools.islice(warnings, MOST_WARNINGS))
+    share = fair_share([size_of(each.text) for each in kept], _ALL_WARNINGS_SIZE)
+    return tuple(attrs.evolve(each, text=clip(each.text, share)) for each in kept)
+
+
+@attrs.frozen
 class Changes:
     files: int = attrs.field(validator=_COUNT)
     added: int = attrs.field(validator=_COUNT)
@@ -136,6 +152,7 @@ class Summary(_Row):
     resume_at: datetime | None = None
     group: str | None = _line(40, default=None)
     rank: int | None = attrs.field(default=None, validator=optional(_COUNT))
+    warnings: tuple[CloneWarning, ...] = attrs.field(converter=_shown_warnings, default=())
 
     def brief(self) -> "Summary":
         """As `list` shows it, with long questions cut."""

@@ -1,5 +1,6 @@
 """Results to and from their JSON form, the `structuredContent` of a tool's result."""
 
+import re
 from typing import Any
 
 import attrs
@@ -46,8 +47,14 @@ def room_for_text(clone: Summary) -> int:
 def to_structured(result: Result | Refusal) -> dict[str, Any]:
     """A picture's data is not in it, since some clients give all of this to their model."""
     match result:
-        case Refusal(code=code, message=message, request_id=request_id):
-            return {"error": {"code": str(code), "message": message, "request_id": request_id}}
+        case Refusal():
+            error = {
+                "code": str(result.code),
+                "message": result.message,
+                "request_id": result.request_id,
+                "confirm": result.confirm,
+            }
+            return {"error": error}
         case Listing():
             fields = {
                 "clones": [clone.data for clone in result.clones],
@@ -72,7 +79,8 @@ def from_structured(call: Call, data: Any, content: Any = ()) -> Result | Refusa
     """Read another machine's answer to `call`. Raises one of `MALFORMED` if it is none."""
     if error := data.get("error"):
         message = " ".join(converter.structure(error["message"], str).split())
-        return Refusal(one_line(error["code"], 32), message, getattr(call, "request_id", None))
+        request_id = getattr(call, "request_id", None)
+        return Refusal(one_line(error["code"], 32), message, request_id, _token(error))
     data = {**data, "caveat": None}
     match call:
         case ListClones():
@@ -153,13 +161,27 @@ def fitted_race(written: Written) -> tuple[Summary, ...]:
     if sum(clone.size for clone in written.clones) <= room:
         return written.clones
     return tuple(
-        attrs.evolve(clone, questions=(), reason=None, title=clip(clone.title, _SHORT_TITLE_SIZE))
+        attrs.evolve(
+            clone,
+            questions=(),
+            reason=None,
+            warnings=(),
+            title=clip(clone.title, _SHORT_TITLE_SIZE),
+        )
         for clone in written.clones
     )
 
 
 def fitted_sessions(found: SessionList) -> tuple[SessionInfo, ...]:
     return leading(found.sessions, RESULT_SIZE, lambda each: size_of(converter.unstructure(each)))
+
+
+def _token(error: dict[str, Any]) -> str | None:
+    """It stands outside the fences, so another machine's must not be a sentence."""
+    token = error.get("confirm")
+    if token is not None and not re.fullmatch(r"[0-9a-f]{1,64}", token):
+        raise ValueError("a token that confirms must be hexadecimal")
+    return token
 
 
 def _detail_fields(detail: Detail) -> dict[str, Any]:

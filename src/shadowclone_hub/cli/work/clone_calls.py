@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import math
+import sys
 import time
 from collections.abc import Iterator, Sequence
 
@@ -12,7 +13,7 @@ import trio
 from rich.status import Status
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import choices
+from shadowclone_hub.base.text import choices, harmless
 from shadowclone_hub.cli.output import console, print_json, warn
 from shadowclone_hub.cli.work import clone_output
 from shadowclone_hub.cli.work.typed import typed_path
@@ -32,6 +33,7 @@ from shadowclone_hub.tools.calls import (
 )
 from shadowclone_hub.tools.fields import FileName
 from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.tools.render import unfenced
 from shadowclone_hub.tools.results import BUSY, UNFINISHED, Detail, Listing, Result
 from shadowclone_hub.tools.structured import to_structured, with_remark
 
@@ -46,8 +48,14 @@ class Caller:
     as_json: bool
 
     def show(self, operation: str, **arguments: object) -> None:
-        with _progress(f"Waiting for {operation}"):
-            result = self._call(operation, **arguments)
+        with self._showing_refusals():
+            try:
+                result = self._call_with_progress(operation, arguments)
+            except Refusal as refusal:
+                if not (refusal.confirm and self._confirms(refusal)):
+                    raise
+                confirmed = {**arguments, "confirm": refusal.confirm}
+                result = self._call_with_progress(operation, confirmed)
         self._print(result)
 
     def send(self, files: Sequence[str], **arguments: object) -> None:
@@ -132,8 +140,22 @@ class Caller:
 
     def _call(self, operation: str, **arguments: object) -> Result:
         with self._showing_refusals():
-            call, remark = _parsed(operation, arguments)
-            return with_remark(trio.run(self.node.call, call, LOCAL_CALLER), remark)
+            return self._outcome(operation, arguments)
+
+    def _call_with_progress(self, operation: str, arguments: dict[str, object]) -> Result:
+        with _progress(f"Waiting for {operation}"):
+            return self._outcome(operation, arguments)
+
+    def _outcome(self, operation: str, arguments: dict[str, object]) -> Result:
+        call, remark = _parsed(operation, arguments)
+        return with_remark(trio.run(self.node.call, call, LOCAL_CALLER), remark)
+
+    def _confirms(self, refusal: Refusal) -> bool:
+        """False if nobody is there to ask. A no ends the command."""
+        if self.as_json or not sys.stdin.isatty():
+            return False
+        click.echo(harmless(for_a_terminal(unfenced(refusal.message))), err=True)
+        return click.confirm("Go ahead?", err=True, abort=True)
 
     @contextlib.contextmanager
     def _showing_refusals(self) -> Iterator[None]:
@@ -142,7 +164,10 @@ class Caller:
         except Refusal as refusal:
             if self.as_json:
                 print_json(to_structured(refusal))
-            raise OwnerError(for_a_terminal(refusal.message)) from None
+            message = for_a_terminal(unfenced(refusal.message))
+            if refusal.confirm:
+                message += f" To go ahead, run it again with --confirm {refusal.confirm}"
+            raise OwnerError(message) from None
 
     def _print(self, result: Result) -> None:
         if self.as_json:

@@ -45,7 +45,8 @@ def open_(id: str) -> None:
     if clone.state == State.FAILED:
         raise OwnerError(for_a_terminal(str(clone.reason)))
     saved = f"Its work is saved to {clone.branch}." if clone.branch else None
-    facts = (f"{id} is {clone.state}.", saved, clone.unsaved, clone.remark)
+    warnings = (warning.text for warning in clone.warnings)
+    facts = (f"{id} is {clone.state}.", saved, clone.unsaved, *warnings)
     say(for_a_terminal(" ".join(filter(None, facts))))
 
 

@@ -80,5 +80,5 @@ class Repeats:
 
 
 def _fingerprint(call: Write) -> str:
-    params = to_params(call, without=("node", "request_id"))
+    params = to_params(call, without=("node", "request_id", "confirm"))
     return hashlib.sha256(json.dumps(params, sort_keys=True).encode()).hexdigest()

@@ -43,7 +43,7 @@ async def try_repository(
         with _step("setup" if repository.setup else "workspace", journal, report) as made:
             await prepare(journal)
             made.text = f"{repository.name} at {base.ref}, {repository.mode}"
-            made.notes += filter(None, [journal.clone.remark])
+            made.notes += (warning.text for warning in journal.clone.warnings)
         if not made.ok:
             return
         with _step("login", journal, report) as step:

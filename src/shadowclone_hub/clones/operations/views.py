@@ -18,6 +18,7 @@ from shadowclone_hub.tools.paging import bad_cursor
 from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import (
     UNFINISHED,
+    CloneWarning,
     Detail,
     Details,
     Message,
@@ -27,10 +28,14 @@ from shadowclone_hub.tools.results import (
     Summary,
 )
 from shadowclone_hub.tools.structured import MOST_MESSAGES, briefly, room_for_text
+from shadowclone_hub.tools.warnings import Warn
 
 
 def summary_of(site: Site, clone: Clone, node: str) -> Summary:
     wishes = clone.switch or Switch()
+    unsaved = _unsaved(site, clone)
+    warnings = (CloneWarning(Warn.UNSAVED, unsaved), *clone.warnings) if unsaved else clone.warnings
+    reasons = (unsaved, *(warning.text for warning in clone.warnings), reason_of(clone))
     return Summary(
         id=clone.id,
         node=node,
@@ -39,8 +44,7 @@ def summary_of(site: Site, clone: Clone, node: str) -> Summary:
         agent=wishes.agent or clone.agent.name,
         mode=clone.repository.mode,
         state=clone.state,
-        reason=" ".join(filter(None, (_unsaved(site, clone), clone.remark, reason_of(clone))))
-        or None,
+        reason=" ".join(filter(None, reasons)) or None,
         branch=clone.branch,
         pull_request=clone.pull_request,
         updated_at=clone.updated_at,
@@ -55,6 +59,7 @@ def summary_of(site: Site, clone: Clone, node: str) -> Summary:
         resume_at=None if clone.state in UNFINISHED else clone.resume_at,
         group=clone.race,
         rank=clone.rank,
+        warnings=warnings,
     )
 
 

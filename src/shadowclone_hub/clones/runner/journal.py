@@ -14,15 +14,17 @@ from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store.clones import Store
 from shadowclone_hub.clones.store.log import Log
 from shadowclone_hub.clones.store.records import Clone
-from shadowclone_hub.tools.results import Usage
+from shadowclone_hub.tools.results import MOST_WARNINGS, CloneWarning, Usage
 from shadowclone_hub.tools.sizes import CUT
+from shadowclone_hub.tools.warnings import Warn
 
 TEXT_LENGTH = 32_000
 # Masked along with what is kept, so that a cut cannot leave the start of a secret.
 _MARGIN = 20_000
 # However fast an agent talks, other programs get their turn at the database.
 _PAUSE_SECONDS = 0.2
-_REMARK_LENGTH = 600
+_WARNING_LENGTH = 600
+_MOST_WARNINGS = MOST_WARNINGS - 1  # a summary adds one, for what is unsaved
 
 
 class Journal:
@@ -80,12 +82,13 @@ class Journal:
         self.note("agent", text)
         self.record_soon(report=self.clean(text))
 
-    def remark(self, text: str) -> None:
-        """Tell the owner, in the clone's `reason`, of something that could not be honoured."""
+    def warn(self, code: Warn, text: str) -> None:
+        """Tell the owner, in the clone's `warnings` and `reason`. The log has even the excess."""
         self.note("node", text)
-        earlier, text = self.clone.remark or "", one_line(self.clean(text, 1000), _REMARK_LENGTH)
-        if text not in earlier and len(earlier) < _REMARK_LENGTH:
-            self.record_soon(remark=f"{earlier} {text}".lstrip())
+        warning = CloneWarning(code, one_line(self.clean(text, 1000), _WARNING_LENGTH))
+        earlier = self.clone.warnings
+        if warning not in earlier and len(earlier) < _MOST_WARNINGS:
+            self.record_soon(warnings=(*earlier, warning))
 
     def spend(self, reading: Usage, *, running_total: bool) -> None:
         clone = self.clone

@@ -19,6 +19,7 @@ from shadowclone_hub.clones.store.registry import require_confinement
 from shadowclone_hub.sandbox import Shop
 from shadowclone_hub.tools.calls import Kind
 from shadowclone_hub.tools.results import Base, Usage
+from shadowclone_hub.tools.warnings import Warn
 
 
 async def prepare(journal: Journal) -> None:
@@ -32,7 +33,7 @@ async def prepare(journal: Journal) -> None:
         made = await workspaces.refresh(journal.site.workspace(journal.clone))
         journal.record(workspace=made)
     for note in made.notes:
-        journal.remark(note)
+        journal.warn(Warn.WORKSPACE, note)
 
 
 async def catch_up(journal: Journal) -> bool:
@@ -56,7 +57,10 @@ async def catch_up(journal: Journal) -> bool:
             _require_mode(clone)
             return await _merge_base(journal, wishes.base)
         _settle_base(journal, wishes.base)
-        journal.remark(f"{wishes.base.ref} was not merged, since {obstacle}. Send `base` again.")
+        journal.warn(
+            Warn.BASE_NOT_MERGED,
+            f"{wishes.base.ref} was not merged, since {obstacle}. Send `base` again.",
+        )
     return taken is not None and obstacle is None
 
 
@@ -74,7 +78,7 @@ async def job_for(journal: Journal, shop: Shop) -> Job:
         for note in await workspaces.trusted_copy(
             checkout, site.environ, folder_name, names, project
         ):
-            journal.remark(note)
+            journal.warn(Warn.LEFT_OUT, note)
     variables = await trio.to_thread.run_sync(kind.variables, clone.agent, site.environ)
     journal.hide(variables)
     doubtful = site.store.messages(clone.id, Delivery.HANDED)
@@ -130,7 +134,9 @@ async def _follow_registration(journal: Journal) -> None:
     journal.record(repository=repository, agent=site.registry.agent(clone.agent.name))
     journal.hide(site.policy(journal.clone).variables)
     if missing := set(repository.env) - site.environ.keys():
-        journal.remark(f"--env names {choices(missing)}, which this node does not have.")
+        journal.warn(
+            Warn.LEFT_OUT, f"--env names {choices(missing)}, which this node does not have."
+        )
 
 
 async def _take_source(journal: Journal) -> None:
@@ -138,9 +144,10 @@ async def _take_source(journal: Journal) -> None:
     if clone.source and not clone.source.taken:  # the one before it in a chain is done
         packed = site.home.scratch / f"packed-{clone.id}"
         if not await sources.pack_pinned(site, clone, packed):
-            journal.remark(
+            journal.warn(
+                Warn.RECAP,
                 f"{clone.source.id} has gone on since it was done. This clone has the work as it "
-                "was then, and a recap in place of the conversation."
+                "was then, and a recap in place of the conversation.",
             )
         journal.record(**await sources.adopt(site, clone, packed))
         await workspaces.remove_folder(packed)
@@ -150,7 +157,9 @@ async def _take_source(journal: Journal) -> None:
                 fork = await trio.to_thread.run_sync(sources.fork_conversation, site, journal.clone)
                 journal.record(conversation=fork)
             except OwnerError as error:
-                journal.remark(f"It starts from a recap, not the conversation itself. {error}")
+                journal.warn(
+                    Warn.RECAP, f"It starts from a recap, not the conversation itself. {error}"
+                )
         await workspaces.remove_folder(arrival)
 
 
@@ -163,7 +172,9 @@ async def _make_workspace(journal: Journal) -> workspaces.Made | None:
     if clone.workspace and (clone.set_up or clone.kind != Kind.CHANGE):
         if site.workspace(clone).exists:
             return None
-        journal.remark("Its workspace was gone, so it was made again from what was last saved.")
+        journal.warn(
+            Warn.WORKSPACE, "Its workspace was gone, so it was made again from what was last saved."
+        )
     journal.record(workspace=None, set_up=False, check_mark=None, unsaved=None)
     journal.doing("node", f"Copying {clone.repository.name} at {clone.base.ref}")
     await workspaces.remove_folder(site.home.sandbox_folder(clone.id))
@@ -175,7 +186,7 @@ async def _make_workspace(journal: Journal) -> workspaces.Made | None:
         await run_setup(journal, workspace.policy, setup)
     made = await workspaces.check_out(workspace, clone.tip)
     if setup and (remark := await workspaces.set_setup_apart(workspace)):
-        journal.remark(remark)
+        journal.warn(Warn.SETUP_FILES, remark)
     # Noted only now, so that a kill cannot leave it in use at the wrong commit.
     journal.record(workspace=made, set_up=clone.kind == Kind.CHANGE)
     return None if setup else made

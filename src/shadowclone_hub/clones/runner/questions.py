@@ -12,6 +12,7 @@ from shadowclone_hub.clones.store import answers
 from shadowclone_hub.clones.store.records import OpenQuestion, StoredMessage
 from shadowclone_hub.sandbox import Policy, Shop
 from shadowclone_hub.tools.results import QuestionKind
+from shadowclone_hub.tools.warnings import Warn
 
 MOST_OPEN_QUESTIONS = 20
 _TOO_MANY = Deny(f"The owner has {MOST_OPEN_QUESTIONS} open questions, the limit. Wait for them.")
@@ -51,7 +52,9 @@ class Questions:
                 for p in asked.prompts
             ])  # fmt: skip
         elif asked.key is None:
-            self.journal.remark(f"Questions past the limit of {MOST_OPEN_QUESTIONS} were dropped.")
+            self.journal.warn(
+                Warn.DROPPED, f"Questions past the limit of {MOST_OPEN_QUESTIONS} were dropped."
+            )
         else:
             self.journal.note("denied", _TOO_MANY.why)
             yield from driver.reply(asked.key, _TOO_MANY)

@@ -30,6 +30,7 @@ from shadowclone_hub.clones.store.records import Delivery, OpenQuestion, StoredM
 from shadowclone_hub.clones.store.states import Ending
 from shadowclone_hub.tools.calls import Kind
 from shadowclone_hub.tools.results import QuestionKind, State
+from shadowclone_hub.tools.warnings import Warn
 
 CHECK_RETRIES = 2
 # Launches in a row that got nowhere, of each kind. More would only spend quota.
@@ -207,7 +208,9 @@ class Run:
             journal.note("node", ended.cause or "")
             if outcome == Outcome.TOO_LONG:
                 await self._save()
-                journal.remark("Its conversation grew too long, so it went on from a recap.")
+                journal.warn(
+                    Warn.RECAP, "Its conversation grew too long, so it went on from a recap."
+                )
                 journal.record(conversation=None)
             return None
         if outcome != Outcome.LIMITED:
@@ -226,10 +229,13 @@ class Run:
             if fallback in (None, clone.agent.name) or clone.race or clone.ending:
                 return False
             if all(agent.name != fallback for agent in registry.installed_agents()):
-                journal.remark(f"Its fallback, {fallback}, is not installed.")
+                journal.warn(Warn.FALLBACK, f"Its fallback, {fallback}, is not installed.")
                 return False
             journal.note("node", ended.cause or "")
-            journal.remark(f"{clone.agent.name} reached its usage limit, so {fallback} took over.")
+            journal.warn(
+                Warn.FALLBACK,
+                f"{clone.agent.name} reached its usage limit, so {fallback} took over.",
+            )
             journal.record(switch=Switch(agent=fallback).then(clone.switch or Switch()))
             return True
 
@@ -293,7 +299,7 @@ class Run:
             journal.note("node", f"Saved {saved.commit[:12]} to {journal.clone.branch}")
             self._all_saved, self._unfinished = True, saved.unfinished
             if saved.remark:
-                journal.remark(saved.remark)
+                journal.warn(Warn.WORKSPACE, saved.remark)
             try:
                 journal.record(**await standing_of(site, journal.clone))
             except OwnerError as error:  # the work is safe, and the next `get` looks again
@@ -317,14 +323,16 @@ class Run:
         async with _open_shop(questions) as shop:
             status = await run_at_terminal(await terminal(await job_for(journal, shop)))
         for refused in shop.refused:
-            journal.remark(f"The sandbox refused {refused}.")
+            journal.warn(Warn.HOST_REFUSED, f"The sandbox refused {refused}.")
         if not (clone := journal.clone).set_up:
-            journal.remark(f"It is a {clone.kind}, so no change to its workspace is saved.")
+            journal.warn(
+                Warn.READ_ONLY, f"It is a {clone.kind}, so no change to its workspace is saved."
+            )
         if status != 0:
             cause = f"The agent's terminal interface exited with {status}."
             if not was_done:
                 return Ending(State.FAILED, cause)
-            journal.remark(cause)  # as when the owner declines its first prompt
+            journal.warn(Warn.AGENT_EXIT, cause)  # as when the owner declines its first prompt
         return Ending(State.DONE, at_desk=True)
 
     async def _until_stopped(self) -> Ending:

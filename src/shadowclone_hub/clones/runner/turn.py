@@ -23,6 +23,7 @@ from shadowclone_hub.clones.store.attachments import image_type
 from shadowclone_hub.clones.store.records import GO_ON, Delivery, StoredMessage
 from shadowclone_hub.sandbox import Shop
 from shadowclone_hub.tools.results import Quota, Step
+from shadowclone_hub.tools.warnings import Warn
 
 OPENING_SECONDS = 120
 # For an agent to write its conversation down before it is killed.
@@ -211,7 +212,7 @@ class Turn:
                 self._retrying = True
                 journal.doing("node", f"The model's API failed, and the agent is retrying: {cause}")
             case events.Dropped(text):
-                journal.remark(text)
+                journal.warn(Warn.DROPPED, text)
             case events.Used(usage, running_total):
                 journal.spend(usage, running_total=running_total)
             case events.QuotaSeen(used_percent, resets_at):
@@ -248,7 +249,9 @@ class Turn:
         journal, store, clone = self.journal, self.journal.store, self.journal.clone
         has_history = bool(clone.inherited or store.messages(clone.id, Delivery.DELIVERED))
         if opened.fresh and has_history and clone.conversation:
-            journal.remark("Its conversation was lost, so the agent went on from a recap.")
+            journal.warn(
+                Warn.RECAP, "Its conversation was lost, so the agent went on from a recap."
+            )
         with store.db.transaction():
             journal.record(
                 conversation=opened.conversation,
@@ -275,7 +278,7 @@ def message_of(journal: Journal, stored: StoredMessage) -> Message:
         try:
             data = (journal.site.home.attachments(journal.id) / path).read_bytes()
         except OSError:
-            journal.remark(f"The attached image {path.partition('/')[2]} is gone.")
+            journal.warn(Warn.DROPPED, f"The attached image {path.partition('/')[2]} is gone.")
         else:
             images.append(Image(image_type(data) or "image/png", base64.b64encode(data).decode()))
     return Message(stored.id, stored.text, tuple(images))

@@ -13,7 +13,16 @@ from shadowclone_hub.clones.store.registry import Repository
 from shadowclone_hub.github import Topic
 from shadowclone_hub.tools.calls import Effort, Kind
 from shadowclone_hub.tools.parcels import Origin
-from shadowclone_hub.tools.results import Base, Changes, Check, QuestionKind, State, Step, Usage
+from shadowclone_hub.tools.results import (
+    Base,
+    Changes,
+    Check,
+    CloneWarning,
+    QuestionKind,
+    State,
+    Step,
+    Usage,
+)
 from shadowclone_hub.workspaces import Made
 
 # The caller of the messages that following passes on.
@@ -107,7 +116,7 @@ class Clone:
 
     switch: Switch | None = None
     activity: str | None = None
-    remark: str | None = None  # what its last run could not honour
+    warnings: tuple[CloneWarning, ...] = ()  # since its last run began
     progress: tuple[Step, ...] = ()
     report: str | None = None
     reports: tuple[str, ...] = ()  # of its latest turns, for a recap

@@ -209,9 +209,8 @@ def _queue(clone: Clone, _: Event, now: datetime) -> Next:
 
 def _launch(clone: Clone, _: Event, now: datetime) -> Next:
     clone = evolve(clone, wake=False, began=False, old_runner=False, activity="Starting")
-    return _enter(
-        evolve(clone, remark=None, resume_at=None), State.WORKING, now
-    ), Effect.START_RUNNER
+    clone = evolve(clone, warnings=(), resume_at=None)
+    return _enter(clone, State.WORKING, now), Effect.START_RUNNER
 
 
 def _begin(clone: Clone, _: Event, now: datetime) -> Next:

@@ -12,13 +12,13 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store import states
 from shadowclone_hub.clones.store.records import PULL_REQUEST, Clone, Following, StoredMessage
-from shadowclone_hub.tools.results import UNFINISHED, State
+from shadowclone_hub.tools.results import UNFINISHED, CloneWarning, State
+from shadowclone_hub.tools.warnings import Warn
 
 FOLLOW_FOR = timedelta(days=1)
 LOOK_EVERY = timedelta(minutes=1)
 MOST_CI_ROUNDS = 3
 MOST_ROUNDS = 10
-_HELD_UP = "Following its pull request is held up:"
 _NOT_PUBLISHED = "Its last round of fixes was not published."
 
 Publish = Callable[[str], Awaitable[object]]
@@ -50,8 +50,9 @@ async def follow(site: Site, clone: Clone, publish: Publish) -> None:
             else:
                 await _pass_on_news(site, clone, following)
     except OwnerError as error:
-        remark = f"{_HELD_UP} {one_line(str(error), 400)}"
-        await _record(site, clone, following if now < following.until else None, remark)
+        text = f"Following its pull request is held up: {one_line(str(error), 400)}"
+        following = following if now < following.until else None
+        await _record(site, clone, following, text, code=Warn.FOLLOWING_HELD_UP)
 
 
 async def _publish_round(site: Site, clone: Clone, following: Following, publish: Publish) -> None:
@@ -92,6 +93,7 @@ async def _record(
     remark: str | None = None,
     message: str | None = None,
     seen: tuple[str, ...] = (),
+    code: Warn = Warn.FOLLOWING_ENDED,
 ) -> None:
     """Unless a stop or a new `publish` came while GitHub was being asked."""
     store = site.store
@@ -103,8 +105,12 @@ async def _record(
             store.apply(clone.id, states.Followed(following))
             if seen:
                 store.update(clone.id, news_seen=seen)
-            if remark or (clone.remark or "").startswith(_HELD_UP):
-                store.update(clone.id, remark=remark and site.masker(clone)(remark))
+            earlier = store.clone(clone.id).warnings
+            warnings = tuple(each for each in earlier if each.code != Warn.FOLLOWING_HELD_UP)
+            if remark and (new := CloneWarning(code, site.masker(clone)(remark))) not in warnings:
+                warnings = (new, *warnings)
+            if warnings != earlier:
+                store.update(clone.id, warnings=warnings)
             if message:
                 store.post(StoredMessage(clone_id=clone.id, text=message, caller=PULL_REQUEST))
                 store.apply(clone.id, states.Sent())

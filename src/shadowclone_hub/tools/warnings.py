@@ -1,0 +1,23 @@
+"""What the owner should know about a clone, as values. The manual lists each code."""
+
+from enum import StrEnum
+
+
+class Warn(StrEnum):
+    """A warning's code. Programs rely on these words, so none is ever renamed."""
+
+    AGENT_EXIT = "agent_exit"
+    BASE_NOT_MERGED = "base_not_merged"
+    BRANCH_MOVED = "branch_moved"
+    DROPPED = "dropped"
+    FALLBACK = "fallback"
+    FOLLOWING_ENDED = "following_ended"
+    FOLLOWING_HELD_UP = "following_held_up"
+    HOST_REFUSED = "host_refused"
+    LEFT_OUT = "left_out"
+    OTHER = "other"
+    READ_ONLY = "read_only"
+    RECAP = "recap"
+    SETUP_FILES = "setup_files"
+    UNSAVED = "unsaved"
+    WORKSPACE = "workspace"
