@@ -269,12 +269,15 @@ class Site(socketserver.UnixStreamServer):
         self.owner, self.root = owner, owner.folder / "github"
         self.repositories, self.downloads, self.ids = {}, {}, itertools.count(2**33)
         self.requests = []  # such as "GET user"
+        self.tokens_sent = set()  # each host that was sent a token, with that token
         self.faults = {}  # a pattern of requests -> (status, body) or (status, body, headers)
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def answer(self, method, url, headers, fields):
         path = url.path.removeprefix("/api/v3/")
         self.requests.append(f"{method} {path}")
+        if authorization := headers["Authorization"]:
+            self.tokens_sent.add((headers["Host"], authorization.split()[-1]))
         for pattern, answer in self.faults.items():
             if re.search(pattern, self.requests[-1]):
                 return answer

@@ -21,6 +21,7 @@ from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.data import MALFORMED, converter, parse_json
 from shadowclone_hub.base.programs import Command, Finished, ProgramFailed
 from shadowclone_hub.base.text import one_line
+from shadowclone_hub.github.hosts import is_github, variables_for
 from shadowclone_hub.github.unattended import Environ, failure_of, run_unattended
 from shadowclone_hub.tools.masking import Masker
 from shadowclone_hub.tools.refusal import Code, Refusal
@@ -72,7 +73,9 @@ class Api:
 
     async def missing_login(self) -> str | None:
         """What the owner must do first. It asks no server, since the host may not be a GitHub."""
-        login = f"runs `gh auth login --hostname {self.host}` on this node"
+        login = self._login
+        if not is_github(self.host, self.environ):
+            return f"the owner {login}, if that host is a GitHub"
         if not shutil.which("gh", path=self.environ.get("PATH", os.defpath)):
             return f"the owner installs gh and {login}"
         finished = await self._gh("auth", "token", "--hostname", self.host)
@@ -110,6 +113,10 @@ class Api:
         answer = await self._request(method, path, "--input", "-", stdin=json.dumps(fields))
         return self._read(model, answer)
 
+    @property
+    def _login(self) -> str:
+        return f"runs `gh auth login --hostname {self.host}` on this node"
+
     def _read(self, model: type[T], answer: _Answer, under: str = "") -> T:
         try:
             data = parse_json(answer.body)
@@ -135,14 +142,18 @@ class Api:
             if seconds := _wait(status, headers, message):
                 raise RateLimited(seconds)
             if status == 401:
-                message += f". The owner runs `gh auth login --hostname {self.host}` on this node"
+                message += f". The owner {self._login}"
             raise Declined(status, message)
         if not finished.ok:  # the answer broke off
             raise failure_of(attrs.evolve(finished, stdout=b""), self.environ)
         return answer
 
     async def _gh(self, *arguments: str, stdin: str = "") -> Finished:
-        command = Command(["gh", *arguments], {**self.environ, **_QUIET})
+        if not is_github(self.host, self.environ):
+            raise ProgramFailed(
+                f"{self.host} is not known as a GitHub. If it is one, the owner {self._login}."
+            )
+        command = Command(["gh", *arguments], variables_for(self.host, self.environ) | _QUIET)
         return await run_unattended(command, _GH_SECONDS, stdin.encode())
 
 
