@@ -1,6 +1,7 @@
 """A node has one environment, and whatever a clone was given stays masked."""
 
 import ast
+import json
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,66 @@ def test_an_older_runner_starts_the_next_clone_with_the_hubs_present_values(desk
         diff = desk.text(id, "diff")
         assert ("+[masked]" in diff, "-value" in diff) == (True, False)
     assert owner.home.environment_file.stat().st_mode & 0o777 == 0o600
+
+
+UNRELATED = "an-unrelated-secret-value"
+
+
+def files_with(owner, text):
+    files = filter(Path.is_file, owner.home.root.rglob("*"))
+    return [file.name for file in files if text.encode() in file.read_bytes()]
+
+
+def give_the_owner_a_git_that_needs(owner, name):
+    """As a filter or a wrapper may. It notes what a runner's calls were given."""
+    seen = owner.folder / "seen"
+    note = f'case "$*" in *" branch "*) echo "${name}" >{seen};; esac'
+    (owner.bin / "git").write_text(f'#!/bin/sh\n{note}\nexec /usr/bin/git "$@"\n')
+    (owner.bin / "git").chmod(0o755)
+    return seen
+
+
+@pytest.mark.slow
+def test_serve_stores_only_what_is_passed_on_and_lends_the_rest(desk):
+    owner = desk.owner
+    seen = give_the_owner_a_git_that_needs(owner, "AWS_SECRET_ACCESS_KEY")
+    shell = dict(owner.env)
+    owner.env |= {"AWS_SECRET_ACCESS_KEY": UNRELATED, "LATER": "for-clones", "OTHER": "for-puppet"}
+    owner.home.environment_file.write_text(json.dumps(owner.env))  # as 0.2.0 left it
+    owner.serve()
+    assert files_with(owner, UNRELATED) == []
+    assert files_with(owner, "for-clones") == []
+
+    # From here on, another shell with none of the three registers and starts.
+    owner.env.clear()
+    owner.env |= shell
+    owner.set_up("repo", "add", desk.repository, "--env", "LATER")
+    owner.set_up("agent", "add", "puppet", "--env", "OTHER", "--", "puppet")
+    clone = desk.finish("run: echo $LATER $OTHER $AWS_SECRET_ACCESS_KEY > given")
+
+    assert desk.saved(clone, "given") == "for-clones for-puppet"
+    assert seen.read_text().strip() == UNRELATED
+    assert files_with(owner, UNRELATED) == []
+
+
+def test_with_no_serve_the_owners_git_has_a_variable_that_is_not_stored(desk):
+    seen = give_the_owner_a_git_that_needs(desk.owner, "FILTER_KEY")
+    desk.owner.env["FILTER_KEY"] = UNRELATED
+    desk.finish("run: echo 1 > a")
+    assert seen.read_text().strip() == UNRELATED
+    assert files_with(desk.owner, UNRELATED) == []
+
+
+def test_any_command_removes_a_whole_environment_and_keeps_a_chosen_one(desk):
+    owner = desk.owner
+    owner.home.environment_file.write_text(json.dumps({"AWS_SECRET_ACCESS_KEY": UNRELATED}))
+    owner.set_up("repo", "list")
+    assert files_with(owner, UNRELATED) == []
+
+    desk.configure(max_clones=0)
+    desk.start("say: Hi")
+    owner.set_up("repo", "list")
+    assert json.loads(owner.home.environment_file.read_text())["PATH"] == owner.env["PATH"]
 
 
 def test_a_variable_that_the_node_lacks_is_named(desk):

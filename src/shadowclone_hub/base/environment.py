@@ -1,30 +1,94 @@
-"""A node's environment: one recorded value, so it does not matter which process starts a runner."""
+"""A node's environment, so that it does not matter which process starts a runner.
 
+Only the variables that clones and our own programs get are written down. The rest, which a hook or
+a helper of the owner's may need, stays in the memory of the running `serve` or `link`.
+"""
+
+import contextlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from shadowclone_hub.base.data import MALFORMED, converter
 from shadowclone_hub.base.home import Home, write_private
+from shadowclone_hub.base.locks import FileLock, is_held
 
 # The variable that holds the id of the clone that a process belongs to.
 MARK = "SHADOWCLONE_HUB_CLONE"
 # For a runner and its helpers, which no clone's end takes along, even if that clone started them.
 RUNNER_MARK = {MARK: "runner"}
+# A service's file sets these two for its job alone.
+SERVICE_VARIABLE = "SHADOWCLONE_HUB_SERVICE"
+# A link's file names here the exit status after which its manager does not start it again.
+FINAL_STATUS_VARIABLE = "SHADOWCLONE_HUB_FINAL_STATUS"
+
+# A record that lacks it is of 0.2.0, and holds a whole environment.
+_CHOSEN = "SHADOWCLONE_HUB_CHOSEN"
 
 
-def record_environment(home: Home, environ: Mapping[str, str]) -> None:
-    if _recorded(home) != dict(environ):
-        write_private(home.environment_file, json.dumps(dict(environ)))
+def record_environment(home: Home, chosen: Mapping[str, str]) -> None:
+    record = {**chosen, _CHOSEN: "1"}
+    if _record(home) != record:
+        write_private(home.environment_file, json.dumps(record))
+
+
+def recorded_environment(home: Home) -> dict[str, str]:
+    return {name: value for name, value in _record(home).items() if name != _CHOSEN}
+
+
+def forget_whole_environment(home: Home) -> None:
+    """Remove what 0.2.0 recorded. Its runners then keep the variables that they inherit."""
+    with contextlib.suppress(OSError):
+        record = _record(home)
+        if record and _CHOSEN not in record:
+            for draft in home.state.glob(f".{home.environment_file.name}.*"):
+                draft.unlink()
+            home.environment_file.unlink()
+
+
+@contextlib.contextmanager
+def lending_environment(home: Home) -> Iterator[None]:
+    """Name this process as the one whose environment is the node's."""
+    with contextlib.ExitStack() as held:
+        if lock := FileLock.take(_lender_lock(home)):
+            held.enter_context(lock)
+            with contextlib.suppress(OSError):  # on a full disk, the record serves
+                os.ftruncate(lock.descriptor, 0)
+                os.write(lock.descriptor, str(os.getpid()).encode())
+        yield
+
+
+def lent_environment(home: Home) -> dict[str, str] | None:
+    """That of the running `serve` or `link`, if there is one."""
+    import psutil  # slow to import, and every command imports this module
+
+    if not is_held(_lender_lock(home)):
+        return None
+    try:
+        lent = psutil.Process(int(_lender_lock(home).read_text())).environ()
+    except (ValueError, OSError, psutil.Error):  # it is just starting or ending
+        return None
+    for name in (SERVICE_VARIABLE, FINAL_STATUS_VARIABLE):
+        lent.pop(name, None)
+    # A service reads its private variables after it has started, so only the record shows those.
+    return recorded_environment(home) | lent
 
 
 def node_environment(home: Home) -> dict[str, str]:
-    """With no record, a process of the last release started this one, and passed on its own."""
-    return _recorded(home) or dict(os.environ)
+    return lent_environment(home) or recorded_environment(home) or inherited_environment()
 
 
-def _recorded(home: Home) -> dict[str, str] | None:
+def inherited_environment() -> dict[str, str]:
+    return dict(os.environ)
+
+
+def _lender_lock(home: Home) -> Path:
+    return home.lock_file("environment")
+
+
+def _record(home: Home) -> dict[str, str]:
     try:
         return converter.structure(json.loads(home.environment_file.read_bytes()), dict[str, str])
     except (FileNotFoundError, *MALFORMED):
-        return None
+        return {}

@@ -17,12 +17,17 @@ from pathlib import Path
 import trio
 
 from shadowclone_hub.base.causes import first_of
+from shadowclone_hub.base.environment import (
+    FINAL_STATUS_VARIABLE,
+    SERVICE_VARIABLE,
+    lending_environment,
+)
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.home import private
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.programs import ProgramFailed
 from shadowclone_hub.base.text import harmless, one_line
-from shadowclone_hub.system.service import FINAL_STATUS_VARIABLE, SERVICE_VARIABLE, Service
+from shadowclone_hub.system.service import Service
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +43,15 @@ _OBJECTS_PER_COLLECTION = 10_000
 def run_job(service: Service, job: Callable[[], Awaitable[object]]) -> None:
     """Run a home's `serve` or `link` until a signal."""
     service.home.create()
+
+    async def lending_job() -> None:
+        with lending_environment(service.home):
+            await job()
+
     # Both are taken out, so that no child has them. The files of 0.1.0 name no status and expect 1.
     final_status = int(os.environ.pop(FINAL_STATUS_VARIABLE, "1"))
     if os.environ.pop(SERVICE_VARIABLE, None) != service.name:
-        return run_until_signal(job, service.log_file)
+        return run_until_signal(lending_job, service.log_file)
 
     async def when_free() -> None:
         # What the manager sets is newer, such as the socket of this boot's ssh agent.
@@ -50,7 +60,7 @@ def run_job(service: Service, job: Callable[[], Awaitable[object]]) -> None:
             log.info("waiting for the `%s` that was started by hand to end", service.job)
         while is_held(service.lock):
             await trio.sleep(_TAKEOVER_SECONDS)
-        await job()
+        await lending_job()
 
     try:
         return run_until_signal(when_free, service.log_file)

@@ -31,6 +31,7 @@ from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.clones.store import states
 from shadowclone_hub.clones.store.clones import Store
 from shadowclone_hub.clones.store.records import Clone
+from shadowclone_hub.clones.store.variables import variables_to_store
 from shadowclone_hub.clones.upkeep import scheduler
 from shadowclone_hub.clones.upkeep.following import follow
 from shadowclone_hub.clones.upkeep.janitor import free_workspace, tidy
@@ -329,7 +330,8 @@ class LocalNode:
         home, environ = self.site.home, self.site.environ
         is_served = is_held(home.serve_lock) or is_held(home.link_lock)
         if self._is_tending or not (is_served or MARK in environ):
-            record_environment(home, environ)
+            registry = self.site.registry
+            record_environment(home, variables_to_store(registry, registry.installed_agents()))
 
 
 @contextlib.contextmanager

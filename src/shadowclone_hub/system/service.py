@@ -16,13 +16,11 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.base.data import MALFORMED, converter
+from shadowclone_hub.base.environment import FINAL_STATUS_VARIABLE, SERVICE_VARIABLE
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import DEFAULT_HOME, HOME_VARIABLE, Home, write_private
 from shadowclone_hub.base.text import one_line
 
-SERVICE_VARIABLE = "SHADOWCLONE_HUB_SERVICE"
-# A link's file names here the exit status after which its manager does not start it again.
-FINAL_STATUS_VARIABLE = "SHADOWCLONE_HUB_FINAL_STATUS"
 ON_MACOS = sys.platform == "darwin"
 
 # Python reads these as it starts, which is too early for the private file.

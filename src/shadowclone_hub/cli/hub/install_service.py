@@ -1,30 +1,21 @@
 """Installs and removes a home's service, for `service`, `join` and `leave`."""
 
 import contextlib
-import os
-import re
 
 import trio
 
-from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.cli.output import say, warn
 from shadowclone_hub.clones.store.registry import Registry
-from shadowclone_hub.sandbox import basic_environment
+from shadowclone_hub.clones.store.variables import variables_to_store
 from shadowclone_hub.system.managers import Manager, manager_of
 from shadowclone_hub.system.protected import service_warnings
 from shadowclone_hub.system.service import Service
 
 START_SECONDS = 30
-
-# What git and gh need to push a branch and open a pull request.
-_FOR_PUBLISHING = re.compile(
-    r"GH_\w+|GITHUB_(ENTERPRISE_)?TOKEN|GIT_(SSH|SSH_COMMAND|CONFIG_GLOBAL)|SSH_AUTH_SOCK"
-    r"|XDG_(CONFIG|DATA)_HOME"
-)
 
 
 class NoManager(OwnerError):
@@ -73,15 +64,10 @@ async def _manager(service: Service) -> Manager:
 
 
 def _record_environment(service: Service, registry: Registry) -> None:
-    names = {*filter(_FOR_PUBLISHING.fullmatch, os.environ), *basic_environment(os.environ)}
-    for agent in registry.agents():
-        names.update(kind_of(agent).variables(agent, os.environ))
-    for repository in registry.repositories():
-        names.update(repository.env)
     before: dict[str, str] = {}
     with contextlib.suppress(OwnerError):
         before = service.recorded_environment()
-    service.record_environment({name: os.environ[name] for name in sorted(names & set(os.environ))})
+    service.record_environment(variables_to_store(registry, registry.agents()))
     if lost := before.keys() - service.recorded_environment().keys():
         warn(
             f"The service no longer has {choices(lost)}. If it needs one of these, set it in this "

@@ -9,7 +9,7 @@ import sys
 
 import trio
 
-from shadowclone_hub.base.environment import MARK, node_environment
+from shadowclone_hub.base.environment import MARK
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.schema import open_clones_database
@@ -20,6 +20,7 @@ from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store import states
 from shadowclone_hub.clones.store.clones import Store
 from shadowclone_hub.clones.store.log import Log
+from shadowclone_hub.clones.store.variables import runners_environment
 from shadowclone_hub.clones.upkeep.scheduler import reconcile
 
 # Nobody waits on a runner, and giving up would end its agent's turn.
@@ -29,8 +30,10 @@ _BUSY_SECONDS = 600
 def main(root: str, id: str, descriptor: str) -> None:
     gc.freeze()  # or Python walks all that was imported, now and then and again at the exit
     home = Home(root)
-    environ = {name: value for name, value in node_environment(home).items() if name != MARK}
-    site = Site(home, Store(open_clones_database(home, _BUSY_SECONDS)), environ, mark=id)
+    db = open_clones_database(home, _BUSY_SECONDS)
+    environ = runners_environment(home, db)
+    environ.pop(MARK, None)
+    site = Site(home, Store(db), environ, mark=id)
     with FileLock(int(descriptor)):
         adopt_orphans()
         site.store.apply(id, states.Began())
