@@ -110,8 +110,61 @@ def test_a_link_runs_once_shows_in_nodes_and_ends_on_leave(hub, owner, laptop):
 
     run_here(laptop, "leave")
     assert link.process.wait(60) == 0
-    until(lambda: not nodes(owner)[0]["online"], "the link to end")
+    assert nodes(owner) == []
     assert "has not joined" in run_here(laptop, "leave", exits=1).stderr
+
+
+def as_node(hub, token, path):
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    return hub.http.post(path, json=request, headers={"Authorization": f"Bearer {token}"})
+
+
+async def test_leave_ends_a_copy_of_the_token_and_its_link_and_frees_the_name(hub, laptop):
+    other = hub.join("server")
+    await trio.to_thread.run_sync(join, laptop, hub.url, hub.pairing_code("node"))
+    copy = json.loads(laptop.home.link_file.read_text())["token"]
+    assert as_node(hub, copy, "/mcp").status_code == 200
+
+    async with scripted_link(hub.url, copy) as link:
+        await link.send(state(snapshot="end"))
+        left = await trio.to_thread.run_sync(run_here, laptop, "leave")
+        assert await link.close_code() == 1008
+
+    assert "is revoked" in left.stdout
+    assert as_node(hub, copy, "/mcp").status_code == 401
+    again = hub.join("laptop")
+    assert as_node(hub, copy, "/nodes/leave").status_code == 401
+    assert as_node(hub, again, "/mcp").status_code == 200
+    assert as_node(hub, other, "/mcp").status_code == 200
+
+
+@pytest.mark.parametrize("trouble", ["locked", "stopped", "damaged"])
+def test_leave_says_what_to_run_on_a_hub_that_has_not_revoked_the_token(hub, laptop, trouble):
+    join(laptop, hub.url, hub.pairing_code("node"))
+    if trouble == "locked":
+        hub.configure(locked=True)
+    elif trouble == "stopped":
+        hub.stop()
+    else:
+        laptop.home.link_file.write_text("{")
+
+    assert "`shadowclone-hub nodes remove laptop`" in run_here(laptop, "leave").stdout
+    assert not laptop.home.link_file.exists()
+
+
+@pytest.mark.parametrize("status", [200, 401, 404])
+def test_leave_takes_no_other_servers_answer_for_the_hubs(hub, laptop, status):
+    join(laptop, hub.url, hub.pairing_code("node"))
+    with web_server(lambda _: (status, {}, b"{}")) as port:
+        saved = laptop.home.link_file.read_text()
+        laptop.home.link_file.write_text(saved.replace(hub.url, f"http://127.0.0.1:{port}"))
+        assert "nodes remove laptop" in run_here(laptop, "leave").stdout
+
+
+def test_leave_after_nodes_remove_asks_for_nothing_more(hub, owner, laptop):
+    join(laptop, hub.url, hub.pairing_code("node"))
+    run_here(owner, "nodes", "remove", "laptop")
+    assert "is revoked" in run_here(laptop, "leave").stdout
 
 
 def test_removing_a_node_ends_its_link_and_frees_its_name(hub, owner, laptop):

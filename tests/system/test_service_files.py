@@ -87,7 +87,7 @@ def test_with_no_manager_join_says_to_run_the_link(owner, hub, no_manager):
     joined = join(owner, hub).stdout
     assert "every node" in joined
     assert joined.endswith("shadowclone-hub link\n")
-    assert "nodes remove n1" in run_here(owner, "leave").stdout
+    assert "n1 is revoked" in run_here(owner, "leave").stdout
 
 
 def test_a_join_stands_when_its_service_fails(owner, hub):

@@ -46,3 +46,9 @@ class JoinedNodes:
 
     def remove(self, name: str) -> bool:
         return bool(self.db.rows("DELETE FROM nodes WHERE name = ? RETURNING name", name))
+
+    def leave(self, token: Secret) -> None:
+        """By its token, so that a later node of the same name stays."""
+        query = "DELETE FROM nodes WHERE token_digest = ? RETURNING name"
+        for (name,) in self.db.rows(query, token.digest):
+            log.info("node %s left", name)

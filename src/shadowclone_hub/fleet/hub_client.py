@@ -24,6 +24,7 @@ from shadowclone_hub.tools.results import Listing, Result
 from shadowclone_hub.tools.structured import caveat_in, from_tool_result
 
 _CONNECT_SECONDS = 5
+_LEAVE_SECONDS = 10
 # The hub's own deadline for a node comes first, since its answer says more.
 _ANSWER_SECONDS = CALL_SECONDS + 2
 _OLD_HUB = (
@@ -115,6 +116,23 @@ async def join_hub(url: str, code: Secret, name: str) -> Membership:
             f"{url} answered {response.status_code}, and not as a hub does. "
             "Use the URL that `shadowclone-hub status` shows on the hub's machine."
         ) from None
+
+
+async def revoke_token(membership: Membership) -> None:
+    """Return only if the hub says that the token is dead. Else raise `HubSilent`."""
+    url = membership.url
+    deadline = trio.current_time() + _LEAVE_SECONDS
+    response = await _post(url, "/nodes/leave", {}, deadline, membership.token)
+    status = response.status_code
+    # The body tells the hub from a proxy, or from whatever has taken its port.
+    with contextlib.suppress(*MALFORMED):
+        answer = parse_json(response.content)
+        if status == 200 and answer["left"]:
+            return
+        if status == 401 and answer["error"] == "invalid_token":
+            return
+    cause = _REFUSALS[status] if status in (403, 423) else f"answered {status}"
+    raise HubSilent(f"The hub at {url} {cause}.", reached=False)
 
 
 async def _post(

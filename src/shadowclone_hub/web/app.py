@@ -38,7 +38,7 @@ from shadowclone_hub.web.tokens import token_routes
 log = logging.getLogger(__name__)
 
 _THROTTLED = {"/register", "/authorize", "/nodes/pair"}
-_SAME_SITE_ONLY = {"/authorize", "/nodes/pair", "/nodes/link", "/whoami"}
+_SAME_SITE_ONLY = {"/authorize", "/nodes/pair", "/nodes/link", "/nodes/leave", "/whoami"}
 _NOT_STORED = encode_headers({"Cache-Control": "no-store"})
 # Not on /mcp, which serves no page, and where each header costs a call time.
 _FOR_PAGES = encode_headers({"Referrer-Policy": "no-referrer", "X-Content-Type-Options": "nosniff"})

@@ -1,4 +1,4 @@
-"""POST /nodes/pair, by which a machine joins, and /nodes/link, which it then keeps open."""
+"""How a machine joins (/nodes/pair), stays linked (/nodes/link) and leaves (/nodes/leave)."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -54,6 +54,15 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
             case denial:
                 advice = " Get a new one with `shadowclone-hub pair --node`."
                 raise OAuthError("invalid_grant", denial.value + advice * denial.needs_new_code)
+
+    @routes.post("/nodes/leave")
+    async def leave() -> Response | dict[str, str]:
+        token = visitor().token
+        name = authority.nodes.name_of(token) if token else None
+        if token is None or name is None:
+            return respond(_NOT_A_NODE)
+        await queued_write(authority.nodes.leave, token)
+        return {"left": name}
 
     @routes.websocket("/nodes/link")
     async def link() -> Response | None:

@@ -65,18 +65,30 @@ def link() -> None:
 
 @click.command()
 def leave() -> None:
-    """Remove this machine's link and its service. Its clones and repositories stay."""
+    """Revoke this machine's token, and remove its link and its service.
+
+    Its clones and repositories stay. If the hub does not answer, this says what to run there.
+    """
     import trio
 
     from shadowclone_hub.cli.hub.install_service import uninstall
-    from shadowclone_hub.fleet.link_file import remove_link_file
+    from shadowclone_hub.cli.machines.revoking import revoke, say_how_to_revoke
+    from shadowclone_hub.fleet.link_file import read_link_file, remove_link_file
 
     home = opening.home()
     if not home.link_file.exists():
         raise OwnerError("This machine has not joined a hub, so there is nothing to leave.")
+    try:
+        membership = read_link_file(home)
+    except OwnerError:
+        membership = None
+    # First, so that a running link ends as one that has left, not as one that was thrown out.
     remove_link_file(home)
-    name = opening.node_settings().read().name
-    say(f"Left the hub. On its machine, `shadowclone-hub nodes remove {name}` ends the token too.")
+    say("Left the hub.")
+    if membership:
+        revoke(membership)
+    else:
+        say_how_to_revoke(opening.node_settings().read().name, "link.json was damaged.")
     if Service(home).is_installed:
         try:
             trio.run(uninstall, Service(home))
