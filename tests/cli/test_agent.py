@@ -12,7 +12,7 @@ def agents(owner):
 def test_an_agent_is_added_updated_and_removed(owner):
     write_program(owner, "helper", "true")
     said = run_here(owner, "agent", "add", " Helper ", "--env", "HOME", "--", "helper", "--acp")
-    assert "network" in said.stdout
+    assert "--allow-host" in said.stdout
     run_here(owner, "agent", "add", "helper", "~/../bin/helper --title 'a b'")
     listed = agents(owner)
     assert {name: agent["installed"] for name, agent in listed.items()} == {
@@ -28,6 +28,19 @@ def test_an_agent_is_added_updated_and_removed(owner):
     assert list(agents(owner)) == ["claude", "codex"]
 
 
+def test_hosts_and_ports_are_added_later_and_listed(owner):
+    run_here(owner, "agent", "add", "own", "--allow-host", "old.example", "--", "own", "--acp")
+    typed = ("--allow-host", " https://API.example.com/v1 ", "--port", "localhost:11434, 8080")
+    assert "took out old.example" in run_here(owner, "agent", "add", "own", *typed).stderr
+    listed = agents(owner)["own"]
+    assert listed["command"] == ["own", "--acp"]
+    assert listed["allow_hosts"] == ["api.example.com"]
+    assert listed["ports"] == [11434, 8080]
+    assert "api.example.com, 11434, 8080" in run_here(owner, "agent", "list").stdout
+    run_here(owner, "agent", "add", "own", "--port", "")
+    assert agents(owner)["own"]["ports"] == []
+
+
 def test_a_script_in_the_command_is_found_from_a_workspace_and_shown_to_the_sandbox(owner):
     (owner.user_home / "agent.js").touch()
     owner.run("agent", "add", "own", "--", "node", "agent.js", "--acp")
@@ -41,6 +54,10 @@ def test_a_script_in_the_command_is_found_from_a_workspace_and_shown_to_the_sand
         (["add", "Claude", "--", "x"], "built in"),
         (["add", "a b", "--", "x"], "cannot be an agent's name"),
         (["add", "a", "x 'y"], "cannot be read"),
+        (["add", "a"], "give its command"),
+        (["add", "a", "--port", "80", "--", "x"], "from 1024"),
+        (["add", "a", "--port", "http", "--", "x"], "is not a port"),
+        (["add", "a", "--allow-host", "a*b", "--", "x"], "is not a host"),
         (["remove", "codex"], "built in"),
         (["remove", "nobody"], "No agent is named"),
     ],

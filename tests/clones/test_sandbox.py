@@ -23,13 +23,9 @@ def test_each_step_gets_its_own_rights(desk):
         check = "sh probe.sh; git reset -q HEAD~"
         desk.register(mode=Mode.SANDBOXED, setup=setup, check=check, **probes.grants)
         clone = desk.finish("run: cp ~/setup setup; sh probe.sh > ~/agent; cp ~/agent agent")
-    with_network = [*probes.allowed, *probes.NETWORK]
-    assert probes.possible(desk.saved(clone, "setup")) == [
-        *with_network,
-        "write_config",
-        "write_hook",
-    ]
-    assert probes.possible(desk.saved(clone, "agent")) == with_network
+    setup_alone = [*probes.NETWORK, "write_config", "write_hook"]
+    assert probes.possible(desk.saved(clone, "setup")) == probes.allowed + setup_alone
+    assert probes.possible(desk.saved(clone, "agent")) == probes.allowed
     assert probes.possible(clone["check"]["output"]) == probes.allowed
 
 

@@ -54,10 +54,10 @@ async def test_the_setup_also_has_the_network_and_gits_config(machine, probes, g
     assert probes.possible(await machine.setup(probes.script, **grants)) == probes.allowed + more
 
 
-async def test_an_agent_that_runs_its_own_commands_also_has_the_network(machine, probes, grants):
+async def test_an_agent_that_runs_its_own_commands_gets_no_more(machine, probes, grants):
     async with open_shop(machine.policy(**grants)) as shop:
         finished = await run(await shop.agent_command(["sh", "-c", probes.script], {}, FullBox()))
-    assert probes.possible(finished.text) == [*probes.allowed, *probes.NETWORK]
+    assert probes.possible(finished.text) == probes.allowed
 
 
 async def test_our_own_commands_get_no_network_and_no_variable(machine, probes, grants):

@@ -12,6 +12,7 @@ def set_up_agent(owner, name, model):
     if name in ACP_COMMANDS:
         options = [word for variable in variables for word in ("--env", variable)]
         options += [word for path in settings_files(owner, name) for word in ("--readable", path)]
+        options += ["--port", str(model.server_port)]
         owner.set_up("agent", "add", name, *options, "--", *ACP_COMMANDS[name])
 
 

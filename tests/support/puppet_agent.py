@@ -12,6 +12,9 @@ import sys
 FORGETFUL = "--forgetful" in sys.argv
 # Lines that it obeys before each prompt's own.
 HABITS = [word.removeprefix("--always=") for word in sys.argv if word.startswith("--always=")]
+# A URL that must answer before it obeys a prompt, as a model would.
+MODELS = [word.removeprefix("--model=") for word in sys.argv if word.startswith("--model=")]
+MUTE = "--mute" in sys.argv  # it never answers a prompt
 HISTORY = os.path.expanduser(f"~/.puppet-{os.path.basename(os.getcwd())}")  # noqa: PTH109, PTH111, PTH119
 
 
@@ -62,6 +65,11 @@ def answer(method, params, history):
             update("user_message_chunk", content=words(json.loads(line)))
             update("agent_message_chunk", content=words("Earlier."))
     if method == "session/prompt":
+        if MUTE:
+            sys.stdin.read()
+            sys.exit()
+        if any(subprocess.call(["curl", "-sfm1", "-o/dev/null", url]) for url in MODELS):
+            return {"error": {"code": -32603, "message": "fetch failed"}}
         print(json.dumps(params["prompt"][0]["text"]), file=history, flush=True)
         return obey(params["prompt"][0]["text"])
     return {"result": {"sessionId": "only"}}

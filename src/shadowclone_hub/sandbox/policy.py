@@ -80,7 +80,7 @@ class Box:
 
 @attrs.frozen(kw_only=True)
 class FullBox:
-    """For an agent that runs its commands itself: all that the shop has, and the host's network."""
+    """For an agent that runs its commands itself. It runs in the shop, which shows this too."""
 
     home: Path | None = None  # where the lasting home moves, so that it outlives the workspace
     readable: Sequence[str] = ()
@@ -103,6 +103,9 @@ class Shop(Protocol):
 
     def gave_up_on(self, host: str) -> bool:
         """Whether no command still waits for the owner's answer about this host."""
+
+    def used_network_since(self, time: float) -> bool:
+        """Whether a permitted connection was tried or open since then, by trio's clock."""
 
     def command(self, argv: Sequence[str | Path], variables: Variables = NO_VARIABLES) -> Command:
         """A command that runs in the shop, in the policy's `start` folder."""

@@ -6,6 +6,7 @@ It runs in the runner, on sockets that listen inside the shop. A command may sen
 import collections
 import contextlib
 import functools
+import math
 import re
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
@@ -66,12 +67,17 @@ class Proxy:
         self._policy, self._ask, self._nursery = policy, ask, nursery
         self._questions: dict[str, _Question] = {}
         self._waiting = collections.Counter[str]()
+        self._in_use = 0
+        self._last_use = -math.inf
         self._room = trio.Semaphore(MOST_CONNECTIONS)
         # A lookup cannot be cancelled, so slow ones must not take the threads that a save needs.
         self._lookups = trio.CapacityLimiter(MOST_LOOKUPS)
 
     def gave_up_on(self, host: str) -> bool:
         return not self._waiting[host]
+
+    def was_used_since(self, time: float) -> bool:
+        return self._in_use > 0 or self._last_use >= time
 
     async def serve_http(self, listener: trio.SocketListener) -> None:
         await self._serve(listener, self._handle_request)
@@ -109,25 +115,38 @@ class Proxy:
         except OSError:
             self._note(f"port {port}, on which nothing listens (start its server)")
         else:
-            async with server:
-                await _splice(client, server)
+            with self._counted_as_use():
+                async with server:
+                    await _splice(client, server)
 
     async def _handle_request(self, client: Stream) -> None:
         parser = h11.Connection(h11.SERVER, MOST_HEAD_BYTES)
         try:
             request, target, path = await _read_request(parser, client)
             await self._require_permission(target.host, parser, client)
-            server, upstream = await self._connect(target, tunnel=path is None)
+            with self._counted_as_use():
+                server, upstream = await self._connect(target, tunnel=path is None)
         except _Refusal as refusal:
             await client.send_all(refusal.response())
             return
-        async with _closing(server):
-            if path is None:
-                await client.send_all(b"HTTP/1.1 200 Connection established\r\n\r\n")
-                await server.send_all(parser.trailing_data[0])
-                await _splice(client, server)
-            else:
-                await _forward(_rewritten(request, target, path, upstream), parser, client, server)
+        with self._counted_as_use():
+            async with _closing(server):
+                if path is None:
+                    await client.send_all(b"HTTP/1.1 200 Connection established\r\n\r\n")
+                    await server.send_all(parser.trailing_data[0])
+                    await _splice(client, server)
+                else:
+                    rewritten = _rewritten(request, target, path, upstream)
+                    await _forward(rewritten, parser, client, server)
+
+    @contextlib.contextmanager
+    def _counted_as_use(self) -> Iterator[None]:
+        self._in_use += 1
+        try:
+            yield
+        finally:
+            self._in_use -= 1
+            self._last_use = trio.current_time()
 
     async def _require_permission(self, host: str, parser: h11.Connection, client: Stream) -> None:
         """Before any lookup, since a name sent to DNS already carries data out."""
@@ -147,6 +166,8 @@ class Proxy:
     async def _put_question(self, ask: Ask, host: str) -> None:
         question = self._questions[host]
         question.allowed = await ask(host)
+        if question.allowed:  # whoever asked may have given up, and try again later
+            self._last_use = trio.current_time()
         question.answered.set()
 
     @contextlib.contextmanager

@@ -120,6 +120,9 @@ class _HostShop:
     def gave_up_on(self, host: str) -> bool:
         return False
 
+    def used_network_since(self, time: float) -> bool:
+        return True
+
     def command(self, argv: Sequence[str | Path], variables: Variables = NO_VARIABLES) -> Command:
         env = {**work_environment(self.policy), **variables, **self.policy.mark}
         return Command(argv, env, self.policy.start)
@@ -146,6 +149,9 @@ class _ConfinedShop:
     def gave_up_on(self, host: str) -> bool:
         return self._proxy.gave_up_on(host)
 
+    def used_network_since(self, time: float) -> bool:
+        return self._proxy.was_used_since(time)
+
     def command(self, argv: Sequence[str | Path], variables: Variables = NO_VARIABLES) -> Command:
         assert self._opening is not None
         env = {**passed_on({**variables, "PWD": str(self.policy.start)}), **self.policy.mark}
@@ -155,16 +161,13 @@ class _ConfinedShop:
         self, argv: Sequence[str | Path], variables: Variables, box: Box | FullBox
     ) -> Command:
         policy = self.policy
-        environment = work_environment if isinstance(box, FullBox) else box_environment
-        env = {**await _in_thread(environment, policy), **variables, **policy.mark}
         if isinstance(box, FullBox):
             await self._stop()
             if box.home:
                 await _in_thread(home.move_home, policy, box.home)
-            opening = await self.restart(Box())
-            mounts = await _in_thread(self._full_box_mounts, opening, box, argv[0])
-            words = bubblewrap(policy.environ, mounts, network=True)
-            return Command([*words, "--chdir", policy.start, "--", *argv], env)
+            await self.restart(box, argv[:1])
+            return self.command(argv, without_proxies(variables))
+        env = {**await _in_thread(box_environment, policy), **variables, **policy.mark}
         program = await real_program(argv[0], policy.environ)
         opening = await self.restart(box, [argv[0], *filter(os.path.isabs, program)])
         mounts = await _in_thread(box_mounts, policy, box, program, opening.door)
@@ -176,7 +179,7 @@ class _ConfinedShop:
             env["PATH"] = os.pathsep.join(filter(None, [env["PATH"], "/usr/bin"]))
         return Command([*words, *program, *argv[1:]], env | {"XDG_RUNTIME_DIR": str(RUNTIME)})
 
-    async def restart(self, box: Box, programs: Sequence[str | Path] = ()) -> Opening:
+    async def restart(self, box: Box | FullBox, programs: Sequence[str | Path] = ()) -> Opening:
         """With a new /tmp, so that no command has put a link where the box will mount."""
         await self._stop()
         self._opening = opening = await self._nursery.start(self._serve, box, programs)
@@ -188,15 +191,20 @@ class _ConfinedShop:
             await self._opening.close()
 
     async def _serve(
-        self, box: Box, programs: Sequence[str | Path], task_status: trio.TaskStatus[Opening]
+        self,
+        box: Box | FullBox,
+        programs: Sequence[str | Path],
+        task_status: trio.TaskStatus[Opening],
     ) -> None:
         policy, ports = self.policy, list[int]()
-        env = {**await _in_thread(work_environment, policy), **box.command_variables, **policy.mark}
+        outer = box if isinstance(box, Box) else Box()
+        env = await _in_thread(work_environment, policy)
+        env |= {**outer.command_variables, **policy.mark}
         if not self._is_setup:
             ports = list(dict.fromkeys(map(parse_port, policy.ports)))
             ports.append(next(p for p in itertools.count(_FIRST_PROXY_PORT) if p not in ports))
             env = proxy_variables(ports[-1]) | without_proxies(env)
-        async with new_opening(policy, box.passed) as opening:
+        async with new_opening(policy, outer.passed) as opening:
             mounts = await _in_thread(self._shop_mounts, opening, box, programs)
             async with (
                 opening.server(mounts, env, ports, network=self._is_setup) as listeners,
@@ -211,37 +219,26 @@ class _ConfinedShop:
                 await trio.sleep_forever()
 
     def _shop_mounts(
-        self, opening: Opening, box: Box, programs: Sequence[str | Path]
+        self, opening: Opening, box: Box | FullBox, programs: Sequence[str | Path]
     ) -> list[Mount]:
-        return self._work_mounts(self.policy, opening, programs, shares(box.shared))
-
-    def _full_box_mounts(self, opening: Opening, box: FullBox, program: str | Path) -> list[Mount]:
-        readable, writable = self.policy.readable, self.policy.writable
-        policy = attrs.evolve(
-            self.policy, readable=[*readable, *box.readable], writable=[*writable, *box.writable]
-        )
-        return self._work_mounts(policy, opening, [program], [], logins=True)
-
-    def _work_mounts(
-        self,
-        policy: Policy,
-        opening: Opening,
-        programs: Sequence[str | Path],
-        more: Sequence[Mount],
-        *,
-        logins: bool = False,
-    ) -> list[Mount]:
+        policy = self.policy
+        if isinstance(box, FullBox):
+            policy = attrs.evolve(
+                policy,
+                readable=[*policy.readable, *box.readable],
+                writable=[*policy.writable, *box.writable],
+            )
         lasting = home.lasting_home(policy)
         tools = all_tools(policy, programs) | {*inside.PYTHON_PATHS}
         mounts = [
-            *owners_mounts(policy, tools, home=lasting, logins=logins),
+            *owners_mounts(policy, tools, home=lasting, logins=isinstance(box, FullBox)),
             *opening.show(stand_in_files(policy)),
             *workspace_mounts(
                 policy,
                 writable=self._is_setup or not policy.read_only,
                 guarded=None if self._is_setup else policy.submodules,
             ),
-            *more,
+            *shares(box.shared if isinstance(box, Box) else ()),
         ]
         opening.make_room_for(mounts)
         return with_tmp(opening.tmp, mounts)

@@ -55,6 +55,7 @@ class Bench(AgentBench):
 
     async def turn(self, *said, **options):
         messages = (Message("id", each) if isinstance(each, str) else each for each in said)
+        options["ports"] = [self.model.server_port]
         turn = await self.launch_and_converse(*messages, conversation=self.conversation, **options)
         if turn.of(Opened):
             self.conversation = turn.conversation

@@ -35,8 +35,7 @@ def test_each_promise_holds_for_an_agents_command(bare_desk, owner, model, agent
         owner.commit(desk.repository, {"probe.sh": probes.script})
         desk.register(agent=agent, mode=Mode.SANDBOXED, **probes.grants)
         clone = desk.finish(model.script(Run("sh probe.sh # guarded")))
-    also = () if agent in IN_THE_SHOP else probes.NETWORK
-    assert probes.possible(model.heard) == [*probes.allowed, *also]
+    assert probes.possible(model.heard) == probes.allowed
     assert desk.saved_files(clone) == {"README.md", "probe.sh", "mine"}
 
 
@@ -55,6 +54,13 @@ def test_a_host_is_a_question_until_the_owner_allows_it(bare_desk, owner, model,
         clone = desk.answer(desk.resume(clone, model.script(fetch), "waiting"), "always")
         desk.resume(clone, model.script(fetch))
         assert site.visits == 2
+
+
+def test_gemini_is_not_left_to_retry_a_model_that_it_cannot_reach(bare_desk, owner, model):
+    set_up_agent(owner, "gemini", model)
+    owner.set_up("agent", "add", "gemini", "--port", "")
+    bare_desk.register(agent="gemini", mode=Mode.SANDBOXED)
+    assert f"--port {model.server_port}" in bare_desk.finish("Hello.", "failed")["reason"]
 
 
 @pytest.mark.timeout(900)

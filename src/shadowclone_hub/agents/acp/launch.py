@@ -6,7 +6,7 @@ from shadowclone_hub.agents.acp.driver import AcpDriver
 from shadowclone_hub.agents.acp.opening import Wishes
 from shadowclone_hub.agents.kind import Agent, Environ, Job, Launch
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.sandbox import FullBox
+from shadowclone_hub.sandbox import FullBox, missing_ports
 from shadowclone_hub.tools.masking import is_secret
 
 
@@ -17,6 +17,16 @@ def variables(agent: Agent, environ: Environ) -> dict[str, str]:
 async def login(agent: Agent, environ: Environ) -> str:
     """The agent is not asked: that could open a browser, or spend a refresh token."""
     return "login not checked, since only a clone can try it"
+
+
+def _network_left_out(job: Job, given: Environ) -> list[str]:
+    agent, policy = job.agent, job.shop.policy
+    add = f"`shadowclone-hub agent add {agent.name}`"
+    if ports := missing_ports(policy, " ".join((*agent.command, *given.values()))):
+        return [f"Its settings name {choices(ports)}, which it reaches only if {add} grants that."]
+    if not (agent.allow_hosts or agent.ports):
+        return [f"Its model's host is a question, unless {add} has --allow-host or --port for it."]
+    return []
 
 
 async def launch(job: Job) -> Launch:
@@ -48,6 +58,7 @@ async def launch(job: Job) -> Launch:
             f"In the sandbox, {agent.name} has only those of your settings that `agent add` passes "
             "on with --env, --readable or --writable."
         )
+        left_out += _network_left_out(job, given)
     if unset := set(agent.env) - set(given):
         left_out.append(f"{agent.name} does not get {choices(unset)}: not set on this node.")
     return Launch(

@@ -14,7 +14,7 @@ from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE
 from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import json_option, print_json, print_table, say, warn
-from shadowclone_hub.cli.work.grants import grant_options, parse_grants
+from shadowclone_hub.cli.work.grants import LISTS, grant_options, parse_grants
 
 
 @click.group(invoke_without_command=True)
@@ -27,30 +27,54 @@ def agent(context: click.Context) -> None:
 
 @agent.command()
 @click.argument("name")
-@click.argument("command", nargs=-1, required=True)
+@click.argument("command", nargs=-1)
+@click.option(
+    "--allow-host",
+    "allow_hosts",
+    multiple=True,
+    metavar="HOST",
+    help="Let the sandbox reach this host unasked, such as its model's.",
+)
+@click.option(
+    "--port",
+    "ports",
+    multiple=True,
+    metavar="N",
+    help="Let the sandbox reach this local port, such as a local model's.",
+)
 @grant_options
 def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
     """Add an agent that speaks the Agent Client Protocol (ACP) on stdio.
 
-    In the sandbox it has a home of its own, so name what it needs of yours. Adding it again
-    changes its command and the options given.
+    In the sandbox it has a home of its own and no network, so name what it needs of yours, and
+    its model's host. Adding it again changes only the command and the options given.
 
     \b
-      shadowclone-hub agent add opencode --env OPENAI_API_KEY -- opencode acp
+      shadowclone-hub agent add opencode --env OPENAI_API_KEY \\
+        --allow-host api.openai.com -- opencode acp
     """
     registry, name = opening.registry(), _own_name(name)
     if not NODE_NAME.fullmatch(name):
         raise OwnerError(f"{one_line(name)} cannot be an agent's name. Use {NODE_NAME_RULE}.")
     earlier = next((known for known in registry.agents() if known.name == name), None)
-    added = Agent(name=name, command=_command(command))
-    added = attrs.evolve(earlier or added, command=added.command, **parse_grants(grants))
+    added = attrs.evolve(earlier or Agent(name=name, command=()), **parse_grants(grants))
+    added = attrs.evolve(added, command=_command(command) or added.command)
+    if not added.command:
+        raise OwnerError(f"{name} is new, so give its command: `agent add {name} -- COMMAND`.")
     # A script that the command names is of no use if the sandbox hides it.
     scripts = [word for word in added.command[1:] if Path(word).is_absolute() and _is_file(word)]
     shown = parse_grants({"readable": tuple(scripts)}).get("readable", ())
     added = attrs.evolve(added, readable=tuple(dict.fromkeys((*added.readable, *shown))))
     registry.save_agent(added)
     say(f"{'Updated' if earlier else 'Added'} the agent {name}: {shlex.join(added.command)}")
-    say("In the sandbox, its commands have this machine's network and can read its login.")
+    if earlier:
+        _name_the_replaced(earlier, added)
+    say("In the sandbox, its commands can read its login.")
+    if not (added.allow_hosts or added.ports):
+        say(
+            "There you are asked about its model's host in each clone. To allow that for good, "
+            "add --allow-host HOST, or --port N for a model on this machine."
+        )
     if added.program(os.environ) is None:
         warn(f"{added.command[0]} is not on PATH, so no clone can use it yet.")
 
@@ -64,8 +88,8 @@ def list_(as_json: bool) -> None:
     if as_json:
         print_json([converter.unstructure(a) | {"installed": bool(at)} for a, at in found])
     else:
-        rows = ((a.name, a.wire, at or "no", shlex.join(a.command)) for a, at in found)
-        print_table(("NAME", "PROTOCOL", "INSTALLED", "COMMAND"), rows)
+        rows = ((a.name, a.wire, at or "no", _reach(a), shlex.join(a.command)) for a, at in found)
+        print_table(("NAME", "PROTOCOL", "INSTALLED", "HOSTS AND PORTS", "COMMAND"), rows)
 
 
 @agent.command()
@@ -80,6 +104,18 @@ def remove(name: str) -> None:
     say(f"Removed the agent {name}.")
     if users := [r.name for r in registry.repositories() if name in (r.agent, r.fallback)]:
         warn(f"It was the agent of {choices(users)}. Choose another with `repo add PATH`.")
+
+
+def _reach(agent: Agent) -> str:
+    return ", ".join(map(str, (*agent.allow_hosts, *agent.ports)))
+
+
+def _name_the_replaced(earlier: Agent, added: Agent) -> None:
+    """Whoever grants one more host seldom means to lose the others."""
+    for field, option in LISTS.items():
+        now = getattr(added, field, ())
+        if now and (lost := [value for value in getattr(earlier, field) if value not in now]):
+            warn(f"{option} replaces its whole list, so this took out {choices(map(str, lost))}.")
 
 
 def _own_name(typed: str) -> str:

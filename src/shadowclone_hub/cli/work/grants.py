@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 import click
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import trimmed
+from shadowclone_hub.base.text import one_line, trimmed
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import warn
 from shadowclone_hub.cli.work.typed import typed_path
 from shadowclone_hub.clones.store.registry import Repository
-from shadowclone_hub.sandbox import refuse_writable_programs
+from shadowclone_hub.sandbox import parse_host, parse_port, refuse_writable_programs
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -42,9 +42,8 @@ def grant_options(command: F) -> F:
 
 def parse_grants(typed: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
     """Those that were given. An empty value gives an empty list."""
-    parsers = {"env": _variables, "readable": _paths, "writable": _paths}
     grants = {
-        name: tuple(dict.fromkeys(parsers[name](filter(trimmed, values))))
+        name: tuple(dict.fromkeys(_PARSERS[name](filter(trimmed, values))))
         for name, values in typed.items()
         if values
     }
@@ -59,6 +58,25 @@ def command_that_keeps(repository: Repository) -> str:
         for value in getattr(repository, field):
             words += option, str(value)
     return shlex.join(words)
+
+
+def _words(typed: Iterable[str]) -> list[str]:
+    return " ".join(map(trimmed, typed)).replace(",", " ").split()
+
+
+def _hosts(typed: Iterable[str]) -> Iterable[str]:
+    return map(parse_host, _words(typed))
+
+
+def _ports(typed: Iterable[str]) -> Iterable[int]:
+    return map(_port, _words(typed))
+
+
+def _port(word: str) -> int:
+    digits = word.lower().removeprefix("localhost").removeprefix("127.0.0.1").removeprefix(":")
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 10):
+        raise OwnerError(f"{one_line(word)} is not a port. Give --port a number, such as 5432.")
+    return parse_port(int(digits))
 
 
 def _variables(typed: Iterable[str]) -> Iterable[str]:
@@ -81,3 +99,12 @@ def _paths(typed: Iterable[str]) -> Iterable[str]:
         if Path.home().resolve().is_relative_to(path):
             warn(f"{path} holds your whole home, with its keys and logins.")
         yield from (str(spelled), str(path))  # a link, and where it leads
+
+
+_PARSERS: dict[str, Callable[[Iterable[str]], Iterable[Any]]] = {
+    "env": _variables,
+    "readable": _paths,
+    "writable": _paths,
+    "allow_hosts": _hosts,
+    "ports": _ports,
+}

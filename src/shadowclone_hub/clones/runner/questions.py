@@ -8,6 +8,7 @@ import trio
 from shadowclone_hub.agents.driver import Allow, Asked, Deny, Driver, Events, Requested, Scope
 from shadowclone_hub.clones.runner import permissions
 from shadowclone_hub.clones.runner.journal import Journal
+from shadowclone_hub.clones.runner.reach import host_question
 from shadowclone_hub.clones.store import answers
 from shadowclone_hub.clones.store.records import OpenQuestion, StoredMessage
 from shadowclone_hub.sandbox import Policy, Shop
@@ -17,6 +18,8 @@ from shadowclone_hub.tools.warnings import Warn
 MOST_OPEN_QUESTIONS = 20
 _TOO_MANY = Deny(f"The owner has {MOST_OPEN_QUESTIONS} open questions, the limit. Wait for them.")
 _DENIED = Deny("The owner denied this.")
+# In `Clone.once`, before the fingerprint of what the owner denied while no agent ran.
+_NOT = "not "
 
 
 @attrs.define(eq=False)
@@ -43,6 +46,14 @@ class Questions:
     policy: Policy
     owner_answers: bool = True  # in a rehearsal nobody does
     _open: list[_Open] = attrs.field(factory=list, init=False)
+    _denied: set[str] = attrs.field(factory=set, init=False)
+
+    def begin_turn(self) -> None:
+        """A host that was denied just before this turn is not asked about again in it."""
+        once = self.journal.clone.once
+        self._denied.update(entry for entry in once if entry.startswith(_NOT))
+        if self._denied:
+            self.journal.record(once=[entry for entry in once if entry not in self._denied])
 
     def ask(self, asked: Asked, driver: Driver) -> Events:
         if self._has_room_for(len(asked.prompts)):
@@ -65,11 +76,26 @@ class Questions:
 
     async def may_reach(self, host: str) -> bool:
         waiting = _HostRequest()
-        request = Requested(waiting, Scope.HOST, host, f"Connect to the host {host}")
+        request = Requested(waiting, Scope.HOST, host, host_question(self.journal.clone, host))
+        if _NOT + permissions.fingerprint(request) in self._denied:
+            return False
         if decision := self._decide_or_put(request):
             return isinstance(decision, Allow)
         await waiting.decided.wait()
         return waiting.allowed
+
+    @property
+    def awaits_a_host(self) -> bool:
+        return any(isinstance(each.cause.key, _HostRequest) for each in self._open)
+
+    async def keep_for_next_launch(self) -> None:
+        """Wait for every answer, although the agent that asked has given up."""
+        store, id = self.journal.store, self.journal.id
+        with store.bell(id).listening() as listener:
+            while not all(question.answer for question in store.questions(id)):
+                await listener.wait()
+        self._open.clear()
+        pass_on_parked_answers(self.journal)
 
     def withdraw(self, key: Hashable) -> None:
         self._close([each for each in self._open if each.cause.key == key])
@@ -161,6 +187,8 @@ def pass_on_parked_answers(journal: Journal) -> None:
                 _tell_late(journal, question, allowed=allowed)
                 if question.answer == answers.ALLOW and question.fingerprint:
                     journal.record(once=(*journal.clone.once, question.fingerprint))
+                elif not allowed and question.fingerprint:
+                    journal.record(once=(*journal.clone.once, _NOT + question.fingerprint))
         store.close_questions(journal.id)
 
 

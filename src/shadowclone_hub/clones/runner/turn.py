@@ -17,6 +17,7 @@ from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.base.programs import Child, Lines, started
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.recap import recap_of
+from shadowclone_hub.clones.runner import reach
 from shadowclone_hub.clones.runner.journal import Journal
 from shadowclone_hub.clones.runner.questions import Questions
 from shadowclone_hub.clones.store.attachments import image_type
@@ -58,9 +59,23 @@ class Turn:
     _quota: Quota | None = attrs.field(default=None, init=False)
     _unconfirmed: set[str] = attrs.field(factory=set, init=False)
     _last_words: str = attrs.field(default="", init=False)
+    _reach: reach.ModelReach | None = attrs.field(default=None, init=False)
+    _silent_by: float = attrs.field(default=math.inf, init=False)
 
     async def run(self) -> Ended:
         """When cancelled, the agent is interrupted and given a moment to leave."""
+        self.questions.begin_turn()
+        if reach.runs_in_the_shop(self.journal.clone):
+            self._reach = reach.ModelReach(self.journal.clone, self.shop)
+        ended = await self._run_agent()
+        if not self._reach or ended.outcome not in (Outcome.FAILED, Outcome.PASSING_ERROR):
+            return ended
+        if self.questions.awaits_a_host:
+            await self.questions.keep_for_next_launch()
+            return Ended(Outcome.RESTART, "The agent had given up waiting for a host.")
+        return self._reach.explained(ended)
+
+    async def _run_agent(self) -> Ended:
         pipes = trio.CancelScope(shield=True)
         async with started(self.launch.command) as child, trio.open_nursery() as nursery:
             nursery.start_soon(self._attend, child, pipes)
@@ -90,11 +105,32 @@ class Turn:
                 self._ended = None  # a message came as the turn ended, and begins another
             if not self._told and trio.current_time() >= opens_by:
                 self._ended = failed(f"it was not ready within {OPENING_SECONDS} s")
+            self._watch_silence()
             if self._ended:
                 return
-            deadlines = [math.inf if self._told else opens_by, *(at for at, _ in self._later)]
+            deadlines = [self._silent_by if self._told else opens_by]
+            deadlines += [at for at, _ in self._later]
             with trio.move_on_at(min(deadlines)):
                 await self._stirred.wait()
+
+    def _is_cut_off(self) -> bool:
+        if self._ended or not self._told or self.questions.awaits_a_host:
+            return False
+        return self._reach is not None and self._reach.is_cut_off
+
+    def _watch_silence(self) -> None:
+        if not self._is_cut_off():
+            self._silent_by = math.inf
+        elif self._silent_by == math.inf:
+            self._silent_by = trio.current_time() + reach.SILENT_SECONDS
+        elif trio.current_time() >= self._silent_by:
+            self._end_as_cut_off()
+
+    def _end_as_cut_off(self) -> None:
+        assert self._reach
+        self._ended = self._reach.failure()
+        self._reach = None
+        self._take(self.launch.driver.interrupt())
 
     async def _listen_for_owner(self) -> None:
         with self.journal.store.bell(self.journal.id).listening() as listener:
@@ -128,6 +164,8 @@ class Turn:
             opening = f"Work was done in this folder, in a conversation that you lack.\n\n{recap}"
             messages[0] = attrs.evolve(messages[0], text=f"{opening}\n\nNow:\n{messages[0].text}")
         self._told = True
+        if self._reach:
+            self._reach.since = trio.current_time()
         self._unconfirmed |= {message.id for message in messages}
         self._take(self.launch.driver.tell(messages))
 
@@ -211,6 +249,8 @@ class Turn:
             case events.Retrying(cause):
                 self._retrying = True
                 journal.doing("node", f"The model's API failed, and the agent is retrying: {cause}")
+                if self._reach and self._is_cut_off() and self._reach.lacks():
+                    self._end_as_cut_off()
             case events.Dropped(text):
                 journal.warn(Warn.DROPPED, text)
             case events.Used(usage, running_total):
@@ -266,6 +306,7 @@ class Turn:
             self.journal.store.mark(message_id, Delivery.DELIVERED)
             self.journal.record(recap_due=False)
         if message_id in self._unconfirmed:
+            self._reach = None  # its model has answered
             self._unconfirmed.remove(message_id)
             if self._ended and self._ended.outcome == Outcome.DONE:
                 self._ended = None  # it came as the turn ended, and has begun another

@@ -1,0 +1,100 @@
+"""A sandboxed ACP agent has only the proxy and named ports, for its model too."""
+
+import pytest
+import trio
+
+from shadowclone_hub import sandbox
+from shadowclone_hub.agents.kind import Mode
+from shadowclone_hub.agents.kinds import kind_of
+from shadowclone_hub.clones.runner import reach
+from shadowclone_hub.clones.runner.preparation import job_for, prepare
+from shadowclone_hub.clones.runner.questions import Questions
+from shadowclone_hub.clones.runner.rehearsal import throwaway
+from shadowclone_hub.clones.runner.turn import Turn
+from shadowclone_hub.workspaces import inspect_repository
+from tests.support.probes import Site
+from tests.support.programs import program
+from tests.support.puppet import set_up_puppet
+from tests.support.waiting import until
+
+
+@pytest.fixture(autouse=True)
+def _sandboxed(desk):
+    program("bwrap")
+    desk.register(mode=Mode.SANDBOXED)
+
+
+@pytest.fixture
+def far_model(desk):
+    """A host that the puppet must reach before it obeys a prompt. It gives up after a second."""
+    with Site("127.0.0.2") as site:
+        set_up_puppet(desk.owner, f"--model={site.url}")
+        yield site
+
+
+def test_the_hosts_loopback_is_closed_but_for_the_agents_ports(desk, site):
+    fetch = f"run: curl -s {site.url}; curl -s http://localhost:{site.server_port}"
+    clone = desk.finish(fetch)
+    assert site.visits == 0
+    desk.owner.set_up("agent", "add", "puppet", "--port", site.server_port)
+    desk.resume(clone, fetch)
+    assert site.visits == 2
+
+
+def test_the_owners_proxy_and_its_password_stay_outside(desk):
+    desk.owner.env["HTTPS_PROXY"] = "http://owner:a-password@127.0.0.1:9"
+    desk.owner.set_up("agent", "add", "puppet", "--env", "HTTPS_PROXY")
+    clone = desk.finish("run: cat /proc/*/environ | grep -ac a-password > found")
+    assert desk.saved(clone, "found") == "0"
+
+
+def test_the_question_names_the_command_that_allows_a_host_for_good(desk, far_model):
+    desk.owner.set_up("agent", "add", "puppet", "--allow-host", "other.example")
+    clone = desk.finish("say: Hello.", "waiting")
+    command = clone["questions"][0]["text"].partition("for good: shadowclone-hub ")[2]
+    desk.owner.set_up(*command.split())
+    assert desk.site.registry.agent("puppet").allow_hosts == ("other.example", "127.0.0.2")
+    assert desk.finish("say: Again.")["report"] == "Again."
+
+
+@pytest.mark.parametrize("answer", ["allow", "deny"])
+@pytest.mark.parametrize("parked", [False, True])
+def test_the_question_outlasts_an_agent_that_gives_up(desk, far_model, parked, answer):
+    clone = desk.finish("run: echo once >> work", "waiting")
+    until(lambda: not desk.running("puppet --model"), "the agent to give up")
+    clone = desk.park(clone) if parked else desk.clone(clone["id"])
+    if answer == "allow":
+        assert desk.saved(desk.answer(clone, answer), "work") == "once"
+    else:
+        clone = desk.answer(clone, answer, "failed")
+        assert "--allow-host 127.0.0.2" in clone["reason"]
+        assert desk.store.clone(clone["id"]).resume_at is None
+        assert far_model.visits == 0
+        desk.resume(clone, "say: Again.", "waiting")
+
+
+def test_a_model_on_loopback_is_named_with_its_option(desk, site):
+    set_up_puppet(desk.owner, f"--model={site.url}")
+    option = f"--port {site.server_port}"
+    assert option in desk.owner.run("repo", "try", "project", "--agent", "puppet").stdout
+    clone = desk.finish("say: Hello.", "failed")
+    assert option in clone["reason"]
+    assert desk.store.clone(clone["id"]).resume_at is None
+    assert site.visits == 0
+
+
+def test_an_agent_that_neither_connects_nor_speaks_is_ended(desk, monkeypatch):
+    async def turn():
+        registry = desk.site.registry
+        repository, agent = registry.repositories()[0], registry.agent("puppet")
+        base = await inspect_repository(repository.path, None, desk.site.environ)
+        async with throwaway(desk.site, repository, agent, base) as journal:
+            policy = journal.site.policy(journal.clone)
+            await prepare(journal)
+            async with sandbox.open_shop(policy, for_agent=True) as shop:
+                launch = await kind_of(agent).launch(await job_for(journal, shop))
+                return await Turn(journal, launch, shop, Questions(journal, policy)).run()
+
+    set_up_puppet(desk.owner, "--mute")
+    monkeypatch.setattr(reach, "SILENT_SECONDS", 0.1)
+    assert "agent add puppet --port N" in trio.run(turn).cause
