@@ -3,6 +3,7 @@ import shlex
 
 import pytest
 
+from tests.clones.conftest import bare_desk, desk  # noqa: F401
 from tests.support.in_process import run_here, write_program
 from tests.support.programs import program
 from tests.support.puppet import set_up_puppet
@@ -189,3 +190,41 @@ def test_a_failed_try_gives_a_command_that_loses_no_grant(owner):
     assert [int(line) for line in lines if line.strip().isdigit()] == list(range(2, 32))
     hosts = added(owner, *shlex.split(command)[3:], "--allow-host", "b.example")["allow_hosts"]
     assert hosts == ["*.a.example", "b.example"]
+
+
+@pytest.mark.parametrize("option", ["--check", "--mcp"])
+def test_with_no_sandbox_what_runs_an_agents_files_needs_the_mode_spelled_out(owner, option):
+    write_program(owner, "bwrap", "echo 'No permissions' >&2; exit 1")
+    path = owner.repository()
+    refusal = run_here(owner, "repo", "add", path, option, "lint", exits=1).stderr
+    assert "add --mode ask" in refusal
+    assert "No permissions" in refusal
+    assert "No repository yet" in run_here(owner, "repo").stdout
+
+    fallen_back = added(owner, path, "--setup", "make", option, "")
+    assert fallen_back["mode"] == "ask"
+    assert "add --mode ask" in run_here(owner, "repo", "add", path, option, "lint", exits=1).stderr
+    assert added(owner, path) == fallen_back
+
+    added(owner, path, "--mode", "ask")
+    assert "lint" in str(added(owner, path, option, "lint")[option.removeprefix("--")])
+
+
+def test_a_check_of_an_earlier_releases_ask_waits_for_the_owners_word(desk):  # noqa: F811
+    owner, trace = desk.owner, desk.owner.folder / "ran"
+    desk.register(check="sh check.sh", mcp=("docs",))
+    desk.db.run("UPDATE repositories SET spec = json_remove(spec, '$.mode_chosen')")
+
+    clone = desk.finish(f"run: echo touch {trace} > check.sh")
+    assert not trace.exists()
+    assert clone["check"] is None
+    assert "goes without its --check and --mcp" in clone["reason"]
+    assert "--mcp (docs)" not in desk.text(clone["id"], "log")  # which an ACP agent would be told
+    assert "goes without" in run_here(owner, "repo", "list").stderr
+    assert "goes without" in run_here(owner, "repo", "add", desk.repository, "--publish").stderr
+    assert "goes without" in owner.serve().output
+
+    command = shlex.split(clone["reason"].split("`shadowclone-hub ")[1].partition("`")[0])
+    assert "goes without" not in run_here(owner, *command).stderr
+    assert desk.resume(clone, "say: Again.")["check"]["passed"]
+    assert trace.exists()

@@ -21,10 +21,12 @@ def serve(port: int | None, repositories: tuple[str, ...]) -> None:
     spare_unused_sdk_modules()
     from shadowclone_hub.cli.hub.first_run import serve_and_guide
     from shadowclone_hub.cli.running import run_job
-    from shadowclone_hub.cli.work.repo import add
+    from shadowclone_hub.cli.work.repo import add, warn_of_the_held_back
 
     opening.authority()  # refuses a joined node, before a repository is added to it
     for path in repositories:
         click.get_current_context().invoke(add, path=path)
+    if not repositories:
+        warn_of_the_held_back(opening.registry().repositories())
     guide = Guide.open()
     run_job(Service(guide.home), lambda: serve_and_guide(guide, port))

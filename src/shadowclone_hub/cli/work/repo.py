@@ -58,7 +58,7 @@ repo.add_command(try_)
     "--mode",
     type=click.Choice([str(mode) for mode in Mode], case_sensitive=False),
     help="By default sandboxed where that works, else ask, which is no guard against a hostile "
-    "agent.",
+    "agent. There --check and --mcp need --mode ask spelled out.",
 )
 @click.option("--setup", metavar="CMD", help="Runs in each new workspace, before the agent.")
 @click.option("--check", metavar="CMD", help="Must pass on the last commit for a clone to be done.")
@@ -99,7 +99,13 @@ def add(path: str, name: str | None, **options: Any) -> None:
     name = " ".join(trimmed(name).split()) if name else None
     earlier = _registration(registry, source, name)
     folder = "" if name is None else source.folder
-    blank = Repository(name=source.name, path=str(source.root), folder=folder, mode=Mode.SANDBOXED)
+    blank = Repository(
+        name=source.name,
+        path=str(source.root),
+        folder=folder,
+        mode=Mode.SANDBOXED,
+        mode_chosen=False,
+    )
     repository = attrs.evolve(earlier or blank, **changes)
     if name is not None:
         repository = attrs.evolve(repository, name=name)
@@ -108,6 +114,7 @@ def add(path: str, name: str | None, **options: Any) -> None:
     obstacle = trio.run(why_unavailable, os.environ) if repository.mode == Mode.SANDBOXED else None
     if obstacle and not (earlier or "mode" in changes):
         repository = attrs.evolve(repository, mode=Mode.ASK)
+    _require_consent(repository, changes, obstacle)
     with registry.db.transaction():
         if earlier:
             registry.remove_repository(earlier)
@@ -136,12 +143,13 @@ def list_(as_json: bool) -> None:
                 r.mode,
                 r.agent or "(first)",
                 "on" if r.publish else "off",
-                r.check or "",
+                "" if r.lacks_consent else r.check or "",
                 str(_place(r)),
             )
             for r in repositories
         )
         print_table(("NAME", "MODE", "AGENT", "PUBLISH", "CHECK", "PATH"), rows)
+        warn_of_the_held_back(repositories)
 
 
 @repo.command()
@@ -153,6 +161,12 @@ def remove(name: str) -> None:
     repository = next(at_path, None) or registry.repository(trimmed(name).rstrip("/"))
     registry.remove_repository(repository)
     say(f"Removed {repository.name}. Clones that are running go on; stop them with `clone stop`.")
+
+
+def warn_of_the_held_back(repositories: Iterable[Repository]) -> None:
+    for repository in repositories:
+        if repository.held_back:
+            warn(repository.held_back)
 
 
 def _place(repository: Repository) -> Path:
@@ -171,6 +185,7 @@ def _changes(options: dict[str, Any]) -> dict[str, Any]:
                 changes[key] = trimmed(value).lower() or None
             case "mode":
                 changes[key] = Mode(value)
+                changes["mode_chosen"] = True
             case "publish" | "follow" | "sessions":
                 changes[key] = value
             case "allow_host":
@@ -231,6 +246,16 @@ def _require_free_name(registry: Registry, repository: Repository) -> None:
             raise OwnerError(f"{place} is named {name} already. Give --name with another.")
 
 
+def _require_consent(repository: Repository, changes: dict[str, Any], obstacle: str | None) -> None:
+    options = [f"--{name}" for name in ("check", "mcp") if changes.get(name)]
+    if options and repository.lacks_consent:
+        raise OwnerError(
+            f"Nothing was changed. With no sandbox, {' and '.join(options)} would run an agent's "
+            "files unasked, with your rights. To accept that, add --mode ask. "
+            + (obstacle or "To confine them, add --mode sandboxed.")
+        )
+
+
 def _agent_of(registry: Registry, repository: Repository) -> Agent:
     agents = {agent.name: agent for agent in (*registry.installed_agents(), *registry.agents())}
     for name in (repository.agent, repository.fallback):
@@ -271,6 +296,7 @@ def _explain(
         say(f"It is not sandboxed. {obstacle}")
     elif obstacle:
         warn(f"No clone will start on it until the sandbox works. {obstacle}")
+    warn_of_the_held_back([repository])
     if agent.program(os.environ) is None:
         warn(f"{agent.command[0]} is not on PATH. Install it, or see `shadowclone-hub agent add`.")
     if repository.mode == Mode.UNRESTRICTED:

@@ -81,6 +81,9 @@ async def job_for(journal: Journal, shop: Shop) -> Job:
             journal.warn(Warn.LEFT_OUT, note)
     variables = await trio.to_thread.run_sync(kind.variables, clone.agent, site.environ)
     journal.hide(variables)
+    if held_back := clone.repository.held_back:
+        journal.warn(Warn.LEFT_OUT, held_back)
+    mcp = () if clone.repository.lacks_consent else clone.repository.mcp
     doubtful = site.store.messages(clone.id, Delivery.HANDED)
     return Job(
         agent=clone.agent,
@@ -94,10 +97,10 @@ async def job_for(journal: Journal, shop: Shop) -> Job:
         kind=clone.kind,
         model=clone.model,
         effort=clone.effort,
-        mcp=clone.repository.mcp,
+        mcp=mcp,
         attachments=site.home.attachments(clone.id),
         conversation=clone.conversation,
-        hub_origins=await trio.to_thread.run_sync(site.hub_origins) if clone.repository.mcp else (),
+        hub_origins=await trio.to_thread.run_sync(site.hub_origins) if mcp else (),
         doubtful=[message_of(journal, message) for message in doubtful],
     )
 

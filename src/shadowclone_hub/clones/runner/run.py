@@ -270,7 +270,7 @@ class Run:
             return f"A {self._unfinished} is unfinished in your workspace. Finish it, or abort it."
         if not script:
             return None
-        if unchanged:
+        if unchanged or clone.repository.lacks_consent:
             journal.record(last_check=None)
             return None
         self._all_saved = False

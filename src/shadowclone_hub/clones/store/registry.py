@@ -1,5 +1,8 @@
 """What the owner registered on this machine: repositories, and the agents that work on them."""
 
+import shlex
+from pathlib import Path
+
 import attrs
 
 from shadowclone_hub.agents.kind import BUILT_IN, Agent, Environ, Mode
@@ -29,6 +32,28 @@ class Repository:
     fallback: str | None = None
     sessions: bool = False
     follow: bool = False
+    mode_chosen: bool = True  # the owner spelled `--mode` out
+
+    @property
+    def lacks_consent(self) -> bool:
+        """Whether it is unconfined only because the sandbox did not work.
+
+        A check or an MCP server would then run an agent's files unasked, so neither is started.
+        """
+        return self.mode == Mode.ASK and not self.mode_chosen
+
+    @property
+    def held_back(self) -> str | None:
+        """Tells the owner which of its options do nothing for that reason."""
+        options = [f"--{name}" for name in ("check", "mcp") if getattr(self, name)]
+        if not (options and self.lacks_consent):
+            return None
+        path = shlex.quote(str(Path(self.path, self.folder)))
+        return (
+            f"{self.name} goes without its {' and '.join(options)}, which would run an agent's "
+            f"files unasked, with the owner's rights. To accept that, run `shadowclone-hub repo "
+            f"add {path} --mode ask`. With `--mode sandboxed` they run confined."
+        )
 
 
 def require_confinement(repository: Repository) -> None:
@@ -48,7 +73,9 @@ class Registry:
 
     def repositories(self) -> list[Repository]:
         rows = self.db.rows("SELECT spec FROM repositories ORDER BY key")
-        return [converter.structure(row["spec"], Repository) for row in rows]
+        # Earlier releases did not note it, so their `ask` may have been a fallback.
+        specs = ({"mode_chosen": False} | row["spec"] for row in rows)
+        return [converter.structure(spec, Repository) for spec in specs]
 
     def repository(self, wanted: str | None) -> Repository:
         known = {repository.name: repository for repository in self.repositories()}
