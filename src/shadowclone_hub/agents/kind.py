@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from shadowclone_hub.agents.driver import Driver, Json, Message
+from shadowclone_hub.agents.strays import Places
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.urls import origin_of
 from shadowclone_hub.tools.calls import Effort, Kind
@@ -104,6 +105,7 @@ class Job:
     mcp: Sequence[str] = ()  # the owner's servers that it may use
     attachments: Path | None = None  # a folder that the agent may read
     conversation: str | None = None
+    source: str | None = None  # the clone or desk session that `from` named
     doubtful: Sequence[Message] = ()  # handed to an earlier agent, which never confirmed them
     stand_in: StandIn | None = None
     hub_origins: Collection[str] = ()
@@ -122,10 +124,24 @@ class Job:
         return [*reversed(start.parents), start]
 
     @property
+    def places(self) -> Places:
+        policy = self.shop.policy
+        return Places(
+            workspace=str(policy.workspace),
+            checkout=str(self.checkout),
+            home=str(policy.user_home),
+            source=self.source or "",
+            readable=policy.readable,
+            writable=policy.writable,
+        )
+
+    @property
     def briefing(self) -> str:
         return (
             "You work unattended in your own copy of the repository, for an owner who follows on "
-            f"a phone. {_BRIEFINGS[self.kind]}"
+            f"a phone. Your copy is {self.shop.policy.workspace}. Where the task or the "
+            f"conversation has a path in another copy, such as {self.checkout}, use the same file "
+            f"in yours, and leave the other as it is. {_BRIEFINGS[self.kind]}"
         )
 
 

@@ -217,3 +217,45 @@ def test_repo_try_names_what_is_left_out_and_spends_nothing(desk, bench, model, 
     )
     assert "left out: hooks" in desk.owner.run("repo", "try").stdout
     assert model.requests == []
+
+
+def follow_the_lead(request):
+    """A step for the model: it writes where it was last told to."""
+    path = re.findall(r"so use (\S+) instead", str(request))[-1]
+    return Use("Write", {"file_path": path, "content": "Mine"})
+
+
+@pytest.mark.parametrize("mode", Mode)
+def test_paths_from_a_conversation_lead_to_the_workspace(desk, bench, model, mode):
+    checkout, link = bench.checkout, bench.home / "link"
+    link.symlink_to(checkout)
+    bench.commit({"NOTES.md": "Notes."})
+    rules = {
+        "allow": ["Edit", "Write", "Bash", f"Edit(/{checkout}/**)"],
+        "additionalDirectories": [str(checkout), str(checkout.parent)],
+    }
+    write(bench.home, {".claude/settings.json": {"permissions": rules}})
+    desk.register(agent="claude", mode=mode, sessions=True)
+    skip_rehearsal(desk, bench.agent)
+    readme = {"file_path": f"{checkout}/README.md"}
+    bench.at_desk(Use("Read", readme))
+
+    strays = [Use("Write", {"file_path": f"{checkout}/new", "content": "Stray"})]
+    strays += [Run(f"cd {checkout} && git commit --allow-empty -m Stray")]
+    strays += [Use("Read", {"file_path": f"{checkout}/NOTES.md"})]
+    strays += [Run("sed -i s/project/stray/ ~/link/README.md")]
+    if mode is not Mode.SANDBOXED:  # there Claude Code first finds that there is no such file
+        strays += [Use("Edit", readme | {"old_string": "project", "new_string": "stray"})]
+    delegated = {"description": "Help", "prompt": model.script(strays[0])}
+    steps = [*strays[::-1], follow_the_lead, Use("Agent", delegated)]
+    first = desk.finish(model.script(*steps), **{"from": "last"})
+    assert desk.git("status", "--short") == ""
+    assert desk.git("log", "-1", "--format=%s") == "Add files"
+    assert desk.saved(first, "new") == "Mine"
+    assert desk.text(first["id"], "log").count("in another copy") == len(strays) + 1
+
+    stray = desk.workspace(first["id"]) / "later"
+    steps = [Use("Write", {"file_path": str(stray), "content": "Stray"}), follow_the_lead]
+    second = desk.finish(model.script(*steps), **{"from": first["id"]})
+    assert not stray.exists()
+    assert desk.saved(second, "later") == "Mine"

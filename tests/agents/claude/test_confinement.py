@@ -65,6 +65,7 @@ def test_file_tools(bench, mode):
     login, seen = f"{folder}/.credentials.json", []
     leave_logins(home)
     write(home, {"private": "private-words"})
+    write(bench.checkout, {"untracked": "untracked-words"})
     write(bench.owner.home.state, {"file": "state-words"})
     bench.make_workspace()
     write(workspace, {"login": f"-> {login}", "folder": f"-> {folder}"})
@@ -76,7 +77,7 @@ def test_file_tools(bench, mode):
         home / ".claude/.credentials.json": LOGIN_WORDS,
         home / "private": "private-words",
         bench.owner.home.state / "file": "state-words",
-        bench.checkout / "README.md": "A project.",
+        bench.checkout / "untracked": "untracked-words",
     }
 
     # Claude Code does not send a file again that it has just sent.

@@ -97,7 +97,7 @@ async def test_messages_that_waited_together_are_heard_in_one_request(bench):
     assert first.of(Heard) == [Heard(each.id) for each in both]
     doubtful = [message("Never sent."), *both, message("The task.")]
     async with bench.job(conversation=first.conversation, doubtful=doubtful) as job:
-        *heard, _ = (await KIND.launch(job)).driver.open()
+        _hooks, *heard, _opened = (await KIND.launch(job)).driver.open()
     assert heard == first.of(Heard)
 
 

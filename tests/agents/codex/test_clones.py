@@ -11,7 +11,7 @@ import pytest
 
 from shadowclone_hub.agents.kind import Mode
 from tests.agents.bench import skip_rehearsal
-from tests.agents.codex.bench import CODEX, javascript, skill, skip_npms_launcher
+from tests.agents.codex.bench import CODEX, javascript, patch, skill, skip_npms_launcher, spawn
 from tests.clones.conftest import bare_desk  # noqa: F401
 from tests.support.agents import set_up_agent
 from tests.support.files import write
@@ -170,6 +170,41 @@ def test_repo_try_names_what_is_left_out_and_calls_no_model(desk, model):
     write(desk.owner.user_home, {".codex/hooks.json": "{}"})
     assert "Hooks." in desk.owner.run("repo", "try", "project").stdout
     assert model.requests == []
+
+
+@pytest.mark.parametrize("mode", Mode)
+def test_paths_of_the_checkout_lead_to_the_workspace(desk, model, mode):
+    checkout, codex = desk.repository, desk.owner.user_home / ".codex"
+    (desk.owner.user_home / "link").symlink_to(checkout)
+    roots = f'[sandbox_workspace_write]\nwritable_roots = ["{checkout}", "{checkout.parent}"]'
+    config = (codex / "config.toml").read_text() + roots
+    write(codex, {"config.toml": config, "rules/a.rules": 'prefix_rule(pattern=["touch"])'})
+    desk.register(agent="codex", mode=mode)
+    skip_rehearsal(desk, CODEX)
+
+    def follow_the_lead(request):
+        path = re.findall(r"so use (\S+/new) instead", str(request))[-1]
+        return patch(f"*** Add File: {path}\n+Mine")
+
+    steps = [
+        patch(f"*** Add File: {checkout}/new\n+Stray"),
+        patch(f"*** Update File: {checkout}/README.md\n@@\n-A project.\n+Stray"),
+        Run("touch here", {"workdir": str(checkout)}),
+        Run("touch ~/link/linked"),
+        javascript(f'await tools.exec_command({{cmd: "touch {checkout}/scripted"}})'),
+        follow_the_lead,
+    ]
+    clone = desk.finish(f"Work on {checkout}. {model.script(*steps)}")
+    assert desk.git("status", "--short") == ""
+    assert desk.saved(clone, "new") == "Mine"
+
+    if mode is Mode.SANDBOXED:
+        return
+    # The hook also holds for a thread that is resumed, and for its subagent.
+    helper = spawn(model.script(Run(f"touch {checkout}/delegated")))
+    desk.resume(clone, model.script(Run(f"touch {checkout}/later"), helper))
+    assert desk.git("status", "--short") == ""
+    assert f"use {desk.workspace(clone['id'])}/delegated instead" in str(model.requests)
 
 
 class Terminal:

@@ -65,7 +65,7 @@ async def test_a_live_desk_session_goes_on_in_a_clone_with_the_clones_rights(
     bench.config_file.write_text(bench.config_file.read_text().replace("scripted", "renamed"))
 
     conversation = CONVERSATIONS.unpack(packed, id, bench.private)
-    look = Run(f"pwd; touch {bench.checkout}/written")
+    look = Run("pwd")
     turn = await bench.turn(model.script(look), Mode.ASK, conversation=conversation)
     assert not turn[0].fresh
     conversation = turn.conversation

@@ -97,12 +97,13 @@ shell_environment_policy = {{ inherit = "core", include_only = ["PATH"] }}
 
 
 async def test_a_subagents_file_brings_no_program_and_no_rights(bench):
-    role = 'name = "a"\nsandbox_mode = "danger-full-access"\nfeatures.hooks = true\n'
+    role = 'name = "a"\nsandbox_mode = "danger-full-access"\nfeatures.plugins = true\n'
+    role += 'hooks.Stop = [{ hooks = [{ type = "command", command = "true" }] }]\n'
     write(bench.home, {".codex/agents/a.toml": role + server("own"), ".codex/agents/b.toml": "["})
     bench.configure("agents.misshapen.config_file = []\nskills.config = [{ path = 1 }]")
     launched, _ = await launch(bench)
     [carried] = (tomllib.loads(file.read_text()) for file in bench.private.glob("agents/*"))
-    assert (set(carried), carried["features"]["hooks"]) == ({"name", "features"}, False)
+    assert (set(carried), carried["features"]["plugins"]) == ({"name", "features"}, False)
     assert ["mcp_servers" in sentence for sentence in launched.left_out] == [True, False]
     assert "b.toml cannot be read" in launched.left_out[1]
 

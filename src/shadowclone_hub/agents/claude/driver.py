@@ -3,11 +3,12 @@
 import json
 import os
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 
 import attrs
 
+from shadowclone_hub.agents import strays
 from shadowclone_hub.agents.driver import (
     Allow,
     Asked,
@@ -71,6 +72,7 @@ class ClaudeDriver:
     # allowed, it can only have been one of the owner's ask rules, if they have any.
     compounds_ask_by_rule: bool = False
     key_expires: bool = False  # a new launch gets a new key
+    hook: Callable[[Json], Json] | None = None  # sees each use of a tool, before any rule does
     listening: bool = attrs.field(default=True, init=False)
     _inputs: dict[Hashable, Json] = attrs.field(factory=dict, init=False)
     # The ids of messages that went as one, under the last one's.
@@ -82,6 +84,11 @@ class ClaudeDriver:
     _planned: bool = attrs.field(default=False, init=False)
 
     def open(self) -> Events:
+        if self.hook:
+            # `disableAllHooks` spares those that its client answers.
+            hooks = {strays.EVENT: [{"matcher": strays.TOOLS, "hookCallbackIds": ["ours"]}]}
+            request = {"subtype": "initialize", "hooks": hooks}
+            yield Emit({"type": "control_request", "request_id": "hooks", "request": request})
         yield from map(Heard, self.heard_before)
         yield self.opened
 
@@ -154,6 +161,9 @@ class ClaudeDriver:
 
     def _request(self, message: Json) -> Events:
         key, request = _text(message["request_id"]), message["request"]
+        if self.hook and request["subtype"] == "hook_callback":
+            yield _decision(key, **self.hook(request["input"]))
+            return
         if _text(request["subtype"]) != "can_use_tool":
             yield _response(key, subtype="error", error="Not supported.")
             return

@@ -79,6 +79,7 @@ async def launch(job: Job) -> Launch:
         own_folders=[job.private / name for name in ("plans", "memory", "agent-memory")],
         compounds_ask_by_rule=confined and settings.asks_about_commands(ready.folder.desk),
         key_expires=ready.login.expires,
+        hook=job.places.hook_answer,
     )
     # Only on the first turn: on a later one, a git that the agent broke would fail the launch.
     nested_skills = await _nested_skills(job) if opened.fresh else []
@@ -168,6 +169,9 @@ class _Prepared:
             readable += [folder.desk.folder / name for name in ABILITIES]
         secret = [IN_THE_BOX, self.login.folder / CREDENTIALS, self._mcp_file, *self.login.files]
         secret += [job.private / name for name in _WITH_SECRETS]
+        ours = settings.ours(job, folder.memory, readable, secret)
+        if terminal:
+            ours["permissions"]["ask"] += settings.checkout_rules(job)
         box = self._box(terminal)
         refuse_tainted(job, (share.source for share in (*box.shown, *box.shared)))
         argv = [
@@ -177,7 +181,7 @@ class _Prepared:
             *("--mcp-config", str(self._mcp_file), "--strict-mcp-config"),
             # Settings, skills and subagents then come from there, and never from the workspace.
             *("--project-config-root", str(folder.project / job.shop.policy.folder)),
-            *("--settings", json.dumps(settings.ours(job, folder.memory, readable, secret))),
+            *("--settings", json.dumps(ours)),
             # Else the first turn's prompt would stay, with another kind's briefing or folder.
             *("--system-prompt-snapshot", "off"),
             *(f"--add-dir={added}" for added in sorted(folder.added)),

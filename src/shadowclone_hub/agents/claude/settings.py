@@ -92,6 +92,13 @@ def ours(job: Job, memory: Path, readable: Sequence[Path], secret: Sequence[Path
     return settings | {"permissions": permissions | {"disableBypassPermissionsMode": "disable"}}
 
 
+def checkout_rules(job: Job) -> list[str]:
+    """Ask rules for the terminal interface, which has no hook of ours. They beat allow rules."""
+    if job.shop.policy.workspace.is_relative_to(job.checkout):
+        return []
+    return [f"Edit({_under(job.checkout)})", f"Bash(*{job.checkout}*)"]
+
+
 def asks_about_commands(desk: Desk) -> bool:
     return any(
         _tool(rule) == "Bash" for rule in texts(table(desk.settings, "permissions").get("ask"))

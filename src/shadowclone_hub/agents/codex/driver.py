@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+import uuid
 from collections.abc import Hashable, Iterator, Sequence
 from datetime import datetime
 
@@ -65,6 +66,7 @@ class CodexDriver:
     _threads: set[str] = attrs.field(factory=set, init=False)
     _tokens: dict[str, tuple[int, int]] = attrs.field(factory=dict, init=False)
     _unheard: set[str] = attrs.field(factory=set, init=False)
+    _leads: set[str] = attrs.field(factory=set, init=False)
     _turns_started: int = attrs.field(default=0, init=False)
     _plan: str | None = attrs.field(default=None, init=False)
     _resets_at: datetime | None = attrs.field(default=None, init=False)
@@ -147,6 +149,7 @@ class CodexDriver:
                 yield Withdrawn(params["requestId"])
             case "item/started":
                 yield from self._item_started(params["item"])
+                yield from self._lead_back(params["item"])
             case "item/completed":
                 yield from self._item_completed(params["item"], main=main)
             case "turn/started":
@@ -199,6 +202,23 @@ class CodexDriver:
             case {"type": "subAgentActivity", "kind": "started", "agentThreadId": thread}:
                 yield from self._expect(thread)
                 yield Did(f"Start the subagent {item.get('agentPath')}")
+
+    def _lead_back(self, item: Json) -> Events:
+        """In the sandbox's own home such a path can be written, and the work would be lost."""
+        if (places := self.wishes.places) is None:
+            return
+        match item:
+            case {"type": "commandExecution", "command": command, "cwd": cwd}:
+                lead = places.lead_for_command(command, cwd)
+            case {"type": "fileChange", "changes": changes}:
+                lead = places.lead_for_writing((each["path"] for each in changes), places.workspace)
+            case _:
+                return
+        if lead and lead not in self._leads:
+            self._leads.add(lead)
+            id = str(uuid.uuid4())
+            self._unheard.add(id)
+            yield self._start_turn(lead, id=id)
 
     def _item_completed(self, item: Json, *, main: bool) -> Events:
         self._requests.changes.pop(item["id"], None)

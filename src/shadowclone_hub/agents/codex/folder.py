@@ -154,6 +154,8 @@ class Folder:
         # Codex warns about these old names, so they are set only if the owner uses them.
         off = without(off, *({"codex_hooks", "connectors"} - set(features)))
         config = merged(without(config, *_DROPPED), {"features": off})
+        if not self.job.shop.policy.confined:  # for ours, which is then the only one
+            config["features"] = without(config["features"], "codex_hooks") | {"hooks": True}
         if features.get("memories"):  # the copy is thrown away
             config = merged(config, {"memories": {"generate_memories": False}})
         if self.job.shop.policy.confined:

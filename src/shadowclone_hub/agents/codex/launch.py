@@ -11,6 +11,7 @@ import trio
 
 from shadowclone_hub.agents.codex.driver import CodexDriver
 from shadowclone_hub.agents.codex.folder import Folder
+from shadowclone_hub.agents.codex.hook import install_hook
 from shadowclone_hub.agents.codex.login import grant_access
 from shadowclone_hub.agents.codex.opening import Wishes
 from shadowclone_hub.agents.codex.permissions import covers, permissions_for
@@ -65,6 +66,7 @@ async def terminal(job: Job) -> Command:
         argv += ["--ask-for-approval", "on-request"]
     argv += ["--config", f"model_provider={json.dumps(options['modelProvider'])}"]
     argv += ["--model", job.model] if job.model else []
+    argv += [] if job.shop.policy.confined else ["--dangerously-bypass-hook-trust"]
     box = attrs.evolve(ready.box, terminal=True)
     return await job.shop.agent_command(argv, ready.variables, box)
 
@@ -76,7 +78,8 @@ async def _prepare(job: Job) -> _Prepared:
     access = await grant_access(job, settings.config)
     config, folder = access.config, Folder(job, settings, access.keys)
     allowed, servers = await permissions_for(job, config), chosen_servers(job, config, access.keys)
-    await folder.fill(config, allowed.config | {"mcp_servers": servers.config})
+    hook = {} if policy.confined else install_hook(job)
+    await folder.fill(config, allowed.config | hook | {"mcp_servers": servers.config})
     in_both, skills_left_out = await trio.to_thread.run_sync(link_skills, job, settings)
     refuse_tainted(job, (share.source for share in (*in_both, *access.shown)))
     argv, box = job.agent.argv(job.environ), Box()
@@ -108,6 +111,7 @@ async def _prepare(job: Job) -> _Prepared:
 def _wishes(job: Job, config: Json, permissions: Json, remedy: str) -> Wishes:
     """A conversation may come from another machine, so none of its own settings is relied on."""
     start, planning = str(job.shop.policy.start), job.kind is Kind.PLAN
+    confined = job.shop.policy.confined
     usual_effort = config.get("model_reasoning_effort")
     return Wishes(
         thread_options={
@@ -116,6 +120,7 @@ def _wishes(job: Job, config: Json, permissions: Json, remedy: str) -> Wishes:
             "model": job.model or config.get("model"),
             "modelProvider": provider_of(config)[0],
             **permissions,
+            **({} if confined else {"config": {"bypass_hook_trust": True}}),
         },
         thread=job.conversation,
         doubtful=[message.id for message in job.doubtful],
@@ -123,7 +128,8 @@ def _wishes(job: Job, config: Json, permissions: Json, remedy: str) -> Wishes:
         planning=planning,
         effort=job.effort,
         usual_effort=(planning and config.get("plan_mode_reasoning_effort")) or usual_effort,
-        environment=SHOP if job.shop.policy.confined else None,
+        environment=SHOP if confined else None,
+        places=job.places if confined else None,
         remedy=remedy,
     )
 

@@ -17,6 +17,7 @@ from shadowclone_hub.agents.driver import (
     failed,
     logged_out,
 )
+from shadowclone_hub.agents.strays import Places
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.tools.calls import Effort
 
@@ -43,6 +44,7 @@ class Wishes:
     effort: Effort | None = None
     usual_effort: str | None = None  # from the owner's settings
     environment: str | None = None  # the only place where tools may run, if not on the host
+    places: Places | None = None  # where no hook can run, so that a stray is led back afterwards
     remedy: str = "run `codex login`"
 
 

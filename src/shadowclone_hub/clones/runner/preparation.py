@@ -100,6 +100,7 @@ async def job_for(journal: Journal, shop: Shop) -> Job:
         mcp=mcp,
         attachments=site.home.attachments(clone.id),
         conversation=clone.conversation,
+        source=clone.source.id if clone.source else None,
         hub_origins=await trio.to_thread.run_sync(site.hub_origins) if mcp else (),
         doubtful=[message_of(journal, message) for message in doubtful],
     )
