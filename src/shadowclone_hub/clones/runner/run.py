@@ -5,25 +5,32 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 
 import attrs
+import psutil
 import trio
 
 from shadowclone_hub import sandbox, workspaces
 from shadowclone_hub.agents.driver import Ended, Outcome
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.causes import first_of
-from shadowclone_hub.base.disk import is_low_on_disk, keep_reserve, release_reserve
+from shadowclone_hub.base.disk import (
+    LOW_DISK,
+    keep_reserve,
+    release_reserve,
+    release_reserve_if_full,
+)
 from shadowclone_hub.base.errors import DiskFull, OwnerError
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.programs import run_at_terminal
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.recap import changed_files
+from shadowclone_hub.clones.runner.filling import Filling
 from shadowclone_hub.clones.runner.journal import Journal, explain
 from shadowclone_hub.clones.runner.preparation import catch_up, job_for, prepare
 from shadowclone_hub.clones.runner.questions import Questions, pass_on_parked_answers, put_to_owner
 from shadowclone_hub.clones.runner.rehearsal import require_rehearsed
 from shadowclone_hub.clones.runner.setup_and_check import mark_for_undoing, run_check, undo_check
 from shadowclone_hub.clones.runner.turn import Turn
-from shadowclone_hub.clones.runner.watch import OUT_OF_DISK, Watch
+from shadowclone_hub.clones.runner.watch import Watch
 from shadowclone_hub.clones.standing import standing_of
 from shadowclone_hub.clones.store.answers import APPROVE
 from shadowclone_hub.clones.store.records import Delivery, OpenQuestion, StoredMessage, Switch
@@ -40,6 +47,11 @@ _MOST_REPORTS = 5
 _SAVE_SECONDS = 600
 _LOGIN_SECONDS = 20
 _FULL_DISK_TRIES = 10
+_FILLED_THE_DISK = Ending(
+    State.STOPPED,
+    f"{LOW_DISK} This clone was filling it. `archive` with `discard` throws its work away, and "
+    "frees what its workspace holds. Or free some space yourself.",
+)
 
 
 @attrs.define
@@ -50,9 +62,17 @@ class Run:
     _left_out: str = attrs.field(default="", init=False)  # as it was last logged
     _plan: str | None = attrs.field(default=None, init=False)
     _outcomes: list[Outcome] = attrs.field(factory=list, init=False)  # since the last good turn
+    _in_turn: bool = attrs.field(default=False, init=False)
+    _filling: Filling = attrs.field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        clone = self.journal.clone
+        writes_anywhere = not clone.confined or bool(clone.repository.writable)
+        self._filling = Filling(self.journal.site.home, clone.id, writes_anywhere)
 
     async def unattended(self) -> None:
-        await self._run(self._work, Watch(self.journal.site, self.journal.id).run)
+        watch = Watch(self.journal.site, self.journal.id)
+        await self._run(self._work, watch.run, self._until_it_fills_the_disk)
 
     async def at_desk(self, *, was_done: bool) -> None:
         """The owner talks to the agent themselves, so only their stop ends it early."""
@@ -64,13 +84,14 @@ class Run:
         keep_reserve(home)
         try:
             ordered = journal.clone.ending
+            await self._filling.is_to_blame()  # its first measure, before anything is written
             ending = Ending(ordered) if ordered else await self._first_of(rivals)
         except* Exception as failures:
             ending = Ending(State.FAILED, explain(first_of(failures)))
         await end_processes(journal.id)
-        if is_low_on_disk(home):
-            release_reserve(home)
-            ending = OUT_OF_DISK if ending.state == State.FAILED else ending
+        if ending.state == State.FAILED:
+            ending = await self._explained_by_the_disk(ending)
+        release_reserve_if_full(home)
         unsaved = None
         try:
             if not self._all_saved:
@@ -81,7 +102,24 @@ class Run:
             ending = Ending(state, " ".join(filter(None, (ending.cause, cause))))
             if home.workspace(journal.id).is_dir():
                 unsaved = "Its workspace is kept, with all its files."
+        release_reserve_if_full(home)  # for the other clones
         await self._finish(ending, unsaved)
+
+    async def _until_it_fills_the_disk(self) -> Ending:
+        await self._filling.until_to_blame()
+        if self._in_turn:  # in the moment that an agent gets to leave, it would take all the rest
+            for process in psutil.Process().children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+        return _FILLED_THE_DISK
+
+    async def _explained_by_the_disk(self, failure: Ending) -> Ending:
+        if await self._filling.is_to_blame():
+            return _FILLED_THE_DISK
+        if self._filling.was_lately_full:
+            cause = f"Something else had filled this node's disk. {failure.cause or ''}".rstrip()
+            return attrs.evolve(failure, cause=cause, may_pass=True)
+        return failure
 
     async def _first_of(self, rivals: tuple[Callable[[], Awaitable[Ending]], ...]) -> Ending:
         endings = []
@@ -128,6 +166,9 @@ class Run:
                     return ending
                 continue
             self._outcomes.clear()
+            if await self._filling.is_to_blame():
+                return _FILLED_THE_DISK
+            release_reserve_if_full(journal.site.home)
             await self._save()
             if self._has_messages():
                 journal.store.close_questions(journal.id)
@@ -177,7 +218,9 @@ class Run:
                 if kind.starts_alone:
                     await self._wait_for_login(login)
                 turn = Turn(journal, launch, shop, questions, files, login.close)
+                self._in_turn = True
                 ended = await turn.run()
+                self._in_turn = False
         await end_processes(journal.id)
         if not questions.end_turn() or ended.outcome != Outcome.DONE:
             journal.store.close_questions(journal.id)

@@ -1,11 +1,10 @@
-"""What ends a run from outside: the owner's stop, the clock and the disk."""
+"""What ends a run from outside: the owner's stop, and the clock."""
 
 import contextlib
 
 import attrs
 import trio
 
-from shadowclone_hub.base.disk import LOW_DISK, is_low_on_disk
 from shadowclone_hub.base.wakeups import Listener
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store import states
@@ -13,9 +12,6 @@ from shadowclone_hub.clones.store.states import Ending
 from shadowclone_hub.clones.upkeep.scheduler import reconcile
 from shadowclone_hub.system.awake import kept_awake
 from shadowclone_hub.tools.results import State
-
-# An agent can write a lot between two slow polls.
-_DISK_SECONDS = 1
 
 
 @attrs.define
@@ -45,7 +41,7 @@ class Watch:
             minutes, began = self.site.store.settings().max_minutes, trio.current_time()
             if self._worked >= minutes * 60:
                 return Ending(State.FAILED, f"It ran out of its {minutes:g} minutes (max-minutes).")
-            await listener.wait(min(_DISK_SECONDS, minutes * 60 - self._worked))
+            await listener.wait(minutes * 60 - self._worked)
             self._worked += trio.current_time() - began
         return state if isinstance(state, Ending) else None
 
@@ -62,12 +58,6 @@ class Watch:
         orders = self.site.store.orders(self.id)
         if orders.ending:
             return Ending(orders.ending)
-        if is_low_on_disk(self.site.home):
-            # One that waits may still have a command running, and loses nothing by being parked.
-            return Ending(State.WAITING) if orders.state == State.WAITING else OUT_OF_DISK
         if orders.wake:
             self.site.store.apply(self.id, states.Noticed())
         return orders.state
-
-
-OUT_OF_DISK = Ending(State.STOPPED, f"{LOW_DISK} Free some.")
