@@ -146,7 +146,8 @@ def test_clone_open_adds_a_turn_within_the_clones_mode(desk, model, mode):
     desk.register(agent="codex", mode=mode)
     skip_rehearsal(desk, CODEX)
     clone = desk.finish("The task.")
-    script = model.script(Run("echo in-$NODE_USE_ENV_PROXY-shop > typed"), Say("Typed-back"))
+    steps = Run(f"touch {desk.repository}/stray"), Run("echo in-$NODE_USE_ENV_PROXY-shop > typed")
+    script = model.script(*steps, Say("Typed-back"))
     take_step = model.next_step
     # The terminal also asks for a title, with the same words but an answer's format.
     model.next_step = lambda request, headers: (
@@ -163,6 +164,7 @@ def test_clone_open_adds_a_turn_within_the_clones_mode(desk, model, mode):
         terminal.type(b"\x04", until_it_shows=None)
     clone = desk.reaches(clone["id"], "done")
     assert (desk.saved(clone, "typed") == "in-1-shop") == (mode is Mode.SANDBOXED)
+    assert desk.git("status", "--short") == ""
     assert model.heard.index("Typed-back") < model.heard.index("A message that waits")
 
 
