@@ -3,23 +3,28 @@
 import functools
 import os
 
+import attrs
 import trio
 
 from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.base.clock import Clock, utc_now
+from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock, is_held
-from shadowclone_hub.base.schema import open_clones_database, open_hub_database
+from shadowclone_hub.base.schema import confirm_key, open_clones_database, open_hub_database
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.clones.local import LocalNode
+from shadowclone_hub.clones.operations.repeats import Repeats
 from shadowclone_hub.fleet.background import keep_running
 from shadowclone_hub.fleet.dialler import keep_linked
 from shadowclone_hub.fleet.forwarder import Forwarder
 from shadowclone_hub.fleet.hub_client import HubClient, HubSilent
 from shadowclone_hub.fleet.link_file import read_link_file, until_left
-from shadowclone_hub.fleet.routes import Routes
+from shadowclone_hub.fleet.routes import Routes, request_key
 from shadowclone_hub.fleet.websocket import dial_hub
+from shadowclone_hub.tools.calls import Start
+from shadowclone_hub.tools.confirming import require_confirmation
 
 # The caller of a write that a program on this machine makes without the hub.
 LOCAL_CALLER = "local program"
@@ -35,9 +40,9 @@ def open_machine(home: Home, clock: Clock = utc_now, *, verify: bool = False) ->
 def open_forwarder(home: Home) -> Forwarder:
     locate = functools.partial(trio.to_thread.run_sync, _locate_hub, home)
     db = open_clones_database(home)
-    return Forwarder(
-        HubClient(locate), LocalNode(home, db, utc_now, os.environ), Routes(db, utc_now)
-    )
+    machine = LocalNode(home, db, utc_now, os.environ)
+    require_first_run = functools.partial(_require_first_run, home, db)
+    return Forwarder(HubClient(locate), machine, Routes(db, utc_now), require_first_run)
 
 
 async def run_link(home: Home) -> None:
@@ -75,3 +80,24 @@ def _locate_hub(home: Home) -> tuple[str, Secret]:
             return authority.settings.read().loopback_url, authority.callers.mint_local_token()
     except StorageError as error:
         raise HubSilent(str(error), reached=False) from None
+
+
+def _require_first_run(home: Home, db: Database, call: Start, by: str) -> None:
+    """For a `start` with the caller's own request id, while the hub is silent."""
+    if Repeats(db, utc_now).earlier(call):
+        return  # it ran here, so this machine takes it for the repeat that it is
+    if home.link_file.exists():
+        doubt = "Without its hub, this machine cannot know whether that request_id ran on another."
+    elif (node := _sent_by_own_hub(home, call)) not in (None, call.node):
+        doubt = f"The hub does not answer, but it once sent that request_id to the node {node}."
+    else:
+        return
+    risk = f"{doubt} If it ran there, a start here does the task a second time."
+    require_confirmation(confirm_key(db), call, by, risk, request_key(call))
+
+
+def _sent_by_own_hub(home: Home, call: Start) -> str | None:
+    if not home.hub_database.exists():
+        return None
+    with open_hub_database(home) as db:
+        return Routes(db, utc_now).earlier(attrs.evolve(call, node=None))

@@ -31,7 +31,8 @@ class Laptop:
         async def locate():
             return self.url, Secret(self.token)
 
-        forwarder = Forwarder(HubClient(locate), self.machine, Routes(self._db, utc_now))
+        routes = Routes(self._db, utc_now)
+        forwarder = Forwarder(HubClient(locate), self.machine, routes, lambda call, by: None)
         return await forwarder.call(call, "local program")
 
     async def refusal(self, call):

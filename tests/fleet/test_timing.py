@@ -132,7 +132,8 @@ async def test_a_forwarder_keeps_the_budget_though_its_hub_hangs(autojump_clock)
 
     machine, slowness = FakeMachine("laptop"), 0
     quick, machine.call = machine.call, waiting
-    forwarder, id = Forwarder(HungHub(), machine, routes=None), machine.put().id
+    forwarder = Forwarder(HungHub(), machine, routes=None, require_first_run=None)
+    id = machine.put().id
 
     assert await timed(ListClones(wait=50)) == pytest.approx(50)
     assert await timed(Get(id=id, wait=50)) == pytest.approx(55)

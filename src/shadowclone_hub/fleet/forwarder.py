@@ -1,6 +1,7 @@
 """The `Node` behind `mcp` and the `clone` commands: the hub, or else this machine alone."""
 
 import math
+from collections.abc import Callable
 
 import attrs
 import trio
@@ -9,6 +10,7 @@ from shadowclone_hub.base.errors import DiskFull
 from shadowclone_hub.fleet.hub_client import HubSilent
 from shadowclone_hub.fleet.routes import Routes
 from shadowclone_hub.tools.calls import (
+    AUTO_PREFIX,
     CALL_SECONDS,
     Call,
     Get,
@@ -36,6 +38,8 @@ class Forwarder:
     hub: Node
     machine: Machine
     routes: Routes
+    # Raises `Refusal` if, for all that this machine knows, the start has run on another. It blocks.
+    require_first_run: Callable[[Start, str], None]
 
     async def call(self, call: Call, by: str) -> Result:
         try:
@@ -91,7 +95,12 @@ class Forwarder:
             return await self._ask_hub(routed, by)
         except HubSilent as error:
             why, may_have_run = str(error), sent_before or error.reached
-            call = routed if isinstance(error, _Unlinked) else alone
+            hub_answered = isinstance(error, _Unlinked)
+        call = routed if hub_answered else alone
+        # A hub that answers has looked the id up, and an automatic id was made just now.
+        may_be_known = not (hub_answered or call.request_id.startswith(AUTO_PREFIX))
+        if may_be_known and isinstance(call, Start) and self._is_for_here(call):
+            await trio.to_thread.run_sync(self.require_first_run, call, by)
         try:
             return await self._here(call, by, why)
         except Refusal as refusal:
