@@ -3,7 +3,9 @@
 import pytest
 import trio
 
+from shadowclone_hub.tools.render import fence
 from tests.support.nodes import summary
+from tests.support.proposals import outside_and_inside
 from tests.support.simulation import settle
 
 START = {"task": "A task", "node": "laptop"}
@@ -149,9 +151,19 @@ async def test_a_nodes_refusal_is_passed_on_even_with_a_code_from_a_later_releas
 
     assert (await result())["error"] == {
         "code": "novel",
-        "message": r"No.\x07",
+        "message": "The node laptop says:\n" + fence(r"No.\x07"),
         "request_id": "mine",
+        "confirm": None,
     }
+
+
+async def test_a_nodes_long_refusal_stays_inside_its_fence(sim, autojump_clock):
+    node = await sim.scripted_node("laptop", summary("working1"))
+    result = sim.begin("stop", id="working1")
+
+    await node.reply(await node.next_call(), error={"code": "invalid", "message": "é" * 9000})
+
+    assert outside_and_inside((await result())["error"]["message"])[0] == "The node laptop says:\n"
 
 
 async def test_the_refusal_of_a_resent_write_does_not_say_that_it_never_ran(sim, autojump_clock):
@@ -167,7 +179,7 @@ async def test_the_refusal_of_a_resent_write_does_not_say_that_it_never_ran(sim,
 
     error = (await result())["error"]
     assert error["code"] == "unknown_outcome"
-    assert error["message"].startswith("It is locked. Next: allow all. ")
+    assert fence("It is locked. Next: allow all.") in error["message"]
     repeat = sim.begin("start", task=START["task"], request_id="mine")
     await node.reply(await node.next_call(), clone=summary("started1"), repeated=True)
     assert (await repeat())["repeated"]

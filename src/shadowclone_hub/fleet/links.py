@@ -35,6 +35,8 @@ _TAKEOVER_SECONDS = 0.5
 _PART_SECONDS = 45
 # Less than a node's forwarder keeps of the hub's notice, so that the fence keeps its end.
 _REMARK_SIZE = 750
+# Likewise less than a refusal keeps, with room for what the hub adds.
+_ERROR_SIZE = 3400
 _SENT_AGAIN = "The node's link dropped during this call, so it was sent again. It ran only once."
 
 
@@ -197,7 +199,8 @@ def _validated(name: str, call: Get | Sessions | Write, result: Any) -> Result:
     except MALFORMED:
         outcome = None
     if isinstance(outcome, Refusal):
-        raise outcome
+        message = _in_its_words(name, outcome.message, _ERROR_SIZE)
+        raise Refusal(outcome.code, message, outcome.request_id, confirm=outcome.confirm)
     if isinstance(outcome, SessionList):
         return outcome
     if not isinstance(outcome, Detail | Written) or not (
@@ -212,8 +215,12 @@ def _validated(name: str, call: Get | Sessions | Write, result: Any) -> Result:
         outcome = attrs.evolve(outcome, clones=tuple(map(placed, outcome.clones)))
     # Only the node knows, say, why a branch that it pushed has no pull request.
     remark = None if isinstance(call, Get | Stop) else caveat_in(result["structuredContent"])
-    caveat = remark and f"The node {name} says:\n{fence(clip(remark, _REMARK_SIZE))}"
+    caveat = remark and _in_its_words(name, remark, _REMARK_SIZE)
     return attrs.evolve(outcome, clone=placed(outcome.clone), caveat=caveat)
+
+
+def _in_its_words(name: str, text: str, size: int) -> str:
+    return f"The node {name} says:\n{fence(clip(text, size))}"
 
 
 def _no_answer(call: Get | Sessions | Write, cause: str) -> Refusal:

@@ -21,6 +21,7 @@ from shadowclone_hub.node import LOCAL_CALLER, open_forwarder, open_machine
 from shadowclone_hub.tools.calls import ListClones, Stop
 from shadowclone_hub.tools.node import Node, outcome_of
 from shadowclone_hub.tools.refusal import Refusal
+from shadowclone_hub.tools.render import unfenced
 from shadowclone_hub.tools.results import UNFINISHED, Listing, State, Summary, Written
 
 # The hub stays open meanwhile, so a node that hangs must not keep it so for long.
@@ -119,7 +120,7 @@ async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
         async with limiter:
             outcome = await outcome_of(hub, Stop(id=clone.id, node=node), LOCAL_CALLER)
         if isinstance(outcome, Refusal):
-            progress.why = outcome.message
+            progress.why = unfenced(outcome.message)
         elif isinstance(outcome, Written):
             answers[clone.id] = outcome.clone
             progress.left = list(filter(_goes_on, map(newest, progress.left)))
