@@ -1,6 +1,8 @@
 """`service`, `join` and `leave` under a real `systemd --user`."""
 
 import json
+import re
+import shlex
 import signal
 import stat
 import tempfile
@@ -16,6 +18,7 @@ from shadowclone_hub.system.service import Service
 from tests.support.agents import MADE_UP_KEY, set_up_agent
 from tests.support.in_process import run_here
 from tests.support.model import Run
+from tests.support.sign_in import connect, sign_in
 from tests.support.systemd import UserSystemd
 from tests.support.waiting import until
 
@@ -120,6 +123,24 @@ def test_doctor_sees_as_the_service_and_names_what_is_wrong_with_it(owner, syste
     assert findings(owner)["service"].startswith("broken: It is installed but not running")
     (owner.home.state / "environment.json").write_text("[")
     assert "environment.json is missing or damaged" in findings(owner)["service"]
+
+
+def test_the_manuals_backup_and_restore_work_word_for_word(owner, systemd):
+    manual = (Path(__file__).parents[2] / "docs/maintenance.md").read_text()
+    section = manual.partition("\n## Backups\n")[2].partition("\n## ")[0]
+    backup, *restore = re.findall(r"(?m)^shadowclone-hub (.*)", section)
+    use_any_port(owner.home)
+    run_here(owner, "service")
+    with connect(owner.url) as http:
+        client = sign_in(http, owner.pairing_code())
+        run_here(owner, *shlex.split(backup))
+        run_here(owner, "clients", "revoke", client.id)
+
+        for step in restore:
+            owner.run(*shlex.split(step, comments=True))
+
+        assert not client.has_access()
+        assert sign_in(http, owner.pairing_code()).has_access()
 
 
 def test_a_link_that_the_hub_no_longer_wants_stays_down(owner, systemd, hub):

@@ -49,6 +49,13 @@ class Authority:
             self.consents.prune()
             self.grants.prune()
 
+    def end_restored_access(self) -> None:
+        """Any of it may have been revoked since the backup."""
+        with self.db.transaction():
+            self.grants.end_all(Reason.RESTORED)
+            for table in ("pairing_codes", "consents", "local_tokens", "nodes"):
+                self.db.run(f"DELETE FROM {table}")
+
     def _describe(self, client: Client) -> ApprovedClient:
         grants = self.grants.of(client)
         reasons = [grant.why_dead(self.settings.read().issuer, self.clock()) for grant in grants]

@@ -43,6 +43,7 @@ class Reason(StrEnum):
     TOKEN_REUSED = "token reused"
     EXPIRED = "expired"
     ISSUER_CHANGED = "issuer changed"
+    RESTORED = "backup restored"
 
 
 @attrs.frozen
@@ -133,6 +134,10 @@ class Grants:
 
     def revoke_client(self, client: Client) -> None:
         self._end(Reason.REVOKED, "client_id = ?", client.id)
+
+    def end_all(self, reason: Reason) -> None:
+        self._end(reason, "1")
+        self.db.run("DELETE FROM tokens")
 
     def of(self, client: Client) -> list[Grant]:
         query = "SELECT * FROM grants WHERE client_id = ? ORDER BY rowid"

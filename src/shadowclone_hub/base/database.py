@@ -18,7 +18,7 @@ from typing import Any, Self, TypeVar
 
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.data import converter
-from shadowclone_hub.base.errors import DiskFull, StorageError
+from shadowclone_hub.base.errors import DiskFull, NewerFormat, StorageError
 from shadowclone_hub.base.home import private
 from shadowclone_hub.base.text import well_formed
 from shadowclone_hub.base.wakeups import Bell
@@ -131,7 +131,8 @@ class Database:
     def damaged(self, cause: str) -> StorageError:
         return StorageError(
             f"{self.path} is damaged ({cause}) and was left as it is. "
-            "Restore it from a backup, or move it away to start afresh."
+            "Restore it from a backup with `shadowclone-hub restore FILE`, or move it away to "
+            "start afresh."
         )
 
     def close(self) -> None:
@@ -185,7 +186,7 @@ class Database:
             "SELECT user_version, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version"
         )
         if version > newest:
-            raise StorageError(
+            raise NewerFormat(
                 f"{self.path} was written by a newer release (format {version}; this one reads up "
                 f"to {newest}) and was left as it is. Upgrade shadowclone-hub."
             )

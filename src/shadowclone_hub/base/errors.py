@@ -6,5 +6,9 @@ class StorageError(OwnerError):
     """A database is busy, full, damaged or too new. The transaction changed nothing."""
 
 
+class NewerFormat(StorageError):
+    """A newer release wrote the database."""
+
+
 class DiskFull(StorageError):
     """A database could not be written, most likely for want of space."""

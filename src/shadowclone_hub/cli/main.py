@@ -24,6 +24,8 @@ _SECTIONS = {
         "doctor": "hub.doctor",
         "service": "hub.service",
         "config": "hub.config",
+        "backup": "hub.backup",
+        "restore": "hub.backup",
     },
     "Let your phone in": {
         "expose": "access.expose",

@@ -26,6 +26,13 @@ class FleetStore:
         with self.db.snapshot():
             return Roster(self.clock, self.nodes(), self.clones())
 
+    def forget_all(self) -> None:
+        """With the transfers that were under way, and the pushes that were due."""
+        with self.db.transaction():
+            for table in ("view_nodes", "view_clones", "tickets"):
+                self.db.run(f"DELETE FROM {table}")
+            Outbox(self.db).clear()
+
     def save(self, changes: Unsaved) -> None:
         """Events commit with the changes behind them, so a restart repeats no push."""
         with self.db.transaction():

@@ -1,0 +1,225 @@
+"""Puts a backup in the place of a home's `state/`.
+
+It is unpacked beside that, where nothing reads it, and made harmless there. Only then do two
+renames bring it in, so a kill at any step leaves no restored access alive.
+"""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import attrs
+import trio
+
+from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.base.clock import utc_now
+from shadowclone_hub.base.data import MALFORMED
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.errors import DiskFull, NewerFormat, OwnerError
+from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.locks import FileLock
+from shadowclone_hub.base.schema import open_clones_database, open_hub_database
+from shadowclone_hub.base.text import one_line
+from shadowclone_hub.clones.operations.restoring import all_clones, fit_clones, stop_clones
+from shadowclone_hub.clones.site import Site
+from shadowclone_hub.clones.store.clones import Store
+from shadowclone_hub.clones.store.records import Clone
+from shadowclone_hub.clones.store.registry import Registry
+from shadowclone_hub.fleet.link_file import Membership, read_link_file
+from shadowclone_hub.fleet.store import FleetStore
+from shadowclone_hub.system.backup_file import unpack_backup, unusable
+
+# A database whose tables are not ours fails in any of these ways.
+_UNREADABLE = (OwnerError, RuntimeError, sqlite3.DatabaseError, *MALFORMED)
+
+
+@attrs.frozen
+class _Present:
+    """What can still be read of the state that is replaced."""
+
+    clones: dict[str, Clone]
+    is_set_up: bool
+    locked: bool
+
+
+@attrs.define
+class Restored:
+    memberships: list[Membership]  # whose tokens are yet to be revoked at their hubs
+    replaced: Path | None = None
+    locked: bool = False
+    stopped: list[str] = attrs.Factory(list)
+    set_aside: list[str] = attrs.Factory(list)  # workspaces that are now in `replaced`
+    unlisted: list[str] = attrs.Factory(list)  # workspaces of clones that the backup lacks
+
+
+def replace_state(home: Home, file: Path) -> Restored:
+    home.create()
+    staged = Home(home.root / "restoring")
+    with _alone(home):
+        shutil.rmtree(staged.root, ignore_errors=True)  # what a killed restore left
+        staged.create()
+        try:
+            unpack_backup(file, staged)
+            present = _read_present(home)
+            restored = _make_harmless(home, staged, present, file)
+            _keep_later_files(home, staged, present)
+            with _databases_closed(home):
+                _swap(home, staged, restored)
+        finally:
+            shutil.rmtree(staged.root, ignore_errors=True)
+    return restored
+
+
+@contextlib.contextmanager
+def _alone(home: Home) -> Iterator[None]:
+    stop_job = "Run `shadowclone-hub service --remove`, or press Ctrl-C where it runs"
+    users = {
+        home.lock_file("restore"): "Another restore is running. Let it end",
+        home.serve_lock: f"`serve` is running. {stop_job}",
+        home.link_lock: f"`link` is running. {stop_job}",
+    }
+    with contextlib.ExitStack() as held:
+        for path, advice in users.items():
+            held.enter_context(_take(path, advice))
+        for path in home.serve_lock.parent.glob("clone-*.lock"):
+            id = path.stem.removeprefix("clone-")
+            advice = f"The clone {id} is at work. Run `shadowclone-hub clone stop {id}`"
+            _take(path, advice).close()  # a runner that starts later has the database open
+        with _databases_closed(home):
+            pass
+        yield
+
+
+def _take(path: Path, advice: str) -> FileLock:
+    lock = FileLock.take(path, patience=1)
+    if lock is None:
+        raise OwnerError(f"Nothing was restored. {advice}, and then restore again.")
+    return lock
+
+
+@contextlib.contextmanager
+def _databases_closed(home: Home) -> Iterator[None]:
+    """Each connection of SQLite's locks a part of its file, so this finds them and bars more."""
+    with contextlib.ExitStack() as held:
+        for path in filter(Path.is_file, (home.hub_database, home.clones_database)):
+            try:
+                fcntl.lockf(held.enter_context(path.open("r+b")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except (BlockingIOError, PermissionError):
+                raise OwnerError(
+                    f"Nothing was restored. Another program has {path} open, such as an agent's "
+                    "`shadowclone-hub mcp`. End it, and then restore again."
+                ) from None
+        yield
+
+
+def _read_present(home: Home) -> _Present:
+    clones: dict[str, Clone] = {}
+    is_set_up = locked = False
+    if home.clones_database.exists():
+        with contextlib.suppress(*_UNREADABLE), open_clones_database(home) as db:
+            db.verify()
+            clones = all_clones(Store(db))
+            is_set_up = bool(Registry(db, {}).repositories())
+    if home.hub_database.exists():
+        with contextlib.suppress(*_UNREADABLE), open_hub_database(home) as db:
+            settings = Authority(db).settings.read()
+            locked = settings.locked
+            is_set_up = is_set_up or settings.public_url is not None
+    return _Present(clones, is_set_up, locked)
+
+
+def _make_harmless(home: Home, staged: Home, present: _Present, file: Path) -> Restored:
+    restored = Restored(_memberships(home, staged))
+    staged.link_file.unlink(missing_ok=True)
+    try:
+        if staged.hub_database.exists():
+            with open_hub_database(staged) as db:
+                _make_usable(db)
+                restored.locked = _end_access(db, lock=present.locked)
+        with open_clones_database(staged) as db:
+            _make_usable(db)
+            store = Store(db)
+            restored.set_aside = trio.run(fit_clones, Site(home, store, os.environ), present.clones)
+            restored.stopped = stop_clones(store)
+            folders = {folder.name for folder in home.workspace("").iterdir()}
+            restored.unlisted = sorted(folders - all_clones(store).keys())
+    except DiskFull:
+        raise
+    except NewerFormat:
+        raise unusable(file, "a newer release wrote it", "Upgrade shadowclone-hub.") from None
+    except _UNREADABLE as error:
+        cause = one_line(str(error).replace(f"{staged.state}/", "").partition(" and was left")[0])
+        raise unusable(file, f"a database in it cannot be read ({cause})") from None
+    return restored
+
+
+def _memberships(*homes: Home) -> list[Membership]:
+    found = []
+    for home in homes:
+        with contextlib.suppress(OwnerError):  # `join` says how to free the name of a damaged one
+            membership = read_link_file(home)
+            if membership and membership not in found:
+                found.append(membership)
+    return found
+
+
+def _make_usable(db: Database) -> None:
+    db.verify()
+    # A trigger could put back what is ended here.
+    if db.value("SELECT 1 FROM sqlite_master WHERE type IN ('trigger', 'view')"):
+        raise db.damaged("it holds a trigger or a view")
+    db.run("PRAGMA journal_mode = WAL")  # a copy has lost it
+
+
+def _end_access(db: Database, *, lock: bool) -> bool:
+    """Returns whether the hub is locked."""
+    authority = Authority(db)
+    authority.end_restored_access()
+    FleetStore(db, utc_now).forget_all()
+    if lock:
+        authority.settings.change(locked=True)
+    return authority.settings.read().locked
+
+
+def _keep_later_files(home: Home, staged: Home, present: _Present) -> None:
+    """The owner may have given up an ntfy topic or a key, and a later secret must stay masked."""
+    if present.is_set_up:
+        staged.notify_file.unlink(missing_ok=True)
+    later = [home.notify_file, home.state / "environment.json"]
+    later += home.state.glob("secrets/*")
+    for id in present.clones:
+        later += home.logs.glob(f"{id}/*")
+    for path in filter(Path.is_file, later):
+        copy = staged.root / path.relative_to(home.root)
+        copy.parent.mkdir(mode=0o700, exist_ok=True)
+        shutil.copy(path, copy)
+
+
+def _swap(home: Home, staged: Home, restored: Restored) -> None:
+    # The same files, so that they stay locked until the end.
+    for lock in (home.lock_file("restore"), home.serve_lock, home.link_lock):
+        (staged.root / lock.relative_to(home.root)).hardlink_to(lock)
+    for path in (*staged.state.rglob("*"), staged.state):
+        _flush(path)
+    prefix = f"replaced-{utc_now():%Y%m%d-%H%M%S}-"
+    replaced = Home(tempfile.mkdtemp(dir=home.root, prefix=prefix))
+    for id in restored.set_aside:
+        replaced.workspace(id).parent.mkdir(exist_ok=True)
+        home.workspace(id).rename(replaced.workspace(id))
+    home.state.rename(replaced.state)
+    staged.state.rename(home.state)
+    _flush(home.root)
+    restored.replaced = replaced.root
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

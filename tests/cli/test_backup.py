@@ -1,0 +1,287 @@
+"""`backup` and `restore`: nothing revoked comes back, nothing runs twice, and nothing is lost."""
+
+import contextlib
+import json
+import sqlite3
+import stat
+import sys
+import zipfile
+
+import pytest
+
+from shadowclone_hub.base.schema import open_clones_database
+from tests.support.desk import Desk
+from tests.support.in_process import run_here
+from tests.support.puppet import HOLD, prompts, set_up_puppet
+from tests.support.sign_in import connect, rpc, sign_in
+from tests.support.waiting import until
+
+NOTE = "shadowclone-hub-backup.json"
+COUNTED = "run: echo ran >> $HOME/runs"
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "hub backup.zip"
+
+
+@pytest.fixture
+def desk(owner):
+    desk = Desk(owner)
+    set_up_puppet(owner)
+    desk.register()
+    yield desk
+    desk.db.close()
+
+
+def restore(desk, file, *, damaged=False):
+    """Gives what it said, and a desk on the restored home."""
+    owner = desk.owner
+    until(lambda: not owner.runners(), "the runners to leave")
+    if damaged:
+        owner.home.clones_database.unlink()
+        owner.home.clones_database.write_bytes(b"rubbish" * 1000)
+        for journal in owner.home.state.glob("clones.db-*"):
+            journal.unlink()
+    said = run_here(owner, "restore", file).stdout
+    restored = Desk(owner)
+    restored.repository = desk.repository
+    return said, restored
+
+
+def rewritten(file, changes):
+    with zipfile.ZipFile(file) as old:
+        members = {name: old.read(name) for name in old.namelist()} | changes
+    with zipfile.ZipFile(file, "w") as new:
+        for name, data in members.items():
+            if data is not None:
+                new.writestr(name, data)
+
+
+def with_sql(file, name, script):
+    copy = file.with_name("copy.db")
+    with zipfile.ZipFile(file) as archive:
+        copy.write_bytes(archive.read(f"state/{name}"))
+    with contextlib.closing(sqlite3.connect(copy)) as db:
+        db.executescript(script)
+    rewritten(file, {f"state/{name}": copy.read_bytes()})
+
+
+def status(owner):
+    return json.loads(run_here(owner, "status", "--json").stdout)
+
+
+@pytest.mark.slow
+def test_a_restore_ends_every_client_code_and_node_token(owner, file):
+    hub = owner.serve()
+    with connect(owner.url) as http:
+        revoked, kept = (sign_in(http, owner.pairing_code()) for _ in range(2))
+        request = {"code": owner.pairing_code("--node"), "name": "laptop"}
+        node_token = http.post("/nodes/pair", json=request).json()["token"]
+        open_code = owner.pairing_code("--node")
+        run_here(owner, "backup", file)
+        run_here(owner, "clients", "revoke", revoked.id)
+        assert "`serve` is running" in owner.run("restore", file, exits=1).stderr
+        assert kept.has_access()
+        hub.end()
+
+        assert "Pair and join again" in owner.run("restore", file).stdout
+
+        owner.serve(port=None)
+        for client in (revoked, kept):
+            assert not client.has_access()
+            assert client.refresh().status_code == 400
+        assert rpc(http, node_token, "tools/list").status_code == 401
+        assert http.post("/nodes/pair", json={"code": open_code, "name": "a"}).status_code == 400
+        assert sign_in(http, owner.pairing_code()).has_access()
+    with open_clones_database(owner.home) as db:
+        assert db.value("PRAGMA journal_mode") == "wal"
+
+
+def test_a_backup_is_private_and_holds_no_workspace(desk, file):
+    id = desk.finish("run: echo 1 > a")["id"]
+    run_here(desk.owner, "backup", file)
+    file.chmod(0o644)
+    run_here(desk.owner, "backup", file)
+
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    with zipfile.ZipFile(file) as archive:
+        folders = {name.rpartition("/")[0] for name in archive.namelist()}
+    assert folders == {"", "state", "state/secrets", "state/logs", f"state/logs/{id}"}
+
+
+def test_a_backup_replaces_no_other_file(desk, file):
+    file.write_text("My notes")
+    assert "is no backup" in run_here(desk.owner, "backup", file, exits=1).stderr
+    assert file.read_text() == "My notes"
+    assert "no folder" in run_here(desk.owner, "backup", file / "below", exits=1).stderr
+    inside = desk.owner.home.state / "backup"
+    assert "elsewhere" in run_here(desk.owner, "backup", inside, exits=1).stderr
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+@pytest.mark.parametrize("moment", ["queued", "working"])
+def test_a_restored_clone_keeps_its_later_work_and_never_runs_again(desk, file, moment, damaged):
+    owner, runs = desk.owner, desk.owner.user_home / "runs"
+    desk.configure(max_clones=0)
+    id = desk.start(f"{COUNTED}\n{HOLD}\nrun: echo later > later")
+    if moment == "queued":
+        desk.configure(max_clones=1)
+        run_here(owner, "backup", file)
+    desk.configure(max_clones=1)
+    desk.upkeep()
+    desk.wait_for_file(id, "holding")
+    if moment == "working":
+        desk.call("send", id=id, text="say: Unread")
+        run_here(owner, "backup", file)
+        assert f"clone stop {id}" in run_here(owner, "restore", file, exits=1).stderr
+    (desk.workspace(id) / "go").touch()
+    before = desk.reaches(id, "done")
+    newer = desk.finish("run: echo 1 > newer")["id"]
+    (desk.workspace(id) / "unsaved").write_text("only here")
+    heard = len(prompts(desk, id))
+
+    said, desk = restore(desk, file, damaged=damaged)
+
+    desk.upkeep()
+    desk.tidy()
+    assert desk.clone(id)["state"] == "stopped"
+    assert id in said
+    assert newer in said
+    assert (desk.workspace(newer) / "newer").exists()
+    after = desk.resume(before, "run: echo more > more")
+    assert after["branch"] == before["branch"]
+    assert desk.saved_files(after) >= {"later", "more"}
+    assert runs.read_text() == "ran\n"
+    assert len(prompts(desk, id)) == heard + 1
+    [unsaved] = owner.home.root.glob(f"**/work/{id}/unsaved")
+    assert (unsaved.parent == desk.workspace(id)) == (moment == "working" or not damaged)
+
+
+def test_a_restore_ends_a_resume_that_was_due(desk, file):
+    id = desk.start(HOLD)
+    desk.wait_for_file(id, "holding")
+    desk.kill_runner(id)
+    assert desk.reaches(id, "interrupted")["resume_at"]
+    run_here(desk.owner, "backup", file)
+    _, desk = restore(desk, file)
+    assert desk.clone(id)["resume_at"] is None
+
+
+def test_the_present_lock_and_topic_stay_and_a_new_home_gets_the_backups(owner, new_owner, file):
+    owner.set_up("repo", "add", owner.repository(), "--mode", "ask")
+    owner.home.notify_file.write_text('{"topic": "given-up"}')
+    status(owner)
+    run_here(owner, "backup", file)
+    owner.home.notify_file.unlink()
+    run_here(owner, "lock")
+
+    assert "The hub is locked" in run_here(owner, "restore", file).stdout
+    assert status(owner)["locked"]
+    assert not owner.home.notify_file.exists()
+    assert len(list(owner.home.root.glob("replaced-*/state/hub.db"))) == 1
+
+    new = new_owner("new")
+    run_here(new, "restore", file)
+    assert "given-up" in new.home.notify_file.read_text()
+    assert stat.S_IMODE(new.home.notify_file.stat().st_mode) == 0o600
+    assert "project" in run_here(new, "repo", "list").stdout
+
+
+def test_a_restored_node_revokes_its_token_and_can_join_again(owner, hub, file):
+    def join():
+        code = hub.pairing_code("node")
+        run_here(owner, "join", hub.url, "--code", code, "--name", "laptop", "--no-service")
+        return json.loads(owner.home.link_file.read_text())["token"]
+
+    token = join()
+    run_here(owner, "backup", file)
+    assert "is revoked" in run_here(owner, "restore", file).stdout
+    assert rpc(hub.http, token, "tools/list").status_code == 401
+    assert rpc(hub.http, join(), "tools/list").status_code == 200
+
+
+def test_a_restore_waits_for_a_program_that_has_a_database_open(desk, file):
+    run_here(desk.owner, "backup", file)
+    assert "Another program" in desk.owner.run("restore", file, exits=1).stderr
+
+
+def flip_a_byte(file):
+    with zipfile.ZipFile(file) as archive:
+        member = archive.getinfo("state/clones.db")
+    data = bytearray(file.read_bytes())
+    data[member.header_offset + member.compress_size // 2] ^= 0xFF
+    file.write_bytes(data)
+
+
+TRIGGER = "CREATE TRIGGER back AFTER UPDATE ON grants BEGIN UPDATE grants SET ended = NULL; END"
+BAD_FILES = {
+    "text": (lambda file: file.write_text("Hello"), "not a whole file"),
+    "cut": (lambda file: file.write_bytes(file.read_bytes()[:-200]), "not a whole file"),
+    "foreign": (lambda file: rewritten(file, {NOTE: None}), "not a whole file"),
+    "flipped": (flip_a_byte, "damaged"),
+    "newer": (lambda file: rewritten(file, {NOTE: '{"format": 2}'}), "newer release"),
+    "newer db": (lambda file: with_sql(file, "hub.db", "PRAGMA user_version = 99"), "newer"),
+    "no db": (lambda file: rewritten(file, {"state/clones.db": None}), "no clones.db"),
+    "bad db": (lambda file: rewritten(file, {"state/hub.db": "x" * 999}), "cannot be read"),
+    "no table": (lambda file: with_sql(file, "hub.db", "DROP TABLE nodes"), "cannot be read"),
+    "trigger": (lambda file: with_sql(file, "hub.db", TRIGGER), "trigger"),
+    "way out": (lambda file: rewritten(file, {"state/../../out": "x"}), "as no backup does"),
+    "workspace": (lambda file: rewritten(file, {"work/a/b": "x"}), "as no backup does"),
+    "journal": (lambda file: rewritten(file, {"state/hub.db-wal": "x"}), "as no backup does"),
+}
+
+
+@pytest.mark.parametrize("kind", BAD_FILES)
+def test_a_bad_file_is_refused_and_changes_nothing(owner, file, kind):
+    spoil, cause = BAD_FILES[kind]
+    status(owner)
+    run_here(owner, "backup", file)
+    spoil(file)
+    run_here(owner, "allow", "loopback")
+    before = sorted(owner.home.root.iterdir())
+
+    assert cause in run_here(owner, "restore", file, exits=1).stderr
+
+    assert status(owner)["allow"]
+    assert sorted(owner.home.root.iterdir()) == before
+
+
+def test_a_clone_whose_id_is_a_path_is_refused(desk, new_owner, file):
+    desk.configure(max_clones=0)
+    desk.start("A task")
+    run_here(desk.owner, "backup", file)
+    with_sql(file, "clones.db", "UPDATE clones SET id = '../../project'")
+    assert "not one of ours" in run_here(new_owner("new"), "restore", file, exits=1).stderr
+
+
+KILLED_AT_A_RENAME = """
+import os, sys
+from shadowclone_hub.cli.main import main
+left = int(sys.argv.pop(1))
+def die(event, _):
+    global left
+    if event == "os.rename" and (left := left - 1) < 0:
+        os._exit(9)
+sys.addaudithook(die)
+main()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("renames", [0, 1])
+def test_a_killed_restore_leaves_no_access_and_can_be_run_again(owner, file, renames):
+    hub = owner.serve()
+    with connect(owner.url) as http:
+        client = sign_in(http, owner.pairing_code())
+    run_here(owner, "backup", file)
+    run_here(owner, "clients", "revoke", client.id)
+    hub.end()
+    usual, owner.command = owner.command, (sys.executable, "-B", "-c", KILLED_AT_A_RENAME)
+    owner.run(renames, "restore", file, exits=9)
+    owner.command = usual
+
+    assert status(owner)["clients"] == 0
+    run_here(owner, "restore", file)
+    [listed] = json.loads(run_here(owner, "clients", "--json").stdout)
+    assert listed["reason"] == "backup restored"
