@@ -41,14 +41,8 @@ def build(project, files, history_mib):
     project.git("switch", "-q", "big")
 
 
-def new_bytes(folders, project):
-    """The disk that these folders take beyond the owner's objects, to which they may link."""
-    seen = {path.stat().st_ino for path in (project.path / ".git/objects").rglob("*")}
-    total = 0
-    for facts in (path.lstat() for folder in folders for path in folder.rglob("*")):
-        total += 0 if facts.st_ino in seen else facts.st_blocks * 512
-        seen.add(facts.st_ino)
-    return total
+def disk_of(*folders):
+    return sum(path.lstat().st_blocks * 512 for folder in folders for path in folder.rglob("*"))
 
 
 def timed(action):
@@ -61,17 +55,18 @@ def timed(action):
 def worktree(project):
     path = project.owner.folder / "worktree"
     seconds, _ = timed(lambda: project.git("worktree", "add", "-q", "--detach", path))
-    size = new_bytes([path, project.path / ".git/worktrees"], project)
+    size = disk_of(path, project.path / ".git/worktrees")
     project.git("worktree", "remove", "--force", path)
     return seconds, size
 
 
-def workspace(project):
-    """All that comes before a first turn, but for the setup."""
-    clone = project.plan()
+def workspace(project, *, keep=False):
+    """All that comes before a first turn, but for the setup, and all that the home gains."""
+    clone, before = project.plan(), disk_of(project.owner.home.root)
     seconds, _ = timed(lambda: (clone.make(), clone.refresh()))
-    size = new_bytes([clone.path, clone.ws.side, clone.ws.store], project)
-    clone.remove()
+    size = disk_of(project.owner.home.root) - before
+    if not keep:
+        clone.remove()
     return seconds, size
 
 
@@ -95,12 +90,14 @@ def cpu_of_a_save(project, files):
 def measure(owner, options):
     project = Project(owner, owner.repository(), confined=shutil.which("bwrap") is not None)
     build(project, options.files, options.history_mib)
+    first_time, first_disk = workspace(project, keep=True)
     rounds = [(*worktree(project), *workspace(project)) for _ in range(ROUNDS)]
     git_time, git_disk, our_time, our_disk = map(statistics.median, zip(*rounds, strict=True))
     mode = "sandboxed" if project.confined else "not sandboxed"
     print(f"{options.files:,} files and {options.history_mib:,} MiB of history, {mode}")
     print(f"  git worktree add: {git_time:.2f} s, {git_disk / MIB:.1f} MiB")
-    print(f"  a workspace:      {our_time:.2f} s, {our_disk / MIB:.1f} MiB")
+    print(f"  the first one:    {first_time:.2f} s, {first_disk / MIB:.1f} MiB")
+    print(f"  a later one:      {our_time:.2f} s, {our_disk / MIB:.1f} MiB")
 
     # Not sandboxed, since the CPU time of a sandbox's processes may not be passed up to ours.
     small, few = Project(owner, owner.repository("small")), options.saved_files

@@ -58,6 +58,7 @@ class Project:
         id, home = f"{self.path.name[:4]:x<4}{self.clones:04}", self.owner.home.root
         id = "".join(c if c.isascii() and c.isalnum() else "x" for c in id)
         side = home / "sides" / id
+        store = self.owner.home.store(id)
         policy = Policy(
             confined=self.confined,
             workspace=home / "work" / id,
@@ -65,7 +66,7 @@ class Project:
             hidden=home,
             storage=home / "storage" / id,
             cache=home / "cache",
-            shown=[side],
+            shown=[side, store],
         )
         workspace = workspaces.Workspace(
             id=id,
@@ -74,7 +75,7 @@ class Project:
             policy=policy,
             base=self.base(base),
             side=side,
-            store=home / "store",
+            store=store,
             scratch=home / "scratch",
         )
         return Clone(self, workspace)

@@ -2,7 +2,6 @@
 
 import errno
 import io
-import itertools
 
 import pytest
 from PIL import Image
@@ -21,7 +20,6 @@ from shadowclone_hub.workspaces import (
     included,
     inside,
     leftovers,
-    objects,
     scale,
     source,
     trusted,
@@ -110,19 +108,6 @@ def test_rounds_of_undoing_a_check(project, monkeypatch):
     clone.run("touch junk")
     monkeypatch.setattr(checking, "_ROUNDS", 2)
     assert clone.do(workspaces.undo_check, mark) == ["junk"]
-
-
-def test_passes_over_objects_that_keep_changing(tmp_path):
-    (source := tmp_path / "object").touch()
-
-    def link(changes):
-        numbers = itertools.chain(range(changes), itertools.repeat(changes))
-        side, store = tmp_path / "side", tmp_path / "store"
-        objects._link_all(lambda: {f"pack/{next(numbers)}": str(source)}, side, store)
-
-    link(objects._PASSES - 1)
-    with pytest.raises(OwnerError, match="keep changing"):
-        link(objects._PASSES)
 
 
 def test_files_of_a_folder_that_are_named_singly(project, monkeypatch):

@@ -1,14 +1,12 @@
 """A workspace's git is the owner's git. Ordinary repositories work, and others are refused."""
 
-import errno
 import hashlib
-import os
 
 import pytest
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.tools.refusal import Refusal
-from shadowclone_hub.workspaces import Made, objects
+from shadowclone_hub.workspaces import Made
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Project, call
 
@@ -147,56 +145,6 @@ def test_the_owners_gc_takes_nothing_from_a_clone(project):
     clone.turn("git fsck; git show HEAD:rare > seen")
     assert (clone.saved("seen"), clone.unsaved) == ("only here", None)
     project.git("fsck")
-
-
-def test_a_gc_between_looking_and_linking_loses_no_object(project, monkeypatch):
-    link, collected = os.link, []
-
-    def link_after_a_gc(*paths):
-        collected or collected.append(project.git("gc", "-q", "--prune=now"))
-        link(*paths)
-
-    monkeypatch.setattr(os, "link", link_after_a_gc)
-    project.start().run("git fsck; git show HEAD")
-    assert collected
-
-
-def test_a_confined_clone_cannot_touch_the_owners_objects_and_nor_does_removing_it(project):
-    program("bwrap")
-    project.confined = True
-    project.git("gc", "-q")
-    [pack] = project.path.glob(".git/objects/pack/*.pack")
-    before = (pack.read_bytes(), pack.stat().st_mode)
-    clone = project.start()
-    linked = clone.ws.side / "objects/pack" / pack.name
-    assert linked.samefile(pack)
-    clone.run(f"test -r {linked}; mkdir -p ro/ro; touch ro/ro/file; chmod 0 ro/ro; chmod a-w ro")
-    for harm in ("chmod u+w {}", "echo x >> {}", "rm -f {}", "ln {} mine"):
-        clone.run(harm.format(linked), fails=True)
-    clone.remove()
-    assert (clone.path.exists(), clone.ws.side.exists()) == (False, False)
-    assert (pack.read_bytes(), pack.stat().st_mode) == before
-
-
-@pytest.mark.parametrize("cause", [errno.EXDEV, errno.EPERM])
-def test_objects_that_cannot_be_linked_are_copied_once_for_all_clones(project, monkeypatch, cause):
-    link = os.link
-
-    def link_but_not_the_owners(source, target):
-        if str(source).startswith(str(project.path)):
-            raise OSError(cause, os.strerror(cause))
-        link(source, target)
-
-    monkeypatch.setattr(objects.os, "link", link_but_not_the_owners)
-    project.git("gc", "-q")
-    clones = [project.start(), project.start()]
-    first, second = (next(clone.ws.side.glob("objects/pack/*.pack")) for clone in clones)
-    assert first.samefile(second)
-    project.commit({"more": "x"})
-    project.git("gc", "-q")
-    clones[0].turn("git show main:more")
-    assert first.name not in [file.name for file in clones[0].ws.store.rglob("*.pack")]
-    clones[1].run("git fsck")
 
 
 def test_another_users_repository_works_with_the_line_that_we_print(project):

@@ -87,8 +87,16 @@ class Home:
         return self.root / "work" / clone_id
 
     def objects(self, clone_id: str) -> Path:
-        """The owner's git objects, as a workspace borrows them."""
+        """The commits that only this clone is given, and the notes on its workspace."""
         return self.root / "objects" / clone_id
+
+    @property
+    def store_users(self) -> Path:
+        return self.root / "stores" / "users"
+
+    def store(self, clone_id: str) -> Path:
+        """A link to the git objects that the clones of its repository share."""
+        return self.store_users / clone_id
 
     def sandbox_folder(self, clone_id: str) -> Path:
         return self.root / "sandboxes" / clone_id
@@ -116,6 +124,7 @@ class Home:
             *(self.workspace(clone_id), self.objects(clone_id), self.sandbox_folder(clone_id)),
             *(self.agent_folder(clone_id), self.attachments(clone_id), self.arrival(clone_id)),
             self.logs / clone_id,
+            self.store(clone_id),
         ]
 
     def agent_folder(self, clone_id: str) -> Path:

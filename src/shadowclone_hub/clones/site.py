@@ -75,7 +75,7 @@ class Site:
             checkout=Path(repository.path),
             variables={name: self.environ[name] for name in repository.env if name in self.environ},
             mark={MARK: self.mark} if self.mark else {},
-            shown=(home.objects(clone.id), home.attachments(clone.id)),
+            shown=(home.objects(clone.id), home.store(clone.id), home.attachments(clone.id)),
             submodules=clone.workspace.submodules if clone.workspace else (),
             programs=[program] if program else [],
             readable=repository.readable,
@@ -94,7 +94,7 @@ class Site:
             policy=self.policy(clone),
             base=clone.base,
             side=self.home.objects(clone.id),
-            store=self.home.repository_folder(clone.repository.path) / "objects",
+            store=self.home.store(clone.id),
             scratch=self.home.scratch,
             made=clone.workspace,
             ledger=Ledger(

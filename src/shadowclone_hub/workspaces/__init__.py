@@ -32,6 +32,7 @@ from shadowclone_hub.workspaces.source import (
     find_repository,
     inspect_repository,
 )
+from shadowclone_hub.workspaces.store import remove_unused_stores
 from shadowclone_hub.workspaces.trusted import trusted_copy
 from shadowclone_hub.workspaces.workspace import Ledger, Made, Workspace, WorkspaceGone
 
@@ -72,6 +73,7 @@ __all__ = [
     "release",
     "remove",
     "remove_folder",
+    "remove_unused_stores",
     "save",
     "set_setup_apart",
     "standing",

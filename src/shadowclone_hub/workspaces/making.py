@@ -12,10 +12,12 @@ from shadowclone_hub.workspaces.folders import remove_folder
 from shadowclone_hub.workspaces.git import GITLINK, Git, GitError
 from shadowclone_hub.workspaces.ignored import note_end_of_setup
 from shadowclone_hub.workspaces.included import include_ignored_files
-from shadowclone_hub.workspaces.mirror import Mirror
+from shadowclone_hub.workspaces.mirror import Mirror, is_connected
 from shadowclone_hub.workspaces.setup_files import note_setup_files
+from shadowclone_hub.workspaces.shedding import shed
 from shadowclone_hub.workspaces.snapshot import SUBMODULES, find_changes, own_index
 from shadowclone_hub.workspaces.source import require_files
+from shadowclone_hub.workspaces.store import leave
 from shadowclone_hub.workspaces.workspace import Made, Workspace, is_plain_in
 
 _PARALLEL = {"checkout.workers": "4"}
@@ -25,11 +27,12 @@ async def make(ws: Workspace, commit: str) -> Made:
     """A new workspace at `commit`, in place of whatever was there."""
     mirror = await Mirror.read(ws)
     await _require_commit(mirror, commit)
-    for folder in (ws.path, ws.side / "notes"):
+    for folder in (ws.path, ws.side / "notes", ws.side / "modules"):
         await remove_folder(folder)
     ws.path.mkdir(parents=True)
     await mirror.create(commit)
     await ws.git().configured(_PARALLEL)("checkout", "-qf", "-B", mirror.branch, commit)
+    await remove_folder(ws.path / ".git/lfs/objects")  # copies, which git-lfs can make again
     made = await _with_submodules(ws, Made(shares_objects=True))
     await _make_start_folder(ws)
     return attrs.evolve(made, included=await include_ignored_files(ws))
@@ -41,7 +44,7 @@ async def check_out(ws: Workspace, commit: str) -> Made:
     if await git.commit_of("HEAD") != commit:
         mirror = await Mirror.read(ws)
         await _require_commit(mirror, commit)
-        await mirror.update()
+        await mirror.update(commit)
         try:
             await git("checkout", "-q", "-B", mirror.branch, commit)
         except GitError as error:
@@ -68,10 +71,10 @@ async def set_setup_apart(ws: Workspace) -> str | None:
     )
 
 
-async def refresh(ws: Workspace) -> Made:
-    """Bring in the owner's objects and refs as they are now. No process of the clone runs."""
+async def refresh(ws: Workspace, *commits: str) -> Made:
+    """Bring in the owner's refs as they are now, and `commits`. No process of the clone runs."""
     remark = await make_usable(ws)
-    await (await Mirror.read(ws)).update()
+    await (await Mirror.read(ws)).update(*commits)
     made = await _with_submodules(ws, ws.made or Made())
     return attrs.evolve(made, notes=(*made.notes, *filter(None, [remark])))
 
@@ -82,13 +85,13 @@ async def make_usable(ws: Workspace) -> str | None:
     await undo_open_check(ws)
     if ws.has_git():
         await _remove_stale_locks(ws)
-        if not (ws.side / "objects").exists():
-            await (await Mirror.read(ws)).link()
+        await _reconnect(ws)
         return None
     mirror = await Mirror.read(ws)
     await _require_commit(mirror, ws.last_commit)
     await mirror.create(ws.last_commit)
     await ws.git()("reset", "-q", ws.last_commit, "--")
+    await _reconnect(ws)
     return (
         f"The workspace's .git was deleted or replaced, so it was made again at "
         f"{ws.last_commit[:12]}. The files are as they were, but later commits are not in it."
@@ -98,6 +101,18 @@ async def make_usable(ws: Workspace) -> str | None:
 async def remove(ws: Workspace) -> None:
     await remove_folder(ws.path)
     await remove_folder(ws.side)
+    await leave(ws)
+
+
+async def _reconnect(ws: Workspace) -> None:
+    for inside in ("", *ws.submodules):
+        if is_connected(ws, inside):
+            continue
+        if not inside or (ws.has_git(inside) and (ws.repository / inside / ".git").exists()):
+            placed = ws.recall(SUBMODULES).get(inside)
+            await (await Mirror.read(ws, inside)).reconnect(*filter(None, [placed]))
+        else:
+            await shed(ws, inside)
 
 
 async def _gitlinks(git: Git) -> dict[str, str]:
@@ -157,7 +172,7 @@ async def _fill_submodules(ws: Workspace, inside: str, placed: dict[str, str]) -
 async def _fill_submodule(ws: Workspace, path: str, commit: str, placed: dict[str, str]) -> bool:
     folder, git = ws.path / path, ws.git(path).configured(_PARALLEL)
     if ws.has_git(path):
-        await (await Mirror.read(ws, path)).update()
+        await (await Mirror.read(ws, path)).update(commit)
         untouched = await git.commit_of("HEAD") == placed.get(path)
         if placed.get(path) == commit or not untouched or await git("status", "--porcelain"):
             return True

@@ -46,7 +46,7 @@ async def take_in(ws: Workspace) -> Merge | None:
 
 
 async def merge(ws: Workspace, base: Base) -> Merge:
-    await refresh(ws)
+    await refresh(ws, base.commit)
     if name := unfinished_operation(ws):
         raise OwnerError(
             f"{base.ref} was not merged, because a {name} is unfinished in the workspace. "

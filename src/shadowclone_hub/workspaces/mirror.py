@@ -1,7 +1,8 @@
 """Makes a workspace's git mean what the owner's does: objects, refs, remotes and settings.
 
-The *side* folder holds it all, outside the workspace: links to the owner's objects, and for each
-of the owner's remotes a bare repository with the branches as the owner last fetched them.
+The workspace borrows objects from its *side* folder, and that from the repository's shared store.
+The side folder also holds settings, and for each of the owner's remotes a bare repository with the
+branches as the owner last fetched them.
 """
 
 import contextlib
@@ -14,13 +15,13 @@ from pathlib import Path
 from typing import Self
 
 import attrs
-import trio
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.workspaces import lfs
+from shadowclone_hub.workspaces import lfs, store
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
+from shadowclone_hub.workspaces.copying import Original, fill_side, fill_store
 from shadowclone_hub.workspaces.git import FALLBACK_IDENTITY, Git, Ref, lines
-from shadowclone_hub.workspaces.objects import link_lfs_objects, link_objects
+from shadowclone_hub.workspaces.shedding import has_shed, shed
 from shadowclone_hub.workspaces.source import is_partial, spellings
 from shadowclone_hub.workspaces.workspace import Workspace, digest, folders_of, is_plain_in, put
 
@@ -57,7 +58,7 @@ class Mirror:
 
     @classmethod
     async def read(cls, ws: Workspace, inside: str = "") -> Self:
-        """The refs are read before any object is linked, so that each has all its objects."""
+        """The refs are read before any object is copied, so that each has all its objects."""
         owner = ws.owner(inside)
         facts = await owner("rev-parse", "--show-object-format", "--git-common-dir")
         object_format, _, common = facts.partition("\n")
@@ -71,7 +72,8 @@ class Mirror:
 
     async def create(self, commit: str) -> None:
         """Give the folder a new `.git`. It is built where no clone can reach, and then moved."""
-        await self._fill_side()
+        await self._fill_store()
+        await self._fill_side(commit)
         self.ws.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.ws.scratch) as draft:
             # Refs are written as a file, and the sandbox's `commondir` does not suit reftable.
@@ -92,24 +94,16 @@ class Mirror:
                 shutil.move(self._folder, Path(tempfile.mkdtemp(dir=self.ws.replaced), ".git"))
             shutil.move(new, self._folder)
 
-    async def update(self) -> None:
-        await self.reconnect()
+    async def update(self, *commits: str) -> None:
+        """It can then read `commits` too, although no branch or tag may reach them."""
+        await self.reconnect(*commits)
         await self._update_refs(self.ws.git(self.inside))
 
-    async def reconnect(self) -> None:
+    async def reconnect(self, *commits: str) -> None:
         """All but the workspace's refs."""
-        await self._fill_side()
+        await self._fill_store()
         self._borrow(self._folder)
-
-    async def link(self) -> None:
-        """The objects alone, which is safe while the clone runs."""
-        store = self.ws.store / digest(self.inside)
-        content = lfs.store_of(self.common, self.settings)
-        for link, owners, name in (
-            (link_objects, self.common / "objects", "objects"),
-            (link_lfs_objects, content, "lfs/objects"),
-        ):
-            await trio.to_thread.run_sync(link, owners, self._side / name, store / name)
+        await self._fill_side(*commits)
 
     @property
     def _folder(self) -> Path:
@@ -136,11 +130,35 @@ class Mirror:
     def _remotes(self) -> list[str]:
         return [key[7:-4] for key in self.settings if re.fullmatch(r"remote\..+\.url", key)]
 
-    async def _fill_side(self) -> None:
-        await self.link()
+    @property
+    def _original(self) -> Original:
+        content = lfs.store_of(self.common, self.settings)
+        return Original(self.owner, self.common, content, is_partial(self.settings))
+
+    @property
+    def _tips(self) -> set[str]:
+        return {ref.object for ref in self.refs.values() if not ref.points_at}
+
+    async def _fill_store(self) -> None:
+        side, shared = self.ws.shelves(self.inside)
+        if not self.inside:
+            await store.join(self.ws, self.common)
+        async with store.adding_to(self.ws):
+            self._write_bare(shared.folder, {})
+            shared.objects.mkdir(exist_ok=True)
+            await fill_store(shared, self._original, self._tips)
+        self._write_bare(side.folder, {})
+        _write(side.objects / "info/alternates", f"{shared.objects}\n")
+
+    async def _fill_side(self, *commits: str) -> None:
+        ws = self.ws
+        side, shared = ws.shelves(self.inside)
+        await shed(ws, self.inside)
+        own = () if self.inside else (ws.base.commit, ws.last_commit)
+        await fill_side(side, shared, self._original, {*commits, *own}, self._tips)
         config = self._tracking() | await self._attributes_file()
+        config |= lfs.write_copier(side.folder / "copier.sh", [side.content, shared.content])
         tags = {name: tip for name, tip in self._given.items() if name.startswith("refs/tags/")}
-        self._write_bare(self._side, {})  # git-lfs asks it for what the owner lacks
         for remote in self._remotes:
             folder, prefix = self._side / "remotes" / digest(remote), f"refs/remotes/{remote}/"
             heads = {
@@ -273,6 +291,13 @@ class Mirror:
                 await git("symbolic-ref", name, ref.points_at)
         kept = {name: last[name] for name in busy & last.keys()}
         self.ws.note(GIVEN, wanted | kept, self.inside)
+
+
+def is_connected(ws: Workspace, inside: str) -> bool:
+    """Not so if an earlier release made it, the home has moved, or a folder was deleted."""
+    side, shared = ws.shelves(inside)
+    borrows = _read(side.objects / "info/alternates").rstrip("\n") == str(shared.objects)
+    return borrows and bool(shared.packs()) and has_shed(ws, inside)
 
 
 def _fitting(names: Iterable[str], existing: set[str]) -> list[str]:

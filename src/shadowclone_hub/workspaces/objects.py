@@ -1,118 +1,148 @@
-"""Hard links to the owner's objects. They cost no disk, and outlive the owner's gc."""
+"""Copying git objects by name, so that nothing comes along that was not asked for.
+
+A *listing* is a file with one object's name on each line, since a history may have millions.
+"""
 
 import contextlib
-import os
-import re
 import secrets
 import shutil
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Self
 
-from shadowclone_hub.base.errors import OwnerError
+import attrs
+import trio
 
-_PASSES = 20
-_LOOSE = re.compile(r"[0-9a-f]{38}|[0-9a-f]{62}")
-_FAN_OUT = re.compile(r"[0-9a-f]{2}")
+from shadowclone_hub.workspaces.git import Git, lines, owners_git
+
+MOST_PACKS = 16
+REACHED = ("rev-list", "--objects", "--no-object-names")
 # The index comes last, since git takes a pack for whole once it has one.
 _PACK_PARTS = (".pack", ".promisor", ".rev", ".idx")
-
-Files = dict[str, str]  # each file's path below a folder of objects, and its whole path
-
-
-def link_objects(owners: Path, side: Path, store: Path) -> None:
-    """Add what `side` lacks, and never take anything away."""
-    (side / "pack").mkdir(parents=True, exist_ok=True)
-    _link_all(lambda: _objects(owners), side, store)
+# git keeps the deltas that it finds between the listed objects, and looks for no others.
+_QUICKLY = {"pack.window": "0", "pack.compression": "1"}
+_TIGHTLY = {"pack.window": "10", "pack.compression": "1", "core.bigFileThreshold": "4m"}
 
 
-def link_lfs_objects(owners: Path, side: Path, store: Path) -> None:
-    """git-lfs looks for content beside each of a repository's alternates."""
+@attrs.frozen
+class Draft:
+    """A folder for listings and for files that are not whole yet."""
 
-    def listing() -> Files:
-        return {str(file.relative_to(owners)): str(file) for file in owners.glob("??/??/[!.]*")}
+    folder: Path
 
-    _link_all(listing, side, store)
+    def new_file(self) -> Path:
+        return self.folder / secrets.token_hex(8)
+
+    def reading(self, git: Git, *objects: Path) -> Git:
+        """git that finds objects in these folders only, and writes in none of them."""
+        own = self.new_file()
+        for name in ("info", "pack"):
+            (own / name).mkdir(parents=True)
+        (own / "info/alternates").write_bytes(lines(map(str, objects)))
+        return git.given(GIT_OBJECT_DIRECTORY=str(own), GIT_GRAFT_FILE=str(own / "no-grafts"))
+
+    async def output(self, git: Git, *arguments: str, stdin: bytes | Path = b"") -> Path:
+        file = self.new_file()
+        with file.open("wb") as sink, contextlib.ExitStack() as stack:
+            source = stdin if isinstance(stdin, bytes) else stack.enter_context(stdin.open("rb"))
+            await git(*arguments, stdin=source, stdout=sink)
+        return file
+
+    async def sift(self, git: Git, listing: Path, wanted: Callable[[list[bytes]], bool]) -> Path:
+        """Those that are `wanted`, by their type and size or by the word `missing`."""
+        facts = await self.output(git, "cat-file", "--batch-check", "--buffer", stdin=listing)
+        sifted = self.new_file()
+
+        def write() -> None:
+            with facts.open("rb") as rows, sifted.open("wb") as sink:
+                for name, *about in map(bytes.split, rows):
+                    if wanted(about):
+                        sink.write(name + b"\n")
+
+        await trio.to_thread.run_sync(write)
+        return sifted
 
 
-def _link_all(listing: Callable[[], Files], side: Path, store: Path) -> None:
-    """A gc that runs meanwhile moves objects into new packs, so go on until none appears."""
-    files, done = listing(), set[str]()
-    for _ in range(_PASSES):
-        for name in (name for name in files if name not in done):
-            with contextlib.suppress(FileNotFoundError):
-                _link(files[name], f"{side}/{name}", f"{store}/{name}")
-                done.add(name)
-        before, files = files, listing()
-        if not any(name in before or name.startswith("pack/") for name in files.keys() - done):
-            _drop_stale(store, files)
-            return
-    raise OwnerError("The repository's objects keep changing. Try again once its gc has ended.")
+@attrs.frozen
+class Shelf:
+    """A bare repository of ours with no refs: a store's, or a clone's side folder."""
 
+    folder: Path
+    git: Git
 
-def _link(source: str, target: str, copy: str) -> None:
-    if os.path.lexists(target):
-        return
-    Path(target).parent.mkdir(parents=True, exist_ok=True)
-    try:
-        os.link(source, target)
-    except FileExistsError:
-        pass
-    except FileNotFoundError:
-        raise
-    except OSError:  # another file system, or another user's file
-        if not os.path.lexists(copy):
-            _copy(source, copy)
+    @classmethod
+    def at(cls, folder: Path, environ: Mapping[str, str]) -> Self:
+        return cls(folder, owners_git(folder, environ).given(GIT_DIR=str(folder)))
+
+    @property
+    def objects(self) -> Path:
+        return self.folder / "objects"
+
+    @property
+    def content(self) -> Path:
+        """Of LFS files. git-lfs would make hard links to it if it were in `lfs/objects`."""
+        return self.folder / "content"
+
+    def packs(self) -> list[Path]:
+        packs = sorted(self.objects.glob("pack/*.pack"))
+        return [pack for pack in packs if pack.with_suffix(".idx").exists()]
+
+    @contextlib.contextmanager
+    def drafting(self) -> Iterator[Draft]:
+        """For one writer at a time, who clears away what a killed one left."""
+        drafts = self.folder / "drafts"
+        shutil.rmtree(drafts, ignore_errors=True)
+        drafts.mkdir(parents=True, exist_ok=True)
         try:
-            os.link(copy, target)
-        except OSError:  # a file system with no links at all
-            _copy(copy, target)
+            yield Draft(Path(tempfile.mkdtemp(dir=drafts)))
+        finally:
+            shutil.rmtree(drafts, ignore_errors=True)
+
+    async def lacking(self, draft: Draft, listing: Path) -> Path:
+        return await draft.sift(self.git, listing, lambda about: about == [b"missing"])
+
+    async def take(self, draft: Draft, source: Git, listing: Path, *, partial: bool) -> list[Path]:
+        """Add the listed objects, and return the new packs. `source` is from `draft.reading`."""
+        if not listing.stat().st_size:
+            return []
+        made = Path(source.variables["GIT_OBJECT_DIRECTORY"], "pack")
+        git = source.configured({**_QUICKLY, **source.options})
+        with listing.open("rb") as names:
+            await git("pack-objects", "-q", "--delta-base-offset", made / "pack", stdin=names)
+        (self.objects / "pack").mkdir(parents=True, exist_ok=True)
+        packs = list(made.glob("pack-*.pack"))
+        for pack in packs:
+            if partial:  # or gc and fsck would miss what the owner lacks too
+                pack.with_suffix(".promisor").touch()
+            for part in filter(Path.exists, map(pack.with_suffix, _PACK_PARTS)):
+                part.replace(self.objects / "pack" / part.name)
+        return [self.objects / "pack" / pack.name for pack in packs]
+
+    async def combine_packs(self, draft: Draft) -> None:
+        """Make one of the small ones once there are many. Every object stays."""
+        if len(packs := self.packs()) <= MOST_PACKS or not (small := _small_ones(packs)):
+            return
+        chosen = draft.new_file()
+        (chosen / "pack").mkdir(parents=True)
+        for part in (pack.with_suffix(suffix) for pack in small for suffix in (".pack", ".idx")):
+            (chosen / "pack" / part.name).symlink_to(part)
+        source = draft.reading(self.git, chosen).configured(_TIGHTLY)
+        everything = ("--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
+        listing = await draft.output(source, "cat-file", *everything)
+        partial = any(pack.with_suffix(".promisor").exists() for pack in small)
+        combined = await self.take(draft, source, listing, partial=partial)
+        for pack in set(small).difference(combined):
+            for suffix in reversed(_PACK_PARTS):
+                pack.with_suffix(suffix).unlink(missing_ok=True)
 
 
-def _copy(source: str, target: str) -> None:
-    draft = Path(f"{target}.{secrets.token_hex(4)}.draft")
-    draft.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        shutil.copyfile(source, draft)
-        draft.chmod(0o444)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _drop_stale(store: Path, files: Files) -> None:
-    """The workspaces that still need such a copy have their own link to it."""
-    for file in store.rglob("*"):
-        if str(file.relative_to(store)) not in files and file.suffix != ".draft" and file.is_file():
-            file.unlink(missing_ok=True)
-
-
-def _objects(owners: Path) -> Files:
-    files: Files = {}
-    for folder in _with_alternates(owners):
-        # Loose ones first: one that is packed while we look then shows among the packs.
-        for fan in filter(_FAN_OUT.fullmatch, _names(folder)):
-            for name in filter(_LOOSE.fullmatch, _names(folder / fan)):
-                files[f"{fan}/{name}"] = f"{folder}/{fan}/{name}"
-        packs = set(_names(folder / "pack"))
-        for stem in (name.removesuffix(".idx") for name in packs if name.endswith(".idx")):
-            if f"{stem}.pack" in packs and not stem.startswith((".", "tmp_")):
-                names = (stem + part for part in _PACK_PARTS if stem + part in packs)
-                files |= {f"pack/{name}": f"{folder}/pack/{name}" for name in names}
-    return files
-
-
-def _with_alternates(objects: Path) -> list[Path]:
-    folders = [objects.resolve()]
-    for folder in folders:
-        with contextlib.suppress(FileNotFoundError):
-            for line in os.fsdecode((folder / "info/alternates").read_bytes()).split("\n"):
-                if line and line[0] != "#" and (other := (folder / line).resolve()) not in folders:
-                    folders.append(other)
-    return folders
-
-
-def _names(folder: Path) -> list[str]:
-    try:
-        return os.listdir(folder)  # noqa: PTH208
-    except FileNotFoundError:
-        return []
+def _small_ones(packs: list[Path]) -> list[Path]:
+    """Each of the others is at least twice as large as all below it, so is seldom rewritten."""
+    by_size = sorted((pack.stat().st_size, pack) for pack in packs)
+    below = count = 0
+    for number, (size, _) in enumerate(by_size, 1):
+        if size < 2 * below:
+            count = number
+        below += size
+    return [pack for _, pack in by_size[:count]]

@@ -160,7 +160,7 @@ class _Save:
 
     async def _transfer_lfs_content(self, tip: str, shared: set[str]) -> None:
         ws = self.ws
-        stores = [ws.path / ".git/lfs/objects", ws.side / "lfs/objects"]
+        stores = [ws.path / ".git/lfs/objects", *(shelf.content for shelf in ws.shelves())]
         if not any(map(os.path.lexists, stores)):
             return
         owners = await lfs.owners_store(ws.owner())

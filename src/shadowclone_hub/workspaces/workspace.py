@@ -20,6 +20,7 @@ from shadowclone_hub.base.programs import run
 from shadowclone_hub.sandbox import Policy, is_plain, own_command
 from shadowclone_hub.tools.results import Base
 from shadowclone_hub.workspaces.git import Git, Word, repository_git
+from shadowclone_hub.workspaces.objects import Shelf
 
 MOST_OWN_COMMITS = 500  # that a ledger remembers
 _COMMAND_SECONDS = 600
@@ -58,8 +59,8 @@ class Workspace:
     repository: Path
     policy: Policy
     base: Base
-    side: Path  # links to the owner's objects, and our notes. A sandbox can only read it.
-    store: Path  # per repository: copies of the objects that cannot be linked
+    side: Path  # commits that only this clone is given, and our notes. A sandbox can only read it.
+    store: Path  # a link to the store that it shares, which a sandbox can only read too
     scratch: Path  # no sandbox sees it
     made: Made | None = None
     ledger: Ledger = Ledger()
@@ -148,6 +149,11 @@ class Workspace:
 
     def side_of(self, inside: str) -> Path:
         return self.side / "modules" / digest(inside) if inside else self.side
+
+    def shelves(self, inside: str = "") -> tuple[Shelf, Shelf]:
+        """Where its git finds what it did not write itself: the side folder, then the store."""
+        side = Shelf.at(self.side_of(inside), self.policy.environ)
+        return side, Shelf.at(self.store / digest(inside), self.policy.environ)
 
     @property
     def replaced(self) -> Path:

@@ -39,7 +39,9 @@ async def try_repository(
     require_disk(site)
     await require_sandbox(site, repository)
     base = await workspaces.inspect_repository(repository.path, None, site.environ)
-    async with throwaway(site, repository, agent, base) as journal:
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(workspaces.remove_unused_stores, site.home.store_users)
+        journal = await stack.enter_async_context(throwaway(site, repository, agent, base))
         with _step("setup" if repository.setup else "workspace", journal, report) as made:
             await prepare(journal)
             made.text = f"{repository.name} at {base.ref}, {repository.mode}"

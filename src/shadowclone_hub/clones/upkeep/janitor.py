@@ -32,6 +32,7 @@ async def tidy(site: Site) -> None:
             log.warning("the clone %s was not tidied: %s", id, error)
         await trio.lowlevel.checkpoint()
     await _tidy_scratch(site)
+    await _tidy_stores(site)
 
 
 async def free_workspace(site: Site, id: str, patience: float = PROBE_SECONDS) -> bool:
@@ -79,6 +80,13 @@ async def _unsaved(site: Site, clone: Clone) -> str | None:
         unsaved = await workspaces.unsaved(site.workspace(clone))
         return unsaved and site.masker(clone)(unsaved)
     return "Its workspace is kept, because git cannot read it."
+
+
+async def _tidy_stores(site: Site) -> None:
+    await workspaces.remove_unused_stores(site.home.store_users)
+    # 0.2.0's copies from another file system. Each of its workspaces has its own links to them.
+    for folder in list(site.home.root.glob("caches/*/objects")):
+        await workspaces.remove_folder(folder)
 
 
 async def _tidy_scratch(site: Site) -> None:
