@@ -231,7 +231,7 @@ async def test_if_bubblewrap_fails_nothing_runs_and_the_error_says_why(machine):
 
 
 async def test_a_bubblewrap_before_0_8_will_do(machine):
-    old = 'case "$*" in --help) exit;; *--disable-userns*) exit 1;; esac'
+    old = 'case "$*" in --help) echo --tmpfs; exit;; *--disable-userns*|*--size*) exit 1;; esac'
     machine.write({"bin/bwrap": f'#!/bin/sh\n{old}\nexec {program("bwrap")} "$@"'})
     machine.put_on_path("bin")
     assert await machine.turn("echo ran") == "ran"

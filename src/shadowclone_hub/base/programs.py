@@ -10,9 +10,9 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Any, Self
 
 import attrs
 import trio
@@ -23,6 +23,7 @@ from shadowclone_hub.base.text import one_line
 # A longer line is cut, so that no program can fill the memory.
 LONGEST_LINE = 32 * 1024 * 1024
 _MOST_ERROR_BYTES = 8192
+_QUICK_SECONDS = 5
 
 
 class ProgramFailed(OwnerError):
@@ -34,11 +35,22 @@ class Overdue(ProgramFailed):
 
 
 @attrs.frozen
+class Piped:
+    """An argument that becomes the number of a descriptor, from which these few bytes are read."""
+
+    data: bytes = attrs.field(repr=False)
+
+
+Word = str | Path | Piped
+
+
+@attrs.frozen
 class Command:
-    argv: Sequence[str | Path]
+    argv: Sequence[Word]
     env: Mapping[str, str] = attrs.field(repr=False)
     cwd: Path = Path("/")
     pass_fds: Sequence[int] = ()
+    launcher: Sequence[str | Path] = ()  # words before `argv`, which set limits and then exec it
 
 
 @attrs.frozen
@@ -104,14 +116,11 @@ async def started(
                 return stream, other
 
             streams, ends = zip(*(pipe(to_child=n == 0) for n in range(3)), strict=True)
-            process = subprocess.Popen(  # noqa: ASYNC220
-                command.argv,
-                env=command.env,
-                cwd=command.cwd,
+            process = _spawn(
+                command,
                 stdin=stdin or ends[0],
                 stdout=stdout or ends[1],
                 stderr=ends[2],
-                pass_fds=command.pass_fds,
                 start_new_session=True,
             )
         child = Child(streams[0], streams[1], streams[2], process)
@@ -140,7 +149,7 @@ async def run(
     """
     with trio.move_on_after(seconds):
         return await _run(command, stdin, stdout, most_bytes, on_line)
-    name = Path(command.argv[0]).name
+    name = Path(str(command.argv[0])).name
     raise Overdue(f"{name} did not finish in {seconds:g} s. Check that it works by hand.")
 
 
@@ -186,13 +195,54 @@ async def _run(
 async def run_at_terminal(command: Command) -> int:
     """Run it on this process's own terminal, whose Ctrl-C is then meant for it alone."""
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGQUIT):
-        process = subprocess.Popen(  # noqa: ASYNC220
-            command.argv, env=command.env, cwd=command.cwd, pass_fds=command.pass_fds
-        )
+        process = _spawn(command)
         try:
             return await _exit_of(process)
         finally:
             process.terminate()
+
+
+def quick_output(command: Command) -> str:
+    """For code that cannot await: what a quick program writes, or nothing if it fails."""
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with contextlib.suppress(OSError), _spawn(command, **streams) as process:
+        try:
+            output = process.communicate(timeout=_QUICK_SECONDS)[0]
+        except subprocess.TimeoutExpired:
+            process.kill()
+        else:
+            return output.decode(errors="replace") if process.returncode == 0 else ""
+    return ""
+
+
+def _spawn(command: Command, **options: Any) -> subprocess.Popen[bytes]:
+    with contextlib.ExitStack() as stack:
+        argv = [*command.launcher]
+        descriptors = [*command.pass_fds]
+        for word in command.argv:
+            if isinstance(word, Piped):
+                descriptors.append(stack.enter_context(_pipe_with(word.data)))
+                argv.append(str(descriptors[-1]))
+            else:
+                argv.append(word)
+        return subprocess.Popen(
+            argv,
+            env=command.env,
+            cwd=command.cwd,
+            pass_fds=descriptors,
+            **options,
+        )
+
+
+@contextlib.contextmanager
+def _pipe_with(data: bytes) -> Iterator[int]:
+    reading, writing = os.pipe()
+    try:
+        with os.fdopen(writing, "wb") as file:
+            file.write(data)
+        yield reading
+    finally:
+        os.close(reading)
 
 
 class Lines:

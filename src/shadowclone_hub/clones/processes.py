@@ -7,6 +7,7 @@ drops the mark is found as a descendant, and on Linux the runner adopts its orph
 import contextlib
 import ctypes
 import os
+import signal
 import sys
 from collections import defaultdict
 
@@ -16,7 +17,8 @@ import trio
 from shadowclone_hub.base.environment import MARK
 
 _GRACE_SECONDS = 1
-_GIVE_UP_SECONDS = 4
+_GIVE_UP_SECONDS = 3
+_MOST_FREEZES = 10
 _PR_SET_CHILD_SUBREAPER = 36
 # On macOS, psutil also raises the last two for a process that is starting or ending.
 _UNREADABLE = (psutil.Error, SystemError, OSError)
@@ -29,18 +31,36 @@ def adopt_orphans() -> None:
 
 async def end_processes(clone_id: str, *, as_its_runner: bool = True) -> None:
     """A runner's own children count as the clone's."""
-    began, parent = trio.current_time(), os.getpid() if as_its_runner else None
-    warned: set[psutil.Process] = set()
-    with trio.move_on_after(_GIVE_UP_SECONDS, shield=True):
-        while living := _living(clone_id, parent, warned):
-            for process in living:
-                with contextlib.suppress(*_UNREADABLE):
-                    if trio.current_time() - began > _GRACE_SECONDS:
-                        process.kill()
-                    elif process not in warned:
-                        process.terminate()
-            warned |= living
+    parent = os.getpid() if as_its_runner else None
+    known: set[psutil.Process] = set()
+    with trio.move_on_after(_GRACE_SECONDS, shield=True):
+        while living := _living(clone_id, parent, known):
+            _signal(living - known, signal.SIGTERM)
+            known |= living
             await trio.sleep(0.05)
+        return
+    with trio.move_on_after(_GIVE_UP_SECONDS, shield=True):
+        while living := _frozen(clone_id, parent, known):
+            _signal(living, signal.SIGKILL)
+            known |= living
+            await trio.sleep(0.05)
+
+
+def _frozen(clone_id: str, runner: int | None, known: set[psutil.Process]) -> set[psutil.Process]:
+    """Stopped before any is killed, or the rest would fill each free place with a new one."""
+    frozen: set[psutil.Process] = set()
+    for _ in range(_MOST_FREEZES):
+        if not (new := _living(clone_id, runner, known | frozen) - frozen):
+            break
+        _signal(new, signal.SIGSTOP)
+        frozen |= new
+    return frozen
+
+
+def _signal(processes: set[psutil.Process], number: int) -> None:
+    for process in processes:
+        with contextlib.suppress(*_UNREADABLE):
+            process.send_signal(number)
 
 
 def _living(clone_id: str, runner: int | None, known: set[psutil.Process]) -> set[psutil.Process]:

@@ -12,6 +12,7 @@ from shadowclone_hub.base.schema import open_clones_database, open_hub_database
 from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.clones.store.registry import Registry
 from shadowclone_hub.doctor import machine
+from shadowclone_hub.doctor.caps import check_caps
 from shadowclone_hub.doctor.clones import clone_checks
 from shadowclone_hub.doctor.findings import Finding, Inspection, Verdict, run_all
 from shadowclone_hub.doctor.hub import hub_checks
@@ -39,6 +40,7 @@ async def examine(home: Home) -> list[Finding]:
             * service.ON_MACOS,
             Inspection("sleep", partial(machine.check_sleep, settings.keep_awake)),
             *clone_checks(home, registry),
+            Inspection("caps", partial(check_caps, registry.environ)),
         ]
         if home.link_file.exists():
             findings = await run_all([Inspection("link", partial(check_link, home)), *checks])

@@ -1,11 +1,12 @@
 """From a policy to running commands."""
 
 from shadowclone_hub.sandbox.box import real_program
-from shadowclone_hub.sandbox.bubblewrap import why_unavailable
+from shadowclone_hub.sandbox.bubblewrap import largest_folder_in_memory, why_unavailable
 from shadowclone_hub.sandbox.commands import own_command
 from shadowclone_hub.sandbox.environment import CA_VARIABLES, basic_environment, passed_on
 from shadowclone_hub.sandbox.home import remove_tree
 from shadowclone_hub.sandbox.hosts import parse_host, parse_port
+from shadowclone_hub.sandbox.memory import with_memory_cap
 from shadowclone_hub.sandbox.missing import missing_paths, missing_ports
 from shadowclone_hub.sandbox.mounts import is_plain, refuse_writable_programs
 from shadowclone_hub.sandbox.policy import Ask, Box, FullBox, Policy, Share, Shop
@@ -21,6 +22,7 @@ __all__ = [
     "Shop",
     "basic_environment",
     "is_plain",
+    "largest_folder_in_memory",
     "missing_paths",
     "missing_ports",
     "open_setup",
@@ -33,4 +35,5 @@ __all__ = [
     "refuse_writable_programs",
     "remove_tree",
     "why_unavailable",
+    "with_memory_cap",
 ]

@@ -2,30 +2,39 @@
 
 import functools
 import os
+import platform
 import shutil
-import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.programs import Command, run
+from shadowclone_hub.base.programs import Command, Piped, Word, quick_output, run
+from shadowclone_hub.sandbox import root, seccomp
+from shadowclone_hub.sandbox.caps import Caps, memory_share
 from shadowclone_hub.sandbox.policy import Variables
 
 PROBE_SECONDS = 30
-_ISOLATION = (
+_ISOLATION: tuple[Word, ...] = (
     *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"),
     *("--cap-drop", "ALL", "--die-with-parent"),
+    *("--seccomp", Piped(seccomp.program())),
 )
 # Not all of /: that would show other people's folders and the host's socket files.
 _SYSTEM = (
     *("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32"),
-    *("etc", "opt", "sys", "nix/store"),
+    *("etc", "sys", "nix/store"),
+    # Root could read the private files of all that is installed there.
+    *(["opt"] if os.geteuid() != 0 else []),
 )
 SYSTEM_FOLDERS = tuple(Path("/", name) for name in _SYSTEM)
 _SYSTEM_PREFIXES = tuple(f"{folder}/" for folder in SYSTEM_FOLDERS)
+# Throwaway folders are in memory. Programs expect room in these, and the others only hide things.
+_ROOMY = (Path("/tmp"), Path("/var/tmp"), Path("/dev/shm"))
+SMALL_FOLDER_BYTES = 64 * 1024 * 1024
+_KEY_NAMES = Path("/proc/keys")
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _APPARMOR_FILE = "/etc/apparmor.d/shadowclone-hub-bwrap"
 
@@ -55,9 +64,9 @@ class Mount:
 
 def bubblewrap(
     environ: Variables, mounts: Iterable[Mount], *, network: bool, terminal: bool = False
-) -> list[str | Path]:
+) -> list[Word]:
     """The words to put before a command. Of two mounts on one target, the later counts."""
-    by_target = {mount.target: mount for mount in (*_private_files(), *mounts)}
+    by_target = {mount.target: mount for mount in (*_usual_mounts(), *mounts)}
     # Nothing is mounted through a link. The place that it leads to has its own mounts.
     links = tuple(f"{target}/" for target, mount in by_target.items() if mount.link)
     by_target = {path: m for path, m in by_target.items() if not str(path).startswith(links)}
@@ -68,7 +77,8 @@ def bubblewrap(
         and not os.path.lexists(target)
         and not any(parent in by_target for parent in target.parents)
     ]
-    argv: list[str | Path] = [installed(environ), *_ISOLATION]
+    program = installed(environ)
+    argv: list[Word] = [program, *_ISOLATION]
     argv += [] if network else ["--unshare-net"]
     argv += [] if terminal else ["--new-session"]
     for folder in SYSTEM_FOLDERS:
@@ -76,8 +86,31 @@ def bubblewrap(
     resolver = Path("/etc/resolv.conf").resolve()
     if resolver.exists() and not is_system(resolver):
         argv += Mount.shown(resolver).arguments()
-    argv += ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--dir", "/var/tmp")
-    return [*argv, *(word for path in sorted(by_target) for word in by_target[path].arguments())]
+    argv += ("--proc", "/proc", "--dev", "/dev")
+    is_sized = has_option(program, "--size")
+    for path in sorted(by_target):
+        if is_sized and by_target[path].source is None:
+            size = roomy_folder_bytes() if path in _ROOMY else SMALL_FOLDER_BYTES
+            argv += ("--size", str(size))
+        argv += by_target[path].arguments()
+    # These two are in memory too, and take no size.
+    return [*argv, "--remount-ro", "/dev", "--remount-ro", "/"]
+
+
+def for_clone(
+    argv: Sequence[Word], env: Variables, caps: Caps, pass_fds: Sequence[int] = ()
+) -> Command:
+    """A sandbox for a clone's own processes. Ours take no caps, so a save works at the cap."""
+    return Command(argv, env, pass_fds=pass_fds, launcher=[*caps.launcher, *root.device_guard()])
+
+
+def roomy_folder_bytes() -> int:
+    return memory_share(1 / 16)
+
+
+def largest_folder_in_memory(environ: Variables) -> int | None:
+    """In bytes. None if this bubblewrap cannot cap one."""
+    return roomy_folder_bytes() if has_option(installed(environ), "--size") else None
 
 
 def is_system(path: Path | str) -> bool:
@@ -87,6 +120,11 @@ def is_system(path: Path | str) -> bool:
 def installed(environ: Variables) -> str:
     if sys.platform != "linux":
         raise OwnerError("The sandbox needs Linux. Use --mode ask.")
+    if platform.machine() not in seccomp.MACHINES:
+        raise OwnerError(
+            f"The sandbox needs x86_64 or aarch64, and this is {platform.machine()}. "
+            "Use --mode ask."
+        )
     folders = filter(os.path.isabs, environ.get("PATH", os.defpath).split(os.pathsep))
     found = shutil.which("bwrap", path=os.pathsep.join(folders))
     if found is None:
@@ -94,16 +132,26 @@ def installed(environ: Variables) -> str:
     return found
 
 
-async def no_nesting(environ: Variables) -> list[str]:
+def no_nesting(environ: Variables) -> list[str]:
     """The option that forbids further user namespaces, which bubblewrap has from 0.8 on."""
-    usage = await run(Command([installed(environ), "--help"], {}), seconds=PROBE_SECONDS)
-    return ["--disable-userns"] if "--disable-userns" in usage.text else []
+    return ["--disable-userns"] if has_option(installed(environ), "--disable-userns") else []
+
+
+def has_option(program: str, option: str) -> bool:
+    return option in _options(program, Path(program).stat().st_ctime_ns)
+
+
+@functools.cache
+def _options(program: str, _installed_at: int) -> frozenset[str]:
+    """From its usage. One that gives none counts as new, so that it fails or keeps every cap."""
+    usage = quick_output(Command([program, "--help"], {}))
+    return frozenset(usage.split() or ("--size", "--disable-userns"))
 
 
 async def why_unavailable(environ: Variables) -> str | None:
     """Why this machine cannot confine a clone, and the fix. It tries for real."""
     try:
-        argv = [*bubblewrap(environ, [], network=False), *await no_nesting(environ)]
+        argv = [*bubblewrap(environ, [], network=False), *no_nesting(environ)]
         probe = await run(Command([*argv, "/bin/sh", "-c", ":"], {}), seconds=PROBE_SECONDS)
     except (OwnerError, OSError) as error:
         return str(error)
@@ -138,22 +186,6 @@ def _system(path: Path, added: list[Path]) -> Iterator[str | Path]:
 
 
 @functools.cache
-def _private_files() -> tuple[Mount, ...]:
-    """Root's commands have no capabilities, but own /etc/shadow and the host's keys."""
-    if os.geteuid() != 0:
-        return ()
-    found = (path for top in ("/etc", "/usr/local/etc") for path in _closed_to_others(top))
-    return tuple(map(Mount.covering, found))
-
-
-def _closed_to_others(top: str) -> Iterator[Path]:
-    for folder, folders, files in os.walk(top):
-        for name in (*folders, *files):
-            try:
-                mode = os.lstat(f"{folder}/{name}").st_mode
-            except FileNotFoundError:
-                continue
-            if not mode & stat.S_IROTH:
-                yield Path(folder, name)
-                if name in folders:
-                    folders.remove(name)
+def _usual_mounts() -> tuple[Mount, ...]:
+    hidden = [*root.private_files(), *filter(Path.exists, [_KEY_NAMES])]
+    return (*map(Mount, _ROOMY), *map(Mount.covering, hidden))

@@ -12,10 +12,17 @@ import attrs
 import trio
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.programs import Child, Command, started
+from shadowclone_hub.base.programs import Child, started
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.sandbox import home, inside
-from shadowclone_hub.sandbox.bubblewrap import Mount, bubblewrap, no_nesting, why_unavailable
+from shadowclone_hub.sandbox.bubblewrap import (
+    Mount,
+    bubblewrap,
+    for_clone,
+    no_nesting,
+    why_unavailable,
+)
+from shadowclone_hub.sandbox.caps import current_caps
 from shadowclone_hub.sandbox.policy import Policy, Variables
 
 _START_SECONDS = 60
@@ -94,13 +101,15 @@ class Opening:
                 environ, [*mounts, *self.show({script: inside.SERVER})], network=network
             )
         )
-        argv += [*await no_nesting(environ), "--as-pid-1", "--chdir", "/"]
+        argv += [*no_nesting(environ), "--as-pid-1", "--chdir", "/"]
         argv += ["--", inside.PYTHON, "-IS", script]
+        caps = await trio.to_thread.run_sync(current_caps)
         control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with control, theirs, socket.socket(socket.AF_UNIX) as door:
             self._listen(door)
             inherited = (theirs.fileno(), door.fileno())
-            command = Command([*argv, *map(str, (*inherited, *ports))], env, pass_fds=inherited)
+            numbers = (*inherited, caps.processes_in_a_shop, *ports)
+            command = for_clone([*argv, *map(str, numbers)], env, caps, inherited)
             async with started(command) as child:
                 theirs.close()
                 door.close()

@@ -16,7 +16,8 @@ import trio
 from shadowclone_hub.base.programs import Command
 from shadowclone_hub.sandbox import cache, home, inside
 from shadowclone_hub.sandbox.box import CLIENT, RUNTIME, box_mounts, execute_only, real_program
-from shadowclone_hub.sandbox.bubblewrap import Mount, bubblewrap
+from shadowclone_hub.sandbox.bubblewrap import Mount, bubblewrap, for_clone
+from shadowclone_hub.sandbox.caps import current_caps
 from shadowclone_hub.sandbox.environment import (
     box_environment,
     passed_on,
@@ -125,7 +126,7 @@ class _HostShop:
 
     def command(self, argv: Sequence[str | Path], variables: Variables = NO_VARIABLES) -> Command:
         env = {**work_environment(self.policy), **variables, **self.policy.mark}
-        return Command(argv, env, self.policy.start)
+        return Command(argv, env, self.policy.start, launcher=current_caps().launcher)
 
     async def agent_command(
         self, argv: Sequence[str | Path], variables: Variables, box: Box | FullBox
@@ -177,7 +178,8 @@ class _ConfinedShop:
         words += ["--chdir", policy.start, "--", *execute_only(box, program)]
         if "/usr/bin" not in env["PATH"].split(os.pathsep):  # where the linked names are
             env["PATH"] = os.pathsep.join(filter(None, [env["PATH"], "/usr/bin"]))
-        return Command([*words, *program, *argv[1:]], env | {"XDG_RUNTIME_DIR": str(RUNTIME)})
+        env["XDG_RUNTIME_DIR"] = str(RUNTIME)
+        return for_clone([*words, *program, *argv[1:]], env, await _in_thread(current_caps))
 
     async def restart(self, box: Box | FullBox, programs: Sequence[str | Path] = ()) -> Opening:
         """With a new /tmp, so that no command has put a link where the box will mount."""

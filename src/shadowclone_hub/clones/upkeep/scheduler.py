@@ -22,6 +22,7 @@ from shadowclone_hub.clones.store import states
 from shadowclone_hub.clones.store.clones import Store
 from shadowclone_hub.clones.store.records import Clone
 from shadowclone_hub.clones.store.states import Effect, Event
+from shadowclone_hub.sandbox import with_memory_cap
 from shadowclone_hub.tools.results import State
 
 log = logging.getLogger(__name__)
@@ -119,8 +120,9 @@ def _start_runner(site: Site, id: str, event_for: Callable[[str], Event | None])
         if Effect.START_RUNNER in effect:
             with _error_log(site.home) as errors:
                 arguments = (str(site.home.root), id, str(lock.descriptor))
+                argv = [sys.executable, "-P", "-m", RUNNER_MODULE, *arguments]
                 runner = subprocess.Popen(
-                    [sys.executable, "-P", "-m", RUNNER_MODULE, *arguments],
+                    with_memory_cap(argv, site.environ),
                     env={**site.environ, **RUNNER_MARK},
                     cwd="/",
                     stdin=subprocess.DEVNULL,

@@ -1,4 +1,4 @@
-"""Programs that run inside a sandbox, on `python -IS` with the standard library alone.
+"""Programs that run in a sandbox or just before, on `python -IS` with the standard library alone.
 
 Their text is read once, on import, so that an upgrade under a running runner changes nothing.
 """
@@ -7,9 +7,9 @@ import os
 import sys
 from pathlib import Path
 
-CLIENT, LANDLOCK, SERVER = (
+CLIENT, DEVICES, LANDLOCK, SERVER = (
     Path(__file__).with_name(f"{name}.py").read_text(encoding="utf-8")
-    for name in ("client", "landlock", "server")
+    for name in ("client", "devices", "landlock", "server")
 )
 # Not a virtual environment's own, which an upgrade replaces.
 PYTHON = Path(os.path.realpath(getattr(sys, "_base_executable", sys.executable)))

@@ -1,8 +1,8 @@
-"""The shop's first process, which runs the clients' commands: `server CONTROL DOOR PORT...`.
+"""The shop's first process, which runs clients' commands: `server CONTROL DOOR CAP PORT...`.
 
 CONTROL is a socket to the runner. When it closes this process exits, and the kernel ends all the
-others. DOOR is the listening socket for clients. Each PORT is opened on the shop's loopback, and
-handed to the runner.
+others. DOOR is the listening socket for clients. Commands start no process while the shop has CAP.
+Each PORT is opened on the shop's loopback, and handed to the runner.
 """
 
 # pathlib is slow to import.
@@ -12,6 +12,7 @@ import contextlib
 import ctypes
 import errno
 import os
+import resource
 import selectors
 import signal
 import socket
@@ -26,8 +27,11 @@ Environment = dict[bytes, bytes]
 
 
 class Server:
-    def __init__(self, control: socket.socket, door: socket.socket, env: Environment) -> None:
+    def __init__(
+        self, control: socket.socket, door: socket.socket, env: Environment, cap: int
+    ) -> None:
         self.control, self.door, self.env = control, door, env
+        self.cap = cap
         self.jobs: dict[int, socket.socket] = {}
         self.selector = selectors.DefaultSelector()
 
@@ -65,7 +69,7 @@ class Server:
                 return
             kept = client.dup()
             if not (pid := os.fork()):
-                become(argv, cwd, self.env | parse_environment(variables), streams)
+                become(argv, cwd, self.env | parse_environment(variables), streams, self.cap)
             self.jobs[pid] = kept
             self.selector.register(kept, selectors.EVENT_READ, pid)
 
@@ -95,10 +99,14 @@ class Server:
             self.selector.unregister(client)
 
 
-def become(argv: list[bytes], cwd: bytes, env: Environment, streams: list[int]) -> NoReturn:
+def become(
+    argv: list[bytes], cwd: bytes, env: Environment, streams: list[int], cap: int
+) -> NoReturn:
     subject = cwd
     try:
         os.setsid()
+        # Not on the server, which can then still start the command that ends the others.
+        resource.setrlimit(resource.RLIMIT_NPROC, (cap, cap))
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
             signal.signal(number, signal.SIG_DFL)
         for target, stream in enumerate(streams):
@@ -154,10 +162,10 @@ def main() -> None:
     control, door = (socket.socket(fileno=int(word)) for word in sys.argv[1:3])
     for inherited in (control, door):
         inherited.set_inheritable(False)
-    for port in sys.argv[3:]:
+    for port in sys.argv[4:]:
         hand_over(int(port), control)
     control.send(b"ready")
-    Server(control, door, env).serve()
+    Server(control, door, env, int(sys.argv[3])).serve()
 
 
 if __name__ == "__main__":

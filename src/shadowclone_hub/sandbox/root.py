@@ -1,0 +1,35 @@
+"""Root's commands have no capabilities, but still own root's files and the host's devices."""
+
+import functools
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from shadowclone_hub.sandbox import inside
+
+
+@functools.cache
+def private_files() -> tuple[Path, ...]:
+    """Such as /etc/shadow and the host's keys."""
+    if os.geteuid() != 0:
+        return ()
+    return tuple(path for top in ("/etc", "/usr/local/etc") for path in _closed_to_others(top))
+
+
+def device_guard() -> list[str | Path]:
+    """The words to put before bubblewrap's."""
+    return [inside.PYTHON, "-IS", "-c", inside.DEVICES] if os.geteuid() == 0 else []
+
+
+def _closed_to_others(top: str) -> Iterator[Path]:
+    for folder, folders, files in os.walk(top):
+        for name in (*folders, *files):
+            try:
+                mode = os.lstat(f"{folder}/{name}").st_mode
+            except FileNotFoundError:
+                continue
+            if not mode & stat.S_IROTH:
+                yield Path(folder, name)
+                if name in folders:
+                    folders.remove(name)

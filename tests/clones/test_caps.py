@@ -1,0 +1,88 @@
+"""Whole clones under the caps on processes and memory."""
+
+import os
+import re
+
+import pytest
+
+from shadowclone_hub.agents.kind import Mode
+from shadowclone_hub.sandbox import memory
+from tests.support.files import write
+from tests.support.in_process import write_program
+from tests.support.programs import program
+from tests.support.systemd import UserSystemd
+from tests.support.waiting import until
+
+LIMIT = 120
+# It tries for a few more than the limit, and then takes each place that comes free for a while.
+SPAWNER = f"""
+import os, pathlib, signal, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+pathlib.Path("ready").touch()
+while not os.path.exists("go"):
+    time.sleep(0.05)
+made = 0
+for _ in range({LIMIT} + 1000):
+    try:
+        if made == {LIMIT} + 10:
+            break
+        if os.fork() == 0:
+            os.execlp("sleep", "sleep", "301")
+        made += 1
+    except BlockingIOError:
+        pathlib.Path("refused").touch()
+        time.sleep(0.02)
+time.sleep(300)
+"""
+
+
+@pytest.mark.skipif(os.getuid() == 0, reason="the kernel exempts root from the limit")
+@pytest.mark.parametrize("mode", list(Mode))
+def test_clones_are_capped_before_the_hub_and_stop_works(desk, mode):
+    owner = desk.owner
+    owner.commit(desk.repository, {"spawner.py": SPAWNER})
+    desk.register(mode=mode)
+    # In a user namespace of its own, the limit counts only this node's processes.
+    limited = (program("unshare"), "--map-current-user", program("prlimit"), f"--nproc={LIMIT}")
+    hub = owner.serve(prefix=limited)
+    enter = (program("nsenter"), f"--target={hub.process.pid}", "--user", "--preserve-credentials")
+    owner.command = (*enter, *limited[2:], *owner.command)
+
+    tasks = [f"run: exec python3 spawner.py {number}" for number in range(2)]
+    ids = [owner.json("clone", "start", task)["clone"]["id"] for task in tasks]
+    for id in ids:
+        desk.wait_for_file(id, "ready")
+    for id in ids:
+        (desk.workspace(id) / "go").touch()
+    for id in ids:
+        desk.wait_for_file(id, "refused")
+    assert LIMIT / 4 < len(desk.running("sleep 301")) < LIMIT * 3 / 4
+
+    for id in ids:
+        owner.run("clone", "stop", id)
+        assert "refused" in desk.saved_files(desk.reaches(id, "stopped"))
+    until(lambda: not desk.running("sleep 301"), "their processes to be gone")
+    assert not re.search("Traceback|thread", hub.output)
+
+
+def test_a_clone_runs_although_systemd_cannot_cap_its_memory(desk, tmp_path_factory):
+    with UserSystemd(desk.owner, tmp_path_factory.mktemp("run")):
+        assert memory.scope(desk.owner.env) == []
+        assert desk.finish("say: Fine.")["report"] == "Fine."
+
+
+@pytest.mark.parametrize("enforced", [True, False])
+def test_a_runner_gets_a_scope_only_if_its_cap_reads_back(desk, monkeypatch, enforced):
+    """A test can have no control groups of its own, so files stand in for the kernel's."""
+    owner, groups = desk.owner, desk.owner.folder / "groups"
+    in_force = str(memory.most_memory()) if enforced else "max"
+    write(groups, {"own": "0::/scope\n", "scope/memory.max": f"{in_force}\n"})
+    monkeypatch.setattr(memory, "CGROUPS", groups)
+    monkeypatch.setattr(memory, "OWN_CGROUPS", groups / "own")
+    run_the_rest = 'while [ "$1" != -- ]; do shift; done; shift; exec "$@"'
+    write_program(owner, "systemd-run", f'echo "$*" >> ~/scopes; {run_the_rest}')
+    owner.env["XDG_RUNTIME_DIR"] = str(owner.folder)
+    clone = desk.finish("say: Fine.")
+    scopes = (owner.user_home / "scopes").read_text()
+    assert f"MemoryMax={memory.most_memory()}" in scopes
+    assert (clone["id"] in scopes) == enforced
