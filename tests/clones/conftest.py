@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.desk import Desk
+from tests.support.origin import Origin
 from tests.support.probes import Site
 from tests.support.puppet import set_up_puppet
 
@@ -21,6 +22,13 @@ def desk(bare_desk):
     set_up_puppet(bare_desk.owner)
     bare_desk.register()
     return bare_desk
+
+
+@pytest.fixture
+def origin(desk):
+    """Where the desk's repository publishes."""
+    desk.register(publish=True)
+    return Origin(desk)
 
 
 @pytest.fixture

@@ -63,6 +63,12 @@ class Desk:
     def refusal(self, operation, **arguments):
         return self.attempt(operation, **arguments)["error"]
 
+    def confirmed(self, operation, **arguments):
+        """Make a write that needs confirming, as an owner who agrees."""
+        refusal = self.refusal(operation, **arguments)
+        assert refusal["code"] == "needs_confirm", refusal
+        return self.call(operation, **arguments, confirm=refusal["confirm"])
+
     def start(self, task, **arguments):
         return self.call("start", task=task, **arguments)["clone"]["id"]
 

@@ -222,7 +222,7 @@ NEW = {
         SEND,
         [{"kind": "change"}, {"base": "a"}, {"agent": "a"}, {"model": "a"}, {"effort": "max"}],
     ),
-    "publish": ({"id": ID}, [{"confirm": "a"}]),
+    "publish": ({"id": ID}, [{"confirm": "a"}, {"squash": True}]),
     "archive": ({"id": ID}, [{}]),
     "attach": (PART, [{}]),
 }
@@ -240,7 +240,7 @@ def test_each_new_operation_and_argument_is_refused_for_a_node_that_lacks_it():
             assert refusal.code == "invalid"
             for word in ("The node desk", "Upgrade", operation, *addition):
                 assert word in refusal.message
-    assert needed == set(FEATURES)
+    assert needed | features_needed(call_of("archive", {"id": ID, "discard": True})) == {*FEATURES}
 
 
 def test_a_task_keeps_its_words_and_loses_its_bom_and_crlf():

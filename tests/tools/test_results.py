@@ -43,7 +43,9 @@ from shadowclone_hub.tools.structured import (
     to_structured,
     to_tool_result,
 )
+from shadowclone_hub.tools.warnings import Warn
 from tests.support.caps import capped
+from tests.support.programs import ROOT
 from tests.support.texts import AWKWARD, any_text
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
@@ -378,3 +380,8 @@ def test_later_steps_and_quotas_are_left_out_once_their_room_is_full():
     assert [len(Details(progress=[step] * n).progress) for n in (25, 26)] == [25, 25]
     nodes = [NodeInfo(name="a", online=True, last_seen=None, quota=[quota] * n) for n in (6, 7)]
     assert [len(node.quota) for node in nodes] == [6, 6]
+
+
+def test_the_manual_lists_every_warning():
+    manual = (ROOT / "docs/tools.md").read_text()
+    assert [code for code in Warn if f"`{code}`" not in manual] == []

@@ -194,10 +194,10 @@ def test_an_aborted_merge_takes_no_commit_of_the_owners_off_the_branch(project, 
     secret = f"echo x > a.key; {COMMIT} Key" if twist == "saved as one commit" else ""
     saved = clone.turn(f"git merge --abort; {secret}")
     assert (clone.branch, clone.saved("a")) == (f"{first}-2", "mine")
-    assert f"stay on {first} " in saved.remark
+    assert f"stay on {first} " in saved.warnings[0].text
     assert project.git("show", f"{first}:fix") == "x"
     assert project.git("branch", "--contains", theirs).split() == [first]
-    assert (clone.save().remark, clone.branch) == (None, f"{first}-2")
+    assert (clone.save().warnings, clone.branch) == ((), f"{first}-2")
 
 
 def test_an_aborted_merge_is_not_passed_off_as_done_by_the_next(project):

@@ -201,14 +201,10 @@ def test_while_head_has_only_part_of_the_work_the_whole_is_saved(project, comman
     assert "late (+1 -0)" in clone.diff().text
 
 
-@pytest.mark.parametrize("taken_over", ["checked out", "moved"])
-def test_a_branch_that_the_owner_took_over_is_left_alone(project, taken_over):
+def test_a_branch_that_the_owner_has_checked_out_is_left_alone(project):
     clone = project.finish("echo 1 > a")
     first = clone.branch
     project.git("switch", "-q", first)
-    if taken_over == "moved":
-        project.git("commit", "-q", "--amend", "-m", "Reworded")
-        project.git("switch", "-q", "main")
     theirs = project.git("rev-parse", first)
     assert clone.do(workspaces.take_in) is None
     clone.turn("echo 2 > a")
@@ -247,10 +243,10 @@ def test_a_git_folder_that_is_gone_is_made_again_around_the_files(project, harm)
     clone.run(f"echo 2 > b; {COMMIT} Lost; echo 3 > c; {harm}")
     assert ".git is gone" in clone.do(workspaces.unsaved)
     assert "this is the saved work" in clone.diff().text
-    assert "was made again" in clone.save().remark
+    assert "was made again" in clone.save().warnings[0].text
     assert clone.subjects() == ["Save uncommitted work", "First"]
     assert clone.saved_files() == {"README.md", "a", "b", "c"}
-    assert clone.turn(f"echo 4 > d; {COMMIT} Next").remark is None
+    assert clone.turn(f"echo 4 > d; {COMMIT} Next").warnings == ()
 
 
 @pytest.mark.parametrize("failing_move", [1, 2, None])

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from shadowclone_hub.tools.masking import is_secret
+from shadowclone_hub.tools.secret_rule import SHORTEST_SECRET, is_secret
 
-_SHORTEST_SECRET = 6  # a shorter value is a switch, and would be found in any text
 _LOGIN_HEADER = re.compile(r"auth|cookie", re.IGNORECASE)
 
 
 def holds_a_secret(text: str, secrets: Iterable[str]) -> bool:
-    return any(secret in text for secret in secrets if len(secret) >= _SHORTEST_SECRET)
+    return any(secret in text for secret in secrets if len(secret) >= SHORTEST_SECRET)
 
 
 def secret_headers(headers: Mapping[str, object]) -> list[str]:

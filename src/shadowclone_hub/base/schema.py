@@ -140,6 +140,11 @@ CLONES_MIGRATIONS = (
     ALTER TABLE clones ADD warnings JSON TEXT NOT NULL DEFAULT '[]';
     UPDATE clones SET warnings = json_array(json_object('code', 'other', 'text', remark))
         WHERE remark NOT NULL;
+    ALTER TABLE clones ADD left_behind JSON TEXT NOT NULL DEFAULT '{}';
+    ALTER TABLE clones ADD dropped JSON TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE clones ADD rewritten INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE clones ADD not_secret JSON TEXT;
+    ALTER TABLE clones ADD private_files JSON TEXT NOT NULL DEFAULT '{}';
     CREATE TABLE confirm_key (key BLOB NOT NULL);
     INSERT INTO confirm_key VALUES (randomblob(32));
     """,

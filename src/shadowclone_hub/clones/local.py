@@ -19,8 +19,15 @@ from shadowclone_hub.base.disk import release_reserve
 from shadowclone_hub.base.environment import MARK, record_environment
 from shadowclone_hub.base.errors import DiskFull, OwnerError
 from shadowclone_hub.base.home import Home
-from shadowclone_hub.base.locks import is_held
-from shadowclone_hub.clones.operations import publishing, starting, views, writes
+from shadowclone_hub.base.locks import FileLock, is_held
+from shadowclone_hub.clones.operations import (
+    discarding,
+    publishing,
+    settling,
+    starting,
+    views,
+    writes,
+)
 from shadowclone_hub.clones.operations.old_writes import complete_old_writes
 from shadowclone_hub.clones.operations.repeats import Repeats
 from shadowclone_hub.clones.operations.transfers import Transfers
@@ -30,7 +37,7 @@ from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.clones.store import states
 from shadowclone_hub.clones.store.clones import Store
-from shadowclone_hub.clones.store.records import Clone
+from shadowclone_hub.clones.store.records import PULL_REQUEST, Clone
 from shadowclone_hub.clones.store.variables import variables_to_store
 from shadowclone_hub.clones.upkeep import scheduler
 from shadowclone_hub.clones.upkeep.following import follow
@@ -202,17 +209,19 @@ class LocalNode:
             await self._wait_while(lambda: self._store.clone(call.id).state in BUSY, call.wait)
             clone = self._store.clone(call.id)
             await views.look_up_old_secrets(self.site, clone)
-            shows_standing = call.cursor is None and call.view not in (View.LOG, View.FILE)
-            if shows_standing and not self._is_news(clone):
-                await look_again(self.site, clone, ask_github=clone.state not in UNFINISHED)
+            if call.cursor is None and call.view != View.LOG and not self._is_news(clone, call):
+                await settling.settle_if_moved(self.site, clone)
+                clone = self._store.clone(call.id)
+                if call.view != View.FILE:
+                    await look_again(self.site, clone, ask_github=clone.state not in UNFINISHED)
             return await views.detail_of(self.site, call)
         message = f"That took over {_GET_SECONDS} s. Try again with no `wait`, or with a `path`."
         raise Refusal(Code.LIMIT, message)
 
-    def _is_news(self, clone: Clone) -> bool:
+    def _is_news(self, clone: Clone, call: calls.Get) -> bool:
         """True for the `get` that a `wait` ends with, which should not wait for git as well."""
         change = clone.id, clone.updated_at
-        if clone.state in BUSY or change in self._told_of:
+        if clone.state in BUSY or call.view != View.SUMMARY or change in self._told_of:
             return False
         self._told_of.append(change)
         return abs(self._store.clock() - clone.updated_at) < _JUST_NOW
@@ -238,16 +247,39 @@ class LocalNode:
         async with self._publishing.setdefault(call.id, trio.Lock()):
             if self._repeats.earlier(call):
                 return await self._write(call, by, lambda: None)
-            pushed = await publishing.push_and_follow(self.site, call.id)
+            pushed = await publishing.push_and_follow(self.site, call, by)
             note = functools.partial(publishing.note_push, self.site, call.id, pushed)
             return await self._write(call, by, note)
 
     async def _publish_again(self, id: str) -> None:
         async with self._publishing.setdefault(id, trio.Lock()):
-            pushed = await publishing.push(self.site, id, may_open=False)
+            call = calls.Publish(id=id)
+            pushed = await publishing.push(self.site, call, PULL_REQUEST, may_open=False)
             await trio.to_thread.run_sync(publishing.note_push, self.site, id, pushed)
 
+    async def _discard(self, call: calls.Archive, by: str) -> Written:
+        site, id = self.site, call.id
+        writes.require_ended(self._store.clone(id))
+        lock = await trio.to_thread.run_sync(FileLock.take, site.lock_of(id), settling.LOCK_SECONDS)
+        if lock is None:
+            raise Refusal(Code.LIMIT, f"Another program is working on {id}. Try again in a moment.")
+        with lock, trio.CancelScope(shield=True):
+            if self._repeats.earlier(call):  # it ran while this one waited for the lock
+                return await self._write(call, by, lambda: None)
+            branches = await discarding.confirmed_branches(site, call, by)
+            begin = functools.partial(self._write, call, by, lambda: discarding.begin(site, id))
+            try:
+                written = await begin()
+            except DiskFull:
+                await discarding.remove_folders(site, id)
+                written = await begin()
+            await discarding.finish(site, id, branches)
+        await self._reconcile()
+        return attrs.evolve(self._written(id, repeated=False), caveat=written.caveat)
+
     async def _archive(self, call: calls.Archive, by: str) -> Written:
+        if call.discard and not self._repeats.earlier(call):
+            return await self._discard(call, by)
         written = await self._write(call, by, lambda: writes.archive(self.site, call.id))
         if not written.repeated:
             with _logged(f"the workspace of {call.id} was not removed"):

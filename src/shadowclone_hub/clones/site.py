@@ -21,7 +21,8 @@ from shadowclone_hub.clones.store.registry import Registry
 from shadowclone_hub.github import RateLimited
 from shadowclone_hub.sandbox import Policy
 from shadowclone_hub.tools.calls import MAX_TITLE, Kind
-from shadowclone_hub.tools.masking import Masker, is_secret
+from shadowclone_hub.tools.masking import Masker
+from shadowclone_hub.tools.secret_rule import SHORTEST_SECRET, secrets_of
 from shadowclone_hub.workspaces import Ledger, Workspace
 
 
@@ -104,6 +105,9 @@ class Site:
                 new_files=clone.new_files,
                 new_bytes=clone.new_bytes,
                 own=clone.own,
+                left_behind=clone.left_behind,
+                dropped=clone.dropped,
+                rewritten=clone.rewritten,
             ),
         )
 
@@ -119,24 +123,27 @@ class Site:
 
     def masker(self, clone: Clone | None = None) -> Masker:
         """Hides this node's secrets, and all that the clone was ever given."""
-        given = self.secrets_of(clone.id) if clone else []
-        return Masker({**self.environ, **{f"SECRET {n}": value for n, value in enumerate(given)}})
-
-    def knows_secrets_of(self, id: str) -> bool:
-        return self.home.secrets_file(id).exists()
+        if clone is None:
+            return Masker(self.environ)
+        return Masker(self.environ, self.secrets_of(clone.id), clone.not_secret or ())
 
     def remember_secrets(
         self, id: str, variables: Mapping[str, str], values: Iterable[str] = ()
     ) -> None:
         """Before the clone gets them, so that they stay masked after the owner changes them."""
-        known = self.secrets_of(id)
-        given = {*known, *values, *(v for name, v in variables.items() if is_secret(name))}
-        if len(given) > len(known) or not self.knows_secrets_of(id):
-            write_private(self.home.secrets_file(id), json.dumps(sorted(given)))
+        known = set(self.secrets_of(id))
+        if new := (secrets_of(variables) | _lines_of(values)) - known:
+            write_private(self.home.secrets_file(id), json.dumps(sorted(known | new)))
 
     def secrets_of(self, id: str) -> list[str]:
         try:
             stored = json.loads(self.home.secrets_file(id).read_bytes())
-            return converter.structure(stored, list[str])
+            return sorted(_lines_of(converter.structure(stored, list[str])))
         except (FileNotFoundError, *MALFORMED):
             return []
+
+
+def _lines_of(values: Iterable[str]) -> set[str]:
+    """A diff or a log puts marks between the lines of a value."""
+    lines = (line.strip() for value in values for line in value.splitlines())
+    return {line for line in lines if len(line) >= SHORTEST_SECRET and not line.startswith("-----")}

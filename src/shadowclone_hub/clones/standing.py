@@ -31,6 +31,16 @@ async def standing_of(site: Site, clone: Clone) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value != known[name]}
 
 
+async def follow_branch(site: Site, clone: Clone) -> dict[str, object]:
+    """The fields that change if the owner has moved the branch of a clone with no unsaved work."""
+    workspace = site.workspace(clone)
+    ledger = await workspaces.follow_branch(workspace)
+    if ledger == workspace.ledger:
+        return {}
+    fields = attrs.asdict(ledger, recurse=False)
+    return fields | await standing_of(site, attrs.evolve(clone, **fields))
+
+
 async def look_again(site: Site, clone: Clone, *, ask_github: bool) -> None:
     """If git or GitHub does not answer, what was last known stands."""
     if clone.saved is None:

@@ -12,6 +12,7 @@ from shadowclone_hub.fleet.routes import Routes
 from shadowclone_hub.tools.calls import (
     AUTO_PREFIX,
     CALL_SECONDS,
+    Archive,
     Call,
     Get,
     ListClones,
@@ -45,7 +46,7 @@ class Forwarder:
         try:
             return await self._route(call, by)
         except DiskFull:
-            if not isinstance(call, Stop):
+            if not isinstance(call, Stop | Archive):
                 raise
         # Its route could not be stored, and the clone's own node knows a repeat without one.
         return await self._write(call, call, by, sent_before=False)

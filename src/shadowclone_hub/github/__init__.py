@@ -2,6 +2,7 @@
 
 from shadowclone_hub.github.api import RateLimited
 from shadowclone_hub.github.following import News, PullState, news, pull_state
+from shadowclone_hub.github.origin import unpublished
 from shadowclone_hub.github.publishing import Proposal, Published, publish
 from shadowclone_hub.github.topics import Topic, read_topic
 
@@ -16,4 +17,5 @@ __all__ = [
     "publish",
     "pull_state",
     "read_topic",
+    "unpublished",
 ]

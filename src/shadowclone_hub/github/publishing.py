@@ -113,8 +113,9 @@ async def _push(proposal: Proposal) -> None:
         # git's hints advise a pull, which is not the caller's to do.
         said = re.sub(r"(?m)\n^hint:.*", "", proposal.mask(str(failure)))
         advice = (
-            "origin has commits there that the clone has not, and a push is never forced. "
-            "The owner deletes that branch on origin, or merges the two; then publish again."
+            "origin has commits there that the clone has not, and a push is never forced. If the "
+            "owner took those out on purpose, they force that push themselves, or delete the "
+            "branch on origin. If not, they merge the two. Then publish again."
             if re.search(r"\((non-fast-forward|fetch first)\)", said)
             else "Publish again once the cause is fixed."
         )

@@ -273,6 +273,9 @@ class Stop(_Write):
 class Publish(_Write):
     operation = "publish"
     id: _Id
+    squash: Annotated[
+        bool, Flag("first make its own unpublished commits one", feature="squash")
+    ] = False
     confirm: _Confirm = None
 
 
@@ -281,6 +284,9 @@ class Archive(_Write):
     operation = "archive"
     feature = "archive"
     id: _Id
+    discard: Annotated[
+        bool, Flag("throw its work away for good, with its branch", feature="discard")
+    ] = False
     confirm: _Confirm = None
 
 

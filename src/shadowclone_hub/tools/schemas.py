@@ -42,7 +42,8 @@ a permission or a plan to the user and let them decide; never allow or approve o
 - archive (id): take an ended clone out of list. Its branch stays, and send brings it back.
 - attach (id, name, data, size): store a file of up to 10 MiB, in parts, for the next send.
 
-After an error or a timeout, repeat the call with the same request_id: it never runs twice."""
+After an error or a timeout, repeat the call with the same request_id: it never runs twice. \
+After needs_confirm, tell the user what it names, and pass its confirm only if they agree."""
 
 
 def _schema(tool: str) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from shadowclone_hub.workspaces.git import Git, GitError
+from shadowclone_hub.workspaces.git import Git, GitError, lines
 from shadowclone_hub.workspaces.provenance import hold, is_clones_branch
 from shadowclone_hub.workspaces.workspace import Workspace
 
@@ -22,8 +22,12 @@ def name_beside(clone_id: str) -> str:
     return f"shadowclone-{clone_id}"
 
 
-def note_owners_commits(ws: Workspace, commits: Iterable[str]) -> None:
-    ws.note(_TAKEN, ws.recall(_TAKEN) | dict.fromkeys(commits))
+async def note_owners_commits(ws: Workspace, git: Git, old: str, new: str) -> None:
+    """Those that the owner added by moving the branch. A rewrite starts the record afresh."""
+    if await git.present([old]) and await git.holds(new, old):
+        ws.note(_TAKEN, ws.recall(_TAKEN) | dict.fromkeys(await git.history([new], [old])))
+    else:
+        ws.note(_TAKEN, {})
 
 
 async def drops_owners_commits(ws: Workspace, git: Git, old: str, new: str) -> bool:
@@ -69,6 +73,35 @@ async def delete_branch(ws: Workspace, merged_head: str | None) -> bool:
     return True
 
 
+async def branches_of(ws: Workspace) -> dict[str, str]:
+    """Each branch that was ever made for the clone and is still there, with its tip."""
+    if ws.ledger.branch is None and not ws.ledger.offered:
+        return {}
+    names = list(dict.fromkeys(_names(ws)))
+    tips = await ws.owner().resolve([f"refs/heads/{name}" for name in names])
+    return {name: tip for name, tip in zip(names, tips, strict=True) if tip}
+
+
+async def checked_out(ws: Workspace) -> set[str]:
+    """The branches that the worktrees of the owner's repository are on."""
+    rows = (await ws.owner()("worktree", "list", "--porcelain")).split("\n")
+    prefix = "branch refs/heads/"
+    return {row.removeprefix(prefix) for row in rows if row.startswith(prefix)}
+
+
+async def delete_branches(ws: Workspace, names: Iterable[str]) -> None:
+    """Whatever they hold, and with them the tips that a rewrite had left."""
+    owner = ws.owner()
+    for name in names:
+        await owner("branch", "-D", name)
+    if earlier := await owner.refs(f"refs/shadowclone/{ws.id}"):
+        await owner("update-ref", "--stdin", stdin=lines(f"delete {name}" for name in earlier))
+
+
+async def keep_earlier_tip(ws: Workspace, tip: str) -> None:
+    await ws.owner()("update-ref", f"refs/shadowclone/{ws.id}/{tip[:12]}", tip)
+
+
 def _names(ws: Workspace) -> Iterator[str]:
     if ws.ledger.branch:
         yield ws.ledger.branch
@@ -90,7 +123,7 @@ async def _move(ws: Workspace, name: str, tip: str) -> bool:
         if not await owner.holds(tip, current):
             if await drops_owners_commits(ws, owner, current, tip):
                 return False
-            await owner("update-ref", f"refs/shadowclone/{ws.id}/{current[:12]}", current)
+            await keep_earlier_tip(ws, current)
     # Unlike update-ref, this refuses a branch that any worktree has checked out or is rebasing.
     await owner("branch", "--no-track", *(["--force"] if current else []), name, tip)
     return True

@@ -80,18 +80,30 @@ async def moving_base(
 ) -> str:
     """The newest commit of the base that the work holds, but none of the clone's `own`."""
     start = ws.base.commit
-    if own is None or work == start or not tips:
+    if own is None or work == start:
         return start
+    if not tips:
+        return await _start_after_rewrite(git, work, start, own)
     shared = await git.ask("merge-base", work, *tips)
     if shared and shared in own:
         if len(own) >= MOST_OWN_COMMITS:
             return start  # the commits below those that are remembered may be its own too
         older = await git("rev-list", f"-{len(own) + 1}", shared, "--")
         shared = next((commit for commit in older.split() if commit not in own), None)
-    if shared is None or shared == start:
-        return start
+    if shared is None:
+        return await _start_after_rewrite(git, work, start, own)
+    if shared == start or not await git.present([start]):
+        return shared
     went_back = not await git.holds(shared, start) and await git.holds(work, start)
     return start if went_back else shared
+
+
+async def _start_after_rewrite(git: Git, work: str, start: str, own: Collection[str]) -> str:
+    """`start`, unless the owner has rewritten it away. Then it is where the own commits begin."""
+    if await git.present([start]) and await git.holds(work, start):
+        return start
+    older = (await git("rev-list", "--first-parent", f"-{len(own) + 1}", work, "--")).split()
+    return next((commit for commit in older if commit not in own), start)
 
 
 async def changed_files(git: Git, start: str, end: str, *options: str) -> list[FileChange]:

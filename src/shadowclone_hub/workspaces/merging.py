@@ -31,7 +31,7 @@ async def take_in(ws: Workspace) -> Merge | None:
     ):
         return None
     await refresh(ws)
-    note_owners_commits(ws, await owner.history([tip], [saved]))
+    await note_owners_commits(ws, owner, saved, tip)
     git = ws.git()
     if (
         (head := await git.commit_of("HEAD"))

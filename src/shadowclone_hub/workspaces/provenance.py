@@ -116,6 +116,11 @@ async def release(repository: Path, environ: Mapping[str, str], clone_id: str) -
     await _delete(git, _spent_bases(refs) | await _spent_pull_marks(git, refs))
 
 
+async def pull_heads(git: Git) -> set[str]:
+    """Of the pull requests that were fetched, whose commits GitHub therefore has."""
+    return {ref.object for ref in (await git.refs(PULLS, FORKS)).values()}
+
+
 def dated_mark(head: str) -> str:
     """The last part of the name of a pull request's mark. A ref has no time of its own."""
     return f"{int(time.time())}-{head}"

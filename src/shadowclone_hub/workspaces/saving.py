@@ -5,8 +5,18 @@ from collections.abc import Callable, Sequence
 
 import attrs
 
+from shadowclone_hub.tools.results import CloneWarning
+from shadowclone_hub.tools.warnings import Warn
 from shadowclone_hub.workspaces import lfs
-from shadowclone_hub.workspaces.branch import drops_owners_commits, set_branch
+from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits, set_branch
+from shadowclone_hub.workspaces.following import (
+    Move,
+    after_move,
+    branch_is_gone,
+    new_name_of_branch,
+    owners_moves,
+    replay,
+)
 from shadowclone_hub.workspaces.git import (
     OBJECT_ID,
     PACK,
@@ -16,7 +26,7 @@ from shadowclone_hub.workspaces.git import (
     revisions,
 )
 from shadowclone_hub.workspaces.leftovers import describe, find_leftovers
-from shadowclone_hub.workspaces.making import make_usable
+from shadowclone_hub.workspaces.making import make_usable, refresh
 from shadowclone_hub.workspaces.mirror import GIVEN
 from shadowclone_hub.workspaces.provenance import is_clones_branch, mark_base
 from shadowclone_hub.workspaces.screen import Screen
@@ -36,40 +46,98 @@ class Saved:
     commit: str
     unsaved: str | None = None  # what only the workspace holds, as a sentence
     unfinished: str | None = None  # a "merge" or "rebase" that is under way: the work is not done
-    remark: str | None = None  # a repair or a change of branch that the owner should hear of
+    warnings: tuple[CloneWarning, ...] = ()
 
 
-async def save(ws: Workspace, record: Callable[[Ledger], None]) -> Saved:
-    """Set the clone's branch to its work. It is safe to repeat, wherever it was cut short."""
-    return await _Save(ws, record).run()
+async def save(
+    ws: Workspace, record: Callable[[Ledger], None], *, may_set_aside: bool = False
+) -> Saved:
+    """Set the clone's branch to its work. It is safe to repeat, wherever it was cut short.
+
+    Work that conflicts with what the owner did to the branch raises `NotReplayed`, unless it may
+    be set aside.
+    """
+    return await _Save(ws, record, may_set_aside).run()
+
+
+async def follow_branch(ws: Workspace) -> Ledger:
+    """The ledger of a clone whose workspace is gone or holds no work, as its branch is now."""
+    for move in await owners_moves(ws):
+        if move.branch == ws.ledger.branch:
+            ledger = await after_move(ws.owner(), ws.ledger, move)
+            return attrs.evolve(ledger, own=await _own_commits(ws, move.new))
+    if ws.ledger.own is None and ws.ledger.branch and await ws.owner().present([ws.ledger.saved]):
+        return attrs.evolve(ws.ledger, own=await _own_commits(ws, ws.last_commit))
+    return ws.ledger
 
 
 @attrs.define
 class _Save:
     ws: Workspace
     record: Callable[[Ledger], None]
+    may_set_aside: bool
+    warnings: list[CloneWarning] = attrs.Factory(list)
     left_out: list[str] = attrs.Factory(list)
     filters: dict[str, str | None] = attrs.Factory(dict)  # learnt once, for both screens
 
     async def run(self) -> Saved:
-        remark = await make_usable(self.ws)
+        if repair := await make_usable(self.ws):
+            self.warnings.append(CloneWarning(Warn.WORKSPACE, repair))
         unfinished, shared = unfinished_operation(self.ws), await self._shared()
         tip = await set_aside(self.ws) or await self._commit(shared, busy=bool(unfinished))
         if not OBJECT_ID.fullmatch(tip):
             raise GitError("The workspace's git named no commit.")
         tip = await self._screened(tip, shared)
+        if moves := await self._owners_moves():
+            tip = await self._follow(tip, moves)
+            shared = await self._shared()
         await self._transfer(tip, shared)
         offered = (*self.ws.ledger.offered, tip)
-        self._write(offered=offered, own=await self._own_commits(tip))
-        if self.ws.ledger.branch is None:
-            await mark_base(self.ws.owner(), self.ws.id, self.ws.base.commit)
-        former, branch = self.ws.ledger.branch, await set_branch(self.ws, tip)
-        self._write(branch=branch, saved=tip, offered=())
-        if former not in (None, branch):
-            moved = f"The work is now on {branch}, so that the owner's commits and files stay on"
-            remark = f"{remark or ''} {moved} {former} as they are.".lstrip()
+        self._write(offered=offered, own=await _own_commits(self.ws, tip))
+        await self._set_branch(tip)
         leftovers = list(dict.fromkeys([*self.left_out, *await find_leftovers(self.ws)]))
-        return Saved(tip, describe(leftovers), unfinished, remark)
+        return Saved(tip, describe(leftovers), unfinished, tuple(self.warnings))
+
+    async def _owners_moves(self) -> list[Move]:
+        ledger = self.ws.ledger
+        if await branch_is_gone(self.ws):
+            fate = "deleted"
+            if name := await new_name_of_branch(self.ws):
+                # Commits on a branch of the owner's count as theirs, so no work is saved to it.
+                self._write(left_behind={name: self.ws.last_commit, **ledger.left_behind})
+                fate = f"renamed to {name}, whose commits it follows"
+            text = f"{ledger.branch} was {fate}. It was made again for the clone's work."
+            self.warnings.append(CloneWarning(Warn.BRANCH_MOVED, text))
+        return await owners_moves(self.ws)
+
+    async def _follow(self, tip: str, moves: list[Move]) -> str:
+        await refresh(self.ws)
+        for move in moves:
+            replayed = await replay(self.ws, move, tip, may_set_aside=self.may_set_aside)
+            if replayed.set_aside:
+                self.warnings.append(CloneWarning(Warn.SET_ASIDE, replayed.set_aside))
+            ledger = await after_move(self.ws.trees(), self.ws.ledger, move)
+            await note_owners_commits(self.ws, self.ws.trees(), move.old, move.new)
+            self._write(**attrs.asdict(ledger, recurse=False))
+            tip = replayed.commit
+        return tip
+
+    async def _set_branch(self, tip: str) -> None:
+        ws, former = self.ws, self.ws.ledger.branch
+        if former is None:
+            await mark_base(ws.owner(), ws.id, ws.base.commit)
+        branch = await set_branch(ws, tip)
+        left_behind = {name: at for name, at in ws.ledger.left_behind.items() if name != branch}
+        if former is not None and former != branch:
+            # Work that gave up the owner's commits has parted from that branch for good.
+            if not await drops_owners_commits(ws, ws.git(), ws.last_commit, tip):
+                left_behind[former] = ws.last_commit
+            text = (
+                f"The work is now on {branch}, so that the owner's commits and files stay on "
+                f"{former} as they are."
+            )
+            self.warnings.append(CloneWarning(Warn.BRANCH_MOVED, text))
+        self._write(branch=branch, saved=tip, offered=(), left_behind=left_behind)
 
     def _write(self, **changes: object) -> None:
         ledger = attrs.evolve(self.ws.ledger, **changes)  # type: ignore[arg-type]
@@ -170,18 +238,19 @@ class _Save:
                 async with lfs.arriving(owners, oid) as draft:
                     await ws.run("cat", sources[0], stdout=draft)
 
-    async def _own_commits(self, tip: str) -> tuple[str, ...]:
-        """Told apart now, since after a fast-forward nothing shows whose a commit was."""
-        ws, owner = self.ws, self.ws.owner()
-        refs = await owner.refs("refs/heads", "refs/remotes", "refs/tags")
-        others = {
-            ref.object
-            for name, ref in refs.items()
-            if not is_clones_branch(name) or name in spellings(ws.base.ref)
-        }
-        start, own = await owner.present([ws.base.commit]), ws.ledger.own
-        if own is None:
-            inherited = await owner.present([ws.ledger.saved])
-            own = tuple(await owner.history(inherited, start)) if start else ()
-        new = await owner.history([tip], others | start)
-        return tuple(dict.fromkeys([*own, *new]))[-MOST_OWN_COMMITS:]
+
+async def _own_commits(ws: Workspace, tip: str) -> tuple[str, ...]:
+    """Told apart now, since after a fast-forward nothing shows whose a commit was."""
+    owner = ws.owner()
+    refs = await owner.refs("refs/heads", "refs/remotes", "refs/tags")
+    others = {
+        ref.object
+        for name, ref in refs.items()
+        if not is_clones_branch(name) or name in spellings(ws.base.ref)
+    }
+    start, own = await owner.present([ws.base.commit]), ws.ledger.own
+    if own is None:
+        inherited = await owner.present([ws.ledger.saved])
+        own = tuple(await owner.history(inherited, start)) if start else ()
+    new = await owner.history([tip], others | start)
+    return tuple(dict.fromkeys([*own, *new]))[-MOST_OWN_COMMITS:]

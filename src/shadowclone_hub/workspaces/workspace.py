@@ -50,6 +50,10 @@ class Ledger:
     new_files: int = 0  # what automatic commits have taken so far
     new_bytes: int = 0
     own: tuple[str, ...] | None = None  # its newest commits, once a save has told them apart
+    # The tips of other branches that held its work, such as one that the owner had checked out.
+    left_behind: dict[str, str] = attrs.Factory(dict)
+    dropped: tuple[str, ...] = ()  # the oldest commits of each run that the owner took out
+    rewritten: bool = False  # the owner has rewritten the branch, and the agent has yet to hear
 
 
 @attrs.frozen(kw_only=True, slots=False)

@@ -7,7 +7,7 @@ from shadowclone_hub.agents.acp.opening import Wishes
 from shadowclone_hub.agents.kind import Agent, Environ, Job, Launch
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.sandbox import FullBox, missing_ports
-from shadowclone_hub.tools.masking import is_secret
+from shadowclone_hub.tools.secret_rule import secrets_of
 
 
 def variables(agent: Agent, environ: Environ) -> dict[str, str]:
@@ -64,6 +64,6 @@ async def launch(job: Job) -> Launch:
     return Launch(
         await job.shop.agent_command(agent.argv(job.environ), own, box),
         AcpDriver(wishes),
-        secrets=[value for name, value in own.items() if is_secret(name)],
+        secrets=[*secrets_of(own)],
         left_out=left_out,
     )

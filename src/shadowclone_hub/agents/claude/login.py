@@ -28,7 +28,7 @@ from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, run
-from shadowclone_hub.tools.masking import is_secret
+from shadowclone_hub.tools.secret_rule import secrets_in
 
 CREDENTIALS = ".credentials.json"
 _FOLDER_VARIABLE = "CLAUDE_SECURESTORAGE_CONFIG_DIR"
@@ -138,7 +138,7 @@ async def describe(agent: Agent, environ: Environ) -> str:
 
 
 def looks_secret(name: str, value: str) -> bool:
-    return is_secret(name) and not value.isdigit()  # as MAX_THINKING_TOKENS is a count
+    return bool(secrets_in(name, value))
 
 
 def _login_folder(environ: Environ) -> Path:

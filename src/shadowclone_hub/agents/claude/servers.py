@@ -12,7 +12,7 @@ from shadowclone_hub.agents.kind import Job
 from shadowclone_hub.agents.tables import table, texts
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.sandbox import passed_on
-from shadowclone_hub.tools.masking import is_secret
+from shadowclone_hub.tools.secret_rule import is_secret, secrets_of
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 # Claude Code would start it in our copy of the project's settings.
@@ -66,7 +66,7 @@ class Servers:
             if policy.confined and holds_a_secret(given, self.login_secrets):
                 self._leave_out(name, "it needs the model's key, which commands could then read")
                 return
-            self.secrets += (value for key, value in env.items() if is_secret(key))
+            self.secrets += secrets_of(env)
             self.config[name] = server | {
                 "command": str(job.shop.client),
                 "args": [*_IN_FOLDER, str(policy.start), *words],

@@ -25,7 +25,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, run
 from shadowclone_hub.sandbox import Share, basic_environment
-from shadowclone_hub.tools.masking import is_secret
+from shadowclone_hub.tools.secret_rule import is_secret, secrets_in, secrets_of
 
 _OWN_VARIABLES = re.compile(r"(OPENAI|CODEX)_\w+")
 _CLOUD_VARIABLES = {
@@ -151,7 +151,7 @@ def _owners(job: Job, config: Json) -> Access:
     named = _key_variables(provider)
     its_own = [*passed.items(), *_its_own(config, dotenv).items()]
     keys = [
-        *(value for key, value in its_own if key in named or is_secret(key)),
+        *(value for key, value in its_own if key in named or secrets_in(key, value)),
         *texts([provider.get("experimental_bearer_token")]),
         *secret_headers(table(provider, "http_headers")),
         *_secrets_in(file),
@@ -162,7 +162,7 @@ def _owners(job: Job, config: Json) -> Access:
         config=config | providers | {"cli_auth_credentials_store": "file"},
         variables=passed,
         keys=keys,
-        other_secrets=[value for name, value in dotenv.items() if is_secret(name)],
+        other_secrets=[*secrets_of(dotenv)],
         file=targets.get("auth.json"),
         shown=shown,
         remedy=_remedy(config, environ),

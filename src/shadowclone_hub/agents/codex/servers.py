@@ -11,7 +11,7 @@ from shadowclone_hub.agents.keys import holds_a_secret, secret_headers
 from shadowclone_hub.agents.kind import Job
 from shadowclone_hub.agents.tables import table, tables, texts, without
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.tools.masking import is_secret
+from shadowclone_hub.tools.secret_rule import secrets_of
 
 SHOP = "shop"
 # Codex gives a server only a few variables, and without these it would have no network.
@@ -78,7 +78,7 @@ def _add_local(servers: Servers, job: Job, name: str, server: Json, keys: Sequen
         return
     if missing := set(named) - set(env):
         servers.left_out.append(f"{choices(missing)}, for the MCP server {name}: not set here.")
-    servers.secrets += texts([value for variable, value in env.items() if is_secret(variable)])
+    servers.secrets += secrets_of({variable: str(value) for variable, value in env.items()})
     start = job.shop.policy.start
     server = without(server, "env_vars") | {
         "command": in_workspace(job, str(server.get("command"))),

@@ -240,5 +240,5 @@ def publish(as_json: bool, **arguments: str) -> None:
 @click.argument("id")
 @_options_of("archive")
 def archive(as_json: bool, **arguments: str) -> None:
-    """Take an ended clone out of the list. Its branch stays."""
+    """Take an ended clone out of the list. Its branch stays, unless you --discard its work."""
     _caller(as_json).show("archive", **arguments)

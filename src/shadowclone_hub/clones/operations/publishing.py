@@ -6,11 +6,17 @@ from pathlib import Path
 import attrs
 import trio
 
-from shadowclone_hub import github
+from shadowclone_hub import github, workspaces
+from shadowclone_hub.base.schema import confirm_key
+from shadowclone_hub.clones.operations.outgoing import own_among, read_outgoing
+from shadowclone_hub.clones.operations.settling import settle
+from shadowclone_hub.clones.secrets import learn_secrets
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store import states
-from shadowclone_hub.clones.store.records import Following
+from shadowclone_hub.clones.store.records import Clone, Following
 from shadowclone_hub.clones.upkeep.following import FOLLOW_FOR
+from shadowclone_hub.tools.calls import Publish
+from shadowclone_hub.tools.confirming import require_confirmation
 from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import UNFINISHED
 
@@ -21,24 +27,22 @@ class Pushed:
     published: github.Published
 
 
-async def push(site: Site, id: str, *, may_open: bool = True) -> Pushed:
-    clone = site.store.clone(id)
-    repository = site.registry.successor(clone.repository)
+async def push(site: Site, call: Publish, by: str, *, may_open: bool = True) -> Pushed:
+    repository = site.registry.successor(site.store.clone(call.id).repository)
     if not repository.publish:
         raise Refusal(
             Code.INVALID,
             f"Publishing is off for {repository.name}. The owner turns it on with "
             f"`shadowclone-hub repo add {shlex.quote(repository.path)} --publish` on its machine.",
         )
-    if clone.state in UNFINISHED:
-        raise Refusal(Code.INVALID, f"The clone is {clone.state}. Let it end, or `stop` it.")
-    if clone.branch is None or clone.saved is None or clone.saved == clone.base.commit:
-        raise Refusal(Code.INVALID, "The clone has saved no change, so there is none to publish.")
+    clone = await _with_present_work(site, call.id)
+    commit = await _cleared_to_leave(site, clone, call, by)
+    assert clone.branch
     proposal = github.Proposal(
         repository=Path(repository.path),
         environ=site.environ,
         branch=clone.branch,
-        commit=clone.saved,
+        commit=commit,
         base_ref=clone.base.ref,
         title=clone.title,
         report=clone.report,
@@ -48,7 +52,50 @@ async def push(site: Site, id: str, *, may_open: bool = True) -> Pushed:
         may_open=may_open,
     )
     with site.github.noting_limits():
-        return Pushed(clone.saved, await github.publish(proposal))
+        return Pushed(commit, await github.publish(proposal))
+
+
+async def _with_present_work(site: Site, id: str) -> Clone:
+    clone = await settle(site, id)
+    if clone.state in UNFINISHED:
+        raise Refusal(Code.INVALID, f"The clone is {clone.state}. Let it end, or `stop` it.")
+    if clone.branch is None or clone.saved is None or clone.saved == clone.base.commit:
+        raise Refusal(Code.INVALID, "The clone has saved no change, so there is none to publish.")
+    workspace = site.workspace(clone)
+    if await workspaces.branch_is_gone(workspace):
+        raise Refusal(
+            Code.INVALID,
+            f"Nothing was pushed, because the owner has deleted or renamed {clone.branch}. They "
+            "push it under its new name themselves, or a `send` makes it again.",
+        )
+    if moves := await workspaces.owners_moves(workspace):
+        raise Refusal(
+            Code.INVALID,
+            f"Nothing was pushed, because the owner has changed {moves[0].branch} since the work "
+            "was saved. `send` has the clone take that in.",
+        )
+    # The owner may have given the repository more secrets since its last turn.
+    if fields := await learn_secrets(site, clone):
+        await trio.to_thread.run_sync(lambda: site.store.update(id, **fields))
+    return attrs.evolve(clone, **fields)  # type: ignore[arg-type]
+
+
+async def _cleared_to_leave(site: Site, clone: Clone, call: Publish, by: str) -> str:
+    """The commit to push. Nothing changes before all is read and confirmed."""
+    workspace, tip = site.workspace(clone), clone.tip
+    commits = await github.unpublished(workspace.repository, site.environ, tip)
+    if call.squash and (own := own_among(clone, commits)):
+        tip = await workspaces.squashed(workspace, tip, own)
+        published = {parent for parents in commits.values() for parent in parents} - commits.keys()
+        commits = await workspace.owner().history([tip], published)
+        clone = attrs.evolve(clone, own=(*own, tip))
+    if doubts := await read_outgoing(site, clone, tip, commits):
+        key = confirm_key(site.store.db)
+        require_confirmation(key, call, by, doubts.risk, clone.id, doubts.facts)
+    if tip != clone.tip:
+        await workspaces.replace_tip(workspace, clone.tip, tip)
+        await settle(site, clone.id)
+    return tip
 
 
 def note_push(site: Site, id: str, pushed: Pushed) -> str | None:
@@ -62,11 +109,12 @@ def note_push(site: Site, id: str, pushed: Pushed) -> str | None:
     return pushed.published.remark
 
 
-async def push_and_follow(site: Site, id: str) -> Pushed:
+async def push_and_follow(site: Site, call: Publish, by: str) -> Pushed:
     """Following begins before the push, so that a stop in any process meanwhile cancels it."""
+    id = call.id
     clone, now = site.store.clone(id), site.store.clock()
     if not site.registry.successor(clone.repository).follow:
-        return await push(site, id)
+        return await push(site, call, by)
     following, pushed = Following(until=now + FOLLOW_FOR, looked_at=now), None
 
     def take_back() -> None:
@@ -76,7 +124,7 @@ async def push_and_follow(site: Site, id: str) -> Pushed:
 
     await trio.to_thread.run_sync(site.store.apply, id, states.Followed(following))
     try:
-        pushed = await push(site, id)
+        pushed = await push(site, call, by)
         return pushed
     finally:
         if not (pushed and (pushed.published.pull_request or clone.pull_request)):

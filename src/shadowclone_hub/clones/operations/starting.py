@@ -13,6 +13,7 @@ from shadowclone_hub.base.disk import LOW_DISK, is_low_on_disk
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import sources
+from shadowclone_hub.clones.operations.settling import settle
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.sources import Session
 from shadowclone_hub.clones.store.records import NO_BASE, Clone, Source, Switch, random_id
@@ -96,7 +97,7 @@ async def find_source(site: Site, id: str | None, repository: str | None) -> Clo
     if clone := site.store.find(id):
         if clone.source and not clone.source.taken and clone.state not in UNFINISHED:
             raise Refusal(Code.INVALID, f"{id} never got its own source's work, so it has none.")
-        return clone
+        return await settle(site, id)
     registry = site.registry
     known = [registry.repository(repository)] if repository else registry.repositories()
     for session in await trio.to_thread.run_sync(sources.desk_sessions, site, known):

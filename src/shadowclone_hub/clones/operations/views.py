@@ -7,7 +7,9 @@ import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.agents.kinds import kind_of
+from shadowclone_hub.base.errors import DiskFull
 from shadowclone_hub.clones import sources
+from shadowclone_hub.clones.secrets import learn_secrets
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store import log
 from shadowclone_hub.clones.store.records import Clone, Delivery, Switch
@@ -73,7 +75,7 @@ async def detail_of(site: Site, call: Get) -> Detail:
     if view == View.LOG:
         page = log.Log(site.home.logs / clone.id).page(call.cursor, size)
         cursor = page.resume if page.more else None
-        detail = attrs.evolve(detail, text=page.text, cursor=cursor, resume=page.resume)
+        detail = attrs.evolve(detail, text=mask(page.text), cursor=cursor, resume=page.resume)
     elif view != View.SUMMARY:
         work = await _page_of_work(site, clone, mask, attrs.evolve(call, view=view), size)
         detail = attrs.evolve(detail, text=work.text, cursor=work.cursor, image=work.image)
@@ -81,15 +83,17 @@ async def detail_of(site: Site, call: Get) -> Detail:
 
 
 async def look_up_old_secrets(site: Site, clone: Clone) -> None:
-    """The last release kept no record of a clone's secrets, so they are looked up once."""
+    """Earlier releases knew fewer of a clone's secrets, so those are looked up once."""
+    if clone.not_secret is not None or clone.conversation is None:
+        return
 
-    def look_up() -> None:
-        variables = kind_of(clone.agent).variables(clone.agent, site.environ)
-        site.remember_secrets(clone.id, {**site.policy(clone).variables, **variables})
+    def remember_the_agents() -> None:
+        site.remember_secrets(clone.id, kind_of(clone.agent).variables(clone.agent, site.environ))
 
-    if clone.conversation and not site.knows_secrets_of(clone.id):
-        with contextlib.suppress(OSError):  # on a full disk, the node's own are still masked
-            await trio.to_thread.run_sync(look_up)
+    with contextlib.suppress(OSError, DiskFull):  # the node's own are still masked
+        await trio.to_thread.run_sync(remember_the_agents)
+        fields = await learn_secrets(site, clone)
+        await trio.to_thread.run_sync(lambda: site.store.update(clone.id, **fields))
 
 
 def view_of(call: Get) -> View:
@@ -152,17 +156,18 @@ def _unsaved(site: Site, clone: Clone) -> str | None:
 
 
 def _details(site: Site, clone: Clone, mask: Masker) -> Details:
-    path = site.home.workspace(clone.id)
+    """Masked again, since a value may have become known as a secret after it was stored."""
+    path, check = site.home.workspace(clone.id), clone.last_check
     return Details(
         task=mask(clone.task),
-        report=clone.report,
+        report=clone.report and mask(clone.report),
         activity=clone.activity,
         messages=tuple(
             Message(text=mask(m.text), by=str(m.caller), delivered=m.delivery == Delivery.DELIVERED)
             for m in site.store.latest_messages(clone.id, MOST_MESSAGES)
         ),
         base=clone.base if clone.base.commit else None,
-        check=clone.last_check,
+        check=check and attrs.evolve(check, output=mask(check.output)),
         usage=clone.usage,
         workspace=str(path) if clone.workspace and path.exists() else None,
         behind=clone.behind,

@@ -100,10 +100,13 @@ def stop(site: Site, id: str) -> None:
     site.store.apply(id, states.Stopped())
 
 
-def archive(site: Site, id: str) -> None:
-    clone = site.store.clone(id)
+def require_ended(clone: Clone) -> None:
     if not states.allows(clone, states.Archived):
         raise Refusal(Code.INVALID, f"The clone is {clone.state}. Let it end, or `stop` it.")
+
+
+def archive(site: Site, id: str) -> None:
+    require_ended(site.store.clone(id))
     Repeats(site.store.db, site.store.clock).note_stop(id)
     site.store.apply(id, states.Archived())
 

@@ -14,6 +14,8 @@ from shadowclone_hub.clones import sources
 from shadowclone_hub.clones.runner.journal import Journal
 from shadowclone_hub.clones.runner.setup_and_check import run_setup, undo_check
 from shadowclone_hub.clones.runner.turn import message_of
+from shadowclone_hub.clones.secrets import learn_secrets
+from shadowclone_hub.clones.standing import follow_branch
 from shadowclone_hub.clones.store.records import Clone, Delivery, StoredMessage, Switch
 from shadowclone_hub.clones.store.registry import require_confinement
 from shadowclone_hub.sandbox import Shop
@@ -27,6 +29,9 @@ async def prepare(journal: Journal) -> None:
     await _follow_registration(journal)
     await _take_source(journal)
     _require_mode(journal.clone)
+    clone = journal.clone
+    if not (clone.set_up and journal.site.workspace(clone).exists):
+        journal.record(**await follow_branch(journal.site, clone))
     made = await _make_workspace(journal)
     if made is None:
         await undo_check(journal)
@@ -136,7 +141,6 @@ async def _follow_registration(journal: Journal) -> None:
     # Before it is noted, or the save that follows the refusal would run git unconfined.
     _require_mode(attrs.evolve(clone, repository=repository))
     journal.record(repository=repository, agent=site.registry.agent(clone.agent.name))
-    journal.hide(site.policy(journal.clone).variables)
     if missing := set(repository.env) - site.environ.keys():
         journal.warn(
             Warn.LEFT_OUT, f"--env names {choices(missing)}, which this node does not have."
@@ -175,6 +179,7 @@ async def _make_workspace(journal: Journal) -> workspaces.Made | None:
     site, clone = journal.site, journal.clone
     if clone.workspace and (clone.set_up or clone.kind != Kind.CHANGE):
         if site.workspace(clone).exists:
+            await _learn_secrets(journal, clone)
             return None
         journal.warn(
             Warn.WORKSPACE, "Its workspace was gone, so it was made again from what was last saved."
@@ -185,6 +190,7 @@ async def _make_workspace(journal: Journal) -> workspaces.Made | None:
     repository = Path(clone.repository.path)
     trusted = await workspaces.owners_commit(repository, site.environ, clone.base.commit)
     made = await workspaces.make(site.workspace(journal.clone), trusted)
+    await _learn_secrets(journal, attrs.evolve(journal.clone, workspace=made))
     workspace = site.workspace(attrs.evolve(journal.clone, workspace=made))
     if setup := clone.kind == Kind.CHANGE and clone.repository.setup:
         await run_setup(journal, workspace.policy, setup)
@@ -194,6 +200,14 @@ async def _make_workspace(journal: Journal) -> workspaces.Made | None:
     # Noted only now, so that a kill cannot leave it in use at the wrong commit.
     journal.record(workspace=made, set_up=clone.kind == Kind.CHANGE)
     return None if setup else made
+
+
+async def _learn_secrets(journal: Journal, clone: Clone) -> None:
+    journal.record(**await learn_secrets(journal.site, clone))
+    journal.hide({})
+    # A task may quote one, and the title goes into commit messages.
+    if (title := journal.mask(clone.title)) != clone.title:
+        journal.record(title=title)
 
 
 async def _merge_base(journal: Journal, base: Base) -> bool:

@@ -52,6 +52,10 @@ _FILLED_THE_DISK = Ending(
     f"{LOW_DISK} This clone was filling it. `archive` with `discard` throws its work away, and "
     "frees what its workspace holds. Or free some space yourself.",
 )
+_REWRITTEN = (
+    "The owner has rewritten your branch, and your workspace now follows it. Whatever they took "
+    "out must stay out."
+)
 
 
 @attrs.define
@@ -97,9 +101,10 @@ class Run:
             if not self._all_saved:
                 await self._save()
         except* Exception as failures:
-            cause = f"Its work could not be saved: {explain(first_of(failures))}"
+            why = explain(first_of(failures))
+            earlier = ending.cause if ending.cause != why else None
             state = ending.state if ending.state in (State.STOPPED, State.WAITING) else State.FAILED
-            ending = Ending(state, " ".join(filter(None, (ending.cause, cause))))
+            ending = Ending(state, f"{earlier or ''} Its work could not be saved: {why}".lstrip())
             if home.workspace(journal.id).is_dir():
                 unsaved = "Its workspace is kept, with all its files."
         release_reserve_if_full(home)  # for the other clones
@@ -194,12 +199,25 @@ class Run:
         await prepare(journal)
         await require_rehearsed(journal)
         self._all_saved = False
+        await self._follow_the_owner()
         if await catch_up(journal):
             await self._save()
         clone, pending = journal.clone, journal.store.messages(journal.id, Delivery.PENDING)
         # What the node itself says, such as a failed check, goes on with the owner's turn.
         if clone.turn_start is None or any(message.caller for message in pending):
             journal.record(turn_start=clone.tip)
+
+    async def _follow_the_owner(self) -> None:
+        journal, clone = self.journal, self.journal.clone
+        if clone.set_up and await workspaces.needs_replay(journal.site.workspace(clone)):
+            await self._save(may_set_aside=True)
+        if not journal.clone.rewritten:
+            return
+        set_aside = [each.text for each in journal.clone.warnings if each.code == Warn.SET_ASIDE]
+        with journal.store.db.transaction():
+            journal.record(rewritten=False)
+            text = " ".join((_REWRITTEN, *set_aside))
+            journal.store.post(StoredMessage(clone_id=journal.id, text=text))
 
     async def _take_turn(self) -> tuple[Ended, Turn]:
         journal, site, clone = self.journal, self.journal.site, self.journal.clone
@@ -328,7 +346,7 @@ class Run:
             f"The check `{script}` failed on your work. Fix the cause. It said:\n\n{check.output}"
         )
 
-    async def _save(self) -> None:
+    async def _save(self, *, may_set_aside: bool = False) -> None:
         journal, site = self.journal, self.journal.site
         if not (journal.clone.workspace and journal.clone.set_up):
             return
@@ -336,13 +354,15 @@ class Run:
         with trio.move_on_after(_SAVE_SECONDS, shield=True):
             await undo_check(journal)
             saved = await workspaces.save(
-                site.workspace(journal.clone), lambda ledger: journal.record(**attrs.asdict(ledger))
+                site.workspace(journal.clone),
+                lambda ledger: journal.record(**attrs.asdict(ledger)),
+                may_set_aside=may_set_aside,
             )
             journal.record(unsaved=saved.unsaved and journal.clean(saved.unsaved))
             journal.note("node", f"Saved {saved.commit[:12]} to {journal.clone.branch}")
             self._all_saved, self._unfinished = True, saved.unfinished
-            if saved.remark:
-                journal.warn(Warn.WORKSPACE, saved.remark)
+            for warning in saved.warnings:
+                journal.warn(Warn(warning.code), warning.text)
             try:
                 journal.record(**await standing_of(site, journal.clone))
             except OwnerError as error:  # the work is safe, and the next `get` looks again

@@ -79,6 +79,10 @@ class Store:
     def followed(self) -> list[Clone]:
         return self._where("following NOT NULL")
 
+    def of_repository(self, path: str) -> list[str]:
+        sql = "SELECT id FROM clones WHERE json_extract(repository, '$.path') = ?"
+        return [id for (id,) in self.db.rows(sql, path)]
+
     def race(self, race: str) -> list[Clone]:
         return self._where("race = ? ORDER BY rowid", race)
 

@@ -137,6 +137,12 @@ class Clone:
     new_files: int = 0  # added by automatic commits so far
     new_bytes: int = 0
     own: tuple[str, ...] | None = None  # its newest commits, told apart from merged-in ones
+    left_behind: dict[str, str] = attrs.Factory(dict)  # as in `Ledger`, and so are the next two
+    dropped: tuple[str, ...] = ()
+    rewritten: bool = False
+    # Values that would be secrets, but its base holds them. None until that was looked up.
+    not_secret: tuple[str, ...] | None = None
+    private_files: dict[str, str] = attrs.Factory(dict)  # included files' paths, by their hashes
     unsaved: str | None = None  # names what only the workspace holds
     check_mark: str | None = None  # set while what a check did is not undone
     turn_start: str | None = None

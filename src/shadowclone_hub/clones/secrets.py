@@ -1,0 +1,40 @@
+"""Learning a clone's secrets before it can use them: those of `--env` and of included files."""
+
+import contextlib
+from pathlib import Path
+
+import trio
+
+from shadowclone_hub import workspaces
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.clones.site import Site
+from shadowclone_hub.clones.store.records import Clone
+from shadowclone_hub.tools.secret_rule import secrets_of
+
+
+async def learn_secrets(site: Site, clone: Clone) -> dict[str, object]:
+    """Remember them as they are now. Returns the fields of its record that have changed."""
+    included = clone.workspace.included if clone.workspace else ()
+    checkout = Path(clone.repository.path)
+    private = await trio.to_thread.run_sync(workspaces.read_private, checkout, included)
+    given = secrets_of(site.policy(clone).variables) | private.secrets
+    known = set(site.secrets_of(clone.id))
+    await trio.to_thread.run_sync(site.remember_secrets, clone.id, {}, given)
+    # It reads all of the base's files, so each value is looked up once.
+    unexamined = given | known if clone.not_secret is None else given - known
+    held = await held_by_base(site, clone, unexamined)
+    fields = {
+        "not_secret": tuple(sorted({*(clone.not_secret or ()), *held})),
+        "private_files": clone.private_files | private.files,
+    }
+    return {name: value for name, value in fields.items() if value != getattr(clone, name)}
+
+
+async def held_by_base(site: Site, clone: Clone, texts: set[str]) -> set[str]:
+    """Only a commit of the owner's counts, or one clone's leak would excuse the next."""
+    if texts and clone.base.commit:
+        checkout = Path(clone.repository.path)
+        with contextlib.suppress(OwnerError):  # then they all stay secret
+            base = await workspaces.owners_commit(checkout, site.environ, clone.base.commit)
+            return await workspaces.texts_held(site.workspace(clone).owner(), [base], texts)
+    return set()

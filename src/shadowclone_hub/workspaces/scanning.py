@@ -1,0 +1,169 @@
+"""Reads commits for secrets: their files, the names of those, their messages and LFS content."""
+
+import hashlib
+import io
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from enum import Enum, auto
+from pathlib import Path
+from typing import IO
+
+import attrs
+import trio
+
+from shadowclone_hub.tools.secret_rule import is_plain, plain_pattern, shaped_like_keys, spellings
+from shadowclone_hub.workspaces import lfs
+from shadowclone_hub.workspaces.git import Git, GitError, lines, revisions
+from shadowclone_hub.workspaces.included_secrets import MOST_READ_BYTES, as_text
+
+_BATCH_BYTES = 32 * 1024 * 1024
+_CHUNK_BYTES = 4 * 1024 * 1024
+_OVERLAP_BYTES = 64 * 1024  # so that no chunk's end cuts a secret in two
+_SNIFFED_BYTES = 8000
+_UTF_16 = (b"\xff\xfe", b"\xfe\xff")
+# That are looked up in one search. Further ones count as not held, which is the safe side.
+_MOST_TEXTS = 1000
+
+
+class Found(Enum):
+    SECRET = auto()
+    PLAIN_PASSWORD = auto()  # it may stand there by chance
+    KEY_SHAPE = auto()
+    PRIVATE_FILE = auto()  # a whole copy of a file that .worktreeinclude brought
+
+
+@attrs.frozen
+class Finding:
+    what: Found
+    text: str = attrs.field(repr=False)  # as it is spelt there; for a copy, the original's path
+    object: str
+    place: str  # in words: a path, or a commit's message
+
+
+@attrs.frozen
+class _Object:
+    id: str
+    kind: str
+    size: int
+    path: str
+
+    @property
+    def place(self) -> str:
+        if self.kind == "commit":
+            return f"the message of {self.id[:12]}"
+        return self.path if self.kind == "blob" else f"a file's name in {self.path or '.'}/"
+
+
+async def scan(
+    git: Git,
+    tip: str,
+    without: Iterable[str],
+    secrets: Collection[str],
+    private_files: Mapping[str, str],
+    spool: IO[bytes],
+) -> list[Finding]:
+    """What the objects that only `tip` reaches hold. `spool` is an empty file to work in."""
+    reader = _Reader(secrets, private_files, await lfs.owners_store(git))
+    findings: list[Finding] = []
+    for batch in _batches(await _objects(git, tip, without)):
+        spool.seek(0)
+        spool.truncate()
+        await git("cat-file", "--batch=", stdin=lines(each.id for each in batch), stdout=spool)
+        findings += await trio.to_thread.run_sync(reader.read_all, batch, spool)
+    return findings
+
+
+async def texts_held(git: Git, commits: Collection[str], texts: Iterable[str]) -> set[str]:
+    """Those of these texts that a file of one of the commits holds."""
+    asked = sorted(set(texts))[:_MOST_TEXTS]
+    if not (asked and commits):
+        return set()
+    options = ("--no-color", "--no-textconv", "--no-line-number", "--no-column", "-haoF", "-f-")
+    try:
+        matches = await git.ask("grep", *options, *commits, "--", stdin=lines(asked))
+    except GitError:  # a partial clone may lack their files, and then all stays secret
+        return set()
+    found = "\n".join(set((matches or "").split("\n")))
+    return {text for text in asked if text in found}
+
+
+async def _objects(git: Git, tip: str, without: Iterable[str]) -> list[_Object]:
+    listing = await git("rev-list", "--objects", "--stdin", stdin=revisions([tip], without))
+    if not listing:
+        return []
+    shape = "--batch-check=%(objectname) %(objecttype) %(objectsize) %(rest)"
+    facts = await git("cat-file", shape, stdin=lines(listing.split("\n")))
+    rows = (row.split(" ", 3) for row in facts.split("\n"))
+    return [_Object(id, kind, int(size), path) for id, kind, size, path in rows]
+
+
+def _batches(objects: list[_Object]) -> Iterator[list[_Object]]:
+    """So that a long history takes no more disk than its largest file."""
+    batch: list[_Object] = []
+    size = 0
+    for each in objects:
+        if batch and size + each.size > _BATCH_BYTES:
+            yield batch
+            batch = []
+            size = 0
+        batch.append(each)
+        size += each.size
+    if batch:
+        yield batch
+
+
+class _Reader:
+    def __init__(
+        self, secrets: Collection[str], private_files: Mapping[str, str], lfs_store: Path
+    ) -> None:
+        self._plain = {each: plain_pattern(each) for each in secrets if is_plain(each)}
+        self._spelt = {text for each in secrets if not is_plain(each) for text in spellings(each)}
+        self._private_files = private_files
+        self._lfs_store = lfs_store
+
+    def read_all(self, batch: list[_Object], spool: IO[bytes]) -> list[Finding]:
+        """git has put a line end before each object's content, and one after it."""
+        findings = []
+        position = 0
+        for each in batch:
+            spool.seek(position + 1)
+            found = set(self._read(spool, each.size))
+            findings += [Finding(what, text, each.id, each.place) for what, text in found]
+            position += each.size + 2
+        return findings
+
+    def _read(self, file: IO[bytes], size: int) -> Iterator[tuple[Found, str]]:
+        if size > MOST_READ_BYTES:
+            yield from self._read_in_chunks(file, size)
+            return
+        content = file.read(size)
+        if path := self._private_files.get(hashlib.sha256(content).hexdigest()):
+            yield Found.PRIVATE_FILE, path
+        yield from self._read_in_chunks(io.BytesIO(content), size)
+        pointer = lfs.POINTER.match(content[:1024].decode(errors="ignore"))
+        if pointer and (stored := lfs.place_of(self._lfs_store, pointer[1])).is_file():
+            if path := self._private_files.get(pointer[1]):
+                yield Found.PRIVATE_FILE, path
+            with stored.open("rb") as uploaded:
+                yield from self._read_in_chunks(uploaded, stored.stat().st_size)
+
+    def _read_in_chunks(self, file: IO[bytes], size: int) -> Iterator[tuple[Found, str]]:
+        is_text = True
+        overlap = b""
+        for offset in range(0, size, _CHUNK_BYTES):
+            chunk = file.read(min(size - offset, _CHUNK_BYTES))
+            if offset == 0:
+                is_text = b"\0" not in chunk[:_SNIFFED_BYTES] or chunk.startswith(_UTF_16)
+            if is_text or self._spelt or self._plain:
+                yield from self._search(as_text(overlap + chunk), for_shapes=is_text)
+            overlap = chunk[-_OVERLAP_BYTES:]
+
+    def _search(self, text: str, *, for_shapes: bool) -> Iterator[tuple[Found, str]]:
+        for secret in self._spelt:
+            if secret in text:
+                yield Found.SECRET, secret
+        for password, pattern in self._plain.items():
+            if password in text and pattern.search(text):
+                yield Found.PLAIN_PASSWORD, password
+        for key in shaped_like_keys(text) if for_shapes else ():
+            if key not in self._spelt:
+                yield Found.KEY_SHAPE, key
