@@ -293,3 +293,11 @@ def test_no_secret_and_nothing_that_the_owner_took_out_reaches_origin(desk, orig
     story.hold_origin_to_the_promise()
     kept = {f"file{number + 1}" for number in range(story.files)} - {*story.taken_out}
     assert {n for n in origin.files(story.clone["branch"]) if n.startswith("file")} == kept
+
+
+def test_edits_in_the_workspace_are_published_after_the_repository_has_moved(desk, origin):
+    clone = desk.finish(WORK)
+    desk.register(desk.repository.rename(desk.repository.with_name("moved")), publish=True)
+    (desk.workspace(clone["id"]) / "notes").unlink()
+    desk.call("publish", id=clone["id"])
+    assert origin.files(clone["branch"]) == {"README.md", "a"}

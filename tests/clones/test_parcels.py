@@ -21,9 +21,9 @@ MANIFEST, BUNDLE = "manifest.json", "work.bundle"
 class Target:
     """A node that is both ends of a move. Its clones get no slot."""
 
-    def __init__(self, desk):
+    def __init__(self, desk, task="run: echo 1 > a"):
         self.desk, self.node, self.ticket = desk, desk.node, "0"
-        self.source = desk.finish("run: echo 1 > a")["id"]
+        self.source = desk.finish(task)["id"]
         desk.wait_for_runners()
         desk.configure(max_clones=0, daily_clones=1000)
         origin = self.expect()
@@ -129,3 +129,15 @@ def test_a_parcel_may_reach_its_limits_and_not_pass_them(target, monkeypatch):
     assert "the limit" in target.take(parcel)
     monkeypatch.setattr(transfers, "MOST_PARCEL_BYTES", len(parcel))
     assert target.take(parcel) is None
+
+
+def test_a_parcel_names_the_secrets_that_it_holds_and_no_others(desk):
+    desk.owner.env |= {"USED_TOKEN": "written-into-a", "SPARE_TOKEN": "never-used"}
+    desk.register(env=("USED_TOKEN", "SPARE_TOKEN"))
+    target = Target(desk, "run: echo 1 $USED_TOKEN > a")
+    assert json.loads(target.files[MANIFEST])["secrets"] == ["written-into-a"]
+    assert b"never-used" not in target.parcel
+
+    arrived = target.id
+    assert target.take(target.packed(secrets=["only-known-there"])) is None
+    assert "only-known-there" in desk.site.secrets_of(arrived)

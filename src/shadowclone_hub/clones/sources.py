@@ -28,6 +28,7 @@ from shadowclone_hub.clones.store.records import Clone
 from shadowclone_hub.clones.store.registry import Repository
 from shadowclone_hub.github import Topic
 from shadowclone_hub.tools.results import MOST_SESSIONS, Base
+from shadowclone_hub.tools.secret_rule import spellings
 
 MANIFEST, CONVERSATION = "manifest.json", "conversation"
 _SESSION_AGE = timedelta(days=7)
@@ -54,6 +55,8 @@ class Manifest:
     recap: str
     from_fork: bool = False
     topic: Topic | None = None
+    # Of a move: those that the parcel holds anyway, so that its next node knows them too.
+    secrets: tuple[str, ...] = attrs.field(default=(), repr=False)
 
     def __attrs_post_init__(self) -> None:
         if not all(map(_COMMIT.fullmatch, (self.commit, self.base.commit))):
@@ -83,6 +86,21 @@ async def pack(site: Site, source: Clone | Session, folder: Path) -> Manifest:
         manifest = await _pack_session(site, source, folder / CONVERSATION)
     _write_manifest(folder, manifest)
     return manifest
+
+
+async def name_secrets(site: Site, source: Clone, folder: Path) -> None:
+    """Add to a packed folder the source's secrets that its work or its conversation holds."""
+    manifest, known = read_manifest(folder), site.masker(source).secrets
+    workspace = site.workspace(source)
+    with workspace.temporary_file() as spool:
+        findings = await workspaces.scan(
+            workspace.owner(), manifest.commit, [manifest.base.commit], known, {}, spool
+        )
+    held = {each.text for each in findings if each.what != workspaces.Found.KEY_SHAPE}
+    for file in (folder / CONVERSATION).iterdir():
+        text = await trio.Path(file).read_text("utf-8", "ignore")
+        held |= {secret for secret in known if any(each in text for each in spellings(secret))}
+    _write_manifest(folder, attrs.evolve(manifest, secrets=tuple(sorted(held))))
 
 
 def pin(site: Site, clone: Clone, source: Clone) -> dict[str, Any]:
@@ -128,6 +146,7 @@ async def adopt(site: Site, clone: Clone, folder: Path) -> dict[str, Any]:
     await trio.to_thread.run_sync(shutil.copytree, folder, arrival)
     if site.store.find(clone.source.id):  # its work and conversation may hold them
         site.remember_secrets(clone.id, {}, site.secrets_of(clone.source.id))
+    site.remember_secrets(clone.id, {}, manifest.secrets)
     return {
         "source": attrs.evolve(clone.source, taken=True),
         "base": manifest.base,

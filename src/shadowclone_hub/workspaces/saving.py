@@ -111,7 +111,7 @@ class _Save:
         return await owners_moves(self.ws)
 
     async def _follow(self, tip: str, moves: list[Move]) -> str:
-        await refresh(self.ws)
+        await refresh(self.ws, *(move.new for move in moves))
         for move in moves:
             replayed = await replay(self.ws, move, tip, may_set_aside=self.may_set_aside)
             if replayed.set_aside:

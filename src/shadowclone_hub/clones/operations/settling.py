@@ -62,12 +62,23 @@ async def _settle(site: Site, id: str) -> None:
     if clone.state in UNFINISHED:
         return
     with trio.move_on_after(_SAVE_SECONDS):
+        clone = await _at_present_path(site, clone)
         if clone.set_up and site.workspace(clone).exists:
             await _save(site, clone)
         else:
             site.store.update(id, **await follow_branch(site, clone))
         return
     raise Refusal(Code.LIMIT, f"Saving its workspace took over {_SAVE_SECONDS} s. Try again.")
+
+
+async def _at_present_path(site: Site, clone: Clone) -> Clone:
+    """The owner may have moved the repository. Its other options change only with a turn."""
+    with contextlib.suppress(OwnerError):  # it may no longer be registered
+        path = site.registry.successor(clone.repository).path
+        owner = workspaces.owners_git(path, site.environ)
+        if path != clone.repository.path and await owner.commit_of(clone.tip):
+            site.store.update(clone.id, repository=attrs.evolve(clone.repository, path=path))
+    return site.store.clone(clone.id)
 
 
 async def _save(site: Site, clone: Clone) -> None:

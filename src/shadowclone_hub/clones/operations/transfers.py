@@ -108,6 +108,8 @@ class Transfers:
         site, packed = self._site, folder / "packed"
         try:
             manifest = await sources.pack(site, source, packed)
+            if isinstance(source, Clone):
+                await sources.name_secrets(site, source, packed)
             commits = [manifest.commit, manifest.base.commit]
             repository = Path(source.repository.path)
             await workspaces.bundle(
