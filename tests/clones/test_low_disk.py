@@ -101,6 +101,24 @@ def test_a_disk_that_another_program_fills_stops_no_clone(desk):
     disk.require_it_goes_on(saving)
 
 
+@pytest.mark.programs
+def test_discarding_the_filler_makes_room_for_a_queued_clone(desk):
+    desk.configure(max_clones=1)
+    disk = SmallDisk(desk)
+    filler = disk.start_held("cat /dev/zero > junk; sleep 1000")
+    queued = disk.start("run: echo 2 > after")
+    disk.let_go(filler)
+    disk.require_stopped(filler)
+    with pytest.raises(OSError, match="No space"):  # the last byte, too
+        (disk.inside / f"work/{filler}/more").write_bytes(bytes(150 * MB))
+    assert disk.clone("show", queued)["state"] == "queued"
+
+    discard = ("archive", filler, "--discard")
+    token = desk.owner.json("clone", *discard, exits=1)["error"]["confirm"]
+    assert disk.clone(*discard, "--confirm", token)["branch"] is None
+    assert desk.saved(disk.ended(queued), "after") == "2"
+
+
 @pytest.fixture
 def looks(owner, monkeypatch):
     """Judges a clone on a made-up disk. A look is (MB that are free, MB in its one file)."""
