@@ -26,6 +26,7 @@ def test_a_trial_leaves_no_branch_record_or_folder(desk):
     home = desk.owner.home.root
     for folder in ("work", "objects", "sandboxes", "agents", "state/scratch", "state/secrets"):
         assert list((home / folder).iterdir()) == []
+    assert list(home.glob("stores/*/*")) == []
     assert not desk.owner.processes()
 
 

@@ -142,7 +142,7 @@ class Mirror:
     async def _fill_store(self) -> None:
         side, shared = self.ws.shelves(self.inside)
         if not self.inside:
-            await store.join(self.ws, self.common)
+            await store.join(self.ws, self.common, self.object_format)
         async with store.adding_to(self.ws):
             self._write_bare(shared.folder, {})
             shared.objects.mkdir(exist_ok=True)

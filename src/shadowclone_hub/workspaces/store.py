@@ -23,14 +23,14 @@ _LOCK_SECONDS = 3600
 _RETRY_SECONDS = 0.02
 
 
-async def join(ws: Workspace, git_folder: Path) -> None:
+async def join(ws: Workspace, git_folder: Path, object_format: str) -> None:
     """Give the clone the store of the repository with this git folder, unless it has one."""
     if ws.store.exists():
         return
     users = ws.store.parent
     users.mkdir(mode=0o700, parents=True, exist_ok=True)
     # The inode tells a repository from another that was once at its path.
-    key = digest(f"{git_folder.resolve()} {git_folder.stat().st_ino}")
+    key = digest(f"{git_folder.resolve()} {git_folder.stat().st_ino} {object_format}")
     async with _locked(users.with_suffix(".lock")):
         ws.store.unlink(missing_ok=True)
         await _remove_unused(users)

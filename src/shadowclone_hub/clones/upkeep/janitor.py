@@ -63,7 +63,8 @@ async def _tidy_clone(site: Site, clone: Clone) -> None:
     if not (clone.merged or clone.archived):
         await look_again(site, clone, ask_github=True)
     keep = timedelta(days=0 if clone.archived else site.store.settings().keep_days)
-    if age >= keep and (clone.workspace or home.workspace(clone.id).exists()):
+    is_left = home.workspace(clone.id).exists() or home.store(clone.id).is_symlink()
+    if age >= keep and (clone.workspace or is_left):
         await free_workspace(site, clone.id)
     expired = age >= RECORD_LIFE and not home.workspace(clone.id).exists()
     if expired and await trio.to_thread.run_sync(site.store.forget, clone):
@@ -98,5 +99,8 @@ async def _tidy_scratch(site: Site) -> None:
             id = path.name.partition("-")[2]
             if path in (site.home.arrival(id), site.home.start_note(id)):
                 await sources.settle_start(site, id)
-            else:
-                await workspaces.remove_folder(path)
+                continue
+            if id and path.name == f"trial-{id}":  # its workspace would keep a store for ever
+                for folder in site.home.folders_of(id):
+                    await workspaces.remove_folder(folder)
+            await workspaces.remove_folder(path)
