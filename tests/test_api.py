@@ -1,4 +1,4 @@
-"""The public module: its exports, and the two jobs that it is for."""
+"""The public module: the two jobs that it is for."""
 
 import subprocess
 import sys
@@ -6,27 +6,8 @@ import sys
 import pytest
 import trio
 
-import shadowclone_hub.hub
-import shadowclone_hub.serve
 from shadowclone_hub import api
 from tests.support.machine import FakeMachine
-
-EXPORTS = """
-    create_hub serve_hub Hub Home open_node Node Machine Watchable Report NodeStatus FEATURES
-    Call ListClones Get Sessions Start Send Answer Stop Publish Archive Attach Kind Effort View
-    Result Listing Detail Details Written SessionList Summary Question NodeInfo State
-    Refusal Code OwnerError CloneWarning
-"""
-
-
-def test_it_exports_these_names_and_the_released_ones_stay():
-    assert sorted(api.__all__) == sorted(EXPORTS.split())
-    assert {name for name in vars(api) if name[0] != "_"} - {"Path", "open_forwarder"} == set(
-        api.__all__
-    )
-    assert shadowclone_hub.hub.create_hub is api.create_hub
-    assert shadowclone_hub.hub.Hub is api.Hub
-    assert shadowclone_hub.serve.serve_hub is api.serve_hub
 
 
 async def test_a_program_runs_a_hub_and_starts_and_reads_a_clone(tmp_path, nursery):

@@ -16,7 +16,6 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.hub import Hub, create_hub
 from shadowclone_hub.node import open_forwarder
 from shadowclone_hub.serve import serve_hub
-from shadowclone_hub.tools.arguments import FEATURES
 from shadowclone_hub.tools.calls import (
     Answer,
     Archive,
@@ -33,7 +32,7 @@ from shadowclone_hub.tools.calls import (
     Stop,
     View,
 )
-from shadowclone_hub.tools.node import Machine, Node, Report, Watchable
+from shadowclone_hub.tools.node import Machine, Node, Report
 from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import (
     CloneWarning,
@@ -51,7 +50,6 @@ from shadowclone_hub.tools.results import (
 )
 
 __all__ = [
-    "FEATURES",
     "Answer",
     "Archive",
     "Attach",
@@ -85,7 +83,6 @@ __all__ = [
     "Stop",
     "Summary",
     "View",
-    "Watchable",
     "Written",
     "create_hub",
     "open_node",

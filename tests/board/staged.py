@@ -15,7 +15,6 @@ import attrs
 from PIL import Image, ImageDraw
 
 from shadowclone_hub.base.clock import utc_now
-from shadowclone_hub.tools.arguments import FEATURES
 from shadowclone_hub.tools.calls import Get
 from shadowclone_hub.tools.results import (
     Base,
@@ -92,7 +91,7 @@ def png(width=600, height=360):
 class StagedMachine(FakeMachine):
     def __init__(self, **status):
         super().__init__(name="desk", clock=utc_now)
-        self.set_status(features=FEATURES, **status)
+        self.set_status(**status)
         self.details = {}
         self.pages = {"diff": DIFF, "changes": CHANGES, "file": "Folder .:\n  src/\n  README.md\n"}
         self.pages["log"] = "09:41:02 run: npm test\n    42 passed\n09:41:20 said: Done.\n"

@@ -1,17 +1,16 @@
-"""No call runs with an argument dropped, and the new ones reach their node whole."""
+"""A node of another protocol is refused, and calls reach any other node whole."""
 
 import base64
 
 import pytest
-import trio
 
 from shadowclone_hub.tools.calls import Get, Start, View
 from shadowclone_hub.tools.render import fence
 from shadowclone_hub.tools.results import Detail, Picture, Quota, Written
-from tests.support.nodes import STATUS, state
+from tests.support.nodes import state, summary
 from tests.support.simulation import settle
 
-NEW_CALLS = [
+CALLS = [
     ("start", {"task": "A task", "kind": "question"}),
     ("start", {"task": "A task", "agents": ["claude", "codex"]}),
     ("start", {"issue": 7}),
@@ -24,44 +23,38 @@ NEW_CALLS = [
 ]
 
 
-@pytest.mark.parametrize("name", ["desk", "laptop"])
-async def test_a_node_is_refused_what_it_lacks_until_it_is_upgraded(sim, name, autojump_clock):
+async def test_each_kind_of_call_reaches_a_node(sim, autojump_clock):
+    laptop = await sim.add_node("laptop")
+    laptop.put("working1")
+    await settle()
+
+    for operation, arguments in CALLS:
+        assert "error" not in await sim.call(operation, node="laptop", **arguments)
+
+    assert laptop.effects[-1].data == b"a"
+
+
+@pytest.mark.parametrize(("protocol", "upgrade"), [(1, "laptop"), (3, "the hub's machine")])
+async def test_a_node_of_another_protocol_is_refused_until_it_is_upgraded(
+    sim, autojump_clock, protocol, upgrade
+):
+    advice = f"Upgrade shadowclone-hub on {upgrade}"
+    node = await sim.scripted_node("laptop")
+    await node.send(state(summary("working1")))
+    await node.send(state(snapshot="end", protocol=protocol))
+    await settle()
+    assert sim.cables["laptop"].closing.code == 4400
+    await sim.restart_hub()
+
+    assert advice in (await sim.call("list"))["notice"]
+    assert advice not in (await sim.call("list", node="desk"))["notice"]
+    assert advice in (await sim.call("get", id="working1"))["notice"]
+    error = (await sim.call("stop", id="working1"))["error"]
+    assert error["code"] == "offline"
+    assert advice in error["message"]
+
     await sim.add_node("laptop")
-    machine = sim.machines[name]
-    features = machine.report().status.features
-    machine.put("working1")
-    machine.set_status(features=())
-    await settle()
-
-    with trio.fail_after(0.01):
-        for operation, arguments in NEW_CALLS:
-            error = (await sim.call(operation, node=name, **arguments))["error"]
-            assert error["code"] == "invalid"
-            assert f"The node {name}" in error["message"]
-            assert "Upgrade" in error["message"]
-    assert machine.calls == []
-    assert len(await sim.listed(node=name, state="working", search="task", wait=1)) == 1
-
-    machine.set_status(features=features)
-    await settle()
-    for operation, arguments in NEW_CALLS:
-        assert "error" not in await sim.call(operation, node=name, **arguments)
-    assert machine.effects[-1].data == b"a"
-
-
-async def test_a_write_is_not_sent_again_to_a_node_that_came_back_older(sim, autojump_clock):
-    node = await sim.scripted_node("laptop")
-    await node.send(state(node=STATUS | {"features": ["kind"]}))
-    await settle()
-    result = sim.begin("start", task="A task", kind="plan", node="laptop")
-    await node.next_call()
-    sim.cables["laptop"].cut()
-    await settle()
-
-    node = await sim.scripted_node("laptop")
-
-    assert (await result())["error"]["code"] == "unknown_outcome"
-    assert (await node.receive())["type"] == "ping"
+    assert advice not in (await sim.call("list"))["notice"]
 
 
 async def test_a_picture_a_race_and_a_quota_cross_the_link(sim, autojump_clock):

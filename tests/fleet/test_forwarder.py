@@ -242,15 +242,19 @@ async def test_shutting_a_node_out_ends_its_open_calls(hub, laptop, nursery, shu
     assert "did not answer" not in refusal.message
 
 
-async def test_what_the_hub_lacks_is_refused_even_for_this_machine(hub, laptop, nursery):
-    await laptop.link(nursery)
-    hub.machine.set_status(features=())
+@pytest.mark.parametrize(("ours", "upgrade"), [(1, "this machine"), (3, "the hub's machine")])
+async def test_a_hub_of_another_protocol_runs_nothing(hub, laptop, monkeypatch, ours, upgrade):
+    monkeypatch.setattr("shadowclone_hub.fleet.hub_client.PROTOCOL", ours)
+    monkeypatch.setattr("shadowclone_hub.fleet.protocol.PROTOCOL", ours)
 
-    for call in (Start(task="Why?", kind=Kind.QUESTION, node="laptop"), ListClones(search="x")):
-        refusal = await laptop.refusal(call)
-        assert (refusal.code, f"The hub at {hub.url}" in refusal.message) == ("invalid", True)
+    refusal = await laptop.refusal(Start(task="Why?", kind=Kind.QUESTION))
+    here = await laptop.call(Start(task="Why?", kind=Kind.QUESTION, node="laptop"))
 
-    assert hub.machine.calls == laptop.machine.calls == []
+    assert refusal.code == "offline"
+    assert f"Upgrade shadowclone-hub on {upgrade}" in refusal.message
+    assert hub.machine.calls == []
+    assert here.clone.node == "laptop"
+    assert laptop.machine.effects[0].kind == Kind.QUESTION
 
 
 async def test_the_same_words_go_where_they_ran_without_the_hub(hub, laptop):

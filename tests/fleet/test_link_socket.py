@@ -100,14 +100,25 @@ async def test_a_new_link_replaces_the_older_one_which_closes_with_4409(hub, tok
 @pytest.mark.parametrize(
     ("frame", "code"),
     [
-        (state(snapshot="end", protocol=2), 4400),
+        (state(snapshot="end", protocol=1), 4400),
+        (state(snapshot="end", protocol=3), 4400),
+        (state(snapshot="end", protocol=2**70), 4400),
         ({"type": "state"}, 4400),
         ("{", 1008),
         ("[" * 100_000, 1008),
         (b"{}", 1008),
         (b"", 1008),
     ],
-    ids=["later protocol", "no protocol", "not JSON", "too deep", "binary", "empty"],
+    ids=[
+        "earlier protocol",
+        "later protocol",
+        "absurd protocol",
+        "no protocol",
+        "not JSON",
+        "too deep",
+        "binary",
+        "empty",
+    ],
 )
 async def test_what_is_not_this_protocol_closes_the_link(hub, token, frame, code):
     async with scripted_link(hub.url, token) as node:

@@ -7,7 +7,6 @@ import trio
 
 from shadowclone_hub.fleet.frames import MAX_FRAME_BYTES
 from shadowclone_hub.fleet.responder import MOST_CALLS, MOST_GIVES, Responder
-from shadowclone_hub.tools.arguments import FEATURES
 from shadowclone_hub.tools.results import Question
 from tests.support.machine import FullMachine
 from tests.support.nodes import ScriptedEnd
@@ -46,14 +45,13 @@ async def test_a_snapshot_comes_first_and_a_change_comes_before_its_result(
     hub = link()
     assert await hub.receive() == {
         "type": "state",
-        "protocol": 1,
+        "protocol": 2,
         "snapshot": "end",
         "node": {
             "version": "0.1.0",
             "repositories": ["project"],
             "agents": ["claude"],
             "free_slots": 2,
-            "features": list(FEATURES),
             "quota": [],
         },
         "clones": [],

@@ -99,7 +99,6 @@ async def test_an_offline_nodes_clones_stay_listed_and_readable(sim, autojump_cl
         "repositories": ["project"],
         "agents": ["claude"],
         "free_slots": 0,
-        "features": [],
         "quota": [],
     }
     assert detail["clone"]["stale"]
@@ -184,16 +183,3 @@ async def test_list_narrows_to_a_repository_or_a_node(sim, autojump_clock):
     assert ids(await sim.listed(repository="dropped")) == ["formerly"]
     assert "me/Site" in (await sim.call("list", repository="other"))["error"]["message"]
     assert "desk, laptop" in (await sim.call("list", node="other"))["error"]["message"]
-
-
-async def test_the_first_releases_names_for_the_roster_still_work(sim, autojump_clock):
-    (await sim.add_node("laptop")).put()
-    await settle()
-
-    assert await sim.fleet.save_view()
-    with trio.move_on_after(1) as saving:
-        await sim.fleet.keep_view_saved()
-
-    assert saving.cancelled_caught
-    assert (sim.fleet.view.clone_count("laptop"), sim.fleet.view.clone_count("other")) == (1, 0)
-    assert sim.fleet.view.nodes["laptop"].online

@@ -3,11 +3,10 @@
 import pytest
 import trio
 
-from shadowclone_hub.tools.arguments import FEATURES
 from shadowclone_hub.tools.render import fence
 from shadowclone_hub.tools.sizes import CUT
 from shadowclone_hub.tools.structured import NOTICE, caveat_in
-from tests.support.nodes import STATUS, state, summary
+from tests.support.nodes import summary
 from tests.support.simulation import settle
 
 
@@ -167,8 +166,6 @@ async def test_removing_a_node_ends_the_calls_that_wait_on_it(sim, autojump_cloc
 )
 async def test_a_nodes_notice_on_a_write_is_shown(sim, operation, arguments, shown, autojump_clock):
     node = await sim.scripted_node("laptop", summary("finished", state="done"))
-    await node.send(state(node=STATUS | {"features": FEATURES}))
-    await settle()
     result = sim.begin(operation, id="finished", node="laptop", **arguments)
 
     notice = f"It is not on\nGitHub. {NOTICE}"

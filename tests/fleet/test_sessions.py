@@ -32,7 +32,6 @@ async def test_nodes_that_give_no_answer_are_named_and_hold_it_up_10_seconds(sim
         raise Refusal(Code.INVALID, "Sessions are off.")
 
     sim.machines["desk"].add_session("chat")
-    await sim.add_node("older", features=())
     await sim.add_node("asleep")
     await sim.stop_node("asleep")
     (await sim.add_node("hung")).call = lambda *_: trio.sleep_forever()
@@ -45,12 +44,11 @@ async def test_nodes_that_give_no_answer_are_named_and_hold_it_up_10_seconds(sim
     assert found(result) == [("desk", "chat")]
     for remark in (
         "asleep (offline",
-        "older (in need of an up",
         "hung (silent",
         "private (refused",
     ):
         assert remark in result["notice"]
-    codes = {"asleep": "offline", "older": "invalid", "hung": "offline", "private": "invalid"}
+    codes = {"asleep": "offline", "hung": "offline", "private": "invalid"}
     for node, code in codes.items():
         assert (await sim.call("sessions", node=node))["error"]["code"] == code
     assert (

@@ -74,23 +74,6 @@ async def test_a_change_ends_a_wait_with_no_poll_in_between(sim, name, autojump_
         assert (await result())["clone"]["state"] == "done"
 
 
-async def test_a_machine_of_the_first_release_is_polled(sim, autojump_clock):
-    sim.join("laptop")
-    for name in ("desk", "laptop"):
-        sim.machines[name] = FakeMachine(name, clock=sim.clock, features=())
-    await sim.restart_hub()
-    sim.start_node("laptop")
-    await settle()
-
-    for name, machine in sim.machines.items():
-        id = (await sim.call("start", task="A task", node=name))["clone"]["id"]
-        result = sim.begin("get", id=id, wait=50)
-        await trio.sleep(1.234)
-        machine.put(id, state="done")
-        with trio.fail_after(0.11):
-            assert (await result())["clone"]["state"] == "done"
-
-
 async def test_a_lock_ends_the_links_at_once(sim, autojump_clock):
     await sim.add_node("laptop")
 

@@ -17,7 +17,7 @@ from shadowclone_hub.fleet.frames import Closing, decode
 from shadowclone_hub.fleet.link import MOST_PULLS
 from shadowclone_hub.fleet.responder import Uplink
 from shadowclone_hub.fleet.transfers import MOST_FAILURES, NOT_YET, Handover, hand_over
-from shadowclone_hub.tools.arguments import FEATURES, to_params
+from shadowclone_hub.tools.arguments import to_params
 from shadowclone_hub.tools.parcels import (
     MOST_HAVES,
     MOST_PARCEL_BYTES,
@@ -210,19 +210,6 @@ async def test_the_target_gets_the_same_words_though_the_source_has_changed(flee
     assert first == again
 
 
-async def test_an_older_node_is_neither_a_source_nor_a_target(fleet, autojump_clock):
-    older = await fleet.add_node("older", features=())
-    older.put("oldclone", state="done")
-    await add_source(fleet)
-
-    for arguments in ({"node": "older"}, {"from": "oldclone", "node": "server"}):
-        error = (await fleet.call("start", **FROM | arguments))["error"]
-        assert (error["code"], "The node older" in error["message"]) == ("invalid", True)
-
-    assert older.calls == fleet.machines["server"].calls == []
-    assert fleet.db.value("SELECT count(*) FROM tickets") == 0
-
-
 async def test_a_transfer_that_can_never_work_fails_its_clone_with_the_cause(fleet, autojump_clock):
     laptop = await add_source(fleet, state="working")
     left = await move(fleet)
@@ -259,13 +246,6 @@ async def test_a_parcel_that_never_ends_is_given_up(fleet, autojump_clock, monke
     assert "kept changing" in (await outcome(fleet, await move(fleet)))["reason"]
 
 
-async def scripted_target(sim, name="target"):
-    node = await sim.scripted_node(name)
-    await node.send(state(node=STATUS | {"features": FEATURES}))
-    await settle()
-    return node
-
-
 async def ticket_of(sim, node, **answer):
     result = sim.begin("start", **FROM, node="target")
     frame = await node.next_call()
@@ -289,7 +269,7 @@ async def pulled(node, ticket, **wanted):
 
 async def test_rule_8_work_travels_only_to_the_target_of_an_accepted_start(fleet, autojump_clock):
     gives = count_gives(await add_source(fleet))
-    target, other = await scripted_target(fleet), await scripted_target(fleet, "other")
+    target, other = await fleet.scripted_node("target"), await fleet.scripted_node("other")
     refused = await ticket_of(fleet, target, error={"code": "limit", "message": "No."})
     ticket = await ticket_of(fleet, target)
 
@@ -308,7 +288,7 @@ async def test_rule_8_work_travels_only_to_the_target_of_an_accepted_start(fleet
 
 async def test_a_ticket_lasts_30_days_from_its_last_use(fleet, autojump_clock):
     await add_source(fleet)
-    target = await scripted_target(fleet)
+    target = await fleet.scripted_node("target")
     ticket = await ticket_of(fleet, target)
 
     for days, final in ((29.9, False), (29.9, False), (30, True)):
@@ -319,7 +299,7 @@ async def test_a_ticket_lasts_30_days_from_its_last_use(fleet, autojump_clock):
 async def test_requests_for_parts_are_limited(fleet, autojump_clock):
     laptop = await add_source(fleet, state="working")
     gives = count_gives(laptop)
-    target = await scripted_target(fleet)
+    target = await fleet.scripted_node("target")
     ticket = await ticket_of(fleet, target)
 
     for bad in (
@@ -344,7 +324,7 @@ async def test_notices_of_delivery_are_limited_too(sim, autojump_clock, monkeypa
         await trio.sleep_forever()
 
     monkeypatch.setattr("shadowclone_hub.fleet.relay.Relay.delivered", delivered)
-    taken, target = [], await scripted_target(sim)
+    taken, target = [], await sim.scripted_node("target")
 
     for number in range(2 * MOST_PULLS + 1):
         await target.send({"type": "delivered", "ticket": str(number)})
@@ -355,7 +335,7 @@ async def test_notices_of_delivery_are_limited_too(sim, autojump_clock, monkeypa
 
 async def test_a_not_yet_is_held_back_for_45_seconds(fleet, autojump_clock):
     await add_source(fleet, state="working")
-    target = await scripted_target(fleet)
+    target = await fleet.scripted_node("target")
     ticket, began = await ticket_of(fleet, target), trio.current_time()
 
     assert await pulled(target, ticket) == NOT_YET.to_data()
@@ -365,7 +345,7 @@ async def test_a_not_yet_is_held_back_for_45_seconds(fleet, autojump_clock):
 @pytest.mark.parametrize(("seconds", "has_part"), [(44.9, True), (45.1, False)])
 async def test_the_hub_waits_45_seconds_for_a_part(fleet, seconds, has_part, autojump_clock):
     count_gives(await add_source(fleet), lambda _: trio.sleep(seconds))
-    target = await scripted_target(fleet)
+    target = await fleet.scripted_node("target")
 
     assert bool((await pulled(target, await ticket_of(fleet, target)))["part"]) is has_part
 
@@ -443,8 +423,8 @@ _FRAMES = [
     {"type": "delivered", "ticket": "TICKET"},
     {"type": "tool", "id": "t", "by": "me", "params": _START, "origin": _ORIGIN},
     state(
-        archived=[summary("archived", state="done", archived=True, group="g", rank=1)],
-        node=STATUS | {"features": ["from"], "quota": [{"agent": "codex", "used_percent": 5}]},
+        summary("archived", state="done", archived=True, group="g", rank=1),
+        node=STATUS | {"quota": [{"agent": "codex", "used_percent": 5}]},
     ),
 ]
 _HANDOVERS = [

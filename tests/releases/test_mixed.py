@@ -8,68 +8,51 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.slow
 
 
-def do_the_main_job(phone, node, repository):
-    start = {"task": "ask: echo hello > greeting", "node": "laptop", "request_id": "once"}
-    id = phone.start(**start)
-    phone.allow(phone.reaches(id, "waiting"))
-    clone = phone.reaches(id, "done")
-    assert "+hello" in phone.call("get", id=id, view="diff")["text"]
-    assert node.git(repository, "show", f"{clone['branch']}:greeting") == "hello"
-    assert phone.call("start", **start)["repeated"]
-    return id
-
-
-def test_an_old_node_works_under_a_new_hub_and_is_refused_what_it_lacks(owner, old_owner):
+def test_an_old_node_is_refused_while_its_clones_go_on(owner, old_owner):
     node, installation = old_owner
-    repository = add_project(node)
+    advice = "Upgrade shadowclone-hub on laptop"
+    add_project(node)
     hub = owner.serve()
-    join(node, "laptop", owner, url := owner.url)
+    join(node, "laptop", owner, owner.url)
     link = node.spawn("link")
-    with Phone.of(owner, url) as phone:
-        assert phone.wait_for_node("laptop")["features"] == []
-        id = do_the_main_job(phone, node, repository)
-        assert [clone["id"] for clone in phone.call("list", search="greeting")["clones"]] == [id]
-        assert node.json("clone", "show", id)["clone"]["state"] == "done"
+    link.wait_for("upgrade shadowclone-hub on this node")
 
-        for operation, arguments in (
-            ("start", {"task": "run: touch changed", "kind": "question"}),
-            ("start", {"task": "Go on", "from": id}),
-            ("get", {"id": id, "view": "changes"}),
-            ("archive", {"id": id}),
-        ):
-            error = phone.attempt(operation, **arguments)["error"]
-            assert (error["code"], "The node laptop" in error["message"]) == ("invalid", True)
-            assert "Upgrade" in error["message"]
-        assert len(phone.call("list")["clones"]) == 1
+    with Phone.of(owner, owner.url) as phone:
+        assert advice in phone.call("list")["notice"]
+        assert advice in phone.attempt("start", task="Go", node="laptop")["error"]["message"]
+        until(lambda: advice in owner.run("nodes").stderr, "the refusal to be stored")
+        assert advice in said_by_doctor(owner)
+        assert advice in said_by_doctor(node)
+        assert advice in node.run("clone", "list", exits=1).stderr
+
+        id = node.json("clone", "start", "--node", "laptop", "run: echo hi > a")["clone"]["id"]
+        until(lambda: node.json("clone", "show", id)["clone"]["state"] == "done", "the clone")
+        assert link.end() == 0
 
         installation.upgrade()
-        assert link.end() == 0
         node.spawn("link")
-        until(lambda: phone.wait_for_node("laptop")["features"], "the upgraded node")
-        assert "greeting" in phone.call("get", id=id, view="changes")["text"]
+        phone.wait_for_node("laptop")
+        assert phone.clone(id)["state"] == "done"
+        assert advice not in phone.call("list")["notice"]
     assert "Traceback" not in hub.output + link.output
 
 
-def test_a_new_node_works_under_an_old_hub_and_refuses_what_that_lacks(owner, old_owner):
-    (desk, _), node = old_owner, owner
-    repository = add_project(node)
-    hub = desk.serve()
-    join(node, "laptop", desk, url := desk.url)
+def test_an_old_hub_runs_nothing_for_a_new_node(owner, old_owner):
+    desk, _ = old_owner
+    node = owner
+    advice = "Upgrade shadowclone-hub on the hub's machine"
+    add_project(desk)
+    desk.serve()
+    join(node, "laptop", desk, desk.url)
     link = node.spawn("link")
-    with Phone.of(desk, url) as phone:
-        phone.wait_for_node("laptop")
-        id = do_the_main_job(phone, node, repository)
-        assert "older release" in node.json("clone", "list")["notice"]
+    link.wait_for("the hub runs another release")
 
-        for command in (("start", "--kind", "question", "Why?"), ("list", "--state", "failed")):
-            refused = node.run("clone", *command, exits=1).stderr
-            assert f"The hub at {url}" in refused
-            assert "Upgrade" in refused
-        assert [clone["id"] for clone in phone.call("list")["clones"]] == [id]
+    assert advice in node.json("clone", "list")["notice"]
+    assert advice in node.run("clone", "start", "--node", "desk", "Go", exits=1).stderr
+    assert advice in said_by_doctor(node)
+    assert desk.json("clone", "list")["clones"] == []
+    assert link.end() == 0
 
-        desk.run("lock")
-        node.run("clone", "archive", id)  # which it can do without its hub
-        desk.run("unlock")
-        phone.wait_for_node("laptop")
-        assert phone.call("list")["clones"] == []
-    assert "Traceback" not in hub.output + link.output
+
+def said_by_doctor(owner):
+    return " ".join(owner.run("doctor", exits=1).stdout.split())

@@ -9,7 +9,6 @@ import trio
 
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.fleet.background import Nudge
-from shadowclone_hub.tools.arguments import FEATURES
 from shadowclone_hub.tools.calls import Archive, Get, ListClones, Sessions, Start, Stop
 from shadowclone_hub.tools.names import choose_repository
 from shadowclone_hub.tools.node import Report
@@ -40,16 +39,20 @@ class RequestIds:
         self._clones[call.request_id] = clone_id
 
 
-class FakeMachine:
-    """Has only the methods that the first release asked of a machine. Any thread may change it."""
+class _Poll:
+    async def wait(self):
+        await trio.sleep(0.1)
 
-    def __init__(self, name="desk", repositories=("project",), clock=utc_now, features=FEATURES):
+
+class FakeMachine:
+    """The least that a machine must be. Any thread may change it, so its watch polls."""
+
+    def __init__(self, name="desk", repositories=("project",), clock=utc_now):
         status = NodeStatus(
             version="0.1.0",
             repositories=repositories,
             agents=("claude",),
             free_slots=2,
-            features=features,
         )
         self._report = Report(name, status, {})
         self._clock = clock
@@ -88,6 +91,9 @@ class FakeMachine:
 
     def report(self):
         return self._report
+
+    def watching(self):
+        return contextlib.nullcontext(_Poll())
 
     async def tend(self):
         await trio.sleep_forever()
@@ -131,13 +137,12 @@ class FakeMachine:
 
     def _list(self, after):
         clones = sorted(self._report.clones.values(), key=position)
-        name, features = self._report.name, self._report.status.features
-        node = NodeInfo(name=name, online=True, last_seen=self._clock(), features=features)
+        node = NodeInfo(name=self._report.name, online=True, last_seen=self._clock())
         return page((c.brief() for c in clones if position(c) > after), lambda _: [node], 1)
 
 
 class FullMachine(FakeMachine):
-    """Also a `Watchable` and a `Carrier`. Only trio's own thread may change it."""
+    """Also a `Carrier`, and its watch never polls. Only trio's own thread may change it."""
 
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)

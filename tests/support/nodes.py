@@ -42,7 +42,7 @@ def question(id, text="May I?"):
 
 
 def state(*clones, snapshot=None, **fields):
-    usual = {"type": "state", "protocol": 1, "node": STATUS, "removed": []}
+    usual = {"type": "state", "protocol": 2, "node": STATUS, "removed": []}
     return {**usual, "snapshot": snapshot, "clones": list(clones), **fields}
 
 

@@ -8,12 +8,9 @@ from hypothesis import strategies as st
 
 from shadowclone_hub.tools.arguments import (
     ARGUMENTS,
-    FEATURES,
     OPERATIONS,
-    features_needed,
     parse_call,
     parse_with_remark,
-    require_features,
     to_params,
 )
 from shadowclone_hub.tools.calls import (
@@ -188,59 +185,27 @@ def test_the_largest_part_fits_in_a_request_and_a_larger_one_is_refused():
         '"title": "i", "agent": "a", "model": "m", "base": "b"}',
         '{"operation": "send", "node": "n", "request_id": "r", "id": "i", "text": "t"}',
         '{"operation": "answer", "request_id": "r", "id": "i", "question": "q", "text": "t"}',
-        '{"operation": "get", "id": "i", "view": "summary", "wait": 0}',
+        '{"operation": "start", "request_id": "r", "task": "t"}',
+        '{"operation": "start", "request_id": "r", "task": "t", "kind": "plan", "effort": "low", '
+        '"issue": 1, "from": "f", "agents": ["a", "b:m"]}',
+        '{"operation": "start", "request_id": "r", "pull": 2}',
+        '{"operation": "send", "request_id": "r", "id": "i", "text": "t", "kind": "change", '
+        '"base": "b", "agent": "a", "model": "m", "effort": "max"}',
+        '{"operation": "stop", "request_id": "r", "id": "i"}',
+        '{"operation": "publish", "request_id": "r", "id": "i"}',
+        '{"operation": "archive", "request_id": "r", "id": "i"}',
+        '{"operation": "attach", "request_id": "r", "id": "i", "name": "n", "data": "YQ==", '
+        '"offset": 0, "size": 1}',
+        '{"operation": "get", "id": "i", "view": "summary", "wait": 0.0}',
         '{"operation": "list", "repository": "p"}',
     ],
 )
-def test_a_call_of_the_first_release_keeps_its_params_and_needs_no_feature(released):
-    """Routes and fingerprints are hashes of this text."""
+def test_a_call_keeps_the_params_that_earlier_releases_gave_it(released):
+    """Stored routes and fingerprints are hashes of this text."""
     arguments = json.loads(released)
     defaults = {"start": {"kind": "change"}, "get": {"brief": False}, "list": {"wait": 0}}
-    call = call_of(arguments["operation"], arguments | defaults.get(arguments["operation"], {}))
-    assert json.loads(released) == to_params(call)["arguments"]
-    assert list(arguments) == list(to_params(call)["arguments"])
-    assert features_needed(call) == set()
-
-
-NEW = {
-    "list": ({}, [{"state": "done"}, {"search": "a"}, {"wait": 1}]),
-    "get": ({"id": ID}, [{"view": "changes"}, {"view": "file"}, {"since": "a"}, {"brief": True}]),
-    "sessions": ({}, [{}]),
-    "start": (
-        TASK,
-        [
-            {"kind": "plan"},
-            {"effort": "low"},
-            {"issue": 1},
-            {"pull": 1},
-            {"from": "a"},
-            {"agents": "a,b"},
-            {"confirm": "a"},
-        ],
-    ),
-    "send": (
-        SEND,
-        [{"kind": "change"}, {"base": "a"}, {"agent": "a"}, {"model": "a"}, {"effort": "max"}],
-    ),
-    "publish": ({"id": ID}, [{"confirm": "a"}, {"squash": True}]),
-    "archive": ({"id": ID}, [{}]),
-    "attach": (PART, [{}]),
-}
-
-
-def test_each_new_operation_and_argument_is_refused_for_a_node_that_lacks_it():
-    needed = set()
-    for operation, (usual, additions) in NEW.items():
-        for addition in additions:
-            call = call_of(operation, usual | addition)
-            [feature] = features_needed(call)
-            needed.add(feature)
-            require_features(call, [feature], "The node desk")
-            refusal = refusal_of(require_features, call, {*FEATURES} - {feature}, "The node desk")
-            assert refusal.code == "invalid"
-            for word in ("The node desk", "Upgrade", operation, *addition):
-                assert word in refusal.message
-    assert needed | features_needed(call_of("archive", {"id": ID, "discard": True})) == {*FEATURES}
+    call = call_of(arguments["operation"], defaults.get(arguments["operation"], {}) | arguments)
+    assert json.dumps(to_params(call)["arguments"]) == released
 
 
 def test_a_task_keeps_its_words_and_loses_its_bom_and_crlf():

@@ -24,7 +24,6 @@ from shadowclone_hub.tools.results import (
     Details,
     Message,
     NodeInfo,
-    Particulars,
     Picture,
     Question,
     Quota,
@@ -334,19 +333,6 @@ def test_a_picture_crosses_a_link_but_is_not_in_the_json_or_the_text():
 def test_what_is_no_small_picture_is_not_taken_for_one(media_type, data):
     with pytest.raises(ValueError, match="must be"):
         Picture(media_type, 1, 1, data)
-
-
-def test_what_the_first_release_sent_and_built_still_works():
-    clone = {"id": "abcd1234", "node": "desk", "repository": "acme/shop", "title": "A task"}
-    clone |= {"agent": "claude", "mode": "sandboxed", "state": "done", "reason": None}
-    clone |= {"updated_at": "2030-01-01T12:00:00.000Z", "stale": False, "questions": []}
-    got = {"clone": clone | {"task": "Do it", "messages": []}, "text": None, "cursor": None}
-    built = Detail(clone=plain(), particulars=Particulars(task="Do it"))
-
-    assert from_structured(CALLS["get"], got) == built
-    assert from_structured(CALLS["write"], {"clone": clone}).clones == (plain(),)
-    assert attrs.evolve(built, particulars=Particulars(task="New")).particulars.task == "New"
-    assert attrs.evolve(built, details=Details(task="New")).particulars.task == "New"
 
 
 @pytest.mark.parametrize(

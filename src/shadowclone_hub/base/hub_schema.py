@@ -102,6 +102,9 @@ HUB_MIGRATIONS = (
     );
     CREATE INDEX tickets_by_request ON tickets (request);
     """,
+    """
+    ALTER TABLE view_nodes ADD COLUMN refused_protocol INTEGER;
+    """,
 )
 
 

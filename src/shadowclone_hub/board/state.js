@@ -81,8 +81,7 @@ async function readDetails(place) {
       : clone.state === "working",
   );
   for (const { id, node, stale } of wanted.slice(0, MOST_WATCHED)) {
-    const machine = place.listing?.nodes.find((each) => each.name === node);
-    const brief = (place.name === "board" && machine?.features.includes("brief")) || undefined;
+    const brief = place.name === "board" || undefined;
     const detail = stale ? null : await getClone({ id, node, brief }).catch(() => null);
     if (detail) {
       state.details.set(id, detail.clone);

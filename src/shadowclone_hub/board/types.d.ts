@@ -47,7 +47,6 @@ interface Machine {
   last_seen: string | null;
   repositories: string[];
   free_slots: number;
-  features: string[];
   quota: { agent: string; used_percent: number | null; resets_at: string | null }[];
 }
 

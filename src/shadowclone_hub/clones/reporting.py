@@ -11,7 +11,6 @@ from shadowclone_hub.base.wakeups import QUICK_POLL_SECONDS, SLOW_POLL_SECONDS, 
 from shadowclone_hub.clones.operations.views import summary_of
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store.clones import Store
-from shadowclone_hub.tools.arguments import FEATURES
 from shadowclone_hub.tools.calls import ListClones
 from shadowclone_hub.tools.names import choose_repository
 from shadowclone_hub.tools.node import MOST_REPORTED_CLONES, Report
@@ -76,7 +75,6 @@ class Reporter:
             repositories=report.status.repositories,
             agents=report.status.agents,
             free_slots=report.status.free_slots,
-            features=report.status.features,
             quota=report.status.quota,
         )
         return page((clone.brief() for clone in clones), lambda _: [node], 1)
@@ -96,7 +94,6 @@ class Reporter:
             repositories=tuple(repository.name for repository in registry.repositories()),
             agents=tuple(agent.name for agent in registry.installed_agents()),
             free_slots=max(settings.max_clones - busy, 0),
-            features=FEATURES,
             quota=tuple(q for q in store.quota() if q.resets_at is None or q.resets_at > now),
         )
         self._revisions = revisions

@@ -87,6 +87,9 @@ async def _check_clients(authority: Authority) -> str | Note:
 async def _check_nodes(authority: Authority, running: bool) -> str | Note:
     joined = authority.nodes.members()
     heard = FleetStore(authority.db, authority.clock).nodes()
+    current = (node for node in heard if joined.get(node.name) == node.membership)
+    if refusals := [node.why_refused for node in current if node.why_refused]:
+        raise OwnerError(" ".join(refusals))
     if offline := joined.keys() - {node.name for node in heard if running and node.online}:
         return Note(f"Offline: {choices(offline)}. If one is awake, run `doctor` on it.")
     return f"online: {choices(joined)}" if joined else "no other machine has joined"

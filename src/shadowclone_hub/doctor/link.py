@@ -4,7 +4,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.fleet.hub_client import HubClient, HubSilent
+from shadowclone_hub.fleet.hub_client import HubClient, HubSilent, OtherRelease
 from shadowclone_hub.fleet.link_file import Membership, read_link_file
 from shadowclone_hub.system.service import Service
 from shadowclone_hub.tools.calls import ListClones
@@ -33,6 +33,8 @@ async def _is_online(membership: Membership) -> bool:
 
     try:
         listing = await HubClient(locate).call(ListClones(node=membership.name), "doctor")
+    except OtherRelease as mismatch:
+        raise OwnerError(str(mismatch)) from None
     except HubSilent as silence:
         raise OwnerError(
             f"{silence} Run `shadowclone-hub doctor` on its machine. If it has removed this node "

@@ -1,14 +1,9 @@
 """What the tasks that run for ever share: sleeping until there is work, and outliving a fault."""
 
-import contextlib
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager
 
 import trio
-
-from shadowclone_hub.base.wakeups import QUICK_POLL_SECONDS
-from shadowclone_hub.tools.node import Machine, Watch, Watchable
 
 log = logging.getLogger(__name__)
 
@@ -28,16 +23,6 @@ class Nudge:
     async def wait(self) -> None:
         await self._given.wait()
         self._given = trio.Event()
-
-
-class _Poll:
-    async def wait(self) -> None:
-        await trio.sleep(QUICK_POLL_SECONDS)
-
-
-def watching(machine: Machine) -> AbstractContextManager[Watch]:
-    """A machine that was written for the first release cannot say when it changes."""
-    return machine.watching() if isinstance(machine, Watchable) else contextlib.nullcontext(_Poll())
 
 
 async def keep_running(what: str, job: Callable[[], Awaitable[object]]) -> None:

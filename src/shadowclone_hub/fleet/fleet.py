@@ -10,19 +10,17 @@ import trio
 
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.base.settings import HubSettings, Settings
-from shadowclone_hub.fleet.background import watching
 from shadowclone_hub.fleet.links import Links
 from shadowclone_hub.fleet.listing import list_clones
 from shadowclone_hub.fleet.placement import holder_of, place, with_whereabouts
 from shadowclone_hub.fleet.relay import OwnSupplier, Relay
-from shadowclone_hub.fleet.roster import Roster, Unsaved
+from shadowclone_hub.fleet.roster import Unsaved
 from shadowclone_hub.fleet.routes import Routes
 from shadowclone_hub.fleet.sessions import list_sessions
 from shadowclone_hub.fleet.sources import Source, find_source
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.fleet.tickets import Tickets
 from shadowclone_hub.fleet.transfers import Handover, hand_over, pull_parcels, starting_from
-from shadowclone_hub.tools.arguments import require_features
 from shadowclone_hub.tools.calls import CALL_SECONDS, Call, Get, ListClones, Sessions, Start, Write
 from shadowclone_hub.tools.node import Machine, Report
 from shadowclone_hub.tools.parcels import Origin, Wanted
@@ -35,6 +33,7 @@ log = logging.getLogger(__name__)
 _BATCH_SECONDS = 0.1
 _RETRY_SECONDS = 5
 _OWN_MEMBERSHIP = "hub"
+_NODE_CALLER = "node "  # how `by` begins for a call with a node's token
 
 
 @attrs.frozen
@@ -72,6 +71,7 @@ class Fleet:
 
     async def call(self, call: Call, by: str) -> Result:
         self.refresh()
+        self._require_same_protocol(by)
         if isinstance(call, ListClones):
             return await list_clones(self.roster, call, self.own_name)
         errand = _Errand(by, trio.current_time() + CALL_SECONDS)
@@ -105,7 +105,7 @@ class Fleet:
         self._report = report
 
     async def watch_own_clones(self) -> None:
-        with watching(self._machine) as watch:
+        with self._machine.watching() as watch:
             while True:
                 with contextlib.suppress(StorageError):  # each call reports it
                     self.refresh()
@@ -145,13 +145,15 @@ class Fleet:
                     return False
         return True
 
-    # The first release's names, which a program can reach through `Hub.fleet`.
-    save_view = save_roster
-    keep_view_saved = keep_roster_saved
+    def _require_same_protocol(self, by: str) -> None:
+        """A refused node's own commands are refused too, which tells the owner who sits at it.
 
-    @property
-    def view(self) -> Roster:
-        return self.roster
+        On `offline`, its forwarder turns to that machine alone for the clones there.
+        """
+        caller = self.roster.nodes.get(by.removeprefix(_NODE_CALLER))
+        if by.startswith(_NODE_CALLER) and caller and caller.why_refused:
+            meanwhile = f'Until then, pass node "{caller.name}" to reach its own clones.'
+            raise Refusal(Code.OFFLINE, f"{caller.why_refused} {meanwhile}")
 
     def _catch_up(self) -> HubSettings:
         self._refresh_members(self.own_name)
@@ -166,8 +168,6 @@ class Fleet:
     async def _get(self, errand: _Errand, call: Get) -> Result:
         node = holder_of(self.roster, call.id, call.node)
         if call.wait:
-            if (record := self.roster.nodes[node]).online:  # a refusal should not have to wait
-                require_features(call, record.features, f"The node {node}")
             with trio.move_on_after(call.wait):
                 await self.roster.wait_while(node, call.id, lambda clone: clone.state in BUSY)
         silence = Refusal(Code.OFFLINE, f"The node {node} did not answer in time.")
@@ -182,6 +182,8 @@ class Fleet:
         if clone is None:
             raise silence
         caveat = f"The node {node} does not answer, so this is only the last that was heard."
+        if (record := self.roster.nodes.get(node)) and record.why_refused:
+            caveat += f" {record.why_refused}"
         if trio.current_time() >= errand.deadline:
             advice = "Repeat it without `wait`." if call.wait else "Ask for less, with a `path`."
             caveat += f" A call may take {CALL_SECONDS} s in all. {advice}"
@@ -214,9 +216,6 @@ class Fleet:
         return await find_source(self.roster, call, functools.partial(self._ask, errand))
 
     async def _start_from(self, errand: _Errand, node: str, call: Start, source: Source) -> Result:
-        if source.node != node and (holder := self.roster.nodes.get(source.node)):
-            moving = Start(task="", from_=source.id)
-            require_features(moving, holder.features, f"The node {source.node}, the source's,")
         async with self._tickets.issuing(call, source, self.roster.known(node)) as ticket:
             origin = None if ticket.source.node == node else ticket.origin
             return await self._ask(errand, node, call, origin)
@@ -226,7 +225,6 @@ class Fleet:
     ) -> Result:
         if node != self.own_name:
             return await self.links.call(node, call, errand.by, errand.deadline, origin)
-        require_features(call, self.roster.nodes[node].features, f"The node {node}")
         machine = starting_from(origin, self._machine)
         result = await machine.call(attrs.evolve(call, node=None), errand.by)
         if isinstance(call, Write):

@@ -9,13 +9,14 @@ from typing import Any, Literal, Protocol
 import attrs
 
 from shadowclone_hub.base.data import MALFORMED, converter, parse_json
+from shadowclone_hub.fleet.protocol import PROTOCOL
 from shadowclone_hub.fleet.transfers import check_wanted
 from shadowclone_hub.tools.parcels import Origin, Wanted
 from shadowclone_hub.tools.results import NodeStatus, Summary
 
-PROTOCOL = 1
 MAX_FRAME_BYTES = 1024 * 1024
 MOST_CLONES = 10_000
+_LAST_PROTOCOL = 9999
 # A summary stays under 22,000 bytes, so this many fit in a frame.
 _CLONES_PER_FRAME = 40
 
@@ -42,6 +43,17 @@ class Closing(Exception):
         super().__init__(reason)
         self.code = code
         self.reason = reason
+
+
+class OtherProtocol(Closing):
+    """The node runs a release that speaks another protocol."""
+
+    def __init__(self, protocol: int) -> None:
+        # The node logs the reason, which a WebSocket limits to 123 bytes.
+        older = "this node" if protocol < PROTOCOL else "the hub's machine"
+        reason = f"this hub speaks protocol {PROTOCOL}; upgrade shadowclone-hub on {older}"
+        super().__init__(CloseCode.UNKNOWN_PROTOCOL, reason)
+        self.protocol = protocol
 
 
 @attrs.frozen
@@ -111,11 +123,6 @@ def encode(frame: Frame) -> str:
     fields = converter.unstructure(frame)
     if isinstance(frame, ToolFrame) and frame.origin is None:
         del fields["origin"]
-    # A hub of the first release would list an archived clone. To that one it looks removed.
-    if isinstance(frame, StateFrame) and any(clone.archived for clone in frame.clones):
-        fields["archived"] = [clone for clone in fields["clones"] if clone["archived"]]
-        fields["clones"] = [clone for clone in fields["clones"] if not clone["archived"]]
-        fields["removed"] += [clone["id"] for clone in fields["archived"]]
     return json.dumps({"type": _NAMES[type(frame)], **fields})
 
 
@@ -154,18 +161,20 @@ def state_frames(
 
 
 def _state(data: dict[str, Any]) -> StateFrame:
-    if data.get("protocol") != PROTOCOL or data["protocol"] is True:
+    protocol = data.get("protocol")
+    if type(protocol) is not int or not 0 < protocol <= _LAST_PROTOCOL:
         raise Closing(CloseCode.UNKNOWN_PROTOCOL, f"this hub speaks protocol {PROTOCOL}")
-    snapshot, clones = data.get("snapshot"), data.get("clones") or ()
-    archived = data.get("archived") or ()
-    check_clone_count(len(clones) + len(archived))
-    kept = {clone.id: clone for clone in _valid(archived, Summary)}
+    if protocol != PROTOCOL:
+        raise OtherProtocol(protocol)
+    snapshot = data.get("snapshot")
+    clones = data.get("clones") or ()
+    check_clone_count(len(clones))
     removed = (id for id in data.get("removed") or () if isinstance(id, str))
     return StateFrame(
         snapshot=snapshot if snapshot in ("part", "end") else None,
         node=next(_valid([data.get("node")], NodeStatus), None),
-        clones=(*_valid(clones, Summary), *kept.values()),
-        removed=tuple(id for id in removed if id not in kept),
+        clones=tuple(_valid(clones, Summary)),
+        removed=tuple(removed),
     )
 
 

@@ -17,20 +17,17 @@ from shadowclone_hub.base.text import well_formed
 from shadowclone_hub.base.trust import tls_context
 from shadowclone_hub.fleet.link import SILENT_SECONDS
 from shadowclone_hub.fleet.link_file import Membership
-from shadowclone_hub.tools.arguments import features_needed, require_features, to_params
-from shadowclone_hub.tools.calls import CALL_SECONDS, Call, ListClones
+from shadowclone_hub.fleet.protocol import CALL_PATH, PROTOCOL, PROTOCOL_HEADER, why_not_served
+from shadowclone_hub.tools.arguments import to_params
+from shadowclone_hub.tools.calls import CALL_SECONDS, Call
 from shadowclone_hub.tools.refusal import Refusal
-from shadowclone_hub.tools.results import Listing, Result
+from shadowclone_hub.tools.results import Result
 from shadowclone_hub.tools.structured import caveat_in, from_tool_result
 
 _CONNECT_SECONDS = 5
 _LEAVE_SECONDS = 10
 # The hub's own deadline for a node comes first, since its answer says more.
 _ANSWER_SECONDS = CALL_SECONDS + 2
-_OLD_HUB = (
-    "The hub runs an older release, so each clone's kind, changes, race and time to resume are "
-    "not known. Upgrade shadowclone-hub on its machine."
-)
 _HARMLESS_PATH = "/.well-known/oauth-protected-resource"
 _REFUSALS = {
     401: "no longer knows this machine's token",
@@ -47,6 +44,10 @@ class HubSilent(Exception):
         self.reached = reached
 
 
+class OtherRelease(HubSilent):
+    """The hub speaks another protocol. The message says which machine to upgrade."""
+
+
 @attrs.frozen
 class HubClient:
     """The hub as a `Node`, which may raise `HubSilent`."""
@@ -56,24 +57,14 @@ class HubClient:
     async def call(self, call: Call, by: str) -> Result:
         deadline = trio.current_time() + _ANSWER_SECONDS
         url, token = await self.locate()
-        if features_needed(call):
-            require_features(call, await _features(url, token, deadline), f"The hub at {url}")
         return await _ask(url, token, call, deadline)
-
-
-async def _features(url: str, token: Secret, deadline: float) -> tuple[str, ...]:
-    """Asked before each call that needs any, since an older hub drops what it does not know."""
-    try:
-        listing = await _ask(url, token, ListClones(), deadline)
-    except HubSilent as silence:
-        raise HubSilent(str(silence), reached=False) from None
-    assert isinstance(listing, Listing)
-    return listing.nodes[0].features if listing.nodes else ()  # the hub's machine comes first
 
 
 async def _ask(url: str, token: Secret, call: Call, deadline: float) -> Result:
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": to_params(call)}
-    response = await _post(url, "/mcp", request, deadline, token)
+    response = await _post(url, CALL_PATH, request, deadline, token)
+    if protocol := _other_protocol(response):
+        raise OtherRelease(why_not_served(url, protocol), reached=False)
     if (status := response.status_code) != 200:
         turned_away = status < 500 and "Shadowclone-Call" not in response.headers
         cause = _REFUSALS.get(status, f"answered {status}")
@@ -85,9 +76,20 @@ async def _ask(url: str, token: Secret, call: Call, deadline: float) -> Result:
         raise HubSilent(f"The answer from {url} is not a hub's.", reached=True) from None
     if isinstance(outcome, Refusal):
         raise outcome
-    rows = [data["clone"]] if "clone" in data else data.get("clones", ())
-    remarks = (caveat_in(data), _OLD_HUB if any("kind" not in row for row in rows) else None)
-    return attrs.evolve(outcome, caveat=" ".join(filter(None, remarks)) or None)
+    return attrs.evolve(outcome, caveat=caveat_in(data))
+
+
+def _other_protocol(response: httpx2.Response) -> int | None:
+    """The hub's protocol, if it turned the call away for that."""
+    if response.status_code not in (404, 409):
+        return None
+    with contextlib.suppress(*MALFORMED):
+        error = parse_json(response.content)["error"]
+        if error == "other_protocol":
+            return int(response.headers[PROTOCOL_HEADER])
+        if error == "not_found":  # a hub of protocol 1 has no such path
+            return 1
+    return None
 
 
 async def join_hub(url: str, code: Secret, name: str) -> Membership:
@@ -138,7 +140,9 @@ async def revoke_token(membership: Membership) -> None:
 async def _post(
     url: str, path: str, body: object, deadline: float, token: Secret | None = None
 ) -> httpx2.Response:
-    headers = {"Authorization": f"Bearer {token.reveal()}"} if token else {}
+    headers = {PROTOCOL_HEADER: str(PROTOCOL)}
+    if token:
+        headers["Authorization"] = f"Bearer {token.reveal()}"
     secure, sent = url.startswith("https"), False
     # Loading the certificates takes longer than a whole call on loopback.
     context = await tls_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -15,12 +15,19 @@ from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.base.settings import HubSettings
 from shadowclone_hub.fleet.answers import LinkLost
 from shadowclone_hub.fleet.background import Nudge
-from shadowclone_hub.fleet.frames import CloseCode, Closing, GiveFrame, Socket, ToolFrame
+from shadowclone_hub.fleet.frames import (
+    CloseCode,
+    Closing,
+    GiveFrame,
+    OtherProtocol,
+    Socket,
+    ToolFrame,
+)
 from shadowclone_hub.fleet.link import Contact, Link
 from shadowclone_hub.fleet.relay import Relay
 from shadowclone_hub.fleet.roster import NodeRecord, Roster
 from shadowclone_hub.fleet.transfers import NOT_YET, Handover
-from shadowclone_hub.tools.arguments import require_features, to_params
+from shadowclone_hub.tools.arguments import to_params
 from shadowclone_hub.tools.calls import CALL_SECONDS, Get, Sessions, Start, Stop, Write
 from shadowclone_hub.tools.parcels import Origin, Wanted
 from shadowclone_hub.tools.refusal import Code, Refusal, unknown_outcome
@@ -119,10 +126,6 @@ class Links:
             while self._is_member(name, node.membership):
                 if link := self._ready_link(name):
                     try:
-                        # For each sending, since the node may have come back as another release.
-                        require_features(
-                            call, self._roster.nodes[name].features, f"The node {name}"
-                        )
                         answer = _validated(name, call, await link.answers.ask(frame_with))
                     except LinkLost:
                         resent = isinstance(call, Write)
@@ -178,6 +181,8 @@ class Links:
             log.info("node %s is offline: %s", name, closing.reason)
             if self._is_member(name, peer.membership):
                 self._roster.set_offline(name)
+                if isinstance(closing, OtherProtocol):
+                    self._roster.set_refused(name, closing.protocol)
 
 
 def _removed() -> Closing:
@@ -185,6 +190,9 @@ def _removed() -> Closing:
 
 
 def _offline(node: NodeRecord) -> Refusal:
+    if node.why_refused:
+        message = f"This call ran nothing (an earlier one may have). {node.why_refused}"
+        return Refusal(Code.OFFLINE, message)
     seen = f"was last seen at {format_time(node.last_seen)}" if node.last_seen else "never linked"
     return Refusal(
         Code.OFFLINE,

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import attrs
 import trio
 
+from shadowclone_hub.base.text import choices
 from shadowclone_hub.fleet.index import LISTED
 from shadowclone_hub.fleet.roster import CloneKey, Roster
 from shadowclone_hub.tools.calls import ARCHIVED, ListClones
@@ -34,7 +35,20 @@ async def list_clones(roster: Roster, call: ListClones, own_name: str) -> Listin
 
     shelves = [call.state] if call.state else LISTED
     clones = query.clones(shelves, after)
-    return page(clones, nodes_for, len(roster.nodes if only is None else only))
+    listing = page(clones, nodes_for, len(roster.nodes if only is None else only))
+    return attrs.evolve(listing, caveat=_refusals(roster, only))
+
+
+def _refusals(roster: Roster, only: list[str] | None) -> str | None:
+    """What to do about the nodes that the hub refuses for their release."""
+    nodes = roster.nodes.values() if only is None else map(roster.known, only)
+    refused = [node for node in nodes if node.refused_protocol is not None]
+    if not refused:
+        return None
+    first, *others = refused
+    if not others:
+        return first.why_refused
+    return f"{first.why_refused} It also refuses {choices(node.name for node in others)}."
 
 
 @attrs.frozen

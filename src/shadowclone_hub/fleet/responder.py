@@ -10,7 +10,6 @@ import trio
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.wakeups import until_slow_poll
 from shadowclone_hub.fleet.answers import Answers, LinkLost
-from shadowclone_hub.fleet.background import watching
 from shadowclone_hub.fleet.frames import (
     CloseCode,
     Closing,
@@ -89,7 +88,7 @@ class Responder:
 
     async def run(self) -> None:
         """Runs until the socket fails, or raises `Closing` (in a group, as a nursery does)."""
-        with self._to_send, contextlib.closing(self.answers), watching(self._machine) as watch:
+        with self._to_send, contextlib.closing(self.answers), self._machine.watching() as watch:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._write)
                 nursery.start_soon(self._watch, watch)

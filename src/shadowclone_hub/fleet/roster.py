@@ -14,6 +14,7 @@ from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.fleet.background import Nudge
 from shadowclone_hub.fleet.index import Index
 from shadowclone_hub.fleet.news import Change, news_of
+from shadowclone_hub.fleet.protocol import why_refused
 from shadowclone_hub.tools.names import repositories_named
 from shadowclone_hub.tools.paging import Position
 from shadowclone_hub.tools.refusal import Code, Refusal
@@ -35,10 +36,14 @@ class NodeRecord:
     online: bool = False
     last_seen: datetime | None = None
     absence_reported: bool = False
+    # What its last link spoke, if the hub refused it for that.
+    refused_protocol: int | None = None
 
     @property
-    def features(self) -> tuple[str, ...]:
-        return self.status.features if self.status else ()
+    def why_refused(self) -> str | None:
+        if self.refused_protocol is None:
+            return None
+        return why_refused(self.name, self.refused_protocol)
 
     @property
     def repositories(self) -> tuple[str, ...]:
@@ -104,7 +109,6 @@ class Roster:
                 repositories=status.repositories,
                 agents=status.agents,
                 free_slots=status.free_slots if node.online else 0,
-                features=status.features,
                 quota=status.quota,
             )
         return self._infos[name]
@@ -206,6 +210,10 @@ class Roster:
     def set_offline(self, name: str) -> None:
         self._online.pop(name, None)
         self._keep(attrs.evolve(self.nodes[name], online=False))
+
+    def set_refused(self, name: str, protocol: int) -> None:
+        """Note that a node speaks another protocol, until its next snapshot."""
+        self._keep(attrs.evolve(self.nodes[name], refused_protocol=protocol))
 
     def report_absences(self) -> None:
         now = self._clock()

@@ -8,7 +8,6 @@ import trio
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.fleet.roster import Roster
-from shadowclone_hub.tools.arguments import features_needed
 from shadowclone_hub.tools.calls import Sessions
 from shadowclone_hub.tools.names import choose_repository
 from shadowclone_hub.tools.refusal import Code, Refusal
@@ -26,7 +25,6 @@ class Survey:
     refusals: dict[str, OwnerError] = attrs.Factory(dict)
     # The nodes that gave no answer, by cause.
     offline: list[str] = attrs.Factory(list)
-    too_old: list[str] = attrs.Factory(list)
     silent: set[str] = attrs.Factory(set)
 
 
@@ -39,7 +37,6 @@ async def list_sessions(roster: Roster, call: Sessions, ask: Ask) -> SessionList
         raise found.refusals[min(found.refusals)]
     left_out = {
         "offline": found.offline,
-        "in need of an upgrade": found.too_old,
         f"silent for {SESSIONS_SECONDS} s": found.silent,
         "refused; pass one as `node` to see why": found.refusals,
     }
@@ -63,10 +60,10 @@ async def survey(roster: Roster, call: Sessions, ask: Ask) -> Survey:
         found.silent.remove(name)
 
     for node in map(roster.known, _nodes_for(roster, call)):
-        if call.node or (node.online and features_needed(call) <= set(node.features)):
+        if call.node or node.online:
             found.silent.add(node.name)
         else:
-            (found.too_old if node.online else found.offline).append(node.name)
+            found.offline.append(node.name)
     with trio.move_on_after(SESSIONS_SECONDS):
         async with trio.open_nursery() as nursery:
             for name in found.silent:

@@ -15,7 +15,6 @@ import trio
 from shadowclone_hub.base.data import MALFORMED, converter
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.fleet.background import watching
 from shadowclone_hub.tools.calls import Call, Start
 from shadowclone_hub.tools.node import Machine, Node
 from shadowclone_hub.tools.parcels import (
@@ -133,7 +132,7 @@ async def pull_parcels(machine: Machine, hub: Supplier) -> None:
         pulling.remove(ticket)
 
     async with trio.open_nursery() as nursery:
-        with watching(machine) as watch:
+        with machine.watching() as watch:
             while True:
                 with contextlib.suppress(StorageError):
                     for ticket in set(machine.awaited()) - pulling:

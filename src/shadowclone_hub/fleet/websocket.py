@@ -114,4 +114,9 @@ class _HubSocket:
                     "each home, and join each machine under its own name."
                 ) from None
             said = closed.reason and closed.reason.reason
+            if closed.reason and closed.reason.code == CloseCode.UNKNOWN_PROTOCOL:
+                raise LinkDown(
+                    f"the hub runs another release and says: {said}. "
+                    "`shadowclone-hub doctor` names the machine to upgrade"
+                ) from None
             raise LinkDown(f"the hub closed it: {said}" if said else "it broke off") from None

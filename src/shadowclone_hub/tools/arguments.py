@@ -1,7 +1,7 @@
-"""Tool arguments to calls and back, and the features that a call needs."""
+"""Tool arguments to calls and back."""
 
 import typing
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import attrs
@@ -48,15 +48,6 @@ def operations_of(tool: str) -> list[str]:
     return [name for name, kind in OPERATIONS.items() if kind.tool == tool]
 
 
-def _features_of(kind: type[Call]) -> Iterator[str]:
-    yield from [kind.feature] if kind.feature else []
-    for argument in ARGUMENTS[kind.operation]:
-        yield from argument.form.features()
-
-
-FEATURES: tuple[str, ...] = tuple(
-    sorted({feature for kind in OPERATIONS.values() for feature in _features_of(kind)})
-)
 _ESSENTIAL = {
     argument.name: operation
     for operation, arguments in ARGUMENTS.items()
@@ -97,41 +88,17 @@ def parse_with_remark(tool: str, arguments: object) -> tuple[Call, str | None]:
 def to_params(call: Call, without: Iterable[str] = ()) -> dict[str, Any]:
     """The `params` of a `tools/call` that `parse_call` turns into this call again.
 
-    A later release's argument is left out while it has its default, so no fingerprint changes.
+    Stored fingerprints and routes are hashes of this. An argument is left out while it has its
+    default, so that adding one changes none of them.
     """
     arguments = {
         argument.name: argument.form.write(value)
         for argument, value in _values(call)
         if value is not None
         and argument.name not in without
-        and not (argument.form.feature and value == argument.default)
+        and (argument.form.always_sent or value != argument.default)
     }
     return {"name": call.tool, "arguments": {"operation": call.operation, **arguments}}
-
-
-def features_needed(call: Call) -> set[str]:
-    return set(_needs(call).values())
-
-
-def require_features(call: Call, features: Collection[str], who: str) -> None:
-    """Refuse a call that `who`, such as "The node desk", would run with an argument dropped."""
-    lacking = [what for what, feature in _needs(call).items() if feature not in features]
-    if lacking:
-        raise Refusal(
-            Code.INVALID,
-            f"{who} runs a release of shadowclone-hub that lacks {' and '.join(lacking)}, so "
-            "nothing was done. Upgrade shadowclone-hub there, and restart it.",
-        )
-
-
-def _needs(call: Call) -> dict[str, str]:
-    """The features, by the part of the call that needs each."""
-    needs = {f"`{call.operation}`": call.feature} if call.feature else {}
-    for argument, value in _values(call):
-        if value != argument.default and (feature := argument.form.feature_for(value)):
-            what = f"`{argument.name}`" + ("" if argument.form.feature else f" {value}")
-            needs[f"{what} in `{call.operation}`"] = feature
-    return needs
 
 
 def _values(call: Call) -> Iterator[tuple[Argument, Any]]:

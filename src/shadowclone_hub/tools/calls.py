@@ -1,7 +1,7 @@
 """What can be asked of a node.
 
-A field is the one definition of an argument: its form gives the schema, the parsing, the feature
-that a node needs and the terminal's option. A new one needs a `feature` and a default.
+A field is the one definition of an argument: its form gives the schema, the parsing and the
+terminal's option. A new one needs a default, so that no stored fingerprint changes.
 """
 
 import secrets
@@ -87,10 +87,10 @@ _Cursor = Annotated[str | None, Name("an earlier result's cursor, to go on")]
 _OnlyNode = Annotated[str | None, Caseless("only this machine")]
 _OnlyRepository = Annotated[str | None, Name("only this repository")]
 _Holder = Annotated[str | None, Caseless("the clone's machine, if an error asks for it")]
-_Effort = Annotated[Effort | None, Choice("how hard to think", [*Effort], feature="effort")]
+_Effort = Annotated[Effort | None, Choice("how hard to think", [*Effort])]
 _Confirm = Annotated[
     str | None,
-    Caseless("the token of a needs_confirm error, once the user has agreed", feature="confirm"),
+    Caseless("the token of a needs_confirm error, once the user has agreed"),
 ]
 
 
@@ -98,8 +98,6 @@ _Confirm = Annotated[
 class _Call:
     tool: ClassVar[str]
     operation: ClassVar[str]
-    # What a node must name to be sent this operation. None for those of the first release.
-    feature: ClassVar[str | None] = None
 
 
 @attrs.frozen(kw_only=True)
@@ -109,18 +107,14 @@ class ListClones(_Call):
     node: _OnlyNode = None
     cursor: _Cursor = None
     repository: _OnlyRepository = None
-    state: Annotated[
-        str | None, Choice("only clones in this state", [*State, ARCHIVED], feature="search")
-    ] = None
+    state: Annotated[str | None, Choice("only clones in this state", [*State, ARCHIVED])] = None
     search: Annotated[
         str | None,
-        Name("words in the id, title, repository, branch or group", feature="search"),
+        Name("words in the id, title, repository, branch or group"),
     ] = None
     wait: Annotated[
         float,
-        Seconds(
-            "seconds to wait until a busy clone asks or ends", MAX_WAIT_SECONDS, feature="wait"
-        ),
+        Seconds("seconds to wait until a busy clone asks or ends", MAX_WAIT_SECONDS),
     ] = 0
 
 
@@ -131,25 +125,24 @@ class Get(_Call):
     node: _Holder = None
     cursor: _Cursor = None
     id: _Id
-    view: Annotated[
-        View, Choice("what to show; summary by default", [*View], added=[View.CHANGES, View.FILE])
-    ] = View.SUMMARY
+    view: Annotated[View, Choice("what to show; summary by default", [*View], always_sent=True)] = (
+        View.SUMMARY
+    )
     path: Annotated[str | None, Exact("a file or folder, for view file or diff", 4096)] = None
-    wait: Annotated[float, Seconds("seconds to wait until it asks or ends", MAX_WAIT_SECONDS)] = 0
+    wait: Annotated[
+        float, Seconds("seconds to wait until it asks or ends", MAX_WAIT_SECONDS, always_sent=True)
+    ] = 0
     since: Annotated[
         str | None,
-        Caseless(f'only what changed after this commit, or in the last "{TURN}"', feature="since"),
+        Caseless(f'only what changed after this commit, or in the last "{TURN}"'),
     ] = None
-    brief: Annotated[
-        bool, Flag("leave out the task, messages, report and check output", feature="brief")
-    ] = False
+    brief: Annotated[bool, Flag("leave out the task, messages, report and check output")] = False
 
 
 @attrs.frozen(kw_only=True)
 class Sessions(_Call):
     tool = SESSIONS_TOOL
     operation = "sessions"
-    feature = "sessions"
     node: _OnlyNode = None
     repository: _OnlyRepository = None
 
@@ -184,22 +177,16 @@ class Start(_Write):
             "change (the default) edits; question only reads and answers; plan waits for "
             "approval before it edits",
             [*Kind],
-            feature="kind",
         ),
     ] = Kind.CHANGE
     effort: _Effort = None
-    issue: Annotated[
-        int | None, Ordinal("a GitHub issue to work on", feature="github", essential=True)
-    ] = None
-    pull: Annotated[
-        int | None, Ordinal("a GitHub pull request to work on", feature="github", essential=True)
-    ] = None
+    issue: Annotated[int | None, Ordinal("a GitHub issue to work on", essential=True)] = None
+    pull: Annotated[int | None, Ordinal("a GitHub pull request to work on", essential=True)] = None
     from_: Annotated[
         str | None,
         Caseless(
             f'go on from the work and conversation of this clone or desk session, or the "{LAST}" '
             "session",
-            feature="from",
             essential=True,
         ),
     ] = None
@@ -207,7 +194,6 @@ class Start(_Write):
         tuple[str, ...],
         Entrants(
             f"race 2 to {MOST_ENTRANTS} agents, each AGENT or AGENT:MODEL",
-            feature="race",
             essential=True,
         ),
     ] = ()
@@ -236,10 +222,10 @@ class Send(_Write):
     operation = "send"
     id: _Id
     text: Annotated[str | None, Prose("the message", MAX_TEXT)] = None
-    kind: Annotated[Kind | None, Choice("go on as this kind", [*Kind], feature="kind")] = None
-    base: Annotated[str | None, Name("merge this ref in first", feature="merge")] = None
-    agent: Annotated[str | None, Caseless("hand the clone to this agent", feature="switch")] = None
-    model: Annotated[str | None, Name("go on with this model", feature="switch")] = None
+    kind: Annotated[Kind | None, Choice("go on as this kind", [*Kind])] = None
+    base: Annotated[str | None, Name("merge this ref in first")] = None
+    agent: Annotated[str | None, Caseless("hand the clone to this agent")] = None
+    model: Annotated[str | None, Name("go on with this model")] = None
     effort: _Effort = None
 
     def __attrs_post_init__(self) -> None:
@@ -273,33 +259,27 @@ class Stop(_Write):
 class Publish(_Write):
     operation = "publish"
     id: _Id
-    squash: Annotated[
-        bool, Flag("first make its own unpublished commits one", feature="squash")
-    ] = False
+    squash: Annotated[bool, Flag("first make its own unpublished commits one")] = False
     confirm: _Confirm = None
 
 
 @attrs.frozen(kw_only=True)
 class Archive(_Write):
     operation = "archive"
-    feature = "archive"
     id: _Id
-    discard: Annotated[
-        bool, Flag("throw its work away for good, with its branch", feature="discard")
-    ] = False
+    discard: Annotated[bool, Flag("throw its work away for good, with its branch")] = False
     confirm: _Confirm = None
 
 
 @attrs.frozen(kw_only=True)
 class Attach(_Write):
     operation = "attach"
-    feature = "attach"
     id: _Id
     name: Annotated[str, FileName("the file's name")]
     data: Annotated[
         bytes, Base64(f"base64 of up to {MOST_PART_BYTES} bytes", MOST_PART_BYTES, essential=True)
     ] = attrs.field(repr=False)
-    offset: Annotated[int, Count("the byte at which data goes")] = 0
+    offset: Annotated[int, Count("the byte at which data goes", always_sent=True)] = 0
     size: Annotated[int, Count("the whole file's bytes")]
 
     def __attrs_post_init__(self) -> None:

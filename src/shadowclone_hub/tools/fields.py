@@ -21,8 +21,8 @@ _YES_OR_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False,
 @attrs.frozen
 class Form:
     help: str
-    # What a node must name to be sent this argument. None for those of the first release.
-    feature: str | None = attrs.field(default=None, kw_only=True)
+    # It is in a call's params even when it has its default.
+    always_sent: bool = attrs.field(default=False, kw_only=True)
     # An operation that does not take it is refused, since a notice would come too late.
     essential: bool = attrs.field(default=False, kw_only=True)
 
@@ -37,13 +37,6 @@ class Form:
 
     def schema(self) -> dict[str, Any]:
         return {"type": "string"}
-
-    def features(self) -> Sequence[str]:
-        return [self.feature] if self.feature else []
-
-    def feature_for(self, value: Any) -> str | None:
-        """What a node needs for this value, which is not the default."""
-        return self.feature
 
     def _parse(self, name: str, text: str) -> Any:
         raise NotImplementedError
@@ -93,20 +86,12 @@ class Prose(Form):
 @attrs.frozen
 class Choice(Form):
     values: Sequence[str]
-    # Values that came after the argument itself. Each is a feature of its own name.
-    added: Sequence[str] = ()
 
     def write(self, value: Any) -> str:
         return str(value)
 
     def schema(self) -> dict[str, Any]:
         return {"type": "string", "enum": [str(value) for value in self.values]}
-
-    def features(self) -> Sequence[str]:
-        return [*super().features(), *map(str, self.added)]
-
-    def feature_for(self, value: Any) -> str | None:
-        return str(value) if value in self.added else self.feature
 
     def _parse(self, name: str, text: str) -> str:
         known: Mapping[str, str] = {str(value): value for value in self.values}

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 import attrs
 
@@ -65,24 +65,19 @@ class Report:
         return changed, [id for id in earlier.clones if id not in self.clones]
 
 
-class Machine(Node, Protocol):
-    """A node that runs clones itself."""
-
-    def report(self) -> Report:
-        """Its state now. Cheap to poll: the same object comes back until something changes."""
-
-    async def tend(self) -> None:
-        """Do its upkeep until cancelled."""
-
-
 class Watch(Protocol):
     async def wait(self) -> None:
         """Return once the report may have changed since the last wait. For one task at a time."""
 
 
-@runtime_checkable
-class Watchable(Protocol):
-    """A machine that says when to look at its report. Any other has to be polled."""
+class Machine(Node, Protocol):
+    """A node that runs clones itself."""
+
+    def report(self) -> Report:
+        """Its state now. The same object comes back until something changes."""
 
     def watching(self) -> AbstractContextManager[Watch]:
-        """Enter before the first look."""
+        """Say when to look at the report again. Enter it before the first look."""
+
+    async def tend(self) -> None:
+        """Do its upkeep until cancelled."""

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.text import counted, one_line
-from shadowclone_hub.tools.arguments import FEATURES
 from shadowclone_hub.tools.calls import CLONE_TOOL, MAX_WAIT_SECONDS, Kind
 from shadowclone_hub.tools.refusal import Refusal
 from shadowclone_hub.tools.results import (
@@ -210,8 +209,6 @@ def _labelled(**fields: str | None) -> list[str]:
 
 def _node(node: NodeInfo) -> str:
     seen = format_time(node.last_seen) if node.last_seen else "never"
-    lacking = [feature for feature in FEATURES if feature not in node.features]
-    lacks = ", ".join(lacking) if node.features else "all that is new"
     return "; ".join(
         [
             f"{node.name}: {'online' if node.online else 'offline'}, last seen {seen}, "
@@ -219,7 +216,6 @@ def _node(node: NodeInfo) -> str:
             f"repositories: {', '.join(node.repositories) or 'none'}",
             f"agents: {', '.join(node.agents) or 'none'}",
             *map(_quota, node.quota),
-            *([f"until it is upgraded, it lacks {lacks}"] if lacking and node.agents else []),
         ]
     )
 

@@ -222,9 +222,6 @@ class Details:
     progress: tuple[Step, ...] = attrs.field(converter=_shown_steps, default=())
 
 
-Particulars = Details  # its name in the first release
-
-
 @attrs.frozen
 class Picture:
     media_type: str = attrs.field(validator=in_(PICTURE_TYPES))
@@ -259,7 +256,6 @@ class NodeStatus:
     repositories: tuple[str, ...] = _names(total=6000, each=100)
     agents: tuple[str, ...] = _names(total=1000, each=40)
     free_slots: int = attrs.field(default=0, validator=_COUNT)
-    features: tuple[str, ...] = _names(total=600, each=32)
     quota: tuple[Quota, ...] = _first(_MOST_QUOTAS)
 
 
@@ -271,7 +267,6 @@ class NodeInfo(_Row):
     repositories: tuple[str, ...] = _names(total=6000, each=100)
     agents: tuple[str, ...] = _names(total=1000, each=40)
     free_slots: int = 0
-    features: tuple[str, ...] = _names(total=600, each=32)
     quota: tuple[Quota, ...] = _first(_MOST_QUOTAS)
 
 
@@ -311,17 +306,6 @@ class Detail(_Result):
     resume: str | None = _cursor()
     image: Picture | None = None
     brief: bool = False  # set by `structured.briefly`
-    # What the first release called `details`. It is only ever passed in.
-    _particulars: Details | None = attrs.field(default=None, eq=False, repr=False)
-
-    def __attrs_post_init__(self) -> None:
-        if self._particulars is not None:
-            object.__setattr__(self, "details", self._particulars)
-            object.__setattr__(self, "_particulars", None)
-
-    @property
-    def particulars(self) -> Details:
-        return self.details
 
 
 @attrs.frozen(kw_only=True)
@@ -342,8 +326,3 @@ class SessionList(_Result):
 
 
 Result = Listing | Detail | Written | SessionList
-
-
-def as_data(row: Summary | NodeInfo) -> tuple[dict[str, Any], int]:
-    """As the first release gave them."""
-    return row.data, row.size

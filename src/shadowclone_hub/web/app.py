@@ -10,6 +10,7 @@ from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.errors import OAuthError
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.fleet.fleet import Fleet
+from shadowclone_hub.fleet.protocol import CALL_PATH, PROTOCOL, PROTOCOL_HEADER
 from shadowclone_hub.web.asgi import (
     VISITOR,
     Receive,
@@ -38,7 +39,13 @@ from shadowclone_hub.web.tokens import token_routes
 log = logging.getLogger(__name__)
 
 _THROTTLED = {"/register", "/authorize", "/nodes/pair"}
-_SAME_SITE_ONLY = {"/authorize", "/nodes/pair", "/nodes/link", "/nodes/leave", "/whoami"}
+_SAME_SITE_ONLY = {"/authorize", "/nodes/pair", "/nodes/link", "/nodes/leave", CALL_PATH, "/whoami"}
+_OTHER_PROTOCOL = Reply.error(
+    409,
+    "other_protocol",
+    f"This hub speaks protocol {PROTOCOL}. Upgrade shadowclone-hub on the older machine.",
+    {PROTOCOL_HEADER: str(PROTOCOL)},
+)
 _NOT_STORED = encode_headers({"Cache-Control": "no-store"})
 # Not on /mcp, which serves no page, and where each header costs a call time.
 _FOR_PAGES = encode_headers({"Referrer-Policy": "no-referrer", "X-Content-Type-Options": "nosniff"})
@@ -103,6 +110,10 @@ class WebApp:
         elif scope["method"] == "OPTIONS" and path not in _SAME_SITE_ONLY:
             return Reply(204, headers=_PREFLIGHT)
         elif path == "/mcp" or (path == "/" and scope["method"] == "POST"):
+            return await self.mcp.serve(scope, receive, send)
+        elif path == CALL_PATH:
+            if header(scope, PROTOCOL_HEADER.lower().encode()) != str(PROTOCOL):
+                return _OTHER_PROTOCOL
             return await self.mcp.serve(scope, receive, send)
         elif path in _THROTTLED and (refusal := self._throttle.refusal(visitor.source)):
             return refusal

@@ -6,7 +6,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.cli import opening
-from shadowclone_hub.cli.output import ago, json_option, print_json, print_table, say
+from shadowclone_hub.cli.output import ago, json_option, print_json, print_table, say, warn
 
 
 @click.group(invoke_without_command=True)
@@ -38,6 +38,9 @@ def nodes(context: click.Context, as_json: bool) -> None:
                 for name, online, seen, version in rows
             ),
         )
+    for node in joined:
+        if node.why_refused:
+            warn(node.why_refused)
 
 
 @nodes.command()
