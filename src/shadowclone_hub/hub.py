@@ -10,7 +10,7 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import open_hub_database
 from shadowclone_hub.fleet.fleet import Fleet
 from shadowclone_hub.fleet.store import FleetStore
-from shadowclone_hub.node import open_machine
+from shadowclone_hub.node import open_machine, upgrade_home
 from shadowclone_hub.tools.node import Machine
 from shadowclone_hub.web.app import WebApp
 
@@ -37,6 +37,8 @@ def create_hub(
     db = open_hub_database(home)
     db.verify()
     authority = Authority(db, clock)
-    machine = machine or open_machine(home, clock, verify=True)
+    if machine is None:
+        upgrade_home(home)
+        machine = open_machine(home, clock, verify=True)
     fleet = Fleet(FleetStore(db, clock), machine, authority.nodes.members, authority.settings)
     return Hub(home, authority, machine, fleet, WebApp(authority, fleet))

@@ -1,7 +1,9 @@
 """Wires a node: its own clones, its link, and the forwarder with its token and fallback."""
 
 import functools
+import logging
 import os
+from collections.abc import Callable
 
 import attrs
 import trio
@@ -12,8 +14,14 @@ from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock, is_held
-from shadowclone_hub.base.schema import confirm_key, open_clones_database, open_hub_database
+from shadowclone_hub.base.schema import (
+    confirm_key,
+    open_clones_database,
+    open_hub_database,
+    open_unmigrated,
+)
 from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.base.upgrade import drain
 from shadowclone_hub.clones.local import LocalNode
 from shadowclone_hub.clones.operations.repeats import Repeats
 from shadowclone_hub.fleet.background import keep_running
@@ -26,6 +34,8 @@ from shadowclone_hub.fleet.websocket import dial_hub
 from shadowclone_hub.tools.calls import Start
 from shadowclone_hub.tools.confirming import require_confirmation
 
+log = logging.getLogger(__name__)
+
 # The caller of a write that a program on this machine makes without the hub.
 LOCAL_CALLER = "local program"
 
@@ -37,12 +47,21 @@ def open_machine(home: Home, clock: Clock = utc_now, *, verify: bool = False) ->
     return LocalNode(home, db, clock, os.environ)
 
 
+def upgrade_home(home: Home, tell: Callable[[str], None] = log.info) -> None:
+    """For whatever is about to serve or link this home. It blocks while old runners save."""
+    with open_unmigrated(home) as db:
+        drain(home, db, tell)
+
+
+def open_hub_client(home: Home) -> HubClient:
+    return HubClient(functools.partial(trio.to_thread.run_sync, _locate_hub, home))
+
+
 def open_forwarder(home: Home) -> Forwarder:
-    locate = functools.partial(trio.to_thread.run_sync, _locate_hub, home)
     db = open_clones_database(home)
     machine = LocalNode(home, db, utc_now, os.environ)
     require_first_run = functools.partial(_require_first_run, home, db)
-    return Forwarder(HubClient(locate), machine, Routes(db, utc_now), require_first_run)
+    return Forwarder(open_hub_client(home), machine, Routes(db, utc_now), require_first_run)
 
 
 async def run_link(home: Home) -> None:
@@ -53,6 +72,7 @@ async def run_link(home: Home) -> None:
             "This machine has not joined a hub. Run `shadowclone-hub pair --node` on the hub's "
             "machine, and the command that it prints here."
         )
+    await trio.to_thread.run_sync(upgrade_home, home, abandon_on_cancel=True)
     machine = open_machine(home, verify=True)
     # Or a `link` run by hand would take over from the service, which then never starts again.
     lock = FileLock.take(home.link_lock)

@@ -1,7 +1,6 @@
 """A node has one environment, and whatever a clone was given stays masked."""
 
 import ast
-import json
 from pathlib import Path
 
 import pytest
@@ -57,7 +56,6 @@ def test_serve_stores_only_what_is_passed_on_and_lends_the_rest(desk):
     seen = give_the_owner_a_git_that_needs(owner, "AWS_SECRET_ACCESS_KEY")
     shell = dict(owner.env)
     owner.env |= {"AWS_SECRET_ACCESS_KEY": UNRELATED, "LATER": "for-clones", "OTHER": "for-puppet"}
-    owner.home.environment_file.write_text(json.dumps(owner.env))  # as 0.2.0 left it
     owner.serve()
     assert files_with(owner, UNRELATED) == []
     assert files_with(owner, "for-clones") == []
@@ -80,18 +78,6 @@ def test_with_no_serve_the_owners_git_has_a_variable_that_is_not_stored(desk):
     desk.finish("run: echo 1 > a")
     assert seen.read_text().strip() == UNRELATED
     assert files_with(desk.owner, UNRELATED) == []
-
-
-def test_any_command_removes_a_whole_environment_and_keeps_a_chosen_one(desk):
-    owner = desk.owner
-    owner.home.environment_file.write_text(json.dumps({"AWS_SECRET_ACCESS_KEY": UNRELATED}))
-    owner.set_up("repo", "list")
-    assert files_with(owner, UNRELATED) == []
-
-    desk.configure(max_clones=0)
-    desk.start("say: Hi")
-    owner.set_up("repo", "list")
-    assert json.loads(owner.home.environment_file.read_text())["PATH"] == owner.env["PATH"]
 
 
 def test_a_variable_that_the_node_lacks_is_named(desk):

@@ -22,7 +22,6 @@ def test_a_parked_clone_is_saved_and_keeps_its_question(desk, by):
     for field in ("state", "questions", "updated_at", "reason"):
         assert parked[field] == clone[field]
     assert desk.saved(parked, "a") == "1"
-    assert desk.db.value("SELECT state FROM clones") == "stopped"  # as the last release sees it
 
     desk.configure(park_minutes=30, max_clones=0)  # an answer needs no slot
     clone = desk.answer(parked, "allow")

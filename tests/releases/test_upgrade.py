@@ -1,137 +1,210 @@
-"""The last release is upgraded in place, while its runners go on."""
+"""A release is upgraded in place, under its clones."""
 
 import contextlib
+import json
+import signal
+import sqlite3
+import subprocess
+import tempfile
+from pathlib import Path
 
 import psutil
 import pytest
 
+from shadowclone_hub.base.locks import FileLock
 from tests.support.commands import Phone, add_project
-from tests.support.puppet import HOLD
+from tests.support.installation import RELEASES
+from tests.support.puppet import prompts_of
+from tests.support.systemd import UserSystemd
 from tests.support.waiting import PATIENCE, until
 
 pytestmark = pytest.mark.slow
 
+HOLD = "run: touch holding; sleep 600"
+# Upgrades the home, and is killed as it comes to the write whose number it is given.
+KILLED_UPGRADE = """
+import itertools, os, signal, sys
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.schema import open_unmigrated
+from shadowclone_hub.base.upgrade import drain
 
-def runners(owner, id):
+writes, run = itertools.count(), Database.run
+
+def run_or_die(db, sql, *parameters):
+    if next(writes) == int(sys.argv[1]):
+        os.kill(os.getpid(), signal.SIGKILL)
+    run(db, sql, *parameters)
+
+Database.run = run_or_die
+home = Home.from_environment()
+drain(home, open_unmigrated(home), print)
+"""
+
+
+def old_runners(owner, id):
     found = []
     for process in owner.processes():
         with contextlib.suppress(psutil.Error):
-            found += [process] * ({"shadowclone_hub.clones.runner", id} <= set(process.cmdline()))
+            if {"shadowclone_hub.clones.runner", id} <= set(process.cmdline()):
+                found.append(process)
     return found
 
 
 def hold(owner, phone, task="", **arguments):
-    id = phone.start(f"{task}\n{HOLD}\nrun: rm go holding", **arguments)
+    id = phone.start(f"{task}\n{HOLD}", **arguments)
     until((owner.home.workspace(id) / "holding").exists, "the clone to work")
     return id
 
 
-def release(owner, id):
-    (owner.home.workspace(id) / "go").touch()
+def stored_format(owner):
+    with contextlib.closing(sqlite3.connect(owner.home.clones_database)) as db:
+        return db.execute("PRAGMA user_version").fetchone()[0]
 
 
-def test_a_working_a_waiting_and_a_queued_clone_and_a_request_id_outlast_it(old_owner):
+def upgrade_with_a_kill_at_each_write(owner):
+    for write in range(1000):
+        command = [owner.command[0], "-c", KILLED_UPGRADE, str(write)]
+        done = subprocess.run(command, env=owner.env, capture_output=True, timeout=PATIENCE)
+        if done.returncode != -signal.SIGKILL:
+            assert done.returncode == 0, done.stderr
+            return write
+    raise AssertionError("the upgrade never ended")
+
+
+def test_no_kill_of_an_upgrade_loses_a_clones_work_or_wakes_a_stopped_one(old_owner):
+    owner, installation = old_owner
+    repository = add_project(owner)
+    owner.run("config", "set", "resume", "off")
+    owner.run("config", "set", "park-minutes", 0.001)
+    owner.env["AWS_SECRET_ACCESS_KEY"] = "nobody-asked-for-this"
+    hub = owner.serve()
+    with Phone.of(owner, owner.url) as phone:
+        parked = phone.reaches(phone.start("run: echo parked >> result\nask: true"), "waiting")
+        until(lambda: not old_runners(owner, parked["id"]), "the clone to be parked")
+        owner.run("config", "set", "park-minutes", 30)
+        waiting = phone.reaches(phone.start("run: echo waited >> result\nask: true"), "waiting")
+        stopped = hold(owner, phone, "run: echo stopped >> result")
+        phone.call("stop", id=stopped)
+        interrupted = hold(owner, phone, "run: echo interrupted >> result")
+        old_runners(owner, interrupted)[0].kill()
+        phone.reaches(interrupted, "interrupted")
+        owner.run("config", "set", "max-clones", 1)
+        working = hold(owner, phone, "run: echo worked >> result")
+        chained = phone.start("run: echo chained >> result", **{"from": working})
+        start = {"task": "run: echo queued >> result", "request_id": "started before"}
+        queued = phone.start(**start)
+        assert phone.clone(queued)["state"] == "queued"
+
+        installation.upgrade()
+        assert "shadowclone-hub service" in owner.run("clone", "list", exits=1).stderr
+        assert hub.end() == 0
+        assert "shadowclone-hub service" in owner.run("repo", "list", exits=1).stderr
+        assert stored_format(owner) == 2
+        assert upgrade_with_a_kill_at_each_write(owner) > 10
+        assert not owner.home.environment_file.exists()
+        hub = owner.serve(port=None)
+
+        again = phone.call("start", **start)
+        assert again["repeated"]
+        assert again["clone"]["id"] == queued
+        for before in (parked, waiting):
+            assert phone.clone(before["id"])["questions"] == before["questions"]
+            phone.allow(before)
+        expected = {
+            parked["id"]: ("done", "parked"),
+            waiting["id"]: ("done", "waited"),
+            working: ("done", "worked"),
+            chained: ("done", "worked\nchained"),
+            queued: ("done", "queued"),
+            stopped: ("stopped", "stopped"),
+            interrupted: ("interrupted", "interrupted"),
+        }
+        for id, (state, result) in expected.items():
+            branch = phone.reaches(id, state)["branch"]
+            assert owner.git(repository, "show", f"{branch}:result") == result
+        assert len(phone.call("list")["clones"]) == len(expected)
+    last_prompt = json.loads(prompts_of(owner, working).read_text().splitlines()[-1])
+    assert last_prompt.count("while the hub was upgraded") == 1
+    assert "nobody-asked-for-this" not in owner.home.environment_file.read_text()
+    assert "Traceback" not in hub.output
+    assert (owner.home.logs / "runners.log").read_text() == ""
+
+
+@pytest.mark.parametrize("old_owner", RELEASES, indirect=True)
+def test_serve_drains_each_release_and_its_workspaces_go_on(old_owner):
+    owner, installation = old_owner
+    repository = add_project(owner)
+    hub = owner.serve()
+    with Phone.of(owner, owner.url) as phone:
+        done = phone.start("run: echo one > result; echo aside > stashed; git stash -uq -- stashed")
+        phone.reaches(done, "done")
+        send = {"id": done, "text": "run: echo two >> result", "request_id": "sent before"}
+        phone.call("send", **send)
+        phone.reaches(done, "done")
+        working = hold(owner, phone, "run: echo worked >> result")
+
+        installation.upgrade()
+        assert hub.end() == 0
+        assert f"waiting for {working} to be saved" in owner.serve(port=None).output
+        assert phone.call("send", **send)["repeated"]
+        phone.call("send", id=done, text="run: git stash pop -q; cat stashed >> result")
+        for id, result in {done: "one\ntwo\naside", working: "worked"}.items():
+            branch = phone.reaches(id, "done")["branch"]
+            assert owner.git(repository, "show", f"{branch}:result") == result
+
+
+@pytest.mark.parametrize("old_owner", RELEASES, indirect=True)
+def test_lock_stops_the_clones_of_a_release_that_still_runs(old_owner):
     owner, installation = old_owner
     repository = add_project(owner)
     owner.run("config", "set", "max-clones", 1)
     hub = owner.serve()
     with Phone.of(owner, owner.url) as phone:
-        assert "features" not in phone.call("list")["nodes"][0]
-        waiting = phone.reaches(phone.start("ask: echo waited >> result"), "waiting")
         working = hold(owner, phone, "run: echo worked >> result")
-        start = {"task": "run: echo queued >> result", "request_id": "started before"}
-        queued = phone.start(**start)
-        send = {"id": working, "text": "run: echo told >> result", "request_id": "sent before"}
-        phone.call("send", **send)
-        assert phone.clone(queued)["state"] == "queued"
+        queued = phone.start("run: echo queued >> result")
 
         installation.upgrade()
-        # Today's commands change the format under the old hub, which must go on all the same.
-        assert len(owner.json("clone", "list")["clones"]) == 3
-        assert phone.clone(working)["state"] == "working"
+        assert "Stopped 2 clones" in owner.run("lock", "--stop-clones").stdout
+        assert "locked" in phone.client.http.get("/.well-known/oauth-authorization-server").text
+        assert owner.git(repository, "show", f"shadowclone/{working}:result") == "worked"
         assert hub.end() == 0
-        hub = owner.serve(port=None)
-
-        assert phone.call("list")["nodes"][0]["features"]
-        again = phone.call("start", **start)
-        assert (again["clone"]["id"], again["repeated"]) == (queued, True)
-        assert phone.call("send", **send)["repeated"]
-        assert phone.clone(waiting["id"])["questions"] == waiting["questions"]
-        release(owner, working)
-        ended = [phone.reaches(id, "done") for id in (working, queued)]
-        phone.allow(waiting)
-        ended.append(phone.reaches(waiting["id"], "done"))
-        phone.call("send", id=working, text="run: echo again >> result")
-        phone.reaches(working, "done")
-
-        results = [owner.git(repository, "show", f"{clone['branch']}:result") for clone in ended]
-        assert results == ["worked\ntold\nagain", "queued", "waited"]
-        assert len(phone.call("list")["clones"]) == 3
-    assert "Traceback" not in hub.output
-
-
-def test_an_old_runner_that_ends_harms_neither_a_parked_clone_nor_one_that_waits(old_owner):
-    """As it ends, it rescues the clones that have no runner and starts the queued ones."""
-    owner, installation = old_owner
-    repository = add_project(owner)
-    owner.run("config", "set", "max-clones", 4)
-    hub = owner.serve()
-    with Phone.of(owner, owner.url) as phone:
-        old = hold(owner, phone)
-        installation.upgrade()
-        assert hub.end() == 0
-        owner.run("config", "set", "park-minutes", 0.001)
-        owner.serve(port=None)
-        source = hold(owner, phone, "run: echo source >> result")
-        follower = phone.start("run: echo follower >> result", **{"from": source})
-        parked = phone.reaches(phone.start("run: echo parked >> result\nask: true"), "waiting")
-        until(lambda: not runners(owner, parked["id"]), "the clone to be parked")
-
-        release(owner, old)
-        phone.reaches(old, "done")
-        until(lambda: not runners(owner, old), "the old runner to leave")
-
-        now = phone.clone(parked["id"])
-        assert (now["state"], now["questions"]) == ("waiting", parked["questions"])
-        assert phone.clone(follower)["state"] == "queued"
-        assert not owner.home.workspace(follower).exists()
-        phone.allow(parked)
-        release(owner, source)
-        ended = [phone.reaches(id, "done") for id in (parked["id"], follower)]
-        results = [owner.git(repository, "show", f"{clone['branch']}:result") for clone in ended]
-        assert results == ["parked", "source\nfollower"]
-
-
-def test_what_an_old_hub_was_told_of_newer_clones_counts_once_it_is_restarted(old_owner):
-    """It starts today's runners, but knows nothing of parking, resuming or plans."""
-    owner, installation = old_owner
-    repository = add_project(owner)
-    hub = owner.serve()
-    with Phone.of(owner, owner.url) as phone:
-        installation.upgrade()
-        owner.run("config", "set", "park-minutes", 0.001)
-        task = "run: echo began >> result\nask: echo allowed >> result"
-        answered, stopped = (phone.start(task, title=title) for title in ("One", "Two"))
-        for id in (answered, stopped):
-            until(lambda id=id: phone.clone(id)["state"] == "stopped", "it to be parked")
-        phone.allow(phone.clone(answered))
-        phone.call("stop", id=stopped)
-
-        broken = hold(owner, phone)
-        for runner in runners(owner, broken):
-            runner.kill()
-        phone.reaches(broken, "interrupted")
-        phone.call("stop", id=broken)
-
-        owner.run("lock")  # or else the old hub would be asked, and lacks `kind`
-        planning = owner.json("clone", "start", "--kind", "plan", "say: A plan.")["clone"]["id"]
-        assert hub.process.wait(PATIENCE) == 1  # it cannot read the plan
         owner.run("unlock")
         owner.serve(port=None)
+        for id in (working, queued):
+            assert phone.clone(id)["state"] == "stopped"
 
-        assert phone.reaches(planning, "waiting")["questions"][0]["text"] == "A plan."
-        until(lambda: phone.clone(answered)["state"] == "done", "the answer to count")
-        assert owner.git(repository, "show", f"shadowclone/{answered}:result") == "began"
-        until(lambda: phone.clone(stopped)["state"] == "stopped", "the stop to count")
-        until(lambda: phone.clone(broken)["resume_at"] is None, "the other stop to count")
-        assert phone.clone(broken)["state"] == "interrupted"
+
+def test_an_upgrade_waits_for_no_terminal_and_stops_no_clone_meanwhile(old_owner):
+    owner, installation = old_owner
+    add_project(owner)
+    hub = owner.serve()
+    with Phone.of(owner, owner.url) as phone:
+        opened = phone.reaches(phone.start("say: Done."), "done")["id"]
+        working = hold(owner, phone)
+    assert hub.end() == 0
+    installation.upgrade()
+    # As `clone open` leaves things: it works, and the terminal has its lock.
+    with FileLock.take(owner.home.clone_lock(opened), PATIENCE):
+        with contextlib.closing(sqlite3.connect(owner.home.clones_database)) as db, db:
+            db.execute("UPDATE clones SET state = 'working' WHERE id = ?", [opened])
+        assert f"{opened} is open in a terminal" in owner.run("serve", exits=1).stderr
+    assert old_runners(owner, working)
+    assert stored_format(owner) == 2
+
+
+@pytest.mark.programs
+def test_service_replaces_the_earlier_releases_service(old_owner):
+    owner, installation = old_owner
+    repository = add_project(owner)
+    assert owner.serve().end() == 0  # which saves a free port
+    with tempfile.TemporaryDirectory() as runtime, UserSystemd(owner, Path(runtime)) as systemd:
+        systemd.expect("shadowclone-hub")
+        owner.run("service")
+        with Phone.of(owner, owner.url) as phone:
+            working = hold(owner, phone, "run: echo worked >> result")
+            installation.upgrade()
+            assert "Upgraded the records" in owner.run("service").stdout
+            branch = phone.reaches(working, "done")["branch"]
+        owner.run("service", "--remove")
+    assert owner.git(repository, "show", f"{branch}:result") == "worked"

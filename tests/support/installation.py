@@ -1,4 +1,4 @@
-"""The last release, from this repository's history, in a virtual environment of its own.
+"""A release, from this repository's history, in a virtual environment of its own.
 
 It shares the tests' dependencies, so it needs no network.
 """
@@ -17,19 +17,20 @@ import pytest
 import shadowclone_hub
 from tests.support.programs import ROOT
 
-LAST_RELEASE = "7131f16"
+RELEASES = {"0.1.0": "7131f16", "0.2.0": "f10e2af"}
+LAST_RELEASE = "0.2.0"
 _PACKAGE = Path(shadowclone_hub.__file__).parent
 
 
 class Installation:
-    def __init__(self, folder):
+    def __init__(self, folder, release=LAST_RELEASE):
         venv.create(folder, symlinks=True)
         self.command = (str(folder / "bin" / "python"), "-m", "shadowclone_hub")
         packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
         shared = (path for path in sys.path if Path(path).name == "site-packages")
         (packages / "shared.pth").write_text("\n".join(shared))
         self._package = packages / "shadowclone_hub"
-        with tarfile.open(fileobj=io.BytesIO(_released_package())) as archive:
+        with tarfile.open(fileobj=io.BytesIO(_released_package(RELEASES[release]))) as archive:
             for member in filter(tarfile.TarInfo.isfile, archive):
                 (path := self._package / member.name).parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(archive.extractfile(member).read())
@@ -41,11 +42,9 @@ class Installation:
         shutil.copytree(_PACKAGE, self._package, ignore=half_written)
 
 
-def _released_package():
+def _released_package(commit):
     git = ["git", "-c", f"safe.directory={ROOT}", "-C", ROOT]
-    done = subprocess.run(
-        [*git, "archive", f"{LAST_RELEASE}:src/shadowclone_hub"], capture_output=True
-    )
+    done = subprocess.run([*git, "archive", f"{commit}:src/shadowclone_hub"], capture_output=True)
     if done.returncode:
-        pytest.skip(f"the last release is not in this checkout's history: {done.stderr.decode()}")
+        pytest.skip(f"that release is not in this checkout's history: {done.stderr.decode()}")
     return done.stdout

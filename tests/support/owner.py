@@ -19,7 +19,7 @@ from tests.support.programs import SYSTEM_PATH, program
 from tests.support.waiting import PATIENCE, until
 
 COMMAND = (sys.executable, "-m", "shadowclone_hub")
-_RUNNER = "shadowclone_hub.clones.runner"
+_RUNNER = "shadowclone_hub.runner"
 _PF_FORKNOEXEC = 0x40
 
 

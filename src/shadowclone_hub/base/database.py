@@ -59,8 +59,14 @@ class _Connection:
 
 class Database:
     def __init__(
-        self, path: Path, migrations: Sequence[str], busy_seconds: float = BUSY_SECONDS
+        self,
+        path: Path,
+        migrations: Sequence[str],
+        busy_seconds: float = BUSY_SECONDS,
+        *,
+        migrate: bool = True,
     ) -> None:
+        """Without `migrate`, a file of an earlier format stays as it is. A new one is made."""
         self.path = path
         # Rung after each commit that changed a row, in whichever process.
         self.bell = Bell(path.parent / "wake", path.stem)
@@ -68,7 +74,27 @@ class Database:
         self._local = threading.local()
         with contextlib.suppress(FileExistsError):
             os.close(private(path, os.O_CREAT | os.O_EXCL))
-        self._migrate(migrations)
+        self._migrations = migrations
+        if (stored := self.format) < len(migrations):
+            self._use_write_ahead_log()
+            if migrate or stored == 0:
+                self.migrate()
+
+    @property
+    def format(self) -> int:
+        """How many of the migrations the file has had."""
+        return self._schema_version(len(self._migrations))
+
+    @property
+    def is_migrated(self) -> bool:
+        return self.format == len(self._migrations)
+
+    def migrate(self) -> None:
+        with self.transaction():
+            for script in self._migrations[self.format :]:
+                for statement in script.split(";\n"):
+                    self.run(statement)
+            self.run(f"PRAGMA user_version = {len(self._migrations)}")
 
     def rows(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
         connection = self._connection
@@ -170,16 +196,6 @@ class Database:
             self.run("COMMIT")
         finally:
             self._sqlite.rollback()
-
-    def _migrate(self, migrations: Sequence[str]) -> None:
-        if self._schema_version(len(migrations)) == len(migrations):
-            return
-        self._use_write_ahead_log()
-        with self.transaction():
-            for script in migrations[self._schema_version(len(migrations)) :]:
-                for statement in script.split(";\n"):
-                    self.run(statement)
-            self.run(f"PRAGMA user_version = {len(migrations)}")
 
     def _schema_version(self, newest: int) -> int:
         [(version, tables)] = self.rows(

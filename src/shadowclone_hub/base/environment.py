@@ -23,28 +23,10 @@ SERVICE_VARIABLE = "SHADOWCLONE_HUB_SERVICE"
 # A link's file names here the exit status after which its manager does not start it again.
 FINAL_STATUS_VARIABLE = "SHADOWCLONE_HUB_FINAL_STATUS"
 
-# A record that lacks it is of 0.2.0, and holds a whole environment.
-_CHOSEN = "SHADOWCLONE_HUB_CHOSEN"
-
 
 def record_environment(home: Home, chosen: Mapping[str, str]) -> None:
-    record = {**chosen, _CHOSEN: "1"}
-    if _record(home) != record:
-        write_private(home.environment_file, json.dumps(record))
-
-
-def recorded_environment(home: Home) -> dict[str, str]:
-    return {name: value for name, value in _record(home).items() if name != _CHOSEN}
-
-
-def forget_whole_environment(home: Home) -> None:
-    """Remove what 0.2.0 recorded. Its runners then keep the variables that they inherit."""
-    with contextlib.suppress(OSError):
-        record = _record(home)
-        if record and _CHOSEN not in record:
-            for draft in home.state.glob(f".{home.environment_file.name}.*"):
-                draft.unlink()
-            home.environment_file.unlink()
+    if recorded_environment(home) != dict(chosen):
+        write_private(home.environment_file, json.dumps(dict(chosen)))
 
 
 @contextlib.contextmanager
@@ -87,7 +69,7 @@ def _lender_lock(home: Home) -> Path:
     return home.lock_file("environment")
 
 
-def _record(home: Home) -> dict[str, str]:
+def recorded_environment(home: Home) -> dict[str, str]:
     try:
         return converter.structure(json.loads(home.environment_file.read_bytes()), dict[str, str])
     except (FileNotFoundError, *MALFORMED):

@@ -12,3 +12,7 @@ class NewerFormat(StorageError):
 
 class DiskFull(StorageError):
     """A database could not be written, most likely for want of space."""
+
+
+class UpgradeDue(StorageError):
+    """The home has an earlier release's format, and something that runs is still using it."""

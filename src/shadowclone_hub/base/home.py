@@ -80,6 +80,10 @@ class Home:
     def link_lock(self) -> Path:
         return self.lock_file("link")
 
+    def clone_lock(self, clone_id: str) -> Path:
+        """Held by a clone's runner for its whole life, and by whoever else works on its files."""
+        return self.lock_file(f"clone-{clone_id}")
+
     def lock_file(self, name: str) -> Path:
         return self.state / "locks" / f"{name}.lock"
 

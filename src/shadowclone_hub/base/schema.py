@@ -1,9 +1,8 @@
-"""The migrations of `clones.db`, in order. A released one never changes; add another.
+"""The migrations of `clones.db`, in order. A released one never changes; add another."""
 
-They only add, because a runner of the last release may still be writing.
-"""
-
+from shadowclone_hub.base import upgrade
 from shadowclone_hub.base.database import BUSY_SECONDS, Database
+from shadowclone_hub.base.errors import UpgradeDue
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.hub_schema import HUB_MIGRATIONS, open_hub_database
 
@@ -13,6 +12,7 @@ __all__ = [
     "confirm_key",
     "open_clones_database",
     "open_hub_database",
+    "open_unmigrated",
 ]
 
 CLONES_MIGRATIONS = (
@@ -140,6 +140,10 @@ CLONES_MIGRATIONS = (
     ALTER TABLE clones ADD warnings JSON TEXT NOT NULL DEFAULT '[]';
     UPDATE clones SET warnings = json_array(json_object('code', 'other', 'text', remark))
         WHERE remark NOT NULL;
+    ALTER TABLE clones DROP remark;
+    ALTER TABLE clones DROP old_runner;
+    UPDATE clones SET hold = NULL WHERE state != 'stopped';
+    UPDATE clones SET state = iif(hold = 'parked', 'waiting', 'queued') WHERE hold NOT NULL;
     ALTER TABLE clones ADD left_behind JSON TEXT NOT NULL DEFAULT '{}';
     ALTER TABLE clones ADD dropped JSON TEXT NOT NULL DEFAULT '[]';
     ALTER TABLE clones ADD rewritten INTEGER NOT NULL DEFAULT 0;
@@ -151,9 +155,22 @@ CLONES_MIGRATIONS = (
 )
 
 
-def open_clones_database(home: Home, busy_seconds: float = BUSY_SECONDS) -> Database:
+def open_clones_database(
+    home: Home, busy_seconds: float = BUSY_SECONDS, *, may_migrate: bool = True
+) -> Database:
+    """An earlier format is migrated only if nothing runs, which `upgrade.drain` sees to."""
+    db = open_unmigrated(home, busy_seconds)
+    if not db.is_migrated:
+        if not may_migrate:
+            raise UpgradeDue(f"{db.path} has an earlier release's format.")
+        upgrade.migrate_if_idle(home, db)
+    return db
+
+
+def open_unmigrated(home: Home, busy_seconds: float = BUSY_SECONDS) -> Database:
+    """In whichever format it has, which only an upgrade can work with."""
     home.create()
-    return Database(home.clones_database, CLONES_MIGRATIONS, busy_seconds)
+    return Database(home.clones_database, CLONES_MIGRATIONS, busy_seconds, migrate=False)
 
 
 def confirm_key(clones: Database) -> bytes:

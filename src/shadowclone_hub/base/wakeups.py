@@ -1,7 +1,7 @@
 """Wake-ups between processes and threads, so that nothing has to poll quickly.
 
 Each listener keeps a named pipe open in one folder, and a ring writes a byte to each. A ring can
-be missed (the disk is full, or the writer is of the last release), so every wait has a deadline.
+be missed (as on a full disk), so every wait has a deadline.
 Only waiting imports trio, since quick commands ring too.
 """
 

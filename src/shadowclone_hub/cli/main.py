@@ -91,10 +91,6 @@ def commands() -> None:
 
     Begin with `shadowclone-hub serve --repo PATH`. It prints each next step, as `status` does.
     """
-    from shadowclone_hub.base.environment import forget_whole_environment
-    from shadowclone_hub.base.home import Home
-
-    forget_whole_environment(Home.from_environment())
 
 
 def main() -> None:

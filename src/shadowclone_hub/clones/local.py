@@ -28,7 +28,6 @@ from shadowclone_hub.clones.operations import (
     views,
     writes,
 )
-from shadowclone_hub.clones.operations.old_writes import complete_old_writes
 from shadowclone_hub.clones.operations.repeats import Repeats
 from shadowclone_hub.clones.operations.transfers import Transfers
 from shadowclone_hub.clones.processes import end_processes
@@ -63,7 +62,7 @@ T = TypeVar("T")
 
 _TIDY_SECONDS = 3600
 _STOP_SECONDS = 9
-_STOP_ALL_SECONDS = 90
+STOP_ALL_SECONDS = 90
 _RUNNER_LEAVES_SECONDS = 5
 # Leaves the hub time to pass the answer on.
 _GET_SECONDS = CALL_SECONDS - 2
@@ -125,7 +124,7 @@ class LocalNode:
 
         await self._despite_full_disk(ids, functools.partial(trio.to_thread.run_sync, stop_each))
         log.info("%s: stop all %d clones", by, len(ids))
-        await self._wait_while(lambda: bool(left()), _STOP_ALL_SECONDS)
+        await self._wait_while(lambda: bool(left()), STOP_ALL_SECONDS)
         return [self._reporter.summary(id) for id in left()]
 
     # As a `Machine`
@@ -134,15 +133,13 @@ class LocalNode:
         return self._reporter.report()
 
     def watching(self) -> AbstractContextManager[Watch]:
-        return self._reporter.watching()
+        return self._store.db.bell.listening()
 
     async def tend(self) -> None:
         self._is_tending = True
         try:
             with _logged("the environment was not recorded"):
                 self._record_environment()
-            with _logged("the writes that the last release took were not completed"):
-                await trio.to_thread.run_sync(complete_old_writes, self._store)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._at_each_change, self.resume_and_launch)
                 nursery.start_soon(self._at_each_change, self.follow_pull_requests)

@@ -1,31 +1,16 @@
 """What this machine says of itself and its clones, and when that has changed."""
 
-import contextlib
 import time
-from collections.abc import Iterator
-
-import attrs
 
 from shadowclone_hub.base.version import VERSION
-from shadowclone_hub.base.wakeups import QUICK_POLL_SECONDS, SLOW_POLL_SECONDS, Listener
+from shadowclone_hub.base.wakeups import SLOW_POLL_SECONDS
 from shadowclone_hub.clones.operations.views import summary_of
 from shadowclone_hub.clones.site import Site
-from shadowclone_hub.clones.store.clones import Store
 from shadowclone_hub.tools.calls import ListClones
 from shadowclone_hub.tools.names import choose_repository
 from shadowclone_hub.tools.node import MOST_REPORTED_CLONES, Report
 from shadowclone_hub.tools.paging import matches, page, parse_cursor, position
 from shadowclone_hub.tools.results import Listing, NodeInfo, NodeStatus, State, Summary
-
-
-@attrs.frozen
-class StoreWatch:
-    _store: Store
-    _listener: Listener
-
-    async def wait(self) -> None:
-        quickly = self._store.has_old_runner()
-        await self._listener.wait(QUICK_POLL_SECONDS if quickly else SLOW_POLL_SECONDS)
 
 
 class Reporter:
@@ -34,11 +19,6 @@ class Reporter:
         self._report = Report("", NodeStatus(), {})
         self._version: object = None
         self._revisions: dict[str, int] = {}
-
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[StoreWatch]:
-        with self._site.store.db.bell.listening() as listener:
-            yield StoreWatch(self._site.store, listener)
 
     def report(self) -> Report:
         db = self._site.store.db

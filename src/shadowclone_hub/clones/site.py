@@ -59,8 +59,7 @@ class Site:
         return Registry(self.store.db, self.environ)
 
     def lock_of(self, id: str) -> Path:
-        """Held by a clone's runner for its whole life, and by whoever removes its workspace."""
-        return self.home.lock_file(f"clone-{id}")
+        return self.home.clone_lock(id)
 
     def policy(self, clone: Clone) -> Policy:
         home, repository = self.home, clone.repository

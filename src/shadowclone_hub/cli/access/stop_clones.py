@@ -1,5 +1,6 @@
 """What `lock` does about the clones that are still at work."""
 
+import os
 from collections.abc import Sequence
 
 import attrs
@@ -7,22 +8,27 @@ import trio
 
 from shadowclone_hub.auth.lock import lock_hub
 from shadowclone_hub.base.clock import utc_now
+from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.disk import release_reserve
 from shadowclone_hub.base.errors import DiskFull, OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import is_held
-from shadowclone_hub.base.text import counted
+from shadowclone_hub.base.schema import open_unmigrated
+from shadowclone_hub.base.settings import NodeSettings, Settings
+from shadowclone_hub.base.text import choices, counted
+from shadowclone_hub.base.upgrade import stop_unmigrated
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.output import say, warn
 from shadowclone_hub.cli.work.clone_output import print_clones
-from shadowclone_hub.clones.local import LocalNode
+from shadowclone_hub.clones.local import STOP_ALL_SECONDS, LocalNode
+from shadowclone_hub.fleet.hub_client import HubClient, HubSilent
 from shadowclone_hub.fleet.store import FleetStore
-from shadowclone_hub.node import LOCAL_CALLER, open_forwarder, open_machine
-from shadowclone_hub.tools.calls import ListClones, Stop
+from shadowclone_hub.node import LOCAL_CALLER, open_hub_client, open_machine
+from shadowclone_hub.tools.calls import Call, ListClones, Stop
 from shadowclone_hub.tools.node import Node, outcome_of
-from shadowclone_hub.tools.refusal import Refusal
+from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.render import unfenced
-from shadowclone_hub.tools.results import UNFINISHED, Listing, State, Summary, Written
+from shadowclone_hub.tools.results import UNFINISHED, Listing, Result, State, Summary, Written
 
 # The hub stays open meanwhile, so a node that hangs must not keep it so for long.
 OTHER_NODES_SECONDS = 20
@@ -60,6 +66,19 @@ class Outcome:
             )
 
 
+@attrs.frozen
+class _Hub:
+    """Not the forwarder, which needs this machine's records in today's format."""
+
+    client: HubClient
+
+    async def call(self, call: Call, by: str) -> Result:
+        try:
+            return await self.client.call(call, by)
+        except HubSilent as silence:
+            raise Refusal(Code.OFFLINE, str(silence)) from None
+
+
 def list_unfinished(home: Home) -> None:
     here = open_machine(home).report()
     heard = (clone for clone in _last_heard() if clone.node != here.name)
@@ -71,15 +90,15 @@ def list_unfinished(home: Home) -> None:
 def stop_everywhere(home: Home, nodes: Sequence[str]) -> Outcome:
     """Stop this machine's clones and those of `nodes`. The hub is locked once those answer."""
     try:
-        machine = open_machine(home)
+        db = open_unmigrated(home)
     except DiskFull:
         release_reserve(home)
-        machine = open_machine(home)
+        db = open_unmigrated(home)
     here, heard = _Progress([]), list(filter(_goes_on, _last_heard())) if nodes else []
     others = {name: _Progress([each for each in heard if each.node == name]) for name in nodes}
 
     async def stop_others_and_lock() -> None:
-        hub, is_running = open_forwarder(home), is_held(home.listening_lock)
+        hub, is_running = _Hub(open_hub_client(home)), is_held(home.listening_lock)
         with trio.move_on_after(OTHER_NODES_SECONDS):
             async with trio.open_nursery() as nursery:
                 for name, progress in others.items():
@@ -93,15 +112,27 @@ def stop_everywhere(home: Home, nodes: Sequence[str]) -> Outcome:
         if others:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(stop_others_and_lock)
-                nursery.start_soon(_stop_here, machine, here)
+                nursery.start_soon(_stop_here, home, db, here)
         # With the hub locked, so that nothing a client started meanwhile is missed.
-        await _stop_here(machine, here)
+        await _stop_here(home, db, here)
 
     trio.run(stop_all)
-    return Outcome({machine.report().name: here, **others})
+    return Outcome({Settings(db, NodeSettings).read().name: here, **others})
 
 
-async def _stop_here(machine: LocalNode, progress: _Progress) -> None:
+async def _stop_here(home: Home, db: Database, progress: _Progress) -> None:
+    if not db.is_migrated:
+        stopped = await trio.to_thread.run_sync(stop_unmigrated, home, db, STOP_ALL_SECONDS)
+        if stopped is not None:
+            found, left = stopped
+            if left:
+                raise OwnerError(
+                    f"{choices(left)} did not stop. They have the order, and are slow."
+                )
+            progress.found |= found
+            progress.why = None
+            return
+    machine = LocalNode(home, db, utc_now, os.environ)
     progress.left = list(filter(_goes_on, machine.report().clones.values()))
     progress.found.update(clone.id for clone in progress.left)
     try:

@@ -4,10 +4,12 @@ import contextlib
 
 import trio
 
-from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.errors import OwnerError, UpgradeDue
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.locks import is_held
+from shadowclone_hub.base.schema import open_unmigrated
 from shadowclone_hub.base.text import choices
+from shadowclone_hub.base.upgrade import drain, require_no_open_clone
 from shadowclone_hub.cli.output import say, warn
 from shadowclone_hub.clones.store.registry import Registry
 from shadowclone_hub.clones.store.variables import variables_to_store
@@ -45,6 +47,23 @@ async def install(service: Service, registry: Registry) -> None:
     else:
         await _until_running(service)
         say(f"`{service.job}` is running in the background.")
+
+
+async def upgrade_under_service(service: Service) -> None:
+    """The earlier release's service is stopped first, since it would go on writing."""
+    home = service.home
+    with open_unmigrated(home) as db:
+        if db.is_migrated:
+            return
+        require_no_open_clone(home, db)
+        if service.is_installed:
+            await (await _manager(service)).stop()
+        if is_held(service.lock):
+            raise UpgradeDue(
+                f"The earlier release's `{service.job}` was started by hand. Press Ctrl-C there, "
+                "and run `shadowclone-hub service` again. Its clones go on meanwhile."
+            )
+        await trio.to_thread.run_sync(drain, home, db, say, abandon_on_cancel=True)
 
 
 async def uninstall(service: Service) -> None:

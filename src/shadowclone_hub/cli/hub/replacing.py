@@ -23,7 +23,7 @@ from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import DiskFull, NewerFormat, OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock
-from shadowclone_hub.base.schema import open_clones_database, open_hub_database
+from shadowclone_hub.base.schema import open_clones_database, open_hub_database, open_unmigrated
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.operations.restoring import all_clones, fit_clones, stop_clones
 from shadowclone_hub.clones.site import Site
@@ -121,8 +121,9 @@ def _read_present(home: Home) -> _Present:
     clones: dict[str, Clone] = {}
     is_set_up = locked = False
     if home.clones_database.exists():
-        with contextlib.suppress(*_UNREADABLE), open_clones_database(home) as db:
+        with contextlib.suppress(*_UNREADABLE), open_unmigrated(home) as db:
             db.verify()
+            db.migrate()  # nothing runs, since a restore holds every lock
             clones = all_clones(Store(db))
             is_set_up = bool(Registry(db, {}).repositories())
     if home.hub_database.exists():

@@ -15,14 +15,14 @@ def service(remove: bool, only_print: bool) -> None:
     """Run the hub in the background, also after a reboot.
 
     This installs and restarts `serve` (on a joined node, `link`) as a systemd user unit or a
-    launchd agent. No clone is disturbed.
+    launchd agent. No clone is disturbed, unless an upgrade has to save and resume it.
 
     The service gets this shell's PATH, and the variables that agents and publishing need. Run
     this again when those change, and after an upgrade.
     """
     import trio
 
-    from shadowclone_hub.cli.hub.install_service import install, uninstall
+    from shadowclone_hub.cli.hub.install_service import install, uninstall, upgrade_under_service
     from shadowclone_hub.system.managers import manager_of
 
     if remove and only_print:
@@ -31,6 +31,7 @@ def service(remove: bool, only_print: bool) -> None:
     if only_print:
         click.echo(manager_of(own).definition(), nl=False)
     elif not remove:
+        trio.run(upgrade_under_service, own)
         trio.run(install, own, opening.registry())
         show_next_step()
     elif own.is_installed:

@@ -9,7 +9,7 @@ import attrs
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.tools.arguments import to_params
-from shadowclone_hub.tools.calls import AUTO_PREFIX, Send, Start, Stop, Write
+from shadowclone_hub.tools.calls import AUTO_PREFIX, Send, Start, Write
 from shadowclone_hub.tools.refusal import Code, Refusal
 
 MEMORY = timedelta(hours=24)
@@ -59,10 +59,6 @@ class Repeats:
 
     def note_stop(self, clone_id: str) -> None:
         self.db.run("UPDATE requests SET absorbs = 0 WHERE clone_id = ?", clone_id)
-
-    def has_stop_since(self, clone_id: str, since: datetime) -> bool:
-        sql = "SELECT 1 FROM requests WHERE fingerprint = ? AND at > ? AND at <= ?"
-        return bool(self.db.value(sql, _fingerprint(Stop(id=clone_id)), since, self.clock()))
 
     def _request_for(self, call: Write) -> _Request | None:
         fingerprint, now = _fingerprint(call), self.clock()

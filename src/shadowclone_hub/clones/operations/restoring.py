@@ -24,7 +24,7 @@ _ID = re.compile(r"[a-z0-9]+")
 # What steers a clone stays the backup's.
 _KEPT = (
     *("id", "revision", "updated_at", "state", "reason", "hold", "ending", "wake", "began"),
-    *("old_runner", "rescues", "resume_at", "resumes", "following", "archived"),
+    *("rescues", "resume_at", "resumes", "following", "archived"),
 )
 _STOPPED = "A backup was restored, in which it was unfinished."
 _NOT_SENT = CloneWarning(

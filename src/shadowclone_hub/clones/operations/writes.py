@@ -26,7 +26,7 @@ from shadowclone_hub.clones.store.records import (
 from shadowclone_hub.clones.store.registry import require_confinement
 from shadowclone_hub.tools.calls import Answer, Attach, Kind, Send
 from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.results import UNFINISHED, Base, QuestionKind, State
+from shadowclone_hub.tools.results import UNFINISHED, Base, QuestionKind
 
 MOST_UNREAD_MESSAGES = 100
 _GO_ON_AS = {
@@ -123,8 +123,6 @@ def attach(site: Site, call: Attach) -> str:
 def _check_can_go_on(site: Site, clone: Clone, switch: Switch) -> None:
     """Its runner looks again. Here, a refusal can still reach the caller."""
     check_model(switch.model)
-    if switch != Switch():
-        _require_new_runner(clone)
     if switch.agent:
         site.registry.agent(switch.agent)
     if clone.state in UNFINISHED and switch.base is None:
@@ -139,15 +137,6 @@ def _check_can_go_on(site: Site, clone: Clone, switch: Switch) -> None:
         require_change(wishes.kind or clone.kind)
 
 
-def _require_new_runner(clone: Clone) -> None:
-    if clone.old_runner and clone.state in (State.WORKING, State.WAITING):
-        raise Refusal(
-            Code.INVALID,
-            "This clone has been running since before the upgrade, and takes only plain text. "
-            "`stop` it or let it end, and then send this again.",
-        )
-
-
 def _switch(site: Site, clone: Clone, switch: Switch) -> None:
     if switch != Switch():
         site.store.update(clone.id, switch=(clone.switch or Switch()).then(switch))
@@ -156,8 +145,6 @@ def _switch(site: Site, clone: Clone, switch: Switch) -> None:
 def _post_with_attachments(site: Site, clone: Clone, text: str, by: str) -> str | None:
     attachments = Attachments(site.home, site.store.db)
     unsent = attachments.unsent(clone.id)
-    if unsent:
-        _require_new_runner(clone)
     whole = [a for a in unsent if a.received == a.size and attachments.file_of(a).exists()]
     text += "".join(f"\n\nAttached: {attachments.file_of(each)}" for each in whole)
     images = tuple(each.path for each in whole if attachments.is_image(each))

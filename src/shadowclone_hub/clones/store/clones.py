@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 import attrs
 
 from shadowclone_hub.base.clock import Clock, parse_time, utc_now
-from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.base.text import one_line
@@ -19,11 +18,8 @@ from shadowclone_hub.clones.store.states import Effect, Ending, Event
 from shadowclone_hub.tools.refusal import Code, Refusal
 from shadowclone_hub.tools.results import QuestionKind, Quota, State
 
-# A held clone is stored as `stopped`, which a process of the last release leaves alone.
-_HELD = "(hold NOT NULL AND state = 'stopped')"
-_SHOWN_AS = {Hold.PARKED: State.WAITING, Hold.SOURCE: State.QUEUED}
-_ACTIVE = "state IN ('queued', 'working', 'waiting')"
-_UNFINISHED = f"({_ACTIVE} OR {_HELD})"
+_UNFINISHED = "state IN ('queued', 'working', 'waiting')"
+_ACTIVE = f"{_UNFINISHED} AND hold IS NULL"
 _AFTER_A_BREAK = (
     "Your work was broken off by something outside it. Your last command may have half run, so "
     "look at what it left. Then go on with the task."
@@ -69,12 +65,8 @@ class Store:
         sql = f"SELECT id, state FROM clones WHERE {_ACTIVE} ORDER BY updated_at, rowid"
         return [(id, State(state)) for id, state in self.db.rows(sql)]
 
-    def has_old_runner(self) -> bool:
-        sql = "SELECT 1 FROM clones WHERE state IN ('working', 'waiting') AND old_runner"
-        return bool(self.db.value(sql))
-
     def awaiting_source(self) -> list[Clone]:
-        return self._where(f"{_HELD} AND hold = ?", Hold.SOURCE)
+        return self._where("hold = ?", Hold.SOURCE)
 
     def followed(self) -> list[Clone]:
         return self._where("following NOT NULL")
@@ -110,7 +102,7 @@ class Store:
 
     def add(self, clone: Clone, first_message: str) -> None:
         with self.db.transaction():
-            self.db.insert("clones", _as_stored(states.created(clone)))
+            self.db.insert("clones", states.created(clone))
             self.post(StoredMessage(clone_id=clone.id, text=first_message))
 
     def forget(self, clone: Clone) -> bool:
@@ -129,9 +121,9 @@ class Store:
             before = self.clone(id)
             after, effect = states.step(before, event, self.clock())
             if after != before:
-                old, new = (attrs.asdict(_as_stored(c), recurse=False) for c in (before, after))
+                old, new = (attrs.asdict(c, recurse=False) for c in (before, after))
                 changed = {name: value for name, value in new.items() if value != old[name]}
-                self.update(id, **changed | {"hold": after.hold})
+                self.update(id, **changed)
                 self.db.ring_after_commit(self.bell(id))
             if Effect.CLOSE_QUESTIONS in effect:
                 self.close_questions(id)
@@ -228,17 +220,4 @@ class Store:
             self.apply(id, states.Answered())
 
     def _where(self, condition: str, *parameters: object) -> list[Clone]:
-        rows = self.db.rows(f"SELECT * FROM clones WHERE {condition}", *parameters)
-        return [_as_shown(converter.structure(dict(row), Clone)) for row in rows]
-
-
-def _as_stored(clone: Clone) -> Clone:
-    return attrs.evolve(clone, state=State.STOPPED) if clone.hold else clone
-
-
-def _as_shown(row: Clone) -> Clone:
-    if row.hold is None:
-        return row
-    if row.state == State.STOPPED:
-        return attrs.evolve(row, state=_SHOWN_AS[row.hold])
-    return attrs.evolve(row, hold=None)  # the last release has moved it since
+        return self.db.all(Clone, f"SELECT * FROM clones WHERE {condition}", *parameters)

@@ -107,7 +107,6 @@ class Clone:
     ending: State | None = None  # tells its runner to save it and leave it so
     wake: bool = False  # a message came that no live runner has noticed yet
     began: bool = True  # the runner that was last started got as far as reading this record
-    old_runner: bool = False  # its runner is of the last release, and rings no bell
     rescues: int = 0  # runners that began in a row only to save it
     resume_at: datetime | None = None
     resumes: int = 0  # since the last `done` or `send`

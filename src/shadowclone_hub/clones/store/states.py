@@ -208,19 +208,14 @@ def _queue(clone: Clone, _: Event, now: datetime) -> Next:
 
 
 def _launch(clone: Clone, _: Event, now: datetime) -> Next:
-    clone = evolve(clone, wake=False, began=False, old_runner=False, activity="Starting")
+    clone = evolve(clone, wake=False, began=False, activity="Starting")
     clone = evolve(clone, warnings=(), resume_at=None)
     return _enter(clone, State.WORKING, now), Effect.START_RUNNER
 
 
 def _begin(clone: Clone, _: Event, now: datetime) -> Next:
     rescues = clone.rescues + (clone.ending is not None)
-    return evolve(clone, began=True, old_runner=False, rescues=rescues), Effect.NONE
-
-
-def _begin_unmarked(clone: Clone, event: Event, now: datetime) -> Next:
-    """The last release starts a runner first, and marks its clone afterwards."""
-    return _begin(_launch(clone, event, now)[0], event, now)
+    return evolve(clone, began=True, rescues=rescues), Effect.NONE
 
 
 def _ask(clone: Clone, _: Event, now: datetime) -> Next:
@@ -282,7 +277,7 @@ def _finish(clone: Clone, event: Finished, now: datetime) -> Next:
     ending, stopped = event.ending, clone.ending == State.STOPPED
     if stopped and ending.state != State.STOPPED:
         ending = Ending(State.STOPPED)
-    clone = evolve(clone, ending=None, rescues=0, activity=None, old_runner=False)
+    clone = evolve(clone, ending=None, rescues=0, activity=None)
     if clone.wake or (event.unread and ending.state == State.DONE and not ending.at_desk):
         return _queue(clone, event, now)[0], Effect.CLOSE_QUESTIONS
     if ending.state == State.WAITING:
@@ -362,7 +357,6 @@ _TABLE: dict[Phase, _Row] = {
     Phase.QUEUED: {
         **_WITHOUT_RUNNER,
         Launched: _launch,
-        Began: _begin_unmarked,
         Sent: _keep_message,
         Stopped: _stop_at_once,
     },

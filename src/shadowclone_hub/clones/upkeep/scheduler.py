@@ -16,6 +16,7 @@ from shadowclone_hub.base.disk import is_low_on_disk
 from shadowclone_hub.base.environment import RUNNER_MARK
 from shadowclone_hub.base.home import Home, private
 from shadowclone_hub.base.locks import FileLock, is_held
+from shadowclone_hub.base.upgrade import RUNNER_MODULE
 from shadowclone_hub.clones import sources
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.store import states
@@ -27,9 +28,8 @@ from shadowclone_hub.tools.results import State
 
 log = logging.getLogger(__name__)
 
-RUNNER_MODULE = "shadowclone_hub.clones.runner"
 MOST_LOG_BYTES = 1024 * 1024
-_RUNNER_FILE = Path(__file__).parents[1] / "runner" / "__main__.py"
+_RUNNER_FILE = Path(__file__).parents[2] / "runner" / "__main__.py"
 
 # This process's children, kept until they have ended so that none lingers as a zombie.
 _runners: set[subprocess.Popen[bytes]] = set()

@@ -1,7 +1,7 @@
-"""`python -m shadowclone_hub.clones.runner HOME ID LOCK_DESCRIPTOR`
+"""`python -m shadowclone_hub.runner HOME ID LOCK_DESCRIPTOR`
 
-It imports all its code at the start, so the package may be upgraded under it. Runners of every
-release start each other with these arguments, so they never change.
+It imports all its code at the start, so the package may be upgraded under it. An upgrade finds
+the runners that it waits for by these arguments.
 """
 
 import gc
@@ -30,7 +30,7 @@ _BUSY_SECONDS = 600
 def main(root: str, id: str, descriptor: str) -> None:
     gc.freeze()  # or Python walks all that was imported, now and then and again at the exit
     home = Home(root)
-    db = open_clones_database(home, _BUSY_SECONDS)
+    db = open_clones_database(home, _BUSY_SECONDS, may_migrate=False)
     environ = runners_environment(home, db)
     environ.pop(MARK, None)
     site = Site(home, Store(db), environ, mark=id)
