@@ -57,6 +57,7 @@ class SmallDisk:
     ("mode", "fill"),
     [
         (Mode.ASK, "cat /dev/zero > junk"),  # all of it between two looks, and its turn ends
+        (Mode.ASK, "for n in $(seq 99); do head -c 2000000 /dev/urandom > junk$n; done"),
         (Mode.UNRESTRICTED, f"{SLOWLY} > ../../outside"),
         (Mode.SANDBOXED, "fallocate -l 100M ~/junk; sleep 1000"),
         (Mode.SANDBOXED, f"exec > /tmp/junk; rm /tmp/junk; {SLOWLY}"),

@@ -20,6 +20,8 @@ def own_command(
     """A command in the workspace's root, with no network and none of the --env variables."""
     env = base_environment(policy) | {**variables, **policy.mark}
     if not policy.confined:
+        # A relative folder on PATH would find a program that the agent wrote.
+        env["PATH"] = os.pathsep.join(map(str, search_folders(env.get("PATH", os.defpath))))
         return Command(argv, env, policy.workspace)
     search_path, programs = policy.environ.get("PATH", ""), tuple(filter(os.path.isabs, argv[:1]))
     tools = _tools(search_path, programs, policy.user_home, _last_changes(search_path))

@@ -51,6 +51,8 @@ def owners_mounts(
     homes = (policy.user_home.resolve(), policy.user_home)
     mounts = {homes[0]: Mount(homes[0]), homes[1]: Mount(homes[1], home, writable=True)}
     granted = [*policy.readable, *policy.writable]
+    if policy.checkout and any(Path(path) in policy.checkout.parents for path in policy.writable):
+        granted.append(str(policy.checkout))  # read-only, unless it is itself --writable
     grants = [_granted(path, granted, writable=path in policy.writable) for path in granted]
     grants = [mount for mount in grants if mount.source and mount.source.exists()]
     secrets = [policy.hidden, *(() if logins else login_paths(policy))]

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import re
+import shutil
 import stat
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator
@@ -159,7 +160,8 @@ async def take_snapshot(
 ) -> Snapshot:
     """The `free` paths count against no limit."""
     git = index.git
-    choice = _Choice(git.folder, MOST_NEW_FILES - files_so_far, MOST_BYTES - bytes_so_far, free)
+    room = MOST_BYTES - bytes_so_far
+    choice = _Choice(git.folder, MOST_NEW_FILES - files_so_far, room, free, _disk_room(git.folder))
     paths = await trio.to_thread.run_sync(choice.make, changes)
     for option, names in (("--force-remove", changes.deleted), ("--add", paths)):
         if names:
@@ -249,6 +251,7 @@ class _Choice:
     room_for_files: int
     room_for_bytes: int
     free: Collection[str]
+    room_on_disk: int
     new_files: int = 0
     new_bytes: int = 0
     too_large: list[str] = attrs.Factory(list)
@@ -256,6 +259,7 @@ class _Choice:
     special: list[str] = attrs.Factory(list)
     too_many: list[str] = attrs.Factory(list)
     too_much: list[str] = attrs.Factory(list)
+    no_room: list[str] = attrs.Factory(list)
 
     def make(self, changes: Changes) -> list[str]:
         self.unreadable += changes.unopened
@@ -272,6 +276,8 @@ class _Choice:
         for path in sorted(sizes, key=lambda path: sizes[path] > _SMALL_BYTES):
             if self.new_bytes + sizes[path] > self.room_for_bytes:
                 self.too_much.append(path)
+            elif self.new_bytes + sizes[path] > self.room_on_disk:
+                self.no_room.append(path)
             else:
                 chosen.append(path)
                 self.new_bytes += sizes[path]
@@ -286,6 +292,7 @@ class _Choice:
         for paths, phrase in (
             (self.too_large, f"files over {MOST_FILE_BYTES >> 20} MiB"),
             (self.too_much, f"files past the limit of {MOST_BYTES >> 20} MiB in all"),
+            (self.no_room, "files that the disk has no room to save"),
             (self.unreadable, "files that cannot be read"),
             (self.special, "pipes or sockets in place of files"),
         ):
@@ -309,6 +316,11 @@ class _Choice:
                 self.too_large.append(path)
             else:
                 yield path, facts.st_size
+
+
+def _disk_room(folder: Path) -> int:
+    """A save holds a file three times over, and must leave room for the other clones."""
+    return shutil.disk_usage(folder).free // 8
 
 
 def _sparsest_first(paths: Iterable[str]) -> list[str]:
