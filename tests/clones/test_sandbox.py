@@ -3,6 +3,7 @@
 import pytest
 
 from shadowclone_hub.agents.kind import Mode
+from shadowclone_hub.clones.store.records import Delivery
 from tests.support.agents import MADE_UP_KEY
 from tests.support.probes import Probes
 from tests.support.programs import program
@@ -102,3 +103,14 @@ def test_the_sandbox_dies_with_its_runner(desk):
     desk.kill_runner(id)
     until(lambda: not desk.owner.processes(), "the sandbox to be gone")
     assert "work" in desk.saved_files(desk.reaches(id, "interrupted"))
+
+
+def test_a_failed_check_names_a_hidden_path_to_the_owner_and_not_to_the_agent(desk):
+    hidden = desk.owner.user_home / "hidden-file"
+    hidden.touch()
+    desk.register(mode=Mode.SANDBOXED, check=f"cat {hidden}")
+    clone = desk.finish("run: echo 1 > a", "failed")
+    assert "--readable" in clone["check"]["output"]
+    told = desk.store.messages(clone["id"], Delivery.DELIVERED)[-1].text
+    assert "No such file" in told
+    assert "--readable" not in told

@@ -58,7 +58,7 @@ def test_a_check_can_be_stopped_and_counts_towards_the_minutes(desk):
     desk.register(check="touch junk; echo spoiled > a; exec sleep 1000")
     id = desk.start("run: echo 1 > a")
     desk.wait_for_file(id, "junk")
-    assert desk.clone(id)["activity"].startswith("$ touch junk")
+    until(lambda: desk.clone(id)["activity"].startswith("$ touch junk"))
     assert desk.call("stop", id=id)["clone"]["state"] == "stopped"
     assert not desk.running("sleep 1000")
 

@@ -90,7 +90,7 @@ async def _check_sandbox(environ: Mapping[str, str], confined: list[Repository])
     return "starts"
 
 
-async def _check_repository(repository: Repository, registry: Registry) -> str:
+async def _check_repository(repository: Repository, registry: Registry) -> str | Note:
     folder, environ = trio.Path(repository.path, repository.folder), registry.environ
     path, name = shlex.quote(str(folder)), shlex.quote(repository.name)
     if not await folder.is_dir():
@@ -111,6 +111,8 @@ async def _check_repository(repository: Repository, registry: Registry) -> str:
         raise OwnerError(
             f"It has no origin to publish to. Run `git -C {path} remote add origin URL`."
         )
+    if repository.held_back:
+        return Note(repository.held_back)
     return f"{folder} on {start.ref}, {repository.mode}"
 
 

@@ -19,7 +19,7 @@ from shadowclone_hub.cli.work.grants import LISTS, command_that_keeps, grant_opt
 from shadowclone_hub.cli.work.local import try_
 from shadowclone_hub.cli.work.typed import real_path, typed_path
 from shadowclone_hub.clones.store.registry import Registry, Repository
-from shadowclone_hub.sandbox import parse_host, parse_port, why_unavailable
+from shadowclone_hub.sandbox import why_unavailable
 from shadowclone_hub.system.protected import protected_folder_warning
 from shadowclone_hub.workspaces import Source, find_repository, inspect_repository
 
@@ -176,7 +176,10 @@ def _place(repository: Repository) -> Path:
 def _changes(options: dict[str, Any]) -> dict[str, Any]:
     """The fields of a `Repository` that the options set."""
     given = {key: value for key, value in options.items() if value not in (None, ())}
-    changes = parse_grants({key: options[key] for key in ("env", "readable", "writable")})
+    grants = {key: options[key] for key in ("env", "readable", "writable")}
+    changes = parse_grants(
+        {**grants, "allow_hosts": options["allow_host"], "ports": options["port"]}
+    )
     for key, value in given.items():
         match key:
             case "setup" | "check":
@@ -188,24 +191,9 @@ def _changes(options: dict[str, Any]) -> dict[str, Any]:
                 changes["mode_chosen"] = True
             case "publish" | "follow" | "sessions":
                 changes[key] = value
-            case "allow_host":
-                changes["allow_hosts"] = tuple(dict.fromkeys(map(parse_host, _words(value))))
-            case "port":
-                changes["ports"] = tuple(dict.fromkeys(map(_port, _words(value))))
             case "mcp":
                 changes[key] = tuple(dict.fromkeys(_server_names(value)))
     return changes
-
-
-def _words(typed: Iterable[str]) -> list[str]:
-    return " ".join(map(trimmed, typed)).replace(",", " ").split()
-
-
-def _port(word: str) -> int:
-    digits = word.lower().removeprefix("localhost").removeprefix("127.0.0.1").removeprefix(":")
-    if not (digits.isascii() and digits.isdigit() and len(digits) < 10):
-        raise OwnerError(f"{one_line(word)} is not a port. Give --port a number, such as 5432.")
-    return parse_port(int(digits))
 
 
 def _server_names(typed: Iterable[str]) -> Iterable[str]:

@@ -55,7 +55,7 @@ async def try_repository(
             step.text, step.notes = _launched(agent), [*map(journal.clean, launch.left_out)]
         if repository.check:
             with _step("check", journal, report) as step:
-                check = await run_check(journal, repository.check)
+                check, _ = await run_check(journal, repository.check)
                 step.ok, step.text = check.passed, "passed" if check.passed else "failed"
                 step.output = "" if check.passed else check.output
 

@@ -335,16 +335,14 @@ class Run:
             journal.record(last_check=None)
             return None
         self._all_saved = False
-        check = await run_check(journal, script)
+        check, said = await run_check(journal, script)
         journal.record(last_check=check)
         with trio.move_on_after(_SAVE_SECONDS, shield=True):
             await undo_check(journal)
             self._all_saved = True
         if check.passed:
             return None
-        return (
-            f"The check `{script}` failed on your work. Fix the cause. It said:\n\n{check.output}"
-        )
+        return f"The check `{script}` failed on your work. Fix the cause. It said:\n\n{said}"
 
     async def _save(self, *, may_set_aside: bool = False) -> None:
         journal, site = self.journal, self.journal.site

@@ -39,7 +39,8 @@ async def run_setup(journal: Journal, policy: sandbox.Policy, script: str) -> No
     await end_processes(journal.id)
 
 
-async def run_check(journal: Journal, script: str) -> Check:
+async def run_check(journal: Journal, script: str) -> tuple[Check, str]:
+    """With its output as the agent may hear it. The owner's also says which hidden paths exist."""
     site, clone = journal.site, journal.clone
     await mark_for_undoing(journal)
     async with sandbox.open_shop(site.policy(clone)) as shop:
@@ -48,7 +49,9 @@ async def run_check(journal: Journal, script: str) -> Check:
     hints = "".join(f"{hint}\n" for hint in _hints(shop, outcome)) if outcome.status else ""
     journal.note("node", hints)
     output = outcome.tail + journal.clean(hints, _TAIL_LENGTH)
-    return Check(passed=outcome.status == 0, commit=clone.tip, output=output)
+    refused = "".join(f"The sandbox refused {phrase}.\n" for phrase in shop.refused)
+    check = Check(passed=outcome.status == 0, commit=clone.tip, output=output)
+    return check, outcome.tail + journal.clean(refused, _TAIL_LENGTH)
 
 
 async def mark_for_undoing(journal: Journal) -> None:

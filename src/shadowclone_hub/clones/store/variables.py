@@ -26,6 +26,7 @@ def variables_to_store(registry: Registry, agents: Iterable[Agent]) -> dict[str,
     """Those of the registry's environment that clones of these agents, git or gh get."""
     environ = registry.environ
     names = {*basic_environment(environ), *filter(_FOR_PUBLISHING.fullmatch, environ)}
+    names.add("XDG_RUNTIME_DIR")  # where systemd is asked to cap a clone's memory
     names.update(_granted(registry))
     for agent in agents:
         names.update(kind_of(agent).variables(agent, environ))
