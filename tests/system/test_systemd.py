@@ -10,11 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from shadowclone_hub.base.environment import recorded_environment
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.schema import open_hub_database
 from shadowclone_hub.base.settings import HubSettings, Settings
 from shadowclone_hub.system.service import Service
+from shadowclone_hub.system.systemd import Systemd
 from tests.support.agents import MADE_UP_KEY, set_up_agent
 from tests.support.in_process import run_here
 from tests.support.model import Run
@@ -125,6 +127,29 @@ def test_doctor_sees_as_the_service_and_names_what_is_wrong_with_it(owner, syste
     assert "environment.json is missing or damaged" in findings(owner)["service"]
 
 
+def test_a_key_that_the_service_lost_is_forgotten_before_it_starts(
+    owner, systemd, model, monkeypatch
+):
+    """The service renews that record itself, but only some time after it is up."""
+    set_up_agent(owner, "claude", model)
+    use_any_port(owner.home)
+    run_here(owner, "service")
+    until(lambda: "ANTHROPIC_API_KEY" in recorded_environment(owner.home), "the record")
+    recorded_at_start = {}
+    start = Systemd.start
+
+    async def look_and_start(manager):
+        recorded_at_start.update(recorded_environment(owner.home))
+        await start(manager)
+
+    monkeypatch.setattr(Systemd, "start", look_and_start)
+    del owner.env["ANTHROPIC_API_KEY"]
+    run_here(owner, "service")
+
+    assert "PATH" in recorded_at_start
+    assert "ANTHROPIC_API_KEY" not in recorded_at_start
+
+
 def test_the_manuals_backup_and_restore_work_word_for_word(owner, systemd):
     manual = (Path(__file__).parents[2] / "docs/maintenance.md").read_text()
     section = manual.partition("\n## Backups\n")[2].partition("\n## ")[0]
@@ -150,9 +175,7 @@ def test_a_link_that_the_hub_no_longer_wants_stays_down(owner, systemd, hub):
     until(lambda: systemd.show(NAME, "ActiveState") == "failed", "the link to give up")
     assert (systemd.show(NAME, "ExecMainStatus"), systemd.show(NAME, "NRestarts")) == ("78", "0")
     assert "no longer knows this node" in (owner.home.logs / "link.log").read_text()
-    owner.run("link", exits=1)  # by hand, and under the file of 0.1.0, which expects that
-    owner.env["SHADOWCLONE_HUB_SERVICE"] = NAME
-    owner.run("link", exits=1)
+    owner.run("link", exits=1)  # by hand
     run_here(owner, "leave")
     assert systemd.show(NAME, "LoadState") == "not-found"
     assert not (owner.home.state / "environment.json").exists()

@@ -64,8 +64,6 @@ class Systemd:
             await ask_system("loginctl", "--no-ask-password", "enable-linger", str(os.getuid()))
 
     async def stop(self) -> None:
-        # A unit of an earlier release stops by the rules of the file that is there now.
-        await _systemctl("daemon-reload")
         if await self._property("LoadState") != "not-found":
             await _systemctl("stop", self._unit)
 

@@ -4,6 +4,7 @@ import contextlib
 
 import trio
 
+from shadowclone_hub.base.environment import record_environment
 from shadowclone_hub.base.errors import OwnerError, UpgradeDue
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.locks import is_held
@@ -33,6 +34,10 @@ async def install(service: Service, registry: Registry) -> None:
     service.file.chmod(0o644)  # systemd warns of any other mode, and it holds no secret
     await manager.stop()
     by_hand = is_held(service.lock)
+    if not by_hand:
+        # The job renews this only after it is up. Until then, `doctor` and any new clone would
+        # get the keys of the job that just ended.
+        record_environment(service.home, variables_to_store(registry, registry.installed_agents()))
     await manager.start()
     say(f"Installed {service.file}. Its log is {service.log_file}.")
     for warning in service_warnings(service.home, (each.path for each in registry.repositories())):
