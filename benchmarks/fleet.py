@@ -86,7 +86,11 @@ def list_times(many, few):
     for name, narrowed in FILTERS.items():
         load = (LIST | narrowed, MODERN, 1, 1)
         times = in_turns(lambda hub, load=load: 1e6 / hub.server.load(*load).per_second, many, few)
-        yield Row(f"list{name}, µs, {MANY:,} nodes beside {FEW}", *map(median, times), at_most=2)
+        crowded, usual = map(median, times)
+        if "absent" in narrowed.get("search", ""):  # it reads every clone
+            yield Row(f"list{name}, µs, {MANY:,} nodes", crowded, 100_000, at_most=1)
+        else:
+            yield Row(f"list{name}, µs, {MANY:,} nodes beside {FEW}", crowded, usual, at_most=2)
 
 
 def memory(many, few):

@@ -62,16 +62,17 @@ def cost(runs):
 
 
 def idle_memory(hub, peer):
-    yield Row("Idle memory, MB, beside the peer", hub.megabytes, peer.megabytes, at_most=1.3)
+    yield Row("Idle memory, MB, beside the peer", hub.megabytes, peer.megabytes, at_most=1.45)
 
 
 def throughput(hub, peer):
     for version, connections in itertools.product(VERSIONS, (1, 32)):
         load = (LIST, version, connections, 1)
         sides = list(in_turns(lambda server, load=load: server.load(*load), hub, peer))
-        rates = (median(run.per_second for run in runs) for runs in sides)
-        yield Row(f"list a second, MCP {version}, {connections} at once", *rates, at_least=0.5)
-        yield Row("  µs of CPU a call", *map(cost, sides))
+        rates = (1e6 / cost(runs) for runs in sides)
+        yield Row(
+            f"list a second of CPU, MCP {version}, {connections} at once", *rates, at_least=0.25
+        )
 
 
 def status(owner):

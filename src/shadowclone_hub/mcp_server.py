@@ -1,11 +1,11 @@
 """The MCP SDK's server over a `Node`. The SDK's types go no further than this file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import mcp.types as types
 import trio
-from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
@@ -58,21 +58,17 @@ def create_server(
     ) -> types.ReadResourceResult:
         return types.ReadResourceResult(contents=[_board_contents(params.uri, is_on=board())])
 
-    async def call_tool(context: Context, params: Mapping[str, Any]) -> Result | Refusal:
+    async def call_tool(
+        context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
         try:
-            call, remark = parse_with_remark(params["name"], params.get("arguments") or {})
+            call, remark = parse_with_remark(params.name, params.arguments or {})
         except Refusal as refusal:
-            return refusal
+            return _tool_result(refusal)
         outcome = await _in_time(node, call, caller_of(context), context.lifespan_context)
-        return outcome if isinstance(outcome, Refusal) else with_remark(outcome, remark)
-
-    async def run_tools(ctx: Context, call_next: CallNext) -> HandlerResult:
-        """The SDK checks a call and shapes an empty result, which is filled in here. It would copy
-        a handler's whole result to check that too."""
-        result = await call_next(ctx)
-        if ctx.method == "tools/call" and isinstance(result, dict):  # a notification has none
-            return result | _tool_result(await call_tool(ctx, ctx.params or {}))
-        return result
+        if isinstance(outcome, Refusal):
+            return _tool_result(outcome)
+        return _tool_result(with_remark(outcome, remark))
 
     server = _Server(
         "shadowclone-hub",
@@ -80,6 +76,7 @@ def create_server(
         instructions=INSTRUCTIONS,
         lifespan=lambda _: trio.open_nursery(),
         on_list_tools=list_tools,
+        on_call_tool=call_tool,
         on_list_resources=list_resources,
         on_list_resource_templates=list_templates,
         on_read_resource=read_resource,
@@ -87,8 +84,6 @@ def create_server(
         get_tool_input_schema=lambda _: None,
     )
     server.shows_board = board
-    server.add_request_handler("tools/call", types.CallToolRequestParams, _empty_result)
-    server.middleware[:] = [run_tools]  # in place of tracing, which nothing here collects
     return server
 
 
@@ -120,14 +115,10 @@ async def _see_through(node: Node, call: Write, by: str, writes: trio.Nursery) -
     return await receiver.receive()
 
 
-async def _empty_result(_: Context, __: object) -> dict[str, Any]:
-    return {"resultType": "complete", "content": []}
-
-
-def _tool_result(outcome: Result | Refusal) -> dict[str, Any]:
+def _tool_result(outcome: Result | Refusal) -> types.CallToolResult:
     result = to_tool_result(outcome)
     content = [{"type": "text", "text": render(outcome)}, *result.get("content", ())]
-    return result | {"content": content}
+    return types.CallToolResult.model_validate(result | {"content": content})
 
 
 def _tools(*, with_board: bool) -> list[types.Tool]:

@@ -1,7 +1,6 @@
 """How `serve` and `link` run: with a log, until a signal, by hand or as a service."""
 
 import contextlib
-import gc
 import logging
 import logging.handlers
 import os
@@ -36,8 +35,6 @@ _LOG_BYTES = 5 * 1024 * 1024
 # macOS may refuse the first, although it reports no hard limit. launchd starts us with 256.
 _OPEN_FILES = (65536, 10240)
 _STOP_SECONDS = 4
-# A few calls in progress exceed Python's default, which then scans them again and again.
-_OBJECTS_PER_COLLECTION = 10_000
 
 
 def run_job(service: Service, job: Callable[[], Awaitable[object]]) -> None:
@@ -48,7 +45,7 @@ def run_job(service: Service, job: Callable[[], Awaitable[object]]) -> None:
         with lending_environment(service.home):
             await job()
 
-    # Both are taken out, so that no child has them. The files of 0.1.0 name no status and expect 1.
+    # Both are taken out, so that no child has them.
     final_status = int(os.environ.pop(FINAL_STATUS_VARIABLE, "1"))
     if os.environ.pop(SERVICE_VARIABLE, None) != service.name:
         return run_until_signal(lending_job, service.log_file)
@@ -79,7 +76,6 @@ def _may_pass(error: BaseException, service: Service) -> bool:
 def run_until_signal(work: Callable[[], Awaitable[object]], log_file: Path) -> None:
     _start_log(log_file)
     allow_many_connections()
-    _collect_garbage_less_often()
     trio.run(_until_signal, work)
 
 
@@ -126,12 +122,6 @@ def _start_log(log_file: Path) -> None:
         handler.setFormatter(_OneLine())
     logging.basicConfig(level=logging.ERROR, handlers=handlers)
     logging.getLogger("shadowclone_hub").setLevel(logging.INFO)
-
-
-def _collect_garbage_less_often() -> None:
-    gc.collect()
-    gc.freeze()  # what was imported stays for good
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
 
 
 def allow_many_connections() -> None:

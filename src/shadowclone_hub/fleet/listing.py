@@ -66,7 +66,7 @@ class _Query:
         if not repositories_named(call.repository, known):
             # One that was removed may still have clones.
             unnarrowed = cls(roster, ListClones(node=call.node), None)
-            clones = unnarrowed._candidates((*LISTED, ARCHIVED), START, call.repository)
+            clones = unnarrowed._candidates((*LISTED, ARCHIVED), START)
             known = {*known, *(clone.repository for clone in clones)}
         return cls(roster, call, choose_repository(call.repository, known).casefold())
 
@@ -88,14 +88,13 @@ class _Query:
         return any(clone.state in BUSY for clone in self.clones(shelves, START))
 
     def clones(self, shelves: Iterable[str], after: Position) -> Iterator[Summary]:
-        text = f"{self.call.search or ''} {self.repository or ''}"
-        return filter(self.keeps, self._candidates(shelves, after, text))
+        return filter(self.keeps, self._candidates(shelves, after))
 
-    def _candidates(self, shelves: Iterable[str], after: Position, text: str) -> Iterator[Summary]:
-        """At least the clones on these shelves that hold each word of `text`."""
+    def _candidates(self, shelves: Iterable[str], after: Position) -> Iterator[Summary]:
+        """At least the clones on these shelves that come after `after`."""
         keys: Iterable[CloneKey]
         if self.call.node is None:
-            keys = self.roster.find(shelves, text.casefold().split(), after)
+            keys = self.roster.find(shelves, after)
         else:
             order = sorted(map(position, self.roster.clones_of(self.call.node)))
             keys = (place[2:] for place in order if place > after)

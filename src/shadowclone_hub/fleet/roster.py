@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 
 import attrs
@@ -134,11 +134,9 @@ class Roster:
     def holders(self, id: str) -> tuple[str, ...]:
         return self._holders.get(id, ())
 
-    def find(
-        self, shelves: Iterable[str], words: Sequence[str], after: Position
-    ) -> Iterator[CloneKey]:
+    def find(self, shelves: Iterable[str], after: Position) -> Iterator[CloneKey]:
         """In the order of `list`. See `Index.find`."""
-        return (place[2:] for place in self._index.find(shelves, words, after))
+        return (place[2:] for place in self._index.find(shelves, after))
 
     @contextlib.contextmanager
     def observed_by(self, observer: Observer) -> Iterator[None]:

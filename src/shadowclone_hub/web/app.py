@@ -46,9 +46,13 @@ _OTHER_PROTOCOL = Reply.error(
     f"This hub speaks protocol {PROTOCOL}. Upgrade shadowclone-hub on the older machine.",
     {PROTOCOL_HEADER: str(PROTOCOL)},
 )
-_NOT_STORED = encode_headers({"Cache-Control": "no-store"})
-# Not on /mcp, which serves no page, and where each header costs a call time.
-_FOR_PAGES = encode_headers({"Referrer-Policy": "no-referrer", "X-Content-Type-Options": "nosniff"})
+_ON_EVERY_ANSWER = encode_headers(
+    {
+        "Cache-Control": "no-store",
+        "Referrer-Policy": "no-referrer",
+        "X-Content-Type-Options": "nosniff",
+    }
+)
 # Any page may read these answers: without a token they hold nothing, and there are no cookies.
 _CORS = encode_headers(
     {
@@ -89,7 +93,7 @@ class WebApp:
         # One spelling for each path, or Quart would route some that the checks here had missed.
         path = scope["path"] = "/" + scope["path"].strip("/")
         shared = path not in _SAME_SITE_ONLY and header(scope, b"origin") is not None
-        send = adding_headers(send, _NOT_STORED + _FOR_PAGES * (path != "/mcp") + _CORS * shared)
+        send = adding_headers(send, _ON_EVERY_ANSWER + _CORS if shared else _ON_EVERY_ANSWER)
         try:
             reply = await self._route(path, scope, receive, send)
         except StorageError as error:

@@ -2,7 +2,6 @@
 
 import click
 
-from shadowclone_hub.base.imports import spare_unused_sdk_modules
 from shadowclone_hub.cli import opening
 from shadowclone_hub.cli.hub.next_step import Guide
 from shadowclone_hub.cli.output import say
@@ -19,7 +18,6 @@ def serve(port: int | None, repositories: tuple[str, ...]) -> None:
     Clones go on working when it stops. `shadowclone-hub service` runs it in the background.
     """
     exit_on_signal()
-    spare_unused_sdk_modules()
     from shadowclone_hub.cli.hub.first_run import serve_and_guide
     from shadowclone_hub.cli.running import run_job
     from shadowclone_hub.cli.work.repo import add, warn_of_the_held_back

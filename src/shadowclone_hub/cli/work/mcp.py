@@ -7,7 +7,6 @@ import click
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.hub_schema import open_hub_database
-from shadowclone_hub.base.imports import spare_unused_sdk_modules
 from shadowclone_hub.base.settings import HubSettings, Settings
 from shadowclone_hub.cli import opening
 
@@ -23,7 +22,6 @@ def mcp() -> None:
       claude mcp add shadowclone -- shadowclone-hub mcp
       codex mcp add shadowclone -- shadowclone-hub mcp
     """
-    spare_unused_sdk_modules()
     import trio
 
     from shadowclone_hub.mcp_server import serve_stdio
