@@ -56,6 +56,11 @@ def test_these_values_are_secrets(name, value):
         ("API_URL", "http://localhost:3000/api/v1"),
         ("NODE_OPTIONS", "--max-old-space-size=4096"),
         ("ANTHROPIC_MODEL", "claude-sonnet-4-5-20250929"),
+        ("AUTH_CALLBACK", "http://localhost:3000"),
+        ("AUTH0_SCOPE", "openid profile"),
+        ("PASSWORD_RESET_PAGE", "/reset-password"),
+        ("DATABASE_URL", "postgres://app:${DB_PASS}@db/app?password=$DB_PASS"),
+        ("JAVA_OPTS", "-Djavax.net.ssl.keyStore=cacerts.jks"),
         ("GIT_COMMIT", "9fceb02d0ae598e95dc970b74767f19372d61af8"),
     ],
 )
@@ -70,6 +75,19 @@ def test_under_any_name_the_secret_part_of_a_url_counts():
     }
     assert secrets_in("REDIS_URL", "redis://:letmein@cache") == {"letmein"}
     assert RANDOM in secrets_in("ALERTS", HOOK)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "postgres://app:{}@db/app",
+        "jdbc:postgresql://db/app?user=app&password={}&ssl=true",
+        "Server=db;User Id=sa;Password={};",
+        "https://api.example.com/v1?api_key={}",
+    ],
+)
+def test_a_password_within_a_connection_string_counts(value):
+    assert secrets_in("DATABASE", value.format("Sup3r$ec*ret")) == {"Sup3r$ec*ret"}
 
 
 def test_a_plain_password_is_masked_only_where_it_stands_alone():
@@ -101,6 +119,9 @@ def test_the_quick_search_finds_the_keys_that_masking_does(before):
         ("local_settings.py", 'DATABASES = {"PASSWORD": "it is here"}\n'),
         ("wp-config.php", "define( 'DB_PASSWORD', 'it is here' );"),
         ("settings.xml", "<server><password>it is here</password></server>"),
+        ("Web.config", '<add key="DbPassword" value="it is here" />'),
+        ("compose.override.yml", "environment:\n  - DB_PASS=it is here\n"),
+        ("compose.override.yml", 'environment:\n  - "DB_PASS=it is here"\n'),
         (".npmrc", "//registry.example.com/:_authToken=it is here\n"),
     ],
 )

@@ -26,13 +26,17 @@ _SECRET_WORD = re.compile(
 _ABOUT_WORD = re.compile(
     r"algorithm|backend|cmd|command|dir|domain|email|enabled|endpoint|expiry|file|format|helper"
     r"|host|id|issuer|length|method|mode|name|path|policy|prefix|provider|region|sock|ttl|type"
-    r"|ur[il]|user|username|version"
+    r"|ur[il]s?|user|username|version"
+    r"|audience|callback|domains|hosts|origins?|page|redirect|route|scopes?|timeout"
 )
 # These look random, and are no secret unless the rest of the name says so.
 _PUBLIC_WORD = re.compile(r"checksum|commit|digest|hash|id|integrity|model|rev|sha|tag|version")
 _PLAIN = re.compile(r"[-+]?[0-9][0-9._,]{0,18}|[A-Za-z][a-z]{0,14}|[A-Z]{1,15}")
 _PATH = re.compile(r"(~|\.\.?|/[A-Z]?[a-z]+)/")
 _LONG_RUNS = (re.compile(r"[\w+=-]{16,}", re.ASCII), re.compile(r"[\w+/=-]{32,}", re.ASCII))
+# Within a value: a URL's password with any punctuation, and a part of a connection string or query.
+_ANY_URL_PASSWORD = re.compile(r"://[^\s:/@]{0,100}:(?![{<]|\$[{(]|\$[A-Z_]+@)([^\s/?]{1,200})@")
+_INNER_PAIR = re.compile(r"""(?<![\w.-])([\w.-]{1,100})=(?![${<])([^\s;&"']{1,1000})""")
 _TURN = re.compile(r"(?<=[0-9])[A-Za-z]|(?<=[A-Za-z])[0-9]|(?<=[a-z])[A-Z]")
 
 # The start of a word, which may follow an escaped line break or a terminal's colour.
@@ -78,13 +82,21 @@ def secrets_of(variables: Mapping[str, str]) -> set[str]:
 
 def secrets_in(name: str, value: str) -> set[str]:
     """The parts of a value that are secret. Each is on one line, since a diff marks each line."""
+    found = _secrets_under(name, value)
+    for inner_name, inner_value in _INNER_PAIR.findall(value):
+        if is_secret("".join(_words(inner_name)[-1:])):
+            found |= _secrets_under(inner_name, inner_value)
+    return found
+
+
+def _secrets_under(name: str, value: str) -> set[str]:
     words = _words(name) or [""]
     is_about = _ABOUT_WORD.fullmatch(words[-1]) and "webhook" not in words[-2:-1]
     holds_password = not is_about and any(map(_PASSWORD_WORD.fullmatch, words))
     holds_secret = not is_about and is_secret(name)
     may_be_random = is_secret(name) or not _PUBLIC_WORD.fullmatch(words[-1])
     found = set(shaped_like_keys(value))
-    for _, password in URL_PASSWORD.findall(value):
+    for password in _ANY_URL_PASSWORD.findall(value):
         found |= {password, unquote(password)}
     for line in map(str.strip, value.splitlines()):
         if line.startswith("-----"):  # the frame of a PEM file

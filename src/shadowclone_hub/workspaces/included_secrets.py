@@ -27,8 +27,10 @@ _QUOTED_PAIR = re.compile(
 )
 _BARE_VALUE = r"""([^\s"'{\[$].*)"""
 _BARE_PAIRS = (
-    re.compile(rf"^[ \t]*(?:export )?([^\s=]{{1,200}})[ \t]*=[ \t]*{_BARE_VALUE}", re.M),
+    re.compile(rf"^[ \t]*(?:export |- \b)?([^\s=]{{1,200}})[ \t]*=[ \t]*{_BARE_VALUE}", re.M),
     re.compile(rf"^[ \t-]{{0,80}}([\w.-]{{1,100}}):[ \t]+{_BARE_VALUE}", re.M),
+    re.compile(r"""^[ \t]*- ["']([\w.-]{1,100})=([^$].*)["']$""", re.M),  # a Compose file's list
+    re.compile(r'(?:key|name)="([\w.:-]{1,100})" +value="([^"\n]{1,8000})"'),  # XML
     re.compile(r"<([\w.-]{1,100})>([^<\n]{1,8000})</"),  # XML
     re.compile(r"\b(password) +(\S+)$", re.M),  # .netrc
 )
