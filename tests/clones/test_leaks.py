@@ -55,6 +55,15 @@ def test_a_secret_in_a_file_is_refused_with_the_file_until_it_is_out_and_squashe
     assert TOKEN not in origin.every_object()
 
 
+def test_a_squash_leaves_out_a_secret_that_the_title_quotes(desk, origin):
+    include(desk, {".env": b"PORT=3000\n"})
+    clone = desk.finish("run: echo 1 > a", title=f"Try {TOKEN}")
+    (desk.repository / ".env").write_text(f"STRIPE_KEY={TOKEN}\n")
+    assert "Only the history" in desk.refusal("publish", id=clone["id"])["message"]
+    desk.call("publish", id=clone["id"], squash=True)
+    assert TOKEN not in origin.every_object()
+
+
 def test_a_squash_leaves_what_is_published_and_what_was_merged_in(desk, origin):
     clone = desk.finish("run: echo 1 > a")
     desk.call("publish", id=clone["id"])

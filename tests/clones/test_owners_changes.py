@@ -175,7 +175,9 @@ def test_a_renamed_branch_is_followed_and_a_deleted_one_is_named(desk, origin):
     with on(desk, "feature"):
         amend_out(desk, "notes")
     feature = desk.git("rev-parse", "feature")
-    assert "deleted or renamed" in desk.refusal("publish", id=clone["id"])["message"]
+    assert "changed feature" in desk.refusal("publish", id=clone["id"])["message"]
+    heir = {"task": "say: Hello.", "from": clone["id"]}
+    assert "changed feature" in desk.refusal("start", **heir)["message"]
     assert "renamed to feature" in desk.resume(clone, "run: echo 2 > b")["reason"]
     assert desk.saved_files(clone) == {"README.md", "a", "b"}
     assert desk.git("rev-parse", "feature") == feature
@@ -185,6 +187,26 @@ def test_a_renamed_branch_is_followed_and_a_deleted_one_is_named(desk, origin):
     desk.clone(other["id"])
     assert "deleted or renamed" in desk.refusal("publish", id=other["id"])["message"]
     assert "was deleted" in desk.resume(other, "say: Here.")["reason"]
+
+
+@pytest.mark.parametrize("then", ["from", "deleted later", "deleted in the turn"])
+def test_an_unpushed_branch_that_the_agent_merged_stays_the_owners(desk, origin, then):
+    desk.git("switch", "-qc", "wip")
+    desk.owner.commit(desk.repository, {"diary": "x"}, "Keep a diary")
+    desk.git("switch", "-q", "main")
+    clone = desk.finish(WORK)
+    in_mid_turn(desk, clone, "git merge -q --no-edit wip")
+    if then == "deleted in the turn":
+        desk.git("branch", "-D", "wip")
+    let_go(desk, clone, "done")
+    if then == "from":
+        clone = desk.finish("run: echo 2 > b", **{"from": clone["id"]})
+    elif then == "deleted later":
+        desk.git("branch", "-D", "wip")
+        desk.resume(clone, "run: echo 2 > b")
+    refusal = desk.refusal("publish", id=clone["id"])
+    assert refusal["code"] == "needs_confirm"
+    assert "1 commit that origin lacks" in refusal["message"]
 
 
 def test_a_rewrite_of_published_commits_is_not_pushed_or_undone(desk, origin):

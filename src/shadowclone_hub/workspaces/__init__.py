@@ -23,6 +23,7 @@ from shadowclone_hub.workspaces.following import (
     NotReplayed,
     branch_is_gone,
     needs_replay,
+    new_name_of_branch,
     owners_moves,
 )
 from shadowclone_hub.workspaces.git import Git, GitError, owners_git
@@ -92,6 +93,7 @@ __all__ = [
     "make",
     "merge",
     "needs_replay",
+    "new_name_of_branch",
     "owners_commit",
     "owners_git",
     "owners_moves",

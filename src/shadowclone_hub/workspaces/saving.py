@@ -20,6 +20,7 @@ from shadowclone_hub.workspaces.following import (
 from shadowclone_hub.workspaces.git import (
     OBJECT_ID,
     PACK,
+    Git,
     GitError,
     independent,
     newest_before,
@@ -243,14 +244,26 @@ async def _own_commits(ws: Workspace, tip: str) -> tuple[str, ...]:
     """Told apart now, since after a fast-forward nothing shows whose a commit was."""
     owner = ws.owner()
     refs = await owner.refs("refs/heads", "refs/remotes", "refs/tags")
-    others = {
-        ref.object
-        for name, ref in refs.items()
+    # The owner may have deleted or rewritten a branch since the workspace was given it.
+    named = [*((name, ref.object) for name, ref in refs.items()), *ws.recall(GIVEN).items()]
+    others = await owner.present(
+        commit
+        for name, commit in named
         if not is_clones_branch(name) or name in spellings(ws.base.ref)
-    }
+    )
     start, own = await owner.present([ws.base.commit]), ws.ledger.own
     if own is None:
         inherited = await owner.present([ws.ledger.saved])
-        own = tuple(await owner.history(inherited, start)) if start else ()
-    new = await owner.history([tip], others | start)
+        own = await _inherited(owner, inherited, start, others) if start else ()
+    # What lies under an own commit has been told apart already, and stays whose it was.
+    new = await owner.history([tip], others | start | await owner.present(own))
     return tuple(dict.fromkeys([*own, *new]))[-MOST_OWN_COMMITS:]
+
+
+async def _inherited(
+    owner: Git, tips: set[str], start: set[str], others: set[str]
+) -> tuple[str, ...]:
+    """The commits since `start`, but for those of the owner's that were merged in."""
+    line = await owner("rev-list", "--first-parent", "--stdin", stdin=revisions(tips, start))
+    own = {*line.split(), *await owner.history(tips, start | others)}
+    return tuple(commit for commit in await owner.history(tips, start) if commit in own)

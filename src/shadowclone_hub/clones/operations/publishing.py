@@ -68,12 +68,6 @@ async def _with_present_work(site: Site, id: str) -> Clone:
             f"Nothing was pushed, because the owner has deleted or renamed {clone.branch}. They "
             "push it under its new name themselves, or a `send` makes it again.",
         )
-    if moves := await workspaces.owners_moves(workspace):
-        raise Refusal(
-            Code.INVALID,
-            f"Nothing was pushed, because the owner has changed {moves[0].branch} since the work "
-            "was saved. `send` has the clone take that in.",
-        )
     # The owner may have given the repository more secrets since its last turn.
     if fields := await learn_secrets(site, clone):
         await trio.to_thread.run_sync(lambda: site.store.update(id, **fields))
@@ -85,7 +79,9 @@ async def _cleared_to_leave(site: Site, clone: Clone, call: Publish, by: str) ->
     workspace, tip = site.workspace(clone), clone.tip
     commits = await github.unpublished(workspace.repository, site.environ, tip)
     if call.squash and (own := own_among(clone, commits)):
-        tip = await workspaces.squashed(workspace, tip, own)
+        # The title may quote a secret that became known only after the clone's last turn.
+        titled = attrs.evolve(workspace, title=site.masker(clone)(workspace.title))
+        tip = await workspaces.squashed(titled, tip, own)
         published = {parent for parents in commits.values() for parent in parents} - commits.keys()
         commits = await workspace.owner().history([tip], published)
         clone = attrs.evolve(clone, own=(*own, tip))

@@ -11,6 +11,7 @@ import trio
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import PROBE_SECONDS, FileLock
+from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.site import Site
 from shadowclone_hub.clones.standing import follow_branch, standing_of
 from shadowclone_hub.clones.store.records import Clone
@@ -29,7 +30,28 @@ async def settle(site: Site, id: str, patience: float = LOCK_SECONDS) -> Clone:
     if site.store.clone(id).state not in UNFINISHED:
         # In a thread of its own it may write records, and no deadline kills a git in mid-write.
         await trio.to_thread.run_sync(_settle_under_lock, site, id, patience)
-    return site.store.clone(id)
+    clone = site.store.clone(id)
+    if clone.state not in UNFINISHED and (branch := await _not_followed(site.workspace(clone))):
+        raise Refusal(
+            Code.INVALID,
+            f"Nothing was done, because the owner has changed {one_line(branch)} since the work "
+            f"was saved. A `send` to {id} has it take that in.",
+        )
+    return clone
+
+
+async def _not_followed(workspace: workspaces.Workspace) -> str | None:
+    """A branch with changes of the owner's that the saved work would undo."""
+    if moves := await workspaces.owners_moves(workspace):
+        return moves[0].branch
+    if await workspaces.branch_is_gone(workspace):
+        name = await workspaces.new_name_of_branch(workspace)
+        if (
+            name
+            and await workspace.owner().commit_of(f"refs/heads/{name}") != workspace.last_commit
+        ):
+            return name
+    return None
 
 
 async def settle_if_moved(site: Site, clone: Clone) -> None:
