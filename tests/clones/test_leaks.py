@@ -1,5 +1,7 @@
 """Nothing private shows in a result, or reaches origin."""
 
+import sys
+
 import pytest
 
 from tests.tools.test_masking import KEYS
@@ -85,10 +87,12 @@ def test_a_squash_leaves_what_is_published_and_what_was_merged_in(desk, origin):
         'printf "user:$NPM_TOKEN" | base64 > a',
         "echo $NPM_TOKEN | iconv -t UTF-16 > a",
         "(head -c 4194300 /dev/zero; echo $NPM_TOKEN) > a",
+        "echo $NPM_TOKEN > a; tar czf a.tgz a README.md; rm a",
+        f"(seq 99; echo $NPM_TOKEN) > a; {sys.executable} -m zipfile -c a.zip README.md a; rm a",
         f"git switch -qc side; echo $NPM_TOKEN > a; {COMMIT} A; git switch -q -; "
         "git merge -q -s ours side -m Merge; echo 1 > b",
     ],
-    ids=["message", "name", "base64", "utf-16", "large binary", "merged side branch"],
+    ids=["message", "name", "base64", "utf-16", "large binary", "tgz", "zip", "merged side branch"],
 )
 def test_a_secret_is_found_wherever_a_commit_holds_it(desk, origin, given, script):
     refusal = desk.refusal("publish", id=desk.finish(f"run: {script}")["id"])
@@ -96,6 +100,13 @@ def test_a_secret_is_found_wherever_a_commit_holds_it(desk, origin, given, scrip
     assert "the owner's secrets" in refusal["message"]
     assert TOKEN not in refusal["message"]
     assert origin.branches() == ["main"]
+
+
+def test_a_damaged_archive_is_published_like_any_file(desk, origin, given):
+    script = r"seq 9999 | gzip | head -c 99 > a.gz; printf 'PK\003\004\000' > a.zip"
+    clone = desk.finish(f"run: {script}")
+    desk.call("publish", id=clone["id"])
+    assert origin.files(clone["branch"]) == {"README.md", "a.gz", "a.zip"}
 
 
 @pytest.mark.programs

@@ -11,7 +11,7 @@ import attrs
 import trio
 
 from shadowclone_hub.tools.secret_rule import is_plain, plain_pattern, shaped_like_keys, spellings
-from shadowclone_hub.workspaces import lfs
+from shadowclone_hub.workspaces import archives, lfs
 from shadowclone_hub.workspaces.git import Git, GitError, lines, revisions
 from shadowclone_hub.workspaces.included_secrets import MOST_READ_BYTES, as_text
 
@@ -147,14 +147,25 @@ class _Reader:
                 yield from self._read_in_chunks(uploaded, stored.stat().st_size)
 
     def _read_in_chunks(self, file: IO[bytes], size: int) -> Iterator[tuple[Found, str]]:
-        is_text = True
+        start = file.tell()
+        head = file.read(min(size, _SNIFFED_BYTES))
+        is_text = b"\0" not in head or head.startswith(_UTF_16)
+        if not (is_text or self._spelt or self._plain):
+            return
+        file.seek(start)
+        sizes = (min(size - offset, _CHUNK_BYTES) for offset in range(0, size, _CHUNK_BYTES))
+        yield from self._search_all(map(file.read, sizes), for_shapes=is_text)
+        if head.startswith(archives.SIGNATURES) and size <= archives.MOST_PACKED_BYTES:
+            file.seek(start)
+            chunks = archives.unpacked(file.read(size), _CHUNK_BYTES)
+            yield from self._search_all(chunks, for_shapes=False)
+
+    def _search_all(
+        self, chunks: Iterable[bytes], *, for_shapes: bool
+    ) -> Iterator[tuple[Found, str]]:
         overlap = b""
-        for offset in range(0, size, _CHUNK_BYTES):
-            chunk = file.read(min(size - offset, _CHUNK_BYTES))
-            if offset == 0:
-                is_text = b"\0" not in chunk[:_SNIFFED_BYTES] or chunk.startswith(_UTF_16)
-            if is_text or self._spelt or self._plain:
-                yield from self._search(as_text(overlap + chunk), for_shapes=is_text)
+        for chunk in chunks:
+            yield from self._search(as_text(overlap + chunk), for_shapes=for_shapes)
             overlap = chunk[-_OVERLAP_BYTES:]
 
     def _search(self, text: str, *, for_shapes: bool) -> Iterator[tuple[Found, str]]:
