@@ -146,7 +146,7 @@ def test_an_agents_environment_holds_only_what_was_named(desk):
     clone = desk.finish("run: tr '\\0' '\\n' < /proc/$PPID/environ | cut -d= -f1 > names")
     assert set(desk.saved(clone, "names").split()) == {
         *("PATH", "HOME", "USER", "SHELL", "LANG", "https_proxy", "GIVEN"),
-        *("SHADOWCLONE_HUB_CLONE", "OPENCODE_SERVER_PASSWORD"),
+        *("SHADOWCLONE_HUB_CLONE", "OPENCODE_SERVER_PASSWORD", "PWD"),
     }
 
 
@@ -155,7 +155,7 @@ def test_a_runner_imports_all_its_code_at_the_start_and_no_web_stack(desk):
     id = desk.start("run: echo 1 > a")
     script = f"""
 import sys
-from shadowclone_hub.clones.runner import __main__ as runner
+from shadowclone_hub.runner import __main__ as runner
 before = set(sys.modules)
 home = runner.Home({str(desk.owner.home.root)!r})
 runner.main(home.root, {id!r}, runner.FileLock.take(home.lock_file("clone-{id}")).descriptor)
