@@ -21,7 +21,7 @@ from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.pairing import CodeKind
 from shadowclone_hub.base.schema import open_hub_database
 from shadowclone_hub.fleet.link import PING_ANSWER_SECONDS, PING_EVERY_SECONDS
-from shadowclone_hub.tools.calls import SESSIONS_TOOL
+from shadowclone_hub.model.calls import SESSIONS_TOOL
 from tests.support.machine import FullMachine
 from tests.support.nodes import eventually, run_node
 from tests.support.owner import Owner

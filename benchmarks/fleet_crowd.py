@@ -15,11 +15,11 @@ import attrs
 import trio
 
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.fleet.dialler import keep_linked
-from shadowclone_hub.fleet.frames import Socket
-from shadowclone_hub.fleet.link_file import Membership
-from shadowclone_hub.fleet.websocket import dial_hub
-from shadowclone_hub.tools.results import Question
+from shadowclone_hub.link.dialler import keep_linked
+from shadowclone_hub.link.frames import Socket
+from shadowclone_hub.link.link_file import Membership
+from shadowclone_hub.link.websocket import dial_hub
+from shadowclone_hub.model.results import Question
 from tests.support.machine import FullMachine
 
 STATES = ("waiting", "working", "working", *["done"] * 7)

@@ -16,11 +16,11 @@ import psutil
 from shadowclone_hub.agents.kind import BUILT_IN
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.schema import open_clones_database
-from shadowclone_hub.clones.store.log import Log
-from shadowclone_hub.clones.store.records import Clone
-from shadowclone_hub.clones.store.registry import Registry
-from shadowclone_hub.tools.calls import SESSIONS_TOOL
-from shadowclone_hub.tools.results import Base, State
+from shadowclone_hub.clones.log import Log
+from shadowclone_hub.clones.records import Clone
+from shadowclone_hub.clones.registry import Registry
+from shadowclone_hub.model.calls import SESSIONS_TOOL
+from shadowclone_hub.model.results import Base, State
 from tests.support.programs import ROOT, program
 from tests.support.sign_in import connect, sign_in
 from tests.support.wire import tool_call

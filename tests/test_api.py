@@ -30,4 +30,4 @@ def test_a_hub_does_not_load_what_only_pictures_and_terminals_need():
     script = "import sys, shadowclone_hub.api; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
 
-    assert not {"PIL", "shadowclone_hub.cli", "shadowclone_hub.clones.runner.run"} & set(loaded)
+    assert not {"PIL", "shadowclone_hub.cli", "shadowclone_hub.runner.run"} & set(loaded)

@@ -12,8 +12,8 @@ import trio
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.hub import create_hub
+from shadowclone_hub.model.calls import SESSIONS_TOOL
 from shadowclone_hub.serve import serve_hub
-from shadowclone_hub.tools.calls import SESSIONS_TOOL
 from tests.support.machine import FakeMachine
 from tests.support.sign_in import connect, sign_in
 from tests.support.waiting import PATIENCE, until

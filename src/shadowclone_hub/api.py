@@ -14,9 +14,7 @@ from pathlib import Path
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.hub import Hub, create_hub
-from shadowclone_hub.node import open_forwarder
-from shadowclone_hub.serve import serve_hub
-from shadowclone_hub.tools.calls import (
+from shadowclone_hub.model.calls import (
     Answer,
     Archive,
     Attach,
@@ -32,9 +30,9 @@ from shadowclone_hub.tools.calls import (
     Stop,
     View,
 )
-from shadowclone_hub.tools.node import Machine, Node, Report
-from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.results import (
+from shadowclone_hub.model.node import Machine, Node, Report
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.results import (
     CloneWarning,
     Detail,
     Details,
@@ -48,6 +46,8 @@ from shadowclone_hub.tools.results import (
     Summary,
     Written,
 )
+from shadowclone_hub.serve import serve_hub
+from shadowclone_hub.wiring import open_forwarder
 
 __all__ = [
     "Answer",

@@ -10,9 +10,9 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import open_hub_database
 from shadowclone_hub.fleet.fleet import Fleet
 from shadowclone_hub.fleet.store import FleetStore
-from shadowclone_hub.node import open_machine, upgrade_home
-from shadowclone_hub.tools.node import Machine
+from shadowclone_hub.model.node import Machine
 from shadowclone_hub.web.app import WebApp
+from shadowclone_hub.wiring import open_machine, upgrade_home
 
 __all__ = ["Hub", "create_hub"]
 

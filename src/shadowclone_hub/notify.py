@@ -19,8 +19,8 @@ from shadowclone_hub.base.home import Home, write_private
 from shadowclone_hub.base.outbox import Event, EventKind, Outbox
 from shadowclone_hub.base.text import harmless, one_line
 from shadowclone_hub.base.wakeups import Bell
+from shadowclone_hub.model.results import State
 from shadowclone_hub.system import ntfy
-from shadowclone_hub.tools.results import State
 
 log = logging.getLogger(__name__)
 

@@ -25,10 +25,10 @@ from shadowclone_hub.agents.driver import (
 from shadowclone_hub.agents.kind import Job, Mode
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.programs import Lines, started
-from shadowclone_hub.clones.runner import rehearsal
+from shadowclone_hub.git.trusted_files import trusted_copy
+from shadowclone_hub.model.calls import Kind
+from shadowclone_hub.runner import self_test
 from shadowclone_hub.sandbox import Policy, open_shop
-from shadowclone_hub.tools.calls import Kind
-from shadowclone_hub.workspaces import trusted_copy
 from tests.support.files import write
 from tests.support.programs import program
 
@@ -47,7 +47,7 @@ def allow(_):
 
 def skip_rehearsal(desk, agent):
     """Spares a launch, in a test of something else."""
-    receipt = trio.run(rehearsal._receipt, desk.site, agent)
+    receipt = trio.run(self_test._receipt, desk.site, agent)
     receipt.parent.mkdir(exist_ok=True)
     receipt.touch()
 

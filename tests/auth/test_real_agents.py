@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from shadowclone_hub.tools.calls import Start
+from shadowclone_hub.model.calls import Start
 from tests.support.agents import set_up_agent
 from tests.support.model import Use
 from tests.support.sign_in import approve_in_browser

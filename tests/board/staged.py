@@ -15,8 +15,8 @@ import attrs
 from PIL import Image, ImageDraw
 
 from shadowclone_hub.base.clock import utc_now
-from shadowclone_hub.tools.calls import Get
-from shadowclone_hub.tools.results import (
+from shadowclone_hub.model.calls import Get
+from shadowclone_hub.model.results import (
     Base,
     Changes,
     Check,

@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from shadowclone_hub.base.clock import utc_now
-from shadowclone_hub.tools.render import fence
-from shadowclone_hub.tools.results import Base, Check, Details, Message, Quota, Step
+from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.results import Base, Check, Details, Message, Quota, Step
 from tests.board import staged
 from tests.board.chat import VERSIONS
 from tests.board.staged import StagedMachine, asking

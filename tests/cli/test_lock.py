@@ -12,8 +12,8 @@ import trio
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.cli.access import stop_clones
-from shadowclone_hub.clones.local import LocalNode
-from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.node.local import LocalNode
 from tests.support.hub import ServedHub
 from tests.support.in_process import run_here
 from tests.support.machine import FakeMachine

@@ -4,9 +4,9 @@ import pytest
 
 from shadowclone_hub.cli.work.clone import clone
 from shadowclone_hub.cli.work.wording import changes_for_a_terminal, for_a_terminal
-from shadowclone_hub.tools.arguments import ARGUMENTS
-from shadowclone_hub.tools.calls import View
-from shadowclone_hub.tools.refusal import unknown_outcome
+from shadowclone_hub.model.arguments import ARGUMENTS
+from shadowclone_hub.model.calls import View
+from shadowclone_hub.model.refusal import unknown_outcome
 from tests.support.in_process import run_here
 
 

@@ -6,12 +6,12 @@ import trio
 from shadowclone_hub import sandbox
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.agents.kinds import kind_of
-from shadowclone_hub.clones.runner import reach
-from shadowclone_hub.clones.runner.preparation import job_for, prepare
-from shadowclone_hub.clones.runner.questions import Questions
-from shadowclone_hub.clones.runner.rehearsal import throwaway
-from shadowclone_hub.clones.runner.turn import Turn
-from shadowclone_hub.workspaces import inspect_repository
+from shadowclone_hub.git.repository import inspect_repository
+from shadowclone_hub.runner import reach
+from shadowclone_hub.runner.preparation import job_for, prepare
+from shadowclone_hub.runner.questions import Questions
+from shadowclone_hub.runner.self_test import throwaway
+from shadowclone_hub.runner.turn import Turn
 from tests.support.probes import Site
 from tests.support.programs import program
 from tests.support.puppet import set_up_puppet

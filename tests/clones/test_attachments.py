@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shadowclone_hub.clones.store.records import Delivery
-from shadowclone_hub.tools.calls import MOST_ATTACHMENTS
+from shadowclone_hub.clones.records import Delivery
+from shadowclone_hub.model.calls import MOST_ATTACHMENTS
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(100))
 

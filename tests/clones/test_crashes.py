@@ -11,7 +11,7 @@ import httpx2
 import psutil
 import pytest
 
-from shadowclone_hub.tools.results import UNFINISHED
+from shadowclone_hub.model.results import UNFINISHED
 from tests.support.puppet import prompts_of
 from tests.support.sign_in import connect, sign_in
 from tests.support.waiting import until

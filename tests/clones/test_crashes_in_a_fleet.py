@@ -12,7 +12,7 @@ import httpx2
 import psutil
 import pytest
 
-from shadowclone_hub.clones.store.states import MOST_RESUMES
+from shadowclone_hub.clones.states import MOST_RESUMES
 from tests.support.commands import Phone, join
 from tests.support.desk import Desk
 from tests.support.puppet import prompts_of, set_up_puppet

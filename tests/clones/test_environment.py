@@ -87,7 +87,7 @@ def test_a_variable_that_the_node_lacks_is_named(desk):
 
 def test_get_reads_none_of_an_agents_settings(desk, monkeypatch):
     id = desk.finish("run: echo 1 > a")["id"]
-    monkeypatch.setattr("shadowclone_hub.clones.operations.views.kind_of", None)
+    monkeypatch.setattr("shadowclone_hub.node.operations.views.kind_of", None)
     assert "+1" in desk.text(id, "diff")
 
 

@@ -4,8 +4,8 @@ import pytest
 import trio
 
 from shadowclone_hub.clones.recap import as_inherited, recap_of
-from shadowclone_hub.clones.store.records import PULL_REQUEST, Delivery, StoredMessage
-from shadowclone_hub.tools.render import fence
+from shadowclone_hub.clones.records import PULL_REQUEST, Delivery, StoredMessage
+from shadowclone_hub.model.quoting import fence
 from tests.support.puppet import HOLD, prompts, set_up_puppet
 from tests.support.waiting import until
 

@@ -3,7 +3,7 @@ import os
 import pytest
 import trio
 
-from shadowclone_hub.clones.operations.starting import plan_start
+from shadowclone_hub.node.operations.starting import plan_start
 from tests.support.waiting import until
 
 

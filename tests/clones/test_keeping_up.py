@@ -6,7 +6,7 @@ import shutil
 import pytest
 import trio
 
-from shadowclone_hub.tools.render import render
+from shadowclone_hub.mcp.render import render
 from tests.support.puppet import HOLD, prompts
 
 

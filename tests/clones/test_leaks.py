@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.tools.test_masking import KEYS
+from tests.model.test_masking import KEYS
 
 TOKEN = "tk9-Wq4-not-a-known-shape"
 COMMIT = "git add -A && git commit -qm"

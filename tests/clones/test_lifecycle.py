@@ -13,9 +13,9 @@ import trio.testing
 from shadowclone_hub.base.environment import MARK
 from shadowclone_hub.base.locks import FileLock, is_held
 from shadowclone_hub.clones.processes import end_processes
-from shadowclone_hub.clones.runner.watch import Watch
-from shadowclone_hub.clones.store.records import OpenQuestion
-from shadowclone_hub.clones.store.states import Launched
+from shadowclone_hub.clones.records import OpenQuestion
+from shadowclone_hub.clones.states import Launched
+from shadowclone_hub.runner.watch import Watch
 from tests.support.in_process import write_program
 from tests.support.puppet import HOLD, prompts, prompts_of
 from tests.support.waiting import PATIENCE, until

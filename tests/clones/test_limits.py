@@ -12,13 +12,13 @@ from shadowclone_hub.agents.kind import Agent, DeskSession
 from shadowclone_hub.base import disk
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.clones import sources
-from shadowclone_hub.clones.operations.trial import try_launch
+from shadowclone_hub.clones.log import Log
 from shadowclone_hub.clones.recap import recap_of
-from shadowclone_hub.clones.runner import rehearsal, turn
-from shadowclone_hub.clones.runner.journal import Journal
-from shadowclone_hub.clones.store.log import Log
-from shadowclone_hub.clones.store.records import Delivery, StoredMessage
-from shadowclone_hub.tools.warnings import Warn
+from shadowclone_hub.clones.records import Delivery, StoredMessage
+from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.node.operations.trial import try_launch
+from shadowclone_hub.runner import self_test, turn
+from shadowclone_hub.runner.journal import Journal
 from tests.support.clock import FakeClock
 
 ASKS_FOR_EVER = ("yes", '{"jsonrpc": "2.0", "id": 1, "method": "unknown"}')
@@ -99,7 +99,7 @@ def test_sessions_gives_the_newest_twenty_of_the_last_week(desk, monkeypatch, tm
     ("command", "module", "limit", "value", "words"),
     [
         (("sleep", "1000"), turn, "OPENING_SECONDS", 0.1, "not ready within 0.1 s"),
-        (("sleep", "1000"), rehearsal, "_SECONDS", 0.1, "did not finish within 0.1 s"),
+        (("sleep", "1000"), self_test, "_SECONDS", 0.1, "did not finish within 0.1 s"),
         (ASKS_FOR_EVER, turn, "_MOST_UNREAD_LINES", 10, "does not read the answers"),
     ],
 )

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from shadowclone_hub.agents.kind import Mode
-from shadowclone_hub.clones.runner import filling
+from shadowclone_hub.runner import filling
 from tests.support.programs import program
 from tests.support.puppet import HOLD
 from tests.support.waiting import until

@@ -3,11 +3,11 @@
 import pytest
 
 from shadowclone_hub.agents.kind import Mode
-from shadowclone_hub.clones.operations import writes
-from shadowclone_hub.clones.operations.writes import MOST_UNREAD_MESSAGES
-from shadowclone_hub.clones.store.states import Ending, Launched
-from shadowclone_hub.tools.calls import Send
-from shadowclone_hub.tools.results import State
+from shadowclone_hub.clones.states import Ending, Launched
+from shadowclone_hub.model.calls import Send
+from shadowclone_hub.model.results import State
+from shadowclone_hub.node.operations import writes
+from shadowclone_hub.node.operations.writes import MOST_UNREAD_MESSAGES
 from tests.support.puppet import HOLD, prompts, set_up_puppet
 from tests.support.waiting import until
 

@@ -11,9 +11,9 @@ import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shadowclone_hub.clones.operations import transfers
-from shadowclone_hub.tools.parcels import MOST_PARCEL_BYTES, Origin, Part
-from shadowclone_hub.tools.refusal import Refusal
+from shadowclone_hub.model.bundles import MOST_PARCEL_BYTES, Origin, Part
+from shadowclone_hub.model.refusal import Refusal
+from shadowclone_hub.node.operations import transfers
 
 MANIFEST, BUNDLE = "manifest.json", "work.bundle"
 

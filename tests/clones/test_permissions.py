@@ -2,8 +2,8 @@
 
 import pytest
 
-from shadowclone_hub.clones.store.answers import PERMISSION_OPTIONS, option_meant
-from shadowclone_hub.clones.store.records import OpenQuestion
+from shadowclone_hub.clones.answers import PERMISSION_OPTIONS, option_meant
+from shadowclone_hub.clones.records import OpenQuestion
 
 
 def test_always_covers_that_exact_command_for_that_clone(desk):

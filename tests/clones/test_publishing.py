@@ -13,13 +13,8 @@ import trio
 
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.clock import utc_now
-from shadowclone_hub.clones.store.states import Followed
-from shadowclone_hub.clones.upkeep.following import (
-    FOLLOW_FOR,
-    LOOK_EVERY,
-    MOST_CI_ROUNDS,
-    MOST_ROUNDS,
-)
+from shadowclone_hub.clones.states import Followed
+from shadowclone_hub.node.following import FOLLOW_FOR, LOOK_EVERY, MOST_CI_ROUNDS, MOST_ROUNDS
 from tests.support.clock import FakeClock
 from tests.support.github import FakeGitHub
 from tests.support.proposals import outside_and_inside
@@ -270,7 +265,7 @@ def test_at_a_rate_limit_no_clone_asks_github_until_it_is_over(desk, github, fol
     assert len(github.site.requests) == 1
     github.site.faults.clear()
     later = SimpleNamespace(monotonic=lambda: time.monotonic() + 600)
-    monkeypatch.setattr("shadowclone_hub.clones.site.time", later)
+    monkeypatch.setattr("shadowclone_hub.clones.context.time", later)
     look(desk)
     clone = desk.reaches(id, "done")
     assert desk.saved(clone, "work") == "one\nmore"

@@ -4,8 +4,8 @@ import pytest
 import trio
 
 from shadowclone_hub.base.schema import open_clones_database
-from shadowclone_hub.clones.local import LocalNode
-from shadowclone_hub.tools.calls import Start
+from shadowclone_hub.model.calls import Start
+from shadowclone_hub.node.local import LocalNode
 from tests.support.clock import FakeClock
 from tests.support.puppet import prompts_of
 

@@ -3,7 +3,7 @@
 import pytest
 
 from shadowclone_hub.agents.kind import Mode
-from shadowclone_hub.clones.store.records import Delivery
+from shadowclone_hub.clones.records import Delivery
 from tests.support.agents import MADE_UP_KEY
 from tests.support.probes import Probes
 from tests.support.programs import program

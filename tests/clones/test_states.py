@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shadowclone_hub.agents.kind import Agent, Mode
-from shadowclone_hub.clones.store import states as s
-from shadowclone_hub.clones.store.races import ranks
-from shadowclone_hub.clones.store.records import Clone, Source
-from shadowclone_hub.clones.store.registry import Repository
-from shadowclone_hub.clones.store.states import Effect, Ending, Phase
-from shadowclone_hub.tools.results import Base, Changes, State
+from shadowclone_hub.clones import states as s
+from shadowclone_hub.clones.races import ranks
+from shadowclone_hub.clones.records import Clone, Source
+from shadowclone_hub.clones.registry import Repository
+from shadowclone_hub.clones.states import Effect, Ending, Phase
+from shadowclone_hub.model.results import Base, Changes, State
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 ENDINGS = [

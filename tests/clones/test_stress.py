@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from shadowclone_hub.base.locks import FileLock
-from shadowclone_hub.clones.runner.questions import MOST_OPEN_QUESTIONS
-from shadowclone_hub.clones.upkeep import scheduler
+from shadowclone_hub.clones import scheduler
+from shadowclone_hub.runner.questions import MOST_OPEN_QUESTIONS
 from tests.support.puppet import HOLD
 from tests.support.waiting import until
 

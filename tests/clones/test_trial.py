@@ -7,7 +7,7 @@ import trio
 from shadowclone_hub.agents import kinds
 from shadowclone_hub.agents.kind import Mode, Wire
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.clones.operations.trial import try_launch
+from shadowclone_hub.node.operations.trial import try_launch
 from tests.support.agents import set_up_agent
 from tests.support.in_process import write_program
 from tests.support.probes import Site

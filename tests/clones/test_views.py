@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shadowclone_hub.clones.store.log import MOST_BYTES, Log
-from shadowclone_hub.tools.refusal import Refusal
+from shadowclone_hub.clones.log import MOST_BYTES, Log
+from shadowclone_hub.model.refusal import Refusal
 from tests.support.caps import capped
 from tests.support.clock import FakeClock
 

@@ -9,7 +9,7 @@ import pytest
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.environment import record_environment
 from shadowclone_hub.base.schema import open_clones_database
-from shadowclone_hub.clones.store.registry import Registry, Repository
+from shadowclone_hub.clones.registry import Registry, Repository
 from tests.support.agents import MADE_UP_KEY, set_up_agent
 from tests.support.in_process import write_program
 from tests.support.programs import SYSTEM_PATH

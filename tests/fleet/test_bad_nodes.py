@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from trio.testing import MockClock
 
-from shadowclone_hub.fleet.frames import MOST_CLONES, CloseCode
-from shadowclone_hub.tools.calls import ListClones
-from shadowclone_hub.tools.render import render
+from shadowclone_hub.link.frames import MOST_CLONES, CloseCode
+from shadowclone_hub.mcp.render import render
+from shadowclone_hub.model.calls import ListClones
 from tests.support.fuzzing import spoilt
 from tests.support.nodes import STATUS, question, state, summary
 from tests.support.simulation import settle, simulation
@@ -46,7 +46,7 @@ async def test_a_node_may_report_so_many_clones_and_no_more(sim, autojump_clock,
 
 
 async def test_a_snapshot_without_an_end_is_bounded_too(sim, autojump_clock, monkeypatch):
-    monkeypatch.setattr("shadowclone_hub.fleet.frames.MOST_CLONES", 3)
+    monkeypatch.setattr("shadowclone_hub.link.frames.MOST_CLONES", 3)
     node = await sim.scripted_node("laptop")
 
     for number in range(4):

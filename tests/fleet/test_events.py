@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from shadowclone_hub.base.outbox import EventKind
-from shadowclone_hub.tools.results import Question
+from shadowclone_hub.model.results import Question
 from tests.support.nodes import summary
 from tests.support.simulation import settle
 

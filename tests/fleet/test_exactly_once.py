@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from shadowclone_hub.tools.render import fence
+from shadowclone_hub.model.quoting import fence
 from tests.support.nodes import summary
 from tests.support.proposals import outside_and_inside
 from tests.support.simulation import settle

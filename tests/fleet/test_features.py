@@ -4,9 +4,9 @@ import base64
 
 import pytest
 
-from shadowclone_hub.tools.calls import Get, Start, View
-from shadowclone_hub.tools.render import fence
-from shadowclone_hub.tools.results import Detail, Picture, Quota, Written
+from shadowclone_hub.model.calls import Get, Start, View
+from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.results import Detail, Picture, Quota, Written
 from tests.support.nodes import state, summary
 from tests.support.simulation import settle
 

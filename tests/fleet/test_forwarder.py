@@ -9,12 +9,12 @@ from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.fleet.forwarder import Forwarder
-from shadowclone_hub.fleet.hub_client import HubClient
+from shadowclone_hub.client.forwarder import Forwarder
+from shadowclone_hub.client.hub_client import HubClient
 from shadowclone_hub.fleet.routes import Routes
-from shadowclone_hub.tools.calls import Get, Kind, ListClones, Publish, Sessions, Start, Stop
-from shadowclone_hub.tools.refusal import Refusal
-from shadowclone_hub.tools.results import Written
+from shadowclone_hub.model.calls import Get, Kind, ListClones, Publish, Sessions, Start, Stop
+from shadowclone_hub.model.refusal import Refusal
+from shadowclone_hub.model.results import Written
 from tests.support.machine import FakeMachine
 from tests.support.nodes import eventually, run_node
 from tests.support.waiting import PATIENCE
@@ -244,8 +244,8 @@ async def test_shutting_a_node_out_ends_its_open_calls(hub, laptop, nursery, shu
 
 @pytest.mark.parametrize(("ours", "upgrade"), [(1, "this machine"), (3, "the hub's machine")])
 async def test_a_hub_of_another_protocol_runs_nothing(hub, laptop, monkeypatch, ours, upgrade):
-    monkeypatch.setattr("shadowclone_hub.fleet.hub_client.PROTOCOL", ours)
-    monkeypatch.setattr("shadowclone_hub.fleet.protocol.PROTOCOL", ours)
+    monkeypatch.setattr("shadowclone_hub.client.hub_client.PROTOCOL", ours)
+    monkeypatch.setattr("shadowclone_hub.link.protocol.PROTOCOL", ours)
 
     refusal = await laptop.refusal(Start(task="Why?", kind=Kind.QUESTION))
     here = await laptop.call(Start(task="Why?", kind=Kind.QUESTION, node="laptop"))
@@ -272,12 +272,12 @@ async def test_a_slow_hub_is_waited_for_and_one_that_hangs_is_not(hub, laptop, m
         await trio.sleep(0.3)
         return await quickly(*arguments)
 
-    monkeypatch.setattr("shadowclone_hub.fleet.hub_client.SILENT_SECONDS", 0.05)
-    monkeypatch.setattr("shadowclone_hub.fleet.hub_client._CONNECT_SECONDS", PATIENCE)
+    monkeypatch.setattr("shadowclone_hub.client.hub_client.SILENT_SECONDS", 0.05)
+    monkeypatch.setattr("shadowclone_hub.client.hub_client._CONNECT_SECONDS", PATIENCE)
     quickly, hub.machine.call = hub.machine.call, slowly
     assert (await laptop.call(Start(task="A task"))).clone.node == "desk"
 
-    monkeypatch.setattr("shadowclone_hub.fleet.hub_client._CONNECT_SECONDS", 0.05)
+    monkeypatch.setattr("shadowclone_hub.client.hub_client._CONNECT_SECONDS", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as deaf, trio.fail_after(50):
         laptop.url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         assert "this machine only" in (await laptop.call(ListClones())).caveat

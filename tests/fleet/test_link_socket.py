@@ -9,7 +9,7 @@ import trio
 import trio_websocket
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.fleet.frames import MAX_FRAME_BYTES
+from shadowclone_hub.link.frames import MAX_FRAME_BYTES
 from tests.support.caps import capped
 from tests.support.machine import FakeMachine
 from tests.support.nodes import eventually, run_node, scripted_link, state, summary
@@ -220,7 +220,7 @@ async def test_a_removed_node_says_why_it_stops_dialling(hub, token, client):
 
 @pytest.mark.parametrize("status", [401, 403, 423, 502])
 async def test_any_other_refusal_is_dialled_again_and_named(nursery, caplog, monkeypatch, status):
-    monkeypatch.setattr("shadowclone_hub.fleet.dialler.LAST_DELAY_SECONDS", 0.01)
+    monkeypatch.setattr("shadowclone_hub.link.dialler.LAST_DELAY_SECONDS", 0.01)
     refusals, refused = trio.open_memory_channel(0)
 
     async def refuse(request):

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.fleet.listing import list_clones
 from shadowclone_hub.fleet.roster import Roster
-from shadowclone_hub.tools.calls import ListClones
-from shadowclone_hub.tools.paging import matches, position
-from shadowclone_hub.tools.results import NodeStatus, Summary
+from shadowclone_hub.model.calls import ListClones
+from shadowclone_hub.model.paging import matches, position
+from shadowclone_hub.model.results import NodeStatus, Summary
 from tests.support.simulation import settle
 
 _WORDS = st.lists(st.sampled_from(["fix", "Login", "STRAẞE", "ss", "é", "0001"]), max_size=3)

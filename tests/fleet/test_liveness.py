@@ -12,11 +12,11 @@ import trio
 
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.fleet.background import keep_running
-from shadowclone_hub.fleet.dialler import keep_linked
-from shadowclone_hub.fleet.frames import CloseCode
-from shadowclone_hub.fleet.link_file import Membership
-from shadowclone_hub.fleet.websocket import LinkDown, dial_hub
+from shadowclone_hub.link.background import keep_running
+from shadowclone_hub.link.dialler import keep_linked
+from shadowclone_hub.link.frames import CloseCode
+from shadowclone_hub.link.link_file import Membership
+from shadowclone_hub.link.websocket import LinkDown, dial_hub
 from tests.support.clock import FakeClock
 from tests.support.machine import FakeMachine
 from tests.support.simulation import Cable, settle
@@ -122,7 +122,7 @@ async def test_redials_go_on_for_ever_with_jitter_from_1_to_60_seconds(caplog, a
 async def test_a_link_that_lasted_10_seconds_starts_the_delays_again(
     nursery, seconds, least, most, autojump_clock, monkeypatch
 ):
-    monkeypatch.setattr("shadowclone_hub.fleet.responder.SILENCE_SECONDS", seconds)
+    monkeypatch.setattr("shadowclone_hub.link.responder.SILENCE_SECONDS", seconds)
     dials = Dials(ConnectionRefusedError())
     nursery.start_soon(keep_linked, FakeMachine(), dials, FakeClock())
     await trio.sleep(300)

@@ -17,9 +17,9 @@ from trio.testing import MockClock
 
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import open_clones_database
-from shadowclone_hub.clones.operations.repeats import Repeats
-from shadowclone_hub.tools.parcels import PART_BYTES
-from shadowclone_hub.tools.results import State
+from shadowclone_hub.model.bundles import PART_BYTES
+from shadowclone_hub.model.results import State
+from shadowclone_hub.node.operations.repeats import Repeats
 from tests.support.simulation import simulation
 
 NODES = ("laptop", "server", "garage")

@@ -5,8 +5,8 @@ import os
 import pytest
 import trio
 
-from shadowclone_hub.tools.calls import Start
-from shadowclone_hub.tools.parcels import Origin
+from shadowclone_hub.model.bundles import Origin
+from shadowclone_hub.model.calls import Start
 from tests.support.commands import Phone, add_project, join
 from tests.support.desk import Desk
 from tests.support.puppet import HOLD, set_up_puppet

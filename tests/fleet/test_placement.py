@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 import trio
 
-from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.model.refusal import Code, Refusal
 from tests.support.simulation import settle
 
 SITE = {"task": "A task", "repository": "site"}

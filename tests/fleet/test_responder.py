@@ -5,9 +5,9 @@ import json
 import pytest
 import trio
 
-from shadowclone_hub.fleet.frames import MAX_FRAME_BYTES
-from shadowclone_hub.fleet.responder import MOST_CALLS, MOST_GIVES, Responder
-from shadowclone_hub.tools.results import Question
+from shadowclone_hub.link.frames import MAX_FRAME_BYTES
+from shadowclone_hub.link.responder import MOST_CALLS, MOST_GIVES, Responder
+from shadowclone_hub.model.results import Question
 from tests.support.machine import FullMachine
 from tests.support.nodes import ScriptedEnd
 from tests.support.simulation import Cable

@@ -3,9 +3,9 @@
 import pytest
 import trio
 
-from shadowclone_hub.tools.render import fence
-from shadowclone_hub.tools.sizes import CUT
-from shadowclone_hub.tools.structured import NOTICE, caveat_in
+from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.sizes import CUT
+from shadowclone_hub.model.structured import NOTICE, caveat_in
 from tests.support.nodes import summary
 from tests.support.simulation import settle
 

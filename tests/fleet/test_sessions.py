@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.model.refusal import Code, Refusal
 
 
 def found(result):

@@ -3,10 +3,10 @@
 import pytest
 import trio
 
-from shadowclone_hub.fleet.forwarder import Forwarder
-from shadowclone_hub.fleet.hub_client import HubSilent
-from shadowclone_hub.tools.calls import Get, ListClones
-from shadowclone_hub.tools.refusal import Refusal
+from shadowclone_hub.client.forwarder import Forwarder
+from shadowclone_hub.client.hub_client import HubSilent
+from shadowclone_hub.model.calls import Get, ListClones
+from shadowclone_hub.model.refusal import Refusal
 from tests.support.machine import FakeMachine
 from tests.support.simulation import settle
 

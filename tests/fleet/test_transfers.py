@@ -13,12 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from trio.testing import MockClock
 
-from shadowclone_hub.fleet.frames import Closing, decode
 from shadowclone_hub.fleet.link import MOST_PULLS
-from shadowclone_hub.fleet.responder import Uplink
-from shadowclone_hub.fleet.transfers import MOST_FAILURES, NOT_YET, Handover, hand_over
-from shadowclone_hub.tools.arguments import to_params
-from shadowclone_hub.tools.parcels import (
+from shadowclone_hub.link.frames import Closing, decode
+from shadowclone_hub.link.responder import Uplink
+from shadowclone_hub.link.transfers import MOST_FAILURES, NOT_YET, Handover, hand_over
+from shadowclone_hub.model.arguments import to_params
+from shadowclone_hub.model.bundles import (
     MOST_HAVES,
     MOST_PARCEL_BYTES,
     PART_BYTES,
@@ -238,7 +238,7 @@ async def test_a_parcel_that_never_ends_is_given_up(fleet, autojump_clock, monke
     async def ever_changing(*_):
         return Part(offset=0, data=b"x", size=2, digest=random.randbytes(8).hex())
 
-    monkeypatch.setattr("shadowclone_hub.fleet.transfers.MOST_PARTS", 4)  # as many as PARCEL has
+    monkeypatch.setattr("shadowclone_hub.link.transfers.MOST_PARTS", 4)  # as many as PARCEL has
     laptop = await add_source(fleet)
     assert (await outcome(fleet, await move(fleet, task="It fits")))["state"] == "working"
     laptop.give = ever_changing

@@ -10,19 +10,19 @@ from hypothesis import strategies as st
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.sandbox import (
-    box,
+    agent_sandbox,
     inside,
     missing,
     missing_paths,
     open_shop,
-    opening,
     real_program,
+    session,
     toolchains,
 )
 
 
 async def test_wrappers_around_an_agent(machine):
-    most = box._MOST_WRAPPERS
+    most = agent_sandbox._MOST_WRAPPERS
     wrappers = {f"{n + 1}": f'#!/bin/sh\nexec "{machine.home}/{n}" "$@"' for n in range(most)}
     machine.write({"0": "a binary", **wrappers})
     assert await real_program(machine.home / str(most - 1), {}) == [f"{machine.home}/0"]
@@ -49,7 +49,7 @@ def test_hidden_paths_that_a_failure_names(machine):
 
 
 async def test_a_shop_that_does_not_start_in_time_runs_nothing(machine, monkeypatch):
-    monkeypatch.setattr(opening, "_START_SECONDS", 0)
+    monkeypatch.setattr(session, "_START_SECONDS", 0)
     with pytest.raises(OwnerError, match="did not start: it did not answer"):
         await machine.turn("touch ran")
     assert not (machine.workspace / "ran").exists()

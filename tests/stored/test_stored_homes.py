@@ -10,8 +10,8 @@ from shadowclone_hub.base.clock import parse_time
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import CLONES_MIGRATIONS, HUB_MIGRATIONS
 from shadowclone_hub.base.version import VERSION
-from shadowclone_hub.fleet.link_file import read_link_file
-from shadowclone_hub.node import open_machine
+from shadowclone_hub.link.link_file import read_link_file
+from shadowclone_hub.wiring import open_machine
 from tests.support.clock import FakeClock
 from tests.support.desk import Desk
 from tests.support.hub import ServedHub

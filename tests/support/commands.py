@@ -4,7 +4,7 @@ import contextlib
 
 import attrs
 
-from shadowclone_hub.tools.arguments import OPERATIONS
+from shadowclone_hub.model.arguments import OPERATIONS
 from tests.support.puppet import install_puppet
 from tests.support.sign_in import Client, connect, sign_in
 from tests.support.waiting import until

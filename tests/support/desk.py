@@ -10,13 +10,13 @@ from shadowclone_hub.base.clock import parse_time, utc_now
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.base.settings import NodeSettings, Settings
-from shadowclone_hub.clones.local import LocalNode
-from shadowclone_hub.clones.store.registry import Repository
-from shadowclone_hub.clones.upkeep.janitor import tidy
-from shadowclone_hub.tools.arguments import OPERATIONS, parse_call
-from shadowclone_hub.tools.refusal import Refusal
-from shadowclone_hub.tools.render import render
-from shadowclone_hub.tools.structured import to_structured
+from shadowclone_hub.clones.registry import Repository
+from shadowclone_hub.mcp.render import render
+from shadowclone_hub.model.arguments import OPERATIONS, parse_call
+from shadowclone_hub.model.refusal import Refusal
+from shadowclone_hub.model.structured import to_structured
+from shadowclone_hub.node.janitor import tidy
+from shadowclone_hub.node.local import LocalNode
 from tests.support.clock import FakeClock
 from tests.support.owner import command_line
 from tests.support.waiting import until

@@ -8,14 +8,14 @@ import attrs
 import trio
 
 from shadowclone_hub.base.clock import utc_now
-from shadowclone_hub.fleet.background import Nudge
-from shadowclone_hub.tools.calls import Archive, Get, ListClones, Sessions, Start, Stop
-from shadowclone_hub.tools.names import choose_repository
-from shadowclone_hub.tools.node import Report
-from shadowclone_hub.tools.paging import page, parse_cursor, position
-from shadowclone_hub.tools.parcels import PART_BYTES, Part, Wanted
-from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.results import (
+from shadowclone_hub.link.background import Nudge
+from shadowclone_hub.model.bundles import PART_BYTES, Part, Wanted
+from shadowclone_hub.model.calls import Archive, Get, ListClones, Sessions, Start, Stop
+from shadowclone_hub.model.names import choose_repository
+from shadowclone_hub.model.node import Report
+from shadowclone_hub.model.paging import page, parse_cursor, position
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.results import (
     Detail,
     NodeInfo,
     NodeStatus,

@@ -8,10 +8,10 @@ import trio
 import trio_websocket
 
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.fleet.dialler import keep_linked
-from shadowclone_hub.fleet.frames import Closing
-from shadowclone_hub.fleet.link_file import Membership
-from shadowclone_hub.fleet.websocket import dial_hub
+from shadowclone_hub.link.dialler import keep_linked
+from shadowclone_hub.link.frames import Closing
+from shadowclone_hub.link.link_file import Membership
+from shadowclone_hub.link.websocket import dial_hub
 from tests.support.waiting import PATIENCE
 
 STATUS = {"version": "9.9", "repositories": ["project"], "agents": ["claude"], "free_slots": 2}

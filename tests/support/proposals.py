@@ -3,8 +3,8 @@
 import contextlib
 import re
 
-from shadowclone_hub.github import Proposal, publish, read_topic
-from shadowclone_hub.tools.masking import Masker
+from shadowclone_hub.forge import Proposal, publish, read_topic
+from shadowclone_hub.model.masking import Masker
 from tests.support.github import FakeGitHub
 
 BRANCH = "shadowclone/abcd1234"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shadowclone_hub.agents.kind import Agent
 from shadowclone_hub.base.schema import open_clones_database
-from shadowclone_hub.clones.store.registry import Registry
+from shadowclone_hub.clones.registry import Registry
 
 # A task that makes the file `holding`, and ends once there is a file `go`.
 HOLD = "run: touch holding; while [ ! -e go ]; do sleep 0.05; done"

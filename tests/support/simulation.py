@@ -12,14 +12,14 @@ from shadowclone_hub.auth.pairing import CodeKind
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.outbox import Event, EventKind
 from shadowclone_hub.base.schema import open_hub_database
-from shadowclone_hub.fleet.dialler import keep_linked
 from shadowclone_hub.fleet.fleet import Fleet
-from shadowclone_hub.fleet.frames import CloseCode, Closing
 from shadowclone_hub.fleet.links import Peer
 from shadowclone_hub.fleet.store import FleetStore
-from shadowclone_hub.tools.arguments import OPERATIONS, parse_call
-from shadowclone_hub.tools.refusal import Refusal
-from shadowclone_hub.tools.structured import to_structured
+from shadowclone_hub.link.dialler import keep_linked
+from shadowclone_hub.link.frames import CloseCode, Closing
+from shadowclone_hub.model.arguments import OPERATIONS, parse_call
+from shadowclone_hub.model.refusal import Refusal
+from shadowclone_hub.model.structured import to_structured
 from tests.support.machine import FullMachine
 from tests.support.nodes import ScriptedEnd, state
 

@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from shadowclone_hub.cli.running import allow_many_connections
-from shadowclone_hub.fleet.frames import MAX_FRAME_BYTES
+from shadowclone_hub.link.frames import MAX_FRAME_BYTES
 from shadowclone_hub.web.guard import IDLE_SECONDS, SEND_SECONDS
 from tests.support.caps import capped
 from tests.support.wire import WiredHub, head, pass_time, settle, tool_call

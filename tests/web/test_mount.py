@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from shadowclone_hub.tools.calls import CLONE_TOOL, SESSIONS_TOOL
+from shadowclone_hub.model.calls import CLONE_TOOL, SESSIONS_TOOL
 from tests.support.hub import ServedHub
 from tests.support.texts import any_json
 from tests.support.wire import MODERN, tool_call

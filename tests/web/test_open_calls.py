@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from shadowclone_hub.tools.calls import Write
+from shadowclone_hub.model.calls import Write
 from tests.support.machine import FakeMachine
 from tests.support.wire import MODERN, WiredHub, pass_time, settle, tool_call
 

@@ -7,8 +7,10 @@ import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.programs import run
+from shadowclone_hub.git import trust
+from shadowclone_hub.git.repository import inspect_repository
+from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.sandbox import Policy, own_command
-from shadowclone_hub.tools.masking import Masker
 
 COMMIT = "git add -A && git commit -qm"
 PAGE_SIZE = 20_000
@@ -50,7 +52,7 @@ class Project:
         return call(function, self.path, self.owner.env, *arguments, **options)
 
     def base(self, name=None):
-        return call(workspaces.inspect_repository, self.path, name, self.owner.env)
+        return call(inspect_repository, self.path, name, self.owner.env)
 
     def plan(self, base=None):
         """A clone that has no workspace yet."""
@@ -113,7 +115,7 @@ class Clone:
         return call(function, self.ws, *arguments, **options)
 
     def make(self, setup=None):
-        start = self.project.ask(workspaces.owners_commit, self.ws.base.commit)
+        start = self.project.ask(trust.owners_commit, self.ws.base.commit)
         self.change(made=self.do(workspaces.make, start))
         if setup:
             self.run(setup)

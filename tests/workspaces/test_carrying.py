@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.tools.refusal import Refusal
-from shadowclone_hub.workspaces import carrying
+from shadowclone_hub.git import trust
+from shadowclone_hub.model.refusal import Refusal
+from shadowclone_hub.workspaces import bundles
 from tests.workspaces.clone import COMMIT
 
 
@@ -81,8 +82,8 @@ def test_work_travels_with_its_lfs_content_and_its_secrets_encrypted(project):
     for _ in range(2):
         unpack(other, file, commits, fork=True)
     other.git("gc", "-q", "--prune=now")
-    assert other.ask(workspaces.owners_commit, work) == shared
-    assert other.ask(workspaces.is_from_a_fork, work)
+    assert other.ask(trust.owners_commit, work) == shared
+    assert other.ask(trust.is_from_a_fork, work)
     assert "hunter2" not in other.git("cat-file", "--batch", "--batch-all-objects")
     assert other.start(work).run("cat new.bin") == "content"
 
@@ -91,7 +92,7 @@ def test_work_that_the_other_side_already_has_travels_too(project):
     commits = [project.git("rev-parse", "HEAD")]
     other = project.copy("--depth=1")
     unpack(other, pack(project, other, commits), commits)
-    assert other.ask(workspaces.owners_commit, commits[0]) == commits[0]
+    assert other.ask(trust.owners_commit, commits[0]) == commits[0]
 
 
 def test_repositories_that_share_no_history_are_refused(project):
@@ -107,10 +108,10 @@ def test_the_limit_of_a_bundle_at_and_just_past(project, monkeypatch):
     other = project.copy()
     commits = [project.commit({"data": random.Random(0).randbytes(300_000)})]
     size = pack(project, other, commits).stat().st_size
-    monkeypatch.setattr(carrying, "MOST_BUNDLE_BYTES", size)
+    monkeypatch.setattr(bundles, "MOST_BUNDLE_BYTES", size)
     unpack(other, file := pack(project, other, commits), commits)
-    other.ask(workspaces.release, "arrival")
-    monkeypatch.setattr(carrying, "MOST_BUNDLE_BYTES", size - 1)
+    other.ask(trust.release, "arrival")
+    monkeypatch.setattr(bundles, "MOST_BUNDLE_BYTES", size - 1)
     for step in (lambda: unpack(other, file, commits), lambda: pack(project, other, commits)):
         with pytest.raises(Refusal, match="The work is over"):
             step()

@@ -4,7 +4,8 @@ import pytest
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.workspaces import GitError, checking
+from shadowclone_hub.git.command import GitError
+from shadowclone_hub.workspaces import checking
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Saboteur
 

@@ -5,7 +5,8 @@ import pytest
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.workspaces import GitError, Merge
+from shadowclone_hub.git.command import GitError
+from shadowclone_hub.workspaces import Merge
 from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Saboteur

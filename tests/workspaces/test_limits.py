@@ -7,23 +7,22 @@ import pytest
 from PIL import Image
 
 from shadowclone_hub import workspaces
+from shadowclone_hub.base import symlinks
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.tools.refusal import Refusal
+from shadowclone_hub.git import repository, trusted_files
+from shadowclone_hub.git.command import GitError
+from shadowclone_hub.git.trusted_files import trusted_copy
+from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.workspaces import (
-    GitError,
     branch,
-    carrying,
+    bundles,
     checking,
     comparing,
-    files,
     ignored,
     included,
-    inside,
     leftovers,
-    scale,
-    source,
-    trusted,
 )
+from shadowclone_hub.workspaces.views import files, scale
 
 
 def chain_of_links(folder, length):
@@ -34,25 +33,25 @@ def chain_of_links(folder, length):
 
 
 def test_links_on_the_way_to_a_file(tmp_path):
-    most = inside._MOST_LINKS
+    most = symlinks._MOST_LINKS
     chain_of_links(tmp_path, most + 1)
-    with inside.opened(tmp_path, str(most)) as descriptor:
-        assert inside.first_bytes(descriptor, 3) == b"end"
+    with symlinks.opened(tmp_path, str(most)) as descriptor:
+        assert symlinks.first_bytes(descriptor, 3) == b"end"
     with (
         pytest.raises(OSError, match=f"Errno {errno.ELOOP}"),
-        inside.opened(tmp_path, str(most + 1)),
+        symlinks.opened(tmp_path, str(most + 1)),
     ):
         pass
 
 
 def test_links_that_a_trusted_copy_follows_and_that_it_names(project):
-    most, copy = trusted._MOST_LINKS, project.owner.folder / "copy"
-    names = [f"link{number}" for number in range(trusted._MOST_NAMED + 1)]
+    most, copy = trusted_files._MOST_LINKS, project.owner.folder / "copy"
+    names = [f"link{number}" for number in range(trusted_files._MOST_NAMED + 1)]
     for name in names:
         (project.path / name).symlink_to("0")
     project.commit({})
     chain_of_links(project.path, most + 1)
-    notes = project.ask(workspaces.trusted_copy, "", [str(most), str(most + 1), *names], copy)
+    notes = project.ask(trusted_copy, "", [str(most), str(most + 1), *names], copy)
     assert [path.name for path in copy.iterdir()] == [str(most)]
     assert [note.split()[0] for note in notes] == names[:-1]
 
@@ -70,8 +69,8 @@ def test_names_for_a_branch(project):
 
 
 def test_commits_that_are_offered_as_shared_history(project, monkeypatch):
-    monkeypatch.setattr(carrying, "_MOST_ANCESTORS", 2)
-    monkeypatch.setattr(carrying, "_MOST_TIPS", 1)
+    monkeypatch.setattr(bundles, "_MOST_ANCESTORS", 2)
+    monkeypatch.setattr(bundles, "_MOST_TIPS", 1)
     first, second = project.git("rev-parse", "HEAD"), project.commit({"a": "1"})
     assert project.ask(workspaces.haves) == [second, first]
     third = project.commit({"a": "2"})
@@ -143,7 +142,7 @@ def test_the_size_of_an_image(monkeypatch):
 
 def test_a_look_or_a_fetch_that_takes_too_long_is_named(project, monkeypatch):
     monkeypatch.setattr(leftovers, "_LOOK_SECONDS", 0)
-    monkeypatch.setattr(source, "FETCH_SECONDS", 0)
+    monkeypatch.setattr(repository, "FETCH_SECONDS", 0)
     assert "is kept, because git cannot compare" in project.start().do(workspaces.unsaved)
     with pytest.raises(Refusal, match="It took over 0 s"):
         project.copy().base("origin/main")

@@ -4,10 +4,12 @@ import time
 
 import pytest
 
-from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.tools.refusal import Refusal
-from shadowclone_hub.workspaces import is_from_a_fork, owners_commit, provenance, trusted
+from shadowclone_hub.git import trust, trusted_files
+from shadowclone_hub.git.repository import fetch_pull
+from shadowclone_hub.git.trust import is_from_a_fork, owners_commit
+from shadowclone_hub.git.trusted_files import trusted_copy
+from shadowclone_hub.model.refusal import Refusal
 
 
 def test_the_setup_runs_on_the_owners_commit_and_the_work_is_checked_out_after(project):
@@ -58,27 +60,27 @@ def test_a_clones_branch_never_makes_its_base_foreign(project, holder):
     clone = project.finish("echo 1 > a")
     if later:
         project.git("branch", "-D", "first")
-    project.ask(workspaces.release, clone.ws.id)
+    project.ask(trust.release, clone.ws.id)
     assert {project.ask(owners_commit, c) for c in (mine, clone.ws.ledger.saved)} == {mine}
     project.git("branch", "-D", clone.branch)
-    project.ask(workspaces.release, "another")
+    project.ask(trust.release, "another")
     assert "shadowclone" not in project.git("for-each-ref")
 
 
 def test_a_held_commit_stays_whose_it_was_and_outlives_gc(project):
     project.git("switch", "-q", "--detach")
     mine = project.commit({"mine": "x"})
-    project.ask(workspaces.hold, "first", mine)
+    project.ask(trust.hold, "first", mine)
     clone = project.finish("echo 1 > a")
     work = clone.ws.ledger.saved
-    project.ask(workspaces.hold, "second", work)
+    project.ask(trust.hold, "second", work)
     project.git("switch", "-q", "main")
     project.git("branch", "-D", clone.branch)
     project.git("reflog", "expire", "--expire=now", "--all")
     project.git("gc", "-q", "--prune=now")
     assert project.ask(owners_commit, work) == mine
     for id in ("first", "second", "never"):
-        project.ask(workspaces.release, id)
+        project.ask(trust.release, id)
     assert project.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
 
 
@@ -101,40 +103,40 @@ def pull(project):
 def test_a_pull_request_is_not_the_owners_until_it_is_merged(project, pull, fork):
     copy, head = pull
     main = copy.git("rev-parse", "main")
-    assert copy.ask(workspaces.fetch_pull, "origin", 7, fork=fork) == head
+    assert copy.ask(fetch_pull, "origin", 7, fork=fork) == head
     copy.git("fetch", "-q")
     copy.git("switch", "-q", "topic")
     work = copy.finish("echo 1 > a").ws.ledger.saved
     assert (copy.ask(owners_commit, work), copy.ask(is_from_a_fork, work)) == (main, fork)
 
     project.git("update-ref", "refs/pull/7/head", project.commit({"setup.sh": "newer"}))
-    copy.ask(workspaces.fetch_pull, f"file://{project.path}", 7, fork=fork)
+    copy.ask(fetch_pull, f"file://{project.path}", 7, fork=fork)
     assert (copy.ask(is_from_a_fork, head), copy.ask(is_from_a_fork, main)) == (fork, False)
     copy.git("switch", "-q", "main")
     copy.git("merge", "-q", head)
     assert (copy.ask(owners_commit, work), copy.ask(is_from_a_fork, work)) == (head, False)
     with pytest.raises(Refusal, match="Pull request 8 was not fetched"):
-        copy.ask(workspaces.fetch_pull, "origin", 8, fork=fork)
+        copy.ask(fetch_pull, "origin", 8, fork=fork)
 
 
 @pytest.mark.parametrize("end", ["merged", "dropped"])
 def test_a_pull_requests_marks_go_after_a_day_once_nothing_needs_them(pull, monkeypatch, end):
     copy, head = pull
     fetched = int(time.time())
-    monkeypatch.setattr(provenance.time, "time", lambda: fetched)
-    copy.ask(workspaces.fetch_pull, "origin", 7, fork=end == "dropped", branch="topic")
+    monkeypatch.setattr(trust.time, "time", lambda: fetched)
+    copy.ask(fetch_pull, "origin", 7, fork=end == "dropped", branch="topic")
 
     def is_marked(age):
-        monkeypatch.setattr(provenance.time, "time", lambda: fetched + age)
-        copy.ask(workspaces.release, "another")
+        monkeypatch.setattr(trust.time, "time", lambda: fetched + age)
+        copy.ask(trust.release, "another")
         return "/7/" in copy.git("for-each-ref", "refs/shadowclone-hub")
 
-    day = provenance.MARK_SECONDS
+    day = trust.MARK_SECONDS
     assert is_marked(day - 1)
-    copy.ask(workspaces.hold, "clone", head)
+    copy.ask(trust.hold, "clone", head)
     assert is_marked(day)
     copy.git("branch", "shadowclone/clone", head)
-    copy.ask(workspaces.release, "clone")
+    copy.ask(trust.release, "clone")
     assert is_marked(day)
     if end == "merged":
         copy.git("merge", "-q", head)
@@ -151,7 +153,7 @@ def test_a_pull_requests_branch_vouches_for_nothing_when_it_is_behind_or_ahead(p
     main = copy.git("rev-parse", "main")
     copy.git("fetch", "-q")
     project.git("update-ref", "refs/pull/7/head", project.commit({"more": "x"}))
-    head = copy.ask(workspaces.fetch_pull, "origin", 7, fork=False, branch="topic")
+    head = copy.ask(fetch_pull, "origin", 7, fork=False, branch="topic")
     assert copy.ask(owners_commit, head) == main
     project.commit({"more": "y"})
     copy.git("fetch", "-q")
@@ -171,7 +173,7 @@ def test_nor_is_one_that_the_owner_checked_out_by_hand(pull, as_gh_does):
 
 def copied(project, folder=""):
     destination = project.owner.folder / "trusted"
-    notes = project.ask(workspaces.trusted_copy, folder, [".claude", "CLAUDE.md"], destination)
+    notes = project.ask(trusted_copy, folder, [".claude", "CLAUDE.md"], destination)
     files = [path for path in destination.rglob("*") if not path.is_dir()]
     assert not any(path.is_symlink() for path in destination.rglob("*"))
     return {str(path.relative_to(destination)): path.read_text() for path in files}, notes
@@ -198,9 +200,9 @@ def test_a_trusted_copy_has_nothing_of_a_clone_whose_work_is_checked_out(project
         "echo clone | tee AGENTS.md .claude/settings.json .claude/new web/CLAUDE.md\n"
         "rm -r .claude/rules web/.claude; ln -s ../api .claude/rules"
     )
-    assert not project.ask(workspaces.checkout_is_foreign)
+    assert not project.ask(trust.checkout_is_foreign)
     project.git(*how.split(), clone.branch)
-    assert project.ask(workspaces.checkout_is_foreign)
+    assert project.ask(trust.checkout_is_foreign)
     assert copied(project, "web") == before
 
 
@@ -230,7 +232,7 @@ def test_only_a_link_of_the_owners_own_leads_to_untracked_files(project):
 
 @pytest.mark.parametrize("limit", ["MOST_FILES", "MOST_BYTES"])
 def test_the_limits_of_a_trusted_copy_do_not_count_worktrees(project, monkeypatch, limit):
-    monkeypatch.setattr(trusted, limit, 2)
+    monkeypatch.setattr(trusted_files, limit, 2)
     project.git("worktree", "add", "-q", ".claude/worktrees/one")
     project.write({".claude/a": "1", ".claude/b": "2"})
     assert len(copied(project)[0]) == 2

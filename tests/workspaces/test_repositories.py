@@ -5,7 +5,8 @@ import hashlib
 import pytest
 
 from shadowclone_hub import workspaces
-from shadowclone_hub.tools.refusal import Refusal
+from shadowclone_hub.git.repository import find_repository
+from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.workspaces import Made
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Project, call
@@ -205,7 +206,7 @@ def test_a_full_copy_from_the_last_release_goes_on_and_gets_the_owners_refs(proj
 
 def test_a_repository_is_found_and_named_from_any_of_its_folders(project):
     def found(path):
-        source = call(workspaces.find_repository, path, project.owner.env)
+        source = call(find_repository, path, project.owner.env)
         return source.root, source.name, source.folder
 
     project.commit({"apps/my web/index": "x"})

@@ -10,7 +10,8 @@ import attrs
 import pytest
 
 from shadowclone_hub import workspaces
-from shadowclone_hub.workspaces import GitError, WorkspaceGone
+from shadowclone_hub.git.command import GitError
+from shadowclone_hub.workspaces import WorkspaceGone
 from shadowclone_hub.workspaces.snapshot import MOST_BYTES, MOST_FILE_BYTES, MOST_NEW_FILES
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Saboteur, call

@@ -13,7 +13,9 @@ import pytest
 import trio
 
 from shadowclone_hub import workspaces
-from shadowclone_hub.workspaces import GitError, Made, objects
+from shadowclone_hub.git import objects
+from shadowclone_hub.git.command import GitError
+from shadowclone_hub.workspaces import Made
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Saboteur
 

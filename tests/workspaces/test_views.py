@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from shadowclone_hub import workspaces
-from shadowclone_hub.tools.refusal import Refusal
-from shadowclone_hub.tools.results import PICTURE_SIZE
-from shadowclone_hub.tools.sizes import size_of
-from shadowclone_hub.workspaces import diff, files, pages
-from shadowclone_hub.workspaces.diff import MOST_PATCH_BYTES
+from shadowclone_hub.model.refusal import Refusal
+from shadowclone_hub.model.results import PICTURE_SIZE
+from shadowclone_hub.model.sizes import size_of
+from shadowclone_hub.workspaces.views import diff, files, pages
+from shadowclone_hub.workspaces.views.diff import MOST_PATCH_BYTES
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Saboteur
 

@@ -10,7 +10,7 @@ import attrs
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.base.text import trimmed
-from shadowclone_hub.tools.results import Usage
+from shadowclone_hub.model.results import Usage
 
 Json = dict[str, Any]
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from shadowclone_hub.tools.secret_rule import SHORTEST_SECRET, is_secret
+from shadowclone_hub.model.secret_rule import SHORTEST_SECRET, is_secret
 
 _LOGIN_HEADER = re.compile(r"auth|cookie", re.IGNORECASE)
 

@@ -15,7 +15,7 @@ from shadowclone_hub.agents.driver import Driver, Json, Message
 from shadowclone_hub.agents.strays import Places
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.urls import origin_of
-from shadowclone_hub.tools.calls import Effort, Kind
+from shadowclone_hub.model.calls import Effort, Kind
 
 if TYPE_CHECKING:  # slow to import, and quick commands need only `Agent`
     from shadowclone_hub.base.programs import Command

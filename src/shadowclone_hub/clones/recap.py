@@ -9,10 +9,10 @@ import attrs
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import counted
-from shadowclone_hub.clones.site import Site
-from shadowclone_hub.clones.store.records import PULL_REQUEST, Clone, Delivery
-from shadowclone_hub.tools.render import FENCE_TAG, fence
-from shadowclone_hub.tools.sizes import CUT
+from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.records import PULL_REQUEST, Clone, Delivery
+from shadowclone_hub.model.quoting import FENCE_TAG, fence
+from shadowclone_hub.model.sizes import CUT
 
 _INHERITED_LENGTH = 80_000
 _TASK_LENGTH = 30_000

@@ -7,9 +7,10 @@ import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.clones.site import Site
-from shadowclone_hub.clones.store.records import Clone
-from shadowclone_hub.tools.secret_rule import secrets_of
+from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.records import Clone
+from shadowclone_hub.git import trust
+from shadowclone_hub.model.secret_rule import secrets_of
 
 
 async def learn_secrets(site: Site, clone: Clone) -> dict[str, object]:
@@ -35,6 +36,6 @@ async def held_by_base(site: Site, clone: Clone, texts: set[str]) -> set[str]:
     if texts and clone.base.commit:
         checkout = Path(clone.repository.path)
         with contextlib.suppress(OwnerError):  # then they all stay secret
-            base = await workspaces.owners_commit(checkout, site.environ, clone.base.commit)
+            base = await trust.owners_commit(checkout, site.environ, clone.base.commit)
             return await workspaces.texts_held(site.workspace(clone).owner(), [base], texts)
     return set()

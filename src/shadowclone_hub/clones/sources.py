@@ -22,13 +22,16 @@ from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
+from shadowclone_hub.base.trees import remove_folder
+from shadowclone_hub.clones.context import Site
 from shadowclone_hub.clones.recap import as_inherited, changed_files, recap_of
-from shadowclone_hub.clones.site import Site
-from shadowclone_hub.clones.store.records import Clone
-from shadowclone_hub.clones.store.registry import Repository
-from shadowclone_hub.github import Topic
-from shadowclone_hub.tools.results import MOST_SESSIONS, Base
-from shadowclone_hub.tools.secret_rule import spellings
+from shadowclone_hub.clones.records import Clone
+from shadowclone_hub.clones.registry import Repository
+from shadowclone_hub.forge import Topic
+from shadowclone_hub.git import trust
+from shadowclone_hub.git.repository import inspect_repository
+from shadowclone_hub.model.results import MOST_SESSIONS, Base
+from shadowclone_hub.model.secret_rule import spellings
 
 MANIFEST, CONVERSATION = "manifest.json", "conversation"
 _SESSION_AGE = timedelta(days=7)
@@ -78,7 +81,7 @@ def desk_sessions(site: Site, repositories: list[Repository]) -> list[Session]:
 
 async def pack(site: Site, source: Clone | Session, folder: Path) -> Manifest:
     """The source stays as it is."""
-    await workspaces.remove_folder(folder)
+    await remove_folder(folder)
     (folder / CONVERSATION).mkdir(mode=0o700, parents=True)
     if isinstance(source, Clone):
         manifest = await _pack_clone(site, source, folder / CONVERSATION)
@@ -141,8 +144,8 @@ async def adopt(site: Site, clone: Clone, folder: Path) -> dict[str, Any]:
     assert clone.source
     manifest, arrival = read_manifest(folder), site.home.arrival(clone.id)
     for commit in {manifest.commit, manifest.base.commit}:
-        await workspaces.hold(Path(clone.repository.path), site.environ, clone.id, commit)
-    await workspaces.remove_folder(arrival)
+        await trust.hold(Path(clone.repository.path), site.environ, clone.id, commit)
+    await remove_folder(arrival)
     await trio.to_thread.run_sync(shutil.copytree, folder, arrival)
     if site.store.find(clone.source.id):  # its work and conversation may hold them
         site.remember_secrets(clone.id, {}, site.secrets_of(clone.source.id))
@@ -162,9 +165,9 @@ async def settle_start(site: Site, id: str) -> None:
     note = site.home.start_note(id)
     if site.store.find(id) is None:
         site.home.secrets_file(id).unlink(missing_ok=True)
-        await workspaces.remove_folder(site.home.arrival(id))
+        await remove_folder(site.home.arrival(id))
         with contextlib.suppress(FileNotFoundError, OwnerError):  # the repository may be gone
-            await workspaces.release(Path(os.fsdecode(note.read_bytes())), site.environ, id)
+            await trust.release(Path(os.fsdecode(note.read_bytes())), site.environ, id)
     note.unlink(missing_ok=True)
 
 
@@ -201,7 +204,7 @@ async def _pack_session(site: Site, session: Session, folder: Path) -> Manifest:
     conversations, checkout = kind_of(session.agent).conversations, Path(session.repository.path)
     if conversations is None:
         raise OwnerError(f"The conversations of {session.agent.name} cannot be moved.")
-    base = await workspaces.inspect_repository(checkout, None, site.environ)
+    base = await inspect_repository(checkout, None, site.environ)
     id = await trio.to_thread.run_sync(conversations.pack_desk, session.desk, site.environ, folder)
     return Manifest(
         base=base,
@@ -209,5 +212,5 @@ async def _pack_session(site: Site, session: Session, folder: Path) -> Manifest:
         wire=session.agent.wire,
         conversation=id,
         recap=await trio.to_thread.run_sync(conversations.recap, folder, id),
-        from_fork=await workspaces.is_from_a_fork(checkout, site.environ, base.commit),
+        from_fork=await trust.is_from_a_fork(checkout, site.environ, base.commit),
     )

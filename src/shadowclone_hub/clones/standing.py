@@ -5,11 +5,11 @@ import contextlib
 import attrs
 import trio
 
-from shadowclone_hub import github, workspaces
+from shadowclone_hub import forge, workspaces
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.clones.site import Site
-from shadowclone_hub.clones.store.records import Clone
-from shadowclone_hub.tools.results import Changes
+from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.records import Clone
+from shadowclone_hub.model.results import Changes
 
 _GITHUB_SECONDS = 5
 _GIT_SECONDS = 10
@@ -49,7 +49,7 @@ async def look_again(site: Site, clone: Clone, *, ask_github: bool) -> None:
     if ask_github and clone.pull_request and clone.merged_head is None and site.github.is_over:
         with trio.move_on_after(_GITHUB_SECONDS), contextlib.suppress(OwnerError, OSError):
             with site.github.noting_limits():
-                pull = await github.pull_state(clone.pull_request, site.environ)
+                pull = await forge.pull_state(clone.pull_request, site.environ)
             if pull.merged:
                 clone, fields = (
                     attrs.evolve(clone, merged_head=pull.head),

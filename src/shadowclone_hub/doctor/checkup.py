@@ -10,7 +10,7 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.schema import open_clones_database, open_hub_database
 from shadowclone_hub.base.settings import NodeSettings, Settings
-from shadowclone_hub.clones.store.registry import Registry
+from shadowclone_hub.clones.registry import Registry
 from shadowclone_hub.doctor import machine
 from shadowclone_hub.doctor.caps import check_caps
 from shadowclone_hub.doctor.clones import clone_checks

@@ -14,11 +14,12 @@ from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.clones.operations.trial import try_launch
-from shadowclone_hub.clones.store.registry import Registry, Repository
+from shadowclone_hub.clones.registry import Registry, Repository
 from shadowclone_hub.doctor.findings import Inspection, Note
+from shadowclone_hub.git.command import owners_git
+from shadowclone_hub.git.repository import inspect_repository
+from shadowclone_hub.node.operations.trial import try_launch
 from shadowclone_hub.sandbox import why_unavailable
-from shadowclone_hub.workspaces import inspect_repository, owners_git
 
 # A running hub or link keeps the PATH and the variables that it began with.
 RENEW_SERVICE = "Then run `shadowclone-hub service` from that shell, or restart `serve` or `link`."

@@ -4,11 +4,11 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.fleet.hub_client import HubClient, HubSilent, OtherRelease
-from shadowclone_hub.fleet.link_file import Membership, read_link_file
+from shadowclone_hub.client.hub_client import HubClient, HubSilent, OtherRelease
+from shadowclone_hub.link.link_file import Membership, read_link_file
+from shadowclone_hub.model.calls import ListClones
+from shadowclone_hub.model.results import Listing
 from shadowclone_hub.system.service import Service
-from shadowclone_hub.tools.calls import ListClones
-from shadowclone_hub.tools.results import Listing
 
 
 async def check_link(home: Home) -> str:

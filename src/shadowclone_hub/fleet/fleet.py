@@ -20,12 +20,12 @@ from shadowclone_hub.fleet.sessions import list_sessions
 from shadowclone_hub.fleet.sources import Source, find_source
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.fleet.tickets import Tickets
-from shadowclone_hub.fleet.transfers import Handover, hand_over, pull_parcels, starting_from
-from shadowclone_hub.tools.calls import CALL_SECONDS, Call, Get, ListClones, Sessions, Start, Write
-from shadowclone_hub.tools.node import Machine, Report
-from shadowclone_hub.tools.parcels import Origin, Wanted
-from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.results import BUSY, Detail, Result, Written
+from shadowclone_hub.link.transfers import Handover, hand_over, pull_parcels, starting_from
+from shadowclone_hub.model.bundles import Origin, Wanted
+from shadowclone_hub.model.calls import CALL_SECONDS, Call, Get, ListClones, Sessions, Start, Write
+from shadowclone_hub.model.node import Machine, Report
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.results import BUSY, Detail, Result, Written
 
 log = logging.getLogger(__name__)
 

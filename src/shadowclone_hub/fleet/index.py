@@ -6,9 +6,9 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from shadowclone_hub.tools.calls import ARCHIVED
-from shadowclone_hub.tools.paging import Position, position
-from shadowclone_hub.tools.results import State, Summary
+from shadowclone_hub.model.calls import ARCHIVED
+from shadowclone_hub.model.paging import Position, position
+from shadowclone_hub.model.results import State, Summary
 
 _STATES = frozenset(State)
 # For the states that the hub does not know, of which a node could name any number.

@@ -8,8 +8,10 @@ from collections.abc import Awaitable, Callable, Iterator
 import attrs
 import trio
 
-from shadowclone_hub.fleet.answers import Answers
-from shadowclone_hub.fleet.frames import (
+from shadowclone_hub.fleet.relay import Relay
+from shadowclone_hub.fleet.roster import Roster
+from shadowclone_hub.link.answers import Answers
+from shadowclone_hub.link.frames import (
     CloseCode,
     Closing,
     DeliveredFrame,
@@ -23,10 +25,8 @@ from shadowclone_hub.fleet.frames import (
     decode,
     encode,
 )
-from shadowclone_hub.fleet.relay import Relay
-from shadowclone_hub.fleet.roster import Roster
-from shadowclone_hub.fleet.transfers import NOT_YET
-from shadowclone_hub.tools.results import Summary
+from shadowclone_hub.link.transfers import NOT_YET
+from shadowclone_hub.model.results import Summary
 
 PING_EVERY_SECONDS = 10
 PING_ANSWER_SECONDS = 15

@@ -13,9 +13,12 @@ import trio
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.base.settings import HubSettings
-from shadowclone_hub.fleet.answers import LinkLost
-from shadowclone_hub.fleet.background import Nudge
-from shadowclone_hub.fleet.frames import (
+from shadowclone_hub.fleet.link import Contact, Link
+from shadowclone_hub.fleet.relay import Relay
+from shadowclone_hub.fleet.roster import NodeRecord, Roster
+from shadowclone_hub.link.answers import LinkLost
+from shadowclone_hub.link.background import Nudge
+from shadowclone_hub.link.frames import (
     CloseCode,
     Closing,
     GiveFrame,
@@ -23,18 +26,15 @@ from shadowclone_hub.fleet.frames import (
     Socket,
     ToolFrame,
 )
-from shadowclone_hub.fleet.link import Contact, Link
-from shadowclone_hub.fleet.relay import Relay
-from shadowclone_hub.fleet.roster import NodeRecord, Roster
-from shadowclone_hub.fleet.transfers import NOT_YET, Handover
-from shadowclone_hub.tools.arguments import to_params
-from shadowclone_hub.tools.calls import CALL_SECONDS, Get, Sessions, Start, Stop, Write
-from shadowclone_hub.tools.parcels import Origin, Wanted
-from shadowclone_hub.tools.refusal import Code, Refusal, unknown_outcome
-from shadowclone_hub.tools.render import fence
-from shadowclone_hub.tools.results import Detail, Result, SessionList, Summary, Written
-from shadowclone_hub.tools.sizes import clip
-from shadowclone_hub.tools.structured import caveat_in, from_tool_result
+from shadowclone_hub.link.transfers import NOT_YET, Handover
+from shadowclone_hub.model.arguments import to_params
+from shadowclone_hub.model.bundles import Origin, Wanted
+from shadowclone_hub.model.calls import CALL_SECONDS, Get, Sessions, Start, Stop, Write
+from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.refusal import Code, Refusal, unknown_outcome
+from shadowclone_hub.model.results import Detail, Result, SessionList, Summary, Written
+from shadowclone_hub.model.sizes import clip
+from shadowclone_hub.model.structured import caveat_in, from_tool_result
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ import trio
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.fleet.index import LISTED
 from shadowclone_hub.fleet.roster import CloneKey, Roster
-from shadowclone_hub.tools.calls import ARCHIVED, ListClones
-from shadowclone_hub.tools.names import choose_repository, repositories_named
-from shadowclone_hub.tools.paging import START, Position, matches, page, parse_cursor, position
-from shadowclone_hub.tools.results import BUSY, Listing, NodeInfo, Summary
+from shadowclone_hub.model.calls import ARCHIVED, ListClones
+from shadowclone_hub.model.names import choose_repository, repositories_named
+from shadowclone_hub.model.paging import START, Position, matches, page, parse_cursor, position
+from shadowclone_hub.model.results import BUSY, Listing, NodeInfo, Summary
 
 
 async def list_clones(roster: Roster, call: ListClones, own_name: str) -> Listing:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.outbox import EventKind
-from shadowclone_hub.tools.calls import MOST_ENTRANTS
-from shadowclone_hub.tools.results import UNFINISHED, State, Summary
+from shadowclone_hub.model.calls import MOST_ENTRANTS
+from shadowclone_hub.model.results import UNFINISHED, State, Summary
 
 _WORTH_A_PUSH = {State.WAITING, State.DONE, State.FAILED, State.LIMITED, State.INTERRUPTED}
 

@@ -2,8 +2,8 @@
 
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.fleet.roster import NodeRecord, Roster
-from shadowclone_hub.tools.names import choose_repository, repositories_named
-from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.model.names import choose_repository, repositories_named
+from shadowclone_hub.model.refusal import Code, Refusal
 
 
 def holder_of(roster: Roster, id: str, named: str | None) -> str:

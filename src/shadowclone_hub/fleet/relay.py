@@ -8,9 +8,9 @@ import trio
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.fleet.tickets import UNUSED_DAYS, Ticket, Tickets
-from shadowclone_hub.fleet.transfers import NOT_YET, Handover
-from shadowclone_hub.tools.parcels import Origin, Wanted
-from shadowclone_hub.tools.results import UNFINISHED, State, Summary
+from shadowclone_hub.link.transfers import NOT_YET, Handover
+from shadowclone_hub.model.bundles import Origin, Wanted
+from shadowclone_hub.model.results import UNFINISHED, State, Summary
 
 # The longest that a request waits for its source, before the target has to ask again.
 HOLD_SECONDS = 45

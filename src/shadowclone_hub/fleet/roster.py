@@ -11,14 +11,14 @@ import attrs
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.outbox import MOST_EVENTS, Event, EventKind
 from shadowclone_hub.base.text import choices, one_line
-from shadowclone_hub.fleet.background import Nudge
 from shadowclone_hub.fleet.index import Index
 from shadowclone_hub.fleet.news import Change, news_of
-from shadowclone_hub.fleet.protocol import why_refused
-from shadowclone_hub.tools.names import repositories_named
-from shadowclone_hub.tools.paging import Position
-from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.results import UNFINISHED, NodeInfo, NodeStatus, Summary
+from shadowclone_hub.link.background import Nudge
+from shadowclone_hub.link.protocol import why_refused
+from shadowclone_hub.model.names import repositories_named
+from shadowclone_hub.model.paging import Position
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.results import UNFINISHED, NodeInfo, NodeStatus, Summary
 
 ABSENCE = timedelta(minutes=5)
 

@@ -14,9 +14,9 @@ import trio
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import StorageError
-from shadowclone_hub.tools.arguments import to_params
-from shadowclone_hub.tools.calls import AUTO_PREFIX, Start, Write
-from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.model.arguments import to_params
+from shadowclone_hub.model.calls import AUTO_PREFIX, Start, Write
+from shadowclone_hub.model.refusal import Code, Refusal
 
 LIFETIME = timedelta(hours=24)
 # A node takes the same words for a repeat for 2 minutes from when it ran them, which may be a

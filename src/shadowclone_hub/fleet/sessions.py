@@ -8,10 +8,10 @@ import trio
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.fleet.roster import Roster
-from shadowclone_hub.tools.calls import Sessions
-from shadowclone_hub.tools.names import choose_repository
-from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.results import MOST_SESSIONS, Result, SessionInfo, SessionList
+from shadowclone_hub.model.calls import Sessions
+from shadowclone_hub.model.names import choose_repository
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.results import MOST_SESSIONS, Result, SessionInfo, SessionList
 
 # Short, since a `start` with `from` still has to run after it.
 SESSIONS_SECONDS = 10

@@ -6,9 +6,9 @@ from shadowclone_hub.base.text import choices
 from shadowclone_hub.fleet.placement import holder_of
 from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.fleet.sessions import Ask, survey
-from shadowclone_hub.tools.calls import LAST, Sessions, Start
-from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.results import UNFINISHED, SessionInfo, Summary
+from shadowclone_hub.model.calls import LAST, Sessions, Start
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.results import UNFINISHED, SessionInfo, Summary
 
 
 @attrs.frozen(kw_only=True)

@@ -7,7 +7,7 @@ from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.outbox import Outbox
 from shadowclone_hub.fleet.roster import NodeRecord, Roster, Unsaved
-from shadowclone_hub.tools.results import Summary
+from shadowclone_hub.model.results import Summary
 
 
 @attrs.frozen

@@ -17,9 +17,9 @@ from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.fleet.roster import NodeRecord
 from shadowclone_hub.fleet.routes import LIFETIME, request_key
 from shadowclone_hub.fleet.sources import Source
-from shadowclone_hub.tools.calls import Start
-from shadowclone_hub.tools.parcels import Origin
-from shadowclone_hub.tools.refusal import Code, Refusal
+from shadowclone_hub.model.bundles import Origin
+from shadowclone_hub.model.calls import Start
+from shadowclone_hub.model.refusal import Code, Refusal
 
 UNUSED_DAYS = 30
 _USE_PRECISION = timedelta(days=1)

@@ -13,15 +13,15 @@ from shadowclone_hub.base.environment import MARK
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.schema import open_clones_database
+from shadowclone_hub.clones import states
+from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.log import Log
 from shadowclone_hub.clones.processes import adopt_orphans
-from shadowclone_hub.clones.runner.journal import Journal
-from shadowclone_hub.clones.runner.run import Run
-from shadowclone_hub.clones.site import Site
-from shadowclone_hub.clones.store import states
-from shadowclone_hub.clones.store.clones import Store
-from shadowclone_hub.clones.store.log import Log
-from shadowclone_hub.clones.store.variables import runners_environment
-from shadowclone_hub.clones.upkeep.scheduler import reconcile
+from shadowclone_hub.clones.scheduler import reconcile
+from shadowclone_hub.clones.store import Store
+from shadowclone_hub.clones.variables import runners_environment
+from shadowclone_hub.runner.journal import Journal
+from shadowclone_hub.runner.run import Run
 
 # Nobody waits on a runner, and giving up would end its agent's turn.
 _BUSY_SECONDS = 600

@@ -1,7 +1,8 @@
 """From a policy to running commands."""
 
-from shadowclone_hub.sandbox.box import real_program
+from shadowclone_hub.sandbox.agent_sandbox import real_program
 from shadowclone_hub.sandbox.bubblewrap import largest_folder_in_memory, why_unavailable
+from shadowclone_hub.sandbox.command_sandbox import open_setup, open_shop
 from shadowclone_hub.sandbox.commands import own_command
 from shadowclone_hub.sandbox.environment import CA_VARIABLES, basic_environment, passed_on
 from shadowclone_hub.sandbox.home import remove_tree
@@ -10,7 +11,6 @@ from shadowclone_hub.sandbox.memory import with_memory_cap
 from shadowclone_hub.sandbox.missing import missing_paths, missing_ports
 from shadowclone_hub.sandbox.mounts import is_plain, refuse_writable_programs
 from shadowclone_hub.sandbox.policy import Ask, Box, FullBox, Policy, Share, Shop
-from shadowclone_hub.sandbox.shop import open_setup, open_shop
 
 __all__ = [
     "CA_VARIABLES",

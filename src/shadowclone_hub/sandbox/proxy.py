@@ -15,9 +15,9 @@ import attrs
 import h11
 import trio
 
+from shadowclone_hub.base.certificates import tls_context
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.base.trust import tls_context
 from shadowclone_hub.sandbox.hosts import (
     Address,
     Target,

@@ -11,10 +11,10 @@ import httpx2
 import trio
 
 from shadowclone_hub.base.causes import first_cause
+from shadowclone_hub.base.certificates import tls_context
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.text import one_line, trimmed
-from shadowclone_hub.base.trust import tls_context
 from shadowclone_hub.base.urls import is_loopback, origin_of
 from shadowclone_hub.system.probe import read_fields
 

@@ -9,8 +9,8 @@ import httpx2
 import trio
 
 from shadowclone_hub.base.causes import first_cause
+from shadowclone_hub.base.certificates import tls_context
 from shadowclone_hub.base.data import MALFORMED, parse_json
-from shadowclone_hub.base.trust import tls_context
 
 METADATA = "/.well-known/oauth-authorization-server"
 # What the Claude app allows a sign-in request.

@@ -10,7 +10,7 @@ from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.errors import OAuthError
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.fleet.fleet import Fleet
-from shadowclone_hub.fleet.protocol import CALL_PATH, PROTOCOL, PROTOCOL_HEADER
+from shadowclone_hub.link.protocol import CALL_PATH, PROTOCOL, PROTOCOL_HEADER
 from shadowclone_hub.web.asgi import (
     VISITOR,
     Receive,

@@ -23,7 +23,7 @@ from hypercorn.protocol.ws_stream import WSStream
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState, H11SendableEvent
 
-from shadowclone_hub.fleet.frames import MAX_FRAME_BYTES
+from shadowclone_hub.link.frames import MAX_FRAME_BYTES
 from shadowclone_hub.web.asgi import ON_SIGN_IN, App, Message, Receive, Reply, Scope, Send
 from shadowclone_hub.web.connections import Connections, connection_cap
 

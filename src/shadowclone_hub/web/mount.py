@@ -18,8 +18,8 @@ from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.base.settings import HubSettings
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.urls import is_loopback, origin_of
-from shadowclone_hub.mcp_server import Context, create_server
-from shadowclone_hub.tools.node import Node
+from shadowclone_hub.mcp.server import Context, create_server
+from shadowclone_hub.model.node import Node
 from shadowclone_hub.web.asgi import (
     Receive,
     Reply,

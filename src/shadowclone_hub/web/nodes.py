@@ -14,8 +14,8 @@ from shadowclone_hub.auth.sources import is_allowed
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE, HubSettings
 from shadowclone_hub.fleet.fleet import Fleet
-from shadowclone_hub.fleet.frames import CloseCode, Closing
 from shadowclone_hub.fleet.links import Peer
+from shadowclone_hub.link.frames import CloseCode, Closing
 from shadowclone_hub.web.asgi import Message, Receive, Reply, Scope, Visitor, note_sign_in
 from shadowclone_hub.web.requests import json_object, respond, seconds_barred, visitor
 from shadowclone_hub.web.write_queue import queued_write

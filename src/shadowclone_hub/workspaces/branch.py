@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from shadowclone_hub.workspaces.git import Git, GitError, lines
-from shadowclone_hub.workspaces.provenance import hold, is_clones_branch
+from shadowclone_hub.git.command import Git, GitError, lines
+from shadowclone_hub.git.trust import hold, is_clones_branch
 from shadowclone_hub.workspaces.workspace import Workspace
 
 _TAKEN = "taken"  # the note of the commits that the owner added to the branch

@@ -13,8 +13,8 @@ from pathlib import Path
 import trio
 
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.git.command import nul_separated
 from shadowclone_hub.sandbox import remove_tree
-from shadowclone_hub.workspaces.git import nul_separated
 from shadowclone_hub.workspaces.ignored import note_end_of_check, now
 from shadowclone_hub.workspaces.mirror import Mirror
 from shadowclone_hub.workspaces.setup_files import note_setup_files, untouched_setup_files

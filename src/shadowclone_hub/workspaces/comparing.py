@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 
 import attrs
 
-from shadowclone_hub.tools.results import Base
-from shadowclone_hub.workspaces.git import DIFF, Git, GitError, lines
-from shadowclone_hub.workspaces.source import is_partial, spellings
+from shadowclone_hub.git.command import DIFF, Git, GitError, lines
+from shadowclone_hub.git.repository import is_partial, spellings
+from shadowclone_hub.model.results import Base
 from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS, Workspace
 
 _MOST_SQUASHES = 20

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import trio
 
-from shadowclone_hub.workspaces.git import nul_separated
-from shadowclone_hub.workspaces.trusted import trusted_copy
-from shadowclone_hub.workspaces.workspace import Workspace, folders_of, is_plain_in
+from shadowclone_hub.base.files import folders_of
+from shadowclone_hub.git.command import nul_separated
+from shadowclone_hub.git.trusted_files import trusted_copy
+from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
 _PATTERNS = ".worktreeinclude"
 # An ignored folder that brings more counts as one whole, such as node_modules.

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 import attrs
 from dotenv.parser import parse_stream
 
-from shadowclone_hub.tools.secret_rule import SHORTEST_SECRET, secrets_in, shaped_like_keys
+from shadowclone_hub.model.secret_rule import SHORTEST_SECRET, secrets_in, shaped_like_keys
 
 MOST_READ_BYTES = 256 * 1024
 # Installed or built files hold nobody's secret, and many names that look like one.

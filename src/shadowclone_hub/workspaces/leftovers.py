@@ -7,10 +7,10 @@ import trio
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices
+from shadowclone_hub.git.command import GITLINK
 from shadowclone_hub.workspaces.checking import is_checking
-from shadowclone_hub.workspaces.git import GITLINK
 from shadowclone_hub.workspaces.mirror import GIVEN
-from shadowclone_hub.workspaces.screen import Screen
+from shadowclone_hub.workspaces.private_files import Screen
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
 from shadowclone_hub.workspaces.workspace import Workspace

@@ -7,17 +7,17 @@ import attrs
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices, counted
+from shadowclone_hub.base.trees import remove_folder
+from shadowclone_hub.git.command import GITLINK, Git, GitError
+from shadowclone_hub.git.repository import require_files
+from shadowclone_hub.git.store import leave
 from shadowclone_hub.workspaces.checking import undo_open_check
-from shadowclone_hub.workspaces.folders import remove_folder
-from shadowclone_hub.workspaces.git import GITLINK, Git, GitError
 from shadowclone_hub.workspaces.ignored import note_end_of_setup
 from shadowclone_hub.workspaces.included import include_ignored_files
+from shadowclone_hub.workspaces.migration import shed
 from shadowclone_hub.workspaces.mirror import Mirror, is_connected
 from shadowclone_hub.workspaces.setup_files import note_setup_files
-from shadowclone_hub.workspaces.shedding import shed
 from shadowclone_hub.workspaces.snapshot import SUBMODULES, find_changes, own_index
-from shadowclone_hub.workspaces.source import require_files
-from shadowclone_hub.workspaces.store import leave
 from shadowclone_hub.workspaces.workspace import Made, Workspace, is_plain_in
 
 _PARALLEL = {"checkout.workers": "4"}
@@ -101,7 +101,7 @@ async def make_usable(ws: Workspace) -> str | None:
 async def remove(ws: Workspace) -> None:
     await remove_folder(ws.path)
     await remove_folder(ws.side)
-    await leave(ws)
+    await leave(ws.store)
 
 
 async def _reconnect(ws: Workspace) -> None:

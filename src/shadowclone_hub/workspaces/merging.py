@@ -3,9 +3,9 @@
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.tools.results import Base
+from shadowclone_hub.git.command import GitError, nul_separated
+from shadowclone_hub.model.results import Base
 from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits
-from shadowclone_hub.workspaces.git import GitError, nul_separated
 from shadowclone_hub.workspaces.making import refresh
 from shadowclone_hub.workspaces.setup_files import note_setup_files, untouched_setup_files
 from shadowclone_hub.workspaces.unfinished import unfinished_operation

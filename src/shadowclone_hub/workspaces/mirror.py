@@ -17,13 +17,14 @@ from typing import Self
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.workspaces import lfs, store
+from shadowclone_hub.base.files import digest, folders_of, put
+from shadowclone_hub.git import lfs, store
+from shadowclone_hub.git.command import FALLBACK_IDENTITY, Git, Ref, lines
+from shadowclone_hub.git.copying import Original, fill_side, fill_store
+from shadowclone_hub.git.repository import is_partial, spellings
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
-from shadowclone_hub.workspaces.copying import Original, fill_side, fill_store
-from shadowclone_hub.workspaces.git import FALLBACK_IDENTITY, Git, Ref, lines
-from shadowclone_hub.workspaces.shedding import has_shed, shed
-from shadowclone_hub.workspaces.source import is_partial, spellings
-from shadowclone_hub.workspaces.workspace import Workspace, digest, folders_of, is_plain_in, put
+from shadowclone_hub.workspaces.migration import has_shed, shed
+from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
 GIVEN = "given"  # the note of the refs that the workspace was last given
 _SHARED = ("refs/heads", "refs/remotes", "refs/tags")
@@ -142,8 +143,8 @@ class Mirror:
     async def _fill_store(self) -> None:
         side, shared = self.ws.shelves(self.inside)
         if not self.inside:
-            await store.join(self.ws, self.common, self.object_format)
-        async with store.adding_to(self.ws):
+            await store.join(self.ws.store, self.common, self.object_format)
+        async with store.adding_to(self.ws.store):
             self._write_bare(shared.folder, {})
             shared.objects.mkdir(exist_ok=True)
             await fill_store(shared, self._original, self._tips)

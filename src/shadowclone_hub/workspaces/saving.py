@@ -5,19 +5,8 @@ from collections.abc import Callable, Sequence
 
 import attrs
 
-from shadowclone_hub.tools.results import CloneWarning
-from shadowclone_hub.tools.warnings import Warn
-from shadowclone_hub.workspaces import lfs
-from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits, set_branch
-from shadowclone_hub.workspaces.following import (
-    Move,
-    after_move,
-    branch_is_gone,
-    new_name_of_branch,
-    owners_moves,
-    replay,
-)
-from shadowclone_hub.workspaces.git import (
+from shadowclone_hub.git import lfs
+from shadowclone_hub.git.command import (
     OBJECT_ID,
     PACK,
     Git,
@@ -26,13 +15,24 @@ from shadowclone_hub.workspaces.git import (
     newest_before,
     revisions,
 )
+from shadowclone_hub.git.repository import spellings
+from shadowclone_hub.git.trust import is_clones_branch, mark_base
+from shadowclone_hub.model.results import CloneWarning
+from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits, set_branch
 from shadowclone_hub.workspaces.leftovers import describe, find_leftovers
 from shadowclone_hub.workspaces.making import make_usable, refresh
 from shadowclone_hub.workspaces.mirror import GIVEN
-from shadowclone_hub.workspaces.provenance import is_clones_branch, mark_base
-from shadowclone_hub.workspaces.screen import Screen
+from shadowclone_hub.workspaces.private_files import Screen
+from shadowclone_hub.workspaces.replaying import (
+    Move,
+    after_move,
+    branch_is_gone,
+    new_name_of_branch,
+    owners_moves,
+    replay,
+)
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
-from shadowclone_hub.workspaces.source import spellings
 from shadowclone_hub.workspaces.unfinished import set_aside, unfinished_operation
 from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS, Ledger, Workspace
 

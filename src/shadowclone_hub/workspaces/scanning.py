@@ -10,9 +10,10 @@ from typing import IO
 import attrs
 import trio
 
-from shadowclone_hub.tools.secret_rule import is_plain, plain_pattern, shaped_like_keys, spellings
-from shadowclone_hub.workspaces import archives, lfs
-from shadowclone_hub.workspaces.git import Git, GitError, lines, revisions
+from shadowclone_hub.git import lfs
+from shadowclone_hub.git.command import Git, GitError, lines, revisions
+from shadowclone_hub.model.secret_rule import is_plain, plain_pattern, shaped_like_keys, spellings
+from shadowclone_hub.workspaces import archives
 from shadowclone_hub.workspaces.included_secrets import MOST_READ_BYTES, as_text
 
 _BATCH_BYTES = 32 * 1024 * 1024

@@ -13,20 +13,13 @@ from pathlib import Path
 import attrs
 import trio
 
+from shadowclone_hub.base.files import folders_of
+from shadowclone_hub.base.symlinks import first_bytes, opened
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.workspaces.git import (
-    ABSENT,
-    DIFF,
-    GITLINK,
-    Entry,
-    Git,
-    GitError,
-    nul_separated,
-)
-from shadowclone_hub.workspaces.inside import first_bytes, opened
+from shadowclone_hub.git.command import ABSENT, DIFF, GITLINK, Entry, Git, GitError, nul_separated
 from shadowclone_hub.workspaces.setup_files import untouched_setup_files
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
-from shadowclone_hub.workspaces.workspace import Workspace, folders_of, is_plain_in
+from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
 MOST_NEW_FILES = 5000
 MOST_FILE_BYTES = 50 * 1024 * 1024

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from shadowclone_hub.git.command import FALLBACK_IDENTITY, independent
 from shadowclone_hub.workspaces.branch import keep_earlier_tip
-from shadowclone_hub.workspaces.git import FALLBACK_IDENTITY, independent
 from shadowclone_hub.workspaces.workspace import Workspace
 
 

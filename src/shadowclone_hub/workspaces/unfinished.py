@@ -4,7 +4,7 @@ import errno
 import os
 import re
 
-from shadowclone_hub.workspaces.inside import Outside, first_bytes, opened
+from shadowclone_hub.base.symlinks import Outside, first_bytes, opened
 from shadowclone_hub.workspaces.workspace import Workspace
 
 _SIGNS = {

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import json
 import os
 import secrets
@@ -15,12 +14,13 @@ from typing import IO, Any
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.files import digest, folders_of
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import run
+from shadowclone_hub.git.command import Git, Word, repository_git
+from shadowclone_hub.git.objects import Shelf
+from shadowclone_hub.model.results import Base
 from shadowclone_hub.sandbox import Policy, is_plain, own_command
-from shadowclone_hub.tools.results import Base
-from shadowclone_hub.workspaces.git import Git, Word, repository_git
-from shadowclone_hub.workspaces.objects import Shelf
 
 MOST_OWN_COMMITS = 500  # that a ledger remembers
 _COMMAND_SECONDS = 600
@@ -185,27 +185,6 @@ class Workspace:
 def is_plain_in(root: Path, path: Path) -> bool:
     """Whether no link below `root` leads this path somewhere else."""
     return is_plain(root.resolve() / path.relative_to(root))
-
-
-def put(file: Path, data: bytes) -> None:
-    """Replace a file in one step, and never write through a link that has taken its place."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".{secrets.token_hex(4)}.draft")
-    try:
-        with draft.open("xb") as new:
-            new.write(data)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def folders_of(path: str) -> list[str]:
-    """The folders on the way to a path, outermost first."""
-    return [path[:end] for end, character in enumerate(path) if character == "/"]
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(ascii(text).encode()).hexdigest()[:16]
 
 
 def _folded(path: str) -> str:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shadowclone_hub.agents.acp.driver import MOST_OPEN_TOOLS, MOST_SPEECH, AcpDriver
-from shadowclone_hub.agents.acp.opening import FOR_THIS_TURN, LOGIN_SECONDS, Wishes
+from shadowclone_hub.agents.acp.session import FOR_THIS_TURN, LOGIN_SECONDS, Wishes
 from shadowclone_hub.agents.driver import (
     Allow,
     Deny,
@@ -30,8 +30,8 @@ from shadowclone_hub.agents.driver import (
     Used,
 )
 from shadowclone_hub.base.data import MALFORMED
-from shadowclone_hub.tools.calls import Effort, Kind
-from shadowclone_hub.tools.results import Usage
+from shadowclone_hub.model.calls import Effort, Kind
+from shadowclone_hub.model.results import Usage
 from tests.agents.bench import JUNK, Events
 from tests.support.fuzzing import spoiled
 

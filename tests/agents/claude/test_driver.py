@@ -24,7 +24,7 @@ from shadowclone_hub.agents.driver import (
     Withdrawn,
 )
 from shadowclone_hub.base.data import MALFORMED
-from shadowclone_hub.tools.results import Usage
+from shadowclone_hub.model.results import Usage
 from tests.agents.bench import JUNK
 from tests.support.fuzzing import spoiled
 

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shadowclone_hub.agents.claude import KIND
-from shadowclone_hub.agents.claude.transcripts import project_folders
+from shadowclone_hub.agents.claude.conversations import project_folders
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import LONGEST_LINE
 from tests.support.files import write

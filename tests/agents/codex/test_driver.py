@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shadowclone_hub.agents.codex.driver import CodexDriver
-from shadowclone_hub.agents.codex.opening import Wishes
+from shadowclone_hub.agents.codex.session import Wishes
 from shadowclone_hub.agents.driver import (
     Allow,
     Asked,
@@ -26,7 +26,7 @@ from shadowclone_hub.agents.driver import (
     Used,
 )
 from shadowclone_hub.base.data import MALFORMED
-from shadowclone_hub.tools.calls import Effort
+from shadowclone_hub.model.calls import Effort
 from tests.agents.bench import JUNK
 from tests.support.fuzzing import spoiled
 

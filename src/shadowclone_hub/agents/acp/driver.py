@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 import attrs
 
 from shadowclone_hub.agents import jsonrpc
-from shadowclone_hub.agents.acp.opening import FOR_THIS_TURN, Opening, Wishes
+from shadowclone_hub.agents.acp.session import FOR_THIS_TURN, Opening, Wishes
 from shadowclone_hub.agents.driver import (
     Allow,
     Did,
@@ -37,8 +37,8 @@ from shadowclone_hub.agents.driver import (
 )
 from shadowclone_hub.agents.messages import images_in, joined
 from shadowclone_hub.base.data import MALFORMED
-from shadowclone_hub.tools.calls import Kind
-from shadowclone_hub.tools.results import Usage
+from shadowclone_hub.model.calls import Kind
+from shadowclone_hub.model.results import Usage
 
 MOST_SPEECH = 1_000_000
 MOST_OPEN_TOOLS = 100

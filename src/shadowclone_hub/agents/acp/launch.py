@@ -3,11 +3,11 @@
 import secrets
 
 from shadowclone_hub.agents.acp.driver import AcpDriver
-from shadowclone_hub.agents.acp.opening import Wishes
+from shadowclone_hub.agents.acp.session import Wishes
 from shadowclone_hub.agents.kind import Agent, Environ, Job, Launch
 from shadowclone_hub.base.text import choices
+from shadowclone_hub.model.secret_rule import secrets_of
 from shadowclone_hub.sandbox import FullBox, missing_ports
-from shadowclone_hub.tools.secret_rule import secrets_of
 
 
 def variables(agent: Agent, environ: Environ) -> dict[str, str]:

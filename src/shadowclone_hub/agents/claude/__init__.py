@@ -1,10 +1,10 @@
 """Claude Code."""
 
-from shadowclone_hub.agents.claude.desk import variables
+from shadowclone_hub.agents.claude.configuration import variables
+from shadowclone_hub.agents.claude.conversations import CONVERSATIONS
 from shadowclone_hub.agents.claude.launch import launch, terminal
 from shadowclone_hub.agents.claude.login import describe
-from shadowclone_hub.agents.claude.rehearsal import rehearse
-from shadowclone_hub.agents.claude.transcripts import CONVERSATIONS
+from shadowclone_hub.agents.claude.self_test import rehearse
 from shadowclone_hub.agents.kind import AgentKind
 
 KIND = AgentKind(

@@ -48,7 +48,7 @@ from shadowclone_hub.agents.driver import (
     or_unreadable,
 )
 from shadowclone_hub.agents.messages import images_in, joined
-from shadowclone_hub.tools.results import Usage
+from shadowclone_hub.model.results import Usage
 
 _QUESTION_TOOL, _PLAN_TOOL, _TODO_TOOL = "AskUserQuestion", "ExitPlanMode", "TodoWrite"
 _FILE_SCOPES = {

@@ -13,7 +13,7 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.agents.claude import settings
-from shadowclone_hub.agents.claude.desk import (
+from shadowclone_hub.agents.claude.configuration import (
     HELPERS,
     Desk,
     expanded,
@@ -21,7 +21,7 @@ from shadowclone_hub.agents.claude.desk import (
     main_checkout,
     read_json,
 )
-from shadowclone_hub.agents.claude.transcripts import project_folders
+from shadowclone_hub.agents.claude.conversations import project_folders
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import Job
 from shadowclone_hub.agents.tables import table, tables, without

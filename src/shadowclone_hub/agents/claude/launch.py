@@ -11,8 +11,8 @@ from pathlib import Path
 import attrs
 import trio
 
-from shadowclone_hub.agents.claude import settings, transcripts
-from shadowclone_hub.agents.claude.desk import Desk
+from shadowclone_hub.agents.claude import conversations, settings
+from shadowclone_hub.agents.claude.configuration import Desk
 from shadowclone_hub.agents.claude.driver import ClaudeDriver
 from shadowclone_hub.agents.claude.folder import ABILITIES, Folder
 from shadowclone_hub.agents.claude.login import CREDENTIALS, IN_THE_BOX, Login, looks_secret
@@ -25,8 +25,8 @@ from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, run
 from shadowclone_hub.base.text import choices
+from shadowclone_hub.model.calls import Kind
 from shadowclone_hub.sandbox import CA_VARIABLES, Box, Share, own_command
-from shadowclone_hub.tools.calls import Kind
 
 _HEADLESS = (
     *("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
@@ -61,10 +61,10 @@ _PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 
 async def launch(job: Job) -> Launch:
     ready = await _Prepared.of(job)
-    transcript = await trio.to_thread.run_sync(transcripts.find, job.private, job.conversation)
+    transcript = await trio.to_thread.run_sync(conversations.find, job.private, job.conversation)
     heard: dict[str, str] = {}
     if transcript:
-        heard = await trio.to_thread.run_sync(transcripts.users_messages, transcript)
+        heard = await trio.to_thread.run_sync(conversations.users_messages, transcript)
     opened = Opened(str(job.conversation if heard else uuid.uuid4()), fresh=not heard)
     session = ["--resume", opened.conversation, "--allow-account-switch"]
     flags = [
@@ -94,10 +94,10 @@ async def launch(job: Job) -> Launch:
 
 async def terminal(job: Job) -> Command:
     ready = await _Prepared.of(job)
-    transcript = await trio.to_thread.run_sync(transcripts.find, job.private, job.conversation)
+    transcript = await trio.to_thread.run_sync(conversations.find, job.private, job.conversation)
     if transcript:
         return await ready.command(["--resume", str(transcript)], terminal=True)
-    named = ["--session-id", str(job.conversation)] if transcripts.is_id(job.conversation) else []
+    named = ["--session-id", str(job.conversation)] if conversations.is_id(job.conversation) else []
     return await ready.command(named, terminal=True)
 
 

@@ -11,7 +11,7 @@ from typing import Self
 import attrs
 import trio
 
-from shadowclone_hub.agents.claude.desk import (
+from shadowclone_hub.agents.claude.configuration import (
     Desk,
     clouds,
     config_folder,
@@ -28,7 +28,7 @@ from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, run
-from shadowclone_hub.tools.secret_rule import secrets_in
+from shadowclone_hub.model.secret_rule import secrets_in
 
 CREDENTIALS = ".credentials.json"
 _FOLDER_VARIABLE = "CLAUDE_SECURESTORAGE_CONFIG_DIR"

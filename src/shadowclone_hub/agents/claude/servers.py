@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import attrs
 
-from shadowclone_hub.agents.claude.desk import Desk, read_json
+from shadowclone_hub.agents.claude.configuration import Desk, read_json
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.keys import holds_a_secret, secret_headers
 from shadowclone_hub.agents.kind import Job
 from shadowclone_hub.agents.tables import table, texts
 from shadowclone_hub.base.text import choices
+from shadowclone_hub.model.secret_rule import is_secret, secrets_of
 from shadowclone_hub.sandbox import passed_on
-from shadowclone_hub.tools.secret_rule import is_secret, secrets_of
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 # Claude Code would start it in our copy of the project's settings.

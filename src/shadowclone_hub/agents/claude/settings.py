@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from shadowclone_hub.agents.claude.desk import HELPERS, Desk, expanded, home
+from shadowclone_hub.agents.claude.configuration import HELPERS, Desk, expanded, home
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import Job
 from shadowclone_hub.agents.tables import table, texts, without
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.tools.calls import Kind
+from shadowclone_hub.model.calls import Kind
 
 # Each has the agent's own process run a program.
 _PROGRAMS = (

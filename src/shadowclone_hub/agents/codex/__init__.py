@@ -3,7 +3,7 @@
 from shadowclone_hub.agents.codex.conversations import CONVERSATIONS
 from shadowclone_hub.agents.codex.launch import launch, terminal
 from shadowclone_hub.agents.codex.login import login, variables
-from shadowclone_hub.agents.codex.rehearsal import rehearse
+from shadowclone_hub.agents.codex.self_test import rehearse
 from shadowclone_hub.agents.kind import AgentKind
 
 KIND = AgentKind(

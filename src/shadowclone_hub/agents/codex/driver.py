@@ -11,8 +11,8 @@ import attrs
 
 from shadowclone_hub.agents import jsonrpc
 from shadowclone_hub.agents.codex.errors import ending_of
-from shadowclone_hub.agents.codex.opening import Opening, Wishes, client_id, message_ids
 from shadowclone_hub.agents.codex.requests import Requests, describe_change
+from shadowclone_hub.agents.codex.session import Opening, Wishes, client_id, message_ids
 from shadowclone_hub.agents.driver import (
     Asked,
     Did,
@@ -44,7 +44,7 @@ from shadowclone_hub.agents.driver import (
 )
 from shadowclone_hub.agents.messages import images_in, joined
 from shadowclone_hub.base.data import MALFORMED
-from shadowclone_hub.tools.results import Usage
+from shadowclone_hub.model.results import Usage
 
 _PLAN = re.compile(r"^<proposed_plan>\s*$(.*?)^</proposed_plan>\s*$", re.M | re.S)
 _GOAL_SECONDS = 10

@@ -13,9 +13,9 @@ from shadowclone_hub.agents.codex.driver import CodexDriver
 from shadowclone_hub.agents.codex.folder import Folder
 from shadowclone_hub.agents.codex.hook import install_hook
 from shadowclone_hub.agents.codex.login import grant_access
-from shadowclone_hub.agents.codex.opening import Wishes
 from shadowclone_hub.agents.codex.permissions import covers, permissions_for
 from shadowclone_hub.agents.codex.servers import SHOP, Servers, chosen_servers
+from shadowclone_hub.agents.codex.session import Wishes
 from shadowclone_hub.agents.codex.settings import provider_of, read_settings, read_toml
 from shadowclone_hub.agents.codex.skills import link_skills
 from shadowclone_hub.agents.driver import Json
@@ -26,8 +26,8 @@ from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, started
+from shadowclone_hub.model.calls import Kind
 from shadowclone_hub.sandbox import Box, Share, basic_environment, real_program
-from shadowclone_hub.tools.calls import Kind
 
 _REQUIREMENTS = Path("/etc/codex/requirements.toml")
 _EXEC_SERVER = ("exec-server", "--listen", "stdio")

@@ -24,8 +24,8 @@ from shadowclone_hub.base.data import parse_json
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, run
+from shadowclone_hub.model.secret_rule import is_secret, secrets_in, secrets_of
 from shadowclone_hub.sandbox import Share, basic_environment
-from shadowclone_hub.tools.secret_rule import is_secret, secrets_in, secrets_of
 
 _OWN_VARIABLES = re.compile(r"(OPENAI|CODEX)_\w+")
 _CLOUD_VARIABLES = {

@@ -15,8 +15,8 @@ from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import Job, Mode
 from shadowclone_hub.agents.tables import table, texts, without
 from shadowclone_hub.base.programs import Command, run
+from shadowclone_hub.model.calls import Kind
 from shadowclone_hub.sandbox import Share, basic_environment
-from shadowclone_hub.tools.calls import Kind
 
 KEYS = (
     *("approval_policy", "approvals_reviewer"),

@@ -11,7 +11,7 @@ from shadowclone_hub.agents.keys import holds_a_secret, secret_headers
 from shadowclone_hub.agents.kind import Job
 from shadowclone_hub.agents.tables import table, tables, texts, without
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.tools.secret_rule import secrets_of
+from shadowclone_hub.model.secret_rule import secrets_of
 
 SHOP = "shop"
 # Codex gives a server only a few variables, and without these it would have no network.

@@ -10,7 +10,7 @@ from shadowclone_hub.auth.sources import CLAUDE_APP_ADDRESS, is_allowed, parse_a
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.text import choices, one_line, trimmed
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import ago, json_option, print_json, print_table, say, warn
 
 
@@ -22,7 +22,7 @@ def pair(node: bool, as_json: bool) -> None:
 
     Adding the connector opens a page that asks for this code. It works once, for 10 minutes.
     """
-    authority, kind = opening.authority(), CodeKind.NODE if node else CodeKind.CLIENT
+    authority, kind = resources.authority(), CodeKind.NODE if node else CodeKind.CLIENT
     settings = authority.settings.read()
     if source := authority.pairing.last_locked_from(kind):
         warn(
@@ -43,7 +43,7 @@ def pair(node: bool, as_json: bool) -> None:
         warn("That address works on this machine only. Run `shadowclone-hub expose` first.")
     if settings.locked:
         warn("The hub is locked. Run `shadowclone-hub unlock` first.")
-    elif not is_held(opening.home().serve_lock):
+    elif not is_held(resources.home().serve_lock):
         warn("The hub is not running. Start it with `shadowclone-hub serve`.")
     return None
 
@@ -55,7 +55,7 @@ def clients(context: click.Context, as_json: bool) -> None:
     """List the approved clients, or revoke one."""
     if context.invoked_subcommand:
         return
-    approved = opening.authority().approved_clients()
+    approved = resources.authority().approved_clients()
     if as_json:
         print_json(approved)
     elif not approved:
@@ -79,7 +79,7 @@ def clients(context: click.Context, as_json: bool) -> None:
 @click.argument("client_id", metavar="ID")
 def revoke(client_id: str) -> None:
     """End a client's access at once. It needs a new pairing code to come back."""
-    authority = opening.authority()
+    authority = resources.authority()
     client = authority.clients.find(trimmed(client_id).lower())
     if client is None or client.approved_at is None:
         known = choices(f"{each.id} ({each.name})" for each in authority.clients.approved())
@@ -105,7 +105,7 @@ def allow(sources: tuple[str, ...], add: bool, anyone: bool) -> None:
         raise click.UsageError("Give the sources to add.")
     if sources and anyone:
         raise click.UsageError("Give either sources or --any.")
-    authority = opening.authority()
+    authority = resources.authority()
     if sources or anyone:
         wanted = parse_allowlist(sources) if sources else ()
         with authority.db.transaction():

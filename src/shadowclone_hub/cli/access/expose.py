@@ -6,7 +6,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.settings import Exposure, HubSettings
 from shadowclone_hub.base.urls import parse_hub_url
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.hub.next_step import show_next_step
 from shadowclone_hub.cli.output import say, warn
 
@@ -32,7 +32,7 @@ def expose(tailnet: bool, url: str | None, off: bool) -> None:
 
     if tailnet + (url is not None) + off > 1:
         raise click.UsageError("Give only one of --tailnet, --url and --off.")
-    address = Address(opening.home(), opening.authority())
+    address = Address(resources.home(), resources.authority())
     before, signed_in = address.authority.settings.read(), address.signed_in()
     if off:
         trio.run(address.use_loopback)

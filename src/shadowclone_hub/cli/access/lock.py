@@ -6,7 +6,7 @@ import click
 
 from shadowclone_hub.auth.lock import lock_hub
 from shadowclone_hub.base.errors import OwnerError, StorageError
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import say, warn
 
 
@@ -18,7 +18,7 @@ def lock(stop_clones: bool) -> None:
     Open links and waits end, and the lock survives a restart. Clones keep working, unless you
     give --stop-clones. That also cancels their resumes, and exits 1 if one could not be stopped.
     """
-    home, nodes = opening.home(), _joined_nodes() if stop_clones else []
+    home, nodes = resources.home(), _joined_nodes() if stop_clones else []
     if not nodes:  # other nodes are reached through the hub, so it stays open for them
         lock_hub(home)
     try:
@@ -40,7 +40,7 @@ def lock(stop_clones: bool) -> None:
 def unlock() -> None:
     """Let clients and nodes in again."""
     try:
-        opening.authority().settings.change(locked=False)
+        resources.authority().settings.change(locked=False)
     except StorageError as error:
         raise OwnerError(f"The hub was not unlocked. {error}") from None
     say("The hub is unlocked. Joined nodes are back within a minute.")
@@ -48,7 +48,7 @@ def unlock() -> None:
 
 def _joined_nodes() -> list[str]:
     try:
-        return sorted(opening.authority().nodes.members())
+        return sorted(resources.authority().nodes.members())
     except StorageError as error:
         warn(f"Clones on other nodes cannot be stopped from here. {error}")
         return []

@@ -11,7 +11,7 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import open_hub_database
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.text import trimmed
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import print_facts, say, warn
 
 if TYPE_CHECKING:
@@ -69,8 +69,8 @@ def test() -> None:
 
 def _hub_home() -> Home:
     """Only a hub pushes, so a joined node is refused."""
-    with open_hub_database(opening.home()):
-        return opening.home()
+    with open_hub_database(resources.home()):
+        return resources.home()
 
 
 def _turn_on(home: Home, url: str | None, token: str | None, text: bool | None) -> "PushSettings":

@@ -17,18 +17,18 @@ from shadowclone_hub.base.schema import open_unmigrated
 from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.base.text import choices, counted
 from shadowclone_hub.base.upgrade import stop_unmigrated
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import say, warn
 from shadowclone_hub.cli.work.clone_output import print_clones
-from shadowclone_hub.clones.local import STOP_ALL_SECONDS, LocalNode
-from shadowclone_hub.fleet.hub_client import HubClient, HubSilent
+from shadowclone_hub.client.hub_client import HubClient, HubSilent
 from shadowclone_hub.fleet.store import FleetStore
-from shadowclone_hub.node import LOCAL_CALLER, open_hub_client, open_machine
-from shadowclone_hub.tools.calls import Call, ListClones, Stop
-from shadowclone_hub.tools.node import Node, outcome_of
-from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.render import unfenced
-from shadowclone_hub.tools.results import UNFINISHED, Listing, Result, State, Summary, Written
+from shadowclone_hub.model.calls import Call, ListClones, Stop
+from shadowclone_hub.model.node import Node, outcome_of
+from shadowclone_hub.model.quoting import unfenced
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.results import UNFINISHED, Listing, Result, State, Summary, Written
+from shadowclone_hub.node.local import STOP_ALL_SECONDS, LocalNode
+from shadowclone_hub.wiring import LOCAL_CALLER, open_hub_client, open_machine
 
 # The hub stays open meanwhile, so a node that hangs must not keep it so for long.
 OTHER_NODES_SECONDS = 20
@@ -202,7 +202,7 @@ async def _clones_of(hub: Node, node: str) -> list[Summary]:
 
 
 def _last_heard() -> list[Summary]:
-    return FleetStore(opening.authority().db, utc_now).clones()
+    return FleetStore(resources.authority().db, utc_now).clones()
 
 
 def _goes_on(clone: Summary) -> bool:

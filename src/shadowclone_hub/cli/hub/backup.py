@@ -3,7 +3,7 @@
 import click
 
 from shadowclone_hub.base.text import choices, trimmed
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import say
 from shadowclone_hub.cli.work.typed import real_path, typed_path
 
@@ -19,7 +19,7 @@ def backup(file: str) -> None:
     from shadowclone_hub.system.backup_file import write_backup
 
     path = real_path(trimmed(file))
-    write_backup(opening.home(), path)
+    write_backup(resources.home(), path)
     say(f"Wrote {path}. It holds secrets in clear, so keep it private.")
 
 
@@ -35,7 +35,7 @@ def restore(file: str) -> None:
     from shadowclone_hub.cli.machines.revoking import revoke
 
     path = typed_path(file)
-    restored = replace_state(opening.home(), path)
+    restored = replace_state(resources.home(), path)
     say(f"Restored {path}. The state that it replaced is in {restored.replaced}.")
     say(f"Unfinished clones that were stopped: {choices(restored.stopped)}.")
     say("No clone resumes, falls back or follows its pull request until you tell it to.")

@@ -12,7 +12,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE, Settings
 from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.base.urls import origin_of
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import print_table, say
 
 _ON, _OFF = ("on", "true", "yes", "1"), ("off", "false", "no", "0")
@@ -41,9 +41,9 @@ def _name(text: str) -> str:
     name = text.lower()
     if not NODE_NAME.fullmatch(name):
         raise ValueError(NODE_NAME_RULE)
-    if opening.home().link_file.exists():
+    if resources.home().link_file.exists():
         raise OwnerError("A joined node keeps its name. Run `leave`, and `join` again with --name.")
-    if opening.home().hub_database.exists() and name in opening.authority().nodes.members():
+    if resources.home().hub_database.exists() and name in resources.authority().nodes.members():
         raise OwnerError(f"A joined node is named {name} already. Choose another name.")
     return name
 
@@ -66,7 +66,7 @@ class _Key:
     of_hub: bool = False
 
     def settings(self) -> Settings[Any]:
-        return opening.authority().settings if self.of_hub else opening.node_settings()
+        return resources.authority().settings if self.of_hub else resources.node_settings()
 
 
 _KEYS = {
@@ -102,7 +102,7 @@ def _shown(name: str) -> str:
 def config(context: click.Context) -> None:
     """Show or change this machine's settings."""
     if context.invoked_subcommand is None:
-        joined = opening.home().link_file.exists()
+        joined = resources.home().link_file.exists()
         keys = {name: key for name, key in _KEYS.items() if not (joined and key.of_hub)}
         rows = ((name, _shown(name), key.meaning) for name, key in keys.items())
         print_table(("KEY", "VALUE", "MEANING"), rows)

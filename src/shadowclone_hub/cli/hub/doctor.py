@@ -8,7 +8,7 @@ import click
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import harmless
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option, print_json
 from shadowclone_hub.system.service import Service
 
@@ -34,7 +34,7 @@ def doctor(as_json: bool) -> None:
     from shadowclone_hub.doctor.checkup import examine
     from shadowclone_hub.doctor.findings import Verdict
 
-    home = opening.home()
+    home = resources.home()
     _see_as(Service(home))
     findings = trio.run(examine, home)
     if as_json:

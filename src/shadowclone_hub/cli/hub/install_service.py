@@ -12,8 +12,8 @@ from shadowclone_hub.base.schema import open_unmigrated
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.base.upgrade import drain, require_no_open_clone
 from shadowclone_hub.cli.output import say, warn
-from shadowclone_hub.clones.store.registry import Registry
-from shadowclone_hub.clones.store.variables import variables_to_store
+from shadowclone_hub.clones.registry import Registry
+from shadowclone_hub.clones.variables import variables_to_store
 from shadowclone_hub.system.managers import Manager, manager_of
 from shadowclone_hub.system.protected import service_warnings
 from shadowclone_hub.system.service import Service

@@ -10,8 +10,8 @@ from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.text import harmless
-from shadowclone_hub.cli import opening
-from shadowclone_hub.clones.store.registry import Registry
+from shadowclone_hub.cli import resources
+from shadowclone_hub.clones.registry import Registry
 from shadowclone_hub.system.service import Service
 
 
@@ -40,9 +40,9 @@ class Guide:
 
     @classmethod
     def open(cls) -> Self:
-        home = opening.home()
-        authority = None if home.link_file.exists() else opening.authority()
-        return cls(home, opening.registry(), authority)
+        home = resources.home()
+        authority = None if home.link_file.exists() else resources.authority()
+        return cls(home, resources.registry(), authority)
 
     def next_step(self) -> Step:
         steps = self._hub_steps(self.authority) if self.authority else self._node_steps()

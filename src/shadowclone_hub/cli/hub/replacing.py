@@ -25,13 +25,13 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.schema import open_clones_database, open_hub_database, open_unmigrated
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.clones.operations.restoring import all_clones, fit_clones, stop_clones
-from shadowclone_hub.clones.site import Site
-from shadowclone_hub.clones.store.clones import Store
-from shadowclone_hub.clones.store.records import Clone
-from shadowclone_hub.clones.store.registry import Registry
-from shadowclone_hub.fleet.link_file import Membership, read_link_file
+from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.records import Clone
+from shadowclone_hub.clones.registry import Registry
+from shadowclone_hub.clones.store import Store
 from shadowclone_hub.fleet.store import FleetStore
+from shadowclone_hub.link.link_file import Membership, read_link_file
+from shadowclone_hub.node.operations.restoring import all_clones, fit_clones, stop_clones
 from shadowclone_hub.system.backup_file import unpack_backup, unusable
 
 # A database whose tables are not ours fails in any of these ways.

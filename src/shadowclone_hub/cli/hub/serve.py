@@ -2,7 +2,7 @@
 
 import click
 
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.hub.next_step import Guide
 from shadowclone_hub.cli.output import say
 from shadowclone_hub.cli.signals import exit_on_signal
@@ -21,13 +21,13 @@ def serve(port: int | None, repositories: tuple[str, ...]) -> None:
     from shadowclone_hub.cli.hub.first_run import serve_and_guide
     from shadowclone_hub.cli.running import run_job
     from shadowclone_hub.cli.work.repo import add, warn_of_the_held_back
-    from shadowclone_hub.node import upgrade_home
+    from shadowclone_hub.wiring import upgrade_home
 
-    opening.authority()  # refuses a joined node, before a repository is added to it
-    upgrade_home(opening.home(), say)
+    resources.authority()  # refuses a joined node, before a repository is added to it
+    upgrade_home(resources.home(), say)
     for path in repositories:
         click.get_current_context().invoke(add, path=path)
     if not repositories:
-        warn_of_the_held_back(opening.registry().repositories())
+        warn_of_the_held_back(resources.registry().repositories())
     guide = Guide.open()
     run_job(Service(guide.home), lambda: serve_and_guide(guide, port))

@@ -2,7 +2,7 @@
 
 import click
 
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.hub.next_step import show_next_step
 from shadowclone_hub.cli.output import say
 from shadowclone_hub.system.service import Service
@@ -27,12 +27,12 @@ def service(remove: bool, only_print: bool) -> None:
 
     if remove and only_print:
         raise click.UsageError("Give either --remove or --print.")
-    own = Service(opening.home())
+    own = Service(resources.home())
     if only_print:
         click.echo(manager_of(own).definition(), nl=False)
     elif not remove:
         trio.run(upgrade_under_service, own)
-        trio.run(install, own, opening.registry())
+        trio.run(install, own, resources.registry())
         show_next_step()
     elif own.is_installed:
         trio.run(uninstall, own)

@@ -7,10 +7,10 @@ import click
 
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.version import VERSION
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.hub.next_step import show_next_step
 from shadowclone_hub.cli.output import json_option, print_facts, print_json
-from shadowclone_hub.fleet.link_file import read_link_file
+from shadowclone_hub.link.link_file import read_link_file
 from shadowclone_hub.system.service import Service
 
 
@@ -44,10 +44,10 @@ def status(as_json: bool) -> None:
 
 
 def _read_status() -> Status:
-    home, name = opening.home(), opening.node_settings().read().name
+    home, name = resources.home(), resources.node_settings().read().name
     if membership := read_link_file(home):
         return Status(running=is_held(home.link_lock), name=name, joined=membership.url)
-    authority = opening.authority()
+    authority = resources.authority()
     running = is_held(home.listening_lock)  # first, so that the port is the one it listens on
     settings = authority.settings.read()
     return Status(
@@ -64,7 +64,7 @@ def _read_status() -> Status:
 
 
 def _facts(found: Status) -> Iterator[tuple[str, object]]:
-    home = opening.home()
+    home = resources.home()
     state = "running" if found.running else "not running"
     if found.joined:
         yield "Link", state

@@ -10,7 +10,7 @@ from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE
 from shadowclone_hub.base.text import one_line, trimmed
 from shadowclone_hub.base.urls import parse_hub_url
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.hub.next_step import show_next_step
 from shadowclone_hub.cli.output import say
 from shadowclone_hub.cli.signals import exit_on_signal
@@ -30,10 +30,10 @@ def join(url: str, code: str, name: str | None, no_service: bool) -> None:
     """
     import trio
 
-    from shadowclone_hub.fleet.hub_client import join_hub
-    from shadowclone_hub.fleet.link_file import write_link_file
+    from shadowclone_hub.client.hub_client import join_hub
+    from shadowclone_hub.link.link_file import write_link_file
 
-    home, origin, settings = opening.home(), parse_hub_url(url), opening.node_settings()
+    home, origin, settings = resources.home(), parse_hub_url(url), resources.node_settings()
     name = trimmed(name or settings.read().name).lower()
     if not NODE_NAME.fullmatch(name):
         raise OwnerError(f"{one_line(name)} cannot be a node's name. Give --name {NODE_NAME_RULE}.")
@@ -57,9 +57,9 @@ def link() -> None:
     """
     exit_on_signal()
     from shadowclone_hub.cli.running import run_job
-    from shadowclone_hub.node import run_link
+    from shadowclone_hub.wiring import run_link
 
-    home = opening.home()
+    home = resources.home()
     run_job(Service(home), functools.partial(run_link, home))
 
 
@@ -73,9 +73,9 @@ def leave() -> None:
 
     from shadowclone_hub.cli.hub.install_service import uninstall
     from shadowclone_hub.cli.machines.revoking import revoke, say_how_to_revoke
-    from shadowclone_hub.fleet.link_file import read_link_file, remove_link_file
+    from shadowclone_hub.link.link_file import read_link_file, remove_link_file
 
-    home = opening.home()
+    home = resources.home()
     if not home.link_file.exists():
         raise OwnerError("This machine has not joined a hub, so there is nothing to leave.")
     try:
@@ -88,7 +88,7 @@ def leave() -> None:
     if membership:
         revoke(membership)
     else:
-        say_how_to_revoke(opening.node_settings().read().name, "link.json was damaged.")
+        say_how_to_revoke(resources.node_settings().read().name, "link.json was damaged.")
     if Service(home).is_installed:
         try:
             trio.run(uninstall, Service(home))
@@ -102,7 +102,7 @@ def _install_link() -> None:
     from shadowclone_hub.cli.hub.install_service import NoManager, install
 
     try:
-        trio.run(install, Service(opening.home()), opening.registry())
+        trio.run(install, Service(resources.home()), resources.registry())
     except NoManager:
         say("No service manager answers here, so the link is not installed as a service.")
     except OwnerError as error:
@@ -112,7 +112,7 @@ def _install_link() -> None:
 
 def _refuse_if_taken() -> None:
     """A home is a hub or a joined node, never both."""
-    home = opening.home()
+    home = resources.home()
     if home.link_file.exists():
         raise OwnerError(
             "This machine has joined a hub already. Run `shadowclone-hub leave` first."
@@ -124,7 +124,7 @@ def _refuse_if_taken() -> None:
         )
     if not home.hub_database.exists():
         return
-    authority = opening.authority()
+    authority = resources.authority()
     has_clients = any(client.active for client in authority.approved_clients())
     exposed = authority.settings.read().public_url
     if is_held(home.serve_lock) or has_clients or exposed or authority.nodes.members():

@@ -5,7 +5,7 @@ import click
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.text import choices, one_line, trimmed
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import ago, json_option, print_json, print_table, say, warn
 
 
@@ -19,7 +19,7 @@ def nodes(context: click.Context, as_json: bool) -> None:
     from shadowclone_hub.fleet.roster import NodeRecord
     from shadowclone_hub.fleet.store import FleetStore
 
-    authority, running = opening.authority(), is_held(opening.home().listening_lock)
+    authority, running = resources.authority(), is_held(resources.home().listening_lock)
     heard = {(n.name, n.membership): n for n in FleetStore(authority.db, authority.clock).nodes()}
     joined = [heard.get(key, NodeRecord(*key)) for key in sorted(authority.nodes.members().items())]
     rows = [
@@ -47,7 +47,7 @@ def nodes(context: click.Context, as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """End a machine's link and access, and forget its clones. They stay on that machine."""
-    joined, wanted = opening.authority().nodes, trimmed(name).lower()
+    joined, wanted = resources.authority().nodes, trimmed(name).lower()
     if not joined.remove(wanted):
         known = choices(joined.members())
         raise OwnerError(f"No joined node is named {one_line(name)}. Joined nodes: {known}.")

@@ -3,8 +3,8 @@
 import trio
 
 from shadowclone_hub.cli.output import say
-from shadowclone_hub.fleet.hub_client import HubSilent, revoke_token
-from shadowclone_hub.fleet.link_file import Membership
+from shadowclone_hub.client.hub_client import HubSilent, revoke_token
+from shadowclone_hub.link.link_file import Membership
 
 
 def revoke(membership: Membership) -> None:

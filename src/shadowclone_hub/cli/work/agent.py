@@ -12,7 +12,7 @@ from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE
 from shadowclone_hub.base.text import choices, one_line, trimmed
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option, print_json, print_table, say, warn
 from shadowclone_hub.cli.work.grants import LISTS, grant_options, parse_grants
 
@@ -53,7 +53,7 @@ def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
       shadowclone-hub agent add opencode --env OPENAI_API_KEY \\
         --allow-host api.openai.com -- opencode acp
     """
-    registry, name = opening.registry(), _own_name(name)
+    registry, name = resources.registry(), _own_name(name)
     if not NODE_NAME.fullmatch(name):
         raise OwnerError(f"{one_line(name)} cannot be an agent's name. Use {NODE_NAME_RULE}.")
     earlier = next((known for known in registry.agents() if known.name == name), None)
@@ -83,7 +83,7 @@ def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
 @json_option
 def list_(as_json: bool) -> None:
     """List the agents, and whether each is installed."""
-    agents = opening.registry().agents()
+    agents = resources.registry().agents()
     found = [(agent, agent.program(os.environ)) for agent in agents]
     if as_json:
         print_json([converter.unstructure(a) | {"installed": bool(at)} for a, at in found])
@@ -96,7 +96,7 @@ def list_(as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Remove an agent that you added."""
-    registry, name = opening.registry(), _own_name(name)
+    registry, name = resources.registry(), _own_name(name)
     added = {known.name: known for known in registry.agents() if known not in BUILT_IN}
     if name not in added:
         raise OwnerError(f"No agent is named {one_line(name)}. Added agents: {choices(added)}.")

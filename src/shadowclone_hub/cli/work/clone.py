@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from shadowclone_hub.base.text import trimmed
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option
 from shadowclone_hub.cli.work.local import open_, prune
 from shadowclone_hub.cli.work.typed import typed_repository
 from shadowclone_hub.cli.work.wording import option_for
-from shadowclone_hub.tools.arguments import ARGUMENTS, Argument
-from shadowclone_hub.tools.calls import View
-from shadowclone_hub.tools.fields import Choice, Count, Entrants, Flag
-from shadowclone_hub.tools.names import repositories_named
+from shadowclone_hub.model.arguments import ARGUMENTS, Argument
+from shadowclone_hub.model.calls import View
+from shadowclone_hub.model.fields import Choice, Count, Entrants, Flag
+from shadowclone_hub.model.names import repositories_named
 
 if TYPE_CHECKING:
     from shadowclone_hub.cli.work.clone_calls import Caller
@@ -68,9 +68,9 @@ def _option(argument: Argument) -> Callable[[F], F]:
 
 def _caller(as_json: bool) -> "Caller":
     from shadowclone_hub.cli.work.clone_calls import Caller
-    from shadowclone_hub.node import open_forwarder
+    from shadowclone_hub.wiring import open_forwarder
 
-    return Caller(open_forwarder(opening.home()), as_json)
+    return Caller(open_forwarder(resources.home()), as_json)
 
 
 def _text(words: tuple[str, ...], what: str, *, optional: bool = False) -> str:

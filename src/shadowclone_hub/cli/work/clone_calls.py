@@ -18,10 +18,9 @@ from shadowclone_hub.cli.output import console, print_json, warn
 from shadowclone_hub.cli.work import clone_output
 from shadowclone_hub.cli.work.typed import typed_path
 from shadowclone_hub.cli.work.wording import for_a_terminal
-from shadowclone_hub.fleet.forwarder import Forwarder
-from shadowclone_hub.node import LOCAL_CALLER
-from shadowclone_hub.tools.arguments import OPERATIONS, parse_with_remark
-from shadowclone_hub.tools.calls import (
+from shadowclone_hub.client.forwarder import Forwarder
+from shadowclone_hub.model.arguments import OPERATIONS, parse_with_remark
+from shadowclone_hub.model.calls import (
     MAX_WAIT_SECONDS,
     MOST_ATTACHMENT_BYTES,
     MOST_ATTACHMENTS,
@@ -31,11 +30,12 @@ from shadowclone_hub.tools.calls import (
     Send,
     View,
 )
-from shadowclone_hub.tools.fields import FileName
-from shadowclone_hub.tools.refusal import Code, Refusal
-from shadowclone_hub.tools.render import unfenced
-from shadowclone_hub.tools.results import BUSY, UNFINISHED, Detail, Listing, Result
-from shadowclone_hub.tools.structured import to_structured, with_remark
+from shadowclone_hub.model.fields import FileName
+from shadowclone_hub.model.quoting import unfenced
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.results import BUSY, UNFINISHED, Detail, Listing, Result
+from shadowclone_hub.model.structured import to_structured, with_remark
+from shadowclone_hub.wiring import LOCAL_CALLER
 
 # Short, so that the line of progress keeps up.
 _WAIT_SECONDS = 2

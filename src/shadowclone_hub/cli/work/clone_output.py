@@ -12,9 +12,9 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import counted, harmless, one_line
 from shadowclone_hub.cli.output import ago, ahead, print_facts, print_table, say, warn
 from shadowclone_hub.cli.work.wording import changes_for_a_terminal, for_a_terminal
-from shadowclone_hub.tools.calls import Kind, View
-from shadowclone_hub.tools.render import describe_changes, unfenced
-from shadowclone_hub.tools.results import (
+from shadowclone_hub.model.calls import Kind, View
+from shadowclone_hub.model.quoting import unfenced
+from shadowclone_hub.model.results import (
     BUSY,
     UNFINISHED,
     Detail,
@@ -28,6 +28,7 @@ from shadowclone_hub.tools.results import (
     State,
     Summary,
     Written,
+    describe_changes,
 )
 
 _STATE_STYLES: dict[str, str] = {

@@ -11,10 +11,10 @@ import click
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line, trimmed
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import warn
 from shadowclone_hub.cli.work.typed import typed_path
-from shadowclone_hub.clones.store.registry import Repository
+from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.sandbox import parse_host, parse_port, refuse_writable_programs
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -94,7 +94,7 @@ def _variables(typed: Iterable[str]) -> Iterable[str]:
 def _paths(typed: Iterable[str]) -> Iterable[str]:
     for spelled in map(typed_path, typed):
         path = spelled.resolve()
-        if path.is_relative_to(opening.home().root) or path == Path("/"):
+        if path.is_relative_to(resources.home().root) or path == Path("/"):
             raise OwnerError(f"{path} is never shown to a sandbox. Name what the clone needs.")
         if Path.home().resolve().is_relative_to(path):
             warn(f"{path} holds your whole home, with its keys and logins.")

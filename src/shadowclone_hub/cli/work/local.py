@@ -8,15 +8,15 @@ import click
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import counted, one_line, trimmed
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option, print_json, say
 from shadowclone_hub.cli.work.grants import command_that_keeps
 from shadowclone_hub.cli.work.typed import typed_repository
 from shadowclone_hub.cli.work.wording import for_a_terminal
 
 if TYPE_CHECKING:
-    from shadowclone_hub.clones.operations.trial import TrialStep
-    from shadowclone_hub.clones.site import Site
+    from shadowclone_hub.clones.context import Site
+    from shadowclone_hub.node.operations.trial import TrialStep
 
 _OUTPUT_LINES = 30
 
@@ -30,8 +30,8 @@ def open_(id: str) -> None:
     """
     import trio
 
-    from shadowclone_hub.clones.operations.desk import open_at_desk
-    from shadowclone_hub.tools.results import State
+    from shadowclone_hub.model.results import State
+    from shadowclone_hub.node.operations.terminal import open_at_desk
 
     site, id = _site(), trimmed(id).lower()
     if site.store.find(id) is None:
@@ -59,9 +59,9 @@ def prune(as_json: bool) -> None:
     """
     import trio
 
-    from shadowclone_hub.clones.operations import desk
+    from shadowclone_hub.node.operations import terminal
 
-    pruned = trio.run(desk.prune, _site())
+    pruned = trio.run(terminal.prune, _site())
     if as_json:
         print_json(pruned)
         return
@@ -84,7 +84,7 @@ def try_(name: str | None, agent: str | None, as_json: bool) -> None:
     """
     import trio
 
-    from shadowclone_hub.clones.operations.trial import try_repository
+    from shadowclone_hub.node.operations.trial import try_repository
 
     site, steps = _site(), []
     repository = site.registry.repository(typed_repository(name))
@@ -117,6 +117,6 @@ def _print_step(step: "TrialStep") -> None:
 
 
 def _site() -> "Site":
-    from shadowclone_hub.node import open_machine
+    from shadowclone_hub.wiring import open_machine
 
-    return open_machine(opening.home()).site
+    return open_machine(resources.home()).site

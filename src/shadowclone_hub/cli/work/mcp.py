@@ -8,7 +8,7 @@ from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.base.settings import HubSettings, Settings
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 
 
 @click.command()
@@ -24,12 +24,12 @@ def mcp() -> None:
     """
     import trio
 
-    from shadowclone_hub.mcp_server import serve_stdio
-    from shadowclone_hub.node import LOCAL_CALLER, open_forwarder
+    from shadowclone_hub.mcp.server import serve_stdio
+    from shadowclone_hub.wiring import LOCAL_CALLER, open_forwarder
 
     # The thread that reads stdin cannot be cancelled, so Ctrl-C would wait for another line.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    home = opening.home()
+    home = resources.home()
     trio.run(serve_stdio, open_forwarder(home), LOCAL_CALLER, lambda: _board_is_on(home))
 
 

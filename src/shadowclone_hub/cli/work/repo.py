@@ -13,15 +13,15 @@ import trio
 from shadowclone_hub.agents.kind import Agent, Mode
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices, harmless, one_line, trimmed
-from shadowclone_hub.cli import opening
+from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option, print_facts, print_json, print_table, say, warn
 from shadowclone_hub.cli.work.grants import LISTS, command_that_keeps, grant_options, parse_grants
 from shadowclone_hub.cli.work.local import try_
 from shadowclone_hub.cli.work.typed import real_path, typed_path
-from shadowclone_hub.clones.store.registry import Registry, Repository
+from shadowclone_hub.clones.registry import Registry, Repository
+from shadowclone_hub.git.repository import Source, find_repository, inspect_repository
 from shadowclone_hub.sandbox import why_unavailable
 from shadowclone_hub.system.protected import protected_folder_warning
-from shadowclone_hub.workspaces import Source, find_repository, inspect_repository
 
 _LONGEST_NAME = 100
 _MODES = {
@@ -92,7 +92,7 @@ def add(path: str, name: str | None, **options: Any) -> None:
       shadowclone-hub repo add ~/code/app --setup "npm ci" --check "npm test"
       shadowclone-hub repo add ~/code/shop/apps/web --name web
     """
-    registry = opening.registry()
+    registry = resources.registry()
     source = trio.run(find_repository, typed_path(path), os.environ)
     trio.run(inspect_repository, source.root, None, os.environ)
     changes = _changes(options)
@@ -131,7 +131,7 @@ def add(path: str, name: str | None, **options: Any) -> None:
 @json_option
 def list_(as_json: bool) -> None:
     """List the repositories."""
-    repositories = opening.registry().repositories()
+    repositories = resources.registry().repositories()
     if as_json:
         print_json(repositories)
     elif not repositories:
@@ -156,7 +156,7 @@ def list_(as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Start no more clones on a repository. Its branches stay."""
-    registry, typed = opening.registry(), real_path(name)
+    registry, typed = resources.registry(), real_path(name)
     at_path = (r for r in registry.repositories() if _place(r) == typed)
     repository = next(at_path, None) or registry.repository(trimmed(name).rstrip("/"))
     registry.remove_repository(repository)

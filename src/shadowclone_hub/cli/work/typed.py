@@ -6,8 +6,8 @@ from pathlib import Path
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line, trimmed
-from shadowclone_hub.cli import opening
-from shadowclone_hub.tools.names import repositories_named
+from shadowclone_hub.cli import resources
+from shadowclone_hub.model.names import repositories_named
 
 
 def typed_path(typed: str) -> Path:
@@ -30,7 +30,9 @@ def typed_repository(typed: str | None) -> str | None:
     # `owner/app` stays a name even where such a folder exists, since another node may have it.
     if not re.search(r"^(~|/|\.\.?(/|$))|/$", text):
         return typed and text
-    places = {each.name: Path(each.path, each.folder) for each in opening.registry().repositories()}
+    places = {
+        each.name: Path(each.path, each.folder) for each in resources.registry().repositories()
+    }
     name = text.rstrip("/") or text
     if repositories_named(name, places):
         return name

@@ -2,8 +2,8 @@
 
 import re
 
-from shadowclone_hub.tools.arguments import ARGUMENTS
-from shadowclone_hub.tools.calls import View
+from shadowclone_hub.model.arguments import ARGUMENTS
+from shadowclone_hub.model.calls import View
 
 _VIEWS = {
     View.SUMMARY: "clone show",

@@ -1,0 +1,299 @@
+"""From `initialize` to a session that is ready for a prompt: the login, the earlier conversation,
+and the model, effort and mode."""
+
+import functools
+import re
+from collections.abc import Callable, Collection, Sequence
+
+import attrs
+
+from shadowclone_hub.agents.acp.errors import ending_of, needs_login, words_of
+from shadowclone_hub.agents.driver import (
+    Dropped,
+    Ended,
+    Events,
+    Heard,
+    Json,
+    Later,
+    Message,
+    Opened,
+    Outcome,
+    failed,
+    logged_out,
+)
+from shadowclone_hub.agents.jsonrpc import JsonRpc
+from shadowclone_hub.agents.messages import joined
+from shadowclone_hub.agents.tables import table, tables, texts
+from shadowclone_hub.base.text import one_line
+from shadowclone_hub.base.version import VERSION
+from shadowclone_hub.model.calls import Effort, Kind
+
+# Starts the last block of a prompt, if the clone may only read.
+FOR_THIS_TURN = "\n\nFor this turn: "
+LOGIN_SECONDS = 60
+
+_PROTOCOL = 1
+_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+_READ_ONLY_MODES = ("plan", "architect", "read-only", "readonly")
+_USUAL_MODES = ("default", "build", "code")
+# Some agents answer `session/load` before their replay ends, and nothing marks its end but silence.
+_QUIET_SECONDS, _QUIET_SECONDS_IF_LATE = 0.25, 1.5
+_MOST_REPLAYED = 1_000_000
+
+
+@attrs.frozen(kw_only=True)
+class Wishes:
+    agent: str
+    folder: str
+    kind: Kind = Kind.CHANGE
+    briefing: str = ""
+    model: str | None = None
+    effort: Effort | None = None
+    conversation: str | None = None
+    doubtful: Sequence[Message] = ()
+    variables: Collection[str] = ()  # the names of those that the agent was given
+    trial: bool = False  # go no further than `initialize`
+
+
+@attrs.frozen
+class _Option:
+    id: str
+    current: object
+    values: list[str]
+
+
+@attrs.define
+class Opening:
+    wishes: Wishes
+    rpc: JsonRpc
+    session: str | None = attrs.field(default=None, init=False)
+    ready: bool = attrs.field(default=False, init=False)
+    _agent: Json = attrs.field(factory=dict, init=False)  # its answer to `initialize`
+    _settings: Json = attrs.field(factory=dict, init=False)  # the session's options and modes
+    _fresh: bool = attrs.field(default=True, init=False)
+    _tried_login: bool = attrs.field(default=False, init=False)
+    _logging_in: bool = attrs.field(default=False, init=False)
+    _replayed: int = attrs.field(default=0, init=False)
+    _last_prompt: str = attrs.field(default="", init=False)
+    _in_prompt: bool = attrs.field(default=False, init=False)
+
+    def begin(self) -> Events:
+        client = {"name": "shadowclone-hub", "version": VERSION}
+        params = {"protocolVersion": _PROTOCOL, "clientCapabilities": {}, "clientInfo": client}
+        yield self.rpc.request("initialize", params, self._initialized)
+
+    def can(self, *path: str) -> bool:
+        """A capability is either true or an object, which may be empty."""
+        value = self._agent.get("agentCapabilities")
+        for name in path:
+            value = value.get(name) if isinstance(value, dict) else None
+        return value is True or isinstance(value, dict)
+
+    def replay(self, update: Json) -> None:
+        match update:
+            case {"sessionUpdate": "user_message_chunk", "content": {"text": str(text)}}:
+                if not text.startswith("[Function Response: "):  # Gemini CLI's, for a tool's result
+                    earlier = self._last_prompt if self._in_prompt else ""
+                    self._last_prompt, self._in_prompt = (earlier + text)[-_MOST_REPLAYED:], True
+            case {"sessionUpdate": str(kind)} if kind.startswith(("agent_", "tool_", "plan")):
+                self._in_prompt = False
+            case _:
+                return
+        self._replayed += 1
+
+    def refused(self, error: Json, again: Callable[[], Events] | None = None) -> Events:
+        """Ends the turn, unless logging in is worth a try, after which the request is repeated."""
+        if not needs_login(error):
+            yield ending_of(error)
+        elif again and not self._tried_login and (method := self._login_method()):
+            self._tried_login = self._logging_in = True
+
+            def logged_in(_: Json) -> Events:
+                self._logging_in = False
+                yield from again()
+
+            yield self.rpc.request("authenticate", {"methodId": method}, logged_in, self._no_login)
+            yield Later(LOGIN_SECONDS, self._login_overdue)
+        else:
+            yield from self._no_login(error)
+
+    def _login_method(self) -> str | None:
+        methods = [m for m in self._agent.get("authMethods") or () if m.get("type") != "terminal"]
+        ids: list[str] = [method["id"] for method in methods]
+        # Such as `gemini-api-key`, for an agent that was given GEMINI_API_KEY.
+        keyed = [id for id in ids if re.sub(r"\W", "_", id).upper() in self.wishes.variables]
+        # Gemini CLI deletes its saved login when asked for another method than the owner chose.
+        may_guess = "oauth-personal" not in ids
+        return next(iter(keyed or (ids if may_guess else ())), None)
+
+    def _login_overdue(self) -> Events:
+        if self._logging_in:
+            yield from self._no_login({"message": f"no answer in {LOGIN_SECONDS} s"})
+
+    def _no_login(self, error: Json) -> Events:
+        self._logging_in = False
+        methods = self._agent.get("authMethods") or ()
+        ways = "; or ".join(str(m.get("description") or m.get("name")) for m in methods)
+        yield logged_out(
+            self.wishes.agent,
+            f"log in ({one_line(ways, 400) or 'as its manual says'}), and pass the login on with "
+            f"`agent add` and --env, --readable or --writable. It said: "
+            f"{one_line(words_of(error)).rstrip('.')}",
+        )
+
+    def _initialized(self, result: Json) -> Events:
+        self._agent = result
+        if (version := result.get("protocolVersion", _PROTOCOL)) != _PROTOCOL:
+            yield failed(f"it speaks version {version} of ACP, and the hub version {_PROTOCOL}")
+        elif self.wishes.trial:
+            yield Ended(Outcome.DONE)
+        elif self.wishes.conversation is None:
+            yield from self._start()
+        else:
+            ways = ["session/resume"] * self.can("sessionCapabilities", "resume")
+            ways += ["session/load"] * self.can("loadSession")
+            # Only a replay shows whether a doubtful message arrived.
+            yield from self._reopen(ways[::-1] if self.wishes.doubtful else ways, "it keeps none")
+
+    def _start(self) -> Events:
+        def started(result: Json) -> Events:
+            self.session, self._settings = result["sessionId"], result
+            yield from self._choose_model()
+
+        params = {"cwd": self.wishes.folder, "mcpServers": []}
+        refused = functools.partial(self.refused, again=self._start)
+        yield self.rpc.request("session/new", params, started, refused)
+
+    def _reopen(self, ways: Sequence[str], why_not: str) -> Events:
+        if not ways:
+            yield Dropped(
+                f"{self.wishes.agent} could not open its earlier conversation ({why_not}), "
+                "so it starts a new one from a recap."
+            )
+            yield from self._start()
+            return
+
+        def reopened(result: Json) -> Events:
+            self.session, self._settings, self._fresh = self.wishes.conversation, result, False
+            if ways[0] == "session/load":
+                yield self._await_quiet(late=not self._replayed or self._in_prompt)
+            else:
+                yield from self._go_on()
+
+        def refused(error: Json) -> Events:
+            if needs_login(error) and not self._tried_login and self._login_method():
+                yield from self.refused(error, lambda: self._reopen(ways, why_not))
+            elif (ended := ending_of(error)).outcome in (Outcome.PASSING_ERROR, Outcome.LIMITED):
+                yield ended  # a later try may still find the conversation
+            else:
+                yield from self._reopen(ways[1:], one_line(words_of(error)).rstrip("."))
+
+        params = {"sessionId": self.wishes.conversation, "cwd": self.wishes.folder}
+        yield self.rpc.request(ways[0], params | {"mcpServers": []}, reopened, refused)
+
+    def _await_quiet(self, *, late: bool) -> Later:
+        before = self._replayed
+
+        def look() -> Events:
+            if self._replayed == before:
+                yield from self._go_on()
+            else:
+                yield self._await_quiet(late=True)
+
+        return Later(_QUIET_SECONDS_IF_LATE if late else _QUIET_SECONDS, look)
+
+    def _go_on(self) -> Events:
+        # A replay need not carry our ids, so the last prompt's words must tell.
+        said = self._last_prompt.rsplit(FOR_THIS_TURN, 1)[0].strip()
+        if said and said.endswith(joined(self.wishes.doubtful).strip()):
+            yield from (Heard(message.id) for message in self.wishes.doubtful)
+        yield from self._choose_model()
+
+    def _choose_model(self) -> Events:
+        then = self._choose_effort  # whose choices depend on the model
+        if (model := self.wishes.model) is None:
+            yield from then()
+        elif option := self._option("model"):
+            yield from self._set("config_option", then, configId=option.id, value=model)
+        else:
+            yield from self._set("model", then, modelId=model)
+
+    def _choose_effort(self) -> Events:
+        effort, option = self.wishes.effort, self._option("thought_level")
+        if effort and option and (level := _nearest(effort, option.values)):
+            yield from self._set(
+                "config_option", self._choose_mode, configId=option.id, value=level
+            )
+            return
+        if effort:
+            yield Dropped(
+                f"{self.wishes.agent} has no effort setting for this model, so effort {effort} "
+                "was not applied."
+            )
+        yield from self._choose_mode()
+
+    def _choose_mode(self) -> Events:
+        option = self._option("mode")
+        modes = option or self._older_modes()
+        read_only = [mode for mode in modes.values if mode.lower() in _READ_ONLY_MODES]
+        if self.wishes.kind != Kind.CHANGE:
+            wanted = read_only
+        elif modes.current in read_only and not self._fresh:
+            # Left over from a question or a plan.
+            wanted = [mode for mode in modes.values if mode.lower() in _USUAL_MODES]
+            wanted += [mode for mode in modes.values if mode not in read_only]
+        else:
+            wanted = []
+        if not wanted or wanted[0] == modes.current:
+            yield from self._finish()
+        elif option:
+            yield from self._set("config_option", self._finish, configId=option.id, value=wanted[0])
+        else:
+            yield from self._set("mode", self._finish, modeId=wanted[0])
+
+    def _finish(self) -> Events:
+        """`Opened` comes last, since only an event makes the runner look whether we listen."""
+        if not isinstance(self.session, str):
+            raise TypeError("expected a session's id")
+        self.ready = True
+        yield Opened(self.session, self._fresh)
+
+    def _set(self, what: str, then: Callable[[], Events], **params: str) -> Events:
+        def done(result: Json) -> Events:
+            if result.get("configOptions"):
+                self._settings = self._settings | {"configOptions": result["configOptions"]}
+            yield from then()
+
+        def refused(error: Json) -> Events:
+            yield failed(f"it cannot be set to {[*params.values()][-1]}: {words_of(error)}")
+
+        method = f"session/set_{what}"
+        yield self.rpc.request(method, {"sessionId": self.session, **params}, done, refused)
+
+    def _option(self, category: str) -> _Option | None:
+        for option in tables(self._settings.get("configOptions")):
+            if option.get("category") == category and isinstance(option.get("id"), str):
+                entries = tables(option.get("options"))
+                grouped = [each for group in entries for each in tables(group.get("options"))]
+                values = _texts(entries + grouped, "value")
+                return _Option(option["id"], option.get("currentValue"), values)
+        return None
+
+    def _older_modes(self) -> _Option:
+        modes = table(self._settings, "modes")
+        ids = _texts(tables(modes.get("availableModes")), "id")
+        return _Option("mode", modes.get("currentModeId"), ids)
+
+
+def _nearest(effort: Effort, values: Sequence[str]) -> str | None:
+    """Of two that are as near, the higher."""
+
+    def distance(value: str) -> tuple[int, int]:
+        step = _LEVELS.index(value.lower()) - _LEVELS.index(effort)
+        return abs(step), -step
+
+    return min((value for value in values if value.lower() in _LEVELS), key=distance, default=None)
+
+
+def _texts(objects: Sequence[Json], field: str) -> list[str]:
+    return texts([each.get(field) for each in objects])

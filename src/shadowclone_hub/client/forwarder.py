@@ -1,0 +1,155 @@
+"""The `Node` behind `mcp` and the `clone` commands: the hub, or else this machine alone."""
+
+import math
+from collections.abc import Callable
+
+import attrs
+import trio
+
+from shadowclone_hub.base.errors import DiskFull
+from shadowclone_hub.client.hub_client import HubSilent
+from shadowclone_hub.fleet.routes import Routes
+from shadowclone_hub.model.calls import (
+    AUTO_PREFIX,
+    CALL_SECONDS,
+    Archive,
+    Call,
+    Get,
+    ListClones,
+    Sessions,
+    Start,
+    Stop,
+    Write,
+)
+from shadowclone_hub.model.node import Machine, Node
+from shadowclone_hub.model.refusal import Code, Refusal, unknown_outcome
+from shadowclone_hub.model.results import Detail, Listing, Result
+
+_HUBS_CHOICE = ""  # the route of a write that names no node
+# Past the hub's own deadline, whose answer says more, and still before a client gives up.
+_READ_SECONDS = CALL_SECONDS + 3
+
+
+class _Unlinked(HubSilent):
+    """The hub answered, but has no link to this machine."""
+
+
+@attrs.frozen
+class Forwarder:
+    hub: Node
+    machine: Machine
+    routes: Routes
+    # Raises `Refusal` if, for all that this machine knows, the start has run on another. It blocks.
+    require_first_run: Callable[[Start, str], None]
+
+    async def call(self, call: Call, by: str) -> Result:
+        try:
+            return await self._route(call, by)
+        except DiskFull:
+            if not isinstance(call, Stop | Archive):
+                raise
+        # Its route could not be stored, and the clone's own node knows a repeat without one.
+        return await self._write(call, call, by, sent_before=False)
+
+    async def _route(self, call: Call, by: str) -> Result:
+        if isinstance(call, Write):
+            is_repeat = self.routes.has_sent(call)
+            async with self.routes.sending(call, call.node or _HUBS_CHOICE) as earlier:
+                if earlier is None:
+                    return await self._write(call, call, by, sent_before=False)
+                routed = attrs.evolve(call, node=earlier or None)
+                if earlier == self._name and not is_repeat:
+                    # It has the words of a `start` that named this machine, but names no node
+                    # itself. By rule 10 it must not run here while the hub is silent.
+                    return await self._write(routed, call, by, sent_before=False)
+                return await self._write(routed, routed, by, sent_before=True)
+        with trio.move_on_after(_READ_SECONDS):
+            return await self._read(call, by)
+        raise Refusal(
+            Code.LIMIT,
+            f"The call took over {CALL_SECONDS} s, the limit. Repeat it with a shorter `wait`.",
+        )
+
+    async def _read(self, call: ListClones | Get | Sessions, by: str) -> Result:
+        began, patience = trio.current_time(), math.inf
+        if isinstance(call, Get) and call.wait and self._is_for_here(call):
+            # With this machine's link down, the hub would wait for news that never comes.
+            await self.machine.call(Get(id=call.id, wait=call.wait), by)
+            call, patience = attrs.evolve(call, wait=0), began + CALL_SECONDS
+        why = "The hub did not answer in time."
+        try:
+            with trio.move_on_at(patience):
+                return await self._ask_hub(call, by)
+        except HubSilent as error:
+            why = str(error)
+        if isinstance(call, ListClones):
+            call = attrs.evolve(call, wait=max(call.wait - (trio.current_time() - began), 0))
+        return await self._here(call, by, why)
+
+    @property
+    def _name(self) -> str:
+        return self.machine.report().name
+
+    async def _write(self, routed: Write, alone: Write, by: str, *, sent_before: bool) -> Result:
+        """`routed` goes to the hub. If that is silent, `alone` is tried on this machine."""
+        try:
+            return await self._ask_hub(routed, by)
+        except HubSilent as error:
+            why, may_have_run = str(error), sent_before or error.reached
+            hub_answered = isinstance(error, _Unlinked)
+        call = routed if hub_answered else alone
+        # A hub that answers has looked the id up, and an automatic id was made just now.
+        may_be_known = not (hub_answered or call.request_id.startswith(AUTO_PREFIX))
+        if may_be_known and isinstance(call, Start) and self._is_for_here(call):
+            await trio.to_thread.run_sync(self.require_first_run, call, by)
+        try:
+            return await self._here(call, by, why)
+        except Refusal as refusal:
+            if may_have_run:
+                here = f" Here: {refusal.message}" if self._is_for_here(call) else ""
+                raise unknown_outcome(f"{why}{here}", call.request_id) from None
+            raise
+
+    async def _ask_hub(self, call: Call, by: str) -> Result:
+        """A hub that fails only for want of this very node's link counts as silent."""
+        unlinked = f"The hub has no link to the node {self._name}."
+        try:
+            result = await self.hub.call(call, by)
+        except Refusal as refusal:
+            if self._is_for_here(call) and _for_want_of_link(call, refusal):
+                raise _Unlinked(unlinked, reached=refusal.code == Code.UNKNOWN_OUTCOME) from None
+            raise
+        if _is_stale(result) and self._is_for_here(call):
+            raise _Unlinked(unlinked, reached=False)
+        return result
+
+    async def _here(self, call: Call, by: str, why: str) -> Result:
+        """Rule 10. The call keeps its request id, so it cannot run both there and here."""
+        name = self._name
+        is_for_all = isinstance(call, ListClones | Sessions) and call.node is None
+        if not (is_for_all or self._is_for_here(call)):
+            raise Refusal(
+                Code.OFFLINE,
+                f"{why} Without it only this machine, {name}, can be reached, so nothing ran. "
+                f'To start a clone here, pass node "{name}"; `list` shows the clones here.',
+            )
+        result = await self.machine.call(attrs.evolve(call, node=None), by)
+        caveat = f"{why} This covers this machine only, {name}. {result.caveat or ''}"
+        return attrs.evolve(result, caveat=caveat.rstrip())
+
+    def _is_for_here(self, call: Call) -> bool:
+        if call.node is not None or isinstance(call, Start | ListClones | Sessions):
+            return call.node == self._name
+        return call.id in self.machine.report().clones
+
+
+def _for_want_of_link(call: Call, refusal: Refusal) -> bool:
+    if refusal.code == Code.NOT_FOUND:
+        return call.node is None  # a clone that was started here since the link went down
+    return refusal.code in (Code.OFFLINE, Code.UNKNOWN_OUTCOME)
+
+
+def _is_stale(result: Result) -> bool:
+    if isinstance(result, Listing):
+        return not all(node.online for node in result.nodes)
+    return isinstance(result, Detail) and result.clone.stale

@@ -1,0 +1,196 @@
+"""HTTP requests from a node to its hub."""
+
+import contextlib
+import functools
+import ssl
+from collections.abc import Awaitable, Callable
+
+import attrs
+import httpx2
+import trio
+
+from shadowclone_hub.base.causes import first_cause, first_of
+from shadowclone_hub.base.certificates import tls_context
+from shadowclone_hub.base.data import MALFORMED, converter, parse_json
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.base.text import well_formed
+from shadowclone_hub.fleet.link import SILENT_SECONDS
+from shadowclone_hub.link.link_file import Membership
+from shadowclone_hub.link.protocol import CALL_PATH, PROTOCOL, PROTOCOL_HEADER, why_not_served
+from shadowclone_hub.model.arguments import to_params
+from shadowclone_hub.model.calls import CALL_SECONDS, Call
+from shadowclone_hub.model.refusal import Refusal
+from shadowclone_hub.model.results import Result
+from shadowclone_hub.model.structured import caveat_in, from_tool_result
+
+_CONNECT_SECONDS = 5
+_LEAVE_SECONDS = 10
+# The hub's own deadline for a node comes first, since its answer says more.
+_ANSWER_SECONDS = CALL_SECONDS + 2
+_HARMLESS_PATH = "/.well-known/oauth-protected-resource"
+_REFUSALS = {
+    401: "no longer knows this machine's token",
+    403: "does not have this machine on its allowlist",
+    423: "is locked",
+}
+
+
+class HubSilent(Exception):
+    """No result came. If `reached` is false, the hub certainly did not act on the call."""
+
+    def __init__(self, cause: str, *, reached: bool) -> None:
+        super().__init__(cause)
+        self.reached = reached
+
+
+class OtherRelease(HubSilent):
+    """The hub speaks another protocol. The message says which machine to upgrade."""
+
+
+@attrs.frozen
+class HubClient:
+    """The hub as a `Node`, which may raise `HubSilent`."""
+
+    locate: Callable[[], Awaitable[tuple[str, Secret]]]
+
+    async def call(self, call: Call, by: str) -> Result:
+        deadline = trio.current_time() + _ANSWER_SECONDS
+        url, token = await self.locate()
+        return await _ask(url, token, call, deadline)
+
+
+async def _ask(url: str, token: Secret, call: Call, deadline: float) -> Result:
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": to_params(call)}
+    response = await _post(url, CALL_PATH, request, deadline, token)
+    if protocol := _other_protocol(response):
+        raise OtherRelease(why_not_served(url, protocol), reached=False)
+    if (status := response.status_code) != 200:
+        turned_away = status < 500 and "Shadowclone-Call" not in response.headers
+        cause = _REFUSALS.get(status, f"answered {status}")
+        raise HubSilent(f"The hub at {url} {cause}.", reached=not turned_away)
+    try:
+        result = parse_json(response.content)["result"]
+        outcome, data = from_tool_result(call, result), result["structuredContent"]
+    except MALFORMED:
+        raise HubSilent(f"The answer from {url} is not a hub's.", reached=True) from None
+    if isinstance(outcome, Refusal):
+        raise outcome
+    return attrs.evolve(outcome, caveat=caveat_in(data))
+
+
+def _other_protocol(response: httpx2.Response) -> int | None:
+    """The hub's protocol, if it turned the call away for that."""
+    if response.status_code not in (404, 409):
+        return None
+    with contextlib.suppress(*MALFORMED):
+        error = parse_json(response.content)["error"]
+        if error == "other_protocol":
+            return int(response.headers[PROTOCOL_HEADER])
+        if error == "not_found":  # a hub of protocol 1 has no such path
+            return 1
+    return None
+
+
+async def join_hub(url: str, code: Secret, name: str) -> Membership:
+    try:
+        request = {"code": well_formed(code.reveal()), "name": name}
+        response = await _post(url, "/nodes/pair", request, trio.current_time() + _ANSWER_SECONDS)
+    except HubSilent as silence:
+        raise OwnerError(f"{silence} Check the URL, and run `doctor` on the hub.") from None
+    advice = {
+        400: "refused the code. Get a new one with `shadowclone-hub pair --node` on its machine",
+        403: f"{_REFUSALS[403]}. Add it with `shadowclone-hub allow` there",
+        409: (
+            f"already has a node named {name}. The code still works: add --name with another, or "
+            f"run `shadowclone-hub nodes remove {name}` there"
+        ),
+        423: f"{_REFUSALS[423]}. Run `shadowclone-hub unlock` there",
+        429: "has had too many tries from this address. Wait 10 minutes",
+    }
+    if response.status_code in advice:
+        raise OwnerError(f"The hub at {url} {advice[response.status_code]}.")
+    try:
+        token = parse_json(response.content)["token"]
+        return converter.structure({"url": url, "name": name, "token": token}, Membership)
+    except MALFORMED:
+        raise OwnerError(
+            f"{url} answered {response.status_code}, and not as a hub does. "
+            "Use the URL that `shadowclone-hub status` shows on the hub's machine."
+        ) from None
+
+
+async def revoke_token(membership: Membership) -> None:
+    """Return only if the hub says that the token is dead. Else raise `HubSilent`."""
+    url = membership.url
+    deadline = trio.current_time() + _LEAVE_SECONDS
+    response = await _post(url, "/nodes/leave", {}, deadline, membership.token)
+    status = response.status_code
+    # The body tells the hub from a proxy, or from whatever has taken its port.
+    with contextlib.suppress(*MALFORMED):
+        answer = parse_json(response.content)
+        if status == 200 and answer["left"]:
+            return
+        if status == 401 and answer["error"] == "invalid_token":
+            return
+    cause = _REFUSALS[status] if status in (403, 423) else f"answered {status}"
+    raise HubSilent(f"The hub at {url} {cause}.", reached=False)
+
+
+async def _post(
+    url: str, path: str, body: object, deadline: float, token: Secret | None = None
+) -> httpx2.Response:
+    headers = {PROTOCOL_HEADER: str(PROTOCOL)}
+    if token:
+        headers["Authorization"] = f"Bearer {token.reveal()}"
+    secure, sent = url.startswith("https"), False
+    # Loading the certificates takes longer than a whole call on loopback.
+    context = await tls_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
+    try:
+        # Proxy variables are ignored, as the link ignores them.
+        async with httpx2.AsyncClient(verify=context, timeout=timeout, trust_env=False) as client:
+            with trio.fail_at(deadline):
+                if secure:
+                    await _knock(client, url)
+                sent = True
+                request = functools.partial(client.post, url + path, json=body, headers=headers)
+                return await _while_alive(client, url, request)
+    except (httpx2.HTTPError, trio.TooSlowError, OSError) as error:
+        if sent and not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+            raise HubSilent(f"The hub at {url} did not answer.", reached=True) from None
+        raise _out_of_reach(url, first_cause(error) or "timed out") from None
+
+
+async def _while_alive(
+    client: httpx2.AsyncClient, url: str, request: Callable[[], Awaitable[httpx2.Response]]
+) -> httpx2.Response:
+    """A slow call may take its whole time, but a hub that hangs is given up on sooner."""
+
+    async def keep_knocking() -> None:
+        with contextlib.suppress(httpx2.HTTPError, OSError, HubSilent):
+            while True:
+                await trio.sleep(SILENT_SECONDS)
+                await _knock(client, url)
+        raise trio.TooSlowError
+
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(keep_knocking)
+            response = await request()
+            nursery.cancel_scope.cancel()
+    except ExceptionGroup as errors:
+        raise first_of(errors) from first_of(errors).__cause__
+    return response
+
+
+async def _knock(client: httpx2.AsyncClient, url: str) -> None:
+    """A proxy says 502 both when the hub is down and when it died during the call. Asking for
+    something harmless first tells the common case, in which nothing ran, from the other."""
+    answer = await client.get(url + _HARMLESS_PATH, timeout=_CONNECT_SECONDS)
+    if answer.is_server_error:
+        raise _out_of_reach(url, f"its address answered {answer.status_code}")
+
+
+def _out_of_reach(url: str, cause: str) -> HubSilent:
+    return HubSilent(f"The hub at {url} is out of reach ({cause}).", reached=False)

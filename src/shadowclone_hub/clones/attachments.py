@@ -1,0 +1,111 @@
+"""Files that the owner gives a clone. They arrive in parts, and go with the next message."""
+
+import os
+import shutil
+from pathlib import Path
+
+import attrs
+
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.home import Home, private
+from shadowclone_hub.clones.records import random_id
+from shadowclone_hub.model.calls import MOST_ATTACHMENTS, Attach
+from shadowclone_hub.model.refusal import Code, Refusal
+
+_MOST_SPANS = 100
+_SIGNATURES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif"}
+
+Span = tuple[int, int]
+
+
+@attrs.frozen
+class Attachment:
+    clone_id: str
+    name: str
+    folder: str  # of its own, so that a later file of the same name replaces none that was sent
+    size: int
+    spans: tuple[Span, ...] = ()  # the bytes that have arrived
+
+    @property
+    def received(self) -> int:
+        return sum(end - start for start, end in self.spans)
+
+    @property
+    def path(self) -> str:
+        return f"{self.folder}/{self.name}"
+
+
+@attrs.frozen
+class Attachments:
+    """Call inside a transaction."""
+
+    home: Home
+    db: Database
+
+    def unsent(self, clone_id: str) -> list[Attachment]:
+        sql = "SELECT * FROM attachments WHERE clone_id = ? ORDER BY rowid"
+        return self.db.all(Attachment, sql, clone_id)
+
+    def file_of(self, attachment: Attachment) -> Path:
+        return self.home.attachments(attachment.clone_id) / attachment.path
+
+    def add_part(self, call: Attach) -> Attachment:
+        unsent = {each.name: each for each in self.unsent(call.id)}
+        if call.name not in unsent and len(unsent) >= MOST_ATTACHMENTS:
+            message = f"It has {MOST_ATTACHMENTS} attachments, the limit. `send` them first."
+            raise Refusal(Code.LIMIT, message)
+        attachment = unsent.get(call.name)
+        if attachment and not self._continues(attachment, call):
+            self.discard(attachment)
+            attachment = None
+        attachment = attachment or Attachment(call.id, call.name, random_id(6), call.size)
+        spans = _joined([*attachment.spans, (call.offset, call.offset + len(call.data))])
+        if len(spans) > _MOST_SPANS:
+            raise Refusal(Code.LIMIT, f"The file has {_MOST_SPANS} gaps. Send its parts in order.")
+        file = self.file_of(attachment)
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with os.fdopen(private(file, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW), "wb") as opened:
+            opened.seek(call.offset)
+            opened.write(call.data)
+            opened.flush()
+            os.fsync(opened.fileno())
+        attachment = attrs.evolve(attachment, spans=spans)
+        self.db.insert("attachments", attachment, replace=True)
+        return attachment
+
+    def discard(self, attachment: Attachment) -> None:
+        shutil.rmtree(self.file_of(attachment).parent, ignore_errors=True)
+
+    def mark_sent(self, clone_id: str) -> None:
+        self.db.run("DELETE FROM attachments WHERE clone_id = ?", clone_id)
+
+    def is_image(self, attachment: Attachment) -> bool:
+        with self.file_of(attachment).open("rb") as file:
+            return image_type(file.read(16)) is not None
+
+    def _continues(self, attachment: Attachment, call: Attach) -> bool:
+        """False for a part of another file that has the same name."""
+        file, end = self.file_of(attachment), call.offset + len(call.data)
+        if attachment.size != call.size or not file.exists():
+            return False
+        if not any(start <= call.offset and end <= stop for start, stop in attachment.spans):
+            return True
+        with file.open("rb") as opened:
+            opened.seek(call.offset)
+            return opened.read(len(call.data)) == call.data
+
+
+def image_type(data: bytes) -> str | None:
+    if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
+        return "image/webp"
+    return next((f"image/{t}" for start, t in _SIGNATURES.items() if data.startswith(start)), None)
+
+
+def _joined(spans: list[Span]) -> tuple[Span, ...]:
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return tuple(joined)

@@ -1,0 +1,148 @@
+"""`Site`: this machine, and a clone's record as the plain values that lower rooms take."""
+
+import contextlib
+import json
+import math
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import attrs
+
+from shadowclone_hub.base.data import MALFORMED, converter
+from shadowclone_hub.base.environment import MARK
+from shadowclone_hub.base.home import Home, write_private
+from shadowclone_hub.base.hub_schema import open_hub_database
+from shadowclone_hub.base.settings import HubSettings, Settings
+from shadowclone_hub.base.text import one_line
+from shadowclone_hub.clones.records import Clone
+from shadowclone_hub.clones.registry import Registry
+from shadowclone_hub.clones.store import Store
+from shadowclone_hub.forge import RateLimited
+from shadowclone_hub.model.calls import MAX_TITLE, Kind
+from shadowclone_hub.model.masking import Masker
+from shadowclone_hub.model.secret_rule import SHORTEST_SECRET, secrets_of
+from shadowclone_hub.sandbox import Policy
+from shadowclone_hub.workspaces import Ledger, Workspace
+
+
+@attrs.define
+class GitHubRest:
+    """GitHub may ban a login that asks again while it is rate limited."""
+
+    _until: float = -math.inf
+
+    @property
+    def is_over(self) -> bool:
+        return time.monotonic() >= self._until
+
+    @contextlib.contextmanager
+    def noting_limits(self) -> Iterator[None]:
+        try:
+            yield
+        except RateLimited as limit:
+            self._until = time.monotonic() + limit.seconds
+            raise
+
+
+@attrs.frozen
+class Site:
+    home: Home
+    store: Store
+    environ: Mapping[str, str] = attrs.field(repr=False)
+    # In a runner, the id by which the processes that it starts are found and ended.
+    mark: str | None = None
+    github: GitHubRest = attrs.Factory(GitHubRest)
+
+    @property
+    def registry(self) -> Registry:
+        return Registry(self.store.db, self.environ)
+
+    def lock_of(self, id: str) -> Path:
+        return self.home.clone_lock(id)
+
+    def policy(self, clone: Clone) -> Policy:
+        home, repository = self.home, clone.repository
+        program = clone.agent.program(self.environ)
+        return Policy(
+            confined=clone.confined,
+            workspace=home.workspace(clone.id),
+            environ=self.environ,
+            hidden=home.root,
+            storage=home.sandbox_folder(clone.id) / "shop",
+            cache=home.repository_folder(repository.path) / "packages",
+            folder=repository.folder,
+            checkout=Path(repository.path),
+            variables={name: self.environ[name] for name in repository.env if name in self.environ},
+            mark={MARK: self.mark} if self.mark else {},
+            shown=(home.objects(clone.id), home.store(clone.id), home.attachments(clone.id)),
+            submodules=clone.workspace.submodules if clone.workspace else (),
+            programs=[program] if program else [],
+            readable=repository.readable,
+            writable=repository.writable,
+            allow_hosts=(*repository.allow_hosts, *clone.agent.allow_hosts),
+            ports=sorted({*repository.ports, *clone.agent.ports}),
+            read_only=clone.kind != Kind.CHANGE,
+        )
+
+    def workspace(self, clone: Clone) -> Workspace:
+        return Workspace(
+            id=clone.id,
+            # It goes into commit messages, and anyone may have written a topic's title.
+            title=one_line(self.masker()(clone.task), MAX_TITLE) if clone.topic else clone.title,
+            repository=Path(clone.repository.path),
+            policy=self.policy(clone),
+            base=clone.base,
+            side=self.home.objects(clone.id),
+            store=self.home.store(clone.id),
+            scratch=self.home.scratch,
+            made=clone.workspace,
+            ledger=Ledger(
+                branch=clone.branch,
+                saved=clone.saved,
+                offered=clone.offered,
+                new_files=clone.new_files,
+                new_bytes=clone.new_bytes,
+                own=clone.own,
+                left_behind=clone.left_behind,
+                dropped=clone.dropped,
+                rewritten=clone.rewritten,
+            ),
+        )
+
+    def hub_origins(self) -> set[str]:
+        """Where this machine's hub answers. It blocks."""
+        if self.home.link_file.exists():
+            return {str(json.loads(self.home.link_file.read_bytes())["url"])}
+        if not self.home.hub_database.exists():
+            return set()
+        with open_hub_database(self.home) as db:
+            settings = Settings(db, HubSettings).read()
+        return {settings.issuer, settings.loopback_url}
+
+    def masker(self, clone: Clone | None = None) -> Masker:
+        """Hides this node's secrets, and all that the clone was ever given."""
+        if clone is None:
+            return Masker(self.environ)
+        return Masker(self.environ, self.secrets_of(clone.id), clone.not_secret or ())
+
+    def remember_secrets(
+        self, id: str, variables: Mapping[str, str], values: Iterable[str] = ()
+    ) -> None:
+        """Before the clone gets them, so that they stay masked after the owner changes them."""
+        known = set(self.secrets_of(id))
+        if new := (secrets_of(variables) | _lines_of(values)) - known:
+            write_private(self.home.secrets_file(id), json.dumps(sorted(known | new)))
+
+    def secrets_of(self, id: str) -> list[str]:
+        try:
+            stored = json.loads(self.home.secrets_file(id).read_bytes())
+            return sorted(_lines_of(converter.structure(stored, list[str])))
+        except (FileNotFoundError, *MALFORMED):
+            return []
+
+
+def _lines_of(values: Iterable[str]) -> set[str]:
+    """A diff or a log puts marks between the lines of a value."""
+    lines = (line.strip() for value in values for line in value.splitlines())
+    return {line for line in lines if len(line) >= SHORTEST_SECRET and not line.startswith("-----")}

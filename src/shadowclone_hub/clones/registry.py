@@ -1,0 +1,138 @@
+"""What the owner registered on this machine: repositories, and the agents that work on them."""
+
+import shlex
+from pathlib import Path
+
+import attrs
+
+from shadowclone_hub.agents.kind import BUILT_IN, Agent, Environ, Mode
+from shadowclone_hub.base.data import converter
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.text import choices, one_line
+from shadowclone_hub.model.names import choose_repository
+from shadowclone_hub.model.refusal import Code, Refusal
+
+
+@attrs.frozen(kw_only=True)
+class Repository:
+    name: str
+    path: str
+    mode: Mode
+    agent: str | None = None
+    setup: str | None = None
+    check: str | None = None
+    publish: bool = False
+    env: tuple[str, ...] = ()
+    allow_hosts: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
+    folder: str = ""  # below `path`, where its agent, setup and check start
+    mcp: tuple[str, ...] = ()
+    ports: tuple[int, ...] = ()
+    fallback: str | None = None
+    sessions: bool = False
+    follow: bool = False
+    mode_chosen: bool = True  # the owner spelled `--mode` out
+
+    @property
+    def lacks_consent(self) -> bool:
+        """Whether it is unconfined only because the sandbox did not work.
+
+        A check or an MCP server would then run an agent's files unasked, so neither is started.
+        """
+        return self.mode == Mode.ASK and not self.mode_chosen
+
+    @property
+    def held_back(self) -> str | None:
+        """Tells the owner which of its options do nothing for that reason."""
+        options = [f"--{name}" for name in ("check", "mcp") if getattr(self, name)]
+        if not (options and self.lacks_consent):
+            return None
+        path = shlex.quote(str(Path(self.path, self.folder)))
+        return (
+            f"{self.name} goes without its {' and '.join(options)}, which would run an agent's "
+            f"files unasked, with the owner's rights. To accept that, run `shadowclone-hub repo "
+            f"add {path} --mode ask`. With `--mode sandboxed` they run confined."
+        )
+
+
+def require_confinement(repository: Repository) -> None:
+    if repository.mode != Mode.SANDBOXED:
+        raise Refusal(
+            Code.INVALID,
+            f"That holds commits of a pull request from a fork, which run only in the sandbox, and "
+            f"{repository.name} has the mode {repository.mode}. The owner changes that with "
+            "`shadowclone-hub repo add PATH --mode sandboxed`.",
+        )
+
+
+@attrs.frozen
+class Registry:
+    db: Database
+    environ: Environ = attrs.field(repr=False)  # its PATH says which agents are installed
+
+    def repositories(self) -> list[Repository]:
+        rows = self.db.rows("SELECT spec FROM repositories ORDER BY key")
+        # Earlier releases did not note it, so their `ask` may have been a fallback.
+        specs = ({"mode_chosen": False} | row["spec"] for row in rows)
+        return [converter.structure(spec, Repository) for spec in specs]
+
+    def repository(self, wanted: str | None) -> Repository:
+        known = {repository.name: repository for repository in self.repositories()}
+        return known[choose_repository(wanted, known)]
+
+    def successor(self, earlier: Repository) -> Repository:
+        """How a repository is registered now. The owner may have renamed or moved it."""
+        known = self.repositories()
+        place = earlier.path, earlier.folder
+        by_path = (each for each in known if (each.path, each.folder) == place)
+        by_name = (each for each in known if each.name.casefold() == earlier.name.casefold())
+        if repository := next(by_path, None) or next(by_name, None):
+            return repository
+        raise Refusal(
+            Code.NOT_FOUND,
+            f"The repository {earlier.name} is no longer registered. "
+            "The owner adds it again with `shadowclone-hub repo add`.",
+        )
+
+    def save_repository(self, repository: Repository) -> None:
+        key = repository.name.casefold()
+        self.db.run("REPLACE INTO repositories VALUES (?, ?)", key, repository)
+
+    def remove_repository(self, repository: Repository) -> None:
+        self.db.run("DELETE FROM repositories WHERE key = ?", repository.name.casefold())
+
+    def agents(self) -> list[Agent]:
+        rows = self.db.rows("SELECT spec FROM agents ORDER BY rowid")
+        return [*BUILT_IN, *(converter.structure(row["spec"], Agent) for row in rows)]
+
+    def installed_agents(self) -> list[Agent]:
+        return [agent for agent in self.agents() if agent.program(self.environ)]
+
+    def agent(self, wanted: str | None) -> Agent:
+        """The installed agent of this name, or with no name the first one."""
+        installed = self.installed_agents()
+        for agent in installed:
+            if wanted in (None, agent.name):
+                return agent
+        known = any(agent.name == wanted for agent in self.agents())
+        missing = (
+            f"The agent {one_line(wanted)} is {'not on PATH' if known else 'unknown'} here."
+            if wanted
+            else "No agent is installed here."
+        )
+        raise Refusal(
+            Code.NOT_FOUND,
+            f"{missing} Installed agents: {choices(agent.name for agent in installed)}. The owner "
+            "installs Claude Code or Codex, or adds another with `shadowclone-hub agent add`.",
+        )
+
+    def save_agent(self, agent: Agent) -> None:
+        self.db.run(
+            "INSERT INTO agents VALUES (?, ?) ON CONFLICT DO UPDATE SET spec = excluded.spec",
+            agent.name,
+            agent,
+        )
+
+    def remove_agent(self, agent: Agent) -> None:
+        self.db.run("DELETE FROM agents WHERE name = ?", agent.name)

@@ -1,1 +1,0 @@
-"""The detached process that runs one clone."""

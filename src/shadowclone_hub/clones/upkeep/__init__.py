@@ -1,1 +1,0 @@
-"""What happens unasked: starting, rescuing and tidying clones."""

@@ -1,0 +1,197 @@
+"""GitHub's REST API, through the owner's `gh`.
+
+Only `gh api` is used, with the repository spelled out. `gh pr` would choose among the remotes
+by itself, and may write its choice into the owner's git config.
+"""
+
+import contextlib
+import json
+import math
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+import attrs
+
+from shadowclone_hub.base.clock import format_time
+from shadowclone_hub.base.data import MALFORMED, converter, parse_json
+from shadowclone_hub.base.programs import Command, Finished, ProgramFailed
+from shadowclone_hub.base.text import one_line
+from shadowclone_hub.forge.github.hosts import is_github, variables_for
+from shadowclone_hub.forge.unattended import Environ, failure_of, run_unattended
+from shadowclone_hub.model.masking import Masker
+from shadowclone_hub.model.refusal import Code, Refusal
+
+T = TypeVar("T")
+
+PAGE_SIZE, MOST_PAGES = 100, 10
+
+_GH_SECONDS = 20
+_QUIET = {"GH_FORCE_TTY": "", "CLICOLOR_FORCE": "0", "GH_DEBUG": "0", "GH_NO_UPDATE_NOTIFIER": "1"}
+# Newer versions of gh print no coloured log without it, and older ones do not know it.
+_ALLOW_ESCAPES = "--allow-escape-sequences"
+_ANSWER = re.compile(r"HTTP/\S+ (\d{3})[^\n]*\n((?:[^\r\n]+\r?\n)*)\r?\n")
+_NEXT_PAGE = re.compile(r'<[^<>?]*\?([\w=&%.-]+)>; rel="next"', re.ASCII)
+_SHORTEST_WAIT, _LONGEST_WAIT = 60, 3600
+
+
+class Declined(ProgramFailed):
+    """GitHub answered with an error."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"{message} (HTTP {status})")
+        self.status = status
+
+
+class RateLimited(Refusal):
+    """GitHub may ban a login that asks again before `seconds` have passed."""
+
+    def __init__(self, seconds: int) -> None:
+        until = format_time(datetime.now(UTC) + timedelta(seconds=seconds))
+        super().__init__(
+            Code.LIMIT, f"GitHub's rate limit for this node's gh is reached. Try again at {until}."
+        )
+        self.seconds = seconds
+
+
+@attrs.frozen
+class _Answer:
+    headers: Mapping[str, str]
+    body: str
+
+
+@attrs.frozen
+class Api:
+    """Each request raises `ProgramFailed` or `RateLimited`."""
+
+    host: str
+    environ: Environ = attrs.field(repr=False)
+
+    async def missing_login(self) -> str | None:
+        """What the owner must do first. It asks no server, since the host may not be a GitHub."""
+        login = self._login
+        if not is_github(self.host, self.environ):
+            return f"the owner {login}, if that host is a GitHub"
+        if not shutil.which("gh", path=self.environ.get("PATH", os.defpath)):
+            return f"the owner installs gh and {login}"
+        finished = await self._gh("auth", "token", "--hostname", self.host)
+        return None if finished.answer("gh auth token") is not None else f"the owner {login}"
+
+    async def get(self, model: type[T], path: str, **query: str) -> T:
+        answer = await self._request("GET", f"{path}?{urlencode(query)}".rstrip("?"))
+        return self._read(model, answer)
+
+    async def find(self, model: type[T], path: str) -> T | None:
+        try:
+            return await self.get(model, path)
+        except Declined as declined:
+            if declined.status != 404:
+                raise
+        return None
+
+    async def pages(self, model: type[T], path: str, under: str = "", **query: str) -> list[T]:
+        """The items of the first `MOST_PAGES`. Some lists come `under` a field."""
+        items: list[T] = []
+        page = urlencode({**query, "per_page": PAGE_SIZE})
+        for _ in range(MOST_PAGES):
+            answer = await self._request("GET", f"{path}?{page}")
+            items += self._read(list[model], answer, under)  # type: ignore[valid-type]
+            # Only the query is taken from the link, so an answer cannot send gh elsewhere.
+            if not (link := _NEXT_PAGE.search(answer.headers.get("link", ""))):
+                break
+            page = link[1]
+        return items
+
+    async def text(self, path: str) -> str:
+        return (await self._request("GET", path)).body
+
+    async def write(self, model: type[T], method: str, path: str, fields: dict[str, Any]) -> T:
+        answer = await self._request(method, path, "--input", "-", stdin=json.dumps(fields))
+        return self._read(model, answer)
+
+    @property
+    def _login(self) -> str:
+        return f"runs `gh auth login --hostname {self.host}` on this node"
+
+    def _read(self, model: type[T], answer: _Answer, under: str = "") -> T:
+        try:
+            data = parse_json(answer.body)
+            return converter.structure(data[under] if under else data, model)
+        except MALFORMED:
+            raise ProgramFailed(f"{self.host} did not answer as GitHub does") from None
+
+    async def _request(self, method: str, path: str, *options: str, stdin: str = "") -> _Answer:
+        arguments = ("api", "--hostname", self.host, "--include", "--method", method, path)
+        finished = await self._gh(*arguments, *options, stdin=stdin)
+        if not finished.ok and method == "GET" and _ALLOW_ESCAPES in finished.stderr:
+            finished = await self._gh(*arguments, _ALLOW_ESCAPES)
+        if finished.status is None:
+            raise Declined(413, "The answer is too large")
+        text = finished.text
+        if not (head := _ANSWER.match(text)):
+            raise failure_of(finished, self.environ)
+        fields = (line.partition(":") for line in head[2].splitlines())
+        headers = {name.lower(): value.strip() for name, _, value in fields}
+        status, answer = int(head[1]), _Answer(headers, text[head.end() :])
+        if status >= 400:
+            message = one_line(Masker(self.environ)(_message_of(answer.body)), 500)
+            if seconds := _wait(status, headers, message):
+                raise RateLimited(seconds)
+            if status == 401:
+                message += f". The owner {self._login}"
+            raise Declined(status, message)
+        if not finished.ok:  # the answer broke off
+            raise failure_of(attrs.evolve(finished, stdout=b""), self.environ)
+        return answer
+
+    async def _gh(self, *arguments: str, stdin: str = "") -> Finished:
+        if not is_github(self.host, self.environ):
+            raise ProgramFailed(
+                f"{self.host} is not known as a GitHub. If it is one, the owner {self._login}."
+            )
+        command = Command(["gh", *arguments], variables_for(self.host, self.environ) | _QUIET)
+        return await run_unattended(command, _GH_SECONDS, stdin.encode())
+
+
+@contextlib.contextmanager
+def refusing(what: str) -> Iterator[None]:
+    """Puts `what` went wrong before the cause."""
+    try:
+        yield
+    except ProgramFailed as failure:
+        raise Refusal(Code.INVALID, f"{what}: {failure}") from None
+
+
+def _message_of(body: str) -> str:
+    """A 422 says only "Validation Failed", with the cause in `errors`."""
+    try:
+        error = parse_json(body)
+        causes = [
+            cause
+            if isinstance(cause, str)
+            else cause.get("message") or f"{cause.get('field')} is {cause.get('code')}"
+            for cause in error.get("errors") or ()
+        ]
+        return ": ".join([error["message"], *causes])
+    except MALFORMED:
+        return "GitHub gave no reason"
+
+
+def _wait(status: int, headers: Mapping[str, str], message: str) -> int | None:
+    """How long GitHub wants no request, if this error is a rate limit."""
+    if status not in (403, 429):
+        return None
+    asked, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
+    if asked.isdecimal():
+        seconds = int(asked)
+    elif headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+        seconds = int(reset) - math.floor(datetime.now(UTC).timestamp())
+    elif status == 429 or "rate limit" in message.lower():
+        seconds = _SHORTEST_WAIT
+    else:
+        return None
+    return min(max(seconds, _SHORTEST_WAIT), _LONGEST_WAIT)

@@ -1,0 +1,32 @@
+"""Which hosts are GitHubs. gh itself gives an Enterprise token to whatever host it is told."""
+
+import re
+from pathlib import Path
+
+from shadowclone_hub.forge.unattended import Environ
+
+_PUBLIC = "github.com"
+_ENTERPRISE_TOKENS = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+# In hosts.yml, each key at the top level is a host.
+_TOP_KEY = re.compile(r"""^["']?([\w.-]+)["']?[ \t]*:(?:\s|$)""", re.MULTILINE)
+
+
+def is_github(host: str, environ: Environ) -> bool:
+    named = (_PUBLIC, environ.get("GH_HOST", ""), *_configured(environ))
+    return host.lower() in {name.strip().lower() for name in named}
+
+
+def variables_for(host: str, environ: Environ) -> dict[str, str]:
+    """An older gh would also give an Enterprise token to where github.com redirects it."""
+    withheld = _ENTERPRISE_TOKENS if host == _PUBLIC else ()
+    return {name: value for name, value in environ.items() if name not in withheld}
+
+
+def _configured(environ: Environ) -> list[str]:
+    settings = environ.get("XDG_CONFIG_HOME") or f"{environ.get('HOME', '')}/.config"
+    folder = environ.get("GH_CONFIG_DIR") or f"{settings}/gh"
+    try:
+        text = Path(folder, "hosts.yml").read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return []
+    return _TOP_KEY.findall(text)

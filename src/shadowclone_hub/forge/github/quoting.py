@@ -1,0 +1,36 @@
+"""Makes words from GitHub fit to pass on to an agent: masked, harmless and bounded."""
+
+from collections.abc import Callable
+
+from shadowclone_hub.base.text import harmless, one_line
+from shadowclone_hub.forge.github.models import Comment, Issue, Review
+from shadowclone_hub.model.sizes import CUT
+
+Mask = Callable[[str], str]
+
+
+def beginning(text: str | None, length: int, mask: Mask) -> str:
+    plain = _plain(text, mask)
+    return plain if len(plain) <= length else plain[:length] + CUT
+
+
+def ending(text: str | None, length: int, mask: Mask) -> str:
+    plain = _plain(text, mask)
+    return plain if len(plain) <= length else CUT + plain[-length:]
+
+
+def author(of: Issue | Comment | Review) -> str:
+    return one_line(of.user.login, 60) if of.user else "a deleted account"
+
+
+def where(comment: Comment) -> str:
+    if comment.path is None:
+        return ""
+    if comment.line is None and comment.original_line:
+        return f" on {one_line(comment.path)}, once line {comment.original_line}"
+    return f" on {one_line(comment.path)}" + (f":{comment.line}" if comment.line else "")
+
+
+def _plain(text: str | None, mask: Mask) -> str:
+    # Masked before it is cut, or half a secret would get through.
+    return harmless(mask(text or "").replace("\r\n", "\n")).strip("\n")

@@ -1,0 +1,1 @@
+"""Running git, the store of objects, and whose commits are whose."""

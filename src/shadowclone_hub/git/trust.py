@@ -1,0 +1,249 @@
+"""Telling the owner's commits from those of a clone or a pull request.
+
+A commit is *foreign* if a clone's branch or one of our marks reaches it, and none of the owner's
+own refs does. So merging it makes it the owner's, and checking it out does not.
+"""
+
+import re
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import attrs
+
+from shadowclone_hub.git.command import Git, Ref, lines, newest_before, repository_git, revisions
+from shadowclone_hub.model.refusal import Code, Refusal
+
+_MARKS = "refs/shadowclone-hub"
+# A pull request's marks are kept for this long, so that a `start` can hold its commit first.
+MARK_SECONDS = 24 * 3600
+PULLS, FORKS = f"{_MARKS}/pulls", f"{_MARKS}/forks"  # then the pull request's number
+PULL_BRANCHES = f"{_MARKS}/pull-branches"  # then that number, and the name of its branch
+# Then the id of the clone that keeps the commit from gc.
+_HELD, _HELD_FOREIGN, _HELD_FORK = (f"{_MARKS}/held{kind}" for kind in ("", "-foreign", "-fork"))
+_BASES = f"{_MARKS}/bases"  # then the id of the clone whose branch builds on it
+
+_CLONES_BRANCH = re.compile(
+    r"refs/(heads|remotes/[^/]+)/(shadowclone/.+|shadowclone-[a-z0-9]{8}(-[0-9]+)?)"
+)
+_PULL = re.compile(rf"({PULLS}|{FORKS}|refs/pull|refs/remotes/([^/]+/)?(pr|pull))/[0-9]+(/.*)?")
+_PULL_MARK = re.compile(rf"(?:{PULLS}|{FORKS}|{PULL_BRANCHES})/([0-9]+)/.+")
+_DATED_MARK = re.compile(rf"(?:{PULLS}|{FORKS})/[0-9]+/([0-9]+)-[0-9a-f]+")
+_FOREIGN = ("refs/shadowclone/", f"{_HELD_FOREIGN}/", f"{_HELD_FORK}/")
+_OWNERS = ("refs/heads/", "refs/remotes/", "refs/tags/", f"{_HELD}/", f"{_BASES}/")
+_BRANCH_PREFIX = re.compile(r"\Arefs/(heads|remotes/[^/]+)/")
+_FETCHED_PULL = re.compile(r"fetch.* \+?(refs/)?pull/[0-9]+/")
+_MERELY_COPIED = ("branch: Created from", "branch: Reset to")
+
+
+@attrs.frozen
+class _Tips:
+    owners: set[str]
+    foreign: set[str]
+    forks: set[str]
+    trunks: set[str]
+
+
+def is_clones_branch(ref: str) -> bool:
+    return _CLONES_BRANCH.fullmatch(ref) is not None
+
+
+async def owners_commit(repository: Path, environ: Mapping[str, str], commit: str) -> str:
+    """The newest ancestor that holds nothing foreign."""
+    git = repository_git(repository, environ)
+    tips = await _tips(git)
+    for start in (commit, "HEAD"):  # a clone's history may share nothing with the owner's
+        if found := await _newest_of_the_owner(git, tips, start):
+            return found
+    raise Refusal(
+        Code.INVALID,
+        f"{commit[:12]} builds on no commit of the owner's. Check out a branch of your own in "
+        f"{repository}, and try again.",
+    )
+
+
+async def is_from_a_fork(repository: Path, environ: Mapping[str, str], commit: str) -> bool:
+    """Whether it holds commits from a fork's pull request that the owner has not merged."""
+    git = repository_git(repository, environ)
+    if not await git.refs(FORKS, _HELD_FORK):
+        return False
+    tips = await _tips(git)
+    return bool(await _shared(git, commit, tips.forks, tips.owners))
+
+
+async def checkout_is_foreign(repository: Path, environ: Mapping[str, str]) -> bool:
+    """Whether the checkout is on foreign commits, or is merging some."""
+    git = repository_git(repository, environ)
+    tips = await _tips(git)
+    for commit in filter(None, await git.resolve(["HEAD^{commit}", "MERGE_HEAD^{commit}"])):
+        if await _shared(git, commit, tips.foreign, tips.owners):
+            return True
+    return False
+
+
+async def hold(repository: Path, environ: Mapping[str, str], clone_id: str, commit: str) -> None:
+    """Keep a commit from gc, and remember whose it is after the branch that showed it is gone."""
+    git = repository_git(repository, environ)
+    tips = await _tips(git)
+    if await _shared(git, commit, tips.foreign, tips.owners):
+        fork = bool(await _shared(git, commit, tips.forks, tips.owners))
+        await hold_foreign(git, clone_id, commit, fork=fork)
+    else:
+        await git("update-ref", f"{_HELD}/{clone_id}/{commit}", commit)
+
+
+async def hold_foreign(git: Git, clone_id: str, commit: str, *, fork: bool) -> None:
+    await git("update-ref", f"{_HELD_FORK if fork else _HELD_FOREIGN}/{clone_id}/{commit}", commit)
+
+
+async def mark_base(git: Git, clone_id: str, base: str) -> None:
+    """Before a clone gets a branch. That reaches the owner's commits too, and would make them
+    foreign whenever no ref of the owner's vouches for them."""
+    tips = await _tips(git)
+    if base in tips.trunks or not await git.commit_of(base):
+        return
+    own = await _newest_of_the_owner(git, tips, base)
+    if own and await git.history([own], tips.trunks):
+        await git("update-ref", f"{_BASES}/{clone_id}", own)
+
+
+async def release(repository: Path, environ: Mapping[str, str], clone_id: str) -> None:
+    """Undo a clone's `hold`, and remove the other marks that nothing needs now."""
+    git = repository_git(repository, environ)
+    held = (f"{kind}/{clone_id}" for kind in (_HELD, _HELD_FOREIGN, _HELD_FORK))
+    await _delete(git, await git.refs(*held))
+    refs = await git.refs()
+    await _delete(git, _spent_bases(refs) | await _spent_pull_marks(git, refs))
+
+
+async def pull_heads(git: Git) -> set[str]:
+    """Of the pull requests that were fetched, whose commits GitHub therefore has."""
+    return {ref.object for ref in (await git.refs(PULLS, FORKS)).values()}
+
+
+def dated_mark(head: str) -> str:
+    """The last part of the name of a pull request's mark. A ref has no time of its own."""
+    return f"{int(time.time())}-{head}"
+
+
+async def _delete(git: Git, refs: Mapping[str, Ref]) -> None:
+    if orders := [f"delete {name} {ref.object}" for name, ref in refs.items()]:
+        await git("update-ref", "--stdin", stdin=lines(orders))
+
+
+def _spent_bases(refs: Mapping[str, Ref]) -> dict[str, Ref]:
+    """Of clones that have no branch or earlier tip left."""
+    branches = [name for name in refs if is_clones_branch(name) or name.startswith(_FOREIGN)]
+    return {
+        mark: ref
+        for mark, ref in refs.items()
+        if mark.startswith(f"{_BASES}/")
+        and not any(mark.removeprefix(f"{_BASES}/") in branch for branch in branches)
+    }
+
+
+async def _spent_pull_marks(git: Git, refs: Mapping[str, Ref]) -> dict[str, Ref]:
+    """Of old pull requests whose commits are the owner's by now, or are reached by nothing else."""
+    pulls: dict[str, dict[str, Ref]] = {}
+    for name, ref in refs.items():
+        if mark := _PULL_MARK.fullmatch(name):
+            pulls.setdefault(mark[1], {})[name] = ref
+    old = {number: marks for number, marks in pulls.items() if not any(map(_is_recent, marks))}
+    if not old:
+        return {}
+    owners = (await _tips(git)).owners
+    but_these = [f"--exclude={kind}/{n}/*" for kind in (PULLS, FORKS, PULL_BRANCHES) for n in old]
+    others = revisions(await git.present(["MERGE_HEAD"]), owners)
+    in_use = set((await git("rev-list", *but_these, "--all", "--stdin", stdin=others)).split())
+    spent: dict[str, Ref] = {}
+    for marks in old.values():
+        if in_use.isdisjoint(await git.history((ref.object for ref in marks.values()), owners)):
+            spent |= marks
+    return spent
+
+
+def _is_recent(mark: str) -> bool:
+    dated = _DATED_MARK.fullmatch(mark)
+    return dated is not None and time.time() - int(dated[1]) < MARK_SECONDS
+
+
+async def _newest_of_the_owner(git: Git, tips: _Tips, start: str) -> str | None:
+    if start in tips.owners:
+        return start
+    commit = await git("rev-parse", "--verify", f"{start}^{{commit}}")
+    if not (foreign := await _shared(git, commit, tips.foreign, tips.owners)):
+        return commit
+    clean = await newest_before(git, await git.history([commit], tips.owners), foreign)
+    return await git("rev-list", "-1", *clean, "--") if clean else None
+
+
+async def _shared(git: Git, commit: str, tips: set[str], without: set[str]) -> set[str]:
+    """The commits that both `commit` and `tips` reach, and `without` does not."""
+    if not tips or commit in without or not (reached := await git.history([commit], without)):
+        return set()
+    return reached.keys() & await git.history(tips, without)
+
+
+async def _tips(git: Git) -> _Tips:
+    refs = await git.refs()
+    pulls = {name for name in refs if _PULL.fullmatch(name)} | _pulls_checked_out(
+        await git.settings()
+    )
+    foreign = pulls | {n for n in refs if is_clones_branch(n) or n.startswith(_FOREIGN)}
+    foreign_tips = {refs[name].object for name in foreign & refs.keys()}
+    pull_tips = {refs[name].object for name in pulls & refs.keys()}
+    trunks, owners = _trunks(refs), set()
+    pull_branches = await _open_pull_branches(git, refs, trunks)
+    heads = {name for name in refs if name.startswith("refs/heads/")}
+    last_moves = await _last_moves(git, heads - trunks - foreign)
+    for name, ref in refs.items():
+        if name in foreign or ref.points_at or not name.startswith(_OWNERS):
+            continue
+        if name not in trunks:
+            if ref.object in pull_tips or _BRANCH_PREFIX.sub("", name) in pull_branches:
+                continue  # a pull request's own branch, which may be behind it or ahead
+            if _FETCHED_PULL.match(last_move := last_moves.get(name, "")):
+                foreign_tips.add(ref.object)
+                continue
+            if last_move.startswith(_MERELY_COPIED):
+                continue  # its commit stays whose it was
+        owners.add(ref.object)
+    forks = {r.object for n, r in refs.items() if n.startswith((f"{FORKS}/", f"{_HELD_FORK}/"))}
+    return _Tips(
+        owners, foreign_tips, forks, {refs[n].object for n in trunks & refs.keys()} & owners
+    )
+
+
+async def _last_moves(git: Git, branches: set[str]) -> dict[str, str]:
+    """The newest entry of each one's reflog, if a fetch or the making of a branch wrote it."""
+    if not branches:
+        return {}
+    options = ("-g", "--format=%gD %gs", "--grep-reflog=^branch: ", "--grep-reflog=^fetch")
+    entries = await git.paths("log", *options, "--stdin", "--", stdin=lines(branches))
+    rows = (entry.partition(" ") for entry in entries)
+    return {at.removesuffix("@{0}"): move for at, _, move in rows if at.endswith("@{0}")}
+
+
+async def _open_pull_branches(git: Git, refs: Mapping[str, Ref], trunks: set[str]) -> set[str]:
+    if not any(name.startswith(PULL_BRANCHES) for name in refs):
+        return set()
+    unmerged = [f"--no-merged={trunk}" for trunk in trunks & refs.keys()]
+    marks = await git.refs(*unmerged, PULL_BRANCHES)
+    return {mark.removeprefix(f"{PULL_BRANCHES}/").partition("/")[2] for mark in marks}
+
+
+def _pulls_checked_out(settings: Mapping[str, str]) -> set[str]:
+    """`gh pr checkout` makes a branch follow the pull request's ref, or its fork's URL."""
+    return {
+        f"refs/heads/{found[1]}"
+        for key, value in settings.items()
+        if (found := re.fullmatch(r"branch\.(.+)\.(merge|remote)", key))
+        and (value.startswith("refs/pull/") or ":" in value)
+    }
+
+
+def _trunks(refs: Mapping[str, Ref]) -> set[str]:
+    """The branches that work is merged into, even by a fast-forward."""
+    default = refs.get("refs/remotes/origin/HEAD", Ref("")).points_at
+    names = {"main", "master", default.removeprefix("refs/remotes/origin/")}
+    return {f"refs/{kind}/{name}" for kind in ("heads", "remotes/origin") for name in names}

@@ -1,0 +1,82 @@
+"""Keeps a node's link open: dials the hub, and dials again for ever."""
+
+import functools
+import logging
+import math
+import random
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import NoReturn
+
+import trio
+
+from shadowclone_hub.base.causes import first_of
+from shadowclone_hub.base.clock import Clock, utc_now
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.wakeups import SLOW_POLL_SECONDS, until_slow_poll
+from shadowclone_hub.link.background import keep_running
+from shadowclone_hub.link.frames import Socket
+from shadowclone_hub.link.responder import Responder, Uplink
+from shadowclone_hub.link.transfers import pull_parcels
+from shadowclone_hub.model.node import Machine
+
+log = logging.getLogger(__name__)
+
+FIRST_DELAY_SECONDS = 1
+LAST_DELAY_SECONDS = 60
+# A link that lasted this long was a good one, so the delays begin again.
+_STEADY_SECONDS = 10
+_SLEEP_SECONDS = 10
+# Every other look falls on the slow poll, and so costs no wake-up of its own.
+_LOOK_SECONDS = SLOW_POLL_SECONDS / 2
+
+Dial = Callable[[], AbstractAsyncContextManager[Socket]]
+
+
+async def keep_linked(machine: Machine, dial: Dial, clock: Clock = utc_now) -> None:
+    """Runs until `dial` or its socket raises `OwnerError`: the hub no longer wants this link."""
+    hub = Uplink()
+    async with trio.open_nursery() as transfers, trio.open_nursery() as calls:
+        pull = functools.partial(pull_parcels, machine, hub)
+        transfers.start_soon(keep_running, "fetching other nodes' work", pull)
+        while True:
+            async with trio.open_nursery() as awake:
+                awake.start_soon(_redial, machine, dial, calls, hub)
+                await _waking(clock)
+                awake.cancel_scope.cancel()
+            log.info("this machine woke up; dialling again")
+
+
+async def _redial(machine: Machine, dial: Dial, calls: trio.Nursery, hub: Uplink) -> NoReturn:
+    ceiling, logged = FIRST_DELAY_SECONDS, None
+    while True:
+        linked_at = math.inf
+        try:
+            async with dial() as socket:
+                linked_at, logged = trio.current_time(), None
+                responder = Responder(machine, socket, calls)
+                with hub.over(responder):
+                    await responder.run()
+        except* OwnerError:
+            raise
+        except* Exception as errors:
+            if (cause := _describe(first_of(errors))) != logged:
+                log.warning("the link is down (%s); dialling until it is back", cause)
+            logged = cause
+        if trio.current_time() - linked_at >= _STEADY_SECONDS:
+            ceiling = FIRST_DELAY_SECONDS
+        ceiling = min(ceiling * 2, LAST_DELAY_SECONDS)
+        await trio.sleep(random.uniform(ceiling / 2, ceiling))
+
+
+async def _waking(clock: Clock) -> None:
+    """Return when the machine wakes from sleep, which trio's clock does not count."""
+    slept = 0.0
+    while slept < _SLEEP_SECONDS:
+        wall, awake = clock(), trio.current_time()
+        await trio.sleep(until_slow_poll() % _LOOK_SECONDS or _LOOK_SECONDS)
+        slept = (clock() - wall).total_seconds() - (trio.current_time() - awake)
+
+
+def _describe(error: BaseException) -> str:
+    return str(error) or type(error).__name__

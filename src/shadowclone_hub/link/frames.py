@@ -1,0 +1,186 @@
+"""The link's frames, to and from JSON text. Unknown types and fields are ignored."""
+
+import contextlib
+import json
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
+from typing import Any, Literal, Protocol
+
+import attrs
+
+from shadowclone_hub.base.data import MALFORMED, converter, parse_json
+from shadowclone_hub.link.protocol import PROTOCOL
+from shadowclone_hub.link.transfers import check_wanted
+from shadowclone_hub.model.bundles import Origin, Wanted
+from shadowclone_hub.model.results import NodeStatus, Summary
+
+MAX_FRAME_BYTES = 1024 * 1024
+MOST_CLONES = 10_000
+_LAST_PROTOCOL = 9999
+# A summary stays under 22,000 bytes, so this many fit in a frame.
+_CLONES_PER_FRAME = 40
+
+
+class Socket(Protocol):
+    """Either method raises once the connection has ended."""
+
+    async def send(self, text: str, /) -> None: ...
+    async def receive(self) -> str | bytes | None: ...
+
+
+class CloseCode(IntEnum):
+    GOING_AWAY = 1001
+    NOT_ALLOWED = 1008
+    TOO_BIG = 1009
+    UNKNOWN_PROTOCOL = 4400
+    REPLACED = 4409
+
+
+class Closing(Exception):
+    """Why a link ends."""
+
+    def __init__(self, code: CloseCode, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code
+        self.reason = reason
+
+
+class OtherProtocol(Closing):
+    """The node runs a release that speaks another protocol."""
+
+    def __init__(self, protocol: int) -> None:
+        # The node logs the reason, which a WebSocket limits to 123 bytes.
+        older = "this node" if protocol < PROTOCOL else "the hub's machine"
+        reason = f"this hub speaks protocol {PROTOCOL}; upgrade shadowclone-hub on {older}"
+        super().__init__(CloseCode.UNKNOWN_PROTOCOL, reason)
+        self.protocol = protocol
+
+
+@attrs.frozen
+class ToolFrame:
+    id: str
+    by: str
+    params: dict[str, Any]
+    origin: Origin | None = None  # for a `start` whose source is on another node
+
+
+@attrs.frozen
+class PingFrame:
+    id: str
+
+
+@attrs.frozen
+class ResultFrame:
+    id: str
+    result: Any = None
+
+
+@attrs.frozen
+class StateFrame:
+    snapshot: Literal["part", "end"] | None
+    node: NodeStatus | None
+    clones: tuple[Summary, ...]
+    removed: tuple[str, ...]
+    protocol: int = PROTOCOL
+
+
+@attrs.frozen
+class PullFrame:
+    """From a transfer's target to the hub."""
+
+    id: str
+    wanted: Wanted = attrs.field(validator=lambda _, __, wanted: check_wanted(wanted))
+
+
+@attrs.frozen
+class GiveFrame:
+    """From the hub to a transfer's source."""
+
+    id: str
+    origin: Origin
+    wanted: Wanted = attrs.field(validator=lambda _, __, wanted: check_wanted(wanted))
+
+
+@attrs.frozen
+class DeliveredFrame:
+    ticket: str
+
+
+Frame = ToolFrame | PingFrame | ResultFrame | StateFrame | PullFrame | GiveFrame | DeliveredFrame
+_TYPES: dict[str, type[Frame]] = {
+    "tool": ToolFrame,
+    "ping": PingFrame,
+    "result": ResultFrame,
+    "state": StateFrame,
+    "pull": PullFrame,
+    "give": GiveFrame,
+    "delivered": DeliveredFrame,
+}
+_NAMES = {kind: name for name, kind in _TYPES.items()}
+
+
+def encode(frame: Frame) -> str:
+    fields = converter.unstructure(frame)
+    if isinstance(frame, ToolFrame) and frame.origin is None:
+        del fields["origin"]
+    return json.dumps({"type": _NAMES[type(frame)], **fields})
+
+
+def decode(message: str | bytes | None) -> Frame | None:
+    """The frame, or None for one to ignore. Raises `Closing` if the peer does not speak frames."""
+    if not isinstance(message, str):
+        raise Closing(CloseCode.NOT_ALLOWED, "frames are JSON text")
+    if len(message.encode(errors="replace")) > MAX_FRAME_BYTES:
+        raise Closing(CloseCode.TOO_BIG, "the limit for a frame is 1 MiB")
+    try:
+        data = parse_json(message)
+    except ValueError:
+        raise Closing(CloseCode.NOT_ALLOWED, "frames are JSON text, at most 32 deep") from None
+    with contextlib.suppress(*MALFORMED):
+        kind = _TYPES[data["type"]]
+        return _state(data) if kind is StateFrame else converter.structure(data, kind)
+    return None
+
+
+def check_clone_count(count: int) -> None:
+    if count > MOST_CLONES:
+        raise Closing(CloseCode.NOT_ALLOWED, f"the limit is {MOST_CLONES:,} clones a node")
+
+
+def state_frames(
+    status: NodeStatus, clones: list[Summary], removed: list[str], *, snapshot: bool
+) -> Iterator[StateFrame]:
+    """At least one frame, and as many as keep each within the limit."""
+    *earlier, last = [
+        tuple(clones[start : start + _CLONES_PER_FRAME])
+        for start in range(0, len(clones) or 1, _CLONES_PER_FRAME)
+    ]
+    for part in earlier:
+        yield StateFrame("part" if snapshot else None, status, part, ())
+    yield StateFrame("end" if snapshot else None, status, last, tuple(removed))
+
+
+def _state(data: dict[str, Any]) -> StateFrame:
+    protocol = data.get("protocol")
+    if type(protocol) is not int or not 0 < protocol <= _LAST_PROTOCOL:
+        raise Closing(CloseCode.UNKNOWN_PROTOCOL, f"this hub speaks protocol {PROTOCOL}")
+    if protocol != PROTOCOL:
+        raise OtherProtocol(protocol)
+    snapshot = data.get("snapshot")
+    clones = data.get("clones") or ()
+    check_clone_count(len(clones))
+    removed = (id for id in data.get("removed") or () if isinstance(id, str))
+    return StateFrame(
+        snapshot=snapshot if snapshot in ("part", "end") else None,
+        node=next(_valid([data.get("node")], NodeStatus), None),
+        clones=tuple(_valid(clones, Summary)),
+        removed=tuple(removed),
+    )
+
+
+def _valid(items: Iterable[Any], model: Any) -> Iterator[Any]:
+    """One bad row does not cost a node the others. The hub sets `node` and `stale` itself."""
+    for item in items:
+        with contextlib.suppress(*MALFORMED):
+            known = {k: v for k, v in item.items() if v is not None and k not in ("node", "stale")}
+            yield converter.structure(known, model)

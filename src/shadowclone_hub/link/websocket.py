@@ -1,0 +1,122 @@
+"""The WebSocket that a node opens to its hub, and what each way of failing means."""
+
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Iterator
+from urllib.parse import urlsplit
+
+import attrs
+import trio
+from trio_websocket import (
+    ConnectionClosed,
+    ConnectionRejected,
+    WebSocketConnection,
+    wrap_client_stream,
+)
+
+from shadowclone_hub.base.certificates import tls_context
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.link.frames import MAX_FRAME_BYTES, CloseCode, Socket
+from shadowclone_hub.link.link_file import Membership
+
+log = logging.getLogger(__name__)
+
+DIAL_SECONDS = 15
+# The library's own 4 KiB would take a turn of the loop for each of a transfer's many reads.
+_READ_BYTES = 64 * 1024
+_HINTS = {403: ", not on its allowlist", 423: ", locked", 426: ", its proxy drops WebSockets"}
+
+
+class LinkDown(Exception):
+    """The link could not be opened, or has ended. Dialling again may fix it."""
+
+
+@contextlib.asynccontextmanager
+async def dial_hub(membership: Membership) -> AsyncIterator[Socket]:
+    # The socket is ours because trio-websocket, left to itself, reports a bad certificate as a
+    # timeout, and leaves the socket of a rejected or broken link open.
+    with contextlib.ExitStack() as sockets:
+        try:
+            async with trio.open_nursery() as nursery:
+                connection = await _connect(membership, nursery, sockets)
+                log.info("linked to %s as %s", membership.url, membership.name)
+                yield _HubSocket(connection, membership.name)
+                nursery.cancel_scope.cancel()
+        except* ConnectionRejected as rejections:
+            raise _meaning(rejections.exceptions[0], membership.url) from None
+
+
+async def _connect(
+    membership: Membership, nursery: trio.Nursery, sockets: contextlib.ExitStack
+) -> WebSocketConnection:
+    url = urlsplit(membership.url)
+    host, secure = url.hostname or "", url.scheme == "https"
+    authorization = (b"Authorization", f"Bearer {membership.token.reveal()}".encode())
+    try:
+        with trio.fail_after(DIAL_SECONDS):
+            plain = await trio.open_tcp_stream(host, url.port or (443 if secure else 80))
+            sockets.enter_context(plain.socket)
+            return await wrap_client_stream(
+                nursery,
+                await _encrypted(plain, host) if secure else plain,
+                url.netloc,
+                "/nodes/link",
+                extra_headers=[authorization],
+                max_message_size=MAX_FRAME_BYTES,
+                receive_buffer_size=_READ_BYTES,
+            )
+    except trio.TooSlowError:
+        raise LinkDown(f"{membership.url} did not answer in {DIAL_SECONDS} s") from None
+    except (OSError, trio.BrokenResourceError) as error:
+        raise LinkDown(f"{membership.url} is out of reach: {error.__cause__ or error}") from None
+
+
+async def _encrypted(plain: trio.SocketStream, host: str) -> trio.SSLStream[trio.SocketStream]:
+    context = await tls_context()
+    stream = trio.SSLStream(plain, context, server_hostname=host, https_compatible=True)
+    await stream.do_handshake()
+    return stream
+
+
+def _meaning(rejection: BaseException, url: str) -> Exception:
+    assert isinstance(rejection, ConnectionRejected)
+    status, challenge = rejection.status_code, dict(rejection.headers).get(b"www-authenticate", b"")
+    # A proxy or a captive portal may say 401 too, and that passes.
+    if status == 401 and b"shadowclone-hub" in challenge:
+        return OwnerError(
+            f"The hub at {url} no longer knows this node. Run `shadowclone-hub leave`, and join "
+            "again with a code from `shadowclone-hub pair --node`."
+        )
+    return LinkDown(f"{url} answered {status}{_HINTS.get(status, '')}")
+
+
+@attrs.frozen
+class _HubSocket:
+    _connection: WebSocketConnection
+    _name: str
+
+    async def send(self, text: str) -> None:
+        with self._explained():
+            await self._connection.send_message(text)
+
+    async def receive(self) -> str | bytes:
+        with self._explained():
+            return await self._connection.get_message()
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except ConnectionClosed as closed:
+            if closed.reason and closed.reason.code == CloseCode.REPLACED:
+                raise OwnerError(
+                    f"Another link of the node {self._name} has taken over. Run one `link` for "
+                    "each home, and join each machine under its own name."
+                ) from None
+            said = closed.reason and closed.reason.reason
+            if closed.reason and closed.reason.code == CloseCode.UNKNOWN_PROTOCOL:
+                raise LinkDown(
+                    f"the hub runs another release and says: {said}. "
+                    "`shadowclone-hub doctor` names the machine to upgrade"
+                ) from None
+            raise LinkDown(f"the hub closed it: {said}" if said else "it broke off") from None

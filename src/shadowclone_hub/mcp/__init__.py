@@ -1,0 +1,1 @@
+"""The two tools as an MCP client meets them."""

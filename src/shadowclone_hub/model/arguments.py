@@ -1,0 +1,164 @@
+"""Tool arguments to calls and back."""
+
+import typing
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import attrs
+
+from shadowclone_hub.base.text import choices, one_line, trimmed
+from shadowclone_hub.model.calls import CLONE_TOOL, SESSIONS_TOOL, Call, Get, Send, Start, View
+from shadowclone_hub.model.fields import Caseless, Form
+from shadowclone_hub.model.refusal import Code, Refusal
+
+OPERATIONS: dict[str, type[Call]] = {kind.operation: kind for kind in typing.get_args(Call)}
+
+# The views that use each of these arguments of `get`. Without a view, either means the diff.
+_VIEWS_OF = {"path": (View.DIFF, View.FILE), "since": (View.DIFF, View.CHANGES)}
+# Where each operation that sets an agent to work takes the owner's words.
+_WORDS: dict[type[Call], str] = {Start: "task", Send: "text"}
+_MOST_NAMED = 8
+
+
+@attrs.frozen
+class Argument:
+    name: str
+    attribute: str  # differs where the name is a keyword of Python's
+    form: Form
+    default: object
+
+    @property
+    def required(self) -> bool:
+        return self.default is attrs.NOTHING
+
+
+def _arguments(kind: type[Call]) -> tuple[Argument, ...]:
+    arguments = [
+        Argument(field.name.rstrip("_"), field.name, typing.get_args(field.type)[1], field.default)
+        for field in attrs.fields(kind)
+    ]
+    # A write's route is stored under a hash of its params, so their order must never change.
+    return tuple(sorted(arguments, key=lambda argument: argument.name != "node"))
+
+
+ARGUMENTS = {operation: _arguments(kind) for operation, kind in OPERATIONS.items()}
+
+
+def operations_of(tool: str) -> list[str]:
+    return [name for name, kind in OPERATIONS.items() if kind.tool == tool]
+
+
+_ESSENTIAL = {
+    argument.name: operation
+    for operation, arguments in ARGUMENTS.items()
+    for argument in arguments
+    if argument.form.essential
+}
+
+
+def parse_call(tool: str, arguments: object) -> Call:
+    return parse_with_remark(tool, arguments)[0]
+
+
+def parse_with_remark(tool: str, arguments: object) -> tuple[Call, str | None]:
+    """The call, and a sentence that names the arguments that it has no use for."""
+    if tool not in (SESSIONS_TOOL, CLONE_TOOL):
+        raise Refusal(
+            Code.NOT_FOUND,
+            f"No tool is named {one_line(tool)}. The tools are {SESSIONS_TOOL} and {CLONE_TOOL}.",
+        )
+    if not isinstance(arguments, dict):
+        raise Refusal(Code.INVALID, "The arguments must be a JSON object with an `operation`.")
+    kind = _kind(tool, Caseless("").read("operation", arguments.get("operation")))
+    values = {}
+    for argument in ARGUMENTS[kind.operation]:
+        value = argument.form.read(argument.name, arguments.get(argument.name))
+        if value is not None:
+            values[argument.attribute] = value
+        elif argument.required:
+            raise Refusal(Code.INVALID, f"`{kind.operation}` needs `{argument.name}`.")
+    unused = _not_taken(kind, arguments)
+    if kind in _WORDS:
+        _refuse_to_work_without(unused, kind, values)
+    if kind is Get:
+        unused += _settle_view(values)
+    return kind(**values), _remark(kind, unused)
+
+
+def to_params(call: Call, without: Iterable[str] = ()) -> dict[str, Any]:
+    """The `params` of a `tools/call` that `parse_call` turns into this call again.
+
+    Stored fingerprints and routes are hashes of this. An argument is left out while it has its
+    default, so that adding one changes none of them.
+    """
+    arguments = {
+        argument.name: argument.form.write(value)
+        for argument, value in _values(call)
+        if value is not None
+        and argument.name not in without
+        and (argument.form.always_sent or value != argument.default)
+    }
+    return {"name": call.tool, "arguments": {"operation": call.operation, **arguments}}
+
+
+def _values(call: Call) -> Iterator[tuple[Argument, Any]]:
+    return ((each, getattr(call, each.attribute)) for each in ARGUMENTS[call.operation])
+
+
+def _kind(tool: str, operation: str | None) -> type[Call]:
+    kind = OPERATIONS.get(operation or "")
+    if kind is None:
+        known = ", ".join(operations_of(tool))
+        raise Refusal(Code.INVALID, f"`operation` must be one of: {known}.")
+    # Never forgiven: clients let the read-only tool run unasked.
+    if kind.tool != tool:
+        raise Refusal(Code.INVALID, f"`{operation}` is an operation of the tool {kind.tool}.")
+    return kind
+
+
+def _not_taken(kind: type[Call], arguments: dict[Any, Any]) -> list[str]:
+    taken = {"operation", *(argument.name for argument in ARGUMENTS[kind.operation])}
+    return [
+        str(name)
+        for name, value in arguments.items()
+        if name not in taken and (trimmed(value) if isinstance(value, str) else value)
+    ]
+
+
+def _refuse_to_work_without(unused: list[str], kind: type[Call], values: dict[str, Any]) -> None:
+    """A notice would come too late: by then the agent is doing the wrong thing."""
+    for name in unused:
+        if name in _WORDS.values() and _WORDS[kind] not in values:
+            raise Refusal(
+                Code.INVALID,
+                f"`{kind.operation}` needs `{_WORDS[kind]}` in place of `{name}`, so nothing was "
+                "done.",
+            )
+        if name in _ESSENTIAL:
+            raise Refusal(
+                Code.INVALID,
+                f"`{kind.operation}` does not take `{name}`, so nothing was done. "
+                f"Leave it out, or pass it to `{_ESSENTIAL[name]}`.",
+            )
+
+
+def _settle_view(values: dict[str, Any]) -> list[str]:
+    """Choose the view that the arguments imply, and take out those that it does not use."""
+    given = [name for name in _VIEWS_OF if name in values]
+    continued = values.get("cursor", "").partition("_")[0]  # a cursor begins with its view
+    if given and continued in tuple(View) and values.get("view") in (None, View.SUMMARY):
+        values["view"] = View(continued)
+    elif given:
+        values.setdefault("view", View.DIFF)
+    unused = [name for name in given if values["view"] not in _VIEWS_OF[name]]
+    for name in unused:
+        del values[name]
+    return unused
+
+
+def _remark(kind: type[Call], unused: list[str]) -> str | None:
+    if not unused:
+        return None
+    names = choices(f"`{one_line(name, 24)}`" for name in unused[:_MOST_NAMED])
+    more = f" and {len(unused) - _MOST_NAMED} more" if len(unused) > _MOST_NAMED else ""
+    return f"Ignored, since this `{kind.operation}` has no use for it: {names}{more}."

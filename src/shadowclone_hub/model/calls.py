@@ -1,0 +1,304 @@
+"""What can be asked of a node.
+
+A field is the one definition of an argument: its form gives the schema, the parsing and the
+terminal's option. A new one needs a default, so that no stored fingerprint changes.
+"""
+
+import secrets
+from enum import StrEnum
+from typing import Annotated, ClassVar
+
+import attrs
+
+from shadowclone_hub.model.fields import (
+    Base64,
+    Caseless,
+    Choice,
+    Count,
+    Entrants,
+    Exact,
+    FileName,
+    Flag,
+    Name,
+    Ordinal,
+    Prose,
+    Seconds,
+)
+from shadowclone_hub.model.refusal import Code, Refusal
+
+SESSIONS_TOOL = "shadowclone_sessions"
+CLONE_TOOL = "shadowclone_clone"
+
+MAX_TEXT = 16_000
+MAX_TITLE = 120
+# Users report that clients give up on a call after 60 s. This is for a whole call, with its wait.
+CALL_SECONDS = 55
+MAX_WAIT_SECONDS = 50
+MOST_ATTACHMENTS = 10
+MOST_ATTACHMENT_BYTES = 10 * 1024 * 1024
+# As base64, one part still fits in the 256 KiB of a request's body.
+MOST_PART_BYTES = 192_000
+MOST_ENTRANTS = 4
+AUTO_PREFIX = "auto-"
+# As a `get` cursor: the last page of the log.
+LATEST = "latest"
+# As `since`: the start of the last turn.
+TURN = "turn"
+# As `from`: the newest session at the desk.
+LAST = "last"
+# As a `state` to list. An archived clone keeps the state in which it ended.
+ARCHIVED = "archived"
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    WORKING = "working"
+    WAITING = "waiting"
+    DONE = "done"
+    FAILED = "failed"
+    LIMITED = "limited"
+    STOPPED = "stopped"
+    INTERRUPTED = "interrupted"
+
+
+class Kind(StrEnum):
+    CHANGE = "change"
+    QUESTION = "question"
+    PLAN = "plan"
+
+
+class Effort(StrEnum):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    MAX = "max"
+
+
+class View(StrEnum):
+    SUMMARY = "summary"
+    LOG = "log"
+    DIFF = "diff"
+    CHANGES = "changes"
+    FILE = "file"
+
+
+_Id = Annotated[str, Caseless("the clone's id")]
+_Cursor = Annotated[str | None, Name("an earlier result's cursor, to go on")]
+_OnlyNode = Annotated[str | None, Caseless("only this machine")]
+_OnlyRepository = Annotated[str | None, Name("only this repository")]
+_Holder = Annotated[str | None, Caseless("the clone's machine, if an error asks for it")]
+_Effort = Annotated[Effort | None, Choice("how hard to think", [*Effort])]
+_Confirm = Annotated[
+    str | None,
+    Caseless("the token of a needs_confirm error, once the user has agreed"),
+]
+
+
+@attrs.frozen(kw_only=True)
+class _Call:
+    tool: ClassVar[str]
+    operation: ClassVar[str]
+
+
+@attrs.frozen(kw_only=True)
+class ListClones(_Call):
+    tool = SESSIONS_TOOL
+    operation = "list"
+    node: _OnlyNode = None
+    cursor: _Cursor = None
+    repository: _OnlyRepository = None
+    state: Annotated[str | None, Choice("only clones in this state", [*State, ARCHIVED])] = None
+    search: Annotated[
+        str | None,
+        Name("words in the id, title, repository, branch or group"),
+    ] = None
+    wait: Annotated[
+        float,
+        Seconds("seconds to wait until a busy clone asks or ends", MAX_WAIT_SECONDS),
+    ] = 0
+
+
+@attrs.frozen(kw_only=True)
+class Get(_Call):
+    tool = SESSIONS_TOOL
+    operation = "get"
+    node: _Holder = None
+    cursor: _Cursor = None
+    id: _Id
+    view: Annotated[View, Choice("what to show; summary by default", [*View], always_sent=True)] = (
+        View.SUMMARY
+    )
+    path: Annotated[str | None, Exact("a file or folder, for view file or diff", 4096)] = None
+    wait: Annotated[
+        float, Seconds("seconds to wait until it asks or ends", MAX_WAIT_SECONDS, always_sent=True)
+    ] = 0
+    since: Annotated[
+        str | None,
+        Caseless(f'only what changed after this commit, or in the last "{TURN}"'),
+    ] = None
+    brief: Annotated[bool, Flag("leave out the task, messages, report and check output")] = False
+
+
+@attrs.frozen(kw_only=True)
+class Sessions(_Call):
+    tool = SESSIONS_TOOL
+    operation = "sessions"
+    node: _OnlyNode = None
+    repository: _OnlyRepository = None
+
+
+@attrs.frozen(kw_only=True)
+class _Write(_Call):
+    tool = CLONE_TOOL
+    node: _Holder = None
+    # Minted with the call, so every retry and fallback carries the same one.
+    request_id: Annotated[str, Name("any unique string; a call with the same one runs once")] = (
+        attrs.Factory(lambda: AUTO_PREFIX + secrets.token_hex(8))
+    )
+
+
+@attrs.frozen(kw_only=True)
+class Start(_Write):
+    operation = "start"
+    node: Annotated[str | None, Caseless("the machine to run on")] = None
+    task: Annotated[str | None, Prose("all that the agent must know", MAX_TEXT)] = None
+    repository: Annotated[
+        str | None, Name("a registered name, never a path; optional if there is only one")
+    ] = None
+    title: Annotated[str | None, Prose("a short name for lists", MAX_TITLE)] = None
+    agent: Annotated[str | None, Caseless("an agent; the repository's own by default")] = None
+    model: Annotated[str | None, Name("a model; the agent's own by default")] = None
+    base: Annotated[str | None, Name("a branch, tag, commit or origin/NAME; HEAD by default")] = (
+        None
+    )
+    kind: Annotated[
+        Kind,
+        Choice(
+            "change (the default) edits; question only reads and answers; plan waits for "
+            "approval before it edits",
+            [*Kind],
+        ),
+    ] = Kind.CHANGE
+    effort: _Effort = None
+    issue: Annotated[int | None, Ordinal("a GitHub issue to work on", essential=True)] = None
+    pull: Annotated[int | None, Ordinal("a GitHub pull request to work on", essential=True)] = None
+    from_: Annotated[
+        str | None,
+        Caseless(
+            f'go on from the work and conversation of this clone or desk session, or the "{LAST}" '
+            "session",
+            essential=True,
+        ),
+    ] = None
+    agents: Annotated[
+        tuple[str, ...],
+        Entrants(
+            f"race 2 to {MOST_ENTRANTS} agents, each AGENT or AGENT:MODEL",
+            essential=True,
+        ),
+    ] = ()
+    confirm: _Confirm = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.task is None and self.issue is None and self.pull is None:
+            raise _invalid("`start` needs `task`, unless it has an `issue` or a `pull`.")
+        if self.issue and self.pull:
+            raise _invalid("Pass `issue` or `pull`, not both. Name the other one in the `task`.")
+        if self.from_ and self.pull:
+            raise _invalid("`from` and `pull` each say where the work starts. Pass only one.")
+        if self.agents and (self.agent or self.model):
+            raise _invalid(
+                "Leave out `agent` and `model`: each of `agents` is AGENT:MODEL or AGENT."
+            )
+        if self.agents and not 2 <= len(self.agents) <= MOST_ENTRANTS:
+            raise _invalid(
+                f"`agents` takes 2 to {MOST_ENTRANTS} entries, and has {len(self.agents)}. "
+                "For one clone, pass `agent`."
+            )
+
+
+@attrs.frozen(kw_only=True)
+class Send(_Write):
+    operation = "send"
+    id: _Id
+    text: Annotated[str | None, Prose("the message", MAX_TEXT)] = None
+    kind: Annotated[Kind | None, Choice("go on as this kind", [*Kind])] = None
+    base: Annotated[str | None, Name("merge this ref in first")] = None
+    agent: Annotated[str | None, Caseless("hand the clone to this agent")] = None
+    model: Annotated[str | None, Name("go on with this model")] = None
+    effort: _Effort = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.text is None and not (self.kind or self.base or self.agent):
+            raise _invalid("`send` needs `text`, unless it has a `kind`, a `base` or an `agent`.")
+
+
+@attrs.frozen(kw_only=True)
+class Answer(_Write):
+    operation = "answer"
+    id: _Id
+    question: Annotated[str, Caseless("the question's id")]
+    text: Annotated[
+        str,
+        Prose(
+            "an option or free text. A permission takes allow (once), always (this exact command "
+            "or host) or deny; other text denies it and is passed on. A plan takes approve, or "
+            "what to change",
+            MAX_TEXT,
+        ),
+    ]
+
+
+@attrs.frozen(kw_only=True)
+class Stop(_Write):
+    operation = "stop"
+    id: _Id
+
+
+@attrs.frozen(kw_only=True)
+class Publish(_Write):
+    operation = "publish"
+    id: _Id
+    squash: Annotated[bool, Flag("first make its own unpublished commits one")] = False
+    confirm: _Confirm = None
+
+
+@attrs.frozen(kw_only=True)
+class Archive(_Write):
+    operation = "archive"
+    id: _Id
+    discard: Annotated[bool, Flag("throw its work away for good, with its branch")] = False
+    confirm: _Confirm = None
+
+
+@attrs.frozen(kw_only=True)
+class Attach(_Write):
+    operation = "attach"
+    id: _Id
+    name: Annotated[str, FileName("the file's name")]
+    data: Annotated[
+        bytes, Base64(f"base64 of up to {MOST_PART_BYTES} bytes", MOST_PART_BYTES, essential=True)
+    ] = attrs.field(repr=False)
+    offset: Annotated[int, Count("the byte at which data goes", always_sent=True)] = 0
+    size: Annotated[int, Count("the whole file's bytes")]
+
+    def __attrs_post_init__(self) -> None:
+        if self.size > MOST_ATTACHMENT_BYTES:
+            raise Refusal(
+                Code.LIMIT,
+                f"The file has {self.size:,} bytes, and the limit is 10 MiB "
+                f"({MOST_ATTACHMENT_BYTES:,}). Attach a smaller one.",
+            )
+        if not 0 <= self.offset <= self.size - len(self.data):
+            raise _invalid(
+                f"{len(self.data):,} bytes at `offset` {self.offset:,} do not fit in a `size` of "
+                f"{self.size:,}. Both count the file's bytes, not base64 characters."
+            )
+
+
+def _invalid(message: str) -> Refusal:
+    return Refusal(Code.INVALID, message)
+
+
+Write = Start | Send | Answer | Stop | Publish | Archive | Attach
+Call = ListClones | Get | Sessions | Write

@@ -1,0 +1,25 @@
+from collections.abc import Collection
+
+from shadowclone_hub.base.text import choices, one_line
+from shadowclone_hub.model.refusal import Code, Refusal
+
+
+def repositories_named(wanted: str, known: Collection[str]) -> list[str]:
+    """The names that match in any letter case, or else those whose last part does."""
+    folded = wanted.casefold()
+    whole = [name for name in known if name.casefold() == folded]
+    return whole or [name for name in known if name.casefold().rpartition("/")[2] == folded]
+
+
+def choose_repository(wanted: str | None, known: Collection[str]) -> str:
+    found = list(known) if wanted is None else repositories_named(wanted, known)
+    if len({name.casefold() for name in found}) == 1:
+        return found[0]
+    if found:
+        raise Refusal(Code.INVALID, f"Say which `repository` you mean: {choices(found)}.")
+    missing = "No repository is registered" + (f" as {one_line(wanted)}" if wanted else "")
+    raise Refusal(
+        Code.NOT_FOUND,
+        f"{missing}. Known repositories: {choices(known)}. "
+        "The owner adds one with `shadowclone-hub repo add PATH` on its machine.",
+    )

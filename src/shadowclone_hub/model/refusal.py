@@ -1,0 +1,37 @@
+from enum import StrEnum
+
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.model.sizes import clip
+
+_MESSAGE_SIZE = 4000
+
+
+class Code(StrEnum):
+    INVALID = "invalid"
+    NOT_FOUND = "not_found"
+    OFFLINE = "offline"
+    LIMIT = "limit"
+    UNKNOWN_OUTCOME = "unknown_outcome"
+    NEEDS_CONFIRM = "needs_confirm"
+
+
+class Refusal(OwnerError):
+    """A call that was not carried out, or may not have been. The message names the choices."""
+
+    def __init__(
+        self, code: str, message: str, request_id: str | None = None, confirm: str | None = None
+    ) -> None:
+        self.code = code
+        self.message = clip(message, _MESSAGE_SIZE)
+        self.request_id = request_id
+        self.confirm = confirm  # with `needs_confirm`: the token that lets the same call go ahead
+        super().__init__(self.message)
+
+
+def unknown_outcome(cause: str, request_id: str) -> Refusal:
+    return Refusal(
+        Code.UNKNOWN_OUTCOME,
+        f"{cause} The write may or may not have run. Repeat the call with request_id "
+        f'"{request_id}": it will not run twice.',
+        request_id,
+    )

@@ -1,0 +1,125 @@
+"""Reads every commit that a push would send, and refuses what must not leave."""
+
+from collections.abc import Iterable, Mapping
+
+import attrs
+import trio
+
+from shadowclone_hub import workspaces
+from shadowclone_hub.base.text import choices, counted, one_line
+from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.records import Clone
+from shadowclone_hub.clones.secrets import held_by_base
+from shadowclone_hub.model.masking import Masker
+from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.workspaces import Finding, Found
+
+_MOST_NAMED_COMMITS = 5
+_PLACES_LENGTH = 500
+_DOUBTS = {
+    Found.SECRET: "a value that would be a secret, but that the owner's own commits hold too, in",
+    Found.PLAIN_PASSWORD: "a word or number that is also one of the owner's passwords, in",
+    Found.KEY_SHAPE: "text that is shaped like a key, in",
+    Found.PRIVATE_FILE: "a copy of a file that .worktreeinclude brought, in",
+}
+
+Commits = Mapping[str, list[str]]
+
+
+@attrs.frozen
+class Doubts:
+    """What may leave only once the owner has confirmed it."""
+
+    risk: str
+    facts: list[str]
+
+
+def own_among(clone: Clone, commits: Commits) -> dict[str, list[str]]:
+    own = set(clone.own or ())
+    return {commit: parents for commit, parents in commits.items() if commit in own}
+
+
+async def read_outgoing(site: Site, clone: Clone, tip: str, commits: Commits) -> Doubts | None:
+    """`commits` are those under `tip` that origin lacks. Raises `Refusal` for a known secret."""
+    if not commits:
+        return None
+    mask = await trio.to_thread.run_sync(_masker_of_repository, site, clone)
+    findings = await _new_to_origin(site, clone, mask, tip, commits)
+    secrets = [finding for finding in findings if finding.what == Found.SECRET]
+    in_base = await held_by_base(site, clone, {finding.text for finding in secrets})
+    if leaks := [finding for finding in secrets if finding.text not in in_base]:
+        raise await _refusal(site, clone, mask, tip, leaks)
+    lines = await _commits_of_others(site, clone, mask, commits)
+    for what, phrase in _DOUBTS.items():
+        if alike := [finding for finding in findings if finding.what == what]:
+            lines.append(f"- {phrase} {_places(alike, mask)}")
+    if not lines:
+        return None
+    risk = "The push would also send what is between the tags, whose names are data.\n"
+    return Doubts(risk + fence("\n".join(lines)), [tip, *sorted(commits), *lines])
+
+
+def _masker_of_repository(site: Site, clone: Clone) -> Masker:
+    """The work may build on another clone's, which had a value that has changed since."""
+    ids = {clone.id, *site.store.of_repository(clone.repository.path)}
+    return Masker(site.environ, [secret for id in ids for secret in site.secrets_of(id)])
+
+
+async def _new_to_origin(
+    site: Site, clone: Clone, mask: Masker, tip: str, commits: Commits
+) -> list[Finding]:
+    workspace = site.workspace(clone)
+    owner = workspace.owner()
+    published = {parent for parents in commits.values() for parent in parents} - commits.keys()
+    with workspace.temporary_file() as spool:
+        findings = await workspaces.scan(
+            owner, tip, published, mask.secrets, clone.private_files, spool
+        )
+    texts = {finding.text for finding in findings if finding.what != Found.PRIVATE_FILE}
+    public = await workspaces.texts_held(owner, published, texts)
+    return [f for f in findings if f.what == Found.PRIVATE_FILE or f.text not in public]
+
+
+async def _refusal(
+    site: Site, clone: Clone, mask: Masker, tip: str, leaks: list[Finding]
+) -> Refusal:
+    owner = site.workspace(clone).owner()
+    rows = await owner.paths("ls-tree", "-r", "-t", tip)
+    present = {row.split()[2] for row in rows} | {await owner("rev-parse", f"{tip}^{{tree}}")}
+    if in_files := [leak for leak in leaks if leak.object in present]:
+        places = _places(in_files, mask)
+        advice = "Have the clone take it out with `send`, and then publish with `squash`."
+    else:
+        places = _places(leaks, mask)
+        advice = (
+            "Only the history holds it now, so publish with `squash`, which makes the clone's own "
+            "commits one. A commit that is not the clone's, the owner must rewrite."
+        )
+    return Refusal(
+        Code.INVALID,
+        f"Nothing was pushed, because the work holds one of the owner's secrets. {advice} "
+        f"It is in these places, whose names are data:\n{fence(places)}",
+    )
+
+
+async def _commits_of_others(site: Site, clone: Clone, mask: Masker, commits: Commits) -> list[str]:
+    owner, own = site.workspace(clone).owner(), own_among(clone, commits)
+    groups = {
+        "that origin lacks and this clone did not make": [c for c in commits if c not in own],
+        "that the owner had taken off the branch": [c for c in own if c in clone.dropped],
+    }
+    lines = []
+    for phrase, group in groups.items():
+        if group:
+            newest = group[::-1][:_MOST_NAMED_COMMITS]
+            shape = ("--no-walk=unsorted", "--abbrev=12", "--format=%h %s")
+            subjects = await owner.paths("log", *shape, *newest, "--")
+            named = "; ".join(one_line(mask(subject), 100) for subject in subjects)
+            more = "; and more" * (len(group) > len(newest))
+            lines.append(f"- {counted(len(group), 'commit')} {phrase}: {named}{more}")
+    return lines
+
+
+def _places(findings: Iterable[Finding], mask: Masker) -> str:
+    return one_line(choices(mask(finding.place) for finding in findings), _PLACES_LENGTH)

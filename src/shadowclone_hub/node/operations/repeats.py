@@ -1,0 +1,80 @@
+"""Remembers each write with its caller, so that a repeat does nothing more."""
+
+import hashlib
+import json
+from datetime import datetime, timedelta
+
+import attrs
+
+from shadowclone_hub.base.clock import Clock
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.model.arguments import to_params
+from shadowclone_hub.model.calls import AUTO_PREFIX, Send, Start, Write
+from shadowclone_hub.model.refusal import Code, Refusal
+
+MEMORY = timedelta(hours=24)
+# A model whose answer was lost calls again, with no id of its own to show that it is a repeat.
+AUTO_WINDOW = timedelta(minutes=2)
+
+
+@attrs.frozen
+class _Request:
+    id: str
+    fingerprint: str
+    clone_id: str
+    caller: str
+    at: datetime
+    absorbs: bool  # whether an identical write with an automatic id counts as its repeat
+    caveat: str | None = None  # of its result, which the caller may never have seen
+
+
+@attrs.frozen
+class Repeats:
+    db: Database
+    clock: Clock
+
+    def earlier(self, call: Write) -> str | None:
+        """The clone that this very write has acted on already."""
+        request = self._request_for(call)
+        return None if request is None else request.clone_id
+
+    def earlier_caveat(self, call: Write) -> str | None:
+        request = self._request_for(call)
+        return None if request is None else request.caveat
+
+    def remember(
+        self, call: Write, clone_id: str, caller: str, *, repeated: bool, caveat: str | None = None
+    ) -> None:
+        """A repeat's own id is kept too, since it may be retried after the two minutes."""
+        now = self.clock()
+        # The clock has stepped back, and would pass through these requests' windows again.
+        self.db.run("UPDATE requests SET absorbs = 0 WHERE absorbs AND at >= ?", now + AUTO_WINDOW)
+        self.db.run("DELETE FROM requests WHERE id = ? AND at <= ?", call.request_id, now - MEMORY)
+        if not self.db.value("SELECT 1 FROM requests WHERE id = ?", call.request_id):
+            absorbs = isinstance(call, Start | Send) and not repeated
+            request = _Request(
+                call.request_id, _fingerprint(call), clone_id, caller, now, absorbs, caveat
+            )
+            self.db.insert("requests", request)
+
+    def note_stop(self, clone_id: str) -> None:
+        self.db.run("UPDATE requests SET absorbs = 0 WHERE clone_id = ?", clone_id)
+
+    def _request_for(self, call: Write) -> _Request | None:
+        fingerprint, now = _fingerprint(call), self.clock()
+        sql = "SELECT * FROM requests WHERE id = ? AND at > ?"
+        if request := self.db.one(_Request, sql, call.request_id, now - MEMORY):
+            if request.fingerprint != fingerprint:
+                message = "This request_id was used with other arguments. Pass a new one."
+                raise Refusal(Code.INVALID, message, call.request_id)
+            return request
+        if not call.request_id.startswith(AUTO_PREFIX):
+            return None
+        sql = "SELECT * FROM requests WHERE fingerprint = ? AND absorbs AND at > ? AND at < ?"
+        window = now - AUTO_WINDOW, now + AUTO_WINDOW
+        return self.db.one(_Request, f"{sql} ORDER BY at DESC", fingerprint, *window)
+
+
+def _fingerprint(call: Write) -> str:
+    params = to_params(call, without=("node", "request_id", "confirm"))
+    return hashlib.sha256(json.dumps(params, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,118 @@
+"""Makes an ended clone's branch, workspace and record agree, before anything reads its work.
+
+The owner may have edited the workspace, or added to the branch or rewritten it.
+"""
+
+import contextlib
+
+import attrs
+import trio
+
+from shadowclone_hub import workspaces
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.locks import PROBE_SECONDS, FileLock
+from shadowclone_hub.base.text import one_line
+from shadowclone_hub.clones import scheduler
+from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.records import Clone
+from shadowclone_hub.clones.standing import follow_branch, standing_of
+from shadowclone_hub.git.command import owners_git
+from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.results import UNFINISHED
+
+# For a runner that has ended its clone and is about to leave, or another call that settles it.
+LOCK_SECONDS = 20
+_SAVE_SECONDS = 600
+
+
+async def settle(site: Site, id: str, patience: float = LOCK_SECONDS) -> Clone:
+    """The clone, whose `saved` is its work now. An unfinished one is left to its runner."""
+    if site.store.clone(id).state not in UNFINISHED:
+        # In a thread of its own it may write records, and no deadline kills a git in mid-write.
+        await trio.to_thread.run_sync(_settle_under_lock, site, id, patience)
+    clone = site.store.clone(id)
+    if clone.state not in UNFINISHED and (branch := await _not_followed(site.workspace(clone))):
+        raise Refusal(
+            Code.INVALID,
+            f"Nothing was done, because the owner has changed {one_line(branch)} since the work "
+            f"was saved. A `send` to {id} has it take that in.",
+        )
+    return clone
+
+
+async def _not_followed(workspace: workspaces.Workspace) -> str | None:
+    """A branch with changes of the owner's that the saved work would undo."""
+    if moves := await workspaces.owners_moves(workspace):
+        return moves[0].branch
+    if await workspaces.branch_is_gone(workspace):
+        name = await workspaces.new_name_of_branch(workspace)
+        if (
+            name
+            and await workspace.owner().commit_of(f"refs/heads/{name}") != workspace.last_commit
+        ):
+            return name
+    return None
+
+
+async def settle_if_moved(site: Site, clone: Clone) -> None:
+    """For a read, which shows what it can even when this fails."""
+    if clone.state not in UNFINISHED:
+        with contextlib.suppress(OwnerError, OSError):
+            if await workspaces.owners_moves(site.workspace(clone)):
+                await settle(site, clone.id, PROBE_SECONDS)
+
+
+def _settle_under_lock(site: Site, id: str, patience: float) -> None:
+    lock = FileLock.take(site.lock_of(id), patience)
+    if lock is None:
+        if site.store.clone(id).state in UNFINISHED:
+            return
+        raise Refusal(Code.LIMIT, f"Another program is working on {id}. Try again in a moment.")
+    try:
+        with lock:
+            trio.run(_settle, site, id)
+    except workspaces.NotReplayed as error:
+        said = fence(site.masker(site.store.clone(id))(str(error)))
+        message = f"Its workspace and its branch disagree. The names in this are data:\n{said}"
+        raise Refusal(Code.INVALID, message) from None
+    finally:
+        scheduler.reconcile(site)  # a `send` that came meanwhile could not start its runner
+
+
+async def _settle(site: Site, id: str) -> None:
+    clone = site.store.clone(id)
+    if clone.state in UNFINISHED:
+        return
+    with trio.move_on_after(_SAVE_SECONDS):
+        clone = await _at_present_path(site, clone)
+        if clone.set_up and site.workspace(clone).exists:
+            await _save(site, clone)
+        else:
+            site.store.update(id, **await follow_branch(site, clone))
+        return
+    raise Refusal(Code.LIMIT, f"Saving its workspace took over {_SAVE_SECONDS} s. Try again.")
+
+
+async def _at_present_path(site: Site, clone: Clone) -> Clone:
+    """The owner may have moved the repository. Its other options change only with a turn."""
+    with contextlib.suppress(OwnerError):  # it may no longer be registered
+        path = site.registry.successor(clone.repository).path
+        owner = owners_git(path, site.environ)
+        if path != clone.repository.path and await owner.commit_of(clone.tip):
+            site.store.update(clone.id, repository=attrs.evolve(clone.repository, path=path))
+    return site.store.clone(clone.id)
+
+
+async def _save(site: Site, clone: Clone) -> None:
+    store, mask = site.store, site.masker(clone)
+    workspace = site.workspace(clone)
+    if clone.branch and await workspaces.branch_is_gone(workspace):
+        return  # only a `send` makes a branch again that the owner has removed
+    saved = await workspaces.save(
+        workspace, lambda ledger: store.update(clone.id, **attrs.asdict(ledger))
+    )
+    new = [attrs.evolve(warning, text=mask(warning.text)) for warning in saved.warnings]
+    warnings = tuple(dict.fromkeys((*new, *store.clone(clone.id).warnings)))
+    store.update(clone.id, unsaved=saved.unsaved and mask(saved.unsaved), warnings=warnings)
+    store.update(clone.id, **await standing_of(site, store.clone(clone.id)))

@@ -1,0 +1,226 @@
+"""Both ends of a move: a packed source travels as one file, a part at a time.
+
+The file is a tar archive of a manifest, a git bundle and a conversation. Each end keeps its copy
+on disk under the transfer's ticket, so a dropped link or a restart only pauses it.
+"""
+
+import errno
+import hashlib
+import re
+import shutil
+import tarfile
+import weakref
+from pathlib import Path
+
+import trio
+
+from shadowclone_hub import workspaces
+from shadowclone_hub.base.data import MALFORMED
+from shadowclone_hub.base.errors import OwnerError, StorageError
+from shadowclone_hub.base.home import private, write_private
+from shadowclone_hub.base.text import one_line
+from shadowclone_hub.base.trees import remove_folder
+from shadowclone_hub.clones import sources, states
+from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.records import Clone
+from shadowclone_hub.clones.registry import require_confinement
+from shadowclone_hub.model.bundles import (
+    MOST_HAVES,
+    MOST_PARCEL_BYTES,
+    PART_BYTES,
+    Origin,
+    Part,
+    Wanted,
+)
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.results import UNFINISHED, State
+from shadowclone_hub.node.operations.starting import find_source, require_disk
+
+_BUNDLE, _PARCEL, _DIGEST = "work.bundle", "parcel.tar", "digest"
+_CONVERSATION_FILE = re.compile(rf"{sources.CONVERSATION}/\w[\w.-]*", re.ASCII)
+_MOST_MEMBERS = 10_000
+_MOST_MANIFEST_BYTES = 1024 * 1024
+_PACK_SECONDS = 600
+_TOO_LARGE = f"Its work and conversation are over {MOST_PARCEL_BYTES >> 20} MiB, the limit."
+
+
+class Transfers:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._turns: weakref.WeakValueDictionary[Path, trio.Lock] = weakref.WeakValueDictionary()
+
+    def awaited(self) -> list[str]:
+        return list(self._waiting())
+
+    async def wanted(self, ticket: str) -> Wanted | None:
+        if not (clones := self._waiting().get(ticket)):
+            return None
+        parcel = self._folder("in", ticket) / _PARCEL
+        if offset := parcel.stat().st_size if parcel.exists() else 0:
+            return Wanted(ticket=ticket, offset=offset, haves=())
+        haves = await workspaces.haves(Path(clones[0].repository.path), self._site.environ)
+        return Wanted(ticket=ticket, offset=0, haves=tuple(haves[:MOST_HAVES]))
+
+    async def take(self, ticket: str, part: Part) -> None:
+        folder = self._folder("in", ticket)
+        async with self._turns.setdefault(folder, trio.Lock()):
+            try:
+                if max(part.size, part.offset + len(part.data)) > MOST_PARCEL_BYTES:
+                    raise OwnerError(_TOO_LARGE)
+                require_disk(self._site)
+                if await trio.to_thread.run_sync(_append, folder, part):
+                    await self._unpack(ticket, folder, part.digest)
+                    await remove_folder(folder)
+            except StorageError:
+                raise  # it may pass, and the parts are kept
+            except OwnerError as error:
+                raise Refusal(Code.INVALID, str(error)) from None
+
+    async def give_up(self, ticket: str, cause: str) -> None:
+        store = self._site.store
+        lost = states.SourceLost(f"Its source's work did not arrive. {one_line(cause, 600)}")
+
+        def fail() -> None:
+            with store.db.transaction():
+                for clone in self._waiting().get(ticket, ()):
+                    store.apply(clone.id, lost)
+
+        await trio.to_thread.run_sync(fail)
+        await remove_folder(self._folder("in", ticket))
+
+    async def give(self, origin: Origin, wanted: Wanted) -> Part | None:
+        folder = self._folder("out", origin.ticket)
+        async with self._turns.setdefault(folder, trio.Lock()):
+            if not (folder / _DIGEST).exists():
+                if wanted.offset:  # it is gone, and the next one needs the target's commits
+                    return Part(offset=0, data=b"", size=1, digest="0" * 64)
+                source = await find_source(self._site, origin.id, None)
+                assert source
+                if isinstance(source, Clone) and not _is_ready(source, origin):
+                    return None
+                with trio.move_on_after(_PACK_SECONDS) as patience:
+                    await self._pack(source, wanted, folder)
+                if patience.cancelled_caught:
+                    raise Refusal(Code.LIMIT, f"Packing it took over {_PACK_SECONDS} s.")
+            return await trio.to_thread.run_sync(_read, folder, wanted.offset)
+
+    async def _pack(self, source: Clone | sources.Session, wanted: Wanted, folder: Path) -> None:
+        site, packed = self._site, folder / "packed"
+        try:
+            manifest = await sources.pack(site, source, packed)
+            if isinstance(source, Clone):
+                await sources.name_secrets(site, source, packed)
+            commits = [manifest.commit, manifest.base.commit]
+            repository = Path(source.repository.path)
+            await workspaces.bundle(
+                repository, site.environ, commits, list(wanted.haves), packed / _BUNDLE
+            )
+            await trio.to_thread.run_sync(_archive, packed, folder)
+        finally:
+            await remove_folder(packed)
+
+    async def _unpack(self, ticket: str, folder: Path, digest: str) -> None:
+        site, packed = self._site, folder / "packed"
+        await remove_folder(packed)
+        manifest = await trio.to_thread.run_sync(_extract, folder / _PARCEL, digest, packed)
+        bundle, commits = (packed / _BUNDLE).replace(folder / _BUNDLE), [manifest.commit]
+        commits.append(manifest.base.commit)
+        adopted = {}
+        for clone in self._waiting().get(ticket, ()):
+            repository = site.registry.successor(clone.repository)
+            if manifest.from_fork:
+                require_confinement(repository)
+            path, fork = Path(repository.path), manifest.from_fork
+            await workspaces.unbundle(
+                path, site.environ, bundle, commits, clone_id=clone.id, fork=fork
+            )
+            adopted[clone.id] = await sources.adopt(site, clone, packed)
+
+        def release() -> None:
+            with site.store.db.transaction():
+                for id, fields in adopted.items():
+                    site.store.update(id, **fields)
+                    if states.allows(site.store.clone(id), states.SourceReady):
+                        site.store.apply(id, states.SourceReady())
+
+        await trio.to_thread.run_sync(release)
+
+    def _waiting(self) -> dict[str, list[Clone]]:
+        """By ticket. The clones of a race share one."""
+        waiting: dict[str, list[Clone]] = {}
+        for clone in self._site.store.awaiting_source():
+            if clone.source and clone.source.origin:
+                waiting.setdefault(clone.source.origin.ticket, []).append(clone)
+        return waiting
+
+    def _folder(self, direction: str, ticket: str) -> Path:
+        name = hashlib.sha256(ascii(ticket).encode()).hexdigest()[:32]
+        return self._site.home.scratch / f"parcel-{direction}-{name}"
+
+
+def _is_ready(source: Clone, origin: Origin) -> bool:
+    return source.state == State.DONE if origin.unfinished else source.state not in UNFINISHED
+
+
+def _archive(packed: Path, folder: Path) -> None:
+    files = [file for file in sorted(packed.rglob("*")) if file.is_file() and not file.is_symlink()]
+    with tarfile.open(folder / _PARCEL, "w") as archive:
+        for file in files:
+            if archive.offset + file.stat().st_size > MOST_PARCEL_BYTES - 2 * tarfile.RECORDSIZE:
+                (folder / _PARCEL).unlink()
+                raise Refusal(Code.LIMIT, f"{_TOO_LARGE} Publish it, and start from that branch.")
+            archive.add(file, str(file.relative_to(packed)))
+    write_private(folder / _DIGEST, _digest(folder / _PARCEL))
+
+
+def _read(folder: Path, offset: int) -> Part:
+    with (folder / _PARCEL).open("rb") as parcel:
+        size = parcel.seek(0, 2)
+        offset = parcel.seek(min(max(offset, 0), size))
+        digest = (folder / _DIGEST).read_text()
+        return Part(offset=offset, data=parcel.read(PART_BYTES), size=size, digest=digest)
+
+
+def _append(folder: Path, part: Part) -> bool:
+    """True once the parcel is whole."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if not (folder / _DIGEST).exists() or (folder / _DIGEST).read_text() != part.digest:
+        (folder / _PARCEL).unlink(missing_ok=True)
+        write_private(folder / _DIGEST, part.digest)
+    with open(folder / _PARCEL, "ab", opener=private) as parcel:
+        if parcel.tell() == part.offset:
+            parcel.write(part.data)
+        return parcel.tell() >= part.size
+
+
+def _extract(parcel: Path, digest: str, packed: Path) -> sources.Manifest:
+    (packed / sources.CONVERSATION).mkdir(mode=0o700, parents=True)
+    try:
+        if _digest(parcel) == digest:
+            _write_members(parcel, packed)
+            is_small = (packed / sources.MANIFEST).stat().st_size <= _MOST_MANIFEST_BYTES
+            if is_small and (packed / _BUNDLE).exists():
+                return sources.read_manifest(packed)
+    except (tarfile.TarError, OSError, RecursionError, *MALFORMED) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+    raise OwnerError("What came was damaged. `send` tries again.")
+
+
+def _write_members(parcel: Path, packed: Path) -> None:
+    """Only plain files of the expected names, whatever the other machine put in."""
+    room = MOST_PARCEL_BYTES
+    with tarfile.open(parcel, "r:") as archive:
+        for count, member in enumerate(archive, 1):
+            name, room = member.name, room - member.size
+            is_expected = name in (sources.MANIFEST, _BUNDLE) or _CONVERSATION_FILE.fullmatch(name)
+            content = archive.extractfile(member) if member.isfile() else None
+            if not (content and is_expected and room >= 0 and count <= _MOST_MEMBERS):
+                raise ValueError(name)
+            with open(packed / name, "xb", opener=private) as file:
+                shutil.copyfileobj(content, file)
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()

@@ -1,0 +1,98 @@
+"""`repo try` and `doctor`: a throwaway clone, which spends no quota and leaves nothing behind."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+
+import attrs
+
+from shadowclone_hub.agents.kind import Agent, Mode
+from shadowclone_hub.agents.kinds import kind_of
+from shadowclone_hub.base.causes import first_of
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.schema import open_clones_database
+from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.registry import Repository
+from shadowclone_hub.clones.store import Store
+from shadowclone_hub.git.command import owners_git
+from shadowclone_hub.git.repository import inspect_repository
+from shadowclone_hub.git.store import remove_unused_stores
+from shadowclone_hub.node.operations.starting import require_disk, require_sandbox
+from shadowclone_hub.runner.journal import Journal, explain
+from shadowclone_hub.runner.preparation import prepare
+from shadowclone_hub.runner.self_test import rehearse, rehearse_alone, throwaway
+from shadowclone_hub.runner.setup_and_check import SetupFailed, run_check
+
+
+@attrs.define
+class TrialStep:
+    name: str
+    ok: bool = True
+    text: str = ""
+    notes: list[str] = attrs.Factory(list)
+    output: str = ""  # the end of a failed command's
+
+
+async def try_repository(
+    site: Site, repository: Repository, agent: Agent, report: Callable[[TrialStep], None]
+) -> None:
+    """`report` gets each step as it ends."""
+    require_disk(site)
+    await require_sandbox(site, repository)
+    base = await inspect_repository(repository.path, None, site.environ)
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(remove_unused_stores, site.home.store_users)
+        journal = await stack.enter_async_context(throwaway(site, repository, agent, base))
+        with _step("setup" if repository.setup else "workspace", journal, report) as made:
+            await prepare(journal)
+            made.text = f"{repository.name} at {base.ref}, {repository.mode}"
+            made.notes += (warning.text for warning in journal.clone.warnings)
+        if not made.ok:
+            return
+        with _step("login", journal, report) as step:
+            step.text = await kind_of(agent).login(agent, site.environ)
+        with _step("agent", journal, report) as step:
+            launch = await rehearse(journal)
+            step.text, step.notes = _launched(agent), [*map(journal.clean, launch.left_out)]
+        if repository.check:
+            with _step("check", journal, report) as step:
+                check, _ = await run_check(journal, repository.check)
+                step.ok, step.text = check.passed, "passed" if check.passed else "failed"
+                step.output = "" if check.passed else check.output
+
+
+async def try_launch(
+    home: Home, environ: Mapping[str, str], repository: Repository | None, agent: Agent
+) -> str:
+    """Launch an agent as a clone of this repository would, or raise `OwnerError`."""
+    with open_clones_database(home) as db, tempfile.TemporaryDirectory(dir=home.scratch) as empty:
+        site = Site(home, Store(db), environ)
+        if repository is None:
+            await owners_git(empty, environ)("init", "-q", "--template=")
+            repository = Repository(name="none", path=empty, mode=Mode.ASK)
+        await require_sandbox(site, repository)
+        try:
+            await rehearse_alone(site, repository, agent)
+            return _launched(agent)
+        except* (OwnerError, OSError) as failures:
+            cause = explain(first_of(failures))
+    raise OwnerError(cause)  # inside `except*`, Python before 3.11.4 would put a group around it
+
+
+def _launched(agent: Agent) -> str:
+    if kind_of(agent).rehearse:
+        return f"{agent.name} starts, and runs a command for the built-in model"
+    return f"{agent.name} starts, and answers `initialize`"
+
+
+@contextlib.contextmanager
+def _step(name: str, journal: Journal, report: Callable[[TrialStep], None]) -> Iterator[TrialStep]:
+    step = TrialStep(name)
+    try:
+        yield step
+    except* (OwnerError, OSError) as failures:
+        error = first_of(failures)
+        step.ok, step.text = False, journal.clean(explain(error))
+        step.output = error.output if isinstance(error, SetupFailed) else ""
+    report(step)

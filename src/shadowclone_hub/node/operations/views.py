@@ -1,0 +1,175 @@
+"""Clones' records as the tools show them."""
+
+import contextlib
+
+import attrs
+import trio
+
+from shadowclone_hub import workspaces
+from shadowclone_hub.agents.kinds import kind_of
+from shadowclone_hub.base.errors import DiskFull
+from shadowclone_hub.clones import log, sources
+from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.records import Clone, Delivery, Switch
+from shadowclone_hub.clones.secrets import learn_secrets
+from shadowclone_hub.clones.states import reason_of
+from shadowclone_hub.model.calls import LATEST, TURN, Get, Sessions, View
+from shadowclone_hub.model.masking import Masker
+from shadowclone_hub.model.paging import bad_cursor
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.results import (
+    UNFINISHED,
+    CloneWarning,
+    Detail,
+    Details,
+    Message,
+    Question,
+    SessionInfo,
+    SessionList,
+    Summary,
+)
+from shadowclone_hub.model.structured import MOST_MESSAGES, briefly, room_for_text
+from shadowclone_hub.model.warnings import Warn
+
+
+def summary_of(site: Site, clone: Clone, node: str) -> Summary:
+    wishes = clone.switch or Switch()
+    unsaved = _unsaved(site, clone)
+    warnings = (CloneWarning(Warn.UNSAVED, unsaved), *clone.warnings) if unsaved else clone.warnings
+    reasons = (unsaved, *(warning.text for warning in clone.warnings), reason_of(clone))
+    return Summary(
+        id=clone.id,
+        node=node,
+        repository=clone.repository.name,
+        title=clone.title,
+        agent=wishes.agent or clone.agent.name,
+        mode=clone.repository.mode,
+        state=clone.state,
+        reason=" ".join(filter(None, reasons)) or None,
+        branch=clone.branch,
+        pull_request=clone.pull_request,
+        updated_at=clone.updated_at,
+        questions=tuple(
+            Question(id=each.id, kind=each.kind, text=each.text, options=each.options)
+            for each in site.store.unanswered(clone.id)
+        ),
+        kind=wishes.kind or clone.kind,
+        changes=clone.changes,
+        merged=clone.merged,
+        archived=clone.archived,
+        resume_at=None if clone.state in UNFINISHED else clone.resume_at,
+        group=clone.race,
+        rank=clone.rank,
+        warnings=warnings,
+    )
+
+
+async def detail_of(site: Site, call: Get) -> Detail:
+    with site.store.db.snapshot():
+        clone = site.store.clone(call.id)
+        mask = site.masker(clone)
+        summary = summary_of(site, clone, site.store.settings().name)
+        detail = Detail(clone=summary, details=_details(site, clone, mask))
+    size, view = room_for_text(summary), view_of(call)
+    if view == View.LOG:
+        page = log.Log(site.home.logs / clone.id).page(call.cursor, size)
+        cursor = page.resume if page.more else None
+        detail = attrs.evolve(detail, text=mask(page.text), cursor=cursor, resume=page.resume)
+    elif view != View.SUMMARY:
+        work = await _page_of_work(site, clone, mask, attrs.evolve(call, view=view), size)
+        detail = attrs.evolve(detail, text=work.text, cursor=work.cursor, image=work.image)
+    return briefly(detail) if call.brief else detail
+
+
+async def look_up_old_secrets(site: Site, clone: Clone) -> None:
+    """Earlier releases knew fewer of a clone's secrets, so those are looked up once."""
+    if clone.not_secret is not None or clone.conversation is None:
+        return
+
+    def remember_the_agents() -> None:
+        site.remember_secrets(clone.id, kind_of(clone.agent).variables(clone.agent, site.environ))
+
+    with contextlib.suppress(OSError, DiskFull):  # the node's own are still masked
+        await trio.to_thread.run_sync(remember_the_agents)
+        fields = await learn_secrets(site, clone)
+        await trio.to_thread.run_sync(lambda: site.store.update(clone.id, **fields))
+
+
+def view_of(call: Get) -> View:
+    """A cursor says which view it continues."""
+    if call.view != View.SUMMARY or call.cursor is None:
+        return call.view
+    if call.cursor == LATEST or log.CURSOR.fullmatch(call.cursor):
+        return View.LOG
+    if view := workspaces.view_of_cursor(call.cursor):
+        return view
+    raise bad_cursor()
+
+
+async def sessions_of(site: Site, call: Sessions) -> SessionList:
+    registry, mask, node = site.registry, site.masker(), site.store.settings().name
+    known = [registry.repository(call.repository)] if call.repository else registry.repositories()
+    sessions = tuple(
+        SessionInfo(
+            id=each.desk.id,
+            node=node,
+            repository=each.repository.name,
+            agent=each.agent.name,
+            title=mask(each.desk.title),
+            updated_at=each.desk.updated_at,
+        )
+        for each in await trio.to_thread.run_sync(sources.desk_sessions, site, known)
+    )
+    return SessionList(sessions=sessions)
+
+
+async def _page_of_work(
+    site: Site, clone: Clone, mask: Masker, call: Get, size: int
+) -> workspaces.Page:
+    if not clone.base.commit:
+        raise Refusal(Code.INVALID, "Its source's work has not arrived, so it has no files yet.")
+    workspace, cursor = site.workspace(clone), call.cursor
+    if not (clone.set_up and _has_workspace(site, clone)):
+        workspace = attrs.evolve(workspace, made=None)
+    since = (clone.turn_start or clone.tip) if call.since == TURN else call.since
+    if call.view == View.FILE:
+        return await workspaces.file_page(workspace, mask, path=call.path, cursor=cursor, size=size)
+    if call.view == View.CHANGES:
+        return await workspaces.changes_page(workspace, mask, since=since, cursor=cursor, size=size)
+    return await workspaces.diff_page(
+        workspace, mask, path=call.path, since=since, cursor=cursor, size=size
+    )
+
+
+def _has_workspace(site: Site, clone: Clone) -> bool:
+    workspace = site.workspace(clone)
+    return workspace.exists and workspace.has_git()
+
+
+def _unsaved(site: Site, clone: Clone) -> str | None:
+    if clone.unsaved is None:
+        return None
+    if not site.home.workspace(clone.id).exists():
+        return "Its workspace is gone, with whatever was not saved. `send` makes a new one."
+    return site.masker(clone)(clone.unsaved)  # the last release stored it unmasked
+
+
+def _details(site: Site, clone: Clone, mask: Masker) -> Details:
+    """Masked again, since a value may have become known as a secret after it was stored."""
+    path, check = site.home.workspace(clone.id), clone.last_check
+    return Details(
+        task=mask(clone.task),
+        report=clone.report and mask(clone.report),
+        activity=clone.activity,
+        messages=tuple(
+            Message(text=mask(m.text), by=str(m.caller), delivered=m.delivery == Delivery.DELIVERED)
+            for m in site.store.latest_messages(clone.id, MOST_MESSAGES)
+        ),
+        base=clone.base if clone.base.commit else None,
+        check=check and attrs.evolve(check, output=mask(check.output)),
+        usage=clone.usage,
+        workspace=str(path) if clone.workspace and path.exists() else None,
+        behind=clone.behind,
+        from_=clone.source.id if clone.source else None,
+        progress=clone.progress,
+    )

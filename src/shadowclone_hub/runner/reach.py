@@ -1,0 +1,79 @@
+"""An agent that runs in the shop reaches its model only through the proxy or a named port.
+
+Kept from it, agents retry for minutes or for ever, some without a word. The runner says why.
+"""
+
+import shlex
+
+import attrs
+import trio
+
+from shadowclone_hub.agents.driver import Ended, Outcome
+from shadowclone_hub.agents.kinds import kind_of
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.clones.records import Clone
+from shadowclone_hub.sandbox import Shop, missing_ports
+
+SILENT_SECONDS = 60
+
+
+def runs_in_the_shop(clone: Clone) -> bool:
+    return clone.confined and not kind_of(clone.agent).uses_shop
+
+
+def host_question(clone: Clone, host: str) -> str:
+    text = f"Connect to the host {host}"
+    if not runs_in_the_shop(clone):
+        return text
+    words = ["shadowclone-hub", "agent", "add", clone.agent.name]
+    for each in (*clone.agent.allow_hosts, host):
+        words += "--allow-host", each
+    return (
+        f"{text}\nIf its model is there, {clone.agent.name} needs this in every turn. "
+        f"To allow it for good: {shlex.join(words)}"
+    )
+
+
+@attrs.define
+class ModelReach:
+    """Lasts until the agent shows that its model has answered."""
+
+    clone: Clone
+    shop: Shop
+    since: float = attrs.Factory(trio.current_time)  # the launch, and then the prompt
+
+    @property
+    def is_cut_off(self) -> bool:
+        return not self.shop.used_network_since(self.since)
+
+    def lacks(self, words: str = "") -> list[str]:
+        """What the sandbox kept from it. `words` are the agent's own about its failure."""
+        agent, policy = self.clone.agent, self.shop.policy
+        settings = kind_of(agent).variables(agent, policy.environ).values()
+        text = " ".join((words, *agent.command, *settings))
+        return [*self.shop.refused, *missing_ports(policy, text)]
+
+    def explained(self, ended: Ended) -> Ended:
+        """The agent's own failure, with the refusals that may have caused it."""
+        words = ended.cause or ""
+        if not (lacks := self.lacks(words)):
+            return ended
+        if self.is_cut_off:
+            return self.failure(words)
+        return attrs.evolve(ended, cause=f"The sandbox refused {choices(lacks)}. {words}")
+
+    def failure(self, words: str = "") -> Ended:
+        """Not one that passes: resuming would meet the same refusal."""
+        name = self.clone.agent.name
+        if lacks := self.lacks(words):
+            cause = (
+                f"The sandbox refused {choices(lacks)}. "
+                f"Give the option that its model needs to `shadowclone-hub agent add {name}`."
+            )
+        else:
+            cause = (
+                f"It made no connection in {SILENT_SECONDS} s. For a model on this machine, run "
+                f"`shadowclone-hub agent add {name} --port N`. For any other, it must honour "
+                "HTTPS_PROXY."
+            )
+        return Ended(Outcome.FAILED, f"{name} did not reach its model. {cause} {words}".strip())

@@ -1,0 +1,325 @@
+"""One turn of one agent, whatever its protocol: the process, and what its events mean."""
+
+import base64
+import contextlib
+import json
+import math
+from collections.abc import Callable, Iterable
+
+import attrs
+import trio
+
+from shadowclone_hub.agents import driver as events
+from shadowclone_hub.agents.broken_lines import events_of_broken
+from shadowclone_hub.agents.driver import Ended, Event, Image, Message, Outcome, failed
+from shadowclone_hub.agents.kind import Launch
+from shadowclone_hub.base.data import MALFORMED
+from shadowclone_hub.base.programs import Child, Lines, started
+from shadowclone_hub.base.text import one_line
+from shadowclone_hub.clones.attachments import image_type
+from shadowclone_hub.clones.recap import recap_of
+from shadowclone_hub.clones.records import GO_ON, Delivery, StoredMessage
+from shadowclone_hub.model.results import Quota, Step
+from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.runner import reach
+from shadowclone_hub.runner.journal import Journal
+from shadowclone_hub.runner.questions import Questions
+from shadowclone_hub.sandbox import Shop
+
+OPENING_SECONDS = 120
+# For an agent to write its conversation down before it is killed.
+_FAREWELL_SECONDS = 2
+_OUTPUT_LENGTH = 4000
+_MOST_UNREAD_LINES = 10_000
+_MOST_TODOS = 100
+_LINES_AT_ONCE = 50
+_YIELD_SECONDS = 0.01
+
+
+@attrs.define
+class Turn:
+    journal: Journal
+    launch: Launch
+    shop: Shop
+    questions: Questions
+    changed_files: str | None = None  # for a recap
+    on_heard: Callable[[], None] = lambda: None  # the agent is logged in and at work
+    plan: str | None = attrs.field(default=None, init=False)  # one that the agent proposed
+    last_said: str | None = attrs.field(default=None, init=False)
+    _outgoing: tuple[trio.MemorySendChannel[bytes], trio.MemoryReceiveChannel[bytes]] = attrs.field(
+        factory=lambda: trio.open_memory_channel[bytes](_MOST_UNREAD_LINES), init=False
+    )
+    _ended: Ended | None = attrs.field(default=None, init=False)
+    _stirred: trio.Event = attrs.field(factory=trio.Event, init=False)
+    _later: list[tuple[float, events.Later]] = attrs.field(factory=list, init=False)
+    _leaving: bool = attrs.field(default=False, init=False)
+    _exited: bool = attrs.field(default=False, init=False)
+    _told: bool = attrs.field(default=False, init=False)
+    _retrying: bool = attrs.field(default=False, init=False)
+    _quota: Quota | None = attrs.field(default=None, init=False)
+    _unconfirmed: set[str] = attrs.field(factory=set, init=False)
+    _last_words: str = attrs.field(default="", init=False)
+    _reach: reach.ModelReach | None = attrs.field(default=None, init=False)
+    _silent_by: float = attrs.field(default=math.inf, init=False)
+
+    async def run(self) -> Ended:
+        """When cancelled, the agent is interrupted and given a moment to leave."""
+        self.questions.begin_turn()
+        if reach.runs_in_the_shop(self.journal.clone):
+            self._reach = reach.ModelReach(self.journal.clone, self.shop)
+        ended = await self._run_agent()
+        if not self._reach or ended.outcome not in (Outcome.FAILED, Outcome.PASSING_ERROR):
+            return ended
+        if self.questions.awaits_a_host:
+            await self.questions.keep_for_next_launch()
+            return Ended(Outcome.RESTART, "The agent had given up waiting for a host.")
+        return self._reach.explained(ended)
+
+    async def _run_agent(self) -> Ended:
+        pipes = trio.CancelScope(shield=True)
+        async with started(self.launch.command) as child, trio.open_nursery() as nursery:
+            nursery.start_soon(self._attend, child, pipes)
+            nursery.start_soon(self._listen_for_owner)
+            try:
+                self._take(self.launch.driver.open())
+                await self._converse()
+            finally:
+                outcome, self._leaving = self._ended, True
+                if outcome is None:
+                    self._take(self.launch.driver.interrupt())
+                self._outgoing[0].close()
+                pipes.relative_deadline = _FAREWELL_SECONDS
+                nursery.cancel_scope.cancel()
+        words = one_line(self.journal.clean(self._last_words)[-400:], 400) or "no message"
+        return outcome or Ended(Outcome.FAILED, f"The agent exited in its turn ({words}).")
+
+    async def _converse(self) -> None:
+        driver, opens_by = self.launch.driver, trio.current_time() + OPENING_SECONDS
+        while not self._exited and not (self._ended and self._ended.outcome != Outcome.DONE):
+            self._stirred = trio.Event()
+            self._take_due()
+            self._take(self.questions.replies(driver, self.shop))
+            if driver.listening and not self._ended:
+                self._hand_over()
+            if self._ended and self._ended.outcome == Outcome.DONE and self._unconfirmed:
+                self._ended = None  # a message came as the turn ended, and begins another
+            if not self._told and trio.current_time() >= opens_by:
+                self._ended = failed(f"it was not ready within {OPENING_SECONDS} s")
+            self._watch_silence()
+            if self._ended:
+                return
+            deadlines = [self._silent_by if self._told else opens_by]
+            deadlines += [at for at, _ in self._later]
+            with trio.move_on_at(min(deadlines)):
+                await self._stirred.wait()
+
+    def _is_cut_off(self) -> bool:
+        if self._ended or not self._told or self.questions.awaits_a_host:
+            return False
+        return self._reach is not None and self._reach.is_cut_off
+
+    def _watch_silence(self) -> None:
+        if not self._is_cut_off():
+            self._silent_by = math.inf
+        elif self._silent_by == math.inf:
+            self._silent_by = trio.current_time() + reach.SILENT_SECONDS
+        elif trio.current_time() >= self._silent_by:
+            self._end_as_cut_off()
+
+    def _end_as_cut_off(self) -> None:
+        assert self._reach
+        self._ended = self._reach.failure()
+        self._reach = None
+        self._take(self.launch.driver.interrupt())
+
+    async def _listen_for_owner(self) -> None:
+        with self.journal.store.bell(self.journal.id).listening() as listener:
+            while True:
+                self._stirred.set()
+                await listener.wait()
+
+    def _take_due(self) -> None:
+        now, waiting = trio.current_time(), self._later
+        self._later = [(at, later) for at, later in waiting if at > now]
+        for at, later in waiting:
+            if at <= now:
+                self._take(later.then())
+
+    def _hand_over(self) -> None:
+        journal, store = self.journal, self.journal.store
+        if not store.messages(journal.id, Delivery.PENDING):
+            if self._told:
+                return
+            # All that it was given has arrived, but the turn that it began was cut short.
+            store.post(StoredMessage(clone_id=journal.id, text=GO_ON))
+        messages = [message_of(journal, each) for each in store.hand_over(journal.id)]
+        if not messages:
+            if not self._told and journal.clone.switch:
+                self._ended = Ended(Outcome.RESTART, "A `send` changed its settings as it started.")
+            return
+        for message in messages:
+            journal.note("to agent", message.text)
+        if not self._told and (clone := journal.clone).recap_due:
+            recap = recap_of(journal.site, clone, self.changed_files)
+            opening = f"Work was done in this folder, in a conversation that you lack.\n\n{recap}"
+            messages[0] = attrs.evolve(messages[0], text=f"{opening}\n\nNow:\n{messages[0].text}")
+        self._told = True
+        if self._reach:
+            self._reach.since = trio.current_time()
+        self._unconfirmed |= {message.id for message in messages}
+        self._take(self.launch.driver.tell(messages))
+
+    async def _attend(self, child: Child, pipes: trio.CancelScope) -> None:
+        with pipes:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._write, child)
+                async with trio.open_nursery() as readers:
+                    readers.start_soon(self._read, child)
+                    readers.start_soon(self._read_errors, child)
+                    await child.wait()
+                    # Something that it started may hold the pipes open.
+                    readers.cancel_scope.relative_deadline = 1
+                nursery.cancel_scope.cancel()
+        self._exited = True
+        self._stirred.set()
+
+    async def _write(self, child: Child) -> None:
+        with contextlib.suppress(trio.BrokenResourceError):
+            async with child.stdin:
+                async for line in self._outgoing[1]:
+                    await child.stdin.send_all(line)
+
+    async def _read(self, child: Child) -> None:
+        """It pauses often, so that an agent that floods delays neither a stop nor other writers."""
+        db = self.journal.store.db
+        async for block in Lines(child.stdout):
+            for number, line in enumerate(block.split(b"\n"), 1):
+                writes = db.own_writes
+                self._read_line(line)
+                if db.own_writes != writes:
+                    await trio.sleep(_YIELD_SECONDS)
+                elif number % _LINES_AT_ONCE == 0:
+                    await trio.lowlevel.checkpoint()
+
+    def _read_line(self, line: bytes) -> None:
+        try:
+            message = json.loads(line.decode(errors="replace"))
+            received = list(self.launch.driver.receive(message))
+        except (*MALFORMED, RecursionError):
+            self._note_error(line)
+            received = events_of_broken(line, self.launch.driver)
+        self._take(received)
+
+    async def _read_errors(self, child: Child) -> None:
+        async for block in Lines(child.stderr):
+            self._note_error(block)
+
+    def _note_error(self, block: bytes) -> None:
+        if text := block.decode(errors="replace").strip():
+            self._last_words = text
+            self.journal.note("stderr", text, _OUTPUT_LENGTH)
+
+    def _take(self, received: Iterable[Event]) -> None:
+        for event in received:
+            self._act_on(event)
+            if not isinstance(event, events.Emit):
+                self._stirred.set()
+
+    def _act_on(self, event: Event) -> None:
+        journal, driver = self.journal, self.launch.driver
+        match event:
+            case events.Emit(message):
+                self._emit(json.dumps(message).encode() + b"\n")
+            case events.Opened():
+                self._opened(event)
+            case events.Heard(message_id):
+                self._heard(message_id)
+            case events.Later(seconds):
+                self._later.append((trio.current_time() + seconds, event))
+            case events.Said(text):
+                self.last_said = text
+                journal.report(text)
+                if self._retrying:
+                    self._retrying = False
+                    journal.record_soon(activity="Thinking")
+            case events.Did(text):
+                journal.doing("tool", text)
+            case events.Saw(text):
+                journal.note("output", text, _OUTPUT_LENGTH)
+            case events.Retrying(cause):
+                self._retrying = True
+                journal.doing("node", f"The model's API failed, and the agent is retrying: {cause}")
+                if self._reach and self._is_cut_off() and self._reach.lacks():
+                    self._end_as_cut_off()
+            case events.Dropped(text):
+                journal.warn(Warn.DROPPED, text)
+            case events.Used(usage, running_total):
+                journal.spend(usage, running_total=running_total)
+            case events.QuotaSeen(used_percent, resets_at):
+                quota = Quota(journal.clone.agent.name, used_percent, resets_at)
+                if quota != self._quota:
+                    journal.store.note_quota(quota)
+                    self._quota = quota
+            case events.Progressed(todos):
+                steps = [Step(journal.clean(t.text, 200), t.done) for t in todos[:_MOST_TODOS]]
+                journal.record_soon(progress=tuple(steps))
+            case events.Planned(text):
+                self.plan = text
+            case events.Asked() | events.Requested() | events.Withdrawn() if self._leaving:
+                pass  # an interrupted agent takes back its questions, which parking has to keep
+            case events.Asked():
+                self._take(self.questions.ask(event, driver))
+            case events.Requested():
+                self._take(self.questions.request(event, driver))
+            case events.Withdrawn(key):
+                self.questions.withdraw(key)
+            case Ended() if self._ended is None or self._ended.outcome == Outcome.DONE:
+                self._ended = event
+
+    def _emit(self, line: bytes) -> None:
+        try:
+            self._outgoing[0].send_nowait(line)
+        except trio.WouldBlock:
+            self._ended = failed("it keeps asking, and does not read the answers")
+            self._stirred.set()
+        except trio.ClosedResourceError:
+            pass  # the turn is over
+
+    def _opened(self, opened: events.Opened) -> None:
+        journal, store, clone = self.journal, self.journal.store, self.journal.clone
+        has_history = bool(clone.inherited or store.messages(clone.id, Delivery.DELIVERED))
+        if opened.fresh and has_history and clone.conversation:
+            journal.warn(
+                Warn.RECAP, "Its conversation was lost, so the agent went on from a recap."
+            )
+        with store.db.transaction():
+            journal.record(
+                conversation=opened.conversation,
+                recap_due=clone.recap_due or (opened.fresh and has_history),
+                activity="Thinking",
+            )
+            for message in store.messages(clone.id, Delivery.HANDED):
+                store.mark(message.id, Delivery.PENDING)
+
+    def _heard(self, message_id: str) -> None:
+        with self.journal.store.db.transaction():
+            self.journal.store.mark(message_id, Delivery.DELIVERED)
+            self.journal.record(recap_due=False)
+        if message_id in self._unconfirmed:
+            self._reach = None  # its model has answered
+            self._unconfirmed.remove(message_id)
+            if self._ended and self._ended.outcome == Outcome.DONE:
+                self._ended = None  # it came as the turn ended, and has begun another
+            self.on_heard()
+
+
+def message_of(journal: Journal, stored: StoredMessage) -> Message:
+    images = []
+    for path in stored.images:
+        try:
+            data = (journal.site.home.attachments(journal.id) / path).read_bytes()
+        except OSError:
+            journal.warn(Warn.DROPPED, f"The attached image {path.partition('/')[2]} is gone.")
+        else:
+            images.append(Image(image_type(data) or "image/png", base64.b64encode(data).decode()))
+    return Message(stored.id, stored.text, tuple(images))

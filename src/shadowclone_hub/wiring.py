@@ -1,0 +1,123 @@
+"""Wires a node: its own clones, its link, and the forwarder with its token and fallback."""
+
+import functools
+import logging
+import os
+from collections.abc import Callable
+
+import attrs
+import trio
+
+from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.base.clock import Clock, utc_now
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.errors import OwnerError, StorageError
+from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.locks import FileLock, is_held
+from shadowclone_hub.base.schema import (
+    confirm_key,
+    open_clones_database,
+    open_hub_database,
+    open_unmigrated,
+)
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.base.upgrade import drain
+from shadowclone_hub.client.forwarder import Forwarder
+from shadowclone_hub.client.hub_client import HubClient, HubSilent
+from shadowclone_hub.fleet.routes import Routes, request_key
+from shadowclone_hub.link.background import keep_running
+from shadowclone_hub.link.dialler import keep_linked
+from shadowclone_hub.link.link_file import read_link_file, until_left
+from shadowclone_hub.link.websocket import dial_hub
+from shadowclone_hub.model.calls import Start
+from shadowclone_hub.model.confirming import require_confirmation
+from shadowclone_hub.node.local import LocalNode
+from shadowclone_hub.node.operations.repeats import Repeats
+
+log = logging.getLogger(__name__)
+
+# The caller of a write that a program on this machine makes without the hub.
+LOCAL_CALLER = "local program"
+
+
+def open_machine(home: Home, clock: Clock = utc_now, *, verify: bool = False) -> LocalNode:
+    db = open_clones_database(home)
+    if verify:
+        db.verify()
+    return LocalNode(home, db, clock, os.environ)
+
+
+def upgrade_home(home: Home, tell: Callable[[str], None] = log.info) -> None:
+    """For whatever is about to serve or link this home. It blocks while old runners save."""
+    with open_unmigrated(home) as db:
+        drain(home, db, tell)
+
+
+def open_hub_client(home: Home) -> HubClient:
+    return HubClient(functools.partial(trio.to_thread.run_sync, _locate_hub, home))
+
+
+def open_forwarder(home: Home) -> Forwarder:
+    db = open_clones_database(home)
+    machine = LocalNode(home, db, utc_now, os.environ)
+    require_first_run = functools.partial(_require_first_run, home, db)
+    return Forwarder(open_hub_client(home), machine, Routes(db, utc_now), require_first_run)
+
+
+async def run_link(home: Home) -> None:
+    """Keep this node linked to its hub, and its clones tended, until cancelled."""
+    membership = read_link_file(home)
+    if membership is None:
+        raise OwnerError(
+            "This machine has not joined a hub. Run `shadowclone-hub pair --node` on the hub's "
+            "machine, and the command that it prints here."
+        )
+    await trio.to_thread.run_sync(upgrade_home, home, abandon_on_cancel=True)
+    machine = open_machine(home, verify=True)
+    # Or a `link` run by hand would take over from the service, which then never starts again.
+    lock = FileLock.take(home.link_lock)
+    if lock is None:
+        raise OwnerError(
+            f"A link is already running on {home.root}, perhaps as a service. "
+            "See `shadowclone-hub status`."
+        )
+    with lock:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(keep_running, "the upkeep of clones", machine.tend)
+            nursery.start_soon(keep_linked, machine, functools.partial(dial_hub, membership))
+            await until_left(home, membership)
+            nursery.cancel_scope.cancel()
+
+
+def _locate_hub(home: Home) -> tuple[str, Secret]:
+    if membership := read_link_file(home):
+        return membership.url, membership.token
+    if not is_held(home.listening_lock):
+        raise HubSilent("The hub is not running.", reached=False)
+    try:
+        with open_hub_database(home) as db:
+            authority = Authority(db)
+            return authority.settings.read().loopback_url, authority.callers.mint_local_token()
+    except StorageError as error:
+        raise HubSilent(str(error), reached=False) from None
+
+
+def _require_first_run(home: Home, db: Database, call: Start, by: str) -> None:
+    """For a `start` with the caller's own request id, while the hub is silent."""
+    if Repeats(db, utc_now).earlier(call):
+        return  # it ran here, so this machine takes it for the repeat that it is
+    if home.link_file.exists():
+        doubt = "Without its hub, this machine cannot know whether that request_id ran on another."
+    elif (node := _sent_by_own_hub(home, call)) not in (None, call.node):
+        doubt = f"The hub does not answer, but it once sent that request_id to the node {node}."
+    else:
+        return
+    risk = f"{doubt} If it ran there, a start here does the task a second time."
+    require_confirmation(confirm_key(db), call, by, risk, request_key(call))
+
+
+def _sent_by_own_hub(home: Home, call: Start) -> str | None:
+    if not home.hub_database.exists():
+        return None
+    with open_hub_database(home) as db:
+        return Routes(db, utc_now).earlier(attrs.evolve(call, node=None))

@@ -1,0 +1,220 @@
+"""Carrying work to a clone: from the owner's desk, or from a repository on another machine.
+
+A bundle is a line `lfs OID SIZE` and the content for each LFS object, then a line `pack` and a git
+pack. Files under another filter travel as they are stored, so encrypted.
+"""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+import attrs
+import trio
+
+from shadowclone_hub.base.home import private
+from shadowclone_hub.base.programs import Finished, Overdue, started
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.git import lfs
+from shadowclone_hub.git.command import (
+    FALLBACK_IDENTITY,
+    OBJECT_ID,
+    PACK,
+    Git,
+    GitError,
+    owners_git,
+    repository_git,
+    revisions,
+)
+from shadowclone_hub.git.trust import hold_foreign
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.workspaces.private_files import filters_of, working_filters
+from shadowclone_hub.workspaces.snapshot import find_changes, reset_index, take_snapshot
+
+MOST_BUNDLE_BYTES = 200 * 1024 * 1024
+_MOST_TIPS = 100
+_MOST_ANCESTORS = 1 << 17
+_CHUNK_BYTES = 1024 * 1024
+_PACK_SECONDS = 600
+_LFS_LINE = re.compile(rb"lfs ([0-9a-f]{64}) ([0-9]{1,12})\n")
+_PACK_LINE = b"pack\n"
+
+
+async def desk_snapshot(repository: Path, environ: Mapping[str, str], checkout: Path) -> str:
+    """A commit of the checkout's HEAD and uncommitted changes, whose message names any that it
+    lacks. The checkout's files, index and refs stay as they are."""
+    top = await owners_git(checkout, environ)("rev-parse", "--show-toplevel")
+    owner = repository_git(top, environ)
+    theirs = await repository_git(repository, environ).common_folder()
+    if (await owner.common_folder()).resolve() != theirs.resolve():
+        raise Refusal(Code.INVALID, f"{checkout} is no checkout of {repository}. Add it by itself.")
+    if (head := await owner.commit_of("HEAD")) is None:
+        raise Refusal(Code.INVALID, f"{checkout} has no commit yet. Make the first one there.")
+    with tempfile.TemporaryDirectory() as folder:
+        spare = Path(folder, "index")
+        if (real := owner.folder / await owner("rev-parse", "--git-path", "index")).exists():
+            await trio.to_thread.run_sync(shutil.copy2, real, spare)
+        tree, left_out = await _desk_tree(owner.given(GIT_INDEX_FILE=str(spare)), head)
+    if tree == await owner("rev-parse", f"{head}^{{tree}}") and not left_out:
+        return head
+    message = "Uncommitted changes from the desk\n"
+    message += f"\nLeft out: {'; '.join(left_out)}.\n" if left_out else ""
+    settings = await owner.settings()
+    author = owner.configured({k: v for k, v in FALLBACK_IDENTITY.items() if k not in settings})
+    return await author("commit-tree", tree, "-p", head, stdin=message.encode(errors="replace"))
+
+
+async def _desk_tree(git: Git, head: str) -> tuple[str, list[str]]:
+    index = await reset_index(git, head)
+    changes = await find_changes(index, lambda _: False)
+    paths = [*changes.new, *(entry.path for entry in changes.modified)]
+    working = await working_filters(git, paths)
+    filtered = await filters_of(git, paths) | await filters_of(git, paths, "--cached")
+    locked = filtered.keys() - working.keys()
+    changes = attrs.evolve(
+        changes,
+        new=[path for path in changes.new if path not in locked],
+        modified=[entry for entry in changes.modified if entry.path not in locked],
+    )
+    strict = git.configured({f"filter.{name}.required": "true" for name in working.values()})
+    snapshot = await take_snapshot(attrs.evolve(index, git=strict), changes)
+    unfiltered = [f"files whose filter is not set up ({choices(locked)})"] if locked else []
+    return snapshot.tree, [*snapshot.left_out, *unfiltered]
+
+
+async def haves(repository: Path, environ: Mapping[str, str]) -> list[str]:
+    """Commits by which a sender finds the shared history: the newest tips, and ever older
+    ancestors of HEAD."""
+    git = repository_git(repository, environ)
+    tips = await git("rev-list", "--no-walk", "--branches", "--remotes", "--tags")
+    line = []
+    if await git.commit_of("HEAD"):
+        line = (
+            await git("rev-list", "--first-parent", f"-{_MOST_ANCESTORS}", "HEAD", "--")
+        ).split()
+    ancestors = [commit for age, commit in enumerate(line) if age & (age - 1) == 0] + line[-1:]
+    return list(dict.fromkeys([*ancestors, *tips.split()[:_MOST_TIPS]]))
+
+
+async def bundle(
+    repository: Path,
+    environ: Mapping[str, str],
+    commits: Sequence[str],
+    haves: Sequence[str],
+    file: Path,
+) -> None:
+    """Write what a repository with `haves` lacks of `commits`."""
+    git = repository_git(repository, environ)
+    _require_ids([*commits, *haves])
+    shared = set(filter(None, await git.resolve([f"{have}^{{commit}}" for have in haves])))
+    for commit in commits:
+        if await git.commit_of(commit) is None:
+            raise Refusal(Code.NOT_FOUND, f"{repository} no longer has the commit {commit}.")
+        if not shared or await git.ask("merge-base", commit, *shared) is None:
+            raise Refusal(
+                Code.INVALID,
+                "The repositories on the two nodes share no history. Register clones of the "
+                "same repository on both, and fetch in each.",
+            )
+    try:
+        with open(file, "wb", opener=private) as sink:  # noqa: ASYNC230
+            await _write_lfs_content(git, commits, shared, sink)
+            sink.write(_PACK_LINE)
+            await _write_pack(git, commits, shared, sink)
+    except BaseException:
+        file.unlink(missing_ok=True)
+        raise
+
+
+async def unbundle(
+    repository: Path,
+    environ: Mapping[str, str],
+    file: Path,
+    commits: Sequence[str],
+    *,
+    clone_id: str,
+    fork: bool,
+) -> None:
+    """Take a bundle in, checked by git. Its commits are held, and count as not the owner's."""
+    git = repository_git(repository, environ)
+    _require_ids(commits)
+    if file.stat().st_size > MOST_BUNDLE_BYTES:
+        raise _too_large()
+    with file.open("rb", buffering=0) as source:
+        store = await lfs.owners_store(git)
+        while found := _LFS_LINE.fullmatch(line := source.readline(100)):
+            async with lfs.arriving(store, found[1].decode()) as draft:
+                await trio.to_thread.run_sync(_copy_bytes, source, draft, int(found[2]))
+        if line != _PACK_LINE:
+            raise _damaged("It is no bundle.")
+        try:
+            await git("index-pack", "--stdin", "--strict", stdin=source)
+            walk = ("--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", "--all")
+            await git("rev-list", *walk, stdin=revisions(commits, ()))
+        except GitError as error:
+            if not error.said:
+                raise
+            raise _damaged(str(error)) from None
+    if await git.resolve([f"{commit}^{{commit}}" for commit in commits]) != list(commits):
+        raise _damaged("It lacks a commit.")
+    for commit in commits:
+        await hold_foreign(git, clone_id, commit, fork=fork)
+
+
+async def _write_lfs_content(
+    git: Git, commits: Sequence[str], shared: set[str], sink: IO[bytes]
+) -> None:
+    store = await lfs.owners_store(git)
+    for oid in sorted(await lfs.pointed_at(git, commits, shared)) if store.exists() else ():
+        if (content := lfs.place_of(store, oid)).is_file():
+            size = content.stat().st_size
+            if sink.tell() + size > MOST_BUNDLE_BYTES:
+                raise _too_large()
+            sink.write(f"lfs {oid} {size}\n".encode())
+            with content.open("rb") as source:
+                await trio.to_thread.run_sync(_copy_bytes, source, sink, size)
+
+
+async def _write_pack(git: Git, commits: Sequence[str], shared: set[str], sink: IO[bytes]) -> None:
+    with tempfile.TemporaryFile(buffering=0) as wanted:
+        wanted.write(revisions(commits, shared))
+        wanted.seek(0)
+        with trio.move_on_after(_PACK_SECONDS):
+            async with started(git.command(*PACK), stdin=wanted) as child:
+                async for data in child.stdout:
+                    if sink.tell() + len(data) > MOST_BUNDLE_BYTES:
+                        raise _too_large()
+                    await trio.to_thread.run_sync(sink.write, data)
+                said = (await child.stderr.receive_some()).decode(errors="replace")
+                Finished(await child.wait(), b"", said).output("git pack-objects")
+                return
+    raise Overdue(f"git did not pack the work in {_PACK_SECONDS} s. Try again.")
+
+
+def _copy_bytes(source: IO[bytes], target: IO[bytes], count: int) -> None:
+    while count and (data := source.read(min(count, _CHUNK_BYTES))):
+        target.write(data)
+        count -= len(data)
+
+
+def _require_ids(commits: Sequence[str]) -> None:
+    if not all(map(OBJECT_ID.fullmatch, commits)):
+        raise Refusal(Code.INVALID, "The other node named something that is no commit. Upgrade it.")
+
+
+def _too_large() -> Refusal:
+    return Refusal(
+        Code.LIMIT,
+        f"The work is over {MOST_BUNDLE_BYTES >> 20} MiB. Fetch its base on the other node first, "
+        "or publish it and start from that branch.",
+    )
+
+
+def _damaged(cause: str) -> Refusal:
+    return Refusal(
+        Code.INVALID,
+        f"The work arrived damaged, or builds on commits that this node lacks. {cause} "
+        "Fetch in this node's repository, and start again.",
+    )

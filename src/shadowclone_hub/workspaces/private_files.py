@@ -1,0 +1,159 @@
+"""Keeps two kinds of file from leaving a workspace in clear: those that .worktreeinclude brought,
+and those under a filter such as git-crypt. A workspace has neither the filter nor its key."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+import attrs
+
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.git.command import ABSENT, DIFF, Entry, Git, GitError, lines, nul_separated
+from shadowclone_hub.git.trust import checkout_is_foreign
+from shadowclone_hub.workspaces.workspace import Workspace
+
+# The note of what the owner's filter made of each blob, since it may never do the same twice.
+_CLEANED = "cleaned"
+_NO_FILTER = ("unspecified", "unset", "set", "", "lfs")
+_ALREADY_ENCRYPTED = b"\0GITCRYPT\0"
+
+
+@attrs.define
+class Screen:
+    ws: Workspace
+    tree: str  # the work's. Its attributes count, beside the base's and the owner's.
+    known: Collection[str]  # commits of the owner's repository, whose files are safe as they are
+    _filters: dict[str, str | None] = attrs.Factory(dict)  # of each path that was asked about
+    _left_out: set[str] = attrs.Factory(set)
+
+    @property
+    def left_out(self) -> list[str]:
+        paths = choices(self._left_out)[:200]
+        phrase = f"files that the repository's filter, such as git-crypt, did not take ({paths})"
+        return [phrase] if self._left_out else []
+
+    async def apply(self, tree: str, before: str, *, clean: bool = True) -> str:
+        """`tree` with such files as the owner's filter stores them, or else as they were `before`.
+
+        Without `clean`, those that the filter takes stay in clear, for a commit of the workspace.
+        """
+        suspects = await self._suspects(await self.ws.trees().entries(*DIFF, before, tree))
+        if not suspects:
+            return tree
+        changes, cleaned = [], await self._clean(suspects)
+        for entry in suspects:
+            if entry not in cleaned:
+                changes.append(entry.undone())
+                self._left_out |= set() if self.ws.is_included(entry.path) else {entry.path}
+            elif clean:
+                changes.append(attrs.evolve(entry, object=cleaned[entry]))
+        with self.ws.spare_index() as git:
+            await git("read-tree", tree)
+            await git.stage(changes)
+            return await git("write-tree")
+
+    async def spoiled(self, commits: Collection[str]) -> dict[str, str]:
+        """Those of these commits that bring such a file, each with one path."""
+        suspects = set(await self._suspects(await self._brought_by(commits)))
+        found = {}
+        for commit in commits if suspects else ():
+            if held := suspects.intersection(await self._brought_by([commit])):
+                found[commit] = min(entry.path for entry in held)
+        return found
+
+    async def _brought_by(self, commits: Collection[str]) -> list[Entry]:
+        options = ("--stdin", "--no-commit-id", "--root", "-c")
+        return await self.ws.trees().entries(*DIFF, *options, stdin=lines(commits))
+
+    async def _suspects(self, entries: list[Entry]) -> list[Entry]:
+        ws, entries = self.ws, [entry for entry in entries if entry.mode != ABSENT]
+        await self._learn_filters(entry.path for entry in entries if entry.mode.startswith("100"))
+        suspects = [e for e in entries if ws.is_included(e.path) or self._filters.get(e.path)]
+        if not suspects:
+            return []
+        stored = await self._stored({entry.object for entry in suspects})
+        await self._learn_filters(path for path, _ in stored)
+        # Encrypted content that was only moved must not be encrypted twice.
+        encrypted = {blob for path, blob in stored if self._filters[path]}
+        return [
+            entry
+            for entry in suspects
+            if (entry.path, entry.object) not in stored
+            and (ws.is_included(entry.path) or entry.object not in encrypted)
+        ]
+
+    async def _stored(self, blobs: set[str]) -> set[tuple[str, str]]:
+        """Where the known commits have these blobs."""
+        found = set()
+        for commit in set(self.known):
+            for line in await self.ws.trees().paths("ls-tree", "-r", commit):
+                facts, _, path = line.partition("\t")
+                if (blob := facts.rpartition(" ")[2]) in blobs:
+                    found.add((path, blob))
+        return found
+
+    async def _learn_filters(self, paths: Iterable[str]) -> None:
+        if not (asked := set(paths) - self._filters.keys()):
+            return
+        # Where they name different filters, the base's counts: another one may not encrypt.
+        ws = self.ws
+        found = await filters_of(ws.owner(), asked) if ws.repository.is_dir() else {}
+        for tree in reversed(dict.fromkeys((ws.base.commit, ws.last_commit, self.tree))):
+            with ws.spare_index() as git:
+                await git("read-tree", tree)
+                found |= await filters_of(git, asked, "--cached")
+        self._filters |= {path: found.get(path) for path in asked}
+
+    async def _clean(self, suspects: list[Entry]) -> dict[Entry, str]:
+        """The blob that the owner's own git makes of each, where it has the filter at work."""
+        ws = self.ws
+        filtered = [entry for entry in suspects if not ws.is_included(entry.path)]
+        paths = [entry.path for entry in filtered]
+        working = await working_filters(ws.owner(), paths) if ws.repository.is_dir() else {}
+        if working and await checkout_is_foreign(ws.repository, ws.policy.environ):
+            working = {}  # the filter may be a script of the checkout, and so a clone's
+        known, cleaned = ws.recall(_CLEANED), {}
+        for entry in filtered:
+            key, name = f"{entry.object} {entry.path}", self._filters[entry.path]
+            if key not in known and name and working.get(entry.path) == name:
+                known[key] = await self._through_filter(entry, name)
+            if known.get(key):
+                cleaned[entry] = known[key]
+        if cleaned:
+            ws.note(_CLEANED, {key: blob for key, blob in known.items() if blob})
+        return cleaned
+
+    async def _through_filter(self, entry: Entry, name: str) -> str | None:
+        ws, path = self.ws, f"--path={entry.path}"
+        # Unless it is required, git stores the file in clear when the filter fails.
+        owner = ws.owner().configured({f"filter.{name}.required": "true"})
+        (objects := ws.side / "objects").mkdir(parents=True, exist_ok=True)
+        with ws.temporary_file() as file:
+            await ws.trees()("cat-file", "--filters", path, entry.object, stdout=file)
+            file.seek(0)
+            if file.read(len(_ALREADY_ENCRYPTED)) == _ALREADY_ENCRYPTED:
+                return None  # an edit to ciphertext, which no key could read again
+            file.seek(0)
+            try:
+                into_side = owner.given(GIT_OBJECT_DIRECTORY=str(objects))
+                return await into_side("hash-object", "-w", "--stdin", path, stdin=file)
+            except GitError as error:
+                if "filter" not in error.said:
+                    raise
+                return None
+
+
+async def filters_of(git: Git, paths: Iterable[str], *options: str) -> dict[str, str]:
+    """The filter of each path that has one, other than LFS."""
+    asked = nul_separated(paths)
+    words = await git.paths("check-attr", *options, "--stdin", "filter", stdin=asked)
+    pairs = zip(words[::3], words[2::3], strict=True)
+    return {path: name for path, name in pairs if name not in _NO_FILTER}
+
+
+async def working_filters(owner: Git, paths: Iterable[str]) -> Mapping[str, str]:
+    """Those that are set up. A locked repository would store the file in clear, in silence."""
+    settings = await owner.settings()
+    return {
+        path: name
+        for path, name in (await filters_of(owner, paths)).items()
+        if settings.get(f"filter.{name}.clean") or settings.get(f"filter.{name}.process")
+    }

@@ -1,0 +1,147 @@
+"""The `file` view: one path of the workspace, or of the saved commit once that is gone."""
+
+import functools
+import os
+import stat
+from pathlib import PurePosixPath
+
+import attrs
+import trio
+
+from shadowclone_hub.base.symlinks import Outside, first_bytes, opened
+from shadowclone_hub.base.text import harmless, one_line, trimmed
+from shadowclone_hub.git import lfs
+from shadowclone_hub.git.command import SYMLINK, lines
+from shadowclone_hub.model.calls import View
+from shadowclone_hub.model.masking import Masker
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.workspaces.views import pictures
+from shadowclone_hub.workspaces.views.pages import Page, paged, readable
+from shadowclone_hub.workspaces.workspace import Workspace
+
+MOST_TEXT_BYTES = 8 * 1024 * 1024
+MOST_IMAGE_BYTES = 50 * 1024 * 1024
+MOST_ENTRIES = 10_000
+_SNIFFED_BYTES = 8000  # as git does
+_TEXT_MARKS = (b"\xff\xfe", b"\xfe\xff")  # UTF-16 is text, for all its zeros
+
+
+@attrs.frozen
+class _File:
+    start: bytes
+    size: int
+
+
+_Folder = list[str]
+
+
+async def file_page(
+    ws: Workspace, mask: Masker, *, path: str | None, cursor: str | None, size: int
+) -> Page:
+    async def make() -> Page:
+        typed = path or "."
+        name = one_line(mask(typed))
+        found = await _find(ws, typed, name)
+        if isinstance(found, list):
+            return Page(await trio.to_thread.run_sync(_listing, name, found, mask))
+        if pictures.is_picture(found.start):
+            if found.size > MOST_IMAGE_BYTES:
+                limit = f"{MOST_IMAGE_BYTES >> 20} MiB"
+                raise Refusal(Code.LIMIT, f"{name} is over {limit}. Ask for a smaller copy.")
+            picture = await pictures.scaled(ws, found.start, name)
+            return Page(f"{name} is an image of {found.size:,} bytes.\n", image=picture)
+        if b"\0" in found.start[:_SNIFFED_BYTES] and not found.start.startswith(_TEXT_MARKS):
+            return Page(f"{name} is a binary file of {found.size:,} bytes, which is not shown.\n")
+        advice = f"the file has {found.size:,} bytes"
+        arguments = (found.start, mask, MOST_TEXT_BYTES, advice)
+        return Page(await trio.to_thread.run_sync(readable, *arguments))
+
+    return await paged(ws, View.FILE, path, cursor, size, make)
+
+
+async def _find(ws: Workspace, typed: str, name: str) -> _File | _Folder:
+    place = "the workspace" if ws.exists else "the saved commit (the workspace is gone)"
+    for path in dict.fromkeys((typed, trimmed(typed))):
+        try:
+            if ws.exists:
+                return await trio.to_thread.run_sync(_in_workspace, ws, path, name)
+            return await _in_commit(ws, path, name)
+        except (FileNotFoundError, NotADirectoryError, ValueError):  # the last: no file's name
+            continue
+        except Outside:
+            raise _not_shown(name, "it leads out of the workspace") from None
+        except OSError as error:
+            raise _not_shown(name, f"it cannot be read ({error.strerror})") from None
+    raise Refusal(Code.NOT_FOUND, f"{name} is not in {place}. The `path` . lists its top folder.")
+
+
+def _in_workspace(ws: Workspace, path: str, name: str) -> _File | _Folder:
+    with opened(ws.path, path, functools.partial(_refuse_private, ws, name)) as descriptor:
+        facts = os.fstat(descriptor)
+        if stat.S_ISDIR(facts.st_mode):
+            with os.scandir(descriptor) as entries:
+                return [entry.name + _mark(entry) for entry in entries if entry.name != ".git"]
+        if not stat.S_ISREG(facts.st_mode):
+            raise _not_shown(name, "it is no ordinary file")
+        if facts.st_nlink > 1:
+            raise _not_shown(name, "it is a hard link, whose other name could be anywhere")
+        is_picture = pictures.is_picture(os.pread(descriptor, 16, 0))
+        most = MOST_IMAGE_BYTES if is_picture else MOST_TEXT_BYTES
+        return _File(first_bytes(descriptor, most + 1), facts.st_size)
+
+
+async def _in_commit(ws: Workspace, path: str, name: str) -> _File | _Folder:
+    owner, asked = ws.owner(), PurePosixPath(os.path.normpath(path))
+    if asked.is_relative_to(ws.path):
+        asked = asked.relative_to(ws.path)
+    if asked.is_absolute() or ".." in asked.parts:
+        raise Outside
+    for step in (asked, *asked.parents):
+        _refuse_private(ws, name, str(step))
+    if {"\n", "\0"} & set(path):
+        raise FileNotFoundError
+    wanted = lines([f"{ws.last_commit}:{'/'.join(asked.parts)}"])
+    answer = await owner("cat-file", "--batch-check", "--follow-symlinks", stdin=wanted)
+    match answer.split("\n")[0].split(" "):
+        case ["symlink", _]:
+            raise Outside
+        case [tree, "tree", size] if size.isdigit():
+            rows = (row.partition("\t") for row in await owner.paths("ls-tree", tree))
+            marks = {"040000": "/", "160000": "/", SYMLINK: "@"}
+            return [entry + marks.get(facts[:6], "") for facts, _, entry in rows]
+        case [blob, "blob", size] if size.isdigit():
+            start = await owner.first_bytes(MOST_IMAGE_BYTES, "cat-file", "blob", blob)
+            return await _lfs_content(ws, start) or _File(start, int(size))
+    raise FileNotFoundError
+
+
+async def _lfs_content(ws: Workspace, pointer: bytes) -> _File | None:
+    if not (found := lfs.POINTER.match(pointer[:1024].decode(errors="replace"))):
+        return None
+    file = lfs.place_of(await lfs.owners_store(ws.owner()), found[1])
+    if not file.is_file():
+        return None
+    async with await trio.open_file(file, "rb") as content:
+        return _File(await content.read(MOST_IMAGE_BYTES + 1), file.stat().st_size)
+
+
+def _refuse_private(ws: Workspace, name: str, path: str) -> None:
+    if path.rpartition("/")[2].casefold() == ".git":
+        raise _not_shown(name, "it leads into .git")
+    if ws.is_included(path):
+        raise _not_shown(name, "it came through .worktreeinclude, and so is private")
+
+
+def _not_shown(name: str, why: str) -> Refusal:
+    return Refusal(Code.INVALID, f"{name} is not shown: {why}. Name another `path`.")
+
+
+def _mark(entry: os.DirEntry[str]) -> str:
+    return "@" if entry.is_symlink() else "/" if entry.is_dir() else ""
+
+
+def _listing(name: str, entries: _Folder, mask: Masker) -> str:
+    rows = [entry.replace("\n", "\\n") for entry in sorted(entries)[:MOST_ENTRIES]]
+    if len(entries) > MOST_ENTRIES:
+        rows.append(f"and {len(entries) - MOST_ENTRIES:,} more")
+    return harmless(mask("".join([f"Folder {name}:\n", *(f"  {row}\n" for row in rows)])))
