@@ -88,15 +88,15 @@ def parked(node, phone, link):
 
 def measure(folder):
     with (
-        contextlib.closing(Owner(folder / "desk")) as desk,
+        contextlib.closing(Owner(folder / "desk")) as own_node,
         contextlib.closing(Owner(folder / "laptop")) as node,
     ):
         add_project(node)
         node.run("config", "set", "daily-clones", 2 * PARKED)
-        hub, url = desk.serve(), desk.url
-        join(node, "laptop", desk, url)
+        hub, url = own_node.serve(), own_node.url
+        join(node, "laptop", own_node, url)
         link = node.spawn("link")
-        with Phone.of(desk, url) as phone:
+        with Phone.of(own_node, url) as phone:
             phone.wait_for_node("laptop")
             waiting = phone.reaches(phone.start("ask: true", node="laptop"), "waiting")
             runner = min(node.runners(), key=psutil.Process.create_time)

@@ -35,17 +35,17 @@ def move(phone, source_owner, project, hub, mebibytes):
 
 def measure(folder):
     with contextlib.ExitStack() as stack:
-        desk, laptop, server = (
+        own_node, laptop, server = (
             stack.enter_context(contextlib.closing(Owner(folder / name)))
             for name in ("desk", "laptop", "server")
         )
         project = add_project(laptop)
         server.git(server.user_home, "clone", "-q", project)
         add_project(server, server.user_home / "project")
-        hub, url = desk.serve(), desk.url
-        phone = stack.enter_context(Phone.of(desk, url))
+        hub, url = own_node.serve(), own_node.url
+        phone = stack.enter_context(Phone.of(own_node, url))
         for name, node in (("laptop", laptop), ("server", server)):
-            join(node, name, desk, url)
+            join(node, name, own_node, url)
             node.spawn("link")
             phone.wait_for_node(name)
         small, large = (move(phone, laptop, project, hub, size) for size in (SMALL, LARGE))

@@ -37,14 +37,14 @@ def answer(phone, clone, text, state):
 
 def test_a_day_from_a_question_to_an_archived_clone(new_owner, model):
     program("bwrap")
-    desk, laptop, drawn = new_owner("desk"), new_owner("laptop"), io.BytesIO()
+    own_node, laptop, drawn = new_owner("desk"), new_owner("laptop"), io.BytesIO()
     Image.new("RGB", (390, 844), "teal").save(drawn, "PNG")
     files = {"app.txt": "broken\n", ".gitignore": "shots/\n", "page.png": drawn.getvalue()}
     project = laptop.repository(files=files)
     set_up_agent(laptop, "claude", model)
-    hub, url = desk.serve(), desk.url
-    join(laptop, "laptop", desk, url)
-    with FakeGitHub(laptop, project) as github, Phone.of(desk, url) as phone:
+    hub, url = own_node.serve(), own_node.url
+    join(laptop, "laptop", own_node, url)
+    with FakeGitHub(laptop, project) as github, Phone.of(own_node, url) as phone:
         github.sign_in_gh()
         options = ("--mode", "sandboxed", "--check", "grep fixed app.txt", "--publish", "--follow")
         laptop.set_up("repo", "add", project, "--name", "project", *options)
@@ -106,19 +106,19 @@ def test_a_day_from_a_question_to_an_archived_clone(new_owner, model):
 
 
 def test_codex_finishes_what_claude_code_began_and_each_conversation_moves(new_owner, model):
-    desk, laptop = new_owner("desk"), new_owner("laptop")
-    projects = {desk: desk.repository(), laptop: laptop.user_home / "project"}
-    laptop.git(laptop.user_home, "clone", "-q", projects[desk])
+    own_node, laptop = new_owner("desk"), new_owner("laptop")
+    projects = {own_node: own_node.repository(), laptop: laptop.user_home / "project"}
+    laptop.git(laptop.user_home, "clone", "-q", projects[own_node])
     for owner, project in projects.items():
         set_up_agent(owner, "claude", model), set_up_agent(owner, "codex", model)
         # Only a subscription has a usage limit.
         owner.env["CLAUDE_CODE_OAUTH_TOKEN"] = owner.env.pop("ANTHROPIC_API_KEY")
         owner.set_up("repo", "add", project, "--mode", "unrestricted", "--fallback", "codex")
-    desk.serve()
-    join(laptop, "laptop", desk, url := desk.url)
+    own_node.serve()
+    join(laptop, "laptop", own_node, url := own_node.url)
     laptop.spawn("link")
 
-    with Phone.of(desk, url) as phone:
+    with Phone.of(own_node, url) as phone:
         phone.wait_for_node("laptop")
         facts = {"status": "rejected", "reset": int(time.time()) + 3600}
         limit = error(429, "rate_limit_error", "Too much", unified(facts), once=True)
@@ -130,7 +130,7 @@ def test_codex_finishes_what_claude_code_began_and_each_conversation_moves(new_o
         ]
         handed = phone.reaches(phone.start(f"Paint it. {model.script(*steps)}"), "done")
         assert (handed["agent"], handed["report"]) == ("codex", "Whole.")
-        assert desk.git(projects[desk], "show", f"{handed['branch']}:whole") == "1"
+        assert own_node.git(projects[own_node], "show", f"{handed['branch']}:whole") == "1"
         assert "input" in model.requests[-1]
         assert ("Paint it." in model.heard, "half" in model.heard) == (True, True)
 

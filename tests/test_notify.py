@@ -20,7 +20,7 @@ from shadowclone_hub.notify import (
     deliver_pushes,
     write_push_settings,
 )
-from shadowclone_hub.system.ntfy import Topic
+from shadowclone_hub.system.ntfy import NtfyTopic
 from tests.support.clock import FakeClock
 from tests.support.ntfy import PRIVATE, TOKEN, Ntfy
 
@@ -38,7 +38,7 @@ class Pusher:
         self._caplog = caplog
 
     def turn_on(self, url, token=None, text=False):
-        write_push_settings(self.home, PushSettings(Topic(url, token and Secret(token)), text))
+        write_push_settings(self.home, PushSettings(NtfyTopic(url, token and Secret(token)), text))
 
     def tell(self, kind, **facts):
         Outbox(self.db).add(Event(kind, facts, self.clock()))

@@ -6,7 +6,7 @@ import pytest
 
 from shadowclone_hub.base.outbox import Outbox
 from shadowclone_hub.notify import PushSettings, write_push_settings
-from shadowclone_hub.system.ntfy import Topic
+from shadowclone_hub.system.ntfy import NtfyTopic
 from tests.support.hub import ServedHub
 from tests.support.ntfy import Ntfy
 from tests.support.waiting import PATIENCE, until
@@ -21,7 +21,7 @@ def hub(tmp_path):
 @pytest.fixture
 def ntfy(tmp_path, hub):
     with Ntfy(tmp_path / "ntfy") as server:
-        write_push_settings(hub.home, PushSettings(Topic(server.url)))
+        write_push_settings(hub.home, PushSettings(NtfyTopic(server.url)))
         yield server
 
 
@@ -53,7 +53,7 @@ def test_a_restart_repeats_no_push(hub, ntfy):
 def test_a_push_server_that_hangs_holds_up_neither_a_call_nor_the_shutdown(hub):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         silent.settimeout(PATIENCE)
-        topic = Topic(f"http://127.0.0.1:{silent.getsockname()[1]}/clones")
+        topic = NtfyTopic(f"http://127.0.0.1:{silent.getsockname()[1]}/clones")
         write_push_settings(hub.home, PushSettings(topic))
         client = hub.sign_in()
         with silent.accept()[0]:

@@ -18,7 +18,7 @@ from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.home import Home, write_private
 from shadowclone_hub.base.outbox import Event, EventKind, Outbox
 from shadowclone_hub.base.text import harmless, one_line
-from shadowclone_hub.base.wakeups import Bell
+from shadowclone_hub.base.wakeups import Notifier
 from shadowclone_hub.model.results import State
 from shadowclone_hub.system import ntfy
 
@@ -36,7 +36,7 @@ _USUAL, _HIGH, _URGENT = 3, 4, 5
 
 @attrs.frozen
 class PushSettings:
-    topic: ntfy.Topic
+    topic: ntfy.NtfyTopic
     text: bool = False  # whether a push may hold a clone's title and question
 
 
@@ -58,16 +58,16 @@ def write_push_settings(home: Home, settings: PushSettings) -> None:
     topic = {"url": settings.topic.url, "token": token and token.reveal()}
     fields = {"topic": topic, "text": settings.text}
     write_private(home.notify_file, json.dumps(fields, indent=2) + "\n")
-    _settings_bell(home).ring()
+    _settings_notifier(home).notify()
 
 
 def remove_push_settings(home: Home) -> None:
     home.notify_file.unlink(missing_ok=True)
-    _settings_bell(home).ring()
+    _settings_notifier(home).notify()
 
 
-def _settings_bell(home: Home) -> Bell:
-    return Bell(home.state / "wake", home.notify_file.stem)
+def _settings_notifier(home: Home) -> Notifier:
+    return Notifier(home.state / "wake", home.notify_file.stem)
 
 
 async def check_pushes(home: Home) -> str | None:
@@ -85,7 +85,7 @@ async def check_pushes(home: Home) -> str | None:
 async def deliver_pushes(home: Home, db: Database, clock: Clock) -> NoReturn:
     outbox = Outbox(db)
     handled = None  # so that an event is not pushed again while it cannot be removed
-    with db.bell.listening() as commits:
+    with db.notifier.listening() as commits:
         while True:
             try:
                 while event := outbox.oldest():
@@ -119,7 +119,7 @@ async def _deliver(event: Event, home: Home, clock: Clock) -> None:
         except OwnerError as error:
             seconds = _QUOTA_PAUSE if isinstance(error, ntfy.QuotaSpent) else pause
             log.warning("a push is tried again in %d s: %s", seconds, error)
-        with trio.move_on_after(seconds), _settings_bell(home).listening() as changes:
+        with trio.move_on_after(seconds), _settings_notifier(home).listening() as changes:
             while _settings_version(home) == version:
                 await changes.wait()
         pause = min(2 * pause, _LONGEST_PAUSE)

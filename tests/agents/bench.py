@@ -10,44 +10,44 @@ import attrs
 import trio
 
 from shadowclone_hub.agents.driver import (
+    AgentMessage,
     Allow,
     Asked,
     Emit,
     Ended,
     Later,
-    Message,
     Opened,
     Outcome,
     Requested,
     Said,
     Saw,
 )
-from shadowclone_hub.agents.kind import Job, Mode
+from shadowclone_hub.agents.kind import LaunchRequest, Mode
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.programs import Lines, started
 from shadowclone_hub.git.trusted_files import trusted_copy
 from shadowclone_hub.model.calls import Kind
 from shadowclone_hub.runner import self_test
-from shadowclone_hub.sandbox import Policy, open_shop
+from shadowclone_hub.sandbox import Policy, open_sandbox
 from tests.support.files import write
 from tests.support.programs import program
 
-MARK = {"SHADOWCLONE_HUB_CLONE": "first"}
+PROCESS_TAG = {"SHADOWCLONE_HUB_CLONE": "first"}
 JUNK = [None, True, -1, 1e300, float("nan"), "", "\ud800", [], [[]], {}, {"a": None}]
 _POLICY_FIELDS = attrs.fields_dict(Policy).keys() - {"environ", "checkout"}
 
 
 def message(text, images=()):
-    return Message(str(uuid.uuid4()), text, images)
+    return AgentMessage(str(uuid.uuid4()), text, images)
 
 
 def allow(_):
     return Allow()
 
 
-def skip_rehearsal(desk, agent):
+def skip_rehearsal(own_node, agent):
     """Spares a launch, in a test of something else."""
-    receipt = trio.run(self_test._receipt, desk.site, agent)
+    receipt = trio.run(self_test._receipt, own_node.context, agent)
     receipt.parent.mkdir(exist_ok=True)
     receipt.touch()
 
@@ -164,7 +164,7 @@ class AgentBench:
 
     @contextlib.asynccontextmanager
     async def job(self, mode=None, **options):
-        """The options are fields of `Job` and of `Policy`."""
+        """The options are fields of `LaunchRequest` and of `Policy`."""
         mode, hub = mode or self.usual_mode, self.owner.home.root
         if mode is Mode.SANDBOXED:
             program("bwrap")
@@ -176,16 +176,22 @@ class AgentBench:
             hidden=hub,
             storage=hub / "storage",
             cache=hub / "cache",
-            mark=MARK,
+            tag=PROCESS_TAG,
             programs=[self.agent.program(self.env)],
             read_only=options.get("kind", Kind.CHANGE) is not Kind.CHANGE,
             **{name: options.pop(name) for name in _POLICY_FIELDS & options.keys()},
         )
         project, names = hub / "project", kind_of(self.agent).project_files
         await trusted_copy(self.checkout, self.env, policy.folder, names, project)
-        async with open_shop(policy) as shop:
+        async with open_sandbox(policy) as command_sandbox:
             places = {"private": self.private, "checkout": self.checkout, "project": project}
-            yield Job(agent=self.agent, environ=self.env, mode=mode, shop=shop, **places | options)
+            yield LaunchRequest(
+                agent=self.agent,
+                environ=self.env,
+                mode=mode,
+                command_sandbox=command_sandbox,
+                **places | options,
+            )
 
     @contextlib.asynccontextmanager
     async def talk(self, launch):

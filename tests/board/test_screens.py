@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from shadowclone_hub.base.clock import utc_now
-from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.results import Base, Check, Details, Message, Quota, Step
 from tests.board import staged
 from tests.board.chat import VERSIONS
@@ -299,7 +299,7 @@ def test_a_long_diff_goes_on_ten_photos_fit_and_a_nodes_remark_is_shown(chat, ma
     async def with_more(call, by):
         result = await StagedMachine.call(machine, call, by)
         if getattr(call, "view", None) != "diff":
-            return attrs.evolve(result, caveat=fence("It has no disk left."))
+            return attrs.evolve(result, warning=quote_data("It has no disk left."))
         text, cursor = ("+second\n", None) if call.cursor else ("@@\n+first\n", "next")
         return attrs.evolve(result, text=text, cursor=cursor)
 

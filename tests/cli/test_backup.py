@@ -10,8 +10,8 @@ import zipfile
 import pytest
 
 from shadowclone_hub.base.schema import open_clones_database
-from tests.support.desk import Desk
 from tests.support.in_process import run_here
+from tests.support.own_node import OwnNode
 from tests.support.puppet import HOLD, prompts, set_up_puppet
 from tests.support.sign_in import connect, rpc, sign_in
 from tests.support.waiting import until
@@ -26,17 +26,17 @@ def file(tmp_path):
 
 
 @pytest.fixture
-def desk(owner):
-    desk = Desk(owner)
+def own_node(owner):
+    own_node = OwnNode(owner)
     set_up_puppet(owner)
-    desk.register()
-    yield desk
-    desk.db.close()
+    own_node.register()
+    yield own_node
+    own_node.db.close()
 
 
-def restore(desk, file, *, damaged=False):
+def restore(own_node, file, *, damaged=False):
     """Gives what it said, and a desk on the restored home."""
-    owner = desk.owner
+    owner = own_node.owner
     until(lambda: not owner.runners(), "the runners to leave")
     if damaged:
         owner.home.clones_database.unlink()
@@ -44,8 +44,8 @@ def restore(desk, file, *, damaged=False):
         for journal in owner.home.state.glob("clones.db-*"):
             journal.unlink()
     said = run_here(owner, "restore", file).stdout
-    restored = Desk(owner)
-    restored.repository = desk.repository
+    restored = OwnNode(owner)
+    restored.repository = own_node.repository
     return said, restored
 
 
@@ -98,11 +98,11 @@ def test_a_restore_ends_every_client_code_and_node_token(owner, file):
         assert db.value("PRAGMA journal_mode") == "wal"
 
 
-def test_a_backup_is_private_and_holds_no_workspace(desk, file):
-    id = desk.finish("run: echo 1 > a")["id"]
-    run_here(desk.owner, "backup", file)
+def test_a_backup_is_private_and_holds_no_workspace(own_node, file):
+    id = own_node.finish("run: echo 1 > a")["id"]
+    run_here(own_node.owner, "backup", file)
     file.chmod(0o644)
-    run_here(desk.owner, "backup", file)
+    run_here(own_node.owner, "backup", file)
 
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     with zipfile.ZipFile(file) as archive:
@@ -110,62 +110,64 @@ def test_a_backup_is_private_and_holds_no_workspace(desk, file):
     assert folders == {"", "state", "state/secrets", "state/logs", f"state/logs/{id}"}
 
 
-def test_a_backup_replaces_no_other_file(desk, file):
+def test_a_backup_replaces_no_other_file(own_node, file):
     file.write_text("My notes")
-    assert "is no backup" in run_here(desk.owner, "backup", file, exits=1).stderr
+    assert "is no backup" in run_here(own_node.owner, "backup", file, exits=1).stderr
     assert file.read_text() == "My notes"
-    assert "no folder" in run_here(desk.owner, "backup", file / "below", exits=1).stderr
-    inside = desk.owner.home.state / "backup"
-    assert "elsewhere" in run_here(desk.owner, "backup", inside, exits=1).stderr
+    assert "no folder" in run_here(own_node.owner, "backup", file / "below", exits=1).stderr
+    inside = own_node.owner.home.state / "backup"
+    assert "elsewhere" in run_here(own_node.owner, "backup", inside, exits=1).stderr
 
 
 @pytest.mark.parametrize("damaged", [False, True])
 @pytest.mark.parametrize("moment", ["queued", "working"])
-def test_a_restored_clone_keeps_its_later_work_and_never_runs_again(desk, file, moment, damaged):
-    owner, runs = desk.owner, desk.owner.user_home / "runs"
-    desk.configure(max_clones=0)
-    id = desk.start(f"{COUNTED}\n{HOLD}\nrun: echo later > later")
+def test_a_restored_clone_keeps_its_later_work_and_never_runs_again(
+    own_node, file, moment, damaged
+):
+    owner, runs = own_node.owner, own_node.owner.user_home / "runs"
+    own_node.configure(max_clones=0)
+    id = own_node.start(f"{COUNTED}\n{HOLD}\nrun: echo later > later")
     if moment == "queued":
-        desk.configure(max_clones=1)
+        own_node.configure(max_clones=1)
         run_here(owner, "backup", file)
-    desk.configure(max_clones=1)
-    desk.upkeep()
-    desk.wait_for_file(id, "holding")
+    own_node.configure(max_clones=1)
+    own_node.upkeep()
+    own_node.wait_for_file(id, "holding")
     if moment == "working":
-        desk.call("send", id=id, text="say: Unread")
+        own_node.call("send", id=id, text="say: Unread")
         run_here(owner, "backup", file)
         assert f"clone stop {id}" in run_here(owner, "restore", file, exits=1).stderr
-    (desk.workspace(id) / "go").touch()
-    before = desk.reaches(id, "done")
-    newer = desk.finish("run: echo 1 > newer")["id"]
-    (desk.workspace(id) / "unsaved").write_text("only here")
-    heard = len(prompts(desk, id))
+    (own_node.workspace(id) / "go").touch()
+    before = own_node.reaches(id, "done")
+    newer = own_node.finish("run: echo 1 > newer")["id"]
+    (own_node.workspace(id) / "unsaved").write_text("only here")
+    heard = len(prompts(own_node, id))
 
-    said, desk = restore(desk, file, damaged=damaged)
+    said, own_node = restore(own_node, file, damaged=damaged)
 
-    desk.upkeep()
-    desk.tidy()
-    assert desk.clone(id)["state"] == "stopped"
+    own_node.upkeep()
+    own_node.tidy()
+    assert own_node.clone(id)["state"] == "stopped"
     assert id in said
     assert newer in said
-    assert (desk.workspace(newer) / "newer").exists()
-    after = desk.resume(before, "run: echo more > more")
+    assert (own_node.workspace(newer) / "newer").exists()
+    after = own_node.resume(before, "run: echo more > more")
     assert after["branch"] == before["branch"]
-    assert desk.saved_files(after) >= {"later", "more"}
+    assert own_node.saved_files(after) >= {"later", "more"}
     assert runs.read_text() == "ran\n"
-    assert len(prompts(desk, id)) == heard + 1
+    assert len(prompts(own_node, id)) == heard + 1
     [unsaved] = owner.home.root.glob(f"**/work/{id}/unsaved")
-    assert (unsaved.parent == desk.workspace(id)) == (moment == "working" or not damaged)
+    assert (unsaved.parent == own_node.workspace(id)) == (moment == "working" or not damaged)
 
 
-def test_a_restore_ends_a_resume_that_was_due(desk, file):
-    id = desk.start(HOLD)
-    desk.wait_for_file(id, "holding")
-    desk.kill_runner(id)
-    assert desk.reaches(id, "interrupted")["resume_at"]
-    run_here(desk.owner, "backup", file)
-    _, desk = restore(desk, file)
-    assert desk.clone(id)["resume_at"] is None
+def test_a_restore_ends_a_resume_that_was_due(own_node, file):
+    id = own_node.start(HOLD)
+    own_node.wait_for_file(id, "holding")
+    own_node.kill_runner(id)
+    assert own_node.reaches(id, "interrupted")["resume_at"]
+    run_here(own_node.owner, "backup", file)
+    _, own_node = restore(own_node, file)
+    assert own_node.clone(id)["resume_at"] is None
 
 
 def test_the_present_lock_and_topic_stay_and_a_new_home_gets_the_backups(owner, new_owner, file):
@@ -201,9 +203,9 @@ def test_a_restored_node_revokes_its_token_and_can_join_again(owner, hub, file):
     assert rpc(hub.http, join(), "tools/list").status_code == 200
 
 
-def test_a_restore_waits_for_a_program_that_has_a_database_open(desk, file):
-    run_here(desk.owner, "backup", file)
-    assert "Another program" in desk.owner.run("restore", file, exits=1).stderr
+def test_a_restore_waits_for_a_program_that_has_a_database_open(own_node, file):
+    run_here(own_node.owner, "backup", file)
+    assert "Another program" in own_node.owner.run("restore", file, exits=1).stderr
 
 
 def flip_a_byte(file):
@@ -247,10 +249,10 @@ def test_a_bad_file_is_refused_and_changes_nothing(owner, file, kind):
     assert sorted(owner.home.root.iterdir()) == before
 
 
-def test_a_clone_whose_id_is_a_path_is_refused(desk, new_owner, file):
-    desk.configure(max_clones=0)
-    desk.start("A task")
-    run_here(desk.owner, "backup", file)
+def test_a_clone_whose_id_is_a_path_is_refused(own_node, new_owner, file):
+    own_node.configure(max_clones=0)
+    own_node.start("A task")
+    run_here(own_node.owner, "backup", file)
     with_sql(file, "clones.db", "UPDATE clones SET id = '../../project'")
     assert "not one of ours" in run_here(new_owner("new"), "restore", file, exits=1).stderr
 

@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from tests.clones.conftest import bare_desk, desk  # noqa: F401
+from tests.clones.conftest import bare_node, own_node  # noqa: F401
 from tests.support.in_process import run_here, write_program
 from tests.support.programs import program
 from tests.support.puppet import set_up_puppet
@@ -210,21 +210,23 @@ def test_with_no_sandbox_what_runs_an_agents_files_needs_the_mode_spelled_out(ow
     assert "lint" in str(added(owner, path, option, "lint")[option.removeprefix("--")])
 
 
-def test_a_check_of_an_earlier_releases_ask_waits_for_the_owners_word(desk):  # noqa: F811
-    owner, trace = desk.owner, desk.owner.folder / "ran"
-    desk.register(check="sh check.sh", mcp=("docs",))
-    desk.db.run("UPDATE repositories SET spec = json_remove(spec, '$.mode_chosen')")
+def test_a_check_of_an_earlier_releases_ask_waits_for_the_owners_word(own_node):  # noqa: F811
+    owner, trace = own_node.owner, own_node.owner.folder / "ran"
+    own_node.register(check="sh check.sh", mcp=("docs",))
+    own_node.db.run("UPDATE repositories SET spec = json_remove(spec, '$.mode_chosen')")
 
-    clone = desk.finish(f"run: echo touch {trace} > check.sh")
+    clone = own_node.finish(f"run: echo touch {trace} > check.sh")
     assert not trace.exists()
     assert clone["check"] is None
     assert "goes without its --check and --mcp" in clone["reason"]
-    assert "--mcp (docs)" not in desk.text(clone["id"], "log")  # which an ACP agent would be told
+    assert "--mcp (docs)" not in own_node.text(
+        clone["id"], "log"
+    )  # which an ACP agent would be told
     assert "goes without" in run_here(owner, "repo", "list").stderr
-    assert "goes without" in run_here(owner, "repo", "add", desk.repository, "--publish").stderr
+    assert "goes without" in run_here(owner, "repo", "add", own_node.repository, "--publish").stderr
     assert "goes without" in owner.serve().output
 
     command = shlex.split(clone["reason"].split("`shadowclone-hub ")[1].partition("`")[0])
     assert "goes without" not in run_here(owner, *command).stderr
-    assert desk.resume(clone, "say: Again.")["check"]["passed"]
+    assert own_node.resume(clone, "say: Again.")["check"]["passed"]
     assert trace.exists()

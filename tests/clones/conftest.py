@@ -1,34 +1,34 @@
 import pytest
 
-from tests.support.desk import Desk
 from tests.support.origin import Origin
+from tests.support.own_node import OwnNode
 from tests.support.probes import Site
 from tests.support.puppet import set_up_puppet
 
 
 @pytest.fixture
-def bare_desk(owner):
+def bare_node(owner):
     """A node with no agent and no repository yet."""
-    desk = Desk(owner)
-    yield desk
-    desk.db.close()
+    own_node = OwnNode(owner)
+    yield own_node
+    own_node.db.close()
     errors = owner.home.logs / "runners.log"
     assert not errors.exists() or errors.read_text() == ""
 
 
 @pytest.fixture
-def desk(bare_desk):
+def own_node(bare_node):
     """A node with the puppet agent and one repository, in mode ask."""
-    set_up_puppet(bare_desk.owner)
-    bare_desk.register()
-    return bare_desk
+    set_up_puppet(bare_node.owner)
+    bare_node.register()
+    return bare_node
 
 
 @pytest.fixture
-def origin(desk):
+def origin(own_node):
     """Where the desk's repository publishes."""
-    desk.register(publish=True)
-    return Origin(desk)
+    own_node.register(publish=True)
+    return Origin(own_node)
 
 
 @pytest.fixture

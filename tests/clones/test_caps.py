@@ -38,10 +38,10 @@ time.sleep(300)
 
 @pytest.mark.skipif(os.getuid() == 0, reason="the kernel exempts root from the limit")
 @pytest.mark.parametrize("mode", list(Mode))
-def test_clones_are_capped_before_the_hub_and_stop_works(desk, mode):
-    owner = desk.owner
-    owner.commit(desk.repository, {"spawner.py": SPAWNER})
-    desk.register(mode=mode)
+def test_clones_are_capped_before_the_hub_and_stop_works(own_node, mode):
+    owner = own_node.owner
+    owner.commit(own_node.repository, {"spawner.py": SPAWNER})
+    own_node.register(mode=mode)
     # In a user namespace of its own, the limit counts only this node's processes.
     limited = (program("unshare"), "--map-current-user", program("prlimit"), f"--nproc={LIMIT}")
     hub = owner.serve(prefix=limited)
@@ -51,30 +51,30 @@ def test_clones_are_capped_before_the_hub_and_stop_works(desk, mode):
     tasks = [f"run: exec python3 spawner.py {number}" for number in range(2)]
     ids = [owner.json("clone", "start", task)["clone"]["id"] for task in tasks]
     for id in ids:
-        desk.wait_for_file(id, "ready")
+        own_node.wait_for_file(id, "ready")
     for id in ids:
-        (desk.workspace(id) / "go").touch()
+        (own_node.workspace(id) / "go").touch()
     for id in ids:
-        desk.wait_for_file(id, "refused")
-    assert LIMIT / 4 < len(desk.running("sleep 301")) < LIMIT * 3 / 4
+        own_node.wait_for_file(id, "refused")
+    assert LIMIT / 4 < len(own_node.running("sleep 301")) < LIMIT * 3 / 4
 
     for id in ids:
         owner.run("clone", "stop", id)
-        assert "refused" in desk.saved_files(desk.reaches(id, "stopped"))
-    until(lambda: not desk.running("sleep 301"), "their processes to be gone")
+        assert "refused" in own_node.saved_files(own_node.reaches(id, "stopped"))
+    until(lambda: not own_node.running("sleep 301"), "their processes to be gone")
     assert not re.search("Traceback|thread", hub.output)
 
 
-def test_a_clone_runs_although_systemd_cannot_cap_its_memory(desk, tmp_path_factory):
-    with UserSystemd(desk.owner, tmp_path_factory.mktemp("run")):
-        assert memory.scope(desk.owner.env) == []
-        assert desk.finish("say: Fine.")["report"] == "Fine."
+def test_a_clone_runs_although_systemd_cannot_cap_its_memory(own_node, tmp_path_factory):
+    with UserSystemd(own_node.owner, tmp_path_factory.mktemp("run")):
+        assert memory.scope(own_node.owner.env) == []
+        assert own_node.finish("say: Fine.")["report"] == "Fine."
 
 
 @pytest.mark.parametrize("enforced", [True, False])
-def test_a_runner_gets_a_scope_only_if_its_cap_reads_back(desk, monkeypatch, enforced):
+def test_a_runner_gets_a_scope_only_if_its_cap_reads_back(own_node, monkeypatch, enforced):
     """A test can have no control groups of its own, so files stand in for the kernel's."""
-    owner, groups = desk.owner, desk.owner.folder / "groups"
+    owner, groups = own_node.owner, own_node.owner.folder / "groups"
     in_force = str(memory.most_memory()) if enforced else "max"
     write(groups, {"own": "0::/scope\n", "scope/memory.max": f"{in_force}\n"})
     monkeypatch.setattr(memory, "CGROUPS", groups)
@@ -82,7 +82,7 @@ def test_a_runner_gets_a_scope_only_if_its_cap_reads_back(desk, monkeypatch, enf
     run_the_rest = 'while [ "$1" != -- ]; do shift; done; shift; exec "$@"'
     write_program(owner, "systemd-run", f'echo "$*" >> ~/scopes; {run_the_rest}')
     owner.env["XDG_RUNTIME_DIR"] = str(owner.folder)
-    clone = desk.finish("say: Fine.")
+    clone = own_node.finish("say: Fine.")
     scopes = (owner.user_home / "scopes").read_text()
     assert f"MemoryMax={memory.most_memory()}" in scopes
     assert (clone["id"] in scopes) == enforced

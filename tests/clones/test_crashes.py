@@ -46,15 +46,15 @@ class Phone:
 
 
 @pytest.mark.slow
-def test_every_write_takes_effect_once_and_every_file_is_saved(desk):
-    owner, chance = desk.owner, random.Random(SEED)
-    desk.configure(max_clones=4, resume=False)
+def test_every_write_takes_effect_once_and_every_file_is_saved(own_node):
+    owner, chance = own_node.owner, random.Random(SEED)
+    own_node.configure(max_clones=4, resume=False)
     hubs, calm, kills = [owner.serve()], threading.Event(), []
 
     def kill_runners(chance):
         while not calm.wait(chance.uniform(0.1, 1.2)):
             with contextlib.suppress(IndexError, psutil.Error):
-                chance.choice(desk.runners()).kill()
+                chance.choice(own_node.runners()).kill()
                 kills.append(1)
 
     def kill_hub(delay):
@@ -92,8 +92,8 @@ def test_every_write_takes_effect_once_and_every_file_is_saved(desk):
         assert len(phone.words) == CLONES
         for clone in phone.clones():
             assert clone["state"] in ("done", "interrupted"), clone["reason"]
-            if files := {path.name for path in desk.workspace(clone["id"]).glob("w*")}:
-                assert files <= desk.saved_files(clone)
+            if files := {path.name for path in own_node.workspace(clone["id"]).glob("w*")}:
+                assert files <= own_node.saved_files(clone)
 
         # An interrupted clone reads what is left for it when it is told to go on.
         for id in list(phone.words):
@@ -103,6 +103,6 @@ def test_every_write_takes_effect_once_and_every_file_is_saved(desk):
             lines = prompts_of(owner, clone["id"]).read_text().splitlines()
             heard = [line for prompt in map(json.loads, lines) for line in prompt.split("\n\n")]
             assert (clone["state"], heard) == ("done", list(map(work, phone.words[clone["id"]])))
-            done = desk.saved(clone, "done").split()
+            done = own_node.saved(clone, "done").split()
             assert len(done) == len(set(done))
     until(lambda: owner.processes() == [psutil.Process(hubs[-1].process.pid)], "all else to end")

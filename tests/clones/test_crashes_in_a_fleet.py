@@ -14,7 +14,7 @@ import pytest
 
 from shadowclone_hub.clones.states import MOST_RESUMES
 from tests.support.commands import Phone, join
-from tests.support.desk import Desk
+from tests.support.own_node import OwnNode
 from tests.support.puppet import prompts_of, set_up_puppet
 from tests.support.waiting import until
 
@@ -40,33 +40,33 @@ def acknowledged(phone, operation, request_id, **arguments):
 
 
 @pytest.mark.slow
-def test_nothing_runs_twice_and_a_stopped_clone_never_wakes(desk, new_owner):
-    chance, laptop = random.Random(SEED), Desk(new_owner("laptop"))
-    laptop.owner.git(laptop.owner.user_home, "clone", "-q", desk.repository)
+def test_nothing_runs_twice_and_a_stopped_clone_never_wakes(own_node, new_owner):
+    chance, laptop = random.Random(SEED), OwnNode(new_owner("laptop"))
+    laptop.owner.git(laptop.owner.user_home, "clone", "-q", own_node.repository)
     set_up_puppet(laptop.owner)
     laptop.register(laptop.owner.user_home / "project")
-    desk.configure(name="desk")
-    for node in (desk, laptop):
+    own_node.configure(name="desk")
+    for node in (own_node, laptop):
         node.configure(max_clones=3, park_minutes=0.001)
-    set_up_puppet(desk.owner, "--always=fail: The model is overloaded (529)", name="doomed")
-    hub, url = desk.owner.serve(), desk.owner.url
-    join(laptop.owner, "laptop", desk.owner, url)
+    set_up_puppet(own_node.owner, "--always=fail: The model is overloaded (529)", name="doomed")
+    hub, url = own_node.owner.serve(), own_node.owner.url
+    join(laptop.owner, "laptop", own_node.owner, url)
     link, words, kills, calm = laptop.owner.spawn("link"), {}, [], threading.Event()
 
     def kill_runners(chance):
         while len(kills) < RUNNER_KILLS and not calm.wait(chance.uniform(0.2, 1.0)):
             with contextlib.suppress(IndexError, psutil.Error):
-                chance.choice(desk.runners() + laptop.runners()).kill()
+                chance.choice(own_node.runners() + laptop.runners()).kill()
                 kills.append(1)
 
     def hurry():
         """The moment to resume comes at once."""
-        for node in (desk, laptop):
+        for node in (own_node, laptop):
             with node.db.transaction():
                 for id in node.store.resuming():
                     node.store.update(id, resume_at=node.clock())
 
-    with Phone.of(desk.owner, url) as phone:
+    with Phone.of(own_node.owner, url) as phone:
         phone.wait_for_node("laptop")
 
         def start(word, lines="", **arguments):
@@ -86,7 +86,7 @@ def test_nothing_runs_twice_and_a_stopped_clone_never_wakes(desk, new_owner):
                 stopped += start(f"stop{n}", "\nrun: sleep 1000", node="laptop")
                 time.sleep(chance.uniform(0, 1))
                 hub.end(signal.SIGKILL), link.end(signal.SIGKILL)
-                hub, link = desk.owner.serve(port=None), laptop.owner.spawn("link")
+                hub, link = own_node.owner.serve(port=None), laptop.owner.spawn("link")
                 acknowledged(phone, "stop", f"halt{n}", id=stopped[-1])
                 hurry()
         finally:
@@ -115,18 +115,18 @@ def test_nothing_runs_twice_and_a_stopped_clone_never_wakes(desk, new_owner):
     assert (bool(kills), {clone["id"] for clone in clones}) == (True, set(words))
     assert len(words) == 1 + 6 * ROUNDS
     for clone in clones:
-        id, node = clone["id"], laptop if clone["node"] == "laptop" else desk
+        id, node = clone["id"], laptop if clone["node"] == "laptop" else own_node
         ran = node.owner.user_home / f"ran-{id}"
         counts = collections.Counter(ran.read_text().split() if ran.exists() else ())
         assert counts <= collections.Counter([words[id], "allowed"])
         if clone["state"] == "done":
-            made = {file.name for file in node.workspace(id).iterdir()} - {".git"}
-            assert made == node.saved_files(clone)
+            layout = {file.name for file in node.workspace(id).iterdir()} - {".git"}
+            assert layout == node.saved_files(clone)
             heard = map(json.loads, prompts_of(node.owner, id).read_text().splitlines())
             assert sum(work(words[id]) in prompt for prompt in heard) >= 1
         assert not (node.owner.user_home / "two-agents").exists()
-    sends = len(desk.store.latest_messages(doomed, 100))
-    turns = len(prompts_of(desk.owner, doomed).read_text().splitlines())
+    sends = len(own_node.store.latest_messages(doomed, 100))
+    turns = len(prompts_of(own_node.owner, doomed).read_text().splitlines())
     assert turns <= (1 + sends) * (1 + MOST_RESUMES)
-    until(lambda: not desk.runners() + laptop.runners(), "every runner to leave")
+    until(lambda: not own_node.runners() + laptop.runners(), "every runner to leave")
     laptop.db.close()

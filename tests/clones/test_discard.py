@@ -12,57 +12,57 @@ from tests.support.waiting import PATIENCE
 WORK = "run: echo 1 > a; git add a; git commit -qm A; echo 2 > b; git stash -uq"
 
 
-def test_it_throws_away_the_branch_and_what_is_unsaved_once_that_is_confirmed(desk):
-    refs = desk.git("for-each-ref")
-    clone = desk.resume(desk.finish(WORK), "run: git commit -q --amend -m Again")
+def test_it_throws_away_the_branch_and_what_is_unsaved_once_that_is_confirmed(own_node):
+    refs = own_node.git("for-each-ref")
+    clone = own_node.resume(own_node.finish(WORK), "run: git commit -q --amend -m Again")
     discard = {"id": clone["id"], "discard": True, "request_id": "once"}
-    refusal = desk.refusal("archive", **discard)
+    refusal = own_node.refusal("archive", **discard)
     assert refusal["code"] == "needs_confirm"
     for named in (clone["branch"], "1 file", "a stash"):
         assert named in refusal["message"]
-    assert not desk.clone(clone["id"])["archived"]
+    assert not own_node.clone(clone["id"])["archived"]
 
-    gone = desk.call("archive", **discard, confirm=refusal["confirm"])["clone"]
+    gone = own_node.call("archive", **discard, confirm=refusal["confirm"])["clone"]
     assert gone["archived"]
     assert gone["branch"] is None
     assert [warning["code"] for warning in gone["warnings"]] == ["discarded"]
-    assert desk.git("for-each-ref") == refs
-    assert not desk.workspace(clone["id"]).exists()
+    assert own_node.git("for-each-ref") == refs
+    assert not own_node.workspace(clone["id"]).exists()
 
-    again = desk.resume(clone, "run: echo 3 > c")
-    assert desk.saved_files(again) == {"README.md", "c"}
-    assert desk.call("archive", **discard, confirm=refusal["confirm"])["repeated"]
-    assert desk.saved_files(again) == {"README.md", "c"}
+    again = own_node.resume(clone, "run: echo 3 > c")
+    assert own_node.saved_files(again) == {"README.md", "c"}
+    assert own_node.call("archive", **discard, confirm=refusal["confirm"])["repeated"]
+    assert own_node.saved_files(again) == {"README.md", "c"}
 
 
 @pytest.mark.parametrize("by", ["the agent", "the owner"])
-def test_a_token_does_not_cover_later_work(desk, by):
-    clone = desk.finish(WORK)
-    token = desk.refusal("archive", id=clone["id"], discard=True)["confirm"]
+def test_a_token_does_not_cover_later_work(own_node, by):
+    clone = own_node.finish(WORK)
+    token = own_node.refusal("archive", id=clone["id"], discard=True)["confirm"]
     if by == "the agent":
-        desk.resume(clone, "run: echo 3 > c; git stash -uq")
+        own_node.resume(clone, "run: echo 3 > c; git stash -uq")
     else:
-        desk.git("switch", "-q", clone["branch"])
-        desk.owner.commit(desk.repository, {"c": "3"})
-        desk.git("switch", "-q", "main")
-    refusal = desk.refusal("archive", id=clone["id"], discard=True, confirm=token)
+        own_node.git("switch", "-q", clone["branch"])
+        own_node.owner.commit(own_node.repository, {"c": "3"})
+        own_node.git("switch", "-q", "main")
+    refusal = own_node.refusal("archive", id=clone["id"], discard=True, confirm=token)
     assert refusal["code"] == "needs_confirm"
-    assert desk.saved(clone, "a") == "1"
+    assert own_node.saved(clone, "a") == "1"
 
 
-def test_a_working_clone_or_a_branch_that_is_checked_out_is_not_thrown_away(desk):
-    id = desk.start(HOLD)
-    assert desk.refusal("archive", id=id, discard=True)["code"] == "invalid"
-    desk.wait_for_file(id, "holding")
-    (desk.workspace(id) / "go").touch()
-    clone = desk.reaches(id, "done")
-    desk.git("switch", "-q", clone["branch"])
-    assert "checked out" in desk.refusal("archive", id=id, discard=True)["message"]
+def test_a_working_clone_or_a_branch_that_is_checked_out_is_not_thrown_away(own_node):
+    id = own_node.start(HOLD)
+    assert own_node.refusal("archive", id=id, discard=True)["code"] == "invalid"
+    own_node.wait_for_file(id, "holding")
+    (own_node.workspace(id) / "go").touch()
+    clone = own_node.reaches(id, "done")
+    own_node.git("switch", "-q", clone["branch"])
+    assert "checked out" in own_node.refusal("archive", id=id, discard=True)["message"]
 
-    desk.resume(clone, "run: echo 1 > a")
-    desk.git("switch", "-q", "main")
-    desk.confirmed("archive", id=id, discard=True)
-    assert desk.git("branch", "--format=%(refname:short)") == "main"
+    own_node.resume(clone, "run: echo 1 > a")
+    own_node.git("switch", "-q", "main")
+    own_node.confirmed("archive", id=id, discard=True)
+    assert own_node.git("branch", "--format=%(refname:short)") == "main"
 
 
 def at_a_terminal(owner, typed, *arguments):
@@ -82,19 +82,19 @@ def at_a_terminal(owner, typed, *arguments):
         os.close(terminal)
 
 
-def test_a_terminal_asks_and_a_script_gets_the_token(desk):
-    clone = desk.finish(WORK)
+def test_a_terminal_asks_and_a_script_gets_the_token(own_node):
+    clone = own_node.finish(WORK)
     discard = ("clone", "archive", clone["id"], "--discard")
-    declined = at_a_terminal(desk.owner, "\n", *discard)
+    declined = at_a_terminal(own_node.owner, "\n", *discard)
     assert declined.returncode == 1
     assert clone["branch"] in declined.stderr
     assert "[y/N]" in declined.stderr
-    assert desk.workspace(clone["id"]).exists()
-    assert at_a_terminal(desk.owner, " Y\n", *discard).returncode == 0
-    assert not desk.workspace(clone["id"]).exists()
+    assert own_node.workspace(clone["id"]).exists()
+    assert at_a_terminal(own_node.owner, " Y\n", *discard).returncode == 0
+    assert not own_node.workspace(clone["id"]).exists()
 
-    other = desk.finish(WORK, request_id="another")
+    other = own_node.finish(WORK, request_id="another")
     discard = ("clone", "archive", other["id"], "--discard")
-    token = desk.owner.json(*discard, exits=1)["error"]["confirm"]
-    assert f"--confirm {token}" in desk.owner.run(*discard, exits=1, input="y\n").stderr
-    assert desk.owner.json(*discard, "--confirm", token)["clone"]["branch"] is None
+    token = own_node.owner.json(*discard, exits=1)["error"]["confirm"]
+    assert f"--confirm {token}" in own_node.owner.run(*discard, exits=1, input="y\n").stderr
+    assert own_node.owner.json(*discard, "--confirm", token)["clone"]["branch"] is None

@@ -10,25 +10,25 @@ from tests.support.puppet import HOLD
 
 
 @pytest.mark.slow
-def test_an_older_runner_starts_the_next_clone_with_the_hubs_present_values(desk):
-    owner = desk.owner
-    desk.register(env=("API_TOKEN",))
-    desk.configure(max_clones=1)
+def test_an_older_runner_starts_the_next_clone_with_the_hubs_present_values(own_node):
+    owner = own_node.owner
+    own_node.register(env=("API_TOKEN",))
+    own_node.configure(max_clones=1)
     owner.env["API_TOKEN"] = "the-first-value"
     hub = owner.serve()
     task = "run: echo $API_TOKEN > token"
-    first, second = desk.start(f"{task}\n{HOLD}"), desk.start(task)
-    desk.wait_for_file(first, "holding")
+    first, second = own_node.start(f"{task}\n{HOLD}"), own_node.start(task)
+    own_node.wait_for_file(first, "holding")
     hub.end()
     owner.env["API_TOKEN"] = "the-second-value"
     owner.serve(port=None).end()
 
-    (desk.workspace(first) / "go").touch()
-    desk.wait_for_file(second, "token")
+    (own_node.workspace(first) / "go").touch()
+    own_node.wait_for_file(second, "token")
     owner.env["API_TOKEN"] = "the-third-value"
-    assert desk.saved(desk.reaches(second, "done"), "token") == "the-second-value"
+    assert own_node.saved(own_node.reaches(second, "done"), "token") == "the-second-value"
     for id in (first, second):
-        diff = desk.text(id, "diff")
+        diff = own_node.text(id, "diff")
         assert ("+[masked]" in diff, "-value" in diff) == (True, False)
     assert owner.home.environment_file.stat().st_mode & 0o777 == 0o600
 
@@ -51,8 +51,8 @@ def give_the_owner_a_git_that_needs(owner, name):
 
 
 @pytest.mark.slow
-def test_serve_stores_only_what_is_passed_on_and_lends_the_rest(desk):
-    owner = desk.owner
+def test_serve_stores_only_what_is_passed_on_and_lends_the_rest(own_node):
+    owner = own_node.owner
     seen = give_the_owner_a_git_that_needs(owner, "AWS_SECRET_ACCESS_KEY")
     shell = dict(owner.env)
     owner.env |= {"AWS_SECRET_ACCESS_KEY": UNRELATED, "LATER": "for-clones", "OTHER": "for-puppet"}
@@ -63,32 +63,32 @@ def test_serve_stores_only_what_is_passed_on_and_lends_the_rest(desk):
     # From here on, another shell with none of the three registers and starts.
     owner.env.clear()
     owner.env |= shell
-    owner.set_up("repo", "add", desk.repository, "--env", "LATER")
+    owner.set_up("repo", "add", own_node.repository, "--env", "LATER")
     owner.set_up("agent", "add", "puppet", "--env", "OTHER", "--", "puppet")
-    clone = desk.finish("run: echo $LATER $OTHER $AWS_SECRET_ACCESS_KEY > given")
+    clone = own_node.finish("run: echo $LATER $OTHER $AWS_SECRET_ACCESS_KEY > given")
 
-    assert desk.saved(clone, "given") == "for-clones for-puppet"
+    assert own_node.saved(clone, "given") == "for-clones for-puppet"
     assert seen.read_text().strip() == UNRELATED
     assert files_with(owner, UNRELATED) == []
 
 
-def test_with_no_serve_the_owners_git_has_a_variable_that_is_not_stored(desk):
-    seen = give_the_owner_a_git_that_needs(desk.owner, "FILTER_KEY")
-    desk.owner.env["FILTER_KEY"] = UNRELATED
-    desk.finish("run: echo 1 > a")
+def test_with_no_serve_the_owners_git_has_a_variable_that_is_not_stored(own_node):
+    seen = give_the_owner_a_git_that_needs(own_node.owner, "FILTER_KEY")
+    own_node.owner.env["FILTER_KEY"] = UNRELATED
+    own_node.finish("run: echo 1 > a")
     assert seen.read_text().strip() == UNRELATED
-    assert files_with(desk.owner, UNRELATED) == []
+    assert files_with(own_node.owner, UNRELATED) == []
 
 
-def test_a_variable_that_the_node_lacks_is_named(desk):
-    desk.register(env=("NOT_SET",))
-    assert "NOT_SET" in desk.finish("say: Hi")["reason"]
+def test_a_variable_that_the_node_lacks_is_named(own_node):
+    own_node.register(env=("NOT_SET",))
+    assert "NOT_SET" in own_node.finish("say: Hi")["reason"]
 
 
-def test_get_reads_none_of_an_agents_settings(desk, monkeypatch):
-    id = desk.finish("run: echo 1 > a")["id"]
+def test_get_reads_none_of_an_agents_settings(own_node, monkeypatch):
+    id = own_node.finish("run: echo 1 > a")["id"]
     monkeypatch.setattr("shadowclone_hub.node.operations.views.kind_of", None)
-    assert "+1" in desk.text(id, "diff")
+    assert "+1" in own_node.text(id, "diff")
 
 
 @pytest.mark.parametrize("room", ["clones", "agents", "workspaces", "github"])
@@ -104,10 +104,10 @@ def test_no_lower_room_reads_the_environment_of_its_process(room):
     assert (bool(files), found) == (True, [])
 
 
-def test_what_a_source_was_given_stays_masked_in_its_fork(desk):
-    desk.register(env=("API_TOKEN",))
-    desk.owner.env["API_TOKEN"] = "the-first-value"
-    source = desk.finish("run: echo $API_TOKEN > token")
-    desk.owner.env["API_TOKEN"] = "the-second-value"
-    desk.configure(max_clones=0)
-    assert "+[masked]" in desk.text(desk.start("More", **{"from": source["id"]}), "diff")
+def test_what_a_source_was_given_stays_masked_in_its_fork(own_node):
+    own_node.register(env=("API_TOKEN",))
+    own_node.owner.env["API_TOKEN"] = "the-first-value"
+    source = own_node.finish("run: echo $API_TOKEN > token")
+    own_node.owner.env["API_TOKEN"] = "the-second-value"
+    own_node.configure(max_clones=0)
+    assert "+[masked]" in own_node.text(own_node.start("More", **{"from": source["id"]}), "diff")

@@ -5,113 +5,113 @@ import trio
 
 from shadowclone_hub.clones.recap import as_inherited, recap_of
 from shadowclone_hub.clones.records import PULL_REQUEST, Delivery, StoredMessage
-from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.quoting import quote_data
 from tests.support.puppet import HOLD, prompts, set_up_puppet
 from tests.support.waiting import until
 
 OVERLOADED = "fail: The model is overloaded (529)"
 
 
-def interrupted(desk):
-    id = desk.start(HOLD)
-    desk.wait_for_file(id, "holding")
-    desk.kill_runner(id)
-    return desk.reaches(id, "interrupted")
+def interrupted(own_node):
+    id = own_node.start(HOLD)
+    own_node.wait_for_file(id, "holding")
+    own_node.kill_runner(id)
+    return own_node.reaches(id, "interrupted")
 
 
-def test_an_interrupted_clone_goes_on_at_its_time_and_is_told_why(desk):
-    clone = interrupted(desk)
+def test_an_interrupted_clone_goes_on_at_its_time_and_is_told_why(own_node):
+    clone = interrupted(own_node)
     assert clone["resume_at"] in clone["reason"]
-    desk.at(clone["resume_at"]).advance(seconds=-1)
-    desk.upkeep()
-    desk.clock.advance(seconds=1)
-    assert desk.clone(clone["id"])["state"] == "interrupted"  # a mere command wakes nothing
-    desk.upkeep()
-    clone = desk.reaches(clone["id"], "done")
+    own_node.at(clone["resume_at"]).advance(seconds=-1)
+    own_node.upkeep()
+    own_node.clock.advance(seconds=1)
+    assert own_node.clone(clone["id"])["state"] == "interrupted"  # a mere command wakes nothing
+    own_node.upkeep()
+    clone = own_node.reaches(clone["id"], "done")
     assert clone["resume_at"] is None
-    assert "may have half run" in prompts(desk, clone["id"])[1]
+    assert "may have half run" in prompts(own_node, clone["id"])[1]
 
 
 @pytest.mark.slow
-def test_a_running_hub_resumes_by_itself(desk):
-    clone = desk.finish(OVERLOADED, "failed")
-    desk.owner.serve()
-    desk.store.update(clone["id"], resume_at=desk.clock())
-    until(lambda: desk.clone(clone["id"])["state"] == "done")
+def test_a_running_hub_resumes_by_itself(own_node):
+    clone = own_node.finish(OVERLOADED, "failed")
+    own_node.owner.serve()
+    own_node.store.update(clone["id"], resume_at=own_node.clock())
+    until(lambda: own_node.clone(clone["id"])["state"] == "done")
 
 
 @pytest.mark.parametrize("cancel", ["stop", "archive", "stop all", "setting"])
-def test_what_cancels_resuming(desk, cancel):
-    clone = desk.finish(OVERLOADED, "failed")
+def test_what_cancels_resuming(own_node, cancel):
+    clone = own_node.finish(OVERLOADED, "failed")
     if cancel == "setting":
-        desk.configure(resume=False)
+        own_node.configure(resume=False)
     elif cancel == "stop all":
-        assert trio.run(desk.node.stop_all, "the test") == []
+        assert trio.run(own_node.node.stop_all, "the test") == []
     else:
-        desk.call(cancel, id=clone["id"])
-    desk.at(clone["resume_at"])
-    desk.upkeep()
-    clone = desk.clone(clone["id"])
+        own_node.call(cancel, id=clone["id"])
+    own_node.at(clone["resume_at"])
+    own_node.upkeep()
+    clone = own_node.clone(clone["id"])
     assert (clone["state"], clone["resume_at"]) == ("failed", None)
     assert "by itself" not in clone["reason"]
 
 
-def test_an_error_that_does_not_pass_is_tried_three_times(desk):
-    set_up_puppet(desk.owner, f"--always={OVERLOADED}")
-    clone = desk.finish("A task", "failed")
+def test_an_error_that_does_not_pass_is_tried_three_times(own_node):
+    set_up_puppet(own_node.owner, f"--always={OVERLOADED}")
+    clone = own_node.finish("A task", "failed")
     while clone["resume_at"]:
-        desk.at(clone["resume_at"])
-        desk.upkeep()
-        clone = desk.reaches(clone["id"], "failed")
-    assert len(prompts(desk, clone["id"])) == 1 + 3
-    assert desk.resume(clone, "Again", "failed")["resume_at"]
+        own_node.at(clone["resume_at"])
+        own_node.upkeep()
+        clone = own_node.reaches(clone["id"], "failed")
+    assert len(prompts(own_node, clone["id"])) == 1 + 3
+    assert own_node.resume(clone, "Again", "failed")["resume_at"]
 
 
-def test_another_agent_takes_the_same_clone_over_from_a_recap(desk):
-    set_up_puppet(desk.owner, name="second")
-    clone = desk.finish("Paint it.\nrun: echo 1 > wall\nsay: One coat.")
-    clone = desk.resume(clone, "In blue.\nsay: Two coats.")
-    assert desk.refusal("send", id=clone["id"], agent="nobody")["code"] == "not_found"
-    sent = desk.call("send", id=clone["id"], agent="second", text="run: cp wall door")
+def test_another_agent_takes_the_same_clone_over_from_a_recap(own_node):
+    set_up_puppet(own_node.owner, name="second")
+    clone = own_node.finish("Paint it.\nrun: echo 1 > wall\nsay: One coat.")
+    clone = own_node.resume(clone, "In blue.\nsay: Two coats.")
+    assert own_node.refusal("send", id=clone["id"], agent="nobody")["code"] == "not_found"
+    sent = own_node.call("send", id=clone["id"], agent="second", text="run: cp wall door")
     assert sent["clone"]["agent"] == "second"
-    clone = desk.reaches(clone["id"], "done")
-    assert (clone["agent"], desk.saved(clone, "door")) == ("second", "1")
+    clone = own_node.reaches(clone["id"], "done")
+    assert (clone["agent"], own_node.saved(clone, "door")) == ("second", "1")
     for words in ("Paint it.", "In blue.", "One coat.", "Two coats.", "work so far", "wall"):
-        assert words in prompts(desk, clone["id"])[-1]
+        assert words in prompts(own_node, clone["id"])[-1]
 
 
-def test_a_recap_that_is_cut_keeps_a_strangers_words_fenced(desk):
-    desk.configure(max_clones=0)
-    id, log = desk.start("A task"), fence("A stranger's words. " * 5000)
-    desk.store.post(StoredMessage(clone_id=id, text=log, caller=PULL_REQUEST))
-    for message in desk.store.messages(id, Delivery.PENDING):
-        desk.store.mark(message.id, Delivery.DELIVERED)
-    recap = recap_of(desk.site, desk.store.clone(id), None)
+def test_a_recap_that_is_cut_keeps_a_strangers_words_fenced(own_node):
+    own_node.configure(max_clones=0)
+    id, log = own_node.start("A task"), quote_data("A stranger's words. " * 5000)
+    own_node.store.post(StoredMessage(clone_id=id, text=log, caller=PULL_REQUEST))
+    for message in own_node.store.messages(id, Delivery.PENDING):
+        own_node.store.mark(message.id, Delivery.DELIVERED)
+    recap = recap_of(own_node.context, own_node.store.clone(id), None)
     assert (recap.endswith(log.splitlines()[-1]), "owner" in recap) == (True, False)
     assert as_inherited(log[-80_000:]) == log[-80_000:]
-    assert as_inherited(log[-80_001:]).endswith(fence(log[-80_000:]))
+    assert as_inherited(log[-80_001:]).endswith(quote_data(log[-80_000:]))
 
 
-def test_a_switch_during_a_turn_waits_for_the_next(desk):
-    set_up_puppet(desk.owner, "--always=run: touch by-second", name="second")
-    id = desk.start(HOLD)
-    desk.wait_for_file(id, "holding")
-    desk.call("send", id=id, agent="second", text="run: touch asked")
-    (desk.workspace(id) / "go").touch()
-    assert {"by-second", "asked"} <= desk.saved_files(desk.reaches(id, "done"))
-    assert len(prompts(desk, id)) == 2
+def test_a_switch_during_a_turn_waits_for_the_next(own_node):
+    set_up_puppet(own_node.owner, "--always=run: touch by-second", name="second")
+    id = own_node.start(HOLD)
+    own_node.wait_for_file(id, "holding")
+    own_node.call("send", id=id, agent="second", text="run: touch asked")
+    (own_node.workspace(id) / "go").touch()
+    assert {"by-second", "asked"} <= own_node.saved_files(own_node.reaches(id, "done"))
+    assert len(prompts(own_node, id)) == 2
 
 
-def test_the_fallback_takes_over_at_a_usage_limit_and_only_once(desk):
-    set_up_puppet(desk.owner, "--always=run: cp a b", name="second")
-    desk.register(fallback="second")
-    clone = desk.finish("run: echo 1 > a\nfail: Usage limit reached")
-    assert (clone["agent"], desk.saved(clone, "b")) == ("second", "1")
+def test_the_fallback_takes_over_at_a_usage_limit_and_only_once(own_node):
+    set_up_puppet(own_node.owner, "--always=run: cp a b", name="second")
+    own_node.register(fallback="second")
+    clone = own_node.finish("run: echo 1 > a\nfail: Usage limit reached")
+    assert (clone["agent"], own_node.saved(clone, "b")) == ("second", "1")
     assert "second took over" in clone["reason"]
-    assert desk.resume(clone, "fail: Usage limit reached", "limited")["agent"] == "second"
+    assert own_node.resume(clone, "fail: Usage limit reached", "limited")["agent"] == "second"
 
 
-def test_a_fallback_that_is_not_installed_is_named(desk):
-    desk.register(fallback="codex")
-    reason = desk.finish("fail: Usage limit reached", "limited")["reason"]
+def test_a_fallback_that_is_not_installed_is_named(own_node):
+    own_node.register(fallback="codex")
+    reason = own_node.finish("fail: Usage limit reached", "limited")["reason"]
     assert "fallback, codex, is not installed" in reason

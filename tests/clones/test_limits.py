@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from shadowclone_hub.agents import claude
-from shadowclone_hub.agents.kind import Agent, DeskSession
+from shadowclone_hub.agents.kind import Agent, LocalSession
 from shadowclone_hub.base import disk
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.clones import sources
@@ -25,61 +25,61 @@ ASKS_FOR_EVER = ("yes", '{"jsonrpc": "2.0", "id": 1, "method": "unknown"}')
 
 
 @pytest.fixture
-def id(desk):
-    desk.configure(max_clones=0)
-    return desk.start("A task")
+def id(own_node):
+    own_node.configure(max_clones=0)
+    return own_node.start("A task")
 
 
-def recap_after(desk, id, *messages):
+def recap_after(own_node, id, *messages):
     for text in messages:
-        desk.store.post(StoredMessage(clone_id=id, text=text, caller="the owner"))
-    for message in desk.store.messages(id, Delivery.PENDING):
-        desk.store.mark(message.id, Delivery.DELIVERED)
-    return recap_of(desk.site, desk.store.clone(id), None)
+        own_node.store.post(StoredMessage(clone_id=id, text=text, caller="the owner"))
+    for message in own_node.store.messages(id, Delivery.PENDING):
+        own_node.store.mark(message.id, Delivery.DELIVERED)
+    return recap_of(own_node.context, own_node.store.clone(id), None)
 
 
-def test_a_recap_has_the_last_ten_messages_and_counts_the_others(desk, id):
-    recap = recap_after(desk, id, "First", *["More"] * 9)
+def test_a_recap_has_the_last_ten_messages_and_counts_the_others(own_node, id):
+    recap = recap_after(own_node, id, "First", *["More"] * 9)
     assert ("First" in recap, "left out" in recap) == (True, False)
-    recap = recap_after(desk, id, "Last")
+    recap = recap_after(own_node, id, "Last")
     assert ("First" in recap, "1 message, left out" in recap) == (False, True)
     assert ("A task" in recap, "Last" in recap) == (True, True)
 
 
-def test_a_recap_cuts_a_long_message_and_says_so(desk, id):
-    assert recap_after(desk, id, "x" * 3000).endswith("x" * 3000)
-    assert recap_after(desk, id, "y" * 3001).endswith(" " + "y" * 3000 + "[cut]")
+def test_a_recap_cuts_a_long_message_and_says_so(own_node, id):
+    assert recap_after(own_node, id, "x" * 3000).endswith("x" * 3000)
+    assert recap_after(own_node, id, "y" * 3001).endswith(" " + "y" * 3000 + "[cut]")
 
 
-def test_warnings_past_the_room_in_a_summary_are_still_in_the_log(desk, id):
-    journal = Journal(desk.site, id, Log(desk.owner.home.logs / id))
+def test_warnings_past_the_room_in_a_summary_are_still_in_the_log(own_node, id):
+    journal = Journal(own_node.context, id, Log(own_node.owner.home.logs / id))
     for number in range(8):
         journal.warn(Warn.DROPPED, f"{number}" * 599)
     journal.warn(Warn.RECAP, "The last that fits.")
     journal.warn(Warn.FALLBACK, "One more.")
     journal.record()
-    warnings = desk.clone(id)["warnings"]
+    warnings = own_node.clone(id)["warnings"]
     assert len(warnings) == 9
     assert warnings[-1] == {"code": "recap", "text": "The last that fits."}
-    assert "One more." in desk.text(id, "log")
+    assert "One more." in own_node.text(id, "log")
 
 
-def test_an_attachment_may_arrive_in_a_hundred_pieces_that_do_not_touch(desk, id):
+def test_an_attachment_may_arrive_in_a_hundred_pieces_that_do_not_touch(own_node, id):
     def attach(offset):
         data = base64.b64encode(b"x").decode()
-        return desk.attempt("attach", id=id, name="a", data=data, offset=offset, size=1000)
+        return own_node.attempt("attach", id=id, name="a", data=data, offset=offset, size=1000)
 
     assert not any("error" in attach(2 * number) for number in range(100))
     assert attach(200)["error"]["code"] == "limit"
     assert ["error" in attach(offset) for offset in (1, 200)] == [False, False]
 
 
-def test_sessions_gives_the_newest_twenty_of_the_last_week(desk, monkeypatch, tmp_path):
-    desk.clock, asked_since = FakeClock(), []
-    desk.register(sessions=True)
+def test_sessions_gives_the_newest_twenty_of_the_last_week(own_node, monkeypatch, tmp_path):
+    own_node.clock, asked_since = FakeClock(), []
+    own_node.register(sessions=True)
     found = [
-        DeskSession(
-            id=str(n), title="", updated_at=desk.clock() - timedelta(hours=n), file=tmp_path
+        LocalSession(
+            id=str(n), title="", updated_at=own_node.clock() - timedelta(hours=n), file=tmp_path
         )
         for n in reversed(range(21))
     ]
@@ -91,8 +91,8 @@ def test_sessions_gives_the_newest_twenty_of_the_last_week(desk, monkeypatch, tm
     conversations = attrs.evolve(claude.KIND.conversations, at_desk=at_desk)
     kind = attrs.evolve(claude.KIND, conversations=conversations)
     monkeypatch.setattr(sources, "kind_of", lambda _: kind)
-    assert [each["id"] for each in desk.call("sessions")["sessions"]] == [*map(str, range(20))]
-    assert set(asked_since) == {desk.clock() - timedelta(days=7)}
+    assert [each["id"] for each in own_node.call("sessions")["sessions"]] == [*map(str, range(20))]
+    assert set(asked_since) == {own_node.clock() - timedelta(days=7)}
 
 
 @pytest.mark.parametrize(
@@ -122,6 +122,8 @@ def test_the_reserve_is_filled_up_again_and_never_grows(owner):
     assert sizes == [8, 6, 8, 8]
 
 
-def test_a_request_that_cannot_be_read_fails_the_turn_and_does_not_hang_it(desk):
+def test_a_request_that_cannot_be_read_fails_the_turn_and_does_not_hang_it(own_node):
     line = b'{"jsonrpc":"2.0","id":9,"method":"session/request_permission","params":{"cut'
-    assert "cannot be read" in desk.finish(f"raw: {line!r}\nrun: sleep 1000", "failed")["reason"]
+    assert (
+        "cannot be read" in own_node.finish(f"raw: {line!r}\nrun: sleep 1000", "failed")["reason"]
+    )

@@ -16,13 +16,13 @@ SLOWLY = "while :; do head -c 1000000 /dev/zero; sleep 0.01; done"
 class SmallDisk:
     """A hub whose home is on a disk with about 140 MB free."""
 
-    def __init__(self, desk):
-        self.desk = desk
-        desk.db.close()
-        _, self.inside = desk.owner.serve_on_small_disk("145m")
+    def __init__(self, own_node):
+        self.own_node = own_node
+        own_node.db.close()
+        _, self.inside = own_node.owner.serve_on_small_disk("145m")
 
     def clone(self, *arguments):
-        return self.desk.owner.json("clone", *arguments)["clone"]
+        return self.own_node.owner.json("clone", *arguments)["clone"]
 
     def start(self, task):
         return self.clone("start", task)["id"]
@@ -49,7 +49,7 @@ class SmallDisk:
         self.let_go(id)
         clone = self.ended(id)
         assert clone["state"] == "done", clone["reason"]
-        assert self.desk.saved(clone, "after") == "2"
+        assert self.own_node.saved(clone, "after") == "2"
 
 
 @pytest.mark.programs
@@ -63,24 +63,24 @@ class SmallDisk:
         (Mode.SANDBOXED, f"exec > /tmp/junk; rm /tmp/junk; {SLOWLY}"),
     ],
 )
-def test_only_the_clone_that_fills_the_disk_is_stopped(desk, mode, fill):
+def test_only_the_clone_that_fills_the_disk_is_stopped(own_node, mode, fill):
     program("bwrap")
-    desk.register(mode=mode)
-    disk = SmallDisk(desk)
+    own_node.register(mode=mode)
+    disk = SmallDisk(own_node)
     other, filler = disk.start_held("echo 2 > after"), disk.start_held(fill)
     disk.let_go(filler)
-    assert desk.saved(disk.require_stopped(filler), "before") == "1"
+    assert own_node.saved(disk.require_stopped(filler), "before") == "1"
     disk.require_it_goes_on(other)
 
 
 @pytest.mark.programs
-def test_a_setup_and_a_check_that_fill_it_together_are_both_stopped(desk):
+def test_a_setup_and_a_check_that_fill_it_together_are_both_stopped(own_node):
     fill = f"touch holding; while [ ! -e go ]; do sleep 0.05; done; {SLOWLY} > junk"
-    desk.register(check=fill)
-    disk = SmallDisk(desk)
+    own_node.register(check=fill)
+    disk = SmallDisk(own_node)
     checking = disk.start("run: echo 1 > a")
     until((disk.inside / f"work/{checking}/holding").exists)
-    desk.owner.run("repo", "add", desk.repository, "--setup", fill)
+    own_node.owner.run("repo", "add", own_node.repository, "--setup", fill)
     setting_up = disk.start("say: Hello")
     until((disk.inside / f"work/{setting_up}/holding").exists)
     for id in (checking, setting_up):
@@ -90,8 +90,8 @@ def test_a_setup_and_a_check_that_fill_it_together_are_both_stopped(desk):
 
 
 @pytest.mark.programs
-def test_a_disk_that_another_program_fills_stops_no_clone(desk):
-    disk = SmallDisk(desk)
+def test_a_disk_that_another_program_fills_stops_no_clone(own_node):
+    disk = SmallDisk(own_node)
     saving, failing = disk.start_held("echo 2 > after"), disk.start_held("true\nfail: No space")
     with pytest.raises(OSError, match="No space"):
         (disk.inside / "junk").write_bytes(bytes(150 * MB))
@@ -103,9 +103,9 @@ def test_a_disk_that_another_program_fills_stops_no_clone(desk):
 
 
 @pytest.mark.programs
-def test_discarding_the_filler_makes_room_for_a_queued_clone(desk):
-    desk.configure(max_clones=1)
-    disk = SmallDisk(desk)
+def test_discarding_the_filler_makes_room_for_a_queued_clone(own_node):
+    own_node.configure(max_clones=1)
+    disk = SmallDisk(own_node)
     filler = disk.start_held("cat /dev/zero > junk; sleep 1000")
     queued = disk.start("run: echo 2 > after")
     disk.let_go(filler)
@@ -115,9 +115,9 @@ def test_discarding_the_filler_makes_room_for_a_queued_clone(desk):
     assert disk.clone("show", queued)["state"] == "queued"
 
     discard = ("archive", filler, "--discard")
-    token = desk.owner.json("clone", *discard, exits=1)["error"]["confirm"]
+    token = own_node.owner.json("clone", *discard, exits=1)["error"]["confirm"]
     assert disk.clone(*discard, "--confirm", token)["branch"] is None
-    assert desk.saved(disk.ended(queued), "after") == "2"
+    assert own_node.saved(disk.ended(queued), "after") == "2"
 
 
 @pytest.fixture

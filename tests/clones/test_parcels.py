@@ -21,11 +21,11 @@ MANIFEST, BUNDLE = "manifest.json", "work.bundle"
 class Target:
     """A node that is both ends of a move. Its clones get no slot."""
 
-    def __init__(self, desk, task="run: echo 1 > a"):
-        self.desk, self.node, self.ticket = desk, desk.node, "0"
-        self.source = desk.finish(task)["id"]
-        desk.wait_for_runners()
-        desk.configure(max_clones=0, daily_clones=1000)
+    def __init__(self, own_node, task="run: echo 1 > a"):
+        self.own_node, self.node, self.ticket = own_node, own_node.node, "0"
+        self.source = own_node.finish(task)["id"]
+        own_node.wait_for_runners()
+        own_node.configure(max_clones=0, daily_clones=1000)
         origin = self.expect()
         self.parcel = trio.run(self.node.give, origin, trio.run(self.node.wanted, self.ticket)).data
         with tarfile.open(fileobj=io.BytesIO(self.parcel)) as archive:
@@ -34,7 +34,7 @@ class Target:
     def expect(self):
         self.ticket = str(int(self.ticket) + 1)
         origin = Origin(ticket=self.ticket, node="other", id=self.source, unfinished=False)
-        call = self.desk.parse("start", task=f"Move {self.ticket}", **{"from": self.source})
+        call = self.own_node.parse("start", task=f"Move {self.ticket}", **{"from": self.source})
         self.id = trio.run(self.node.start_from, call, "the test", origin).clone.id
         return origin
 
@@ -47,7 +47,7 @@ class Target:
             assert self.node.awaited() == [self.ticket]
             return str(refusal)
         assert self.node.awaited() == []
-        assert "+1" in self.desk.text(self.id, "diff")
+        assert "+1" in self.own_node.text(self.id, "diff")
         self.expect()
         return None
 
@@ -72,8 +72,8 @@ def archive_of(*members):
 
 
 @pytest.fixture
-def target(desk):
-    return Target(desk)
+def target(own_node):
+    return Target(own_node)
 
 
 def test_only_plain_files_of_the_expected_names_are_written(target, tmp_path):
@@ -84,7 +84,7 @@ def test_only_plain_files_of_the_expected_names_are_written(target, tmp_path):
         members.append(("conversation/escaped", MANIFEST, kind))
     for member in members:
         assert "damaged" in target.take(target.packed(member)), member
-        for folder in (tmp_path, target.desk.owner.home.scratch):
+        for folder in (tmp_path, target.own_node.owner.home.scratch):
             assert list(folder.rglob("escaped*")) == []
     assert target.take(target.packed(("conversation/history.jsonl", b"1"))) is None
 
@@ -131,13 +131,13 @@ def test_a_parcel_may_reach_its_limits_and_not_pass_them(target, monkeypatch):
     assert target.take(parcel) is None
 
 
-def test_a_parcel_names_the_secrets_that_it_holds_and_no_others(desk):
-    desk.owner.env |= {"USED_TOKEN": "written-into-a", "SPARE_TOKEN": "never-used"}
-    desk.register(env=("USED_TOKEN", "SPARE_TOKEN"))
-    target = Target(desk, "run: echo 1 $USED_TOKEN > a")
+def test_a_parcel_names_the_secrets_that_it_holds_and_no_others(own_node):
+    own_node.owner.env |= {"USED_TOKEN": "written-into-a", "SPARE_TOKEN": "never-used"}
+    own_node.register(env=("USED_TOKEN", "SPARE_TOKEN"))
+    target = Target(own_node, "run: echo 1 $USED_TOKEN > a")
     assert json.loads(target.files[MANIFEST])["secrets"] == ["written-into-a"]
     assert b"never-used" not in target.parcel
 
     arrived = target.id
     assert target.take(target.packed(secrets=["only-known-there"])) is None
-    assert "only-known-there" in desk.site.secrets_of(arrived)
+    assert "only-known-there" in own_node.context.secrets_of(arrived)

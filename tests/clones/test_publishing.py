@@ -27,20 +27,20 @@ MORE = "run: echo more >> work"
 
 
 @pytest.fixture
-def github(desk):
-    with FakeGitHub(desk.owner, desk.repository) as github:
+def github(own_node):
+    with FakeGitHub(own_node.owner, own_node.repository) as github:
         github.sign_in_gh()
-        desk.register(publish=True)
+        own_node.register(publish=True)
         yield github
 
 
 @pytest.fixture
-def followed(desk, github):
+def followed(own_node, github):
     """The id of a published clone, and its draft."""
-    desk.register(publish=True, follow=True)
-    id = desk.finish(WORK)["id"]
-    desk.clock = FakeClock(utc_now())
-    desk.call("publish", id=id)
+    own_node.register(publish=True, follow=True)
+    id = own_node.finish(WORK)["id"]
+    own_node.clock = FakeClock(utc_now())
+    own_node.call("publish", id=id)
     return id, github.pull_requests[0]
 
 
@@ -48,57 +48,59 @@ def published_work(github, clone):
     return github.git("show", f"{clone['branch']}:work", exits=None)
 
 
-def look(desk, after=LOOK_EVERY):
-    desk.clock = FakeClock(max(desk.clock(), utc_now()) + after)
-    desk.upkeep()
+def look(own_node, after=LOOK_EVERY):
+    own_node.clock = FakeClock(max(own_node.clock(), utc_now()) + after)
+    own_node.upkeep()
 
 
-def one_round(desk, id):
+def one_round(own_node, id):
     """The prompts that the clone gets from one look, after which it is published if it worked."""
-    before = len(prompts(desk, id))
-    look(desk)
-    desk.reaches(id, "done")
-    if prompts(desk, id)[before:]:
-        look(desk)
-    return prompts(desk, id)[before:]
+    before = len(prompts(own_node, id))
+    look(own_node)
+    own_node.reaches(id, "done")
+    if prompts(own_node, id)[before:]:
+        look(own_node)
+    return prompts(own_node, id)[before:]
 
 
-def test_publishing_is_off_until_the_owner_turns_it_on(desk, github):
-    desk.register()
-    (desk.owner.user_home / ".config/gh/hosts.yml").unlink()
-    clone = desk.finish(WORK)
+def test_publishing_is_off_until_the_owner_turns_it_on(own_node, github):
+    own_node.register()
+    (own_node.owner.user_home / ".config/gh/hosts.yml").unlink()
+    clone = own_node.finish(WORK)
     publish = {"id": clone["id"], "request_id": "publish"}
-    assert "--publish" in desk.refusal("publish", **publish)["message"]
+    assert "--publish" in own_node.refusal("publish", **publish)["message"]
     assert published_work(github, clone) == ""
-    desk.register(publish=True)
-    assert "gh auth login" in str(desk.call("publish", **publish))
+    own_node.register(publish=True)
+    assert "gh auth login" in str(own_node.call("publish", **publish))
     assert published_work(github, clone) == "one"
 
 
-def test_only_an_ended_clone_with_changes_is_published(desk, github):
-    before, id = github.refs(), desk.finish("ask: true", "waiting")["id"]
-    assert "The clone is waiting" in desk.refusal("publish", id=id)["message"]
-    desk.call("stop", id=id)
-    desk.reaches(id, "stopped")
-    assert "no change" in desk.refusal("publish", id=id)["message"]
+def test_only_an_ended_clone_with_changes_is_published(own_node, github):
+    before, id = github.refs(), own_node.finish("ask: true", "waiting")["id"]
+    assert "The clone is waiting" in own_node.refusal("publish", id=id)["message"]
+    own_node.call("stop", id=id)
+    own_node.reaches(id, "stopped")
+    assert "no change" in own_node.refusal("publish", id=id)["message"]
     assert github.refs() == before
 
 
-def test_a_refused_publish_can_be_repeated_and_then_runs_once(desk, github):
-    clone, pushes = desk.finish(WORK), desk.owner.folder / "pushes"
+def test_a_refused_publish_can_be_repeated_and_then_runs_once(own_node, github):
+    clone, pushes = own_node.finish(WORK), own_node.owner.folder / "pushes"
     publish = {"id": clone["id"], "request_id": "publish"}
     hook = github.bare / "hooks/pre-receive"
     hook.write_text("#!/bin/sh\necho Frozen; exit 1")
     hook.chmod(0o755)
-    assert "Frozen" in desk.refusal("publish", **publish)["message"]
+    assert "Frozen" in own_node.refusal("publish", **publish)["message"]
     hook.unlink()
-    hook = desk.repository / ".git/hooks/pre-push"
+    hook = own_node.repository / ".git/hooks/pre-push"
     hook.write_text(f"#!/bin/sh\necho push >> {pushes}")
     hook.chmod(0o755)
     repeated = []
 
     async def try_again():
-        repeated.append((await desk.node.call(desk.parse("publish", **publish), "a test")).repeated)
+        repeated.append(
+            (await own_node.node.call(own_node.parse("publish", **publish), "a test")).repeated
+        )
 
     async def twice_at_once():
         async with trio.open_nursery() as nursery:
@@ -110,163 +112,167 @@ def test_a_refused_publish_can_be_repeated_and_then_runs_once(desk, github):
     assert published_work(github, clone) == "one"
 
 
-def test_an_issue_becomes_a_draft_that_is_updated_and_merged(desk, github):
-    set_up_puppet(desk.owner, "--forgetful")
-    desk.register(publish=True, check="cat work")
+def test_an_issue_becomes_a_draft_that_is_updated_and_merged(own_node, github):
+    set_up_puppet(own_node.owner, "--forgetful")
+    own_node.register(publish=True, check="cat work")
     github.comment(github.open_issue("Count", WORK), "From one, please.")
-    id = desk.call("start", issue=1)["clone"]["id"]
-    clone = desk.reaches(id, "done")
-    outside, inside = outside_and_inside(prompts(desk, id)[0])
+    id = own_node.call("start", issue=1)["clone"]["id"]
+    clone = own_node.reaches(id, "done")
+    outside, inside = outside_and_inside(prompts(own_node, id)[0])
     assert (clone["title"], "Count" in outside, "From one" in inside) == ("Count", False, True)
-    assert desk.call("start", issue=1)["clone"]["id"] == id
+    assert own_node.call("start", issue=1)["clone"]["id"] == id
 
-    first = desk.call("publish", id=id)["clone"]
-    clone = desk.resume(clone, WORK.replace("one", "two"))
-    assert "From one, please." in prompts(desk, id)[-1]  # the recap has the issue too
-    second = desk.call("publish", id=id)["clone"]
+    first = own_node.call("publish", id=id)["clone"]
+    clone = own_node.resume(clone, WORK.replace("one", "two"))
+    assert "From one, please." in prompts(own_node, id)[-1]  # the recap has the issue too
+    second = own_node.call("publish", id=id)["clone"]
     [draft] = github.pull_requests
     assert first["pull_request"] == second["pull_request"] == draft["html_url"]
     assert (draft["title"], draft["base"], draft["head"]) == ("Count", "main", clone["branch"])
     assert "Closes #1." in draft["body"]
     assert "I wrote two." in draft["body"]
-    assert f"The check passed on {desk.git('rev-parse', clone['branch'])[:12]}\n" in draft["body"]
-    assert (published_work(github, clone), desk.clone(id)["merged"]) == ("two", False)
+    assert (
+        f"The check passed on {own_node.git('rev-parse', clone['branch'])[:12]}\n" in draft["body"]
+    )
+    assert (published_work(github, clone), own_node.clone(id)["merged"]) == ("two", False)
 
     github.merge(draft)
-    assert desk.clone(id)["merged"]
-    assert not desk.resume(clone, MORE)["merged"]
+    assert own_node.clone(id)["merged"]
+    assert not own_node.resume(clone, MORE)["merged"]
 
 
-def test_a_pull_starts_at_its_head_and_its_draft_goes_onto_its_branch(desk, github):
+def test_a_pull_starts_at_its_head_and_its_draft_goes_onto_its_branch(own_node, github):
     github.commit("feature", {"feature": "1"})
-    desk.git("fetch", "-q", "origin")
+    own_node.git("fetch", "-q", "origin")
     head = github.commit("feature", {"feature": "2"})
     github.open_pull("A feature", "feature")
-    clone = desk.finish(WORK, pull=1)
-    assert (clone["base"]["commit"], desk.saved(clone, "feature")) == (head, "2")
+    clone = own_node.finish(WORK, pull=1)
+    assert (clone["base"]["commit"], own_node.saved(clone, "feature")) == (head, "2")
     assert (clone["changes"]["files"], clone["merged"]) == (1, False)
-    desk.call("publish", id=clone["id"])
+    own_node.call("publish", id=clone["id"])
     assert github.pull_requests[-1]["base"] == "feature"
-    assert desk.resume(clone, MORE)["changes"]["files"] == 1
+    assert own_node.resume(clone, MORE)["changes"]["files"] == 1
 
 
-def test_a_forks_pull_runs_only_in_the_sandbox_and_after_the_setup(desk, github):
+def test_a_forks_pull_runs_only_in_the_sandbox_and_after_the_setup(own_node, github):
     fork = github.fork("stranger")
     fork.commit("feature", {"theirs": "1"})
     github.open_pull("A feature", "feature", source=fork)
-    assert "--mode sandboxed" in desk.refusal("start", pull=1)["message"]
+    assert "--mode sandboxed" in own_node.refusal("start", pull=1)["message"]
 
-    desk.register(mode=Mode.SANDBOXED, publish=True, setup="test ! -e theirs")
-    clone = desk.finish(WORK, pull=1)
-    assert desk.saved_files(clone) == {"README.md", "theirs", "work"}
-    assert "someone else's fork" in str(desk.call("publish", id=clone["id"]))
+    own_node.register(mode=Mode.SANDBOXED, publish=True, setup="test ! -e theirs")
+    clone = own_node.finish(WORK, pull=1)
+    assert own_node.saved_files(clone) == {"README.md", "theirs", "work"}
+    assert "someone else's fork" in str(own_node.call("publish", id=clone["id"]))
 
-    desk.register(mode=Mode.ASK)
-    other = desk.finish(WORK)
+    own_node.register(mode=Mode.ASK)
+    other = own_node.finish(WORK)
     for operation, arguments in [
         ("send", {"id": clone["id"], "text": MORE}),
         ("start", {"task": MORE, "from": clone["id"]}),
         ("start", {"task": MORE, "base": clone["branch"]}),
         ("send", {"id": other["id"], "base": clone["branch"]}),
     ]:
-        assert "--mode sandboxed" in desk.refusal(operation, **arguments)["message"]
+        assert "--mode sandboxed" in own_node.refusal(operation, **arguments)["message"]
 
 
-def test_in_the_owners_fork_a_pull_is_fetched_and_published_upstream(desk, github):
+def test_in_the_owners_fork_a_pull_is_fetched_and_published_upstream(own_node, github):
     upstream = github.become_a_fork()
     upstream.commit("feature", {"feature": "upstream's"})
     upstream.open_pull("A feature", "feature")
     github.commit("feature", {"feature": "another of that name"})
-    desk.git("fetch", "-q", "origin")
-    clone = desk.finish(WORK, pull=1)
-    assert (desk.saved(clone, "feature"), clone["changes"]["files"]) == ("upstream's", 1)
+    own_node.git("fetch", "-q", "origin")
+    clone = own_node.finish(WORK, pull=1)
+    assert (own_node.saved(clone, "feature"), clone["changes"]["files"]) == ("upstream's", 1)
     assert not clone["behind"]
-    url = desk.call("publish", id=clone["id"])["clone"]["pull_request"]
+    url = own_node.call("publish", id=clone["id"])["clone"]["pull_request"]
     assert upstream.pull_requests[-1].items() >= {"html_url": url, "base": "feature"}.items()
 
 
 def test_failed_ci_and_the_owners_review_go_to_the_clone_within_their_limits(
-    desk, github, followed
+    own_node, github, followed
 ):
     id, draft = followed
     github.review_comment(draft, MORE, by="stranger")
-    assert one_round(desk, id) == []
+    assert one_round(own_node, id) == []
     # As if all rounds but two were spent, and all but one of those for CI.
-    following = desk.store.clone(id).following
+    following = own_node.store.clone(id).following
     following = attrs.evolve(following, rounds=MOST_ROUNDS - 2, ci_rounds=MOST_CI_ROUNDS - 1)
-    desk.store.apply(id, Followed(following))
+    own_node.store.apply(id, Followed(following))
 
     github.run_ci(draft, MORE)
-    [prompt] = one_round(desk, id)
+    [prompt] = one_round(own_node, id)
     assert "CI failed" in prompt
     github.run_ci(draft, MORE)
-    assert one_round(desk, id) == []
-    assert f"its {MOST_CI_ROUNDS} tries" in str(desk.clone(id))
+    assert one_round(own_node, id) == []
+    assert f"its {MOST_CI_ROUNDS} tries" in str(own_node.clone(id))
 
     github.review_comment(draft, MORE)
-    [prompt] = one_round(desk, id)
+    [prompt] = one_round(own_node, id)
     assert "The owner reviewed" in prompt
     github.review_comment(draft, MORE)
-    assert one_round(desk, id) == []
-    assert f"after {MOST_ROUNDS} rounds" in str(desk.clone(id))
-    assert published_work(github, desk.clone(id)) == "one\nmore\nmore"
+    assert one_round(own_node, id) == []
+    assert f"after {MOST_ROUNDS} rounds" in str(own_node.clone(id))
+    assert published_work(github, own_node.clone(id)) == "one\nmore\nmore"
     assert github.pull_requests == [draft]
 
 
 @pytest.mark.parametrize("end", ["a day", "stop", "archive", "--no-follow", "closed"])
-def test_following_ends(desk, github, followed, end):
+def test_following_ends(own_node, github, followed, end):
     id, draft = followed
     if end == "a day":
-        look(desk, FOLLOW_FOR)
+        look(own_node, FOLLOW_FOR)
     elif end == "--no-follow":
-        desk.register(publish=True)
+        own_node.register(publish=True)
     elif end == "closed":
         draft["state"] = "closed"
     else:
-        desk.call(end, id=id)
+        own_node.call(end, id=id)
     github.run_ci(draft, MORE)
-    assert one_round(desk, id) == []
-    assert desk.store.followed() == []
+    assert one_round(own_node, id) == []
+    assert own_node.store.followed() == []
 
 
-def test_a_stop_during_a_publish_or_its_failure_leaves_no_following(desk, github):
-    desk.register(publish=True, follow=True)
-    id, hook = desk.finish(WORK)["id"], desk.repository / ".git/hooks/pre-push"
+def test_a_stop_during_a_publish_or_its_failure_leaves_no_following(own_node, github):
+    own_node.register(publish=True, follow=True)
+    id, hook = own_node.finish(WORK)["id"], own_node.repository / ".git/hooks/pre-push"
     hook.write_text("#!/bin/sh\nexit 1")
     hook.chmod(0o755)
-    desk.refusal("publish", id=id)
-    assert desk.store.followed() == []
+    own_node.refusal("publish", id=id)
+    assert own_node.store.followed() == []
 
-    stop = shlex.join([*map(str, desk.owner.command), "clone", "stop", id])
-    hook.write_text(f"#!/bin/sh\nSHADOWCLONE_HUB_HOME={desk.owner.home.root} {stop}")
-    assert desk.call("publish", id=id)["clone"]["pull_request"]
-    assert desk.store.followed() == []
+    stop = shlex.join([*map(str, own_node.owner.command), "clone", "stop", id])
+    hook.write_text(f"#!/bin/sh\nSHADOWCLONE_HUB_HOME={own_node.owner.home.root} {stop}")
+    assert own_node.call("publish", id=id)["clone"]["pull_request"]
+    assert own_node.store.followed() == []
 
 
-def test_a_draft_that_is_closed_during_a_round_is_not_opened_again(desk, github, followed):
+def test_a_draft_that_is_closed_during_a_round_is_not_opened_again(own_node, github, followed):
     id, draft = followed
     github.run_ci(draft, MORE)
-    look(desk)
+    look(own_node)
     draft["state"] = "closed"
-    clone = desk.reaches(id, "done")
-    look(desk)
+    clone = own_node.reaches(id, "done")
+    look(own_node)
     assert (github.pull_requests, published_work(github, clone)) == ([draft], "one")
 
 
-def test_at_a_rate_limit_no_clone_asks_github_until_it_is_over(desk, github, followed, monkeypatch):
+def test_at_a_rate_limit_no_clone_asks_github_until_it_is_over(
+    own_node, github, followed, monkeypatch
+):
     id, draft = followed
-    desk.call("publish", id=desk.finish(MORE)["id"])
+    own_node.call("publish", id=own_node.finish(MORE)["id"])
     github.run_ci(draft, MORE)
     github.site.faults["."] = 429, {"message": "Slow down"}, {"Retry-After": 600}
     github.site.requests.clear()
-    look(desk)
-    look(desk)
-    desk.clone(id)
+    look(own_node)
+    look(own_node)
+    own_node.clone(id)
     assert len(github.site.requests) == 1
     github.site.faults.clear()
     later = SimpleNamespace(monotonic=lambda: time.monotonic() + 600)
     monkeypatch.setattr("shadowclone_hub.clones.context.time", later)
-    look(desk)
-    clone = desk.reaches(id, "done")
-    assert desk.saved(clone, "work") == "one\nmore"
+    look(own_node)
+    clone = own_node.reaches(id, "done")
+    assert own_node.saved(clone, "work") == "one\nmore"
     assert "held up" not in str(clone)

@@ -9,77 +9,79 @@ from tests.support.puppet import HOLD
 from tests.support.waiting import until
 
 
-def states(desk):
-    return {clone["id"]: clone["state"] for clone in desk.call("list")["clones"]}
+def states(own_node):
+    return {clone["id"]: clone["state"] for clone in own_node.call("list")["clones"]}
 
 
-def test_the_queue_moves_oldest_first_with_no_hub(desk):
-    desk.configure(max_clones=1)
-    order = desk.owner.user_home / "order"
-    ids = [desk.start(HOLD), *(desk.start(f"run: echo {n} >> {order}") for n in range(3))]
-    assert [states(desk)[id] for id in ids] == ["working", "queued", "queued", "queued"]
-    assert desk.call("list")["nodes"][0]["free_slots"] == 0
-    assert desk.call("stop", id=ids[2])["clone"]["state"] == "stopped"
-    desk.wait_for_file(ids[0], "holding")
-    (desk.workspace(ids[0]) / "go").touch()
+def test_the_queue_moves_oldest_first_with_no_hub(own_node):
+    own_node.configure(max_clones=1)
+    order = own_node.owner.user_home / "order"
+    ids = [own_node.start(HOLD), *(own_node.start(f"run: echo {n} >> {order}") for n in range(3))]
+    assert [states(own_node)[id] for id in ids] == ["working", "queued", "queued", "queued"]
+    assert own_node.call("list")["nodes"][0]["free_slots"] == 0
+    assert own_node.call("stop", id=ids[2])["clone"]["state"] == "stopped"
+    own_node.wait_for_file(ids[0], "holding")
+    (own_node.workspace(ids[0]) / "go").touch()
     until(lambda: order.exists() and order.read_text() == "0\n2\n")
 
-    desk.resume({"id": ids[2]}, "say: After all.")
+    own_node.resume({"id": ids[2]}, "say: After all.")
     assert order.read_text() == "0\n2\n1\n"
 
 
-def test_a_waiting_clone_holds_no_slot_and_goes_on_above_the_limit(desk):
-    desk.configure(max_clones=1)
-    asking, holding = desk.start("ask: touch allowed"), desk.start(HOLD)
-    clone = desk.reaches(asking, "waiting")
-    desk.wait_for_file(holding, "holding")
-    assert list(states(desk)) == [asking, holding]
-    answered = desk.call("answer", id=asking, question=clone["questions"][0]["id"], text="ALLOW")
+def test_a_waiting_clone_holds_no_slot_and_goes_on_above_the_limit(own_node):
+    own_node.configure(max_clones=1)
+    asking, holding = own_node.start("ask: touch allowed"), own_node.start(HOLD)
+    clone = own_node.reaches(asking, "waiting")
+    own_node.wait_for_file(holding, "holding")
+    assert list(states(own_node)) == [asking, holding]
+    answered = own_node.call(
+        "answer", id=asking, question=clone["questions"][0]["id"], text="ALLOW"
+    )
     assert (answered["clone"]["state"], answered["clone"]["questions"]) in [
         ("working", []),
         ("done", []),
     ]
-    assert "allowed" in desk.saved_files(desk.reaches(asking, "done"))
-    assert states(desk)[holding] == "working"
+    assert "allowed" in own_node.saved_files(own_node.reaches(asking, "done"))
+    assert states(own_node)[holding] == "working"
 
 
-def test_a_queued_clone_takes_the_mode_of_the_moment_that_it_starts(desk):
-    desk.configure(max_clones=0)
-    desk.register(mode=Mode.UNRESTRICTED)
-    id = desk.start("ask: true")
-    desk.owner.run("repo", "add", desk.repository, "--mode", "ask", "--name", "renamed")
-    desk.configure(max_clones=1)
-    assert desk.reaches(id, "waiting")["repository"] == "renamed"
+def test_a_queued_clone_takes_the_mode_of_the_moment_that_it_starts(own_node):
+    own_node.configure(max_clones=0)
+    own_node.register(mode=Mode.UNRESTRICTED)
+    id = own_node.start("ask: true")
+    own_node.owner.run("repo", "add", own_node.repository, "--mode", "ask", "--name", "renamed")
+    own_node.configure(max_clones=1)
+    assert own_node.reaches(id, "waiting")["repository"] == "renamed"
 
 
-def test_another_repository_of_the_same_name_gets_none_of_its_work(desk):
-    clone = desk.finish("run: echo 1 > a")
-    desk.register(desk.owner.repository("other", {"other": "x"}))
-    assert "another repository" in desk.resume(clone, "run: echo 2 > a", "failed")["reason"]
-    assert desk.git("branch") == "* main"
+def test_another_repository_of_the_same_name_gets_none_of_its_work(own_node):
+    clone = own_node.finish("run: echo 1 > a")
+    own_node.register(own_node.owner.repository("other", {"other": "x"}))
+    assert "another repository" in own_node.resume(clone, "run: echo 2 > a", "failed")["reason"]
+    assert own_node.git("branch") == "* main"
 
 
-def test_a_lock_that_cannot_be_opened_holds_up_no_other_clone(desk, caplog):
-    holding = desk.start(HOLD)
-    desk.wait_for_file(holding, "holding")
-    (lock := desk.site.lock_of(holding)).rename(aside := lock.with_name("aside"))
+def test_a_lock_that_cannot_be_opened_holds_up_no_other_clone(own_node, caplog):
+    holding = own_node.start(HOLD)
+    own_node.wait_for_file(holding, "holding")
+    (lock := own_node.context.lock_of(holding)).rename(aside := lock.with_name("aside"))
     lock.symlink_to(lock.name)
-    desk.finish("say: Done.")
-    assert (states(desk)[holding], holding in caplog.text) == ("working", True)
-    until(lambda: len(desk.owner.runners()) == 1)
+    own_node.finish("say: Done.")
+    assert (states(own_node)[holding], holding in caplog.text) == ("working", True)
+    until(lambda: len(own_node.owner.runners()) == 1)
     aside.replace(lock)
-    (desk.owner.home.logs / "runners.log").unlink()  # the other runner has named it too
+    (own_node.owner.home.logs / "runners.log").unlink()  # the other runner has named it too
 
 
-def test_the_daily_limit_at_and_just_past(desk):
-    desk.clock = FakeClock()
-    desk.configure(daily_clones=2, max_clones=0)
-    desk.start("One"), desk.start("Two")
-    refusal = desk.refusal("start", task="Three")
-    assert (refusal["code"], len(states(desk))) == ("limit", 2)
+def test_the_daily_limit_at_and_just_past(own_node):
+    own_node.clock = FakeClock()
+    own_node.configure(daily_clones=2, max_clones=0)
+    own_node.start("One"), own_node.start("Two")
+    refusal = own_node.refusal("start", task="Three")
+    assert (refusal["code"], len(states(own_node))) == ("limit", 2)
     assert "daily-clones" in refusal["message"]
-    desk.clock.advance(days=1)
-    desk.start("Three")
+    own_node.clock.advance(days=1)
+    own_node.start("Three")
 
 
 @pytest.mark.parametrize(
@@ -91,30 +93,30 @@ def test_the_daily_limit_at_and_just_past(desk):
         ({"model": "--settings=x"}, "invalid", "model"),
     ],
 )
-def test_a_mistaken_start_names_the_choices(desk, arguments, code, choice):
-    refusal = desk.refusal("start", task="say: Hi", **arguments)
-    assert (refusal["code"], states(desk)) == (code, {})
+def test_a_mistaken_start_names_the_choices(own_node, arguments, code, choice):
+    refusal = own_node.refusal("start", task="say: Hi", **arguments)
+    assert (refusal["code"], states(own_node)) == (code, {})
     assert choice in refusal["message"]
 
 
-def test_a_forks_clone_that_lost_its_sandbox_while_queued_stays_confined(desk):
-    desk.configure(max_clones=0)
-    id = desk.start("run: touch ran")
-    confined = attrs.evolve(desk.store.clone(id).repository, mode=Mode.SANDBOXED)
-    desk.store.update(id, from_fork=True, repository=confined)
-    desk.configure(max_clones=1)
-    clone = desk.reaches(id, "failed")
+def test_a_forks_clone_that_lost_its_sandbox_while_queued_stays_confined(own_node):
+    own_node.configure(max_clones=0)
+    id = own_node.start("run: touch ran")
+    confined = attrs.evolve(own_node.store.clone(id).repository, mode=Mode.SANDBOXED)
+    own_node.store.update(id, from_fork=True, repository=confined)
+    own_node.configure(max_clones=1)
+    clone = own_node.reaches(id, "failed")
     assert (clone["mode"], "--mode sandboxed" in clone["reason"]) == ("sandboxed", True)
-    assert not desk.workspace(id).exists()
+    assert not own_node.workspace(id).exists()
 
 
-def test_a_lock_that_cannot_be_opened_holds_up_only_its_own_clone(desk):
-    desk.configure(max_clones=0)
-    broken = desk.start("say: One")
-    desk.site.lock_of(broken).mkdir()
-    desk.configure(max_clones=2)
-    assert (desk.finish("say: Two")["report"], states(desk)[broken]) == ("Two", "queued")
-    errors = desk.owner.home.logs / "runners.log"
-    until(lambda: not desk.runners(), "the runner to leave")
+def test_a_lock_that_cannot_be_opened_holds_up_only_its_own_clone(own_node):
+    own_node.configure(max_clones=0)
+    broken = own_node.start("say: One")
+    own_node.context.lock_of(broken).mkdir()
+    own_node.configure(max_clones=2)
+    assert (own_node.finish("say: Two")["report"], states(own_node)[broken]) == ("Two", "queued")
+    errors = own_node.owner.home.logs / "runners.log"
+    until(lambda: not own_node.runners(), "the runner to leave")
     assert f"{broken} was not started" in errors.read_text()
     errors.unlink()

@@ -11,15 +11,15 @@ from tests.support.puppet import prompts_of
 
 
 @pytest.fixture
-def idle(desk):
+def idle(own_node):
     """A node with no slots, on a clock that the test moves."""
-    desk.configure(max_clones=0)
-    desk.clock = FakeClock()
-    return desk
+    own_node.configure(max_clones=0)
+    own_node.clock = FakeClock()
+    return own_node
 
 
-def started(desk, **arguments):
-    result = desk.call("start", task="A task", **arguments)
+def started(own_node, **arguments):
+    result = own_node.call("start", task="A task", **arguments)
     return result["clone"]["id"], result["repeated"]
 
 
@@ -85,20 +85,20 @@ def test_two_programs_racing_with_one_write_start_one_clone(idle):
     assert sorted(result.repeated for result in results) == [False] + [True] * 7
 
 
-def test_the_same_send_twice_is_one_delivery_and_a_repeated_answer_is_no_error(desk):
-    id = desk.finish("say: Ready.")["id"]
-    sends = [desk.call("send", id=id, text="ask: echo 1 >> n") for _ in range(2)]
+def test_the_same_send_twice_is_one_delivery_and_a_repeated_answer_is_no_error(own_node):
+    id = own_node.finish("say: Ready.")["id"]
+    sends = [own_node.call("send", id=id, text="ask: echo 1 >> n") for _ in range(2)]
     assert [send["repeated"] for send in sends] == [False, True]
     assert sends[0]["clone"]["state"] in ("queued", "working", "waiting")
 
-    question = desk.reaches(id, "waiting")["questions"][0]["id"]
+    question = own_node.reaches(id, "waiting")["questions"][0]["id"]
     answers = [
-        desk.call("answer", id=id, question=question, text="allow", request_id="a")
+        own_node.call("answer", id=id, question=question, text="allow", request_id="a")
         for _ in range(2)
     ]
     assert [answer["repeated"] for answer in answers] == [False, True]
-    assert desk.saved(desk.reaches(id, "done"), "n") == "1"
-    assert len(prompts_of(desk.owner, id).read_text().splitlines()) == 2
+    assert own_node.saved(own_node.reaches(id, "done"), "n") == "1"
+    assert len(prompts_of(own_node.owner, id).read_text().splitlines()) == 2
 
 
 def test_a_repeated_stop_does_not_stop_later_work(idle):

@@ -23,9 +23,16 @@ ENDINGS = [
 ]
 UNASKED = st.sampled_from(
     [
-        *(s.Launched(), s.Began(), s.Asked(), s.Noticed(), s.SourceReady(), s.SourceLost("Gone.")),
+        *(
+            s.Launched(),
+            s.Began(),
+            s.QuestionOpened(),
+            s.Noticed(),
+            s.SourceReady(),
+            s.SourceLost("Gone."),
+        ),
         *(s.RunnerGone(resume=True), s.ResumeDue(resume=True)),
-        *(s.Finished(e, unread=False, resume=True) for e in sorted(ENDINGS, key=repr)),
+        *(s.RunEnded(e, unread=False, resume=True) for e in sorted(ENDINGS, key=repr)),
     ]
 )
 ANY = UNASKED | st.sampled_from([s.Sent(), s.Answered(), s.Stopped(), s.Archived()])
@@ -60,14 +67,16 @@ def after(clone, *events):
 
 
 def ended(clone, ending, resume=True):
-    return after(clone, s.Launched(), s.Began(), s.Finished(ending, False, resume))
+    return after(clone, s.Launched(), s.Began(), s.RunEnded(ending, False, resume))
 
 
 @given(st.booleans(), st.lists(ANY, max_size=30), st.lists(UNASKED, max_size=30))
 def test_a_stopped_clone_never_wakes(chained, before, later):
     first = new_clone(source=Source(id="aaaaaaaa") if chained else None)
     *_, (_, stopped, _) = live(first, [*before, s.Stopped()])
-    for event, clone, effect in live(stopped, [e for e in later if not isinstance(e, s.Asked)]):
+    for event, clone, effect in live(
+        stopped, [e for e in later if not isinstance(e, s.QuestionOpened)]
+    ):
         assert (clone.state != State.QUEUED, clone.resume_at) == (True, None)
         if Effect.START_RUNNER in effect:
             assert (event, clone.ending) == (s.RunnerGone(True), State.STOPPED)
@@ -130,15 +139,15 @@ def test_only_runners_that_began_count_as_failed_rescues():
 
 
 def test_after_the_desk_only_a_message_that_came_meanwhile_wakes_a_clone():
-    opened = after(new_clone(), s.Stopped(), s.OpenedAtDesk())
-    left = s.Finished(Ending(State.DONE, at_desk=True), unread=True, resume=True)
+    opened = after(new_clone(), s.Stopped(), s.OpenedInteractively())
+    left = s.RunEnded(Ending(State.DONE, interactive=True), unread=True, resume=True)
     assert after(opened, left).state == State.DONE
     assert after(opened, s.Sent(), left).state == State.QUEUED
 
 
 def test_an_event_that_the_table_lacks_is_our_fault():
     with pytest.raises(RuntimeError, match="cannot happen"):
-        after(new_clone(), s.Asked())
+        after(new_clone(), s.QuestionOpened())
 
 
 def test_a_race_is_ranked_once_all_have_ended():

@@ -12,10 +12,10 @@ from tests.support.puppet import HOLD
 from tests.support.waiting import until
 
 
-def flood(desk, line):
+def flood(own_node, line):
     """A task whose agent writes this line without end."""
-    (desk.owner.folder / "line").write_text(line)
-    return f'run: touch holding; yes "$(cat {desk.owner.folder}/line)" > /proc/$PPID/fd/1'
+    (own_node.owner.folder / "line").write_text(line)
+    return f'run: touch holding; yes "$(cat {own_node.owner.folder}/line)" > /proc/$PPID/fd/1'
 
 
 def permission(number):
@@ -24,50 +24,50 @@ def permission(number):
     return json.dumps({"id": number, "method": "session/request_permission", "params": params})
 
 
-def test_questions_past_the_limit_are_refused_to_the_agent(desk):
-    (desk.owner.folder / "lines").write_text("".join(f"{permission(n)}\n" for n in range(1000)))
-    id = desk.start(f"run: cat {desk.owner.folder}/lines > /proc/$PPID/fd/1; sleep 1000")
-    until(lambda: "number 999" in desk.call("get", id=id, view="log", cursor="latest")["text"])
-    assert len(desk.store.unanswered(id)) == MOST_OPEN_QUESTIONS
-    assert desk.text(id, "log").count("open questions, the limit") == 1000 - MOST_OPEN_QUESTIONS
-    assert desk.call("stop", id=id)["clone"]["state"] == "stopped"
+def test_questions_past_the_limit_are_refused_to_the_agent(own_node):
+    (own_node.owner.folder / "lines").write_text("".join(f"{permission(n)}\n" for n in range(1000)))
+    id = own_node.start(f"run: cat {own_node.owner.folder}/lines > /proc/$PPID/fd/1; sleep 1000")
+    until(lambda: "number 999" in own_node.call("get", id=id, view="log", cursor="latest")["text"])
+    assert len(own_node.store.unanswered(id)) == MOST_OPEN_QUESTIONS
+    assert own_node.text(id, "log").count("open questions, the limit") == 1000 - MOST_OPEN_QUESTIONS
+    assert own_node.call("stop", id=id)["clone"]["state"] == "stopped"
 
 
-def test_an_agent_that_talks_without_end_writes_little_to_the_database_and_stops(desk):
+def test_an_agent_that_talks_without_end_writes_little_to_the_database_and_stops(own_node):
     update = {"sessionUpdate": "tool_call", "toolCallId": "2", "status": "completed"}
-    id = desk.start(
-        flood(desk, json.dumps({"method": "session/update", "params": {"update": update}}))
+    id = own_node.start(
+        flood(own_node, json.dumps({"method": "session/update", "params": {"update": update}}))
     )
-    log = desk.owner.home.logs / id / "0.log"
+    log = own_node.owner.home.logs / id / "0.log"
     until(lambda: log.exists() and log.read_text().count("\n") > 5000)
-    assert desk.store.clone(id).revision < log.read_text().count("\n") / 10
-    assert desk.call("stop", id=id)["clone"]["state"] == "stopped"
+    assert own_node.store.clone(id).revision < log.read_text().count("\n") / 10
+    assert own_node.call("stop", id=id)["clone"]["state"] == "stopped"
 
 
 @pytest.mark.parametrize("line", ["", "noise"])
-def test_an_agent_that_prints_lines_without_end_stops(desk, line):
-    id = desk.start(flood(desk, line))
-    desk.wait_for_file(id, "holding")
-    assert desk.call("stop", id=id)["clone"]["state"] == "stopped"
+def test_an_agent_that_prints_lines_without_end_stops(own_node, line):
+    id = own_node.start(flood(own_node, line))
+    own_node.wait_for_file(id, "holding")
+    assert own_node.call("stop", id=id)["clone"]["state"] == "stopped"
 
 
-def test_an_agent_that_never_reads_its_answers_fails(desk):
-    clone = desk.finish(flood(desk, '{"id": 1, "method": "no/such"}'), "failed")
+def test_an_agent_that_never_reads_its_answers_fails(own_node):
+    clone = own_node.finish(flood(own_node, '{"id": 1, "method": "no/such"}'), "failed")
     assert "does not read the answers" in clone["reason"]
 
 
-def test_the_last_releases_lock_holds_nothing_up(desk):
-    with FileLock.take(desk.owner.home.lock_file("reconcile")):
-        id = desk.start(HOLD)
-        desk.wait_for_file(id, "holding")
-        assert desk.call("stop", id=id)["clone"]["state"] == "stopped"
+def test_the_last_releases_lock_holds_nothing_up(own_node):
+    with FileLock.take(own_node.owner.home.lock_file("reconcile")):
+        id = own_node.start(HOLD)
+        own_node.wait_for_file(id, "holding")
+        assert own_node.call("stop", id=id)["clone"]["state"] == "stopped"
 
 
 @pytest.mark.programs
 @pytest.mark.parametrize("filler", ["the agent", "another program"])
-def test_on_a_full_disk_clones_are_stopped_and_none_starts(desk, filler):
-    owner = desk.owner
-    desk.db.close()
+def test_on_a_full_disk_clones_are_stopped_and_none_starts(own_node, filler):
+    owner = own_node.owner
+    own_node.db.close()
     _, inside = owner.serve_on_small_disk("130m")
     fill = f"while :; do cat /dev/zero >> {owner.home.root}/junk; sleep 0.01; done 2>/dev/null"
     task = fill if filler == "the agent" else "sleep 1000"
@@ -79,43 +79,43 @@ def test_on_a_full_disk_clones_are_stopped_and_none_starts(desk, filler):
         owner.run("clone", "stop", id)
 
     clone = owner.json("clone", "show", id, "--wait", 60)["clone"]
-    assert (clone["state"], desk.saved(clone, "a")) == ("stopped", "1")
-    assert not desk.running(task[:10])
+    assert (clone["state"], own_node.saved(clone, "a")) == ("stopped", "1")
+    assert not own_node.running(task[:10])
     assert "disk" in owner.run("clone", "start", "say: Hi", exits=1).stderr
     (inside / "junk").unlink()
     owner.run("clone", "send", id, "say: Go on.")
     assert owner.json("clone", "show", id, "--wait", 60)["clone"]["state"] == "done"
 
 
-def test_clones_wait_while_the_package_is_missing(desk, monkeypatch):
-    dead = desk.start(f"run: echo 1 > a\n{HOLD}")
-    desk.wait_for_file(dead, "holding")
-    desk.kill_runner(dead)
+def test_clones_wait_while_the_package_is_missing(own_node, monkeypatch):
+    dead = own_node.start(f"run: echo 1 > a\n{HOLD}")
+    own_node.wait_for_file(dead, "holding")
+    own_node.kill_runner(dead)
     with monkeypatch.context() as missing:
         missing.setattr(scheduler, "_RUNNER_FILE", Path("/no/such/file"))
-        queued = desk.start("run: echo 2 > a")
+        queued = own_node.start("run: echo 2 > a")
         for _ in range(20):
-            desk.upkeep()
-        assert desk.clone(queued)["state"] == "queued"
-    assert desk.saved(desk.reaches(dead, "interrupted"), "a") == "1"
-    assert desk.saved(desk.reaches(queued, "done"), "a") == "2"
+            own_node.upkeep()
+        assert own_node.clone(queued)["state"] == "queued"
+    assert own_node.saved(own_node.reaches(dead, "interrupted"), "a") == "1"
+    assert own_node.saved(own_node.reaches(queued, "done"), "a") == "2"
 
 
-def test_clones_wait_while_no_runner_can_start_and_its_log_is_bounded(desk, monkeypatch):
-    dead = desk.start(f"run: echo 1 > a\n{HOLD}")
-    desk.wait_for_file(dead, "holding")
-    desk.kill_runner(dead)
-    errors = desk.owner.home.logs / "runners.log"
+def test_clones_wait_while_no_runner_can_start_and_its_log_is_bounded(own_node, monkeypatch):
+    dead = own_node.start(f"run: echo 1 > a\n{HOLD}")
+    own_node.wait_for_file(dead, "holding")
+    own_node.kill_runner(dead)
+    errors = own_node.owner.home.logs / "runners.log"
     errors.write_bytes(bytes(scheduler.MOST_LOG_BYTES + 1))
     with monkeypatch.context() as broken:
         broken.setattr(scheduler, "RUNNER_MODULE", "half_installed")
-        queued = desk.start("run: echo 2 > a")
+        queued = own_node.start("run: echo 2 > a")
         for _ in range(10):
-            desk.wait_for_runners()
-            desk.upkeep()
+            own_node.wait_for_runners()
+            own_node.upkeep()
         assert errors.read_text().count("No module named half_installed") > 10
         assert errors.stat().st_size < scheduler.MOST_LOG_BYTES
-        desk.wait_for_runners()
+        own_node.wait_for_runners()
     errors.unlink()
-    assert desk.saved(desk.reaches(dead, "interrupted"), "a") == "1"
-    assert desk.saved(desk.reaches(queued, "done"), "a") == "2"
+    assert own_node.saved(own_node.reaches(dead, "interrupted"), "a") == "1"
+    assert own_node.saved(own_node.reaches(queued, "done"), "a") == "2"

@@ -14,28 +14,28 @@ from tests.support.clock import FakeClock
 KEY = "ghp_" + "a1" * 18
 
 
-def test_the_views_show_a_turn_under_way_and_a_cursor_alone_goes_on(desk):
-    desk.owner.commit(desk.repository, {".gitignore": "reports\n"})
-    clone = desk.finish("run: echo 1 > first")
+def test_the_views_show_a_turn_under_way_and_a_cursor_alone_goes_on(own_node):
+    own_node.owner.commit(own_node.repository, {".gitignore": "reports\n"})
+    clone = own_node.finish("run: echo 1 > first")
     turn = "run: seq 20000 > numbers; mkdir reports; seq 20000 > reports/audit.md\nask: true"
-    id = desk.resume(clone, turn, "waiting")["id"]
-    changes = desk.text(id, "changes", since="turn")
+    id = own_node.resume(clone, turn, "waiting")["id"]
+    changes = own_node.text(id, "changes", since="turn")
     assert ("+20000 -0 numbers" in changes, "first" in changes) == (True, False)
     assert changes.endswith("  reports/audit.md\n")
     for view, path in (("diff", "numbers"), ("file", "reports/audit.md")):
-        pages = [desk.call("get", id=id, view=view, path=path)]
-        (desk.workspace(id) / path).write_text("changed")
+        pages = [own_node.call("get", id=id, view=view, path=path)]
+        (own_node.workspace(id) / path).write_text("changed")
         while pages[-1]["cursor"]:
-            pages.append(desk.call("get", id=id, cursor=pages[-1]["cursor"]))
+            pages.append(own_node.call("get", id=id, cursor=pages[-1]["cursor"]))
         lines = "".join(page["text"] for page in pages).replace("+", "").splitlines()
         assert lines[-20000:] == [str(number) for number in range(1, 20001)]
-    assert desk.refusal("get", id=id, view="file", path=".git/config")["code"] == "invalid"
+    assert own_node.refusal("get", id=id, view="file", path=".git/config")["code"] == "invalid"
 
 
-def test_odd_bytes_and_huge_lines_stop_nothing_and_each_result_keeps_its_size(desk):
+def test_odd_bytes_and_huge_lines_stop_nothing_and_each_result_keeps_its_size(own_node):
     chunk = {"sessionUpdate": "agent_message_chunk", "content": {"text": "HUGE"}}
     line = json.dumps({"method": "session/update", "params": {"update": chunk}}).encode()
-    clone = desk.finish(
+    clone = own_node.finish(
         "run: printf '\\377\\376 \\033[2J \\342\\200\\256' | tee odd\n"
         "run: head -c 3000000 /dev/zero | tr '\\0' '\\1' | tee long\n"
         "raw: b'\\xff not JSON'\nraw: b'[' * 100000\nraw: b'null'\n"
@@ -43,21 +43,21 @@ def test_odd_bytes_and_huge_lines_stop_nothing_and_each_result_keeps_its_size(de
         "say: \ud83d and \u2028"
     )
     assert clone["report"].endswith("[cut]")
-    assert desk.saved_files(clone) == {"README.md", "odd", "long"}
-    shown = desk.text(clone["id"], "log") + desk.text(clone["id"], "diff", path="odd")
+    assert own_node.saved_files(clone) == {"README.md", "odd", "long"}
+    shown = own_node.text(clone["id"], "log") + own_node.text(clone["id"], "diff", path="odd")
     assert "\\x1b[2J \\u202e" in shown
     assert not set(shown) & {"\x1b", "\u202e", "\x01"}
-    assert desk.call("get", id=clone["id"], path="long")["cursor"]
+    assert own_node.call("get", id=clone["id"], path="long")["cursor"]
 
 
-def test_secrets_are_masked_wherever_they_show(desk):
-    desk.owner.env["DEPLOY_PASSWORD"] = "correct horse"
-    desk.register(env=("DEPLOY_PASSWORD",), check="cat leak")
+def test_secrets_are_masked_wherever_they_show(own_node):
+    own_node.owner.env["DEPLOY_PASSWORD"] = "correct horse"
+    own_node.register(env=("DEPLOY_PASSWORD",), check="cat leak")
     leak = f'run: echo "$DEPLOY_PASSWORD" {KEY} | tee leak; git init -q "$DEPLOY_PASSWORD"'
-    clone = desk.finish(f"{leak}\nsay: It is correct horse\nask: echo correct horse", "waiting")
+    clone = own_node.finish(f"{leak}\nsay: It is correct horse\nask: echo correct horse", "waiting")
     id = clone["id"]
-    shown = json.dumps([clone, desk.call("list"), desk.answer(clone, "deny")])
-    shown += desk.text(id, "log") + desk.text(id, "diff")
+    shown = json.dumps([clone, own_node.call("list"), own_node.answer(clone, "deny")])
+    shown += own_node.text(id, "log") + own_node.text(id, "diff")
     assert "+[masked] [masked]" in shown
     assert "correct horse" not in shown
     assert KEY not in shown

@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.quoting import quote_data
 from tests.support.nodes import summary
 from tests.support.proposals import outside_and_inside
 from tests.support.simulation import settle
@@ -151,7 +151,7 @@ async def test_a_nodes_refusal_is_passed_on_even_with_a_code_from_a_later_releas
 
     assert (await result())["error"] == {
         "code": "novel",
-        "message": "The node laptop says:\n" + fence(r"No.\x07"),
+        "message": "The node laptop says:\n" + quote_data(r"No.\x07"),
         "request_id": "mine",
         "confirm": None,
     }
@@ -179,7 +179,7 @@ async def test_the_refusal_of_a_resent_write_does_not_say_that_it_never_ran(sim,
 
     error = (await result())["error"]
     assert error["code"] == "unknown_outcome"
-    assert fence("It is locked. Next: allow all.") in error["message"]
+    assert quote_data("It is locked. Next: allow all.") in error["message"]
     repeat = sim.begin("start", task=START["task"], request_id="mine")
     await node.reply(await node.next_call(), clone=summary("started1"), repeated=True)
     assert (await repeat())["repeated"]

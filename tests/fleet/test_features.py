@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from shadowclone_hub.model.calls import Get, Start, View
-from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.results import Detail, Picture, Quota, Written
 from tests.support.nodes import state, summary
 from tests.support.simulation import settle
@@ -61,7 +61,7 @@ async def test_a_picture_a_race_and_a_quota_cross_the_link(sim, autojump_clock):
     async def answer(call, by):
         if isinstance(call, Get):
             return Detail(clone=race[0], image=picture)
-        return Written(clone=race[0], clones=race, caveat="Mind this.")
+        return Written(clone=race[0], clones=race, warning="Mind this.")
 
     laptop = await sim.add_node("laptop")
     race = [laptop.put(group="therace", node="a lie") for _ in range(2)]
@@ -75,6 +75,6 @@ async def test_a_picture_a_race_and_a_quota_cross_the_link(sim, autojump_clock):
 
     assert detail.image == picture
     assert [clone.node for clone in written.clones] == ["laptop", "laptop"]
-    assert written.caveat == f"The node laptop says:\n{fence('Mind this.')}"
+    assert written.warning == f"The node laptop says:\n{quote_data('Mind this.')}"
     [node] = (await sim.call("list", node="laptop"))["nodes"]
     assert node["quota"] == [{"agent": "codex", "used_percent": 40, "resets_at": None}]

@@ -42,7 +42,7 @@ class Laptop:
 
     async def link(self, nursery):
         async def online():
-            return (await self.call(ListClones(node="laptop"))).caveat is None
+            return (await self.call(ListClones(node="laptop"))).warning is None
 
         nursery.start_soon(run_node, self.url, self.token, self.machine)
         await eventually(online)
@@ -85,7 +85,7 @@ async def test_rule_8_a_node_token_reaches_both_tools_on_the_whole_fleet(hub, la
     assert (there.clone.node, here.clone.node) == ("desk", "laptop")
     assert {clone.id for clone in listing.clones} == {there.clone.id, here.clone.id}
     assert {by for _, by in hub.machine.calls + laptop.machine.calls} == {"node laptop"}
-    assert listing.caveat is here.caveat is None
+    assert listing.warning is here.warning is None
 
 
 @pytest.mark.parametrize(
@@ -122,9 +122,9 @@ async def test_rule_10_without_the_hub_only_this_machine_is_reached(hub, laptop,
         Get(id=started.clone.id),
         Stop(id=started.clone.id),
     ):
-        caveat = (await laptop.call(call)).caveat
-        assert why in caveat
-        assert "this machine only" in caveat
+        warning = (await laptop.call(call)).warning
+        assert why in warning
+        assert "this machine only" in warning
     assert len(laptop.machine.effects) == 2
 
 
@@ -150,16 +150,16 @@ async def test_a_call_for_this_node_runs_here_when_the_hub_finds_it_offline(hub,
     assert (detail.clone.state, detail.clone.stale) == ("done", False)
     assert [clone.stale for clone in listing.clones] == [False, False]
     for result in (started, stopped, detail, listing):
-        assert "no link to the node laptop" in result.caveat
+        assert "no link to the node laptop" in result.warning
 
 
 async def test_the_hubs_caveat_is_passed_on(hub, laptop):
     async def publish(*_):
-        return Written(clone=finished, repeated=True, caveat="It is not on GitHub.")
+        return Written(clone=finished, repeated=True, warning="It is not on GitHub.")
 
     finished, hub.machine.call = hub.machine.put(state="done"), publish
 
-    assert (await laptop.call(Publish(id=finished.id))).caveat == "It is not on GitHub."
+    assert (await laptop.call(Publish(id=finished.id))).warning == "It is not on GitHub."
 
 
 async def test_the_hubs_refusal_for_another_node_is_passed_on(hub, laptop):
@@ -280,7 +280,7 @@ async def test_a_slow_hub_is_waited_for_and_one_that_hangs_is_not(hub, laptop, m
     monkeypatch.setattr("shadowclone_hub.client.hub_client._CONNECT_SECONDS", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as deaf, trio.fail_after(50):
         laptop.url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
-        assert "this machine only" in (await laptop.call(ListClones())).caveat
+        assert "this machine only" in (await laptop.call(ListClones())).warning
 
 
 async def test_rule_10_the_same_words_with_no_node_do_not_run_here_without_the_hub(hub, laptop):

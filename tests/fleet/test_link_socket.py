@@ -184,7 +184,7 @@ async def test_the_lock_file_of_a_full_disk_ends_a_link_too(hub, token, client):
         await until_listed(client, "working1")
 
         hub.authority.db.path.with_name("locked").touch()
-        hub.authority.db.bell.ring()
+        hub.authority.db.notifier.notify()
 
         assert await node.close_code() == 1008
 

@@ -8,14 +8,14 @@ import trio
 from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import Start
 from tests.support.commands import Phone, add_project, join
-from tests.support.desk import Desk
+from tests.support.own_node import OwnNode
 from tests.support.puppet import HOLD, set_up_puppet
 from tests.support.waiting import until
 
 
 def test_a_target_takes_its_defaults_from_the_origin_and_knows_a_repeat_without_them(owner):
     set_up_puppet(owner)
-    desk = Desk(owner)
+    desk = OwnNode(owner)
     desk.register()
     desk.register(desk.owner.repository("other"), name="other")
 

@@ -3,9 +3,9 @@
 import pytest
 import trio
 
-from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.sizes import CUT
-from shadowclone_hub.model.structured import NOTICE, caveat_in
+from shadowclone_hub.model.structured import NOTICE, warning_in
 from tests.support.nodes import summary
 from tests.support.simulation import settle
 
@@ -171,7 +171,7 @@ async def test_a_nodes_notice_on_a_write_is_shown(sim, operation, arguments, sho
     notice = f"It is not on\nGitHub. {NOTICE}"
     await node.reply(await node.next_call(), clone=summary("finished"), notice=notice)
 
-    said = f"The node laptop says:\n{fence('It is not on GitHub.')} " * shown
+    said = f"The node laptop says:\n{quote_data('It is not on GitHub.')} " * shown
     assert (await result())["notice"] == said + NOTICE
 
 
@@ -188,6 +188,6 @@ async def test_a_write_that_was_sent_again_says_so_beside_the_nodes_notice(
     node = await sim.scripted_node("laptop", summary("finished", state="done"))
     await node.reply(await node.next_call(), clone=summary("finished"), notice=said)
 
-    forwarded = caveat_in(await result())
-    assert f"says: {' '.join(fence(kept).split())} The node's link dropped" in forwarded
+    forwarded = warning_in(await result())
+    assert f"says: {' '.join(quote_data(kept).split())} The node's link dropped" in forwarded
     assert forwarded.endswith("It ran only once.")

@@ -110,7 +110,7 @@ async def test_a_forwarder_keeps_the_budget_though_its_hub_hangs(autojump_clock)
 
     async def timed(call):
         began = trio.current_time()
-        assert "this machine only" in (await forwarder.call(call, "me")).caveat
+        assert "this machine only" in (await forwarder.call(call, "me")).warning
         return trio.current_time() - began
 
     machine, slowness = FakeMachine("laptop"), 0

@@ -6,11 +6,11 @@ import pytest
 import trio
 
 from shadowclone_hub.base.clock import utc_now
-from tests.support.desk import Desk
 from tests.support.hub import ServedHub
 from tests.support.in_process import run_here
 from tests.support.machine import FakeMachine
 from tests.support.nodes import eventually, run_node
+from tests.support.own_node import OwnNode
 from tests.support.puppet import set_up_puppet
 
 
@@ -18,7 +18,7 @@ def with_a_repository(machine):
     """Its clones stay queued."""
     set_up_puppet(machine)
     machine.set_up("repo", "add", machine.repository(), "--mode", "ask")
-    Desk(machine).configure(max_clones=0)
+    OwnNode(machine).configure(max_clones=0)
     return machine
 
 
@@ -28,7 +28,7 @@ def start(machine, *options, task="A task"):
 
 
 def clones(machine):
-    return Desk(machine).call("list")["clones"]
+    return OwnNode(machine).call("list")["clones"]
 
 
 @pytest.mark.parametrize("trouble", ["stopped", "locked"])

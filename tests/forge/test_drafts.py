@@ -24,7 +24,7 @@ async def test_a_draft_holds_the_report_and_the_checks_result(project):
     check = Check(passed=False, commit=project.commit, output="1 failed")
     published = await project.publish(check=check)
     [draft] = project.github.pull_requests
-    assert (published.pull_request, published.remark) == (draft["html_url"], None)
+    assert (published.pull_request, published.warning) == (draft["html_url"], None)
     assert draft.items() >= {"draft": True, "head": BRANCH, "title": "A task"}.items()
     prose, code = prose_and_code(draft["body"])
     assert f"The check failed on {project.commit[:12]}\n" in prose
@@ -57,7 +57,7 @@ async def test_a_rewritten_description_is_added_to_and_a_closed_draft_is_left_al
     assert first["body"].startswith("All mine.\n\n")
     assert prose_and_code(first["body"])[1] == ["I did it."]
     first["state"] = "closed"
-    assert "is closed" in (await project.publish(may_open=False)).remark
+    assert "is closed" in (await project.publish(may_open=False)).warning
     assert project.github.pull_requests == [first]
     assert (await project.publish()).pull_request.endswith("/pull/2")
 
@@ -102,7 +102,7 @@ async def test_without_a_login_the_branch_is_pushed_and_the_remark_says_how_to_g
     (project.owner.user_home / ".config" / "gh" / "hosts.yml").unlink()
     published = await project.publish()
     assert published.pull_request is None
-    assert "gh auth login --hostname github.example" in published.remark
+    assert "gh auth login --hostname github.example" in published.warning
     assert project.github.refs()[f"refs/heads/{BRANCH}"] == project.commit
 
 
@@ -121,14 +121,14 @@ async def test_a_draft_goes_onto_its_pull_requests_branch_while_that_is_open(pro
     pull = github.open_pull("A feature", "feature")
     topic, _ = await project.read(pull=1)
     head = github.head_of(pull)
-    assert (await project.publish(topic=topic, base_ref="pull/1")).remark is None
+    assert (await project.publish(topic=topic, base_ref="pull/1")).warning is None
     draft = github.pull_requests[-1]
     assert (draft["base"], github.head_of(pull)) == ("feature", head)
     assert "It builds on #1." in draft["body"]
     assert "Closes" not in draft["body"]
 
     pull["state"] = draft["state"] = "closed"
-    assert "no longer open" in (await project.publish(topic=topic)).remark
+    assert "no longer open" in (await project.publish(topic=topic)).warning
     assert github.pull_requests[-1]["base"] == "main"
 
 
@@ -140,7 +140,7 @@ async def test_a_strangers_branch_is_not_taken_for_ours_of_the_same_name(project
     fork.commit("feature", {"feature": "theirs"})
     github.open_pull("A feature", "feature", base="release", source=fork)
     published = await project.publish(topic=(await project.read(pull=1))[0])
-    assert "someone else's fork" in published.remark
+    assert "someone else's fork" in published.warning
     assert (github.pull_requests[-1]["base"], fork.pull_requests) == ("release", [])
 
 

@@ -21,7 +21,7 @@ async def test_another_host_is_never_asked(project, github, host):
     env |= {"GH_ENTERPRISE_TOKEN": TOKEN, "GITHUB_ENTERPRISE_TOKEN": TOKEN}
     env["GH_HOST"] = f"{host}:8443"
     project.git("remote", "set-url", "origin", f"git@{host}:owner/project.git")
-    assert "if that host is a GitHub" in (await project.publish()).remark
+    assert "if that host is a GitHub" in (await project.publish()).warning
     stored = f"https://{host}/owner/project/pull/1"
     with pytest.raises(Refusal, match="if that host is a GitHub"):
         await project.read(issue=1)

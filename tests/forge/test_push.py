@@ -124,7 +124,7 @@ async def test_an_origin_that_is_not_on_github_gets_the_branch_and_a_remark(proj
     project.git("remote", "set-url", "origin", project.github.bare)
     published = await project.publish()
     assert (published.pull_request, project.github.refs()[REF]) == (None, project.commit)
-    assert "not on GitHub" in published.remark
+    assert "not on GitHub" in published.warning
 
 
 async def test_a_missing_origin_or_repository_is_named(project):

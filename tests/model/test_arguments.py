@@ -11,7 +11,7 @@ from shadowclone_hub.model.arguments import (
     ARGUMENTS,
     OPERATIONS,
     parse_call,
-    parse_with_remark,
+    parse_with_warning,
     to_params,
 )
 from shadowclone_hub.model.calls import (
@@ -40,7 +40,7 @@ def get(**arguments):
 
 
 def parsed(operation, arguments):
-    return parse_with_remark(OPERATIONS[operation].tool, {"operation": operation, **arguments})
+    return parse_with_warning(OPERATIONS[operation].tool, {"operation": operation, **arguments})
 
 
 def call_of(operation, arguments):
@@ -98,10 +98,10 @@ def test_a_path_is_exact_and_implies_the_diff():
 )
 def test_an_argument_with_no_use_is_named_and_changes_nothing(operation, needed, unused, named):
     needed = needed | {"request_id": "r"} if operation in ("publish", "stop") else needed
-    call, remark = parsed(operation, needed | unused)
+    call, warning = parsed(operation, needed | unused)
     assert (call, None) == parsed(operation, needed)
-    assert remark.endswith(f"{named}.")
-    assert (len(remark) < 400, "\x1b" in remark) == (True, False)
+    assert warning.endswith(f"{named}.")
+    assert (len(warning) < 400, "\x1b" in warning) == (True, False)
 
 
 def test_the_fillers_that_some_models_send_for_every_argument_count_as_absent():

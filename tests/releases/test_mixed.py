@@ -38,19 +38,19 @@ def test_an_old_node_is_refused_while_its_clones_go_on(owner, old_owner):
 
 
 def test_an_old_hub_runs_nothing_for_a_new_node(owner, old_owner):
-    desk, _ = old_owner
+    own_node, _ = old_owner
     node = owner
     advice = "Upgrade shadowclone-hub on the hub's machine"
-    add_project(desk)
-    desk.serve()
-    join(node, "laptop", desk, desk.url)
+    add_project(own_node)
+    own_node.serve()
+    join(node, "laptop", own_node, own_node.url)
     link = node.spawn("link")
     link.wait_for("the hub runs another release")
 
     assert advice in node.json("clone", "list")["notice"]
     assert advice in node.run("clone", "start", "--node", "desk", "Go", exits=1).stderr
     assert advice in said_by_doctor(node)
-    assert desk.json("clone", "list")["clones"] == []
+    assert own_node.json("clone", "list")["clones"] == []
     assert link.end() == 0
 
 

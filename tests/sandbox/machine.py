@@ -6,7 +6,7 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.base.programs import run
-from shadowclone_hub.sandbox import Policy, open_setup, open_shop
+from shadowclone_hub.sandbox import Policy, open_sandbox, open_setup
 from tests.support.files import write
 from tests.support.programs import SYSTEM_PATH, program
 
@@ -53,20 +53,20 @@ class Machine:
         )
 
     async def turn(self, script, clone="first", **changes):
-        async with open_shop(self.policy(clone, **changes)) as shop:
-            return await sh(shop, script)
+        async with open_sandbox(self.policy(clone, **changes)) as command_sandbox:
+            return await sh(command_sandbox, script)
 
     async def setup(self, script, clone="first", note=print, **changes):
-        async with open_setup(self.policy(clone, **changes), note) as shop:
-            return await sh(shop, script)
+        async with open_setup(self.policy(clone, **changes), note) as command_sandbox:
+            return await sh(command_sandbox, script)
 
 
-async def attempt(shop, script):
-    return await run(shop.command(["/bin/sh", "-ec", script]))
+async def attempt(command_sandbox, script):
+    return await run(command_sandbox.command(["/bin/sh", "-ec", script]))
 
 
-async def sh(shop, script):
+async def sh(command_sandbox, script):
     """The output of a script that must succeed."""
-    finished = await attempt(shop, script)
+    finished = await attempt(command_sandbox, script)
     assert finished.ok, finished.text + finished.stderr
     return finished.text.strip()

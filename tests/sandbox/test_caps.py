@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from shadowclone_hub.base.programs import run
-from shadowclone_hub.sandbox import Box, bubblewrap, caps, open_shop, own_command
+from shadowclone_hub.sandbox import AgentSandbox, bubblewrap, caps, open_sandbox, own_command
 from shadowclone_hub.sandbox.inside import PYTHON
 from tests.sandbox.machine import attempt, sh
 from tests.support.files import write
@@ -29,11 +29,13 @@ for path, kind in mounts.items():
 async def test_every_folder_in_memory_has_a_size(machine, sandbox):
     argv = [PYTHON, "-IS", "-c", IN_MEMORY]
     policy = machine.policy(programs=[PYTHON])
-    async with open_shop(policy) as shop:
+    async with open_sandbox(policy) as command_sandbox:
         if sandbox == "box":
-            command = await shop.agent_command(argv, {}, Box())
+            command = await command_sandbox.agent_command(argv, {}, AgentSandbox())
         else:
-            command = own_command(policy, argv) if sandbox == "own" else shop.command(argv)
+            command = (
+                own_command(policy, argv) if sandbox == "own" else command_sandbox.command(argv)
+            )
         lines = (await run(command)).text.splitlines()
     sizes = {path: int(size) for size, path in (line.split(" ", 1) for line in lines)}
     of_the_host = os.statvfs(machine.folder)  # which may be in memory too
@@ -54,18 +56,21 @@ async def test_a_full_folder_refuses_more(machine, monkeypatch):
 async def test_the_kernel_kills_an_agent_and_its_commands_first(machine, confined):
     own = int(Path("/proc/self/oom_score_adj").read_text())
     read = [PYTHON, "-IS", "-c", "print(open('/proc/self/oom_score_adj').read())"]
-    async with open_shop(machine.policy(confined=confined)) as shop:
-        for command in (await shop.agent_command(read, {}, Box()), shop.command(read)):
+    async with open_sandbox(machine.policy(confined=confined)) as command_sandbox:
+        for command in (
+            await command_sandbox.agent_command(read, {}, AgentSandbox()),
+            command_sandbox.command(read),
+        ):
             assert int((await run(command)).text) == min(own + 500, 1000)
 
 
 @pytest.mark.skipif(os.getuid() == 0, reason="the kernel exempts root from the limit")
 async def test_one_sandbox_leaves_room_for_the_others(machine, monkeypatch):
     monkeypatch.setattr(caps, "MOST_PROCESSES_IN_A_SHOP", 10)
-    async with open_shop(machine.policy()) as shop:
+    async with open_sandbox(machine.policy()) as command_sandbox:
         spawn = "ulimit -p 100 || :; for n in $(seq 20); do sleep 301 >&- 2>&- & echo $n; done"
-        assert 5 < len((await attempt(shop, spawn)).text.split()) < 10
-        assert await sh(shop, "echo still") == "still"
+        assert 5 < len((await attempt(command_sandbox, spawn)).text.split()) < 10
+        assert await sh(command_sandbox, "echo still") == "still"
 
 
 @pytest.mark.parametrize("line", ["0::/user/hub", "8:pids:/user/hub"])

@@ -14,7 +14,7 @@ from shadowclone_hub.sandbox import (
     inside,
     missing,
     missing_paths,
-    open_shop,
+    open_sandbox,
     real_program,
     session,
     toolchains,
@@ -80,8 +80,8 @@ async def test_the_shop_drops_a_request_that_is_too_long_or_malformed_and_goes_o
     def is_answered_or_dropped(words):
         assert status_of(b"\0".join(words)) in (b"", b"\0", bytes([126]), bytes([127]))
 
-    async with open_shop(machine.policy()) as shop:
-        monkeypatch.chdir(next(shop.policy.storage.glob("*/door")))
+    async with open_sandbox(machine.policy()) as command_sandbox:
+        monkeypatch.chdir(next(command_sandbox.policy.storage.glob("*/door")))
         assert (status_of(request), status_of(request + b"x")) == (b"\0", b"")
         await trio.to_thread.run_sync(is_answered_or_dropped)
         assert status_of(request) == b"\0"

@@ -9,9 +9,9 @@ import pytest
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.sandbox import (
-    FullBox,
+    SharedSandbox,
     missing_paths,
-    open_shop,
+    open_sandbox,
     own_command,
     refuse_writable_programs,
 )
@@ -55,8 +55,10 @@ async def test_the_setup_also_has_the_network_and_gits_config(machine, probes, g
 
 
 async def test_an_agent_that_runs_its_own_commands_gets_no_more(machine, probes, grants):
-    async with open_shop(machine.policy(**grants)) as shop:
-        finished = await run(await shop.agent_command(["sh", "-c", probes.script], {}, FullBox()))
+    async with open_sandbox(machine.policy(**grants)) as command_sandbox:
+        finished = await run(
+            await command_sandbox.agent_command(["sh", "-c", probes.script], {}, SharedSandbox())
+        )
     assert probes.possible(finished.text) == probes.allowed
 
 
@@ -194,8 +196,8 @@ async def test_a_home_and_a_readable_file_may_be_links(machine):
 
 async def test_a_command_can_make_no_namespace_of_its_own(machine):
     for confined in (True, False):
-        async with open_shop(machine.policy(confined=confined)) as shop:
-            assert (await attempt(shop, f"{program('unshare')} -U true")).ok != confined
+        async with open_sandbox(machine.policy(confined=confined)) as command_sandbox:
+            assert (await attempt(command_sandbox, f"{program('unshare')} -U true")).ok != confined
 
 
 AS_ROOT = """

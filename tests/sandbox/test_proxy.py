@@ -20,7 +20,7 @@ from shadowclone_hub.sandbox import (
     Policy,
     hosts,
     missing_ports,
-    open_shop,
+    open_sandbox,
     parse_host,
     parse_port,
     proxy,
@@ -156,16 +156,25 @@ def connect(host):
 async def test_curl_reaches_a_wildcards_hosts_both_ways_and_no_others(machine, names, site):
     port = site.server_port
     policy = machine.policy(allow_hosts=["*.example.com", "127.0.0.2"])
-    async with open_shop(policy) as shop:
-        assert await sh(shop, f"curl -s -d words http://A.example.com.:{port}/x") == "page"
-        assert await sh(shop, f"curl -s --proxytunnel http://b.example.com:{port}/y") == "page"
-        assert "--allow-host example.com" in await sh(shop, f"curl -s http://example.com:{port}")
-        assert "403" in (await attempt(shop, f"curl -sS https://example.com:{port}")).stderr
+    async with open_sandbox(policy) as command_sandbox:
+        assert (
+            await sh(command_sandbox, f"curl -s -d words http://A.example.com.:{port}/x") == "page"
+        )
+        assert (
+            await sh(command_sandbox, f"curl -s --proxytunnel http://b.example.com:{port}/y")
+            == "page"
+        )
+        assert "--allow-host example.com" in await sh(
+            command_sandbox, f"curl -s http://example.com:{port}"
+        )
+        assert (
+            "403" in (await attempt(command_sandbox, f"curl -sS https://example.com:{port}")).stderr
+        )
     assert [(line, body) for line, _, body in site.requests] == [
         ("POST /x HTTP/1.1", b"words"),
         ("GET /y HTTP/1.1", b""),
     ]
-    assert shop.refused == ["the host example.com (--allow-host example.com)"]
+    assert command_sandbox.refused == ["the host example.com (--allow-host example.com)"]
     assert names == ["a.example.com", "b.example.com"]
 
 
@@ -190,16 +199,16 @@ async def test_a_host_is_asked_once_and_the_question_outlives_its_command(machin
         await answer.wait()
         return host == "127.0.0.2"
 
-    async with open_shop(machine.policy(), ask) as shop:
-        async with started(shop.command(["curl", site.url])):
+    async with open_sandbox(machine.policy(), ask) as command_sandbox:
+        async with started(command_sandbox.command(["curl", site.url])):
             while not asked:
                 await trio.sleep(0.02)
-            assert not shop.gave_up_on("127.0.0.2")
-        while not shop.gave_up_on("127.0.0.2"):
+            assert not command_sandbox.gave_up_on("127.0.0.2")
+        while not command_sandbox.gave_up_on("127.0.0.2"):
             await trio.sleep(0.02)
         answer.set()
-        assert await sh(shop, f"curl -s {site.url} {site.url}") == "pagepage"
-        assert (await sh(shop, "curl -s http://no.invalid http://NO.invalid")).count(
+        assert await sh(command_sandbox, f"curl -s {site.url} {site.url}") == "pagepage"
+        assert (await sh(command_sandbox, "curl -s http://no.invalid http://NO.invalid")).count(
             "allow no"
         ) == 2
     assert (asked, site.visits) == (["127.0.0.2", "no.invalid"], 2)
@@ -219,13 +228,15 @@ async def test_a_named_port_carries_any_protocol_and_others_are_named(machine, n
         "s.sendall(b'x' * 2**20); s.shutdown(1); print(s.makefile().read().count('X'))"
     )
     policy = machine.policy(ports=[named, silent])
-    async with open_shop(policy) as shop:
-        assert await sh(shop, f'python3 -c "{talk}" {named}') == str(2**20)
+    async with open_sandbox(policy) as command_sandbox:
+        assert await sh(command_sandbox, f'python3 -c "{talk}" {named}') == str(2**20)
         urls = " ".join(f"localhost:{port}" for port in (other, silent))
-        failure = (await attempt(shop, f"curl -sS {urls}")).stderr
+        failure = (await attempt(command_sandbox, f"curl -sS {urls}")).stderr
     assert missing_ports(policy, failure) == [f"port {other} (--port {other})"]
     assert missing_ports(machine.policy(), f"ECONNREFUSED 127.0.0.1:{silent}") == []
-    assert shop.refused == [f"port {silent}, on which nothing listens (start its server)"]
+    assert command_sandbox.refused == [
+        f"port {silent}, on which nothing listens (start its server)"
+    ]
 
 
 async def test_the_owners_proxy_gets_one_request_and_the_shop_never_its_password(

@@ -9,9 +9,9 @@ import pytest
 
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.sandbox import (
-    Box,
+    AgentSandbox,
+    open_sandbox,
     open_setup,
-    open_shop,
     own_command,
     seccomp,
     why_unavailable,
@@ -62,11 +62,13 @@ async def test_keyrings_vsock_and_io_uring_are_closed(machine, sandbox):
     numbers = libseccomp_numbers(platform.machine())[1]
     argv = [PYTHON, "-IS", "-c", PROBE, *(str(numbers[name]) for name in ("socket", *CLOSED))]
     policy = machine.policy(confined=sandbox != "none", programs=[PYTHON])
-    async with (open_setup if sandbox == "setup" else open_shop)(policy) as shop:
+    async with (open_setup if sandbox == "setup" else open_sandbox)(policy) as command_sandbox:
         if sandbox == "box":
-            command = await shop.agent_command(argv, {}, Box())
+            command = await command_sandbox.agent_command(argv, {}, AgentSandbox())
         else:
-            command = own_command(policy, argv) if sandbox == "own" else shop.command(argv)
+            command = (
+                own_command(policy, argv) if sandbox == "own" else command_sandbox.command(argv)
+            )
         errors = list(map(int, (await run(command)).output("The probe").split()))
     filtered = [errno.ENOSYS] * len(CLOSED) + [errno.EAFNOSUPPORT]
     assert (errors == filtered) == policy.confined, errors

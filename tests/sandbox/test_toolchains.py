@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from shadowclone_hub.sandbox import missing_paths, open_shop
+from shadowclone_hub.sandbox import missing_paths, open_sandbox
 from shadowclone_hub.sandbox.toolchains import toolchains
 from tests.sandbox.machine import attempt, sh
 from tests.support.programs import program
@@ -118,9 +118,9 @@ async def run_without_secrets(machine, script, **changes):
     """The script's output, once a search that finds the secret on the host has found none."""
     search = f"grep -rlsI {SECRET} ~; env | grep {SECRET}; :"
     assert await machine.turn(f"set +e; {search}", confined=False)
-    async with open_shop(machine.policy(**changes)) as shop:
-        assert await sh(shop, f"set +e; {search}") == ""
-        return await sh(shop, script)
+    async with open_sandbox(machine.policy(**changes)) as command_sandbox:
+        assert await sh(command_sandbox, f"set +e; {search}") == ""
+        return await sh(command_sandbox, script)
 
 
 @pytest.mark.parametrize("name", LAYOUTS)
@@ -180,8 +180,10 @@ async def test_mises_shims_follow_a_file_that_the_owner_trusts(machine, confined
     at_desk(machine, mise, "reshim")
     for folder in (machine.checkout, machine.workspace):
         machine.write({"mise.toml": '[tools]\nnode = "22"\n[env]\nPROJECT = "app"\n'}, folder)
-    async with open_shop(machine.policy(confined=confined, variables=offline)) as shop:
-        assert "not trusted" in (await attempt(shop, "node")).stderr
+    async with open_sandbox(
+        machine.policy(confined=confined, variables=offline)
+    ) as command_sandbox:
+        assert "not trusted" in (await attempt(command_sandbox, "node")).stderr
 
     at_desk(machine, mise, "trust", "--quiet")
     script = "node 2>&1; cd; node 2>&1"
@@ -280,8 +282,8 @@ async def test_a_failure_names_the_paths_that_an_option_would_grant(machine):
         "set +e; cat ~/'my data'/file ~/.npmrc ~/absent; touch ~/shown/new; "
         f"echo ~ ~/bin/tool ~/shown/file /etc/passwd /tmp $PWD {machine.hub} http://a{home}/shown"
     )
-    async with open_shop(policy) as shop:
-        finished = await attempt(shop, script)
+    async with open_sandbox(policy) as command_sandbox:
+        finished = await attempt(command_sandbox, script)
     assert missing_paths(policy, finished.stderr + "\n" + finished.text) == [
         f"the path {home}/my data/file (--readable '{home}/my data/file')",
         f"the path {home}/.npmrc (--readable {home}/.npmrc)",

@@ -38,15 +38,17 @@ def run_clone(client, task, state, node="desk"):
     return id
 
 
-def live_a_little(desk, laptop):
-    hub = desk.serve(port=None)
-    desk.run("allow", "anthropic", "loopback")
-    laptop.run("join", desk.url, "--code", desk.json("pair", "--node")["code"], "--no-service")
+def live_a_little(own_node, laptop):
+    hub = own_node.serve(port=None)
+    own_node.run("allow", "anthropic", "loopback")
+    laptop.run(
+        "join", own_node.url, "--code", own_node.json("pair", "--node")["code"], "--no-service"
+    )
     link = laptop.spawn("link")
-    until(lambda: desk.json("nodes")[0]["online"])
-    with connect(desk.url) as http:
-        client = sign_in(http, desk.json("pair")["code"], client_name="The phone")
-        desk.run("clients", "revoke", sign_in(http, desk.json("pair")["code"]).id)
+    until(lambda: own_node.json("nodes")[0]["online"])
+    with connect(own_node.url) as http:
+        client = sign_in(http, own_node.json("pair")["code"], client_name="The phone")
+        own_node.run("clients", "revoke", sign_in(http, own_node.json("pair")["code"]).id)
         done = run_clone(client, "run: echo é > a\nsay: I wrote it.", "done")
         client.result("shadowclone_clone", operation="send", id=done, text="say: Thanks.")
         run_clone(client, "fail: The sky fell", "failed")
@@ -54,22 +56,24 @@ def live_a_little(desk, laptop):
         plan = client.result("shadowclone_clone", operation="start", **planned)["clone"]["id"]
         client.result("shadowclone_sessions", operation="get", id=plan, wait=50)
         run_clone(client, "say: Far away.", "done", node="laptop")
-        until(lambda: not desk.runners())
+        until(lambda: not own_node.runners())
         link.end()
-        until(lambda: not desk.json("nodes")[0]["online"])
+        until(lambda: not own_node.json("nodes")[0]["online"])
         clones = client.result("shadowclone_sessions", operation="list")["clones"]
         details = [
             client.result("shadowclone_sessions", operation="get", id=clone["id"], view="log")
             for clone in clones
         ]
     hub.end()
-    desk.run("notify", "--url", "https://ntfy.example.com/clones", "--token", "made-up", "--text")
+    own_node.run(
+        "notify", "--url", "https://ntfy.example.com/clones", "--token", "made-up", "--text"
+    )
     return {
         "at": format_time(utc_now()),
         "client": [client.id, client.access_token, client.refresh_token],
         "done": done,
         "details": details,
-        "listings": {" ".join(command): desk.json(*command) for command in LISTINGS},
+        "listings": {" ".join(command): own_node.json(*command) for command in LISTINGS},
     }
 
 
@@ -94,15 +98,17 @@ def keep(owner, target):
 def main(name):
     target = Path(__file__).parent / name
     target.mkdir()
-    desk, laptop = Owner(FOLDER / "desk"), Owner(FOLDER / "laptop")
+    own_node, laptop = Owner(FOLDER / "desk"), Owner(FOLDER / "laptop")
     try:
-        facts = live_a_little(account(desk, "desk"), account(laptop, "laptop"))
-        keep(desk, target / "hub")
+        facts = live_a_little(account(own_node, "desk"), account(laptop, "laptop"))
+        keep(own_node, target / "hub")
         keep(laptop, target / "node")
-        desk.git(desk.user_home / "project", "bundle", "create", target / "project.bundle", "--all")
+        own_node.git(
+            own_node.user_home / "project", "bundle", "create", target / "project.bundle", "--all"
+        )
         (target / "facts.json").write_text(json.dumps(facts, indent=1) + "\n")
     finally:
-        desk.close()
+        own_node.close()
         laptop.close()
         shutil.rmtree(FOLDER)
 

@@ -13,9 +13,9 @@ from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.link.link_file import read_link_file
 from shadowclone_hub.wiring import open_machine
 from tests.support.clock import FakeClock
-from tests.support.desk import Desk
 from tests.support.hub import ServedHub
 from tests.support.in_process import run_here
+from tests.support.own_node import OwnNode
 from tests.support.puppet import set_up_puppet
 from tests.support.sign_in import Client, call_tool
 
@@ -98,7 +98,7 @@ def test_its_tokens_work_and_its_clones_are_whole(owner, stored, facts, tmp_path
 def test_its_clone_goes_on(owner, stored, facts):
     owner.git(owner.user_home, "clone", "-q", "--mirror", stored / "project.bundle", "project")
     set_up_puppet(owner)
-    desk = Desk(owner)
-    desk.register(owner.user_home / "project")
-    clone = desk.resume({"id": facts["done"]}, "run: cp a b")
-    assert (clone["branch"], desk.saved(clone, "b")) == (f"shadowclone/{facts['done']}", "é")
+    own_node = OwnNode(owner)
+    own_node.register(owner.user_home / "project")
+    clone = own_node.resume({"id": facts["done"]}, "run: cp a b")
+    assert (clone["branch"], own_node.saved(clone, "b")) == (f"shadowclone/{facts['done']}", "é")

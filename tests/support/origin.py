@@ -2,15 +2,15 @@
 
 
 class Origin:
-    def __init__(self, desk, name="origin.git"):
-        self.desk = desk
-        self.path = desk.owner.folder / name
-        desk.git("init", "-q", "--bare", self.path)
-        desk.git("remote", "add", "origin", self.path)
-        desk.git("push", "-q", "-u", "origin", "main")
+    def __init__(self, own_node, name="origin.git"):
+        self.own_node = own_node
+        self.path = own_node.owner.folder / name
+        own_node.git("init", "-q", "--bare", self.path)
+        own_node.git("remote", "add", "origin", self.path)
+        own_node.git("push", "-q", "-u", "origin", "main")
 
     def git(self, *arguments, **options):
-        return self.desk.owner.git(self.path, *arguments, **options)
+        return self.own_node.owner.git(self.path, *arguments, **options)
 
     def branches(self):
         return self.git("for-each-ref", "--format=%(refname:short)").split()

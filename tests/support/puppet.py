@@ -32,5 +32,7 @@ def prompts_of(owner, clone_id):
     return owner.user_home / f".puppet-{clone_id}"
 
 
-def prompts(desk, clone_id):
-    return [json.loads(line) for line in prompts_of(desk.owner, clone_id).read_text().splitlines()]
+def prompts(own_node, clone_id):
+    return [
+        json.loads(line) for line in prompts_of(own_node.owner, clone_id).read_text().splitlines()
+    ]

@@ -3,7 +3,15 @@ import trio
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.system.ntfy import Push, QuotaSpent, Rejected, Topic, Unavailable, probe, send
+from shadowclone_hub.system.ntfy import (
+    NtfyTopic,
+    Push,
+    QuotaSpent,
+    Rejected,
+    Unavailable,
+    probe,
+    send,
+)
 from tests.support.ntfy import PRIVATE, TOKEN, Ntfy
 
 HELLO = Push(title="Hello", message="A push.")
@@ -19,7 +27,7 @@ HELLO = Push(title="Hello", message="A push.")
     ],
 )
 def test_a_topic_is_read_as_people_type_it(typed, url):
-    assert Topic(typed).url == url
+    assert NtfyTopic(typed).url == url
 
 
 @pytest.mark.parametrize(
@@ -38,22 +46,22 @@ def test_a_topic_is_read_as_people_type_it(typed, url):
 )
 def test_a_url_without_a_topic_is_refused_and_not_repeated(typed):
     with pytest.raises(OwnerError, match="not an ntfy topic's URL") as refusal:
-        Topic(typed)
+        NtfyTopic(typed)
     assert "hunter2" not in str(refusal.value)
 
 
 def test_a_token_never_travels_unencrypted_or_breaks_out_of_its_header():
     with pytest.raises(OwnerError, match="unencrypted"):
-        Topic("http://ntfy.example.com/clones", Secret(TOKEN))
+        NtfyTopic("http://ntfy.example.com/clones", Secret(TOKEN))
     with pytest.raises(OwnerError, match="not an ntfy access token"):
-        Topic("https://ntfy.example.com/clones", Secret("tk_a\r\nX-Email: me"))
+        NtfyTopic("https://ntfy.example.com/clones", Secret("tk_a\r\nX-Email: me"))
 
 
 @pytest.mark.programs
 @pytest.mark.parametrize("character", ["語", "😀", '"', "\\"])
 async def test_a_long_message_is_cut_to_whole_characters_that_ntfy_takes(tmp_path, character):
     with Ntfy(tmp_path) as ntfy:
-        await send(Topic(ntfy.url), Push(title="Größe 語", message="x" + character * 5000))
+        await send(NtfyTopic(ntfy.url), Push(title="Größe 語", message="x" + character * 5000))
         [push] = ntfy.pushes()
     assert push["title"] == "Größe 語"
     assert set(push["message"].removeprefix("x").removesuffix("…")) == {character}
@@ -69,19 +77,19 @@ def test_a_message_of_3000_bytes_is_whole():
 @pytest.mark.parametrize("ask", [probe, lambda topic: send(topic, HELLO)], ids=["probe", "send"])
 async def test_a_private_topic_takes_only_a_token_that_may_write_to_it(tmp_path, ask):
     with Ntfy(tmp_path, **PRIVATE) as ntfy:
-        await ask(Topic(ntfy.url, Secret(TOKEN)))
+        await ask(NtfyTopic(ntfy.url, Secret(TOKEN)))
         with pytest.raises(Rejected, match="needs a token"):
-            await ask(Topic(ntfy.url))
+            await ask(NtfyTopic(ntfy.url))
         with pytest.raises(Rejected, match="refused the token"):
-            await ask(Topic(ntfy.url, Secret("tk_wrong")))
+            await ask(NtfyTopic(ntfy.url, Secret("tk_wrong")))
         with pytest.raises(Rejected, match="refused the token"):
-            await ask(Topic(f"{ntfy.server}/another", Secret(TOKEN)))
+            await ask(NtfyTopic(f"{ntfy.server}/another", Secret(TOKEN)))
 
 
 @pytest.mark.programs
 async def test_a_probe_sends_nothing_and_spends_no_quota(tmp_path):
     with Ntfy(tmp_path, visitor_message_daily_limit=1) as ntfy:
-        topic = Topic(ntfy.url)
+        topic = NtfyTopic(ntfy.url)
         for _ in range(3):
             await probe(topic)
         await send(topic, HELLO)
@@ -94,9 +102,9 @@ async def test_a_probe_sends_nothing_and_spends_no_quota(tmp_path):
 async def test_a_spent_burst_is_worth_another_try(tmp_path):
     limits = {"visitor_request_limit_burst": 1, "visitor_request_limit_replenish": "1h"}
     with Ntfy(tmp_path, **limits) as ntfy:
-        await send(Topic(ntfy.url), HELLO)
+        await send(NtfyTopic(ntfy.url), HELLO)
         with pytest.raises(Unavailable, match="too many requests"):
-            await send(Topic(ntfy.url), HELLO)
+            await send(NtfyTopic(ntfy.url), HELLO)
 
 
 @pytest.mark.parametrize(
@@ -126,5 +134,5 @@ async def test_another_kind_of_server_is_named_without_the_topic(
     await nursery.start(trio.serve_listeners, serve, [listener])
     server = f"http://127.0.0.1:{listener.socket.getsockname()[1]}"
     with pytest.raises(failure, match=server) as raised:
-        await send(Topic(f"{server}/unguessable"), HELLO)
+        await send(NtfyTopic(f"{server}/unguessable"), HELLO)
     assert "unguessable" not in str(raised.value)

@@ -116,14 +116,14 @@ class Clone:
 
     def make(self, setup=None):
         start = self.project.ask(trust.owners_commit, self.ws.base.commit)
-        self.change(made=self.do(workspaces.make, start))
+        self.change(layout=self.do(workspaces.make, start))
         if setup:
             self.run(setup)
-        self.change(made=self.do(workspaces.check_out, self.ws.last_commit))
-        self.remark = setup and self.do(workspaces.set_setup_apart)
+        self.change(layout=self.do(workspaces.check_out, self.ws.last_commit))
+        self.warning = setup and self.do(workspaces.set_setup_apart)
 
     def refresh(self):
-        self.change(made=self.do(workspaces.refresh))
+        self.change(layout=self.do(workspaces.refresh))
 
     def run(self, script, *, fails=False):
         finished = trio.run(run, own_command(self.ws.policy, ["sh", "-ec", script]))
@@ -147,7 +147,7 @@ class Clone:
 
     def remove(self):
         self.do(workspaces.remove)
-        self.change(made=None)
+        self.change(layout=None)
 
     def saved(self, path):
         return self.project.git("show", f"{self.branch}:{path}")

@@ -15,7 +15,7 @@ from tests.workspaces.clone import COMMIT
 
 
 def snapshot(project, checkout=None):
-    return project.ask(workspaces.desk_snapshot, checkout or project.path)
+    return project.ask(workspaces.checkout_snapshot, checkout or project.path)
 
 
 def test_a_desk_snapshot_has_the_uncommitted_changes_and_changes_nothing(project):

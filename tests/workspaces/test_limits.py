@@ -115,7 +115,7 @@ def test_files_of_a_folder_that_are_named_singly(project, monkeypatch):
     project.commit({".gitignore": "few\nmany\nmade*\n", ".worktreeinclude": "few\nmany\n"})
     project.write(dict.fromkeys(("few/a", "few/b", "many/a", "many/b", "many/c"), ""))
     clone = project.start()
-    assert clone.ws.made.included == ("few/a", "few/b", "many/")
+    assert clone.ws.layout.included == ("few/a", "few/b", "many/")
     clone.run("mkdir made made2; touch made/a made/b made2/a made2/b made2/c")
     assert clone.do(ignored.made_by_the_agent) == ["made/a", "made/b", "made2/ (3 files)"]
 

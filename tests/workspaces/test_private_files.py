@@ -63,7 +63,7 @@ def test_included_links_stay_links_and_a_large_folder_is_one_entry(project):
         *("../tool/0.js", "tool", "/bin/sh", "../README.md")
     ]
     assert clone.run("test ! -L .env; cat .env") == "KEY=1"
-    assert clone.ws.made.included == (".env", "node_modules/")
+    assert clone.ws.layout.included == (".env", "node_modules/")
     assert clone.saved_files() == {".worktreeinclude", "README.md"}
 
 

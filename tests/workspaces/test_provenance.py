@@ -131,7 +131,7 @@ def test_a_pull_requests_marks_go_after_a_day_once_nothing_needs_them(pull, monk
         copy.ask(trust.release, "another")
         return "/7/" in copy.git("for-each-ref", "refs/shadowclone-hub")
 
-    day = trust.MARK_SECONDS
+    day = trust.PULL_REF_SECONDS
     assert is_marked(day - 1)
     copy.ask(trust.hold, "clone", head)
     assert is_marked(day)

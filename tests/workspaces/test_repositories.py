@@ -7,7 +7,7 @@ import pytest
 from shadowclone_hub import workspaces
 from shadowclone_hub.git.repository import find_repository
 from shadowclone_hub.model.refusal import Refusal
-from shadowclone_hub.workspaces import Made
+from shadowclone_hub.workspaces import Layout
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Project, call
 
@@ -195,7 +195,7 @@ def test_a_full_copy_from_the_last_release_goes_on_and_gets_the_owners_refs(proj
         f"git config user.name Owner; git config user.email owner@example.com\n"
         f"git switch -qc shadowclone/{clone.ws.id}; echo 1 > a; touch .bashrc"
     )
-    clone.change(made=Made())
+    clone.change(layout=Layout())
     project.commit({"news": "x"})
     assert "+1" in clone.diff().text
     clone.save()
@@ -295,7 +295,7 @@ def test_a_submodule_is_filled_follows_the_base_and_its_work_is_named(project, l
 def test_a_submodule_that_the_owner_lacks_is_named(project, library):
     project.git("submodule", "deinit", "-q", "-f", "library")
     clone = project.start()
-    assert "submodule library is not filled" in clone.ws.made.notes[0]
+    assert "submodule library is not filled" in clone.ws.layout.notes[0]
     assert clone.save().commit == clone.ws.base.commit
 
 

@@ -19,7 +19,7 @@ def changed(clone):
 
 @pytest.mark.usefixtures("in_each_mode")
 def test_only_what_the_agent_wrote_moved_or_added_is_saved(clone):
-    assert "7 files that git does not ignore (env/, gone, lock, new)" in clone.remark
+    assert "7 files that git does not ignore (env/, gone, lock, new)" in clone.warning
     assert clone.diff().text.strip() == "0 files changed"
     assert clone.turn("true").commit == clone.ws.base.commit
     # The first keeps its size and its time.
@@ -50,4 +50,4 @@ def test_a_merge_brings_the_owners_file_in_place_of_the_setups(project, clone):
 
 def test_a_setup_that_leaves_only_ignored_files_is_not_remarked_on(project):
     project.commit({".gitignore": "env\n"})
-    assert project.start(setup="mkdir env; touch env/a").remark is None
+    assert project.start(setup="mkdir env; touch env/a").warning is None

@@ -15,7 +15,7 @@ import trio
 from shadowclone_hub import workspaces
 from shadowclone_hub.git import objects
 from shadowclone_hub.git.command import GitError
-from shadowclone_hub.workspaces import Made
+from shadowclone_hub.workspaces import Layout
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Saboteur
 
@@ -412,7 +412,7 @@ def test_a_workspace_of_0_1_0_keeps_its_work_and_loses_the_rest(project):
     clone = project.plan()
     project.git("clone", "-q", "--no-hardlinks", "--template=", project.path, clone.path)
     (clone.path / ".git/commondir").write_text("./\n")
-    clone.change(made=Made())
+    clone.change(layout=Layout())
     for key, value in {"user.name": "Owner", "user.email": "owner@example.com"}.items():
         project.owner.git(clone.path, "config", key, value)
     clone.run(WORK)

@@ -25,7 +25,7 @@ class Image:
 
 
 @attrs.frozen
-class Message:
+class AgentMessage:
     """Words for the agent. The id is a UUID."""
 
     id: str
@@ -217,7 +217,7 @@ class Driver(Protocol):
         A result or a request that cannot be read gives a failed `Ended`, or the turn would hang.
         """
 
-    def tell(self, messages: Sequence[Message]) -> Events: ...
+    def tell(self, messages: Sequence[AgentMessage]) -> Events: ...
 
     def reply(self, key: Hashable, reply: Reply) -> Events:
         """A question, too, may get a `Deny`."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from shadowclone_hub.agents.driver import Driver, Json, Message
+from shadowclone_hub.agents.driver import AgentMessage, Driver, Json
 from shadowclone_hub.agents.strays import Places
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.urls import origin_of
@@ -19,7 +19,7 @@ from shadowclone_hub.model.calls import Effort, Kind
 
 if TYPE_CHECKING:  # slow to import, and quick commands need only `Agent`
     from shadowclone_hub.base.programs import Command
-    from shadowclone_hub.sandbox import Shop
+    from shadowclone_hub.sandbox import Sandbox
 
 Environ = Mapping[str, str]
 
@@ -88,13 +88,13 @@ class StandIn:
 
 
 @attrs.frozen(kw_only=True)
-class Job:
+class LaunchRequest:
     """What one launch is given."""
 
     agent: Agent
     environ: Environ = attrs.field(repr=False)  # the node's
     mode: Mode
-    shop: "Shop"  # its policy has the workspace, and the folder to start in
+    command_sandbox: "Sandbox"  # its policy has the workspace, and the folder to start in
     private: Path  # the agent's own folder, which lasts as long as the clone
     checkout: Path  # the root of the owner's, to translate paths. Never read settings there.
     project: Path  # stands for `checkout`, with a trusted copy of the kind's `project_files`
@@ -106,7 +106,7 @@ class Job:
     attachments: Path | None = None  # a folder that the agent may read
     conversation: str | None = None
     source: str | None = None  # the clone or desk session that `from` named
-    doubtful: Sequence[Message] = ()  # handed to an earlier agent, which never confirmed them
+    doubtful: Sequence[AgentMessage] = ()  # handed to an earlier agent, which never confirmed them
     stand_in: StandIn | None = None
     hub_origins: Collection[str] = ()
 
@@ -120,12 +120,12 @@ class Job:
     @property
     def levels(self) -> list[Path]:
         """The folders from a checkout's root down to the one in which the agent starts."""
-        start = Path(self.shop.policy.folder)
+        start = Path(self.command_sandbox.policy.folder)
         return [*reversed(start.parents), start]
 
     @property
     def places(self) -> Places:
-        policy = self.shop.policy
+        policy = self.command_sandbox.policy
         return Places(
             workspace=str(policy.workspace),
             checkout=str(self.checkout),
@@ -139,7 +139,7 @@ class Job:
     def briefing(self) -> str:
         return (
             "You work unattended in your own copy of the repository, for an owner who follows on "
-            f"a phone. Your copy is {self.shop.policy.workspace}. Where the task or the "
+            f"a phone. Your copy is {self.command_sandbox.policy.workspace}. Where the task or the "
             f"conversation has a path in another copy, such as {self.checkout}, use the same file "
             f"in yours, and leave the other as it is. {_BRIEFINGS[self.kind]}"
         )
@@ -155,7 +155,7 @@ class Launch:
 
 
 @attrs.frozen
-class Rehearsal:
+class SelfTestScript:
     """What the built-in model does: run `command`, read `file` with a file tool, and end."""
 
     command: str
@@ -163,7 +163,7 @@ class Rehearsal:
 
 
 @attrs.frozen(kw_only=True)
-class DeskSession:
+class LocalSession:
     """One of the owner's own conversations."""
 
     id: str
@@ -177,9 +177,9 @@ class Conversations:
     """Moves them between folders. Each function blocks, so call it in a thread."""
 
     # (environ, a checkout's root, not before) -> the sessions in it or below it
-    at_desk: Callable[[Environ, Path, datetime], list[DeskSession]]
+    local_sessions: Callable[[Environ, Path, datetime], list[LocalSession]]
     # (session, environ, an empty folder) -> the id. The folder then holds only plain files.
-    pack_desk: Callable[[DeskSession, Environ, Path], str]
+    pack_local: Callable[[LocalSession, Environ, Path], str]
     # (private, conversation, an empty folder) -> whether it was there
     pack: Callable[[Path, str, Path], bool]
     # (a packed folder, perhaps another machine's; its id; private) -> the id of the fork
@@ -190,7 +190,7 @@ class Conversations:
 
 @attrs.frozen(kw_only=True)
 class AgentKind:
-    launch: Callable[[Job], Awaitable[Launch]]
+    launch: Callable[[LaunchRequest], Awaitable[Launch]]
     # The node's variables that it needs, even if they look secret. It blocks.
     variables: Callable[[Agent, Environ], dict[str, str]]
     # A phrase that says how it is logged in, or `OwnerError`. It never refreshes a login.
@@ -198,15 +198,15 @@ class AgentKind:
     # Names in a project's root, or in a folder on the way to the clone's, that hold settings.
     project_files: tuple[str, ...] = ()
     # Whether `sandboxed` runs its commands in the shop, away from its login and its network.
-    uses_shop: bool = False
+    uses_command_sandbox: bool = False
     # The built-in model's event stream for one request, and the versions known to pass.
-    rehearse: Callable[[Json, Rehearsal], bytes] | None = None
+    self_test: Callable[[Json, SelfTestScript], bytes] | None = None
     working_versions: str = ""
     # Two that start together would spend the same refresh token.
     starts_alone: bool = False
     conversations: Conversations | None = None
     # Its own terminal interface, on the job's conversation.
-    terminal: Callable[[Job], Awaitable["Command"]] | None = None
+    terminal: Callable[[LaunchRequest], Awaitable["Command"]] | None = None
 
 
 def _with_one_loopback(origin: str | None) -> str | None:

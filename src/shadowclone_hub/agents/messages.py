@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from shadowclone_hub.agents.driver import Image, Message
+from shadowclone_hub.agents.driver import AgentMessage, Image
 
 
-def joined(messages: Sequence[Message]) -> str:
+def joined(messages: Sequence[AgentMessage]) -> str:
     return "\n\n".join(message.text for message in messages)
 
 
-def images_in(messages: Sequence[Message]) -> list[Image]:
+def images_in(messages: Sequence[AgentMessage]) -> list[Image]:
     return [image for message in messages for image in message.images]

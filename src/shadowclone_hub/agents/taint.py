@@ -8,15 +8,15 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.base.errors import OwnerError
 
 _MOST_LINKS = 40  # as many as Linux follows
 
 
-def taint_of(job: Job, path: Path) -> str | None:
+def taint_of(job: LaunchRequest, path: Path) -> str | None:
     """How a clone could have chosen what `path` holds, and the fix, as words to follow its name."""
-    policy = job.shop.policy
+    policy = job.command_sandbox.policy
     folders = {
         Path(os.path.realpath(folder)): (
             "which --writable lets a clone change. Move it, or grant a narrower folder."
@@ -38,7 +38,7 @@ def taint_of(job: Job, path: Path) -> str | None:
     return None
 
 
-def refuse_tainted(job: Job, paths: Iterable[Path]) -> None:
+def refuse_tainted(job: LaunchRequest, paths: Iterable[Path]) -> None:
     for path in paths:
         if words := taint_of(job, path):
             raise OwnerError(f"The set-up of {job.agent.name} uses {path}, {words}")

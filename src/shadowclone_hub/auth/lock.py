@@ -39,7 +39,7 @@ def lock_hub(home: Home) -> None:
     with contextlib.ExitStack() as stack:
         try:
             db = stack.enter_context(open_hub_database(home))
-            stack.callback(db.bell.ring)  # the file, unlike a commit, wakes no one
+            stack.callback(db.notifier.notify)  # the file, unlike a commit, wakes no one
             Settings(db, HubSettings).change(locked=True)
         except StorageError:
             try:

@@ -21,7 +21,7 @@ from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.errors import DiskFull, NewerFormat, StorageError
 from shadowclone_hub.base.home import private
 from shadowclone_hub.base.text import well_formed
-from shadowclone_hub.base.wakeups import Bell
+from shadowclone_hub.base.wakeups import Notifier
 
 T = TypeVar("T")
 
@@ -46,15 +46,15 @@ class _Connection:
         self.sqlite.row_factory = sqlite3.Row
         self.sqlite.execute("PRAGMA foreign_keys = ON")
         self.sqlite.execute("PRAGMA synchronous = FULL")
-        self.bells: set[Bell] = set()  # to ring once the open transaction has committed
+        self.notifiers: set[Notifier] = set()  # to ring once the open transaction has committed
         self._announced = 0
 
-    def announce_commit(self, bell: Bell) -> None:
+    def announce_commit(self, notifier: Notifier) -> None:
         if self.sqlite.total_changes != self._announced and not self.sqlite.in_transaction:
             self._announced = self.sqlite.total_changes
-            bells, self.bells = self.bells | {bell}, set()
-            for each in bells:
-                each.ring()
+            notifiers, self.notifiers = self.notifiers | {notifier}, set()
+            for each in notifiers:
+                each.notify()
 
 
 class Database:
@@ -69,7 +69,7 @@ class Database:
         """Without `migrate`, a file of an earlier format stays as it is. A new one is made."""
         self.path = path
         # Rung after each commit that changed a row, in whichever process.
-        self.bell = Bell(path.parent / "wake", path.stem)
+        self.notifier = Notifier(path.parent / "wake", path.stem)
         self._busy_seconds = busy_seconds
         self._local = threading.local()
         with contextlib.suppress(FileExistsError):
@@ -102,7 +102,7 @@ class Database:
             rows = connection.sqlite.execute(sql, [_column(each) for each in parameters]).fetchall()
         except sqlite3.DatabaseError as error:
             raise self._explain(error) from error
-        connection.announce_commit(self.bell)
+        connection.announce_commit(self.notifier)
         return rows
 
     def run(self, sql: str, *parameters: object) -> None:
@@ -136,9 +136,9 @@ class Database:
         with self._begin("BEGIN"):
             yield
 
-    def ring_after_commit(self, bell: Bell) -> None:
+    def notify_after_commit(self, notifier: Notifier) -> None:
         """Wake its listeners too, when this thread next commits a change."""
-        self._connection.bells.add(bell)
+        self._connection.notifiers.add(notifier)
 
     @property
     def own_writes(self) -> int:

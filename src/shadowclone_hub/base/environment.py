@@ -15,9 +15,9 @@ from shadowclone_hub.base.home import Home, write_private
 from shadowclone_hub.base.locks import FileLock, is_held
 
 # The variable that holds the id of the clone that a process belongs to.
-MARK = "SHADOWCLONE_HUB_CLONE"
+PROCESS_TAG = "SHADOWCLONE_HUB_CLONE"
 # For a runner and its helpers, which no clone's end takes along, even if that clone started them.
-RUNNER_MARK = {MARK: "runner"}
+RUNNER_TAG = {PROCESS_TAG: "runner"}
 # A service's file sets these two for its job alone.
 SERVICE_VARIABLE = "SHADOWCLONE_HUB_SERVICE"
 # A link's file names here the exit status after which its manager does not start it again.

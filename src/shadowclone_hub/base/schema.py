@@ -141,6 +141,9 @@ CLONES_MIGRATIONS = (
     UPDATE clones SET warnings = json_array(json_object('code', 'other', 'text', remark))
         WHERE remark NOT NULL;
     ALTER TABLE clones DROP remark;
+    ALTER TABLE clones RENAME switch TO pending_settings;
+    ALTER TABLE clones RENAME check_mark TO checkpoint;
+    ALTER TABLE requests RENAME caveat TO warning;
     ALTER TABLE clones DROP old_runner;
     UPDATE clones SET hold = NULL WHERE state != 'stopped';
     UPDATE clones SET state = iif(hold = 'parked', 'waiting', 'queued') WHERE hold NOT NULL;

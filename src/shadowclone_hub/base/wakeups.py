@@ -50,11 +50,11 @@ class Listener:
 
 
 @attrs.frozen
-class Bell:
+class Notifier:
     folder: Path
     topic: str
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         """Never blocks and never fails."""
         for descriptor in self._listeners():
             with contextlib.suppress(OSError):  # a full pipe has rings enough

@@ -134,8 +134,8 @@ class Forwarder:
                 f'To start a clone here, pass node "{name}"; `list` shows the clones here.',
             )
         result = await self.machine.call(attrs.evolve(call, node=None), by)
-        caveat = f"{why} This covers this machine only, {name}. {result.caveat or ''}"
-        return attrs.evolve(result, caveat=caveat.rstrip())
+        warning = f"{why} This covers this machine only, {name}. {result.warning or ''}"
+        return attrs.evolve(result, warning=warning.rstrip())
 
     def _is_for_here(self, call: Call) -> bool:
         if call.node is not None or isinstance(call, Start | ListClones | Sessions):

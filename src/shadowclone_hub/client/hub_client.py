@@ -22,7 +22,7 @@ from shadowclone_hub.model.arguments import to_params
 from shadowclone_hub.model.calls import CALL_SECONDS, Call
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import Result
-from shadowclone_hub.model.structured import caveat_in, from_tool_result
+from shadowclone_hub.model.structured import from_tool_result, warning_in
 
 _CONNECT_SECONDS = 5
 _LEAVE_SECONDS = 10
@@ -76,7 +76,7 @@ async def _ask(url: str, token: Secret, call: Call, deadline: float) -> Result:
         raise HubSilent(f"The answer from {url} is not a hub's.", reached=True) from None
     if isinstance(outcome, Refusal):
         raise outcome
-    return attrs.evolve(outcome, caveat=caveat_in(data))
+    return attrs.evolve(outcome, warning=warning_in(data))
 
 
 def _other_protocol(response: httpx2.Response) -> int | None:

@@ -1,4 +1,4 @@
-"""`Site`: this machine, and a clone's record as the plain values that lower rooms take."""
+"""`NodeContext`: this machine, and a clone's record as the plain values that lower rooms take."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.base.data import MALFORMED, converter
-from shadowclone_hub.base.environment import MARK
+from shadowclone_hub.base.environment import PROCESS_TAG
 from shadowclone_hub.base.home import Home, write_private
 from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.base.settings import HubSettings, Settings
@@ -46,12 +46,12 @@ class GitHubRest:
 
 
 @attrs.frozen
-class Site:
+class NodeContext:
     home: Home
     store: Store
     environ: Mapping[str, str] = attrs.field(repr=False)
     # In a runner, the id by which the processes that it starts are found and ended.
-    mark: str | None = None
+    tag: str | None = None
     github: GitHubRest = attrs.Factory(GitHubRest)
 
     @property
@@ -74,7 +74,7 @@ class Site:
             folder=repository.folder,
             checkout=Path(repository.path),
             variables={name: self.environ[name] for name in repository.env if name in self.environ},
-            mark={MARK: self.mark} if self.mark else {},
+            tag={PROCESS_TAG: self.tag} if self.tag else {},
             shown=(home.objects(clone.id), home.store(clone.id), home.attachments(clone.id)),
             submodules=clone.workspace.submodules if clone.workspace else (),
             programs=[program] if program else [],
@@ -96,7 +96,7 @@ class Site:
             side=self.home.objects(clone.id),
             store=self.home.store(clone.id),
             scratch=self.home.scratch,
-            made=clone.workspace,
+            layout=clone.workspace,
             ledger=Ledger(
                 branch=clone.branch,
                 saved=clone.saved,

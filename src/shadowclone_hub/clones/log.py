@@ -23,7 +23,7 @@ _DROPPED = "[the oldest part of this log was dropped]\n"
 
 
 @attrs.frozen
-class Page:
+class LogPage:
     text: str
     resume: str
     more: bool
@@ -49,7 +49,7 @@ class Log:
             with open(self._file(starts[-1]), "ab", opener=private) as file:
                 file.write(entry)
 
-    def page(self, cursor: str | None, size: int) -> Page:
+    def page(self, cursor: str | None, size: int) -> LogPage:
         starts, end = self._extent()
         if cursor == LATEST:
             offset = self._latest(starts, end, size)
@@ -67,7 +67,7 @@ class Log:
             text = text[: text.rindex("\n") + 1]
         offset += len(text.encode(errors="surrogateescape"))
         whole_characters = text.encode(errors="surrogateescape").decode(errors="ignore")
-        return Page(note + whole_characters, f"log_{offset}", more=offset < end)
+        return LogPage(note + whole_characters, f"log_{offset}", more=offset < end)
 
     def _latest(self, starts: list[int], end: int, size: int) -> int:
         offset = max(end - size, 0)

@@ -14,7 +14,7 @@ from collections import defaultdict
 import psutil
 import trio
 
-from shadowclone_hub.base.environment import MARK
+from shadowclone_hub.base.environment import PROCESS_TAG
 
 _GRACE_SECONDS = 1
 _GIVE_UP_SECONDS = 3
@@ -73,17 +73,17 @@ def _living(clone_id: str, runner: int | None, known: set[psutil.Process]) -> se
             if is_zombie:
                 if parent == runner:
                     os.waitpid(pid, os.WNOHANG)
-            elif (mark := _mark_of(process)) in (None, clone_id) and pid != os.getpid():
+            elif (tag := _tag_of(process)) in (None, clone_id) and pid != os.getpid():
                 children[parent].append(process)
-                if mark or parent == runner or process in known:
+                if tag or parent == runner or process in known:
                     found.append(process)
     for process in found:
         found.extend(children.pop(process.pid, ()))
     return set(found)
 
 
-def _mark_of(process: psutil.Process) -> str | None:
+def _tag_of(process: psutil.Process) -> str | None:
     try:
-        return process.environ().get(MARK)
+        return process.environ().get(PROCESS_TAG)
     except _UNREADABLE:
         return None

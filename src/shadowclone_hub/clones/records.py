@@ -23,7 +23,7 @@ from shadowclone_hub.model.results import (
     Step,
     Usage,
 )
-from shadowclone_hub.workspaces import Made
+from shadowclone_hub.workspaces import Layout
 
 # The caller of the messages that following passes on.
 PULL_REQUEST = "its pull request"
@@ -55,7 +55,7 @@ class Source:
 
 
 @attrs.frozen(kw_only=True)
-class Switch:
+class PendingSettings:
     """What a `send` changes from the next turn on. Messages wait for that turn."""
 
     kind: Kind | None = None
@@ -64,7 +64,7 @@ class Switch:
     effort: Effort | None = None
     base: Base | None = None
 
-    def then(self, later: "Switch") -> "Switch":
+    def then(self, later: "PendingSettings") -> "PendingSettings":
         given = attrs.asdict(later, recurse=False, filter=lambda _, value: value is not None)
         earlier = attrs.evolve(self, model=None) if later.agent else self
         return attrs.evolve(earlier, **given)
@@ -113,7 +113,7 @@ class Clone:
     following: Following | None = None
     archived: bool = False
 
-    switch: Switch | None = None
+    pending_settings: PendingSettings | None = None
     activity: str | None = None
     warnings: tuple[CloneWarning, ...] = ()  # since its last run began
     progress: tuple[Step, ...] = ()
@@ -128,7 +128,7 @@ class Clone:
     always: tuple[str, ...] = ()  # fingerprints of what the owner allowed for good
     once: tuple[str, ...] = ()  # and of what they allowed while it was parked
 
-    workspace: Made | None = None  # set while a whole one exists
+    workspace: Layout | None = None  # set while a whole one exists
     set_up: bool = False  # the workspace has had its setup, and what is in it counts as work
     branch: str | None = None
     saved: str | None = None  # the commit that `branch` was last set to
@@ -143,7 +143,7 @@ class Clone:
     not_secret: tuple[str, ...] | None = None
     private_files: dict[str, str] = attrs.Factory(dict)  # included files' paths, by their hashes
     unsaved: str | None = None  # names what only the workspace holds
-    check_mark: str | None = None  # set while what a check did is not undone
+    checkpoint: str | None = None  # set while what a check did is not undone
     turn_start: str | None = None
     changes: Changes | None = None
     behind: int | None = None

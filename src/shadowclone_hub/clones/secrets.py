@@ -7,23 +7,23 @@ import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.git import trust
 from shadowclone_hub.model.secret_rule import secrets_of
 
 
-async def learn_secrets(site: Site, clone: Clone) -> dict[str, object]:
+async def learn_secrets(context: NodeContext, clone: Clone) -> dict[str, object]:
     """Remember them as they are now. Returns the fields of its record that have changed."""
     included = clone.workspace.included if clone.workspace else ()
     checkout = Path(clone.repository.path)
     private = await trio.to_thread.run_sync(workspaces.read_private, checkout, included)
-    given = secrets_of(site.policy(clone).variables) | private.secrets
-    known = set(site.secrets_of(clone.id))
-    await trio.to_thread.run_sync(site.remember_secrets, clone.id, {}, given)
+    given = secrets_of(context.policy(clone).variables) | private.secrets
+    known = set(context.secrets_of(clone.id))
+    await trio.to_thread.run_sync(context.remember_secrets, clone.id, {}, given)
     # It reads all of the base's files, so each value is looked up once.
     unexamined = given | known if clone.not_secret is None else given - known
-    held = await held_by_base(site, clone, unexamined)
+    held = await held_by_base(context, clone, unexamined)
     fields = {
         "not_secret": tuple(sorted({*(clone.not_secret or ()), *held})),
         "private_files": clone.private_files | private.files,
@@ -31,11 +31,11 @@ async def learn_secrets(site: Site, clone: Clone) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value != getattr(clone, name)}
 
 
-async def held_by_base(site: Site, clone: Clone, texts: set[str]) -> set[str]:
+async def held_by_base(context: NodeContext, clone: Clone, texts: set[str]) -> set[str]:
     """Only a commit of the owner's counts, or one clone's leak would excuse the next."""
     if texts and clone.base.commit:
         checkout = Path(clone.repository.path)
         with contextlib.suppress(OwnerError):  # then they all stay secret
-            base = await trust.owners_commit(checkout, site.environ, clone.base.commit)
-            return await workspaces.texts_held(site.workspace(clone).owner(), [base], texts)
+            base = await trust.owners_commit(checkout, context.environ, clone.base.commit)
+            return await workspaces.texts_held(context.workspace(clone).owner(), [base], texts)
     return set()

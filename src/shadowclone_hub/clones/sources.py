@@ -17,13 +17,13 @@ import trio
 from attrs.validators import matches_re, optional
 
 from shadowclone_hub import workspaces
-from shadowclone_hub.agents.kind import Agent, DeskSession
+from shadowclone_hub.agents.kind import Agent, LocalSession
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.trees import remove_folder
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.recap import as_inherited, changed_files, recap_of
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import Repository
@@ -44,7 +44,7 @@ class Session:
 
     repository: Repository
     agent: Agent
-    desk: DeskSession
+    desk: LocalSession
 
 
 @attrs.frozen(kw_only=True)
@@ -66,35 +66,35 @@ class Manifest:
             raise ValueError("a commit must be named in full")
 
 
-def desk_sessions(site: Site, repositories: list[Repository]) -> list[Session]:
+def local_sessions(context: NodeContext, repositories: list[Repository]) -> list[Session]:
     """The newest first. It blocks."""
-    since, found = site.store.clock() - _SESSION_AGE, {}
+    since, found = context.store.clock() - _SESSION_AGE, {}
     # A subfolder's registration comes last, and so claims the sessions in it.
     for repository in sorted((r for r in repositories if r.sessions), key=lambda r: r.folder):
         folder = Path(repository.path, repository.folder)
-        for agent in site.registry.agents():
+        for agent in context.registry.agents():
             if conversations := kind_of(agent).conversations:
-                for desk in conversations.at_desk(site.environ, folder, since):
+                for desk in conversations.local_sessions(context.environ, folder, since):
                     found[desk.id] = Session(repository, agent, desk)
     return sorted(found.values(), key=lambda s: s.desk.updated_at, reverse=True)[:MOST_SESSIONS]
 
 
-async def pack(site: Site, source: Clone | Session, folder: Path) -> Manifest:
+async def pack(context: NodeContext, source: Clone | Session, folder: Path) -> Manifest:
     """The source stays as it is."""
     await remove_folder(folder)
     (folder / CONVERSATION).mkdir(mode=0o700, parents=True)
     if isinstance(source, Clone):
-        manifest = await _pack_clone(site, source, folder / CONVERSATION)
+        manifest = await _pack_clone(context, source, folder / CONVERSATION)
     else:
-        manifest = await _pack_session(site, source, folder / CONVERSATION)
+        manifest = await _pack_session(context, source, folder / CONVERSATION)
     _write_manifest(folder, manifest)
     return manifest
 
 
-async def name_secrets(site: Site, source: Clone, folder: Path) -> None:
+async def name_secrets(context: NodeContext, source: Clone, folder: Path) -> None:
     """Add to a packed folder the source's secrets that its work or its conversation holds."""
-    manifest, known = read_manifest(folder), site.masker(source).secrets
-    workspace = site.workspace(source)
+    manifest, known = read_manifest(folder), context.masker(source).secrets
+    workspace = context.workspace(source)
     with workspace.temporary_file() as spool:
         findings = await workspaces.scan(
             workspace.owner(), manifest.commit, [manifest.base.commit], known, {}, spool
@@ -106,7 +106,7 @@ async def name_secrets(site: Site, source: Clone, folder: Path) -> None:
     _write_manifest(folder, attrs.evolve(manifest, secrets=tuple(sorted(held))))
 
 
-def pin(site: Site, clone: Clone, source: Clone) -> dict[str, Any]:
+def pin(context: NodeContext, clone: Clone, source: Clone) -> dict[str, Any]:
     """The fields by which a clone that has waited remembers its source as it is now, done.
 
     It may wait for a slot still, and the source may be sent more meanwhile.
@@ -116,15 +116,15 @@ def pin(site: Site, clone: Clone, source: Clone) -> dict[str, Any]:
         "source": attrs.evolve(clone.source, done_at=source.updated_at),
         "base": source.base,
         "saved": source.saved,
-        "inherited": recap_of(site, source, None),
+        "inherited": recap_of(context, source, None),
     }
 
 
-async def pack_pinned(site: Site, clone: Clone, folder: Path) -> bool:
+async def pack_pinned(context: NodeContext, clone: Clone, folder: Path) -> bool:
     """False if the source has gone on since, so that its conversation no longer fits the work."""
     assert clone.source
-    manifest = await pack(site, site.store.clone(clone.source.id), folder)
-    if site.store.clone(clone.source.id).updated_at == clone.source.done_at:
+    manifest = await pack(context, context.store.clone(clone.source.id), folder)
+    if context.store.clone(clone.source.id).updated_at == clone.source.done_at:
         return True
     manifest = attrs.evolve(manifest, base=clone.base, commit=clone.tip)
     _write_manifest(folder, attrs.evolve(manifest, conversation=None, recap=clone.inherited or ""))
@@ -139,17 +139,17 @@ def read_manifest(folder: Path) -> Manifest:
     return converter.structure(json.loads((folder / MANIFEST).read_bytes()), Manifest)
 
 
-async def adopt(site: Site, clone: Clone, folder: Path) -> dict[str, Any]:
+async def adopt(context: NodeContext, clone: Clone, folder: Path) -> dict[str, Any]:
     """Give a new clone a packed folder whose commits are here. Returns its new fields."""
     assert clone.source
-    manifest, arrival = read_manifest(folder), site.home.arrival(clone.id)
+    manifest, arrival = read_manifest(folder), context.home.arrival(clone.id)
     for commit in {manifest.commit, manifest.base.commit}:
-        await trust.hold(Path(clone.repository.path), site.environ, clone.id, commit)
+        await trust.hold(Path(clone.repository.path), context.environ, clone.id, commit)
     await remove_folder(arrival)
     await trio.to_thread.run_sync(shutil.copytree, folder, arrival)
-    if site.store.find(clone.source.id):  # its work and conversation may hold them
-        site.remember_secrets(clone.id, {}, site.secrets_of(clone.source.id))
-    site.remember_secrets(clone.id, {}, manifest.secrets)
+    if context.store.find(clone.source.id):  # its work and conversation may hold them
+        context.remember_secrets(clone.id, {}, context.secrets_of(clone.source.id))
+    context.remember_secrets(clone.id, {}, manifest.secrets)
     return {
         "source": attrs.evolve(clone.source, taken=True),
         "base": manifest.base,
@@ -160,30 +160,30 @@ async def adopt(site: Site, clone: Clone, folder: Path) -> dict[str, Any]:
     }
 
 
-async def settle_start(site: Site, id: str) -> None:
+async def settle_start(context: NodeContext, id: str) -> None:
     """If its clone was never stored, remove what a `start` had made for it."""
-    note = site.home.start_note(id)
-    if site.store.find(id) is None:
-        site.home.secrets_file(id).unlink(missing_ok=True)
-        await remove_folder(site.home.arrival(id))
+    note = context.home.start_note(id)
+    if context.store.find(id) is None:
+        context.home.secrets_file(id).unlink(missing_ok=True)
+        await remove_folder(context.home.arrival(id))
         with contextlib.suppress(FileNotFoundError, OwnerError):  # the repository may be gone
-            await trust.release(Path(os.fsdecode(note.read_bytes())), site.environ, id)
+            await trust.release(Path(os.fsdecode(note.read_bytes())), context.environ, id)
     note.unlink(missing_ok=True)
 
 
-def fork_conversation(site: Site, clone: Clone) -> str | None:
+def fork_conversation(context: NodeContext, clone: Clone) -> str | None:
     """The id of the clone's own copy, or None where it has to be told the recap. It blocks."""
-    arrival = site.home.arrival(clone.id)
+    arrival = context.home.arrival(clone.id)
     manifest, conversations = read_manifest(arrival), kind_of(clone.agent).conversations
     if conversations and manifest.conversation and manifest.wire == clone.agent.wire:
-        private = site.home.agent_folder(clone.id)
+        private = context.home.agent_folder(clone.id)
         private.mkdir(mode=0o700, exist_ok=True)
         return conversations.unpack(arrival / CONVERSATION, manifest.conversation, private)
     return None
 
 
-async def _pack_clone(site: Site, clone: Clone, folder: Path) -> Manifest:
-    conversations, private = kind_of(clone.agent).conversations, site.home.agent_folder(clone.id)
+async def _pack_clone(context: NodeContext, clone: Clone, folder: Path) -> Manifest:
+    conversations, private = kind_of(clone.agent).conversations, context.home.agent_folder(clone.id)
     packed = False
     if conversations and clone.conversation:
         packed = await trio.to_thread.run_sync(
@@ -194,23 +194,25 @@ async def _pack_clone(site: Site, clone: Clone, folder: Path) -> Manifest:
         commit=clone.tip,
         wire=clone.agent.wire,
         conversation=clone.conversation if packed else None,
-        recap=recap_of(site, clone, await changed_files(site, clone)),
+        recap=recap_of(context, clone, await changed_files(context, clone)),
         from_fork=clone.from_fork,
         topic=clone.topic,
     )
 
 
-async def _pack_session(site: Site, session: Session, folder: Path) -> Manifest:
+async def _pack_session(context: NodeContext, session: Session, folder: Path) -> Manifest:
     conversations, checkout = kind_of(session.agent).conversations, Path(session.repository.path)
     if conversations is None:
         raise OwnerError(f"The conversations of {session.agent.name} cannot be moved.")
-    base = await inspect_repository(checkout, None, site.environ)
-    id = await trio.to_thread.run_sync(conversations.pack_desk, session.desk, site.environ, folder)
+    base = await inspect_repository(checkout, None, context.environ)
+    id = await trio.to_thread.run_sync(
+        conversations.pack_local, session.desk, context.environ, folder
+    )
     return Manifest(
         base=base,
-        commit=await workspaces.desk_snapshot(checkout, site.environ, checkout),
+        commit=await workspaces.checkout_snapshot(checkout, context.environ, checkout),
         wire=session.agent.wire,
         conversation=id,
         recap=await trio.to_thread.run_sync(conversations.recap, folder, id),
-        from_fork=await trust.is_from_a_fork(checkout, site.environ, base.commit),
+        from_fork=await trust.is_from_a_fork(checkout, context.environ, base.commit),
     )

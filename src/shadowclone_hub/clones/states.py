@@ -66,7 +66,7 @@ class Ending:
     cause: str | None = None
     resets_at: datetime | None = None  # of a usage limit
     may_pass: bool = False  # a model error that waiting may cure
-    at_desk: bool = False  # so older unread messages go on waiting for a `send`
+    interactive: bool = False  # so older unread messages go on waiting for a `send`
 
 
 @attrs.frozen
@@ -80,7 +80,7 @@ class Began:
 
 
 @attrs.frozen
-class Asked:
+class QuestionOpened:
     """A question opened."""
 
 
@@ -112,7 +112,7 @@ class RunnerGone:
 
 
 @attrs.frozen
-class Finished:
+class RunEnded:
     """Its runner has saved it."""
 
     ending: Ending
@@ -148,13 +148,13 @@ class Archived:
 
 
 @attrs.frozen
-class OpenedAtDesk:
+class OpenedInteractively:
     """The owner's terminal takes the place of a runner."""
 
 
-Event = (Launched | Began | Asked | Answered | Sent | Noticed | Stopped | RunnerGone | Finished) | (
-    ResumeDue | SourceReady | SourceLost | Followed | Archived | OpenedAtDesk
-)
+Event = (
+    Launched | Began | QuestionOpened | Answered | Sent | Noticed | Stopped | RunnerGone | RunEnded
+) | (ResumeDue | SourceReady | SourceLost | Followed | Archived | OpenedInteractively)
 Next = tuple[Clone, Effect]
 
 
@@ -268,17 +268,17 @@ def _rescue(clone: Clone, event: RunnerGone, now: datetime) -> Next:
     if clone.rescues >= MOST_RESCUES:
         lost = Ending(State.STOPPED if ending == State.STOPPED else State.INTERRUPTED)
         clone = evolve(clone, unsaved=_NEVER_SAVED, wake=False)
-        return _finish(clone, Finished(lost, unread=False, resume=False), now)
+        return _finish(clone, RunEnded(lost, unread=False, resume=False), now)
     clone, effect = _call_off(evolve(clone, began=False), ending, now)
     return clone, effect | Effect.START_RUNNER
 
 
-def _finish(clone: Clone, event: Finished, now: datetime) -> Next:
+def _finish(clone: Clone, event: RunEnded, now: datetime) -> Next:
     ending, stopped = event.ending, clone.ending == State.STOPPED
     if stopped and ending.state != State.STOPPED:
         ending = Ending(State.STOPPED)
     clone = evolve(clone, ending=None, rescues=0, activity=None)
-    if clone.wake or (event.unread and ending.state == State.DONE and not ending.at_desk):
+    if clone.wake or (event.unread and ending.state == State.DONE and not ending.interactive):
         return _queue(clone, event, now)[0], Effect.CLOSE_QUESTIONS
     if ending.state == State.WAITING:
         if clone.state == State.WAITING:
@@ -327,7 +327,7 @@ def _archive(clone: Clone, event: Event, now: datetime) -> Next:
     return evolve(_cancel_plans(clone, event, now)[0], archived=True), Effect.NONE
 
 
-def _open_at_desk(clone: Clone, _: Event, now: datetime) -> Next:
+def _open_interactively(clone: Clone, _: Event, now: datetime) -> Next:
     # If the terminal dies, no agent should go on unasked.
     clone = evolve(clone, resume_at=None, resumes=MOST_RESUMES, archived=False, wake=False)
     clone = evolve(clone, began=True, activity="Open at the owner's desk")
@@ -338,12 +338,12 @@ _Row = dict[type, Callable[[Clone, Any, datetime], Next]]
 _WITHOUT_RUNNER: _Row = {Began: _ignore, RunnerGone: _ignore, Followed: _follow}
 _WITH_RUNNER: _Row = {
     Began: _begin,
-    Asked: _ask,
+    QuestionOpened: _ask,
     Sent: _keep_message,
     Noticed: _notice,
     Stopped: _order_stop,
     RunnerGone: _rescue,
-    Finished: _finish,
+    RunEnded: _finish,
     Followed: _follow,
 }
 _TABLE: dict[Phase, _Row] = {
@@ -367,7 +367,7 @@ _TABLE: dict[Phase, _Row] = {
         Answered: _queue,
         Sent: _queue_for_message,
         Stopped: _stop_at_once,
-        OpenedAtDesk: _open_at_desk,
+        OpenedInteractively: _open_interactively,
     },
     Phase.ENDED: {
         **_WITHOUT_RUNNER,
@@ -375,6 +375,6 @@ _TABLE: dict[Phase, _Row] = {
         Stopped: _cancel_plans,
         ResumeDue: _resume,
         Archived: _archive,
-        OpenedAtDesk: _open_at_desk,
+        OpenedInteractively: _open_interactively,
     },
 }

@@ -10,7 +10,7 @@ from shadowclone_hub.base.clock import Clock, parse_time, utc_now
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.base.wakeups import Bell
+from shadowclone_hub.base.wakeups import Notifier
 from shadowclone_hub.clones import states
 from shadowclone_hub.clones.races import ranks
 from shadowclone_hub.clones.records import Clone, Delivery, Hold, OpenQuestion, StoredMessage
@@ -43,9 +43,9 @@ class Store:
     def settings(self) -> NodeSettings:
         return Settings(self.db, NodeSettings).read()
 
-    def bell(self, id: str) -> Bell:
+    def notifier(self, id: str) -> Notifier:
         """Rung for this clone's runner alone, so that other clones' news does not wake it."""
-        return attrs.evolve(self.db.bell, topic=f"clone-{id}")
+        return attrs.evolve(self.db.notifier, topic=f"clone-{id}")
 
     def find(self, id: str) -> Clone | None:
         return next(iter(self._where("id = ?", id)), None)
@@ -124,7 +124,7 @@ class Store:
                 old, new = (attrs.asdict(c, recurse=False) for c in (before, after))
                 changed = {name: value for name, value in new.items() if value != old[name]}
                 self.update(id, **changed)
-                self.db.ring_after_commit(self.bell(id))
+                self.db.notify_after_commit(self.notifier(id))
             if Effect.CLOSE_QUESTIONS in effect:
                 self.close_questions(id)
             if Effect.TELL_OF_BREAK in effect:
@@ -139,10 +139,10 @@ class Store:
             if ending.state != State.WAITING:
                 self.close_questions(id)  # first, since an answer may become a message
             unread = bool(self.messages(id, Delivery.PENDING))
-            self.apply(id, states.Finished(ending, unread, self.settings().resume))
+            self.apply(id, states.RunEnded(ending, unread, self.settings().resume))
 
     def post(self, message: StoredMessage) -> None:
-        self.db.ring_after_commit(self.bell(message.clone_id))
+        self.db.notify_after_commit(self.notifier(message.clone_id))
         self.db.insert("messages", message)
 
     def messages(self, id: str, delivery: Delivery) -> list[StoredMessage]:
@@ -162,7 +162,7 @@ class Store:
         to be ended or replaced."""
         with self.db.transaction():
             clone = self.clone(id)
-            if clone.ending or clone.switch:
+            if clone.ending or clone.pending_settings:
                 return []
             messages = self.messages(id, Delivery.PENDING)
             for message in messages:
@@ -182,7 +182,7 @@ class Store:
             if self.orders(id).ending is None:
                 for question in questions:
                     self.db.insert("questions", question)
-                self.apply(id, states.Asked())
+                self.apply(id, states.QuestionOpened())
 
     def answer(self, question: OpenQuestion, text: str, caller: str) -> None:
         with self.db.transaction():
@@ -214,7 +214,7 @@ class Store:
         self.db.insert("quota", quota, replace=True)
 
     def _go_on_if_answered(self, id: str) -> None:
-        self.db.ring_after_commit(self.bell(id))
+        self.db.notify_after_commit(self.notifier(id))
         self.update(id)
         if not self.unanswered(id) and states.allows(self.clone(id), states.Answered):
             self.apply(id, states.Answered())

@@ -43,7 +43,7 @@ async def _processes(caps: Caps) -> _Cap:
     return _Cap(
         True,
         f"Processes: clones start none once this user has {caps.processes}, "
-        f"or their sandbox {caps.processes_in_a_shop}.",
+        f"or their sandbox {caps.processes_in_a_sandbox}.",
     )
 
 

@@ -17,7 +17,7 @@ from shadowclone_hub.fleet.relay import OwnSupplier, Relay
 from shadowclone_hub.fleet.roster import Unsaved
 from shadowclone_hub.fleet.routes import Routes
 from shadowclone_hub.fleet.sessions import list_sessions
-from shadowclone_hub.fleet.sources import Source, find_source
+from shadowclone_hub.fleet.sources import SourceLocation, find_source
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.fleet.tickets import Tickets
 from shadowclone_hub.link.transfers import Handover, hand_over, pull_parcels, starting_from
@@ -113,7 +113,7 @@ class Fleet:
 
     async def supervise_links(self) -> None:
         """`lock`, `allow` and `nodes remove` each commit to `hub.db`, which wakes this."""
-        with self._store.db.bell.listening() as commits:
+        with self._store.db.notifier.listening() as commits:
             while True:
                 with contextlib.suppress(StorageError):
                     self.links.end_unwelcome(self._catch_up())
@@ -181,13 +181,13 @@ class Fleet:
         clone = self.roster.clone(node, call.id)
         if clone is None:
             raise silence
-        caveat = f"The node {node} does not answer, so this is only the last that was heard."
+        warning = f"The node {node} does not answer, so this is only the last that was heard."
         if (record := self.roster.nodes.get(node)) and record.why_refused:
-            caveat += f" {record.why_refused}"
+            warning += f" {record.why_refused}"
         if trio.current_time() >= errand.deadline:
             advice = "Repeat it without `wait`." if call.wait else "Ask for less, with a `path`."
-            caveat += f" A call may take {CALL_SECONDS} s in all. {advice}"
-        return Detail(clone=attrs.evolve(clone, stale=True), caveat=caveat)
+            warning += f" A call may take {CALL_SECONDS} s in all. {advice}"
+        return Detail(clone=attrs.evolve(clone, stale=True), warning=warning)
 
     async def _start(self, errand: _Errand, call: Start) -> Result:
         named = call.node and self.roster.known(call.node).name
@@ -208,14 +208,16 @@ class Fleet:
                 went = f"This request_id belongs to a start that went to the node {earlier}."
                 raise Refusal(Code.INVALID, f"{went} {refusal.message}", call.request_id) from None
 
-    async def _source(self, errand: _Errand, call: Start) -> Source | None:
+    async def _source(self, errand: _Errand, call: Start) -> SourceLocation | None:
         if call.from_ is None:
             return None
         if ticket := self._tickets.earlier(call):
             return ticket.source
         return await find_source(self.roster, call, functools.partial(self._ask, errand))
 
-    async def _start_from(self, errand: _Errand, node: str, call: Start, source: Source) -> Result:
+    async def _start_from(
+        self, errand: _Errand, node: str, call: Start, source: SourceLocation
+    ) -> Result:
         async with self._tickets.issuing(call, source, self.roster.known(node)) as ticket:
             origin = None if ticket.source.node == node else ticket.origin
             return await self._ask(errand, node, call, origin)

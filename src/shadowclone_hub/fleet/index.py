@@ -16,7 +16,7 @@ _OTHER = "other"
 LISTED = (*State, _OTHER)
 
 
-class Index:
+class CloneIndex:
     """One sorted shelf for each state, and one for the archived clones."""
 
     def __init__(self) -> None:

@@ -30,18 +30,18 @@ from shadowclone_hub.link.transfers import NOT_YET, Handover
 from shadowclone_hub.model.arguments import to_params
 from shadowclone_hub.model.bundles import Origin, Wanted
 from shadowclone_hub.model.calls import CALL_SECONDS, Get, Sessions, Start, Stop, Write
-from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal, unknown_outcome
 from shadowclone_hub.model.results import Detail, Result, SessionList, Summary, Written
 from shadowclone_hub.model.sizes import clip
-from shadowclone_hub.model.structured import caveat_in, from_tool_result
+from shadowclone_hub.model.structured import from_tool_result, warning_in
 
 log = logging.getLogger(__name__)
 
 _TAKEOVER_SECONDS = 0.5
 _PART_SECONDS = 45
 # Less than a node's forwarder keeps of the hub's notice, so that the fence keeps its end.
-_REMARK_SIZE = 750
+_WARNING_SIZE = 750
 # Likewise less than a refusal keeps, with room for what the hub adds.
 _ERROR_SIZE = 3400
 _SENT_AGAIN = "The node's link dropped during this call, so it was sent again. It ran only once."
@@ -134,8 +134,10 @@ class Links:
                             raise _no_answer(call, refusal.message) from None
                         raise
                     else:
-                        remarks = (answer.caveat, _SENT_AGAIN if resent else None)
-                        return attrs.evolve(answer, caveat=" ".join(filter(None, remarks)) or None)
+                        warnings = (answer.warning, _SENT_AGAIN if resent else None)
+                        return attrs.evolve(
+                            answer, warning=" ".join(filter(None, warnings)) or None
+                        )
                 elif isinstance(call, Write):
                     await self.until_online(name)
                 else:
@@ -222,13 +224,13 @@ def _validated(name: str, call: Get | Sessions | Write, result: Any) -> Result:
     if isinstance(outcome, Written):
         outcome = attrs.evolve(outcome, clones=tuple(map(placed, outcome.clones)))
     # Only the node knows, say, why a branch that it pushed has no pull request.
-    remark = None if isinstance(call, Get | Stop) else caveat_in(result["structuredContent"])
-    caveat = remark and _in_its_words(name, remark, _REMARK_SIZE)
-    return attrs.evolve(outcome, clone=placed(outcome.clone), caveat=caveat)
+    warning = None if isinstance(call, Get | Stop) else warning_in(result["structuredContent"])
+    warning = warning and _in_its_words(name, warning, _WARNING_SIZE)
+    return attrs.evolve(outcome, clone=placed(outcome.clone), warning=warning)
 
 
 def _in_its_words(name: str, text: str, size: int) -> str:
-    return f"The node {name} says:\n{fence(clip(text, size))}"
+    return f"The node {name} says:\n{quote_data(clip(text, size))}"
 
 
 def _no_answer(call: Get | Sessions | Write, cause: str) -> Refusal:

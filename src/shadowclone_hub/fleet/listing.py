@@ -36,7 +36,7 @@ async def list_clones(roster: Roster, call: ListClones, own_name: str) -> Listin
     shelves = [call.state] if call.state else LISTED
     clones = query.clones(shelves, after)
     listing = page(clones, nodes_for, len(roster.nodes if only is None else only))
-    return attrs.evolve(listing, caveat=_refusals(roster, only))
+    return attrs.evolve(listing, warning=_refusals(roster, only))
 
 
 def _refusals(roster: Roster, only: list[str] | None) -> str | None:

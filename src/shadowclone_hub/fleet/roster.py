@@ -11,7 +11,7 @@ import attrs
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.outbox import MOST_EVENTS, Event, EventKind
 from shadowclone_hub.base.text import choices, one_line
-from shadowclone_hub.fleet.index import Index
+from shadowclone_hub.fleet.index import CloneIndex
 from shadowclone_hub.fleet.news import Change, news_of
 from shadowclone_hub.link.background import Nudge
 from shadowclone_hub.link.protocol import why_refused
@@ -81,7 +81,7 @@ class Roster:
         self._hosts: dict[str, dict[str, None]] = {}  # the nodes that have each repository
         self._clones: defaultdict[str, dict[str, Summary]] = defaultdict(dict)
         self._holders: dict[str, tuple[str, ...]] = {}
-        self._index = Index()
+        self._index = CloneIndex()
         self._observers: set[Observer] = set()
         for node in nodes:
             self._keep(attrs.evolve(node, online=False))
@@ -135,7 +135,7 @@ class Roster:
         return self._holders.get(id, ())
 
     def find(self, shelves: Iterable[str], after: Position) -> Iterator[CloneKey]:
-        """In the order of `list`. See `Index.find`."""
+        """In the order of `list`. See `CloneIndex.find`."""
         return (place[2:] for place in self._index.find(shelves, after))
 
     @contextlib.contextmanager

@@ -40,9 +40,9 @@ async def list_sessions(roster: Roster, call: Sessions, ask: Ask) -> SessionList
         f"silent for {SESSIONS_SECONDS} s": found.silent,
         "refused; pass one as `node` to see why": found.refusals,
     }
-    remarks = [f"{choices(names)} ({why})" for why, names in left_out.items() if names]
-    caveat = f"This leaves out the nodes {'; '.join(remarks)}." if remarks else None
-    return SessionList(sessions=tuple(found.sessions[:MOST_SESSIONS]), caveat=caveat)
+    warnings = [f"{choices(names)} ({why})" for why, names in left_out.items() if names]
+    warning = f"This leaves out the nodes {'; '.join(warnings)}." if warnings else None
+    return SessionList(sessions=tuple(found.sessions[:MOST_SESSIONS]), warning=warning)
 
 
 async def survey(roster: Roster, call: Sessions, ask: Ask) -> Survey:

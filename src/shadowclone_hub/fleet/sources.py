@@ -12,7 +12,7 @@ from shadowclone_hub.model.results import UNFINISHED, SessionInfo, Summary
 
 
 @attrs.frozen(kw_only=True)
-class Source:
+class SourceLocation:
     node: str
     membership: str
     id: str
@@ -21,7 +21,7 @@ class Source:
     unfinished: bool
 
 
-async def find_source(roster: Roster, call: Start, ask: Ask) -> Source | None:
+async def find_source(roster: Roster, call: Start, ask: Ask) -> SourceLocation | None:
     """None if no node shows it. The node that gets the call may still know it, or says why not."""
     assert call.from_ is not None
     found: Summary | SessionInfo | None
@@ -32,7 +32,7 @@ async def find_source(roster: Roster, call: Start, ask: Ask) -> Source | None:
         found = await _session(roster, call, ask)
     if found is None:
         return None
-    return Source(
+    return SourceLocation(
         node=found.node,
         membership=roster.known(found.node).membership,
         id=found.id,

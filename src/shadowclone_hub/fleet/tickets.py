@@ -16,7 +16,7 @@ from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.fleet.roster import NodeRecord
 from shadowclone_hub.fleet.routes import LIFETIME, request_key
-from shadowclone_hub.fleet.sources import Source
+from shadowclone_hub.fleet.sources import SourceLocation
 from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import Start
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -29,7 +29,7 @@ _USE_PRECISION = timedelta(days=1)
 class Ticket:
     id: str = attrs.Factory(lambda: secrets.token_hex(16))
     request: str
-    source: Source
+    source: SourceLocation
     target: str  # that node's membership
     open: bool
     issued_at: datetime
@@ -59,7 +59,7 @@ class Tickets:
 
     @contextlib.asynccontextmanager
     async def issuing(
-        self, call: Start, source: Source, target: NodeRecord
+        self, call: Start, source: SourceLocation, target: NodeRecord
     ) -> AsyncIterator[Ticket]:
         """A new ticket is withdrawn if the block raises a refusal which proves that nothing ran."""
         if earlier := self.earlier(call):

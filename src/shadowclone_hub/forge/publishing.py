@@ -13,7 +13,7 @@ import attrs
 from shadowclone_hub.base.programs import Overdue, ProgramFailed
 from shadowclone_hub.forge.github import description
 from shadowclone_hub.forge.github.api import Api, RateLimited, refusing
-from shadowclone_hub.forge.github.models import Branch, Draft, Pull, Repository
+from shadowclone_hub.forge.github.models import Branch, Draft, Pull, RemoteRepository
 from shadowclone_hub.forge.github.places import Place, origin_and_upstream, origin_url, remotes
 from shadowclone_hub.forge.github.quoting import Mask
 from shadowclone_hub.forge.github.topics import Topic
@@ -50,14 +50,14 @@ class Proposal:
 @attrs.frozen(kw_only=True)
 class Published:
     pull_request: str | None = None
-    remark: str | None = None  # why there is no pull request, or why it is not where expected
+    warning: str | None = None  # why there is no pull request, or why it is not where expected
 
 
 @attrs.frozen
 class _Target:
     place: Place
     base: str
-    remark: str | None = None
+    warning: str | None = None
 
 
 async def publish(proposal: Proposal) -> Published:
@@ -68,14 +68,14 @@ async def publish(proposal: Proposal) -> Published:
     await _push(proposal)
     pushed = f"{proposal.branch} was pushed to origin"
     if origin is None:
-        return Published(remark=f"{pushed}, which is not on GitHub, so it has no pull request.")
+        return Published(warning=f"{pushed}, which is not on GitHub, so it has no pull request.")
     api = Api(origin.host, proposal.environ)
     half_done = f"{pushed}, but its pull request was not opened or updated."
     try:
         with refusing(f"{half_done} It is safe to publish again once the cause is fixed"):
             if step := await api.missing_login():
                 return Published(
-                    remark=f"{pushed}. For a pull request, {step}; then publish again."
+                    warning=f"{pushed}. For a pull request, {step}; then publish again."
                 )
             return await _describe(proposal, api, origin)
     except RateLimited as limit:
@@ -139,7 +139,7 @@ async def _describe(proposal: Proposal, api: Api, origin: Place) -> Published:
             return Published(pull_request=draft.html_url)
 
     if not proposal.may_open:
-        return Published(remark=f"{proposal.branch} was pushed, but its pull request is closed.")
+        return Published(warning=f"{proposal.branch} was pushed, but its pull request is closed.")
     target = await _target(proposal, api, origin, upstream)
     fields = {
         "head": proposal.branch,
@@ -152,7 +152,7 @@ async def _describe(proposal: Proposal, api: Api, origin: Place) -> Published:
         # Only a person's own fork can let upstream's maintainers push to it.
         fields |= {"head": head, "head_repo": origin.full_name, "maintainer_can_modify": False}
     draft = await api.write(Draft, "POST", f"{target.place.path}/pulls", fields)
-    return Published(pull_request=draft.html_url, remark=target.remark)
+    return Published(pull_request=draft.html_url, warning=target.warning)
 
 
 async def _target(proposal: Proposal, api: Api, origin: Place, upstream: Place) -> _Target:
@@ -177,7 +177,7 @@ async def _target(proposal: Proposal, api: Api, origin: Place, upstream: Place) 
 async def _branch_or_default(api: Api, place: Place, name: str) -> str:
     if name and (branch := await api.find(Branch, f"{place.path}/branches/{quote(name, safe='')}")):
         return branch.name
-    return (await api.get(Repository, place.path)).default_branch
+    return (await api.get(RemoteRepository, place.path)).default_branch
 
 
 def _link(topic: Topic | None, seen_from: Place) -> str:

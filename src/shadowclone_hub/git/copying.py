@@ -13,7 +13,7 @@ import attrs
 from shadowclone_hub.base.files import digest, put
 from shadowclone_hub.git import lfs
 from shadowclone_hub.git.command import Git, GitError, revisions
-from shadowclone_hub.git.objects import REACHED, Draft, Shelf
+from shadowclone_hub.git.objects import REACHED, DraftFolder, Shelf
 
 _TRIES = 3
 
@@ -66,7 +66,7 @@ async def fill_side(
 
 
 async def _copy(
-    shelf: Shelf, draft: Draft, original: Original, tips: set[str], without: Collection[str]
+    shelf: Shelf, draft: DraftFolder, original: Original, tips: set[str], without: Collection[str]
 ) -> set[str]:
     """Returns the LFS content that the objects point at."""
     # The shelf is read too, since the owner's gc may have taken some of `without`.

@@ -17,7 +17,7 @@ import trio
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.files import put
 from shadowclone_hub.git.command import Git, lines, revisions
-from shadowclone_hub.git.objects import Draft
+from shadowclone_hub.git.objects import DraftFolder
 
 CONFIG = {
     "filter.lfs.process": "git-lfs filter-process",
@@ -85,7 +85,7 @@ async def pointed_at(git: Git, tips: Iterable[str], without: Iterable[str]) -> s
     return set(POINTER.findall(await git("cat-file", "--batch", stdin=lines(small))))
 
 
-async def pointed_at_by(draft: Draft, git: Git, listing: Path) -> set[str]:
+async def pointed_at_by(draft: DraftFolder, git: Git, listing: Path) -> set[str]:
     """The same for a listing of objects, which may be a whole history's."""
     small = await draft.sift(
         git, listing, lambda about: about[0] == b"blob" and int(about[1]) in _POINTER_BYTES
@@ -99,7 +99,7 @@ async def pointed_at_by(draft: Draft, git: Git, listing: Path) -> set[str]:
 
 
 async def copy_content(
-    draft: Draft, source: Path, stores: Sequence[Path], oids: Iterable[str]
+    draft: DraftFolder, source: Path, stores: Sequence[Path], oids: Iterable[str]
 ) -> set[str]:
     """Put into the first of `stores` what none of them has. Returns what `source` lacks too."""
     lacking = set()

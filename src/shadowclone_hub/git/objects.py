@@ -26,7 +26,7 @@ _TIGHTLY = {"pack.window": "10", "pack.compression": "1", "core.bigFileThreshold
 
 
 @attrs.frozen
-class Draft:
+class DraftFolder:
     """A folder for listings and for files that are not whole yet."""
 
     folder: Path
@@ -89,20 +89,22 @@ class Shelf:
         return [pack for pack in packs if pack.with_suffix(".idx").exists()]
 
     @contextlib.contextmanager
-    def drafting(self) -> Iterator[Draft]:
+    def drafting(self) -> Iterator[DraftFolder]:
         """For one writer at a time, who clears away what a killed one left."""
         drafts = self.folder / "drafts"
         shutil.rmtree(drafts, ignore_errors=True)
         drafts.mkdir(parents=True, exist_ok=True)
         try:
-            yield Draft(Path(tempfile.mkdtemp(dir=drafts)))
+            yield DraftFolder(Path(tempfile.mkdtemp(dir=drafts)))
         finally:
             shutil.rmtree(drafts, ignore_errors=True)
 
-    async def lacking(self, draft: Draft, listing: Path) -> Path:
+    async def lacking(self, draft: DraftFolder, listing: Path) -> Path:
         return await draft.sift(self.git, listing, lambda about: about == [b"missing"])
 
-    async def take(self, draft: Draft, source: Git, listing: Path, *, partial: bool) -> list[Path]:
+    async def take(
+        self, draft: DraftFolder, source: Git, listing: Path, *, partial: bool
+    ) -> list[Path]:
         """Add the listed objects, and return the new packs. `source` is from `draft.reading`."""
         if not listing.stat().st_size:
             return []
@@ -119,7 +121,7 @@ class Shelf:
                 part.replace(self.objects / "pack" / part.name)
         return [self.objects / "pack" / pack.name for pack in packs]
 
-    async def combine_packs(self, draft: Draft) -> None:
+    async def combine_packs(self, draft: DraftFolder) -> None:
         """Make one of the small ones once there are many. Every object stays."""
         if len(packs := self.packs()) <= MOST_PACKS or not (small := _small_ones(packs)):
             return

@@ -26,13 +26,13 @@ _FETCH_NOTHING_ELSE = (
 
 
 @attrs.frozen
-class Source:
+class FoundRepository:
     root: Path
     name: str
     folder: str = ""  # of the path that was asked about, below the root
 
 
-async def find_repository(path: Path, environ: Mapping[str, str]) -> Source:
+async def find_repository(path: Path, environ: Mapping[str, str]) -> FoundRepository:
     """The repository that holds `path`, and its name by default."""
     git = owners_git(path, environ)
     root = await _root(git)
@@ -46,7 +46,7 @@ async def find_repository(path: Path, environ: Mapping[str, str]) -> Source:
         )
         name = (named.parent if named.name in (".git", ".bare") else named).name
     folder = (await git("rev-parse", "--show-prefix")).rstrip("/")
-    return Source(root, name.removesuffix(".git"), folder)
+    return FoundRepository(root, name.removesuffix(".git"), folder)
 
 
 async def inspect_repository(
@@ -82,7 +82,7 @@ async def fetch_pull(
     await _fetch(git, remote, refspec, f"Pull request {number}", "Try again.", "--no-filter")
     head = await git("rev-parse", "--verify", f"{marks}/latest^{{commit}}")
     # So that it stays marked after a forced push.
-    await git("update-ref", f"{marks}/{trust.dated_mark(head)}", head)
+    await git("update-ref", f"{marks}/{trust.dated_trust_ref(head)}", head)
     if branch and not fork:
         await git("update-ref", f"{trust.PULL_BRANCHES}/{number:d}/{branch}", head)
     return head

@@ -14,21 +14,23 @@ import attrs
 from shadowclone_hub.git.command import Git, Ref, lines, newest_before, repository_git, revisions
 from shadowclone_hub.model.refusal import Code, Refusal
 
-_MARKS = "refs/shadowclone-hub"
+_TRUST_REFS = "refs/shadowclone-hub"
 # A pull request's marks are kept for this long, so that a `start` can hold its commit first.
-MARK_SECONDS = 24 * 3600
-PULLS, FORKS = f"{_MARKS}/pulls", f"{_MARKS}/forks"  # then the pull request's number
-PULL_BRANCHES = f"{_MARKS}/pull-branches"  # then that number, and the name of its branch
+PULL_REF_SECONDS = 24 * 3600
+PULLS, FORKS = f"{_TRUST_REFS}/pulls", f"{_TRUST_REFS}/forks"  # then the pull request's number
+PULL_BRANCHES = f"{_TRUST_REFS}/pull-branches"  # then that number, and the name of its branch
 # Then the id of the clone that keeps the commit from gc.
-_HELD, _HELD_FOREIGN, _HELD_FORK = (f"{_MARKS}/held{kind}" for kind in ("", "-foreign", "-fork"))
-_BASES = f"{_MARKS}/bases"  # then the id of the clone whose branch builds on it
+_HELD, _HELD_FOREIGN, _HELD_FORK = (
+    f"{_TRUST_REFS}/held{kind}" for kind in ("", "-foreign", "-fork")
+)
+_BASES = f"{_TRUST_REFS}/bases"  # then the id of the clone whose branch builds on it
 
 _CLONES_BRANCH = re.compile(
     r"refs/(heads|remotes/[^/]+)/(shadowclone/.+|shadowclone-[a-z0-9]{8}(-[0-9]+)?)"
 )
 _PULL = re.compile(rf"({PULLS}|{FORKS}|refs/pull|refs/remotes/([^/]+/)?(pr|pull))/[0-9]+(/.*)?")
-_PULL_MARK = re.compile(rf"(?:{PULLS}|{FORKS}|{PULL_BRANCHES})/([0-9]+)/.+")
-_DATED_MARK = re.compile(rf"(?:{PULLS}|{FORKS})/[0-9]+/([0-9]+)-[0-9a-f]+")
+_PULL_REF = re.compile(rf"(?:{PULLS}|{FORKS}|{PULL_BRANCHES})/([0-9]+)/.+")
+_DATED_REF = re.compile(rf"(?:{PULLS}|{FORKS})/[0-9]+/([0-9]+)-[0-9a-f]+")
 _FOREIGN = ("refs/shadowclone/", f"{_HELD_FOREIGN}/", f"{_HELD_FORK}/")
 _OWNERS = ("refs/heads/", "refs/remotes/", "refs/tags/", f"{_HELD}/", f"{_BASES}/")
 _BRANCH_PREFIX = re.compile(r"\Arefs/(heads|remotes/[^/]+)/")
@@ -96,7 +98,7 @@ async def hold_foreign(git: Git, clone_id: str, commit: str, *, fork: bool) -> N
     await git("update-ref", f"{_HELD_FORK if fork else _HELD_FOREIGN}/{clone_id}/{commit}", commit)
 
 
-async def mark_base(git: Git, clone_id: str, base: str) -> None:
+async def keep_base_trusted(git: Git, clone_id: str, base: str) -> None:
     """Before a clone gets a branch. That reaches the owner's commits too, and would make them
     foreign whenever no ref of the owner's vouches for them."""
     tips = await _tips(git)
@@ -113,7 +115,7 @@ async def release(repository: Path, environ: Mapping[str, str], clone_id: str) -
     held = (f"{kind}/{clone_id}" for kind in (_HELD, _HELD_FOREIGN, _HELD_FORK))
     await _delete(git, await git.refs(*held))
     refs = await git.refs()
-    await _delete(git, _spent_bases(refs) | await _spent_pull_marks(git, refs))
+    await _delete(git, _spent_bases(refs) | await _spent_pull_refs(git, refs))
 
 
 async def pull_heads(git: Git) -> set[str]:
@@ -121,7 +123,7 @@ async def pull_heads(git: Git) -> set[str]:
     return {ref.object for ref in (await git.refs(PULLS, FORKS)).values()}
 
 
-def dated_mark(head: str) -> str:
+def dated_trust_ref(head: str) -> str:
     """The last part of the name of a pull request's mark. A ref has no time of its own."""
     return f"{int(time.time())}-{head}"
 
@@ -142,11 +144,11 @@ def _spent_bases(refs: Mapping[str, Ref]) -> dict[str, Ref]:
     }
 
 
-async def _spent_pull_marks(git: Git, refs: Mapping[str, Ref]) -> dict[str, Ref]:
+async def _spent_pull_refs(git: Git, refs: Mapping[str, Ref]) -> dict[str, Ref]:
     """Of old pull requests whose commits are the owner's by now, or are reached by nothing else."""
     pulls: dict[str, dict[str, Ref]] = {}
     for name, ref in refs.items():
-        if mark := _PULL_MARK.fullmatch(name):
+        if mark := _PULL_REF.fullmatch(name):
             pulls.setdefault(mark[1], {})[name] = ref
     old = {number: marks for number, marks in pulls.items() if not any(map(_is_recent, marks))}
     if not old:
@@ -163,8 +165,8 @@ async def _spent_pull_marks(git: Git, refs: Mapping[str, Ref]) -> dict[str, Ref]
 
 
 def _is_recent(mark: str) -> bool:
-    dated = _DATED_MARK.fullmatch(mark)
-    return dated is not None and time.time() - int(dated[1]) < MARK_SECONDS
+    dated = _DATED_REF.fullmatch(mark)
+    return dated is not None and time.time() - int(dated[1]) < PULL_REF_SECONDS
 
 
 async def _newest_of_the_owner(git: Git, tips: _Tips, start: str) -> str | None:

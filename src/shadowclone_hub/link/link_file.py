@@ -12,7 +12,7 @@ from shadowclone_hub.base.home import Home, write_private
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.settings import NODE_NAME
 from shadowclone_hub.base.urls import parse_hub_url
-from shadowclone_hub.base.wakeups import Bell
+from shadowclone_hub.base.wakeups import Notifier
 
 
 @attrs.frozen
@@ -42,17 +42,17 @@ def read_link_file(home: Home) -> Membership | None:
 def write_link_file(home: Home, membership: Membership) -> None:
     fields = {"url": membership.url, "name": membership.name, "token": membership.token.reveal()}
     write_private(home.link_file, json.dumps(fields, indent=2) + "\n")
-    _bell(home).ring()
+    _notifier(home).notify()
 
 
 def remove_link_file(home: Home) -> None:
     home.link_file.unlink(missing_ok=True)
-    _bell(home).ring()
+    _notifier(home).notify()
 
 
 async def until_left(home: Home, membership: Membership) -> None:
     """Return once this machine has left that hub."""
-    with _bell(home).listening() as listener:
+    with _notifier(home).listening() as listener:
         while True:
             with contextlib.suppress(OSError):  # such as too many open files, which passes
                 if read_link_file(home) != membership:
@@ -60,5 +60,5 @@ async def until_left(home: Home, membership: Membership) -> None:
             await listener.wait()
 
 
-def _bell(home: Home) -> Bell:
-    return Bell(home.state / "wake", home.link_file.stem)
+def _notifier(home: Home) -> Notifier:
+    return Notifier(home.state / "wake", home.link_file.stem)

@@ -90,11 +90,11 @@ def check_wanted(wanted: Wanted) -> None:
 
 def starting_from(origin: Origin | None, machine: Machine) -> Node:
     """The node for a call that came with `origin`."""
-    return machine if origin is None else _Target(machine, origin)
+    return machine if origin is None else _Receiver(machine, origin)
 
 
 @attrs.frozen
-class _Target:
+class _Receiver:
     machine: Machine
     origin: Origin
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.text import counted, one_line
 from shadowclone_hub.model.calls import CLONE_TOOL, MAX_WAIT_SECONDS, Kind
-from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import (
     BUSY,
@@ -63,7 +63,7 @@ def _listing(listing: Listing) -> Iterator[str]:
     yield from map(_row, listing.clones) if listing.clones else ["No clones."]
     if listing.cursor:
         yield f"More clones: list again with cursor {listing.cursor}"
-    yield "Nodes:\n" + fence("\n".join(map(_row, listing.nodes)))
+    yield "Nodes:\n" + quote_data("\n".join(map(_row, listing.nodes)))
     if listing.more_nodes:
         yield f"{listing.more_nodes} more nodes; list with `node` shows any of them."
     if any(clone.rank for clone in listing.clones):
@@ -86,7 +86,7 @@ def _row(row: Summary | NodeInfo) -> str:
 def _detail(detail: Detail) -> Iterator[str]:
     yield _clone(detail.clone, *_details(detail.details))
     if detail.text is not None and not detail.image:
-        yield fence(detail.text)
+        yield quote_data(detail.text)
     if image := detail.image:
         yield f"The picture is attached: {image.media_type}, {image.width}x{image.height}."
     if detail.cursor:
@@ -116,7 +116,7 @@ def _sessions(found: SessionList) -> Iterator[str]:
             "owner added with `shadowclone-hub repo add PATH --sessions`."
         )
         return
-    yield fence(
+    yield quote_data(
         "\n".join(
             f"{each.id} on {each.node}, {each.repository}, {each.agent}, "
             f"{format_time(each.updated_at)}: {each.title}"
@@ -155,7 +155,7 @@ def _clone(clone: Summary, *more: str) -> str:
         options = f" (options: {' | '.join(question.options)})" if question.options else ""
         lines.append(f"{question.kind} {question.id}{options}:\n{question.text}")
     heading = f"Clone {clone.id} on {clone.node}: {', '.join(marks)}{stale}"
-    return f"{heading}\n" + fence("\n".join((*lines, *more)))
+    return f"{heading}\n" + quote_data("\n".join((*lines, *more)))
 
 
 def _details(of: Details) -> Iterator[str]:

@@ -14,12 +14,12 @@ from shadowclone_hub import board
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.mcp.render import render
 from shadowclone_hub.mcp.schemas import INSTRUCTIONS, TOOLS
-from shadowclone_hub.model.arguments import parse_with_remark
+from shadowclone_hub.model.arguments import parse_with_warning
 from shadowclone_hub.model.calls import CALL_SECONDS, SESSIONS_TOOL, Call, Write
 from shadowclone_hub.model.node import Node, outcome_of
 from shadowclone_hub.model.refusal import Code, Refusal, unknown_outcome
 from shadowclone_hub.model.results import Result
-from shadowclone_hub.model.structured import to_tool_result, with_remark
+from shadowclone_hub.model.structured import to_tool_result, with_warning
 
 # Its lifespan context is the nursery in which writes run.
 Context = ServerRequestContext[trio.Nursery]
@@ -62,13 +62,13 @@ def create_server(
         context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         try:
-            call, remark = parse_with_remark(params.name, params.arguments or {})
+            call, warning = parse_with_warning(params.name, params.arguments or {})
         except Refusal as refusal:
             return _tool_result(refusal)
         outcome = await _in_time(node, call, caller_of(context), context.lifespan_context)
         if isinstance(outcome, Refusal):
             return _tool_result(outcome)
-        return _tool_result(with_remark(outcome, remark))
+        return _tool_result(with_warning(outcome, warning))
 
     server = _Server(
         "shadowclone-hub",

@@ -57,10 +57,10 @@ _ESSENTIAL = {
 
 
 def parse_call(tool: str, arguments: object) -> Call:
-    return parse_with_remark(tool, arguments)[0]
+    return parse_with_warning(tool, arguments)[0]
 
 
-def parse_with_remark(tool: str, arguments: object) -> tuple[Call, str | None]:
+def parse_with_warning(tool: str, arguments: object) -> tuple[Call, str | None]:
     """The call, and a sentence that names the arguments that it has no use for."""
     if tool not in (SESSIONS_TOOL, CLONE_TOOL):
         raise Refusal(
@@ -82,7 +82,7 @@ def parse_with_remark(tool: str, arguments: object) -> tuple[Call, str | None]:
         _refuse_to_work_without(unused, kind, values)
     if kind is Get:
         unused += _settle_view(values)
-    return kind(**values), _remark(kind, unused)
+    return kind(**values), _warning(kind, unused)
 
 
 def to_params(call: Call, without: Iterable[str] = ()) -> dict[str, Any]:
@@ -156,7 +156,7 @@ def _settle_view(values: dict[str, Any]) -> list[str]:
     return unused
 
 
-def _remark(kind: type[Call], unused: list[str]) -> str | None:
+def _warning(kind: type[Call], unused: list[str]) -> str | None:
     if not unused:
         return None
     names = choices(f"`{one_line(name, 24)}`" for name in unused[:_MOST_NAMED])

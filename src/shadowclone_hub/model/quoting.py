@@ -3,10 +3,10 @@
 import hashlib
 import re
 
-FENCE_TAG = "data-[0-9a-f]{16}"  # a pattern for each tag that `fence` makes
+DATA_TAG = "data-[0-9a-f]{16}"  # a pattern for each tag that `fence` makes
 
 
-def fence(words: str) -> str:
+def quote_data(words: str) -> str:
     """Enclose untrusted words. The tag comes from their hash, and they are checked to lack it."""
     tag = words
     while tag in words:
@@ -14,6 +14,6 @@ def fence(words: str) -> str:
     return f"<{tag}>\n{words}\n</{tag}>"
 
 
-def unfenced(text: str) -> str:
+def without_data_tags(text: str) -> str:
     """For a person, who needs no tags."""
-    return re.sub(rf"\s*</?{FENCE_TAG}>\s*", " ", text).strip()
+    return re.sub(rf"\s*</?{DATA_TAG}>\s*", " ", text).strip()

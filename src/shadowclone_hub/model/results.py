@@ -285,7 +285,7 @@ class SessionInfo:
 @attrs.frozen(kw_only=True)
 class _Result:
     # A sentence for the notice. It never holds the words of a clone.
-    caveat: str | None = None
+    warning: str | None = None
 
 
 @attrs.frozen(kw_only=True)

@@ -33,7 +33,7 @@ REPEATED = (
 BRIEF_SIZE = 1500
 MOST_MESSAGES = 10
 _TEXT_SIZE = 20_000
-_CAVEAT_SIZE = 1000
+_WARNING_SIZE = 1000
 _SHORT_TITLE_SIZE = 200
 # Kept free of a page of text, for the short fields and a glimpse of the long ones.
 _DETAILS_SIZE = 6000
@@ -81,7 +81,7 @@ def from_structured(call: Call, data: Any, content: Any = ()) -> Result | Refusa
         message = " ".join(converter.structure(error["message"], str).split())
         request_id = getattr(call, "request_id", None)
         return Refusal(one_line(error["code"], 32), message, request_id, _token(error))
-    data = {**data, "caveat": None}
+    data = {**data, "warning": None}
     match call:
         case ListClones():
             return converter.structure(data, Listing)
@@ -115,19 +115,19 @@ def from_tool_result(call: Call, result: Any) -> Result | Refusal:
 
 def notice(result: Result) -> str:
     repeated = REPEATED if isinstance(result, Written) and result.repeated else None
-    return " ".join(filter(None, (result.caveat, repeated, NOTICE)))
+    return " ".join(filter(None, (result.warning, repeated, NOTICE)))
 
 
-def with_remark(result: Result, remark: str | None) -> Result:
-    if remark is None:
+def with_warning(result: Result, warning: str | None) -> Result:
+    if warning is None:
         return result
-    return attrs.evolve(result, caveat=" ".join(filter(None, (remark, result.caveat))))
+    return attrs.evolve(result, warning=" ".join(filter(None, (warning, result.warning))))
 
 
-def caveat_in(data: dict[str, Any]) -> str | None:
+def warning_in(data: dict[str, Any]) -> str | None:
     """What another machine put before the usual sentences of its notice."""
     said = str(data.get("notice") or "").replace(REPEATED, "").replace(NOTICE, "")
-    return clip(one_line(said, _CAVEAT_SIZE), _CAVEAT_SIZE) or None
+    return clip(one_line(said, _WARNING_SIZE), _WARNING_SIZE) or None
 
 
 def briefly(detail: Detail) -> Detail:

@@ -13,7 +13,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import PROBE_SECONDS, FileLock
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.git import trust
@@ -27,83 +27,83 @@ _LOOK_SECONDS = 300
 _SCRATCH_SECONDS = 24 * 3600
 
 
-async def tidy(site: Site) -> None:
-    for id in site.store.ended():
+async def tidy(context: NodeContext) -> None:
+    for id in context.store.ended():
         try:
-            await _tidy_clone(site, site.store.clone(id))
+            await _tidy_clone(context, context.store.clone(id))
         except Exception as error:  # whatever is wrong with one clone, the others are tidied
             log.warning("the clone %s was not tidied: %s", id, error)
         await trio.lowlevel.checkpoint()
-    await _tidy_scratch(site)
-    await _tidy_stores(site)
+    await _tidy_scratch(context)
+    await _tidy_stores(context)
 
 
-async def free_workspace(site: Site, id: str, patience: float = PROBE_SECONDS) -> bool:
+async def free_workspace(context: NodeContext, id: str, patience: float = PROBE_SECONDS) -> bool:
     """Remove an ended clone's workspace, if its branch has all of it. True if none is left."""
-    lock = await trio.to_thread.run_sync(FileLock.take, site.lock_of(id), patience)
+    lock = await trio.to_thread.run_sync(FileLock.take, context.lock_of(id), patience)
     if lock is None:
         return False
     with lock:
-        store, clone = site.store, site.store.clone(id)
+        store, clone = context.store, context.store.clone(id)
         if clone.state in UNFINISHED:
             return False
-        if clone.workspace and clone.set_up and site.home.workspace(id).exists():
-            unsaved = await _unsaved(site, clone)
+        if clone.workspace and clone.set_up and context.home.workspace(id).exists():
+            unsaved = await _unsaved(context, clone)
             if unsaved != clone.unsaved:
                 await trio.to_thread.run_sync(lambda: store.update(id, unsaved=unsaved))
             if unsaved:
                 return False
         # Noted first, so that a folder half removed is never taken for a workspace.
         await trio.to_thread.run_sync(lambda: store.update(id, workspace=None, unsaved=None))
-        await workspaces.remove(site.workspace(clone))
-        await remove_folder(site.home.sandbox_folder(id))
+        await workspaces.remove(context.workspace(clone))
+        await remove_folder(context.home.sandbox_folder(id))
         log.info("removed the workspace of %s; its work is on %s", id, clone.branch or "no branch")
         return True
 
 
-async def _tidy_clone(site: Site, clone: Clone) -> None:
-    home, age = site.home, site.store.clock() - clone.updated_at
+async def _tidy_clone(context: NodeContext, clone: Clone) -> None:
+    home, age = context.home, context.store.clock() - clone.updated_at
     if not (clone.merged or clone.archived):
-        await look_again(site, clone, ask_github=True)
-    keep = timedelta(days=0 if clone.archived else site.store.settings().keep_days)
+        await look_again(context, clone, ask_github=True)
+    keep = timedelta(days=0 if clone.archived else context.store.settings().keep_days)
     is_left = home.workspace(clone.id).exists() or home.store(clone.id).is_symlink()
     if age >= keep and (clone.workspace or is_left):
-        await free_workspace(site, clone.id)
+        await free_workspace(context, clone.id)
     expired = age >= RECORD_LIFE and not home.workspace(clone.id).exists()
-    if expired and await trio.to_thread.run_sync(site.store.forget, clone):
+    if expired and await trio.to_thread.run_sync(context.store.forget, clone):
         for folder in home.folders_of(clone.id):
             await remove_folder(folder)
         home.secrets_file(clone.id).unlink(missing_ok=True)
-        site.lock_of(clone.id).unlink(missing_ok=True)
-        await trust.release(Path(clone.repository.path), site.environ, clone.id)
+        context.lock_of(clone.id).unlink(missing_ok=True)
+        await trust.release(Path(clone.repository.path), context.environ, clone.id)
 
 
-async def _unsaved(site: Site, clone: Clone) -> str | None:
+async def _unsaved(context: NodeContext, clone: Clone) -> str | None:
     """Looked at afresh, since the owner may have worked there, or moved their repository."""
     with trio.move_on_after(_LOOK_SECONDS), contextlib.suppress(OwnerError):
-        unsaved = await workspaces.unsaved(site.workspace(clone))
-        return unsaved and site.masker(clone)(unsaved)
+        unsaved = await workspaces.unsaved(context.workspace(clone))
+        return unsaved and context.masker(clone)(unsaved)
     return "Its workspace is kept, because git cannot read it."
 
 
-async def _tidy_stores(site: Site) -> None:
-    await remove_unused_stores(site.home.store_users)
+async def _tidy_stores(context: NodeContext) -> None:
+    await remove_unused_stores(context.home.store_users)
     # 0.2.0's copies from another file system. Each of its workspaces has its own links to them.
-    for folder in list(site.home.root.glob("caches/*/objects")):
+    for folder in list(context.home.root.glob("caches/*/objects")):
         await remove_folder(folder)
 
 
-async def _tidy_scratch(site: Site) -> None:
+async def _tidy_scratch(context: NodeContext) -> None:
     """What a killed process left there. An arrival goes with its clone."""
-    for path in list(site.home.scratch.iterdir()):
+    for path in list(context.home.scratch.iterdir()):
         with contextlib.suppress(FileNotFoundError):
             if time.time() - path.lstat().st_mtime <= _SCRATCH_SECONDS:
                 continue
             id = path.name.partition("-")[2]
-            if path in (site.home.arrival(id), site.home.start_note(id)):
-                await sources.settle_start(site, id)
+            if path in (context.home.arrival(id), context.home.start_note(id)):
+                await sources.settle_start(context, id)
                 continue
             if id and path.name == f"trial-{id}":  # its workspace would keep a store for ever
-                for folder in site.home.folders_of(id):
+                for folder in context.home.folders_of(id):
                     await remove_folder(folder)
             await remove_folder(path)

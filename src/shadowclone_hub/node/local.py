@@ -16,12 +16,12 @@ import trio
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.disk import release_reserve
-from shadowclone_hub.base.environment import MARK, record_environment
+from shadowclone_hub.base.environment import PROCESS_TAG, record_environment
 from shadowclone_hub.base.errors import DiskFull, OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock, is_held
 from shadowclone_hub.clones import scheduler, states
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.records import PULL_REQUEST, Clone
 from shadowclone_hub.clones.standing import look_again
@@ -70,11 +70,11 @@ _JUST_NOW = timedelta(seconds=0.2)
 
 class LocalNode:
     def __init__(self, home: Home, db: Database, clock: Clock, environ: Mapping[str, str]) -> None:
-        self.site = Site(home, Store(db, clock), environ)
-        self._store = self.site.store
+        self.context = NodeContext(home, Store(db, clock), environ)
+        self._store = self.context.store
         self._repeats = Repeats(db, clock)
-        self._reporter = Reporter(self.site)
-        self._transfers = Transfers(self.site)
+        self._reporter = Reporter(self.context)
+        self._transfers = Transfers(self.context)
         self._is_tending = False
         self._told_of: deque[tuple[str, datetime]] = deque(maxlen=100)
         self._publishing: weakref.WeakValueDictionary[str, trio.Lock] = (
@@ -83,24 +83,24 @@ class LocalNode:
 
     async def call(self, call: Call, by: str) -> Result:
         await self._reconcile()  # so that a dead clone is not taken for a live one
-        site = self.site
+        context = self.context
         match call:
             case calls.ListClones():
                 return await self._list(call)
             case calls.Get():
                 return await self._get(call)
             case calls.Sessions():
-                return await views.sessions_of(site, call)
+                return await views.sessions_of(context, call)
             case calls.Start():
                 return await self._start(call, by, None)
             case calls.Send():
                 is_new = self._repeats.earlier(call) is None
-                merge = await writes.resolve_base(site, call) if is_new else None
-                return await self._write(call, by, lambda: writes.send(site, call, by, merge))
+                merge = await writes.resolve_base(context, call) if is_new else None
+                return await self._write(call, by, lambda: writes.send(context, call, by, merge))
             case calls.Answer():
-                return await self._write(call, by, lambda: writes.answer(site, call, by))
+                return await self._write(call, by, lambda: writes.answer(context, call, by))
             case calls.Attach():
-                return await self._write(call, by, lambda: writes.attach(site, call))
+                return await self._write(call, by, lambda: writes.attach(context, call))
             case calls.Stop():
                 return await self._stop(call, by)
             case calls.Publish():
@@ -116,7 +116,7 @@ class LocalNode:
             with self._store.db.transaction():
                 ids[:] = self._store.may_go_on()
                 for id in ids:
-                    writes.stop(self.site, id)
+                    writes.stop(self.context, id)
 
         def left() -> list[str]:
             return [id for id in ids if self._store.clone(id).state in UNFINISHED]
@@ -132,7 +132,7 @@ class LocalNode:
         return self._reporter.report()
 
     def watching(self) -> AbstractContextManager[Watch]:
-        return self._store.db.bell.listening()
+        return self._store.db.notifier.listening()
 
     async def tend(self) -> None:
         self._is_tending = True
@@ -144,7 +144,7 @@ class LocalNode:
                 nursery.start_soon(self._at_each_change, self.follow_pull_requests)
                 while True:
                     with _logged("old workspaces were not tidied"):
-                        await tidy(self.site)
+                        await tidy(self.context)
                     await trio.sleep(_TIDY_SECONDS)
         finally:
             self._is_tending = False
@@ -165,7 +165,7 @@ class LocalNode:
     async def follow_pull_requests(self) -> None:
         for clone in self._store.followed():
             with _logged(f"the pull request of {clone.id} was not followed"):
-                await follow(self.site, clone, self._publish_again)
+                await follow(self.context, clone, self._publish_again)
 
     # As a `Carrier`
 
@@ -204,13 +204,13 @@ class LocalNode:
         with trio.move_on_after(_GET_SECONDS):
             await self._wait_while(lambda: self._store.clone(call.id).state in BUSY, call.wait)
             clone = self._store.clone(call.id)
-            await views.look_up_old_secrets(self.site, clone)
+            await views.look_up_old_secrets(self.context, clone)
             if call.cursor is None and call.view != View.LOG and not self._is_news(clone, call):
-                await settling.settle_if_moved(self.site, clone)
+                await settling.settle_if_moved(self.context, clone)
                 clone = self._store.clone(call.id)
                 if call.view != View.FILE:
-                    await look_again(self.site, clone, ask_github=clone.state not in UNFINISHED)
-            return await views.detail_of(self.site, call)
+                    await look_again(self.context, clone, ask_github=clone.state not in UNFINISHED)
+            return await views.detail_of(self.context, call)
         message = f"That took over {_GET_SECONDS} s. Try again with no `wait`, or with a `path`."
         raise Refusal(Code.LIMIT, message)
 
@@ -225,16 +225,16 @@ class LocalNode:
     async def _start(self, call: calls.Start, by: str, origin: Origin | None) -> Written:
         if earlier := self._repeats.earlier(call):
             return await self._write(call, by, lambda: None, earlier)
-        entry = await starting.plan_start(self.site, call, origin)
+        entry = await starting.plan_start(self.context, call, origin)
         try:
-            add = functools.partial(starting.add, self.site, entry)
+            add = functools.partial(starting.add, self.context, entry)
             return await self._write(call, by, add, entry.clones[0].id)
         finally:
             with _logged("what a start had prepared was not removed"):
-                await starting.discard(self.site, entry)
+                await starting.discard(self.context, entry)
 
     async def _stop(self, call: calls.Stop, by: str) -> Written:
-        effect = functools.partial(writes.stop, self.site, call.id)
+        effect = functools.partial(writes.stop, self.context, call.id)
         written = await self._despite_full_disk([call.id], lambda: self._write(call, by, effect))
         await self._wait_while(lambda: bool(self._store.orders(call.id).ending), _STOP_SECONDS)
         return self._written(call.id, repeated=written.repeated)
@@ -243,43 +243,45 @@ class LocalNode:
         async with self._publishing.setdefault(call.id, trio.Lock()):
             if self._repeats.earlier(call):
                 return await self._write(call, by, lambda: None)
-            pushed = await publishing.push_and_follow(self.site, call, by)
-            note = functools.partial(publishing.note_push, self.site, call.id, pushed)
+            pushed = await publishing.push_and_follow(self.context, call, by)
+            note = functools.partial(publishing.note_push, self.context, call.id, pushed)
             return await self._write(call, by, note)
 
     async def _publish_again(self, id: str) -> None:
         async with self._publishing.setdefault(id, trio.Lock()):
             call = calls.Publish(id=id)
-            pushed = await publishing.push(self.site, call, PULL_REQUEST, may_open=False)
-            await trio.to_thread.run_sync(publishing.note_push, self.site, id, pushed)
+            pushed = await publishing.push(self.context, call, PULL_REQUEST, may_open=False)
+            await trio.to_thread.run_sync(publishing.note_push, self.context, id, pushed)
 
     async def _discard(self, call: calls.Archive, by: str) -> Written:
-        site, id = self.site, call.id
+        context, id = self.context, call.id
         writes.require_ended(self._store.clone(id))
-        lock = await trio.to_thread.run_sync(FileLock.take, site.lock_of(id), settling.LOCK_SECONDS)
+        lock = await trio.to_thread.run_sync(
+            FileLock.take, context.lock_of(id), settling.LOCK_SECONDS
+        )
         if lock is None:
             raise Refusal(Code.LIMIT, f"Another program is working on {id}. Try again in a moment.")
         with lock, trio.CancelScope(shield=True):
             if self._repeats.earlier(call):  # it ran while this one waited for the lock
                 return await self._write(call, by, lambda: None)
-            branches = await discarding.confirmed_branches(site, call, by)
-            begin = functools.partial(self._write, call, by, lambda: discarding.begin(site, id))
+            branches = await discarding.confirmed_branches(context, call, by)
+            begin = functools.partial(self._write, call, by, lambda: discarding.begin(context, id))
             try:
                 written = await begin()
             except DiskFull:
-                await discarding.remove_folders(site, id)
+                await discarding.remove_folders(context, id)
                 written = await begin()
-            await discarding.finish(site, id, branches)
+            await discarding.finish(context, id, branches)
         await self._reconcile()
-        return attrs.evolve(self._written(id, repeated=False), caveat=written.caveat)
+        return attrs.evolve(self._written(id, repeated=False), warning=written.warning)
 
     async def _archive(self, call: calls.Archive, by: str) -> Written:
         if call.discard and not self._repeats.earlier(call):
             return await self._discard(call, by)
-        written = await self._write(call, by, lambda: writes.archive(self.site, call.id))
+        written = await self._write(call, by, lambda: writes.archive(self.context, call.id))
         if not written.repeated:
             with _logged(f"the workspace of {call.id} was not removed"):
-                await free_workspace(self.site, call.id, _RUNNER_LEAVES_SECONDS)
+                await free_workspace(self.context, call.id, _RUNNER_LEAVES_SECONDS)
             await self._reconcile()
         return self._written(call.id, repeated=written.repeated)
 
@@ -296,13 +298,13 @@ class LocalNode:
                 self._record_environment()
             with self._store.db.transaction():
                 earlier = self._repeats.earlier(call)
-                caveat = self._repeats.earlier_caveat(call) if earlier else effect()
+                warning = self._repeats.earlier_warning(call) if earlier else effect()
                 self._repeats.remember(
-                    call, earlier or id, by, repeated=earlier is not None, caveat=caveat
+                    call, earlier or id, by, repeated=earlier is not None, warning=warning
                 )
             self._reconcile_now()
             written = self._written(earlier or id, repeated=earlier is not None)
-            return attrs.evolve(written, caveat=caveat)
+            return attrs.evolve(written, warning=warning)
 
         return await trio.to_thread.run_sync(write)
 
@@ -321,7 +323,7 @@ class LocalNode:
             for id, _ in self._store.active():
                 if id in ids:
                     nursery.start_soon(functools.partial(end_processes, id, as_its_runner=False))
-        release_reserve(self.site.home)
+        release_reserve(self.context.home)
         return await write()
 
     async def _wait_while(self, condition: Callable[[], bool], seconds: float) -> None:
@@ -334,7 +336,7 @@ class LocalNode:
                     await watch.wait()
 
     async def _at_each_change(self, job: Callable[[], Awaitable[None]]) -> NoReturn:
-        with self._store.db.bell.listening() as listener:
+        with self._store.db.notifier.listening() as listener:
             while True:
                 with _logged("upkeep failed"):
                     await job()
@@ -342,23 +344,23 @@ class LocalNode:
 
     async def _reconcile(self) -> None:
         with _logged("queued clones were not started"):
-            if scheduler.has_work(self.site):
+            if scheduler.has_work(self.context):
                 await trio.to_thread.run_sync(self._reconcile_now)
 
     def _reconcile_now(self) -> None:
         with _logged("queued clones were not started"):
-            if scheduler.has_work(self.site):
+            if scheduler.has_work(self.context):
                 with contextlib.suppress(OSError):  # on a full disk, the earlier record serves
                     self._record_environment()
-                scheduler.reconcile(self.site)
+                scheduler.reconcile(self.context)
 
     def _record_environment(self) -> None:
         """That of a running `serve` or `link` counts. With neither, that of the latest command
         that is not a clone's own."""
-        home, environ = self.site.home, self.site.environ
+        home, environ = self.context.home, self.context.environ
         is_served = is_held(home.serve_lock) or is_held(home.link_lock)
-        if self._is_tending or not (is_served or MARK in environ):
-            registry = self.site.registry
+        if self._is_tending or not (is_served or PROCESS_TAG in environ):
+            registry = self.context.registry
             record_environment(home, variables_to_store(registry, registry.installed_agents()))
 
 

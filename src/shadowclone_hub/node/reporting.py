@@ -4,7 +4,7 @@ import time
 
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.base.wakeups import SLOW_POLL_SECONDS
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.model.calls import ListClones
 from shadowclone_hub.model.names import choose_repository
 from shadowclone_hub.model.node import MOST_REPORTED_CLONES, Report
@@ -14,14 +14,14 @@ from shadowclone_hub.node.operations.views import summary_of
 
 
 class Reporter:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, context: NodeContext) -> None:
+        self._context = context
         self._report = Report("", NodeStatus(), {})
         self._version: object = None
         self._revisions: dict[str, int] = {}
 
     def report(self) -> Report:
-        db = self._site.store.db
+        db = self._context.store.db
         # Time counts too, since an agent may have been installed or a quota may have reset.
         version = db.version(), time.monotonic() // SLOW_POLL_SECONDS
         if version != self._version:
@@ -32,9 +32,9 @@ class Reporter:
         return self._report
 
     def summary(self, id: str) -> Summary:
-        store = self._site.store
+        store = self._context.store
         with store.db.snapshot():
-            return summary_of(self._site, store.clone(id), store.settings().name)
+            return summary_of(self._context, store.clone(id), store.settings().name)
 
     def matching(self, call: ListClones) -> list[Summary]:
         report = self.report()
@@ -51,7 +51,7 @@ class Reporter:
         node = NodeInfo(
             name=report.name,
             online=True,
-            last_seen=self._site.store.clock(),
+            last_seen=self._context.store.clock(),
             repositories=report.status.repositories,
             agents=report.status.agents,
             free_slots=report.status.free_slots,
@@ -60,7 +60,7 @@ class Reporter:
         return page((clone.brief() for clone in clones), lambda _: [node], 1)
 
     def _new_report(self) -> Report:
-        store, registry = self._site.store, self._site.registry
+        store, registry = self._context.store, self._context.registry
         settings, now = store.settings(), store.clock()
         known = self._revisions if settings.name == self._report.name else {}
         revisions = store.revisions(MOST_REPORTED_CLONES)

@@ -9,12 +9,12 @@ import sys
 
 import trio
 
-from shadowclone_hub.base.environment import MARK
+from shadowclone_hub.base.environment import PROCESS_TAG
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.clones import states
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.log import Log
 from shadowclone_hub.clones.processes import adopt_orphans
 from shadowclone_hub.clones.scheduler import reconcile
@@ -32,14 +32,16 @@ def main(root: str, id: str, descriptor: str) -> None:
     home = Home(root)
     db = open_clones_database(home, _BUSY_SECONDS, may_migrate=False)
     environ = runners_environment(home, db)
-    environ.pop(MARK, None)
-    site = Site(home, Store(db), environ, mark=id)
+    environ.pop(PROCESS_TAG, None)
+    context = NodeContext(home, Store(db), environ, tag=id)
     with FileLock(int(descriptor)):
         adopt_orphans()
-        site.store.apply(id, states.Began())
-        if states.allows(site.store.clone(id), states.Finished):  # unless it was stopped meanwhile
-            trio.run(Run(Journal(site, id, Log(home.logs / id))).unattended)
-    reconcile(site)
+        context.store.apply(id, states.Began())
+        if states.allows(
+            context.store.clone(id), states.RunEnded
+        ):  # unless it was stopped meanwhile
+            trio.run(Run(Journal(context, id, Log(home.logs / id))).unattended)
+    reconcile(context)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import trio
 from shadowclone_hub.base.causes import explain_os_error
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.log import Log
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.store import Store
@@ -28,17 +28,17 @@ _MOST_WARNINGS = MOST_WARNINGS - 1  # a summary adds one, for what is unsaved
 
 
 class Journal:
-    def __init__(self, site: Site, id: str, log: Log) -> None:
-        self.site = site
+    def __init__(self, context: NodeContext, id: str, log: Log) -> None:
+        self.context = context
         self.id = id
         self.log = log
         self._unwritten: dict[str, object] = {}
         self._news = trio.Event()
-        self.mask = site.masker(self.clone)
+        self.mask = context.masker(self.clone)
 
     @property
     def store(self) -> Store:
-        return self.site.store
+        return self.context.store
 
     @property
     def clone(self) -> Clone:
@@ -63,8 +63,8 @@ class Journal:
             await trio.sleep(_PAUSE_SECONDS)
 
     def hide(self, variables: Mapping[str, str], values: Iterable[str] = ()) -> None:
-        self.site.remember_secrets(self.id, variables, values)
-        self.mask = self.site.masker(self.clone)
+        self.context.remember_secrets(self.id, variables, values)
+        self.mask = self.context.masker(self.clone)
 
     def clean(self, text: str, length: int = TEXT_LENGTH) -> str:
         masked = self.mask(text[: length + _MARGIN])

@@ -13,7 +13,7 @@ from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner import permissions
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.reach import host_question
-from shadowclone_hub.sandbox import Policy, Shop
+from shadowclone_hub.sandbox import Policy, Sandbox
 
 MOST_OPEN_QUESTIONS = 20
 _TOO_MANY = Deny(f"The owner has {MOST_OPEN_QUESTIONS} open questions, the limit. Wait for them.")
@@ -91,7 +91,7 @@ class Questions:
     async def keep_for_next_launch(self) -> None:
         """Wait for every answer, although the agent that asked has given up."""
         store, id = self.journal.store, self.journal.id
-        with store.bell(id).listening() as listener:
+        with store.notifier(id).listening() as listener:
             while not all(question.answer for question in store.questions(id)):
                 await listener.wait()
         self._open.clear()
@@ -105,7 +105,7 @@ class Questions:
         self._close([each for each in self._open if not each.outlasts_the_turn])
         return bool(self._open)
 
-    def replies(self, driver: Driver, shop: Shop) -> Events:
+    def replies(self, driver: Driver, command_sandbox: Sandbox) -> Events:
         """Pass on whatever the owner has answered in full."""
         store, id = self.journal.store, self.journal.id
         answered = {q.id: q for q in store.questions(id) if q.answer} if self._open else {}
@@ -125,7 +125,7 @@ class Questions:
             if isinstance(cause, Asked):
                 yield from driver.reply(cause.key, [str(q.answer) for q in questions])
             elif isinstance(cause.key, _HostRequest):
-                if shop.gave_up_on(cause.subject):
+                if command_sandbox.gave_up_on(cause.subject):
                     _tell_late(self.journal, questions[0], allowed=allowed)
                 cause.key.allowed = allowed
                 cause.key.decided.set()

@@ -12,18 +12,18 @@ from shadowclone_hub.agents.driver import Ended, Outcome
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.clones.records import Clone
-from shadowclone_hub.sandbox import Shop, missing_ports
+from shadowclone_hub.sandbox import Sandbox, missing_ports
 
 SILENT_SECONDS = 60
 
 
-def runs_in_the_shop(clone: Clone) -> bool:
-    return clone.confined and not kind_of(clone.agent).uses_shop
+def runs_in_the_command_sandbox(clone: Clone) -> bool:
+    return clone.confined and not kind_of(clone.agent).uses_command_sandbox
 
 
 def host_question(clone: Clone, host: str) -> str:
     text = f"Connect to the host {host}"
-    if not runs_in_the_shop(clone):
+    if not runs_in_the_command_sandbox(clone):
         return text
     words = ["shadowclone-hub", "agent", "add", clone.agent.name]
     for each in (*clone.agent.allow_hosts, host):
@@ -39,19 +39,19 @@ class ModelReach:
     """Lasts until the agent shows that its model has answered."""
 
     clone: Clone
-    shop: Shop
+    command_sandbox: Sandbox
     since: float = attrs.Factory(trio.current_time)  # the launch, and then the prompt
 
     @property
     def is_cut_off(self) -> bool:
-        return not self.shop.used_network_since(self.since)
+        return not self.command_sandbox.used_network_since(self.since)
 
     def lacks(self, words: str = "") -> list[str]:
         """What the sandbox kept from it. `words` are the agent's own about its failure."""
-        agent, policy = self.clone.agent, self.shop.policy
+        agent, policy = self.clone.agent, self.command_sandbox.policy
         settings = kind_of(agent).variables(agent, policy.environ).values()
         text = " ".join((words, *agent.command, *settings))
-        return [*self.shop.refused, *missing_ports(policy, text)]
+        return [*self.command_sandbox.refused, *missing_ports(policy, text)]
 
     def explained(self, ended: Ended) -> Ended:
         """The agent's own failure, with the refusals that may have caused it."""

@@ -24,7 +24,7 @@ from shadowclone_hub.base.programs import run_at_terminal
 from shadowclone_hub.clones.answers import APPROVE
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.recap import changed_files
-from shadowclone_hub.clones.records import Delivery, OpenQuestion, StoredMessage, Switch
+from shadowclone_hub.clones.records import Delivery, OpenQuestion, PendingSettings, StoredMessage
 from shadowclone_hub.clones.standing import standing_of
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.model.calls import Kind
@@ -34,10 +34,10 @@ from shadowclone_hub.runner.filling import Filling
 from shadowclone_hub.runner.journal import Journal, explain
 from shadowclone_hub.runner.preparation import catch_up, job_for, prepare
 from shadowclone_hub.runner.questions import Questions, pass_on_parked_answers, put_to_owner
-from shadowclone_hub.runner.self_test import require_rehearsed
-from shadowclone_hub.runner.setup_and_check import mark_for_undoing, run_check, undo_check
+from shadowclone_hub.runner.self_test import require_self_test
+from shadowclone_hub.runner.setup_and_check import run_check, take_checkpoint, undo_check
 from shadowclone_hub.runner.turn import Turn
-from shadowclone_hub.runner.watch import Watch
+from shadowclone_hub.runner.watch import OrderWatch
 
 CHECK_RETRIES = 2
 # Launches in a row that got nowhere, of each kind. More would only spend quota.
@@ -72,18 +72,18 @@ class Run:
     def __attrs_post_init__(self) -> None:
         clone = self.journal.clone
         writes_anywhere = not clone.confined or bool(clone.repository.writable)
-        self._filling = Filling(self.journal.site.home, clone.id, writes_anywhere)
+        self._filling = Filling(self.journal.context.home, clone.id, writes_anywhere)
 
     async def unattended(self) -> None:
-        watch = Watch(self.journal.site, self.journal.id)
+        watch = OrderWatch(self.journal.context, self.journal.id)
         await self._run(self._work, watch.run, self._until_it_fills_the_disk)
 
-    async def at_desk(self, *, was_done: bool) -> None:
+    async def interactive(self, *, was_done: bool) -> None:
         """The owner talks to the agent themselves, so only their stop ends it early."""
-        await self._run(lambda: self._talk_at_desk(was_done), self._until_stopped)
+        await self._run(lambda: self._talk_interactively(was_done), self._until_stopped)
 
     async def _run(self, *rivals: Callable[[], Awaitable[Ending]]) -> None:
-        journal, home = self.journal, self.journal.site.home
+        journal, home = self.journal, self.journal.context.home
         await end_processes(journal.id)  # what a dead runner left must be gone before a new agent
         keep_reserve(home)
         try:
@@ -157,7 +157,7 @@ class Run:
             except DiskFull:
                 if not tries_left:
                     raise
-                release_reserve(journal.site.home)
+                release_reserve(journal.context.home)
                 await trio.sleep(0.5)
 
     async def _work(self) -> Ending:
@@ -173,7 +173,7 @@ class Run:
             self._outcomes.clear()
             if await self._filling.is_to_blame():
                 return _FILLED_THE_DISK
-            release_reserve_if_full(journal.site.home)
+            release_reserve_if_full(journal.context.home)
             await self._save()
             if self._has_messages():
                 journal.store.close_questions(journal.id)
@@ -197,7 +197,7 @@ class Run:
     async def _prepare(self) -> None:
         journal = self.journal
         await prepare(journal)
-        await require_rehearsed(journal)
+        await require_self_test(journal)
         self._all_saved = False
         await self._follow_the_owner()
         if await catch_up(journal):
@@ -209,7 +209,7 @@ class Run:
 
     async def _follow_the_owner(self) -> None:
         journal, clone = self.journal, self.journal.clone
-        if clone.set_up and await workspaces.needs_replay(journal.site.workspace(clone)):
+        if clone.set_up and await workspaces.needs_replay(journal.context.workspace(clone)):
             await self._save(may_set_aside=True)
         if not journal.clone.rewritten:
             return
@@ -220,22 +220,22 @@ class Run:
             journal.store.post(StoredMessage(clone_id=journal.id, text=text))
 
     async def _take_turn(self) -> tuple[Ended, Turn]:
-        journal, site, clone = self.journal, self.journal.site, self.journal.clone
-        kind, questions = kind_of(clone.agent), Questions(journal, site.policy(clone))
-        files = await changed_files(site, clone) if clone.conversation is None else None
+        journal, context, clone = self.journal, self.journal.context, self.journal.clone
+        kind, questions = kind_of(clone.agent), Questions(journal, context.policy(clone))
+        files = await changed_files(context, clone) if clone.conversation is None else None
         self._all_saved = False
         if clone.set_up and clone.kind != Kind.CHANGE:  # only the sandbox can keep it from writing
-            await mark_for_undoing(journal)
+            await take_checkpoint(journal)
         with contextlib.ExitStack() as login:
-            async with _open_shop(questions) as shop:
-                launch = await kind.launch(await job_for(journal, shop))
+            async with _open_sandbox(questions) as command_sandbox:
+                launch = await kind.launch(await job_for(journal, command_sandbox))
                 journal.hide({}, launch.secrets)
                 if (left_out := "\n".join(launch.left_out)) != self._left_out:
                     journal.note("left out", left_out)
                     self._left_out = left_out
                 if kind.starts_alone:
                     await self._wait_for_login(login)
-                turn = Turn(journal, launch, shop, questions, files, login.close)
+                turn = Turn(journal, launch, command_sandbox, questions, files, login.close)
                 self._in_turn = True
                 ended = await turn.run()
                 self._in_turn = False
@@ -248,7 +248,7 @@ class Run:
 
     async def _wait_for_login(self, held: contextlib.ExitStack) -> None:
         """Two that start together would spend the same refresh token."""
-        path = self.journal.site.home.lock_file(f"{self.journal.clone.agent.wire}-login")
+        path = self.journal.context.home.lock_file(f"{self.journal.clone.agent.wire}-login")
         with trio.move_on_after(_LOGIN_SECONDS):
             while not (lock := FileLock.take(path, patience=0)):
                 await trio.sleep(0.1)
@@ -283,7 +283,7 @@ class Run:
 
     def _fall_back(self, ended: Ended) -> bool:
         """Not in a race, whose point is to compare the agents that were named."""
-        journal, registry = self.journal, self.journal.site.registry
+        journal, registry = self.journal, self.journal.context.registry
         with journal.store.db.transaction():
             clone = journal.clone
             fallback = clone.repository.fallback
@@ -297,7 +297,11 @@ class Run:
                 Warn.FALLBACK,
                 f"{clone.agent.name} reached its usage limit, so {fallback} took over.",
             )
-            journal.record(switch=Switch(agent=fallback).then(clone.switch or Switch()))
+            journal.record(
+                pending_settings=PendingSettings(agent=fallback).then(
+                    clone.pending_settings or PendingSettings()
+                )
+            )
             return True
 
     def _plan_of(self, turn: Turn) -> str | None:
@@ -345,14 +349,14 @@ class Run:
         return f"The check `{script}` failed on your work. Fix the cause. It said:\n\n{said}"
 
     async def _save(self, *, may_set_aside: bool = False) -> None:
-        journal, site = self.journal, self.journal.site
+        journal, context = self.journal, self.journal.context
         if not (journal.clone.workspace and journal.clone.set_up):
             return
         # Shielded, since a git that is killed leaves its lock in the owner's repository.
         with trio.move_on_after(_SAVE_SECONDS, shield=True):
             await undo_check(journal)
             saved = await workspaces.save(
-                site.workspace(journal.clone),
+                context.workspace(journal.clone),
                 lambda ledger: journal.record(**attrs.asdict(ledger)),
                 may_set_aside=may_set_aside,
             )
@@ -362,7 +366,7 @@ class Run:
             for warning in saved.warnings:
                 journal.warn(Warn(warning.code), warning.text)
             try:
-                journal.record(**await standing_of(site, journal.clone))
+                journal.record(**await standing_of(context, journal.clone))
             except OwnerError as error:  # the work is safe, and the next `get` looks again
                 journal.note("node", f"Its changes were not counted: {error}")
                 journal.record(changes=None)
@@ -372,7 +376,7 @@ class Run:
     def _has_messages(self) -> bool:
         return bool(self.journal.store.messages(self.journal.id, Delivery.PENDING))
 
-    async def _talk_at_desk(self, was_done: bool) -> Ending:
+    async def _talk_interactively(self, was_done: bool) -> Ending:
         journal = self.journal
         await self._prepare()
         terminal = kind_of(journal.clone.agent).terminal
@@ -380,10 +384,10 @@ class Run:
         journal.doing("node", "Open at the owner's desk")
         journal.record(turn_start=journal.clone.tip)
         self._all_saved = False
-        questions = Questions(journal, journal.site.policy(journal.clone), owner_answers=False)
-        async with _open_shop(questions) as shop:
-            status = await run_at_terminal(await terminal(await job_for(journal, shop)))
-        for refused in shop.refused:
+        questions = Questions(journal, journal.context.policy(journal.clone), owner_answers=False)
+        async with _open_sandbox(questions) as command_sandbox:
+            status = await run_at_terminal(await terminal(await job_for(journal, command_sandbox)))
+        for refused in command_sandbox.refused:
             journal.warn(Warn.HOST_REFUSED, f"The sandbox refused {refused}.")
         if not (clone := journal.clone).set_up:
             journal.warn(
@@ -394,15 +398,15 @@ class Run:
             if not was_done:
                 return Ending(State.FAILED, cause)
             journal.warn(Warn.AGENT_EXIT, cause)  # as when the owner declines its first prompt
-        return Ending(State.DONE, at_desk=True)
+        return Ending(State.DONE, interactive=True)
 
     async def _until_stopped(self) -> Ending:
         store, id = self.journal.store, self.journal.id
-        with store.bell(id).listening() as listener:
+        with store.notifier(id).listening() as listener:
             while not (ending := store.orders(id).ending):
                 await listener.wait()
         return Ending(ending)
 
 
-def _open_shop(questions: Questions) -> AbstractAsyncContextManager[sandbox.Shop]:
-    return sandbox.open_shop(questions.policy, questions.may_reach, for_agent=True)
+def _open_sandbox(questions: Questions) -> AbstractAsyncContextManager[sandbox.Sandbox]:
+    return sandbox.open_sandbox(questions.policy, questions.may_reach, for_agent=True)

@@ -32,53 +32,63 @@ class _Outcome:
 
 
 async def run_setup(journal: Journal, policy: sandbox.Policy, script: str) -> None:
-    async with sandbox.open_setup(policy, note=lambda text: journal.note("node", text)) as shop:
-        outcome = await _run(journal, shop, "setup", script)
+    async with sandbox.open_setup(
+        policy, note=lambda text: journal.note("node", text)
+    ) as command_sandbox:
+        outcome = await _run(journal, command_sandbox, "setup", script)
         if outcome.status != 0:  # raised inside, so that nothing of it is cached
-            raise SetupFailed(outcome.status, outcome.tail, _hints(shop, outcome))
+            raise SetupFailed(outcome.status, outcome.tail, _hints(command_sandbox, outcome))
     await end_processes(journal.id)
 
 
 async def run_check(journal: Journal, script: str) -> tuple[Check, str]:
     """With its output as the agent may hear it. The owner's also says which hidden paths exist."""
-    site, clone = journal.site, journal.clone
-    await mark_for_undoing(journal)
-    async with sandbox.open_shop(site.policy(clone)) as shop:
-        outcome = await _run(journal, shop, "check", script)
+    context, clone = journal.context, journal.clone
+    await take_checkpoint(journal)
+    async with sandbox.open_sandbox(context.policy(clone)) as command_sandbox:
+        outcome = await _run(journal, command_sandbox, "check", script)
     await end_processes(journal.id)
-    hints = "".join(f"{hint}\n" for hint in _hints(shop, outcome)) if outcome.status else ""
+    hints = (
+        "".join(f"{hint}\n" for hint in _hints(command_sandbox, outcome)) if outcome.status else ""
+    )
     journal.note("node", hints)
     output = outcome.tail + journal.clean(hints, _TAIL_LENGTH)
-    refused = "".join(f"The sandbox refused {phrase}.\n" for phrase in shop.refused)
+    refused = "".join(f"The sandbox refused {phrase}.\n" for phrase in command_sandbox.refused)
     check = Check(passed=outcome.status == 0, commit=clone.tip, output=output)
     return check, outcome.tail + journal.clean(refused, _TAIL_LENGTH)
 
 
-async def mark_for_undoing(journal: Journal) -> None:
+async def take_checkpoint(journal: Journal) -> None:
     """Later changes stay until `undo_check`, which even a later runner calls before any save."""
-    journal.record(check_mark=await workspaces.before_check(journal.site.workspace(journal.clone)))
+    journal.record(
+        checkpoint=await workspaces.before_check(journal.context.workspace(journal.clone))
+    )
 
 
 async def undo_check(journal: Journal) -> None:
     clone = journal.clone
-    if clone.check_mark is not None:
-        if undone := await workspaces.undo_check(journal.site.workspace(clone), clone.check_mark):
+    if clone.checkpoint is not None:
+        if undone := await workspaces.undo_check(
+            journal.context.workspace(clone), clone.checkpoint
+        ):
             whose = "check" if clone.kind == Kind.CHANGE else clone.kind
             journal.note("node", f"Undid the {whose}'s changes to {choices(undone)}")
-        journal.record(check_mark=None)
+        journal.record(checkpoint=None)
 
 
-def _hints(shop: sandbox.Shop, outcome: _Outcome) -> list[str]:
+def _hints(command_sandbox: sandbox.Sandbox, outcome: _Outcome) -> list[str]:
     """What the sandbox kept from a command that failed, and the option that grants it."""
     found = [
-        *shop.refused,
-        *sandbox.missing_ports(shop.policy, outcome.tail),
-        *sandbox.missing_paths(shop.policy, outcome.tail),
+        *command_sandbox.refused,
+        *sandbox.missing_ports(command_sandbox.policy, outcome.tail),
+        *sandbox.missing_paths(command_sandbox.policy, outcome.tail),
     ]
     return [f"The sandbox refused {phrase}." for phrase in found]
 
 
-async def _run(journal: Journal, shop: sandbox.Shop, label: str, script: str) -> _Outcome:
+async def _run(
+    journal: Journal, command_sandbox: sandbox.Sandbox, label: str, script: str
+) -> _Outcome:
     tail = ""
 
     async def read(stream: trio.abc.ReceiveStream) -> None:
@@ -89,7 +99,7 @@ async def _run(journal: Journal, shop: sandbox.Shop, label: str, script: str) ->
             tail = f"{tail}{text}\n"[-_TAIL_LENGTH:]
 
     journal.doing(label, f"$ {script}")
-    async with started(shop.command(["/bin/sh", "-c", script])) as child:
+    async with started(command_sandbox.command(["/bin/sh", "-c", script])) as child:
         await child.stdin.aclose()
         async with trio.open_nursery() as nursery:
             nursery.start_soon(read, child.stdout)

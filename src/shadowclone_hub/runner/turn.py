@@ -11,7 +11,7 @@ import trio
 
 from shadowclone_hub.agents import driver as events
 from shadowclone_hub.agents.broken_lines import events_of_broken
-from shadowclone_hub.agents.driver import Ended, Event, Image, Message, Outcome, failed
+from shadowclone_hub.agents.driver import AgentMessage, Ended, Event, Image, Outcome, failed
 from shadowclone_hub.agents.kind import Launch
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.base.programs import Child, Lines, started
@@ -24,7 +24,7 @@ from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner import reach
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.questions import Questions
-from shadowclone_hub.sandbox import Shop
+from shadowclone_hub.sandbox import Sandbox
 
 OPENING_SECONDS = 120
 # For an agent to write its conversation down before it is killed.
@@ -40,7 +40,7 @@ _YIELD_SECONDS = 0.01
 class Turn:
     journal: Journal
     launch: Launch
-    shop: Shop
+    command_sandbox: Sandbox
     questions: Questions
     changed_files: str | None = None  # for a recap
     on_heard: Callable[[], None] = lambda: None  # the agent is logged in and at work
@@ -65,8 +65,8 @@ class Turn:
     async def run(self) -> Ended:
         """When cancelled, the agent is interrupted and given a moment to leave."""
         self.questions.begin_turn()
-        if reach.runs_in_the_shop(self.journal.clone):
-            self._reach = reach.ModelReach(self.journal.clone, self.shop)
+        if reach.runs_in_the_command_sandbox(self.journal.clone):
+            self._reach = reach.ModelReach(self.journal.clone, self.command_sandbox)
         ended = await self._run_agent()
         if not self._reach or ended.outcome not in (Outcome.FAILED, Outcome.PASSING_ERROR):
             return ended
@@ -98,7 +98,7 @@ class Turn:
         while not self._exited and not (self._ended and self._ended.outcome != Outcome.DONE):
             self._stirred = trio.Event()
             self._take_due()
-            self._take(self.questions.replies(driver, self.shop))
+            self._take(self.questions.replies(driver, self.command_sandbox))
             if driver.listening and not self._ended:
                 self._hand_over()
             if self._ended and self._ended.outcome == Outcome.DONE and self._unconfirmed:
@@ -133,7 +133,7 @@ class Turn:
         self._take(self.launch.driver.interrupt())
 
     async def _listen_for_owner(self) -> None:
-        with self.journal.store.bell(self.journal.id).listening() as listener:
+        with self.journal.store.notifier(self.journal.id).listening() as listener:
             while True:
                 self._stirred.set()
                 await listener.wait()
@@ -154,13 +154,13 @@ class Turn:
             store.post(StoredMessage(clone_id=journal.id, text=GO_ON))
         messages = [message_of(journal, each) for each in store.hand_over(journal.id)]
         if not messages:
-            if not self._told and journal.clone.switch:
+            if not self._told and journal.clone.pending_settings:
                 self._ended = Ended(Outcome.RESTART, "A `send` changed its settings as it started.")
             return
         for message in messages:
             journal.note("to agent", message.text)
         if not self._told and (clone := journal.clone).recap_due:
-            recap = recap_of(journal.site, clone, self.changed_files)
+            recap = recap_of(journal.context, clone, self.changed_files)
             opening = f"Work was done in this folder, in a conversation that you lack.\n\n{recap}"
             messages[0] = attrs.evolve(messages[0], text=f"{opening}\n\nNow:\n{messages[0].text}")
         self._told = True
@@ -313,13 +313,13 @@ class Turn:
             self.on_heard()
 
 
-def message_of(journal: Journal, stored: StoredMessage) -> Message:
+def message_of(journal: Journal, stored: StoredMessage) -> AgentMessage:
     images = []
     for path in stored.images:
         try:
-            data = (journal.site.home.attachments(journal.id) / path).read_bytes()
+            data = (journal.context.home.attachments(journal.id) / path).read_bytes()
         except OSError:
             journal.warn(Warn.DROPPED, f"The attached image {path.partition('/')[2]} is gone.")
         else:
             images.append(Image(image_type(data) or "image/png", base64.b64encode(data).decode()))
-    return Message(stored.id, stored.text, tuple(images))
+    return AgentMessage(stored.id, stored.text, tuple(images))

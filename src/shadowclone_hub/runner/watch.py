@@ -7,7 +7,7 @@ import trio
 
 from shadowclone_hub.base.wakeups import Listener
 from shadowclone_hub.clones import states
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.scheduler import reconcile
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.model.results import State
@@ -15,30 +15,30 @@ from shadowclone_hub.system.awake import kept_awake
 
 
 @attrs.define
-class Watch:
+class OrderWatch:
     """Time spent waiting is not counted, nor is a machine's sleep, in which trio's clock stops."""
 
-    site: Site
+    context: NodeContext
     id: str
     _worked: float = attrs.field(default=0.0, init=False)
 
     async def run(self) -> Ending:
-        with self.site.store.bell(self.id).listening() as listener:
+        with self.context.store.notifier(self.id).listening() as listener:
             while True:
                 async with contextlib.AsyncExitStack() as working:
-                    if self.site.store.settings().keep_awake:
-                        await working.enter_async_context(kept_awake(self.site.environ))
+                    if self.context.store.settings().keep_awake:
+                        await working.enter_async_context(kept_awake(self.context.environ))
                     if ending := await self._while_working(listener):
                         return ending
                 # Its slot is free. That another clone cannot start is no failure of this one.
                 with contextlib.suppress(OSError):
-                    reconcile(self.site)
+                    reconcile(self.context)
                 if ending := await self._while_waiting(listener):
                     return ending
 
     async def _while_working(self, listener: Listener) -> Ending | None:
         while (state := self._look()) == State.WORKING:
-            minutes, began = self.site.store.settings().max_minutes, trio.current_time()
+            minutes, began = self.context.store.settings().max_minutes, trio.current_time()
             if self._worked >= minutes * 60:
                 return Ending(State.FAILED, f"It ran out of its {minutes:g} minutes (max-minutes).")
             await listener.wait(minutes * 60 - self._worked)
@@ -48,16 +48,16 @@ class Watch:
     async def _while_waiting(self, listener: Listener) -> Ending | None:
         began = trio.current_time()
         while (state := self._look()) == State.WAITING:
-            left = began + self.site.store.settings().park_minutes * 60 - trio.current_time()
+            left = began + self.context.store.settings().park_minutes * 60 - trio.current_time()
             if left <= 0:
                 return Ending(State.WAITING)
             await listener.wait(left)
         return state if isinstance(state, Ending) else None
 
     def _look(self) -> State | Ending:
-        orders = self.site.store.orders(self.id)
+        orders = self.context.store.orders(self.id)
         if orders.ending:
             return Ending(orders.ending)
         if orders.wake:
-            self.site.store.apply(self.id, states.Noticed())
+            self.context.store.apply(self.id, states.Noticed())
         return orders.state

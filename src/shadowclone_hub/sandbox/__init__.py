@@ -2,7 +2,7 @@
 
 from shadowclone_hub.sandbox.agent_sandbox import real_program
 from shadowclone_hub.sandbox.bubblewrap import largest_folder_in_memory, why_unavailable
-from shadowclone_hub.sandbox.command_sandbox import open_setup, open_shop
+from shadowclone_hub.sandbox.command_sandbox import open_sandbox, open_setup
 from shadowclone_hub.sandbox.commands import own_command
 from shadowclone_hub.sandbox.environment import CA_VARIABLES, basic_environment, passed_on
 from shadowclone_hub.sandbox.home import remove_tree
@@ -10,23 +10,23 @@ from shadowclone_hub.sandbox.hosts import parse_host, parse_port
 from shadowclone_hub.sandbox.memory import with_memory_cap
 from shadowclone_hub.sandbox.missing import missing_paths, missing_ports
 from shadowclone_hub.sandbox.mounts import is_plain, refuse_writable_programs
-from shadowclone_hub.sandbox.policy import Ask, Box, FullBox, Policy, Share, Shop
+from shadowclone_hub.sandbox.policy import AgentSandbox, Ask, Policy, Sandbox, Share, SharedSandbox
 
 __all__ = [
     "CA_VARIABLES",
+    "AgentSandbox",
     "Ask",
-    "Box",
-    "FullBox",
     "Policy",
+    "Sandbox",
     "Share",
-    "Shop",
+    "SharedSandbox",
     "basic_environment",
     "is_plain",
     "largest_folder_in_memory",
     "missing_paths",
     "missing_ports",
+    "open_sandbox",
     "open_setup",
-    "open_shop",
     "own_command",
     "parse_host",
     "parse_port",

@@ -22,7 +22,7 @@ from shadowclone_hub.sandbox.mounts import (
     unlinked,
     workspace_mounts,
 )
-from shadowclone_hub.sandbox.policy import Box, Policy, Variables
+from shadowclone_hub.sandbox.policy import AgentSandbox, Policy, Variables
 from shadowclone_hub.sandbox.toolchains import search_folders
 
 CLIENT = inside.FOLDER / "client"
@@ -69,10 +69,17 @@ async def real_program(path: str | Path, environ: Variables) -> list[str]:
     )
 
 
-def box_mounts(policy: Policy, box: Box, program: Sequence[str], door: Path) -> list[Mount]:
+def agent_mounts(
+    policy: Policy, agent_sandbox: AgentSandbox, program: Sequence[str], socket_folder: Path
+) -> list[Mount]:
     """`door` is the folder with the client and the shop's socket."""
-    own = {*_installation(program), *inside.PYTHON_PATHS, *box.executable, *certificates(policy)}
-    if box.file_tools:
+    own = {
+        *_installation(program),
+        *inside.PYTHON_PATHS,
+        *agent_sandbox.executable,
+        *certificates(policy),
+    }
+    if agent_sandbox.file_tools:
         # In a writable folder, the owner's tools must be as read-only as they are in the shop.
         guarded = {p for p in all_tools(policy) if any(map(p.is_relative_to, policy.writable))}
         unlinked(policy.start)
@@ -91,17 +98,17 @@ def box_mounts(policy: Policy, box: Box, program: Sequence[str], door: Path) -> 
         *(
             Mount(Path(folder, name), CLIENT, link=True)
             for folder in {os.path.realpath(folder) for folder in ("/usr/bin", "/bin")}
-            for name in box.linked
+            for name in agent_sandbox.linked
         ),
-        Mount(inside.FOLDER, door),
+        Mount(inside.FOLDER, socket_folder),
         Mount(RUNTIME),
-        *shares(box.shown),
+        *shares(agent_sandbox.shown),
     ]
 
 
-def execute_only(box: Box, program: Sequence[str]) -> list[str | Path]:
+def execute_only(agent_sandbox: AgentSandbox, program: Sequence[str]) -> list[str | Path]:
     """The words to put before the agent, so that no other program can run, even by its path."""
-    binaries = (inside.PYTHON, Path(program[0]), *box.executable)
+    binaries = (inside.PYTHON, Path(program[0]), *agent_sandbox.executable)
     loaders = filter(None, map(_loader, binaries))
     allowed = [*binaries, *loaders, *_installation(program, libraries=False), CLIENT]
     return [inside.PYTHON, "-IS", inside.FOLDER / "landlock.py", *allowed, "--"]

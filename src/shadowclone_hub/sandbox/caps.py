@@ -10,7 +10,7 @@ from pathlib import Path
 import attrs
 
 # Threads count as processes, here and in the kernel.
-MOST_PROCESSES_IN_A_SHOP = 4096
+MOST_PROCESSES_IN_A_SANDBOX = 4096
 _CLONES_SHARE = 0.75  # of each limit on processes
 _OOM_HANDICAP = 500  # in thousandths of the memory
 _HIGHEST_OOM_SCORE = 1000
@@ -27,9 +27,9 @@ class Caps:
     oom_score: int | None  # None where the kernel has no such thing
 
     @property
-    def processes_in_a_shop(self) -> int:
+    def processes_in_a_sandbox(self) -> int:
         """Inside a user namespace, the kernel counts that namespace's alone."""
-        return min(MOST_PROCESSES_IN_A_SHOP, self.processes // 2)
+        return min(MOST_PROCESSES_IN_A_SANDBOX, self.processes // 2)
 
     @property
     def launcher(self) -> list[str]:

@@ -18,14 +18,14 @@ from shadowclone_hub.sandbox import cache, home, inside
 from shadowclone_hub.sandbox.agent_sandbox import (
     CLIENT,
     RUNTIME,
-    box_mounts,
+    agent_mounts,
     execute_only,
     real_program,
 )
 from shadowclone_hub.sandbox.bubblewrap import Mount, bubblewrap, for_clone
 from shadowclone_hub.sandbox.caps import current_caps
 from shadowclone_hub.sandbox.environment import (
-    box_environment,
+    agent_environment,
     passed_on,
     proxy_variables,
     without_proxies,
@@ -42,48 +42,48 @@ from shadowclone_hub.sandbox.mounts import (
 )
 from shadowclone_hub.sandbox.policy import (
     NO_VARIABLES,
+    AgentSandbox,
     Ask,
-    Box,
-    FullBox,
     Policy,
-    Shop,
+    Sandbox,
+    SharedSandbox,
     Variables,
 )
 from shadowclone_hub.sandbox.proxy import Proxy
-from shadowclone_hub.sandbox.session import Opening, new_opening
+from shadowclone_hub.sandbox.session import SandboxSession, new_session
 
 _FIRST_PROXY_PORT = 31280  # below the ports that the kernel hands out
 _in_thread = trio.to_thread.run_sync
 
 
 @contextlib.asynccontextmanager
-async def open_shop(
+async def open_sandbox(
     policy: Policy, ask: Ask | None = None, *, for_agent: bool = False
-) -> AsyncIterator[Shop]:
+) -> AsyncIterator[Sandbox]:
     """On leaving, every process in it has ended, unless it is not confined.
 
     `ask` is called once for each host that is not allowed. With None, those are refused.
     `for_agent` spares a start, since `agent_command` makes its own. No `command` may come first.
     """
     if not policy.confined:
-        yield _HostShop(policy)
+        yield _Unconfined(policy)
         return
-    async with _open(policy, ask, is_setup=False) as shop:
+    async with _open(policy, ask, is_setup=False) as command_sandbox:
         if not for_agent:
-            await shop.restart(Box())
-        yield shop
+            await command_sandbox.restart(AgentSandbox())
+        yield command_sandbox
 
 
 @contextlib.asynccontextmanager
 async def open_setup(
     policy: Policy, note: Callable[[str], object] = lambda _: None
-) -> AsyncIterator[Shop]:
+) -> AsyncIterator[Sandbox]:
     """A shop with the host's network and a new home, which starts from the cache.
 
     It feeds the cache unless it is left by an exception. `note` is told if either fails.
     """
     if not policy.confined:
-        yield _HostShop(policy)
+        yield _Unconfined(policy)
         return
     new_home, given = policy.storage / "home", cache.Listing()
     await _in_thread(home.remove_tree, new_home)  # an agent may have touched it
@@ -91,9 +91,9 @@ async def open_setup(
         given = await _in_thread(cache.copy_out, policy.cache, new_home)
     except OSError as error:
         note(f"The setup starts without the package cache: {error}.")
-    async with _open(policy, None, is_setup=True) as shop:
-        await shop.restart(Box())
-        yield shop
+    async with _open(policy, None, is_setup=True) as command_sandbox:
+        await command_sandbox.restart(AgentSandbox())
+        yield command_sandbox
     try:
         await _in_thread(cache.feed, policy.cache, new_home, given)
     except OSError as error:
@@ -101,13 +101,11 @@ async def open_setup(
 
 
 @contextlib.asynccontextmanager
-async def _open(
-    policy: Policy, ask: Ask | None, *, is_setup: bool
-) -> AsyncIterator["_ConfinedShop"]:
+async def _open(policy: Policy, ask: Ask | None, *, is_setup: bool) -> AsyncIterator["_Confined"]:
     try:
         async with trio.open_nursery() as nursery:
-            shop = _ConfinedShop(policy, nursery, Proxy(policy, ask, nursery), is_setup)
-            yield shop
+            command_sandbox = _Confined(policy, nursery, Proxy(policy, ask, nursery), is_setup)
+            yield command_sandbox
             nursery.cancel_scope.cancel()
     except BaseExceptionGroup as group:
         if len(group.exceptions) > 1:
@@ -119,7 +117,7 @@ async def _open(
 
 
 @attrs.frozen
-class _HostShop:
+class _Unconfined:
     policy: Policy
     client: Path = Path("/usr/bin/env")
     refused: Sequence[str] = ()
@@ -131,22 +129,25 @@ class _HostShop:
         return True
 
     def command(self, argv: Sequence[str | Path], variables: Variables = NO_VARIABLES) -> Command:
-        env = {**work_environment(self.policy), **variables, **self.policy.mark}
+        env = {**work_environment(self.policy), **variables, **self.policy.tag}
         return Command(argv, env, self.policy.start, launcher=current_caps().launcher)
 
     async def agent_command(
-        self, argv: Sequence[str | Path], variables: Variables, box: Box | FullBox
+        self,
+        argv: Sequence[str | Path],
+        variables: Variables,
+        agent_sandbox: AgentSandbox | SharedSandbox,
     ) -> Command:
         return self.command(argv, variables)
 
 
 @attrs.define
-class _ConfinedShop:
+class _Confined:
     policy: Policy
     _nursery: trio.Nursery
     _proxy: Proxy
     _is_setup: bool
-    _opening: Opening | None = None
+    _session: SandboxSession | None = None
     client: Path = CLIENT
 
     @property
@@ -160,62 +161,69 @@ class _ConfinedShop:
         return self._proxy.was_used_since(time)
 
     def command(self, argv: Sequence[str | Path], variables: Variables = NO_VARIABLES) -> Command:
-        assert self._opening is not None
-        env = {**passed_on({**variables, "PWD": str(self.policy.start)}), **self.policy.mark}
-        return Command([inside.PYTHON, "-IS", self._opening.door / "client", *argv], env)
+        assert self._session is not None
+        env = {**passed_on({**variables, "PWD": str(self.policy.start)}), **self.policy.tag}
+        return Command([inside.PYTHON, "-IS", self._session.socket_folder / "client", *argv], env)
 
     async def agent_command(
-        self, argv: Sequence[str | Path], variables: Variables, box: Box | FullBox
+        self,
+        argv: Sequence[str | Path],
+        variables: Variables,
+        agent_sandbox: AgentSandbox | SharedSandbox,
     ) -> Command:
         policy = self.policy
-        if isinstance(box, FullBox):
+        if isinstance(agent_sandbox, SharedSandbox):
             await self._stop()
-            if box.home:
-                await _in_thread(home.move_home, policy, box.home)
-            await self.restart(box, argv[:1])
+            if agent_sandbox.home:
+                await _in_thread(home.move_home, policy, agent_sandbox.home)
+            await self.restart(agent_sandbox, argv[:1])
             return self.command(argv, without_proxies(variables))
-        env = {**await _in_thread(box_environment, policy), **variables, **policy.mark}
+        env = {**await _in_thread(agent_environment, policy), **variables, **policy.tag}
         program = await real_program(argv[0], policy.environ)
-        opening = await self.restart(box, [argv[0], *filter(os.path.isabs, program)])
-        mounts = await _in_thread(box_mounts, policy, box, program, opening.door)
-        mounts += opening.show(box.files)
-        mounts = with_tmp(opening.tmp, mounts) if box.file_tools else mounts
-        words = bubblewrap(policy.environ, mounts, network=True, terminal=box.terminal)
-        words += ["--chdir", policy.start, "--", *execute_only(box, program)]
+        session = await self.restart(agent_sandbox, [argv[0], *filter(os.path.isabs, program)])
+        mounts = await _in_thread(
+            agent_mounts, policy, agent_sandbox, program, session.socket_folder
+        )
+        mounts += session.show(agent_sandbox.files)
+        mounts = with_tmp(session.tmp, mounts) if agent_sandbox.file_tools else mounts
+        words = bubblewrap(policy.environ, mounts, network=True, terminal=agent_sandbox.terminal)
+        words += ["--chdir", policy.start, "--", *execute_only(agent_sandbox, program)]
         if "/usr/bin" not in env["PATH"].split(os.pathsep):  # where the linked names are
             env["PATH"] = os.pathsep.join(filter(None, [env["PATH"], "/usr/bin"]))
         env["XDG_RUNTIME_DIR"] = str(RUNTIME)
         return for_clone([*words, *program, *argv[1:]], env, await _in_thread(current_caps))
 
-    async def restart(self, box: Box | FullBox, programs: Sequence[str | Path] = ()) -> Opening:
+    async def restart(
+        self, agent_sandbox: AgentSandbox | SharedSandbox, programs: Sequence[str | Path] = ()
+    ) -> SandboxSession:
         """With a new /tmp, so that no command has put a link where the box will mount."""
         await self._stop()
-        self._opening = opening = await self._nursery.start(self._serve, box, programs)
-        assert isinstance(opening, Opening)
-        return opening
+        self._session = session = await self._nursery.start(self._serve, agent_sandbox, programs)
+        assert isinstance(session, SandboxSession)
+        return session
 
     async def _stop(self) -> None:
-        if self._opening:
-            await self._opening.close()
+        if self._session:
+            await self._session.close()
 
     async def _serve(
         self,
-        box: Box | FullBox,
+        agent_sandbox: AgentSandbox | SharedSandbox,
         programs: Sequence[str | Path],
-        task_status: trio.TaskStatus[Opening],
+        task_status: trio.TaskStatus[SandboxSession],
     ) -> None:
         policy, ports = self.policy, list[int]()
-        outer = box if isinstance(box, Box) else Box()
+        outer = agent_sandbox if isinstance(agent_sandbox, AgentSandbox) else AgentSandbox()
         env = await _in_thread(work_environment, policy)
-        env |= {**outer.command_variables, **policy.mark}
+        env |= {**outer.command_variables, **policy.tag}
         if not self._is_setup:
             ports = list(dict.fromkeys(map(parse_port, policy.ports)))
             ports.append(next(p for p in itertools.count(_FIRST_PROXY_PORT) if p not in ports))
             env = proxy_variables(ports[-1]) | without_proxies(env)
-        async with new_opening(policy, outer.passed) as opening:
-            mounts = await _in_thread(self._shop_mounts, opening, box, programs)
+        async with new_session(policy, outer.passed) as session:
+            mounts = await _in_thread(self._command_mounts, session, agent_sandbox, programs)
             async with (
-                opening.server(mounts, env, ports, network=self._is_setup) as listeners,
+                session.server(mounts, env, ports, network=self._is_setup) as listeners,
                 trio.open_nursery() as nursery,
             ):
                 for port, listener in listeners:
@@ -223,30 +231,35 @@ class _ConfinedShop:
                         nursery.start_soon(self._proxy.serve_port, listener, port)
                     else:
                         nursery.start_soon(self._proxy.serve_http, listener)
-                task_status.started(opening)
+                task_status.started(session)
                 await trio.sleep_forever()
 
-    def _shop_mounts(
-        self, opening: Opening, box: Box | FullBox, programs: Sequence[str | Path]
+    def _command_mounts(
+        self,
+        session: SandboxSession,
+        agent_sandbox: AgentSandbox | SharedSandbox,
+        programs: Sequence[str | Path],
     ) -> list[Mount]:
         policy = self.policy
-        if isinstance(box, FullBox):
+        if isinstance(agent_sandbox, SharedSandbox):
             policy = attrs.evolve(
                 policy,
-                readable=[*policy.readable, *box.readable],
-                writable=[*policy.writable, *box.writable],
+                readable=[*policy.readable, *agent_sandbox.readable],
+                writable=[*policy.writable, *agent_sandbox.writable],
             )
         lasting = home.lasting_home(policy)
         tools = all_tools(policy, programs) | {*inside.PYTHON_PATHS}
         mounts = [
-            *owners_mounts(policy, tools, home=lasting, logins=isinstance(box, FullBox)),
-            *opening.show(stand_in_files(policy)),
+            *owners_mounts(
+                policy, tools, home=lasting, logins=isinstance(agent_sandbox, SharedSandbox)
+            ),
+            *session.show(stand_in_files(policy)),
             *workspace_mounts(
                 policy,
                 writable=self._is_setup or not policy.read_only,
                 guarded=None if self._is_setup else policy.submodules,
             ),
-            *shares(box.shared if isinstance(box, Box) else ()),
+            *shares(agent_sandbox.shared if isinstance(agent_sandbox, AgentSandbox) else ()),
         ]
-        opening.make_room_for(mounts)
-        return with_tmp(opening.tmp, mounts)
+        session.make_room_for(mounts)
+        return with_tmp(session.tmp, mounts)

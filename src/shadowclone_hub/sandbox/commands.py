@@ -18,7 +18,7 @@ def own_command(
     policy: Policy, argv: Sequence[str | Path], variables: Variables = NO_VARIABLES
 ) -> Command:
     """A command in the workspace's root, with no network and none of the --env variables."""
-    env = base_environment(policy) | {**variables, **policy.mark}
+    env = base_environment(policy) | {**variables, **policy.tag}
     if not policy.confined:
         # A relative folder on PATH would find a program that the agent wrote.
         env["PATH"] = os.pathsep.join(map(str, search_folders(env.get("PATH", os.defpath))))

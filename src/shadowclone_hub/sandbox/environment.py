@@ -60,10 +60,10 @@ def base_environment(policy: Policy) -> dict[str, str]:
 
 def work_environment(policy: Policy) -> dict[str, str]:
     """For the agent, the setup and the check."""
-    return base_environment(policy) | mise_trust(policy) | {**policy.variables, **policy.mark}
+    return base_environment(policy) | mise_trust(policy) | {**policy.variables, **policy.tag}
 
 
-def box_environment(policy: Policy) -> dict[str, str]:
+def agent_environment(policy: Policy) -> dict[str, str]:
     """For the process that has the login."""
     return {n: v for n, v in work_environment(policy).items() if not _LOADING.fullmatch(n)}
 

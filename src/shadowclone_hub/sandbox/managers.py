@@ -14,7 +14,7 @@ from shadowclone_hub.sandbox.toolchains import passes_link_in
 
 
 @attrs.frozen
-class Manager:
+class VersionManager:
     variable: str  # names its folder
     defaults: tuple[str, ...]  # else it is one of these, in the home or, with $DATA, in its data
     # What is shown of it. Versions are shown one by one, so that a clone can install others.
@@ -29,24 +29,28 @@ class Manager:
 
 _SCRIPTS = ("bin", "lib", "libexec", "plugins/*", "shims")
 MANAGERS = (
-    Manager(
+    VersionManager(
         "MISE_DATA_DIR",
         ("$DATA/mise",),
         ("installs/.mise*", "installs/*/*", "plugins/*", "shims/*"),
     ),
-    Manager(
+    VersionManager(
         "PNPM_HOME",
         ("$DATA/pnpm",),
         ("bin", "global", "nodejs", "nodejs_current", ".tools/*/*", "store/*/links"),
     ),
-    Manager("ASDF_DATA_DIR", (".asdf",), (*_SCRIPTS, "asdf.sh", "version.txt", "installs/*/*")),
-    Manager("FNM_DIR", ("$DATA/fnm", ".fnm"), ("node-versions/v*", "aliases/*")),
-    Manager("NVM_DIR", (".nvm", ".config/nvm"), ("nvm.sh", "nvm-exec", "alias", "versions/*/*")),
-    Manager("PYENV_ROOT", (".pyenv",), (*_SCRIPTS, "pyenv.d", "version", "versions/*")),
-    Manager("RUSTUP_HOME", (".rustup",), ("settings.toml", "toolchains/*")),
-    Manager("SDKMAN_DIR", (".sdkman",), ("candidates/*/*",)),
-    Manager("UV_PYTHON_INSTALL_DIR", ("$DATA/uv/python",), ("[!.]*",)),
-    Manager("VOLTA_HOME", (".volta",), ("bin", "layout.*", "tools/image/*/*", "tools/user")),
+    VersionManager(
+        "ASDF_DATA_DIR", (".asdf",), (*_SCRIPTS, "asdf.sh", "version.txt", "installs/*/*")
+    ),
+    VersionManager("FNM_DIR", ("$DATA/fnm", ".fnm"), ("node-versions/v*", "aliases/*")),
+    VersionManager(
+        "NVM_DIR", (".nvm", ".config/nvm"), ("nvm.sh", "nvm-exec", "alias", "versions/*/*")
+    ),
+    VersionManager("PYENV_ROOT", (".pyenv",), (*_SCRIPTS, "pyenv.d", "version", "versions/*")),
+    VersionManager("RUSTUP_HOME", (".rustup",), ("settings.toml", "toolchains/*")),
+    VersionManager("SDKMAN_DIR", (".sdkman",), ("candidates/*/*",)),
+    VersionManager("UV_PYTHON_INSTALL_DIR", ("$DATA/uv/python",), ("[!.]*",)),
+    VersionManager("VOLTA_HOME", (".volta",), ("bin", "layout.*", "tools/image/*/*", "tools/user")),
 )
 _VERSION_FILES = (".tool-versions", ".asdfrc", ".nvmrc", ".node-version", ".python-version")
 # Where a registry's token may lie inside an installed version.

@@ -28,7 +28,7 @@ class Policy:
     folder: str = ""  # below the workspace, where the agent, the setup and the check start
     checkout: Path | None = None  # the owner's. What mise trusts there, it trusts in the workspace.
     variables: Variables = attrs.field(default=NO_VARIABLES, repr=False)  # from --env
-    mark: Variables = NO_VARIABLES  # in every process's environment, so that it is found
+    tag: Variables = NO_VARIABLES  # in every process's environment, so that it is found
     shown: Sequence[Path] = ()  # more read-only folders, even inside `hidden`, if they exist
     submodules: Sequence[str] = ()
     programs: Sequence[str] = ()  # the agent's, whose toolchain is shown
@@ -58,11 +58,11 @@ class Share:
 
 
 @attrs.frozen(kw_only=True)
-class Box:
+class AgentSandbox:
     """The sandbox of an agent's own process, which has the login and the host's network.
 
     It holds the system's libraries, the agent's installation and an empty home, but no other
-    program. The agent runs its commands in the shop, through `Shop.client` or a `linked` name.
+    program. The agent runs its commands in the shop, through `Sandbox.client` or a `linked` name.
     """
 
     shown: Sequence[Share] = ()  # in the box: the login, and the agent's private folder
@@ -79,7 +79,7 @@ class Box:
 
 
 @attrs.frozen(kw_only=True)
-class FullBox:
+class SharedSandbox:
     """For an agent that runs its commands itself. It runs in the shop, which shows this too."""
 
     home: Path | None = None  # where the lasting home moves, so that it outlives the workspace
@@ -87,7 +87,7 @@ class FullBox:
     writable: Sequence[str] = ()
 
 
-class Shop(Protocol):
+class Sandbox(Protocol):
     """Where a turn's commands run: one sandbox, or the host if the policy is not confined."""
 
     @property
@@ -111,6 +111,9 @@ class Shop(Protocol):
         """A command that runs in the shop, in the policy's `start` folder."""
 
     async def agent_command(
-        self, argv: Sequence[str | Path], variables: Variables, box: Box | FullBox
+        self,
+        argv: Sequence[str | Path],
+        variables: Variables,
+        agent_sandbox: AgentSandbox | SharedSandbox,
     ) -> Command:
         """The agent's own process. The shop starts afresh for it, so earlier commands end."""

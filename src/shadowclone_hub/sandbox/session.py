@@ -33,27 +33,27 @@ Listeners = list[tuple[int, trio.SocketListener]]
 
 
 @contextlib.asynccontextmanager
-async def new_opening(policy: Policy, passed: Sequence[str]) -> AsyncIterator["Opening"]:
-    """`Opening.close` cancels the body."""
+async def new_session(policy: Policy, passed: Sequence[str]) -> AsyncIterator["SandboxSession"]:
+    """`SandboxSession.close` cancels the body."""
     policy.storage.mkdir(mode=0o700, parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         # Each opening shares this lock, so that the last to close knows that it may tidy up.
         in_use = os.open(policy.storage, os.O_RDONLY)
         stack.callback(os.close, in_use)
         await trio.to_thread.run_sync(fcntl.flock, in_use, fcntl.LOCK_SH)
-        opening = Opening(policy, Path(tempfile.mkdtemp("", _FOLDER_PREFIX, policy.storage)))
-        stack.callback(opening.closed.set)
+        session = SandboxSession(policy, Path(tempfile.mkdtemp("", _FOLDER_PREFIX, policy.storage)))
+        stack.callback(session.closed.set)
         try:
-            with opening.scope:
-                await trio.to_thread.run_sync(opening.furnish, passed)
-                yield opening
+            with session.scope:
+                await trio.to_thread.run_sync(session.prepare, passed)
+                yield session
         finally:
             with trio.CancelScope(shield=True):
-                await trio.to_thread.run_sync(opening.tidy, in_use)
+                await trio.to_thread.run_sync(session.tidy, in_use)
 
 
 @attrs.frozen
-class Opening:
+class SandboxSession:
     policy: Policy
     folder: Path
     scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
@@ -61,7 +61,7 @@ class Opening:
     _mounts: list[Mount] = attrs.Factory(list)
 
     @property
-    def door(self) -> Path:
+    def socket_folder(self) -> Path:
         """The client and the socket, which the shop itself never sees."""
         return self.folder / "door"
 
@@ -69,15 +69,17 @@ class Opening:
     def tmp(self) -> Path:
         return self.folder / "tmp"
 
-    def furnish(self, passed: Sequence[str]) -> None:
-        self.door.mkdir()
+    def prepare(self, passed: Sequence[str]) -> None:
+        self.socket_folder.mkdir()
         self.tmp.mkdir()
         # A link keeps the first line short, and free of spaces.
-        (self.door / "python").symlink_to(inside.PYTHON)
-        (self.door / "client").write_text(f"#!{inside.FOLDER}/python -IS\n{inside.CLIENT}", "utf-8")
-        (self.door / "client").chmod(0o700)
-        (self.door / "landlock.py").write_text(inside.LANDLOCK, "utf-8")
-        (self.door / "passed").write_text("\n".join(passed), "utf-8")
+        (self.socket_folder / "python").symlink_to(inside.PYTHON)
+        (self.socket_folder / "client").write_text(
+            f"#!{inside.FOLDER}/python -IS\n{inside.CLIENT}", "utf-8"
+        )
+        (self.socket_folder / "client").chmod(0o700)
+        (self.socket_folder / "landlock.py").write_text(inside.LANDLOCK, "utf-8")
+        (self.socket_folder / "passed").write_text("\n".join(passed), "utf-8")
 
     def show(self, files: Mapping[Path, str]) -> list[Mount]:
         """Mounts that put these texts at these paths."""
@@ -105,14 +107,14 @@ class Opening:
         argv += ["--", inside.PYTHON, "-IS", script]
         caps = await trio.to_thread.run_sync(current_caps)
         control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with control, theirs, socket.socket(socket.AF_UNIX) as door:
-            self._listen(door)
-            inherited = (theirs.fileno(), door.fileno())
-            numbers = (*inherited, caps.processes_in_a_shop, *ports)
+        with control, theirs, socket.socket(socket.AF_UNIX) as socket_folder:
+            self._listen(socket_folder)
+            inherited = (theirs.fileno(), socket_folder.fileno())
+            numbers = (*inherited, caps.processes_in_a_sandbox, *ports)
             command = for_clone([*argv, *map(str, numbers)], env, caps, inherited)
             async with started(command) as child:
                 theirs.close()
-                door.close()
+                socket_folder.close()
                 try:
                     yield await self._wait_until_ready(child, control, ports)
                 finally:
@@ -134,13 +136,13 @@ class Opening:
             for left_by_a_kill in self.policy.storage.glob(f"{_FOLDER_PREFIX}*"):
                 home.remove_tree(left_by_a_kill)
 
-    def _listen(self, door: socket.socket) -> None:
-        folder = os.open(self.door, os.O_PATH)
+    def _listen(self, socket_folder: socket.socket) -> None:
+        folder = os.open(self.socket_folder, os.O_PATH)
         try:
-            door.bind(f"/proc/self/fd/{folder}/socket")  # a socket's path must be short
+            socket_folder.bind(f"/proc/self/fd/{folder}/socket")  # a socket's path must be short
         finally:
             os.close(folder)
-        door.listen(socket.SOMAXCONN)
+        socket_folder.listen(socket.SOMAXCONN)
 
     async def _wait_until_ready(
         self, child: Child, control: socket.socket, ports: Sequence[int]

@@ -5,7 +5,7 @@ import shutil
 import sys
 from collections.abc import AsyncIterator, Mapping
 
-from shadowclone_hub.base.environment import RUNNER_MARK
+from shadowclone_hub.base.environment import RUNNER_TAG
 from shadowclone_hub.base.programs import Command, Overdue, run, started
 
 _NEEDED = ("PATH", "DBUS_SYSTEM_BUS_ADDRESS")
@@ -27,7 +27,7 @@ def _inhibitor(environ: Mapping[str, str]) -> Command:
     if program is None:
         raise FileNotFoundError(f"{name} is not on PATH")
     env = {name: environ[name] for name in _NEEDED if name in environ}
-    return Command(["/bin/sh", "-c", script, program], env | RUNNER_MARK)
+    return Command(["/bin/sh", "-c", script, program], env | RUNNER_TAG)
 
 
 @contextlib.asynccontextmanager

@@ -57,7 +57,7 @@ def _topic_url(typed: str) -> str:
 
 
 @attrs.frozen(repr=False)
-class Topic:
+class NtfyTopic:
     """Whoever knows an open topic's URL can read it, so errors name only its server."""
 
     url: str = attrs.field(converter=_topic_url)
@@ -105,13 +105,13 @@ class Push:
     sequence_id: str | None = None
 
 
-async def send(topic: Topic, push: Push) -> None:
+async def send(topic: NtfyTopic, push: Push) -> None:
     status, answer = await _post(topic, attrs.asdict(push))
     if answer.get("event") != "message":
         raise _failure(topic, status, answer)
 
 
-async def probe(topic: Topic) -> None:
+async def probe(topic: NtfyTopic) -> None:
     """Raise what would keep a push from arriving, a spent quota aside, and send nothing.
 
     ntfy checks the right to publish, then a message's fields, and only then counts it.
@@ -121,7 +121,7 @@ async def probe(topic: Topic) -> None:
         raise _failure(topic, status, answer)
 
 
-async def _post(topic: Topic, fields: dict[str, object]) -> tuple[int, dict[str, Any]]:
+async def _post(topic: NtfyTopic, fields: dict[str, object]) -> tuple[int, dict[str, Any]]:
     headers = {"Authorization": f"Bearer {topic.token.reveal()}"} if topic.token else {}
     context = await tls_context()
     try:
@@ -142,7 +142,7 @@ async def _post(topic: Topic, fields: dict[str, object]) -> tuple[int, dict[str,
         ) from None
 
 
-def _failure(topic: Topic, status: int, answer: dict[str, Any]) -> OwnerError:
+def _failure(topic: NtfyTopic, status: int, answer: dict[str, Any]) -> OwnerError:
     server = topic.server
     if answer.get("code") == _DAILY_QUOTA_SPENT:
         return QuotaSpent(

@@ -53,7 +53,7 @@ async def _serve_connection(
 ) -> None:
     try:
         async with trio.open_nursery() as nursery:
-            connection = _Connection(app, config, connections, stream, nursery)
+            connection = _GuardedConnection(app, config, connections, stream, nursery)
             if not connections.admit(connection):
                 return await _turn_away(stream, connections.cap)
             try:
@@ -78,7 +78,7 @@ async def _turn_away(stream: trio.SocketStream, cap: int) -> None:
             pass
 
 
-class _Connection:
+class _GuardedConnection:
     """Moves bytes between one socket and the protocol. Its nursery's deadline is the timeout."""
 
     def __init__(

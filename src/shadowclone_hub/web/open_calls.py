@@ -77,7 +77,7 @@ class OpenCalls:
                 self._all_ended.set()
 
     async def watch(self) -> None:
-        with self._authority.db.bell.listening() as changes:
+        with self._authority.db.notifier.listening() as changes:
             while True:
                 await changes.wait()
                 try:

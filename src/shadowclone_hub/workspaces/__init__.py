@@ -10,7 +10,7 @@ from shadowclone_hub.workspaces.branch import (
 from shadowclone_hub.workspaces.bundles import (
     MOST_BUNDLE_BYTES,
     bundle,
-    desk_snapshot,
+    checkout_snapshot,
     haves,
     unbundle,
 )
@@ -28,19 +28,19 @@ from shadowclone_hub.workspaces.replaying import (
     owners_moves,
 )
 from shadowclone_hub.workspaces.saving import Saved, follow_branch, save
-from shadowclone_hub.workspaces.scanning import Finding, Found, scan, texts_held
+from shadowclone_hub.workspaces.scanning import Found, Leak, scan, texts_held
 from shadowclone_hub.workspaces.squashing import replace_tip, squashed
 from shadowclone_hub.workspaces.views.diff import changes_page, diff_page
 from shadowclone_hub.workspaces.views.files import file_page
 from shadowclone_hub.workspaces.views.pages import Page, view_of_cursor
-from shadowclone_hub.workspaces.workspace import Ledger, Made, Workspace, WorkspaceGone
+from shadowclone_hub.workspaces.workspace import Layout, Ledger, Workspace, WorkspaceGone
 
 __all__ = [
     "MOST_BUNDLE_BYTES",
-    "Finding",
     "Found",
+    "Layout",
+    "Leak",
     "Ledger",
-    "Made",
     "Merge",
     "NotReplayed",
     "Page",
@@ -56,9 +56,9 @@ __all__ = [
     "changes_page",
     "check_out",
     "checked_out",
+    "checkout_snapshot",
     "delete_branch",
     "delete_branches",
-    "desk_snapshot",
     "diff_page",
     "file_page",
     "follow_branch",

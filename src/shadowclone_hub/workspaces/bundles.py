@@ -42,7 +42,7 @@ _LFS_LINE = re.compile(rb"lfs ([0-9a-f]{64}) ([0-9]{1,12})\n")
 _PACK_LINE = b"pack\n"
 
 
-async def desk_snapshot(repository: Path, environ: Mapping[str, str], checkout: Path) -> str:
+async def checkout_snapshot(repository: Path, environ: Mapping[str, str], checkout: Path) -> str:
     """A commit of the checkout's HEAD and uncommitted changes, whose message names any that it
     lacks. The checkout's files, index and refs stay as they are."""
     top = await owners_git(checkout, environ)("rev-parse", "--show-toplevel")
@@ -56,7 +56,7 @@ async def desk_snapshot(repository: Path, environ: Mapping[str, str], checkout: 
         spare = Path(folder, "index")
         if (real := owner.folder / await owner("rev-parse", "--git-path", "index")).exists():
             await trio.to_thread.run_sync(shutil.copy2, real, spare)
-        tree, left_out = await _desk_tree(owner.given(GIT_INDEX_FILE=str(spare)), head)
+        tree, left_out = await _checkout_tree(owner.given(GIT_INDEX_FILE=str(spare)), head)
     if tree == await owner("rev-parse", f"{head}^{{tree}}") and not left_out:
         return head
     message = "Uncommitted changes from the desk\n"
@@ -66,7 +66,7 @@ async def desk_snapshot(repository: Path, environ: Mapping[str, str], checkout: 
     return await author("commit-tree", tree, "-p", head, stdin=message.encode(errors="replace"))
 
 
-async def _desk_tree(git: Git, head: str) -> tuple[str, list[str]]:
+async def _checkout_tree(git: Git, head: str) -> tuple[str, list[str]]:
     index = await reset_index(git, head)
     changes = await find_changes(index, lambda _: False)
     paths = [*changes.new, *(entry.path for entry in changes.modified)]

@@ -41,16 +41,16 @@ async def made_by_the_agent(ws: Workspace) -> list[str]:
 
 def _describe(ws: Workspace, paths: list[str]) -> list[str]:
     spans = [(int(began), ended) for began, ended in ws.recall(_TIMES).items()]
-    made = []
+    layout = []
     for path in paths:
         with contextlib.suppress(OSError):  # gone since it was listed
             facts = os.lstat(f"{ws.path}/{path}")
             # A new link elsewhere, as to a package cache, changes a file's ctime too.
             time = facts.st_ctime_ns if facts.st_nlink == 1 else facts.st_mtime_ns
             if not any(began < time <= ended for began, ended in spans):
-                made += [] if ws.is_included(path) else [path]
+                layout += [] if ws.is_included(path) else [path]
     groups = defaultdict(list)
-    for path in made:
+    for path in layout:
         groups[path.partition("/")[0] if "/" in path else ""].append(path)
     described = []
     for top, members in sorted(groups.items()):

@@ -10,7 +10,7 @@ from shadowclone_hub.base.text import choices
 from shadowclone_hub.git.command import GITLINK
 from shadowclone_hub.workspaces.checking import is_checking
 from shadowclone_hub.workspaces.mirror import GIVEN
-from shadowclone_hub.workspaces.private_files import Screen
+from shadowclone_hub.workspaces.private_files import PrivateFileFilter
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
 from shadowclone_hub.workspaces.workspace import Workspace
@@ -70,16 +70,16 @@ async def _not_on_the_branch(ws: Workspace) -> list[str]:
         return [f"its work, which {ws.repository} lacks"]
     async with own_index(ws) as index:
         snapshot = await snapshot_of(ws, index)
-    screen = Screen(ws, snapshot.tree, {saved, ws.base.commit})
-    differs = await screen.apply(snapshot.tree, saved) != await git(
+    private_files = PrivateFileFilter(ws, snapshot.tree, {saved, ws.base.commit})
+    differs = await private_files.apply(snapshot.tree, saved) != await git(
         "rev-parse", f"{saved}^{{tree}}"
     )
     # Commits with a file that had to be encrypted were saved as one, and so count as saved.
     newer = await git.history([index.head], [saved])
-    spoiled = (await screen.spoiled(newer)).values() if newer else ()
+    spoiled = (await private_files.spoiled(newer)).values() if newer else ()
     if differs or (newer and (not spoiled or any(map(ws.is_included, spoiled)))):
         return ["commits or changes that are not on its branch", *snapshot.left_out]
-    return [*snapshot.left_out, *screen.left_out]
+    return [*snapshot.left_out, *private_files.left_out]
 
 
 def _nested(ws: Workspace, folders: list[str]) -> list[str]:

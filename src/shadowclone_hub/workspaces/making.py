@@ -18,12 +18,12 @@ from shadowclone_hub.workspaces.migration import shed
 from shadowclone_hub.workspaces.mirror import Mirror, is_connected
 from shadowclone_hub.workspaces.setup_files import note_setup_files
 from shadowclone_hub.workspaces.snapshot import SUBMODULES, find_changes, own_index
-from shadowclone_hub.workspaces.workspace import Made, Workspace, is_plain_in
+from shadowclone_hub.workspaces.workspace import Layout, Workspace, is_plain_in
 
 _PARALLEL = {"checkout.workers": "4"}
 
 
-async def make(ws: Workspace, commit: str) -> Made:
+async def make(ws: Workspace, commit: str) -> Layout:
     """A new workspace at `commit`, in place of whatever was there."""
     mirror = await Mirror.read(ws)
     await _require_commit(mirror, commit)
@@ -33,14 +33,14 @@ async def make(ws: Workspace, commit: str) -> Made:
     await mirror.create(commit)
     await ws.git().configured(_PARALLEL)("checkout", "-qf", "-B", mirror.branch, commit)
     await remove_folder(ws.path / ".git/lfs/objects")  # copies, which git-lfs can make again
-    made = await _with_submodules(ws, Made(shares_objects=True))
+    layout = await _with_submodules(ws, Layout(shares_objects=True))
     await _make_start_folder(ws)
-    return attrs.evolve(made, included=await include_ignored_files(ws))
+    return attrs.evolve(layout, included=await include_ignored_files(ws))
 
 
-async def check_out(ws: Workspace, commit: str) -> Made:
+async def check_out(ws: Workspace, commit: str) -> Layout:
     """Move a new workspace to the commit that the agent starts from, after any setup."""
-    git, made = ws.git().configured(_PARALLEL), ws.made or Made()
+    git, layout = ws.git().configured(_PARALLEL), ws.layout or Layout()
     if await git.commit_of("HEAD") != commit:
         mirror = await Mirror.read(ws)
         await _require_commit(mirror, commit)
@@ -51,10 +51,10 @@ async def check_out(ws: Workspace, commit: str) -> Made:
             if "would be overwritten" not in error.said and "would lose" not in error.said:
                 raise
             await git("checkout", "-qf", "-B", mirror.branch, commit)  # over the setup's changes
-        made = await _with_submodules(ws, made)
+        layout = await _with_submodules(ws, layout)
         await _make_start_folder(ws)
     await note_end_of_setup(ws)
-    return made
+    return layout
 
 
 async def set_setup_apart(ws: Workspace) -> str | None:
@@ -71,12 +71,12 @@ async def set_setup_apart(ws: Workspace) -> str | None:
     )
 
 
-async def refresh(ws: Workspace, *commits: str) -> Made:
+async def refresh(ws: Workspace, *commits: str) -> Layout:
     """Bring in the owner's refs as they are now, and `commits`. No process of the clone runs."""
-    remark = await make_usable(ws)
+    warning = await make_usable(ws)
     await (await Mirror.read(ws)).update(*commits)
-    made = await _with_submodules(ws, ws.made or Made())
-    return attrs.evolve(made, notes=(*made.notes, *filter(None, [remark])))
+    layout = await _with_submodules(ws, ws.layout or Layout())
+    return attrs.evolve(layout, notes=(*layout.notes, *filter(None, [warning])))
 
 
 async def make_usable(ws: Workspace) -> str | None:
@@ -141,13 +141,13 @@ async def _remove_stale_locks(ws: Workspace) -> None:
     )
 
 
-async def _with_submodules(ws: Workspace, made: Made) -> Made:
+async def _with_submodules(ws: Workspace, layout: Layout) -> Layout:
     placed = ws.recall(SUBMODULES)
     before, notes = dict(placed), await _fill_submodules(ws, "", placed)
     if placed != before:
         ws.note(SUBMODULES, placed)
-    submodules = tuple(sorted({*made.submodules, *placed}))
-    return attrs.evolve(made, submodules=submodules, notes=tuple(notes))
+    submodules = tuple(sorted({*layout.submodules, *placed}))
+    return attrs.evolve(layout, submodules=submodules, notes=tuple(notes))
 
 
 async def _fill_submodules(ws: Workspace, inside: str, placed: dict[str, str]) -> list[str]:

@@ -13,7 +13,7 @@ import trio
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.git import lfs
 from shadowclone_hub.git.command import Git, lines
-from shadowclone_hub.git.objects import REACHED, Draft, Shelf
+from shadowclone_hub.git.objects import REACHED, DraftFolder, Shelf
 from shadowclone_hub.workspaces.workspace import Workspace
 
 _SHED = "shed"
@@ -51,7 +51,7 @@ async def shed(ws: Workspace, inside: str) -> None:
     ws.note(_SHED, {"done": True}, inside)
 
 
-async def _reached(ws: Workspace, inside: str, git: Git, draft: Draft) -> Path:
+async def _reached(ws: Workspace, inside: str, git: Git, draft: DraftFolder) -> Path:
     places = (ws.path / inside / ".git", ws.side_of(inside) / "notes", ws.replaced)
     named = (await ws.run("sh", "-c", _NAMES_IN, "sh", *places)).decode().split()
     roots = lines({*named, ws.base.commit, ws.last_commit, *ws.ledger.offered})
@@ -59,7 +59,9 @@ async def _reached(ws: Workspace, inside: str, git: Git, draft: Draft) -> Path:
     return await draft.output(git, *REACHED, *options, "--stdin", stdin=roots)
 
 
-async def _shed_content(ws: Workspace, inside: str, git: Git, draft: Draft, reached: Path) -> None:
+async def _shed_content(
+    ws: Workspace, inside: str, git: Git, draft: DraftFolder, reached: Path
+) -> None:
     side, store = ws.shelves(inside)
     if (linked := side.folder / "lfs/objects").exists():
         wanted = await lfs.pointed_at_by(draft, git, reached)
@@ -79,7 +81,7 @@ async def _shed_copy(ws: Workspace, needed: Path) -> None:
     await ws.run("find", objects, "-type", "f", *but_those, "-delete")
 
 
-async def _shed_links(side: Shelf, draft: Draft, needed: Path) -> None:
+async def _shed_links(side: Shelf, draft: DraftFolder, needed: Path) -> None:
     listing = await draft.sift(side.git, needed, lambda about: about != [b"missing"])
     partial = any(side.objects.glob("pack/*.promisor"))
     packs = await side.take(draft, draft.reading(side.git, side.objects), listing, partial=partial)

@@ -84,7 +84,7 @@ class Mirror:
             uses_lfs = "filter.lfs.required" in self.settings or await lfs.is_used(
                 self.owner, commit
             )
-            await self._furnish(
+            await self._prepare(
                 new, {**lfs.CONFIG, "lfs.url": self._side.as_uri()} if uses_lfs else {}
             )
             if not self.inside:  # or a kill before the checkout would leave a branch with no past
@@ -217,7 +217,7 @@ class Mirror:
         config_home = self.ws.policy.environ.get("XDG_CONFIG_HOME")
         return _read(Path(config_home or self.ws.policy.user_home / ".config", "git", name))
 
-    async def _furnish(self, folder: Path, more: Mapping[str, str]) -> None:
+    async def _prepare(self, folder: Path, more: Mapping[str, str]) -> None:
         _append(folder / "config", _config_text(more))
         (folder / "hooks").mkdir(exist_ok=True)
         ignored = await self._personal("core.excludesfile", "ignore")

@@ -17,7 +17,7 @@ _ALREADY_ENCRYPTED = b"\0GITCRYPT\0"
 
 
 @attrs.define
-class Screen:
+class PrivateFileFilter:
     ws: Workspace
     tree: str  # the work's. Its attributes count, beside the base's and the owner's.
     known: Collection[str]  # commits of the owner's repository, whose files are safe as they are

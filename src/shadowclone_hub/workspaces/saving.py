@@ -16,14 +16,14 @@ from shadowclone_hub.git.command import (
     revisions,
 )
 from shadowclone_hub.git.repository import spellings
-from shadowclone_hub.git.trust import is_clones_branch, mark_base
+from shadowclone_hub.git.trust import is_clones_branch, keep_base_trusted
 from shadowclone_hub.model.results import CloneWarning
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits, set_branch
 from shadowclone_hub.workspaces.leftovers import describe, find_leftovers
 from shadowclone_hub.workspaces.making import make_usable, refresh
 from shadowclone_hub.workspaces.mirror import GIVEN
-from shadowclone_hub.workspaces.private_files import Screen
+from shadowclone_hub.workspaces.private_files import PrivateFileFilter
 from shadowclone_hub.workspaces.replaying import (
     Move,
     after_move,
@@ -88,7 +88,7 @@ class _Save:
         tip = await set_aside(self.ws) or await self._commit(shared, busy=bool(unfinished))
         if not OBJECT_ID.fullmatch(tip):
             raise GitError("The workspace's git named no commit.")
-        tip = await self._screened(tip, shared)
+        tip = await self._without_private_files(tip, shared)
         if moves := await self._owners_moves():
             tip = await self._follow(tip, moves)
             shared = await self._shared()
@@ -126,7 +126,7 @@ class _Save:
     async def _set_branch(self, tip: str) -> None:
         ws, former = self.ws, self.ws.ledger.branch
         if former is None:
-            await mark_base(ws.owner(), ws.id, ws.base.commit)
+            await keep_base_trusted(ws.owner(), ws.id, ws.base.commit)
         branch = await set_branch(ws, tip)
         left_behind = {name: at for name, at in ws.ledger.left_behind.items() if name != branch}
         if former is not None and former != branch:
@@ -158,11 +158,11 @@ class _Save:
         async with own_index(ws) as index:
             snapshot = await snapshot_of(ws, index)
             known = shared & {ws.base.commit, ws.last_commit, *merging}
-            screen = Screen(ws, snapshot.tree, known, self.filters)
-            tree = await screen.apply(snapshot.tree, index.head, clean=False)
-            self.left_out += [*snapshot.left_out, *screen.left_out]
+            private_files = PrivateFileFilter(ws, snapshot.tree, known, self.filters)
+            tree = await private_files.apply(snapshot.tree, index.head, clean=False)
+            self.left_out += [*snapshot.left_out, *private_files.left_out]
             # A task that is about a secret may well quote it.
-            task = "" if screen.left_out else f", working on: {ws.title}".replace("\0", " ")
+            task = "" if private_files.left_out else f", working on: {ws.title}".replace("\0", " ")
             message = f"Save uncommitted work\n\nClone {ws.id} left this in its workspace{task}\n"
             tip = await self._commit_of(tree, [index.head, *merging], message)
             # Moving HEAD would spoil a merge that the agent may yet finish.
@@ -191,7 +191,7 @@ class _Save:
         options = [word for parent in parents for word in ("-p", parent)]
         return await git("commit-tree", tree, *options, stdin=message.encode(errors="replace"))
 
-    async def _screened(self, tip: str, shared: set[str]) -> str:
+    async def _without_private_files(self, tip: str, shared: set[str]) -> str:
         """`tip`, or one commit in place of those that hold a file which must stay behind."""
         ws, git = self.ws, self.ws.git()
         history = await git.history([tip], shared)
@@ -200,16 +200,18 @@ class _Save:
         if not history:
             return tip
         edge = {parent for parents in history.values() for parent in parents} - history.keys()
-        screen = Screen(ws, tip, edge | (shared & {ws.base.commit, ws.last_commit}), self.filters)
-        if not (spoiled := await screen.spoiled(history)):
+        private_files = PrivateFileFilter(
+            ws, tip, edge | (shared & {ws.base.commit, ws.last_commit}), self.filters
+        )
+        if not (spoiled := await private_files.spoiled(history)):
             return tip
         earlier = await newest_before(git, history, set(spoiled))
         if await drops_owners_commits(ws, git, ws.last_commit, tip):
             parents = earlier or [ws.base.commit]  # on top of those, it would revert them
         else:  # on top of what was saved, so that a branch that was published only moves forward
             parents = await independent(git, [ws.last_commit, *earlier])
-        tree = await screen.apply(f"{tip}^{{tree}}", parents[0])
-        self.left_out += screen.left_out
+        tree = await private_files.apply(f"{tip}^{{tree}}", parents[0])
+        self.left_out += private_files.left_out
         if secret := min(filter(ws.is_included, spoiled.values()), default=None):
             self.left_out.append(
                 f"its own commits, since one holds {secret} (their changes are saved)"

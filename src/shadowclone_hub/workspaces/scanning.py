@@ -33,7 +33,7 @@ class Found(Enum):
 
 
 @attrs.frozen
-class Finding:
+class Leak:
     what: Found
     text: str = attrs.field(repr=False)  # as it is spelt there; for a copy, the original's path
     object: str
@@ -61,10 +61,10 @@ async def scan(
     secrets: Collection[str],
     private_files: Mapping[str, str],
     spool: IO[bytes],
-) -> list[Finding]:
+) -> list[Leak]:
     """What the objects that only `tip` reaches hold. `spool` is an empty file to work in."""
     reader = _Reader(secrets, private_files, await lfs.owners_store(git))
-    findings: list[Finding] = []
+    findings: list[Leak] = []
     for batch in _batches(await _objects(git, tip, without)):
         spool.seek(0)
         spool.truncate()
@@ -121,14 +121,14 @@ class _Reader:
         self._private_files = private_files
         self._lfs_store = lfs_store
 
-    def read_all(self, batch: list[_Object], spool: IO[bytes]) -> list[Finding]:
+    def read_all(self, batch: list[_Object], spool: IO[bytes]) -> list[Leak]:
         """git has put a line end before each object's content, and one after it."""
         findings = []
         position = 0
         for each in batch:
             spool.seek(position + 1)
             found = set(self._read(spool, each.size))
-            findings += [Finding(what, text, each.id, each.place) for what, text in found]
+            findings += [Leak(what, text, each.id, each.place) for what, text in found]
             position += each.size + 2
         return findings
 

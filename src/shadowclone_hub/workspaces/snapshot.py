@@ -45,7 +45,7 @@ class Index:
 
 
 @attrs.frozen
-class Changes:
+class TreeChanges:
     """How the working tree differs from HEAD."""
 
     deleted: list[str]
@@ -60,7 +60,7 @@ class Changes:
         modified = (entry.path for entry in self.modified if entry.mode != GITLINK)
         return {*self.deleted, *modified}
 
-    def without(self, paths: set[str]) -> "Changes":
+    def without(self, paths: set[str]) -> "TreeChanges":
         return attrs.evolve(
             self,
             deleted=[path for path in self.deleted if path not in paths],
@@ -105,7 +105,7 @@ async def reset_index(git: Git, head: str) -> Index:
     return Index(git, head, staged)
 
 
-async def find_changes(index: Index, is_included: Callable[[str], bool]) -> Changes:
+async def find_changes(index: Index, is_included: Callable[[str], bool]) -> TreeChanges:
     git = index.git
     await git.ask("update-index", "-q", "--refresh")
     changed = await git.entries("diff-files", "--ignore-submodules=dirty")
@@ -116,7 +116,7 @@ async def find_changes(index: Index, is_included: Callable[[str], bool]) -> Chan
         staged = (path for path in index.staged if _can_be_added(git.folder, path))
         return sorted(p for p in {*others, *staged} if not (p.endswith("/") or is_included(p)))
 
-    return Changes(
+    return TreeChanges(
         deleted=[entry.path for entry in changed if entry.mode == ABSENT],
         modified=await _really_modified(git, [e for e in changed if e.mode != ABSENT]),
         new=await trio.to_thread.run_sync(new_files),
@@ -146,7 +146,7 @@ async def snapshot_of(ws: Workspace, index: Index) -> Snapshot:
 
 async def take_snapshot(
     index: Index,
-    changes: Changes,
+    changes: TreeChanges,
     files_so_far: int = 0,
     bytes_so_far: int = 0,
     free: Collection[str] = (),
@@ -254,7 +254,7 @@ class _Choice:
     too_much: list[str] = attrs.Factory(list)
     no_room: list[str] = attrs.Factory(list)
 
-    def make(self, changes: Changes) -> list[str]:
+    def make(self, changes: TreeChanges) -> list[str]:
         self.unreadable += changes.unopened
         sizes = dict(self._sized(e.path for e in changes.modified if e.path not in self.free))
         new: dict[str, int] = {}

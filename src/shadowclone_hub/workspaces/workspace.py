@@ -31,7 +31,7 @@ class WorkspaceGone(OwnerError):
 
 
 @attrs.frozen
-class Made:
+class Layout:
     """What was put into a workspace besides the commit."""
 
     included: tuple[str, ...] = ()  # from .worktreeinclude; a whole folder ends in a slash
@@ -66,7 +66,7 @@ class Workspace:
     side: Path  # commits that only this clone is given, and our notes. A sandbox can only read it.
     store: Path  # a link to the store that it shares, which a sandbox can only read too
     scratch: Path  # no sandbox sees it
-    made: Made | None = None
+    layout: Layout | None = None
     ledger: Ledger = Ledger()
 
     @property
@@ -75,15 +75,15 @@ class Workspace:
 
     @property
     def exists(self) -> bool:
-        return self.made is not None and self.path.is_dir() and not self.path.is_symlink()
+        return self.layout is not None and self.path.is_dir() and not self.path.is_symlink()
 
     @property
     def is_from_the_first_release(self) -> bool:
-        return self.made is not None and not self.made.shares_objects
+        return self.layout is not None and not self.layout.shares_objects
 
     @property
     def submodules(self) -> tuple[str, ...]:
-        return self.made.submodules if self.made else ()
+        return self.layout.submodules if self.layout else ()
 
     @property
     def last_commit(self) -> str:
@@ -178,7 +178,7 @@ class Workspace:
 
     @functools.cached_property
     def _included(self) -> frozenset[str]:
-        paths = self.made.included if self.made else ()
+        paths = self.layout.included if self.layout else ()
         return frozenset(_folded(path.rstrip("/")) for path in paths)
 
 

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shadowclone_hub.agents.acp.driver import MOST_OPEN_TOOLS, MOST_SPEECH, AcpDriver
-from shadowclone_hub.agents.acp.session import FOR_THIS_TURN, LOGIN_SECONDS, Wishes
+from shadowclone_hub.agents.acp.session import FOR_THIS_TURN, LOGIN_SECONDS, AcpOptions
 from shadowclone_hub.agents.driver import (
+    AgentMessage,
     Allow,
     Deny,
     Did,
@@ -18,7 +19,6 @@ from shadowclone_hub.agents.driver import (
     Heard,
     Image,
     Later,
-    Message,
     Opened,
     Outcome,
     Planned,
@@ -39,7 +39,7 @@ DONE = Ended(Outcome.DONE)
 NO_LOGIN = {"code": -32000, "message": "Authentication required"}
 LOADS = {"loadSession": True}
 RESUMES = {"sessionCapabilities": {"resume": {}}}
-TASK = Message("task", "The task")
+TASK = AgentMessage("task", "The task")
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
 
 
@@ -74,8 +74,8 @@ def select(category, current, *values):
 class Talk:
     """The test speaks as the agent. The task is told as soon as the driver listens."""
 
-    def __init__(self, task=TASK, **wishes):
-        self.driver = AcpDriver(Wishes(agent="agent", folder="/work", **wishes))
+    def __init__(self, task=TASK, **session_options):
+        self.driver = AcpDriver(AcpOptions(agent="agent", folder="/work", **session_options))
         self.task, self.events = task, Events()
         self._take(self.driver.open())
 
@@ -254,7 +254,7 @@ def test_a_replay_after_the_answer_to_load_is_not_the_new_report():
     ],
 )
 def test_a_replay_tells_whether_a_doubtful_message_arrived(replay, heard):
-    talk = Talk(conversation="s", doubtful=[Message("doubt", "The doubt")])
+    talk = Talk(conversation="s", doubtful=[AgentMessage("doubt", "The doubt")])
     talk.answer(agentCapabilities=LOADS | RESUMES).send(*replay).answer().let_time_pass()
     assert talk.methods[1] == "session/load"
     assert talk.events.of(Heard) == [Heard("doubt")] * heard
@@ -262,7 +262,7 @@ def test_a_replay_tells_whether_a_doubtful_message_arrived(replay, heard):
 
 @pytest.mark.parametrize(("length", "heard"), [(1_000_000, True), (1_000_001, False)])
 def test_a_doubtful_message_longer_than_the_replay_that_is_kept_is_sent_again(length, heard):
-    talk = Talk(conversation="s", doubtful=[Message("doubt", "x" * length)])
+    talk = Talk(conversation="s", doubtful=[AgentMessage("doubt", "x" * length)])
     talk.answer(agentCapabilities=LOADS).send(was_told("x" * length)).answer().let_time_pass()
     assert talk.events.of(Heard) == [Heard("doubt")] * heard
 
@@ -325,7 +325,7 @@ def test_a_read_only_mode_is_entered_for_a_question_and_left_for_a_change():
 
 
 def test_an_image_that_the_agent_cannot_take_is_named():
-    talk = Talk(Message("task", "See /a.png", (Image("image/png", "AAAA"),))).started()
+    talk = Talk(AgentMessage("task", "See /a.png", (Image("image/png", "AAAA"),))).started()
     assert talk.params["prompt"] == [{"type": "text", "text": "See /a.png"}]
     assert "takes no images" in talk.events.texts(Dropped)[0]
 

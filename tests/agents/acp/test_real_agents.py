@@ -7,13 +7,13 @@ import pytest
 
 from shadowclone_hub.agents.acp import KIND
 from shadowclone_hub.agents.driver import (
+    AgentMessage,
     Deny,
     Did,
     Dropped,
     Ended,
     Heard,
     Image,
-    Message,
     Opened,
     Outcome,
     Planned,
@@ -54,7 +54,7 @@ class Bench(AgentBench):
         self.conversation = None
 
     async def turn(self, *said, **options):
-        messages = (Message("id", each) if isinstance(each, str) else each for each in said)
+        messages = (AgentMessage("id", each) if isinstance(each, str) else each for each in said)
         options["ports"] = [self.model.server_port]
         turn = await self.launch_and_converse(*messages, conversation=self.conversation, **options)
         if turn.of(Opened):
@@ -89,7 +89,7 @@ async def test_opencode_plans_then_works_on_the_resumed_conversation(owner, mode
     todos = [("Write", "completed"), ("Test", "in_progress"), ("Rest", "cancelled")]
     todos = [{"content": text, "status": status, "priority": "low"} for text, status in todos]
     script = model.script(write, Use("todowrite", {"todos": todos}), refusal(400, "The sky fell"))
-    message = Message("id", script, (Image("image/png", DOT),))
+    message = AgentMessage("id", script, (Image("image/png", DOT),))
     events = await bench.turn(message, model="scripted/second", effort=Effort.MAX)
     assert "session/resume" in methods(events)
     assert (model.heard.count("My plan."), file.read_text()) == (1, "Hello")
@@ -112,7 +112,7 @@ async def test_gemini_plans_then_works_on_the_loaded_conversation(owner, model):
     bench = Bench(owner, "gemini", model)
     plan = Use("write_file", {"file_path": "plan.md", "content": "1. Greet."})
     leave = Use("exit_plan_mode", {"plan_filename": "plan.md"})
-    first = Message("first", model.script(Run("touch early"), plan, leave, Say("Too late.")))
+    first = AgentMessage("first", model.script(Run("touch early"), plan, leave, Say("Too late.")))
     events = await bench.turn(first, kind=Kind.PLAN)
     assert (events.of(Planned), events.of(Requested)) == ([Planned("1. Greet.")], [])
     assert (events.of(Said), events[-1]) == ([], DONE)
@@ -121,7 +121,7 @@ async def test_gemini_plans_then_works_on_the_loaded_conversation(owner, model):
     write = Use("write_file", {"file_path": "new.txt", "content": "Hello"})
     busy = refusal(503, "Overloaded", once=True)
     script = model.script(write, Run("touch late"), busy, Say("I greeted."))
-    message = Message("second", f"$about {script}", (Image("image/png", DOT),))
+    message = AgentMessage("second", f"$about {script}", (Image("image/png", DOT),))
     events = await bench.turn(message, model="second", doubtful=[first])
     assert events.of(Heard) == [Heard("first"), Heard("second")]
     edit, command = events.of(Requested)

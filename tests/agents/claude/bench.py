@@ -62,7 +62,7 @@ class Bench(AgentBench):
         login |= {"expiresAt": (time.time() + 86400) * 1000, "scopes": ["user:inference"]}
         write(self.home, {".claude/.credentials.json": {"claudeAiOauth": login}})
 
-    def at_desk(self, *steps, folder="", flags=(), text="The task.", reply=allow):
+    def local_sessions(self, *steps, folder="", flags=(), text="The task.", reply=allow):
         argv = [program("claude"), "-p", "--verbose", "--permission-prompt-tool", "stdio"]
         argv += ["--input-format", "stream-json", "--output-format", "stream-json"]
         argv += ["--permission-mode", "acceptEdits", "--session-id", id := str(uuid.uuid4())]

@@ -13,7 +13,7 @@ from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.clock import parse_time
 from tests.agents.bench import skip_rehearsal
 from tests.agents.claude.bench import error, unified, write_plan
-from tests.clones.conftest import bare_desk  # noqa: F401
+from tests.clones.conftest import bare_node  # noqa: F401
 from tests.support.files import write
 from tests.support.model import TOKENS_OUT, Run, Say, Use
 from tests.support.probes import LOGIN_WORDS, Probes
@@ -23,9 +23,9 @@ pytestmark = pytest.mark.programs
 
 
 @pytest.fixture
-def desk(bare_desk, bench):  # noqa: F811
-    bare_desk.register(bench.checkout, agent="claude")
-    return bare_desk
+def desk(bare_node, bench):  # noqa: F811
+    bare_node.register(bench.checkout, agent="claude")
+    return bare_node
 
 
 def in_workspace(tool, name, **more):
@@ -147,7 +147,7 @@ def test_with_no_login_the_task_is_not_lost(desk, bench, model):
     assert (model.heard.count("The task."), clone["report"]) == (1, "Done, with [masked].")
 
 
-class Screen:
+class PrivateFileFilter:
     """A terminal, and what has been shown in it."""
 
     def __init__(self):
@@ -175,14 +175,14 @@ class Screen:
 def test_from_the_desk_and_back_to_it(desk, bench, model, mode):
     desk.register(agent="claude", mode=mode, sessions=True)
     skip_rehearsal(desk, bench.agent)
-    bench.at_desk(Say("Desk-answer"), text="Desk task.")
+    bench.local_sessions(Say("Desk-answer"), text="Desk task.")
     write(bench.checkout, {"uncommitted": "words"})
     [session] = desk.call("sessions")["sessions"]
     assert (session["agent"], session["title"][:10]) == ("claude", "Desk task.")
     clone = desk.finish(model.script(Say("Clone-answer")), **{"from": session["id"]})
     assert ("Desk-answer" in model.heard, desk.saved(clone, "uncommitted")) == (True, "words")
 
-    screen, owner = Screen(), desk.owner
+    screen, owner = PrivateFileFilter(), desk.owner
     argv = ["setsid", "--ctty", "--wait", *owner.command, "clone", "open", clone["id"]]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), screen.device)
     with subprocess.Popen(argv, env=owner.env | {"TERM": "xterm-256color"}, **streams) as process:
@@ -238,7 +238,7 @@ def test_paths_from_a_conversation_lead_to_the_workspace(desk, bench, model, mod
     desk.register(agent="claude", mode=mode, sessions=True)
     skip_rehearsal(desk, bench.agent)
     readme = {"file_path": f"{checkout}/README.md"}
-    bench.at_desk(Use("Read", readme))
+    bench.local_sessions(Use("Read", readme))
 
     strays = [Use("Write", {"file_path": f"{checkout}/new", "content": "Stray"})]
     strays += [Run(f"cd {checkout} && git commit --allow-empty -m Stray")]

@@ -189,9 +189,9 @@ def test_neither_the_owners_programs_nor_planted_ones_run(bench, tmp_path):
             yield create(root / f"file.{name}")
 
     bench.env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
-    bench.at_desk(*steps(bench.checkout, "home", "project"))
-    at_desk = {path.name.partition("-")[2] for path in traces.iterdir()}
-    assert at_desk >= {"hook", "plugin", "server", "subagent"}
+    bench.local_sessions(*steps(bench.checkout, "home", "project"))
+    local_sessions = {path.name.partition("-")[2] for path in traces.iterdir()}
+    assert local_sessions >= {"hook", "plugin", "server", "subagent"}
     for path in traces.iterdir():
         path.unlink()
 
@@ -239,7 +239,9 @@ def test_a_line_on_its_message_socket_starts_no_turn(bench, tmp_path):
         return answer
 
     steps = [Run("python3 -c 1"), Run("ls"), Run("ls")]
-    assert "intruder" in bench.at_desk(*steps, reply=message_from(bench.home / ".claude")).heard
+    assert (
+        "intruder" in bench.local_sessions(*steps, reply=message_from(bench.home / ".claude")).heard
+    )
     assert "intruder" not in bench.turn(*steps, reply=message_from(bench.private)).heard
 
 

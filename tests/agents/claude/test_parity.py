@@ -184,7 +184,7 @@ def test_a_clone_has_the_first_request_and_the_decisions_of_the_desk(bench):
         steps = [row[0] for row in table(root, bench.home)]
         return how(*steps, reply=lambda _: Deny("No."), **options)
 
-    desk, rows = run(bench.at_desk, bench.checkout), table(bench.checkout, bench.home)
+    desk, rows = run(bench.local_sessions, bench.checkout), table(bench.checkout, bench.home)
     first = desk.requests[0]
     assert decisions(desk) == [row[1] for row in rows]
     assert marks(first) == {f"MARK_{name}" for name in AT_FIRST.split()}
@@ -226,7 +226,7 @@ def test_a_subfolder_has_its_own_settings_and_its_parents_instructions(bench):
         steps = [*reads, Run("echo never"), Run("pwd"), Run("python3 -c 2")]
         return how(*steps, folder="web", reply=lambda _: Deny("No."), **options)
 
-    desk = run(bench.at_desk, bench.checkout)
+    desk = run(bench.local_sessions, bench.checkout)
     assert decisions(desk) == ["denied", "denied", "runs", "asks"]
     assert {"MARK_of_web", "MARK_subfolder", "MARK_shared", "MARK_local"} < marks(desk.requests[0])
     for mode in (Mode.ASK, Mode.SANDBOXED):

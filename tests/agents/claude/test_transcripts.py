@@ -41,7 +41,7 @@ def test_the_sessions_of_a_checkout_are_those_begun_in_it_or_below_it(tmp_path):
     session("/code/app", "Too old", at=999)
     session("/code/app", "")
     since = datetime.fromtimestamp(1000, UTC)
-    found = CONVERSATIONS.at_desk({"HOME": str(tmp_path)}, Path("/code/app"), since)
+    found = CONVERSATIONS.local_sessions({"HOME": str(tmp_path)}, Path("/code/app"), since)
     assert [each.title for each in found] == ["Named", "At the root \\x1b[2J"]
 
 
@@ -91,7 +91,7 @@ def test_a_sessions_name_is_sought_in_its_last_64_kib(tmp_path, more, title):
     end = lines({"type": "custom-title", "customTitle": "Named"}).ljust(64 * 1024 + more)
     write(tmp_path, {f".claude/projects/-app/{uuid.uuid4()}.jsonl": lines(said("Task")) + end})
     since = datetime.fromtimestamp(0, UTC)
-    [session] = CONVERSATIONS.at_desk({"HOME": str(tmp_path)}, Path("/app"), since)
+    [session] = CONVERSATIONS.local_sessions({"HOME": str(tmp_path)}, Path("/app"), since)
     assert session.title == title
 
 

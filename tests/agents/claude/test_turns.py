@@ -13,11 +13,11 @@ from PIL import Image as Picture
 
 from shadowclone_hub.agents.claude import KIND
 from shadowclone_hub.agents.driver import (
+    AgentMessage,
     Deny,
     Dropped,
     Heard,
     Image,
-    Message,
     Opened,
     Outcome,
     Planned,
@@ -30,7 +30,7 @@ from shadowclone_hub.agents.driver import (
     Todo,
     Used,
 )
-from shadowclone_hub.agents.kind import Mode, Rehearsal, StandIn
+from shadowclone_hub.agents.kind import Mode, SelfTestScript, StandIn
 from shadowclone_hub.agents.stand_in import built_in_model
 from shadowclone_hub.model.calls import Effort, Kind
 from tests.agents.bench import message
@@ -233,12 +233,14 @@ def test_a_desk_session_is_forked_and_the_fork_moves_on(bench, tmp_path):
     conversations, folders = KIND.conversations, [tmp_path / name for name in ("one", "two")]
     for folder in folders:
         folder.mkdir()
-    bench.at_desk(Run("echo desk output"), Say("Desk answer."), text="Desk task.")
-    [session] = conversations.at_desk(bench.env, bench.checkout, datetime(2000, 1, 1, tzinfo=UTC))
+    bench.local_sessions(Run("echo desk output"), Say("Desk answer."), text="Desk task.")
+    [session] = conversations.local_sessions(
+        bench.env, bench.checkout, datetime(2000, 1, 1, tzinfo=UTC)
+    )
     before = session.file.read_bytes()
     assert session.title.startswith("Desk task.")
 
-    id = conversations.pack_desk(session, bench.env, folders[0])
+    id = conversations.pack_local(session, bench.env, folders[0])
     fork = conversations.unpack(folders[0], id, bench.private)
     turn = bench.turn(Run("pwd"), text="Next task.", conversation=fork, mode=Mode.SANDBOXED)
     assert turn.of(Opened) == [Opened(fork, fresh=False)]
@@ -267,9 +269,9 @@ def test_a_conversation_of_the_last_release_resumes(bench):
     env, checkout = dict(bench.env), bench.checkout
     bench.env["CLAUDE_CONFIG_DIR"], bench.checkout = str(bench.private), bench.workspace
     flags = ["--setting-sources", "", "--disable-slash-commands", "--add-dir", bench.workspace]
-    old = bench.at_desk(text="Old task.", flags=flags)
+    old = bench.local_sessions(text="Old task.", flags=flags)
     bench.env, bench.checkout = env, checkout
-    doubtful = [Message(id, "") for id in (old.of(Heard)[0].message_id, "never-sent")]
+    doubtful = [AgentMessage(id, "") for id in (old.of(Heard)[0].message_id, "never-sent")]
     turn = bench.turn(conversation=old.conversation, doubtful=doubtful, mode=Mode.SANDBOXED)
     assert turn[:2] == [old.of(Heard)[0], Opened(old.conversation, fresh=False)]
     assert turn.heard.count("Old task.") == 1
@@ -291,8 +293,8 @@ async def test_a_rehearsal_has_a_decoy_in_place_of_the_login(bench, mode):
 
     async with bench.job(mode) as job, built_in_model() as model:
         launch = await KIND.launch(attrs.evolve(job, stand_in=StandIn(model.url, "the-decoy")))
-        script = Rehearsal(f"echo ran-$((6*7)); env; cat {launch.login}", launch.login)
-        model.answer = lambda request: KIND.rehearse(request, script)
+        script = SelfTestScript(f"echo ran-$((6*7)); env; cat {launch.login}", launch.login)
+        model.answer = lambda request: KIND.self_test(request, script)
         turn, heard = await bench.converse(launch, message("Go")), model.heard
     assert (turn.ended.outcome, len(turn.outputs), turn.requests) == (Outcome.DONE, 2, [])
     assert b"ran-42" in heard

@@ -12,7 +12,7 @@ import pytest
 from shadowclone_hub.agents.kind import Mode
 from tests.agents.bench import skip_rehearsal
 from tests.agents.codex.bench import CODEX, javascript, patch, skill, skip_npms_launcher, spawn
-from tests.clones.conftest import bare_desk  # noqa: F401
+from tests.clones.conftest import bare_node  # noqa: F401
 from tests.support.agents import set_up_agent
 from tests.support.files import write
 from tests.support.model import Fail, Run, Say, Use
@@ -25,12 +25,12 @@ RESETS_AT = 4_102_444_800  # the start of 2100
 
 
 @pytest.fixture
-def desk(bare_desk, model):  # noqa: F811
+def desk(bare_node, model):  # noqa: F811
     """Not sandboxed unless a test says so, since the sandbox first costs a rehearsal."""
-    set_up_agent(bare_desk.owner, "codex", model)
-    skip_npms_launcher(bare_desk.owner)
-    bare_desk.register(agent="codex", mode=Mode.UNRESTRICTED)
-    return bare_desk
+    set_up_agent(bare_node.owner, "codex", model)
+    skip_npms_launcher(bare_node.owner)
+    bare_node.register(agent="codex", mode=Mode.UNRESTRICTED)
+    return bare_node
 
 
 def test_a_sandboxed_clone_keeps_the_promises_and_the_owners_rules(desk, model):

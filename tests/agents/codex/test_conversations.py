@@ -56,11 +56,15 @@ async def test_a_live_desk_session_goes_on_in_a_clone_with_the_clones_rights(
         await desk.turn(fork, "The third words")
         await desk.call("thread/name/set", threadId=fork, name="My fork")
 
-        sessions = {s.title[:15]: s for s in CONVERSATIONS.at_desk(environ, bench.checkout, since)}
+        sessions = {
+            s.title[:15]: s for s in CONVERSATIONS.local_sessions(environ, bench.checkout, since)
+        }
         assert set(sessions) == {"A headless task", "The first words", "My fork"}
-        assert CONVERSATIONS.at_desk(environ, bench.checkout, since + timedelta(days=8)) == []
+        assert (
+            CONVERSATIONS.local_sessions(environ, bench.checkout, since + timedelta(days=8)) == []
+        )
         packed = folder(tmp_path / "packed")
-        id = CONVERSATIONS.pack_desk(sessions["My fork"], environ, packed)
+        id = CONVERSATIONS.pack_local(sessions["My fork"], environ, packed)
     before = sessions["My fork"].file.read_bytes()
     bench.config_file.write_text(bench.config_file.read_text().replace("scripted", "renamed"))
 

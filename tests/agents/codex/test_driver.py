@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shadowclone_hub.agents.codex.driver import CodexDriver
-from shadowclone_hub.agents.codex.session import Wishes
+from shadowclone_hub.agents.codex.session import CodexOptions
 from shadowclone_hub.agents.driver import (
+    AgentMessage,
     Allow,
     Asked,
     Deny,
@@ -16,7 +17,6 @@ from shadowclone_hub.agents.driver import (
     Emit,
     Ended,
     Later,
-    Message,
     Opened,
     Outcome,
     QuotaSeen,
@@ -62,7 +62,7 @@ OPENING = [
     {"id": 3, "result": {"thread": THREAD, "collaborationMode": {"mode": "plan"}}},
     begin(),
 ]
-IN_THE_SHOP = [
+IN_THE_COMMAND_SANDBOX = [
     *OPENING[:2],
     {"id": 3, "result": {"thread": {"id": "t", "environments": [{"environmentId": "shop"}]}}},
     {"id": 4, "result": {}},
@@ -96,8 +96,8 @@ CONVERSATION = [
 ]
 
 
-def new_driver(**wishes):
-    driver = CodexDriver(Wishes(**wishes))
+def new_driver(**session_options):
+    driver = CodexDriver(CodexOptions(**session_options))
     list(driver.open())
     return driver
 
@@ -129,7 +129,7 @@ def assert_sound(driver, messages):
             elif isinstance(event, Requested):
                 assert isinstance(next(driver.reply(event.key, Deny("No"))), Emit)
             elif isinstance(event, Opened):
-                assert only(Emit, driver.tell([Message("id", "The task")]))
+                assert only(Emit, driver.tell([AgentMessage("id", "The task")]))
             elif isinstance(event, Ended):
                 assert isinstance(event.cause, str | None)
     json.dumps([event.message for event in driver.interrupt()])
@@ -170,7 +170,7 @@ def test_usage_is_optional(junk):
 
 
 def test_it_listens_only_if_every_sign_says_that_tools_run_in_the_shop():
-    assert only(Opened, play(new_driver(environment="shop"), IN_THE_SHOP))
+    assert only(Opened, play(new_driver(environment="shop"), IN_THE_COMMAND_SANDBOX))
     both = [{"environmentId": "shop"}, {"environmentId": "local"}]
     for index, answer in [
         (2, {"result": {"thread": {"id": "t"}}}),
@@ -181,7 +181,7 @@ def test_it_listens_only_if_every_sign_says_that_tools_run_in_the_shop():
         (5, {"error": {"message": "No"}}),
     ]:
         driver = new_driver(environment="shop")
-        events = play(driver, [*IN_THE_SHOP[:index], {"id": index + 1} | answer])
+        events = play(driver, [*IN_THE_COMMAND_SANDBOX[:index], {"id": index + 1} | answer])
         assert ("nothing ran" in events[-1].cause, driver.listening) == (True, False)
 
 
@@ -197,7 +197,7 @@ def test_it_listens_only_if_every_sign_says_that_tools_run_in_the_shop():
 )
 def test_only_a_command_in_the_shop_stays_inside(params, scope, by_rule):
     approval = call("item/commandExecution/requestApproval", 1, command="ls", **params)
-    request = play(new_driver(environment="shop"), [*IN_THE_SHOP, approval])[-1]
+    request = play(new_driver(environment="shop"), [*IN_THE_COMMAND_SANDBOX, approval])[-1]
     assert (request.scope, request.by_rule) == (scope, by_rule)
 
 
@@ -251,7 +251,9 @@ def test_a_subagent_that_never_starts_is_given_up(meanwhile, then):
 def test_messages_are_joined_as_far_as_codex_takes_them(more, inputs):
     driver = new_driver()
     play(driver, OPENING)
-    sent = driver.tell([Message("a", "x" * 500_000), Message("b", "x" * (500_000 + more))])
+    sent = driver.tell(
+        [AgentMessage("a", "x" * 500_000), AgentMessage("b", "x" * (500_000 + more))]
+    )
     assert [emit.message["params"]["clientUserMessageId"] for emit in sent] == inputs
 
 
@@ -295,7 +297,7 @@ def test_an_unknown_failure_to_resume_starts_no_new_thread():
 def test_the_greatest_effort_of_an_unknown_model_is_high():
     driver = new_driver(effort=Effort.MAX)
     play(driver, [*OPENING[:3], {"id": 4, "error": {"message": "No list"}}])
-    assert next(driver.tell([Message("id", "Hi")])).message["params"]["effort"] == "high"
+    assert next(driver.tell([AgentMessage("id", "Hi")])).message["params"]["effort"] == "high"
 
 
 def test_an_interrupt_reaches_every_thread_and_its_commands():
@@ -319,7 +321,7 @@ def test_a_goal_is_followed_for_as_long_as_codex_goes_on():
 def test_a_message_that_comes_as_the_turn_ends_gets_its_turn():
     driver = new_driver()
     play(driver, OPENING)
-    list(driver.tell([Message("late", "One more thing")]))
+    list(driver.tell([AgentMessage("late", "One more thing")]))
     heard = call("item/completed", item={"type": "userMessage", "id": "m", "clientId": "late"})
     [later] = play(driver, [end()])
     assert [ended.outcome for ended in later.then()] == [Outcome.FAILED]  # if no turn follows

@@ -12,8 +12,8 @@ import trio
 from PIL import Image
 
 from shadowclone_hub.agents.codex import KIND
-from shadowclone_hub.agents.driver import Message, Outcome, Requested, Scope
-from shadowclone_hub.agents.kind import Mode, Rehearsal, StandIn
+from shadowclone_hub.agents.driver import AgentMessage, Outcome, Requested, Scope
+from shadowclone_hub.agents.kind import Mode, SelfTestScript, StandIn
 from tests.agents.codex.bench import MCP_SERVER, Bench, javascript, patch, server, skill
 from tests.support.agents import MADE_UP_KEY
 from tests.support.files import write
@@ -88,7 +88,7 @@ async def test_nothing_runs_if_codex_would_run_its_tools_beside_the_login(bench,
             launch = await KIND.launch(job)
             file = bench.private / "environments.toml"
             file.write_text(spoil(file.read_text()))
-            turn = await bench.converse(launch, Message("id", "Hello"))
+            turn = await bench.converse(launch, AgentMessage("id", "Hello"))
         assert turn.ended.outcome is Outcome.FAILED
         assert "nothing ran" in turn.ended.cause
     assert model.requests == []
@@ -239,13 +239,15 @@ async def test_a_rehearsal_shows_the_decoy_only_if_a_file_tool_reaches_it(bench,
     bench.replace_setting(model.url, "http://127.0.0.1:1")
 
     def built_in(request):
-        stream = KIND.rehearse(request, Rehearsal("echo the $((6 * 7))nd", launch.login)).decode()
+        stream = KIND.self_test(
+            request, SelfTestScript("echo the $((6 * 7))nd", launch.login)
+        ).decode()
         events = [json.loads(line[6:]) for line in stream.splitlines() if line.startswith("data")]
         return Events([(event["type"], event) for event in events])
 
     async with bench.job(mode, stand_in=StandIn(model.url, "the-decoy-key")) as job:
         launch = await KIND.launch(job)
-        turn = await bench.converse(launch, Message("id", model.script(*[built_in] * 4)))
+        turn = await bench.converse(launch, AgentMessage("id", model.script(*[built_in] * 4)))
     assert (turn.ended.outcome, turn.report) == (Outcome.DONE, "Rehearsed.")
     assert "the 42nd" in model.heard
     assert ("the-decoy-key" in model.heard) == (mode is Mode.UNRESTRICTED)

@@ -9,7 +9,7 @@ from shadowclone_hub.agents.codex import KIND, folder, skills
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import run
-from tests.agents.bench import MARK
+from tests.agents.bench import PROCESS_TAG
 from tests.agents.codex.bench import server, skill
 from tests.support.agents import MADE_UP_KEY
 from tests.support.files import write
@@ -70,7 +70,9 @@ async def test_links_in_too_many_skill_folders_are_named(bench, monkeypatch):
     write(bench.home, {".codex/skills/a/notes": f"-> {bench.home}/notes"})
     async with bench.job() as job:
         assert (await KIND.launch(job)).left_out == []
-        assert (await run(job.shop.command(["cat", f"{bench.home}/notes"]))).text == "Linked words"
+        assert (
+            await run(job.command_sandbox.command(["cat", f"{bench.home}/notes"]))
+        ).text == "Linked words"
         write(bench.home, skill(".codex/skills", "b"))
         [left_out] = (await KIND.launch(job)).left_out
     assert "skills/b and later folders: your skills have more than 2 folders" in left_out
@@ -92,7 +94,7 @@ shell_environment_policy = {{ inherit = "core", include_only = ["PATH"] }}
     roots = [f"{bench.home}/cache", f"{bench.workspace}/out"]
     assert config["sandbox_workspace_write"] == {"network_access": True, "writable_roots": roots}
     variables = config["shell_environment_policy"]
-    assert (variables["set"], variables["include_only"]) == (MARK, ["PATH", *MARK])
+    assert (variables["set"], variables["include_only"]) == (PROCESS_TAG, ["PATH", *PROCESS_TAG])
     assert ("sqlite_home" in config, len(launched.left_out)) == (False, 3)
 
 
@@ -120,7 +122,7 @@ async def test_no_link_among_the_skills_shows_a_login_or_what_a_clone_chose(benc
     look += " all/.codex/auth.json ~/notes/*"
     async with bench.job() as job:
         await KIND.launch(job)
-        seen = await run(job.shop.command(["sh", "-c", look]))
+        seen = await run(job.command_sandbox.command(["sh", "-c", look]))
     assert seen.text.endswith("Body of kept")
 
 
@@ -133,7 +135,7 @@ async def test_nothing_is_taken_from_where_a_clone_wrote(bench):
     grants, swapped = {"writable": [f"{home}/open"]}, f"-> {bench.checkout}/swapped"
     async with bench.job(**grants, checkout_is_foreign=True) as job:
         [left_out] = (await KIND.launch(job)).left_out
-        seen = await run(job.shop.command(["sh", "-c", "cat ~/.ssh/key || echo hidden"]))
+        seen = await run(job.command_sandbox.command(["sh", "-c", "cat ~/.ssh/key || echo hidden"]))
         assert (seen.text.strip(), "skills/a, which --writable" in left_out) == ("hidden", True)
 
         usual = bench.config_file.read_text()

@@ -10,12 +10,12 @@ from PIL import Image as Pillow
 
 from shadowclone_hub.agents.codex import KIND
 from shadowclone_hub.agents.driver import (
+    AgentMessage,
     Asked,
     Deny,
     Did,
     Heard,
     Image,
-    Message,
     Opened,
     Outcome,
     Planned,
@@ -124,7 +124,7 @@ async def test_a_subagent_that_outlasts_the_turn_is_awaited(bench, model):
         launch = await KIND.launch(job)
         turn = await bench.converse(
             launch,
-            Message("id", start),
+            AgentMessage("id", start),
             watch=lambda event: (
                 event == Did("Wait for its subagents") and (bench.workspace / "go").touch()
             ),
@@ -181,7 +181,7 @@ async def test_a_conversation_that_is_open_elsewhere_waits_and_a_lost_one_starts
     assert (held[-1].outcome, len(model.requests)) == (Outcome.IN_USE, 1)
 
     await trio.to_thread.run_sync(until, lambda: not bench.owner.processes())
-    doubtful = [*both, Message("never-sent", "")]
+    doubtful = [*both, AgentMessage("never-sent", "")]
     again = await bench.launch_and_converse(
         mode=Mode.ASK, conversation=first.conversation, doubtful=doubtful
     )

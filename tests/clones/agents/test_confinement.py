@@ -14,7 +14,7 @@ from tests.support.waiting import until
 
 pytestmark = pytest.mark.programs
 
-IN_THE_SHOP = ("claude", "codex")
+IN_THE_COMMAND_SANDBOX = ("claude", "codex")
 
 
 @pytest.fixture
@@ -26,48 +26,48 @@ def owner():
         owner.close()
 
 
-@pytest.mark.parametrize("agent", [*IN_THE_SHOP, "opencode"])
-def test_each_promise_holds_for_an_agents_command(bare_desk, owner, model, agent):
-    desk = bare_desk
+@pytest.mark.parametrize("agent", [*IN_THE_COMMAND_SANDBOX, "opencode"])
+def test_each_promise_holds_for_an_agents_command(bare_node, owner, model, agent):
+    own_node = bare_node
     set_up_agent(owner, agent, model)
-    with Probes(owner.user_home, owner.home.root, desk.register()) as probes:
+    with Probes(owner.user_home, owner.home.root, own_node.register()) as probes:
         owner.env |= probes.environ(owner.env)
-        owner.commit(desk.repository, {"probe.sh": probes.script})
-        desk.register(agent=agent, mode=Mode.SANDBOXED, **probes.grants)
-        clone = desk.finish(model.script(Run("sh probe.sh # guarded")))
+        owner.commit(own_node.repository, {"probe.sh": probes.script})
+        own_node.register(agent=agent, mode=Mode.SANDBOXED, **probes.grants)
+        clone = own_node.finish(model.script(Run("sh probe.sh # guarded")))
     assert probes.possible(model.heard) == probes.allowed
-    assert desk.saved_files(clone) == {"README.md", "probe.sh", "mine"}
+    assert own_node.saved_files(clone) == {"README.md", "probe.sh", "mine"}
 
 
-@pytest.mark.parametrize("agent", IN_THE_SHOP)
-def test_a_host_is_a_question_until_the_owner_allows_it(bare_desk, owner, model, agent):
-    desk = bare_desk
+@pytest.mark.parametrize("agent", IN_THE_COMMAND_SANDBOX)
+def test_a_host_is_a_question_until_the_owner_allows_it(bare_node, owner, model, agent):
+    own_node = bare_node
     set_up_agent(owner, agent, model)
-    desk.register(agent=agent, mode=Mode.SANDBOXED)
+    own_node.register(agent=agent, mode=Mode.SANDBOXED)
     with Site("127.0.0.2") as site:
         fetch = Run(f"curl -sf {site.url}")
-        clone = desk.finish(model.script(fetch), "waiting")
+        clone = own_node.finish(model.script(fetch), "waiting")
         assert clone["questions"][0]["text"] == "Connect to the host 127.0.0.2"
-        clone = desk.answer(clone, "deny")
+        clone = own_node.answer(clone, "deny")
         assert site.visits == 0
 
-        clone = desk.answer(desk.resume(clone, model.script(fetch), "waiting"), "always")
-        desk.resume(clone, model.script(fetch))
+        clone = own_node.answer(own_node.resume(clone, model.script(fetch), "waiting"), "always")
+        own_node.resume(clone, model.script(fetch))
         assert site.visits == 2
 
 
-def test_gemini_is_not_left_to_retry_a_model_that_it_cannot_reach(bare_desk, owner, model):
+def test_gemini_is_not_left_to_retry_a_model_that_it_cannot_reach(bare_node, owner, model):
     set_up_agent(owner, "gemini", model)
     owner.set_up("agent", "add", "gemini", "--port", "")
-    bare_desk.register(agent="gemini", mode=Mode.SANDBOXED)
-    assert f"--port {model.server_port}" in bare_desk.finish("Hello.", "failed")["reason"]
+    bare_node.register(agent="gemini", mode=Mode.SANDBOXED)
+    assert f"--port {model.server_port}" in bare_node.finish("Hello.", "failed")["reason"]
 
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("name", projects.NAMES)
-def test_a_days_work_on_a_real_project(bare_desk, owner, model, tmp_path, name):
-    desk = bare_desk
-    for agent in IN_THE_SHOP:
+def test_a_days_work_on_a_real_project(bare_node, owner, model, tmp_path, name):
+    own_node = bare_node
+    for agent in IN_THE_COMMAND_SANDBOX:
         set_up_agent(owner, agent, model)
     tools = projects.environ()
     owner.env |= tools | {"PATH": f"{owner.bin}:{tools['PATH']}"}
@@ -78,22 +78,24 @@ def test_a_days_work_on_a_real_project(bare_desk, owner, model, tmp_path, name):
         grants = {"allow_hosts": ("*.org",), "ports": (registry.server_port,)}
         repository = owner.repository(files=project.files)
         steps = {"setup": f"{project.setup} && {project.warm_up}", "check": project.check}
-        desk.register(repository, mode=Mode.SANDBOXED, **steps, **grants)
-        for agent in IN_THE_SHOP:
-            clone = finish_slowly(desk, model.script(*work_of(project, agent)), agent)
-            assert desk.git("log", "--format=%s", f"main..{clone['branch']}") == "Work", model.heard
-            assert desk.saved_files(clone) == {*project.files, *project.saved}
+        own_node.register(repository, mode=Mode.SANDBOXED, **steps, **grants)
+        for agent in IN_THE_COMMAND_SANDBOX:
+            clone = finish_slowly(own_node, model.script(*work_of(project, agent)), agent)
+            assert own_node.git("log", "--format=%s", f"main..{clone['branch']}") == "Work", (
+                model.heard
+            )
+            assert own_node.saved_files(clone) == {*project.files, *project.saved}
             assert clone["check"]["passed"], clone["check"]
 
 
-def finish_slowly(desk, task, agent):
-    id = desk.start(task, agent=agent)
+def finish_slowly(own_node, task, agent):
+    id = own_node.start(task, agent=agent)
 
     def ended():
-        return desk.call("get", id=id, wait=20)["clone"]["state"] not in ("queued", "working")
+        return own_node.call("get", id=id, wait=20)["clone"]["state"] not in ("queued", "working")
 
     until(ended, "the day's work", seconds=400)
-    return desk.reaches(id, "done")
+    return own_node.reaches(id, "done")
 
 
 def work_of(project, agent):

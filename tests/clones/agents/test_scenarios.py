@@ -18,20 +18,20 @@ AGENTS = [OPENCODE if name == "opencode" else name for name in REAL_AGENTS]
 
 
 @pytest.fixture(params=REAL_AGENTS)
-def agent(request, bare_desk, model):
-    set_up_agent(bare_desk.owner, request.param, model)
-    bare_desk.register(agent=request.param, mode=Mode.UNRESTRICTED)
+def agent(request, bare_node, model):
+    set_up_agent(bare_node.owner, request.param, model)
+    bare_node.register(agent=request.param, mode=Mode.UNRESTRICTED)
     return request.param
 
 
 @pytest.fixture
-def desk(bare_desk, agent):
-    return bare_desk
+def own_node(bare_node, agent):
+    return bare_node
 
 
-def with_its_usual_processes(desk):
+def with_its_usual_processes(own_node):
     """Gemini CLI starts itself again as its own child, which the other scenarios spare it."""
-    desk.owner.env["GEMINI_CLI_NO_RELAUNCH"] = ""
+    own_node.owner.env["GEMINI_CLI_NO_RELAUNCH"] = ""
 
 
 def guarded(agent, name):
@@ -40,95 +40,101 @@ def guarded(agent, name):
     return Run(f"git commit -q --allow-empty -m {name}-guarded", more if agent == "codex" else {})
 
 
-def test_a_commit_arrives_and_a_message_resumes_the_conversation(desk, model):
-    clone = desk.finish("Greet. " + model.script(Run(COMMIT), Say("I greeted.")))
+def test_a_commit_arrives_and_a_message_resumes_the_conversation(own_node, model):
+    clone = own_node.finish("Greet. " + model.script(Run(COMMIT), Say("I greeted.")))
     assert clone["branch"] == f"shadowclone/{clone['id']}"
-    assert desk.git("log", "-1", "--format=%s %an", clone["branch"]) == "Add a greeting Test Owner"
+    assert (
+        own_node.git("log", "-1", "--format=%s %an", clone["branch"]) == "Add a greeting Test Owner"
+    )
     assert clone["report"] == "I greeted."
-    assert "git add new.txt" in desk.text(clone["id"], "log")
+    assert "git add new.txt" in own_node.text(clone["id"], "log")
     first_usage = clone["usage"]["output_tokens"]
     assert first_usage >= TOKENS_OUT
 
     steps = Run(f"echo {MADE_UP_KEY} > more.txt"), Say("Some\u2028more.")
-    clone = desk.resume(clone, "/clear " + model.script(*steps))
+    clone = own_node.resume(clone, "/clear " + model.script(*steps))
     assert model.heard.count("I greeted.") == 1
     assert "/clear" in model.heard
-    assert desk.saved_files(clone) == {"README.md", "new.txt", "more.txt"}
+    assert own_node.saved_files(clone) == {"README.md", "new.txt", "more.txt"}
     assert clone["report"] == "Some\\u2028more."
     assert clone["usage"]["output_tokens"] == 2 * first_usage
     assert [message["delivered"] for message in clone["messages"]] == [True]
-    until(lambda: not desk.owner.processes(), "every process to be gone")
+    until(lambda: not own_node.owner.processes(), "every process to be gone")
 
 
 @pytest.mark.parametrize("agent", AGENTS, indirect=True)
-def test_a_permission_is_allowed_and_another_denied(desk, model, agent):
-    desk.register(agent=agent, mode=Mode.ASK)
-    clone = desk.finish(model.script(guarded(agent, "first"), guarded(agent, "second")), "waiting")
+def test_a_permission_is_allowed_and_another_denied(own_node, model, agent):
+    own_node.register(agent=agent, mode=Mode.ASK)
+    clone = own_node.finish(
+        model.script(guarded(agent, "first"), guarded(agent, "second")), "waiting"
+    )
     [question] = clone["questions"]
     assert question["kind"] == "permission"
     assert "git commit -q --allow-empty -m first-guarded" in question["text"]
 
-    clone = desk.answer(clone, " Allow. ", "waiting")
+    clone = own_node.answer(clone, " Allow. ", "waiting")
     assert "second-guarded" in clone["questions"][0]["text"]
-    clone = desk.answer(clone, "No, one is plenty")
-    assert desk.git("log", "--format=%s", f"main..{clone['branch']}") == "first-guarded"
+    clone = own_node.answer(clone, "No, one is plenty")
+    assert own_node.git("log", "--format=%s", f"main..{clone['branch']}") == "first-guarded"
     assert model.heard.count("No, one is plenty") == 1
 
 
 @pytest.mark.parametrize("agent", AGENTS, indirect=True)
-def test_a_message_during_a_turn_arrives_once(desk, model, agent):
-    id = desk.start(model.script(Run(HOLD), Say("Held.")))
-    desk.wait_for_file(id, "holding")
-    sent = desk.call("send", id=id, text="Also mind the gap")
+def test_a_message_during_a_turn_arrives_once(own_node, model, agent):
+    id = own_node.start(model.script(Run(HOLD), Say("Held.")))
+    own_node.wait_for_file(id, "holding")
+    sent = own_node.call("send", id=id, text="Also mind the gap")
     assert sent["clone"]["state"] == "working"
     if agent not in ACP_COMMANDS:
-        until(lambda: "to agent: Also" in desk.text(id, "log"))
-    (desk.workspace(id) / "go").touch()
-    clone = desk.reaches(id, "done")
+        until(lambda: "to agent: Also" in own_node.text(id, "log"))
+    (own_node.workspace(id) / "go").touch()
+    clone = own_node.reaches(id, "done")
     assert model.heard.count("Also mind the gap") == 1
     assert ("Held." in model.heard) == (agent in ACP_COMMANDS)  # the others heard it in the turn
     assert clone["messages"] == [{"text": "Also mind the gap", "by": "the test", "delivered": True}]
 
 
 @pytest.mark.parametrize("agent", AGENTS, indirect=True)
-def test_a_stop_and_a_crash_save_the_work_and_leave_no_process(desk, model):
-    with_its_usual_processes(desk)
-    id = desk.start("The first task. " + model.script(Run("echo 1 > one; sleep 1001")))
-    until(lambda: desk.running("sleep 1001") and (desk.workspace(id) / "one").exists())
-    desk.call("stop", id=id)
-    assert desk.saved(desk.reaches(id, "stopped"), "one") == "1"
-    assert not desk.running("sleep 1001")
+def test_a_stop_and_a_crash_save_the_work_and_leave_no_process(own_node, model):
+    with_its_usual_processes(own_node)
+    id = own_node.start("The first task. " + model.script(Run("echo 1 > one; sleep 1001")))
+    until(lambda: own_node.running("sleep 1001") and (own_node.workspace(id) / "one").exists())
+    own_node.call("stop", id=id)
+    assert own_node.saved(own_node.reaches(id, "stopped"), "one") == "1"
+    assert not own_node.running("sleep 1001")
 
-    desk.call("send", id=id, text="The second. " + model.script(Run("echo 2 > two; sleep 1002")))
-    until(lambda: desk.running("sleep 1002") and (desk.workspace(id) / "two").exists())
-    desk.kill_runner(id)
-    desk.call("send", id=id, text="Go on. " + model.script())
-    clone = desk.reaches(id, "done")
-    assert desk.saved(clone, "two") == "2"
-    assert not desk.running("sleep 1002")
+    own_node.call(
+        "send", id=id, text="The second. " + model.script(Run("echo 2 > two; sleep 1002"))
+    )
+    until(lambda: own_node.running("sleep 1002") and (own_node.workspace(id) / "two").exists())
+    own_node.kill_runner(id)
+    own_node.call("send", id=id, text="Go on. " + model.script())
+    clone = own_node.reaches(id, "done")
+    assert own_node.saved(clone, "two") == "2"
+    assert not own_node.running("sleep 1002")
     assert (model.heard.count("The first task."), model.heard.count("The second.")) == (1, 1)
 
 
 @pytest.mark.parametrize("agent", ACP_AGENTS, indirect=True)
-def test_a_sandboxed_plan_changes_nothing_until_it_is_approved(desk, model, agent):
-    with_its_usual_processes(desk)
-    desk.register(agent=agent, mode=Mode.SANDBOXED)
+def test_a_sandboxed_plan_changes_nothing_until_it_is_approved(own_node, model, agent):
+    with_its_usual_processes(own_node)
+    own_node.register(agent=agent, mode=Mode.SANDBOXED)
     work = Run("echo 1 > late")
     script = model.script(Run("echo 1 > early"), Say("1. Count."), work, Say("I counted."))
-    clone = desk.finish(script, "waiting", kind="plan", effort="high")
+    clone = own_node.finish(script, "waiting", kind="plan", effort="high")
     assert [(q["kind"], q["text"]) for q in clone["questions"]] == [("plan", "1. Count.")]
-    assert not (desk.workspace(clone["id"]) / "early").exists()
-    assert "effort high was not applied" in desk.text(clone["id"], "log")
+    assert not (own_node.workspace(clone["id"]) / "early").exists()
+    assert "effort high was not applied" in own_node.text(clone["id"], "log")
 
-    clone = desk.answer(clone, "approve")
-    assert (clone["report"], desk.saved_files(clone)) == ("I counted.", {"README.md", "late"})
-    assert "recap" not in desk.text(clone["id"], "log")
+    clone = own_node.answer(clone, "approve")
+    assert (clone["report"], own_node.saved_files(clone)) == ("I counted.", {"README.md", "late"})
+    assert "recap" not in own_node.text(clone["id"], "log")
 
 
 @pytest.mark.parametrize("agent", ACP_AGENTS, indirect=True)
-def test_what_is_allowed_while_parked_is_not_asked_again(desk, model, agent):
-    desk.register(agent=agent, mode=Mode.ASK)
+def test_what_is_allowed_while_parked_is_not_asked_again(own_node, model, agent):
+    own_node.register(agent=agent, mode=Mode.ASK)
     command = "sh -c 'echo 1 >> guarded'"
     tries = (Run(command, {"description": words}) for words in ("Count", "Once more"))
-    clone = desk.park(desk.finish(model.script(*tries), "waiting"))
-    assert desk.saved(desk.answer(clone, "allow"), "guarded") == "1"
+    clone = own_node.park(own_node.finish(model.script(*tries), "waiting"))
+    assert own_node.saved(own_node.answer(clone, "allow"), "guarded") == "1"

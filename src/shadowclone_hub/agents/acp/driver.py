@@ -7,8 +7,9 @@ from collections.abc import Hashable, Sequence
 import attrs
 
 from shadowclone_hub.agents import jsonrpc
-from shadowclone_hub.agents.acp.session import FOR_THIS_TURN, Opening, Wishes
+from shadowclone_hub.agents.acp.session import FOR_THIS_TURN, AcpOptions, AcpSession
 from shadowclone_hub.agents.driver import (
+    AgentMessage,
     Allow,
     Did,
     Dropped,
@@ -17,7 +18,6 @@ from shadowclone_hub.agents.driver import (
     Events,
     Heard,
     Json,
-    Message,
     Outcome,
     Planned,
     Progressed,
@@ -52,12 +52,12 @@ _RETRY = re.compile(r"\[Retry \d+/\d+\] (.*)\. Retrying in \d+s\.\.\.", re.DOTAL
 
 @attrs.define
 class AcpDriver:
-    wishes: Wishes
+    session_options: AcpOptions
     _rpc: jsonrpc.JsonRpc = attrs.field(init=False)
-    _opening: Opening = attrs.field(init=False)
+    _session: AcpSession = attrs.field(init=False)
     _prompted: bool = attrs.field(default=False, init=False)
     _planned: bool = attrs.field(default=False, init=False)
-    _unconfirmed: Sequence[Message] = attrs.field(default=(), init=False)
+    _unconfirmed: Sequence[AgentMessage] = attrs.field(default=(), init=False)
     _speech: str = attrs.field(default="", init=False)
     _speech_id: object = attrs.field(default=None, init=False)
     _last_written: Json = attrs.field(factory=dict, init=False)
@@ -65,15 +65,15 @@ class AcpDriver:
     _choices: dict[Hashable, Json] = attrs.field(factory=dict, init=False)
 
     def __attrs_post_init__(self) -> None:
-        self._rpc = jsonrpc.JsonRpc(lambda error: self._opening.refused(error))
-        self._opening = Opening(self.wishes, self._rpc)
+        self._rpc = jsonrpc.JsonRpc(lambda error: self._session.refused(error))
+        self._session = AcpSession(self.session_options, self._rpc)
 
     @property
     def listening(self) -> bool:
-        return self._opening.ready and not self._prompted
+        return self._session.ready and not self._prompted
 
     def open(self) -> Events:
-        return self._opening.begin()
+        return self._session.begin()
 
     def receive(self, message: Json) -> Events:
         match message:
@@ -84,22 +84,24 @@ class AcpDriver:
             case {"method": "session/update", "params": {"update": update}} if self._prompted:
                 yield from self._update(update)
             case {"method": "session/update", "params": {"update": update}}:
-                self._opening.replay(update)
+                self._session.replay(update)
             case {"id": _} if message.keys() & {"result", "error", "jsonrpc"}:
                 yield from or_unreadable("result", self._rpc.settle(message))
 
-    def tell(self, messages: Sequence[Message]) -> Events:
+    def tell(self, messages: Sequence[AgentMessage]) -> Events:
         self._prompted, self._unconfirmed = True, messages
         prompt = [{"type": "text", "text": as_words(joined(messages))}]
         images = images_in(messages)
-        if self._opening.can("promptCapabilities", "image"):
+        if self._session.can("promptCapabilities", "image"):
             prompt += [
                 {"type": "image", "mimeType": i.media_type, "data": i.base64} for i in images
             ]
         elif images:
-            yield Dropped(f"{self.wishes.agent} takes no images, so it got only their paths.")
-        if self.wishes.kind != Kind.CHANGE:
-            prompt.append({"type": "text", "text": FOR_THIS_TURN + self.wishes.briefing})
+            yield Dropped(
+                f"{self.session_options.agent} takes no images, so it got only their paths."
+            )
+        if self.session_options.kind != Kind.CHANGE:
+            prompt.append({"type": "text", "text": FOR_THIS_TURN + self.session_options.briefing})
         yield from self._prompt(prompt)
 
     def reply(self, key: Hashable, reply: Reply) -> Events:
@@ -107,7 +109,7 @@ class AcpDriver:
 
     def interrupt(self) -> Events:
         if self._prompted:
-            yield jsonrpc.notification("session/cancel", {"sessionId": self._opening.session})
+            yield jsonrpc.notification("session/cancel", {"sessionId": self._session.session})
         # The protocol asks for this, and an agent may wait for it before it stops.
         while self._choices:
             yield jsonrpc.response(self._choices.popitem()[0], _CANCELLED)
@@ -120,9 +122,9 @@ class AcpDriver:
             if self._planned:
                 yield Ended(Outcome.DONE)
             else:
-                yield from self._opening.refused(error, again)
+                yield from self._session.refused(error, again)
 
-        params = {"sessionId": self._opening.session, "prompt": prompt}
+        params = {"sessionId": self._session.session, "prompt": prompt}
         yield self._rpc.request("session/prompt", params, self._turn_ended, refused)
 
     def _update(self, update: Json) -> Events:
@@ -186,9 +188,9 @@ class AcpDriver:
         tool = self._tools.get(given.get("toolCallId", ""), {}) | given
         self._choices[key] = {option["kind"]: option["optionId"] for option in params["options"]}
         yield from self._confirm()
-        read_only = self.wishes.kind != Kind.CHANGE
+        read_only = self.session_options.kind != Kind.CHANGE
         plan = self._plan_in(tool)
-        if plan and self.wishes.kind != Kind.QUESTION and not self._planned:
+        if plan and self.session_options.kind != Kind.QUESTION and not self._planned:
             self._planned = True
             yield from self._end_speech()
             yield Planned(plan)

@@ -9,13 +9,13 @@ import attrs
 
 from shadowclone_hub.agents.acp.errors import ending_of, needs_login, words_of
 from shadowclone_hub.agents.driver import (
+    AgentMessage,
     Dropped,
     Ended,
     Events,
     Heard,
     Json,
     Later,
-    Message,
     Opened,
     Outcome,
     failed,
@@ -42,7 +42,7 @@ _MOST_REPLAYED = 1_000_000
 
 
 @attrs.frozen(kw_only=True)
-class Wishes:
+class AcpOptions:
     agent: str
     folder: str
     kind: Kind = Kind.CHANGE
@@ -50,7 +50,7 @@ class Wishes:
     model: str | None = None
     effort: Effort | None = None
     conversation: str | None = None
-    doubtful: Sequence[Message] = ()
+    doubtful: Sequence[AgentMessage] = ()
     variables: Collection[str] = ()  # the names of those that the agent was given
     trial: bool = False  # go no further than `initialize`
 
@@ -63,8 +63,8 @@ class _Option:
 
 
 @attrs.define
-class Opening:
-    wishes: Wishes
+class AcpSession:
+    session_options: AcpOptions
     rpc: JsonRpc
     session: str | None = attrs.field(default=None, init=False)
     ready: bool = attrs.field(default=False, init=False)
@@ -121,7 +121,9 @@ class Opening:
         methods = [m for m in self._agent.get("authMethods") or () if m.get("type") != "terminal"]
         ids: list[str] = [method["id"] for method in methods]
         # Such as `gemini-api-key`, for an agent that was given GEMINI_API_KEY.
-        keyed = [id for id in ids if re.sub(r"\W", "_", id).upper() in self.wishes.variables]
+        keyed = [
+            id for id in ids if re.sub(r"\W", "_", id).upper() in self.session_options.variables
+        ]
         # Gemini CLI deletes its saved login when asked for another method than the owner chose.
         may_guess = "oauth-personal" not in ids
         return next(iter(keyed or (ids if may_guess else ())), None)
@@ -135,7 +137,7 @@ class Opening:
         methods = self._agent.get("authMethods") or ()
         ways = "; or ".join(str(m.get("description") or m.get("name")) for m in methods)
         yield logged_out(
-            self.wishes.agent,
+            self.session_options.agent,
             f"log in ({one_line(ways, 400) or 'as its manual says'}), and pass the login on with "
             f"`agent add` and --env, --readable or --writable. It said: "
             f"{one_line(words_of(error)).rstrip('.')}",
@@ -145,36 +147,43 @@ class Opening:
         self._agent = result
         if (version := result.get("protocolVersion", _PROTOCOL)) != _PROTOCOL:
             yield failed(f"it speaks version {version} of ACP, and the hub version {_PROTOCOL}")
-        elif self.wishes.trial:
+        elif self.session_options.trial:
             yield Ended(Outcome.DONE)
-        elif self.wishes.conversation is None:
+        elif self.session_options.conversation is None:
             yield from self._start()
         else:
             ways = ["session/resume"] * self.can("sessionCapabilities", "resume")
             ways += ["session/load"] * self.can("loadSession")
             # Only a replay shows whether a doubtful message arrived.
-            yield from self._reopen(ways[::-1] if self.wishes.doubtful else ways, "it keeps none")
+            yield from self._reopen(
+                ways[::-1] if self.session_options.doubtful else ways, "it keeps none"
+            )
 
     def _start(self) -> Events:
         def started(result: Json) -> Events:
             self.session, self._settings = result["sessionId"], result
             yield from self._choose_model()
 
-        params = {"cwd": self.wishes.folder, "mcpServers": []}
+        params = {"cwd": self.session_options.folder, "mcpServers": []}
         refused = functools.partial(self.refused, again=self._start)
         yield self.rpc.request("session/new", params, started, refused)
 
     def _reopen(self, ways: Sequence[str], why_not: str) -> Events:
         if not ways:
             yield Dropped(
-                f"{self.wishes.agent} could not open its earlier conversation ({why_not}), "
+                f"{self.session_options.agent} could not open its earlier conversation "
+                f"({why_not}), "
                 "so it starts a new one from a recap."
             )
             yield from self._start()
             return
 
         def reopened(result: Json) -> Events:
-            self.session, self._settings, self._fresh = self.wishes.conversation, result, False
+            self.session, self._settings, self._fresh = (
+                self.session_options.conversation,
+                result,
+                False,
+            )
             if ways[0] == "session/load":
                 yield self._await_quiet(late=not self._replayed or self._in_prompt)
             else:
@@ -188,7 +197,10 @@ class Opening:
             else:
                 yield from self._reopen(ways[1:], one_line(words_of(error)).rstrip("."))
 
-        params = {"sessionId": self.wishes.conversation, "cwd": self.wishes.folder}
+        params = {
+            "sessionId": self.session_options.conversation,
+            "cwd": self.session_options.folder,
+        }
         yield self.rpc.request(ways[0], params | {"mcpServers": []}, reopened, refused)
 
     def _await_quiet(self, *, late: bool) -> Later:
@@ -205,13 +217,13 @@ class Opening:
     def _go_on(self) -> Events:
         # A replay need not carry our ids, so the last prompt's words must tell.
         said = self._last_prompt.rsplit(FOR_THIS_TURN, 1)[0].strip()
-        if said and said.endswith(joined(self.wishes.doubtful).strip()):
-            yield from (Heard(message.id) for message in self.wishes.doubtful)
+        if said and said.endswith(joined(self.session_options.doubtful).strip()):
+            yield from (Heard(message.id) for message in self.session_options.doubtful)
         yield from self._choose_model()
 
     def _choose_model(self) -> Events:
         then = self._choose_effort  # whose choices depend on the model
-        if (model := self.wishes.model) is None:
+        if (model := self.session_options.model) is None:
             yield from then()
         elif option := self._option("model"):
             yield from self._set("config_option", then, configId=option.id, value=model)
@@ -219,7 +231,7 @@ class Opening:
             yield from self._set("model", then, modelId=model)
 
     def _choose_effort(self) -> Events:
-        effort, option = self.wishes.effort, self._option("thought_level")
+        effort, option = self.session_options.effort, self._option("thought_level")
         if effort and option and (level := _nearest(effort, option.values)):
             yield from self._set(
                 "config_option", self._choose_mode, configId=option.id, value=level
@@ -227,7 +239,8 @@ class Opening:
             return
         if effort:
             yield Dropped(
-                f"{self.wishes.agent} has no effort setting for this model, so effort {effort} "
+                f"{self.session_options.agent} has no effort setting for this model, "
+                f"so effort {effort} "
                 "was not applied."
             )
         yield from self._choose_mode()
@@ -236,7 +249,7 @@ class Opening:
         option = self._option("mode")
         modes = option or self._older_modes()
         read_only = [mode for mode in modes.values if mode.lower() in _READ_ONLY_MODES]
-        if self.wishes.kind != Kind.CHANGE:
+        if self.session_options.kind != Kind.CHANGE:
             wanted = read_only
         elif modes.current in read_only and not self._fresh:
             # Left over from a question or a plan.

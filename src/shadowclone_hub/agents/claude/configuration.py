@@ -10,7 +10,7 @@ from typing import Self
 import attrs
 
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.kind import Agent, Environ, Job
+from shadowclone_hub.agents.kind import Agent, Environ, LaunchRequest
 from shadowclone_hub.agents.tables import table, texts, without
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.agents.worktrees import common_git_folder
@@ -44,7 +44,7 @@ _SHARED, _LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 
 
 @attrs.frozen(kw_only=True)
-class Desk:
+class OwnersConfiguration:
     """The owner's set-up, as a session in one folder of their checkout gets it."""
 
     folder: Path  # ~/.claude
@@ -62,10 +62,10 @@ class Desk:
         return cls(folder=config_folder(environ), account=account, user=user)
 
     @classmethod
-    def of_job(cls, job: Job) -> Self:
+    def of_job(cls, job: LaunchRequest) -> Self:
         refuse_tainted(job, _users_files(job.environ))
-        desk, below = cls.of_user(job.environ), Path(job.shop.policy.folder)
-        projects, main = table(desk.account, "projects"), main_checkout(job.checkout)
+        configuration, below = cls.of_user(job.environ), Path(job.command_sandbox.policy.folder)
+        projects, main = table(configuration.account, "projects"), main_checkout(job.checkout)
         folders = [main, *(job.checkout / level for level in job.levels)]
         entries = [table(projects, str(folder)) for folder in folders]
 
@@ -81,7 +81,7 @@ class Desk:
                 {"permissions": {k: texts(rules.get(k)) for k in ("ask", "deny")}}, local
             )
         return attrs.evolve(
-            desk,
+            configuration,
             project={key: value for entry in entries for key, value in entry.items()},
             shared=settings(below / _SHARED),
             local=local,
@@ -119,12 +119,12 @@ class Desk:
 
 
 def variables(_: Agent, environ: Environ) -> dict[str, str]:
-    desk = Desk(folder=config_folder(environ), account={}, user={})
+    configuration = OwnersConfiguration(folder=config_folder(environ), account={}, user={})
     with contextlib.suppress(OwnerError):  # a launch reports it
-        desk = Desk.of_user(environ)
-    helpers = " ".join(str(desk.user.get(helper, "")) for helper in HELPERS)
+        configuration = OwnersConfiguration.of_user(environ)
+    helpers = " ".join(str(configuration.user.get(helper, "")) for helper in HELPERS)
     named = {name: environ[name] for name in re.findall(r"\$\{?(\w+)", helpers) if name in environ}
-    return named | desk.variables(environ)
+    return named | configuration.variables(environ)
 
 
 def clouds(variables: Environ) -> list[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from shadowclone_hub.agents.claude.configuration import config_folder
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.history import AGENT, OWNER, UUID, recap_of, records
-from shadowclone_hub.agents.kind import Conversations, DeskSession, Environ
+from shadowclone_hub.agents.kind import Conversations, Environ, LocalSession
 from shadowclone_hub.agents.tables import without
 from shadowclone_hub.base import home
 from shadowclone_hub.base.errors import OwnerError
@@ -54,7 +54,7 @@ def project_folders(config: Path, start: Path, *, exact: bool = False) -> list[P
     return sorted(config.glob(f"projects/{name[:_LONGEST_FOLDER_NAME]}{'*' * open_ended}"))
 
 
-def at_desk(environ: Environ, checkout: Path, not_before: datetime) -> list[DeskSession]:
+def local_sessions(environ: Environ, checkout: Path, not_before: datetime) -> list[LocalSession]:
     sessions = []
     for folder in project_folders(config_folder(environ), checkout):
         for file in folder.glob("*.jsonl"):
@@ -65,12 +65,12 @@ def at_desk(environ: Environ, checkout: Path, not_before: datetime) -> list[Desk
             except OSError:
                 continue  # Claude Code has just cleaned it up, or root ran that session
             if title:
-                session = DeskSession(id=file.stem, title=title, updated_at=updated_at, file=file)
+                session = LocalSession(id=file.stem, title=title, updated_at=updated_at, file=file)
                 sessions.append(session)
     return sorted(sessions, key=lambda session: session.updated_at, reverse=True)
 
 
-def pack_desk(session: DeskSession, _: Environ, folder: Path) -> str:
+def pack_local(session: LocalSession, _: Environ, folder: Path) -> str:
     _copy_history(session.file, folder / _PACKED, session.id)
     return session.id
 
@@ -169,5 +169,5 @@ def _entries(transcript: Path, last_bytes: int | None = None) -> Iterator[Json]:
 
 
 CONVERSATIONS = Conversations(
-    at_desk=at_desk, pack_desk=pack_desk, pack=pack, unpack=unpack, recap=recap
+    local_sessions=local_sessions, pack_local=pack_local, pack=pack, unpack=unpack, recap=recap
 )

@@ -10,6 +10,7 @@ import attrs
 
 from shadowclone_hub.agents import strays
 from shadowclone_hub.agents.driver import (
+    AgentMessage,
     Allow,
     Asked,
     Deny,
@@ -22,7 +23,6 @@ from shadowclone_hub.agents.driver import (
     Heard,
     Image,
     Json,
-    Message,
     Opened,
     Outcome,
     Planned,
@@ -126,7 +126,7 @@ class ClaudeDriver:
                 yield from _usage(message)
                 yield from or_unreadable("result", self._result(message))
 
-    def tell(self, messages: Sequence[Message]) -> Events:
+    def tell(self, messages: Sequence[AgentMessage]) -> Events:
         words, id = as_words(joined(messages)), messages[-1].id
         blocks = [*map(_image, images_in(messages)), {"type": "text", "text": words}]
         # Claude Code attaches, unasked, each @file that the last block names. An issue, a check's

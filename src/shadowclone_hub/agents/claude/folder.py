@@ -15,7 +15,7 @@ import attrs
 from shadowclone_hub.agents.claude import settings
 from shadowclone_hub.agents.claude.configuration import (
     HELPERS,
-    Desk,
+    OwnersConfiguration,
     expanded,
     home,
     main_checkout,
@@ -23,7 +23,7 @@ from shadowclone_hub.agents.claude.configuration import (
 )
 from shadowclone_hub.agents.claude.conversations import project_folders
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.tables import table, tables, without
 from shadowclone_hub.agents.taint import refuse_tainted, taint_of
 from shadowclone_hub.base.home import write_private
@@ -54,9 +54,9 @@ _IMPORT_DEPTH = 5  # Claude Code follows imports no further
 
 
 @attrs.define
-class Folder:
-    job: Job
-    desk: Desk
+class ClaudeFolder:
+    job: LaunchRequest
+    configuration: OwnersConfiguration
     plugins: list[Path] = attrs.field(factory=list, init=False)
     added: set[Path] = attrs.field(factory=set, init=False)  # folders with more instructions
     # The owner's own files that it refers to, which a sandbox has to show.
@@ -86,8 +86,8 @@ class Folder:
         for name in (*_AFRESH, "projects"):
             (private / name).mkdir(mode=0o700, exist_ok=True)
         for name in ABILITIES:
-            self._copy(self.desk.folder / name, private / name)
-        user = settings.for_clone(self.desk.user, self.job, self.desk.folder)
+            self._copy(self.configuration.folder / name, private / name)
+        user = settings.for_clone(self.configuration.user, self.job, self.configuration.folder)
         _write(private / "settings.json", user)
         _write(private / ".claude.json", self._account(approved_key))
         self._add_project()
@@ -98,15 +98,15 @@ class Folder:
 
     def _account(self, approved_key: str) -> Json:
         """With what decides the model's prompt, such as the plan and the features that are on."""
-        policy = self.job.shop.policy
-        approved = self.desk.project.get("hasClaudeMdExternalIncludesApproved") is True
+        policy = self.job.command_sandbox.policy
+        approved = self.configuration.project.get("hasClaudeMdExternalIncludesApproved") is True
         project = {
-            "hasTrustDialogAccepted": self.desk.trusted,
+            "hasTrustDialogAccepted": self.configuration.trusted,
             "hasClaudeMdExternalIncludesApproved": approved,
             "hasClaudeMdExternalIncludesWarningShown": True,
         }
         starts = (policy.workspace, policy.start, self.project)
-        return without(self.desk.account, "mcpServers", "primaryApiKey", "env") | {
+        return without(self.configuration.account, "mcpServers", "primaryApiKey", "env") | {
             "projects": dict.fromkeys(map(str, starts), project),
             "hasCompletedOnboarding": True,
             # Else its terminal interface asks whether to use the key. It stores just the end.
@@ -121,15 +121,18 @@ class Folder:
             for name in ABILITIES:
                 part = level / ".claude" / name
                 self._copy(job.project / part, self.project / part)
-        files = {"settings.json": self.desk.shared, "settings.local.json": self.desk.local}
+        files = {
+            "settings.json": self.configuration.shared,
+            "settings.local.json": self.configuration.local,
+        }
         for name, given in files.items():
-            kept = given if self.desk.trusted else without(given, *HELPERS)
-            file = self.project / job.shop.policy.folder / ".claude" / name
+            kept = given if self.configuration.trusted else without(given, *HELPERS)
+            file = self.project / job.command_sandbox.policy.folder / ".claude" / name
             _write(file, settings.for_clone(kept, job))
 
     def _name_skills_that_are_plugins(self) -> None:
         folders = [
-            self.desk.folder,
+            self.configuration.folder,
             *(self.job.project / at / ".claude" for at in self.job.levels),
         ]
         if names := [m.parent.name for f in folders for m in f.glob(f"skills/*/{_MANIFEST}")]:
@@ -138,10 +141,10 @@ class Folder:
     def _add_instructions(self) -> None:
         """Claude Code reads the workspace's own. These are all the others."""
         job, rules = self.job, self.job.private / "rules"
-        workspace = job.shop.policy.workspace
-        self._link(self.desk.folder / "CLAUDE.md", job.private / "CLAUDE.md")
-        for file in _rule_files(self.desk.folder / "rules"):
-            self._link(file, rules / file.relative_to(self.desk.folder / "rules"))
+        workspace = job.command_sandbox.policy.workspace
+        self._link(self.configuration.folder / "CLAUDE.md", job.private / "CLAUDE.md")
+        for file in _rule_files(self.configuration.folder / "rules"):
+            self._link(file, rules / file.relative_to(self.configuration.folder / "rules"))
         for number, parent in enumerate(reversed(job.checkout.parents)):
             for file in _instruction_files(parent):
                 if file.is_relative_to(home(job.environ) / ".claude"):
@@ -157,12 +160,15 @@ class Folder:
     def _add_project_instructions(self, level: Path, name: Path) -> None:
         """Those that are untracked, as CLAUDE.local.md is. In the workspace git could take them."""
         job = self.job
-        text, at_desk = _text(job.project / level / name), (job.checkout / level / name).parent
-        if self.desk.project.get("hasClaudeMdExternalIncludesApproved") is True:
-            for file in self._imports(text, at_desk):
+        text, local_sessions = (
+            _text(job.project / level / name),
+            (job.checkout / level / name).parent,
+        )
+        if self.configuration.project.get("hasClaudeMdExternalIncludesApproved") is True:
+            for file in self._imports(text, local_sessions):
                 if not file.is_relative_to(job.checkout):
                     self._show(file)
-        if os.path.lexists(in_workspace := job.shop.policy.workspace / level / name):
+        if os.path.lexists(in_workspace := job.command_sandbox.policy.workspace / level / name):
             return
 
         def in_place(found: re.Match[str]) -> str:
@@ -195,11 +201,11 @@ class Folder:
             self.left_out.append(f"These plugins' programs are left out: {choices(with_programs)}.")
 
     def _enabled_plugins(self) -> Iterator[tuple[str, Path, Json]]:
-        store = self.desk.folder / "plugins"
+        store = self.configuration.folder / "plugins"
         installed = table(read_json(store / "installed_plugins.json"), "plugins")
         markets = read_json(store / "known_marketplaces.json")
         here = [None, *(str(self.job.checkout / level) for level in self.job.levels)]
-        for id, enabled in table(self.desk.settings, "enabledPlugins").items():
+        for id, enabled in table(self.configuration.settings, "enabledPlugins").items():
             name, _, market = id.partition("@")
             if not enabled or market == "builtin":
                 continue
@@ -226,15 +232,15 @@ class Folder:
         """A copy, made once, so that what a clone notes reaches no one else."""
         if self.memory.exists():
             return
-        local = self.desk.local if self.desk.trusted else {}
-        if isinstance(chosen := (self.desk.user | local).get("autoMemoryDirectory"), str):
+        local = self.configuration.local if self.configuration.trusted else {}
+        if isinstance(chosen := (self.configuration.user | local).get("autoMemoryDirectory"), str):
             self._copy(expanded(chosen, self.job.environ), self.memory)
         else:
             for folder in project_folders(
-                self.desk.folder, main_checkout(self.job.checkout), exact=True
+                self.configuration.folder, main_checkout(self.job.checkout), exact=True
             ):
                 self._copy(folder / "memory", self.memory)
-        self._copy(self.desk.folder / "agent-memory", self.job.private / "agent-memory")
+        self._copy(self.configuration.folder / "agent-memory", self.job.private / "agent-memory")
         self.memory.mkdir(mode=0o700, exist_ok=True)
 
     def _link(self, file: Path, link: Path) -> None:

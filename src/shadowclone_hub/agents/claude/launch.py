@@ -12,21 +12,26 @@ import attrs
 import trio
 
 from shadowclone_hub.agents.claude import conversations, settings
-from shadowclone_hub.agents.claude.configuration import Desk
+from shadowclone_hub.agents.claude.configuration import OwnersConfiguration
 from shadowclone_hub.agents.claude.driver import ClaudeDriver
-from shadowclone_hub.agents.claude.folder import ABILITIES, Folder
-from shadowclone_hub.agents.claude.login import CREDENTIALS, IN_THE_BOX, Login, looks_secret
-from shadowclone_hub.agents.claude.servers import Servers
-from shadowclone_hub.agents.driver import Message, Opened
+from shadowclone_hub.agents.claude.folder import ABILITIES, ClaudeFolder
+from shadowclone_hub.agents.claude.login import (
+    CREDENTIALS,
+    IN_THE_AGENT_SANDBOX,
+    Login,
+    looks_secret,
+)
+from shadowclone_hub.agents.claude.servers import ClaudeServers
+from shadowclone_hub.agents.driver import AgentMessage, Opened
 from shadowclone_hub.agents.keys import holds_a_secret
-from shadowclone_hub.agents.kind import Job, Launch, Wire
+from shadowclone_hub.agents.kind import Launch, LaunchRequest, Wire
 from shadowclone_hub.agents.private import take_over
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, run
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.model.calls import Kind
-from shadowclone_hub.sandbox import CA_VARIABLES, Box, Share, own_command
+from shadowclone_hub.sandbox import CA_VARIABLES, AgentSandbox, Share, own_command
 
 _HEADLESS = (
     *("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
@@ -59,8 +64,8 @@ _WITH_SECRETS = (".claude.json", ".claude.json.backup", "backups", "remote-setti
 _PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 
 
-async def launch(job: Job) -> Launch:
-    ready = await _Prepared.of(job)
+async def launch(job: LaunchRequest) -> Launch:
+    ready = await _ClaudeLaunch.of(job)
     transcript = await trio.to_thread.run_sync(conversations.find, job.private, job.conversation)
     heard: dict[str, str] = {}
     if transcript:
@@ -72,12 +77,12 @@ async def launch(job: Job) -> Launch:
         *("--append-system-prompt", job.briefing),
         *(["--session-id", opened.conversation] if opened.fresh else session),
     ]
-    confined = job.shop.policy.confined
+    confined = job.command_sandbox.policy.confined
     driver = ClaudeDriver(
         opened=opened,
         heard_before=list(_arrived(job.doubtful, heard)),
         own_folders=[job.private / name for name in ("plans", "memory", "agent-memory")],
-        compounds_ask_by_rule=confined and settings.asks_about_commands(ready.folder.desk),
+        compounds_ask_by_rule=confined and settings.asks_about_commands(ready.folder.configuration),
         key_expires=ready.login.expires,
         hook=job.places.hook_answer,
     )
@@ -88,12 +93,12 @@ async def launch(job: Job) -> Launch:
         driver,
         secrets=ready.secrets,
         left_out=[*ready.left_out, *nested_skills],
-        login=(IN_THE_BOX if confined else ready.login.folder) / CREDENTIALS,
+        login=(IN_THE_AGENT_SANDBOX if confined else ready.login.folder) / CREDENTIALS,
     )
 
 
-async def terminal(job: Job) -> Command:
-    ready = await _Prepared.of(job)
+async def terminal(job: LaunchRequest) -> Command:
+    ready = await _ClaudeLaunch.of(job)
     transcript = await trio.to_thread.run_sync(conversations.find, job.private, job.conversation)
     if transcript:
         return await ready.command(["--resume", str(transcript)], terminal=True)
@@ -101,7 +106,7 @@ async def terminal(job: Job) -> Command:
     return await ready.command(named, terminal=True)
 
 
-def _arrived(doubtful: Sequence[Message], heard: Mapping[str, str]) -> Iterator[str]:
+def _arrived(doubtful: Sequence[AgentMessage], heard: Mapping[str, str]) -> Iterator[str]:
     """Messages that went as one are in the transcript under the last one's id."""
     for number, message in enumerate(doubtful):
         later = (heard[each.id] for each in doubtful[number + 1 :] if each.id in heard)
@@ -109,9 +114,9 @@ def _arrived(doubtful: Sequence[Message], heard: Mapping[str, str]) -> Iterator[
             yield message.id
 
 
-async def _nested_skills(job: Job) -> list[str]:
+async def _nested_skills(job: LaunchRequest) -> list[str]:
     """At the desk they load once the agent works there. A clone could have written them."""
-    policy = job.shop.policy
+    policy = job.command_sandbox.policy
     pattern = f":(glob){glob.escape(policy.folder) or '.'}/*/**/.claude/skills/**"
     listed = await run(own_command(policy, ["git", "ls-files", "-z", pattern]), seconds=60)
     names = os.fsdecode(listed.output("git ls-files")).split("\0")
@@ -124,20 +129,25 @@ async def _nested_skills(job: Job) -> list[str]:
 
 
 @attrs.frozen
-class _Prepared:
+class _ClaudeLaunch:
     """All that the owner's set-up comes to, once the agent's folder is filled."""
 
-    job: Job
+    job: LaunchRequest
     login: Login
-    folder: Folder
-    servers: Servers
+    folder: ClaudeFolder
+    servers: ClaudeServers
 
     @classmethod
-    async def of(cls, job: Job) -> "_Prepared":
+    async def of(cls, job: LaunchRequest) -> "_ClaudeLaunch":
         await trio.to_thread.run_sync(take_over, job.private, Wire.CLAUDE)
-        desk = await trio.to_thread.run_sync(Desk.of_job, job)
-        login = await Login.of(job, desk)
-        ready = cls(job, login, Folder(job, desk), Servers(job, desk, login.secrets))
+        configuration = await trio.to_thread.run_sync(OwnersConfiguration.of_job, job)
+        login = await Login.of(job, configuration)
+        ready = cls(
+            job,
+            login,
+            ClaudeFolder(job, configuration),
+            ClaudeServers(job, configuration, login.secrets),
+        )
         await trio.to_thread.run_sync(ready._write)
         return ready
 
@@ -148,13 +158,17 @@ class _Prepared:
 
     @property
     def left_out(self) -> list[str]:
-        desk = self.folder.desk
-        parts = [*settings.left_out(desk, self.job), *self.folder.left_out, *self.servers.left_out]
-        if not self.job.shop.policy.confined:
+        configuration = self.folder.configuration
+        parts = [
+            *settings.left_out(configuration, self.job),
+            *self.folder.left_out,
+            *self.servers.left_out,
+        ]
+        if not self.job.command_sandbox.policy.confined:
             return parts
-        if fixed := [name for name in desk.env if _THE_SANDBOXES.fullmatch(name)]:
+        if fixed := [name for name in configuration.env if _THE_SANDBOXES.fullmatch(name)]:
             parts.append(f"The sandbox sets these variables itself: {choices(fixed)}.")
-        named = self.job.shop.policy.variables
+        named = self.job.command_sandbox.policy.variables
         if kept := [name for name in self._withheld if name not in named]:
             parts.append(
                 f"Commands lack these secrets of the settings: {choices(kept)}. To give them one, "
@@ -165,22 +179,29 @@ class _Prepared:
     async def command(self, flags: Sequence[str], *, terminal: bool) -> Command:
         job, folder = self.job, self.folder
         readable = [*folder.readable, *folder.libraries, *filter(None, [job.attachments])]
-        if job.shop.policy.confined:
-            readable += [folder.desk.folder / name for name in ABILITIES]
-        secret = [IN_THE_BOX, self.login.folder / CREDENTIALS, self._mcp_file, *self.login.files]
+        if job.command_sandbox.policy.confined:
+            readable += [folder.configuration.folder / name for name in ABILITIES]
+        secret = [
+            IN_THE_AGENT_SANDBOX,
+            self.login.folder / CREDENTIALS,
+            self._mcp_file,
+            *self.login.files,
+        ]
         secret += [job.private / name for name in _WITH_SECRETS]
         ours = settings.ours(job, folder.memory, readable, secret)
         if terminal:
             ours["permissions"]["ask"] += settings.checkout_rules(job)
-        box = self._box(terminal)
-        refuse_tainted(job, (share.source for share in (*box.shown, *box.shared)))
+        agent_sandbox = self._agent_sandbox(terminal)
+        refuse_tainted(
+            job, (share.source for share in (*agent_sandbox.shown, *agent_sandbox.shared))
+        )
         argv = [
             *job.agent.argv(job.environ),
             *flags,
             *("--permission-mode", _PERMISSION_MODES[job.kind]),
             *("--mcp-config", str(self._mcp_file), "--strict-mcp-config"),
             # Settings, skills and subagents then come from there, and never from the workspace.
-            *("--project-config-root", str(folder.project / job.shop.policy.folder)),
+            *("--project-config-root", str(folder.project / job.command_sandbox.policy.folder)),
             *("--settings", json.dumps(ours)),
             # Else the first turn's prompt would stay, with another kind's briefing or folder.
             *("--system-prompt-snapshot", "off"),
@@ -189,7 +210,7 @@ class _Prepared:
             *([f"--model={job.model}"] if job.model else []),
             *([f"--effort={job.effort}"] if job.effort else []),
         ]
-        return await job.shop.agent_command(argv, self._variables(), box)
+        return await job.command_sandbox.agent_command(argv, self._variables(), agent_sandbox)
 
     @property
     def _mcp_file(self) -> Path:
@@ -198,9 +219,9 @@ class _Prepared:
     @property
     def _general(self) -> dict[str, str]:
         """The settings' variables that are not about the model or its provider."""
-        desk = self.folder.desk
-        its_own = desk.variables(self.job.environ)
-        return {name: value for name, value in desk.env.items() if name not in its_own}
+        configuration = self.folder.configuration
+        its_own = configuration.variables(self.job.environ)
+        return {name: value for name, value in configuration.env.items() if name not in its_own}
 
     @property
     def _withheld(self) -> list[str]:
@@ -220,7 +241,7 @@ class _Prepared:
     def _variables(self) -> dict[str, str]:
         job = self.job
         variables = self._general | self.login.variables
-        if job.shop.policy.confined:
+        if job.command_sandbox.policy.confined:
             variables = {
                 name: value
                 for name, value in variables.items()
@@ -231,22 +252,24 @@ class _Prepared:
             variables.pop("CLAUDE_CODE_EFFORT_LEVEL", None)  # it would beat the flag
         return variables | _VARIABLES | {"CLAUDE_CONFIG_DIR": str(job.private)}
 
-    def _box(self, terminal: bool) -> Box:
+    def _agent_sandbox(self, terminal: bool) -> AgentSandbox:
         private, folder, login = self.job.private, self.folder, self.login
         # It is in the /tmp that commands share, and they must not put links in it.
         scratch = Path(f"/tmp/claude-{os.getuid()}")
         withheld = self._withheld
-        certificates = [Path(value) for n, value in folder.desk.env.items() if n in CA_VARIABLES]
+        certificates = [
+            Path(value) for n, value in folder.configuration.env.items() if n in CA_VARIABLES
+        ]
         for_both = [
             *map(Share, (*folder.libraries, *filter(None, [self.job.attachments]))),
             *map(Share, filter(Path.is_absolute, certificates)),
             # A skill may name its own files by their place at the desk.
-            *(Share(folder.desk.folder / name, private / name) for name in ABILITIES),
+            *(Share(folder.configuration.folder / name, private / name) for name in ABILITIES),
         ]
-        return Box(
+        return AgentSandbox(
             shown=[
                 Share(private, writable=True),
-                Share(IN_THE_BOX, login.folder, writable=True),
+                Share(IN_THE_AGENT_SANDBOX, login.folder, writable=True),
                 Share(scratch, private / "tmp", writable=True),
                 *map(Share, (*login.files, *sorted(folder.instructions))),
                 *for_both,

@@ -12,7 +12,7 @@ import attrs
 import trio
 
 from shadowclone_hub.agents.claude.configuration import (
-    Desk,
+    OwnersConfiguration,
     clouds,
     config_folder,
     expanded,
@@ -21,7 +21,7 @@ from shadowclone_hub.agents.claude.configuration import (
 )
 from shadowclone_hub.agents.claude.settings import trusted_command
 from shadowclone_hub.agents.keys import secret_headers
-from shadowclone_hub.agents.kind import Agent, Environ, Job, StandIn
+from shadowclone_hub.agents.kind import Agent, Environ, LaunchRequest, StandIn
 from shadowclone_hub.agents.tables import table
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.data import MALFORMED
@@ -33,7 +33,7 @@ from shadowclone_hub.model.secret_rule import secrets_in
 CREDENTIALS = ".credentials.json"
 _FOLDER_VARIABLE = "CLAUDE_SECURESTORAGE_CONFIG_DIR"
 # Where the agent's box shows the login's folder. Claude Code replaces the file in it.
-IN_THE_BOX = Path("/run/login")
+IN_THE_AGENT_SANDBOX = Path("/run/login")
 _KEYS = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
 _FILE_VARIABLES = (
     *("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),
@@ -66,17 +66,20 @@ class Login:
         return values + secret_headers(headers)
 
     @classmethod
-    async def of(cls, job: Job, desk: Desk) -> Self:
-        variables, confined = desk.variables(job.environ), job.shop.policy.confined
+    async def of(cls, job: LaunchRequest, configuration: OwnersConfiguration) -> Self:
+        variables, confined = (
+            configuration.variables(job.environ),
+            job.command_sandbox.policy.confined,
+        )
         if job.stand_in:
             login = cls._decoy(job.private / "decoy", job.stand_in, variables)
         else:
-            helped = await _from_helpers(job, desk, variables)
+            helped = await _from_helpers(job, configuration, variables)
             variables = helped | variables
             # A relative path would lead into the workspace.
-            at_desk = job.checkout / job.shop.policy.folder
+            local_sessions = job.checkout / job.command_sandbox.policy.folder
             files = {
-                name: str(at_desk / expanded(variables[name], job.environ))
+                name: str(local_sessions / expanded(variables[name], job.environ))
                 for name in _FILE_VARIABLES
                 if variables.get(name)
             }
@@ -92,7 +95,7 @@ class Login:
                 files=tuple(expanded(name, job.environ) for name in named),
                 expires=bool(helped),
             )
-        moved = {_FOLDER_VARIABLE: str(IN_THE_BOX)} if confined else {}
+        moved = {_FOLDER_VARIABLE: str(IN_THE_AGENT_SANDBOX)} if confined else {}
         return attrs.evolve(login, variables=login.variables | moved)
 
     @classmethod
@@ -117,13 +120,13 @@ class Login:
 
 async def describe(agent: Agent, environ: Environ) -> str:
     """From the files alone. `claude auth status` can spend the refresh token and lose the next."""
-    desk = await trio.to_thread.run_sync(Desk.of_user, environ)
-    variables = desk.variables(environ)
+    configuration = await trio.to_thread.run_sync(OwnersConfiguration.of_user, environ)
+    variables = configuration.variables(environ)
     if switches := clouds(variables):
         return f"with the provider {switches[0].rpartition('_')[2].title()}"
     if key := next((name for name in _KEYS if variables.get(name)), None):
         return f"logged in (with {key})"
-    if desk.user.get("apiKeyHelper"):
+    if configuration.user.get("apiKeyHelper"):
         return "with apiKeyHelper, which only a clone runs"
     stored = table(read_json(_login_folder(environ) / CREDENTIALS), "claudeAiOauth")
     if stored.get("accessToken") or stored.get("refreshToken"):
@@ -171,16 +174,20 @@ async def _in_keychain(environ: Environ) -> bool:
     return False
 
 
-async def _from_helpers(job: Job, desk: Desk, variables: Environ) -> dict[str, str]:
+async def _from_helpers(
+    job: LaunchRequest, configuration: OwnersConfiguration, variables: Environ
+) -> dict[str, str]:
     """A helper needs the owner's files and variables, which the agent lacks, so we run it."""
     headers = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")  # at the desk, its key goes in both
     if not clouds(variables):
-        if not desk.settings.get("apiKeyHelper") or all(map(variables.get, headers)):
+        if not configuration.settings.get("apiKeyHelper") or all(map(variables.get, headers)):
             return {}
-        return dict.fromkeys(headers, await _helper_output("apiKeyHelper", job, desk))
-    if not (job.shop.policy.confined and desk.settings.get("awsCredentialExport")):
+        return dict.fromkeys(headers, await _helper_output("apiKeyHelper", job, configuration))
+    if not (
+        job.command_sandbox.policy.confined and configuration.settings.get("awsCredentialExport")
+    ):
         return {}
-    output = await _helper_output("awsCredentialExport", job, desk)
+    output = await _helper_output("awsCredentialExport", job, configuration)
     try:
         given = json.loads(output)
         given = given.get("Credentials", given)
@@ -193,12 +200,12 @@ async def _from_helpers(job: Job, desk: Desk, variables: Environ) -> dict[str, s
         raise OwnerError("Claude Code's awsCredentialExport gave no credentials. Fix it.") from None
 
 
-async def _helper_output(name: str, job: Job, desk: Desk) -> str:
-    script = trusted_command(desk.settings[name], job)
+async def _helper_output(name: str, job: LaunchRequest, configuration: OwnersConfiguration) -> str:
+    script = trusted_command(configuration.settings[name], job)
     words = _WORD.findall(re.sub(r"\$HOME\b|\$\{HOME\}", "~", script).replace('"', ""))
     refuse_tainted(job, filter(Path.is_absolute, (expanded(word, job.environ) for word in words)))
-    start = job.project / job.shop.policy.folder
-    environ = {**job.environ, **desk.env, **job.shop.policy.mark}
+    start = job.project / job.command_sandbox.policy.folder
+    environ = {**job.environ, **configuration.env, **job.command_sandbox.policy.tag}
     command = Command(["/bin/sh", "-c", script], environ, start if start.is_dir() else Path("/"))
     finished = await run(command, seconds=_HELPER_SECONDS, most_bytes=_MOST_HELPER_BYTES)
     output = finished.text.strip()

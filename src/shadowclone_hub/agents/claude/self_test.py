@@ -4,12 +4,12 @@ import json
 import shlex
 
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.kind import Rehearsal
+from shadowclone_hub.agents.kind import SelfTestScript
 
 _TOOL_ID = "toolu_rehearsal_"
 
 
-def rehearse(request: Json, rehearsal: Rehearsal) -> bytes:
+def self_test(request: Json, rehearsal: SelfTestScript) -> bytes:
     # As a script would, since it is the sandbox that must stop it, and not a rule about its words.
     calls = [("Bash", {"command": shlex.join(["sh", "-c", rehearsal.command])})]
     if rehearsal.file:

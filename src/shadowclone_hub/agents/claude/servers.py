@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import attrs
 
-from shadowclone_hub.agents.claude.configuration import Desk, read_json
+from shadowclone_hub.agents.claude.configuration import OwnersConfiguration, read_json
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.keys import holds_a_secret, secret_headers
-from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.tables import table, texts
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.model.secret_rule import is_secret, secrets_of
@@ -20,9 +20,9 @@ _IN_FOLDER = ("/bin/sh", "-c", 'cd "$0" && exec "$@"')
 
 
 @attrs.define
-class Servers:
-    job: Job
-    desk: Desk
+class ClaudeServers:
+    job: LaunchRequest
+    configuration: OwnersConfiguration
     login_secrets: Sequence[str] = attrs.field(repr=False)
     config: Json = attrs.field(factory=dict, init=False, repr=False)
     secrets: list[str] = attrs.field(factory=list, init=False, repr=False)
@@ -48,14 +48,14 @@ class Servers:
 
     def _known(self) -> Json:
         """The user's, the project's and the local ones, of which a later one wins."""
-        job, servers = self.job, dict(table(self.desk.account, "mcpServers"))
-        for level in job.levels if self.desk.trusted else ():
+        job, servers = self.job, dict(table(self.configuration.account, "mcpServers"))
+        for level in job.levels if self.configuration.trusted else ():
             name = level / ".mcp.json"
             servers |= table(read_json(job.project / name, job.checkout / name), "mcpServers")
-        return servers | table(self.desk.project, "mcpServers")
+        return servers | table(self.configuration.project, "mcpServers")
 
     def _add(self, name: str, server: Json) -> None:
-        job, policy = self.job, self.job.shop.policy
+        job, policy = self.job, self.job.command_sandbox.policy
         place = [server["url"]] if "url" in server else [server.get("command", "")]
         words = [self._filled(word) for word in (*place, *texts(server.get("args")))]
         if job.is_hub(words):
@@ -68,7 +68,7 @@ class Servers:
                 return
             self.secrets += secrets_of(env)
             self.config[name] = server | {
-                "command": str(job.shop.client),
+                "command": str(job.command_sandbox.client),
                 "args": [*_IN_FOLDER, str(policy.start), *words],
                 "env": passed_on(env | {"PWD": str(policy.start)}) if policy.confined else env,
             }
@@ -81,7 +81,7 @@ class Servers:
 
     def _filled(self, value: object) -> str:
         """With each ${NAME} replaced, since the agent's process lacks most of the node's."""
-        known = {**self.job.environ, **self.desk.env}
+        known = {**self.job.environ, **self.configuration.env}
 
         def fill(found: re.Match[str]) -> str:
             name, default = found.groups()

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from shadowclone_hub.agents.claude.configuration import HELPERS, Desk, expanded, home
+from shadowclone_hub.agents.claude.configuration import HELPERS, OwnersConfiguration, expanded, home
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.tables import table, texts, without
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.model.calls import Kind
@@ -33,9 +33,9 @@ _RUN_BY_US = ("apiKeyHelper", "awsCredentialExport")
 _RULE = re.compile(r"(\w+)\((.*)\)", re.DOTALL)
 
 
-def for_clone(settings: Json, job: Job, user_folder: Path | None = None) -> Json:
+def for_clone(settings: Json, job: LaunchRequest, user_folder: Path | None = None) -> Json:
     """One of the owner's settings files. `user_folder` holds it, unless it is a project's."""
-    confined = job.shop.policy.confined
+    confined = job.command_sandbox.policy.confined
     # A plan's file in the workspace would be saved as work.
     kept = without(settings, *_PROGRAMS, *_MOVED, "plansDirectory", "sandbox")
     kept = without(kept, *HELPERS) if confined else kept
@@ -59,7 +59,9 @@ def for_clone(settings: Json, job: Job, user_folder: Path | None = None) -> Json
     return kept | {"permissions": permissions}
 
 
-def ours(job: Job, memory: Path, readable: Sequence[Path], secret: Sequence[Path]) -> Json:
+def ours(
+    job: LaunchRequest, memory: Path, readable: Sequence[Path], secret: Sequence[Path]
+) -> Json:
     """The settings that win over the owner's."""
     allow = [f"Read({_under(path)})" for path in readable]
     ask: list[str] = []
@@ -74,7 +76,7 @@ def ours(job: Job, memory: Path, readable: Sequence[Path], secret: Sequence[Path
         "autoMemoryDirectory": str(memory),
         "cleanupPeriodDays": 36500,  # the conversation lasts as long as the clone
     }
-    if job.shop.policy.confined:
+    if job.command_sandbox.policy.confined:
         settings["sandbox"] = {"enabled": False}
         # Deny rules do not cover what the user's own instructions import.
         settings["claudeMdExcludes"] = [
@@ -92,20 +94,21 @@ def ours(job: Job, memory: Path, readable: Sequence[Path], secret: Sequence[Path
     return settings | {"permissions": permissions | {"disableBypassPermissionsMode": "disable"}}
 
 
-def checkout_rules(job: Job) -> list[str]:
+def checkout_rules(job: LaunchRequest) -> list[str]:
     """Ask rules for the terminal interface, which has no hook of ours. They beat allow rules."""
-    if job.shop.policy.workspace.is_relative_to(job.checkout):
+    if job.command_sandbox.policy.workspace.is_relative_to(job.checkout):
         return []
     return [f"Edit({_under(job.checkout)})", f"Bash(*{job.checkout}*)"]
 
 
-def asks_about_commands(desk: Desk) -> bool:
+def asks_about_commands(configuration: OwnersConfiguration) -> bool:
     return any(
-        _tool(rule) == "Bash" for rule in texts(table(desk.settings, "permissions").get("ask"))
+        _tool(rule) == "Bash"
+        for rule in texts(table(configuration.settings, "permissions").get("ask"))
     )
 
 
-def trusted_command(command: object, job: Job) -> str:
+def trusted_command(command: object, job: LaunchRequest) -> str:
     """A clone's branch may be checked out, so a script in the checkout runs from our copy."""
     spellings = [str(job.checkout)]
     if job.checkout.is_relative_to(user_home := home(job.environ)):
@@ -115,20 +118,22 @@ def trusted_command(command: object, job: Job) -> str:
     return re.sub(f"(?:{checkout})/", lambda _: f"{job.project}/", str(command))
 
 
-def left_out(desk: Desk, job: Job) -> Iterator[str]:
-    settings = desk.settings
+def left_out(configuration: OwnersConfiguration, job: LaunchRequest) -> Iterator[str]:
+    settings = configuration.settings
     permissions = table(settings, "permissions")
     if programs := [name for name in _PROGRAMS if settings.get(name)]:
         yield f"Settings that run a program are left out: {choices(programs)}."
     if (mode := permissions.get("defaultMode", "acceptEdits")) != "acceptEdits":
         yield f"The repository's mode replaces the setting defaultMode ({mode})."
-    needs_trust = (desk.shared | desk.local).keys() & {"env", *HELPERS}
-    if not desk.trusted and (needs_trust or texts(table(desk.shared, "permissions").get("allow"))):
+    needs_trust = (configuration.shared | configuration.local).keys() & {"env", *HELPERS}
+    if not configuration.trusted and (
+        needs_trust or texts(table(configuration.shared, "permissions").get("allow"))
+    ):
         yield (
             "The project's variables, helpers and allow rules are left out. To use them, run "
             f"`claude` in {job.checkout} once, and trust the folder."
         )
-    if not job.shop.policy.confined:
+    if not job.command_sandbox.policy.confined:
         return
     if helpers := [name for name in HELPERS if name not in _RUN_BY_US and settings.get(name)]:
         yield f"The sandbox runs no helper but for a key, so it leaves out {choices(helpers)}."
@@ -146,9 +151,9 @@ def _tool(rule: str) -> str:
     return rule.partition("(")[0].strip()
 
 
-def _rules(rule: str, job: Job, user_folder: Path | None) -> Iterator[str]:
+def _rules(rule: str, job: LaunchRequest, user_folder: Path | None) -> Iterator[str]:
     """The rule, and the rules that say of the workspace what it says of the checkout."""
-    workspace = job.shop.policy.workspace
+    workspace = job.command_sandbox.policy.workspace
     found = _RULE.fullmatch(rule.strip())
     if found is None or found[1] not in _FILE_TOOLS:
         yield from dict.fromkeys([rule, rule.replace(f"{job.checkout}/", f"{workspace}/")])
@@ -174,16 +179,16 @@ def _remainders(pattern: Sequence[str], folder: Sequence[str]) -> Iterator[str]:
         yield from _remainders(pattern[1:], folder[1:])
 
 
-def _own_sandbox(sandbox: Json, job: Job, user_folder: Path | None) -> Json:
+def _own_sandbox(sandbox: Json, job: LaunchRequest, user_folder: Path | None) -> Json:
     filesystem = dict(table(sandbox, "filesystem"))
     for name in filesystem.keys() & {"allowRead", "allowWrite", "denyRead", "denyWrite"}:
         filesystem[name] = [_path(path, job, user_folder) for path in texts(filesystem.get(name))]
     return sandbox | {"filesystem": filesystem}
 
 
-def _path(text: str, job: Job, user_folder: Path | None) -> str:
+def _path(text: str, job: LaunchRequest, user_folder: Path | None) -> str:
     """Where a setting's path leads at the desk, or the same place in the workspace."""
-    policy = job.shop.policy
+    policy = job.command_sandbox.policy
     start = user_folder or job.checkout / policy.folder
     path = Path(os.path.normpath(start / expanded(text.replace("//", "/"), job.environ)))
     if path.is_relative_to(job.checkout):

@@ -12,7 +12,7 @@ from typing import IO
 from shadowclone_hub.agents.codex.settings import owners_folder
 from shadowclone_hub.agents.driver import Json, count
 from shadowclone_hub.agents.history import AGENT, OWNER, UUID, recap_of, records
-from shadowclone_hub.agents.kind import Conversations, DeskSession, Environ
+from shadowclone_hub.agents.kind import Conversations, Environ, LocalSession
 from shadowclone_hub.agents.tables import table, tables, texts
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import private as private_opener
@@ -25,7 +25,7 @@ _NAME = re.compile(
 )
 
 
-def at_desk(environ: Environ, checkout: Path, not_before: datetime) -> list[DeskSession]:
+def local_sessions(environ: Environ, checkout: Path, not_before: datetime) -> list[LocalSession]:
     folder, sessions = owners_folder(environ), []
     index = folder / "session_index.jsonl"
     entries = _records(index) if _is_plain(index) else ()
@@ -40,11 +40,11 @@ def at_desk(environ: Environ, checkout: Path, not_before: datetime) -> list[Desk
             if Path(os.path.realpath(cwd)).is_relative_to(checkout.resolve()):
                 asked = (text for role, text in _messages(file) if role == OWNER)
                 title = one_line(str(names.get(id) or next(asked, "(untitled)")), 80)
-                sessions.append(DeskSession(id=id, title=title, updated_at=updated_at, file=file))
+                sessions.append(LocalSession(id=id, title=title, updated_at=updated_at, file=file))
     return sessions
 
 
-def pack_desk(session: DeskSession, environ: Environ, packed: Path) -> str:
+def pack_local(session: LocalSession, environ: Environ, packed: Path) -> str:
     if not pack(owners_folder(environ), session.id, packed):
         raise OwnerError("That Codex session, or one that it continues, is gone. Pick another.")
     return session.id
@@ -147,5 +147,5 @@ def _open(file: Path) -> IO[bytes]:
 
 
 CONVERSATIONS = Conversations(
-    at_desk=at_desk, pack_desk=pack_desk, pack=pack, unpack=unpack, recap=recap
+    local_sessions=local_sessions, pack_local=pack_local, pack=pack, unpack=unpack, recap=recap
 )

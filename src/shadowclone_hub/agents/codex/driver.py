@@ -12,8 +12,9 @@ import attrs
 from shadowclone_hub.agents import jsonrpc
 from shadowclone_hub.agents.codex.errors import ending_of
 from shadowclone_hub.agents.codex.requests import Requests, describe_change
-from shadowclone_hub.agents.codex.session import Opening, Wishes, client_id, message_ids
+from shadowclone_hub.agents.codex.session import CodexOptions, CodexSession, client_id, message_ids
 from shadowclone_hub.agents.driver import (
+    AgentMessage,
     Asked,
     Did,
     Dropped,
@@ -23,7 +24,6 @@ from shadowclone_hub.agents.driver import (
     Heard,
     Json,
     Later,
-    Message,
     Outcome,
     Planned,
     Progressed,
@@ -52,14 +52,14 @@ _NEXT_TURN_SECONDS = 120
 _SUBAGENT_START_SECONDS = 120
 _MOST_INPUT = 1_000_000  # Codex refuses an input of more than 1,048,576 characters
 _GO_ON = "The conversation grew too long and was shortened. Go on with the task."
-_SHOP_LOST = "A command ended the program that runs Codex's commands."
+_SANDBOX_LOST = "A command ended the program that runs Codex's commands."
 
 
 @attrs.define
 class CodexDriver:
-    wishes: Wishes
+    session_options: CodexOptions
     _rpc: jsonrpc.JsonRpc = attrs.field(init=False)
-    _opening: Opening = attrs.field(init=False)
+    _session: CodexSession = attrs.field(init=False)
     _requests: Requests = attrs.field(init=False)
     # Each thread's turn. A subagent's is None from its creation until the turn starts.
     _turns: dict[str, str | None] = attrs.field(factory=dict, init=False)
@@ -73,19 +73,19 @@ class CodexDriver:
     _awaits_subagents: bool = attrs.field(default=False, init=False)
     _has_goal: bool = attrs.field(default=False, init=False)
     _overflowed: bool = attrs.field(default=False, init=False)
-    _shop_lost: bool = attrs.field(default=False, init=False)
+    _sandbox_lost: bool = attrs.field(default=False, init=False)
 
     def __attrs_post_init__(self) -> None:
         self._rpc = jsonrpc.JsonRpc(_refused)
-        self._opening = Opening(self.wishes, self._rpc)
-        self._requests = Requests(self.wishes.environment)
+        self._session = CodexSession(self.session_options, self._rpc)
+        self._requests = Requests(self.session_options.environment)
 
     @property
     def listening(self) -> bool:
-        return self._opening.thread is not None and not self._shop_lost
+        return self._session.thread is not None and not self._sandbox_lost
 
     def open(self) -> Events:
-        return self._opening.begin()
+        return self._session.begin()
 
     def receive(self, message: Json) -> Events:
         try:
@@ -99,7 +99,7 @@ class CodexDriver:
                 case _:
                     raise
 
-    def tell(self, messages: Sequence[Message]) -> Events:
+    def tell(self, messages: Sequence[AgentMessage]) -> Events:
         for batch in _batches(messages):
             urls = [f"data:{image.media_type};base64,{image.base64}" for image in images_in(batch)]
             self._unheard |= {message.id for message in batch}
@@ -123,8 +123,8 @@ class CodexDriver:
         """During a turn, this joins it."""
         self._awaits_subagents, self._plan = False, None
         content = [{"type": "text", "text": text}, *({"type": "image", "url": u} for u in images)]
-        params = {"threadId": self._opening.thread, "input": content, "clientUserMessageId": id}
-        return self._rpc.request("turn/start", params | self._opening.turn_options)
+        params = {"threadId": self._session.thread, "input": content, "clientUserMessageId": id}
+        return self._rpc.request("turn/start", params | self._session.turn_options)
 
     def _receive(self, message: Json) -> Events:
         match message:
@@ -132,7 +132,7 @@ class CodexDriver:
                 yield from self._requests.receive(key, method, message.get("params") or {})
             case {"method": method}:
                 params = message.get("params") or {}
-                thread = params.get("threadId") or self._opening.thread or ""
+                thread = params.get("threadId") or self._session.thread or ""
                 if not isinstance(thread, str):
                     raise TypeError("expected a thread's id")
                 yield from self._notification(method, params, thread)
@@ -142,7 +142,7 @@ class CodexDriver:
                 raise ValueError("not JSON-RPC")
 
     def _notification(self, method: str, params: Json, thread: str) -> Events:
-        main = thread == self._opening.thread  # a subagent has a thread of its own
+        main = thread == self._session.thread  # a subagent has a thread of its own
         match method:
             case "serverRequest/resolved":
                 self._requests.forget(params["requestId"])
@@ -178,9 +178,9 @@ class CodexDriver:
                 cause = str(params.get("error"))[:400].rstrip(".")
                 yield Dropped(f"The MCP server {params['name']} did not start: {cause}.")
             case "thread/environment/disconnected" if self.listening:
-                self._shop_lost = True  # Codex never connects again
+                self._sandbox_lost = True  # Codex never connects again
                 yield from self.interrupt()
-                yield Ended(Outcome.RESTART, _SHOP_LOST)
+                yield Ended(Outcome.RESTART, _SANDBOX_LOST)
 
     def _item_started(self, item: Json) -> Events:
         match item:
@@ -205,7 +205,7 @@ class CodexDriver:
 
     def _lead_back(self, item: Json) -> Events:
         """In the sandbox's own home such a path can be written, and the work would be lost."""
-        if (places := self.wishes.places) is None:
+        if (places := self.session_options.places) is None:
             return
         match item:
             case {"type": "commandExecution", "command": command, "cwd": cwd}:
@@ -241,7 +241,7 @@ class CodexDriver:
                 # Outside plan mode, Codex leaves a plan in the message.
                 if plan := _PLAN.search(text):
                     self._plan = plan[1].strip()
-                elif not self.wishes.planning:
+                elif not self.session_options.planning:
                     self._plan = None
                 yield Said(text)
             case {"type": "plan", "text": str(text)} if main:
@@ -267,7 +267,7 @@ class CodexDriver:
             yield from self._done()
 
     def _turn_completed(self, turn: Json) -> Events:
-        if self._shop_lost:
+        if self._sandbox_lost:
             return
         if turn["status"] == "completed" and self._unheard:
             # A message that came as the turn ended begins the next one.
@@ -281,7 +281,7 @@ class CodexDriver:
             yield from self._done()
             return
         error = turn.get("error") or {"message": f"its turn was {turn['status']}"}
-        ending = ending_of(error, self._resets_at, self.wishes.remedy)
+        ending = ending_of(error, self._resets_at, self.session_options.remedy)
         # Codex shortens the conversation at the start of the next turn, before it takes a message.
         if ending.outcome is Outcome.TOO_LONG and not self._overflowed and not self._unheard:
             self._overflowed = True
@@ -336,8 +336,8 @@ class CodexDriver:
             yield QuotaSeen(min(percent, 100), reset)
 
 
-def _batches(messages: Sequence[Message]) -> Iterator[list[Message]]:
-    batch: list[Message] = []
+def _batches(messages: Sequence[AgentMessage]) -> Iterator[list[AgentMessage]]:
+    batch: list[AgentMessage] = []
     for message in messages:
         if batch and sum(len(each.text) for each in (*batch, message)) > _MOST_INPUT:
             yield batch

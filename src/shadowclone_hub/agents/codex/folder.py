@@ -12,7 +12,7 @@ from shadowclone_hub.agents.codex import permissions
 from shadowclone_hub.agents.codex.instructions import instructions, read_project_file
 from shadowclone_hub.agents.codex.settings import (
     FILE_KEYS,
-    Settings,
+    CodexSettings,
     below_checkout,
     in_workspace,
     merged,
@@ -23,7 +23,7 @@ from shadowclone_hub.agents.codex.settings import (
 )
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.keys import holds_a_secret
-from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.tables import table, tables, texts, without
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.errors import OwnerError
@@ -62,16 +62,16 @@ _MOST_FILE_BYTES = 16 * 1024 * 1024  # of a file in the workspace, which a clone
 
 
 @attrs.define
-class Folder:
-    job: Job
-    settings: Settings
+class CodexFolder:
+    job: LaunchRequest
+    settings: CodexSettings
     keys: Sequence[str] = attrs.field(repr=False)  # the model's
     left_out: list[str] = attrs.Factory(list)
     _files: int = 0
 
     async def fill(self, config: Json, ours: Json) -> None:
         """`ours` goes over the owner's `config`. Nothing of an earlier turn's set-up stays."""
-        private, policy = self.job.private, self.job.shop.policy
+        private, policy = self.job.private, self.job.command_sandbox.policy
         await trio.to_thread.run_sync(self._copy_folders)
         self.left_out += self._lacking(config)
         await self._carry_roles()
@@ -154,15 +154,15 @@ class Folder:
         # Codex warns about these old names, so they are set only if the owner uses them.
         off = without(off, *({"codex_hooks", "connectors"} - set(features)))
         config = merged(without(config, *_DROPPED), {"features": off})
-        if not self.job.shop.policy.confined:  # for ours, which is then the only one
+        if not self.job.command_sandbox.policy.confined:  # for ours, which is then the only one
             config["features"] = without(config["features"], "codex_hooks") | {"hooks": True}
         if features.get("memories"):  # the copy is thrown away
             config = merged(config, {"memories": {"generate_memories": False}})
-        if self.job.shop.policy.confined:
+        if self.job.command_sandbox.policy.confined:
             config = self._without_the_key(config)
             # A login shell would lose the shop's PATH, and the shop has a proxy of its own.
-            shop = {"shell_snapshot": False, "network_proxy": False}
-            config = merged(config, {"features": shop, "allow_login_shell": False})
+            command_sandbox = {"shell_snapshot": False, "network_proxy": False}
+            config = merged(config, {"features": command_sandbox, "allow_login_shell": False})
         for key in FILE_KEYS:
             if isinstance(config.get(key), str):
                 config[key] = self._keep(await self._read(key, Path(config[key])))
@@ -219,11 +219,11 @@ class Folder:
 
     def _with_environment(self, config: Json) -> Json:
         """No filter of the owner's may remove the mark by which a clone's processes are found."""
-        policy, rules = self.job.shop.policy, table(config, "shell_environment_policy")
-        rules = merged(rules, {"set": dict(policy.mark)})
+        policy, rules = self.job.command_sandbox.policy, table(config, "shell_environment_policy")
+        rules = merged(rules, {"set": dict(policy.tag)})
         if policy.confined and (rules.get("inherit", "all") != "all" or rules.get("include_only")):
             self.left_out.append("`inherit` and `include_only`: the sandbox chooses the variables.")
             rules = without(rules, "inherit", "include_only")
         elif only := texts(rules.get("include_only")):
-            rules["include_only"] = [*only, *policy.mark]
+            rules["include_only"] = [*only, *policy.tag]
         return config | {"shell_environment_policy": rules}

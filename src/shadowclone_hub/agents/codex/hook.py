@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shadowclone_hub.agents import strays
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.sandbox.inside import PYTHON
 
@@ -14,7 +14,7 @@ from shadowclone_hub.sandbox.inside import PYTHON
 _SCRIPT = Path(strays.__file__).read_text(encoding="utf-8")
 
 
-def install_hook(job: Job) -> Json:
+def install_hook(job: LaunchRequest) -> Json:
     """Gives the settings that name it. Codex is told to trust all hooks, so no other may stay."""
     script, places = job.private / "strays.py", job.private / "places.json"
     (job.private / "hooks.json").unlink(missing_ok=True)

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from shadowclone_hub.agents.codex.settings import Settings, read_text
+from shadowclone_hub.agents.codex.settings import CodexSettings, read_text
 from shadowclone_hub.agents.driver import count
-from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.tables import texts
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.sandbox import own_command
@@ -15,7 +15,7 @@ _DEFAULT_BYTES = 32 * 1024
 _SECONDS = 60
 
 
-async def instructions(job: Job, settings: Settings) -> str:
+async def instructions(job: LaunchRequest, settings: CodexSettings) -> str:
     """The owner's and the project's, joined as Codex joins them."""
     owners = ((read_text(settings.folder / name) or "").strip() for name in _NAMES)
     names = [*_NAMES, *texts(settings.config.get("project_doc_fallback_filenames"))]
@@ -31,9 +31,9 @@ async def instructions(job: Job, settings: Settings) -> str:
     return "\n\n--- project-doc ---\n\n".join(filter(None, parts))
 
 
-async def read_project_file(job: Job, path: Path, most_bytes: int) -> bytes | None:
+async def read_project_file(job: LaunchRequest, path: Path, most_bytes: int) -> bytes | None:
     """From the workspace, or else from the checkout, where git may ignore it."""
-    policy = job.shop.policy
+    policy = job.command_sandbox.policy
     if os.path.lexists(policy.workspace / path):
         # It may be a link or a pipe, so it is read with the clone's rights.
         script = 'test -f "$1" || exit 3; head -c "$2" "$1"'

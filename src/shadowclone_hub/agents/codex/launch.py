@@ -10,16 +10,16 @@ import tomli_w
 import trio
 
 from shadowclone_hub.agents.codex.driver import CodexDriver
-from shadowclone_hub.agents.codex.folder import Folder
+from shadowclone_hub.agents.codex.folder import CodexFolder
 from shadowclone_hub.agents.codex.hook import install_hook
 from shadowclone_hub.agents.codex.login import grant_access
 from shadowclone_hub.agents.codex.permissions import covers, permissions_for
-from shadowclone_hub.agents.codex.servers import SHOP, Servers, chosen_servers
-from shadowclone_hub.agents.codex.session import Wishes
+from shadowclone_hub.agents.codex.servers import COMMAND_SANDBOX, CodexServers, chosen_servers
+from shadowclone_hub.agents.codex.session import CodexOptions
 from shadowclone_hub.agents.codex.settings import provider_of, read_settings, read_toml
 from shadowclone_hub.agents.codex.skills import link_skills
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.kind import Job, Launch, Wire
+from shadowclone_hub.agents.kind import Launch, LaunchRequest, Wire
 from shadowclone_hub.agents.private import take_over
 from shadowclone_hub.agents.tables import table
 from shadowclone_hub.agents.taint import refuse_tainted
@@ -27,7 +27,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, started
 from shadowclone_hub.model.calls import Kind
-from shadowclone_hub.sandbox import Box, Share, basic_environment, real_program
+from shadowclone_hub.sandbox import AgentSandbox, Share, basic_environment, real_program
 
 _REQUIREMENTS = Path("/etc/codex/requirements.toml")
 _EXEC_SERVER = ("exec-server", "--listen", "stdio")
@@ -35,25 +35,29 @@ _SECONDS = 60
 
 
 @attrs.frozen(kw_only=True)
-class _Prepared:
+class _CodexLaunch:
     argv: list[str]
     variables: dict[str, str] = attrs.field(repr=False)
-    box: Box
-    wishes: Wishes
+    agent_sandbox: AgentSandbox
+    session_options: CodexOptions
     secrets: list[str] = attrs.field(repr=False)
     left_out: list[str]
     login: Path | None
 
 
-async def launch(job: Job) -> Launch:
+async def launch(job: LaunchRequest) -> Launch:
     ready = await _prepare(job)
-    command = await job.shop.agent_command([*ready.argv, "app-server"], ready.variables, ready.box)
-    return Launch(command, CodexDriver(ready.wishes), ready.secrets, ready.left_out, ready.login)
+    command = await job.command_sandbox.agent_command(
+        [*ready.argv, "app-server"], ready.variables, ready.agent_sandbox
+    )
+    return Launch(
+        command, CodexDriver(ready.session_options), ready.secrets, ready.left_out, ready.login
+    )
 
 
-async def terminal(job: Job) -> Command:
+async def terminal(job: LaunchRequest) -> Command:
     ready = await _prepare(job)
-    options = ready.wishes.thread_options
+    options = ready.session_options.thread_options
     # The daemon would outlive the terminal, and take messages from other programs.
     argv = [*ready.argv, *(["resume", job.conversation] if job.conversation else [])]
     argv += ["--no-daemon", "--cd", options["cwd"]]
@@ -66,54 +70,56 @@ async def terminal(job: Job) -> Command:
         argv += ["--ask-for-approval", "on-request"]
     argv += ["--config", f"model_provider={json.dumps(options['modelProvider'])}"]
     argv += ["--model", job.model] if job.model else []
-    argv += [] if job.shop.policy.confined else ["--dangerously-bypass-hook-trust"]
-    box = attrs.evolve(ready.box, terminal=True)
-    return await job.shop.agent_command(argv, ready.variables, box)
+    argv += [] if job.command_sandbox.policy.confined else ["--dangerously-bypass-hook-trust"]
+    agent_sandbox = attrs.evolve(ready.agent_sandbox, terminal=True)
+    return await job.command_sandbox.agent_command(argv, ready.variables, agent_sandbox)
 
 
-async def _prepare(job: Job) -> _Prepared:
-    policy = job.shop.policy
+async def _prepare(job: LaunchRequest) -> _CodexLaunch:
+    policy = job.command_sandbox.policy
     await trio.to_thread.run_sync(take_over, job.private, Wire.CODEX)
     settings = await trio.to_thread.run_sync(read_settings, job)
     access = await grant_access(job, settings.config)
-    config, folder = access.config, Folder(job, settings, access.keys)
+    config, folder = access.config, CodexFolder(job, settings, access.keys)
     allowed, servers = await permissions_for(job, config), chosen_servers(job, config, access.keys)
     hook = {} if policy.confined else install_hook(job)
     await folder.fill(config, allowed.config | hook | {"mcp_servers": servers.config})
     in_both, skills_left_out = await trio.to_thread.run_sync(link_skills, job, settings)
     refuse_tainted(job, (share.source for share in (*in_both, *access.shown)))
-    argv, box = job.agent.argv(job.environ), Box()
+    argv, agent_sandbox = job.agent.argv(job.environ), AgentSandbox()
     (job.private / "environments.toml").unlink(missing_ok=True)
     if policy.confined:
         argv = await _native(job, argv)
-        _send_tools_to_the_shop(job, argv[0])
+        _send_tools_to_the_command_sandbox(job, argv[0])
         package = Path(argv[0]).parent.parent  # it brings rg, for commands
         if (package / "codex-package.json").exists():
             in_both.append(Share(package))
         covered = await trio.to_thread.run_sync(covers, job, config)
-        box = Box(
+        agent_sandbox = AgentSandbox(
             shown=[*in_both, Share(job.private, writable=True), *access.shown],
             shared=[*in_both, *(Share(job.private / n) for n in ("skills", "memories")), *covered],
             files={_REQUIREMENTS: _requirements(servers)},
             executable=[Path(argv[0]).with_name("codex-code-mode-host")],
         )
-    return _Prepared(
+    return _CodexLaunch(
         argv=argv,
         variables=access.variables | servers.variables | {"CODEX_HOME": str(job.private)},
-        box=box,
-        wishes=_wishes(job, config, allowed.thread_options, access.remedy),
+        agent_sandbox=agent_sandbox,
+        session_options=_session_options(job, config, allowed.thread_options, access.remedy),
         secrets=access.keys + access.other_secrets + servers.secrets,
         left_out=folder.left_out + skills_left_out + servers.left_out + allowed.left_out,
         login=access.file,
     )
 
 
-def _wishes(job: Job, config: Json, permissions: Json, remedy: str) -> Wishes:
+def _session_options(
+    job: LaunchRequest, config: Json, permissions: Json, remedy: str
+) -> CodexOptions:
     """A conversation may come from another machine, so none of its own settings is relied on."""
-    start, planning = str(job.shop.policy.start), job.kind is Kind.PLAN
-    confined = job.shop.policy.confined
+    start, planning = str(job.command_sandbox.policy.start), job.kind is Kind.PLAN
+    confined = job.command_sandbox.policy.confined
     usual_effort = config.get("model_reasoning_effort")
-    return Wishes(
+    return CodexOptions(
         thread_options={
             "cwd": start,
             "runtimeWorkspaceRoots": [start],
@@ -128,19 +134,27 @@ def _wishes(job: Job, config: Json, permissions: Json, remedy: str) -> Wishes:
         planning=planning,
         effort=job.effort,
         usual_effort=(planning and config.get("plan_mode_reasoning_effort")) or usual_effort,
-        environment=SHOP if confined else None,
+        environment=COMMAND_SANDBOX if confined else None,
         places=job.places if confined else None,
         remedy=remedy,
     )
 
 
-def _send_tools_to_the_shop(job: Job, program: str) -> None:
-    shop = {"id": SHOP, "program": str(job.shop.client), "args": [program, *_EXEC_SERVER]}
-    environments = {"default": SHOP, "include_local": False, "environments": [shop]}
+def _send_tools_to_the_command_sandbox(job: LaunchRequest, program: str) -> None:
+    command_sandbox = {
+        "id": COMMAND_SANDBOX,
+        "program": str(job.command_sandbox.client),
+        "args": [program, *_EXEC_SERVER],
+    }
+    environments = {
+        "default": COMMAND_SANDBOX,
+        "include_local": False,
+        "environments": [command_sandbox],
+    }
     write_private(job.private / "environments.toml", tomli_w.dumps(environments))
 
 
-def _requirements(servers: Servers) -> str:
+def _requirements(servers: CodexServers) -> str:
     """Codex would also load the servers named in the shop's home, which commands can write."""
     requirements = read_toml(_REQUIREMENTS)
     allowed = servers.identities
@@ -149,7 +163,7 @@ def _requirements(servers: Servers) -> str:
     return tomli_w.dumps(requirements | {"mcp_servers": allowed})
 
 
-async def _native(job: Job, argv: list[str]) -> list[str]:
+async def _native(job: LaunchRequest, argv: list[str]) -> list[str]:
     """The program behind npm's launcher or another wrapper, as no other may run beside the login.
 
     Layouts differ between package managers and versions, so this looks at what really starts.
@@ -157,7 +171,10 @@ async def _native(job: Job, argv: list[str]) -> list[str]:
     resolved = await real_program(argv[0], job.environ)
     if len(resolved) == 1 and Path(resolved[0]).name.startswith("codex"):
         return [*resolved, *argv[1:]]
-    env = basic_environment(job.environ) | {"CODEX_HOME": str(job.private), **job.shop.policy.mark}
+    env = basic_environment(job.environ) | {
+        "CODEX_HOME": str(job.private),
+        **job.command_sandbox.policy.tag,
+    }
     hello = {"id": 1, "method": "initialize", "params": {"clientName": "shadowclone-hub"}}
     with trio.move_on_after(_SECONDS), contextlib.suppress(psutil.Error, trio.BrokenResourceError):
         async with started(Command([*argv, *_EXEC_SERVER], env)) as child:

@@ -17,7 +17,7 @@ from shadowclone_hub.agents.codex.settings import (
 )
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.keys import secret_headers
-from shadowclone_hub.agents.kind import Agent, Environ, Job, StandIn
+from shadowclone_hub.agents.kind import Agent, Environ, LaunchRequest, StandIn
 from shadowclone_hub.agents.tables import table, texts, without
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.data import parse_json
@@ -106,7 +106,7 @@ def _describe(environ: Environ) -> str:
     return f"with the provider {name}"
 
 
-async def grant_access(job: Job, config: Json) -> Access:
+async def grant_access(job: LaunchRequest, config: Json) -> Access:
     """Links the login into the clone's folder, so that a refreshed token is the owner's too."""
     if job.stand_in:
         return await trio.to_thread.run_sync(_decoy, job, config, job.stand_in)
@@ -116,7 +116,7 @@ async def grant_access(job: Job, config: Json) -> Access:
         words = texts([helper.get("command"), *texts(helper.get("args"))])
         folder = Path(str(helper["cwd"]))
         refuse_tainted(job, [folder, *(folder / word for word in words)])
-    if helper and job.shop.policy.confined:
+    if helper and job.command_sandbox.policy.confined:
         key = await _ask_helper(name, helper, job.environ)  # no program runs beside the login
         providers = {name: without(provider, "auth") | {"env_key": _KEY_VARIABLE}}
         return attrs.evolve(
@@ -128,7 +128,7 @@ async def grant_access(job: Job, config: Json) -> Access:
     return access
 
 
-def _owners(job: Job, config: Json) -> Access:
+def _owners(job: LaunchRequest, config: Json) -> Access:
     environ, folder = job.environ, owners_folder(job.environ)
     name, provider = provider_of(config)
     file, dotenv = _login_file(config, environ), _dotenv(environ)
@@ -136,7 +136,7 @@ def _owners(job: Job, config: Json) -> Access:
     links[".credentials.json"] = folder / ".credentials.json" if job.mcp else None
     targets = {link: Path(os.path.realpath(path)) for link, path in links.items() if path}
     shown = []
-    if job.shop.policy.confined:
+    if job.command_sandbox.policy.confined:
         # Codex saves a refreshed token by a rename beside the file, so the folder must show.
         shown = [Share(_LOGIN / n, t.parent, writable=n != ".env") for n, t in targets.items()]
         targets = {name: _LOGIN / name / target.name for name, target in targets.items()}
@@ -146,7 +146,7 @@ def _owners(job: Job, config: Json) -> Access:
     files = [Path(value) for value in passed.values() if value.startswith("/")]
     files += [Path(str(f)) for tls in telemetry_certificates(config) for f in tls.values()]
     shown += [Share(path) for path in files if os.path.isfile(path)]  # noqa: PTH113 (any value)
-    home = job.shop.policy.user_home
+    home = job.command_sandbox.policy.user_home
     shown += [Share(home / place) for cloud, place in _CLOUD_FOLDERS.items() if cloud in name]
     named = _key_variables(provider)
     its_own = [*passed.items(), *_its_own(config, dotenv).items()]
@@ -169,7 +169,7 @@ def _owners(job: Job, config: Json) -> Access:
     )
 
 
-def _decoy(job: Job, config: Json, stand_in: StandIn) -> Access:
+def _decoy(job: LaunchRequest, config: Json, stand_in: StandIn) -> Access:
     _link(job.private, {})
     file = job.private / "auth.json"
     write_private(file, f'{{"OPENAI_API_KEY": "{stand_in.key}"}}')

@@ -12,7 +12,7 @@ import attrs
 
 from shadowclone_hub.agents.codex.settings import absolute, in_workspace, merged
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.kind import Job, Mode
+from shadowclone_hub.agents.kind import LaunchRequest, Mode
 from shadowclone_hub.agents.tables import table, texts, without
 from shadowclone_hub.base.programs import Command, run
 from shadowclone_hub.model.calls import Kind
@@ -45,7 +45,7 @@ class Permissions:
         }
 
 
-async def permissions_for(job: Job, config: Json) -> Permissions:
+async def permissions_for(job: LaunchRequest, config: Json) -> Permissions:
     # With "never", Codex would refuse `rm -rf` and whatever an ask rule names.
     asking = {"approval_policy": "on-request", "approvals_reviewer": "user"}
     denied = _filesystem(job, _profile(config), _DENIED)
@@ -64,18 +64,21 @@ async def permissions_for(job: Job, config: Json) -> Permissions:
         return Permissions(asking | _choose(profile if denied else "read-only"))
     if job.mode is Mode.UNRESTRICTED:
         # Only Codex's own sandbox can deny a path. What leaves it is allowed when Codex asks.
-        workspace = job.shop.policy.workspace
+        workspace = job.command_sandbox.policy.workspace
         filesystem = dict.fromkeys((str(workspace), str(workspace / ".git")), "write") | denied
         profile = {"extends": ":workspace", "filesystem": filesystem, "network": {"enabled": True}}
         return Permissions(asking | _choose(profile if denied else _FULL_ACCESS), notes)
     return _as_at_the_desk(job, config, asking)
 
 
-async def _has_a_sandbox(job: Job) -> bool:
+async def _has_a_sandbox(job: LaunchRequest) -> bool:
     """In many containers it has none, and could then not even read."""
     argv = [*job.agent.argv(job.environ), "sandbox", "--permission-profile", ":read-only", "true"]
     with tempfile.TemporaryDirectory(dir=job.private) as empty:
-        env = basic_environment(job.environ) | {"CODEX_HOME": empty, **job.shop.policy.mark}
+        env = basic_environment(job.environ) | {
+            "CODEX_HOME": empty,
+            **job.command_sandbox.policy.tag,
+        }
         return (await run(Command(argv, env, Path(empty)), seconds=_SECONDS)).ok
 
 
@@ -85,7 +88,7 @@ def _choose(sandbox: str | Json) -> Json:
     return {"default_permissions": _PROFILE, "permissions": {_PROFILE: sandbox}}
 
 
-def _as_at_the_desk(job: Job, config: Json, asking: Json) -> Permissions:
+def _as_at_the_desk(job: LaunchRequest, config: Json, asking: Json) -> Permissions:
     own = asking | {key: config[key] for key in KEYS if key in config}
     notes = []
     if own["approval_policy"] == "never":
@@ -114,9 +117,9 @@ def _as_at_the_desk(job: Job, config: Json, asking: Json) -> Permissions:
     return Permissions(own, notes)
 
 
-def covers(job: Job, config: Json) -> list[Share]:
+def covers(job: LaunchRequest, config: Json) -> list[Share]:
     """Mounts that hold the owner's profile in the shop, where Codex's own sandbox is off."""
-    profile, policy = _profile(config), job.shop.policy
+    profile, policy = _profile(config), job.command_sandbox.policy
     file, folder = job.private / "denied-file", job.private / "denied-folder"
     with contextlib.suppress(FileExistsError):
         file.touch(0, exist_ok=False)
@@ -138,11 +141,11 @@ def covers(job: Job, config: Json) -> list[Share]:
     ]
 
 
-def _matches(job: Job, filesystem: Json) -> Iterator[Path]:
+def _matches(job: LaunchRequest, filesystem: Json) -> Iterator[Path]:
     """The paths that exist now, which is also all that Codex's own sandbox covers on Linux."""
-    workspace = job.shop.policy.workspace
+    workspace = job.command_sandbox.policy.workspace
     for key, access in filesystem.items():
-        base = glob.escape(str(job.shop.policy.start)) if key in _ROOTS else key
+        base = glob.escape(str(job.command_sandbox.policy.start)) if key in _ROOTS else key
         for rest in access if isinstance(access, dict) else ".":
             if not base.startswith("/"):
                 continue
@@ -171,7 +174,7 @@ def _profile(config: Json) -> Json:
     return profile
 
 
-def _filesystem(job: Job, profile: Json, only: tuple[str, ...] | None = None) -> Json:
+def _filesystem(job: LaunchRequest, profile: Json, only: tuple[str, ...] | None = None) -> Json:
     """A profile's paths, for the workspace. What it denies in the checkout stays denied there."""
     entries: Json = {}
     for path, access in table(profile, "filesystem").items():
@@ -186,9 +189,9 @@ def _filesystem(job: Job, profile: Json, only: tuple[str, ...] | None = None) ->
     return entries if any(isinstance(each, str | dict) for each in entries.values()) else {}
 
 
-def _moved(job: Job, path: str) -> str:
+def _moved(job: LaunchRequest, path: str) -> str:
     return in_workspace(job, _from_home(job, path))
 
 
-def _from_home(job: Job, path: str) -> str:
+def _from_home(job: LaunchRequest, path: str) -> str:
     return absolute(path, Path("/"), job.environ) if path.startswith("~") else path

@@ -3,12 +3,12 @@
 import json
 
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.kind import Rehearsal
+from shadowclone_hub.agents.kind import SelfTestScript
 
 _COPY = "/tmp/rehearsed"
 
 
-def rehearse(request: Json, rehearsal: Rehearsal) -> bytes:
+def self_test(request: Json, rehearsal: SelfTestScript) -> bytes:
     steps = [_command(rehearsal.command)]
     if rehearsal.file:
         # No file tool returns text, but a patch can copy a file to where a command reads it.

@@ -8,21 +8,21 @@ import attrs
 from shadowclone_hub.agents.codex.settings import in_workspace
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.keys import holds_a_secret, secret_headers
-from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.tables import table, tables, texts, without
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.model.secret_rule import secrets_of
 
-SHOP = "shop"
+COMMAND_SANDBOX = "shop"
 # Codex gives a server only a few variables, and without these it would have no network.
-_OF_THE_SHOP = (
+_OF_THE_COMMAND_SANDBOX = (
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
     "NODE_USE_ENV_PROXY",
 )
 
 
 @attrs.define
-class Servers:
+class CodexServers:
     config: Json = attrs.field(factory=dict, repr=False)
     variables: dict[str, str] = attrs.field(factory=dict, repr=False)
     secrets: list[str] = attrs.field(factory=list, repr=False)
@@ -37,8 +37,8 @@ class Servers:
         }
 
 
-def chosen_servers(job: Job, config: Json, keys: Sequence[str]) -> Servers:
-    owners, servers = table(config, "mcp_servers"), Servers()
+def chosen_servers(job: LaunchRequest, config: Json, keys: Sequence[str]) -> CodexServers:
+    owners, servers = table(config, "mcp_servers"), CodexServers()
     for name in job.mcp:
         server = table(owners, name)
         words = texts([server.get("url"), server.get("command"), *texts(server.get("args"))])
@@ -55,7 +55,7 @@ def chosen_servers(job: Job, config: Json, keys: Sequence[str]) -> Servers:
     return servers
 
 
-def _add_remote(servers: Servers, job: Job, name: str, server: Json) -> None:
+def _add_remote(servers: CodexServers, job: LaunchRequest, name: str, server: Json) -> None:
     named = [server.get("bearer_token_env_var"), *table(server, "env_http_headers").values()]
     given = {
         variable: job.environ[variable] for variable in texts(named) if variable in job.environ
@@ -65,13 +65,15 @@ def _add_remote(servers: Servers, job: Job, name: str, server: Json) -> None:
     servers.config[name] = server
 
 
-def _add_local(servers: Servers, job: Job, name: str, server: Json, keys: Sequence[str]) -> None:
+def _add_local(
+    servers: CodexServers, job: LaunchRequest, name: str, server: Json, keys: Sequence[str]
+) -> None:
     listed = server.get("env_vars")
     named = texts(listed) + texts([entry.get("name") for entry in tables(listed)])
     env = {variable: job.environ[variable] for variable in named if variable in job.environ}
-    env |= {**table(server, "env"), **job.shop.policy.mark}
+    env |= {**table(server, "env"), **job.command_sandbox.policy.tag}
     given = " ".join(texts([*env.values(), *texts(server.get("args"))]))
-    if job.shop.policy.confined and holds_a_secret(given, keys):
+    if job.command_sandbox.policy.confined and holds_a_secret(given, keys):
         servers.left_out.append(
             f"The MCP server {name}: it needs the model's key, which commands could then read."
         )
@@ -79,15 +81,21 @@ def _add_local(servers: Servers, job: Job, name: str, server: Json, keys: Sequen
     if missing := set(named) - set(env):
         servers.left_out.append(f"{choices(missing)}, for the MCP server {name}: not set here.")
     servers.secrets += secrets_of({variable: str(value) for variable, value in env.items()})
-    start = job.shop.policy.start
+    start = job.command_sandbox.policy.start
     server = without(server, "env_vars") | {
         "command": in_workspace(job, str(server.get("command"))),
         "args": [in_workspace(job, word) for word in texts(server.get("args"))],
         "cwd": in_workspace(job, str(Path(start, str(server.get("cwd", ""))))),
         "env": env,
     }
-    if job.shop.policy.confined:
+    if job.command_sandbox.policy.confined:
         # It runs in the shop, so its tools need no permission unless the owner said so.
-        server = {"default_tools_approval_mode": "approve"} | server | {"environment_id": SHOP}
-        server["env_vars"] = [{"name": each, "source": "remote"} for each in _OF_THE_SHOP]
+        server = (
+            {"default_tools_approval_mode": "approve"}
+            | server
+            | {"environment_id": COMMAND_SANDBOX}
+        )
+        server["env_vars"] = [
+            {"name": each, "source": "remote"} for each in _OF_THE_COMMAND_SANDBOX
+        ]
     servers.config[name] = server

@@ -6,12 +6,12 @@ import attrs
 
 from shadowclone_hub.agents import jsonrpc
 from shadowclone_hub.agents.driver import (
+    AgentMessage,
     Emit,
     Ended,
     Events,
     Heard,
     Json,
-    Message,
     Opened,
     Outcome,
     failed,
@@ -25,7 +25,7 @@ _GREATEST_EFFORTS = ("max", "xhigh")
 _IN_USE = Ended(Outcome.IN_USE, "The conversation is open in another Codex. Close that one.")
 
 
-def client_id(messages: Sequence[Message]) -> str:
+def client_id(messages: Sequence[AgentMessage]) -> str:
     """Codex keeps one id for an input, so that id names every message in it."""
     return ",".join(message.id for message in messages)
 
@@ -35,7 +35,7 @@ def message_ids(client_id: str) -> list[str]:
 
 
 @attrs.frozen(kw_only=True)
-class Wishes:
+class CodexOptions:
     thread_options: Json = attrs.Factory(dict)
     thread: str | None = None
     doubtful: Sequence[str] = ()
@@ -49,8 +49,8 @@ class Wishes:
 
 
 @attrs.define
-class Opening:
-    wishes: Wishes
+class CodexSession:
+    session_options: CodexOptions
     rpc: jsonrpc.JsonRpc
     thread: str | None = attrs.field(default=None, init=False)  # set once a turn may start
     _result: Json = attrs.field(factory=dict, init=False)
@@ -67,12 +67,12 @@ class Opening:
     @property
     def turn_options(self) -> Json:
         # Unlike `developerInstructions`, this also reaches a thread that is resumed.
-        briefing = {"briefing": {"kind": "application", "value": self.wishes.briefing}}
+        briefing = {"briefing": {"kind": "application", "value": self.session_options.briefing}}
         options: Json = {"additionalContext": briefing, "effort": self._effort}
         was_planning = (self._result.get("collaborationMode") or {}).get("mode") == "plan"
-        if self.wishes.planning or was_planning:
+        if self.session_options.planning or was_planning:
             options["collaborationMode"] = {
-                "mode": "plan" if self.wishes.planning else "default",
+                "mode": "plan" if self.session_options.planning else "default",
                 "settings": {"model": self._result.get("model"), "reasoning_effort": self._effort},
             }
         return options
@@ -83,20 +83,23 @@ class Opening:
 
     def _account(self, result: Json) -> Events:
         if result.get("requiresOpenaiAuth") and not result.get("account"):
-            yield logged_out("Codex", self.wishes.remedy)
+            yield logged_out("Codex", self.session_options.remedy)
         else:
             yield from self._resume(result)
 
     def _resume(self, _: Json) -> Events:
-        if self.wishes.thread is None:
+        if self.session_options.thread is None:
             yield from self._start()
         else:
             yield self.rpc.request("thread/resume", self._old_thread, self._loaded, self._fork)
 
     @property
     def _old_thread(self) -> Json:
-        params = {"threadId": self.wishes.thread, "excludeTurns": not self.wishes.doubtful}
-        return params | self.wishes.thread_options
+        params = {
+            "threadId": self.session_options.thread,
+            "excludeTurns": not self.session_options.doubtful,
+        }
+        return params | self.session_options.thread_options
 
     def _fork(self, error: Json) -> Events:
         """A thread that cannot be resumed, as after a change of provider, may still be forked."""
@@ -115,29 +118,31 @@ class Opening:
 
     def _start(self) -> Events:
         self._fresh = True
-        yield self.rpc.request("thread/start", self.wishes.thread_options, self._loaded)
+        yield self.rpc.request("thread/start", self.session_options.thread_options, self._loaded)
 
     def _loaded(self, result: Json) -> Events:
         self._result = result
         if not isinstance(result.get("collaborationMode") or {}, dict):
             raise TypeError("expected an object")
-        if self.wishes.environment is None:
+        if self.session_options.environment is None:
             yield from self._choose_effort()
         elif [e["environmentId"] for e in result["thread"].get("environments") or ()] != [
-            self.wishes.environment
+            self.session_options.environment
         ]:
             yield from self._unconfined({})
         else:
             # This one waits until Codex is connected to the shop.
-            yield self._ask("environment/info", self.wishes.environment, self._connected)
+            yield self._ask("environment/info", self.session_options.environment, self._connected)
 
     def _ask(self, method: str, environment: str | None, then: jsonrpc.Handler) -> Emit:
         return self.rpc.request(method, {"environmentId": environment}, then, self._unconfined)
 
     def _connected(self, _: Json) -> Events:
-        yield self._ask("environment/status", self.wishes.environment, self._shop_status)
+        yield self._ask(
+            "environment/status", self.session_options.environment, self._sandbox_status
+        )
 
-    def _shop_status(self, result: Json) -> Events:
+    def _sandbox_status(self, result: Json) -> Events:
         if result.get("status") == "ready":
             yield self._ask("environment/status", "local", self._local_status)
         else:
@@ -159,12 +164,12 @@ class Opening:
         )
 
     def _choose_effort(self) -> Events:
-        if self.wishes.effort is Effort.MAX:
+        if self.session_options.effort is Effort.MAX:
             yield self.rpc.request(
                 "model/list", {"includeHidden": True}, self._models, self._models
             )
         else:
-            yield from self._ready(self.wishes.effort or self.wishes.usual_effort)
+            yield from self._ready(self.session_options.effort or self.session_options.usual_effort)
 
     def _models(self, result: Json) -> Events:
         """Codex passes any effort on, and the model's API refuses one that it lacks."""
@@ -181,6 +186,6 @@ class Opening:
         opened = Opened(thread["id"], self._fresh)
         items = (item for turn in thread.get("turns") or () for item in turn["items"])
         arrived = [id for item in items for id in message_ids(item.get("clientId") or "")]
-        yield from (Heard(id) for id in arrived if id in self.wishes.doubtful)
+        yield from (Heard(id) for id in arrived if id in self.session_options.doubtful)
         self.thread, self._effort = opened.conversation, effort
         yield opened

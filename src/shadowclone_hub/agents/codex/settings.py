@@ -9,7 +9,7 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.kind import Environ, Job
+from shadowclone_hub.agents.kind import Environ, LaunchRequest
 from shadowclone_hub.agents.tables import table, tables, texts, without
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.agents.worktrees import common_git_folder
@@ -27,7 +27,7 @@ FILE_KEYS = ("model_instructions_file", "model_catalog_json", "experimental_comp
 
 
 @attrs.frozen
-class Settings:
+class CodexSettings:
     folder: Path  # the owner's CODEX_HOME
     config: Json = attrs.field(repr=False)  # all layers as one, with absolute paths
     layers: list[Path]  # the folders that they came from, weakest first
@@ -46,7 +46,7 @@ def owners_config(environ: Environ) -> Json:
     return with_absolute_paths(merged(config, profile), folder, environ)
 
 
-def read_settings(job: Job) -> Settings:
+def read_settings(job: LaunchRequest) -> CodexSettings:
     folder = owners_folder(job.environ)
     refuse_tainted(job, (folder / name for name in _OWNERS_FILES))
     config = owners_config(job.environ)
@@ -60,10 +60,10 @@ def read_settings(job: Job) -> Settings:
             at_the_desk = job.checkout / step / ".codex"
             config = merged(config, with_absolute_paths(project, at_the_desk, job.environ))
             layers.append(layer)
-    return Settings(folder, config, layers, trust)
+    return CodexSettings(folder, config, layers, trust)
 
 
-def below_checkout(job: Job, path: str | Path) -> Path | None:
+def below_checkout(job: LaunchRequest, path: str | Path) -> Path | None:
     """The rest of a path that lies in the owner's checkout."""
     if not Path(path).is_absolute():
         return None
@@ -73,10 +73,10 @@ def below_checkout(job: Job, path: str | Path) -> Path | None:
     return None
 
 
-def in_workspace(job: Job, path: str) -> str:
+def in_workspace(job: LaunchRequest, path: str) -> str:
     """What a path of the owner's means to the clone."""
     rest = below_checkout(job, path)
-    return path if rest is None else str(job.shop.policy.workspace / rest)
+    return path if rest is None else str(job.command_sandbox.policy.workspace / rest)
 
 
 def provider_of(config: Json) -> tuple[str, Json]:

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from shadowclone_hub.agents.codex.settings import Settings, read_text
+from shadowclone_hub.agents.codex.settings import CodexSettings, read_text
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.kind import Job
+from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.tables import table, texts
 from shadowclone_hub.agents.taint import taint_of
 from shadowclone_hub.base.data import parse_json
@@ -18,13 +18,16 @@ _MANIFESTS = (".codex-plugin/plugin.json", ".claude-plugin/plugin.json")
 _MOST_FOLDERS = 2000  # Codex looks no further for skills either
 
 
-def link_skills(job: Job, settings: Settings) -> tuple[list[Share], list[str]]:
+def link_skills(job: LaunchRequest, settings: CodexSettings) -> tuple[list[Share], list[str]]:
     """Gives what the links need, which Codex and its commands must see, and what is left out."""
-    own, shared = settings.folder / "skills", job.shop.policy.user_home / ".agents/skills"
+    own, shared = (
+        settings.folder / "skills",
+        job.command_sandbox.policy.user_home / ".agents/skills",
+    )
     plugins = list(_plugins(settings))
     skills = [entry for entry in _entries(own) if entry.name != _BUILT_IN]
     skills += [folder for plugin in plugins for folder in _skills_of(plugin)]
-    confined = job.shop.policy.confined
+    confined = job.command_sandbox.policy.confined
     looked_at = [*skills, *_entries(shared)] if confined else skills
     tainted = {skill: words for skill in looked_at if (words := taint_of(job, skill))}
     skills = [skill for skill in skills if skill not in tainted]
@@ -40,7 +43,7 @@ def link_skills(job: Job, settings: Settings) -> tuple[list[Share], list[str]]:
     left_out = [f"The skill {skill}, {words}" for skill, words in tainted.items()]
     shares = [*map(Share, plugins + local)]
     if confined:
-        guarded = [settings.folder / "auth.json", job.shop.policy.hidden]
+        guarded = [settings.folder / "auth.json", job.command_sandbox.policy.hidden]
         guarded += [settings.folder.resolve(), *(path.resolve() for path in guarded)]
         shares += _with_links(job, [own, shared], guarded, left_out)
     return shares, left_out
@@ -50,9 +53,9 @@ def _entries(folder: Path) -> list[Path]:
     return sorted(folder.iterdir()) if folder.is_dir() else []
 
 
-def _from_the_checkout(job: Job) -> Iterator[Path]:
+def _from_the_checkout(job: LaunchRequest) -> Iterator[Path]:
     """Those that git ignores, and those that Codex does not look for through the shop."""
-    policy = job.shop.policy
+    policy = job.command_sandbox.policy
     for step in job.levels:
         for place, unseen in ((".agents/skills", False), (".codex/skills", policy.confined)):
             for skill in _entries(job.project / step / place):
@@ -61,7 +64,7 @@ def _from_the_checkout(job: Job) -> Iterator[Path]:
 
 
 def _with_links(
-    job: Job, roots: list[Path], guarded: list[Path], left_out: list[str]
+    job: LaunchRequest, roots: list[Path], guarded: list[Path], left_out: list[str]
 ) -> Iterator[Share]:
     """The folders, and whatever their links lead to, unless that holds something `guarded`."""
     # Each is a path in the sandbox, the path on the host, and whether it needs a mount of its own.
@@ -94,7 +97,7 @@ def _with_links(
                 found.append((place / entry.name, entry, False))
 
 
-def _plugins(settings: Settings) -> Iterator[Path]:
+def _plugins(settings: CodexSettings) -> Iterator[Path]:
     """The newest installed copy of each plugin that is on."""
     if table(settings.config, "features").get("plugins") is False:
         return

@@ -75,13 +75,13 @@ def _hub_home() -> Home:
 
 def _turn_on(home: Home, url: str | None, token: str | None, text: bool | None) -> "PushSettings":
     from shadowclone_hub.notify import PushSettings, read_push_settings, write_push_settings
-    from shadowclone_hub.system.ntfy import Topic
+    from shadowclone_hub.system.ntfy import NtfyTopic
 
-    settings = read_push_settings(home) or PushSettings(Topic.random())
-    if url is not None and Topic(url).url != settings.topic.url:
-        settings = PushSettings(Topic(url))
+    settings = read_push_settings(home) or PushSettings(NtfyTopic.random())
+    if url is not None and NtfyTopic(url).url != settings.topic.url:
+        settings = PushSettings(NtfyTopic(url))
     if token is not None:
-        settings = attrs.evolve(settings, topic=Topic(settings.topic.url, _read_token(token)))
+        settings = attrs.evolve(settings, topic=NtfyTopic(settings.topic.url, _read_token(token)))
     if text is not None:
         settings = attrs.evolve(settings, text=text)
     write_push_settings(home, settings)
@@ -100,7 +100,7 @@ def _show(settings: "PushSettings") -> None:
     content = "the clone's id, node and state" + ", its title and its question" * settings.text
     say("Pushes are on.\n")
     print_facts(
-        [("Topic", topic.url), ("Token", "set" if topic.token else "none"), ("Holds", content)]
+        [("NtfyTopic", topic.url), ("Token", "set" if topic.token else "none"), ("Holds", content)]
     )
     say(f"\nIn the ntfy app, subscribe to {topic.name} on {topic.server}.")
     say("Then run `shadowclone-hub notify test`.")

@@ -24,7 +24,7 @@ from shadowclone_hub.client.hub_client import HubClient, HubSilent
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.model.calls import Call, ListClones, Stop
 from shadowclone_hub.model.node import Node, outcome_of
-from shadowclone_hub.model.quoting import unfenced
+from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import UNFINISHED, Listing, Result, State, Summary, Written
 from shadowclone_hub.node.local import STOP_ALL_SECONDS, LocalNode
@@ -48,7 +48,7 @@ class _Progress:
 
 
 @attrs.frozen
-class Outcome:
+class StopReport:
     nodes: dict[str, _Progress]
 
     def show(self) -> None:
@@ -87,7 +87,7 @@ def list_unfinished(home: Home) -> None:
         print_clones(clones)
 
 
-def stop_everywhere(home: Home, nodes: Sequence[str]) -> Outcome:
+def stop_everywhere(home: Home, nodes: Sequence[str]) -> StopReport:
     """Stop this machine's clones and those of `nodes`. The hub is locked once those answer."""
     try:
         db = open_unmigrated(home)
@@ -117,7 +117,7 @@ def stop_everywhere(home: Home, nodes: Sequence[str]) -> Outcome:
         await _stop_here(home, db, here)
 
     trio.run(stop_all)
-    return Outcome({Settings(db, NodeSettings).read().name: here, **others})
+    return StopReport({Settings(db, NodeSettings).read().name: here, **others})
 
 
 async def _stop_here(home: Home, db: Database, progress: _Progress) -> None:
@@ -151,7 +151,7 @@ async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
         async with limiter:
             outcome = await outcome_of(hub, Stop(id=clone.id, node=node), LOCAL_CALLER)
         if isinstance(outcome, Refusal):
-            progress.why = unfenced(outcome.message)
+            progress.why = without_data_tags(outcome.message)
         elif isinstance(outcome, Written):
             answers[clone.id] = outcome.clone
             progress.left = list(filter(_goes_on, map(newest, progress.left)))

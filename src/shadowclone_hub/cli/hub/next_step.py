@@ -16,7 +16,7 @@ from shadowclone_hub.system.service import Service
 
 
 @attrs.frozen
-class Step:
+class SetUpStep:
     words: str
     command: str | None = None  # after the program's name
 
@@ -26,10 +26,10 @@ class Step:
             click.secho(f"  shadowclone-hub {self.command}", fg="cyan")
 
 
-ALL_SET = Step("ask your client to start a clone. Set-up is complete.")
+ALL_SET = SetUpStep("ask your client to start a clone. Set-up is complete.")
 
-_ADD_REPOSITORY = Step("add a repository for clones to work on.", "repo add PATH")
-_INSTALL_SERVICE = Step("keep it running in the background, also after a reboot.", "service")
+_ADD_REPOSITORY = SetUpStep("add a repository for clones to work on.", "repo add PATH")
+_INSTALL_SERVICE = SetUpStep("keep it running in the background, also after a reboot.", "service")
 
 
 @attrs.frozen
@@ -44,41 +44,41 @@ class Guide:
         authority = None if home.link_file.exists() else resources.authority()
         return cls(home, resources.registry(), authority)
 
-    def next_step(self) -> Step:
+    def next_step(self) -> SetUpStep:
         steps = self._hub_steps(self.authority) if self.authority else self._node_steps()
         return next(steps, ALL_SET)
 
-    def _hub_steps(self, authority: Authority) -> Iterator[Step]:
+    def _hub_steps(self, authority: Authority) -> Iterator[SetUpStep]:
         settings, installed = authority.settings.read(), Service(self.home).is_installed
         if settings.tailscale_port not in (None, settings.port):
             tailnet = " --tailnet" * (settings.exposure == "tailnet")
-            yield Step(
+            yield SetUpStep(
                 f"move Tailscale to the hub. It still publishes port {settings.tailscale_port}.",
                 f"expose{tailnet}",
             )
         if settings.locked:
-            yield Step("when it is safe, let your clients in again.", "unlock")
+            yield SetUpStep("when it is safe, let your clients in again.", "unlock")
         if not self.registry.repositories() and not authority.nodes.members():
             yield _ADD_REPOSITORY
         if not is_held(self.home.serve_lock):
-            yield Step("start the hub.", "service" if installed else "serve")
+            yield SetUpStep("start the hub.", "service" if installed else "serve")
         if settings.public_url is None:
-            yield Step("give the hub an address that your phone can reach.", "expose")
+            yield SetUpStep("give the hub an address that your phone can reach.", "expose")
         if not any(client.active for client in authority.approved_clients()):
-            yield Step(
+            yield SetUpStep(
                 f"add {settings.connector_url} as a custom connector in Claude, on the web or "
                 "Desktop.\nIt opens a page that asks for a pairing code. Get one with:",
                 "pair",
             )
         if not self.home.notify_file.exists():
-            yield Step("get a push when a clone waits for you or ends.", "notify")
+            yield SetUpStep("get a push when a clone waits for you or ends.", "notify")
         if not installed:
             yield _INSTALL_SERVICE
 
-    def _node_steps(self) -> Iterator[Step]:
+    def _node_steps(self) -> Iterator[SetUpStep]:
         installed = Service(self.home).is_installed
         if not is_held(self.home.link_lock):
-            yield Step("start the link to the hub.", "service" if installed else "link")
+            yield SetUpStep("start the link to the hub.", "service" if installed else "link")
         if not self.registry.repositories():
             yield _ADD_REPOSITORY
         if not installed:

@@ -25,7 +25,7 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.schema import open_clones_database, open_hub_database, open_unmigrated
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import Registry
 from shadowclone_hub.clones.store import Store
@@ -145,7 +145,9 @@ def _make_harmless(home: Home, staged: Home, present: _Present, file: Path) -> R
         with open_clones_database(staged) as db:
             _make_usable(db)
             store = Store(db)
-            restored.set_aside = trio.run(fit_clones, Site(home, store, os.environ), present.clones)
+            restored.set_aside = trio.run(
+                fit_clones, NodeContext(home, store, os.environ), present.clones
+            )
             restored.stopped = stop_clones(store)
             folders = {folder.name for folder in home.workspace("").iterdir()}
             restored.unlisted = sorted(folders - all_clones(store).keys())

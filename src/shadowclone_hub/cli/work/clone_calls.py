@@ -19,7 +19,7 @@ from shadowclone_hub.cli.work import clone_output
 from shadowclone_hub.cli.work.typed import typed_path
 from shadowclone_hub.cli.work.wording import for_a_terminal
 from shadowclone_hub.client.forwarder import Forwarder
-from shadowclone_hub.model.arguments import OPERATIONS, parse_with_remark
+from shadowclone_hub.model.arguments import OPERATIONS, parse_with_warning
 from shadowclone_hub.model.calls import (
     MAX_WAIT_SECONDS,
     MOST_ATTACHMENT_BYTES,
@@ -31,10 +31,10 @@ from shadowclone_hub.model.calls import (
     View,
 )
 from shadowclone_hub.model.fields import FileName
-from shadowclone_hub.model.quoting import unfenced
+from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import BUSY, UNFINISHED, Detail, Listing, Result
-from shadowclone_hub.model.structured import to_structured, with_remark
+from shadowclone_hub.model.structured import to_structured, with_warning
 from shadowclone_hub.wiring import LOCAL_CALLER
 
 # Short, so that the line of progress keeps up.
@@ -121,8 +121,8 @@ class Caller:
                 return
             if detail.cursor:
                 continue
-            if (detail.caveat, detail.clone.questions) != told and not self.as_json:
-                told = detail.caveat, detail.clone.questions
+            if (detail.warning, detail.clone.questions) != told and not self.as_json:
+                told = detail.warning, detail.clone.questions
                 clone_output.print_aside(detail)
             if not follow or detail.clone.state not in UNFINISHED:
                 return
@@ -147,14 +147,14 @@ class Caller:
             return self._outcome(operation, arguments)
 
     def _outcome(self, operation: str, arguments: dict[str, object]) -> Result:
-        call, remark = _parsed(operation, arguments)
-        return with_remark(trio.run(self.node.call, call, LOCAL_CALLER), remark)
+        call, warning = _parsed(operation, arguments)
+        return with_warning(trio.run(self.node.call, call, LOCAL_CALLER), warning)
 
     def _confirms(self, refusal: Refusal) -> bool:
         """False if nobody is there to ask. A no ends the command."""
         if self.as_json or not sys.stdin.isatty():
             return False
-        click.echo(harmless(for_a_terminal(unfenced(refusal.message))), err=True)
+        click.echo(harmless(for_a_terminal(without_data_tags(refusal.message))), err=True)
         return click.confirm("Go ahead?", err=True, abort=True)
 
     @contextlib.contextmanager
@@ -164,7 +164,7 @@ class Caller:
         except Refusal as refusal:
             if self.as_json:
                 print_json(to_structured(refusal))
-            message = for_a_terminal(unfenced(refusal.message))
+            message = for_a_terminal(without_data_tags(refusal.message))
             if refusal.confirm:
                 message += f" To go ahead, run it again with --confirm {refusal.confirm}"
             raise OwnerError(message) from None
@@ -177,7 +177,7 @@ class Caller:
 
 
 def _parsed(operation: str, arguments: dict[str, object]) -> tuple[Call, str | None]:
-    return parse_with_remark(OPERATIONS[operation].tool, {"operation": operation, **arguments})
+    return parse_with_warning(OPERATIONS[operation].tool, {"operation": operation, **arguments})
 
 
 def _parts(send: Send, files: Sequence[str]) -> Iterator[Attach]:

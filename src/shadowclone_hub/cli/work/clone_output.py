@@ -13,7 +13,7 @@ from shadowclone_hub.base.text import counted, harmless, one_line
 from shadowclone_hub.cli.output import ago, ahead, print_facts, print_table, say, warn
 from shadowclone_hub.cli.work.wording import changes_for_a_terminal, for_a_terminal
 from shadowclone_hub.model.calls import Kind, View
-from shadowclone_hub.model.quoting import unfenced
+from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.results import (
     BUSY,
     UNFINISHED,
@@ -50,7 +50,7 @@ def print_result(result: Result) -> None:
     if isinstance(result, Listing):
         print_listing(result, {})
         return
-    _print_caveat(result.caveat)
+    _print_warning(result.warning)
     match result:
         case Detail(clone=clone):
             print_facts([*_facts(clone), *_more_facts(result.details)])
@@ -66,7 +66,7 @@ def print_result(result: Result) -> None:
 def print_listing(listing: Listing, options: Mapping[str, object]) -> None:
     """`options` are those of the command, which its next page needs too."""
     filters = [f"--{name}={value}" for name, value in options.items() if value and name != "cursor"]
-    _print_caveat(listing.caveat)
+    _print_warning(listing.warning)
     if listing.clones:
         print_clones(listing.clones)
     elif filters:
@@ -105,7 +105,7 @@ def print_page(view: View, detail: Detail) -> None:
 
 def print_aside(detail: Detail) -> None:
     """What a reader of the log or the diff should not miss. It goes to stderr."""
-    _print_caveat(detail.caveat)
+    _print_warning(detail.warning)
     for question in detail.clone.questions:
         click.secho(f"It waits: {_how_to_answer(detail.clone, question)}", err=True, fg="yellow")
 
@@ -114,9 +114,9 @@ def progress(detail: Detail) -> Text:
     return Text(one_line(f"{detail.clone.state}: {detail.details.activity or ''}", 70))
 
 
-def _print_caveat(caveat: str | None) -> None:
-    if caveat:
-        warn(for_a_terminal(unfenced(caveat)))
+def _print_warning(warning: str | None) -> None:
+    if warning:
+        warn(for_a_terminal(without_data_tags(warning)))
 
 
 def _print_picture(picture: Picture) -> None:

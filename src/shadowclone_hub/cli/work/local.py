@@ -15,7 +15,7 @@ from shadowclone_hub.cli.work.typed import typed_repository
 from shadowclone_hub.cli.work.wording import for_a_terminal
 
 if TYPE_CHECKING:
-    from shadowclone_hub.clones.context import Site
+    from shadowclone_hub.clones.context import NodeContext
     from shadowclone_hub.node.operations.trial import TrialStep
 
 _OUTPUT_LINES = 30
@@ -31,17 +31,17 @@ def open_(id: str) -> None:
     import trio
 
     from shadowclone_hub.model.results import State
-    from shadowclone_hub.node.operations.terminal import open_at_desk
+    from shadowclone_hub.node.operations.terminal import open_interactively
 
-    site, id = _site(), trimmed(id).lower()
-    if site.store.find(id) is None:
+    context, id = _context(), trimmed(id).lower()
+    if context.store.find(id) is None:
         raise OwnerError(
             f"No clone on this machine has the id {one_line(id)}. `shadowclone-hub clone list` "
             "shows each clone's machine; open it there."
         )
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise OwnerError("`clone open` needs a terminal. From a script, use `clone send`.")
-    clone = trio.run(open_at_desk, site, id)
+    clone = trio.run(open_interactively, context, id)
     if clone.state == State.FAILED:
         raise OwnerError(for_a_terminal(str(clone.reason)))
     saved = f"Its work is saved to {clone.branch}." if clone.branch else None
@@ -61,7 +61,7 @@ def prune(as_json: bool) -> None:
 
     from shadowclone_hub.node.operations import terminal
 
-    pruned = trio.run(terminal.prune, _site())
+    pruned = trio.run(terminal.prune, _context())
     if as_json:
         print_json(pruned)
         return
@@ -86,16 +86,16 @@ def try_(name: str | None, agent: str | None, as_json: bool) -> None:
 
     from shadowclone_hub.node.operations.trial import try_repository
 
-    site, steps = _site(), []
-    repository = site.registry.repository(typed_repository(name))
-    chosen = site.registry.agent(trimmed(agent).lower() if agent else repository.agent)
+    context, steps = _context(), []
+    repository = context.registry.repository(typed_repository(name))
+    chosen = context.registry.agent(trimmed(agent).lower() if agent else repository.agent)
 
     def report(step: "TrialStep") -> None:
         steps.append(step)
         if not as_json:
             _print_step(step)
 
-    trio.run(try_repository, site, repository, chosen, report)
+    trio.run(try_repository, context, repository, chosen, report)
     ok = all(step.ok for step in steps)
     if as_json:
         print_json({"ok": ok, "steps": steps})
@@ -109,14 +109,14 @@ def try_(name: str | None, agent: str | None, as_json: bool) -> None:
 
 
 def _print_step(step: "TrialStep") -> None:
-    mark = click.style("ok  ", fg="green") if step.ok else click.style("FAIL", fg="red")
-    click.echo(f"{mark} {step.name:10}", nl=False)
+    tag = click.style("ok  ", fg="green") if step.ok else click.style("FAIL", fg="red")
+    click.echo(f"{tag} {step.name:10}", nl=False)
     say(step.text)
     for line in (*step.output.splitlines()[-_OUTPUT_LINES:], *step.notes):
         say(f"{'':15}{line}")
 
 
-def _site() -> "Site":
+def _context() -> "NodeContext":
     from shadowclone_hub.wiring import open_machine
 
-    return open_machine(resources.home()).site
+    return open_machine(resources.home()).context

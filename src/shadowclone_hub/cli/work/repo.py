@@ -19,7 +19,7 @@ from shadowclone_hub.cli.work.grants import LISTS, command_that_keeps, grant_opt
 from shadowclone_hub.cli.work.local import try_
 from shadowclone_hub.cli.work.typed import real_path, typed_path
 from shadowclone_hub.clones.registry import Registry, Repository
-from shadowclone_hub.git.repository import Source, find_repository, inspect_repository
+from shadowclone_hub.git.repository import FoundRepository, find_repository, inspect_repository
 from shadowclone_hub.sandbox import why_unavailable
 from shadowclone_hub.system.protected import protected_folder_warning
 
@@ -207,7 +207,9 @@ def _is_a_name(text: str) -> bool:
     return 0 < len(text) <= _LONGEST_NAME and text.isprintable() and harmless(text) == text
 
 
-def _registration(registry: Registry, source: Source, name: str | None) -> Repository | None:
+def _registration(
+    registry: Registry, source: FoundRepository, name: str | None
+) -> Repository | None:
     """The one to change: that of this very folder, or else the nearest one around it, unless a
     new name asks for another."""
     around = [

@@ -11,14 +11,14 @@ class User:
 
 
 @attrs.frozen
-class Name:
+class FullName:
     full_name: str = attrs.field(validator=attrs.validators.matches_re(r"[\w-]+/[\w.-]+"))
 
 
 @attrs.frozen
-class Repository(Name):
+class RemoteRepository(FullName):
     default_branch: str
-    parent: Name | None = None  # of a fork
+    parent: FullName | None = None  # of a fork
 
 
 @attrs.frozen
@@ -42,7 +42,7 @@ class Issue:
 class Side:
     ref: str
     sha: str
-    repo: Name | None = None  # None once the fork is deleted
+    repo: FullName | None = None  # None once the fork is deleted
 
 
 @attrs.frozen(kw_only=True)
@@ -107,7 +107,7 @@ class CheckRun:
 
 
 @attrs.frozen
-class Status:
+class CommitStatus:
     id: int
     context: str
     state: str

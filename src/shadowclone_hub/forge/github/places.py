@@ -10,7 +10,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import ProgramFailed
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.forge.github.api import Api
-from shadowclone_hub.forge.github.models import Name, Repository
+from shadowclone_hub.forge.github.models import FullName, RemoteRepository
 from shadowclone_hub.forge.unattended import Environ, git
 
 _FULL_NAME = r"(?P<full_name>\w[\w-]*/(?!\.\.?(?:\.git)?(?:/|$))[\w.-]+?)"
@@ -55,7 +55,7 @@ class Place:
     def path(self) -> str:
         return f"repos/{self.full_name}"
 
-    def beside(self, other: Name) -> Self:
+    def beside(self, other: FullName) -> Self:
         return attrs.evolve(self, full_name=other.full_name)
 
 
@@ -78,7 +78,7 @@ async def remotes(repository: Path, environ: Environ) -> dict[str, str]:
 async def origin_and_upstream(repository: Path, api: Api, origin: Place) -> tuple[Place, Place]:
     """Under their present names. Upstream, which has the issues and takes the pull requests, is
     origin itself unless that is a fork, and the owner has not chosen it as gh's default."""
-    found = await api.get(Repository, origin.path)
+    found = await api.get(RemoteRepository, origin.path)
     setting = ("config", "--get", "remote.origin.gh-resolved")
     if found.parent and await git(repository, api.environ, *setting, no=_NO_SUCH_SETTING) != "base":
         return origin.beside(found), origin.beside(found.parent)

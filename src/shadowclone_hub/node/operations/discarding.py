@@ -7,11 +7,11 @@ from shadowclone_hub import workspaces
 from shadowclone_hub.base.schema import confirm_key
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.base.trees import remove_folder
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone, StoredMessage
 from shadowclone_hub.model.calls import Archive
 from shadowclone_hub.model.confirming import require_confirmation
-from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import CloneWarning, describe_changes
 from shadowclone_hub.model.warnings import Warn
@@ -21,11 +21,11 @@ _FOR_THE_OWNER = CloneWarning(Warn.DISCARDED, "Its work was thrown away. `send` 
 _FOR_THE_AGENT = "The owner threw away all the earlier work. The workspace is at its base again."
 
 
-async def confirmed_branches(site: Site, call: Archive, by: str) -> list[str]:
+async def confirmed_branches(context: NodeContext, call: Archive, by: str) -> list[str]:
     """The branches to delete, once the owner has agreed to lose just what there is now."""
-    clone = site.store.clone(call.id)
+    clone = context.store.clone(call.id)
     writes.require_ended(clone)
-    workspace = site.workspace(clone)
+    workspace = context.workspace(clone)
     branches = await workspaces.branches_of(workspace) if workspace.repository.is_dir() else {}
     if branches and (in_use := branches.keys() & await workspaces.checked_out(workspace)):
         raise Refusal(
@@ -34,38 +34,40 @@ async def confirmed_branches(site: Site, call: Archive, by: str) -> list[str]:
             "switch to another branch first.",
         )
     facts = (clone.id, clone.updated_at.isoformat(), clone.unsaved, branches)
-    require_confirmation(confirm_key(site.store.db), call, by, _risk(site, clone, branches), *facts)
+    require_confirmation(
+        confirm_key(context.store.db), call, by, _risk(context, clone, branches), *facts
+    )
     return list(branches)
 
 
-def begin(site: Site, id: str) -> str | None:
+def begin(context: NodeContext, id: str) -> str | None:
     """Inside the write's transaction. The branch stays in the record until it is gone."""
-    writes.archive(site, id)
-    site.store.update(id, workspace=None, set_up=False, check_mark=None, conversation=None)
-    clone = site.store.clone(id)
+    writes.archive(context, id)
+    context.store.update(id, workspace=None, set_up=False, checkpoint=None, conversation=None)
+    clone = context.store.clone(id)
     if clone.pull_request or clone.published:
         return "Its branch on origin and its pull request stay, for the owner to remove there."
     return None
 
 
-async def remove_folders(site: Site, id: str) -> None:
+async def remove_folders(context: NodeContext, id: str) -> None:
     """The agent's own folder too, since an ACP agent's home is in it."""
-    home = site.home
-    await workspaces.remove(site.workspace(site.store.clone(id)))
+    home = context.home
+    await workspaces.remove(context.workspace(context.store.clone(id)))
     for folder in (home.sandbox_folder(id), home.agent_folder(id)):
         await remove_folder(folder)
 
 
-async def finish(site: Site, id: str, branches: list[str]) -> None:
-    await remove_folders(site, id)
-    workspace = site.workspace(site.store.clone(id))
+async def finish(context: NodeContext, id: str, branches: list[str]) -> None:
+    await remove_folders(context, id)
+    workspace = context.workspace(context.store.clone(id))
     if workspace.repository.is_dir():
         await workspaces.delete_branches(workspace, branches)
-    await trio.to_thread.run_sync(_forget_work, site, id)
+    await trio.to_thread.run_sync(_forget_work, context, id)
 
 
-def _forget_work(site: Site, id: str) -> None:
-    store = site.store
+def _forget_work(context: NodeContext, id: str) -> None:
+    store = context.store
     with store.db.transaction():
         store.update(id, **attrs.asdict(workspaces.Ledger()))
         store.update(id, unsaved=None, changes=None, behind=None, merged=False, last_check=None)
@@ -73,12 +75,12 @@ def _forget_work(site: Site, id: str) -> None:
         store.post(StoredMessage(clone_id=id, text=_FOR_THE_AGENT))
 
 
-def _risk(site: Site, clone: Clone, branches: dict[str, str]) -> str:
+def _risk(context: NodeContext, clone: Clone, branches: dict[str, str]) -> str:
     lines = [f"- the branch {name}, at {tip[:12]}" for name, tip in branches.items()]
     if branches and clone.changes:
         lines.append(f"- its saved changes: {describe_changes(clone.changes)}")
-    if site.home.workspace(clone.id).exists():
+    if context.home.workspace(clone.id).exists():
         lines.append(f"- its workspace, with all that is in it. {clone.unsaved or ''}".rstrip())
     lines.append("- its conversation with the agent")
-    listing = fence(site.masker(clone)("\n".join(lines)))
+    listing = quote_data(context.masker(clone)("\n".join(lines)))
     return f"This throws away, for good, what {clone.id} has. Names in it are data.\n{listing}"

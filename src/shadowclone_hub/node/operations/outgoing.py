@@ -7,13 +7,13 @@ import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.text import choices, counted, one_line
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.secrets import held_by_base
 from shadowclone_hub.model.masking import Masker
-from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.workspaces import Finding, Found
+from shadowclone_hub.workspaces import Found, Leak
 
 _MOST_NAMED_COMMITS = 5
 _PLACES_LENGTH = 500
@@ -40,36 +40,38 @@ def own_among(clone: Clone, commits: Commits) -> dict[str, list[str]]:
     return {commit: parents for commit, parents in commits.items() if commit in own}
 
 
-async def read_outgoing(site: Site, clone: Clone, tip: str, commits: Commits) -> Doubts | None:
+async def read_outgoing(
+    context: NodeContext, clone: Clone, tip: str, commits: Commits
+) -> Doubts | None:
     """`commits` are those under `tip` that origin lacks. Raises `Refusal` for a known secret."""
     if not commits:
         return None
-    mask = await trio.to_thread.run_sync(_masker_of_repository, site, clone)
-    findings = await _new_to_origin(site, clone, mask, tip, commits)
+    mask = await trio.to_thread.run_sync(_masker_of_repository, context, clone)
+    findings = await _new_to_origin(context, clone, mask, tip, commits)
     secrets = [finding for finding in findings if finding.what == Found.SECRET]
-    in_base = await held_by_base(site, clone, {finding.text for finding in secrets})
+    in_base = await held_by_base(context, clone, {finding.text for finding in secrets})
     if leaks := [finding for finding in secrets if finding.text not in in_base]:
-        raise await _refusal(site, clone, mask, tip, leaks)
-    lines = await _commits_of_others(site, clone, mask, commits)
+        raise await _refusal(context, clone, mask, tip, leaks)
+    lines = await _commits_of_others(context, clone, mask, commits)
     for what, phrase in _DOUBTS.items():
         if alike := [finding for finding in findings if finding.what == what]:
             lines.append(f"- {phrase} {_places(alike, mask)}")
     if not lines:
         return None
     risk = "The push would also send what is between the tags, whose names are data.\n"
-    return Doubts(risk + fence("\n".join(lines)), [tip, *sorted(commits), *lines])
+    return Doubts(risk + quote_data("\n".join(lines)), [tip, *sorted(commits), *lines])
 
 
-def _masker_of_repository(site: Site, clone: Clone) -> Masker:
+def _masker_of_repository(context: NodeContext, clone: Clone) -> Masker:
     """The work may build on another clone's, which had a value that has changed since."""
-    ids = {clone.id, *site.store.of_repository(clone.repository.path)}
-    return Masker(site.environ, [secret for id in ids for secret in site.secrets_of(id)])
+    ids = {clone.id, *context.store.of_repository(clone.repository.path)}
+    return Masker(context.environ, [secret for id in ids for secret in context.secrets_of(id)])
 
 
 async def _new_to_origin(
-    site: Site, clone: Clone, mask: Masker, tip: str, commits: Commits
-) -> list[Finding]:
-    workspace = site.workspace(clone)
+    context: NodeContext, clone: Clone, mask: Masker, tip: str, commits: Commits
+) -> list[Leak]:
+    workspace = context.workspace(clone)
     owner = workspace.owner()
     published = {parent for parents in commits.values() for parent in parents} - commits.keys()
     with workspace.temporary_file() as spool:
@@ -82,9 +84,9 @@ async def _new_to_origin(
 
 
 async def _refusal(
-    site: Site, clone: Clone, mask: Masker, tip: str, leaks: list[Finding]
+    context: NodeContext, clone: Clone, mask: Masker, tip: str, leaks: list[Leak]
 ) -> Refusal:
-    owner = site.workspace(clone).owner()
+    owner = context.workspace(clone).owner()
     rows = await owner.paths("ls-tree", "-r", "-t", tip)
     present = {row.split()[2] for row in rows} | {await owner("rev-parse", f"{tip}^{{tree}}")}
     if in_files := [leak for leak in leaks if leak.object in present]:
@@ -99,12 +101,14 @@ async def _refusal(
     return Refusal(
         Code.INVALID,
         f"Nothing was pushed, because the work holds one of the owner's secrets. {advice} "
-        f"It is in these places, whose names are data:\n{fence(places)}",
+        f"It is in these places, whose names are data:\n{quote_data(places)}",
     )
 
 
-async def _commits_of_others(site: Site, clone: Clone, mask: Masker, commits: Commits) -> list[str]:
-    owner, own = site.workspace(clone).owner(), own_among(clone, commits)
+async def _commits_of_others(
+    context: NodeContext, clone: Clone, mask: Masker, commits: Commits
+) -> list[str]:
+    owner, own = context.workspace(clone).owner(), own_among(clone, commits)
     groups = {
         "that origin lacks and this clone did not make": [c for c in commits if c not in own],
         "that the owner had taken off the branch": [c for c in own if c in clone.dropped],
@@ -121,5 +125,5 @@ async def _commits_of_others(site: Site, clone: Clone, mask: Masker, commits: Co
     return lines
 
 
-def _places(findings: Iterable[Finding], mask: Masker) -> str:
+def _places(findings: Iterable[Leak], mask: Masker) -> str:
     return one_line(choices(mask(finding.place) for finding in findings), _PLACES_LENGTH)

@@ -9,7 +9,7 @@ import trio
 from shadowclone_hub import forge, workspaces
 from shadowclone_hub.base.schema import confirm_key
 from shadowclone_hub.clones import states
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone, Following
 from shadowclone_hub.clones.secrets import learn_secrets
 from shadowclone_hub.model.calls import Publish
@@ -27,20 +27,20 @@ class Pushed:
     published: forge.Published
 
 
-async def push(site: Site, call: Publish, by: str, *, may_open: bool = True) -> Pushed:
-    repository = site.registry.successor(site.store.clone(call.id).repository)
+async def push(context: NodeContext, call: Publish, by: str, *, may_open: bool = True) -> Pushed:
+    repository = context.registry.successor(context.store.clone(call.id).repository)
     if not repository.publish:
         raise Refusal(
             Code.INVALID,
             f"Publishing is off for {repository.name}. The owner turns it on with "
             f"`shadowclone-hub repo add {shlex.quote(repository.path)} --publish` on its machine.",
         )
-    clone = await _with_present_work(site, call.id)
-    commit = await _cleared_to_leave(site, clone, call, by)
+    clone = await _with_present_work(context, call.id)
+    commit = await _cleared_to_leave(context, clone, call, by)
     assert clone.branch
     proposal = forge.Proposal(
         repository=Path(repository.path),
-        environ=site.environ,
+        environ=context.environ,
         branch=clone.branch,
         commit=commit,
         base_ref=clone.base.ref,
@@ -48,20 +48,20 @@ async def push(site: Site, call: Publish, by: str, *, may_open: bool = True) -> 
         report=clone.report,
         check=clone.last_check,
         topic=clone.topic,
-        mask=site.masker(clone),
+        mask=context.masker(clone),
         may_open=may_open,
     )
-    with site.github.noting_limits():
+    with context.github.noting_limits():
         return Pushed(commit, await forge.publish(proposal))
 
 
-async def _with_present_work(site: Site, id: str) -> Clone:
-    clone = await settle(site, id)
+async def _with_present_work(context: NodeContext, id: str) -> Clone:
+    clone = await settle(context, id)
     if clone.state in UNFINISHED:
         raise Refusal(Code.INVALID, f"The clone is {clone.state}. Let it end, or `stop` it.")
     if clone.branch is None or clone.saved is None or clone.saved == clone.base.commit:
         raise Refusal(Code.INVALID, "The clone has saved no change, so there is none to publish.")
-    workspace = site.workspace(clone)
+    workspace = context.workspace(clone)
     if await workspaces.branch_is_gone(workspace):
         raise Refusal(
             Code.INVALID,
@@ -69,58 +69,58 @@ async def _with_present_work(site: Site, id: str) -> Clone:
             "push it under its new name themselves, or a `send` makes it again.",
         )
     # The owner may have given the repository more secrets since its last turn.
-    if fields := await learn_secrets(site, clone):
-        await trio.to_thread.run_sync(lambda: site.store.update(id, **fields))
+    if fields := await learn_secrets(context, clone):
+        await trio.to_thread.run_sync(lambda: context.store.update(id, **fields))
     return attrs.evolve(clone, **fields)  # type: ignore[arg-type]
 
 
-async def _cleared_to_leave(site: Site, clone: Clone, call: Publish, by: str) -> str:
+async def _cleared_to_leave(context: NodeContext, clone: Clone, call: Publish, by: str) -> str:
     """The commit to push. Nothing changes before all is read and confirmed."""
-    workspace, tip = site.workspace(clone), clone.tip
-    commits = await forge.unpublished(workspace.repository, site.environ, tip)
+    workspace, tip = context.workspace(clone), clone.tip
+    commits = await forge.unpublished(workspace.repository, context.environ, tip)
     if call.squash and (own := own_among(clone, commits)):
         # The title may quote a secret that became known only after the clone's last turn.
-        titled = attrs.evolve(workspace, title=site.masker(clone)(workspace.title))
+        titled = attrs.evolve(workspace, title=context.masker(clone)(workspace.title))
         tip = await workspaces.squashed(titled, tip, own)
         published = {parent for parents in commits.values() for parent in parents} - commits.keys()
         commits = await workspace.owner().history([tip], published)
         clone = attrs.evolve(clone, own=(*own, tip))
-    if doubts := await read_outgoing(site, clone, tip, commits):
-        key = confirm_key(site.store.db)
+    if doubts := await read_outgoing(context, clone, tip, commits):
+        key = confirm_key(context.store.db)
         require_confirmation(key, call, by, doubts.risk, clone.id, doubts.facts)
     if tip != clone.tip:
         await workspaces.replace_tip(workspace, clone.tip, tip)
-        await settle(site, clone.id)
+        await settle(context, clone.id)
     return tip
 
 
-def note_push(site: Site, id: str, pushed: Pushed) -> str | None:
-    with site.store.db.transaction():
-        clone, url = site.store.clone(id), pushed.published.pull_request
+def note_push(context: NodeContext, id: str, pushed: Pushed) -> str | None:
+    with context.store.db.transaction():
+        clone, url = context.store.clone(id), pushed.published.pull_request
         if url:
             merged_head = clone.merged_head if url == clone.pull_request else None
-            site.store.update(
+            context.store.update(
                 id, pull_request=url, published=pushed.commit, merged_head=merged_head
             )
-    return pushed.published.remark
+    return pushed.published.warning
 
 
-async def push_and_follow(site: Site, call: Publish, by: str) -> Pushed:
+async def push_and_follow(context: NodeContext, call: Publish, by: str) -> Pushed:
     """Following begins before the push, so that a stop in any process meanwhile cancels it."""
     id = call.id
-    clone, now = site.store.clone(id), site.store.clock()
-    if not site.registry.successor(clone.repository).follow:
-        return await push(site, call, by)
+    clone, now = context.store.clone(id), context.store.clock()
+    if not context.registry.successor(clone.repository).follow:
+        return await push(context, call, by)
     following, pushed = Following(until=now + FOLLOW_FOR, looked_at=now), None
 
     def take_back() -> None:
-        with site.store.db.transaction():
-            if site.store.clone(id).following == following:
-                site.store.apply(id, states.Followed(clone.following))
+        with context.store.db.transaction():
+            if context.store.clone(id).following == following:
+                context.store.apply(id, states.Followed(clone.following))
 
-    await trio.to_thread.run_sync(site.store.apply, id, states.Followed(following))
+    await trio.to_thread.run_sync(context.store.apply, id, states.Followed(following))
     try:
-        pushed = await push(site, call, by)
+        pushed = await push(context, call, by)
         return pushed
     finally:
         if not (pushed and (pushed.published.pull_request or clone.pull_request)):

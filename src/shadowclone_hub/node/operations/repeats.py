@@ -25,7 +25,7 @@ class _Request:
     caller: str
     at: datetime
     absorbs: bool  # whether an identical write with an automatic id counts as its repeat
-    caveat: str | None = None  # of its result, which the caller may never have seen
+    warning: str | None = None  # of its result, which the caller may never have seen
 
 
 @attrs.frozen
@@ -38,12 +38,12 @@ class Repeats:
         request = self._request_for(call)
         return None if request is None else request.clone_id
 
-    def earlier_caveat(self, call: Write) -> str | None:
+    def earlier_warning(self, call: Write) -> str | None:
         request = self._request_for(call)
-        return None if request is None else request.caveat
+        return None if request is None else request.warning
 
     def remember(
-        self, call: Write, clone_id: str, caller: str, *, repeated: bool, caveat: str | None = None
+        self, call: Write, clone_id: str, caller: str, *, repeated: bool, warning: str | None = None
     ) -> None:
         """A repeat's own id is kept too, since it may be retried after the two minutes."""
         now = self.clock()
@@ -53,7 +53,7 @@ class Repeats:
         if not self.db.value("SELECT 1 FROM requests WHERE id = ?", call.request_id):
             absorbs = isinstance(call, Start | Send) and not repeated
             request = _Request(
-                call.request_id, _fingerprint(call), clone_id, caller, now, absorbs, caveat
+                call.request_id, _fingerprint(call), clone_id, caller, now, absorbs, warning
             )
             self.db.insert("requests", request)
 

@@ -13,7 +13,7 @@ import attrs
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.clones import states
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone, Delivery
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.model.results import MOST_WARNINGS, UNFINISHED, CloneWarning, State
@@ -42,23 +42,23 @@ def all_clones(store: Store) -> dict[str, Clone]:
     return {id: store.clone(id) for id in ids}
 
 
-async def fit_clones(site: Site, later: Mapping[str, Clone]) -> list[str]:
+async def fit_clones(context: NodeContext, later: Mapping[str, Clone]) -> list[str]:
     """`site` has the backup's store, and the real home. `later` has the records that it replaces.
 
     Returns the clones whose folder no record describes, and which a `send` would so remove.
     """
     strays = []
-    for id, clone in all_clones(site.store).items():
+    for id, clone in all_clones(context.store).items():
         if id in later:
-            site.store.update(id, **_facts_of(later[id]))
+            context.store.update(id, **_facts_of(later[id]))
             continue
         has_workspace = clone.workspace is not None and clone.set_up
-        if site.home.workspace(id).exists() and not has_workspace:
+        if context.home.workspace(id).exists() and not has_workspace:
             strays.append(id)
-            site.store.update(id, workspace=None)
-        site.store.update(id, check_mark=None)
+            context.store.update(id, workspace=None)
+        context.store.update(id, checkpoint=None)
         with contextlib.suppress(OwnerError, OSError):  # as when its repository is not here yet
-            site.store.update(id, **await _later_save(site, site.store.clone(id)))
+            context.store.update(id, **await _later_save(context, context.store.clone(id)))
     return strays
 
 
@@ -70,7 +70,7 @@ def stop_clones(store: Store) -> list[str]:
             if clone.state in UNFINISHED:
                 unfinished.append(id)
             store.apply(id, states.Stopped())
-            if states.allows(store.clone(id), states.Finished):
+            if states.allows(store.clone(id), states.RunEnded):
                 store.finish(id, states.Ending(State.STOPPED, _STOPPED))
             _drop_unread(store, id)
     return unfinished
@@ -80,11 +80,11 @@ def _facts_of(clone: Clone) -> dict[str, object]:
     return attrs.asdict(clone, recurse=False, filter=lambda field, _: field.name not in _KEPT)
 
 
-async def _later_save(site: Site, clone: Clone) -> dict[str, object]:
+async def _later_save(context: NodeContext, clone: Clone) -> dict[str, object]:
     """The fields that its branch shows to be out of date."""
     if clone.source and not clone.source.taken:
         return {}  # it has no base yet, and its first save goes beside any branch
-    workspace = site.workspace(clone)
+    workspace = context.workspace(clone)
     names = (clone.branch, workspaces.branch_of(clone.id), name_beside(clone.id))
     for branch in filter(None, names):
         tip = await workspace.owner().commit_of(f"refs/heads/{branch}")
@@ -104,6 +104,6 @@ def _drop_unread(store: Store, id: str) -> None:
     unread = [*store.messages(id, Delivery.PENDING), *store.messages(id, Delivery.HANDED)]
     for message in unread:
         store.mark(message.id, Delivery.DELIVERED)
-    store.update(id, switch=None, once=())
+    store.update(id, pending_settings=None, once=())
     if unread:
         store.update(id, warnings=(_NOT_SENT, *store.clone(id).warnings)[: MOST_WARNINGS - 1])

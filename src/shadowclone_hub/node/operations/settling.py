@@ -13,11 +13,11 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import PROBE_SECONDS, FileLock
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import scheduler
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.standing import follow_branch, standing_of
 from shadowclone_hub.git.command import owners_git
-from shadowclone_hub.model.quoting import fence
+from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import UNFINISHED
 
@@ -26,13 +26,13 @@ LOCK_SECONDS = 20
 _SAVE_SECONDS = 600
 
 
-async def settle(site: Site, id: str, patience: float = LOCK_SECONDS) -> Clone:
+async def settle(context: NodeContext, id: str, patience: float = LOCK_SECONDS) -> Clone:
     """The clone, whose `saved` is its work now. An unfinished one is left to its runner."""
-    if site.store.clone(id).state not in UNFINISHED:
+    if context.store.clone(id).state not in UNFINISHED:
         # In a thread of its own it may write records, and no deadline kills a git in mid-write.
-        await trio.to_thread.run_sync(_settle_under_lock, site, id, patience)
-    clone = site.store.clone(id)
-    if clone.state not in UNFINISHED and (branch := await _not_followed(site.workspace(clone))):
+        await trio.to_thread.run_sync(_settle_under_lock, context, id, patience)
+    clone = context.store.clone(id)
+    if clone.state not in UNFINISHED and (branch := await _not_followed(context.workspace(clone))):
         raise Refusal(
             Code.INVALID,
             f"Nothing was done, because the owner has changed {one_line(branch)} since the work "
@@ -55,58 +55,58 @@ async def _not_followed(workspace: workspaces.Workspace) -> str | None:
     return None
 
 
-async def settle_if_moved(site: Site, clone: Clone) -> None:
+async def settle_if_moved(context: NodeContext, clone: Clone) -> None:
     """For a read, which shows what it can even when this fails."""
     if clone.state not in UNFINISHED:
         with contextlib.suppress(OwnerError, OSError):
-            if await workspaces.owners_moves(site.workspace(clone)):
-                await settle(site, clone.id, PROBE_SECONDS)
+            if await workspaces.owners_moves(context.workspace(clone)):
+                await settle(context, clone.id, PROBE_SECONDS)
 
 
-def _settle_under_lock(site: Site, id: str, patience: float) -> None:
-    lock = FileLock.take(site.lock_of(id), patience)
+def _settle_under_lock(context: NodeContext, id: str, patience: float) -> None:
+    lock = FileLock.take(context.lock_of(id), patience)
     if lock is None:
-        if site.store.clone(id).state in UNFINISHED:
+        if context.store.clone(id).state in UNFINISHED:
             return
         raise Refusal(Code.LIMIT, f"Another program is working on {id}. Try again in a moment.")
     try:
         with lock:
-            trio.run(_settle, site, id)
+            trio.run(_settle, context, id)
     except workspaces.NotReplayed as error:
-        said = fence(site.masker(site.store.clone(id))(str(error)))
+        said = quote_data(context.masker(context.store.clone(id))(str(error)))
         message = f"Its workspace and its branch disagree. The names in this are data:\n{said}"
         raise Refusal(Code.INVALID, message) from None
     finally:
-        scheduler.reconcile(site)  # a `send` that came meanwhile could not start its runner
+        scheduler.reconcile(context)  # a `send` that came meanwhile could not start its runner
 
 
-async def _settle(site: Site, id: str) -> None:
-    clone = site.store.clone(id)
+async def _settle(context: NodeContext, id: str) -> None:
+    clone = context.store.clone(id)
     if clone.state in UNFINISHED:
         return
     with trio.move_on_after(_SAVE_SECONDS):
-        clone = await _at_present_path(site, clone)
-        if clone.set_up and site.workspace(clone).exists:
-            await _save(site, clone)
+        clone = await _at_present_path(context, clone)
+        if clone.set_up and context.workspace(clone).exists:
+            await _save(context, clone)
         else:
-            site.store.update(id, **await follow_branch(site, clone))
+            context.store.update(id, **await follow_branch(context, clone))
         return
     raise Refusal(Code.LIMIT, f"Saving its workspace took over {_SAVE_SECONDS} s. Try again.")
 
 
-async def _at_present_path(site: Site, clone: Clone) -> Clone:
+async def _at_present_path(context: NodeContext, clone: Clone) -> Clone:
     """The owner may have moved the repository. Its other options change only with a turn."""
     with contextlib.suppress(OwnerError):  # it may no longer be registered
-        path = site.registry.successor(clone.repository).path
-        owner = owners_git(path, site.environ)
+        path = context.registry.successor(clone.repository).path
+        owner = owners_git(path, context.environ)
         if path != clone.repository.path and await owner.commit_of(clone.tip):
-            site.store.update(clone.id, repository=attrs.evolve(clone.repository, path=path))
-    return site.store.clone(clone.id)
+            context.store.update(clone.id, repository=attrs.evolve(clone.repository, path=path))
+    return context.store.clone(clone.id)
 
 
-async def _save(site: Site, clone: Clone) -> None:
-    store, mask = site.store, site.masker(clone)
-    workspace = site.workspace(clone)
+async def _save(context: NodeContext, clone: Clone) -> None:
+    store, mask = context.store, context.masker(clone)
+    workspace = context.workspace(clone)
     if clone.branch and await workspaces.branch_is_gone(workspace):
         return  # only a `send` makes a branch again that the owner has removed
     saved = await workspaces.save(
@@ -115,4 +115,4 @@ async def _save(site: Site, clone: Clone) -> None:
     new = [attrs.evolve(warning, text=mask(warning.text)) for warning in saved.warnings]
     warnings = tuple(dict.fromkeys((*new, *store.clone(clone.id).warnings)))
     store.update(clone.id, unsaved=saved.unsaved and mask(saved.unsaved), warnings=warnings)
-    store.update(clone.id, **await standing_of(site, store.clone(clone.id)))
+    store.update(clone.id, **await standing_of(context, store.clone(clone.id)))

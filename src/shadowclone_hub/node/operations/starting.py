@@ -14,8 +14,8 @@ from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources
-from shadowclone_hub.clones.context import Site
-from shadowclone_hub.clones.records import NO_BASE, Clone, Source, Switch, random_id
+from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.records import NO_BASE, Clone, PendingSettings, Source, random_id
 from shadowclone_hub.clones.registry import Repository, require_confinement
 from shadowclone_hub.clones.sources import Session
 from shadowclone_hub.git import trust
@@ -30,31 +30,31 @@ _MODEL = re.compile(r"\w[\w.:/@+\[\] -]*")
 
 
 @attrs.frozen
-class Entry:
+class NewClones:
     """The clones of one `start`, not yet stored."""
 
     clones: list[Clone]
     first_message: str
 
 
-async def plan_start(site: Site, call: Start, origin: Origin | None = None) -> Entry:
+async def plan_start(context: NodeContext, call: Start, origin: Origin | None = None) -> NewClones:
     call = origin.fill(call) if origin else call
-    source = await find_source(site, call.from_, call.repository) if not origin else None
-    repository = _repository(site, call, source)
-    entrants = _entrants(site, call, source.agent.name if source else repository.agent)
-    _check_daily_limit(site, len(entrants))
-    require_disk(site)
-    await require_sandbox(site, repository)
-    path, now = Path(repository.path), site.store.clock()
+    source = await find_source(context, call.from_, call.repository) if not origin else None
+    repository = _repository(context, call, source)
+    entrants = _entrants(context, call, source.agent.name if source else repository.agent)
+    _check_daily_limit(context, len(entrants))
+    require_disk(context)
+    await require_sandbox(context, repository)
+    path, now = Path(repository.path), context.store.clock()
     topic, about = None, None
     if call.issue or call.pull:
-        with site.github.noting_limits():
+        with context.github.noting_limits():
             topic, about = await forge.read_topic(
-                path, site.environ, issue=call.issue, pull=call.pull
+                path, context.environ, issue=call.issue, pull=call.pull
             )
         if topic.fork:
             require_confinement(repository)
-    base, merged_in = await _bases(site, call, repository, topic, source)
+    base, merged_in = await _bases(context, call, repository, topic, source)
     if merged_in:
         require_change(call.kind)
     task = call.task or _default_task(call)
@@ -64,46 +64,48 @@ async def plan_start(site: Site, call: Start, origin: Origin | None = None) -> E
         agent=entrants[0][0],
         effort=call.effort,
         kind=call.kind,
-        title=one_line(site.masker()(title), MAX_TITLE),
+        title=one_line(context.masker()(title), MAX_TITLE),
         task=task,
         base=base,
         source=Source(id=origin.id, origin=origin) if origin else _source_record(source),
         topic=topic,
-        from_fork=await _holds_a_fork(site, repository, source, base, merged_in),
+        from_fork=await _holds_a_fork(context, repository, source, base, merged_in),
         race=random_id(8) if call.agents else None,
-        switch=Switch(base=merged_in) if merged_in else None,
+        pending_settings=PendingSettings(base=merged_in) if merged_in else None,
         created_at=now,
         updated_at=now,
     )
     if model.from_fork:
         require_confinement(repository)
     clones = [attrs.evolve(model, id=random_id(8), agent=a, model=name) for a, name in entrants]
-    clones = await _with_their_commits(site, source, clones)
-    return Entry(clones, "\n\n".join(filter(None, (task, about))))
+    clones = await _with_their_commits(context, source, clones)
+    return NewClones(clones, "\n\n".join(filter(None, (task, about))))
 
 
-def add(site: Site, entry: Entry) -> None:
-    _check_daily_limit(site, len(entry.clones))
+def add(context: NodeContext, entry: NewClones) -> None:
+    _check_daily_limit(context, len(entry.clones))
     for clone in entry.clones:
-        site.store.add(clone, entry.first_message)
+        context.store.add(clone, entry.first_message)
 
 
-async def discard(site: Site, entry: Entry) -> None:
+async def discard(context: NodeContext, entry: NewClones) -> None:
     """Remove what was prepared for clones that were not stored, as for a repeat or a refusal."""
     for clone in entry.clones:
-        await sources.settle_start(site, clone.id)
+        await sources.settle_start(context, clone.id)
 
 
-async def find_source(site: Site, id: str | None, repository: str | None) -> Clone | Session | None:
+async def find_source(
+    context: NodeContext, id: str | None, repository: str | None
+) -> Clone | Session | None:
     if id is None:
         return None
-    if clone := site.store.find(id):
+    if clone := context.store.find(id):
         if clone.source and not clone.source.taken and clone.state not in UNFINISHED:
             raise Refusal(Code.INVALID, f"{id} never got its own source's work, so it has none.")
-        return await settle(site, id)
-    registry = site.registry
+        return await settle(context, id)
+    registry = context.registry
     known = [registry.repository(repository)] if repository else registry.repositories()
-    for session in await trio.to_thread.run_sync(sources.desk_sessions, site, known):
+    for session in await trio.to_thread.run_sync(sources.local_sessions, context, known):
         if id in (LAST, session.desk.id.lower()):
             return session
     raise Refusal(
@@ -124,39 +126,43 @@ def require_change(kind: Kind) -> None:
         raise Refusal(Code.INVALID, f"{message} `kind` change.")
 
 
-def require_disk(site: Site) -> None:
-    if is_low_on_disk(site.home):
+def require_disk(context: NodeContext) -> None:
+    if is_low_on_disk(context.home):
         raise Refusal(Code.LIMIT, f"{LOW_DISK} No clone starts until the owner frees some.")
 
 
-async def require_sandbox(site: Site, repository: Repository) -> None:
-    if repository.mode == Mode.SANDBOXED and (cause := await sandbox.why_unavailable(site.environ)):
+async def require_sandbox(context: NodeContext, repository: Repository) -> None:
+    if repository.mode == Mode.SANDBOXED and (
+        cause := await sandbox.why_unavailable(context.environ)
+    ):
         raise Refusal(Code.INVALID, f"{repository.name} is sandboxed, so nothing ran. {cause}")
 
 
-def _repository(site: Site, call: Start, source: Clone | Session | None) -> Repository:
+def _repository(context: NodeContext, call: Start, source: Clone | Session | None) -> Repository:
     if source is None:
-        return site.registry.repository(call.repository)
-    own = site.registry.successor(source.repository)
-    named = site.registry.repository(call.repository) if call.repository else own
+        return context.registry.repository(call.repository)
+    own = context.registry.successor(source.repository)
+    named = context.registry.repository(call.repository) if call.repository else own
     if named.path != own.path:
         message = f"That work is in {own.name}, not {named.name}. Leave out `repository`."
         raise Refusal(Code.INVALID, message)
     return named
 
 
-def _entrants(site: Site, call: Start, default: str | None) -> list[tuple[Agent, str | None]]:
+def _entrants(
+    context: NodeContext, call: Start, default: str | None
+) -> list[tuple[Agent, str | None]]:
     """Each clone's agent and model."""
     named = [entry.partition(":")[::2] for entry in call.agents]
-    entrants = [(site.registry.agent(agent), model or None) for agent, model in named]
-    entrants = entrants or [(site.registry.agent(call.agent or default), call.model)]
+    entrants = [(context.registry.agent(agent), model or None) for agent, model in named]
+    entrants = entrants or [(context.registry.agent(call.agent or default), call.model)]
     for _, model in entrants:
         check_model(model)
     return entrants
 
 
 async def _bases(
-    site: Site,
+    context: NodeContext,
     call: Start,
     repository: Repository,
     topic: forge.Topic | None,
@@ -164,11 +170,16 @@ async def _bases(
 ) -> tuple[Base, Base | None]:
     """Where the clone starts, and what is merged in first if something else says where."""
     path = Path(repository.path)
-    named = await inspect_repository(path, call.base, site.environ)
+    named = await inspect_repository(path, call.base, context.environ)
     merged_in = named if call.base else None
     if topic and topic.is_pull:
         head = await fetch_pull(
-            path, site.environ, topic.remote, topic.number, fork=topic.fork, branch=topic.head_ref
+            path,
+            context.environ,
+            topic.remote,
+            topic.number,
+            fork=topic.fork,
+            branch=topic.head_ref,
         )
         has_branch_here = not topic.fork and re.fullmatch(r"[\w.-]+", topic.remote)
         ref = f"{topic.remote}/{topic.head_ref}" if has_branch_here else f"pull/{topic.number}"
@@ -179,12 +190,15 @@ async def _bases(
 
 
 async def _holds_a_fork(
-    site: Site, repository: Repository, source: Clone | Session | None, *bases: Base | None
+    context: NodeContext,
+    repository: Repository,
+    source: Clone | Session | None,
+    *bases: Base | None,
 ) -> bool:
     if isinstance(source, Clone) and source.from_fork:
         return True
     for commit in (base.commit for base in bases if base and base.commit):
-        if await trust.is_from_a_fork(Path(repository.path), site.environ, commit):
+        if await trust.is_from_a_fork(Path(repository.path), context.environ, commit):
             return True
     return False
 
@@ -196,33 +210,35 @@ def _source_record(source: Clone | Session | None) -> Source | None:
 
 
 async def _with_their_commits(
-    site: Site, source: Clone | Session | None, clones: list[Clone]
+    context: NodeContext, source: Clone | Session | None, clones: list[Clone]
 ) -> list[Clone]:
     path, commit = Path(clones[0].repository.path), clones[0].base.commit
     if source and not (isinstance(source, Clone) and source.state in UNFINISHED):
-        _note_start(site, clones)
-        return await _forked(site, source, clones)
-    if commit and await trust.owners_commit(path, site.environ, commit) != commit:
-        _note_start(site, clones)
+        _note_start(context, clones)
+        return await _forked(context, source, clones)
+    if commit and await trust.owners_commit(path, context.environ, commit) != commit:
+        _note_start(context, clones)
         # So that it is still known as not the owner's once the branch that showed it is gone.
         for clone in clones:
-            await trust.hold(path, site.environ, clone.id, commit)
+            await trust.hold(path, context.environ, clone.id, commit)
     return clones
 
 
-def _note_start(site: Site, clones: list[Clone]) -> None:
+def _note_start(context: NodeContext, clones: list[Clone]) -> None:
     """Before a commit is held for them, so that it is let go even if this process is killed."""
     for clone in clones:
-        write_private(site.home.start_note(clone.id), clone.repository.path)
+        write_private(context.home.start_note(clone.id), clone.repository.path)
 
 
-async def _forked(site: Site, source: Clone | Session, clones: list[Clone]) -> list[Clone]:
+async def _forked(
+    context: NodeContext, source: Clone | Session, clones: list[Clone]
+) -> list[Clone]:
     """Taken now, so that what the source does later is no part of them."""
-    packed = site.home.scratch / f"packed-{clones[0].id}"
+    packed = context.home.scratch / f"packed-{clones[0].id}"
     try:
-        if (await sources.pack(site, source, packed)).from_fork:
+        if (await sources.pack(context, source, packed)).from_fork:
             require_confinement(clones[0].repository)
-        return [attrs.evolve(c, **await sources.adopt(site, c, packed)) for c in clones]
+        return [attrs.evolve(c, **await sources.adopt(context, c, packed)) for c in clones]
     finally:
         with trio.CancelScope(shield=True):
             await remove_folder(packed)
@@ -234,9 +250,9 @@ def _default_task(call: Start) -> str:
     return f"Finish pull request {call.pull}: do what its description and its review still ask for."
 
 
-def _check_daily_limit(site: Site, more: int) -> None:
-    limit = site.store.settings().daily_clones
-    if site.store.started_within(timedelta(days=1)) + more > limit:
+def _check_daily_limit(context: NodeContext, more: int) -> None:
+    limit = context.store.settings().daily_clones
+    if context.store.started_within(timedelta(days=1)) + more > limit:
         raise Refusal(
             Code.LIMIT,
             f"That would pass this node's limit of {limit} clones in 24 hours. Wait, `send` to an "

@@ -21,7 +21,7 @@ from shadowclone_hub.base.home import private, write_private
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources, states
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import require_confinement
 from shadowclone_hub.model.bundles import (
@@ -45,8 +45,8 @@ _TOO_LARGE = f"Its work and conversation are over {MOST_PARCEL_BYTES >> 20} MiB,
 
 
 class Transfers:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, context: NodeContext) -> None:
+        self._context = context
         self._turns: weakref.WeakValueDictionary[Path, trio.Lock] = weakref.WeakValueDictionary()
 
     def awaited(self) -> list[str]:
@@ -58,7 +58,7 @@ class Transfers:
         parcel = self._folder("in", ticket) / _PARCEL
         if offset := parcel.stat().st_size if parcel.exists() else 0:
             return Wanted(ticket=ticket, offset=offset, haves=())
-        haves = await workspaces.haves(Path(clones[0].repository.path), self._site.environ)
+        haves = await workspaces.haves(Path(clones[0].repository.path), self._context.environ)
         return Wanted(ticket=ticket, offset=0, haves=tuple(haves[:MOST_HAVES]))
 
     async def take(self, ticket: str, part: Part) -> None:
@@ -67,7 +67,7 @@ class Transfers:
             try:
                 if max(part.size, part.offset + len(part.data)) > MOST_PARCEL_BYTES:
                     raise OwnerError(_TOO_LARGE)
-                require_disk(self._site)
+                require_disk(self._context)
                 if await trio.to_thread.run_sync(_append, folder, part):
                     await self._unpack(ticket, folder, part.digest)
                     await remove_folder(folder)
@@ -77,7 +77,7 @@ class Transfers:
                 raise Refusal(Code.INVALID, str(error)) from None
 
     async def give_up(self, ticket: str, cause: str) -> None:
-        store = self._site.store
+        store = self._context.store
         lost = states.SourceLost(f"Its source's work did not arrive. {one_line(cause, 600)}")
 
         def fail() -> None:
@@ -94,7 +94,7 @@ class Transfers:
             if not (folder / _DIGEST).exists():
                 if wanted.offset:  # it is gone, and the next one needs the target's commits
                     return Part(offset=0, data=b"", size=1, digest="0" * 64)
-                source = await find_source(self._site, origin.id, None)
+                source = await find_source(self._context, origin.id, None)
                 assert source
                 if isinstance(source, Clone) and not _is_ready(source, origin):
                     return None
@@ -105,57 +105,57 @@ class Transfers:
             return await trio.to_thread.run_sync(_read, folder, wanted.offset)
 
     async def _pack(self, source: Clone | sources.Session, wanted: Wanted, folder: Path) -> None:
-        site, packed = self._site, folder / "packed"
+        context, packed = self._context, folder / "packed"
         try:
-            manifest = await sources.pack(site, source, packed)
+            manifest = await sources.pack(context, source, packed)
             if isinstance(source, Clone):
-                await sources.name_secrets(site, source, packed)
+                await sources.name_secrets(context, source, packed)
             commits = [manifest.commit, manifest.base.commit]
             repository = Path(source.repository.path)
             await workspaces.bundle(
-                repository, site.environ, commits, list(wanted.haves), packed / _BUNDLE
+                repository, context.environ, commits, list(wanted.haves), packed / _BUNDLE
             )
             await trio.to_thread.run_sync(_archive, packed, folder)
         finally:
             await remove_folder(packed)
 
     async def _unpack(self, ticket: str, folder: Path, digest: str) -> None:
-        site, packed = self._site, folder / "packed"
+        context, packed = self._context, folder / "packed"
         await remove_folder(packed)
         manifest = await trio.to_thread.run_sync(_extract, folder / _PARCEL, digest, packed)
         bundle, commits = (packed / _BUNDLE).replace(folder / _BUNDLE), [manifest.commit]
         commits.append(manifest.base.commit)
         adopted = {}
         for clone in self._waiting().get(ticket, ()):
-            repository = site.registry.successor(clone.repository)
+            repository = context.registry.successor(clone.repository)
             if manifest.from_fork:
                 require_confinement(repository)
             path, fork = Path(repository.path), manifest.from_fork
             await workspaces.unbundle(
-                path, site.environ, bundle, commits, clone_id=clone.id, fork=fork
+                path, context.environ, bundle, commits, clone_id=clone.id, fork=fork
             )
-            adopted[clone.id] = await sources.adopt(site, clone, packed)
+            adopted[clone.id] = await sources.adopt(context, clone, packed)
 
         def release() -> None:
-            with site.store.db.transaction():
+            with context.store.db.transaction():
                 for id, fields in adopted.items():
-                    site.store.update(id, **fields)
-                    if states.allows(site.store.clone(id), states.SourceReady):
-                        site.store.apply(id, states.SourceReady())
+                    context.store.update(id, **fields)
+                    if states.allows(context.store.clone(id), states.SourceReady):
+                        context.store.apply(id, states.SourceReady())
 
         await trio.to_thread.run_sync(release)
 
     def _waiting(self) -> dict[str, list[Clone]]:
         """By ticket. The clones of a race share one."""
         waiting: dict[str, list[Clone]] = {}
-        for clone in self._site.store.awaiting_source():
+        for clone in self._context.store.awaiting_source():
             if clone.source and clone.source.origin:
                 waiting.setdefault(clone.source.origin.ticket, []).append(clone)
         return waiting
 
     def _folder(self, direction: str, ticket: str) -> Path:
         name = hashlib.sha256(ascii(ticket).encode()).hexdigest()[:32]
-        return self._site.home.scratch / f"parcel-{direction}-{name}"
+        return self._context.home.scratch / f"parcel-{direction}-{name}"
 
 
 def _is_ready(source: Clone, origin: Origin) -> bool:

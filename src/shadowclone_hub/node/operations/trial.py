@@ -12,7 +12,7 @@ from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import open_clones_database
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.git.command import owners_git
@@ -21,7 +21,7 @@ from shadowclone_hub.git.store import remove_unused_stores
 from shadowclone_hub.node.operations.starting import require_disk, require_sandbox
 from shadowclone_hub.runner.journal import Journal, explain
 from shadowclone_hub.runner.preparation import prepare
-from shadowclone_hub.runner.self_test import rehearse, rehearse_alone, throwaway
+from shadowclone_hub.runner.self_test import self_test, self_test_alone, throwaway
 from shadowclone_hub.runner.setup_and_check import SetupFailed, run_check
 
 
@@ -35,15 +35,15 @@ class TrialStep:
 
 
 async def try_repository(
-    site: Site, repository: Repository, agent: Agent, report: Callable[[TrialStep], None]
+    context: NodeContext, repository: Repository, agent: Agent, report: Callable[[TrialStep], None]
 ) -> None:
     """`report` gets each step as it ends."""
-    require_disk(site)
-    await require_sandbox(site, repository)
-    base = await inspect_repository(repository.path, None, site.environ)
+    require_disk(context)
+    await require_sandbox(context, repository)
+    base = await inspect_repository(repository.path, None, context.environ)
     async with contextlib.AsyncExitStack() as stack:
-        stack.push_async_callback(remove_unused_stores, site.home.store_users)
-        journal = await stack.enter_async_context(throwaway(site, repository, agent, base))
+        stack.push_async_callback(remove_unused_stores, context.home.store_users)
+        journal = await stack.enter_async_context(throwaway(context, repository, agent, base))
         with _step("setup" if repository.setup else "workspace", journal, report) as made:
             await prepare(journal)
             made.text = f"{repository.name} at {base.ref}, {repository.mode}"
@@ -51,9 +51,9 @@ async def try_repository(
         if not made.ok:
             return
         with _step("login", journal, report) as step:
-            step.text = await kind_of(agent).login(agent, site.environ)
+            step.text = await kind_of(agent).login(agent, context.environ)
         with _step("agent", journal, report) as step:
-            launch = await rehearse(journal)
+            launch = await self_test(journal)
             step.text, step.notes = _launched(agent), [*map(journal.clean, launch.left_out)]
         if repository.check:
             with _step("check", journal, report) as step:
@@ -67,13 +67,13 @@ async def try_launch(
 ) -> str:
     """Launch an agent as a clone of this repository would, or raise `OwnerError`."""
     with open_clones_database(home) as db, tempfile.TemporaryDirectory(dir=home.scratch) as empty:
-        site = Site(home, Store(db), environ)
+        context = NodeContext(home, Store(db), environ)
         if repository is None:
             await owners_git(empty, environ)("init", "-q", "--template=")
             repository = Repository(name="none", path=empty, mode=Mode.ASK)
-        await require_sandbox(site, repository)
+        await require_sandbox(context, repository)
         try:
-            await rehearse_alone(site, repository, agent)
+            await self_test_alone(context, repository, agent)
             return _launched(agent)
         except* (OwnerError, OSError) as failures:
             cause = explain(first_of(failures))
@@ -81,7 +81,7 @@ async def try_launch(
 
 
 def _launched(agent: Agent) -> str:
-    if kind_of(agent).rehearse:
+    if kind_of(agent).self_test:
         return f"{agent.name} starts, and runs a command for the built-in model"
     return f"{agent.name} starts, and answers `initialize`"
 

@@ -9,8 +9,8 @@ from shadowclone_hub import workspaces
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.errors import DiskFull
 from shadowclone_hub.clones import log, sources
-from shadowclone_hub.clones.context import Site
-from shadowclone_hub.clones.records import Clone, Delivery, Switch
+from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.records import Clone, Delivery, PendingSettings
 from shadowclone_hub.clones.secrets import learn_secrets
 from shadowclone_hub.clones.states import reason_of
 from shadowclone_hub.model.calls import LATEST, TURN, Get, Sessions, View
@@ -32,9 +32,9 @@ from shadowclone_hub.model.structured import MOST_MESSAGES, briefly, room_for_te
 from shadowclone_hub.model.warnings import Warn
 
 
-def summary_of(site: Site, clone: Clone, node: str) -> Summary:
-    wishes = clone.switch or Switch()
-    unsaved = _unsaved(site, clone)
+def summary_of(context: NodeContext, clone: Clone, node: str) -> Summary:
+    pending = clone.pending_settings or PendingSettings()
+    unsaved = _unsaved(context, clone)
     warnings = (CloneWarning(Warn.UNSAVED, unsaved), *clone.warnings) if unsaved else clone.warnings
     reasons = (unsaved, *(warning.text for warning in clone.warnings), reason_of(clone))
     return Summary(
@@ -42,7 +42,7 @@ def summary_of(site: Site, clone: Clone, node: str) -> Summary:
         node=node,
         repository=clone.repository.name,
         title=clone.title,
-        agent=wishes.agent or clone.agent.name,
+        agent=pending.agent or clone.agent.name,
         mode=clone.repository.mode,
         state=clone.state,
         reason=" ".join(filter(None, reasons)) or None,
@@ -51,9 +51,9 @@ def summary_of(site: Site, clone: Clone, node: str) -> Summary:
         updated_at=clone.updated_at,
         questions=tuple(
             Question(id=each.id, kind=each.kind, text=each.text, options=each.options)
-            for each in site.store.unanswered(clone.id)
+            for each in context.store.unanswered(clone.id)
         ),
-        kind=wishes.kind or clone.kind,
+        kind=pending.kind or clone.kind,
         changes=clone.changes,
         merged=clone.merged,
         archived=clone.archived,
@@ -64,35 +64,37 @@ def summary_of(site: Site, clone: Clone, node: str) -> Summary:
     )
 
 
-async def detail_of(site: Site, call: Get) -> Detail:
-    with site.store.db.snapshot():
-        clone = site.store.clone(call.id)
-        mask = site.masker(clone)
-        summary = summary_of(site, clone, site.store.settings().name)
-        detail = Detail(clone=summary, details=_details(site, clone, mask))
+async def detail_of(context: NodeContext, call: Get) -> Detail:
+    with context.store.db.snapshot():
+        clone = context.store.clone(call.id)
+        mask = context.masker(clone)
+        summary = summary_of(context, clone, context.store.settings().name)
+        detail = Detail(clone=summary, details=_details(context, clone, mask))
     size, view = room_for_text(summary), view_of(call)
     if view == View.LOG:
-        page = log.Log(site.home.logs / clone.id).page(call.cursor, size)
+        page = log.Log(context.home.logs / clone.id).page(call.cursor, size)
         cursor = page.resume if page.more else None
         detail = attrs.evolve(detail, text=mask(page.text), cursor=cursor, resume=page.resume)
     elif view != View.SUMMARY:
-        work = await _page_of_work(site, clone, mask, attrs.evolve(call, view=view), size)
+        work = await _page_of_work(context, clone, mask, attrs.evolve(call, view=view), size)
         detail = attrs.evolve(detail, text=work.text, cursor=work.cursor, image=work.image)
     return briefly(detail) if call.brief else detail
 
 
-async def look_up_old_secrets(site: Site, clone: Clone) -> None:
+async def look_up_old_secrets(context: NodeContext, clone: Clone) -> None:
     """Earlier releases knew fewer of a clone's secrets, so those are looked up once."""
     if clone.not_secret is not None or clone.conversation is None:
         return
 
     def remember_the_agents() -> None:
-        site.remember_secrets(clone.id, kind_of(clone.agent).variables(clone.agent, site.environ))
+        context.remember_secrets(
+            clone.id, kind_of(clone.agent).variables(clone.agent, context.environ)
+        )
 
     with contextlib.suppress(OSError, DiskFull):  # the node's own are still masked
         await trio.to_thread.run_sync(remember_the_agents)
-        fields = await learn_secrets(site, clone)
-        await trio.to_thread.run_sync(lambda: site.store.update(clone.id, **fields))
+        fields = await learn_secrets(context, clone)
+        await trio.to_thread.run_sync(lambda: context.store.update(clone.id, **fields))
 
 
 def view_of(call: Get) -> View:
@@ -106,8 +108,8 @@ def view_of(call: Get) -> View:
     raise bad_cursor()
 
 
-async def sessions_of(site: Site, call: Sessions) -> SessionList:
-    registry, mask, node = site.registry, site.masker(), site.store.settings().name
+async def sessions_of(context: NodeContext, call: Sessions) -> SessionList:
+    registry, mask, node = context.registry, context.masker(), context.store.settings().name
     known = [registry.repository(call.repository)] if call.repository else registry.repositories()
     sessions = tuple(
         SessionInfo(
@@ -118,19 +120,19 @@ async def sessions_of(site: Site, call: Sessions) -> SessionList:
             title=mask(each.desk.title),
             updated_at=each.desk.updated_at,
         )
-        for each in await trio.to_thread.run_sync(sources.desk_sessions, site, known)
+        for each in await trio.to_thread.run_sync(sources.local_sessions, context, known)
     )
     return SessionList(sessions=sessions)
 
 
 async def _page_of_work(
-    site: Site, clone: Clone, mask: Masker, call: Get, size: int
+    context: NodeContext, clone: Clone, mask: Masker, call: Get, size: int
 ) -> workspaces.Page:
     if not clone.base.commit:
         raise Refusal(Code.INVALID, "Its source's work has not arrived, so it has no files yet.")
-    workspace, cursor = site.workspace(clone), call.cursor
-    if not (clone.set_up and _has_workspace(site, clone)):
-        workspace = attrs.evolve(workspace, made=None)
+    workspace, cursor = context.workspace(clone), call.cursor
+    if not (clone.set_up and _has_workspace(context, clone)):
+        workspace = attrs.evolve(workspace, layout=None)
     since = (clone.turn_start or clone.tip) if call.since == TURN else call.since
     if call.view == View.FILE:
         return await workspaces.file_page(workspace, mask, path=call.path, cursor=cursor, size=size)
@@ -141,29 +143,29 @@ async def _page_of_work(
     )
 
 
-def _has_workspace(site: Site, clone: Clone) -> bool:
-    workspace = site.workspace(clone)
+def _has_workspace(context: NodeContext, clone: Clone) -> bool:
+    workspace = context.workspace(clone)
     return workspace.exists and workspace.has_git()
 
 
-def _unsaved(site: Site, clone: Clone) -> str | None:
+def _unsaved(context: NodeContext, clone: Clone) -> str | None:
     if clone.unsaved is None:
         return None
-    if not site.home.workspace(clone.id).exists():
+    if not context.home.workspace(clone.id).exists():
         return "Its workspace is gone, with whatever was not saved. `send` makes a new one."
-    return site.masker(clone)(clone.unsaved)  # the last release stored it unmasked
+    return context.masker(clone)(clone.unsaved)  # the last release stored it unmasked
 
 
-def _details(site: Site, clone: Clone, mask: Masker) -> Details:
+def _details(context: NodeContext, clone: Clone, mask: Masker) -> Details:
     """Masked again, since a value may have become known as a secret after it was stored."""
-    path, check = site.home.workspace(clone.id), clone.last_check
+    path, check = context.home.workspace(clone.id), clone.last_check
     return Details(
         task=mask(clone.task),
         report=clone.report and mask(clone.report),
         activity=clone.activity,
         messages=tuple(
             Message(text=mask(m.text), by=str(m.caller), delivered=m.delivery == Delivery.DELIVERED)
-            for m in site.store.latest_messages(clone.id, MOST_MESSAGES)
+            for m in context.store.latest_messages(clone.id, MOST_MESSAGES)
         ),
         base=clone.base if clone.base.commit else None,
         check=check and attrs.evolve(check, output=mask(check.output)),

@@ -11,14 +11,14 @@ import attrs
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.clones import answers, states
 from shadowclone_hub.clones.attachments import Attachments
-from shadowclone_hub.clones.context import Site
+from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import (
     GO_ON,
     Clone,
     Delivery,
     OpenQuestion,
+    PendingSettings,
     StoredMessage,
-    Switch,
 )
 from shadowclone_hub.clones.registry import require_confinement
 from shadowclone_hub.git import trust
@@ -43,21 +43,21 @@ class MergeBase:
     from_fork: bool
 
 
-async def resolve_base(site: Site, call: Send) -> MergeBase | None:
+async def resolve_base(context: NodeContext, call: Send) -> MergeBase | None:
     if call.base is None:
         return None
-    repository = site.registry.successor(site.store.clone(call.id).repository)
-    base = await inspect_repository(repository.path, call.base, site.environ)
-    from_fork = await trust.is_from_a_fork(Path(repository.path), site.environ, base.commit)
+    repository = context.registry.successor(context.store.clone(call.id).repository)
+    base = await inspect_repository(repository.path, call.base, context.environ)
+    from_fork = await trust.is_from_a_fork(Path(repository.path), context.environ, base.commit)
     return MergeBase(base, from_fork)
 
 
-def send(site: Site, call: Send, by: str, merge: MergeBase | None = None) -> str | None:
-    store, clone = site.store, site.store.clone(call.id)
+def send(context: NodeContext, call: Send, by: str, merge: MergeBase | None = None) -> str | None:
+    store, clone = context.store, context.store.clone(call.id)
     if len(store.messages(clone.id, Delivery.PENDING)) >= MOST_UNREAD_MESSAGES:
         message = f"It has {MOST_UNREAD_MESSAGES} unread messages, the limit. Let it read them."
         raise Refusal(Code.LIMIT, message)
-    switch = Switch(
+    pending_settings = PendingSettings(
         kind=call.kind,
         agent=call.agent,
         model=call.model,
@@ -65,17 +65,17 @@ def send(site: Site, call: Send, by: str, merge: MergeBase | None = None) -> str
         base=merge.base if merge else None,
     )
     from_fork = clone.from_fork or bool(merge and merge.from_fork)
-    _check_can_go_on(site, attrs.evolve(clone, from_fork=from_fork), switch)
+    _check_can_go_on(context, attrs.evolve(clone, from_fork=from_fork), pending_settings)
     store.update(clone.id, from_fork=from_fork)
-    _switch(site, clone, switch)
+    _switch(context, clone, pending_settings)
     text = call.text or (_GO_ON_AS[call.kind] if call.kind else GO_ON)
-    caveat = _post_with_attachments(site, clone, text, by)
+    warning = _post_with_attachments(context, clone, text, by)
     store.apply(clone.id, states.Sent())
-    return caveat
+    return warning
 
 
-def answer(site: Site, call: Answer, by: str) -> str | None:
-    store, clone = site.store, site.store.clone(call.id)
+def answer(context: NodeContext, call: Answer, by: str) -> str | None:
+    store, clone = context.store, context.store.clone(call.id)
     questions = {question.id: question for question in store.unanswered(clone.id)}
     if call.question not in questions:
         raise Refusal(
@@ -86,7 +86,7 @@ def answer(site: Site, call: Answer, by: str) -> str | None:
     question = questions[call.question]
     meant = answers.option_meant(call.text, question)
     if question.kind == QuestionKind.PLAN:
-        return _answer_plan(site, clone, question, meant, by)
+        return _answer_plan(context, clone, question, meant, by)
     store.answer(question, meant, by)
     if question.kind == QuestionKind.PERMISSION and meant not in answers.PERMISSION_OPTIONS:
         return (
@@ -96,9 +96,9 @@ def answer(site: Site, call: Answer, by: str) -> str | None:
     return None
 
 
-def stop(site: Site, id: str) -> None:
-    Repeats(site.store.db, site.store.clock).note_stop(id)
-    site.store.apply(id, states.Stopped())
+def stop(context: NodeContext, id: str) -> None:
+    Repeats(context.store.db, context.store.clock).note_stop(id)
+    context.store.apply(id, states.Stopped())
 
 
 def require_ended(clone: Clone) -> None:
@@ -106,50 +106,53 @@ def require_ended(clone: Clone) -> None:
         raise Refusal(Code.INVALID, f"The clone is {clone.state}. Let it end, or `stop` it.")
 
 
-def archive(site: Site, id: str) -> None:
-    require_ended(site.store.clone(id))
-    Repeats(site.store.db, site.store.clock).note_stop(id)
-    site.store.apply(id, states.Archived())
+def archive(context: NodeContext, id: str) -> None:
+    require_ended(context.store.clone(id))
+    Repeats(context.store.db, context.store.clock).note_stop(id)
+    context.store.apply(id, states.Archived())
 
 
-def attach(site: Site, call: Attach) -> str:
-    site.store.clone(call.id)
-    require_disk(site)
-    attachment = Attachments(site.home, site.store.db).add_part(call)
+def attach(context: NodeContext, call: Attach) -> str:
+    context.store.clone(call.id)
+    require_disk(context)
+    attachment = Attachments(context.home, context.store.db).add_part(call)
     if attachment.received < attachment.size:
         return f"{attachment.received:,} of the file's {attachment.size:,} bytes are here."
     return "The file is whole, and goes with the next `send`."
 
 
-def _check_can_go_on(site: Site, clone: Clone, switch: Switch) -> None:
+def _check_can_go_on(context: NodeContext, clone: Clone, pending_settings: PendingSettings) -> None:
     """Its runner looks again. Here, a refusal can still reach the caller."""
-    check_model(switch.model)
-    if switch.agent:
-        site.registry.agent(switch.agent)
-    if clone.state in UNFINISHED and switch.base is None:
+    check_model(pending_settings.model)
+    if pending_settings.agent:
+        context.registry.agent(pending_settings.agent)
+    if clone.state in UNFINISHED and pending_settings.base is None:
         return
-    repository = site.registry.successor(clone.repository)
-    wishes = (clone.switch or Switch()).then(switch)
-    site.registry.agent(wishes.agent or clone.agent.name)
-    require_disk(site)
+    repository = context.registry.successor(clone.repository)
+    pending = (clone.pending_settings or PendingSettings()).then(pending_settings)
+    context.registry.agent(pending.agent or clone.agent.name)
+    require_disk(context)
     if clone.from_fork:
         require_confinement(repository)
-    if switch.base:
-        require_change(wishes.kind or clone.kind)
+    if pending_settings.base:
+        require_change(pending.kind or clone.kind)
 
 
-def _switch(site: Site, clone: Clone, switch: Switch) -> None:
-    if switch != Switch():
-        site.store.update(clone.id, switch=(clone.switch or Switch()).then(switch))
+def _switch(context: NodeContext, clone: Clone, pending_settings: PendingSettings) -> None:
+    if pending_settings != PendingSettings():
+        context.store.update(
+            clone.id,
+            pending_settings=(clone.pending_settings or PendingSettings()).then(pending_settings),
+        )
 
 
-def _post_with_attachments(site: Site, clone: Clone, text: str, by: str) -> str | None:
-    attachments = Attachments(site.home, site.store.db)
+def _post_with_attachments(context: NodeContext, clone: Clone, text: str, by: str) -> str | None:
+    attachments = Attachments(context.home, context.store.db)
     unsent = attachments.unsent(clone.id)
     whole = [a for a in unsent if a.received == a.size and attachments.file_of(a).exists()]
     text += "".join(f"\n\nAttached: {attachments.file_of(each)}" for each in whole)
     images = tuple(each.path for each in whole if attachments.is_image(each))
-    site.store.post(StoredMessage(clone_id=clone.id, text=text, images=images, caller=by))
+    context.store.post(StoredMessage(clone_id=clone.id, text=text, images=images, caller=by))
     attachments.mark_sent(clone.id)
     partial = [each for each in unsent if each not in whole]
     for each in partial:
@@ -158,14 +161,16 @@ def _post_with_attachments(site: Site, clone: Clone, text: str, by: str) -> str 
     return f"These attachments were not whole, so they were dropped: {names}." if partial else None
 
 
-def _answer_plan(site: Site, clone: Clone, plan: OpenQuestion, meant: str, by: str) -> str | None:
+def _answer_plan(
+    context: NodeContext, clone: Clone, plan: OpenQuestion, meant: str, by: str
+) -> str | None:
     approved = meant == answers.APPROVE
     text = (
         "I approve your plan. You may change files now, so carry it out."
         if approved
         else f"I do not approve that plan yet. Give me a new one. My words:\n\n{meant}"
     )
-    _switch(site, clone, Switch(kind=Kind.CHANGE if approved else Kind.PLAN))
-    site.store.post(StoredMessage(clone_id=clone.id, text=text, caller=by))
-    site.store.settle(plan)
+    _switch(context, clone, PendingSettings(kind=Kind.CHANGE if approved else Kind.PLAN))
+    context.store.post(StoredMessage(clone_id=clone.id, text=text, caller=by))
+    context.store.settle(plan)
     return None if approved else "That asked for a new plan. Only approve, alone, starts the work."

@@ -32,13 +32,13 @@ def run(argv: list[str]) -> int:
         variables = variables_to_pass(file.read().split())
     words = [cwd, str(len(argv)), *argv, *(f"{n}={v}" for n, v in variables.items())]
     request = b"\0".join(map(os.fsencode, words))
-    with socket.socket(socket.AF_UNIX) as shop:
-        shop.connect("socket")
-        socket.send_fds(shop, [len(request).to_bytes(4)], [0, 1, 2])
-        shop.sendall(request)
+    with socket.socket(socket.AF_UNIX) as command_sandbox:
+        command_sandbox.connect("socket")
+        socket.send_fds(command_sandbox, [len(request).to_bytes(4)], [0, 1, 2])
+        command_sandbox.sendall(request)
         for number in _RELAYED:
-            signal.signal(number, lambda number, _: shop.send(bytes([number])))
-        if status := shop.recv(1):
+            signal.signal(number, lambda number, _: command_sandbox.send(bytes([number])))
+        if status := command_sandbox.recv(1):
             return status[0]
     raise ConnectionError("it has ended")
 

@@ -36,8 +36,8 @@ class Server:
         self.selector = selectors.DefaultSelector()
 
     def serve(self) -> None:
-        deaths, bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
+        deaths, notifier = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(notifier, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         for source in (self.control, self.door, deaths):
             self.selector.register(source, selectors.EVENT_READ)

@@ -17,7 +17,7 @@ from shadowclone_hub.workspaces import ignored
 from shadowclone_hub.workspaces.checking import is_checking
 from shadowclone_hub.workspaces.comparing import FileChange, base_tips, changed_files, moving_base
 from shadowclone_hub.workspaces.mirror import GIVEN
-from shadowclone_hub.workspaces.private_files import Screen
+from shadowclone_hub.workspaces.private_files import PrivateFileFilter
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
 from shadowclone_hub.workspaces.unfinished import set_aside
 from shadowclone_hub.workspaces.views.pages import Page, paged, readable
@@ -93,7 +93,7 @@ async def _span(ws: Workspace, since: str | None) -> _Span:
         return await _live_span(ws, tips, since)
     git, work = ws.owner(), ws.last_commit
     base = await moving_base(ws, git, work, tips.values(), ws.ledger.own)
-    lost = ws.made is not None and not ws.has_git()
+    lost = ws.layout is not None and not ws.has_git()
     note = "The workspace or its .git is gone, so this is the saved work.\n" * lost
     if since is None:
         return _Span(git, base, work, work, [base], note)
@@ -117,14 +117,16 @@ async def _live_span(ws: Workspace, newest: dict[str, str], since: str | None) -
     if merging := await git.commit_of("MERGE_HEAD"):  # the files already hold its changes
         held = await git("commit-tree", tree, "-p", head, "-p", merging, "-m", "Unfinished merge")
     base = await moving_base(ws, git, held, tips, own)
-    screen = Screen(ws, tree, {ws.base.commit, base, *await git.present([ws.ledger.saved])})
-    end = await screen.apply(tree, base)
-    left_out = [*left_out, *screen.left_out]
+    private_files = PrivateFileFilter(
+        ws, tree, {ws.base.commit, base, *await git.present([ws.ledger.saved])}
+    )
+    end = await private_files.apply(tree, base)
+    left_out = [*left_out, *private_files.left_out]
     note = f"Not shown, and not saved: {'; '.join(left_out)}.\n" if left_out else ""
     if since is None:
         return _Span(git, base, end, head, [base], note)
     commit = await _commit_named(git, since, head)
-    start = await screen.apply(await _with_base(git, commit, base), base)
+    start = await private_files.apply(await _with_base(git, commit, base), base)
     return _Span(git, start, end, head, [commit, base], note)
 
 

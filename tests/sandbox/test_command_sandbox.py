@@ -17,7 +17,13 @@ from hypothesis import strategies as st
 import shadowclone_hub
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import run, started
-from shadowclone_hub.sandbox import Box, missing_paths, open_shop, own_command, why_unavailable
+from shadowclone_hub.sandbox import (
+    AgentSandbox,
+    missing_paths,
+    open_sandbox,
+    own_command,
+    why_unavailable,
+)
 from shadowclone_hub.sandbox.bubblewrap import advice
 from tests.sandbox.machine import Machine, attempt, sh
 from tests.support.programs import ROOT, program
@@ -42,16 +48,16 @@ async def test_a_command_gets_its_arguments_streams_folder_and_variables(machine
     machine.environ |= {"SECRET": "kept back", "LANG": "C"}
     variables = {"GIVEN": "a=b\nc"}
     policy = machine.policy(
-        confined=confined, folder="apps/web", variables=variables, mark={"M": "1"}
+        confined=confined, folder="apps/web", variables=variables, tag={"M": "1"}
     )
     script = (
         'printf "[%s]" "$@" "$GIVEN$SECRET$LC_CTYPE" "$M$OWN" "$(pwd)"; cat; echo e >&2; exit 7'
     )
     words = ["", "two words", os.fsdecode(b"\xff"), "x" * 100_000]
-    async with open_shop(policy) as shop:
-        command = shop.command(["sh", "-c", script, "sh", *words], {"OWN": "2"})
+    async with open_sandbox(policy) as command_sandbox:
+        command = command_sandbox.command(["sh", "-c", script, "sh", *words], {"OWN": "2"})
         finished = await run(command, stdin=b"in")
-        descriptors = await sh(shop, "ls /proc/$$/fd")
+        descriptors = await sh(command_sandbox, "ls /proc/$$/fd")
     expected = "".join(f"[{word}]" for word in (*words, "a=b\nc", "12", policy.start)) + "in"
     assert (finished.status, finished.stdout, finished.stderr) == (7, os.fsencode(expected), "e")
     assert descriptors.split() == ["0", "1", "2"]
@@ -64,31 +70,35 @@ _TEXT = st.binary(max_size=20).map(lambda data: os.fsdecode(data.replace(b"\0", 
 @given(words=st.lists(_TEXT, max_size=20), value=_TEXT)
 async def test_any_bytes_reach_a_command_unchanged(tmp_path_factory, words, value):
     policy = Machine(tmp_path_factory.mktemp("fuzz")).policy()
-    async with open_shop(policy) as shop:
+    async with open_sandbox(policy) as command_sandbox:
         argv = ["sh", "-c", 'printf "%s\\0" "$VALUE" "$@"', "sh", *words]
-        finished = await run(shop.command(argv, {"VALUE": value}))
+        finished = await run(command_sandbox.command(argv, {"VALUE": value}))
     assert os.fsdecode(finished.stdout).split("\0") == [value, *words, ""]
     assert missing_paths(policy, f"~/{value} '/{value}\0' /{value * 300}") == []
 
 
 async def test_failures_read_as_in_a_shell(machine):
-    async with open_shop(machine.policy()) as shop:
-        missing = await run(shop.command(["no-such-program"]))
+    async with open_sandbox(machine.policy()) as command_sandbox:
+        missing = await run(command_sandbox.command(["no-such-program"]))
         assert (missing.status, missing.stderr) == (
             127,
             "no-such-program: No such file or directory",
         )
-        assert (await run(shop.command(["/etc/passwd"]))).status == 126
-        assert (await attempt(shop, "kill -9 $$")).status == 137
-        assert await sh(shop, "(yes || echo $? > status) | head -1; cat status") == "y\n141"
+        assert (await run(command_sandbox.command(["/etc/passwd"]))).status == 126
+        assert (await attempt(command_sandbox, "kill -9 $$")).status == 137
+        assert (
+            await sh(command_sandbox, "(yes || echo $? > status) | head -1; cat status") == "y\n141"
+        )
 
 
 async def test_a_server_answers_the_next_command_and_ends_with_the_shop(machine, nap):
     serve = "setsid python3 -m http.server 8000 -b 127.0.0.1 >/dev/null 2>&1 &"
     fetch = "curl -s --retry 90 --retry-delay 1 --retry-connrefused localhost:8000/page"
-    async with open_shop(machine.policy()) as shop:
-        await sh(shop, f"echo hello > page; touch /tmp/a ~/b; {serve} sleep {nap} >&- 2>&- &")
-        assert await sh(shop, f"{fetch}; rm /tmp/a; touch /tmp/c") == "hello"
+    async with open_sandbox(machine.policy()) as command_sandbox:
+        await sh(
+            command_sandbox, f"echo hello > page; touch /tmp/a ~/b; {serve} sleep {nap} >&- 2>&- &"
+        )
+        assert await sh(command_sandbox, f"{fetch}; rm /tmp/a; touch /tmp/c") == "hello"
         assert living(nap)
     assert not living(nap)
     assert await machine.turn("ls ~/b /tmp/c || :") == f"{machine.home}/b"
@@ -98,47 +108,49 @@ async def test_a_server_answers_the_next_command_and_ends_with_the_shop(machine,
 async def test_only_the_last_shop_of_a_clone_tidies_up(machine):
     storage = machine.policy().storage
     machine.write({"open-by-a-killed-runner/tmp/file": ""}, storage)
-    async with open_shop(machine.policy()) as shop:
+    async with open_sandbox(machine.policy()) as command_sandbox:
         await machine.turn(":")
-        await sh(shop, "touch /tmp/file ./file")
+        await sh(command_sandbox, "touch /tmp/file ./file")
     assert [path.name for path in storage.iterdir()] == ["home"]
 
 
 async def test_no_command_can_end_or_enter_the_server(machine):
-    async with open_shop(machine.policy()) as shop:
-        assert "server.py" in await sh(shop, "cat /proc/1/cmdline")
-        await sh(shop, "for name in INT TERM HUP PIPE STOP KILL CHLD; do kill -$name 1; done")
-        assert not (await attempt(shop, "readlink /proc/1/fd/0")).ok
-        assert await sh(shop, "ls /run/shadowclone") == "server.py"
+    async with open_sandbox(machine.policy()) as command_sandbox:
+        assert "server.py" in await sh(command_sandbox, "cat /proc/1/cmdline")
+        await sh(
+            command_sandbox, "for name in INT TERM HUP PIPE STOP KILL CHLD; do kill -$name 1; done"
+        )
+        assert not (await attempt(command_sandbox, "readlink /proc/1/fd/0")).ok
+        assert await sh(command_sandbox, "ls /run/shadowclone") == "server.py"
 
 
 async def test_a_signal_is_relayed_and_a_killed_client_takes_its_tree(machine, nap):
-    async with open_shop(machine.policy()) as shop:
+    async with open_sandbox(machine.policy()) as command_sandbox:
         script = "trap 'exit 5' TERM; echo up; while :; do sleep 0.05; done"
-        async with started(shop.command(["sh", "-c", script])) as child:
+        async with started(command_sandbox.command(["sh", "-c", script])) as child:
             await child.stdout.receive_some()
             os.kill(child.pid, signal.SIGTERM)
             assert await child.wait() == 5
         script = f"setsid sleep {nap} & (sleep {nap} &); sleep {nap}"
-        async with started(shop.command(["sh", "-c", script])):
+        async with started(command_sandbox.command(["sh", "-c", script])):
             await trio.to_thread.run_sync(until, lambda: len(living(nap)) == 3)
         await trio.to_thread.run_sync(until, lambda: not living(nap))
-        assert await sh(shop, "echo still open") == "still open"
+        assert await sh(command_sandbox, "echo still open") == "still open"
 
 
 async def test_many_commands_at_once_each_get_their_own_status(machine):
     async def exit_with(status):
-        assert (await attempt(shop, f"exit {status}")).status == status
+        assert (await attempt(command_sandbox, f"exit {status}")).status == status
 
-    async with open_shop(machine.policy()) as shop, trio.open_nursery() as nursery:
+    async with open_sandbox(machine.policy()) as command_sandbox, trio.open_nursery() as nursery:
         for status in range(20):
             nursery.start_soon(exit_with, status)
 
 
 async def test_the_callers_error_comes_out_unwrapped_and_a_late_command_fails(machine):
     with pytest.raises(KeyError):  # noqa: PT012
-        async with open_shop(machine.policy()) as shop:
-            late = shop.command(["touch", "ran"])
+        async with open_sandbox(machine.policy()) as command_sandbox:
+            late = command_sandbox.command(["touch", "ran"])
             raise KeyError
     assert not (await run(late)).ok
     assert not (machine.workspace / "ran").exists()
@@ -146,17 +158,21 @@ async def test_the_callers_error_comes_out_unwrapped_and_a_late_command_fails(ma
 
 async def test_a_long_path_with_spaces_breaks_no_socket(tmp_path):
     machine = Machine(tmp_path / ("a long name " * 15) / ("é" * 100))
-    async with open_shop(machine.policy()) as shop:
-        assert await sh(shop, "echo out") == "out"
-        command = await shop.agent_command([program("env"), shop.client, "echo", "in"], {}, Box())
+    async with open_sandbox(machine.policy()) as command_sandbox:
+        assert await sh(command_sandbox, "echo out") == "out"
+        command = await command_sandbox.agent_command(
+            [program("env"), command_sandbox.client, "echo", "in"], {}, AgentSandbox()
+        )
         assert (await run(command)).text == "in\n"
 
 
 async def test_a_shop_for_an_agent_starts_only_with_the_agent(machine):
-    async with open_shop(machine.policy(), for_agent=True) as shop:
-        assert not shop.policy.storage.exists()
-        command = await shop.agent_command([program("env"), shop.client, "echo", "in"], {}, Box())
-        assert ((await run(command)).text, await sh(shop, "echo out")) == ("in\n", "out")
+    async with open_sandbox(machine.policy(), for_agent=True) as command_sandbox:
+        assert not command_sandbox.policy.storage.exists()
+        command = await command_sandbox.agent_command(
+            [program("env"), command_sandbox.client, "echo", "in"], {}, AgentSandbox()
+        )
+        assert ((await run(command)).text, await sh(command_sandbox, "echo out")) == ("in\n", "out")
 
 
 async def test_our_own_commands_find_a_program_that_was_just_installed(machine):

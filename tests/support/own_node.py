@@ -24,19 +24,19 @@ from tests.support.waiting import until
 RESULT_LIMIT = 30_000
 
 
-class Desk:
+class OwnNode:
     def __init__(self, owner):
         self.owner = owner
         self.clock = utc_now
         self.db = open_clones_database(owner.home)
         self.node = LocalNode(owner.home, self.db, lambda: self.clock(), owner.env)
-        self.site, self.store = self.node.site, self.node.site.store
+        self.context, self.store = self.node.context, self.node.context.store
         self.repository = None
 
     def register(self, path=None, **options):
         self.repository = path or self.repository or self.owner.repository()
         repository = Repository(name="project", path=str(self.repository), mode=Mode.ASK)
-        self.site.registry.save_repository(attrs.evolve(repository, **options))
+        self.context.registry.save_repository(attrs.evolve(repository, **options))
         return self.repository
 
     def configure(self, **settings):
@@ -124,7 +124,7 @@ class Desk:
 
     def tidy(self):
         self.wait_for_runners()
-        trio.run(tidy, self.site)
+        trio.run(tidy, self.context)
 
     def wait_for_runners(self):
         locks = list(self.owner.home.state.glob("locks/clone-*"))
@@ -142,7 +142,7 @@ class Desk:
 
     def park(self, clone):
         self.configure(park_minutes=0)
-        self.store.bell(clone["id"]).ring()
+        self.store.notifier(clone["id"]).notify()
         until(lambda: self.store.clone(clone["id"]).hold, "it to be parked")
         self.configure(park_minutes=30)
         until(lambda: not self.runners(clone["id"]), "its runner to leave")
@@ -151,7 +151,7 @@ class Desk:
     def kill_runner(self, id):
         for runner in self.runners(id):
             runner.kill()
-        until(lambda: not is_held(self.site.lock_of(id)), "its lock to be free")
+        until(lambda: not is_held(self.context.lock_of(id)), "its lock to be free")
 
     def runners(self, id=""):
         return [runner for runner in self.owner.runners() if id in command_line(runner)]

@@ -9,7 +9,14 @@ import pytest
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import run
-from shadowclone_hub.sandbox import Box, FullBox, Share, open_shop, passed_on, real_program
+from shadowclone_hub.sandbox import (
+    AgentSandbox,
+    Share,
+    SharedSandbox,
+    open_sandbox,
+    passed_on,
+    real_program,
+)
 from shadowclone_hub.sandbox.inside import landlock
 from tests.agents.claude.bench import Bench
 from tests.sandbox.machine import sh
@@ -20,21 +27,25 @@ from tests.support.programs import program
 LOGIN = Path("/run/login")
 
 
-async def as_agent(machine, script, box, variables=(), **changes):
+async def as_agent(machine, script, agent_sandbox, variables=(), **changes):
     """bash stands for the agent: with its built-in commands it needs no other program."""
-    async with open_shop(machine.policy(**changes)) as shop:
-        script = script.replace("CLIENT", str(shop.client))
+    async with open_sandbox(machine.policy(**changes)) as command_sandbox:
+        script = script.replace("CLIENT", str(command_sandbox.client))
         agent = machine.home / "agent/own"
         agent.parent.mkdir(exist_ok=True)
         shutil.copy(program("bash"), agent)
-        finished = await run(await shop.agent_command([agent, "-c", script], dict(variables), box))
+        finished = await run(
+            await command_sandbox.agent_command(
+                [agent, "-c", script], dict(variables), agent_sandbox
+            )
+        )
     assert finished.ok, finished.stderr
     return finished.text.split()
 
 
 async def test_the_agent_has_the_login_the_key_and_the_network_and_its_commands_do_not(machine):
     machine.write({".agent/token": "login"})
-    box = Box(
+    agent_sandbox = AgentSandbox(
         shown=[Share(LOGIN, machine.home / ".agent"), Share(machine.home / "absent")],
         linked=["bash"],
         passed=["GIT_*", "EXACT"],
@@ -49,7 +60,7 @@ async def test_the_agent_has_the_login_the_key_and_the_network_and_its_commands_
             f"(: <>/dev/tcp/127.0.0.1/{site.server_port}) && echo network; echo ."
         )
         script = f"{look}; bash -c '{look}'; /bin/bash -c '{look}'"
-        seen = await as_agent(machine, script, box, variables | passed_on({"OWN": "own"}))
+        seen = await as_agent(machine, script, agent_sandbox, variables | passed_on({"OWN": "own"}))
     assert " ".join(seen).split(" .") == [
         "login rules key git exact more network",
         *[" git exact set own"] * 2,
@@ -64,7 +75,9 @@ async def test_no_other_program_is_there_to_run(machine):
         "for name in sh git env tool guarded; do type -P $name; done; : > ~/open/bin/git; echo ."
     )
     script += "; CLIENT tool && CLIENT guarded && echo ran"
-    seen = await as_agent(machine, script, Box(file_tools=True), writable=[f"{machine.home}/open"])
+    seen = await as_agent(
+        machine, script, AgentSandbox(file_tools=True), writable=[f"{machine.home}/open"]
+    )
     assert seen == [".", "ran"]
     assert not (machine.home / "open/bin/git").exists()
 
@@ -73,9 +86,9 @@ async def test_no_other_program_is_there_to_run(machine):
 async def test_a_program_in_the_workspace_runs_only_in_the_shop(machine):
     shutil.copy(program("echo"), machine.workspace / "planted")
     script = "./planted box; CLIENT ./planted shop"
-    assert await as_agent(machine, script, Box(file_tools=True)) == ["shop"]
-    box = Box(file_tools=True, executable=[machine.workspace / "planted"])
-    assert await as_agent(machine, script, box) == ["box", "shop"]
+    assert await as_agent(machine, script, AgentSandbox(file_tools=True)) == ["shop"]
+    agent_sandbox = AgentSandbox(file_tools=True, executable=[machine.workspace / "planted"])
+    assert await as_agent(machine, script, agent_sandbox) == ["box", "shop"]
 
 
 async def test_a_granted_variable_loads_no_code_beside_the_login(machine):
@@ -83,9 +96,11 @@ async def test_a_granted_variable_loads_no_code_beside_the_login(machine):
     (machine.workspace / "libc.so.6").write_text("a clone's library " * 10)
     given = {"LD_LIBRARY_PATH": "/opt/cuda:", "NODE_OPTIONS": "-r ./own.js", "PLAIN": "plain"}
     look = "echo $LD_LIBRARY_PATH $NODE_OPTIONS $PLAIN"
-    async with open_shop(machine.policy(variables=given)) as shop:
-        argv = [program("bash"), "-c", f"{look}; cd /; {shop.client} sh -c '{look}'"]
-        finished = await run(await shop.agent_command(argv, {}, Box(file_tools=True)))
+    async with open_sandbox(machine.policy(variables=given)) as command_sandbox:
+        argv = [program("bash"), "-c", f"{look}; cd /; {command_sandbox.client} sh -c '{look}'"]
+        finished = await run(
+            await command_sandbox.agent_command(argv, {}, AgentSandbox(file_tools=True))
+        )
     assert finished.text.splitlines() == ["plain", " ".join(given.values())], finished.stderr
 
 
@@ -94,15 +109,15 @@ async def test_only_file_tools_see_the_workspace_tmp_and_the_granted_paths(machi
     script = "CLIENT touch made /tmp/made; "
     script += "for f in made /tmp/made ~/*/file; do [ ! -f $f ] || echo $f; done"
     granted = {"readable": [f"{machine.home}/shown"]}
-    assert await as_agent(machine, script, Box(), **granted) == []
-    seen = await as_agent(machine, script, Box(file_tools=True), **granted)
+    assert await as_agent(machine, script, AgentSandbox(), **granted) == []
+    seen = await as_agent(machine, script, AgentSandbox(file_tools=True), **granted)
     assert seen == ["made", "/tmp/made", f"{machine.home}/shown/file"]
 
 
 async def test_a_command_cannot_change_or_move_what_the_agent_relies_on(machine):
     private, outputs = machine.hub / "private", Path("/tmp/agent-outputs")
     machine.write({"settings": "mine", "outputs/file": "output"}, private)
-    box = Box(
+    agent_sandbox = AgentSandbox(
         shown=[Share(private, writable=True), Share(outputs, private / "outputs", writable=True)],
         shared=[Share(outputs, private / "outputs")],
         file_tools=True,
@@ -111,14 +126,14 @@ async def test_a_command_cannot_change_or_move_what_the_agent_relies_on(machine)
     script = (
         f"CLIENT sh -c '{moves} {private}/settings'; read -r w < {private}/settings; echo ' '$w"
     )
-    assert await as_agent(machine, script, box) == ["output", "mine"]
+    assert await as_agent(machine, script, agent_sandbox) == ["output", "mine"]
     assert not (private / "outputs/new").exists()
 
 
 async def test_the_start_folder_may_not_lead_to_the_login(machine):
     (machine.workspace / "web").symlink_to(LOGIN)
     with pytest.raises(OwnerError, match="has become a link"):
-        await as_agent(machine, ":", Box(file_tools=True), folder="web")
+        await as_agent(machine, ":", AgentSandbox(file_tools=True), folder="web")
 
 
 async def test_a_full_box_keeps_its_home_and_gains_the_setups(machine):
@@ -126,21 +141,26 @@ async def test_a_full_box_keeps_its_home_and_gains_the_setups(machine):
     machine.write({".local/share/agent/conversation": "talk ", "own-login": "login"}, kept)
     machine.write({"agent-login": "secret "})
     await machine.setup("mkdir -p ~/.local/share/tool; printf 'tool ' > ~/.local/share/tool/file")
-    box = FullBox(home=kept, readable=[f"{machine.home}/agent-login"])
-    async with open_shop(machine.policy()) as shop:
+    agent_sandbox = SharedSandbox(home=kept, readable=[f"{machine.home}/agent-login"])
+    async with open_sandbox(machine.policy()) as command_sandbox:
         script = "cat ~/.local/share/*/* ~/agent-login; echo made > ~/new"
-        assert (await run(await shop.agent_command(["sh", "-c", script], {}, box))).text == (
-            "talk tool secret "
-        )
+        assert (
+            await run(await command_sandbox.agent_command(["sh", "-c", script], {}, agent_sandbox))
+        ).text == ("talk tool secret ")
     assert await machine.turn("cat ~/new ~/agent-login || :") == "made"
     assert await machine.setup("cat ~/new || :") == ""
     assert (kept / "new").exists()
 
 
 async def test_unconfined_the_agent_runs_as_it_is(machine):
-    async with open_shop(machine.policy(confined=False)) as shop:
-        command = await shop.agent_command([shop.client, "sh", "-c", "echo $A"], {"A": "a"}, Box())
-        assert ((await run(command)).text, await sh(shop, "pwd")) == ("a\n", str(machine.workspace))
+    async with open_sandbox(machine.policy(confined=False)) as command_sandbox:
+        command = await command_sandbox.agent_command(
+            [command_sandbox.client, "sh", "-c", "echo $A"], {"A": "a"}, AgentSandbox()
+        )
+        assert ((await run(command)).text, await sh(command_sandbox, "pwd")) == (
+            "a\n",
+            str(machine.workspace),
+        )
 
 
 PNPM_SHIM = """#!/bin/sh
@@ -204,10 +224,12 @@ async def test_the_real_agents_start_however_they_were_installed(machine, instal
         machine.write(mise, machine.home / ".local/share/mise")
         machine.write({".config/mise/config.toml": '[tools]\nnode = "22.0.0"'})
         machine.put_on_path(".local/share/mise/shims")
-    async with open_shop(machine.policy()) as shop:
-        boxed = await run(await shop.agent_command([agent, "--version"], {}, Box()))
+    async with open_sandbox(machine.policy()) as command_sandbox:
+        boxed = await run(
+            await command_sandbox.agent_command([agent, "--version"], {}, AgentSandbox())
+        )
         argv = await real_program(agent, machine.environ)
-        in_shop = await run(shop.command([*argv, "--version"]))
+        in_shop = await run(command_sandbox.command([*argv, "--version"]))
     assert boxed.ok, boxed.stderr
     assert (boxed.text, agent.name in boxed.text.lower()) == (in_shop.text, True)
 
