@@ -21,7 +21,6 @@ from shadowclone_hub.model.calls import (
     Call,
     Effort,
     Get,
-    Kind,
     ListClones,
     Publish,
     Send,
@@ -30,6 +29,7 @@ from shadowclone_hub.model.calls import (
     Stop,
     View,
 )
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.node import Machine, Node, Report
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import (

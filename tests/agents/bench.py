@@ -26,7 +26,7 @@ from shadowclone_hub.agents.kind import LaunchRequest, Mode
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.programs import Lines, started
 from shadowclone_hub.git.trusted_files import trusted_copy
-from shadowclone_hub.model.calls import Kind
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.runner import self_test
 from shadowclone_hub.sandbox import Policy, open_sandbox
 from tests.support.files import write

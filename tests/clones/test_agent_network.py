@@ -89,7 +89,7 @@ def test_an_agent_that_neither_connects_nor_speaks_is_ended(own_node, monkeypatc
         repository, agent = registry.repositories()[0], registry.agent("puppet")
         base = await inspect_repository(repository.path, None, own_node.context.environ)
         async with throwaway(own_node.context, repository, agent, base) as journal:
-            policy = journal.site.policy(journal.clone)
+            policy = journal.context.policy(journal.clone)
             await prepare(journal)
             async with sandbox.open_sandbox(policy, for_agent=True) as command_sandbox:
                 launch = await kind_of(agent).launch(await job_for(journal, command_sandbox))

@@ -159,6 +159,7 @@ def test_an_agents_environment_holds_only_what_was_named(own_node):
 def test_a_runner_imports_all_its_code_at_the_start_and_no_web_stack(own_node):
     own_node.configure(max_clones=0)
     id = own_node.start("run: echo 1 > a")
+    own_node.store.apply(id, Launched())
     script = f"""
 import sys
 from shadowclone_hub.runner import __main__ as runner

@@ -12,7 +12,8 @@ from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.client.forwarder import Forwarder
 from shadowclone_hub.client.hub_client import HubClient
 from shadowclone_hub.fleet.routes import Routes
-from shadowclone_hub.model.calls import Get, Kind, ListClones, Publish, Sessions, Start, Stop
+from shadowclone_hub.model.calls import Get, ListClones, Publish, Sessions, Start, Stop
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import Written
 from tests.support.machine import FakeMachine

@@ -121,7 +121,17 @@ def marked(name):
 
 SUMMARY = {"id", "node", "repository", "title", "agent", "mode", "state", "reason", "branch"}
 SUMMARY |= {"pull_request", "updated_at", "stale", "questions"}
-SUMMARY |= {"kind", "changes", "merged", "archived", "resume_at", "group", "rank", "warnings"}
+SUMMARY |= {
+    "kind",
+    "changes",
+    "merged",
+    "archived",
+    "resume_at",
+    "group",
+    "rank",
+    "warnings",
+    "actions",
+}
 MORE = {"task", "report", "activity", "messages", "base", "check", "usage", "workspace"}
 MORE |= {"behind", "from", "progress"}
 

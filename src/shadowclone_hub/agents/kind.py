@@ -15,7 +15,8 @@ from shadowclone_hub.agents.driver import AgentMessage, Driver, Json
 from shadowclone_hub.agents.strays import Places
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.urls import origin_of
-from shadowclone_hub.model.calls import Effort, Kind
+from shadowclone_hub.model.calls import Effort
+from shadowclone_hub.model.kinds import Kind
 
 if TYPE_CHECKING:  # slow to import, and quick commands need only `Agent`
     from shadowclone_hub.base.programs import Command
@@ -24,15 +25,6 @@ if TYPE_CHECKING:  # slow to import, and quick commands need only `Agent`
 Environ = Mapping[str, str]
 
 _OUR_PROGRAM = re.compile(r"(^|[/\s])shadowclone[-_]hub($|[\s@=])")
-_BRIEFINGS = {
-    Kind.CHANGE: (
-        "Commit your work. Whatever HEAD holds when your turn ends is saved for the owner, so stay "
-        "on this branch and do not push. Every process that you started ends with your turn. End "
-        "with a short report of what you did and what is left."
-    ),
-    Kind.QUESTION: "Only read, and change nothing. Your last message is the answer that they see.",
-    Kind.PLAN: "Only read, and change nothing. End with a plan for them to approve.",
-}
 
 
 class Mode(StrEnum):
@@ -141,7 +133,7 @@ class LaunchRequest:
             "You work unattended in your own copy of the repository, for an owner who follows on "
             f"a phone. Your copy is {self.command_sandbox.policy.workspace}. Where the task or the "
             f"conversation has a path in another copy, such as {self.checkout}, use the same file "
-            f"in yours, and leave the other as it is. {_BRIEFINGS[self.kind]}"
+            f"in yours, and leave the other as it is. {self.kind.traits.briefing}"
         )
 
 

@@ -19,7 +19,7 @@ from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import Registry
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.forge import RateLimited
-from shadowclone_hub.model.calls import MAX_TITLE, Kind
+from shadowclone_hub.model.calls import MAX_TITLE
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.secret_rule import SHORTEST_SECRET, secrets_of
 from shadowclone_hub.sandbox import Policy
@@ -82,7 +82,7 @@ class NodeContext:
             writable=repository.writable,
             allow_hosts=(*repository.allow_hosts, *clone.agent.allow_hosts),
             ports=sorted({*repository.ports, *clone.agent.ports}),
-            read_only=clone.kind != Kind.CHANGE,
+            read_only=not clone.kind.traits.writes,
         )
 
     def workspace(self, clone: Clone) -> Workspace:

@@ -12,7 +12,8 @@ from shadowclone_hub.agents.kind import Agent, Mode
 from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.forge import Topic
 from shadowclone_hub.model.bundles import Origin
-from shadowclone_hub.model.calls import Effort, Kind
+from shadowclone_hub.model.calls import Effort
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.results import (
     Base,
     Changes,

@@ -81,13 +81,16 @@ class Registry:
         known = {repository.name: repository for repository in self.repositories()}
         return known[choose_repository(wanted, known)]
 
-    def successor(self, earlier: Repository) -> Repository:
+    def find_successor(self, earlier: Repository) -> Repository | None:
         """How a repository is registered now. The owner may have renamed or moved it."""
         known = self.repositories()
         place = earlier.path, earlier.folder
         by_path = (each for each in known if (each.path, each.folder) == place)
         by_name = (each for each in known if each.name.casefold() == earlier.name.casefold())
-        if repository := next(by_path, None) or next(by_name, None):
+        return next(by_path, None) or next(by_name, None)
+
+    def successor(self, earlier: Repository) -> Repository:
+        if repository := self.find_successor(earlier):
             return repository
         raise Refusal(
             Code.NOT_FOUND,

@@ -19,7 +19,7 @@ from attrs import evolve
 
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.clones.records import Clone, Following, Hold
-from shadowclone_hub.model.calls import Kind
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.results import UNFINISHED, State
 
 MOST_RESCUES = 5

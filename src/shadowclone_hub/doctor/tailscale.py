@@ -15,7 +15,7 @@ from shadowclone_hub.base.settings import Exposure, HubSettings
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.doctor.findings import Note
 from shadowclone_hub.system.probe import METADATA, Unreachable, ask, public_addresses
-from shadowclone_hub.system.tailscale import Published, Tailscale
+from shadowclone_hub.system.tailscale import Mounted, Tailscale
 
 log = logging.getLogger(__name__)
 
@@ -110,7 +110,7 @@ class TailscaleWatch:
         await trio.to_thread.run_sync(Outbox(self.authority.db).add, event)
 
 
-async def _site_of_the_hub(settings: HubSettings) -> Published:
+async def _site_of_the_hub(settings: HubSettings) -> Mounted:
     site, public = await Tailscale.find().site(), settings.exposure is Exposure.FUNNEL
     if site.url != settings.public_url:
         problem = f"This machine's address is now {site.url}, not {settings.public_url}."

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.text import counted, one_line
-from shadowclone_hub.model.calls import CLONE_TOOL, MAX_WAIT_SECONDS, Kind
+from shadowclone_hub.model.calls import CLONE_TOOL, MAX_WAIT_SECONDS
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import (

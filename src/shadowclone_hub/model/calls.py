@@ -24,6 +24,7 @@ from shadowclone_hub.model.fields import (
     Prose,
     Seconds,
 )
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 
 SESSIONS_TOOL = "shadowclone_sessions"
@@ -59,12 +60,6 @@ class State(StrEnum):
     LIMITED = "limited"
     STOPPED = "stopped"
     INTERRUPTED = "interrupted"
-
-
-class Kind(StrEnum):
-    CHANGE = "change"
-    QUESTION = "question"
-    PLAN = "plan"
 
 
 class Effort(StrEnum):

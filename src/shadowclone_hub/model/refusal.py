@@ -7,7 +7,8 @@ _MESSAGE_SIZE = 4000
 
 
 class Code(StrEnum):
-    INVALID = "invalid"
+    INVALID = "invalid"  # the caller's mistake
+    FAILED = "failed"  # a program, the disk or our own code
     NOT_FOUND = "not_found"
     OFFLINE = "offline"
     LIMIT = "limit"

@@ -14,8 +14,9 @@ from attrs.validators import in_, matches_re, optional
 
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.text import counted, one_line
-from shadowclone_hub.model.calls import MAX_TITLE, MOST_ENTRANTS, Kind
+from shadowclone_hub.model.calls import MAX_TITLE, MOST_ENTRANTS
 from shadowclone_hub.model.calls import State as State
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.sizes import clip, fair_share, leading, size_of
 
 # A permission that needs more is denied, since the owner could not read what they allow.
@@ -153,6 +154,8 @@ class Summary(_Row):
     group: str | None = _line(40, default=None)
     rank: int | None = attrs.field(default=None, validator=optional(_COUNT))
     warnings: tuple[CloneWarning, ...] = attrs.field(converter=_shown_warnings, default=())
+    # The writes that make sense now, which are the only ones that a result may suggest.
+    actions: tuple[str, ...] = _names(total=200, each=20)
 
     def brief(self) -> "Summary":
         """As `list` shows it, with long questions cut."""

@@ -8,7 +8,6 @@ from shadowclone_hub.agents.driver import Allow, Deny, Requested, Scope
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.text import harmless
 from shadowclone_hub.clones.records import Clone
-from shadowclone_hub.model.calls import Kind
 from shadowclone_hub.model.results import QUESTION_SIZE
 from shadowclone_hub.model.sizes import size_of
 from shadowclone_hub.sandbox import Policy
@@ -17,7 +16,7 @@ from shadowclone_hub.sandbox.hosts import is_allowed
 
 def decide(request: Requested, shown: str, clone: Clone, policy: Policy) -> Allow | Deny | None:
     """None leaves it to the owner, who would read `shown`."""
-    if clone.kind != Kind.CHANGE and request.scope in (Scope.FILE, Scope.ESCAPE):
+    if not clone.kind.traits.writes and request.scope in (Scope.FILE, Scope.ESCAPE):
         return Deny(f"This is a {clone.kind}: only read, and change nothing.")
     if clone.repository.mode == Mode.UNRESTRICTED:
         return Allow()

@@ -19,7 +19,6 @@ from shadowclone_hub.clones.standing import follow_branch
 from shadowclone_hub.git import trust
 from shadowclone_hub.git.command import owners_git
 from shadowclone_hub.git.trusted_files import trusted_copy
-from shadowclone_hub.model.calls import Kind
 from shadowclone_hub.model.results import Base, Usage
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.journal import Journal
@@ -190,7 +189,7 @@ async def _make_workspace(journal: Journal) -> workspaces.Layout | None:
     The setup runs on a commit of the owner's, in a workspace and a home that are new.
     """
     context, clone = journal.context, journal.clone
-    if clone.workspace and (clone.set_up or clone.kind != Kind.CHANGE):
+    if clone.workspace and (clone.set_up or not clone.kind.traits.writes):
         if context.workspace(clone).exists:
             await _learn_secrets(journal, clone)
             return None
@@ -205,13 +204,13 @@ async def _make_workspace(journal: Journal) -> workspaces.Layout | None:
     layout = await workspaces.make(context.workspace(journal.clone), trusted)
     await _learn_secrets(journal, attrs.evolve(journal.clone, workspace=layout))
     workspace = context.workspace(attrs.evolve(journal.clone, workspace=layout))
-    if setup := clone.kind == Kind.CHANGE and clone.repository.setup:
+    if setup := clone.kind.traits.writes and clone.repository.setup:
         await run_setup(journal, workspace.policy, setup)
     layout = await workspaces.check_out(workspace, clone.tip)
     if setup and (warning := await workspaces.set_setup_apart(workspace)):
         journal.warn(Warn.SETUP_FILES, warning)
     # Noted only now, so that a kill cannot leave it in use at the wrong commit.
-    journal.record(workspace=layout, set_up=clone.kind == Kind.CHANGE)
+    journal.record(workspace=layout, set_up=clone.kind.traits.writes)
     return None if setup else layout
 
 

@@ -27,7 +27,7 @@ from shadowclone_hub.clones.recap import changed_files
 from shadowclone_hub.clones.records import Delivery, OpenQuestion, PendingSettings, StoredMessage
 from shadowclone_hub.clones.standing import standing_of
 from shadowclone_hub.clones.states import Ending
-from shadowclone_hub.model.calls import Kind
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.results import QuestionKind, State
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.filling import Filling
@@ -224,7 +224,9 @@ class Run:
         kind, questions = kind_of(clone.agent), Questions(journal, context.policy(clone))
         files = await changed_files(context, clone) if clone.conversation is None else None
         self._all_saved = False
-        if clone.set_up and clone.kind != Kind.CHANGE:  # only the sandbox can keep it from writing
+        if (
+            clone.set_up and not clone.kind.traits.writes
+        ):  # only the sandbox can keep it from writing
             await take_checkpoint(journal)
         with contextlib.ExitStack() as login:
             async with _open_sandbox(questions) as command_sandbox:
@@ -329,7 +331,7 @@ class Run:
         """What to tell the agent if its work does not pass."""
         journal, clone = self.journal, self.journal.clone
         script, unchanged = clone.repository.check, clone.changes and not clone.changes.files
-        if clone.kind != Kind.CHANGE:
+        if not clone.kind.traits.writes:
             return None
         if self._unfinished:
             return f"A {self._unfinished} is unfinished in your workspace. Finish it, or abort it."

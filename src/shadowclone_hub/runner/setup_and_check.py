@@ -8,7 +8,6 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import Lines, started
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.clones.processes import end_processes
-from shadowclone_hub.model.calls import Kind
 from shadowclone_hub.model.results import Check
 from shadowclone_hub.runner.journal import Journal
 
@@ -71,7 +70,7 @@ async def undo_check(journal: Journal) -> None:
         if undone := await workspaces.undo_check(
             journal.context.workspace(clone), clone.checkpoint
         ):
-            whose = "check" if clone.kind == Kind.CHANGE else clone.kind
+            whose = "check" if clone.kind.traits.writes else clone.kind
             journal.note("node", f"Undid the {whose}'s changes to {choices(undone)}")
         journal.record(checkpoint=None)
 

@@ -32,7 +32,7 @@ class NotInstalled(OwnerError):
 
 
 @attrs.frozen
-class Published:
+class Mounted:
     """What Tailscale serves at this machine's https address."""
 
     url: str
@@ -95,7 +95,7 @@ class Tailscale:
             )
         return cls(os.path.abspath(program))  # noqa: PTH100 (a link's name can matter)
 
-    async def site(self) -> Published:
+    async def site(self) -> Mounted:
         try:
             status = parse_json((await self._run("status", "--json", "--peers=false")).stdout)
             if (state := status["BackendState"]) != "Running":
@@ -104,7 +104,7 @@ class Tailscale:
                     f"Tailscale is not connected ({one_line(state)}{why}). Run `tailscale up`."
                 )
             config = parse_json((await self._run("serve", "status", "--json")).stdout)
-            return Published.parse(status["Self"], config or {})
+            return Mounted.parse(status["Self"], config or {})
         except MALFORMED:
             raise OwnerError(
                 f"Tailscale's status cannot be read. Upgrade Tailscale, {_OR_A_PROXY}."

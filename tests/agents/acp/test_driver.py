@@ -30,7 +30,8 @@ from shadowclone_hub.agents.driver import (
     Used,
 )
 from shadowclone_hub.base.data import MALFORMED
-from shadowclone_hub.model.calls import Effort, Kind
+from shadowclone_hub.model.calls import Effort
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.results import Usage
 from tests.agents.bench import JUNK, Events
 from tests.support.fuzzing import spoiled

@@ -24,7 +24,8 @@ from shadowclone_hub.agents.driver import (
     Todo,
 )
 from shadowclone_hub.agents.kind import Agent, Mode, StandIn
-from shadowclone_hub.model.calls import Effort, Kind
+from shadowclone_hub.model.calls import Effort
+from shadowclone_hub.model.kinds import Kind
 from tests.agents.bench import AgentBench
 from tests.support.agents import ACP_COMMANDS, MADE_UP_KEY, prepare_agent, settings_files
 from tests.support.model import Fail, Run, Say, Use

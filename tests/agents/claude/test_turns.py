@@ -32,7 +32,8 @@ from shadowclone_hub.agents.driver import (
 )
 from shadowclone_hub.agents.kind import Mode, SelfTestScript, StandIn
 from shadowclone_hub.agents.stand_in import built_in_model
-from shadowclone_hub.model.calls import Effort, Kind
+from shadowclone_hub.model.calls import Effort
+from shadowclone_hub.model.kinds import Kind
 from tests.agents.bench import message
 from tests.agents.claude.bench import error, plan_file, unified, write_plan
 from tests.support.agents import MADE_UP_KEY

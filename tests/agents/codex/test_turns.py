@@ -28,7 +28,8 @@ from shadowclone_hub.agents.driver import (
     Used,
 )
 from shadowclone_hub.agents.kind import Mode
-from shadowclone_hub.model.calls import Effort, Kind
+from shadowclone_hub.model.calls import Effort
+from shadowclone_hub.model.kinds import Kind
 from tests.agents.bench import message
 from tests.agents.codex.bench import patch, spawn
 from tests.support.files import write

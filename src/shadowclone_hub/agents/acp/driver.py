@@ -37,7 +37,7 @@ from shadowclone_hub.agents.driver import (
 )
 from shadowclone_hub.agents.messages import images_in, joined
 from shadowclone_hub.base.data import MALFORMED
-from shadowclone_hub.model.calls import Kind
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.results import Usage
 
 MOST_SPEECH = 1_000_000
@@ -100,7 +100,7 @@ class AcpDriver:
             yield Dropped(
                 f"{self.session_options.agent} takes no images, so it got only their paths."
             )
-        if self.session_options.kind != Kind.CHANGE:
+        if not self.session_options.kind.traits.writes:
             prompt.append({"type": "text", "text": FOR_THIS_TURN + self.session_options.briefing})
         yield from self._prompt(prompt)
 
@@ -188,7 +188,7 @@ class AcpDriver:
         tool = self._tools.get(given.get("toolCallId", ""), {}) | given
         self._choices[key] = {option["kind"]: option["optionId"] for option in params["options"]}
         yield from self._confirm()
-        read_only = self.session_options.kind != Kind.CHANGE
+        read_only = not self.session_options.kind.traits.writes
         plan = self._plan_in(tool)
         if plan and self.session_options.kind != Kind.QUESTION and not self._planned:
             self._planned = True

@@ -26,7 +26,8 @@ from shadowclone_hub.agents.messages import joined
 from shadowclone_hub.agents.tables import table, tables, texts
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.version import VERSION
-from shadowclone_hub.model.calls import Effort, Kind
+from shadowclone_hub.model.calls import Effort
+from shadowclone_hub.model.kinds import Kind
 
 # Starts the last block of a prompt, if the clone may only read.
 FOR_THIS_TURN = "\n\nFor this turn: "
@@ -249,7 +250,7 @@ class AcpSession:
         option = self._option("mode")
         modes = option or self._older_modes()
         read_only = [mode for mode in modes.values if mode.lower() in _READ_ONLY_MODES]
-        if self.session_options.kind != Kind.CHANGE:
+        if not self.session_options.kind.traits.writes:
             wanted = read_only
         elif modes.current in read_only and not self._fresh:
             # Left over from a question or a plan.

@@ -30,7 +30,7 @@ from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, run
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.model.calls import Kind
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.sandbox import CA_VARIABLES, AgentSandbox, Share, own_command
 
 _HEADLESS = (

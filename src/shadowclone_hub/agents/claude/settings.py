@@ -11,7 +11,7 @@ from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.tables import table, texts, without
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.model.calls import Kind
+from shadowclone_hub.model.kinds import Kind
 
 # Each has the agent's own process run a program.
 _PROGRAMS = (
@@ -46,7 +46,7 @@ def for_clone(settings: Json, job: LaunchRequest, user_folder: Path | None = Non
     for decision in ("allow", "ask", "deny"):
         rules = texts(given.get(decision))
         if decision == "allow":
-            dropped = _WIDENING if confined else () if job.kind is Kind.CHANGE else _WRITING_TOOLS
+            dropped = _WIDENING if confined else () if job.kind.traits.writes else _WRITING_TOOLS
             rules = [rule for rule in rules if _tool(rule) not in dropped]
         elif job.stand_in:  # the rehearsal's command has to run
             rules = [rule for rule in rules if _tool(rule) != "Bash"]
@@ -83,7 +83,7 @@ def ours(
             f"{p}{end}" for p in ("/proc", *secret) for end in ("", "/**")
         ]
         allow += ["Bash", "Skill", "Read(//tmp/**)"]  # the sandbox's own /tmp
-        allow += ["Edit(//tmp/**)"] if job.kind is Kind.CHANGE else []
+        allow += ["Edit(//tmp/**)"] if job.kind.traits.writes else []
         # An ask rule beats whatever a skill or a subagent allows itself.
         ask += ["WebFetch", f"Edit({_under(job.private)})"]
         # Not all of /proc: these hold for a command's words too, and /dev/stderr leads there.

@@ -26,7 +26,7 @@ from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, started
-from shadowclone_hub.model.calls import Kind
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.sandbox import AgentSandbox, Share, basic_environment, real_program
 
 _REQUIREMENTS = Path("/etc/codex/requirements.toml")

@@ -15,7 +15,6 @@ from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import LaunchRequest, Mode
 from shadowclone_hub.agents.tables import table, texts, without
 from shadowclone_hub.base.programs import Command, run
-from shadowclone_hub.model.calls import Kind
 from shadowclone_hub.sandbox import Share, basic_environment
 
 KEYS = (
@@ -56,7 +55,7 @@ async def permissions_for(job: LaunchRequest, config: Json) -> Permissions:
         if any(key in config for key in KEYS):
             notes.append("Codex's own sandbox and approval settings: the clone's sandbox decides.")
         return Permissions(asking | {"sandbox_mode": _FULL_ACCESS}, notes)
-    if job.kind is not Kind.CHANGE:
+    if not job.kind.traits.writes:
         if job.mode is Mode.UNRESTRICTED and not denied and not await _has_a_sandbox(job):
             notes.append("A read-only sandbox: Codex's own does not start on this machine.")
             return Permissions(asking | _choose(_FULL_ACCESS), notes)

@@ -12,7 +12,8 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import counted, harmless, one_line
 from shadowclone_hub.cli.output import ago, ahead, print_facts, print_table, say, warn
 from shadowclone_hub.cli.work.wording import changes_for_a_terminal, for_a_terminal
-from shadowclone_hub.model.calls import Kind, View
+from shadowclone_hub.model.calls import View
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.results import (
     BUSY,

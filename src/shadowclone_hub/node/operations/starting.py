@@ -21,7 +21,8 @@ from shadowclone_hub.clones.sources import Session
 from shadowclone_hub.git import trust
 from shadowclone_hub.git.repository import fetch_pull, inspect_repository
 from shadowclone_hub.model.bundles import Origin
-from shadowclone_hub.model.calls import LAST, MAX_TITLE, Kind, Start
+from shadowclone_hub.model.calls import LAST, MAX_TITLE, Start
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import UNFINISHED, Base
 from shadowclone_hub.node.operations.settling import settle
@@ -121,7 +122,7 @@ def check_model(name: str | None) -> None:
 
 
 def require_change(kind: Kind) -> None:
-    if kind != Kind.CHANGE:
+    if not kind.traits.writes:
         message = f"A {kind} changes nothing, so it merges nothing. Leave out `base`, or give"
         raise Refusal(Code.INVALID, f"{message} `kind` change.")
 

@@ -30,6 +30,7 @@ from shadowclone_hub.model.results import (
 )
 from shadowclone_hub.model.structured import MOST_MESSAGES, briefly, room_for_text
 from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.node.actions import actions_of
 
 
 def summary_of(context: NodeContext, clone: Clone, node: str) -> Summary:
@@ -37,6 +38,9 @@ def summary_of(context: NodeContext, clone: Clone, node: str) -> Summary:
     unsaved = _unsaved(context, clone)
     warnings = (CloneWarning(Warn.UNSAVED, unsaved), *clone.warnings) if unsaved else clone.warnings
     reasons = (unsaved, *(warning.text for warning in clone.warnings), reason_of(clone))
+    questions = context.store.unanswered(clone.id)
+    registered = context.registry.find_successor(clone.repository)
+    may_publish = registered is not None and registered.publish
     return Summary(
         id=clone.id,
         node=node,
@@ -51,7 +55,7 @@ def summary_of(context: NodeContext, clone: Clone, node: str) -> Summary:
         updated_at=clone.updated_at,
         questions=tuple(
             Question(id=each.id, kind=each.kind, text=each.text, options=each.options)
-            for each in context.store.unanswered(clone.id)
+            for each in questions
         ),
         kind=pending.kind or clone.kind,
         changes=clone.changes,
@@ -61,6 +65,7 @@ def summary_of(context: NodeContext, clone: Clone, node: str) -> Summary:
         group=clone.race,
         rank=clone.rank,
         warnings=warnings,
+        actions=actions_of(clone, has_questions=bool(questions), may_publish=may_publish),
     )
 
 

@@ -23,18 +23,14 @@ from shadowclone_hub.clones.records import (
 from shadowclone_hub.clones.registry import require_confinement
 from shadowclone_hub.git import trust
 from shadowclone_hub.git.repository import inspect_repository
-from shadowclone_hub.model.calls import Answer, Attach, Kind, Send
+from shadowclone_hub.model.calls import Answer, Attach, Send
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import UNFINISHED, Base, QuestionKind
 from shadowclone_hub.node.operations.repeats import Repeats
 from shadowclone_hub.node.operations.starting import check_model, require_change, require_disk
 
 MOST_UNREAD_MESSAGES = 100
-_GO_ON_AS = {
-    Kind.CHANGE: "You may change files now. Do the work.",
-    Kind.QUESTION: "From now on, only read and answer.",
-    Kind.PLAN: "Propose a plan for what is left to do.",
-}
 
 
 @attrs.frozen
@@ -68,7 +64,7 @@ def send(context: NodeContext, call: Send, by: str, merge: MergeBase | None = No
     _check_can_go_on(context, attrs.evolve(clone, from_fork=from_fork), pending_settings)
     store.update(clone.id, from_fork=from_fork)
     _switch(context, clone, pending_settings)
-    text = call.text or (_GO_ON_AS[call.kind] if call.kind else GO_ON)
+    text = call.text or (call.kind.traits.on_becoming if call.kind else GO_ON)
     warning = _post_with_attachments(context, clone, text, by)
     store.apply(clone.id, states.Sent())
     return warning
