@@ -11,6 +11,7 @@ from urllib.parse import quote
 import attrs
 import trio
 
+from shadowclone_hub.base.backoff import Backoff
 from shadowclone_hub.base.clock import Clock, parse_time
 from shadowclone_hub.base.data import MALFORMED, converter
 from shadowclone_hub.base.database import Database
@@ -106,8 +107,9 @@ async def deliver_pushes(home: Home, db: Database, clock: Clock) -> NoReturn:
 
 async def _deliver(event: Event, home: Home, clock: Clock) -> None:
     """Try until the push is taken, rejected, too old or no longer wanted."""
-    pause = _FIRST_PAUSE
+    backoff = Backoff(_FIRST_PAUSE, _LONGEST_PAUSE)
     while clock() - event.at < _TOO_OLD:
+        pause = backoff.next_pause()
         version = _settings_version(home)
         try:
             if settings := read_push_settings(home):
@@ -122,7 +124,6 @@ async def _deliver(event: Event, home: Home, clock: Clock) -> None:
         with trio.move_on_after(seconds), _settings_notifier(home).listening() as changes:
             while _settings_version(home) == version:
                 await changes.wait()
-        pause = min(2 * pause, _LONGEST_PAUSE)
     log.warning("a push was dropped: it could not be sent within a day")
 
 

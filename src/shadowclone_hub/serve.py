@@ -9,11 +9,11 @@ from typing import NoReturn
 
 import trio
 
+from shadowclone_hub.base.backoff import keep_running
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.doctor.tailscale import watch_tailscale
 from shadowclone_hub.hub import Hub
-from shadowclone_hub.link.background import keep_running
 from shadowclone_hub.notify import deliver_pushes
 from shadowclone_hub.web.guard import serve_http
 

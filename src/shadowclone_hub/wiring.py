@@ -9,6 +9,7 @@ import attrs
 import trio
 
 from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.base.backoff import keep_running
 from shadowclone_hub.base.clock import Clock, utc_now
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import OwnerError, StorageError
@@ -25,7 +26,6 @@ from shadowclone_hub.base.upgrade import drain
 from shadowclone_hub.client.forwarder import Forwarder
 from shadowclone_hub.client.hub_client import HubClient, HubSilent
 from shadowclone_hub.fleet.routes import Routes, request_key
-from shadowclone_hub.link.background import keep_running
 from shadowclone_hub.link.dialler import keep_linked
 from shadowclone_hub.link.link_file import read_link_file, until_left
 from shadowclone_hub.link.websocket import dial_hub

@@ -10,9 +10,9 @@ from unittest import mock
 import pytest
 import trio
 
+from shadowclone_hub.base.backoff import keep_running
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.link.background import keep_running
 from shadowclone_hub.link.dialler import keep_linked
 from shadowclone_hub.link.frames import CloseCode
 from shadowclone_hub.link.link_file import Membership

@@ -10,11 +10,11 @@ from typing import NoReturn
 
 import trio
 
+from shadowclone_hub.base.backoff import Backoff, keep_running
 from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.clock import Clock, utc_now
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.wakeups import SLOW_POLL_SECONDS, until_slow_poll
-from shadowclone_hub.link.background import keep_running
 from shadowclone_hub.link.frames import Socket
 from shadowclone_hub.link.responder import Responder, Uplink
 from shadowclone_hub.link.transfers import pull_parcels
@@ -22,7 +22,7 @@ from shadowclone_hub.model.node import Machine
 
 log = logging.getLogger(__name__)
 
-FIRST_DELAY_SECONDS = 1
+FIRST_DELAY_SECONDS = 2
 LAST_DELAY_SECONDS = 60
 # A link that lasted this long was a good one, so the delays begin again.
 _STEADY_SECONDS = 10
@@ -48,7 +48,8 @@ async def keep_linked(machine: Machine, dial: Dial, clock: Clock = utc_now) -> N
 
 
 async def _redial(machine: Machine, dial: Dial, calls: trio.Nursery, hub: Uplink) -> NoReturn:
-    ceiling, logged = FIRST_DELAY_SECONDS, None
+    backoff = Backoff(FIRST_DELAY_SECONDS, LAST_DELAY_SECONDS)
+    logged = None
     while True:
         linked_at = math.inf
         try:
@@ -64,8 +65,8 @@ async def _redial(machine: Machine, dial: Dial, calls: trio.Nursery, hub: Uplink
                 log.warning("the link is down (%s); dialling until it is back", cause)
             logged = cause
         if trio.current_time() - linked_at >= _STEADY_SECONDS:
-            ceiling = FIRST_DELAY_SECONDS
-        ceiling = min(ceiling * 2, LAST_DELAY_SECONDS)
+            backoff.reset()
+        ceiling = backoff.next_pause()
         await trio.sleep(random.uniform(ceiling / 2, ceiling))
 
 
