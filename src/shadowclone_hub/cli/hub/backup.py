@@ -16,7 +16,7 @@ def backup(file: str) -> None:
     It is safe while the hub runs. The file holds no workspace, but it holds secrets in clear, so
     only you may read it. It replaces an earlier backup of that name.
     """
-    from shadowclone_hub.system.backup_file import write_backup
+    from shadowclone_hub.node.backup_file import write_backup
 
     path = real_path(trimmed(file))
     write_backup(resources.home(), path)

@@ -31,8 +31,8 @@ from shadowclone_hub.clones.registry import Registry
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.link.link_file import Membership, read_link_file
+from shadowclone_hub.node.backup_file import unpack_backup, unusable
 from shadowclone_hub.node.operations.restoring import all_clones, fit_clones, stop_clones
-from shadowclone_hub.system.backup_file import unpack_backup, unusable
 
 # A database whose tables are not ours fails in any of these ways.
 _UNREADABLE = (OwnerError, RuntimeError, sqlite3.DatabaseError, *MALFORMED)
