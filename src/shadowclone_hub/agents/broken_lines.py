@@ -9,6 +9,7 @@ import re
 
 from shadowclone_hub.agents.driver import Driver, Event, Json
 from shadowclone_hub.base.data import MALFORMED
+from shadowclone_hub.base.text import decode
 
 _EDGE_BYTES = 2000
 _KEY = r'\s*"\w+"\s*:\s*'
@@ -27,7 +28,7 @@ def events_of_broken(line: bytes, driver: Driver) -> list[Event]:
 
 def _outline(line: bytes) -> Json:
     """The plain members at both ends, such as a type, a method and an id, around a placeholder."""
-    if not (start := _START.match(line[:_EDGE_BYTES].decode("utf-8-sig", "replace"))):
+    if not (start := _START.match(decode(line[:_EDGE_BYTES]))):
         return {}
     end = _END.search(line[-_EDGE_BYTES:].decode(errors="replace"))
     outline: Json = json.loads(f'{{{start[1]}"(unreadable)"{end[1] if end else ""}}}')

@@ -1,7 +1,9 @@
 """Keeps text from elsewhere harmless in a terminal, a page or a log line."""
 
+import codecs
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f"  # controls, which include the start of a terminal escape
@@ -11,6 +13,23 @@ _UNSAFE = re.compile(
 )
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff\u200b"
 _MOST_CHOICES = 20
+
+
+def decode(data: bytes, errors: str = "replace") -> str:
+    """Decode UTF-8, without the byte order mark that some editors put first."""
+    return data.decode("utf-8-sig", errors)
+
+
+def decode_utf8_or_16(data: bytes) -> str:
+    """Decode UTF-16 if its byte order mark comes first, as from PowerShell, and else UTF-8."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    return decode(data)
+
+
+def read_text_file(path: Path, errors: str = "replace") -> str:
+    """Read a UTF-8 file that a person may have edited, without a byte order mark or CRLF."""
+    return path.read_text("utf-8-sig", errors)
 
 
 def harmless(text: str) -> str:

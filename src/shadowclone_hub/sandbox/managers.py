@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 import tomli_w
 
+from shadowclone_hub.base.text import read_text_file
 from shadowclone_hub.sandbox.policy import Policy
 from shadowclone_hub.sandbox.toolchains import passes_link_in
 
@@ -167,7 +168,7 @@ def _runs(path: Path) -> bool:
 def _read_toml(path: Path) -> dict[str, Any]:
     """A broken file counts as none: mise itself tells the owner about it."""
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(read_text_file(path, "strict"))
     except (OSError, ValueError):
         return {}
 

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 import attrs
 from dotenv.parser import parse_stream
 
+from shadowclone_hub.base.text import decode
 from shadowclone_hub.model.secret_rule import SHORTEST_SECRET, secrets_in, shaped_like_keys
 
 MOST_READ_BYTES = 256 * 1024
@@ -56,7 +57,7 @@ def read_private(checkout: Path, included: Iterable[str]) -> Private:
 
 def as_text(content: bytes) -> str:
     """Without its zeros, UTF-16 reads as well as UTF-8."""
-    return content.replace(b"\0", b"").decode("utf-8-sig", "ignore")
+    return decode(content.replace(b"\0", b""), "ignore")
 
 
 def _small_files(checkout: Path, included: Iterable[str]) -> Iterator[tuple[str, bytes]]:

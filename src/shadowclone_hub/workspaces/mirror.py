@@ -18,6 +18,7 @@ import attrs
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.files import digest, folders_of, put
+from shadowclone_hub.base.text import decode
 from shadowclone_hub.git import lfs, store
 from shadowclone_hub.git.command import FALLBACK_IDENTITY, Git, Ref, lines
 from shadowclone_hub.git.copying import Original, fill_side, fill_store
@@ -326,7 +327,7 @@ def _config_text(config: Mapping[str, str]) -> str:
 
 def _read(file: Path) -> str:
     with contextlib.suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
-        return file.read_bytes().decode("utf-8-sig", "surrogateescape") + "\n"
+        return decode(file.read_bytes(), "surrogateescape") + "\n"
     return ""
 
 

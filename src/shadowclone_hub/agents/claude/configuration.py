@@ -15,7 +15,7 @@ from shadowclone_hub.agents.tables import table, texts, without
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.agents.worktrees import common_git_folder
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import one_line
+from shadowclone_hub.base.text import one_line, read_text_file
 
 # Settings that name a program, which gives the agent a credential.
 HELPERS = (
@@ -155,7 +155,7 @@ def expanded(path: str, environ: Environ) -> Path:
 def read_json(path: Path, shown_as: Path | None = None) -> Json:
     try:
         # A link may lead to a pipe or a device, which has no end.
-        text = path.read_text(encoding="utf-8-sig") if stat.S_ISREG(path.stat().st_mode) else ""
+        text = read_text_file(path, "strict") if stat.S_ISREG(path.stat().st_mode) else ""
         value = json.loads(text) if text.strip() else {}
     except (FileNotFoundError, NotADirectoryError):
         return {}

@@ -27,7 +27,7 @@ from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.tables import table, tables, without
 from shadowclone_hub.agents.taint import refuse_tainted, taint_of
 from shadowclone_hub.base.home import write_private
-from shadowclone_hub.base.text import choices
+from shadowclone_hub.base.text import choices, read_text_file
 from shadowclone_hub.sandbox import remove_tree
 
 # What the model may use, in ~/.claude and in a project's .claude.
@@ -303,7 +303,7 @@ def _rule_files(rules: Path) -> list[Path]:
 
 
 def _text(file: Path) -> str:
-    return file.read_text(encoding="utf-8-sig", errors="replace")
+    return read_text_file(file)
 
 
 def _write(file: Path, value: Json) -> None:

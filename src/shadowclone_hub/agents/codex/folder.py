@@ -28,7 +28,7 @@ from shadowclone_hub.agents.tables import table, tables, texts, without
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
-from shadowclone_hub.base.text import choices
+from shadowclone_hub.base.text import choices, decode
 from shadowclone_hub.sandbox import remove_tree
 
 _PROGRAMS = {
@@ -203,7 +203,7 @@ class CodexFolder:
                     f"Codex's {key} names {file}, which is over {_MOST_FILE_BYTES:,} bytes in "
                     f"the workspace. Shorten it, or move it into {self.settings.folder}."
                 )
-            text = None if data is None else data.decode("utf-8-sig", "replace")
+            text = None if data is None else decode(data)
         if text is None:
             raise OwnerError(
                 f"Codex's {key} names {file}, which a clone cannot find. Fix the setting, or move "

@@ -8,6 +8,7 @@ from shadowclone_hub.agents.driver import count
 from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.tables import texts
 from shadowclone_hub.base.programs import run
+from shadowclone_hub.base.text import decode
 from shadowclone_hub.sandbox import own_command
 
 _NAMES = ("AGENTS.override.md", "AGENTS.md")
@@ -25,7 +26,7 @@ async def instructions(job: LaunchRequest, settings: CodexSettings) -> str:
         for name in names:
             if (data := await read_project_file(job, step / name, budget)) is not None:
                 budget -= len(data)
-                found.append(data.decode("utf-8-sig", "replace"))
+                found.append(decode(data))
                 break
     parts = next(filter(None, owners), ""), "\n\n".join(filter(str.strip, found))
     return "\n\n--- project-doc ---\n\n".join(filter(None, parts))

@@ -14,7 +14,7 @@ from shadowclone_hub.agents.tables import table, tables, texts, without
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.agents.worktrees import common_git_folder
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import one_line
+from shadowclone_hub.base.text import one_line, read_text_file
 
 # Codex ignores these in a project's settings. The login's place is ours to find in the owner's.
 _NOT_FOR_A_PROJECT = (
@@ -128,7 +128,7 @@ def read_text(path: Path) -> str | None:
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             return None  # a link may lead to a pipe or a device, which has no end
-        return path.read_text(encoding="utf-8-sig", errors="replace")
+        return read_text_file(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from shadowclone_hub.base.text import trimmed
+from shadowclone_hub.base.text import decode_utf8_or_16, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option
 from shadowclone_hub.cli.work.local import open_, prune
@@ -79,9 +79,7 @@ def _text(words: tuple[str, ...], what: str, *, optional: bool = False) -> str:
         return " ".join(words)
     if sys.stdin.isatty():
         click.echo(f"Type the {what}, then Ctrl-D:", err=True)
-    data = sys.stdin.buffer.read()
-    utf16 = data[:2] in (b"\xff\xfe", b"\xfe\xff")
-    return data.decode("utf-16" if utf16 else "utf-8-sig", "replace")
+    return decode_utf8_or_16(sys.stdin.buffer.read())
 
 
 def _default_node(caller: "Caller", repository: str | None, source: str | None) -> str | None:

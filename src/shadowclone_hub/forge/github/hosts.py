@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from shadowclone_hub.base.text import read_text_file
 from shadowclone_hub.forge.unattended import Environ
 
 _PUBLIC = "github.com"
@@ -26,7 +27,7 @@ def _configured(environ: Environ) -> list[str]:
     settings = environ.get("XDG_CONFIG_HOME") or f"{environ.get('HOME', '')}/.config"
     folder = environ.get("GH_CONFIG_DIR") or f"{settings}/gh"
     try:
-        text = Path(folder, "hosts.yml").read_text(encoding="utf-8-sig", errors="replace")
+        text = read_text_file(Path(folder, "hosts.yml"))
     except OSError:
         return []
     return _TOP_KEY.findall(text)

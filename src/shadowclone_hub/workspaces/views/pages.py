@@ -11,7 +11,7 @@ import attrs
 import trio
 
 from shadowclone_hub.base.files import digest, put
-from shadowclone_hub.base.text import harmless
+from shadowclone_hub.base.text import decode_utf8_or_16, harmless
 from shadowclone_hub.model.calls import View
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.paging import bad_cursor
@@ -77,8 +77,7 @@ async def paged(
 
 def readable(data: bytes, mask: Masker, most: int, advice: str) -> str:
     """Masked text that is safe to show, and says so if `data` was longer than `most`."""
-    encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    text = mask(data[:most].decode(encoding, errors="replace")).replace("\r\n", "\n")
+    text = mask(decode_utf8_or_16(data[:most])).replace("\r\n", "\n")
     if len(data) > most:
         text = f"{text[:-_CUT_MARGIN]}\n[cut at {most >> 20} MiB: {advice}]\n"
     return harmless(text)
