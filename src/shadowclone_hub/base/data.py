@@ -1,8 +1,10 @@
 """Models to and from plain data, for rows, files, frames and results alike."""
 
+import contextlib
 import json
+from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import cattrs
 
@@ -13,7 +15,9 @@ MAX_JSON_DEPTH = 32
 _TOO_DEEP = f"JSON may nest at most {MAX_JSON_DEPTH} deep"
 _CONTAINERS = (dict, list)
 
-# What `converter.structure` raises for data of the wrong shape.
+T = TypeVar("T")
+
+# What reading data of the wrong shape raises. Use `structure` or `parsing`, and catch `Malformed`.
 MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
 
 converter = cattrs.Converter(detailed_validation=False, unstruct_collection_overrides={tuple: list})
@@ -35,12 +39,43 @@ def _refuse_secret(_: Secret) -> str:
     raise TypeError("a secret leaves only through reveal()")
 
 
+class Malformed(ValueError):
+    """Data from a file, a peer or a program is not of the shape that we expect."""
+
+
+@contextlib.contextmanager
+def parsing() -> Iterator[None]:
+    """Turn the errors of reading data of the wrong shape into `Malformed`.
+
+    Only lines that pick data apart belong inside, or a bug of ours would pass for bad data.
+    """
+    try:
+        yield
+    except Malformed:
+        raise
+    except MALFORMED as error:
+        raise Malformed(str(error)) from error
+
+
+def structure(data: object, kind: type[T]) -> T:
+    """Build a `kind` from plain data, or raise `Malformed`."""
+    with parsing():
+        return converter.structure(data, kind)
+
+
+def structure_json(document: str | bytes, kind: type[T]) -> T:
+    """Build a `kind` from a JSON document, or raise `Malformed`."""
+    return structure(parse_json(document), kind)
+
+
 def parse_json(document: str | bytes) -> Any:
-    """Parse JSON from elsewhere, or raise `ValueError` with the cause."""
+    """Parse JSON from elsewhere, or raise `Malformed` with the cause."""
     try:
         value = json.loads(document)
     except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
+        raise Malformed(_TOO_DEEP) from None
+    except ValueError as error:
+        raise Malformed(str(error)) from None
     level = [value]
     for _ in range(MAX_JSON_DEPTH + 1):
         containers = [item for item in level if isinstance(item, _CONTAINERS)]
@@ -51,4 +86,4 @@ def parse_json(document: str | bytes) -> Any:
             for item in containers
             for child in (item.values() if isinstance(item, dict) else item)
         ]
-    raise ValueError(_TOO_DEEP)
+    raise Malformed(_TOO_DEEP)
