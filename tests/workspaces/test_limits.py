@@ -16,13 +16,12 @@ from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.workspaces import (
     branch,
     bundles,
-    checking,
     comparing,
-    ignored,
     included,
     leftovers,
 )
-from shadowclone_hub.workspaces.views import files, scale
+from shadowclone_hub.workspaces.checkpoints import restoring
+from shadowclone_hub.workspaces.views import diff, files, scale
 
 
 def chain_of_links(folder, length):
@@ -99,25 +98,25 @@ def test_how_far_a_squash_is_looked_for(project, monkeypatch):
 
 def test_rounds_of_undoing_a_check(project, monkeypatch):
     clone = project.start()
-    mark = clone.do(workspaces.before_check)
+    checkpoint = clone.do(workspaces.take_checkpoint)
     clone.run("touch junk")
-    monkeypatch.setattr(checking, "_ROUNDS", 1)
+    monkeypatch.setattr(restoring, "_ROUNDS", 1)
     with pytest.raises(OwnerError, match="cannot be undone"):
-        clone.do(workspaces.undo_check, mark)
+        clone.do(workspaces.restore_checkpoint, checkpoint)
     clone.run("touch junk")
-    monkeypatch.setattr(checking, "_ROUNDS", 2)
-    assert clone.do(workspaces.undo_check, mark) == ["junk"]
+    monkeypatch.setattr(restoring, "_ROUNDS", 2)
+    assert clone.do(workspaces.restore_checkpoint, checkpoint) == ["junk"]
 
 
 def test_files_of_a_folder_that_are_named_singly(project, monkeypatch):
     monkeypatch.setattr(included, "_MOST_SINGLE_FILES", 2)
-    monkeypatch.setattr(ignored, "_MOST_SINGLE_FILES", 2)
+    monkeypatch.setattr(diff, "_MOST_SINGLE_FILES", 2)
     project.commit({".gitignore": "few\nmany\nmade*\n", ".worktreeinclude": "few\nmany\n"})
     project.write(dict.fromkeys(("few/a", "few/b", "many/a", "many/b", "many/c"), ""))
     clone = project.start()
     assert clone.ws.layout.included == ("few/a", "few/b", "many/")
     clone.run("mkdir made made2; touch made/a made/b made2/a made2/b made2/c")
-    assert clone.do(ignored.made_by_the_agent) == ["made/a", "made/b", "made2/ (3 files)"]
+    assert clone.changes().text.endswith("):\n  made/a\n  made/b\n  made2/ (3 files)\n")
 
 
 def test_bytes_that_tell_a_binary_file(project):

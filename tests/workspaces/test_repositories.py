@@ -283,9 +283,9 @@ def test_a_submodule_is_filled_follows_the_base_and_its_work_is_named(project, l
     assert project.git("rev-parse", f"{clone.branch}:library") == newer
     assert clone.turn("test -e library/new").unsaved is None
 
-    mark = clone.do(workspaces.before_check)
+    checkpoint = clone.do(workspaces.take_checkpoint)
     clone.run(f"cd library; touch junk; {COMMIT} Check; touch more")
-    clone.do(workspaces.undo_check, mark)
+    clone.do(workspaces.restore_checkpoint, checkpoint)
     assert clone.save().unsaved is None
 
     clone.turn(f"cd library; echo 1 > a; {COMMIT} Inside")

@@ -32,9 +32,9 @@ def test_only_what_the_agent_wrote_moved_or_added_is_saved(clone):
 
 def test_a_check_that_writes_them_again_makes_no_work_of_them(clone):
     clone.turn("touch work")
-    mark = clone.do(workspaces.before_check)
+    checkpoint = clone.do(workspaces.take_checkpoint)
     clone.run("echo again | tee env/a lock")
-    clone.do(workspaces.undo_check, mark)
+    clone.do(workspaces.restore_checkpoint, checkpoint)
     assert clone.do(workspaces.unsaved) is None
     clone.turn("echo agent > env/a")
     assert changed(clone) == ["env/a", "work"]

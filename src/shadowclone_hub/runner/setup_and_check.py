@@ -60,14 +60,14 @@ async def run_check(journal: Journal, script: str) -> tuple[Check, str]:
 async def take_checkpoint(journal: Journal) -> None:
     """Later changes stay until `undo_check`, which even a later runner calls before any save."""
     journal.record(
-        checkpoint=await workspaces.before_check(journal.context.workspace(journal.clone))
+        checkpoint=await workspaces.take_checkpoint(journal.context.workspace(journal.clone))
     )
 
 
 async def undo_check(journal: Journal) -> None:
     clone = journal.clone
     if clone.checkpoint is not None:
-        if undone := await workspaces.undo_check(
+        if undone := await workspaces.restore_checkpoint(
             journal.context.workspace(clone), clone.checkpoint
         ):
             whose = "check" if clone.kind.traits.writes else clone.kind

@@ -14,7 +14,7 @@ from shadowclone_hub.workspaces.bundles import (
     haves,
     unbundle,
 )
-from shadowclone_hub.workspaces.checking import before_check, undo_check
+from shadowclone_hub.workspaces.checkpoints.restoring import restore_checkpoint, take_checkpoint
 from shadowclone_hub.workspaces.comparing import Standing, standing
 from shadowclone_hub.workspaces.included_secrets import read_private
 from shadowclone_hub.workspaces.leftovers import unsaved
@@ -48,7 +48,6 @@ __all__ = [
     "Standing",
     "Workspace",
     "WorkspaceGone",
-    "before_check",
     "branch_is_gone",
     "branch_of",
     "branches_of",
@@ -72,15 +71,16 @@ __all__ = [
     "refresh",
     "remove",
     "replace_tip",
+    "restore_checkpoint",
     "save",
     "scan",
     "set_setup_apart",
     "squashed",
     "standing",
+    "take_checkpoint",
     "take_in",
     "texts_held",
     "unbundle",
-    "undo_check",
     "unsaved",
     "view_of_cursor",
 ]

@@ -8,7 +8,7 @@ import trio
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.git.command import GITLINK
-from shadowclone_hub.workspaces.checking import is_checking
+from shadowclone_hub.workspaces.checkpoints.authorship import open_checkpoint
 from shadowclone_hub.workspaces.mirror import GIVEN
 from shadowclone_hub.workspaces.private_files import PrivateFileFilter
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
@@ -24,7 +24,7 @@ async def unsaved(ws: Workspace) -> str | None:
         return None
     if not ws.has_git():
         return "Its workspace is kept, because its .git is gone. `send` makes that again."
-    if is_checking(ws):
+    if open_checkpoint(ws):
         return "Its workspace is kept, because its check was cut short. `send` undoes that."
     cause = f"It took over {_LOOK_SECONDS} s."
     with trio.move_on_after(_LOOK_SECONDS):

@@ -11,12 +11,11 @@ from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.git.command import GITLINK, Git, GitError
 from shadowclone_hub.git.repository import require_files
 from shadowclone_hub.git.store import leave
-from shadowclone_hub.workspaces.checking import undo_open_check
-from shadowclone_hub.workspaces.ignored import note_end_of_setup
+from shadowclone_hub.workspaces import migration
+from shadowclone_hub.workspaces.checkpoints.authorship import SINCE_THE_START, end_command
+from shadowclone_hub.workspaces.checkpoints.restoring import restore_open_checkpoint
 from shadowclone_hub.workspaces.included import include_ignored_files
-from shadowclone_hub.workspaces.migration import shed
 from shadowclone_hub.workspaces.mirror import Mirror, is_connected
-from shadowclone_hub.workspaces.setup_files import note_setup_files
 from shadowclone_hub.workspaces.snapshot import SUBMODULES, find_changes, own_index
 from shadowclone_hub.workspaces.workspace import Layout, Workspace, is_plain_in
 
@@ -33,7 +32,7 @@ async def make(ws: Workspace, commit: str) -> Layout:
     await mirror.create(commit)
     await ws.git().configured(_PARALLEL)("checkout", "-qf", "-B", mirror.branch, commit)
     await remove_folder(ws.path / ".git/lfs/objects")  # copies, which git-lfs can make again
-    layout = await _with_submodules(ws, Layout(shares_objects=True))
+    layout = await _with_submodules(ws, migration.NEW_LAYOUT)
     await _make_start_folder(ws)
     return attrs.evolve(layout, included=await include_ignored_files(ws))
 
@@ -53,7 +52,7 @@ async def check_out(ws: Workspace, commit: str) -> Layout:
             await git("checkout", "-qf", "-B", mirror.branch, commit)  # over the setup's changes
         layout = await _with_submodules(ws, layout)
         await _make_start_folder(ws)
-    await note_end_of_setup(ws)
+    await end_command(ws, began=SINCE_THE_START)
     return layout
 
 
@@ -63,7 +62,7 @@ async def set_setup_apart(ws: Workspace) -> str | None:
         changes = await find_changes(index, ws.is_included)
     if not (paths := {*changes.tracked, *changes.new}):
         return None
-    await note_setup_files(ws, paths)
+    await end_command(ws, began=SINCE_THE_START, setup_files=paths)
     tops = choices("".join(path.partition("/")[:2]) for path in paths)[:200]
     return (
         f"The setup changed {counted(len(paths), 'file')} that git does not ignore ({tops}). "
@@ -82,7 +81,7 @@ async def refresh(ws: Workspace, *commits: str) -> Layout:
 async def make_usable(ws: Workspace) -> str | None:
     """Put right what a killed runner or a careless hand left, and say so if commits were lost."""
     ws.require()
-    await undo_open_check(ws)
+    await restore_open_checkpoint(ws)
     if ws.has_git():
         await _remove_stale_locks(ws)
         await _reconnect(ws)
@@ -112,7 +111,7 @@ async def _reconnect(ws: Workspace) -> None:
             placed = ws.recall(SUBMODULES).get(inside)
             await (await Mirror.read(ws, inside)).reconnect(*filter(None, [placed]))
         else:
-            await shed(ws, inside)
+            await migration.drop_owners_objects(ws, inside)
 
 
 async def _gitlinks(git: Git) -> dict[str, str]:

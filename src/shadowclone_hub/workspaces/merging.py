@@ -6,8 +6,8 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.git.command import GitError, nul_separated
 from shadowclone_hub.model.results import Base
 from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits
+from shadowclone_hub.workspaces.checkpoints import authorship
 from shadowclone_hub.workspaces.making import refresh
-from shadowclone_hub.workspaces.setup_files import note_setup_files, untouched_setup_files
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
 from shadowclone_hub.workspaces.workspace import Workspace
 
@@ -56,23 +56,31 @@ async def merge(ws: Workspace, base: Base) -> Merge:
 
 
 async def _merge(ws: Workspace, commit: str, message: str) -> Merge:
-    git, failure, setups = ws.git(), None, await untouched_setup_files(ws)
-    if setups:  # git would refuse to write over those that the commit now tracks
-        tracked = await git.paths("ls-files")
-        in_the_way = setups.intersection(await git.paths("ls-tree", "-r", "--name-only", commit))
-        in_the_way.difference_update(tracked)
-        await ws.run("xargs", "-0", "rm", "-f", "--", stdin=nul_separated(in_the_way))
-        setups -= in_the_way
+    git = ws.git()
+    setup_files = await authorship.untouched_setup_files(ws)
+    if setup_files:
+        setup_files -= await _remove_those_in_the_way(ws, setup_files, commit)
+    began = await authorship.file_system_time(ws)
+    failure = None
     try:
         await git("merge", "-q", "--ff", "--no-edit", "--autostash", "-m", message, commit)
     except GitError as error:
         failure = error
     unmerged = await git.paths("ls-files", "--unmerged")
     conflicts = tuple(sorted({line.partition("\t")[2] for line in unmerged}))
-    if not conflicts:  # the autostash has written them again
-        await note_setup_files(ws, setups)
+    if setup_files and not conflicts:  # the autostash has written them again
+        await authorship.end_command(ws, began=began, setup_files=setup_files)
     # A merge that was killed has not got as far as writing MERGE_HEAD.
     if failure and not (conflicts and await git.commit_of("MERGE_HEAD")):
         raise failure
     await refresh(ws)  # submodules follow their new pointers
     return Merge(commit, conflicts)
+
+
+async def _remove_those_in_the_way(ws: Workspace, setup_files: set[str], commit: str) -> set[str]:
+    """Remove and return the setup's new files that `commit` tracks, which would stop a merge."""
+    git = ws.git()
+    in_the_way = setup_files.intersection(await git.paths("ls-tree", "-r", "--name-only", commit))
+    in_the_way.difference_update(await git.paths("ls-files"))
+    await ws.run("xargs", "-0", "rm", "-f", "--", stdin=nul_separated(in_the_way))
+    return in_the_way

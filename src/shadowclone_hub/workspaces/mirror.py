@@ -23,8 +23,8 @@ from shadowclone_hub.git import lfs, store
 from shadowclone_hub.git.command import FALLBACK_IDENTITY, Git, Ref, lines
 from shadowclone_hub.git.copying import Original, fill_side, fill_store
 from shadowclone_hub.git.repository import is_partial, spellings
+from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
-from shadowclone_hub.workspaces.migration import has_shed, shed
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
 GIVEN = "given"  # the note of the refs that the workspace was last given
@@ -155,7 +155,7 @@ class Mirror:
     async def _fill_side(self, *commits: str) -> None:
         ws = self.ws
         side, shared = ws.shelves(self.inside)
-        await shed(ws, self.inside)
+        await migration.drop_owners_objects(ws, self.inside)
         own = () if self.inside else (ws.base.commit, ws.last_commit)
         await fill_side(side, shared, self._original, {*commits, *own}, self._tips)
         config = self._tracking() | await self._attributes_file()
@@ -299,7 +299,7 @@ def is_connected(ws: Workspace, inside: str) -> bool:
     """Not so if an earlier release made it, the home has moved, or a folder was deleted."""
     side, shared = ws.shelves(inside)
     borrows = _read(side.objects / "info/alternates").rstrip("\n") == str(shared.objects)
-    return borrows and bool(shared.packs()) and has_shed(ws, inside)
+    return borrows and bool(shared.packs()) and migration.has_dropped_owners_objects(ws, inside)
 
 
 def _fitting(names: Iterable[str], existing: set[str]) -> list[str]:

@@ -13,7 +13,7 @@ import attrs
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.git.command import DIFF, Entry, Git, GitError, lines, nul_separated
-from shadowclone_hub.workspaces.setup_files import untouched_setup_files
+from shadowclone_hub.workspaces.checkpoints.authorship import untouched_setup_files
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
 from shadowclone_hub.workspaces.workspace import Ledger, Workspace
 

@@ -17,7 +17,8 @@ from shadowclone_hub.base.files import folders_of
 from shadowclone_hub.base.symlinks import first_bytes, opened
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.git.command import ABSENT, DIFF, GITLINK, Entry, Git, GitError, nul_separated
-from shadowclone_hub.workspaces.setup_files import untouched_setup_files
+from shadowclone_hub.workspaces import migration
+from shadowclone_hub.workspaces.checkpoints.authorship import untouched_setup_files
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
@@ -26,11 +27,6 @@ MOST_FILE_BYTES = 50 * 1024 * 1024
 MOST_BYTES = 200 * 1024 * 1024
 SUBMODULES = "submodules"  # the note of the commit at which we put each
 
-# The first release's sandbox covered these names with empty files, which are nobody's work.
-_PLACEHOLDERS = (
-    *(".bash_profile", ".bashrc", ".profile", ".zprofile", ".zshrc", ".ripgreprc"),
-    *(".gitconfig", ".gitmodules", ".idea", ".vscode", ".mcp.json", ".claude"),
-)
 _SMALL_BYTES = 1024 * 1024
 _DAMAGED_INDEX = re.compile(r"index file|bad index|index uses|bad signature")
 
@@ -136,9 +132,7 @@ async def snapshot_of(ws: Workspace, index: Index) -> Snapshot:
         if not (entry.mode == GITLINK and entry.path in placed and ws.has_git(entry.path))
         or await ws.git(entry.path).commit_of("HEAD") != placed[entry.path]
     ]
-    new = changes.new
-    if ws.is_from_the_first_release:
-        new = [path for path in new if not _is_placeholder(ws.path, path)]
+    new = migration.without_placeholders(ws, changes.new)
     changes = attrs.evolve(changes, modified=modified, new=new)
     free = await _already_stored(ws, index.head, {*new, *(entry.path for entry in modified)})
     return await take_snapshot(index, changes, ws.ledger.new_files, ws.ledger.new_bytes, free)
@@ -186,12 +180,6 @@ def _can_be_added(root: Path, path: str) -> bool:
     """Since it was staged, it may have become a folder, or a folder on its way a link."""
     file = root / path
     return (os.path.islink(file) or os.path.isfile(file)) and is_plain_in(root, file.parent)  # noqa: PTH113, PTH114
-
-
-def _is_placeholder(root: Path, path: str) -> bool:
-    with contextlib.suppress(OSError):
-        return path.partition("/")[0] in _PLACEHOLDERS and (root / path).lstat().st_size == 0
-    return False
 
 
 async def _really_modified(git: Git, entries: list[Entry]) -> list[Entry]:

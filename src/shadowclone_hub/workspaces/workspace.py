@@ -37,7 +37,7 @@ class Layout:
     included: tuple[str, ...] = ()  # from .worktreeinclude; a whole folder ends in a slash
     submodules: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # a sentence for each thing that the workspace lacks
-    shares_objects: bool = False  # the first release made full copies
+    shares_objects: bool = False  # only migration.py sets or reads it
 
 
 @attrs.frozen(kw_only=True)
@@ -76,10 +76,6 @@ class Workspace:
     @property
     def exists(self) -> bool:
         return self.layout is not None and self.path.is_dir() and not self.path.is_symlink()
-
-    @property
-    def is_from_the_first_release(self) -> bool:
-        return self.layout is not None and not self.layout.shares_objects
 
     @property
     def submodules(self) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
@@ -13,8 +14,8 @@ from shadowclone_hub.git.command import DIFF, Git, GitError
 from shadowclone_hub.model.calls import View
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.workspaces import ignored
-from shadowclone_hub.workspaces.checking import is_checking
+from shadowclone_hub.workspaces import migration
+from shadowclone_hub.workspaces.checkpoints.authorship import agents_ignored_files, open_checkpoint
 from shadowclone_hub.workspaces.comparing import FileChange, base_tips, changed_files, moving_base
 from shadowclone_hub.workspaces.mirror import GIVEN
 from shadowclone_hub.workspaces.private_files import PrivateFileFilter
@@ -27,6 +28,7 @@ MOST_PATCH_BYTES = 2 * 1024 * 1024
 _MOST_FILES_ABOVE_A_PATCH = 100
 _MOST_LINES = 10_000  # of each list in `changes`
 _MOST_COMMITS = 200
+_MOST_SINGLE_FILES = 20  # ignored ones of one folder
 # Changes to existing files come first: a flood of new ones must not bury them.
 _KINDS = ("--diff-filter=a", "--diff-filter=A")
 # Not `stash`, `main@{1}` or `:/text`, which reach what no branch or tag shows.
@@ -76,11 +78,12 @@ async def changes_page(
     async def make() -> Page:
         span = await _span(ws, since)
         parts = [span.note + await _commit_list(span), _file_list(await _files(span))]
-        if ws.exists and ws.has_git() and (paths := await ignored.made_by_the_agent(ws)):
-            maker = "the agent or the setup" if ws.is_from_the_first_release else "the agent"
+        ignored = await agents_ignored_files(ws) if ws.exists and ws.has_git() else []
+        if ignored:
             fate = "view `file` reads them; they go with the workspace"
-            heading = f"Ignored paths that {maker} made ({fate}):"
-            parts.append(_list(heading, paths, _MOST_LINES))
+            heading = f"Ignored paths that {migration.maker_of_ignored_files(ws)} made ({fate}):"
+            rows = await trio.to_thread.run_sync(_by_folder, ignored)
+            parts.append(_list(heading, rows, _MOST_LINES))
         return Page(await trio.to_thread.run_sync(lambda: harmless(mask("\n".join(parts)))))
 
     return await paged(ws, View.CHANGES, None, cursor, size, make)
@@ -89,7 +92,7 @@ async def changes_page(
 async def _span(ws: Workspace, since: str | None) -> _Span:
     # The work can be read even while the repository is moved, and no save can succeed.
     tips = await base_tips(ws) if ws.repository.is_dir() else {}
-    if ws.exists and ws.has_git() and not is_checking(ws):
+    if ws.exists and ws.has_git() and not open_checkpoint(ws):
         return await _live_span(ws, tips, since)
     git, work = ws.owner(), ws.last_commit
     base = await moving_base(ws, git, work, tips.values(), ws.ledger.own)
@@ -185,6 +188,21 @@ async def _commit_list(span: _Span) -> str:
 def _file_list(files: list[FileChange]) -> str:
     rows = [f"{file.counts} {file.path}" for file in files]
     return _list("Files:", rows, _MOST_LINES) if files else "No files changed.\n"
+
+
+def _by_folder(paths: list[str]) -> list[str]:
+    """Return a row for each path, or one row for all those of a top folder that holds many."""
+    groups = defaultdict(list)
+    for path in paths:
+        top, slash, _ = path.partition("/")
+        groups[top if slash else ""].append(path)
+    rows = []
+    for top, members in sorted(groups.items()):
+        if top and len(members) > _MOST_SINGLE_FILES:
+            rows.append(f"{os.path.commonpath(members)}/ ({len(members):,} files)")
+        else:
+            rows += members
+    return rows
 
 
 def _summary(files: list[FileChange]) -> str:

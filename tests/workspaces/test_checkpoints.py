@@ -5,7 +5,7 @@ import pytest
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.git.command import GitError
-from shadowclone_hub.workspaces import checking
+from shadowclone_hub.workspaces.checkpoints import git_folder
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Saboteur
 
@@ -35,22 +35,22 @@ def clone(project):
 @pytest.mark.parametrize("harm", HARMS)
 def test_the_check_is_undone(clone, harm):
     before, saved = clone.run(STATE), clone.ws.ledger.saved
-    mark = clone.do(workspaces.before_check)
+    checkpoint = clone.do(workspaces.take_checkpoint)
     clone.run(f"touch check.log; {HARMS[harm]}")
-    undone = clone.do(workspaces.undo_check, mark)
+    undone = clone.do(workspaces.restore_checkpoint, checkpoint)
     assert harm != "files" or undone == ["README.md", "a", "coverage", "x/y/z"]
     assert clone.run(STATE) == before
     assert (clone.save().commit, clone.unsaved) == (saved, None)
     assert clone.changes().text.endswith("):\n  kept/agent.log\n")
     clone.run("echo 2 > a")
-    assert clone.do(workspaces.undo_check, mark) == []
+    assert clone.do(workspaces.restore_checkpoint, checkpoint) == []
     assert clone.run("cat a") == "2"
 
 
 @pytest.mark.usefixtures("in_each_mode")
 def test_after_a_killed_runner_neither_a_view_nor_a_save_has_the_checks_work(clone):
     saved = clone.ws.ledger.saved
-    clone.do(workspaces.before_check)
+    clone.do(workspaces.take_checkpoint)
     clone.run(HARMS["commit"])
     assert "junk" not in clone.diff().text
     assert "check was cut short" in clone.do(workspaces.unsaved)
@@ -58,19 +58,19 @@ def test_after_a_killed_runner_neither_a_view_nor_a_save_has_the_checks_work(clo
 
 
 def test_an_undoing_that_was_cut_short_goes_on(clone):
-    saved, mark = clone.ws.ledger.saved, clone.do(workspaces.before_check)
+    saved, checkpoint = clone.ws.ledger.saved, clone.do(workspaces.take_checkpoint)
     clone.run(HARMS["commit"])
     saboteur = Saboteur(clone.project.owner, program("git"))
     for victim in (1, 6, 12):
         saboteur.arm(victim, "kill -9 $$")
         with pytest.raises(GitError):
-            clone.do(workspaces.undo_check, mark)
+            clone.do(workspaces.restore_checkpoint, checkpoint)
     assert clone.save().commit == saved
 
 
 def test_what_was_left_unsaved_outlives_the_check(clone):
     clone.turn("truncate -s 60M big; git init -q nested")
-    assert clone.do(workspaces.undo_check, clone.do(workspaces.before_check)) == []
+    assert clone.do(workspaces.restore_checkpoint, clone.do(workspaces.take_checkpoint)) == []
     assert clone.run("ls -d big nested").split() == ["big", "nested"]
 
 
@@ -88,10 +88,10 @@ def test_the_limits_of_the_backup_of_git(project, monkeypatch, limit, at_it, pas
     usual = [path for path in git.rglob("*") if not path.is_relative_to(git / "objects")]
     size = sum(path.stat().st_size for path in usual if path.is_file())
     if so_far := {"BYTES": size, "FILES": len(usual)}.get(limit):
-        monkeypatch.setattr(checking, f"MOST_BACKUP_{limit}", so_far + 1000)
+        monkeypatch.setattr(git_folder, f"MOST_BACKUP_{limit}", so_far + 1000)
     clone.run(f"cd .git; {at_it}")
-    assert clone.do(workspaces.undo_check, clone.do(workspaces.before_check)) == []
+    assert clone.do(workspaces.restore_checkpoint, clone.do(workspaces.take_checkpoint)) == []
     clone.run(f"cd .git; {past_it}")
     with pytest.raises(OwnerError, match="too large to back up"):
-        clone.do(workspaces.before_check)
+        clone.do(workspaces.take_checkpoint)
     assert not [*clone.ws.side.rglob("before-check")]
