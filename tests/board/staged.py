@@ -16,6 +16,7 @@ from PIL import Image, ImageDraw
 
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.model.calls import Get
+from shadowclone_hub.model.changes import ChangedFile, ChangeLists, IgnoredPath, ListedCommit
 from shadowclone_hub.model.results import (
     Base,
     Changes,
@@ -59,15 +60,14 @@ new file mode 100644
 +  expect(total(cartOf(0.1, 0.2))).toBe(30);
 +});
 """
-CHANGES = """\
-Commits:
-  3f9c2ab Add prices in cents
-Files:
-  +3 -3 src/cart/total.ts
-  +3 -0 src/cart/total.test.ts
-Ignored paths that the agent made:
-  reports/cart.png
-"""
+CHANGES = ChangeLists(
+    commits=(ListedCommit(commit="3f9c2ab", subject="Add prices in cents"),),
+    files=(
+        ChangedFile(path="src/cart/total.ts", status="modified", added=3, removed=3),
+        ChangedFile(path="src/cart/total.test.ts", status="added", added=3, removed=0),
+    ),
+    ignored=(IgnoredPath(path="reports/cart.png"),),
+)
 PLAN = """\
 1. Add a `sessions` table, with an index on the user.
 2. Write each new session to both stores for a week.
@@ -93,7 +93,8 @@ class StagedMachine(FakeMachine):
         super().__init__(name="desk", clock=utc_now)
         self.set_status(**status)
         self.details = {}
-        self.pages = {"diff": DIFF, "changes": CHANGES, "file": "Folder .:\n  src/\n  README.md\n"}
+        self.lists = CHANGES
+        self.pages = {"diff": DIFF, "file": "Folder .:\n  src/\n  README.md\n"}
         self.pages["log"] = "09:41:02 run: npm test\n    42 passed\n09:41:20 said: Done.\n"
 
     def set_status(self, **fields):
@@ -114,6 +115,8 @@ class StagedMachine(FakeMachine):
         if call.path and call.path.endswith(".png"):
             picture = Picture("image/png", 600, 360, base64.b64encode(png()).decode())
             return attrs.evolve(detail, image=picture)
+        if call.view == "changes":
+            return attrs.evolve(detail, text="Words that the board does not read", lists=self.lists)
         return attrs.evolve(detail, text=self.pages.get(call.view))
 
 

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from shadowclone_hub.base.clock import utc_now
+from shadowclone_hub.model.changes import ChangedFile, ChangeLists, IgnoredPath, ListedCommit
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.results import Base, Check, Details, Message, Quota, Step
 from tests.board import staged
@@ -95,7 +96,12 @@ def test_markup_in_every_field_changes_nothing_but_text(chat, hub, machine):
         machine.stage("failing1", words, 5, details, state="failed", **fields)
         machine.set_status(repositories=[words], quota=[Quota(words, 5)])
         machine.pages = {"log": words, "file": f"Folder .:\n  {words}\n"}
-        machine.pages["changes"] = f"Commits:\n  1234567 {words}\nFiles:\n  +1 -1 {words}\n"
+        machine.lists = ChangeLists(
+            notes=[words],
+            commits=[ListedCommit(commit=words, subject=words)],
+            files=[ChangedFile(path=words, old_path=words, status="renamed", added=1, removed=1)],
+            ignored=[IgnoredPath(path=words)],
+        )
         machine.pages["diff"] = f"diff --git a/{words} b/{words}\n@@ {words}\n+{words}\n"
 
         def seen():

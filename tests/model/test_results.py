@@ -13,6 +13,7 @@ from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.base.text import harmless
 from shadowclone_hub.mcp.render import render
 from shadowclone_hub.model.calls import Get, ListClones, Sessions, Stop
+from shadowclone_hub.model.changes import ChangedFile, ChangeLists, IgnoredPath, ListedCommit
 from shadowclone_hub.model.paging import matches, page
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -132,6 +133,7 @@ SUMMARY |= {
     "warnings",
     "actions",
 }
+LISTS = {"files", "commits", "ignored", "notes"}
 MORE = {"task", "report", "activity", "messages", "base", "check", "usage", "workspace"}
 MORE |= {"behind", "from", "progress"}
 
@@ -140,7 +142,7 @@ def test_the_json_forms_have_the_documented_fields():
     listed, got, written, found = (to_structured(result_of(kind, marked)) for kind in CALLS)
 
     assert set(listed) == {"notice", "clones", "nodes", "more_nodes", "cursor"}
-    assert set(got) == {"notice", "clone", "text", "cursor", "resume", "image"}
+    assert set(got) == {"notice", "clone", "text", "cursor", "resume", "image", *LISTS}
     assert set(written) == {"notice", "clone", "repeated", "clones"}
     assert set(listed["clones"][0]) == set(written["clone"]) == SUMMARY
     assert set(found["sessions"][0]) == {"id", "node", "repository", "agent", "title", "updated_at"}
@@ -223,6 +225,26 @@ def test_the_largest_clone_is_listed_beside_the_most_nodes():
         listing = page([largest] * 2, lambda _, node=node: [node] * 20, 20)
         assert len(listing.clones) == 1
         assert_fit_to_send(listing)
+
+
+def with_lists(words, count):
+    lists = ChangeLists(
+        notes=(words,) * count,
+        commits=(ListedCommit(commit=words, subject=words),) * count,
+        files=(ChangedFile(path=words, old_path=words, status="renamed"),) * count,
+        ignored=(IgnoredPath(path=words),) * count,
+    )
+    return attrs.evolve(result_of("get", lambda _: words), lists=lists)
+
+
+def test_the_lists_of_changes_cross_to_another_machine_unchanged():
+    detail = with_lists("words", 2)
+    assert from_structured(CALLS["get"], json.loads(json.dumps(to_structured(detail)))) == detail
+
+
+@pytest.mark.parametrize("words", ["x", "\x1b" * 50, "😀" * 5000], ids=["short", "odd", "long"])
+def test_another_machines_lists_of_changes_fit(words):
+    assert_fit_to_send(with_lists(words, 1000))
 
 
 def test_a_refusal_fits():

@@ -17,7 +17,7 @@ from shadowclone_hub import workspaces
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import PICTURE_SIZE
 from shadowclone_hub.model.sizes import size_of
-from shadowclone_hub.workspaces.views import diff, files, pages
+from shadowclone_hub.workspaces.views import changes, diff, files, pages
 from shadowclone_hub.workspaces.views.diff import MOST_PATCH_BYTES
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Saboteur
@@ -122,8 +122,9 @@ def test_changes_lists_commits_files_and_the_ignored_paths_of_the_agent_alone(pr
 
 
 def test_each_list_is_whole_at_its_limit_and_counts_what_is_past_it(project, monkeypatch):
-    for name in ("_MOST_LINES", "_MOST_COMMITS", "_MOST_FILES_ABOVE_A_PATCH"):
-        monkeypatch.setattr(diff, name, 2)
+    monkeypatch.setattr(changes, "MOST_ROWS", 2)
+    monkeypatch.setattr(changes, "MOST_COMMITS", 2)
+    monkeypatch.setattr(diff, "_MOST_FILES_ABOVE_A_PATCH", 2)
     monkeypatch.setattr(files, "MOST_ENTRIES", 2)
     project.commit({".gitignore": "*.log\n"})
     clone = project.start()

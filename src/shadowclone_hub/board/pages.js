@@ -1,6 +1,6 @@
 // A clone's views: its summary, changes, diff, files and log.
 
-// How the list of a very large folder ends. In a folder, a link's name ends in "@".
+// How the list of a very large folder ends. In a folder, a symlink's name ends in "@".
 const AND_MORE = /^and [\d,]+ more$/;
 
 /** @param {Clone} clone */
@@ -45,47 +45,42 @@ function pathRow({ id, node }, view, path, aside, label = path) {
   return button(".row.slim", open, h("span.path", {}, label), aside, icon("onwards"));
 }
 
-/** Headings stand at the margin, and their entries are indented. @param {string} text */
-function underHeadings(text) {
-  /** @type {{heading: string, entries: string[]}[]} */
-  const groups = [];
-  for (const line of text.split("\n").filter(Boolean)) {
-    const last = groups.at(-1);
-    if (last && line.startsWith("  ")) {
-      last.entries.push(line.slice(2));
-    } else {
-      groups.push({ heading: line, entries: [] });
-    }
-  }
-  return groups;
+/** The names in a folder's listing, which are its indented lines. @param {string} text */
+function namesInFolder(text) {
+  const indented = text.split("\n").filter((line) => line.startsWith("  "));
+  return indented.map((line) => line.slice(2));
 }
 
-/** @param {CloneScreen} place @param {string} text */
-function changesView(place, text) {
-  /** @param {string} heading @param {string} entry */
-  const row = (heading, entry) => {
-    const [, added, removed, path] = entry.match(/^(?:\+(\d+) -(\d+)|binary) (.+)$/) ?? [];
-    if (heading.startsWith("Files") && path) {
-      return added && removed
-        ? pathRow(place, "diff", path, lineCounts(added, removed))
-        : pathRow(place, "file", path);
-    }
-    if (heading.startsWith("Ignored")) {
-      return pathRow(place, "file", entry);
-    }
-    const [, commit, subject = entry] = entry.match(/^([0-9a-f]{7,}) (.*)$/) ?? [];
-    return h(".row.slim", {}, h("span.grow", {}, subject), h("code.soft", {}, commit?.slice(0, 7)));
-  };
-  return underHeadings(text).map(({ heading, entries }) => {
-    const rows = entries.map((entry) => row(heading, entry));
-    if (heading.startsWith("Ignored")) {
-      const fate = "These are not saved to the branch, and go with the workspace.";
-      return section("Ignored files", h(".rows", {}, rows), h("p.soft", {}, fate));
-    }
-    return rows.length
-      ? section(heading.replace(/:$/, ""), h(".rows", {}, rows))
-      : h("p.soft", {}, heading);
-  });
+/** @param {CloneScreen} place @param {ChangedFile} file */
+function changedFileRow(place, { path, old_path, added, removed }) {
+  const label = old_path ? `${old_path} → ${path}` : path;
+  const isBinary = added === null || removed === null;
+  return isBinary
+    ? pathRow(place, "file", path, null, label)
+    : pathRow(place, "diff", path, lineCounts(added, removed), label);
+}
+
+/** @param {ListedCommit} listed */
+function commitRow({ commit, subject }) {
+  return h(".row.slim", {}, h("span.grow", {}, subject), h("code.soft", {}, commit.slice(0, 7)));
+}
+
+/** @param {CloneScreen} place @param {Detail} page */
+function changesView(place, page) {
+  const notes = (page.notes ?? []).map((words) => h("p.soft", {}, words));
+  const commits = (page.commits ?? []).map(commitRow);
+  const files = (page.files ?? []).map((file) => changedFileRow(place, file));
+  const ignored = (page.ignored ?? []).map(({ path, files: count }) =>
+    pathRow(place, "file", path, count > 1 && h("span.soft", {}, counted(count, "file"))),
+  );
+  const fate = "These are not saved to the branch, and go with the workspace.";
+  return [
+    notes,
+    commits.length > 0 && section("Commits", h(".rows", {}, commits)),
+    files.length > 0 && section("Files", h(".rows", {}, files)),
+    files.length === 0 && !page.cursor && h("p.soft", {}, "No files changed."),
+    ignored.length > 0 && section("Ignored files", h(".rows", {}, ignored), h("p.soft", {}, fate)),
+  ];
 }
 
 /** @param {string} text */
@@ -116,11 +111,12 @@ function fileView(place, { text, picture }) {
     return h("img.picture", { src: picture, alt: place.path ?? "" });
   }
   const parent = place.path ?? "";
-  const [folder] = parent === "" || parent.endsWith("/") ? underHeadings(text ?? "") : [];
-  if (!folder?.entries.length) {
+  const isFolder = parent === "" || parent.endsWith("/");
+  const names = isFolder ? namesInFolder(text ?? "") : [];
+  if (names.length === 0) {
     return h("pre.code", {}, text);
   }
-  const rows = folder.entries.map((name) =>
+  const rows = names.map((name) =>
     AND_MORE.test(name)
       ? h(".row.slim", {}, name)
       : pathRow(place, "file", parent + name.replace(/@$/, ""), null, name),
@@ -142,7 +138,7 @@ function pageView(place) {
   const more = page.cursor && button(".action", () => readOn(place, page), "Show more");
   switch (view) {
     case "changes":
-      return [changesView(place, text), more];
+      return [changesView(place, page), more];
     case "diff":
       return [diffView(text), more];
     case "file":
@@ -157,12 +153,24 @@ async function readOn(place, page) {
   try {
     const next = await readPage(place, page.cursor ?? undefined);
     if (place.page === page) {
-      place.page = { ...next, text: `${page.text}${next.text}` };
+      place.page = joined(page, next);
     }
   } catch (error) {
     state.trouble = messageOf(error);
   }
   draw();
+}
+
+/** One page that holds all of two. @param {Detail} page @param {Detail} next @returns {Detail} */
+function joined(page, next) {
+  return {
+    ...next,
+    text: `${page.text}${next.text}`,
+    notes: [...(page.notes ?? []), ...(next.notes ?? [])],
+    commits: [...(page.commits ?? []), ...(next.commits ?? [])],
+    files: [...(page.files ?? []), ...(next.files ?? [])],
+    ignored: [...(page.ignored ?? []), ...(next.ignored ?? [])],
+  };
 }
 
 function loading() {

@@ -57,10 +57,28 @@ interface Listing {
   cursor: string | null;
 }
 
+interface ChangedFile {
+  path: string;
+  old_path: string | null;
+  /** Both are null for a binary file. */
+  added: number | null;
+  removed: number | null;
+}
+
+interface ListedCommit {
+  commit: string;
+  subject: string;
+}
+
 interface Detail {
   clone: Clone;
   text: string | null;
   cursor: string | null;
+  /** These four are null but for the view `changes`. */
+  notes: string[] | null;
+  commits: ListedCommit[] | null;
+  files: ChangedFile[] | null;
+  ignored: { path: string; files: number }[] | null;
   /** A data: URL, made from the result's image. */
   picture?: string | undefined;
 }

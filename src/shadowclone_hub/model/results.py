@@ -3,19 +3,20 @@ safe to show, whichever clone or node its words came from."""
 
 import functools
 import itertools
-import re
 from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
 import attrs
-from attrs.validators import in_, matches_re, optional
+from attrs.validators import in_, matches_re
 
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.text import counted, one_line
+from shadowclone_hub.model import bounded
 from shadowclone_hub.model.calls import MAX_TITLE, MOST_ENTRANTS
 from shadowclone_hub.model.calls import State as State
+from shadowclone_hub.model.changes import ChangeLists
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.sizes import clip, fair_share, leading, size_of
 
@@ -32,9 +33,6 @@ _PROGRESS_SIZE = 2500
 _MOST_QUOTAS = 6
 _BRIEF_QUESTION_SIZE = 1500
 _SEE_GET = " … `get` shows the whole of it [cut]"
-_COUNT = attrs.validators.and_(
-    attrs.validators.instance_of(int), attrs.validators.ge(0), attrs.validators.lt(2**63)
-)
 
 
 BUSY = frozenset({State.QUEUED, State.WORKING})
@@ -45,34 +43,6 @@ class QuestionKind(StrEnum):
     QUESTION = "question"
     PERMISSION = "permission"
     PLAN = "plan"
-
-
-def _line(size: int, **options: Any) -> Any:
-    def convert(text: str | None) -> str | None:
-        return text and clip(" ".join(text[: 2 * size].splitlines()), size)
-
-    return attrs.field(converter=convert, **options)
-
-
-def _names(total: int, each: int) -> Any:
-    def convert(names: Iterable[str]) -> tuple[str, ...]:
-        return leading((one_line(name, each) for name in names), total, size_of)
-
-    return attrs.field(converter=convert, default=())
-
-
-def _first(most: int) -> Any:
-    return attrs.field(converter=lambda items: tuple(itertools.islice(items, most)), default=())
-
-
-def _word(**options: Any) -> Any:
-    """A state or a kind. A later release may add values, so these are not enums."""
-    return attrs.field(validator=matches_re(r"[a-z][a-z0-9_-]{0,31}"), **options)
-
-
-def _cursor() -> Any:
-    """It stands outside the fences, so another machine's must not be a sentence."""
-    return attrs.field(default=None, validator=optional(matches_re(r"[A-Za-z0-9_.=-]{0,200}")))
 
 
 def _title(text: str) -> str:
@@ -86,9 +56,9 @@ def _question_text(text: str) -> str:
 @attrs.frozen(kw_only=True)
 class Question:
     id: str = attrs.field(validator=matches_re(r"q[a-z0-9]{6}"))
-    kind: str = _word()
+    kind: str = bounded.word()
     text: str = attrs.field(converter=_question_text)
-    options: tuple[str, ...] = _names(total=2000, each=200)
+    options: tuple[str, ...] = bounded.names(total=2000, each=200)
 
 
 def _shown_questions(questions: Iterable[Question]) -> tuple[Question, ...]:
@@ -98,8 +68,8 @@ def _shown_questions(questions: Iterable[Question]) -> tuple[Question, ...]:
 
 @attrs.frozen
 class CloneWarning:
-    code: str = _word()
-    text: str = _line(_WARNING_SIZE)
+    code: str = bounded.word()
+    text: str = bounded.line(_WARNING_SIZE)
 
 
 def _shown_warnings(warnings: Iterable[CloneWarning]) -> tuple[CloneWarning, ...]:
@@ -111,9 +81,9 @@ def _shown_warnings(warnings: Iterable[CloneWarning]) -> tuple[CloneWarning, ...
 
 @attrs.frozen
 class Changes:
-    files: int = attrs.field(validator=_COUNT)
-    added: int = attrs.field(validator=_COUNT)
-    removed: int = attrs.field(validator=_COUNT)
+    files: int = bounded.count()
+    added: int = bounded.count()
+    removed: int = bounded.count()
 
 
 @attrs.frozen
@@ -134,28 +104,28 @@ class _Row:
 @attrs.frozen(kw_only=True, cache_hash=True)
 class Summary(_Row):
     id: str = attrs.field(validator=matches_re(r"[a-z0-9]{8}"))
-    node: str = _line(40, default="")
-    repository: str = _line(600)
+    node: str = bounded.line(40, default="")
+    repository: str = bounded.line(600)
     title: str = attrs.field(converter=_title)
-    agent: str = _line(80)
-    mode: str = _word()
-    state: str = _word()
-    reason: str | None = _line(1500, default=None)
-    branch: str | None = _line(200, default=None)
-    pull_request: str | None = _line(400, default=None)
+    agent: str = bounded.line(80)
+    mode: str = bounded.word()
+    state: str = bounded.word()
+    reason: str | None = bounded.line(1500, default=None)
+    branch: str | None = bounded.line(200, default=None)
+    pull_request: str | None = bounded.line(400, default=None)
     updated_at: datetime
     stale: bool = False
     questions: tuple[Question, ...] = attrs.field(converter=_shown_questions, default=())
-    kind: str = _word(default=Kind.CHANGE.value)
+    kind: str = bounded.word(default=Kind.CHANGE.value)
     changes: Changes | None = None
     merged: bool = False
     archived: bool = False
     resume_at: datetime | None = None
-    group: str | None = _line(40, default=None)
-    rank: int | None = attrs.field(default=None, validator=optional(_COUNT))
+    group: str | None = bounded.line(40, default=None)
+    rank: int | None = bounded.optional_count()
     warnings: tuple[CloneWarning, ...] = attrs.field(converter=_shown_warnings, default=())
     # The writes that make sense now, which are the only ones that a result may suggest.
-    actions: tuple[str, ...] = _names(total=200, each=20)
+    actions: tuple[str, ...] = bounded.names(total=200, each=20)
 
     def brief(self) -> "Summary":
         """As `list` shows it, with long questions cut."""
@@ -169,27 +139,27 @@ class Summary(_Row):
 @attrs.frozen(kw_only=True)
 class Message:
     text: str
-    by: str = _line(200)
+    by: str = bounded.line(200)
     delivered: bool
 
 
 @attrs.frozen(kw_only=True)
 class Base:
-    ref: str = _line(200)
-    commit: str = _line(70)
+    ref: str = bounded.line(200)
+    commit: str = bounded.line(70)
 
 
 @attrs.frozen(kw_only=True)
 class Check:
     passed: bool
-    commit: str = _line(70)
+    commit: str = bounded.line(70)
     output: str = ""
 
 
 @attrs.frozen(kw_only=True)
 class Usage:
-    input_tokens: int = attrs.field(default=0, validator=_COUNT)
-    output_tokens: int = attrs.field(default=0, validator=_COUNT)
+    input_tokens: int = bounded.count(default=0)
+    output_tokens: int = bounded.count(default=0)
     cost_usd: float | None = attrs.field(default=None)
 
     @cost_usd.validator
@@ -200,7 +170,7 @@ class Usage:
 
 @attrs.frozen
 class Step:
-    text: str = _line(200)
+    text: str = bounded.line(200)
     done: bool = False
 
 
@@ -214,28 +184,23 @@ class Details:
 
     task: str | None = None
     report: str | None = None
-    activity: str | None = _line(300, default=None)
+    activity: str | None = bounded.line(300, default=None)
     messages: tuple[Message, ...] = ()
     base: Base | None = None
     check: Check | None = None
     usage: Usage | None = None
-    workspace: str | None = _line(600, default=None)
-    behind: int | None = attrs.field(default=None, validator=optional(_COUNT))
-    from_: str | None = _line(200, default=None)
+    workspace: str | None = bounded.line(600, default=None)
+    behind: int | None = bounded.optional_count()
+    from_: str | None = bounded.line(200, default=None)
     progress: tuple[Step, ...] = attrs.field(converter=_shown_steps, default=())
 
 
 @attrs.frozen
 class Picture:
     media_type: str = attrs.field(validator=in_(PICTURE_TYPES))
-    width: int = attrs.field(validator=_COUNT)
-    height: int = attrs.field(validator=_COUNT)
-    base64: str = attrs.field(repr=False)
-
-    @base64.validator
-    def _is_small_base64(self, _: object, data: str) -> None:
-        if len(data) > PICTURE_SIZE or not re.fullmatch(r"[A-Za-z0-9+/]*={0,2}", data):
-            raise ValueError(f"a picture must be base64 of at most {PICTURE_SIZE} characters")
+    width: int = bounded.count()
+    height: int = bounded.count()
+    base64: str = bounded.base64(PICTURE_SIZE)
 
 
 def _percent(used: float | None) -> float | None:
@@ -246,7 +211,7 @@ def _percent(used: float | None) -> float | None:
 
 @attrs.frozen
 class Quota:
-    agent: str = _line(40)
+    agent: str = bounded.line(40)
     used_percent: float | None = attrs.field(converter=_percent, default=None)
     resets_at: datetime | None = None
 
@@ -255,33 +220,33 @@ class Quota:
 class NodeStatus:
     """What a node says of itself."""
 
-    version: str | None = _line(40, default=None)
-    repositories: tuple[str, ...] = _names(total=6000, each=100)
-    agents: tuple[str, ...] = _names(total=1000, each=40)
-    free_slots: int = attrs.field(default=0, validator=_COUNT)
-    quota: tuple[Quota, ...] = _first(_MOST_QUOTAS)
+    version: str | None = bounded.line(40, default=None)
+    repositories: tuple[str, ...] = bounded.names(total=6000, each=100)
+    agents: tuple[str, ...] = bounded.names(total=1000, each=40)
+    free_slots: int = bounded.count(default=0)
+    quota: tuple[Quota, ...] = bounded.first(_MOST_QUOTAS)
 
 
 @attrs.frozen(kw_only=True, cache_hash=True)
 class NodeInfo(_Row):
-    name: str = _line(40)
+    name: str = bounded.line(40)
     online: bool
     last_seen: datetime | None
-    repositories: tuple[str, ...] = _names(total=6000, each=100)
-    agents: tuple[str, ...] = _names(total=1000, each=40)
+    repositories: tuple[str, ...] = bounded.names(total=6000, each=100)
+    agents: tuple[str, ...] = bounded.names(total=1000, each=40)
     free_slots: int = 0
-    quota: tuple[Quota, ...] = _first(_MOST_QUOTAS)
+    quota: tuple[Quota, ...] = bounded.first(_MOST_QUOTAS)
 
 
 @attrs.frozen(kw_only=True)
 class SessionInfo:
     """One of the owner's own conversations with an agent, at their desk."""
 
-    id: str = _line(100)
-    node: str = _line(40, default="")
-    repository: str = _line(200)
-    agent: str = _line(40)
-    title: str = _line(300)
+    id: str = bounded.line(100)
+    node: str = bounded.line(40, default="")
+    repository: str = bounded.line(200)
+    agent: str = bounded.line(40)
+    title: str = bounded.line(300)
     updated_at: datetime
 
 
@@ -296,7 +261,7 @@ class Listing(_Result):
     clones: tuple[Summary, ...]
     nodes: tuple[NodeInfo, ...]
     more_nodes: int = 0
-    cursor: str | None = _cursor()
+    cursor: str | None = bounded.cursor()
 
 
 @attrs.frozen(kw_only=True)
@@ -304,10 +269,11 @@ class Detail(_Result):
     clone: Summary
     details: Details = Details()
     text: str | None = None
-    cursor: str | None = _cursor()
+    cursor: str | None = bounded.cursor()
     # Where the log will go on, even when `cursor` is null because it has no more yet.
-    resume: str | None = _cursor()
+    resume: str | None = bounded.cursor()
     image: Picture | None = None
+    lists: ChangeLists | None = None  # with the view `changes`: what `text` lists, as data
     brief: bool = False  # set by `structured.briefly`
 
 
@@ -316,7 +282,7 @@ class Written(_Result):
     clone: Summary
     repeated: bool = False
     # The whole race, or else just `clone`.
-    clones: tuple[Summary, ...] = _first(MOST_ENTRANTS)
+    clones: tuple[Summary, ...] = bounded.first(MOST_ENTRANTS)
 
     def __attrs_post_init__(self) -> None:
         if len(self.clones) < 2:

@@ -8,6 +8,7 @@ import attrs
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.model.calls import Call, Get, ListClones, Sessions
+from shadowclone_hub.model.changes import ChangeLists
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import (
     Detail,
@@ -89,7 +90,8 @@ def from_structured(call: Call, data: Any, content: Any = ()) -> Result | Refusa
             details = _present({**data["clone"], "from_": data["clone"].get("from")})
             pictures = [part["data"] for part in content if part["type"] == "image"]
             image = {**data["image"], "base64": pictures[0]} if pictures else None
-            more = {"details": details, "image": image, "brief": call.brief}
+            lists = data if data.get("files") is not None else None
+            more = {"details": details, "image": image, "lists": lists, "brief": call.brief}
             return converter.structure(data | more, Detail)
         case Sessions():
             return converter.structure({**data, "sessions": data["sessions"]}, SessionList)
@@ -138,7 +140,7 @@ def briefly(detail: Detail) -> Detail:
     detail = attrs.evolve(detail, details=details, brief=True)
     spare: tuple[dict[str, Any], ...] = ({"progress": ()}, {"activity": None}, {"workspace": None})
     for less in spare if detail.text is not None else ():
-        if size_of(to_structured(attrs.evolve(detail, text=""))) >= BRIEF_SIZE:
+        if size_of(to_structured(attrs.evolve(detail, text="", lists=None))) >= BRIEF_SIZE:
             detail = attrs.evolve(detail, details=attrs.evolve(detail.details, **less))
     return detail
 
@@ -147,12 +149,15 @@ def fitted(detail: Detail) -> Detail:
     """Cut the long fields of a `get` until the whole fits."""
     text = detail.text and clip(detail.text, room_for_text(detail.clone))
     whole = attrs.evolve(detail.details, messages=detail.details.messages[-MOST_MESSAGES:])
+    lists = detail.lists and detail.lists.within(room_for_text(detail.clone) - size_of(text))
+    page_size = size_of(text) + size_of(converter.unstructure(lists))
     bare = converter.unstructure(_clipped(whole, 0))
-    room = RESULT_SIZE - detail.clone.size - size_of(text) - size_of(bare)
+    room = RESULT_SIZE - detail.clone.size - page_size - size_of(bare)
     long_fields = [whole.task, whole.report, whole.check and whole.check.output]
     long_fields += [message.text for message in whole.messages]
     wishes = [size_of(clip(field, RESULT_SIZE)) for field in long_fields if field]
-    return attrs.evolve(detail, text=text, details=_clipped(whole, fair_share(wishes, room)))
+    details = _clipped(whole, fair_share(wishes, room))
+    return attrs.evolve(detail, text=text, lists=lists, details=details)
 
 
 def fitted_race(written: Written) -> tuple[Summary, ...]:
@@ -192,12 +197,14 @@ def _detail_fields(detail: Detail) -> dict[str, Any]:
         if details["check"]:
             del details["check"]["output"]
     image = detail.image and attrs.asdict(detail.image, filter=attrs.filters.exclude("base64"))
+    no_lists = dict.fromkeys(attrs.fields_dict(ChangeLists))
     return {
         "clone": detail.clone.data | details,
         "text": detail.text,
         "cursor": detail.cursor,
         "resume": detail.resume,
         "image": image,
+        **(converter.unstructure(detail.lists) if detail.lists else no_lists),
     }
 
 

@@ -82,7 +82,9 @@ async def detail_of(context: NodeContext, call: Get) -> Detail:
         detail = attrs.evolve(detail, text=mask(page.text), cursor=cursor, resume=page.resume)
     elif view != View.SUMMARY:
         work = await _page_of_work(context, clone, mask, attrs.evolve(call, view=view), size)
-        detail = attrs.evolve(detail, text=work.text, cursor=work.cursor, image=work.image)
+        detail = attrs.evolve(
+            detail, text=work.text, cursor=work.cursor, image=work.image, lists=work.lists
+        )
     return briefly(detail) if call.brief else detail
 
 
@@ -142,7 +144,9 @@ async def _page_of_work(
     if call.view == View.FILE:
         return await workspaces.file_page(workspace, mask, path=call.path, cursor=cursor, size=size)
     if call.view == View.CHANGES:
-        return await workspaces.changes_page(workspace, mask, since=since, cursor=cursor, size=size)
+        return await workspaces.changes_page(
+            workspace, mask, since=since, cursor=cursor, size=size, with_lists=True
+        )
     return await workspaces.diff_page(
         workspace, mask, path=call.path, since=since, cursor=cursor, size=size
     )

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 import attrs
@@ -21,14 +20,12 @@ from shadowclone_hub.workspaces.mirror import GIVEN
 from shadowclone_hub.workspaces.private_files import PrivateFileFilter
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
 from shadowclone_hub.workspaces.unfinished import set_aside
-from shadowclone_hub.workspaces.views.pages import Page, paged, readable
+from shadowclone_hub.workspaces.views import changes
+from shadowclone_hub.workspaces.views.pages import Page, Row, paged, paged_rows, readable
 from shadowclone_hub.workspaces.workspace import Workspace
 
 MOST_PATCH_BYTES = 2 * 1024 * 1024
 _MOST_FILES_ABOVE_A_PATCH = 100
-_MOST_LINES = 10_000  # of each list in `changes`
-_MOST_COMMITS = 200
-_MOST_SINGLE_FILES = 20  # ignored ones of one folder
 # Changes to existing files come first: a flood of new ones must not bury them.
 _KINDS = ("--diff-filter=a", "--diff-filter=A")
 # Not `stash`, `main@{1}` or `:/text`, which reach what no branch or tag shows.
@@ -73,20 +70,42 @@ async def diff_page(
 
 
 async def changes_page(
-    ws: Workspace, mask: Masker, *, since: str | None, cursor: str | None, size: int
+    ws: Workspace,
+    mask: Masker,
+    *,
+    since: str | None,
+    cursor: str | None,
+    size: int,
+    with_lists: bool = False,
 ) -> Page:
-    async def make() -> Page:
-        span = await _span(ws, since)
-        parts = [span.note + await _commit_list(span), _file_list(await _files(span))]
-        ignored = await agents_ignored_files(ws) if ws.exists and ws.has_git() else []
-        if ignored:
-            fate = "view `file` reads them; they go with the workspace"
-            heading = f"Ignored paths that {migration.maker_of_ignored_files(ws)} made ({fate}):"
-            rows = await trio.to_thread.run_sync(_by_folder, ignored)
-            parts.append(_list(heading, rows, _MOST_LINES))
-        return Page(await trio.to_thread.run_sync(lambda: harmless(mask("\n".join(parts)))))
+    """Return one page of the commits, the changed files and the ignored paths.
 
-    return await paged(ws, View.CHANGES, None, cursor, size, make)
+    `with_lists` gives them as data too, which shares `size` with the text.
+    """
+
+    async def make() -> Iterable[Row]:
+        return changes.rows_of(await _findings(ws, since), mask)
+
+    rows, onward = await paged_rows(ws, View.CHANGES, cursor, size, make, with_data=with_lists)
+    lists = changes.lists_of(rows) if with_lists else None
+    return Page("".join(row.text for row in rows), onward, lists=lists)
+
+
+async def _findings(ws: Workspace, since: str | None) -> changes.Findings:
+    span = await _span(ws, since)
+    commits = (span.head, *(f"^{commit}" for commit in span.earlier), "--")
+    shape = ("--abbrev=12", "--format=%h %s", f"-{changes.MOST_COMMITS}")
+    files = await changes.differences(span.git, span.start, span.end)
+    has_workspace = ws.exists and ws.has_git()
+    return changes.Findings(
+        note=span.note,
+        commits=await span.git.paths("log", *shape, *commits),
+        commit_count=int(await span.git("rev-list", "--count", *commits)),
+        files=files,
+        generated=await changes.generated_among(ws, files),
+        ignored=await agents_ignored_files(ws) if has_workspace else [],
+        maker_of_ignored=migration.maker_of_ignored_files(ws),
+    )
 
 
 async def _span(ws: Workspace, since: str | None) -> _Span:
@@ -177,44 +196,12 @@ def _known_path(typed: str, files: list[FileChange], mask: Masker) -> str:
     raise Refusal(Code.NOT_FOUND, f"{one_line(typed)} is not in the diff. Its files: {changed}.")
 
 
-async def _commit_list(span: _Span) -> str:
-    commits = (span.head, *(f"^{commit}" for commit in span.earlier), "--")
-    count = int(await span.git("rev-list", "--count", *commits))
-    shape = ("--abbrev=12", "--format=%h %s", f"-{_MOST_COMMITS}")
-    subjects = await span.git.paths("log", *shape, *commits)
-    return _list("Commits:", subjects, _MOST_COMMITS, count) if count else "No commits.\n"
-
-
-def _file_list(files: list[FileChange]) -> str:
-    rows = [f"{file.counts} {file.path}" for file in files]
-    return _list("Files:", rows, _MOST_LINES) if files else "No files changed.\n"
-
-
-def _by_folder(paths: list[str]) -> list[str]:
-    """Return a row for each path, or one row for all those of a top folder that holds many."""
-    groups = defaultdict(list)
-    for path in paths:
-        top, slash, _ = path.partition("/")
-        groups[top if slash else ""].append(path)
-    rows = []
-    for top, members in sorted(groups.items()):
-        if top and len(members) > _MOST_SINGLE_FILES:
-            rows.append(f"{os.path.commonpath(members)}/ ({len(members):,} files)")
-        else:
-            rows += members
-    return rows
-
-
 def _summary(files: list[FileChange]) -> str:
-    heading = f"{len(files):,} file{'s' * (len(files) != 1)} changed"
-    rows = [f"{file.path} ({file.counts})" for file in files]
-    return _list(heading, rows, _MOST_FILES_ABOVE_A_PATCH)
-
-
-def _list(heading: str, rows: Sequence[str], most: int, count: int | None = None) -> str:
-    """Rows are not cut here, since a secret's start would escape the mask."""
-    shown = [row.replace("\n", "\\n") for row in rows[:most]]
-    more = (count or len(rows)) - len(shown)
-    return "".join(
-        [f"{heading}\n", *(f"  {row}\n" for row in shown), f"and {more:,} more\n" * bool(more)]
-    )
+    """List the files above a patch. No row is cut, since a secret's start would escape the mask."""
+    noun = "file" if len(files) == 1 else "files"
+    lines = [f"{len(files):,} {noun} changed"]
+    for file in files[:_MOST_FILES_ABOVE_A_PATCH]:
+        lines.append(f"  {file.path} ({file.counts})".replace("\n", "\\n"))
+    if len(files) > _MOST_FILES_ABOVE_A_PATCH:
+        lines.append(f"and {len(files) - _MOST_FILES_ABOVE_A_PATCH:,} more")
+    return "".join(f"{line}\n" for line in lines)
