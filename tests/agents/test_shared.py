@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shadowclone_hub.agents.broken_lines import events_of_broken
-from shadowclone_hub.agents.driver import Dropped, Emit, Ended, Heard, Outcome
+from shadowclone_hub.agents.driver import Dropped, Emit, Ended, Heard, Outcome, UnreadableMessage
 from shadowclone_hub.agents.history import recap_of
 from shadowclone_hub.agents.keys import holds_a_secret
+from shadowclone_hub.agents.messages import events_of_broken, parse_message
 from tests.agents.acp import test_driver as acp
 from tests.agents.claude import test_driver as claude
 from tests.agents.codex import test_driver as codex
@@ -31,6 +31,12 @@ def test_a_recap_marks_a_message_that_it_cuts(length, mark):
 @pytest.mark.parametrize(("secret", "held"), [("123456", True), ("12345", False)])
 def test_a_value_of_under_six_characters_is_no_secret(secret, held):
     assert holds_a_secret("KEY=1234567", [secret]) == held
+
+
+@pytest.mark.parametrize("line", [b"", b"Loading", b"[]", b"9" * 5000, b"[" * 100_000], ids=len)
+def test_a_line_that_is_no_object_is_unreadable(line):
+    with pytest.raises(UnreadableMessage):
+        parse_message(line)
 
 
 def at_work(agent):

@@ -1,25 +1,35 @@
 """What a driver is: wire messages in, events out, and no I/O."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from enum import Enum, auto
 from typing import Any, Protocol
 
 import attrs
 
 from shadowclone_hub.base.clock import format_time
-from shadowclone_hub.base.data import MALFORMED
-from shadowclone_hub.base.text import trimmed
 from shadowclone_hub.model.results import Usage
 
 Json = dict[str, Any]
 
-# An agent may send anything, and only text may reach the log and the database.
+# Only text may reach the log and the database. A driver checks what it reads, so a value that fails
+# here is our own mistake.
 _TEXT = attrs.validators.instance_of(str)
+
+
+class UnreadableMessage(Exception):
+    """An agent's message does not have the shape that its protocol gives it."""
+
+    def __init__(self, expected: str, keys: Sequence[str] = ()) -> None:
+        super().__init__(f"expected {expected} at /{'/'.join(keys)}")
+        self.expected = expected
+        self.keys = keys
 
 
 @attrs.frozen
 class Image:
+    """A picture that goes with a message."""
+
     media_type: str
     base64: str = attrs.field(repr=False)
 
@@ -42,6 +52,8 @@ class Emit:
 
 @attrs.frozen
 class Opened:
+    """The conversation with this id is ready for a message."""
+
     conversation: str = attrs.field(validator=_TEXT)
     fresh: bool  # the agent remembers nothing
 
@@ -55,11 +67,15 @@ class Heard:
 
 @attrs.frozen
 class Said:
+    """The agent said this to the owner."""
+
     text: str = attrs.field(validator=_TEXT)
 
 
 @attrs.frozen
 class Did:
+    """The agent began to use a tool."""
+
     text: str = attrs.field(validator=_TEXT)
 
 
@@ -86,6 +102,8 @@ class Dropped:
 
 @attrs.frozen
 class Used:
+    """The tokens and money that the agent spent, in all or since it last said."""
+
     usage: Usage
     running_total: bool = True
 
@@ -100,6 +118,8 @@ class QuotaSeen:
 
 @attrs.frozen
 class Todo:
+    """One entry of the agent's to-do list."""
+
     text: str = attrs.field(validator=_TEXT)
     done: bool
 
@@ -120,19 +140,26 @@ class Planned:
 
 @attrs.frozen
 class Prompt:
+    """One question, and the answers that the agent offers."""
+
     text: str = attrs.field(validator=_TEXT)
     options: tuple[str, ...] = attrs.field(validator=attrs.validators.deep_iterable(_TEXT))
 
 
 @attrs.frozen
 class Asked:
-    """With no key, the agent does not wait, and takes the answers as a message."""
+    """The agent has questions for the owner.
+
+    With no key, the agent does not wait, and takes the answers as a message.
+    """
 
     key: Hashable | None
     prompts: tuple[Prompt, ...] = attrs.field(validator=attrs.validators.min_len(1))
 
 
 class Scope(Enum):
+    """What a permission would let the agent do."""
+
     COMMAND = auto()  # it runs where the agent's other commands do
     READ = auto()  # the file named by the subject
     FILE = auto()  # to change the file named by the subject
@@ -154,6 +181,8 @@ class Requested:
 
 @attrs.frozen
 class Withdrawn:
+    """The agent no longer waits for the answer to the question or permission with this key."""
+
     key: Hashable
 
 
@@ -166,6 +195,8 @@ class Later:
 
 
 class Outcome(Enum):
+    """How a turn ended, which decides whether and when it is tried again."""
+
     DONE = auto()
     FAILED = auto()
     PASSING_ERROR = auto()  # overload, a rate limit or the network
@@ -186,11 +217,13 @@ class Ended:
 
 @attrs.frozen
 class Allow:
-    pass
+    """The answer that grants a permission."""
 
 
 @attrs.frozen
 class Deny:
+    """The answer that refuses a permission or a question."""
+
     why: str
 
 
@@ -204,56 +237,37 @@ Reply = Allow | Deny | list[str]
 
 
 class Driver(Protocol):
+    """Speaks one agent's protocol. The runner does the I/O, and acts on the events."""
+
     @property
     def listening(self) -> bool:
         """Whether `tell` may be called now."""
 
     def open(self) -> Events:
-        """Leads to `Opened`, after a `Heard` for each doubtful message that did arrive."""
+        """Start or resume the conversation.
 
-    def receive(self, message: Json) -> Events:
-        """May raise one of `MALFORMED`, for a line that is then only logged.
-
-        A result or a request that cannot be read gives a failed `Ended`, or the turn would hang.
+        It leads to `Opened`, after a `Heard` for each doubtful message that did arrive.
         """
 
-    def tell(self, messages: Sequence[AgentMessage]) -> Events: ...
+    def receive(self, message: Json) -> Events:
+        """Turn one message from the agent into events.
+
+        It raises `UnreadableMessage` for a message of the wrong shape, which is then only logged.
+        A result or a request of the wrong shape gives a failed `Ended`, or the turn would hang.
+        """
+
+    def tell(self, messages: Sequence[AgentMessage]) -> Events:
+        """Give the agent these messages."""
 
     def reply(self, key: Hashable, reply: Reply) -> Events:
-        """A question, too, may get a `Deny`."""
+        """Answer the question or permission with this key. A question, too, may get a `Deny`."""
 
-    def interrupt(self) -> Events: ...
-
-
-def as_words(text: str) -> str:
-    """Agents run a message that begins like a command."""
-    return f"The message: {text}" if trimmed(text).startswith(("/", "!", "$")) else text
-
-
-def labelled_prompt(question: Json) -> Prompt:
-    """A question whose options have labels and descriptions, as Claude Code and Codex ask."""
-    options = question.get("options") or []
-    meanings = [f"{o['label']}: {o['description']}" for o in options if o.get("description")]
-    several = ["(Several may be chosen.)"] if question.get("multiSelect") else []
-    text = "\n".join([question["question"], *several, *meanings])
-    return Prompt(text, tuple(option["label"] for option in options))
-
-
-def count(value: object) -> int:
-    """Usage is optional, so whatever is no count is none."""
-    return value if type(value) is int and 0 <= value < 2**50 else 0
-
-
-def amount(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) and 0 <= value < 1e11 else None
-
-
-def moment(seconds: object) -> datetime | None:
-    """From seconds since 1970."""
-    return datetime.fromtimestamp(known, UTC) if (known := amount(seconds)) else None
+    def interrupt(self) -> Events:
+        """Ask the agent to stop its turn."""
 
 
 def limited(resets_at: datetime | None, message: str) -> Ended:
+    """End a turn because the model's usage limit is reached."""
     cause = f"The model's usage limit is reached: {message[:600].rstrip('.')}."
     if resets_at:
         cause += f" It resets at {format_time(resets_at)}."
@@ -261,20 +275,10 @@ def limited(resets_at: datetime | None, message: str) -> Ended:
 
 
 def failed(message: object, outcome: Outcome = Outcome.FAILED) -> Ended:
+    """End a turn with the agent's own words for what went wrong."""
     return Ended(outcome, f"The agent failed: {str(message)[:600].rstrip('.')}.")
 
 
-def unreadable(what: str) -> Ended:
-    return failed(f"it sent a {what} that cannot be read. Its version may be too new")
-
-
-def or_unreadable(what: str, events: Events) -> Events:
-    """Nothing more will come after a result or a request, so to skip one would hang the turn."""
-    try:
-        yield from events
-    except MALFORMED:
-        yield unreadable(what)
-
-
 def logged_out(agent: str, remedy: str) -> Ended:
+    """End a turn because the agent has no login, and say what the owner can do."""
     return Ended(Outcome.FAILED, f"{agent} is not logged in on this node. There, {remedy}.")

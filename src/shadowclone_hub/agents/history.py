@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO
 
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.tables import table
+from shadowclone_hub.agents.shapes import table
 from shadowclone_hub.base.programs import LONGEST_LINE
 from shadowclone_hub.base.text import well_formed
 

@@ -24,11 +24,14 @@ TOOLS = "|".join(("Bash", "apply_patch", *_WRITING_TOOLS, *_READING_TOOLS))
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:\w+ File|Move to): (.+?)\s*$", re.MULTILINE)
 _QUOTING = re.compile(r"""["'\\]""")
 _HOME = re.compile(r"(?<![\w/])(~|\$HOME|\$\{HOME\})(?=/)")
+_IN_NO_FILE_NAME = re.compile(r"[\x00\ud800-\udc7f\udd00-\udfff]")
 _WORD_STARTS = r"(?<![^\s;&|<>(`=,:])"
 _REST_OF_WORD = r"[^\s;&|<>()`,:]*"
 
 
 class Places(NamedTuple):
+    """The folders that tell a clone's own copy of the repository from the others."""
+
     workspace: str
     checkout: str
     home: str
@@ -37,7 +40,10 @@ class Places(NamedTuple):
     writable: Sequence[str]
 
     def hook_answer(self, use: Mapping[str, Any]) -> dict[str, Any]:
-        """An empty answer leaves the decision to the agent's usual rules."""
+        """Answer the hook: refuse a use of a tool that strays, and say where to go instead.
+
+        An empty answer leaves the decision to the agent's usual rules.
+        """
         lead = self._lead_for_tool(use["tool_name"], use["tool_input"], use["cwd"])
         if lead is None:
             return {}
@@ -45,7 +51,10 @@ class Places(NamedTuple):
         return {"hookSpecificOutput": {"hookEventName": EVENT, **refusal}}
 
     def lead_for_command(self, command: str, cwd: str) -> str | None:
-        """Only whole paths count. A link that a setup made, such as `node_modules`, is meant."""
+        """Say which path to use instead, if a command names another copy.
+
+        Only whole paths count. A symlink that a setup made, such as `node_modules`, is meant.
+        """
         words = _HOME.sub(lambda _: self.home, _QUOTING.sub("", command))
         # Our own folders are spelled out, since their names may hold spaces.
         starts = [_QUOTING.sub("", folder) for folder in (self.workspace, self.checkout, self.home)]
@@ -56,7 +65,8 @@ class Places(NamedTuple):
         return self._lead(outside, [*self.readable, *self.writable])
 
     def lead_for_writing(self, files: Iterable[str], cwd: str) -> str | None:
-        return self._lead((self._whole(file, cwd) for file in files), self.writable)
+        """Say which path to use instead, if one of these files is in another copy."""
+        return self._lead((self._absolute(file, cwd) for file in files), self.writable)
 
     def _lead_for_tool(self, tool: str, given: Mapping[str, Any], cwd: str) -> str | None:
         if tool == "Bash":
@@ -67,16 +77,18 @@ class Places(NamedTuple):
         if tool in _WRITING_TOOLS:
             return self.lead_for_writing([file], cwd)
         # What the workspace lacks, such as an ignored file, can only be meant where it is.
-        path, granted = self._whole(file, cwd), [*self.readable, *self.writable]
+        path = self._absolute(file, cwd)
+        granted = [*self.readable, *self.writable]
         if Path(os.path.normpath(path)).is_relative_to(self.workspace):
             return None
         own = self._own_path(path, granted)
         return self._lead([path], granted) if own and os.path.lexists(own) else None
 
-    def _whole(self, file: str, cwd: str) -> str:
+    def _absolute(self, file: str, cwd: str) -> str:
         return str(Path(cwd, _HOME.sub(lambda _: self.home, file)))
 
     def _lead(self, paths: Iterable[str], granted: Sequence[str]) -> str | None:
+        """Word the advice for the first of these paths that is in another copy."""
         for path in dict.fromkeys(paths):
             if own := self._own_path(path, granted):
                 return (
@@ -87,7 +99,7 @@ class Places(NamedTuple):
 
     def _own_path(self, path: str, granted: Sequence[str]) -> Path | None:
         """The same place in the workspace, if the path leads into another copy."""
-        real = Path(os.path.realpath(path.replace("\0", "")))
+        real = Path(os.path.realpath(_IN_NO_FILE_NAME.sub("", path)))
         root = self._copy_around(real)
         if root is None or root == Path(self.workspace):
             return None
@@ -97,6 +109,7 @@ class Places(NamedTuple):
         return self.workspace / real.relative_to(root)
 
     def _copy_around(self, path: Path) -> Path | None:
+        """Find the root of the checkout or the workspace that holds a path."""
         workspaces = Path(self.workspace).parent
         for folder in (path, *path.parents):
             if folder == workspaces.parent:  # the hub's home, even if it is inside the checkout

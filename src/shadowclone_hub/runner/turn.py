@@ -10,10 +10,9 @@ import attrs
 import trio
 
 from shadowclone_hub.agents import driver as events
-from shadowclone_hub.agents.broken_lines import events_of_broken
 from shadowclone_hub.agents.driver import AgentMessage, Ended, Event, Image, Outcome, failed
 from shadowclone_hub.agents.kind import Launch
-from shadowclone_hub.base.data import MALFORMED
+from shadowclone_hub.agents.messages import events_of_broken, parse_message
 from shadowclone_hub.base.programs import Child, Lines, started
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.attachments import image_type
@@ -203,9 +202,8 @@ class Turn:
 
     def _read_line(self, line: bytes) -> None:
         try:
-            message = json.loads(line.decode(errors="replace"))
-            received = list(self.launch.driver.receive(message))
-        except (*MALFORMED, RecursionError):
+            received = list(self.launch.driver.receive(parse_message(line)))
+        except (events.UnreadableMessage, RecursionError):  # too deeply nested to be shown
             self._note_error(line)
             received = events_of_broken(line, self.launch.driver)
         self._take(received)

@@ -27,9 +27,9 @@ from shadowclone_hub.agents.driver import (
     Said,
     Scope,
     Todo,
+    UnreadableMessage,
     Used,
 )
-from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.model.calls import Effort
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.results import Usage
@@ -75,8 +75,8 @@ def select(category, current, *values):
 class Talk:
     """The test speaks as the agent. The task is told as soon as the driver listens."""
 
-    def __init__(self, task=TASK, **session_options):
-        self.driver = AcpDriver(AcpOptions(agent="agent", folder="/work", **session_options))
+    def __init__(self, task=TASK, **options):
+        self.driver = AcpDriver(AcpOptions(agent="agent", folder="/work", **options))
         self.task, self.events = task, Events()
         self._take(self.driver.open())
 
@@ -409,7 +409,7 @@ CONVERSATION = [
 def play(messages):
     talk = Talk(conversation="s", kind=Kind.PLAN, effort=Effort.HIGH)
     for message in messages:
-        with contextlib.suppress(*MALFORMED):
+        with contextlib.suppress(UnreadableMessage):
             talk.send(message)
     for request in talk.events.of(Requested):
         assert isinstance(next(talk.driver.reply(request.key, Deny("No"))), Emit)

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shadowclone_hub.agents.claude.driver import ClaudeDriver
+from shadowclone_hub.agents.claude.requests import ClaudeRequests
 from shadowclone_hub.agents.driver import (
     Allow,
     Asked,
@@ -20,10 +21,11 @@ from shadowclone_hub.agents.driver import (
     Said,
     Saw,
     Scope,
+    UnreadableMessage,
     Used,
     Withdrawn,
 )
-from shadowclone_hub.base.data import MALFORMED
+from shadowclone_hub.agents.strays import Places
 from shadowclone_hub.model.results import Usage
 from tests.agents.bench import JUNK
 from tests.support.fuzzing import spoiled
@@ -34,6 +36,12 @@ QUESTION = {"question": "Which?", "options": [{"label": "One", "description": "1
 def request(tool, given, **more):
     asked = {"subtype": "can_use_tool", "tool_name": tool, "input": given, **more}
     return {"type": "control_request", "request_id": "r", "request": asked}
+
+
+def hook_call(tool, given):
+    use = {"tool_name": tool, "tool_input": given, "cwd": "/hub/workspaces/a"}
+    asked = {"subtype": "hook_callback", "input": use}
+    return {"type": "control_request", "request_id": "h", "request": asked}
 
 
 def assistant(*blocks, **more):
@@ -80,7 +88,7 @@ def assert_sound(driver, messages):
         kind = message.get("type") if isinstance(message, dict) else None
         try:
             events = list(driver.receive(message))
-        except MALFORMED:
+        except UnreadableMessage:
             assert kind not in ("result", "control_request")
             continue
         if kind == "result":
@@ -99,6 +107,24 @@ def test_a_spoiled_message_is_refused_or_gives_sound_events():
     for index, whole in enumerate(CONVERSATION):
         for message in spoiled(JUNK, whole):
             assert_sound(play(*CONVERSATION[:index])[0], [message, *CONVERSATION[index + 1 :]])
+
+
+@pytest.mark.parametrize(
+    "whole", [hook_call("Bash", {"command": "ls /code/a"}), hook_call("Edit", {"path": "/code/a"})]
+)
+def test_a_spoiled_call_of_the_hook_is_answered_or_ends_the_turn(whole):
+    places = Places("/hub/workspaces/a", "/code", "/home", "", (), ())
+    driver, [answer] = play(whole, requests=ClaudeRequests(hook=places.hook_answer))
+    assert "/hub/workspaces/a/a" in json.dumps(answer.message)
+    assert_sound(driver, spoiled(JUNK, whole))
+
+
+def test_our_own_mistake_is_not_taken_for_the_agents():
+    def faulty_hook(use):
+        raise KeyError("ours")
+
+    with pytest.raises(KeyError, match="ours"):
+        play(hook_call("Bash", {"command": "ls"}), requests=ClaudeRequests(hook=faulty_hook))
 
 
 @given(st.lists(st.sampled_from(CONVERSATION)))
@@ -170,7 +196,7 @@ def test_an_unclear_address_is_not_taken_for_a_host(url):
 )
 def test_only_its_own_folders_are_written_unasked(path, more, unasked):
     message = request("Write", {"file_path": path}, **more)
-    [event] = play(message, own_folders=[Path("/own/plans")])[1]
+    [event] = play(message, requests=ClaudeRequests(own_folders=[Path("/own/plans")]))[1]
     assert isinstance(event, Emit if unasked else Requested)
 
 

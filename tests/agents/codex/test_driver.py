@@ -23,9 +23,9 @@ from shadowclone_hub.agents.driver import (
     Requested,
     Said,
     Scope,
+    UnreadableMessage,
     Used,
 )
-from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.model.calls import Effort
 from tests.agents.bench import JUNK
 from tests.support.fuzzing import spoiled
@@ -96,8 +96,8 @@ CONVERSATION = [
 ]
 
 
-def new_driver(**session_options):
-    driver = CodexDriver(CodexOptions(**session_options))
+def new_driver(**options):
+    driver = CodexDriver(CodexOptions(**options))
     list(driver.open())
     return driver
 
@@ -120,7 +120,7 @@ def assert_sound(driver, messages):
     for message in messages:
         try:
             events = list(driver.receive(message))
-        except MALFORMED:
+        except UnreadableMessage:
             continue
         for event in events:
             if isinstance(event, Asked) and event.key is not None:

@@ -1,10 +1,10 @@
 """What an agent's error means. The protocol has a code for a missing login only, so the rest is
 read from the error's words."""
 
-import json
 import re
 
 from shadowclone_hub.agents.driver import Ended, Json, Outcome, failed, limited
+from shadowclone_hub.agents.shapes import shown
 
 _AUTH_REQUIRED = -32000
 # Gemini CLI gives the model's HTTP status as the code.
@@ -20,17 +20,22 @@ _PASSING = re.compile(
 
 
 def needs_login(error: Json) -> bool:
+    """Whether an error says that the agent is not logged in."""
     return error.get("code") == _AUTH_REQUIRED
 
 
 def words_of(error: Json) -> str:
-    """The message is often just "Internal error", with the cause in `data`."""
+    """Join an error's message and its data.
+
+    The message is often just "Internal error", with the cause in `data`.
+    """
     data = error.get("data")
-    details = data if not data or isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+    details = data if not data or isinstance(data, str) else shown(data)
     return f"{error.get('message')} {details or ''}"[:2000].strip()
 
 
 def ending_of(error: Json) -> Ended:
+    """Say how a turn ended that has this error."""
     words = words_of(error)
     if _LIMITED.search(words):
         return limited(None, words)

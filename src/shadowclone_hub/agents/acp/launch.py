@@ -37,7 +37,7 @@ async def launch(job: LaunchRequest) -> Launch:
     agent_sandbox = SharedSandbox(
         home=job.private / "home", readable=agent.readable, writable=agent.writable
     )
-    session_options = AcpOptions(
+    options = AcpOptions(
         agent=agent.name,
         folder=str(job.command_sandbox.policy.start),
         kind=job.kind,
@@ -65,7 +65,7 @@ async def launch(job: LaunchRequest) -> Launch:
         left_out.append(f"{agent.name} does not get {choices(unset)}: not set on this node.")
     return Launch(
         await job.command_sandbox.agent_command(agent.argv(job.environ), own, agent_sandbox),
-        AcpDriver(session_options),
+        AcpDriver(options),
         secrets=[*secrets_of(own)],
         left_out=left_out,
     )

@@ -23,7 +23,7 @@ from shadowclone_hub.agents.driver import (
 )
 from shadowclone_hub.agents.jsonrpc import JsonRpc
 from shadowclone_hub.agents.messages import joined
-from shadowclone_hub.agents.tables import table, tables, texts
+from shadowclone_hub.agents.shapes import objects_at, table, tables, text_at, texts, value_at
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.model.calls import Effort
@@ -44,6 +44,8 @@ _MOST_REPLAYED = 1_000_000
 
 @attrs.frozen(kw_only=True)
 class AcpOptions:
+    """What a launch wants of its session."""
+
     agent: str
     folder: str
     kind: Kind = Kind.CHANGE
@@ -65,9 +67,14 @@ class _Option:
 
 @attrs.define
 class AcpSession:
-    session_options: AcpOptions
+    """Logs in, opens or starts the session, and sets its model, effort and mode.
+
+    Each step is the handler of the response to the step before it.
+    """
+
+    options: AcpOptions
     rpc: JsonRpc
-    session: str | None = attrs.field(default=None, init=False)
+    session: str = attrs.field(default="", init=False)
     ready: bool = attrs.field(default=False, init=False)
     _agent: Json = attrs.field(factory=dict, init=False)  # its answer to `initialize`
     _settings: Json = attrs.field(factory=dict, init=False)  # the session's options and modes
@@ -79,23 +86,24 @@ class AcpSession:
     _in_prompt: bool = attrs.field(default=False, init=False)
 
     def begin(self) -> Events:
+        """Take the first step, which leads to `Opened` or to `Ended`."""
         client = {"name": "shadowclone-hub", "version": VERSION}
         params = {"protocolVersion": _PROTOCOL, "clientCapabilities": {}, "clientInfo": client}
         yield self.rpc.request("initialize", params, self._initialized)
 
     def can(self, *path: str) -> bool:
-        """A capability is either true or an object, which may be empty."""
-        value = self._agent.get("agentCapabilities")
-        for name in path:
-            value = value.get(name) if isinstance(value, dict) else None
+        """Whether the agent has a capability, which is true or an object that may be empty."""
+        value = value_at(self._agent, "agentCapabilities", *path)
         return value is True or isinstance(value, dict)
 
-    def replay(self, update: Json) -> None:
+    def replay(self, update: object) -> None:
+        """Follow the replay of an earlier conversation, to learn its last prompt."""
         match update:
             case {"sessionUpdate": "user_message_chunk", "content": {"text": str(text)}}:
                 if not text.startswith("[Function Response: "):  # Gemini CLI's, for a tool's result
                     earlier = self._last_prompt if self._in_prompt else ""
-                    self._last_prompt, self._in_prompt = (earlier + text)[-_MOST_REPLAYED:], True
+                    self._last_prompt = (earlier + text)[-_MOST_REPLAYED:]
+                    self._in_prompt = True
             case {"sessionUpdate": str(kind)} if kind.startswith(("agent_", "tool_", "plan")):
                 self._in_prompt = False
             case _:
@@ -107,7 +115,8 @@ class AcpSession:
         if not needs_login(error):
             yield ending_of(error)
         elif again and not self._tried_login and (method := self._login_method()):
-            self._tried_login = self._logging_in = True
+            self._tried_login = True
+            self._logging_in = True
 
             def logged_in(_: Json) -> Events:
                 self._logging_in = False
@@ -119,15 +128,17 @@ class AcpSession:
             yield from self._no_login(error)
 
     def _login_method(self) -> str | None:
-        methods = [m for m in self._agent.get("authMethods") or () if m.get("type") != "terminal"]
-        ids: list[str] = [method["id"] for method in methods]
-        # Such as `gemini-api-key`, for an agent that was given GEMINI_API_KEY.
-        keyed = [
-            id for id in ids if re.sub(r"\W", "_", id).upper() in self.session_options.variables
-        ]
+        """Choose a way to log in that needs no person and harms no saved login."""
+        methods = objects_at(self._agent, "authMethods", optional=True)
+        ids = [text_at(method, "id") for method in methods if method.get("type") != "terminal"]
+        for id in ids:
+            # Such as `gemini-api-key`, for an agent that was given GEMINI_API_KEY.
+            if re.sub(r"\W", "_", id).upper() in self.options.variables:
+                return id
         # Gemini CLI deletes its saved login when asked for another method than the owner chose.
-        may_guess = "oauth-personal" not in ids
-        return next(iter(keyed or (ids if may_guess else ())), None)
+        if not ids or "oauth-personal" in ids:
+            return None
+        return ids[0]
 
     def _login_overdue(self) -> Events:
         if self._logging_in:
@@ -135,10 +146,10 @@ class AcpSession:
 
     def _no_login(self, error: Json) -> Events:
         self._logging_in = False
-        methods = self._agent.get("authMethods") or ()
+        methods = objects_at(self._agent, "authMethods", optional=True)
         ways = "; or ".join(str(m.get("description") or m.get("name")) for m in methods)
         yield logged_out(
-            self.session_options.agent,
+            self.options.agent,
             f"log in ({one_line(ways, 400) or 'as its manual says'}), and pass the login on with "
             f"`agent add` and --env, --readable or --writable. It said: "
             f"{one_line(words_of(error)).rstrip('.')}",
@@ -146,65 +157,70 @@ class AcpSession:
 
     def _initialized(self, result: Json) -> Events:
         self._agent = result
-        if (version := result.get("protocolVersion", _PROTOCOL)) != _PROTOCOL:
+        version = result.get("protocolVersion", _PROTOCOL)
+        if version != _PROTOCOL:
             yield failed(f"it speaks version {version} of ACP, and the hub version {_PROTOCOL}")
-        elif self.session_options.trial:
+        elif self.options.trial:
             yield Ended(Outcome.DONE)
-        elif self.session_options.conversation is None:
+        elif self.options.conversation is None:
             yield from self._start()
         else:
-            ways = ["session/resume"] * self.can("sessionCapabilities", "resume")
-            ways += ["session/load"] * self.can("loadSession")
-            # Only a replay shows whether a doubtful message arrived.
-            yield from self._reopen(
-                ways[::-1] if self.session_options.doubtful else ways, "it keeps none"
-            )
+            yield from self._reopen(self._ways_to_reopen(), "it keeps none")
+
+    def _ways_to_reopen(self) -> list[str]:
+        """List the agent's methods for opening an earlier conversation, the best first."""
+        ways = []
+        if self.can("sessionCapabilities", "resume"):
+            ways.append("session/resume")
+        if self.can("loadSession"):
+            ways.append("session/load")
+        if self.options.doubtful:  # only a replay shows whether such a message arrived
+            ways.reverse()
+        return ways
 
     def _start(self) -> Events:
         def started(result: Json) -> Events:
-            self.session, self._settings = result["sessionId"], result
+            self.session = text_at(result, "sessionId")
+            self._settings = result
             yield from self._choose_model()
 
-        params = {"cwd": self.session_options.folder, "mcpServers": []}
+        params = {"cwd": self.options.folder, "mcpServers": []}
         refused = functools.partial(self.refused, again=self._start)
         yield self.rpc.request("session/new", params, started, refused)
 
     def _reopen(self, ways: Sequence[str], why_not: str) -> Events:
+        """Try each way to open the earlier conversation, and else start a new one."""
         if not ways:
             yield Dropped(
-                f"{self.session_options.agent} could not open its earlier conversation "
-                f"({why_not}), "
+                f"{self.options.agent} could not open its earlier conversation ({why_not}), "
                 "so it starts a new one from a recap."
             )
             yield from self._start()
             return
 
         def reopened(result: Json) -> Events:
-            self.session, self._settings, self._fresh = (
-                self.session_options.conversation,
-                result,
-                False,
-            )
+            self.session = str(self.options.conversation)
+            self._settings = result
+            self._fresh = False
             if ways[0] == "session/load":
                 yield self._await_quiet(late=not self._replayed or self._in_prompt)
             else:
                 yield from self._go_on()
 
         def refused(error: Json) -> Events:
+            ended = ending_of(error)
             if needs_login(error) and not self._tried_login and self._login_method():
                 yield from self.refused(error, lambda: self._reopen(ways, why_not))
-            elif (ended := ending_of(error)).outcome in (Outcome.PASSING_ERROR, Outcome.LIMITED):
+            elif ended.outcome in (Outcome.PASSING_ERROR, Outcome.LIMITED):
                 yield ended  # a later try may still find the conversation
             else:
                 yield from self._reopen(ways[1:], one_line(words_of(error)).rstrip("."))
 
-        params = {
-            "sessionId": self.session_options.conversation,
-            "cwd": self.session_options.folder,
-        }
+        params = {"sessionId": self.options.conversation, "cwd": self.options.folder}
         yield self.rpc.request(ways[0], params | {"mcpServers": []}, reopened, refused)
 
     def _await_quiet(self, *, late: bool) -> Later:
+        """Go on once no more of the replay has come for a while."""
         before = self._replayed
 
         def look() -> Events:
@@ -216,15 +232,17 @@ class AcpSession:
         return Later(_QUIET_SECONDS_IF_LATE if late else _QUIET_SECONDS, look)
 
     def _go_on(self) -> Events:
+        """Report the doubtful messages that the replay held, and take the next step."""
         # A replay need not carry our ids, so the last prompt's words must tell.
         said = self._last_prompt.rsplit(FOR_THIS_TURN, 1)[0].strip()
-        if said and said.endswith(joined(self.session_options.doubtful).strip()):
-            yield from (Heard(message.id) for message in self.session_options.doubtful)
+        if said and said.endswith(joined(self.options.doubtful).strip()):
+            yield from (Heard(message.id) for message in self.options.doubtful)
         yield from self._choose_model()
 
     def _choose_model(self) -> Events:
         then = self._choose_effort  # whose choices depend on the model
-        if (model := self.session_options.model) is None:
+        model = self.options.model
+        if model is None:
             yield from then()
         elif option := self._option("model"):
             yield from self._set("config_option", then, configId=option.id, value=model)
@@ -232,16 +250,17 @@ class AcpSession:
             yield from self._set("model", then, modelId=model)
 
     def _choose_effort(self) -> Events:
-        effort, option = self.session_options.effort, self._option("thought_level")
-        if effort and option and (level := _nearest(effort, option.values)):
+        effort = self.options.effort
+        option = self._option("thought_level")
+        level = _nearest(effort, option.values) if effort and option else None
+        if option and level:
             yield from self._set(
                 "config_option", self._choose_mode, configId=option.id, value=level
             )
             return
         if effort:
             yield Dropped(
-                f"{self.session_options.agent} has no effort setting for this model, "
-                f"so effort {effort} "
+                f"{self.options.agent} has no effort setting for this model, so effort {effort} "
                 "was not applied."
             )
         yield from self._choose_mode()
@@ -250,7 +269,7 @@ class AcpSession:
         option = self._option("mode")
         modes = option or self._older_modes()
         read_only = [mode for mode in modes.values if mode.lower() in _READ_ONLY_MODES]
-        if not self.session_options.kind.traits.writes:
+        if not self.options.kind.traits.writes:
             wanted = read_only
         elif modes.current in read_only and not self._fresh:
             # Left over from a question or a plan.
@@ -266,13 +285,16 @@ class AcpSession:
             yield from self._set("mode", self._finish, modeId=wanted[0])
 
     def _finish(self) -> Events:
-        """`Opened` comes last, since only an event makes the runner look whether we listen."""
-        if not isinstance(self.session, str):
-            raise TypeError("expected a session's id")
+        """Report that the session is ready.
+
+        `Opened` comes last, since only an event makes the runner look whether we listen.
+        """
         self.ready = True
         yield Opened(self.session, self._fresh)
 
     def _set(self, what: str, then: Callable[[], Events], **params: str) -> Events:
+        """Change one of the session's settings, and fail the turn if that is refused."""
+
         def done(result: Json) -> Events:
             if result.get("configOptions"):
                 self._settings = self._settings | {"configOptions": result["configOptions"]}
@@ -294,13 +316,17 @@ class AcpSession:
         return None
 
     def _older_modes(self) -> _Option:
+        """Read the modes of an agent that does not offer them as an option."""
         modes = table(self._settings, "modes")
         ids = _texts(tables(modes.get("availableModes")), "id")
         return _Option("mode", modes.get("currentModeId"), ids)
 
 
 def _nearest(effort: Effort, values: Sequence[str]) -> str | None:
-    """Of two that are as near, the higher."""
+    """Choose the agent's level that is nearest to an effort.
+
+    Of two that are as near, the higher.
+    """
 
     def distance(value: str) -> tuple[int, int]:
         step = _LEVELS.index(value.lower()) - _LEVELS.index(effort)

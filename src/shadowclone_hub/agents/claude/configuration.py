@@ -11,7 +11,7 @@ import attrs
 
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import Agent, Environ, LaunchRequest
-from shadowclone_hub.agents.tables import table, texts, without
+from shadowclone_hub.agents.shapes import table, texts, without
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.agents.worktrees import common_git_folder
 from shadowclone_hub.base.errors import OwnerError

@@ -12,7 +12,7 @@ from shadowclone_hub.agents.claude.configuration import config_folder
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.history import AGENT, OWNER, UUID, recap_of, records
 from shadowclone_hub.agents.kind import Conversations, Environ, LocalSession
-from shadowclone_hub.agents.tables import without
+from shadowclone_hub.agents.shapes import without
 from shadowclone_hub.base import home
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import LONGEST_LINE

@@ -24,7 +24,7 @@ from shadowclone_hub.agents.claude.configuration import (
 from shadowclone_hub.agents.claude.conversations import project_folders
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import LaunchRequest
-from shadowclone_hub.agents.tables import table, tables, without
+from shadowclone_hub.agents.shapes import table, tables, without
 from shadowclone_hub.agents.taint import refuse_tainted, taint_of
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import choices, read_text_file

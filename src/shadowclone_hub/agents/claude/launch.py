@@ -21,6 +21,7 @@ from shadowclone_hub.agents.claude.login import (
     Login,
     looks_secret,
 )
+from shadowclone_hub.agents.claude.requests import ClaudeRequests
 from shadowclone_hub.agents.claude.servers import ClaudeServers
 from shadowclone_hub.agents.driver import AgentMessage, Opened
 from shadowclone_hub.agents.keys import holds_a_secret
@@ -78,13 +79,16 @@ async def launch(job: LaunchRequest) -> Launch:
         *(["--session-id", opened.conversation] if opened.fresh else session),
     ]
     confined = job.command_sandbox.policy.confined
+    requests = ClaudeRequests(
+        own_folders=[job.private / name for name in ("plans", "memory", "agent-memory")],
+        compounds_ask_by_rule=confined and settings.asks_about_commands(ready.folder.configuration),
+        hook=job.places.hook_answer,
+    )
     driver = ClaudeDriver(
         opened=opened,
         heard_before=list(_arrived(job.doubtful, heard)),
-        own_folders=[job.private / name for name in ("plans", "memory", "agent-memory")],
-        compounds_ask_by_rule=confined and settings.asks_about_commands(ready.folder.configuration),
+        requests=requests,
         key_expires=ready.login.expires,
-        hook=job.places.hook_answer,
     )
     # Only on the first turn: on a later one, a git that the agent broke would fail the launch.
     nested_skills = await _nested_skills(job) if opened.fresh else []

@@ -22,7 +22,7 @@ from shadowclone_hub.agents.claude.configuration import (
 from shadowclone_hub.agents.claude.settings import trusted_command
 from shadowclone_hub.agents.keys import secret_headers
 from shadowclone_hub.agents.kind import Agent, Environ, LaunchRequest, StandIn
-from shadowclone_hub.agents.tables import table
+from shadowclone_hub.agents.shapes import table
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.base.errors import OwnerError

@@ -9,7 +9,7 @@ from shadowclone_hub.agents.claude.configuration import OwnersConfiguration, rea
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.keys import holds_a_secret, secret_headers
 from shadowclone_hub.agents.kind import LaunchRequest
-from shadowclone_hub.agents.tables import table, texts
+from shadowclone_hub.agents.shapes import table, texts
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.model.secret_rule import is_secret, secrets_of
 from shadowclone_hub.sandbox import passed_on

@@ -9,7 +9,7 @@ from pathlib import Path
 from shadowclone_hub.agents.claude.configuration import HELPERS, OwnersConfiguration, expanded, home
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import LaunchRequest
-from shadowclone_hub.agents.tables import table, texts, without
+from shadowclone_hub.agents.shapes import table, texts, without
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.model.kinds import Kind
 

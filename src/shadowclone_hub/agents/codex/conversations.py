@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import IO
 
 from shadowclone_hub.agents.codex.settings import owners_folder
-from shadowclone_hub.agents.driver import Json, count
+from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.history import AGENT, OWNER, UUID, recap_of, records
 from shadowclone_hub.agents.kind import Conversations, Environ, LocalSession
-from shadowclone_hub.agents.tables import table, tables, texts
+from shadowclone_hub.agents.shapes import count, table, tables, texts
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import private as private_opener
 from shadowclone_hub.base.text import one_line

@@ -1,18 +1,17 @@
 """The protocol of `codex app-server`."""
 
 import functools
-import json
 import re
 import uuid
 from collections.abc import Hashable, Iterator, Sequence
-from datetime import datetime
 
 import attrs
 
 from shadowclone_hub.agents import jsonrpc
 from shadowclone_hub.agents.codex.errors import ending_of
-from shadowclone_hub.agents.codex.requests import Requests, describe_change
+from shadowclone_hub.agents.codex.requests import CodexRequests, describe_change
 from shadowclone_hub.agents.codex.session import CodexOptions, CodexSession, client_id, message_ids
+from shadowclone_hub.agents.codex.usage import CodexUsage
 from shadowclone_hub.agents.driver import (
     AgentMessage,
     Asked,
@@ -26,25 +25,25 @@ from shadowclone_hub.agents.driver import (
     Later,
     Outcome,
     Planned,
-    Progressed,
     Prompt,
-    QuotaSeen,
     Reply,
     Retrying,
     Said,
     Saw,
-    Todo,
+    UnreadableMessage,
     Used,
-    Withdrawn,
-    amount,
-    count,
     failed,
-    moment,
-    unreadable,
 )
-from shadowclone_hub.agents.messages import images_in, joined
-from shadowclone_hub.base.data import MALFORMED
-from shadowclone_hub.model.results import Usage
+from shadowclone_hub.agents.messages import images_in, joined, progress_of, questions_in, unreadable
+from shadowclone_hub.agents.shapes import (
+    id_at,
+    object_at,
+    objects_at,
+    shown,
+    text_at,
+    texts_at,
+    value_at,
+)
 
 _PLAN = re.compile(r"^<proposed_plan>\s*$(.*?)^</proposed_plan>\s*$", re.M | re.S)
 _GOAL_SECONDS = 10
@@ -57,19 +56,20 @@ _SANDBOX_LOST = "A command ended the program that runs Codex's commands."
 
 @attrs.define
 class CodexDriver:
-    session_options: CodexOptions
+    """The `Driver` of Codex. A turn of ours lasts until its subagents have ended too."""
+
+    options: CodexOptions
     _rpc: jsonrpc.JsonRpc = attrs.field(init=False)
     _session: CodexSession = attrs.field(init=False)
-    _requests: Requests = attrs.field(init=False)
+    _requests: CodexRequests = attrs.field(init=False)
     # Each thread's turn. A subagent's is None from its creation until the turn starts.
     _turns: dict[str, str | None] = attrs.field(factory=dict, init=False)
     _threads: set[str] = attrs.field(factory=set, init=False)
-    _tokens: dict[str, tuple[int, int]] = attrs.field(factory=dict, init=False)
+    _usage: CodexUsage = attrs.field(factory=CodexUsage, init=False)
     _unheard: set[str] = attrs.field(factory=set, init=False)
     _leads: set[str] = attrs.field(factory=set, init=False)
     _turns_started: int = attrs.field(default=0, init=False)
     _plan: str | None = attrs.field(default=None, init=False)
-    _resets_at: datetime | None = attrs.field(default=None, init=False)
     _awaits_subagents: bool = attrs.field(default=False, init=False)
     _has_goal: bool = attrs.field(default=False, init=False)
     _overflowed: bool = attrs.field(default=False, init=False)
@@ -77,8 +77,8 @@ class CodexDriver:
 
     def __attrs_post_init__(self) -> None:
         self._rpc = jsonrpc.JsonRpc(_refused)
-        self._session = CodexSession(self.session_options, self._rpc)
-        self._requests = Requests(self.session_options.environment)
+        self._session = CodexSession(self.options, self._rpc)
+        self._requests = CodexRequests(self.options.environment)
 
     @property
     def listening(self) -> bool:
@@ -88,9 +88,10 @@ class CodexDriver:
         return self._session.begin()
 
     def receive(self, message: Json) -> Events:
+        """Turn one of Codex's messages into events."""
         try:
             yield from list(self._receive(message))
-        except MALFORMED:
+        except UnreadableMessage:
             match message:
                 case {"method": _, "id": _}:
                     yield unreadable("request")
@@ -100,6 +101,7 @@ class CodexDriver:
                     raise
 
     def tell(self, messages: Sequence[AgentMessage]) -> Events:
+        """Send the messages, as few inputs as Codex's limit on their size allows."""
         for batch in _batches(messages):
             urls = [f"data:{image.media_type};base64,{image.base64}" for image in images_in(batch)]
             self._unheard |= {message.id for message in batch}
@@ -109,6 +111,7 @@ class CodexDriver:
         return self._requests.reply(key, reply)
 
     def interrupt(self) -> Events:
+        """Stop the turn of every thread, and the commands that each has left running."""
         for thread, turn in self._turns.items():
             if turn:
                 params = {"threadId": thread, "turnId": turn}
@@ -120,63 +123,66 @@ class CodexDriver:
                 )
 
     def _start_turn(self, text: str, images: Sequence[str] = (), id: str | None = None) -> Emit:
-        """During a turn, this joins it."""
-        self._awaits_subagents, self._plan = False, None
-        content = [{"type": "text", "text": text}, *({"type": "image", "url": u} for u in images)]
+        """Begin a turn with this text, or join the turn that is under way."""
+        self._awaits_subagents = False
+        self._plan = None
+        content = [{"type": "text", "text": text}]
+        content += [{"type": "image", "url": url} for url in images]
         params = {"threadId": self._session.thread, "input": content, "clientUserMessageId": id}
         return self._rpc.request("turn/start", params | self._session.turn_options)
 
     def _receive(self, message: Json) -> Events:
         match message:
-            case {"method": method, "id": key}:
-                yield from self._requests.receive(key, method, message.get("params") or {})
+            case {"method": method, "id": _}:
+                params = object_at(message, "params", optional=True)
+                yield from self._requests.receive(id_at(message, "id"), method, params)
             case {"method": method}:
-                params = message.get("params") or {}
-                thread = params.get("threadId") or self._session.thread or ""
-                if not isinstance(thread, str):
-                    raise TypeError("expected a thread's id")
+                params = object_at(message, "params", optional=True)
+                thread = text_at(params, "threadId", optional=True) or self._session.thread or ""
                 yield from self._notification(method, params, thread)
             case {"id": _}:
                 yield from self._rpc.settle(message)
             case _:
-                raise ValueError("not JSON-RPC")
+                raise UnreadableMessage("a method or an id")
 
-    def _notification(self, method: str, params: Json, thread: str) -> Events:
+    def _notification(self, method: object, params: Json, thread: str) -> Events:
         main = thread == self._session.thread  # a subagent has a thread of its own
         match method:
             case "serverRequest/resolved":
-                self._requests.forget(params["requestId"])
-                yield Withdrawn(params["requestId"])
+                yield from self._requests.withdraw(id_at(params, "requestId"))
             case "item/started":
-                yield from self._item_started(params["item"])
-                yield from self._lead_back(params["item"])
+                item = object_at(params, "item")
+                yield from self._item_started(item)
+                yield from self._lead_back(item)
             case "item/completed":
-                yield from self._item_completed(params["item"], main=main)
+                yield from self._item_completed(object_at(params, "item"), main=main)
             case "turn/started":
-                self._turns[thread] = params["turn"]["id"]
+                self._turns[thread] = text_at(params, "turn", "id")
                 self._threads.add(thread)
-                self._turns_started += main
-                self._awaits_subagents &= not main
+                if main:
+                    self._turns_started += 1
+                    self._awaits_subagents = False
             case "turn/completed" if main:
                 self._turns.pop(thread, None)
-                yield from self._turn_completed(params["turn"])
+                yield from self._turn_completed(object_at(params, "turn"))
             case "turn/completed" | "thread/closed" if not main:
-                yield from self._subagent_ended(thread, params.get("turn") or {})
+                yield from self._subagent_ended(thread, object_at(params, "turn", optional=True))
             case "turn/plan/updated" if main:
-                steps = params["plan"]
-                yield Progressed(tuple(Todo(s["step"], s["status"] == "completed") for s in steps))
+                yield progress_of(objects_at(params, "plan"), "step")
             case "thread/goal/updated" | "thread/goal/cleared" if main:
-                self._has_goal = (params.get("goal") or {}).get("status") == "active"
+                self._has_goal = object_at(params, "goal", optional=True).get("status") == "active"
             case "thread/tokenUsage/updated":
-                yield from self._usage(thread, params["tokenUsage"])
+                spent = self._usage.spent(thread, object_at(params, "tokenUsage"))
+                if spent and thread in self._turns:
+                    yield Used(spent, running_total=False)
             case "account/rateLimits/updated":
-                yield from self._quota(params["rateLimits"])
+                yield from self._usage.quota(object_at(params, "rateLimits"))
             case "error" if params.get("willRetry"):
-                error = params["error"]
-                yield Retrying(error.get("additionalDetails") or error["message"])
+                details = text_at(params, "error", "additionalDetails", optional=True)
+                yield Retrying(details or text_at(params, "error", "message"))
             case "mcpServer/startupStatus/updated" if params.get("status") == "failed":
                 cause = str(params.get("error"))[:400].rstrip(".")
-                yield Dropped(f"The MCP server {params['name']} did not start: {cause}.")
+                yield Dropped(f"The MCP server {text_at(params, 'name')} did not start: {cause}.")
             case "thread/environment/disconnected" if self.listening:
                 self._sandbox_lost = True  # Codex never connects again
                 yield from self.interrupt()
@@ -186,32 +192,36 @@ class CodexDriver:
         match item:
             case {"type": "commandExecution", "command": command}:
                 yield Did(f"$ {command}")
-            case {"type": "fileChange", "id": id, "changes": changes}:
-                self._requests.changes[id] = changes
+            case {"type": "fileChange", "id": _, "changes": _}:
+                changes = objects_at(item, "changes")
+                self._requests.changes[id_at(item, "id")] = changes
                 yield Did(", ".join(map(describe_change, changes)))
             case {"type": "webSearch", "query": query}:
                 yield Did(f"Search the web for {query}")
             case {"type": "imageView", "path": path}:
                 yield Did(f"Look at {path}")
             case {"type": "mcpToolCall", "server": server, "tool": tool}:
-                yield Did(
-                    f"{server}: {tool} {json.dumps(item.get('arguments'), ensure_ascii=False)}"
-                )
+                yield Did(f"{server}: {tool} {shown(item.get('arguments'))}")
             case {"type": "contextCompaction"}:
                 yield Did("Shorten the conversation")
-            case {"type": "subAgentActivity", "kind": "started", "agentThreadId": thread}:
-                yield from self._expect(thread)
+            case {"type": "subAgentActivity", "kind": "started", "agentThreadId": _}:
+                yield from self._expect(text_at(item, "agentThreadId"))
                 yield Did(f"Start the subagent {item.get('agentPath')}")
 
     def _lead_back(self, item: Json) -> Events:
-        """In the sandbox's own home such a path can be written, and the work would be lost."""
-        if (places := self.session_options.places) is None:
+        """Tell Codex when it has used a path in another copy of the repository.
+
+        In the sandbox's own home such a path can be written, and the work would be lost.
+        """
+        places = self.options.places
+        if places is None:
             return
         match item:
-            case {"type": "commandExecution", "command": command, "cwd": cwd}:
-                lead = places.lead_for_command(command, cwd)
-            case {"type": "fileChange", "changes": changes}:
-                lead = places.lead_for_writing((each["path"] for each in changes), places.workspace)
+            case {"type": "commandExecution", "command": _, "cwd": _}:
+                lead = places.lead_for_command(text_at(item, "command"), text_at(item, "cwd"))
+            case {"type": "fileChange", "changes": _}:
+                files = [text_at(change, "path") for change in objects_at(item, "changes")]
+                lead = places.lead_for_writing(files, places.workspace)
             case _:
                 return
         if lead and lead not in self._leads:
@@ -221,12 +231,12 @@ class CodexDriver:
             yield self._start_turn(lead, id=id)
 
     def _item_completed(self, item: Json, *, main: bool) -> Events:
-        self._requests.changes.pop(item["id"], None)
+        self._requests.changes.pop(id_at(item, "id"), None)
         match item:
             case {"type": "commandExecution", "aggregatedOutput": str(output)}:
                 yield Saw(output)
             case {"type": "collabAgentToolCall", "tool": "spawnAgent", "status": "completed"}:
-                for thread in item["receiverThreadIds"]:
+                for thread in texts_at(item, "receiverThreadIds"):
                     yield from self._expect(thread)
                 yield Did("Start a subagent")
             case {"type": "agentMessage", "text": text} if not main:
@@ -234,20 +244,21 @@ class CodexDriver:
             case {"type": "userMessage", "clientId": str(ids)} if main:
                 self._unheard -= set(message_ids(ids))
                 yield from map(Heard, message_ids(ids))
-            case {"type": "agentMessage", "questions": [_, *_] as questions}:
-                prompts = (Prompt(q["title"], tuple(q.get("options") or ())) for q in questions)
-                yield Asked(None, tuple(prompts))
-            case {"type": "agentMessage", "text": text}:
+            case {"type": "agentMessage", "questions": [_, *_]}:
+                yield Asked(None, tuple(map(_plain_prompt, questions_in(item))))
+            case {"type": "agentMessage", "text": _}:
+                text = text_at(item, "text")
                 # Outside plan mode, Codex leaves a plan in the message.
                 if plan := _PLAN.search(text):
                     self._plan = plan[1].strip()
-                elif not self.session_options.planning:
+                elif not self.options.planning:
                     self._plan = None
                 yield Said(text)
             case {"type": "plan", "text": str(text)} if main:
                 self._plan = text.strip()
 
     def _expect(self, thread: str) -> Events:
+        """Wait for the subagent of this thread, which may not have begun its turn yet."""
         if thread not in self._threads:
             self._threads.add(thread)
             self._turns[thread] = None
@@ -261,27 +272,30 @@ class CodexDriver:
     def _subagent_ended(self, thread: str, turn: Json) -> Events:
         self._turns.pop(thread, None)
         self._threads.add(thread)
-        if self._awaits_subagents and (error := turn.get("error")):
-            yield Dropped(f"A subagent failed after the turn's end: {str(error['message'])[:400]}")
+        if self._awaits_subagents and turn.get("error"):
+            cause = str(value_at(turn, "error", "message"))[:400]
+            yield Dropped(f"A subagent failed after the turn's end: {cause}")
         if self._awaits_subagents and not self._turns:
             yield from self._done()
 
     def _turn_completed(self, turn: Json) -> Events:
         if self._sandbox_lost:
             return
-        if turn["status"] == "completed" and self._unheard:
+        status = text_at(turn, "status")
+        if status != "completed":
+            error = object_at(turn, "error", optional=True)
+            yield from self._turn_failed(error or {"message": f"its turn was {status}"})
+        elif self._unheard:
             # A message that came as the turn ended begins the next one.
             yield Later(_NEXT_TURN_SECONDS, functools.partial(self._lost, self._turns_started))
-            return
-        if turn["status"] == "completed" and self._turns:
+        elif self._turns:
             self._awaits_subagents = True
             yield Did("Wait for its subagents")
-            return
-        if turn["status"] == "completed":
+        else:
             yield from self._done()
-            return
-        error = turn.get("error") or {"message": f"its turn was {turn['status']}"}
-        ending = ending_of(error, self._resets_at, self.session_options.remedy)
+
+    def _turn_failed(self, error: Json) -> Events:
+        ending = ending_of(error, self._usage.resets_at, self.options.remedy)
         # Codex shortens the conversation at the start of the next turn, before it takes a message.
         if ending.outcome is Outcome.TOO_LONG and not self._overflowed and not self._unheard:
             self._overflowed = True
@@ -293,10 +307,12 @@ class CodexDriver:
         yield ending
 
     def _lost(self, turns_started: int) -> Events:
+        """Fail the turn if Codex has begun no other for the message that it has not heard."""
         if turns_started == self._turns_started:
             yield failed("its turn ended without a message that it was given. Send that again")
 
     def _done(self) -> Events:
+        """End the turn, with its plan if there is one, unless Codex may go on by itself."""
         self._awaits_subagents = False
         if self._has_goal and not self._plan:
             # Codex goes on towards a goal in a new turn, but does not say whether it will.
@@ -311,32 +327,9 @@ class CodexDriver:
             yield Dropped("Codex has a goal that it has not reached. A message lets it go on.")
             yield Ended(Outcome.DONE)
 
-    def _usage(self, thread: str, usage: Json) -> Events:
-        """A thread's total includes earlier turns, and those of the thread that it forked from."""
-        total, last = _tokens(usage.get("total")), _tokens(usage.get("last"))
-        before = self._tokens.get(thread)
-        self._tokens[thread] = total
-        spent = (total[0] - before[0], total[1] - before[1]) if before else last
-        if thread in self._turns and any(map(count, spent)):
-            usage_now = Usage(input_tokens=count(spent[0]), output_tokens=count(spent[1]))
-            yield Used(usage_now, running_total=False)
-
-    def _quota(self, limits: Json) -> Events:
-        windows = [
-            (percent, moment(window.get("resetsAt")))
-            for window in filter(None, (limits.get("primary"), limits.get("secondary")))
-            if (percent := amount(window.get("usedPercent"))) is not None
-        ]
-        if windows:
-            # Of two that are spent, the later reset counts.
-            percent, reset = max(
-                windows, key=lambda w: (min(w[0], 100), (w[1] and w[1].timestamp()) or 0)
-            )
-            self._resets_at = reset if percent >= 99 else None  # Codex rounds
-            yield QuotaSeen(min(percent, 100), reset)
-
 
 def _batches(messages: Sequence[AgentMessage]) -> Iterator[list[AgentMessage]]:
+    """Group messages so that no group is too large for one input."""
     batch: list[AgentMessage] = []
     for message in messages:
         if batch and sum(len(each.text) for each in (*batch, message)) > _MOST_INPUT:
@@ -351,6 +344,6 @@ def _refused(error: Json) -> Events:
     yield failed(error.get("message"))
 
 
-def _tokens(usage: object) -> tuple[int, int]:
-    counts = usage if isinstance(usage, dict) else {}
-    return count(counts.get("inputTokens")), count(counts.get("outputTokens"))
+def _plain_prompt(question: Json) -> Prompt:
+    """Read a question that Codex asks in a message, and whose answer it does not wait for."""
+    return Prompt(text_at(question, "title"), tuple(texts_at(question, "options", optional=True)))

@@ -24,7 +24,7 @@ from shadowclone_hub.agents.codex.settings import (
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.keys import holds_a_secret
 from shadowclone_hub.agents.kind import LaunchRequest
-from shadowclone_hub.agents.tables import table, tables, texts, without
+from shadowclone_hub.agents.shapes import table, tables, texts, without
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private

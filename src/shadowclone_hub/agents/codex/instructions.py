@@ -4,9 +4,8 @@ import os
 from pathlib import Path
 
 from shadowclone_hub.agents.codex.settings import CodexSettings, read_text
-from shadowclone_hub.agents.driver import count
 from shadowclone_hub.agents.kind import LaunchRequest
-from shadowclone_hub.agents.tables import texts
+from shadowclone_hub.agents.shapes import count, texts
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.base.text import decode
 from shadowclone_hub.sandbox import own_command

@@ -21,7 +21,7 @@ from shadowclone_hub.agents.codex.skills import link_skills
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import Launch, LaunchRequest, Wire
 from shadowclone_hub.agents.private import take_over
-from shadowclone_hub.agents.tables import table
+from shadowclone_hub.agents.shapes import table
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
@@ -39,7 +39,7 @@ class _CodexLaunch:
     argv: list[str]
     variables: dict[str, str] = attrs.field(repr=False)
     agent_sandbox: AgentSandbox
-    session_options: CodexOptions
+    options: CodexOptions
     secrets: list[str] = attrs.field(repr=False)
     left_out: list[str]
     login: Path | None
@@ -50,14 +50,12 @@ async def launch(job: LaunchRequest) -> Launch:
     command = await job.command_sandbox.agent_command(
         [*ready.argv, "app-server"], ready.variables, ready.agent_sandbox
     )
-    return Launch(
-        command, CodexDriver(ready.session_options), ready.secrets, ready.left_out, ready.login
-    )
+    return Launch(command, CodexDriver(ready.options), ready.secrets, ready.left_out, ready.login)
 
 
 async def terminal(job: LaunchRequest) -> Command:
     ready = await _prepare(job)
-    options = ready.session_options.thread_options
+    options = ready.options.thread_options
     # The daemon would outlive the terminal, and take messages from other programs.
     argv = [*ready.argv, *(["resume", job.conversation] if job.conversation else [])]
     argv += ["--no-daemon", "--cd", options["cwd"]]
@@ -105,7 +103,7 @@ async def _prepare(job: LaunchRequest) -> _CodexLaunch:
         argv=argv,
         variables=access.variables | servers.variables | {"CODEX_HOME": str(job.private)},
         agent_sandbox=agent_sandbox,
-        session_options=_session_options(job, config, allowed.thread_options, access.remedy),
+        options=_session_options(job, config, allowed.thread_options, access.remedy),
         secrets=access.keys + access.other_secrets + servers.secrets,
         left_out=folder.left_out + skills_left_out + servers.left_out + allowed.left_out,
         login=access.file,

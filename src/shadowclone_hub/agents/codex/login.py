@@ -18,7 +18,7 @@ from shadowclone_hub.agents.codex.settings import (
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.keys import secret_headers
 from shadowclone_hub.agents.kind import Agent, Environ, LaunchRequest, StandIn
-from shadowclone_hub.agents.tables import table, texts, without
+from shadowclone_hub.agents.shapes import table, texts, without
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.data import parse_json
 from shadowclone_hub.base.errors import OwnerError

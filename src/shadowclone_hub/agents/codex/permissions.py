@@ -13,7 +13,7 @@ import attrs
 from shadowclone_hub.agents.codex.settings import absolute, in_workspace, merged
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import LaunchRequest, Mode
-from shadowclone_hub.agents.tables import table, texts, without
+from shadowclone_hub.agents.shapes import table, texts, without
 from shadowclone_hub.base.programs import Command, run
 from shadowclone_hub.sandbox import Share, basic_environment
 

@@ -1,6 +1,5 @@
 """What Codex asks of its client, and the answers."""
 
-import json
 import re
 from collections.abc import Callable, Hashable
 
@@ -10,43 +9,52 @@ from shadowclone_hub.agents import jsonrpc
 from shadowclone_hub.agents.driver import (
     Allow,
     Asked,
+    Deny,
     Dropped,
     Events,
     Json,
     Reply,
     Requested,
     Scope,
-    labelled_prompt,
+    UnreadableMessage,
+    Withdrawn,
 )
+from shadowclone_hub.agents.messages import labelled_prompt, questions_in
+from shadowclone_hub.agents.shapes import id_at, object_at, shown, text_at, value_at
 
 _BY_RULE = re.compile(r"` requires approval( by policy|: )")
 
 
 @attrs.define
-class Requests:
-    environment: str | None  # the shop's name, if there is one
-    changes: dict[str, list[Json]] = attrs.field(factory=dict, init=False)  # of unfinished patches
+class CodexRequests:
+    """Turns Codex's requests into questions and permissions, and answers them."""
+
+    environment: str | None  # the command sandbox's name, if there is one
+    # The changes of each patch that is not finished, by its id.
+    changes: dict[Hashable, list[Json]] = attrs.field(factory=dict, init=False)
     _answers: dict[Hashable, Callable[[Reply], Json]] = attrs.field(factory=dict, init=False)
 
-    def receive(self, key: Hashable, method: str, params: Json) -> Events:
+    def receive(self, key: Hashable, method: object, params: Json) -> Events:
+        """Pass a request on to the owner, or refuse one that a clone cannot serve."""
         match method:
             case "item/commandExecution/requestApproval":
                 self._answers[key] = _decision
                 yield self._command(key, params)
             case "item/fileChange/requestApproval":
                 self._answers[key] = _decision
-                changes = self.changes[params["itemId"]]
-                diff = "\n".join(f"{describe_change(c)}\n{c['diff']}" for c in changes)
+                diff = self._diff_of(id_at(params, "itemId"))
                 yield Requested(key, Scope.ESCAPE, diff, f"Change these files:\n{diff}")
             case "item/permissions/requestApproval":
-                wanted = {name: each for name, each in params["permissions"].items() if each}
-                self._answers[key] = lambda r: {"permissions": wanted if r == Allow() else {}}
-                rights = _shown(wanted)
+                asked = object_at(params, "permissions")
+                wanted = {name: each for name, each in asked.items() if each}
+                self._answers[key] = lambda reply: _granted(wanted, reply)
+                rights = shown(wanted)
                 yield Requested(key, Scope.ESCAPE, rights, f"Have these rights:\n{rights}")
             case "item/tool/requestUserInput":
-                ids = [str(question["id"]) for question in params["questions"]]
+                questions = questions_in(params)
+                ids = [str(id_at(question, "id")) for question in questions]
                 self._answers[key] = lambda reply: _answers(ids, reply)
-                yield Asked(key, tuple(map(labelled_prompt, params["questions"])))
+                yield Asked(key, tuple(map(labelled_prompt, questions)))
             case "mcpServer/elicitation/request":
                 yield from self._elicitation(key, params)
             case _:
@@ -54,48 +62,60 @@ class Requests:
                 yield Dropped(f"Codex asked for {str(method)[:100]}, which a clone cannot give.")
 
     def reply(self, key: Hashable, reply: Reply) -> Events:
+        """Give Codex the owner's answer, unless it has withdrawn the request meanwhile."""
         if answer := self._answers.pop(key, None):
             yield jsonrpc.response(key, answer(reply))
 
-    def forget(self, key: Hashable) -> None:
+    def withdraw(self, key: Hashable) -> Events:
+        """Forget a request that Codex no longer waits for."""
         self._answers.pop(key, None)
+        yield Withdrawn(key)
+
+    def _diff_of(self, patch: Hashable) -> str:
+        if patch not in self.changes:
+            raise UnreadableMessage("the id of a patch that has begun", ["itemId"])
+        changes = self.changes[patch]
+        return "\n".join(f"{describe_change(each)}\n{text_at(each, 'diff')}" for each in changes)
 
     def _command(self, key: Hashable, params: Json) -> Requested:
-        if network := params.get("networkApprovalContext"):
-            host = network["host"]
+        if params.get("networkApprovalContext"):
+            host = text_at(params, "networkApprovalContext", "host")
             return Requested(key, Scope.HOST, host, f"Connect to the host {host}")
-        subject = params["command"] + f"\nin {params.get('cwd')}"
+        subject = f"{text_at(params, 'command')}\nin {params.get('cwd')}"
         if more := params.get("additionalPermissions"):
-            subject += f"\nwith {_shown(more)}"
-        reason = params.get("reason") or ""
+            subject += f"\nwith {shown(more)}"
+        reason = text_at(params, "reason", optional=True)
         inside = self.environment is not None and params.get("environmentId") == self.environment
-        # Codex offers to remember a command only if no rule asks about it. In the shop that is a
-        # second sign, so that a change of its wording cannot switch the owner's rules off.
+        # Codex offers to remember a command only if no rule asks about it. In the command sandbox
+        # that is a second sign, so that a change of its wording cannot switch the rules off.
         unexplained = inside and reason and not params.get("proposedExecpolicyAmendment")
         by_rule = bool(_BY_RULE.search(reason) or unexplained)
         scope = Scope.COMMAND if inside else Scope.ESCAPE
         return Requested(key, scope, subject, f"Run this command:\n{subject}", by_rule)
 
     def _elicitation(self, key: Hashable, params: Json) -> Events:
-        server, details = params["serverName"], params.get("_meta") or {}
-        if params.get("mode") != "form" or params["requestedSchema"].get("properties"):
+        """Pass on an MCP server's request for a yes or a no, and refuse any other."""
+        server = text_at(params, "serverName")
+        if params.get("mode") != "form" or object_at(params, "requestedSchema").get("properties"):
             yield jsonrpc.response(key, {"action": "decline"})
             yield Dropped(f"The MCP server {server} asked for a form or a page, and was refused.")
             return
         self._answers[key] = _action
-        subject = f"{server}: {params['message']}"
-        if given := details.get("tool_params"):
-            subject += f"\n{_shown(given)}"
+        subject = f"{server}: {text_at(params, 'message')}"
+        if given := object_at(params, "_meta", optional=True).get("tool_params"):
+            subject += f"\n{shown(given)}"
         yield Requested(key, Scope.OTHER, subject, subject)
 
 
 def describe_change(change: Json) -> str:
-    moved = change["kind"].get("move_path")
-    return f"{change['kind']['type']} {change['path']}" + (f" to {moved}" if moved else "")
+    """Word what a patch does to one file, such as "update a to b"."""
+    words = f"{text_at(change, 'kind', 'type')} {text_at(change, 'path')}"
+    moved = value_at(change, "kind", "move_path")
+    return f"{words} to {moved}" if moved else words
 
 
-def _shown(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _granted(wanted: Json, reply: Reply) -> Json:
+    return {"permissions": wanted if reply == Allow() else {}}
 
 
 def _decision(reply: Reply) -> Json:
@@ -107,5 +127,8 @@ def _action(reply: Reply) -> Json:
 
 
 def _answers(ids: list[str], reply: Reply) -> Json:
-    words = reply if isinstance(reply, list) else [getattr(reply, "why", "")] * len(ids)
-    return {"answers": {id: {"answers": [each]} for id, each in zip(ids, words, strict=True)}}
+    """Give each question its answer, or all of them the reason why they were refused."""
+    if not isinstance(reply, list):
+        why = reply.why if isinstance(reply, Deny) else ""
+        reply = [why for _ in ids]
+    return {"answers": {id: {"answers": [each]} for id, each in zip(ids, reply, strict=True)}}

@@ -9,7 +9,7 @@ from shadowclone_hub.agents.codex.settings import in_workspace
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.keys import holds_a_secret, secret_headers
 from shadowclone_hub.agents.kind import LaunchRequest
-from shadowclone_hub.agents.tables import table, tables, texts, without
+from shadowclone_hub.agents.shapes import table, tables, texts, without
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.model.secret_rule import secrets_of
 

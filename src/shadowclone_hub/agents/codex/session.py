@@ -17,6 +17,7 @@ from shadowclone_hub.agents.driver import (
     failed,
     logged_out,
 )
+from shadowclone_hub.agents.shapes import object_at, objects_at, text_at, value_at
 from shadowclone_hub.agents.strays import Places
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.model.calls import Effort
@@ -26,16 +27,19 @@ _IN_USE = Ended(Outcome.IN_USE, "The conversation is open in another Codex. Clos
 
 
 def client_id(messages: Sequence[AgentMessage]) -> str:
-    """Codex keeps one id for an input, so that id names every message in it."""
+    """Make one id that names all these messages, since Codex keeps one for an input."""
     return ",".join(message.id for message in messages)
 
 
 def message_ids(client_id: str) -> list[str]:
+    """List the messages that an input's id names."""
     return client_id.split(",")
 
 
 @attrs.frozen(kw_only=True)
 class CodexOptions:
+    """What a launch wants of its thread and of each turn."""
+
     thread_options: Json = attrs.Factory(dict)
     thread: str | None = None
     doubtful: Sequence[str] = ()
@@ -50,7 +54,12 @@ class CodexOptions:
 
 @attrs.define
 class CodexSession:
-    session_options: CodexOptions
+    """Checks the login, loads or starts the thread, and checks where its tools run.
+
+    Each step is the handler of the response to the step before it.
+    """
+
+    options: CodexOptions
     rpc: jsonrpc.JsonRpc
     thread: str | None = attrs.field(default=None, init=False)  # set once a turn may start
     _result: Json = attrs.field(factory=dict, init=False)
@@ -58,6 +67,7 @@ class CodexSession:
     _effort: str | None = attrs.field(default=None, init=False)
 
     def begin(self) -> Events:
+        """Take the first step, which leads to `Opened` or to a failed `Ended`."""
         params = {
             "clientInfo": {"name": "shadowclone-hub", "version": VERSION},
             "capabilities": {"experimentalApi": True},
@@ -66,13 +76,14 @@ class CodexSession:
 
     @property
     def turn_options(self) -> Json:
+        """The parameters that go with each turn: the briefing, the effort and the mode."""
         # Unlike `developerInstructions`, this also reaches a thread that is resumed.
-        briefing = {"briefing": {"kind": "application", "value": self.session_options.briefing}}
+        briefing = {"briefing": {"kind": "application", "value": self.options.briefing}}
         options: Json = {"additionalContext": briefing, "effort": self._effort}
-        was_planning = (self._result.get("collaborationMode") or {}).get("mode") == "plan"
-        if self.session_options.planning or was_planning:
+        was_planning = value_at(self._result, "collaborationMode", "mode") == "plan"
+        if self.options.planning or was_planning:
             options["collaborationMode"] = {
-                "mode": "plan" if self.session_options.planning else "default",
+                "mode": "plan" if self.options.planning else "default",
                 "settings": {"model": self._result.get("model"), "reasoning_effort": self._effort},
             }
         return options
@@ -83,33 +94,30 @@ class CodexSession:
 
     def _account(self, result: Json) -> Events:
         if result.get("requiresOpenaiAuth") and not result.get("account"):
-            yield logged_out("Codex", self.session_options.remedy)
+            yield logged_out("Codex", self.options.remedy)
         else:
             yield from self._resume(result)
 
     def _resume(self, _: Json) -> Events:
-        if self.session_options.thread is None:
+        if self.options.thread is None:
             yield from self._start()
         else:
             yield self.rpc.request("thread/resume", self._old_thread, self._loaded, self._fork)
 
     @property
     def _old_thread(self) -> Json:
-        params = {
-            "threadId": self.session_options.thread,
-            "excludeTurns": not self.session_options.doubtful,
-        }
-        return params | self.session_options.thread_options
+        params = {"threadId": self.options.thread, "excludeTurns": not self.options.doubtful}
+        return params | self.options.thread_options
 
     def _fork(self, error: Json) -> Events:
-        """A thread that cannot be resumed, as after a change of provider, may still be forked."""
+        """Try to fork a thread that cannot be resumed, as after a change of provider."""
         if "active writer" in str(error.get("message")):
             yield _IN_USE
         else:
             yield self.rpc.request("thread/fork", self._old_thread, self._loaded, self._lost)
 
     def _lost(self, error: Json) -> Events:
-        """Only a conversation that is gone or damaged is replaced by a new one."""
+        """Start a new thread, but only if the old one is gone or damaged."""
         message = str(error.get("message"))
         if any(sign in message for sign in ("rollout", "session id", "session metadata")):
             yield from self._start()
@@ -118,29 +126,25 @@ class CodexSession:
 
     def _start(self) -> Events:
         self._fresh = True
-        yield self.rpc.request("thread/start", self.session_options.thread_options, self._loaded)
+        yield self.rpc.request("thread/start", self.options.thread_options, self._loaded)
 
     def _loaded(self, result: Json) -> Events:
+        object_at(result, "collaborationMode", optional=True)
         self._result = result
-        if not isinstance(result.get("collaborationMode") or {}, dict):
-            raise TypeError("expected an object")
-        if self.session_options.environment is None:
+        if self.options.environment is None:
             yield from self._choose_effort()
-        elif [e["environmentId"] for e in result["thread"].get("environments") or ()] != [
-            self.session_options.environment
-        ]:
+        elif _environments_of(object_at(result, "thread")) != [self.options.environment]:
             yield from self._unconfined({})
         else:
-            # This one waits until Codex is connected to the shop.
-            yield self._ask("environment/info", self.session_options.environment, self._connected)
+            # This one waits until Codex is connected to the command sandbox.
+            yield self._ask("environment/info", self.options.environment, self._connected)
 
     def _ask(self, method: str, environment: str | None, then: jsonrpc.Handler) -> Emit:
+        """Ask about an environment. An error counts as not being confined."""
         return self.rpc.request(method, {"environmentId": environment}, then, self._unconfined)
 
     def _connected(self, _: Json) -> Events:
-        yield self._ask(
-            "environment/status", self.session_options.environment, self._sandbox_status
-        )
+        yield self._ask("environment/status", self.options.environment, self._sandbox_status)
 
     def _sandbox_status(self, result: Json) -> Events:
         if result.get("status") == "ready":
@@ -155,37 +159,56 @@ class CodexSession:
             yield from self._unconfined({})
 
     def _unconfined(self, error: Json) -> Events:
+        """Fail before any turn, since a tool might run outside the command sandbox."""
         detail = error.get("message") or error.get("error")
-        yield Ended(
-            Outcome.FAILED,
-            "Codex did not show that its tools run only in the sandbox"
-            + (f" ({str(detail)[:300]})" if detail else "")
-            + ", so nothing ran. `shadowclone-hub doctor` names the versions that work.",
-        )
+        cause = "Codex did not show that its tools run only in the sandbox"
+        if detail:
+            cause += f" ({str(detail)[:300]})"
+        cause += ", so nothing ran. `shadowclone-hub doctor` names the versions that work."
+        yield Ended(Outcome.FAILED, cause)
 
     def _choose_effort(self) -> Events:
-        if self.session_options.effort is Effort.MAX:
+        if self.options.effort is Effort.MAX:
             yield self.rpc.request(
                 "model/list", {"includeHidden": True}, self._models, self._models
             )
         else:
-            yield from self._ready(self.session_options.effort or self.session_options.usual_effort)
+            yield from self._ready(self.options.effort or self.options.usual_effort)
 
     def _models(self, result: Json) -> Events:
-        """Codex passes any effort on, and the model's API refuses one that it lacks."""
+        """Choose the greatest effort that the model has.
+
+        Codex passes any effort on, and the model's API refuses one that it lacks.
+        """
         offered = [
-            option["reasoningEffort"]
-            for model in result.get("data") or ()
-            if model["model"] == self._result.get("model")
-            for option in model["supportedReasoningEfforts"]
+            option.get("reasoningEffort")
+            for model in objects_at(result, "data", optional=True)
+            if text_at(model, "model") == self._result.get("model")
+            for option in objects_at(model, "supportedReasoningEfforts")
         ]
-        yield from self._ready(next((e for e in _GREATEST_EFFORTS if e in offered), Effort.HIGH))
+        greatest = next((effort for effort in _GREATEST_EFFORTS if effort in offered), Effort.HIGH)
+        yield from self._ready(greatest)
 
     def _ready(self, effort: str | None) -> Events:
-        thread = self._result["thread"]
-        opened = Opened(thread["id"], self._fresh)
-        items = (item for turn in thread.get("turns") or () for item in turn["items"])
-        arrived = [id for item in items for id in message_ids(item.get("clientId") or "")]
-        yield from (Heard(id) for id in arrived if id in self.session_options.doubtful)
-        self.thread, self._effort = opened.conversation, effort
+        thread = object_at(self._result, "thread")
+        opened = Opened(text_at(thread, "id"), self._fresh)
+        arrived = _message_ids_in(thread)
+        yield from (Heard(id) for id in arrived if id in self.options.doubtful)
+        self.thread = opened.conversation
+        self._effort = effort
         yield opened
+
+
+def _environments_of(thread: Json) -> list[object]:
+    """List the places where a thread's tools can run."""
+    return [each.get("environmentId") for each in objects_at(thread, "environments", optional=True)]
+
+
+def _message_ids_in(thread: Json) -> list[str]:
+    """List the ids of our messages that are in a thread's turns."""
+    return [
+        id
+        for turn in objects_at(thread, "turns", optional=True)
+        for item in objects_at(turn, "items")
+        for id in message_ids(text_at(item, "clientId", optional=True))
+    ]

@@ -10,7 +10,7 @@ import attrs
 
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import Environ, LaunchRequest
-from shadowclone_hub.agents.tables import table, tables, texts, without
+from shadowclone_hub.agents.shapes import table, tables, texts, without
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.agents.worktrees import common_git_folder
 from shadowclone_hub.base.errors import OwnerError

@@ -8,7 +8,7 @@ from pathlib import Path
 from shadowclone_hub.agents.codex.settings import CodexSettings, read_text
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import LaunchRequest
-from shadowclone_hub.agents.tables import table, texts
+from shadowclone_hub.agents.shapes import table, texts
 from shadowclone_hub.agents.taint import taint_of
 from shadowclone_hub.base.data import parse_json
 from shadowclone_hub.sandbox import Share, remove_tree

@@ -1,0 +1,82 @@
+"""The permissions that an ACP agent asks of its client, and the answers."""
+
+import json
+from collections.abc import Hashable
+
+import attrs
+
+from shadowclone_hub.agents import jsonrpc
+from shadowclone_hub.agents.driver import Emit, Events, Json, Requested, Scope
+from shadowclone_hub.agents.shapes import id_at, objects_at, shown, text_at, without
+from shadowclone_hub.model.kinds import Traits
+
+_EDITS = ("edit", "delete", "move")
+_CANCELLED = {"outcome": {"outcome": "cancelled"}}
+
+
+@attrs.define
+class AcpRequests:
+    """Remembers which options each request offers, until it is answered."""
+
+    # For each request, the ids of its options by their kind.
+    _choices: dict[Hashable, dict[Hashable, object]] = attrs.field(factory=dict, init=False)
+
+    def note(self, key: Hashable, options: list[Json]) -> None:
+        """Remember a request's options."""
+        self._choices[key] = {id_at(each, "kind"): id_at(each, "optionId") for each in options}
+
+    def reply(self, key: Hashable, *, allow: bool) -> Emit:
+        """Allow or refuse once. The agent's own "always" reaches further than the owner saw."""
+        option = self._choices.pop(key, {}).get("allow_once" if allow else "reject_once")
+        if option is None:
+            return jsonrpc.response(key, _CANCELLED)
+        return jsonrpc.response(key, {"outcome": {"outcome": "selected", "optionId": option}})
+
+    def cancel_all(self) -> Events:
+        """Cancel each open request, which an agent may wait for before it stops."""
+        while self._choices:
+            key, _ = self._choices.popitem()
+            yield jsonrpc.response(key, _CANCELLED)
+
+
+def permission_for(key: Hashable, tool: Json, traits: Traits) -> Requested:
+    """Describe a tool's use for the owner."""
+    text = text_at(tool, "title", optional=True) or "Use a tool"
+    if details := tool.get("rawInput") or tool.get("content"):
+        text += f"\n{shown(details)}"
+    # Where it may write, an edit is as good as a command: the whole agent is in the sandbox.
+    scope = Scope.FILE if not traits.writes and tool.get("kind") in _EDITS else Scope.COMMAND
+    return Requested(key, scope, _command_in(tool) or text, text)
+
+
+def plan_in(tool: Json, last_written: Json) -> str | None:
+    """Return the plan with which a tool asks to leave its mode, and None for any other tool.
+
+    It is empty if the tool shows no plan. `last_written` is the diff of the agent's last edit.
+    """
+    match tool:
+        case {"kind": "switch_mode", "rawInput": {"plan": str(plan)}}:
+            return plan
+        case {"kind": "switch_mode"}:
+            return text_of(tool).strip()
+        # Gemini CLI names the file that it has just written its plan to.
+        case {"toolCallId": str(id), "title": str(title)} if id.startswith("exit_plan_mode"):
+            is_named = title.endswith(f" {last_written.get('path')}")
+            return str(last_written.get("newText", "")) if is_named else ""
+    return None
+
+
+def text_of(tool: Json) -> str:
+    """Read the text that a tool shows or gave back."""
+    parts = objects_at(tool, "content", optional=True)
+    return "\n".join(text_at(part, "content", "text", optional=True) for part in parts)
+
+
+def _command_in(tool: Json) -> str | None:
+    """Read a tool's command without its description, which the model words anew each time."""
+    match tool:
+        case {"kind": "execute", "rawInput": {"command": str()} as given}:
+            return json.dumps(without(given, "description"), sort_keys=True)
+        case {"toolCallId": str(id), "title": str(command)} if id.startswith("run_shell_command"):
+            return command  # Gemini CLI sends no input
+    return None
