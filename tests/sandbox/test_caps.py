@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from shadowclone_hub.base.programs import run
-from shadowclone_hub.sandbox import AgentSandbox, bubblewrap, caps, open_sandbox, own_command
+from shadowclone_hub.sandbox import AgentSandbox, OwnSandbox, bubblewrap, caps, open_sandbox
 from shadowclone_hub.sandbox.inside import PYTHON
 from tests.sandbox.machine import attempt, sh
 from tests.support.files import write
@@ -34,7 +34,9 @@ async def test_every_folder_in_memory_has_a_size(machine, sandbox):
             command = await command_sandbox.agent_command(argv, {}, AgentSandbox())
         else:
             command = (
-                own_command(policy, argv) if sandbox == "own" else command_sandbox.command(argv)
+                OwnSandbox(policy).command(argv)
+                if sandbox == "own"
+                else command_sandbox.command(argv)
             )
         lines = (await run(command)).text.splitlines()
     sizes = {path: int(size) for size, path in (line.split(" ", 1) for line in lines)}
@@ -66,7 +68,7 @@ async def test_the_kernel_kills_an_agent_and_its_commands_first(machine, confine
 
 @pytest.mark.skipif(os.getuid() == 0, reason="the kernel exempts root from the limit")
 async def test_one_sandbox_leaves_room_for_the_others(machine, monkeypatch):
-    monkeypatch.setattr(caps, "MOST_PROCESSES_IN_A_SHOP", 10)
+    monkeypatch.setattr(caps, "MOST_PROCESSES_IN_A_SANDBOX", 10)
     async with open_sandbox(machine.policy()) as command_sandbox:
         spawn = "ulimit -p 100 || :; for n in $(seq 20); do sleep 301 >&- 2>&- & echo $n; done"
         assert 5 < len((await attempt(command_sandbox, spawn)).text.split()) < 10

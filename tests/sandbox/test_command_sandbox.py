@@ -19,9 +19,10 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import run, started
 from shadowclone_hub.sandbox import (
     AgentSandbox,
+    OwnSandbox,
+    inside,
     missing_paths,
     open_sandbox,
-    own_command,
     why_unavailable,
 )
 from shadowclone_hub.sandbox.bubblewrap import advice
@@ -116,12 +117,12 @@ async def test_only_the_last_shop_of_a_clone_tidies_up(machine):
 
 async def test_no_command_can_end_or_enter_the_server(machine):
     async with open_sandbox(machine.policy()) as command_sandbox:
-        assert "server.py" in await sh(command_sandbox, "cat /proc/1/cmdline")
+        assert str(inside.PYTHON) in await sh(command_sandbox, "cat /proc/1/cmdline")
         await sh(
             command_sandbox, "for name in INT TERM HUP PIPE STOP KILL CHLD; do kill -$name 1; done"
         )
         assert not (await attempt(command_sandbox, "readlink /proc/1/fd/0")).ok
-        assert await sh(command_sandbox, "ls /run/shadowclone") == "server.py"
+        await sh(command_sandbox, "test ! -e /run/shadowclone")
 
 
 async def test_a_signal_is_relayed_and_a_killed_client_takes_its_tree(machine, nap):
@@ -177,9 +178,9 @@ async def test_a_shop_for_an_agent_starts_only_with_the_agent(machine):
 
 async def test_our_own_commands_find_a_program_that_was_just_installed(machine):
     machine.put_on_path("bin")
-    assert not (await run(own_command(machine.policy(), ["tool"]))).ok
+    assert not (await run(OwnSandbox(machine.policy()).command(["tool"]))).ok
     machine.write({"tools/real": "#!/bin/sh\necho ran", "bin/tool": "-> ../tools/real"})
-    assert (await run(own_command(machine.policy(), ["tool"]))).text == "ran\n"
+    assert (await run(OwnSandbox(machine.policy()).command(["tool"]))).text == "ran\n"
 
 
 async def test_a_workspace_of_the_last_release_works(machine):
@@ -187,23 +188,24 @@ async def test_a_workspace_of_the_last_release_works(machine):
     script = "git config core.excludesFile /run/shadowclone/ignore"
     await machine.turn(script, confined=False)
     await machine.turn("touch new; git add -A; git commit -qm New")
-    listed = await run(own_command(machine.policy(), ["git", "ls-files"]))
+    listed = await run(OwnSandbox(machine.policy()).command(["git", "ls-files"]))
     assert (listed.text, listed.stderr) == ("new\n", "")
 
 
 RUNNER = """
 import shutil, sys, trio
 from shadowclone_hub.base.programs import run
-from shadowclone_hub.sandbox import Box, open_shop
+from shadowclone_hub.sandbox import AgentSandbox, open_sandbox
 from tests.sandbox.machine import Machine, sh
 
 async def main(folder, script, *upgraded):
     machine = Machine(folder)
     for path in upgraded:
         shutil.rmtree(path)
-    async with open_shop(machine.policy()) as shop:
-        argv = ["/usr/bin/env", shop.client, "sh", "-c", script]
-        print((await run(await shop.agent_command(argv, {}, Box()))).text, await sh(shop, script))
+    async with open_sandbox(machine.policy()) as sandbox:
+        argv = ["/usr/bin/env", sandbox.client, "sh", "-c", script]
+        agent = await run(await sandbox.agent_command(argv, {}, AgentSandbox()))
+        print(agent.text, await sh(sandbox, script))
 
 trio.run(main, *sys.argv[1:])
 """

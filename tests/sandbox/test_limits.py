@@ -16,7 +16,7 @@ from shadowclone_hub.sandbox import (
     missing_paths,
     open_sandbox,
     real_program,
-    session,
+    running,
     toolchains,
 )
 
@@ -49,7 +49,7 @@ def test_hidden_paths_that_a_failure_names(machine):
 
 
 async def test_a_shop_that_does_not_start_in_time_runs_nothing(machine, monkeypatch):
-    monkeypatch.setattr(session, "_START_SECONDS", 0)
+    monkeypatch.setattr(running, "_START_SECONDS", 0)
     with pytest.raises(OwnerError, match="did not start: it did not answer"):
         await machine.turn("touch ran")
     assert not (machine.workspace / "ran").exists()

@@ -9,10 +9,10 @@ import pytest
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.sandbox import (
+    OwnSandbox,
     SharedSandbox,
     missing_paths,
     open_sandbox,
-    own_command,
     refuse_writable_programs,
 )
 from tests.sandbox.machine import attempt
@@ -63,7 +63,7 @@ async def test_an_agent_that_runs_its_own_commands_gets_no_more(machine, probes,
 
 
 async def test_our_own_commands_get_no_network_and_no_variable(machine, probes, grants):
-    finished = await run(own_command(machine.policy(**grants), ["sh", "-c", probes.script]))
+    finished = await run(OwnSandbox(machine.policy(**grants)).command(["sh", "-c", probes.script]))
     lost = {"given_variable", "named_port", "allowed_host"}
     assert set(probes.possible(finished.text)) == set(probes.allowed) - lost
 

@@ -10,9 +10,9 @@ import pytest
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.sandbox import (
     AgentSandbox,
+    OwnSandbox,
     open_sandbox,
     open_setup,
-    own_command,
     seccomp,
     why_unavailable,
 )
@@ -67,7 +67,9 @@ async def test_keyrings_vsock_and_io_uring_are_closed(machine, sandbox):
             command = await command_sandbox.agent_command(argv, {}, AgentSandbox())
         else:
             command = (
-                own_command(policy, argv) if sandbox == "own" else command_sandbox.command(argv)
+                OwnSandbox(policy).command(argv)
+                if sandbox == "own"
+                else command_sandbox.command(argv)
             )
         errors = list(map(int, (await run(command)).output("The probe").split()))
     filtered = [errno.ENOSYS] * len(CLOSED) + [errno.EAFNOSUPPORT]

@@ -10,7 +10,7 @@ from shadowclone_hub.base.programs import run
 from shadowclone_hub.git import trust
 from shadowclone_hub.git.repository import inspect_repository
 from shadowclone_hub.model.masking import Masker
-from shadowclone_hub.sandbox import Policy, own_command
+from shadowclone_hub.sandbox import OwnSandbox, Policy
 
 COMMIT = "git add -A && git commit -qm"
 PAGE_SIZE = 20_000
@@ -126,7 +126,7 @@ class Clone:
         self.change(layout=self.do(workspaces.refresh))
 
     def run(self, script, *, fails=False):
-        finished = trio.run(run, own_command(self.ws.policy, ["sh", "-ec", script]))
+        finished = trio.run(run, OwnSandbox(self.ws.policy).command(["sh", "-ec", script]))
         assert finished.ok != fails, finished
         return finished.text.strip()
 

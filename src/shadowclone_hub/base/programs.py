@@ -12,7 +12,7 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any, Protocol, Self
 
 import attrs
 import trio
@@ -44,13 +44,36 @@ class Piped:
 Word = str | Path | Piped
 
 
+class Process(Protocol):
+    """A command that has started."""
+
+    @property
+    def pid(self) -> int:
+        """The process of this machine that runs it."""
+
+    async def wait(self) -> int:
+        """Wait until it has ended, and return its exit status, or minus the signal's number."""
+
+
+class Starter(Protocol):
+    """Starts commands somewhere else than directly on this machine, such as in a sandbox."""
+
+    def start(
+        self, command: "Command", streams: Sequence[int]
+    ) -> contextlib.AbstractAsyncContextManager[Process]:
+        """Start it with these descriptors as stdin, stdout and stderr. On leaving, it is killed."""
+
+
 @attrs.frozen
 class Command:
+    """A program with its arguments, and where it runs. `run` and `started` run it."""
+
     argv: Sequence[Word]
     env: Mapping[str, str] = attrs.field(repr=False)
     cwd: Path = Path("/")
     pass_fds: Sequence[int] = ()
     launcher: Sequence[str | Path] = ()  # words before `argv`, which set limits and then exec it
+    starter: Starter | None = None  # None makes it a child of this process
 
 
 @attrs.frozen
@@ -58,14 +81,14 @@ class Child:
     stdin: trio.abc.SendStream
     stdout: trio.abc.ReceiveStream
     stderr: trio.abc.ReceiveStream
-    _process: subprocess.Popen[bytes]
+    _process: Process
 
     @property
     def pid(self) -> int:
         return self._process.pid
 
     async def wait(self) -> int:
-        return await _exit_of(self._process)
+        return await self._process.wait()
 
 
 @attrs.frozen
@@ -105,33 +128,55 @@ async def started(
     command: Command, *, stdin: IO[bytes] | None = None, stdout: IO[bytes] | None = None
 ) -> AsyncIterator[Child]:
     """Start a command with no terminal. On leaving, its process group is killed."""
-    with contextlib.ExitStack() as ours:
+    start = command.starter.start if command.starter else _start_here
+    async with contextlib.AsyncExitStack() as ours:
         with contextlib.ExitStack() as theirs:
 
-            def pipe(*, to_child: bool) -> tuple[trio.lowlevel.FdStream, int]:
-                mine, other = os.pipe()[:: -1 if to_child else 1]
-                theirs.callback(os.close, other)
-                stream = trio.lowlevel.FdStream(mine)
+            def our_end(kept: int, given: int) -> trio.lowlevel.FdStream:
+                theirs.callback(os.close, given)
+                stream = trio.lowlevel.FdStream(kept)
                 ours.callback(stream.close)
-                return stream, other
+                return stream
 
-            streams, ends = zip(*(pipe(to_child=n == 0) for n in range(3)), strict=True)
-            process = _spawn(
-                command,
-                stdin=stdin or ends[0],
-                stdout=stdout or ends[1],
-                stderr=ends[2],
-                start_new_session=True,
+            their_stdin, writing = os.pipe()
+            to_stdin = our_end(writing, their_stdin)
+            reading, their_stdout = os.pipe()
+            from_stdout = our_end(reading, their_stdout)
+            reading, their_stderr = os.pipe()
+            from_stderr = our_end(reading, their_stderr)
+            streams = (
+                stdin.fileno() if stdin else their_stdin,
+                stdout.fileno() if stdout else their_stdout,
+                their_stderr,
             )
-        child = Child(streams[0], streams[1], streams[2], process)
-        try:
-            yield child
-        finally:
-            if process.returncode is None:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                with trio.CancelScope(shield=True):
-                    await child.wait()
+            process = await ours.enter_async_context(start(command, streams))
+        yield Child(to_stdin, from_stdout, from_stderr, process)
+
+
+@attrs.frozen
+class _LocalProcess:
+    _popen: subprocess.Popen[bytes]
+
+    @property
+    def pid(self) -> int:
+        return self._popen.pid
+
+    async def wait(self) -> int:
+        return await _exit_of(self._popen)
+
+
+@contextlib.asynccontextmanager
+async def _start_here(command: Command, streams: Sequence[int]) -> AsyncIterator[Process]:
+    stdin, stdout, stderr = streams
+    popen = _spawn(command, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True)
+    try:
+        yield _LocalProcess(popen)
+    finally:
+        if popen.returncode is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(popen.pid, signal.SIGKILL)
+            with trio.CancelScope(shield=True):
+                await _exit_of(popen)
 
 
 async def run(
@@ -216,6 +261,8 @@ def quick_output(command: Command) -> str:
 
 
 def _spawn(command: Command, **options: Any) -> subprocess.Popen[bytes]:
+    if command.starter:
+        raise ValueError("Only `run` and `started` take a command that has a starter.")
     with contextlib.ExitStack() as stack:
         argv = [*command.launcher]
         descriptors = [*command.pass_fds]

@@ -3,19 +3,20 @@
 from shadowclone_hub.sandbox.agent_sandbox import real_program
 from shadowclone_hub.sandbox.bubblewrap import largest_folder_in_memory, why_unavailable
 from shadowclone_hub.sandbox.command_sandbox import open_sandbox, open_setup
-from shadowclone_hub.sandbox.commands import own_command
 from shadowclone_hub.sandbox.environment import CA_VARIABLES, basic_environment, passed_on
 from shadowclone_hub.sandbox.home import remove_tree
 from shadowclone_hub.sandbox.hosts import parse_host, parse_port
 from shadowclone_hub.sandbox.memory import with_memory_cap
 from shadowclone_hub.sandbox.missing import missing_paths, missing_ports
 from shadowclone_hub.sandbox.mounts import is_plain, refuse_writable_programs
+from shadowclone_hub.sandbox.own_sandbox import OwnSandbox
 from shadowclone_hub.sandbox.policy import AgentSandbox, Ask, Policy, Sandbox, Share, SharedSandbox
 
 __all__ = [
     "CA_VARIABLES",
     "AgentSandbox",
     "Ask",
+    "OwnSandbox",
     "Policy",
     "Sandbox",
     "Share",
@@ -27,7 +28,6 @@ __all__ = [
     "missing_ports",
     "open_sandbox",
     "open_setup",
-    "own_command",
     "parse_host",
     "parse_port",
     "passed_on",

@@ -223,10 +223,10 @@ class _Confined:
         async with new_session(policy, outer.passed) as session:
             mounts = await _in_thread(self._command_mounts, session, agent_sandbox, programs)
             async with (
-                session.server(mounts, env, ports, network=self._is_setup) as listeners,
+                session.server(mounts, env, ports, network=self._is_setup) as running,
                 trio.open_nursery() as nursery,
             ):
-                for port, listener in listeners:
+                for port, listener in running.listeners:
                     if port in policy.ports:
                         nursery.start_soon(self._proxy.serve_port, listener, port)
                     else:

@@ -11,25 +11,16 @@ from pathlib import Path
 import attrs
 import trio
 
-from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.programs import Child, started
-from shadowclone_hub.base.text import one_line
 from shadowclone_hub.sandbox import home, inside
 from shadowclone_hub.sandbox.bubblewrap import (
     Mount,
     bubblewrap,
-    for_clone,
-    no_nesting,
-    why_unavailable,
 )
 from shadowclone_hub.sandbox.caps import current_caps
 from shadowclone_hub.sandbox.policy import Policy, Variables
+from shadowclone_hub.sandbox.running import ForClone, RunningSandbox, run_sandbox
 
-_START_SECONDS = 60
-_END_SECONDS = 10
 _FOLDER_PREFIX = "open-"
-
-Listeners = list[tuple[int, trio.SocketListener]]
 
 
 @contextlib.asynccontextmanager
@@ -95,33 +86,16 @@ class SandboxSession:
     @contextlib.asynccontextmanager
     async def server(
         self, mounts: Sequence[Mount], env: Variables, ports: Sequence[int], *, network: bool
-    ) -> AsyncIterator[Listeners]:
-        """Yields the sockets that listen on `ports` inside. On leaving, every process has ended."""
-        environ, script = self.policy.environ, inside.FOLDER / "server.py"
-        argv = await trio.to_thread.run_sync(
-            lambda: bubblewrap(
-                environ, [*mounts, *self.show({script: inside.SERVER})], network=network
-            )
-        )
-        argv += [*no_nesting(environ), "--as-pid-1", "--chdir", "/"]
-        argv += ["--", inside.PYTHON, "-IS", script]
+    ) -> AsyncIterator[RunningSandbox]:
+        """Start the sandbox, with `ports` open inside. On leaving, every process has ended."""
+        environ = self.policy.environ
+        words = await trio.to_thread.run_sync(lambda: bubblewrap(environ, mounts, network=network))
         caps = await trio.to_thread.run_sync(current_caps)
-        control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with control, theirs, socket.socket(socket.AF_UNIX) as socket_folder:
-            self._listen(socket_folder)
-            inherited = (theirs.fileno(), socket_folder.fileno())
-            numbers = (*inherited, caps.processes_in_a_sandbox, *ports)
-            command = for_clone([*argv, *map(str, numbers)], env, caps, inherited)
-            async with started(command) as child:
-                theirs.close()
-                socket_folder.close()
-                try:
-                    yield await self._wait_until_ready(child, control, ports)
-                finally:
-                    # The kernel ends every other process before it lets the server's exit show.
-                    control.close()
-                    with trio.move_on_after(_END_SECONDS, shield=True):
-                        await child.wait()
+        with socket.socket(socket.AF_UNIX) as clients:
+            self._listen(clients)
+            async with run_sandbox(words, env, environ, ForClone(caps, clients, ports)) as running:
+                clients.close()
+                yield running
 
     async def close(self) -> None:
         self.scope.cancel()
@@ -136,30 +110,10 @@ class SandboxSession:
             for left_by_a_kill in self.policy.storage.glob(f"{_FOLDER_PREFIX}*"):
                 home.remove_tree(left_by_a_kill)
 
-    def _listen(self, socket_folder: socket.socket) -> None:
+    def _listen(self, clients: socket.socket) -> None:
         folder = os.open(self.socket_folder, os.O_PATH)
         try:
-            socket_folder.bind(f"/proc/self/fd/{folder}/socket")  # a socket's path must be short
+            clients.bind(f"/proc/self/fd/{folder}/socket")  # a socket's path must be short
         finally:
             os.close(folder)
-        socket_folder.listen(socket.SOMAXCONN)
-
-    async def _wait_until_ready(
-        self, child: Child, control: socket.socket, ports: Sequence[int]
-    ) -> Listeners:
-        listeners: Listeners = []
-        complaint = b"it did not answer"
-        with trio.move_on_after(_START_SECONDS):
-            for port in (*ports, 0):
-                await trio.lowlevel.wait_readable(control)
-                word, descriptors, _, _ = socket.recv_fds(control, 16, 2)
-                if word == b"ready":
-                    return listeners
-                sockets = (trio.socket.socket(fileno=descriptor) for descriptor in descriptors)
-                listeners += [(port, trio.SocketListener(each)) for each in sockets]
-            complaint = bytes(await child.stderr.receive_some())
-        raise OwnerError(
-            await why_unavailable(self.policy.environ)
-            or f"The sandbox did not start: {one_line(complaint.decode(errors='replace'), 400)}. "
-            "Check the repository's --readable and --writable paths."
-        )
+        clients.listen(socket.SOMAXCONN)

@@ -7,9 +7,9 @@ import os
 import secrets
 import tempfile
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Concatenate, ParamSpec, Self, TypeVar
 
 import attrs
 
@@ -20,10 +20,13 @@ from shadowclone_hub.base.programs import run
 from shadowclone_hub.git.command import Git, Word, repository_git
 from shadowclone_hub.git.objects import Shelf
 from shadowclone_hub.model.results import Base
-from shadowclone_hub.sandbox import Policy, is_plain, own_command
+from shadowclone_hub.sandbox import OwnSandbox, Policy, is_plain
 
 MOST_OWN_COMMITS = 500  # that a ledger remembers
 _COMMAND_SECONDS = 600
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 class WorkspaceGone(OwnerError):
@@ -68,6 +71,16 @@ class Workspace:
     scratch: Path  # no sandbox sees it
     layout: Layout | None = None
     ledger: Ledger = Ledger()
+    _sandbox: OwnSandbox | None = attrs.field(default=None, eq=False, repr=False)
+
+    @contextlib.asynccontextmanager
+    async def sandboxed(self) -> AsyncIterator[Self]:
+        """Yield this workspace with one sandbox for all its commands, to use for one operation.
+
+        If it has one already, that is used. The sandbox starts only once a command needs it.
+        """
+        async with self._own_sandbox() as sandbox:
+            yield attrs.evolve(self, sandbox=sandbox)
 
     @property
     def path(self) -> Path:
@@ -120,7 +133,7 @@ class Workspace:
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
         }
-        return Git(folder, functools.partial(own_command, self.policy), variables)
+        return Git(folder, self._own_sandbox().command, variables)
 
     def trees(self) -> Git:
         """For comparing commits and trees, which the agent's index must not be able to spoil."""
@@ -128,7 +141,7 @@ class Workspace:
 
     async def run(self, *argv: Word, stdin: bytes = b"", stdout: IO[bytes] | None = None) -> bytes:
         """Run a system tool in the workspace, confined as the clone is."""
-        command = own_command(self.policy, argv)
+        command = self._own_sandbox().command(argv)
         finished = await run(command, stdin=stdin, stdout=stdout, seconds=_COMMAND_SECONDS)
         return finished.output(str(argv[0]))
 
@@ -172,10 +185,30 @@ class Workspace:
         folder.mkdir(parents=True, exist_ok=True)
         write_private(folder / name, json.dumps(facts))
 
+    def _own_sandbox(self) -> OwnSandbox:
+        if self._sandbox and self._sandbox.policy is self.policy:
+            return self._sandbox
+        return OwnSandbox(self.policy)
+
     @functools.cached_property
     def _included(self) -> frozenset[str]:
         paths = self.layout.included if self.layout else ()
         return frozenset(_folded(path.rstrip("/")) for path in paths)
+
+
+def in_one_sandbox(
+    operation: Callable[Concatenate[Workspace, _Arguments], Awaitable[_Result]],
+) -> Callable[Concatenate[Workspace, _Arguments], Coroutine[None, None, _Result]]:
+    """Decorate a function so that its whole body runs within `Workspace.sandboxed`."""
+
+    @functools.wraps(operation)
+    async def wrapper(
+        ws: Workspace, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    ) -> _Result:
+        async with ws.sandboxed() as sandboxed:
+            return await operation(sandboxed, *args, **kwargs)
+
+    return wrapper
 
 
 def is_plain_in(root: Path, path: Path) -> bool:

@@ -32,7 +32,7 @@ from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, run
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.model.kinds import Kind
-from shadowclone_hub.sandbox import CA_VARIABLES, AgentSandbox, Share, own_command
+from shadowclone_hub.sandbox import CA_VARIABLES, AgentSandbox, OwnSandbox, Share
 
 _HEADLESS = (
     *("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
@@ -122,7 +122,7 @@ async def _nested_skills(job: LaunchRequest) -> list[str]:
     """At the desk they load once the agent works there. A clone could have written them."""
     policy = job.command_sandbox.policy
     pattern = f":(glob){glob.escape(policy.folder) or '.'}/*/**/.claude/skills/**"
-    listed = await run(own_command(policy, ["git", "ls-files", "-z", pattern]), seconds=60)
+    listed = await run(OwnSandbox(policy).command(["git", "ls-files", "-z", pattern]), seconds=60)
     names = os.fsdecode(listed.output("git ls-files")).split("\0")
     folders = {name.partition("/.claude/")[0] for name in names if name}
     sentence = (

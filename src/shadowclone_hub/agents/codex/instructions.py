@@ -8,7 +8,7 @@ from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.shapes import count, texts
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.base.text import decode
-from shadowclone_hub.sandbox import own_command
+from shadowclone_hub.sandbox import OwnSandbox
 
 _NAMES = ("AGENTS.override.md", "AGENTS.md")
 _DEFAULT_BYTES = 32 * 1024
@@ -38,7 +38,7 @@ async def read_project_file(job: LaunchRequest, path: Path, most_bytes: int) -> 
         # It may be a link or a pipe, so it is read with the clone's rights.
         script = 'test -f "$1" || exit 3; head -c "$2" "$1"'
         argv = ["/bin/sh", "-c", script, "sh", str(policy.workspace / path), str(most_bytes)]
-        finished = await run(own_command(policy, argv), seconds=_SECONDS)
+        finished = await run(OwnSandbox(policy).command(argv), seconds=_SECONDS)
         return finished.answer(f"Reading {path}", no=3)
     return (
         (job.project / path).read_bytes()[:most_bytes] if (job.project / path).is_file() else None

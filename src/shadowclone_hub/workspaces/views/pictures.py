@@ -13,7 +13,7 @@ import attrs
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import PICTURE_SIZE, Picture
-from shadowclone_hub.sandbox import own_command
+from shadowclone_hub.sandbox import OwnSandbox
 from shadowclone_hub.workspaces.workspace import Workspace
 
 _SECONDS = 30
@@ -41,7 +41,7 @@ async def scaled(ws: Workspace, data: bytes, name: str) -> Picture:
             readable=(),
             writable=(),
         )
-        command = own_command(policy, [python, "-ISB", script, packages, str(most)])
+        command = OwnSandbox(policy).command([python, "-ISB", script, packages, str(most)])
         finished = await run(command, stdin=data, most_bytes=most + 100, seconds=_SECONDS)
     answer = _ANSWER.fullmatch(finished.stdout)
     if not (finished.ok and answer and len(answer[4]) <= most):
