@@ -13,11 +13,12 @@ from shadowclone_hub.workspaces.mirror import GIVEN
 from shadowclone_hub.workspaces.private_files import PrivateFileFilter
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
-from shadowclone_hub.workspaces.workspace import Workspace
+from shadowclone_hub.workspaces.workspace import Workspace, in_one_sandbox
 
 _LOOK_SECONDS = 300
 
 
+@in_one_sandbox
 async def unsaved(ws: Workspace) -> str | None:
     """Why the workspace must be kept. Looked at afresh, since the owner may have worked there."""
     if not ws.exists:

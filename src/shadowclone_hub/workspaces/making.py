@@ -17,11 +17,12 @@ from shadowclone_hub.workspaces.checkpoints.restoring import restore_open_checkp
 from shadowclone_hub.workspaces.included import include_ignored_files
 from shadowclone_hub.workspaces.mirror import Mirror, is_connected
 from shadowclone_hub.workspaces.snapshot import SUBMODULES, find_changes, own_index
-from shadowclone_hub.workspaces.workspace import Layout, Workspace, is_plain_in
+from shadowclone_hub.workspaces.workspace import Layout, Workspace, in_one_sandbox, is_plain_in
 
 _PARALLEL = {"checkout.workers": "4"}
 
 
+@in_one_sandbox
 async def make(ws: Workspace, commit: str) -> Layout:
     """A new workspace at `commit`, in place of whatever was there."""
     mirror = await Mirror.read(ws)
@@ -37,6 +38,7 @@ async def make(ws: Workspace, commit: str) -> Layout:
     return attrs.evolve(layout, included=await include_ignored_files(ws))
 
 
+@in_one_sandbox
 async def check_out(ws: Workspace, commit: str) -> Layout:
     """Move a new workspace to the commit that the agent starts from, after any setup."""
     git, layout = ws.git().configured(_PARALLEL), ws.layout or Layout()
@@ -56,6 +58,7 @@ async def check_out(ws: Workspace, commit: str) -> Layout:
     return layout
 
 
+@in_one_sandbox
 async def set_setup_apart(ws: Workspace) -> str | None:
     """After a setup and `check_out`, note what it left, and name that to the owner."""
     async with own_index(ws) as index:
@@ -70,6 +73,7 @@ async def set_setup_apart(ws: Workspace) -> str | None:
     )
 
 
+@in_one_sandbox
 async def refresh(ws: Workspace, *commits: str) -> Layout:
     """Bring in the owner's refs as they are now, and `commits`. No process of the clone runs."""
     warning = await make_usable(ws)

@@ -9,7 +9,7 @@ from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_
 from shadowclone_hub.workspaces.checkpoints import authorship
 from shadowclone_hub.workspaces.making import refresh
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
-from shadowclone_hub.workspaces.workspace import Workspace
+from shadowclone_hub.workspaces.workspace import Workspace, in_one_sandbox
 
 
 @attrs.frozen
@@ -18,6 +18,7 @@ class Merge:
     conflicts: tuple[str, ...] = ()
 
 
+@in_one_sandbox
 async def take_in(ws: Workspace) -> Merge | None:
     """Merge the commits that the owner added to the clone's branch, if there are any."""
     owner, saved, branch = ws.owner(), ws.ledger.saved, ws.ledger.branch
@@ -45,6 +46,7 @@ async def take_in(ws: Workspace) -> Merge | None:
     return await _merge(ws, tip, f"Merge the owner's commits on {branch}")
 
 
+@in_one_sandbox
 async def merge(ws: Workspace, base: Base) -> Merge:
     await refresh(ws, base.commit)
     if name := unfinished_operation(ws):

@@ -15,7 +15,7 @@ from shadowclone_hub.base.text import choices
 from shadowclone_hub.git.command import DIFF, Entry, Git, GitError, lines, nul_separated
 from shadowclone_hub.workspaces.checkpoints.authorship import untouched_setup_files
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
-from shadowclone_hub.workspaces.workspace import Ledger, Workspace
+from shadowclone_hub.workspaces.workspace import Ledger, Workspace, in_one_sandbox
 
 _MOST_DROPPED = 100
 _MOST_SUBJECTS = 50
@@ -70,6 +70,7 @@ async def new_name_of_branch(ws: Workspace) -> str | None:
     return next(names, None)
 
 
+@in_one_sandbox
 async def needs_replay(ws: Workspace) -> bool:
     """Whether the owner did more than add commits to the branch, which `take_in` merges."""
     if unfinished_operation(ws):

@@ -34,7 +34,7 @@ from shadowclone_hub.workspaces.replaying import (
 )
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
 from shadowclone_hub.workspaces.unfinished import set_aside, unfinished_operation
-from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS, Ledger, Workspace
+from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS, Ledger, Workspace, in_one_sandbox
 
 _SQUASH_MESSAGE = (
     "Save work as one commit\n\nThe clone's own commits hold a file that may not be stored in "
@@ -50,6 +50,7 @@ class Saved:
     warnings: tuple[CloneWarning, ...] = ()
 
 
+@in_one_sandbox
 async def save(
     ws: Workspace, record: Callable[[Ledger], None], *, may_set_aside: bool = False
 ) -> Saved:

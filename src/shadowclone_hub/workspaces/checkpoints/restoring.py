@@ -12,11 +12,12 @@ from shadowclone_hub.workspaces.checkpoints import authorship, git_folder
 from shadowclone_hub.workspaces.checkpoints.authorship import Checkpoint
 from shadowclone_hub.workspaces.mirror import Mirror
 from shadowclone_hub.workspaces.snapshot import find_changes, own_index
-from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
+from shadowclone_hub.workspaces.workspace import Workspace, in_one_sandbox, is_plain_in
 
 _ROUNDS = 20
 
 
+@in_one_sandbox
 async def take_checkpoint(ws: Workspace) -> str:
     """Record the workspace's state, and return the id by which it is restored.
 
@@ -36,6 +37,7 @@ async def take_checkpoint(ws: Workspace) -> str:
     return checkpoint.id
 
 
+@in_one_sandbox
 async def restore_checkpoint(ws: Workspace, checkpoint_id: str) -> list[str]:
     """Undo what was done since a checkpoint, and return the paths that were put back.
 

@@ -22,7 +22,7 @@ from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
 from shadowclone_hub.workspaces.unfinished import set_aside
 from shadowclone_hub.workspaces.views import changes
 from shadowclone_hub.workspaces.views.pages import Page, Row, paged, paged_rows, readable
-from shadowclone_hub.workspaces.workspace import Workspace
+from shadowclone_hub.workspaces.workspace import Workspace, in_one_sandbox
 
 MOST_PATCH_BYTES = 2 * 1024 * 1024
 _MOST_FILES_ABOVE_A_PATCH = 100
@@ -42,6 +42,7 @@ class _Span:
     note: str = ""
 
 
+@in_one_sandbox
 async def diff_page(
     ws: Workspace,
     mask: Masker,
@@ -69,6 +70,7 @@ async def diff_page(
     return await paged(ws, View.DIFF, path, cursor, size, make)
 
 
+@in_one_sandbox
 async def changes_page(
     ws: Workspace,
     mask: Masker,
