@@ -44,7 +44,7 @@ def test_links_on_the_way_to_a_file(tmp_path):
 
 
 def test_links_that_a_trusted_copy_follows_and_that_it_names(project):
-    most, copy = trusted_files._MOST_LINKS, project.owner.folder / "copy"
+    most, copy = trusted_files._MOST_SYMLINKS, project.owner.folder / "copy"
     names = [f"link{number}" for number in range(trusted_files._MOST_NAMED + 1)]
     for name in names:
         (project.path / name).symlink_to("0")

@@ -190,7 +190,7 @@ def test_packs_do_not_pile_up_and_combining_them_loses_nothing(project, monkeypa
     for number in range(8):
         project.commit({"news": str(number)})
         clone.refresh()
-        assert len(clone.ws.shelves()[1].packs()) <= 3
+        assert len(clone.ws.side_and_store()[1].packs()) <= 3
     assert clone.run("git fsck --no-dangling; git show main:news") == "7"
     assert idle.run("git fsck --no-dangling; git show HEAD:rare") == "only here"
 
@@ -263,7 +263,7 @@ def test_a_copy_that_was_killed_is_made_by_the_next_clone(project):
     clone = project.plan()
     with pytest.raises(GitError):
         clone.make()
-    left = clone.ws.shelves()[1].folder / "drafts/left-by-a-killed-runner"
+    left = clone.ws.side_and_store()[1].folder / "drafts/left-by-a-killed-runner"
     left.mkdir(parents=True)
     project.start().run("git fsck; git show HEAD")
     assert not left.exists()

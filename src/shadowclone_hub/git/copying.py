@@ -13,18 +13,18 @@ import attrs
 from shadowclone_hub.base.files import digest, put
 from shadowclone_hub.git import lfs
 from shadowclone_hub.git.command import Git, GitError, revisions
-from shadowclone_hub.git.objects import REACHED, DraftFolder, Shelf
+from shadowclone_hub.git.objects import REACHED, BareRepository, ScratchFolder
 
 _TRIES = 3
 
 
 @attrs.frozen
-class Original:
+class OwnersRepository:
     """The owner's repository, or one of its submodules."""
 
     git: Git
     folder: Path  # its git folder
-    content: Path  # of its LFS files
+    lfs_content: Path
     partial: bool
 
 
@@ -37,72 +37,92 @@ class _Copied:
     awaited: list[str] = attrs.Factory(list)  # LFS content that the owner had not fetched
 
 
-async def fill_store(store: Shelf, original: Original, tips: set[str]) -> None:
-    """The caller holds the store's lock."""
+async def fill_store(store: BareRepository, owners: OwnersRepository, tips: set[str]) -> None:
+    """Copy into the store what `tips` reach and it lacks. The caller holds the store's lock."""
     note = store.folder / "copied"
-    extent = _extent(original)  # read first, since the owner may fetch meanwhile
+    extent = _extent(owners)  # read first, since the owner may fetch meanwhile
     before = _recall(note)
     if before.state != _state(store, extent):
         before = _Copied()
     awaited = set(before.awaited)
-    with store.drafting() as draft:
+    with store.scratch_folder() as scratch:
         if new := tips.difference(before.tips):
-            awaited |= await _copy(store, draft, original, new, before.tips)
-        awaited = await lfs.copy_content(draft, original.content, [store.content], awaited)
+            awaited |= await _copy(store, scratch, owners, new, before.tips)
+        awaited = await lfs.copy_content(scratch, owners.lfs_content, [store.lfs_content], awaited)
     after = _Copied(_state(store, extent), sorted(tips), sorted(awaited))
     if after != before:
         put(note, json.dumps(attrs.asdict(after)).encode())
 
 
 async def fill_side(
-    side: Shelf, store: Shelf, original: Original, commits: set[str], stored: set[str]
+    side: BareRepository,
+    store: BareRepository,
+    owners: OwnersRepository,
+    commits: set[str],
+    stored: set[str],
 ) -> None:
-    """Add those of `commits` that the owner still has. The store has all that `stored` reach."""
-    if not (commits := await original.git.present(commits - stored)):
+    """Copy into the side folder those of `commits` that the owner still has.
+
+    The store already has all that `stored` reach.
+    """
+    commits = await owners.git.present(commits - stored)
+    if not commits:
         return
-    with side.drafting() as draft:
-        wanted = await _copy(side, draft, original, commits, stored)
-        await lfs.copy_content(draft, original.content, [side.content, store.content], wanted)
+    with side.scratch_folder() as scratch:
+        wanted = await _copy(side, scratch, owners, commits, stored)
+        await lfs.copy_content(
+            scratch, owners.lfs_content, [side.lfs_content, store.lfs_content], wanted
+        )
 
 
 async def _copy(
-    shelf: Shelf, draft: DraftFolder, original: Original, tips: set[str], without: Collection[str]
+    target: BareRepository,
+    scratch: ScratchFolder,
+    owners: OwnersRepository,
+    tips: set[str],
+    without: Collection[str],
 ) -> set[str]:
-    """Returns the LFS content that the objects point at."""
-    # The shelf is read too, since the owner's gc may have taken some of `without`.
-    folders = (original.folder / "objects", shelf.objects)
-    walk = (*REACHED, *["--missing=allow-any"] * original.partial, "--stdin")
+    """Copy the objects that only `tips` reach, and return the LFS content that they point at."""
+    # The target is read too, since the owner's gc may have taken some of `without`.
+    folders = (owners.folder / "objects", target.objects)
+    walk = [*REACHED, "--stdin"]
+    if owners.partial:
+        walk.append("--missing=allow-any")
     tries = 0
     while True:
-        source = draft.reading(original.git, *folders)
+        source = scratch.git_reading(owners.git, *folders)
         try:
-            reached = await draft.output(source, *walk, stdin=revisions(tips, without))
+            reached = await scratch.output(source, *walk, stdin=revisions(tips, without))
             if not reached.stat().st_size:
                 return set()
-            lacking = await shelf.lacking(draft, reached)
-            await shelf.take(draft, source, lacking, partial=original.partial)
+            lacking = await target.lacking(scratch, reached)
+            await target.add_objects(scratch, source, lacking, partial=owners.partial)
             break
         except GitError as error:  # the owner's gc can remove a pack that git was about to read
             tries += 1
             if not error.said or tries == _TRIES:
                 raise
-    await shelf.combine_packs(draft)
-    return await lfs.pointed_at_by(draft, source, reached) if original.content.exists() else set()
+    await target.combine_packs(scratch)
+    return (
+        await lfs.pointed_at_by(scratch, source, reached) if owners.lfs_content.exists() else set()
+    )
 
 
-def _extent(original: Original) -> str:
-    """It changes when the owner may have gained more of a history that was copied before."""
-    shallow = original.folder / "shallow"
+def _extent(owners: OwnersRepository) -> str:
+    """Return a text that changes when the owner may have gained more of an old history."""
+    shallow = owners.folder / "shallow"
     cuts = shallow.read_bytes() if shallow.exists() else b""
-    fetched = sorted(file.name for file in original.folder.glob("objects/pack/*.promisor"))
-    return f"{cuts!r} {fetched} {original.content.exists()}"
+    fetched = sorted(file.name for file in owners.folder.glob("objects/pack/*.promisor"))
+    return f"{cuts!r} {fetched} {owners.lfs_content.exists()}"
 
 
-def _state(store: Shelf, extent: str) -> str:
+def _state(store: BareRepository, extent: str) -> str:
+    """Return a hash that changes whenever the note of what was copied may no longer hold."""
     return digest(f"{extent} {[pack.name for pack in store.packs()]}")
 
 
 def _recall(note: Path) -> _Copied:
+    """Read the note of what was copied, or return an empty one."""
     try:
         return _Copied(**json.loads(note.read_bytes()))
     except (FileNotFoundError, ValueError):

@@ -17,7 +17,7 @@ import trio
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.files import put
 from shadowclone_hub.git.command import Git, lines, revisions
-from shadowclone_hub.git.objects import DraftFolder
+from shadowclone_hub.git.objects import ScratchFolder
 
 CONFIG = {
     "filter.lfs.process": "git-lfs filter-process",
@@ -56,24 +56,29 @@ done
 
 
 async def is_used(git: Git, commit: str) -> bool:
-    pattern, files = r"^[^#].*[[:space:]]filter=lfs", ":(glob)**/.gitattributes"
+    """Tell whether the attributes of a commit put any file under LFS."""
+    pattern = r"^[^#].*[[:space:]]filter=lfs"
+    files = ":(glob)**/.gitattributes"
     return await git.ask("grep", "-qE", pattern, commit, "--", files) is not None
 
 
 def store_of(git_folder: Path, settings: Mapping[str, str]) -> Path:
+    """Return the folder in which a repository with these settings keeps its LFS content."""
     return git_folder / settings.get("lfs.storage", "lfs") / "objects"
 
 
 async def owners_store(owner: Git) -> Path:
+    """Return the folder in which the owner's repository keeps its LFS content."""
     return store_of(await owner.common_folder(), await owner.settings())
 
 
 def place_of(store: Path, oid: str) -> Path:
+    """Return the file in which a store keeps the content with this id."""
     return store / oid[:2] / oid[2:4] / oid
 
 
 async def pointed_at(git: Git, tips: Iterable[str], without: Iterable[str]) -> set[str]:
-    """The content that these commits added."""
+    """Return the ids of the LFS content that the commits from `without` to `tips` added."""
     options = ("--objects", "--no-object-names", "--stdin")
     objects = await git("rev-list", *options, stdin=revisions(tips, without))
     facts = await git("cat-file", "--batch-check", stdin=lines(objects.split()))
@@ -85,28 +90,29 @@ async def pointed_at(git: Git, tips: Iterable[str], without: Iterable[str]) -> s
     return set(POINTER.findall(await git("cat-file", "--batch", stdin=lines(small))))
 
 
-async def pointed_at_by(draft: DraftFolder, git: Git, listing: Path) -> set[str]:
-    """The same for a listing of objects, which may be a whole history's."""
-    small = await draft.sift(
+async def pointed_at_by(scratch: ScratchFolder, git: Git, listing: Path) -> set[str]:
+    """Return the ids of the LFS content that the listed objects point at."""
+    small = await scratch.select(
         git, listing, lambda about: about[0] == b"blob" and int(about[1]) in _POINTER_BYTES
     )
     if not small.stat().st_size:
         return set()
-    blobs = await draft.output(git, "cat-file", "--batch", "--buffer", stdin=small)
+    blobs = await scratch.output(git, "cat-file", "--batch", "--buffer", stdin=small)
     pointer = re.compile(POINTER.pattern.encode(), re.M)
     with blobs.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text:
         return {oid.decode() for oid in pointer.findall(text)}
 
 
 async def copy_content(
-    draft: DraftFolder, source: Path, stores: Sequence[Path], oids: Iterable[str]
+    scratch: ScratchFolder, source: Path, stores: Sequence[Path], oids: Iterable[str]
 ) -> set[str]:
-    """Put into the first of `stores` what none of them has. Returns what `source` lacks too."""
+    """Copy into the first of `stores` what none of them has, and return what `source` lacks too."""
     lacking = set()
     for oid in oids:
         if any(place_of(store, oid).exists() for store in stores):
             continue
-        original, copy = place_of(source, oid), draft.new_file()
+        original = place_of(source, oid)
+        copy = scratch.new_file()
         if original.is_file() and await trio.to_thread.run_sync(_copy, original, copy) == oid:
             target = place_of(stores[0], oid)
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -117,7 +123,7 @@ async def copy_content(
 
 
 def _copy(original: Path, copy: Path) -> str | None:
-    """Returns the copy's oid, or None if the owner has just pruned the original."""
+    """Copy a file and return its id, or None if the owner has just pruned the original."""
     try:
         shutil.copyfile(original, copy)
     except FileNotFoundError:
@@ -129,7 +135,7 @@ def _copy(original: Path, copy: Path) -> str | None:
 
 
 def write_copier(script: Path, stores: Sequence[Path]) -> dict[str, str]:
-    """Returns the settings with which a workspace's git-lfs copies content from `stores`."""
+    """Write the script by which git-lfs copies from `stores`, and return the settings for it."""
     put(script, _COPIER.encode())
     return {
         "lfs.standalonetransferagent": "copier",
@@ -141,7 +147,7 @@ def write_copier(script: Path, stores: Sequence[Path]) -> dict[str, str]:
 
 @contextlib.asynccontextmanager
 async def arriving(store: Path, oid: str) -> AsyncIterator[IO[bytes]]:
-    """A file to write the content into. It is kept only if it is what `oid` names."""
+    """Give a file to write LFS content into, and keep it only if it is what `oid` names."""
     target = place_of(store, oid)
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=target.parent, prefix=".") as draft:

@@ -26,16 +26,17 @@ _TIGHTLY = {"pack.window": "10", "pack.compression": "1", "core.bigFileThreshold
 
 
 @attrs.frozen
-class DraftFolder:
+class ScratchFolder:
     """A folder for listings and for files that are not whole yet."""
 
     folder: Path
 
     def new_file(self) -> Path:
+        """Return a path in the folder that nothing has yet."""
         return self.folder / secrets.token_hex(8)
 
-    def reading(self, git: Git, *objects: Path) -> Git:
-        """git that finds objects in these folders only, and writes in none of them."""
+    def git_reading(self, git: Git, *objects: Path) -> Git:
+        """Return a git that finds objects in these folders only, and writes in none of them."""
         own = self.new_file()
         for name in ("info", "pack"):
             (own / name).mkdir(parents=True)
@@ -43,29 +44,32 @@ class DraftFolder:
         return git.given(GIT_OBJECT_DIRECTORY=str(own), GIT_GRAFT_FILE=str(own / "no-grafts"))
 
     async def output(self, git: Git, *arguments: str, stdin: bytes | Path = b"") -> Path:
+        """Run git, and return a new file that holds its output."""
         file = self.new_file()
         with file.open("wb") as sink, contextlib.ExitStack() as stack:
             source = stdin if isinstance(stdin, bytes) else stack.enter_context(stdin.open("rb"))
             await git(*arguments, stdin=source, stdout=sink)
         return file
 
-    async def sift(self, git: Git, listing: Path, wanted: Callable[[list[bytes]], bool]) -> Path:
-        """Those that are `wanted`, by their type and size or by the word `missing`."""
+    async def select(self, git: Git, listing: Path, wanted: Callable[[list[bytes]], bool]) -> Path:
+        """Return a listing of the objects that are `wanted`, which is given each one's type and
+        size, or the word `missing`.
+        """
         facts = await self.output(git, "cat-file", "--batch-check", "--buffer", stdin=listing)
-        sifted = self.new_file()
+        selected = self.new_file()
 
         def write() -> None:
-            with facts.open("rb") as rows, sifted.open("wb") as sink:
+            with facts.open("rb") as rows, selected.open("wb") as sink:
                 for name, *about in map(bytes.split, rows):
                     if wanted(about):
                         sink.write(name + b"\n")
 
         await trio.to_thread.run_sync(write)
-        return sifted
+        return selected
 
 
 @attrs.frozen
-class Shelf:
+class BareRepository:
     """A bare repository of ours with no refs: a store's, or a clone's side folder."""
 
     folder: Path
@@ -73,39 +77,43 @@ class Shelf:
 
     @classmethod
     def at(cls, folder: Path, environ: Mapping[str, str]) -> Self:
+        """Describe the repository in this folder, which need not exist yet."""
         return cls(folder, owners_git(folder, environ).given(GIT_DIR=str(folder)))
 
     @property
     def objects(self) -> Path:
+        """The folder of its git objects."""
         return self.folder / "objects"
 
     @property
-    def content(self) -> Path:
-        """Of LFS files. git-lfs would make hard links to it if it were in `lfs/objects`."""
+    def lfs_content(self) -> Path:
+        """The folder of its LFS files. git-lfs would make hard links to them in `lfs/objects`."""
         return self.folder / "content"
 
     def packs(self) -> list[Path]:
+        """Return its packs that are whole."""
         packs = sorted(self.objects.glob("pack/*.pack"))
         return [pack for pack in packs if pack.with_suffix(".idx").exists()]
 
     @contextlib.contextmanager
-    def drafting(self) -> Iterator[DraftFolder]:
-        """For one writer at a time, who clears away what a killed one left."""
+    def scratch_folder(self) -> Iterator[ScratchFolder]:
+        """Give the one writer a temporary folder, and clear away what a killed writer left."""
         drafts = self.folder / "drafts"
         shutil.rmtree(drafts, ignore_errors=True)
         drafts.mkdir(parents=True, exist_ok=True)
         try:
-            yield DraftFolder(Path(tempfile.mkdtemp(dir=drafts)))
+            yield ScratchFolder(Path(tempfile.mkdtemp(dir=drafts)))
         finally:
             shutil.rmtree(drafts, ignore_errors=True)
 
-    async def lacking(self, draft: DraftFolder, listing: Path) -> Path:
-        return await draft.sift(self.git, listing, lambda about: about == [b"missing"])
+    async def lacking(self, scratch: ScratchFolder, listing: Path) -> Path:
+        """Return a listing of those listed objects that this repository does not have."""
+        return await scratch.select(self.git, listing, lambda about: about == [b"missing"])
 
-    async def take(
-        self, draft: DraftFolder, source: Git, listing: Path, *, partial: bool
+    async def add_objects(
+        self, scratch: ScratchFolder, source: Git, listing: Path, *, partial: bool
     ) -> list[Path]:
-        """Add the listed objects, and return the new packs. `source` is from `draft.reading`."""
+        """Add the listed objects, and return the new packs. `source` is from `git_reading`."""
         if not listing.stat().st_size:
             return []
         made = Path(source.variables["GIT_OBJECT_DIRECTORY"], "pack")
@@ -121,28 +129,34 @@ class Shelf:
                 part.replace(self.objects / "pack" / part.name)
         return [self.objects / "pack" / pack.name for pack in packs]
 
-    async def combine_packs(self, draft: DraftFolder) -> None:
-        """Make one of the small ones once there are many. Every object stays."""
-        if len(packs := self.packs()) <= MOST_PACKS or not (small := _small_ones(packs)):
+    async def combine_packs(self, scratch: ScratchFolder) -> None:
+        """Combine the small packs into one, once there are many. Every object stays."""
+        packs = self.packs()
+        small = _small_ones(packs) if len(packs) > MOST_PACKS else []
+        if not small:
             return
-        chosen = draft.new_file()
+        chosen = scratch.new_file()
         (chosen / "pack").mkdir(parents=True)
-        for part in (pack.with_suffix(suffix) for pack in small for suffix in (".pack", ".idx")):
-            (chosen / "pack" / part.name).symlink_to(part)
-        source = draft.reading(self.git, chosen).configured(_TIGHTLY)
+        for pack in small:
+            for part in (pack.with_suffix(".pack"), pack.with_suffix(".idx")):
+                (chosen / "pack" / part.name).symlink_to(part)
+        source = scratch.git_reading(self.git, chosen).configured(_TIGHTLY)
         everything = ("--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
-        listing = await draft.output(source, "cat-file", *everything)
+        listing = await scratch.output(source, "cat-file", *everything)
         partial = any(pack.with_suffix(".promisor").exists() for pack in small)
-        combined = await self.take(draft, source, listing, partial=partial)
+        combined = await self.add_objects(scratch, source, listing, partial=partial)
         for pack in set(small).difference(combined):
             for suffix in reversed(_PACK_PARTS):
                 pack.with_suffix(suffix).unlink(missing_ok=True)
 
 
 def _small_ones(packs: list[Path]) -> list[Path]:
-    """Each of the others is at least twice as large as all below it, so is seldom rewritten."""
+    """Return the packs to combine. Each of the others is at least twice as large as all below it,
+    and so is seldom rewritten.
+    """
     by_size = sorted((pack.stat().st_size, pack) for pack in packs)
-    below = count = 0
+    below = 0
+    count = 0
     for number, (size, _) in enumerate(by_size, 1):
         if size < 2 * below:
             count = number

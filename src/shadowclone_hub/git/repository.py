@@ -27,13 +27,15 @@ _FETCH_NOTHING_ELSE = (
 
 @attrs.frozen
 class FoundRepository:
+    """A repository of the owner's, with the name that it gets unless they give another."""
+
     root: Path
     name: str
     folder: str = ""  # of the path that was asked about, below the root
 
 
 async def find_repository(path: Path, environ: Mapping[str, str]) -> FoundRepository:
-    """The repository that holds `path`, and its name by default."""
+    """Find the repository that holds `path`."""
     git = owners_git(path, environ)
     root = await _root(git)
     settings = await git.settings()
@@ -41,9 +43,9 @@ async def find_repository(path: Path, environ: Mapping[str, str]) -> FoundReposi
         name = hosted[1]
     else:
         # The worktrees of a bare repository are named for their branches, not for the project.
-        named = (
-            (await git.common_folder()).resolve() if settings.get("core.bare") == "true" else root
-        )
+        named = root
+        if settings.get("core.bare") == "true":
+            named = (await git.common_folder()).resolve()
         name = (named.parent if named.name in (".git", ".bare") else named).name
     folder = (await git("rev-parse", "--show-prefix")).rstrip("/")
     return FoundRepository(root, name.removesuffix(".git"), folder)
@@ -52,17 +54,20 @@ async def find_repository(path: Path, environ: Mapping[str, str]) -> FoundReposi
 async def inspect_repository(
     path: Path | str, base: str | None, environ: Mapping[str, str]
 ) -> Base:
-    """Where a clone would start, or a `Refusal` that says why none can."""
+    """Return where a clone would start, or raise a `Refusal` that says why none can."""
     git = owners_git(path, environ)
     if await _root(git) != git.folder.resolve():
         message = f"{path} is no longer a repository. Register it again with `repo add`."
         raise Refusal(Code.INVALID, message)
-    start = await _head(git) if base is None or base.upper() == "HEAD" else await _named(git, base)
+    if base is None or base.upper() == "HEAD":
+        start = await _head(git)
+    else:
+        start = await _named(git, base)
     await require_files(git, await git.settings(), start.commit, start.ref)
     has_lfs = shutil.which("git-lfs", path=environ.get("PATH", os.defpath))
     if not has_lfs and await lfs.is_used(git, start.commit):
         message = f"{path} uses Git LFS, and git-lfs is not on PATH. Install git-lfs."
-        raise Refusal(Code.INVALID, message)
+        raise Refusal(Code.FAILED, message)
     return start
 
 
@@ -75,24 +80,29 @@ async def fetch_pull(
     fork: bool,
     branch: str | None = None,
 ) -> str:
-    """The head of a pull request, which is marked as not the owner's. So is its `branch` here."""
+    """Fetch a pull request and return its head, with trust refs that say it is not the owner's.
+
+    Neither is its `branch`, if this repository has that.
+    """
     git = owners_git(repository, environ)
-    marks = f"{trust.FORKS if fork else trust.PULLS}/{number:d}"
-    refspec = f"+refs/pull/{number}/head:{marks}/latest"
+    trust_refs = f"{trust.FORKS if fork else trust.PULLS}/{number:d}"
+    refspec = f"+refs/pull/{number}/head:{trust_refs}/latest"
     await _fetch(git, remote, refspec, f"Pull request {number}", "Try again.", "--no-filter")
-    head = await git("rev-parse", "--verify", f"{marks}/latest^{{commit}}")
-    # So that it stays marked after a forced push.
-    await git("update-ref", f"{marks}/{trust.dated_trust_ref(head)}", head)
+    head = await git("rev-parse", "--verify", f"{trust_refs}/latest^{{commit}}")
+    # So that it stays foreign after a forced push.
+    await git("update-ref", f"{trust_refs}/{trust.dated_trust_ref(head)}", head)
     if branch and not fork:
         await git("update-ref", f"{trust.PULL_BRANCHES}/{number:d}/{branch}", head)
     return head
 
 
 def is_partial(settings: Mapping[str, str]) -> bool:
+    """Tell whether these are the settings of a partial clone, which may lack files."""
     return any(re.fullmatch(r"remote\..*\.promisor|extensions\.partialclone", k) for k in settings)
 
 
 async def require_files(git: Git, settings: Mapping[str, str], commit: str, name: str) -> None:
+    """Refuse a commit whose files a partial clone lacks."""
     options = ("--objects", "--no-walk", "--missing=print")
     if is_partial(settings) and "\n?" in await git("rev-list", *options, commit):
         raise Refusal(
@@ -103,12 +113,13 @@ async def require_files(git: Git, settings: Mapping[str, str], commit: str, name
 
 
 def spellings(name: str) -> list[str]:
-    """The refs that a base's name may mean, in order."""
+    """Return the refs that a base's name may mean, in the order in which they count."""
     short = re.sub(r"\Arefs/(heads|tags|remotes)/", "", name)
     return [f"refs/{kind}/{short}" for kind in ("heads", "tags", "remotes")]
 
 
 async def _root(git: Git) -> Path:
+    """Return the top folder of the repository, or refuse a folder that is in none."""
     try:
         bare = await git("rev-parse", "--is-bare-repository") == "true"
         return Path(await git("rev-parse", "--absolute-git-dir" if bare else "--show-toplevel"))
@@ -124,6 +135,7 @@ async def _root(git: Git) -> Path:
 
 
 async def _head(git: Git) -> Base:
+    """Return the checkout's HEAD as a base."""
     commit = await git.commit_of("HEAD")
     if commit is None:
         raise Refusal(
@@ -135,6 +147,7 @@ async def _head(git: Git) -> Base:
 
 
 async def _named(git: Git, name: str) -> Base:
+    """Return the base that a branch, tag or commit id names. `origin/NAME` is fetched first."""
     # Not `stash`, `main@{1}` or `:/text`, which reach what no branch or tag shows.
     if "\0" not in name and await git.ask("check-ref-format", f"refs/heads/{name}") is not None:
         if name.startswith("origin/"):
@@ -160,6 +173,7 @@ async def _fetch_branch(git: Git, branch: str) -> None:
 
 
 async def _fetch(git: Git, remote: str, refspec: str, what: str, advice: str, *more: str) -> None:
+    """Fetch one refspec in limited time, or refuse with the cause and `advice`."""
     cause = f"It took over {FETCH_SECONDS} s."
     with trio.move_on_after(FETCH_SECONDS):
         try:
@@ -167,5 +181,5 @@ async def _fetch(git: Git, remote: str, refspec: str, what: str, advice: str, *m
             return
         except GitError as error:
             cause = Masker({})(str(error))
-    code = Code.NOT_FOUND if "find remote ref" in cause else Code.INVALID
+    code = Code.NOT_FOUND if "find remote ref" in cause else Code.FAILED
     raise Refusal(code, f"{what} was not fetched. {cause} {advice}")

@@ -2,10 +2,10 @@
 
     stores/KEY/shown/    what a sandbox may read: a folder for the repository and each submodule
     stores/KEY/lock      held by whoever adds to it
-    stores/users/ID      a link to the `shown` of the store that this clone uses
+    stores/users/ID      a symlink to the `shown` of the store that this clone uses
 
-A clone keeps its link, and so its store, when the repository moves. A store that no link leads to
-is removed, which is the only way that anything leaves it.
+A clone keeps its symlink, and so its store, when the repository moves. A store that no symlink
+leads to is removed, which is the only way that anything leaves it.
 """
 
 import contextlib
@@ -23,34 +23,37 @@ _LOCK_SECONDS = 3600
 _RETRY_SECONDS = 0.02
 
 
-async def join(link: Path, git_folder: Path, object_format: str) -> None:
+async def join(symlink: Path, git_folder: Path, object_format: str) -> None:
     """Give the clone the store of the repository with this git folder, unless it has one."""
-    if link.exists():
+    if symlink.exists():
         return
-    users = link.parent
+    users = symlink.parent
     users.mkdir(mode=0o700, parents=True, exist_ok=True)
     # The inode tells a repository from another that was once at its path.
     key = digest(f"{git_folder.resolve()} {git_folder.stat().st_ino} {object_format}")
     async with _locked(users.with_suffix(".lock")):
-        link.unlink(missing_ok=True)
+        symlink.unlink(missing_ok=True)
         await _remove_unused(users)
         (users.parent / key / "shown").mkdir(parents=True, exist_ok=True)
-        link.symlink_to(Path("..", key, "shown"))
+        symlink.symlink_to(Path("..", key, "shown"))
 
 
-async def leave(link: Path) -> None:
-    link.unlink(missing_ok=True)
-    await remove_unused_stores(link.parent)
+async def leave(symlink: Path) -> None:
+    """End a clone's use of its store, and remove the store if no other clone uses it."""
+    symlink.unlink(missing_ok=True)
+    await remove_unused_stores(symlink.parent)
 
 
 async def remove_unused_stores(users: Path) -> None:
+    """Remove each store that no symlink in `users` leads to."""
     if users.exists():
         async with _locked(users.with_suffix(".lock")):
             await _remove_unused(users)
 
 
-def adding_to(link: Path) -> contextlib.AbstractAsyncContextManager[None]:
-    return _locked(link.resolve().with_name("lock"))
+def adding_to(symlink: Path) -> contextlib.AbstractAsyncContextManager[None]:
+    """Hold the lock that lets one process at a time add to a clone's store."""
+    return _locked(symlink.resolve().with_name("lock"))
 
 
 async def _remove_unused(users: Path) -> None:
@@ -62,6 +65,7 @@ async def _remove_unused(users: Path) -> None:
 
 @contextlib.asynccontextmanager
 async def _locked(file: Path) -> AsyncIterator[None]:
+    """Wait for a file's lock, for up to an hour, and hold it."""
     deadline = trio.current_time() + _LOCK_SECONDS
     while (lock := FileLock.take(file, patience=0)) is None:
         if trio.current_time() > deadline:

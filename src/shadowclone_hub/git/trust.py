@@ -1,7 +1,7 @@
 """Telling the owner's commits from those of a clone or a pull request.
 
-A commit is *foreign* if a clone's branch or one of our marks reaches it, and none of the owner's
-own refs does. So merging it makes it the owner's, and checking it out does not.
+A commit is *foreign* if a clone's branch or one of our *trust refs* reaches it, and none of the
+owner's own refs does. So merging it makes it the owner's, and checking it out does not.
 """
 
 import re
@@ -15,14 +15,15 @@ from shadowclone_hub.git.command import Git, Ref, lines, newest_before, reposito
 from shadowclone_hub.model.refusal import Code, Refusal
 
 _TRUST_REFS = "refs/shadowclone-hub"
-# A pull request's marks are kept for this long, so that a `start` can hold its commit first.
+# A pull request's trust refs stay this long, so that a `start` can hold its commit first.
 PULL_REF_SECONDS = 24 * 3600
-PULLS, FORKS = f"{_TRUST_REFS}/pulls", f"{_TRUST_REFS}/forks"  # then the pull request's number
+PULLS = f"{_TRUST_REFS}/pulls"  # then the pull request's number
+FORKS = f"{_TRUST_REFS}/forks"  # likewise, for one from a fork
 PULL_BRANCHES = f"{_TRUST_REFS}/pull-branches"  # then that number, and the name of its branch
 # Then the id of the clone that keeps the commit from gc.
-_HELD, _HELD_FOREIGN, _HELD_FORK = (
-    f"{_TRUST_REFS}/held{kind}" for kind in ("", "-foreign", "-fork")
-)
+_HELD = f"{_TRUST_REFS}/held"
+_HELD_FOREIGN = f"{_TRUST_REFS}/held-foreign"
+_HELD_FORK = f"{_TRUST_REFS}/held-fork"
 _BASES = f"{_TRUST_REFS}/bases"  # then the id of the clone whose branch builds on it
 
 _CLONES_BRANCH = re.compile(
@@ -40,6 +41,8 @@ _MERELY_COPIED = ("branch: Created from", "branch: Reset to")
 
 @attrs.frozen
 class _Tips:
+    """The commits that a repository's refs name, by whose they are."""
+
     owners: set[str]
     foreign: set[str]
     forks: set[str]
@@ -47,11 +50,12 @@ class _Tips:
 
 
 def is_clones_branch(ref: str) -> bool:
+    """Tell whether a full ref name is a clone's branch, here or on a remote."""
     return _CLONES_BRANCH.fullmatch(ref) is not None
 
 
 async def owners_commit(repository: Path, environ: Mapping[str, str], commit: str) -> str:
-    """The newest ancestor that holds nothing foreign."""
+    """Return the newest ancestor of `commit`, or itself, that holds nothing foreign."""
     git = repository_git(repository, environ)
     tips = await _tips(git)
     for start in (commit, "HEAD"):  # a clone's history may share nothing with the owner's
@@ -65,7 +69,7 @@ async def owners_commit(repository: Path, environ: Mapping[str, str], commit: st
 
 
 async def is_from_a_fork(repository: Path, environ: Mapping[str, str], commit: str) -> bool:
-    """Whether it holds commits from a fork's pull request that the owner has not merged."""
+    """Tell whether a commit holds any from a fork's pull request that the owner has not merged."""
     git = repository_git(repository, environ)
     if not await git.refs(FORKS, _HELD_FORK):
         return False
@@ -74,7 +78,7 @@ async def is_from_a_fork(repository: Path, environ: Mapping[str, str], commit: s
 
 
 async def checkout_is_foreign(repository: Path, environ: Mapping[str, str]) -> bool:
-    """Whether the checkout is on foreign commits, or is merging some."""
+    """Tell whether the checkout is on foreign commits, or is merging some."""
     git = repository_git(repository, environ)
     tips = await _tips(git)
     for commit in filter(None, await git.resolve(["HEAD^{commit}", "MERGE_HEAD^{commit}"])):
@@ -95,12 +99,15 @@ async def hold(repository: Path, environ: Mapping[str, str], clone_id: str, comm
 
 
 async def hold_foreign(git: Git, clone_id: str, commit: str, *, fork: bool) -> None:
+    """Keep a commit from gc, and remember that it is not the owner's."""
     await git("update-ref", f"{_HELD_FORK if fork else _HELD_FOREIGN}/{clone_id}/{commit}", commit)
 
 
 async def keep_base_trusted(git: Git, clone_id: str, base: str) -> None:
-    """Before a clone gets a branch. That reaches the owner's commits too, and would make them
-    foreign whenever no ref of the owner's vouches for them."""
+    """Keep the owner's commits under `base` theirs, before a clone gets a branch.
+
+    That branch reaches them too, and would make them foreign once no ref of the owner's did.
+    """
     tips = await _tips(git)
     if base in tips.trunks or not await git.commit_of(base):
         return
@@ -110,7 +117,7 @@ async def keep_base_trusted(git: Git, clone_id: str, base: str) -> None:
 
 
 async def release(repository: Path, environ: Mapping[str, str], clone_id: str) -> None:
-    """Undo a clone's `hold`, and remove the other marks that nothing needs now."""
+    """Undo a clone's `hold`, and remove the other trust refs that nothing needs now."""
     git = repository_git(repository, environ)
     held = (f"{kind}/{clone_id}" for kind in (_HELD, _HELD_FOREIGN, _HELD_FORK))
     await _delete(git, await git.refs(*held))
@@ -119,12 +126,12 @@ async def release(repository: Path, environ: Mapping[str, str], clone_id: str) -
 
 
 async def pull_heads(git: Git) -> set[str]:
-    """Of the pull requests that were fetched, whose commits GitHub therefore has."""
+    """Return the heads of the fetched pull requests, whose commits GitHub therefore has."""
     return {ref.object for ref in (await git.refs(PULLS, FORKS)).values()}
 
 
 def dated_trust_ref(head: str) -> str:
-    """The last part of the name of a pull request's mark. A ref has no time of its own."""
+    """Return the last part of a pull request's trust ref, with the time, which a ref lacks."""
     return f"{int(time.time())}-{head}"
 
 
@@ -134,23 +141,25 @@ async def _delete(git: Git, refs: Mapping[str, Ref]) -> None:
 
 
 def _spent_bases(refs: Mapping[str, Ref]) -> dict[str, Ref]:
-    """Of clones that have no branch or earlier tip left."""
+    """Return the trust refs for the bases of clones that have no branch or earlier tip left."""
     branches = [name for name in refs if is_clones_branch(name) or name.startswith(_FOREIGN)]
     return {
-        mark: ref
-        for mark, ref in refs.items()
-        if mark.startswith(f"{_BASES}/")
-        and not any(mark.removeprefix(f"{_BASES}/") in branch for branch in branches)
+        name: ref
+        for name, ref in refs.items()
+        if name.startswith(f"{_BASES}/")
+        and not any(name.removeprefix(f"{_BASES}/") in branch for branch in branches)
     }
 
 
 async def _spent_pull_refs(git: Git, refs: Mapping[str, Ref]) -> dict[str, Ref]:
-    """Of old pull requests whose commits are the owner's by now, or are reached by nothing else."""
+    """Return the trust refs of old pull requests whose commits are the owner's by now, or are
+    reached by nothing else.
+    """
     pulls: dict[str, dict[str, Ref]] = {}
     for name, ref in refs.items():
-        if mark := _PULL_REF.fullmatch(name):
-            pulls.setdefault(mark[1], {})[name] = ref
-    old = {number: marks for number, marks in pulls.items() if not any(map(_is_recent, marks))}
+        if found := _PULL_REF.fullmatch(name):
+            pulls.setdefault(found[1], {})[name] = ref
+    old = {number: group for number, group in pulls.items() if not any(map(_is_recent, group))}
     if not old:
         return {}
     owners = (await _tips(git)).owners
@@ -158,66 +167,72 @@ async def _spent_pull_refs(git: Git, refs: Mapping[str, Ref]) -> dict[str, Ref]:
     others = revisions(await git.present(["MERGE_HEAD"]), owners)
     in_use = set((await git("rev-list", *but_these, "--all", "--stdin", stdin=others)).split())
     spent: dict[str, Ref] = {}
-    for marks in old.values():
-        if in_use.isdisjoint(await git.history((ref.object for ref in marks.values()), owners)):
-            spent |= marks
+    for group in old.values():
+        if in_use.isdisjoint(await git.history((ref.object for ref in group.values()), owners)):
+            spent |= group
     return spent
 
 
-def _is_recent(mark: str) -> bool:
-    dated = _DATED_REF.fullmatch(mark)
+def _is_recent(name: str) -> bool:
+    dated = _DATED_REF.fullmatch(name)
     return dated is not None and time.time() - int(dated[1]) < PULL_REF_SECONDS
 
 
 async def _newest_of_the_owner(git: Git, tips: _Tips, start: str) -> str | None:
+    """Return the newest commit at or under `start` that holds nothing foreign, if any."""
     if start in tips.owners:
         return start
     commit = await git("rev-parse", "--verify", f"{start}^{{commit}}")
-    if not (foreign := await _shared(git, commit, tips.foreign, tips.owners)):
+    foreign = await _shared(git, commit, tips.foreign, tips.owners)
+    if not foreign:
         return commit
     clean = await newest_before(git, await git.history([commit], tips.owners), foreign)
     return await git("rev-list", "-1", *clean, "--") if clean else None
 
 
 async def _shared(git: Git, commit: str, tips: set[str], without: set[str]) -> set[str]:
-    """The commits that both `commit` and `tips` reach, and `without` does not."""
-    if not tips or commit in without or not (reached := await git.history([commit], without)):
+    """Return the commits that both `commit` and `tips` reach, and `without` does not."""
+    if not tips or commit in without:
+        return set()
+    reached = await git.history([commit], without)
+    if not reached:
         return set()
     return reached.keys() & await git.history(tips, without)
 
 
 async def _tips(git: Git) -> _Tips:
+    """Sort the repository's refs into the owner's and foreign ones. Some count as neither."""
     refs = await git.refs()
-    pulls = {name for name in refs if _PULL.fullmatch(name)} | _pulls_checked_out(
-        await git.settings()
-    )
+    pulls = {name for name in refs if _PULL.fullmatch(name)}
+    pulls |= _pulls_checked_out(await git.settings())
     foreign = pulls | {n for n in refs if is_clones_branch(n) or n.startswith(_FOREIGN)}
     foreign_tips = {refs[name].object for name in foreign & refs.keys()}
     pull_tips = {refs[name].object for name in pulls & refs.keys()}
-    trunks, owners = _trunks(refs), set()
+    trunks = _trunks(refs)
     pull_branches = await _open_pull_branches(git, refs, trunks)
     heads = {name for name in refs if name.startswith("refs/heads/")}
     last_moves = await _last_moves(git, heads - trunks - foreign)
+    owners = set()
     for name, ref in refs.items():
         if name in foreign or ref.points_at or not name.startswith(_OWNERS):
             continue
         if name not in trunks:
             if ref.object in pull_tips or _BRANCH_PREFIX.sub("", name) in pull_branches:
                 continue  # a pull request's own branch, which may be behind it or ahead
-            if _FETCHED_PULL.match(last_move := last_moves.get(name, "")):
+            last_move = last_moves.get(name, "")
+            if _FETCHED_PULL.match(last_move):
                 foreign_tips.add(ref.object)
                 continue
             if last_move.startswith(_MERELY_COPIED):
                 continue  # its commit stays whose it was
         owners.add(ref.object)
     forks = {r.object for n, r in refs.items() if n.startswith((f"{FORKS}/", f"{_HELD_FORK}/"))}
-    return _Tips(
-        owners, foreign_tips, forks, {refs[n].object for n in trunks & refs.keys()} & owners
-    )
+    trunk_tips = {refs[name].object for name in trunks & refs.keys()}
+    return _Tips(owners=owners, foreign=foreign_tips, forks=forks, trunks=trunk_tips & owners)
 
 
 async def _last_moves(git: Git, branches: set[str]) -> dict[str, str]:
-    """The newest entry of each one's reflog, if a fetch or the making of a branch wrote it."""
+    """Return each branch's newest reflog entry, if a fetch or the branch's making wrote it."""
     if not branches:
         return {}
     options = ("-g", "--format=%gD %gs", "--grep-reflog=^branch: ", "--grep-reflog=^fetch")
@@ -227,25 +242,26 @@ async def _last_moves(git: Git, branches: set[str]) -> dict[str, str]:
 
 
 async def _open_pull_branches(git: Git, refs: Mapping[str, Ref], trunks: set[str]) -> set[str]:
+    """Return the names of the branches of fetched pull requests that no trunk has merged."""
     if not any(name.startswith(PULL_BRANCHES) for name in refs):
         return set()
     unmerged = [f"--no-merged={trunk}" for trunk in trunks & refs.keys()]
-    marks = await git.refs(*unmerged, PULL_BRANCHES)
-    return {mark.removeprefix(f"{PULL_BRANCHES}/").partition("/")[2] for mark in marks}
+    names = await git.refs(*unmerged, PULL_BRANCHES)
+    return {name.removeprefix(f"{PULL_BRANCHES}/").partition("/")[2] for name in names}
 
 
 def _pulls_checked_out(settings: Mapping[str, str]) -> set[str]:
-    """`gh pr checkout` makes a branch follow the pull request's ref, or its fork's URL."""
-    return {
-        f"refs/heads/{found[1]}"
-        for key, value in settings.items()
-        if (found := re.fullmatch(r"branch\.(.+)\.(merge|remote)", key))
-        and (value.startswith("refs/pull/") or ":" in value)
-    }
+    """Return the branches that `gh pr checkout` made, which follow a pull request or a fork."""
+    branches = set()
+    for key, value in settings.items():
+        found = re.fullmatch(r"branch\.(.+)\.(merge|remote)", key)
+        if found and (value.startswith("refs/pull/") or ":" in value):
+            branches.add(f"refs/heads/{found[1]}")
+    return branches
 
 
 def _trunks(refs: Mapping[str, Ref]) -> set[str]:
-    """The branches that work is merged into, even by a fast-forward."""
+    """Return the branches that work is merged into, even by a fast-forward."""
     default = refs.get("refs/remotes/origin/HEAD", Ref("")).points_at
     names = {"main", "master", default.removeprefix("refs/remotes/origin/")}
     return {f"refs/{kind}/{name}" for kind in ("heads", "remotes/origin") for name in names}

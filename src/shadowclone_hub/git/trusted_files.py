@@ -16,9 +16,9 @@ from shadowclone_hub.git.trust import owners_commit
 
 MOST_FILES = 20_000
 MOST_BYTES = 200 * 1024 * 1024
-_MOST_LINKS = 40
+_MOST_SYMLINKS = 40
 _MOST_NAMED = 10
-# The owner's untracked settings, which may lie in a folder that a tracked link names.
+# The owner's untracked settings, which may lie in a folder that a tracked symlink names.
 _LOCAL = (".local.json", ".local.md")
 
 
@@ -29,36 +29,39 @@ async def trusted_copy(
     names: Sequence[str],
     destination: Path,
 ) -> list[str]:
-    """Make `destination` hold the checkout's files and folders of these names, from the root and
-    from each folder on the way to `folder`. Links are followed, so the copy has none.
+    """Copy the checkout's files and folders of these names into `destination`, as the owner's own
+    commits have them.
 
-    Anyone may have committed a link, so a tracked one leads only to tracked files. Returns a
-    sentence for each path that was left out for that.
+    They come from the root and from each folder on the way to `folder`. Symlinks are followed, so
+    the copy has none. Anyone may have committed a symlink, so a tracked one leads only to tracked
+    files. Returns a sentence for each path that was left out for that.
     """
     git = repository_git(repository.resolve(), environ)
     tracked = await git.paths("ls-files", "--recurse-submodules")
-    view = _View(git.folder, {name for path in tracked for name in (path, *folders_of(path))})
+    tree = _TrustedTree(
+        git.folder, {name for path in tracked for name in (path, *folders_of(path))}
+    )
     for entry in await _replacements(git, environ):
-        await view.replace(git, entry)
+        await tree.replace(git, entry)
     places = ["", *folders_of(f"{folder}/")] if folder else [""]
     wanted = [Path(place, name) for place in places for name in names]
     await remove_folder(destination)
     destination.mkdir(mode=0o700, parents=True)
-    copy = _Copy(view, destination)
+    copy = _Copy(tree, destination)
     await trio.to_thread.run_sync(copy.take_all, wanted)
     for target, entry in copy.from_git.items():
         with target.open("wb") as file:
             await git("cat-file", "blob", entry.object, stdout=file)
         target.chmod(int(entry.mode, 8) & 0o777)
     return [
-        f"{path} was not given to the agent: a tracked link leads from it to something untracked. "
-        "To allow that, make it a link that git does not track."
+        f"{path} was not given to the agent: a tracked symlink leads from it to something "
+        "untracked. To allow that, make it a symlink that git does not track."
         for path in copy.left_out[:_MOST_NAMED]
     ]
 
 
 async def _replacements(git: Git, environ: Mapping[str, str]) -> list[Entry]:
-    """The owner's version of each path that foreign commits changed in the checkout."""
+    """Return the owner's version of each path that foreign commits changed in the checkout."""
     head, merging = await git.resolve(["HEAD^{commit}", "MERGE_HEAD^{commit}"])
     if head is None:
         return []
@@ -73,52 +76,64 @@ async def _replacements(git: Git, environ: Mapping[str, str]) -> list[Entry]:
 
 
 @attrs.define
-class _View:
+class _TrustedTree:
     """The file system, as it would be with the replacements made."""
 
     root: Path
     tracked: set[str]  # files, and the folders that hold them
     entries: dict[Path, Entry] = attrs.Factory(dict)
-    links: dict[Path, str] = attrs.Factory(dict)
+    symlinks: dict[Path, str] = attrs.Factory(dict)
     folders: dict[Path, set[str]] = attrs.Factory(dict)
 
     async def replace(self, git: Git, entry: Entry) -> None:
+        """Show the owner's version of a path in place of what is on the disk."""
         path = self.root / entry.path
         self.entries[path] = entry
         if entry.mode == SYMLINK:
-            self.links[path] = await git("cat-file", "blob", entry.object)
+            self.symlinks[path] = await git("cat-file", "blob", entry.object)
         while entry.mode != ABSENT and path != self.root:
             self.folders.setdefault(path.parent, set()).add(path.name)
             path = path.parent
 
     def is_on_disk(self, path: Path) -> bool:
+        """Tell whether the disk's version counts, since nothing on the way was replaced."""
         return self.entries.keys().isdisjoint((path, *path.parents))
 
     def is_tracked(self, path: Path) -> bool:
+        """Tell whether git tracks this file, or a file in this folder."""
         if path in self.entries or path in self.folders:
             return True
         return path.is_relative_to(self.root) and str(path.relative_to(self.root)) in self.tracked
 
     def resolve(self, path: Path) -> tuple[Path, list[Path]]:
-        """Where it leads, and the links on the way. It gives up on links in a circle."""
-        real, rest, links = Path("/"), list(path.parts), list[Path]()
-        while rest and len(links) <= _MOST_LINKS:
+        """Return where a path leads, and the symlinks on the way. It gives up on a circle."""
+        real = Path("/")
+        rest = list(path.parts)
+        symlinks: list[Path] = []
+        while rest and len(symlinks) <= _MOST_SYMLINKS:
             name = rest.pop(0)
             real = real.parent if name == ".." else real / name
             on_disk = self.is_on_disk(real) and real.is_symlink()
-            if target := real.readlink() if on_disk else self.links.get(real):
-                links.append(real)
-                real, rest = real.parent, [*Path(target).parts, *rest]
-        return real, links
+            target = real.readlink() if on_disk else self.symlinks.get(real)
+            if target:
+                symlinks.append(real)
+                real = real.parent
+                rest = [*Path(target).parts, *rest]
+        return real, symlinks
 
     def names_in(self, path: Path) -> set[str]:
-        on_disk = self.is_on_disk(path) and path.is_dir() and not _is_a_worktree(path)
-        return {*self.folders.get(path, ()), *(os.listdir(path) if on_disk else ())} - {".git"}  # noqa: PTH208
+        """List a folder, without `.git`. A worktree counts as empty."""
+        names = set(self.folders.get(path, ()))
+        if self.is_on_disk(path) and path.is_dir() and not _is_a_worktree(path):
+            names.update(entry.name for entry in path.iterdir())
+        return names - {".git"}
 
 
 @attrs.define
 class _Copy:
-    view: _View
+    """One copy under way, with what it has counted against the limits."""
+
+    tree: _TrustedTree
     destination: Path
     from_git: dict[Path, Entry] = attrs.Factory(dict)
     left_out: list[Path] = attrs.Factory(list)
@@ -126,41 +141,46 @@ class _Copy:
     size: int = 0
 
     def take_all(self, names: Iterable[Path]) -> None:
+        """Copy these paths from the disk, and note in `from_git` those that only git has."""
         for name in names:
-            self._take(self.view.root / name, self.destination / name, (), wary=False)
+            self._take(self.tree.root / name, self.destination / name, (), only_tracked=False)
 
-    def _take(self, path: Path, target: Path, above: tuple[Path, ...], *, wary: bool) -> None:
-        real, links = self.view.resolve(path)
-        if len(links) > _MOST_LINKS or real in above:
+    def _take(
+        self, path: Path, target: Path, above: tuple[Path, ...], *, only_tracked: bool
+    ) -> None:
+        """Copy a file or folder. `only_tracked` holds once a tracked symlink was followed."""
+        real, symlinks = self.tree.resolve(path)
+        if len(symlinks) > _MOST_SYMLINKS or real in above:
             return
-        wary = wary or any(map(self.view.is_tracked, links))
+        only_tracked = only_tracked or any(map(self.tree.is_tracked, symlinks))
         is_local = real.name == target.name and real.name.endswith(_LOCAL)
-        if wary and not self.view.is_tracked(real.parent if is_local else real):
+        if only_tracked and not self.tree.is_tracked(real.parent if is_local else real):
             if os.path.lexists(real):
                 self.left_out.append(target.relative_to(self.destination))
             return
-        for name in sorted(self.view.names_in(real)):
-            self._take(real / name, target / name, (*above, real), wary=wary)
-        entry = self.view.entries.get(real)
+        for name in sorted(self.tree.names_in(real)):
+            self._take(real / name, target / name, (*above, real), only_tracked=only_tracked)
+        entry = self.tree.entries.get(real)
         if entry and entry.mode.startswith("100"):
             self._make_room(real, target, 0)
             self.from_git[target] = entry
-        elif self.view.is_on_disk(real) and real.is_file():
+        elif self.tree.is_on_disk(real) and real.is_file():
             self._make_room(real, target, real.stat().st_size)
             shutil.copy(real, target)
 
     def _make_room(self, source: Path, target: Path, size: int) -> None:
+        """Count a file against the limits, and make its folder."""
         self.files += 1
         self.size += size
         if self.files > MOST_FILES or self.size > MOST_BYTES:
             raise OwnerError(
-                f"The agent's settings in {self.view.root} hold over {MOST_FILES:,} files or "
+                f"The agent's settings in {self.tree.root} hold over {MOST_FILES:,} files or "
                 f"{MOST_BYTES >> 20} MiB. Move what it does not need, such as {source.parent}."
             )
         target.parent.mkdir(parents=True, exist_ok=True)
 
 
 def _is_a_worktree(folder: Path) -> bool:
-    """Claude Code keeps whole checkouts in .claude/worktrees."""
+    """Tell whether a folder is a linked worktree, as Claude Code keeps in .claude/worktrees."""
     pointer = folder / ".git"
     return pointer.is_file() and b"/worktrees/" in pointer.read_bytes()

@@ -16,7 +16,7 @@ import trio
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.git import lfs
 from shadowclone_hub.git.command import Git, lines
-from shadowclone_hub.git.objects import REACHED, DraftFolder, Shelf
+from shadowclone_hub.git.objects import REACHED, BareRepository, ScratchFolder
 from shadowclone_hub.workspaces.workspace import Layout, Workspace
 
 NEW_LAYOUT = Layout(shares_objects=True)  # a layout that 0.1.0 stored lacks this field
@@ -76,21 +76,21 @@ async def drop_owners_objects(ws: Workspace, inside: str) -> None:
     """
     if has_dropped_owners_objects(ws, inside):
         return
-    side, store = ws.shelves(inside)
+    side, store = ws.side_and_store(inside)
     has_hard_links = any(side.objects.glob("[0-9a-fp]*/*"))
     is_a_copy = _is_from_0_1_0(ws) and not inside and ws.has_git()
     if has_hard_links or is_a_copy:
         git = ws.git(inside)
         if not ws.has_git(inside):
             git = attrs.evolve(git, folder=ws.path, variables={"GIT_DIR": str(side.folder)})
-        with side.drafting() as draft:
-            reached = await _reached(ws, inside, git, draft)
-            needed = await store.lacking(draft, reached) if store.objects.exists() else reached
-            await _unlink_lfs_content(ws, inside, git, draft, reached)
+        with side.scratch_folder() as scratch:
+            reached = await _reached(ws, inside, git, scratch)
+            needed = await store.lacking(scratch, reached) if store.objects.exists() else reached
+            await _unlink_lfs_content(ws, inside, git, scratch, reached)
             if is_a_copy:
                 await _prune_full_copy(ws, needed)
             if has_hard_links:
-                await _replace_hard_links(side, draft, needed)
+                await _replace_hard_links(side, scratch, needed)
     ws.note(_DROPPED, {"done": True}, inside)
 
 
@@ -104,24 +104,24 @@ def _is_placeholder(root: Path, path: str) -> bool:
     return False
 
 
-async def _reached(ws: Workspace, inside: str, git: Git, draft: DraftFolder) -> Path:
+async def _reached(ws: Workspace, inside: str, git: Git, scratch: ScratchFolder) -> Path:
     """List every object that the workspace's work may need, and return the listing."""
     places = (ws.path / inside / ".git", ws.side_of(inside) / "notes", ws.replaced)
     named = (await ws.run("sh", "-c", _NAMES_IN, "sh", *places)).decode().split()
     roots = lines({*named, ws.base.commit, ws.last_commit, *ws.ledger.offered})
     options = ("--ignore-missing", "--missing=allow-any", "--all", "--reflog", "--indexed-objects")
-    return await draft.output(git, *REACHED, *options, "--stdin", stdin=roots)
+    return await scratch.output(git, *REACHED, *options, "--stdin", stdin=roots)
 
 
 async def _unlink_lfs_content(
-    ws: Workspace, inside: str, git: Git, draft: DraftFolder, reached: Path
+    ws: Workspace, inside: str, git: Git, scratch: ScratchFolder, reached: Path
 ) -> None:
     """Replace hard links to the owner's LFS content with copies of what the work points at."""
-    side, store = ws.shelves(inside)
+    side, store = ws.side_and_store(inside)
     linked = side.folder / "lfs/objects"
     if linked.exists():
-        wanted = await lfs.pointed_at_by(draft, git, reached)
-        await lfs.copy_content(draft, linked, [side.content, store.content], wanted)
+        wanted = await lfs.pointed_at_by(scratch, git, reached)
+        await lfs.copy_content(scratch, linked, [side.lfs_content, store.lfs_content], wanted)
     own = ws.path / inside / ".git/lfs/objects"
     if own.is_dir():
         each_hard_link = ("-type", "f", "-links", "+1", "-exec")
@@ -139,11 +139,13 @@ async def _prune_full_copy(ws: Workspace, needed: Path) -> None:
     await ws.run("find", objects, "-type", "f", *but_those, "-delete")
 
 
-async def _replace_hard_links(side: Shelf, draft: DraftFolder, needed: Path) -> None:
+async def _replace_hard_links(side: BareRepository, scratch: ScratchFolder, needed: Path) -> None:
     """Replace 0.2.0's hard links in the side folder with a pack of the `needed` objects."""
-    listing = await draft.sift(side.git, needed, lambda about: about != [b"missing"])
+    listing = await scratch.select(side.git, needed, lambda about: about != [b"missing"])
     partial = any(side.objects.glob("pack/*.promisor"))
-    packs = await side.take(draft, draft.reading(side.git, side.objects), listing, partial=partial)
+    packs = await side.add_objects(
+        scratch, scratch.git_reading(side.git, side.objects), listing, partial=partial
+    )
     kept = {"alternates", *(pack.stem for pack in packs)}
 
     def remove_the_rest() -> None:

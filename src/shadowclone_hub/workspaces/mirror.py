@@ -21,7 +21,7 @@ from shadowclone_hub.base.files import digest, folders_of, put
 from shadowclone_hub.base.text import decode
 from shadowclone_hub.git import lfs, store
 from shadowclone_hub.git.command import FALLBACK_IDENTITY, Git, Ref, lines
-from shadowclone_hub.git.copying import Original, fill_side, fill_store
+from shadowclone_hub.git.copying import OwnersRepository, fill_side, fill_store
 from shadowclone_hub.git.repository import is_partial, spellings
 from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
@@ -133,16 +133,16 @@ class Mirror:
         return [key[7:-4] for key in self.settings if re.fullmatch(r"remote\..+\.url", key)]
 
     @property
-    def _original(self) -> Original:
+    def _original(self) -> OwnersRepository:
         content = lfs.store_of(self.common, self.settings)
-        return Original(self.owner, self.common, content, is_partial(self.settings))
+        return OwnersRepository(self.owner, self.common, content, is_partial(self.settings))
 
     @property
     def _tips(self) -> set[str]:
         return {ref.object for ref in self.refs.values() if not ref.points_at}
 
     async def _fill_store(self) -> None:
-        side, shared = self.ws.shelves(self.inside)
+        side, shared = self.ws.side_and_store(self.inside)
         if not self.inside:
             await store.join(self.ws.store, self.common, self.object_format)
         async with store.adding_to(self.ws.store):
@@ -154,12 +154,14 @@ class Mirror:
 
     async def _fill_side(self, *commits: str) -> None:
         ws = self.ws
-        side, shared = ws.shelves(self.inside)
+        side, shared = ws.side_and_store(self.inside)
         await migration.drop_owners_objects(ws, self.inside)
         own = () if self.inside else (ws.base.commit, ws.last_commit)
         await fill_side(side, shared, self._original, {*commits, *own}, self._tips)
         config = self._tracking() | await self._attributes_file()
-        config |= lfs.write_copier(side.folder / "copier.sh", [side.content, shared.content])
+        config |= lfs.write_copier(
+            side.folder / "copier.sh", [side.lfs_content, shared.lfs_content]
+        )
         tags = {name: tip for name, tip in self._given.items() if name.startswith("refs/tags/")}
         for remote in self._remotes:
             folder, prefix = self._side / "remotes" / digest(remote), f"refs/remotes/{remote}/"
@@ -297,7 +299,7 @@ class Mirror:
 
 def is_connected(ws: Workspace, inside: str) -> bool:
     """Not so if an earlier release made it, the home has moved, or a folder was deleted."""
-    side, shared = ws.shelves(inside)
+    side, shared = ws.side_and_store(inside)
     borrows = _read(side.objects / "info/alternates").rstrip("\n") == str(shared.objects)
     return borrows and bool(shared.packs()) and migration.has_dropped_owners_objects(ws, inside)
 

@@ -232,7 +232,7 @@ class _Save:
 
     async def _transfer_lfs_content(self, tip: str, shared: set[str]) -> None:
         ws = self.ws
-        stores = [ws.path / ".git/lfs/objects", *(shelf.content for shelf in ws.shelves())]
+        stores = [ws.path / ".git/lfs/objects", *(bare.lfs_content for bare in ws.side_and_store())]
         if not any(map(os.path.lexists, stores)):
             return
         owners = await lfs.owners_store(ws.owner())

@@ -18,7 +18,7 @@ from shadowclone_hub.base.files import digest, folders_of
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.git.command import Git, Word, repository_git
-from shadowclone_hub.git.objects import Shelf
+from shadowclone_hub.git.objects import BareRepository
 from shadowclone_hub.model.results import Base
 from shadowclone_hub.sandbox import OwnSandbox, Policy, is_plain
 
@@ -163,10 +163,10 @@ class Workspace:
     def side_of(self, inside: str) -> Path:
         return self.side / "modules" / digest(inside) if inside else self.side
 
-    def shelves(self, inside: str = "") -> tuple[Shelf, Shelf]:
+    def side_and_store(self, inside: str = "") -> tuple[BareRepository, BareRepository]:
         """Where its git finds what it did not write itself: the side folder, then the store."""
-        side = Shelf.at(self.side_of(inside), self.policy.environ)
-        return side, Shelf.at(self.store / digest(inside), self.policy.environ)
+        side = BareRepository.at(self.side_of(inside), self.policy.environ)
+        return side, BareRepository.at(self.store / digest(inside), self.policy.environ)
 
     @property
     def replaced(self) -> Path:
