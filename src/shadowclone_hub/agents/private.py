@@ -4,7 +4,7 @@ from pathlib import Path
 
 from shadowclone_hub.agents.kind import Wire
 from shadowclone_hub.base.home import write_private
-from shadowclone_hub.sandbox import remove_tree
+from shadowclone_hub.base.trees import remove_tree
 
 _USER = "last-used-by"
 # The commands' home once an ACP agent has had it, the agent's notes, and the conversations.

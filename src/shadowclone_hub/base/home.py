@@ -2,11 +2,12 @@
 
 import hashlib
 import os
-import tempfile
 from pathlib import Path
 from typing import Self
 
 import attrs
+
+from shadowclone_hub.base.files import replace_file
 
 HOME_VARIABLE = "SHADOWCLONE_HUB_HOME"
 DEFAULT_HOME = "~/.shadowclone-hub"
@@ -141,13 +142,5 @@ def private(path: str | Path, flags: int) -> int:
 
 
 def write_private(path: Path, text: str) -> None:
-    """Replace a file in one step, as 0600. A link in its place is replaced, not followed."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(descriptor, "w", encoding="utf-8", errors="surrogateescape") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+    """Replace a file in one step with this text, which only its owner can read."""
+    replace_file(path, text.encode(errors="surrogateescape"), private=True)

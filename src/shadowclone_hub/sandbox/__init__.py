@@ -4,11 +4,10 @@ from shadowclone_hub.sandbox.agent_sandbox import real_program
 from shadowclone_hub.sandbox.bubblewrap import largest_folder_in_memory, why_unavailable
 from shadowclone_hub.sandbox.command_sandbox import open_sandbox, open_setup
 from shadowclone_hub.sandbox.environment import CA_VARIABLES, basic_environment, passed_on
-from shadowclone_hub.sandbox.home import remove_tree
 from shadowclone_hub.sandbox.hosts import parse_host, parse_port
 from shadowclone_hub.sandbox.memory import with_memory_cap
 from shadowclone_hub.sandbox.missing import missing_paths, missing_ports
-from shadowclone_hub.sandbox.mounts import is_plain, refuse_writable_programs
+from shadowclone_hub.sandbox.mounts import refuse_writable_programs
 from shadowclone_hub.sandbox.own_sandbox import OwnSandbox
 from shadowclone_hub.sandbox.policy import AgentSandbox, Ask, Policy, Sandbox, Share, SharedSandbox
 
@@ -22,7 +21,6 @@ __all__ = [
     "Share",
     "SharedSandbox",
     "basic_environment",
-    "is_plain",
     "largest_folder_in_memory",
     "missing_paths",
     "missing_ports",
@@ -33,7 +31,6 @@ __all__ = [
     "passed_on",
     "real_program",
     "refuse_writable_programs",
-    "remove_tree",
     "why_unavailable",
     "with_memory_cap",
 ]

@@ -14,7 +14,7 @@ from pathlib import Path
 import trio
 
 from shadowclone_hub.base.locks import FileLock
-from shadowclone_hub.sandbox.home import remove_tree
+from shadowclone_hub.base.trees import remove_tree
 
 MOST_CACHE_BYTES = 10 * 1024**3
 SPARE_BYTES = 1024**3  # of the disk, which a copy leaves free

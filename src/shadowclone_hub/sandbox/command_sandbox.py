@@ -14,6 +14,7 @@ import attrs
 import trio
 
 from shadowclone_hub.base.programs import Command
+from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.sandbox import cache, home, inside
 from shadowclone_hub.sandbox.agent_sandbox import (
     CLIENT,
@@ -86,7 +87,7 @@ async def open_setup(
         yield _Unconfined(policy)
         return
     new_home, given = policy.storage / "home", cache.Listing()
-    await _in_thread(home.remove_tree, new_home)  # an agent may have touched it
+    await _in_thread(remove_tree, new_home)  # an agent may have touched it
     try:
         given = await _in_thread(cache.copy_out, policy.cache, new_home)
     except OSError as error:

@@ -4,13 +4,13 @@ import contextlib
 import os
 import shutil
 import stat
-import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from shadowclone_hub.base.symlinks import is_plain
+from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.sandbox.bubblewrap import Mount
 from shadowclone_hub.sandbox.managers import pnpm_settings
-from shadowclone_hub.sandbox.mounts import is_plain
 from shadowclone_hub.sandbox.policy import Policy
 
 
@@ -67,49 +67,6 @@ def remove_mount_points(home: Path, shown_at: Path, mounts: Iterable[Mount]) -> 
                 path.unlink()
             else:
                 path.rmdir()
-
-
-def remove_tree(path: Path) -> None:
-    """Remove whatever is there, even Go's read-only folders, at any depth.
-
-    Inner folders move up to the top, so it needs no recursion and no long path.
-    """
-    if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
-        return
-    with _opened(str(path)) as top:
-        pending = _clear_files(top)
-        while pending:
-            with _opened(name := pending.pop(), top) as folder:
-                for inner in _clear_files(folder):
-                    pending.append(uuid.uuid4().hex)
-                    with _opened(inner, folder):  # only a writable folder can move
-                        os.rename(inner, pending[-1], src_dir_fd=folder, dst_dir_fd=top)
-            os.rmdir(name, dir_fd=top)
-    path.rmdir()
-
-
-@contextlib.contextmanager
-def _opened(name: str, parent: int | None = None) -> Iterator[int]:
-    """A folder with all its rights. By descriptor, as a dying process may swap it for a link."""
-    if not os.access(name, os.R_OK, dir_fd=parent):
-        os.chmod(name, stat.S_IRWXU, dir_fd=parent)
-    folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
-    try:
-        os.fchmod(folder, stat.S_IRWXU)
-        yield folder
-    finally:
-        os.close(folder)
-
-
-def _clear_files(folder: int) -> list[str]:
-    """Returns the folders, which stay."""
-    with os.scandir(folder) as entries:
-        is_folder = {entry.name: entry.is_dir(follow_symlinks=False) for entry in entries}
-    for name in is_folder:
-        if not is_folder[name]:
-            os.unlink(name, dir_fd=folder)
-    return [name for name in is_folder if is_folder[name]]
 
 
 def _open_up(folder: Path) -> None:

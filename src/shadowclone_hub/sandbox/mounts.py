@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.symlinks import is_plain
 from shadowclone_hub.sandbox.bubblewrap import Mount, is_system
 from shadowclone_hub.sandbox.environment import CA_VARIABLES
 from shadowclone_hub.sandbox.managers import managed_paths, manager_folders
@@ -116,11 +117,6 @@ def refuse_writable_programs(writable: Iterable[str], search_path: str) -> None:
                     f"With --writable {path}, a clone could put a program into {entry}, which is "
                     "on PATH. Name a folder beside that one."
                 )
-
-
-def is_plain(path: Path) -> bool:
-    """Whether no link leads this path somewhere else."""
-    return Path(os.path.realpath(path)) == path
 
 
 def unlinked(path: Path) -> Path:

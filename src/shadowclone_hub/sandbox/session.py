@@ -11,6 +11,7 @@ from pathlib import Path
 import attrs
 import trio
 
+from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.sandbox import home, inside
 from shadowclone_hub.sandbox.bubblewrap import (
     Mount,
@@ -103,12 +104,12 @@ class SandboxSession:
 
     def tidy(self, in_use: int) -> None:
         with contextlib.suppress(OSError):  # whatever stays goes with the workspace
-            home.remove_tree(self.folder)
+            remove_tree(self.folder)
             fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
             lasting = (self.policy.storage / "home").resolve()
             home.remove_mount_points(lasting, self.policy.user_home, self._mounts)
             for left_by_a_kill in self.policy.storage.glob(f"{_FOLDER_PREFIX}*"):
-                home.remove_tree(left_by_a_kill)
+                remove_tree(left_by_a_kill)
 
     def _listen(self, clients: socket.socket) -> None:
         folder = os.open(self.socket_folder, os.O_PATH)

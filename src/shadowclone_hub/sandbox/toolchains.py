@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from shadowclone_hub.base.symlinks import follow
 from shadowclone_hub.sandbox.bubblewrap import is_system
 
 # Never the parent itself: ~/.cargo holds credentials beside its bin.
@@ -59,15 +60,12 @@ def link_hops(file: Path) -> Iterator[Path]:
             file = Path(os.path.normpath(file.parent.resolve() / target))
 
 
-def passes_link_in(folders: Collection[str], path: Path, hops: int = _MOST_HOPS) -> bool:
-    """Whether whoever writes these folders could make the path lead somewhere else."""
-    for link in filter(os.path.islink, (path, *path.parents) if folders else ()):
-        place = Path(os.path.realpath(link.parent))
-        if not hops or any(map(place.is_relative_to, folders)):
-            return True
-        if passes_link_in(folders, place / link.readlink(), hops - 1):
-            return True
-    return False
+def passes_link_in(folders: Collection[str], path: Path) -> bool:
+    """Say whether whoever writes these folders could make the path lead somewhere else."""
+    symlinks = follow(path).symlinks if folders else []
+    return len(symlinks) > _MOST_HOPS or any(
+        symlink.parent.is_relative_to(folder) for symlink in symlinks for folder in folders
+    )
 
 
 def _is_installation(folder: Path) -> bool:

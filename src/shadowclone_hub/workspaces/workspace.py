@@ -17,10 +17,11 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.files import digest, folders_of
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import run
+from shadowclone_hub.base.symlinks import is_plain
 from shadowclone_hub.git.command import Git, Word, repository_git
 from shadowclone_hub.git.objects import BareRepository
 from shadowclone_hub.model.results import Base
-from shadowclone_hub.sandbox import OwnSandbox, Policy, is_plain
+from shadowclone_hub.sandbox import OwnSandbox, Policy
 
 MOST_OWN_COMMITS = 500  # that a ledger remembers
 _COMMAND_SECONDS = 600

@@ -28,7 +28,7 @@ from shadowclone_hub.agents.shapes import table, tables, without
 from shadowclone_hub.agents.taint import refuse_tainted, taint_of
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import choices, read_text_file
-from shadowclone_hub.sandbox import remove_tree
+from shadowclone_hub.base.trees import remove_tree
 
 # What the model may use, in ~/.claude and in a project's .claude.
 ABILITIES = ("skills", "commands", "agents", "output-styles")

@@ -29,7 +29,7 @@ from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import choices, decode
-from shadowclone_hub.sandbox import remove_tree
+from shadowclone_hub.base.trees import remove_tree
 
 _PROGRAMS = {
     "hooks": "Hooks.",

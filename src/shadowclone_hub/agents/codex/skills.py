@@ -11,7 +11,8 @@ from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.shapes import table, texts
 from shadowclone_hub.agents.taint import taint_of
 from shadowclone_hub.base.data import parse_json
-from shadowclone_hub.sandbox import Share, remove_tree
+from shadowclone_hub.base.trees import remove_tree
+from shadowclone_hub.sandbox import Share
 
 _BUILT_IN = ".system"  # Codex unpacks its own skills there
 _MANIFESTS = (".codex-plugin/plugin.json", ".claude-plugin/plugin.json")

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.sandbox import remove_tree
+from shadowclone_hub.base.trees import remove_tree
 
 MOST_BACKUP_BYTES = 200 * 1024 * 1024
 MOST_BACKUP_FILES = 100_000

@@ -6,8 +6,8 @@ from pathlib import Path
 import trio
 
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.git.command import nul_separated
-from shadowclone_hub.sandbox import remove_tree
 from shadowclone_hub.workspaces.checkpoints import authorship, git_folder
 from shadowclone_hub.workspaces.checkpoints.authorship import Checkpoint
 from shadowclone_hub.workspaces.mirror import Mirror
