@@ -21,7 +21,7 @@ from shadowclone_hub.workspaces import (
     leftovers,
 )
 from shadowclone_hub.workspaces.checkpoints import restoring
-from shadowclone_hub.workspaces.views import diff, files, scale
+from shadowclone_hub.workspaces.views import changes, files, scale
 
 
 def chain_of_links(folder, length):
@@ -110,7 +110,7 @@ def test_rounds_of_undoing_a_check(project, monkeypatch):
 
 def test_files_of_a_folder_that_are_named_singly(project, monkeypatch):
     monkeypatch.setattr(included, "_MOST_SINGLE_FILES", 2)
-    monkeypatch.setattr(diff, "_MOST_SINGLE_FILES", 2)
+    monkeypatch.setattr(changes, "_MOST_SINGLE_FILES", 2)
     project.commit({".gitignore": "few\nmany\nmade*\n", ".worktreeinclude": "few\nmany\n"})
     project.write(dict.fromkeys(("few/a", "few/b", "many/a", "many/b", "many/c"), ""))
     clone = project.start()
