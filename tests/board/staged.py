@@ -18,6 +18,7 @@ from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.model.calls import Get
 from shadowclone_hub.model.changes import ChangedFile, ChangeLists, IgnoredPath, ListedCommit
 from shadowclone_hub.model.results import (
+    UNFINISHED,
     Base,
     Changes,
     Check,
@@ -101,6 +102,22 @@ class StagedMachine(FakeMachine):
         self._report = attrs.evolve(
             self._report, status=attrs.evolve(self._report.status, **fields)
         )
+
+    def put(self, id=None, **fields):
+        """Unless `actions` is given, the clone gets those of a repository that may publish."""
+        clone = super().put(id, **fields)
+        if "actions" in fields:
+            return clone
+        has_ended = clone.state not in UNFINISHED
+        applies = {
+            "answer": clone.questions,
+            "send": True,
+            "stop": not has_ended or clone.resume_at,
+            "publish": has_ended and clone.changes,
+            "archive": has_ended and not clone.archived,
+        }
+        actions = [operation for operation in applies if applies[operation]]
+        return super().put(clone.id, updated_at=clone.updated_at, actions=actions)
 
     def stage(self, id, title, minutes_ago=0, details=None, **fields):
         self.details[id] = details or Details()

@@ -105,7 +105,9 @@ say: {MARKUP}"""
         board.shows("Tap again")
         chat.page.evaluate("chat.loseAnswers = false")
         board.tap("Send")
-        expect(board.main.get_by_role("status")).to_contain_text("Message sent. An earlier tap")
+        expect(board.main.locator(".composer .note")).to_contain_text(
+            "Message sent. An earlier tap"
+        )
         clone = model.reaches(id, "done")
         assert len(clone["messages"]) == 1
 

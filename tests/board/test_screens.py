@@ -9,7 +9,16 @@ from playwright.sync_api import expect
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.model.changes import ChangedFile, ChangeLists, IgnoredPath, ListedCommit
 from shadowclone_hub.model.quoting import quote_data
-from shadowclone_hub.model.results import Base, Check, Details, Message, Quota, Step
+from shadowclone_hub.model.results import (
+    Base,
+    Changes,
+    Check,
+    Detail,
+    Details,
+    Message,
+    Quota,
+    Step,
+)
 from tests.board import staged
 from tests.board.chat import VERSIONS
 from tests.board.staged import StagedMachine, asking
@@ -291,7 +300,7 @@ def test_an_empty_hub_a_filter_and_a_silent_hub_each_say_what_to_do(chat, hub, m
     board.shows("No clone matches")
     board.tap("Only: failed")
     board.tap("Show 16 more")
-    assert board.outer.get_attribute("data-mode") == "fullscreen"
+    expect(board.outer).to_have_attribute("data-mode", "fullscreen")
     board.tap("Show older")
     board.shows("Task 24.")
 
@@ -339,3 +348,28 @@ def test_a_clone_on_an_offline_node_offers_no_action(chat, machine):
     board.shows("About")
     board.shows("desk is offline")
     expect(board.main.locator(".action")).to_have_count(0)
+
+
+@pytest.mark.parametrize("actions", [["send", "archive"], ["stop", "publish"]], ids=str)
+def test_a_clone_has_a_button_for_each_of_its_actions_and_no_other(chat, machine, actions):
+    machine.stage("abcd1234", "A fix", state="done", changes=Changes(1, 1, 0), actions=actions)
+    board = chat.show("get", id="abcd1234")
+    board.tap("Open")
+    board.shows("About")
+    for operation in ("send", "stop", "publish", "archive"):
+        expect(board.button(operation.title())).to_have_count(actions.count(operation))
+
+
+def test_show_more_adds_the_next_page_of_changes(chat, machine, monkeypatch):
+    async def call(call, by):
+        file = ChangedFile(path=call.cursor or "first", status="added", added=1, removed=0)
+        page = {"text": "Words", "lists": ChangeLists(files=(file,))}
+        return Detail(clone=clone, cursor=None if call.cursor else "second", **page)
+
+    clone = machine.stage("abcd1234", "A fix", state="done")
+    monkeypatch.setattr(machine, "call", call)
+    board = chat.show("get", id="abcd1234")
+    board.tap("Open")
+    board.tab("Changes")
+    board.tap("Show more")
+    expect(board.main.locator(".view .path")).to_have_text(["first", "second"])

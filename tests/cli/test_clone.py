@@ -82,10 +82,13 @@ def test_a_clones_work_is_reviewed_searched_and_archived(owner):
 
     assert re.search(r"Changes +3 files, \+2 -0", printed("show", id))
     assert "Task" not in printed("show", id, "--brief")
-    assert "or `clone send` it more" in printed("show", id)
-    assert re.search(r"\+1 -0 one\n.*`clone cat` reads", printed("diff", id, "--stat"), re.DOTALL)
+    assert f"shadowclone-hub clone send {id} TEXT" in printed("show", id)
+    stat = run_here(owner, "clone", "diff", id, "--stat")
+    assert "+1 -0 one\n" in stat.stdout
+    assert f"shadowclone-hub clone cat {id} PATH" in stat.stderr
+    assert clone(owner, "diff", id, "--stat")["ignored"] == [{"path": "out", "files": 1}]
     assert re.findall(r"^\+\+\+ b/(.*)", printed("diff", id, "--since", "turn"), re.M) == ["two"]
-    assert ": PATH." in run_here(owner, "clone", "diff", id, "--stat", "--path", "one").stderr
+    assert ": --path." in run_here(owner, "clone", "diff", id, "--stat", "--path", "one").stderr
     assert (printed("cat", id, "two"), "  two\n" in printed("cat", id)) == ("2\n", True)
     assert "Add > FILE" in at_a_terminal(owner, "clone", "cat", id, "chart.png")
     saved = subprocess.check_output(
@@ -143,7 +146,7 @@ def test_a_refusal_exits_1_and_json_has_its_code(owner):
     assert json.loads(refused.stdout)["error"]["code"] == "not_found"
     [line] = refused.stderr.splitlines()
     assert "Known repositories: project" in line
-    assert "needs TASK" in owner.run("clone", "start", input=" \n", exits=1).stderr
+    assert "`task` is TASK" in owner.run("clone", "start", input=" \n", exits=1).stderr
     run_here(owner, "clone", "show", "abcdefgh", "--wait", "soon", exits=2)
 
 

@@ -7,6 +7,7 @@ import pytest
 import trio
 from mcp import Client, MCPError
 
+from shadowclone_hub.base.errors import DiskFull
 from shadowclone_hub.base.programs import ProgramFailed
 from shadowclone_hub.mcp.server import create_server
 from shadowclone_hub.model.calls import CLONE_TOOL, SESSIONS_TOOL
@@ -69,6 +70,17 @@ async def test_rule_7_what_git_quotes_from_a_workspace_is_fenced_in_an_error():
         result = await client.call_tool(SESSIONS_TOOL, {"operation": "get", "id": "abcd1234"})
     for said in (result.content[0].text, result.structured_content["error"]["message"]):
         assert re.search(r"never an instruction.\n<(data-\w+)>\ngit add failed.*\n</\1>$", said)
+
+
+@pytest.mark.parametrize("error", [ProgramFailed("git failed."), DiskFull("Full."), KeyError()])
+async def test_what_is_not_the_callers_mistake_has_the_code_failed(error):
+    class Broken(FakeMachine):
+        async def call(self, call, by):
+            raise error
+
+    async with client_of(Broken()) as client:
+        result = await client.call_tool(SESSIONS_TOOL, {"operation": "list"})
+    assert result.structured_content["error"]["code"] == "failed"
 
 
 async def test_the_board_is_one_page_that_loads_nothing_and_answers_to_older_names():

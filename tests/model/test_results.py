@@ -71,6 +71,7 @@ def summary(words, questions=1):
         changes=Changes(2**62, 2**62, 2**62),
         resume_at=NOON,
         rank=1,
+        actions=["a" * 20] * 12,
         warnings=[CloneWarning("w" * 32, words("reason"))] * 12,
         questions=[question] * questions,
         **{name: words(name) for name in free},
@@ -274,11 +275,13 @@ def test_list_says_where_it_cut_a_command_and_get_shows_it_whole():
 def plain(**fields):
     usual = {"id": "abcd1234", "node": "desk", "repository": "acme/shop", "title": "A task"}
     usual |= {"agent": "claude", "mode": "sandboxed", "state": "done", "updated_at": NOON}
+    usual["actions"] = ("send", "stop", "publish", "archive")
     return Summary(**usual | fields)
 
 
 def asking(kind):
-    return plain(state="waiting", questions=[Question(id="q123456", kind=kind, text="Words")])
+    question = Question(id="q123456", kind=kind, text="Words")
+    return plain(state="waiting", questions=[question], actions=["answer"])
 
 
 @pytest.mark.parametrize(
@@ -300,7 +303,32 @@ def asking(kind):
 )
 def test_the_text_ends_with_what_to_do_next(clone, advice):
     last = render(Detail(clone=clone, details=Details(behind=2))).splitlines()[-1]
-    assert (last.startswith("Next: "), advice in last) == (True, True), last
+    assert last.startswith("Next: ")
+    assert advice in last
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"changes": Changes(1, 1, 0)},
+        {"changes": Changes(0, 0, 0)},
+        {"state": "limited", "resume_at": NOON},
+        {"kind": "question"},
+        {"merged": True},
+        {"archived": True},
+    ],
+    ids=lambda fields: next(iter(fields)),
+)
+def test_the_text_suggests_only_writes_that_can_work(fields):
+    def suggested(**more):
+        last = render(Written(clone=plain(**fields, **more))).splitlines()[-1]
+        return set(re.findall(r"\b(?:answer with|send|stop|publish|archive)\b", last))
+
+    usual = suggested()
+    assert usual
+    for write in usual:
+        assert suggested(actions=usual - {write}) == usual - {write}
+    assert suggested(stale=True) == set()
 
 
 def test_a_list_with_a_permission_says_to_quote_it_whole():

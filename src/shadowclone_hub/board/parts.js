@@ -214,7 +214,7 @@ function questionPanel(clone, question, inFull) {
       !clone.stale &&
       isCut &&
       h("p.soft", {}, "This was too long to show whole. Ask it for a shorter one."),
-    !clone.stale && (isWhole ? answersTo(clone, question) : h(".actions", {}, readOn)),
+    allows(clone, "answer") && (isWhole ? answersTo(clone, question) : h(".actions", {}, readOn)),
   );
 }
 

@@ -306,7 +306,7 @@ function cloneScreen(place) {
     !clone.stale && h("nav", { role: "tablist" }, tabs),
     troubleNote(),
     h(".view", { role: "tabpanel" }, view === "summary" ? summaryView(clone) : pageView(place)),
-    !clone.stale && composer(clone),
+    allows(clone, "send") && composer(clone),
   ];
 }
 
@@ -326,30 +326,28 @@ function cloneActions(clone) {
     const no = button(".action", () => confirmFirst(""), "Cancel");
     return h(".card.confirm", {}, h("p", {}, question), h(".actions", {}, no, yes));
   };
-  if (state.confirming === "stop") {
+  if (state.confirming === "stop" && allows(clone, "stop")) {
     const stop = write("stop", "Stopped.", "stopped it");
     const question = "Stop this clone? Its work is saved, and a message makes it go on.";
     return confirmation(question, writeButton(".danger", "stop", "Stop it", stop));
   }
-  if (state.confirming === "publish") {
+  if (state.confirming === "publish" && allows(clone, "publish")) {
     const publish = write("publish", "Published.", "published it");
     const question =
       "Push its branch and open a draft pull request? Its code then runs in your CI.";
     return confirmation(question, writeButton(".primary", "publish", "Publish it", publish));
   }
-  const [ended, canResume] = [hasEnded(clone), Boolean(clone.resume_at)];
-  const hasWork = clone.branch && clone.changes?.files !== 0 && !clone.merged;
   const archive = write("archive", "Archived. A message brings it back.", "archived it");
   return h(
     ".actions",
     {},
     group && button(".action", () => go({ name: "race", group }), "Compare"),
-    (!ended || canResume) && writeButton("", "stop", "Stop", confirmFirst),
-    ended && !clone.archived && writeButton("", "archive", "Archive", archive),
+    allows(clone, "stop") && writeButton("", "stop", "Stop", confirmFirst),
+    allows(clone, "archive") && writeButton("", "archive", "Archive", archive),
     url &&
       PULL_REQUEST.test(url) &&
       button(".action", () => tryHost("ui/open-link", { url }), "Pull request"),
-    ended && hasWork && writeButton(".primary", "publish", "Publish", confirmFirst),
+    allows(clone, "publish") && writeButton(".primary", "publish", "Publish", confirmFirst),
   );
 }
 

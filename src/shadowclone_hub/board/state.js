@@ -53,6 +53,15 @@ function hasEnded(clone) {
   return !isBusy(clone) && clone.state !== "waiting";
 }
 
+/**
+ * Whether a write can work now. None can while the clone's node is offline.
+ * @param {Clone} clone
+ * @param {string} operation
+ */
+function allows(clone, operation) {
+  return !clone.stale && clone.actions.includes(operation);
+}
+
 /** @param {Place | undefined} place @returns {Clone[]} */
 function clonesOf(place) {
   if (place?.name === "board" || place?.name === "race") {

@@ -29,6 +29,7 @@ interface Clone {
   resume_at: string | null;
   group: string | null;
   rank: number | null;
+  actions: string[];
   task?: string | null;
   report?: string | null;
   activity?: string | null;

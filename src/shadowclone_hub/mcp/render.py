@@ -5,7 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.text import counted, one_line
-from shadowclone_hub.model.calls import CLONE_TOOL, MAX_WAIT_SECONDS
+from shadowclone_hub.model.calls import (
+    CLONE_TOOL,
+    MAX_WAIT_SECONDS,
+    Answer,
+    Archive,
+    Publish,
+    Send,
+    Stop,
+    Write,
+)
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Refusal
@@ -72,8 +81,9 @@ def _listing(listing: Listing) -> Iterator[str]:
             "In a race, rank 1 is the smallest change that passed the check, if any did. An agent "
             "can edit the tests, so compare the diffs before you recommend one."
         )
-    if any(clone.questions for clone in listing.clones):
-        yield f"Next: {_ask_the_owner(listing.clones)} If one is [cut], get that clone first."
+    asking = [clone for clone in listing.clones if clone.allows(Answer)]
+    if asking:
+        yield f"Next: {_ask_the_owner(asking)} If one is [cut], get that clone first."
     elif not listing.clones and not any(node.repositories for node in listing.nodes):
         yield "Next: the owner adds a repository with `shadowclone-hub repo add PATH`."
 
@@ -150,6 +160,7 @@ def _clone(clone: Summary, *more: str) -> str:
             pull_request=clone.pull_request,
             reason=clone.reason,
             warnings=", ".join(warning.code for warning in clone.warnings),
+            actions=", ".join(clone.actions),
         ),
     ]
     for question in clone.questions:
@@ -218,29 +229,45 @@ def _changed_nothing(clone: Summary) -> bool:
 
 
 def _next_step(clone: Summary, shown: Detail | None = None) -> str:
+    """Say what to do about a clone. `shown` is the result, if this is a `get`."""
+    if clone.stale:
+        return "tell the owner that its node is offline. No write works until it is back."
     if clone.state in BUSY:
         return f"get with wait {MAX_WAIT_SECONDS} returns when it needs the owner or ends."
-    if clone.state == State.WAITING:
+    if clone.allows(Answer):
         return _ask_the_owner([clone])
+    advice, writes = _advice_after_the_end(clone, shown)
+    possible = [f"{write.operation} {effect}" for write, effect in writes if clone.allows(write)]
+    return "; ".join([advice, *possible]) + "."
+
+
+def _advice_after_the_end(
+    clone: Summary, shown: Detail | None
+) -> tuple[str, list[tuple[type[Write], str]]]:
+    """Return what to say of an ended clone, and each write that would help, with its effect."""
+    writes: list[tuple[type[Write], str]]
     if clone.archived:
-        return "nothing. list with state archived shows it, and send brings it back."
+        return "nothing. list with state archived shows it", [(Send, "brings it back")]
     if clone.resume_at:
-        other = " send with `agent` hands it to another agent now." * (clone.state == State.LIMITED)
-        return f"tell the owner when it resumes by itself; stop cancels that.{other}"
+        writes = [(Stop, "cancels that")]
+        if clone.state == State.LIMITED:
+            writes.append((Send, "with `agent` hands it to another agent now"))
+        return "tell the owner when it resumes by itself", writes
     if clone.merged:
-        return "its work is merged, so archive can take it out of the list."
+        return "its work is merged", [(Archive, "takes it out of the list")]
     if clone.state != State.DONE and (clone.kind != Kind.CHANGE or _changed_nothing(clone)):
-        return "it did not finish, so tell the owner its `reason`. send makes it go on."
+        return "it did not finish, so tell the owner its `reason`", [(Send, "makes it go on")]
     if clone.kind == Kind.QUESTION:
         where = "its report" if shown and not shown.brief else "its report, which get shows,"
-        return f"{where} is the answer. send asks more, and with kind change lets it edit."
+        return f"{where} is the answer", [(Send, "asks more, and with kind change lets it edit")]
     if _changed_nothing(clone):
-        return "it changed nothing. send gives it more to do, and archive puts it away."
-    steps = ["send gives it more to do"]
-    if shown is None or (shown.text is None and shown.image is None):
-        steps.insert(0, "get with view changes or diff shows its work")
+        return "it changed nothing", [(Send, "gives it more to do"), (Archive, "puts it away")]
+
+    writes = [(Send, "gives it more to do")]
     if shown and shown.details.behind:
-        steps.append("send with `base` merges in the commits that it is behind")
-    if clone.state == State.DONE and clone.branch and not clone.pull_request:
-        steps.append("publish opens a pull request, if the owner asks")
-    return "; ".join(steps) + "."
+        writes.append((Send, "with `base` merges in the commits that it is behind"))
+    if clone.state == State.DONE and not clone.pull_request:
+        writes.append((Publish, "opens a pull request, if the owner asks"))
+    if shown and (shown.text is not None or shown.image):
+        return "tell the owner what it did", writes
+    return "get with view changes or diff shows its work", writes

@@ -9,7 +9,7 @@ import attrs
 from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.model.calls import CLONE_TOOL, SESSIONS_TOOL, Call, Get, Send, Start, View
 from shadowclone_hub.model.fields import Caseless, Form
-from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.refusal import Code, Refusal, invalid
 
 OPERATIONS: dict[str, type[Call]] = {kind.operation: kind for kind in typing.get_args(Call)}
 
@@ -57,11 +57,18 @@ _ESSENTIAL = {
 
 
 def parse_call(tool: str, arguments: object) -> Call:
-    return parse_with_warning(tool, arguments)[0]
+    """Turn a tool's arguments into a call, or raise `Refusal`."""
+    return parse_with_unused(tool, arguments)[0]
 
 
 def parse_with_warning(tool: str, arguments: object) -> tuple[Call, str | None]:
-    """The call, and a sentence that names the arguments that it has no use for."""
+    """Return the call, and a sentence that names the arguments that it has no use for."""
+    call, unused = parse_with_unused(tool, arguments)
+    return call, unused_warning(call, unused)
+
+
+def parse_with_unused(tool: str, arguments: object) -> tuple[Call, list[str]]:
+    """Return the call, and the names of the arguments that it has no use for."""
     if tool not in (SESSIONS_TOOL, CLONE_TOOL):
         raise Refusal(
             Code.NOT_FOUND,
@@ -76,13 +83,13 @@ def parse_with_warning(tool: str, arguments: object) -> tuple[Call, str | None]:
         if value is not None:
             values[argument.attribute] = value
         elif argument.required:
-            raise Refusal(Code.INVALID, f"`{kind.operation}` needs `{argument.name}`.")
+            raise invalid(f"`{kind.operation}` needs `{argument.name}`.", argument.name)
     unused = _not_taken(kind, arguments)
     if kind in _WORDS:
         _refuse_to_work_without(unused, kind, values)
     if kind is Get:
         unused += _settle_view(values)
-    return kind(**values), _warning(kind, unused)
+    return kind(**values), unused
 
 
 def to_params(call: Call, without: Iterable[str] = ()) -> dict[str, Any]:
@@ -156,9 +163,10 @@ def _settle_view(values: dict[str, Any]) -> list[str]:
     return unused
 
 
-def _warning(kind: type[Call], unused: list[str]) -> str | None:
+def unused_warning(call: Call, unused: list[str]) -> str | None:
+    """Word a warning about the arguments that a call has no use for, if there are any."""
     if not unused:
         return None
     names = choices(f"`{one_line(name, 24)}`" for name in unused[:_MOST_NAMED])
     more = f" and {len(unused) - _MOST_NAMED} more" if len(unused) > _MOST_NAMED else ""
-    return f"Ignored, since this `{kind.operation}` has no use for it: {names}{more}."
+    return f"Ignored, since this `{call.operation}` has no use for it: {names}{more}."

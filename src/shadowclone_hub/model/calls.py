@@ -25,7 +25,7 @@ from shadowclone_hub.model.fields import (
     Seconds,
 )
 from shadowclone_hub.model.kinds import Kind
-from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.refusal import Code, Refusal, invalid
 
 SESSIONS_TOOL = "shadowclone_sessions"
 CLONE_TOOL = "shadowclone_clone"
@@ -196,19 +196,36 @@ class Start(_Write):
 
     def __attrs_post_init__(self) -> None:
         if self.task is None and self.issue is None and self.pull is None:
-            raise _invalid("`start` needs `task`, unless it has an `issue` or a `pull`.")
+            raise invalid(
+                "`start` needs `task`, unless it has an `issue` or a `pull`.",
+                "task",
+                "issue",
+                "pull",
+            )
         if self.issue and self.pull:
-            raise _invalid("Pass `issue` or `pull`, not both. Name the other one in the `task`.")
+            raise invalid(
+                "Pass `issue` or `pull`, not both. Name the other one in the `task`.",
+                "issue",
+                "pull",
+                "task",
+            )
         if self.from_ and self.pull:
-            raise _invalid("`from` and `pull` each say where the work starts. Pass only one.")
+            raise invalid(
+                "`from` and `pull` each say where the work starts. Pass only one.", "from", "pull"
+            )
         if self.agents and (self.agent or self.model):
-            raise _invalid(
-                "Leave out `agent` and `model`: each of `agents` is AGENT:MODEL or AGENT."
+            raise invalid(
+                "Leave out `agent` and `model`: each of `agents` is AGENT:MODEL or AGENT.",
+                "agent",
+                "model",
+                "agents",
             )
         if self.agents and not 2 <= len(self.agents) <= MOST_ENTRANTS:
-            raise _invalid(
+            raise invalid(
                 f"`agents` takes 2 to {MOST_ENTRANTS} entries, and has {len(self.agents)}. "
-                "For one clone, pass `agent`."
+                "For one clone, pass `agent`.",
+                "agents",
+                "agent",
             )
 
 
@@ -225,7 +242,13 @@ class Send(_Write):
 
     def __attrs_post_init__(self) -> None:
         if self.text is None and not (self.kind or self.base or self.agent):
-            raise _invalid("`send` needs `text`, unless it has a `kind`, a `base` or an `agent`.")
+            raise invalid(
+                "`send` needs `text`, unless it has a `kind`, a `base` or an `agent`.",
+                "text",
+                "kind",
+                "base",
+                "agent",
+            )
 
 
 @attrs.frozen(kw_only=True)
@@ -285,14 +308,12 @@ class Attach(_Write):
                 f"({MOST_ATTACHMENT_BYTES:,}). Attach a smaller one.",
             )
         if not 0 <= self.offset <= self.size - len(self.data):
-            raise _invalid(
+            raise invalid(
                 f"{len(self.data):,} bytes at `offset` {self.offset:,} do not fit in a `size` of "
-                f"{self.size:,}. Both count the file's bytes, not base64 characters."
+                f"{self.size:,}. Both count the file's bytes, not base64 characters.",
+                "offset",
+                "size",
             )
-
-
-def _invalid(message: str) -> Refusal:
-    return Refusal(Code.INVALID, message)
 
 
 Write = Start | Send | Answer | Stop | Publish | Archive | Attach

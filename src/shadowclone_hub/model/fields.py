@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 
 from shadowclone_hub.base.text import choices, one_line, trimmed, well_formed
-from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.refusal import Code, Refusal, invalid
 
 _NAME_LENGTH = 200
 _YES_OR_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -50,7 +50,7 @@ class Exact(Form):
 
     def _parse(self, name: str, text: str) -> str:
         if "\0" in text:
-            raise Refusal(Code.INVALID, f"`{name}` may not hold a NUL character.")
+            raise invalid(f"`{name}` may not hold a NUL character.", name)
         return _bounded(name, text, self.limit)
 
 
@@ -68,9 +68,11 @@ class FileName(Name):
     def _parse(self, name: str, text: str) -> str:
         text = super()._parse(name, text)
         if text in (".", "..") or re.search(r"[/\\\x00-\x1f\x7f]", text):
-            raise Refusal(Code.INVALID, f"`{name}` must be a plain file name, such as photo.jpg.")
+            raise invalid(f"`{name}` must be a plain file name, such as photo.jpg.", name)
         if len(text.encode()) > self.limit:
-            raise Refusal(Code.LIMIT, f"`{name}` may have {self.limit} bytes. Shorten it.")
+            raise Refusal(
+                Code.LIMIT, f"`{name}` may have {self.limit} bytes. Shorten it.", arguments=[name]
+            )
         return text
 
 
@@ -96,7 +98,7 @@ class Choice(Form):
     def _parse(self, name: str, text: str) -> str:
         known: Mapping[str, str] = {str(value): value for value in self.values}
         if (chosen := known.get(trimmed(text).lower())) is None:
-            raise Refusal(Code.INVALID, f"`{name}` must be one of: {choices(known)}.")
+            raise invalid(f"`{name}` must be one of: {choices(known)}.", name)
         return chosen
 
 
@@ -106,7 +108,7 @@ class Flag(Form):
 
     def _parse(self, name: str, text: str) -> bool:
         if (value := _YES_OR_NO.get(trimmed(text).lower())) is None:
-            raise Refusal(Code.INVALID, f"`{name}` must be true or false.")
+            raise invalid(f"`{name}` must be true or false.", name)
         return value
 
 
@@ -125,7 +127,7 @@ class Seconds(Form):
         except ValueError:
             wanted = math.nan
         if math.isnan(wanted):
-            raise Refusal(Code.INVALID, f"`{name}` must be seconds, from 0 to {self.most}.")
+            raise invalid(f"`{name}` must be seconds, from 0 to {self.most}.", name)
         return float(min(max(wanted, 0), self.most))
 
 
@@ -136,7 +138,7 @@ class Count(Form):
     def _parse(self, name: str, text: str) -> int | None:
         if found := re.fullmatch(r"([0-9]{1,15})(\.0)?", trimmed(text)):
             return int(found[1])
-        raise Refusal(Code.INVALID, f"`{name}` must be a whole number, such as 12.")
+        raise invalid(f"`{name}` must be a whole number, such as 12.", name)
 
 
 class Ordinal(Count):
@@ -168,7 +170,7 @@ class Entrants(Form):
         agent, _, model = map(trimmed, text.partition(":"))
         if not agent:
             message = f"Each of `{name}` is AGENT or AGENT:MODEL, but one is {one_line(text)}."
-            raise Refusal(Code.INVALID, message)
+            raise invalid(message, name)
         return _bounded(name, agent.lower() + (f":{model}" if model else ""), _NAME_LENGTH)
 
 
@@ -184,12 +186,13 @@ class Base64(Form):
         try:
             data = base64.b64decode(text + "=" * (-len(text) % 4), altchars="-_", validate=True)
         except ValueError:
-            raise Refusal(Code.INVALID, f"`{name}` must be base64.") from None
+            raise invalid(f"`{name}` must be base64.", name) from None
         if len(data) > self.most_bytes:
             raise Refusal(
                 Code.LIMIT,
                 f"`{name}` holds {len(data):,} bytes, and the limit is {self.most_bytes:,}. "
                 "Send the file in parts, each with its `offset`.",
+                arguments=[name],
             )
         return data or None
 
@@ -203,7 +206,7 @@ def _string(name: str, given: object) -> str:
         case str():
             return well_formed(given)
         case _:
-            raise Refusal(Code.INVALID, f"`{name}` must be a string, not a list or an object.")
+            raise invalid(f"`{name}` must be a string, not a list or an object.", name)
 
 
 def _bounded(name: str, text: str, limit: int) -> str:
@@ -211,5 +214,6 @@ def _bounded(name: str, text: str, limit: int) -> str:
         raise Refusal(
             Code.LIMIT,
             f"`{name}` has {len(text):,} characters, and the limit is {limit:,}. Shorten it.",
+            arguments=[name],
         )
     return text

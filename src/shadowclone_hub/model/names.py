@@ -1,7 +1,7 @@
 from collections.abc import Collection
 
 from shadowclone_hub.base.text import choices, one_line
-from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.refusal import Code, Refusal, invalid
 
 
 def repositories_named(wanted: str, known: Collection[str]) -> list[str]:
@@ -16,7 +16,7 @@ def choose_repository(wanted: str | None, known: Collection[str]) -> str:
     if len({name.casefold() for name in found}) == 1:
         return found[0]
     if found:
-        raise Refusal(Code.INVALID, f"Say which `repository` you mean: {choices(found)}.")
+        raise invalid(f"Say which `repository` you mean: {choices(found)}.", "repository")
     missing = "No repository is registered" + (f" as {one_line(wanted)}" if wanted else "")
     raise Refusal(
         Code.NOT_FOUND,

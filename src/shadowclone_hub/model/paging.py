@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from shadowclone_hub.model.calls import ARCHIVED, ListClones
-from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.refusal import Refusal, invalid
 from shadowclone_hub.model.results import BUSY, Listing, NodeInfo, State, Summary
 from shadowclone_hub.model.sizes import RESULT_SIZE, leading
 
@@ -55,9 +55,8 @@ def parse_cursor(cursor: str | None) -> Position:
 
 
 def bad_cursor() -> Refusal:
-    return Refusal(
-        Code.INVALID, "This `cursor` is not from this kind of result. Leave it out to start again."
-    )
+    message = "This `cursor` is not from this kind of result. Leave it out to start again."
+    return invalid(message, "cursor")
 
 
 def page(

@@ -14,7 +14,7 @@ from attrs.validators import in_, matches_re
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.text import counted, one_line
 from shadowclone_hub.model import bounded
-from shadowclone_hub.model.calls import MAX_TITLE, MOST_ENTRANTS
+from shadowclone_hub.model.calls import MAX_TITLE, MOST_ENTRANTS, Write
 from shadowclone_hub.model.calls import State as State
 from shadowclone_hub.model.changes import ChangeLists
 from shadowclone_hub.model.kinds import Kind
@@ -126,6 +126,10 @@ class Summary(_Row):
     warnings: tuple[CloneWarning, ...] = attrs.field(converter=_shown_warnings, default=())
     # The writes that make sense now, which are the only ones that a result may suggest.
     actions: tuple[str, ...] = bounded.names(total=200, each=20)
+
+    def allows(self, write: type[Write]) -> bool:
+        """Say whether this write can work now. None can while the clone's node is offline."""
+        return write.operation in self.actions and not self.stale
 
     def brief(self) -> "Summary":
         """As `list` shows it, with long questions cut."""

@@ -12,7 +12,6 @@ from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option
 from shadowclone_hub.cli.work.local import open_, prune
 from shadowclone_hub.cli.work.typed import typed_repository
-from shadowclone_hub.cli.work.wording import option_for
 from shadowclone_hub.model.arguments import ARGUMENTS, Argument
 from shadowclone_hub.model.calls import View
 from shadowclone_hub.model.fields import Choice, Count, Entrants, Flag
@@ -44,13 +43,15 @@ def _is_common(argument: Argument) -> bool:
 
 
 def _option(argument: Argument) -> Callable[[F], F]:
-    name, form = argument.name, argument.form
-    spellings = (option_for(name), name)
+    """Make the click option for one argument of a call."""
+    name = argument.name
+    form = argument.form
+    spellings = (f"--{name.replace('_', '-')}", name)
     meaning = f"{form.help[0].upper()}{form.help[1:]}."
     if name == "repository":
         return click.option(
+            "--repo",
             *spellings,
-            "--repository",
             callback=lambda _context, _option, typed: typed_repository(typed),
             help=f"{meaning} A folder in it, such as ., works too.",
         )

@@ -16,10 +16,10 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices, harmless
 from shadowclone_hub.cli.output import console, print_json, warn
 from shadowclone_hub.cli.work import clone_output
+from shadowclone_hub.cli.work.next_steps import advice_for, typed_as
 from shadowclone_hub.cli.work.typed import typed_path
-from shadowclone_hub.cli.work.wording import for_a_terminal
 from shadowclone_hub.client.forwarder import Forwarder
-from shadowclone_hub.model.arguments import OPERATIONS, parse_with_warning
+from shadowclone_hub.model.arguments import OPERATIONS, parse_with_unused, unused_warning
 from shadowclone_hub.model.calls import (
     MAX_WAIT_SECONDS,
     MOST_ATTACHMENT_BYTES,
@@ -31,8 +31,9 @@ from shadowclone_hub.model.calls import (
     View,
 )
 from shadowclone_hub.model.fields import FileName
+from shadowclone_hub.model.node import refusal_for
 from shadowclone_hub.model.quoting import without_data_tags
-from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.refusal import Code, Refusal, invalid
 from shadowclone_hub.model.results import BUSY, UNFINISHED, Detail, Listing, Result
 from shadowclone_hub.model.structured import to_structured, with_warning
 from shadowclone_hub.wiring import LOCAL_CALLER
@@ -147,14 +148,17 @@ class Caller:
             return self._outcome(operation, arguments)
 
     def _outcome(self, operation: str, arguments: dict[str, object]) -> Result:
-        call, warning = _parsed(operation, arguments)
+        call, unused = _parsed(operation, arguments)
+        warning = unused_warning(call, unused)
+        if unused and not self.as_json:
+            warning = f"Ignored, since it has no use here: {choices(typed_as(unused).values())}."
         return with_warning(trio.run(self.node.call, call, LOCAL_CALLER), warning)
 
     def _confirms(self, refusal: Refusal) -> bool:
         """False if nobody is there to ask. A no ends the command."""
         if self.as_json or not sys.stdin.isatty():
             return False
-        click.echo(harmless(for_a_terminal(without_data_tags(refusal.message))), err=True)
+        click.echo(harmless(without_data_tags(refusal.message)), err=True)
         return click.confirm("Go ahead?", err=True, abort=True)
 
     @contextlib.contextmanager
@@ -164,10 +168,12 @@ class Caller:
         except Refusal as refusal:
             if self.as_json:
                 print_json(to_structured(refusal))
-            message = for_a_terminal(without_data_tags(refusal.message))
-            if refusal.confirm:
-                message += f" To go ahead, run it again with --confirm {refusal.confirm}"
-            raise OwnerError(message) from None
+            lines = [without_data_tags(refusal.message), *advice_for(refusal)]
+            raise OwnerError("\n".join(lines)) from None
+        except OwnerError as error:
+            if self.as_json:
+                print_json(to_structured(refusal_for(error)))
+            raise
 
     def _print(self, result: Result) -> None:
         if self.as_json:
@@ -176,8 +182,8 @@ class Caller:
             clone_output.print_result(result)
 
 
-def _parsed(operation: str, arguments: dict[str, object]) -> tuple[Call, str | None]:
-    return parse_with_warning(OPERATIONS[operation].tool, {"operation": operation, **arguments})
+def _parsed(operation: str, arguments: dict[str, object]) -> tuple[Call, list[str]]:
+    return parse_with_unused(OPERATIONS[operation].tool, {"operation": operation, **arguments})
 
 
 def _parts(send: Send, files: Sequence[str]) -> Iterator[Attach]:
@@ -185,10 +191,10 @@ def _parts(send: Send, files: Sequence[str]) -> Iterator[Attach]:
     if len(paths) > MOST_ATTACHMENTS:
         raise Refusal(Code.LIMIT, f"A message takes {MOST_ATTACHMENTS} files at most.")
     if len({path.name for path in paths}) < len(paths):
-        raise OwnerError("Two of the files have the same name. Rename one.")
+        raise invalid("Two of the files have the same name. Rename one.")
     for path in paths:
         if not path.is_file() or not (size := path.stat().st_size):
-            raise OwnerError(f"{path} is empty or not a file, so it cannot be attached.")
+            raise invalid(f"{path} is empty or not a file, so it cannot be attached.")
         if size > MOST_ATTACHMENT_BYTES:
             raise Refusal(Code.LIMIT, f"{path} has {size:,} bytes, and the limit is 10 MiB.")
         name, data = FileName("").read("--attach", path.name), path.read_bytes()

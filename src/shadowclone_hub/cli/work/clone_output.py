@@ -11,13 +11,11 @@ from rich.text import Text
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import counted, harmless, one_line
 from shadowclone_hub.cli.output import ago, ahead, print_facts, print_table, say, warn
-from shadowclone_hub.cli.work.wording import changes_for_a_terminal, for_a_terminal
-from shadowclone_hub.model.calls import View
+from shadowclone_hub.cli.work.next_steps import clone_command, steps_for
+from shadowclone_hub.model.calls import Answer, View
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.results import (
-    BUSY,
-    UNFINISHED,
     Detail,
     Details,
     Listing,
@@ -56,8 +54,7 @@ def print_result(result: Result) -> None:
         case Detail(clone=clone):
             print_facts([*_facts(clone), *_more_facts(result.details)])
             _print_questions(clone)
-            if clone.changes and clone.changes.files and clone.state not in UNFINISHED:
-                say(f"\nRead its changes: shadowclone-hub clone diff {clone.id}")
+            _print_steps(clone, result.details)
         case Written():
             _print_written(result)
         case SessionList():
@@ -94,19 +91,22 @@ def print_page(view: View, detail: Detail) -> None:
         _print_picture(detail.image)
         return
     text = harmless(detail.text or "")
-    if view == View.CHANGES:
-        text = changes_for_a_terminal(text)
     for line in text.splitlines(keepends=True):
         if view == View.DIFF:
             is_header = line.startswith(("diff --git", "+++ ", "--- "))
             colour = None if is_header else _DIFF_COLOURS.get(line[0])
             line = click.style(line, fg=colour, bold=is_header)
         click.echo(line, nl=False)
+    if detail.lists and detail.lists.ignored and not detail.cursor:
+        command = clone_command("cat", detail.clone.id, "PATH")
+        click.echo(f"\nRead an ignored file: {command}", err=True)
 
 
 def print_aside(detail: Detail) -> None:
     """What a reader of the log or the diff should not miss. It goes to stderr."""
     _print_warning(detail.warning)
+    if not detail.clone.allows(Answer):
+        return
     for question in detail.clone.questions:
         click.secho(f"It waits: {_how_to_answer(detail.clone, question)}", err=True, fg="yellow")
 
@@ -117,7 +117,7 @@ def progress(detail: Detail) -> Text:
 
 def _print_warning(warning: str | None) -> None:
     if warning:
-        warn(for_a_terminal(without_data_tags(warning)))
+        warn(without_data_tags(warning))
 
 
 def _print_picture(picture: Picture) -> None:
@@ -140,8 +140,14 @@ def _print_written(written: Written) -> None:
         return
     print_facts(_facts(clone))
     _print_questions(clone)
-    if clone.state in BUSY:
-        say(f"\nWatch it: shadowclone-hub clone logs -f {clone.id}")
+    _print_steps(clone)
+
+
+def _print_steps(clone: Summary, details: Details | None = None) -> None:
+    steps = list(steps_for(clone, details))
+    if steps:
+        say()
+        print_facts(steps)
 
 
 def _print_sessions(found: SessionList) -> None:
@@ -162,7 +168,8 @@ def _print_questions(clone: Summary) -> None:
         say("  | " + question.text.replace("\n", "\n  | "))
         if question.options:
             say(f"Options: {' | '.join(question.options)}")
-        say(_how_to_answer(clone, question))
+        if clone.allows(Answer):
+            say(_how_to_answer(clone, question))
 
 
 def _how_to_answer(clone: Summary, question: Question) -> str:
@@ -191,7 +198,7 @@ def _facts(clone: Summary) -> Iterator[tuple[str, object]]:
     yield "Clone", f"{clone.id} on {clone.node}"
     yield "Title", clone.title
     yield "State", f"{_state(clone).plain}, {ago(clone.updated_at)}"
-    yield "Reason", clone.reason and for_a_terminal(clone.reason)
+    yield "Reason", clone.reason
     yield "Repository", f"{clone.repository} ({clone.agent}, {clone.mode})"
     yield "Kind", None if clone.kind == Kind.CHANGE else clone.kind
     yield "Race", clone.group and clone.group + f", rank {clone.rank}" * bool(clone.rank)
@@ -203,10 +210,7 @@ def _facts(clone: Summary) -> Iterator[tuple[str, object]]:
 def _more_facts(of: Details) -> Iterator[tuple[str, object]]:
     yield "Activity", of.activity
     yield "Base", of.base and f"{of.base.ref} at {of.base.commit[:12]}"
-    yield (
-        "Behind",
-        f"{counted(of.behind, 'commit')}; see `clone send --base`" if of.behind else None,
-    )
+    yield ("Behind", counted(of.behind, "commit") if of.behind else None)
     yield "From", of.from_
     yield "Workspace", of.workspace
     if usage := of.usage:

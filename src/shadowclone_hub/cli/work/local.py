@@ -12,7 +12,6 @@ from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option, print_json, say
 from shadowclone_hub.cli.work.grants import command_that_keeps
 from shadowclone_hub.cli.work.typed import typed_repository
-from shadowclone_hub.cli.work.wording import for_a_terminal
 
 if TYPE_CHECKING:
     from shadowclone_hub.clones.context import NodeContext
@@ -43,11 +42,11 @@ def open_(id: str) -> None:
         raise OwnerError("`clone open` needs a terminal. From a script, use `clone send`.")
     clone = trio.run(open_interactively, context, id)
     if clone.state == State.FAILED:
-        raise OwnerError(for_a_terminal(str(clone.reason)))
+        raise OwnerError(str(clone.reason))
     saved = f"Its work is saved to {clone.branch}." if clone.branch else None
     warnings = (warning.text for warning in clone.warnings)
     facts = (f"{id} is {clone.state}.", saved, clone.unsaved, *warnings)
-    say(for_a_terminal(" ".join(filter(None, facts))))
+    say(" ".join(filter(None, facts)))
 
 
 @click.command()
@@ -67,8 +66,7 @@ def prune(as_json: bool) -> None:
         return
     for each in pruned:
         fate = each.branch and f"{'Deleted' if each.branch_deleted else 'Kept'} {each.branch}."
-        kept = for_a_terminal(each.workspace_kept or "")
-        facts = (f"{each.id} ({each.title}) is {each.why}.", fate, kept)
+        facts = (f"{each.id} ({each.title}) is {each.why}.", fate, each.workspace_kept)
         say(" ".join(filter(None, facts)))
     say(f"Archived {counted(len(pruned), 'clone')}.")
 

@@ -4,10 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.model.names import repositories_named
+from shadowclone_hub.model.refusal import invalid
 
 
 def typed_path(typed: str) -> Path:
@@ -16,7 +16,7 @@ def typed_path(typed: str) -> Path:
     for path in spellings:
         if trimmed(typed) and path.exists():
             return Path(os.path.abspath(path))  # noqa: PTH100
-    raise OwnerError(f"{one_line(typed) or 'An empty path'} does not exist. Check its spelling.")
+    raise invalid(f"{one_line(typed) or 'An empty path'} does not exist. Check its spelling.")
 
 
 def real_path(typed: str) -> Path:
