@@ -34,13 +34,15 @@ def clone(project):
 
 @pytest.mark.parametrize("harm", HARMS)
 def test_the_check_is_undone(clone, harm):
-    before, saved = clone.run(STATE), clone.ws.ledger.saved
+    before = clone.run(STATE)
+    saved = clone.ws.ledger.saved
     checkpoint = clone.do(workspaces.take_checkpoint)
     clone.run(f"touch check.log; {HARMS[harm]}")
     undone = clone.do(workspaces.restore_checkpoint, checkpoint)
     assert harm != "files" or undone == ["README.md", "a", "coverage", "x/y/z"]
     assert clone.run(STATE) == before
-    assert (clone.save().commit, clone.unsaved) == (saved, None)
+    assert clone.save().commit == saved
+    assert clone.unsaved is None
     assert clone.changes().text.endswith("):\n  kept/agent.log\n")
     clone.run("echo 2 > a")
     assert clone.do(workspaces.restore_checkpoint, checkpoint) == []
@@ -54,11 +56,13 @@ def test_after_a_killed_runner_neither_a_view_nor_a_save_has_the_checks_work(clo
     clone.run(HARMS["commit"])
     assert "junk" not in clone.diff().text
     assert "check was cut short" in clone.do(workspaces.unsaved)
-    assert (clone.save().commit, clone.unsaved) == (saved, None)
+    assert clone.save().commit == saved
+    assert clone.unsaved is None
 
 
 def test_an_undoing_that_was_cut_short_goes_on(clone):
-    saved, checkpoint = clone.ws.ledger.saved, clone.do(workspaces.take_checkpoint)
+    saved = clone.ws.ledger.saved
+    checkpoint = clone.do(workspaces.take_checkpoint)
     clone.run(HARMS["commit"])
     saboteur = Saboteur(clone.project.owner, program("git"))
     for victim in (1, 6, 12):

@@ -46,7 +46,8 @@ def test_an_empty_clone_that_catches_up_is_still_empty_and_not_merged(project):
 @pytest.mark.parametrize("how", ["fast-forward", "merge", "squash", "rebase", "on origin"])
 def test_a_merged_clone_says_so_and_keeps_its_diff(project, how):
     project.commit({"lines": LINES})
-    origin, project = project, project.copy()
+    origin = project
+    project = project.copy()
     clone = project.finish(f"sed -i 1d lines; {COMMIT} First; echo 1 > a")
     start = clone.ws.base.commit
     if how == "squash":
@@ -65,18 +66,23 @@ def test_a_merged_clone_says_so_and_keeps_its_diff(project, how):
         project.commit({})
         project.commit({"a": "after"})
     base, files, _, merged = facts(clone)
-    assert (base, files, merged) == (start, 2, True)
+    assert base == start
+    assert files == 2
+    assert merged is True
     assert clone.diff().text.startswith("2 files changed")
 
     clone.turn("echo more > more")
     base, files, _, merged = facts(clone)
-    assert (base, files, merged) == (start, 3, False)
+    assert base == start
+    assert files == 3
+    assert merged is False
 
 
 @pytest.mark.parametrize("commits", [MOST_OWN_COMMITS - 1, MOST_OWN_COMMITS, MOST_OWN_COMMITS + 1])
 def test_a_merged_clone_keeps_its_diff_however_many_commits_it_made(project, commits):
     clone = project.start()
-    start, branch = clone.ws.base.commit, clone.run("git symbolic-ref HEAD")
+    start = clone.ws.base.commit
+    branch = clone.run("git symbolic-ref HEAD")
     head = f"commit {branch}\ncommitter A <a@example.com> 0 +0000\ndata 0\n"
     stream = [f"{head}M 644 inline {number}\ndata 0\n" for number in range(commits)]
     (clone.path / ".git/stream").write_text(f"reset {branch}\nfrom {start}\n{''.join(stream)}")
@@ -143,12 +149,14 @@ def test_the_owners_commits_on_the_branch_are_taken_in(project):
     assert clone.do(workspaces.take_in) == Merge(theirs)
     clone.change(ledger=attrs.evolve(clone.ws.ledger, saved=theirs))
     clone.turn("cp fix b")
-    assert (clone.branch, project.git("rev-parse", f"{branch}^")) == (branch, theirs)
+    assert clone.branch == branch
+    assert project.git("rev-parse", f"{branch}^") == theirs
 
 
 def test_a_branch_is_deleted_only_if_its_present_tip_is_merged(project):
     clone = project.finish("echo 1 > a")
-    tip, branch = clone.ws.ledger.saved, clone.branch
+    tip = clone.ws.ledger.saved
+    branch = clone.branch
     project.git("branch", "shadowclone/other123", tip)
     project.git("update-ref", f"refs/remotes/origin/{branch}", tip)
     project.git("tag", "v1", tip)
@@ -169,7 +177,8 @@ def test_the_diff_outlives_the_branch_of_a_squashed_pull_request(project):
     clone.remove()
     assert clone.do(workspaces.delete_branch, clone.ws.ledger.saved)
     project.git("gc", "-q", "--prune=now")
-    assert (project.git("branch", "-l", clone.branch), clone.standing().files) == ("", 1)
+    assert project.git("branch", "-l", clone.branch) == ""
+    assert clone.standing().files == 1
 
 
 def take_in(clone, files):
@@ -194,11 +203,13 @@ def test_an_aborted_merge_takes_no_commit_of_the_owners_off_the_branch(project, 
         clone.save()
     secret = f"echo x > a.key; {COMMIT} Key" if twist == "saved as one commit" else ""
     saved = clone.turn(f"git merge --abort; {secret}")
-    assert (clone.branch, clone.saved("a")) == (f"{first}-2", "mine")
+    assert clone.branch == f"{first}-2"
+    assert clone.saved("a") == "mine"
     assert f"stay on {first} " in saved.warnings[0].text
     assert project.git("show", f"{first}:fix") == "x"
     assert project.git("branch", "--contains", theirs).split() == [first]
-    assert (clone.save().warnings, clone.branch) == ((), f"{first}-2")
+    assert clone.save().warnings == ()
+    assert clone.branch == f"{first}-2"
 
 
 def test_an_aborted_merge_is_not_passed_off_as_done_by_the_next(project):
@@ -216,4 +227,6 @@ def test_a_rebase_that_keeps_the_owners_commits_keeps_the_branch(project):
     take_in(clone, {"fix": "x"})
     project.commit({"news": "x"})
     clone.turn("git rebase -q main")
-    assert (clone.branch, clone.saved("fix"), clone.saved("news")) == (first, "x", "x")
+    assert clone.branch == first
+    assert clone.saved("fix") == "x"
+    assert clone.saved("news") == "x"

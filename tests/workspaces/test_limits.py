@@ -25,13 +25,13 @@ from shadowclone_hub.workspaces.views import changes, files, scale
 
 
 def chain_of_links(folder, length):
-    """The link named N takes N steps to the file named 0."""
+    """The symlink named N takes N steps to the file named 0."""
     (folder / "0").write_text("end")
     for number in range(1, length + 1):
         (folder / str(number)).symlink_to(str(number - 1))
 
 
-def test_links_on_the_way_to_a_file(tmp_path):
+def test_symlinks_on_the_way_to_a_file(tmp_path):
     most = symlinks._MOST_LINKS
     chain_of_links(tmp_path, most + 1)
     with symlinks.opened(tmp_path, str(most)) as descriptor:
@@ -43,8 +43,9 @@ def test_links_on_the_way_to_a_file(tmp_path):
         pass
 
 
-def test_links_that_a_trusted_copy_follows_and_that_it_names(project):
-    most, copy = trusted_files._MOST_SYMLINKS, project.owner.folder / "copy"
+def test_symlinks_that_a_trusted_copy_follows_and_that_it_names(project):
+    most = trusted_files._MOST_SYMLINKS
+    copy = project.owner.folder / "copy"
     names = [f"link{number}" for number in range(trusted_files._MOST_NAMED + 1)]
     for name in names:
         (project.path / name).symlink_to("0")
@@ -58,7 +59,8 @@ def test_links_that_a_trusted_copy_follows_and_that_it_names(project):
 def test_names_for_a_branch(project):
     clone = project.plan()
     *taken, last = branch._names(clone.ws)
-    start, work = clone.ws.base.commit, project.commit({"a": "1"})
+    start = clone.ws.base.commit
+    work = project.commit({"a": "1"})
     refs = "".join(f"{start} refs/heads/{name}\n" for name in taken)
     (project.path / ".git/packed-refs").write_text(refs)
     assert clone.do(branch.set_branch, work) == last
@@ -70,7 +72,8 @@ def test_names_for_a_branch(project):
 def test_commits_that_are_offered_as_shared_history(project, monkeypatch):
     monkeypatch.setattr(bundles, "_MOST_ANCESTORS", 2)
     monkeypatch.setattr(bundles, "_MOST_TIPS", 1)
-    first, second = project.git("rev-parse", "HEAD"), project.commit({"a": "1"})
+    first = project.git("rev-parse", "HEAD")
+    second = project.commit({"a": "1"})
     assert project.ask(workspaces.haves) == [second, first]
     third = project.commit({"a": "2"})
     assert project.ask(workspaces.haves) == [third, second]

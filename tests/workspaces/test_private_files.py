@@ -24,7 +24,8 @@ def test_included_files_are_copied_in_and_never_saved(project):
 
     first = clone.ws.ledger.saved
     clone.turn(f"touch b; {COMMIT} Careful; git add -f .env; echo 1 > a; {COMMIT} Careless")
-    assert (clone.saved("a"), clone.subjects()[:2]) == ("1", ["Save work as one commit", "Careful"])
+    assert clone.saved("a") == "1"
+    assert clone.subjects()[:2] == ["Save work as one commit", "Careful"]
     assert "one holds .env" in clone.unsaved
     assert "not on its branch" in clone.do(workspaces.unsaved)
     careless = clone.run("git rev-parse HEAD")
@@ -42,7 +43,7 @@ def test_a_clone_cannot_choose_what_the_next_one_is_given(project):
     assert project.start().run("ls *.env") == "test.env"
 
 
-def test_included_links_stay_links_and_a_large_folder_is_one_entry(project):
+def test_included_symlinks_stay_symlinks_and_a_large_folder_is_one_entry(project):
     project.commit(
         {".gitignore": "node_modules/\n.env\n", ".worktreeinclude": "node_modules/\n.env"}
     )
@@ -74,7 +75,8 @@ def test_a_new_secret_is_saved_encrypted_and_the_branch_only_moves_forward(proje
     clone.turn(
         f"echo 1 > a; {COMMIT} Plain; echo hunter2 > secrets/new; mv secrets/old secrets/was"
     )
-    assert (decrypted(clone, "secrets/new"), clone.unsaved) == ("hunter2", None)
+    assert decrypted(clone, "secrets/new") == "hunter2"
+    assert clone.unsaved is None
     assert decrypted(clone, "secrets/was") == "the old secret"
     assert clone.subjects() == ["Save work as one commit", "Plain"]
     assert clone.do(workspaces.unsaved) is None
@@ -139,7 +141,8 @@ def test_a_filter_that_never_gives_the_same_twice_adds_no_commits(project):
     project.commit({".gitattributes": "*.key filter=salt\n"})
     clone = project.finish("echo secret > a.key")
     assert clone.saved("a.key").endswith("\nfrperg")
-    assert (clone.ws.ledger.saved, clone.do(workspaces.unsaved)) == (clone.save().commit, None)
+    assert clone.ws.ledger.saved == clone.save().commit
+    assert clone.do(workspaces.unsaved) is None
 
 
 def test_no_filter_runs_while_a_clones_work_is_checked_out(project):
@@ -151,7 +154,8 @@ def test_no_filter_runs_while_a_clones_work_is_checked_out(project):
     assert not (project.path / "ran").exists()
     assert "did not take (a.key)" in clone.unsaved
     project.git("switch", "-q", "main")
-    assert (clone.save().unsaved, clone.saved("a.key")) == (None, "frperg")
+    assert clone.save().unsaved is None
+    assert clone.saved("a.key") == "frperg"
 
 
 def test_another_filter_of_the_checkout_does_not_stand_in_for_the_bases(project):

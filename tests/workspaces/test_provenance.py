@@ -107,20 +107,23 @@ def test_a_pull_request_is_not_the_owners_until_it_is_merged(project, pull, fork
     copy.git("fetch", "-q")
     copy.git("switch", "-q", "topic")
     work = copy.finish("echo 1 > a").ws.ledger.saved
-    assert (copy.ask(owners_commit, work), copy.ask(is_from_a_fork, work)) == (main, fork)
+    assert copy.ask(owners_commit, work) == main
+    assert copy.ask(is_from_a_fork, work) == fork
 
     project.git("update-ref", "refs/pull/7/head", project.commit({"setup.sh": "newer"}))
     copy.ask(fetch_pull, f"file://{project.path}", 7, fork=fork)
-    assert (copy.ask(is_from_a_fork, head), copy.ask(is_from_a_fork, main)) == (fork, False)
+    assert copy.ask(is_from_a_fork, head) == fork
+    assert copy.ask(is_from_a_fork, main) is False
     copy.git("switch", "-q", "main")
     copy.git("merge", "-q", head)
-    assert (copy.ask(owners_commit, work), copy.ask(is_from_a_fork, work)) == (head, False)
+    assert copy.ask(owners_commit, work) == head
+    assert copy.ask(is_from_a_fork, work) is False
     with pytest.raises(Refusal, match="Pull request 8 was not fetched"):
         copy.ask(fetch_pull, "origin", 8, fork=fork)
 
 
 @pytest.mark.parametrize("end", ["merged", "dropped"])
-def test_a_pull_requests_marks_go_after_a_day_once_nothing_needs_them(pull, monkeypatch, end):
+def test_a_pull_requests_trust_refs_go_after_a_day_once_nothing_needs_them(pull, monkeypatch, end):
     copy, head = pull
     fetched = int(time.time())
     monkeypatch.setattr(trust.time, "time", lambda: fetched)
@@ -143,7 +146,8 @@ def test_a_pull_requests_marks_go_after_a_day_once_nothing_needs_them(pull, monk
     else:
         copy.git("worktree", "add", "-q", "--detach", "../review", head)
         copy.git("branch", "-D", "shadowclone/clone")
-        assert (is_marked(day), copy.ask(is_from_a_fork, head)) == (True, True)
+        assert is_marked(day) is True
+        assert copy.ask(is_from_a_fork, head) is True
         copy.git("worktree", "remove", "../review")
     assert not is_marked(day)
 
@@ -211,7 +215,7 @@ def test_a_bare_repositorys_settings_come_from_its_head(project):
     assert copied(project.copy("--bare")) == ({".claude/settings.json": "owner"}, [])
 
 
-def test_only_a_link_of_the_owners_own_leads_to_untracked_files(project):
+def test_only_a_symlink_of_the_owners_own_leads_to_untracked_files(project):
     project.write({"../private/key": "hunter2", "../skills/mine": "mine"})
     (project.path / "agents").mkdir()
     links = {"home": "../../private", "git": "../.git/config", "env": "../.env", "loop": "loop"}

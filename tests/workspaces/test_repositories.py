@@ -67,9 +67,11 @@ def sha256(project):
 def test_a_clone_starts_from_the_owners_head(project, kind):
     project, ref = kind(project)
     clone = project.finish("cp local seen; git log --oneline; git fetch -q; git gc -q; git fsck")
-    assert (clone.ws.base.ref, clone.ws.base.commit) == (ref, project.git("rev-parse", "HEAD"))
+    assert clone.ws.base.ref == ref
+    assert clone.ws.base.commit == project.git("rev-parse", "HEAD")
     assert project.git("rev-parse", f"{clone.branch}^") == clone.ws.base.commit
-    assert (clone.saved("seen"), clone.standing().files) == ("x", 1)
+    assert clone.saved("seen") == "x"
+    assert clone.standing().files == 1
     project.git("fsck", "--no-dangling")
 
 
@@ -83,12 +85,14 @@ def test_it_works_where_git_defaults_to_reftable(owner):
     project.commit({"b": "2"})
     clone.do(workspaces.merge, project.base())
     clone.turn("cat b > a")
-    assert (clone.saved("a"), clone.standing().files) == ("2", 1)
+    assert clone.saved("a") == "2"
+    assert clone.standing().files == 1
 
 
 @pytest.mark.usefixtures("in_each_mode")
 def test_refs_are_the_owners_at_each_turn_and_fetch_and_pull_need_no_origin(project):
-    origin, project = project, project.copy()
+    origin = project
+    project = project.copy()
     origin.git("branch", "develop")
     project.git("remote", "add", "upstream", origin.path)
     project.git("fetch", "-q", "--all")
@@ -114,7 +118,9 @@ def test_refs_are_the_owners_at_each_turn_and_fetch_and_pull_need_no_origin(proj
     clone.turn("git fetch -q --all --tags; git fetch -q origin main; git pull -q --no-edit")
     assert clone.run(REFS) == owners_refs()
     assert "does-not-push" in clone.run("! git push origin HEAD 2>&1")
-    assert (clone.saved("news"), clone.standing().files, clone.unsaved) == ("x", 1, None)
+    assert clone.saved("news") == "x"
+    assert clone.standing().files == 1
+    assert clone.unsaved is None
 
 
 def test_with_no_remote_a_pull_brings_the_owners_branch(project):
@@ -144,7 +150,8 @@ def test_the_owners_gc_takes_nothing_from_a_clone(project):
     project.git("gc", "-q", "--prune=now")
     project.git("cat-file", "-e", clone.ws.base.commit, exits=1)
     clone.turn("git fsck; git show HEAD:rare > seen")
-    assert (clone.saved("seen"), clone.unsaved) == ("only here", None)
+    assert clone.saved("seen") == "only here"
+    assert clone.unsaved is None
     project.git("fsck")
 
 
@@ -180,7 +187,8 @@ def test_a_clone_that_changed_nothing_has_an_empty_diff(project, rule):
     project.git("add", ".gitattributes")
     project.git("commit", "-qm", "Add rules")
     clone = project.finish("touch -d tomorrow *")
-    assert (clone.ws.ledger.saved, clone.unsaved) == (clone.ws.base.commit, None)
+    assert clone.ws.ledger.saved == clone.ws.base.commit
+    assert clone.unsaved is None
     assert clone.diff().text == "0 files changed\n\n"
     clone.turn("echo more >> mixed")
     assert clone.standing().files == 1
@@ -199,9 +207,11 @@ def test_a_full_copy_from_the_last_release_goes_on_and_gets_the_owners_refs(proj
     project.commit({"news": "x"})
     assert "+1" in clone.diff().text
     clone.save()
-    assert (clone.saved_files(), clone.do(workspaces.unsaved)) == ({"README.md", "a"}, None)
+    assert clone.saved_files() == {"README.md", "a"}
+    assert clone.do(workspaces.unsaved) is None
     clone.turn("git fetch -q; git merge -q --no-edit main")
-    assert (clone.saved("news"), clone.standing().files) == ("x", 1)
+    assert clone.saved("news") == "x"
+    assert clone.standing().files == 1
 
 
 def test_a_repository_is_found_and_named_from_any_of_its_folders(project):
@@ -262,8 +272,10 @@ def test_a_repository_with_no_commit_or_that_is_gone_is_refused(project):
 
 @pytest.fixture
 def library(project):
-    owner, allow = project.owner, ("-c", "protocol.file.allow=always", "submodule")
-    inner, library = owner.repository("inner", {"deep": "deep"}), owner.repository("library")
+    owner = project.owner
+    allow = ("-c", "protocol.file.allow=always", "submodule")
+    inner = owner.repository("inner", {"deep": "deep"})
+    library = owner.repository("library")
     for parent, child in ((library, inner), (project.path, library)):
         owner.git(parent, *allow, "add", "-q", child)
         owner.commit(parent, {})
@@ -275,7 +287,8 @@ def library(project):
 @pytest.mark.usefixtures("in_each_mode")
 def test_a_submodule_is_filled_follows_the_base_and_its_work_is_named(project, library):
     clone = project.finish("cat library/README.md library/inner/deep > seen")
-    assert (clone.saved("seen"), clone.unsaved) == ("A project.\ndeep", None)
+    assert clone.saved("seen") == "A project.\ndeep"
+    assert clone.unsaved is None
 
     newer = library.commit({"new": "x"})
     project.commit({})
@@ -305,7 +318,8 @@ def test_lfs_content_goes_in_and_new_objects_come_back(project):
     oid = hashlib.sha256(b"never fetched").hexdigest()
     next(project.path.glob(f".git/lfs/objects/*/*/{oid}")).unlink()
     clone = project.finish(f"cp old.bin seen; printf one > a.bin; {COMMIT} Add; printf two > b.bin")
-    assert (clone.saved("seen"), clone.unsaved) == ("old content", None)
+    assert clone.saved("seen") == "old content"
+    assert clone.unsaved is None
     assert oid in (clone.path / "lacking.bin").read_text()
     assert hashlib.sha256(b"two").hexdigest() in clone.saved("b.bin")
     assert project.git("diff", "--name-only", "main", clone.branch) == "a.bin\nb.bin\nseen"

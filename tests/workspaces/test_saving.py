@@ -12,7 +12,7 @@ import pytest
 from shadowclone_hub import workspaces
 from shadowclone_hub.git.command import GitError
 from shadowclone_hub.workspaces import WorkspaceGone
-from shadowclone_hub.workspaces.snapshot import MOST_BYTES, MOST_FILE_BYTES, MOST_NEW_FILES
+from shadowclone_hub.workspaces.save_limits import MOST_BYTES, MOST_FILE_BYTES, MOST_NEW_FILES
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Saboteur, call
 
@@ -44,7 +44,8 @@ def test_uncommitted_work_is_committed_as_the_owner_and_nothing_else_moves(proje
     ]
     assert owners_things(project) == before
     assert clone.run("git status --porcelain") == ""
-    assert (clone.unsaved, clone.do(workspaces.unsaved)) == (None, None)
+    assert clone.unsaved is None
+    assert clone.do(workspaces.unsaved) is None
     assert (
         clone.save().commit
         == project.git("rev-parse", clone.branch)
@@ -68,7 +69,9 @@ def test_a_signer_and_hooks_cannot_stop_the_saving(project):
 def test_no_git_of_a_save_can_be_killed_unnoticed_and_a_repeat_saves_all(project):
     clone = project.finish(f"echo 1 > a; {COMMIT} First")
     clone.run(f"echo 2 > b; {COMMIT} Second; echo 3 > a; echo 4 > c")
-    start, folder, copy = clone.ws, project.owner.user_home, project.owner.folder / "before"
+    start = clone.ws
+    folder = project.owner.user_home
+    copy = project.owner.folder / "before"
     shutil.copytree(folder, copy, symlinks=True)
     saboteur = Saboteur(project.owner, program("git"))
     clone.save()
@@ -84,12 +87,15 @@ def test_no_git_of_a_save_can_be_killed_unnoticed_and_a_repeat_saves_all(project
         assert clone.subjects()[-1] == "First"
         clone.save()
         assert clone.subjects() == ["Save uncommitted work", "Second", "First"]
-        assert (clone.branch, clone.saved("a"), clone.unsaved) == (start.ledger.branch, "3", None)
+        assert clone.branch == start.ledger.branch
+        assert clone.saved("a") == "3"
+        assert clone.unsaved is None
 
 
 @pytest.mark.parametrize("how", ["exit 137", "exit 128", "echo 'bwrap: no memory' >&2; exit 1"])
 def test_only_gits_own_no_is_a_no(project, how):
-    git, saboteur = project.plan().ws.owner(), Saboteur(project.owner, program("git"))
+    git = project.plan().ws.owner()
+    saboteur = Saboteur(project.owner, program("git"))
     assert call(git.ask, "config", "no.such") is None
     saboteur.arm(1, how)
     with pytest.raises(GitError):
@@ -110,7 +116,8 @@ def test_a_save_that_was_cut_short_after_moving_the_branch_keeps_that_branch(pro
         clone.do(workspaces.save, record)
     assert clone.do(workspaces.take_in) is None
     clone.turn("echo 3 > a")
-    assert (clone.branch, clone.saved("a")) == (first, "3")
+    assert clone.branch == first
+    assert clone.saved("a") == "3"
 
 
 def test_an_amended_tip_replaces_the_branch_and_the_old_one_stays(project):
@@ -142,7 +149,8 @@ def test_an_amended_tip_replaces_the_branch_and_the_old_one_stays(project):
 def test_what_a_branch_cannot_carry_is_named_and_survives_a_refresh(project, command, named):
     clone = project.finish(f"{command}; echo 2 > edit")
     assert named in clone.unsaved
-    assert (clone.saved("edit"), project.git("tag")) == ("2", "")
+    assert clone.saved("edit") == "2"
+    assert project.git("tag") == ""
     project.commit({"later": "x"})
     clone.refresh()
     assert named in clone.do(workspaces.unsaved)
@@ -166,7 +174,8 @@ def test_what_a_branch_cannot_carry_is_named_and_survives_a_refresh(project, com
 )
 def test_the_work_is_saved_whatever_state_git_was_left_in(project, command):
     clone = project.finish(f"{command}; echo 1 > a")
-    assert (clone.saved_files(), clone.saved("a")) == ({"README.md", "a"}, "1")
+    assert clone.saved_files() == {"README.md", "a"}
+    assert clone.saved("a") == "1"
     assert project.git("merge-base", "main", clone.branch) == clone.ws.base.commit
     assert clone.unsaved is None or "BISECT" in command
 
@@ -179,12 +188,14 @@ CONFLICT = (
 def test_a_merge_that_is_under_way_is_saved_as_unfinished_and_can_be_finished(project):
     clone = project.start()
     saved = clone.turn(f"{CONFLICT}; ! git merge side")
-    assert (saved.unfinished, "<<<<<<<" in clone.saved("a")) == ("merge", True)
+    assert saved.unfinished == "merge"
+    assert "<<<<<<<" in clone.saved("a")
     assert "an unfinished merge" in saved.unsaved
     assert clone.save().commit == saved.commit
     saved = clone.turn(f"echo 3 > a; {COMMIT} Merged")
     assert len(project.git("log", "-1", "--format=%P", clone.branch).split()) == 2
-    assert (saved.unfinished, saved.unsaved) == (None, None)
+    assert saved.unfinished is None
+    assert saved.unsaved is None
 
 
 @pytest.mark.parametrize(
@@ -198,7 +209,8 @@ def test_a_merge_that_is_under_way_is_saved_as_unfinished_and_can_be_finished(pr
 def test_while_head_has_only_part_of_the_work_the_whole_is_saved(project, command, name):
     clone = project.start()
     saved = clone.turn(f"{CONFLICT}; echo 1 > late; {COMMIT} Late; {command}")
-    assert (saved.unfinished, clone.subjects()) == (name, ["Late", "Own"])
+    assert saved.unfinished == name
+    assert clone.subjects() == ["Late", "Own"]
     assert "late (+1 -0)" in clone.diff().text
 
 
@@ -209,7 +221,8 @@ def test_a_branch_that_the_owner_has_checked_out_is_left_alone(project):
     theirs = project.git("rev-parse", first)
     assert clone.do(workspaces.take_in) is None
     clone.turn("echo 2 > a")
-    assert (clone.saved("a"), project.git("rev-parse", first)) == ("2", theirs)
+    assert clone.saved("a") == "2"
+    assert project.git("rev-parse", first) == theirs
     clone.turn("echo 3 > a")
     assert clone.branch == f"{first}-2"
 
@@ -222,7 +235,8 @@ def test_a_branch_named_shadowclone_is_no_obstacle(project, when):
     project.git("branch", "-f", "shadowclone")
     clone.turn("echo 1 > a")
     clone.turn("echo 2 > a")
-    assert (clone.branch, clone.saved("a")) == (f"shadowclone-{clone.ws.id}", "2")
+    assert clone.branch == f"shadowclone-{clone.ws.id}"
+    assert clone.saved("a") == "2"
 
 
 def test_a_repository_that_is_gone_fails_the_save_and_one_above_it_gets_nothing(project):
@@ -254,7 +268,8 @@ def test_a_git_folder_that_is_gone_is_made_again_around_the_files(project, harm)
 def test_a_broken_git_folder_is_kept_wherever_its_repair_stops(project, monkeypatch, failing_move):
     clone = project.start()
     stash = clone.run("echo 1 > a; git stash -qu; git rev-parse stash; rm .git/HEAD")
-    moves, move = itertools.count(1), shutil.move
+    moves = itertools.count(1)
+    move = shutil.move
 
     def unreliable(source, target):
         if next(moves) == failing_move:
@@ -289,13 +304,15 @@ def test_a_tracked_file_that_became_no_file_is_named_and_the_rest_is_saved(proje
     os.mknod(clone.path / "README.md", kind | 0o600)
     assert "(README.md)" in clone.diff().text
     assert "pipes or sockets in place of files (README.md)" in clone.save().unsaved
-    assert (clone.saved("a"), clone.saved("README.md")) == ("1", "A project.")
+    assert clone.saved("a") == "1"
+    assert clone.saved("README.md") == "A project."
 
 
 @pytest.mark.skipif(os.geteuid() == 0, reason="root reads every folder")
 def test_a_folder_that_git_cannot_open_is_named(project):
     clone = project.finish("mkdir shut; echo 1 | tee a > shut/new; chmod 0 shut")
-    assert (clone.saved("a"), "cannot be read (shut/)" in clone.unsaved) == ("1", True)
+    assert clone.saved("a") == "1"
+    assert "cannot be read (shut/)" in clone.unsaved
     assert clone.turn("chmod 700 shut").unsaved is None
     assert clone.saved("shut/new") == "1"
 
@@ -348,10 +365,12 @@ def test_a_flood_of_files_and_a_huge_one_do_not_bury_the_real_edit(project):
         "echo edited > README.md; touch src/new"
     )
     first_page = clone.diff().text
-    assert ("+edited" in first_page, "big.bin" in first_page) == (True, True)
+    assert "+edited" in first_page
+    assert "big.bin" in first_page
     clone.save()
     files = clone.saved_files()
-    assert (clone.saved("README.md"), "src/new" in files) == ("edited", True)
+    assert clone.saved("README.md") == "edited"
+    assert "src/new" in files
     assert len(files) == MOST_NEW_FILES + 1
     assert "15,001 new files past the limit of 5,000 (in deps)" in clone.unsaved
 
@@ -367,13 +386,15 @@ def test_the_limits_of_files_at_and_just_past(project):
 
 
 def test_the_limit_of_bytes_counts_over_turns_and_small_files_go_first(project):
-    clone, size = project.start(), 2 * 1024 * 1024
+    clone = project.start()
+    size = 2 * 1024 * 1024
     clone.change(ledger=attrs.evolve(clone.ws.ledger, new_bytes=MOST_BYTES - 2 * size))
     clone.turn(f"truncate -s {size} a")
     clone.turn(f"truncate -s {size} b; echo 1 > z")
     assert "files past the limit of 200 MiB in all (b)" in clone.unsaved
     assert clone.turn(f"truncate -s {size - 2} b").unsaved is None
-    assert (clone.saved_files(), clone.ws.ledger.new_bytes) == ({"README.md", *"abz"}, MOST_BYTES)
+    assert clone.saved_files() == {"README.md", *"abz"}
+    assert clone.ws.ledger.new_bytes == MOST_BYTES
     assert "in all (z)" in clone.turn("printf 2 > z").unsaved
     assert clone.turn(f"{COMMIT} 'By the agent'").unsaved is None
 
@@ -386,9 +407,11 @@ def test_saves_during_a_merge_are_charged_once_and_not_for_what_is_merged_in(pro
     for script in ("git checkout -q --ours README.md; truncate -s 60 a", "truncate -s 40 b"):
         clone.run(script)
         assert clone.save().unsaved.endswith("holds: an unfinished merge.")
-    assert (clone.ws.ledger.new_files, clone.ws.ledger.new_bytes) == (2, MOST_BYTES)
+    assert clone.ws.ledger.new_files == 2
+    assert clone.ws.ledger.new_bytes == MOST_BYTES
     clone.run("printf 1 > c")
     assert "200 MiB in all (c)" in clone.save().unsaved
     assert clone.saved_files() == {"README.md", "news", "a", "b"}
     clone.run("git reset -q --hard; rm c")
-    assert (clone.save().unsaved, clone.saved_files()) == (None, {"README.md", "a", "b"})
+    assert clone.save().unsaved is None
+    assert clone.saved_files() == {"README.md", "a", "b"}

@@ -27,7 +27,8 @@ def test_only_what_the_agent_wrote_moved_or_added_is_saved(clone):
     assert changed(clone) == ["env/a", "env/c", "env/d", "env/e"]
     clone.turn("echo 3 >> lock")
     assert clone.saved("lock").split() == ["1", "2", "3"]
-    assert (clone.unsaved, clone.do(workspaces.unsaved)) == (None, None)
+    assert clone.unsaved is None
+    assert clone.do(workspaces.unsaved) is None
 
 
 def test_a_check_that_writes_them_again_makes_no_work_of_them(clone):
@@ -45,9 +46,10 @@ def test_a_merge_brings_the_owners_file_in_place_of_the_setups(project, clone):
     project.commit({"new": "the owner's\n"})
     assert clone.do(workspaces.merge, project.base()).conflicts == ()
     clone.turn("true")
-    assert (changed(clone), clone.run("cat new lock")) == (["work"], "the owner's\n1\n2")
+    assert changed(clone) == ["work"]
+    assert clone.run("cat new lock") == "the owner's\n1\n2"
 
 
-def test_a_setup_that_leaves_only_ignored_files_is_not_remarked_on(project):
+def test_a_setup_that_leaves_only_ignored_files_gives_no_warning(project):
     project.commit({".gitignore": "env\n"})
     assert project.start(setup="mkdir env; touch env/a").warning is None

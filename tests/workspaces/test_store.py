@@ -130,7 +130,9 @@ def test_a_commit_on_no_branch_goes_only_to_the_clones_that_are_given_it(project
     project.git("switch", "-q", "--detach")
     commit = project.commit({"text": "detached text", "new.bin": "detached content"})
     project.git("switch", "-q", "main")
-    starting, merging, other = project.start(commit), project.start(), project.start()
+    starting = project.start(commit)
+    merging = project.start()
+    other = project.start()
     merging.do(workspaces.merge, project.base(commit))
     for clone in (starting, merging):
         assert clone.run("git fsck; cat text new.bin") == "detached textdetached content"
@@ -141,7 +143,8 @@ def test_a_commit_on_no_branch_goes_only_to_the_clones_that_are_given_it(project
 @pytest.mark.usefixtures("with_lfs")
 def test_writing_to_every_file_of_a_workspace_harms_nobody_else(project):
     project.commit({"old.bin": "newer content"})
-    clone, other = project.start(), project.start()
+    clone = project.start()
+    other = project.start()
     clone.run("git switch -q --detach HEAD^; test \"$(cat old.bin)\" = 'old content'")
     assert inodes(project.path).isdisjoint(inodes(project.owner.home.root))
     for file in files_in(clone.path):
@@ -170,7 +173,8 @@ def test_the_owners_gc_between_turns_leaves_one_copy_for_all_clones(project):
     project.commit({})
     worktree = project.owner.user_home / "worktree"
     project.git("worktree", "add", "-q", worktree)
-    clone, _ = project.start(), project.at(worktree).start()
+    clone = project.start()
+    _ = project.at(worktree).start()
     for number in range(3):
         project.commit({"news": str(number)})
         project.git("gc", "-q")
@@ -197,7 +201,8 @@ def test_packs_do_not_pile_up_and_combining_them_loses_nothing(project, monkeypa
 
 def test_the_store_goes_with_its_last_workspace_and_a_purged_file_with_it(project):
     project.commit({"leak": SECRET})
-    first, second = project.start(), project.start()
+    first = project.start()
+    second = project.start()
     project.git("reset", "-q", "--hard", "HEAD^")
     first.remove()
     assert second.run("git fsck; git show HEAD:leak") == SECRET
@@ -240,7 +245,8 @@ def test_starts_that_come_together_make_one_copy(project):
 
 def before_git(project, command, script):
     """Run a script, once, before that command of git's."""
-    saboteur, done = Saboteur(project.owner, program("git")), project.owner.folder / "done"
+    saboteur = Saboteur(project.owner, program("git"))
+    done = project.owner.folder / "done"
     saboteur.order.write_text(
         f'case "$*" in *" {command} "*) [ -e {done} ] || {{ : > {done}; {script}; }};; esac\n'
         "victim=0"

@@ -70,7 +70,8 @@ def test_later_pages_run_no_git_and_stay_one_diff_while_the_work_goes_on(project
     saboteur = Saboteur(project.owner, program("git"))
     texts = all_pages(clone.diff, first)
     assert "".join(texts).splitlines()[-20000:] == [f"+é{n}" for n in range(1, 20001)]
-    assert (saboteur.count, max(map(size_of, texts)) <= 20_000) == (0, True)
+    assert saboteur.count == 0
+    assert max(map(size_of, texts)) <= 20_000
 
     stem, _, offset = first.cursor.rpartition("_")
     for cursor in ("log_0", f"{stem}_999999999", f"{stem}_{int(offset) + 2}", f"file{stem[4:]}_0"):
@@ -95,7 +96,8 @@ def test_a_huge_patch_is_cut_and_odd_bytes_are_spelled_out(project):
         f"head -c {MOST_PATCH_BYTES} /dev/zero | tr '\\0' ' ' > zlong"
     )
     text = clone.diff(size=10**7).text
-    assert ("\\x1b[2J \\u202e" in text, "  x\\ny\\udcff (+0 -0)" in text) == (True, True)
+    assert "\\x1b[2J \\u202e" in text
+    assert "  x\\ny\\udcff (+0 -0)" in text
     assert text.endswith("[cut at 2 MiB: `path` shows one file, and the branch has all]\n")
 
 
@@ -168,7 +170,8 @@ def test_a_file_is_paged_and_masked_and_a_folder_is_listed(project):
         assert clone.file(None).text == "Folder .:\n  README.md\n  d/\n  empty\n  link@\n"
         assert clone.file(" ./d/\n").text.endswith(":\n  data\n  text\n  wide\n")
         assert "binary file of 3 bytes" in clone.file(f"{clone.path}/d/data").text
-        assert (clone.file("d/wide").text, clone.file("empty").text) == ("hi", "")
+        assert clone.file("d/wide").text == "hi"
+        assert clone.file("empty").text == ""
         for path in ("nothing", "empty/x", "a\0b", "\ud800"):
             assert refusal(clone.file, path).startswith("not_found")
 
@@ -194,7 +197,7 @@ def baited(project):
     return clone
 
 
-def test_no_path_or_link_leads_outside_into_git_or_to_an_included_file(baited):
+def test_no_path_or_symlink_leads_outside_into_git_or_to_an_included_file(baited):
     outside = baited.project.owner.user_home / "outside"
     links = ("up", "absolute", "g/note", "d/env", "d/top/.env", "parent", "loop", "d/top/g")
     paths = (str(outside), "../../../outside", ".git/note", ".GIT", "d/../.env", ".ENV")
@@ -224,7 +227,9 @@ def test_any_path_gives_a_page_or_a_refusal_and_never_a_secret(baited):
 
 
 def test_no_race_leads_outside(baited):
-    folder, spare, stop = baited.path / "race", baited.path / "spare", threading.Event()
+    folder = baited.path / "race"
+    spare = baited.path / "spare"
+    stop = threading.Event()
     folder.mkdir()
     (folder / "outside").write_text("harmless")
 
@@ -235,7 +240,8 @@ def test_no_race_leads_outside(baited):
             folder.unlink()
             spare.rename(folder)
 
-    swapper, seen = threading.Thread(target=swap), set()
+    swapper = threading.Thread(target=swap)
+    seen = set()
     swapper.start()
     try:
         for _ in range(300):
@@ -264,12 +270,14 @@ def test_an_image_is_scaled_to_fit_and_holds_only_pixels(project):
     noise = random.Random(0).randbytes(1200 * 600 * 3)
     Image.frombytes("RGB", (1200, 600), noise).save(clone.path / "noise.png", compress_level=0)
     width, height = opened(clone.file("noise.png").image).size
-    assert (300 < width < 1200, round(width / height)) == (True, 2)
+    assert 300 < width < 1200
+    assert round(width / height) == 2
     for kind in ("png", "jpeg", "gif", "webp"):
         Image.new("RGB", (30, 20), "red").save(clone.path / "shot", kind, comment="hunter2")
         clone.run("echo hunter2 >> shot")
         picture = clone.file("shot").image
-        assert (picture.media_type, opened(picture).size) == (f"image/{kind}", (30, 20))
+        assert picture.media_type == f"image/{kind}"
+        assert opened(picture).size == (30, 20)
         assert b"hunter2" not in base64.b64decode(picture.base64)
     clone.run("rm noise.png")
     clone.save()

@@ -1,4 +1,14 @@
-"""git: making, refreshing, saving, comparing and carrying a workspace."""
+"""A clone's workspace: its own checkout, from which work comes back as a branch of the owner's.
+
+`workspace` describes one as plain values. `making` creates and refreshes it, with a `.git` that
+`mirror` keeps like the owner's and the ignored files that `included` copies. `saving` commits what
+`snapshot` finds uncommitted, less what `private_files` holds back, and moves the clone's `branch`;
+`leftovers` names what no branch can carry. `merging` and `replaying` follow what the owner did
+meanwhile. `checkpoints` keeps the setup's and the check's writes apart from the agent's work.
+`comparing` and `views` read the work, `scanning` searches it for secrets, and `bundles` carries it
+to another node. Only `migration` knows the workspaces of earlier releases. An agent controls its
+workspace, so git runs there confined as the clone is, and the owner's git never looks inside.
+"""
 
 from shadowclone_hub.workspaces.branch import (
     branch_of,

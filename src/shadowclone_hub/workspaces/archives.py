@@ -7,7 +7,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 
-_GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
+_GZIP = b"\x1f\x8b"
+_ZIP = b"PK\x03\x04"
 SIGNATURES = (_GZIP, _ZIP)
 MOST_PACKED_BYTES = 64 * 1024 * 1024
 _MOST_UNPACKED_BYTES = 256 * 1024 * 1024
@@ -17,7 +18,7 @@ _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, 
 
 
 def unpacked(archive: bytes, chunk_bytes: int) -> Iterator[bytes]:
-    """In chunks, as far as it can be read and up to a limit."""
+    """Yield an archive's content in chunks, as far as it can be read and up to a limit."""
     size = 0
     with contextlib.suppress(*_UNREADABLE):
         for chunk in _chunks(archive, chunk_bytes):

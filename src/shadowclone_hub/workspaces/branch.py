@@ -14,16 +14,17 @@ _REFUSED = re.compile(r"cannot (force update|delete branch|lock ref)|already exi
 
 
 def branch_of(clone_id: str) -> str:
+    """Return the usual name of a clone's branch."""
     return f"shadowclone/{clone_id}"
 
 
 def name_beside(clone_id: str) -> str:
-    """For a repository with a branch named `shadowclone`, under which git can have no other."""
+    """Return the name of a clone's branch where one named `shadowclone` blocks the usual name."""
     return f"shadowclone-{clone_id}"
 
 
 async def note_owners_commits(ws: Workspace, git: Git, old: str, new: str) -> None:
-    """Those that the owner added by moving the branch. A rewrite starts the record afresh."""
+    """Remember the commits that the owner added by moving the branch. A rewrite starts afresh."""
     if await git.present([old]) and await git.holds(new, old):
         ws.note(_TAKEN, ws.recall(_TAKEN) | dict.fromkeys(await git.history([new], [old])))
     else:
@@ -31,8 +32,9 @@ async def note_owners_commits(ws: Workspace, git: Git, old: str, new: str) -> No
 
 
 async def drops_owners_commits(ws: Workspace, git: Git, old: str, new: str) -> bool:
-    """Whether `new` lacks a commit that the owner added to `old`, and has no rebased copy of it."""
-    if not (taken := ws.recall(_TAKEN)):
+    """Tell whether `new` lacks a commit that the owner added to `old`, even as a rebased copy."""
+    taken = ws.recall(_TAKEN)
+    if not taken:
         return False
     options = ("--cherry-pick", "--right-only", "--no-merges")
     lacking = await git("rev-list", *options, f"{new}...{old}", "--")
@@ -40,7 +42,9 @@ async def drops_owners_commits(ws: Workspace, git: Git, old: str, new: str) -> b
 
 
 async def set_branch(ws: Workspace, tip: str) -> str:
-    """Put `tip` on the clone's branch, or beside it where the owner has taken that over."""
+    """Put `tip` on the clone's branch, or on another if the owner has taken that over, and return
+    the branch's name.
+    """
     refusals = []
     for name in _names(ws):
         try:
@@ -54,9 +58,14 @@ async def set_branch(ws: Workspace, tip: str) -> str:
 
 
 async def delete_branch(ws: Workspace, merged_head: str | None) -> bool:
-    """Delete it if its present tip is in a branch that is no clone's, or is `merged_head`."""
-    owner, name = ws.owner(), ws.ledger.branch
-    if name is None or (tip := await owner.commit_of(f"refs/heads/{name}")) is None:
+    """Delete the clone's branch if it is merged, and tell whether it was deleted.
+
+    It is merged if its tip is `merged_head`, or is in a branch that is no clone's.
+    """
+    owner = ws.owner()
+    name = ws.ledger.branch
+    tip = await owner.commit_of(f"refs/heads/{name}") if name else None
+    if name is None or tip is None:
         return False
     if tip != merged_head:
         holders = await owner.refs(f"--contains={tip}", "refs/heads", "refs/remotes")
@@ -74,7 +83,7 @@ async def delete_branch(ws: Workspace, merged_head: str | None) -> bool:
 
 
 async def branches_of(ws: Workspace) -> dict[str, str]:
-    """Each branch that was ever made for the clone and is still there, with its tip."""
+    """Return each branch that was ever made for the clone and is still there, with its tip."""
     if ws.ledger.branch is None and not ws.ledger.offered:
         return {}
     names = list(dict.fromkeys(_names(ws)))
@@ -83,14 +92,14 @@ async def branches_of(ws: Workspace) -> dict[str, str]:
 
 
 async def checked_out(ws: Workspace) -> set[str]:
-    """The branches that the worktrees of the owner's repository are on."""
+    """Return the branches that the worktrees of the owner's repository are on."""
     rows = (await ws.owner()("worktree", "list", "--porcelain")).split("\n")
     prefix = "branch refs/heads/"
     return {row.removeprefix(prefix) for row in rows if row.startswith(prefix)}
 
 
 async def delete_branches(ws: Workspace, names: Iterable[str]) -> None:
-    """Whatever they hold, and with them the tips that a rewrite had left."""
+    """Delete these branches, whatever they hold, and the clone's earlier tips."""
     owner = ws.owner()
     for name in names:
         await owner("branch", "-D", name)
@@ -99,10 +108,12 @@ async def delete_branches(ws: Workspace, names: Iterable[str]) -> None:
 
 
 async def keep_earlier_tip(ws: Workspace, tip: str) -> None:
+    """Keep a tip that the branch is about to leave under a ref, so that gc spares it."""
     await ws.owner()("update-ref", f"refs/shadowclone/{ws.id}/{tip[:12]}", tip)
 
 
 def _names(ws: Workspace) -> Iterator[str]:
+    """Yield the names that the clone's branch may have, the best first."""
     if ws.ledger.branch:
         yield ws.ledger.branch
     for stem in (branch_of(ws.id), name_beside(ws.id)):
@@ -111,6 +122,7 @@ def _names(ws: Workspace) -> Iterator[str]:
 
 
 async def _move(ws: Workspace, name: str, tip: str) -> bool:
+    """Set one branch to `tip`, or return False if that would lose something of the owner's."""
     owner = ws.owner()
     current, blocker = await owner.resolve([f"refs/heads/{name}", "refs/heads/shadowclone"])
     if blocker and "/" in name:
@@ -125,5 +137,6 @@ async def _move(ws: Workspace, name: str, tip: str) -> bool:
                 return False
             await keep_earlier_tip(ws, current)
     # Unlike update-ref, this refuses a branch that any worktree has checked out or is rebasing.
-    await owner("branch", "--no-track", *(["--force"] if current else []), name, tip)
+    force = ["--force"] if current else []
+    await owner("branch", "--no-track", *force, name, tip)
     return True

@@ -16,6 +16,8 @@ _MOST_PATCH_BYTES = 16 * 1024 * 1024
 
 @attrs.frozen
 class Standing:
+    """How much the saved work changes, and how it stands to its base."""
+
     base: Base
     files: int
     added: int
@@ -26,27 +28,35 @@ class Standing:
 
 @attrs.frozen
 class FileChange:
+    """One file of a diff, with its counts of lines."""
+
     path: str
     added: int | None  # None if it is binary
     removed: int | None
 
     @property
     def counts(self) -> str:
+        """The counts as a view shows them, such as `+3 -1`."""
         return "binary" if self.added is None else f"+{self.added} -{self.removed}"
 
 
 async def standing(ws: Workspace) -> Standing:
-    """Of the saved commit, by the owner's repository alone."""
-    owner, work = ws.owner(), ws.last_commit
+    """Compare the saved commit with its base, by the owner's repository alone."""
+    owner = ws.owner()
+    work = ws.last_commit
     tips = list(dict.fromkeys((await base_tips(ws)).values()))
-    behind = int(await owner("rev-list", "--count", tips[0], f"^{work}", "--")) if tips else None
+    behind = None
+    if tips:
+        behind = int(await owner("rev-list", "--count", tips[0], f"^{work}", "--"))
     start = ws.base.commit
     if behind or tips != [start]:
         start = await moving_base(ws, owner, work, tips, ws.ledger.own)
     files = await changed_files(owner, start, work) if start != work else []
     merged = False
-    for tip in tips if start != work else ():
-        merged = merged or (tip != start and await _has_work(owner, tip, start, work, files))
+    for tip in tips:
+        if tip != start and await _has_work(owner, tip, start, work, files):
+            merged = True
+            break
     return Standing(
         base=attrs.evolve(ws.base, commit=start),
         files=len(files),
@@ -58,14 +68,16 @@ async def standing(ws: Workspace) -> Standing:
 
 
 async def base_tips(ws: Workspace) -> dict[str, str]:
-    """The base's ref and then the remote branch that it follows, each with its commit now."""
-    owner, names = ws.owner(), spellings(ws.base.ref)
+    """Return the base's ref and then the remote branch that it follows, each with its commit."""
+    owner = ws.owner()
+    names = spellings(ws.base.ref)
     if ws.base.ref == "HEAD" or re.search(r"[\0\n]", ws.base.ref):
         return {}
     shape = "--format=%(refname) %(objecttype) %(objectname) %(upstream)"
     rows = (row.split(" ") for row in (await owner("for-each-ref", shape, *names)).split("\n"))
     refs = {name: facts for name, *facts in rows}
-    if (base := next((name for name in names if name in refs), None)) is None:
+    base = next((name for name in names if name in refs), None)
+    if base is None:
         return {}
     kind, tip, upstream = refs[base]
     if kind == "commit" and not upstream:
@@ -78,7 +90,7 @@ async def base_tips(ws: Workspace) -> dict[str, str]:
 async def moving_base(
     ws: Workspace, git: Git, work: str, tips: Collection[str], own: Collection[str] | None
 ) -> str:
-    """The newest commit of the base that the work holds, but none of the clone's `own`."""
+    """Return the newest commit of the base that the work holds, but none of the clone's `own`."""
     start = ws.base.commit
     if own is None or work == start:
         return start
@@ -99,7 +111,7 @@ async def moving_base(
 
 
 async def _start_after_rewrite(git: Git, work: str, start: str, own: Collection[str]) -> str:
-    """`start`, unless the owner has rewritten it away. Then it is where the own commits begin."""
+    """Return `start`, or where the own commits begin if the owner has rewritten it away."""
     if await git.present([start]) and await git.holds(work, start):
         return start
     older = (await git("rev-list", "--first-parent", f"-{len(own) + 1}", work, "--")).split()
@@ -107,6 +119,7 @@ async def _start_after_rewrite(git: Git, work: str, start: str, own: Collection[
 
 
 async def changed_files(git: Git, start: str, end: str, *options: str) -> list[FileChange]:
+    """List the files that differ between two commits or trees."""
     rows = (row.split("\t", 2) for row in await git.paths(*DIFF, "--numstat", *options, start, end))
     return [
         FileChange(path, None, None) if added == "-" else FileChange(path, int(added), int(removed))
@@ -115,7 +128,7 @@ async def changed_files(git: Git, start: str, end: str, *options: str) -> list[F
 
 
 async def _has_work(owner: Git, tip: str, start: str, work: str, files: list[FileChange]) -> bool:
-    """By a merge, a rebase or a squash."""
+    """Tell whether `tip` has taken the work in, by a merge, a rebase or a squash."""
     if not files:
         return False
     if await owner.holds(tip, work):
@@ -126,7 +139,8 @@ async def _has_work(owner: Git, tip: str, start: str, work: str, files: list[Fil
     # The base has changed these files since, so look for one commit that made the same change.
     literal = owner.given(GIT_LITERAL_PATHSPECS="1")
     touching = await literal("rev-list", "--no-merges", tip, f"^{work}", "--", files[0].path)
-    if not (candidates := touching.split()[-_MOST_SQUASHES:]):
+    candidates = touching.split()[-_MOST_SQUASHES:]
+    if not candidates:
         return False
     try:
         ours = await _patch_ids(owner, [f"{work} {start}"])
@@ -138,6 +152,7 @@ async def _has_work(owner: Git, tip: str, start: str, work: str, files: list[Fil
 
 
 async def _patch_ids(git: Git, commits: Sequence[str]) -> set[str]:
+    """Return an id for each commit's change, or none if the patches are too large."""
     options = ("--stdin", "-p", "--full-index", "-U1")
     patches = await git.first_bytes(_MOST_PATCH_BYTES, *DIFF, *options, stdin=lines(commits))
     if len(patches) > _MOST_PATCH_BYTES:

@@ -18,8 +18,9 @@ _MOST_SINGLE_FILES = 100
 
 
 async def include_ignored_files(ws: Workspace) -> tuple[str, ...]:
-    """Copy them, and return their paths. No clone has run in the workspace yet."""
-    owner, patterns = ws.owner(), ws.side / "trusted" / _PATTERNS
+    """Copy those files into a workspace in which no clone has run yet, and return their paths."""
+    owner = ws.owner()
+    patterns = ws.side / "trusted" / _PATTERNS
     if not os.path.lexists(ws.repository / _PATTERNS):
         return ()
     # The owner may have a clone's branch checked out, whose patterns could name any secret.
@@ -38,6 +39,7 @@ async def include_ignored_files(ws: Workspace) -> tuple[str, ...]:
 
 
 def _copy_all(root: Path, workspace: Path, paths: list[str], ignored: set[str]) -> tuple[str, ...]:
+    """Copy the paths, have the workspace's git ignore them, and return them for the layout."""
     tracked = {f for path in paths for f in folders_of(path) if os.path.lexists(workspace / f)}
     copied = [path for path in paths if _copy(root, workspace, path)]
     for path in copied:
@@ -45,16 +47,24 @@ def _copy_all(root: Path, workspace: Path, paths: list[str], ignored: set[str]) 
             _fill_in_if_dangling(root / path, workspace / path, workspace)
     crowds = Counter(folder for path in copied for folder in folders_of(path))
     whole = {f for f in (crowds.keys() & ignored) - tracked if crowds[f] > _MOST_SINGLE_FILES}
-    included = sorted(
-        {next((f"{f}/" for f in folders_of(path) if f in whole), path) for path in copied}
-    )
+    included = sorted({_name_among(whole, path) for path in copied})
     with (workspace / ".git/info/exclude").open("ab") as rules:
         rules.writelines(os.fsencode(f"/{''.join(map(_literal, path))}\n") for path in included)
     return tuple(included)
 
 
+def _name_among(whole_folders: set[str], path: str) -> str:
+    """Return the outermost of these folders that holds the path, with a slash, or else the path."""
+    for folder in folders_of(path):
+        if folder in whole_folders:
+            return f"{folder}/"
+    return path
+
+
 def _copy(root: Path, workspace: Path, path: str) -> bool:
-    source, target = root / path, workspace / path
+    """Copy one path unless something is in its way, and tell whether it was copied."""
+    source = root / path
+    target = workspace / path
     if os.path.lexists(target) or not is_plain_in(workspace, target):
         return False
     try:
@@ -74,7 +84,10 @@ def _copy(root: Path, workspace: Path, path: str) -> bool:
 
 
 def _fill_in_if_dangling(source: Path, target: Path, workspace: Path) -> None:
-    """A lone link, such as .env to a file in the owner's home, is there for its content."""
+    """Replace a symlink that leads out of the workspace, or nowhere, with a copy of its file.
+
+    A lone symlink, such as .env to a file in the owner's home, is there for its content.
+    """
     if target.is_symlink() and source.is_file():
         real = Path(os.path.realpath(target))
         if not (real.is_relative_to(workspace.resolve()) and real.exists()):
@@ -83,5 +96,9 @@ def _fill_in_if_dangling(source: Path, target: Path, workspace: Path) -> None:
 
 
 def _literal(character: str) -> str:
-    """As an ignore rule spells it."""
-    return {"\n": "?"}.get(character, f"\\{character}" if character in "\\*?[ " else character)
+    """Spell a character as an ignore rule must, to match it."""
+    if character == "\n":
+        return "?"  # a rule cannot hold a line end
+    if character in "\\*?[ ":
+        return f"\\{character}"
+    return character

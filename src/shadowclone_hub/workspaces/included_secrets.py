@@ -39,12 +39,17 @@ _BARE_PAIRS = (
 
 @attrs.frozen
 class Private:
+    """What the included files hold that must not be shown or published."""
+
     secrets: set[str] = attrs.field(repr=False)
     files: dict[str, str]  # each one's path, by the SHA-256 of its content
 
 
 def read_private(checkout: Path, included: Iterable[str]) -> Private:
-    """From the owner's checkout, since an agent can change the workspace's copies. It blocks."""
+    """Find the secrets in the included files. It blocks.
+
+    It reads the owner's checkout, since an agent can change the workspace's copies.
+    """
     private = Private(set(), {})
     for path, content in _small_files(checkout, included):
         private.files[hashlib.sha256(content).hexdigest()] = path
@@ -56,11 +61,12 @@ def read_private(checkout: Path, included: Iterable[str]) -> Private:
 
 
 def as_text(content: bytes) -> str:
-    """Without its zeros, UTF-16 reads as well as UTF-8."""
+    """Decode a file for searching. Without its zeros, UTF-16 reads as well as UTF-8."""
     return decode(content.replace(b"\0", b""), "ignore")
 
 
 def _small_files(checkout: Path, included: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    """Yield the path and content of each included file that may hold settings."""
     for path in included:
         file = checkout / path
         with contextlib.suppress(OSError):  # then no workspace gets it either
@@ -70,6 +76,7 @@ def _small_files(checkout: Path, included: Iterable[str]) -> Iterator[tuple[str,
 
 
 def _pairs(file_name: str, text: str) -> Iterator[tuple[str, str]]:
+    """Yield the names and values that a file of settings holds."""
     if re.fullmatch(r"[^\s=]+=*", text.strip()):  # one bare value, as in master.key
         yield file_name, text
     elif _DOTENV_FILE.fullmatch(file_name):
@@ -85,7 +92,7 @@ def _pairs(file_name: str, text: str) -> Iterator[tuple[str, str]]:
 
 
 def _loose_pairs(file_name: str, text: str) -> Iterator[tuple[str, str]]:
-    """Whatever looks like a name and its value, in JSON, YAML, TOML, INI, XML or code."""
+    """Yield whatever looks like a name and its value, in JSON, YAML, TOML, INI, XML or code."""
     pairs = [(name, value) for name, _, value in _QUOTED_PAIR.findall(text)]
     if not _CODE_FILE.fullmatch(file_name):
         bare = (pair for pattern in _BARE_PAIRS for pair in pattern.findall(text))

@@ -20,7 +20,10 @@ _LOOK_SECONDS = 300
 
 @in_one_sandbox
 async def unsaved(ws: Workspace) -> str | None:
-    """Why the workspace must be kept. Looked at afresh, since the owner may have worked there."""
+    """Say why the workspace must be kept, or return None if its branch has all the work.
+
+    It looks afresh, since the owner may have worked there.
+    """
     if not ws.exists:
         return None
     if not ws.has_git():
@@ -37,24 +40,27 @@ async def unsaved(ws: Workspace) -> str | None:
 
 
 def describe(leftovers: Sequence[str]) -> str | None:
+    """Make one sentence of the phrases for what only the workspace holds, if there are any."""
     if not leftovers:
         return None
     return f"Its workspace is kept, because only it holds: {'; '.join(leftovers)}."
 
 
 async def find_leftovers(ws: Workspace) -> list[str]:
+    """Return a phrase for each thing in the workspace that a branch cannot carry."""
     git = ws.git()
     head, stash = await git.resolve(["HEAD^{commit}", "refs/stash"])
-    found = [f"an unfinished {name}" for name in filter(None, [unfinished_operation(ws)])]
+    found = []
+    if operation := unfinished_operation(ws):
+        found.append(f"an unfinished {operation}")
     if names := await _side_refs(ws, ""):
         found.append(f"the side branch or tag {choices(names)[:300]}")
     if stash:
         found.append("a stash")
-    if (
-        os.path.lexists(ws.path / ".git/worktrees")
-        and (await git("worktree", "list", "--porcelain")).count("\n\nworktree ") > 0
-    ):
-        found.append("a second worktree")
+    if os.path.lexists(ws.path / ".git/worktrees"):
+        worktrees = await git("worktree", "list", "--porcelain")
+        if "\n\nworktree " in worktrees:
+            found.append("a second worktree")
     if any(os.path.lexists(old / ".git/objects") for old in ws.replaced.glob("*")):
         found.append(f"a .git that was broken or replaced (now in {ws.replaced})")
     folders = await git.paths("ls-tree", "-rd", head or ws.last_commit)
@@ -66,39 +72,43 @@ async def find_leftovers(ws: Workspace) -> list[str]:
 
 
 async def _not_on_the_branch(ws: Workspace) -> list[str]:
-    saved, git = ws.last_commit, ws.git()
+    """Return a phrase for each kind of commit or file that the saved commit lacks."""
+    saved = ws.last_commit
+    git = ws.git()
     if await ws.owner().commit_of(saved) is None:
         return [f"its work, which {ws.repository} lacks"]
     async with own_index(ws) as index:
         snapshot = await snapshot_of(ws, index)
     private_files = PrivateFileFilter(ws, snapshot.tree, {saved, ws.base.commit})
-    differs = await private_files.apply(snapshot.tree, saved) != await git(
-        "rev-parse", f"{saved}^{{tree}}"
-    )
+    tree_to_save = await private_files.apply(snapshot.tree, saved)
+    differs = tree_to_save != await git("rev-parse", f"{saved}^{{tree}}")
     # Commits with a file that had to be encrypted were saved as one, and so count as saved.
     newer = await git.history([index.head], [saved])
     spoiled = (await private_files.spoiled(newer)).values() if newer else ()
-    if differs or (newer and (not spoiled or any(map(ws.is_included, spoiled)))):
+    saved_as_one = bool(spoiled) and not any(map(ws.is_included, spoiled))
+    if differs or (newer and not saved_as_one):
         return ["commits or changes that are not on its branch", *snapshot.left_out]
     return [*snapshot.left_out, *private_files.left_out]
 
 
 def _nested(ws: Workspace, folders: list[str]) -> list[str]:
-    """What git passes over in silence inside the folders that it tracks."""
+    """Name the repositories inside tracked folders, which git passes over in silence."""
     found = []
     for line in folders:
         path = line.partition("\t")[2]
         folder = ws.path / path
         if os.path.lexists(folder / ".git"):
-            found += [] if path in ws.submodules else [f"the nested repository {path}/"]
+            if path not in ws.submodules:
+                found.append(f"the nested repository {path}/")
         elif line.startswith(GITLINK) and folder.is_dir() and any(folder.iterdir()):
             found.append(f"files in the submodule {path}")
     return found[:10]
 
 
 async def _side_refs(ws: Workspace, inside: str) -> list[str]:
-    """The agent's branches and tags with commits that neither HEAD nor the owner has."""
-    git, given = ws.git(inside), {*ws.recall(GIVEN, inside).values(), ws.ledger.saved}
+    """Return the agent's branches and tags with commits that neither HEAD nor the owner has."""
+    git = ws.git(inside)
+    given = {*ws.recall(GIVEN, inside).values(), ws.ledger.saved}
     refs = await git.refs("refs/heads", "refs/tags")
     names = [name for name, ref in refs.items() if ref.object not in given]
     commits = dict(zip(names, await git.resolve([f"{name}^{{}}" for name in names]), strict=True))
@@ -111,6 +121,7 @@ async def _side_refs(ws: Workspace, inside: str) -> list[str]:
 
 
 async def _has_work(ws: Workspace, path: str) -> bool:
+    """Tell whether a submodule may hold something that the owner's copy of it lacks."""
     if not (ws.has_git(path) and (ws.repository / path / ".git").exists()):
         return True
     git = ws.git(path)

@@ -24,7 +24,7 @@ _PARALLEL = {"checkout.workers": "4"}
 
 @in_one_sandbox
 async def make(ws: Workspace, commit: str) -> Layout:
-    """A new workspace at `commit`, in place of whatever was there."""
+    """Make a new workspace at `commit`, in place of whatever was there."""
     mirror = await Mirror.read(ws)
     await _require_commit(mirror, commit)
     for folder in (ws.path, ws.side / "notes", ws.side / "modules"):
@@ -41,7 +41,8 @@ async def make(ws: Workspace, commit: str) -> Layout:
 @in_one_sandbox
 async def check_out(ws: Workspace, commit: str) -> Layout:
     """Move a new workspace to the commit that the agent starts from, after any setup."""
-    git, layout = ws.git().configured(_PARALLEL), ws.layout or Layout()
+    git = ws.git().configured(_PARALLEL)
+    layout = ws.layout or Layout()
     if await git.commit_of("HEAD") != commit:
         mirror = await Mirror.read(ws)
         await _require_commit(mirror, commit)
@@ -60,10 +61,14 @@ async def check_out(ws: Workspace, commit: str) -> Layout:
 
 @in_one_sandbox
 async def set_setup_apart(ws: Workspace) -> str | None:
-    """After a setup and `check_out`, note what it left, and name that to the owner."""
+    """Record what a setup left that git would save, and return a warning if there is any.
+
+    It is called after `check_out`.
+    """
     async with own_index(ws) as index:
         changes = await find_changes(index, ws.is_included)
-    if not (paths := {*changes.tracked, *changes.new}):
+    paths = {*changes.tracked, *changes.new}
+    if not paths:
         return None
     await end_command(ws, began=SINCE_THE_START, setup_files=paths)
     tops = choices("".join(path.partition("/")[:2]) for path in paths)[:200]
@@ -77,7 +82,8 @@ async def set_setup_apart(ws: Workspace) -> str | None:
 async def refresh(ws: Workspace, *commits: str) -> Layout:
     """Bring in the owner's refs as they are now, and `commits`. No process of the clone runs."""
     warning = await make_usable(ws)
-    await (await Mirror.read(ws)).update(*commits)
+    mirror = await Mirror.read(ws)
+    await mirror.update(*commits)
     layout = await _with_submodules(ws, ws.layout or Layout())
     return attrs.evolve(layout, notes=(*layout.notes, *filter(None, [warning])))
 
@@ -102,29 +108,34 @@ async def make_usable(ws: Workspace) -> str | None:
 
 
 async def remove(ws: Workspace) -> None:
+    """Remove the workspace, its side folder, and its store if no other clone uses that."""
     await remove_folder(ws.path)
     await remove_folder(ws.side)
     await leave(ws.store)
 
 
 async def _reconnect(ws: Workspace) -> None:
+    """Let the workspace and its submodules read the store again, where they cannot."""
     for inside in ("", *ws.submodules):
         if is_connected(ws, inside):
             continue
         if not inside or (ws.has_git(inside) and (ws.repository / inside / ".git").exists()):
             placed = ws.recall(SUBMODULES).get(inside)
-            await (await Mirror.read(ws, inside)).reconnect(*filter(None, [placed]))
+            commits = [placed] if placed else []
+            mirror = await Mirror.read(ws, inside)
+            await mirror.reconnect(*commits)
         else:
             await migration.drop_owners_objects(ws, inside)
 
 
 async def _gitlinks(git: Git) -> dict[str, str]:
-    """Each submodule's path in the index, with its commit."""
+    """Return each submodule's path in the index, with its commit."""
     entries = (entry.split("\t", 1) for entry in await git.paths("ls-files", "--stage"))
     return {path: facts.split()[1] for facts, path in entries if facts.startswith(GITLINK)}
 
 
 async def _require_commit(mirror: Mirror, commit: str) -> None:
+    """Raise unless the owner's repository has this commit and its files."""
     owner = mirror.owner
     if await owner.commit_of(commit) is None:
         raise OwnerError(f"{owner.folder} no longer has the commit {commit}. Start a new clone.")
@@ -137,7 +148,7 @@ async def _make_start_folder(ws: Workspace) -> None:
 
 
 async def _remove_stale_locks(ws: Workspace) -> None:
-    """A git that was killed leaves them."""
+    """Remove the lock files that a killed git left."""
     await ws.run(
         *("find", ".git", "-path", ".git/objects", "-prune", "-o"),
         *("-name", "*.lock", "!", "-name", "index-*", "-type", "f", "-exec", "rm", "-f", "{}", "+"),
@@ -145,8 +156,10 @@ async def _remove_stale_locks(ws: Workspace) -> None:
 
 
 async def _with_submodules(ws: Workspace, layout: Layout) -> Layout:
+    """Fill or refresh all submodules, and return the layout with them in it."""
     placed = ws.recall(SUBMODULES)
-    before, notes = dict(placed), await _fill_submodules(ws, "", placed)
+    before = dict(placed)
+    notes = await _fill_submodules(ws, "", placed)
     if placed != before:
         ws.note(SUBMODULES, placed)
     submodules = tuple(sorted({*layout.submodules, *placed}))
@@ -154,11 +167,12 @@ async def _with_submodules(ws: Workspace, layout: Layout) -> Layout:
 
 
 async def _fill_submodules(ws: Workspace, inside: str, placed: dict[str, str]) -> list[str]:
-    """Fill or refresh each from the owner's copy, and name those that cannot be."""
+    """Fill or refresh each submodule from the owner's copy, and warn of those that cannot be."""
     if not os.path.lexists(ws.path / inside / ".gitmodules"):
         return []
     # The commit may be a clone's, so only what the owner also calls a submodule is shared.
-    known, notes = await _gitlinks(ws.owner(inside)), []
+    known = await _gitlinks(ws.owner(inside))
+    notes = []
     for name, commit in sorted((await _gitlinks(ws.git(inside))).items()):
         path = str(Path(inside, name))
         checked_out = name in known and (ws.repository / path / ".git").exists()
@@ -173,14 +187,18 @@ async def _fill_submodules(ws: Workspace, inside: str, placed: dict[str, str]) -
 
 
 async def _fill_submodule(ws: Workspace, path: str, commit: str, placed: dict[str, str]) -> bool:
-    folder, git = ws.path / path, ws.git(path).configured(_PARALLEL)
+    """Put one submodule at `commit` unless it holds work, and tell whether it is filled."""
+    folder = ws.path / path
+    git = ws.git(path).configured(_PARALLEL)
     if ws.has_git(path):
-        await (await Mirror.read(ws, path)).update(commit)
+        mirror = await Mirror.read(ws, path)
+        await mirror.update(commit)
         untouched = await git.commit_of("HEAD") == placed.get(path)
         if placed.get(path) == commit or not untouched or await git("status", "--porcelain"):
             return True
     elif is_plain_in(ws.path, folder) and folder.is_dir() and not any(folder.iterdir()):
-        await (await Mirror.read(ws, path)).create(commit)
+        mirror = await Mirror.read(ws, path)
+        await mirror.create(commit)
     else:
         return False
     await git("checkout", "-qf", "--detach", commit)

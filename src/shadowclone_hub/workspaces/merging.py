@@ -14,6 +14,8 @@ from shadowclone_hub.workspaces.workspace import Workspace, in_one_sandbox
 
 @attrs.frozen
 class Merge:
+    """A merge that was made, or that was begun and has conflicts."""
+
     commit: str  # the one that was merged in
     conflicts: tuple[str, ...] = ()
 
@@ -21,21 +23,22 @@ class Merge:
 @in_one_sandbox
 async def take_in(ws: Workspace) -> Merge | None:
     """Merge the commits that the owner added to the clone's branch, if there are any."""
-    owner, saved, branch = ws.owner(), ws.ledger.saved, ws.ledger.branch
+    owner = ws.owner()
+    saved = ws.ledger.saved
+    branch = ws.ledger.branch
     if saved is None or branch is None or unfinished_operation(ws):
         return None
     tip, kept = await owner.resolve([f"refs/heads/{branch}", saved])
-    if (
-        not (tip and kept)
-        or tip in (saved, *ws.ledger.offered)
-        or not await owner.holds(tip, saved)
-    ):
+    if tip is None or kept is None or tip in (saved, *ws.ledger.offered):
         return None
+    if not await owner.holds(tip, saved):
+        return None  # a rewrite, which the next save replays
     await refresh(ws)
     await note_owners_commits(ws, owner, saved, tip)
     git = ws.git()
+    head = await git.commit_of("HEAD")
     if (
-        (head := await git.commit_of("HEAD"))
+        head
         and not await git.holds(head, saved)
         and not await drops_owners_commits(ws, git, saved, head)
     ):
@@ -48,6 +51,7 @@ async def take_in(ws: Workspace) -> Merge | None:
 
 @in_one_sandbox
 async def merge(ws: Workspace, base: Base) -> Merge:
+    """Merge a base into the workspace, and leave any conflicts for the agent."""
     await refresh(ws, base.commit)
     if name := unfinished_operation(ws):
         raise OwnerError(
@@ -58,6 +62,7 @@ async def merge(ws: Workspace, base: Base) -> Merge:
 
 
 async def _merge(ws: Workspace, commit: str, message: str) -> Merge:
+    """Run the merge, so that the setup's files neither stop it nor become work by it."""
     git = ws.git()
     setup_files = await authorship.untouched_setup_files(ws)
     if setup_files:

@@ -5,7 +5,6 @@ The side folder also holds settings, and for each of the owner's remotes a bare 
 branches as the owner last fetched them.
 """
 
-import contextlib
 import os
 import re
 import shutil
@@ -17,11 +16,17 @@ from typing import Self
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.files import digest, folders_of, put
-from shadowclone_hub.base.text import decode
+from shadowclone_hub.base.files import digest, folders_of
 from shadowclone_hub.git import lfs, store
 from shadowclone_hub.git.command import FALLBACK_IDENTITY, Git, Ref, lines
 from shadowclone_hub.git.copying import OwnersRepository, fill_side, fill_store
+from shadowclone_hub.git.folder_files import (
+    append_to_file,
+    config_text,
+    packed_refs_text,
+    read_file,
+    write_file,
+)
 from shadowclone_hub.git.repository import is_partial, spellings
 from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
@@ -60,17 +65,22 @@ class Mirror:
 
     @classmethod
     async def read(cls, ws: Workspace, inside: str = "") -> Self:
-        """The refs are read before any object is copied, so that each has all its objects."""
+        """Read the owner's settings and refs, before any object is copied, so that each ref will
+        have all its objects.
+        """
         owner = ws.owner(inside)
         facts = await owner("rev-parse", "--show-object-format", "--git-common-dir")
         object_format, _, common = facts.partition("\n")
-        settings, refs = await owner.settings(), await owner.refs(*_SHARED)
+        settings = await owner.settings()
+        refs = await owner.refs(*_SHARED)
         return cls(ws, inside, owner, owner.folder / common, object_format, settings, refs)
 
     @property
     def branch(self) -> str:
-        """The one that a new workspace is on."""
-        return name_beside(self.ws.id) if f"{_HEADS}shadowclone" in self.refs else self._usual
+        """The branch that a new workspace is on."""
+        return (
+            name_beside(self.ws.id) if f"{_HEADS}shadowclone" in self.refs else self._usual_branch
+        )
 
     async def create(self, commit: str) -> None:
         """Give the folder a new `.git`. It is built where no clone can reach, and then moved."""
@@ -82,14 +92,12 @@ class Mirror:
             init = self.owner.given(GIT_DEFAULT_REF_FORMAT="files")
             await init("init", "-q", "--template=", f"--object-format={self.object_format}", draft)
             new = Path(draft, ".git")
-            uses_lfs = "filter.lfs.required" in self.settings or await lfs.is_used(
-                self.owner, commit
-            )
-            await self._prepare(
-                new, {**lfs.CONFIG, "lfs.url": self._side.as_uri()} if uses_lfs else {}
-            )
+            if "filter.lfs.required" in self.settings or await lfs.is_used(self.owner, commit):
+                lfs_config = {**lfs.CONFIG, "lfs.url": self._side.as_uri()}
+                append_to_file(new / "config", config_text(lfs_config))
+            await self._prepare(new)
             if not self.inside:  # or a kill before the checkout would leave a branch with no past
-                _write(new / _HEADS / self.branch, f"{commit}\n")
+                write_file(new / _HEADS / self.branch, f"{commit}\n")
             self.ws.note(GIVEN, self._given, self.inside)
             if os.path.lexists(self._folder):
                 self.ws.replaced.mkdir(exist_ok=True)
@@ -97,12 +105,12 @@ class Mirror:
             shutil.move(new, self._folder)
 
     async def update(self, *commits: str) -> None:
-        """It can then read `commits` too, although no branch or tag may reach them."""
+        """Bring in the owner's objects and refs, and `commits` too, which no ref need reach."""
         await self.reconnect(*commits)
         await self._update_refs(self.ws.git(self.inside))
 
     async def reconnect(self, *commits: str) -> None:
-        """All but the workspace's refs."""
+        """Bring in the owner's objects and settings, and leave the workspace's refs alone."""
         await self._fill_store()
         self._borrow(self._folder)
         await self._fill_side(*commits)
@@ -116,24 +124,27 @@ class Mirror:
         return self.ws.side_of(self.inside)
 
     @property
-    def _usual(self) -> str:
+    def _usual_branch(self) -> str:
         return branch_of(self.ws.id)
 
     @property
     def _mirrored(self) -> dict[str, Ref]:
-        own = (_HEADS + self._usual, _HEADS + name_beside(self.ws.id))
+        """The owner's refs, without the clone's own branch."""
+        own = (_HEADS + self._usual_branch, _HEADS + name_beside(self.ws.id))
         return {name: ref for name, ref in self.refs.items() if name not in own}
 
     @property
     def _given(self) -> dict[str, str]:
+        """The object of each mirrored ref that is not symbolic."""
         return {name: ref.object for name, ref in self._mirrored.items() if not ref.points_at}
 
     @property
     def _remotes(self) -> list[str]:
-        return [key[7:-4] for key in self.settings if re.fullmatch(r"remote\..+\.url", key)]
+        matches = (re.fullmatch(r"remote\.(.+)\.url", key) for key in self.settings)
+        return [match[1] for match in matches if match]
 
     @property
-    def _original(self) -> OwnersRepository:
+    def _owners_repository(self) -> OwnersRepository:
         content = lfs.store_of(self.common, self.settings)
         return OwnersRepository(self.owner, self.common, content, is_partial(self.settings))
 
@@ -142,29 +153,32 @@ class Mirror:
         return {ref.object for ref in self.refs.values() if not ref.points_at}
 
     async def _fill_store(self) -> None:
+        """Copy what the owner's refs reach into the shared store, and have the side borrow it."""
         side, shared = self.ws.side_and_store(self.inside)
         if not self.inside:
             await store.join(self.ws.store, self.common, self.object_format)
         async with store.adding_to(self.ws.store):
             self._write_bare(shared.folder, {})
             shared.objects.mkdir(exist_ok=True)
-            await fill_store(shared, self._original, self._tips)
+            await fill_store(shared, self._owners_repository, self._tips)
         self._write_bare(side.folder, {})
-        _write(side.objects / "info/alternates", f"{shared.objects}\n")
+        write_file(side.objects / "info/alternates", f"{shared.objects}\n")
 
     async def _fill_side(self, *commits: str) -> None:
+        """Write the side folder: the commits for this clone alone, its remotes and its settings."""
         ws = self.ws
         side, shared = ws.side_and_store(self.inside)
         await migration.drop_owners_objects(ws, self.inside)
         own = () if self.inside else (ws.base.commit, ws.last_commit)
-        await fill_side(side, shared, self._original, {*commits, *own}, self._tips)
+        await fill_side(side, shared, self._owners_repository, {*commits, *own}, self._tips)
         config = self._tracking() | await self._attributes_file()
         config |= lfs.write_copier(
             side.folder / "copier.sh", [side.lfs_content, shared.lfs_content]
         )
         tags = {name: tip for name, tip in self._given.items() if name.startswith("refs/tags/")}
         for remote in self._remotes:
-            folder, prefix = self._side / "remotes" / digest(remote), f"refs/remotes/{remote}/"
+            folder = self._side / "remotes" / digest(remote)
+            prefix = f"refs/remotes/{remote}/"
             heads = {
                 _HEADS + name.removeprefix(prefix): tip
                 for name, tip in self._given.items()
@@ -180,16 +194,18 @@ class Mirror:
             }
             if is_partial(self.settings):  # or gc and fsck would miss what the owner lacks too
                 config[f"remote.{remote}.promisor"] = "true"
-        _write(self._side / "settings", _config_text(config))
+        write_file(self._side / "settings", config_text(config))
 
     def _tracking(self) -> dict[str, str]:
-        """Each branch follows what the owner's does, and the clone's follows its base."""
-        follows = {
-            key[7:-6]: (remote, merge)
-            for key, merge in self.settings.items()
-            if re.fullmatch(r"branch\..+\.merge", key)
-            and (remote := self.settings.get(f"{key[:-6]}.remote", "")) in (".", *self._remotes)
-        }
+        """Return settings by which each branch follows what the owner's does, and the clone's
+        follows its base.
+        """
+        follows = {}
+        for key, merge in self.settings.items():
+            if found := re.fullmatch(r"branch\.(.+)\.merge", key):
+                remote = self.settings.get(f"branch.{found[1]}.remote", "")
+                if remote in (".", *self._remotes):
+                    follows[found[1]] = (remote, merge)
         base = next((name for name in spellings(self.ws.base.ref) if name in self.refs), "")
         base = base and (self.refs[base].points_at or base)
         upstream = None
@@ -198,10 +214,11 @@ class Mirror:
             fetched = f"refs/remotes/{remote}/{merge.removeprefix(_HEADS)}" in self.refs
             upstream = (remote, merge) if fetched else (".", base)
         for remote in self._remotes:
-            if base.startswith(prefix := f"refs/remotes/{remote}/"):
+            prefix = f"refs/remotes/{remote}/"
+            if base.startswith(prefix):
                 upstream = (remote, _HEADS + base.removeprefix(prefix))
         if upstream and not self.inside:
-            follows |= dict.fromkeys((self._usual, name_beside(self.ws.id)), upstream)
+            follows |= dict.fromkeys((self._usual_branch, name_beside(self.ws.id)), upstream)
         return {
             f"branch.{name}.{key}": value
             for name, pair in follows.items()
@@ -209,63 +226,72 @@ class Mirror:
         }
 
     async def _attributes_file(self) -> dict[str, str]:
+        """Copy the owner's personal attributes, and return the setting that names the copy."""
         file = self._side / "attributes"
-        _write(file, await self._personal("core.attributesfile", "attributes"))
+        write_file(file, await self._personal("core.attributesfile", "attributes"))
         return {"core.attributesFile": str(file)}
 
     async def _personal(self, key: str, name: str) -> str:
-        """One of the owner's own files of rules, which a sandbox could not read where it is."""
+        """Read one of the owner's own files of rules, which a sandbox cannot see where it is."""
         if key in self.settings:
-            return _read(self.owner.folder / await self.owner("config", "--path", key))
+            return read_file(self.owner.folder / await self.owner("config", "--path", key))
         config_home = self.ws.policy.environ.get("XDG_CONFIG_HOME")
-        return _read(Path(config_home or self.ws.policy.user_home / ".config", "git", name))
+        return read_file(Path(config_home or self.ws.policy.user_home / ".config", "git", name))
 
-    async def _prepare(self, folder: Path, more: Mapping[str, str]) -> None:
-        _append(folder / "config", _config_text(more))
+    async def _prepare(self, folder: Path) -> None:
+        """Give a new git folder the owner's rules and refs."""
         (folder / "hooks").mkdir(exist_ok=True)
         ignored = await self._personal("core.excludesfile", "ignore")
-        _write(folder / "info/exclude", ignored + _read(self.common / "info/exclude"))
-        _write(folder / "info/attributes", _read(self.common / "info/attributes"))
+        write_file(folder / "info/exclude", ignored + read_file(self.common / "info/exclude"))
+        write_file(folder / "info/attributes", read_file(self.common / "info/attributes"))
         # This file can point git at another config, so the sandbox pins a harmless one.
-        _write(folder / "commondir", "./\n")  # libgit2 does not take a bare dot
-        _write(folder / "HEAD", f"ref: {_HEADS}{self.branch}\n")
-        _write(folder / "packed-refs", _packed(self._given))  # a file for each would cost 4 KB
+        write_file(folder / "commondir", "./\n")  # libgit2 does not take a bare dot
+        write_file(folder / "HEAD", f"ref: {_HEADS}{self.branch}\n")
+        write_file(
+            folder / "packed-refs", packed_refs_text(self._given)
+        )  # a file for each would cost 4 KB
         for name, ref in self.refs.items():
             if ref.points_at:
-                _write(folder / name, f"ref: {ref.points_at}\n")
+                write_file(folder / name, f"ref: {ref.points_at}\n")
         self._borrow(folder)
 
     def _borrow(self, folder: Path) -> None:
-        """Also for a workspace that was made as a full copy, or before the home was moved."""
+        """Point a git folder at the side folder's objects and settings, wherever that is now."""
         if not is_plain_in(folder, folder / "objects/info"):
-            raise OwnerError(f"{folder}/objects/info has become a link. Remove that link.")
+            raise OwnerError(f"{folder}/objects/info has become a symlink. Remove it.")
         self._write_borrowing(folder)
-        include = _config_text({"include.path": str(self._side / "settings")})
-        if include not in _read(folder / "config"):
+        include = config_text({"include.path": str(self._side / "settings")})
+        if include not in read_file(folder / "config"):
             carried = {key: text for key, text in self.settings.items() if _CARRIED.fullmatch(key)}
-            _append(folder / "config", _config_text(_DEFAULTS | carried) + include)
+            append_to_file(folder / "config", config_text(_DEFAULTS | carried) + include)
 
     def _write_borrowing(self, folder: Path) -> None:
-        _write(folder / "objects/info/alternates", f"{self._side / 'objects'}\n")
-        if shallow := _read(self.common / "shallow").strip():
-            _write(folder / "shallow", f"{shallow}\n")
+        """Point a git folder at the side folder's objects, as shallow as the owner's are."""
+        write_file(folder / "objects/info/alternates", f"{self._side / 'objects'}\n")
+        if shallow := read_file(self.common / "shallow").strip():
+            write_file(folder / "shallow", f"{shallow}\n")
         else:
             (folder / "shallow").unlink(missing_ok=True)
 
     def _write_bare(self, folder: Path, refs: Mapping[str, str], default: str = "") -> None:
+        """Write a bare repository with these refs, whose HEAD is the `default` branch."""
         (folder / "refs").mkdir(parents=True, exist_ok=True)
         config = {
             "core.repositoryformatversion": "1",
             "core.bare": "true",
             "extensions.objectformat": self.object_format,
         }
-        _write(folder / "config", _config_text(config))
-        _write(folder / "packed-refs", _packed(refs))
-        _write(folder / "HEAD", f"ref: {_HEADS}{default or 'main'}\n")
+        write_file(folder / "config", config_text(config))
+        write_file(folder / "packed-refs", packed_refs_text(refs))
+        write_file(folder / "HEAD", f"ref: {_HEADS}{default or 'main'}\n")
 
     async def _update_refs(self, git: Git) -> None:
-        """Leaves the checked-out branch alone, and any ref that is all that holds some work."""
-        wanted, last = self._given, self.ws.recall(GIVEN, self.inside)
+        """Move the workspace's refs to where the owner's are.
+
+        A checked-out branch stays where it is, and so does a ref that is all that holds some work.
+        """
+        wanted = self._given
+        last = self.ws.recall(GIVEN, self.inside)
         current = await git.refs(*_SHARED)
         if last == wanted and self._mirrored.items() <= current.items():
             return
@@ -298,45 +324,16 @@ class Mirror:
 
 
 def is_connected(ws: Workspace, inside: str) -> bool:
-    """Not so if an earlier release made it, the home has moved, or a folder was deleted."""
+    """Tell whether the workspace can read the store.
+
+    It cannot if an earlier release made it, the home has moved, or a folder was deleted.
+    """
     side, shared = ws.side_and_store(inside)
-    borrows = _read(side.objects / "info/alternates").rstrip("\n") == str(shared.objects)
+    borrows = read_file(side.objects / "info/alternates").rstrip("\n") == str(shared.objects)
     return borrows and bool(shared.packs()) and migration.has_dropped_owners_objects(ws, inside)
 
 
 def _fitting(names: Iterable[str], existing: set[str]) -> list[str]:
-    """git cannot have both `a` and `a/b`."""
+    """Return the names that can stand beside `existing`. git cannot have both `a` and `a/b`."""
     folders = {folder for name in existing for folder in folders_of(name)}
     return [name for name in names if name not in folders and existing.isdisjoint(folders_of(name))]
-
-
-def _packed(refs: Mapping[str, str]) -> str:
-    return "".join(f"{tip} {name}\n" for name, tip in sorted(refs.items()))
-
-
-def _config_text(config: Mapping[str, str]) -> str:
-    def quoted(text: str) -> str:
-        return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
-
-    text = ""
-    for key, value in config.items():
-        section, _, rest = key.partition(".")
-        subsection, _, name = rest.rpartition(".")
-        header = f"{section} {quoted(subsection)}" if subsection else section
-        text += f"[{header}]\n\t{name} = {quoted(value)}\n"
-    return text
-
-
-def _read(file: Path) -> str:
-    with contextlib.suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
-        return decode(file.read_bytes(), "surrogateescape") + "\n"
-    return ""
-
-
-def _write(file: Path, text: str) -> None:
-    put(file, text.encode(errors="surrogateescape"))
-
-
-def _append(file: Path, text: str) -> None:
-    with file.open("ab") as end:
-        end.write(text.encode(errors="surrogateescape"))

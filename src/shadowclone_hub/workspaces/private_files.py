@@ -18,6 +18,8 @@ _ALREADY_ENCRYPTED = b"\0GITCRYPT\0"
 
 @attrs.define
 class PrivateFileFilter:
+    """Finds the private files in a workspace's trees and commits, and makes trees without them."""
+
     ws: Workspace
     tree: str  # the work's. Its attributes count, beside the base's and the owner's.
     known: Collection[str]  # commits of the owner's repository, whose files are safe as they are
@@ -26,23 +28,27 @@ class PrivateFileFilter:
 
     @property
     def left_out(self) -> list[str]:
+        """A phrase for the files that were left out so far, if there are any."""
         paths = choices(self._left_out)[:200]
         phrase = f"files that the repository's filter, such as git-crypt, did not take ({paths})"
         return [phrase] if self._left_out else []
 
     async def apply(self, tree: str, before: str, *, clean: bool = True) -> str:
-        """`tree` with such files as the owner's filter stores them, or else as they were `before`.
+        """Return `tree` with private files as the owner's filter stores them, or else as they were
+        in `before`.
 
         Without `clean`, those that the filter takes stay in clear, for a commit of the workspace.
         """
         suspects = await self._suspects(await self.ws.trees().entries(*DIFF, before, tree))
         if not suspects:
             return tree
-        changes, cleaned = [], await self._clean(suspects)
+        changes = []
+        cleaned = await self._clean(suspects)
         for entry in suspects:
             if entry not in cleaned:
                 changes.append(entry.undone())
-                self._left_out |= set() if self.ws.is_included(entry.path) else {entry.path}
+                if not self.ws.is_included(entry.path):
+                    self._left_out.add(entry.path)
             elif clean:
                 changes.append(attrs.evolve(entry, object=cleaned[entry]))
         with self.ws.spare_index() as git:
@@ -51,20 +57,25 @@ class PrivateFileFilter:
             return await git("write-tree")
 
     async def spoiled(self, commits: Collection[str]) -> dict[str, str]:
-        """Those of these commits that bring such a file, each with one path."""
+        """Return those of these commits that bring a private file, each with one such path."""
         suspects = set(await self._suspects(await self._brought_by(commits)))
+        if not suspects:
+            return {}
         found = {}
-        for commit in commits if suspects else ():
+        for commit in commits:
             if held := suspects.intersection(await self._brought_by([commit])):
                 found[commit] = min(entry.path for entry in held)
         return found
 
     async def _brought_by(self, commits: Collection[str]) -> list[Entry]:
+        """Return the changes that these commits make."""
         options = ("--stdin", "--no-commit-id", "--root", "-c")
         return await self.ws.trees().entries(*DIFF, *options, stdin=lines(commits))
 
     async def _suspects(self, entries: list[Entry]) -> list[Entry]:
-        ws, entries = self.ws, [entry for entry in entries if entry.mode != ABSENT]
+        """Return the changes that put a private file's content where the owner does not have it."""
+        ws = self.ws
+        entries = [entry for entry in entries if entry.mode != ABSENT]
         await self._learn_filters(entry.path for entry in entries if entry.mode.startswith("100"))
         suspects = [e for e in entries if ws.is_included(e.path) or self._filters.get(e.path)]
         if not suspects:
@@ -81,17 +92,20 @@ class PrivateFileFilter:
         ]
 
     async def _stored(self, blobs: set[str]) -> set[tuple[str, str]]:
-        """Where the known commits have these blobs."""
+        """Return the paths at which the known commits have these blobs, each with its blob."""
         found = set()
         for commit in set(self.known):
             for line in await self.ws.trees().paths("ls-tree", "-r", commit):
                 facts, _, path = line.partition("\t")
-                if (blob := facts.rpartition(" ")[2]) in blobs:
+                blob = facts.rpartition(" ")[2]
+                if blob in blobs:
                     found.add((path, blob))
         return found
 
     async def _learn_filters(self, paths: Iterable[str]) -> None:
-        if not (asked := set(paths) - self._filters.keys()):
+        """Look up which filter, if any, applies to each path that was not asked about before."""
+        asked = set(paths) - self._filters.keys()
+        if not asked:
             return
         # Where they name different filters, the base's counts: another one may not encrypt.
         ws = self.ws
@@ -103,16 +117,18 @@ class PrivateFileFilter:
         self._filters |= {path: found.get(path) for path in asked}
 
     async def _clean(self, suspects: list[Entry]) -> dict[Entry, str]:
-        """The blob that the owner's own git makes of each, where it has the filter at work."""
+        """Return the blob that the owner's git makes of each file, where its filter is set up."""
         ws = self.ws
         filtered = [entry for entry in suspects if not ws.is_included(entry.path)]
         paths = [entry.path for entry in filtered]
         working = await working_filters(ws.owner(), paths) if ws.repository.is_dir() else {}
         if working and await checkout_is_foreign(ws.repository, ws.policy.environ):
             working = {}  # the filter may be a script of the checkout, and so a clone's
-        known, cleaned = ws.recall(_CLEANED), {}
+        known = ws.recall(_CLEANED)
+        cleaned = {}
         for entry in filtered:
-            key, name = f"{entry.object} {entry.path}", self._filters[entry.path]
+            key = f"{entry.object} {entry.path}"
+            name = self._filters[entry.path]
             if key not in known and name and working.get(entry.path) == name:
                 known[key] = await self._through_filter(entry, name)
             if known.get(key):
@@ -122,10 +138,13 @@ class PrivateFileFilter:
         return cleaned
 
     async def _through_filter(self, entry: Entry, name: str) -> str | None:
-        ws, path = self.ws, f"--path={entry.path}"
+        """Run one file through the owner's filter, and return the blob, or None if it cannot be."""
+        ws = self.ws
+        path = f"--path={entry.path}"
         # Unless it is required, git stores the file in clear when the filter fails.
         owner = ws.owner().configured({f"filter.{name}.required": "true"})
-        (objects := ws.side / "objects").mkdir(parents=True, exist_ok=True)
+        objects = ws.side / "objects"
+        objects.mkdir(parents=True, exist_ok=True)
         with ws.temporary_file() as file:
             await ws.trees()("cat-file", "--filters", path, entry.object, stdout=file)
             file.seek(0)
@@ -142,7 +161,7 @@ class PrivateFileFilter:
 
 
 async def filters_of(git: Git, paths: Iterable[str], *options: str) -> dict[str, str]:
-    """The filter of each path that has one, other than LFS."""
+    """Return the filter of each path that has one, other than LFS."""
     asked = nul_separated(paths)
     words = await git.paths("check-attr", *options, "--stdin", "filter", stdin=asked)
     pairs = zip(words[::3], words[2::3], strict=True)
@@ -150,7 +169,10 @@ async def filters_of(git: Git, paths: Iterable[str], *options: str) -> dict[str,
 
 
 async def working_filters(owner: Git, paths: Iterable[str]) -> Mapping[str, str]:
-    """Those that are set up. A locked repository would store the file in clear, in silence."""
+    """Return the filter of each path for which the owner has that filter set up.
+
+    A locked repository would store the file in clear, in silence.
+    """
     settings = await owner.settings()
     return {
         path: name

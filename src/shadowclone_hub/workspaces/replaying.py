@@ -22,7 +22,7 @@ _MOST_SUBJECTS = 50
 
 
 class NotReplayed(OwnerError):
-    """The branch and the workspace are both as they were."""
+    """The work could not follow the owner's change. The branch and workspace are as they were."""
 
 
 @attrs.frozen
@@ -36,12 +36,14 @@ class Move:
 
 @attrs.frozen
 class Replayed:
+    """The work as it stands on the owner's new tip."""
+
     commit: str
     set_aside: str | None = None  # a sentence, if some of the work had to give way
 
 
 async def owners_moves(ws: Workspace) -> list[Move]:
-    """That of the clone's own branch comes first."""
+    """List the branches with the clone's work that the owner has moved, the clone's own first."""
     ledger = ws.ledger
     if ledger.branch is None or ledger.saved is None:
         return []
@@ -55,12 +57,13 @@ async def owners_moves(ws: Workspace) -> list[Move]:
 
 
 async def branch_is_gone(ws: Workspace) -> bool:
+    """Tell whether the owner has deleted or renamed the clone's branch."""
     branch = ws.ledger.branch
     return branch is not None and await ws.owner().commit_of(f"refs/heads/{branch}") is None
 
 
 async def new_name_of_branch(ws: Workspace) -> str | None:
-    """A branch's reflog goes with it, and records the renaming."""
+    """Return the name that the owner gave the clone's branch, which its reflog records."""
     owner = ws.owner()
     branches = await owner.refs("refs/heads")
     renaming = f"--grep-reflog=renamed refs/heads/{ws.ledger.branch} to "
@@ -72,7 +75,7 @@ async def new_name_of_branch(ws: Workspace) -> str | None:
 
 @in_one_sandbox
 async def needs_replay(ws: Workspace) -> bool:
-    """Whether the owner did more than add commits to the branch, which `take_in` merges."""
+    """Tell whether the owner did more than add commits to the branch, which `take_in` merges."""
     if unfinished_operation(ws):
         return False  # the agent finishes that first
     for move in await owners_moves(ws):
@@ -82,7 +85,7 @@ async def needs_replay(ws: Workspace) -> bool:
 
 
 async def after_move(git: Git, ledger: Ledger, move: Move) -> Ledger:
-    """The ledger once the work stands on the new tip."""
+    """Return the ledger as it is once the work stands on the new tip."""
     if move.branch == ledger.branch:
         ledger = attrs.evolve(ledger, saved=move.new, offered=())
     else:
@@ -130,10 +133,12 @@ async def replay(ws: Workspace, move: Move, work: str, *, may_set_aside: bool) -
 
 
 async def _only_added(git: Git, move: Move) -> bool:
+    """Tell whether the owner only added commits, and took none out."""
     return bool(await git.present([move.old])) and await git.holds(move.new, move.old)
 
 
 async def _stands_on_new_tip(git: Git, move: Move, work: str, *, only_added: bool) -> bool:
+    """Tell whether the work already holds the new tip, and nothing that the owner took out."""
     if not await git.holds(work, move.new):
         return False
     if only_added:
@@ -144,7 +149,7 @@ async def _stands_on_new_tip(git: Git, move: Move, work: str, *, only_added: boo
 
 
 async def _merged_tree(git: Git, move: Move, work: str) -> tuple[str, list[str]]:
-    """With the paths that conflict."""
+    """Merge the owner's change with the work, and return the tree and the paths that conflict."""
     trees = await git("rev-parse", *(f"{each}^{{tree}}" for each in (move.old, move.new, work)))
     old, new, ours = trees.split()
     if ours in (old, new):
@@ -169,16 +174,20 @@ async def _merged_tree(git: Git, move: Move, work: str) -> tuple[str, list[str]]
 
 
 async def _parents(ws: Workspace, move: Move, work: str, *, only_added: bool) -> list[str]:
+    """Choose the replayed commit's parents, so that nothing comes back that was taken out."""
     git = ws.trees()
     if await git.holds(work, move.old):
         return [work, move.new] if only_added and work != move.old else [move.new]
     if move.branch == ws.ledger.branch:
         return [move.new]
+    if only_added:
+        return [work]
     # Each side has rewritten what the other still holds, so only what they share is safe.
-    return [work if only_added else await git.ask("merge-base", work, move.new) or move.new]
+    return [await git.ask("merge-base", work, move.new) or move.new]
 
 
 async def _commit(git: Git, move: Move, work: str, tree: str, parents: list[str]) -> str:
+    """Commit the replayed tree, unless its only parent already has just that."""
     first, *others = parents
     if not others and tree == await git("rev-parse", f"{first}^{{tree}}"):
         return first
@@ -191,7 +200,9 @@ async def _commit(git: Git, move: Move, work: str, tree: str, parents: list[str]
 
 
 async def _set_aside(ws: Workspace, commit: str, work: str, conflicts: Collection[str]) -> str:
-    git, branch = ws.trees(), f"set-aside-{work[:8]}"
+    """Put the clone's version of the conflicting files on a side branch, and say so."""
+    git = ws.trees()
+    branch = f"set-aside-{work[:8]}"
     tree = await _with_files_of(ws, commit, work, conflicts)
     aside = await git(
         "commit-tree", tree, "-p", commit, "-m", "Changes that gave way to the owner's"
@@ -204,11 +215,13 @@ async def _set_aside(ws: Workspace, commit: str, work: str, conflicts: Collectio
 
 
 async def _with_files_of(ws: Workspace, tree: str, other: str, paths: Collection[str]) -> str:
+    """Return `tree` with these paths as `other` has them."""
     differences = await ws.trees().entries(*DIFF, tree, other)
     return await _changed(ws, tree, [entry for entry in differences if entry.path in paths])
 
 
 async def _changed(ws: Workspace, tree: str, entries: list[Entry]) -> str:
+    """Return `tree` with these changes made."""
     with ws.spare_index() as git:
         await git("read-tree", tree)
         await git.stage(entries)
@@ -216,13 +229,16 @@ async def _changed(ws: Workspace, tree: str, entries: list[Entry]) -> str:
 
 
 async def _check_out(ws: Workspace, move: Move, work: str, commit: str) -> None:
-    """Only the files that differ are touched, since HEAD may hold some that are never saved."""
+    """Move the workspace from `work` to `commit`.
+
+    Only the files that differ are touched, since HEAD may hold some that are never saved.
+    """
     git = ws.git()
     head = await git.commit_of("HEAD") or work
     differences = await ws.trees().entries(*DIFF, work, commit)
-    setups = await untouched_setup_files(ws) & {entry.path for entry in differences}
-    if setups:
-        await ws.run("xargs", "-0", "rm", "-f", "--", stdin=nul_separated(setups))
+    setup_files = await untouched_setup_files(ws) & {entry.path for entry in differences}
+    if setup_files:
+        await ws.run("xargs", "-0", "rm", "-f", "--", stdin=nul_separated(setup_files))
     await git("read-tree", "--reset", head)
     await git.ask("update-index", "-q", "--refresh")
     try:

@@ -44,6 +44,8 @@ _SQUASH_MESSAGE = (
 
 @attrs.frozen
 class Saved:
+    """What a save put on the clone's branch, and what it could not."""
+
     commit: str
     unsaved: str | None = None  # what only the workspace holds, as a sentence
     unfinished: str | None = None  # a "merge" or "rebase" that is under way: the work is not done
@@ -63,7 +65,7 @@ async def save(
 
 
 async def follow_branch(ws: Workspace) -> Ledger:
-    """The ledger of a clone whose workspace is gone or holds no work, as its branch is now."""
+    """Return the ledger that fits the branch as it is now, for a workspace that holds no work."""
     for move in await owners_moves(ws):
         if move.branch == ws.ledger.branch:
             ledger = await after_move(ws.owner(), ws.ledger, move)
@@ -75,17 +77,23 @@ async def follow_branch(ws: Workspace) -> Ledger:
 
 @attrs.define
 class _Save:
+    """One save under way. It records the ledger before each step that a repeat must know of."""
+
     ws: Workspace
     record: Callable[[Ledger], None]
     may_set_aside: bool
     warnings: list[CloneWarning] = attrs.Factory(list)
     left_out: list[str] = attrs.Factory(list)
-    filters: dict[str, str | None] = attrs.Factory(dict)  # learnt once, for both screens
+    filters: dict[str, str | None] = attrs.Factory(
+        dict
+    )  # learnt once, for each private-file filter
 
     async def run(self) -> Saved:
+        """Commit what is uncommitted, follow the owner's changes, and move the branch."""
         if repair := await make_usable(self.ws):
             self.warnings.append(CloneWarning(Warn.WORKSPACE, repair))
-        unfinished, shared = unfinished_operation(self.ws), await self._shared()
+        unfinished = unfinished_operation(self.ws)
+        shared = await self._shared()
         tip = await set_aside(self.ws) or await self._commit(shared, busy=bool(unfinished))
         if not OBJECT_ID.fullmatch(tip):
             raise GitError("The workspace's git named no commit.")
@@ -95,24 +103,32 @@ class _Save:
             shared = await self._shared()
         await self._transfer(tip, shared)
         offered = (*self.ws.ledger.offered, tip)
-        self._write(offered=offered, own=await _own_commits(self.ws, tip))
+        own = await _own_commits(self.ws, tip)
+        self._write(attrs.evolve(self.ws.ledger, offered=offered, own=own))
         await self._set_branch(tip)
         leftovers = list(dict.fromkeys([*self.left_out, *await find_leftovers(self.ws)]))
         return Saved(tip, describe(leftovers), unfinished, tuple(self.warnings))
 
     async def _owners_moves(self) -> list[Move]:
+        """List what the owner has moved, and warn if they deleted or renamed the branch."""
         ledger = self.ws.ledger
         if await branch_is_gone(self.ws):
             fate = "deleted"
             if name := await new_name_of_branch(self.ws):
                 # Commits on a branch of the owner's count as theirs, so no work is saved to it.
-                self._write(left_behind={name: self.ws.last_commit, **ledger.left_behind})
+                self._write(
+                    attrs.evolve(
+                        self.ws.ledger,
+                        left_behind={name: self.ws.last_commit, **ledger.left_behind},
+                    )
+                )
                 fate = f"renamed to {name}, whose commits it follows"
             text = f"{ledger.branch} was {fate}. It was made again for the clone's work."
             self.warnings.append(CloneWarning(Warn.BRANCH_MOVED, text))
         return await owners_moves(self.ws)
 
     async def _follow(self, tip: str, moves: list[Move]) -> str:
+        """Replay the work on each of the owner's moves, and return its new tip."""
         await refresh(self.ws, *(move.new for move in moves))
         for move in moves:
             replayed = await replay(self.ws, move, tip, may_set_aside=self.may_set_aside)
@@ -120,12 +136,14 @@ class _Save:
                 self.warnings.append(CloneWarning(Warn.SET_ASIDE, replayed.set_aside))
             ledger = await after_move(self.ws.trees(), self.ws.ledger, move)
             await note_owners_commits(self.ws, self.ws.trees(), move.old, move.new)
-            self._write(**attrs.asdict(ledger, recurse=False))
+            self._write(ledger)
             tip = replayed.commit
         return tip
 
     async def _set_branch(self, tip: str) -> None:
-        ws, former = self.ws, self.ws.ledger.branch
+        """Put `tip` on a branch of the owner's repository, and warn if that is a new one."""
+        ws = self.ws
+        former = self.ws.ledger.branch
         if former is None:
             await keep_base_trusted(ws.owner(), ws.id, ws.base.commit)
         branch = await set_branch(ws, tip)
@@ -139,23 +157,29 @@ class _Save:
                 f"{former} as they are."
             )
             self.warnings.append(CloneWarning(Warn.BRANCH_MOVED, text))
-        self._write(branch=branch, saved=tip, offered=(), left_behind=left_behind)
+        self._write(
+            attrs.evolve(
+                self.ws.ledger, branch=branch, saved=tip, offered=(), left_behind=left_behind
+            )
+        )
 
-    def _write(self, **changes: object) -> None:
-        ledger = attrs.evolve(self.ws.ledger, **changes)  # type: ignore[arg-type]
+    def _write(self, ledger: Ledger) -> None:
+        """Store the ledger, and go on with it."""
         self.record(ledger)
         self.ws = attrs.evolve(self.ws, ledger=ledger)
 
     async def _shared(self) -> set[str]:
-        """Tips that both sides have now. The owner's gc may have taken some since."""
+        """Return the tips that both sides have now. The owner's gc may have taken some."""
         ws = self.ws
         tips = {ws.base.commit, ws.last_commit, *ws.recall(GIVEN).values()}
         return await ws.git().present(await ws.owner().present(tips))
 
     async def _commit(self, shared: set[str], *, busy: bool) -> str:
-        """HEAD, or a commit of what was left uncommitted on top of it."""
-        ws, git = self.ws, self.ws.git()
-        merging = [commit] if busy and (commit := await git.commit_of("MERGE_HEAD")) else []
+        """Return HEAD, or a commit on top of it with what was left uncommitted."""
+        ws = self.ws
+        git = self.ws.git()
+        merge_head = await git.commit_of("MERGE_HEAD") if busy else None
+        merging = [merge_head] if merge_head else []
         async with own_index(ws) as index:
             snapshot = await snapshot_of(ws, index)
             known = shared & {ws.base.commit, ws.last_commit, *merging}
@@ -172,19 +196,20 @@ class _Save:
                 await ws.run("mv", "-f", index.git.variables["GIT_INDEX_FILE"], ".git/index")
                 await git("update-ref", "-m", "save uncommitted work", "HEAD", tip)
             if tip not in (index.head, ws.ledger.saved):
-                self._write(
-                    new_files=ws.ledger.new_files + snapshot.new_files,
-                    new_bytes=ws.ledger.new_bytes + snapshot.new_bytes,
-                )
+                files = ws.ledger.new_files + snapshot.new_files
+                size = ws.ledger.new_bytes + snapshot.new_bytes
+                self._write(attrs.evolve(self.ws.ledger, new_files=files, new_bytes=size))
         return tip
 
     async def _commit_of(self, tree: str, parents: Sequence[str], message: str) -> str:
-        """A new commit, unless the only parent or the saved commit is already just that."""
-        git, saved = self.ws.git(), self.ws.ledger.saved
-        parts = ("{tree}", *range(1, len(parents) + 2)) if saved else ()
-        first_tree, *of_saved = await git.resolve(
-            [f"{parents[0]}^{{tree}}", *(f"{saved}^{part}" for part in parts)]
-        )
+        """Commit a tree, unless the only parent or the saved commit is already just that."""
+        git = self.ws.git()
+        saved = self.ws.ledger.saved
+        names = [f"{parents[0]}^{{tree}}"]
+        if saved:  # its tree, and one parent more than it should have
+            names.append(f"{saved}^{{tree}}")
+            names += [f"{saved}^{number}" for number in range(1, len(parents) + 2)]
+        first_tree, *of_saved = await git.resolve(names)
         if len(parents) == 1 and first_tree == tree:
             return parents[0]
         if saved and of_saved == [tree, *parents, None]:
@@ -193,8 +218,9 @@ class _Save:
         return await git("commit-tree", tree, *options, stdin=message.encode(errors="replace"))
 
     async def _without_private_files(self, tip: str, shared: set[str]) -> str:
-        """`tip`, or one commit in place of those that hold a file which must stay behind."""
-        ws, git = self.ws, self.ws.git()
+        """Return `tip`, or one commit in place of those that hold a file which must stay behind."""
+        ws = self.ws
+        git = self.ws.git()
         history = await git.history([tip], shared)
         if owners := await ws.owner().present(history):  # merged in from no branch or tag
             history = await git.history([tip], shared | owners)
@@ -204,7 +230,8 @@ class _Save:
         private_files = PrivateFileFilter(
             ws, tip, edge | (shared & {ws.base.commit, ws.last_commit}), self.filters
         )
-        if not (spoiled := await private_files.spoiled(history)):
+        spoiled = await private_files.spoiled(history)
+        if not spoiled:
             return tip
         earlier = await newest_before(git, history, set(spoiled))
         if await drops_owners_commits(ws, git, ws.last_commit, tip):
@@ -220,7 +247,7 @@ class _Save:
         return await self._commit_of(await git("rev-parse", tree), parents, _SQUASH_MESSAGE)
 
     async def _transfer(self, tip: str, shared: set[str]) -> None:
-        """As a pack, so that the owner's git never looks into the workspace and takes no ref."""
+        """Copy the work as a pack, so that the owner's git never looks into the workspace."""
         ws = self.ws
         if tip in shared:
             return
@@ -231,20 +258,25 @@ class _Save:
             await ws.owner()("index-pack", "--stdin", "--strict", stdin=pack)
 
     async def _transfer_lfs_content(self, tip: str, shared: set[str]) -> None:
+        """Copy the LFS content that the new commits point at into the owner's repository."""
         ws = self.ws
         stores = [ws.path / ".git/lfs/objects", *(bare.lfs_content for bare in ws.side_and_store())]
         if not any(map(os.path.lexists, stores)):
             return
         owners = await lfs.owners_store(ws.owner())
         for oid in await lfs.pointed_at(ws.git(), [tip], shared):
-            sources = [file for store in stores if (file := lfs.place_of(store, oid)).is_file()]
+            places = (lfs.place_of(store, oid) for store in stores)
+            sources = [place for place in places if place.is_file()]
             if sources and not lfs.place_of(owners, oid).exists():
                 async with lfs.arriving(owners, oid) as draft:
                     await ws.run("cat", sources[0], stdout=draft)
 
 
 async def _own_commits(ws: Workspace, tip: str) -> tuple[str, ...]:
-    """Told apart now, since after a fast-forward nothing shows whose a commit was."""
+    """Return the clone's own newest commits, up to `tip`.
+
+    They are told apart now, since after a fast-forward nothing shows whose a commit was.
+    """
     owner = ws.owner()
     refs = await owner.refs("refs/heads", "refs/remotes", "refs/tags")
     # The owner may have deleted or rewritten a branch since the workspace was given it.
@@ -254,7 +286,8 @@ async def _own_commits(ws: Workspace, tip: str) -> tuple[str, ...]:
         for name, commit in named
         if not is_clones_branch(name) or name in spellings(ws.base.ref)
     )
-    start, own = await owner.present([ws.base.commit]), ws.ledger.own
+    start = await owner.present([ws.base.commit])
+    own = ws.ledger.own
     if own is None:
         inherited = await owner.present([ws.ledger.saved])
         own = await _inherited(owner, inherited, start, others) if start else ()
@@ -266,7 +299,7 @@ async def _own_commits(ws: Workspace, tip: str) -> tuple[str, ...]:
 async def _inherited(
     owner: Git, tips: set[str], start: set[str], others: set[str]
 ) -> tuple[str, ...]:
-    """The commits since `start`, but for those of the owner's that were merged in."""
+    """Return the commits since `start`, but for those of the owner's that were merged in."""
     line = await owner("rev-list", "--first-parent", "--stdin", stdin=revisions(tips, start))
     own = {*line.split(), *await owner.history(tips, start | others)}
     return tuple(commit for commit in await owner.history(tips, start) if commit in own)

@@ -26,6 +26,8 @@ _MOST_TEXTS = 1000
 
 
 class Found(Enum):
+    """The kinds of thing that a scan finds."""
+
     SECRET = auto()
     PLAIN_PASSWORD = auto()  # it may stand there by chance
     KEY_SHAPE = auto()
@@ -34,6 +36,8 @@ class Found(Enum):
 
 @attrs.frozen
 class Leak:
+    """One thing that a scan found, and where."""
+
     what: Found
     text: str = attrs.field(repr=False)  # as it is spelt there; for a copy, the original's path
     object: str
@@ -62,7 +66,10 @@ async def scan(
     private_files: Mapping[str, str],
     spool: IO[bytes],
 ) -> list[Leak]:
-    """What the objects that only `tip` reaches hold. `spool` is an empty file to work in."""
+    """Search the objects that only `tip` reaches for secrets and copies of private files.
+
+    `spool` is an empty file to work in.
+    """
     reader = _Reader(secrets, private_files, await lfs.owners_store(git))
     findings: list[Leak] = []
     for batch in _batches(await _objects(git, tip, without)):
@@ -74,7 +81,7 @@ async def scan(
 
 
 async def texts_held(git: Git, commits: Collection[str], texts: Iterable[str]) -> set[str]:
-    """Those of these texts that a file of one of the commits holds."""
+    """Return those of these texts that a file of one of the commits holds."""
     asked = sorted(set(texts))[:_MOST_TEXTS]
     if not (asked and commits):
         return set()
@@ -98,7 +105,7 @@ async def _objects(git: Git, tip: str, without: Iterable[str]) -> list[_Object]:
 
 
 def _batches(objects: list[_Object]) -> Iterator[list[_Object]]:
-    """So that a long history takes no more disk than its largest file."""
+    """Group the objects, so that a long history takes no more disk than its largest file."""
     batch: list[_Object] = []
     size = 0
     for each in objects:
@@ -113,6 +120,8 @@ def _batches(objects: list[_Object]) -> Iterator[list[_Object]]:
 
 
 class _Reader:
+    """Searches the content of objects. It blocks."""
+
     def __init__(
         self, secrets: Collection[str], private_files: Mapping[str, str], lfs_store: Path
     ) -> None:
@@ -122,7 +131,7 @@ class _Reader:
         self._lfs_store = lfs_store
 
     def read_all(self, batch: list[_Object], spool: IO[bytes]) -> list[Leak]:
-        """git has put a line end before each object's content, and one after it."""
+        """Search a batch in `spool`, where git has put a line end before and after each object."""
         findings = []
         position = 0
         for each in batch:
@@ -133,6 +142,7 @@ class _Reader:
         return findings
 
     def _read(self, file: IO[bytes], size: int) -> Iterator[tuple[Found, str]]:
+        """Search one object, and the LFS content that it points at."""
         if size > MOST_READ_BYTES:
             yield from self._read_in_chunks(file, size)
             return
@@ -141,13 +151,17 @@ class _Reader:
             yield Found.PRIVATE_FILE, path
         yield from self._read_in_chunks(io.BytesIO(content), size)
         pointer = lfs.POINTER.match(content[:1024].decode(errors="ignore"))
-        if pointer and (stored := lfs.place_of(self._lfs_store, pointer[1])).is_file():
+        if pointer is None:
+            return
+        stored = lfs.place_of(self._lfs_store, pointer[1])
+        if stored.is_file():
             if path := self._private_files.get(pointer[1]):
                 yield Found.PRIVATE_FILE, path
             with stored.open("rb") as uploaded:
                 yield from self._read_in_chunks(uploaded, stored.stat().st_size)
 
     def _read_in_chunks(self, file: IO[bytes], size: int) -> Iterator[tuple[Found, str]]:
+        """Search the next `size` bytes of a file, and what they hold if they are an archive."""
         start = file.tell()
         head = file.read(min(size, _SNIFFED_BYTES))
         is_text = b"\0" not in head or head.startswith(_UTF_16)
@@ -176,6 +190,8 @@ class _Reader:
         for password, pattern in self._plain.items():
             if password in text and pattern.search(text):
                 yield Found.PLAIN_PASSWORD, password
-        for key in shaped_like_keys(text) if for_shapes else ():
+        if not for_shapes:
+            return
+        for key in shaped_like_keys(text):
             if key not in self._spelt:
                 yield Found.KEY_SHAPE, key

@@ -4,30 +4,29 @@ import contextlib
 import hashlib
 import os
 import re
-import shutil
 import stat
-from collections import Counter
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Collection
 from pathlib import Path
 
 import attrs
 import trio
 
-from shadowclone_hub.base.files import folders_of
 from shadowclone_hub.base.symlinks import first_bytes, opened
-from shadowclone_hub.base.text import choices
 from shadowclone_hub.git.command import ABSENT, DIFF, GITLINK, Entry, Git, GitError, nul_separated
 from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.checkpoints.authorship import untouched_setup_files
+from shadowclone_hub.workspaces.save_limits import (
+    MOST_BYTES,
+    MOST_FILE_BYTES,
+    MOST_NEW_FILES,
+    FileChoice,
+)
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
-MOST_NEW_FILES = 5000
-MOST_FILE_BYTES = 50 * 1024 * 1024
-MOST_BYTES = 200 * 1024 * 1024
 SUBMODULES = "submodules"  # the note of the commit at which we put each
 
-_SMALL_BYTES = 1024 * 1024
+_NOT_LOOKED_AT = ("h", "s", "S")  # how `ls-files -v` tags assume-unchanged and skip-worktree
 _DAMAGED_INDEX = re.compile(r"index file|bad index|index uses|bad signature")
 
 
@@ -57,6 +56,7 @@ class TreeChanges:
         return {*self.deleted, *modified}
 
     def without(self, paths: set[str]) -> "TreeChanges":
+        """Return these changes, less those to the given files."""
         return attrs.evolve(
             self,
             deleted=[path for path in self.deleted if path not in paths],
@@ -67,6 +67,8 @@ class TreeChanges:
 
 @attrs.frozen
 class Snapshot:
+    """A tree of the work, with what it counts against the limits and what it left out."""
+
     tree: str
     new_files: int
     new_bytes: int
@@ -75,14 +77,17 @@ class Snapshot:
 
 @contextlib.asynccontextmanager
 async def own_index(ws: Workspace, inside: str = "") -> AsyncIterator[Index]:
+    """Give git a copy of the real index, reset to HEAD, which is removed afterwards."""
     with ws.spare_index(inside) as git:
         # A copy spares reading every file.
-        if (real := git.folder / ".git/index").is_file():
+        real = git.folder / ".git/index"
+        if real.is_file():
             await ws.run("cp", "-p", real, git.variables["GIT_INDEX_FILE"])
         yield await reset_index(git, await git.commit_of("HEAD") or ws.last_commit)
 
 
 async def reset_index(git: Git, head: str) -> Index:
+    """Make git's spare index hold `head`, with no file that git is told to overlook."""
     try:
         staged = await git.paths("diff-index", "--cached", "--name-only", "--diff-filter=A", head)
     except GitError as error:
@@ -93,15 +98,18 @@ async def reset_index(git: Git, head: str) -> Index:
     await git("read-tree", "--reset", head)
     # An edit is work, even in a file that git was told not to look at.
     entries = await git.paths("ls-files", "-v")
+    flagged = [entry[2:] for entry in entries if entry.startswith(_NOT_LOOKED_AT)]
     paths = await trio.to_thread.run_sync(
-        lambda: [e[2:] for e in entries if e[0] in "hsS" and os.path.lexists(git.folder / e[2:])]
+        lambda: [path for path in flagged if os.path.lexists(git.folder / path)]
     )
-    for option in ("--no-assume-unchanged", "--no-skip-worktree") if paths else ():
-        await git("update-index", option, "-z", "--stdin", stdin=nul_separated(paths))
+    if paths:
+        for option in ("--no-assume-unchanged", "--no-skip-worktree"):
+            await git("update-index", option, "-z", "--stdin", stdin=nul_separated(paths))
     return Index(git, head, staged)
 
 
 async def find_changes(index: Index, is_included: Callable[[str], bool]) -> TreeChanges:
+    """Compare the working tree with the index. New files that `is_included` do not count."""
     git = index.git
     await git.ask("update-index", "-q", "--refresh")
     changed = await git.entries("diff-files", "--ignore-submodules=dirty")
@@ -122,6 +130,7 @@ async def find_changes(index: Index, is_included: Callable[[str], bool]) -> Tree
 
 
 async def snapshot_of(ws: Workspace, index: Index) -> Snapshot:
+    """Write a tree of the agent's work, within what is left of the clone's limits."""
     changes = await find_changes(index, ws.is_included)
     changes = changes.without(await untouched_setup_files(ws) - {*index.staged})
     placed = ws.recall(SUBMODULES)
@@ -145,11 +154,14 @@ async def take_snapshot(
     bytes_so_far: int = 0,
     free: Collection[str] = (),
 ) -> Snapshot:
-    """The `free` paths count against no limit."""
+    """Stage as many changes as the limits allow, and write the tree.
+
+    The `free` paths count against no limit.
+    """
     git = index.git
-    room = MOST_BYTES - bytes_so_far
-    choice = _Choice(git.folder, MOST_NEW_FILES - files_so_far, room, free, _disk_room(git.folder))
-    paths = await trio.to_thread.run_sync(choice.make, changes)
+    choice = FileChoice(git.folder, MOST_NEW_FILES - files_so_far, MOST_BYTES - bytes_so_far, free)
+    modified = [entry.path for entry in changes.modified]
+    paths = await trio.to_thread.run_sync(choice.choose, modified, changes.new, changes.unopened)
     for option, names in (("--force-remove", changes.deleted), ("--add", paths)):
         if names:
             options = (option, "--remove", "--replace", "-z", "--stdin")
@@ -160,11 +172,14 @@ async def take_snapshot(
 
 
 async def _already_stored(ws: Workspace, head: str, paths: set[str]) -> set[str]:
-    """Those that are as in the last save, or in the commit being merged. A save during a merge
-    leaves HEAD where it is, so the next one finds the same changes again."""
+    """Return the paths that are as in the last save, or in the commit being merged.
+
+    A save during a merge leaves HEAD where it is, so the next one finds the same changes again.
+    """
     if not paths or (ws.ledger.saved in (None, head) and not unfinished_operation(ws)):
         return set()
-    git, stored = ws.trees(), list[Entry]()
+    git = ws.trees()
+    stored: list[Entry] = []
     for commit in await git.present([ws.ledger.saved, "MERGE_HEAD"]) - {head}:
         stored += await git.entries(*DIFF, head, commit)
     return await trio.to_thread.run_sync(
@@ -177,14 +192,17 @@ async def _already_stored(ws: Workspace, head: str, paths: set[str]) -> set[str]
 
 
 def _can_be_added(root: Path, path: str) -> bool:
-    """Since it was staged, it may have become a folder, or a folder on its way a link."""
+    """Tell whether a staged path is still a file or symlink, with no symlink on its way."""
     file = root / path
     return (os.path.islink(file) or os.path.isfile(file)) and is_plain_in(root, file.parent)  # noqa: PTH113, PTH114
 
 
 async def _really_modified(git: Git, entries: list[Entry]) -> list[Entry]:
-    """git calls an untouched file modified if it was committed against the rules that now apply
-    to it, such as with CRLF under `text`, or whole under LFS."""
+    """Leave out the untouched files that git calls modified.
+
+    It does so if one was committed against the rules that now apply to it, such as with CRLF under
+    `text`, or whole under LFS.
+    """
     entries = await trio.to_thread.run_sync(
         lambda: [e for e in entries if not _is_unchanged(git.folder, e, e.old_object)]
     )
@@ -206,6 +224,7 @@ def _is_unchanged(root: Path, entry: Entry, blob: str) -> bool:
 
 
 def _has_content(root: Path, entry: Entry, blob: str) -> bool:
+    """Tell whether the entry's file holds exactly this blob."""
     if not entry.mode.startswith("100"):
         return False
     try:
@@ -215,97 +234,11 @@ def _has_content(root: Path, entry: Entry, blob: str) -> bool:
                 return False
             return _blob_id(first_bytes(descriptor, MOST_FILE_BYTES), blob) == blob
     except OSError:
-        return False  # `_Choice` names it
+        return False  # `FileChoice` names it
 
 
 def _blob_id(content: bytes, like: str) -> str:
+    """Return git's id for this content, by the hash that made the id `like`."""
     digest = hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0" % len(content))
     digest.update(content)
     return digest.hexdigest()
-
-
-@attrs.define
-class _Choice:
-    """Which changed files an automatic commit takes."""
-
-    root: Path
-    room_for_files: int
-    room_for_bytes: int
-    free: Collection[str]
-    room_on_disk: int
-    new_files: int = 0
-    new_bytes: int = 0
-    too_large: list[str] = attrs.Factory(list)
-    unreadable: list[str] = attrs.Factory(list)
-    special: list[str] = attrs.Factory(list)
-    too_many: list[str] = attrs.Factory(list)
-    too_much: list[str] = attrs.Factory(list)
-    no_room: list[str] = attrs.Factory(list)
-
-    def make(self, changes: TreeChanges) -> list[str]:
-        self.unreadable += changes.unopened
-        sizes = dict(self._sized(e.path for e in changes.modified if e.path not in self.free))
-        new: dict[str, int] = {}
-        for path in _sparsest_first(path for path in changes.new if path not in self.free):
-            if len(new) >= self.room_for_files:
-                self.too_many.append(path)
-            else:
-                new.update(self._sized([path]))
-        sizes |= new
-        chosen = [*self.free]
-        # Small files first, so that a few large ones cannot crowd an edit out.
-        for path in sorted(sizes, key=lambda path: sizes[path] > _SMALL_BYTES):
-            if self.new_bytes + sizes[path] > self.room_for_bytes:
-                self.too_much.append(path)
-            elif self.new_bytes + sizes[path] > self.room_on_disk:
-                self.no_room.append(path)
-            else:
-                chosen.append(path)
-                self.new_bytes += sizes[path]
-                self.new_files += path in new
-        return chosen
-
-    def left_out(self) -> Iterator[str]:
-        if self.too_many:
-            folders = choices(path.partition("/")[0] for path in self.too_many[-1000:])[:200]
-            count = len(self.too_many)
-            yield f"{count:,} new files past the limit of {MOST_NEW_FILES:,} (in {folders})"
-        for paths, phrase in (
-            (self.too_large, f"files over {MOST_FILE_BYTES >> 20} MiB"),
-            (self.too_much, f"files past the limit of {MOST_BYTES >> 20} MiB in all"),
-            (self.no_room, "files that the disk has no room to save"),
-            (self.unreadable, "files that cannot be read"),
-            (self.special, "pipes or sockets in place of files"),
-        ):
-            if paths:
-                yield f"{phrase} ({choices(paths)[:200]})"
-
-    def _sized(self, paths: Iterable[str]) -> Iterator[tuple[str, int]]:
-        for path in paths:
-            file = self.root / path
-            try:
-                facts = file.lstat()
-            except (FileNotFoundError, NotADirectoryError):
-                continue  # gone since it was listed
-            except OSError:
-                facts = None
-            if facts is None or not (file.is_symlink() or os.access(file, os.R_OK)):
-                self.unreadable.append(path)
-            elif stat.S_IFMT(facts.st_mode) not in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR):
-                self.special.append(path)
-            elif facts.st_size > MOST_FILE_BYTES:
-                self.too_large.append(path)
-            else:
-                yield path, facts.st_size
-
-
-def _disk_room(folder: Path) -> int:
-    """A save holds a file three times over, and must leave room for the other clones."""
-    return shutil.disk_usage(folder).free // 8
-
-
-def _sparsest_first(paths: Iterable[str]) -> list[str]:
-    """Real work comes a few files to a folder; a forgotten node_modules comes in thousands."""
-    folders = {path: folders_of(path) or [""] for path in paths}
-    crowds = Counter(folder for chain in folders.values() for folder in chain)
-    return sorted(folders, key=lambda path: [crowds[folder] for folder in folders[path]])

@@ -8,7 +8,7 @@ from shadowclone_hub.workspaces.workspace import Workspace
 
 
 async def squashed(ws: Workspace, tip: str, commits: Mapping[str, list[str]]) -> str:
-    """A commit with the files of `tip`, in place of `commits`, which come with their parents.
+    """Make one commit with the files of `tip`, in place of `commits`, which map to their parents.
 
     It has no message of theirs, since one may hold a secret. The same files on the same parents
     give the same commit, so a call that is repeated or confirmed means the same thing.
@@ -25,6 +25,9 @@ async def squashed(ws: Workspace, tip: str, commits: Mapping[str, list[str]]) ->
 
 
 async def replace_tip(ws: Workspace, tip: str, squash: str) -> None:
-    """The files are the same, so a worktree that is on the branch stays right."""
+    """Move the clone's branch from `tip` to its squash.
+
+    The files are the same, so a worktree that is on the branch stays right.
+    """
     await keep_earlier_tip(ws, tip)
     await ws.owner()("update-ref", "-m", "squash", f"refs/heads/{ws.ledger.branch}", squash, tip)

@@ -22,13 +22,13 @@ _NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP)
 
 
 def unfinished_operation(ws: Workspace) -> str | None:
-    """The name of the git command that is under way."""
+    """Return the name of the git command that is half done in the workspace, if any."""
     signs = (name for sign, name in _SIGNS.items() if os.path.lexists(ws.path / ".git" / sign))
     return next(signs, None)
 
 
 async def set_aside(ws: Workspace) -> str | None:
-    """The commit that holds the work, while a rebase or bisect has HEAD on only a part of it."""
+    """Return the commit with the work, if a rebase or bisect has HEAD on only a part of it."""
     for name in _STARTS:
         try:
             with opened(ws.path, f".git/{name}") as descriptor:

@@ -34,6 +34,8 @@ _COMMIT_NAME = re.compile(r"(?!(refs/)?stash\b)\w[\w./+-]{0,200}([~^][0-9]{0,4})
 
 @attrs.frozen
 class _Span:
+    """The two ends that a view compares, and the git that has them."""
+
     git: Git
     start: str  # a commit or tree
     end: str
@@ -52,9 +54,12 @@ async def diff_page(
     cursor: str | None,
     size: int,
 ) -> Page:
+    """Return a page of the work's patch, for one `path` or all, from the base or `since`."""
+
     async def make() -> Page:
         span = await _span(ws, since)
-        files, only = await _files(span), []
+        files = await _files(span)
+        only = []
         if path is not None:
             only = [_known_path(path, files, mask)]
             files = [file for file in files if _is_at(file, only[0])]
@@ -80,10 +85,7 @@ async def changes_page(
     size: int,
     with_lists: bool = False,
 ) -> Page:
-    """Return one page of the commits, the changed files and the ignored paths.
-
-    `with_lists` gives them as data too, which shares `size` with the text.
-    """
+    """Return a page that lists the work's commits, its files and the agent's ignored files."""
 
     async def make() -> Iterable[Row]:
         return changes.rows_of(await _findings(ws, since), mask)
@@ -111,14 +113,17 @@ async def _findings(ws: Workspace, since: str | None) -> changes.Findings:
 
 
 async def _span(ws: Workspace, since: str | None) -> _Span:
+    """Find what to compare: in the workspace, or in the saved commit if that cannot be read."""
     # The work can be read even while the repository is moved, and no save can succeed.
     tips = await base_tips(ws) if ws.repository.is_dir() else {}
     if ws.exists and ws.has_git() and not open_checkpoint(ws):
         return await _live_span(ws, tips, since)
-    git, work = ws.owner(), ws.last_commit
+    git = ws.owner()
+    work = ws.last_commit
     base = await moving_base(ws, git, work, tips.values(), ws.ledger.own)
-    lost = ws.layout is not None and not ws.has_git()
-    note = "The workspace or its .git is gone, so this is the saved work.\n" * lost
+    note = ""
+    if ws.layout is not None and not ws.has_git():
+        note = "The workspace or its .git is gone, so this is the saved work.\n"
     if since is None:
         return _Span(git, base, work, work, [base], note)
     commit = await _commit_named(git, since, work)
@@ -126,13 +131,18 @@ async def _span(ws: Workspace, since: str | None) -> _Span:
 
 
 async def _live_span(ws: Workspace, newest: dict[str, str], since: str | None) -> _Span:
+    """Find what to compare in the workspace, up to the files as they would be saved now."""
     git = ws.trees()
     if aside := await set_aside(ws):
-        head, tree, left_out = aside, f"{aside}^{{tree}}", ["an unfinished rebase or bisect"]
+        head = aside
+        tree = f"{aside}^{{tree}}"
+        left_out = ["an unfinished rebase or bisect"]
     else:
         async with own_index(ws) as index:
             snapshot = await snapshot_of(ws, index)
-        head, tree, left_out = index.head, snapshot.tree, snapshot.left_out
+        head = index.head
+        tree = snapshot.tree
+        left_out = snapshot.left_out
     # The base may have moved on since the workspace was refreshed.
     given = ws.recall(GIVEN)
     tips = await git.present([*newest.values(), *map(given.get, newest)])
@@ -155,6 +165,7 @@ async def _live_span(ws: Workspace, newest: dict[str, str], since: str | None) -
 
 
 async def _commit_named(git: Git, typed: str, head: str) -> str:
+    """Return the commit that a caller's `since` names, or refuse it."""
     name = re.sub(r"(?i)\AHEAD(?=[~^]|\Z)", head, trimmed(typed))
     if _COMMIT_NAME.fullmatch(name) and (commit := await git.commit_of(name)):
         return commit
@@ -166,7 +177,7 @@ async def _commit_named(git: Git, typed: str, head: str) -> str:
 
 
 async def _with_base(git: Git, commit: str, base: str) -> str:
-    """`commit` with the base's changes since, so that those do not show as the clone's."""
+    """Return `commit` with the base's changes since, so that those do not show as the clone's."""
     if await git.holds(commit, base):
         return commit
     if await git.holds(base, commit):
@@ -191,6 +202,7 @@ def _is_at(file: FileChange, path: str) -> bool:
 
 
 def _known_path(typed: str, files: list[FileChange], mask: Masker) -> str:
+    """Return the typed path as the diff spells it, or refuse one that is not in the diff."""
     for path in (str(PurePosixPath(typed)), os.path.normpath(trimmed(typed))):
         if any(_is_at(file, path) for file in files):
             return path

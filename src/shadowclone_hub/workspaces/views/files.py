@@ -1,5 +1,6 @@
 """The `file` view: one path of the workspace, or of the saved commit once that is gone."""
 
+import errno
 import functools
 import os
 import stat
@@ -22,12 +23,15 @@ from shadowclone_hub.workspaces.workspace import Workspace
 MOST_TEXT_BYTES = 8 * 1024 * 1024
 MOST_IMAGE_BYTES = 50 * 1024 * 1024
 MOST_ENTRIES = 10_000
+_BAD_PATH = (errno.ELOOP, errno.ENAMETOOLONG, errno.ENXIO)  # the last is a socket
 _SNIFFED_BYTES = 8000  # as git does
-_TEXT_MARKS = (b"\xff\xfe", b"\xfe\xff")  # UTF-16 is text, for all its zeros
+_UTF_16_STARTS = (b"\xff\xfe", b"\xfe\xff")  # UTF-16 is text, for all its zeros
 
 
 @attrs.frozen
 class _File:
+    """A file's first bytes, and its whole size."""
+
     start: bytes
     size: int
 
@@ -38,6 +42,8 @@ _Folder = list[str]
 async def file_page(
     ws: Workspace, mask: Masker, *, path: str | None, cursor: str | None, size: int
 ) -> Page:
+    """Return a page of a text file or of a folder's listing, or a scaled image."""
+
     async def make() -> Page:
         typed = path or "."
         name = one_line(mask(typed))
@@ -50,7 +56,7 @@ async def file_page(
                 raise Refusal(Code.LIMIT, f"{name} is over {limit}. Ask for a smaller copy.")
             picture = await pictures.scaled(ws, found.start, name)
             return Page(f"{name} is an image of {found.size:,} bytes.\n", image=picture)
-        if b"\0" in found.start[:_SNIFFED_BYTES] and not found.start.startswith(_TEXT_MARKS):
+        if b"\0" in found.start[:_SNIFFED_BYTES] and not found.start.startswith(_UTF_16_STARTS):
             return Page(f"{name} is a binary file of {found.size:,} bytes, which is not shown.\n")
         advice = f"the file has {found.size:,} bytes"
         arguments = (found.start, mask, MOST_TEXT_BYTES, advice)
@@ -60,6 +66,7 @@ async def file_page(
 
 
 async def _find(ws: Workspace, typed: str, name: str) -> _File | _Folder:
+    """Read the path as it was typed, or else without the spaces around it."""
     place = "the workspace" if ws.exists else "the saved commit (the workspace is gone)"
     for path in dict.fromkeys((typed, trimmed(typed))):
         try:
@@ -71,16 +78,18 @@ async def _find(ws: Workspace, typed: str, name: str) -> _File | _Folder:
         except Outside:
             raise _not_shown(name, "it leads out of the workspace") from None
         except OSError as error:
-            raise _not_shown(name, f"it cannot be read ({error.strerror})") from None
+            code = Code.INVALID if error.errno in _BAD_PATH else Code.FAILED
+            raise _not_shown(name, f"it cannot be read ({error.strerror})", code) from None
     raise Refusal(Code.NOT_FOUND, f"{name} is not in {place}. The `path` . lists its top folder.")
 
 
 def _in_workspace(ws: Workspace, path: str, name: str) -> _File | _Folder:
+    """Read a file or folder of the workspace, by a path that never leaves it. It blocks."""
     with opened(ws.path, path, functools.partial(_refuse_private, ws, name)) as descriptor:
         facts = os.fstat(descriptor)
         if stat.S_ISDIR(facts.st_mode):
             with os.scandir(descriptor) as entries:
-                return [entry.name + _mark(entry) for entry in entries if entry.name != ".git"]
+                return [entry.name + _suffix(entry) for entry in entries if entry.name != ".git"]
         if not stat.S_ISREG(facts.st_mode):
             raise _not_shown(name, "it is no ordinary file")
         if facts.st_nlink > 1:
@@ -91,7 +100,9 @@ def _in_workspace(ws: Workspace, path: str, name: str) -> _File | _Folder:
 
 
 async def _in_commit(ws: Workspace, path: str, name: str) -> _File | _Folder:
-    owner, asked = ws.owner(), PurePosixPath(os.path.normpath(path))
+    """Read a file or folder of the saved commit."""
+    owner = ws.owner()
+    asked = PurePosixPath(os.path.normpath(path))
     if asked.is_relative_to(ws.path):
         asked = asked.relative_to(ws.path)
     if asked.is_absolute() or ".." in asked.parts:
@@ -107,8 +118,8 @@ async def _in_commit(ws: Workspace, path: str, name: str) -> _File | _Folder:
             raise Outside
         case [tree, "tree", size] if size.isdigit():
             rows = (row.partition("\t") for row in await owner.paths("ls-tree", tree))
-            marks = {"040000": "/", "160000": "/", SYMLINK: "@"}
-            return [entry + marks.get(facts[:6], "") for facts, _, entry in rows]
+            suffixes = {"040000": "/", "160000": "/", SYMLINK: "@"}
+            return [entry + suffixes.get(facts[:6], "") for facts, _, entry in rows]
         case [blob, "blob", size] if size.isdigit():
             start = await owner.first_bytes(MOST_IMAGE_BYTES, "cat-file", "blob", blob)
             return await _lfs_content(ws, start) or _File(start, int(size))
@@ -116,7 +127,9 @@ async def _in_commit(ws: Workspace, path: str, name: str) -> _File | _Folder:
 
 
 async def _lfs_content(ws: Workspace, pointer: bytes) -> _File | None:
-    if not (found := lfs.POINTER.match(pointer[:1024].decode(errors="replace"))):
+    """Read the content that an LFS pointer names, if it is one and the owner has that."""
+    found = lfs.POINTER.match(pointer[:1024].decode(errors="replace"))
+    if found is None:
         return None
     file = lfs.place_of(await lfs.owners_store(ws.owner()), found[1])
     if not file.is_file():
@@ -126,18 +139,22 @@ async def _lfs_content(ws: Workspace, pointer: bytes) -> _File | None:
 
 
 def _refuse_private(ws: Workspace, name: str, path: str) -> None:
+    """Refuse a step of a path that is `.git` or came through .worktreeinclude."""
     if path.rpartition("/")[2].casefold() == ".git":
         raise _not_shown(name, "it leads into .git")
     if ws.is_included(path):
         raise _not_shown(name, "it came through .worktreeinclude, and so is private")
 
 
-def _not_shown(name: str, why: str) -> Refusal:
-    return Refusal(Code.INVALID, f"{name} is not shown: {why}. Name another `path`.")
+def _not_shown(name: str, why: str, code: Code = Code.INVALID) -> Refusal:
+    return Refusal(code, f"{name} is not shown: {why}. Name another `path`.")
 
 
-def _mark(entry: os.DirEntry[str]) -> str:
-    return "@" if entry.is_symlink() else "/" if entry.is_dir() else ""
+def _suffix(entry: os.DirEntry[str]) -> str:
+    """Return what follows a name in a listing, as `ls -F` has it."""
+    if entry.is_symlink():
+        return "@"
+    return "/" if entry.is_dir() else ""
 
 
 def _listing(name: str, entries: _Folder, mask: Masker) -> str:

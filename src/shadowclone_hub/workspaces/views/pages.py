@@ -32,6 +32,8 @@ _CUT_MARGIN = 4096
 
 @attrs.frozen
 class Page:
+    """One page of a view, with the cursor of the next if there is more."""
+
     text: str
     cursor: str | None = None
     image: Picture | None = None
@@ -57,6 +59,7 @@ class _Place:
 
 
 def view_of_cursor(cursor: str) -> View | None:
+    """Return the view that gave this cursor, or None if it is none of these views'."""
     found = _CURSOR.fullmatch(cursor)
     return View(found[1]) if found else None
 
@@ -69,7 +72,7 @@ async def paged(
     size: int,
     make: Callable[[], Awaitable[Page]],
 ) -> Page:
-    """One page of what `make` gives, which is already masked."""
+    """Return the page at `cursor` of the text that `make` gives, which is already masked."""
     place = _place_of(view, path, cursor)
     whole = await _kept_whole(ws, place)
     if not whole:
@@ -164,7 +167,7 @@ def _file_of(ws: Workspace, place: _Place) -> Path:
 
 
 def readable(data: bytes, mask: Masker, most: int, advice: str) -> str:
-    """Masked text that is safe to show, and says so if `data` was longer than `most`."""
+    """Decode and mask `data` for showing, and say so if it was longer than `most`."""
     text = mask(decode_utf8_or_16(data[:most])).replace("\r\n", "\n")
     if len(data) > most:
         text = f"{text[:-_CUT_MARGIN]}\n[cut at {most >> 20} MiB: {advice}]\n"
@@ -172,12 +175,14 @@ def readable(data: bytes, mask: Masker, most: int, advice: str) -> str:
 
 
 def _kept(file: Path) -> bytes | None:
+    """Read a text that was kept for its later pages, if it is still there."""
     with contextlib.suppress(FileNotFoundError):
         return file.read_bytes()
     return None
 
 
 def _keep(file: Path, text: bytes) -> None:
+    """Keep a text for its later pages, and drop the oldest ones."""
     # On a full disk, or if another call drops it first, the next page makes the text again.
     with contextlib.suppress(OSError):
         if file.exists():
