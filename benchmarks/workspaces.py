@@ -21,7 +21,7 @@ SAVED_FILE_MIB = 4
 
 
 def build(project, files, history_mib):
-    """Source files of about 2 KB, after a history of incompressible blobs that are gone again."""
+    """Commit source files of about 2 KB, after a history of incompressible blobs."""
     chance = random.Random(0)
     argv = ["git", "-C", project.path, "-c", "core.compression=1", "fast-import", "--quiet"]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, env=project.owner.env) as importer:
@@ -46,6 +46,7 @@ def disk_of(*folders):
 
 
 def timed(action):
+    """Run an action, and return the seconds that it took and its result."""
     os.sync()
     began = time.perf_counter()
     result = action()
@@ -53,6 +54,7 @@ def timed(action):
 
 
 def worktree(project):
+    """Return the seconds and bytes that `git worktree add` takes."""
     path = project.owner.folder / "worktree"
     seconds, _ = timed(lambda: project.git("worktree", "add", "-q", "--detach", path))
     size = disk_of(path, project.path / ".git/worktrees")
@@ -61,8 +63,9 @@ def worktree(project):
 
 
 def workspace(project, *, keep=False):
-    """All that comes before a first turn, but for the setup, and all that the home gains."""
-    clone, before = project.plan(), disk_of(project.owner.home.root)
+    """Return the seconds and bytes that a workspace takes before its first turn, with no setup."""
+    clone = project.plan()
+    before = disk_of(project.owner.home.root)
     seconds, _ = timed(lambda: (clone.make(), clone.refresh()))
     size = disk_of(project.owner.home.root) - before
     if not keep:
@@ -76,6 +79,7 @@ def cpu_seconds():
 
 
 def cpu_of_a_save(project, files):
+    """Return the CPU seconds that saving this many large files takes."""
     clone = project.start()
     for number in range(files):
         (clone.path / f"{number}.dat").write_bytes(os.urandom(SAVED_FILE_MIB * MIB))
@@ -88,6 +92,7 @@ def cpu_of_a_save(project, files):
 
 
 def measure(owner, options):
+    """Print the measurements, and return each figure with its limit."""
     project = Project(owner, owner.repository(), confined=shutil.which("bwrap") is not None)
     build(project, options.files, options.history_mib)
     first_time, first_disk = workspace(project, keep=True)
@@ -100,11 +105,10 @@ def measure(owner, options):
     print(f"  a later one:      {our_time:.2f} s, {our_disk / MIB:.1f} MiB")
 
     # Not sandboxed, since the CPU time of a sandbox's processes may not be passed up to ours.
-    small, few = Project(owner, owner.repository("small")), options.saved_files
-    little, much = (
-        statistics.median(cpu_of_a_save(small, files) for _ in range(3))
-        for files in (few, few * 10)
-    )
+    small = Project(owner, owner.repository("small"))
+    few = options.saved_files
+    little = statistics.median(cpu_of_a_save(small, few) for _ in range(3))
+    much = statistics.median(cpu_of_a_save(small, few * 10) for _ in range(3))
     size = few * SAVED_FILE_MIB
     print(f"Saving {size} MiB and {size * 10} MiB: {little:.2f} s and {much:.2f} s of CPU")
     return {
@@ -115,6 +119,7 @@ def measure(owner, options):
 
 
 def main():
+    """Measure, and exit with 1 if a figure is past its limit."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=20_000)
     parser.add_argument("--history-mib", type=int, default=1024)

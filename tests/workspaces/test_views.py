@@ -258,9 +258,8 @@ def test_no_race_leads_outside(baited):
 def opened(picture):
     assert len(picture.base64) <= PICTURE_SIZE
     image = Image.open(io.BytesIO(base64.b64decode(picture.base64)))
-    assert (Image.MIME[image.format], *image.size) == (
-        *(picture.media_type, picture.width, picture.height),
-    )
+    assert Image.MIME[image.format] == picture.media_type
+    assert image.size == (picture.width, picture.height)
     return image
 
 

@@ -96,6 +96,7 @@ async def changes_page(
 
 
 async def _findings(ws: Workspace, since: str | None) -> changes.Findings:
+    """Gather all that the `changes` view lists."""
     span = await _span(ws, since)
     commits = (span.head, *(f"^{commit}" for commit in span.earlier), "--")
     shape = ("--abbrev=12", "--format=%h %s", f"-{changes.MOST_COMMITS}")
