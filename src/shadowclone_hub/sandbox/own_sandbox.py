@@ -38,7 +38,7 @@ class OwnSandbox:
         self._changing = trio.Lock()
         self._stack = contextlib.AsyncExitStack()
         self._running: RunningSandbox | None = None
-        self._mounted: list[tuple[Mount, int, int]] = []
+        self._held: dict[Path, os.stat_result | None] = {}  # the workspace's mounted files
 
     async def __aenter__(self) -> Self:
         self._users += 1
@@ -76,12 +76,31 @@ class OwnSandbox:
         async with self._changing:
             # We may run while the agent moves a submodule, so those are left unguarded.
             mounts = list(workspace_mounts(self.policy, writable=True, guarded=()))
-            mounted = list(map(_with_identity, mounts))
-            if self._running is None or self._running.has_ended or mounted != self._mounted:
+            sources = [mount.source for mount in mounts if mount.source]
+            if self._running is None or self._running.has_ended or not self._shows(sources):
                 await self._stop()
+                self._held = {source: self._hold(source) for source in sources}
                 self._running = await self._stack.enter_async_context(self._new(mounts))
-                self._mounted = mounted
             return self._running
+
+    def _hold(self, source: Path) -> os.stat_result | None:
+        """Keep a file open while the sandbox runs, so that no new one can get its inode."""
+        try:
+            descriptor = os.open(source, os.O_PATH)
+        except OSError:
+            return None  # bubblewrap will say what is wrong
+        self._stack.callback(os.close, descriptor)
+        return os.fstat(descriptor)
+
+    def _shows(self, sources: Sequence[Path]) -> bool:
+        """Say whether these are still the very files that were mounted."""
+        try:
+            return self._held.keys() == set(sources) and all(
+                held and os.path.samestat(held, source.stat())
+                for source, held in self._held.items()
+            )
+        except OSError:
+            return False
 
     def _new(self, mounts: list[Mount]) -> contextlib.AbstractAsyncContextManager[RunningSandbox]:
         policy = self.policy
@@ -95,14 +114,6 @@ class OwnSandbox:
     async def _stop(self) -> None:
         self._running = None
         await self._stack.pop_all().aclose()
-
-
-def _with_identity(mount: Mount) -> tuple[Mount, int, int]:
-    """Add the device and the inode of its source. No other file gets those while it is mounted."""
-    with contextlib.suppress(OSError):  # bubblewrap will say what is wrong
-        status = (mount.source or mount.target).stat()
-        return mount, status.st_dev, status.st_ino
-    return mount, 0, 0
 
 
 @functools.lru_cache(maxsize=16)
