@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import attrs
+import psutil
 
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.sandbox import Policy, open_sandbox, open_setup
@@ -59,6 +60,11 @@ class Machine:
     async def setup(self, script, clone="first", note=print, **changes):
         async with open_setup(self.policy(clone, **changes), note) as command_sandbox:
             return await sh(command_sandbox, script)
+
+
+def living(word):
+    """The processes that have this word among their arguments."""
+    return [p for p in psutil.process_iter(["cmdline"]) if word in (p.info["cmdline"] or ())]
 
 
 async def attempt(command_sandbox, script):

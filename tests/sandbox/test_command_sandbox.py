@@ -5,10 +5,8 @@ import shutil
 import signal
 import subprocess
 import sys
-import uuid
 from pathlib import Path
 
-import psutil
 import pytest
 import trio
 from hypothesis import given, settings
@@ -26,21 +24,11 @@ from shadowclone_hub.sandbox import (
     why_unavailable,
 )
 from shadowclone_hub.sandbox.bubblewrap import advice
-from tests.sandbox.machine import Machine, attempt, sh
+from tests.sandbox.machine import Machine, attempt, living, sh
 from tests.support.programs import ROOT, program
 from tests.support.waiting import until
 
 both_back_ends = pytest.mark.parametrize("confined", [True, False], ids=["shop", "host"])
-
-
-def living(word):
-    return [p for p in psutil.process_iter(["cmdline"]) if word in (p.info["cmdline"] or ())]
-
-
-@pytest.fixture
-def nap():
-    """A number of seconds by which the test finds its own sleeping processes."""
-    return f"1000.{uuid.uuid4().int % 10**9}"
 
 
 @both_back_ends

@@ -51,6 +51,7 @@ from shadowclone_hub.sandbox.policy import (
     Variables,
 )
 from shadowclone_hub.sandbox.proxy import Proxy
+from shadowclone_hub.sandbox.running import RunningSandbox
 from shadowclone_hub.sandbox.session import SandboxSession, new_session
 
 _FIRST_PROXY_PORT = 31280  # below the ports that the kernel hands out
@@ -133,6 +134,11 @@ class _Unconfined:
         env = {**work_environment(self.policy), **variables, **self.policy.tag}
         return Command(argv, env, self.policy.start, launcher=current_caps().launcher)
 
+    async def connect(self, port: int) -> trio.SocketStream:
+        with contextlib.suppress(OSError):
+            return await trio.open_tcp_stream("127.0.0.1", port)
+        return await trio.open_tcp_stream("::1", port)
+
     async def agent_command(
         self,
         argv: Sequence[str | Path],
@@ -149,6 +155,7 @@ class _Confined:
     _proxy: Proxy
     _is_setup: bool
     _session: SandboxSession | None = None
+    _running: RunningSandbox | None = None
     client: Path = CLIENT
 
     @property
@@ -165,6 +172,11 @@ class _Confined:
         assert self._session is not None
         env = {**passed_on({**variables, "PWD": str(self.policy.start)}), **self.policy.tag}
         return Command([inside.PYTHON, "-IS", self._session.socket_folder / "client", *argv], env)
+
+    async def connect(self, port: int) -> trio.SocketStream:
+        if self._running is None:
+            raise ConnectionRefusedError("the sandbox has not started")
+        return await self._running.connect(port)
 
     async def agent_command(
         self,
@@ -232,6 +244,7 @@ class _Confined:
                         nursery.start_soon(self._proxy.serve_port, listener, port)
                     else:
                         nursery.start_soon(self._proxy.serve_http, listener)
+                self._running = running
                 task_status.started(session)
                 await trio.sleep_forever()
 

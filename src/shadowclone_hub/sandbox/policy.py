@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Protocol
 
 import attrs
+import trio
 
 from shadowclone_hub.base.programs import Command
 
@@ -109,6 +110,13 @@ class Sandbox(Protocol):
 
     def command(self, argv: Sequence[str | Path], variables: Variables = NO_VARIABLES) -> Command:
         """A command that runs in the shop, in the policy's `start` folder."""
+
+    async def connect(self, port: int) -> trio.SocketStream:
+        """Connect to a server that a command has started on the loopback, by IPv4 or else IPv6.
+
+        Raises `OSError` if none listens there. A port that leads out of the sandbox, as the proxy's
+        and those of `--port` do, counts as one on which none listens.
+        """
 
     async def agent_command(
         self,

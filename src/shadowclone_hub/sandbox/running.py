@@ -67,20 +67,31 @@ class RunningSandbox:
                 with trio.move_on_after(_END_SECONDS, shield=True):
                     await process.kill()
 
-    async def new_socket(self, family: socket.AddressFamily) -> trio.socket.SocketType:
-        """Return an unconnected TCP socket that belongs to the sandbox's network."""
-        with await self._request(b"ipv6" if family == socket.AF_INET6 else b"ipv4") as connection:
+    async def connect(self, port: int) -> trio.SocketStream:
+        """Connect to a port on the sandbox's own loopback, or raise `OSError`."""
+        if any(port == ours for ours, _ in self.listeners):
+            raise ConnectionRefusedError(f"port {port} leads out of the sandbox")
+        with contextlib.suppress(OSError):
+            return await self._connect(b"ipv4", ("127.0.0.1", port))
+        return await self._connect(b"ipv6", ("::1", port))
+
+    async def _connect(self, family: bytes, address: tuple[str, int]) -> trio.SocketStream:
+        """Have the server make a socket, which stays in its network, and connect that from here."""
+        with await self._request(family) as connection:
             _, sockets = await _receive_sockets(connection)
         if not sockets:
-            raise ConnectionError("the sandbox has ended, or lacks this kind of address")
-        return sockets[0]
+            raise ConnectionRefusedError("the sandbox has ended, or nothing listens on that port")
+        with contextlib.ExitStack() as on_failure:
+            await on_failure.enter_context(sockets[0]).connect(address)
+            on_failure.pop_all()
+        return trio.SocketStream(sockets[0])
 
     async def _request(self, kind: bytes) -> trio.socket.SocketType:
         """Give the server a new connection. If the server is gone, that reads as closed."""
         ours, theirs = trio.socket.socketpair()
         with theirs, contextlib.ExitStack() as on_failure:
             on_failure.enter_context(ours)
-            with contextlib.suppress(ConnectionError):
+            with contextlib.suppress(OSError, trio.ClosedResourceError):
                 await _send_descriptors(self._control, kind, [theirs.fileno()])
             on_failure.pop_all()
         return ours
@@ -123,6 +134,7 @@ class _ProcessInside:
     _status: int | None = None
 
     async def wait(self) -> int:
+        """Wait for its status. If the sandbox ends first, the command counts as killed."""
         if self._status is None:
             answer = b""
             with contextlib.suppress(ConnectionError):
