@@ -13,7 +13,7 @@ import trio
 
 from shadowclone_hub.base.backoff import Backoff
 from shadowclone_hub.base.clock import Clock, parse_time
-from shadowclone_hub.base.data import MALFORMED, converter
+from shadowclone_hub.base.data import Malformed, structure_json
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.home import Home, write_private
@@ -32,22 +32,27 @@ _FIRST_PAUSE = 5
 _LONGEST_PAUSE = 300
 _QUOTA_PAUSE = 3600
 _TOO_OLD = timedelta(days=1)
-_USUAL, _HIGH, _URGENT = 3, 4, 5
+# ntfy's priorities.
+_USUAL = 3
+_HIGH = 4
+_URGENT = 5
 
 
 @attrs.frozen
 class PushSettings:
+    """Where pushes go, and how much they may say."""
+
     topic: ntfy.NtfyTopic
     text: bool = False  # whether a push may hold a clone's title and question
 
 
 def read_push_settings(home: Home) -> PushSettings | None:
-    """None while pushes are off."""
+    """Return the push settings, or None while pushes are off."""
     try:
-        return converter.structure(json.loads(home.notify_file.read_bytes()), PushSettings)
+        return structure_json(home.notify_file.read_bytes(), PushSettings)
     except FileNotFoundError:
         return None
-    except (*MALFORMED, OwnerError, OSError):
+    except (Malformed, OwnerError, OSError):
         raise OwnerError(
             f"{home.notify_file} cannot be read. Run `shadowclone-hub notify --off`, and turn "
             "pushes on again."
@@ -55,6 +60,7 @@ def read_push_settings(home: Home) -> PushSettings | None:
 
 
 def write_push_settings(home: Home, settings: PushSettings) -> None:
+    """Turn pushes on with these settings, which a running hub uses at once."""
     token = settings.topic.token
     topic = {"url": settings.topic.url, "token": token and token.reveal()}
     fields = {"topic": topic, "text": settings.text}
@@ -63,6 +69,7 @@ def write_push_settings(home: Home, settings: PushSettings) -> None:
 
 
 def remove_push_settings(home: Home) -> None:
+    """Turn pushes off."""
     home.notify_file.unlink(missing_ok=True)
     _settings_notifier(home).notify()
 
@@ -84,6 +91,7 @@ async def check_pushes(home: Home) -> str | None:
 
 
 async def deliver_pushes(home: Home, db: Database, clock: Clock) -> NoReturn:
+    """Push each event of the outbox as it comes, for ever."""
     outbox = Outbox(db)
     handled = None  # so that an event is not pushed again while it cannot be removed
     with db.notifier.listening() as commits:
@@ -128,6 +136,7 @@ async def _deliver(event: Event, home: Home, clock: Clock) -> None:
 
 
 def _settings_version(home: Home) -> int | None:
+    """Return a value that changes whenever the push settings do."""
     try:
         return home.notify_file.stat().st_mtime_ns
     except OSError:
@@ -135,6 +144,7 @@ def _settings_version(home: Home) -> int | None:
 
 
 def compose(event: Event, *, text: bool) -> ntfy.Push:
+    """Word an event as a push. With `text`, it may hold a clone's title and question."""
     # If ntfy took a push and its answer was lost, the second try replaces the first.
     sequence_id = f"{event.at:%Y%m%d%H%M%S}-{event.id}"
     if event.kind is EventKind.CLONE_CHANGED:
@@ -190,7 +200,8 @@ _NEXT_STEPS: Mapping[str, str] = {
 
 def _about_clone(event: Event, *, text: bool) -> ntfy.Push:
     facts = event.facts
-    clone, state = f"{facts['id']} on {facts['node']}", facts["state"]
+    clone = f"{facts['id']} on {facts['node']}"
+    state = facts["state"]
     words = [facts["title"], facts["question"]] if text else []
     # A node chose this address, so it may open a web page and nothing else.
     has_page = state == State.DONE and re.fullmatch(r"https://[!-~]+", facts["pull_request"])
@@ -205,7 +216,10 @@ def _about_clone(event: Event, *, text: bool) -> ntfy.Push:
 
 
 def _resuming(state: str, at: datetime, now: datetime) -> str:
-    """In UTC, since the phone's zone is not known, and so also as a time from now."""
+    """Say when a clone goes on by itself.
+
+    The phone's zone is not known, so the time is in UTC, and also counted from now.
+    """
     minutes = max(round((at - now).total_seconds() / 60), 1)
     delay = f"{minutes} min" if minutes < 90 else f"{round(minutes / 60)} h"
     cause = f"{_NEXT_STEPS[state]} " if state == State.LIMITED else ""
@@ -222,4 +236,5 @@ def _about_race(facts: Mapping[str, str], *, text: bool) -> ntfy.Push:
 
 
 def _chat(request: str) -> str:
+    """Make the link that opens a new chat in Claude with these words."""
     return f"{CLAUDE_APP}?q={quote(request)}"

@@ -9,7 +9,7 @@ import truststore
 
 
 async def tls_context() -> ssl.SSLContext:
-    """Trusts what SSL_CERT_FILE or SSL_CERT_DIR names, or else what the system does."""
+    """Make a TLS context that trusts SSL_CERT_FILE or SSL_CERT_DIR, or else the system."""
     # Reading the certificates would hold up every call that the hub is answering.
     return await trio.to_thread.run_sync(_load)
 

@@ -7,17 +7,18 @@ Clock = Callable[[], datetime]
 
 
 def utc_now() -> datetime:
-    """The real clock, cut to the precision that is stored."""
+    """Return the real time, cut to the milliseconds that are stored."""
     now = datetime.now(UTC)
     return now.replace(microsecond=now.microsecond // 1000 * 1000)
 
 
 def format_time(moment: datetime) -> str:
-    """RFC 3339 in UTC, of one width, so that the text sorts as the times do."""
+    """Write a time as RFC 3339 in UTC, at one width, so that the text sorts as times do."""
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def parse_time(text: str) -> datetime:
+    """Read an RFC 3339 time as UTC. Raises `ValueError` if it has no zone."""
     moment = datetime.fromisoformat(text)
     if moment.tzinfo is None:
         raise ValueError("a time needs its zone")

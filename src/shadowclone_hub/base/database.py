@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from shadowclone_hub.base.clock import format_time
-from shadowclone_hub.base.data import converter
+from shadowclone_hub.base.data import converter, structure
 from shadowclone_hub.base.errors import DiskFull, NewerFormat, StorageError
 from shadowclone_hub.base.home import private
 from shadowclone_hub.base.text import well_formed
@@ -32,7 +32,7 @@ sqlite3.register_converter("JSON", json.loads)
 
 
 class _Connection:
-    """Closes with the thread that owns it."""
+    """One thread's connection, which closes when that thread ends."""
 
     def __init__(self, path: Path, busy_seconds: float) -> None:
         self.sqlite = sqlite3.connect(
@@ -46,18 +46,22 @@ class _Connection:
         self.sqlite.row_factory = sqlite3.Row
         self.sqlite.execute("PRAGMA foreign_keys = ON")
         self.sqlite.execute("PRAGMA synchronous = FULL")
-        self.notifiers: set[Notifier] = set()  # to ring once the open transaction has committed
+        self.notifiers: set[Notifier] = set()  # to notify once the open transaction has committed
         self._announced = 0
 
     def announce_commit(self, notifier: Notifier) -> None:
+        """Notify the listeners, if this connection has committed a change since it last did."""
         if self.sqlite.total_changes != self._announced and not self.sqlite.in_transaction:
             self._announced = self.sqlite.total_changes
-            notifiers, self.notifiers = self.notifiers | {notifier}, set()
+            notifiers = self.notifiers | {notifier}
+            self.notifiers = set()
             for each in notifiers:
                 each.notify()
 
 
 class Database:
+    """One SQLite file. Each thread that uses it gets a connection of its own."""
+
     def __init__(
         self,
         path: Path,
@@ -66,16 +70,17 @@ class Database:
         *,
         migrate: bool = True,
     ) -> None:
-        """Without `migrate`, a file of an earlier format stays as it is. A new one is made."""
+        """Open the file, or make it. Without `migrate`, an earlier format stays as it is."""
         self.path = path
-        # Rung after each commit that changed a row, in whichever process.
+        # Notified after each commit that changed a row, in whichever process.
         self.notifier = Notifier(path.parent / "wake", path.stem)
         self._busy_seconds = busy_seconds
         self._local = threading.local()
         with contextlib.suppress(FileExistsError):
             os.close(private(path, os.O_CREAT | os.O_EXCL))
         self._migrations = migrations
-        if (stored := self.format) < len(migrations):
+        stored = self.format
+        if stored < len(migrations):
             self._use_write_ahead_log()
             if migrate or stored == 0:
                 self.migrate()
@@ -87,9 +92,11 @@ class Database:
 
     @property
     def is_migrated(self) -> bool:
+        """Whether the file has had every migration."""
         return self.format == len(self._migrations)
 
     def migrate(self) -> None:
+        """Apply the migrations that the file lacks, in one transaction."""
         with self.transaction():
             for script in self._migrations[self.format :]:
                 for statement in script.split(";\n"):
@@ -97,6 +104,7 @@ class Database:
             self.run(f"PRAGMA user_version = {len(self._migrations)}")
 
     def rows(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
+        """Run a statement and return its rows. The file's troubles raise `StorageError`."""
         connection = self._connection
         try:
             rows = connection.sqlite.execute(sql, [_column(each) for each in parameters]).fetchall()
@@ -106,23 +114,28 @@ class Database:
         return rows
 
     def run(self, sql: str, *parameters: object) -> None:
+        """Run a statement whose rows are not needed."""
         self.rows(sql, *parameters)
 
     def value(self, sql: str, *parameters: object) -> Any:
-        """The first column of the first row, or None."""
+        """Run a query and return the first column of its first row, or None."""
         return next((row[0] for row in self.rows(sql, *parameters)), None)
 
     def all(self, model: type[T], sql: str, *parameters: object) -> list[T]:
-        return [converter.structure(dict(row), model) for row in self.rows(sql, *parameters)]
+        """Run a query and build a `model` from each row."""
+        return [structure(dict(row), model) for row in self.rows(sql, *parameters)]
 
     def one(self, model: type[T], sql: str, *parameters: object) -> T | None:
+        """Run a query and build a `model` from its first row, or return None."""
         return next(iter(self.all(model, sql, *parameters)), None)
 
     def insert(self, table: str, model: object, *, replace: bool = False) -> None:
+        """Store an attrs instance as a row whose columns have its fields' names."""
         row = converter.unstructure(model)
         verb = "REPLACE" if replace else "INSERT"
-        marks = ", ".join("?" * len(row))
-        self.run(f"{verb} INTO {table} ({', '.join(row)}) VALUES ({marks})", *row.values())
+        columns = ", ".join(row)
+        placeholders = ", ".join("?" for _ in row)
+        self.run(f"{verb} INTO {table} ({columns}) VALUES ({placeholders})", *row.values())
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
@@ -137,16 +150,16 @@ class Database:
             yield
 
     def notify_after_commit(self, notifier: Notifier) -> None:
-        """Wake its listeners too, when this thread next commits a change."""
+        """Wake the listeners of `notifier` too, when this thread next commits a change."""
         self._connection.notifiers.add(notifier)
 
     @property
     def own_writes(self) -> int:
-        """Grows with each row that this thread changes."""
+        """How many rows this thread has changed."""
         return self._sqlite.total_changes
 
     def version(self) -> tuple[int, int]:
-        """Differs from what this thread last saw if anything was written since."""
+        """Return a value that changes whenever any thread or process writes."""
         return self.value("PRAGMA data_version"), self.own_writes
 
     def verify(self) -> None:
@@ -155,6 +168,7 @@ class Database:
             raise self.damaged("it fails SQLite's own check")
 
     def damaged(self, cause: str) -> StorageError:
+        """Make the error that tells the owner that this file is damaged."""
         return StorageError(
             f"{self.path} is damaged ({cause}) and was left as it is. "
             "Restore it from a backup with `shadowclone-hub restore FILE`, or move it away to "
@@ -162,6 +176,7 @@ class Database:
         )
 
     def close(self) -> None:
+        """Close this thread's connection. Its next query opens another."""
         if connection := self._local.__dict__.pop("connection", None):
             connection.close()
 
@@ -187,6 +202,7 @@ class Database:
 
     @contextlib.contextmanager
     def _begin(self, statement: str) -> Iterator[None]:
+        """Run the block in a new transaction, or in the one that is already open."""
         if self._sqlite.in_transaction:
             yield
             return
@@ -221,6 +237,7 @@ class Database:
         self.run("PRAGMA journal_mode = WAL")
 
     def _explain(self, error: sqlite3.DatabaseError) -> Exception:
+        """Turn SQLite's error into one that names the cause and the next step."""
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
                 advice = "is locked by another program. Close that program and try again."
@@ -242,6 +259,7 @@ class Database:
 
 
 def _column(value: object) -> object:
+    """Convert a value to what SQLite stores for it."""
     match value:
         case str():
             return well_formed(value)

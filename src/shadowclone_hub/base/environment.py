@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from shadowclone_hub.base.data import MALFORMED, converter
+from shadowclone_hub.base.data import Malformed, structure_json
 from shadowclone_hub.base.home import Home, write_private
 from shadowclone_hub.base.locks import FileLock, is_held
 
@@ -25,6 +25,7 @@ FINAL_STATUS_VARIABLE = "SHADOWCLONE_HUB_FINAL_STATUS"
 
 
 def record_environment(home: Home, chosen: Mapping[str, str]) -> None:
+    """Write down the chosen variables, for runners that start while no hub or link runs."""
     if recorded_environment(home) != dict(chosen):
         write_private(home.environment_file, json.dumps(dict(chosen)))
 
@@ -42,7 +43,7 @@ def lending_environment(home: Home) -> Iterator[None]:
 
 
 def lent_environment(home: Home) -> dict[str, str] | None:
-    """That of the running `serve` or `link`, if there is one."""
+    """Return the environment of the running `serve` or `link`, if there is one."""
     import psutil  # slow to import, and every command imports this module
 
     if not is_held(_lender_lock(home)):
@@ -58,10 +59,12 @@ def lent_environment(home: Home) -> dict[str, str] | None:
 
 
 def node_environment(home: Home) -> dict[str, str]:
+    """Return the running hub's or link's environment, else the record, else this process's."""
     return lent_environment(home) or recorded_environment(home) or inherited_environment()
 
 
 def inherited_environment() -> dict[str, str]:
+    """Return a copy of this process's environment."""
     return dict(os.environ)
 
 
@@ -70,7 +73,8 @@ def _lender_lock(home: Home) -> Path:
 
 
 def recorded_environment(home: Home) -> dict[str, str]:
+    """Return the variables that were written down, or none if the record is lost."""
     try:
-        return converter.structure(json.loads(home.environment_file.read_bytes()), dict[str, str])
-    except (FileNotFoundError, *MALFORMED):
+        return structure_json(home.environment_file.read_bytes(), dict[str, str])
+    except (FileNotFoundError, Malformed):
         return {}

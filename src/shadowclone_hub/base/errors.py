@@ -1,3 +1,6 @@
+"""The errors that the owner is shown as a message, with no traceback."""
+
+
 class OwnerError(Exception):
     """A failure that the owner can fix. Its message names the cause and the next step."""
 

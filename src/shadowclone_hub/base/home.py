@@ -12,8 +12,17 @@ from shadowclone_hub.base.files import replace_file
 HOME_VARIABLE = "SHADOWCLONE_HUB_HOME"
 DEFAULT_HOME = "~/.shadowclone-hub"
 _FOLDERS = (
-    *("state", "state/locks", "state/logs", "state/scratch", "state/secrets"),
-    *("work", "objects", "sandboxes", "caches", "agents", "attachments"),
+    "state",
+    "state/locks",
+    "state/logs",
+    "state/scratch",
+    "state/secrets",
+    "work",
+    "objects",
+    "sandboxes",
+    "caches",
+    "agents",
+    "attachments",
 )
 
 
@@ -23,13 +32,17 @@ def _absolute(path: str | Path) -> Path:
 
 @attrs.frozen
 class Home:
+    """The folder in which a hub or a node keeps everything, and the paths inside it."""
+
     root: Path = attrs.field(converter=_absolute)
 
     @classmethod
     def from_environment(cls) -> Self:
+        """Return the home that SHADOWCLONE_HUB_HOME names, or else the default one."""
         return cls(os.environ.get(HOME_VARIABLE) or DEFAULT_HOME)
 
     def create(self) -> None:
+        """Make the home's folders, which only the owner may enter. Safe to repeat."""
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name in _FOLDERS:
             (self.root / name).mkdir(mode=0o700, exist_ok=True)
@@ -38,38 +51,47 @@ class Home:
 
     @property
     def state(self) -> Path:
+        """The folder of the databases, logs and secrets, which a backup holds."""
         return self.root / "state"
 
     @property
     def hub_database(self) -> Path:
+        """Sign-in, settings and what the hub knows of its nodes."""
         return self.state / "hub.db"
 
     @property
     def clones_database(self) -> Path:
+        """This machine's clones, repositories and agents."""
         return self.state / "clones.db"
 
     @property
     def link_file(self) -> Path:
+        """A joined node's hub and token. A hub has none."""
         return self.state / "link.json"
 
     @property
     def notify_file(self) -> Path:
+        """Where pushes go. It exists only while they are on."""
         return self.state / "notify.json"
 
     @property
     def environment_file(self) -> Path:
+        """The record of the variables that clones get."""
         return self.state / "node-environment.json"
 
     @property
     def scratch(self) -> Path:
+        """The folder for temporary files."""
         return self.state / "scratch"
 
     @property
     def logs(self) -> Path:
+        """The folder of the logs of the hub, the link and each clone."""
         return self.state / "logs"
 
     @property
     def serve_lock(self) -> Path:
+        """Held while `serve` runs."""
         return self.lock_file("serve")
 
     @property
@@ -79,6 +101,7 @@ class Home:
 
     @property
     def link_lock(self) -> Path:
+        """Held while `link` runs."""
         return self.lock_file("link")
 
     def clone_lock(self, clone_id: str) -> Path:
@@ -86,9 +109,11 @@ class Home:
         return self.lock_file(f"clone-{clone_id}")
 
     def lock_file(self, name: str) -> Path:
+        """The file behind the lock of this name."""
         return self.state / "locks" / f"{name}.lock"
 
     def workspace(self, clone_id: str) -> Path:
+        """The clone's own checkout, in which its agent works."""
         return self.root / "work" / clone_id
 
     def objects(self, clone_id: str) -> Path:
@@ -97,13 +122,15 @@ class Home:
 
     @property
     def store_users(self) -> Path:
+        """The folder with a symlink from each clone to the git objects that it shares."""
         return self.root / "stores" / "users"
 
     def store(self, clone_id: str) -> Path:
-        """A link to the git objects that the clones of its repository share."""
+        """A symlink to the git objects that the clones of its repository share."""
         return self.store_users / clone_id
 
     def sandbox_folder(self, clone_id: str) -> Path:
+        """The files of the clone's sandbox."""
         return self.root / "sandboxes" / clone_id
 
     def repository_folder(self, repository: str) -> Path:
@@ -111,6 +138,7 @@ class Home:
         return self.root / "caches" / hashlib.sha256(os.fsencode(repository)).hexdigest()[:16]
 
     def attachments(self, clone_id: str) -> Path:
+        """The files that the owner attached for the clone."""
         return self.root / "attachments" / clone_id
 
     def arrival(self, clone_id: str) -> Path:
@@ -122,22 +150,29 @@ class Home:
         return self.scratch / f"start-{clone_id}"
 
     def secrets_file(self, clone_id: str) -> Path:
+        """The values that are masked in the clone's output."""
         return self.state / "secrets" / f"{clone_id}.json"
 
     def folders_of(self, clone_id: str) -> list[Path]:
+        """List every folder that belongs to this clone alone."""
         return [
-            *(self.workspace(clone_id), self.objects(clone_id), self.sandbox_folder(clone_id)),
-            *(self.agent_folder(clone_id), self.attachments(clone_id), self.arrival(clone_id)),
+            self.workspace(clone_id),
+            self.objects(clone_id),
+            self.sandbox_folder(clone_id),
+            self.agent_folder(clone_id),
+            self.attachments(clone_id),
+            self.arrival(clone_id),
             self.logs / clone_id,
             self.store(clone_id),
         ]
 
     def agent_folder(self, clone_id: str) -> Path:
+        """The settings and the conversation of the clone's agent."""
         return self.root / "agents" / clone_id
 
 
 def private(path: str | Path, flags: int) -> int:
-    """An `opener` for files that only the owner may read."""
+    """Open a file that only the owner may read, if it is made. This is an `opener`."""
     return os.open(path, flags | os.O_CLOEXEC, 0o600)
 
 

@@ -17,10 +17,13 @@ _RETRY_SECONDS = 0.005
 
 @attrs.frozen
 class FileLock:
+    """An exclusive lock on a file, held until it is closed."""
+
     descriptor: int
 
     @classmethod
     def take(cls, path: Path, patience: float = PROBE_SECONDS) -> Self | None:
+        """Take the lock, or return None if another still holds it after `patience` seconds."""
         descriptor = private(path, os.O_RDWR | os.O_CREAT)
         deadline = time.monotonic() + patience
         while not _try(descriptor, fcntl.LOCK_EX):
@@ -42,6 +45,7 @@ class FileLock:
 
 
 def is_held(path: Path) -> bool:
+    """Tell whether any process, this one included, holds the lock."""
     try:
         descriptor = private(path, os.O_RDONLY)
     except FileNotFoundError:

@@ -1,3 +1,5 @@
+"""A wrapper that keeps codes and tokens out of logs, tracebacks and databases."""
+
 import hashlib
 import secrets
 from typing import Self
@@ -16,13 +18,16 @@ class Secret:
 
     @classmethod
     def mint(cls) -> Self:
+        """Make a new random token."""
         return cls(TOKEN_PREFIX + secrets.token_urlsafe(32))
 
     def reveal(self) -> str:
+        """Return the secret itself, for the one place that must send or show it."""
         return self._value
 
     @property
     def digest(self) -> str:
+        """Its SHA-256 hash, which is all that the hub stores."""
         return hashlib.sha256(self._value.encode(errors="surrogatepass")).hexdigest()
 
     def __repr__(self) -> str:

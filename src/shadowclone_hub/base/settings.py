@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 
-from shadowclone_hub.base.data import MALFORMED, converter
+from shadowclone_hub.base.data import Malformed, parse_json, structure
 from shadowclone_hub.base.database import Database
 
 NODE_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,31}")
@@ -17,6 +17,8 @@ NODE_NAME_RULE = "up to 32 of a-z, 0-9 and -, starting with a letter or a digit"
 
 
 class Exposure(StrEnum):
+    """How clients reach the hub from outside this machine."""
+
     FUNNEL = "funnel"
     TAILNET = "tailnet"
     PROXY = "proxy"
@@ -24,6 +26,8 @@ class Exposure(StrEnum):
 
 @attrs.frozen
 class HubSettings:
+    """The settings in hub.db, with their defaults."""
+
     port: int = 4517
     public_url: str | None = None
     exposure: Exposure | None = None
@@ -36,24 +40,30 @@ class HubSettings:
 
     @property
     def loopback_url(self) -> str:
+        """The hub's address on its own machine."""
         return f"http://127.0.0.1:{self.port}"
 
     @property
     def issuer(self) -> str:
+        """The address that OAuth names the hub by: the public URL, if there is one."""
         return self.public_url or self.loopback_url
 
     @property
     def connector_url(self) -> str:
+        """The address that the owner gives an MCP client."""
         return f"{self.issuer}/mcp"
 
 
 def name_from_host() -> str:
+    """Make a node's default name from the machine's host name."""
     first_label = socket.gethostname().lower().partition(".")[0]
     return re.sub(r"[^a-z0-9]+", "-", first_label).strip("-")[:32] or "node"
 
 
 @attrs.frozen
 class NodeSettings:
+    """The settings in clones.db, with their defaults."""
+
     name: str = attrs.Factory(name_from_host)
     max_clones: int = 2
     daily_clones: int = 50
@@ -69,20 +79,23 @@ S = TypeVar("S", HubSettings, NodeSettings)
 
 @attrs.frozen
 class Settings(Generic[S]):
+    """Reads and changes one database's settings."""
+
     db: Database
     model: type[S]
 
     def read(self) -> S:
-        """The values as they are now. Each request asks, so a command counts at once."""
+        """Return the values as they are now. Each request asks, so a change counts at once."""
         rows = self.db.rows("SELECT key, value FROM settings")
         model: type = self.model
         try:
             settings: S = _structure(model, tuple(map(tuple, rows)))
-        except MALFORMED:
+        except Malformed:
             raise self.db.damaged("a setting cannot be read") from None
         return settings
 
     def change(self, **values: object) -> S:
+        """Store the given values, and return all the settings."""
         with self.db.transaction():
             for key, value in values.items():
                 if key not in attrs.fields_dict(self.model):
@@ -93,4 +106,4 @@ class Settings(Generic[S]):
 
 @functools.lru_cache(maxsize=4)
 def _structure(model: type, rows: tuple[tuple[str, str], ...]) -> Any:
-    return converter.structure({key: json.loads(value) for key, value in rows}, model)
+    return structure({key: parse_json(value) for key, value in rows}, model)

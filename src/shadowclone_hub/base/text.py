@@ -1,4 +1,4 @@
-"""Keeps text from elsewhere harmless in a terminal, a page or a log line."""
+"""Decodes text from elsewhere, and keeps it harmless in a terminal, a page or a log line."""
 
 import codecs
 import re
@@ -38,7 +38,9 @@ def harmless(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    line = harmless(" ".join(text.split(maxsplit=limit))[: limit + 1])
+    """Make text one harmless line of at most `limit` characters."""
+    words = text.split(maxsplit=limit)
+    line = harmless(" ".join(words)[: limit + 1])
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
@@ -53,11 +55,13 @@ def trimmed(text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" + "s" * (count != 1)
+    """Write a number with its noun, as in "1 file" or "2 files"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def choices(names: Iterable[str]) -> str:
-    """Names for an error message, in order and not too many."""
+    """List names for a message, in order and not too many."""
     known = sorted(set(names))
+    listed = ", ".join(known[:_MOST_CHOICES]) or "none"
     more = len(known) - _MOST_CHOICES
-    return (", ".join(known[:_MOST_CHOICES]) or "none") + (f" and {more} more" if more > 0 else "")
+    return f"{listed} and {more} more" if more > 0 else listed

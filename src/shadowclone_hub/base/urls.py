@@ -13,6 +13,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def is_loopback(host: str | None) -> bool:
+    """Tell whether a host is `localhost` or a loopback address."""
     try:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
     except ValueError:
@@ -20,7 +21,7 @@ def is_loopback(host: str | None) -> bool:
 
 
 def origin_of(url: str) -> str | None:
-    """The one spelling of an http(s) URL's scheme, host and port, or None if it has none."""
+    """Return the one spelling of an http(s) URL's scheme, host and port, or None."""
     try:
         parts = urlsplit(url)
         if len(parts.netloc) > _LONGEST_HOST:  # punycode's time grows with the square
@@ -41,13 +42,14 @@ def origin_of(url: str) -> str | None:
 
 
 def parse_hub_url(typed: str) -> str:
-    """The origin in a hub's URL or its connector URL. Plain http is for loopback only."""
+    """Return the origin in a hub's URL or its connector URL. Plain http is for loopback only."""
     url = trimmed(typed)
     url = url if "://" in url else f"https://{url}"
     origin = origin_of(url)
     if origin is None or not re.fullmatch(r"[^/]+//[^/?#]+(/mcp)?/*", url, re.IGNORECASE):
+        without_password = re.sub(r"//.*@", "//", typed)
         raise OwnerError(
-            f"{one_line(re.sub(r'//.*@', '//', typed))} is not a hub's address. "
+            f"{one_line(without_password)} is not a hub's address. "
             "Give one like https://hub.example.com, with no path or password."
         )
     if origin.startswith("http:") and not is_loopback(urlsplit(origin).hostname):

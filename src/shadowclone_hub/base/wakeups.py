@@ -1,8 +1,8 @@
 """Wake-ups between processes and threads, so that nothing has to poll quickly.
 
-Each listener keeps a named pipe open in one folder, and a ring writes a byte to each. A ring can
-be missed (as on a full disk), so every wait has a deadline.
-Only waiting imports trio, since quick commands ring too.
+Each listener keeps a named pipe open in one folder, and `notify` writes a byte to each. A
+notification can be missed (as on a full disk), so every wait has a deadline. Only waiting imports
+trio, since quick commands notify too.
 """
 
 import contextlib
@@ -15,14 +15,17 @@ from pathlib import Path
 
 import attrs
 
-# The longest that a missed ring delays anything.
+# The longest that a missed notification delays anything.
 SLOW_POLL_SECONDS = 4.0
-# For a listener that cannot count on rings.
+# For a listener that cannot count on notifications.
 QUICK_POLL_SECONDS = 0.1
 
 
 def until_slow_poll() -> float:
-    """All of a process's slow polls fall on the same moments, so it wakes once for them all."""
+    """Return the seconds until the next slow poll.
+
+    All of a process's slow polls fall on the same moments, so it wakes once for them all.
+    """
     import trio
 
     return SLOW_POLL_SECONDS - trio.current_time() % SLOW_POLL_SECONDS
@@ -30,13 +33,12 @@ def until_slow_poll() -> float:
 
 @attrs.frozen
 class Listener:
+    """The waiting end of a `Notifier`, for one task at a time."""
+
     _descriptor: int | None
 
     async def wait(self, seconds: float = math.inf) -> None:
-        """Return at a ring since the last wait, at the slow poll, or after `seconds`.
-
-        For one task at a time.
-        """
+        """Return at a notification since the last wait, at the slow poll, or after `seconds`."""
         import trio
 
         seconds = min(seconds, until_slow_poll())
@@ -51,23 +53,27 @@ class Listener:
 
 @attrs.frozen
 class Notifier:
+    """Wakes the tasks that listen to one topic, in any process."""
+
     folder: Path
     topic: str
 
     def notify(self) -> None:
-        """Never blocks and never fails."""
+        """Wake every listener. This never blocks and never fails."""
         for descriptor in self._listeners():
-            with contextlib.suppress(OSError):  # a full pipe has rings enough
+            with contextlib.suppress(OSError):  # a full pipe has woken its listener already
                 os.write(descriptor, b"!")
 
     def has_listener(self) -> bool:
+        """Tell whether a live process is listening."""
         return bool(list(self._listeners()))
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[Listener]:
-        """Enter before the first look at what may change, and no change is missed."""
+        """Listen during the block. Enter before looking at what may change, to miss nothing."""
         pipe = self.folder / f"{self.topic}.{secrets.token_hex(6)}"
-        draft, descriptor = pipe.with_name(f".{pipe.name}"), None
+        draft = pipe.with_name(f".{pipe.name}")
+        descriptor = None
         with contextlib.ExitStack() as stack:
             stack.callback(_remove, draft, pipe)
             with contextlib.suppress(OSError):
@@ -75,17 +81,19 @@ class Notifier:
                 os.mkfifo(draft, 0o600)
                 opened = os.open(draft, os.O_RDWR | os.O_NONBLOCK)
                 stack.callback(os.close, opened)
-                # Named only now, since a ring removes a pipe that nobody has open.
+                # Named only now, since `notify` removes a pipe that nobody has open.
                 draft.rename(pipe)
                 descriptor = opened
             yield Listener(descriptor)
 
     def _listeners(self) -> Iterator[int]:
+        """Open each listener's pipe in turn, and remove those of dead processes."""
         try:
             names = os.listdir(self.folder)  # noqa: PTH208 (quicker, and this follows each commit)
         except OSError:
             return
-        for pipe in (self.folder / name for name in names if name.startswith(f"{self.topic}.")):
+        pipes = [self.folder / name for name in names if name.startswith(f"{self.topic}.")]
+        for pipe in pipes:
             try:
                 descriptor = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
             except OSError as error:
