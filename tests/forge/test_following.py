@@ -200,7 +200,7 @@ async def test_a_failure_is_never_read_as_closed(github, look, answer, cause):
     github.site.faults["."] = answer
     with pytest.raises(Refusal, match=cause) as refusal:
         await look()
-    assert refusal.value.code == "invalid"
+    assert refusal.value.code == "failed"
 
 
 async def test_an_unreachable_github_and_a_wrong_address_are_named(project, github, draft):

@@ -129,10 +129,10 @@ async def test_each_refusal_names_the_next_step(project, github):
     await refused("invalid", "either", issue=1, pull=2)
     hosts = project.owner.user_home / ".config/gh/hosts.yml"
     hosts.write_text(hosts.read_text().replace("made-up", "revoked"))
-    await refused("invalid", "Bad credentials.*gh auth login", issue=1)
+    await refused("failed", "Bad credentials.*gh auth login", issue=1)
     hosts.unlink()
-    await refused("invalid", "gh auth login --hostname github.example", issue=1)
+    await refused("failed", "gh auth login --hostname github.example", issue=1)
     project.git("remote", "set-url", "origin", github.bare)
     await refused("invalid", "not on GitHub.*`task`", issue=1)
     project.git("remote", "remove", "origin")
-    await refused("invalid", "git remote add origin", issue=1)
+    await refused("failed", "git remote add origin", issue=1)

@@ -1,24 +1,48 @@
-"""What a push would send to origin. Origin itself is asked: after a purge there, the remote
-branches here still show commits that it no longer has."""
+"""A repository's origin, on any server, and what a push would send to it.
 
+Origin itself is asked: after a purge there, the remote branches here still show commits that it no
+longer has.
+"""
+
+import re
 from pathlib import Path
 
-from shadowclone_hub.forge.github.api import refusing
-from shadowclone_hub.forge.github.places import origin_url
-from shadowclone_hub.forge.unattended import Environ, git
+from shadowclone_hub.base.programs import ProgramFailed
+from shadowclone_hub.forge.unattended import Environ, git, refusing
 from shadowclone_hub.git.command import Git, owners_git
 from shadowclone_hub.git.trust import pull_heads
 
 ASK_SECONDS = 60
+_NO_SUCH_REMOTE = 2  # git's exit status
 _NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 _OBJECTS_ONLY = (
-    *("--refmap=", "--no-tags", "--no-prune", "--no-auto-gc"),
-    *("--no-write-fetch-head", "--no-recurse-submodules"),
+    "--refmap=",
+    "--no-tags",
+    "--no-prune",
+    "--no-auto-gc",
+    "--no-write-fetch-head",
+    "--no-recurse-submodules",
 )
 
 
+async def origin_url(repository: Path, environ: Environ) -> str:
+    """Return the URL that a push goes to. Raises `ProgramFailed` if there is no origin."""
+    arguments = ("remote", "get-url", "--push", "origin")
+    if url := await git(repository, environ, *arguments, no=_NO_SUCH_REMOTE):
+        return url
+    raise ProgramFailed(
+        f"{repository} has no origin. The owner adds one there with `git remote add origin URL`."
+    )
+
+
+async def remotes(repository: Path, environ: Environ) -> dict[str, str]:
+    """Return each remote's name with the URL that it fetches from."""
+    listed = await git(repository, environ, "remote", "-v")
+    return dict(re.findall(r"(?m)^([^\t\n]+)\t(.*) \(fetch\)", listed))
+
+
 async def unpublished(repository: Path, environ: Environ, tip: str) -> dict[str, list[str]]:
-    """The commits under `tip` that origin lacks, each with its parents. No ref here changes."""
+    """Return the commits under `tip` that origin lacks, with their parents. No ref changes."""
     owner = owners_git(repository, environ)
     commits: dict[str, list[str]] = {}
     with refusing("Nothing was pushed"):
@@ -29,7 +53,11 @@ async def unpublished(repository: Path, environ: Environ, tip: str) -> dict[str,
 
 
 async def _push_targets(repository: Path, environ: Environ) -> list[str]:
-    """By name where that means the same, since the name brings the remote's other settings."""
+    """List where a push to origin goes.
+
+    The name stands for the URL where that means the same, since it brings the remote's other
+    settings.
+    """
     await origin_url(repository, environ)
     fetched_from = await git(repository, environ, "remote", "get-url", "origin")
     urls = await git(repository, environ, "remote", "get-url", "--push", "--all", "origin")
@@ -37,10 +65,16 @@ async def _push_targets(repository: Path, environ: Environ) -> list[str]:
 
 
 async def _tips(owner: Git, environ: Environ, remote: str) -> set[str]:
-    """Of its branches and tags. A branch that we know and that has moved on is fetched."""
+    """Return the tips of the remote's branches and tags that this repository has too.
+
+    A branch that we know, and that has moved on there, is fetched first.
+    """
     listing = ("ls-remote", "--heads", "--tags", "--", remote)
     rows = (await git(owner.folder, environ, *listing, seconds=ASK_SECONDS)).splitlines()
-    tips = {name: tip for tip, _, name in (row.partition("\t") for row in rows)}
+    tips = {}
+    for row in rows:
+        tip, _, name = row.partition("\t")
+        tips[name] = tip
     here = await owner.present(tips.values())
     known = await owner.refs("refs/heads", "refs/remotes/origin")
     moved = [
@@ -56,4 +90,5 @@ async def _tips(owner: Git, environ: Environ, remote: str) -> set[str]:
 
 
 def _tracking(branch: str) -> str:
+    """Name the remote-tracking ref of one of origin's branches."""
     return branch.replace("refs/heads/", "refs/remotes/origin/", 1)

@@ -1,16 +1,19 @@
 """Runs a program that uses the owner's logins, while the owner is not there to answer it."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from shadowclone_hub.base.programs import Command, Finished, ProgramFailed, run
 from shadowclone_hub.git.command import owners_git
 from shadowclone_hub.model.masking import Masker
+from shadowclone_hub.model.refusal import Code, Refusal
 
 Environ = Mapping[str, str]
 
 MOST_BYTES = 32 * 1024 * 1024
-_STDOUT_LENGTH, _STDERR_LENGTH = 1000, 2000
+_STDOUT_LENGTH = 1000
+_STDERR_LENGTH = 2000
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
     "GCM_INTERACTIVE": "never",
@@ -19,6 +22,7 @@ _NO_PROMPTS = {
 
 
 async def run_unattended(command: Command, seconds: float, stdin: bytes = b"") -> Finished:
+    """Run a command with a bound on its output. Raises `ProgramFailed` if it cannot start."""
     try:
         return await run(command, stdin=stdin, seconds=seconds, most_bytes=MOST_BYTES)
     except OSError as error:
@@ -26,17 +30,32 @@ async def run_unattended(command: Command, seconds: float, stdin: bytes = b"") -
 
 
 def failure_of(finished: Finished, environ: Environ) -> ProgramFailed:
-    """With all that it said, masked: a hook may explain itself at length, on either stream."""
+    """Make the error for a program that failed, with what it said, masked.
+
+    A hook may explain itself at length, on either stream.
+    """
     mask = Masker(environ)
-    output = mask(finished.text[-100 * _STDOUT_LENGTH :].strip())[-_STDOUT_LENGTH:]
-    said = f"{output}\n{mask(finished.stderr)[:_STDERR_LENGTH]}".strip()
+    # Far more is masked than is kept, so that the cut leaves no half of a secret.
+    tail = finished.text[-100 * _STDOUT_LENGTH :].strip()
+    output = mask(tail)[-_STDOUT_LENGTH:]
+    errors = mask(finished.stderr)[:_STDERR_LENGTH]
+    said = f"{output}\n{errors}".strip()
     return ProgramFailed(said or finished.complaint)
+
+
+@contextlib.contextmanager
+def refusing(what: str) -> Iterator[None]:
+    """Turn a `ProgramFailed` in the block into a `Refusal` that begins with `what`."""
+    try:
+        yield
+    except ProgramFailed as failure:
+        raise Refusal(Code.FAILED, f"{what}: {failure}") from None
 
 
 async def git(
     repository: Path, environ: Environ, *arguments: str, seconds: float = 10, no: int | None = None
 ) -> str:
-    """Its output, which is empty if it exits with the status `no`.
+    """Run git in the owner's repository and return its output, which is empty at status `no`.
 
     Unlike our other git commands, it has the owner's hooks: pre-push uploads LFS content, and may
     be what keeps a secret from leaving.
@@ -44,7 +63,8 @@ async def git(
     argv = ["git", "-C", str(repository), *arguments]
     # If the folder is no longer a repository, one above it must not be pushed from.
     variables = {**_NO_PROMPTS, "GIT_CEILING_DIRECTORIES": str(repository.parent)}
-    finished = await run_unattended(owners_git(repository, environ).place(argv, variables), seconds)
+    command = owners_git(repository, environ).place(argv, variables)
+    finished = await run_unattended(command, seconds)
     if not finished.ok and (no is None or finished.status != no):
         raise failure_of(finished, environ)
     return finished.text.strip()

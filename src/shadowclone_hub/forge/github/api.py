@@ -4,13 +4,12 @@ Only `gh api` is used, with the repository spelled out. `gh pr` would choose amo
 by itself, and may write its choice into the owner's git config.
 """
 
-import contextlib
 import json
 import math
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -18,7 +17,7 @@ from urllib.parse import urlencode
 import attrs
 
 from shadowclone_hub.base.clock import format_time
-from shadowclone_hub.base.data import MALFORMED, converter, parse_json
+from shadowclone_hub.base.data import Malformed, parse_json, parsing, structure
 from shadowclone_hub.base.programs import Command, Finished, ProgramFailed
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.forge.github.hosts import is_github, variables_for
@@ -28,7 +27,8 @@ from shadowclone_hub.model.refusal import Code, Refusal
 
 T = TypeVar("T")
 
-PAGE_SIZE, MOST_PAGES = 100, 10
+PAGE_SIZE = 100
+MOST_PAGES = 10
 
 _GH_SECONDS = 20
 _QUIET = {"GH_FORCE_TTY": "", "CLICOLOR_FORCE": "0", "GH_DEBUG": "0", "GH_NO_UPDATE_NOTIFIER": "1"}
@@ -36,7 +36,8 @@ _QUIET = {"GH_FORCE_TTY": "", "CLICOLOR_FORCE": "0", "GH_DEBUG": "0", "GH_NO_UPD
 _ALLOW_ESCAPES = "--allow-escape-sequences"
 _ANSWER = re.compile(r"HTTP/\S+ (\d{3})[^\n]*\n((?:[^\r\n]+\r?\n)*)\r?\n")
 _NEXT_PAGE = re.compile(r'<[^<>?]*\?([\w=&%.-]+)>; rel="next"', re.ASCII)
-_SHORTEST_WAIT, _LONGEST_WAIT = 60, 3600
+_SHORTEST_WAIT = 60
+_LONGEST_WAIT = 3600
 
 
 class Declined(ProgramFailed):
@@ -48,7 +49,7 @@ class Declined(ProgramFailed):
 
 
 class RateLimited(Refusal):
-    """GitHub may ban a login that asks again before `seconds` have passed."""
+    """GitHub's rate limit is reached. It may ban a login that asks again within `seconds`."""
 
     def __init__(self, seconds: int) -> None:
         until = format_time(datetime.now(UTC) + timedelta(seconds=seconds))
@@ -59,20 +60,23 @@ class RateLimited(Refusal):
 
 
 @attrs.frozen
-class _Answer:
+class _HttpAnswer:
     headers: Mapping[str, str]
     body: str
 
 
 @attrs.frozen
 class Api:
-    """Each request raises `ProgramFailed` or `RateLimited`."""
+    """The REST API of one GitHub. Each request raises `ProgramFailed` or `RateLimited`."""
 
     host: str
     environ: Environ = attrs.field(repr=False)
 
     async def missing_login(self) -> str | None:
-        """What the owner must do first. It asks no server, since the host may not be a GitHub."""
+        """Say what the owner must do before gh can be used, or return None if it can.
+
+        This asks no server, since the host may not be a GitHub.
+        """
         login = self._login
         if not is_github(self.host, self.environ):
             return f"the owner {login}, if that host is a GitHub"
@@ -82,10 +86,12 @@ class Api:
         return None if finished.answer("gh auth token") is not None else f"the owner {login}"
 
     async def get(self, model: type[T], path: str, **query: str) -> T:
+        """Fetch one resource as a `model`."""
         answer = await self._request("GET", f"{path}?{urlencode(query)}".rstrip("?"))
         return self._read(model, answer)
 
     async def find(self, model: type[T], path: str) -> T | None:
+        """Fetch one resource as a `model`, or return None if there is none."""
         try:
             return await self.get(model, path)
         except Declined as declined:
@@ -94,37 +100,44 @@ class Api:
         return None
 
     async def pages(self, model: type[T], path: str, under: str = "", **query: str) -> list[T]:
-        """The items of the first `MOST_PAGES`. Some lists come `under` a field."""
+        """Fetch the first `MOST_PAGES` pages of a list. Some lists come `under` a field."""
         items: list[T] = []
         page = urlencode({**query, "per_page": PAGE_SIZE})
         for _ in range(MOST_PAGES):
             answer = await self._request("GET", f"{path}?{page}")
             items += self._read(list[model], answer, under)  # type: ignore[valid-type]
             # Only the query is taken from the link, so an answer cannot send gh elsewhere.
-            if not (link := _NEXT_PAGE.search(answer.headers.get("link", ""))):
+            link = _NEXT_PAGE.search(answer.headers.get("link", ""))
+            if not link:
                 break
             page = link[1]
         return items
 
     async def text(self, path: str) -> str:
+        """Fetch a resource that is plain text, such as a log."""
         return (await self._request("GET", path)).body
 
     async def write(self, model: type[T], method: str, path: str, fields: dict[str, Any]) -> T:
+        """Send `fields` as JSON, and return the answer as a `model`."""
         answer = await self._request(method, path, "--input", "-", stdin=json.dumps(fields))
         return self._read(model, answer)
 
     @property
     def _login(self) -> str:
+        """The step by which the owner signs gh in, in words."""
         return f"runs `gh auth login --hostname {self.host}` on this node"
 
-    def _read(self, model: type[T], answer: _Answer, under: str = "") -> T:
+    def _read(self, model: type[T], answer: _HttpAnswer, under: str = "") -> T:
         try:
             data = parse_json(answer.body)
-            return converter.structure(data[under] if under else data, model)
-        except MALFORMED:
+            if under:
+                with parsing():
+                    data = data[under]
+            return structure(data, model)
+        except Malformed:
             raise ProgramFailed(f"{self.host} did not answer as GitHub does") from None
 
-    async def _request(self, method: str, path: str, *options: str, stdin: str = "") -> _Answer:
+    async def _request(self, method: str, path: str, *options: str, stdin: str = "") -> _HttpAnswer:
         arguments = ("api", "--hostname", self.host, "--include", "--method", method, path)
         finished = await self._gh(*arguments, *options, stdin=stdin)
         if not finished.ok and method == "GET" and _ALLOW_ESCAPES in finished.stderr:
@@ -132,11 +145,13 @@ class Api:
         if finished.status is None:
             raise Declined(413, "The answer is too large")
         text = finished.text
-        if not (head := _ANSWER.match(text)):
+        head = _ANSWER.match(text)
+        if not head:
             raise failure_of(finished, self.environ)
         fields = (line.partition(":") for line in head[2].splitlines())
         headers = {name.lower(): value.strip() for name, _, value in fields}
-        status, answer = int(head[1]), _Answer(headers, text[head.end() :])
+        status = int(head[1])
+        answer = _HttpAnswer(headers, text[head.end() :])
         if status >= 400:
             message = one_line(Masker(self.environ)(_message_of(answer.body)), 500)
             if seconds := _wait(status, headers, message):
@@ -157,35 +172,30 @@ class Api:
         return await run_unattended(command, _GH_SECONDS, stdin.encode())
 
 
-@contextlib.contextmanager
-def refusing(what: str) -> Iterator[None]:
-    """Puts `what` went wrong before the cause."""
-    try:
-        yield
-    except ProgramFailed as failure:
-        raise Refusal(Code.INVALID, f"{what}: {failure}") from None
-
-
 def _message_of(body: str) -> str:
-    """A 422 says only "Validation Failed", with the cause in `errors`."""
+    """Word an error's body. A 422 says only "Validation Failed", with the cause in `errors`."""
     try:
-        error = parse_json(body)
-        causes = [
-            cause
-            if isinstance(cause, str)
-            else cause.get("message") or f"{cause.get('field')} is {cause.get('code')}"
-            for cause in error.get("errors") or ()
-        ]
-        return ": ".join([error["message"], *causes])
-    except MALFORMED:
+        with parsing():
+            error = parse_json(body)
+            causes = map(_cause_of, error.get("errors") or ())
+            return ": ".join([error["message"], *causes])
+    except Malformed:
         return "GitHub gave no reason"
 
 
+def _cause_of(error: Any) -> Any:
+    """Word one item of an answer's `errors`, which is a string or an object."""
+    if isinstance(error, str):
+        return error
+    return error.get("message") or f"{error.get('field')} is {error.get('code')}"
+
+
 def _wait(status: int, headers: Mapping[str, str], message: str) -> int | None:
-    """How long GitHub wants no request, if this error is a rate limit."""
+    """Return for how many seconds GitHub wants no request, if this error is a rate limit."""
     if status not in (403, 429):
         return None
-    asked, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
+    asked = headers.get("retry-after", "")
+    reset = headers.get("x-ratelimit-reset", "")
     if asked.isdecimal():
         seconds = int(asked)
     elif headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():

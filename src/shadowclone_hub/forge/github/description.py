@@ -6,14 +6,15 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.forge.github.quoting import Mask, beginning, ending
 from shadowclone_hub.model.results import Check
 
-# GitHub takes 65,536 characters, and a fence can be as long as what it holds.
+# GitHub takes 65,536 characters, and a block's backticks can be as long as what it holds.
 _REPORT_LENGTH = 12_000
 _OUTPUT_LENGTH = 4000
-_BEGIN, _END = "<!-- shadowclone-hub: begin -->", "<!-- shadowclone-hub: end -->"
+_BEGIN = "<!-- shadowclone-hub: begin -->"
+_END = "<!-- shadowclone-hub: end -->"
 
 
 def section(commit: str, link: str, report: str | None, check: Check | None, mask: Mask) -> str:
-    """Our part of the description."""
+    """Write our part of the description: the clone's report, and its check."""
     parts = [_BEGIN, f"A coding agent wrote this branch, up to {commit}. {link}".rstrip()]
     if words := beginning(report, _REPORT_LENGTH, mask):
         parts += ["### Its report", _code_block(words)]
@@ -29,18 +30,19 @@ def section(commit: str, link: str, report: str | None, check: Check | None, mas
 
 
 def with_section(body: str, section: str) -> str:
-    """Keep whatever people wrote around our part of the description."""
+    """Put our part into a description, and keep whatever people wrote around it."""
     before, _, rest = body.partition(_BEGIN)
     _, end, after = rest.rpartition(_END)
     return f"{before}{section}{after}" if end else f"{body}\n\n{section}".lstrip()
 
 
 def inert_title(title: str) -> str:
-    """A title has no code blocks, so a space breaks up each mention and issue reference."""
+    """Break up each mention and issue reference with a space, since a title has no code blocks."""
     return re.sub(r"(?i)(@(?=\w)|(#|\bGH-|/issues/|/pull/)(?=\d))", r"\1 ", one_line(title))
 
 
 def _code_block(text: str) -> str:
-    """In a code block GitHub mentions nobody, closes no issue and loads no image."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{text}\n{fence}"
+    """Wrap text in a code block, where it mentions nobody, closes no issue and loads no image."""
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    backticks = "`" * max(3, longest_run + 1)
+    return f"{backticks}text\n{text}\n{backticks}"

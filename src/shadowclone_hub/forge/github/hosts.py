@@ -13,17 +13,22 @@ _TOP_KEY = re.compile(r"""^["']?([\w.-]+)["']?[ \t]*:(?:\s|$)""", re.MULTILINE)
 
 
 def is_github(host: str, environ: Environ) -> bool:
+    """Tell whether a host is github.com, or one that GH_HOST or gh's own logins name."""
     named = (_PUBLIC, environ.get("GH_HOST", ""), *_configured(environ))
     return host.lower() in {name.strip().lower() for name in named}
 
 
 def variables_for(host: str, environ: Environ) -> dict[str, str]:
-    """An older gh would also give an Enterprise token to where github.com redirects it."""
+    """Return the environment in which gh may ask this host.
+
+    An older gh would give an Enterprise token to where github.com redirects it.
+    """
     withheld = _ENTERPRISE_TOKENS if host == _PUBLIC else ()
     return {name: value for name, value in environ.items() if name not in withheld}
 
 
 def _configured(environ: Environ) -> list[str]:
+    """List the hosts that gh has a login for."""
     settings = environ.get("XDG_CONFIG_HOME") or f"{environ.get('HOME', '')}/.config"
     folder = environ.get("GH_CONFIG_DIR") or f"{settings}/gh"
     try:

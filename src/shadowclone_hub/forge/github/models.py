@@ -7,27 +7,37 @@ import attrs
 
 @attrs.frozen
 class User:
+    """An account."""
+
     login: str
 
 
 @attrs.frozen
 class FullName:
+    """A repository, known only as `owner/name`."""
+
     full_name: str = attrs.field(validator=attrs.validators.matches_re(r"[\w-]+/[\w.-]+"))
 
 
 @attrs.frozen
 class RemoteRepository(FullName):
+    """A repository, with its default branch."""
+
     default_branch: str
     parent: FullName | None = None  # of a fork
 
 
 @attrs.frozen
 class Branch:
+    """A branch that exists."""
+
     name: str
 
 
 @attrs.frozen
 class Issue:
+    """An issue, or what a pull request has in common with one."""
+
     number: int
     html_url: str
     title: str
@@ -40,6 +50,8 @@ class Issue:
 
 @attrs.frozen
 class Side:
+    """The head or the base of a pull request."""
+
     ref: str
     sha: str
     repo: FullName | None = None  # None once the fork is deleted
@@ -47,6 +59,8 @@ class Side:
 
 @attrs.frozen(kw_only=True)
 class Pull(Issue):
+    """A pull request."""
+
     head: Side
     base: Side
     merged: bool
@@ -64,7 +78,7 @@ class Draft:
 
 @attrs.frozen
 class Comment:
-    """Of an issue, or on a line of a pull request."""
+    """A comment on an issue, or on a line of a pull request."""
 
     id: int
     body: str | None = None
@@ -78,6 +92,8 @@ class Comment:
 
 @attrs.frozen
 class Review:
+    """A review of a pull request, without its comments on lines."""
+
     id: int
     state: str
     body: str | None = None
@@ -87,11 +103,15 @@ class Review:
 
 @attrs.frozen
 class App:
+    """The app that made a check run, such as GitHub Actions."""
+
     slug: str | None = None
 
 
 @attrs.frozen
 class Output:
+    """What a check run says of its result."""
+
     title: str | None = None
     summary: str | None = None
     text: str | None = None
@@ -99,6 +119,8 @@ class Output:
 
 @attrs.frozen
 class CheckRun:
+    """One CI job, as the Checks API reports it."""
+
     id: int
     name: str
     conclusion: str | None = None
@@ -108,6 +130,8 @@ class CheckRun:
 
 @attrs.frozen
 class CommitStatus:
+    """One CI result, as the older Statuses API reports it."""
+
     id: int
     context: str
     state: str

@@ -6,16 +6,18 @@ from collections.abc import Collection, Sequence
 import attrs
 
 from shadowclone_hub.base.text import choices, one_line
-from shadowclone_hub.forge.github.api import Api, Declined, refusing
+from shadowclone_hub.forge.github.api import Api, Declined
 from shadowclone_hub.forge.github.models import CheckRun, Comment, CommitStatus, Pull, Review, User
 from shadowclone_hub.forge.github.places import Place
 from shadowclone_hub.forge.github.quoting import Mask, beginning, ending, where
-from shadowclone_hub.forge.unattended import Environ
+from shadowclone_hub.forge.unattended import Environ, refusing
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.quoting import quote_data
 
-MOST_LOGS, LOG_LENGTH = 3, 6000
-COMMENT_LENGTH, COMMENTS_LENGTH = 8000, 20_000
+MOST_LOGS = 3
+LOG_LENGTH = 6000
+COMMENT_LENGTH = 8000
+COMMENTS_LENGTH = 20_000
 
 _FAILED = ("failure", "timed_out", "startup_failure", "error")
 _LOG_NOISE = re.compile(r"(?m)^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[\d;]*[A-Za-z]")
@@ -26,6 +28,8 @@ _CODE_OR_QUOTATION = re.compile(
 
 @attrs.frozen
 class PullState:
+    """Whether a pull request is open or merged, and the commit at its head."""
+
     open: bool
     merged: bool
     head: str
@@ -41,7 +45,18 @@ class News:
     open: bool
 
 
+@attrs.frozen
+class _Post:
+    """A review, or a comment on a line."""
+
+    key: str  # stands for it in `News.seen`
+    heading: str
+    user: User | None
+    body: str | None
+
+
 async def pull_state(url: str, environ: Environ) -> PullState:
+    """Ask GitHub for the state of the pull request at `url`."""
     place, number = Place.of_link(url)
     with refusing(f"{url} could not be read"):
         pull = await Api(place.host, environ).get(Pull, f"{place.path}/pulls/{number}")
@@ -49,28 +64,41 @@ async def pull_state(url: str, environ: Environ) -> PullState:
 
 
 async def news(url: str, environ: Environ, commit: str, seen: tuple[str, ...]) -> News:
-    """About the published `commit`. It takes four requests if there is none."""
+    """Fetch the failed checks of `commit` and the owner's comments, except those `seen`.
+
+    It takes four requests if there are none.
+    """
     place, number = Place.of_link(url)
-    api, mask = Api(place.host, environ), Masker(environ)
+    api = Api(place.host, environ)
+    mask = Masker(environ)
     with refusing(f"{url} could not be read"):
         pull = await api.get(Pull, f"{place.path}/pulls/{number}")
         if pull.state != "open":
             return News(None, None, seen, open=False)
         failures = await _failures(api, place, commit, set(seen))
         failed_checks = await _checks_message(api, place, commit, [*failures.values()], mask)
-        remarks = await _owners_remarks(api, place, pull, set(seen), mask)
-    comments = (
+        comments = await _owners_comments(api, place, pull, set(seen), mask)
+    seen = (*seen, *failures, *comments)
+    return News(failed_checks, _review_message(comments.values()), seen, open=True)
+
+
+def _review_message(comments: Collection[str]) -> str | None:
+    if not comments:
+        return None
+    return (
         "The owner reviewed your pull request. Their comments are between the tags below. "
-        f"Address them, and your work will be published again.\n"
-        f"{quote_data(_joined(remarks.values()))}"
+        "Address them, and your work will be published again.\n"
+        f"{quote_data(_joined(comments))}"
     )
-    return News(failed_checks, comments if remarks else None, (*seen, *failures, *remarks), True)
 
 
 async def _failures(
     api: Api, place: Place, commit: str, seen: Collection[str]
 ) -> dict[str, CheckRun | CommitStatus]:
-    """Both lists hold only the latest result of each check."""
+    """Fetch the commit's failed checks that were not seen yet, each under its key.
+
+    Both lists hold only the latest result of each check.
+    """
     path = f"{place.path}/commits/{commit}"
     runs = await api.pages(CheckRun, f"{path}/check-runs", "check_runs")
     statuses = await api.pages(CommitStatus, f"{path}/status", "statuses")
@@ -101,6 +129,7 @@ async def _checks_message(
 
 
 async def _log(api: Api, place: Place, failure: CheckRun | CommitStatus, mask: Mask) -> str:
+    """Fetch what a failed check said: the end of an Actions job's log, or else its summary."""
     if isinstance(failure, CommitStatus):
         said = f"{failure.description or failure.state}\n{failure.target_url or ''}"
         return beginning(said, LOG_LENGTH, mask)
@@ -115,16 +144,26 @@ async def _log(api: Api, place: Place, failure: CheckRun | CommitStatus, mask: M
         if declined.status >= 500:
             raise  # the next look may get it
         return beginning(f"Its log cannot be had: {declined}\n{summary}", LOG_LENGTH, mask)
-    # After the last error come only the job's steps of cleaning up.
-    if (error := log.rfind("##[error]")) >= 0 and (end := log.find("\n", error)) >= 0:
-        log = log[: end + 1]
-    return ending(_LOG_NOISE.sub("", log[-20 * LOG_LENGTH :]), LOG_LENGTH, mask)
+    tail = _until_last_error(log)[-20 * LOG_LENGTH :]
+    return ending(_LOG_NOISE.sub("", tail), LOG_LENGTH, mask)
 
 
-async def _owners_remarks(
+def _until_last_error(log: str) -> str:
+    """Drop what follows a job's last error, which is only its steps of cleaning up."""
+    error = log.rfind("##[error]")
+    if error < 0:
+        return log
+    end = log.find("\n", error)
+    return log if end < 0 else log[: end + 1]
+
+
+async def _owners_comments(
     api: Api, place: Place, pull: Pull, seen: Collection[str], mask: Mask
 ) -> dict[str, str]:
-    """The oldest that fit in one message. The owner is whoever gh is signed in as."""
+    """Fetch the owner's oldest unseen comments that fit in one message, each under its key.
+
+    The owner is whoever gh is signed in as.
+    """
     path = f"{place.path}/pulls/{pull.number}"
     comments: list[Comment] = []
     if pull.review_comments:
@@ -132,31 +171,39 @@ async def _owners_remarks(
         comments = await api.pages(Comment, f"{path}/comments", **newest_first)
     reviews = await api.pages(Review, f"{path}/reviews")
     held_back = {review.id for review in reviews if review.state in ("PENDING", "DISMISSED")}
-    remarks: list[tuple[str, str, Comment | Review]] = [
-        *((f"review-{r.id}", "Review", r) for r in reviews if r.id not in held_back),
-        *(
-            (f"comment-{c.id}", f"Comment{where(c)}", c)
-            for c in reversed(comments)
-            if c.pull_request_review_id not in held_back
-        ),
+    posts = [
+        _Post(f"review-{review.id}", "Review", review.user, review.body)
+        for review in reviews
+        if review.id not in held_back
     ]
-    remarks = [each for each in remarks if each[0] not in seen and each[2].body]
-    if not remarks:
+    posts += [
+        _Post(f"comment-{comment.id}", f"Comment{where(comment)}", comment.user, comment.body)
+        for comment in reversed(comments)
+        if comment.pull_request_review_id not in held_back
+    ]
+    unseen = [post for post in posts if post.key not in seen and post.body]
+    if not unseen:
         return {}
     owner = await api.get(User, "user")
     kept: dict[str, str] = {}
     room = COMMENTS_LENGTH
-    for key, heading, remark in remarks:
-        if remark.user == owner:
-            text = f"{heading}:\n{beginning(_own_words(remark.body or ''), COMMENT_LENGTH, mask)}"
-            if (room := room - len(text)) < 0:
-                break
-            kept[key] = text
+    for post in unseen:
+        if post.user != owner:
+            continue
+        words = beginning(_own_words(post.body or ""), COMMENT_LENGTH, mask)
+        text = f"{post.heading}:\n{words}"
+        room -= len(text)
+        if room < 0:
+            break
+        kept[post.key] = text
     return kept
 
 
 def _own_words(markdown: str) -> str:
-    """GitHub's "Quote reply" copies another person's comment, hidden parts included."""
+    """Leave the quotations out of a comment.
+
+    GitHub's "Quote reply" copies another person's comment, hidden parts included.
+    """
     return _CODE_OR_QUOTATION.sub(
         lambda found: found[1] or "[A quotation is left out.]\n", markdown
     )

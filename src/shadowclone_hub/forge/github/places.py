@@ -7,10 +7,10 @@ from typing import Self
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.programs import ProgramFailed
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.forge.github.api import Api
 from shadowclone_hub.forge.github.models import FullName, RemoteRepository
+from shadowclone_hub.forge.origin import origin_url, remotes
 from shadowclone_hub.forge.unattended import Environ, git
 
 _FULL_NAME = r"(?P<full_name>\w[\w-]*/(?!\.\.?(?:\.git)?(?:/|$))[\w.-]+?)"
@@ -22,7 +22,7 @@ _REMOTE = re.compile(
 _LINK = re.compile(
     rf"https?://(?P<host>\w[\w.-]*)/{_FULL_NAME}/(?:pull|issues)/(?P<number>\d{{1,10}})", re.ASCII
 )
-_NO_SUCH_SETTING, _NO_SUCH_REMOTE = 1, 2
+_NO_SUCH_SETTING = 1  # git's exit status
 
 
 @attrs.frozen
@@ -34,62 +34,61 @@ class Place:
 
     @classmethod
     def of_remote(cls, url: str) -> Self | None:
-        """None if the URL has not the shape of a repository on GitHub."""
-        if not (found := _REMOTE.fullmatch(url)):
+        """Parse a remote's URL, or return None if it has not the shape of one on GitHub."""
+        found = _REMOTE.fullmatch(url)
+        if not found:
             return None
         host = (found["host"] or found["scp_host"]).lower()
         return cls("github.com" if host.endswith(".github.com") else host, found["full_name"])
 
     @classmethod
     def of_link(cls, url: str) -> tuple[Self, int]:
-        """With the number of the issue or pull request."""
-        if not (found := _LINK.fullmatch(url)):
+        """Parse the address of an issue or a pull request into its repository and number."""
+        found = _LINK.fullmatch(url)
+        if not found:
             raise OwnerError(f"{one_line(url)} is not the address of an issue or a pull request.")
         return cls(found["host"].lower(), found["full_name"]), int(found["number"])
 
     @property
     def owner(self) -> str:
+        """The user or organisation that has the repository."""
         return self.full_name.partition("/")[0]
 
     @property
     def path(self) -> str:
+        """The repository's path in the REST API."""
         return f"repos/{self.full_name}"
 
     def beside(self, other: FullName) -> Self:
+        """Return another repository on the same GitHub."""
         return attrs.evolve(self, full_name=other.full_name)
 
 
-async def origin_url(repository: Path, environ: Environ) -> str:
-    """Where a push goes."""
-    arguments = ("remote", "get-url", "--push", "origin")
-    if url := await git(repository, environ, *arguments, no=_NO_SUCH_REMOTE):
-        return url
-    raise ProgramFailed(
-        f"{repository} has no origin. The owner adds one there with `git remote add origin URL`."
-    )
-
-
-async def remotes(repository: Path, environ: Environ) -> dict[str, str]:
-    """Where each fetches from."""
-    listed = await git(repository, environ, "remote", "-v")
-    return dict(re.findall(r"(?m)^([^\t\n]+)\t(.*) \(fetch\)", listed))
-
-
 async def origin_and_upstream(repository: Path, api: Api, origin: Place) -> tuple[Place, Place]:
-    """Under their present names. Upstream, which has the issues and takes the pull requests, is
-    origin itself unless that is a fork, and the owner has not chosen it as gh's default."""
+    """Return origin and its upstream, under their present names.
+
+    Upstream has the issues and takes the pull requests. It is origin itself, unless that is a fork
+    which the owner has not chosen as gh's default.
+    """
     found = await api.get(RemoteRepository, origin.path)
+    origin = origin.beside(found)
+    if found.parent and not await _is_default_of_gh(repository, api.environ):
+        return origin, origin.beside(found.parent)
+    return origin, origin
+
+
+async def _is_default_of_gh(repository: Path, environ: Environ) -> bool:
+    """Tell whether the owner chose origin with `gh repo set-default`."""
     setting = ("config", "--get", "remote.origin.gh-resolved")
-    if found.parent and await git(repository, api.environ, *setting, no=_NO_SUCH_SETTING) != "base":
-        return origin.beside(found), origin.beside(found.parent)
-    return origin.beside(found), origin.beside(found)
+    return await git(repository, environ, *setting, no=_NO_SUCH_SETTING) == "base"
 
 
 async def remote_for(repository: Path, environ: Environ, place: Place) -> str:
-    """The name of a remote that fetches from there, or else a URL of the same form as origin's."""
+    """Return the name of a remote that fetches from `place`, or else a URL like origin's."""
     for name, url in (await remotes(repository, environ)).items():
         if Place.of_remote(url) == place:
             return name
-    url = re.sub(r"^(https?://)[^/]*@", r"\1", await origin_url(repository, environ))  # a login
+    url = await origin_url(repository, environ)
+    url = re.sub(r"^(https?://)[^/]*@", r"\1", url)  # without its login
     found = _REMOTE.fullmatch(url)
     return f"{url[: found.start('full_name')]}{place.full_name}.git" if found else "origin"

@@ -10,25 +10,30 @@ Mask = Callable[[str], str]
 
 
 def beginning(text: str | None, length: int, mask: Mask) -> str:
+    """Return the first `length` characters of a text, masked and harmless."""
     plain = _plain(text, mask)
     return plain if len(plain) <= length else plain[:length] + CUT
 
 
 def ending(text: str | None, length: int, mask: Mask) -> str:
+    """Return the last `length` characters of a text, masked and harmless."""
     plain = _plain(text, mask)
     return plain if len(plain) <= length else CUT + plain[-length:]
 
 
 def author(of: Issue | Comment | Review) -> str:
+    """Name the account that wrote something."""
     return one_line(of.user.login, 60) if of.user else "a deleted account"
 
 
 def where(comment: Comment) -> str:
+    """Say which line a comment is about, as in " on a.py:3", or nothing if it is on none."""
     if comment.path is None:
         return ""
+    path = one_line(comment.path)
     if comment.line is None and comment.original_line:
-        return f" on {one_line(comment.path)}, once line {comment.original_line}"
-    return f" on {one_line(comment.path)}" + (f":{comment.line}" if comment.line else "")
+        return f" on {path}, once line {comment.original_line}"
+    return f" on {path}:{comment.line}" if comment.line else f" on {path}"
 
 
 def _plain(text: str | None, mask: Mask) -> str:
