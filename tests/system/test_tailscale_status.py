@@ -26,10 +26,10 @@ def test_an_odd_status_is_read_or_refused_in_words(text):
             return Finished(0, json.dumps(answer).encode(), "")
 
     try:
-        site = trio.run(Odd("tailscale").site)
+        mounted = trio.run(Odd("tailscale").mounted)
     except OwnerError as error:
         advice = str(error)
     else:
-        advice = site.obstacle({1}, public=False) or ""
-        assert site.key_expiry is None or site.key_expiry.tzinfo is UTC
+        advice = mounted.obstacle({1}, public=False) or ""
+        assert mounted.key_expiry is None or mounted.key_expiry.tzinfo is UTC
     assert advice.isprintable()

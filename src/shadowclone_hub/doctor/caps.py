@@ -19,11 +19,14 @@ _FORK_ONCE = "import os\ntry: os.fork()\nexcept BlockingIOError: print('refused'
 
 @attrs.frozen
 class _Cap:
+    """Whether one cap holds, and the line that says so."""
+
     holds: bool
     text: str
 
 
 async def check_caps(environ: Mapping[str, str]) -> str | Note:
+    """Check the caps on a clone's processes and memory."""
     caps = await trio.to_thread.run_sync(current_caps)
     found = [
         await _processes(caps),
@@ -36,6 +39,7 @@ async def check_caps(environ: Mapping[str, str]) -> str | Note:
 
 
 async def _processes(caps: Caps) -> _Cap:
+    """Try to start a process under a cap of one."""
     at_the_cap = attrs.evolve(caps, processes=1)
     trial = attrs.evolve(_python(_FORK_ONCE), launcher=at_the_cap.launcher)
     if "refused" not in (await run(trial, seconds=_SECONDS)).text:
@@ -66,6 +70,7 @@ def _memory(environ: Mapping[str, str]) -> _Cap:
 
 
 async def _killed_first(caps: Caps) -> _Cap:
+    """Check that the kernel, out of memory, would choose a clone's process over the hub."""
     read = _python(_READ_OOM_SCORE)
     hubs = await run(read, seconds=_SECONDS)
     clones = await run(attrs.evolve(read, launcher=caps.launcher), seconds=_SECONDS)

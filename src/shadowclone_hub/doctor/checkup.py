@@ -21,6 +21,7 @@ from shadowclone_hub.system import service
 
 
 async def examine(home: Home) -> list[Finding]:
+    """Run every check that applies to this home, and return the findings in order."""
     groundwork = [
         Inspection("disk", partial(machine.check_disk, home)),
         Inspection("databases", partial(machine.check_databases, home)),
@@ -29,19 +30,8 @@ async def examine(home: Home) -> list[Finding]:
     if databases.verdict is Verdict.BROKEN:  # every other check reads them
         return [disk, databases]
     with open_clones_database(home) as clones_db:
-        registry, settings = (
-            Registry(clones_db, _environment_of_clones(home)),
-            Settings(clones_db, NodeSettings).read(),
-        )
-        paths = [repository.path for repository in registry.repositories()]
-        checks = [
-            Inspection("service", partial(machine.check_service, service.Service(home))),
-            *[Inspection("folders", partial(machine.check_folders, home, paths))]
-            * service.ON_MACOS,
-            Inspection("sleep", partial(machine.check_sleep, settings.keep_awake)),
-            *clone_checks(home, registry),
-            Inspection("caps", partial(check_caps, registry.environ)),
-        ]
+        registry = Registry(clones_db, _environment_of_clones(home))
+        checks = _node_checks(home, registry, Settings(clones_db, NodeSettings).read())
         if home.link_file.exists():
             findings = await run_all([Inspection("link", partial(check_link, home)), *checks])
         else:
@@ -50,7 +40,24 @@ async def examine(home: Home) -> list[Finding]:
     return [*findings, disk, databases]
 
 
+def _node_checks(home: Home, registry: Registry, settings: NodeSettings) -> list[Inspection]:
+    """List the checks that a hub and a joined node both get."""
+    checks = [Inspection("service", partial(machine.check_service, service.Service(home)))]
+    if service.ON_MACOS:
+        paths = [repository.path for repository in registry.repositories()]
+        checks.append(Inspection("folders", partial(machine.check_folders, home, paths)))
+    return [
+        *checks,
+        Inspection("sleep", partial(machine.check_sleep, settings.keep_awake)),
+        *clone_checks(home, registry),
+        Inspection("caps", partial(check_caps, registry.environ)),
+    ]
+
+
 def _environment_of_clones(home: Home) -> Mapping[str, str]:
-    """A running hub or link gives clones its own, whichever shell starts them."""
+    """Return the environment that a clone would get.
+
+    A running hub or link gives clones its own, whichever shell starts them.
+    """
     is_running = is_held(home.serve_lock) or is_held(home.link_lock)
     return node_environment(home) if is_running and home.environment_file.exists() else os.environ

@@ -26,8 +26,11 @@ RENEW_SERVICE = "Then run `shadowclone-hub service` from that shell, or restart 
 
 
 def clone_checks(home: Home, registry: Registry) -> list[Inspection]:
-    repositories, installed = registry.repositories(), registry.installed_agents()
-    default, environ = installed[0].name if installed else None, registry.environ
+    """List a check for each agent, its sandbox, and each repository."""
+    repositories = registry.repositories()
+    installed = registry.installed_agents()
+    default = installed[0].name if installed else None
+    environ = registry.environ
     checks = []
     for agent in registry.agents():
         users = [
@@ -57,6 +60,7 @@ def clone_checks(home: Home, registry: Registry) -> list[Inspection]:
 async def _check_agent(
     home: Home, environ: Mapping[str, str], agent: Agent, users: list[Repository]
 ) -> str | Note:
+    """Check that the agent is installed and signed in, and launches for each of its `users`."""
     program = agent.program(environ)
     if program is None:
         raise OwnerError(f"{agent.command[0]} is not on PATH. Install it. {RENEW_SERVICE}")
@@ -70,7 +74,8 @@ async def _check_agent(
             raise
         return Note(f"No repository uses it by default. {error}")
     # Each repository has its own mode, paths and servers, and any of them can fail a launch.
-    launched, untried = "", []
+    launched = ""
+    untried = []
     for repository in users:
         if repository.mode is Mode.SANDBOXED and await why_unavailable(environ):
             untried.append(repository.name)
@@ -92,8 +97,11 @@ async def _check_sandbox(environ: Mapping[str, str], confined: list[Repository])
 
 
 async def _check_repository(repository: Repository, registry: Registry) -> str | Note:
-    folder, environ = trio.Path(repository.path, repository.folder), registry.environ
-    path, name = shlex.quote(str(folder)), shlex.quote(repository.name)
+    """Check that the repository is there, with the agents, variables and origin that it needs."""
+    folder = trio.Path(repository.path, repository.folder)
+    environ = registry.environ
+    path = shlex.quote(str(folder))
+    name = shlex.quote(repository.name)
     if not await folder.is_dir():
         raise OwnerError(
             f"{folder} is gone. Put it back, or run `shadowclone-hub repo remove {name}`."
@@ -125,6 +133,7 @@ def _check_variables(names: tuple[str, ...], environ: Mapping[str, str]) -> None
 
 
 def _finds_the_hubs_python(environ: Mapping[str, str]) -> bool:
+    """Tell whether a clone's `python3` would be that of the hub's virtual environment."""
     found = shutil.which("python3", path=environ.get("PATH", ""))
     is_virtual = sys.prefix != sys.base_prefix
     return is_virtual and found is not None and Path(found).parent == Path(sys.prefix, "bin")

@@ -11,6 +11,8 @@ from shadowclone_hub.base.errors import OwnerError
 
 
 class Verdict(StrEnum):
+    """How a check came out. Only `BROKEN` makes `doctor` fail."""
+
     OK = "ok"
     NOTE = "note"
     BROKEN = "broken"
@@ -18,13 +20,15 @@ class Verdict(StrEnum):
 
 @attrs.frozen
 class Note:
-    """Worth knowing, but perhaps just as the owner wants it."""
+    """Something worth knowing, but perhaps just as the owner wants it."""
 
     text: str
 
 
 @attrs.frozen
 class Finding:
+    """What came of one check."""
+
     check: str
     verdict: Verdict
     detail: str  # of what is broken: the cause, and the command that fixes it
@@ -32,12 +36,16 @@ class Finding:
 
 @attrs.frozen
 class Inspection:
-    """`look` says what it saw, or raises the `OwnerError` that names the cause and the fix."""
+    """A check with its name.
+
+    `look` says what it saw, or raises the `OwnerError` that names the cause and the fix.
+    """
 
     name: str
     look: Callable[[], Awaitable[str | Note]]
 
     async def run(self) -> Finding:
+        """Run the check. What the owner can fix is a finding, and any other error is raised."""
         try:
             seen = await self.look()
         except Exception as errors:
@@ -52,7 +60,7 @@ class Inspection:
 
 
 async def run_all(checks: Sequence[Inspection]) -> list[Finding]:
-    """All at once, so that their deadlines do not add up. The findings keep the checks' order."""
+    """Run the checks at once, so that their deadlines do not add up, and keep their order."""
     findings: dict[int, Finding] = {}
 
     async def run(position: int, check: Inspection) -> None:

@@ -21,17 +21,20 @@ _CLAUDE_HOSTS = {"claude.ai", "claude.com"}
 
 
 def hub_checks(home: Home, authority: Authority) -> list[Inspection]:
+    """List the checks that only a hub gets."""
     running = is_held(home.listening_lock)
     settings = authority.settings.read()
-    tailscale = Inspection("tailscale", partial(check_tailscale, settings, authority.clock()))
-    funnel = Inspection("funnel", partial(check_funnel, settings.issuer))
+    checks = [Inspection("hub", partial(_check_hub, home, settings, running))]
+    if uses_tailscale(settings):
+        checks.append(
+            Inspection("tailscale", partial(check_tailscale, settings, authority.clock()))
+        )
+    if running and settings.exposure is Exposure.FUNNEL:
+        checks.append(Inspection("funnel", partial(check_funnel, settings.issuer)))
+    is_open = running and not settings.locked
     return [
-        Inspection("hub", partial(_check_hub, home, settings, running)),
-        *[tailscale] * uses_tailscale(settings),
-        *[funnel] * (running and settings.exposure is Exposure.FUNNEL),
-        Inspection(
-            "public URL", partial(check_public_url, settings, running and not settings.locked)
-        ),
+        *checks,
+        Inspection("public URL", partial(check_public_url, settings, is_open)),
         Inspection("allowlist", partial(_check_allowlist, authority, settings)),
         Inspection("clients", partial(_check_clients, authority)),
         Inspection("nodes", partial(_check_nodes, authority, running)),
@@ -40,9 +43,10 @@ def hub_checks(home: Home, authority: Authority) -> list[Inspection]:
 
 
 async def _check_hub(home: Home, settings: HubSettings, running: bool) -> str:
-    start = f"`shadowclone-hub {'service' if Service(home).is_installed else 'serve'}`"
+    command = "service" if Service(home).is_installed else "serve"
+    start = f"`shadowclone-hub {command}`"
     if not running and await is_listening(settings.port):
-        published = ", which is being published in its place" * bool(settings.public_url)
+        published = ", which is being published in its place" if settings.public_url else ""
         raise OwnerError(
             f"It is not running, and another program has port {settings.port}{published}. "
             "End that, or run `shadowclone-hub serve --port N`."
@@ -59,6 +63,7 @@ async def _check_hub(home: Home, settings: HubSettings, running: bool) -> str:
 
 
 async def _check_allowlist(authority: Authority, settings: HubSettings) -> str | Note:
+    """Check that the allowlist lets in those whom the hub is exposed to."""
     if not settings.allow:
         return "any address may try to sign in"
     listed = " ".join(settings.allow)
@@ -90,7 +95,8 @@ async def _check_nodes(authority: Authority, running: bool) -> str | Note:
     current = (node for node in heard if joined.get(node.name) == node.membership)
     if refusals := [node.why_refused for node in current if node.why_refused]:
         raise OwnerError(" ".join(refusals))
-    if offline := joined.keys() - {node.name for node in heard if running and node.online}:
+    online = {node.name for node in heard if running and node.online}
+    if offline := joined.keys() - online:
         return Note(f"Offline: {choices(offline)}. If one is awake, run `doctor` on it.")
     return f"online: {choices(joined)}" if joined else "no other machine has joined"
 

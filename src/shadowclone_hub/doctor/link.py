@@ -12,6 +12,7 @@ from shadowclone_hub.system.service import Service
 
 
 async def check_link(home: Home) -> str:
+    """Check that the hub answers, and sees this node online."""
     membership = read_link_file(home)
     if membership is None:
         raise OwnerError("This machine has just left its hub. Run `shadowclone-hub doctor` again.")

@@ -21,6 +21,7 @@ LEAST_FREE_BYTES = 500_000_000
 
 
 async def check_disk(home: Home) -> str:
+    """Check that the home's disk has room for clones."""
     home.create()
     free = shutil.disk_usage(home.root).free
     if free < LEAST_FREE_BYTES:
@@ -32,17 +33,20 @@ async def check_disk(home: Home) -> str:
 
 
 async def check_databases(home: Home) -> str:
-    openers = [open_clones_database] + [open_hub_database] * (not home.link_file.exists())
-    for open_database in openers:
-        with open_database(home) as db:
+    """Check each database for damage."""
+    with open_clones_database(home) as db:
+        db.verify()
+    if not home.link_file.exists():
+        with open_hub_database(home) as db:
             db.verify()
     return "whole"
 
 
 async def check_service(service: Service) -> str | Note:
+    """Check that the service is running, outlasts a logout, and has a current file."""
     if not service.is_installed:
         return Note("Not installed. `shadowclone-hub service` keeps this running after a reboot.")
-    service.recorded_environment()
+    service.recorded_environment()  # raises if it is missing or damaged
     manager = manager_of(service)
     if cause := await manager.why_unavailable():
         return Note(f"Installed, but its manager does not answer in this shell ({cause}).")
@@ -65,12 +69,14 @@ async def check_service(service: Service) -> str | Note:
 
 
 async def check_folders(home: Home, repositories: Sequence[str]) -> str | Note:
+    """Check that nothing the service reads is in a folder that macOS protects."""
     if warnings := service_warnings(home, repositories):
         return Note("\n".join(warnings))
     return "none is in a place that macOS keeps from a service"
 
 
 async def check_sleep(keep_awake: bool) -> str | Note:
+    """Check whether this machine sleeps when idle, and whether a clone can keep it awake."""
     notes = []
     if sleep := await idle_sleep():
         notes.append(

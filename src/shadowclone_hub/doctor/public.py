@@ -19,6 +19,7 @@ _FORWARDING_FIX = (
 
 
 async def check_public_url(settings: HubSettings, hub_is_open: bool) -> str | Note:
+    """Check that the public URL leads to this hub, and passes on each caller's true address."""
     url = settings.public_url
     if url is None:
         return Note("None, so no phone can reach the hub. `shadowclone-hub expose` makes one.")
@@ -30,7 +31,7 @@ async def check_public_url(settings: HubSettings, hub_is_open: bool) -> str | No
             return _refused_by_allowlist(url, caller)
         await _check_sign_in(settings)
     except Unreachable as cause:
-        untrusted = settings.exposure is Exposure.PROXY and "certificate" in str(cause).lower()
+        untrusted = settings.exposure is Exposure.PROXY and cause.bad_certificate
         fix = _CERTIFICATE_FIX if untrusted else _fix(settings)
         raise OwnerError(f"{url} does not answer ({cause}). {fix}") from None
     _check_forwarding(caller)
@@ -38,7 +39,7 @@ async def check_public_url(settings: HubSettings, hub_is_open: bool) -> str | No
 
 
 async def _check_sign_in(settings: HubSettings) -> None:
-    """The two answers with which every client begins."""
+    """Check the two answers with which every client begins."""
     url = settings.issuer
     metadata = await ask(url + METADATA)
     if metadata.fields.get("issuer") != url:
@@ -54,6 +55,7 @@ async def _check_sign_in(settings: HubSettings) -> None:
 
 
 def _check_forwarding(caller: Response) -> None:
+    """Check that the proxy sets X-Forwarded-For itself."""
     if not caller.fields.get("forwarded"):
         raise OwnerError(
             "The proxy sends no X-Forwarded-For, so to the allowlist and the limits all callers "
@@ -64,6 +66,7 @@ def _check_forwarding(caller: Response) -> None:
 
 
 def _refused_by_allowlist(url: str, refusal: Response) -> Note:
+    """Judge the allowlist's refusal of this machine, which names the address that the hub saw."""
     message = one_line(str(refusal.fields.get("error_description")))
     if _CLAIMED in message:
         raise _believes_callers()
@@ -71,6 +74,7 @@ def _refused_by_allowlist(url: str, refusal: Response) -> Note:
 
 
 def _believes_callers() -> OwnerError:
+    """Make the error for a proxy that passes on a caller's own X-Forwarded-For."""
     return OwnerError(
         "The proxy passes on a caller's own X-Forwarded-For, so anyone can claim an address on "
         f"the allowlist. {_FORWARDING_FIX}"
@@ -78,6 +82,7 @@ def _believes_callers() -> OwnerError:
 
 
 def _fix(settings: HubSettings) -> str:
+    """Say what the owner does about a public URL that does not lead here."""
     if settings.exposure is Exposure.PROXY:
         return (
             f"Have your proxy pass every path to {settings.loopback_url}, or give its right "

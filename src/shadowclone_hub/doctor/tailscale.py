@@ -32,18 +32,24 @@ _ADDRESSES_TRIED = 2
 
 
 def uses_tailscale(settings: HubSettings) -> bool:
+    """Tell whether clients reach the hub through Tailscale."""
     return settings.exposure in (Exposure.FUNNEL, Exposure.TAILNET)
 
 
 async def check_tailscale(settings: HubSettings, now: datetime) -> str | Note:
-    site = await _site_of_the_hub(settings)
-    if site.key_expiry and site.key_expiry - now <= KEY_WARNINGS[0]:
-        return Note(_key_warning(site.key_expiry))
-    return f"{'Funnel' if site.public else 'Serve'} leads to {site.root}"
+    """Check that Tailscale leads to the hub, and that its key does not expire soon."""
+    mounted = await _mount_of_the_hub(settings)
+    if mounted.key_expiry and mounted.key_expiry - now <= KEY_WARNINGS[0]:
+        return Note(_key_warning(mounted.key_expiry))
+    feature = "Funnel" if mounted.public else "Serve"
+    return f"{feature} leads to {mounted.root}"
 
 
 async def check_funnel(url: str) -> str | Note:
-    """A Funnel can stop passing requests while its status, and the tailnet, show nothing amiss."""
+    """Check that a request from the internet gets through Funnel.
+
+    A Funnel can stop passing requests while its status, and the tailnet, show nothing amiss.
+    """
     try:
         addresses = await public_addresses(url)
     except Unreachable as cause:
@@ -75,19 +81,22 @@ async def watch_tailscale(authority: Authority) -> NoReturn:
 
 @attrs.define
 class TailscaleWatch:
+    """Remembers what the owner was warned of, so that each warning comes once."""
+
     authority: Authority
     failures: int = 0
     key_warnings_due: int = 0
 
     async def look(self) -> None:
+        """Check Tailscale once, and warn the owner of what is new."""
         settings = self.authority.settings.read()
         if not uses_tailscale(settings):
             return
         try:
-            site = await _site_of_the_hub(settings)
-            await self._warn_of_expiry(site.key_expiry)
-            if site.public:
-                await check_funnel(site.url)
+            mounted = await _mount_of_the_hub(settings)
+            await self._warn_of_expiry(mounted.key_expiry)
+            if mounted.public:
+                await check_funnel(mounted.url)
         except OwnerError as error:
             if self.failures + 1 == _FAILURES_BEFORE_A_PUSH:
                 await self._warn(f"Clients may not reach the hub. {error}")
@@ -110,17 +119,20 @@ class TailscaleWatch:
         await trio.to_thread.run_sync(Outbox(self.authority.db).add, event)
 
 
-async def _site_of_the_hub(settings: HubSettings) -> Mounted:
-    site, public = await Tailscale.find().site(), settings.exposure is Exposure.FUNNEL
-    if site.url != settings.public_url:
-        problem = f"This machine's address is now {site.url}, not {settings.public_url}."
-    elif not site.leads_to(settings.port):
-        problem = f"{site.url} leads to {one_line(site.root or 'nothing')}, not to the hub."
-    elif site.public != public:
+async def _mount_of_the_hub(settings: HubSettings) -> Mounted:
+    """Return what Tailscale serves, or raise `OwnerError` if that is not this hub as set."""
+    mounted = await Tailscale.find().mounted()
+    public = settings.exposure is Exposure.FUNNEL
+    if mounted.url != settings.public_url:
+        problem = f"This machine's address is now {mounted.url}, not {settings.public_url}."
+    elif not mounted.leads_to(settings.port):
+        problem = f"{mounted.url} leads to {one_line(mounted.root or 'nothing')}, not to the hub."
+    elif mounted.public != public:
         problem = "Funnel is off." if public else "Funnel is on, so the hub is on the internet."
     else:
-        return site
-    raise OwnerError(f"{problem} Run `shadowclone-hub expose{'' if public else ' --tailnet'}`.")
+        return mounted
+    command = "expose" if public else "expose --tailnet"
+    raise OwnerError(f"{problem} Run `shadowclone-hub {command}`.")
 
 
 def _key_warning(expiry: datetime) -> str:

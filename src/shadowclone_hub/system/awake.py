@@ -20,19 +20,23 @@ hold idle:sleep 2>/dev/null || hold idle"""
 
 
 def _inhibitor(environ: Mapping[str, str]) -> Command:
-    name, script = (
-        ("caffeinate", _CAFFEINATE) if sys.platform == "darwin" else ("systemd-inhibit", _INHIBIT)
-    )
+    """Make the command that holds off sleep for as long as its input is open."""
+    if sys.platform == "darwin":
+        name = "caffeinate"
+        script = _CAFFEINATE
+    else:
+        name = "systemd-inhibit"
+        script = _INHIBIT
     program = shutil.which(name, path=environ.get("PATH"))
     if program is None:
         raise FileNotFoundError(f"{name} is not on PATH")
-    env = {name: environ[name] for name in _NEEDED if name in environ}
+    env = {variable: environ[variable] for variable in _NEEDED if variable in environ}
     return Command(["/bin/sh", "-c", script, program], env | RUNNER_TAG)
 
 
 @contextlib.asynccontextmanager
 async def kept_awake(environ: Mapping[str, str]) -> AsyncIterator[None]:
-    """Never fails: on a machine that cannot be kept awake, the block simply runs."""
+    """Keep the machine awake during the block. Where that cannot be done, it simply runs."""
     async with contextlib.AsyncExitStack() as stack:
         with contextlib.suppress(OSError):
             await stack.enter_async_context(started(_inhibitor(environ)))
@@ -40,7 +44,7 @@ async def kept_awake(environ: Mapping[str, str]) -> AsyncIterator[None]:
 
 
 async def why_not_kept_awake(environ: Mapping[str, str]) -> str | None:
-    """Takes the lock of `kept_awake` for a moment."""
+    """Try for a moment to keep the machine awake, and return the cause if that fails."""
     try:
         finished = await run(_inhibitor(environ), seconds=_SECONDS)
     except (OSError, Overdue) as error:

@@ -17,9 +17,12 @@ _FINAL_STATUS = 0  # launchd tells only zero from the rest
 
 @attrs.frozen
 class Launchd:
+    """The `Manager` on macOS."""
+
     service: Service
 
     def definition(self) -> str:
+        """Write the agent's property list."""
         agent = {
             "Label": self.service.name,
             "ProgramArguments": self.service.command(),
@@ -32,14 +35,17 @@ class Launchd:
         return plistlib.dumps(agent).decode()
 
     async def why_unavailable(self) -> str | None:
+        """Return the cause if there is no desktop session to run in."""
         finished = await ask_system("launchctl", "print", _domain())
         return None if finished.ok else finished.complaint
 
     async def start(self) -> None:
+        """Enable the agent and load it."""
         await _launchctl("enable", self._target)
         await _launchctl("bootstrap", _domain(), str(self.service.file))
 
     async def stop(self) -> None:
+        """Unload the agent, and wait until it has gone."""
         await ask_system("launchctl", "bootout", self._target)  # fails if it is not loaded
         # `bootout` returns early, and `bootstrap` fails until the agent has gone.
         with trio.move_on_after(_STOP_SECONDS):
@@ -49,27 +55,30 @@ class Launchd:
         raise OwnerError(f"The service did not stop. See `launchctl print {self._target}`.")
 
     async def remove(self) -> None:
+        """Unload the agent, and delete its file."""
         await self.stop()
         self.service.file.unlink()
 
     async def is_running(self) -> bool:
+        """Tell whether the agent has a live process."""
         return b"state = running" in (await self._state() or b"")
 
     async def lacks_lingering(self) -> bool:
-        return False  # launchd has none: an agent runs while its owner is logged in
+        """Return False, since launchd has no lingering: an agent runs only during a login."""
+        return False
 
     @property
     def _target(self) -> str:
         return f"{_domain()}/{self.service.name}"
 
     async def _state(self) -> bytes | None:
-        """None if the agent is not loaded."""
+        """Return what `launchctl print` says of the agent, or None if it is not loaded."""
         finished = await ask_system("launchctl", "print", self._target)
         return finished.answer("`launchctl print`", no=_NO_SUCH_SERVICE)
 
 
 def _domain() -> str:
-    """The desktop session, which is where agents can open their logins in the keychain."""
+    """Name the desktop session, which is where agents can open their logins in the keychain."""
     return f"gui/{os.getuid()}"
 
 

@@ -8,24 +8,30 @@ from shadowclone_hub.system.systemd import Systemd
 
 
 class Manager(Protocol):
-    def definition(self) -> str:
-        """The text of the service's file."""
+    """The program that runs a background service: systemd or launchd."""
 
-    async def why_unavailable(self) -> str | None: ...
+    def definition(self) -> str:
+        """Write the text of the service's file."""
+
+    async def why_unavailable(self) -> str | None:
+        """Return the cause if the manager does not answer in this shell."""
 
     async def start(self) -> None:
-        """Start it from its file, now and from now on."""
+        """Start the service from its file, now and from now on."""
 
     async def stop(self) -> None:
-        """Return once it has ended, or at once if it is not running."""
+        """Stop the service and wait until it has ended. It need not be running."""
 
-    async def remove(self) -> None: ...
+    async def remove(self) -> None:
+        """Stop the service for good, and delete its file."""
 
-    async def is_running(self) -> bool: ...
+    async def is_running(self) -> bool:
+        """Tell whether the manager has the service running."""
 
     async def lacks_lingering(self) -> bool:
-        """Whether logging out ends it, for want of `loginctl enable-linger`."""
+        """Tell whether logging out ends the service, for want of `loginctl enable-linger`."""
 
 
 def manager_of(service: Service) -> Manager:
+    """Return the manager that runs this service on this machine."""
     return Launchd(service) if service.file.suffix == ".plist" else Systemd(service)

@@ -43,6 +43,7 @@ class QuotaSpent(Unavailable):
 
 
 def _topic_url(typed: str) -> str:
+    """Return the one spelling of a topic's URL, or raise `OwnerError`."""
     url = trimmed(typed)
     url = url if "://" in url else f"https://{url}"
     origin = origin_of(url)
@@ -58,7 +59,10 @@ def _topic_url(typed: str) -> str:
 
 @attrs.frozen(repr=False)
 class NtfyTopic:
-    """Whoever knows an open topic's URL can read it, so errors name only its server."""
+    """A topic on an ntfy server, with the token that may write to it.
+
+    Whoever knows an open topic's URL can read it, so errors name only its server.
+    """
 
     url: str = attrs.field(converter=_topic_url)
     token: Secret | None = attrs.field(default=None)
@@ -72,30 +76,35 @@ class NtfyTopic:
 
     @classmethod
     def random(cls) -> Self:
+        """Make a topic on the public server that nobody can guess."""
         return cls(f"{PUBLIC_SERVER}/shadowclone-{secrets.token_hex(12)}")
 
     @property
     def server(self) -> str:
+        """The URL without the topic's name."""
         return self.url.rpartition("/")[0]
 
     @property
     def name(self) -> str:
+        """The last part of the URL."""
         return self.url.rpartition("/")[2]
 
     @property
     def is_unencrypted(self) -> bool:
+        """Whether a push would cross a network as plain http."""
         return self.url.startswith("http:") and not is_loopback(urlsplit(self.url).hostname)
 
 
 def _cut(message: str) -> str:
+    """Cut a message to the size that ntfy takes."""
     encoded = message.encode(errors="replace")
-    kept = encoded[:_MESSAGE_BYTES].decode(errors="ignore")
+    kept = encoded[:_MESSAGE_BYTES].decode(errors="ignore")  # drops half a character
     return kept if len(encoded) <= _MESSAGE_BYTES else f"{kept}…"
 
 
 @attrs.frozen(kw_only=True)
 class Push:
-    """The fields have ntfy's names."""
+    """One notification. The fields have ntfy's names."""
 
     title: str
     message: str = attrs.field(converter=_cut)
@@ -106,6 +115,7 @@ class Push:
 
 
 async def send(topic: NtfyTopic, push: Push) -> None:
+    """Publish a push. Raises `Rejected`, or `Unavailable` if it is worth another try."""
     status, answer = await _post(topic, attrs.asdict(push))
     if answer.get("event") != "message":
         raise _failure(topic, status, answer)
@@ -122,6 +132,7 @@ async def probe(topic: NtfyTopic) -> None:
 
 
 async def _post(topic: NtfyTopic, fields: dict[str, object]) -> tuple[int, dict[str, Any]]:
+    """Post to the topic's server, and return the answer's status and JSON fields."""
     headers = {"Authorization": f"Bearer {topic.token.reveal()}"} if topic.token else {}
     context = await tls_context()
     try:
@@ -143,6 +154,7 @@ async def _post(topic: NtfyTopic, fields: dict[str, object]) -> tuple[int, dict[
 
 
 def _failure(topic: NtfyTopic, status: int, answer: dict[str, Any]) -> OwnerError:
+    """Make the error that explains an answer which is not a success."""
     server = topic.server
     if answer.get("code") == _DAILY_QUOTA_SPENT:
         return QuotaSpent(
@@ -154,9 +166,10 @@ def _failure(topic: NtfyTopic, status: int, answer: dict[str, Any]) -> OwnerErro
     if status == HTTPStatus.REQUEST_TIMEOUT or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         return Unavailable(f"{server} failed with status {status}. Try again later.")
     if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        problem = "refused the token" if topic.token else "needs a token"
         return Rejected(
-            f"{server} {'refused the token' if topic.token else 'needs a token'}. Give one that "
-            "may write to the topic: `shadowclone-hub notify --token TOKEN`."
+            f"{server} {problem}. Give one that may write to the topic: "
+            "`shadowclone-hub notify --token TOKEN`."
         )
     cause = one_line(str(answer.get("error", "not as ntfy does")))
     return Rejected(

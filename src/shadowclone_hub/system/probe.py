@@ -1,6 +1,7 @@
 """Asks an address what a client would ask it before signing in. No token is ever sent."""
 
 import contextlib
+import ssl
 from ipaddress import IPv4Address
 from typing import Any
 
@@ -8,9 +9,9 @@ import attrs
 import httpx2
 import trio
 
-from shadowclone_hub.base.causes import first_cause
+from shadowclone_hub.base.causes import first_cause, first_of
 from shadowclone_hub.base.certificates import tls_context
-from shadowclone_hub.base.data import MALFORMED, parse_json
+from shadowclone_hub.base.data import Malformed, parse_json, parsing
 
 METADATA = "/.well-known/oauth-authorization-server"
 # What the Claude app allows a sign-in request.
@@ -19,15 +20,24 @@ CLIENT_SECONDS = 10
 PUBLIC_RESOLVER = "https://dns.google/resolve"
 
 _MOST_BYTES = 64 * 1024
-_NO_ERROR, _NO_SUCH_NAME, _TYPE_A = 0, 3, 1  # DNS's own numbers
+# DNS's own numbers.
+_NO_ERROR = 0
+_NO_SUCH_NAME = 3
+_TYPE_A = 1
 
 
 class Unreachable(Exception):
     """No answer came. The message is the cause."""
 
+    def __init__(self, cause: str, *, bad_certificate: bool = False) -> None:
+        super().__init__(cause)
+        self.bad_certificate = bad_certificate
+
 
 @attrs.frozen
 class Response:
+    """What an address answered."""
+
     status: int
     headers: httpx2.Headers
     fields: dict[str, Any]  # empty unless the body is a short JSON object
@@ -41,10 +51,16 @@ async def ask(
     seconds: float = CLIENT_SECONDS,
     at: str | None = None,
 ) -> Response:
-    """`at` is the address to connect to, in place of the one that the URL's host has here."""
-    target, headers, extensions = httpx2.URL(url), dict(headers or {}), {}
+    """Make one request, and return any answer. Raises `Unreachable` if none comes.
+
+    `at` is the address to connect to, in place of the one that the URL's host has here.
+    """
+    target = httpx2.URL(url)
+    headers = dict(headers or {})
+    extensions = {}
     if at:
-        headers["Host"], extensions["sni_hostname"] = target.netloc.decode(), target.host
+        headers["Host"] = target.netloc.decode()
+        extensions["sni_hostname"] = target.host
         target = target.copy_with(host=at)
     # Loading the certificates takes longer than a whole request on loopback.
     verify = await tls_context() if url.startswith("https:") else False
@@ -58,16 +74,26 @@ async def ask(
     except trio.TooSlowError:
         raise Unreachable(f"no answer in {seconds:g} s") from None
     except (httpx2.HTTPError, OSError) as error:
-        raise Unreachable(first_cause(error) or type(error).__name__) from None
+        cause = first_cause(error) or type(error).__name__
+        raise Unreachable(cause, bad_certificate=_is_bad_certificate(error)) from None
+
+
+def _is_bad_certificate(error: BaseException) -> bool:
+    """Tell whether a chain of errors began with a certificate that was not trusted."""
+    error = first_of(error)
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return True
+    earlier = error.__cause__ or error.__context__
+    return earlier is not None and _is_bad_certificate(earlier)
 
 
 async def public_addresses(url: str) -> list[str]:
-    """The IPv4 addresses that the world has for a URL's host.
+    """Look up the IPv4 addresses that the world has for a URL's host.
 
     This machine's own resolver leads a Tailscale name through the tailnet, past Funnel.
     """
     found = await ask(f"{PUBLIC_RESOLVER}?name={httpx2.URL(url).host}&type=A")
-    with contextlib.suppress(*MALFORMED):
+    with contextlib.suppress(Malformed), parsing():
         if found.fields["Status"] in (_NO_ERROR, _NO_SUCH_NAME):
             records = found.fields.get("Answer", ())
             return [str(IPv4Address(each["data"])) for each in records if each["type"] == _TYPE_A]
@@ -75,6 +101,7 @@ async def public_addresses(url: str) -> list[str]:
 
 
 async def is_listening(port: int) -> bool:
+    """Tell whether any program takes connections on this port of loopback."""
     with contextlib.suppress(OSError), trio.move_on_after(CLIENT_SECONDS):
         async with await trio.open_tcp_stream("127.0.0.1", port):
             return True
@@ -82,13 +109,14 @@ async def is_listening(port: int) -> bool:
 
 
 async def read_fields(response: httpx2.Response) -> dict[str, Any]:
-    """Empty unless the body is a short JSON object."""
+    """Read a body that is a short JSON object. Any other gives no fields."""
     body = b""
     async for chunk in response.aiter_bytes():
         body += chunk
         if len(body) > _MOST_BYTES:
             return {}
-    with contextlib.suppress(ValueError):
-        if isinstance(document := parse_json(body), dict):
-            return document
-    return {}
+    try:
+        document = parse_json(body)
+    except Malformed:
+        return {}
+    return document if isinstance(document, dict) else {}

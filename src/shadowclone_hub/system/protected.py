@@ -8,17 +8,21 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.system import service
 
 _IN_THE_HOME = (
-    *("Desktop", "Documents", "Downloads"),
-    *("Library/Mobile Documents", "Library/CloudStorage"),  # iCloud Drive, Dropbox and the like
+    "Desktop",
+    "Documents",
+    "Downloads",
+    "Library/Mobile Documents",  # iCloud Drive
+    "Library/CloudStorage",  # Dropbox and the like
 )
 
 
 def protected_folder_warning(path: Path) -> str | None:
-    """What to tell the owner if a launchd agent may be refused `path`."""
+    """Return a warning for the owner if macOS may keep `path` from the service."""
     if not service.ON_MACOS:
         return None
     home = Path.home().resolve()
-    for folder in (*(home / name for name in _IN_THE_HOME), Path("/Volumes")):
+    protected = [home / name for name in _IN_THE_HOME] + [Path("/Volumes")]
+    for folder in protected:
         # A Mac's file names ignore case.
         if Path(str(path.resolve()).lower()).is_relative_to(str(folder).lower()):
             return (
@@ -30,6 +34,7 @@ def protected_folder_warning(path: Path) -> str | None:
 
 
 def service_warnings(home: Home, repositories: Iterable[str]) -> list[str]:
-    """For all that a service reads: its own Python, its home and the repositories."""
+    """Return the warnings for all that a service reads: its Python, home and repositories."""
     paths = [Path(sys.prefix), home.root, *map(Path, repositories)]
-    return list(dict.fromkeys(filter(None, map(protected_folder_warning, paths))))
+    warnings = filter(None, map(protected_folder_warning, paths))
+    return list(dict.fromkeys(warnings))

@@ -9,6 +9,7 @@ _NOT_FOUND = 127  # as a shell says
 
 
 async def ask_system(*argv: str) -> Finished:
+    """Run a program and return how it ended. One that is missing ends with status 127."""
     try:
         return await run(Command(argv, os.environ), seconds=_SECONDS)
     except OSError as error:

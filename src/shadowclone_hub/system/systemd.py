@@ -37,10 +37,14 @@ RestartPreventExitStatus={_FINAL_STATUS}"""
 
 @attrs.frozen
 class Systemd:
+    """The `Manager` on Linux."""
+
     service: Service
 
     def definition(self) -> str:
-        command, variables = self.service.command(), self.service.file_environment(_FINAL_STATUS)
+        """Write the unit file."""
+        command = self.service.command()
+        variables = self.service.file_environment(_FINAL_STATUS)
         if set(command[0]) & set("'\"\\"):  # systemd refuses these in a program's own path
             command.insert(0, "/usr/bin/env")
         return _UNIT.format(
@@ -53,10 +57,12 @@ class Systemd:
         )
 
     async def why_unavailable(self) -> str | None:
+        """Return the cause if the user's systemd does not answer."""
         finished = await ask_system("systemctl", "--user", "show-environment")
         return None if finished.ok else finished.complaint
 
     async def start(self) -> None:
+        """Enable and start the unit, and turn on lingering if that needs no password."""
         await _systemctl("daemon-reload")
         await _systemctl("enable", str(self.service.file))  # links it, if systemd looks elsewhere
         await _systemctl("start", self._unit)
@@ -64,10 +70,12 @@ class Systemd:
             await ask_system("loginctl", "--no-ask-password", "enable-linger", str(os.getuid()))
 
     async def stop(self) -> None:
+        """Stop the unit, if systemd knows it."""
         if await self._property("LoadState") != "not-found":
             await _systemctl("stop", self._unit)
 
     async def remove(self) -> None:
+        """Stop and disable the unit, and delete its file."""
         await self.stop()
         await ask_system("systemctl", "--user", "reset-failed", self._unit)
         await ask_system("systemctl", "--user", "disable", self._unit)  # fails if not enabled
@@ -75,9 +83,11 @@ class Systemd:
         await _systemctl("daemon-reload")
 
     async def is_running(self) -> bool:
+        """Tell whether the unit is active."""
         return await self._property("ActiveState") == "active"
 
     async def lacks_lingering(self) -> bool:
+        """Tell whether the user's services end at logout."""
         finished = await ask_system("loginctl", "show-user", str(os.getuid()), "--property=Linger")
         return finished.text.strip() != "Linger=yes"
 
@@ -100,5 +110,8 @@ async def _systemctl(*arguments: str) -> str:
 
 
 def _quoted(word: str) -> str:
-    """`$` needs nothing: `Environment=` never expands it, nor does `ExecStart=` after a colon."""
+    """Quote one word for a unit file.
+
+    `$` needs nothing: `Environment=` never expands it, nor does `ExecStart=` after a colon.
+    """
     return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'

@@ -13,7 +13,7 @@ from typing import Any, Self
 import attrs
 
 from shadowclone_hub.base.clock import parse_time
-from shadowclone_hub.base.data import MALFORMED, parse_json
+from shadowclone_hub.base.data import Malformed, parse_json, parsing, structure
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import Command, Finished, Overdue, run
 from shadowclone_hub.base.text import choices, one_line
@@ -28,7 +28,7 @@ _OR_A_PROXY = "or use a proxy of your own with `shadowclone-hub expose --url URL
 
 
 class NotInstalled(OwnerError):
-    pass
+    """This machine has no Tailscale."""
 
 
 @attrs.frozen
@@ -44,8 +44,11 @@ class Mounted:
 
     @classmethod
     def parse(cls, machine: dict[str, Any], config: dict[str, Any]) -> Self:
-        name, expiry = machine["DNSName"].removesuffix("."), machine.get("KeyExpiry")
-        url, address = origin_of(f"https://{name}"), f"{name}:{_HTTPS}"
+        """Read the `Self` of `tailscale status`, and the JSON of `tailscale serve status`."""
+        name = machine["DNSName"].removesuffix(".")
+        expiry = machine.get("KeyExpiry")
+        url = origin_of(f"https://{name}")
+        address = f"{name}:{_HTTPS}"
         if url is None:
             raise OwnerError(
                 "This machine has no Tailscale name. Turn on MagicDNS in Tailscale's admin console."
@@ -53,9 +56,11 @@ class Mounted:
         handlers = _at(config, "Web", address, "Handlers") or {}
         root = handlers.get("/")
         taken_by = None
-        if (tcp := _at(config, "TCP", _HTTPS)) and not tcp.get("HTTPS"):
+        tcp = _at(config, "TCP", _HTTPS)
+        if tcp and not tcp.get("HTTPS"):
             taken_by = "a TCP or plain HTTP forwarder"
-        if any(_at(each, "TCP", _HTTPS) for each in (config.get("Foreground") or {}).values()):
+        foreground = config.get("Foreground") or {}
+        if any(_at(each, "TCP", _HTTPS) for each in foreground.values()):
             taken_by = "a `tailscale serve` or `funnel` that is running in a terminal"
         return cls(
             url=url,
@@ -67,10 +72,11 @@ class Mounted:
         )
 
     def leads_to(self, *ports: int) -> bool:
+        """Tell whether / is passed to one of these ports on loopback."""
         return any(self.root == _target(port) for port in ports)
 
     def obstacle(self, own_ports: Collection[int], *, public: bool) -> str | None:
-        """What of the owner's a mount would replace, publish or hide."""
+        """Say what of the owner's a mount would replace, publish or hide, if anything."""
         if self.taken_by:
             return f"Port {_HTTPS} of {self.url} is taken by {self.taken_by}."
         if self.root and not self.leads_to(*own_ports):
@@ -83,29 +89,36 @@ class Mounted:
 
 @attrs.frozen
 class Tailscale:
+    """Tailscale's command-line program."""
+
     program: str
 
     @classmethod
     def find(cls) -> Self:
+        """Find the program on PATH or in the macOS app. Raises `NotInstalled`."""
         program = shutil.which("tailscale") or shutil.which("Tailscale", path=_MACOS_APP)
         if program is None:
             raise NotInstalled(
                 "Tailscale is not installed. Get it from https://tailscale.com/download, "
                 f"{_OR_A_PROXY}."
             )
-        return cls(os.path.abspath(program))  # noqa: PTH100 (a link's name can matter)
+        return cls(os.path.abspath(program))  # noqa: PTH100 (a symlink's name can matter)
 
-    async def site(self) -> Mounted:
+    async def mounted(self) -> Mounted:
+        """Ask Tailscale what it serves now. Raises `OwnerError` if it is not connected."""
         try:
-            status = parse_json((await self._run("status", "--json", "--peers=false")).stdout)
-            if (state := status["BackendState"]) != "Running":
-                why = "; its key may have expired" * (state == "NeedsLogin")
+            status = await self._json("status", "--json", "--peers=false")
+            with parsing():
+                state = structure(status["BackendState"], str)
+            if state != "Running":
+                why = "; its key may have expired" if state == "NeedsLogin" else ""
                 raise OwnerError(
                     f"Tailscale is not connected ({one_line(state)}{why}). Run `tailscale up`."
                 )
-            config = parse_json((await self._run("serve", "status", "--json")).stdout)
-            return Mounted.parse(status["Self"], config or {})
-        except MALFORMED:
+            config = await self._json("serve", "status", "--json")
+            with parsing():
+                return Mounted.parse(status["Self"], config or {})
+        except Malformed:
             raise OwnerError(
                 f"Tailscale's status cannot be read. Upgrade Tailscale, {_OR_A_PROXY}."
             ) from None
@@ -113,15 +126,15 @@ class Tailscale:
     async def mount(
         self, port: int, own_ports: Collection[int], *, public: bool, show: Callable[[str], object]
     ) -> str:
-        """Lead / to `port`, and give the URL. `show` gets what Tailscale asks of the owner."""
-        site = await self.site()
-        if obstacle := site.obstacle(own_ports, public=public):
+        """Lead / to `port`, and return the URL. `show` gets what Tailscale asks of the owner."""
+        mounted = await self.mounted()
+        if obstacle := mounted.obstacle(own_ports, public=public):
             raise OwnerError(
                 f"{obstacle} Nothing was changed.\n"
                 f"Move that to another port (see `tailscale serve status`), {_OR_A_PROXY}."
             )
-        if site.leads_to(port) and site.public == public:
-            return site.url
+        if mounted.leads_to(port) and mounted.public == public:
+            return mounted.url
         feature = "funnel" if public else "serve"
         not_enabled = OwnerError(
             f"Tailscale did not turn on {feature.title()}. If it showed a link, open that and "
@@ -132,20 +145,27 @@ class Tailscale:
             await self._run(*arguments, seconds=APPROVAL_SECONDS, on_line=show)
         except Overdue:
             raise not_enabled from None
-        site = await self.site()
-        if not site.leads_to(port) or site.public != public:
+        mounted = await self.mounted()
+        if not mounted.leads_to(port) or mounted.public != public:
             raise not_enabled
-        return site.url
+        return mounted.url
 
     async def unmount(self, own_ports: Collection[int]) -> None:
-        if not (await self.site()).leads_to(*own_ports):
+        """Remove the mount at /, if it leads to one of the hub's own ports."""
+        mounted = await self.mounted()
+        if not mounted.leads_to(*own_ports):
             return
         # Without --set-path, this would remove every mount on the port.
         await self._run("serve", f"--https={_HTTPS}", "--set-path=/", "off")
-        if (site := await self.site()).leads_to(*own_ports):
+        mounted = await self.mounted()
+        if mounted.leads_to(*own_ports):
             raise OwnerError(
-                f"Tailscale still serves the hub at {site.url}. See `tailscale serve status`."
+                f"Tailscale still serves the hub at {mounted.url}. See `tailscale serve status`."
             )
+
+    async def _json(self, *arguments: str) -> Any:
+        finished = await self._run(*arguments)
+        return parse_json(finished.stdout)
 
     async def _run(
         self, *arguments: str, seconds: float = 30, on_line: Callable[[str], object] | None = None
@@ -175,7 +195,7 @@ def _target(port: int) -> str:
 
 
 def _at(config: Any, *keys: str) -> Any:
-    """Tailscale leaves out what is empty, or writes null for it."""
+    """Look up nested keys. Tailscale leaves out what is empty, or writes null for it."""
     for key in keys:
         config = (config or {}).get(key)
     return config
