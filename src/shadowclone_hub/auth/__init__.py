@@ -1,1 +1,8 @@
-"""Who may come in: pairing codes, clients, consents, grants and node tokens. No HTTP."""
+"""Who may come in. It is all rules over hub.db, with no HTTP.
+
+Anyone may register as a client (`clients`) and open the form (`consents`). Only a code that the
+owner made on the hub's machine (`pairing`) approves it. An approval is a grant (`grants`), which
+issues tokens and ends if one is used twice. A machine joins with a code of another kind (`nodes`).
+`callers` says whom a token stands for, `sources` where a request is from, and `lock` shuts everyone
+out. `Authority` holds them together. Only hashes of codes and tokens are stored.
+"""

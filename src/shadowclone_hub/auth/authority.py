@@ -18,6 +18,8 @@ from shadowclone_hub.base.settings import HubSettings
 
 @attrs.frozen
 class ApprovedClient:
+    """A client as the owner is shown it. If it has lost its access, `reason` says why."""
+
     id: str
     name: str
     redirect_hosts: list[str]
@@ -28,6 +30,8 @@ class ApprovedClient:
 
 
 class Authority:
+    """The parts of sign-in, wired to one database and one clock."""
+
     def __init__(self, db: Database, clock: Clock = utc_now) -> None:
         self.db = db
         self.clock = clock
@@ -40,17 +44,19 @@ class Authority:
         self.callers = Callers(db, clock, self.nodes)
 
     def approved_clients(self) -> list[ApprovedClient]:
+        """List the clients that were ever approved, oldest first."""
         with self.db.snapshot():
             return [self._describe(client) for client in self.clients.approved()]
 
     def prune(self) -> None:
+        """Delete the wrong tries, forms and tokens that no longer matter."""
         with self.db.transaction():
             self.pairing.prune()
             self.consents.prune()
             self.grants.prune()
 
     def end_restored_access(self) -> None:
-        """Any of it may have been revoked since the backup."""
+        """End all access in a restored database, since any may have been revoked meanwhile."""
         with self.db.transaction():
             self.grants.end_all(Reason.RESTORED)
             for table in ("pairing_codes", "consents", "local_tokens", "nodes"):

@@ -14,6 +14,8 @@ LOCAL_TOKEN_LIFETIME = timedelta(minutes=2)
 
 
 class IdentityKind(StrEnum):
+    """Who holds a token: an approved client, a joined node, or a program on the hub's machine."""
+
     CLIENT = "client"
     NODE = "node"
     LOCAL = "local"
@@ -21,6 +23,8 @@ class IdentityKind(StrEnum):
 
 @attrs.frozen
 class Identity:
+    """The caller that a valid token stands for."""
+
     kind: IdentityKind
     name: str
     grant_id: str | None = None
@@ -32,22 +36,29 @@ class Identity:
 
 @attrs.frozen
 class Callers:
+    """Looks up bearer tokens of every kind."""
+
     db: Database
     clock: Clock
     nodes: JoinedNodes
 
     def identify(self, token: Secret, issuer: str, at: datetime) -> Identity | None:
-        """The caller, if the token had not expired `at` that time and is not revoked now."""
+        """Return the caller, if the token had not expired `at` that time and is not revoked."""
         return self._client(token, issuer, at) or self._node(token) or self.local(token, at)
 
     def local(self, token: Secret, at: datetime) -> Identity | None:
+        """Return the caller, if the token is a local program's and had not expired `at` then."""
         query = "SELECT 1 FROM local_tokens WHERE digest = ? AND expires_at > ?"
         found = self.db.value(query, token.digest, at)
         return Identity(IdentityKind.LOCAL, "program") if found else None
 
     def mint_local_token(self) -> Secret:
-        """For a program on the hub's machine, which proves itself by writing to the database."""
-        token, now = Secret.mint(), self.clock()
+        """Make a short-lived token for a program on the hub's machine.
+
+        The program proves itself by writing to the database.
+        """
+        token = Secret.mint()
+        now = self.clock()
         with self.db.transaction():
             self.db.run(
                 "DELETE FROM local_tokens WHERE expires_at <= ?", now - LOCAL_TOKEN_LIFETIME

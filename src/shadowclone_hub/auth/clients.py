@@ -24,6 +24,8 @@ _BLANKS = "\u115f\u1160\u2800\u3164\uffa0"
 
 @attrs.frozen
 class Client:
+    """An MCP client that has registered, and may not be approved yet."""
+
     id: str
     name: str
     redirect_uris: tuple[str, ...]
@@ -34,17 +36,21 @@ class Client:
 
     @property
     def redirect_hosts(self) -> list[str]:
+        """The places that a sign-in may return to, as the owner is shown them."""
         return list(dict.fromkeys(map(redirects.destination, self.redirect_uris)))
 
 
 @attrs.frozen
 class Clients:
+    """The table of registered clients."""
+
     db: Database
     clock: Clock
 
     def register(
         self, name: str, redirect_uris: Iterable[str], secret: Secret | None, source: str
     ) -> Client:
+        """Store a new client with its usable redirect URIs. Raises `OAuthError` if none is."""
         usable = tuple(dict.fromkeys(filter(redirects.is_usable, redirect_uris)))
         if not usable:
             raise OAuthError(
@@ -66,13 +72,16 @@ class Clients:
         return client
 
     def find(self, client_id: str) -> Client | None:
+        """Return the client with this id, or None."""
         return self.db.one(Client, "SELECT * FROM clients WHERE id = ?", client_id)
 
     def approved(self) -> list[Client]:
+        """List the clients that were ever approved, oldest first."""
         query = "SELECT * FROM clients WHERE approved_at IS NOT NULL ORDER BY approved_at"
         return self.db.all(Client, query)
 
     def authenticate(self, client_id: str, secret: Secret) -> Client:
+        """Return the client, or raise `OAuthError` if it is unknown or its secret is wrong."""
         client = self.find(client_id)
         if client is None:
             raise OAuthError("invalid_client", "The client is unknown. Register again.")
@@ -82,7 +91,7 @@ class Clients:
 
 
 def _readable(name: str) -> str:
-    """Without direction marks, controls and other characters that do not show."""
+    """Clean a name of direction marks, controls and other characters that do not show."""
     line = one_line("".join(filter(_belongs_in_a_name, name)), _NAME_LENGTH)
     shows = any(unicodedata.category(each)[0] in "LNPS" for each in line)
     return line if shows else "Unnamed client"

@@ -24,6 +24,8 @@ _GUESSES_KEPT = 10
 
 @attrs.frozen
 class AuthorizationRequest:
+    """What a client asked for when it sent the browser here."""
+
     issuer: str
     redirect_uri: str
     challenge: str
@@ -32,6 +34,8 @@ class AuthorizationRequest:
 
 @attrs.frozen
 class Consent:
+    """One form that was shown, and what became of it."""
+
     digest: str
     client_id: str
     request: AuthorizationRequest
@@ -46,6 +50,8 @@ class Consent:
 
 @attrs.frozen
 class Consents:
+    """Opens forms, and approves or denies them."""
+
     db: Database
     clock: Clock
     clients: Clients
@@ -53,7 +59,7 @@ class Consents:
     grants: Grants
 
     def open(self, client: Client, request: AuthorizationRequest, source: str) -> Secret | Denial:
-        """The secret that the form carries in a hidden field."""
+        """Store a new form, and return the secret that it carries in a hidden field."""
         form = Secret.mint()
         consent = Consent(form.digest, client.id, request, source, self.clock() + CONSENT_LIFETIME)
         with self.db.transaction():
@@ -65,6 +71,7 @@ class Consents:
         return form
 
     def find(self, form: Secret) -> tuple[Consent, Client] | None:
+        """Return a form with its client, unless it has expired or the public URL has changed."""
         query = "SELECT * FROM consents WHERE digest = ? AND expires_at > ?"
         consent = self.db.one(Consent, query, form.digest, self.clock())
         if consent is None or consent.request.issuer != self.grants.settings.read().issuer:
@@ -73,7 +80,7 @@ class Consents:
         return (consent, client) if client else None
 
     def approve(self, form: Secret, typed: Secret, source: str) -> Secret | Denial:
-        """The authorization code that a right pairing code earns."""
+        """Try a pairing code on a form, and return the authorization code that it earns."""
         with self.db.transaction():
             found = self.find(form)
             if found is None or found[0].denied:
@@ -89,7 +96,10 @@ class Consents:
             return denial or self._grant(consent, client, typed, source)
 
     def deny(self, form: Secret) -> Denial | None:
-        """Safe to repeat. It takes nothing back, so it refuses if the request has access."""
+        """Deny a form, or say why that cannot be done. Safe to repeat.
+
+        It takes nothing back, so it refuses if the request has access.
+        """
         with self.db.transaction():
             found = self.find(form)
             if found is None:
@@ -102,12 +112,16 @@ class Consents:
             return None
 
     def prune(self) -> None:
+        """Delete the forms that have expired."""
         self.db.run("DELETE FROM consents WHERE expires_at <= ?", self.clock())
 
     def _try_code(
         self, consent: Consent, form: Secret, typed: Secret, source: str
     ) -> Denial | None:
-        """A reload posts the same guess again, which is neither tried nor counted twice."""
+        """Check a pairing code, and return the denial if it is wrong.
+
+        A reload posts the same guess again, which is neither tried nor counted twice.
+        """
         guess = Secret(form.reveal() + code_digest(typed)).digest
         if guess in consent.wrong_guesses:
             return self.pairing.why_refused(typed, CodeKind.CLIENT)
@@ -118,6 +132,7 @@ class Consents:
         return denial
 
     def _grant(self, consent: Consent, client: Client, typed: Secret, source: str) -> Secret:
+        """Spend the pairing code, open a grant, tell the owner, and return the grant's code."""
         self.pairing.spend(typed)
         grant = self.grants.open(client, consent.request.redirect_uri, consent.request.challenge)
         approved = attrs.evolve(

@@ -1,8 +1,13 @@
+"""The two ways in which sign-in says no."""
+
 from enum import Enum
 
 
 class Denial(Enum):
-    """Why not. Returned, not raised, so that the transaction that counted the try commits."""
+    """Why a code, a token or a form was refused.
+
+    It is returned, not raised, so that the transaction that counted the try commits.
+    """
 
     WRONG_CODE = "That pairing code is wrong. Check it, and try again."
     LOCKED_CODE = "The pairing code is locked, after five wrong tries."
@@ -16,6 +21,7 @@ class Denial(Enum):
 
     @property
     def needs_new_code(self) -> bool:
+        """Whether the owner has to run `pair` again."""
         return self in (Denial.LOCKED_CODE, Denial.USED_CODE, Denial.EXPIRED_CODE)
 
 

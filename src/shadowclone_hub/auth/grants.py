@@ -33,12 +33,16 @@ REUSE_ADVICE = (
 
 
 class TokenKind(StrEnum):
+    """What a stored secret of a grant is good for."""
+
     CODE = "code"
     ACCESS = "access"
     REFRESH = "refresh"
 
 
 class Reason(StrEnum):
+    """Why a grant gives no access any more."""
+
     REVOKED = "revoked"
     TOKEN_REUSED = "token reused"
     EXPIRED = "expired"
@@ -48,6 +52,8 @@ class Reason(StrEnum):
 
 @attrs.frozen
 class Grant:
+    """One approval of a client by the owner."""
+
     id: str
     client_id: str
     issuer: str
@@ -59,6 +65,7 @@ class Grant:
     ended: Reason | None = None
 
     def why_dead(self, issuer: str, now: datetime) -> Reason | None:
+        """Return why this grant gives no access, or None while it does."""
         if self.ended:
             return self.ended
         if self.expires_at <= now:
@@ -77,6 +84,8 @@ class _Token:
 
 @attrs.frozen
 class Tokens:
+    """A new pair of tokens, and how long the access token lasts."""
+
     access: Secret
     refresh: Secret
     lifetime: timedelta
@@ -84,11 +93,14 @@ class Tokens:
 
 @attrs.frozen
 class Grants:
+    """Opens and ends grants, and issues their codes and tokens."""
+
     db: Database
     clock: Clock
     settings: Settings[HubSettings]
 
     def open(self, client: Client, redirect_uri: str, challenge: str) -> Grant:
+        """Record that the owner approved a client. The grant has no code or token yet."""
         now = self.clock()
         issuer = self.settings.read().issuer
         grant = Grant(secrets.token_hex(8), client.id, issuer, redirect_uri, challenge, now, now)
@@ -97,19 +109,23 @@ class Grants:
         return grant
 
     def issue_code(self, grant_id: str) -> Secret | None:
-        """One more authorization code for a grant. None once one of its codes was traded."""
+        """Make one more authorization code for a grant, or None once one has been traded."""
         unused = "SELECT 1 FROM grants WHERE id = ? AND last_used_at IS NULL AND ended IS NULL"
         if not self.db.value(unused, grant_id):
             return None
         return self._mint(TokenKind.CODE, grant_id, CODE_LIFETIME)
 
     def knows(self, secret: Secret) -> bool:
-        """A read, so that a made-up token costs neither a thread nor the write lock."""
+        """Tell whether a code or token is stored.
+
+        This only reads, so that a made-up token costs neither a thread nor the write lock.
+        """
         return bool(self.db.value("SELECT 1 FROM tokens WHERE digest = ?", secret.digest))
 
     def exchange(
         self, code: Secret, client: Client, verifier: Secret, redirect_uri: str | None
     ) -> Tokens | Denial:
+        """Trade an authorization code for tokens, if the PKCE verifier and the redirect match."""
         with self.db.transaction():
             grant = self._present(code, TokenKind.CODE, client)
             if grant is None or not _proves(verifier, grant):
@@ -123,40 +139,51 @@ class Grants:
             return self._trade(code, grant)
 
     def refresh(self, token: Secret, client: Client) -> Tokens | Denial:
+        """Trade a refresh token for new tokens. It works once."""
         with self.db.transaction():
             grant = self._present(token, TokenKind.REFRESH, client)
             return self._trade(token, grant) if grant else Denial.INVALID_GRANT
 
     def revoke_token(self, token: Secret, client: Client) -> None:
+        """End the grant that a token belongs to, if that is this client's."""
         holder = "id = (SELECT grant_id FROM tokens WHERE digest = ?) AND client_id = ?"
         if self._end(Reason.REVOKED, holder, token.digest, client.id):
             log.info("client %s (%s) signed out", client.name, client.id)
 
     def revoke_client(self, client: Client) -> None:
+        """End every grant of a client."""
         self._end(Reason.REVOKED, "client_id = ?", client.id)
 
     def end_all(self, reason: Reason) -> None:
+        """End every grant, and delete all codes and tokens."""
         self._end(reason, "1")
         self.db.run("DELETE FROM tokens")
 
     def of(self, client: Client) -> list[Grant]:
+        """List a client's grants, oldest first, ended ones included."""
         query = "SELECT * FROM grants WHERE client_id = ? ORDER BY rowid"
         return self.db.all(Grant, query, client.id)
 
     def is_approved(self, client: Client, challenge: str) -> bool:
-        """Whether the sign-in with this PKCE challenge has a grant that still lives."""
-        issuer, now = self.settings.read().issuer, self.clock()
+        """Tell whether the sign-in with this PKCE challenge has a grant that still lives."""
+        issuer = self.settings.read().issuer
+        now = self.clock()
         return any(
-            g.challenge == challenge and not g.why_dead(issuer, now) for g in self.of(client)
+            grant.challenge == challenge and not grant.why_dead(issuer, now)
+            for grant in self.of(client)
         )
 
     def note_use(self, times: Mapping[str, datetime]) -> None:
+        """Store when each grant, given by its id, was last used."""
         with self.db.transaction():
             for grant_id, time in times.items():
                 self.db.run("UPDATE grants SET last_used_at = ? WHERE id = ?", time, grant_id)
 
     def prune(self) -> None:
-        """Spent codes and refresh tokens stay while their grant lives, to catch a second use."""
+        """Delete expired access tokens, and all tokens of dead grants.
+
+        Spent codes and refresh tokens stay while their grant lives, to catch a second use.
+        """
         now = self.clock()
         self.db.run(
             "DELETE FROM tokens WHERE (kind = 'access' AND expires_at <= ?) OR grant_id IN"
@@ -166,7 +193,10 @@ class Grants:
         )
 
     def _present(self, secret: Secret, kind: TokenKind, client: Client) -> Grant | None:
-        """The live grant of an unused token. A second use means it leaked, so the grant ends."""
+        """Return the live grant of an unused token.
+
+        A second use means that the token leaked, so its grant ends.
+        """
         query = "SELECT * FROM tokens WHERE digest = ? AND kind = ?"
         token = self.db.one(_Token, query, secret.digest, kind)
         if token is None:
@@ -180,14 +210,18 @@ class Grants:
         return None if dead or grant.client_id != client.id else grant
 
     def _trade(self, spent: Secret, grant: Grant) -> Tokens:
+        """Spend a code or a refresh token, and issue the next pair of tokens."""
         lifetime = timedelta(minutes=self.settings.read().access_token_minutes)
         self.db.run("UPDATE tokens SET spent = 1 WHERE digest = ?", spent.digest)
         self.note_use({grant.id: self.clock()})
         access = self._mint(TokenKind.ACCESS, grant.id, lifetime)
-        return Tokens(access, self._mint(TokenKind.REFRESH, grant.id, REFRESH_LIFETIME), lifetime)
+        refresh = self._mint(TokenKind.REFRESH, grant.id, REFRESH_LIFETIME)
+        return Tokens(access, refresh, lifetime)
 
     def _mint(self, kind: TokenKind, grant_id: str, lifetime: timedelta) -> Secret:
-        secret, end = Secret.mint(), self.clock() + lifetime
+        """Store a new token, and let its grant live at least as long."""
+        secret = Secret.mint()
+        end = self.clock() + lifetime
         self.db.insert("tokens", _Token(secret.digest, kind, grant_id, end))
         self.db.run("UPDATE grants SET expires_at = max(expires_at, ?) WHERE id = ?", end, grant_id)
         return secret
@@ -201,16 +235,20 @@ class Grants:
         what = "an authorization code" if kind is TokenKind.CODE else "a refresh token"
         log.warning(
             "client %s (%s) lost access: %s was reused. %s",
-            *(name, grant.client_id, what, REUSE_ADVICE),
+            name,
+            grant.client_id,
+            what,
+            REUSE_ADVICE,
         )
 
     def _end(self, reason: Reason, condition: str, *parameters: object) -> bool:
+        """End the grants that meet an SQL condition, and tell whether there were any."""
         update = f"UPDATE grants SET ended = ? WHERE ended IS NULL AND {condition} RETURNING id"
         return bool(self.db.rows(update, reason, *parameters))
 
 
 def _proves(verifier: Secret, grant: Grant) -> bool:
-    """PKCE with S256 (RFC 7636)."""
+    """Tell whether a verifier matches the grant's challenge, by PKCE with S256 (RFC 7636)."""
     digest = hashlib.sha256(verifier.reveal().encode(errors="replace")).digest()
     challenge = base64.urlsafe_b64encode(digest).rstrip(b"=")
     return bool(verifier.reveal()) and secrets.compare_digest(challenge, grant.challenge.encode())

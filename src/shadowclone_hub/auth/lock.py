@@ -19,12 +19,16 @@ from shadowclone_hub.base.settings import HubSettings, Settings
 
 
 class LockableSettings(Settings[HubSettings]):
+    """The hub's settings, in which the file that stands in for the lock counts too."""
+
     def read(self) -> HubSettings:
+        """Return the settings, which are locked if the setting or the file says so."""
         settings = super().read()
         has_file = os.access(self._file, os.F_OK)
         return attrs.evolve(settings, locked=True) if has_file else settings
 
     def change(self, **values: object) -> HubSettings:
+        """Store the given values. Unlocking also removes the file."""
         super().change(**values)
         if values.get("locked") is False:
             self._file.unlink(missing_ok=True)
@@ -36,6 +40,7 @@ class LockableSettings(Settings[HubSettings]):
 
 
 def lock_hub(home: Home) -> None:
+    """Make the hub refuse every request, even if its database cannot be written."""
     with contextlib.ExitStack() as stack:
         try:
             db = stack.enter_context(open_hub_database(home))

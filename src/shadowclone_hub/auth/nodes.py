@@ -16,11 +16,14 @@ log = logging.getLogger(__name__)
 
 @attrs.frozen
 class JoinedNodes:
+    """The table of joined nodes."""
+
     db: Database
     clock: Clock
     pairing: Pairing
 
     def join(self, code: Secret, name: str, hub_name: str, source: str) -> Secret | Denial:
+        """Trade a node's pairing code for its token, if the name is free."""
         # The code comes first, so that no stranger learns which names are taken.
         with self.db.transaction():
             if denial := self.pairing.check(code, CodeKind.NODE, source):
@@ -36,19 +39,21 @@ class JoinedNodes:
         return token
 
     def name_of(self, token: Secret) -> str | None:
+        """Return the name of the node that has this token, or None."""
         query = "SELECT name FROM nodes WHERE token_digest = ?"
         name: str | None = self.db.value(query, token.digest)
         return name
 
     def members(self) -> dict[str, str]:
-        """Each name with its token's digest, which tells a node from a later one of that name."""
+        """Return each name with its token's digest, which tells it from a later namesake."""
         return dict(map(tuple, self.db.rows("SELECT name, token_digest FROM nodes")))
 
     def remove(self, name: str) -> bool:
+        """End a node's membership, and tell whether it had one."""
         return bool(self.db.rows("DELETE FROM nodes WHERE name = ? RETURNING name", name))
 
     def leave(self, token: Secret) -> None:
-        """By its token, so that a later node of the same name stays."""
+        """Remove the node that has this token. A later node of the same name stays."""
         query = "DELETE FROM nodes WHERE token_digest = ? RETURNING name"
         for (name,) in self.db.rows(query, token.digest):
             log.info("node %s left", name)

@@ -24,12 +24,16 @@ _OPEN = f"kind = ? AND expires_at > ? AND NOT used AND wrong_tries < {WRONG_TRIE
 
 
 class CodeKind(StrEnum):
+    """What a code lets in. A code of one kind is wrong for the other."""
+
     CLIENT = "client"
     NODE = "node"
 
 
 @attrs.frozen
 class PairingCode:
+    """A new code, to show to the owner."""
+
     code: Secret
     kind: CodeKind
     expires_at: datetime
@@ -44,6 +48,7 @@ class _StoredCode:
     wrong_tries: int
 
     def denial(self, now: datetime) -> Denial | None:
+        """Return why this code no longer works, or None while it is open."""
         if self.used:
             return Denial.USED_CODE
         if self.expires_at <= now:
@@ -52,8 +57,10 @@ class _StoredCode:
 
 
 def code_digest(typed: Secret) -> str:
-    """The same for a code however it was typed: case, spaces and dashes do not matter, nor
-    do the words that `pair` prints around it."""
+    """Hash a code, to the same digest however it was typed.
+
+    Case, spaces and dashes do not matter, nor do the words that `pair` prints around it.
+    """
     # One at a time: NFKC takes quadratic time on a run of combining marks.
     characters = "".join(unicodedata.normalize("NFKC", each) for each in typed.reveal()).upper()
     plain = "".join(filter(str.isalnum, characters))
@@ -63,10 +70,13 @@ def code_digest(typed: Secret) -> str:
 
 @attrs.frozen
 class Pairing:
+    """Issues pairing codes, checks them, and counts wrong tries."""
+
     db: Database
     clock: Clock
 
     def issue(self, kind: CodeKind) -> PairingCode:
+        """Make a code that works once, within 10 minutes."""
         halves = ("".join(secrets.choice(_ALPHABET) for _ in range(4)) for _ in range(2))
         issued = PairingCode(Secret("-".join(halves)), kind, self.clock() + CODE_LIFETIME)
         with self.db.transaction():
@@ -80,7 +90,7 @@ class Pairing:
         return issued
 
     def last_locked_from(self, kind: CodeKind) -> str | None:
-        """The source whose wrong try locked the newest code, if that code is locked."""
+        """Return the source whose wrong try locked the newest code, if that code is locked."""
         source: str | None = self.db.value(
             "SELECT iif(wrong_tries >= ?, last_tried_from, NULL) FROM pairing_codes"
             " WHERE kind = ? ORDER BY rowid DESC LIMIT 1",
@@ -90,7 +100,10 @@ class Pairing:
         return source
 
     def check(self, typed: Secret, kind: CodeKind, source: str) -> Denial | None:
-        """Count a try. A right code stays open until `spend`, in the same transaction."""
+        """Try a code: return None if it is right, and else count the try and say why not.
+
+        A right code stays open until `spend`, in the same transaction.
+        """
         now = self.clock()
         with self.db.transaction():
             if self.barred_for(source):
@@ -102,25 +115,32 @@ class Pairing:
             return self.why_refused(typed, kind)
 
     def why_refused(self, typed: Secret, kind: CodeKind) -> Denial:
-        """It tells nothing of an open code, so asking need not count as a try."""
-        now, digest = self.clock(), code_digest(typed)
+        """Say why a code was refused.
+
+        It tells nothing of an open code, so asking need not count as a try.
+        """
+        now = self.clock()
+        digest = code_digest(typed)
         codes = self.db.all(_StoredCode, "SELECT * FROM pairing_codes")
-        if denial := next((code.denial(now) for code in codes if code.digest == digest), None):
+        typed_code = next((code for code in codes if code.digest == digest), None)
+        denial = typed_code.denial(now) if typed_code else None
+        if denial:
             return denial
         denials = {code.denial(now) for code in codes if code.kind is kind}
         only_locked = Denial.LOCKED_CODE in denials and None not in denials
         return Denial.LOCKED_CODE if only_locked else Denial.WRONG_CODE
 
     def spend(self, typed: Secret) -> None:
+        """Use up a code that `check` found right."""
         self.db.run("UPDATE pairing_codes SET used = 1 WHERE digest = ?", code_digest(typed))
 
     def is_fresh(self, typed: Secret) -> bool:
-        """Whether a code, used or not, is still within its 10 minutes."""
+        """Tell whether a code, used or not, is still within its 10 minutes."""
         query = "SELECT 1 FROM pairing_codes WHERE digest = ? AND expires_at > ?"
         return bool(self.db.value(query, code_digest(typed), self.clock()))
 
     def barred_for(self, source: str) -> timedelta:
-        """How long until this source may try again. Zero if it may now."""
+        """Return how long this source must wait to try again, which is zero if it may now."""
         oldest_that_bars = self.db.value(
             "SELECT at FROM wrong_tries WHERE source = ? ORDER BY at DESC LIMIT 1 OFFSET ?",
             source,
@@ -131,6 +151,7 @@ class Pairing:
         return max(timedelta(0), parse_time(oldest_that_bars) + WRONG_TRIES_WINDOW - self.clock())
 
     def prune(self) -> None:
+        """Delete the wrong tries that no longer count."""
         self.db.run("DELETE FROM wrong_tries WHERE at <= ?", self.clock() - WRONG_TRIES_WINDOW)
 
     def _count_wrong_try(self, kind: CodeKind, source: str, now: datetime) -> None:

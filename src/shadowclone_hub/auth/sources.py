@@ -21,7 +21,7 @@ CLAUDE_APP_ADDRESS = ipaddress.ip_network(NAMED_SOURCES["anthropic"][0])[1]  # o
 
 @functools.lru_cache(maxsize=1024)
 def parse_address(text: str) -> Address | None:
-    """An address as proxies write it: bare, in brackets, or with a port."""
+    """Parse an address as proxies write it: bare, in brackets, or with a port."""
     host = text.strip()
     if host.startswith("["):
         host = host[1:].partition("]")[0]
@@ -35,7 +35,10 @@ def parse_address(text: str) -> Address | None:
 
 
 def source_of(peer: str, forwarded_for: str | None) -> Address | None:
-    """Rule 5. Only a proxy on this machine is believed, and only about the hop that it saw."""
+    """Return the address that a request is from.
+
+    By rule 5, only a proxy on this machine is believed, and only about the hop that it saw.
+    """
     address = parse_address(peer)
     if address is not None and address.is_loopback and forwarded_for is not None:
         return parse_address(forwarded_for.rpartition(",")[2][:100])
@@ -43,17 +46,19 @@ def source_of(peer: str, forwarded_for: str | None) -> Address | None:
 
 
 def party(address: Address) -> str:
-    """What limits count by. One IPv6 subscriber has a whole /64."""
+    """Return what limits count an address as. One IPv6 subscriber has a whole /64."""
     if isinstance(address, IPv6Address):
         return str(IPv6Network((address, 64), strict=False))
     return str(address)
 
 
 def is_allowed(address: Address, allowlist: tuple[str, ...]) -> bool:
+    """Tell whether the allowlist admits an address. An empty list admits all."""
     return not allowlist or any(address in network for network in _networks(allowlist))
 
 
 def parse_allowlist(typed: Iterable[str]) -> tuple[str, ...]:
+    """Parse the sources that the owner typed. Raises `OwnerError` for none, or a wrong one."""
     words = [word for text in typed for word in trimmed(text).lower().replace(",", " ").split()]
     if not words:
         raise OwnerError("No source was given. `shadowclone-hub allow --any` clears the list.")

@@ -1,1 +1,8 @@
-"""Everything that speaks HTTP: the gate, OAuth, the MCP mount and the link route. No SQL."""
+"""Everything that speaks HTTP. It holds no SQL, and knows no clone.
+
+`guard` bounds each connection around Hypercorn, and `gate` turns a request away if the hub is
+locked or its address is not allowed. `app` then routes it. /mcp goes to `mount`, which checks its
+token and hands it to the MCP SDK, while `open_calls` ends a call whose caller loses access. The
+rest are Quart's routes: `discovery`, `registration`, `consent` and `tokens` for OAuth, and `nodes`
+for other machines. The rules of sign-in are in `auth`.
+"""

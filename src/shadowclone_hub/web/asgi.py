@@ -30,16 +30,20 @@ class Visitor:
 
     @classmethod
     def of(cls, scope: Mapping[str, Any]) -> Self:
+        """Return the visitor that the gate put in a request."""
         visitor: Self = scope[VISITOR]
         return visitor
 
     @property
     def source(self) -> str:
+        """What limits count this visitor as."""
         return party(self.address)
 
 
 @attrs.frozen
 class Reply:
+    """A whole HTTP response."""
+
     status: int
     body: bytes = b""
     headers: Mapping[str, str] = attrs.Factory(dict)
@@ -49,12 +53,14 @@ class Reply:
     def error(
         cls, status: int, code: str, description: str, headers: Mapping[str, str] | None = None
     ) -> Self:
+        """Make a JSON error in OAuth's form."""
         body = json.dumps({"error": code, "error_description": description}).encode()
         return cls(
             status, body, {"Content-Type": "application/json", **(headers or {})}, description
         )
 
     async def send(self, scope: Scope, send: Send) -> None:
+        """Send this as the answer to a request, or to a WebSocket handshake."""
         kind = "http.response" if scope["type"] == "http" else "websocket.http.response"
         length = {} if self.status == 204 else {"Content-Length": str(len(self.body))}
         headers = encode_headers({**self.headers, **length})
@@ -69,7 +75,7 @@ def note_sign_in(scope: Mapping[str, Any]) -> None:
 
 
 def header(scope: Mapping[str, Any], name: bytes) -> str | None:
-    """A request header. Several of one name are joined with commas, as HTTP defines."""
+    """Return a request header. Several of one name are joined with commas, as HTTP defines."""
     values = [value for key, value in scope["headers"] if key == name]
     return b",".join(values).decode("latin-1") if values else None
 
@@ -81,10 +87,13 @@ def replace_headers(scope: Scope, values: Mapping[bytes, bytes | None]) -> None:
 
 
 def encode_headers(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
+    """Convert headers to the pairs of bytes that ASGI takes."""
     return [(name.lower().encode(), value.encode("latin-1")) for name, value in headers.items()]
 
 
 def adding_headers(send: Send, headers: list[tuple[bytes, bytes]]) -> Send:
+    """Wrap `send`, so that the response gets these headers too."""
+
     async def send_with_headers(message: Message) -> None:
         if message["type"] == "http.response.start":
             message["headers"] = [*message["headers"], *headers]
@@ -94,7 +103,7 @@ def adding_headers(send: Send, headers: list[tuple[bytes, bytes]]) -> Send:
 
 
 def replaying(body: bytes, receive: Receive) -> Receive:
-    """A `receive` that first hands over a body that was already read."""
+    """Wrap `receive`, so that it first hands over a body that was already read."""
     pending: list[Message] = [{"type": "http.request", "body": body, "more_body": False}]
 
     async def receive_again() -> Message:

@@ -12,6 +12,7 @@ _CLOSE = {"Connection": "close"}
 
 
 async def read_body(scope: Scope, receive: Receive, limit: int) -> bytes | Reply:
+    """Read a request's body, or return the error if it is over `limit` bytes or too slow."""
     if int(header(scope, b"content-length") or 0) > limit:
         return _too_large(limit)
     body = bytearray()

@@ -8,20 +8,29 @@ MOST_CONNECTIONS = 4096
 
 
 def connection_cap() -> int:
-    """Half of the files that this process may open. Databases and git need the rest."""
+    """Return how many connections may be open.
+
+    That is half of the files that this process may open. Databases and git need the rest.
+    """
     files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return (
-        MOST_CONNECTIONS if files == resource.RLIM_INFINITY else min(MOST_CONNECTIONS, files // 2)
-    )
+    if files == resource.RLIM_INFINITY:
+        return MOST_CONNECTIONS
+    return min(MOST_CONNECTIONS, files // 2)
 
 
 class Connection(Protocol):
-    def drop(self) -> None: ...
+    def drop(self) -> None:
+        """Close it at once."""
+
+    """An open connection that can be made to give way."""
 
 
 class Connections:
-    """Those without a token give way first, then signed-in ones that are between requests. In
-    each group the oldest goes first. A signed-in call or a node's link is never dropped."""
+    """The open connections, in the order in which they give way.
+
+    Those without a token go first, then signed-in ones that are between requests. In each group the
+    oldest goes first. A signed-in call or a node's link is never dropped.
+    """
 
     def __init__(self, cap: int) -> None:
         self.cap = cap
@@ -30,8 +39,10 @@ class Connections:
         self._working: set[Connection] = set()
 
     def admit(self, connection: Connection) -> bool:
+        """Add a connection, dropping another if need be. Return False if none can give way."""
         if len(self._strangers) + len(self._resting) + len(self._working) >= self.cap:
-            if not (group := self._strangers or self._resting):
+            group = self._strangers or self._resting
+            if not group:
                 return False
             oldest, _ = group.popitem(last=False)
             oldest.drop()
@@ -39,21 +50,23 @@ class Connections:
         return True
 
     def note_request(self, connection: Connection) -> None:
-        """A proxy passes many callers over one connection, so each request starts as a stranger."""
+        """Count a connection as a stranger again, since a proxy passes many callers over one."""
         if self.remove(connection):
             self._strangers[connection] = None
 
     def note_sign_in(self, connection: Connection) -> None:
+        """Keep a connection for as long as its request lasts, since that has a valid token."""
         if self.remove(connection):
             self._working.add(connection)
 
     def note_idle(self, connection: Connection) -> None:
+        """Let a signed-in connection give way again, now that its request has ended."""
         if connection in self._working:
             self._working.remove(connection)
             self._resting[connection] = None
 
     def remove(self, connection: Connection) -> bool:
-        """False if it has been dropped already."""
+        """Forget a connection. Return False if it has been dropped already."""
         known = (
             connection in self._strangers
             or connection in self._resting

@@ -33,11 +33,13 @@ _CONNECT_AGAIN = "Go back to your app, and connect again."
 
 
 def consent_routes(authority: Authority) -> Blueprint:
+    """Make the routes of /authorize."""
     routes = Blueprint("consent", __name__)
     consents = authority.consents
 
     @routes.get("/authorize")
     async def ask() -> Response:
+        """Check a client's request, and show the owner the form."""
         if not request.query_string:  # the address that a posted form leaves in the browser
             return _notice(400, "No sign-in is open here", _CONNECT_AGAIN)
         client = authority.clients.find(request.args.get("client_id", ""))
@@ -56,8 +58,10 @@ def consent_routes(authority: Authority) -> Blueprint:
 
     @routes.post("/authorize")
     async def decide() -> Response:
+        """Take the posted form: send the browser back to the client, or show what is wrong."""
         fields = await form_fields()
-        form, typed = Secret(fields.get("consent", "")), Secret(fields.get("code", ""))
+        form = Secret(fields.get("consent", ""))
+        typed = Secret(fields.get("code", ""))
         found = consents.find(form)
         if found is None:
             return _expired()
@@ -95,14 +99,19 @@ def consent_routes(authority: Authority) -> Blueprint:
 
 
 def _redirect_uri(client: Client) -> str | None:
-    """As it was sent. A client that registered only one may leave it out."""
+    """Return the redirect URI as it was sent, if the client registered it.
+
+    A client that registered only one may leave it out.
+    """
     sent = set(filter(None, request.args.getlist("redirect_uri"))) or set(client.redirect_uris)
     uri = sent.pop()
     return uri if not sent and redirects.is_registered(uri, client.redirect_uris) else None
 
 
 def _authorization_request(redirect_uri: str) -> AuthorizationRequest:
-    query, settings = request.args, visitor().settings
+    """Parse the request's query. Raises `OAuthError`."""
+    query = request.args
+    settings = visitor().settings
     if required(query, "response_type") != "code":
         raise OAuthError("unsupported_response_type", "response_type must be code.")
     challenge = required(query, "code_challenge").removesuffix("=")
@@ -116,6 +125,7 @@ def _authorization_request(redirect_uri: str) -> AuthorizationRequest:
 
 
 def _back(redirect_uri: str, state: str | None, **outcome: str) -> Response:
+    """Redirect the browser to the client, with the outcome in the query."""
     issuer = visitor().settings.issuer
     location = redirects.with_query(redirect_uri, **outcome, state=state, iss=issuer)
     return respond(Reply(303, headers={"Location": location}))

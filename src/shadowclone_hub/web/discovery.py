@@ -12,7 +12,7 @@ SERVER_METADATA = "/.well-known/oauth-authorization-server"
 
 
 async def protected_resource() -> dict[str, object]:
-    """RFC 9728."""
+    """Describe /mcp as a protected resource (RFC 9728)."""
     settings = visitor().settings
     return {
         "resource": settings.connector_url,
@@ -24,7 +24,7 @@ async def protected_resource() -> dict[str, object]:
 
 
 async def authorization_server() -> dict[str, object]:
-    """RFC 8414."""
+    """Describe the endpoints and methods of sign-in (RFC 8414)."""
     issuer = visitor().settings.issuer
     return {
         "issuer": issuer,
@@ -44,16 +44,18 @@ async def authorization_server() -> dict[str, object]:
 
 
 async def welcome() -> Response:
+    """Show a person who opens the address how to connect."""
     url = visitor().settings.connector_url
     return respond(page(200, "notice", title="The hub is running", text=HOW_TO_CONNECT, url=url))
 
 
 async def whoami() -> dict[str, object]:
-    """Lets `doctor` see, through the public URL, what the proxy says of a caller."""
+    """Return the caller's address, so that `doctor` sees what the proxy says of a caller."""
     return {"address": str(visitor().address), "forwarded": "X-Forwarded-For" in request.headers}
 
 
 def discovery_routes() -> Blueprint:
+    """Make the routes that need no token and change nothing."""
     routes = Blueprint("discovery", __name__)
     routes.get("/")(welcome)
     routes.get("/whoami")(whoami)

@@ -13,7 +13,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.callers import Identity
-from shadowclone_hub.base.data import MAX_JSON_DEPTH, parse_json
+from shadowclone_hub.base.data import MAX_JSON_DEPTH, Malformed, parse_json
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.base.settings import HubSettings
 from shadowclone_hub.base.text import one_line
@@ -50,10 +50,14 @@ _AS_THE_SDK_WANTS = {
     b"accept": b"application/json, text/event-stream",
     b"mcp-session-id": None,
 }
-_PARSE_ERROR, _INVALID_REQUEST = -32700, -32600
+# JSON-RPC's error codes.
+_PARSE_ERROR = -32700
+_INVALID_REQUEST = -32600
 
 
 class McpMount:
+    """Serves a node's two tools at /mcp, to callers with a valid token."""
+
     def __init__(self, authority: Authority, node: Node, log_throttle: Throttle) -> None:
         self._authority = authority
         self._log_throttle = log_throttle
@@ -68,7 +72,7 @@ class McpMount:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Leaving waits for the writes that are under way."""
+        """Run the SDK and the upkeep of calls. Leaving waits for the writes under way."""
         async with self._sdk.run(), trio.open_nursery() as nursery:
             nursery.start_soon(self.open_calls.watch)
             nursery.start_soon(self._record_uses)
@@ -76,10 +80,13 @@ class McpMount:
             nursery.cancel_scope.cancel()
 
     async def serve(self, scope: Scope, receive: Receive, send: Send) -> Reply | None:
-        visitor, now = Visitor.of(scope), self._authority.clock()
+        """Answer a request, or return the refusal that the caller of this method must send."""
+        visitor = Visitor.of(scope)
+        now = self._authority.clock()
         if refusal := self._foreign_origin(scope, visitor):
             return refusal
-        token, settings = visitor.token, visitor.settings
+        token = visitor.token
+        settings = visitor.settings
         caller = self._authority.callers.identify(token, settings.issuer, now) if token else None
         if caller is None:
             return _challenge(settings, token_given=token is not None)
@@ -93,6 +100,7 @@ class McpMount:
         return None
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Read the request's message, and let the SDK answer it."""
         message = await _read_message(scope, receive)
         if isinstance(message, Reply):
             await message.send(scope, send)
@@ -101,6 +109,7 @@ class McpMount:
             await self._sdk.handle_request(scope, replaying(message, receive), send)
 
     def _foreign_origin(self, scope: Scope, visitor: Visitor) -> Reply | None:
+        """Return the refusal for a request from a web page that the owner has not allowed."""
         sent = header(scope, b"origin")
         if sent is None or is_known_origin(sent, visitor.settings):
             return None
@@ -118,11 +127,13 @@ class McpMount:
             self._used.set()
 
     async def _record_uses(self) -> None:
-        """Apart from the calls, so that a busy database delays none of them."""
+        """Store when each client was last seen, in a task that no call waits for."""
         while True:
             await self._used.wait()
             await trio.sleep(_GATHER_SECONDS)
-            uses, self._uses, self._used = self._uses, {}, trio.Event()
+            uses = self._uses
+            self._uses = {}
+            self._used = trio.Event()
             try:
                 await trio.to_thread.run_sync(self._authority.grants.note_use, uses)
             except StorageError:
@@ -132,6 +143,7 @@ class McpMount:
 
 
 def is_known_origin(sent: str, settings: HubSettings) -> bool:
+    """Tell whether a web page of this origin may call the hub."""
     origin = origin_of(sent)
     if sent.lower() in settings.origins:
         return True
@@ -145,6 +157,7 @@ def _caller_of(context: Context) -> str:
 
 
 def _challenge(settings: HubSettings, *, token_given: bool) -> Reply:
+    """Make the 401 that tells a client where to sign in."""
     fault = 'error="invalid_token", ' if token_given else ""
     metadata = f"{settings.issuer}{RESOURCE_METADATA}/mcp"
     challenge = f'Bearer {fault}resource_metadata="{metadata}", scope="{SCOPE}"'
@@ -161,13 +174,18 @@ async def _read_message(scope: Scope, receive: Receive) -> bytes | Reply:
 
 
 def _malformed(body: bytes) -> Reply | None:
+    """Return the error for a body that is a batch, or nests too deep."""
     if body.startswith(b"{") and body.count(b"{") + body.count(b"[") <= MAX_JSON_DEPTH:
         return None  # neither a batch nor too deep, and the SDK finds any other fault
     try:
-        if isinstance(parse_json(body), dict):
-            return None
-        code, message = _INVALID_REQUEST, "Send one JSON-RPC message; batches are not served."
-    except ValueError as error:
-        code, message = _PARSE_ERROR, f"The body is not usable JSON: {error}"
+        document = parse_json(body)
+    except Malformed as error:
+        return _rpc_error(_PARSE_ERROR, f"The body is not usable JSON: {error}")
+    if isinstance(document, dict):
+        return None
+    return _rpc_error(_INVALID_REQUEST, "Send one JSON-RPC message; batches are not served.")
+
+
+def _rpc_error(code: int, message: str) -> Reply:
     answer = {"jsonrpc": "2.0", "id": None, "error": {"code": code, "message": message}}
     return Reply(400, json.dumps(answer).encode(), {"Content-Type": "application/json"})

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 # The least time between two looks, since every commit to hub.db asks for one.
 _REST_SECONDS = 0.1
-# Tells the forwarder that, unlike after a refusal at the door, a write may have run.
+# Tells the forwarder that, unlike after a refusal at the gate, a write may have run.
 _BEGUN = {"Shadowclone-Call": "begun"}
 _LOCKED = Reply.error(423, "locked", LOCKED, _BEGUN)
 _FORBIDDEN = Reply.error(403, "forbidden", "Your address left the allowlist.", _BEGUN)
@@ -31,7 +31,7 @@ _STOPPING = Reply.error(503, "stopping", "The hub is stopping. Repeat the call."
 
 @attrs.define(eq=False)
 class _OpenCall:
-    """Gets one answer: its own, or the `ending` that came first."""
+    """A call in progress. It gets one answer: its own, or the `ending` that came first."""
 
     visitor: Visitor
     began_at: datetime
@@ -52,6 +52,8 @@ class _OpenCall:
 
 
 class OpenCalls:
+    """The calls to /mcp that are in progress."""
+
     def __init__(self, authority: Authority) -> None:
         self._authority = authority
         self._calls: set[_OpenCall] = set()
@@ -77,6 +79,7 @@ class OpenCalls:
                 self._all_ended.set()
 
     async def watch(self) -> None:
+        """After each change to hub.db, end the calls that are no longer allowed."""
         with self._authority.db.notifier.listening() as changes:
             while True:
                 await changes.wait()
@@ -92,14 +95,16 @@ class OpenCalls:
                     await trio.sleep(_REST_SECONDS)
 
     async def end_all(self) -> None:
-        self._stopping = True
+        """End each call, and any new one, since the hub is stopping. Wait for them all."""
         for call in self._calls:
             call.end(_STOPPING)
         if self._calls:
             await self._all_ended.wait()
 
     def _refusal(self, call: _OpenCall) -> Reply | None:
-        settings, callers = self._authority.settings.read(), self._authority.callers
+        """Return the answer that ends a call, if its caller has lost access."""
+        settings = self._authority.settings.read()
+        callers = self._authority.callers
         token = call.visitor.token
         if settings.locked:
             return _LOCKED

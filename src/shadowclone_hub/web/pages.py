@@ -12,6 +12,7 @@ import attrs
 import jinja2
 from markupsafe import Markup
 
+from shadowclone_hub.base.text import counted
 from shadowclone_hub.web.asgi import VISITOR, Reply, Visitor, header
 
 HOW_TO_CONNECT = "Add this URL as a custom connector in Claude, or as a server in any MCP client."
@@ -34,18 +35,22 @@ _templates.globals["style"] = Markup(_STYLE)
 
 
 def page(status: int, template: str, **values: object) -> Reply:
+    """Render a template, with the headers that every page has."""
     html = _templates.get_template(f"{template}.html").render(values)
     return Reply(status, html.encode(), _HEADERS)
 
 
 def is_browser(scope: Mapping[str, Any]) -> bool:
-    """Some HTTP libraries ask for HTML too, so only a page load or the form's post counts."""
+    """Tell whether a person is looking at the answer.
+
+    Some HTTP libraries ask for HTML too, so only a page load or the form's post counts.
+    """
     navigates = scope.get("method") in ("GET", "HEAD") or scope["path"] == "/authorize"
     return navigates and "text/html" in (header(scope, b"accept") or "")
 
 
 def for_visitor(scope: Mapping[str, Any], reply: Reply) -> Reply:
-    """A JSON error as a page, if a person is looking. Its status and headers stay."""
+    """Turn a JSON error into a page, if a person is looking. Its status and headers stay."""
     if reply.problem is None or not is_browser(scope):
         return reply
     notice = page(reply.status, "notice", **_error_notice(scope, reply))
@@ -53,11 +58,14 @@ def for_visitor(scope: Mapping[str, Any], reply: Reply) -> Reply:
 
 
 def wait_in_words(seconds: float) -> str:
-    count, unit = (seconds, "second") if seconds < 60 else (seconds / 60, "minute")
-    return f"Try again in {math.ceil(count)} {unit}{'s' * (count > 1)}."
+    """Say when to try again, in seconds or minutes."""
+    if seconds < 60:
+        return f"Try again in {counted(math.ceil(seconds), 'second')}."
+    return f"Try again in {counted(math.ceil(seconds / 60), 'minute')}."
 
 
 def _error_notice(scope: Mapping[str, Any], reply: Reply) -> dict[str, str | None]:
+    """Choose the title and text of an error's page."""
     visitor = scope.get(VISITOR)
     if isinstance(visitor, Visitor) and reply.status in (401, 404, 405):
         is_connector = scope["path"] == "/mcp"

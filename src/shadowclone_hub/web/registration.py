@@ -10,10 +10,12 @@ from shadowclone_hub.web.write_queue import queued_write
 
 
 def registration_routes(clients: Clients) -> Blueprint:
+    """Make the route of /register."""
     routes = Blueprint("registration", __name__)
 
     @routes.post("/register")
     async def register() -> tuple[dict[str, object], int]:
+        """Store a new client, and answer with its id and any secret."""
         metadata = await json_object("invalid_client_metadata")
         asked = metadata.get("token_endpoint_auth_method")
         method = asked if asked in AUTH_METHODS else "none"
@@ -39,5 +41,6 @@ def registration_routes(clients: Clients) -> Blueprint:
 
 
 def _strings(value: object) -> list[str]:
+    """Return the strings in a field that may be one value or a list."""
     values = value if isinstance(value, list) else [value]
     return [each for each in values if isinstance(each, str)]

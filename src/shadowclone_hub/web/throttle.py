@@ -1,3 +1,5 @@
+"""The limit on requests from one address."""
+
 import math
 from collections import OrderedDict
 
@@ -19,6 +21,7 @@ class Throttle:
         self._times: OrderedDict[str, list[float]] = OrderedDict()
 
     def admit(self, source: str) -> bool:
+        """Count a request, and tell whether it is within the limit."""
         now = self._clock().timestamp()
         times = [time for time in self._times.pop(source, ()) if 0 <= now - time < _WINDOW_SECONDS]
         admitted = len(times) < self._per_minute

@@ -29,11 +29,13 @@ _PRESENTED_AS = {"authorization_code": "code", "refresh_token": "refresh_token"}
 
 
 def token_routes(authority: Authority, throttle: Throttle) -> Blueprint:
+    """Make the routes of /token and /revoke."""
     routes = Blueprint("tokens", __name__)
     grants = authority.grants
 
     @routes.post("/token")
     async def token() -> dict[str, object]:
+        """Trade an authorization code or a refresh token for new tokens."""
         form = await form_fields()
         grant_type = required(form, "grant_type")
         if grant_type not in _PRESENTED_AS:
@@ -46,25 +48,28 @@ def token_routes(authority: Authority, throttle: Throttle) -> Blueprint:
         if grant_type == "refresh_token":
             return _answer(await run_sync(grants.refresh, presented, client))
         # A missing verifier is a wrong one, so that a second use of the code is still seen.
-        verifier, uri = Secret(form.get("code_verifier", "")), single(form, "redirect_uri")
+        verifier = Secret(form.get("code_verifier", ""))
+        uri = single(form, "redirect_uri")
         return _answer(await run_sync(grants.exchange, presented, client, verifier, uri))
 
     @routes.post("/revoke")
     async def revoke() -> dict[str, object]:
+        """End the grant of a token. An unknown token gets the same answer."""
         form = await form_fields()
-        client, presented = authenticate(form), Secret(required(form, "token"))
+        client = authenticate(form)
+        presented = Secret(required(form, "token"))
         if grants.knows(presented):
             await run_sync(grants.revoke_token, presented, client)
         return {}
 
     @routes.after_request
     async def throttle_failures(response: Response) -> Response:
-        """Only failures count, so a flood from Claude's addresses cannot stop a refresh."""
+        """Count only failures, so that a flood from Claude's addresses cannot stop a refresh."""
         refusal = 400 <= response.status_code < 500 and throttle.refusal(visitor().source)
         return respond(refusal) if refusal else response
 
     def authenticate(form: Form) -> Client:
-        """The secret may come in the header or the body, whatever was registered."""
+        """Return the client. Its secret may be in the header or the body, whatever it chose."""
         client_id, secret = _basic_credentials()
         return authority.clients.authenticate(
             client_id or single(form, "client_id") or "",
@@ -75,6 +80,7 @@ def token_routes(authority: Authority, throttle: Throttle) -> Blueprint:
 
 
 def _basic_credentials() -> tuple[str, str]:
+    """Return the client id and secret in a Basic header, or two empty strings."""
     with contextlib.suppress(ValueError):  # Werkzeug's answer to a byte outside ASCII
         if (basic := request.authorization) and basic.type == "basic":
             return unquote_plus(basic.username or ""), unquote_plus(basic.password or "")

@@ -20,9 +20,14 @@ _limiter = trio.lowlevel.RunVar[trio.CapacityLimiter | None]("write queue", defa
 
 
 async def queued_write(write: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-    """The deadline covers only the queue: a write that has begun is always seen through."""
-    if (limiter := _limiter.get()) is None:
-        _limiter.set(limiter := trio.CapacityLimiter(1))
+    """Wait for a turn, and then run a write in a thread.
+
+    The deadline covers only the queue: a write that has begun is always seen through.
+    """
+    limiter = _limiter.get()
+    if limiter is None:
+        limiter = trio.CapacityLimiter(1)
+        _limiter.set(limiter)
     with trio.move_on_after(QUEUE_SECONDS):
         return await trio.to_thread.run_sync(write, *arguments, limiter=limiter)
     raise StorageError(
