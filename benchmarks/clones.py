@@ -18,7 +18,8 @@ ALONE = ("claude", "-p", "--output-format", "stream-json", "--verbose", "Hello")
 
 
 def seconds_to_first_request(model, start):
-    before, began = len(model.requests), time.perf_counter()
+    before = len(model.requests)
+    began = time.perf_counter()
     result = start()
     while len(model.requests) == before:
         time.sleep(0.002)
@@ -70,7 +71,8 @@ def measure(owner, model):
                 for _ in range(ROUNDS)
             ]
             own, cloned, peaks = zip(*rounds, strict=True)
-            own, cloned = statistics.median(own), statistics.median(cloned)
+            own = statistics.median(own)
+            cloned = statistics.median(cloned)
             times = f"{own:7.2f} s{cloned:10.2f} s{cloned - own:7.2f} s"
             print(f"{mode:14}{times}{max(peaks) / 1e6:8.1f} MB")
 

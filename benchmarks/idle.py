@@ -46,12 +46,14 @@ def wakeups(processes):
 
 def wait_delay(phone, operation):
     """From the time at which the runner stamps a question to the client's answer."""
-    task, delays = "run: sleep 0.4\nask: true\n" * WAITS, []
+    task = "run: sleep 0.4\nask: true\n" * WAITS
+    delays = []
     id = phone.start(task, node="laptop", request_id=operation)
     which = {"id": id} if operation == "get" else {"search": id}
     for _ in range(WAITS):
         result = phone.call(operation, wait=50, **which)
-        now, clone = time.time(), result.get("clone") or result["clones"][0]
+        now = time.time()
+        clone = result.get("clone") or result["clones"][0]
         delays.append(now - parse_time(clone["updated_at"]).timestamp())
         phone.allow(clone)
         until(lambda clone=clone: clone["questions"] != phone.clone(id)["questions"])
@@ -62,7 +64,8 @@ def wait_delay(phone, operation):
 
 def done_delay(phone):
     """The same for the end of a turn that changed a file."""
-    id, delays = phone.start("say: Ready.", node="laptop"), []
+    id = phone.start("say: Ready.", node="laptop")
+    delays = []
     phone.reaches(id, "done")
     for number in range(WAITS):
         phone.call("send", id=id, text=f"run: echo {number} > a")
@@ -88,15 +91,16 @@ def parked(node, phone, link):
 
 def measure(folder):
     with (
-        contextlib.closing(Owner(folder / "desk")) as own_node,
+        contextlib.closing(Owner(folder / "desk")) as hubs_owner,
         contextlib.closing(Owner(folder / "laptop")) as node,
     ):
         add_project(node)
         node.run("config", "set", "daily-clones", 2 * PARKED)
-        hub, url = own_node.serve(), own_node.url
-        join(node, "laptop", own_node, url)
+        hub = hubs_owner.serve()
+        url = hubs_owner.url
+        join(node, "laptop", hubs_owner, url)
         link = node.spawn("link")
-        with Phone.of(own_node, url) as phone:
+        with Phone.of(hubs_owner, url) as phone:
             phone.wait_for_node("laptop")
             waiting = phone.reaches(phone.start("ask: true", node="laptop"), "waiting")
             runner = min(node.runners(), key=psutil.Process.create_time)

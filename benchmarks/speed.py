@@ -94,7 +94,8 @@ def growth(large, usual):
 
 def memory_over_time(hub):
     """The earlier rows have warmed it up."""
-    before, calls = hub.megabytes, 0
+    before = hub.megabytes
+    calls = 0
     # Mostly the quickest kind of call, or this row would take longer than all the others.
     kinds = [(LIST, VERSIONS[0], 32, 2), (LIST, MODERN, 32, 10), (READS["get"], MODERN, 32, 2)]
     for load in itertools.cycle(kinds):

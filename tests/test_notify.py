@@ -126,7 +126,8 @@ async def test_a_push_says_when_a_clone_resumes_how_a_race_ended_or_what_is_wron
     assert limited.endswith("limit. It goes on by itself in about 3 h, at 2030-01-01 03:05 UTC.")
     assert interrupted == "It goes on by itself in about 1 min, at 2030-01-01 00:00 UTC."
     assert race == results
-    assert (warning.startswith("The {key} expires."), warning.count("Renew it.")) == (True, 30)
+    assert warning.startswith("The {key} expires.") is True
+    assert warning.count("Renew it.") == 30
     assert titles(ntfy)[2:] == ["A race on desk has ended", "The hub needs attention"]
 
 

@@ -71,7 +71,8 @@ async def test_upkeep_that_fails_is_logged_and_started_again(tmp_path, caplog):
             tended.set()
             await trio.sleep_forever()
 
-    tended, hub = trio.Event(), create_hub(tmp_path, machine=Broken())
+    tended = trio.Event()
+    hub = create_hub(tmp_path, machine=Broken())
     async with trio.open_nursery() as nursery:
         await nursery.start(serve_hub, hub, 0)
         await tended.wait()

@@ -72,7 +72,9 @@ class Form:
 
 
 class SignIn(RuleBasedStateMachine):
-    pairing_codes, forms, tokens = Bundle("pairing_codes"), Bundle("forms"), Bundle("tokens")
+    pairing_codes = Bundle("pairing_codes")
+    forms = Bundle("forms")
+    tokens = Bundle("tokens")
 
     def __init__(self):
         super().__init__()
@@ -80,7 +82,10 @@ class SignIn(RuleBasedStateMachine):
         folder = self.cleanup.enter_context(tempfile.TemporaryDirectory())
         self.hub = self.cleanup.enter_context(ServedHub(folder))
         self.http = self.hub.http_from(SOURCE)
-        self.all_codes, self.all_tokens, self.node_tokens, self.wrong_tries = [], [], [], []
+        self.all_codes = []
+        self.all_tokens = []
+        self.node_tokens = []
+        self.wrong_tries = []
 
     def teardown(self):
         self.cleanup.close()
@@ -121,12 +126,14 @@ class SignIn(RuleBasedStateMachine):
         elif typed.text in form.wrong_guesses[-10:] and not self.is_barred():
             expected = 400
         else:
-            expected, grant = self.try_code(typed, "client", success=303), Grant(form.client)
+            expected = self.try_code(typed, "client", success=303)
+            grant = Grant(form.client)
             form.wrong_guesses += [typed.text] * (expected == 400)
         assert answer.status_code == expected
         if expected != 303:
             return multiple()
-        form.approved_with, form.code = typed, self.note(returned(answer)["code"], "code", grant)
+        form.approved_with = typed
+        form.code = self.note(returned(answer)["code"], "code", grant)
         return multiple(form.code)
 
     @rule(target=tokens, form=forms, typed=pairing_codes)
@@ -150,7 +157,8 @@ class SignIn(RuleBasedStateMachine):
 
     @rule(target=tokens, token=tokens, how=st.sampled_from(["rightly", "as another client"]))
     def present(self, token, how):
-        client, grant = token.grant.client, token.grant
+        client = token.grant.client
+        grant = token.grant
         client_id = client.id if how == "rightly" else register(self.hub.http).id
         if token.kind == "code":
             answer = client.exchange(token.text, client_id=client_id)
@@ -185,7 +193,8 @@ class SignIn(RuleBasedStateMachine):
     def only_live_access_tokens_and_node_tokens_get_in(self):
         expected = {t.text: t.kind == "access" and self.is_live(t) for t in self.all_tokens}
         expected |= dict.fromkeys(self.node_tokens, True)
-        identify, issuer = self.hub.authority.callers.identify, self.hub.url
+        identify = self.hub.authority.callers.identify
+        issuer = self.hub.url
         assert {t: bool(identify(Secret(t), issuer, self.now)) for t in expected} == expected
 
     @invariant()

@@ -8,7 +8,8 @@ from tests.support.caps import capped
 from tests.support.sign_in import CALLBACK, connect, register, returned, sign_in, submit
 from tests.support.waiting import until
 
-OWNER, FLOOD = "203.0.113.7", "198.51.100.9"
+OWNER = "203.0.113.7"
+FLOOD = "198.51.100.9"
 
 
 def count(hub, table):
@@ -43,7 +44,8 @@ def test_past_1000_unapproved_clients_the_source_with_the_most_gives_way(hub):
 
 
 def test_past_1000_open_consents_the_source_with_the_most_gives_way(hub):
-    waiting, flooder = register(hub.http_from(OWNER)), register(hub.http_from(FLOOD))
+    waiting = register(hub.http_from(OWNER))
+    flooder = register(hub.http_from(FLOOD))
     page = waiting.consent_page()
     oldest, second, *_ = add_consents(hub, hub.authority.clients.find(waiting.id), [FLOOD] * 998)
     flooder.consent_page()
@@ -59,7 +61,8 @@ def test_past_1000_open_consents_the_source_with_the_most_gives_way(hub):
 
 def test_the_owner_signs_in_during_a_flood_of_registrations(hub):
     add_clients(hub, (f"198.51.100.{n % 100}" for n in range(1000)))
-    over, statuses = threading.Event(), []
+    over = threading.Event()
+    statuses = []
 
     def flood(n):
         with connect(hub.url, source=f"198.51.100.{n}") as http:

@@ -60,7 +60,8 @@ def test_rule_6_a_broken_host_header_changes_nothing(hub, host):
 
 
 def test_a_grant_works_only_under_the_issuer_that_made_it(hub):
-    client, node_token = hub.sign_in(), hub.join("laptop")
+    client = hub.sign_in()
+    node_token = hub.join("laptop")
     hub.configure(public_url=PUBLIC)
     assert not client.has_access()
     assert refusal(client.refresh()) == (400, "invalid_grant")
@@ -72,7 +73,8 @@ def test_a_grant_works_only_under_the_issuer_that_made_it(hub):
 
 def test_a_sign_in_begun_under_another_issuer_cannot_be_finished(hub):
     client = register(hub.http)
-    page, code = client.consent_page(), client.authorize(hub.pairing_code())
+    page = client.consent_page()
+    code = client.authorize(hub.pairing_code())
     hub.configure(public_url=PUBLIC)
     assert "expired" in submit(hub.http, page, hub.pairing_code()).text
     assert refusal(client.exchange(code)) == (400, "invalid_grant")

@@ -83,7 +83,8 @@ def test_rule_2_uses_of_one_node_code_at_once_give_one_success(hub):
 
 
 def test_rule_2_a_code_is_good_for_10_minutes(hub):
-    first, second = hub.pairing_code(), hub.pairing_code()
+    first = hub.pairing_code()
+    second = hub.pairing_code()
     hub.clock.advance(minutes=10, milliseconds=-1)
     assert try_code(hub, first) == 303
     hub.clock.advance(milliseconds=1)
@@ -101,7 +102,8 @@ def test_rule_2_the_fifth_wrong_try_locks_every_open_code(hub, wrong_tries, stat
 
 
 def test_rule_2_wrong_tries_at_once_are_all_counted(hub):
-    code, page = hub.pairing_code(), register(hub.http).consent_page()
+    code = hub.pairing_code()
+    page = register(hub.http).consent_page()
     at_once(*(partial(submit, hub.http, page, f"0000-000{n}") for n in range(5)))
     assert submit(hub.http, page, code).status_code == 400
 
@@ -123,7 +125,8 @@ def test_a_refusal_says_what_became_of_a_dead_code_and_nothing_of_an_open_one(hu
         page = submit(hub.http, register(hub.http).consent_page(), code).text
         return re.search(r'role="alert">(.*?)[.,]', page)[1]
 
-    used, old = hub.pairing_code(), hub.pairing_code()
+    used = hub.pairing_code()
+    old = hub.pairing_code()
     try_code(hub, used)
     assert words(used) == "That pairing code has been used already"
     hub.clock.advance(minutes=10)
@@ -132,7 +135,8 @@ def test_a_refusal_says_what_became_of_a_dead_code_and_nothing_of_an_open_one(hu
 
 
 def test_rule_8_neither_kind_of_code_does_the_job_of_the_other(hub):
-    client_code, node_code = hub.pairing_code(), hub.pairing_code("node")
+    client_code = hub.pairing_code()
+    node_code = hub.pairing_code("node")
     assert try_code(hub, node_code) == 400
     assert refusal(try_node_code(hub, client_code)) == (400, "invalid_grant")
     assert try_code(hub, client_code) == 303
@@ -140,7 +144,8 @@ def test_rule_8_neither_kind_of_code_does_the_job_of_the_other(hub):
 
 
 def test_rule_8_wrong_tries_lock_only_their_own_kind(hub):
-    client_code, node_code = hub.pairing_code(), hub.pairing_code("node")
+    client_code = hub.pairing_code()
+    node_code = hub.pairing_code("node")
     for _ in range(5):
         try_node_code(hub, WRONG)
     assert try_node_code(hub, node_code).status_code == 400

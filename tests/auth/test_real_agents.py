@@ -34,7 +34,8 @@ def run(owner, *command):
 
 def run_and_approve(owner, hub, *command):
     """Run a command at a terminal, and approve the page that it opens in the browser."""
-    browser, opened = owner.bin / "browser", owner.bin / "browser.url"
+    browser = owner.bin / "browser"
+    opened = owner.bin / "browser.url"
     browser.write_text('#!/bin/sh\nprintf %s "$1" > "$0.new" && mv "$0.new" "$0.url"\n')
     browser.chmod(0o755)
     ours, terminal = pty.openpty()
@@ -54,7 +55,8 @@ def run_and_approve(owner, hub, *command):
 
 def assert_started_by(hub, name):
     [client] = hub.authority.approved_clients()
-    assert (client.active, name in client.name) == (True, True)
+    assert client.active is True
+    assert name in client.name
     [(call, by)] = hub.machine.calls
     assert isinstance(call, Start)
     assert client.id in by

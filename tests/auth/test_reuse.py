@@ -14,7 +14,8 @@ def assert_ended_for_reuse(hub, client):
     assert not client.has_access()
     assert refusal(client.refresh()) == DEAD
     [listed] = [each for each in hub.authority.approved_clients() if each.id == client.id]
-    assert (listed.active, listed.reason) == (False, "token reused")
+    assert listed.active is False
+    assert listed.reason == "token reused"
 
 
 @pytest.mark.parametrize("changes", [{}, {"code_verifier": None}, {"redirect_uri": "app://other"}])

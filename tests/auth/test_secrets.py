@@ -21,11 +21,9 @@ def everything_logged(caplog):
 
 def issue_one_of_each(hub):
     client = register(hub.http, token_endpoint_auth_method="client_secret_post")
-    pairing_code, node_code, page = (
-        hub.pairing_code(),
-        hub.pairing_code("node"),
-        client.consent_page(),
-    )
+    pairing_code = hub.pairing_code()
+    node_code = hub.pairing_code("node")
+    page = client.consent_page()
     approval = submit(hub.http, page, pairing_code)
     code = returned(approval)["code"]
     client.keep(client.exchange(code))

@@ -41,14 +41,17 @@ def test_a_joined_node_is_never_a_hub(tmp_path):
     assert not home.hub_database.exists()
 
 
-def test_a_private_file_replaces_a_link_and_does_not_follow_it(tmp_path):
-    target, path = tmp_path / "target", tmp_path / "file"
+def test_a_private_file_replaces_a_symlink_and_does_not_follow_it(tmp_path):
+    target = tmp_path / "target"
+    path = tmp_path / "file"
     target.write_text("theirs")
     path.symlink_to(target)
 
     write_private(path, "ours")
 
-    assert (path.read_text(), mode(path), target.read_text()) == ("ours", 0o600, "theirs")
+    assert path.read_text() == "ours"
+    assert mode(path) == 0o600
+    assert target.read_text() == "theirs"
     assert set(tmp_path.iterdir()) == {path, target}
 
 

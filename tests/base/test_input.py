@@ -7,10 +7,18 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from shadowclone_hub.base.clock import format_time, parse_time
-from shadowclone_hub.base.data import parse_json
+from shadowclone_hub.base.data import Malformed, parse_json, parsing, structure_json
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.base.text import choices, harmless, one_line, trimmed
+from shadowclone_hub.base.text import (
+    choices,
+    decode,
+    decode_utf8_or_16,
+    harmless,
+    one_line,
+    read_text_file,
+    trimmed,
+)
 from shadowclone_hub.base.urls import origin_of, parse_hub_url
 from tests.support.texts import any_text
 
@@ -46,6 +54,20 @@ def test_one_line_is_one_line_within_its_limit(text, limit):
 
 def test_what_pasting_adds_is_trimmed():
     assert trimmed("\ufeff \u200b\xa0a b\u3000\ufeff\r\n") == "a b"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_byte_order_mark_is_no_part_of_a_text(encoding, tmp_path):
+    data = "é\r\n".encode(encoding)
+    (tmp_path / "file").write_bytes(data)
+    assert decode(data) == "é\r\n"
+    assert decode_utf8_or_16(data) == "é\r\n"
+    assert read_text_file(tmp_path / "file") == "é\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_is_known_by_its_byte_order_mark(encoding):
+    assert decode_utf8_or_16("\ufeffé".encode(encoding)) == "é"
 
 
 def test_choices_are_sorted_and_counted_past_twenty():
@@ -103,8 +125,23 @@ def test_times_are_written_in_utc_and_need_a_zone():
 @pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"a":', "}")])
 def test_json_may_nest_32_deep(opening, closing):
     assert parse_json(opening * 32 + '"[[["' + closing * 32)
-    with pytest.raises(ValueError, match="32 deep"):
+    with pytest.raises(Malformed, match="32 deep"):
         parse_json(opening * 33 + "1" + closing * 33)
+
+
+@pytest.mark.parametrize(
+    "document", [b"", b"\xff", b"null", b"[]", b'{"a": null}', b'{"a": "b"}', b'{"a": 1e999}']
+)
+def test_data_of_any_wrong_shape_raises_one_error(document):
+    with pytest.raises(Malformed):
+        structure_json(document, dict[str, int])
+
+
+def test_parsing_by_hand_raises_the_same_error_and_lets_others_through():
+    with pytest.raises(Malformed), parsing():
+        parse_json("{}")["missing"]
+    with pytest.raises(OwnerError), parsing():
+        parse_hub_url("")
 
 
 def test_a_secret_prints_as_nothing():

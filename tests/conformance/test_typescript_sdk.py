@@ -31,4 +31,5 @@ def test_the_sdk_client_signs_in_calls_and_refreshes(hub):
     assert [clone["id"] for clone in listed["clones"]] == [started["clone"]["id"]]
     assert refused["error"]["code"] == "not_found"
     [approved] = hub.authority.approved_clients()
-    assert (approved.name, approved.active) == ("TypeScript SDK", True)
+    assert approved.name == "TypeScript SDK"
+    assert approved.active is True

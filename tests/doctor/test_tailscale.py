@@ -87,7 +87,8 @@ def test_doctor_warns_30_days_before_the_key_expires(tailscale, doctor):
 @pytest.fixture
 def look(owner, own_hub, tailscale, monkeypatch):
     """One round of the watch. Gives the warnings that it had pushed."""
-    watch, events = watching.TailscaleWatch(own_hub.authority), []
+    watch = watching.TailscaleWatch(own_hub.authority)
+    events = []
     monkeypatch.setattr(Outbox, "add", lambda _, event: events.append(event))
 
     def once():

@@ -56,7 +56,8 @@ def test_no_address_leads_gh_to_another_path_or_option(start, middle, end):
 
 @pytest.mark.parametrize("extra", [0, 1])
 def test_a_description_cuts_the_report_and_the_checks_output_only_past_their_limits(extra):
-    report, output = "r" * description._REPORT_LENGTH, "o" * description._OUTPUT_LENGTH
+    report = "r" * description._REPORT_LENGTH
+    output = "o" * description._OUTPUT_LENGTH
     check = Check(passed=True, commit="c0ffee", output="x" * extra + output)
     text = description.section("c0ffee", "", report + "x" * extra, check, MASK)
     assert f"text\n{report}{CUT * extra}\n```" in text
@@ -65,7 +66,8 @@ def test_a_description_cuts_the_report_and_the_checks_output_only_past_their_lim
 
 @pytest.mark.parametrize("extra", [0, 1])
 def test_a_failure_gives_the_end_of_the_output_and_the_start_of_the_errors(extra):
-    output, errors = "o" * unattended._STDOUT_LENGTH, "e" * unattended._STDERR_LENGTH
+    output = "o" * unattended._STDOUT_LENGTH
+    errors = "e" * unattended._STDERR_LENGTH
     finished = Finished(1, ("x" * extra + output).encode(), errors + "x" * extra)
     assert str(unattended.failure_of(finished, {})) == f"{output}\n{errors}"
 

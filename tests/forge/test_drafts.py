@@ -24,7 +24,8 @@ async def test_a_draft_holds_the_report_and_the_checks_result(project):
     check = Check(passed=False, commit=project.commit, output="1 failed")
     published = await project.publish(check=check)
     [draft] = project.github.pull_requests
-    assert (published.pull_request, published.warning) == (draft["html_url"], None)
+    assert published.pull_request == draft["html_url"]
+    assert published.warning is None
     assert draft.items() >= {"draft": True, "head": BRANCH, "title": "A task"}.items()
     prose, code = prose_and_code(draft["body"])
     assert f"The check failed on {project.commit[:12]}\n" in prose
@@ -98,7 +99,7 @@ async def test_a_failure_at_github_says_that_the_branch_went_and_can_be_repeated
     assert (await project.publish()).pull_request.endswith("/pull/1")
 
 
-async def test_without_a_login_the_branch_is_pushed_and_the_remark_says_how_to_get_one(project):
+async def test_without_a_login_the_branch_is_pushed_and_the_warning_says_how_to_get_one(project):
     (project.owner.user_home / ".config" / "gh" / "hosts.yml").unlink()
     published = await project.publish()
     assert published.pull_request is None
@@ -123,7 +124,8 @@ async def test_a_draft_goes_onto_its_pull_requests_branch_while_that_is_open(pro
     head = github.head_of(pull)
     assert (await project.publish(topic=topic, base_ref="pull/1")).warning is None
     draft = github.pull_requests[-1]
-    assert (draft["base"], github.head_of(pull)) == ("feature", head)
+    assert draft["base"] == "feature"
+    assert github.head_of(pull) == head
     assert "It builds on #1." in draft["body"]
     assert "Closes" not in draft["body"]
 
@@ -141,7 +143,8 @@ async def test_a_strangers_branch_is_not_taken_for_ours_of_the_same_name(project
     github.open_pull("A feature", "feature", base="release", source=fork)
     published = await project.publish(topic=(await project.read(pull=1))[0])
     assert "someone else's fork" in published.warning
-    assert (github.pull_requests[-1]["base"], fork.pull_requests) == ("release", [])
+    assert github.pull_requests[-1]["base"] == "release"
+    assert fork.pull_requests == []
 
 
 async def test_from_the_owners_fork_the_draft_is_opened_and_updated_upstream(project):
@@ -154,7 +157,8 @@ async def test_from_the_owners_fork_the_draft_is_opened_and_updated_upstream(pro
         published = await project.publish(topic=topic, base_ref="theirs/release", report=report)
     [draft] = upstream.pull_requests
     assert published.pull_request == draft["html_url"]
-    assert (draft["source"], draft["base"]) == (project.github, "release")
+    assert draft["source"] == project.github
+    assert draft["base"] == "release"
     assert "Closes #1." in draft["body"]
     assert "Second." in draft["body"]
     assert f"refs/heads/{BRANCH}" not in upstream.refs()
@@ -176,7 +180,8 @@ async def test_a_fork_that_is_ghs_default_keeps_its_drafts(project):
     first = await project.publish()
     project.git("config", "--unset", "remote.origin.gh-resolved")
     assert await project.publish() == first
-    assert (len(project.github.pull_requests), upstream.pull_requests) == (1, [])
+    assert len(project.github.pull_requests) == 1
+    assert upstream.pull_requests == []
 
 
 @pytest.mark.parametrize(

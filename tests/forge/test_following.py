@@ -43,7 +43,8 @@ def inside(message):
 
 
 async def test_a_pull_request_is_open_then_merged_or_closed(project, github, draft, look):
-    url, environ = draft["html_url"], project.owner.env
+    url = draft["html_url"]
+    environ = project.owner.env
     assert await pull_state(url, environ) == PullState(True, False, project.commit)
     github.run_ci(draft, "Failed")
     draft["state"] = "closed"
@@ -105,7 +106,8 @@ async def test_a_log_too_large_to_fetch_is_named(github, draft, look):
     github.run_ci(draft, "a" * (MOST_BYTES - 1000), name="large")
     github.run_ci(draft, "a" * MOST_BYTES, name="larger")
     large, larger = inside((await look()).failed_checks).split("\n\n")
-    assert (large[-9:], "too large" in larger) == ("a" * 9, True)
+    assert large[-9:] == "a" * 9
+    assert "too large" in larger
 
 
 async def test_a_gh_that_holds_back_coloured_logs_is_asked_again(project, github, draft, look):

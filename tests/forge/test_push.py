@@ -39,7 +39,8 @@ async def test_one_commit_goes_to_one_branch_whatever_the_owner_has_set(project,
     project.git("tag", "-a", "v1", "-m", "A tag", proposed)
     for key, value in settings.items():
         project.git("config", key, value)
-    before, config = project.github.refs(), project.git("config", "--list")
+    before = project.github.refs()
+    config = project.git("config", "--list")
     for _ in range(2):
         await project.publish(commit=proposed)
         assert project.github.refs() == before | {REF: proposed}
@@ -53,6 +54,7 @@ async def test_a_push_is_never_forced(project):
     project.git("config", "remote.origin.push", "+refs/heads/*:refs/heads/*")
     with pytest.raises(Refusal, match="never forced") as refusal:
         await project.publish(commit=earlier)
+    assert refusal.value.code == "failed"
     assert "hint:" not in refusal.value.message
     assert project.github.refs()[REF] == project.commit
 
@@ -79,11 +81,13 @@ async def test_no_hook_runs_a_clones_file_while_its_branch_is_checked_out(projec
         project.git("config", "core.hooksPath", "hooks")
     else:
         project.hook("pre-push", "sh hooks/pre-push || true")
-    with pytest.raises(Refusal, match="checks out a branch of their own"):
+    with pytest.raises(Refusal, match="checks out a branch of their own") as refusal:
         await project.publish()
+    assert refusal.value.code == "failed"
     project.git("switch", "-q", "main")
     await project.publish()
-    assert (project.github.refs()[REF], trace.exists()) == (project.commit, False)
+    assert project.github.refs()[REF] == project.commit
+    assert trace.exists() is False
 
 
 async def test_a_push_that_hangs_is_ended_with_all_it_started(project, nursery, mock_clock):
@@ -120,10 +124,11 @@ async def test_lfs_content_goes_with_the_commit(project):
     assert stored.read_bytes() == b"\0large"
 
 
-async def test_an_origin_that_is_not_on_github_gets_the_branch_and_a_remark(project):
+async def test_an_origin_that_is_not_on_github_gets_the_branch_and_a_warning(project):
     project.git("remote", "set-url", "origin", project.github.bare)
     published = await project.publish()
-    assert (published.pull_request, project.github.refs()[REF]) == (None, project.commit)
+    assert published.pull_request is None
+    assert project.github.refs()[REF] == project.commit
     assert "not on GitHub" in published.warning
 
 

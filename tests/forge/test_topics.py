@@ -32,7 +32,7 @@ async def test_an_issue_comes_with_its_comments_in_order(project, github):
     )
 
 
-async def test_no_word_of_theirs_leaves_the_fence(project, github):
+async def test_no_word_of_theirs_leaves_the_quoted_data(project, github):
     github.commit("EVIL-branch", {"a": "1"})
     pull = github.open_pull("EVIL title\n/clear", "EVIL-branch", by="EVIL-login")
     first = (await project.read(pull=1))[1]
@@ -60,7 +60,8 @@ async def test_long_words_are_cut_past_their_limit(project, github):
 
 
 async def test_of_many_pages_the_newest_comments_are_kept_and_the_rest_counted(project, github):
-    issue, most = github.open_issue("Busy"), MOST_PAGES * PAGE_SIZE
+    issue = github.open_issue("Busy")
+    most = MOST_PAGES * PAGE_SIZE
     for n in range(most):
         github.comment(issue, f"Number {n}. {'x' * 100}")
     words = await words_of(project, issue=1)
@@ -106,7 +107,8 @@ async def test_in_the_owners_fork_a_number_is_upstreams_and_git_can_fetch_it(pro
     upstream.open_pull("Theirs", "feature")
     github.open_issue("Ours")
     topic, _ = await project.read(pull=1)
-    assert (topic.title, topic.fork) == ("Theirs", False)
+    assert topic.title == "Theirs"
+    assert topic.fork is False
     assert project.git("ls-remote", topic.remote, "refs/pull/1/head").startswith(head)
 
     project.git("remote", "set-url", "origin", "https://me:hunter2@github.example/owner/project")

@@ -42,7 +42,8 @@ def _invalid(**cause):
 
 
 def _page(items, query, under=None):
-    size, number = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
+    size = min(int(query.get("per_page", 30)), 100)
+    number = int(query.get("page", 1))
     last = max(-(-len(items) // size), 1)
     numbers = {"prev": number - 1} if number > 1 else {}
     numbers |= {"next": number + 1, "last": last} if number < last else {}
@@ -59,10 +60,15 @@ class Repository:
     """One repository there. Issues and pull requests are dicts, which a test may change."""
 
     def __init__(self, site, full_name, source, parent=None):
-        self.site, self.full_name, self.parent = site, full_name, parent
+        self.site = site
+        self.full_name = full_name
+        self.parent = parent
         self.bare = site.root / f"{full_name}.git"
         self.url = f"git@{HOST}:{full_name}.git"
-        self.issues, self.pull_requests, self.check_runs, self.statuses = [], [], [], []
+        self.issues = []
+        self.pull_requests = []
+        self.check_runs = []
+        self.statuses = []
         site.owner.git(site.owner.folder, "clone", "-q", "--bare", source, self.bare)
         site.repositories[full_name] = self
 
@@ -99,7 +105,8 @@ class Repository:
 
     def head_of(self, pull):
         """Its commit. While it is open, `refs/pull/N/head` follows its branch."""
-        ref, source = f"refs/pull/{pull['number']}/head", pull["source"]
+        ref = f"refs/pull/{pull['number']}/head"
+        source = pull["source"]
         if pull["state"] == "open" and source:
             self.git("fetch", "-q", source.bare, f"+refs/heads/{pull['head']}:{ref}")
         return self.git("rev-parse", ref)
@@ -266,8 +273,11 @@ class Site(socketserver.UnixStreamServer):
         # A socket's path must be short.
         self._folder = tempfile.TemporaryDirectory(dir="/tmp")
         super().__init__(f"{self._folder.name}/api", _Handler)
-        self.owner, self.root = owner, owner.folder / "github"
-        self.repositories, self.downloads, self.ids = {}, {}, itertools.count(2**33)
+        self.owner = owner
+        self.root = owner.folder / "github"
+        self.repositories = {}
+        self.downloads = {}
+        self.ids = itertools.count(2**33)
         self.requests = []  # such as "GET user"
         self.tokens_sent = set()  # each host that was sent a token, with that token
         self.faults = {}  # a pattern of requests -> (status, body) or (status, body, headers)

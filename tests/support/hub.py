@@ -43,7 +43,8 @@ class ServedHub:
         """Open the home anew and serve it, on the same port as before."""
         self.parts = create_hub(self.home, machine=self.machine, clock=self.clock)
         self.authority = self.parts.authority
-        started, self._ended = concurrent.futures.Future(), concurrent.futures.Future()
+        started = concurrent.futures.Future()
+        self._ended = concurrent.futures.Future()
         threading.Thread(target=self._run, args=[started], daemon=True).start()
         self.port, self._trio_token, self._stop = started.result(PATIENCE)
 

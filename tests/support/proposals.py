@@ -12,7 +12,9 @@ BRANCH = "shadowclone/abcd1234"
 
 class Project:
     def __init__(self, owner, path, github):
-        self.owner, self.path, self.github = owner, path, github
+        self.owner = owner
+        self.path = path
+        self.github = github
         self.git("branch", BRANCH)
         self.work()
 
@@ -50,7 +52,7 @@ def open_project(owner):
 
 
 def outside_and_inside(message):
-    """The parts of a message that ends in one fence."""
+    """The parts of a message that ends in one block of quoted data."""
     found = re.fullmatch(r"(?s)(.*?)<(data-\w{16})>\n(.*)\n</\2>", message)
     assert found, message
     assert found[2] not in found[3]

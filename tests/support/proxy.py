@@ -22,12 +22,17 @@ class TlsProxy:
         self, folder, hub_port, *, forwarded_for=True, host="127.0.0.1", port=0, prefix=()
     ):
         """`prefix` is a command to run caddy under, such as one that enters a namespace."""
-        self.folder, self.host, self.port = folder, host, port
-        self._hub_port, self._forwarded_for, self._prefix = hub_port, forwarded_for, prefix
+        self.folder = folder
+        self.host = host
+        self.port = port
+        self._hub_port = hub_port
+        self._forwarded_for = forwarded_for
+        self._prefix = prefix
         self._process = None
         folder.mkdir(parents=True)
         authority = trustme.CA()
-        self.ca_file, self._certificate_file = folder / "ca.pem", folder / "server.pem"
+        self.ca_file = folder / "ca.pem"
+        self._certificate_file = folder / "server.pem"
         authority.cert_pem.write_to_path(self.ca_file)
         certificate = authority.issue_cert(host, "localhost")
         certificate.private_key_and_cert_chain_pem.write_to_path(self._certificate_file)
@@ -54,7 +59,8 @@ class TlsProxy:
 
     def start(self):
         """Listen on a free port, or on the same one as before."""
-        config_file, log_file = self.folder / "caddy.json", self.folder / "caddy.log"
+        config_file = self.folder / "caddy.json"
+        log_file = self.folder / "caddy.log"
         config_file.write_text(json.dumps(self._config()))
         with log_file.open("wb") as log:
             self._process = subprocess.Popen(

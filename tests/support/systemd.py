@@ -19,8 +19,10 @@ esac"""
 class UserSystemd:
     def __init__(self, owner, runtime_folder):
         """`runtime_folder` needs a short path, since sockets go in it."""
-        self._owner, self._runtime = owner, runtime_folder
-        self._groups, self._units = owner.folder / "cgroups", owner.folder / "units"
+        self._owner = owner
+        self._runtime = runtime_folder
+        self._groups = owner.folder / "cgroups"
+        self._units = owner.folder / "units"
         self._own_units = owner.user_home / ".config" / "systemd" / "user"
 
     def __enter__(self):

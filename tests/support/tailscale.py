@@ -43,7 +43,8 @@ def serving(mounts, *, public):
 
 def keep_names_unresolved(monkeypatch):
     """No made-up name gets to a real resolver. Gives the list of those that were asked for."""
-    asked, resolve = [], socket.getaddrinfo
+    asked = []
+    resolve = socket.getaddrinfo
 
     def getaddrinfo(host, *arguments, **options):
         name = host.decode() if isinstance(host, bytes) else host

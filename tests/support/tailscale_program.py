@@ -8,9 +8,11 @@ import sys
 import time
 from pathlib import Path
 
-state_file, command = Path(sys.argv[1]), sys.argv[2:]
+state_file = Path(sys.argv[1])
+command = sys.argv[2:]
 state = json.loads(state_file.read_text())
-config, address = state["config"] or {}, f"{state['name']}:443"
+config = state["config"] or {}
+address = f"{state['name']}:443"
 
 
 def save():

@@ -56,7 +56,8 @@ def test_nothing_else_is_replaced_published_or_hidden(
 ):
     tailscale.set(config=config)
     assert named in run_here(owner, "expose", *options, exits=1).stderr
-    assert (tailscale.config, public_url(owner)) == (config, None)
+    assert tailscale.config == config
+    assert public_url(owner) is None
 
 
 def test_a_stranger_on_the_hubs_port_is_not_published(owner, own_hub, tailscale):
@@ -72,7 +73,8 @@ def test_off_removes_only_the_hubs_mount(owner, own_hub, tailscale):
     run_here(owner, "expose")
     assert tailscale.config == serving({"/blog": 3000, "/": own_hub.port}, public=True)
     run_here(owner, "expose", "--off")
-    assert (tailscale.config, public_url(owner)) == (blog, None)
+    assert tailscale.config == blog
+    assert public_url(owner) is None
 
 
 @pytest.mark.parametrize("since", [None, serving({"/": 3000}, public=True)])
@@ -80,7 +82,8 @@ def test_off_leaves_what_has_taken_the_hubs_place(owner, own_hub, tailscale, sin
     run_here(owner, "expose")
     tailscale.set(config=since)
     run_here(owner, "expose", "--off")
-    assert (tailscale.config, public_url(owner)) == (since, None)
+    assert tailscale.config == since
+    assert public_url(owner) is None
 
 
 def test_off_never_claims_to_have_closed_what_is_still_open(owner, own_hub, tailscale):

@@ -79,10 +79,8 @@ def test_a_link_is_started_again_unless_its_hub_no_longer_wants_it(
     with FileLock.take(owner.home.link_lock):
         run_here(owner, "service")
     agent = plistlib.loads(plist.read_bytes())
-    assert (agent["ProgramArguments"][-1], agent["KeepAlive"]) == (
-        "link",
-        {"SuccessfulExit": False},
-    )
+    assert agent["ProgramArguments"][-1] == "link"
+    assert agent["KeepAlive"] == {"SuccessfulExit": False}
     hub.authority.nodes.remove("n1")
     if fault == "damaged database":
         owner.home.clones_database.write_bytes(b"damaged" * 1000)

@@ -51,7 +51,7 @@ def test_path_keeps_no_folder_that_depends_on_where_a_program_starts(owner):
     assert '"PATH=/usr/bin:/bin"' in run_here(owner, "service", "--print").stdout
 
 
-def test_path_gets_the_lasting_folder_behind_fnms_link_for_one_shell(owner):
+def test_path_gets_the_lasting_folder_behind_fnms_symlink_for_one_shell(owner):
     lasting = owner.user_home / "fnm/node-versions/v22.1.0/installation"
     (lasting / "bin").mkdir(parents=True)
     (owner.user_home / "fnm/default").symlink_to(lasting)

@@ -173,7 +173,8 @@ def test_a_link_that_the_hub_no_longer_wants_stays_down(owner, systemd, hub):
     until(lambda: findings(owner)["link"].startswith("ok"), "the link")
     hub.authority.nodes.remove("laptop")
     until(lambda: systemd.show(NAME, "ActiveState") == "failed", "the link to give up")
-    assert (systemd.show(NAME, "ExecMainStatus"), systemd.show(NAME, "NRestarts")) == ("78", "0")
+    assert systemd.show(NAME, "ExecMainStatus") == "78"
+    assert systemd.show(NAME, "NRestarts") == "0"
     assert "no longer knows this node" in (owner.home.logs / "link.log").read_text()
     owner.run("link", exits=1)  # by hand
     run_here(owner, "leave")

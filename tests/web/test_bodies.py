@@ -41,9 +41,11 @@ async def test_a_body_may_be_as_large_as_the_limit_and_no_larger(
         )
 
     with capped():
-        at_the_limit, past_it = await post(kibibytes * 1024), await post(kibibytes * 1024 + 1)
+        at_the_limit = await post(kibibytes * 1024)
+        past_it = await post(kibibytes * 1024 + 1)
 
-    assert (at_the_limit.status, past_it.status) == (success, 413)
+    assert at_the_limit.status == success
+    assert past_it.status == 413
     assert f"{kibibytes} KiB" in past_it.json()["error_description"]
 
 
@@ -66,7 +68,8 @@ async def test_a_body_has_ten_seconds_however_it_drips(
     hub, mock_clock, path, body, kibibytes, success
 ):
     request = hub.post(JSON, body, path)
-    in_time, late = await hub.connect(request[:-3]), await hub.connect(request[:-3])
+    in_time = await hub.connect(request[:-3])
+    late = await hub.connect(request[:-3])
     await pass_time(9.75)
     await in_time.send(request[-3:])
     await late.send(request[-3:-1])
@@ -75,7 +78,8 @@ async def test_a_body_has_ten_seconds_however_it_drips(
 
     await pass_time(0.25)
     answer = await late.answer()
-    assert (answer.status, "10 s" in answer.json()["error_description"]) == (408, True)
+    assert answer.status == 408
+    assert "10 s" in answer.json()["error_description"]
 
 
 @pytest.mark.parametrize("version", [None, MODERN])
@@ -87,13 +91,16 @@ async def test_json_may_nest_32_deep_and_no_deeper(hub, version):
         return await hub.ask(hub.post(*tool_call("shadowclone_clone", arguments, version)))
 
     past_it = await start(33)
-    assert (past_it.status, hub.machine.effects) == (400, [])
+    assert past_it.status == 400
+    assert hub.machine.effects == []
     assert "32 deep" in past_it.json()["error"]["message"]
-    assert ((await start(32)).status, len(hub.machine.effects)) == (200, 1)
+    assert (await start(32)).status == 200
+    assert len(hub.machine.effects) == 1
 
 
 @pytest.mark.parametrize(("path", "size"), [("/mcp", 256 * 1024), ("/register", 16 * 1024)])
 async def test_a_body_that_is_all_nesting_is_refused(hub, mock_clock, path, size):
     with capped():
         answer = await hub.ask(hub.post(JSON, b"[" * size, path))
-    assert (answer.status, b"32 deep" in answer.body) == (400, True)
+    assert answer.status == 400
+    assert b"32 deep" in answer.body

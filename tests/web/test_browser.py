@@ -26,7 +26,8 @@ ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    chromium, home = program("chromium-headless-shell"), tmp_path_factory.mktemp("chromium")
+    chromium = program("chromium-headless-shell")
+    home = tmp_path_factory.mktemp("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=chromium,
@@ -99,7 +100,8 @@ def heading(page):
 
 
 def test_the_owner_mistypes_then_approves_and_arrives_after_two_hops(hub, page, callback):
-    client, code = register(hub.http, redirect_uris=[callback]), hub.pairing_code()
+    client = register(hub.http, redirect_uris=[callback])
+    code = hub.pairing_code()
     page.goto(consent_url(hub, client))
     page.get_by_label("Pairing code").fill("0000-0000")
     page.get_by_role("button", name="Approve").tap()
@@ -154,7 +156,8 @@ def test_approve_back_deny_says_already_approved_and_how_to_revoke(hub, page, cl
 
 
 def test_a_locked_code_says_what_to_run_and_a_barred_address_how_long_to_wait(hub, page, client):
-    code, said = hub.pairing_code(), []
+    code = hub.pairing_code()
+    said = []
     for typed in [*"12345", code, *"6789"]:
         approve(page, typed)
         said.append(alert(page))
@@ -171,7 +174,8 @@ def test_a_locked_code_says_what_to_run_and_a_barred_address_how_long_to_wait(hu
 @pytest.fixture
 def double_tap(hub, page):
     """Taps a button again while the callback is slow. Gives the client, and what it was told."""
-    told, second = [], threading.Event()
+    told = []
+    second = threading.Event()
 
     def slowly(request):
         if request.path.startswith("/callback"):
@@ -211,7 +215,8 @@ def test_after_a_double_tap_on_deny_the_client_is_told(double_tap):
 
 
 def test_a_typo_counts_once_however_often_it_is_reloaded_and_stays_in_the_field(hub, page, client):
-    code, typo = hub.pairing_code(), '0"><b>0-0000'
+    code = hub.pairing_code()
+    typo = '0"><b>0-0000'
     approve(page, typo)
     for _ in range(5):
         assert page.reload().status == 400
@@ -263,15 +268,19 @@ def test_an_error_is_a_page_with_its_status_and_headers(hub, page, client, monke
         return answer.status, answer.headers, page.inner_text("main")
 
     status, headers, words = visit(f"{hub.url}/mcp")
-    assert (status, "resource_metadata" in headers["www-authenticate"]) == (401, True)
+    assert status == 401
+    assert "resource_metadata" in headers["www-authenticate"]
     assert "custom connector" in words
     for path, expected in [("/no/such", 404), ("/token", 405), ("/nodes/link", 401)]:
         status, _, words = visit(hub.url + path)
-        assert (status, f"{hub.url}/mcp" in words) == (expected, True)
+        assert status == expected
+        assert f"{hub.url}/mcp" in words
     for _ in range(REQUESTS_PER_MINUTE):
         hub.http.get("/authorize")
     status, headers, words = visit(consent_url(hub, client))
-    assert (status, headers["retry-after"], "Try again in 1 minute." in words) == (429, "60", True)
+    assert status == 429
+    assert headers["retry-after"] == "60"
+    assert "Try again in 1 minute." in words
 
     def fail(_):
         raise StorageError("hub.db is locked")
@@ -279,7 +288,8 @@ def test_an_error_is_a_page_with_its_status_and_headers(hub, page, client, monke
     with monkeypatch.context() as patch:
         patch.setattr(Settings, "read", fail)
         status, _, words = visit(hub.url)
-    assert (status, "shadowclone-hub doctor" in words) == (503, True)
+    assert status == 503
+    assert "shadowclone-hub doctor" in words
 
 
 def test_the_allowlists_command_and_the_line_of_pair_work_as_pasted(hub, page, client, terminal):

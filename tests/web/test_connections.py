@@ -36,7 +36,9 @@ async def signed_in_and_idle(hub):
 
 
 async def test_the_longest_idle_stranger_gives_way_first(hub):
-    signed_in, first, second = await signed_in_and_idle(hub), await opened(hub), await opened(hub)
+    signed_in = await signed_in_and_idle(hub)
+    first = await opened(hub)
+    second = await opened(hub)
     await first.send(head("GET", "/whoami"))
     assert (await first.answer()).status == 200
     assert all(wire.is_silent() for wire in (signed_in, first, second))
@@ -66,7 +68,8 @@ async def test_calls_and_links_are_never_dropped_and_one_too_many_is_told_the_li
     request = hub.post(*LIST)
     calls = [await opened(hub, request[:-1]) for _ in range(CAP - 1)]
     refused = await hub.ask(request)
-    assert (refused.status, refused.headers["retry-after"]) == (503, "5")
+    assert refused.status == 503
+    assert refused.headers["retry-after"] == "5"
     assert f"{CAP} open connections" in refused.json()["error_description"]
     for call in calls:
         await call.send(request[-1:])

@@ -17,7 +17,8 @@ def client(hub):
 
 
 def assert_dead_end(answer, words):
-    assert (answer.status_code, answer.headers["Content-Type"]) == (400, "text/html; charset=utf-8")
+    assert answer.status_code == 400
+    assert answer.headers["Content-Type"] == "text/html; charset=utf-8"
     assert "Location" not in answer.headers
     assert "<form" not in answer.text
     assert words in answer.text
@@ -55,7 +56,8 @@ def test_the_page_has_no_script_no_cookie_and_cannot_be_framed_or_kept(hub):
 @pytest.mark.parametrize("state", ["plain", "a b+c&code=d#e%2F\r\nX: ü", "s" * 4096, None])
 def test_approval_returns_a_code_the_state_as_sent_and_the_issuer(hub, client, state):
     back = returned(submit(hub.http, client.consent_page(state=state), hub.pairing_code()))
-    assert (back.get("state"), back["iss"]) == (state, hub.url)
+    assert back.get("state") == state
+    assert back["iss"] == hub.url
     assert client.exchange(back["code"]).status_code == 200
 
 
@@ -103,7 +105,8 @@ def test_an_unknown_client_is_told_to_add_the_connector_again(client, client_id)
 )
 def test_any_other_fault_goes_back_to_the_client(hub, client, changes, error):
     back = returned(client.consent_page(**changes))
-    assert (back["error"], back["iss"]) == (error, hub.url)
+    assert back["error"] == error
+    assert back["iss"] == hub.url
     assert back["state"] == client.query(**changes)["state"]
 
 
@@ -118,13 +121,15 @@ def test_scopes_and_unknown_parameters_are_ignored(hub, client, scope):
 def test_a_wrong_code_shows_a_form_that_still_works(hub, client):
     code = hub.pairing_code()
     again = submit(hub.http, client.consent_page(), "0000-0000")
-    assert (again.status_code, 'role="alert"' in again.text) == (400, True)
+    assert again.status_code == 400
+    assert 'role="alert"' in again.text
     assert "code" in returned(submit(hub.http, again, code))
 
 
 @pytest.mark.parametrize(("typed", "decision"), [("", "approve"), ("0000-0000", "")])
 def test_an_unfinished_form_is_no_wrong_try(hub, client, typed, decision):
-    code, page = hub.pairing_code(), client.consent_page()
+    code = hub.pairing_code()
+    page = client.consent_page()
     assert {submit(hub.http, page, typed, decision).status_code for _ in range(5)} == {400}
     assert submit(hub.http, page, code).status_code == 303
 
@@ -135,7 +140,8 @@ def test_a_guess_too_long_for_a_typo_is_not_shown_again(hub, client):
 
 
 def test_deny_ends_the_form_and_spends_no_code(hub, client):
-    code, page = hub.pairing_code(), client.consent_page()
+    code = hub.pairing_code()
+    page = client.consent_page()
     back = returned(submit(hub.http, page, code, "deny"))
     assert back == {"error": "access_denied", "state": "some state", "iss": hub.url}
     assert_dead_end(submit(hub.http, page, code), "expired")
@@ -149,7 +155,8 @@ def test_each_form_of_a_page_loaded_twice_works_with_a_null_origin(hub, client):
 
 
 def test_a_form_lasts_30_minutes_and_outlives_a_restart(hub, client):
-    first, second = client.consent_page(), client.consent_page()
+    first = client.consent_page()
+    second = client.consent_page()
     hub.restart()
     hub.clock.advance(minutes=30, milliseconds=-1)
     assert submit(hub.http, first, hub.pairing_code()).status_code == 303
@@ -168,7 +175,9 @@ def test_fields_added_to_the_form_change_nothing(hub, client):
 def test_the_code_of_any_tap_works_until_one_is_traded_and_no_tap_is_a_wrong_try(
     hub, client, traded
 ):
-    code, other, page = hub.pairing_code(), hub.pairing_code(), client.consent_page()
+    code = hub.pairing_code()
+    other = hub.pairing_code()
+    page = client.consent_page()
     codes = [returned(submit(hub.http, page, code))["code"] for _ in range(7)]
     client.keep(client.exchange(codes.pop(traded)))
     assert {refusal(client.exchange(each)) for each in codes} == {(400, "invalid_grant")}
@@ -184,14 +193,16 @@ def test_taps_at_once_leave_one_good_code(hub, client):
 
 @pytest.mark.parametrize("decision", ["approve", "deny"])
 def test_a_tap_after_the_sign_in_says_already_approved_and_does_no_harm(hub, client, decision):
-    code, page = hub.pairing_code(), client.consent_page()
+    code = hub.pairing_code()
+    page = client.consent_page()
     client.keep(client.exchange(returned(submit(hub.http, page, code))["code"]))
     assert "already approved" in submit(hub.http, page, code, decision).text
     assert client.has_access()
 
 
 def test_an_approved_form_gives_nothing_without_its_code_or_after_its_10_minutes(hub, client):
-    code, page = hub.pairing_code(), client.consent_page()
+    code = hub.pairing_code()
+    page = client.consent_page()
     submit(hub.http, page, code)
     assert submit(hub.http, page, "0000-0000").status_code == 400
     hub.clock.advance(minutes=10)

@@ -62,7 +62,8 @@ def test_a_wrong_method_is_told_the_right_one(hub):
 def test_a_browser_client_passes_its_preflight_before_sign_in(hub, path):
     asked = {"Access-Control-Request-Method": "POST", **BROWSER_CLIENT}
     answer = hub.http.options(path, headers=asked)
-    assert (answer.status_code, answer.headers["Access-Control-Allow-Origin"]) == (204, "*")
+    assert answer.status_code == 204
+    assert answer.headers["Access-Control-Allow-Origin"] == "*"
     allowed = answer.headers["Access-Control-Allow-Headers"].lower().split(", ")
     assert {"authorization", "content-type", "mcp-protocol-version"} <= set(allowed)
     assert "Access-Control-Allow-Credentials" not in answer.headers

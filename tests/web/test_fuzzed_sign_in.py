@@ -94,4 +94,5 @@ def test_no_request_gives_a_500_a_traceback_or_access(hub, caplog, route):
     hub.pairing_code(), hub.pairing_code("node")
     send()
     assert [each for each in caplog.records if each.levelno >= logging.ERROR] == []
-    assert (hub.authority.approved_clients(), hub.authority.nodes.members()) == ([], {})
+    assert hub.authority.approved_clients() == []
+    assert hub.authority.nodes.members() == {}

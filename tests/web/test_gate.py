@@ -4,7 +4,8 @@ import pytest
 
 from tests.support.sign_in import refusal, rpc
 
-FRIEND, STRANGER = "203.0.113.7", "198.51.100.9"
+FRIEND = "203.0.113.7"
+STRANGER = "198.51.100.9"
 BROWSER = {"Accept": "text/html,*/*"}
 UPGRADE = {
     "Connection": "Upgrade",
@@ -101,13 +102,15 @@ def test_a_source_covers_its_range_and_no_more(hub, source, inside, outside):
 def test_a_refused_browser_is_told_its_address_and_the_command_but_not_the_list(hub):
     hub.configure(allow=[FRIEND])
     page = hub.http_from(STRANGER).get("/authorize", headers=BROWSER)
-    assert (page.status_code, page.headers["Content-Type"]) == (403, "text/html; charset=utf-8")
+    assert page.status_code == 403
+    assert page.headers["Content-Type"] == "text/html; charset=utf-8"
     assert f"shadowclone-hub allow --add {STRANGER}" in page.text
     assert FRIEND not in page.text
 
 
 def test_a_locked_hub_gives_423_everywhere_until_it_is_unlocked(hub):
-    client, token = hub.sign_in(), hub.join("laptop")
+    client = hub.sign_in()
+    token = hub.join("laptop")
     hub.configure(locked=True)
     assert statuses_everywhere(hub.http, token) == {423}
     hub.restart()

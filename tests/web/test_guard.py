@@ -19,7 +19,10 @@ UPGRADE = {
     "Sec-WebSocket-Key": "dGhlIHNhbXBsZSBub25jZQ==",
     "Sec-WebSocket-Version": "13",
 }
-TEXT, BINARY, CLOSE, COMPRESSED = 0x81, 0x82, 0x88, 0x40
+TEXT = 0x81
+BINARY = 0x82
+CLOSE = 0x88
+COMPRESSED = 0x40
 
 
 @pytest.fixture
@@ -183,7 +186,8 @@ async def test_a_quiet_link_outlasts_the_idle_deadline(hub, mock_clock):
     await pass_time(IDLE_SECONDS + 1)
 
     kind, length = await wire.take(2)
-    assert (kind, b"ping" in await wire.take(length)) == (TEXT, True)
+    assert kind == TEXT
+    assert b"ping" in await wire.take(length)
     await pass_time(IDLE_SECONDS)
     assert wire.is_silent()
 
@@ -193,7 +197,8 @@ async def test_an_answer_that_ignores_the_body_leaks_no_connection(hub, mock_clo
     wire = await hub.connect(head("POST", "/mcp", {"Transfer-Encoding": "chunked"}) + chunks)
 
     answer = await wire.answer()
-    assert (answer.status, answer.headers["connection"]) == (401, "close")
+    assert answer.status == 401
+    assert answer.headers["connection"] == "close"
     await pass_time(IDLE_SECONDS)
     assert connection_count() == 0
 

@@ -47,7 +47,8 @@ def list_with(client, more_headers, version=None):
 
 
 def assert_listed(answer):
-    assert (answer.status_code, answer.headers["Content-Type"]) == (200, "application/json")
+    assert answer.status_code == 200
+    assert answer.headers["Content-Type"] == "application/json"
     assert answer.json()["result"]["structuredContent"]["nodes"][0]["name"] == "desk"
 
 
@@ -68,23 +69,29 @@ def test_a_call_needs_no_handshake_and_gives_both_forms(hub, client, version):
     answer = post(client, *tool_call(CLONE_TOOL, {"operation": "start", "task": "Tidy"}, version))
 
     result = answer.json()["result"]
-    [part], clone = result["content"], result["structuredContent"]["clone"]
-    assert (result["isError"], clone["title"], clone["branch"]) == (False, "Tidy", None)
-    assert (part["type"], clone["id"] in part["text"]) == ("text", True)
+    [part] = result["content"]
+    clone = result["structuredContent"]["clone"]
+    assert result["isError"] is False
+    assert clone["title"] == "Tidy"
+    assert clone["branch"] is None
+    assert part["type"] == "text"
+    assert clone["id"] in part["text"]
     assert hub.machine.calls[-1][1] == f"client Test client ({client.id})"
 
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_mistake_is_a_result_that_a_model_can_read(client, version):
     result = post(client, *tool_call(SESSIONS_TOOL, {}, version)).json()["result"]
-    assert (result["isError"], result["structuredContent"]["error"]["code"]) == (True, "invalid")
+    assert result["isError"] is True
+    assert result["structuredContent"]["error"]["code"] == "invalid"
     assert "list, get" in result["content"][0]["text"]
 
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_a_call_that_the_protocol_refuses_or_that_has_no_id_runs_nothing(hub, client, version):
     headers, body = tool_call(CLONE_TOOL, {"operation": "start", "task": "Never"}, version)
-    message, calls = json.loads(body), len(hub.machine.calls)
+    message = json.loads(body)
+    calls = len(hub.machine.calls)
     misshapen = message | {"params": message["params"] | {"_meta": []}}
     assert "error" in post(client, headers, json.dumps(misshapen)).json()
     del message["id"]
@@ -114,7 +121,8 @@ def test_an_unknown_version_is_told_the_known_ones(client):
     future = "2099-01-01"
     body = body.replace(MODERN.encode(), future.encode())
     answer = post(client, {**headers, "MCP-Protocol-Version": future}, body)
-    assert (answer.status_code, MODERN in answer.text) == (400, True)
+    assert answer.status_code == 400
+    assert MODERN in answer.text
 
 
 @pytest.mark.parametrize("path", ["/mcp/", "/", "/mcp?v=2"])
@@ -126,7 +134,8 @@ def test_each_spelling_of_the_endpoint_takes_a_call(client, path):
 def test_a_signed_in_probe_is_told_to_post(client, method):
     bearer = {"Authorization": f"bearer  {client.access_token}"}
     answer = client.http.request(method, "/mcp", headers=bearer)
-    assert (answer.status_code, "POST" in answer.headers["Allow"]) == (405, True)
+    assert answer.status_code == 405
+    assert "POST" in answer.headers["Allow"]
 
 
 @pytest.mark.parametrize("version", [None, MODERN])
@@ -182,7 +191,8 @@ def test_a_write_whose_answer_was_lost_has_one_effect(hub, client):
     arguments = {"operation": "start", "task": "Once", "request_id": 12, "node": None, "base": ""}
     first, again = (client.result(CLONE_TOOL, **arguments) for _ in range(2))
 
-    assert (first["repeated"], again["repeated"]) == (False, True)
+    assert first["repeated"] is False
+    assert again["repeated"] is True
     assert len(hub.machine.effects) == before + 1
 
 
@@ -191,7 +201,8 @@ def test_a_bug_in_a_write_ends_only_that_call_and_says_how_to_repeat_it(hub, cli
     result = client.call(CLONE_TOOL, operation="start", task="Fail", request_id="r1")
 
     error = result["structuredContent"]["error"]
-    assert (error["code"], error["request_id"]) == ("unknown_outcome", "r1")
+    assert error["code"] == "unknown_outcome"
+    assert error["request_id"] == "r1"
     assert client.has_access()
 
 
@@ -208,7 +219,8 @@ def test_a_bug_in_a_write_ends_only_that_call_and_says_how_to_repeat_it(hub, cli
 )
 def test_what_is_no_message_gets_a_json_rpc_error(client, body, code):
     answer = post(client, {"Content-Type": "application/json"}, body)
-    assert (answer.status_code, answer.json()["error"]["code"]) == (400, code)
+    assert answer.status_code == 400
+    assert answer.json()["error"]["code"] == code
 
 
 METHODS = ["initialize", "ping", "tools/list", "server/discover", "subscriptions/listen"]

@@ -55,11 +55,13 @@ async def test_a_lock_ends_an_open_wait(hub, mock_clock, version):
     await pass_time(2)
 
     answer = await wire.answer()
-    assert (answer.status, answer.headers["shadowclone-call"]) == (423, "begun")
+    assert answer.status == 423
+    assert answer.headers["shadowclone-call"] == "begun"
 
 
 async def test_a_faulty_query_lets_no_call_in_and_does_not_end_the_hub(hub, mock_clock, version):
-    wire, db = await open_wait(hub, version), hub.authority.db
+    wire = await open_wait(hub, version)
+    db = hub.authority.db
     db.run("ALTER TABLE settings RENAME TO elsewhere")
     await pass_time(5)
     assert (await hub.ask(start(hub, version))).status == 500

@@ -7,7 +7,8 @@ from tests.support.caps import capped
 from tests.support.clock import FakeClock
 from tests.support.sign_in import CALLBACK, refusal, register, sign_in, submit
 
-NOISY, QUIET = "198.51.100.9", "203.0.113.7"
+NOISY = "198.51.100.9"
+QUIET = "203.0.113.7"
 TOO_MANY = (429, "too_many_requests")
 
 
@@ -25,7 +26,8 @@ def test_a_source_has_120_requests_a_minute(hub):
     hub.clock.advance(seconds=45)
     for path in ("/register", "//register/", "/authorize", "/nodes/pair", "/token", "/revoke"):
         answer = http.post(hub.url + path, json={"redirect_uris": [CALLBACK]})
-        assert (refusal(answer), answer.headers["Retry-After"]) == (TOO_MANY, "15")
+        assert refusal(answer) == TOO_MANY
+        assert answer.headers["Retry-After"] == "15"
         assert "120" in answer.text
     assert hub.authority.db.value("SELECT count(*) FROM clients") == 0
     assert sign_in(hub.http_from(QUIET), hub.pairing_code()).has_access()
@@ -89,11 +91,13 @@ def test_the_codes_of_a_barred_source_are_not_looked_at_for_10_minutes(hub):
     assert submit(http, page, "0").headers["Retry-After"] == "600"
     hub.restart()
     hub.clock.advance(minutes=10, milliseconds=-1)
-    code, node_code = hub.pairing_code(), hub.pairing_code("node")
+    code = hub.pairing_code()
+    node_code = hub.pairing_code("node")
     answers = [submit(http, page, typed) for typed in (code, *"00000")]
     answers.append(http.post("/nodes/pair", json={"code": node_code, "name": "laptop"}))
     for answer in answers:
-        assert (answer.status_code, answer.headers["Retry-After"]) == (429, "1")
+        assert answer.status_code == 429
+        assert answer.headers["Retry-After"] == "1"
         assert "10 wrong pairing codes" in answer.text
     hub.clock.advance(milliseconds=1)
     assert submit(http, page, code).status_code == 303

@@ -11,13 +11,15 @@ PUBLIC = "https://hub.example.com"
 def test_the_answer_is_a_bearer_token_that_is_never_cached(hub):
     client = register(hub.http)
     answer = client.exchange(client.authorize(hub.pairing_code()))
-    assert (answer.json()["token_type"], answer.json()["expires_in"]) == ("Bearer", 7 * 86400)
+    assert answer.json()["token_type"] == "Bearer"
+    assert answer.json()["expires_in"] == 7 * 86400
     assert answer.headers["Cache-Control"] == "no-store"
 
 
 def test_an_authorization_code_lasts_5_minutes(hub):
     client = register(hub.http)
-    first, second = client.authorize(hub.pairing_code()), client.authorize(hub.pairing_code())
+    first = client.authorize(hub.pairing_code())
+    second = client.authorize(hub.pairing_code())
     hub.clock.advance(minutes=5, milliseconds=-1)
     assert client.exchange(first).status_code == 200
     hub.clock.advance(milliseconds=1)
@@ -154,7 +156,8 @@ def test_an_authorization_header_that_holds_no_credentials_is_ignored(hub, heade
 
 @pytest.mark.parametrize("kind", ["access_token", "refresh_token"])
 def test_revoking_either_token_ends_the_grant(hub, kind):
-    client, other = hub.sign_in(), hub.sign_in()
+    client = hub.sign_in()
+    other = hub.sign_in()
     assert client.revoke(getattr(client, kind), token_type_hint="wrong").status_code == 200
     assert not client.has_access()
     assert refusal(client.refresh()) == DEAD
@@ -163,7 +166,8 @@ def test_revoking_either_token_ends_the_grant(hub, kind):
 
 
 def test_revoking_an_unknown_or_foreign_token_tells_and_changes_nothing(hub):
-    client, stranger = hub.sign_in(), register(hub.http)
+    client = hub.sign_in()
+    stranger = register(hub.http)
     answers = [stranger.revoke(token) for token in ("unknown", client.access_token)]
     assert {(each.status_code, each.text.strip()) for each in answers} == {(200, "{}")}
     assert client.has_access()

@@ -21,7 +21,8 @@ def locked(hub):
 
 
 async def test_a_write_that_waits_too_long_never_runs_and_one_that_began_finishes(mock_clock):
-    release, done = threading.Event(), []
+    release = threading.Event()
+    done = []
 
     async def slow_write():
         done.append(await queued_write(release.wait))
