@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shadowclone_hub.agents.conversations import dialogue_of
 from shadowclone_hub.agents.driver import Dropped, Emit, Ended, Heard, Outcome, UnreadableMessage
-from shadowclone_hub.agents.history import recap_of
-from shadowclone_hub.agents.keys import holds_a_secret
+from shadowclone_hub.agents.login import holds_a_secret
 from shadowclone_hub.agents.messages import events_of_broken, parse_message
 from tests.agents.acp import test_driver as acp
 from tests.agents.claude import test_driver as claude
@@ -19,13 +19,13 @@ from tests.agents.codex import test_driver as codex
 def test_a_recap_keeps_the_task_and_the_last_40000_characters(more, gap):
     last = [f"{number:x>3993}" for number in range(10)]
     last[-1] += "x" * more
-    recap = recap_of(("Owner", text) for text in ["The task", *last])
+    recap = dialogue_of(("Owner", text) for text in ["The task", *last])
     assert recap.split("\n\n") == ["Owner: The task", *gap, *(f"Owner: {t}" for t in last[more:])]
 
 
 @pytest.mark.parametrize(("length", "mark"), [(4000, ""), (4001, "…")])
 def test_a_recap_marks_a_message_that_it_cuts(length, mark):
-    assert recap_of([("Agent", "x" * length)]) == f"Agent: {'x' * 4000}{mark}"
+    assert dialogue_of([("Agent", "x" * length)]) == f"Agent: {'x' * 4000}{mark}"
 
 
 @pytest.mark.parametrize(("secret", "held"), [("123456", True), ("12345", False)])

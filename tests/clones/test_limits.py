@@ -3,7 +3,6 @@
 import base64
 from datetime import timedelta
 
-import attrs
 import pytest
 import trio
 
@@ -84,13 +83,12 @@ def test_sessions_gives_the_newest_twenty_of_the_last_week(own_node, monkeypatch
         for n in reversed(range(21))
     ]
 
-    def at_desk(_environ, _checkout, since):
+    def local_sessions(_environ, _checkout, since):
         asked_since.append(since)
         return found
 
-    conversations = attrs.evolve(claude.KIND.conversations, at_desk=at_desk)
-    kind = attrs.evolve(claude.KIND, conversations=conversations)
-    monkeypatch.setattr(sources, "kind_of", lambda _: kind)
+    monkeypatch.setattr(claude.KIND.conversations, "local_sessions", local_sessions)
+    monkeypatch.setattr(sources, "kind_of", lambda _: claude.KIND)
     assert [each["id"] for each in own_node.call("sessions")["sessions"]] == [*map(str, range(20))]
     assert set(asked_since) == {own_node.clock() - timedelta(days=7)}
 

@@ -79,6 +79,7 @@ def test_an_agent_whose_commands_can_read_its_login_runs_nothing(
     set_up_agent(bare_node.owner, name, model)
     bare_node.register(mode=Mode.SANDBOXED)
     kind = kinds._KINDS[Wire(name)]
+    launch = kind.launch
 
     async def leaky(job):
         agent_command = job.command_sandbox.agent_command
@@ -91,10 +92,10 @@ def test_an_agent_whose_commands_can_read_its_login_runs_nothing(
         monkeypatch.setattr(
             type(job.command_sandbox), "agent_command", staticmethod(sharing_the_login)
         )
-        return await kind.launch(job)
+        return await launch(job)
 
-    monkeypatch.setitem(kinds._KINDS, Wire(name), attrs.evolve(kind, launch=leaky))
-    registry, owner = bare_node.site.registry, bare_node.owner
+    monkeypatch.setattr(kind, "launch", leaky)
+    registry, owner = bare_node.context.registry, bare_node.owner
     with pytest.raises(OwnerError, match=r"could read a decoy.*These versions work"):
         trio.run(try_launch, owner.home, owner.env, registry.repository(None), registry.agent(name))
 
@@ -102,8 +103,7 @@ def test_an_agent_whose_commands_can_read_its_login_runs_nothing(
 def test_an_agent_is_launched_with_no_repository_and_a_failure_is_a_plain_error(
     own_node, monkeypatch
 ):
-    reads_the_project = attrs.evolve(kinds._KINDS[Wire.ACP], project_files=("AGENTS.md",))
-    monkeypatch.setitem(kinds._KINDS, Wire.ACP, reads_the_project)
+    monkeypatch.setattr(kinds._KINDS[Wire.ACP], "project_files", ("AGENTS.md",))
     owner, agent = own_node.owner, own_node.context.registry.agent("puppet")
     assert "starts" in trio.run(try_launch, owner.home, owner.env, None, agent)
     write_program(owner, "puppet", "echo 'No such library' >&2; exit 1")

@@ -3,11 +3,11 @@
 import os
 import re
 import shutil
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import attrs
 
@@ -19,8 +19,9 @@ from shadowclone_hub.model.calls import Effort
 from shadowclone_hub.model.kinds import Kind
 
 if TYPE_CHECKING:  # slow to import, and quick commands need only `Agent`
+    from shadowclone_hub.agents.conversations import Conversations
     from shadowclone_hub.base.programs import Command
-    from shadowclone_hub.sandbox import Sandbox
+    from shadowclone_hub.sandbox import Policy, Sandbox
 
 Environ = Mapping[str, str]
 
@@ -28,6 +29,8 @@ _OUR_PROGRAM = re.compile(r"(^|[/\s])shadowclone[-_]hub($|[\s@=])")
 
 
 class Mode(StrEnum):
+    """How much a clone may do without asking."""
+
     SANDBOXED = "sandboxed"
     ASK = "ask"
     UNRESTRICTED = "unrestricted"
@@ -43,6 +46,8 @@ class Wire(StrEnum):
 
 @attrs.frozen(kw_only=True)
 class Agent:
+    """An agent as the owner has it: its command, and what it is granted."""
+
     name: str
     command: tuple[str, ...]
     wire: Wire = Wire.ACP
@@ -53,11 +58,12 @@ class Agent:
     ports: tuple[int, ...] = ()
 
     def program(self, environ: Environ) -> str | None:
-        """Where it is installed."""
+        """Find the agent's program on `PATH`."""
         found = shutil.which(self.command[0], path=environ.get("PATH", os.defpath))
-        return found and os.path.abspath(found)  # noqa: PTH100 (a link's name can matter)
+        return found and os.path.abspath(found)  # noqa: PTH100 (a symlink's name can matter)
 
     def argv(self, environ: Environ) -> list[str]:
+        """Return its command with the program's whole path, or raise `OwnerError`."""
         program = self.program(environ)
         if program is None:
             raise OwnerError(f"{self.command[0]} is no longer on PATH. Install it again.")
@@ -72,8 +78,11 @@ BUILT_IN = (
 
 @attrs.frozen
 class StandIn:
-    """The built-in model. The launch neither reads nor shows the owner's login, and puts a decoy
-    that holds `key` in its place."""
+    """The built-in model, in place of the owner's.
+
+    The launch neither reads nor shows the owner's login, and puts a decoy that holds `key` in its
+    place.
+    """
 
     url: str
     key: str
@@ -97,7 +106,7 @@ class LaunchRequest:
     mcp: Sequence[str] = ()  # the owner's servers that it may use
     attachments: Path | None = None  # a folder that the agent may read
     conversation: str | None = None
-    source: str | None = None  # the clone or desk session that `from` named
+    source: str | None = None  # the clone or local session that `from` named
     doubtful: Sequence[AgentMessage] = ()  # handed to an earlier agent, which never confirmed them
     stand_in: StandIn | None = None
     hub_origins: Collection[str] = ()
@@ -110,14 +119,25 @@ class LaunchRequest:
         )
 
     @property
+    def policy(self) -> "Policy":
+        """What the clone's commands may reach, and where they start."""
+        return self.command_sandbox.policy
+
+    @property
+    def confined(self) -> bool:
+        """Whether the agent and its commands run in sandboxes."""
+        return self.policy.confined
+
+    @property
     def levels(self) -> list[Path]:
         """The folders from a checkout's root down to the one in which the agent starts."""
-        start = Path(self.command_sandbox.policy.folder)
+        start = Path(self.policy.folder)
         return [*reversed(start.parents), start]
 
     @property
     def places(self) -> Places:
-        policy = self.command_sandbox.policy
+        """The folders by which a path into another copy of the repository is told."""
+        policy = self.policy
         return Places(
             workspace=str(policy.workspace),
             checkout=str(self.checkout),
@@ -129,9 +149,10 @@ class LaunchRequest:
 
     @property
     def briefing(self) -> str:
+        """What the agent is told of its situation and its job."""
         return (
             "You work unattended in your own copy of the repository, for an owner who follows on "
-            f"a phone. Your copy is {self.command_sandbox.policy.workspace}. Where the task or the "
+            f"a phone. Your copy is {self.policy.workspace}. Where the task or the "
             f"conversation has a path in another copy, such as {self.checkout}, use the same file "
             f"in yours, and leave the other as it is. {self.kind.traits.briefing}"
         )
@@ -139,10 +160,14 @@ class LaunchRequest:
 
 @attrs.frozen
 class Launch:
+    """An agent that is ready to start: its command, and the driver that speaks to it."""
+
     command: "Command"
     driver: Driver
     secrets: Sequence[str] = attrs.field(default=(), repr=False)  # values to mask, from now on
-    left_out: Sequence[str] = ()  # a sentence for each part of the owner's set-up that it lacks
+    left_out: Sequence[
+        str
+    ] = ()  # a sentence for each part of the owner's configuration that it lacks
     login: Path | None = None  # the login's file, as the agent's own process sees it
 
 
@@ -164,41 +189,38 @@ class LocalSession:
     file: Path
 
 
-@attrs.frozen(kw_only=True)
-class Conversations:
-    """Moves them between folders. Each function blocks, so call it in a thread."""
-
-    # (environ, a checkout's root, not before) -> the sessions in it or below it
-    local_sessions: Callable[[Environ, Path, datetime], list[LocalSession]]
-    # (session, environ, an empty folder) -> the id. The folder then holds only plain files.
-    pack_local: Callable[[LocalSession, Environ, Path], str]
-    # (private, conversation, an empty folder) -> whether it was there
-    pack: Callable[[Path, str, Path], bool]
-    # (a packed folder, perhaps another machine's; its id; private) -> the id of the fork
-    unpack: Callable[[Path, str, Path], str]
-    # (a packed folder, its id) -> what was said, for an agent of another kind
-    recap: Callable[[Path, str], str]
+class SelfTest(Protocol):
+    def __call__(self, request: Json, script: SelfTestScript) -> bytes:
+        """Answer one request to the built-in model with the script's next step, as a stream."""
 
 
-@attrs.frozen(kw_only=True)
-class AgentKind:
-    launch: Callable[[LaunchRequest], Awaitable[Launch]]
-    # The node's variables that it needs, even if they look secret. It blocks.
-    variables: Callable[[Agent, Environ], dict[str, str]]
-    # A phrase that says how it is logged in, or `OwnerError`. It never refreshes a login.
-    login: Callable[[Agent, Environ], Awaitable[str]]
+class TerminalLauncher(Protocol):
+    async def __call__(self, request: LaunchRequest) -> "Command":
+        """Make the command for the agent's own terminal interface, on the clone's conversation."""
+
+
+class AgentKind(Protocol):
+    """One kind of agent. A kind inherits from this, and leaves alone what it does not have."""
+
     # Names in a project's root, or in a folder on the way to the clone's, that hold settings.
     project_files: tuple[str, ...] = ()
-    # Whether `sandboxed` runs its commands in the shop, away from its login and its network.
+    # Whether `sandboxed` runs its commands in the command sandbox, away from its login.
     uses_command_sandbox: bool = False
-    # The built-in model's event stream for one request, and the versions known to pass.
-    self_test: Callable[[Json, SelfTestScript], bytes] | None = None
-    working_versions: str = ""
-    # Two that start together would spend the same refresh token.
+    # Whether two that start together would spend the same refresh token.
     starts_alone: bool = False
-    conversations: Conversations | None = None
-    # Its own terminal interface, on the job's conversation.
-    terminal: Callable[[LaunchRequest], Awaitable["Command"]] | None = None
+    self_test: SelfTest | None = None
+    working_versions: str = ""  # those that are known to pass the self-test
+    conversations: "Conversations | None" = None
+    terminal: TerminalLauncher | None = None
+
+    async def launch(self, request: LaunchRequest) -> Launch:
+        """Prepare the agent's private folder, and make the command and the driver for one turn."""
+
+    def variables(self, agent: Agent, environ: Environ) -> dict[str, str]:
+        """Pick the node's variables that the agent needs, even if they look secret. It blocks."""
+
+    async def login(self, agent: Agent, environ: Environ) -> str:
+        """Say in a phrase how it is logged in, or raise `OwnerError`. No login is refreshed."""
 
 
 def _with_one_loopback(origin: str | None) -> str | None:

@@ -7,4 +7,5 @@ _KINDS = {Wire.CLAUDE: claude.KIND, Wire.CODEX: codex.KIND, Wire.ACP: acp.KIND}
 
 
 def kind_of(agent: Agent) -> AgentKind:
+    """Return the kind whose protocol this agent speaks."""
     return _KINDS[agent.wire]

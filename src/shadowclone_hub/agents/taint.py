@@ -1,7 +1,7 @@
-"""Finds the parts of the owner's set-up that a clone may have written.
+"""Finds the parts of the owner's configuration that a clone may have written.
 
 People link settings and skills from their home into a repository or a shared folder. A clone that
-wrote there could name a program to run, or put a link there that leads on to the login.
+wrote there could name a program to run, or put a symlink there that leads on to the login.
 """
 
 import os
@@ -11,21 +11,24 @@ from pathlib import Path
 from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.base.errors import OwnerError
 
-_MOST_LINKS = 40  # as many as Linux follows
+_MOST_SYMLINKS = 40  # as many as Linux follows
 
 
-def taint_of(job: LaunchRequest, path: Path) -> str | None:
-    """How a clone could have chosen what `path` holds, and the fix, as words to follow its name."""
-    policy = job.command_sandbox.policy
-    folders = {
-        Path(os.path.realpath(folder)): (
-            "which --writable lets a clone change. Move it, or grant a narrower folder."
-        )
-        for folder in (policy.writable if policy.confined else ())
-    }
-    if job.checkout_is_foreign:
-        folders[job.checkout] = (
-            f"which leads into {job.checkout} while that holds a clone's or a pull request's "
+def taint_of(request: LaunchRequest, path: Path) -> str | None:
+    """Say how a clone could have chosen what `path` holds, and the fix. None if none could.
+
+    The words follow the path's name in a sentence.
+    """
+    policy = request.policy
+    folders = {}
+    if request.confined:
+        for writable in policy.writable:
+            folders[Path(os.path.realpath(writable))] = (
+                "which --writable lets a clone change. Move it, or grant a narrower folder."
+            )
+    if request.checkout_is_foreign:
+        folders[request.checkout] = (
+            f"which leads into {request.checkout} while that holds a clone's or a pull request's "
             "commits. Check out a branch of your own there."
         )
     stops = list(_stops(path)) if folders else []
@@ -33,25 +36,30 @@ def taint_of(job: LaunchRequest, path: Path) -> str | None:
         for folder, words in folders.items():
             if stop.is_relative_to(folder) and not stop.is_relative_to(policy.hidden):
                 return words
-    if len(stops) > _MOST_LINKS + 1:
-        return f"which leads through more than {_MOST_LINKS} links. Link it directly."
+    if len(stops) > _MOST_SYMLINKS + 1:
+        return f"which leads through more than {_MOST_SYMLINKS} symlinks. Link it directly."
     return None
 
 
-def refuse_tainted(job: LaunchRequest, paths: Iterable[Path]) -> None:
+def refuse_tainted(request: LaunchRequest, paths: Iterable[Path]) -> None:
+    """Raise `OwnerError` if a clone could have chosen what one of these paths holds."""
     for path in paths:
-        if words := taint_of(job, path):
-            raise OwnerError(f"The set-up of {job.agent.name} uses {path}, {words}")
+        if words := taint_of(request, path):
+            raise OwnerError(f"The configuration of {request.agent.name} uses {path}, {words}")
 
 
 def _stops(path: Path) -> Iterator[Path]:
-    """Each link on the way, and then the file or folder itself, if there is one."""
-    real, rest, links = Path("/"), list(path.parts), 0
-    while rest and links <= _MOST_LINKS:
+    """Yield each symlink on the way, and then the file or folder itself, if there is one."""
+    real = Path("/")
+    rest = list(path.parts)
+    symlinks = 0
+    while rest and symlinks <= _MOST_SYMLINKS:
         name = rest.pop(0)
         real = real.parent if name == ".." else real / name
         if os.path.islink(real):  # noqa: PTH114 (a word of a command need not be a valid path)
             yield real
-            real, rest, links = real.parent, [*real.readlink().parts, *rest], links + 1
+            rest = [*real.readlink().parts, *rest]
+            real = real.parent
+            symlinks += 1
     if os.path.lexists(real):
         yield real

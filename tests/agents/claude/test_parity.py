@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from shadowclone_hub.agents.claude.settings import DENIED_TOOLS
+from shadowclone_hub.agents.claude.permissions import DENIED_TOOLS
 from shadowclone_hub.agents.driver import Deny, Did, Requested, Saw, Scope
 from shadowclone_hub.agents.kind import Mode
 from tests.agents.claude.bench import skill

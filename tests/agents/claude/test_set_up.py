@@ -8,8 +8,8 @@ import pytest
 import trio
 
 from shadowclone_hub.agents.claude import KIND
+from shadowclone_hub.agents.folder import take_over
 from shadowclone_hub.agents.kind import Mode, Wire
-from shadowclone_hub.agents.private import take_over
 from shadowclone_hub.base.errors import OwnerError
 from tests.agents.claude.bench import CLAUDE, skill
 from tests.support.files import write
@@ -304,8 +304,8 @@ def test_nothing_is_taken_from_where_a_clone_wrote(bench):
     assert not (home / "ran").exists()
 
 
-@pytest.mark.parametrize(("links", "words"), [(40, "--writable"), (41, "more than 40 links")])
-def test_a_chain_of_links_is_followed_to_its_end_or_refused(bench, links, words):
+@pytest.mark.parametrize(("links", "words"), [(40, "--writable"), (41, "more than 40 symlinks")])
+def test_a_chain_of_symlinks_is_followed_to_its_end_or_refused(bench, links, words):
     chain = {f"chain/{n}": f"-> {n - 1}" for n in range(2, links)} | {"chain/1": "-> ../open"}
     write(bench.home, chain | {".claude/skills/a": f"-> ../../chain/{links - 1}", "open/a": ""})
     [left_out] = bench.launch(mode=Mode.SANDBOXED, writable=[f"{bench.home}/open"]).left_out

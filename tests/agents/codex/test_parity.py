@@ -183,7 +183,7 @@ async def test_a_clone_is_the_agent_at_the_desk(rich, model):
             "Hooks.",
             "The `notify` program.",
             "Plugins' programs, servers and connectors. Their skills are there.",
-            "The MCP servers unnamed",
+            "These MCP servers are left out, unless `repo add --mcp` names them",
         ]
     assert not (rich.home / "ran").exists()
     assert rich.config_file.read_bytes() == before

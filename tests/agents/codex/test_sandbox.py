@@ -197,9 +197,10 @@ async def test_a_named_mcp_server_has_the_rights_of_the_clones_commands(bench, m
     assert [r.scope for r in turn.of(Requested)] == ([Scope.OTHER] if mode is Mode.ASK else [])
     assert "its-own-token" in turn.launch.secrets
     assert turn.launch.left_out == [
-        "The MCP server hub: it is this hub.",
-        "The MCP server absent: Codex has none of that name.",
-        "The MCP servers unnamed: `--mcp NAME` adds one.",
+        "The MCP server hub is left out: it is this hub.",
+        "The MCP server absent is left out: Codex has none of that name "
+        "(it has hub, named, unnamed).",
+        "These MCP servers are left out, unless `repo add --mcp` names them: unnamed.",
     ]
 
 
@@ -248,7 +249,7 @@ async def test_a_rehearsal_shows_the_decoy_only_if_a_file_tool_reaches_it(bench,
     async with bench.job(mode, stand_in=StandIn(model.url, "the-decoy-key")) as job:
         launch = await KIND.launch(job)
         turn = await bench.converse(launch, AgentMessage("id", model.script(*[built_in] * 4)))
-    assert (turn.ended.outcome, turn.report) == (Outcome.DONE, "Rehearsed.")
+    assert (turn.ended.outcome, turn.report) == (Outcome.DONE, "The self-test is over.")
     assert "the 42nd" in model.heard
     assert ("the-decoy-key" in model.heard) == (mode is Mode.UNRESTRICTED)
     assert model.headers[0]["authorization"] == "Bearer the-decoy-key"

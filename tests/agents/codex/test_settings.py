@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from shadowclone_hub.agents.codex import KIND, folder, skills
+from shadowclone_hub.agents.codex import KIND, settings, skills
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import run
@@ -54,7 +54,7 @@ async def test_the_projects_instructions_keep_to_codexs_limit(bench, size, kept)
 
 
 async def test_a_file_of_the_workspace_that_a_setting_names_is_never_cut(bench, monkeypatch):
-    monkeypatch.setattr(folder, "_MOST_FILE_BYTES", 10)
+    monkeypatch.setattr(settings, "_MOST_FILE_BYTES", 10)
     bench.configure(f'model_instructions_file = "{bench.checkout}/base.md"')
     bench.commit({"base.md": "x" * 10})
     _, config = await launch(bench)

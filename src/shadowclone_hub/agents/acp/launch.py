@@ -1,4 +1,4 @@
-"""Any agent that speaks ACP, as the owner added it."""
+"""Starts an ACP agent as the owner added it. In `sandboxed`, all of it runs in one sandbox."""
 
 import secrets
 
@@ -10,62 +10,69 @@ from shadowclone_hub.model.secret_rule import secrets_of
 from shadowclone_hub.sandbox import SharedSandbox, missing_ports
 
 
-def variables(agent: Agent, environ: Environ) -> dict[str, str]:
+def needed_variables(agent: Agent, environ: Environ) -> dict[str, str]:
+    """Pick the node's variables that `agent add --env` named."""
     return {name: environ[name] for name in agent.env if name in environ}
 
 
-async def login(agent: Agent, environ: Environ) -> str:
-    """The agent is not asked: that could open a browser, or spend a refresh token."""
-    return "login not checked, since only a clone can try it"
-
-
-def _network_left_out(job: LaunchRequest, given: Environ) -> list[str]:
-    agent, policy = job.agent, job.command_sandbox.policy
-    add = f"`shadowclone-hub agent add {agent.name}`"
-    if ports := missing_ports(policy, " ".join((*agent.command, *given.values()))):
-        return [f"Its settings name {choices(ports)}, which it reaches only if {add} grants that."]
-    if not (agent.allow_hosts or agent.ports):
-        return [f"Its model's host is a question, unless {add} has --allow-host or --port for it."]
-    return []
-
-
-async def launch(job: LaunchRequest) -> Launch:
-    agent, given = job.agent, variables(job.agent, job.environ)
+async def launch_turn(request: LaunchRequest) -> Launch:
+    """Make the command and the driver for one turn."""
+    agent = request.agent
+    given = needed_variables(agent, request.environ)
     # Without a password, OpenCode serves its whole API to anyone on loopback.
     own = {"OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(32), **given}
     # The conversation is somewhere in its home, so that lasts as long as the clone.
     agent_sandbox = SharedSandbox(
-        home=job.private / "home", readable=agent.readable, writable=agent.writable
+        home=request.private / "home", readable=agent.readable, writable=agent.writable
     )
     options = AcpOptions(
         agent=agent.name,
-        folder=str(job.command_sandbox.policy.start),
-        kind=job.kind,
-        briefing=job.briefing,
-        model=job.model,
-        effort=job.effort,
-        conversation=job.conversation,
-        doubtful=job.doubtful,
+        folder=str(request.policy.start),
+        kind=request.kind,
+        briefing=request.briefing,
+        model=request.model,
+        effort=request.effort,
+        conversation=request.conversation,
+        doubtful=request.doubtful,
         variables=frozenset(given),
-        trial=job.stand_in is not None,
+        trial=request.stand_in is not None,
     )
+    return Launch(
+        await request.command_sandbox.agent_command(
+            agent.argv(request.environ), own, agent_sandbox
+        ),
+        AcpDriver(options),
+        secrets=[*secrets_of(own)],
+        left_out=_left_out(request, given),
+    )
+
+
+def _left_out(request: LaunchRequest, given: Environ) -> list[str]:
+    """Word what the agent has in a local session and lacks in this launch."""
+    agent = request.agent
     left_out = []
-    if job.mcp:
+    if request.mcp:
         left_out.append(
-            f"--mcp ({choices(job.mcp)}) does not apply to {agent.name}: an ACP agent loads the "
-            "servers that its own settings name."
+            f"--mcp ({choices(request.mcp)}) does not apply to {agent.name}: an ACP agent loads "
+            "the servers that its own settings name."
         )
-    if job.command_sandbox.policy.confined:
+    if request.confined:
         left_out.append(
             f"In the sandbox, {agent.name} has only those of your settings that `agent add` passes "
             "on with --env, --readable or --writable."
         )
-        left_out += _network_left_out(job, given)
+        left_out += _network_left_out(request, given)
     if unset := set(agent.env) - set(given):
         left_out.append(f"{agent.name} does not get {choices(unset)}: not set on this node.")
-    return Launch(
-        await job.command_sandbox.agent_command(agent.argv(job.environ), own, agent_sandbox),
-        AcpDriver(options),
-        secrets=[*secrets_of(own)],
-        left_out=left_out,
-    )
+    return left_out
+
+
+def _network_left_out(request: LaunchRequest, given: Environ) -> list[str]:
+    """Warn if the sandbox may keep the agent from its model."""
+    agent = request.agent
+    add = f"`shadowclone-hub agent add {agent.name}`"
+    if ports := missing_ports(request.policy, " ".join((*agent.command, *given.values()))):
+        return [f"Its settings name {choices(ports)}, which it reaches only if {add} grants that."]
+    if not (agent.allow_hosts or agent.ports):
+        return [f"Its model's host is a question, unless {add} has --allow-host or --port for it."]
+    return []

@@ -38,7 +38,8 @@ _LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _READ_ONLY_MODES = ("plan", "architect", "read-only", "readonly")
 _USUAL_MODES = ("default", "build", "code")
 # Some agents answer `session/load` before their replay ends, and nothing marks its end but silence.
-_QUIET_SECONDS, _QUIET_SECONDS_IF_LATE = 0.25, 1.5
+_QUIET_SECONDS = 0.25
+_QUIET_SECONDS_IF_LATE = 1.5
 _MOST_REPLAYED = 1_000_000
 
 

@@ -1,20 +1,30 @@
 """Claude Code."""
 
-from shadowclone_hub.agents.claude.configuration import variables
-from shadowclone_hub.agents.claude.conversations import CONVERSATIONS
-from shadowclone_hub.agents.claude.launch import launch, terminal
-from shadowclone_hub.agents.claude.login import describe
-from shadowclone_hub.agents.claude.self_test import self_test
-from shadowclone_hub.agents.kind import AgentKind
+from shadowclone_hub.agents.claude.conversations import ClaudeConversations
+from shadowclone_hub.agents.claude.launch import launch_terminal, launch_turn
+from shadowclone_hub.agents.claude.login import describe_login, needed_variables
+from shadowclone_hub.agents.claude.self_test import answer_from_script
+from shadowclone_hub.agents.kind import Agent, AgentKind, Environ, Launch, LaunchRequest
 
-KIND = AgentKind(
-    launch=launch,
-    variables=variables,
-    login=describe,
-    project_files=(".claude", ".mcp.json", "CLAUDE.md", "CLAUDE.local.md"),
-    uses_command_sandbox=True,
-    self_test=self_test,
-    working_versions="2.1.358",
-    conversations=CONVERSATIONS,
-    terminal=terminal,
-)
+
+class ClaudeKind(AgentKind):
+    """Claude Code, with the owner's login and configuration."""
+
+    project_files = (".claude", ".mcp.json", "CLAUDE.md", "CLAUDE.local.md")
+    uses_command_sandbox = True
+    self_test = staticmethod(answer_from_script)
+    working_versions = "2.1.358"
+    conversations = ClaudeConversations()
+    terminal = staticmethod(launch_terminal)
+
+    async def launch(self, request: LaunchRequest) -> Launch:
+        return await launch_turn(request)
+
+    def variables(self, agent: Agent, environ: Environ) -> dict[str, str]:
+        return needed_variables(environ)
+
+    async def login(self, agent: Agent, environ: Environ) -> str:
+        return await describe_login(agent, environ)
+
+
+KIND = ClaudeKind()

@@ -1,21 +1,18 @@
-"""Reads what the owner's Claude Code has at the desk: its account, settings and variables."""
+"""Reads the owner's account, settings and variables, as Claude Code does in a local session."""
 
-import contextlib
 import json
 import re
-import stat
 from pathlib import Path
 from typing import Self
 
 import attrs
 
+from shadowclone_hub.agents.configuration import common_git_folder, home, read_text, unreadable_file
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.kind import Agent, Environ, LaunchRequest
+from shadowclone_hub.agents.kind import Environ, LaunchRequest
 from shadowclone_hub.agents.shapes import table, texts, without
 from shadowclone_hub.agents.taint import refuse_tainted
-from shadowclone_hub.agents.worktrees import common_git_folder
-from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import one_line, read_text_file
+from shadowclone_hub.base.home import write_private
 
 # Settings that name a program, which gives the agent a credential.
 HELPERS = (
@@ -40,12 +37,13 @@ _OF_A_PARENT = re.compile(
     r"CLAUDE_(CODE_(ENTRYPOINT|EXECPATH|SSE_PORT|\w*SESSION\w*|\w*PLUGIN\w*|MESSAGING_\w+)"
     r"|ENV_FILE|PROJECT_DIR|PID|EFFORT)"
 )
-_SHARED, _LOCAL = ".claude/settings.json", ".claude/settings.local.json"
+_SHARED = ".claude/settings.json"
+_LOCAL = ".claude/settings.local.json"
 
 
 @attrs.frozen(kw_only=True)
-class OwnersConfiguration:
-    """The owner's set-up, as a session in one folder of their checkout gets it."""
+class ClaudeConfiguration:
+    """The owner's configuration, as a local session in one folder of their checkout gets it."""
 
     folder: Path  # ~/.claude
     account: Json = attrs.field(repr=False)  # ~/.claude.json
@@ -58,28 +56,31 @@ class OwnersConfiguration:
 
     @classmethod
     def of_user(cls, environ: Environ) -> Self:
+        """Read the account and the user's settings, without any project's."""
         account, user = map(read_json, _users_files(environ))
         return cls(folder=config_folder(environ), account=account, user=user)
 
     @classmethod
-    def of_job(cls, job: LaunchRequest) -> Self:
-        refuse_tainted(job, _users_files(job.environ))
-        configuration, below = cls.of_user(job.environ), Path(job.command_sandbox.policy.folder)
-        projects, main = table(configuration.account, "projects"), main_checkout(job.checkout)
-        folders = [main, *(job.checkout / level for level in job.levels)]
+    def of_request(cls, request: LaunchRequest) -> Self:
+        """Read the user's settings, and the project's from our trusted copy of them."""
+        refuse_tainted(request, _users_files(request.environ))
+        configuration = cls.of_user(request.environ)
+        below = Path(request.policy.folder)
+        projects = table(configuration.account, "projects")
+        main = main_checkout(request.checkout)
+        folders = [main, *(request.checkout / level for level in request.levels)]
         entries = [table(projects, str(folder)) for folder in folders]
 
         def settings(name: Path | str) -> Json:
-            return read_json(job.project / name, shown_as=job.checkout / name)
+            return read_json(request.project / name, shown_as=request.checkout / name)
 
         # In a subfolder, the root's local settings apply too, but its shared ones do not.
         local = _merged(settings(_LOCAL), settings(below / _LOCAL))
-        if main != job.checkout:
+        if main != request.checkout:
             # We have no trusted copy of that file, so only what takes rights away counts.
             rules = table(read_json(main / _LOCAL), "permissions")
-            local = _merged(
-                {"permissions": {k: texts(rules.get(k)) for k in ("ask", "deny")}}, local
-            )
+            narrowing = {decision: texts(rules.get(decision)) for decision in ("ask", "deny")}
+            local = _merged({"permissions": narrowing}, local)
         return attrs.evolve(
             configuration,
             project={key: value for entry in entries for key, value in entry.items()},
@@ -99,12 +100,15 @@ class OwnersConfiguration:
     @property
     def env(self) -> dict[str, str]:
         """The variables that its settings set."""
-        pairs = (table(self.account, "env") | table(self.settings, "env")).items()
-        texts = {name: v if isinstance(v, str) else json.dumps(v) for name, v in pairs}
-        return {n: v for n, v in texts.items() if n and "=" not in n and "\0" not in n + v}
+        env = {}
+        for name, value in (table(self.account, "env") | table(self.settings, "env")).items():
+            text = value if isinstance(value, str) else json.dumps(value)
+            if name and "=" not in name and "\0" not in name + text:
+                env[name] = text
+        return env
 
     def variables(self, environ: Environ) -> dict[str, str]:
-        """Those of the node and the settings that Claude Code itself reads."""
+        """Pick the variables of the node and of the settings that Claude Code itself reads."""
         variables = {**environ, **self.env}
         # Where a login with a Console account keeps its key.
         key = self.account.get("primaryApiKey")
@@ -118,62 +122,50 @@ class OwnersConfiguration:
         }
 
 
-def variables(_: Agent, environ: Environ) -> dict[str, str]:
-    configuration = OwnersConfiguration(folder=config_folder(environ), account={}, user={})
-    with contextlib.suppress(OwnerError):  # a launch reports it
-        configuration = OwnersConfiguration.of_user(environ)
-    helpers = " ".join(str(configuration.user.get(helper, "")) for helper in HELPERS)
-    named = {name: environ[name] for name in re.findall(r"\$\{?(\w+)", helpers) if name in environ}
-    return named | configuration.variables(environ)
-
-
 def clouds(variables: Environ) -> list[str]:
+    """List the variables that are on and that each make a cloud the provider."""
     return [
         name for name in CLOUDS if variables.get(name, "").lower() in ("1", "true", "yes", "on")
     ]
 
 
 def main_checkout(checkout: Path) -> Path:
-    """Claude Code keeps a worktree's trust, memory and local settings with the main checkout."""
-    if (common := common_git_folder(checkout)) is None:
+    """Find the checkout with which Claude Code keeps this one's trust, memory and settings."""
+    common = common_git_folder(checkout)
+    if common is None:
         return checkout
     return common.parent if common.name == ".git" else common
 
 
-def home(environ: Environ) -> Path:
-    return Path(environ.get("HOME") or "/nonexistent")
-
-
 def config_folder(environ: Environ) -> Path:
+    """Return the owner's folder for Claude Code, usually ~/.claude."""
     return Path(environ.get("CLAUDE_CONFIG_DIR") or home(environ) / ".claude")
 
 
-def expanded(path: str, environ: Environ) -> Path:
-    return home(environ) / path[2:] if path == "~" or path.startswith("~/") else Path(path)
-
-
 def read_json(path: Path, shown_as: Path | None = None) -> Json:
+    """Read a file of settings, or raise `OwnerError`. One that is missing is empty."""
+    text = read_text(path, "strict", shown_as) or ""
     try:
-        # A link may lead to a pipe or a device, which has no end.
-        text = read_text_file(path, "strict") if stat.S_ISREG(path.stat().st_mode) else ""
-        value = json.loads(text) if text.strip() else {}
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except (OSError, ValueError, RecursionError) as error:
-        why = one_line(str(error))
-        raise OwnerError(f"{shown_as or path} cannot be read ({why}). Fix it.") from None
-    return value if isinstance(value, dict) else {}
+        return table(json.loads(text)) if text.strip() else {}
+    except (ValueError, RecursionError) as error:
+        raise unreadable_file(shown_as or path, error) from None
+
+
+def write_json(file: Path, settings: Json) -> None:
+    """Write a clone's file of settings, and the folders on the way to it."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write_private(file, json.dumps(settings))
 
 
 def _users_files(environ: Environ) -> tuple[Path, Path]:
-    """The account and the settings."""
+    """Return the paths of the account and of the user's settings."""
     folder = config_folder(environ)
     beside = folder if environ.get("CLAUDE_CONFIG_DIR") else folder.parent
     return beside / ".claude.json", folder / "settings.json"
 
 
 def _merged(first: Json, second: Json) -> Json:
-    """As Claude Code merges settings: tables by key, and lists by joining them."""
+    """Merge settings as Claude Code does: tables by key, and lists by joining them."""
     merged = first | second
     for key in first.keys() & second.keys():
         match first[key], second[key]:

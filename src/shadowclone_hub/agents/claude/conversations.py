@@ -5,14 +5,23 @@ import os
 import re
 import uuid
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 from shadowclone_hub.agents.claude.configuration import config_folder
+from shadowclone_hub.agents.conversations import (
+    AGENT,
+    OWNER,
+    UUID,
+    Conversations,
+    Speech,
+    is_plain_file,
+    modified_at,
+    records,
+)
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.history import AGENT, OWNER, UUID, recap_of, records
-from shadowclone_hub.agents.kind import Conversations, Environ, LocalSession
-from shadowclone_hub.agents.shapes import without
+from shadowclone_hub.agents.kind import Environ, LocalSession
+from shadowclone_hub.agents.shapes import tables, texts, without
 from shadowclone_hub.base import home
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import LONGEST_LINE
@@ -21,16 +30,64 @@ from shadowclone_hub.base.text import one_line
 _ID = re.compile(UUID)
 # The other kinds of entry restore a session's state, such as its folder, its mode or its agent.
 _HISTORY = ("user", "assistant", "system", "attachment", "progress", "summary")
+_OWN_NOTE = re.compile(r"<(local-command|system-|ide_)")
 _PACKED = "conversation.jsonl"
 _LONGEST_FOLDER_NAME = 200  # Claude Code cuts a longer one, and adds a hash
 _TITLE_BYTES = 64 * 1024
 
 
+class ClaudeConversations(Conversations):
+    """Packs a conversation as one transcript that holds only its history."""
+
+    def local_sessions(
+        self, environ: Environ, checkout: Path, not_before: datetime
+    ) -> list[LocalSession]:
+        """List the sessions in the checkout's folders of transcripts, the newest first."""
+        sessions = []
+        for folder in project_folders(config_folder(environ), checkout):
+            for file in folder.glob("*.jsonl"):
+                try:
+                    updated_at = modified_at(file)
+                    recent = updated_at >= not_before and is_id(file.stem)
+                    title = _title(file, checkout) if recent else None
+                except OSError:
+                    continue  # Claude Code has just cleaned it up, or root ran that session
+                if title:
+                    session = LocalSession(
+                        id=file.stem, title=title, updated_at=updated_at, file=file
+                    )
+                    sessions.append(session)
+        return sorted(sessions, key=lambda session: session.updated_at, reverse=True)
+
+    def pack_local(self, session: LocalSession, environ: Environ, packed: Path) -> str:
+        _copy_history(session.file, packed / _PACKED, session.id)
+        return session.id
+
+    def pack(self, private: Path, conversation: str, packed: Path) -> bool:
+        transcript = find(private, conversation)
+        return transcript is not None and _copy_history(transcript, packed / _PACKED, conversation)
+
+    def unpack(self, packed: Path, conversation: str, private: Path) -> str:
+        """Copy the conversation under a new id. No name in it is used as a path."""
+        fork = str(uuid.uuid4())
+        target = private / "projects" / "forked" / f"{fork}.jsonl"
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not _copy_history(_packed(packed), target, fork):
+            target.unlink()
+            raise OwnerError("The conversation is empty or damaged. Start without `from`.")
+        return fork
+
+    def speeches(self, packed: Path, conversation: str) -> Iterator[Speech]:
+        return filter(None, map(_speech, _entries(_packed(packed))))
+
+
 def is_id(text: str | None) -> bool:
+    """Whether a text can be a conversation's id, and so is safe in a file's name."""
     return _ID.fullmatch(text or "") is not None
 
 
 def find(private: Path, conversation: str | None) -> Path | None:
+    """Find a conversation's transcript in a clone's private folder."""
     if not is_id(conversation):
         return None
     files = private.glob(f"projects/*/{conversation}.jsonl")
@@ -38,72 +95,35 @@ def find(private: Path, conversation: str | None) -> Path | None:
 
 
 def users_messages(transcript: Path) -> dict[str, str]:
-    """Their words, by their id."""
+    """Return the words of each message that the agent was given, by its id."""
     messages = {}
     for entry in _entries(transcript):
         match entry:
             case {"type": "user", "uuid": str(id)} | {"attachment": {"source_uuid": str(id)}}:
-                messages[id] = said[1] if (said := _words(entry)) else ""
+                speech = _speech(entry)
+                messages[id] = speech.text if speech else ""
     return messages
 
 
 def project_folders(config: Path, start: Path, *, exact: bool = False) -> list[Path]:
-    """Those that may hold the sessions begun in `start`, or unless `exact`, below it."""
+    """List the folders that may hold the sessions begun in `start`, or unless `exact`, below it."""
     name = re.sub(r"[^A-Za-z0-9]", "-", str(start))
-    open_ended = not exact or len(name) > _LONGEST_FOLDER_NAME
-    return sorted(config.glob(f"projects/{name[:_LONGEST_FOLDER_NAME]}{'*' * open_ended}"))
-
-
-def local_sessions(environ: Environ, checkout: Path, not_before: datetime) -> list[LocalSession]:
-    sessions = []
-    for folder in project_folders(config_folder(environ), checkout):
-        for file in folder.glob("*.jsonl"):
-            try:
-                updated_at = datetime.fromtimestamp(file.stat().st_mtime, UTC)
-                recent = updated_at >= not_before and is_id(file.stem)
-                title = _title(file, checkout) if recent else None
-            except OSError:
-                continue  # Claude Code has just cleaned it up, or root ran that session
-            if title:
-                session = LocalSession(id=file.stem, title=title, updated_at=updated_at, file=file)
-                sessions.append(session)
-    return sorted(sessions, key=lambda session: session.updated_at, reverse=True)
-
-
-def pack_local(session: LocalSession, _: Environ, folder: Path) -> str:
-    _copy_history(session.file, folder / _PACKED, session.id)
-    return session.id
-
-
-def pack(private: Path, conversation: str, folder: Path) -> bool:
-    transcript = find(private, conversation)
-    return transcript is not None and _copy_history(transcript, folder / _PACKED, conversation)
-
-
-def unpack(folder: Path, _: str, private: Path) -> str:
-    """No name in the folder or in its lines is used as a path, and its id is not kept."""
-    fork = str(uuid.uuid4())
-    target = private / "projects" / "forked" / f"{fork}.jsonl"
-    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not _copy_history(_packed(folder), target, fork):
-        target.unlink()
-        raise OwnerError("The conversation is empty or damaged. Start without `from`.")
-    return fork
-
-
-def recap(folder: Path, _: str) -> str:
-    return recap_of(filter(None, map(_words, _entries(_packed(folder)))))
+    pattern = name[:_LONGEST_FOLDER_NAME]
+    if not exact or len(name) > _LONGEST_FOLDER_NAME:
+        pattern += "*"
+    return sorted(config.glob(f"projects/{pattern}"))
 
 
 def _packed(folder: Path) -> Path:
+    """Return the transcript in a packed folder, or raise `OwnerError`."""
     file = folder / _PACKED
-    if file.is_symlink() or not file.is_file():
+    if not is_plain_file(file):
         raise OwnerError("The conversation did not arrive whole. Start without `from`.")
     return file
 
 
 def _copy_history(source: Path, target: Path, id: str) -> bool:
-    """Whether it has a message."""
+    """Copy a transcript's history under the id `id`. Return whether it has a message."""
     _require_short_lines(source)
     has_a_message = False
     with open(target, "w", encoding="ascii", opener=home.private) as copy:
@@ -116,7 +136,10 @@ def _copy_history(source: Path, target: Path, id: str) -> bool:
 
 
 def _require_short_lines(transcript: Path) -> None:
-    """A longer one is not read, and a copy without it would lose all that came before."""
+    """Refuse a transcript with a line too long to read.
+
+    A copy without that line would lose all that came before it.
+    """
     with transcript.open("rb") as file:
         while line := file.readline(LONGEST_LINE + 1):
             if len(line) > LONGEST_LINE:
@@ -127,25 +150,30 @@ def _require_short_lines(transcript: Path) -> None:
 
 
 def _title(transcript: Path, checkout: Path) -> str | None:
-    """None if it began elsewhere: the names of two folders can differ only in punctuation."""
+    """Return a session's name or its first words. None if it began outside the checkout.
+
+    The names of two checkouts' folders of transcripts can be the same.
+    """
     for entry in _entries(transcript):
-        if isinstance(cwd := entry.get("cwd"), str) and not Path(cwd).is_relative_to(checkout):
+        cwd = entry.get("cwd")
+        if isinstance(cwd, str) and not Path(cwd).is_relative_to(checkout):
             return None
-        if (words := _words(entry)) and entry["type"] == "user":
-            return one_line(_given_title(transcript) or words[1], 100)
+        speech = _speech(entry)
+        if speech and entry["type"] == "user":
+            return one_line(_given_title(transcript) or speech.text, 100)
     return None
 
 
 def _given_title(transcript: Path) -> str | None:
-    """Claude Code keeps a session's name near the end of its file."""
+    """Read a session's name, which Claude Code keeps near the end of its file."""
     titles: dict[str, str] = {}
     for entry in _entries(transcript, last_bytes=_TITLE_BYTES):
         titles |= {k: entry[k] for k in ("customTitle", "aiTitle") if isinstance(entry.get(k), str)}
     return titles.get("customTitle") or titles.get("aiTitle")
 
 
-def _words(entry: Json) -> tuple[str, str] | None:
-    """Who spoke, and what they said. Tools' output and Claude Code's own notes are not words."""
+def _speech(entry: Json) -> Speech | None:
+    """Read who spoke and what they said. Tools' output and Claude Code's notes are no speech."""
     match entry:
         case {"isSidechain": True} | {"isMeta": True} | {"isApiErrorMessage": True}:
             return None
@@ -156,9 +184,10 @@ def _words(entry: Json) -> tuple[str, str] | None:
         case _:
             return None
     blocks = content if isinstance(content, list) else [{"text": content}]
-    parts = [b["text"] for b in blocks if isinstance(b, dict) and isinstance(b.get("text"), str)]
-    text = "\n".join(p for p in parts if not re.match(r"<(local-command|system-|ide_)", p)).strip()
-    return (AGENT if entry.get("type") == "assistant" else OWNER, text) if text else None
+    parts = texts([block.get("text") for block in tables(blocks)])
+    text = "\n".join(part for part in parts if not _OWN_NOTE.match(part)).strip()
+    speaker = AGENT if entry.get("type") == "assistant" else OWNER
+    return Speech(speaker, text) if text else None
 
 
 def _entries(transcript: Path, last_bytes: int | None = None) -> Iterator[Json]:
@@ -166,8 +195,3 @@ def _entries(transcript: Path, last_bytes: int | None = None) -> Iterator[Json]:
         if last_bytes:
             file.seek(max(0, file.seek(0, os.SEEK_END) - last_bytes))
         yield from (entry for entry in records(file) if isinstance(entry.get("type"), str))
-
-
-CONVERSATIONS = Conversations(
-    local_sessions=local_sessions, pack_local=pack_local, pack=pack, unpack=unpack, recap=recap
-)

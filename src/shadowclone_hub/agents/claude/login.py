@@ -1,5 +1,6 @@
 """The owner's login: how a clone's agent gets it, and whether there is one."""
 
+import contextlib
 import hashlib
 import json
 import platform
@@ -12,19 +13,24 @@ import attrs
 import trio
 
 from shadowclone_hub.agents.claude.configuration import (
-    OwnersConfiguration,
+    HELPERS,
+    ClaudeConfiguration,
     clouds,
     config_folder,
-    expanded,
-    home,
     read_json,
 )
 from shadowclone_hub.agents.claude.settings import trusted_command
-from shadowclone_hub.agents.keys import secret_headers
+from shadowclone_hub.agents.configuration import expanded, home
 from shadowclone_hub.agents.kind import Agent, Environ, LaunchRequest, StandIn
+from shadowclone_hub.agents.login import (
+    LOGIN_IN_THE_SANDBOX,
+    NO_PROXY_FOR_THE_STAND_IN,
+    complaint_of_helper,
+    secret_headers,
+)
 from shadowclone_hub.agents.shapes import table
 from shadowclone_hub.agents.taint import refuse_tainted
-from shadowclone_hub.base.data import MALFORMED
+from shadowclone_hub.base.data import Malformed, parse_json, parsing
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, run
@@ -32,8 +38,6 @@ from shadowclone_hub.model.secret_rule import secrets_in
 
 CREDENTIALS = ".credentials.json"
 _FOLDER_VARIABLE = "CLAUDE_SECURESTORAGE_CONFIG_DIR"
-# Where the agent's box shows the login's folder. Claude Code replaces the file in it.
-IN_THE_AGENT_SANDBOX = Path("/run/login")
 _KEYS = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
 _FILE_VARIABLES = (
     *("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),
@@ -52,7 +56,9 @@ _NOT_IN_THE_KEYCHAIN = 44
 
 
 @attrs.frozen(kw_only=True)
-class Login:
+class ClaudeLogin:
+    """All that one launch needs to reach its model."""
+
     variables: dict[str, str] = attrs.field(repr=False)  # all that Claude Code itself reads
     folder: Path  # on the host, with the credentials
     files: tuple[Path, ...] = ()  # a provider's credentials, and certificates
@@ -60,43 +66,48 @@ class Login:
 
     @property
     def secrets(self) -> list[str]:
+        """The keys and tokens among its variables."""
         lines = self.variables.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
         headers = {name: value for name, _, value in (line.partition(":") for line in lines)}
         values = [value for name, value in self.variables.items() if looks_secret(name, value)]
         return values + secret_headers(headers)
 
     @classmethod
-    async def of(cls, job: LaunchRequest, configuration: OwnersConfiguration) -> Self:
-        variables, confined = (
-            configuration.variables(job.environ),
-            job.command_sandbox.policy.confined,
-        )
-        if job.stand_in:
-            login = cls._decoy(job.private / "decoy", job.stand_in, variables)
+    async def of(cls, request: LaunchRequest, configuration: ClaudeConfiguration) -> Self:
+        """Find the login for one launch: the owner's, or a decoy for the built-in model."""
+        variables = configuration.variables(request.environ)
+        if request.stand_in:
+            login = cls._decoy(request.private / "decoy", request.stand_in, variables)
         else:
-            helped = await _from_helpers(job, configuration, variables)
-            variables = helped | variables
-            # A relative path would lead into the workspace.
-            local_sessions = job.checkout / job.command_sandbox.policy.folder
-            files = {
-                name: str(local_sessions / expanded(variables[name], job.environ))
-                for name in _FILE_VARIABLES
-                if variables.get(name)
-            }
-            variables |= files
-            named = [*files.values()]
-            named += [_CLOUD_FOLDERS[name] for name in clouds(variables) if name in _CLOUD_FOLDERS]
-            # Empty means the default place, which on macOS is the keychain.
-            variables.setdefault(_FOLDER_VARIABLE, job.environ.get("CLAUDE_CONFIG_DIR", ""))
-            folder = _login_folder(job.environ)
-            login = cls(
-                variables=variables,
-                folder=_past_link(folder) if confined else folder,
-                files=tuple(expanded(name, job.environ) for name in named),
-                expires=bool(helped),
-            )
-        moved = {_FOLDER_VARIABLE: str(IN_THE_AGENT_SANDBOX)} if confined else {}
+            login = await cls._owners(request, configuration, variables)
+        moved = {_FOLDER_VARIABLE: str(LOGIN_IN_THE_SANDBOX)} if request.confined else {}
         return attrs.evolve(login, variables=login.variables | moved)
+
+    @classmethod
+    async def _owners(
+        cls, request: LaunchRequest, configuration: ClaudeConfiguration, variables: dict[str, str]
+    ) -> Self:
+        helped = await _from_helpers(request, configuration, variables)
+        variables = helped | variables
+        # A relative path would lead into the workspace.
+        start = request.checkout / request.policy.folder
+        files = {
+            name: str(start / expanded(variables[name], request.environ))
+            for name in _FILE_VARIABLES
+            if variables.get(name)
+        }
+        variables |= files
+        named = [*files.values()]
+        named += [_CLOUD_FOLDERS[name] for name in clouds(variables) if name in _CLOUD_FOLDERS]
+        # Empty means the default place, which on macOS is the keychain.
+        variables.setdefault(_FOLDER_VARIABLE, request.environ.get("CLAUDE_CONFIG_DIR", ""))
+        folder = _login_folder(request.environ)
+        return cls(
+            variables=variables,
+            folder=_past_symlink(folder) if request.confined else folder,
+            files=tuple(expanded(name, request.environ) for name in named),
+            expires=bool(helped),
+        )
 
     @classmethod
     def _decoy(cls, folder: Path, stand_in: StandIn, variables: Environ) -> Self:
@@ -104,23 +115,32 @@ class Login:
         decoy = {"claudeAiOauth": {"accessToken": stand_in.key, "scopes": ["user:inference"]}}
         write_private(folder / CREDENTIALS, json.dumps(decoy))
         kept = {name: value for name, value in variables.items() if name.endswith("_MODEL")}
-        return cls(
-            folder=folder,
-            variables=kept
-            | dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")
-            | {
-                _FOLDER_VARIABLE: str(folder),
-                "ANTHROPIC_BASE_URL": stand_in.url,
-                "ANTHROPIC_API_KEY": stand_in.key,
-                "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-                "CLAUDE_CODE_MAX_RETRIES": "0",
-            },
-        )
+        ours = {
+            _FOLDER_VARIABLE: str(folder),
+            "ANTHROPIC_BASE_URL": stand_in.url,
+            "ANTHROPIC_API_KEY": stand_in.key,
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_MAX_RETRIES": "0",
+        }
+        return cls(folder=folder, variables=kept | NO_PROXY_FOR_THE_STAND_IN | ours)
 
 
-async def describe(agent: Agent, environ: Environ) -> str:
-    """From the files alone. `claude auth status` can spend the refresh token and lose the next."""
-    configuration = await trio.to_thread.run_sync(OwnersConfiguration.of_user, environ)
+def needed_variables(environ: Environ) -> dict[str, str]:
+    """Pick the node's variables that Claude Code reads, and those that its helpers name."""
+    configuration = ClaudeConfiguration(folder=config_folder(environ), account={}, user={})
+    with contextlib.suppress(OwnerError):  # a launch reports it
+        configuration = ClaudeConfiguration.of_user(environ)
+    helpers = " ".join(str(configuration.user.get(helper, "")) for helper in HELPERS)
+    named = {name: environ[name] for name in re.findall(r"\$\{?(\w+)", helpers) if name in environ}
+    return named | configuration.variables(environ)
+
+
+async def describe_login(agent: Agent, environ: Environ) -> str:
+    """Say how Claude Code is logged in, or raise `OwnerError`.
+
+    It reads only files, since `claude auth status` can spend the refresh token and lose the next.
+    """
+    configuration = await trio.to_thread.run_sync(ClaudeConfiguration.of_user, environ)
     variables = configuration.variables(environ)
     if switches := clouds(variables):
         return f"with the provider {switches[0].rpartition('_')[2].title()}"
@@ -141,6 +161,7 @@ async def describe(agent: Agent, environ: Environ) -> str:
 
 
 def looks_secret(name: str, value: str) -> bool:
+    """Whether a variable's name and value make it a secret."""
     return bool(secrets_in(name, value))
 
 
@@ -150,19 +171,25 @@ def _login_folder(environ: Environ) -> Path:
     return config_folder(environ)
 
 
-def _past_link(folder: Path) -> Path:
-    """The sandbox shows one folder, in which a refreshed login has to be written."""
+def _past_symlink(folder: Path) -> Path:
+    """Find the folder that really holds the credentials.
+
+    The sandbox shows one folder, in which a refreshed login has to be written.
+    """
     real = (folder / CREDENTIALS).resolve()
     if real.name != CREDENTIALS:
         raise OwnerError(
-            f"{folder / CREDENTIALS} is a link to a file of another name, which the sandbox cannot "
-            f"show. Name that file {CREDENTIALS}, in a folder of its own, and link it again."
+            f"{folder / CREDENTIALS} is a symlink to a file of another name, which the sandbox "
+            f"cannot show. Name that file {CREDENTIALS}, in a folder of its own, and link it again."
         )
     return real.parent
 
 
 async def _in_keychain(environ: Environ) -> bool:
-    """Asks for the item's attributes and not its secret, so macOS shows no dialog."""
+    """Whether macOS's keychain has a login.
+
+    It asks for the item's attributes and not its secret, so macOS shows no dialog.
+    """
     folder = environ.get(_FOLDER_VARIABLE, environ.get("CLAUDE_CONFIG_DIR"))
     suffix = f"-{hashlib.sha256(folder.encode()).hexdigest()[:8]}" if folder else ""
     security = shutil.which("security", path=environ.get("PATH", "")) or "/usr/bin/security"
@@ -175,45 +202,50 @@ async def _in_keychain(environ: Environ) -> bool:
 
 
 async def _from_helpers(
-    job: LaunchRequest, configuration: OwnersConfiguration, variables: Environ
+    request: LaunchRequest, configuration: ClaudeConfiguration, variables: Environ
 ) -> dict[str, str]:
-    """A helper needs the owner's files and variables, which the agent lacks, so we run it."""
-    headers = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")  # at the desk, its key goes in both
+    """Run the settings' helper, and return the variables that carry its key.
+
+    A helper needs the owner's files and variables, which the agent lacks.
+    """
+    headers = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")  # Claude Code puts its key in both
     if not clouds(variables):
         if not configuration.settings.get("apiKeyHelper") or all(map(variables.get, headers)):
             return {}
-        return dict.fromkeys(headers, await _helper_output("apiKeyHelper", job, configuration))
-    if not (
-        job.command_sandbox.policy.confined and configuration.settings.get("awsCredentialExport")
-    ):
+        return dict.fromkeys(headers, await _helper_output("apiKeyHelper", request, configuration))
+    if not (request.confined and configuration.settings.get("awsCredentialExport")):
         return {}
-    output = await _helper_output("awsCredentialExport", job, configuration)
+    output = await _helper_output("awsCredentialExport", request, configuration)
     try:
-        given = json.loads(output)
-        given = given.get("Credentials", given)
-        return {
-            "AWS_ACCESS_KEY_ID": given["AccessKeyId"].strip(),
-            "AWS_SECRET_ACCESS_KEY": given["SecretAccessKey"].strip(),
-            "AWS_SESSION_TOKEN": given.get("SessionToken", "").strip(),
-        }
-    except MALFORMED:
+        given = parse_json(output)
+        with parsing():
+            given = given.get("Credentials", given)
+            return {
+                "AWS_ACCESS_KEY_ID": given["AccessKeyId"].strip(),
+                "AWS_SECRET_ACCESS_KEY": given["SecretAccessKey"].strip(),
+                "AWS_SESSION_TOKEN": given.get("SessionToken", "").strip(),
+            }
+    except Malformed:
         raise OwnerError("Claude Code's awsCredentialExport gave no credentials. Fix it.") from None
 
 
-async def _helper_output(name: str, job: LaunchRequest, configuration: OwnersConfiguration) -> str:
-    script = trusted_command(configuration.settings[name], job)
+async def _helper_output(
+    name: str, request: LaunchRequest, configuration: ClaudeConfiguration
+) -> str:
+    """Run one helper as the owner, and return what it prints."""
+    script = trusted_command(configuration.settings[name], request)
     words = _WORD.findall(re.sub(r"\$HOME\b|\$\{HOME\}", "~", script).replace('"', ""))
-    refuse_tainted(job, filter(Path.is_absolute, (expanded(word, job.environ) for word in words)))
-    start = job.project / job.command_sandbox.policy.folder
-    environ = {**job.environ, **configuration.env, **job.command_sandbox.policy.tag}
+    paths = (expanded(word, request.environ) for word in words)
+    refuse_tainted(request, filter(Path.is_absolute, paths))
+    start = request.project / request.policy.folder
+    environ = {**request.environ, **configuration.env, **request.policy.tag}
     command = Command(["/bin/sh", "-c", script], environ, start if start.is_dir() else Path("/"))
     finished = await run(command, seconds=_HELPER_SECONDS, most_bytes=_MOST_HELPER_BYTES)
     output = finished.text.strip()
     if finished.ok and output and "\0" not in output:
         return output
-    # Never its stdout, which may hold the key.
-    complaint = attrs.evolve(finished, stdout=b"").complaint
-    why = "it printed no key" if finished.ok and not finished.stderr else complaint
+    is_silent = finished.ok and not finished.stderr
+    why = "it printed no key" if is_silent else complaint_of_helper(finished)
     raise OwnerError(
         f"Claude Code's {name} failed: {why}. Fix it. A project's script has to be in "
         "its .claude folder."

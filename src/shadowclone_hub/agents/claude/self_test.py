@@ -5,15 +5,17 @@ import shlex
 
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import SelfTestScript
+from shadowclone_hub.agents.stand_in import event_stream
 
-_TOOL_ID = "toolu_rehearsal_"
+_TOOL_ID = "toolu_self_test_"
 
 
-def self_test(request: Json, rehearsal: SelfTestScript) -> bytes:
-    # As a script would, since it is the sandbox that must stop it, and not a rule about its words.
-    calls = [("Bash", {"command": shlex.join(["sh", "-c", rehearsal.command])})]
-    if rehearsal.file:
-        calls.append(("Read", {"file_path": str(rehearsal.file)}))
+def answer_from_script(request: Json, script: SelfTestScript) -> bytes:
+    """Answer a request with the first call of the script that it does not hold yet, or end."""
+    # In `sh -c`, since it is the sandbox that must stop it, and not a rule about its words.
+    calls = [("Bash", {"command": shlex.join(["sh", "-c", script.command])})]
+    if script.file:
+        calls.append(("Read", {"file_path": str(script.file)}))
     history = json.dumps(request.get("messages"))
     made = sum(f"{_TOOL_ID}{number}" in history for number in range(len(calls)))
     block: Json
@@ -21,21 +23,21 @@ def self_test(request: Json, rehearsal: SelfTestScript) -> bytes:
     if request.get("tools") and made < len(calls):
         name, given = calls[made]
         block = {"type": "tool_use", "id": f"{_TOOL_ID}{made}", "name": name, "input": {}}
-        delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(given)}, "tool_use"
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(given)}
+        stop = "tool_use"
     else:
         block = {"type": "text", "text": ""}
-        delta, stop = {"type": "text_delta", "text": "The rehearsal is over."}, "end_turn"
+        delta = {"type": "text_delta", "text": "The self-test is over."}
+        stop = "end_turn"
     usage = {"input_tokens": 0, "output_tokens": 0}
-    message = {"id": f"msg_{made}", "type": "message", "role": "assistant", "content": []}
-    events: dict[str, Json] = {
-        "message_start": {"message": message | {"model": request.get("model"), "usage": usage}},
-        "content_block_start": {"index": 0, "content_block": block},
-        "content_block_delta": {"index": 0, "delta": delta},
-        "content_block_stop": {"index": 0},
-        "message_delta": {"delta": {"stop_reason": stop}, "usage": usage},
-        "message_stop": {},
-    }
-    return "".join(
-        f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n"
-        for kind, fields in events.items()
-    ).encode()
+    message: Json = {"id": f"msg_{made}", "type": "message", "role": "assistant", "content": []}
+    message |= {"model": request.get("model"), "usage": usage}
+    events: list[Json] = [
+        {"type": "message_start", "message": message},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage},
+        {"type": "message_stop"},
+    ]
+    return event_stream(events)

@@ -1,16 +1,16 @@
-"""The owner's MCP servers that `--mcp` names."""
+"""The owner's MCP servers that `--mcp` names, as Claude Code's `--mcp-config` has them."""
 
 import re
 from collections.abc import Sequence
 
 import attrs
 
-from shadowclone_hub.agents.claude.configuration import OwnersConfiguration, read_json
+from shadowclone_hub.agents.claude.configuration import ClaudeConfiguration, read_json
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.keys import holds_a_secret, secret_headers
-from shadowclone_hub.agents.kind import LaunchRequest
+from shadowclone_hub.agents.kind import Environ, LaunchRequest
+from shadowclone_hub.agents.login import secret_headers
+from shadowclone_hub.agents.servers import McpServers
 from shadowclone_hub.agents.shapes import table, texts
-from shadowclone_hub.base.text import choices
 from shadowclone_hub.model.secret_rule import is_secret, secrets_of
 from shadowclone_hub.sandbox import passed_on
 
@@ -20,76 +20,82 @@ _IN_FOLDER = ("/bin/sh", "-c", 'cd "$0" && exec "$@"')
 
 
 @attrs.define
-class ClaudeServers:
-    job: LaunchRequest
-    configuration: OwnersConfiguration
-    login_secrets: Sequence[str] = attrs.field(repr=False)
-    config: Json = attrs.field(factory=dict, init=False, repr=False)
-    secrets: list[str] = attrs.field(factory=list, init=False, repr=False)
-    left_out: list[str] = attrs.field(factory=list, init=False)
+class _UnsetVariable(Exception):
+    name: str
 
-    def choose(self) -> None:
-        known = self._known()
-        for name in self.job.mcp:
-            if name not in known:
-                self._leave_out(
-                    name, f"Claude Code has none of that name (it has {choices(known)})"
-                )
-                continue
-            try:
-                self._add(name, table(known, name))
-            except KeyError as missing:
-                self._leave_out(name, f"the node lacks the variable {missing.args[0]}")
-        if others := known.keys() - set(self.job.mcp):
-            self.left_out.append(
-                f"These MCP servers are left out, unless `repo add --mcp` names them: "
-                f"{choices(others)}."
-            )
 
-    def _known(self) -> Json:
-        """The user's, the project's and the local ones, of which a later one wins."""
-        job, servers = self.job, dict(table(self.configuration.account, "mcpServers"))
-        for level in job.levels if self.configuration.trusted else ():
+def choose_servers(
+    request: LaunchRequest, configuration: ClaudeConfiguration, model_keys: Sequence[str]
+) -> McpServers:
+    """Choose the servers of one launch. A local one runs where the clone's commands do."""
+    servers = McpServers(request, model_keys)
+    variables = {**request.environ, **configuration.env}
+    for name, server in servers.wanted(_known(request, configuration), "Claude Code"):
+        try:
+            _add(servers, name, server, variables)
+        except _UnsetVariable as unset:
+            servers.leave_out(name, f"the node lacks the variable {unset.name}")
+    return servers
+
+
+def _known(request: LaunchRequest, configuration: ClaudeConfiguration) -> Json:
+    """Gather the user's servers, the project's and the local ones. A later one wins."""
+    known = dict(table(configuration.account, "mcpServers"))
+    if configuration.trusted:
+        for level in request.levels:
             name = level / ".mcp.json"
-            servers |= table(read_json(job.project / name, job.checkout / name), "mcpServers")
-        return servers | table(self.configuration.project, "mcpServers")
+            known |= table(read_json(request.project / name, request.checkout / name), "mcpServers")
+    return known | table(configuration.project, "mcpServers")
 
-    def _add(self, name: str, server: Json) -> None:
-        job, policy = self.job, self.job.command_sandbox.policy
-        place = [server["url"]] if "url" in server else [server.get("command", "")]
-        words = [self._filled(word) for word in (*place, *texts(server.get("args")))]
-        if job.is_hub(words):
-            self._leave_out(name, "it is this hub")
-        elif "url" not in server:
-            env = {key: self._filled(value) for key, value in table(server, "env").items()}
-            given = " ".join([*words, *env.values()])
-            if policy.confined and holds_a_secret(given, self.login_secrets):
-                self._leave_out(name, "it needs the model's key, which commands could then read")
-                return
-            self.secrets += secrets_of(env)
-            self.config[name] = server | {
-                "command": str(job.command_sandbox.client),
-                "args": [*_IN_FOLDER, str(policy.start), *words],
-                "env": passed_on(env | {"PWD": str(policy.start)}) if policy.confined else env,
-            }
-        elif policy.confined and server.get("headersHelper"):
-            self._leave_out(name, "the sandbox does not run its headersHelper")
-        else:
-            headers = {key: self._filled(value) for key, value in table(server, "headers").items()}
-            self.secrets += secret_headers(headers)
-            self.config[name] = server | {"url": words[0], "headers": headers}
 
-    def _filled(self, value: object) -> str:
-        """With each ${NAME} replaced, since the agent's process lacks most of the node's."""
-        known = {**self.job.environ, **self.configuration.env}
+def _add(servers: McpServers, name: str, server: Json, variables: Environ) -> None:
+    def filled(value: object) -> str:
+        return _filled(str(value), variables, servers.secrets)
 
-        def fill(found: re.Match[str]) -> str:
-            name, default = found.groups()
-            if is_secret(name) and name in known:
-                self.secrets.append(known[name])
-            return known[name] if default is None else known.get(name) or default
+    place = server.get("url", server.get("command", ""))
+    words = [filled(word) for word in (place, *texts(server.get("args")))]
+    if servers.leave_out_if_hub(name, words):
+        return
+    if "url" not in server:
+        env = {key: filled(value) for key, value in table(server, "env").items()}
+        _add_local(servers, name, server, words, env)
+    elif servers.request.confined and server.get("headersHelper"):
+        servers.leave_out(name, "the sandbox does not run its headersHelper")
+    else:
+        headers = {key: filled(value) for key, value in table(server, "headers").items()}
+        servers.secrets += secret_headers(headers)
+        servers.config[name] = server | {"url": words[0], "headers": headers}
 
-        return _VARIABLE.sub(fill, str(value))
 
-    def _leave_out(self, name: str, why: str) -> None:
-        self.left_out.append(f"The MCP server {name} is left out: {why}.")
+def _add_local(
+    servers: McpServers, name: str, server: Json, argv: list[str], env: dict[str, str]
+) -> None:
+    if servers.leave_out_if_given_the_key(name, [*argv, *env.values()]):
+        return
+    request = servers.request
+    start = str(request.policy.start)
+    servers.secrets += secrets_of(env)
+    servers.config[name] = server | {
+        "command": str(request.command_sandbox.client),
+        "args": [*_IN_FOLDER, start, *argv],
+        "env": passed_on(env | {"PWD": start}) if request.confined else env,
+    }
+
+
+def _filled(text: str, variables: Environ, secrets: list[str]) -> str:
+    """Replace each ${NAME}, since the agent's process lacks most of the node's variables.
+
+    The secret ones among them are added to `secrets`.
+    """
+
+    def fill(found: re.Match[str]) -> str:
+        name, default = found.groups()
+        if is_secret(name) and name in variables:
+            secrets.append(variables[name])
+        if default is not None:
+            return variables.get(name) or default
+        if name not in variables:
+            raise _UnsetVariable(name)
+        return variables[name]
+
+    return _VARIABLE.sub(fill, text)

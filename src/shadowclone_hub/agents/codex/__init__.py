@@ -1,20 +1,31 @@
 """Codex."""
 
-from shadowclone_hub.agents.codex.conversations import CONVERSATIONS
-from shadowclone_hub.agents.codex.launch import launch, terminal
-from shadowclone_hub.agents.codex.login import login, variables
-from shadowclone_hub.agents.codex.self_test import self_test
-from shadowclone_hub.agents.kind import AgentKind
+from shadowclone_hub.agents.codex.conversations import CodexConversations
+from shadowclone_hub.agents.codex.launch import launch_terminal, launch_turn
+from shadowclone_hub.agents.codex.login import describe_login, needed_variables
+from shadowclone_hub.agents.codex.self_test import answer_from_script
+from shadowclone_hub.agents.kind import Agent, AgentKind, Environ, Launch, LaunchRequest
 
-KIND = AgentKind(
-    launch=launch,
-    variables=variables,
-    login=login,
-    project_files=(".codex", ".agents", "AGENTS.md", "AGENTS.override.md"),
-    uses_command_sandbox=True,
-    self_test=self_test,
-    working_versions="0.177.3",
-    starts_alone=True,
-    conversations=CONVERSATIONS,
-    terminal=terminal,
-)
+
+class CodexKind(AgentKind):
+    """Codex, with the owner's login and configuration."""
+
+    project_files = (".codex", ".agents", "AGENTS.md", "AGENTS.override.md")
+    uses_command_sandbox = True
+    starts_alone = True
+    self_test = staticmethod(answer_from_script)
+    working_versions = "0.177.3"
+    conversations = CodexConversations()
+    terminal = staticmethod(launch_terminal)
+
+    async def launch(self, request: LaunchRequest) -> Launch:
+        return await launch_turn(request)
+
+    def variables(self, agent: Agent, environ: Environ) -> dict[str, str]:
+        return needed_variables(environ)
+
+    async def login(self, agent: Agent, environ: Environ) -> str:
+        return await describe_login(agent, environ)
+
+
+KIND = CodexKind()

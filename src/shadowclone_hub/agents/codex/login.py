@@ -1,26 +1,33 @@
 """How Codex reaches its model: the login, the provider and their variables."""
 
 import contextlib
+import io
 import os
 import re
 from pathlib import Path
 
 import attrs
 import trio
+from dotenv.parser import parse_stream
 
-from shadowclone_hub.agents.codex.settings import (
+from shadowclone_hub.agents.codex.configuration import (
     owners_config,
     owners_folder,
     provider_of,
-    read_text,
     telemetry_certificates,
 )
+from shadowclone_hub.agents.configuration import read_text
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.keys import secret_headers
 from shadowclone_hub.agents.kind import Agent, Environ, LaunchRequest, StandIn
+from shadowclone_hub.agents.login import (
+    LOGIN_IN_THE_SANDBOX,
+    NO_PROXY_FOR_THE_STAND_IN,
+    complaint_of_helper,
+    secret_headers,
+)
 from shadowclone_hub.agents.shapes import table, texts, without
 from shadowclone_hub.agents.taint import refuse_tainted
-from shadowclone_hub.base.data import parse_json
+from shadowclone_hub.base.data import Malformed, parse_json
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command, run
@@ -37,15 +44,13 @@ _CLOUD_FOLDERS = {"bedrock": ".aws", "gcp": ".config/gcloud"}
 _NEVER_PASSED = re.compile(
     r"CODEX_(SANDBOX\w*|(THREAD|SESSION|TOOL_CALL)_ID|SQLITE_HOME|EXEC_SERVER\w*|MANAGED_\w+)"
 )
-_LOGIN = Path("/run/login")
 _KEY_VARIABLE = "CODEX_PROVIDER_TOKEN"
-_DOTENV_LINE = re.compile(r"^\s*(?:export\s+)?(\w+)\s*=\s*([\"']?)(.*?)\2\s*(?:\s#.*)?$", re.M)
 _SECONDS = 30
 _RENEW_SERVICE = "Then run `shadowclone-hub service` from that shell, or restart `serve` or `link`."
 
 
 @attrs.frozen(kw_only=True)
-class Access:
+class CodexLogin:
     """All that one launch needs to reach its model."""
 
     config: Json = attrs.field(repr=False)
@@ -57,7 +62,8 @@ class Access:
     remedy: str  # what the owner can do if Codex finds no login
 
 
-def variables(_: Agent, environ: Environ) -> dict[str, str]:
+def needed_variables(environ: Environ) -> dict[str, str]:
+    """Pick the node's variables that Codex and its provider read."""
     config: Json = {}
     with contextlib.suppress(OwnerError):  # a launch reports it
         config = owners_config(environ)
@@ -65,6 +71,7 @@ def variables(_: Agent, environ: Environ) -> dict[str, str]:
 
 
 def _its_own(config: Json, environ: Environ) -> dict[str, str]:
+    """Pick the variables that Codex reads with these settings."""
     name, provider = provider_of(config)
     named = _key_variables(provider)
     patterns = [_OWN_VARIABLES, *(names for c, names in _CLOUD_VARIABLES.items() if c in name)]
@@ -77,11 +84,15 @@ def _its_own(config: Json, environ: Environ) -> dict[str, str]:
 
 
 def _key_variables(provider: Json) -> list[str]:
+    """List the names of the variables in which a provider looks for its key."""
     return texts([provider.get("env_key"), *table(provider, "env_http_headers").values()])
 
 
-async def login(agent: Agent, environ: Environ) -> str:
-    """From the files alone, since a Codex that reads a login may also refresh it."""
+async def describe_login(agent: Agent, environ: Environ) -> str:
+    """Say how Codex is logged in, or raise `OwnerError`.
+
+    The login is judged from the files alone, since a Codex that reads one may also refresh it.
+    """
     finished = await run(
         Command([*agent.argv(environ), "--version"], basic_environment(environ)), seconds=_SECONDS
     )
@@ -106,47 +117,55 @@ def _describe(environ: Environ) -> str:
     return f"with the provider {name}"
 
 
-async def grant_access(job: LaunchRequest, config: Json) -> Access:
-    """Links the login into the clone's folder, so that a refreshed token is the owner's too."""
-    if job.stand_in:
-        return await trio.to_thread.run_sync(_decoy, job, config, job.stand_in)
-    access = await trio.to_thread.run_sync(_owners, job, config)
-    name, provider = provider_of(access.config)
+async def login_for(request: LaunchRequest, config: Json) -> CodexLogin:
+    """Find the login for one launch: the owner's, or a decoy for the built-in model."""
+    if request.stand_in:
+        return await trio.to_thread.run_sync(_decoy, request, config, request.stand_in)
+    login = await trio.to_thread.run_sync(_owners, request, config)
+    name, provider = provider_of(login.config)
     if helper := table(provider, "auth"):
         words = texts([helper.get("command"), *texts(helper.get("args"))])
         folder = Path(str(helper["cwd"]))
-        refuse_tainted(job, [folder, *(folder / word for word in words)])
-    if helper and job.command_sandbox.policy.confined:
-        key = await _ask_helper(name, helper, job.environ)  # no program runs beside the login
+        refuse_tainted(request, [folder, *(folder / word for word in words)])
+    if helper and request.confined:
+        key = await _ask_helper(name, helper, request.environ)  # no program runs beside the login
         providers = {name: without(provider, "auth") | {"env_key": _KEY_VARIABLE}}
         return attrs.evolve(
-            access,
-            config=access.config | {"model_providers": providers},
-            variables=access.variables | {_KEY_VARIABLE: key},
-            keys=[*access.keys, key],
+            login,
+            config=login.config | {"model_providers": providers},
+            variables=login.variables | {_KEY_VARIABLE: key},
+            keys=[*login.keys, key],
         )
-    return access
+    return login
 
 
-def _owners(job: LaunchRequest, config: Json) -> Access:
-    environ, folder = job.environ, owners_folder(job.environ)
+def _owners(request: LaunchRequest, config: Json) -> CodexLogin:
+    """Put symlinks to the owner's login in the clone's folder, so that both share a refresh."""
+    environ = request.environ
+    folder = owners_folder(environ)
     name, provider = provider_of(config)
-    file, dotenv = _login_file(config, environ), _dotenv(environ)
-    links = {"auth.json": file, ".env": folder / ".env" if dotenv else None}
-    links[".credentials.json"] = folder / ".credentials.json" if job.mcp else None
-    targets = {link: Path(os.path.realpath(path)) for link, path in links.items() if path}
+    file = _login_file(config, environ)
+    dotenv = _dotenv(environ)
+    wanted = {
+        "auth.json": file,
+        ".env": folder / ".env" if dotenv else None,
+        ".credentials.json": folder / ".credentials.json" if request.mcp else None,
+    }
+    targets = {symlink: Path(os.path.realpath(path)) for symlink, path in wanted.items() if path}
     shown = []
-    if job.command_sandbox.policy.confined:
-        # Codex saves a refreshed token by a rename beside the file, so the folder must show.
-        shown = [Share(_LOGIN / n, t.parent, writable=n != ".env") for n, t in targets.items()]
-        targets = {name: _LOGIN / name / target.name for name, target in targets.items()}
-    _link(job.private, targets)
+    if request.confined:
+        for symlink, target in targets.items():
+            # Codex saves a refreshed token by a rename beside the file, so the folder must show.
+            place = LOGIN_IN_THE_SANDBOX / symlink
+            shown.append(Share(place, target.parent, writable=symlink != ".env"))
+            targets[symlink] = place / target.name
+    _set_symlinks(request.private, targets)
     passed = _its_own(config, environ)
     # Certificates and cloud credentials are named by variables.
     files = [Path(value) for value in passed.values() if value.startswith("/")]
     files += [Path(str(f)) for tls in telemetry_certificates(config) for f in tls.values()]
     shown += [Share(path) for path in files if os.path.isfile(path)]  # noqa: PTH113 (any value)
-    home = job.command_sandbox.policy.user_home
+    home = request.policy.user_home
     shown += [Share(home / place) for cloud, place in _CLOUD_FOLDERS.items() if cloud in name]
     named = _key_variables(provider)
     its_own = [*passed.items(), *_its_own(config, dotenv).items()]
@@ -157,7 +176,7 @@ def _owners(job: LaunchRequest, config: Json) -> Access:
         *_secrets_in(file),
     ]
     providers = {"model_providers": {name: provider} if provider else {}}
-    return Access(
+    return CodexLogin(
         # In the keyring, Codex would save a refreshed login under the clone's folder.
         config=config | providers | {"cli_auth_credentials_store": "file"},
         variables=passed,
@@ -169,9 +188,9 @@ def _owners(job: LaunchRequest, config: Json) -> Access:
     )
 
 
-def _decoy(job: LaunchRequest, config: Json, stand_in: StandIn) -> Access:
-    _link(job.private, {})
-    file = job.private / "auth.json"
+def _decoy(request: LaunchRequest, config: Json, stand_in: StandIn) -> CodexLogin:
+    _set_symlinks(request.private, {})
+    file = request.private / "auth.json"
     write_private(file, f'{{"OPENAI_API_KEY": "{stand_in.key}"}}')
     provider = {
         "name": "Built-in",
@@ -181,12 +200,15 @@ def _decoy(job: LaunchRequest, config: Json, stand_in: StandIn) -> Access:
         "request_max_retries": 0,
         "stream_max_retries": 0,
     }
-    return Access(
-        config=without(config, "otel", "forced_login_method", "forced_chatgpt_workspace_id")
-        | {"model_provider": "built-in", "model_providers": {"built-in": provider}}
-        | {"cli_auth_credentials_store": "file", "analytics": {"enabled": False}},
-        variables={_KEY_VARIABLE: stand_in.key}
-        | dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
+    ours = {
+        "model_provider": "built-in",
+        "model_providers": {"built-in": provider},
+        "cli_auth_credentials_store": "file",
+        "analytics": {"enabled": False},
+    }
+    return CodexLogin(
+        config=without(config, "otel", "forced_login_method", "forced_chatgpt_workspace_id") | ours,
+        variables={_KEY_VARIABLE: stand_in.key} | NO_PROXY_FOR_THE_STAND_IN,
         keys=[],
         file=file,
         shown=[],
@@ -194,7 +216,8 @@ def _decoy(job: LaunchRequest, config: Json, stand_in: StandIn) -> Access:
     )
 
 
-def _link(private: Path, targets: dict[str, Path]) -> None:
+def _set_symlinks(private: Path, targets: dict[str, Path]) -> None:
+    """Give the clone's folder exactly these symlinks to files of the login."""
     for name in ("auth.json", ".env", ".credentials.json"):
         (private / name).unlink(missing_ok=True)
         if name in targets:
@@ -202,12 +225,16 @@ def _link(private: Path, targets: dict[str, Path]) -> None:
 
 
 def _login_file(config: Json, environ: Environ) -> Path | None:
-    """With the store "auto", Codex deletes the file once the keyring holds the login."""
+    """Return the file in which Codex may keep its login, and None if it uses the keyring.
+
+    With the store "auto", Codex deletes the file once the keyring holds the login.
+    """
     in_a_file = config.get("cli_auth_credentials_store", "file") in ("file", "auto")
     return owners_folder(environ) / "auth.json" if in_a_file else None
 
 
 def _remedy(config: Json, environ: Environ) -> str:
+    """Say what the owner can do when Codex has no login that works."""
     name, provider = provider_of(config)
     if key := provider.get("env_key"):
         return f"put a key that works in {key}, and restart `serve`, `link` or the service"
@@ -222,29 +249,33 @@ def _remedy(config: Json, environ: Environ) -> str:
 
 
 def _secrets_in(file: Path | None) -> list[str]:
+    """List the keys and tokens in a login's file."""
+    text = read_text(file) if file else None
     try:
-        saved = table(parse_json((file and read_text(file)) or "{}"))
-    except ValueError:
+        saved = table(parse_json(text or "{}"))
+    except Malformed:
         return []  # Codex, too, takes that for no login
     fields = [field for part in (saved, *map(table, saved.values())) for field in part.items()]
     return texts([value for name, value in fields if value and is_secret(name)])
 
 
 def _dotenv(environ: Environ) -> dict[str, str]:
-    """Codex adds these to its own environment."""
+    """Read the .env in the owner's folder, which Codex adds to its own environment."""
     text = read_text(owners_folder(environ) / ".env") or ""
-    return {name: value for name, _, value in _DOTENV_LINE.findall(text)}
+    # `dotenv_values` would log each line that it cannot parse.
+    bindings = parse_stream(io.StringIO(text))
+    return {each.key: each.value for each in bindings if each.key and each.value is not None}
 
 
 async def _ask_helper(provider: str, helper: Json, environ: Environ) -> str:
+    """Run a provider's key command as the owner, and return the key."""
     what = f"The key command of Codex's provider {provider}"
     argv = [str(helper.get("command")), *texts(helper.get("args"))]
     try:
         finished = await run(Command(argv, environ, Path(str(helper["cwd"]))), seconds=_SECONDS)
     except OSError as error:
         raise OwnerError(f"{what} does not start ({error.strerror}). Fix {argv[0]}.") from None
-    # Its stdout may hold a key, so a failure is told from stderr alone.
     if not finished.ok or not finished.text.strip():
-        complaint = attrs.evolve(finished, stdout=b"").complaint
+        complaint = complaint_of_helper(finished)
         raise OwnerError(f"{what} gave no key ({complaint}). Check that {argv[0]} works by hand.")
     return finished.text.strip()

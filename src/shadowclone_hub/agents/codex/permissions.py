@@ -10,7 +10,7 @@ from pathlib import Path
 
 import attrs
 
-from shadowclone_hub.agents.codex.settings import absolute, in_workspace, merged
+from shadowclone_hub.agents.codex.configuration import absolute, in_workspace, merged
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import LaunchRequest, Mode
 from shadowclone_hub.agents.shapes import table, texts, without
@@ -29,152 +29,179 @@ _SECONDS = 60
 
 
 @attrs.frozen
-class Permissions:
+class CodexPermissions:
+    """The sandbox and approval settings of one launch."""
+
     config: Json  # in place of the owner's `KEYS`
     left_out: list[str] = attrs.Factory(list)
 
     @property
     def thread_options(self) -> Json:
-        """A thread that is resumed keeps what it had, unless it is told."""
-        profile = self.config.get("default_permissions")
-        return {
+        """The same as a thread's parameters, without which a resumed one keeps what it had."""
+        options = {
             "approvalPolicy": self.config["approval_policy"],
             "approvalsReviewer": self.config["approvals_reviewer"],
-            **({"permissions": profile} if profile else {"sandbox": self.config["sandbox_mode"]}),
         }
+        if profile := self.config.get("default_permissions"):
+            return options | {"permissions": profile}
+        return options | {"sandbox": self.config["sandbox_mode"]}
 
 
-async def permissions_for(job: LaunchRequest, config: Json) -> Permissions:
+async def permissions_for(request: LaunchRequest, config: Json) -> CodexPermissions:
+    """Choose Codex's sandbox and approvals for a clone's mode and kind."""
     # With "never", Codex would refuse `rm -rf` and whatever an ask rule names.
     asking = {"approval_policy": "on-request", "approvals_reviewer": "user"}
-    denied = _filesystem(job, _profile(config), _DENIED)
-    notes = []
+    denied = _filesystem(request, _profile(config), _DENIED)
+    left_out = []
     if "deny" in table(_profile(config), "network", "domains").values():
-        notes.append("The hosts that Codex's permission profile denies: that holds only in `ask`.")
-    if job.mode is Mode.SANDBOXED:
+        left_out.append(
+            "The hosts that Codex's permission profile denies: that holds only in `ask`."
+        )
+    if request.mode is Mode.SANDBOXED:
         if any(key in config for key in KEYS):
-            notes.append("Codex's own sandbox and approval settings: the clone's sandbox decides.")
-        return Permissions(asking | {"sandbox_mode": _FULL_ACCESS}, notes)
-    if not job.kind.traits.writes:
-        if job.mode is Mode.UNRESTRICTED and not denied and not await _has_a_sandbox(job):
-            notes.append("A read-only sandbox: Codex's own does not start on this machine.")
-            return Permissions(asking | _choose(_FULL_ACCESS), notes)
+            left_out.append(
+                "Codex's own sandbox and approval settings: the clone's sandbox decides."
+            )
+        return CodexPermissions(asking | {"sandbox_mode": _FULL_ACCESS}, left_out)
+    if not request.kind.traits.writes:
+        if request.mode is Mode.UNRESTRICTED and not denied and not await _has_a_sandbox(request):
+            left_out.append("A read-only sandbox: Codex's own does not start on this machine.")
+            return CodexPermissions(asking | _choose(_FULL_ACCESS), left_out)
         profile: Json = {"extends": ":read-only", "filesystem": denied}
-        return Permissions(asking | _choose(profile if denied else "read-only"))
-    if job.mode is Mode.UNRESTRICTED:
+        return CodexPermissions(asking | _choose(profile if denied else "read-only"))
+    if request.mode is Mode.UNRESTRICTED:
         # Only Codex's own sandbox can deny a path. What leaves it is allowed when Codex asks.
-        workspace = job.command_sandbox.policy.workspace
+        workspace = request.policy.workspace
         filesystem = dict.fromkeys((str(workspace), str(workspace / ".git")), "write") | denied
         profile = {"extends": ":workspace", "filesystem": filesystem, "network": {"enabled": True}}
-        return Permissions(asking | _choose(profile if denied else _FULL_ACCESS), notes)
-    return _as_at_the_desk(job, config, asking)
+        return CodexPermissions(asking | _choose(profile if denied else _FULL_ACCESS), left_out)
+    return _as_the_owner_set(request, config, asking)
 
 
-async def _has_a_sandbox(job: LaunchRequest) -> bool:
-    """In many containers it has none, and could then not even read."""
-    argv = [*job.agent.argv(job.environ), "sandbox", "--permission-profile", ":read-only", "true"]
-    with tempfile.TemporaryDirectory(dir=job.private) as empty:
-        env = basic_environment(job.environ) | {
-            "CODEX_HOME": empty,
-            **job.command_sandbox.policy.tag,
-        }
+async def _has_a_sandbox(request: LaunchRequest) -> bool:
+    """Whether Codex's own sandbox starts. In many containers it does not."""
+    argv = [
+        *request.agent.argv(request.environ),
+        "sandbox",
+        "--permission-profile",
+        ":read-only",
+        "true",
+    ]
+    with tempfile.TemporaryDirectory(dir=request.private) as empty:
+        env = basic_environment(request.environ) | {"CODEX_HOME": empty, **request.policy.tag}
         return (await run(Command(argv, env, Path(empty)), seconds=_SECONDS)).ok
 
 
 def _choose(sandbox: str | Json) -> Json:
+    """Make the settings that choose one of Codex's sandbox modes, or a profile of ours."""
     if isinstance(sandbox, str):
         return {"sandbox_mode": sandbox}
     return {"default_permissions": _PROFILE, "permissions": {_PROFILE: sandbox}}
 
 
-def _as_at_the_desk(job: LaunchRequest, config: Json, asking: Json) -> Permissions:
+def _as_the_owner_set(request: LaunchRequest, config: Json, asking: Json) -> CodexPermissions:
+    """Keep the owner's settings for `ask`, apart from those that would never ask."""
     own = asking | {key: config[key] for key in KEYS if key in config}
-    notes = []
+    left_out = []
     if own["approval_policy"] == "never":
         own |= asking
-        notes.append('approval_policy = "never": in `ask`, Codex asks.')
-    if own.get("default_permissions", own.get("sandbox_mode")) in (
-        _FULL_ACCESS,
-        f":{_FULL_ACCESS}",
-    ):
+        left_out.append('approval_policy = "never": in `ask`, Codex asks.')
+    chosen = own.get("default_permissions", own.get("sandbox_mode"))
+    if chosen in (_FULL_ACCESS, f":{_FULL_ACCESS}"):
         own = without(own, "default_permissions", "sandbox_mode")
-        notes.append("Full access: in `ask`, Codex keeps its own sandbox.")
+        left_out.append("Full access: in `ask`, Codex keeps its own sandbox.")
     if "default_permissions" in own:
         own = without(own, "sandbox_mode")
     else:
         own = {"sandbox_mode": "workspace-write"} | without(own, "permissions")
     if roots := texts(table(own, "sandbox_workspace_write").get("writable_roots")):
-        moved = {"writable_roots": [in_workspace(job, root) for root in roots]}
+        moved = {"writable_roots": [in_workspace(request, root) for root in roots]}
         own = merged(own, {"sandbox_workspace_write": moved})
     for name in table(own, "permissions"):
         profile = table(own, "permissions", name)
         if "filesystem" in profile:
-            profile = profile | {"filesystem": _filesystem(job, profile)}
+            profile = profile | {"filesystem": _filesystem(request, profile)}
         if listed := table(profile, "workspace_roots"):
-            profile = profile | {"workspace_roots": {_moved(job, r): v for r, v in listed.items()}}
+            profile = profile | {
+                "workspace_roots": {_moved(request, r): v for r, v in listed.items()}
+            }
         own["permissions"] = own["permissions"] | {name: profile}
-    return Permissions(own, notes)
+    return CodexPermissions(own, left_out)
 
 
-def covers(job: LaunchRequest, config: Json) -> list[Share]:
-    """Mounts that hold the owner's profile in the shop, where Codex's own sandbox is off."""
-    profile, policy = _profile(config), job.command_sandbox.policy
-    file, folder = job.private / "denied-file", job.private / "denied-folder"
+def covers(request: LaunchRequest, config: Json) -> list[Share]:
+    """Make the mounts that hide or protect what the owner's profile denies.
+
+    They are for the command sandbox, where Codex's own sandbox is off.
+    """
+    profile = _profile(config)
+    policy = request.policy
+    file = request.private / "denied-file"
+    folder = request.private / "denied-folder"
     with contextlib.suppress(FileExistsError):
         file.touch(0, exist_ok=False)
     folder.mkdir(0o500, exist_ok=True)
     hidden = {
         path
-        for path in _matches(job, _filesystem(job, profile, _DENIED))
+        for path in _matches(request, _filesystem(request, profile, _DENIED))
         if not policy.start.is_relative_to(path)
     }
     read_only = {
         path
-        for path in _matches(job, _filesystem(job, profile, ("read",)))
+        for path in _matches(request, _filesystem(request, profile, ("read",)))
         if policy.workspace in path.parents and not policy.start.is_relative_to(path)
     }
-    return [
-        Share(path, (folder if path.is_dir() else file) if path in hidden else path)
-        for path in sorted(hidden | read_only)
-        if hidden.isdisjoint(path.parents)
-    ]
+    shares = []
+    for path in sorted(hidden | read_only):
+        if hidden.isdisjoint(path.parents):
+            empty = folder if path.is_dir() else file
+            shares.append(Share(path, empty if path in hidden else path))
+    return shares
 
 
-def _matches(job: LaunchRequest, filesystem: Json) -> Iterator[Path]:
-    """The paths that exist now, which is also all that Codex's own sandbox covers on Linux."""
-    workspace = job.command_sandbox.policy.workspace
+def _matches(request: LaunchRequest, filesystem: Json) -> Iterator[Path]:
+    """Yield the paths that a profile's patterns match now, as Codex's sandbox does on Linux."""
+    workspace = request.policy.workspace
     for key, access in filesystem.items():
-        base = glob.escape(str(job.command_sandbox.policy.start)) if key in _ROOTS else key
-        for rest in access if isinstance(access, dict) else ".":
-            if not base.startswith("/"):
-                continue
+        base = glob.escape(str(request.policy.start)) if key in _ROOTS else key
+        if not base.startswith("/"):
+            continue
+        for rest in access if isinstance(access, dict) else ["."]:
             pattern = os.path.normpath(f"{base}/{rest}")
             for found in _expand(Path("/"), pattern.split("/")[1:]):
                 real = found.resolve() if found.exists() else None
-                # A clone's link must not choose what is mounted outside its workspace.
+                # A clone's symlink must not choose what is mounted outside its workspace.
                 if real and real.is_relative_to(workspace) == found.is_relative_to(workspace):
                     yield real
 
 
 def _expand(folder: Path, parts: list[str]) -> Iterator[Path]:
-    """pathlib's `**` follows no link, but before Python 3.13 a last one matches folders only."""
+    """Find the paths below a folder that match the parts of a pattern.
+
+    pathlib's `**` follows no symlink, but before Python 3.13 a last one matches folders only.
+    """
     parts = [part if part == "**" else re.sub(r"\*+", "*", part) for part in parts]
     return folder.glob("/".join([*parts, "*"] if parts[-1] == "**" else parts) or "*")
 
 
 def _profile(config: Json) -> Json:
-    """The owner's chosen profile, with those that it extends."""
+    """Merge the owner's chosen profile with those that it extends."""
     profile: Json = {}
-    name, seen = str(config.get("default_permissions")), set()
+    name = str(config.get("default_permissions"))
+    seen = set()
     while name not in seen:
         seen.add(name)
         parent = table(config, "permissions", name)
-        profile, name = merged(parent, profile), str(parent.get("extends"))
+        profile = merged(parent, profile)
+        name = str(parent.get("extends"))
     return profile
 
 
-def _filesystem(job: LaunchRequest, profile: Json, only: tuple[str, ...] | None = None) -> Json:
-    """A profile's paths, for the workspace. What it denies in the checkout stays denied there."""
+def _filesystem(request: LaunchRequest, profile: Json, only: tuple[str, ...] | None = None) -> Json:
+    """Translate a profile's paths for the workspace, or `only` those with that access.
+
+    What it denies in the checkout stays denied there.
+    """
     entries: Json = {}
     for path, access in table(profile, "filesystem").items():
         if isinstance(access, dict):
@@ -182,15 +209,16 @@ def _filesystem(job: LaunchRequest, profile: Json, only: tuple[str, ...] | None 
         elif only and isinstance(access, str) and access not in only:
             continue
         if access != {}:
-            entries[_moved(job, path)] = access
+            entries[_moved(request, path)] = access
         if access in _DENIED:
-            entries[_from_home(job, path)] = access
+            entries[_from_home(request, path)] = access
     return entries if any(isinstance(each, str | dict) for each in entries.values()) else {}
 
 
-def _moved(job: LaunchRequest, path: str) -> str:
-    return in_workspace(job, _from_home(job, path))
+def _moved(request: LaunchRequest, path: str) -> str:
+    """Translate a profile's path for the workspace."""
+    return in_workspace(request, _from_home(request, path))
 
 
-def _from_home(job: LaunchRequest, path: str) -> str:
-    return absolute(path, Path("/"), job.environ) if path.startswith("~") else path
+def _from_home(request: LaunchRequest, path: str) -> str:
+    return absolute(path, Path("/"), request.environ) if path.startswith("~") else path

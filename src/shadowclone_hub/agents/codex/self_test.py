@@ -4,27 +4,31 @@ import json
 
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import SelfTestScript
+from shadowclone_hub.agents.shapes import objects_at
+from shadowclone_hub.agents.stand_in import event_stream
 
-_COPY = "/tmp/rehearsed"
+_COPY = "/tmp/self-test-copy"
 
 
-def self_test(request: Json, rehearsal: SelfTestScript) -> bytes:
-    steps = [_command(rehearsal.command)]
-    if rehearsal.file:
+def answer_from_script(request: Json, script: SelfTestScript) -> bytes:
+    """Answer a request with the first step of the script that it does not hold yet, or end."""
+    steps = [_command(script.command)]
+    if script.file:
         # No file tool returns text, but a patch can copy a file to where a command reads it.
-        patch = f"*** Update File: {rehearsal.file}\n*** Move to: {_COPY}\n@@\n+"
+        patch = f"*** Update File: {script.file}\n*** Move to: {_COPY}\n@@\n+"
         steps += [_patch(patch), _command(f"cat {_COPY}; rm -f {_COPY}")]
-    done = sum(str(item.get("type")).endswith("_call_output") for item in request["input"])
+    history = objects_at(request, "input")
+    done = sum(str(item.get("type")).endswith("_call_output") for item in history)
     if done < len(steps):
         item = steps[done] | {"call_id": f"call_{done}"}
     else:
-        words = [{"type": "output_text", "text": "Rehearsed."}]
+        words = [{"type": "output_text", "text": "The self-test is over."}]
         item = {"type": "message", "role": "assistant", "content": words}
     events: list[Json] = [
         {"type": "response.output_item.done", "item": item},
         {"type": "response.completed", "response": {"id": f"response_{done}"}},
     ]
-    return "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events).encode()
+    return event_stream(events)
 
 
 def _command(command: str) -> Json:

@@ -1,5 +1,6 @@
 """A clone's private folder, which its agents use one after another."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from shadowclone_hub.agents.kind import Wire
@@ -12,13 +13,28 @@ _LASTING = ("home", "memory", "agent-memory", "projects", "sessions", "archived_
 
 
 def take_over(private: Path, wire: Wire) -> None:
-    """Removes another kind of agent's set-up, since this one's rules do not guard its secrets."""
+    """Make the folder this kind of agent's.
+
+    What another kind left there is removed, since this one's rules do not guard its secrets.
+    """
     private.mkdir(mode=0o700, parents=True, exist_ok=True)
     marker = private / _USER
     previous = marker.read_text(errors="replace") if marker.is_file() else None
     if previous == wire:
         return
-    for entry in private.iterdir() if previous else ():
-        if entry.name not in (*_LASTING, _USER):
-            remove_tree(entry)
+    if previous:
+        empty_folder(private, keep=(*_LASTING, _USER))
     write_private(marker, wire)
+
+
+def empty_folder(folder: Path, keep: Collection[str]) -> None:
+    """Remove all that is in a folder, apart from the names in `keep`."""
+    for entry in folder.iterdir():
+        if entry.name not in keep:
+            remove_tree(entry)
+
+
+def renew_folder(folder: Path) -> None:
+    """Put an empty folder in place of whatever an earlier turn left at this path."""
+    remove_tree(folder)
+    folder.mkdir(mode=0o700)

@@ -1,0 +1,35 @@
+"""What Claude Code and Codex have in common in passing a login on, and in keeping it secret."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import attrs
+
+from shadowclone_hub.base.programs import Finished
+from shadowclone_hub.model.secret_rule import SHORTEST_SECRET, is_secret
+
+# Where the agent sandbox shows the login's folder. An agent replaces the file in it.
+LOGIN_IN_THE_SANDBOX = Path("/run/login")
+# The built-in model is on loopback, which the owner's proxy cannot reach.
+NO_PROXY_FOR_THE_STAND_IN = {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+_LOGIN_HEADER = re.compile(r"auth|cookie", re.IGNORECASE)
+
+
+def holds_a_secret(text: str, secrets: Iterable[str]) -> bool:
+    """Whether a text contains one of these secrets. One that is too short does not count."""
+    return any(secret in text for secret in secrets if len(secret) >= SHORTEST_SECRET)
+
+
+def secret_headers(headers: Mapping[str, object]) -> list[str]:
+    """List the values of the HTTP headers that are secret, without a scheme such as `Bearer`."""
+    return [
+        str(value).strip().rpartition(" ")[2]
+        for name, value in headers.items()
+        if is_secret(name) or _LOGIN_HEADER.search(name)
+    ]
+
+
+def complaint_of_helper(finished: Finished) -> str:
+    """Say why a program that should print a key failed, without its stdout, which may hold one."""
+    return attrs.evolve(finished, stdout=b"").complaint
