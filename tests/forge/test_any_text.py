@@ -15,7 +15,7 @@ from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.results import Check
 from shadowclone_hub.model.sizes import CUT
 
-SECRET = "ZZZZZZZZZZZZ"
+SECRET = "Z" * 16  # a shorter one is a plain word, which the rule takes for no token
 MASK = Masker({"A_TOKEN": SECRET})
 
 
