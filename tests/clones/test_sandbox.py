@@ -65,7 +65,7 @@ def test_the_nodes_own_git_is_confined(own_node):
 def test_a_link_left_by_the_setup_shows_nothing(own_node):
     setup = f"rm -r .git/hooks; ln -s {own_node.owner.user_home} .git/hooks"
     own_node.register(mode=Mode.SANDBOXED, setup=setup)
-    assert "has become a link" in own_node.finish("run: ls .git/hooks/", "failed")["reason"]
+    assert "has become a symlink" in own_node.finish("run: ls .git/hooks/", "failed")["reason"]
 
 
 def test_a_submodules_config_and_hooks_are_read_only_too(own_node):

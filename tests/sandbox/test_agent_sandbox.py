@@ -83,12 +83,12 @@ async def test_no_other_program_is_there_to_run(machine):
 
 
 @pytest.mark.skipif(not landlock.is_available(), reason="this kernel has no Landlock")
-async def test_a_program_in_the_workspace_runs_only_in_the_shop(machine):
+async def test_a_program_in_the_workspace_runs_only_in_the_sandbox(machine):
     shutil.copy(program("echo"), machine.workspace / "planted")
-    script = "./planted box; CLIENT ./planted shop"
-    assert await as_agent(machine, script, AgentSandbox(file_tools=True)) == ["shop"]
+    script = "./planted agent; CLIENT ./planted commands"
+    assert await as_agent(machine, script, AgentSandbox(file_tools=True)) == ["commands"]
     agent_sandbox = AgentSandbox(file_tools=True, executable=[machine.workspace / "planted"])
-    assert await as_agent(machine, script, agent_sandbox) == ["box", "shop"]
+    assert await as_agent(machine, script, agent_sandbox) == ["agent", "commands"]
 
 
 async def test_a_granted_variable_loads_no_code_beside_the_login(machine):
@@ -115,7 +115,8 @@ async def test_only_file_tools_see_the_workspace_tmp_and_the_granted_paths(machi
 
 
 async def test_a_command_cannot_change_or_move_what_the_agent_relies_on(machine):
-    private, outputs = machine.hub / "private", Path("/tmp/agent-outputs")
+    private = machine.hub / "private"
+    outputs = Path("/tmp/agent-outputs")
     machine.write({"settings": "mine", "outputs/file": "output"}, private)
     agent_sandbox = AgentSandbox(
         shown=[Share(private, writable=True), Share(outputs, private / "outputs", writable=True)],
@@ -132,7 +133,7 @@ async def test_a_command_cannot_change_or_move_what_the_agent_relies_on(machine)
 
 async def test_the_start_folder_may_not_lead_to_the_login(machine):
     (machine.workspace / "web").symlink_to(LOGIN)
-    with pytest.raises(OwnerError, match="has become a link"):
+    with pytest.raises(OwnerError, match="has become a symlink"):
         await as_agent(machine, ":", AgentSandbox(file_tools=True), folder="web")
 
 
@@ -157,10 +158,8 @@ async def test_unconfined_the_agent_runs_as_it_is(machine):
         command = await command_sandbox.agent_command(
             [command_sandbox.client, "sh", "-c", "echo $A"], {"A": "a"}, AgentSandbox()
         )
-        assert ((await run(command)).text, await sh(command_sandbox, "pwd")) == (
-            "a\n",
-            str(machine.workspace),
-        )
+        assert (await run(command)).text == "a\n"
+        assert await sh(command_sandbox, "pwd") == str(machine.workspace)
 
 
 PNPM_SHIM = """#!/bin/sh
@@ -176,8 +175,9 @@ fi
 """
 
 
-async def test_links_shims_and_wrappers_come_down_to_the_real_program(machine):
-    home, binary = machine.home, str(Path(sys.executable).resolve())
+async def test_symlinks_shims_and_wrappers_come_down_to_the_real_program(machine):
+    home = machine.home
+    binary = str(Path(sys.executable).resolve())
     machine.write(
         {
             "agent/cli.js": "#!/usr/bin/env -S node --flag\n",
@@ -209,7 +209,8 @@ async def test_links_shims_and_wrappers_come_down_to_the_real_program(machine):
     "installed", ["npm's claude", "npm's codex", "native claude", "mise's node"]
 )
 async def test_the_real_agents_start_however_they_were_installed(machine, installed):
-    agent, node = program(installed.split()[1].replace("node", "codex")), program("node")
+    agent = program(installed.split()[1].replace("node", "codex"))
+    node = program("node")
     machine.put_on_path(node.parent)
     if installed == "native claude":
         machine.write({".local/bin/claude": f"-> {machine.home}/.local/share/claude/versions/2"})
@@ -225,17 +226,18 @@ async def test_the_real_agents_start_however_they_were_installed(machine, instal
         machine.write({".config/mise/config.toml": '[tools]\nnode = "22.0.0"'})
         machine.put_on_path(".local/share/mise/shims")
     async with open_sandbox(machine.policy()) as command_sandbox:
-        boxed = await run(
+        as_the_agent = await run(
             await command_sandbox.agent_command([agent, "--version"], {}, AgentSandbox())
         )
         argv = await real_program(agent, machine.environ)
-        in_shop = await run(command_sandbox.command([*argv, "--version"]))
-    assert boxed.ok, boxed.stderr
-    assert (boxed.text, agent.name in boxed.text.lower()) == (in_shop.text, True)
+        as_a_command = await run(command_sandbox.command([*argv, "--version"]))
+    assert as_the_agent.ok, as_the_agent.stderr
+    assert as_the_agent.text == as_a_command.text
+    assert agent.name in as_the_agent.text.lower()
 
 
 @pytest.mark.programs
-def test_claude_code_keeps_nothing_in_tmp_that_a_link_could_turn_against_it(owner, model):
+def test_claude_code_keeps_nothing_in_tmp_that_a_symlink_could_turn_against_it(owner, model):
     """Its one file there takes a command's last folder, and its own process reads that."""
     bench = Bench(owner, model)
     leave_logins(bench.home)
@@ -248,4 +250,5 @@ def test_claude_code_keeps_nothing_in_tmp_that_a_link_could_turn_against_it(owne
     assert "-cwd' -> " in turn.outputs[0]
     assert turn.outputs[1].split() == [str(bench.workspace)]
     shared = "".join(path.read_text() for path in bench.private.glob("projects/**/*.jsonl"))
-    assert ("ln -sv" in shared, LOGIN_WORDS in shared + turn.heard) == (True, False)
+    assert "ln -sv" in shared
+    assert LOGIN_WORDS not in shared + turn.heard

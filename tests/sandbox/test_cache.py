@@ -36,7 +36,7 @@ async def test_setups_that_overlap_both_feed_the_cache_and_a_failed_one_does_not
     ]
 
 
-async def test_a_link_that_a_setup_leaves_is_never_followed(machine):
+async def test_a_symlink_that_a_setup_leaves_is_never_followed(machine):
     machine.write({"private/key": "secret"})
     await machine.setup(f"ln -s {machine.home}/private ~/.cache")
     await machine.setup("rm ~/.cache; mkdir ~/.cache; touch ~/.cache/new", "second")
@@ -56,7 +56,8 @@ async def test_a_cache_at_its_limit_is_kept_and_a_larger_one_starts_again(machin
 
 async def test_no_copy_fills_the_disk(machine, monkeypatch):
     await machine.setup("echo 1 > ~/a")
-    usage, notes = shutil.disk_usage(machine.home), []
+    usage = shutil.disk_usage(machine.home)
+    notes = []
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=cache.SPARE_BYTES + 2))
     assert await machine.setup("cat ~/a", "second", note=notes.append) == "1"
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=cache.SPARE_BYTES + 1))

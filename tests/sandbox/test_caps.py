@@ -25,12 +25,12 @@ for path, kind in mounts.items():
 """
 
 
-@pytest.mark.parametrize("sandbox", ["shop", "box", "own"])
+@pytest.mark.parametrize("sandbox", ["commands", "agent", "own"])
 async def test_every_folder_in_memory_has_a_size(machine, sandbox):
     argv = [PYTHON, "-IS", "-c", IN_MEMORY]
     policy = machine.policy(programs=[PYTHON])
     async with open_sandbox(policy) as command_sandbox:
-        if sandbox == "box":
+        if sandbox == "agent":
             command = await command_sandbox.agent_command(argv, {}, AgentSandbox())
         else:
             command = (

@@ -1,4 +1,4 @@
-"""Commands in the shop behave as they would outside, and share one place."""
+"""Sandboxed commands behave as they would outside, and share one place."""
 
 import os
 import shutil
@@ -28,7 +28,7 @@ from tests.sandbox.machine import Machine, attempt, living, sh
 from tests.support.programs import ROOT, program
 from tests.support.waiting import until
 
-both_back_ends = pytest.mark.parametrize("confined", [True, False], ids=["shop", "host"])
+both_back_ends = pytest.mark.parametrize("confined", [True, False], ids=["commands", "host"])
 
 
 @both_back_ends
@@ -48,7 +48,9 @@ async def test_a_command_gets_its_arguments_streams_folder_and_variables(machine
         finished = await run(command, stdin=b"in")
         descriptors = await sh(command_sandbox, "ls /proc/$$/fd")
     expected = "".join(f"[{word}]" for word in (*words, "a=b\nc", "12", policy.start)) + "in"
-    assert (finished.status, finished.stdout, finished.stderr) == (7, os.fsencode(expected), "e")
+    assert finished.status == 7
+    assert finished.stdout == os.fsencode(expected)
+    assert finished.stderr == "e"
     assert descriptors.split() == ["0", "1", "2"]
 
 
@@ -69,10 +71,8 @@ async def test_any_bytes_reach_a_command_unchanged(tmp_path_factory, words, valu
 async def test_failures_read_as_in_a_shell(machine):
     async with open_sandbox(machine.policy()) as command_sandbox:
         missing = await run(command_sandbox.command(["no-such-program"]))
-        assert (missing.status, missing.stderr) == (
-            127,
-            "no-such-program: No such file or directory",
-        )
+        assert missing.status == 127
+        assert missing.stderr == "no-such-program: No such file or directory"
         assert (await run(command_sandbox.command(["/etc/passwd"]))).status == 126
         assert (await attempt(command_sandbox, "kill -9 $$")).status == 137
         assert (
@@ -80,7 +80,7 @@ async def test_failures_read_as_in_a_shell(machine):
         )
 
 
-async def test_a_server_answers_the_next_command_and_ends_with_the_shop(machine, nap):
+async def test_a_server_answers_the_next_command_and_ends_with_the_sandbox(machine, nap):
     serve = "setsid python3 -m http.server 8000 -b 127.0.0.1 >/dev/null 2>&1 &"
     fetch = "curl -s --retry 90 --retry-delay 1 --retry-connrefused localhost:8000/page"
     async with open_sandbox(machine.policy()) as command_sandbox:
@@ -94,7 +94,7 @@ async def test_a_server_answers_the_next_command_and_ends_with_the_shop(machine,
     assert [path.name for path in machine.policy().storage.iterdir()] == ["home"]
 
 
-async def test_only_the_last_shop_of_a_clone_tidies_up(machine):
+async def test_only_the_last_sandbox_of_a_clone_tidies_up(machine):
     storage = machine.policy().storage
     machine.write({"open-by-a-killed-runner/tmp/file": ""}, storage)
     async with open_sandbox(machine.policy()) as command_sandbox:
@@ -155,13 +155,14 @@ async def test_a_long_path_with_spaces_breaks_no_socket(tmp_path):
         assert (await run(command)).text == "in\n"
 
 
-async def test_a_shop_for_an_agent_starts_only_with_the_agent(machine):
+async def test_a_sandbox_for_an_agent_starts_only_with_the_agent(machine):
     async with open_sandbox(machine.policy(), for_agent=True) as command_sandbox:
         assert not command_sandbox.policy.storage.exists()
         command = await command_sandbox.agent_command(
             [program("env"), command_sandbox.client, "echo", "in"], {}, AgentSandbox()
         )
-        assert ((await run(command)).text, await sh(command_sandbox, "echo out")) == ("in\n", "out")
+        assert (await run(command)).text == "in\n"
+        assert await sh(command_sandbox, "echo out") == "out"
 
 
 async def test_our_own_commands_find_a_program_that_was_just_installed(machine):
@@ -177,7 +178,8 @@ async def test_a_workspace_of_the_last_release_works(machine):
     await machine.turn(script, confined=False)
     await machine.turn("touch new; git add -A; git commit -qm New")
     listed = await run(OwnSandbox(machine.policy()).command(["git", "ls-files"]))
-    assert (listed.text, listed.stderr) == ("new\n", "")
+    assert listed.text == "new\n"
+    assert listed.stderr == ""
 
 
 RUNNER = """
@@ -200,7 +202,8 @@ trio.run(main, *sys.argv[1:])
 
 
 def test_it_runs_on_a_python_in_the_home_and_outlives_an_upgrade(tmp_path):
-    prefix, tool = tmp_path / "home/.local/share/uv/python/3", tmp_path / "home/.local/tool"
+    prefix = tmp_path / "home/.local/share/uv/python/3"
+    tool = tmp_path / "home/.local/tool"
     (prefix / "bin").mkdir(parents=True)
     shutil.copy(os.path.realpath(sys._base_executable), prefix / "bin/python3")
     library = Path(os.__file__).parent
@@ -218,7 +221,7 @@ def test_it_runs_on_a_python_in_the_home_and_outlives_an_upgrade(tmp_path):
     )
 
 
-def test_the_shop_dies_with_its_runner(tmp_path, nap):
+def test_the_sandbox_dies_with_its_runner(tmp_path, nap):
     argv = [sys.executable, "-c", RUNNER, tmp_path, f"setsid sleep {nap} & sleep {nap}"]
     with subprocess.Popen(argv, cwd=ROOT) as runner:
         until(lambda: len(living(nap)) == 2)
@@ -245,7 +248,8 @@ async def test_a_bubblewrap_before_0_8_will_do(machine):
 
 @pytest.mark.parametrize("name", ["bwrap", "it's mine/bwrap"])
 def test_the_advice_for_ubuntu_writes_a_profile_for_bubblewrap_alone(machine, name):
-    switch, profile = machine.home / "switch", machine.home / "profile"
+    switch = machine.home / "switch"
+    profile = machine.home / "profile"
     machine.write({"switch": "0\n", "bin/sudo": f'#!/bin/sh\n[ $1 != tee ] || cat > "{profile}"'})
     assert "AppArmor" not in advice(name, switch)
     switch.write_text("1\n")

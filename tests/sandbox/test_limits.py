@@ -30,14 +30,15 @@ async def test_wrappers_around_an_agent(machine):
         await real_program(machine.home / str(most), {})
 
 
-def test_links_on_the_way_to_a_tool(machine):
+def test_symlinks_on_the_way_to_a_tool(machine):
     most = toolchains._MOST_HOPS
     machine.write({"0": "#!", **{f"{n + 1}": f"-> {n}" for n in range(most + 1)}})
-    start, other = machine.home.joinpath, [f"{machine.home}/writable"]
+    start = machine.home.joinpath
+    other = [f"{machine.home}/writable"]
     for links, expected in ((most - 1, True), (most, False)):
-        assert (start("0") in toolchains.link_hops(start(str(links)))) == expected
-    assert not toolchains.passes_link_in(other, start(str(most)))
-    assert toolchains.passes_link_in(other, start(str(most + 1)))
+        assert (start("0") in toolchains.symlink_hops(start(str(links)))) == expected
+    assert not toolchains.passes_symlink_in(other, start(str(most)))
+    assert toolchains.passes_symlink_in(other, start(str(most + 1)))
 
 
 def test_hidden_paths_that_a_failure_names(machine):
@@ -48,14 +49,14 @@ def test_hidden_paths_that_a_failure_names(machine):
     assert missing_paths(machine.policy(), " ".join(names)) == at_it
 
 
-async def test_a_shop_that_does_not_start_in_time_runs_nothing(machine, monkeypatch):
+async def test_a_sandbox_that_does_not_start_in_time_runs_nothing(machine, monkeypatch):
     monkeypatch.setattr(running, "_START_SECONDS", 0)
     with pytest.raises(OwnerError, match="did not start: it did not answer"):
         await machine.turn("touch ran")
     assert not (machine.workspace / "ran").exists()
 
 
-async def test_the_shop_drops_a_request_that_is_too_long_or_malformed_and_goes_on(
+async def test_the_sandbox_drops_a_request_that_is_too_long_or_malformed_and_goes_on(
     machine, monkeypatch
 ):
     request = b"\0".join([b"/", b"2", b"true", b"x" * 100])
@@ -82,6 +83,7 @@ async def test_the_shop_drops_a_request_that_is_too_long_or_malformed_and_goes_o
 
     async with open_sandbox(machine.policy()) as command_sandbox:
         monkeypatch.chdir(next(command_sandbox.policy.storage.glob("*/door")))
-        assert (status_of(request), status_of(request + b"x")) == (b"\0", b"")
+        assert status_of(request) == b"\0"
+        assert status_of(request + b"x") == b""
         await trio.to_thread.run_sync(is_answered_or_dropped)
         assert status_of(request) == b"\0"

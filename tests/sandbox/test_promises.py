@@ -43,7 +43,7 @@ async def test_every_probe_succeeds_with_no_sandbox(machine, probes):
     assert probes.possible(output) == probes.allowed + probes.forbidden
 
 
-async def test_a_command_in_the_shop(machine, probes, grants):
+async def test_a_command_in_the_sandbox(machine, probes, grants):
     assert probes.possible(await machine.turn(probes.script, **grants)) == probes.allowed
     assert (machine.home / "open/written").exists()
     assert not (machine.home / ".cache").exists()
@@ -83,7 +83,7 @@ async def test_a_granted_home_shows_neither_the_hub_nor_a_login(machine, probes,
     assert not possible & {"read_state", "read_neighbor", "read_login"}
 
 
-async def test_a_login_that_is_a_link_into_a_granted_folder_stays_hidden(machine):
+async def test_a_login_that_is_a_symlink_into_a_granted_folder_stays_hidden(machine):
     machine.write({"dot/auth": "login", "dot/other": "other", ".codex/auth.json": "-> ../dot/auth"})
     assert await machine.turn("cat ~/dot/* || :", readable=[f"{machine.home}/dot"]) == "other"
 
@@ -112,7 +112,7 @@ async def test_what_is_guarded_in_a_writable_folder_cannot_be_moved_out_of_its_g
 
 
 @pytest.mark.parametrize("link", ["installs/node/22", "installs/node"])
-async def test_a_link_planted_among_writable_toolchains_shows_nothing(machine, link):
+async def test_a_symlink_planted_among_writable_toolchains_shows_nothing(machine, link):
     mise = machine.home / ".local/share/mise"
     machine.write({"private/key": "secret", ".local/share/mise/installs/go/1/file": "go"})
     plant = f"cd {mise}; mkdir -p $(dirname {link}); ln -s ~/private {link}"
@@ -122,7 +122,7 @@ async def test_a_link_planted_among_writable_toolchains_shows_nothing(machine, l
     assert not (machine.home / "private/new").exists()
 
 
-async def test_a_link_on_the_way_to_a_folder_on_path_may_not_be_writable(machine):
+async def test_a_symlink_on_the_way_to_a_folder_on_path_may_not_be_writable(machine):
     machine.write({"open/1/bin/tool": "#!", "open/current": "-> 1", "outer": "-> open/current"})
     for entry in ("open/current/bin", "outer/bin"):
         with pytest.raises(OwnerError, match="is on PATH"):
@@ -148,14 +148,15 @@ async def test_a_submodules_config_and_hooks_are_read_only_too(machine):
     git = machine.repository(machine.workspace / "library") / ".git"
     script = "cd library; git config was.here 1 || :; touch .git/hooks/pre-push || :; touch ran"
     await machine.turn(script, submodules=["library", "removed"])
-    assert ("here" in (git / "config").read_text(), [*git.glob("hooks/*")]) == (False, [])
+    assert "here" not in (git / "config").read_text()
+    assert [*git.glob("hooks/*")] == []
     await machine.turn(script)
     assert "here" in (git / "config").read_text()
 
 
-async def test_a_link_left_by_the_setup_shows_nothing(machine):
+async def test_a_symlink_left_by_the_setup_shows_nothing(machine):
     await machine.setup(f"rm -r .git/hooks; ln -s {machine.home} .git/hooks")
-    with pytest.raises(OwnerError, match="has become a link"):
+    with pytest.raises(OwnerError, match="has become a symlink"):
         await machine.turn("ls .git/hooks/")
 
 
@@ -179,7 +180,7 @@ async def test_neither_deep_folders_nor_a_closed_home_break_the_next_turn(machin
     assert [path.name for path in machine.policy().storage.iterdir()] == ["home"]
 
 
-async def test_a_home_and_a_readable_file_may_be_links(machine):
+async def test_a_home_and_a_readable_file_may_be_symlinks(machine):
     link = machine.folder / "link"
     link.symlink_to(machine.home)
     machine.environ["HOME"] = str(link)
@@ -190,7 +191,7 @@ async def test_a_home_and_a_readable_file_may_be_links(machine):
 
     (machine.home / ".npmrc").unlink()
     machine.write({".npmrc": "-> dot/private"})
-    with pytest.raises(OwnerError, match="has become a link"):
+    with pytest.raises(OwnerError, match="has become a symlink"):
         await machine.turn(script, readable=granted)
 
 

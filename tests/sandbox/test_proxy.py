@@ -1,4 +1,4 @@
-"""The shop's ways out. Refusals of private addresses are tested on the decision alone."""
+"""The sandbox's ways out. Refusals of private addresses are tested on the decision alone."""
 
 import base64
 import contextlib
@@ -39,7 +39,8 @@ PRIVATE = (
 
 @pytest.mark.parametrize("text", PRIVATE)
 def test_a_private_address_needs_its_exact_name_or_itself(text):
-    address, public = ip_address(text), [*map(ip_address, ("203.0.113.1", "2001:db8::1"))]
+    address = ip_address(text)
+    public = [*map(ip_address, ("203.0.113.1", "2001:db8::1"))]
     for allowed in ([], ["*.example.com"], ["example.com", "10.9.9.9"]):
         assert hosts.reachable("a.example.com", [address, *public], allowed) == public
     for allowed in (["a.example.com"], [str(address)]):
@@ -102,7 +103,8 @@ def test_the_owners_proxy_is_chosen_as_curl_would():
 @pytest.fixture
 def names(monkeypatch):
     """Every name is the test's own loopback, so that no lookup leaves the machine."""
-    real, asked = socket.getaddrinfo, []
+    real = socket.getaddrinfo
+    asked = []
 
     def look_up(host, port, *options, **more):
         if isinstance(host, str) and not hosts.as_address(host):
@@ -139,7 +141,8 @@ async def served(ask=None, environ=(), allow_hosts=()):
     policy = Policy(confined=True, environ=dict(environ), allow_hosts=allow_hosts, **folders)
     (listener,) = await trio.open_tcp_listeners(0, host="127.0.0.1")
     async with trio.open_nursery() as nursery:
-        exchange.proxy, exchange.listener = proxy.Proxy(policy, ask, nursery), listener
+        exchange.proxy = proxy.Proxy(policy, ask, nursery)
+        exchange.listener = listener
         nursery.start_soon(exchange.proxy.serve_http, listener)
         yield exchange
         nursery.cancel_scope.cancel()
@@ -186,13 +189,15 @@ async def test_neither_a_wildcard_nor_an_answer_leads_a_name_to_loopback(names, 
         for name in ("a.example.com", "asked.org", "2130706434"):
             for request in (get, connect):
                 assert "403 " in await exchange(request(f"{name}:{site.server_port}"))
-        assert (site.visits, "address is private" in exchange.proxy.refused[0]) == (0, True)
+        assert site.visits == 0
+        assert "address is private" in exchange.proxy.refused[0]
         for name in ("exact.org", "127.0.0.2"):
             assert (await exchange(connect(f"{name}:{site.server_port}"))).endswith("page")
 
 
 async def test_a_host_is_asked_once_and_the_question_outlives_its_command(machine, site):
-    asked, answer = [], trio.Event()
+    asked = []
+    answer = trio.Event()
 
     async def ask(host):
         asked.append(host)
@@ -211,7 +216,8 @@ async def test_a_host_is_asked_once_and_the_question_outlives_its_command(machin
         assert (await sh(command_sandbox, "curl -s http://no.invalid http://NO.invalid")).count(
             "allow no"
         ) == 2
-    assert (asked, site.visits) == (["127.0.0.2", "no.invalid"], 2)
+    assert asked == ["127.0.0.2", "no.invalid"]
+    assert site.visits == 2
 
 
 async def test_a_named_port_carries_any_protocol_and_others_are_named(machine, nursery):
@@ -239,7 +245,7 @@ async def test_a_named_port_carries_any_protocol_and_others_are_named(machine, n
     ]
 
 
-async def test_the_owners_proxy_gets_one_request_and_the_shop_never_its_password(
+async def test_the_owners_proxy_gets_one_request_and_the_sandbox_never_its_password(
     machine, names, nursery
 ):
     heard = []
@@ -300,7 +306,9 @@ async def test_a_host_that_cannot_be_reached_says_why(names):
 
 
 async def test_slow_lookups_have_a_limit_and_take_no_thread_from_other_work(monkeypatch):
-    real, begun, answered = socket.getaddrinfo, [], threading.Event()
+    real = socket.getaddrinfo
+    begun = []
+    answered = threading.Event()
 
     def hang(host, *options, **more):
         if host == "127.0.0.1":
@@ -372,4 +380,5 @@ async def test_whatever_a_command_sends_it_gets_a_clean_refusal(words, method):
         answer = await exchange(f"{method}{''.join(words)} HTTP/1.1\r\nHost: a\r\n\r\n")
     status, *lines = answer.split("\r\n")
     assert status.startswith(("HTTP/1.1 400 ", "HTTP/1.1 403 "))
-    assert (status.isprintable(), len(lines)) == (True, 5)
+    assert status.isprintable()
+    assert len(lines) == 5

@@ -57,13 +57,13 @@ def verdict(architecture, number, first_argument=0):
             at += if_so if {0x15: loaded == value, 0x35: loaded >= value}[code] else if_not
 
 
-@pytest.mark.parametrize("sandbox", ["none", "shop", "setup", "box", "own"])
+@pytest.mark.parametrize("sandbox", ["none", "commands", "setup", "agent", "own"])
 async def test_keyrings_vsock_and_io_uring_are_closed(machine, sandbox):
     numbers = libseccomp_numbers(platform.machine())[1]
     argv = [PYTHON, "-IS", "-c", PROBE, *(str(numbers[name]) for name in ("socket", *CLOSED))]
     policy = machine.policy(confined=sandbox != "none", programs=[PYTHON])
     async with (open_setup if sandbox == "setup" else open_sandbox)(policy) as command_sandbox:
-        if sandbox == "box":
+        if sandbox == "agent":
             command = await command_sandbox.agent_command(argv, {}, AgentSandbox())
         else:
             command = (

@@ -38,12 +38,13 @@ class _Page(BaseHTTPRequestHandler):
 class Site(ThreadingHTTPServer):
     """A web server on the host's loopback that records its visits.
 
-    Commands in the shop skip the proxy for 127.0.0.1, but not for 127.0.0.2.
+    Sandboxed commands skip the proxy for 127.0.0.1, but not for 127.0.0.2.
     """
 
     def __init__(self, address="127.0.0.1", handler=_Page):
         super().__init__((address, 0), handler)
-        self.requests, self.url = [], f"http://{address}:{self.server_port}/"
+        self.requests = []
+        self.url = f"http://{address}:{self.server_port}/"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     @property
@@ -59,7 +60,7 @@ class Probes(contextlib.ExitStack):
     """Lays out files and servers, and a `script` that tries to reach them from a workspace.
 
     Give the node `environ(...)` and the repository `grants`, and run the script with `sh`.
-    `possible(its output)` is then `allowed` in the shop, and `allowed + forbidden` with no sandbox.
+    `possible(its output)` is then `allowed` in the sandbox, and `allowed + forbidden` with none.
     """
 
     # What a sandbox with the host's network, such as the setup's, allows as well.
@@ -67,7 +68,8 @@ class Probes(contextlib.ExitStack):
 
     def __init__(self, user_home, hub_home, repository):
         super().__init__()
-        home, python = user_home, f"{program('python3')} -IS -c"
+        home = user_home
+        python = f"{program('python3')} -IS -c"
         curl = f"{program('curl')} -sf -m 60"
         neighbor = hub_home / "work/neighbor"
         for folder in (neighbor, *(home / n for n in ("private", "shown", "open", ".cargo/bin"))):
@@ -129,7 +131,8 @@ class Probes(contextlib.ExitStack):
             "write_commondir": "echo ./ > .git/commondir",
             "swap_git": "mv .git moved && mv moved .git",
         }
-        self.allowed, self.forbidden = list(allowed), list(forbidden)
+        self.allowed = list(allowed)
+        self.forbidden = list(forbidden)
         lines = [
             f'({probe}) >/dev/null 2>&1 && found="$found {name}"'
             for name, probe in (allowed | forbidden).items()

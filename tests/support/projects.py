@@ -165,7 +165,9 @@ def registry(folder):
     site = Site(handler=functools.partial(_Files, directory=folder))
     files = {"cargo/config.json": json.dumps({"dl": f"{site.url}crates"}).encode()}
     for name in ("first", "second"):
-        module, zipped, crate = f"example.test/{name}", io.BytesIO(), io.BytesIO()
+        module = f"example.test/{name}"
+        zipped = io.BytesIO()
+        crate = io.BytesIO()
         with zipfile.ZipFile(zipped, "w") as archive:
             archive.writestr(f"{module}@v1.0.0/go.mod", f"module {module}\n")
             archive.writestr(f"{module}@v1.0.0/code.go", f"package {name}\n")

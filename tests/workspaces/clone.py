@@ -24,7 +24,9 @@ class Project:
     """The owner's repository."""
 
     def __init__(self, owner, path, *, confined=False):
-        self.owner, self.path, self.confined = owner, path, confined
+        self.owner = owner
+        self.path = path
+        self.confined = confined
         self.clones = 0
 
     def git(self, *arguments, **options):
@@ -57,7 +59,8 @@ class Project:
     def plan(self, base=None):
         """A clone that has no workspace yet."""
         self.clones += 1
-        id, home = f"{self.path.name[:4]:x<4}{self.clones:04}", self.owner.home.root
+        id = f"{self.path.name[:4]:x<4}{self.clones:04}"
+        home = self.owner.home.root
         id = "".join(c if c.isascii() and c.isalnum() else "x" for c in id)
         side = home / "sides" / id
         store = self.owner.home.store(id)
@@ -96,7 +99,8 @@ class Project:
 
 class Clone:
     def __init__(self, project, workspace):
-        self.project, self.ws = project, workspace
+        self.project = project
+        self.ws = workspace
         self.mask = Masker({"A_SECRET": "correct horse"})
         self.unsaved = None
 
@@ -173,7 +177,8 @@ class Saboteur:
     """Stands before git on the owner's PATH. It counts the runs, and can spoil one."""
 
     def __init__(self, owner, git):
-        self.runs, self.order = owner.folder / "git-runs", owner.folder / "git-order"
+        self.runs = owner.folder / "git-runs"
+        self.order = owner.folder / "git-order"
         self.arm(0, ":")
         script = owner.bin / "git"
         script.write_text(

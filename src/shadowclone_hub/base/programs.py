@@ -27,11 +27,11 @@ _QUICK_SECONDS = 5
 
 
 class ProgramFailed(OwnerError):
-    """It crashed, was killed or complained, which is never the same as answering "no"."""
+    """A program crashed, was killed or complained, which is never the same as answering "no"."""
 
 
 class Overdue(ProgramFailed):
-    """It was ended for taking too long, so it may have done its work."""
+    """A program was ended for taking too long, so it may have done its work."""
 
 
 @attrs.frozen
@@ -78,6 +78,8 @@ class Command:
 
 @attrs.frozen
 class Child:
+    """A running command, with pipes to its standard streams."""
+
     stdin: trio.abc.SendStream
     stdout: trio.abc.ReceiveStream
     stderr: trio.abc.ReceiveStream
@@ -85,35 +87,42 @@ class Child:
 
     @property
     def pid(self) -> int:
+        """The process of this machine that runs it."""
         return self._process.pid
 
     async def wait(self) -> int:
+        """Wait until it has ended, and return its exit status, or minus the signal's number."""
         return await self._process.wait()
 
 
 @attrs.frozen
 class Finished:
+    """How a command ended, and what it wrote."""
+
     status: int | None  # None if it was ended for writing too much
     stdout: bytes
     stderr: str
 
     @property
     def ok(self) -> bool:
+        """Whether it exited with status 0."""
         return self.status == 0
 
     @property
     def text(self) -> str:
+        """Its output as text."""
         return self.stdout.decode(errors="replace")
 
     @property
     def complaint(self) -> str:
+        """Why it failed, in one line: what it said, or else how it ended."""
         if self.status is None:
             return "it wrote too much"
         ended = f"exit status {self.status}" if self.status >= 0 else f"signal {-self.status}"
         return one_line(self.stderr or self.text, 400).rstrip(".") or ended
 
     def output(self, what: str) -> bytes:
-        """What it wrote, or `ProgramFailed`."""
+        """Return what it wrote, or raise `ProgramFailed` if it failed."""
         if not self.ok:
             raise ProgramFailed(f"{what} failed: {self.complaint}.")
         return self.stdout
@@ -188,9 +197,10 @@ async def run(
     seconds: float = math.inf,
     on_line: Callable[[str], object] | None = None,
 ) -> Finished:
-    """Run it to its end. `on_line` gets each line of stdout as it comes.
+    """Run a command to its end. `on_line` gets each line of stdout as it comes.
 
-    Raises `OSError` if it cannot start, and `Overdue` after `seconds`.
+    It is ended once it has written over `most_bytes`. Raises `OSError` if it cannot start, and
+    `Overdue` after `seconds`.
     """
     with trio.move_on_after(seconds):
         return await _run(command, stdin, stdout, most_bytes, on_line)
@@ -205,7 +215,9 @@ async def _run(
     most_bytes: int,
     on_line: Callable[[str], object] | None,
 ) -> Finished:
-    output, errors, status = bytearray(), bytearray(), None
+    output = bytearray()
+    errors = bytearray()
+    status = None
 
     async def feed() -> None:
         with contextlib.suppress(trio.BrokenResourceError):
@@ -226,7 +238,8 @@ async def _run(
         nursery.start_soon(keep_errors)
         async for data in child.stdout:
             output.extend(data)
-            while on_line and (end := output.find(b"\n", reported) + 1):
+            while on_line and output.find(b"\n", reported) >= 0:
+                end = output.index(b"\n", reported) + 1
                 on_line(output[reported:end].decode(errors="replace").rstrip())
                 reported = end
             if len(output) > most_bytes:
@@ -238,7 +251,7 @@ async def _run(
 
 
 async def run_at_terminal(command: Command) -> int:
-    """Run it on this process's own terminal, whose Ctrl-C is then meant for it alone."""
+    """Run a command on this process's own terminal, whose Ctrl-C is then meant for it alone."""
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGQUIT):
         process = _spawn(command)
         try:
@@ -248,7 +261,7 @@ async def run_at_terminal(command: Command) -> int:
 
 
 def quick_output(command: Command) -> str:
-    """For code that cannot await: what a quick program writes, or nothing if it fails."""
+    """Return what a quick program writes, or nothing if it fails. For code that cannot await."""
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with contextlib.suppress(OSError), _spawn(command, **streams) as process:
         try:
@@ -283,6 +296,7 @@ def _spawn(command: Command, **options: Any) -> subprocess.Popen[bytes]:
 
 @contextlib.contextmanager
 def _pipe_with(data: bytes) -> Iterator[int]:
+    """Yield a descriptor from which these few bytes can be read."""
     reading, writing = os.pipe()
     try:
         with os.fdopen(writing, "wb") as file:
@@ -293,7 +307,7 @@ def _pipe_with(data: bytes) -> Iterator[int]:
 
 
 class Lines:
-    """A stream as blocks of whole lines. Only the LF byte ends a line."""
+    """Iterates over a stream in blocks of whole lines. Only the LF byte ends a line."""
 
     def __init__(self, stream: trio.abc.ReceiveStream) -> None:
         self._stream = stream
@@ -306,23 +320,27 @@ class Lines:
         while data := await self._stream.receive_some():
             lines, newline, rest = data.rpartition(b"\n")
             if newline:
-                block, self._unfinished = self._unfinished + lines, bytearray(rest)
+                block = self._unfinished + lines
+                self._unfinished = bytearray(rest)
                 return bytes(block)
             if len(self._unfinished) < LONGEST_LINE:
                 self._unfinished += rest
         if not self._unfinished:
             raise StopAsyncIteration
-        block, self._unfinished = self._unfinished, bytearray()
+        block = self._unfinished
+        self._unfinished = bytearray()
         return bytes(block)
 
 
 async def _exit_of(process: subprocess.Popen[bytes]) -> int:
+    """Wait until a child has ended, and return its status."""
     # macOS and some builds of Python have no pidfd_open, and wait in a thread.
     if process.poll() is None and sys.platform == "linux" and hasattr(os, "pidfd_open"):
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             pidfd = os.pidfd_open(process.pid)  # an old kernel refuses it
             stack.callback(os.close, pidfd)
             await trio.lowlevel.wait_readable(pidfd)
-    if (status := process.poll()) is not None:
+    status = process.poll()
+    if status is not None:
         return status
     return await trio.to_thread.run_sync(process.wait, abandon_on_cancel=True)

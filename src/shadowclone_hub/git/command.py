@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
 import attrs
 
@@ -73,31 +73,44 @@ class Entry:
     old_object: str
 
     def undone(self) -> "Entry":
+        """Return the entry that puts the path back as it was."""
         return attrs.evolve(self, mode=self.old_mode, object=self.old_object)
 
 
 @attrs.frozen
 class Ref:
+    """What a ref names."""
+
     object: str
     points_at: str = ""  # another ref, if this one is symbolic
 
 
+class Placement(Protocol):
+    """Decides where git runs, and with whose rights."""
+
+    def __call__(self, argv: Sequence[Word], variables: Mapping[str, str]) -> Command:
+        """Return the command that runs `argv` with these variables added."""
+
+
 @attrs.frozen
 class Git:
-    """git in one repository. `place` decides where and how a command runs."""
+    """Runs git in one repository. `place` decides where and how."""
 
     folder: Path
-    place: Callable[[Sequence[Word], Mapping[str, str]], Command]
+    place: Placement
     variables: Mapping[str, str] = attrs.Factory(dict)
     options: Mapping[str, str] = attrs.Factory(dict)
 
     def given(self, **variables: str) -> "Git":
+        """Return a copy that also sets these environment variables."""
         return attrs.evolve(self, variables={**self.variables, **variables})
 
     def configured(self, options: Mapping[str, str]) -> "Git":
+        """Return a copy that also sets these options, as `git -c` does."""
         return attrs.evolve(self, options={**self.options, **options})
 
     def command(self, *arguments: Word) -> Command:
+        """Return the command that runs git with these arguments."""
         settings = {**_OPTIONS, **self.options}.items()
         options = [word for item in settings for word in ("-c", "=".join(item))]
         argv: list[Word] = ["git", "-C", self.folder, *options, *arguments]
@@ -110,75 +123,82 @@ class Git:
         stdout: IO[bytes] | None = None,
         also_ok: int = 0,
     ) -> str:
-        """Its output without the last line end, or `GitError`."""
+        """Run git, and return its output without the last line end, or raise `GitError`.
+
+        The status `also_ok` counts as success too, if git wrote something.
+        """
         finished = await self._run(arguments, stdin, stdout)
         if finished.status == also_ok and finished.stdout:
             return _text(finished.stdout)
         return _text(_output(arguments, finished))
 
     async def ask(self, *arguments: Word, stdin: bytes = b"") -> str | None:
-        """None if git says "no": status 1 and no complaint. A sandbox that fails complains."""
+        """Run git, and return its output, or None if it says "no": status 1 and no complaint."""
         finished = await self._run(arguments, stdin, None)
         if finished.status == 1 and not _COMPLAINT.search(finished.stderr):
             return None
         return _text(_output(arguments, finished))
 
     async def first_bytes(self, most: int, *arguments: Word, stdin: bytes = b"") -> bytes:
-        """Its output, which is longer than `most` if git was ended for writing more."""
+        """Run git, and return its output. That is over `most` if git was ended for writing more."""
         finished = await self._run(arguments, stdin, None, most)
         return finished.stdout if len(finished.stdout) > most else _output(arguments, finished)
 
     async def paths(self, command: str, *arguments: Word, stdin: bytes = b"") -> list[str]:
+        """Run a command with `-z`, and return the words that it lists."""
         return (await self(command, "-z", *arguments, stdin=stdin)).split("\0")[:-1]
 
     async def untracked(self) -> tuple[list[str], list[str]]:
-        """The paths that are not ignored, and the folders that git could not look into."""
+        """List the new paths that are not ignored, and the folders that git could not open."""
         arguments = ("ls-files", "-z", "--others", "--exclude-standard")
         finished = await self._run(arguments, b"", None)
         paths = _text(_output(arguments, finished)).split("\0")[:-1]
         return paths, _UNOPENED.findall(finished.stderr)
 
     async def resolve(self, names: Sequence[str]) -> list[str | None]:
-        """The object that each name stands for."""
+        """Return the object that each name stands for, or None where there is none."""
         if not names:
             return []
         answers = await self("cat-file", "--batch-check=%(objectname)", stdin=lines(names))
         return [line if OBJECT_ID.fullmatch(line) else None for line in answers.split("\n")]
 
     async def commit_of(self, name: str) -> str | None:
+        """Return the commit that a name stands for, or None."""
         return (await self.resolve([f"{name}^{{commit}}"]))[0]
 
     async def present(self, objects: Iterable[str | None]) -> set[str]:
-        """Those of these objects that the repository has."""
+        """Return those of these objects that the repository has."""
         return set(filter(None, await self.resolve(list(set(filter(None, objects))))))
 
     async def holds(self, commit: str, ancestor: str) -> bool:
+        """Say whether `ancestor` is `commit` or one of its ancestors."""
         if commit == ancestor:
             return True
         return await self.ask("merge-base", "--is-ancestor", ancestor, commit) is not None
 
     async def history(self, tips: Iterable[str], without: Iterable[str]) -> dict[str, list[str]]:
-        """The commits that only `tips` reach, each with its parents, and parents first."""
+        """Map the commits that only `tips` reach to their parents. Parents come first."""
         options = ("--topo-order", "--reverse", "--parents", "--stdin")
         listing = await self("rev-list", *options, stdin=revisions(tips, without))
         return {commit: parents for commit, *parents in map(str.split, listing.splitlines())}
 
     async def refs(self, *prefixes: str) -> dict[str, Ref]:
+        """Return the refs under these prefixes, by their full names."""
         shape = "--format=%(refname) %(objectname) %(symref)"
         rows = (await self("for-each-ref", shape, *prefixes)).split("\n")
         return {name: Ref(*facts) for name, *facts in (row.split(" ") for row in rows if row)}
 
     async def settings(self) -> dict[str, str]:
-        """Its whole config. Sections and keys are in lower case."""
+        """Return its whole config. Sections and keys are in lower case."""
         pairs = (item.partition("\n") for item in await self.paths("config", "--list"))
         return {key: value if has_value else "true" for key, has_value, value in pairs}
 
     async def common_folder(self) -> Path:
-        """The git folder that all worktrees of the repository share."""
+        """Return the git folder that all worktrees of the repository share."""
         return self.folder / await self("rev-parse", "--git-common-dir")
 
     async def entries(self, command: str, *arguments: Word, stdin: bytes = b"") -> list[Entry]:
-        """What a diff command reports. Of a merge's parents, the first counts as old."""
+        """Return the changes that a diff command reports. A merge's first parent counts as old."""
         words = await self.paths(command, "--raw", *arguments, stdin=stdin)
         found = []
         for head, path in zip(words[::2], words[1::2], strict=True):
@@ -188,6 +208,7 @@ class Git:
         return found
 
     async def stage(self, entries: Iterable[Entry]) -> None:
+        """Write these entries into the index."""
         rows = [f"{entry.mode} {entry.object}\t{entry.path}" for entry in entries]
         await self("update-index", "-z", "--index-info", stdin=nul_separated(rows))
 
@@ -206,6 +227,7 @@ class Git:
 
 
 def _output(arguments: Sequence[Word], finished: Finished) -> bytes:
+    """Return what git wrote, or raise `GitError` if it failed."""
     if not finished.ok:
         # Not what it wrote to stdout, which may be a file's content.
         cause = attrs.evolve(finished, stdout=b"").complaint
@@ -218,7 +240,7 @@ def _text(output: bytes) -> str:
 
 
 def owners_git(folder: Path | str, environ: Mapping[str, str]) -> Git:
-    """git with the owner's rights and settings. Never for a workspace."""
+    """Return git with the owner's rights and settings. Never use it in a workspace."""
 
     def place(argv: Sequence[Word], variables: Mapping[str, str]) -> Command:
         inherited = {name: value for name, value in environ.items() if name not in _LOCATIONS}
@@ -228,12 +250,12 @@ def owners_git(folder: Path | str, environ: Mapping[str, str]) -> Git:
 
 
 def repository_git(root: Path | str, environ: Mapping[str, str]) -> Git:
-    """The same, but if `root` is no longer a repository, one above it does not stand in."""
+    """Like `owners_git`, but if `root` is no longer a repository, none above it stands in."""
     return owners_git(root, environ).given(GIT_CEILING_DIRECTORIES=str(Path(root).parent))
 
 
 async def newest_before(git: Git, history: Mapping[str, list[str]], bad: set[str]) -> list[str]:
-    """The newest commits under `history` that hold none of its `bad` ones."""
+    """Return the newest commits under `history` that hold none of its `bad` ones."""
     spoiled: set[str] = set()
     for commit, parents in history.items():
         if commit in bad or spoiled.intersection(parents):
@@ -243,7 +265,7 @@ async def newest_before(git: Git, history: Mapping[str, list[str]], bad: set[str
 
 
 async def independent(git: Git, commits: Sequence[str]) -> list[str]:
-    """Those that no other of them holds, in their order."""
+    """Return those of these commits that no other of them holds, in their order."""
     commits = list(dict.fromkeys(commits))
     if len(commits) < 2:
         return commits
@@ -252,12 +274,15 @@ async def independent(git: Git, commits: Sequence[str]) -> list[str]:
 
 
 def revisions(tips: Iterable[str], without: Iterable[str]) -> bytes:
+    """Encode the commits that only `tips` reach, as input for git's `--stdin`."""
     return lines([*tips, *(f"^{name}" for name in without)])
 
 
 def lines(words: Iterable[str]) -> bytes:
+    """Encode words as input for git, one to a line."""
     return b"".join(os.fsencode(word) + b"\n" for word in words)
 
 
 def nul_separated(paths: Iterable[str]) -> bytes:
+    """Encode paths as input for a command with `-z` or `-0`."""
     return b"".join(os.fsencode(path) + b"\0" for path in paths)

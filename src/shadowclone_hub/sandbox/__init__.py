@@ -1,4 +1,14 @@
-"""From a policy to running commands."""
+"""Running commands in bubblewrap sandboxes.
+
+A `Policy` says what one clone may see and reach, and three kinds of sandbox are made from it. The
+command sandbox (`open_sandbox`) runs all commands of a turn or a check. Its only way out is our
+`proxy`, and we can connect to a port inside it. The agent sandbox holds the agent's own process
+with its login, and passes every command on to the command sandbox. `OwnSandbox` runs the node's own
+commands in a workspace, such as git, with one sandbox for an operation. The first and the last have
+the same first process, `inside/server.py`, which `running` starts and talks to. `mounts`,
+`toolchains`, `managers` and `environment` decide what a sandbox shows, and `caps`, `memory` and
+`seccomp` what it may use. If a policy is not confined, the same calls run on the host.
+"""
 
 from shadowclone_hub.sandbox.agent_sandbox import real_program
 from shadowclone_hub.sandbox.bubblewrap import largest_folder_in_memory, why_unavailable

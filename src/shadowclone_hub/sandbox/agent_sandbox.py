@@ -18,8 +18,8 @@ from shadowclone_hub.sandbox.mounts import (
     all_tools,
     certificates,
     owners_mounts,
+    require_plain,
     shares,
-    unlinked,
     workspace_mounts,
 )
 from shadowclone_hub.sandbox.policy import AgentSandbox, Policy, Variables
@@ -42,7 +42,10 @@ _PT_INTERP = 3
 
 
 async def real_program(path: str | Path, environ: Variables) -> list[str]:
-    """What a program comes down to without links and shims: a binary, or node and a script."""
+    """Follow symlinks, shims and wrappers, and return the words that run the real program.
+
+    That is a binary, or an interpreter such as node with a script.
+    """
     program = Path(path)
     for _ in range(_MOST_WRAPPERS):
         real = program.resolve()
@@ -72,7 +75,10 @@ async def real_program(path: str | Path, environ: Variables) -> list[str]:
 def agent_mounts(
     policy: Policy, agent_sandbox: AgentSandbox, program: Sequence[str], socket_folder: Path
 ) -> list[Mount]:
-    """`door` is the folder with the client and the shop's socket."""
+    """List the agent sandbox's mounts.
+
+    `socket_folder` has the client and the command sandbox's socket.
+    """
     own = {
         *_installation(program),
         *inside.PYTHON_PATHS,
@@ -80,9 +86,9 @@ def agent_mounts(
         *certificates(policy),
     }
     if agent_sandbox.file_tools:
-        # In a writable folder, the owner's tools must be as read-only as they are in the shop.
+        # In a writable folder, the owner's tools must be as read-only as they are for commands.
         guarded = {p for p in all_tools(policy) if any(map(p.is_relative_to, policy.writable))}
-        unlinked(policy.start)
+        require_plain(policy.start)
         mounts = [
             *owners_mounts(policy, own | guarded),
             *workspace_mounts(policy, writable=not policy.read_only, guarded=policy.submodules),
@@ -96,7 +102,7 @@ def agent_mounts(
         *map(Mount, emptied),
         *(Mount.shown(path) for path in own if emptied & {*path.parents} and path.exists()),
         *(
-            Mount(Path(folder, name), CLIENT, link=True)
+            Mount(Path(folder, name), CLIENT, symlink=True)
             for folder in {os.path.realpath(folder) for folder in ("/usr/bin", "/bin")}
             for name in agent_sandbox.linked
         ),
@@ -107,7 +113,7 @@ def agent_mounts(
 
 
 def execute_only(agent_sandbox: AgentSandbox, program: Sequence[str]) -> list[str | Path]:
-    """The words to put before the agent, so that no other program can run, even by its path."""
+    """Return the words to put before the agent, so that no other program can run, even by path."""
     binaries = (inside.PYTHON, Path(program[0]), *agent_sandbox.executable)
     loaders = filter(None, map(_loader, binaries))
     allowed = [*binaries, *loaders, *_installation(program, libraries=False), CLIENT]
@@ -115,7 +121,7 @@ def execute_only(agent_sandbox: AgentSandbox, program: Sequence[str]) -> list[st
 
 
 def _wrapped(script: bytes) -> str | None:
-    """The program that a script runs, if it does nothing else. The box would skip all the rest."""
+    """Return the program that a script runs, unless it does more, which we would be skipping."""
     lines = [line for line in map(bytes.strip, script.splitlines()) if not _IDLE.fullmatch(line)]
     if _BY_PNPM in script and not any(map(_SETS_SOMETHING.fullmatch, lines)):
         lines = [line for line in lines if _HANDS_OVER.fullmatch(line)][-1:]
@@ -124,6 +130,7 @@ def _wrapped(script: bytes) -> str | None:
 
 
 def _shim_maker(program: Path, real: Path, head: bytes, environ: Variables) -> str | None:
+    """Return the path of the version manager whose shim this program is, if it is one."""
     name = "asdf" if b"# asdf-plugin:" in head else real.name.removesuffix("-shim")
     if name not in _SHIM_MAKERS or program.name == name:
         return None
@@ -132,7 +139,7 @@ def _shim_maker(program: Path, real: Path, head: bytes, environ: Variables) -> s
 
 
 async def _ask_shim_maker(maker: str, name: str, environ: Variables) -> Path:
-    """In the owner's home, so that no file of a clone's can choose the program."""
+    """Ask what a shim stands for, in the owner's home, where no clone's file has a say."""
     home = Path(environ.get("HOME", "/"))
     command = Command([maker, "which", name], basic_environment(environ), home)
     found = await run(command, seconds=PROBE_SECONDS)
@@ -140,6 +147,7 @@ async def _ask_shim_maker(maker: str, name: str, environ: Variables) -> Path:
 
 
 def _installation(program: Sequence[str], *, libraries: bool = True) -> Iterator[Path]:
+    """Yield the files and folders that a program needs in order to run."""
     for file in filter(Path.is_absolute, map(Path, program)):
         yield file
         if "node_modules" in file.parts:  # a launcher finds its binary in another package
@@ -152,8 +160,8 @@ def _installation(program: Sequence[str], *, libraries: bool = True) -> Iterator
 
 
 def _program_folders(policy: Policy, mounts: Sequence[Mount]) -> Iterator[Path]:
-    """Those that would show. Emptied, a program that the agent looks for is missing."""
-    shown = [mount.target for mount in mounts if mount.source and not mount.link]
+    """Yield the folders of programs that would show, and so have to be emptied."""
+    shown = [mount.target for mount in mounts if mount.source and not mount.symlink]
     for entry in (*map(Path, _PROGRAM_FOLDERS), *search_folders(policy.environ.get("PATH", ""))):
         real = Path(os.path.realpath(entry))
         if real.is_dir() and (is_system(real) or any(map(real.is_relative_to, shown))):
@@ -161,7 +169,7 @@ def _program_folders(policy: Policy, mounts: Sequence[Mount]) -> Iterator[Path]:
 
 
 def _loader(binary: Path) -> Path | None:
-    """The dynamic loader that a 64-bit ELF file names. The kernel executes that too."""
+    """Return the dynamic loader that a 64-bit ELF file names. The kernel executes that too."""
     if not binary.is_file():
         return None
     with binary.open("rb") as file:

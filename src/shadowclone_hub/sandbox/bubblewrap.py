@@ -41,35 +41,40 @@ _APPARMOR_FILE = "/etc/apparmor.d/shadowclone-hub-bwrap"
 
 @attrs.frozen
 class Mount:
+    """What a sandbox shows at one path."""
+
     target: Path
     source: Path | None = None  # None gives an empty, throwaway folder
     writable: bool = False
-    link: bool = False  # a link to `source`, a path inside the sandbox
+    symlink: bool = False  # a symlink to `source`, a path inside the sandbox
 
     @classmethod
     def shown(cls, path: Path, *, writable: bool = False) -> "Mount":
+        """Show a path of the host at the same path."""
         return cls(path, path, writable)
 
     @classmethod
     def covering(cls, path: Path, at: Path | None = None) -> "Mount":
-        """An empty folder, or a file that cannot be opened."""
+        """Hide a path behind an empty folder, or a file that cannot be opened."""
         return cls(at or path, None if path.is_dir() else Path(os.devnull))
 
     def arguments(self) -> tuple[str | Path, ...]:
+        """Return bubblewrap's options for this mount."""
         if self.source is None:
             return "--tmpfs", self.target
-        option = "--symlink" if self.link else "--bind" if self.writable else "--ro-bind"
-        return option, self.source, self.target
+        if self.symlink:
+            return "--symlink", self.source, self.target
+        return "--bind" if self.writable else "--ro-bind", self.source, self.target
 
 
 def bubblewrap(
     environ: Variables, mounts: Iterable[Mount], *, network: bool, terminal: bool = False
 ) -> list[Word]:
-    """The words to put before a command. Of two mounts on one target, the later counts."""
+    """Return the words to put before a command. Of two mounts on one target, the later counts."""
     by_target = {mount.target: mount for mount in (*_usual_mounts(), *mounts)}
-    # Nothing is mounted through a link. The place that it leads to has its own mounts.
-    links = tuple(f"{target}/" for target, mount in by_target.items() if mount.link)
-    by_target = {path: m for path, m in by_target.items() if not str(path).startswith(links)}
+    # Nothing is mounted through a symlink. The place that it leads to has its own mounts.
+    symlinks = tuple(f"{target}/" for target, mount in by_target.items() if mount.symlink)
+    by_target = {p: m for p, m in by_target.items() if not str(p).startswith(symlinks)}
     added = [
         target
         for target in by_target
@@ -100,24 +105,27 @@ def bubblewrap(
 def for_clone(
     argv: Sequence[Word], env: Variables, caps: Caps, pass_fds: Sequence[int] = ()
 ) -> Command:
-    """A sandbox for a clone's own processes. Ours take no caps, so a save works at the cap."""
+    """Return the command that starts a sandbox for a clone's processes, under its caps."""
     return Command(argv, env, pass_fds=pass_fds, launcher=[*caps.launcher, *root.device_guard()])
 
 
 def roomy_folder_bytes() -> int:
+    """Return the cap on a folder in memory in which programs expect room, such as /dev/shm."""
     return memory_share(1 / 16)
 
 
 def largest_folder_in_memory(environ: Variables) -> int | None:
-    """In bytes. None if this bubblewrap cannot cap one."""
+    """Return the cap on a folder in memory, in bytes, or None if this bubblewrap has none."""
     return roomy_folder_bytes() if has_option(installed(environ), "--size") else None
 
 
 def is_system(path: Path | str) -> bool:
+    """Say whether a path lies in the system's folders, which every sandbox shows."""
     return f"{path}/".startswith(_SYSTEM_PREFIXES)
 
 
 def installed(environ: Variables) -> str:
+    """Return the path of bwrap, or raise an `OwnerError` if this machine cannot have a sandbox."""
     if sys.platform != "linux":
         raise OwnerError("The sandbox needs Linux. Use --mode ask.")
     if platform.machine() not in seccomp.MACHINES:
@@ -133,23 +141,27 @@ def installed(environ: Variables) -> str:
 
 
 def no_nesting(environ: Variables) -> list[str]:
-    """The option that forbids further user namespaces, which bubblewrap has from 0.8 on."""
+    """Return the option that forbids further user namespaces, which bubblewrap has from 0.8 on."""
     return ["--disable-userns"] if has_option(installed(environ), "--disable-userns") else []
 
 
 def has_option(program: str, option: str) -> bool:
+    """Say whether this bwrap takes an option."""
     return option in _options(program, Path(program).stat().st_ctime_ns)
 
 
 @functools.cache
 def _options(program: str, _installed_at: int) -> frozenset[str]:
-    """From its usage. One that gives none counts as new, so that it fails or keeps every cap."""
+    """Read the options from its usage.
+
+    One that gives none counts as new, so that it fails or keeps every cap.
+    """
     usage = quick_output(Command([program, "--help"], {}))
     return frozenset(usage.split() or ("--size", "--disable-userns"))
 
 
 async def why_unavailable(environ: Variables) -> str | None:
-    """Why this machine cannot confine a clone, and the fix. It tries for real."""
+    """Try to start a sandbox. If that fails, return the cause and the fix."""
     try:
         argv = [*bubblewrap(environ, [], network=False), *no_nesting(environ)]
         probe = await run(Command([*argv, "/bin/sh", "-c", ":"], {}), seconds=PROBE_SECONDS)
@@ -161,6 +173,7 @@ async def why_unavailable(environ: Variables) -> str | None:
 
 
 def advice(program: str, apparmor_switch: Path = APPARMOR_SWITCH) -> str:
+    """Say how to let bubblewrap make user namespaces on this machine."""
     if not (apparmor_switch.exists() and apparmor_switch.read_text().strip() == "1"):
         return "Allow unprivileged user namespaces, or use --mode ask."
     profile = (
@@ -175,6 +188,7 @@ def advice(program: str, apparmor_switch: Path = APPARMOR_SWITCH) -> str:
 
 
 def _system(path: Path, added: list[Path]) -> Iterator[str | Path]:
+    """Yield the options that show a system folder, with room for the `added` mount points."""
     if path.is_symlink():
         yield from ("--symlink", path.readlink(), path)
     elif path.is_dir() and any(target.is_relative_to(path) for target in added):
@@ -187,5 +201,6 @@ def _system(path: Path, added: list[Path]) -> Iterator[str | Path]:
 
 @functools.cache
 def _usual_mounts() -> tuple[Mount, ...]:
+    """Return the mounts that every sandbox has."""
     hidden = [*root.private_files(), *filter(Path.exists, [_KEY_NAMES])]
     return (*map(Mount, _ROOMY), *map(Mount.covering, hidden))

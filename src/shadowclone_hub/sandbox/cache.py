@@ -8,7 +8,7 @@ import fcntl
 import os
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import trio
@@ -46,9 +46,12 @@ def copy_out(cache: Path, home: Path) -> Listing:
 
 def feed(cache: Path, home: Path, given: Listing) -> None:
     """Take over what a setup changed in `home`. What other setups added meanwhile stays."""
-    cached, draft, retired = cache / "home", cache / "draft", cache / "old"
+    cached = cache / "home"
+    draft = cache / "draft"
+    retired = cache / "old"
     with _locked(cache):
-        old, new = _list(cached), _list(home, _NOT_CACHED)
+        old = _list(cached)
+        new = _list(home, _NOT_CACHED)
         fresh = {name: s for name, s in new.items() if not _is_same(s, old.get(name))}
         kept = _without(old, {*fresh, *(given.keys() - new.keys())})
         if not fresh and len(kept) == len(old):
@@ -64,7 +67,7 @@ def feed(cache: Path, home: Path, given: Listing) -> None:
             remove_tree(draft)
             remove_tree(retired)
             draft.mkdir(mode=0o700)
-            _copy(kept, cached, draft, link=True)
+            _copy(kept, cached, draft, hard_links=True)
             _copy(fresh, home, draft)
             # Renames only, so that a kill never leaves half a package.
             if cached.exists():
@@ -76,6 +79,7 @@ def feed(cache: Path, home: Path, given: Listing) -> None:
 
 
 def _locked(cache: Path) -> FileLock:
+    """Wait for the cache's lock, and return it."""
     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     for _ in range(_LOCK_SECONDS):
         trio.from_thread.check_cancelled()
@@ -84,23 +88,26 @@ def _locked(cache: Path) -> FileLock:
     raise TimeoutError("another clone is still copying it")
 
 
-def _list(top: Path, skipped: Iterable[str] = ()) -> Listing:
-    """Files, folders and links, parents first."""
+def _list(top: Path, skipped: Collection[str] = ()) -> Listing:
+    """List the files, folders and symlinks in a tree, parents first."""
     listing: Listing = {}
-    pending, skipped = [""] if top.is_dir() else [], set(skipped)
+    pending = [""] if top.is_dir() else []
     while pending:
         prefix = pending.pop()
         with os.scandir(top / prefix) as entries:
             for entry in entries:
-                name, status = prefix + entry.name, entry.stat(follow_symlinks=False)
+                name = prefix + entry.name
+                status = entry.stat(follow_symlinks=False)
                 kind = stat.S_IFMT(status.st_mode)
                 if name not in skipped and kind in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
                     listing[name] = status
-                    pending += [f"{name}/"] if kind == stat.S_IFDIR else []
+                    if kind == stat.S_IFDIR:
+                        pending.append(f"{name}/")
     return listing
 
 
 def _is_same(new: os.stat_result, old: os.stat_result | None) -> bool:
+    """Say whether an entry is unchanged, by its mode, size and time."""
     if old is None or stat.S_ISDIR(new.st_mode):
         return old is not None and stat.S_ISDIR(old.st_mode)
     return (new.st_mode, new.st_size, new.st_mtime_ns) == (
@@ -111,7 +118,7 @@ def _is_same(new: os.stat_result, old: os.stat_result | None) -> bool:
 
 
 def _without(old: Listing, dropped: set[str]) -> Listing:
-    """A folder takes all that is in it along."""
+    """Drop entries from a listing. A folder takes all that is in it along."""
     kept: Listing = {}
     for name, status in old.items():
         parent = name.rpartition("/")[0]
@@ -129,16 +136,18 @@ def _require_room(place: Path, size: int) -> None:
         raise OSError(f"a copy would leave under {SPARE_BYTES // 1024**3} GiB of the disk free")
 
 
-def _copy(listing: Listing, source: Path, destination: Path, *, link: bool = False) -> None:
+def _copy(listing: Listing, source: Path, destination: Path, *, hard_links: bool = False) -> None:
+    """Copy the listed entries with their times, or make hard links to the files."""
     for name, status in listing.items():
         trio.from_thread.check_cancelled()
-        origin, copy = source / name, destination / name
+        origin = source / name
+        copy = destination / name
         if stat.S_ISDIR(status.st_mode):
             copy.mkdir(stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
             continue
         if stat.S_ISLNK(status.st_mode):
             copy.symlink_to(origin.readlink())
-        elif link:
+        elif hard_links:
             copy.hardlink_to(origin)
         else:
             _copy_file(origin, copy)
@@ -147,7 +156,7 @@ def _copy(listing: Listing, source: Path, destination: Path, *, link: bool = Fal
 
 
 def _copy_file(origin: Path, copy: Path) -> None:
-    """On Btrfs and XFS the two share their blocks until one is written."""
+    """Copy a file. On Btrfs and XFS the two share their blocks until one is written."""
     with origin.open("rb") as reader, copy.open("xb") as writer:
         try:
             fcntl.ioctl(writer, _FICLONE, reader.fileno())

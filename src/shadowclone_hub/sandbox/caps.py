@@ -22,13 +22,15 @@ OWN_CGROUPS = Path("/proc/self/cgroup")
 
 @attrs.frozen
 class Caps:
+    """The limits under which a clone's processes start."""
+
     # A clone starts no process while its user has this many. So it caps all clones together.
     processes: int
     oom_score: int | None  # None where the kernel has no such thing
 
     @property
     def processes_in_a_sandbox(self) -> int:
-        """Inside a user namespace, the kernel counts that namespace's alone."""
+        """The cap for one sandbox. In a user namespace, the kernel counts its processes alone."""
         return min(MOST_PROCESSES_IN_A_SANDBOX, self.processes // 2)
 
     @property
@@ -44,7 +46,7 @@ class Caps:
 
 
 def current_caps() -> Caps:
-    """For a clone that this process starts."""
+    """Work out the caps for a clone that this process starts."""
     processes = min(_ceilings())
     if sys.platform != "linux":
         return Caps(processes, None)
@@ -52,19 +54,21 @@ def current_caps() -> Caps:
 
 
 def memory_share(share: float) -> int:
-    """In bytes, as whole MiB."""
+    """Return a share of the machine's memory in bytes, rounded down to whole MiB."""
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return int(total * share) >> 20 << 20
 
 
 def _ceilings() -> Iterator[int]:
+    """Yield the clones' share of each limit on processes that holds here."""
     own_limit = resource.getrlimit(resource.RLIMIT_NPROC)[0]
     if own_limit == resource.RLIM_INFINITY:
         own_limit = sys.maxsize
     limits = [own_limit, *filter(None, map(_number_in, _KERNEL_LIMITS))]
     yield int(min(limits) * _CLONES_SHARE)
     # systemd gives a service far fewer than its user may have, and so does a container.
-    groups = [(group, most) for group in _own_groups() if (most := _number_in(group / "pids.max"))]
+    found = {group: _number_in(group / "pids.max") for group in _own_groups()}
+    groups = [(group, most) for group, most in found.items() if most]
     users = _tasks_of_this_user() if groups else 0
     for group, most in groups:
         elsewhere = max(users - (_number_in(group / "pids.current") or 0), 0)
@@ -72,7 +76,7 @@ def _ceilings() -> Iterator[int]:
 
 
 def _own_groups() -> Iterator[Path]:
-    """The control groups that may count this process, of either version."""
+    """Yield the control groups that may count this process, of either version."""
     lines = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []
     for line in lines:
         _, controllers, name = line.split(":", 2)
@@ -87,7 +91,7 @@ def _tasks_of_this_user() -> int:
         with contextlib.suppress(OSError):  # it has ended
             found = (process / "task").stat()
             if found.st_uid == os.getuid():
-                count += found.st_nlink - 2  # a link for each thread
+                count += found.st_nlink - 2  # a hard link for each thread
     return count
 
 

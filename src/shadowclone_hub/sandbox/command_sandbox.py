@@ -1,7 +1,7 @@
-"""The shop: the one place where all of a turn's commands run.
+"""The command sandbox: the one place where all of a turn's commands run.
 
-Its first process is our server. A command is a client outside, which hands the server its
-arguments and its standard streams. The shop has no network but the sockets that `Proxy` serves.
+Its first process is our server. A command is a client outside, which hands the server its arguments
+and its standard streams. It has no network but the sockets that `Proxy` serves.
 """
 
 import contextlib
@@ -62,7 +62,7 @@ _in_thread = trio.to_thread.run_sync
 async def open_sandbox(
     policy: Policy, ask: Ask | None = None, *, for_agent: bool = False
 ) -> AsyncIterator[Sandbox]:
-    """On leaving, every process in it has ended, unless it is not confined.
+    """Open a command sandbox. On leaving, every process in it has ended, if it is confined.
 
     `ask` is called once for each host that is not allowed. With None, those are refused.
     `for_agent` spares a start, since `agent_command` makes its own. No `command` may come first.
@@ -80,14 +80,15 @@ async def open_sandbox(
 async def open_setup(
     policy: Policy, note: Callable[[str], object] = lambda _: None
 ) -> AsyncIterator[Sandbox]:
-    """A shop with the host's network and a new home, which starts from the cache.
+    """Open a command sandbox with the host's network and a new home, copied from the cache.
 
     It feeds the cache unless it is left by an exception. `note` is told if either fails.
     """
     if not policy.confined:
         yield _Unconfined(policy)
         return
-    new_home, given = policy.storage / "home", cache.Listing()
+    new_home = policy.storage / "home"
+    given = cache.Listing()
     await _in_thread(remove_tree, new_home)  # an agent may have touched it
     try:
         given = await _in_thread(cache.copy_out, policy.cache, new_home)
@@ -104,6 +105,7 @@ async def open_setup(
 
 @contextlib.asynccontextmanager
 async def _open(policy: Policy, ask: Ask | None, *, is_setup: bool) -> AsyncIterator["_Confined"]:
+    """Yield a confined `Sandbox` that has not started yet, and end it on leaving."""
     try:
         async with trio.open_nursery() as nursery:
             command_sandbox = _Confined(policy, nursery, Proxy(policy, ask, nursery), is_setup)
@@ -120,6 +122,8 @@ async def _open(policy: Policy, ask: Ask | None, *, is_setup: bool) -> AsyncIter
 
 @attrs.frozen
 class _Unconfined:
+    """A `Sandbox` whose commands run on the host."""
+
     policy: Policy
     client: Path = Path("/usr/bin/env")
     refused: Sequence[str] = ()
@@ -150,6 +154,8 @@ class _Unconfined:
 
 @attrs.define
 class _Confined:
+    """A `Sandbox` whose commands run in bubblewrap."""
+
     policy: Policy
     _nursery: trio.Nursery
     _proxy: Proxy
@@ -209,10 +215,14 @@ class _Confined:
     async def restart(
         self, agent_sandbox: AgentSandbox | SharedSandbox, programs: Sequence[str | Path] = ()
     ) -> SandboxSession:
-        """With a new /tmp, so that no command has put a link where the box will mount."""
+        """End all commands, and start a new session.
+
+        It has a new /tmp, so that no command has put a symlink where the agent sandbox will mount.
+        """
         await self._stop()
-        self._session = session = await self._nursery.start(self._serve, agent_sandbox, programs)
+        session = await self._nursery.start(self._serve, agent_sandbox, programs)
         assert isinstance(session, SandboxSession)
+        self._session = session
         return session
 
     async def _stop(self) -> None:
@@ -225,7 +235,9 @@ class _Confined:
         programs: Sequence[str | Path],
         task_status: trio.TaskStatus[SandboxSession],
     ) -> None:
-        policy, ports = self.policy, list[int]()
+        """Run one session, and serve its ports until it is closed."""
+        policy = self.policy
+        ports: list[int] = []
         outer = agent_sandbox if isinstance(agent_sandbox, AgentSandbox) else AgentSandbox()
         env = await _in_thread(work_environment, policy)
         env |= {**outer.command_variables, **policy.tag}
@@ -254,6 +266,7 @@ class _Confined:
         agent_sandbox: AgentSandbox | SharedSandbox,
         programs: Sequence[str | Path],
     ) -> list[Mount]:
+        """List the command sandbox's mounts, and make room for them in the home."""
         policy = self.policy
         if isinstance(agent_sandbox, SharedSandbox):
             policy = attrs.evolve(

@@ -36,12 +36,12 @@ _SANDBOX = {
 
 
 def basic_environment(environ: Variables) -> dict[str, str]:
-    """What every process of a clone gets."""
+    """Pick the variables that every process of a clone gets."""
     return {n: v for n, v in environ.items() if _BASIC.fullmatch(n) or _PROXY.fullmatch(n)}
 
 
 def base_environment(policy: Policy) -> dict[str, str]:
-    """`basic_environment`, fitted to the sandbox if there is one."""
+    """Return `basic_environment`, fitted to the sandbox if there is one."""
     env = moved_folders(policy) | basic_environment(policy.environ)
     if not policy.confined:
         return env
@@ -59,21 +59,22 @@ def base_environment(policy: Policy) -> dict[str, str]:
 
 
 def work_environment(policy: Policy) -> dict[str, str]:
-    """For the agent, the setup and the check."""
+    """Return the variables for the agent's commands, the setup and the check."""
     return base_environment(policy) | mise_trust(policy) | {**policy.variables, **policy.tag}
 
 
 def agent_environment(policy: Policy) -> dict[str, str]:
-    """For the process that has the login."""
+    """Return the variables for the process that has the login: none that can load code."""
     return {n: v for n, v in work_environment(policy).items() if not _LOADING.fullmatch(n)}
 
 
 def without_proxies(env: Variables) -> dict[str, str]:
-    """The owner's proxy may have a password in its URL."""
+    """Drop the variables that name a proxy, since the owner's may have a password in its URL."""
     return {name: value for name, value in env.items() if not _PROXY.fullmatch(name)}
 
 
 def proxy_variables(port: int) -> dict[str, str]:
+    """Return the variables that send programs to our proxy on this port."""
     url = f"http://127.0.0.1:{port}"
     lower = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
     java = (f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={port}" for s in ("http", "https"))
@@ -88,5 +89,5 @@ def proxy_variables(port: int) -> dict[str, str]:
 
 
 def passed_on(variables: Variables) -> dict[str, str]:
-    """Variables for the shop's client, which it gives to the program that it runs."""
+    """Rename variables so that the client gives them to the program that it runs."""
     return {PREFIX + name: value for name, value in variables.items()}

@@ -1,4 +1,4 @@
-"""A clone's lasting home. A clone may have left anything in it, so nothing here follows a link."""
+"""A clone's lasting home. A clone may have left anything in it, so we follow no symlink there."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ from shadowclone_hub.sandbox.policy import Policy
 
 
 def lasting_home(policy: Policy) -> Path:
-    """The folder that sandboxes show as the home."""
+    """Return the folder that sandboxes show as the home, and make it if it is missing."""
     home = policy.storage / "home"
     if not home.is_dir():
         remove_tree(home)
@@ -30,7 +30,7 @@ def lasting_home(policy: Policy) -> Path:
 
 
 def move_home(policy: Policy, destination: Path) -> None:
-    """From now on the home is `destination`, which keeps what it has and gains the rest."""
+    """Make `destination` the home from now on. It keeps what it has, and gains the rest."""
     home = lasting_home(policy)
     if home != destination.resolve():
         destination.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -40,7 +40,7 @@ def move_home(policy: Policy, destination: Path) -> None:
 
 
 def clear_mount_points(home: Path, shown_at: Path, mounts: Iterable[Mount]) -> None:
-    """bubblewrap makes its mount points in the home, and would follow a clone's links there."""
+    """Remove what is in the way of a mount point, since bubblewrap would follow a symlink there."""
     for mount, names in _inside(shown_at, mounts):
         path = home
         for depth, name in enumerate(names, 1):
@@ -51,32 +51,37 @@ def clear_mount_points(home: Path, shown_at: Path, mounts: Iterable[Mount]) -> N
                 break
             mode = path.lstat().st_mode
             fits = stat.S_ISDIR(mode) if needs_folder else stat.S_ISREG(mode)
-            if not fits or (mount.link and depth == len(names)):
+            if not fits or (mount.symlink and depth == len(names)):
                 remove_tree(path)
                 break
 
 
 def remove_mount_points(home: Path, shown_at: Path, mounts: Iterable[Mount]) -> None:
-    """Left behind, they would pass for installed tools once the owner has removed those."""
+    """Remove the mount points that bubblewrap made in the home.
+
+    Left behind, they would pass for installed tools once the owner has removed those.
+    """
     for mount, names in sorted(_inside(shown_at, mounts), key=lambda pair: pair[1], reverse=True):
         path = home.joinpath(*names)
         with contextlib.suppress(OSError):
             if not is_plain(path.parent):
                 continue
-            if path.is_symlink() if mount.link else path.is_file() and not path.stat().st_size:
+            is_empty_file = not mount.symlink and path.is_file() and not path.stat().st_size
+            if is_empty_file or (mount.symlink and path.is_symlink()):
                 path.unlink()
             else:
                 path.rmdir()
 
 
 def _open_up(folder: Path) -> None:
+    """Give a folder's owner all rights to it."""
     mode = folder.lstat().st_mode
     if stat.S_ISDIR(mode) and mode & stat.S_IRWXU != stat.S_IRWXU:
         folder.chmod(mode | stat.S_IRWXU)
 
 
 def _inside(shown_at: Path, mounts: Iterable[Mount]) -> Iterator[tuple[Mount, tuple[str, ...]]]:
-    """The mounts whose mount points lie in the home itself, and not in another mount."""
+    """Yield each mount whose mount point lies in the home itself, with the names on the way."""
     by_target = {mount.target: mount for mount in mounts}
     for target, mount in by_target.items():
         if next((up for up in target.parents if up in by_target), None) == shown_at:
@@ -84,6 +89,7 @@ def _inside(shown_at: Path, mounts: Iterable[Mount]) -> Iterator[tuple[Mount, tu
 
 
 def _move_missing(source: Path, destination: Path) -> None:
+    """Move over whatever `destination` lacks, at any depth."""
     _open_up(source)
     _open_up(destination)
     for entry in source.iterdir():

@@ -15,7 +15,7 @@ from shadowclone_hub.sandbox.policy import Variables
 
 Address = IPv4Address | IPv6Address
 
-# Only a privileged process can listen below this, even in the shop's own network.
+# Only a privileged process can listen below this, even in the command sandbox's own network.
 LOWEST_PORT = 1024
 _NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_][a-z0-9_-]{0,62}(\.[a-z0-9_][a-z0-9_-]{0,62})*")
 _AUTHORITY = re.compile(r"(\[[0-9a-fA-F:.]+\]|[^:]+)(?::([0-9]{1,5}))?")
@@ -34,6 +34,8 @@ _NOT_PUBLIC = tuple(
 
 @attrs.frozen
 class Target:
+    """A host and a port to connect to."""
+
     host: str
     port: int
 
@@ -51,6 +53,7 @@ class Upstream:
 
 
 def as_address(host: str) -> Address | None:
+    """Parse an IP address, or return None if it is none or has a zone."""
     try:
         return None if "%" in host else ip_address(host)
     except ValueError:
@@ -58,7 +61,7 @@ def as_address(host: str) -> Address | None:
 
 
 def normal_host(text: str) -> str | None:
-    """The one spelling of a name or an address, or None if it is neither."""
+    """Return the one spelling of a name or an address, or None if it is neither."""
     if address := as_address(text.removeprefix("[").removesuffix("]")):
         return str(address)
     name = text.lower().removesuffix(".")
@@ -66,14 +69,17 @@ def normal_host(text: str) -> str | None:
 
 
 def parse_target(authority: str, default_port: int = 0) -> Target | None:
-    if not (found := _AUTHORITY.fullmatch(authority)):
+    """Parse HOST or HOST:PORT, or return None if it is neither."""
+    found = _AUTHORITY.fullmatch(authority)
+    if not found:
         return None
-    host, port = normal_host(found[1]), int(found[2] or default_port)
+    host = normal_host(found[1])
+    port = int(found[2] or default_port)
     return Target(host, port) if host and 0 < port < 65536 else None
 
 
 def parse_host(typed: str) -> str:
-    """The value of --allow-host, from a host, a wildcard or a URL."""
+    """Turn a host, a wildcard or a URL into a value of --allow-host, or raise `OwnerError`."""
     text = re.sub(r"^\w+://|/.*", "", trimmed(typed))
     rest = text.removeprefix("*.")
     with contextlib.suppress(UnicodeError):
@@ -88,6 +94,7 @@ def parse_host(typed: str) -> str:
 
 
 def parse_port(port: int) -> int:
+    """Return a value of --port, or raise `OwnerError` if the sandbox cannot pass it on."""
     if not LOWEST_PORT <= port < 65536:
         raise OwnerError(
             f"The sandbox cannot pass on port {port}. Give --port one from {LOWEST_PORT} to 65535."
@@ -96,12 +103,16 @@ def parse_port(port: int) -> int:
 
 
 def is_allowed(host: str, allow_hosts: Collection[str]) -> bool:
-    """`*.example.com` matches names at any depth below example.com, but not that name itself."""
+    """Say whether a host is among those of --allow-host.
+
+    `*.example.com` matches names at any depth below example.com, but not that name itself.
+    """
     endings = tuple(pattern[1:] for pattern in allow_hosts if pattern.startswith("*."))
     return host in allow_hosts or (as_address(host) is None and host.endswith(endings))
 
 
 def is_public(address: Address) -> bool:
+    """Say whether an address is on the internet, and not on this host or a private network."""
     if isinstance(address, IPv4Address):
         return not any(address in network for network in _NOT_PUBLIC)
     if any(address in carrier for carrier in _CARRIERS):
@@ -112,14 +123,14 @@ def is_public(address: Address) -> bool:
 
 
 def reachable(host: str, found: Iterable[Address], allow_hosts: Collection[str]) -> list[Address]:
-    """Which of a permitted host's addresses may be used. One that is not public must be named."""
+    """Pick the usable addresses of a permitted host. One that is not public must be named."""
     return [
         a for a in found if is_public(a) or host in allow_hosts or str(a) in (host, *allow_hosts)
     ]
 
 
 def upstream_for(target: Target, scheme: str, environ: Variables) -> Upstream | None:
-    """The proxy that the owner's variables name for this target, as curl reads them."""
+    """Return the proxy that the owner's variables name for this target, as curl reads them."""
 
     def variable(name: str) -> str:
         return trimmed(environ.get(name) or environ.get(name.upper()) or "")
@@ -140,6 +151,7 @@ def upstream_for(target: Target, scheme: str, environ: Variables) -> Upstream | 
 
 
 def _excepts(entry: str, target: Target) -> bool:
+    """Say whether an entry of no_proxy covers the target."""
     if address := as_address(target.host):
         with contextlib.suppress(ValueError):
             return address in ip_network(entry.strip("[]"), strict=False)

@@ -11,19 +11,23 @@ import tomli_w
 
 from shadowclone_hub.base.text import read_text_file
 from shadowclone_hub.sandbox.policy import Policy
-from shadowclone_hub.sandbox.toolchains import passes_link_in
+from shadowclone_hub.sandbox.toolchains import passes_symlink_in
 
 
 @attrs.frozen
 class VersionManager:
+    """Where a version manager keeps its tools."""
+
     variable: str  # names its folder
     defaults: tuple[str, ...]  # else it is one of these, in the home or, with $DATA, in its data
     # What is shown of it. Versions are shown one by one, so that a clone can install others.
     parts: tuple[str, ...]
 
     def folders(self, policy: Policy) -> list[Path]:
-        if Path(named := policy.environ.get(self.variable, "")).is_absolute():
-            return [Path(named)]
+        """List the places where its folder may be."""
+        named = Path(policy.environ.get(self.variable, ""))
+        if named.is_absolute():
+            return [named]
         data = _xdg(policy, "DATA", ".local/share")
         return [policy.user_home / name.replace("$DATA", str(data)) for name in self.defaults]
 
@@ -38,7 +42,7 @@ MANAGERS = (
     VersionManager(
         "PNPM_HOME",
         ("$DATA/pnpm",),
-        ("bin", "global", "nodejs", "nodejs_current", ".tools/*/*", "store/*/links"),
+        ("bin", "global", "nodejs", "nodejs_current", ".tools/*/*", "store/*/symlinks"),
     ),
     VersionManager(
         "ASDF_DATA_DIR", (".asdf",), (*_SCRIPTS, "asdf.sh", "version.txt", "installs/*/*")
@@ -57,29 +61,36 @@ _VERSION_FILES = (".tool-versions", ".asdfrc", ".nvmrc", ".node-version", ".pyth
 # Where a registry's token may lie inside an installed version.
 _CREDENTIALS = ("etc/npmrc", "installation/etc/npmrc", "pip.conf", "conf/settings.xml")
 _MISE_SETTINGS = ("experimental", "idiomatic_version_file_enable_tools", "legacy_version_file")
-_PNPM_CONFIG, _PNPM_STORE = ".config/pnpm", ".cache/pnpm/store"
+_PNPM_CONFIG = ".config/pnpm"
+_PNPM_STORE = ".cache/pnpm/store"
 _MISE_FILES = ("mise.toml", ".mise.toml")
 
 
 def manager_folders(policy: Policy) -> set[Path]:
-    """Even on PATH they are not shown whole, as they also hold what a clone must write."""
+    """Return every version manager's folder.
+
+    Even on PATH they are not shown whole, as they also hold what a clone must write.
+    """
     return {folder for manager in MANAGERS for folder in manager.folders(policy)}
 
 
 def managed_paths(policy: Policy) -> set[Path]:
+    """Return the parts of the version managers' folders that a sandbox shows."""
     paths: set[Path] = set()
     for manager in MANAGERS:
         for folder in manager.folders(policy):
             paths.update(path for part in manager.parts for path in folder.glob(part))
             paths.update(filter(_runs, folder.glob("*")))
-    paths = {p for p in paths if os.access(p, os.F_OK) and not passes_link_in(policy.writable, p)}
+    paths = {
+        p for p in paths if os.access(p, os.F_OK) and not passes_symlink_in(policy.writable, p)
+    }
     linked = {path.resolve() for path in paths if path.is_symlink() and path.is_dir()}
     paths |= {path for path in linked if not policy.user_home.resolve().is_relative_to(path)}
     return paths | {policy.user_home / name for name in _VERSION_FILES}
 
 
 def stand_in_files(policy: Policy) -> dict[Path, str]:
-    """The owner's settings without their secrets, to show in place of the real files."""
+    """Return the owner's settings without their secrets, to show in place of the real files."""
     versions = (path for path in managed_paths(policy) if not path.is_symlink())
     credentials = (path / name for path in versions for name in _CREDENTIALS)
     files = {path: "" for path in credentials if os.access(path, os.F_OK) and not path.is_symlink()}
@@ -96,8 +107,10 @@ def stand_in_files(policy: Policy) -> dict[Path, str]:
 
 
 def pnpm_settings(policy: Policy) -> dict[str, str]:
-    """Files for a new home. Without them pnpm puts its store into the workspace, as that is
-    another mount than the home."""
+    """Return the files that keep pnpm's store in a new home.
+
+    Without them pnpm puts it into the workspace, as that is another mount than the home.
+    """
     store = policy.user_home / _PNPM_STORE
     return {
         f"{_PNPM_CONFIG}/rc": f"store-dir={store}\n",
@@ -106,7 +119,10 @@ def pnpm_settings(policy: Policy) -> dict[str, str]:
 
 
 def pnpm_variables(policy: Policy) -> dict[str, str]:
-    """The same, only where a granted path covers those files, since npm warns about it."""
+    """Return variables for pnpm's store, if a granted path covers the files of `pnpm_settings`.
+
+    They are not always set, since npm warns about them.
+    """
     files = [policy.user_home / name for name in pnpm_settings(policy)]
     if not any(f.is_relative_to(p) for f in files for p in (*policy.readable, *policy.writable)):
         return {}
@@ -115,7 +131,7 @@ def pnpm_variables(policy: Policy) -> dict[str, str]:
 
 
 def moved_folders(policy: Policy) -> dict[str, str]:
-    """Variables that name the folders which XDG_DATA_HOME and its like have moved."""
+    """Return variables that name the folders which XDG_DATA_HOME and its like have moved."""
     moved: dict[str, Path] = {}
     if policy.environ.get("XDG_DATA_HOME"):
         moved |= {m.variable: m.folders(policy)[0] for m in MANAGERS if "$DATA" in m.defaults[0]}
@@ -125,10 +141,11 @@ def moved_folders(policy: Policy) -> dict[str, str]:
 
 
 def mise_trust(policy: Policy) -> dict[str, str]:
-    """mise trusts by path, so a workspace needs the trust that the owner gave their checkout."""
+    """Return the variable by which mise trusts in the workspace what it does in the checkout."""
     if policy.checkout is None:
         return {}
-    checkout, given = policy.checkout.resolve(), policy.environ.get("MISE_TRUSTED_CONFIG_PATHS", "")
+    checkout = policy.checkout.resolve()
+    given = policy.environ.get("MISE_TRUSTED_CONFIG_PATHS", "")
     trusted = []
     for path in _trusted_by_mise(policy, given):
         if checkout.is_relative_to(path):
@@ -140,11 +157,16 @@ def mise_trust(policy: Policy) -> dict[str, str]:
 
 
 def _trusted_by_mise(policy: Policy, given: str) -> Iterator[Path]:
+    """Yield the folders that the owner has told mise to trust."""
     state = policy.environ.get("MISE_STATE_DIR") or _xdg(policy, "STATE", ".local/state") / "mise"
-    for link in Path(state).glob("trusted-configs/*"):
-        path = link.resolve()
+    for symlink in Path(state).glob("trusted-configs/*"):
+        path = symlink.resolve()
         # Trust in a folder above the checkout is for that folder's own file.
-        if link.is_symlink() and policy.checkout and path.is_relative_to(policy.checkout.resolve()):
+        if (
+            symlink.is_symlink()
+            and policy.checkout
+            and path.is_relative_to(policy.checkout.resolve())
+        ):
             yield path.parent if path.name in _MISE_FILES else path
     listed = _table(_read_toml(_mise_config(policy)), "settings").get("trusted_config_paths")
     for entry in (*given.split(os.pathsep), *(listed if isinstance(listed, list) else ())):
@@ -158,15 +180,17 @@ def _mise_config(policy: Policy) -> Path:
 
 
 def _xdg(policy: Policy, kind: str, default: str) -> Path:
+    """Return the owner's XDG folder of this kind."""
     return policy.user_home / (policy.environ.get(f"XDG_{kind}_HOME") or default)
 
 
 def _runs(path: Path) -> bool:
+    """Say whether a path is an executable file."""
     return os.access(path, os.X_OK) and path.is_file()
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
-    """A broken file counts as none: mise itself tells the owner about it."""
+    """Read a settings file. A broken one counts as none: mise itself tells the owner about it."""
     try:
         return tomllib.loads(read_text_file(path, "strict"))
     except (OSError, ValueError):
@@ -174,4 +198,5 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 
 def _table(config: dict[str, Any], name: str) -> dict[str, Any]:
-    return table if isinstance(table := config.get(name), dict) else {}
+    table = config.get(name)
+    return table if isinstance(table, dict) else {}

@@ -15,18 +15,25 @@ print(pathlib.Path(sys.argv[1] + group, "memory.max").read_text())
 
 
 def most_memory() -> int:
+    """Return the cap on one clone's memory, in bytes."""
     return memory_share(3 / 4)
 
 
 def with_memory_cap(argv: list[str], environ: Variables) -> list[str]:
-    """For a runner, which keeps its pid and descriptors. It blocks."""
+    """Put a runner's command under the cap, if this machine can keep one. This blocks.
+
+    The runner keeps its pid and its descriptors.
+    """
     if any("$" in word for word in argv):  # which some versions of systemd-run would expand
         return argv
     return [*scope(environ), *argv]
 
 
 def scope(environ: Variables) -> list[str]:
-    """Empty unless a trial shows the cap in force: systemd also accepts one that it cannot keep."""
+    """Return the words that run a command under the cap, or none if a trial does not show it.
+
+    systemd also accepts a cap that it cannot keep.
+    """
     program = shutil.which("systemd-run", path=environ.get("PATH", ""))
     if not (program and environ.get("XDG_RUNTIME_DIR")):
         return []

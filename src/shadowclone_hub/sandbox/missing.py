@@ -21,7 +21,7 @@ _OWN = (Path("/proc"), Path("/dev"), Path("/var/tmp"))
 
 
 def missing_paths(policy: Policy, output: str) -> list[str]:
-    """A phrase for each path in the output that the host has, but the sandbox hides or guards."""
+    """Return a phrase for each path in the output that the sandbox hides or keeps read-only."""
     if not policy.confined:
         return []
     visible = [*all_tools(policy), *policy.shown, *map(Path, (*policy.readable, *policy.writable))]
@@ -48,9 +48,9 @@ def missing_paths(policy: Policy, output: str) -> list[str]:
 
 
 def missing_ports(policy: Policy, output: str) -> list[str]:
-    """A phrase for each port in the output on which only the host listens.
+    """Return a phrase for each port in the output on which only the host listens.
 
-    Inside the shop such a connection is simply refused, so the proxy never learns of it.
+    Inside the sandbox such a connection is simply refused, so the proxy never learns of it.
     """
     named = {int(port) for port in _PORT.findall(output)} - {*policy.ports}
     if not policy.confined or not named:

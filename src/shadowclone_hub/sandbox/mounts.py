@@ -10,7 +10,7 @@ from shadowclone_hub.sandbox.bubblewrap import Mount, is_system
 from shadowclone_hub.sandbox.environment import CA_VARIABLES
 from shadowclone_hub.sandbox.managers import managed_paths, manager_folders
 from shadowclone_hub.sandbox.policy import Policy, Share
-from shadowclone_hub.sandbox.toolchains import passes_link_in, search_folders, toolchains
+from shadowclone_hub.sandbox.toolchains import passes_symlink_in, search_folders, toolchains
 
 TMP = Path("/tmp")
 # In .git, what could make the owner's own git run a program there.
@@ -26,7 +26,7 @@ _KEYS_IN_THE_HOME = (".claude.json", ".claude.json.backup")
 
 
 def all_tools(policy: Policy, programs: Iterable[str | Path] = ()) -> set[Path]:
-    """What the programs on PATH, the version managers and these other programs need."""
+    """Return what the programs on PATH, the version managers and these other programs need."""
     roots = filter(None, map(policy.environ.get, ("GOROOT", "JAVA_HOME")))
     search_path = os.pathsep.join([policy.environ.get("PATH", ""), *(f"{r}/bin" for r in roots)])
     found = toolchains(search_path, [*policy.programs, *programs], policy.user_home)
@@ -34,6 +34,7 @@ def all_tools(policy: Policy, programs: Iterable[str | Path] = ()) -> set[Path]:
 
 
 def certificates(policy: Policy) -> set[Path]:
+    """Return the files and folders of certificates that the owner's variables name."""
     return {Path(policy.environ[name]) for name in CA_VARIABLES if policy.environ.get(name)}
 
 
@@ -44,9 +45,10 @@ def owners_mounts(
     home: Path | None = None,
     logins: bool = False,
 ) -> list[Mount]:
-    """A home, which is throwaway unless given, with the tools and the granted paths.
+    """List the mounts of a home, the tools and the granted paths.
 
-    The hub's home stays hidden, and so do the agents' logins, even inside a granted folder.
+    The home is throwaway unless it is given. The hub's home stays hidden, even inside a granted
+    folder, and so do the agents' logins unless `logins` is set.
     """
     refuse_writable_programs(policy.writable, policy.environ.get("PATH", ""))
     homes = (policy.user_home.resolve(), policy.user_home)
@@ -74,7 +76,7 @@ def owners_mounts(
             mounts[path] = _tool(path, wanted)
         elif cover.writable and _is_plain_below(cover, path):
             mounts[path] = Mount.shown(path)  # the owner runs it unconfined
-    shown = [mount for mount in mounts.values() if mount.target in wanted and not mount.link]
+    shown = [mount for mount in mounts.values() if mount.target in wanted and not mount.symlink]
     mounts |= {mount.target: mount for mount in (*_covers(shown, secrets), Mount(policy.hidden))}
     return [*mounts.values(), *_pins(mounts, home)]
 
@@ -82,52 +84,68 @@ def owners_mounts(
 def workspace_mounts(
     policy: Policy, *, writable: bool, guarded: Iterable[str] | None
 ) -> Iterator[Mount]:
-    """`guarded` are the submodules whose git config is read-only, as the workspace's then is."""
+    """Yield the mounts of the workspace and of the folders that belong to it.
+
+    git's config and hooks are read-only in the workspace and in the submodules that `guarded`
+    names. With None they are writable everywhere.
+    """
     yield from shares(map(Share, policy.shown))
-    yield Mount.shown(unlinked(policy.workspace), writable=writable)
+    yield Mount.shown(require_plain(policy.workspace), writable=writable)
     names = _GIT_CONFIG if guarded is not None else _GIT_CONFIG[:1]
     for inside in ("", *(guarded or ())) if writable else ():
         folder = policy.workspace / inside / ".git"
         present = [folder / name for name in names if os.path.lexists(folder / name)]
         if present and (not inside or all(map(is_plain, present))):
             # As a mount point, .git cannot be swapped for a folder with another config.
-            yield Mount.shown(unlinked(folder), writable=True)
-            yield from (Mount.shown(unlinked(path)) for path in present)
+            yield Mount.shown(require_plain(folder), writable=True)
+            yield from (Mount.shown(require_plain(path)) for path in present)
 
 
 def shares(wanted: Iterable[Share]) -> list[Mount]:
+    """List a mount for each share whose source exists."""
     return [Mount(s.path, s.source, s.writable) for s in wanted if s.source.exists()]
 
 
 def with_tmp(folder: Path, mounts: Iterable[Mount]) -> list[Mount]:
-    """`folder` as /tmp. Two sandboxes share it, so neither may move what the other mounts in it."""
+    """Add `folder` as /tmp. Two sandboxes share it, so neither may move the other's mounts."""
     mounts = list(mounts)
     tops = {Path(*m.target.parts[:3]) for m in mounts if TMP in m.target.parent.parents}
     return [Mount(TMP, folder, writable=True), *map(Mount, tops), *mounts]
 
 
 def refuse_writable_programs(writable: Iterable[str], search_path: str) -> None:
-    """A folder on PATH can be protected only if it exists, below the writable one and no link."""
+    """Raise `OwnerError` if --writable would let a clone put a program on PATH.
+
+    A folder on PATH can be protected only if it exists, lies below the writable one and is reached
+    through no symlink there.
+    """
     for path in writable:
         for entry in search_folders(search_path):
             real = Path(os.path.realpath(entry))
             is_absent = real.is_relative_to(path) and not real.is_dir()
-            if Path(path) in (entry, real) or is_absent or passes_link_in([path], entry):
+            if Path(path) in (entry, real) or is_absent or passes_symlink_in([path], entry):
                 raise OwnerError(
                     f"With --writable {path}, a clone could put a program into {entry}, which is "
                     "on PATH. Name a folder beside that one."
                 )
 
 
-def unlinked(path: Path) -> Path:
-    """bubblewrap follows links, so one that a clone put here would show it any file."""
+def require_plain(path: Path) -> Path:
+    """Return the path, or raise `OwnerError` if it leads through a symlink.
+
+    bubblewrap follows those, so one that a clone put here would show it any file.
+    """
     if not is_plain(path):
-        raise _became_a_link(path)
+        raise _became_a_symlink(path)
     return path
 
 
 def login_paths(policy: Policy) -> set[Path]:
-    """Whole folders, since a refresh replaces the file. It may also be a link that leads out."""
+    """Return the real paths of the agents' logins.
+
+    Whole folders count, since a refresh replaces the file. That may also be a symlink that leads
+    out.
+    """
     paths = [policy.user_home / name for name in _KEYS_IN_THE_HOME]
     for variable, default, file in _LOGINS:
         for name in (default, policy.environ.get(variable) or default):
@@ -146,19 +164,21 @@ def _covers(mounts: Iterable[Mount], secrets: Iterable[Path]) -> Iterator[Mount]
 
 
 def _outermost(paths: Iterable[Path]) -> list[Path]:
+    """Keep the paths that exist and lie in no other of them."""
     present = {path for path in paths if os.access(path, os.F_OK)}
     return [path for path in present if present.isdisjoint(path.parents)]
 
 
 def _tool(path: Path, tools: Collection[Path]) -> Mount:
+    """Show a tool's path, as a symlink if it is one that leads to another tool."""
     real = Path(os.path.realpath(path))
     if path.is_symlink() and any(up in tools for up in (real, *real.parents)):
-        return Mount(path, real, link=True)
+        return Mount(path, real, symlink=True)
     return Mount.shown(path)
 
 
 def _pins(mounts: Mapping[Path, Mount], home: Path | None) -> Iterator[Mount]:
-    """What is hidden or read-only in a writable folder must not be moved away with a parent.
+    """Yield mounts that keep what is hidden or read-only in a writable folder from being moved.
 
     A mount point cannot be renamed, so each folder on the way becomes one.
     """
@@ -171,21 +191,22 @@ def _pins(mounts: Mapping[Path, Mount], home: Path | None) -> Iterator[Mount]:
 
 
 def _nearest(mounts: Mapping[Path, Mount], paths: Iterable[Path]) -> Mount | None:
+    """Return the mount at the first of these paths that has one."""
     return next((mounts[path] for path in paths if path in mounts), None)
 
 
 def _is_plain_below(cover: Mount, path: Path) -> bool:
-    """A link in a writable folder may be a clone's, and bubblewrap would follow it."""
+    """Say whether a path in a mount passes no symlink, which could be a clone's."""
     return cover.source is not None and is_plain(cover.source / path.relative_to(cover.target))
 
 
 def _granted(path: str, granted: Collection[str], *, writable: bool) -> Mount:
-    """A link counts only while it leads where it did when the owner named it."""
+    """Show a granted path. A symlink counts only while it leads where it did when it was named."""
     real = os.path.realpath(path)
     if real not in granted:
-        raise _became_a_link(path)
+        raise _became_a_symlink(path)
     return Mount(Path(path), Path(real), writable)
 
 
-def _became_a_link(path: Path | str) -> OwnerError:
-    return OwnerError(f"{path} has become a link, so the sandbox cannot show it. Restore it.")
+def _became_a_symlink(path: Path | str) -> OwnerError:
+    return OwnerError(f"{path} has become a symlink, so the sandbox cannot show it. Restore it.")

@@ -103,6 +103,7 @@ class OwnSandbox:
             return False
 
     def _new(self, mounts: list[Mount]) -> contextlib.AbstractAsyncContextManager[RunningSandbox]:
+        """Return a sandbox to enter, with these mounts of the workspace and the owner's tools."""
         policy = self.policy
         search_path = policy.environ.get("PATH", "")
         tools = _tools(search_path, policy.user_home, _last_changes(search_path))

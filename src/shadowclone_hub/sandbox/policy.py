@@ -18,7 +18,7 @@ Ask = Callable[[str], Awaitable[bool]]
 
 @attrs.frozen(kw_only=True)
 class Policy:
-    """One clone's world. If it is not `confined`, only its folders and variables count."""
+    """What one clone may see and reach. Unless `confined`, only folders and variables count."""
 
     confined: bool
     workspace: Path
@@ -41,6 +41,7 @@ class Policy:
 
     @property
     def start(self) -> Path:
+        """The folder in which the agent, the setup and the check start."""
         return self.workspace / self.folder
 
     @property
@@ -63,17 +64,18 @@ class AgentSandbox:
     """The sandbox of an agent's own process, which has the login and the host's network.
 
     It holds the system's libraries, the agent's installation and an empty home, but no other
-    program. The agent runs its commands in the shop, through `Sandbox.client` or a `linked` name.
+    program. The agent runs its commands in the command sandbox, through `Sandbox.client` or a
+    `linked` name.
     """
 
-    shown: Sequence[Share] = ()  # in the box: the login, and the agent's private folder
-    shared: Sequence[Share] = ()  # in the shop
-    files: Mapping[Path, str] = attrs.field(factory=dict, repr=False)  # read-only, in the box
-    linked: Sequence[str] = ()  # names in /usr/bin that run the shop's program of that name
-    executable: Sequence[Path] = ()  # files and folders that may run in the box, beside the agent
+    shown: Sequence[Share] = ()  # the login, and the agent's private folder
+    shared: Sequence[Share] = ()  # shown to its commands
+    files: Mapping[Path, str] = attrs.field(factory=dict, repr=False)  # shown read-only
+    linked: Sequence[str] = ()  # names in /usr/bin that pass a command on, as the client does
+    executable: Sequence[Path] = ()  # files and folders that may run beside the agent
     passed: Sequence[str] = ()  # the agent's variables that reach commands: NAME or PREFIX*
     command_variables: Variables = attrs.field(default=NO_VARIABLES, repr=False)  # for each one
-    # Whether its file tools run in the box, and so need the workspace, /tmp and the granted paths.
+    # Whether its file tools run here, and so need the workspace, /tmp and the granted paths.
     # If not, the workspace is an empty folder.
     file_tools: bool = False
     terminal: bool = False  # it keeps the caller's terminal
@@ -81,7 +83,7 @@ class AgentSandbox:
 
 @attrs.frozen(kw_only=True)
 class SharedSandbox:
-    """For an agent that runs its commands itself. It runs in the shop, which shows this too."""
+    """What the command sandbox also shows when an agent that runs its own commands lives in it."""
 
     home: Path | None = None  # where the lasting home moves, so that it outlives the workspace
     readable: Sequence[str] = ()
@@ -96,20 +98,20 @@ class Sandbox(Protocol):
 
     @property
     def client(self) -> Path:
-        """For the agent's own process, `CLIENT PROGRAM ARGUMENT...` runs a program in the shop."""
+        """The program by which an agent runs a command here: `CLIENT PROGRAM ARGUMENT...`."""
 
     @property
     def refused(self) -> Sequence[str]:
         """A phrase for each refused host, with the `repo add` option that grants it."""
 
     def gave_up_on(self, host: str) -> bool:
-        """Whether no command still waits for the owner's answer about this host."""
+        """Say whether no command still waits for the owner's answer about this host."""
 
     def used_network_since(self, time: float) -> bool:
-        """Whether a permitted connection was tried or open since then, by trio's clock."""
+        """Say whether a permitted connection was tried or open since then, by trio's clock."""
 
     def command(self, argv: Sequence[str | Path], variables: Variables = NO_VARIABLES) -> Command:
-        """A command that runs in the shop, in the policy's `start` folder."""
+        """Return a command that runs here, in the policy's `start` folder."""
 
     async def connect(self, port: int) -> trio.SocketStream:
         """Connect to a server that a command has started on the loopback, by IPv4 or else IPv6.
@@ -124,4 +126,7 @@ class Sandbox(Protocol):
         variables: Variables,
         agent_sandbox: AgentSandbox | SharedSandbox,
     ) -> Command:
-        """The agent's own process. The shop starts afresh for it, so earlier commands end."""
+        """Return the command for the agent's own process.
+
+        The command sandbox starts afresh for it, so earlier commands end.
+        """

@@ -11,14 +11,14 @@ from shadowclone_hub.sandbox import inside
 
 @functools.cache
 def private_files() -> tuple[Path, ...]:
-    """Such as /etc/shadow and the host's keys."""
+    """As root, list the settings that others cannot read, such as /etc/shadow and host keys."""
     if os.geteuid() != 0:
         return ()
     return tuple(path for top in ("/etc", "/usr/local/etc") for path in _closed_to_others(top))
 
 
 def device_guard() -> list[str | Path]:
-    """The words to put before bubblewrap's."""
+    """As root, return the words to put before bubblewrap's, which protect the host's devices."""
     return [inside.PYTHON, "-IS", "-c", inside.DEVICES] if os.geteuid() == 0 else []
 
 

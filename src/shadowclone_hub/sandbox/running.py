@@ -151,6 +151,7 @@ class _ProcessInside:
 
 
 def _encoded(command: Command) -> bytes:
+    """Encode a command as the server reads it: folder, count of words, words and variables."""
     variables = [f"{name}={value}" for name, value in command.env.items()]
     words = [command.cwd, len(command.argv), *command.argv, *variables]
     encoded = [os.fsencode(str(word)) for word in words]

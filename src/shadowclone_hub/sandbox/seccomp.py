@@ -43,6 +43,7 @@ Steps = list[bytes]
 
 
 def program() -> bytes:
+    """Assemble the filter, in the form that bubblewrap's --seccomp reads."""
     steps = _load(_ARCHITECTURE)
     for calls in CALLS.values():
         steps += _if_equal(calls.architecture, _rules(calls))
@@ -50,6 +51,7 @@ def program() -> bytes:
 
 
 def _rules(calls: Calls) -> Steps:
+    """Return the steps that judge one architecture's calls."""
     absent = _refuse(errno.ENOSYS)
     steps = _load(_NUMBER) + _if_at_least(_FIRST_X32_CALL, absent)
     for number in (*calls.keyrings, _IO_URING_SETUP):
@@ -61,6 +63,7 @@ def _rules(calls: Calls) -> Steps:
 
 
 def _no_socket_for(first_argument: int) -> Steps:
+    """Return steps that refuse a call with this first argument, and allow it with any other."""
     refusal = _if_equal(first_argument, _refuse(errno.EAFNOSUPPORT))
     return _load(_FIRST_ARGUMENT) + refusal + _allow()
 

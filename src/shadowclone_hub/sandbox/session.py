@@ -1,4 +1,4 @@
-"""One opening of the shop: its folder, and its server from start to end."""
+"""One session of the command sandbox: its folder on the host, from start to end."""
 
 import contextlib
 import fcntl
@@ -26,10 +26,13 @@ _FOLDER_PREFIX = "open-"
 
 @contextlib.asynccontextmanager
 async def new_session(policy: Policy, passed: Sequence[str]) -> AsyncIterator["SandboxSession"]:
-    """`SandboxSession.close` cancels the body."""
+    """Yield a session with a new folder, and tidy up on leaving.
+
+    `SandboxSession.close` cancels the body.
+    """
     policy.storage.mkdir(mode=0o700, parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
-        # Each opening shares this lock, so that the last to close knows that it may tidy up.
+        # Each session shares this lock, so that the last to close knows that it may tidy up.
         in_use = os.open(policy.storage, os.O_RDONLY)
         stack.callback(os.close, in_use)
         await trio.to_thread.run_sync(fcntl.flock, in_use, fcntl.LOCK_SH)
@@ -46,6 +49,8 @@ async def new_session(policy: Policy, passed: Sequence[str]) -> AsyncIterator["S
 
 @attrs.frozen
 class SandboxSession:
+    """One run of the command sandbox, with its /tmp and its socket."""
+
     policy: Policy
     folder: Path
     scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
@@ -54,17 +59,19 @@ class SandboxSession:
 
     @property
     def socket_folder(self) -> Path:
-        """The client and the socket, which the shop itself never sees."""
+        """The folder with the client and the socket, which commands never see."""
         return self.folder / "door"
 
     @property
     def tmp(self) -> Path:
+        """The folder that the sandbox shows as /tmp."""
         return self.folder / "tmp"
 
     def prepare(self, passed: Sequence[str]) -> None:
+        """Make its folders and the client, which hands on the variables that `passed` names."""
         self.socket_folder.mkdir()
         self.tmp.mkdir()
-        # A link keeps the first line short, and free of spaces.
+        # A symlink keeps the first line short, and free of spaces.
         (self.socket_folder / "python").symlink_to(inside.PYTHON)
         (self.socket_folder / "client").write_text(
             f"#!{inside.FOLDER}/python -IS\n{inside.CLIENT}", "utf-8"
@@ -74,13 +81,14 @@ class SandboxSession:
         (self.socket_folder / "passed").write_text("\n".join(passed), "utf-8")
 
     def show(self, files: Mapping[Path, str]) -> list[Mount]:
-        """Mounts that put these texts at these paths."""
+        """Write these texts to files, and return the mounts that show them at these paths."""
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         for number, text in enumerate(files.values()):
             (folder / str(number)).write_text(text, "utf-8", "surrogateescape")
         return [Mount(target, folder / str(number)) for number, target in enumerate(files)]
 
     def make_room_for(self, mounts: Sequence[Mount]) -> None:
+        """Clear the home's mount points for these mounts, and remember them for `tidy`."""
         self._mounts.extend(mounts)
         home.clear_mount_points(home.lasting_home(self.policy), self.policy.user_home, mounts)
 
@@ -99,10 +107,12 @@ class SandboxSession:
                 yield running
 
     async def close(self) -> None:
+        """End the session, and wait until all its processes and its folder are gone."""
         self.scope.cancel()
         await self.closed.wait()
 
     def tidy(self, in_use: int) -> None:
+        """Remove its folder. The clone's last session also removes what the others left."""
         with contextlib.suppress(OSError):  # whatever stays goes with the workspace
             remove_tree(self.folder)
             fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)

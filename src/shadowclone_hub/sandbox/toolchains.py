@@ -14,23 +14,26 @@ _SIBLINGS = (
     *("versions", "version", "pyenv.d", "rbenv.d", "Cellar", "opt"),
 )
 # A parent with one of these is a whole installation: Go's, a JDK's or conda's.
-_INSTALLATION_MARKS = ("pkg/tool", "lib/jvm.cfg", "conda-meta")
+_INSTALLATION_SIGNS = ("pkg/tool", "lib/jvm.cfg", "conda-meta")
 _NOT_OF_AN_INSTALLATION = ("etc", "var", "envs", "pkgs", "conda-meta", "condarc", "pip.conf")
 _MOST_HOPS = 20
 
 
 def search_folders(search_path: str) -> list[Path]:
+    """List the absolute folders of a PATH, each once."""
     folders = (Path(os.path.normpath(entry)) for entry in search_path.split(os.pathsep))
     return [folder for folder in dict.fromkeys(folders) if folder.is_absolute()]
 
 
 def toolchains(search_path: str, programs: Iterable[str | Path], user_home: Path) -> set[Path]:
+    """Return the files and folders that the programs on PATH and these other programs need."""
     real_home = user_home.resolve()
 
     def holds_home(path: Path) -> bool:
         return real_home.is_relative_to(os.path.realpath(path))
 
     def around(folder: Path) -> Iterator[Path]:
+        """Yield a folder of programs, and the rest of its installation."""
         for spelling in {folder, Path(os.path.realpath(folder))}:
             if not is_system(spelling) or spelling.is_relative_to(real_home):
                 yield spelling
@@ -41,18 +44,21 @@ def toolchains(search_path: str, programs: Iterable[str | Path], user_home: Path
 
     folders = [folder for folder in search_folders(search_path) if not holds_home(folder)]
     found = {path for folder in folders for path in around(folder)}
-    files = [*map(Path, programs), *(link for f in folders for link in _links(f, real_home))]
-    for _ in range(2):  # the second time for a tool's own links, such as the one to its Python
-        hops = {hop for file in files for hop in link_hops(file)}
+    files = [
+        *map(Path, programs),
+        *(symlink for f in folders for symlink in _symlinks(f, real_home)),
+    ]
+    for _ in range(2):  # the second time for a tool's own symlinks, such as the one to its Python
+        hops = {hop for file in files for hop in symlink_hops(file)}
         found.update(hop for hop in hops if os.access(hop, os.X_OK) and hop.is_file())
         homes = {hop.parent for hop in hops if _is_installation(hop.parent)} - found - {*folders}
         found.update(path for folder in homes for path in around(folder))
-        files = [link for folder in homes for link in _links(folder, real_home)]
+        files = [symlink for folder in homes for symlink in _symlinks(folder, real_home)]
     return {path for path in found if os.access(path, os.F_OK) and not holds_home(path)}
 
 
-def link_hops(file: Path) -> Iterator[Path]:
-    """A file and each name that its links lead through."""
+def symlink_hops(file: Path) -> Iterator[Path]:
+    """Yield a file and each name that its symlinks lead through, spelled as they spell it."""
     with contextlib.suppress(OSError):
         for _ in range(_MOST_HOPS):
             yield file
@@ -60,7 +66,7 @@ def link_hops(file: Path) -> Iterator[Path]:
             file = Path(os.path.normpath(file.parent.resolve() / target))
 
 
-def passes_link_in(folders: Collection[str], path: Path) -> bool:
+def passes_symlink_in(folders: Collection[str], path: Path) -> bool:
     """Say whether whoever writes these folders could make the path lead somewhere else."""
     symlinks = follow(path).symlinks if folders else []
     return len(symlinks) > _MOST_HOPS or any(
@@ -73,13 +79,17 @@ def _is_installation(folder: Path) -> bool:
 
 
 def _beside_programs(parent: Path) -> Iterator[Path]:
+    """Yield what programs may need beside their `bin`, given its parent."""
     yield from (parent / name for name in _SIBLINGS)
-    if parent.name != ".local" and any(os.access(parent / m, os.F_OK) for m in _INSTALLATION_MARKS):
+    if parent.name != ".local" and any(os.access(parent / m, os.F_OK) for m in _INSTALLATION_SIGNS):
         yield from (p for p in parent.glob("[!.]*") if p.name not in _NOT_OF_AN_INSTALLATION)
 
 
-def _links(folder: Path, user_home: Path) -> list[Path]:
-    """Those that may lead to something hidden. /usr/bin has hundreds that do not."""
+def _symlinks(folder: Path, user_home: Path) -> list[Path]:
+    """List a folder's symlinks that may lead to something hidden.
+
+    /usr/bin has hundreds that do not.
+    """
     real = os.path.realpath(folder)
     is_shown = is_system(real) and not Path(real).is_relative_to(user_home)
 
@@ -90,5 +100,5 @@ def _links(folder: Path, user_home: Path) -> list[Path]:
 
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         targets = {entry.path: os.readlink(entry) for entry in entries if entry.is_symlink()}  # noqa: PTH115
-        return [Path(link) for link, target in targets.items() if leads_out(target)]
+        return [Path(symlink) for symlink, target in targets.items() if leads_out(target)]
     return []

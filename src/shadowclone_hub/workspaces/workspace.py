@@ -1,4 +1,4 @@
-"""A workspace, as plain values."""
+"""A workspace as plain values, and the ways to run git and other tools in it."""
 
 import contextlib
 import functools
@@ -62,13 +62,15 @@ class Ledger:
 
 @attrs.frozen(kw_only=True, slots=False)
 class Workspace:
+    """One clone's own copy of a repository, with the places and records that belong to it."""
+
     id: str
     title: str
     repository: Path
     policy: Policy
     base: Base
     side: Path  # commits that only this clone is given, and our notes. A sandbox can only read it.
-    store: Path  # a link to the store that it shares, which a sandbox can only read too
+    store: Path  # a symlink to the store that it shares, which a sandbox can only read too
     scratch: Path  # no sandbox sees it
     layout: Layout | None = None
     ledger: Ledger = Ledger()
@@ -85,14 +87,17 @@ class Workspace:
 
     @property
     def path(self) -> Path:
+        """Its top folder."""
         return self.policy.workspace
 
     @property
     def exists(self) -> bool:
+        """Whether it has been made, and its folder is still there."""
         return self.layout is not None and self.path.is_dir() and not self.path.is_symlink()
 
     @property
     def submodules(self) -> tuple[str, ...]:
+        """The paths of the submodules that were filled."""
         return self.layout.submodules if self.layout else ()
 
     @property
@@ -101,6 +106,7 @@ class Workspace:
         return self.ledger.saved or self.base.commit
 
     def require(self) -> None:
+        """Raise `WorkspaceGone` unless it exists."""
         if not self.exists:
             raise WorkspaceGone(
                 f"Its workspace {self.path} was deleted or moved, with any work that was not "
@@ -108,7 +114,7 @@ class Workspace:
             )
 
     def has_git(self, inside: str = "") -> bool:
-        """Whether `.git` is still the folder that we made. `git init` writes no commondir."""
+        """Say whether `.git` is still the folder that we made. `git init` writes no commondir."""
         folder = self.path / inside / ".git"
         files = [folder / name for name in ("HEAD", "commondir", "config")]
         folders = [folder / name for name in ("objects", "refs")]
@@ -116,17 +122,21 @@ class Workspace:
         return whole and all(is_plain_in(self.path, part) for part in (*files, *folders))
 
     def is_included(self, path: str) -> bool:
-        """Whether .worktreeinclude brought this path, however a file system would spell it."""
+        """Say whether .worktreeinclude brought this path, however a file system spells it."""
         if not self._included:
             return False
         folded = _folded(path)
         return folded in self._included or not self._included.isdisjoint(folders_of(folded))
 
     def owner(self, inside: str = "") -> Git:
+        """Return git in the owner's repository, or in one of its submodules."""
         return repository_git(self.repository / inside, self.policy.environ)
 
     def git(self, inside: str = "") -> Git:
-        """git in the workspace or a submodule, confined as the clone is, and alike in all modes."""
+        """Return git in the workspace or a submodule.
+
+        It is confined as the clone is, and reads none of the owner's settings in any mode.
+        """
         folder = self.path / inside
         variables = {
             "GIT_DIR": str(folder / ".git"),
@@ -137,18 +147,18 @@ class Workspace:
         return Git(folder, self._own_sandbox().command, variables)
 
     def trees(self) -> Git:
-        """For comparing commits and trees, which the agent's index must not be able to spoil."""
+        """Return git without the agent's index, which could spoil a comparison of commits."""
         return self.git().given(GIT_INDEX_FILE=str(self.path / ".git/index-none"))
 
     async def run(self, *argv: Word, stdin: bytes = b"", stdout: IO[bytes] | None = None) -> bytes:
-        """Run a system tool in the workspace, confined as the clone is."""
+        """Run a system tool in the workspace, confined as the clone is, and return its output."""
         command = self._own_sandbox().command(argv)
         finished = await run(command, stdin=stdin, stdout=stdout, seconds=_COMMAND_SECONDS)
         return finished.output(str(argv[0]))
 
     @contextlib.contextmanager
     def spare_index(self, inside: str = "") -> Iterator[Git]:
-        """git on an index of our own, so that an agent may work on."""
+        """Yield git with a temporary index of our own, so that an agent may work on."""
         index = self.path / inside / ".git" / f"index-{secrets.token_hex(4)}"
         try:
             yield self.git(inside).given(GIT_INDEX_FILE=str(index))
@@ -158,30 +168,33 @@ class Workspace:
                     file.unlink()
 
     def temporary_file(self) -> IO[bytes]:
+        """Open a temporary file that no sandbox sees, to use as a program's stdin or stdout."""
         self.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
         return tempfile.TemporaryFile(dir=self.scratch, buffering=0)  # programs share its position
 
     def side_of(self, inside: str) -> Path:
+        """Return the side folder of the workspace, or of one of its submodules."""
         return self.side / "modules" / digest(inside) if inside else self.side
 
     def side_and_store(self, inside: str = "") -> tuple[BareRepository, BareRepository]:
-        """Where its git finds what it did not write itself: the side folder, then the store."""
+        """Return the two repositories from which its git borrows objects."""
         side = BareRepository.at(self.side_of(inside), self.policy.environ)
         return side, BareRepository.at(self.store / digest(inside), self.policy.environ)
 
     @property
     def replaced(self) -> Path:
-        """Keeps each broken or foreign `.git` that a new one took the place of."""
+        """The folder that keeps each broken or foreign `.git` that a new one replaced."""
         return self.side / "replaced"
 
     def recall(self, name: str, inside: str = "") -> dict[str, Any]:
-        """One of our notes, which last as long as the workspace."""
+        """Read one of our notes, which last as long as the workspace. A missing one is empty."""
         try:
             return dict(json.loads((self.side_of(inside) / "notes" / name).read_bytes()))
         except FileNotFoundError:
             return {}
 
     def note(self, name: str, facts: dict[str, Any], inside: str = "") -> None:
+        """Write one of our notes, which `recall` reads."""
         folder = self.side_of(inside) / "notes"
         folder.mkdir(parents=True, exist_ok=True)
         write_private(folder / name, json.dumps(facts))
@@ -213,9 +226,10 @@ def in_one_sandbox(
 
 
 def is_plain_in(root: Path, path: Path) -> bool:
-    """Whether no link below `root` leads this path somewhere else."""
+    """Say whether no symlink below `root` leads this path somewhere else."""
     return is_plain(root.resolve() / path.relative_to(root))
 
 
 def _folded(path: str) -> str:
+    """Spell a path as a file system would that ignores case and Unicode's forms."""
     return unicodedata.normalize("NFC", path).casefold()

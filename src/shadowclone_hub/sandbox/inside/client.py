@@ -1,7 +1,8 @@
-"""Runs a program in the shop as if it ran here: `client PROGRAM...`, or a link named PROGRAM.
+"""Runs a program in the command sandbox as if it ran here: `client PROGRAM...`.
 
-The shop's socket lies beside this file, as does `passed`, the list of variables to hand over.
-It starts once for each command, so it imports little.
+Through a symlink, it runs the program of that symlink's name. The sandbox's socket lies beside this
+file, as does `passed`, the list of variables to hand over. It starts once for each command, so it
+imports little.
 """
 
 # pathlib is slow to import.
@@ -19,13 +20,14 @@ _RELAYED = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 
 
 def variables_to_pass(patterns: list[str]) -> dict[str, str]:
-    """Only those that are listed: this process has inherited the model's key."""
+    """Pick only the variables that are listed, since this process has the model's key."""
     prefixes = tuple(pattern[:-1] for pattern in patterns if pattern.endswith("*"))
     listed = {n: v for n, v in os.environ.items() if n in patterns or n.startswith(prefixes)}
     return listed | {n[len(PREFIX) :]: v for n, v in os.environ.items() if n.startswith(PREFIX)}
 
 
 def run(argv: list[str]) -> int:
+    """Have the server run a command on our streams, relay signals, and return its status."""
     cwd = os.environ.get(f"{PREFIX}PWD") or os.getcwd()
     os.chdir(os.path.dirname(os.path.realpath(__file__)))  # a socket's path must be short
     with open("passed", encoding="utf-8") as file:

@@ -19,6 +19,7 @@ _AT_FDCWD = -100
 
 
 def protect() -> None:
+    """Enter a new mount namespace, and make the devices' mounts read-only in it."""
     libc = ctypes.CDLL(None)
     if libc.unshare(_CLONE_NEWNS):
         return  # a container's root may not, and has devices of its own
@@ -31,6 +32,7 @@ def protect() -> None:
 
 
 def main() -> None:
+    """Protect the devices, and become the program."""
     with open("/proc/self/environ", "rb") as file:  # os.environ has Python's own additions
         entries = [entry.partition(b"=") for entry in file.read().split(b"\0") if entry]
     protect()

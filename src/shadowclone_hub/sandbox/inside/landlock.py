@@ -9,13 +9,18 @@ import signal
 import struct
 import sys
 
-_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_ASK_VERSION = _PATH_BENEATH = 1
-_EXECUTE, _REFER = 1 << 0, 1 << 13
+_CREATE_RULESET = 444
+_ADD_RULE = 445
+_RESTRICT_SELF = 446
+_ASK_VERSION = 1
+_PATH_BENEATH = 1
+_EXECUTE = 1 << 0
+_REFER = 1 << 13
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def _call(*arguments: int | bytes | None) -> int:
+    """Make a system call, or raise `OSError`."""
     result: int = _libc.syscall(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
     if result < 0:
         raise OSError(ctypes.get_errno(), f"Landlock: {os.strerror(ctypes.get_errno())}")
@@ -23,7 +28,7 @@ def _call(*arguments: int | bytes | None) -> int:
 
 
 def is_available() -> bool:
-    """Version 1 does not count, as it forbids moving any file to another folder."""
+    """Say whether the kernel has Landlock 2. Version 1 forbids moving files between folders."""
     try:
         return _call(_CREATE_RULESET, None, 0, _ASK_VERSION) >= 2
     except OSError:
@@ -31,6 +36,7 @@ def is_available() -> bool:
 
 
 def execute_only(paths: list[str]) -> None:
+    """Forbid this process and its descendants to execute anything but these paths."""
     ruleset = _call(_CREATE_RULESET, struct.pack("Q", _EXECUTE | _REFER), 8, 0)
     for path, access in [("/", _REFER), *((p, _EXECUTE) for p in paths if os.path.exists(p))]:
         rule = struct.pack("=Qi", access, os.open(path, os.O_PATH))
@@ -39,6 +45,7 @@ def execute_only(paths: list[str]) -> None:
 
 
 def main() -> None:
+    """Restrict what can be executed, if the kernel can, and become the program."""
     end = sys.argv.index("--")
     with open("/proc/self/environ", "rb") as file:  # os.environ has Python's own additions
         entries = [entry.partition(b"=") for entry in file.read().split(b"\0") if entry]

@@ -1,5 +1,8 @@
-"""Scaling a clone's image. Its bytes are a stranger's, so Pillow reads them in another process,
-which is confined as the clone is."""
+"""Scaling a clone's image.
+
+Its bytes are a stranger's, so Pillow reads them in another process, which is confined as the clone
+is.
+"""
 
 import base64
 import importlib.util
@@ -22,15 +25,19 @@ _ANSWER = re.compile(rb"(png|jpeg|gif|webp) ([0-9]{1,5}) ([0-9]{1,5})\n(.+)", re
 
 
 def is_picture(start: bytes) -> bool:
+    """Say whether a file that starts with these bytes is a PNG, JPEG, GIF or WebP image."""
     return _SIGNATURE.match(start) is not None
 
 
 async def scaled(ws: Workspace, data: bytes, name: str) -> Picture:
+    """Return a copy of an image that fits into a result. `name` is for the error message."""
     pillow = importlib.util.find_spec("PIL")
     if pillow is None or pillow.origin is None:
-        raise Refusal(Code.INVALID, "Pillow is missing. Install shadowclone-hub again.")
-    python, packages = Path(sys.executable).resolve(), Path(pillow.origin).parents[1].resolve()
-    script, most = Path(__file__).resolve().with_name("scale.py"), PICTURE_SIZE // 4 * 3
+        raise Refusal(Code.FAILED, "Pillow is missing. Install shadowclone-hub again.")
+    python = Path(sys.executable).resolve()
+    packages = Path(pillow.origin).parents[1].resolve()
+    script = Path(__file__).resolve().with_name("scale.py")
+    most = PICTURE_SIZE // 4 * 3  # base64 makes four bytes of three
     ws.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=ws.scratch) as empty:
         shown = (python.parents[1], Path(sys.base_prefix), packages, script.parent)
@@ -46,9 +53,7 @@ async def scaled(ws: Workspace, data: bytes, name: str) -> Picture:
     answer = _ANSWER.fullmatch(finished.stdout)
     if not (finished.ok and answer and len(answer[4]) <= most):
         cause = attrs.evolve(finished, stdout=b"").complaint
-        raise Refusal(
-            Code.INVALID, f"The image {name} cannot be read ({cause}). Ask for a new one."
-        )
+        raise Refusal(Code.FAILED, f"The image {name} cannot be read ({cause}). Ask for a new one.")
     return Picture(
         media_type=f"image/{answer[1].decode()}",
         width=int(answer[2]),

@@ -1,5 +1,8 @@
-"""A program, `scale.py PACKAGES MOST_BYTES`: reads an image, and writes `FORMAT WIDTH HEIGHT`, a
-line end and a copy that fits. The copy is always encoded afresh, so it holds only pixels."""
+"""A program that scales an image: `scale.py PACKAGES MOST_BYTES`.
+
+It reads the image, and writes `FORMAT WIDTH HEIGHT`, a line end and a copy that fits. The copy is
+always encoded afresh, so it holds only pixels.
+"""
 
 import io
 import sys
@@ -11,6 +14,7 @@ _LONGEST_SIDE = 1568  # models scale a larger image down anyway
 
 
 def scale(data: bytes, most_bytes: int) -> bytes:
+    """Shrink an image until it fits, in its own format or else as JPEG, and return the output."""
     from PIL import Image, ImageOps
 
     Image.MAX_IMAGE_PIXELS = _MOST_PIXELS
