@@ -5,13 +5,12 @@ wrote there could name a program to run, or put a symlink there that leads on to
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.base.errors import OwnerError
-
-_MOST_SYMLINKS = 40  # as many as Linux follows
+from shadowclone_hub.base.symlinks import MOST_SYMLINKS, follow
 
 
 def taint_of(request: LaunchRequest, path: Path) -> str | None:
@@ -31,13 +30,16 @@ def taint_of(request: LaunchRequest, path: Path) -> str | None:
             f"which leads into {request.checkout} while that holds a clone's or a pull request's "
             "commits. Check out a branch of your own there."
         )
-    stops = list(_stops(path)) if folders else []
+    if not folders:
+        return None
+    route = follow(path)
+    stops = [*route.symlinks, route.end] if os.path.lexists(route.end) else route.symlinks
     for stop in stops:
         for folder, words in folders.items():
             if stop.is_relative_to(folder) and not stop.is_relative_to(policy.hidden):
                 return words
-    if len(stops) > _MOST_SYMLINKS + 1:
-        return f"which leads through more than {_MOST_SYMLINKS} symlinks. Link it directly."
+    if route.is_endless:
+        return f"which leads through more than {MOST_SYMLINKS} symlinks. Link it directly."
     return None
 
 
@@ -46,20 +48,3 @@ def refuse_tainted(request: LaunchRequest, paths: Iterable[Path]) -> None:
     for path in paths:
         if words := taint_of(request, path):
             raise OwnerError(f"The configuration of {request.agent.name} uses {path}, {words}")
-
-
-def _stops(path: Path) -> Iterator[Path]:
-    """Yield each symlink on the way, and then the file or folder itself, if there is one."""
-    real = Path("/")
-    rest = list(path.parts)
-    symlinks = 0
-    while rest and symlinks <= _MOST_SYMLINKS:
-        name = rest.pop(0)
-        real = real.parent if name == ".." else real / name
-        if os.path.islink(real):  # noqa: PTH114 (a word of a command need not be a valid path)
-            yield real
-            rest = [*real.readlink().parts, *rest]
-            real = real.parent
-            symlinks += 1
-    if os.path.lexists(real):
-        yield real
