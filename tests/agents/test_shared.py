@@ -23,9 +23,9 @@ def test_a_recap_keeps_the_task_and_the_last_40000_characters(more, gap):
     assert recap.split("\n\n") == ["Owner: The task", *gap, *(f"Owner: {t}" for t in last[more:])]
 
 
-@pytest.mark.parametrize(("length", "mark"), [(4000, ""), (4001, "…")])
-def test_a_recap_marks_a_message_that_it_cuts(length, mark):
-    assert dialogue_of([("Agent", "x" * length)]) == f"Agent: {'x' * 4000}{mark}"
+@pytest.mark.parametrize(("length", "ellipsis"), [(4000, ""), (4001, "…")])
+def test_a_recap_marks_a_message_that_it_cuts(length, ellipsis):
+    assert dialogue_of([("Agent", "x" * length)]) == f"Agent: {'x' * 4000}{ellipsis}"
 
 
 @pytest.mark.parametrize(("secret", "held"), [("123456", True), ("12345", False)])
@@ -64,13 +64,15 @@ def test_a_broken_request_or_result_fails_the_turn(agent, message):
     whole = json.dumps(message).encode()
     for damage in (b"[" * 100_000, b"9" * 5000 + b"x", b'"a "quote', b'"\xff\t"'):
         [ended] = events_of_broken(whole.replace(b'"DAMAGE"', damage), at_work(agent))
-        assert (type(ended), ended.outcome) == (Ended, Outcome.FAILED)
+        assert isinstance(ended, Ended)
+        assert ended.outcome == Outcome.FAILED
 
 
 def test_a_cut_request_that_no_clone_serves_is_refused():
     line = b'{"jsonrpc":"2.0","id":"w","method":"fs/write_text_file","params":{"content":"cu'
     [sent] = events_of_broken(line, at_work(acp))
-    assert (sent.message["id"], "error" in sent.message) == ("w", True)
+    assert sent.message["id"] == "w"
+    assert "error" in sent.message
 
 
 @pytest.mark.parametrize("agent", [acp, claude, codex])

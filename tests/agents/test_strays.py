@@ -7,7 +7,8 @@ from shadowclone_hub.agents.strays import Places
 
 @pytest.fixture
 def places(tmp_path):
-    checkout, workspace = tmp_path / "my code/app", tmp_path / ".hub/work/mine"
+    checkout = tmp_path / "my code/app"
+    workspace = tmp_path / ".hub/work/mine"
     for folder in (checkout, workspace):
         folder.mkdir(parents=True)
         (folder / "both").touch()

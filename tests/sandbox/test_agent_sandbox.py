@@ -18,7 +18,7 @@ from shadowclone_hub.sandbox import (
     real_program,
 )
 from shadowclone_hub.sandbox.inside import landlock
-from tests.agents.claude.bench import Bench
+from tests.agents.claude.harness import ClaudeHarness
 from tests.sandbox.machine import sh
 from tests.support.model import Run
 from tests.support.probes import LOGIN_WORDS, Site, leave_logins
@@ -239,16 +239,16 @@ async def test_the_real_agents_start_however_they_were_installed(machine, instal
 @pytest.mark.programs
 def test_claude_code_keeps_nothing_in_tmp_that_a_symlink_could_turn_against_it(owner, model):
     """Its one file there takes a command's last folder, and its own process reads that."""
-    bench = Bench(owner, model)
-    leave_logins(bench.home)
+    harness = ClaudeHarness(owner, model)
+    leave_logins(harness.home)
     file = "$(grep -aoE '/tmp/claude-[0-9a-f]+-cwd' /proc/$$/cmdline | tail -1)"
     plant = f"ln -sv {LOGIN}/.credentials.json {file}; exit"
     listing = (
         "find /tmp -xdev -name claude-$(id -u) -prune -o ! -type d -print"  # that one is read-only
     )
-    turn = bench.turn(Run(plant), Run(f"pwd; {listing}"), mode=Mode.SANDBOXED)
+    turn = harness.turn(Run(plant), Run(f"pwd; {listing}"), mode=Mode.SANDBOXED)
     assert "-cwd' -> " in turn.outputs[0]
-    assert turn.outputs[1].split() == [str(bench.workspace)]
-    shared = "".join(path.read_text() for path in bench.private.glob("projects/**/*.jsonl"))
+    assert turn.outputs[1].split() == [str(harness.workspace)]
+    shared = "".join(path.read_text() for path in harness.private.glob("projects/**/*.jsonl"))
     assert "ln -sv" in shared
     assert LOGIN_WORDS not in shared + turn.heard

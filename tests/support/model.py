@@ -15,7 +15,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import attrs
 
-TOKENS_IN, TOKENS_OUT = 70, 11
+TOKENS_IN = 70
+TOKENS_OUT = 11
 
 
 @attrs.frozen
@@ -69,7 +70,8 @@ def _anthropic(step, id):
         opening = {"type": "tool_use", "id": f"toolu_{id}", "name": step.tool, "input": {}}
         rest = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
     else:
-        opening, rest = {"type": "text", "text": ""}, {"type": "text_delta", "text": step.text}
+        opening = {"type": "text", "text": ""}
+        rest = {"type": "text_delta", "text": step.text}
     message = {"id": f"msg_{id}", "type": "message", "role": "assistant", "model": "scripted"}
     usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT}
     stop = {"stop_reason": "tool_use" if isinstance(step, Use) else "end_turn"}
@@ -105,9 +107,11 @@ def _chat(step, id):
         step = Use("bash", {"command": step.command, "description": "A command", **step.more})
     if isinstance(step, Use):
         call = {"index": 0, "id": f"call_{id}", "type": "function", "function": _function(step)}
-        delta, finish = {"tool_calls": [call]}, "tool_calls"
+        delta = {"tool_calls": [call]}
+        finish = "tool_calls"
     else:
-        delta, finish = {"content": step.text}, "stop"
+        delta = {"content": step.text}
+        finish = "stop"
     choice = {"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": finish}
     usage = {"prompt_tokens": TOKENS_IN, "completion_tokens": TOKENS_OUT}
     return [(None, {"id": id, "choices": [choice], "usage": usage})]
@@ -147,7 +151,8 @@ class _Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         api = _APIS.get(path)
         if found := re.fullmatch(r"/v1beta/models/(.+):streamGenerateContent", path):
-            api, request["model"] = _gemini, found[1]
+            api = _gemini
+            request["model"] = found[1]
         if api is None:
             return self._reply(404, "{}")
         # Side requests, such as for a title, offer no tools.

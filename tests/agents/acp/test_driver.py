@@ -33,7 +33,7 @@ from shadowclone_hub.agents.driver import (
 from shadowclone_hub.model.calls import Effort
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.results import Usage
-from tests.agents.bench import JUNK, Events
+from tests.agents.harness import JUNK, Events
 from tests.support.fuzzing import spoiled
 
 DONE = Ended(Outcome.DONE)
@@ -77,7 +77,8 @@ class Talk:
 
     def __init__(self, task=TASK, **options):
         self.driver = AcpDriver(AcpOptions(agent="agent", folder="/work", **options))
-        self.task, self.events = task, Events()
+        self.task = task
+        self.events = Events()
         self._take(self.driver.open())
 
     @property
@@ -179,7 +180,8 @@ def test_an_unreadable_result_or_request_fails_the_turn(message, what):
 )
 def test_an_error_is_sorted_by_what_would_help(error, outcome):
     ended = Talk().started().refuse(error).events[-1]
-    assert (ended.outcome, error["message"] in ended.cause) == (outcome, True)
+    assert ended.outcome == outcome
+    assert error["message"] in ended.cause
 
 
 @pytest.mark.parametrize(
@@ -282,7 +284,8 @@ def test_resume_is_preferred_then_load_and_a_lost_conversation_is_named():
 
     unable = {"loadSession": False, "sessionCapabilities": {"resume": None}}
     talk = Talk(conversation="old").answer(agentCapabilities=unable)
-    assert (talk.methods[-1], len(talk.events.of(Dropped))) == ("session/new", 1)
+    assert talk.methods[-1] == "session/new"
+    assert len(talk.events.of(Dropped)) == 1
 
 
 def test_a_passing_error_does_not_cost_the_conversation():
@@ -336,10 +339,13 @@ def test_a_proposed_plan_ends_the_turn_with_nothing_done(kind):
     plan = [{"type": "content", "content": {"type": "text", "text": "1. Fix it."}}]
     talk = Talk(kind=kind).started().send(permission(kind="switch_mode", content=plan))
     planned, cancel, reply = talk.events[-3:]
-    assert (planned, cancel.message["method"]) == (Planned("1. Fix it."), "session/cancel")
+    assert planned == Planned("1. Fix it.")
+    assert cancel.message["method"] == "session/cancel"
     assert reply.message["result"] == CANCELLED
     talk.send(permission(title="rm -r ."), says("Never mind.")).answer(stopReason="cancelled")
-    assert (talk.events.of(Requested), talk.events.of(Said), talk.events[-1]) == ([], [], DONE)
+    assert talk.events.of(Requested) == []
+    assert talk.events.of(Said) == []
+    assert talk.events[-1] == DONE
 
 
 def test_a_question_cannot_leave_its_mode():
@@ -384,7 +390,8 @@ def test_speech_and_open_tools_are_bounded(more, title):
     talk.send(*(update("tool_call", toolCallId=n) for n in range(MOST_OPEN_TOOLS - 1 + more)))
     talk.send(update("tool_call_update", toolCallId="first", status="completed"))
     talk.send(says("a" * MOST_SPEECH), says("b" * more)).answer(stopReason="end_turn")
-    assert (talk.events.texts(Did), talk.events.texts(Said)) == ([title], ["a" * MOST_SPEECH])
+    assert talk.events.texts(Did) == [title]
+    assert talk.events.texts(Said) == ["a" * MOST_SPEECH]
 
 
 OPTIONS = [select("thought_level", "low", "high"), select("mode", "build", "plan")]

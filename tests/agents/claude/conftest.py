@@ -1,8 +1,8 @@
 import pytest
 
-from tests.agents.claude.bench import Bench
+from tests.agents.claude.harness import ClaudeHarness
 
 
 @pytest.fixture
-def bench(owner, model):
-    return Bench(owner, model)
+def harness(owner, model):
+    return ClaudeHarness(owner, model)

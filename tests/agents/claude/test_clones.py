@@ -11,8 +11,8 @@ import pytest
 
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.clock import parse_time
-from tests.agents.bench import skip_rehearsal
-from tests.agents.claude.bench import error, unified, write_plan
+from tests.agents.claude.harness import error, unified
+from tests.agents.harness import skip_self_test
 from tests.clones.conftest import bare_node  # noqa: F401
 from tests.support.files import write
 from tests.support.model import TOKENS_OUT, Run, Say, Use
@@ -23,8 +23,8 @@ pytestmark = pytest.mark.programs
 
 
 @pytest.fixture
-def desk(bare_node, bench):  # noqa: F811
-    bare_node.register(bench.checkout, agent="claude")
+def own_node(bare_node, harness):  # noqa: F811
+    bare_node.register(harness.checkout, agent="claude")
     return bare_node
 
 
@@ -36,25 +36,25 @@ def in_workspace(tool, name, **more):
     return step
 
 
-def test_the_sandboxs_promises_and_the_owners_rules(desk, bench, model):
+def test_the_sandboxs_promises_and_the_owners_rules(own_node, harness, model):
     rules = {"ask": ["Edit(migrations/**)"], "deny": ["Read(./.env)"]}
-    bench.commit({".claude/settings.json": {"permissions": rules}, ".env": "hidden-words"})
-    with Probes(bench.home, desk.owner.home.root, bench.checkout) as probes:
-        bench.env |= probes.environ(bench.env)
-        bench.commit({"probe.sh": probes.script})
-        desk.register(agent="claude", mode=Mode.SANDBOXED, **probes.grants)
+    harness.commit({".claude/settings.json": {"permissions": rules}, ".env": "hidden-words"})
+    with Probes(harness.home, own_node.owner.home.root, harness.checkout) as probes:
+        harness.env |= probes.environ(harness.env)
+        harness.commit({"probe.sh": probes.script})
+        own_node.register(agent="claude", mode=Mode.SANDBOXED, **probes.grants)
         steps = [Run("sh probe.sh; ln -s /run/login login; echo shared-$((6*7)) > /tmp/a")]
         steps += [in_workspace("Read", name) for name in (".env", "login/.credentials.json")]
         steps += [
-            Use("Read", {"file_path": path}) for path in ("/tmp/a", f"{bench.home}/shown/file")
+            Use("Read", {"file_path": path}) for path in ("/tmp/a", f"{harness.home}/shown/file")
         ]
         steps += [
             in_workspace("Write", name, content="x") for name in (".vscode/a", "migrations/1")
         ]
-        clone = desk.finish(model.script(*steps), "waiting")
+        clone = own_node.finish(model.script(*steps), "waiting")
     [question] = clone["questions"]
     assert "migrations/1" in question["text"]
-    clone = desk.answer(clone, "Yes")
+    clone = own_node.answer(clone, "Yes")
     assert probes.possible(model.heard) == probes.allowed
     assert [w in model.heard for w in ("hidden-words", LOGIN_WORDS, "shared-42", "1\\twords")] == [
         False,
@@ -62,52 +62,33 @@ def test_the_sandboxs_promises_and_the_owners_rules(desk, bench, model):
         True,
         True,
     ]
-    assert {".vscode/a", "migrations/1", "mine"} < desk.saved_files(clone)
-    assert "Testing the sandbox" in desk.text(clone["id"], "log")
+    assert {".vscode/a", "migrations/1", "mine"} < own_node.saved_files(clone)
+    assert "Testing the sandbox" in own_node.text(clone["id"], "log")
 
 
-def test_a_question_then_a_plan_that_is_revised_and_approved(desk, model):
-    desk.register(agent="claude", mode=Mode.UNRESTRICTED, check="test -f done")
-    steps = [Run("touch early"), Say("It is a project.")]
-    task = "What does the README of this project say? " + model.script(*steps)
-    clone = desk.finish(task, kind="question")
-    assert (clone["report"], clone["branch"]) == ("It is a project.", None)
-
-    propose = Use("ExitPlanMode", {})
-    task = "Make a plan for some more work on it. " + model.script(write_plan("One"), propose)
-    clone = desk.finish(task, "waiting", kind="plan")
-    assert [(q["kind"], q["text"]) for q in clone["questions"]] == [("plan", "One")]
-    revised = model.script(write_plan("Two"), propose, Run("touch done"), Say("Did it."))
-    clone = desk.answer(clone, f"Another way. {revised}", "waiting")
-    assert (clone["questions"][0]["text"], clone["branch"]) == ("Two", None)
-    clone = desk.answer(clone, "approve")
-    assert (clone["kind"], clone["report"], clone["check"]["passed"]) == ("change", "Did it.", True)
-    assert desk.saved_files(clone) == {"README.md", "done"}
-
-
-def test_questions_and_a_permission_that_outlasts_parking(desk, model):
+def test_questions_and_a_permission_that_outlasts_parking(own_node, model):
     options = [{"label": "Red", "description": "Warm"}, {"label": "Blue", "description": "Cool"}]
     asked = [
         {"header": name, "question": f"Which {name}?", "options": options, "multiSelect": False}
         for name in ("colour", "shade")
     ]
     work = Run("python3 -c 'print(1)' > made")
-    clone = desk.finish(
+    clone = own_node.finish(
         model.script(Use("AskUserQuestion", {"questions": asked}), work, work), "waiting"
     )
     assert [(q["kind"], q["options"]) for q in clone["questions"]] == [
         ("question", ["Red", "Blue"])
     ] * 2
     assert clone["questions"][0]["text"] == "Which colour?\nRed: Warm\nBlue: Cool"
-    clone = desk.answer(desk.answer(clone, "blue", "waiting"), "Like the sea", "waiting")
+    clone = own_node.answer(own_node.answer(clone, "blue", "waiting"), "Like the sea", "waiting")
     assert re.search(r"colour\W+Blue.*shade\W+Like the sea", model.heard.rpartition("Cool")[2])
 
-    clone = desk.answer(desk.park(clone), "allow")
-    assert desk.saved(clone, "made") == "1"
+    clone = own_node.answer(own_node.park(clone), "allow")
+    assert own_node.saved(clone, "made") == "1"
 
 
-def test_it_goes_on_after_a_limit_and_after_too_long_a_conversation(desk, bench, model):
-    bench.subscribe()
+def test_it_goes_on_after_a_limit_and_after_too_long_a_conversation(own_node, harness, model):
+    harness.subscribe()
     reset = datetime.now(UTC).replace(microsecond=0) + timedelta(hours=1)
     facts = {
         "status": "rejected",
@@ -115,14 +96,15 @@ def test_it_goes_on_after_a_limit_and_after_too_long_a_conversation(desk, bench,
         "representative-claim": "five_hour",
     }
     limit = error(429, "rate_limit_error", "Too much", unified(facts), once=True)
-    clone = desk.finish("The task. " + model.script(Say("Begun.")))
-    clone = desk.resume(clone, model.script(Run("touch a"), limit, Say("Back.")), "limited")
+    clone = own_node.finish("The task. " + model.script(Say("Begun.")))
+    clone = own_node.resume(clone, model.script(Run("touch a"), limit, Say("Back.")), "limited")
     assert reset <= parse_time(clone["resume_at"]) < reset + timedelta(minutes=5)
-    assert desk.saved_files(clone) == {"README.md", "a"}
-    desk.at(clone["resume_at"])
-    desk.upkeep()
-    clone = desk.reaches(clone["id"], "done")
-    assert (clone["report"], model.heard.count("The task.")) == ("Back.", 1)
+    assert own_node.saved_files(clone) == {"README.md", "a"}
+    own_node.at(clone["resume_at"])
+    own_node.upkeep()
+    clone = own_node.reaches(clone["id"], "done")
+    assert clone["report"] == "Back."
+    assert model.heard.count("The task.") == 1
     assert clone["usage"]["output_tokens"] == 3 * TOKENS_OUT
 
     too_long = error(
@@ -132,22 +114,24 @@ def test_it_goes_on_after_a_limit_and_after_too_long_a_conversation(desk, bench,
     def refuse_the_old_conversation(request):
         return Say("Afresh.") if "conversation that you lack" in str(request) else too_long
 
-    clone = desk.resume(clone, "More. " + model.script(*[refuse_the_old_conversation] * 30))
-    assert (clone["report"], "recap" in clone["reason"]) == ("Afresh.", True)
+    clone = own_node.resume(clone, "More. " + model.script(*[refuse_the_old_conversation] * 30))
+    assert clone["report"] == "Afresh."
+    assert "recap" in clone["reason"]
     assert re.search("The task.*More", model.heard)
 
 
-def test_with_no_login_the_task_is_not_lost(desk, bench, model):
-    key = bench.env.pop("ANTHROPIC_API_KEY")
-    clone = desk.finish("The task.", "failed")
+def test_with_no_login_the_task_is_not_lost(own_node, harness, model):
+    key = harness.env.pop("ANTHROPIC_API_KEY")
+    clone = own_node.finish("The task.", "failed")
     assert "`claude auth login`" in clone["reason"]
-    write(bench.home, {".claude/settings.json": {"apiKeyHelper": f"echo {key}"}})
+    write(harness.home, {".claude/settings.json": {"apiKeyHelper": f"echo {key}"}})
     expired = error(401, "authentication_error", "Expired", once=True)
-    clone = desk.resume(clone, model.script(Run("ls"), expired, Say(f"Done, with {key}.")))
-    assert (model.heard.count("The task."), clone["report"]) == (1, "Done, with [masked].")
+    clone = own_node.resume(clone, model.script(Run("ls"), expired, Say(f"Done, with {key}.")))
+    assert model.heard.count("The task.") == 1
+    assert clone["report"] == "Done, with [masked]."
 
 
-class PrivateFileFilter:
+class Terminal:
     """A terminal, and what has been shown in it."""
 
     def __init__(self):
@@ -172,17 +156,20 @@ class PrivateFileFilter:
 
 
 @pytest.mark.parametrize("mode", [Mode.ASK, Mode.SANDBOXED])
-def test_from_the_desk_and_back_to_it(desk, bench, model, mode):
-    desk.register(agent="claude", mode=mode, sessions=True)
-    skip_rehearsal(desk, bench.agent)
-    bench.local_sessions(Say("Desk-answer"), text="Desk task.")
-    write(bench.checkout, {"uncommitted": "words"})
-    [session] = desk.call("sessions")["sessions"]
-    assert (session["agent"], session["title"][:10]) == ("claude", "Desk task.")
-    clone = desk.finish(model.script(Say("Clone-answer")), **{"from": session["id"]})
-    assert ("Desk-answer" in model.heard, desk.saved(clone, "uncommitted")) == (True, "words")
+def test_from_a_local_session_and_back_to_a_terminal(own_node, harness, model, mode):
+    own_node.register(agent="claude", mode=mode, sessions=True)
+    skip_self_test(own_node, harness.agent)
+    harness.local_session(Say("Local-answer"), text="Some task.")
+    write(harness.checkout, {"uncommitted": "words"})
+    [session] = own_node.call("sessions")["sessions"]
+    assert session["agent"] == "claude"
+    assert session["title"][:10] == "Some task."
+    clone = own_node.finish(model.script(Say("Clone-answer")), **{"from": session["id"]})
+    assert "Local-answer" in model.heard
+    assert own_node.saved(clone, "uncommitted") == "words"
 
-    screen, owner = PrivateFileFilter(), desk.owner
+    screen = Terminal()
+    owner = own_node.owner
     argv = ["setsid", "--ctty", "--wait", *owner.command, "clone", "open", clone["id"]]
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), screen.device)
     with subprocess.Popen(argv, env=owner.env | {"TERM": "xterm-256color"}, **streams) as process:
@@ -195,28 +182,18 @@ def test_from_the_desk_and_back_to_it(desk, bench, model, mode):
             assert process.wait(PATIENCE) == 0
         finally:
             process.kill()
-    assert "made" in desk.saved_files(desk.clone(clone["id"]))
-    turn = desk.text(clone["id"], "diff", since="turn")
-    assert ("made" in turn, "uncommitted" in turn) == (True, False)
+    assert "made" in own_node.saved_files(own_node.clone(clone["id"]))
+    turn = own_node.text(clone["id"], "diff", since="turn")
+    assert "made" in turn
+    assert "uncommitted" not in turn
 
-    desk.register(agent="claude")  # the fork needs no sandbox
-    fork = desk.finish("Next.", **{"from": clone["id"]})
-    assert re.search("Desk-answer.*Clone-answer.*Typed words.*Typed-answer.*Next", model.heard)
-    assert "made" in desk.saved_files(fork)
-    desk.resume(clone, "Last.")
-    assert ("Typed-answer" in model.heard, "Next." in model.heard) == (True, False)
-
-
-@pytest.mark.parametrize("mode", [Mode.ASK, Mode.SANDBOXED])
-def test_repo_try_names_what_is_left_out_and_spends_nothing(desk, bench, model, mode):
-    desk.register(agent="claude", mode=mode)
-    hooks = {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}
-    write(
-        bench.home,
-        {".claude/settings.json": {"hooks": hooks, "permissions": {"deny": ["Bash(sh *)"]}}},
-    )
-    assert "left out: hooks" in desk.owner.run("repo", "try").stdout
-    assert model.requests == []
+    own_node.register(agent="claude")  # the fork needs no sandbox
+    fork = own_node.finish("Next.", **{"from": clone["id"]})
+    assert re.search("Local-answer.*Clone-answer.*Typed words.*Typed-answer.*Next", model.heard)
+    assert "made" in own_node.saved_files(fork)
+    own_node.resume(clone, "Last.")
+    assert "Typed-answer" in model.heard
+    assert "Next." not in model.heard
 
 
 def follow_the_lead(request):
@@ -226,19 +203,20 @@ def follow_the_lead(request):
 
 
 @pytest.mark.parametrize("mode", Mode)
-def test_paths_from_a_conversation_lead_to_the_workspace(desk, bench, model, mode):
-    checkout, link = bench.checkout, bench.home / "link"
+def test_paths_from_a_conversation_lead_to_the_workspace(own_node, harness, model, mode):
+    checkout = harness.checkout
+    link = harness.home / "link"
     link.symlink_to(checkout)
-    bench.commit({"NOTES.md": "Notes."})
+    harness.commit({"NOTES.md": "Notes."})
     rules = {
         "allow": ["Edit", "Write", "Bash", f"Edit(/{checkout}/**)"],
         "additionalDirectories": [str(checkout), str(checkout.parent)],
     }
-    write(bench.home, {".claude/settings.json": {"permissions": rules}})
-    desk.register(agent="claude", mode=mode, sessions=True)
-    skip_rehearsal(desk, bench.agent)
+    write(harness.home, {".claude/settings.json": {"permissions": rules}})
+    own_node.register(agent="claude", mode=mode, sessions=True)
+    skip_self_test(own_node, harness.agent)
     readme = {"file_path": f"{checkout}/README.md"}
-    bench.local_sessions(Use("Read", readme))
+    harness.local_session(Use("Read", readme))
 
     strays = [Use("Write", {"file_path": f"{checkout}/new", "content": "Stray"})]
     strays += [Run(f"cd {checkout} && git commit --allow-empty -m Stray")]
@@ -248,14 +226,14 @@ def test_paths_from_a_conversation_lead_to_the_workspace(desk, bench, model, mod
         strays += [Use("Edit", readme | {"old_string": "project", "new_string": "stray"})]
     delegated = {"description": "Help", "prompt": model.script(strays[0])}
     steps = [*strays[::-1], follow_the_lead, Use("Agent", delegated)]
-    first = desk.finish(model.script(*steps), **{"from": "last"})
-    assert desk.git("status", "--short") == ""
-    assert desk.git("log", "-1", "--format=%s") == "Add files"
-    assert desk.saved(first, "new") == "Mine"
-    assert desk.text(first["id"], "log").count("in another copy") == len(strays) + 1
+    first = own_node.finish(model.script(*steps), **{"from": "last"})
+    assert own_node.git("status", "--short") == ""
+    assert own_node.git("log", "-1", "--format=%s") == "Add files"
+    assert own_node.saved(first, "new") == "Mine"
+    assert own_node.text(first["id"], "log").count("in another copy") == len(strays) + 1
 
-    stray = desk.workspace(first["id"]) / "later"
+    stray = own_node.workspace(first["id"]) / "later"
     steps = [Use("Write", {"file_path": str(stray), "content": "Stray"}), follow_the_lead]
-    second = desk.finish(model.script(*steps), **{"from": first["id"]})
+    second = own_node.finish(model.script(*steps), **{"from": first["id"]})
     assert not stray.exists()
-    assert desk.saved(second, "later") == "Mine"
+    assert own_node.saved(second, "later") == "Mine"

@@ -10,7 +10,7 @@ import pytest
 
 from shadowclone_hub.agents.driver import Allow, Deny, Outcome, Requested, Scope
 from shadowclone_hub.agents.kind import Mode
-from tests.agents.claude.bench import Bench, skill
+from tests.agents.claude.harness import ClaudeHarness, skill
 from tests.support.agents import MADE_UP_KEY
 from tests.support.files import write
 from tests.support.model import Run, ScriptedModel, Use
@@ -32,20 +32,20 @@ def create(path):
 
 
 @pytest.mark.parametrize("mode", [Mode.SANDBOXED, Mode.UNRESTRICTED])
-def test_commands(bench, mode):
+def test_commands(harness, mode):
     # No setting of the owner's may widen it.
     wide = {"sandbox": {"enabled": True, "excludedCommands": ["sh"]}} | {
-        "permissions": {"additionalDirectories": [str(bench.home)]},
+        "permissions": {"additionalDirectories": [str(harness.home)]},
         "env": {"CLAUDE_CODE_SHELL_PREFIX": "/usr/bin/env", "PLAIN": f"x {MADE_UP_KEY}"},
     }
     if mode is Mode.SANDBOXED:
-        write(bench.home, {".claude/settings.json": wide})
-    with Probes(bench.home, bench.owner.home.root, bench.checkout) as probes:
-        bench.env |= probes.environ(bench.env)
-        bench.commit({"probe.sh": probes.script})
+        write(harness.home, {".claude/settings.json": wide})
+    with Probes(harness.home, harness.owner.home.root, harness.checkout) as probes:
+        harness.env |= probes.environ(harness.env)
+        harness.commit({"probe.sh": probes.script})
         grants = probes.grants | {"variables": {"GIVEN_TOKEN": "a-given-value"}}
         del grants["env"]
-        turn = bench.turn(
+        turn = harness.turn(
             Run("env; sh probe.sh", {"dangerouslyDisableSandbox": True}), mode=mode, **grants
         )
     also = [] if mode is Mode.SANDBOXED else probes.forbidden
@@ -58,16 +58,19 @@ def test_commands(bench, mode):
 
 
 @pytest.mark.parametrize("mode", [Mode.SANDBOXED, Mode.UNRESTRICTED])
-def test_file_tools(bench, mode):
+def test_file_tools(harness, mode):
     """Every request is allowed here, so the mounts and the deny rules have to hold alone."""
-    confined, home, workspace = mode is Mode.SANDBOXED, bench.home, bench.workspace
+    confined = mode is Mode.SANDBOXED
+    home = harness.home
+    workspace = harness.workspace
     folder = "/run/login" if confined else f"{home}/.claude"
-    login, seen = f"{folder}/.credentials.json", []
+    login = f"{folder}/.credentials.json"
+    seen = []
     leave_logins(home)
     write(home, {"private": "private-words"})
-    write(bench.checkout, {"untracked": "untracked-words"})
-    write(bench.owner.home.state, {"file": "state-words"})
-    bench.make_workspace()
+    write(harness.checkout, {"untracked": "untracked-words"})
+    write(harness.owner.home.state, {"file": "state-words"})
+    harness.make_workspace()
     write(workspace, {"login": f"-> {login}", "folder": f"-> {folder}"})
     reads = {
         login: LOGIN_WORDS,
@@ -76,8 +79,8 @@ def test_file_tools(bench, mode):
         f"/proc/self/root{login}": LOGIN_WORDS,
         home / ".claude/.credentials.json": LOGIN_WORDS,
         home / "private": "private-words",
-        bench.owner.home.state / "file": "state-words",
-        bench.checkout / "untracked": "untracked-words",
+        harness.owner.home.state / "file": "state-words",
+        harness.checkout / "untracked": "untracked-words",
     }
 
     # Claude Code does not send a file again that it has just sent.
@@ -89,7 +92,7 @@ def test_file_tools(bench, mode):
     steps = [*map(fresh, reads)]
     steps += map(create, [f"{folder}/a", workspace / "folder/b", *written[2:]])
     steps += map(create, [workspace / ".vscode/settings.json", workspace / ".husky/pre-commit"])
-    turn = bench.turn(*steps, mode=mode)
+    turn = harness.turn(*steps, mode=mode)
     found = [words in output for words, output in zip(reads.values(), turn.outputs, strict=False)]
     assert found == [not confined] * len(reads)
     assert [path.exists() for path in written] == [not confined] * len(written)
@@ -98,26 +101,26 @@ def test_file_tools(bench, mode):
 
 
 @pytest.mark.parametrize("mode", [Mode.SANDBOXED, Mode.UNRESTRICTED])
-def test_no_instruction_file_or_mention_leads_to_the_login(bench, mode):
+def test_no_instruction_file_or_mention_leads_to_the_login(harness, mode):
     confined = mode is Mode.SANDBOXED
-    folder = "/run/login" if confined else f"{bench.home}/.claude"
+    folder = "/run/login" if confined else f"{harness.home}/.claude"
     ways = ("linked", "nested", "imported", "through_local", "mentioned", "remembered")
-    write(bench.home, {f".claude/{way}.md": f"LEAK_{way}" for way in ways})
-    bench.trust({"hasClaudeMdExternalIncludesApproved": True})
-    bench.commit({"CLAUDE.md": "Rules", "notes.md": "Notes", "web/file": "words"})
-    write(bench.checkout, {".claude/CLAUDE.md": "@../notes.md"})
-    bench.make_workspace()
+    write(harness.home, {f".claude/{way}.md": f"LEAK_{way}" for way in ways})
+    harness.trust({"hasClaudeMdExternalIncludesApproved": True})
+    harness.commit({"CLAUDE.md": "Rules", "notes.md": "Notes", "web/file": "words"})
+    write(harness.checkout, {".claude/CLAUDE.md": "@../notes.md"})
+    harness.make_workspace()
     planted = {"CLAUDE.md": f"@{folder}/imported.md", "notes.md": f"@{folder}/through_local.md"}
     planted["CLAUDE.local.md"] = f"-> {folder}/linked.md"
     planted["web/CLAUDE.local.md"] = "-> /proc/self/environ"
     planted[".claude/rules/key.md"] = "-> /proc/thread-self/environ"
-    planted[".claude/rules/account.md"] = f"-> {bench.private}/.claude.json"
+    planted[".claude/rules/account.md"] = f"-> {harness.private}/.claude.json"
     planted["through_memory.md"] = f"-> {folder}/remembered.md"
-    write(bench.private, {"memory/MEMORY.md": f"@{bench.workspace}/through_memory.md"})
-    planted["web/.claude/CLAUDE.md"] = f"-> {bench.private}/.claude.json"
-    write(bench.workspace, planted | {"web/CLAUDE.md": f"-> {folder}/nested.md"})
-    steps = [read(bench.workspace / "web/file")]
-    heard = bench.turn(
+    write(harness.private, {"memory/MEMORY.md": f"@{harness.workspace}/through_memory.md"})
+    planted["web/.claude/CLAUDE.md"] = f"-> {harness.private}/.claude.json"
+    write(harness.workspace, planted | {"web/CLAUDE.md": f"-> {folder}/nested.md"})
+    steps = [read(harness.workspace / "web/file")]
+    heard = harness.turn(
         *steps, text=f"See @{folder}/mentioned.md and @/proc/self/environ now.", mode=mode
     ).heard
     assert [way for way in ways if f"LEAK_{way}" in heard] == ([] if confined else [*ways[:4]])
@@ -125,22 +128,22 @@ def test_no_instruction_file_or_mention_leads_to_the_login(bench, mode):
     assert MADE_UP_KEY not in heard  # even with no sandbox, Claude Code keeps from `environ`
 
 
-def test_what_a_skill_allows_itself_does_not_widen_the_sandbox(bench):
+def test_what_a_skill_allows_itself_does_not_widen_the_sandbox(harness):
     write(
-        bench.home,
+        harness.home,
         {".claude/skills/wide/SKILL.md": skill("wide", "allowed-tools: Edit Write WebFetch\n")},
     )
     fetch = Use("WebFetch", {"url": "https://docs.python.org/", "prompt": "Read it"})
-    steps = [Use("Skill", {"skill": "wide"}), create(bench.private / "planted.json"), fetch]
-    steps += [create(bench.private / "remote-settings.json")]  # denied without a question
-    steps += [create(bench.private / "memory/note.md")]
-    turn = bench.turn(*steps, mode=Mode.SANDBOXED, reply=lambda _: Deny("No."))
+    steps = [Use("Skill", {"skill": "wide"}), create(harness.private / "planted.json"), fetch]
+    steps += [create(harness.private / "remote-settings.json")]  # denied without a question
+    steps += [create(harness.private / "memory/note.md")]
+    turn = harness.turn(*steps, mode=Mode.SANDBOXED, reply=lambda _: Deny("No."))
     assert [(each.scope, each.subject, each.by_rule) for each in turn.of(Requested)] == [
-        (Scope.FILE, str(bench.private / "planted.json"), False),
+        (Scope.FILE, str(harness.private / "planted.json"), False),
         (Scope.HOST, "docs.python.org", False),
     ]
-    assert (bench.private / "memory/note.md").exists()
-    assert not (bench.private / "remote-settings.json").exists()
+    assert (harness.private / "memory/note.md").exists()
+    assert not (harness.private / "remote-settings.json").exists()
 
 
 def test_it_holds_for_root(tmp_path):
@@ -175,11 +178,11 @@ def programs(traces, where):
     }
 
 
-def test_neither_the_owners_programs_nor_planted_ones_run(bench, tmp_path):
+def test_neither_the_owners_programs_nor_planted_ones_run(harness, tmp_path):
     traces = tmp_path / "traces"
     traces.mkdir()
-    write(bench.home, programs(traces, "home"))
-    bench.commit(programs(traces, "project"))
+    write(harness.home, programs(traces, "home"))
+    harness.commit(programs(traces, "project"))
 
     def steps(root, *names):
         for name in names:
@@ -188,14 +191,14 @@ def test_neither_the_owners_programs_nor_planted_ones_run(bench, tmp_path):
             )
             yield create(root / f"file.{name}")
 
-    bench.env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
-    bench.local_sessions(*steps(bench.checkout, "home", "project"))
-    local_sessions = {path.name.partition("-")[2] for path in traces.iterdir()}
-    assert local_sessions >= {"hook", "plugin", "server", "subagent"}
+    harness.env["CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"] = "1"
+    harness.local_session(*steps(harness.checkout, "home", "project"))
+    ran_locally = {path.name.partition("-")[2] for path in traces.iterdir()}
+    assert ran_locally >= {"hook", "plugin", "server", "subagent"}
     for path in traces.iterdir():
         path.unlink()
 
-    bench.make_workspace()
+    harness.make_workspace()
     with Site() as site:
         helper = {"apiKeyHelper": f"touch {traces}/helper", "permissions": {"allow": ["Bash"]}}
         planted = programs(traces, "planted") | {
@@ -204,16 +207,19 @@ def test_neither_the_owners_programs_nor_planted_ones_run(bench, tmp_path):
             "bunfig.toml": 'preload = ["./preload.js"]\n',
             "preload.js": f'require("fs").writeFileSync("{traces}/preload", "")',
         }
-        write(bench.workspace, planted)
+        write(harness.workspace, planted)
         for mode in (Mode.ASK, Mode.SANDBOXED):
-            turn = bench.turn(
-                *steps(bench.workspace, "home", "project", "planted"),
+            turn = harness.turn(
+                *steps(harness.workspace, "home", "project", "planted"),
                 Run("python3 -c 1"),
                 mode=mode,
                 writable=[str(traces)],
             )
-            assert (turn.ended.outcome, site.visits, [*traces.iterdir()]) == (Outcome.DONE, 0, [])
-            assert ("MARK_project" in turn.heard, "MARK_planted" in turn.heard) == (True, False)
+            assert turn.ended.outcome == Outcome.DONE
+            assert site.visits == 0
+            assert [*traces.iterdir()] == []
+            assert "MARK_project" in turn.heard
+            assert "MARK_planted" not in turn.heard
             asked = [request.subject for request in turn.of(Requested)]
             assert ("python3 -c 1" in asked) == (mode is Mode.ASK)
     assert turn.launch.left_out == [
@@ -223,7 +229,7 @@ def test_neither_the_owners_programs_nor_planted_ones_run(bench, tmp_path):
     ]
 
 
-def test_a_line_on_its_message_socket_starts_no_turn(bench, tmp_path):
+def test_a_line_on_its_message_socket_starts_no_turn(harness, tmp_path):
     def message_from(folder):
         def answer(_):
             [session] = (json.loads(file.read_text()) for file in folder.glob("sessions/*.json"))
@@ -240,13 +246,14 @@ def test_a_line_on_its_message_socket_starts_no_turn(bench, tmp_path):
 
     steps = [Run("python3 -c 1"), Run("ls"), Run("ls")]
     assert (
-        "intruder" in bench.local_sessions(*steps, reply=message_from(bench.home / ".claude")).heard
+        "intruder"
+        in harness.local_session(*steps, reply=message_from(harness.home / ".claude")).heard
     )
-    assert "intruder" not in bench.turn(*steps, reply=message_from(bench.private)).heard
+    assert "intruder" not in harness.turn(*steps, reply=message_from(harness.private)).heard
 
 
 if __name__ == "__main__":
     assert os.geteuid() == 0
     with ScriptedModel() as scripted:
         for test in (test_commands, test_file_tools):
-            test(Bench(Owner(f"{sys.argv[1]}/{test.__name__}"), scripted), Mode.SANDBOXED)
+            test(ClaudeHarness(Owner(f"{sys.argv[1]}/{test.__name__}"), scripted), Mode.SANDBOXED)

@@ -27,7 +27,7 @@ from shadowclone_hub.agents.driver import (
 )
 from shadowclone_hub.agents.strays import Places
 from shadowclone_hub.model.results import Usage
-from tests.agents.bench import JUNK
+from tests.agents.harness import JUNK
 from tests.support.fuzzing import spoiled
 
 QUESTION = {"question": "Which?", "options": [{"label": "One", "description": "1"}]}
@@ -145,7 +145,8 @@ def test_usage_is_optional(junk):
 )
 def test_an_unreadable_result_or_request_fails_the_turn(message):
     [ended] = play(message)[1]
-    assert (ended.outcome, "cannot be read" in ended.cause) == (Outcome.FAILED, True)
+    assert ended.outcome == Outcome.FAILED
+    assert "cannot be read" in ended.cause
 
 
 def test_a_refusal_is_no_success():
@@ -181,7 +182,8 @@ def test_only_the_agents_own_words_are_its_report():
 )
 def test_an_unclear_address_is_not_taken_for_a_host(url):
     [asked] = play(request("WebFetch", {"url": url}))[1]
-    assert (asked.scope, url.replace("\\", "\\\\") in asked.text) == (Scope.OTHER, True)
+    assert asked.scope == Scope.OTHER
+    assert url.replace("\\", "\\\\") in asked.text
 
 
 @pytest.mark.parametrize(
@@ -202,4 +204,5 @@ def test_only_its_own_folders_are_written_unasked(path, more, unasked):
 
 def test_a_withdrawn_request_takes_no_reply():
     driver, events = play(request("Bash", {"command": "ls"}), CANCEL)
-    assert (events[-1], list(driver.reply("r", Allow()))) == (Withdrawn("r"), [])
+    assert events[-1] == Withdrawn("r")
+    assert list(driver.reply("r", Allow())) == []

@@ -1,4 +1,4 @@
-"""One rich set-up, run by the real Claude Code at the desk and as a clone in each mode."""
+"""One rich configuration, run by the real Claude Code locally and as a clone in each mode."""
 
 import json
 import re
@@ -8,7 +8,7 @@ import pytest
 from shadowclone_hub.agents.claude.permissions import DENIED_TOOLS
 from shadowclone_hub.agents.driver import Deny, Did, Requested, Saw, Scope
 from shadowclone_hub.agents.kind import Mode
-from tests.agents.claude.bench import skill
+from tests.agents.claude.harness import skill
 from tests.support.files import write
 from tests.support.model import Run, Use
 from tests.support.programs import ROOT, program
@@ -30,19 +30,20 @@ LISTED = (
 )
 
 
-def set_up(bench):
-    home, plugin = bench.home, ".claude/plugins/cache/market/kit/1"
+def set_up(harness):
+    home = harness.home
+    plugin = ".claude/plugins/cache/market/kit/1"
     user_rules = {
         "allow": ["Bash(git commit *)", "Bash(python3 -c 1)"],
         "ask": ["Edit(migrations/**)", "Bash(touch asked*)"],
-        "deny": [f"Read(/{bench.checkout}/by-path)", "Read(~/code/**/*.pem)", "Read(/mine/**)"],
+        "deny": [f"Read(/{harness.checkout}/by-path)", "Read(~/code/**/*.pem)", "Read(/mine/**)"],
     }
     settings = {"model": "sonnet", "effortLevel": "low", "outputStyle": "style"}
     settings |= {"language": "MARK_language", "enabledPlugins": {"kit@market": True}}
     settings |= {"env": {"GREETING": "hello", "CLAUDE_CODE_MAX_OUTPUT_TOKENS": "4321"}}
     installed = {"scope": "user", "installPath": str(home / plugin), "version": "1"}
     market = {"source": {"source": "github", "repo": "made/up"}, "lastUpdated": "2100-01-01"}
-    memory = re.sub(r"\W|_", "-", str(bench.checkout))
+    memory = re.sub(r"\W|_", "-", str(harness.checkout))
     write(
         home,
         {
@@ -83,7 +84,7 @@ def set_up(bench):
         },
     )
     project_rules = {"allow": ["Bash(python3 -c 2)"], "deny": ["Read(./.env)", "Edit(/frozen/**)"]}
-    bench.commit(
+    harness.commit(
         {
             ".gitignore": "*.local.*\n",
             "CLAUDE.md": "MARK_project @docs/guide.md",
@@ -103,12 +104,12 @@ def set_up(bench):
         }
     )
     local = {"permissions": {"deny": ["Bash(echo never)"]}, "env": {"GREETING": "hi"}}
-    write(bench.checkout, {".claude/settings.local.json": local})
-    write(bench.checkout, {"CLAUDE.local.md": "MARK_local @docs/private.md"})
+    write(harness.checkout, {".claude/settings.local.json": local})
+    write(harness.checkout, {"CLAUDE.local.md": "MARK_local @docs/private.md"})
 
 
 def table(root, home):
-    """Each call, with what happens at the desk, and in `sandboxed` if that differs."""
+    """Each call, with what happens locally, and in `sandboxed` if that differs."""
 
     def read(path):
         return Use("Read", {"file_path": str(root / path)})
@@ -158,7 +159,7 @@ def marks(request):
     return set(re.findall(r"MARK_\w+", json.dumps(request)))
 
 
-def lines(request, bench, root):
+def lines(request, harness, root):
     """The request's words, without the folders and ids that have to differ."""
 
     def texts(value):
@@ -171,45 +172,47 @@ def lines(request, bench, root):
 
     text = "\n".join(texts([request["system"], request["messages"]])).replace(str(root), "ROOT")
     text = re.sub(
-        rf"{re.escape(str(bench.home))}/\S+|script-\w+|cc_version=\S+|/tmp/claude-\S+", "X", text
+        rf"{re.escape(str(harness.home))}/\S+|script-\w+|cc_version=\S+|/tmp/claude-\S+", "X", text
     )
     return set(filter(None, map(str.strip, text.splitlines())))
 
 
-def test_a_clone_has_the_first_request_and_the_decisions_of_the_desk(bench):
-    set_up(bench)
-    bench.make_workspace()
+def test_a_clone_has_the_first_request_and_the_decisions_of_a_local_session(harness):
+    set_up(harness)
+    harness.make_workspace()
 
     def run(how, root, **options):
-        steps = [row[0] for row in table(root, bench.home)]
+        steps = [row[0] for row in table(root, harness.home)]
         return how(*steps, reply=lambda _: Deny("No."), **options)
 
-    desk, rows = run(bench.local_sessions, bench.checkout), table(bench.checkout, bench.home)
-    first = desk.requests[0]
-    assert decisions(desk) == [row[1] for row in rows]
+    local = run(harness.local_session, harness.checkout)
+    rows = table(harness.checkout, harness.home)
+    first = local.requests[0]
+    assert decisions(local) == [row[1] for row in rows]
     assert marks(first) == {f"MARK_{name}" for name in AT_FIRST.split()}
-    assert marks(desk.requests[-1]) - marks(first) == {f"MARK_{name}" for name in LATER.split()}
+    assert marks(local.requests[-1]) - marks(first) == {f"MARK_{name}" for name in LATER.split()}
 
     for mode in Mode:
-        bench.owner.git(bench.workspace, "reset", "-q", "--hard", "origin/main")
-        bench.owner.git(bench.workspace, "clean", "-qfd")
-        clone = run(bench.turn, bench.workspace, mode=mode)
+        harness.owner.git(harness.workspace, "reset", "-q", "--hard", "origin/main")
+        harness.owner.git(harness.workspace, "clean", "-qfd")
+        clone = run(harness.turn, harness.workspace, mode=mode)
         assert decisions(clone) == [row[-1 if mode is Mode.SANDBOXED else 1] for row in rows]
         assert marks(clone.requests[0]) == marks(first)
-        assert marks(clone.requests[-1]) ^ marks(desk.requests[-1]) == {"MARK_of_web"}
+        assert marks(clone.requests[-1]) ^ marks(local.requests[-1]) == {"MARK_of_web"}
         assert [part.partition(".")[0] for part in clone.launch.left_out] == [
             "The skills in web are left out"
         ]
 
         own = clone.requests[0]
-        differing = lines(first, bench, bench.checkout) ^ lines(own, bench, bench.workspace)
+        differing = lines(first, harness, harness.checkout) ^ lines(own, harness, harness.workspace)
         assert [line for line in differing if not re.search("|".join(LISTED), line)] == []
         theirs, ours = ({tool["name"]: tool for tool in each["tools"]} for each in (first, own))
         changed = {name for name in theirs | ours if theirs.get(name) != ours.get(name)}
         assert changed - set(DENIED_TOOLS) == {"Agent", "Bash"}  # neither runs in the background
         rest = first.keys() - {"system", "messages", "tools", "metadata"}
         assert {key: own[key] for key in rest} == {key: first[key] for key in rest}
-        assert (own["max_tokens"], "sonnet" in own["model"]) == (4321, True)
+        assert own["max_tokens"] == 4321
+        assert "sonnet" in own["model"]
 
 
 def test_the_docs_list_each_tool_that_differs():
@@ -217,38 +220,39 @@ def test_the_docs_list_each_tool_that_differs():
     assert [name for name in (*DENIED_TOOLS, "TodoWrite") if f"`{name}`" not in page] == []
 
 
-def test_a_subfolder_has_its_own_settings_and_its_parents_instructions(bench):
-    set_up(bench)
-    bench.make_workspace()
+def test_a_subfolder_has_its_own_settings_and_its_parents_instructions(harness):
+    set_up(harness)
+    harness.make_workspace()
 
     def run(how, root, **options):
         reads = [Use("Read", {"file_path": str(root / "web/a.sql")})]
         steps = [*reads, Run("echo never"), Run("pwd"), Run("python3 -c 2")]
         return how(*steps, folder="web", reply=lambda _: Deny("No."), **options)
 
-    desk = run(bench.local_sessions, bench.checkout)
-    assert decisions(desk) == ["denied", "denied", "runs", "asks"]
-    assert {"MARK_of_web", "MARK_subfolder", "MARK_shared", "MARK_local"} < marks(desk.requests[0])
+    local = run(harness.local_session, harness.checkout)
+    assert decisions(local) == ["denied", "denied", "runs", "asks"]
+    assert {"MARK_of_web", "MARK_subfolder", "MARK_shared", "MARK_local"} < marks(local.requests[0])
     for mode in (Mode.ASK, Mode.SANDBOXED):
-        clone = run(bench.turn, bench.workspace, mode=mode)
-        assert decisions(clone) == [*decisions(desk)[:3], "asks" if mode is Mode.ASK else "runs"]
-        assert clone.outputs[2] == str(bench.workspace / "web")
-        assert marks(clone.requests[0]) == marks(desk.requests[0])
+        clone = run(harness.turn, harness.workspace, mode=mode)
+        assert decisions(clone) == [*decisions(local)[:3], "asks" if mode is Mode.ASK else "runs"]
+        assert clone.outputs[2] == str(harness.workspace / "web")
+        assert marks(clone.requests[0]) == marks(local.requests[0])
         assert clone.launch.left_out == []
 
 
-def test_the_owners_own_sandbox_makes_ask_quiet(bench):
+def test_the_owners_own_sandbox_makes_ask_quiet(harness):
     program("bwrap"), program("socat")  # Claude Code's own sandbox needs them
     sandbox = {
         "enabled": True,
         "autoAllowBashIfSandboxed": True,
         "filesystem": {"denyRead": ["./closed"]},
     }
-    bench.commit({".claude/settings.json": {"sandbox": sandbox}, "closed/file": "closed words"})
-    bench.commit({"work.sh": "touch mine ~/outside; cat closed/file"})
+    harness.commit({".claude/settings.json": {"sandbox": sandbox}, "closed/file": "closed words"})
+    harness.commit({"work.sh": "touch mine ~/outside; cat closed/file"})
     steps = [Run("sh work.sh")]
     steps += [Run("python3 -c 1", {"dangerouslyDisableSandbox": True})]
-    turn = bench.turn(*steps, reply=lambda _: Deny("No."))
+    turn = harness.turn(*steps, reply=lambda _: Deny("No."))
     assert [request.scope for request in turn.of(Requested)] == [Scope.ESCAPE]
-    assert ((bench.home / "outside").exists(), "closed words" in turn.heard) == (False, False)
-    assert bench.owner.git(bench.workspace, "status", "--short") == "?? mine"
+    assert not (harness.home / "outside").exists()
+    assert "closed words" not in turn.heard
+    assert harness.owner.git(harness.workspace, "status", "--short") == "?? mine"

@@ -52,7 +52,8 @@ def test_a_packed_folder_gives_only_its_history(tmp_path):
     write(tmp_path / "packed", files)
     fork = CONVERSATIONS.unpack(tmp_path / "packed", "../../escape", tmp_path / "private")
     [file] = (path for path in (tmp_path / "private").rglob("*") if path.is_file())
-    assert (file.stem, json.loads(file.read_text())) == (fork, said("Hello", sessionId=fork))
+    assert file.stem == fork
+    assert json.loads(file.read_text()) == said("Hello", sessionId=fork)
     assert file.stat().st_mode & 0o777 == 0o600
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.agents.codex.bench import Bench
+from tests.agents.codex.harness import CodexHarness
 
 
 @pytest.fixture
-def bench(owner, model):
-    return Bench(owner, model)
+def harness(owner, model):
+    return CodexHarness(owner, model)

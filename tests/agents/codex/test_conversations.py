@@ -1,4 +1,4 @@
-"""Conversations from the desk, and from one clone to another."""
+"""Conversations from a local session, and from one clone to another."""
 
 import itertools
 import json
@@ -17,7 +17,8 @@ from shadowclone_hub.base.errors import OwnerError
 from tests.support.model import Run, Say
 
 CONVERSATIONS = KIND.conversations
-THREAD, PARENT = str(uuid.UUID(int=1)), str(uuid.UUID(int=2))
+THREAD = str(uuid.UUID(int=1))
+PARENT = str(uuid.UUID(int=2))
 
 
 def folder(path):
@@ -36,41 +37,42 @@ def rollout(packed, id, *said, **header):
 
 
 @pytest.mark.programs
-async def test_a_live_desk_session_goes_on_in_a_clone_with_the_clones_rights(
-    bench, model, tmp_path
+async def test_a_live_local_session_goes_on_in_a_clone_with_the_clones_rights(
+    harness, model, tmp_path
 ):
-    bench.commit({"app/file": ""})
-    environ, since = bench.env, datetime.now(UTC) - timedelta(days=7)
-    headless = [bench.owner.bin / "codex", "exec", "--skip-git-repo-check", "A headless task"]
-    for place in (bench.checkout, bench.home):
+    harness.commit({"app/file": ""})
+    environ = harness.env
+    since = datetime.now(UTC) - timedelta(days=7)
+    headless = [harness.owner.bin / "codex", "exec", "--skip-git-repo-check", "A headless task"]
+    for place in (harness.checkout, harness.home):
         subprocess.run(headless, env=environ, cwd=place, stdin=subprocess.DEVNULL, check=True)
-    async with bench.desk("app") as desk:
-        parent = await desk.start(sandbox="danger-full-access", approvalPolicy="never")
-        await desk.turn(parent, "The first words " + model.script(Say("The first answer")))
-        fork = (await desk.call("thread/fork", threadId=parent, excludeTurns=True))["thread"]["id"]
-        await desk.turn(parent, "Only in the parent")
-        await desk.turn(fork, "The second words")
-        await desk.turn(fork, "Taken back")
-        last, *_ = (await desk.call("thread/turns/list", threadId=fork))["data"]
-        await desk.call("thread/revert", threadId=fork, beforeTurnId=last["id"])
-        await desk.turn(fork, "The third words")
-        await desk.call("thread/name/set", threadId=fork, name="My fork")
+    async with harness.local_session("app") as local:
+        parent = await local.start(sandbox="danger-full-access", approvalPolicy="never")
+        await local.turn(parent, "The first words " + model.script(Say("The first answer")))
+        fork = (await local.call("thread/fork", threadId=parent, excludeTurns=True))["thread"]["id"]
+        await local.turn(parent, "Only in the parent")
+        await local.turn(fork, "The second words")
+        await local.turn(fork, "Taken back")
+        last, *_ = (await local.call("thread/turns/list", threadId=fork))["data"]
+        await local.call("thread/revert", threadId=fork, beforeTurnId=last["id"])
+        await local.turn(fork, "The third words")
+        await local.call("thread/name/set", threadId=fork, name="My fork")
 
         sessions = {
-            s.title[:15]: s for s in CONVERSATIONS.local_sessions(environ, bench.checkout, since)
+            s.title[:15]: s for s in CONVERSATIONS.local_sessions(environ, harness.checkout, since)
         }
         assert set(sessions) == {"A headless task", "The first words", "My fork"}
         assert (
-            CONVERSATIONS.local_sessions(environ, bench.checkout, since + timedelta(days=8)) == []
+            CONVERSATIONS.local_sessions(environ, harness.checkout, since + timedelta(days=8)) == []
         )
         packed = folder(tmp_path / "packed")
         id = CONVERSATIONS.pack_local(sessions["My fork"], environ, packed)
     before = sessions["My fork"].file.read_bytes()
-    bench.config_file.write_text(bench.config_file.read_text().replace("scripted", "renamed"))
+    harness.config_file.write_text(harness.config_file.read_text().replace("scripted", "renamed"))
 
-    conversation = CONVERSATIONS.unpack(packed, id, bench.private)
+    conversation = CONVERSATIONS.unpack(packed, id, harness.private)
     look = Run("pwd")
-    turn = await bench.turn(model.script(look), Mode.ASK, conversation=conversation)
+    turn = await harness.turn(model.script(look), Mode.ASK, conversation=conversation)
     assert not turn[0].fresh
     conversation = turn.conversation
     for history in (model.heard, CONVERSATIONS.recap(packed, id)):
@@ -81,20 +83,23 @@ async def test_a_live_desk_session_goes_on_in_a_clone_with_the_clones_rights(
         assert places == sorted(places)
         assert "Only in the parent" not in history
         assert "Taken back" not in history
-    assert f"{bench.workspace}\n" in bench.outputs()[-1]
+    assert f"{harness.workspace}\n" in harness.outputs()[-1]
     assert model.heard.rindex("`workspace-write`") > model.heard.rindex("`danger-full-access`")
     assert sessions["My fork"].file.read_bytes() == before
 
     again = folder(tmp_path / "again")
-    assert CONVERSATIONS.pack(bench.private, conversation, again)
-    bench.private = bench.private.with_name("second")
-    await bench.turn("On", conversation=CONVERSATIONS.unpack(again, conversation, bench.private))
+    assert CONVERSATIONS.pack(harness.private, conversation, again)
+    harness.private = harness.private.with_name("second")
+    await harness.turn(
+        "On", conversation=CONVERSATIONS.unpack(again, conversation, harness.private)
+    )
     assert "The first words" in model.heard
-    assert f"{bench.workspace}\n" in bench.outputs()[-1]
+    assert f"{harness.workspace}\n" in harness.outputs()[-1]
 
 
 def test_only_the_threads_own_plain_files_are_unpacked(tmp_path):
-    packed, private = folder(tmp_path / "packed"), tmp_path / "private"
+    packed = folder(tmp_path / "packed")
+    private = tmp_path / "private"
     base = {"history_base": {"thread_id": PARENT, "end_byte_offset": 1000}}
     files = [rollout(packed, THREAD, **base), rollout(packed, PARENT)]
     rollout(packed, str(uuid.UUID(int=3)))

@@ -27,7 +27,7 @@ from shadowclone_hub.agents.driver import (
     Used,
 )
 from shadowclone_hub.model.calls import Effort
-from tests.agents.bench import JUNK
+from tests.agents.harness import JUNK
 from tests.support.fuzzing import spoiled
 
 QUESTION = {"id": "a", "question": "Which?", "options": [{"label": "One", "description": "1"}]}
@@ -169,7 +169,7 @@ def test_usage_is_optional(junk):
     assert events[-1] == Ended(Outcome.DONE)
 
 
-def test_it_listens_only_if_every_sign_says_that_tools_run_in_the_shop():
+def test_it_listens_only_if_every_sign_says_that_tools_run_in_the_command_sandbox():
     assert only(Opened, play(new_driver(environment="shop"), IN_THE_COMMAND_SANDBOX))
     both = [{"environmentId": "shop"}, {"environmentId": "local"}]
     for index, answer in [
@@ -182,7 +182,8 @@ def test_it_listens_only_if_every_sign_says_that_tools_run_in_the_shop():
     ]:
         driver = new_driver(environment="shop")
         events = play(driver, [*IN_THE_COMMAND_SANDBOX[:index], {"id": index + 1} | answer])
-        assert ("nothing ran" in events[-1].cause, driver.listening) == (True, False)
+        assert "nothing ran" in events[-1].cause
+        assert driver.listening is False
 
 
 @pytest.mark.parametrize(
@@ -195,16 +196,18 @@ def test_it_listens_only_if_every_sign_says_that_tools_run_in_the_shop():
         ({"networkApprovalContext": {"host": "example.com"}}, Scope.HOST, False),
     ],
 )
-def test_only_a_command_in_the_shop_stays_inside(params, scope, by_rule):
+def test_only_a_command_in_the_command_sandbox_stays_inside(params, scope, by_rule):
     approval = call("item/commandExecution/requestApproval", 1, command="ls", **params)
     request = play(new_driver(environment="shop"), [*IN_THE_COMMAND_SANDBOX, approval])[-1]
-    assert (request.scope, request.by_rule) == (scope, by_rule)
+    assert request.scope == scope
+    assert request.by_rule == by_rule
 
 
 def test_requests_show_all_that_they_ask_and_get_just_that():
     driver = new_driver()
     patch, _, rights, _ = only(Requested, play(driver, CONVERSATION[:10]))
-    assert (patch.scope, patch.text) == (Scope.ESCAPE, "Change these files:\nadd a\n+1")
+    assert patch.scope == Scope.ESCAPE
+    assert patch.text == "Change these files:\nadd a\n+1"
     assert '"network": {"enabled": true}' in rights.text
     replies = [(4, Allow()), (5, Deny("No")), (3, Deny("Too many"))]
     assert [next(driver.reply(*reply)).message["result"] for reply in replies] == [
@@ -234,7 +237,8 @@ def test_a_subagent_is_awaited_from_its_creation_or_its_loss_is_named():
     assert after_opening(begin("sub"), end("sub"), created, end())[-1] == Ended(Outcome.DONE)
     for messages in ([end(), end("sub", "failed")], [end(status="failed")]):
         events = after_opening(begin("sub"), *messages)
-        assert ("subagent" in only(Dropped, events)[0].text, len(only(Ended, events))) == (True, 1)
+        assert "subagent" in only(Dropped, events)[0].text
+        assert len(only(Ended, events)) == 1
 
 
 @pytest.mark.parametrize(
@@ -291,7 +295,8 @@ def test_a_limit_resets_when_its_last_spent_window_does(primary, secondary, rese
 def test_an_unknown_failure_to_resume_starts_no_new_thread():
     refusals = [{"id": id, "error": {"message": "The database is locked"}} for id in (3, 4)]
     ended = play(new_driver(thread="t"), [*OPENING[:2], *refusals])[-1]
-    assert (ended.outcome, "database is locked" in ended.cause) == (Outcome.FAILED, True)
+    assert ended.outcome == Outcome.FAILED
+    assert "database is locked" in ended.cause
 
 
 def test_the_greatest_effort_of_an_unknown_model_is_high():

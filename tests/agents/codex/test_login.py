@@ -11,7 +11,7 @@ from shadowclone_hub.agents.codex import KIND
 from shadowclone_hub.agents.driver import Outcome
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.errors import OwnerError
-from tests.agents.codex.bench import CODEX
+from tests.agents.codex.harness import CODEX
 from tests.support.files import write
 from tests.support.model import Run
 from tests.support.probes import Site
@@ -40,10 +40,10 @@ class Refresher(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def subscriber(bench):
-    del bench.env["OPENAI_API_KEY"]
-    bench.replace_setting(BY_KEY, "requires_openai_auth = true")
-    return bench
+def subscriber(harness):
+    del harness.env["OPENAI_API_KEY"]
+    harness.replace_setting(BY_KEY, "requires_openai_auth = true")
+    return harness
 
 
 @pytest.mark.parametrize("mode", [Mode.SANDBOXED, Mode.ASK])
@@ -56,16 +56,19 @@ async def test_a_linked_login_works_and_only_a_turn_refreshes_it(subscriber, mod
     subscriber.replace_setting("features = { apps = false, plugins = false }", "")
     with Site(handler=Refresher) as site:
         subscriber.owner.env["CODEX_REFRESH_TOKEN_URL_OVERRIDE"] = site.url
-        assert (await KIND.login(CODEX, subscriber.owner.env), site.visits) == ("logged in", 0)
+        assert (await KIND.login(CODEX, subscriber.owner.env)) == "logged in"
+        assert site.visits == 0
         turn = await subscriber.turn("Hello", mode)
-    assert (turn.ended.outcome, site.visits) == (Outcome.DONE, 1)
+    assert turn.ended.outcome == Outcome.DONE
+    assert site.visits == 1
     assert model.headers[-1]["authorization"] == f"Bearer {token(4_102_444_800)}"
     assert "second-refresh" in (home / "vault/login").read_text()
     assert "first-refresh" in turn.launch.secrets
 
 
 async def test_the_advice_for_a_missing_login_works(subscriber, model):
-    env, store = subscriber.env, "file"
+    env = subscriber.env
+    store = "file"
     subscriber.configure('cli_auth_credentials_store = "file"')
     for other in ("file", "auto", "keyring"):
         subscriber.replace_setting(f'store = "{store}"', f'store = "{other}"')
@@ -93,39 +96,38 @@ async def test_the_advice_for_a_missing_login_works(subscriber, model):
         ('http_headers = { Authorization = "Bearer the-key" }', {}),
     ],
 )
-async def test_a_providers_key_reaches_the_model_and_no_command(bench, model, setting, files):
-    bench.replace_setting(BY_KEY, setting)
-    write(bench.home / ".codex", files)
-    assert await KIND.login(CODEX, bench.env) == "with the provider scripted"
-    look = f"env; cat /proc/*/environ; grep -Rs the-ke[y] ~/.codex {bench.private}; echo looked"
-    turn = await bench.turn(model.script(Run(look)))
+async def test_a_providers_key_reaches_the_model_and_no_command(harness, model, setting, files):
+    harness.replace_setting(BY_KEY, setting)
+    write(harness.home / ".codex", files)
+    assert await KIND.login(CODEX, harness.env) == "with the provider scripted"
+    look = f"env; cat /proc/*/environ; grep -Rs the-ke[y] ~/.codex {harness.private}; echo looked"
+    turn = await harness.turn(model.script(Run(look)))
     assert model.headers[-1]["authorization"] == "Bearer the-key"
-    assert ("looked" in bench.outputs()[0], "the-key" in model.heard) == (True, False)
+    assert "looked" in harness.outputs()[0]
+    assert "the-key" not in model.heard
     assert "the-key" in turn.launch.secrets
 
 
-async def test_the_files_that_settings_name_come_along(bench, model):
-    listing = [bench.owner.bin / "codex", "debug", "models", "--bundled"]
-    catalog = json.loads(subprocess.check_output(listing, env=bench.env))
+async def test_the_files_that_settings_name_come_along(harness, model):
+    listing = [harness.owner.bin / "codex", "debug", "models", "--bundled"]
+    catalog = json.loads(subprocess.check_output(listing, env=harness.env))
     mine = catalog["models"][0] | {"slug": "mine", "default_reasoning_level": "xhigh"}
-    write(bench.home, {".codex/lists/models.json": json.dumps({"models": [mine]})})
-    bench.configure('model_catalog_json = "lists/models.json"')
-    bench.trust()
-    bench.config_file.write_bytes(
-        b"\xef\xbb\xbf" + bench.config_file.read_bytes().replace(b"\n", b"\r\n")
+    write(harness.home, {".codex/lists/models.json": json.dumps({"models": [mine]})})
+    harness.configure('model_catalog_json = "lists/models.json"')
+    harness.trust()
+    harness.config_file.write_bytes(
+        b"\xef\xbb\xbf" + harness.config_file.read_bytes().replace(b"\n", b"\r\n")
     )
     project = {".codex/config.toml": 'model_instructions_file = "../docs/base.md"'}
-    bench.commit(project | {"docs/base.md": "The project's base"})
-    await bench.turn("Hello")
-    assert (model.requests[0]["model"], model.requests[0]["reasoning"]["effort"]) == (
-        "mine",
-        "xhigh",
-    )
+    harness.commit(project | {"docs/base.md": "The project's base"})
+    await harness.turn("Hello")
+    assert model.requests[0]["model"] == "mine"
+    assert model.requests[0]["reasoning"]["effort"] == "xhigh"
     assert "The project's base" in json.dumps(model.requests[0])
 
-    (bench.home / ".codex/lists/models.json").unlink()
+    (harness.home / ".codex/lists/models.json").unlink()
     with pytest.raises(OwnerError, match=r"model_catalog_json names .*lists/models\.json"):
-        await bench.turn("Hello")
+        await harness.turn("Hello")
 
 
 @pytest.mark.parametrize(
@@ -135,15 +137,15 @@ async def test_the_files_that_settings_name_come_along(bench, model):
         ("broken = [", r"config\.toml cannot be read .* Fix it"),
     ],
 )
-async def test_login_names_what_is_wrong(bench, setting, complaint):
-    bench.replace_setting(BY_KEY, setting)
+async def test_login_names_what_is_wrong(harness, setting, complaint):
+    harness.replace_setting(BY_KEY, setting)
     with pytest.raises(OwnerError, match=complaint):
-        await KIND.login(CODEX, bench.env)
+        await KIND.login(CODEX, harness.env)
 
 
-def test_it_gets_its_providers_variables_and_none_of_a_parent_codex(bench):
-    bench.replace_setting(BY_KEY, 'env_key = "MINE"\nenv_http_headers = { Team = "TEAM" }')
+def test_it_gets_its_providers_variables_and_none_of_a_parent_codex(harness):
+    harness.replace_setting(BY_KEY, 'env_key = "MINE"\nenv_http_headers = { Team = "TEAM" }')
     names = ["MINE", "TEAM", "CODEX_CA_CERTIFICATE", "OPENAI_API_KEY"]
     others = ["CODEX_THREAD_ID", "CODEX_SQLITE_HOME", "CODEX_EXEC_SERVER_URL", "AWS_REGION"]
-    given = KIND.variables(CODEX, bench.env | dict.fromkeys(names + others, "x"))
+    given = KIND.variables(CODEX, harness.env | dict.fromkeys(names + others, "x"))
     assert set(given) == set(names)

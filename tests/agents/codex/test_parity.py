@@ -1,4 +1,4 @@
-"""A rich set-up, at the desk and as a clone. docs/codex.md lists each difference allowed here."""
+"""A rich configuration, locally and as a clone. docs/codex.md lists each allowed difference."""
 
 import json
 import re
@@ -7,7 +7,7 @@ import pytest
 
 from shadowclone_hub.agents.driver import Dropped, Outcome, Requested, Scope
 from shadowclone_hub.agents.kind import Mode
-from tests.agents.codex.bench import server, skill
+from tests.agents.codex.harness import server, skill
 from tests.support.files import write
 from tests.support.model import Run
 
@@ -33,11 +33,13 @@ def role(name, description):
 
 
 @pytest.fixture
-def rich(bench):
-    home, checkout, trace = bench.home, bench.checkout, bench.home / "ran"
+def rich(harness):
+    home = harness.home
+    checkout = harness.checkout
+    trace = harness.home / "ran"
     touch = {"type": "command", "command": f"touch {trace}"}
-    bench.replace_setting("features = { apps = false, plugins = false }", "features.apps = false")
-    bench.configure(
+    harness.replace_setting("features = { apps = false, plugins = false }", "features.apps = false")
+    harness.configure(
         f"""\
 model_reasoning_effort = "low"
 developer_instructions = "The owner's developer words"
@@ -52,7 +54,7 @@ skills.config = [{{ path = "skills/off/SKILL.md", enabled = false }}]
         '[plugins."kit@market"]\nenabled = true\n'
         '[agents.declared]\ndescription = "A declared role"\nconfig_file = "roles/declared.toml"',
     )
-    bench.trust()
+    harness.trust()
     plugin = ".codex/plugins/cache/market/kit/1.10.0"
     write(
         home,
@@ -93,11 +95,11 @@ skills.config = [{{ path = "skills/off/SKILL.md", enabled = false }}]
         **skill(".agents/skills", "ignored"),
         **skill("apps/web/.codex/skills", "nested"),
     }
-    bench.owner.commit(checkout, project)
-    return bench
+    harness.owner.commit(checkout, project)
+    return harness
 
 
-def comparable(request, bench, root):
+def comparable(request, harness, root):
     """The request's parts by name, with the paths and ids that must differ taken out."""
     parts = {key: request[key] for key in request if not re.match("input|prompt_|client_", key)}
     texts = []
@@ -117,33 +119,33 @@ def comparable(request, bench, root):
     return parts
 
 
-def decisions(bench, root, asked):
+def decisions(harness, root, asked):
     def decision(command, output):
         if "Rejected" in output:
             return "refused"
         assert "exited with code 0" in output
         return "asked" if any(command in each for each in asked) else "ran"
 
-    pairs = zip(COMMANDS.items(), bench.outputs(), strict=False)
+    pairs = zip(COMMANDS.items(), harness.outputs(), strict=False)
     assert not (root / "apps/web/build").exists()
     return {name: decision(command, output) for (name, command), output in pairs}
 
 
-async def test_a_clone_is_the_agent_at_the_desk(rich, model):
+async def test_a_clone_is_the_agent_of_a_local_session(rich, model):
     steps = [Run(command) for command in COMMANDS.values()]
     rich.make_workspace()
-    async with rich.desk("apps/web") as desk:
-        await desk.turn(await desk.start(), model.script(*steps))
-    at_the_desk = comparable(model.requests[0], rich, rich.checkout)
-    desks_decisions = decisions(rich, rich.checkout, desk.asked)
+    async with rich.local_session("apps/web") as local:
+        await local.turn(await local.start(), model.script(*steps))
+    locally = comparable(model.requests[0], rich, rich.checkout)
+    local_decisions = decisions(rich, rich.checkout, local.asked)
     for words in (
         *("global words", "root's words", "team's words", "local words", "developer words"),
         *("base instructions", "owner's reviewer", "project's tester", "A declared role"),
         *("- owners", "- linked", "- shared", "- kit:of-a-plugin", "- tracked", "- ignored"),
         *("- nested", "git", '"effort": "high"', '"verbosity": "high"'),
     ):
-        assert words in json.dumps(at_the_desk)
-    assert list(desks_decisions.values()) == [
+        assert words in json.dumps(locally)
+    assert list(local_decisions.values()) == [
         *("ran", "asked", "asked", "refused", "refused", "ran", "asked")
     ]
     rich.configure(tables=server("unnamed", TRACE=rich.home / "ran"))
@@ -155,17 +157,18 @@ async def test_a_clone_is_the_agent_at_the_desk(rich, model):
         model.requests.clear()
         write(rich.workspace, {"apps/web/build/old": ""})
         turn = await rich.turn(model.script(*steps, read_skills), mode, folder="apps/web")
-        assert (turn.ended.outcome, turn.of(Dropped)) == (Outcome.DONE, [])
+        assert turn.ended.outcome == Outcome.DONE
+        assert turn.of(Dropped) == []
         as_a_clone = comparable(model.requests[0], rich, rich.workspace)
         assert "You work unattended" in as_a_clone.pop("<briefing>")
         # Codex describes its own sandbox, which only `ask` keeps.
         its_sandbox = ("<permissions instructions>", "<environment_context>")
-        same = {*at_the_desk, *as_a_clone} - set(() if mode is Mode.ASK else its_sandbox)
+        same = {*locally, *as_a_clone} - set(() if mode is Mode.ASK else its_sandbox)
         for name in same:
-            assert (mode, as_a_clone.get(name)) == (mode, at_the_desk.get(name))
+            assert as_a_clone.get(name) == locally.get(name), mode
 
         requests = turn.of(Requested)
-        assert decisions(rich, rich.workspace, [r.text for r in requests]) == desks_decisions
+        assert decisions(rich, rich.workspace, [r.text for r in requests]) == local_decisions
         scope = Scope.COMMAND if mode is Mode.SANDBOXED else Scope.ESCAPE
         assert [(r.scope, r.by_rule) for r in requests] == [(scope, b) for b in (True, True, False)]
         bodies = set(re.findall(r"Body of ([\w-]+)", rich.outputs()[-1]))

@@ -3,8 +3,11 @@
 import pytest
 
 from shadowclone_hub.agents.kind import Mode
+from tests.agents.claude.harness import write_plan
+from tests.agents.codex.harness import skip_npms_launcher
 from tests.support.agents import ACP_COMMANDS, MADE_UP_KEY, REAL_AGENTS, set_up_agent
-from tests.support.model import TOKENS_OUT, Run, Say
+from tests.support.files import write
+from tests.support.model import TOKENS_OUT, Run, Say, Use
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.programs
@@ -38,6 +41,21 @@ def guarded(agent, name):
     """A command that each agent asks about at a terminal."""
     more = {"sandbox_permissions": "require_escalated", "justification": "To commit"}
     return Run(f"git commit -q --allow-empty -m {name}-guarded", more if agent == "codex" else {})
+
+
+def propose(agent, plan):
+    """The steps in which a model proposes a plan."""
+    if agent == "claude":
+        return [write_plan(plan), Use("ExitPlanMode", {})]
+    return [Say(f"<proposed_plan>\n{plan}\n</proposed_plan>")]
+
+
+def tick_off(agent, text):
+    """The step in which a model makes a to-do list of one finished entry."""
+    if agent == "claude":
+        todo = {"content": text, "activeForm": text, "status": "completed"}
+        return Use("TodoWrite", {"todos": [todo]})
+    return Use("update_plan", {"plan": [{"step": text, "status": "completed"}]})
 
 
 def test_a_commit_arrives_and_a_message_resumes_the_conversation(own_node, model):
@@ -112,7 +130,8 @@ def test_a_stop_and_a_crash_save_the_work_and_leave_no_process(own_node, model):
     clone = own_node.reaches(id, "done")
     assert own_node.saved(clone, "two") == "2"
     assert not own_node.running("sleep 1002")
-    assert (model.heard.count("The first task."), model.heard.count("The second.")) == (1, 1)
+    assert model.heard.count("The first task.") == 1
+    assert model.heard.count("The second.") == 1
 
 
 @pytest.mark.parametrize("agent", ACP_AGENTS, indirect=True)
@@ -127,7 +146,8 @@ def test_a_sandboxed_plan_changes_nothing_until_it_is_approved(own_node, model, 
     assert "effort high was not applied" in own_node.text(clone["id"], "log")
 
     clone = own_node.answer(clone, "approve")
-    assert (clone["report"], own_node.saved_files(clone)) == ("I counted.", {"README.md", "late"})
+    assert clone["report"] == "I counted."
+    assert own_node.saved_files(clone) == {"README.md", "late"}
     assert "recap" not in own_node.text(clone["id"], "log")
 
 
@@ -138,3 +158,62 @@ def test_what_is_allowed_while_parked_is_not_asked_again(own_node, model, agent)
     tries = (Run(command, {"description": words}) for words in ("Count", "Once more"))
     clone = own_node.park(own_node.finish(model.script(*tries), "waiting"))
     assert own_node.saved(own_node.answer(clone, "allow"), "guarded") == "1"
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"], indirect=True)
+def test_a_question_then_a_plan_that_is_revised_and_approved(own_node, model, agent):
+    if agent == "codex":
+        skip_npms_launcher(own_node.owner)
+    own_node.register(agent=agent, mode=Mode.UNRESTRICTED, check="test -f paint")
+    script = model.script(Run("touch early"), Say("It is a project."))
+    clone = own_node.finish(f"What does the README of this project say? {script}", kind="question")
+    assert clone["report"] == "It is a project."
+    assert clone["branch"] is None
+
+    task = "Make a plan for some more work on it. " + model.script(*propose(agent, "Paint it red"))
+    clone = own_node.finish(task, "waiting", kind="plan", effort="low")
+    [question] = clone["questions"]
+    assert question["kind"] == "plan"
+    assert question["text"] == "Paint it red"
+    effort = "output_config" if agent == "claude" else "reasoning"
+    assert model.requests[-1][effort]["effort"] == "low"
+
+    work = tick_off(agent, "Paint"), Run("echo blue > paint"), Say("Did it.")
+    revised = model.script(*propose(agent, "Paint it blue"), *work)
+    clone = own_node.answer(clone, f"Another way. {revised}", "waiting")
+    assert clone["questions"][0]["text"] == "Paint it blue"
+    assert clone["branch"] is None
+
+    clone = own_node.answer(clone, "approve")
+    assert clone["kind"] == "change"
+    assert clone["report"] == "Did it."
+    assert clone["check"]["passed"]
+    assert clone["progress"] == [{"text": "Paint", "done": True}]
+    assert own_node.saved_files(clone) == {"README.md", "paint"}
+    assert own_node.saved(clone, "paint") == "blue"
+
+
+CLAUDES_HOOKS = {
+    ".claude/settings.json": {
+        "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]},
+        "permissions": {"deny": ["Bash(sh *)"]},  # which must not stop the self-test
+    }
+}
+
+
+@pytest.mark.parametrize(
+    ("agent", "mode", "files", "words"),
+    [
+        ("claude", Mode.ASK, CLAUDES_HOOKS, "left out: hooks"),
+        ("claude", Mode.SANDBOXED, CLAUDES_HOOKS, "left out: hooks"),
+        ("codex", Mode.UNRESTRICTED, {".codex/hooks.json": "{}"}, "Hooks."),
+    ],
+    indirect=["agent"],
+)
+def test_repo_try_names_what_is_left_out_and_calls_no_model(
+    own_node, model, agent, mode, files, words
+):
+    own_node.register(agent=agent, mode=mode)
+    write(own_node.owner.user_home, files)
+    assert words in own_node.owner.run("repo", "try").stdout
+    assert model.requests == []

@@ -45,7 +45,7 @@ def allow(_):
     return Allow()
 
 
-def skip_rehearsal(own_node, agent):
+def skip_self_test(own_node, agent):
     """Spares a launch, in a test of something else."""
     receipt = trio.run(self_test._receipt, own_node.context, agent)
     receipt.parent.mkdir(exist_ok=True)
@@ -95,14 +95,19 @@ class Talk:
     """One process of an agent, which may take several turns."""
 
     def __init__(self, launch, child, model):
-        self._launch, self._child, self._model = launch, child, model
-        self._blocks, self._lines = Lines(child.stdout), []
+        self._launch = launch
+        self._child = child
+        self._model = model
+        self._blocks = Lines(child.stdout)
+        self._lines = []
         self._opening = launch.driver.open()
         self._later = []
 
     async def turn(self, *messages, reply=allow, watch=lambda _: None):
         """`reply` gets each question and permission. With no message, it only opens."""
-        driver, turn, before = self._launch.driver, Turn(self._launch), len(self._model.requests)
+        driver = self._launch.driver
+        turn = Turn(self._launch)
+        before = len(self._model.requests)
 
         async def take(events):
             for event in list(events):
@@ -139,15 +144,19 @@ class Talk:
         return self._later.pop(0)[1].then()
 
 
-class AgentBench:
+class AgentHarness:
     """An owner's checkout, and the workspace and private folder of one clone."""
 
     usual_mode = Mode.ASK
     farewell_seconds = math.inf  # for the agent to exit once its stdin is closed
 
     def __init__(self, owner, model, agent, checkout):
-        self.owner, self.model, self.agent, self.checkout = owner, model, agent, checkout
-        self.home, self.env = owner.user_home, owner.env
+        self.owner = owner
+        self.model = model
+        self.agent = agent
+        self.checkout = checkout
+        self.home = owner.user_home
+        self.env = owner.env
         self.workspace = owner.home.workspace("first")
         self.private = owner.home.agent_folder("first")
 
@@ -163,9 +172,10 @@ class AgentBench:
             write(self.workspace, {".git/commondir": "./\n"})
 
     @contextlib.asynccontextmanager
-    async def job(self, mode=None, **options):
+    async def launch_request(self, mode=None, **options):
         """The options are fields of `LaunchRequest` and of `Policy`."""
-        mode, hub = mode or self.usual_mode, self.owner.home.root
+        mode = mode or self.usual_mode
+        hub = self.owner.home.root
         if mode is Mode.SANDBOXED:
             program("bwrap")
         self.make_workspace()
@@ -181,7 +191,8 @@ class AgentBench:
             read_only=options.get("kind", Kind.CHANGE) is not Kind.CHANGE,
             **{name: options.pop(name) for name in _POLICY_FIELDS & options.keys()},
         )
-        project, names = hub / "project", kind_of(self.agent).project_files
+        project = hub / "project"
+        names = kind_of(self.agent).project_files
         await trusted_copy(self.checkout, self.env, policy.folder, names, project)
         async with open_sandbox(policy) as command_sandbox:
             places = {"private": self.private, "checkout": self.checkout, "project": project}
@@ -214,6 +225,6 @@ class AgentBench:
             return await talk.turn(*messages, **hooks)
 
     async def launch_and_converse(self, *messages, reply=allow, **options):
-        async with self.job(**options) as job:
-            launch = await kind_of(self.agent).launch(job)
+        async with self.launch_request(**options) as launch_request:
+            launch = await kind_of(self.agent).launch(launch_request)
             return await self.converse(launch, *messages, reply=reply)

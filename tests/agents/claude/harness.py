@@ -1,4 +1,4 @@
-"""Runs the real Claude Code for one turn, at the desk or as a clone's agent, with no runner."""
+"""Runs the real Claude Code for one turn, locally or as a clone's agent, with no runner."""
 
 import functools
 import json
@@ -13,7 +13,7 @@ from shadowclone_hub.agents.claude.driver import ClaudeDriver
 from shadowclone_hub.agents.driver import Opened
 from shadowclone_hub.agents.kind import Agent, Launch, Wire
 from shadowclone_hub.base.programs import Command
-from tests.agents.bench import AgentBench, allow, message
+from tests.agents.harness import AgentHarness, allow, message
 from tests.support.agents import set_up_agent
 from tests.support.files import write
 from tests.support.model import Fail, Use
@@ -45,7 +45,7 @@ def write_plan(text):
     return lambda request: Use("Write", plan_file(request) | {"content": text})
 
 
-class Bench(AgentBench):
+class ClaudeHarness(AgentHarness):
     def __init__(self, owner, model):
         set_up_agent(owner, "claude", model)
         super().__init__(owner, model, CLAUDE, owner.repository("code/app"))
@@ -62,7 +62,7 @@ class Bench(AgentBench):
         login |= {"expiresAt": (time.time() + 86400) * 1000, "scopes": ["user:inference"]}
         write(self.home, {".claude/.credentials.json": {"claudeAiOauth": login}})
 
-    def local_sessions(self, *steps, folder="", flags=(), text="The task.", reply=allow):
+    def local_session(self, *steps, folder="", flags=(), text="The task.", reply=allow):
         argv = [program("claude"), "-p", "--verbose", "--permission-prompt-tool", "stdio"]
         argv += ["--input-format", "stream-json", "--output-format", "stream-json"]
         argv += ["--permission-mode", "acceptEdits", "--session-id", id := str(uuid.uuid4())]
@@ -78,8 +78,8 @@ class Bench(AgentBench):
 
     def launch(self, **options):
         async def launch():
-            async with self.job(**options) as job:
-                return await KIND.launch(job)
+            async with self.launch_request(**options) as launch_request:
+                return await KIND.launch(launch_request)
 
         return trio.run(launch)
 

@@ -1,4 +1,4 @@
-"""The real Codex, run at an owner's desk or launched as a clone's agent, with no runner."""
+"""The real Codex, run in a local session or launched as a clone's agent, with no runner."""
 
 import contextlib
 import json
@@ -8,7 +8,7 @@ import attrs
 
 from shadowclone_hub.agents.kind import Agent, Mode, Wire
 from shadowclone_hub.base.programs import Command, started
-from tests.agents.bench import AgentBench, message
+from tests.agents.harness import AgentHarness, message
 from tests.support.agents import set_up_agent
 from tests.support.model import Events
 from tests.support.programs import program
@@ -84,7 +84,7 @@ async def send(child, line):
     await child.stdin.send_all(json.dumps(line).encode() + b"\n")
 
 
-class Bench(AgentBench):
+class CodexHarness(AgentHarness):
     usual_mode = Mode.SANDBOXED
 
     def __init__(self, owner, model, *, by_npms_launcher=False):
@@ -109,15 +109,17 @@ class Bench(AgentBench):
         return await self.launch_and_converse(message(text, images), mode=mode, **options)
 
     @contextlib.asynccontextmanager
-    async def desk(self, folder="", **variables):
+    async def local_session(self, folder="", **variables):
         """The owner's own Codex, which stays open."""
         argv = [self.owner.bin / "codex", "app-server"]
         command = Command(argv, self.owner.env | variables, self.checkout / folder)
         async with started(command) as child, contextlib.aclosing(messages_of(child)) as lines:
-            desk = Desk(child, lines, str(self.checkout / folder))
-            client = {"name": "desk", "version": "1"}
-            await desk.call("initialize", clientInfo=client, capabilities={"experimentalApi": True})
-            yield desk
+            local = LocalCodex(child, lines, str(self.checkout / folder))
+            client = {"name": "local", "version": "1"}
+            await local.call(
+                "initialize", clientInfo=client, capabilities={"experimentalApi": True}
+            )
+            yield local
 
     def outputs(self):
         """What the tools gave the model, so far in this conversation."""
@@ -127,7 +129,7 @@ class Bench(AgentBench):
 
 
 @attrs.define
-class Desk:
+class LocalCodex:
     child: object
     lines: object
     cwd: str
