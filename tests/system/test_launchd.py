@@ -26,16 +26,17 @@ case "$1 $2" in
   bootstrap*) [ ! -e loaded ] && echo "$2 $3" > loaded ;;
 esac"""
 AS_ON_A_MAC = """\
-from shadowclone_hub import node
+from shadowclone_hub import wiring
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.cli.main import main
 from shadowclone_hub.system import service
-service.ON_MACOS, run_link = True, node.run_link
+service.ON_MACOS = True
+run_link = wiring.run_link
 {}
 main()"""
 INJECTED = {
-    "bug": "node.run_link = lambda home: 1 / 0",
-    "started by hand": "node.run_link = lambda h: FileLock.take(h.link_lock) and run_link(h)",
+    "bug": "wiring.run_link = lambda home: 1 / 0",
+    "started by hand": "wiring.run_link = lambda h: FileLock.take(h.link_lock) and run_link(h)",
 }
 
 
