@@ -4,9 +4,8 @@ from pathlib import Path
 
 import attrs
 
-from shadowclone_hub.forge.github.quoting import Mask
 from shadowclone_hub.forge.github.topics import Topic
-from shadowclone_hub.forge.unattended import Environ
+from shadowclone_hub.forge.unattended import Environ, Mask
 from shadowclone_hub.model.results import Check
 
 

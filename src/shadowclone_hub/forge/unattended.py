@@ -1,7 +1,7 @@
 """Runs a program that uses the owner's logins, while the owner is not there to answer it."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from shadowclone_hub.base.programs import Command, Finished, ProgramFailed, run
@@ -10,6 +10,7 @@ from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.refusal import Code, Refusal
 
 Environ = Mapping[str, str]
+Mask = Callable[[str], str]  # hides the secrets in a text
 
 MOST_BYTES = 32 * 1024 * 1024
 _STDOUT_LENGTH = 1000

@@ -3,7 +3,8 @@
 import re
 
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.forge.github.quoting import Mask, beginning, ending
+from shadowclone_hub.forge.github.quoting import beginning, ending
+from shadowclone_hub.forge.unattended import Mask
 from shadowclone_hub.model.results import Check
 
 # GitHub takes 65,536 characters, and a block's backticks can be as long as what it holds.

@@ -9,8 +9,8 @@ from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.forge.github.api import Api, Declined
 from shadowclone_hub.forge.github.models import CheckRun, Comment, CommitStatus, Pull, Review, User
 from shadowclone_hub.forge.github.places import Place
-from shadowclone_hub.forge.github.quoting import Mask, beginning, ending, where
-from shadowclone_hub.forge.unattended import Environ, refusing
+from shadowclone_hub.forge.github.quoting import beginning, ending, where
+from shadowclone_hub.forge.unattended import Environ, Mask, refusing
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.quoting import quote_data
 

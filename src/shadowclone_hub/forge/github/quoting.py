@@ -1,12 +1,9 @@
 """Makes words from GitHub fit to pass on to an agent: masked, harmless and bounded."""
 
-from collections.abc import Callable
-
 from shadowclone_hub.base.text import harmless, one_line
 from shadowclone_hub.forge.github.models import Comment, Issue, Review
+from shadowclone_hub.forge.unattended import Mask
 from shadowclone_hub.model.sizes import CUT
-
-Mask = Callable[[str], str]
 
 
 def beginning(text: str | None, length: int, mask: Mask) -> str:

@@ -9,9 +9,9 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.forge.github.api import Api
 from shadowclone_hub.forge.github.models import Comment, Issue, Pull, Review
 from shadowclone_hub.forge.github.places import Place, origin_and_upstream, remote_for
-from shadowclone_hub.forge.github.quoting import Mask, author, beginning, where
+from shadowclone_hub.forge.github.quoting import author, beginning, where
 from shadowclone_hub.forge.origin import origin_url
-from shadowclone_hub.forge.unattended import Environ, refusing
+from shadowclone_hub.forge.unattended import Environ, Mask, refusing
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
