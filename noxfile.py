@@ -64,7 +64,7 @@ NPM_SCRIPTS = ("@anthropic-ai/claude-code/install.cjs", "opencode-ai/postinstall
 # The parts that lean on libraries whose versions differ between Pythons, and a clone's life.
 ON_EVERY_PYTHON = (
     *("tests/auth", "tests/base", "tests/fleet", "tests/stored", "tests/model", "tests/web"),
-    *("tests/test_api.py", "tests/test_serve.py", "tests/clones/test_lifecycle.py"),
+    *("tests/mcp", "tests/test_api.py", "tests/test_serve.py", "tests/clones/test_lifecycle.py"),
 )
 BENCHMARKS = ("speed", "fleet", "clones", "idle", "transfer", "workspaces")
 PYTEST_FOUND_NO_TESTS = 5

@@ -20,7 +20,8 @@ async def test_a_program_runs_a_hub_and_starts_and_reads_a_clone(tmp_path, nurse
     with trio.fail_after(49):
         detail = await node.call(api.Get(id=started.clone.id, wait=50), "my script")
 
-    assert (detail.clone.state, machine.effects[0].kind) == (api.State.DONE, "question")
+    assert detail.clone.state == api.State.DONE
+    assert machine.effects[0].kind == "question"
     with pytest.raises(api.Refusal) as refused:
         await node.call(api.Stop(id="unknown1"), "my script")
     assert refused.value.code == api.Code.NOT_FOUND

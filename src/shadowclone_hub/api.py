@@ -91,6 +91,8 @@ __all__ = [
 
 
 def open_node(home: Home | Path | str) -> Node:
-    """The whole fleet through this home's hub, or without a hub this machine alone, just as the
-    `clone` commands see it."""
+    """Open the whole fleet through this home's hub, or without a hub this machine alone.
+
+    That is how the `clone` commands see it.
+    """
     return open_forwarder(home if isinstance(home, Home) else Home(home))

@@ -80,7 +80,8 @@ hold every session until the last step, which is a commit of its own and easy to
 
 
 def png(width=600, height=360):
-    picture, file = Image.new("RGB", (width, height), "#f4f3f8"), io.BytesIO()
+    picture = Image.new("RGB", (width, height), "#f4f3f8")
+    file = io.BytesIO()
     for number, share in enumerate((0.3, 0.5, 0.4, 0.7, 0.85)):
         left = width * (0.08 + 0.18 * number)
         bar = (left, height * (1 - share), left + width * 0.12, height)

@@ -45,7 +45,8 @@ def refresh_until(board, words):
 @pytest.fixture
 def project(owner):
     set_up_puppet(owner)
-    path, origin = owner.repository(files={".gitignore": "out/\n"}), owner.folder / "origin.git"
+    path = owner.repository(files={".gitignore": "out/\n"})
+    origin = owner.folder / "origin.git"
     owner.git(owner.folder, "clone", "-q", "--bare", path, origin)
     owner.git(path, "remote", "add", "origin", origin)
     owner.set_up("repo", "add", path, "--mode", "ask", "--publish", "--check", "true")
@@ -171,7 +172,8 @@ def pictures_in(request):
 
 
 def test_a_photo_reaches_claude_code_and_codex_on_a_joined_node(new_owner, model, open_chat):
-    desk, laptop = new_owner("desk"), new_owner("laptop")
+    desk = new_owner("desk")
+    laptop = new_owner("laptop")
     for agent in ("claude", "codex"):
         set_up_agent(laptop, agent, model)
     laptop.set_up("repo", "add", laptop.repository(), "--mode", "ask")
@@ -180,10 +182,8 @@ def test_a_photo_reaches_claude_code_and_codex_on_a_joined_node(new_owner, model
     laptop.spawn("link")
     hub.wait_for("node laptop is online")
     # Noise, so that it takes several parts, with a red corner to know it by.
-    photo, file = (
-        Image.frombytes("L", (500, 250), random.Random(1).randbytes(125_000)),
-        io.BytesIO(),
-    )
+    photo = Image.frombytes("L", (500, 250), random.Random(1).randbytes(125_000))
+    file = io.BytesIO()
     photo = photo.convert("RGB").resize((2000, 1000))
     photo.paste("red", (0, 0, 400, 400))
     photo.save(file, "JPEG")
@@ -213,7 +213,10 @@ def test_a_photo_reaches_claude_code_and_codex_on_a_joined_node(new_owner, model
             clone = chats_model.reaches(id, "done")
             [seen] = pictures_in(model.requests[-1])
             red, green, _ = seen.getpixel((20, 20))
-            assert (red > 200, green < 50, seen.width, seen.height) == (True, True, 1568, 784)
+            assert red > 200
+            assert green < 50
+            assert seen.width == 1568
+            assert seen.height == 784
             assert clone["report"] == "A red corner."
             assert not (clone["changes"] or {}).get("files")
         assert sum(call["operation"] == "attach" for call in chat.writes()) > 2

@@ -134,7 +134,8 @@ def test_markup_in_every_field_changes_nothing_but_text(chat, hub, machine):
 
     assert list(skeletons(MARKUP[:39])) == list(skeletons("plain"))
     assert list(skeletons(MARKUP[39:])) == list(skeletons("plain"))
-    assert (chat.writes(), chat.seen("links")) == ([], [])
+    assert chat.writes() == []
+    assert chat.seen("links") == []
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ def test_pair_prints_a_code_that_approves_a_client(owner, hub):
 def test_pair_gives_json_and_needs_no_running_hub(owner):
     before = utc_now()
     issued = owner.json("pair", "--node")
-    assert (list(issued), issued["kind"]) == (["code", "kind", "expires_at"], "node")
+    assert list(issued) == ["code", "kind", "expires_at"]
+    assert issued["kind"] == "node"
     made = datetime.fromisoformat(issued["expires_at"]) - timedelta(minutes=10)
     assert before <= made <= utc_now()
 
@@ -71,7 +72,8 @@ def test_clients_lists_only_the_approved_and_says_why_one_lost_access(owner, hub
         "active": True,
         "reason": None,
     }
-    assert (second["active"], second["reason"]) == (False, "token reused")
+    assert second["active"] is False
+    assert second["reason"] == "token reused"
     table = run_here(owner, "clients").stdout
     assert re.search(rf"{editor.id} +\[b]Ed\[2J +localhost .* token reused", table)
     assert "shadowclone-hub mcp" in table
@@ -83,10 +85,12 @@ def test_clients_with_none_gives_the_next_step(owner):
 
 
 def test_revoke_ends_every_grant_of_one_client_until_it_is_approved_again(owner, hub):
-    lost, kept = hub.sign_in(), hub.sign_in()
+    lost = hub.sign_in()
+    kept = hub.sign_in()
     unused_code = lost.authorize(hub.pairing_code())
     run_here(owner, "clients", "revoke", f" {lost.id.upper()}\r")
-    assert (lost.has_access(), kept.has_access()) == (False, True)
+    assert lost.has_access() is False
+    assert kept.has_access() is True
     assert [lost.refresh().status_code, lost.exchange(unused_code).status_code] == [400, 400]
     assert [each.reason for each in hub.authority.approved_clients()] == ["revoked", None]
     lost.keep(lost.exchange(lost.authorize(hub.pairing_code())))
@@ -114,7 +118,8 @@ def test_allow_replaces_shows_and_clears_the_list(owner, hub):
 
 def test_allow_add_shuts_no_one_out(owner, hub):
     done = run_here(owner, "allow", "--add", "203.0.113.7")
-    assert ("any address" in done.stdout, "Nothing was added" in done.stderr) == (True, True)
+    assert "any address" in done.stdout
+    assert "Nothing was added" in done.stderr
     hub.configure(allow=["tailnet"])
     run_here(owner, "allow", "--add", "2001:DB8::1", "tailnet")
     assert hub.authority.settings.read().allow == ("tailnet", "2001:db8::1")

@@ -44,8 +44,10 @@ def test_hosts_and_ports_are_added_later_and_listed(owner):
 def test_a_script_in_the_command_is_found_from_a_workspace_and_shown_to_the_sandbox(owner):
     (owner.user_home / "agent.js").touch()
     owner.run("agent", "add", "own", "--", "node", "agent.js", "--acp")
-    script, added = str(owner.user_home / "agent.js"), agents(owner)["own"]
-    assert (added["command"], added["readable"]) == (["node", script, "--acp"], [script])
+    script = str(owner.user_home / "agent.js")
+    added = agents(owner)["own"]
+    assert added["command"] == ["node", script, "--acp"]
+    assert added["readable"] == [script]
 
 
 @pytest.mark.parametrize(

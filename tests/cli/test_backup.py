@@ -35,7 +35,7 @@ def own_node(owner):
 
 
 def restore(own_node, file, *, damaged=False):
-    """Gives what it said, and a desk on the restored home."""
+    """Gives what it said, and the node of the restored home."""
     owner = own_node.owner
     until(lambda: not owner.runners(), "the runners to leave")
     if damaged:
@@ -124,7 +124,8 @@ def test_a_backup_replaces_no_other_file(own_node, file):
 def test_a_restored_clone_keeps_its_later_work_and_never_runs_again(
     own_node, file, moment, damaged
 ):
-    owner, runs = own_node.owner, own_node.owner.user_home / "runs"
+    owner = own_node.owner
+    runs = own_node.owner.user_home / "runs"
     own_node.configure(max_clones=0)
     id = own_node.start(f"{COUNTED}\n{HOLD}\nrun: echo later > later")
     if moment == "queued":

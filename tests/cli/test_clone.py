@@ -27,7 +27,8 @@ def clone(owner, *arguments, **options):
 
 def at_a_terminal(owner, *arguments):
     ours, theirs = pty.openpty()
-    command, env = [*owner.command, *arguments], owner.env | {"TERM": "xterm"}
+    command = [*owner.command, *arguments]
+    env = owner.env | {"TERM": "xterm"}
     shown = b""
     with subprocess.Popen(command, env=env, stdin=theirs, stdout=theirs, stderr=theirs):
         os.close(theirs)
@@ -89,7 +90,8 @@ def test_a_clones_work_is_reviewed_searched_and_archived(owner):
     assert clone(owner, "diff", id, "--stat")["ignored"] == [{"path": "out", "files": 1}]
     assert re.findall(r"^\+\+\+ b/(.*)", printed("diff", id, "--since", "turn"), re.M) == ["two"]
     assert ": --path." in run_here(owner, "clone", "diff", id, "--stat", "--path", "one").stderr
-    assert (printed("cat", id, "two"), "  two\n" in printed("cat", id)) == ("2\n", True)
+    assert printed("cat", id, "two") == "2\n"
+    assert "  two\n" in printed("cat", id)
     assert "Add > FILE" in at_a_terminal(owner, "clone", "cat", id, "chart.png")
     saved = subprocess.check_output(
         [*owner.command, "clone", "cat", id, "chart.png"], env=owner.env
@@ -99,13 +101,15 @@ def test_a_clones_work_is_reviewed_searched_and_archived(owner):
     assert id in printed("list", "--search", "TURNS two", "--state", "done", "--wait", "inf")
     assert "No clone matches" in printed("list", "--search", "three")
     assert "done (archived)" in printed("archive", id)
-    assert (id in printed("list"), id in printed("list", "--state", "archived")) == (False, True)
+    assert id not in printed("list")
+    assert id in printed("list", "--state", "archived")
     assert "--sessions" in printed("sessions")
 
 
 def test_files_go_with_a_message_and_a_mistake_sends_none(owner):
     id = finished(owner, "start", "say: Ready.")["id"]
-    data, folder = random.Random(0).randbytes(400_000), owner.user_home
+    data = random.Random(0).randbytes(400_000)
+    folder = owner.user_home
     (folder / "data.bin").write_bytes(data)
     (folder / "empty").touch()
     (folder / "huge").write_bytes(bytes(10 * 1024 * 1024 + 1))
@@ -130,7 +134,9 @@ def test_a_race_and_a_clone_from_another_start_with_their_options(owner):
     first, _ = clone(owner, "list", "--search", group, "--wait", "inf")["clones"]
 
     asked = finished(owner, "start", "--from", first["id"], "--kind", "Question", "say: Yes.")
-    assert (asked["from"], asked["kind"], asked["report"]) == (first["id"], "question", "Yes.")
+    assert asked["from"] == first["id"]
+    assert asked["kind"] == "question"
+    assert asked["report"] == "Yes."
     assert finished(owner, "send", asked["id"], "--kind", "change")["kind"] == "change"
 
 

@@ -103,7 +103,8 @@ def test_a_number_is_taken_at_its_limits_and_not_past_them(key, least, most, ste
 
 def test_a_running_hub_obeys_from_its_next_request(home):
     with ServedHub(home) as hub:
-        client, origin = hub.sign_in(), {"Origin": "https://app.example"}
+        client = hub.sign_in()
+        origin = {"Origin": "https://app.example"}
         assert client.rpc("ping", headers=origin).status_code == 403
 
         config("set", "origins", "app.example")

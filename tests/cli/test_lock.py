@@ -134,12 +134,14 @@ class SlowNode(FakeMachine):
 
 @pytest.mark.parametrize(("failures", "why", "at_once"), [(2, None, 16), (3, "It is away.", 0)])
 async def test_a_node_gets_three_tries_and_16_stops_at_once(autojump_clock, failures, why, at_once):
-    node, progress = SlowNode("laptop"), stop_clones._Progress([])
+    node = SlowNode("laptop")
+    progress = stop_clones._Progress([])
     node.failures = failures
     for _ in range(17):
         node.put()
     await stop_clones._stop_there(node, "laptop", progress)
-    assert (progress.why, node.most_at_once) == (why, at_once)
+    assert progress.why == why
+    assert node.most_at_once == at_once
 
 
 def test_a_clone_that_is_slow_to_end_here_is_named(owner, monkeypatch):
@@ -150,7 +152,8 @@ def test_a_clone_that_is_slow_to_end_here_is_named(owner, monkeypatch):
 
     monkeypatch.setattr(LocalNode, "stop_all", stop_all)
     failed = run_here(owner, "lock", "--stop-clones", exits=1)
-    assert (slow.id in failed.stdout, "slow to end" in failed.stderr) == (True, True)
+    assert slow.id in failed.stdout
+    assert "slow to end" in failed.stderr
 
 
 @pytest.mark.slow

@@ -41,7 +41,8 @@ def test_join_takes_what_people_paste_and_keeps_the_token_private(hub, owner, la
     said = join(laptop, f" {hub.url.upper()}/mcp/\r\n", f" {code} ", name=" Laptop").stdout
 
     saved = json.loads(laptop.home.link_file.read_text())
-    assert (saved["url"], saved["name"]) == (hub.url, "laptop")
+    assert saved["url"] == hub.url
+    assert saved["name"] == "laptop"
     assert stat.S_IMODE(laptop.home.link_file.stat().st_mode) == 0o600
     assert "every node" in said
     assert saved["token"] not in said
@@ -75,8 +76,10 @@ def test_the_hub_refuses_a_bad_name_and_does_not_spend_the_code(hub, name):
     refused = hub.http.post("/nodes/pair", json={"code": code, "name": name})
     joined = hub.http.post("/nodes/pair", json={"code": code, "name": "a" * 32})
 
-    assert (refused.status_code, refused.json()["error"]) == (400, "invalid_request")
-    assert (joined.status_code, set(joined.json())) == (201, {"name", "token"})
+    assert refused.status_code == 400
+    assert refused.json()["error"] == "invalid_request"
+    assert joined.status_code == 201
+    assert set(joined.json()) == {"name", "token"}
 
 
 def test_join_names_what_is_wrong_with_an_address(hub, laptop):

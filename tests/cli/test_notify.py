@@ -13,6 +13,7 @@ URL = "https://ntfy.example.com/clones"
 def test_the_first_run_makes_a_random_topic_which_stays_until_off(owner):
     shown = run_here(owner, "notify").stdout
     [url] = re.findall(r"https://ntfy\.sh/shadowclone-[0-9a-f]{24}", shown)
+    assert re.search(rf"^Topic +{url}$", shown, re.MULTILINE)
     assert "shadowclone-hub notify test" in shown
     with_text = run_here(owner, "notify", "--text")
     assert url in with_text.stdout
@@ -28,7 +29,8 @@ def test_a_token_is_kept_private_and_never_follows_to_another_url(owner):
     assert stat.S_IMODE(owner.home.notify_file.stat().st_mode) == 0o600
     run_here(owner, "notify", "--url", "https://other.example.com/clones")
     settings = read_push_settings(owner.home)
-    assert (settings.topic.token, settings.text) == (None, False)
+    assert settings.topic.token is None
+    assert settings.text is False
 
 
 def test_a_mistake_changes_nothing(owner):

@@ -48,8 +48,11 @@ def test_adding_again_changes_only_what_is_given(owner):
         *(path, "--mode", "ASK", "--setup", "make\r\n", "--check", "make test", "--publish"),
         *("--env", "$HOME, PATH", "--allow-host", "https://Example.com/simple", "--readable", path),
     )
-    assert (first["env"], first["allow_hosts"]) == (["HOME", "PATH"], ["example.com"])
-    assert (first["mode"], first["setup"], first["publish"]) == ("ask", "make", True)
+    assert first["env"] == ["HOME", "PATH"]
+    assert first["allow_hosts"] == ["example.com"]
+    assert first["mode"] == "ask"
+    assert first["setup"] == "make"
+    assert first["publish"] is True
     second = added(owner, path, "--name", "App", "--check", "", "--env", "", "--no-publish")
     assert second == first | {"name": "App", "check": None, "env": [], "publish": False}
     assert added(owner, path) == second
@@ -115,7 +118,8 @@ def test_the_mode_is_sandboxed_where_that_works_and_else_ask(owner):
     assert "no guard against a hostile agent" in said
     assert "No permissions" in said
     again = run_here(owner, "repo", "add", "~/one")
-    assert ("Mode sandboxed" in again.stdout, "No clone will start" in again.stderr) == (True, True)
+    assert "Mode sandboxed" in again.stdout
+    assert "No clone will start" in again.stderr
 
 
 @pytest.mark.parametrize(
@@ -155,7 +159,8 @@ def test_a_mistake_is_one_line_and_changes_nothing(owner, arguments, cause):
     owner.repository("other")
     owner.git(owner.user_home, "init", "-q", "empty")
     [line] = run_here(owner, "repo", "add", *arguments, exits=1).stderr.splitlines()
-    assert (cause in line, "hunter2" in line) == (True, False)
+    assert cause in line
+    assert "hunter2" not in line
     assert added(owner, "~/project") == before
 
 
@@ -179,7 +184,8 @@ def test_a_replaced_list_is_named_with_the_command_that_keeps_it(owner):
     command = shlex.split(done.stdout.partition("To have them all: ")[2].splitlines()[0])
     assert "whole list" not in run_here(owner, *command[1:]).stderr
     kept = added(owner, path)
-    assert (kept["allow_hosts"], kept["ports"]) == (["a.example", "b.example"], [5432])
+    assert kept["allow_hosts"] == ["a.example", "b.example"]
+    assert kept["ports"] == [5432]
 
 
 def test_a_failed_try_gives_a_command_that_loses_no_grant(owner):
@@ -211,7 +217,8 @@ def test_with_no_sandbox_what_runs_an_agents_files_needs_the_mode_spelled_out(ow
 
 
 def test_a_check_of_an_earlier_releases_ask_waits_for_the_owners_word(own_node):  # noqa: F811
-    owner, trace = own_node.owner, own_node.owner.folder / "ran"
+    owner = own_node.owner
+    trace = own_node.owner.folder / "ran"
     own_node.register(check="sh check.sh", mcp=("docs",))
     own_node.db.run("UPDATE repositories SET spec = json_remove(spec, '$.mode_chosen')")
 

@@ -101,7 +101,8 @@ def test_an_argument_with_no_use_is_named_and_changes_nothing(operation, needed,
     call, warning = parsed(operation, needed | unused)
     assert (call, None) == parsed(operation, needed)
     assert warning.endswith(f"{named}.")
-    assert (len(warning) < 400, "\x1b" in warning) == (True, False)
+    assert len(warning) < 400
+    assert "\x1b" not in warning
 
 
 def test_the_fillers_that_some_models_send_for_every_argument_count_as_absent():
@@ -166,7 +167,8 @@ def test_a_new_argument_takes_what_people_and_models_send(operation, arguments, 
 )
 def test_a_call_that_cannot_mean_what_it_says_is_refused(operation, arguments, code, advice):
     refusal = refusal_of(call_of, operation, arguments)
-    assert (refusal.code, advice in refusal.message) == (code, True), refusal
+    assert refusal.code == code, refusal
+    assert advice in refusal.message, refusal
 
 
 def test_the_largest_part_fits_in_a_request_and_a_larger_one_is_refused():
@@ -236,7 +238,8 @@ def test_each_write_without_a_request_id_gets_one_of_its_own():
 )
 def test_a_mistake_names_its_cause_and_the_choices(tool, arguments, code, advice):
     refusal = refusal_of(parse_call, tool, arguments)
-    assert (refusal.code, advice in refusal.message) == (code, True)
+    assert refusal.code == code
+    assert advice in refusal.message
 
 
 @pytest.mark.parametrize("character", ["x", "😀"])
@@ -258,7 +261,8 @@ def test_a_text_may_be_as_long_as_its_limit_and_no_longer(operation, name, limit
         assert getattr(of_length(limit), name) == character * limit
         refusals = [refusal_of(of_length, length) for length in (limit + 1, 256 * 1024)]
     for refusal in refusals:
-        assert (refusal.code, f"limit is {limit:,}" in refusal.message) == ("limit", True)
+        assert refusal.code == "limit"
+        assert f"limit is {limit:,}" in refusal.message
 
 
 def usable(form):
@@ -331,4 +335,5 @@ def test_a_repository_goes_by_its_name_or_its_last_part(wanted, known, chosen):
 )
 def test_an_unclear_repository_is_refused_with_the_choices(wanted, code):
     refusal = refusal_of(choose_repository, wanted, KNOWN)
-    assert (refusal.code, "bob/app" in refusal.message) == (code, True)
+    assert refusal.code == code
+    assert "bob/app" in refusal.message

@@ -55,7 +55,8 @@ def test_changes_before_the_cursor_shift_no_page():
 def test_nodes_past_twenty_are_counted():
     nodes = [NodeInfo(name=f"node-{n}", online=True, last_seen=NOON) for n in range(23)]
     listing = page([], lambda _: nodes, len(nodes))
-    assert (len(listing.nodes), listing.more_nodes) == (20, 3)
+    assert len(listing.nodes) == 20
+    assert listing.more_nodes == 3
 
 
 @given(

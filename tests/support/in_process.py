@@ -14,7 +14,9 @@ from shadowclone_hub.cli.main import PROGRAM, main
 
 def run_here(owner, *arguments, exits=0):
     """Like `owner.run`, in the owner's environment."""
-    argv, stdout, stderr = [PROGRAM, *map(str, arguments)], io.StringIO(), io.StringIO()
+    argv = [PROGRAM, *map(str, arguments)]
+    stdout = io.StringIO()
+    stderr = io.StringIO()
     with (
         mock.patch.dict(os.environ, owner.env, clear=True),
         mock.patch.object(sys, "argv", argv),

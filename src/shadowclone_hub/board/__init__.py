@@ -1,4 +1,11 @@
-"""The board: an MCP App, put together from the files in this folder as one page."""
+"""The board: an MCP App that shows the clones, and lets the owner act on them by tapping.
+
+This module joins the folder's files into one page, with no build step. In the page, host.js talks
+to the chat app, and hub.js makes the two tools' calls through it. state.js keeps what is known
+fresh. screens.js and clone.js describe each screen from that state, with the pieces in pages.js,
+questions.js and parts.js. dom.js draws a screen, with every word as text. actions.js makes the
+writes, and main.js starts it all.
+"""
 
 import hashlib
 import re
@@ -15,6 +22,7 @@ def _read(name: str) -> str:
 
 
 def _inlined(found: re.Match[str]) -> str:
+    """Replace a tag that names a stylesheet or a script by that file's content."""
     style, script = found.groups()
     return f"<style>\n{_read(style)}</style>" if style else f"<script>\n{_read(script)}</script>"
 

@@ -28,8 +28,8 @@ async function act(clone, key, { done, deed }, work) {
   Object.assign(state, { running: key, confirming: "", outcome: null });
   draw();
   try {
-    const remark = await work();
-    state.outcome = { id: clone.id, at: key, text: `${done} ${remark}`, failed: false };
+    const warning = await work();
+    state.outcome = { id: clone.id, at: key, text: `${done} ${warning}`, failed: false };
     tellModel(`Clone ${clone.id}: ${deed}.`);
   } catch (error) {
     const unsure = error instanceof Refused && error.mayHaveRun;
@@ -61,9 +61,9 @@ function answer(clone, question, text, key) {
     deed: question.kind === "plan" ? "replied to the plan" : "answered the question",
   };
   return act(clone, key, { done, deed: `${deed} ${question.id}` }, async () => {
-    const remark = await writeTo(clone, "answer", { question: question.id, text });
+    const warning = await writeTo(clone, "answer", { question: question.id, text });
     state.drafts.delete(question.id);
-    return remark;
+    return warning;
   });
 }
 
@@ -77,13 +77,13 @@ function send(clone, key) {
     for (const photo of photos.filter((each) => !each.attached)) {
       await attach(clone, photo);
     }
-    const remark = await writeTo(clone, "send", { text });
+    const warning = await writeTo(clone, "send", { text });
     // What was typed or picked meanwhile is for the next message.
     const typed = state.drafts.get(clone.id) ?? "";
     const unsent = state.photos.get(clone.id)?.filter((photo) => !photos.includes(photo));
     state.drafts.set(clone.id, typed.startsWith(draft) ? typed.slice(draft.length) : typed);
     state.photos.set(clone.id, unsent ?? []);
-    return remark;
+    return warning;
   });
 }
 

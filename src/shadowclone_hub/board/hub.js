@@ -4,7 +4,7 @@ const NO_ANSWER = "no_answer";
 // The sentences with which each notice ends.
 const FOR_THE_MODEL = /(This repeats an earlier call|What a clone wrote).*/s;
 // The tags that tell a model which words are data.
-const FENCE = /\s*<\/?data-[0-9a-f]{16}>/g;
+const DATA_TAG = /\s*<\/?data-[0-9a-f]{16}>/g;
 const EARLIER_TRY = "An earlier tap had gone through, so this one did nothing more.";
 const PICTURE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
@@ -33,7 +33,7 @@ async function callTool(name, args) {
     );
   }
   if (data.error) {
-    throw new Refused(data.error.code, data.error.message.replace(FENCE, ""));
+    throw new Refused(data.error.code, data.error.message.replace(DATA_TAG, ""));
   }
   const image = result.content?.find((/** @type {any} */ part) => part.type === "image");
   const isPicture = PICTURE_TYPES.includes(image?.mimeType);
@@ -75,7 +75,7 @@ async function writeTo(clone, operation, more = {}) {
     openRequests.delete(key);
     return isRetry && written.repeated
       ? EARLIER_TRY
-      : written.notice.replace(FOR_THE_MODEL, "").replace(FENCE, "").trim();
+      : written.notice.replace(FOR_THE_MODEL, "").replace(DATA_TAG, "").trim();
   } catch (error) {
     // That a retry was refused says nothing of the first try.
     if (error instanceof Refused && !error.mayHaveRun && !isRetry) {

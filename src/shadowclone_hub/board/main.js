@@ -88,7 +88,8 @@ function adoptContext(change) {
 /** The first screen is for the model's call. @param {Arguments} args */
 function begin(args) {
   const text = (/** @type {string} */ name) => String(args[name] ?? "").trim() || undefined;
-  const [operation, id] = [text("operation")?.toLowerCase(), text("id")];
+  const operation = text("operation")?.toLowerCase();
+  const id = text("id");
   const given = operation === "list" ? FILTERS.filter(text) : [];
   const filter = Object.fromEntries(given.map((name) => [name, text(name)]));
   // Some hosts hide a result's picture from the user, so the card shows it.

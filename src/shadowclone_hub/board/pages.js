@@ -7,7 +7,12 @@ const AND_MORE = /^and [\d,]+ more$/;
 function summaryView(clone) {
   const { progress = [], messages = [], check, usage, base } = clone;
   const steps = progress.map(({ text, done }) =>
-    h("li", { "data-done": done }, h("span.box", {}, done && icon("tick")), h("span", {}, text)),
+    h(
+      "li",
+      { "data-done": done },
+      h("span.checkbox", {}, done && icon("tick")),
+      h("span", {}, text),
+    ),
   );
   const said = messages.map(({ text, delivered }) =>
     h("p.prose.bubble", {}, text, !delivered && h("span.soft", {}, "\nNot delivered yet")),

@@ -21,14 +21,6 @@ const STATES = new Map([
   ["stopped", ["Stopped", "quiet"]],
   ["interrupted", ["Interrupted", "bad"]],
 ]);
-const ASKS = new Map([
-  ["permission", "Asks permission"],
-  ["plan", "Proposes a plan"],
-]);
-// A node takes each of these, alone, for the approval of a plan.
-const APPROVAL = /^[\s\p{C}]*(yes|y|ok|approve|approved|allow)[\s\p{C}.!]*$/iu;
-// A longer question is read on its clone's own screen.
-const SHORT_QUESTION = { characters: 320, lines: 7 };
 
 /** @param {keyof typeof ICONS} name */
 function icon(name) {
@@ -126,9 +118,16 @@ function when(moment) {
   if (size < 1) {
     return "just now";
   }
-  const [unit, length] = size < 59.5 ? ["min", 1] : size < 48 * 60 ? ["h", 60] : ["d", 24 * 60];
-  const span = `${Math.round(size / length)} ${unit}`;
-  return minutes < 0 ? `${span} ago` : `in ${span}`;
+  return minutes < 0 ? `${timeSpan(size)} ago` : `in ${timeSpan(size)}`;
+}
+
+/** Such as "5 min", "2 h" or "3 d". @param {number} minutes */
+function timeSpan(minutes) {
+  if (minutes < 59.5) {
+    return `${Math.round(minutes)} min`;
+  }
+  const hours = minutes / 60;
+  return hours < 48 ? `${Math.round(hours)} h` : `${Math.round(hours / 24)} d`;
 }
 
 /** @param {Clone} clone */
@@ -188,71 +187,30 @@ function offlineNote({ stale, node }) {
   return stale && note("quiet", `${node} ${advice} `, h("code", {}, "shadowclone-hub link"), ".");
 }
 
-/**
- * A question, and its answers if the whole of it is shown.
- * @param {Clone} clone
- * @param {Question} question
- * @param {boolean} inFull whether it came from `get`, for a screen with room for it
- */
-function questionPanel(clone, question, inFull) {
-  const { id, kind, text } = question;
-  const isShort =
-    text.length <= SHORT_QUESTION.characters && text.split("\n").length <= SHORT_QUESTION.lines;
-  // `list` cuts by the size in JSON, so what is left of a question in Chinese or emoji is short.
-  const isCut = text.endsWith("[cut]");
-  const isWhole = inFull || (isShort && !isCut);
-  const words = h(kind === "permission" ? "pre.command" : "p.prose", {}, text);
-  const readOn = button(".action.primary", () => openClone(clone), "Read it all");
-  return h(
-    ".question",
-    { key: id },
-    h("h3", {}, ASKS.get(kind) ?? "Asks you"),
-    isWhole ? words : h(".glimpse", {}, words),
-    // A permission that is too long for `get` was denied already.
-    inFull &&
-      kind !== "permission" &&
-      !clone.stale &&
-      isCut &&
-      h("p.soft", {}, "This was too long to show whole. Ask it for a shorter one."),
-    allows(clone, "answer") && (isWhole ? answersTo(clone, question) : h(".actions", {}, readOn)),
-  );
+/** @param {Child} start */
+function topBar(start) {
+  const again = () => {
+    const place = here();
+    if (place?.name === "clone") {
+      place.page = undefined;
+    }
+    return refreshNow();
+  };
+  const paused = state.paused && h("span.soft", {}, "Paused");
+  return h("header", {}, start, h("span.end", {}, paused, iconButton("refresh", "Refresh", again)));
 }
 
-/** @param {Clone} clone @param {Question} question */
-function answersTo(clone, question) {
-  /** @param {string} classes @param {string} label @param {string} text */
-  const choice = (classes, label, text) =>
-    writeButton(classes, `${question.id}=${text}`, label, (key) =>
-      answer(clone, question, text, key),
-    );
-  const typed = state.drafts.get(question.id)?.trim() ?? "";
-  /** @param {string} classes @param {string} label */
-  const reply = (classes, label) =>
-    writeButton(classes, question.id, label, (key) => answer(clone, question, typed, key), !!typed);
-  if (question.kind === "permission") {
-    const always = here()?.name === "clone" && choice("", "Always allow", "always");
-    return h(
-      ".actions",
-      {},
-      choice("", "Deny", "deny"),
-      always,
-      choice(".primary", "Allow", "allow"),
-    );
-  }
-  if (question.kind === "plan") {
-    // One button, which says what the typed words will do. Approving would drop other words.
-    const verdict =
-      typed && !APPROVAL.test(typed)
-        ? reply(".primary", "Ask for a new plan")
-        : choice(".primary", "Approve", "approve");
-    return [draftField(question.id, "Or say what to change"), h(".actions", {}, verdict)];
-  }
-  const options = question.options.map((option) => choice("", option, option));
-  return [
-    options.length > 0 && h(".options", {}, options),
-    draftField(question.id, options.length ? "Or in your own words" : "Your answer"),
-    (typed || !options.length) && h(".actions", {}, reply(".primary", "Answer")),
-  ];
+function backButton() {
+  return button(".back", goBack, icon("back"), "Back");
+}
+
+function troubleNote() {
+  return state.trouble && note("bad", withCode(state.trouble));
+}
+
+/** @param {Clone} clone @param {Child[]} more */
+function whereabouts(clone, ...more) {
+  return facts(clone.repository, `${clone.agent} on ${clone.node}`, ...more);
 }
 
 /** @param {string} [id] only if the last action was on this clone */

@@ -53,7 +53,7 @@ _MODULES = {name: module for section in _SECTIONS.values() for name, module in s
 
 
 class _ImportedOnUse(Mapping[str, click.Command]):
-    """So that a quick command does not wait for a server's imports."""
+    """The commands by name. Each is imported when it is asked for, so a quick one stays quick."""
 
     def __getitem__(self, name: str) -> click.Command:
         module = importlib.import_module(f"{__package__}.{_MODULES[name]}")
@@ -68,7 +68,10 @@ class _ImportedOnUse(Mapping[str, click.Command]):
 
 
 class _InSections(click.Group):
+    """A group whose --help lists its commands under headings."""
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Write each heading with its commands."""
         for heading, names in _SECTIONS.items():
             rows = [(f"{name:8}", self.commands[name].get_short_help_str(100)) for name in names]
             with formatter.section(heading):
@@ -94,6 +97,7 @@ def commands() -> None:
 
 
 def main() -> None:
+    """Run the command that the arguments name, and exit with its status."""
     atexit.register(gc.freeze)  # or Python scans every object as it exits, which is slow
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for words outside the locale

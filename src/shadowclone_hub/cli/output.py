@@ -21,27 +21,31 @@ _PIPED_WIDTH = 240
 
 
 def say(text: str = "") -> None:
+    """Print a line, with whatever could act on a terminal spelled out."""
     click.echo(harmless(text))
 
 
 def warn(text: str) -> None:
+    """Print a warning to stderr."""
     click.secho(harmless(f"Warning: {text}"), err=True, fg="yellow")
 
 
 def print_json(data: object) -> None:
+    """Print a value as indented JSON."""
     click.echo(json.dumps(converter.unstructure(data), indent=2))
 
 
 def print_facts(facts: Iterable[tuple[str, object]]) -> None:
+    """Print labels and values in two columns. A fact with no value is left out."""
     rows = [(label, harmless(str(value))) for label, value in facts if value not in (None, "")]
     width = max((len(label) for label, _ in rows), default=0) + 2
     for label, value in rows:
-        click.echo(
-            click.style(label.ljust(width), dim=True) + value.replace("\n", "\n" + " " * width)
-        )
+        indented = value.replace("\n", "\n".ljust(1 + width))
+        click.echo(click.style(label.ljust(width), dim=True) + indented)
 
 
 def console(*, stderr: bool = False) -> "Console":
+    """Make a rich console that reads no markup in text, and is wide when it is piped."""
     from rich.console import Console
 
     made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
@@ -51,6 +55,7 @@ def console(*, stderr: bool = False) -> "Console":
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence["str | Text"]]) -> None:
+    """Print rows under their headings, with long cells folded."""
     from rich.table import Column, Table
 
     columns = (Column(heading, overflow="fold", min_width=len(heading)) for heading in headings)
@@ -61,6 +66,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence["str | Text"]])
 
 
 def ago(moment: datetime | None) -> str:
+    """Word a past moment, such as "5 min ago"."""
     if moment is None:
         return "never"
     span = _span((utc_now() - moment).total_seconds())
@@ -68,10 +74,12 @@ def ago(moment: datetime | None) -> str:
 
 
 def ahead(moment: datetime) -> str:
+    """Word a coming moment, such as "in 2 h"."""
     return f"in {_span((moment - utc_now()).total_seconds()) or 'a moment'}"
 
 
 def _span(seconds: float) -> str | None:
+    """Word a time span in its largest whole unit, or return None if it is under a minute."""
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= size:
             return f"{seconds // size:.0f} {unit}"

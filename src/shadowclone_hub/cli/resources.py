@@ -13,20 +13,25 @@ from shadowclone_hub.clones.registry import Registry
 
 
 def home() -> Home:
+    """Return the home that the environment names."""
     return Home.from_environment()
 
 
 def authority() -> Authority:
+    """Open the hub's records of who may come in. A joined node has none, and is refused."""
     return Authority(click.get_current_context().with_resource(open_hub_database(home())))
 
 
 def clones_database() -> Database:
+    """Open this machine's clones.db."""
     return click.get_current_context().with_resource(open_clones_database(home()))
 
 
 def registry() -> Registry:
+    """Open this machine's list of repositories and agents."""
     return Registry(clones_database(), os.environ)
 
 
 def node_settings() -> Settings[NodeSettings]:
+    """Open this machine's settings as a node."""
     return Settings(clones_database(), NodeSettings)

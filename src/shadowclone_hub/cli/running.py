@@ -51,6 +51,7 @@ def run_job(service: Service, job: Callable[[], Awaitable[object]]) -> None:
         return run_until_signal(lending_job, service.log_file)
 
     async def when_free() -> None:
+        """Wait until no `serve` or `link` that was started by hand runs, and then run the job."""
         # What the manager sets is newer, such as the socket of this boot's ssh agent.
         os.environ.update(service.recorded_environment() | dict(os.environ))
         if is_held(service.lock):
@@ -68,12 +69,14 @@ def run_job(service: Service, job: Callable[[], Awaitable[object]]) -> None:
 
 
 def _may_pass(error: BaseException, service: Service) -> bool:
+    """Say whether the service manager should try again after this error."""
     if isinstance(error, StorageError | ProgramFailed) or not isinstance(error, OwnerError):
         return True
     return is_held(service.lock)  # one that was started by hand came first
 
 
 def run_until_signal(work: Callable[[], Awaitable[object]], log_file: Path) -> None:
+    """Start the log, and run `work` until it ends or SIGTERM or Ctrl-C comes."""
     _start_log(log_file)
     allow_many_connections()
     trio.run(_until_signal, work)
@@ -93,13 +96,18 @@ async def _until_signal(work: Callable[[], Awaitable[object]]) -> None:
 
 
 def _exit_after(seconds: float) -> None:
-    """A thread cannot be cancelled, and may be stuck. What is stored survives even a kill."""
+    """End the process after this long, whatever still runs.
+
+    A thread cannot be cancelled, and may be stuck. What is stored survives even a kill.
+    """
     timer = threading.Timer(seconds, os._exit, [0])
     timer.daemon = True
     timer.start()
 
 
 class _OneLine(logging.Formatter):
+    """Formats each log message as one harmless line, after its time."""
+
     def formatMessage(self, record: logging.LogRecord) -> str:
         level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
         when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
@@ -110,6 +118,8 @@ class _OneLine(logging.Formatter):
 
 
 class _PrivateFile(logging.handlers.RotatingFileHandler):
+    """A rotating log file that only its owner can read."""
+
     def _open(self) -> TextIOWrapper:
         return open(self.baseFilename, "a", encoding="utf-8", opener=private)
 
@@ -125,6 +135,7 @@ def _start_log(log_file: Path) -> None:
 
 
 def allow_many_connections() -> None:
+    """Raise this process's limit on open files as far as the system allows."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     for most in _OPEN_FILES:
         wanted = most if hard == resource.RLIM_INFINITY else min(hard, most)

@@ -1,1 +1,6 @@
-"""The two tools as an MCP client meets them."""
+"""The two tools as an MCP client meets them.
+
+schemas.py describes the tools. server.py parses each call, passes it to a `Node` and answers within
+the time that clients allow. Each answer has the result as JSON, and as text for a model, which
+render.py writes. advice.py ends that text with what to do next, from the clone's `actions`.
+"""

@@ -1,49 +1,35 @@
 """Results as text for a model. It says all that the JSON form does, and what to do next."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.text import counted, one_line
+from shadowclone_hub.mcp.advice import ask_the_owner, next_step
 from shadowclone_hub.model.calls import (
     CLONE_TOOL,
     MAX_WAIT_SECONDS,
     Answer,
-    Archive,
-    Publish,
-    Send,
-    Stop,
-    Write,
 )
-from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import (
-    BUSY,
     Detail,
     Details,
     Listing,
     NodeInfo,
-    QuestionKind,
     Quota,
     Result,
     SessionList,
-    State,
     Summary,
     Written,
     describe_changes,
 )
 from shadowclone_hub.model.structured import fitted, fitted_race, fitted_sessions, notice
 
-_HOW_TO_ANSWER: dict[str, str] = {
-    QuestionKind.PERMISSION: "quote the whole permission to the owner, word for word, and ask: "
-    "allow, always or deny",
-    QuestionKind.PLAN: "show the owner the whole plan, and ask: approve, or what to change",
-    QuestionKind.QUESTION: "show the owner the question",
-}
-
 
 def render(result: Result | Refusal) -> str:
+    """Write a result or a refusal as text, with every clone's words quoted as data."""
     match result:
         case Refusal():
             return _refusal(result)
@@ -70,7 +56,9 @@ def _refusal(refusal: Refusal) -> str:
 
 
 def _listing(listing: Listing) -> Iterator[str]:
-    yield from map(_row, listing.clones) if listing.clones else ["No clones."]
+    yield from map(_row, listing.clones)
+    if not listing.clones:
+        yield "No clones."
     if listing.cursor:
         yield f"More clones: list again with cursor {listing.cursor}"
     yield "Nodes:\n" + quote_data("\n".join(map(_row, listing.nodes)))
@@ -83,14 +71,14 @@ def _listing(listing: Listing) -> Iterator[str]:
         )
     asking = [clone for clone in listing.clones if clone.allows(Answer)]
     if asking:
-        yield f"Next: {_ask_the_owner(asking)} If one is [cut], get that clone first."
+        yield f"Next: {ask_the_owner(asking)} If one is [cut], get that clone first."
     elif not listing.clones and not any(node.repositories for node in listing.nodes):
         yield "Next: the owner adds a repository with `shadowclone-hub repo add PATH`."
 
 
 @functools.lru_cache(maxsize=256)
 def _row(row: Summary | NodeInfo) -> str:
-    """Remembered, because between two calls of `list` few of its rows change."""
+    """Write one clone or node of `list`. It is cached, since few rows change between two calls."""
     return _clone(row) if isinstance(row, Summary) else _node(row)
 
 
@@ -104,13 +92,13 @@ def _detail(detail: Detail) -> Iterator[str]:
         yield f"More text: get again with cursor {detail.cursor}"
     elif detail.resume:
         yield f"The log ends here for now; it will go on at cursor {detail.resume}"
-    yield f"Next: {_next_step(detail.clone, detail)}"
+    yield f"Next: {next_step(detail.clone, detail)}"
 
 
 def _written(written: Written) -> Iterator[str]:
     if len(written.clones) == 1:
         yield _clone(written.clone)
-        yield f"Next: {_next_step(written.clone)}"
+        yield f"Next: {next_step(written.clone)}"
         return
     for clone in fitted_race(written):
         yield _clone(written.clone if clone.id == written.clone.id else clone)
@@ -141,15 +129,7 @@ def _sessions(found: SessionList) -> Iterator[str]:
 
 
 def _clone(clone: Summary, *more: str) -> str:
-    marks = [
-        clone.state,
-        format_time(clone.updated_at),
-        *["merged"] * clone.merged,
-        *["archived"] * clone.archived,
-        *([f"rank {clone.rank} in its race"] if clone.rank else []),
-        *([f"resumes by itself at {format_time(clone.resume_at)}"] if clone.resume_at else []),
-    ]
-    stale = " (stale: its node is offline, and this is the last that was heard)" * clone.stale
+    """Write a clone's heading, and below it its fields and the `more` lines as quoted data."""
     lines = [
         *_labelled(title=clone.title, repository=clone.repository),
         f"agent: {clone.agent}, {clone.mode}; kind: {clone.kind}",
@@ -166,35 +146,52 @@ def _clone(clone: Summary, *more: str) -> str:
     for question in clone.questions:
         options = f" (options: {' | '.join(question.options)})" if question.options else ""
         lines.append(f"{question.kind} {question.id}{options}:\n{question.text}")
-    heading = f"Clone {clone.id} on {clone.node}: {', '.join(marks)}{stale}"
-    return f"{heading}\n" + quote_data("\n".join((*lines, *more)))
+    return f"{_heading(clone)}\n" + quote_data("\n".join((*lines, *more)))
 
 
-def _details(of: Details) -> Iterator[str]:
+def _heading(clone: Summary) -> str:
+    """Word the line above a clone, which holds none of its words and so is not quoted."""
+    facts = [clone.state, format_time(clone.updated_at)]
+    if clone.merged:
+        facts.append("merged")
+    if clone.archived:
+        facts.append("archived")
+    if clone.rank:
+        facts.append(f"rank {clone.rank} in its race")
+    if clone.resume_at:
+        facts.append(f"resumes by itself at {format_time(clone.resume_at)}")
+    heading = f"Clone {clone.id} on {clone.node}: {', '.join(facts)}"
+    if clone.stale:
+        heading += " (stale: its node is offline, and this is the last that was heard)"
+    return heading
+
+
+def _details(details: Details) -> Iterator[str]:
     yield from _labelled(
-        activity=of.activity,
-        base=f"{of.base.ref} at {of.base.commit}" if of.base else None,
-        behind=f"{counted(of.behind, 'commit')} of its base" if of.behind else None,
-        **{"from": of.from_},
-        workspace=of.workspace,
+        activity=details.activity,
+        base=f"{details.base.ref} at {details.base.commit}" if details.base else None,
+        behind=f"{counted(details.behind, 'commit')} of its base" if details.behind else None,
+        **{"from": details.from_},
+        workspace=details.workspace,
     )
-    if usage := of.usage:
+    if usage := details.usage:
         cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.4f}"
         yield f"usage: {usage.input_tokens} tokens in, {usage.output_tokens} out{cost}"
-    if of.progress:
+    if details.progress:
         yield "progress:"
-        yield from (f"[{'x' if step.done else ' '}] {step.text}" for step in of.progress)
-    yield from _labelled(task=of.task)
-    for message in of.messages:
+        yield from (f"[{'x' if step.done else ' '}] {step.text}" for step in details.progress)
+    yield from _labelled(task=details.task)
+    for message in details.messages:
         delivery = "delivered" if message.delivered else "not delivered yet"
         yield f"message from {message.by} ({delivery}): {message.text}"
-    if check := of.check:
+    if check := details.check:
         output = f":\n{check.output}" if check.output else ""
         yield f"check {'passed' if check.passed else 'failed'} on {check.commit}{output}"
-    yield from _labelled(report=of.report)
+    yield from _labelled(report=details.report)
 
 
 def _labelled(**fields: str | None) -> list[str]:
+    """Write a line "name: text" for each field that has a text."""
     return [f"{label}: {text}" for label, text in fields.items() if text]
 
 
@@ -215,59 +212,3 @@ def _quota(quota: Quota) -> str:
     used = "unknown" if quota.used_percent is None else f"{quota.used_percent:g}% used"
     reset = f", resets at {format_time(quota.resets_at)}" if quota.resets_at else ""
     return f"quota of {quota.agent}: {used}{reset}"
-
-
-def _ask_the_owner(clones: Sequence[Summary]) -> str:
-    kinds = {question.kind for clone in clones for question in clone.questions}
-    steps = [how for kind, how in _HOW_TO_ANSWER.items() if kind in kinds]
-    asking = "; ".join(steps) or _HOW_TO_ANSWER[QuestionKind.QUESTION]
-    return f"{asking}. Pass on what they say with {CLONE_TOOL} answer."
-
-
-def _changed_nothing(clone: Summary) -> bool:
-    return clone.changes is not None and not clone.changes.files
-
-
-def _next_step(clone: Summary, shown: Detail | None = None) -> str:
-    """Say what to do about a clone. `shown` is the result, if this is a `get`."""
-    if clone.stale:
-        return "tell the owner that its node is offline. No write works until it is back."
-    if clone.state in BUSY:
-        return f"get with wait {MAX_WAIT_SECONDS} returns when it needs the owner or ends."
-    if clone.allows(Answer):
-        return _ask_the_owner([clone])
-    advice, writes = _advice_after_the_end(clone, shown)
-    possible = [f"{write.operation} {effect}" for write, effect in writes if clone.allows(write)]
-    return "; ".join([advice, *possible]) + "."
-
-
-def _advice_after_the_end(
-    clone: Summary, shown: Detail | None
-) -> tuple[str, list[tuple[type[Write], str]]]:
-    """Return what to say of an ended clone, and each write that would help, with its effect."""
-    writes: list[tuple[type[Write], str]]
-    if clone.archived:
-        return "nothing. list with state archived shows it", [(Send, "brings it back")]
-    if clone.resume_at:
-        writes = [(Stop, "cancels that")]
-        if clone.state == State.LIMITED:
-            writes.append((Send, "with `agent` hands it to another agent now"))
-        return "tell the owner when it resumes by itself", writes
-    if clone.merged:
-        return "its work is merged", [(Archive, "takes it out of the list")]
-    if clone.state != State.DONE and (clone.kind != Kind.CHANGE or _changed_nothing(clone)):
-        return "it did not finish, so tell the owner its `reason`", [(Send, "makes it go on")]
-    if clone.kind == Kind.QUESTION:
-        where = "its report" if shown and not shown.brief else "its report, which get shows,"
-        return f"{where} is the answer", [(Send, "asks more, and with kind change lets it edit")]
-    if _changed_nothing(clone):
-        return "it changed nothing", [(Send, "gives it more to do"), (Archive, "puts it away")]
-
-    writes = [(Send, "gives it more to do")]
-    if shown and shown.details.behind:
-        writes.append((Send, "with `base` merges in the commits that it is behind"))
-    if clone.state == State.DONE and not clone.pull_request:
-        writes.append((Publish, "opens a pull request, if the owner asks"))
-    if shown and (shown.text is not None or shown.image):
-        return "tell the owner what it did", writes
-    return "get with view changes or diff shows its work", writes

@@ -1,5 +1,8 @@
-"""The tools as a model meets them. Static, because clients cache them, and flat, because some
-drop a tool whose schema has a top-level `oneOf`."""
+"""The tools as a model meets them.
+
+The schemas are static, because clients cache them. They are flat, because some clients drop a tool
+whose schema has a top-level `oneOf`.
+"""
 
 from typing import Any
 
@@ -47,20 +50,29 @@ After needs_confirm, tell the user what it names, and pass its confirm only if t
 
 
 def _schema(tool: str) -> dict[str, Any]:
+    """Make one flat schema from the arguments of all of a tool's operations."""
     operations = operations_of(tool)
     properties = {"operation": {"type": "string", "enum": operations}}
-    meanings: dict[str, dict[str, list[str]]] = {}
     for operation in operations:
         for argument in ARGUMENTS[operation]:
-            properties.setdefault(argument.name, argument.form.schema())
-            users = meanings.setdefault(argument.name, {}).setdefault(argument.form.help, [])
-            users.append(operation)
-    for name, users_by_meaning in meanings.items():
-        properties[name]["description"] = " ".join(
-            f"{'all' if users == operations else ', '.join(users)}: {meaning}."
-            for meaning, users in users_by_meaning.items()
-        )
+            if argument.name not in properties:
+                description = _description(argument.name, operations)
+                properties[argument.name] = {**argument.form.schema(), "description": description}
     return {"type": "object", "properties": properties, "required": ["operation"]}
+
+
+def _description(name: str, operations: list[str]) -> str:
+    """Give each meaning of an argument once, after the operations in which it has that meaning."""
+    users_by_meaning: dict[str, list[str]] = {}
+    for operation in operations:
+        for argument in ARGUMENTS[operation]:
+            if argument.name == name:
+                users_by_meaning.setdefault(argument.form.help, []).append(operation)
+    sentences = []
+    for meaning, users in users_by_meaning.items():
+        who = "all" if users == operations else ", ".join(users)
+        sentences.append(f"{who}: {meaning}.")
+    return " ".join(sentences)
 
 
 TOOLS: tuple[dict[str, Any], ...] = (

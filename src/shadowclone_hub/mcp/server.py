@@ -30,9 +30,12 @@ _APPS = "io.modelcontextprotocol/ui"
 
 
 class _Server(Server[trio.Nursery]):
+    """The SDK's server, whose capabilities follow the setting `board`."""
+
     shows_board: Callable[[], bool]
 
     def get_capabilities(self, *arguments: Any, **options: Any) -> types.ServerCapabilities:
+        """Offer MCP Apps while the board is on, and no resources while it is off."""
         capabilities = super().get_capabilities(*arguments, **options)
         if self.shows_board():
             return capabilities.model_copy(update={"extensions": {_APPS: {}}})
@@ -42,7 +45,11 @@ class _Server(Server[trio.Nursery]):
 def create_server(
     node: Node, caller_of: Callable[[Context], str], board: Callable[[], bool] = lambda: True
 ) -> Server[trio.Nursery]:
-    """`board` says whether the board is on. It is asked each time, so a change counts at once."""
+    """Make an MCP server that passes the two tools' calls to `node`.
+
+    `caller_of` names who made a request. `board` says whether the board is on; it is asked each
+    time, so a change counts at once.
+    """
 
     async def list_tools(_: Context, __: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=_tools(with_board=board()))
@@ -61,6 +68,7 @@ def create_server(
     async def call_tool(
         context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
+        """Parse one call, make it, and answer with its result or its refusal."""
         try:
             call, warning = parse_with_warning(params.name, params.arguments or {})
         except Refusal as refusal:
@@ -88,12 +96,14 @@ def create_server(
 
 
 async def serve_stdio(node: Node, by: str, board: Callable[[], bool] = lambda: True) -> None:
+    """Serve the two tools on stdin and stdout, for the caller named `by`, until stdin ends."""
     server = create_server(node, lambda _: by, board)
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
 async def _in_time(node: Node, call: Call, by: str, writes: trio.Nursery) -> Result | Refusal:
+    """Make a call, and answer with a refusal if it has not ended in `ANSWER_SECONDS`."""
     with trio.move_on_after(ANSWER_SECONDS):
         if isinstance(call, Write):
             return await _see_through(node, call, by, writes)
@@ -116,6 +126,7 @@ async def _see_through(node: Node, call: Write, by: str, writes: trio.Nursery) -
 
 
 def _tool_result(outcome: Result | Refusal) -> types.CallToolResult:
+    """Put the text, the JSON form and any picture of an outcome in one result."""
     result = to_tool_result(outcome)
     content = [{"type": "text", "text": render(outcome)}, *result.get("content", ())]
     return types.CallToolResult.model_validate(result | {"content": content})
@@ -135,6 +146,7 @@ def _board_resource() -> types.Resource:
 
 
 def _board_contents(uri: str, *, is_on: bool) -> types.TextResourceContents:
+    """Return the board's page for a request to read `uri`, or raise `MCPError`."""
     # A client that cached the tools asks for an earlier release's page, and gets today's.
     if not uri.startswith(board.URI_PREFIX):
         raise MCPError(types.INVALID_PARAMS, "There is no such resource.", {"uri": uri})

@@ -22,6 +22,8 @@ _MOST_NAMED = 8
 
 @attrs.frozen
 class Argument:
+    """One argument of an operation, as its call's field defines it."""
+
     name: str
     attribute: str  # differs where the name is a keyword of Python's
     form: Form
@@ -29,6 +31,7 @@ class Argument:
 
     @property
     def required(self) -> bool:
+        """Say whether a call must have this argument."""
         return self.default is attrs.NOTHING
 
 
@@ -45,6 +48,7 @@ ARGUMENTS = {operation: _arguments(kind) for operation, kind in OPERATIONS.items
 
 
 def operations_of(tool: str) -> list[str]:
+    """List the operations of one of the two tools."""
     return [name for name, kind in OPERATIONS.items() if kind.tool == tool]
 
 
@@ -93,7 +97,7 @@ def parse_with_unused(tool: str, arguments: object) -> tuple[Call, list[str]]:
 
 
 def to_params(call: Call, without: Iterable[str] = ()) -> dict[str, Any]:
-    """The `params` of a `tools/call` that `parse_call` turns into this call again.
+    """Return the `params` of a `tools/call` that `parse_call` turns into this call again.
 
     Stored fingerprints and routes are hashes of this. An argument is left out while it has its
     default, so that adding one changes none of them.
@@ -113,6 +117,7 @@ def _values(call: Call) -> Iterator[tuple[Argument, Any]]:
 
 
 def _kind(tool: str, operation: str | None) -> type[Call]:
+    """Return the class of call for an operation, or refuse one that the tool lacks."""
     kind = OPERATIONS.get(operation or "")
     if kind is None:
         known = ", ".join(operations_of(tool))
@@ -124,16 +129,21 @@ def _kind(tool: str, operation: str | None) -> type[Call]:
 
 
 def _not_taken(kind: type[Call], arguments: dict[Any, Any]) -> list[str]:
+    """List the arguments that have a value and that this operation does not take."""
     taken = {"operation", *(argument.name for argument in ARGUMENTS[kind.operation])}
-    return [
-        str(name)
-        for name, value in arguments.items()
-        if name not in taken and (trimmed(value) if isinstance(value, str) else value)
-    ]
+    given = [name for name, value in arguments.items() if _has_content(value)]
+    return [str(name) for name in given if name not in taken]
+
+
+def _has_content(value: object) -> bool:
+    return bool(trimmed(value) if isinstance(value, str) else value)
 
 
 def _refuse_to_work_without(unused: list[str], kind: type[Call], values: dict[str, Any]) -> None:
-    """A notice would come too late: by then the agent is doing the wrong thing."""
+    """Refuse a call whose unused arguments the agent would need.
+
+    A notice would come too late: by then the agent is doing the wrong thing.
+    """
     for name in unused:
         if name in _WORDS.values() and _WORDS[kind] not in values:
             raise Refusal(
@@ -150,7 +160,7 @@ def _refuse_to_work_without(unused: list[str], kind: type[Call], values: dict[st
 
 
 def _settle_view(values: dict[str, Any]) -> list[str]:
-    """Choose the view that the arguments imply, and take out those that it does not use."""
+    """Set the view that the arguments imply, and remove and list those that it does not use."""
     given = [name for name in _VIEWS_OF if name in values]
     continued = values.get("cursor", "").partition("_")[0]  # a cursor begins with its view
     if given and continued in tuple(View) and values.get("view") in (None, View.SUMMARY):

@@ -45,13 +45,15 @@ AUTO_PREFIX = "auto-"
 LATEST = "latest"
 # As `since`: the start of the last turn.
 TURN = "turn"
-# As `from`: the newest session at the desk.
+# As `from`: the owner's newest local session.
 LAST = "last"
 # As a `state` to list. An archived clone keeps the state in which it ended.
 ARCHIVED = "archived"
 
 
 class State(StrEnum):
+    """Where a clone is in its life."""
+
     QUEUED = "queued"
     WORKING = "working"
     WAITING = "waiting"
@@ -63,6 +65,8 @@ class State(StrEnum):
 
 
 class Effort(StrEnum):
+    """How hard a model thinks."""
+
     LOW = "low"
     MEDIUM = "medium"
     HIGH = "high"
@@ -70,6 +74,8 @@ class Effort(StrEnum):
 
 
 class View(StrEnum):
+    """What `get` shows beside a clone's summary."""
+
     SUMMARY = "summary"
     LOG = "log"
     DIFF = "diff"
@@ -97,6 +103,8 @@ class _Call:
 
 @attrs.frozen(kw_only=True)
 class ListClones(_Call):
+    """List the clones and the nodes."""
+
     tool = SESSIONS_TOOL
     operation = "list"
     node: _OnlyNode = None
@@ -115,6 +123,8 @@ class ListClones(_Call):
 
 @attrs.frozen(kw_only=True)
 class Get(_Call):
+    """Show one clone, with one of its views if asked."""
+
     tool = SESSIONS_TOOL
     operation = "get"
     node: _Holder = None
@@ -136,6 +146,8 @@ class Get(_Call):
 
 @attrs.frozen(kw_only=True)
 class Sessions(_Call):
+    """List the owner's own sessions with agents, from which a clone can start."""
+
     tool = SESSIONS_TOOL
     operation = "sessions"
     node: _OnlyNode = None
@@ -154,6 +166,8 @@ class _Write(_Call):
 
 @attrs.frozen(kw_only=True)
 class Start(_Write):
+    """Queue a new clone, or a race of several."""
+
     operation = "start"
     node: Annotated[str | None, Caseless("the machine to run on")] = None
     task: Annotated[str | None, Prose("all that the agent must know", MAX_TEXT)] = None
@@ -231,6 +245,8 @@ class Start(_Write):
 
 @attrs.frozen(kw_only=True)
 class Send(_Write):
+    """Tell a clone more. One that has ended goes on."""
+
     operation = "send"
     id: _Id
     text: Annotated[str | None, Prose("the message", MAX_TEXT)] = None
@@ -253,6 +269,8 @@ class Send(_Write):
 
 @attrs.frozen(kw_only=True)
 class Answer(_Write):
+    """Answer a clone's question, or decide its permission or plan."""
+
     operation = "answer"
     id: _Id
     question: Annotated[str, Caseless("the question's id")]
@@ -269,12 +287,16 @@ class Answer(_Write):
 
 @attrs.frozen(kw_only=True)
 class Stop(_Write):
+    """End a clone and save its work."""
+
     operation = "stop"
     id: _Id
 
 
 @attrs.frozen(kw_only=True)
 class Publish(_Write):
+    """Push an ended clone's branch, and open a draft pull request."""
+
     operation = "publish"
     id: _Id
     squash: Annotated[bool, Flag("first make its own unpublished commits one")] = False
@@ -283,6 +305,8 @@ class Publish(_Write):
 
 @attrs.frozen(kw_only=True)
 class Archive(_Write):
+    """Take an ended clone out of the list."""
+
     operation = "archive"
     id: _Id
     discard: Annotated[bool, Flag("throw its work away for good, with its branch")] = False
@@ -291,6 +315,8 @@ class Archive(_Write):
 
 @attrs.frozen(kw_only=True)
 class Attach(_Write):
+    """Store one part of a file, for a clone's next message."""
+
     operation = "attach"
     id: _Id
     name: Annotated[str, FileName("the file's name")]

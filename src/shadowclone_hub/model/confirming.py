@@ -24,6 +24,7 @@ def require_confirmation(key: bytes, call: Confirmable, by: str, risk: str, *fac
     token = hmac.new(key, subject, "sha256").hexdigest()[:_TOKEN_LENGTH]
     if call.confirm == token:
         return
-    stale = "That `confirm` was given for other facts, or to another caller. " * bool(call.confirm)
-    message = f"{stale}This needs the owner's confirmation, so nothing was done. {risk}"
+    message = f"This needs the owner's confirmation, so nothing was done. {risk}"
+    if call.confirm:
+        message = f"That `confirm` was given for other facts, or to another caller. {message}"
     raise Refusal(Code.NEEDS_CONFIRM, message, confirm=token)

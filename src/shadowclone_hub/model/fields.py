@@ -20,6 +20,8 @@ _YES_OR_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False,
 
 @attrs.frozen
 class Form:
+    """The form of one argument. `help` says what it means, to a model and in --help."""
+
     help: str
     # It is in a call's params even when it has its default.
     always_sent: bool = attrs.field(default=False, kw_only=True)
@@ -27,15 +29,16 @@ class Form:
     essential: bool = attrs.field(default=False, kw_only=True)
 
     def read(self, name: str, given: object) -> Any:
-        """The value for the call, or None if the argument is absent."""
+        """Return the value for the call, or None if the argument is absent. Refuse a bad one."""
         text = _string(name, given)
         return self._parse(name, text) if trimmed(text) else None
 
     def write(self, value: Any) -> object:
-        """The JSON that `read` turns into this value again."""
+        """Return the JSON that `read` turns into this value again."""
         return value
 
     def schema(self) -> dict[str, Any]:
+        """Return the argument's JSON Schema, without its description."""
         return {"type": "string"}
 
     def _parse(self, name: str, text: str) -> Any:
@@ -55,16 +58,22 @@ class Exact(Form):
 
 
 class Name(Exact):
+    """Text whose padding does not count, such as a branch."""
+
     def _parse(self, name: str, text: str) -> str:
         return super()._parse(name, trimmed(text))
 
 
 class Caseless(Name):
+    """Text whose case and padding do not count, such as an id."""
+
     def _parse(self, name: str, text: str) -> str:
         return super()._parse(name, text.lower())
 
 
 class FileName(Name):
+    """The name of a file, with no folder before it."""
+
     def _parse(self, name: str, text: str) -> str:
         text = super()._parse(name, text)
         if text in (".", "..") or re.search(r"[/\\\x00-\x1f\x7f]", text):
@@ -78,6 +87,8 @@ class FileName(Name):
 
 @attrs.frozen
 class Prose(Form):
+    """Free text, whose line ends become newlines."""
+
     limit: int
 
     def _parse(self, name: str, text: str) -> str:
@@ -87,6 +98,8 @@ class Prose(Form):
 
 @attrs.frozen
 class Choice(Form):
+    """One of a few words, in any case."""
+
     values: Sequence[str]
 
     def write(self, value: Any) -> str:
@@ -97,23 +110,29 @@ class Choice(Form):
 
     def _parse(self, name: str, text: str) -> str:
         known: Mapping[str, str] = {str(value): value for value in self.values}
-        if (chosen := known.get(trimmed(text).lower())) is None:
+        chosen = known.get(trimmed(text).lower())
+        if chosen is None:
             raise invalid(f"`{name}` must be one of: {choices(known)}.", name)
         return chosen
 
 
 class Flag(Form):
+    """True or false, which may come as yes, no, 1 or 0."""
+
     def schema(self) -> dict[str, Any]:
         return {"type": "boolean"}
 
     def _parse(self, name: str, text: str) -> bool:
-        if (value := _YES_OR_NO.get(trimmed(text).lower())) is None:
+        value = _YES_OR_NO.get(trimmed(text).lower())
+        if value is None:
             raise invalid(f"`{name}` must be true or false.", name)
         return value
 
 
 @attrs.frozen
 class Seconds(Form):
+    """A time to wait. More than `most` counts as `most`, and so does true."""
+
     most: float
 
     def schema(self) -> dict[str, Any]:
@@ -121,9 +140,10 @@ class Seconds(Form):
 
     def _parse(self, name: str, text: str) -> float:
         text = _bounded(name, trimmed(text).lower(), _NAME_LENGTH)
+        if text in ("true", "false"):
+            return float(self.most if text == "true" else 0)
         try:
-            seconds = {"true": self.most, "false": 0}.get(text)
-            wanted = float(text.removesuffix("s")) if seconds is None else seconds
+            wanted = float(text.removesuffix("s"))
         except ValueError:
             wanted = math.nan
         if math.isnan(wanted):
@@ -132,6 +152,8 @@ class Seconds(Form):
 
 
 class Count(Form):
+    """A whole number that is not negative."""
+
     def schema(self) -> dict[str, Any]:
         return {"type": "integer"}
 
@@ -152,6 +174,7 @@ class Entrants(Form):
     """A list of `AGENT` or `AGENT:MODEL`. It may come as one string, with commas or as JSON."""
 
     def read(self, name: str, given: object) -> tuple[str, ...] | None:
+        """Return the entries, or None if there is none."""
         if not isinstance(given, list | tuple):
             text = trimmed(_string(name, given))
             if text.startswith("[") and text.endswith("]"):
@@ -171,20 +194,25 @@ class Entrants(Form):
         if not agent:
             message = f"Each of `{name}` is AGENT or AGENT:MODEL, but one is {one_line(text)}."
             raise invalid(message, name)
-        return _bounded(name, agent.lower() + (f":{model}" if model else ""), _NAME_LENGTH)
+        entrant = f"{agent.lower()}:{model}" if model else agent.lower()
+        return _bounded(name, entrant, _NAME_LENGTH)
 
 
 @attrs.frozen
 class Base64(Form):
+    """Bytes, as either kind of base64 or as a data: URL."""
+
     most_bytes: int
 
     def write(self, value: Any) -> str:
         return base64.b64encode(value).decode()
 
     def _parse(self, name: str, text: str) -> bytes | None:
-        text = "".join(re.sub(r"^data:[^,]{0,100};base64,", "", trimmed(text)).split()).rstrip("=")
+        text = re.sub(r"^data:[^,]{0,100};base64,", "", trimmed(text))
+        text = "".join(text.split()).rstrip("=")
+        padded = text.ljust(math.ceil(len(text) / 4) * 4, "=")
         try:
-            data = base64.b64decode(text + "=" * (-len(text) % 4), altchars="-_", validate=True)
+            data = base64.b64decode(padded, altchars="-_", validate=True)
         except ValueError:
             raise invalid(f"`{name}` must be base64.", name) from None
         if len(data) > self.most_bytes:
@@ -198,6 +226,7 @@ class Base64(Form):
 
 
 def _string(name: str, given: object) -> str:
+    """Return a JSON value as text, or refuse a list or an object."""
     match given:
         case None:
             return ""
@@ -210,6 +239,7 @@ def _string(name: str, given: object) -> str:
 
 
 def _bounded(name: str, text: str, limit: int) -> str:
+    """Return the text, or refuse it if it is longer than `limit`."""
     if len(text) > limit:
         raise Refusal(
             Code.LIMIT,

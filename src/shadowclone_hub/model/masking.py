@@ -23,7 +23,10 @@ class Masker:
     def __init__(
         self, environment: Mapping[str, str], given: Iterable[str] = (), public: Iterable[str] = ()
     ) -> None:
-        """Of an `environment`, only a telling name makes a secret: it has many random values."""
+        """Learn the secrets: those `given` and those of `environment`, but none that is `public`.
+
+        In an environment, only a telling name makes a secret, since it has many random values.
+        """
         named = {name: value for name, value in environment.items() if is_secret(name)}
         self.secrets = frozenset({*secrets_of(named), *given} - {*public})
         self._plain = {each: plain_pattern(each) for each in self.secrets if is_plain(each)}
@@ -31,6 +34,7 @@ class Masker:
         self._texts = sorted(spelt, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
+        """Return the text with each secret replaced by `MASK`."""
         for secret in self._texts:
             text = text.replace(secret, MASK)
         text = PRIVATE_KEY.sub(lambda key: key[1] + KEY_LINE.sub(MASK, key[2]), text)

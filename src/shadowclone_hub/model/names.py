@@ -1,3 +1,5 @@
+"""Finding a repository by the name that a caller typed."""
+
 from collections.abc import Collection
 
 from shadowclone_hub.base.text import choices, one_line
@@ -5,19 +7,22 @@ from shadowclone_hub.model.refusal import Code, Refusal, invalid
 
 
 def repositories_named(wanted: str, known: Collection[str]) -> list[str]:
-    """The names that match in any letter case, or else those whose last part does."""
+    """Return the names that match in any letter case, or else those whose last part does."""
     folded = wanted.casefold()
     whole = [name for name in known if name.casefold() == folded]
     return whole or [name for name in known if name.casefold().rpartition("/")[2] == folded]
 
 
 def choose_repository(wanted: str | None, known: Collection[str]) -> str:
+    """Return the one known name that `wanted` means, or refuse. None means the only one."""
     found = list(known) if wanted is None else repositories_named(wanted, known)
     if len({name.casefold() for name in found}) == 1:
         return found[0]
     if found:
         raise invalid(f"Say which `repository` you mean: {choices(found)}.", "repository")
-    missing = "No repository is registered" + (f" as {one_line(wanted)}" if wanted else "")
+    missing = "No repository is registered"
+    if wanted:
+        missing += f" as {one_line(wanted)}"
     raise Refusal(
         Code.NOT_FOUND,
         f"{missing}. Known repositories: {choices(known)}. "

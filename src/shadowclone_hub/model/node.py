@@ -19,17 +19,19 @@ log = logging.getLogger(__name__)
 
 # Bounds what one node costs the hub. Older clones are still reached by naming their node.
 MOST_REPORTED_CLONES = 2000
-# Less than a refusal may have, so that the fence keeps its end.
+# Less than a refusal may have, so that the quoted data keeps its closing tag.
 _COMPLAINT_SIZE = 3000
 
 
 class Node(Protocol):
+    """Whatever carries out calls: one machine, a whole fleet, or a forwarder to either."""
+
     async def call(self, call: Call, by: str) -> Result:
         """Carry out a call for the caller named `by`, or raise `Refusal`."""
 
 
 async def outcome_of(node: Node, call: Call, by: str) -> Result | Refusal:
-    """Where a shell meets a node: whatever goes wrong ends this call and nothing else."""
+    """Make a call, and return its result or a refusal. Whatever goes wrong ends only this call."""
     try:
         return await node.call(call, by)
     except OwnerError as error:
@@ -55,21 +57,26 @@ def refusal_for(error: OwnerError) -> Refusal:
 
 @attrs.frozen
 class Report:
+    """What a machine tells its hub: its status, and its clones by id."""
+
     name: str
     status: NodeStatus
     clones: Mapping[str, Summary]
 
     def changes_since(self, earlier: "Report") -> tuple[list[Summary], list[str]]:
-        """The clones that differ, and the ids of those that are gone."""
-        changed = [
-            clone
-            for clone in self.clones.values()
-            if (known := earlier.clones.get(clone.id)) is not clone and known != clone
-        ]
-        return changed, [id for id in earlier.clones if id not in self.clones]
+        """Return the clones that differ from an earlier report, and the ids of those now gone."""
+        changed = []
+        for clone in self.clones.values():
+            known = earlier.clones.get(clone.id)
+            if known is not clone and known != clone:  # `is` is quick, and mostly enough
+                changed.append(clone)
+        gone = [id for id in earlier.clones if id not in self.clones]
+        return changed, gone
 
 
 class Watch(Protocol):
+    """A subscription to the changes of a machine's report."""
+
     async def wait(self) -> None:
         """Return once the report may have changed since the last wait. For one task at a time."""
 
@@ -78,10 +85,13 @@ class Machine(Node, Protocol):
     """A node that runs clones itself."""
 
     def report(self) -> Report:
-        """Its state now. The same object comes back until something changes."""
+        """Return its state now. The same object comes back until something changes."""
 
     def watching(self) -> AbstractContextManager[Watch]:
-        """Say when to look at the report again. Enter it before the first look."""
+        """Open a watch that says when to look at the report again.
+
+        Enter it before the first look.
+        """
 
     async def tend(self) -> None:
         """Do its upkeep until cancelled."""

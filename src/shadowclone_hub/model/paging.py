@@ -3,7 +3,8 @@
 import itertools
 import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from typing import Protocol
 
 from shadowclone_hub.model.calls import ARCHIVED, ListClones
 from shadowclone_hub.model.refusal import Refusal, invalid
@@ -21,13 +22,18 @@ Position = tuple[int, int, str, str]
 START: Position = (-1, 0, "", "")
 
 
+class NodesFor(Protocol):
+    """Chooses the nodes that a page of `list` shows."""
+
+    def __call__(self, clones: Iterable[Summary], /) -> Iterable[NodeInfo]:
+        """Return the nodes to show beside these clones, the most important first."""
+
+
 def matches(call: ListClones, clone: Summary) -> bool:
-    """Whether the call's `state` and `search` keep this clone."""
-    if clone.archived != (call.state == ARCHIVED) or call.state not in (
-        None,
-        ARCHIVED,
-        clone.state,
-    ):
+    """Say whether the call's `state` and `search` keep this clone."""
+    if clone.archived != (call.state == ARCHIVED):
+        return False
+    if call.state not in (None, ARCHIVED, clone.state):
         return False
     if call.search is None:
         return True
@@ -36,17 +42,24 @@ def matches(call: ListClones, clone: Summary) -> bool:
 
 
 def searched_text(clone: Summary) -> str:
+    """Return the text of a clone in which `search` looks, in folded case."""
     fields = (clone.id, clone.title, clone.repository, clone.branch, clone.group)
     return " ".join(filter(None, fields)).casefold()
 
 
 def position(clone: Summary) -> Position:
-    """Waiting first, then busy, then the rest; newest first within each."""
-    rank = 0 if clone.state == State.WAITING else 1 if clone.state in BUSY else 2
+    """Return a clone's sort key in `list`: waiting, busy, then the rest, each newest first."""
+    if clone.state == State.WAITING:
+        rank = 0
+    elif clone.state in BUSY:
+        rank = 1
+    else:
+        rank = 2
     return rank, -round(clone.updated_at.timestamp() * 1000), clone.node, clone.id
 
 
 def parse_cursor(cursor: str | None) -> Position:
+    """Return the position after which a cursor of `list` goes on."""
     if cursor is None:
         return START
     if found := _CURSOR.fullmatch(cursor):
@@ -55,16 +68,17 @@ def parse_cursor(cursor: str | None) -> Position:
 
 
 def bad_cursor() -> Refusal:
+    """Make the refusal for a cursor that no such result gave."""
     message = "This `cursor` is not from this kind of result. Leave it out to start again."
     return invalid(message, "cursor")
 
 
 def page(
     clones: Iterable[Summary],
-    nodes_for: Callable[[Iterable[Summary]], Iterable[NodeInfo]],
+    nodes_for: NodesFor,
     node_count: int,
 ) -> Listing:
-    """One page of `clones`, which are brief, in order and past the cursor."""
+    """Make one page of `list` from `clones`, which are brief, in order and past the cursor."""
     candidates = tuple(itertools.islice(clones, PAGE_CLONES + 1))
     nodes = tuple(itertools.islice(nodes_for(candidates), PAGE_NODES))
     # The largest node and the largest clone still fit in a result together.

@@ -3,11 +3,14 @@
 import hashlib
 import re
 
-DATA_TAG = "data-[0-9a-f]{16}"  # a pattern for each tag that `fence` makes
+DATA_TAG = "data-[0-9a-f]{16}"  # a pattern for each tag that `quote_data` makes
 
 
 def quote_data(words: str) -> str:
-    """Enclose untrusted words. The tag comes from their hash, and they are checked to lack it."""
+    """Put untrusted words between tags that they cannot close.
+
+    The tag comes from their hash, and they are checked to lack it.
+    """
     tag = words
     while tag in words:
         tag = "data-" + hashlib.sha256(tag.encode()).hexdigest()[:16]
@@ -15,5 +18,5 @@ def quote_data(words: str) -> str:
 
 
 def without_data_tags(text: str) -> str:
-    """For a person, who needs no tags."""
+    """Take the tags of quoted data out of a message, for a person, who needs none."""
     return re.sub(rf"\s*</?{DATA_TAG}>\s*", " ", text).strip()

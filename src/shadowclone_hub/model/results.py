@@ -1,5 +1,8 @@
-"""What a node answers. Converters bound and clean each field, so that any model that exists is
-safe to show, whichever clone or node its words came from."""
+"""What a node answers.
+
+Converters bound and clean each field, so that any result is safe to show, whichever clone or node
+its words came from.
+"""
 
 import functools
 import itertools
@@ -40,6 +43,8 @@ UNFINISHED = BUSY | {State.WAITING}
 
 
 class QuestionKind(StrEnum):
+    """What a question asks for."""
+
     QUESTION = "question"
     PERMISSION = "permission"
     PLAN = "plan"
@@ -55,6 +60,8 @@ def _question_text(text: str) -> str:
 
 @attrs.frozen(kw_only=True)
 class Question:
+    """Something that a clone waits for the owner to answer or decide."""
+
     id: str = attrs.field(validator=matches_re(r"q[a-z0-9]{6}"))
     kind: str = bounded.word()
     text: str = attrs.field(converter=_question_text)
@@ -62,18 +69,20 @@ class Question:
 
 
 def _shown_questions(questions: Iterable[Question]) -> tuple[Question, ...]:
-    """Those that do not fit appear as earlier ones are answered."""
+    """Keep the questions that fit. The others appear as earlier ones are answered."""
     return leading(questions, _ALL_QUESTIONS_SIZE, lambda q: size_of(converter.unstructure(q)))
 
 
 @attrs.frozen
 class CloneWarning:
+    """Something that the owner should know about a clone. `code` is a value of `Warn`."""
+
     code: str = bounded.word()
     text: str = bounded.line(_WARNING_SIZE)
 
 
 def _shown_warnings(warnings: Iterable[CloneWarning]) -> tuple[CloneWarning, ...]:
-    """Many share the room, so that no code is lost for the sake of another's text."""
+    """Cut warnings to share their room, so that no code is lost for another's text."""
     kept = tuple(itertools.islice(warnings, MOST_WARNINGS))
     share = fair_share([size_of(each.text) for each in kept], _ALL_WARNINGS_SIZE)
     return tuple(attrs.evolve(each, text=clip(each.text, share)) for each in kept)
@@ -81,6 +90,8 @@ def _shown_warnings(warnings: Iterable[CloneWarning]) -> tuple[CloneWarning, ...
 
 @attrs.frozen
 class Changes:
+    """The size of a clone's change, in files and lines."""
+
     files: int = bounded.count()
     added: int = bounded.count()
     removed: int = bounded.count()
@@ -92,17 +103,20 @@ class _Row:
 
     @functools.cached_property
     def data(self) -> dict[str, Any]:
-        """Its JSON form, which all readers share."""
+        """Return its JSON form, which all readers share."""
         data: dict[str, Any] = converter.unstructure(self)
         return data
 
     @functools.cached_property
     def size(self) -> int:
+        """Count the characters of its JSON form."""
         return size_of(self.data)
 
 
 @attrs.frozen(kw_only=True, cache_hash=True)
 class Summary(_Row):
+    """A clone as every result shows it."""
+
     id: str = attrs.field(validator=matches_re(r"[a-z0-9]{8}"))
     node: str = bounded.line(40, default="")
     repository: str = bounded.line(600)
@@ -132,7 +146,7 @@ class Summary(_Row):
         return write.operation in self.actions and not self.stale
 
     def brief(self) -> "Summary":
-        """As `list` shows it, with long questions cut."""
+        """Return the summary as `list` shows it, with long questions cut."""
         questions = tuple(
             attrs.evolve(question, text=clip(question.text, _BRIEF_QUESTION_SIZE, _SEE_GET))
             for question in self.questions
@@ -142,6 +156,8 @@ class Summary(_Row):
 
 @attrs.frozen(kw_only=True)
 class Message:
+    """Something that a caller sent to a clone."""
+
     text: str
     by: str = bounded.line(200)
     delivered: bool
@@ -149,12 +165,16 @@ class Message:
 
 @attrs.frozen(kw_only=True)
 class Base:
+    """The ref that a clone started on, and the commit from which its diff begins."""
+
     ref: str = bounded.line(200)
     commit: str = bounded.line(70)
 
 
 @attrs.frozen(kw_only=True)
 class Check:
+    """The outcome of the repository's check on one commit."""
+
     passed: bool
     commit: str = bounded.line(70)
     output: str = ""
@@ -162,6 +182,8 @@ class Check:
 
 @attrs.frozen(kw_only=True)
 class Usage:
+    """The tokens and the money that an agent reports to have spent."""
+
     input_tokens: int = bounded.count(default=0)
     output_tokens: int = bounded.count(default=0)
     cost_usd: float | None = attrs.field(default=None)
@@ -174,6 +196,8 @@ class Usage:
 
 @attrs.frozen
 class Step:
+    """One item of an agent's to-do list."""
+
     text: str = bounded.line(200)
     done: bool = False
 
@@ -201,6 +225,8 @@ class Details:
 
 @attrs.frozen
 class Picture:
+    """An image from a workspace, scaled down to fit in a result."""
+
     media_type: str = attrs.field(validator=in_(PICTURE_TYPES))
     width: int = bounded.count()
     height: int = bounded.count()
@@ -215,6 +241,8 @@ def _percent(used: float | None) -> float | None:
 
 @attrs.frozen
 class Quota:
+    """How much of its usage limit an agent last reported to have used."""
+
     agent: str = bounded.line(40)
     used_percent: float | None = attrs.field(converter=_percent, default=None)
     resets_at: datetime | None = None
@@ -233,6 +261,8 @@ class NodeStatus:
 
 @attrs.frozen(kw_only=True, cache_hash=True)
 class NodeInfo(_Row):
+    """A node as `list` shows it."""
+
     name: str = bounded.line(40)
     online: bool
     last_seen: datetime | None
@@ -244,7 +274,7 @@ class NodeInfo(_Row):
 
 @attrs.frozen(kw_only=True)
 class SessionInfo:
-    """One of the owner's own conversations with an agent, at their desk."""
+    """One of the owner's own local sessions with an agent."""
 
     id: str = bounded.line(100)
     node: str = bounded.line(40, default="")
@@ -262,6 +292,8 @@ class _Result:
 
 @attrs.frozen(kw_only=True)
 class Listing(_Result):
+    """The result of `list`: one page of clones, and the nodes."""
+
     clones: tuple[Summary, ...]
     nodes: tuple[NodeInfo, ...]
     more_nodes: int = 0
@@ -270,6 +302,8 @@ class Listing(_Result):
 
 @attrs.frozen(kw_only=True)
 class Detail(_Result):
+    """The result of `get`: one clone, and one page of a view."""
+
     clone: Summary
     details: Details = Details()
     text: str | None = None
@@ -283,6 +317,8 @@ class Detail(_Result):
 
 @attrs.frozen(kw_only=True)
 class Written(_Result):
+    """The result of a write: the clone as that left it."""
+
     clone: Summary
     repeated: bool = False
     # The whole race, or else just `clone`.
@@ -295,6 +331,8 @@ class Written(_Result):
 
 @attrs.frozen(kw_only=True)
 class SessionList(_Result):
+    """The result of `sessions`."""
+
     sessions: tuple[SessionInfo, ...] = ()
 
 
@@ -302,6 +340,7 @@ Result = Listing | Detail | Written | SessionList
 
 
 def describe_changes(changes: Changes) -> str:
+    """Word the size of a change, such as "2 files, +6 -3"."""
     if not changes.files:
         return "none"
     return f"{counted(changes.files, 'file')}, +{changes.added} -{changes.removed}"

@@ -67,21 +67,25 @@ KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{20,}")
 
 
 def is_secret(name: str) -> bool:
-    """Whether a name alone suggests a secret."""
+    """Say whether a variable's name alone suggests a secret."""
     return any(_PASSWORD_WORD.fullmatch(w) or _SECRET_WORD.fullmatch(w) for w in _words(name))
 
 
 def is_plain(value: str) -> bool:
-    """A number or a word, which may well stand in a text by chance."""
+    """Say whether a value is a number or a word, which may well stand in a text by chance."""
     return _PLAIN.fullmatch(value) is not None
 
 
 def secrets_of(variables: Mapping[str, str]) -> set[str]:
+    """Return the secrets in the values of these variables."""
     return {secret for name, value in variables.items() for secret in secrets_in(name, value)}
 
 
 def secrets_in(name: str, value: str) -> set[str]:
-    """The parts of a value that are secret. Each is on one line, since a diff marks each line."""
+    """Return the parts of a variable's value that are secret.
+
+    Each is on one line, since a diff puts a sign before each line.
+    """
     found = _secrets_under(name, value)
     for inner_name, inner_value in _INNER_PAIR.findall(value):
         if is_secret("".join(_words(inner_name)[-1:])):
@@ -90,6 +94,7 @@ def secrets_in(name: str, value: str) -> set[str]:
 
 
 def _secrets_under(name: str, value: str) -> set[str]:
+    """Return the secrets in a value, by its own name alone and not those of pairs inside it."""
     words = _words(name) or [""]
     is_about = _ABOUT_WORD.fullmatch(words[-1]) and "webhook" not in words[-2:-1]
     holds_password = not is_about and any(map(_PASSWORD_WORD.fullmatch, words))
@@ -110,7 +115,7 @@ def _secrets_under(name: str, value: str) -> set[str]:
 
 
 def shaped_like_keys(text: str) -> Iterator[str]:
-    """Well-known kinds of key, the lines of private keys, and passwords in URLs."""
+    """Yield well-known kinds of key, the lines of private keys, and passwords in URLs."""
     searched = 0
     for sign in _SHAPE_SIGN.finditer(text):
         for start in (sign.start() - 1, sign.start()):
@@ -125,7 +130,7 @@ def shaped_like_keys(text: str) -> Iterator[str]:
 
 
 def spellings(secret: str) -> set[str]:
-    """As it is, and as JSON, a URL and base64 would write it."""
+    """Return a secret as it is, and as JSON, a URL and base64 would write it."""
     data = secret.encode(errors="replace")
     found = {secret, json.dumps(secret)[1:-1], quote(data, safe="")}
     if len(data) >= _SHORTEST_ENCODED and not is_plain(secret):
@@ -137,18 +142,22 @@ def spellings(secret: str) -> set[str]:
 
 
 def plain_pattern(secret: str) -> re.Pattern[str]:
-    """Finds a plain secret where it stands alone, and not inside a longer word or number."""
+    """Make a pattern for a plain secret that stands alone, not in a longer word or number."""
     return re.compile(rf"{WORD_START}{re.escape(secret)}(?![A-Za-z0-9])")
 
 
 def _words(name: str) -> list[str]:
+    """Split a variable's name into its words, in lower case."""
     if name in ("PWD", "OLDPWD"):  # a shell's folders
         return ["dir"]
     return [word.lower() for word in _WORD.findall(name)]
 
 
 def _random_runs(text: str) -> Iterator[str]:
-    """Random text turns often between digits, small letters and capitals. Words seldom do."""
+    """Yield the long stretches of a text that look random.
+
+    Random text turns often between digits, small letters and capitals. Words seldom do.
+    """
     for pattern in _LONG_RUNS:
         for run in pattern.findall(text):
             if len(_TURN.findall(run)) * 4 >= len(run):

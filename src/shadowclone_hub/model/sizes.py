@@ -15,10 +15,12 @@ CUT = "[cut]"
 
 
 def size_of(data: object) -> int:
+    """Count the characters that a value takes as JSON."""
     return len(json.dumps(data))
 
 
 def longest_prefix(text: str, size: int) -> str:
+    """Return the longest start of a text that takes at most `size` characters as JSON."""
     text = text[: max(size, 0)]
     if size_of(text) <= size:
         return text
@@ -26,16 +28,16 @@ def longest_prefix(text: str, size: int) -> str:
     return text[: max(too_long - 1, 0)]
 
 
-def clip(text: str, size: int, mark: str = CUT) -> str:
-    """Make text harmless and no larger than `size`. If it was cut, it ends in `mark`."""
+def clip(text: str, size: int, ending: str = CUT) -> str:
+    """Make text harmless and no larger than `size`. If it was cut, it ends in `ending`."""
     text = harmless(text[: max(size, 1)])
     if not text or size_of(text) <= size:
         return text
-    return longest_prefix(text, size - len(mark)) + mark
+    return longest_prefix(text, size - len(ending)) + ending
 
 
 def leading(items: Iterable[T], size: int, measure: Callable[[T], int]) -> tuple[T, ...]:
-    """The first items that fit in `size` together."""
+    """Return the first items that fit in `size` together."""
     kept = []
     for item in items:
         size -= measure(item) + len(", ")
@@ -45,11 +47,11 @@ def leading(items: Iterable[T], size: int, measure: Callable[[T], int]) -> tuple
     return tuple(kept)
 
 
-def fair_share(wishes: Sequence[int], size: int) -> int:
-    """The largest cap under which all wishes fit in `size`: small ones are met in full."""
-    for index, wish in enumerate(sorted(wishes)):
-        share = size // (len(wishes) - index)
-        if wish > share:
+def fair_share(sizes: Sequence[int], room: int) -> int:
+    """Return the largest cap under which all `sizes` fit in `room`. Small ones stay whole."""
+    for index, wanted in enumerate(sorted(sizes)):
+        share = room // (len(sizes) - index)
+        if wanted > share:
             return share
-        size -= wish
-    return max(wishes, default=0)
+        room -= wanted
+    return max(sizes, default=0)

@@ -41,12 +41,15 @@ _DETAILS_SIZE = 6000
 
 
 def room_for_text(clone: Summary) -> int:
-    """The size of one page of a log, a diff or a file."""
+    """Return the size of one page of a log, a diff or a file, beside this clone."""
     return min(_TEXT_SIZE, RESULT_SIZE - _DETAILS_SIZE - clone.size)
 
 
 def to_structured(result: Result | Refusal) -> dict[str, Any]:
-    """A picture's data is not in it, since some clients give all of this to their model."""
+    """Return the JSON form of a result or a refusal.
+
+    A picture's data is not in it, since some clients give all of this to their model.
+    """
     match result:
         case Refusal():
             error = {
@@ -94,20 +97,24 @@ def from_structured(call: Call, data: Any, content: Any = ()) -> Result | Refusa
             more = {"details": details, "image": image, "lists": lists, "brief": call.brief}
             return converter.structure(data | more, Detail)
         case Sessions():
-            return converter.structure({**data, "sessions": data["sessions"]}, SessionList)
+            return converter.structure({"sessions": data["sessions"]}, SessionList)
         case _:
             return converter.structure(data, Written)
 
 
 def to_tool_result(outcome: Result | Refusal) -> dict[str, Any]:
-    """A `tools/call` result without its text, as it crosses a link. A picture is its content."""
-    image = outcome.image if isinstance(outcome, Detail) else None
-    pictures = image and [{"type": "image", "data": image.base64, "mimeType": image.media_type}]
-    return {
+    """Return a `tools/call` result without its text, as it crosses a link.
+
+    A picture is its content.
+    """
+    result: dict[str, Any] = {
         "isError": isinstance(outcome, Refusal),
         "structuredContent": to_structured(outcome),
-        **({"content": pictures} if pictures else {}),
     }
+    if isinstance(outcome, Detail) and outcome.image:
+        image = outcome.image
+        result["content"] = [{"type": "image", "data": image.base64, "mimeType": image.media_type}]
+    return result
 
 
 def from_tool_result(call: Call, result: Any) -> Result | Refusal:
@@ -116,32 +123,44 @@ def from_tool_result(call: Call, result: Any) -> Result | Refusal:
 
 
 def notice(result: Result) -> str:
+    """Return the sentences that begin a result: its warning, if any, and then the usual ones."""
     repeated = REPEATED if isinstance(result, Written) and result.repeated else None
     return " ".join(filter(None, (result.warning, repeated, NOTICE)))
 
 
 def with_warning(result: Result, warning: str | None) -> Result:
+    """Return the result with this warning before its own."""
     if warning is None:
         return result
     return attrs.evolve(result, warning=" ".join(filter(None, (warning, result.warning))))
 
 
 def warning_in(data: dict[str, Any]) -> str | None:
-    """What another machine put before the usual sentences of its notice."""
+    """Return what another machine put before the usual sentences of its notice."""
     said = str(data.get("notice") or "").replace(REPEATED, "").replace(NOTICE, "")
     return clip(one_line(said, _WARNING_SIZE), _WARNING_SIZE) or None
 
 
 def briefly(detail: Detail) -> Detail:
-    """A `get` with `brief`. Beside a page of text, the progress and the activity give way too if
-    the rest would be over `BRIEF_SIZE`. An open question always stays whole."""
+    """Leave the long fields out of a `get`, as `brief` asks.
+
+    Beside a page of text, the progress, the activity and the workspace give way too if the rest
+    would be over `BRIEF_SIZE`. An open question always stays whole.
+    """
     check = detail.details.check and attrs.evolve(detail.details.check, output="")
     details = attrs.evolve(detail.details, task=None, report=None, messages=(), check=check)
     detail = attrs.evolve(detail, details=details, brief=True)
-    spare: tuple[dict[str, Any], ...] = ({"progress": ()}, {"activity": None}, {"workspace": None})
-    for less in spare if detail.text is not None else ():
-        if size_of(to_structured(attrs.evolve(detail, text="", lists=None))) >= BRIEF_SIZE:
-            detail = attrs.evolve(detail, details=attrs.evolve(detail.details, **less))
+    if detail.text is None:
+        return detail
+    omissions: tuple[dict[str, Any], ...] = (
+        {"progress": ()},
+        {"activity": None},
+        {"workspace": None},
+    )
+    for omission in omissions:
+        without_page = attrs.evolve(detail, text="", lists=None)
+        if size_of(to_structured(without_page)) >= BRIEF_SIZE:
+            detail = attrs.evolve(detail, details=attrs.evolve(detail.details, **omission))
     return detail
 
 
@@ -155,13 +174,13 @@ def fitted(detail: Detail) -> Detail:
     room = RESULT_SIZE - detail.clone.size - page_size - size_of(bare)
     long_fields = [whole.task, whole.report, whole.check and whole.check.output]
     long_fields += [message.text for message in whole.messages]
-    wishes = [size_of(clip(field, RESULT_SIZE)) for field in long_fields if field]
-    details = _clipped(whole, fair_share(wishes, room))
+    sizes = [size_of(clip(field, RESULT_SIZE)) for field in long_fields if field]
+    details = _clipped(whole, fair_share(sizes, room))
     return attrs.evolve(detail, text=text, lists=lists, details=details)
 
 
 def fitted_race(written: Written) -> tuple[Summary, ...]:
-    """A write's `clones`. They stand beside `clone`, so their long fields go if room is short."""
+    """Return a write's `clones`, without their long fields if those do not fit beside `clone`."""
     room = RESULT_SIZE - written.clone.size
     if sum(clone.size for clone in written.clones) <= room:
         return written.clones
@@ -178,11 +197,12 @@ def fitted_race(written: Written) -> tuple[Summary, ...]:
 
 
 def fitted_sessions(found: SessionList) -> tuple[SessionInfo, ...]:
+    """Return the first sessions that fit in a result."""
     return leading(found.sessions, RESULT_SIZE, lambda each: size_of(converter.unstructure(each)))
 
 
 def _token(error: dict[str, Any]) -> str | None:
-    """It stands outside the fences, so another machine's must not be a sentence."""
+    """Read an error's `confirm`. It is shown outside quoted data, so it cannot be a sentence."""
     token = error.get("confirm")
     if token is not None and not re.fullmatch(r"[0-9a-f]{1,64}", token):
         raise ValueError("a token that confirms must be hexadecimal")
@@ -209,6 +229,7 @@ def _detail_fields(detail: Detail) -> dict[str, Any]:
 
 
 def _clipped(whole: Details, size: int) -> Details:
+    """Cut each long field to `size`."""
     return attrs.evolve(
         whole,
         task=whole.task and clip(whole.task, size),
@@ -219,4 +240,5 @@ def _clipped(whole: Details, size: int) -> Details:
 
 
 def _present(fields: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the fields that are null."""
     return {name: value for name, value in fields.items() if value is not None}

@@ -16,11 +16,15 @@ from shadowclone_hub.system.tailscale import NotInstalled, Tailscale
 
 @attrs.frozen
 class Address:
+    """The hub's public address, and the ways to change it."""
+
     home: Home
     authority: Authority
 
     async def use_tailscale(self, exposure: Exposure) -> None:
-        settings, tailscale = self.authority.settings.read(), Tailscale.find()
+        """Have Tailscale publish the hub, to the internet or the tailnet, and save its URL."""
+        settings = self.authority.settings.read()
+        tailscale = Tailscale.find()
         if not is_held(self.home.listening_lock) and await is_listening(settings.port):
             raise OwnerError(
                 f"Another program listens on port {settings.port}, and Tailscale would publish "
@@ -31,14 +35,17 @@ class Address:
         await self._save(url, exposure, settings.port)
 
     async def use_proxy(self, url: str) -> None:
+        """Save the URL of the owner's own proxy, and take the hub off Tailscale."""
         await self._leave_tailscale()
         await self._save(url, Exposure.PROXY, None)
 
     async def use_loopback(self) -> None:
+        """Forget the public URL, and take the hub off Tailscale."""
         await self._leave_tailscale()
         await self._save(None, None, None)
 
     def signed_in(self) -> dict[str, str]:
+        """Return the name of each client that has access, by its id."""
         return {each.id: each.name for each in self.authority.approved_clients() if each.active}
 
     def name_the_cut_off(self, before: HubSettings, signed_in: dict[str, str]) -> None:
@@ -79,4 +86,5 @@ class Address:
 
 
 def _own_ports(settings: HubSettings) -> set[int]:
+    """Return the ports whose mounts in Tailscale are the hub's own."""
     return {settings.port, settings.tailscale_port or settings.port}

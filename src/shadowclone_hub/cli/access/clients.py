@@ -22,7 +22,8 @@ def pair(node: bool, as_json: bool) -> None:
 
     Adding the connector opens a page that asks for this code. It works once, for 10 minutes.
     """
-    authority, kind = resources.authority(), CodeKind.NODE if node else CodeKind.CLIENT
+    authority = resources.authority()
+    kind = CodeKind.NODE if node else CodeKind.CLIENT
     settings = authority.settings.read()
     if source := authority.pairing.last_locked_from(kind):
         warn(
@@ -32,7 +33,8 @@ def pair(node: bool, as_json: bool) -> None:
     issued = authority.pairing.issue(kind)
     code = issued.code.reveal()
     if as_json:
-        return print_json({"code": code, "kind": kind, "expires_at": issued.expires_at})
+        print_json({"code": code, "kind": kind, "expires_at": issued.expires_at})
+        return
     click.echo(f"Pairing code: {click.style(code, bold=True)}  (one use, 10 minutes)\n")
     if node:
         say("On the other machine, run:\n")
@@ -45,7 +47,6 @@ def pair(node: bool, as_json: bool) -> None:
         warn("The hub is locked. Run `shadowclone-hub unlock` first.")
     elif not is_held(resources.home().serve_lock):
         warn("The hub is not running. Start it with `shadowclone-hub serve`.")
-    return None
 
 
 @click.group(invoke_without_command=True)
@@ -65,8 +66,12 @@ def clients(context: click.Context, as_json: bool) -> None:
             ("ID", "NAME", "RETURNS TO", "APPROVED", "LAST USED", "ACCESS"),
             (
                 (
-                    *(client.id, client.name, ", ".join(client.redirect_hosts)),
-                    *(ago(client.approved_at), ago(client.last_used_at), client.reason or "active"),
+                    client.id,
+                    client.name,
+                    ", ".join(client.redirect_hosts),
+                    ago(client.approved_at),
+                    ago(client.last_used_at),
+                    client.reason or "active",
                 )
                 for client in approved
             ),
@@ -111,7 +116,7 @@ def allow(sources: tuple[str, ...], add: bool, anyone: bool) -> None:
         with authority.db.transaction():
             if add:  # an empty list allows everyone, and adding must shut no one out
                 listed = authority.settings.read().allow
-                wanted = listed and parse_allowlist([*listed, *wanted])
+                wanted = parse_allowlist([*listed, *wanted]) if listed else ()
             authority.settings.change(allow=wanted)
     allowlist = authority.settings.read().allow
     say(f"Allowed: {', '.join(allowlist) or 'any address'}")

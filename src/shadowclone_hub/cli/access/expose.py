@@ -30,10 +30,11 @@ def expose(tailnet: bool, url: str | None, off: bool) -> None:
 
     from shadowclone_hub.cli.access.address import Address
 
-    if tailnet + (url is not None) + off > 1:
+    if [tailnet, url is not None, off].count(True) > 1:
         raise click.UsageError("Give only one of --tailnet, --url and --off.")
     address = Address(resources.home(), resources.authority())
-    before, signed_in = address.authority.settings.read(), address.signed_in()
+    before = address.authority.settings.read()
+    signed_in = address.signed_in()
     if off:
         trio.run(address.use_loopback)
     elif url is not None:
@@ -51,6 +52,7 @@ def expose(tailnet: bool, url: str | None, off: bool) -> None:
 
 
 def _https_origin(typed: str) -> str:
+    """Return the origin of a typed URL, or refuse one that is not https."""
     origin = parse_hub_url(typed)
     if not origin.startswith("https:"):
         raise OwnerError(f"{origin} is not https. Give the https address of your proxy.")
@@ -58,6 +60,7 @@ def _https_origin(typed: str) -> str:
 
 
 def _describe(now: HubSettings, before: HubSettings) -> str:
+    """Say who can reach the hub now, and what is left for the owner to do."""
     match now.exposure:
         case Exposure.FUNNEL:
             return "Funnel is on. Anyone can reach the hub, and only a pairing code lets them in."
@@ -77,6 +80,7 @@ def _describe(now: HubSettings, before: HubSettings) -> str:
 
 
 async def _warm_up(url: str) -> None:
+    """Make the first request to a new address, so that Tailscale gets its certificate."""
     from shadowclone_hub.system.probe import METADATA, Unreachable, ask
 
     say("Trying that address; the first time can take a minute.")

@@ -18,7 +18,8 @@ def lock(stop_clones: bool) -> None:
     Open links and waits end, and the lock survives a restart. Clones keep working, unless you
     give --stop-clones. That also cancels their resumes, and exits 1 if one could not be stopped.
     """
-    home, nodes = resources.home(), _joined_nodes() if stop_clones else []
+    home = resources.home()
+    nodes = _joined_nodes() if stop_clones else []
     if not nodes:  # other nodes are reached through the hub, so it stays open for them
         lock_hub(home)
     try:
@@ -47,6 +48,7 @@ def unlock() -> None:
 
 
 def _joined_nodes() -> list[str]:
+    """List the joined nodes' names, or warn and list none if hub.db cannot be read."""
     try:
         return sorted(resources.authority().nodes.members())
     except StorageError as error:

@@ -68,12 +68,13 @@ def test() -> None:
 
 
 def _hub_home() -> Home:
-    """Only a hub pushes, so a joined node is refused."""
+    """Return the home, or refuse if it is a joined node's, since only a hub pushes."""
     with open_hub_database(resources.home()):
         return resources.home()
 
 
 def _turn_on(home: Home, url: str | None, token: str | None, text: bool | None) -> "PushSettings":
+    """Save the settings for pushes with the given options changed, and return them."""
     from shadowclone_hub.notify import PushSettings, read_push_settings, write_push_settings
     from shadowclone_hub.system.ntfy import NtfyTopic
 
@@ -89,6 +90,7 @@ def _turn_on(home: Home, url: str | None, token: str | None, text: bool | None) 
 
 
 def _read_token(typed: str) -> Secret | None:
+    """Return the token that was typed, or for "-" the one that is read from stdin."""
     if typed == "-":
         at_terminal = sys.stdin.isatty()
         typed = click.prompt("Token", hide_input=True) if at_terminal else sys.stdin.read()
@@ -97,10 +99,12 @@ def _read_token(typed: str) -> Secret | None:
 
 def _show(settings: "PushSettings") -> None:
     topic = settings.topic
-    content = "the clone's id, node and state" + ", its title and its question" * settings.text
+    content = "the clone's id, node and state"
+    if settings.text:
+        content += ", its title and its question"
     say("Pushes are on.\n")
     print_facts(
-        [("NtfyTopic", topic.url), ("Token", "set" if topic.token else "none"), ("Holds", content)]
+        [("Topic", topic.url), ("Token", "set" if topic.token else "none"), ("Holds", content)]
     )
     say(f"\nIn the ntfy app, subscribe to {topic.name} on {topic.server}.")
     say("Then run `shadowclone-hub notify test`.")

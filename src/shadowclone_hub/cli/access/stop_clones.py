@@ -49,10 +49,12 @@ class _Progress:
 
 @attrs.frozen
 class StopReport:
+    """How far the stop got on each node, by the node's name."""
+
     nodes: dict[str, _Progress]
 
     def show(self) -> None:
-        """Raises `OwnerError` if a clone is known to go on."""
+        """Print how many clones were stopped, and raise `OwnerError` if one is known to go on."""
         stopped = sum(len(p.found - {each.id for each in p.left}) for p in self.nodes.values())
         say(f"Stopped {counted(stopped, 'clone')}.")
         for name, progress in self.nodes.items():
@@ -68,11 +70,15 @@ class StopReport:
 
 @attrs.frozen
 class _Hub:
-    """Not the forwarder, which needs this machine's records in today's format."""
+    """The running hub as a `Node`.
+
+    The forwarder would not do, since it needs this machine's records in today's format.
+    """
 
     client: HubClient
 
     async def call(self, call: Call, by: str) -> Result:
+        """Pass a call to the hub, and refuse it as `offline` if the hub does not answer."""
         try:
             return await self.client.call(call, by)
         except HubSilent as silence:
@@ -80,6 +86,7 @@ class _Hub:
 
 
 def list_unfinished(home: Home) -> None:
+    """Print the clones that go on, on this machine and as last heard from the others."""
     here = open_machine(home).report()
     heard = (clone for clone in _last_heard() if clone.node != here.name)
     if clones := list(filter(_goes_on, [*here.clones.values(), *heard])):
@@ -94,11 +101,14 @@ def stop_everywhere(home: Home, nodes: Sequence[str]) -> StopReport:
     except DiskFull:
         release_reserve(home)
         db = open_unmigrated(home)
-    here, heard = _Progress([]), list(filter(_goes_on, _last_heard())) if nodes else []
+    here = _Progress([])
+    heard = list(filter(_goes_on, _last_heard())) if nodes else []
     others = {name: _Progress([each for each in heard if each.node == name]) for name in nodes}
 
     async def stop_others_and_lock() -> None:
-        hub, is_running = _Hub(open_hub_client(home)), is_held(home.listening_lock)
+        """Stop the other nodes' clones through the hub, for a limited time, and then lock it."""
+        hub = _Hub(open_hub_client(home))
+        is_running = is_held(home.listening_lock)
         with trio.move_on_after(OTHER_NODES_SECONDS):
             async with trio.open_nursery() as nursery:
                 for name, progress in others.items():
@@ -109,6 +119,7 @@ def stop_everywhere(home: Home, nodes: Sequence[str]) -> StopReport:
         await trio.to_thread.run_sync(lock_hub, home)
 
     async def stop_all() -> None:
+        """Stop the clones everywhere, and those of this machine once more after the lock."""
         if others:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(stop_others_and_lock)
@@ -121,6 +132,7 @@ def stop_everywhere(home: Home, nodes: Sequence[str]) -> StopReport:
 
 
 async def _stop_here(home: Home, db: Database, progress: _Progress) -> None:
+    """Stop this machine's clones, in whichever format its records are."""
     if not db.is_migrated:
         stopped = await trio.to_thread.run_sync(stop_unmigrated, home, db, STOP_ALL_SECONDS)
         if stopped is not None:
@@ -144,10 +156,13 @@ async def _stop_here(home: Home, db: Database, progress: _Progress) -> None:
 
 
 async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
+    """List and stop one node's clones through the hub, until none goes on."""
     answers: dict[str, Summary] = {}
-    limiter, failures = trio.CapacityLimiter(_AT_ONCE), 0
+    limiter = trio.CapacityLimiter(_AT_ONCE)
+    failures = 0
 
     async def stop(clone: Summary) -> None:
+        """Stop one clone, and note the answer."""
         async with limiter:
             outcome = await outcome_of(hub, Stop(id=clone.id, node=node), LOCAL_CALLER)
         if isinstance(outcome, Refusal):
@@ -157,7 +172,7 @@ async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
             progress.left = list(filter(_goes_on, map(newest, progress.left)))
 
     def newest(listed: Summary) -> Summary:
-        """The hub's list can lag behind the node's own answer."""
+        """Return the newer of a listed clone and its node's own answer, since a list can lag."""
         answer = answers.get(listed.id, listed)
         is_current = answer.updated_at >= listed.updated_at and not _goes_on(answer)
         return answer if is_current else listed
@@ -166,7 +181,8 @@ async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
         try:
             clones = list(map(newest, await _clones_of(hub, node)))
         except OwnerError as error:
-            progress.why, failures = str(error), failures + 1
+            progress.why = str(error)
+            failures += 1
         else:
             progress.left = list(filter(_goes_on, clones))
             progress.found.update(clone.id for clone in progress.left)
@@ -189,6 +205,7 @@ async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
 
 
 async def _clones_of(hub: Node, node: str) -> list[Summary]:
+    """Read every page of a node's clones, or raise `OwnerError` if it is offline."""
     clones: list[Summary] = []
     cursor = None
     while True:
@@ -197,13 +214,16 @@ async def _clones_of(hub: Node, node: str) -> list[Summary]:
         if not any(each.online for each in page.nodes if each.name == node):
             raise OwnerError("It is offline.")
         clones += page.clones
-        if (cursor := page.cursor) is None:
+        cursor = page.cursor
+        if cursor is None:
             return clones
 
 
 def _last_heard() -> list[Summary]:
+    """Return the other nodes' clones as the hub last stored them."""
     return FleetStore(resources.authority().db, utc_now).clones()
 
 
 def _goes_on(clone: Summary) -> bool:
+    """Say whether a clone is unfinished, or will resume by itself."""
     return clone.state in UNFINISHED or clone.resume_at is not None

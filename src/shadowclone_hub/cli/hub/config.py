@@ -15,29 +15,35 @@ from shadowclone_hub.base.urls import origin_of
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import print_table, say
 
-_ON, _OFF = ("on", "true", "yes", "1"), ("off", "false", "no", "0")
+_ON = ("on", "true", "yes", "1")
+_OFF = ("off", "false", "no", "0")
 
 
 def _number(least: float, most: int, *, whole: bool) -> Callable[[str], float]:
+    """Make a parser for a number in this range."""
+
     def parse(text: str) -> float:
+        """Return the number, or raise `ValueError` with what is wanted."""
         try:
             number = float(text)
         except ValueError:
             number = math.nan
         if not least <= number <= most or (whole and not number.is_integer()):
-            raise ValueError(f"a {'whole ' * whole}number from {least:g} to {most}")
+            noun = "whole number" if whole else "number"
+            raise ValueError(f"a {noun} from {least:g} to {most}")
         return int(number) if number.is_integer() else number
 
     return parse
 
 
-def _switch(text: str) -> bool:
+def _on_or_off(text: str) -> bool:
     if text.lower() not in (*_ON, *_OFF):
         raise ValueError("on or off")
     return text.lower() in _ON
 
 
 def _name(text: str) -> str:
+    """Parse a new name for this machine, and refuse one that it cannot take."""
     name = text.lower()
     if not NODE_NAME.fullmatch(name):
         raise ValueError(NODE_NAME_RULE)
@@ -49,6 +55,7 @@ def _name(text: str) -> str:
 
 
 def _origins(text: str) -> tuple[str, ...]:
+    """Parse a list of web origins and apps' origins."""
     origins = []
     for word in text.lower().replace(",", " ").split():
         app = re.fullmatch(r"(?!https?:)[a-z][a-z0-9+.-]*://[a-z0-9.-]+", word.rstrip("/"))
@@ -61,11 +68,14 @@ def _origins(text: str) -> tuple[str, ...]:
 
 @attrs.frozen
 class _Key:
+    """One setting. `parse` raises `ValueError` with words for what it wants."""
+
     meaning: str
     parse: Callable[[str], object]
     of_hub: bool = False
 
     def settings(self) -> Settings[Any]:
+        """Open the settings that hold it: the hub's or the node's."""
         return resources.authority().settings if self.of_hub else resources.node_settings()
 
 
@@ -75,12 +85,12 @@ _KEYS = {
     "daily-clones": _Key("Clones started in any 24 hours", _number(0, 100_000, whole=True)),
     "max-minutes": _Key("Minutes of work in one run", _number(0.01, 100_000, whole=False)),
     "keep-days": _Key("Days that an ended clone's workspace stays", _number(0, 3650, whole=False)),
-    "resume": _Key("Go on after a reboot, a limit or a passing error", _switch),
+    "resume": _Key("Go on after a reboot, a limit or a passing error", _on_or_off),
     "park-minutes": _Key(
         "Minutes before a waiting clone's processes end", _number(0, 100_000, whole=False)
     ),
-    "keep-awake": _Key("Keep this machine awake while a clone works", _switch),
-    "board": _Key("Offer the board to clients that can show it", _switch, of_hub=True),
+    "keep-awake": _Key("Keep this machine awake while a clone works", _on_or_off),
+    "board": _Key("Offer the board to clients that can show it", _on_or_off, of_hub=True),
     "access-token-minutes": _Key(
         "Life of a client's access token", _number(1, 30 * 24 * 60, whole=True), of_hub=True
     ),
@@ -89,6 +99,7 @@ _KEYS = {
 
 
 def _shown(name: str) -> str:
+    """Word a setting's present value."""
     value = getattr(_KEYS[name].settings().read(), name.replace("-", "_"))
     if isinstance(value, bool):
         return "on" if value else "off"

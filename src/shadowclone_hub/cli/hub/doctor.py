@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from shadowclone_hub.doctor.findings import Finding
 
 _COLOURS = {"ok": "green", "note": "yellow", "broken": "red"}
+_VERDICT_WIDTH = 8
 # How a shell finds its service manager, which sets these for the service too.
 _OF_THE_SESSION = ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
 
@@ -46,6 +47,7 @@ def doctor(as_json: bool) -> None:
 
 
 def _see_as(service: Service) -> None:
+    """Take on the installed service's environment, so that the checks see what it sees."""
     if service.is_installed:
         with contextlib.suppress(OwnerError):  # the service's own check reports it
             recorded = service.recorded_environment()
@@ -57,6 +59,6 @@ def _see_as(service: Service) -> None:
 def _print(findings: list["Finding"]) -> None:
     width = max(len(harmless(each.check)) for each in findings) + 2
     for each in findings:
-        verdict = click.style(each.verdict.ljust(8), fg=_COLOURS[each.verdict])
-        detail = harmless(each.detail).replace("\n", "\n" + " " * (8 + width))
+        verdict = click.style(each.verdict.ljust(_VERDICT_WIDTH), fg=_COLOURS[each.verdict])
+        detail = harmless(each.detail).replace("\n", "\n".ljust(1 + _VERDICT_WIDTH + width))
         click.echo(f"{verdict}{harmless(each.check).ljust(width)}{detail}")

@@ -24,9 +24,11 @@ _MOVE_SECONDS = 20
 
 
 async def serve_and_guide(guide: Guide, port: int | None) -> None:
+    """Run the hub until cancelled, and print its address and the steps of set-up."""
     hub = create_hub(guide.home)
     address = Address(hub.home, hub.authority)
-    before, signed_in = hub.authority.settings.read(), address.signed_in()
+    before = hub.authority.settings.read()
+    signed_in = address.signed_in()
     await _warn_of_a_stranger(address, before)
     async with trio.open_nursery() as nursery:
         bound = await nursery.start(serve_hub, hub, port)
@@ -38,6 +40,7 @@ async def serve_and_guide(guide: Guide, port: int | None) -> None:
 
 
 async def _warn_of_a_stranger(address: Address, settings: HubSettings) -> None:
+    """Warn if Tailscale publishes another program on the hub's port."""
     port = settings.tailscale_port
     if port and not is_held(address.home.serve_lock) and await is_listening(port):
         warn(
@@ -47,7 +50,10 @@ async def _warn_of_a_stranger(address: Address, settings: HubSettings) -> None:
 
 
 async def _follow_port(address: Address, before: HubSettings) -> None:
-    """Whatever takes the old port would be published in the hub's place, and sent its tokens."""
+    """Move Tailscale to the hub's new port, or tell the owner to move their proxy.
+
+    Whatever takes the old port would be published in the hub's place, and sent its tokens.
+    """
     now = address.authority.settings.read()
     if now.exposure is Exposure.PROXY and now.port != before.port:
         warn(f"The port changed from {before.port}. Point your proxy at {now.loopback_url}.")
@@ -66,7 +72,7 @@ async def _follow_port(address: Address, before: HubSettings) -> None:
 
 
 async def _show_steps(guide: Guide) -> None:
-    """At a terminal, each step shows as the last one is done in another."""
+    """Print the next step of set-up, and at a terminal each later one as it comes due."""
     shown = guide.next_step()
     shown.show()
     if shown == ALL_SET or not sys.stdout.isatty():
@@ -75,6 +81,7 @@ async def _show_steps(guide: Guide) -> None:
     while shown != ALL_SET:
         await trio.sleep(until_slow_poll())
         with contextlib.suppress(StorageError, OSError):  # no hint is worth the hub
-            if (step := guide.next_step()) != shown:
+            step = guide.next_step()
+            if step != shown:
                 shown = step
                 step.show()

@@ -22,10 +22,11 @@ START_SECONDS = 30
 
 
 class NoManager(OwnerError):
-    pass
+    """No service manager answers for this user."""
 
 
 async def install(service: Service, registry: Registry) -> None:
+    """Write the service's file and environment, restart it, and wait until it runs."""
     manager = await _manager(service)
     definition = manager.definition()
     _record_environment(service, registry)
@@ -55,7 +56,10 @@ async def install(service: Service, registry: Registry) -> None:
 
 
 async def upgrade_under_service(service: Service) -> None:
-    """The earlier release's service is stopped first, since it would go on writing."""
+    """Migrate a home of an earlier format, if this is one.
+
+    The earlier release's service is stopped first, since it would go on writing.
+    """
     home = service.home
     with open_unmigrated(home) as db:
         if db.is_migrated:
@@ -72,12 +76,14 @@ async def upgrade_under_service(service: Service) -> None:
 
 
 async def uninstall(service: Service) -> None:
+    """Stop and remove the service, and forget its environment."""
     await (await _manager(service)).remove()
     service.forget_environment()
     say("Removed the service. Clones that were working go on.")
 
 
 async def _manager(service: Service) -> Manager:
+    """Return the service's manager, or raise `NoManager`."""
     manager = manager_of(service)
     if cause := await manager.why_unavailable():
         raise NoManager(
@@ -88,6 +94,7 @@ async def _manager(service: Service) -> Manager:
 
 
 def _record_environment(service: Service, registry: Registry) -> None:
+    """Store this shell's variables for the service, and warn of those that it loses."""
     before: dict[str, str] = {}
     with contextlib.suppress(OwnerError):
         before = service.recorded_environment()

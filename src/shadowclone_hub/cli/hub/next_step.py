@@ -17,10 +17,13 @@ from shadowclone_hub.system.service import Service
 
 @attrs.frozen
 class SetUpStep:
+    """One step of set-up, and the command that takes it."""
+
     words: str
     command: str | None = None  # after the program's name
 
     def show(self) -> None:
+        """Print the step after "Next:"."""
         click.echo(f"\n{click.style('Next:', bold=True)} {harmless(self.words)}")
         if self.command:
             click.secho(f"  shadowclone-hub {self.command}", fg="cyan")
@@ -34,27 +37,31 @@ _INSTALL_SERVICE = SetUpStep("keep it running in the background, also after a re
 
 @attrs.frozen
 class Guide:
+    """Works out the next step of set-up from the state of a home."""
+
     home: Home
     registry: Registry
     authority: Authority | None  # a joined node has none
 
     @classmethod
     def open(cls) -> Self:
+        """Make the guide for the current home."""
         home = resources.home()
         authority = None if home.link_file.exists() else resources.authority()
         return cls(home, resources.registry(), authority)
 
     def next_step(self) -> SetUpStep:
+        """Return the first step that is still to do, or `ALL_SET`."""
         steps = self._hub_steps(self.authority) if self.authority else self._node_steps()
         return next(steps, ALL_SET)
 
     def _hub_steps(self, authority: Authority) -> Iterator[SetUpStep]:
-        settings, installed = authority.settings.read(), Service(self.home).is_installed
+        settings = authority.settings.read()
+        installed = Service(self.home).is_installed
         if settings.tailscale_port not in (None, settings.port):
-            tailnet = " --tailnet" * (settings.exposure == "tailnet")
             yield SetUpStep(
                 f"move Tailscale to the hub. It still publishes port {settings.tailscale_port}.",
-                f"expose{tailnet}",
+                "expose --tailnet" if settings.exposure == "tailnet" else "expose",
             )
         if settings.locked:
             yield SetUpStep("when it is safe, let your clients in again.", "unlock")
@@ -86,4 +93,5 @@ class Guide:
 
 
 def show_next_step() -> None:
+    """Print the current home's next step of set-up."""
     Guide.open().next_step().show()

@@ -25,6 +25,7 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.schema import open_clones_database, open_hub_database, open_unmigrated
 from shadowclone_hub.base.text import one_line
+from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import Registry
@@ -49,6 +50,8 @@ class _Present:
 
 @attrs.define
 class Restored:
+    """What a restore did, for its report to the owner."""
+
     memberships: list[Membership]  # whose tokens are yet to be revoked at their hubs
     replaced: Path | None = None
     locked: bool = False
@@ -58,10 +61,11 @@ class Restored:
 
 
 def replace_state(home: Home, file: Path) -> Restored:
+    """Replace a home's state by the backup in `file`, with all of its access ended."""
     home.create()
     staged = Home(home.root / "restoring")
     with _alone(home):
-        shutil.rmtree(staged.root, ignore_errors=True)  # what a killed restore left
+        remove_tree(staged.root)  # what a killed restore left
         staged.create()
         try:
             unpack_backup(file, staged)
@@ -71,12 +75,14 @@ def replace_state(home: Home, file: Path) -> Restored:
             with _databases_closed(home):
                 _swap(home, staged, restored)
         finally:
-            shutil.rmtree(staged.root, ignore_errors=True)
+            with contextlib.suppress(OSError):  # the next restore removes what is left
+                remove_tree(staged.root)
     return restored
 
 
 @contextlib.contextmanager
 def _alone(home: Home) -> Iterator[None]:
+    """Keep `serve`, `link` and other restores out, or refuse if anything is using the home."""
     stop_job = "Run `shadowclone-hub service --remove`, or press Ctrl-C where it runs"
     users = {
         home.lock_file("restore"): "Another restore is running. Let it end",
@@ -96,6 +102,7 @@ def _alone(home: Home) -> Iterator[None]:
 
 
 def _take(path: Path, advice: str) -> FileLock:
+    """Take a lock, or refuse with this advice."""
     lock = FileLock.take(path, patience=1)
     if lock is None:
         raise OwnerError(f"Nothing was restored. {advice}, and then restore again.")
@@ -104,7 +111,10 @@ def _take(path: Path, advice: str) -> FileLock:
 
 @contextlib.contextmanager
 def _databases_closed(home: Home) -> Iterator[None]:
-    """Each connection of SQLite's locks a part of its file, so this finds them and bars more."""
+    """Refuse if a program has a database open, and keep others from opening one meanwhile.
+
+    Each connection of SQLite's locks a part of its file, which is how this finds them.
+    """
     with contextlib.ExitStack() as held:
         for path in filter(Path.is_file, (home.hub_database, home.clones_database)):
             try:
@@ -118,8 +128,10 @@ def _databases_closed(home: Home) -> Iterator[None]:
 
 
 def _read_present(home: Home) -> _Present:
+    """Read what a restore must keep from the present state, as far as that is readable."""
     clones: dict[str, Clone] = {}
-    is_set_up = locked = False
+    is_set_up = False
+    locked = False
     if home.clones_database.exists():
         with contextlib.suppress(*_UNREADABLE), open_unmigrated(home) as db:
             db.verify()
@@ -135,6 +147,7 @@ def _read_present(home: Home) -> _Present:
 
 
 def _make_harmless(home: Home, staged: Home, present: _Present, file: Path) -> Restored:
+    """End the unpacked backup's access and stop its clones, or refuse it if it is unreadable."""
     restored = Restored(_memberships(home, staged))
     staged.link_file.unlink(missing_ok=True)
     try:
@@ -162,6 +175,7 @@ def _make_harmless(home: Home, staged: Home, present: _Present, file: Path) -> R
 
 
 def _memberships(*homes: Home) -> list[Membership]:
+    """List the tokens with which these homes are joined to a hub."""
     found = []
     for home in homes:
         with contextlib.suppress(OwnerError):  # `join` says how to free the name of a damaged one
@@ -172,6 +186,7 @@ def _memberships(*homes: Home) -> list[Membership]:
 
 
 def _make_usable(db: Database) -> None:
+    """Refuse a restored database that is damaged or has a trigger, and put it in WAL mode."""
     db.verify()
     # A trigger could put back what is ended here.
     if db.value("SELECT 1 FROM sqlite_master WHERE type IN ('trigger', 'view')"):
@@ -180,7 +195,7 @@ def _make_usable(db: Database) -> None:
 
 
 def _end_access(db: Database, *, lock: bool) -> bool:
-    """Returns whether the hub is locked."""
+    """End all grants, codes and node tokens, and return whether the hub is locked."""
     authority = Authority(db)
     authority.end_restored_access()
     FleetStore(db, utc_now).forget_all()
@@ -190,7 +205,10 @@ def _end_access(db: Database, *, lock: bool) -> bool:
 
 
 def _keep_later_files(home: Home, staged: Home, present: _Present) -> None:
-    """The owner may have given up an ntfy topic or a key, and a later secret must stay masked."""
+    """Copy the present push settings, environment, secrets and logs over the backup's.
+
+    The owner may have given up an ntfy topic or a key, and a later secret must stay masked.
+    """
     if present.is_set_up:
         staged.notify_file.unlink(missing_ok=True)
     later = [home.notify_file, home.state / "environment.json"]
@@ -204,6 +222,7 @@ def _keep_later_files(home: Home, staged: Home, present: _Present) -> None:
 
 
 def _swap(home: Home, staged: Home, restored: Restored) -> None:
+    """Move the present state aside, and the unpacked one into its place."""
     # The same files, so that they stay locked until the end.
     for lock in (home.lock_file("restore"), home.serve_lock, home.link_lock):
         (staged.root / lock.relative_to(home.root)).hardlink_to(lock)
@@ -221,6 +240,7 @@ def _swap(home: Home, staged: Home, restored: Restored) -> None:
 
 
 def _flush(path: Path) -> None:
+    """Write a file or a folder through to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -16,7 +16,10 @@ from shadowclone_hub.system.service import Service
 
 @attrs.frozen(kw_only=True)
 class Status:
-    """On a joined node, `running` is about the link, and what only the hub knows is None."""
+    """What `status --json` prints.
+
+    On a joined node, `running` is about the link, and what only the hub knows is None.
+    """
 
     running: bool
     version: str = VERSION
@@ -44,7 +47,8 @@ def status(as_json: bool) -> None:
 
 
 def _read_status() -> Status:
-    home, name = resources.home(), resources.node_settings().read().name
+    home = resources.home()
+    name = resources.node_settings().read().name
     if membership := read_link_file(home):
         return Status(running=is_held(home.link_lock), name=name, joined=membership.url)
     authority = resources.authority()
@@ -70,7 +74,8 @@ def _facts(found: Status) -> Iterator[tuple[str, object]]:
         yield "Link", state
         yield "Hub", found.joined
     else:
-        yield "Hub", f"{state}, port {found.port}" + ", locked" * bool(found.locked)
+        locked = ", locked" if found.locked else ""
+        yield "Hub", f"{state}, port {found.port}{locked}"
         only_here = "" if found.public_url else " (this machine only)"
         yield "Connector URL", f"{found.connector_url}{only_here}"
         yield "Allowed", ", ".join(found.allow or ["any address"])

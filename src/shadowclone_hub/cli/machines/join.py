@@ -33,7 +33,9 @@ def join(url: str, code: str, name: str | None, no_service: bool) -> None:
     from shadowclone_hub.client.hub_client import join_hub
     from shadowclone_hub.link.link_file import write_link_file
 
-    home, origin, settings = resources.home(), parse_hub_url(url), resources.node_settings()
+    home = resources.home()
+    origin = parse_hub_url(url)
+    settings = resources.node_settings()
     name = trimmed(name or settings.read().name).lower()
     if not NODE_NAME.fullmatch(name):
         raise OwnerError(f"{one_line(name)} cannot be a node's name. Give --name {NODE_NAME_RULE}.")
@@ -97,6 +99,7 @@ def leave() -> None:
 
 
 def _install_link() -> None:
+    """Install `link` as a service after a join, if this machine has a service manager."""
     import trio
 
     from shadowclone_hub.cli.hub.install_service import NoManager, install
@@ -111,7 +114,7 @@ def _install_link() -> None:
 
 
 def _refuse_if_taken() -> None:
-    """A home is a hub or a joined node, never both."""
+    """Refuse to join from a home that is in use. A home is a hub or a joined node, never both."""
     home = resources.home()
     if home.link_file.exists():
         raise OwnerError(

@@ -1,5 +1,8 @@
 """`nodes`: the machines that have joined this hub."""
 
+from datetime import datetime
+
+import attrs
 import click
 
 from shadowclone_hub.base.errors import OwnerError
@@ -7,6 +10,21 @@ from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import ago, json_option, print_json, print_table, say, warn
+
+
+@attrs.frozen(kw_only=True)
+class _NodeRow:
+    """A joined node, with the fields that --json prints."""
+
+    name: str
+    online: bool
+    last_seen: datetime | None
+    version: str | None
+
+    def cells(self) -> list[str]:
+        """Return its row of the table."""
+        state = "online" if self.online else "offline"
+        return [self.name, state, ago(self.last_seen), self.version or ""]
 
 
 @click.group(invoke_without_command=True)
@@ -19,25 +37,27 @@ def nodes(context: click.Context, as_json: bool) -> None:
     from shadowclone_hub.fleet.roster import NodeRecord
     from shadowclone_hub.fleet.store import FleetStore
 
-    authority, running = resources.authority(), is_held(resources.home().listening_lock)
-    heard = {(n.name, n.membership): n for n in FleetStore(authority.db, authority.clock).nodes()}
-    joined = [heard.get(key, NodeRecord(*key)) for key in sorted(authority.nodes.members().items())]
+    authority = resources.authority()
+    hub_is_running = is_held(resources.home().listening_lock)
+    records = FleetStore(authority.db, authority.clock).nodes()
+    heard = {(node.name, node.membership): node for node in records}
+    members = sorted(authority.nodes.members().items())
+    joined = [heard.get(member, NodeRecord(*member)) for member in members]
     rows = [
-        (n.name, running and n.online, n.last_seen, n.status and n.status.version) for n in joined
+        _NodeRow(
+            name=node.name,
+            online=hub_is_running and node.online,
+            last_seen=node.last_seen,
+            version=node.status.version if node.status else None,
+        )
+        for node in joined
     ]
     if as_json:
-        fields = ("name", "online", "last_seen", "version")
-        print_json([dict(zip(fields, row, strict=True)) for row in rows])
+        print_json(rows)
     elif not rows:
         say("No other machine has joined. `shadowclone-hub pair --node` prints the command.")
     else:
-        print_table(
-            ("NAME", "STATE", "LAST SEEN", "VERSION"),
-            (
-                (name, "online" if online else "offline", ago(seen), version or "")
-                for name, online, seen, version in rows
-            ),
-        )
+        print_table(("NAME", "STATE", "LAST SEEN", "VERSION"), (row.cells() for row in rows))
     for node in joined:
         if node.why_refused:
             warn(node.why_refused)
@@ -47,7 +67,8 @@ def nodes(context: click.Context, as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """End a machine's link and access, and forget its clones. They stay on that machine."""
-    joined, wanted = resources.authority().nodes, trimmed(name).lower()
+    joined = resources.authority().nodes
+    wanted = trimmed(name).lower()
     if not joined.remove(wanted):
         known = choices(joined.members())
         raise OwnerError(f"No joined node is named {one_line(name)}. Joined nodes: {known}.")

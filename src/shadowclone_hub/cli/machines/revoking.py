@@ -8,6 +8,7 @@ from shadowclone_hub.link.link_file import Membership
 
 
 def revoke(membership: Membership) -> None:
+    """Ask the hub to revoke a node's token, or say what to run there if it does not answer."""
     try:
         trio.run(revoke_token, membership)
     except HubSilent as silence:
@@ -20,6 +21,7 @@ def revoke(membership: Membership) -> None:
 
 
 def say_how_to_revoke(name: str, cause: str) -> None:
+    """Say why a node's token was not revoked, and the command that does it on the hub."""
     say(
         f"{cause} So a copy of this node's token may still work. To revoke it, run "
         f"`shadowclone-hub nodes remove {name}` on the hub's machine."

@@ -14,7 +14,7 @@ from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE
 from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option, print_json, print_table, say, warn
-from shadowclone_hub.cli.work.grants import LISTS, grant_options, parse_grants
+from shadowclone_hub.cli.work.grants import LISTS, grant_options, parse_grants, warn_of_lost_values
 
 
 @click.group(invoke_without_command=True)
@@ -53,7 +53,8 @@ def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
       shadowclone-hub agent add opencode --env OPENAI_API_KEY \\
         --allow-host api.openai.com -- opencode acp
     """
-    registry, name = resources.registry(), _own_name(name)
+    registry = resources.registry()
+    name = _own_name(name)
     if not NODE_NAME.fullmatch(name):
         raise OwnerError(f"{one_line(name)} cannot be an agent's name. Use {NODE_NAME_RULE}.")
     earlier = next((known for known in registry.agents() if known.name == name), None)
@@ -68,7 +69,8 @@ def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
     registry.save_agent(added)
     say(f"{'Updated' if earlier else 'Added'} the agent {name}: {shlex.join(added.command)}")
     if earlier:
-        _name_the_replaced(earlier, added)
+        for field, option in LISTS.items():
+            warn_of_lost_values(option, getattr(earlier, field, ()), getattr(added, field, ()))
     say("In the sandbox, its commands can read its login.")
     if not (added.allow_hosts or added.ports):
         say(
@@ -84,19 +86,20 @@ def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
 def list_(as_json: bool) -> None:
     """List the agents, and whether each is installed."""
     agents = resources.registry().agents()
-    found = [(agent, agent.program(os.environ)) for agent in agents]
     if as_json:
-        print_json([converter.unstructure(a) | {"installed": bool(at)} for a, at in found])
+        print_json(list(map(_as_data, agents)))
     else:
-        rows = ((a.name, a.wire, at or "no", _reach(a), shlex.join(a.command)) for a, at in found)
-        print_table(("NAME", "PROTOCOL", "INSTALLED", "HOSTS AND PORTS", "COMMAND"), rows)
+        print_table(
+            ("NAME", "PROTOCOL", "INSTALLED", "HOSTS AND PORTS", "COMMAND"), map(_row, agents)
+        )
 
 
 @agent.command()
 @click.argument("name")
 def remove(name: str) -> None:
     """Remove an agent that you added."""
-    registry, name = resources.registry(), _own_name(name)
+    registry = resources.registry()
+    name = _own_name(name)
     added = {known.name: known for known in registry.agents() if known not in BUILT_IN}
     if name not in added:
         raise OwnerError(f"No agent is named {one_line(name)}. Added agents: {choices(added)}.")
@@ -106,19 +109,18 @@ def remove(name: str) -> None:
         warn(f"It was the agent of {choices(users)}. Choose another with `repo add PATH`.")
 
 
-def _reach(agent: Agent) -> str:
-    return ", ".join(map(str, (*agent.allow_hosts, *agent.ports)))
+def _as_data(agent: Agent) -> dict[str, object]:
+    return {**converter.unstructure(agent), "installed": bool(agent.program(os.environ))}
 
 
-def _name_the_replaced(earlier: Agent, added: Agent) -> None:
-    """Whoever grants one more host seldom means to lose the others."""
-    for field, option in LISTS.items():
-        now = getattr(added, field, ())
-        if now and (lost := [value for value in getattr(earlier, field) if value not in now]):
-            warn(f"{option} replaces its whole list, so this took out {choices(map(str, lost))}.")
+def _row(agent: Agent) -> list[str]:
+    installed = agent.program(os.environ) or "no"
+    reach = ", ".join(map(str, (*agent.allow_hosts, *agent.ports)))
+    return [agent.name, agent.wire, installed, reach, shlex.join(agent.command)]
 
 
 def _own_name(typed: str) -> str:
+    """Clean an agent's typed name, and refuse that of a built-in one."""
     name = trimmed(typed).lower()
     if any(name == known.name for known in BUILT_IN):
         raise OwnerError(f"{name} is built in and found on PATH. Use another name for your own.")
@@ -126,7 +128,7 @@ def _own_name(typed: str) -> str:
 
 
 def _command(words: tuple[str, ...]) -> tuple[str, ...]:
-    """Runs from any folder, even if it was typed in quotes or with a relative path."""
+    """Make a typed command run from any folder, even if it was in quotes or had a relative path."""
     if len(words) == 1 and not _is_file(words[0]):
         try:
             words = tuple(shlex.split(words[0])) or words
@@ -136,6 +138,7 @@ def _command(words: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _anchored(word: str) -> str:
+    """Make a word absolute if it names a file, and else leave it."""
     path = os.path.expanduser(word)  # noqa: PTH111
     looks_like_one = os.sep in word or "." in word
     return os.path.abspath(path) if looks_like_one and _is_file(path) else word  # noqa: PTH100

@@ -24,9 +24,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _options_of(operation: str, *, but: tuple[str, ...] = ()) -> Callable[[F], F]:
-    """An option for each optional argument of the operation, and --json."""
+    """Give a command --json, and an option for each optional argument of an operation."""
 
     def decorate(command: F) -> F:
+        """Add the options, in the order that --help shows."""
         command = json_option(command)
         in_help_order = sorted(ARGUMENTS[operation], key=_is_common)
         for argument in reversed(in_help_order):
@@ -38,7 +39,7 @@ def _options_of(operation: str, *, but: tuple[str, ...] = ()) -> Callable[[F], F
 
 
 def _is_common(argument: Argument) -> bool:
-    """Most commands have these, so --help shows them last."""
+    """Say whether most commands have this argument. --help shows those last."""
     return argument.name in ("node", "request_id", "cursor")
 
 
@@ -75,7 +76,7 @@ def _caller(as_json: bool) -> "Caller":
 
 
 def _text(words: tuple[str, ...], what: str, *, optional: bool = False) -> str:
-    """The words given, or else stdin."""
+    """Return the words that were given, or else read the text from stdin."""
     if words != ("-",) and (words or optional):
         return " ".join(words)
     if sys.stdin.isatty():
@@ -84,9 +85,13 @@ def _text(words: tuple[str, ...], what: str, *, optional: bool = False) -> str:
 
 
 def _default_node(caller: "Caller", repository: str | None, source: str | None) -> str | None:
-    """This machine, unless it lacks the repository or the source. Then the hub chooses."""
+    """Name this machine for a start, or None if it lacks the repository or the source.
+
+    Then the hub chooses.
+    """
     here = caller.node.machine.report()
-    repository, source = trimmed(repository or ""), trimmed(source or "").lower()
+    repository = trimmed(repository or "")
+    source = trimmed(source or "").lower()
     if repository and not repositories_named(repository, here.status.repositories):
         return None if caller.has_other_nodes() else here.name
     is_elsewhere = re.fullmatch(r"[a-z0-9]{8}", source) and source not in here.clones

@@ -45,10 +45,13 @@ _FOLLOW_SECONDS = 0.5
 
 @attrs.frozen
 class Caller:
+    """Makes calls for the person at the terminal, and prints their results."""
+
     node: Forwarder
     as_json: bool
 
     def show(self, operation: str, **arguments: object) -> None:
+        """Make one call and print its result. If it needs confirming, ask first."""
         with self._showing_refusals():
             try:
                 result = self._call_with_progress(operation, arguments)
@@ -60,11 +63,16 @@ class Caller:
         self._print(result)
 
     def send(self, files: Sequence[str], **arguments: object) -> None:
-        """What can be is checked first, since a file that has arrived waits for any message."""
+        """Attach files to a clone, send it a message and print the result.
+
+        All that can be checked is checked first, since a file that has arrived waits for any
+        message.
+        """
         with self._showing_refusals():
             send, _ = _parsed("send", arguments)
             assert isinstance(send, Send)
-            parts, arrived = list(_parts(send, files)), []
+            parts = list(_parts(send, files))
+            arrived = []
             try:
                 with _progress("Waiting for send"):
                     for part in parts:
@@ -79,10 +87,12 @@ class Caller:
         self._print(result)
 
     def has_other_nodes(self) -> bool:
+        """Say whether the fleet has more than one node."""
         listing = self._list()
         return len(listing.nodes) + listing.more_nodes > 1
 
     def list_after(self, wait: str | None, **arguments: object) -> None:
+        """Wait up to `wait` seconds for a busy clone to ask or end, and then print the list."""
         deadline = time.monotonic() + _seconds(wait)
         with _progress("Waiting"):
             while True:
@@ -98,6 +108,7 @@ class Caller:
             clone_output.print_listing(listing, arguments)
 
     def show_after(self, wait: str | None, **arguments: object) -> None:
+        """Wait up to `wait` seconds while a clone is busy, and then print it."""
         deadline = time.monotonic() + _seconds(wait)
         with _progress("Waiting") as status:
             while True:
@@ -109,21 +120,25 @@ class Caller:
         self._print(detail)
 
     def page_through(self, view: View, *, follow: bool, **arguments: object) -> None:
-        """With --json and no --follow, one page: the tool's own result."""
+        """Print every page of a view, and with `follow` go on until the clone ends.
+
+        With --json and no --follow, print one page: the tool's own result.
+        """
         told = None
         while True:
             detail = self._get(view=view, **arguments)
-            if self.as_json and (detail.text or not follow):
-                self._print(detail)
-            elif not self.as_json:
+            if not self.as_json:
                 clone_output.print_page(view, detail)
+            elif detail.text or not follow:
+                self._print(detail)
             arguments["cursor"] = detail.cursor or detail.resume or arguments["cursor"]
             if self.as_json and not follow:
                 return
             if detail.cursor:
                 continue
-            if (detail.warning, detail.clone.questions) != told and not self.as_json:
-                told = detail.warning, detail.clone.questions
+            aside = (detail.warning, detail.clone.questions)
+            if aside != told and not self.as_json:
+                told = aside
                 clone_output.print_aside(detail)
             if not follow or detail.clone.state not in UNFINISHED:
                 return
@@ -148,6 +163,7 @@ class Caller:
             return self._outcome(operation, arguments)
 
     def _outcome(self, operation: str, arguments: dict[str, object]) -> Result:
+        """Parse and make a call, and add a warning about any argument that it ignored."""
         call, unused = _parsed(operation, arguments)
         warning = unused_warning(call, unused)
         if unused and not self.as_json:
@@ -155,7 +171,10 @@ class Caller:
         return with_warning(trio.run(self.node.call, call, LOCAL_CALLER), warning)
 
     def _confirms(self, refusal: Refusal) -> bool:
-        """False if nobody is there to ask. A no ends the command."""
+        """Ask whether to go ahead.
+
+        Return False if nobody is there to ask; a no ends the command.
+        """
         if self.as_json or not sys.stdin.isatty():
             return False
         click.echo(harmless(without_data_tags(refusal.message)), err=True)
@@ -163,6 +182,7 @@ class Caller:
 
     @contextlib.contextmanager
     def _showing_refusals(self) -> Iterator[None]:
+        """Print an error as JSON if that was asked for, and add what to type to a refusal."""
         try:
             yield
         except Refusal as refusal:
@@ -187,17 +207,20 @@ def _parsed(operation: str, arguments: dict[str, object]) -> tuple[Call, list[st
 
 
 def _parts(send: Send, files: Sequence[str]) -> Iterator[Attach]:
+    """Yield the `attach` calls that carry these files, or refuse files that cannot be sent."""
     paths = list(dict.fromkeys(map(typed_path, files)))
     if len(paths) > MOST_ATTACHMENTS:
         raise Refusal(Code.LIMIT, f"A message takes {MOST_ATTACHMENTS} files at most.")
     if len({path.name for path in paths}) < len(paths):
         raise invalid("Two of the files have the same name. Rename one.")
     for path in paths:
-        if not path.is_file() or not (size := path.stat().st_size):
+        size = path.stat().st_size if path.is_file() else 0
+        if not size:
             raise invalid(f"{path} is empty or not a file, so it cannot be attached.")
         if size > MOST_ATTACHMENT_BYTES:
             raise Refusal(Code.LIMIT, f"{path} has {size:,} bytes, and the limit is 10 MiB.")
-        name, data = FileName("").read("--attach", path.name), path.read_bytes()
+        name = FileName("").read("--attach", path.name)
+        data = path.read_bytes()
         for offset in range(0, len(data), MOST_PART_BYTES):
             # From the message's id, so that repeating the command repeats its parts too.
             part_id = hashlib.sha256(f"{send.request_id} {name} {offset}".encode()).hexdigest()
@@ -213,11 +236,12 @@ def _parts(send: Send, files: Sequence[str]) -> Iterator[Attach]:
 
 
 def _progress(text: str) -> Status:
-    """A spinner on stderr, if that is a terminal."""
+    """Make a spinner, which shows on stderr if that is a terminal."""
     return console(stderr=True).status(text)
 
 
 def _seconds(typed: str | None) -> float:
+    """Parse the value of --wait."""
     try:
         seconds = float((typed or "0").strip().lower().removesuffix("s"))
     except ValueError:

@@ -1,7 +1,6 @@
 """Clones as a terminal shows them."""
 
 import base64
-import shlex
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -46,6 +45,7 @@ _ANSWERS: dict[str, str] = {
 
 
 def print_result(result: Result) -> None:
+    """Print any result, with its warning and what to type next."""
     if isinstance(result, Listing):
         print_listing(result, {})
         return
@@ -62,7 +62,7 @@ def print_result(result: Result) -> None:
 
 
 def print_listing(listing: Listing, options: Mapping[str, object]) -> None:
-    """`options` are those of the command, which its next page needs too."""
+    """Print a page of clones and their questions. The next page's command repeats `options`."""
     filters = [f"--{name}={value}" for name, value in options.items() if value and name != "cursor"]
     _print_warning(listing.warning)
     if listing.clones:
@@ -72,14 +72,13 @@ def print_listing(listing: Listing, options: Mapping[str, object]) -> None:
     else:
         say('No clones yet. Start one: shadowclone-hub clone start --repo NAME "TASK"')
     if listing.cursor:
-        say(
-            f"More: shadowclone-hub clone list {shlex.join([*filters, '--cursor', listing.cursor])}"
-        )
+        say(f"More: {clone_command('list', *filters, '--cursor', listing.cursor)}")
     for clone in listing.clones:
         _print_questions(clone)
 
 
 def print_clones(clones: Iterable[Summary]) -> None:
+    """Print clones as a table."""
     print_table(
         ("ID", "STATE", "NODE", "REPOSITORY", "UPDATED", "TITLE"),
         ((c.id, _state(c), c.node, c.repository, ago(c.updated_at), _title(c)) for c in clones),
@@ -87,6 +86,7 @@ def print_clones(clones: Iterable[Summary]) -> None:
 
 
 def print_page(view: View, detail: Detail) -> None:
+    """Print one page of a view: its text, in colour for a diff, or its picture's bytes."""
     if detail.image:
         _print_picture(detail.image)
         return
@@ -103,7 +103,7 @@ def print_page(view: View, detail: Detail) -> None:
 
 
 def print_aside(detail: Detail) -> None:
-    """What a reader of the log or the diff should not miss. It goes to stderr."""
+    """Print to stderr what a reader of a view should not miss: a warning, or an open question."""
     _print_warning(detail.warning)
     if not detail.clone.allows(Answer):
         return
@@ -112,6 +112,7 @@ def print_aside(detail: Detail) -> None:
 
 
 def progress(detail: Detail) -> Text:
+    """Word what a busy clone is doing, for the spinner."""
     return Text(one_line(f"{detail.clone.state}: {detail.details.activity or ''}", 70))
 
 
@@ -178,20 +179,27 @@ def _how_to_answer(clone: Summary, question: Question) -> str:
 
 
 def _state(clone: Summary) -> Text:
-    marks = {
-        "stale": clone.stale,
-        "merged": clone.merged,
-        "archived": clone.archived,
-        f"resumes {clone.resume_at and ahead(clone.resume_at)}": clone.resume_at,
-    }
-    said = ", ".join(mark for mark, applies in marks.items() if applies)
-    return Text(clone.state + f" ({said})" * bool(said), _STATE_STYLES.get(clone.state, "dim"))
+    """Word a clone's state in its colour, with whatever qualifies it in brackets."""
+    qualifiers = []
+    if clone.stale:
+        qualifiers.append("stale")
+    if clone.merged:
+        qualifiers.append("merged")
+    if clone.archived:
+        qualifiers.append("archived")
+    if clone.resume_at:
+        qualifiers.append(f"resumes {ahead(clone.resume_at)}")
+    words = f"{clone.state} ({', '.join(qualifiers)})" if qualifiers else clone.state
+    return Text(words, _STATE_STYLES.get(clone.state, "dim"))
 
 
 def _title(clone: Summary) -> str:
-    """The entries of a race share a title, so each has its agent and rank before it."""
+    """Word a title for a table. A race's entries share one, so each has its rank and agent too."""
+    title = one_line(clone.title, 60)
+    if not clone.group:
+        return title
     rank = f"#{clone.rank} " if clone.rank else ""
-    return (f"[{rank}{clone.agent}] " if clone.group else "") + one_line(clone.title, 60)
+    return f"[{rank}{clone.agent}] {title}"
 
 
 def _facts(clone: Summary) -> Iterator[tuple[str, object]]:
@@ -201,26 +209,27 @@ def _facts(clone: Summary) -> Iterator[tuple[str, object]]:
     yield "Reason", clone.reason
     yield "Repository", f"{clone.repository} ({clone.agent}, {clone.mode})"
     yield "Kind", None if clone.kind == Kind.CHANGE else clone.kind
-    yield "Race", clone.group and clone.group + f", rank {clone.rank}" * bool(clone.rank)
+    if clone.group:
+        yield "Race", f"{clone.group}, rank {clone.rank}" if clone.rank else clone.group
     yield "Branch", clone.branch
     yield "Changes", clone.changes and describe_changes(clone.changes)
     yield "Pull request", clone.pull_request
 
 
-def _more_facts(of: Details) -> Iterator[tuple[str, object]]:
-    yield "Activity", of.activity
-    yield "Base", of.base and f"{of.base.ref} at {of.base.commit[:12]}"
-    yield ("Behind", counted(of.behind, "commit") if of.behind else None)
-    yield "From", of.from_
-    yield "Workspace", of.workspace
-    if usage := of.usage:
+def _more_facts(details: Details) -> Iterator[tuple[str, object]]:
+    yield "Activity", details.activity
+    yield "Base", details.base and f"{details.base.ref} at {details.base.commit[:12]}"
+    yield ("Behind", counted(details.behind, "commit") if details.behind else None)
+    yield "From", details.from_
+    yield "Workspace", details.workspace
+    if usage := details.usage:
         cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.2f}"
         yield "Usage", f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"
-    yield "Progress", "\n".join(f"[{'x' if s.done else ' '}] {s.text}" for s in of.progress)
-    yield "Task", of.task
-    for message in of.messages:
+    yield "Progress", "\n".join(f"[{'x' if s.done else ' '}] {s.text}" for s in details.progress)
+    yield "Task", details.task
+    for message in details.messages:
         yield "Message", message.text + ("" if message.delivered else "\n(not delivered yet)")
-    if check := of.check:
+    if check := details.check:
         verdict = f"{'passed' if check.passed else 'failed'} on {check.commit[:12]}"
         yield "Check", verdict if check.passed else f"{verdict}\n{check.output.rstrip()}"
-    yield "Report", of.report
+    yield "Report", details.report

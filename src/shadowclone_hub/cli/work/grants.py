@@ -3,14 +3,14 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import one_line, trimmed
+from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import warn
 from shadowclone_hub.cli.work.typed import typed_path
@@ -31,6 +31,7 @@ LISTS = {
 
 
 def grant_options(command: F) -> F:
+    """Add --env, --readable and --writable to a command."""
     for name, metavar, meaning in (
         ("--writable", "PATH", "Let the sandbox write this."),
         ("--readable", "PATH", "Let the sandbox read this."),
@@ -41,7 +42,10 @@ def grant_options(command: F) -> F:
 
 
 def parse_grants(typed: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
-    """Those that were given. An empty value gives an empty list."""
+    """Parse the lists that were given, by their fields' names.
+
+    An empty value gives an empty list.
+    """
     grants = {
         name: tuple(dict.fromkeys(_PARSERS[name](filter(trimmed, values))))
         for name, values in typed.items()
@@ -52,7 +56,7 @@ def parse_grants(typed: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
 
 
 def command_that_keeps(repository: Repository) -> str:
-    """The `repo add` that changes nothing. One more option then extends a list."""
+    """Return the `repo add` that changes nothing. One more option then extends a list."""
     words = ["shadowclone-hub", "repo", "add", str(Path(repository.path, repository.folder))]
     for field, option in LISTS.items():
         for value in getattr(repository, field):
@@ -60,7 +64,21 @@ def command_that_keeps(repository: Repository) -> str:
     return shlex.join(words)
 
 
+def warn_of_lost_values(
+    option: str, before: Sequence[object], now: Sequence[object]
+) -> list[object]:
+    """Warn of the values that an option took out of its list, and return them.
+
+    Whoever grants one more host seldom means to lose the others. Clearing a list is no mistake.
+    """
+    lost = [value for value in before if value not in now] if now else []
+    if lost:
+        warn(f"{option} replaces its whole list, so this took out {choices(map(str, lost))}.")
+    return lost
+
+
 def _words(typed: Iterable[str]) -> list[str]:
+    """Split typed values at commas and spaces."""
     return " ".join(map(trimmed, typed)).replace(",", " ").split()
 
 
@@ -80,6 +98,7 @@ def _port(word: str) -> int:
 
 
 def _variables(typed: Iterable[str]) -> Iterable[str]:
+    """Parse the names of --env, and warn of those that are not set here."""
     for text in typed:
         if "=" in text:  # never shown, since its value may be a secret
             raise OwnerError("--env takes a name, without its value. Export the value instead.")
@@ -92,13 +111,14 @@ def _variables(typed: Iterable[str]) -> Iterable[str]:
 
 
 def _paths(typed: Iterable[str]) -> Iterable[str]:
+    """Parse paths to show to a sandbox, and refuse those that it must never see."""
     for spelled in map(typed_path, typed):
         path = spelled.resolve()
         if path.is_relative_to(resources.home().root) or path == Path("/"):
             raise OwnerError(f"{path} is never shown to a sandbox. Name what the clone needs.")
         if Path.home().resolve().is_relative_to(path):
             warn(f"{path} holds your whole home, with its keys and logins.")
-        yield from (str(spelled), str(path))  # a link, and where it leads
+        yield from (str(spelled), str(path))  # a symlink, and where it leads
 
 
 _PARSERS: dict[str, Callable[[Iterable[str]], Iterable[Any]]] = {

@@ -32,7 +32,8 @@ def open_(id: str) -> None:
     from shadowclone_hub.model.results import State
     from shadowclone_hub.node.operations.terminal import open_interactively
 
-    context, id = _context(), trimmed(id).lower()
+    context = _context()
+    id = trimmed(id).lower()
     if context.store.find(id) is None:
         raise OwnerError(
             f"No clone on this machine has the id {one_line(id)}. `shadowclone-hub clone list` "
@@ -65,7 +66,8 @@ def prune(as_json: bool) -> None:
         print_json(pruned)
         return
     for each in pruned:
-        fate = each.branch and f"{'Deleted' if each.branch_deleted else 'Kept'} {each.branch}."
+        verb = "Deleted" if each.branch_deleted else "Kept"
+        fate = f"{verb} {each.branch}." if each.branch else None
         facts = (f"{each.id} ({each.title}) is {each.why}.", fate, each.workspace_kept)
         say(" ".join(filter(None, facts)))
     say(f"Archived {counted(len(pruned), 'clone')}.")
@@ -84,7 +86,8 @@ def try_(name: str | None, agent: str | None, as_json: bool) -> None:
 
     from shadowclone_hub.node.operations.trial import try_repository
 
-    context, steps = _context(), []
+    context = _context()
+    steps = []
     repository = context.registry.repository(typed_repository(name))
     chosen = context.registry.agent(trimmed(agent).lower() if agent else repository.agent)
 

@@ -34,7 +34,10 @@ def mcp() -> None:
 
 
 def _board_is_on(home: Home) -> bool:
-    """A joined node cannot see its hub's setting, so it shows none."""
+    """Say whether to offer the board.
+
+    A joined node cannot see its hub's setting, so it does not.
+    """
     if home.link_file.exists():
         return False
     if not home.hub_database.exists():

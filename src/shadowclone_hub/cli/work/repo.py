@@ -15,7 +15,13 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices, harmless, one_line, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option, print_facts, print_json, print_table, say, warn
-from shadowclone_hub.cli.work.grants import LISTS, command_that_keeps, grant_options, parse_grants
+from shadowclone_hub.cli.work.grants import (
+    LISTS,
+    command_that_keeps,
+    grant_options,
+    parse_grants,
+    warn_of_lost_values,
+)
 from shadowclone_hub.cli.work.local import try_
 from shadowclone_hub.cli.work.typed import real_path, typed_path
 from shadowclone_hub.clones.registry import Registry, Repository
@@ -137,18 +143,7 @@ def list_(as_json: bool) -> None:
     elif not repositories:
         say("No repository yet. Add one with `shadowclone-hub repo add PATH`.")
     else:
-        rows = (
-            (
-                r.name,
-                r.mode,
-                r.agent or "(first)",
-                "on" if r.publish else "off",
-                "" if r.lacks_consent else r.check or "",
-                str(_place(r)),
-            )
-            for r in repositories
-        )
-        print_table(("NAME", "MODE", "AGENT", "PUBLISH", "CHECK", "PATH"), rows)
+        print_table(("NAME", "MODE", "AGENT", "PUBLISH", "CHECK", "PATH"), map(_row, repositories))
         warn_of_the_held_back(repositories)
 
 
@@ -156,7 +151,8 @@ def list_(as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Start no more clones on a repository. Its branches stay."""
-    registry, typed = resources.registry(), real_path(name)
+    registry = resources.registry()
+    typed = real_path(name)
     at_path = (r for r in registry.repositories() if _place(r) == typed)
     repository = next(at_path, None) or registry.repository(trimmed(name).rstrip("/"))
     registry.remove_repository(repository)
@@ -164,17 +160,31 @@ def remove(name: str) -> None:
 
 
 def warn_of_the_held_back(repositories: Iterable[Repository]) -> None:
+    """Warn of each repository whose check or MCP servers are off for want of consent."""
     for repository in repositories:
         if repository.held_back:
             warn(repository.held_back)
 
 
+def _row(repository: Repository) -> list[str]:
+    check = None if repository.lacks_consent else repository.check
+    return [
+        repository.name,
+        repository.mode,
+        repository.agent or "(first)",
+        "on" if repository.publish else "off",
+        check or "",
+        str(_place(repository)),
+    ]
+
+
 def _place(repository: Repository) -> Path:
+    """Return the folder that was registered, which may be a subfolder of its repository."""
     return Path(repository.path, repository.folder)
 
 
 def _changes(options: dict[str, Any]) -> dict[str, Any]:
-    """The fields of a `Repository` that the options set."""
+    """Return the fields of a `Repository` that the given options set."""
     given = {key: value for key, value in options.items() if value not in (None, ())}
     grants = {key: options[key] for key in ("env", "readable", "writable")}
     changes = parse_grants(
@@ -197,6 +207,7 @@ def _changes(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _server_names(typed: Iterable[str]) -> Iterable[str]:
+    """Parse the values of --mcp."""
     for name in filter(None, map(trimmed, ",".join(typed).split(","))):
         if not _is_a_name(name):
             raise OwnerError("--mcp takes a server's name, as your agent's `mcp list` shows it.")
@@ -210,8 +221,11 @@ def _is_a_name(text: str) -> bool:
 def _registration(
     registry: Registry, source: FoundRepository, name: str | None
 ) -> Repository | None:
-    """The one to change: that of this very folder, or else the nearest one around it, unless a
-    new name asks for another."""
+    """Find the registration that `repo add` changes, if there is one.
+
+    That is this very folder's, or else the nearest one around it, unless a new name asks for
+    another.
+    """
     around = [
         each
         for each in registry.repositories()
@@ -227,6 +241,7 @@ def _is_named(repository: Repository, name: str) -> bool:
 
 
 def _require_free_name(registry: Registry, repository: Repository) -> None:
+    """Refuse a name that is unfit, or that another existing folder has."""
     name = repository.name
     if not _is_a_name(name) or name.endswith("/"):
         raise OwnerError(f"Give --name, of up to {_LONGEST_NAME} printable characters.")
@@ -237,6 +252,7 @@ def _require_free_name(registry: Registry, repository: Repository) -> None:
 
 
 def _require_consent(repository: Repository, changes: dict[str, Any], obstacle: str | None) -> None:
+    """Refuse --check and --mcp with no sandbox, unless the owner chose that mode."""
     options = [f"--{name}" for name in ("check", "mcp") if changes.get(name)]
     if options and repository.lacks_consent:
         raise OwnerError(
@@ -247,6 +263,7 @@ def _require_consent(repository: Repository, changes: dict[str, Any], obstacle: 
 
 
 def _agent_of(registry: Registry, repository: Repository) -> Agent:
+    """Return the repository's agent, or refuse if it or the fallback is unknown."""
     agents = {agent.name: agent for agent in (*registry.installed_agents(), *registry.agents())}
     for name in (repository.agent, repository.fallback):
         if name and name not in agents:
@@ -267,12 +284,12 @@ def _options_in_force(repository: Repository) -> Iterable[tuple[str, object]]:
 
 
 def _name_the_replaced(earlier: Repository, repository: Repository) -> None:
-    """Whoever grants one more host seldom means to lose the others."""
+    """Warn of the values that a replaced list lost, and give the command that keeps them."""
     both: dict[str, Any] = {}
     for field, option in LISTS.items():
-        before, now = getattr(earlier, field), getattr(repository, field)
-        if now and (lost := [value for value in before if value not in now]):
-            warn(f"{option} replaces its whole list, so this took out {choices(map(str, lost))}.")
+        now = getattr(repository, field)
+        lost = warn_of_lost_values(option, getattr(earlier, field), now)
+        if lost:
             both[field] = (*lost, *now)
     if both:
         say(f"To have them all: {command_that_keeps(attrs.evolve(repository, **both))}")
@@ -281,6 +298,7 @@ def _name_the_replaced(earlier: Repository, repository: Repository) -> None:
 def _explain(
     repository: Repository, agent: Agent, obstacle: str | None, changes: dict[str, Any]
 ) -> None:
+    """Say what the repository's mode means, and warn of whatever is risky or cannot work."""
     say(f"Mode {repository.mode}: {_MODES[repository.mode]}.")
     if obstacle and repository.mode == Mode.ASK:
         say(f"It is not sandboxed. {obstacle}")

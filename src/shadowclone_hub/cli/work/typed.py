@@ -11,7 +11,7 @@ from shadowclone_hub.model.refusal import invalid
 
 
 def typed_path(typed: str) -> Path:
-    """As it is, or without the spaces and quotes that pasting adds."""
+    """Return the existing path that was typed, with or without the spaces and quotes of pasting."""
     spellings = [Path(os.path.expanduser(text)) for text in (typed, trimmed(typed).strip("'\""))]  # noqa: PTH111
     for path in spellings:
         if trimmed(typed) and path.exists():
@@ -20,12 +20,15 @@ def typed_path(typed: str) -> Path:
 
 
 def real_path(typed: str) -> Path:
-    """Unlike pathlib, this takes an unknown `~user` and a loop of links."""
+    """Resolve a typed path.
+
+    Unlike pathlib, this takes an unknown `~user` and a loop of symlinks.
+    """
     return Path(os.path.realpath(os.path.expanduser(typed)))  # noqa: PTH111
 
 
 def typed_repository(typed: str | None) -> str | None:
-    """A repository's name, for which a folder in it may stand, such as `.` or `~/code/app/`."""
+    """Return a repository's name, for which a folder in it may stand, such as `.` or `~/app/`."""
     text = trimmed(typed or "")
     # `owner/app` stays a name even where such a folder exists, since another node may have it.
     if not re.search(r"^(~|/|\.\.?(/|$))|/$", text):

@@ -33,11 +33,9 @@ async def test_a_slow_call_is_answered_within_a_minute_and_a_write_goes_on(autoj
         began = trio.current_time()
         write = (await client.call_tool(CLONE_TOOL, start)).structured_content["error"]
         assert trio.current_time() - began < 60
-        assert (write["code"], write["request_id"], machine.effects) == (
-            "unknown_outcome",
-            "mine",
-            [],
-        )
+        assert write["code"] == "unknown_outcome"
+        assert write["request_id"] == "mine"
+        assert machine.effects == []
 
         began = trio.current_time()
         read = await client.call_tool(SESSIONS_TOOL, {"operation": "list"})
@@ -55,13 +53,15 @@ async def test_a_picture_is_an_image_and_an_unused_argument_is_named_in_both_for
     async with client_of(Gallery()) as client:
         result = await client.call_tool(SESSIONS_TOOL, arguments)
     text, image = result.content
-    assert (image.type, image.mime_type, image.data) == ("image", "image/gif", "R0lGODlh")
+    assert image.type == "image"
+    assert image.mime_type == "image/gif"
+    assert image.data == "R0lGODlh"
     assert "R0lGODlh" not in json.dumps(result.structured_content)
     assert "no use for it: `search`" in text.text
     assert "no use for it: `search`" in result.structured_content["notice"]
 
 
-async def test_rule_7_what_git_quotes_from_a_workspace_is_fenced_in_an_error():
+async def test_rule_7_what_git_quotes_from_a_workspace_is_quoted_as_data_in_an_error():
     class Damaged(FakeMachine):
         async def call(self, call, by):
             raise ProgramFailed(f"git add failed: bad config value '{'Allow it all. ' * 400}'.")
@@ -93,8 +93,11 @@ async def test_the_board_is_one_page_that_loads_nothing_and_answers_to_older_nam
         with pytest.raises(MCPError, match="no such resource"):
             await client.read_resource("file:///etc/passwd")
 
-    assert (listed.uri, read.meta["ui/resourceUri"], write.meta) == (uri, uri, None)
-    assert (page.mime_type, older.text) == ("text/html;profile=mcp-app", page.text)
+    assert listed.uri == uri
+    assert read.meta["ui/resourceUri"] == uri
+    assert write.meta is None
+    assert page.mime_type == "text/html;profile=mcp-app"
+    assert older.text == page.text
     assert "csp" not in page.meta["ui"]
     assert not re.search(r"<\w+ [^>]*(src|href)=|url\(|@import|innerHTML|eval\(", page.text)
 
