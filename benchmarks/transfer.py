@@ -1,58 +1,127 @@
 """Moving a clone from one node to another through a real hub. Exits 1 if a limit is missed."""
 
 import contextlib
-import os
+import itertools
+import resource
+import shutil
+import statistics
 import time
 from pathlib import Path
+
+import attrs
+import psutil
 
 from benchmarks.speed import Row, main
 from tests.support.commands import Phone, add_project, join
 from tests.support.owner import Owner
 
-SMALL, LARGE = 18, 180  # MiB
+# Files of 1 MB each.
+SMALL = 18
+USUAL = 80
+LARGE = 180
+ROUNDS = 3
 
 
-def move(phone, source_owner, project, hub, mebibytes):
-    """The seconds, the hub's highest resident set so far, and the slowest call meanwhile."""
-    files = {f"large-{number}": os.urandom(1024 * 1024) for number in range(mebibytes)}
-    source_owner.git(project, "checkout", "-qb", f"with-{mebibytes}", "main")
-    source_owner.commit(project, files)
-    source = phone.reaches(phone.start(f"run: echo {mebibytes} > size", node="laptop"), "done")[
-        "id"
-    ]
-    began, slowest = time.perf_counter(), 0
-    moved = phone.start("say: Here.", node="server", **{"from": source})
-    while phone.call("list", search=moved)["clones"][0]["state"] == "queued":
-        asked = time.perf_counter()
-        phone.clone(source, view="log")
-        slowest = max(slowest, time.perf_counter() - asked)
-        time.sleep(0.1)
-    seconds = time.perf_counter() - began
-    phone.reaches(moved, "done")
-    status = Path(f"/proc/{hub.process.pid}/status").read_text()
-    return seconds, int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6, slowest
+@attrs.frozen
+class Cost:
+    seconds: float
+    cpu_seconds: float
+
+
+class Machines:
+    """A hub, a laptop on which work is made, and a server to which it moves."""
+
+    def __init__(self, stack, folder):
+        hub_owner, self.laptop, server = (
+            stack.enter_context(contextlib.closing(Owner(folder / name)))
+            for name in ("desk", "laptop", "server")
+        )
+        self.project = add_project(self.laptop)
+        server.git(server.user_home, "clone", "-q", self.project)
+        add_project(server, server.user_home / "project")
+        self.hub = hub_owner.serve()
+        self.phone = stack.enter_context(Phone.of(hub_owner, hub_owner.url))
+        self.programs = [self.hub]
+        for name, node in (("laptop", self.laptop), ("server", server)):
+            join(node, name, hub_owner, hub_owner.url)
+            self.programs.append(node.spawn("link"))
+            self.phone.wait_for_node(name)
+        self.slowest_get = 0
+        self._numbers = itertools.count()
+
+    def make_work(self, megabytes):
+        """Have a clone on the laptop write random files, and return its summary."""
+        script = f"head -c {megabytes}000000 /dev/urandom | split -a 3 -b 1000000 - large-"
+        id = self.phone.start(f"run: {script}{next(self._numbers)}", node="laptop")
+        return self.phone.reaches(id, "done")
+
+    def move(self, source, *, with_gets=False):
+        """Time a `start` on the server with `from`, until the new clone is no longer queued."""
+        began = time.perf_counter()
+        cpu_before = self._cpu_seconds()
+        moved = self.phone.start("say: Here.", node="server", **{"from": source["id"]})
+        while self.phone.call("list", search=moved)["clones"][0]["state"] == "queued":
+            if with_gets:
+                asked = time.perf_counter()
+                self.phone.clone(source["id"], view="log")
+                self.slowest_get = max(self.slowest_get, time.perf_counter() - asked)
+            time.sleep(0.05)
+        cost = Cost(time.perf_counter() - began, self._cpu_seconds() - cpu_before)
+        self.phone.reaches(moved, "done")
+        return cost
+
+    def git_clone(self, source):
+        """Time a `git clone` of the same work. It uses git's protocol, as between two machines."""
+        copy = self.laptop.user_home / "copy"
+        options = ("-q", "--no-local", "--single-branch", "--branch", source["branch"])
+        began = time.perf_counter()
+        cpu_before = _cpu_seconds_of_children()
+        self.laptop.git(self.laptop.user_home, "clone", *options, self.project, copy)
+        cost = Cost(time.perf_counter() - began, _cpu_seconds_of_children() - cpu_before)
+        shutil.rmtree(copy)
+        return cost
+
+    def highest_hub_memory(self):
+        """Return the hub's highest resident set so far, in MB."""
+        status = Path(f"/proc/{self.hub.process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+    def _cpu_seconds(self):
+        """Sum the time of the hub, both links, and the programs that they have waited for."""
+        times = [psutil.Process(each.process.pid).cpu_times() for each in self.programs]
+        return sum(t.user + t.system + t.children_user + t.children_system for t in times)
+
+
+def _cpu_seconds_of_children():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _median_ms(costs, field):
+    return statistics.median(getattr(cost, field) for cost in costs) * 1000
 
 
 def measure(folder):
     with contextlib.ExitStack() as stack:
-        own_node, laptop, server = (
-            stack.enter_context(contextlib.closing(Owner(folder / name)))
-            for name in ("desk", "laptop", "server")
-        )
-        project = add_project(laptop)
-        server.git(server.user_home, "clone", "-q", project)
-        add_project(server, server.user_home / "project")
-        hub, url = own_node.serve(), own_node.url
-        phone = stack.enter_context(Phone.of(own_node, url))
-        for name, node in (("laptop", laptop), ("server", server)):
-            join(node, name, own_node, url)
-            node.spawn("link")
-            phone.wait_for_node(name)
-        small, large = (move(phone, laptop, project, hub, size) for size in (SMALL, LARGE))
-    sizes = f"{LARGE} MiB beside {SMALL}"
-    yield Row(f"A move, ms, {sizes}", large[0] * 1000, small[0] * 1000, at_most=15)
-    yield Row(f"The hub's highest memory, MB, {sizes}", large[1], small[1], at_most=1.05)
-    yield Row("The slowest get from the source meanwhile, ms", large[2] * 1000, 1000, at_most=1)
+        machines = Machines(stack, folder)
+        small = machines.move(machines.make_work(SMALL), with_gets=True)
+        small_memory = machines.highest_hub_memory()
+        moves = []
+        clones = []
+        for _ in range(ROUNDS):
+            source = machines.make_work(USUAL)
+            clones.append(machines.git_clone(source))
+            moves.append(machines.move(source))
+        for field, what in (("seconds", "ms"), ("cpu_seconds", "CPU ms")):
+            title = f"A move of {USUAL} MB beside a git clone, {what}"
+            yield Row(title, _median_ms(moves, field), _median_ms(clones, field), at_most=2)
+        large = machines.move(machines.make_work(LARGE), with_gets=True)
+        large_memory = machines.highest_hub_memory()
+    sizes = f"{LARGE} MB beside {SMALL}"
+    yield Row(f"A move, ms, {sizes}", large.seconds * 1000, small.seconds * 1000, at_most=15)
+    yield Row(f"The hub's highest memory, MB, {sizes}", large_memory, small_memory, at_most=1.05)
+    slowest = machines.slowest_get * 1000
+    yield Row("The slowest get from the source meanwhile, ms", slowest, 1000, at_most=1)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def _upkeep(hub: Hub) -> dict[str, Callable[[], Awaitable[object]]]:
         "watching the links": hub.fleet.supervise_links,
         "watching this machine's clones": hub.fleet.watch_own_clones,
         "saving the roster": hub.fleet.keep_roster_saved,
-        "fetching other nodes' work": hub.fleet.pull_own_parcels,
+        "fetching other nodes' work": hub.fleet.deliver_own_bundles,
         "the upkeep of clones": hub.machine.tend,
         "sending pushes": lambda: deliver_pushes(hub.home, db, clock),
         "watching Tailscale": lambda: watch_tailscale(hub.authority),

@@ -30,7 +30,7 @@ async def test_unknown_types_fields_and_states_pass_and_a_bad_row_is_skipped(sim
 
 
 async def test_a_node_may_report_so_many_clones_and_no_more(sim, autojump_clock, monkeypatch):
-    monkeypatch.setattr("shadowclone_hub.fleet.link._SHARE", 1000)  # however slow this machine is
+    monkeypatch.setattr("shadowclone_hub.fleet.contact._SHARE", 1000)  # however slow the machine
     node = await sim.scripted_node("laptop")
 
     for first in range(0, MOST_CLONES, 2500):

@@ -149,7 +149,7 @@ async def test_a_frame_may_have_1_mib_and_no_more(hub, token, client, filler):
 async def test_a_flood_waits_in_the_network_and_not_in_the_hubs_memory(
     hub, token, client, monkeypatch
 ):
-    monkeypatch.setattr("shadowclone_hub.fleet.link._SHARE", 1e-9)
+    monkeypatch.setattr("shadowclone_hub.fleet.contact._SHARE", 1e-9)
     megabyte, taken = frame_of(MAX_FRAME_BYTES, "flooding", "x"), 0
 
     with trio.CancelScope() as abandoned:

@@ -17,14 +17,14 @@ from trio.testing import MockClock
 
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import open_clones_database
-from shadowclone_hub.model.bundles import PART_BYTES
+from shadowclone_hub.link.streams import MESSAGE_BYTES
 from shadowclone_hub.model.results import State
 from shadowclone_hub.node.operations.repeats import Repeats
-from tests.support.simulation import simulation
+from tests.support.simulation import Cable, simulation
 
 NODES = ("laptop", "server", "garage")
 STEPS = 150
-PARCEL = bytes(range(256)) * (PART_BYTES // 256) + b"and a second part"
+BUNDLE = bytes(range(256)) * (MESSAGE_BYTES // 256) + b"and a second message"
 
 
 class Weather:
@@ -83,6 +83,12 @@ class Weather:
     async def go_silent(self):
         self._cable().silence()
 
+    async def cut_a_stream(self):
+        await self._move_and_spoil(Cable.cut)
+
+    async def silence_a_stream(self):
+        await self._move_and_spoil(Cable.silence)
+
     async def lose_the_answer_to_a_start(self):
         name = self.chance.choice(NODES)
         self.sim.cables[name].node_end.carry = lambda _: []
@@ -104,6 +110,12 @@ class Weather:
         await self.sim.stop_hub(crash=self.chance.random() < 0.7)
         await trio.sleep(self.chance.choice([0, 3]))
         await self.sim.start_hub()
+
+    async def _move_and_spoil(self, spoil):
+        await self.move()
+        await trio.sleep(self.chance.choice([0.01, 0.5, 1.5]))
+        for cable in self.sim.channels[self.chance.choice(NODES)]:
+            spoil(cable)
 
     def _start(self, **more):
         self._write(
@@ -132,6 +144,8 @@ ODDS = {
     Weather.forget_a_clone: 1,
     Weather.cut: 4,
     Weather.go_silent: 1,
+    Weather.cut_a_stream: 2,
+    Weather.silence_a_stream: 1,
     Weather.lose_the_answer_to_a_start: 2,
     Weather.double_frames: 2,
     Weather.restart_a_node: 1,
@@ -154,8 +168,9 @@ def test_each_write_runs_once_and_the_roster_ends_as_the_nodes_are(chance):
                     db = databases.enter_context(open_clones_database(Home(Path(folder, name))))
                     db.run("PRAGMA foreign_keys = OFF")  # a fake clone has no row
                     db.run("PRAGMA synchronous = OFF")
+                    machine.seconds_per_read = 1
                     machine.repeats = Repeats(db, sim.clock)
-                    machine.parcels[machine.put(f"{name:0<8}", state="done").id] = PARCEL
+                    machine.bundles[machine.put(f"{name:0<8}", state="done").id] = BUNDLE
                 await _weather_through(sim, chance)
 
     seeded_ids = mock.patch("secrets.token_hex", lambda size: chance.randbytes(size).hex())
@@ -186,7 +201,7 @@ async def _weather_through(sim, chance):
     assert len(runs) > STEPS / 20, "too few writes got through to show anything"
     tasks = Counter(getattr(call, "task", None) for each in machines for call in each.effects)
     assert {tasks[task] for task in weather.unnamed} <= {0, 1}
-    assert all(each.parcel_of(id) == PARCEL for each in machines for id in each.origins)
+    assert all(each.bundle_of(id) == BUNDLE for each in machines for id in each.origins)
     truth = [clone.data for machine in machines for clone in machine.report().clones.values()]
     assert sorted(await sim.listed(), key=str) == sorted(truth, key=str)
 

@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from shadowclone_hub.link.frames import MAX_FRAME_BYTES
-from shadowclone_hub.link.responder import MOST_CALLS, MOST_GIVES, Responder
+from shadowclone_hub.link.responder import MOST_CALLS, Responder
 from shadowclone_hub.model.results import Question
 from tests.support.machine import FullMachine
 from tests.support.nodes import ScriptedEnd
@@ -24,7 +24,7 @@ async def link(machine, nursery):
 
     async def respond(socket):
         async with trio.open_nursery() as calls:
-            await Responder(machine, socket, calls).run()
+            await Responder(machine, socket, calls, streams=None).run()
 
     def start():
         cable = Cable()
@@ -118,17 +118,14 @@ async def test_slow_calls_hold_up_no_ping_and_their_number_is_limited(
     assert await hub.receive() == {"type": "result", "id": "p", "result": True}
 
 
-async def test_a_source_packs_for_so_many_requests_and_tells_the_next_to_wait(
-    machine, link, autojump_clock
-):
-    machine.give = lambda *_: trio.sleep_forever()
-    origin = {"ticket": "t", "node": "laptop", "id": "original", "unfinished": False}
-    wanted = {"ticket": "t", "offset": 0, "haves": []}
+async def test_a_change_in_the_awaited_tickets_is_reported_once(machine, link, autojump_clock):
     hub = link()
     await hub.receive()
 
-    for number in range(MOST_GIVES + 1):
-        await hub.send({"type": "give", "id": str(number), "origin": origin, "wanted": wanted})
+    machine.awaited = lambda: ["one", "two"]
+    machine.set_status()
+    assert await hub.receive() == {"type": "awaiting", "tickets": ["one", "two"]}
 
-    not_yet = {"part": None, "failure": None, "final": False}
-    assert await hub.receive() == {"type": "result", "id": str(MOST_GIVES), "result": not_yet}
+    machine.set_status()
+    await hub.send({"type": "ping", "id": "p"})
+    assert (await hub.receive())["type"] == "result"

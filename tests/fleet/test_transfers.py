@@ -1,11 +1,11 @@
-"""`start` with `from`: its defaults, its ticket, and the parcel's way through the hub."""
+"""`start` with `from`: its defaults, its ticket, and the bundle's way through the hub."""
 
-import base64
 import contextlib
 import json
 import random
 import tempfile
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 import trio
@@ -13,25 +13,36 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from trio.testing import MockClock
 
-from shadowclone_hub.fleet.link import MOST_PULLS
+from shadowclone_hub.base.data import Malformed, converter, structure, structure_json
+from shadowclone_hub.fleet.relay import STALL_SECONDS, TRANSFERS_AT_ONCE
 from shadowclone_hub.link.frames import Closing, decode
-from shadowclone_hub.link.responder import Uplink
-from shadowclone_hub.link.transfers import MOST_FAILURES, NOT_YET, Handover, hand_over
+from shadowclone_hub.link.messages import MOST_MESSAGE_BYTES, receive_message, send_message
+from shadowclone_hub.link.streams import MESSAGE_BYTES, Purpose
+from shadowclone_hub.link.transfers import (
+    MOST_FAILURES,
+    MOST_PACKING,
+    MOST_RESTARTS,
+    BundleOrder,
+    DeliveryNotice,
+    Handover,
+    Receipt,
+    transfer_handlers,
+)
 from shadowclone_hub.model.arguments import to_params
 from shadowclone_hub.model.bundles import (
+    MOST_AWAITED,
+    MOST_BUNDLE_BYTES,
     MOST_HAVES,
-    MOST_PARCEL_BYTES,
-    PART_BYTES,
+    Offer,
     Origin,
-    Part,
     Wanted,
 )
+from shadowclone_hub.model.refusal import Code, Refusal
 from tests.support.fuzzing import spoilt
-from tests.support.machine import FullMachine
 from tests.support.nodes import STATUS, state, summary
 from tests.support.simulation import settle, simulation
 
-PARCEL = random.Random(1).randbytes(3 * PART_BYTES + 5)
+BUNDLE = random.Random(1).randbytes(12 * MESSAGE_BYTES + 5)
 SOURCE = "original"
 FROM = {"task": "Go on", "from": SOURCE}
 
@@ -46,7 +57,7 @@ async def fleet(sim):
 async def add_source(sim, name="laptop", state="done"):
     machine = sim.machines[name]
     machine.put(SOURCE, state=state, agent="codex")
-    machine.parcels[SOURCE] = PARCEL
+    machine.bundles[SOURCE] = BUNDLE
     await settle()
     return machine
 
@@ -92,7 +103,7 @@ async def test_by_default_it_runs_beside_its_source_and_nothing_travels(fleet, a
 @pytest.mark.parametrize(
     ("source", "target"), [("laptop", "server"), ("desk", "server"), ("laptop", "desk")]
 )
-async def test_the_parcel_reaches_another_node_with_the_sources_defaults(
+async def test_the_bundle_reaches_another_node_with_the_sources_defaults(
     fleet, source, target, autojump_clock
 ):
     await add_source(fleet, source)
@@ -101,7 +112,7 @@ async def test_the_parcel_reaches_another_node_with_the_sources_defaults(
     await settle()
 
     machine = fleet.machines[target]
-    assert machine.parcel_of(id) == PARCEL
+    assert machine.bundle_of(id) == BUNDLE
     assert [(call.repository, call.agent) for call in machine.effects] == [("project", "codex")]
     assert (machine.origins[id].node, machine.origins[id].id) == (source, SOURCE)
     assert fleet.db.value("SELECT count(*) FROM tickets WHERE open") == 0
@@ -120,46 +131,51 @@ async def test_it_waits_quietly_for_an_unfinished_or_absent_source(fleet, target
     await trio.sleep(200)
     laptop.put(SOURCE, state="failed")
     await trio.sleep(100)
-    assert len(gives) <= 7
+    assert gives == []
     laptop.put(SOURCE, state="done")
     await settle()
-    assert fleet.machines[target].parcel_of(first) == PARCEL
+    assert fleet.machines[target].bundle_of(first) == BUNDLE
 
     await fleet.stop_node("laptop")
     second = await move(fleet, target, task="Again")
     await trio.sleep(100)
     fleet.start_node("laptop")
     await settle()
-    assert fleet.machines[target].parcel_of(second) == PARCEL
+    assert fleet.machines[target].bundle_of(second) == BUNDLE
 
 
-@pytest.mark.parametrize("fault", ["cut source", "cut target", "silent", "hub", "target"])
-async def test_it_goes_on_from_where_it_was(fleet, fault, autojump_clock):
-    halfway = trio.Event()
-
-    async def stall_once(wanted):
-        if wanted.offset == 2 * PART_BYTES and not halfway.is_set():
-            halfway.set()
-            await trio.sleep(1)
-
-    gives = count_gives(await add_source(fleet), stall_once)
+@pytest.mark.parametrize("node", ["laptop", "server"])
+@pytest.mark.parametrize("fault", ["cut link", "cut stream", "silent", "hub", "restart", "lock"])
+async def test_it_goes_on_from_where_it_was(fleet, fault, node, autojump_clock):
+    gives = count_gives(await add_source(fleet))
+    server = fleet.machines["server"]
+    server.seconds_per_read = 1
     id = await move(fleet)
-    await halfway.wait()
+    await trio.sleep(1.5)
 
     match fault:
-        case "cut source" | "cut target":
-            fleet.cables["laptop" if "source" in fault else "server"].cut()
+        case "cut link":
+            fleet.cables[node].cut()
+        case "cut stream":
+            fleet.channels[node][-1].cut()
         case "silent":
-            fleet.cables["laptop"].silence()
+            fleet.channels[node][-1].silence()
         case "hub":
             await fleet.restart_hub(crash=True)
-        case "target":
-            await fleet.stop_node("server")
-            fleet.start_node("server")
-    await trio.sleep(60)
+        case "restart":
+            await fleet.stop_node(node)
+            fleet.start_node(node)
+        case "lock":
+            fleet.authority.settings.change(locked=True)
+            await trio.sleep(20)
+            assert server.awaited()
+            fleet.authority.settings.change(locked=False)
+    await trio.sleep(90)
 
-    assert fleet.machines["server"].parcel_of(id) == PARCEL
-    assert gives == [part * PART_BYTES for part in (0, 1, 2, 2, 3)]
+    assert server.bundle_of(id) == BUNDLE
+    assert gives[0] == 0
+    assert len(gives) == 2
+    assert gives[1] >= 2 * MESSAGE_BYTES
 
 
 async def test_a_source_that_takes_minutes_holds_up_no_call(fleet, autojump_clock):
@@ -173,21 +189,21 @@ async def test_a_source_that_takes_minutes_holds_up_no_call(fleet, autojump_cloc
             assert "clone" in await fleet.call("start", task="Meanwhile", node=node)
     await trio.sleep(120)
 
-    assert {fleet.machines["server"].parcel_of(id) for id in ids} == {PARCEL}
+    assert {fleet.machines["server"].bundle_of(id) for id in ids} == {BUNDLE}
 
 
-async def test_a_desk_session_is_found_by_its_id_or_as_the_last(fleet, autojump_clock):
+async def test_a_local_session_is_found_by_its_id_or_as_the_last(fleet, autojump_clock):
     laptop, server = fleet.machines["laptop"], fleet.machines["server"]
     for machine, id in ((server, "older-chat"), (laptop, "newer-chat")):
         await trio.sleep(1)
         machine.add_session(id)
-        machine.parcels[id] = id.encode()
+        machine.bundles[id] = id.encode()
 
     await move(fleet, None, **{"from": "OLDER-chat"})
     moved = await move(fleet, request_id="mine", **{"from": "last"})
     await settle()
     assert [call.from_ for call in server.effects] == ["older-chat", "last"]
-    assert server.parcel_of(moved) == b"newer-chat"
+    assert server.bundle_of(moved) == b"newer-chat"
     first, _ = server.calls[-1]
 
     await trio.sleep(1)
@@ -213,7 +229,8 @@ async def test_the_target_gets_the_same_words_though_the_source_has_changed(flee
 async def test_a_transfer_that_can_never_work_fails_its_clone_with_the_cause(fleet, autojump_clock):
     laptop = await add_source(fleet, state="working")
     left = await move(fleet)
-    del laptop.parcels[SOURCE]
+    del laptop.bundles[SOURCE]
+    laptop.remove(SOURCE)
     assert "has nothing to send" in (await outcome(fleet, left))["reason"]
 
     await add_source(fleet, state="working")
@@ -234,193 +251,254 @@ async def test_a_fault_is_tried_again_five_times(fleet, faults, state, autojump_
     assert (await outcome(fleet, await move(fleet)))["state"] == state
 
 
-async def test_a_parcel_that_never_ends_is_given_up(fleet, autojump_clock, monkeypatch):
-    async def ever_changing(*_):
-        return Part(offset=0, data=b"x", size=2, digest=random.randbytes(8).hex())
-
-    monkeypatch.setattr("shadowclone_hub.link.transfers.MOST_PARTS", 4)  # as many as PARCEL has
+@pytest.mark.parametrize(
+    ("changes", "state"), [(MOST_RESTARTS, "working"), (MOST_RESTARTS + 1, "failed")]
+)
+async def test_a_bundle_that_keeps_changing_is_given_up(fleet, changes, state, autojump_clock):
     laptop = await add_source(fleet)
-    assert (await outcome(fleet, await move(fleet, task="It fits")))["state"] == "working"
-    laptop.give = ever_changing
+    server = fleet.machines["server"]
+    server.seconds_per_read = 1
+    gives = count_gives(laptop)
+    id = await move(fleet)
 
-    assert "kept changing" in (await outcome(fleet, await move(fleet)))["reason"]
+    for change in range(changes):
+        while len(gives) <= change:
+            await trio.sleep(0.1)
+        await trio.sleep(1.5)
+        laptop.bundles[SOURCE] += b"more"
+        fleet.channels["server"][-1].cut()
 
-
-async def ticket_of(sim, node, **answer):
-    result = sim.begin("start", **FROM, node="target")
-    frame = await node.next_call()
-    await node.reply(frame, **answer or {"clone": summary("newclone", state="queued")})
-    await result()
-    return frame["origin"]["ticket"]
-
-
-def pull(ticket, id="p", **wanted):
-    return {
-        "type": "pull",
-        "id": id,
-        "wanted": {"ticket": ticket, "offset": 0, "haves": []} | wanted,
-    }
+    assert (await outcome(fleet, id))["state"] == state
+    assert (server.bundle_of(id) == laptop.bundles[SOURCE]) is (state == "working")
 
 
-async def pulled(node, ticket, **wanted):
-    await node.send(pull(ticket, **wanted))
-    return (await node.next_call())["result"]
+@pytest.fixture
+def handlers(monkeypatch):
+    """By a node's name, the stream handlers that it gets in place of the real ones."""
+    scripted = {}
+
+    def handlers_of(machine):
+        return transfer_handlers(machine) | scripted.get(machine.report().name, {})
+
+    monkeypatch.setattr("shadowclone_hub.link.dialler.transfer_handlers", handlers_of)
+    return scripted
 
 
-async def test_rule_8_work_travels_only_to_the_target_of_an_accepted_start(fleet, autojump_clock):
+class Claimant:
+    """A node that asks for whichever ticket the test names."""
+
+    @classmethod
+    async def add(cls, sim, handlers, name):
+        self = cls()
+        handlers[name] = {Purpose.RECEIVE_BUNDLE: self._receive}
+        self._answers, self._answer = trio.open_memory_channel(1)
+        self._sim = sim
+        self._name = name
+        self._awaited = []
+        self.machine = await sim.add_node(name)
+        self.machine.awaited = lambda: self._awaited
+        return self
+
+    async def start(self, **more):
+        """The ticket of a new `start` that this node accepts."""
+        return self.machine.origins[await move(self._sim, self._name, **more)].ticket
+
+    async def claim(self, ticket, *, delivered=False):
+        """The hub's `Handover`, and the bytes after it."""
+        self._delivered = delivered
+        self._awaited = [ticket]
+        self.machine.set_status()
+        answer = await self._answer.receive()
+        self._awaited = []
+        self.machine.set_status()
+        await settle()
+        return answer
+
+    async def _receive(self, stream):
+        await receive_message(stream, DeliveryNotice)
+        await send_message(stream, Wanted())
+        handover = await receive_message(stream, Handover)
+        await send_message(stream, Receipt(self._delivered))
+        await self._answers.send((handover, b"".join([data async for data in stream])))
+
+
+async def test_rule_8_work_travels_only_to_the_target_of_an_accepted_start(
+    fleet, handlers, autojump_clock
+):
     gives = count_gives(await add_source(fleet))
-    target, other = await fleet.scripted_node("target"), await fleet.scripted_node("other")
-    refused = await ticket_of(fleet, target, error={"code": "limit", "message": "No."})
-    ticket = await ticket_of(fleet, target)
+    target = await Claimant.add(fleet, handlers, "target")
+    other = await Claimant.add(fleet, handlers, "other")
+    ticket = await target.start()
+    with mock.patch.object(target.machine, "start_from") as start_from:
+        start_from.side_effect = Refusal(Code.LIMIT, "No.")
+        await fleet.call("start", **FROM | {"task": "Refused"}, node="target")
+    refused = start_from.call_args.args[2].ticket
 
     for node, shown in ((other, ticket), (target, refused), (target, "f" * 32)):
-        assert (await pulled(node, shown))["final"]
+        handover, _ = await node.claim(shown, delivered=True)
+        assert handover.final
     assert gives == []
 
-    assert base64.b64decode((await pulled(target, ticket))["part"]["data"]) == PARCEL[:PART_BYTES]
-    await other.send({"type": "delivered", "ticket": ticket})
-    await settle()
-    assert (await pulled(target, ticket))["part"]
-    await target.send({"type": "delivered", "ticket": ticket})
-    await settle()
-    assert (await pulled(target, ticket))["final"]
+    for delivered in (False, True):
+        _, content = await target.claim(ticket, delivered=delivered)
+        assert content == BUNDLE
+    handover, _ = await target.claim(ticket)
+    assert handover.final
 
 
-async def test_a_ticket_lasts_30_days_from_its_last_use(fleet, autojump_clock):
+async def test_a_ticket_lasts_30_days_from_its_last_use(fleet, handlers, autojump_clock):
     await add_source(fleet)
-    target = await fleet.scripted_node("target")
-    ticket = await ticket_of(fleet, target)
+    target = await Claimant.add(fleet, handlers, "target")
+    ticket = await target.start()
 
     for days, final in ((29.9, False), (29.9, False), (30, True)):
         fleet.clock_error += timedelta(days=days)
-        assert (await pulled(target, ticket))["final"] is final
+        handover, _ = await target.claim(ticket)
+        assert handover.final is final
 
 
-async def test_requests_for_parts_are_limited(fleet, autojump_clock):
-    laptop = await add_source(fleet, state="working")
-    gives = count_gives(laptop)
-    target = await fleet.scripted_node("target")
-    ticket = await ticket_of(fleet, target)
+async def test_the_hub_passes_on_no_more_than_was_offered(sim, handlers, autojump_clock):
+    async def send_too_much(stream):
+        await receive_message(stream, BundleOrder)
+        await send_message(stream, Handover(Offer(offset=0, size=3, digest="d")))
+        await stream.send_all(b"123456")
 
-    for bad in (
-        {"offset": -1},
-        {"offset": MOST_PARCEL_BYTES + 1},
-        {"haves": ["--all"]},
-        {"haves": ["a" * 40] * (MOST_HAVES + 1)},
-    ):
-        await target.send(pull(ticket, **bad))
-    await settle()
-    assert gives == []
+    handlers["laptop"] = {Purpose.SEND_BUNDLE: send_too_much}
+    await sim.add_node("laptop")
+    await add_source(sim)
+    target = await Claimant.add(sim, handlers, "target")
 
-    for number in range(MOST_PULLS + 1):
-        await target.send(pull(ticket, str(number), haves=["a" * 64] * MOST_HAVES))
-    await settle()
-    assert len(gives) == MOST_PULLS
+    _, content = await target.claim(await target.start())
+
+    assert content == b"123"
 
 
-async def test_notices_of_delivery_are_limited_too(sim, autojump_clock, monkeypatch):
-    async def delivered(_, membership, ticket):
-        taken.append(ticket)
+@pytest.mark.parametrize("answer", [b"\0\0\0\2[]", (MOST_MESSAGE_BYTES + 1).to_bytes(4)])
+async def test_a_source_that_talks_nonsense_fails_the_clone(sim, handlers, answer, autojump_clock):
+    handlers["laptop"] = {Purpose.SEND_BUNDLE: lambda stream: stream.send_all(answer)}
+    for name in ("laptop", "server"):
+        await sim.add_node(name)
+    await add_source(sim)
+
+    assert "made no sense" in (await outcome(sim, await move(sim)))["reason"]
+
+
+async def test_a_transfer_that_stalls_is_begun_again(sim, handlers, autojump_clock):
+    async def stall(stream):
+        orders.append(await receive_message(stream, BundleOrder))
+        await send_message(stream, Handover(Offer(offset=0, size=3, digest="d")))
+        await stream.send_all(b"1")
         await trio.sleep_forever()
 
-    monkeypatch.setattr("shadowclone_hub.fleet.relay.Relay.delivered", delivered)
-    taken, target = [], await sim.scripted_node("target")
+    orders = []
+    handlers["laptop"] = {Purpose.SEND_BUNDLE: stall}
+    for name in ("laptop", "server"):
+        await sim.add_node(name)
+    await add_source(sim)
 
-    for number in range(2 * MOST_PULLS + 1):
-        await target.send({"type": "delivered", "ticket": str(number)})
-    await settle()
+    await move(sim)
+    await trio.sleep(STALL_SECONDS + 5)
 
-    assert len(taken) == 2 * MOST_PULLS
-
-
-async def test_a_not_yet_is_held_back_for_45_seconds(fleet, autojump_clock):
-    await add_source(fleet, state="working")
-    target = await fleet.scripted_node("target")
-    ticket, began = await ticket_of(fleet, target), trio.current_time()
-
-    assert await pulled(target, ticket) == NOT_YET.to_data()
-    assert trio.current_time() - began == pytest.approx(45)
+    assert [order.wanted.offset for order in orders] == [0, 1]
 
 
-@pytest.mark.parametrize(("seconds", "has_part"), [(44.9, True), (45.1, False)])
-async def test_the_hub_waits_45_seconds_for_a_part(fleet, seconds, has_part, autojump_clock):
-    count_gives(await add_source(fleet), lambda _: trio.sleep(seconds))
-    target = await fleet.scripted_node("target")
-
-    assert bool((await pulled(target, await ticket_of(fleet, target)))["part"]) is has_part
-
-
-@pytest.mark.parametrize("targets", [["a", "a", "a"], ["a", "b", "c"]])
-async def test_two_parts_at_once_go_to_one_node_and_come_from_one(fleet, targets, autojump_clock):
-    sources = ["laptop", "laptop", "server"] if len(set(targets)) == 1 else ["laptop"] * 3
-    gives = [count_gives(fleet.machines[name], lambda _: trio.sleep(9)) for name in {*sources}]
-    for name in set(targets):
+@pytest.mark.parametrize("many", ["sources", "targets"])
+async def test_four_transfers_at_once_go_to_one_node_and_come_from_one(fleet, many, autojump_clock):
+    others = [f"other{number}" for number in range(TRANSFERS_AT_ONCE + 1)]
+    for name in others:
         await fleet.add_node(name)
-    for number, (source, target) in enumerate(zip(sources, targets, strict=True)):
-        id = fleet.machines[source].put(f"source0{number}", state="done").id
+    gives = [count_gives(each, lambda _: trio.sleep(9)) for each in fleet.machines.values()]
+    for name in others:
+        source, target = (name, "server") if many == "sources" else ("laptop", name)
+        id = fleet.machines[source].put(f"{name}id", state="done").id
         await settle()
         await move(fleet, target, **{"from": id})
     await settle()
 
-    assert sum(map(len, gives)) == 2
+    assert sum(map(len, gives)) == TRANSFERS_AT_ONCE
 
 
-@pytest.mark.parametrize(("seconds", "failure"), [(599, None), (601, "in 10 minutes")])
-async def test_a_source_has_10_minutes_to_pack(seconds, failure, autojump_clock):
-    source = FullMachine()
-    source.give = lambda *_: trio.sleep(seconds)
+@pytest.mark.parametrize(("seconds", "state"), [(599, "working"), (601, "failed")])
+async def test_a_source_has_10_minutes_to_pack(fleet, seconds, state, monkeypatch, autojump_clock):
+    monkeypatch.setattr("shadowclone_hub.link.transfers.MOST_FAILURES", 1)
+    count_gives(await add_source(fleet), lambda _: trio.sleep(seconds))
+    id = await move(fleet)
+
+    await trio.sleep(602)
+
+    assert (await outcome(fleet, id))["state"] == state
+
+
+async def test_a_drop_does_not_interrupt_the_packing(fleet, autojump_clock):
+    async def pack(_):
+        await trio.sleep(10)
+        finished.append(trio.current_time() - began)
+
+    finished = []
+    count_gives(await add_source(fleet), pack)
+    began = trio.current_time()
+    await move(fleet)
+    await trio.sleep(5)
+
+    fleet.cables["laptop"].cut()
+    await trio.sleep(6)
+
+    assert finished == [pytest.approx(10, abs=0.1)]
+
+
+async def test_a_source_packs_for_so_many_streams_and_has_the_next_wait(fleet, autojump_clock):
+    gives = count_gives(await add_source(fleet), lambda _: trio.sleep_forever())
     origin = Origin(ticket="t", node="laptop", id=SOURCE, unfinished=False)
 
-    handover = await hand_over(source, origin, Wanted(ticket="t", offset=0, haves=()))
+    for _ in range(MOST_PACKING + 1):
+        async with fleet.fleet.open_stream("laptop", Purpose.SEND_BUNDLE) as stream:
+            await send_message(stream, BundleOrder(origin, Wanted()))
 
-    assert failure in handover.failure if failure else handover == NOT_YET
-
-
-async def test_a_target_asks_again_after_2_minutes_without_an_answer(autojump_clock):
-    began = trio.current_time()
-
-    assert await Uplink().fetch(Wanted(ticket="t", offset=0, haves=())) == NOT_YET
-    assert trio.current_time() - began == pytest.approx(120)
+    assert len(gives) == MOST_PACKING
 
 
-def test_a_failure_has_1000_characters_and_a_ticket_or_a_digest_128():
-    def read(failure=None, digest="d"):
-        part = Part(offset=0, data=b"x", size=1, digest=digest)
-        return Handover.from_data(Handover(part, failure).to_data())
+def awaiting(*tickets):
+    return json.dumps({"type": "awaiting", "tickets": tickets})
 
-    assert read("x" * 1000).failure == "x" * 1000
-    assert read("x" * 1001).failure == "x" * 999 + "…"
-    assert read(digest="d" * 128).part
-    assert read(digest="d" * 129).failure
-    assert decode(json.dumps(pull("t" * 128)))
-    assert decode(json.dumps(pull("t" * 129))) is None
+
+def test_a_failure_has_1000_characters_and_a_ticket_128():
+    assert structure({"failure": "x" * 1000}, Handover).failure == "x" * 1000
+    assert structure({"failure": "x" * 1001}, Handover).failure == "x" * 999 + "…"
+    assert decode(awaiting("t" * 128))
+    assert decode(awaiting("t" * 129)) is None
+
+
+def test_a_node_awaits_at_most_1000_tickets():
+    assert decode(awaiting(*map(str, range(MOST_AWAITED))))
+    assert decode(awaiting(*map(str, range(MOST_AWAITED + 1)))) is None
 
 
 @pytest.mark.parametrize(
-    ("offset", "length", "size", "taken"),
+    ("kind", "most", "past"),
     [
-        (MOST_PARCEL_BYTES - PART_BYTES, PART_BYTES, MOST_PARCEL_BYTES, True),
-        (0, 1, MOST_PARCEL_BYTES + 1, False),
-        (0, PART_BYTES + 1, MOST_PARCEL_BYTES, False),
-        (1, 2, 2, False),
-        (-1, 1, 2, False),
+        (Wanted, {"offset": 0}, {"offset": -1}),
+        (Wanted, {"offset": MOST_BUNDLE_BYTES}, {"offset": MOST_BUNDLE_BYTES + 1}),
+        (Wanted, {"haves": ["a" * 40]}, {"haves": ["--all"]}),
+        (Wanted, {"haves": ["a" * 64] * MOST_HAVES}, {"haves": ["a" * 40] * (MOST_HAVES + 1)}),
+        (Offer, {"size": MOST_BUNDLE_BYTES}, {"size": MOST_BUNDLE_BYTES + 1}),
+        (Offer, {"offset": 2}, {"offset": 3}),
+        (Offer, {"offset": 0}, {"offset": -1}),
+        (Offer, {"digest": "d" * 128}, {"digest": "d" * 129}),
     ],
 )
-def test_a_part_past_a_limit_is_a_failure(offset, length, size, taken):
-    sent = Handover(Part(offset=offset, data=bytes(length), size=size, digest="d"))
+def test_a_message_may_reach_its_limits_and_not_pass_them(kind, most, past):
+    usual = {"offset": 0, "size": 2, "digest": "d"}
 
-    read = Handover.from_data(json.loads(json.dumps(sent.to_data())))
+    assert structure(usual | most, kind)
+    with pytest.raises(Malformed):
+        structure(usual | past, kind)
 
-    assert read == sent if taken else "200 MiB" in read.failure
 
-
-_WANTED = {"ticket": "TICKET", "offset": 0, "haves": ["a" * 40]}
 _ORIGIN = {"ticket": "TICKET", "node": "laptop", "id": SOURCE, "unfinished": False}
 _START = {"name": "shadowclone_clone", "arguments": {"operation": "start", **FROM}}
 _FRAMES = [
-    {"type": "pull", "id": "p", "wanted": _WANTED},
-    {"type": "give", "id": "g", "origin": _ORIGIN, "wanted": _WANTED},
-    {"type": "delivered", "ticket": "TICKET"},
+    {"type": "awaiting", "tickets": ["TICKET"]},
+    {"type": "dial", "ticket": "TICKET"},
     {"type": "tool", "id": "t", "by": "me", "params": _START, "origin": _ORIGIN},
     state(
         summary("archived", state="done", archived=True, group="g", rank=1),
@@ -428,8 +506,8 @@ _FRAMES = [
     ),
 ]
 _HANDOVERS = [
-    Handover(Part(offset=0, data=b"x", size=1, digest="d")).to_data(),
-    Handover(failure="No.", final=True).to_data(),
+    converter.unstructure(Handover(Offer(offset=0, size=1, digest="d"))),
+    converter.unstructure(Handover(failure="No.", final=True)),
 ]
 
 
@@ -455,7 +533,7 @@ def test_no_frame_of_a_transfer_ends_a_task_at_either_end(frames):
                     await settle()
             laptop.put(SOURCE, state="done")
             await trio.sleep(60)
-            assert sim.machines["server"].parcel_of(id) == PARCEL
+            assert sim.machines["server"].bundle_of(id) == BUNDLE
             assert json.dumps(await sim.call("list"), allow_nan=False)
 
     with tempfile.TemporaryDirectory() as folder:
@@ -464,8 +542,7 @@ def test_no_frame_of_a_transfer_ends_a_task_at_either_end(frames):
 
 @settings(max_examples=200)
 @given(spoilt(_HANDOVERS))
-def test_any_answer_is_a_valid_part_a_failure_or_not_yet(text):
-    read = Handover.from_data(json.loads(text))
-
-    assert Handover.from_data(json.loads(json.dumps(read.to_data()))) == read
-    assert read.part is None or 0 <= read.part.offset <= read.part.size <= MOST_PARCEL_BYTES
+def test_any_answer_is_malformed_or_within_the_limits(text):
+    with contextlib.suppress(Malformed):
+        read = structure_json(text, Handover)
+        assert read.offer is None or 0 <= read.offer.offset <= read.offer.size <= MOST_BUNDLE_BYTES

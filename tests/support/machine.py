@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import io
 import secrets
 
 import attrs
@@ -9,7 +10,7 @@ import trio
 
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.link.background import Nudge
-from shadowclone_hub.model.bundles import PART_BYTES, Part, Wanted
+from shadowclone_hub.model.bundles import PackedBundle, Wanted
 from shadowclone_hub.model.calls import Archive, Get, ListClones, Sessions, Start, Stop
 from shadowclone_hub.model.names import choose_repository
 from shadowclone_hub.model.node import Report
@@ -147,9 +148,10 @@ class FullMachine(FakeMachine):
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
         self._watches = set()
-        self.parcels = {}  # as a source: the bytes of each clone or session
+        self.bundles = {}  # as a source: the bytes of each clone or session
         self.origins = {}  # as a target: each clone's
         self.received = {}  # by ticket
+        self.seconds_per_read = 0  # so that a fault can land inside a transfer
         self._digests = {}
         self._awaited = {}  # each ticket's clone
 
@@ -161,7 +163,7 @@ class FullMachine(FakeMachine):
         finally:
             self._watches.remove(watch)
 
-    def parcel_of(self, id):
+    def bundle_of(self, id):
         return bytes(self.received[self.origins[id].ticket])
 
     async def start_from(self, call, by, origin):
@@ -179,32 +181,35 @@ class FullMachine(FakeMachine):
         return list(self._awaited)
 
     async def wanted(self, ticket):
-        if ticket in self._awaited:
-            return Wanted(ticket=ticket, offset=len(self.received[ticket]), haves=("a" * 40,))
-        return None
+        if ticket not in self._awaited:
+            return None
+        offset = len(self.received[ticket])
+        return Wanted(offset=offset, digest=self._digests.get(ticket), haves=("a" * 40,))
 
-    async def take(self, ticket, part):
-        so_far = self.received[ticket]
-        if self._digests.get(ticket) != part.digest:
-            self._digests[ticket] = part.digest
-            so_far.clear()
-        if part.offset == len(so_far):
-            so_far += part.data
-        if len(so_far) == part.size:
-            self.put(self._awaited.pop(ticket), state="working")
+    async def take(self, ticket, offer, content):
+        # A copy of its own, as an attempt whose stream has dropped may still be reading.
+        so_far = self.received[ticket] = self.received[ticket][: offer.offset]
+        self._digests[ticket] = offer.digest
+        async for data in content:
+            so_far += data
+            await trio.sleep(self.seconds_per_read)
+        if ticket not in self._awaited:
+            return False
+        self.received[ticket] = so_far
+        self.put(self._awaited.pop(ticket), state="working")
+        return True
 
     async def give_up(self, ticket, cause):
         self.put(self._awaited.pop(ticket), state="failed", reason=cause)
 
     async def give(self, origin, wanted):
         await trio.lowlevel.checkpoint()
-        if origin.id not in self.parcels:
+        if origin.id not in self.bundles:
             raise Refusal(Code.NOT_FOUND, f"{origin.id} has nothing to send.")
         if origin.unfinished and self._clone(origin.id).state != "done":
             return None
-        whole, at = self.parcels[origin.id], wanted.offset
-        digest = hashlib.sha256(whole).hexdigest()
-        return Part(offset=at, data=whole[at : at + PART_BYTES], size=len(whole), digest=digest)
+        whole = self.bundles[origin.id]
+        return PackedBundle(io.BytesIO(whole), len(whole), hashlib.sha256(whole).hexdigest())
 
     def _change(self, **fields):
         super()._change(**fields)

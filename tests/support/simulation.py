@@ -1,7 +1,9 @@
 """A fleet without sockets, for trio's mock clock. All above the WebSocket is the real code."""
 
 import contextlib
+import functools
 import math
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
@@ -12,8 +14,8 @@ from shadowclone_hub.auth.pairing import CodeKind
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.outbox import Event, EventKind
 from shadowclone_hub.base.schema import open_hub_database
+from shadowclone_hub.fleet.contact import Peer
 from shadowclone_hub.fleet.fleet import Fleet
-from shadowclone_hub.fleet.links import Peer
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.link.dialler import keep_linked
 from shadowclone_hub.link.frames import CloseCode, Closing
@@ -27,9 +29,11 @@ from tests.support.nodes import ScriptedEnd, state
 class Cable:
     """One connection. `hub_end` and `node_end` are its two `Socket`s."""
 
-    def __init__(self):
-        up, down = (trio.open_memory_channel(math.inf) for _ in range(2))
-        self.node_end, self.hub_end = _End(up[0], down[1]), _End(down[0], up[1])
+    def __init__(self, buffer=math.inf):
+        """A sender waits while `buffer` messages are unread."""
+        up, down = (trio.open_memory_channel(buffer) for _ in range(2))
+        self.node_end = _End(up[0], down[1])
+        self.hub_end = _End(down[0], up[1])
         self.closing = None  # the hub's reason for closing it
 
     def cut(self):
@@ -49,7 +53,10 @@ class _End:
         await trio.lowlevel.checkpoint()
         with _ending():
             for each in self.carry(text):
-                self._outgoing.send_nowait(each)
+                try:
+                    self._outgoing.send_nowait(each)
+                except trio.WouldBlock:
+                    await self._outgoing.send(each)
 
     async def receive(self):
         with _ending():
@@ -77,6 +84,7 @@ class Simulation:
         self.authority = Authority(self.db, self.clock)
         self.machines = {"desk": FullMachine(clock=self.clock)}
         self.cables = {}  # each node's latest
+        self.channels = defaultdict(list)  # the cables that each node has dialled for streams
         self.fleet = None
         self._nodes = {}
 
@@ -115,8 +123,8 @@ class Simulation:
 
     def start_node(self, name):
         @contextlib.asynccontextmanager
-        async def dial():
-            cable = self.connect(name)
+        async def dial(ticket=None):
+            cable = self.connect_channel(name, ticket) if ticket else self.connect(name)
             try:
                 yield cable.node_end
             finally:
@@ -150,16 +158,28 @@ class Simulation:
         if self.fleet is None:
             raise ConnectionRefusedError
         cable = self.cables[name] = Cable()
-        peer = self.peer(name)
+        return self._serve(cable, functools.partial(self.fleet.links.serve, self.peer(name)))
 
-        async def serve(links):
+    def connect_channel(self, name, ticket):
+        """Dial a WebSocket for streams, as a node does when the hub has sent it `ticket`."""
+        peer = self.peer(name)
+        invitation = self.fleet and self.fleet.links.redeem(peer, ticket)
+        if invitation is None:
+            raise ConnectionRefusedError
+        cable = Cable(buffer=2)
+        self.channels[name].append(cable)
+        serve = functools.partial(self.fleet.links.serve_streams, peer, invitation)
+        return self._serve(cable, serve)
+
+    def _serve(self, cable, serve):
+        async def run():
             try:
-                cable.closing = await links.serve(peer, cable.hub_end)
+                cable.closing = await serve(cable.hub_end)
             finally:
                 if cable.hub_end.carry("goodbye"):
                     cable.cut()
 
-        self._hub.start_soon(serve, self.fleet.links)
+        self._hub.start_soon(run)
         return cable
 
     async def call(self, operation, **arguments):
@@ -217,7 +237,7 @@ class Simulation:
             self._hub.start_soon(fleet.supervise_links)
             self._hub.start_soon(fleet.watch_own_clones)
             self._hub.start_soon(fleet.keep_roster_saved)
-            self._hub.start_soon(fleet.pull_own_parcels)
+            self._hub.start_soon(fleet.deliver_own_bundles)
             self.fleet = fleet
             task_status.started()
         self._hub_stopped.set()

@@ -15,7 +15,7 @@ from shadowclone_hub.base.data import MALFORMED, converter, parse_json
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.text import well_formed
-from shadowclone_hub.fleet.link import SILENT_SECONDS
+from shadowclone_hub.fleet.contact import SILENT_SECONDS
 from shadowclone_hub.link.link_file import Membership
 from shadowclone_hub.link.protocol import CALL_PATH, PROTOCOL, PROTOCOL_HEADER, why_not_served
 from shadowclone_hub.model.arguments import to_params

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 
 import attrs
 import trio
@@ -13,15 +14,17 @@ from shadowclone_hub.base.settings import HubSettings, Settings
 from shadowclone_hub.fleet.links import Links
 from shadowclone_hub.fleet.listing import list_clones
 from shadowclone_hub.fleet.placement import holder_of, place, with_whereabouts
-from shadowclone_hub.fleet.relay import OwnSupplier, Relay
+from shadowclone_hub.fleet.relay import Deliveries, Relay
 from shadowclone_hub.fleet.roster import Unsaved
 from shadowclone_hub.fleet.routes import Routes
 from shadowclone_hub.fleet.sessions import list_sessions
 from shadowclone_hub.fleet.sources import SourceLocation, find_source
 from shadowclone_hub.fleet.store import FleetStore
+from shadowclone_hub.fleet.streams import open_own_stream
 from shadowclone_hub.fleet.tickets import Tickets
-from shadowclone_hub.link.transfers import Handover, hand_over, pull_parcels, starting_from
-from shadowclone_hub.model.bundles import Origin, Wanted
+from shadowclone_hub.link.streams import Purpose
+from shadowclone_hub.link.transfers import awaited_by, starting_from, transfer_handlers
+from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import CALL_SECONDS, Call, Get, ListClones, Sessions, Start, Write
 from shadowclone_hub.model.node import Machine, Report
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -61,7 +64,8 @@ class Fleet:
         self._settings = settings
         self._routes = Routes(store.db, store.clock)
         self._tickets = Tickets(store.db, store.clock)
-        self._relay = Relay(self.roster, self._tickets, self._ask_source, self._until_online)
+        self._relay = Relay(self.roster, self._tickets, self)
+        self._own_handlers = transfer_handlers(machine)
         self._saving = trio.Lock()
         self.links = Links(self.roster, self._relay, self._catch_up)
 
@@ -122,8 +126,32 @@ class Fleet:
                     self.roster.report_absences()
                 await commits.wait()
 
-    async def pull_own_parcels(self) -> None:
-        await pull_parcels(self._machine, OwnSupplier(self._relay, _OWN_MEMBERSHIP))
+    async def deliver_own_bundles(self) -> None:
+        """Fetch the bundles that this machine's clones wait for, until cancelled."""
+        deliveries = Deliveries(self._relay, _OWN_MEMBERSHIP)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(deliveries.run)
+            with self._machine.watching() as watch:
+                while True:
+                    with contextlib.suppress(StorageError):  # each call reports it
+                        deliveries.set_awaited(awaited_by(self._machine))
+                    await watch.wait()
+
+    def open_stream(
+        self, node: str, purpose: Purpose
+    ) -> AbstractAsyncContextManager[trio.abc.HalfCloseableStream]:
+        """Open a byte stream to any node's handler for `purpose`, this machine's included.
+
+        If the node is offline or the stream drops, `trio.BrokenResourceError` is raised, perhaps
+        in a group. Read to the stream's end to be sure that the node has read all that was sent.
+        """
+        if node != self.own_name:
+            return self.links.open_stream(node, purpose)
+        return open_own_stream(self._own_handlers[purpose])
+
+    async def until_online(self, node: str) -> None:
+        """Wait until a node next links, or is removed."""
+        await self.links.until_online(node)
 
     async def keep_roster_saved(self) -> None:
         while True:
@@ -233,11 +261,3 @@ class Fleet:
             with contextlib.suppress(StorageError):  # the write has run, so no error may follow
                 self.refresh()
         return result
-
-    async def _ask_source(self, origin: Origin, wanted: Wanted) -> Handover:
-        if origin.node == self.own_name:
-            return await hand_over(self._machine, origin, wanted)
-        return await self.links.ask_for_part(origin, wanted)
-
-    async def _until_online(self, name: str) -> None:
-        await self.links.until_online(name)

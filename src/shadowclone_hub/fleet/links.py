@@ -1,10 +1,10 @@
 """All open links, and calls over them. The hub never dials: it only answers (rule 9)."""
 
-import contextlib
 import functools
 import logging
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 import attrs
@@ -12,23 +12,25 @@ import trio
 
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.data import MALFORMED
+from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.settings import HubSettings
-from shadowclone_hub.fleet.link import Contact, Link
+from shadowclone_hub.fleet.contact import Contact, Peer
+from shadowclone_hub.fleet.link import Link
 from shadowclone_hub.fleet.relay import Relay
 from shadowclone_hub.fleet.roster import NodeRecord, Roster
+from shadowclone_hub.fleet.streams import Invitation
 from shadowclone_hub.link.answers import LinkLost
 from shadowclone_hub.link.background import Nudge
 from shadowclone_hub.link.frames import (
     CloseCode,
     Closing,
-    GiveFrame,
     OtherProtocol,
     Socket,
     ToolFrame,
 )
-from shadowclone_hub.link.transfers import NOT_YET, Handover
+from shadowclone_hub.link.streams import Purpose
 from shadowclone_hub.model.arguments import to_params
-from shadowclone_hub.model.bundles import Origin, Wanted
+from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import CALL_SECONDS, Get, Sessions, Start, Stop, Write
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal, unknown_outcome
@@ -39,21 +41,11 @@ from shadowclone_hub.model.structured import from_tool_result, warning_in
 log = logging.getLogger(__name__)
 
 _TAKEOVER_SECONDS = 0.5
-_PART_SECONDS = 45
-# Less than a node's forwarder keeps of the hub's notice, so that the fence keeps its end.
+# Less than a node's forwarder keeps of the hub's notice, so that the quoted data keeps its end.
 _WARNING_SIZE = 750
 # Likewise less than a refusal keeps, with room for what the hub adds.
 _ERROR_SIZE = 3400
 _SENT_AGAIN = "The node's link dropped during this call, so it was sent again. It ran only once."
-
-
-@attrs.frozen
-class Peer:
-    """A node that has shown its token."""
-
-    name: str
-    membership: str
-    is_admitted: Callable[[HubSettings], bool]
 
 
 class Links:
@@ -91,7 +83,9 @@ class Links:
                 self._end(name, link.closing)
 
     def end_unwelcome(self, settings: HubSettings) -> None:
-        for peer, _ in list(self._open.values()):
+        """End the links and the streams of the nodes that were removed or are now shut out."""
+        for peer, link in list(self._open.values()):
+            link.streams.end_unwelcome(settings)
             if unwelcome := self._objection(peer, settings):
                 self._end(peer.name, unwelcome)
 
@@ -145,14 +139,26 @@ class Links:
         late = f" within the call's {CALL_SECONDS} s" if trio.current_time() >= deadline else ""
         raise _no_answer(call, f"The node {name} did not answer{late}.")
 
-    async def ask_for_part(self, origin: Origin, wanted: Wanted) -> Handover:
-        contact = self._contacts[origin.node]
-        with contact.patience(trio.current_time() + _PART_SECONDS), contextlib.suppress(LinkLost):
-            async with contact.giving:
-                if link := self._ready_link(origin.node):
-                    frame_with = functools.partial(GiveFrame, origin=origin, wanted=wanted)
-                    return Handover.from_data(await link.answers.ask(frame_with))
-        return NOT_YET
+    def open_stream(
+        self, name: str, purpose: Purpose
+    ) -> AbstractAsyncContextManager[trio.abc.HalfCloseableStream]:
+        """Open a stream to a joined node, or raise `trio.BrokenResourceError`."""
+        link = self._ready_link(name)
+        if link is None:
+            raise trio.BrokenResourceError(f"the node {name} is offline")
+        return link.streams.open(purpose)
+
+    def redeem(self, peer: Peer, ticket: Secret) -> Invitation | None:
+        """Spend a stream's ticket. None unless it is unused, and was sent on this node's link."""
+        link = self._ready_link(peer.name)
+        return link.streams.redeem(ticket) if link else None
+
+    async def serve_streams(self, peer: Peer, invitation: Invitation, socket: Socket) -> Closing:
+        """Run a WebSocket that a node dialled for streams, and say how to close it at its end."""
+        if unwelcome := self._objection(peer, self._catch_up()):
+            return unwelcome
+        await invitation.accept(peer, socket)
+        return Closing(CloseCode.GOING_AWAY, "the hub has no more use for it")
 
     async def until_online(self, name: str) -> None:
         """Return when the node next links, or is removed."""

@@ -1,4 +1,4 @@
-"""The hub's record of each `start` with `from`. Only an open ticket lets a parcel through.
+"""The hub's record of each `start` with `from`. Only an open ticket lets a bundle through.
 
 A ticket's id is no secret: it works only on the link of the node that it was issued for.
 """

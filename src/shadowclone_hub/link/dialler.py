@@ -1,23 +1,21 @@
 """Keeps a node's link open: dials the hub, and dials again for ever."""
 
-import functools
 import logging
 import math
 import random
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
 from typing import NoReturn
 
 import trio
 
-from shadowclone_hub.base.backoff import Backoff, keep_running
+from shadowclone_hub.base.backoff import Backoff
 from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.clock import Clock, utc_now
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.wakeups import SLOW_POLL_SECONDS, until_slow_poll
-from shadowclone_hub.link.frames import Socket
-from shadowclone_hub.link.responder import Responder, Uplink
-from shadowclone_hub.link.transfers import pull_parcels
+from shadowclone_hub.link.frames import Dial
+from shadowclone_hub.link.responder import Responder
+from shadowclone_hub.link.stream_server import StreamServer
+from shadowclone_hub.link.transfers import transfer_handlers
 from shadowclone_hub.model.node import Machine
 
 log = logging.getLogger(__name__)
@@ -30,24 +28,22 @@ _SLEEP_SECONDS = 10
 # Every other look falls on the slow poll, and so costs no wake-up of its own.
 _LOOK_SECONDS = SLOW_POLL_SECONDS / 2
 
-Dial = Callable[[], AbstractAsyncContextManager[Socket]]
-
 
 async def keep_linked(machine: Machine, dial: Dial, clock: Clock = utc_now) -> None:
     """Runs until `dial` or its socket raises `OwnerError`: the hub no longer wants this link."""
-    hub = Uplink()
-    async with trio.open_nursery() as transfers, trio.open_nursery() as calls:
-        pull = functools.partial(pull_parcels, machine, hub)
-        transfers.start_soon(keep_running, "fetching other nodes' work", pull)
+    async with trio.open_nursery() as channels, trio.open_nursery() as calls:
+        streams = StreamServer(dial, transfer_handlers(machine), channels)
         while True:
             async with trio.open_nursery() as awake:
-                awake.start_soon(_redial, machine, dial, calls, hub)
+                awake.start_soon(_redial, machine, dial, calls, streams)
                 await _waking(clock)
                 awake.cancel_scope.cancel()
             log.info("this machine woke up; dialling again")
 
 
-async def _redial(machine: Machine, dial: Dial, calls: trio.Nursery, hub: Uplink) -> NoReturn:
+async def _redial(
+    machine: Machine, dial: Dial, calls: trio.Nursery, streams: StreamServer
+) -> NoReturn:
     backoff = Backoff(FIRST_DELAY_SECONDS, LAST_DELAY_SECONDS)
     logged = None
     while True:
@@ -55,9 +51,7 @@ async def _redial(machine: Machine, dial: Dial, calls: trio.Nursery, hub: Uplink
         try:
             async with dial() as socket:
                 linked_at, logged = trio.current_time(), None
-                responder = Responder(machine, socket, calls)
-                with hub.over(responder):
-                    await responder.run()
+                await Responder(machine, socket, calls, streams).run()
         except* OwnerError:
             raise
         except* Exception as errors:

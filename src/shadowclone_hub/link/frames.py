@@ -3,15 +3,17 @@
 import contextlib
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractAsyncContextManager
 from enum import IntEnum
 from typing import Any, Literal, Protocol
 
 import attrs
+from attrs.validators import deep_iterable, max_len
 
 from shadowclone_hub.base.data import MALFORMED, converter, parse_json
+from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.link.protocol import PROTOCOL
-from shadowclone_hub.link.transfers import check_wanted
-from shadowclone_hub.model.bundles import Origin, Wanted
+from shadowclone_hub.model.bundles import MOST_AWAITED, Origin, is_token
 from shadowclone_hub.model.results import NodeStatus, Summary
 
 MAX_FRAME_BYTES = 1024 * 1024
@@ -22,10 +24,23 @@ _CLONES_PER_FRAME = 40
 
 
 class Socket(Protocol):
-    """Either method raises once the connection has ended."""
+    """A WebSocket, at either end.
 
-    async def send(self, text: str, /) -> None: ...
-    async def receive(self) -> str | bytes | None: ...
+    Once it has ended, each method raises `Closing` or `trio.BrokenResourceError`.
+    """
+
+    async def send(self, message: str | bytes, /) -> None:
+        """Send one message, as text or as binary."""
+
+    async def receive(self) -> str | bytes | None:
+        """Wait for the next message, and return it."""
+
+
+class Dial(Protocol):
+    """A node's way to its hub."""
+
+    def __call__(self, ticket: Secret = ..., /) -> AbstractAsyncContextManager[Socket]:
+        """Open the link's WebSocket or, with a ticket, one for streams."""
 
 
 class CloseCode(IntEnum):
@@ -85,36 +100,27 @@ class StateFrame:
 
 
 @attrs.frozen
-class PullFrame:
-    """From a transfer's target to the hub."""
+class AwaitingFrame:
+    """From a node: the tickets of all the transfers that it waits for."""
 
-    id: str
-    wanted: Wanted = attrs.field(validator=lambda _, __, wanted: check_wanted(wanted))
-
-
-@attrs.frozen
-class GiveFrame:
-    """From the hub to a transfer's source."""
-
-    id: str
-    origin: Origin
-    wanted: Wanted = attrs.field(validator=lambda _, __, wanted: check_wanted(wanted))
+    tickets: tuple[str, ...] = attrs.field(validator=deep_iterable(is_token, max_len(MOST_AWAITED)))
 
 
 @attrs.frozen
-class DeliveredFrame:
-    ticket: str
+class DialFrame:
+    """From the hub: a request to dial a WebSocket for streams, with this one-use ticket."""
+
+    ticket: str = attrs.field(validator=is_token, repr=False)
 
 
-Frame = ToolFrame | PingFrame | ResultFrame | StateFrame | PullFrame | GiveFrame | DeliveredFrame
+Frame = ToolFrame | PingFrame | ResultFrame | StateFrame | AwaitingFrame | DialFrame
 _TYPES: dict[str, type[Frame]] = {
     "tool": ToolFrame,
     "ping": PingFrame,
     "result": ResultFrame,
     "state": StateFrame,
-    "pull": PullFrame,
-    "give": GiveFrame,
-    "delivered": DeliveredFrame,
+    "awaiting": AwaitingFrame,
+    "dial": DialFrame,
 }
 _NAMES = {kind: name for name, kind in _TYPES.items()}
 

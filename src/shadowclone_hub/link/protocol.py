@@ -8,6 +8,11 @@ PROTOCOL = 2
 CALL_PATH = "/nodes/call"
 PROTOCOL_HEADER = "Shadowclone-Protocol"
 
+LINK_PATH = "/nodes/link"
+# Where a node dials a WebSocket for streams, with the hub's one-use ticket in the header.
+STREAM_PATH = "/nodes/stream"
+TICKET_HEADER = "Shadowclone-Ticket"
+
 
 def upgrade_advice(machine: str, job: str) -> str:
     """How to upgrade `machine`, on which `job` (`serve` or `link`) runs."""

@@ -1,23 +1,20 @@
 """A node's end of one link: it reports its clones, and answers the hub's calls."""
 
 import contextlib
-import functools
 import logging
-from collections.abc import Iterator
 
 import trio
 
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.wakeups import until_slow_poll
-from shadowclone_hub.link.answers import Answers, LinkLost
 from shadowclone_hub.link.frames import (
+    AwaitingFrame,
     CloseCode,
     Closing,
-    DeliveredFrame,
+    DialFrame,
     Frame,
-    GiveFrame,
     PingFrame,
-    PullFrame,
     ResultFrame,
     Socket,
     ToolFrame,
@@ -25,9 +22,9 @@ from shadowclone_hub.link.frames import (
     encode,
     state_frames,
 )
-from shadowclone_hub.link.transfers import NOT_YET, Handover, hand_over, starting_from
+from shadowclone_hub.link.stream_server import StreamServer
+from shadowclone_hub.link.transfers import awaited_by, starting_from
 from shadowclone_hub.model.arguments import parse_call
-from shadowclone_hub.model.bundles import Wanted
 from shadowclone_hub.model.calls import CLONE_TOOL, Write
 from shadowclone_hub.model.node import Machine, Report, Watch, outcome_of
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -39,62 +36,33 @@ log = logging.getLogger(__name__)
 # The hub pings every 10 s, so this is two missed pings and some slack.
 SILENCE_SECONDS = 25
 MOST_CALLS = 64
-# A source that is still making a parcel is asked again, and those requests must leave calls room.
-MOST_GIVES = 8
-# Longer than the hub takes to ask the source and then hold the request.
-_PULL_SECONDS = 120
-
-
-class Uplink:
-    """The hub as a transfer's `Supplier`, over whichever link is open."""
-
-    def __init__(self) -> None:
-        self._responder: Responder | None = None
-        self._linked = trio.Event()
-
-    @contextlib.contextmanager
-    def over(self, responder: "Responder") -> Iterator[None]:
-        self._responder = responder
-        self._linked.set()
-        try:
-            yield
-        finally:
-            self._responder, self._linked = None, trio.Event()
-
-    async def fetch(self, wanted: Wanted) -> Handover:
-        with trio.move_on_after(_PULL_SECONDS), contextlib.suppress(LinkLost):
-            await self._linked.wait()
-            if self._responder:
-                frame_with = functools.partial(PullFrame, wanted=wanted)
-                return Handover.from_data(await self._responder.answers.ask(frame_with))
-        return NOT_YET
-
-    async def delivered(self, ticket: str) -> None:
-        if self._responder:  # or else the ticket expires
-            await self._responder.send(DeliveredFrame(ticket))
 
 
 class Responder:
-    def __init__(self, machine: Machine, socket: Socket, calls: trio.Nursery) -> None:
+    """Serves one link, from its first frame to its end."""
+
+    def __init__(
+        self, machine: Machine, socket: Socket, calls: trio.Nursery, streams: StreamServer
+    ) -> None:
         """`calls` outlives the link, so that a slow write cannot hold up the next dial."""
         self._machine = machine
         self._socket = socket
         self._calls = calls
+        self._streams = streams
         self._reported: Report | None = None
-        self._gives = 0
+        self._awaited: tuple[str, ...] = ()
         # Sending None makes the writer report any changes, with no frame after them.
         self._outgoing, self._to_send = trio.open_memory_channel[Frame | None](MOST_CALLS)
-        self.answers = Answers(self._outgoing.send)
 
     async def run(self) -> None:
         """Runs until the socket fails, or raises `Closing` (in a group, as a nursery does)."""
-        with self._to_send, contextlib.closing(self.answers), self._machine.watching() as watch:
+        with self._to_send, self._machine.watching() as watch:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._write)
                 nursery.start_soon(self._watch, watch)
                 await self._read()
 
-    async def send(self, frame: Frame) -> None:
+    async def _send(self, frame: Frame) -> None:
         with contextlib.suppress(trio.BrokenResourceError):  # the hub will ask again
             await self._outgoing.send(frame)
 
@@ -109,18 +77,13 @@ class Responder:
         has_room = len(self._calls.child_tasks) < MOST_CALLS
         match frame:
             case PingFrame():
-                await self.send(ResultFrame(frame.id, True))
-            case ResultFrame():
-                self.answers.take(frame)
+                await self._send(ResultFrame(frame.id, True))
             case ToolFrame() if has_room:
                 self._calls.start_soon(self._answer, frame)
             case ToolFrame():
-                await self.send(ResultFrame(frame.id, to_tool_result(_too_busy(frame))))
-            case GiveFrame() if has_room and self._gives < MOST_GIVES:
-                self._gives += 1
-                self._calls.start_soon(self._give, frame)
-            case GiveFrame():
-                await self.send(ResultFrame(frame.id, NOT_YET.to_data()))
+                await self._send(ResultFrame(frame.id, to_tool_result(_too_busy(frame))))
+            case DialFrame():
+                self._streams.add_channel(Secret(frame.ticket))
 
     async def _answer(self, frame: ToolFrame) -> None:
         outcome: Result | Refusal
@@ -133,12 +96,7 @@ class Responder:
             if isinstance(call, Write):
                 said = outcome.code if isinstance(outcome, Refusal) else "ok"
                 log.info("%s: %s (%s)", frame.by, call.operation, said)
-        await self.send(ResultFrame(frame.id, to_tool_result(outcome)))
-
-    async def _give(self, frame: GiveFrame) -> None:
-        handover = await hand_over(self._machine, frame.origin, frame.wanted)
-        await self.send(ResultFrame(frame.id, handover.to_data()))
-        self._gives -= 1
+        await self._send(ResultFrame(frame.id, to_tool_result(outcome)))
 
     async def _watch(self, watch: Watch) -> None:
         while True:
@@ -153,6 +111,7 @@ class Responder:
         """The only sender, so a change always goes out before the result of its call."""
         async for frame in self._to_send:
             await self._report_changes()
+            await self._report_awaited()
             if frame:
                 await self._socket.send(encode(frame))
 
@@ -169,6 +128,15 @@ class Responder:
             briefs = [clone.brief() for clone in changed]
             for frame in state_frames(report.status, briefs, removed, snapshot=known is None):
                 await self._socket.send(encode(frame))
+
+    async def _report_awaited(self) -> None:
+        try:
+            awaited = awaited_by(self._machine)
+        except OwnerError:
+            return  # each call reports it
+        if awaited != self._awaited:
+            self._awaited = awaited
+            await self._socket.send(encode(AwaitingFrame(awaited)))
 
 
 def _too_busy(frame: ToolFrame) -> Refusal:

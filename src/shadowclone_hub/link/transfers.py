@@ -1,27 +1,35 @@
-"""The two ends of a transfer: the target pulls a parcel part by part, and the source gives each.
+"""The two ends of a transfer. The hub opens a stream to each, and passes the bundle between them.
 
-Only the target keeps count, on its disk, so a dropped link or a restart costs at most one part.
+    hub to target:     DeliveryNotice
+    target to hub:     Wanted
+    hub to source:     BundleOrder
+    source to target:  Handover, then the bytes that it offers
+    target to hub:     Receipt
+
+Only the target keeps count, on its disk. After a drop or a restart the hub begins again, and
+`Wanted` says where to go on.
 """
 
-import base64
 import contextlib
+import functools
 import logging
-import re
-from typing import Any, Protocol, Self
+from collections.abc import AsyncIterator
 
 import attrs
 import trio
 
-from shadowclone_hub.base.data import MALFORMED, converter
+from shadowclone_hub.base.data import Malformed
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.text import one_line
+from shadowclone_hub.link.messages import receive_message, send_message
+from shadowclone_hub.link.streams import MESSAGE_BYTES, Purpose, StreamHandler
 from shadowclone_hub.model.bundles import (
-    MOST_HAVES,
-    MOST_PARCEL_BYTES,
-    PART_BYTES,
+    MOST_AWAITED,
+    MOST_BUNDLE_BYTES,
     Carrier,
+    Offer,
     Origin,
-    Part,
+    PackedBundle,
     Wanted,
 )
 from shadowclone_hub.model.calls import Call, Start
@@ -32,69 +40,84 @@ from shadowclone_hub.model.results import Result
 log = logging.getLogger(__name__)
 
 MOST_FAILURES = 5
-# Enough for the largest parcel to change, and so to start again, twice.
-MOST_PARTS = 3 * MOST_PARCEL_BYTES // PART_BYTES
-_PAUSE_SECONDS = 1
-_GIVE_SECONDS = 600
+# How often the bundle may turn out to be another one, so that the target starts again.
+MOST_RESTARTS = 2
+PACK_SECONDS = 600
+# The hub asks for fewer at once, but packing goes on when its stream drops.
+MOST_PACKING = 8
 _CAUSE_SIZE = 1000
-_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_NAME = re.compile(r"[\w:-]{1,128}", re.ASCII)
+
+
+def _shortened(failure: str | None) -> str | None:
+    return None if failure is None else one_line(failure, _CAUSE_SIZE)
+
+
+@attrs.frozen
+class DeliveryNotice:
+    """Tells the target which transfer a stream is for."""
+
+    ticket: str
+
+
+@attrs.frozen
+class BundleOrder:
+    """Tells the source whose work to send, and what of it the target has."""
+
+    origin: Origin
+    wanted: Wanted
 
 
 @attrs.frozen
 class Handover:
-    """The answer to a request for a part. With neither a part nor a failure it means "not yet"."""
+    """The source's answer. With neither an offer nor a failure it means "not yet"."""
 
-    part: Part | None = None
-    failure: str | None = None
+    offer: Offer | None = None
+    failure: str | None = attrs.field(default=None, converter=_shortened)
     final: bool = False  # asking again cannot help
-
-    def to_data(self) -> dict[str, Any]:
-        part = self.part and attrs.asdict(self.part) | {"data": _text(self.part.data)}
-        return {"part": part, "failure": self.failure, "final": self.final}
-
-    @classmethod
-    def from_data(cls, data: Any) -> Self:
-        """Another machine made `data`, so what breaks a limit or makes no sense is a failure."""
-        try:
-            if (failure := data.get("failure")) is not None:
-                return cls(None, one_line(failure, _CAUSE_SIZE), data.get("final") is True)
-            return cls(None if data["part"] is None else _part(data["part"]))
-        except MALFORMED:
-            most = f"{MOST_PARCEL_BYTES >> 20} MiB"
-            return cls(failure=f"A part of the work made no sense, or the whole is over {most}.")
-
-
-NOT_YET = Handover()
-
-
-class Supplier(Protocol):
-    """The hub, as a target sees it."""
-
-    async def fetch(self, wanted: Wanted) -> Handover:
-        """It may take a minute to say "not yet"."""
-
-    async def delivered(self, ticket: str) -> None: ...
-
-
-def check_wanted(wanted: Wanted) -> None:
-    """Raise `ValueError` for a request that no source should see."""
-    if not (
-        _NAME.fullmatch(wanted.ticket)
-        and 0 <= wanted.offset <= MOST_PARCEL_BYTES
-        and len(wanted.haves) <= MOST_HAVES
-        and all(map(_COMMIT.fullmatch, wanted.haves))
-    ):
-        raise ValueError("not a request for a part")
-
-
-def starting_from(origin: Origin | None, machine: Machine) -> Node:
-    """The node for a call that came with `origin`."""
-    return machine if origin is None else _Receiver(machine, origin)
 
 
 @attrs.frozen
-class _Receiver:
+class Receipt:
+    """The target's last word. If the bundle was delivered, the hub closes the ticket."""
+
+    delivered: bool
+
+
+NOT_YET = Handover()
+SENSELESS = Handover(
+    failure=f"The source's answer made no sense, or the work is over {MOST_BUNDLE_BYTES >> 20} MiB."
+)
+_KEPT_CHANGING = Handover(
+    failure="The source's work kept changing while it was sent. Start again once it has ended.",
+    final=True,
+)
+
+
+def transfer_handlers(machine: Machine) -> dict[str, StreamHandler]:
+    """Make the handlers by which `machine` is the source or the target of transfers."""
+    packing = trio.Semaphore(MOST_PACKING)
+    handlers: dict[str, StreamHandler] = {
+        Purpose.SEND_BUNDLE: functools.partial(_send_bundle, machine, packing)
+    }
+    if isinstance(machine, Carrier):
+        handlers[Purpose.RECEIVE_BUNDLE] = _BundleReceiver(machine).receive
+    return handlers
+
+
+def awaited_by(machine: Machine) -> tuple[str, ...]:
+    """List the tickets whose bundles `machine` waits for."""
+    if not isinstance(machine, Carrier):
+        return ()
+    return tuple(machine.awaited()[:MOST_AWAITED])
+
+
+def starting_from(origin: Origin | None, machine: Machine) -> Node:
+    """Return the node that carries out a call which came with `origin`."""
+    return machine if origin is None else _StartFromOrigin(machine, origin)
+
+
+@attrs.frozen
+class _StartFromOrigin:
     machine: Machine
     origin: Origin
 
@@ -104,66 +127,126 @@ class _Receiver:
         return await self.machine.start_from(call, by, self.origin)
 
 
-async def hand_over(machine: Machine, origin: Origin, wanted: Wanted) -> Handover:
-    """As the source. Whatever goes wrong ends this part and nothing else."""
+async def _send_bundle(machine: Machine, packing: trio.Semaphore, stream: trio.abc.Stream) -> None:
+    """As the source: answer one order, with the bundle or with the reason for sending none."""
+    order = await receive_message(stream, BundleOrder)
+    async with packing:
+        bundle = await _pack(machine, order)
+    if isinstance(bundle, Handover):
+        await send_message(stream, bundle)
+        return
+    with bundle.file as file:
+        is_the_same = order.wanted.digest == bundle.digest
+        offset = min(order.wanted.offset, bundle.size) if is_the_same else 0
+        offer = Offer(offset=offset, size=bundle.size, digest=bundle.digest)
+        await send_message(stream, Handover(offer))
+        file.seek(offset)
+        while data := await trio.to_thread.run_sync(file.read, 4 * MESSAGE_BYTES):
+            await stream.send_all(data)
+
+
+async def _pack(machine: Machine, order: BundleOrder) -> PackedBundle | Handover:
+    """Return the bundle, or what to answer in its place."""
+    node = order.origin.node
     if not isinstance(machine, Carrier):
-        return Handover(failure=f"The node {origin.node} cannot send a clone's work.", final=True)
+        return Handover(failure=f"The node {node} cannot send a clone's work.", final=True)
     try:
-        with trio.fail_after(_GIVE_SECONDS):
-            return Handover(await machine.give(origin, wanted))
-    except trio.TooSlowError:
-        slow = f"The node {origin.node} did not pack the work in {_GIVE_SECONDS // 60} minutes."
-        return Handover(failure=slow)
+        with trio.move_on_after(PACK_SECONDS):
+            return await machine.give(order.origin, order.wanted) or NOT_YET
     except Exception as error:
         return _failed(error)
+    slow = f"The node {node} did not pack the work in {PACK_SECONDS // 60} minutes."
+    return Handover(failure=slow)
 
 
-async def pull_parcels(machine: Machine, hub: Supplier) -> None:
-    """As the target: fetch the parcel of each clone that waits for one, until cancelled."""
-    if not isinstance(machine, Carrier):
-        return
-    pulling: set[str] = set()
+@attrs.define
+class _Setbacks:
+    """What has gone wrong in one transfer. A drop is no setback."""
 
-    async def pull(ticket: str) -> None:
-        with contextlib.suppress(StorageError):  # it is still awaited, and so is pulled again
-            if cause := await _pull(machine, hub, ticket):
-                log.warning("a transfer was given up: %s", cause)
-                await machine.give_up(ticket, cause)
-        pulling.remove(ticket)
-
-    async with trio.open_nursery() as nursery:
-        with machine.watching() as watch:
-            while True:
-                with contextlib.suppress(StorageError):
-                    for ticket in set(machine.awaited()) - pulling:
-                        pulling.add(ticket)
-                        nursery.start_soon(pull, ticket)
-                await watch.wait()
+    failures: int = 0  # in a row
+    restarts: int = 0
 
 
-async def _pull(carrier: Carrier, hub: Supplier, ticket: str) -> str | None:
-    """Returns the cause if the parcel will never come."""
-    parts = failures = 0
-    while parts < MOST_PARTS:
-        began = trio.current_time()
+class _BundleReceiver:
+    """The target's end of all transfers. It decides when one is given up."""
+
+    def __init__(self, carrier: Carrier) -> None:
+        self._carrier = carrier
+        self._setbacks: dict[str, _Setbacks] = {}
+
+    async def receive(self, stream: trio.abc.Stream) -> None:
+        """Take what one stream brings."""
+        ticket = (await receive_message(stream, DeliveryNotice)).ticket
+        setbacks = self._setbacks_of(ticket)
         try:
-            if (wanted := await carrier.wanted(ticket)) is None:
-                return None
-            handover = await hub.fetch(wanted)
-            if part := handover.part:
-                await carrier.take(ticket, part)
-                if part.offset + len(part.data) == part.size and ticket not in carrier.awaited():
-                    await hub.delivered(ticket)
-                    return None
-                parts, failures = parts + 1, 0
-                continue
+            outcome = await self._fetch(stream, ticket, setbacks)
+        except trio.BrokenResourceError:
+            raise
+        except Malformed:
+            outcome = SENSELESS
         except Exception as error:
-            handover = _failed(error)
-        failures += handover.failure is not None
-        if handover.final or failures == MOST_FAILURES:
-            return handover.failure
-        await trio.sleep_until(began + _PAUSE_SECONDS * 2**failures)
-    return "The source's work kept changing while it was sent. Start again once it has ended."
+            outcome = _failed(error)
+        if isinstance(outcome, Receipt):
+            await send_message(stream, outcome)
+        elif outcome.failure is not None:
+            setbacks.failures += 1
+            if outcome.final or setbacks.failures >= MOST_FAILURES:
+                await self._give_up(ticket, outcome.failure)
+
+    async def _fetch(
+        self, stream: trio.abc.Stream, ticket: str, setbacks: _Setbacks
+    ) -> Receipt | Handover:
+        """Ask for the rest of the bundle, and store it. A `Handover` says why none came."""
+        wanted = await self._carrier.wanted(ticket)
+        if wanted is None:
+            return NOT_YET
+        await send_message(stream, wanted)
+        handover = await receive_message(stream, Handover)
+        offer = handover.offer
+        if offer is None:
+            return handover
+        if offer.offset not in (0, wanted.offset):
+            return SENSELESS
+        if offer.offset < wanted.offset:
+            setbacks.restarts += 1
+        if setbacks.restarts > MOST_RESTARTS:
+            return _KEPT_CHANGING
+        content = _Content(stream, offer.size - offer.offset)
+        try:
+            return Receipt(await self._carrier.take(ticket, offer, content))
+        except trio.BrokenResourceError:
+            setbacks.failures = 0  # the source answered, and only the connection failed
+            raise
+
+    async def _give_up(self, ticket: str, cause: str) -> None:
+        log.warning("a transfer was given up: %s", cause)
+        with contextlib.suppress(StorageError):  # it is still awaited, and so is tried again
+            await self._carrier.give_up(ticket, cause)
+            self._setbacks.pop(ticket, None)
+
+    def _setbacks_of(self, ticket: str) -> _Setbacks:
+        """Find a transfer's record, and forget those of the transfers that have ended."""
+        with contextlib.suppress(StorageError):
+            for ended in self._setbacks.keys() - set(self._carrier.awaited()):
+                del self._setbacks[ended]
+        return self._setbacks.setdefault(ticket, _Setbacks())
+
+
+@attrs.define
+class _Content(AsyncIterator[bytes]):
+    """The next `left` bytes of a stream. If it ends sooner, that counts as a drop."""
+
+    stream: trio.abc.ReceiveStream
+    left: int
+
+    async def __anext__(self) -> bytes:
+        if not self.left:
+            raise StopAsyncIteration
+        data = await self.stream.receive_some(min(self.left, MESSAGE_BYTES))
+        if not data:
+            raise trio.BrokenResourceError("the stream ended before the bundle did")
+        self.left -= len(data)
+        return bytes(data)
 
 
 def _failed(error: Exception) -> Handover:
@@ -171,25 +254,3 @@ def _failed(error: Exception) -> Handover:
         return Handover(failure=str(error), final=isinstance(error, Refusal))
     log.error("a transfer failed", exc_info=error)
     return Handover(failure="The transfer failed inside shadowclone-hub, whose log has the cause.")
-
-
-def _part(data: Any) -> Part:
-    part = Part(
-        offset=data["offset"],
-        data=base64.b64decode(converter.structure(data["data"], str), validate=True),
-        size=data["size"],
-        digest=data["digest"],
-    )
-    if not (
-        type(part.offset) is type(part.size) is int
-        and 0 <= part.offset <= part.size - len(part.data)
-        and part.size <= MOST_PARCEL_BYTES
-        and len(part.data) <= PART_BYTES
-        and _NAME.fullmatch(part.digest)
-    ):
-        raise ValueError("not a part")
-    return part
-
-
-def _text(data: bytes) -> str:
-    return base64.b64encode(data).decode()

@@ -1,4 +1,4 @@
-"""The WebSocket that a node opens to its hub, and what each way of failing means."""
+"""The WebSockets that a node opens to its hub, and what each way of failing means."""
 
 import contextlib
 import logging
@@ -16,30 +16,34 @@ from trio_websocket import (
 
 from shadowclone_hub.base.certificates import tls_context
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.link.frames import MAX_FRAME_BYTES, CloseCode, Socket
 from shadowclone_hub.link.link_file import Membership
+from shadowclone_hub.link.protocol import LINK_PATH, STREAM_PATH, TICKET_HEADER
 
 log = logging.getLogger(__name__)
 
 DIAL_SECONDS = 15
-# The library's own 4 KiB would take a turn of the loop for each of a transfer's many reads.
-_READ_BYTES = 64 * 1024
+# The library's own 4 KiB would take a turn of the loop for each of a stream's many reads.
+_READ_BYTES = 256 * 1024
 _HINTS = {403: ", not on its allowlist", 423: ", locked", 426: ", its proxy drops WebSockets"}
 
 
-class LinkDown(Exception):
+class LinkDown(trio.BrokenResourceError):
     """The link could not be opened, or has ended. Dialling again may fix it."""
 
 
 @contextlib.asynccontextmanager
-async def dial_hub(membership: Membership) -> AsyncIterator[Socket]:
+async def dial_hub(membership: Membership, ticket: Secret | None = None) -> AsyncIterator[Socket]:
+    """Open the link's WebSocket or, with the hub's `ticket`, one for streams."""
     # The socket is ours because trio-websocket, left to itself, reports a bad certificate as a
     # timeout, and leaves the socket of a rejected or broken link open.
     with contextlib.ExitStack() as sockets:
         try:
             async with trio.open_nursery() as nursery:
-                connection = await _connect(membership, nursery, sockets)
-                log.info("linked to %s as %s", membership.url, membership.name)
+                connection = await _connect(membership, ticket, nursery, sockets)
+                if ticket is None:
+                    log.info("linked to %s as %s", membership.url, membership.name)
                 yield _HubSocket(connection, membership.name)
                 nursery.cancel_scope.cancel()
         except* ConnectionRejected as rejections:
@@ -47,11 +51,17 @@ async def dial_hub(membership: Membership) -> AsyncIterator[Socket]:
 
 
 async def _connect(
-    membership: Membership, nursery: trio.Nursery, sockets: contextlib.ExitStack
+    membership: Membership,
+    ticket: Secret | None,
+    nursery: trio.Nursery,
+    sockets: contextlib.ExitStack,
 ) -> WebSocketConnection:
     url = urlsplit(membership.url)
-    host, secure = url.hostname or "", url.scheme == "https"
-    authorization = (b"Authorization", f"Bearer {membership.token.reveal()}".encode())
+    host = url.hostname or ""
+    secure = url.scheme == "https"
+    headers = [(b"Authorization", f"Bearer {membership.token.reveal()}".encode())]
+    if ticket is not None:
+        headers.append((TICKET_HEADER.encode(), ticket.reveal().encode()))
     try:
         with trio.fail_after(DIAL_SECONDS):
             plain = await trio.open_tcp_stream(host, url.port or (443 if secure else 80))
@@ -60,8 +70,8 @@ async def _connect(
                 nursery,
                 await _encrypted(plain, host) if secure else plain,
                 url.netloc,
-                "/nodes/link",
-                extra_headers=[authorization],
+                LINK_PATH if ticket is None else STREAM_PATH,
+                extra_headers=headers,
                 max_message_size=MAX_FRAME_BYTES,
                 receive_buffer_size=_READ_BYTES,
             )
@@ -95,9 +105,9 @@ class _HubSocket:
     _connection: WebSocketConnection
     _name: str
 
-    async def send(self, text: str) -> None:
+    async def send(self, message: str | bytes) -> None:
         with self._explained():
-            await self._connection.send_message(text)
+            await self._connection.send_message(message)
 
     async def receive(self) -> str | bytes:
         with self._explained():

@@ -5,7 +5,7 @@ import functools
 import logging
 import weakref
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import NoReturn, TypeVar
@@ -28,7 +28,7 @@ from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.clones.variables import variables_to_store
 from shadowclone_hub.model import calls
-from shadowclone_hub.model.bundles import Origin, Part, Wanted
+from shadowclone_hub.model.bundles import Offer, Origin, PackedBundle, Wanted
 from shadowclone_hub.model.calls import CALL_SECONDS, Call, View, Write
 from shadowclone_hub.model.node import Report, Watch
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -178,14 +178,15 @@ class LocalNode:
     async def wanted(self, ticket: str) -> Wanted | None:
         return await self._transfers.wanted(ticket)
 
-    async def take(self, ticket: str, part: Part) -> None:
-        await self._transfers.take(ticket, part)
+    async def take(self, ticket: str, offer: Offer, content: AsyncIterator[bytes]) -> bool:
+        is_unpacked = await self._transfers.take(ticket, offer, content)
         await self._reconcile()
+        return is_unpacked
 
     async def give_up(self, ticket: str, cause: str) -> None:
         await self._transfers.give_up(ticket, cause)
 
-    async def give(self, origin: Origin, wanted: Wanted) -> Part | None:
+    async def give(self, origin: Origin, wanted: Wanted) -> PackedBundle | None:
         return await self._transfers.give(origin, wanted)
 
     # Operations

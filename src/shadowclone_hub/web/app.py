@@ -10,7 +10,13 @@ from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.errors import OAuthError
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.fleet.fleet import Fleet
-from shadowclone_hub.link.protocol import CALL_PATH, PROTOCOL, PROTOCOL_HEADER
+from shadowclone_hub.link.protocol import (
+    CALL_PATH,
+    LINK_PATH,
+    PROTOCOL,
+    PROTOCOL_HEADER,
+    STREAM_PATH,
+)
 from shadowclone_hub.web.asgi import (
     VISITOR,
     Receive,
@@ -39,7 +45,11 @@ from shadowclone_hub.web.tokens import token_routes
 log = logging.getLogger(__name__)
 
 _THROTTLED = {"/register", "/authorize", "/nodes/pair"}
-_SAME_SITE_ONLY = {"/authorize", "/nodes/pair", "/nodes/link", "/nodes/leave", CALL_PATH, "/whoami"}
+_WEBSOCKETS = {LINK_PATH, STREAM_PATH}
+_SAME_SITE_ONLY = {"/authorize", "/nodes/pair", "/nodes/leave", CALL_PATH, "/whoami", *_WEBSOCKETS}
+_NO_WEBSOCKET = Reply.error(
+    404, "not_found", f"The only WebSockets are {LINK_PATH} and {STREAM_PATH}."
+)
 _OTHER_PROTOCOL = Reply.error(
     409,
     "other_protocol",
@@ -108,8 +118,8 @@ class WebApp:
         # Rule 6: no code past this line can read the host name that the sender gave.
         replace_headers(scope, {b"host": b"127.0.0.1", b"x-forwarded-host": None})
         if scope["type"] == "websocket":
-            if path != "/nodes/link":
-                return Reply.error(404, "not_found", "The only WebSocket is /nodes/link.")
+            if path not in _WEBSOCKETS:
+                return _NO_WEBSOCKET
             receive = with_backpressure(scope, receive)
         elif scope["method"] == "OPTIONS" and path not in _SAME_SITE_ONLY:
             return Reply(204, headers=_PREFLIGHT)

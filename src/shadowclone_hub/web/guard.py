@@ -24,12 +24,15 @@ from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState, H11SendableEvent
 
 from shadowclone_hub.link.frames import MAX_FRAME_BYTES
+from shadowclone_hub.link.protocol import STREAM_PATH
 from shadowclone_hub.web.asgi import ON_SIGN_IN, App, Message, Receive, Reply, Scope, Send
 from shadowclone_hub.web.connections import Connections, connection_cap
 
 log = logging.getLogger(__name__)
 
 SEND_SECONDS = 10
+# A stream fills the buffers on purpose, and a slow network takes long to make room in them.
+STREAM_SEND_SECONDS = 120
 # Also the time that a request's head has to arrive in.
 IDLE_SECONDS = 10
 # Closing on unread data resets a connection, and the peer may then lose our last answer.
@@ -96,6 +99,7 @@ class _GuardedConnection:
         self._unsent = bytearray()
         self._sending = trio.Lock()
         self._closing = False
+        self._send_seconds = SEND_SECONDS
         apps: Any = _Apps(nursery)
         serve_request: Any = self._serve_request
         self._protocol = _Protocol(
@@ -121,8 +125,13 @@ class _GuardedConnection:
 
     async def _serve_request(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._connections.note_request(self)
-        scope[ON_SIGN_IN] = functools.partial(self._connections.note_sign_in, self)
+        scope[ON_SIGN_IN] = functools.partial(self._note_sign_in, scope)
         await self._app(scope, receive, send)
+
+    def _note_sign_in(self, scope: Scope) -> None:
+        self._connections.note_sign_in(self)
+        if scope["path"] == STREAM_PATH:
+            self._send_seconds = STREAM_SEND_SECONDS
 
     async def _obey(self, event: Event) -> None:
         if self._closing:
@@ -148,7 +157,7 @@ class _GuardedConnection:
         try:
             if self._flush():
                 return
-            with trio.fail_after(SEND_SECONDS):
+            with trio.fail_after(self._send_seconds):
                 async with self._sending:
                     while not self._flush():
                         await self._stream.wait_send_all_might_not_block()

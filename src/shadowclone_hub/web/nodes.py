@@ -1,4 +1,4 @@
-"""How a machine joins (/nodes/pair), stays linked (/nodes/link) and leaves (/nodes/leave)."""
+"""The routes by which a machine joins, stays linked, dials streams and leaves."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -13,9 +13,10 @@ from shadowclone_hub.auth.errors import Denial, OAuthError
 from shadowclone_hub.auth.sources import is_allowed
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE, HubSettings
+from shadowclone_hub.fleet.contact import Peer
 from shadowclone_hub.fleet.fleet import Fleet
-from shadowclone_hub.fleet.links import Peer
 from shadowclone_hub.link.frames import CloseCode, Closing
+from shadowclone_hub.link.protocol import LINK_PATH, STREAM_PATH, TICKET_HEADER
 from shadowclone_hub.web.asgi import Message, Receive, Reply, Scope, Visitor, note_sign_in
 from shadowclone_hub.web.requests import json_object, respond, seconds_barred, visitor
 from shadowclone_hub.web.write_queue import queued_write
@@ -28,9 +29,13 @@ _NOT_A_NODE = Reply.error(
     "This is not the token of a joined node. Run `shadowclone-hub join` with a new code.",
     {"WWW-Authenticate": 'Bearer realm="shadowclone-hub", error="invalid_token"'},
 )
+_NO_TICKET = Reply.error(
+    410, "invalid_ticket", "The hub has not asked this node for a stream with that ticket."
+)
 
 
 def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
+    """Make the routes under /nodes, apart from the one for a forwarder's calls."""
     routes = Blueprint("nodes", __name__)
 
     @routes.post("/nodes/pair")
@@ -52,8 +57,10 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
                 wait = {"Retry-After": str(seconds_barred(authority.pairing))}
                 return respond(Reply.error(429, "too_many_requests", denial.value, wait))
             case denial:
-                advice = " Get a new one with `shadowclone-hub pair --node`."
-                raise OAuthError("invalid_grant", denial.value + advice * denial.needs_new_code)
+                description = denial.value
+                if denial.needs_new_code:
+                    description += " Get a new one with `shadowclone-hub pair --node`."
+                raise OAuthError("invalid_grant", description)
 
     @routes.post("/nodes/leave")
     async def leave() -> Response | dict[str, str]:
@@ -64,26 +71,30 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
         await queued_write(authority.nodes.leave, token)
         return {"left": name}
 
-    @routes.websocket("/nodes/link")
+    @routes.websocket(LINK_PATH)
     async def link() -> Response | None:
-        scope: Mapping[str, Any] = websocket.scope
-        dialler = Visitor.of(scope)
-        name = authority.nodes.name_of(dialler.token) if dialler.token else None
-        if dialler.token is None or name is None:
+        peer = _dialling_node(authority)
+        if peer is None:
             return respond(_NOT_A_NODE)
-        note_sign_in(scope)
-
-        def is_admitted(settings: HubSettings) -> bool:
-            return not settings.locked and is_allowed(dialler.address, settings.allow)
-
-        await websocket.accept()
-        socket = _NodeSocket(scope[_ROOM])
-        closing = await fleet.links.serve(Peer(name, dialler.token.digest, is_admitted), socket)
+        closing = await fleet.links.serve(peer, await _accept())
         await websocket.close(closing.code, closing.reason)
         return None
 
-    @routes.get("/nodes/link")
-    async def link_without_upgrade() -> Response:
+    @routes.websocket(STREAM_PATH)
+    async def stream() -> Response | None:
+        peer = _dialling_node(authority)
+        if peer is None:
+            return respond(_NOT_A_NODE)
+        invitation = fleet.links.redeem(peer, Secret(websocket.headers.get(TICKET_HEADER, "")))
+        if invitation is None:
+            return respond(_NO_TICKET)
+        closing = await fleet.links.serve_streams(peer, invitation, await _accept())
+        await websocket.close(closing.code, closing.reason)
+        return None
+
+    @routes.get(LINK_PATH)
+    @routes.get(STREAM_PATH)
+    async def without_upgrade() -> Response:
         token = visitor().token
         if token is None or authority.nodes.name_of(token) is None:
             return respond(_NOT_A_NODE)
@@ -93,8 +104,28 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
     return routes
 
 
+def _dialling_node(authority: Authority) -> Peer | None:
+    """Return the node whose token came with this WebSocket, or None for any other caller."""
+    dialler = Visitor.of(websocket.scope)
+    name = authority.nodes.name_of(dialler.token) if dialler.token else None
+    if dialler.token is None or name is None:
+        return None
+    note_sign_in(websocket.scope)
+
+    def is_admitted(settings: HubSettings) -> bool:
+        return not settings.locked and is_allowed(dialler.address, settings.allow)
+
+    return Peer(name, dialler.token.digest, is_admitted)
+
+
+async def _accept() -> "_NodeSocket":
+    scope: Mapping[str, Any] = websocket.scope
+    await websocket.accept()
+    return _NodeSocket(scope[_ROOM])
+
+
 def with_backpressure(scope: Scope, receive: Receive) -> Receive:
-    """Quart 0.23 queues a WebSocket's frames without bound. Give it only what the link takes."""
+    """Quart 0.23 queues a WebSocket's frames without bound. Give it only what is being read."""
     room = scope[_ROOM] = trio.Semaphore(_UNREAD_FRAMES)
 
     async def receive_into_room() -> Message:
@@ -110,9 +141,9 @@ def with_backpressure(scope: Scope, receive: Receive) -> Receive:
 class _NodeSocket:
     _room: trio.Semaphore
 
-    async def send(self, text: str) -> None:
+    async def send(self, message: str | bytes) -> None:
         with _loss_as_closing():
-            await websocket.send(text)
+            await websocket.send(message)
 
     async def receive(self) -> str | bytes | None:
         with _loss_as_closing():

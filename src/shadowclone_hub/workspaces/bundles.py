@@ -1,7 +1,7 @@
 """Carrying work to a clone: from the owner's desk, or from a repository on another machine.
 
-A bundle is a line `lfs OID SIZE` and the content for each LFS object, then a line `pack` and a git
-pack. Files under another filter travel as they are stored, so encrypted.
+A git bundle is a line `lfs OID SIZE` and the content for each LFS object, then a line `pack` and
+a git pack. Files under another filter travel as they are stored, so encrypted.
 """
 
 import re
@@ -183,7 +183,7 @@ async def _write_pack(git: Git, commits: Sequence[str], shared: set[str], sink: 
         wanted.seek(0)
         with trio.move_on_after(_PACK_SECONDS):
             async with started(git.command(*PACK), stdin=wanted) as child:
-                async for data in child.stdout:
+                while data := await _next_chunk(child.stdout):
                     if sink.tell() + len(data) > MOST_BUNDLE_BYTES:
                         raise _too_large()
                     await trio.to_thread.run_sync(sink.write, data)
@@ -191,6 +191,16 @@ async def _write_pack(git: Git, commits: Sequence[str], shared: set[str], sink: 
                 Finished(await child.wait(), b"", said).output("git pack-objects")
                 return
     raise Overdue(f"git did not pack the work in {_PACK_SECONDS} s. Try again.")
+
+
+async def _next_chunk(stream: trio.abc.ReceiveStream) -> bytearray:
+    """Gather many reads of a pipe, each of which is too small to be worth a trip to a thread."""
+    chunk = bytearray()
+    async for data in stream:
+        chunk += data
+        if len(chunk) >= _CHUNK_BYTES:
+            break
+    return chunk
 
 
 def _copy_bytes(source: IO[bytes], target: IO[bytes], count: int) -> None:

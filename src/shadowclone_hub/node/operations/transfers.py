@@ -1,7 +1,7 @@
-"""Both ends of a move: a packed source travels as one file, a part at a time.
+"""Both ends of a move: a packed source travels as one file, the bundle.
 
-The file is a tar archive of a manifest, a git bundle and a conversation. Each end keeps its copy
-on disk under the transfer's ticket, so a dropped link or a restart only pauses it.
+The bundle is a tar archive of a manifest, a git bundle and a conversation. Each end keeps its copy
+on disk under the transfer's ticket, so a drop or a restart only pauses it.
 """
 
 import errno
@@ -10,6 +10,7 @@ import re
 import shutil
 import tarfile
 import weakref
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import trio
@@ -25,26 +26,31 @@ from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import require_confinement
 from shadowclone_hub.model.bundles import (
+    MOST_BUNDLE_BYTES,
     MOST_HAVES,
-    MOST_PARCEL_BYTES,
-    PART_BYTES,
+    Offer,
     Origin,
-    Part,
+    PackedBundle,
     Wanted,
 )
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import UNFINISHED, State
 from shadowclone_hub.node.operations.starting import find_source, require_disk
 
-_BUNDLE, _PARCEL, _DIGEST = "work.bundle", "parcel.tar", "digest"
+_BUNDLE = "parcel.tar"
+_GIT_BUNDLE = "work.bundle"
+_DIGEST = "digest"
 _CONVERSATION_FILE = re.compile(rf"{sources.CONVERSATION}/\w[\w.-]*", re.ASCII)
 _MOST_MEMBERS = 10_000
 _MOST_MANIFEST_BYTES = 1024 * 1024
 _PACK_SECONDS = 600
-_TOO_LARGE = f"Its work and conversation are over {MOST_PARCEL_BYTES >> 20} MiB, the limit."
+_COPY_BYTES = 1024 * 1024
+_TOO_LARGE = f"Its work and conversation are over {MOST_BUNDLE_BYTES >> 20} MiB, the limit."
 
 
 class Transfers:
+    """Does the work of a node's `Carrier` methods, which describe it."""
+
     def __init__(self, context: NodeContext) -> None:
         self._context = context
         self._turns: weakref.WeakValueDictionary[Path, trio.Lock] = weakref.WeakValueDictionary()
@@ -53,28 +59,29 @@ class Transfers:
         return list(self._waiting())
 
     async def wanted(self, ticket: str) -> Wanted | None:
-        if not (clones := self._waiting().get(ticket)):
-            return None
-        parcel = self._folder("in", ticket) / _PARCEL
-        if offset := parcel.stat().st_size if parcel.exists() else 0:
-            return Wanted(ticket=ticket, offset=offset, haves=())
-        haves = await workspaces.haves(Path(clones[0].repository.path), self._context.environ)
-        return Wanted(ticket=ticket, offset=0, haves=tuple(haves[:MOST_HAVES]))
-
-    async def take(self, ticket: str, part: Part) -> None:
         folder = self._folder("in", ticket)
-        async with self._turns.setdefault(folder, trio.Lock()):
+        async with self._turn_at(folder):
+            clones = self._waiting().get(ticket)
+            if not clones:
+                return None
+            haves = await workspaces.haves(Path(clones[0].repository.path), self._context.environ)
+            digest = _stored_digest(folder)
+            offset = _stored_size(folder) if digest else 0
+            return Wanted(offset=offset, digest=digest, haves=tuple(haves[:MOST_HAVES]))
+
+    async def take(self, ticket: str, offer: Offer, content: AsyncIterator[bytes]) -> bool:
+        folder = self._folder("in", ticket)
+        async with self._turn_at(folder):
             try:
-                if max(part.size, part.offset + len(part.data)) > MOST_PARCEL_BYTES:
-                    raise OwnerError(_TOO_LARGE)
-                require_disk(self._context)
-                if await trio.to_thread.run_sync(_append, folder, part):
-                    await self._unpack(ticket, folder, part.digest)
-                    await remove_folder(folder)
+                if not await self._store(ticket, offer, content):
+                    return False
+                await self._unpack(ticket, folder, offer.digest)
             except StorageError:
-                raise  # it may pass, and the parts are kept
+                raise  # it may pass, and what came is kept
             except OwnerError as error:
-                raise Refusal(Code.INVALID, str(error)) from None
+                raise Refusal(Code.FAILED, str(error)) from None
+            await remove_folder(folder)
+            return True
 
     async def give_up(self, ticket: str, cause: str) -> None:
         store = self._context.store
@@ -88,12 +95,10 @@ class Transfers:
         await trio.to_thread.run_sync(fail)
         await remove_folder(self._folder("in", ticket))
 
-    async def give(self, origin: Origin, wanted: Wanted) -> Part | None:
+    async def give(self, origin: Origin, wanted: Wanted) -> PackedBundle | None:
         folder = self._folder("out", origin.ticket)
-        async with self._turns.setdefault(folder, trio.Lock()):
+        async with self._turn_at(folder):
             if not (folder / _DIGEST).exists():
-                if wanted.offset:  # it is gone, and the next one needs the target's commits
-                    return Part(offset=0, data=b"", size=1, digest="0" * 64)
                 source = await find_source(self._context, origin.id, None)
                 assert source
                 if isinstance(source, Clone) and not _is_ready(source, origin):
@@ -102,7 +107,22 @@ class Transfers:
                     await self._pack(source, wanted, folder)
                 if patience.cancelled_caught:
                     raise Refusal(Code.LIMIT, f"Packing it took over {_PACK_SECONDS} s.")
-            return await trio.to_thread.run_sync(_read, folder, wanted.offset)
+            digest = (folder / _DIGEST).read_text()
+            return PackedBundle((folder / _BUNDLE).open("rb"), _stored_size(folder), digest)
+
+    async def _store(self, ticket: str, offer: Offer, content: AsyncIterator[bytes]) -> bool:
+        """Add `content` to the target's copy of the bundle. Returns whether that is now whole."""
+        folder = self._folder("in", ticket)
+        require_disk(self._context)
+        if not await trio.to_thread.run_sync(_prepare_to_append, folder, offer):
+            return False
+        with open(folder / _BUNDLE, "ab", opener=private) as bundle:  # noqa: ASYNC230
+            async for data in content:
+                if ticket not in self._waiting():  # its clone was stopped
+                    return False
+                require_disk(self._context)
+                await trio.to_thread.run_sync(bundle.write, data)
+            return bundle.tell() == offer.size
 
     async def _pack(self, source: Clone | sources.Session, wanted: Wanted, folder: Path) -> None:
         context, packed = self._context, folder / "packed"
@@ -113,7 +133,7 @@ class Transfers:
             commits = [manifest.commit, manifest.base.commit]
             repository = Path(source.repository.path)
             await workspaces.bundle(
-                repository, context.environ, commits, list(wanted.haves), packed / _BUNDLE
+                repository, context.environ, commits, list(wanted.haves), packed / _GIT_BUNDLE
             )
             await trio.to_thread.run_sync(_archive, packed, folder)
         finally:
@@ -122,8 +142,8 @@ class Transfers:
     async def _unpack(self, ticket: str, folder: Path, digest: str) -> None:
         context, packed = self._context, folder / "packed"
         await remove_folder(packed)
-        manifest = await trio.to_thread.run_sync(_extract, folder / _PARCEL, digest, packed)
-        bundle, commits = (packed / _BUNDLE).replace(folder / _BUNDLE), [manifest.commit]
+        manifest = await trio.to_thread.run_sync(_extract, folder / _BUNDLE, digest, packed)
+        bundle, commits = (packed / _GIT_BUNDLE).replace(folder / _GIT_BUNDLE), [manifest.commit]
         commits.append(manifest.base.commit)
         adopted = {}
         for clone in self._waiting().get(ticket, ()):
@@ -153,6 +173,10 @@ class Transfers:
                 waiting.setdefault(clone.source.origin.ticket, []).append(clone)
         return waiting
 
+    def _turn_at(self, folder: Path) -> trio.Lock:
+        """Return the lock of one transfer's folder. An attempt may outlast its stream."""
+        return self._turns.setdefault(folder, trio.Lock())
+
     def _folder(self, direction: str, ticket: str) -> Path:
         name = hashlib.sha256(ascii(ticket).encode()).hexdigest()[:32]
         return self._context.home.scratch / f"parcel-{direction}-{name}"
@@ -164,42 +188,46 @@ def _is_ready(source: Clone, origin: Origin) -> bool:
 
 def _archive(packed: Path, folder: Path) -> None:
     files = [file for file in sorted(packed.rglob("*")) if file.is_file() and not file.is_symlink()]
-    with tarfile.open(folder / _PARCEL, "w") as archive:
+    with tarfile.TarFile(folder / _BUNDLE, "w", copybufsize=_COPY_BYTES) as archive:
         for file in files:
-            if archive.offset + file.stat().st_size > MOST_PARCEL_BYTES - 2 * tarfile.RECORDSIZE:
-                (folder / _PARCEL).unlink()
+            if archive.offset + file.stat().st_size > MOST_BUNDLE_BYTES - 2 * tarfile.RECORDSIZE:
+                (folder / _BUNDLE).unlink()
                 raise Refusal(Code.LIMIT, f"{_TOO_LARGE} Publish it, and start from that branch.")
             archive.add(file, str(file.relative_to(packed)))
-    write_private(folder / _DIGEST, _digest(folder / _PARCEL))
+    write_private(folder / _DIGEST, _digest(folder / _BUNDLE))
 
 
-def _read(folder: Path, offset: int) -> Part:
-    with (folder / _PARCEL).open("rb") as parcel:
-        size = parcel.seek(0, 2)
-        offset = parcel.seek(min(max(offset, 0), size))
-        digest = (folder / _DIGEST).read_text()
-        return Part(offset=offset, data=parcel.read(PART_BYTES), size=size, digest=digest)
+def _stored_digest(folder: Path) -> str | None:
+    """Return the digest of the bundle of which `folder` has a part, if it has one."""
+    try:
+        return (folder / _DIGEST).read_text()
+    except FileNotFoundError:
+        return None
 
 
-def _append(folder: Path, part: Part) -> bool:
-    """True once the parcel is whole."""
+def _stored_size(folder: Path) -> int:
+    try:
+        return (folder / _BUNDLE).stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def _prepare_to_append(folder: Path, offer: Offer) -> bool:
+    """Drop what `offer` replaces. Returns whether it begins where the target's copy then ends."""
     folder.mkdir(mode=0o700, exist_ok=True)
-    if not (folder / _DIGEST).exists() or (folder / _DIGEST).read_text() != part.digest:
-        (folder / _PARCEL).unlink(missing_ok=True)
-        write_private(folder / _DIGEST, part.digest)
-    with open(folder / _PARCEL, "ab", opener=private) as parcel:
-        if parcel.tell() == part.offset:
-            parcel.write(part.data)
-        return parcel.tell() >= part.size
+    if offer.offset == 0 or _stored_digest(folder) != offer.digest:
+        (folder / _BUNDLE).unlink(missing_ok=True)
+        write_private(folder / _DIGEST, offer.digest)
+    return _stored_size(folder) == offer.offset
 
 
-def _extract(parcel: Path, digest: str, packed: Path) -> sources.Manifest:
+def _extract(bundle: Path, digest: str, packed: Path) -> sources.Manifest:
     (packed / sources.CONVERSATION).mkdir(mode=0o700, parents=True)
     try:
-        if _digest(parcel) == digest:
-            _write_members(parcel, packed)
+        if _digest(bundle) == digest:
+            _write_members(bundle, packed)
             is_small = (packed / sources.MANIFEST).stat().st_size <= _MOST_MANIFEST_BYTES
-            if is_small and (packed / _BUNDLE).exists():
+            if is_small and (packed / _GIT_BUNDLE).exists():
                 return sources.read_manifest(packed)
     except (tarfile.TarError, OSError, RecursionError, *MALFORMED) as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -207,18 +235,20 @@ def _extract(parcel: Path, digest: str, packed: Path) -> sources.Manifest:
     raise OwnerError("What came was damaged. `send` tries again.")
 
 
-def _write_members(parcel: Path, packed: Path) -> None:
+def _write_members(bundle: Path, packed: Path) -> None:
     """Only plain files of the expected names, whatever the other machine put in."""
-    room = MOST_PARCEL_BYTES
-    with tarfile.open(parcel, "r:") as archive:
+    room = MOST_BUNDLE_BYTES
+    with tarfile.open(bundle, "r:") as archive:
         for count, member in enumerate(archive, 1):
             name, room = member.name, room - member.size
-            is_expected = name in (sources.MANIFEST, _BUNDLE) or _CONVERSATION_FILE.fullmatch(name)
+            is_expected = name in (sources.MANIFEST, _GIT_BUNDLE) or _CONVERSATION_FILE.fullmatch(
+                name
+            )
             content = archive.extractfile(member) if member.isfile() else None
             if not (content and is_expected and room >= 0 and count <= _MOST_MEMBERS):
                 raise ValueError(name)
             with open(packed / name, "xb", opener=private) as file:
-                shutil.copyfileobj(content, file)
+                shutil.copyfileobj(content, file, _COPY_BYTES)
 
 
 def _digest(file: Path) -> str:

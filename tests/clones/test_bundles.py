@@ -1,5 +1,6 @@
-"""What the target of a move does with a parcel, whatever the other machine put in it."""
+"""What the target of a move does with a bundle, whatever the other machine put in it."""
 
+import contextlib
 import hashlib
 import io
 import json
@@ -11,24 +12,28 @@ import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shadowclone_hub.model.bundles import MOST_PARCEL_BYTES, Origin, Part
-from shadowclone_hub.model.refusal import Refusal
+from shadowclone_hub.model.bundles import Offer, Origin, Wanted
+from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.node.operations import transfers
 
-MANIFEST, BUNDLE = "manifest.json", "work.bundle"
+MANIFEST = "manifest.json"
+GIT_BUNDLE = "work.bundle"
 
 
 class Target:
     """A node that is both ends of a move. Its clones get no slot."""
 
     def __init__(self, own_node, task="run: echo 1 > a"):
-        self.own_node, self.node, self.ticket = own_node, own_node.node, "0"
+        self.own_node = own_node
+        self.node = own_node.node
+        self.ticket = "0"
         self.source = own_node.finish(task)["id"]
         own_node.wait_for_runners()
         own_node.configure(max_clones=0, daily_clones=1000)
         origin = self.expect()
-        self.parcel = trio.run(self.node.give, origin, trio.run(self.node.wanted, self.ticket)).data
-        with tarfile.open(fileobj=io.BytesIO(self.parcel)) as archive:
+        with trio.run(self.node.give, origin, self.wanted()).file as file:
+            self.bundle = file.read()
+        with tarfile.open(fileobj=io.BytesIO(self.bundle)) as archive:
             self.files = {member.name: archive.extractfile(member).read() for member in archive}
 
     def expect(self):
@@ -38,11 +43,26 @@ class Target:
         self.id = trio.run(self.node.start_from, call, "the test", origin).clone.id
         return origin
 
+    def wanted(self):
+        return trio.run(self.node.wanted, self.ticket)
+
+    def store(self, data, **claims):
+        """Whether the bundle was unpacked."""
+
+        async def content():
+            yield data
+
+        async def take():
+            async with contextlib.aclosing(content()) as chunks:
+                return await self.node.take(self.ticket, attrs.evolve(offer, **claims), chunks)
+
+        offer = Offer(offset=0, size=len(data), digest=hashlib.sha256(data).hexdigest())
+        return trio.run(take)
+
     def take(self, data, **claims):
         """The refusal's words, or None if the clone has its work."""
-        part = Part(offset=0, data=data, size=len(data), digest=hashlib.sha256(data).hexdigest())
         try:
-            trio.run(self.node.take, self.ticket, attrs.evolve(part, **claims))
+            self.store(data, **claims)
         except Refusal as refusal:
             assert self.node.awaited() == [self.ticket]
             return str(refusal)
@@ -52,13 +72,13 @@ class Target:
         return None
 
     def packed(self, *more, **fields):
-        """The real parcel, with more members and other fields in its manifest."""
+        """The real bundle, with more members and other fields in its manifest."""
         manifest = json.dumps(json.loads(self.files[MANIFEST]) | fields).encode()
         return archive_of(*(self.files | {MANIFEST: manifest}).items(), *more)
 
 
 def archive_of(*members):
-    """Each is a name and its content, or a name, a link's target and a type."""
+    """Each is a name and its content, or a name, a symlink's target and a type."""
     with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
         for name, content, *kind in members:
             member = tarfile.TarInfo(name)
@@ -89,54 +109,81 @@ def test_only_plain_files_of_the_expected_names_are_written(target, tmp_path):
     assert target.take(target.packed(("conversation/history.jsonl", b"1"))) is None
 
 
-def test_a_damaged_parcel_is_refused_in_words(target):
-    assert "damaged" in target.take(target.parcel, digest="0" * 64)
-    for parcel in (
+def test_a_damaged_bundle_is_refused_in_words(target):
+    assert "damaged" in target.take(target.bundle, digest="0" * 64)
+    for bundle in (
         *(archive_of(member) for member in target.files.items()),
-        archive_of((MANIFEST, b"[" * 100_000), (BUNDLE, target.files[BUNDLE])),
-        archive_of((MANIFEST, target.files[MANIFEST]), (BUNDLE, target.files[BUNDLE][:-1])),
+        archive_of((MANIFEST, b"[" * 100_000), (GIT_BUNDLE, target.files[GIT_BUNDLE])),
+        archive_of((MANIFEST, target.files[MANIFEST]), (GIT_BUNDLE, target.files[GIT_BUNDLE][:-1])),
         target.packed(commit="--all"),
         target.packed(commit="1" * 40),
         target.packed(base=None),
         target.packed(conversation="../other"),
         target.packed(recap="x" * 2**20),
     ):
-        assert "damaged" in target.take(parcel)
+        assert "damaged" in target.take(bundle)
     assert "--mode sandboxed" in target.take(target.packed(from_fork=True))
     assert target.take(target.packed(recap="\ud800\0")) is None
 
     @settings(max_examples=30)
-    @given(st.integers(0, len(target.parcel.rstrip(b"\0"))), st.binary(max_size=8), st.booleans())
+    @given(st.integers(0, len(target.bundle.rstrip(b"\0"))), st.binary(max_size=8), st.booleans())
     def spoil(at, noise, cut):
-        rest = b"" if cut else target.parcel[at + len(noise) :]
-        refusal = target.take(target.parcel[:at] + noise + rest)
+        rest = b"" if cut else target.bundle[at + len(noise) :]
+        refusal = target.take(target.bundle[:at] + noise + rest)
         assert refusal is None or "damaged" in refusal
 
     spoil()
 
 
-def test_a_parcel_may_reach_its_limits_and_not_pass_them(target, monkeypatch):
-    assert "200 MiB" in target.take(b"1", size=MOST_PARCEL_BYTES + 1)
-    assert "200 MiB" in target.take(b"1", offset=MOST_PARCEL_BYTES)
+def test_a_bundle_may_reach_its_limits_and_not_pass_them(target, monkeypatch):
     bare = len(json.dumps(json.loads(target.files[MANIFEST]) | {"recap": ""}))
     assert "damaged" in target.take(target.packed(recap="x" * (2**20 - bare + 1)))
     assert target.take(target.packed(recap="x" * (2**20 - bare))) is None
     monkeypatch.setattr(transfers, "_MOST_MEMBERS", 3)
     files = [(f"conversation/{name}", b"") for name in "ab"]
     assert "damaged" in target.take(target.packed(*files))
-    parcel = target.packed(files[0])
-    monkeypatch.setattr(transfers, "MOST_PARCEL_BYTES", len(parcel) - 1)
-    assert "the limit" in target.take(parcel)
-    monkeypatch.setattr(transfers, "MOST_PARCEL_BYTES", len(parcel))
-    assert target.take(parcel) is None
+    assert target.take(target.packed(files[0])) is None
 
 
-def test_a_parcel_names_the_secrets_that_it_holds_and_no_others(own_node):
+def test_the_source_refuses_to_pack_more_than_the_limit(target, monkeypatch):
+    monkeypatch.setattr(transfers, "MOST_BUNDLE_BYTES", len(target.bundle) - 1)
+
+    with pytest.raises(Refusal) as refused:
+        trio.run(target.node.give, target.expect(), target.wanted())
+
+    assert refused.value.code == Code.LIMIT
+
+
+def test_a_transfer_that_0_2_0_left_half_done_goes_on_from_its_files(target):
+    digest = hashlib.sha256(target.bundle).hexdigest()
+    name = hashlib.sha256(f"'{target.ticket}'".encode()).hexdigest()[:32]
+    folder = target.own_node.owner.home.scratch / f"parcel-in-{name}"
+    folder.mkdir()
+    (folder / "digest").write_text(digest)
+    (folder / "parcel.tar").write_bytes(target.bundle[:1000])
+
+    assert attrs.evolve(target.wanted(), haves=()) == Wanted(offset=1000, digest=digest)
+    rest = target.bundle[1000:]
+    assert target.take(rest, offset=1000, size=len(target.bundle), digest=digest) is None
+    assert not folder.exists()
+
+
+def test_only_bytes_that_follow_the_stored_ones_are_added(target):
+    whole = {"size": len(target.bundle), "digest": hashlib.sha256(target.bundle).hexdigest()}
+    assert not target.store(b"another bundle", size=100)
+    assert not target.store(target.bundle[:10], **whole)
+    assert not target.store(target.bundle[20:], offset=20, **whole)
+
+    assert target.wanted().offset == 10
+    assert target.take(target.bundle[10:], offset=10, **whole) is None
+
+
+def test_a_bundle_names_the_secrets_that_it_holds_and_no_others(own_node):
     own_node.owner.env |= {"USED_TOKEN": "written-into-a", "SPARE_TOKEN": "never-used"}
     own_node.register(env=("USED_TOKEN", "SPARE_TOKEN"))
     target = Target(own_node, "run: echo 1 $USED_TOKEN > a")
     assert json.loads(target.files[MANIFEST])["secrets"] == ["written-into-a"]
-    assert b"never-used" not in target.parcel
+    assert b"never-used" not in target.bundle
 
     arrived = target.id
     assert target.take(target.packed(secrets=["only-known-there"])) is None
