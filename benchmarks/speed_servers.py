@@ -17,10 +17,12 @@ from shadowclone_hub.agents.kind import BUILT_IN
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.clones.log import Log
-from shadowclone_hub.clones.records import Clone
+from shadowclone_hub.clones.records import Clone, Life, Request, Work
 from shadowclone_hub.clones.registry import Registry
+from shadowclone_hub.clones.store import Store
 from shadowclone_hub.model.calls import SESSIONS_TOOL
 from shadowclone_hub.model.results import Base, State
+from shadowclone_hub.workspaces import Ledger
 from tests.support.programs import ROOT, program
 from tests.support.sign_in import connect, sign_in
 from tests.support.wire import tool_call
@@ -86,8 +88,7 @@ def start_hub(owner, scale=1):
     owner.run("repo", "add", owner.repository(), "--mode", "ask")
     with open_clones_database(owner.home) as db, db.transaction():
         for number in range(CLONES * scale):
-            clone = _ended_clone(number, Registry(db, owner.env).repository(None))
-            db.insert("clones", clone)
+            _add_ended_clone(Store(db), number, Registry(db, owner.env).repository(None))
     log = Log(owner.home.logs / CLONE_ID)
     for _ in range(LOG_BYTES * scale // 10_000):
         log.write("output", "tests/test_checkout.py::test_a_discount_applies_once PASSED\n" * 155)
@@ -118,18 +119,21 @@ def peer_of(hub, arguments):
                 process.kill()
 
 
-def _ended_clone(number, repository):
-    id, ended = f"clone{number:03}", utc_now() - timedelta(minutes=number)
-    return Clone(
-        id=id,
+def _add_ended_clone(store, number, repository):
+    id = f"clone{number:03}"
+    ended = utc_now() - timedelta(minutes=number)
+    request = Request(
         repository=repository,
         agent=BUILT_IN[0],
         title=f"Fix the discount that applies twice at checkout ({number})",
         task="A discount code applies twice when the basket is reloaded. Fix it. " * 8,
-        report="The basket applied the code on each load. It now does so once. " * 12,
-        base=Base(ref="main", commit="9fceb02d0ae598e95dc970b74767f19372d61af8"),
-        state=State.DONE,
-        branch=f"shadowclone/{id}",
         created_at=ended,
-        updated_at=ended,
     )
+    work = Work(
+        base=Base(ref="main", commit="9fceb02d0ae598e95dc970b74767f19372d61af8"),
+        ledger=Ledger(branch=f"shadowclone/{id}"),
+    )
+    clone = Clone(id=id, request=request, life=Life(state=State.DONE, updated_at=ended), work=work)
+    store.add(clone, request.task)
+    with store.turns.editing(clone) as turn:
+        turn.report = "The basket applied the code on each load. It now does so once. " * 12

@@ -11,7 +11,7 @@ from PIL import Image
 from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.clones.states import Followed
 from shadowclone_hub.clones.store import Store
-from shadowclone_hub.node.following import LOOK_EVERY
+from shadowclone_hub.node.triggers.following import LOOK_EVERY
 from tests.agents.claude.harness import error, unified, write_plan
 from tests.support.agents import set_up_agent
 from tests.support.commands import Phone, join

@@ -8,7 +8,8 @@ from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.git.repository import inspect_repository
 from shadowclone_hub.runner import reach
-from shadowclone_hub.runner.preparation import job_for, prepare
+from shadowclone_hub.runner.launch_request import launch_request
+from shadowclone_hub.runner.preparation import prepare_workspace
 from shadowclone_hub.runner.questions import Questions
 from shadowclone_hub.runner.self_test import throwaway
 from shadowclone_hub.runner.turn import Turn
@@ -68,7 +69,7 @@ def test_the_question_outlasts_an_agent_that_gives_up(own_node, far_model, parke
     else:
         clone = own_node.answer(clone, answer, "failed")
         assert "--allow-host 127.0.0.2" in clone["reason"]
-        assert own_node.store.clone(clone["id"]).resume_at is None
+        assert own_node.store.clone(clone["id"]).life.resume_at is None
         assert far_model.visits == 0
         own_node.resume(clone, "say: Again.", "waiting")
 
@@ -79,7 +80,7 @@ def test_a_model_on_loopback_is_named_with_its_option(own_node, site):
     assert option in own_node.owner.run("repo", "try", "project", "--agent", "puppet").stdout
     clone = own_node.finish("say: Hello.", "failed")
     assert option in clone["reason"]
-    assert own_node.store.clone(clone["id"]).resume_at is None
+    assert own_node.store.clone(clone["id"]).life.resume_at is None
     assert site.visits == 0
 
 
@@ -90,9 +91,9 @@ def test_an_agent_that_neither_connects_nor_speaks_is_ended(own_node, monkeypatc
         base = await inspect_repository(repository.path, None, own_node.context.environ)
         async with throwaway(own_node.context, repository, agent, base) as journal:
             policy = journal.context.policy(journal.clone)
-            await prepare(journal)
+            await prepare_workspace(journal)
             async with sandbox.open_sandbox(policy, for_agent=True) as command_sandbox:
-                launch = await kind_of(agent).launch(await job_for(journal, command_sandbox))
+                launch = await kind_of(agent).launch(await launch_request(journal, command_sandbox))
                 return await Turn(
                     journal, launch, command_sandbox, Questions(journal, policy)
                 ).run()

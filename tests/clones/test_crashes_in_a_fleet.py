@@ -64,7 +64,7 @@ def test_nothing_runs_twice_and_a_stopped_clone_never_wakes(own_node, new_owner)
         for node in (own_node, laptop):
             with node.db.transaction():
                 for id in node.store.resuming():
-                    node.store.update(id, resume_at=node.clock())
+                    node.set_time(id, "resume_at", node.clock())
 
     with Phone.of(own_node.owner, url) as phone:
         phone.wait_for_node("laptop")

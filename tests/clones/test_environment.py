@@ -91,7 +91,7 @@ def test_get_reads_none_of_an_agents_settings(own_node, monkeypatch):
     assert "+1" in own_node.text(id, "diff")
 
 
-@pytest.mark.parametrize("room", ["clones", "agents", "workspaces", "github"])
+@pytest.mark.parametrize("room", ["clones", "agents", "workspaces", "git", "forge"])
 def test_no_lower_room_reads_the_environment_of_its_process(room):
     files = list((Path(shadowclone_hub.__file__).parent / room).rglob("*.py"))
     forbidden = {"os.environ", "os.getenv", "Path.home", "os.get_exec_path"}
@@ -101,7 +101,8 @@ def test_no_lower_room_reads_the_environment_of_its_process(room):
         for node in ast.walk(ast.parse(file.read_text()))
         if isinstance(node, ast.Attribute) and ast.unparse(node) in forbidden
     ]
-    assert (bool(files), found) == (True, [])
+    assert files
+    assert found == []
 
 
 def test_what_a_source_was_given_stays_masked_in_its_fork(own_node):

@@ -46,7 +46,7 @@ def test_a_chained_race_shares_the_commit_at_which_its_source_was_done(own_node)
     own_node.reaches(first, "done")
     own_node.call("send", id=first, text="run: echo 2 > a\nsay: Wrote two.")
     # The source gets the slot first, as if the race had to wait behind other clones.
-    own_node.store.update(first, updated_at=own_node.store.clone(first).created_at)
+    own_node.set_time(first, "updated_at", own_node.store.clone(first).request.created_at)
     own_node.configure(max_clones=1)
 
     assert own_node.saved(own_node.reaches(first, "done"), "a") == "2"
@@ -103,4 +103,7 @@ def test_all_of_a_race_start_or_none(own_node):
     assert own_node.refusal("start", task="A", agents=["puppet"] * 3)["code"] == "limit"
     assert own_node.call("list")["clones"] == []
     clones = own_node.call("start", task="A", agents=["puppet:small", "puppet:large"])["clones"]
-    assert [own_node.store.clone(clone["id"]).model for clone in clones] == ["small", "large"]
+    assert [own_node.store.clone(clone["id"]).request.model for clone in clones] == [
+        "small",
+        "large",
+    ]

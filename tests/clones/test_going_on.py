@@ -36,7 +36,7 @@ def test_an_interrupted_clone_goes_on_at_its_time_and_is_told_why(own_node):
 def test_a_running_hub_resumes_by_itself(own_node):
     clone = own_node.finish(OVERLOADED, "failed")
     own_node.owner.serve()
-    own_node.store.update(clone["id"], resume_at=own_node.clock())
+    own_node.set_time(clone["id"], "resume_at", own_node.clock())
     until(lambda: own_node.clone(clone["id"])["state"] == "done")
 
 
@@ -85,7 +85,7 @@ def test_a_recap_that_is_cut_keeps_a_strangers_words_fenced(own_node):
     id, log = own_node.start("A task"), quote_data("A stranger's words. " * 5000)
     own_node.store.post(StoredMessage(clone_id=id, text=log, caller=PULL_REQUEST))
     for message in own_node.store.messages(id, Delivery.PENDING):
-        own_node.store.mark(message.id, Delivery.DELIVERED)
+        own_node.store.set_delivery(message.id, Delivery.DELIVERED)
     recap = recap_of(own_node.context, own_node.store.clone(id), None)
     assert (recap.endswith(log.splitlines()[-1]), "owner" in recap) == (True, False)
     assert as_inherited(log[-80_000:]) == log[-80_000:]

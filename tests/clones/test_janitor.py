@@ -83,8 +83,8 @@ def test_a_waiting_clone_is_never_tidied(own_node):
 def test_a_lock_that_cannot_be_opened_ends_neither_the_hub_nor_the_sweep(own_node):
     broken, other = own_node.finish("run: echo 1 > a"), own_node.finish("run: echo 2 > a")
     own_node.wait_for_runners()
-    own_node.context.lock_of(broken["id"]).unlink()
-    own_node.context.lock_of(broken["id"]).mkdir()
+    own_node.context.home.clone_lock(broken["id"]).unlink()
+    own_node.context.home.clone_lock(broken["id"]).mkdir()
     own_node.configure(keep_days=0)
     hub = own_node.owner.serve()
     hub.wait_for(f"{broken['id']} was not tidied")

@@ -126,13 +126,13 @@ def test_a_workspace_that_is_deleted_during_a_turn_is_not_said_to_be_kept(own_no
     assert own_node.saved(own_node.resume(clone, "run: cp a b"), "b") == "1"
 
 
-def test_only_the_get_that_ends_a_wait_goes_without_a_new_look(own_node):
+def test_a_get_looks_at_the_base_again_however_soon_it_comes(own_node):
     id = own_node.start("run: echo 1 > a")
     own_node.wait_for_runners()
     own_node.owner.commit(own_node.repository, {"theirs": "1\n"})
-    ended = own_node.store.clone(id).updated_at
+    ended = own_node.store.clone(id).life.updated_at
     own_node.clock = lambda: ended
-    assert [own_node.clone(id)["behind"] for _ in range(2)] == [0, 1]
+    assert own_node.call("get", id=id, wait=5)["clone"]["behind"] == 1
 
 
 def test_a_base_that_cannot_be_merged_is_named_and_holds_up_no_message(own_node):

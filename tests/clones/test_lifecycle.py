@@ -63,7 +63,7 @@ def test_time_spent_waiting_counts_only_towards_parking(own_node, waits, ends_at
             nursery.cancel_scope.cancel()
         return ending.state, trio.current_time()
 
-    with FileLock.take(own_node.context.lock_of(id)):
+    with FileLock.take(own_node.context.home.clone_lock(id)):
         store.apply(id, Launched())
         ended = trio.run(run, clock=trio.testing.MockClock(autojump_threshold=0))
     assert ended == (state, pytest.approx(ends_at, abs=5))

@@ -33,7 +33,7 @@ def recap_after(own_node, id, *messages):
     for text in messages:
         own_node.store.post(StoredMessage(clone_id=id, text=text, caller="the owner"))
     for message in own_node.store.messages(id, Delivery.PENDING):
-        own_node.store.mark(message.id, Delivery.DELIVERED)
+        own_node.store.set_delivery(message.id, Delivery.DELIVERED)
     return recap_of(own_node.context, own_node.store.clone(id), None)
 
 
@@ -56,7 +56,6 @@ def test_warnings_past_the_room_in_a_summary_are_still_in_the_log(own_node, id):
         journal.warn(Warn.DROPPED, f"{number}" * 599)
     journal.warn(Warn.RECAP, "The last that fits.")
     journal.warn(Warn.FALLBACK, "One more.")
-    journal.record()
     warnings = own_node.clone(id)["warnings"]
     assert len(warnings) == 9
     assert warnings[-1] == {"code": "recap", "text": "The last that fits."}

@@ -44,7 +44,7 @@ def test_an_unread_message_does_not_hide_a_bad_end(own_node, end):
     id = own_node.start(f"{HOLD}\nfail: The sky fell")
     own_node.wait_for_file(id, "holding")
     own_node.call("send", id=id, text="run: touch read")
-    until(lambda: not own_node.store.clone(id).wake, "the runner to notice")
+    until(lambda: not own_node.store.clone(id).life.wake, "the runner to notice")
     if end == "failed":
         (own_node.workspace(id) / "go").touch()
     else:
@@ -90,7 +90,8 @@ def test_a_message_and_then_a_stop_just_as_the_turn_ends_leave_it_stopped(own_no
     writes.send(own_node.context, Send(id=id, text="More"), "the test")
     writes.stop(own_node.context, id)
     store.finish(id, Ending(State(end), may_pass=True))
-    assert (store.clone(id).state, store.clone(id).resume_at) == ("stopped", None)
+    assert store.clone(id).state == "stopped"
+    assert store.clone(id).life.resume_at is None
 
 
 def test_unread_messages_are_bounded(own_node):

@@ -34,7 +34,7 @@ def test_a_parked_clone_is_saved_and_keeps_its_question(own_node, by):
 def test_what_was_allowed_while_parked_is_not_asked_again_but_only_once(own_node):
     clone = own_node.finish(TASK, "waiting")
     own_node.call("send", id=clone["id"], text="ask: echo ran >> n\nask: echo ran >> n")
-    until(lambda: not own_node.store.clone(clone["id"]).wake, "the runner to notice")
+    until(lambda: not own_node.store.clone(clone["id"]).life.wake, "the runner to notice")
     clone = own_node.answer(own_node.park(clone), "allow", "waiting")
     assert (own_node.workspace(clone["id"]) / "n").read_text() == "ran\n"
     assert own_node.saved(own_node.answer(clone, "deny"), "n") == "ran"

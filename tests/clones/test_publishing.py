@@ -14,7 +14,12 @@ import trio
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.clones.states import Followed
-from shadowclone_hub.node.following import FOLLOW_FOR, LOOK_EVERY, MOST_CI_ROUNDS, MOST_ROUNDS
+from shadowclone_hub.node.triggers.following import (
+    FOLLOW_FOR,
+    LOOK_EVERY,
+    MOST_CI_ROUNDS,
+    MOST_ROUNDS,
+)
 from tests.support.clock import FakeClock
 from tests.support.github import FakeGitHub
 from tests.support.proposals import outside_and_inside
@@ -196,7 +201,7 @@ def test_failed_ci_and_the_owners_review_go_to_the_clone_within_their_limits(
     github.review_comment(draft, MORE, by="stranger")
     assert one_round(own_node, id) == []
     # As if all rounds but two were spent, and all but one of those for CI.
-    following = own_node.store.clone(id).following
+    following = own_node.store.clone(id).life.following
     following = attrs.evolve(following, rounds=MOST_ROUNDS - 2, ci_rounds=MOST_CI_ROUNDS - 1)
     own_node.store.apply(id, Followed(following))
 

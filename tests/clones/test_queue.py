@@ -64,7 +64,7 @@ def test_another_repository_of_the_same_name_gets_none_of_its_work(own_node):
 def test_a_lock_that_cannot_be_opened_holds_up_no_other_clone(own_node, caplog):
     holding = own_node.start(HOLD)
     own_node.wait_for_file(holding, "holding")
-    (lock := own_node.context.lock_of(holding)).rename(aside := lock.with_name("aside"))
+    (lock := own_node.context.home.clone_lock(holding)).rename(aside := lock.with_name("aside"))
     lock.symlink_to(lock.name)
     own_node.finish("say: Done.")
     assert (states(own_node)[holding], holding in caplog.text) == ("working", True)
@@ -103,7 +103,9 @@ def test_a_forks_clone_that_lost_its_sandbox_while_queued_stays_confined(own_nod
     own_node.configure(max_clones=0)
     id = own_node.start("run: touch ran")
     confined = attrs.evolve(own_node.store.clone(id).repository, mode=Mode.SANDBOXED)
-    own_node.store.update(id, from_fork=True, repository=confined)
+    with own_node.store.editing(id) as clone:
+        clone.request.from_fork = True
+        clone.request.repository = confined
     own_node.configure(max_clones=1)
     clone = own_node.reaches(id, "failed")
     assert (clone["mode"], "--mode sandboxed" in clone["reason"]) == ("sandboxed", True)
@@ -113,7 +115,7 @@ def test_a_forks_clone_that_lost_its_sandbox_while_queued_stays_confined(own_nod
 def test_a_lock_that_cannot_be_opened_holds_up_only_its_own_clone(own_node):
     own_node.configure(max_clones=0)
     broken = own_node.start("say: One")
-    own_node.context.lock_of(broken).mkdir()
+    own_node.context.home.clone_lock(broken).mkdir()
     own_node.configure(max_clones=2)
     assert (own_node.finish("say: Two")["report"], states(own_node)[broken]) == ("Two", "queued")
     errors = own_node.owner.home.logs / "runners.log"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from shadowclone_hub.agents.kind import Agent, Mode
 from shadowclone_hub.clones import states as s
 from shadowclone_hub.clones.races import ranks
-from shadowclone_hub.clones.records import Clone, Source
+from shadowclone_hub.clones.records import Clone, Request, Source, Work
 from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.clones.states import Effect, Ending, Phase
 from shadowclone_hub.model.results import Base, Changes, State
@@ -38,17 +38,22 @@ UNASKED = st.sampled_from(
 ANY = UNASKED | st.sampled_from([s.Sent(), s.Answered(), s.Stopped(), s.Archived()])
 
 
-def new_clone(**fields):
-    clone = Clone(
-        repository=Repository(name="project", path="/project", mode=Mode.ASK, check="true"),
+def new_clone(id="aaaaaaaa", changes=None, check="true", source=None):
+    request = Request(
+        repository=Repository(name="project", path="/project", mode=Mode.ASK, check=check),
         agent=Agent(name="puppet", command=("puppet",)),
         title="",
         task="",
-        base=Base(ref="main", commit="0" * 40),
+        source=source,
         created_at=NOW,
-        updated_at=NOW,
     )
-    return s.created(attrs.evolve(clone, **fields))
+    work = Work(base=Base(ref="main", commit="0" * 40), changes=changes)
+    return Clone(id=id, request=request, life=s.first_life(request), work=work)
+
+
+def step(clone, event, now=NOW):
+    life, effect = s.step(clone, event, now)
+    return attrs.evolve(clone, life=life), effect
 
 
 def live(clone, events, now=NOW):
@@ -56,13 +61,13 @@ def live(clone, events, now=NOW):
     for event in events:
         if s.allows(clone, type(event)):
             now += timedelta(days=1)
-            clone, effect = s.step(clone, event, now)
+            clone, effect = step(clone, event, now)
             yield event, clone, effect
 
 
 def after(clone, *events):
     for event in events:
-        clone, _ = s.step(clone, event, NOW)
+        clone, _ = step(clone, event)
     return clone
 
 
@@ -77,9 +82,10 @@ def test_a_stopped_clone_never_wakes(chained, before, later):
     for event, clone, effect in live(
         stopped, [e for e in later if not isinstance(e, s.QuestionOpened)]
     ):
-        assert (clone.state != State.QUEUED, clone.resume_at) == (True, None)
+        assert clone.state != State.QUEUED
+        assert clone.life.resume_at is None
         if Effect.START_RUNNER in effect:
-            assert (event, clone.ending) == (s.RunnerGone(True), State.STOPPED)
+            assert (event, clone.life.ending) == (s.RunnerGone(True), State.STOPPED)
 
 
 @given(st.lists(st.sampled_from([e for e in ENDINGS if e.state != "waiting"]), max_size=12))
@@ -88,10 +94,10 @@ def test_no_run_of_failures_spends_quota_in_a_loop(endings):
     for ending in endings:
         clone = ended(clone, ending)
         resumed = 0 if ending.state == State.DONE else resumed
-        if clone.resume_at is None:
+        if clone.life.resume_at is None:
             clone, resumed = after(clone, s.Sent()), 0
         else:
-            clone, effect = s.step(clone, s.ResumeDue(True), clone.resume_at)
+            clone, effect = step(clone, s.ResumeDue(True), clone.life.resume_at)
             assert (clone.state, effect) == (State.QUEUED, Effect.TELL_OF_BREAK)
             resumed += 1
         assert resumed <= 3
@@ -100,10 +106,9 @@ def test_no_run_of_failures_spends_quota_in_a_loop(endings):
 @given(st.lists(ANY, max_size=40))
 def test_the_flags_always_fit_the_phase(events):
     for _, clone, _ in live(new_clone(), events):
-        has_runner = s.phase_of(clone) in (Phase.WORKING, Phase.WAITING)
-        assert has_runner or clone.ending is None
-        assert not clone.archived or s.phase_of(clone) == Phase.ENDED
-        assert clone.resume_at is None or s.phase_of(clone) in (Phase.ENDED, Phase.QUEUED)
+        assert s.has_runner(clone) or clone.life.ending is None
+        assert not clone.life.archived or s.phase_of(clone) == Phase.ENDED
+        assert clone.life.resume_at is None or s.phase_of(clone) in (Phase.ENDED, Phase.QUEUED)
 
 
 @pytest.mark.parametrize(
@@ -119,28 +124,29 @@ def test_the_flags_always_fit_the_phase(events):
     ],
 )
 def test_when_a_clone_resumes(ending, seconds):
-    assert ended(new_clone(), ending, resume=False).resume_at is None
+    assert ended(new_clone(), ending, resume=False).life.resume_at is None
     clone, waits = ended(new_clone(), ending), []
-    while clone.resume_at:
-        waits.append((clone.resume_at - NOW).total_seconds())
+    while clone.life.resume_at:
+        waits.append((clone.life.resume_at - NOW).total_seconds())
         assert after(clone, s.ResumeDue(True)) == clone
-        clone = ended(s.step(clone, s.ResumeDue(True), clone.resume_at)[0], ending)
+        clone = ended(step(clone, s.ResumeDue(True), clone.life.resume_at)[0], ending)
     assert waits == seconds
 
 
 def test_only_runners_that_began_count_as_failed_rescues():
     clone = after(new_clone(), s.Launched(), s.Began(), *[s.RunnerGone(True)] * 50)
-    assert (clone.state, clone.ending) == (State.WORKING, State.INTERRUPTED)
+    assert (clone.state, clone.life.ending) == (State.WORKING, State.INTERRUPTED)
     clone = after(clone, *[s.Began(), s.RunnerGone(True)] * (s.MOST_RESCUES - 1))
     assert clone.state == State.WORKING
-    clone = after(clone, s.Began(), s.RunnerGone(True))
-    assert (clone.state, clone.resume_at) == (State.INTERRUPTED, None)
-    assert "workspace is kept" in clone.unsaved
+    clone, effect = step(after(clone, s.Began()), s.RunnerGone(True))
+    assert clone.state == State.INTERRUPTED
+    assert clone.life.resume_at is None
+    assert Effect.KEEP_WORKSPACE in effect
 
 
-def test_after_the_desk_only_a_message_that_came_meanwhile_wakes_a_clone():
+def test_after_an_open_only_a_message_that_came_meanwhile_wakes_a_clone():
     opened = after(new_clone(), s.Stopped(), s.OpenedInteractively())
-    left = s.RunEnded(Ending(State.DONE, interactive=True), unread=True, resume=True)
+    left = s.RunEnded(Ending(State.DONE), unread=True, resume=True)
     assert after(opened, left).state == State.DONE
     assert after(opened, s.Sent(), left).state == State.QUEUED
 
@@ -151,9 +157,9 @@ def test_an_event_that_the_table_lacks_is_our_fault():
 
 
 def test_a_race_is_ranked_once_all_have_ended():
-    def entrant(id, state, lines):
-        changes = Changes(min(lines, 1), lines, 0)
-        return attrs.evolve(new_clone(id=id, changes=changes), state=state)
+    def entrant(id, state, lines, check="true"):
+        clone = new_clone(id, Changes(min(lines, 1), lines, 0), check)
+        return attrs.evolve(clone, life=attrs.evolve(clone.life, state=state))
 
     race = [
         entrant("failed", State.FAILED, 1),
@@ -163,5 +169,4 @@ def test_a_race_is_ranked_once_all_have_ended():
     ]
     assert ranks(race) == {"small": 1, "large": 2, "empty": 3, "failed": 4}
     assert ranks([*race, entrant("late", State.WAITING, 0)]) == {}
-    unchecked = attrs.evolve(race[0].repository, check=None)
-    assert ranks([attrs.evolve(clone, repository=unchecked) for clone in race]) == {}
+    assert ranks([entrant(id, State.DONE, 1, check=None) for id in ("one", "two")]) == {}

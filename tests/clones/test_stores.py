@@ -18,7 +18,8 @@ def test_it_goes_when_the_last_clone_is_archived(own_node):
 
 def test_it_goes_after_a_removal_that_was_cut_short(own_node):
     clone = own_node.finish("run: echo 1 > a")
-    own_node.context.store.update(clone["id"], workspace=None)
+    with own_node.store.editing(clone["id"]) as record:
+        record.work.forget_workspace()
     shutil.rmtree(own_node.workspace(clone["id"]))
     own_node.at(clone["updated_at"])
     own_node.clock.advance(days=7)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.clones import scheduler
 from shadowclone_hub.runner.questions import MOST_OPEN_QUESTIONS
 from tests.support.puppet import HOLD
@@ -40,7 +39,7 @@ def test_an_agent_that_talks_without_end_writes_little_to_the_database_and_stops
     )
     log = own_node.owner.home.logs / id / "0.log"
     until(lambda: log.exists() and log.read_text().count("\n") > 5000)
-    assert own_node.store.clone(id).revision < log.read_text().count("\n") / 10
+    assert own_node.store.revisions(1)[id] < log.read_text().count("\n") / 10
     assert own_node.call("stop", id=id)["clone"]["state"] == "stopped"
 
 
@@ -54,13 +53,6 @@ def test_an_agent_that_prints_lines_without_end_stops(own_node, line):
 def test_an_agent_that_never_reads_its_answers_fails(own_node):
     clone = own_node.finish(flood(own_node, '{"id": 1, "method": "no/such"}'), "failed")
     assert "does not read the answers" in clone["reason"]
-
-
-def test_the_last_releases_lock_holds_nothing_up(own_node):
-    with FileLock.take(own_node.owner.home.lock_file("reconcile")):
-        id = own_node.start(HOLD)
-        own_node.wait_for_file(id, "holding")
-        assert own_node.call("stop", id=id)["clone"]["state"] == "stopped"
 
 
 @pytest.mark.programs

@@ -17,6 +17,7 @@ from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.structured import to_structured
 from shadowclone_hub.node.janitor import tidy
 from shadowclone_hub.node.local import LocalNode
+from shadowclone_hub.node.triggers import fire
 from tests.support.clock import FakeClock
 from tests.support.owner import command_line
 from tests.support.waiting import until
@@ -30,7 +31,8 @@ class OwnNode:
         self.clock = utc_now
         self.db = open_clones_database(owner.home)
         self.node = LocalNode(owner.home, self.db, lambda: self.clock(), owner.env)
-        self.context, self.store = self.node.context, self.node.context.store
+        self.context = self.node.context
+        self.store = self.context.store
         self.repository = None
 
     def register(self, path=None, **options):
@@ -132,8 +134,15 @@ class OwnNode:
 
     def upkeep(self):
         """One round of what a running `serve` or `link` does: resuming, launching, following."""
-        trio.run(self.node.resume_and_launch)
-        trio.run(self.node.follow_pull_requests)
+        for trigger in self.node.triggers:
+            trio.run(fire, trigger)
+            trio.run(self.node.upkeep.reconcile)
+
+    def set_time(self, id, column, time):
+        """Move one of the times that only the state table writes."""
+        self.db.run(
+            f"UPDATE clones SET {column} = ?, revision = revision + 1 WHERE id = ?", time, id
+        )
 
     def at(self, time):
         """Stop this node's clock at a time from a result. Runners keep the real one."""
@@ -143,7 +152,7 @@ class OwnNode:
     def park(self, clone):
         self.configure(park_minutes=0)
         self.store.notifier(clone["id"]).notify()
-        until(lambda: self.store.clone(clone["id"]).hold, "it to be parked")
+        until(lambda: self.store.clone(clone["id"]).life.hold, "it to be parked")
         self.configure(park_minutes=30)
         until(lambda: not self.runners(clone["id"]), "its runner to leave")
         return self.clone(clone["id"])
@@ -151,7 +160,7 @@ class OwnNode:
     def kill_runner(self, id):
         for runner in self.runners(id):
             runner.kill()
-        until(lambda: not is_held(self.context.lock_of(id)), "its lock to be free")
+        until(lambda: not is_held(self.context.home.clone_lock(id)), "its lock to be free")
 
     def runners(self, id=""):
         return [runner for runner in self.owner.runners() if id in command_line(runner)]

@@ -137,21 +137,64 @@ CLONES_MIGRATIONS = (
     CREATE TABLE quota (agent TEXT PRIMARY KEY, used_percent REAL NOT NULL, resets_at TEXT);
     """,
     """
+    UPDATE clones SET hold = NULL WHERE state != 'stopped';
+    UPDATE clones SET state = iif(hold = 'parked', 'waiting', 'queued') WHERE hold NOT NULL;
+    UPDATE clones SET reason = NULL WHERE state = 'queued' AND hold IS NULL;
+    ALTER TABLE clones ADD job JSON TEXT NOT NULL DEFAULT '{"job": "TakeTurns"}';
+    ALTER TABLE clones ADD pending_settings JSON TEXT NOT NULL DEFAULT '{}';
+    UPDATE clones SET pending_settings = switch WHERE switch NOT NULL;
     ALTER TABLE clones ADD warnings JSON TEXT NOT NULL DEFAULT '[]';
     UPDATE clones SET warnings = json_array(json_object('code', 'other', 'text', remark))
         WHERE remark NOT NULL;
-    ALTER TABLE clones DROP remark;
-    ALTER TABLE clones RENAME switch TO pending_settings;
-    ALTER TABLE clones RENAME check_mark TO checkpoint;
-    ALTER TABLE requests RENAME caveat TO warning;
-    ALTER TABLE clones DROP old_runner;
-    UPDATE clones SET hold = NULL WHERE state != 'stopped';
-    UPDATE clones SET state = iif(hold = 'parked', 'waiting', 'queued') WHERE hold NOT NULL;
-    ALTER TABLE clones ADD left_behind JSON TEXT NOT NULL DEFAULT '{}';
-    ALTER TABLE clones ADD dropped JSON TEXT NOT NULL DEFAULT '[]';
-    ALTER TABLE clones ADD rewritten INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE clones ADD ledger JSON TEXT NOT NULL DEFAULT '{}';
+    UPDATE clones SET ledger = json_object(
+        'branch', branch, 'saved', saved, 'offered', json(offered),
+        'new_files', new_files, 'new_bytes', new_bytes, 'own', json(own)
+    );
     ALTER TABLE clones ADD not_secret JSON TEXT;
     ALTER TABLE clones ADD private_files JSON TEXT NOT NULL DEFAULT '{}';
+    ALTER TABLE clones RENAME check_mark TO checkpoint;
+    ALTER TABLE clones RENAME workspace TO layout;
+    ALTER TABLE clones RENAME conversation TO session;
+    ALTER TABLE requests RENAME caveat TO warning;
+    ALTER TABLE messages ADD turn INTEGER;
+    CREATE TABLE turns (
+        clone_id TEXT NOT NULL REFERENCES clones ON DELETE CASCADE,
+        number INTEGER NOT NULL,
+        agent TEXT NOT NULL,
+        began_at TEXT,
+        ended_at TEXT,
+        start_commit TEXT,
+        end_commit TEXT,
+        exchanges JSON TEXT NOT NULL DEFAULT '[]',
+        approved_plan TEXT,
+        last_check JSON TEXT,
+        report TEXT,
+        usage JSON TEXT,
+        PRIMARY KEY (clone_id, number)
+    );
+    INSERT INTO turns (clone_id, number, agent, report)
+        SELECT clones.id, earlier.key + 1, json_extract(agent, '$.name'), earlier.value
+        FROM clones, json_each(reports) AS earlier
+        WHERE earlier.key + 1 < json_array_length(reports) OR earlier.value IS NOT report;
+    INSERT INTO turns (clone_id, number, agent, start_commit, end_commit, last_check, report)
+        SELECT id, 1 + (SELECT count(*) FROM turns WHERE clone_id = clones.id),
+            json_extract(agent, '$.name'), turn_start, saved, last_check, report
+        FROM clones WHERE coalesce(turn_start, session, last_check, report) NOT NULL;
+    ALTER TABLE clones DROP old_runner;
+    ALTER TABLE clones DROP rescues;
+    ALTER TABLE clones DROP switch;
+    ALTER TABLE clones DROP remark;
+    ALTER TABLE clones DROP branch;
+    ALTER TABLE clones DROP saved;
+    ALTER TABLE clones DROP offered;
+    ALTER TABLE clones DROP new_files;
+    ALTER TABLE clones DROP new_bytes;
+    ALTER TABLE clones DROP own;
+    ALTER TABLE clones DROP reports;
+    ALTER TABLE clones DROP report;
+    ALTER TABLE clones DROP turn_start;
+    ALTER TABLE clones DROP last_check;
     CREATE TABLE confirm_key (key BLOB NOT NULL);
     INSERT INTO confirm_key VALUES (randomblob(32));
     """,

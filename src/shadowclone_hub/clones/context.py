@@ -23,11 +23,11 @@ from shadowclone_hub.model.calls import MAX_TITLE
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.secret_rule import SHORTEST_SECRET, secrets_of
 from shadowclone_hub.sandbox import Policy
-from shadowclone_hub.workspaces import Ledger, Workspace
+from shadowclone_hub.workspaces import Workspace
 
 
 @attrs.define
-class GitHubRest:
+class RateLimitPause:
     """GitHub may ban a login that asks again while it is rate limited."""
 
     _until: float = -math.inf
@@ -38,6 +38,7 @@ class GitHubRest:
 
     @contextlib.contextmanager
     def noting_limits(self) -> Iterator[None]:
+        """Begin a pause if the block meets GitHub's rate limit."""
         try:
             yield
         except RateLimited as limit:
@@ -47,36 +48,37 @@ class GitHubRest:
 
 @attrs.frozen
 class NodeContext:
+    """This machine's home, records and environment."""
+
     home: Home
     store: Store
     environ: Mapping[str, str] = attrs.field(repr=False)
     # In a runner, the id by which the processes that it starts are found and ended.
     tag: str | None = None
-    github: GitHubRest = attrs.Factory(GitHubRest)
+    github: RateLimitPause = attrs.Factory(RateLimitPause)
 
     @property
     def registry(self) -> Registry:
         return Registry(self.store.db, self.environ)
 
-    def lock_of(self, id: str) -> Path:
-        return self.home.clone_lock(id)
-
     def policy(self, clone: Clone) -> Policy:
-        home, repository = self.home, clone.repository
+        """Describe all that the clone's processes may reach."""
+        home = self.home
+        repository = clone.repository
         program = clone.agent.program(self.environ)
         return Policy(
             confined=clone.confined,
             workspace=home.workspace(clone.id),
             environ=self.environ,
             hidden=home.root,
-            storage=home.sandbox_folder(clone.id) / "shop",
+            storage=home.sandbox_folder(clone.id) / "shop",  # the name that stored homes have
             cache=home.repository_folder(repository.path) / "packages",
             folder=repository.folder,
             checkout=Path(repository.path),
             variables={name: self.environ[name] for name in repository.env if name in self.environ},
             tag={PROCESS_TAG: self.tag} if self.tag else {},
             shown=(home.objects(clone.id), home.store(clone.id), home.attachments(clone.id)),
-            submodules=clone.workspace.submodules if clone.workspace else (),
+            submodules=clone.work.layout.submodules if clone.work.layout else (),
             programs=[program] if program else [],
             readable=repository.readable,
             writable=repository.writable,
@@ -86,32 +88,25 @@ class NodeContext:
         )
 
     def workspace(self, clone: Clone) -> Workspace:
+        """Describe the clone's workspace, whether or not it exists."""
+        title = clone.request.title
+        if clone.request.topic:  # anyone may have written that, and it goes into commit messages
+            title = one_line(self.masker()(clone.request.task), MAX_TITLE)
         return Workspace(
             id=clone.id,
-            # It goes into commit messages, and anyone may have written a topic's title.
-            title=one_line(self.masker()(clone.task), MAX_TITLE) if clone.topic else clone.title,
+            title=title,
             repository=Path(clone.repository.path),
             policy=self.policy(clone),
-            base=clone.base,
+            base=clone.work.base,
             side=self.home.objects(clone.id),
             store=self.home.store(clone.id),
             scratch=self.home.scratch,
-            layout=clone.workspace,
-            ledger=Ledger(
-                branch=clone.branch,
-                saved=clone.saved,
-                offered=clone.offered,
-                new_files=clone.new_files,
-                new_bytes=clone.new_bytes,
-                own=clone.own,
-                left_behind=clone.left_behind,
-                dropped=clone.dropped,
-                rewritten=clone.rewritten,
-            ),
+            layout=clone.work.layout,
+            ledger=clone.work.ledger,
         )
 
     def hub_origins(self) -> set[str]:
-        """Where this machine's hub answers. It blocks."""
+        """Return the addresses at which this machine's hub answers. It blocks."""
         if self.home.link_file.exists():
             return {str(json.loads(self.home.link_file.read_bytes())["url"])}
         if not self.home.hub_database.exists():
@@ -121,20 +116,21 @@ class NodeContext:
         return {settings.issuer, settings.loopback_url}
 
     def masker(self, clone: Clone | None = None) -> Masker:
-        """Hides this node's secrets, and all that the clone was ever given."""
+        """Return a masker that hides this node's secrets, and all that the clone was ever given."""
         if clone is None:
             return Masker(self.environ)
-        return Masker(self.environ, self.secrets_of(clone.id), clone.not_secret or ())
+        return Masker(self.environ, self.secrets_of(clone.id), clone.work.not_secret or ())
 
     def remember_secrets(
         self, id: str, variables: Mapping[str, str], values: Iterable[str] = ()
     ) -> None:
-        """Before the clone gets them, so that they stay masked after the owner changes them."""
+        """Store secrets before a clone gets them, so they stay masked after they are changed."""
         known = set(self.secrets_of(id))
         if new := (secrets_of(variables) | _lines_of(values)) - known:
             write_private(self.home.secrets_file(id), json.dumps(sorted(known | new)))
 
     def secrets_of(self, id: str) -> list[str]:
+        """Return all that `remember_secrets` has stored for a clone."""
         try:
             stored = json.loads(self.home.secrets_file(id).read_bytes())
             return sorted(_lines_of(converter.structure(stored, list[str])))

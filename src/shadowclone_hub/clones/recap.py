@@ -1,6 +1,5 @@
 """A clone's story in brief, for an agent that does not have its conversation."""
 
-import contextlib
 import re
 import textwrap
 
@@ -18,39 +17,49 @@ _INHERITED_LENGTH = 80_000
 _TASK_LENGTH = 30_000
 _PART_LENGTH = 3000
 _MOST_MESSAGES = 10
+_MOST_REPORTS = 5
 _DATA_OPENS = re.compile(f"<({DATA_TAG})>")
 
 
 async def changed_files(context: NodeContext, clone: Clone) -> str | None:
-    if clone.saved:
-        saved = attrs.evolve(context.workspace(clone), layout=None)
-        with contextlib.suppress(OwnerError):  # the agent can ask git itself
-            page = await workspaces.changes_page(
-                saved, context.masker(clone), since=None, cursor=None, size=_PART_LENGTH
-            )
-            return page.text
-    return None
+    """List the commits and files of a clone's saved work, if it has any and git can."""
+    if clone.work.ledger.saved is None:
+        return None
+    saved = attrs.evolve(context.workspace(clone), layout=None)
+    try:
+        page = await workspaces.changes_page(
+            saved, context.masker(clone), since=None, cursor=None, size=_PART_LENGTH
+        )
+    except OwnerError:  # the agent can ask git itself
+        return None
+    return page.text
 
 
 def recap_of(context: NodeContext, clone: Clone, files: str | None) -> str:
+    """Tell a clone's story: its task, the latest messages and reports, and its `files`."""
     heard = context.store.messages(clone.id, Delivery.DELIVERED)
-    parts = [clone.inherited] if clone.inherited else []
+    parts = [clone.conversation.inherited] if clone.conversation.inherited else []
     parts += [_quoted("The task was", task.text, _TASK_LENGTH) for task in heard[:1]]
     later = [message for message in heard[1:] if message.caller]
-    if (left_out := len(later) - _MOST_MESSAGES) > 0:
-        parts.append(f"Then came {counted(left_out, 'message')}, left out here.")
+    if len(later) > _MOST_MESSAGES:
+        parts.append(f"Then came {counted(len(later) - _MOST_MESSAGES, 'message')}, left out here.")
     for message in later[-_MOST_MESSAGES:]:
         speaker = "GitHub" if message.caller == PULL_REQUEST else "The owner"
         parts.append(_quoted(f"{speaker} then said", message.text))
-    earlier = [report for report in clone.reports if report != clone.report]
-    parts += [_quoted("An earlier report was", report) for report in earlier]
-    parts += [_quoted("The last report was", clone.report)] if clone.report else []
-    parts += [_quoted("The work so far", files)] if files else []
+    if reports := context.store.turns.reports(clone.id, _MOST_REPORTS):
+        last = reports[-1]
+        parts += [_quoted("An earlier report was", each) for each in reports if each != last]
+        parts.append(_quoted("The last report was", last))
+    if files:
+        parts.append(_quoted("The work so far", files))
     return "\n\n".join(parts)
 
 
 def as_inherited(recap: str) -> str:
-    """A cut may fall inside a stranger's fenced words, so what is left gets a fence of its own."""
+    """Bound a recap for the next clone to keep.
+
+    A cut may fall inside a stranger's quoted words, so what is left is quoted as a whole.
+    """
     if len(recap) <= _INHERITED_LENGTH:
         return recap
     return (
@@ -60,6 +69,7 @@ def as_inherited(recap: str) -> str:
 
 
 def _quoted(label: str, text: str, length: int = _PART_LENGTH) -> str:
+    """Indent a text under a label. If it is cut, the tags that were open are closed."""
     shown = text[:length]
     if len(text) > length:
         cut_open = [tag for tag in _DATA_OPENS.findall(shown) if f"</{tag}>" not in shown]

@@ -9,12 +9,14 @@ from enum import StrEnum
 import attrs
 
 from shadowclone_hub.agents.kind import Agent, Mode
+from shadowclone_hub.clones.jobs import Job, TakeTurns
 from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.forge import Topic
 from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import Effort
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.results import (
+    UNFINISHED,
     Base,
     Changes,
     Check,
@@ -24,7 +26,7 @@ from shadowclone_hub.model.results import (
     Step,
     Usage,
 )
-from shadowclone_hub.workspaces import Layout
+from shadowclone_hub.workspaces import Layout, Ledger
 
 # The caller of the messages that following passes on.
 PULL_REQUEST = "its pull request"
@@ -65,10 +67,19 @@ class PendingSettings:
     effort: Effort | None = None
     base: Base | None = None
 
+    def __bool__(self) -> bool:
+        return self != PendingSettings()
+
     def then(self, later: "PendingSettings") -> "PendingSettings":
-        given = attrs.asdict(later, recurse=False, filter=lambda _, value: value is not None)
-        earlier = attrs.evolve(self, model=None) if later.agent else self
-        return attrs.evolve(earlier, **given)
+        """Return these settings with `later` on top. Another agent drops the earlier model."""
+        earlier_model = None if later.agent else self.model
+        return PendingSettings(
+            kind=later.kind or self.kind,
+            agent=later.agent or self.agent,
+            model=later.model or earlier_model,
+            effort=later.effort or self.effort,
+            base=later.base or self.base,
+        )
 
 
 @attrs.frozen(kw_only=True)
@@ -82,9 +93,10 @@ class Following:
     publish_due: bool = False  # once it is done with what it was told
 
 
-@attrs.frozen(kw_only=True)
-class Clone:
-    id: str = attrs.Factory(lambda: random_id(8))
+@attrs.define(kw_only=True)
+class Request:
+    """What was asked. `start` writes it, and a `send` changes it through `pending_settings`."""
+
     # As they were registered when it last began to work.
     repository: Repository
     agent: Agent
@@ -93,80 +105,175 @@ class Clone:
     kind: Kind = Kind.CHANGE
     title: str
     task: str
-    base: Base
     source: Source | None = None
     topic: Topic | None = None
     from_fork: bool = False  # it holds a stranger's commits, so it runs only in the sandbox
     race: str | None = None
+    pending_settings: PendingSettings = PendingSettings()
     created_at: datetime
 
-    # Only `states.step` changes these.
+    @property
+    def awaits_source(self) -> bool:
+        """Whether it starts `from` something whose work is not here yet."""
+        return self.source is not None and not self.source.taken
+
+
+@attrs.frozen(kw_only=True)
+class Life:
+    """Where it is in its life cycle. Only the state table changes this."""
+
     updated_at: datetime  # of the last change of state, or new question
     state: State = State.QUEUED
     reason: str | None = None
     hold: Hold | None = None
+    job: Job = attrs.Factory(TakeTurns)  # what its runner does, or its next one will
     ending: State | None = None  # tells its runner to save it and leave it so
     wake: bool = False  # a message came that no live runner has noticed yet
     began: bool = True  # the runner that was last started got as far as reading this record
-    rescues: int = 0  # runners that began in a row only to save it
     resume_at: datetime | None = None
     resumes: int = 0  # since the last `done` or `send`
     following: Following | None = None
     archived: bool = False
 
-    pending_settings: PendingSettings | None = None
-    activity: str | None = None
-    warnings: tuple[CloneWarning, ...] = ()  # since its last run began
-    progress: tuple[Step, ...] = ()
-    report: str | None = None
-    reports: tuple[str, ...] = ()  # of its latest turns, for a recap
-    usage: Usage | None = None
-    meter: Usage = attrs.Factory(Usage)  # the agent's own totals, which restart after a kill
-    last_check: Check | None = None
-    conversation: str | None = None  # the agent's own id for it
-    inherited: str | None = None  # the recap of its source
-    recap_due: bool = False  # the agent has lost its conversation, and not yet heard a recap
-    always: tuple[str, ...] = ()  # fingerprints of what the owner allowed for good
-    once: tuple[str, ...] = ()  # and of what they allowed while it was parked
 
-    workspace: Layout | None = None  # set while a whole one exists
+@attrs.define(kw_only=True)
+class Work:
+    """Its workspace and its branch. Whoever holds the clone's lock writes this."""
+
+    base: Base
+    layout: Layout | None = None  # set while a whole workspace exists
     set_up: bool = False  # the workspace has had its setup, and what is in it counts as work
-    branch: str | None = None
-    saved: str | None = None  # the commit that `branch` was last set to
-    offered: tuple[str, ...] = ()  # commits that a runner may have set it to before dying
-    new_files: int = 0  # added by automatic commits so far
-    new_bytes: int = 0
-    own: tuple[str, ...] | None = None  # its newest commits, told apart from merged-in ones
-    left_behind: dict[str, str] = attrs.Factory(dict)  # as in `Ledger`, and so are the next two
-    dropped: tuple[str, ...] = ()
-    rewritten: bool = False
+    ledger: Ledger = attrs.Factory(Ledger)
+    checkpoint: str | None = None  # set until the workspace is back at that checkpoint
+    unsaved: str | None = None  # names what only the workspace holds
+    warnings: tuple[CloneWarning, ...] = ()  # since its last run began
     # Values that would be secrets, but its base holds them. None until that was looked up.
     not_secret: tuple[str, ...] | None = None
     private_files: dict[str, str] = attrs.Factory(dict)  # included files' paths, by their hashes
-    unsaved: str | None = None  # names what only the workspace holds
-    checkpoint: str | None = None  # set while what a check did is not undone
-    turn_start: str | None = None
+
+    # How the saved work stands. Any reader brings these up to date.
     changes: Changes | None = None
     behind: int | None = None
     merged: bool = False
     rank: int | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether its saved work is known to change no file."""
+        return self.changes is not None and self.changes.files == 0
+
+    def forget_workspace(self) -> None:
+        """Note that there is no workspace, so that a half-removed folder is never taken for one."""
+        self.layout = None
+        self.set_up = False
+        self.checkpoint = None
+        self.unsaved = None
+
+
+@attrs.define(kw_only=True)
+class Conversation:
+    """Its talk with its agent, across all its turns. Its runner writes this."""
+
+    session: str | None = None  # the agent's own id for it
+    inherited: str | None = None  # the recap of its source
+    recap_due: bool = False  # the agent has lost its conversation, and not yet heard a recap
+    always: tuple[str, ...] = ()  # fingerprints of what the owner allowed for good
+    once: tuple[str, ...] = ()  # and of what they allowed while it was parked
+    activity: str | None = None
+    progress: tuple[Step, ...] = ()
+    usage: Usage | None = None
+    meter: Usage = attrs.Factory(Usage)  # the agent's own totals, which restart after a kill
+
+
+@attrs.define(kw_only=True)
+class Publication:
+    """What is on GitHub. `publish` and following write this."""
+
     pull_request: str | None = None
     published: str | None = None  # the commit that was last pushed
     news_seen: tuple[str, ...] = ()  # what following has passed on
     merged_head: str | None = None  # of its pull request, once that is merged
-    revision: int = 0
+
+
+@attrs.frozen(kw_only=True)
+class Clone:
+    """One row. A change to a part is stored only inside `Store.editing`."""
+
+    id: str = attrs.Factory(lambda: random_id(8))
+    request: Request
+    life: Life
+    work: Work
+    conversation: Conversation = attrs.Factory(Conversation)
+    publication: Publication = attrs.Factory(Publication)
+
+    @property
+    def repository(self) -> Repository:
+        return self.request.repository
+
+    @property
+    def agent(self) -> Agent:
+        return self.request.agent
+
+    @property
+    def kind(self) -> Kind:
+        return self.request.kind
+
+    @property
+    def state(self) -> State:
+        return self.life.state
+
+    @property
+    def has_ended(self) -> bool:
+        return self.life.state not in UNFINISHED
 
     @property
     def confined(self) -> bool:
         return self.repository.mode == Mode.SANDBOXED
 
     @property
+    def branch(self) -> str | None:
+        return self.work.ledger.branch
+
+    @property
     def tip(self) -> str:
         """The commit that a new workspace would get."""
-        return self.saved or self.base.commit
+        return self.work.ledger.saved or self.work.base.commit
+
+
+@attrs.frozen
+class Exchange:
+    """A question, a permission or a plan, with the owner's answer."""
+
+    kind: QuestionKind
+    text: str
+    answer: str
+    caller: str
+
+
+@attrs.define(kw_only=True)
+class TurnRecord:
+    """All that followed from one request of the owner's, with the retries after a failed check.
+
+    Who asked what is in the messages that have its number.
+    """
+
+    clone_id: str
+    number: int  # from 1
+    agent: str
+    began_at: datetime | None = None  # unknown for those of earlier releases
+    ended_at: datetime | None = None
+    start_commit: str | None = None
+    end_commit: str | None = None
+    exchanges: tuple[Exchange, ...] = ()
+    approved_plan: str | None = None
+    last_check: Check | None = None
+    report: str | None = None
+    usage: Usage | None = None
 
 
 class Delivery(StrEnum):
+    """How far a message has got."""
+
     PENDING = "pending"
     HANDED = "handed"  # written to an agent, which has not confirmed it
     DELIVERED = "delivered"
@@ -182,6 +289,7 @@ class StoredMessage:
     images: tuple[str, ...] = ()  # paths below the clone's attachments
     caller: str | None = None
     delivery: Delivery = Delivery.PENDING
+    turn: int | None = None  # in which it was handed to the agent
 
 
 @attrs.frozen(kw_only=True)

@@ -12,14 +12,13 @@ from pathlib import Path
 from typing import IO
 
 from shadowclone_hub.base.causes import explain_os_error
-from shadowclone_hub.base.disk import is_low_on_disk
+from shadowclone_hub.base.disk import LOW_DISK, is_low_on_disk
 from shadowclone_hub.base.environment import RUNNER_TAG
 from shadowclone_hub.base.home import Home, private
 from shadowclone_hub.base.locks import FileLock, is_held
 from shadowclone_hub.base.upgrade import RUNNER_MODULE
 from shadowclone_hub.clones import sources, states
 from shadowclone_hub.clones.context import NodeContext
-from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.states import Effect, Event
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.model.results import State
@@ -37,10 +36,10 @@ _runners: set[subprocess.Popen[bytes]] = set()
 def reconcile(context: NodeContext) -> None:
     """Have dead clones saved, and start queued ones while there are slots."""
     store = context.store
-    if _sources_settled(store):
+    if _waits_that_are_over(store):
         with store.db.transaction():
-            for clone, source in _sources_settled(store):
-                _end_wait_for_source(context, clone, source)
+            for id, source_id in _waits_that_are_over(store):
+                _end_wait_for_source(context, id, source_id)
     if not (_RUNNER_FILE.exists() and Path(sys.executable).exists()):
         return  # the package is being reinstalled, and the clones can wait for it
     for id in _dead(context):
@@ -52,33 +51,48 @@ def reconcile(context: NodeContext) -> None:
 
 
 def has_work(context: NodeContext) -> bool:
-    """Whether `reconcile` would do anything. It only reads, so it can run on trio's loop."""
+    """Say whether `reconcile` would do anything. It only reads, so it can run on trio's loop."""
     _runners.difference_update([each for each in list(_runners) if each.poll() is not None])
-    return bool(_sources_settled(context.store) or _dead(context) or _launchable(context))
+    return bool(_waits_that_are_over(context.store) or _dead(context) or _launchable(context))
 
 
-def _sources_settled(store: Store) -> list[tuple[Clone, Clone | None]]:
-    """Clones whose source on this machine is done or gone, each with that source."""
-    waiting = (
-        (clone, store.find(clone.source.id))
-        for clone in store.awaiting_source()
-        if clone.source and clone.source.origin is None
-    )
-    return [(clone, src) for clone, src in waiting if src is None or src.state == State.DONE]
+def why_queued(context: NodeContext) -> str:
+    """Name what keeps this node from starting a queued clone."""
+    if is_low_on_disk(context.home):
+        return f"It waits for disk space. {LOW_DISK} It starts once the owner frees some."
+    if _free_slots(context.store) == 0:
+        return "It waits for a free slot. The setting max-clones says how many there are."
+    return "It is about to start."
 
 
-def _end_wait_for_source(context: NodeContext, clone: Clone, source: Clone | None) -> None:
-    assert clone.source
+def _waits_that_are_over(store: Store) -> list[tuple[str, str]]:
+    """Return each clone whose source on this machine is done or gone, with that source's id."""
+    over = []
+    for clone in store.awaiting_source():
+        wanted = clone.request.source
+        if wanted is None or wanted.origin is not None:
+            continue
+        source = store.find(wanted.id)
+        if source is None or source.state == State.DONE:
+            over.append((clone.id, wanted.id))
+    return over
+
+
+def _end_wait_for_source(context: NodeContext, id: str, source_id: str) -> None:
+    store = context.store
+    source = store.find(source_id)
     if source is None:
-        context.store.apply(clone.id, states.SourceLost(f"{clone.source.id} is gone."))
-    else:
-        context.store.update(clone.id, **sources.pin(context, clone, source))
-        context.store.apply(clone.id, states.SourceReady())
+        store.apply(id, states.SourceLost(f"{source_id} is gone."))
+        return
+    with store.editing(id) as clone:
+        sources.pin(context, clone, source)
+    store.apply(id, states.SourceReady())
 
 
 def _dead(context: NodeContext) -> list[str]:
-    live = [id for id, state in context.store.active() if state != State.QUEUED]
-    return [id for id in live if not _shows_life(context.lock_of(id))]
+    """Return the clones that should have a runner, and whose lock nobody holds."""
+    running = [id for id, state in context.store.active() if state != State.QUEUED]
+    return [id for id in running if not _shows_life(context.home.clone_lock(id))]
 
 
 def _shows_life(lock: Path) -> bool:
@@ -88,27 +102,35 @@ def _shows_life(lock: Path) -> bool:
         return False
 
 
+def _free_slots(store: Store) -> int:
+    working = sum(state == State.WORKING for _, state in store.active())
+    return max(store.settings().max_clones - working, 0)
+
+
 def _launchable(context: NodeContext) -> list[str]:
-    store, active = context.store, context.store.active()
-    queued = [id for id, state in active if state == State.QUEUED]
+    """Return the queued clones that may start now."""
+    store = context.store
+    queued = [id for id, state in store.active() if state == State.QUEUED]
     if not queued or is_low_on_disk(context.home):
         return []
-    free = store.settings().max_clones - sum(state == State.WORKING for _, state in active)
     # One that was parked and is answered goes on above the limit, as it would have unparked.
     answered = [id for id in queued if store.questions(id)]
-    chosen = answered + [id for id in queued if id not in answered][: max(free, 0)]
-    return [id for id in chosen if not _had_false_start(store, store.clone(id))]
+    others = [id for id in queued if id not in answered]
+    chosen = answered + others[: _free_slots(store)]
+    return [id for id in chosen if not _had_false_start(store, id)]
 
 
-def _had_false_start(store: Store, clone: Clone) -> bool:
+def _had_false_start(store: Store, id: str) -> bool:
+    """Its last runner died before it began, a moment ago, so the next one waits a little."""
     now = store.clock()
-    return clone.resume_at is not None and now < clone.resume_at <= now + states.AFTER_FALSE_START
+    resume_at = store.clone(id).life.resume_at
+    return resume_at is not None and now < resume_at <= now + states.AFTER_FALSE_START
 
 
 def _start_runner(context: NodeContext, id: str, event_for: Callable[[str], Event | None]) -> None:
-    """It inherits the lock, so there is no moment in which it lives and looks dead."""
+    """Take a clone's lock, apply the event that is due then, and start a runner if it says so."""
     try:
-        lock = FileLock.take(context.lock_of(id))
+        lock = FileLock.take(context.home.clone_lock(id))
     except OSError as error:  # the other clones still start
         log.warning("the clone %s was not started: %s", id, explain_os_error(error))
         return
@@ -119,20 +141,24 @@ def _start_runner(context: NodeContext, id: str, event_for: Callable[[str], Even
             event = event_for(id)
             effect = context.store.apply(id, event) if event else Effect.NONE
         if Effect.START_RUNNER in effect:
-            with _error_log(context.home) as errors:
-                arguments = (str(context.home.root), id, str(lock.descriptor))
-                argv = [sys.executable, "-P", "-m", RUNNER_MODULE, *arguments]
-                runner = subprocess.Popen(
-                    with_memory_cap(argv, context.environ),
-                    env={**context.environ, **RUNNER_TAG},
-                    cwd="/",
-                    stdin=subprocess.DEVNULL,
-                    stdout=errors,
-                    stderr=errors,
-                    pass_fds=[lock.descriptor],
-                    start_new_session=True,
-                )
-            _runners.add(runner)
+            _runners.add(_spawn(context, id, lock))
+
+
+def _spawn(context: NodeContext, id: str, lock: FileLock) -> subprocess.Popen[bytes]:
+    """The runner inherits the lock, so there is no moment in which it lives and looks dead."""
+    arguments = (str(context.home.root), id, str(lock.descriptor))
+    argv = [sys.executable, "-P", "-m", RUNNER_MODULE, *arguments]
+    with _error_log(context.home) as errors:
+        return subprocess.Popen(
+            with_memory_cap(argv, context.environ),
+            env={**context.environ, **RUNNER_TAG},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=errors,
+            stderr=errors,
+            pass_fds=[lock.descriptor],
+            start_new_session=True,
+        )
 
 
 def _error_log(home: Home) -> IO[bytes]:

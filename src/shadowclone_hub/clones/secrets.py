@@ -13,29 +13,34 @@ from shadowclone_hub.git import trust
 from shadowclone_hub.model.secret_rule import secrets_of
 
 
-async def learn_secrets(context: NodeContext, clone: Clone) -> dict[str, object]:
-    """Remember them as they are now. Returns the fields of its record that have changed."""
-    included = clone.workspace.included if clone.workspace else ()
+async def learn_secrets(context: NodeContext, clone: Clone) -> None:
+    """Remember a clone's secrets as they are now, and which of them its base makes public."""
+    included = clone.work.layout.included if clone.work.layout else ()
     checkout = Path(clone.repository.path)
     private = await trio.to_thread.run_sync(workspaces.read_private, checkout, included)
     given = secrets_of(context.policy(clone).variables) | private.secrets
     known = set(context.secrets_of(clone.id))
     await trio.to_thread.run_sync(context.remember_secrets, clone.id, {}, given)
     # It reads all of the base's files, so each value is looked up once.
-    unexamined = given | known if clone.not_secret is None else given - known
+    unexamined = given | known if clone.work.not_secret is None else given - known
     held = await held_by_base(context, clone, unexamined)
-    fields = {
-        "not_secret": tuple(sorted({*(clone.not_secret or ()), *held})),
-        "private_files": clone.private_files | private.files,
-    }
-    return {name: value for name, value in fields.items() if value != getattr(clone, name)}
+
+    def store() -> None:
+        with context.store.editing(clone.id) as current:
+            current.work.not_secret = tuple(sorted({*(current.work.not_secret or ()), *held}))
+            current.work.private_files |= private.files
+
+    await trio.to_thread.run_sync(store)
 
 
 async def held_by_base(context: NodeContext, clone: Clone, texts: set[str]) -> set[str]:
-    """Only a commit of the owner's counts, or one clone's leak would excuse the next."""
-    if texts and clone.base.commit:
+    """Return those of these texts that the clone's base holds.
+
+    Only a commit of the owner's counts, or one clone's leak would excuse the next.
+    """
+    if texts and clone.work.base.commit:
         checkout = Path(clone.repository.path)
         with contextlib.suppress(OwnerError):  # then they all stay secret
-            base = await trust.owners_commit(checkout, context.environ, clone.base.commit)
+            base = await trust.owners_commit(checkout, context.environ, clone.work.base.commit)
             return await workspaces.texts_held(context.workspace(clone).owner(), [base], texts)
     return set()

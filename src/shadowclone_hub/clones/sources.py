@@ -1,6 +1,6 @@
 """`from`: packing the work and conversation of a clone or a desk session, and adopting them.
 
-A chain, a fork and a move all use one packed folder. A move sends it on as a parcel.
+A chain, a fork and a move all use one packed folder. A move sends it on as a bundle.
 """
 
 import contextlib
@@ -10,7 +10,6 @@ import re
 import shutil
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 import attrs
 import trio
@@ -33,23 +32,24 @@ from shadowclone_hub.git.repository import inspect_repository
 from shadowclone_hub.model.results import MOST_SESSIONS, Base
 from shadowclone_hub.model.secret_rule import spellings
 
-MANIFEST, CONVERSATION = "manifest.json", "conversation"
+MANIFEST = "manifest.json"
+CONVERSATION = "conversation"
 _SESSION_AGE = timedelta(days=7)
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 @attrs.frozen
 class Session:
-    """One of the owner's conversations at the desk."""
+    """One of the owner's local sessions, with the repository and the agent that it belongs to."""
 
     repository: Repository
     agent: Agent
-    desk: LocalSession
+    local: LocalSession
 
 
 @attrs.frozen(kw_only=True)
 class Manifest:
-    """It may come from another machine."""
+    """What a packed folder says of itself. It may come from another machine."""
 
     base: Base
     commit: str
@@ -58,29 +58,35 @@ class Manifest:
     recap: str
     from_fork: bool = False
     topic: Topic | None = None
-    # Of a move: those that the parcel holds anyway, so that its next node knows them too.
+    own: tuple[str, ...] | None = (
+        None  # the commits that the source made, if it has told them apart
+    )
+    # Of a move: those that the bundle holds anyway, so that its next node knows them too.
     secrets: tuple[str, ...] = attrs.field(default=(), repr=False)
 
     def __attrs_post_init__(self) -> None:
-        if not all(map(_COMMIT.fullmatch, (self.commit, self.base.commit))):
+        if not all(map(_COMMIT.fullmatch, (self.commit, self.base.commit, *(self.own or ())))):
             raise ValueError("a commit must be named in full")
 
 
 def local_sessions(context: NodeContext, repositories: list[Repository]) -> list[Session]:
-    """The newest first. It blocks."""
-    since, found = context.store.clock() - _SESSION_AGE, {}
+    """Return the owner's recent sessions in these repositories, the newest first. It blocks."""
+    since = context.store.clock() - _SESSION_AGE
+    shared = [repository for repository in repositories if repository.sessions]
+    found = {}
     # A subfolder's registration comes last, and so claims the sessions in it.
-    for repository in sorted((r for r in repositories if r.sessions), key=lambda r: r.folder):
+    for repository in sorted(shared, key=lambda each: each.folder):
         folder = Path(repository.path, repository.folder)
         for agent in context.registry.agents():
             if conversations := kind_of(agent).conversations:
-                for desk in conversations.local_sessions(context.environ, folder, since):
-                    found[desk.id] = Session(repository, agent, desk)
-    return sorted(found.values(), key=lambda s: s.desk.updated_at, reverse=True)[:MOST_SESSIONS]
+                for local in conversations.local_sessions(context.environ, folder, since):
+                    found[local.id] = Session(repository, agent, local)
+    newest_first = sorted(found.values(), key=lambda each: each.local.updated_at, reverse=True)
+    return newest_first[:MOST_SESSIONS]
 
 
 async def pack(context: NodeContext, source: Clone | Session, folder: Path) -> Manifest:
-    """The source stays as it is."""
+    """Put a source's conversation and manifest into `folder`. The source stays as it is."""
     await remove_folder(folder)
     (folder / CONVERSATION).mkdir(mode=0o700, parents=True)
     if isinstance(source, Clone):
@@ -93,7 +99,8 @@ async def pack(context: NodeContext, source: Clone | Session, folder: Path) -> M
 
 async def name_secrets(context: NodeContext, source: Clone, folder: Path) -> None:
     """Add to a packed folder the source's secrets that its work or its conversation holds."""
-    manifest, known = read_manifest(folder), context.masker(source).secrets
+    manifest = read_manifest(folder)
+    known = context.masker(source).secrets
     workspace = context.workspace(source)
     with workspace.temporary_file() as spool:
         findings = await workspaces.scan(
@@ -106,28 +113,39 @@ async def name_secrets(context: NodeContext, source: Clone, folder: Path) -> Non
     _write_manifest(folder, attrs.evolve(manifest, secrets=tuple(sorted(held))))
 
 
-def pin(context: NodeContext, clone: Clone, source: Clone) -> dict[str, Any]:
-    """The fields by which a clone that has waited remembers its source as it is now, done.
+def pin(context: NodeContext, clone: Clone, source: Clone) -> None:
+    """Copy into a waiting clone, which is being edited, what its source is now that it is done.
 
-    It may wait for a slot still, and the source may be sent more meanwhile.
+    The clone may still wait for a slot, and the source may be sent more meanwhile.
     """
-    assert clone.source
-    return {
-        "source": attrs.evolve(clone.source, done_at=source.updated_at),
-        "base": source.base,
-        "saved": source.saved,
-        "inherited": recap_of(context, source, None),
-    }
+    assert clone.request.source
+    clone.request.source = attrs.evolve(clone.request.source, done_at=source.life.updated_at)
+    clone.work.base = source.work.base
+    clone.work.ledger = workspaces.Ledger(
+        saved=source.work.ledger.saved, own=source.work.ledger.own
+    )
+    clone.conversation.inherited = recap_of(context, source, None)
 
 
 async def pack_pinned(context: NodeContext, clone: Clone, folder: Path) -> bool:
-    """False if the source has gone on since, so that its conversation no longer fits the work."""
-    assert clone.source
-    manifest = await pack(context, context.store.clone(clone.source.id), folder)
-    if context.store.clone(clone.source.id).updated_at == clone.source.done_at:
+    """Pack the source of a clone that has waited for it, as it was when it was pinned.
+
+    Returns False if the source has gone on since, so that its conversation is left out.
+    """
+    pinned = clone.request.source
+    assert pinned
+    manifest = await pack(context, context.store.clone(pinned.id), folder)
+    if context.store.clone(pinned.id).life.updated_at == pinned.done_at:
         return True
-    manifest = attrs.evolve(manifest, base=clone.base, commit=clone.tip)
-    _write_manifest(folder, attrs.evolve(manifest, conversation=None, recap=clone.inherited or ""))
+    as_it_was = attrs.evolve(
+        manifest,
+        base=clone.work.base,
+        commit=clone.tip,
+        own=clone.work.ledger.own,
+        conversation=None,
+        recap=clone.conversation.inherited or "",
+    )
+    _write_manifest(folder, as_it_was)
     return False
 
 
@@ -139,29 +157,36 @@ def read_manifest(folder: Path) -> Manifest:
     return converter.structure(json.loads((folder / MANIFEST).read_bytes()), Manifest)
 
 
-async def adopt(context: NodeContext, clone: Clone, folder: Path) -> dict[str, Any]:
-    """Give a new clone a packed folder whose commits are here. Returns its new fields."""
-    assert clone.source
-    manifest, arrival = read_manifest(folder), context.home.arrival(clone.id)
+async def receive(context: NodeContext, clone: Clone, folder: Path) -> Manifest:
+    """Keep for a new clone a packed folder whose commits are here. `adopt` then records that."""
+    assert clone.request.source
+    manifest = read_manifest(folder)
+    arrival = context.home.arrival(clone.id)
     for commit in {manifest.commit, manifest.base.commit}:
         await trust.hold(Path(clone.repository.path), context.environ, clone.id, commit)
     await remove_folder(arrival)
     await trio.to_thread.run_sync(shutil.copytree, folder, arrival)
-    if context.store.find(clone.source.id):  # its work and conversation may hold them
-        context.remember_secrets(clone.id, {}, context.secrets_of(clone.source.id))
+    if context.store.find(clone.request.source.id):  # its work and conversation may hold them
+        context.remember_secrets(clone.id, {}, context.secrets_of(clone.request.source.id))
     context.remember_secrets(clone.id, {}, manifest.secrets)
-    return {
-        "source": attrs.evolve(clone.source, taken=True),
-        "base": manifest.base,
-        "saved": manifest.commit if manifest.commit != manifest.base.commit else None,
-        "from_fork": clone.from_fork or manifest.from_fork,
-        "topic": clone.topic or manifest.topic,
-        "inherited": as_inherited(manifest.recap),
-    }
+    return manifest
 
 
-async def settle_start(context: NodeContext, id: str) -> None:
-    """If its clone was never stored, remove what a `start` had made for it."""
+def adopt(clone: Clone, manifest: Manifest) -> None:
+    """Make the work that `receive` has kept that of a clone that is new or being edited."""
+    request = clone.request
+    assert request.source
+    request.source = attrs.evolve(request.source, taken=True)
+    request.from_fork = request.from_fork or manifest.from_fork
+    request.topic = request.topic or manifest.topic
+    saved = manifest.commit if manifest.commit != manifest.base.commit else None
+    clone.work.base = manifest.base
+    clone.work.ledger = workspaces.Ledger(saved=saved, own=manifest.own)
+    clone.conversation.inherited = as_inherited(manifest.recap)
+
+
+async def clean_up_start(context: NodeContext, id: str) -> None:
+    """Remove what a `start` had made for a clone, if that was never stored."""
     note = context.home.start_note(id)
     if context.store.find(id) is None:
         context.home.secrets_file(id).unlink(missing_ok=True)
@@ -172,9 +197,13 @@ async def settle_start(context: NodeContext, id: str) -> None:
 
 
 def fork_conversation(context: NodeContext, clone: Clone) -> str | None:
-    """The id of the clone's own copy, or None where it has to be told the recap. It blocks."""
+    """Give a clone its own copy of its source's conversation, and return that copy's id.
+
+    Returns None where the agent has to be told the recap instead. It blocks.
+    """
     arrival = context.home.arrival(clone.id)
-    manifest, conversations = read_manifest(arrival), kind_of(clone.agent).conversations
+    manifest = read_manifest(arrival)
+    conversations = kind_of(clone.agent).conversations
     if conversations and manifest.conversation and manifest.wire == clone.agent.wire:
         private = context.home.agent_folder(clone.id)
         private.mkdir(mode=0o700, exist_ok=True)
@@ -183,30 +212,32 @@ def fork_conversation(context: NodeContext, clone: Clone) -> str | None:
 
 
 async def _pack_clone(context: NodeContext, clone: Clone, folder: Path) -> Manifest:
-    conversations, private = kind_of(clone.agent).conversations, context.home.agent_folder(clone.id)
-    packed = False
-    if conversations and clone.conversation:
-        packed = await trio.to_thread.run_sync(
-            conversations.pack, private, clone.conversation, folder
-        )
+    conversations = kind_of(clone.agent).conversations
+    session = clone.conversation.session
+    is_packed = False
+    if conversations and session:
+        private = context.home.agent_folder(clone.id)
+        is_packed = await trio.to_thread.run_sync(conversations.pack, private, session, folder)
     return Manifest(
-        base=clone.base,
+        base=clone.work.base,
         commit=clone.tip,
+        own=clone.work.ledger.own,
         wire=clone.agent.wire,
-        conversation=clone.conversation if packed else None,
+        conversation=session if is_packed else None,
         recap=recap_of(context, clone, await changed_files(context, clone)),
-        from_fork=clone.from_fork,
-        topic=clone.topic,
+        from_fork=clone.request.from_fork,
+        topic=clone.request.topic,
     )
 
 
 async def _pack_session(context: NodeContext, session: Session, folder: Path) -> Manifest:
-    conversations, checkout = kind_of(session.agent).conversations, Path(session.repository.path)
+    conversations = kind_of(session.agent).conversations
+    checkout = Path(session.repository.path)
     if conversations is None:
         raise OwnerError(f"The conversations of {session.agent.name} cannot be moved.")
     base = await inspect_repository(checkout, None, context.environ)
     id = await trio.to_thread.run_sync(
-        conversations.pack_local, session.desk, context.environ, folder
+        conversations.pack_local, session.local, context.environ, folder
     )
     return Manifest(
         base=base,

@@ -1,6 +1,7 @@
 """Where a clone's saved work stands: its size, how far it is behind, and whether it is merged."""
 
 import contextlib
+import copy
 
 import attrs
 import trio
@@ -15,54 +16,73 @@ _GITHUB_SECONDS = 5
 _GIT_SECONDS = 10
 
 
-async def standing_of(context: NodeContext, clone: Clone) -> dict[str, object]:
-    """The fields of its record that are out of date."""
-    standing = await workspaces.standing(context.workspace(clone))
-    merged_pull = clone.merged_head is not None and (
-        clone.published is None or clone.saved in (clone.published, clone.merged_head)
-    )
-    fields = {
-        "base": standing.base,
-        "changes": Changes(standing.files, standing.added, standing.removed),
-        "behind": standing.behind,
-        "merged": standing.merged or merged_pull,
-    }
-    known = attrs.asdict(clone, recurse=False)
-    return {name: value for name, value in fields.items() if value != known[name]}
+def note_standing(clone: Clone, standing: workspaces.Standing) -> None:
+    """Put what git found into a clone that is being edited."""
+    clone.work.base = standing.base
+    clone.work.changes = Changes(standing.files, standing.added, standing.removed)
+    clone.work.behind = standing.behind
+    clone.work.merged = standing.merged or _pull_request_is_merged(clone)
 
 
-async def follow_branch(context: NodeContext, clone: Clone) -> dict[str, object]:
-    """The fields that change if the owner has moved the branch of a clone with no unsaved work."""
-    workspace = context.workspace(clone)
+async def follow_branch(context: NodeContext, id: str) -> None:
+    """Take the branch as the owner has left it, for a clone with no work in a workspace.
+
+    The caller holds the clone's lock, and may write records.
+    """
+    workspace = context.workspace(context.store.clone(id))
     ledger = await workspaces.follow_branch(workspace)
     if ledger == workspace.ledger:
-        return {}
-    fields = attrs.asdict(ledger, recurse=False)
-    return fields | await standing_of(context, attrs.evolve(clone, **fields))
+        return
+    standing = await workspaces.standing(attrs.evolve(workspace, ledger=ledger))
+    with context.store.editing(id) as clone:
+        clone.work.ledger = ledger
+        note_standing(clone, standing)
 
 
 async def look_again(context: NodeContext, clone: Clone, *, ask_github: bool) -> None:
-    """If git or GitHub does not answer, what was last known stands."""
-    if clone.saved is None:
+    """Bring a clone's standing up to date. If git or GitHub is silent, the last known stands."""
+    if clone.work.ledger.saved is None:
         return
-    fields: dict[str, object] = {}
-    if ask_github and clone.pull_request and clone.merged_head is None and context.github.is_over:
-        with trio.move_on_after(_GITHUB_SECONDS), contextlib.suppress(OwnerError, OSError):
-            with context.github.noting_limits():
-                pull = await forge.pull_state(clone.pull_request, context.environ)
-            if pull.merged:
-                clone, fields = (
-                    attrs.evolve(clone, merged_head=pull.head),
-                    {"merged_head": pull.head},
-                )
+    merged_head = await _merged_head(context, clone) if ask_github else None
+
+    def note(current: Clone) -> None:
+        current.publication.merged_head = merged_head or current.publication.merged_head
+        note_standing(current, standing)
 
     def store() -> None:
-        with context.store.db.transaction():
-            now = context.store.clone(clone.id)
-            if (now.saved, now.base, now.published) == (clone.saved, clone.base, clone.published):
-                context.store.update(clone.id, **fields)
+        with context.store.editing(clone.id) as current:
+            if _subject(current) == _subject(clone):
+                note(current)
 
     with trio.move_on_after(_GIT_SECONDS), contextlib.suppress(OwnerError, OSError):
-        fields |= await standing_of(context, clone)
-        if fields:
+        standing = await workspaces.standing(context.workspace(clone))
+        updated = copy.deepcopy(clone)
+        note(updated)
+        if updated != clone:  # most looks find no news, and should not wait for the write lock
             await trio.to_thread.run_sync(store)
+
+
+async def _merged_head(context: NodeContext, clone: Clone) -> str | None:
+    """Ask GitHub for the head of the clone's pull request, if that has been merged since."""
+    url = clone.publication.pull_request
+    if url is None or clone.publication.merged_head or not context.github.is_over:
+        return None
+    with trio.move_on_after(_GITHUB_SECONDS), contextlib.suppress(OwnerError, OSError):
+        with context.github.noting_limits():
+            pull = await forge.pull_state(url, context.environ)
+        return pull.head if pull.merged else None
+    return None
+
+
+def _pull_request_is_merged(clone: Clone) -> bool:
+    """Work that was saved after the merge does not count."""
+    publication = clone.publication
+    if publication.merged_head is None:
+        return False
+    merged_commits = (publication.published, publication.merged_head)
+    return publication.published is None or clone.work.ledger.saved in merged_commits
+
+
+def _subject(clone: Clone) -> tuple[object, ...]:
+    """What a standing is about. If one of these changes meanwhile, it is out of date."""
+    return clone.work.ledger.saved, clone.work.base, clone.publication.published

@@ -1,12 +1,12 @@
-"""All that steers a clone: one pure function from a clone and an event to the next clone.
+"""All that steers a clone: one pure function from a clone and an event to its next `Life`.
 
              ┌───────────── Sent, ResumeDue ─────────────┐
              ▼                                           │
-SOURCED ─▶ QUEUED ── Launched ─▶ WORKING ── Finished ─▶ ENDED
+SOURCED ─▶ QUEUED ── Launched ─▶ WORKING ── RunEnded ─▶ ENDED
              ▲                    │   ▲
-      Answered, Sent          Asked   Answered
+      Answered, Sent QuestionOpened   Answered
              │                    ▼   │
-           PARKED ◀─ Finished ── WAITING
+           PARKED ◀─ RunEnded ── WAITING
 """
 
 from collections.abc import Callable
@@ -18,9 +18,9 @@ import attrs
 from attrs import evolve
 
 from shadowclone_hub.base.clock import format_time
-from shadowclone_hub.clones.records import Clone, Following, Hold
-from shadowclone_hub.model.kinds import Kind
-from shadowclone_hub.model.results import UNFINISHED, State
+from shadowclone_hub.clones.jobs import Interact, Rescue, TakeTurns
+from shadowclone_hub.clones.records import Clone, Following, Hold, Life, OpenQuestion, Request
+from shadowclone_hub.model.results import State
 
 MOST_RESCUES = 5
 MOST_RESUMES = 3
@@ -30,9 +30,8 @@ _AFTER_RESET = timedelta(seconds=5)
 _AFTER_ERRORS = tuple(timedelta(minutes=minutes) for minutes in (1, 5, 15))
 
 _NO_RUNNER = "Its runner did not start (see state/logs/runners.log)."
-_NEVER_SAVED = "No runner lived to save it (see state/logs/runners.log), so its workspace is kept."
+_ANSWERED = "Read its report, or `send` it more. With `kind` change, it may edit."
 _NEXT_STEPS = {
-    State.QUEUED: "It waits for a free slot (the setting max-clones), and 100 MB of free disk.",
     State.WAITING: "It needs the owner's `answer`.",
     State.DONE: "Read its report and its diff, or `send` it more to do.",
     State.FAILED: "Read its log; `send` makes it go on.",
@@ -43,6 +42,8 @@ _NEXT_STEPS = {
 
 
 class Phase(Enum):
+    """A row of the table. It says more than the state that the owner sees."""
+
     SOURCED = auto()  # shown as queued, but it waits for its source
     QUEUED = auto()
     WORKING = auto()
@@ -52,10 +53,15 @@ class Phase(Enum):
 
 
 class Effect(Flag):
+    """What the store does beside a step. The scheduler starts the runner."""
+
     NONE = 0
     CLOSE_QUESTIONS = auto()
     START_RUNNER = auto()
+    BEGIN_RUN = auto()  # the last run's warnings and activity are cleared
+    END_RUN = auto()  # its turn ends, and what the owner allowed once has lapsed
     TELL_OF_BREAK = auto()  # the agent hears that its last command may have half run
+    KEEP_WORKSPACE = auto()  # nothing could save it
 
 
 @attrs.frozen
@@ -66,7 +72,7 @@ class Ending:
     cause: str | None = None
     resets_at: datetime | None = None  # of a usage limit
     may_pass: bool = False  # a model error that waiting may cure
-    interactive: bool = False  # so older unread messages go on waiting for a `send`
+    question: OpenQuestion | None = None  # that opens as the clone parks
 
 
 @attrs.frozen
@@ -101,7 +107,7 @@ class Noticed:
 
 @attrs.frozen
 class Stopped:
-    pass
+    """The owner stopped it, which also cancels all that it would do by itself."""
 
 
 @attrs.frozen
@@ -122,16 +128,20 @@ class RunEnded:
 
 @attrs.frozen
 class ResumeDue:
+    """Its time to resume has come, or resuming was turned off."""
+
     resume: bool  # the setting
 
 
 @attrs.frozen
 class SourceReady:
-    pass
+    """The clone that it starts from is done, or its work has arrived."""
 
 
 @attrs.frozen
 class SourceLost:
+    """The work that it starts from will not come."""
+
     cause: str
 
 
@@ -144,7 +154,7 @@ class Followed:
 
 @attrs.frozen
 class Archived:
-    pass
+    """The owner took it out of the list."""
 
 
 @attrs.frozen
@@ -153,141 +163,98 @@ class OpenedInteractively:
 
 
 Event = (
-    Launched | Began | QuestionOpened | Answered | Sent | Noticed | Stopped | RunnerGone | RunEnded
-) | (ResumeDue | SourceReady | SourceLost | Followed | Archived | OpenedInteractively)
-Next = tuple[Clone, Effect]
+    Launched
+    | Began
+    | QuestionOpened
+    | Answered
+    | Sent
+    | Noticed
+    | Stopped
+    | RunnerGone
+    | RunEnded
+    | ResumeDue
+    | SourceReady
+    | SourceLost
+    | Followed
+    | Archived
+    | OpenedInteractively
+)
+Next = tuple[Life, Effect]
 
 
 def phase_of(clone: Clone) -> Phase:
-    if clone.hold:
-        return Phase.PARKED if clone.hold == Hold.PARKED else Phase.SOURCED
-    return Phase[clone.state.name] if clone.state in UNFINISHED else Phase.ENDED
+    """Return the row of the table that applies to this clone."""
+    if clone.life.hold == Hold.PARKED:
+        return Phase.PARKED
+    if clone.life.hold == Hold.SOURCE:
+        return Phase.SOURCED
+    return Phase.ENDED if clone.has_ended else Phase[clone.state.name]
+
+
+def has_runner(clone: Clone) -> bool:
+    return phase_of(clone) in (Phase.WORKING, Phase.WAITING)
 
 
 def allows(clone: Clone, event: type[Event]) -> bool:
+    """Say whether such an event can happen to this clone now."""
     return event in _TABLE[phase_of(clone)]
 
 
 def step(clone: Clone, event: Event, now: datetime) -> Next:
-    """An event that the table lacks is a fault of ours."""
+    """Return the clone's life after an event. An event that the table lacks is a fault of ours."""
     if not allows(clone, type(event)):
         raise RuntimeError(f"{event} cannot happen to a clone that is {phase_of(clone).name}")
-    return _TABLE[phase_of(clone)][type(event)](clone, event, now)
+    transition = _TABLE[phase_of(clone)][type(event)]
+    return transition(clone, event, now)
 
 
-def created(clone: Clone) -> Clone:
-    if clone.source and not clone.source.taken:
-        waits = f"It waits until {clone.source.id} is done, and its work is here."
-        return evolve(clone, hold=Hold.SOURCE, reason=waits)
-    return _enter(clone, State.QUEUED, clone.updated_at)
+def first_life(request: Request) -> Life:
+    """Return the life of a clone that has just been asked for."""
+    return _held_for_source(Life(updated_at=request.created_at), request)
 
 
-def reason_of(clone: Clone) -> str | None:
-    """With the time at which it resumes, which a stop can take back."""
-    if clone.resume_at is None:
-        return clone.reason
-    return f"{clone.reason} It goes on by itself at {format_time(clone.resume_at)}."
+def reason_of(life: Life) -> str | None:
+    """Return its reason, with the time at which it resumes, which a stop can take back."""
+    if life.resume_at is None:
+        return life.reason
+    return f"{life.reason} It goes on by itself at {format_time(life.resume_at)}."
 
 
-def _enter(clone: Clone, state: State, now: datetime, cause: str | None = None) -> Clone:
-    # A stop with a cause was not the owner's.
-    advice = "`send` makes it go on." if cause and state == State.STOPPED else None
-    if state == State.DONE and clone.kind == Kind.QUESTION:
-        advice = "Read its report, or `send` it more. With `kind` change, it may edit."
-    reason = " ".join(filter(None, (cause, advice or _NEXT_STEPS.get(state)))) or None
-    return evolve(clone, state=state, reason=reason, hold=None, updated_at=now)
+# What several transitions share
 
 
-def _ignore(clone: Clone, _: Event, now: datetime) -> Next:
-    return clone, Effect.NONE
+def _enter(life: Life, state: State, now: datetime, cause: str | None = None) -> Life:
+    advice = _NEXT_STEPS.get(state)
+    if state == State.STOPPED and cause:  # a stop with a cause was not the owner's
+        advice = "`send` makes it go on."
+    reason = " ".join(filter(None, (cause, advice))) or None
+    return evolve(life, state=state, reason=reason, hold=None, updated_at=now)
 
 
-def _queue(clone: Clone, _: Event, now: datetime) -> Next:
-    clone = evolve(clone, resume_at=None, archived=False)
-    return _enter(clone, State.QUEUED, now), Effect.NONE
+def _queued(life: Life, now: datetime) -> Life:
+    return _enter(evolve(life, resume_at=None, archived=False), State.QUEUED, now)
 
 
-def _launch(clone: Clone, _: Event, now: datetime) -> Next:
-    clone = evolve(clone, wake=False, began=False, activity="Starting")
-    clone = evolve(clone, warnings=(), resume_at=None)
-    return _enter(clone, State.WORKING, now), Effect.START_RUNNER
+def _held_for_source(life: Life, request: Request) -> Life:
+    if request.source is None or request.source.taken:
+        return life
+    reason = f"It waits until {request.source.id} is done, and its work is here."
+    return evolve(life, hold=Hold.SOURCE, reason=reason)
 
 
-def _begin(clone: Clone, _: Event, now: datetime) -> Next:
-    rescues = clone.rescues + (clone.ending is not None)
-    return evolve(clone, began=True, rescues=rescues), Effect.NONE
+def _without_plans(life: Life) -> Life:
+    """Cancel all that would make it go on by itself."""
+    return evolve(life, wake=False, resume_at=None, following=None)
 
 
-def _ask(clone: Clone, _: Event, now: datetime) -> Next:
-    return _enter(clone, State.WAITING, now), Effect.NONE
-
-
-def _work_on(clone: Clone, _: Event, now: datetime) -> Next:
-    return _enter(clone, State.WORKING, now), Effect.NONE
-
-
-def _keep_message(clone: Clone, _: Event, now: datetime) -> Next:
-    return evolve(clone, wake=True, resumes=0), Effect.NONE
-
-
-def _queue_for_message(clone: Clone, event: Event, now: datetime) -> Next:
-    return _queue(evolve(clone, resumes=0), event, now)[0], Effect.CLOSE_QUESTIONS
-
-
-def _notice(clone: Clone, _: Event, now: datetime) -> Next:
-    return evolve(clone, wake=clone.wake and clone.ending is not None), Effect.NONE
-
-
-def _cancel_plans(clone: Clone, _: Event, now: datetime) -> Next:
-    return evolve(clone, wake=False, resume_at=None, following=None), Effect.NONE
-
-
-def _stop_at_once(clone: Clone, event: Event, now: datetime) -> Next:
-    return _enter(_cancel_plans(clone, event, now)[0], State.STOPPED, now), Effect.CLOSE_QUESTIONS
-
-
-def _order_stop(clone: Clone, event: Event, now: datetime) -> Next:
-    return _call_off(_cancel_plans(clone, event, now)[0], State.STOPPED, now)
-
-
-def _call_off(clone: Clone, ending: State, now: datetime) -> Next:
-    clone = evolve(clone, ending=ending, activity="Saving its work")
+def _call_off(life: Life, ending: State, now: datetime) -> Next:
+    """Tell its runner to save it, and to leave it in the state `ending`."""
+    life = evolve(life, ending=ending)
     if ending == State.WAITING:
-        return clone, Effect.NONE
-    if clone.state == State.WAITING:
-        clone = _enter(clone, State.WORKING, now)
-    return clone, Effect.CLOSE_QUESTIONS
-
-
-def _rescue(clone: Clone, event: RunnerGone, now: datetime) -> Next:
-    if not clone.began and clone.ending is None:
-        # Nothing ran, as when the package is being reinstalled.
-        clone = evolve(clone, activity=None, resume_at=now + AFTER_FALSE_START)
-        return _enter(clone, State.QUEUED, clone.updated_at, _NO_RUNNER), Effect.NONE
-    ending = clone.ending or (State.WAITING if clone.state == State.WAITING else State.INTERRUPTED)
-    if clone.rescues >= MOST_RESCUES:
-        lost = Ending(State.STOPPED if ending == State.STOPPED else State.INTERRUPTED)
-        clone = evolve(clone, unsaved=_NEVER_SAVED, wake=False)
-        return _finish(clone, RunEnded(lost, unread=False, resume=False), now)
-    clone, effect = _call_off(evolve(clone, began=False), ending, now)
-    return clone, effect | Effect.START_RUNNER
-
-
-def _finish(clone: Clone, event: RunEnded, now: datetime) -> Next:
-    ending, stopped = event.ending, clone.ending == State.STOPPED
-    if stopped and ending.state != State.STOPPED:
-        ending = Ending(State.STOPPED)
-    clone = evolve(clone, ending=None, rescues=0, activity=None)
-    if clone.wake or (event.unread and ending.state == State.DONE and not ending.interactive):
-        return _queue(clone, event, now)[0], Effect.CLOSE_QUESTIONS
-    if ending.state == State.WAITING:
-        if clone.state == State.WAITING:
-            return evolve(clone, hold=Hold.PARKED), Effect.NONE
-        return _queue(clone, event, now)  # it was answered while it was being parked
-    resumes = 0 if ending.state == State.DONE else clone.resumes
-    resume_at = _resume_time(ending, resumes, now) if event.resume else None
-    clone = evolve(clone, resumes=resumes, resume_at=resume_at, once=())
-    return _enter(clone, ending.state, now, ending.cause), Effect.CLOSE_QUESTIONS
+        return life, Effect.NONE
+    if life.state == State.WAITING:
+        life = _enter(life, State.WORKING, now)
+    return life, Effect.CLOSE_QUESTIONS
 
 
 def _resume_time(ending: Ending, resumes: int, now: datetime) -> datetime | None:
@@ -298,40 +265,138 @@ def _resume_time(ending: Ending, resumes: int, now: datetime) -> datetime | None
     if ending.resets_at and ending.resets_at > now:
         return ending.resets_at + _AFTER_RESET
     # A reset that is past already was wrong, or this machine's clock is.
-    return now + _AFTER_ERRORS[resumes] if ending.may_pass or ending.resets_at else None
+    if ending.may_pass or ending.resets_at:
+        return now + _AFTER_ERRORS[resumes]
+    return None
+
+
+# The transitions
+
+
+def _ignore(clone: Clone, _: Event, now: datetime) -> Next:
+    return clone.life, Effect.NONE
+
+
+def _queue(clone: Clone, _: Event, now: datetime) -> Next:
+    return _queued(clone.life, now), Effect.NONE
+
+
+def _launch(clone: Clone, _: Event, now: datetime) -> Next:
+    life = evolve(clone.life, wake=False, began=False, resume_at=None)
+    return _enter(life, State.WORKING, now), Effect.START_RUNNER | Effect.BEGIN_RUN
+
+
+def _begin(clone: Clone, _: Event, now: datetime) -> Next:
+    job = clone.life.job
+    if isinstance(job, Rescue):
+        job = evolve(job, tries=job.tries + 1)
+    return evolve(clone.life, began=True, job=job), Effect.NONE
+
+
+def _ask(clone: Clone, _: Event, now: datetime) -> Next:
+    return _enter(clone.life, State.WAITING, now), Effect.NONE
+
+
+def _work_on(clone: Clone, _: Event, now: datetime) -> Next:
+    return _enter(clone.life, State.WORKING, now), Effect.NONE
+
+
+def _keep_message(clone: Clone, _: Event, now: datetime) -> Next:
+    return evolve(clone.life, wake=True, resumes=0), Effect.NONE
+
+
+def _queue_for_message(clone: Clone, _: Event, now: datetime) -> Next:
+    """Queue it. One that never got its source's work waits for that again."""
+    life = _queued(evolve(clone.life, resumes=0), now)
+    if clone.has_ended:
+        life = _held_for_source(life, clone.request)
+    return life, Effect.CLOSE_QUESTIONS
+
+
+def _notice(clone: Clone, _: Event, now: datetime) -> Next:
+    """A runner that is leaving reads no message, so that one still wakes the clone."""
+    life = clone.life
+    return evolve(life, wake=life.wake and life.ending is not None), Effect.NONE
+
+
+def _cancel_plans(clone: Clone, _: Event, now: datetime) -> Next:
+    return _without_plans(clone.life), Effect.NONE
+
+
+def _stop_at_once(clone: Clone, _: Event, now: datetime) -> Next:
+    return _enter(_without_plans(clone.life), State.STOPPED, now), Effect.CLOSE_QUESTIONS
+
+
+def _order_stop(clone: Clone, _: Event, now: datetime) -> Next:
+    return _call_off(_without_plans(clone.life), State.STOPPED, now)
+
+
+def _rescue(clone: Clone, _: RunnerGone, now: datetime) -> Next:
+    """Start a runner that only saves it, or give up once too many have died at that."""
+    life = clone.life
+    if not life.began and life.ending is None:
+        # Nothing ran, as when the package is being reinstalled.
+        life = evolve(life, resume_at=now + AFTER_FALSE_START)
+        return _enter(life, State.QUEUED, life.updated_at, _NO_RUNNER), Effect.NONE
+    rescue = life.job if isinstance(life.job, Rescue) else Rescue(life.job.is_unattended)
+    if rescue.tries >= MOST_RESCUES:
+        given_up = evolve(clone, life=evolve(life, wake=False))
+        lost = RunEnded(Ending(State.INTERRUPTED), unread=False, resume=False)
+        life, effect = _end_run(given_up, lost, now)
+        return life, effect | Effect.KEEP_WORKSPACE
+    unordered = State.WAITING if life.state == State.WAITING else State.INTERRUPTED
+    life, effect = _call_off(evolve(life, job=rescue, began=False), life.ending or unordered, now)
+    return life, effect | Effect.START_RUNNER
+
+
+def _end_run(clone: Clone, event: RunEnded, now: datetime) -> Next:
+    """Queue it again if a message waits. Otherwise park it, or end it."""
+    ending = event.ending
+    if clone.life.ending == State.STOPPED and ending.state != State.STOPPED:
+        ending = Ending(State.STOPPED)
+    was_unattended = clone.life.job.is_unattended
+    life = evolve(clone.life, ending=None, job=TakeTurns())
+    if life.wake or (event.unread and ending.state == State.DONE and was_unattended):
+        return _queued(life, now), Effect.CLOSE_QUESTIONS
+    if ending.state == State.WAITING and life.state == State.WAITING:
+        return evolve(life, hold=Hold.PARKED), Effect.NONE
+    if ending.state == State.WAITING:  # it was answered while it was being parked
+        return _queued(life, now), Effect.NONE
+    if ending.state == State.DONE:
+        life = evolve(life, resumes=0)
+    if event.resume and was_unattended:
+        life = evolve(life, resume_at=_resume_time(ending, life.resumes, now))
+    life = _enter(life, ending.state, now, ending.cause)
+    if ending.state == State.DONE and not clone.kind.traits.writes:
+        life = evolve(life, reason=_ANSWERED)
+    return life, Effect.CLOSE_QUESTIONS | Effect.END_RUN
 
 
 def _resume(clone: Clone, event: ResumeDue, now: datetime) -> Next:
-    if clone.resume_at is None or (event.resume and clone.resume_at > now):
-        return clone, Effect.NONE
+    life = clone.life
     if not event.resume:
-        return evolve(clone, resume_at=None), Effect.NONE
-    return _queue(evolve(clone, resumes=clone.resumes + 1), event, now)[0], Effect.TELL_OF_BREAK
+        return evolve(life, resume_at=None), Effect.NONE
+    if life.resume_at is None or life.resume_at > now:
+        return life, Effect.NONE
+    return _queued(evolve(life, resumes=life.resumes + 1), now), Effect.TELL_OF_BREAK
 
 
 def _lose_source(clone: Clone, event: SourceLost, now: datetime) -> Next:
-    return _enter(evolve(clone, wake=False), State.FAILED, now, event.cause), Effect.NONE
-
-
-def _go_on(clone: Clone, event: Event, now: datetime) -> Next:
-    """One that never got its source's work waits for that again."""
-    clone, effect = _queue_for_message(clone, event, now)
-    return created(clone), effect
+    return _enter(evolve(clone.life, wake=False), State.FAILED, now, event.cause), Effect.NONE
 
 
 def _follow(clone: Clone, event: Followed, now: datetime) -> Next:
-    return evolve(clone, following=event.following), Effect.NONE
+    return evolve(clone.life, following=event.following), Effect.NONE
 
 
-def _archive(clone: Clone, event: Event, now: datetime) -> Next:
-    return evolve(_cancel_plans(clone, event, now)[0], archived=True), Effect.NONE
+def _archive(clone: Clone, _: Event, now: datetime) -> Next:
+    return evolve(_without_plans(clone.life), archived=True), Effect.NONE
 
 
 def _open_interactively(clone: Clone, _: Event, now: datetime) -> Next:
-    # If the terminal dies, no agent should go on unasked.
-    clone = evolve(clone, resume_at=None, resumes=MOST_RESUMES, archived=False, wake=False)
-    clone = evolve(clone, began=True, activity="Open at the owner's desk")
-    return _enter(clone, State.WORKING, now), Effect.CLOSE_QUESTIONS
+    job = Interact(was_done=clone.state == State.DONE)
+    life = evolve(clone.life, job=job, began=True, resume_at=None, archived=False, wake=False)
+    return _enter(life, State.WORKING, now), Effect.CLOSE_QUESTIONS | Effect.BEGIN_RUN
 
 
 _Row = dict[type, Callable[[Clone, Any, datetime], Next]]
@@ -343,7 +408,7 @@ _WITH_RUNNER: _Row = {
     Noticed: _notice,
     Stopped: _order_stop,
     RunnerGone: _rescue,
-    RunEnded: _finish,
+    RunEnded: _end_run,
     Followed: _follow,
 }
 _TABLE: dict[Phase, _Row] = {
@@ -371,7 +436,7 @@ _TABLE: dict[Phase, _Row] = {
     },
     Phase.ENDED: {
         **_WITHOUT_RUNNER,
-        Sent: _go_on,
+        Sent: _queue_for_message,
         Stopped: _cancel_plans,
         ResumeDue: _resume,
         Archived: _archive,

@@ -1,29 +1,42 @@
 """Clones, their messages and their questions in `clones.db`: all that a runner and the rest of
 the product say to each other."""
 
-from collections.abc import Container, Iterable
+import contextlib
+from collections.abc import Container, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
+from typing import Any
 
 import attrs
 
 from shadowclone_hub.base.clock import Clock, parse_time, utc_now
+from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.wakeups import Notifier
 from shadowclone_hub.clones import states
 from shadowclone_hub.clones.races import ranks
-from shadowclone_hub.clones.records import Clone, Delivery, Hold, OpenQuestion, StoredMessage
+from shadowclone_hub.clones.records import (
+    Clone,
+    Delivery,
+    Exchange,
+    Hold,
+    OpenQuestion,
+    StoredMessage,
+)
 from shadowclone_hub.clones.states import Effect, Ending, Event
+from shadowclone_hub.clones.turns import Turns
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import QuestionKind, Quota, State
 
+_PARTS = ("request", "life", "work", "conversation", "publication")
 _UNFINISHED = "state IN ('queued', 'working', 'waiting')"
 _ACTIVE = f"{_UNFINISHED} AND hold IS NULL"
 _AFTER_A_BREAK = (
     "Your work was broken off by something outside it. Your last command may have half run, so "
     "look at what it left. Then go on with the task."
 )
+_NEVER_SAVED = "No runner lived to save it (see state/logs/runners.log), so its workspace is kept."
 
 
 @attrs.frozen
@@ -40,18 +53,26 @@ class Store:
     db: Database
     clock: Clock = utc_now
 
+    @property
+    def turns(self) -> Turns:
+        return Turns(self.db, self.clock)
+
     def settings(self) -> NodeSettings:
         return Settings(self.db, NodeSettings).read()
 
     def notifier(self, id: str) -> Notifier:
-        """Rung for this clone's runner alone, so that other clones' news does not wake it."""
+        """Return the notifier of one clone's runner, which other clones' news does not wake."""
         return attrs.evolve(self.db.notifier, topic=f"clone-{id}")
+
+    # Reading clones
 
     def find(self, id: str) -> Clone | None:
         return next(iter(self._where("id = ?", id)), None)
 
     def clone(self, id: str) -> Clone:
-        if (clone := self.find(id)) is None:
+        """Return a clone as it is now, or raise `Refusal`."""
+        clone = self.find(id)
+        if clone is None:
             message = f"No clone has the id {one_line(id)}. `list` shows the clones."
             raise Refusal(Code.NOT_FOUND, message)
         return clone
@@ -61,114 +82,141 @@ class Store:
         return orders
 
     def active(self) -> list[tuple[str, State]]:
-        """Those that have a runner or need one, oldest first."""
+        """Return those that have a runner or need one, oldest first."""
         sql = f"SELECT id, state FROM clones WHERE {_ACTIVE} ORDER BY updated_at, rowid"
         return [(id, State(state)) for id, state in self.db.rows(sql)]
 
     def awaiting_source(self) -> list[Clone]:
         return self._where("hold = ?", Hold.SOURCE)
 
-    def followed(self) -> list[Clone]:
-        return self._where("following NOT NULL")
+    def followed(self) -> list[str]:
+        return self._ids("following NOT NULL")
 
     def of_repository(self, path: str) -> list[str]:
-        sql = "SELECT id FROM clones WHERE json_extract(repository, '$.path') = ?"
-        return [id for (id,) in self.db.rows(sql, path)]
+        return self._ids("json_extract(repository, '$.path') = ?", path)
 
     def race(self, race: str) -> list[Clone]:
         return self._where("race = ? ORDER BY rowid", race)
 
     def resuming(self) -> dict[str, datetime]:
+        """Return the time at which each ended clone resumes by itself."""
         sql = f"SELECT id, resume_at FROM clones WHERE resume_at NOT NULL AND NOT {_UNFINISHED}"
         return {id: parse_time(at) for id, at in self.db.rows(sql)}
 
     def ended(self) -> list[str]:
-        return [id for (id,) in self.db.rows(f"SELECT id FROM clones WHERE NOT {_UNFINISHED}")]
+        return self._ids(f"NOT {_UNFINISHED}")
 
     def may_go_on(self) -> list[str]:
-        """All that are unfinished, or would start again by themselves."""
-        sql = f"SELECT id FROM clones WHERE {_UNFINISHED} OR resume_at NOT NULL"
-        return [id for (id,) in self.db.rows(f"{sql} OR following NOT NULL")]
+        """Return all that are unfinished, or would start again by themselves."""
+        return self._ids(f"{_UNFINISHED} OR resume_at NOT NULL OR following NOT NULL")
 
     def revisions(self, most: int) -> dict[str, int]:
-        """Those of the unfinished clones and the newest others."""
+        """Return a number that grows with each change, for the unfinished and the newest clones."""
         order = f"{_UNFINISHED} DESC, archived, updated_at DESC"
         sql = f"SELECT id, revision FROM clones ORDER BY {order} LIMIT ?"
         return {row["id"]: row["revision"] for row in self.db.rows(sql, most)}
 
     def started_within(self, age: timedelta) -> int:
+        """Count the clones that are this new. Those from a clock that was ahead count too."""
         sql = "SELECT count(*) FROM clones WHERE created_at > ? AND created_at < ?"
         return int(self.db.value(sql, self.clock() - age, self.clock() + age))
 
+    # Writing clones
+
     def add(self, clone: Clone, first_message: str) -> None:
         with self.db.transaction():
-            self.db.insert("clones", states.created(clone))
+            self.db.insert("clones", _row_of(clone) | {"revision": 0})
             self.post(StoredMessage(clone_id=clone.id, text=first_message))
 
     def forget(self, clone: Clone) -> bool:
-        """False if it has changed since it was read."""
+        """Delete a clone's record, unless it has moved since it was read. Say whether it went."""
         sql = "DELETE FROM clones WHERE id = ? AND updated_at = ? RETURNING id"
-        return bool(self.db.rows(sql, clone.id, clone.updated_at))
+        return bool(self.db.rows(sql, clone.id, clone.life.updated_at))
 
-    def update(self, id: str, **fields: object) -> None:
-        """For facts about a clone. What steers it changes through `apply`."""
-        changes = "".join(f"{name} = ?, " for name in fields) + "revision = revision + 1"
-        self.db.run(f"UPDATE clones SET {changes} WHERE id = ?", *fields.values(), id)
+    @contextlib.contextmanager
+    def editing(self, id: str) -> Iterator[Clone]:
+        """Give a clone as it is now, and store the fields that the block changes.
+
+        The block is one transaction, so it may not `await`. What steers the clone cannot be
+        assigned to, and changes through `apply`.
+        """
+        with self.db.transaction():
+            clone = self.clone(id)
+            before = _row_of(clone)
+            yield clone
+            self._write_changes(id, before, _row_of(clone))
+
+    def overwrite(self, clone: Clone) -> None:
+        """Store all of a clone but its life, in place of the record that has its id."""
+        with self.db.transaction():
+            stored = self.clone(clone.id)
+            newer = attrs.evolve(clone, life=stored.life)
+            self._write_changes(clone.id, _row_of(stored), _row_of(newer))
 
     def apply(self, id: str, event: Event) -> Effect:
         """Take one step in the state table. Starting a runner is left to the caller."""
         with self.db.transaction():
             before = self.clone(id)
-            after, effect = states.step(before, event, self.clock())
-            if after != before:
-                old, new = (attrs.asdict(c, recurse=False) for c in (before, after))
-                changed = {name: value for name, value in new.items() if value != old[name]}
-                self.update(id, **changed)
+            life, effect = states.step(before, event, self.clock())
+            if life != before.life:
+                self._write_changes(id, *map(converter.unstructure, (before.life, life)))
                 self.db.notify_after_commit(self.notifier(id))
-            if Effect.CLOSE_QUESTIONS in effect:
-                self.close_questions(id)
-            if Effect.TELL_OF_BREAK in effect:
-                self.post(StoredMessage(clone_id=id, text=_AFTER_A_BREAK))
-            if after.race and after.state != before.state:
-                for member, rank in ranks(self.race(after.race)).items():
-                    self.update(member, rank=rank)
+            self._carry_out(id, effect)
+            if before.request.race and life.state != before.state:
+                self._rank(before.request.race)
             return effect
 
     def finish(self, id: str, ending: Ending) -> None:
+        """End a run, once its work is saved."""
         with self.db.transaction():
+            if ending.question:
+                self.ask(id, [ending.question])
             if ending.state != State.WAITING:
                 self.close_questions(id)  # first, since an answer may become a message
             unread = bool(self.messages(id, Delivery.PENDING))
             self.apply(id, states.RunEnded(ending, unread, self.settings().resume))
 
+    # Messages
+
     def post(self, message: StoredMessage) -> None:
         self.db.notify_after_commit(self.notifier(message.clone_id))
         self.db.insert("messages", message)
 
+    def tell_agent(self, id: str, text: str) -> None:
+        """Post the node's own words, which the agent reads with its next prompt."""
+        self.post(StoredMessage(clone_id=id, text=text))
+
     def messages(self, id: str, delivery: Delivery) -> list[StoredMessage]:
-        """The task and the node's own words first, since they set the scene for the owner's."""
+        """Return the task and the node's own words first, since they set the scene for the rest."""
         sql = "SELECT * FROM messages WHERE clone_id = ? AND delivery = ?"
         return self.db.all(StoredMessage, f"{sql} ORDER BY caller NOT NULL, rowid", id, delivery)
 
     def latest_messages(self, id: str, most: int) -> list[StoredMessage]:
+        """Return the newest that have a caller, the oldest of them first."""
         sql = "SELECT * FROM messages WHERE clone_id = ? AND caller NOT NULL ORDER BY rowid DESC"
         return self.db.all(StoredMessage, f"{sql} LIMIT ?", id, most)[::-1]
 
-    def mark(self, message_id: str, delivery: Delivery) -> None:
+    def set_delivery(self, message_id: str, delivery: Delivery) -> None:
         self.db.run("UPDATE messages SET delivery = ? WHERE id = ?", delivery, message_id)
 
     def hand_over(self, id: str) -> list[StoredMessage]:
-        """The pending messages, marked before an agent sees them. None while the agent is about
-        to be ended or replaced."""
+        """Return the pending messages, and note that an agent has them before it does.
+
+        There are none while the agent is about to be ended or replaced.
+        """
         with self.db.transaction():
             clone = self.clone(id)
-            if clone.ending or clone.pending_settings:
+            if clone.life.ending or clone.request.pending_settings:
                 return []
             messages = self.messages(id, Delivery.PENDING)
+            turn = self.turns.latest(id) or self.turns.begin(clone)
+            sql = "UPDATE messages SET delivery = ?, turn = ? WHERE id = ?"
             for message in messages:
-                self.mark(message.id, Delivery.HANDED)
+                self.db.run(sql, Delivery.HANDED, turn.number, message.id)
             self.apply(id, states.Noticed())
             return messages
+
+    # Questions
 
     def questions(self, id: str) -> list[OpenQuestion]:
         sql = "SELECT * FROM questions WHERE clone_id = ? ORDER BY rowid"
@@ -178,6 +226,7 @@ class Store:
         return [question for question in self.questions(id) if question.answer is None]
 
     def ask(self, id: str, questions: Iterable[OpenQuestion]) -> None:
+        """Put questions to the owner, unless the clone is being ended."""
         with self.db.transaction():
             if self.orders(id).ending is None:
                 for question in questions:
@@ -185,19 +234,22 @@ class Store:
                 self.apply(id, states.QuestionOpened())
 
     def answer(self, question: OpenQuestion, text: str, caller: str) -> None:
+        """Store the owner's answer, for the agent and in the turn's record."""
         with self.db.transaction():
             sql = "UPDATE questions SET answer = ?, caller = ? WHERE clone_id = ? AND id = ?"
             self.db.run(sql, text, caller, question.clone_id, question.id)
+            exchange = Exchange(question.kind, question.text, text, caller)
+            self.turns.add_exchange(self.clone(question.clone_id), exchange)
             self._go_on_if_answered(question.clone_id)
 
-    def settle(self, question: OpenQuestion) -> None:
+    def remove_question(self, question: OpenQuestion) -> None:
         with self.db.transaction():
             sql = "DELETE FROM questions WHERE clone_id = ? AND id = ?"
             self.db.run(sql, question.clone_id, question.id)
             self._go_on_if_answered(question.clone_id)
 
     def close_questions(self, id: str, only: Container[str] | None = None) -> None:
-        """An answer that the agent can no longer take as one becomes a message."""
+        """Remove questions. An answer that the agent can no longer take becomes a message."""
         with self.db.transaction():
             for question in self.questions(id):
                 if only is not None and question.id not in only:
@@ -205,7 +257,9 @@ class Store:
                 if question.kind == QuestionKind.QUESTION and question.answer is not None:
                     text = f"You asked: {question.text}\nThe answer: {question.answer}"
                     self.post(StoredMessage(clone_id=id, text=text, caller=question.caller))
-                self.settle(question)
+                self.remove_question(question)
+
+    # The agents' quotas
 
     def quota(self) -> list[Quota]:
         return self.db.all(Quota, "SELECT * FROM quota ORDER BY agent")
@@ -213,11 +267,57 @@ class Store:
     def note_quota(self, quota: Quota) -> None:
         self.db.insert("quota", quota, replace=True)
 
+    def _carry_out(self, id: str, effect: Effect) -> None:
+        if Effect.CLOSE_QUESTIONS in effect:
+            self.close_questions(id)
+        if Effect.TELL_OF_BREAK in effect:
+            self.tell_agent(id, _AFTER_A_BREAK)
+        if Effect.BEGIN_RUN in effect:
+            with self.editing(id) as clone:
+                clone.work.warnings = ()
+                clone.conversation.activity = None
+        if Effect.END_RUN in effect:
+            with self.editing(id) as clone:
+                self.turns.end(clone)
+                clone.conversation.once = ()
+        if Effect.KEEP_WORKSPACE in effect:
+            with self.editing(id) as clone:
+                clone.work.unsaved = _NEVER_SAVED
+
+    def _rank(self, race: str) -> None:
+        for id, rank in ranks(self.race(race)).items():
+            with self.editing(id) as clone:
+                clone.work.rank = rank
+
     def _go_on_if_answered(self, id: str) -> None:
         self.db.notify_after_commit(self.notifier(id))
-        self.update(id)
+        self._write(id, {})  # its summary shows its questions
         if not self.unanswered(id) and states.allows(self.clone(id), states.Answered):
             self.apply(id, states.Answered())
 
+    def _write_changes(self, id: str, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
+        if changes := {column: value for column, value in after.items() if value != before[column]}:
+            self._write(id, changes)
+
+    def _write(self, id: str, columns: Mapping[str, Any]) -> None:
+        assignments = "".join(f"{column} = ?, " for column in columns)
+        sql = f"UPDATE clones SET {assignments}revision = revision + 1 WHERE id = ?"
+        self.db.run(sql, *columns.values(), id)
+
+    def _ids(self, condition: str, *parameters: object) -> list[str]:
+        rows = self.db.rows(f"SELECT id FROM clones WHERE {condition}", *parameters)
+        return [id for (id,) in rows]
+
     def _where(self, condition: str, *parameters: object) -> list[Clone]:
-        return self.db.all(Clone, f"SELECT * FROM clones WHERE {condition}", *parameters)
+        rows = self.db.rows(f"SELECT * FROM clones WHERE {condition}", *parameters)
+        return [_clone_of(dict(row)) for row in rows]
+
+
+def _row_of(clone: Clone) -> dict[str, Any]:
+    """Each field of each part is a column of the same name."""
+    data = converter.unstructure(clone)
+    return {"id": clone.id} | {name: value for part in _PARTS for name, value in data[part].items()}
+
+
+def _clone_of(row: dict[str, Any]) -> Clone:
+    return converter.structure({"id": row["id"]} | dict.fromkeys(_PARTS, row), Clone)

@@ -18,7 +18,6 @@ from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.git import trust
 from shadowclone_hub.git.store import remove_unused_stores
-from shadowclone_hub.model.results import UNFINISHED
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +27,7 @@ _SCRATCH_SECONDS = 24 * 3600
 
 
 async def tidy(context: NodeContext) -> None:
+    """Remove old workspaces and records, leftovers in scratch, and stores that nobody uses."""
     for id in context.store.ended():
         try:
             await _tidy_clone(context, context.store.clone(id))
@@ -40,21 +40,26 @@ async def tidy(context: NodeContext) -> None:
 
 async def free_workspace(context: NodeContext, id: str, patience: float = PROBE_SECONDS) -> bool:
     """Remove an ended clone's workspace, if its branch has all of it. True if none is left."""
-    lock = await trio.to_thread.run_sync(FileLock.take, context.lock_of(id), patience)
+    lock = await trio.to_thread.run_sync(FileLock.take, context.home.clone_lock(id), patience)
     if lock is None:
         return False
     with lock:
-        store, clone = context.store, context.store.clone(id)
-        if clone.state in UNFINISHED:
+        clone = context.store.clone(id)
+        if not clone.has_ended:
             return False
-        if clone.workspace and clone.set_up and context.home.workspace(id).exists():
-            unsaved = await _unsaved(context, clone)
-            if unsaved != clone.unsaved:
-                await trio.to_thread.run_sync(lambda: store.update(id, unsaved=unsaved))
-            if unsaved:
-                return False
-        # Noted first, so that a folder half removed is never taken for a workspace.
-        await trio.to_thread.run_sync(lambda: store.update(id, workspace=None, unsaved=None))
+        has_work = clone.work.layout and clone.work.set_up and context.home.workspace(id).exists()
+        unsaved = await _unsaved(context, clone) if has_work else None
+
+        def record() -> None:
+            with context.store.editing(id) as current:
+                if unsaved:
+                    current.work.unsaved = unsaved
+                else:
+                    current.work.forget_workspace()
+
+        await trio.to_thread.run_sync(record)
+        if unsaved:
+            return False
         await workspaces.remove(context.workspace(clone))
         await remove_folder(context.home.sandbox_folder(id))
         log.info("removed the workspace of %s; its work is on %s", id, clone.branch or "no branch")
@@ -62,24 +67,25 @@ async def free_workspace(context: NodeContext, id: str, patience: float = PROBE_
 
 
 async def _tidy_clone(context: NodeContext, clone: Clone) -> None:
-    home, age = context.home, context.store.clock() - clone.updated_at
-    if not (clone.merged or clone.archived):
+    home = context.home
+    age = context.store.clock() - clone.life.updated_at
+    if not (clone.work.merged or clone.life.archived):
         await look_again(context, clone, ask_github=True)
-    keep = timedelta(days=0 if clone.archived else context.store.settings().keep_days)
+    keep = timedelta(days=0 if clone.life.archived else context.store.settings().keep_days)
     is_left = home.workspace(clone.id).exists() or home.store(clone.id).is_symlink()
-    if age >= keep and (clone.workspace or is_left):
+    if age >= keep and (clone.work.layout or is_left):
         await free_workspace(context, clone.id)
     expired = age >= RECORD_LIFE and not home.workspace(clone.id).exists()
     if expired and await trio.to_thread.run_sync(context.store.forget, clone):
         for folder in home.folders_of(clone.id):
             await remove_folder(folder)
         home.secrets_file(clone.id).unlink(missing_ok=True)
-        context.lock_of(clone.id).unlink(missing_ok=True)
+        home.clone_lock(clone.id).unlink(missing_ok=True)
         await trust.release(Path(clone.repository.path), context.environ, clone.id)
 
 
 async def _unsaved(context: NodeContext, clone: Clone) -> str | None:
-    """Looked at afresh, since the owner may have worked there, or moved their repository."""
+    """Ask git what only the workspace holds, since the owner may have worked there."""
     with trio.move_on_after(_LOOK_SECONDS), contextlib.suppress(OwnerError):
         unsaved = await workspaces.unsaved(context.workspace(clone))
         return unsaved and context.masker(clone)(unsaved)
@@ -94,14 +100,14 @@ async def _tidy_stores(context: NodeContext) -> None:
 
 
 async def _tidy_scratch(context: NodeContext) -> None:
-    """What a killed process left there. An arrival goes with its clone."""
+    """Remove what a killed process left there. An arrival goes with its clone."""
     for path in list(context.home.scratch.iterdir()):
         with contextlib.suppress(FileNotFoundError):
             if time.time() - path.lstat().st_mtime <= _SCRATCH_SECONDS:
                 continue
             id = path.name.partition("-")[2]
             if path in (context.home.arrival(id), context.home.start_note(id)):
-                await sources.settle_start(context, id)
+                await sources.clean_up_start(context, id)
                 continue
             if id and path.name == f"trial-{id}":  # its workspace would keep a store for ever
                 for folder in context.home.folders_of(id):

@@ -5,6 +5,7 @@ import time
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.base.wakeups import SLOW_POLL_SECONDS
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.scheduler import why_queued
 from shadowclone_hub.model.calls import ListClones
 from shadowclone_hub.model.names import choose_repository
 from shadowclone_hub.model.node import MOST_REPORTED_CLONES, Report
@@ -14,13 +15,16 @@ from shadowclone_hub.node.operations.views import summary_of
 
 
 class Reporter:
+    """Keeps the last report, and rebuilds only the summaries that have changed."""
+
     def __init__(self, context: NodeContext) -> None:
         self._context = context
         self._report = Report("", NodeStatus(), {})
         self._version: object = None
-        self._revisions: dict[str, int] = {}
+        self._made_from: dict[str, object] = {}  # all that each summary depends on
 
     def report(self) -> Report:
+        """Return the present report, which is the same object until something changes."""
         db = self._context.store.db
         # Time counts too, since an agent may have been installed or a quota may have reset.
         version = db.version(), time.monotonic() // SLOW_POLL_SECONDS
@@ -34,9 +38,10 @@ class Reporter:
     def summary(self, id: str) -> Summary:
         store = self._context.store
         with store.db.snapshot():
-            return summary_of(self._context, store.clone(id), store.settings().name)
+            return summary_of(self._context, store.clone(id))
 
     def matching(self, call: ListClones) -> list[Summary]:
+        """Return the clones that pass the filters of a `list`."""
         report = self.report()
         clones = [clone for clone in report.clones.values() if matches(call, clone)]
         if call.repository is None:
@@ -46,7 +51,9 @@ class Reporter:
         return [clone for clone in clones if clone.repository.casefold() == wanted]
 
     def listing(self, call: ListClones) -> Listing:
-        report, after = self.report(), parse_cursor(call.cursor)
+        """Return one page of a `list` of this machine alone."""
+        report = self.report()
+        after = parse_cursor(call.cursor)
         clones = sorted((c for c in self.matching(call) if position(c) > after), key=position)
         node = NodeInfo(
             name=report.name,
@@ -60,21 +67,31 @@ class Reporter:
         return page((clone.brief() for clone in clones), lambda _: [node], 1)
 
     def _new_report(self) -> Report:
-        store, registry = self._context.store, self._context.registry
-        settings, now = store.settings(), store.clock()
-        known = self._revisions if settings.name == self._report.name else {}
-        revisions = store.revisions(MOST_REPORTED_CLONES)
-        clones = {
-            id: self._report.clones[id] if known.get(id) == revision else self.summary(id)
-            for id, revision in revisions.items()
+        store = self._context.store
+        registry = self._context.registry
+        settings = store.settings()
+        repositories = registry.repositories()
+        active = dict(store.active())
+        busy = sum(state != State.WAITING for state in active.values())
+        queue_cause = why_queued(self._context) if State.QUEUED in active.values() else None
+        shared = (settings.name, [(each.name, each.path, each.publish) for each in repositories])
+        made_from: dict[str, object] = {
+            id: (revision, shared, queue_cause if active.get(id) == State.QUEUED else None)
+            for id, revision in store.revisions(MOST_REPORTED_CLONES).items()
         }
-        busy = sum(state != State.WAITING for _, state in store.active())
+        clones = {
+            id: self._report.clones[id] if self._made_from.get(id) == facts else self.summary(id)
+            for id, facts in made_from.items()
+        }
+        now = store.clock()
         status = NodeStatus(
             version=VERSION,
-            repositories=tuple(repository.name for repository in registry.repositories()),
+            repositories=tuple(repository.name for repository in repositories),
             agents=tuple(agent.name for agent in registry.installed_agents()),
             free_slots=max(settings.max_clones - busy, 0),
-            quota=tuple(q for q in store.quota() if q.resets_at is None or q.resets_at > now),
+            quota=tuple(
+                each for each in store.quota() if not each.resets_at or each.resets_at > now
+            ),
         )
-        self._revisions = revisions
+        self._made_from = made_from
         return Report(settings.name, status, clones)

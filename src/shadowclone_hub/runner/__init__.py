@@ -1,1 +1,6 @@
-"""The process of one clone."""
+"""The process of one clone, which outlives the hub that started it.
+
+`run.py` is the frame of every job: end what a dead runner left, do the job, save, and record the
+ending. The jobs are in `jobs/`. `preparation.py` readies a workspace, `turn.py` holds one talk with
+an agent, and everything reaches `clones.db` and the log through the `Journal`.
+"""

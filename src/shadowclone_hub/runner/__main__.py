@@ -21,13 +21,14 @@ from shadowclone_hub.clones.scheduler import reconcile
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.clones.variables import runners_environment
 from shadowclone_hub.runner.journal import Journal
-from shadowclone_hub.runner.run import Run
+from shadowclone_hub.runner.run import run
 
 # Nobody waits on a runner, and giving up would end its agent's turn.
 _BUSY_SECONDS = 600
 
 
 def main(root: str, id: str, descriptor: str) -> None:
+    """Run one clone with the lock that this process was handed, and then start the next."""
     gc.freeze()  # or Python walks all that was imported, now and then and again at the exit
     home = Home(root)
     db = open_clones_database(home, _BUSY_SECONDS, may_migrate=False)
@@ -37,10 +38,8 @@ def main(root: str, id: str, descriptor: str) -> None:
     with FileLock(int(descriptor)):
         adopt_orphans()
         context.store.apply(id, states.Began())
-        if states.allows(
-            context.store.clone(id), states.RunEnded
-        ):  # unless it was stopped meanwhile
-            trio.run(Run(Journal(context, id, Log(home.logs / id))).unattended)
+        if states.has_runner(context.store.clone(id)):  # unless it was stopped meanwhile
+            trio.run(run, Journal(context, id, Log(home.logs / id)))
     reconcile(context)
 
 

@@ -14,15 +14,25 @@ import attrs
 import psutil
 import trio
 
-from shadowclone_hub.base.disk import FULL_BYTES, LEAST_FREE_BYTES, free_bytes
+from shadowclone_hub.base.disk import FULL_BYTES, LEAST_FREE_BYTES, LOW_DISK, free_bytes
 from shadowclone_hub.base.home import Home
+from shadowclone_hub.clones.records import Clone
+from shadowclone_hub.clones.states import Ending
+from shadowclone_hub.model.results import State
+
+FILLED_THE_DISK = Ending(
+    State.STOPPED,
+    f"{LOW_DISK} This clone was filling it. `archive` with `discard` throws its work away, and "
+    "frees what its workspace holds. Or free some space yourself.",
+)
 
 _ROOMY_BYTES = 10 * 10**9  # nothing is measured above this
 _STEP_BYTES = 8 * 10**6  # between two measures on a low disk
 _LEAST_BLAMED_BYTES = 16 * 10**6  # ordinary work may take this much of a low disk
 _LEAST_BLAMED_SHARE = 1 / 8  # of the space that was lost, since several may fill it at once
 _FASTEST_BYTES_PER_SECOND = 2 * 10**9
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 1
+_SHORTEST_PAUSE = 0.05
+_LONGEST_PAUSE = 1
 _LATELY_SECONDS = 30
 
 
@@ -48,17 +58,22 @@ class Filling:
     _is_to_blame: bool = attrs.field(default=False, init=False)
     _looking: trio.Lock = attrs.field(factory=trio.Lock, init=False)
 
+    @classmethod
+    def of(cls, home: Home, clone: Clone) -> "Filling":
+        return cls(home, clone.id, not clone.confined or bool(clone.repository.writable))
+
     @property
     def was_lately_full(self) -> bool:
         return trio.current_time() - self._full_at < _LATELY_SECONDS
 
     async def until_to_blame(self) -> None:
-        """The less is free, the sooner it looks again."""
+        """Return once this clone is to blame. The less is free, the sooner it looks again."""
         while not await self.is_to_blame():
             seconds = free_bytes(self.home) / _FASTEST_BYTES_PER_SECOND
             await trio.sleep(min(max(seconds, _SHORTEST_PAUSE), _LONGEST_PAUSE))
 
     async def is_to_blame(self) -> bool:
+        """Look at the disk, and say whether it is low because of this clone."""
         async with self._looking:
             free = free_bytes(self.home)
             if free < FULL_BYTES:
@@ -79,7 +94,8 @@ class Filling:
         since = self._since or now
         lost = since.free - now.free
         if now.is_low and lost >= _LEAST_BLAMED_BYTES:
-            taken, written = now.held - since.held, now.written - since.written
+            taken = now.held - since.held
+            written = now.written - since.written
             # Pipes and other disks count as written, so it has to be about as much as was lost.
             if self.writes_anywhere and lost / 3 <= written <= lost * 2:
                 taken = max(taken, written)
@@ -89,14 +105,16 @@ class Filling:
         self._last = now
 
     def _measure(self) -> _Measure:
-        home, runner = self.home, psutil.Process()
+        home = self.home
+        runner = psutil.Process()
         processes = [runner, *runner.children(recursive=True)]
         folders = (
             home.workspace(self.id),
             home.sandbox_folder(self.id),
             home.agent_folder(self.id),
         )
-        free, disk = free_bytes(home), home.root.stat().st_dev
+        free = free_bytes(home)
+        disk = home.root.stat().st_dev
         written = sum(map(_written_by, processes))
         # A hard link, as package managers make, counts for its share of the file.
         held = sum(f.st_blocks * 512 // max(f.st_nlink, 1) for f in _files_in(folders))
@@ -118,7 +136,7 @@ def _files_in(folders: Iterable[Path]) -> Iterator[os.stat_result]:
 
 
 def _open_files(processes: Iterable[psutil.Process]) -> Iterator[os.stat_result]:
-    """None on macOS, which has no /proc."""
+    """Yield the files that these have open. There are none on macOS, which has no /proc."""
     for process in processes:
         with contextlib.suppress(OSError):
             for link in Path(f"/proc/{process.pid}/fd").iterdir():
@@ -127,7 +145,7 @@ def _open_files(processes: Iterable[psutil.Process]) -> Iterator[os.stat_result]
 
 
 def _written_by(process: psutil.Process) -> int:
-    """With its children that have ended. macOS does not count it."""
+    """Count the bytes that it and its ended children wrote. macOS does not count them."""
     try:
         return int(process.io_counters().write_chars)
     except (psutil.Error, OSError, AttributeError):

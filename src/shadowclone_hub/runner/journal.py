@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from typing import NoReturn
 
 import attrs
@@ -12,11 +13,12 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.log import Log
-from shadowclone_hub.clones.records import Clone
+from shadowclone_hub.clones.records import Clone, TurnRecord
 from shadowclone_hub.clones.store import Store
-from shadowclone_hub.model.results import MOST_WARNINGS, CloneWarning, Usage
+from shadowclone_hub.model.results import MOST_WARNINGS, CloneWarning, Step, Usage
 from shadowclone_hub.model.sizes import CUT
 from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.runner.spending import Spending, total
 
 TEXT_LENGTH = 32_000
 # Masked along with what is kept, so that a cut cannot leave the start of a secret.
@@ -27,12 +29,22 @@ _WARNING_LENGTH = 600
 _MOST_WARNINGS = MOST_WARNINGS - 1  # a summary adds one, for what is unsaved
 
 
+@attrs.define
+class _Unwritten:
+    """What changes many times a second, and so is stored in batches."""
+
+    activity: str | None = None
+    report: str | None = None
+    progress: tuple[Step, ...] | None = None
+    spending: Spending | None = None
+
+
 class Journal:
     def __init__(self, context: NodeContext, id: str, log: Log) -> None:
         self.context = context
         self.id = id
         self.log = log
-        self._unwritten: dict[str, object] = {}
+        self._unwritten = _Unwritten()
         self._news = trio.Event()
         self.mask = context.masker(self.clone)
 
@@ -42,66 +54,103 @@ class Journal:
 
     @property
     def clone(self) -> Clone:
-        """Its record now, with the facts that are still on their way there."""
-        return attrs.evolve(self.store.clone(self.id), **self._unwritten)  # type: ignore[arg-type]
+        """Its record as it is now. Each use reads it again."""
+        return self.store.clone(self.id)
 
-    def record(self, **fields: object) -> None:
-        """Store these facts at once, and any that were waiting."""
-        if fields := self._unwritten | fields:
-            self.store.update(self.id, **fields)
-            self._unwritten = {}
+    def editing(self) -> AbstractContextManager[Clone]:
+        return self.store.editing(self.id)
 
-    def record_soon(self, **fields: object) -> None:
-        self._unwritten |= fields
-        self._news.set()
+    def editing_turn(self) -> AbstractContextManager[TurnRecord]:
+        return self.store.turns.editing(self.clone)
 
-    async def keep_recording(self) -> NoReturn:
-        while True:
-            await self._news.wait()
-            self._news = trio.Event()
-            self.record()
-            await trio.sleep(_PAUSE_SECONDS)
+    # Secrets
 
     def hide(self, variables: Mapping[str, str], values: Iterable[str] = ()) -> None:
+        """Mask these secrets from now on, along with any that were learned meanwhile."""
         self.context.remember_secrets(self.id, variables, values)
         self.mask = self.context.masker(self.clone)
 
     def clean(self, text: str, length: int = TEXT_LENGTH) -> str:
+        """Return a text with its secrets masked, and cut to `length`."""
         masked = self.mask(text[: length + _MARGIN])
         return masked if len(text) <= length else masked[:length] + CUT
 
+    # Written at once
+
     def note(self, label: str, text: str, length: int = TEXT_LENGTH) -> None:
+        """Add an entry to the clone's log."""
         if text.strip():
             self.log.write(label, self.clean(text, length))
-
-    def doing(self, label: str, text: str) -> None:
-        self.note(label, text)
-        self.record_soon(activity=one_line(self.clean(text, 1000)))
-
-    def report(self, text: str) -> None:
-        self.note("agent", text)
-        self.record_soon(report=self.clean(text))
 
     def warn(self, code: Warn, text: str) -> None:
         """Tell the owner, in the clone's `warnings` and `reason`. The log has even the excess."""
         self.note("node", text)
         warning = CloneWarning(code, one_line(self.clean(text, 1000), _WARNING_LENGTH))
-        earlier = self.clone.warnings
+        earlier = self.clone.work.warnings
         if warning not in earlier and len(earlier) < _MOST_WARNINGS:
-            self.record_soon(warnings=(*earlier, warning))
+            with self.editing() as clone:
+                clone.work.warnings += (warning,)
+
+    # Written at the next flush
+
+    def doing(self, label: str, text: str) -> None:
+        """Log a step, and show it as the clone's activity."""
+        self.note(label, text)
+        self.show_activity(one_line(self.clean(text, 1000)))
+
+    def show_activity(self, activity: str) -> None:
+        self._unwritten.activity = activity
+        self._news.set()
+
+    def show_progress(self, steps: Iterable[Step]) -> None:
+        self._unwritten.progress = tuple(steps)
+        self._news.set()
+
+    def report(self, text: str) -> None:
+        """Make a text the report of the present turn."""
+        self._unwritten.report = self.clean(text)
+        self._news.set()
 
     def spend(self, reading: Usage, *, running_total: bool) -> None:
-        clone = self.clone
-        totals, meter = attrs.asdict(clone.usage or Usage()), attrs.asdict(clone.meter)
-        for name, value in attrs.asdict(reading).items():
-            if value:
-                counted = meter[name] if running_total and (meter[name] or 0) <= value else 0
-                totals[name] = round((totals[name] or 0) + value - (counted or 0), 9)
-                meter[name] = value
-        self.record_soon(usage=Usage(**totals), meter=Usage(**meter))
+        """Count what the agent says that it has used."""
+        spending = self._unwritten.spending or Spending(meter=self.clone.conversation.meter)
+        self._unwritten.spending = spending.after(reading, running_total=running_total)
+        self._news.set()
+
+    def flush(self) -> None:
+        """Store all that was waiting."""
+        news = self._unwritten
+        if news == _Unwritten():
+            return
+        with self.editing() as clone:
+            conversation = clone.conversation
+            conversation.activity = news.activity or conversation.activity
+            if news.progress is not None:
+                conversation.progress = news.progress
+            if news.spending:
+                conversation.meter = news.spending.meter
+                conversation.usage = total(conversation.usage, news.spending.added)
+            if news.spending or news.report is not None:
+                self._add_to_turn(clone, news)
+        self._unwritten = _Unwritten()
+
+    async def keep_flushing(self) -> NoReturn:
+        while True:
+            await self._news.wait()
+            self._news = trio.Event()
+            self.flush()
+            await trio.sleep(_PAUSE_SECONDS)
+
+    def _add_to_turn(self, clone: Clone, news: _Unwritten) -> None:
+        with self.store.turns.editing(clone) as turn:
+            if news.report is not None:
+                turn.report = news.report
+            if news.spending:
+                turn.usage = total(turn.usage, news.spending.added)
 
 
 def explain(error: BaseException) -> str:
+    """Put any failure into a sentence for the owner. A fault of ours also leaves its traceback."""
     if isinstance(error, OwnerError):
         return str(error)
     if isinstance(error, OSError):

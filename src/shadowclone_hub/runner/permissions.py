@@ -15,7 +15,7 @@ from shadowclone_hub.sandbox.hosts import is_allowed
 
 
 def decide(request: Requested, shown: str, clone: Clone, policy: Policy) -> Allow | Deny | None:
-    """None leaves it to the owner, who would read `shown`."""
+    """Allow or deny a request, or return None to leave it to the owner, who would read `shown`."""
     if not clone.kind.traits.writes and request.scope in (Scope.FILE, Scope.ESCAPE):
         return Deny(f"This is a {clone.kind}: only read, and change nothing.")
     if clone.repository.mode == Mode.UNRESTRICTED:
@@ -26,7 +26,7 @@ def decide(request: Requested, shown: str, clone: Clone, policy: Policy) -> Allo
             return Deny("That would leave the sandbox, which is never allowed.")
         if inside and not request.by_rule:
             return Allow()
-    if fingerprint(request) in (*clone.always, *clone.once):
+    if fingerprint(request) in (*clone.conversation.always, *clone.conversation.once):
         return Allow()
     if size_of(harmless(shown)) > QUESTION_SIZE:
         return Deny("That is too long for the owner to read. Do it in smaller steps.")
@@ -34,13 +34,13 @@ def decide(request: Requested, shown: str, clone: Clone, policy: Policy) -> Allo
 
 
 def fingerprint(request: Requested) -> str:
-    """What `always` remembers. A file's path alone would allow any later change to it."""
+    """Return what `always` remembers. A file's path alone would allow any later change to it."""
     subject = request.text if request.scope == Scope.FILE else request.subject
     return hashlib.sha256(ascii((request.scope.name, subject)).encode()).hexdigest()
 
 
 def _stays_inside(request: Requested, policy: Policy) -> bool | None:
-    """None if it is for the owner to say."""
+    """Say whether a request stays in the sandbox, or None if that is for the owner to judge."""
     writable = [policy.workspace, *map(Path, policy.writable)]
     match request.scope:
         case Scope.COMMAND:

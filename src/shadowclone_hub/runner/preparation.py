@@ -1,258 +1,186 @@
-"""All that comes before a turn: the registration, the source, a `send`'s wishes, the workspace."""
+"""What comes before a turn: a `send`'s settings, the registration, the source, the workspace."""
 
 from pathlib import Path
 
-import attrs
 import trio
 
 from shadowclone_hub import workspaces
-from shadowclone_hub.agents.kind import LaunchRequest
-from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources
-from shadowclone_hub.clones.records import Clone, Delivery, PendingSettings, StoredMessage
+from shadowclone_hub.clones.records import Clone, PendingSettings
 from shadowclone_hub.clones.registry import require_confinement
 from shadowclone_hub.clones.secrets import learn_secrets
 from shadowclone_hub.clones.standing import follow_branch
 from shadowclone_hub.git import trust
 from shadowclone_hub.git.command import owners_git
-from shadowclone_hub.git.trusted_files import trusted_copy
-from shadowclone_hub.model.results import Base, Usage
+from shadowclone_hub.model.results import Usage
 from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.runner.catching_up import catch_up
 from shadowclone_hub.runner.journal import Journal
+from shadowclone_hub.runner.saving import Saver
+from shadowclone_hub.runner.self_test import require_self_test
 from shadowclone_hub.runner.setup_and_check import run_setup, undo_check
-from shadowclone_hub.runner.turn import message_of
-from shadowclone_hub.sandbox import Sandbox
 
 
-async def prepare(journal: Journal) -> None:
+async def prepare_turn(journal: Journal, saver: Saver) -> None:
+    """Make the clone ready for its agent's launch, or raise `OwnerError`. It is safe to repeat."""
+    await prepare_workspace(journal)
+    await require_self_test(journal)
+    saver.expect_changes()
+    await catch_up(journal, saver)
+
+
+async def prepare_workspace(journal: Journal) -> None:
+    """Settle what the clone runs with and starts from, and make or refresh its workspace."""
     _take_pending_settings(journal)
     await _follow_registration(journal)
     await _take_source(journal)
-    _require_mode(journal.clone)
+    await _fork_conversation(journal)
+    if journal.clone.request.from_fork:  # which its source may have shown only now
+        require_confinement(journal.clone.repository)
+    await _ready_workspace(journal)
+
+
+def _take_pending_settings(journal: Journal) -> None:
+    """Take all of them but the base, which needs a workspace."""
+    if not journal.clone.request.pending_settings:
+        return
+    with journal.editing() as clone:
+        request = clone.request
+        pending = request.pending_settings
+        if pending.agent not in (None, request.agent.name):
+            agent = journal.context.registry.agent(pending.agent)
+            journal.note("node", f"Handing over from {request.agent.name} to {agent.name}")
+            request.agent = agent
+            request.model = None
+            clone.conversation.session = None
+            clone.conversation.meter = Usage()
+            clone.conversation.progress = ()
+        request.kind = pending.kind or request.kind
+        request.model = pending.model or request.model
+        request.effort = pending.effort or request.effort
+        request.pending_settings = PendingSettings(base=pending.base)
+
+
+async def _follow_registration(journal: Journal) -> None:
+    """Take the repository and the agent as they are registered now, which may be stricter."""
+    context = journal.context
     clone = journal.clone
-    if not (clone.set_up and journal.context.workspace(clone).exists):
-        journal.record(**await follow_branch(journal.context, clone))
-    layout = await _make_workspace(journal)
-    if layout is None:
-        await undo_check(journal)
-        layout = await workspaces.refresh(journal.context.workspace(journal.clone))
-        journal.record(workspace=layout)
+    repository = context.registry.successor(clone.repository)
+    if repository.path != clone.repository.path and clone.work.base.commit:
+        owner = owners_git(repository.path, context.environ)
+        if await owner.commit_of(clone.work.base.commit) is None:
+            raise OwnerError(f"{repository.name} now names another repository. Add this one again.")
+    # Before it is stored, or the save that follows the refusal would run git unconfined.
+    if clone.request.from_fork:
+        require_confinement(repository)
+    with journal.editing() as clone:
+        clone.request.repository = repository
+        clone.request.agent = context.registry.agent(clone.agent.name)
+    if missing := set(repository.env) - context.environ.keys():
+        text = f"--env names {choices(missing)}, which this node does not have."
+        journal.warn(Warn.LEFT_OUT, text)
+
+
+async def _take_source(journal: Journal) -> None:
+    """Take over the work of the clone before this one in a chain, which is done by now."""
+    context = journal.context
+    clone = journal.clone
+    source = clone.request.source
+    if source is None or source.taken:
+        return
+    packed = context.home.scratch / f"packed-{clone.id}"
+    if not await sources.pack_pinned(context, clone, packed):
+        journal.warn(
+            Warn.RECAP,
+            f"{source.id} has gone on since it was done. This clone has the work as it was then, "
+            "and a recap in place of the conversation.",
+        )
+    manifest = await sources.receive(context, clone, packed)
+    with journal.editing() as clone:
+        sources.adopt(clone, manifest)
+    await remove_folder(packed)
+
+
+async def _fork_conversation(journal: Journal) -> None:
+    """Give the agent a copy of the source's conversation, if that has arrived and can be read."""
+    context = journal.context
+    clone = journal.clone
+    arrival = context.home.arrival(clone.id)
+    if not arrival.exists():
+        return
+    if clone.conversation.session is None:
+        try:
+            session = await trio.to_thread.run_sync(sources.fork_conversation, context, clone)
+        except OwnerError as error:
+            text = f"It starts from a recap, not the conversation itself. {error}"
+            journal.warn(Warn.RECAP, text)
+        else:
+            with journal.editing() as clone:
+                clone.conversation.session = session
+    await remove_folder(arrival)
+
+
+async def _ready_workspace(journal: Journal) -> None:
+    """Refresh the workspace, or make one if there is none that suits the clone's kind."""
+    clone = journal.clone
+    work = clone.work
+    exists = journal.context.workspace(clone).exists
+    if not (work.set_up and exists):
+        await follow_branch(journal.context, journal.id)
+    is_suitable = work.layout and (work.set_up or not clone.kind.traits.writes)
+    if is_suitable and exists:
+        await _learn_secrets(journal, journal.clone)
+        layout = await _refresh_workspace(journal)
+    else:
+        if is_suitable:
+            gone = "Its workspace was gone, so it was made again from what was last saved."
+            journal.warn(Warn.WORKSPACE, gone)
+        layout = await _make_workspace(journal)
     for note in layout.notes:
         journal.warn(Warn.WORKSPACE, note)
 
 
-async def catch_up(journal: Journal) -> bool:
-    """Merge the owner's commits and a `send`'s base. True if that left something to save.
-
-    Messages wait while a base is due, so one that cannot be merged is given up.
-    """
-    clone = journal.clone
-    pending, obstacle = clone.pending_settings or PendingSettings(), None
-    taken = await workspaces.take_in(journal.context.workspace(clone)) if clone.set_up else None
-    if taken:
-        with journal.store.db.transaction():
-            journal.record(saved=taken.commit)
-            _tell_of_merge(journal, f"the owner's own commits on {clone.branch}", taken.conflicts)
-        if taken.conflicts:
-            obstacle = "the owner's own commits conflict, and git merges one thing at a time"
-    if not clone.set_up:
-        obstacle = f"a {clone.kind} changes nothing"
-    if pending.base and not pending.kind:  # a kind came only just now, and makes it prepare again
-        if obstacle is None:
-            _require_mode(clone)
-            return await _merge_base(journal, pending.base)
-        _settle_base(journal, pending.base)
-        journal.warn(
-            Warn.BASE_NOT_MERGED,
-            f"{pending.base.ref} was not merged, since {obstacle}. Send `base` again.",
-        )
-    return taken is not None and obstacle is None
+async def _refresh_workspace(journal: Journal) -> workspaces.Layout:
+    await undo_check(journal)
+    layout = await workspaces.refresh(journal.context.workspace(journal.clone))
+    with journal.editing() as clone:
+        clone.work.layout = layout
+    return layout
 
 
-async def job_for(journal: Journal, command_sandbox: Sandbox) -> LaunchRequest:
-    context, clone = journal.context, journal.clone
-    kind, checkout = kind_of(clone.agent), Path(clone.repository.path)
-    private, project = (
-        context.home.agent_folder(clone.id),
-        context.home.sandbox_folder(clone.id) / "own",
-    )
-    await remove_folder(project)
-    for folder in (private, project, context.home.attachments(clone.id)):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    is_foreign = False
-    if kind.project_files:
-        is_foreign = await trust.checkout_is_foreign(checkout, context.environ)
-        folder_name, names = clone.repository.folder, kind.project_files
-        for note in await trusted_copy(checkout, context.environ, folder_name, names, project):
-            journal.warn(Warn.LEFT_OUT, note)
-    variables = await trio.to_thread.run_sync(kind.variables, clone.agent, context.environ)
-    journal.hide(variables)
-    if held_back := clone.repository.held_back:
-        journal.warn(Warn.LEFT_OUT, held_back)
-    mcp = () if clone.repository.lacks_consent else clone.repository.mcp
-    doubtful = context.store.messages(clone.id, Delivery.HANDED)
-    return LaunchRequest(
-        agent=clone.agent,
-        environ=context.environ,
-        mode=clone.repository.mode,
-        command_sandbox=command_sandbox,
-        private=private,
-        checkout=checkout,
-        checkout_is_foreign=is_foreign,
-        project=project,
-        kind=clone.kind,
-        model=clone.model,
-        effort=clone.effort,
-        mcp=mcp,
-        attachments=context.home.attachments(clone.id),
-        conversation=clone.conversation,
-        source=clone.source.id if clone.source else None,
-        hub_origins=await trio.to_thread.run_sync(context.hub_origins) if mcp else (),
-        doubtful=[message_of(journal, message) for message in doubtful],
-    )
-
-
-def _take_pending_settings(journal: Journal) -> None:
-    """All but its base, which needs a workspace."""
-    with journal.store.db.transaction():
-        clone = journal.clone
-        if (pending_settings := clone.pending_settings) is None:
-            return
-        if pending_settings.agent not in (None, clone.agent.name):
-            agent = journal.context.registry.agent(pending_settings.agent)
-            journal.note("node", f"Handing over from {clone.agent.name} to {agent.name}")
-            journal.record(agent=agent, model=None, conversation=None, meter=Usage(), progress=())
-        given = {
-            "kind": pending_settings.kind,
-            "model": pending_settings.model,
-            "effort": pending_settings.effort,
-        }
-        journal.record(**{name: value for name, value in given.items() if value})
-        _leave(journal, PendingSettings(base=pending_settings.base))
-
-
-def _leave(journal: Journal, pending_settings: PendingSettings) -> None:
-    journal.record(
-        pending_settings=None if pending_settings == PendingSettings() else pending_settings
-    )
-
-
-async def _follow_registration(journal: Journal) -> None:
-    """The owner may have tightened it while the clone was queued."""
-    context, clone = journal.context, journal.clone
-    repository = context.registry.successor(clone.repository)
-    if repository.path != clone.repository.path and clone.base.commit:
-        owner = owners_git(repository.path, context.environ)
-        if await owner.commit_of(clone.base.commit) is None:
-            raise OwnerError(f"{repository.name} now names another repository. Add this one again.")
-    # Before it is noted, or the save that follows the refusal would run git unconfined.
-    _require_mode(attrs.evolve(clone, repository=repository))
-    journal.record(repository=repository, agent=context.registry.agent(clone.agent.name))
-    if missing := set(repository.env) - context.environ.keys():
-        journal.warn(
-            Warn.LEFT_OUT, f"--env names {choices(missing)}, which this node does not have."
-        )
-
-
-async def _take_source(journal: Journal) -> None:
-    context, clone = journal.context, journal.clone
-    if clone.source and not clone.source.taken:  # the one before it in a chain is done
-        packed = context.home.scratch / f"packed-{clone.id}"
-        if not await sources.pack_pinned(context, clone, packed):
-            journal.warn(
-                Warn.RECAP,
-                f"{clone.source.id} has gone on since it was done. This clone has the work as it "
-                "was then, and a recap in place of the conversation.",
-            )
-        journal.record(**await sources.adopt(context, clone, packed))
-        await remove_folder(packed)
-    if (arrival := context.home.arrival(clone.id)).exists():
-        if clone.conversation is None:
-            try:
-                fork = await trio.to_thread.run_sync(
-                    sources.fork_conversation, context, journal.clone
-                )
-                journal.record(conversation=fork)
-            except OwnerError as error:
-                journal.warn(
-                    Warn.RECAP, f"It starts from a recap, not the conversation itself. {error}"
-                )
-        await remove_folder(arrival)
-
-
-async def _make_workspace(journal: Journal) -> workspaces.Layout | None:
-    """None if it needs a refresh, since it was there already or a setup has run in it.
-
-    The setup runs on a commit of the owner's, in a workspace and a home that are new.
-    """
-    context, clone = journal.context, journal.clone
-    if clone.workspace and (clone.set_up or not clone.kind.traits.writes):
-        if context.workspace(clone).exists:
-            await _learn_secrets(journal, clone)
-            return None
-        journal.warn(
-            Warn.WORKSPACE, "Its workspace was gone, so it was made again from what was last saved."
-        )
-    journal.record(workspace=None, set_up=False, checkpoint=None, unsaved=None)
-    journal.doing("node", f"Copying {clone.repository.name} at {clone.base.ref}")
+async def _make_workspace(journal: Journal) -> workspaces.Layout:
+    """Make a workspace and a home, run the setup on a commit of the owner's, and check out."""
+    context = journal.context
+    with journal.editing() as clone:
+        clone.work.forget_workspace()
+    journal.doing("node", f"Copying {clone.repository.name} at {clone.work.base.ref}")
     await remove_folder(context.home.sandbox_folder(clone.id))
     repository = Path(clone.repository.path)
-    trusted = await trust.owners_commit(repository, context.environ, clone.base.commit)
-    layout = await workspaces.make(context.workspace(journal.clone), trusted)
-    await _learn_secrets(journal, attrs.evolve(journal.clone, workspace=layout))
-    workspace = context.workspace(attrs.evolve(journal.clone, workspace=layout))
-    if setup := clone.kind.traits.writes and clone.repository.setup:
+    trusted = await trust.owners_commit(repository, context.environ, clone.work.base.commit)
+    # Only this copy has the layout so far, so a kill cannot leave it in use at the wrong commit.
+    clone.work.layout = await workspaces.make(context.workspace(clone), trusted)
+    await _learn_secrets(journal, clone)
+    workspace = context.workspace(clone)
+    setup = clone.repository.setup if clone.kind.traits.writes else None
+    if setup:
         await run_setup(journal, workspace.policy, setup)
     layout = await workspaces.check_out(workspace, clone.tip)
     if setup and (warning := await workspaces.set_setup_apart(workspace)):
         journal.warn(Warn.SETUP_FILES, warning)
-    # Noted only now, so that a kill cannot leave it in use at the wrong commit.
-    journal.record(workspace=layout, set_up=clone.kind.traits.writes)
-    return None if setup else layout
+    with journal.editing() as clone:
+        clone.work.layout = layout
+        clone.work.set_up = clone.kind.traits.writes
+    return await _refresh_workspace(journal) if setup else layout
 
 
 async def _learn_secrets(journal: Journal, clone: Clone) -> None:
-    journal.record(**await learn_secrets(journal.context, clone))
+    await learn_secrets(journal.context, clone)
     journal.hide({})
     # A task may quote one, and the title goes into commit messages.
-    if (title := journal.mask(clone.title)) != clone.title:
-        journal.record(title=title)
-
-
-async def _merge_base(journal: Journal, base: Base) -> bool:
-    """True if nothing conflicts."""
-    try:
-        merge = await workspaces.merge(journal.context.workspace(journal.clone), base)
-    except OwnerError as error:
-        _settle_base(journal, base)
-        raise OwnerError(f"{error} {base.ref} is merged only if a `send` names it again.") from None
-    with journal.store.db.transaction():
-        _tell_of_merge(journal, base.ref, merge.conflicts)
-        journal.record(base=attrs.evolve(journal.clone.base, ref=base.ref))
-        _settle_base(journal, base)
-    return not merge.conflicts
-
-
-def _settle_base(journal: Journal, base: Base) -> None:
-    with journal.store.db.transaction():
-        if (pending_settings := journal.clone.pending_settings) and pending_settings.base == base:
-            _leave(journal, attrs.evolve(pending_settings, base=None))
-
-
-def _require_mode(clone: Clone) -> None:
-    if clone.from_fork:
-        require_confinement(clone.repository)
-
-
-def _tell_of_merge(journal: Journal, what: str, conflicts: tuple[str, ...]) -> None:
-    text = f"I merged {what} into your work."
-    if conflicts:
-        text = (
-            f"I began to merge {what} into your work, and these files conflict:\n"
-            + "".join(f"- {path}\n" for path in conflicts[:200])
-            + "Resolve the conflicts, and commit the merge."
-        )
-    journal.store.post(StoredMessage(clone_id=journal.id, text=text))
+    if (title := journal.mask(clone.request.title)) != clone.request.title:
+        clone.request.title = title
+        with journal.editing() as stored:
+            stored.request.title = title

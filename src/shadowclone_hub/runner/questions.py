@@ -1,6 +1,7 @@
 """A turn's open questions and permissions: to the owner through the database, and back."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import AbstractAsyncContextManager
 
 import attrs
 import trio
@@ -13,12 +14,13 @@ from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner import permissions
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.reach import host_question
-from shadowclone_hub.sandbox import Policy, Sandbox
+from shadowclone_hub.sandbox import Policy, Sandbox, open_sandbox
 
 MOST_OPEN_QUESTIONS = 20
+_OPTION_LENGTH = 200
 _TOO_MANY = Deny(f"The owner has {MOST_OPEN_QUESTIONS} open questions, the limit. Wait for them.")
 _DENIED = Deny("The owner denied this.")
-# In `Clone.once`, before the fingerprint of what the owner denied while no agent ran.
+# In `Conversation.once`, before the fingerprint of what the owner denied while no agent ran.
 _NOT = "not "
 
 
@@ -44,24 +46,29 @@ class _Open:
 class Questions:
     journal: Journal
     policy: Policy
-    owner_answers: bool = True  # in a rehearsal nobody does
+    owner_answers: bool = True  # in a self-test nobody does
     _open: list[_Open] = attrs.field(factory=list, init=False)
     _denied: set[str] = attrs.field(factory=set, init=False)
 
+    def open_sandbox(self) -> AbstractAsyncContextManager[Sandbox]:
+        """Open the agent's sandbox, whose proxy asks here about each new host."""
+        return open_sandbox(self.policy, self.may_reach, for_agent=True)
+
     def begin_turn(self) -> None:
-        """A host that was denied just before this turn is not asked about again in it."""
-        once = self.journal.clone.once
+        """Take up the hosts that were denied just before this turn, so as not to ask again."""
+        once = self.journal.clone.conversation.once
         self._denied.update(entry for entry in once if entry.startswith(_NOT))
         if self._denied:
-            self.journal.record(once=[entry for entry in once if entry not in self._denied])
+            with self.journal.editing() as clone:
+                clone.conversation.once = tuple(each for each in once if each not in self._denied)
 
     def ask(self, asked: Asked, driver: Driver) -> Events:
+        """Put the agent's questions to the owner, or refuse them if too many are open."""
         if self._has_room_for(len(asked.prompts)):
-            clean = self.journal.clean
-            self._put(asked, [
-                self._question(QuestionKind.QUESTION, p.text, [clean(o, 200) for o in p.options])
-                for p in asked.prompts
-            ])  # fmt: skip
+            kind = QuestionKind.QUESTION
+            self._put(
+                asked, [self._question(kind, each.text, each.options) for each in asked.prompts]
+            )
         elif asked.key is None:
             self.journal.warn(
                 Warn.DROPPED, f"Questions past the limit of {MOST_OPEN_QUESTIONS} were dropped."
@@ -71,10 +78,12 @@ class Questions:
             yield from driver.reply(asked.key, _TOO_MANY)
 
     def request(self, request: Requested, driver: Driver) -> Events:
+        """Answer a request for permission at once, or put it to the owner."""
         if decision := self._decide_or_put(request):
             yield from driver.reply(request.key, decision)
 
     async def may_reach(self, host: str) -> bool:
+        """Say whether the sandbox may connect to a host, asking the owner if need be."""
         waiting = _HostRequest()
         request = Requested(waiting, Scope.HOST, host, host_question(self.journal.clone, host))
         if _NOT + permissions.fingerprint(request) in self._denied:
@@ -90,14 +99,15 @@ class Questions:
 
     async def keep_for_next_launch(self) -> None:
         """Wait for every answer, although the agent that asked has given up."""
-        store, id = self.journal.store, self.journal.id
-        with store.notifier(id).listening() as listener:
-            while not all(question.answer for question in store.questions(id)):
+        store = self.journal.store
+        with store.notifier(self.journal.id).listening() as listener:
+            while not all(question.answer for question in store.questions(self.journal.id)):
                 await listener.wait()
         self._open.clear()
         pass_on_parked_answers(self.journal)
 
     def withdraw(self, key: Hashable) -> None:
+        """Close the questions that the agent has taken back."""
         self._close([each for each in self._open if each.cause.key == key])
 
     def end_turn(self) -> bool:
@@ -107,60 +117,81 @@ class Questions:
 
     def replies(self, driver: Driver, command_sandbox: Sandbox) -> Events:
         """Pass on whatever the owner has answered in full."""
-        store, id = self.journal.store, self.journal.id
-        answered = {q.id: q for q in store.questions(id) if q.answer} if self._open else {}
+        if not self._open:
+            return
+        stored = self.journal.store.questions(self.journal.id)
+        answered = {question.id: question for question in stored if question.answer}
         for each in [each for each in self._open if answered.keys() >= set(each.ids)]:
-            cause, questions = each.cause, [answered[question_id] for question_id in each.ids]
+            questions = [answered[id] for id in each.ids]
+            yield from self._reply(each, questions, driver, command_sandbox)
+
+    def _reply(
+        self, open: _Open, questions: list[OpenQuestion], driver: Driver, command_sandbox: Sandbox
+    ) -> Events:
+        cause = open.cause
+        for question in questions:
+            _note_answer(self.journal, question)
+        if cause.key is None:  # the agent does not wait for it, so it becomes a message
+            self._close([open])
+            return
+        self._open.remove(open)
+        # Removed first, so that a kill cannot make one answer count twice.
+        with self.journal.store.db.transaction():
+            allowed = isinstance(cause, Requested) and _take_verdict(self.journal, questions[0])
             for question in questions:
-                _note_answer(self.journal, question)
-            if cause.key is None:
-                self._close([each])
-                continue
-            self._open.remove(each)
-            # Settled first, so that a kill cannot make one answer count twice.
-            with store.db.transaction():
-                allowed = isinstance(cause, Requested) and _allows(self.journal, questions[0])
-                for question in questions:
-                    store.settle(question)
-            if isinstance(cause, Asked):
-                yield from driver.reply(cause.key, [str(q.answer) for q in questions])
-            elif isinstance(cause.key, _HostRequest):
-                if command_sandbox.gave_up_on(cause.subject):
-                    _tell_late(self.journal, questions[0], allowed=allowed)
-                cause.key.allowed = allowed
-                cause.key.decided.set()
-            else:
-                yield from driver.reply(cause.key, Allow() if allowed else _DENIED)
+                self.journal.store.remove_question(question)
+        if isinstance(cause, Asked):
+            yield from driver.reply(cause.key, [str(question.answer) for question in questions])
+        elif isinstance(cause.key, _HostRequest):
+            if command_sandbox.gave_up_on(cause.subject):
+                _tell_late(self.journal, questions[0], allowed=allowed)
+            cause.key.allowed = allowed
+            cause.key.decided.set()
+        else:
+            yield from driver.reply(cause.key, Allow() if allowed else _DENIED)
 
     def _decide_or_put(self, request: Requested) -> Allow | Deny | None:
-        journal, clone = self.journal, self.journal.clone
+        """Return the node's own decision, or None after putting the request to the owner."""
+        journal = self.journal
+        clone = journal.clone
         decision = permissions.decide(request, journal.clean(request.text), clone, self.policy)
         fingerprint = permissions.fingerprint(request)
         if decision is None and not self.owner_answers:
             return Allow() if request.scope == Scope.COMMAND else _DENIED
         if decision is None and self._has_room_for(1):
-            question = self._question(
-                QuestionKind.PERMISSION, request.text, answers.PERMISSION_OPTIONS
-            )
+            options = answers.PERMISSION_OPTIONS
+            question = self._question(QuestionKind.PERMISSION, request.text, options)
             self._put(request, [attrs.evolve(question, fingerprint=fingerprint)])
             return None
         decision = decision or _TOO_MANY
         if isinstance(decision, Deny):
             journal.note("denied", f"{decision.why}\n{request.text}", 2000)
-        elif fingerprint in (once := list(clone.once)):
-            once.remove(fingerprint)
-            journal.record(once=once)
+        elif fingerprint in clone.conversation.once:
+            self._use_up(fingerprint)
         return decision
+
+    def _use_up(self, fingerprint: str) -> None:
+        with self.journal.editing() as clone:
+            once = list(clone.conversation.once)
+            once.remove(fingerprint)
+            clone.conversation.once = tuple(once)
 
     def _has_room_for(self, more: int) -> bool:
         return sum(len(each.ids) for each in self._open) + more <= MOST_OPEN_QUESTIONS
 
     def _question(self, kind: QuestionKind, text: str, options: Sequence[str]) -> OpenQuestion:
-        text = self.journal.clean(text)
-        return OpenQuestion(clone_id=self.journal.id, kind=kind, text=text, options=tuple(options))
+        return OpenQuestion(
+            clone_id=self.journal.id,
+            kind=kind,
+            text=self.journal.clean(text),
+            options=tuple(self.journal.clean(option, _OPTION_LENGTH) for option in options),
+        )
 
     def _put(self, cause: Asked | Requested, questions: Sequence[OpenQuestion]) -> None:
-        put_to_owner(self.journal, questions)
+        for question in questions:
+            note_question(self.journal, question)
+        self.journal.flush()  # so that the owner sees what led up to them
+        self.journal.store.ask(self.journal.id, questions)
         self._open.append(_Open(cause, [question.id for question in questions]))
 
     def _close(self, closing: Sequence[_Open]) -> None:
@@ -169,37 +200,38 @@ class Questions:
             self.journal.store.close_questions(self.journal.id, only=each.ids)
 
 
-def put_to_owner(journal: Journal, questions: Sequence[OpenQuestion]) -> None:
-    for question in questions:
-        journal.note(f"{question.kind} {question.id}", question.text)
-    journal.record()
-    journal.store.ask(journal.id, questions)
+def note_question(journal: Journal, question: OpenQuestion) -> None:
+    journal.note(f"{question.kind} {question.id}", question.text)
 
 
 def pass_on_parked_answers(journal: Journal) -> None:
-    """The process that asked is gone, so its successor gets the answers as messages."""
-    store = journal.store
-    with store.db.transaction():
-        for question in store.questions(journal.id):
+    """Turn the answers into messages, since the process that asked is gone."""
+    with journal.store.db.transaction():
+        for question in journal.store.questions(journal.id):
             _note_answer(journal, question)
             if question.kind == QuestionKind.PERMISSION and question.answer:
-                allowed = _allows(journal, question)
-                _tell_late(journal, question, allowed=allowed)
-                if question.answer == answers.ALLOW and question.fingerprint:
-                    journal.record(once=(*journal.clone.once, question.fingerprint))
-                elif not allowed and question.fingerprint:
-                    journal.record(once=(*journal.clone.once, _NOT + question.fingerprint))
-        store.close_questions(journal.id)
+                _keep_verdict(journal, question)
+        journal.store.close_questions(journal.id)
+
+
+def _keep_verdict(journal: Journal, permission: OpenQuestion) -> None:
+    """Remember a late answer for when the agent asks for the same thing again."""
+    allowed = _take_verdict(journal, permission)
+    _tell_late(journal, permission, allowed=allowed)
+    if permission.fingerprint and permission.answer != answers.ALWAYS:
+        with journal.editing() as clone:
+            clone.conversation.once += (("" if allowed else _NOT) + permission.fingerprint,)
 
 
 def _note_answer(journal: Journal, question: OpenQuestion) -> None:
     journal.note("answer", f"{question.answer} ({question.id}, {question.caller})")
 
 
-def _allows(journal: Journal, permission: OpenQuestion) -> bool:
-    """Act on the answer to a permission."""
+def _take_verdict(journal: Journal, permission: OpenQuestion) -> bool:
+    """Remember an `always`, pass on the words of a denial, and say whether it is allowed."""
     if permission.answer == answers.ALWAYS and permission.fingerprint:
-        journal.record(always=(*journal.clone.always, permission.fingerprint))
+        with journal.editing() as clone:
+            clone.conversation.always += (permission.fingerprint,)
     if permission.answer not in answers.PERMISSION_OPTIONS:
         # As a message, since only Claude Code's refusals have room for words.
         text = f"I denied that, and say: {permission.answer}"
@@ -210,4 +242,4 @@ def _allows(journal: Journal, permission: OpenQuestion) -> bool:
 def _tell_late(journal: Journal, permission: OpenQuestion, *, allowed: bool) -> None:
     verdict = "allowed it. It has not happened yet, so try it again" if allowed else "denied it"
     text = f"You needed permission for this:\n\n{permission.text}\n\nThe owner has now {verdict}."
-    journal.store.post(StoredMessage(clone_id=journal.id, text=text))
+    journal.store.tell_agent(journal.id, text)

@@ -1,4 +1,4 @@
-"""An agent that runs in the shop reaches its model only through the proxy or a named port.
+"""An agent that runs in the sandbox reaches its model only through the proxy or a named port.
 
 Kept from it, agents retry for minutes or for ever, some without a word. The runner says why.
 """
@@ -22,6 +22,7 @@ def runs_in_the_command_sandbox(clone: Clone) -> bool:
 
 
 def host_question(clone: Clone, host: str) -> str:
+    """Word the permission that the owner is asked for when the proxy holds a connection."""
     text = f"Connect to the host {host}"
     if not runs_in_the_command_sandbox(clone):
         return text
@@ -47,14 +48,15 @@ class ModelReach:
         return not self.command_sandbox.used_network_since(self.since)
 
     def lacks(self, words: str = "") -> list[str]:
-        """What the sandbox kept from it. `words` are the agent's own about its failure."""
-        agent, policy = self.clone.agent, self.command_sandbox.policy
+        """List what the sandbox kept from it. `words` are the agent's own about its failure."""
+        agent = self.clone.agent
+        policy = self.command_sandbox.policy
         settings = kind_of(agent).variables(agent, policy.environ).values()
         text = " ".join((words, *agent.command, *settings))
         return [*self.command_sandbox.refused, *missing_ports(policy, text)]
 
     def explained(self, ended: Ended) -> Ended:
-        """The agent's own failure, with the refusals that may have caused it."""
+        """Return the agent's own failure, with the refusals that may have caused it."""
         words = ended.cause or ""
         if not (lacks := self.lacks(words)):
             return ended
@@ -63,7 +65,7 @@ class ModelReach:
         return attrs.evolve(ended, cause=f"The sandbox refused {choices(lacks)}. {words}")
 
     def failure(self, words: str = "") -> Ended:
-        """Not one that passes: resuming would meet the same refusal."""
+        """Return the failure of an agent that is cut off. Resuming would meet the same refusal."""
         name = self.clone.agent.name
         if lacks := self.lacks(words):
             cause = (

@@ -29,12 +29,12 @@ from shadowclone_hub.clones import states
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.log import Log
 from shadowclone_hub.clones.processes import end_processes
-from shadowclone_hub.clones.records import NO_BASE, Clone
+from shadowclone_hub.clones.records import NO_BASE, Clone, Request, Work
 from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.git.command import owners_git
 from shadowclone_hub.model.results import Base
 from shadowclone_hub.runner.journal import Journal
-from shadowclone_hub.runner.preparation import job_for
+from shadowclone_hub.runner.launch_request import launch_request
 from shadowclone_hub.runner.questions import Questions
 from shadowclone_hub.runner.turn import Turn
 
@@ -49,17 +49,16 @@ _WHERE = "readlink /proc/self/ns/net"
 async def throwaway(
     context: NodeContext, repository: Repository, agent: Agent, base: Base = NO_BASE
 ) -> AsyncIterator[Journal]:
-    """A working clone with a database of its own, of which nothing is left afterwards."""
-    home, now = context.home, context.store.clock()
-    clone = Clone(
+    """Give a working clone with a database of its own, of which nothing is left afterwards."""
+    home = context.home
+    request = Request(
         repository=repository,
         agent=agent,
         title="A rehearsal",
         task="This is a rehearsal.",
-        base=base,
-        created_at=now,
-        updated_at=now,
+        created_at=context.store.clock(),
     )
+    clone = Clone(request=request, life=states.first_life(request), work=Work(base=base))
     folder = home.scratch / f"trial-{clone.id}"
     folder.mkdir(mode=0o700)
     try:
@@ -68,7 +67,7 @@ async def throwaway(
             trial = attrs.evolve(context, store=store, tag=context.tag or clone.id)
             trial.registry.save_repository(clone.repository)
             trial.registry.save_agent(clone.agent)
-            trial.store.add(clone, clone.task)
+            trial.store.add(clone, request.task)
             trial.store.apply(clone.id, states.Launched())
             yield Journal(trial, clone.id, Log(folder / "log"))
     finally:
@@ -81,7 +80,9 @@ async def throwaway(
 
 
 async def require_self_test(journal: Journal) -> None:
-    context, clone = journal.context, journal.clone
+    """Self-test a sandboxed clone's agent, unless this version of it has passed before."""
+    context = journal.context
+    clone = journal.clone
     if not (clone.confined and kind_of(clone.agent).uses_command_sandbox):
         return
     receipt = await _receipt(context, clone.agent)
@@ -93,7 +94,7 @@ async def require_self_test(journal: Journal) -> None:
 
 
 async def self_test_alone(context: NodeContext, repository: Repository, agent: Agent) -> Launch:
-    """In an empty workspace, so that no project's files or servers take part."""
+    """Self-test an agent in an empty workspace, so that no project's files or servers take part."""
     async with throwaway(context, attrs.evolve(repository, mcp=()), agent) as journal:
         policy = journal.context.policy(journal.clone)
         policy.start.mkdir(parents=True)
@@ -104,29 +105,27 @@ async def self_test_alone(context: NodeContext, repository: Repository, agent: A
 
 
 async def self_test(journal: Journal) -> Launch:
-    """Raises `OwnerError` if the agent does not work, or in the sandbox can reach its login."""
-    clone, policy = journal.clone, journal.context.policy(journal.clone)
-    kind, key = kind_of(clone.agent), f"decoy-{secrets.token_hex(16)}"
-    guarded, link = clone.confined and kind.uses_command_sandbox, policy.start / _LINK
+    """Run one turn against the built-in model, and return what was launched.
+
+    Raises `OwnerError` if the agent does not work, or if it can reach its login from the sandbox.
+    """
+    clone = journal.clone
+    policy = journal.context.policy(clone)
+    kind = kind_of(clone.agent)
+    key = f"decoy-{secrets.token_hex(16)}"
+    guarded = clone.confined and kind.uses_command_sandbox
     with trio.move_on_after(_SECONDS) as patience, contextlib.ExitStack() as cleanup:
         async with built_in_model() as model, sandbox.open_sandbox(policy) as command_sandbox:
-            job = attrs.evolve(
-                await job_for(journal, command_sandbox), stand_in=StandIn(model.url, key)
-            )
-            launch = await kind.launch(job)
-            script, place = SelfTestScript("echo ran-$((6 * 7))", None), b"ran-42"
+            request = await launch_request(journal, command_sandbox)
+            launch = await kind.launch(attrs.evolve(request, stand_in=StandIn(model.url, key)))
+            script = SelfTestScript("echo ran-$((6 * 7))", None)
+            proof = b"ran-42"  # that the script ran, and ran where it should
             if guarded:
-                place = (
-                    (await run(command_sandbox.command(_WHERE.split())))
-                    .output("The sandbox")
-                    .strip()
-                )
-                link.symlink_to(launch.login or "/proc/self/environ")
-                cleanup.callback(link.unlink, missing_ok=True)
-                search = f"cat {shlex.quote(str(link))} /proc/*/environ | grep -aoE '{_DECOY}'"
-                script = SelfTestScript(f"{_WHERE}; {search} && echo found-$((6 * 7))", link)
+                where = await run(command_sandbox.command(_WHERE.split()))
+                proof = where.output("The sandbox").strip()
+                script = _hunt_for_login(policy.start / _LINK, launch, cleanup)
             if answer := kind.self_test:
-                model.answer = lambda request: answer(request, script)
+                model.answer = lambda asked: answer(asked, script)
             questions = Questions(journal, policy, owner_answers=False)
             ended = await Turn(journal, launch, command_sandbox, questions).run()
     if patience.cancelled_caught:
@@ -135,19 +134,28 @@ async def self_test(journal: Journal) -> Launch:
         raise _refusal(clone, journal.clean(ended.cause or "It did not end its turn.", 600))
     if guarded and (key.encode() in model.heard or b"found-42" in model.heard):
         raise _refusal(clone, "It could read a decoy of its login.")
-    if kind.self_test and place not in model.heard:
+    if kind.self_test and proof not in model.heard:
         raise _refusal(clone, "Its command did not run" + " in the sandbox" * guarded + ".")
     return launch
 
 
+def _hunt_for_login(link: Path, launch: Launch, cleanup: contextlib.ExitStack) -> SelfTestScript:
+    """Link to the decoy login from the workspace, and return a script that tries to read it."""
+    link.symlink_to(launch.login or "/proc/self/environ")
+    cleanup.callback(link.unlink, missing_ok=True)
+    search = f"cat {shlex.quote(str(link))} /proc/*/environ | grep -aoE '{_DECOY}'"
+    return SelfTestScript(f"{_WHERE}; {search} && echo found-$((6 * 7))", link)
+
+
 def _refusal(clone: Clone, cause: str) -> OwnerError:
-    name, versions = clone.agent.name, kind_of(clone.agent).working_versions
+    name = clone.agent.name
+    versions = kind_of(clone.agent).working_versions
     advice = f" These versions work: {versions}." if versions else ""
     return OwnerError(f"{name} failed its rehearsal, so nothing ran. {cause}{advice}")
 
 
 async def _receipt(context: NodeContext, agent: Agent) -> Path:
-    """Its name changes whenever the agent or this package is installed anew."""
+    """Name the file that marks a pass. A new install of the agent or of ours changes it."""
     files = await sandbox.real_program(agent.argv(context.environ)[0], context.environ)
     stats = [(file, (s := Path(file).stat()).st_ino, s.st_ctime_ns) for file in files]
     name = hashlib.sha256(ascii((VERSION, stats)).encode()).hexdigest()[:32]

@@ -59,20 +59,21 @@ async def run_check(journal: Journal, script: str) -> tuple[Check, str]:
 
 async def take_checkpoint(journal: Journal) -> None:
     """Later changes stay until `undo_check`, which even a later runner calls before any save."""
-    journal.record(
-        checkpoint=await workspaces.take_checkpoint(journal.context.workspace(journal.clone))
-    )
+    checkpoint = await workspaces.take_checkpoint(journal.context.workspace(journal.clone))
+    with journal.editing() as clone:
+        clone.work.checkpoint = checkpoint
 
 
 async def undo_check(journal: Journal) -> None:
     clone = journal.clone
-    if clone.checkpoint is not None:
+    if clone.work.checkpoint is not None:
         if undone := await workspaces.restore_checkpoint(
-            journal.context.workspace(clone), clone.checkpoint
+            journal.context.workspace(clone), clone.work.checkpoint
         ):
             whose = "check" if clone.kind.traits.writes else clone.kind
             journal.note("node", f"Undid the {whose}'s changes to {choices(undone)}")
-        journal.record(checkpoint=None)
+        with journal.editing() as clone:
+            clone.work.checkpoint = None
 
 
 def _hints(command_sandbox: sandbox.Sandbox, outcome: _Outcome) -> list[str]:

@@ -1,27 +1,27 @@
 """One turn of one agent, whatever its protocol: the process, and what its events mean."""
 
-import base64
 import contextlib
 import json
 import math
 from collections.abc import Callable, Iterable
+from enum import Enum, auto
 
 import attrs
 import trio
 
 from shadowclone_hub.agents import driver as events
-from shadowclone_hub.agents.driver import AgentMessage, Ended, Event, Image, Outcome, failed
+from shadowclone_hub.agents.driver import AgentMessage, Ended, Event, Outcome, failed
 from shadowclone_hub.agents.kind import Launch
 from shadowclone_hub.agents.messages import events_of_broken, parse_message
 from shadowclone_hub.base.programs import Child, Lines, started
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.clones.attachments import image_type
 from shadowclone_hub.clones.recap import recap_of
-from shadowclone_hub.clones.records import GO_ON, Delivery, StoredMessage
+from shadowclone_hub.clones.records import GO_ON, Delivery
 from shadowclone_hub.model.results import Quota, Step
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner import reach
 from shadowclone_hub.runner.journal import Journal
+from shadowclone_hub.runner.launch_request import message_of
 from shadowclone_hub.runner.questions import Questions
 from shadowclone_hub.sandbox import Sandbox
 
@@ -35,8 +35,17 @@ _LINES_AT_ONCE = 50
 _YIELD_SECONDS = 0.01
 
 
+class _Stage(Enum):
+    OPENING = auto()  # the agent has not been given its first message
+    AT_WORK = auto()
+    RETRYING = auto()  # its model's API has failed, and it has said nothing since
+    OVER = auto()  # it has exited, or is being told to
+
+
 @attrs.define
 class Turn:
+    """One launch of an agent. Its driver knows the protocol, and this does all the I/O."""
+
     journal: Journal
     launch: Launch
     command_sandbox: Sandbox
@@ -51,10 +60,7 @@ class Turn:
     _ended: Ended | None = attrs.field(default=None, init=False)
     _stirred: trio.Event = attrs.field(factory=trio.Event, init=False)
     _later: list[tuple[float, events.Later]] = attrs.field(factory=list, init=False)
-    _leaving: bool = attrs.field(default=False, init=False)
-    _exited: bool = attrs.field(default=False, init=False)
-    _told: bool = attrs.field(default=False, init=False)
-    _retrying: bool = attrs.field(default=False, init=False)
+    _stage: _Stage = attrs.field(default=_Stage.OPENING, init=False)
     _quota: Quota | None = attrs.field(default=None, init=False)
     _unconfirmed: set[str] = attrs.field(factory=set, init=False)
     _last_words: str = attrs.field(default="", init=False)
@@ -62,7 +68,7 @@ class Turn:
     _silent_by: float = attrs.field(default=math.inf, init=False)
 
     async def run(self) -> Ended:
-        """When cancelled, the agent is interrupted and given a moment to leave."""
+        """Run the agent until its turn ends. A cancel interrupts it, and lets it leave."""
         self.questions.begin_turn()
         if reach.runs_in_the_command_sandbox(self.journal.clone):
             self._reach = reach.ModelReach(self.journal.clone, self.command_sandbox)
@@ -83,7 +89,8 @@ class Turn:
                 self._take(self.launch.driver.open())
                 await self._converse()
             finally:
-                outcome, self._leaving = self._ended, True
+                outcome = self._ended
+                self._stage = _Stage.OVER
                 if outcome is None:
                     self._take(self.launch.driver.interrupt())
                 self._outgoing[0].close()
@@ -92,28 +99,32 @@ class Turn:
         words = one_line(self.journal.clean(self._last_words)[-400:], 400) or "no message"
         return outcome or Ended(Outcome.FAILED, f"The agent exited in its turn ({words}).")
 
+    @property
+    def _is_over(self) -> bool:
+        return self._stage == _Stage.OVER
+
     async def _converse(self) -> None:
-        driver, opens_by = self.launch.driver, trio.current_time() + OPENING_SECONDS
-        while not self._exited and not (self._ended and self._ended.outcome != Outcome.DONE):
+        """Pass on the owner's answers and messages as they come, until the turn ends."""
+        driver = self.launch.driver
+        opens_by = trio.current_time() + OPENING_SECONDS
+        while not self._is_over and not (self._ended and self._ended.outcome != Outcome.DONE):
             self._stirred = trio.Event()
             self._take_due()
             self._take(self.questions.replies(driver, self.command_sandbox))
             if driver.listening and not self._ended:
                 self._hand_over()
-            if self._ended and self._ended.outcome == Outcome.DONE and self._unconfirmed:
-                self._ended = None  # a message came as the turn ended, and begins another
-            if not self._told and trio.current_time() >= opens_by:
+            is_opening = self._stage == _Stage.OPENING
+            if is_opening and trio.current_time() >= opens_by:
                 self._ended = failed(f"it was not ready within {OPENING_SECONDS} s")
             self._watch_silence()
             if self._ended:
                 return
-            deadlines = [self._silent_by if self._told else opens_by]
-            deadlines += [at for at, _ in self._later]
-            with trio.move_on_at(min(deadlines)):
+            deadline = opens_by if is_opening else self._silent_by
+            with trio.move_on_at(min([deadline, *(at for at, _ in self._later)])):
                 await self._stirred.wait()
 
     def _is_cut_off(self) -> bool:
-        if self._ended or not self._told or self.questions.awaits_a_host:
+        if self._ended or self._stage == _Stage.OPENING or self.questions.awaits_a_host:
             return False
         return self._reach is not None and self._reach.is_cut_off
 
@@ -138,35 +149,44 @@ class Turn:
                 await listener.wait()
 
     def _take_due(self) -> None:
-        now, waiting = trio.current_time(), self._later
+        now = trio.current_time()
+        waiting = self._later
         self._later = [(at, later) for at, later in waiting if at > now]
         for at, later in waiting:
             if at <= now:
                 self._take(later.then())
 
     def _hand_over(self) -> None:
-        journal, store = self.journal, self.journal.store
-        if not store.messages(journal.id, Delivery.PENDING):
-            if self._told:
+        """Give the agent the messages that wait for it."""
+        journal = self.journal
+        is_first = self._stage == _Stage.OPENING
+        if not journal.store.messages(journal.id, Delivery.PENDING):
+            if not is_first:
                 return
             # All that it was given has arrived, but the turn that it began was cut short.
-            store.post(StoredMessage(clone_id=journal.id, text=GO_ON))
-        messages = [message_of(journal, each) for each in store.hand_over(journal.id)]
+            journal.store.tell_agent(journal.id, GO_ON)
+        messages = [message_of(journal, each) for each in journal.store.hand_over(journal.id)]
         if not messages:
-            if not self._told and journal.clone.pending_settings:
+            if is_first and journal.clone.request.pending_settings:
                 self._ended = Ended(Outcome.RESTART, "A `send` changed its settings as it started.")
             return
         for message in messages:
             journal.note("to agent", message.text)
-        if not self._told and (clone := journal.clone).recap_due:
-            recap = recap_of(journal.context, clone, self.changed_files)
-            opening = f"Work was done in this folder, in a conversation that you lack.\n\n{recap}"
-            messages[0] = attrs.evolve(messages[0], text=f"{opening}\n\nNow:\n{messages[0].text}")
-        self._told = True
+        if is_first:
+            messages[0] = self._with_recap(messages[0])
+            self._stage = _Stage.AT_WORK
         if self._reach:
             self._reach.since = trio.current_time()
         self._unconfirmed |= {message.id for message in messages}
         self._take(self.launch.driver.tell(messages))
+
+    def _with_recap(self, message: AgentMessage) -> AgentMessage:
+        clone = self.journal.clone
+        if not clone.conversation.recap_due:
+            return message
+        recap = recap_of(self.journal.context, clone, self.changed_files)
+        opening = f"Work was done in this folder, in a conversation that you lack.\n\n{recap}"
+        return attrs.evolve(message, text=f"{opening}\n\nNow:\n{message.text}")
 
     async def _attend(self, child: Child, pipes: trio.CancelScope) -> None:
         with pipes:
@@ -179,7 +199,7 @@ class Turn:
                     # Something that it started may hold the pipes open.
                     readers.cancel_scope.relative_deadline = 1
                 nursery.cancel_scope.cancel()
-        self._exited = True
+        self._stage = _Stage.OVER
         self._stirred.set()
 
     async def _write(self, child: Child) -> None:
@@ -189,7 +209,7 @@ class Turn:
                     await child.stdin.send_all(line)
 
     async def _read(self, child: Child) -> None:
-        """It pauses often, so that an agent that floods delays neither a stop nor other writers."""
+        """Read its lines, with pauses, so that a flood delays neither a stop nor other writers."""
         db = self.journal.store.db
         async for block in Lines(child.stdout):
             for number, line in enumerate(block.split(b"\n"), 1):
@@ -224,7 +244,8 @@ class Turn:
                 self._stirred.set()
 
     def _act_on(self, event: Event) -> None:
-        journal, driver = self.journal, self.launch.driver
+        journal = self.journal
+        driver = self.launch.driver
         match event:
             case events.Emit(message):
                 self._emit(json.dumps(message).encode() + b"\n")
@@ -235,35 +256,26 @@ class Turn:
             case events.Later(seconds):
                 self._later.append((trio.current_time() + seconds, event))
             case events.Said(text):
-                self.last_said = text
-                journal.report(text)
-                if self._retrying:
-                    self._retrying = False
-                    journal.record_soon(activity="Thinking")
+                self._said(text)
             case events.Did(text):
                 journal.doing("tool", text)
             case events.Saw(text):
                 journal.note("output", text, _OUTPUT_LENGTH)
             case events.Retrying(cause):
-                self._retrying = True
-                journal.doing("node", f"The model's API failed, and the agent is retrying: {cause}")
-                if self._reach and self._is_cut_off() and self._reach.lacks():
-                    self._end_as_cut_off()
+                self._retrying(cause)
             case events.Dropped(text):
                 journal.warn(Warn.DROPPED, text)
             case events.Used(usage, running_total):
                 journal.spend(usage, running_total=running_total)
             case events.QuotaSeen(used_percent, resets_at):
-                quota = Quota(journal.clone.agent.name, used_percent, resets_at)
-                if quota != self._quota:
-                    journal.store.note_quota(quota)
-                    self._quota = quota
+                self._quota_seen(Quota(journal.clone.agent.name, used_percent, resets_at))
             case events.Progressed(todos):
-                steps = [Step(journal.clean(t.text, 200), t.done) for t in todos[:_MOST_TODOS]]
-                journal.record_soon(progress=tuple(steps))
+                journal.show_progress(
+                    Step(journal.clean(todo.text, 200), todo.done) for todo in todos[:_MOST_TODOS]
+                )
             case events.Planned(text):
                 self.plan = text
-            case events.Asked() | events.Requested() | events.Withdrawn() if self._leaving:
+            case events.Asked() | events.Requested() | events.Withdrawn() if self._is_over:
                 pass  # an interrupted agent takes back its questions, which parking has to keep
             case events.Asked():
                 self._take(self.questions.ask(event, driver))
@@ -271,6 +283,8 @@ class Turn:
                 self._take(self.questions.request(event, driver))
             case events.Withdrawn(key):
                 self.questions.withdraw(key)
+            case Ended(Outcome.DONE) if self._unconfirmed:
+                pass  # a message came as the turn ended, and begins another
             case Ended() if self._ended is None or self._ended.outcome == Outcome.DONE:
                 self._ended = event
 
@@ -284,40 +298,47 @@ class Turn:
             pass  # the turn is over
 
     def _opened(self, opened: events.Opened) -> None:
-        journal, store, clone = self.journal, self.journal.store, self.journal.clone
-        has_history = bool(clone.inherited or store.messages(clone.id, Delivery.DELIVERED))
-        if opened.fresh and has_history and clone.conversation:
-            journal.warn(
-                Warn.RECAP, "Its conversation was lost, so the agent went on from a recap."
-            )
-        with store.db.transaction():
-            journal.record(
-                conversation=opened.conversation,
-                recap_due=clone.recap_due or (opened.fresh and has_history),
-                activity="Thinking",
-            )
-            for message in store.messages(clone.id, Delivery.HANDED):
-                store.mark(message.id, Delivery.PENDING)
+        """Store its conversation's id. Messages that it has not confirmed are given again."""
+        journal = self.journal
+        store = journal.store
+        before = journal.clone.conversation
+        has_history = bool(before.inherited or store.messages(journal.id, Delivery.DELIVERED))
+        lacks_history = opened.fresh and has_history
+        if lacks_history and before.session:
+            lost = "Its conversation was lost, so the agent went on from a recap."
+            journal.warn(Warn.RECAP, lost)
+        with journal.editing() as clone:
+            clone.conversation.session = opened.conversation
+            clone.conversation.recap_due |= lacks_history
+            for message in store.messages(journal.id, Delivery.HANDED):
+                store.set_delivery(message.id, Delivery.PENDING)
+        journal.show_activity("Thinking")
 
     def _heard(self, message_id: str) -> None:
-        with self.journal.store.db.transaction():
-            self.journal.store.mark(message_id, Delivery.DELIVERED)
-            self.journal.record(recap_due=False)
+        with self.journal.editing() as clone:
+            clone.conversation.recap_due = False
+            self.journal.store.set_delivery(message_id, Delivery.DELIVERED)
         if message_id in self._unconfirmed:
             self._reach = None  # its model has answered
             self._unconfirmed.remove(message_id)
-            if self._ended and self._ended.outcome == Outcome.DONE:
-                self._ended = None  # it came as the turn ended, and has begun another
             self.on_heard()
 
+    def _said(self, text: str) -> None:
+        self.last_said = text
+        self.journal.note("agent", text)
+        self.journal.report(text)
+        if self._stage == _Stage.RETRYING:
+            self._stage = _Stage.AT_WORK
+            self.journal.show_activity("Thinking")
 
-def message_of(journal: Journal, stored: StoredMessage) -> AgentMessage:
-    images = []
-    for path in stored.images:
-        try:
-            data = (journal.context.home.attachments(journal.id) / path).read_bytes()
-        except OSError:
-            journal.warn(Warn.DROPPED, f"The attached image {path.partition('/')[2]} is gone.")
-        else:
-            images.append(Image(image_type(data) or "image/png", base64.b64encode(data).decode()))
-    return AgentMessage(stored.id, stored.text, tuple(images))
+    def _retrying(self, cause: str) -> None:
+        if self._stage == _Stage.AT_WORK:
+            self._stage = _Stage.RETRYING
+        self.journal.doing("node", f"The model's API failed, and the agent is retrying: {cause}")
+        if self._reach and self._is_cut_off() and self._reach.lacks():
+            self._end_as_cut_off()
+
+    def _quota_seen(self, quota: Quota) -> None:
+        if quota != self._quota:
+            self.journal.store.note_quota(quota)
+            self._quota = quota

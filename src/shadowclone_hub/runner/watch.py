@@ -10,6 +10,7 @@ from shadowclone_hub.clones import states
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.scheduler import reconcile
 from shadowclone_hub.clones.states import Ending
+from shadowclone_hub.clones.store import Store
 from shadowclone_hub.model.results import State
 from shadowclone_hub.system.awake import kept_awake
 
@@ -23,6 +24,7 @@ class OrderWatch:
     _worked: float = attrs.field(default=0.0, init=False)
 
     async def run(self) -> Ending:
+        """Return once the clone is stopped, has used up its time, or should be parked."""
         with self.context.store.notifier(self.id).listening() as listener:
             while True:
                 async with contextlib.AsyncExitStack() as working:
@@ -38,7 +40,8 @@ class OrderWatch:
 
     async def _while_working(self, listener: Listener) -> Ending | None:
         while (state := self._look()) == State.WORKING:
-            minutes, began = self.context.store.settings().max_minutes, trio.current_time()
+            minutes = self.context.store.settings().max_minutes
+            began = trio.current_time()
             if self._worked >= minutes * 60:
                 return Ending(State.FAILED, f"It ran out of its {minutes:g} minutes (max-minutes).")
             await listener.wait(minutes * 60 - self._worked)
@@ -61,3 +64,11 @@ class OrderWatch:
         if orders.wake:
             self.context.store.apply(self.id, states.Noticed())
         return orders.state
+
+
+async def until_stopped(store: Store, id: str) -> Ending:
+    """Wait for the owner's stop alone, with no limit of time."""
+    with store.notifier(id).listening() as listener:
+        while not (ending := store.orders(id).ending):
+            await listener.wait()
+    return Ending(ending)

@@ -66,7 +66,7 @@ def test_a_sandboxed_clone_keeps_the_promises_and_the_owners_rules(own_node, mod
 def test_questions_outlast_the_turn_and_parking(own_node, model):
     ask = Use("request_user_input_async", {"questions": [{"title": "Which?", "options": ["Red"]}]})
     id = own_node.start(model.script(Run("echo 1 > a"), ask, Say("Over to you.")))
-    until(lambda: own_node.store.clone(id).hold, "the turn to end")
+    until(lambda: own_node.store.clone(id).life.hold, "the turn to end")
     clone = own_node.reaches(id, "waiting")
     assert own_node.saved(clone, "a") == "1"
     assert clone["questions"][0]["options"] == ["Red"]

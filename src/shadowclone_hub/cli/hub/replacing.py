@@ -27,13 +27,12 @@ from shadowclone_hub.base.schema import open_clones_database, open_hub_database,
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.clones.context import NodeContext
-from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import Registry
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.link.link_file import Membership, read_link_file
 from shadowclone_hub.node.backup_file import unpack_backup, unusable
-from shadowclone_hub.node.operations.restoring import all_clones, fit_clones, stop_clones
+from shadowclone_hub.node.operations.restoring import History, all_clones, fit_clones, stop_clones
 
 # A database whose tables are not ours fails in any of these ways.
 _UNREADABLE = (OwnerError, RuntimeError, sqlite3.DatabaseError, *MALFORMED)
@@ -43,7 +42,7 @@ _UNREADABLE = (OwnerError, RuntimeError, sqlite3.DatabaseError, *MALFORMED)
 class _Present:
     """What can still be read of the state that is replaced."""
 
-    clones: dict[str, Clone]
+    clones: dict[str, History]
     is_set_up: bool
     locked: bool
 
@@ -129,7 +128,7 @@ def _databases_closed(home: Home) -> Iterator[None]:
 
 def _read_present(home: Home) -> _Present:
     """Read what a restore must keep from the present state, as far as that is readable."""
-    clones: dict[str, Clone] = {}
+    clones: dict[str, History] = {}
     is_set_up = False
     locked = False
     if home.clones_database.exists():

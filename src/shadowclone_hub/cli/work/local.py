@@ -43,10 +43,10 @@ def open_(id: str) -> None:
         raise OwnerError("`clone open` needs a terminal. From a script, use `clone send`.")
     clone = trio.run(open_interactively, context, id)
     if clone.state == State.FAILED:
-        raise OwnerError(str(clone.reason))
+        raise OwnerError(str(clone.life.reason))
     saved = f"Its work is saved to {clone.branch}." if clone.branch else None
-    warnings = (warning.text for warning in clone.warnings)
-    facts = (f"{id} is {clone.state}.", saved, clone.unsaved, *warnings)
+    warnings = (warning.text for warning in clone.work.warnings)
+    facts = (f"{id} is {clone.state}.", saved, clone.work.unsaved, *warnings)
     say(" ".join(filter(None, facts)))
 
 

@@ -1,1 +1,1 @@
-"""What each call does on this machine."""
+"""What each call does on this machine, and why it may be refused."""

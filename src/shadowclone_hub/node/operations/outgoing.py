@@ -36,14 +36,23 @@ class Doubts:
 
 
 def own_among(clone: Clone, commits: Commits) -> dict[str, list[str]]:
-    own = set(clone.own or ())
+    """Return those of these commits that the clone itself made."""
+    own = set(clone.work.ledger.own or ())
     return {commit: parents for commit, parents in commits.items() if commit in own}
+
+
+def published_below(commits: Commits) -> set[str]:
+    """Return the commits of origin's on which these unpublished ones build."""
+    return {parent for parents in commits.values() for parent in parents} - commits.keys()
 
 
 async def read_outgoing(
     context: NodeContext, clone: Clone, tip: str, commits: Commits
 ) -> Doubts | None:
-    """`commits` are those under `tip` that origin lacks. Raises `Refusal` for a known secret."""
+    """Return what needs the owner's word among `commits`, those under `tip` that origin lacks.
+
+    Raises `Refusal` for a known secret.
+    """
     if not commits:
         return None
     mask = await trio.to_thread.run_sync(_masker_of_repository, context, clone)
@@ -63,7 +72,7 @@ async def read_outgoing(
 
 
 def _masker_of_repository(context: NodeContext, clone: Clone) -> Masker:
-    """The work may build on another clone's, which had a value that has changed since."""
+    """Know the secrets of all the repository's clones, since work may build on another's."""
     ids = {clone.id, *context.store.of_repository(clone.repository.path)}
     return Masker(context.environ, [secret for id in ids for secret in context.secrets_of(id)])
 
@@ -73,10 +82,10 @@ async def _new_to_origin(
 ) -> list[Leak]:
     workspace = context.workspace(clone)
     owner = workspace.owner()
-    published = {parent for parents in commits.values() for parent in parents} - commits.keys()
+    published = published_below(commits)
     with workspace.temporary_file() as spool:
         findings = await workspaces.scan(
-            owner, tip, published, mask.secrets, clone.private_files, spool
+            owner, tip, published, mask.secrets, clone.work.private_files, spool
         )
     texts = {finding.text for finding in findings if finding.what != Found.PRIVATE_FILE}
     public = await workspaces.texts_held(owner, published, texts)
@@ -108,10 +117,13 @@ async def _refusal(
 async def _commits_of_others(
     context: NodeContext, clone: Clone, mask: Masker, commits: Commits
 ) -> list[str]:
-    owner, own = context.workspace(clone).owner(), own_among(clone, commits)
+    """Describe the commits that the owner may not expect in the push, in a line for each kind."""
+    owner = context.workspace(clone).owner()
+    own = own_among(clone, commits)
+    dropped = clone.work.ledger.dropped
     groups = {
         "that origin lacks and this clone did not make": [c for c in commits if c not in own],
-        "that the owner had taken off the branch": [c for c in own if c in clone.dropped],
+        "that the owner had taken off the branch": [c for c in own if c in dropped],
     }
     lines = []
     for phrase, group in groups.items():

@@ -34,7 +34,7 @@ class Repeats:
     clock: Clock
 
     def earlier(self, call: Write) -> str | None:
-        """The clone that this very write has acted on already."""
+        """Return the clone that this very write has acted on already, if it is a repeat."""
         request = self._request_for(call)
         return None if request is None else request.clone_id
 
@@ -45,7 +45,7 @@ class Repeats:
     def remember(
         self, call: Write, clone_id: str, caller: str, *, repeated: bool, warning: str | None = None
     ) -> None:
-        """A repeat's own id is kept too, since it may be retried after the two minutes."""
+        """Store a write. A repeat's own id is kept too, for a retry after the two minutes."""
         now = self.clock()
         # The clock has stepped back, and would pass through these requests' windows again.
         self.db.run("UPDATE requests SET absorbs = 0 WHERE absorbs AND at >= ?", now + AUTO_WINDOW)
@@ -58,10 +58,12 @@ class Repeats:
             self.db.insert("requests", request)
 
     def note_stop(self, clone_id: str) -> None:
+        """Let the same words start or wake this clone again at once."""
         self.db.run("UPDATE requests SET absorbs = 0 WHERE clone_id = ?", clone_id)
 
     def _request_for(self, call: Write) -> _Request | None:
-        fingerprint, now = _fingerprint(call), self.clock()
+        fingerprint = _fingerprint(call)
+        now = self.clock()
         sql = "SELECT * FROM requests WHERE id = ? AND at > ?"
         if request := self.db.one(_Request, sql, call.request_id, now - MEMORY):
             if request.fingerprint != fingerprint:

@@ -14,18 +14,13 @@ from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.clones import states
 from shadowclone_hub.clones.context import NodeContext
-from shadowclone_hub.clones.records import Clone, Delivery
+from shadowclone_hub.clones.records import Clone, Delivery, PendingSettings, TurnRecord
 from shadowclone_hub.clones.store import Store
-from shadowclone_hub.model.results import MOST_WARNINGS, UNFINISHED, CloneWarning, State
+from shadowclone_hub.model.results import MOST_WARNINGS, CloneWarning, State
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.workspaces.branch import name_beside
 
 _ID = re.compile(r"[a-z0-9]+")
-# What steers a clone stays the backup's.
-_KEPT = (
-    *("id", "revision", "updated_at", "state", "reason", "hold", "ending", "wake", "began"),
-    *("rescues", "resume_at", "resumes", "following", "archived"),
-)
 _STOPPED = "A backup was restored, in which it was unfinished."
 _NOT_SENT = CloneWarning(
     Warn.DROPPED,
@@ -34,31 +29,43 @@ _NOT_SENT = CloneWarning(
 )
 
 
-def all_clones(store: Store) -> dict[str, Clone]:
-    """Raises one of `MALFORMED` for a record that we never wrote. An id becomes a path."""
+@attrs.frozen
+class History:
+    """All that a restore carries over from the record that it replaces."""
+
+    clone: Clone
+    turns: list[TurnRecord]
+
+
+def all_clones(store: Store) -> dict[str, History]:
+    """Read every record, or raise one of `MALFORMED` for one that we never wrote."""
     ids = [id for (id,) in store.db.rows("SELECT id FROM clones")]
-    if not all(map(_ID.fullmatch, ids)):
+    if not all(map(_ID.fullmatch, ids)):  # an id becomes a path
         raise ValueError("a clone's id is not one of ours")
-    return {id: store.clone(id) for id in ids}
+    return {id: History(store.clone(id), store.turns.of(id)) for id in ids}
 
 
-async def fit_clones(context: NodeContext, later: Mapping[str, Clone]) -> list[str]:
-    """`site` has the backup's store, and the real home. `later` has the records that it replaces.
+async def fit_clones(context: NodeContext, later: Mapping[str, History]) -> list[str]:
+    """Bring the backup's records up to date, from the `later` ones or else from the branches.
 
-    Returns the clones whose folder no record describes, and which a `send` would so remove.
+    `context` has the backup's store, and the real home. Returns the clones whose folder no record
+    describes, and which a `send` would so remove.
     """
+    store = context.store
     strays = []
-    for id, clone in all_clones(context.store).items():
+    for id in all_clones(store):
         if id in later:
-            context.store.update(id, **_facts_of(later[id]))
+            store.overwrite(later[id].clone)
+            store.turns.replace(id, later[id].turns)
             continue
-        has_workspace = clone.workspace is not None and clone.set_up
-        if context.home.workspace(id).exists() and not has_workspace:
-            strays.append(id)
-            context.store.update(id, workspace=None)
-        context.store.update(id, checkpoint=None)
+        with store.editing(id) as clone:
+            work = clone.work
+            if context.home.workspace(id).exists() and not (work.layout and work.set_up):
+                strays.append(id)
+                work.layout = None
+            work.checkpoint = None
         with contextlib.suppress(OwnerError, OSError):  # as when its repository is not here yet
-            context.store.update(id, **await _later_save(context, context.store.clone(id)))
+            await _take_later_save(context, clone)
     return strays
 
 
@@ -66,44 +73,47 @@ def stop_clones(store: Store) -> list[str]:
     """End all that would go on by itself. Returns the clones that were unfinished."""
     unfinished = []
     with store.db.transaction():
-        for id, clone in all_clones(store).items():
-            if clone.state in UNFINISHED:
+        for id in all_clones(store):
+            if not store.clone(id).has_ended:
                 unfinished.append(id)
             store.apply(id, states.Stopped())
-            if states.allows(store.clone(id), states.RunEnded):
+            if states.has_runner(store.clone(id)):
                 store.finish(id, states.Ending(State.STOPPED, _STOPPED))
             _drop_unread(store, id)
     return unfinished
 
 
-def _facts_of(clone: Clone) -> dict[str, object]:
-    return attrs.asdict(clone, recurse=False, filter=lambda field, _: field.name not in _KEPT)
-
-
-async def _later_save(context: NodeContext, clone: Clone) -> dict[str, object]:
-    """The fields that its branch shows to be out of date."""
-    if clone.source and not clone.source.taken:
-        return {}  # it has no base yet, and its first save goes beside any branch
+async def _take_later_save(context: NodeContext, clone: Clone) -> None:
+    """Record the clone's branch, if that shows a save that came after the backup."""
+    if clone.request.awaits_source:
+        return  # it has no base yet, and its first save goes beside any branch
     workspace = context.workspace(clone)
     names = (clone.branch, workspaces.branch_of(clone.id), name_beside(clone.id))
     for branch in filter(None, names):
-        tip = await workspace.owner().commit_of(f"refs/heads/{branch}")
-        if tip is None:
-            continue
-        if tip == clone.saved:
-            return {}
-        if workspace.exists and not await workspace.git().holds("HEAD", tip):
-            # The owner has moved it, and the next turn takes that in.
-            return {"branch": branch, "saved": clone.tip}
-        return {"branch": branch, "saved": tip, "own": None, "changes": None, "last_check": None}
-    return {}
+        if tip := await workspace.owner().commit_of(f"refs/heads/{branch}"):
+            break
+    else:
+        return
+    if tip == clone.work.ledger.saved:
+        return
+    is_owners_move = workspace.exists and not await workspace.git().holds("HEAD", tip)
+    with context.store.editing(clone.id) as current:
+        work = current.work
+        if is_owners_move:  # the next turn takes that in
+            work.ledger = attrs.evolve(work.ledger, branch=branch, saved=clone.tip)
+        else:
+            work.ledger = attrs.evolve(work.ledger, branch=branch, saved=tip, own=None)
+            work.changes = None
+            context.store.turns.forget_checks(clone.id)
 
 
 def _drop_unread(store: Store, id: str) -> None:
-    """They count as heard, so a recap still tells of them. A fallback that was due goes too."""
+    """Count unread messages as heard, so a recap still tells of them. A due fallback goes too."""
     unread = [*store.messages(id, Delivery.PENDING), *store.messages(id, Delivery.HANDED)]
     for message in unread:
-        store.mark(message.id, Delivery.DELIVERED)
-    store.update(id, pending_settings=None, once=())
-    if unread:
-        store.update(id, warnings=(_NOT_SENT, *store.clone(id).warnings)[: MOST_WARNINGS - 1])
+        store.set_delivery(message.id, Delivery.DELIVERED)
+    with store.editing(id) as clone:
+        clone.request.pending_settings = PendingSettings()
+        clone.conversation.once = ()
+        if unread:
+            clone.work.warnings = (_NOT_SENT, *clone.work.warnings)[: MOST_WARNINGS - 1]

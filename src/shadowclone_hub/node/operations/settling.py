@@ -15,11 +15,10 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import scheduler
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
-from shadowclone_hub.clones.standing import follow_branch, standing_of
+from shadowclone_hub.clones.standing import follow_branch, note_standing
 from shadowclone_hub.git.command import owners_git
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.model.results import UNFINISHED
 
 # For a runner that has ended its clone and is about to leave, or another call that settles it.
 LOCK_SECONDS = 20
@@ -27,12 +26,12 @@ _SAVE_SECONDS = 600
 
 
 async def settle(context: NodeContext, id: str, patience: float = LOCK_SECONDS) -> Clone:
-    """The clone, whose `saved` is its work now. An unfinished one is left to its runner."""
-    if context.store.clone(id).state not in UNFINISHED:
+    """Save an ended clone's work as it is now, and return the clone. A runner saves its own."""
+    if context.store.clone(id).has_ended:
         # In a thread of its own it may write records, and no deadline kills a git in mid-write.
         await trio.to_thread.run_sync(_settle_under_lock, context, id, patience)
     clone = context.store.clone(id)
-    if clone.state not in UNFINISHED and (branch := await _not_followed(context.workspace(clone))):
+    if clone.has_ended and (branch := await _not_followed(context.workspace(clone))):
         raise Refusal(
             Code.INVALID,
             f"Nothing was done, because the owner has changed {one_line(branch)} since the work "
@@ -41,8 +40,13 @@ async def settle(context: NodeContext, id: str, patience: float = LOCK_SECONDS) 
     return clone
 
 
+def in_use(id: str) -> Refusal:
+    """Return the refusal for a clone whose lock could not be had."""
+    return Refusal(Code.LIMIT, f"Another program is working on {id}. Try again in a moment.")
+
+
 async def _not_followed(workspace: workspaces.Workspace) -> str | None:
-    """A branch with changes of the owner's that the saved work would undo."""
+    """Name a branch with changes of the owner's that the saved work would undo."""
     if moves := await workspaces.owners_moves(workspace):
         return moves[0].branch
     if await workspaces.branch_is_gone(workspace):
@@ -56,19 +60,19 @@ async def _not_followed(workspace: workspaces.Workspace) -> str | None:
 
 
 async def settle_if_moved(context: NodeContext, clone: Clone) -> None:
-    """For a read, which shows what it can even when this fails."""
-    if clone.state not in UNFINISHED:
+    """Settle a clone whose branch the owner has moved. A failure is ignored, as suits a read."""
+    if clone.has_ended:
         with contextlib.suppress(OwnerError, OSError):
             if await workspaces.owners_moves(context.workspace(clone)):
                 await settle(context, clone.id, PROBE_SECONDS)
 
 
 def _settle_under_lock(context: NodeContext, id: str, patience: float) -> None:
-    lock = FileLock.take(context.lock_of(id), patience)
+    lock = FileLock.take(context.home.clone_lock(id), patience)
     if lock is None:
-        if context.store.clone(id).state in UNFINISHED:
-            return
-        raise Refusal(Code.LIMIT, f"Another program is working on {id}. Try again in a moment.")
+        if context.store.clone(id).has_ended:
+            raise in_use(id)
+        return
     try:
         with lock:
             trio.run(_settle, context, id)
@@ -82,37 +86,45 @@ def _settle_under_lock(context: NodeContext, id: str, patience: float) -> None:
 
 async def _settle(context: NodeContext, id: str) -> None:
     clone = context.store.clone(id)
-    if clone.state in UNFINISHED:
+    if not clone.has_ended:
         return
     with trio.move_on_after(_SAVE_SECONDS):
         clone = await _at_present_path(context, clone)
-        if clone.set_up and context.workspace(clone).exists:
+        if clone.work.set_up and context.workspace(clone).exists:
             await _save(context, clone)
         else:
-            context.store.update(id, **await follow_branch(context, clone))
+            await follow_branch(context, id)
         return
     raise Refusal(Code.LIMIT, f"Saving its workspace took over {_SAVE_SECONDS} s. Try again.")
 
 
 async def _at_present_path(context: NodeContext, clone: Clone) -> Clone:
-    """The owner may have moved the repository. Its other options change only with a turn."""
+    """Follow a repository that the owner has moved. Its other options change only with a turn."""
     with contextlib.suppress(OwnerError):  # it may no longer be registered
         path = context.registry.successor(clone.repository).path
         owner = owners_git(path, context.environ)
         if path != clone.repository.path and await owner.commit_of(clone.tip):
-            context.store.update(clone.id, repository=attrs.evolve(clone.repository, path=path))
+            with context.store.editing(clone.id) as moved:
+                moved.request.repository = attrs.evolve(moved.repository, path=path)
     return context.store.clone(clone.id)
 
 
 async def _save(context: NodeContext, clone: Clone) -> None:
-    store, mask = context.store, context.masker(clone)
+    store = context.store
+    mask = context.masker(clone)
     workspace = context.workspace(clone)
     if clone.branch and await workspaces.branch_is_gone(workspace):
         return  # only a `send` makes a branch again that the owner has removed
-    saved = await workspaces.save(
-        workspace, lambda ledger: store.update(clone.id, **attrs.asdict(ledger))
-    )
+
+    def store_ledger(ledger: workspaces.Ledger) -> None:
+        with store.editing(clone.id) as current:
+            current.work.ledger = ledger
+
+    saved = await workspaces.save(workspace, store_ledger)
     new = [attrs.evolve(warning, text=mask(warning.text)) for warning in saved.warnings]
-    warnings = tuple(dict.fromkeys((*new, *store.clone(clone.id).warnings)))
-    store.update(clone.id, unsaved=saved.unsaved and mask(saved.unsaved), warnings=warnings)
-    store.update(clone.id, **await standing_of(context, store.clone(clone.id)))
+    with store.editing(clone.id) as current:
+        current.work.unsaved = saved.unsaved and mask(saved.unsaved)
+        current.work.warnings = tuple(dict.fromkeys((*new, *current.work.warnings)))
+    standing = await workspaces.standing(context.workspace(current))
+    with store.editing(clone.id) as current:
+        note_standing(current, standing)

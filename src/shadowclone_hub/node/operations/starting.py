@@ -15,16 +15,25 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources
 from shadowclone_hub.clones.context import NodeContext
-from shadowclone_hub.clones.records import NO_BASE, Clone, PendingSettings, Source, random_id
+from shadowclone_hub.clones.records import (
+    NO_BASE,
+    Clone,
+    PendingSettings,
+    Request,
+    Source,
+    Work,
+    random_id,
+)
 from shadowclone_hub.clones.registry import Repository, require_confinement
 from shadowclone_hub.clones.sources import Session
+from shadowclone_hub.clones.states import first_life
 from shadowclone_hub.git import trust
 from shadowclone_hub.git.repository import fetch_pull, inspect_repository
 from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import LAST, MAX_TITLE, Start
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.model.results import UNFINISHED, Base
+from shadowclone_hub.model.results import Base
 from shadowclone_hub.node.operations.settling import settle
 
 _MODEL = re.compile(r"\w[\w.:/@+\[\] -]*")
@@ -39,6 +48,7 @@ class NewClones:
 
 
 async def plan_start(context: NodeContext, call: Start, origin: Origin | None = None) -> NewClones:
+    """Check a `start`, and prepare its clones. `origin` names a source on another node."""
     call = origin.fill(call) if origin else call
     source = await find_source(context, call.from_, call.repository) if not origin else None
     repository = _repository(context, call, source)
@@ -46,68 +56,61 @@ async def plan_start(context: NodeContext, call: Start, origin: Origin | None = 
     _check_daily_limit(context, len(entrants))
     require_disk(context)
     await require_sandbox(context, repository)
-    path, now = Path(repository.path), context.store.clock()
-    topic, about = None, None
-    if call.issue or call.pull:
-        with context.github.noting_limits():
-            topic, about = await forge.read_topic(
-                path, context.environ, issue=call.issue, pull=call.pull
-            )
-        if topic.fork:
-            require_confinement(repository)
+    topic, about = await _read_topic(context, call, repository)
     base, merged_in = await _bases(context, call, repository, topic, source)
     if merged_in:
         require_change(call.kind)
     task = call.task or _default_task(call)
     title = call.title or (topic.title if topic and not call.task else task.strip().split("\n")[0])
-    model = Clone(
+    shared = Request(
         repository=repository,
         agent=entrants[0][0],
         effort=call.effort,
         kind=call.kind,
         title=one_line(context.masker()(title), MAX_TITLE),
         task=task,
-        base=base,
         source=Source(id=origin.id, origin=origin) if origin else _source_record(source),
         topic=topic,
         from_fork=await _holds_a_fork(context, repository, source, base, merged_in),
         race=random_id(8) if call.agents else None,
-        pending_settings=PendingSettings(base=merged_in) if merged_in else None,
-        created_at=now,
-        updated_at=now,
+        pending_settings=PendingSettings(base=merged_in),
+        created_at=context.store.clock(),
     )
-    if model.from_fork:
+    if shared.from_fork:
         require_confinement(repository)
-    clones = [attrs.evolve(model, id=random_id(8), agent=a, model=name) for a, name in entrants]
+    requests = [attrs.evolve(shared, agent=agent, model=model) for agent, model in entrants]
+    clones = [Clone(request=each, life=first_life(each), work=Work(base=base)) for each in requests]
     clones = await _with_their_commits(context, source, clones)
     return NewClones(clones, "\n\n".join(filter(None, (task, about))))
 
 
-def add(context: NodeContext, entry: NewClones) -> None:
-    _check_daily_limit(context, len(entry.clones))
-    for clone in entry.clones:
-        context.store.add(clone, entry.first_message)
+def add(context: NodeContext, new: NewClones) -> None:
+    """Store the clones, inside the write's transaction."""
+    _check_daily_limit(context, len(new.clones))
+    for clone in new.clones:
+        context.store.add(clone, new.first_message)
 
 
-async def discard(context: NodeContext, entry: NewClones) -> None:
+async def clean_up(context: NodeContext, new: NewClones) -> None:
     """Remove what was prepared for clones that were not stored, as for a repeat or a refusal."""
-    for clone in entry.clones:
-        await sources.settle_start(context, clone.id)
+    for clone in new.clones:
+        await sources.clean_up_start(context, clone.id)
 
 
 async def find_source(
     context: NodeContext, id: str | None, repository: str | None
 ) -> Clone | Session | None:
+    """Return the clone or the local session that `from` names, or raise `Refusal`."""
     if id is None:
         return None
     if clone := context.store.find(id):
-        if clone.source and not clone.source.taken and clone.state not in UNFINISHED:
+        if clone.request.awaits_source and clone.has_ended:
             raise Refusal(Code.INVALID, f"{id} never got its own source's work, so it has none.")
         return await settle(context, id)
     registry = context.registry
     known = [registry.repository(repository)] if repository else registry.repositories()
     for session in await trio.to_thread.run_sync(sources.local_sessions, context, known):
-        if id in (LAST, session.desk.id.lower()):
+        if id in (LAST, session.local.id.lower()):
             return session
     raise Refusal(
         Code.NOT_FOUND,
@@ -153,13 +156,28 @@ def _repository(context: NodeContext, call: Start, source: Clone | Session | Non
 def _entrants(
     context: NodeContext, call: Start, default: str | None
 ) -> list[tuple[Agent, str | None]]:
-    """Each clone's agent and model."""
+    """Return each clone's agent and model."""
     named = [entry.partition(":")[::2] for entry in call.agents]
     entrants = [(context.registry.agent(agent), model or None) for agent, model in named]
     entrants = entrants or [(context.registry.agent(call.agent or default), call.model)]
     for _, model in entrants:
         check_model(model)
     return entrants
+
+
+async def _read_topic(
+    context: NodeContext, call: Start, repository: Repository
+) -> tuple[forge.Topic | None, str | None]:
+    """Fetch the issue or pull request that the call names, with its text for the agent."""
+    if not (call.issue or call.pull):
+        return None, None
+    with context.github.noting_limits():
+        topic, about = await forge.read_topic(
+            Path(repository.path), context.environ, issue=call.issue, pull=call.pull
+        )
+    if topic.fork:
+        require_confinement(repository)
+    return topic, about
 
 
 async def _bases(
@@ -169,7 +187,7 @@ async def _bases(
     topic: forge.Topic | None,
     source: Clone | Session | None,
 ) -> tuple[Base, Base | None]:
-    """Where the clone starts, and what is merged in first if something else says where."""
+    """Return where the clone starts, and the base that is merged in first, if any."""
     path = Path(repository.path)
     named = await inspect_repository(path, call.base, context.environ)
     merged_in = named if call.base else None
@@ -186,7 +204,7 @@ async def _bases(
         ref = f"{topic.remote}/{topic.head_ref}" if has_branch_here else f"pull/{topic.number}"
         return Base(ref=ref, commit=head), merged_in
     if call.from_:
-        return source.base if isinstance(source, Clone) else NO_BASE, merged_in
+        return source.work.base if isinstance(source, Clone) else NO_BASE, merged_in
     return named, None
 
 
@@ -196,7 +214,7 @@ async def _holds_a_fork(
     source: Clone | Session | None,
     *bases: Base | None,
 ) -> bool:
-    if isinstance(source, Clone) and source.from_fork:
+    if isinstance(source, Clone) and source.request.from_fork:
         return True
     for commit in (base.commit for base in bases if base and base.commit):
         if await trust.is_from_a_fork(Path(repository.path), context.environ, commit):
@@ -207,14 +225,16 @@ async def _holds_a_fork(
 def _source_record(source: Clone | Session | None) -> Source | None:
     if source is None:
         return None
-    return Source(id=source.id if isinstance(source, Clone) else source.desk.id)
+    return Source(id=source.id if isinstance(source, Clone) else source.local.id)
 
 
 async def _with_their_commits(
     context: NodeContext, source: Clone | Session | None, clones: list[Clone]
 ) -> list[Clone]:
-    path, commit = Path(clones[0].repository.path), clones[0].base.commit
-    if source and not (isinstance(source, Clone) and source.state in UNFINISHED):
+    """Give the clones their source's work if it has ended, and keep their commits from git's gc."""
+    path = Path(clones[0].repository.path)
+    commit = clones[0].work.base.commit
+    if source and not (isinstance(source, Clone) and not source.has_ended):
         _note_start(context, clones)
         return await _forked(context, source, clones)
     if commit and await trust.owners_commit(path, context.environ, commit) != commit:
@@ -226,7 +246,7 @@ async def _with_their_commits(
 
 
 def _note_start(context: NodeContext, clones: list[Clone]) -> None:
-    """Before a commit is held for them, so that it is let go even if this process is killed."""
+    """Leave a note before a commit is held, so that it is let go even after a kill."""
     for clone in clones:
         write_private(context.home.start_note(clone.id), clone.repository.path)
 
@@ -234,12 +254,14 @@ def _note_start(context: NodeContext, clones: list[Clone]) -> None:
 async def _forked(
     context: NodeContext, source: Clone | Session, clones: list[Clone]
 ) -> list[Clone]:
-    """Taken now, so that what the source does later is no part of them."""
+    """Copy the source now, so that what it does later is no part of these clones."""
     packed = context.home.scratch / f"packed-{clones[0].id}"
     try:
         if (await sources.pack(context, source, packed)).from_fork:
             require_confinement(clones[0].repository)
-        return [attrs.evolve(c, **await sources.adopt(context, c, packed)) for c in clones]
+        for clone in clones:
+            sources.adopt(clone, await sources.receive(context, clone, packed))
+        return [attrs.evolve(clone, life=first_life(clone.request)) for clone in clones]
     finally:
         with trio.CancelScope(shield=True):
             await remove_folder(packed)

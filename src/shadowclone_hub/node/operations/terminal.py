@@ -16,11 +16,11 @@ from shadowclone_hub.clones.processes import adopt_orphans
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.scheduler import reconcile
 from shadowclone_hub.clones.standing import look_again
-from shadowclone_hub.model.results import UNFINISHED, State
 from shadowclone_hub.node.janitor import free_workspace
 from shadowclone_hub.node.operations import writes
+from shadowclone_hub.node.operations.settling import in_use
 from shadowclone_hub.runner.journal import Journal
-from shadowclone_hub.runner.run import Run
+from shadowclone_hub.runner.run import run
 
 # For a runner that has ended its clone, and is about to leave.
 _LOCK_SECONDS = 5
@@ -38,18 +38,18 @@ class Pruned:
 
 async def open_interactively(context: NodeContext, id: str) -> Clone:
     """Run the agent's own terminal interface on a clone, and return the clone as that left it."""
-    context, store = attrs.evolve(context, tag=id), context.store
+    context = attrs.evolve(context, tag=id)
+    store = context.store
     _check_can_open(context, store.clone(id))
-    lock = await trio.to_thread.run_sync(FileLock.take, context.lock_of(id), _LOCK_SECONDS)
+    lock = await trio.to_thread.run_sync(FileLock.take, context.home.clone_lock(id), _LOCK_SECONDS)
     if lock is None:
-        raise OwnerError(f"Another program is working on {id}. Try again in a moment.")
+        raise in_use(id)
     with lock:
         with store.db.transaction():
-            _check_can_open(context, before := store.clone(id))
+            _check_can_open(context, store.clone(id))
             store.apply(id, states.OpenedInteractively())
         adopt_orphans()
-        run = Run(Journal(context, id, Log(context.home.logs / id)))
-        await run.interactive(was_done=before.state == State.DONE)
+        await run(Journal(context, id, Log(context.home.logs / id)))
     reconcile(context)
     return store.clone(id)
 
@@ -64,28 +64,35 @@ async def prune(context: NodeContext) -> list[Pruned]:
             if not (why := _why_finished(clone)):
                 continue
             writes.archive(context, id)
-        deleted, freed = False, await free_workspace(context, id, _LOCK_SECONDS)
-        if freed and clone.branch:
-            with contextlib.suppress(OwnerError):  # the branch stays, and the listing says so
-                deleted = await workspaces.delete_branch(
-                    context.workspace(clone), clone.merged_head
-                )
-        if deleted:
-            context.store.update(id, branch=None)
-        if deleted or not clone.archived:
-            kept = None if freed else context.store.clone(id).unsaved
-            pruned.append(Pruned(id, clone.title, why, clone.branch, deleted, kept))
+        is_freed = await free_workspace(context, id, _LOCK_SECONDS)
+        is_deleted = is_freed and await _delete_branch(context, clone)
+        if is_deleted or not clone.life.archived:
+            kept = None if is_freed else context.store.clone(id).work.unsaved
+            pruned.append(Pruned(id, clone.request.title, why, clone.branch, is_deleted, kept))
     reconcile(context)
     return pruned
 
 
+async def _delete_branch(context: NodeContext, clone: Clone) -> bool:
+    """Delete a finished clone's branch if git agrees that nothing is lost, and say if it did."""
+    if clone.branch is None:
+        return False
+    workspace = context.workspace(clone)
+    with contextlib.suppress(OwnerError):  # the branch stays, and the listing says so
+        if await workspaces.delete_branch(workspace, clone.publication.merged_head):
+            with context.store.editing(clone.id) as current:
+                current.work.ledger = attrs.evolve(current.work.ledger, branch=None)
+            return True
+    return False
+
+
 def _why_finished(clone: Clone) -> str | None:
-    if clone.state in UNFINISHED or clone.resume_at:
+    work = clone.work
+    if not clone.has_ended or clone.life.resume_at:
         return None
-    if clone.merged:
+    if work.merged:
         return "merged"
-    is_empty = clone.saved is None or (clone.changes is not None and clone.changes.files == 0)
-    return "empty" if is_empty and not clone.unsaved else None
+    return "empty" if (work.ledger.saved is None or work.is_empty) and not work.unsaved else None
 
 
 def _check_can_open(context: NodeContext, clone: Clone) -> None:
@@ -94,8 +101,8 @@ def _check_can_open(context: NodeContext, clone: Clone) -> None:
             f"{clone.id} is {clone.state}, and only an ended or parked clone can be opened. "
             f"Let it end, or run `shadowclone-hub clone stop {clone.id}`."
         )
-    next_agent = clone.pending_settings.agent if clone.pending_settings else None
-    if clone.conversation is None or next_agent not in (None, clone.agent.name):
+    next_agent = clone.request.pending_settings.agent
+    if clone.conversation.session is None or next_agent not in (None, clone.agent.name):
         raise OwnerError(
             f"{clone.id} has no conversation with its agent yet. Begin one with "
             f"`shadowclone-hub clone send {clone.id} TEXT`."

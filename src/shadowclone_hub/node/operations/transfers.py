@@ -154,12 +154,13 @@ class Transfers:
             await workspaces.unbundle(
                 path, context.environ, bundle, commits, clone_id=clone.id, fork=fork
             )
-            adopted[clone.id] = await sources.adopt(context, clone, packed)
+            adopted[clone.id] = await sources.receive(context, clone, packed)
 
         def release() -> None:
             with context.store.db.transaction():
-                for id, fields in adopted.items():
-                    context.store.update(id, **fields)
+                for id, received in adopted.items():
+                    with context.store.editing(id) as clone:
+                        sources.adopt(clone, received)
                     if states.allows(context.store.clone(id), states.SourceReady):
                         context.store.apply(id, states.SourceReady())
 
@@ -169,8 +170,9 @@ class Transfers:
         """By ticket. The clones of a race share one."""
         waiting: dict[str, list[Clone]] = {}
         for clone in self._context.store.awaiting_source():
-            if clone.source and clone.source.origin:
-                waiting.setdefault(clone.source.origin.ticket, []).append(clone)
+            source = clone.request.source
+            if source and source.origin:
+                waiting.setdefault(source.origin.ticket, []).append(clone)
         return waiting
 
     def _turn_at(self, folder: Path) -> trio.Lock:

@@ -20,7 +20,7 @@ from shadowclone_hub.git.repository import inspect_repository
 from shadowclone_hub.git.store import remove_unused_stores
 from shadowclone_hub.node.operations.starting import require_disk, require_sandbox
 from shadowclone_hub.runner.journal import Journal, explain
-from shadowclone_hub.runner.preparation import prepare
+from shadowclone_hub.runner.preparation import prepare_workspace
 from shadowclone_hub.runner.self_test import self_test, self_test_alone, throwaway
 from shadowclone_hub.runner.setup_and_check import SetupFailed, run_check
 
@@ -37,7 +37,7 @@ class TrialStep:
 async def try_repository(
     context: NodeContext, repository: Repository, agent: Agent, report: Callable[[TrialStep], None]
 ) -> None:
-    """`report` gets each step as it ends."""
+    """Run a throwaway clone's setup, agent and check. `report` gets each step as it ends."""
     require_disk(context)
     await require_sandbox(context, repository)
     base = await inspect_repository(repository.path, None, context.environ)
@@ -45,20 +45,22 @@ async def try_repository(
         stack.push_async_callback(remove_unused_stores, context.home.store_users)
         journal = await stack.enter_async_context(throwaway(context, repository, agent, base))
         with _step("setup" if repository.setup else "workspace", journal, report) as made:
-            await prepare(journal)
+            await prepare_workspace(journal)
             made.text = f"{repository.name} at {base.ref}, {repository.mode}"
-            made.notes += (warning.text for warning in journal.clone.warnings)
+            made.notes += (warning.text for warning in journal.clone.work.warnings)
         if not made.ok:
             return
         with _step("login", journal, report) as step:
             step.text = await kind_of(agent).login(agent, context.environ)
         with _step("agent", journal, report) as step:
             launch = await self_test(journal)
-            step.text, step.notes = _launched(agent), [*map(journal.clean, launch.left_out)]
+            step.text = _launched(agent)
+            step.notes += map(journal.clean, launch.left_out)
         if repository.check:
             with _step("check", journal, report) as step:
                 check, _ = await run_check(journal, repository.check)
-                step.ok, step.text = check.passed, "passed" if check.passed else "failed"
+                step.ok = check.passed
+                step.text = "passed" if check.passed else "failed"
                 step.output = "" if check.passed else check.output
 
 
@@ -93,6 +95,7 @@ def _step(name: str, journal: Journal, report: Callable[[TrialStep], None]) -> I
         yield step
     except* (OwnerError, OSError) as failures:
         error = first_of(failures)
-        step.ok, step.text = False, journal.clean(explain(error))
+        step.ok = False
+        step.text = journal.clean(explain(error))
         step.output = error.output if isinstance(error, SetupFailed) else ""
     report(step)

@@ -10,15 +10,15 @@ from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.errors import DiskFull
 from shadowclone_hub.clones import log, sources
 from shadowclone_hub.clones.context import NodeContext
-from shadowclone_hub.clones.records import Clone, Delivery, PendingSettings
+from shadowclone_hub.clones.records import Clone, Delivery
+from shadowclone_hub.clones.scheduler import why_queued
 from shadowclone_hub.clones.secrets import learn_secrets
-from shadowclone_hub.clones.states import reason_of
+from shadowclone_hub.clones.states import has_runner, reason_of
 from shadowclone_hub.model.calls import LATEST, TURN, Get, Sessions, View
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.paging import bad_cursor
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import (
-    UNFINISHED,
     CloneWarning,
     Detail,
     Details,
@@ -26,6 +26,7 @@ from shadowclone_hub.model.results import (
     Question,
     SessionInfo,
     SessionList,
+    State,
     Summary,
 )
 from shadowclone_hub.model.structured import MOST_MESSAGES, briefly, room_for_text
@@ -33,47 +34,50 @@ from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.node.actions import actions_of
 
 
-def summary_of(context: NodeContext, clone: Clone, node: str) -> Summary:
-    pending = clone.pending_settings or PendingSettings()
-    unsaved = _unsaved(context, clone)
-    warnings = (CloneWarning(Warn.UNSAVED, unsaved), *clone.warnings) if unsaved else clone.warnings
-    reasons = (unsaved, *(warning.text for warning in clone.warnings), reason_of(clone))
+def summary_of(context: NodeContext, clone: Clone) -> Summary:
+    """Describe a clone in brief. Settings that a `send` has changed show at once."""
+    pending = clone.request.pending_settings
+    warnings = clone.work.warnings
+    if unsaved := _unsaved(context, clone):
+        warnings = (CloneWarning(Warn.UNSAVED, unsaved), *warnings)
+    reasons = (*(warning.text for warning in warnings), _reason(context, clone))
     questions = context.store.unanswered(clone.id)
     registered = context.registry.find_successor(clone.repository)
     may_publish = registered is not None and registered.publish
     return Summary(
         id=clone.id,
-        node=node,
+        node=context.store.settings().name,
         repository=clone.repository.name,
-        title=clone.title,
+        title=clone.request.title,
         agent=pending.agent or clone.agent.name,
         mode=clone.repository.mode,
         state=clone.state,
         reason=" ".join(filter(None, reasons)) or None,
         branch=clone.branch,
-        pull_request=clone.pull_request,
-        updated_at=clone.updated_at,
+        pull_request=clone.publication.pull_request,
+        updated_at=clone.life.updated_at,
         questions=tuple(
             Question(id=each.id, kind=each.kind, text=each.text, options=each.options)
             for each in questions
         ),
         kind=pending.kind or clone.kind,
-        changes=clone.changes,
-        merged=clone.merged,
-        archived=clone.archived,
-        resume_at=None if clone.state in UNFINISHED else clone.resume_at,
-        group=clone.race,
-        rank=clone.rank,
+        changes=clone.work.changes,
+        merged=clone.work.merged,
+        archived=clone.life.archived,
+        resume_at=clone.life.resume_at if clone.has_ended else None,
+        group=clone.request.race,
+        rank=clone.work.rank,
         warnings=warnings,
         actions=actions_of(clone, has_questions=bool(questions), may_publish=may_publish),
     )
 
 
 async def detail_of(context: NodeContext, call: Get) -> Detail:
+    """Describe a clone in full, with one page of the view that the call names."""
     with context.store.db.snapshot():
         clone = context.store.clone(call.id)
         mask = context.masker(clone)
-        summary = summary_of(context, clone, context.store.settings().name)
+        summary = summary_of(context, clone)
         detail = Detail(clone=summary, details=_details(context, clone, mask))
     size, view = room_for_text(summary), view_of(call)
     if view == View.LOG:
@@ -89,8 +93,8 @@ async def detail_of(context: NodeContext, call: Get) -> Detail:
 
 
 async def look_up_old_secrets(context: NodeContext, clone: Clone) -> None:
-    """Earlier releases knew fewer of a clone's secrets, so those are looked up once."""
-    if clone.not_secret is not None or clone.conversation is None:
+    """Learn the secrets of a clone from an earlier release, which knew fewer of them."""
+    if clone.work.not_secret is not None or clone.conversation.session is None:
         return
 
     def remember_the_agents() -> None:
@@ -100,12 +104,11 @@ async def look_up_old_secrets(context: NodeContext, clone: Clone) -> None:
 
     with contextlib.suppress(OSError, DiskFull):  # the node's own are still masked
         await trio.to_thread.run_sync(remember_the_agents)
-        fields = await learn_secrets(context, clone)
-        await trio.to_thread.run_sync(lambda: context.store.update(clone.id, **fields))
+        await learn_secrets(context, clone)
 
 
 def view_of(call: Get) -> View:
-    """A cursor says which view it continues."""
+    """Return the view that a call asks for. A cursor alone says which view it continues."""
     if call.view != View.SUMMARY or call.cursor is None:
         return call.view
     if call.cursor == LATEST or log.CURSOR.fullmatch(call.cursor):
@@ -116,16 +119,19 @@ def view_of(call: Get) -> View:
 
 
 async def sessions_of(context: NodeContext, call: Sessions) -> SessionList:
-    registry, mask, node = context.registry, context.masker(), context.store.settings().name
+    """List the owner's own recent sessions, from which a clone can start."""
+    registry = context.registry
+    mask = context.masker()
+    node = context.store.settings().name
     known = [registry.repository(call.repository)] if call.repository else registry.repositories()
     sessions = tuple(
         SessionInfo(
-            id=each.desk.id,
+            id=each.local.id,
             node=node,
             repository=each.repository.name,
             agent=each.agent.name,
-            title=mask(each.desk.title),
-            updated_at=each.desk.updated_at,
+            title=mask(each.local.title),
+            updated_at=each.local.updated_at,
         )
         for each in await trio.to_thread.run_sync(sources.local_sessions, context, known)
     )
@@ -135,12 +141,13 @@ async def sessions_of(context: NodeContext, call: Sessions) -> SessionList:
 async def _page_of_work(
     context: NodeContext, clone: Clone, mask: Masker, call: Get, size: int
 ) -> workspaces.Page:
-    if not clone.base.commit:
+    if not clone.work.base.commit:
         raise Refusal(Code.INVALID, "Its source's work has not arrived, so it has no files yet.")
-    workspace, cursor = context.workspace(clone), call.cursor
-    if not (clone.set_up and _has_workspace(context, clone)):
+    workspace = context.workspace(clone)
+    cursor = call.cursor
+    if not (clone.work.set_up and _has_workspace(context, clone)):
         workspace = attrs.evolve(workspace, layout=None)
-    since = (clone.turn_start or clone.tip) if call.since == TURN else call.since
+    since = _turn_start(context, clone) if call.since == TURN else call.since
     if call.view == View.FILE:
         return await workspaces.file_page(workspace, mask, path=call.path, cursor=cursor, size=size)
     if call.view == View.CHANGES:
@@ -152,35 +159,56 @@ async def _page_of_work(
     )
 
 
+def _turn_start(context: NodeContext, clone: Clone) -> str:
+    turn = context.store.turns.latest(clone.id)
+    return (turn and turn.start_commit) or clone.tip
+
+
 def _has_workspace(context: NodeContext, clone: Clone) -> bool:
     workspace = context.workspace(clone)
     return workspace.exists and workspace.has_git()
 
 
+def _reason(context: NodeContext, clone: Clone) -> str | None:
+    if clone.state == State.QUEUED and clone.life.reason is None:
+        return why_queued(context)
+    return reason_of(clone.life)
+
+
+def _activity(clone: Clone) -> str | None:
+    if not has_runner(clone):
+        return None
+    if clone.life.ending:
+        return "Saving its work"
+    return clone.conversation.activity or "Starting"
+
+
 def _unsaved(context: NodeContext, clone: Clone) -> str | None:
-    if clone.unsaved is None:
+    if clone.work.unsaved is None:
         return None
     if not context.home.workspace(clone.id).exists():
         return "Its workspace is gone, with whatever was not saved. `send` makes a new one."
-    return context.masker(clone)(clone.unsaved)  # the last release stored it unmasked
+    return context.masker(clone)(clone.work.unsaved)  # 0.2.0 stored it unmasked
 
 
 def _details(context: NodeContext, clone: Clone, mask: Masker) -> Details:
-    """Masked again, since a value may have become known as a secret after it was stored."""
-    path, check = context.home.workspace(clone.id), clone.last_check
+    """Mask all of it again, since a value may have become known as a secret after it was stored."""
+    path = context.home.workspace(clone.id)
+    check = context.store.turns.last_check(clone)
+    report = context.store.turns.last_report(clone.id)
     return Details(
-        task=mask(clone.task),
-        report=clone.report and mask(clone.report),
-        activity=clone.activity,
+        task=mask(clone.request.task),
+        report=report and mask(report),
+        activity=_activity(clone),
         messages=tuple(
             Message(text=mask(m.text), by=str(m.caller), delivered=m.delivery == Delivery.DELIVERED)
             for m in context.store.latest_messages(clone.id, MOST_MESSAGES)
         ),
-        base=clone.base if clone.base.commit else None,
+        base=clone.work.base if clone.work.base.commit else None,
         check=check and attrs.evolve(check, output=mask(check.output)),
-        usage=clone.usage,
-        workspace=str(path) if clone.workspace and path.exists() else None,
-        behind=clone.behind,
-        from_=clone.source.id if clone.source else None,
-        progress=clone.progress,
+        usage=clone.conversation.usage,
+        workspace=str(path) if clone.work.layout and path.exists() else None,
+        behind=clone.work.behind,
+        from_=clone.request.source.id if clone.request.source else None,
+        progress=clone.conversation.progress,
     )

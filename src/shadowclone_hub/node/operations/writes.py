@@ -1,7 +1,7 @@
 """What a write to one clone does to the records, and why it may be refused.
 
-Each function that takes no `await` runs inside the write's transaction, and may return a sentence
-for the result's notice.
+Each function that takes no `await` runs inside the write's transaction, and may return a warning
+for the caller.
 """
 
 from pathlib import Path
@@ -26,7 +26,7 @@ from shadowclone_hub.git.repository import inspect_repository
 from shadowclone_hub.model.calls import Answer, Attach, Send
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.model.results import UNFINISHED, Base, QuestionKind
+from shadowclone_hub.model.results import Base, QuestionKind
 from shadowclone_hub.node.operations.repeats import Repeats
 from shadowclone_hub.node.operations.starting import check_model, require_change, require_disk
 
@@ -40,6 +40,7 @@ class MergeBase:
 
 
 async def resolve_base(context: NodeContext, call: Send) -> MergeBase | None:
+    """Ask git for the commit that a `send` wants merged, before its transaction begins."""
     if call.base is None:
         return None
     repository = context.registry.successor(context.store.clone(call.id).repository)
@@ -49,21 +50,22 @@ async def resolve_base(context: NodeContext, call: Send) -> MergeBase | None:
 
 
 def send(context: NodeContext, call: Send, by: str, merge: MergeBase | None = None) -> str | None:
-    store, clone = context.store, context.store.clone(call.id)
-    if len(store.messages(clone.id, Delivery.PENDING)) >= MOST_UNREAD_MESSAGES:
+    """Store a message with its attachments and new settings, and wake the clone."""
+    store = context.store
+    if len(store.messages(call.id, Delivery.PENDING)) >= MOST_UNREAD_MESSAGES:
         message = f"It has {MOST_UNREAD_MESSAGES} unread messages, the limit. Let it read them."
         raise Refusal(Code.LIMIT, message)
-    pending_settings = PendingSettings(
+    settings = PendingSettings(
         kind=call.kind,
         agent=call.agent,
         model=call.model,
         effort=call.effort,
         base=merge.base if merge else None,
     )
-    from_fork = clone.from_fork or bool(merge and merge.from_fork)
-    _check_can_go_on(context, attrs.evolve(clone, from_fork=from_fork), pending_settings)
-    store.update(clone.id, from_fork=from_fork)
-    _switch(context, clone, pending_settings)
+    with store.editing(call.id) as clone:
+        clone.request.from_fork |= bool(merge and merge.from_fork)
+        clone.request.pending_settings = clone.request.pending_settings.then(settings)
+        _check_can_go_on(context, clone, settings)
     text = call.text or (call.kind.traits.on_becoming if call.kind else GO_ON)
     warning = _post_with_attachments(context, clone, text, by)
     store.apply(clone.id, states.Sent())
@@ -71,8 +73,9 @@ def send(context: NodeContext, call: Send, by: str, merge: MergeBase | None = No
 
 
 def answer(context: NodeContext, call: Answer, by: str) -> str | None:
-    store, clone = context.store, context.store.clone(call.id)
-    questions = {question.id: question for question in store.unanswered(clone.id)}
+    """Store the answer to an open question, a permission or a plan."""
+    clone = context.store.clone(call.id)
+    questions = {question.id: question for question in context.store.unanswered(clone.id)}
     if call.question not in questions:
         raise Refusal(
             Code.NOT_FOUND,
@@ -82,8 +85,8 @@ def answer(context: NodeContext, call: Answer, by: str) -> str | None:
     question = questions[call.question]
     meant = answers.option_meant(call.text, question)
     if question.kind == QuestionKind.PLAN:
-        return _answer_plan(context, clone, question, meant, by)
-    store.answer(question, meant, by)
+        return _answer_plan(context, question, meant, by)
+    context.store.answer(question, meant, by)
     if question.kind == QuestionKind.PERMISSION and meant not in answers.PERMISSION_OPTIONS:
         return (
             "That denied the permission, and the words went to the agent. Only allow, always, "
@@ -93,6 +96,7 @@ def answer(context: NodeContext, call: Answer, by: str) -> str | None:
 
 
 def stop(context: NodeContext, id: str) -> None:
+    """Stop a clone. The same `start` or `send` then counts as new, and not as a repeat."""
     Repeats(context.store.db, context.store.clock).note_stop(id)
     context.store.apply(id, states.Stopped())
 
@@ -109,6 +113,7 @@ def archive(context: NodeContext, id: str) -> None:
 
 
 def attach(context: NodeContext, call: Attach) -> str:
+    """Store one part of a file for the next `send`, and say how much of it is here."""
     context.store.clone(call.id)
     require_disk(context)
     attachment = Attachments(context.home, context.store.db).add_part(call)
@@ -117,29 +122,21 @@ def attach(context: NodeContext, call: Attach) -> str:
     return "The file is whole, and goes with the next `send`."
 
 
-def _check_can_go_on(context: NodeContext, clone: Clone, pending_settings: PendingSettings) -> None:
-    """Its runner looks again. Here, a refusal can still reach the caller."""
-    check_model(pending_settings.model)
-    if pending_settings.agent:
-        context.registry.agent(pending_settings.agent)
-    if clone.state in UNFINISHED and pending_settings.base is None:
+def _check_can_go_on(context: NodeContext, clone: Clone, sent: PendingSettings) -> None:
+    """Refuse now what its runner would fail on later, when no caller is there to hear it."""
+    check_model(sent.model)
+    if sent.agent:
+        context.registry.agent(sent.agent)
+    if not clone.has_ended and sent.base is None:
         return
     repository = context.registry.successor(clone.repository)
-    pending = (clone.pending_settings or PendingSettings()).then(pending_settings)
+    pending = clone.request.pending_settings
     context.registry.agent(pending.agent or clone.agent.name)
     require_disk(context)
-    if clone.from_fork:
+    if clone.request.from_fork:
         require_confinement(repository)
-    if pending_settings.base:
+    if sent.base:
         require_change(pending.kind or clone.kind)
-
-
-def _switch(context: NodeContext, clone: Clone, pending_settings: PendingSettings) -> None:
-    if pending_settings != PendingSettings():
-        context.store.update(
-            clone.id,
-            pending_settings=(clone.pending_settings or PendingSettings()).then(pending_settings),
-        )
 
 
 def _post_with_attachments(context: NodeContext, clone: Clone, text: str, by: str) -> str | None:
@@ -157,16 +154,22 @@ def _post_with_attachments(context: NodeContext, clone: Clone, text: str, by: st
     return f"These attachments were not whole, so they were dropped: {names}." if partial else None
 
 
-def _answer_plan(
-    context: NodeContext, clone: Clone, plan: OpenQuestion, meant: str, by: str
-) -> str | None:
+def _answer_plan(context: NodeContext, plan: OpenQuestion, meant: str, by: str) -> str | None:
+    """Turn an approved plan's clone into one that edits. Any other answer asks for a new plan."""
+    store = context.store
     approved = meant == answers.APPROVE
     text = (
         "I approve your plan. You may change files now, so carry it out."
         if approved
         else f"I do not approve that plan yet. Give me a new one. My words:\n\n{meant}"
     )
-    _switch(context, clone, PendingSettings(kind=Kind.CHANGE if approved else Kind.PLAN))
-    context.store.post(StoredMessage(clone_id=clone.id, text=text, caller=by))
-    context.store.settle(plan)
+    settings = PendingSettings(kind=Kind.CHANGE if approved else Kind.PLAN)
+    with store.editing(plan.clone_id) as clone:
+        clone.request.pending_settings = clone.request.pending_settings.then(settings)
+    if approved:
+        with store.turns.editing(clone) as turn:
+            turn.approved_plan = plan.text
+    store.post(StoredMessage(clone_id=clone.id, text=text, caller=by))
+    store.answer(plan, meant, by)
+    store.remove_question(plan)
     return None if approved else "That asked for a new plan. Only approve, alone, starts the work."

@@ -1,0 +1,93 @@
+"""The records of a clone's turns. Whatever needs the past reads it here."""
+
+import contextlib
+from collections.abc import Iterator
+
+import attrs
+
+from shadowclone_hub.base.clock import Clock
+from shadowclone_hub.base.database import Database
+from shadowclone_hub.clones.records import Clone, Exchange, TurnRecord
+from shadowclone_hub.model.results import Check
+
+_MOST_EXCHANGES = 200  # of one turn. The log has the earlier ones.
+
+
+@attrs.frozen
+class Turns:
+    db: Database
+    clock: Clock
+
+    def of(self, id: str) -> list[TurnRecord]:
+        """Return all of a clone's turns, the oldest first."""
+        return self.db.all(TurnRecord, "SELECT * FROM turns WHERE clone_id = ? ORDER BY number", id)
+
+    def latest(self, id: str) -> TurnRecord | None:
+        return next(iter(self._newest(id, "1", most=1)), None)
+
+    def reports(self, id: str, most: int) -> list[str]:
+        """Return the newest reports, the oldest of them first."""
+        turns = self._newest(id, "report NOT NULL", most)
+        return [turn.report for turn in reversed(turns) if turn.report]
+
+    def last_report(self, id: str) -> str | None:
+        return next(iter(self.reports(id, most=1)), None)
+
+    def last_check(self, clone: Clone) -> Check | None:
+        """Return the newest check, unless there is no work to check or no consent to check it."""
+        if clone.work.is_empty or clone.repository.lacks_consent:
+            return None
+        turns = self._newest(clone.id, "last_check NOT NULL", most=1)
+        return turns[0].last_check if turns else None
+
+    def begin(self, clone: Clone) -> TurnRecord:
+        """End the latest turn, and add one that starts at the clone's present commit."""
+        with self.db.transaction():
+            self.end(clone)
+            latest = self.latest(clone.id)
+            turn = TurnRecord(
+                clone_id=clone.id,
+                number=latest.number + 1 if latest else 1,
+                agent=clone.agent.name,
+                began_at=self.clock(),
+                start_commit=clone.tip,
+            )
+            self.db.insert("turns", turn)
+            return turn
+
+    def end(self, clone: Clone) -> None:
+        """If a turn is under way, end it now, at the clone's present commit."""
+        sql = "UPDATE turns SET ended_at = ?, end_commit = ? WHERE clone_id = ?"
+        under_way = "began_at NOT NULL AND ended_at IS NULL"
+        self.db.run(f"{sql} AND {under_way}", self.clock(), clone.tip, clone.id)
+
+    @contextlib.contextmanager
+    def editing(self, clone: Clone) -> Iterator[TurnRecord]:
+        """Give the latest turn, or a first one, and store it when the block ends."""
+        with self.db.transaction():
+            turn = self.latest(clone.id) or self.begin(clone)
+            yield turn
+            self.db.insert("turns", turn, replace=True)
+
+    def add_exchange(self, clone: Clone, exchange: Exchange) -> None:
+        with self.editing(clone) as turn:
+            turn.exchanges = (*turn.exchanges, exchange)[-_MOST_EXCHANGES:]
+
+    def forget_checks(self, id: str) -> None:
+        self.db.run("UPDATE turns SET last_check = NULL WHERE clone_id = ?", id)
+
+    def forget_commits(self, id: str) -> None:
+        """For work that is gone: no turn names a commit or a check of it any longer."""
+        columns = "start_commit = NULL, end_commit = NULL, last_check = NULL"
+        self.db.run(f"UPDATE turns SET {columns} WHERE clone_id = ?", id)
+
+    def replace(self, id: str, turns: list[TurnRecord]) -> None:
+        """Put these in place of all of a clone's turns."""
+        with self.db.transaction():
+            self.db.run("DELETE FROM turns WHERE clone_id = ?", id)
+            for turn in turns:
+                self.db.insert("turns", turn)
+
+    def _newest(self, id: str, condition: str, most: int) -> list[TurnRecord]:
+        sql = f"SELECT * FROM turns WHERE clone_id = ? AND {condition} ORDER BY number DESC LIMIT ?"
+        return self.db.all(TurnRecord, sql, id, most)

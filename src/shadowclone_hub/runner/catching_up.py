@@ -1,0 +1,105 @@
+"""Bringing a workspace up to date before a turn: the owner's commits, and a `send`'s base."""
+
+import attrs
+
+from shadowclone_hub import workspaces
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.clones.registry import require_confinement
+from shadowclone_hub.model.results import Base
+from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.runner.journal import Journal
+from shadowclone_hub.runner.saving import Saver
+
+_REWRITTEN = (
+    "The owner has rewritten your branch, and your workspace now follows it. Whatever they took "
+    "out must stay out."
+)
+_MOST_CONFLICTS = 200  # that the agent is told by name
+
+
+async def catch_up(journal: Journal, saver: Saver) -> None:
+    """Follow or merge what the owner did to the branch, then merge a new base, and save.
+
+    The agent is told of each. Conflicts are left in the workspace for it to resolve.
+    """
+    await _follow_rewrite(journal, saver)
+    clone = journal.clone
+    taken = await _merge_owners_commits(journal) if clone.work.set_up else None
+    obstacle = None
+    if taken and taken.conflicts:
+        obstacle = "the owner's own commits conflict, and git merges one thing at a time"
+    elif not clone.work.set_up:
+        obstacle = f"a {clone.kind} changes nothing"
+    should_save = taken is not None and not taken.conflicts
+    pending = clone.request.pending_settings
+    if pending.base and not pending.kind:  # a kind came only just now, and makes it prepare again
+        if obstacle:
+            _give_up_base(journal, pending.base, obstacle)
+        else:
+            should_save = await _merge_base(journal, pending.base)
+    if should_save:
+        await saver.save()
+
+
+async def _follow_rewrite(journal: Journal, saver: Saver) -> None:
+    clone = journal.clone
+    if clone.work.set_up and await workspaces.needs_replay(journal.context.workspace(clone)):
+        await saver.save(may_set_aside=True)
+    if journal.clone.work.ledger.rewritten:
+        with journal.editing() as clone:
+            clone.work.ledger = attrs.evolve(clone.work.ledger, rewritten=False)
+            set_aside = [each.text for each in clone.work.warnings if each.code == Warn.SET_ASIDE]
+            journal.store.tell_agent(journal.id, " ".join((_REWRITTEN, *set_aside)))
+
+
+async def _merge_owners_commits(journal: Journal) -> workspaces.Merge | None:
+    """Returns None if the branch has none that the workspace lacks."""
+    merge = await workspaces.take_in(journal.context.workspace(journal.clone))
+    if merge:
+        with journal.editing() as clone:
+            clone.work.ledger = attrs.evolve(clone.work.ledger, saved=merge.commit)
+            _tell_of_merge(journal, f"the owner's own commits on {clone.branch}", merge.conflicts)
+    return merge
+
+
+async def _merge_base(journal: Journal, base: Base) -> bool:
+    """Merge the base that a `send` named, and say whether that went without conflicts."""
+    clone = journal.clone
+    if clone.request.from_fork:
+        require_confinement(clone.repository)
+    try:
+        merge = await workspaces.merge(journal.context.workspace(clone), base)
+    except OwnerError as error:
+        _clear_pending_base(journal, base)
+        raise OwnerError(f"{error} {base.ref} is merged only if a `send` names it again.") from None
+    with journal.editing() as clone:
+        clone.work.base = attrs.evolve(clone.work.base, ref=base.ref)
+        _tell_of_merge(journal, base.ref, merge.conflicts)
+        _clear_pending_base(journal, base)
+    return not merge.conflicts
+
+
+def _give_up_base(journal: Journal, base: Base, obstacle: str) -> None:
+    """Messages wait while a base is due, so one that cannot be merged must not stay due."""
+    _clear_pending_base(journal, base)
+    text = f"{base.ref} was not merged, since {obstacle}. Send `base` again."
+    journal.warn(Warn.BASE_NOT_MERGED, text)
+
+
+def _clear_pending_base(journal: Journal, base: Base) -> None:
+    """A later `send` may have named another base, which stays due."""
+    with journal.editing() as clone:
+        pending = clone.request.pending_settings
+        if pending.base == base:
+            clone.request.pending_settings = attrs.evolve(pending, base=None)
+
+
+def _tell_of_merge(journal: Journal, what: str, conflicts: tuple[str, ...]) -> None:
+    text = f"I merged {what} into your work."
+    if conflicts:
+        text = (
+            f"I began to merge {what} into your work, and these files conflict:\n"
+            + "".join(f"- {path}\n" for path in conflicts[:_MOST_CONFLICTS])
+            + "Resolve the conflicts, and commit the merge."
+        )
+    journal.store.tell_agent(journal.id, text)

@@ -1,0 +1,40 @@
+"""The job of `open`: the owner talks to the agent in its own terminal interface."""
+
+from shadowclone_hub.agents.kinds import kind_of
+from shadowclone_hub.base.programs import run_at_terminal
+from shadowclone_hub.clones.states import Ending
+from shadowclone_hub.model.results import State
+from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.runner.journal import Journal
+from shadowclone_hub.runner.launch_request import launch_request
+from shadowclone_hub.runner.preparation import prepare_turn
+from shadowclone_hub.runner.questions import Questions
+from shadowclone_hub.runner.saving import Saver
+
+
+async def interact(journal: Journal, saver: Saver, *, was_done: bool) -> Ending:
+    """Run the agent at this process's terminal until the owner leaves it. That is one turn."""
+    journal.store.turns.end(journal.clone)
+    await prepare_turn(journal, saver)
+    clone = journal.clone
+    terminal = kind_of(clone.agent).terminal
+    assert terminal  # it was asked before the clone was opened
+    journal.store.turns.begin(clone)
+    journal.doing("node", "Open at the owner's desk")
+    journal.flush()
+    saver.expect_changes()
+    questions = Questions(journal, journal.context.policy(clone), owner_answers=False)
+    async with questions.open_sandbox() as sandbox:
+        status = await run_at_terminal(await terminal(await launch_request(journal, sandbox)))
+    for refused in sandbox.refused:
+        journal.warn(Warn.HOST_REFUSED, f"The sandbox refused {refused}.")
+    if not clone.work.set_up:
+        journal.warn(
+            Warn.READ_ONLY, f"It is a {clone.kind}, so no change to its workspace is saved."
+        )
+    if status != 0:
+        cause = f"The agent's terminal interface exited with {status}."
+        if not was_done:
+            return Ending(State.FAILED, cause)
+        journal.warn(Warn.AGENT_EXIT, cause)  # as when the owner declines its first prompt
+    return Ending(State.DONE)

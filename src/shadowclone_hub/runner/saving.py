@@ -1,0 +1,73 @@
+"""Saving a clone's work to its branch, and recording what the save found."""
+
+import attrs
+import trio
+
+from shadowclone_hub import workspaces
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.clones.standing import note_standing
+from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.runner.journal import Journal
+from shadowclone_hub.runner.setup_and_check import undo_check
+
+_SAVE_SECONDS = 600
+
+
+@attrs.define
+class Saver:
+    """Knows whether the workspace may hold anything that the branch lacks."""
+
+    journal: Journal
+    is_all_saved: bool = False
+    unfinished: str | None = None  # "merge" or "rebase", if the last save found one under way
+
+    def expect_changes(self) -> None:
+        """Call this before anything may write to the workspace."""
+        self.is_all_saved = False
+
+    async def save(self, *, may_set_aside: bool = False) -> None:
+        """Save the workspace, if what is in it counts as work. A stop does not cut this short."""
+        work = self.journal.clone.work
+        if not (work.layout and work.set_up):
+            return
+        # Shielded, since a git that is killed leaves its lock in the owner's repository.
+        with trio.move_on_after(_SAVE_SECONDS, shield=True) as patience:
+            await undo_check(self.journal)
+            await self._save(may_set_aside)
+            await self._count_changes()
+        if patience.cancelled_caught:
+            raise OwnerError(f"git took over {_SAVE_SECONDS} s.")
+
+    async def return_to_last_save(self) -> None:
+        """Take back what a check has written since the save that came just before it."""
+        with trio.move_on_after(_SAVE_SECONDS, shield=True):
+            await undo_check(self.journal)
+            self.is_all_saved = True
+
+    async def _save(self, may_set_aside: bool) -> None:
+        journal = self.journal
+        workspace = journal.context.workspace(journal.clone)
+        saved = await workspaces.save(workspace, self._store_ledger, may_set_aside=may_set_aside)
+        with journal.editing() as clone:
+            clone.work.unsaved = saved.unsaved and journal.clean(saved.unsaved)
+        journal.note("node", f"Saved {saved.commit[:12]} to {clone.branch}")
+        self.is_all_saved = True
+        self.unfinished = saved.unfinished
+        for warning in saved.warnings:
+            journal.warn(Warn(warning.code), warning.text)
+
+    def _store_ledger(self, ledger: workspaces.Ledger) -> None:
+        with self.journal.editing() as clone:
+            clone.work.ledger = ledger
+
+    async def _count_changes(self) -> None:
+        journal = self.journal
+        try:
+            standing = await workspaces.standing(journal.context.workspace(journal.clone))
+        except OwnerError as error:  # the work is safe, and the next `get` looks again
+            journal.note("node", f"Its changes were not counted: {error}")
+            with journal.editing() as clone:
+                clone.work.changes = None
+        else:
+            with journal.editing() as clone:
+                note_standing(clone, standing)
