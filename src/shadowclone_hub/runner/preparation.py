@@ -21,7 +21,7 @@ from shadowclone_hub.runner.catching_up import catch_up
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.saving import Saver
 from shadowclone_hub.runner.self_test import require_self_test
-from shadowclone_hub.runner.setup_and_check import run_setup, undo_check
+from shadowclone_hub.runner.setup_and_check import restore_checkpoint, run_setup
 
 
 async def prepare_turn(journal: Journal, saver: Saver) -> None:
@@ -144,7 +144,7 @@ async def _ready_workspace(journal: Journal) -> None:
 
 
 async def _refresh_workspace(journal: Journal) -> workspaces.Layout:
-    await undo_check(journal)
+    await restore_checkpoint(journal)
     layout = await workspaces.refresh(journal.context.workspace(journal.clone))
     with journal.editing() as clone:
         clone.work.layout = layout

@@ -8,7 +8,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.clones.standing import note_standing
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.journal import Journal
-from shadowclone_hub.runner.setup_and_check import undo_check
+from shadowclone_hub.runner.setup_and_check import restore_checkpoint
 
 _SAVE_SECONDS = 600
 
@@ -32,7 +32,7 @@ class Saver:
             return
         # Shielded, since a git that is killed leaves its lock in the owner's repository.
         with trio.move_on_after(_SAVE_SECONDS, shield=True) as patience:
-            await undo_check(self.journal)
+            await restore_checkpoint(self.journal)
             await self._save(may_set_aside)
             await self._count_changes()
         if patience.cancelled_caught:
@@ -41,7 +41,7 @@ class Saver:
     async def return_to_last_save(self) -> None:
         """Take back what a check has written since the save that came just before it."""
         with trio.move_on_after(_SAVE_SECONDS, shield=True):
-            await undo_check(self.journal)
+            await restore_checkpoint(self.journal)
             self.is_all_saved = True
 
     async def _save(self, may_set_aside: bool) -> None:

@@ -58,13 +58,13 @@ async def run_check(journal: Journal, script: str) -> tuple[Check, str]:
 
 
 async def take_checkpoint(journal: Journal) -> None:
-    """Later changes stay until `undo_check`, which even a later runner calls before any save."""
+    """Record the state that `restore_checkpoint` returns to, even in a later runner."""
     checkpoint = await workspaces.take_checkpoint(journal.context.workspace(journal.clone))
     with journal.editing() as clone:
         clone.work.checkpoint = checkpoint
 
 
-async def undo_check(journal: Journal) -> None:
+async def restore_checkpoint(journal: Journal) -> None:
     clone = journal.clone
     if clone.work.checkpoint is not None:
         if undone := await workspaces.restore_checkpoint(
