@@ -308,7 +308,9 @@ def test_a_submodule_is_filled_follows_the_base_and_its_work_is_named(project, l
 def test_a_submodule_that_the_owner_lacks_is_named(project, library):
     project.git("submodule", "deinit", "-q", "-f", "library")
     clone = project.start()
-    assert "submodule library is not filled" in clone.ws.layout.notes[0]
+    [warning] = clone.ws.layout.warnings
+    assert warning.code == "workspace"
+    assert "submodule library is not filled" in warning.text
     assert clone.save().commit == clone.ws.base.commit
 
 

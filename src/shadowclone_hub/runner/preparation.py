@@ -139,8 +139,8 @@ async def _ready_workspace(journal: Journal) -> None:
             gone = "Its workspace was gone, so it was made again from what was last saved."
             journal.warn(Warn.WORKSPACE, gone)
         layout = await _make_workspace(journal)
-    for note in layout.notes:
-        journal.warn(Warn.WORKSPACE, note)
+    for each in layout.warnings:
+        journal.warn(Warn(each.code), each.text)
 
 
 async def _refresh_workspace(journal: Journal) -> workspaces.Layout:
@@ -169,7 +169,7 @@ async def _make_workspace(journal: Journal) -> workspaces.Layout:
         await run_setup(journal, workspace.policy, setup)
     layout = await workspaces.check_out(workspace, clone.tip)
     if setup and (warning := await workspaces.set_setup_apart(workspace)):
-        journal.warn(Warn.SETUP_FILES, warning)
+        journal.warn(Warn(warning.code), warning.text)
     with journal.editing() as clone:
         clone.work.layout = layout
         clone.work.set_up = clone.kind.traits.writes

@@ -11,6 +11,8 @@ from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.git.command import GITLINK, Git, GitError
 from shadowclone_hub.git.repository import require_files
 from shadowclone_hub.git.store import leave
+from shadowclone_hub.model.results import CloneWarning
+from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.checkpoints.authorship import SINCE_THE_START, end_command
 from shadowclone_hub.workspaces.checkpoints.restoring import restore_open_checkpoint
@@ -60,7 +62,7 @@ async def check_out(ws: Workspace, commit: str) -> Layout:
 
 
 @in_one_sandbox
-async def set_setup_apart(ws: Workspace) -> str | None:
+async def set_setup_apart(ws: Workspace) -> CloneWarning | None:
     """Record what a setup left that git would save, and return a warning if there is any.
 
     It is called after `check_out`.
@@ -72,9 +74,10 @@ async def set_setup_apart(ws: Workspace) -> str | None:
         return None
     await end_command(ws, began=SINCE_THE_START, setup_files=paths)
     tops = choices("".join(path.partition("/")[:2]) for path in paths)[:200]
-    return (
+    return CloneWarning(
+        Warn.SETUP_FILES,
         f"The setup changed {counted(len(paths), 'file')} that git does not ignore ({tops}). "
-        "Those are saved only if the agent changes or adds them."
+        "Those are saved only if the agent changes or adds them.",
     )
 
 
@@ -85,11 +88,13 @@ async def refresh(ws: Workspace, *commits: str) -> Layout:
     mirror = await Mirror.read(ws)
     await mirror.update(*commits)
     layout = await _with_submodules(ws, ws.layout or Layout())
-    return attrs.evolve(layout, notes=(*layout.notes, *filter(None, [warning])))
+    if warning is None:
+        return layout
+    return attrs.evolve(layout, warnings=(*layout.warnings, warning))
 
 
-async def make_usable(ws: Workspace) -> str | None:
-    """Put right what a killed runner or a careless hand left, and say so if commits were lost."""
+async def make_usable(ws: Workspace) -> CloneWarning | None:
+    """Put right what a killed runner or a careless hand left, and warn if commits were lost."""
     ws.require()
     await restore_open_checkpoint(ws)
     if ws.has_git():
@@ -101,9 +106,10 @@ async def make_usable(ws: Workspace) -> str | None:
     await mirror.create(ws.last_commit)
     await ws.git()("reset", "-q", ws.last_commit, "--")
     await _reconnect(ws)
-    return (
+    return CloneWarning(
+        Warn.WORKSPACE,
         f"The workspace's .git was deleted or replaced, so it was made again at "
-        f"{ws.last_commit[:12]}. The files are as they were, but later commits are not in it."
+        f"{ws.last_commit[:12]}. The files are as they were, but later commits are not in it.",
     )
 
 
@@ -159,31 +165,34 @@ async def _with_submodules(ws: Workspace, layout: Layout) -> Layout:
     """Fill or refresh all submodules, and return the layout with them in it."""
     placed = ws.recall(SUBMODULES)
     before = dict(placed)
-    notes = await _fill_submodules(ws, "", placed)
+    warnings = await _fill_submodules(ws, "", placed)
     if placed != before:
         ws.note(SUBMODULES, placed)
     submodules = tuple(sorted({*layout.submodules, *placed}))
-    return attrs.evolve(layout, submodules=submodules, notes=tuple(notes))
+    return attrs.evolve(layout, submodules=submodules, warnings=tuple(warnings))
 
 
-async def _fill_submodules(ws: Workspace, inside: str, placed: dict[str, str]) -> list[str]:
+async def _fill_submodules(
+    ws: Workspace, inside: str, placed: dict[str, str]
+) -> list[CloneWarning]:
     """Fill or refresh each submodule from the owner's copy, and warn of those that cannot be."""
     if not os.path.lexists(ws.path / inside / ".gitmodules"):
         return []
     # The commit may be a clone's, so only what the owner also calls a submodule is shared.
     known = await _gitlinks(ws.owner(inside))
-    notes = []
+    warnings = []
     for name, commit in sorted((await _gitlinks(ws.git(inside))).items()):
         path = str(Path(inside, name))
         checked_out = name in known and (ws.repository / path / ".git").exists()
         if not (checked_out and await ws.owner(path).commit_of(commit)):
-            notes.append(
+            text = (
                 f"The submodule {path} is not filled, since {ws.repository} lacks its commit. "
                 "To fetch it, run `git submodule update --init --recursive` there."
             )
+            warnings.append(CloneWarning(Warn.WORKSPACE, text))
         elif await _fill_submodule(ws, path, commit, placed):
-            notes += await _fill_submodules(ws, path, placed)
-    return notes
+            warnings += await _fill_submodules(ws, path, placed)
+    return warnings
 
 
 async def _fill_submodule(ws: Workspace, path: str, commit: str, placed: dict[str, str]) -> bool:

@@ -91,7 +91,7 @@ class _Save:
     async def run(self) -> Saved:
         """Commit what is uncommitted, follow the owner's changes, and move the branch."""
         if repair := await make_usable(self.ws):
-            self.warnings.append(CloneWarning(Warn.WORKSPACE, repair))
+            self.warnings.append(repair)
         unfinished = unfinished_operation(self.ws)
         shared = await self._shared()
         tip = await set_aside(self.ws) or await self._commit(shared, busy=bool(unfinished))

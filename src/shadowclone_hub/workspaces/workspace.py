@@ -20,7 +20,7 @@ from shadowclone_hub.base.programs import run
 from shadowclone_hub.base.symlinks import is_plain
 from shadowclone_hub.git.command import Git, Word, repository_git
 from shadowclone_hub.git.objects import BareRepository
-from shadowclone_hub.model.results import Base
+from shadowclone_hub.model.results import Base, CloneWarning
 from shadowclone_hub.sandbox import OwnSandbox, Policy
 
 MOST_OWN_COMMITS = 500  # that a ledger remembers
@@ -40,7 +40,7 @@ class Layout:
 
     included: tuple[str, ...] = ()  # from .worktreeinclude; a whole folder ends in a slash
     submodules: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()  # a sentence for each thing that the workspace lacks
+    warnings: tuple[CloneWarning, ...] = ()  # one for each thing that the workspace lacks
     shares_objects: bool = False  # only migration.py sets or reads it
 
 
