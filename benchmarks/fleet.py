@@ -30,7 +30,8 @@ from tests.support.sign_in import connect, sign_in
 from tests.support.waiting import until
 from tests.support.wire import MODERN
 
-FEW, MANY = 20, 1000
+FEW = 20
+MANY = 1000
 WAITS = 40
 FILTERS = {
     "": {},
@@ -62,7 +63,8 @@ class CrowdedHub(contextlib.ExitStack):
 
     def join(self, names):
         with open_hub_database(self._owner.home) as db, db.transaction():
-            nodes, pairing = Authority(db).nodes, Authority(db).pairing
+            nodes = Authority(db).nodes
+            pairing = Authority(db).pairing
             return {
                 name: nodes.join(pairing.issue(CodeKind.NODE).code, name, "", "127.0.0.1").reveal()
                 for name in names
@@ -106,7 +108,8 @@ def idle_share(hub):
 
 async def wait_delay(hub):
     """From a change on one more node to the client's answer."""
-    machine, delays = FullMachine("probe"), []
+    machine = FullMachine("probe")
+    delays = []
     id = machine.put().id
 
     async def is_seen_working():

@@ -19,6 +19,8 @@ __all__ = ["Hub", "create_hub"]
 
 @attrs.frozen
 class Hub:
+    """The parts of one hub, wired together and not yet running."""
+
     home: Home
     authority: Authority
     machine: Machine

@@ -48,8 +48,9 @@ async def serve_hub(
 
 
 def _upkeep(hub: Hub) -> dict[str, Callable[[], Awaitable[object]]]:
-    """All that runs beside the server."""
-    db, clock = hub.authority.db, hub.authority.clock
+    """Return all that runs beside the server, by its name in the log."""
+    db = hub.authority.db
+    clock = hub.authority.clock
     return {
         "watching the links": hub.fleet.supervise_links,
         "watching this machine's clones": hub.fleet.watch_own_clones,
@@ -66,7 +67,8 @@ async def _serve_peers(
     hub: Hub, listener: trio.SocketListener, task_status: trio.TaskStatus[int]
 ) -> None:
     """Serve HTTP. When cancelled, go on just long enough to part from each peer properly."""
-    stopping, farewell = trio.Event(), trio.CancelScope(shield=True)
+    stopping = trio.Event()
+    farewell = trio.CancelScope(shield=True)
 
     async def serve() -> None:
         with farewell:
@@ -89,6 +91,7 @@ async def _serve_peers(
 
 
 def _claim(lock_file: Path, hub: Hub) -> FileLock:
+    """Take one of the hub's locks, or say that a hub is already running."""
     lock = FileLock.take(lock_file)
     if lock is None:
         raise OwnerError(
@@ -98,6 +101,7 @@ def _claim(lock_file: Path, hub: Hub) -> FileLock:
 
 
 async def _listen(hub: Hub, port: int | None) -> trio.SocketListener:
+    """Listen on loopback, and save the port that was bound."""
     settings = hub.authority.settings
     saved = settings.read().port
     wanted = saved if port is None else port
@@ -106,7 +110,8 @@ async def _listen(hub: Hub, port: int | None) -> trio.SocketListener:
         listening.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         await listening.bind((LOOPBACK, wanted))
         listening.listen(socket.SOMAXCONN)
-        if (bound := listening.getsockname()[1]) != saved:
+        bound = listening.getsockname()[1]
+        if bound != saved:
             await trio.to_thread.run_sync(lambda: settings.change(port=bound))
     except BaseException as error:
         listening.close()
@@ -120,6 +125,7 @@ async def _listen(hub: Hub, port: int | None) -> trio.SocketListener:
 
 
 async def _prune(hub: Hub) -> NoReturn:
+    """Delete expired sign-ins now and then, until cancelled."""
     while True:
         try:
             await trio.to_thread.run_sync(hub.authority.prune)

@@ -41,6 +41,7 @@ LOCAL_CALLER = "local program"
 
 
 def open_machine(home: Home, clock: Clock = utc_now, *, verify: bool = False) -> LocalNode:
+    """Open a home's clones as a node. `verify` first checks its database for damage."""
     db = open_clones_database(home)
     if verify:
         db.verify()
@@ -48,16 +49,18 @@ def open_machine(home: Home, clock: Clock = utc_now, *, verify: bool = False) ->
 
 
 def upgrade_home(home: Home, tell: Callable[[str], None] = log.info) -> None:
-    """For whatever is about to serve or link this home. It blocks while old runners save."""
+    """Drain and migrate a home before it is served or linked. It blocks while runners save."""
     with open_unmigrated(home) as db:
         drain(home, db, tell)
 
 
 def open_hub_client(home: Home) -> HubClient:
+    """Make a client for this home's hub: the one that it has joined, or its own."""
     return HubClient(functools.partial(trio.to_thread.run_sync, _locate_hub, home))
 
 
 def open_forwarder(home: Home) -> Forwarder:
+    """Make the node that `mcp` and the `clone` commands call."""
     db = open_clones_database(home)
     machine = LocalNode(home, db, utc_now, os.environ)
     require_first_run = functools.partial(_require_first_run, home, db)
@@ -90,6 +93,7 @@ async def run_link(home: Home) -> None:
 
 
 def _locate_hub(home: Home) -> tuple[str, Secret]:
+    """Return the hub's URL and a token for it, or raise `HubSilent`."""
     if membership := read_link_file(home):
         return membership.url, membership.token
     if not is_held(home.listening_lock):
@@ -103,20 +107,22 @@ def _locate_hub(home: Home) -> tuple[str, Secret]:
 
 
 def _require_first_run(home: Home, db: Database, call: Start, by: str) -> None:
-    """For a `start` with the caller's own request id, while the hub is silent."""
+    """Ask to confirm a `start` whose request id may have run elsewhere, while the hub is silent."""
     if Repeats(db, utc_now).earlier(call):
         return  # it ran here, so this machine takes it for the repeat that it is
     if home.link_file.exists():
         doubt = "Without its hub, this machine cannot know whether that request_id ran on another."
-    elif (node := _sent_by_own_hub(home, call)) not in (None, call.node):
-        doubt = f"The hub does not answer, but it once sent that request_id to the node {node}."
     else:
-        return
+        node = _sent_by_own_hub(home, call)
+        if node in (None, call.node):
+            return
+        doubt = f"The hub does not answer, but it once sent that request_id to the node {node}."
     risk = f"{doubt} If it ran there, a start here does the task a second time."
     require_confirmation(confirm_key(db), call, by, risk, request_key(call))
 
 
 def _sent_by_own_hub(home: Home, call: Start) -> str | None:
+    """Return the node to which this home's own hub once sent the call, if it did."""
     if not home.hub_database.exists():
         return None
     with open_hub_database(home) as db:

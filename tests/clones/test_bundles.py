@@ -83,7 +83,8 @@ def archive_of(*members):
         for name, content, *kind in members:
             member = tarfile.TarInfo(name)
             if kind:
-                member.type, member.linkname = kind[0], content
+                member.type = kind[0]
+                member.linkname = content
                 archive.addfile(member)
             else:
                 member.size = len(content)

@@ -15,12 +15,15 @@ from tests.support.stdio import stdio_client
 
 pytestmark = pytest.mark.programs
 
-HUB_PORT, PROXY_PORT = 4517, 8443  # in the test's own namespace
+HUB_PORT = 4517
+PROXY_PORT = 8443  # in the test's own namespace
 
 
 class Node:
     def __init__(self, name, owner, host):
-        self.name, self.owner, self.host = name, owner, host
+        self.name = name
+        self.owner = owner
+        self.host = host
         self.client = None  # on the hub's machine
         self._marks = owner.user_home / "marks"
         self._marks.touch()
@@ -118,7 +121,8 @@ FAULTS = {
 
 def test_each_write_runs_once_and_each_node_comes_back_by_itself(new_owner, tmp_path):
     with Network() as network:
-        centre, desk = network.centre, new_owner("desk")
+        centre = network.centre
+        desk = new_owner("desk")
         desk.command = (*centre.prefix, *desk.command)
         place = {"host": centre.address, "port": PROXY_PORT, "prefix": centre.prefix}
         proxy = network.enter_context(TlsProxy(tmp_path / "proxy", HUB_PORT, **place))

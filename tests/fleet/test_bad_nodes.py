@@ -26,7 +26,9 @@ async def test_unknown_types_fields_and_states_pass_and_a_bad_row_is_skipped(sim
     await settle()
 
     [clone] = await sim.listed()
-    assert (clone["id"], clone["state"], clone["stale"]) == ("unusual1", "dreaming", False)
+    assert clone["id"] == "unusual1"
+    assert clone["state"] == "dreaming"
+    assert clone["stale"] is False
 
 
 async def test_a_node_may_report_so_many_clones_and_no_more(sim, autojump_clock, monkeypatch):
@@ -72,7 +74,8 @@ async def test_a_flood_is_read_slowly_and_then_dropped(sim, autojump_clock, nurs
 
     assert sim.cables["laptop"].closing.reason == "no answer to a ping"
     assert [clone["node"] for clone in await sim.listed()] == ["server"]
-    assert (len(server.effects), sim.cables["server"].closing) == (1, None)
+    assert len(server.effects) == 1
+    assert sim.cables["server"].closing is None
 
 
 async def test_a_node_that_takes_no_frame_holds_up_only_its_own_calls(sim, autojump_clock):

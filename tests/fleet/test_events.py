@@ -82,7 +82,8 @@ async def test_what_happened_while_the_hub_was_down_is_told_when_it_is_back(sim,
 
 
 async def test_what_ended_before_a_node_joined_is_no_news(sim, autojump_clock):
-    history, asks = summary("longdone", state="done"), summary("stillask", state="waiting")
+    history = summary("longdone", state="done")
+    asks = summary("stillask", state="waiting")
 
     await sim.scripted_node("laptop", history, asks)
 
@@ -92,7 +93,8 @@ async def test_what_ended_before_a_node_joined_is_no_news(sim, autojump_clock):
 async def test_a_node_that_is_away_for_5_minutes_with_unfinished_clones_is_told_once(
     sim, autojump_clock
 ):
-    laptop, idle = await sim.add_node("laptop"), await sim.add_node("idle")
+    laptop = await sim.add_node("laptop")
+    idle = await sim.add_node("idle")
     for state in ("working", "waiting", "done"):
         laptop.put(state=state)
     idle.put(state="done")

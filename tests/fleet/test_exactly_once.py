@@ -90,8 +90,10 @@ async def test_a_repeat_after_a_crash_of_the_hub_goes_where_the_first_went(
 
     again = await sim.call("start", task="A task", node=node, request_id="mine")
 
-    assert (again["clone"]["node"], again["repeated"]) == ("laptop", True)
-    assert (len(laptop.effects), sim.machines["desk"].calls) == (1, [])
+    assert again["clone"]["node"] == "laptop"
+    assert again["repeated"] is True
+    assert len(laptop.effects) == 1
+    assert sim.machines["desk"].calls == []
 
 
 async def test_a_repeat_for_another_node_runs_nothing_while_the_first_is_offline(

@@ -25,7 +25,9 @@ class Laptop:
     """A joined machine. Each call is made by a new forwarder, as each command makes one."""
 
     def __init__(self, hub, db):
-        self.machine, self.url, self.token = FakeMachine("laptop"), hub.url, hub.join("laptop")
+        self.machine = FakeMachine("laptop")
+        self.url = hub.url
+        self.token = hub.join("laptop")
         self._db = db
 
     async def call(self, call):
@@ -83,7 +85,8 @@ async def test_rule_8_a_node_token_reaches_both_tools_on_the_whole_fleet(hub, la
     here = await laptop.call(Start(task="Here", node="laptop"))
     listing = await laptop.call(ListClones())
 
-    assert (there.clone.node, here.clone.node) == ("desk", "laptop")
+    assert there.clone.node == "desk"
+    assert here.clone.node == "laptop"
     assert {clone.id for clone in listing.clones} == {there.clone.id, here.clone.id}
     assert {by for _, by in hub.machine.calls + laptop.machine.calls} == {"node laptop"}
     assert listing.warning is here.warning is None
@@ -113,7 +116,8 @@ async def test_rule_10_without_the_hub_only_this_machine_is_reached(hub, laptop,
         Start(task="A task", kind=Kind.PLAN),
     ):
         refusal = await laptop.refusal(call)
-        assert (refusal.code, why in refusal.message) == ("offline", True)
+        assert refusal.code == "offline"
+        assert (why in refusal.message) is True
     assert hub.machine.calls == laptop.machine.calls == []
 
     started = await laptop.call(Start(task="A task", node="laptop"))
@@ -148,7 +152,8 @@ async def test_a_call_for_this_node_runs_here_when_the_hub_finds_it_offline(hub,
     listing = await laptop.call(ListClones(node="laptop"))
 
     assert stopped.clone.state == "stopped"
-    assert (detail.clone.state, detail.clone.stale) == ("done", False)
+    assert detail.clone.state == "done"
+    assert detail.clone.stale is False
     assert [clone.stale for clone in listing.clones] == [False, False]
     for result in (started, stopped, detail, listing):
         assert "no link to the node laptop" in result.warning
@@ -158,7 +163,8 @@ async def test_the_hubs_caveat_is_passed_on(hub, laptop):
     async def publish(*_):
         return Written(clone=finished, repeated=True, warning="It is not on GitHub.")
 
-    finished, hub.machine.call = hub.machine.put(state="done"), publish
+    finished = hub.machine.put(state="done")
+    hub.machine.call = publish
 
     assert (await laptop.call(Publish(id=finished.id))).warning == "It is not on GitHub."
 
@@ -168,14 +174,16 @@ async def test_the_hubs_refusal_for_another_node_is_passed_on(hub, laptop):
 
     refusal = await laptop.refusal(Start(task="A task", node="server"))
 
-    assert (refusal.code, "server is offline" in refusal.message) == ("offline", True)
+    assert refusal.code == "offline"
+    assert ("server is offline" in refusal.message) is True
     assert laptop.machine.calls == []
 
 
 async def test_a_write_that_may_have_run_is_never_denied_and_never_run_here(hub, laptop, nursery):
     await laptop.lose_answers(nursery)
     lost = await laptop.refusal(Start(task="A task"))
-    assert (lost.code, len(hub.machine.effects)) == ("unknown_outcome", 1)
+    assert lost.code == "unknown_outcome"
+    assert len(hub.machine.effects) == 1
 
     hub.stop()
     laptop.url = hub.url
@@ -185,8 +193,10 @@ async def test_a_write_that_may_have_run_is_never_denied_and_never_run_here(hub,
 
     hub.start()
     written = await laptop.call(again)
-    assert (written.clone.node, written.repeated) == ("desk", True)
-    assert (len(hub.machine.effects), laptop.machine.calls) == (1, [])
+    assert written.clone.node == "desk"
+    assert written.repeated is True
+    assert len(hub.machine.effects) == 1
+    assert laptop.machine.calls == []
 
 
 async def test_a_write_for_this_node_whose_answer_is_lost_runs_once(laptop, nursery):
@@ -206,7 +216,8 @@ async def test_a_start_that_ran_here_alone_is_not_run_again_by_the_hub(hub, lapt
 
     again = await laptop.call(Start(task="A task", request_id="mine"))
 
-    assert (again.clone.id, again.repeated) == (first.clone.id, True)
+    assert again.clone.id == first.clone.id
+    assert again.repeated is True
     assert hub.machine.calls == []
 
 
@@ -216,7 +227,8 @@ async def test_a_refused_start_leaves_its_request_id_free(hub, laptop):
 
     written = await laptop.call(Start(task="A task", node="laptop", request_id="mine"))
 
-    assert (written.clone.node, written.repeated) == ("laptop", False)
+    assert written.clone.node == "laptop"
+    assert written.repeated is False
 
 
 @pytest.mark.parametrize(
@@ -265,7 +277,8 @@ async def test_the_same_words_go_where_they_ran_without_the_hub(hub, laptop):
 
     again = await laptop.call(Start(task="A task"))
 
-    assert (again.clone.node, hub.machine.calls) == ("laptop", [])
+    assert again.clone.node == "laptop"
+    assert hub.machine.calls == []
 
 
 async def test_a_slow_hub_is_waited_for_and_one_that_hangs_is_not(hub, laptop, monkeypatch):
@@ -275,7 +288,8 @@ async def test_a_slow_hub_is_waited_for_and_one_that_hangs_is_not(hub, laptop, m
 
     monkeypatch.setattr("shadowclone_hub.client.hub_client.SILENT_SECONDS", 0.05)
     monkeypatch.setattr("shadowclone_hub.client.hub_client._CONNECT_SECONDS", PATIENCE)
-    quickly, hub.machine.call = hub.machine.call, slowly
+    quickly = hub.machine.call
+    hub.machine.call = slowly
     assert (await laptop.call(Start(task="A task"))).clone.node == "desk"
 
     monkeypatch.setattr("shadowclone_hub.client.hub_client._CONNECT_SECONDS", 0.05)

@@ -53,7 +53,8 @@ async def rejection(hub, token):
 async def test_rule_9_the_node_opens_the_link_and_the_hub_dials_nothing(
     hub, token, client, nursery
 ):
-    dials, watching = [], True
+    dials = []
+    watching = True
 
     def note(event, arguments):
         if watching and event == "socket.connect":
@@ -150,7 +151,8 @@ async def test_a_flood_waits_in_the_network_and_not_in_the_hubs_memory(
     hub, token, client, monkeypatch
 ):
     monkeypatch.setattr("shadowclone_hub.fleet.contact._SHARE", 1e-9)
-    megabyte, taken = frame_of(MAX_FRAME_BYTES, "flooding", "x"), 0
+    megabyte = frame_of(MAX_FRAME_BYTES, "flooding", "x")
+    taken = 0
 
     with trio.CancelScope() as abandoned:
         async with scripted_link(hub.url, token) as node:

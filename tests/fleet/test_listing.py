@@ -45,14 +45,16 @@ _CALLS = st.fixed_dictionaries(
 @given(st.lists(_CLONES, min_size=60, max_size=90), st.lists(_CALLS, min_size=6, max_size=6))
 def test_the_index_gives_what_a_plain_filter_would(clones, calls):
     async def pages(roster, arguments):
-        found, cursor = [], None
+        found = []
+        cursor = None
         while True:
             page = await list_clones(roster, ListClones(cursor=cursor, **arguments), "desk")
             found += page.clones
             if (cursor := page.cursor) is None:
                 return found
 
-    roster, truth = Roster(utc_now), {}
+    roster = Roster(utc_now)
+    truth = {}
     roster.set_members({"desk": "a", "laptop": "b"})
     for name in roster.nodes:
         roster.replace(name, NodeStatus(repositories=("site", "me/Site two")), {})
@@ -102,7 +104,8 @@ async def test_a_wait_ends_when_a_clone_that_matched_and_was_busy_rests(
     machine.put("notmatch", title="Other")
     machine.put("notbusy1", title="Login", state="waiting")
     await settle()
-    began, result = trio.current_time(), sim.begin("list", search="login", state=state, wait=50)
+    began = trio.current_time()
+    result = sim.begin("list", search="login", state=state, wait=50)
 
     for id, now in [
         ("awaited1", "working"),

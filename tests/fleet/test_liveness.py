@@ -26,7 +26,9 @@ class Dials:
     """Notes when it is dialled. While `error` is None, it gives a link on which nothing comes."""
 
     def __init__(self, error=None):
-        self.error, self.times, self._began = error, [], trio.current_time()
+        self.error = error
+        self.times = []
+        self._began = trio.current_time()
 
     @contextlib.asynccontextmanager
     async def __call__(self):
@@ -48,7 +50,8 @@ async def test_the_hub_pings_every_10_seconds_and_drops_a_link_that_is_mute_for_
     node = await sim.scripted_node("laptop")
 
     ping = await node.receive()
-    assert (ping["type"], trio.current_time() - began) == ("ping", pytest.approx(10))
+    assert ping["type"] == "ping"
+    assert trio.current_time() - began == pytest.approx(10)
     await node.send({"type": "result", "id": ping["id"], "result": True})
     await node.receive()
     assert trio.current_time() - began == pytest.approx(20)
@@ -144,7 +147,8 @@ async def test_a_node_redials_after_25_seconds_of_silence(autojump_clock):
 
 @pytest.mark.parametrize("error", [None, ConnectionRefusedError()])
 async def test_a_machine_that_wakes_dials_at_once(nursery, error, autojump_clock):
-    dials, clock = Dials(error), FakeClock()
+    dials = Dials(error)
+    clock = FakeClock()
     nursery.start_soon(keep_linked, FakeMachine(), dials, clock)
     await trio.sleep(300)
     count = len(dials.times)
@@ -159,7 +163,8 @@ async def test_a_machine_that_wakes_dials_at_once(nursery, error, autojump_clock
 
 @pytest.mark.parametrize(("seconds", "count"), [(9.9, 1), (10.1, 2)])
 async def test_a_sleep_counts_from_10_seconds(nursery, seconds, count, autojump_clock):
-    dials, slept = Dials(), timedelta()
+    dials = Dials()
+    slept = timedelta()
 
     def clock():
         return datetime.fromtimestamp(trio.current_time(), UTC) + slept

@@ -31,7 +31,8 @@ class Weather:
     """Each public method is one thing that can happen."""
 
     def __init__(self, sim, chance):
-        self.sim, self.chance = sim, chance
+        self.sim = sim
+        self.chance = chance
         self.writes = {}  # arguments by request id
         self.answers = []  # (request id, what waits for its result)
         self.unnamed = []  # the tasks of the starts that had neither a node nor a request id

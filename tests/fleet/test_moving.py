@@ -25,10 +25,13 @@ def test_a_target_takes_its_defaults_from_the_origin_and_knows_a_repeat_without_
         )
         return trio.run(desk.node.start_from, Start(task="Go on", from_="last"), "me", origin)
 
-    first, again = start("other"), start("project")
+    first = start("other")
+    again = start("project")
 
-    assert (first.clone.repository, first.clone.state) == ("other", "queued")
-    assert (again.clone.id, again.repeated) == (first.clone.id, True)
+    assert first.clone.repository == "other"
+    assert first.clone.state == "queued"
+    assert again.clone.id == first.clone.id
+    assert again.repeated is True
 
 
 @pytest.mark.slow
@@ -41,7 +44,8 @@ def test_work_travels_from_node_to_node_across_restarts(new_owner):
         owner.git(copy, "remote", "remove", "origin")
         projects[owner] = add_project(owner, copy)
     laptop.commit(projects[laptop], {"large": (large := os.urandom(1_000_000))})
-    hub, url = desk.serve(), desk.url
+    hub = desk.serve()
+    url = desk.url
     links = []
     for name, node in (("laptop", laptop), ("server", server)):
         join(node, name, desk, url)
@@ -74,7 +78,8 @@ def test_work_travels_from_node_to_node_across_restarts(new_owner):
         assert first in ended[1]["from"]
         assert "large" not in phone.call("get", id=third, view="diff")["text"]
         again = phone.call("start", **move)
-        assert (again["clone"]["id"], again["repeated"]) == (second, True)
+        assert again["clone"]["id"] == second
+        assert again["repeated"] is True
 
         back = phone.start("run: echo back >> trail", node="laptop", **{"from": third})
         phone.reaches(back, "done")

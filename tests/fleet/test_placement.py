@@ -120,7 +120,8 @@ async def test_a_request_id_goes_to_its_node_though_the_words_differ(sim, nodes,
 
     await placed(sim, request_id="mine", title="Once more")
 
-    assert (nodes[0].calls, len(nodes[1].effects)) == ([], 1)
+    assert nodes[0].calls == []
+    assert len(nodes[1].effects) == 1
 
 
 async def test_a_route_lasts_24_hours(sim, nodes, autojump_clock):

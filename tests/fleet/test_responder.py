@@ -59,10 +59,14 @@ async def test_a_snapshot_comes_first_and_a_change_comes_before_its_result(
     }
 
     await hub.send(tool("7", operation="start", task="A task"))
-    change, result = await hub.receive(), await hub.receive()
+    change = await hub.receive()
+    result = await hub.receive()
 
-    assert (change["type"], change["snapshot"]) == ("state", None)
-    assert (result["type"], result["id"], result["result"]["isError"]) == ("result", "7", False)
+    assert change["type"] == "state"
+    assert change["snapshot"] is None
+    assert result["type"] == "result"
+    assert result["id"] == "7"
+    assert result["result"]["isError"] is False
     assert change["clones"] == [result["result"]["structuredContent"]["clone"]]
     assert machine.calls[0][1] == "client Claude"
 
@@ -98,7 +102,8 @@ async def test_a_bad_call_is_refused_and_an_unknown_frame_is_ignored(link, frame
     await hub.send(frame | {"novel": 1})
 
     result = await hub.receive()
-    assert (result["id"], result["result"]["isError"]) == ("1", True)
+    assert result["id"] == "1"
+    assert result["result"]["isError"] is True
 
 
 async def test_slow_calls_hold_up_no_ping_and_their_number_is_limited(

@@ -11,7 +11,8 @@ def ids(clones):
 
 
 async def test_list_shows_every_node_with_what_waits_first_and_asks_no_node(sim, autojump_clock):
-    laptop, server = await sim.add_node("laptop"), await sim.add_node("server")
+    laptop = await sim.add_node("laptop")
+    server = await sim.add_node("server")
     laptop.put("waiting1", state="waiting")
     server.put("olddone1", state="done")
     await trio.sleep(1)
@@ -78,7 +79,8 @@ async def test_a_node_speaks_only_for_itself(sim, autojump_clock):
 
     clones = {clone["id"]: clone for clone in await sim.listed()}
     assert clones["hubclone"]["node"] == "desk"
-    assert (clones["boasting"]["node"], clones["boasting"]["stale"]) == ("laptop", False)
+    assert clones["boasting"]["node"] == "laptop"
+    assert clones["boasting"]["stale"] is False
     assert clones["boasting"]["title"] == r"\x1b[2Jhello\u202e"
 
 
@@ -89,7 +91,8 @@ async def test_an_offline_nodes_clones_stay_listed_and_readable(sim, autojump_cl
     sim.cables["laptop"].cut()
     await trio.sleep(60)
 
-    listing, detail = await sim.call("list"), await sim.call("get", id="waiting1")
+    listing = await sim.call("list")
+    detail = await sim.call("get", id="waiting1")
 
     assert listing["clones"][0]["stale"]
     assert listing["nodes"][1] == {
@@ -164,7 +167,9 @@ async def test_pages_hold_every_clone_once_and_nodes_past_twenty_are_counted(sim
 
     first = await sim.call("list")
 
-    assert (len(first["clones"]), len(first["nodes"]), first["more_nodes"]) == (20, 20, 6)
+    assert len(first["clones"]) == 20
+    assert len(first["nodes"]) == 20
+    assert first["more_nodes"] == 6
     assert sorted(ids(await sim.listed())) == expected
 
 

@@ -16,7 +16,8 @@ async def test_a_start_runs_on_the_named_node_or_else_on_the_hubs_machine(sim, a
     there = await sim.call("start", task="There", node="Laptop")
     here = await sim.call("start", task="Here")
 
-    assert (there["clone"]["node"], here["clone"]["node"]) == ("laptop", "desk")
+    assert there["clone"]["node"] == "laptop"
+    assert here["clone"]["node"] == "desk"
     assert [call.task for call in laptop.effects] == ["There"]
     assert [call.task for call in sim.machines["desk"].effects] == ["Here"]
 
@@ -43,7 +44,8 @@ async def test_a_start_on_a_node_without_the_repository_says_where_it_is(sim, au
 
 
 async def test_an_id_that_two_nodes_claim_needs_a_node(sim, autojump_clock):
-    laptop, server = await sim.add_node("laptop"), await sim.add_node("server")
+    laptop = await sim.add_node("laptop")
+    server = await sim.add_node("server")
     laptop.put("samename")
     server.put("samename")
     await settle()
@@ -53,7 +55,8 @@ async def test_an_id_that_two_nodes_claim_needs_a_node(sim, autojump_clock):
     assert "laptop, server" in error["message"]
 
     await sim.call("stop", id="samename", node="server")
-    assert (len(laptop.effects), len(server.effects)) == (0, 1)
+    assert len(laptop.effects) == 0
+    assert len(server.effects) == 1
 
 
 @pytest.mark.parametrize("where", [{}, {"node": "laptop"}, {"node": "nowhere"}])
@@ -80,7 +83,8 @@ async def test_a_tool_frame_names_the_caller_and_holds_no_node_and_no_wait(sim, 
         },
     }
     detail = await result()
-    assert (detail["clone"]["node"], detail["clone"]["stale"]) == ("laptop", False)
+    assert detail["clone"]["node"] == "laptop"
+    assert detail["clone"]["stale"] is False
     assert detail["text"] == "A diff"
 
 
@@ -124,7 +128,8 @@ async def test_a_wait_outlasts_a_gap_in_the_link(sim, autojump_clock):
 
     with trio.fail_after(1):
         clone = (await result())["clone"]
-    assert (clone["state"], clone["stale"]) == ("done", False)
+    assert clone["state"] == "done"
+    assert clone["stale"] is False
 
 
 async def test_the_longest_get_ends_within_a_minute_though_the_node_never_answers(
@@ -139,7 +144,8 @@ async def test_the_longest_get_ends_within_a_minute_though_the_node_never_answer
 
 async def test_removing_a_node_ends_the_calls_that_wait_on_it(sim, autojump_clock):
     await sim.scripted_node("laptop", summary("working1"))
-    get, stop = sim.begin("get", id="working1", wait=50), sim.begin("stop", id="working1")
+    get = sim.begin("get", id="working1", wait=50)
+    stop = sim.begin("stop", id="working1")
     await settle()
     sim.cables["laptop"].cut()
     await settle()

@@ -11,7 +11,8 @@ def found(result):
 
 
 async def test_the_newest_20_of_all_nodes_come_first(sim, autojump_clock):
-    laptop, desk = await sim.add_node("laptop", repositories=("site",)), sim.machines["desk"]
+    laptop = await sim.add_node("laptop", repositories=("site",))
+    desk = sim.machines["desk"]
     for number in range(11):
         for machine in (desk, laptop):
             await trio.sleep(1)
@@ -42,12 +43,12 @@ async def test_nodes_that_give_no_answer_are_named_and_hold_it_up_10_seconds(sim
 
     assert trio.current_time() - began == pytest.approx(10)
     assert found(result) == [("desk", "chat")]
-    for remark in (
+    for warning in (
         "asleep (offline",
         "hung (silent",
         "private (refused",
     ):
-        assert remark in result["notice"]
+        assert warning in result["notice"]
     codes = {"asleep": "offline", "hung": "offline", "private": "invalid"}
     for node, code in codes.items():
         assert (await sim.call("sessions", node=node))["error"]["code"] == code

@@ -34,7 +34,9 @@ async def get_a_commit(call, model, file):
     assert (await eventually(resting))["state"] == "waiting"
     waiting = (await call("shadowclone_sessions", operation="list"))["clones"][0]
     [question] = waiting["questions"]
-    assert (waiting["id"], waiting["node"], command in question["text"]) == (id, "laptop", True)
+    assert waiting["id"] == id
+    assert waiting["node"] == "laptop"
+    assert (command in question["text"]) is True
 
     await call(
         "shadowclone_clone", operation="answer", id=id, question=question["id"], text="allow"

@@ -19,7 +19,8 @@ async def slow_machine(sim, name, seconds):
     await sim.add_node("laptop")
     machine = sim.machines[name]
     machine.put("working1")
-    quick, machine.call = machine.call, call
+    quick = machine.call
+    machine.call = call
     await settle()
 
 
@@ -36,7 +37,8 @@ async def test_past_55_seconds_a_writes_outcome_is_unknown_and_it_goes_on(sim, a
     error = (await sim.call("publish", id="working1"))["error"]
     await settle()
 
-    assert (error["code"], "55 s" in error["message"]) == ("unknown_outcome", True)
+    assert error["code"] == "unknown_outcome"
+    assert ("55 s" in error["message"]) is True
     assert len(sim.machines["laptop"].effects) == 1
 
 
@@ -113,8 +115,10 @@ async def test_a_forwarder_keeps_the_budget_though_its_hub_hangs(autojump_clock)
         assert "this machine only" in (await forwarder.call(call, "me")).warning
         return trio.current_time() - began
 
-    machine, slowness = FakeMachine("laptop"), 0
-    quick, machine.call = machine.call, waiting
+    machine = FakeMachine("laptop")
+    slowness = 0
+    quick = machine.call
+    machine.call = waiting
     forwarder = Forwarder(HungHub(), machine, routes=None, require_first_run=None)
     id = machine.put().id
 

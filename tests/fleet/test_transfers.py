@@ -79,7 +79,8 @@ async def outcome(sim, id):
 
 
 def count_gives(machine, before=None):
-    offsets, give = [], machine.give
+    offsets = []
+    give = machine.give
 
     async def counted(origin, wanted):
         offsets.append(wanted.offset)
@@ -97,7 +98,10 @@ async def test_by_default_it_runs_beside_its_source_and_nothing_travels(fleet, a
     await move(fleet, to=None)
 
     [call] = laptop.effects
-    assert (call.from_, call.repository, call.agent, laptop.origins) == (SOURCE, None, None, {})
+    assert call.from_ == SOURCE
+    assert call.repository is None
+    assert call.agent is None
+    assert laptop.origins == {}
 
 
 @pytest.mark.parametrize(
@@ -114,7 +118,8 @@ async def test_the_bundle_reaches_another_node_with_the_sources_defaults(
     machine = fleet.machines[target]
     assert machine.bundle_of(id) == BUNDLE
     assert [(call.repository, call.agent) for call in machine.effects] == [("project", "codex")]
-    assert (machine.origins[id].node, machine.origins[id].id) == (source, SOURCE)
+    assert machine.origins[id].node == source
+    assert machine.origins[id].id == SOURCE
     assert fleet.db.value("SELECT count(*) FROM tickets WHERE open") == 0
 
     await move(fleet, target, agent="claude")
@@ -193,7 +198,8 @@ async def test_a_source_that_takes_minutes_holds_up_no_call(fleet, autojump_cloc
 
 
 async def test_a_local_session_is_found_by_its_id_or_as_the_last(fleet, autojump_clock):
-    laptop, server = fleet.machines["laptop"], fleet.machines["server"]
+    laptop = fleet.machines["laptop"]
+    server = fleet.machines["server"]
     for machine, id in ((server, "older-chat"), (laptop, "newer-chat")):
         await trio.sleep(1)
         machine.add_session(id)

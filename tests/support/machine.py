@@ -9,7 +9,7 @@ import attrs
 import trio
 
 from shadowclone_hub.base.clock import utc_now
-from shadowclone_hub.link.background import Nudge
+from shadowclone_hub.link.nudge import Nudge
 from shadowclone_hub.model.bundles import PackedBundle, Wanted
 from shadowclone_hub.model.calls import Archive, Get, ListClones, Sessions, Start, Stop
 from shadowclone_hub.model.names import choose_repository
@@ -173,7 +173,8 @@ class FullMachine(FakeMachine):
         if written.repeated:
             return written
         id = written.clone.id
-        self.origins[id], self._awaited[origin.ticket] = origin, id
+        self.origins[id] = origin
+        self._awaited[origin.ticket] = id
         self.received[origin.ticket] = bytearray()
         return Written(clone=self.put(id, state="queued"))
 

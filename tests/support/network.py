@@ -10,7 +10,8 @@ SUBNET = "10.9.0.0/24"
 
 class Host:
     def __init__(self, holder, address):
-        self.pid, self.address = holder.pid, address
+        self.pid = holder.pid
+        self.address = address
         # Put before a command, to run it on this host.
         self.prefix = (
             str(program("nsenter")),

@@ -50,7 +50,8 @@ class ScriptedEnd:
     """Speaks frames as the test dictates, over any `Socket`."""
 
     def __init__(self, send, receive):
-        self._send, self._receive = send, receive
+        self._send = send
+        self._receive = receive
 
     async def send(self, frame):
         await self._send(frame if isinstance(frame, str | bytes) else json.dumps(frame))

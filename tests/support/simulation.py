@@ -46,7 +46,8 @@ class Cable:
 
 class _End:
     def __init__(self, outgoing, incoming):
-        self._outgoing, self._incoming = outgoing, incoming
+        self._outgoing = outgoing
+        self._incoming = incoming
         self.carry = lambda text: [text]  # what arrives for each frame that this end sends
 
     async def send(self, text):
@@ -78,7 +79,8 @@ class Simulation:
     """The hub is "desk". Its database is a real file, which outlasts `restart_hub`."""
 
     def __init__(self, db, nursery):
-        self._nursery, self._began = nursery, trio.current_time()
+        self._nursery = nursery
+        self._began = trio.current_time()
         self.db = db
         self.clock_error = timedelta()  # how far the wall clock has been stepped
         self.authority = Authority(self.db, self.clock)
@@ -98,7 +100,8 @@ class Simulation:
 
     async def stop_hub(self, *, crash=False):
         """A crash loses what the roster had not saved."""
-        fleet, self.fleet = self.fleet, None
+        fleet = self.fleet
+        self.fleet = None
         self._hub.cancel_scope.cancel()
         await self._hub_stopped.wait()
         if not crash:
@@ -211,7 +214,8 @@ class Simulation:
 
     async def listed(self, **arguments):
         """Every clone of every page."""
-        clones, cursor = [], None
+        clones = []
+        cursor = None
         while True:
             page = await self.call("list", cursor=cursor, **arguments)
             clones += page["clones"]
@@ -229,7 +233,8 @@ class Simulation:
 
     async def _run_hub(self, task_status):
         store = FleetStore(self.db, self.clock)
-        members, settings = self.authority.nodes.members, self.authority.settings
+        members = self.authority.nodes.members
+        settings = self.authority.settings
         fleet = Fleet(store, self.machines["desk"], members, settings)
         fleet.refresh()
         self._hub_stopped = trio.Event()

@@ -72,7 +72,8 @@ class Wire:
     async def take(self, count):
         while len(self._received) < count:
             await self._receive()
-        taken, self._received = self._received[:count], self._received[count:]
+        taken = self._received[:count]
+        self._received = self._received[count:]
         return taken
 
     async def rest(self):

@@ -78,7 +78,8 @@ def test_work_travels_with_its_lfs_content_and_its_secrets_encrypted(project):
     clone = project.finish(f"printf content > new.bin; {COMMIT} LFS; echo hunter2 > secrets/new")
     commits = [clone.ws.base.commit, work := clone.ws.ledger.saved]
     file = pack(project, other, commits)
-    assert (file.stat().st_size < 5000, file.stat().st_mode & 0o077) == (True, 0)
+    assert (file.stat().st_size < 5000) is True
+    assert file.stat().st_mode & 0o077 == 0
     for _ in range(2):
         unpack(other, file, commits, fork=True)
     other.git("gc", "-q", "--prune=now")
@@ -121,7 +122,8 @@ def test_the_limit_of_a_bundle_at_and_just_past(project, monkeypatch):
 def test_a_damaged_bundle_is_refused_and_leaves_no_ref(project):
     other = project.copy()
     commits = [project.commit({"a": "x" * 100})]
-    whole, file = pack(project, other, commits).read_bytes(), project.owner.folder / "damaged"
+    whole = pack(project, other, commits).read_bytes()
+    file = project.owner.folder / "damaged"
     lfs_line = f"lfs {'0' * 64} 3\nabc".encode()
     place = st.integers(0, len(whole) - 1)
 

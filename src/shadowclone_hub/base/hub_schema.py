@@ -109,6 +109,7 @@ HUB_MIGRATIONS = (
 
 
 def open_hub_database(home: Home) -> Database:
+    """Open and migrate `hub.db`, unless this machine is a joined node."""
     if home.link_file.exists():
         raise OwnerError(
             "This machine is a joined node, and this command belongs to the hub. Run it on the "

@@ -1,7 +1,7 @@
 """The `Node` behind `mcp` and the `clone` commands: the hub, or else this machine alone."""
 
 import math
-from collections.abc import Callable
+from typing import Protocol
 
 import attrs
 import trio
@@ -34,15 +34,24 @@ class _Unlinked(HubSilent):
     """The hub answered, but has no link to this machine."""
 
 
+class FirstRunCheck(Protocol):
+    """Guards a `start` that is about to run here without the hub."""
+
+    def __call__(self, call: Start, by: str, /) -> None:
+        """Raise `Refusal` if, for all that this machine knows, it has run on another. It blocks."""
+
+
 @attrs.frozen
 class Forwarder:
+    """Sends each call to the hub, and turns to this machine if the hub is silent."""
+
     hub: Node
     machine: Machine
     routes: Routes
-    # Raises `Refusal` if, for all that this machine knows, the start has run on another. It blocks.
-    require_first_run: Callable[[Start, str], None]
+    require_first_run: FirstRunCheck
 
     async def call(self, call: Call, by: str) -> Result:
+        """Carry out a call through the hub, or else here if rule 10 allows."""
         try:
             return await self._route(call, by)
         except DiskFull:
@@ -52,6 +61,7 @@ class Forwarder:
         return await self._write(call, call, by, sent_before=False)
 
     async def _route(self, call: Call, by: str) -> Result:
+        """Send a write where it went before, and give a read its deadline."""
         if isinstance(call, Write):
             is_repeat = self.routes.has_sent(call)
             async with self.routes.sending(call, call.node or _HUBS_CHOICE) as earlier:
@@ -71,11 +81,14 @@ class Forwarder:
         )
 
     async def _read(self, call: ListClones | Get | Sessions, by: str) -> Result:
-        began, patience = trio.current_time(), math.inf
+        """Ask the hub, or this machine if the hub is silent."""
+        began = trio.current_time()
+        patience = math.inf
         if isinstance(call, Get) and call.wait and self._is_for_here(call):
             # With this machine's link down, the hub would wait for news that never comes.
             await self.machine.call(Get(id=call.id, wait=call.wait), by)
-            call, patience = attrs.evolve(call, wait=0), began + CALL_SECONDS
+            call = attrs.evolve(call, wait=0)
+            patience = began + CALL_SECONDS
         why = "The hub did not answer in time."
         try:
             with trio.move_on_at(patience):
@@ -91,11 +104,12 @@ class Forwarder:
         return self.machine.report().name
 
     async def _write(self, routed: Write, alone: Write, by: str, *, sent_before: bool) -> Result:
-        """`routed` goes to the hub. If that is silent, `alone` is tried on this machine."""
+        """Send `routed` to the hub. If that is silent, try `alone` on this machine."""
         try:
             return await self._ask_hub(routed, by)
         except HubSilent as error:
-            why, may_have_run = str(error), sent_before or error.reached
+            why = str(error)
+            may_have_run = sent_before or error.reached
             hub_answered = isinstance(error, _Unlinked)
         call = routed if hub_answered else alone
         # A hub that answers has looked the id up, and an automatic id was made just now.
@@ -111,7 +125,7 @@ class Forwarder:
             raise
 
     async def _ask_hub(self, call: Call, by: str) -> Result:
-        """A hub that fails only for want of this very node's link counts as silent."""
+        """Call the hub. One that fails only for want of this node's link counts as silent."""
         unlinked = f"The hub has no link to the node {self._name}."
         try:
             result = await self.hub.call(call, by)
@@ -124,7 +138,10 @@ class Forwarder:
         return result
 
     async def _here(self, call: Call, by: str, why: str) -> Result:
-        """Rule 10. The call keeps its request id, so it cannot run both there and here."""
+        """Carry out a call on this machine alone, if it is for this machine (rule 10).
+
+        The call keeps its request id, so it cannot run both there and here.
+        """
         name = self._name
         is_for_all = isinstance(call, ListClones | Sessions) and call.node is None
         if not (is_for_all or self._is_for_here(call)):
@@ -150,6 +167,7 @@ def _for_want_of_link(call: Call, refusal: Refusal) -> bool:
 
 
 def _is_stale(result: Result) -> bool:
+    """Return whether a result holds only what the hub last heard from a node."""
     if isinstance(result, Listing):
         return not all(node.online for node in result.nodes)
     return isinstance(result, Detail) and result.clone.stale

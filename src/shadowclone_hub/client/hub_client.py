@@ -11,7 +11,7 @@ import trio
 
 from shadowclone_hub.base.causes import first_cause, first_of
 from shadowclone_hub.base.certificates import tls_context
-from shadowclone_hub.base.data import MALFORMED, converter, parse_json
+from shadowclone_hub.base.data import Malformed, parse_json, parsing, structure
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.text import well_formed
@@ -55,6 +55,7 @@ class HubClient:
     locate: Callable[[], Awaitable[tuple[str, Secret]]]
 
     async def call(self, call: Call, by: str) -> Result:
+        """Post a call to the hub, and return its result or raise its refusal."""
         deadline = trio.current_time() + _ANSWER_SECONDS
         url, token = await self.locate()
         return await _ask(url, token, call, deadline)
@@ -65,14 +66,17 @@ async def _ask(url: str, token: Secret, call: Call, deadline: float) -> Result:
     response = await _post(url, CALL_PATH, request, deadline, token)
     if protocol := _other_protocol(response):
         raise OtherRelease(why_not_served(url, protocol), reached=False)
-    if (status := response.status_code) != 200:
+    status = response.status_code
+    if status != 200:
         turned_away = status < 500 and "Shadowclone-Call" not in response.headers
         cause = _REFUSALS.get(status, f"answered {status}")
         raise HubSilent(f"The hub at {url} {cause}.", reached=not turned_away)
     try:
-        result = parse_json(response.content)["result"]
-        outcome, data = from_tool_result(call, result), result["structuredContent"]
-    except MALFORMED:
+        with parsing():
+            result = parse_json(response.content)["result"]
+            outcome = from_tool_result(call, result)
+            data = result["structuredContent"]
+    except Malformed:
         raise HubSilent(f"The answer from {url} is not a hub's.", reached=True) from None
     if isinstance(outcome, Refusal):
         raise outcome
@@ -80,10 +84,10 @@ async def _ask(url: str, token: Secret, call: Call, deadline: float) -> Result:
 
 
 def _other_protocol(response: httpx2.Response) -> int | None:
-    """The hub's protocol, if it turned the call away for that."""
+    """Return the hub's protocol, if it turned the call away for that."""
     if response.status_code not in (404, 409):
         return None
-    with contextlib.suppress(*MALFORMED):
+    with contextlib.suppress(Malformed), parsing():
         error = parse_json(response.content)["error"]
         if error == "other_protocol":
             return int(response.headers[PROTOCOL_HEADER])
@@ -93,6 +97,7 @@ def _other_protocol(response: httpx2.Response) -> int | None:
 
 
 async def join_hub(url: str, code: Secret, name: str) -> Membership:
+    """Trade a node code for a membership of the hub at `url`, or raise `OwnerError`."""
     try:
         request = {"code": well_formed(code.reveal()), "name": name}
         response = await _post(url, "/nodes/pair", request, trio.current_time() + _ANSWER_SECONDS)
@@ -111,9 +116,10 @@ async def join_hub(url: str, code: Secret, name: str) -> Membership:
     if response.status_code in advice:
         raise OwnerError(f"The hub at {url} {advice[response.status_code]}.")
     try:
-        token = parse_json(response.content)["token"]
-        return converter.structure({"url": url, "name": name, "token": token}, Membership)
-    except MALFORMED:
+        with parsing():
+            token = parse_json(response.content)["token"]
+        return structure({"url": url, "name": name, "token": token}, Membership)
+    except Malformed:
         raise OwnerError(
             f"{url} answered {response.status_code}, and not as a hub does. "
             "Use the URL that `shadowclone-hub status` shows on the hub's machine."
@@ -121,13 +127,13 @@ async def join_hub(url: str, code: Secret, name: str) -> Membership:
 
 
 async def revoke_token(membership: Membership) -> None:
-    """Return only if the hub says that the token is dead. Else raise `HubSilent`."""
+    """Have the hub end this node's token. Raises `HubSilent` unless it says that it has."""
     url = membership.url
     deadline = trio.current_time() + _LEAVE_SECONDS
     response = await _post(url, "/nodes/leave", {}, deadline, membership.token)
     status = response.status_code
     # The body tells the hub from a proxy, or from whatever has taken its port.
-    with contextlib.suppress(*MALFORMED):
+    with contextlib.suppress(Malformed), parsing():
         answer = parse_json(response.content)
         if status == 200 and answer["left"]:
             return
@@ -140,10 +146,12 @@ async def revoke_token(membership: Membership) -> None:
 async def _post(
     url: str, path: str, body: object, deadline: float, token: Secret | None = None
 ) -> httpx2.Response:
+    """Post JSON to the hub. Raises `HubSilent`, which says whether it may have arrived."""
     headers = {PROTOCOL_HEADER: str(PROTOCOL)}
     if token:
         headers["Authorization"] = f"Bearer {token.reveal()}"
-    secure, sent = url.startswith("https"), False
+    secure = url.startswith("https")
+    sent = False
     # Loading the certificates takes longer than a whole call on loopback.
     context = await tls_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
@@ -165,7 +173,7 @@ async def _post(
 async def _while_alive(
     client: httpx2.AsyncClient, url: str, request: Callable[[], Awaitable[httpx2.Response]]
 ) -> httpx2.Response:
-    """A slow call may take its whole time, but a hub that hangs is given up on sooner."""
+    """Make `request`, and give up early if the hub hangs. A slow call may take its whole time."""
 
     async def keep_knocking() -> None:
         with contextlib.suppress(httpx2.HTTPError, OSError, HubSilent):
@@ -185,8 +193,11 @@ async def _while_alive(
 
 
 async def _knock(client: httpx2.AsyncClient, url: str) -> None:
-    """A proxy says 502 both when the hub is down and when it died during the call. Asking for
-    something harmless first tells the common case, in which nothing ran, from the other."""
+    """Ask the hub for something harmless, and raise `HubSilent` if a proxy answers for it.
+
+    A proxy says 502 both when the hub is down and when it died during the call. Knocking first
+    tells the common case, in which nothing ran, from the other.
+    """
     answer = await client.get(url + _HARMLESS_PATH, timeout=_CONNECT_SECONDS)
     if answer.is_server_error:
         raise _out_of_reach(url, f"its address answered {answer.status_code}")

@@ -1,1 +1,8 @@
-"""Many machines as one node: links, the pushed roster, routing, transfers and forwarding."""
+"""The hub's side of many machines, which it shows as one node.
+
+`Fleet` takes every call. It answers `list` and `wait` from the `roster`, which holds what the nodes
+have reported over their `links`, and which `store` keeps on disk. Any other call goes to one node:
+`placement` chooses it, and `routes` remembers the choice so that a repeat goes there too. For a
+`start` with `from`, `sources` finds the work, `tickets` records who may have it, and `relay` passes
+it from node to node over `streams`. `news` says which changes are worth a push.
+"""

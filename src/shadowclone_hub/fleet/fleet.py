@@ -48,6 +48,8 @@ class _Errand:
 
 
 class Fleet:
+    """All the owner's machines as one node."""
+
     def __init__(
         self,
         store: FleetStore,
@@ -71,9 +73,11 @@ class Fleet:
 
     @property
     def own_name(self) -> str:
+        """The node name of the hub's own machine."""
         return (self._report or self._machine.report()).name
 
     async def call(self, call: Call, by: str) -> Result:
+        """Answer a call from the roster, or have the right node carry it out."""
         self.refresh()
         self._require_same_protocol(by)
         if isinstance(call, ListClones):
@@ -100,7 +104,8 @@ class Fleet:
 
     def refresh(self) -> None:
         """Catch up with this machine's clones, and with the nodes that were added or removed."""
-        known, report = self._report, self._machine.report()
+        known = self._report
+        report = self._machine.report()
         self._refresh_members(report.name)
         if known is None or known.name != report.name:
             self.roster.replace(report.name, report.status, report.clones)
@@ -109,6 +114,7 @@ class Fleet:
         self._report = report
 
     async def watch_own_clones(self) -> None:
+        """Keep this machine's clones up to date in the roster, until cancelled."""
         with self._machine.watching() as watch:
             while True:
                 with contextlib.suppress(StorageError):  # each call reports it
@@ -116,7 +122,10 @@ class Fleet:
                 await watch.wait()
 
     async def supervise_links(self) -> None:
-        """`lock`, `allow` and `nodes remove` each commit to `hub.db`, which wakes this."""
+        """End the links that are no longer welcome, and report absent nodes, until cancelled.
+
+        `lock`, `allow` and `nodes remove` each commit to `hub.db`, which wakes this.
+        """
         with self._store.db.notifier.listening() as commits:
             while True:
                 with contextlib.suppress(StorageError):
@@ -154,6 +163,7 @@ class Fleet:
         await self.links.until_online(node)
 
     async def keep_roster_saved(self) -> None:
+        """Save the roster shortly after each change, until cancelled."""
         while True:
             while not await self.save_roster():
                 await trio.sleep(_RETRY_SECONDS)
@@ -161,9 +171,11 @@ class Fleet:
             await trio.sleep(_BATCH_SECONDS)
 
     async def save_roster(self) -> bool:
+        """Write the roster's unsaved changes to disk, and return whether that worked."""
         with trio.CancelScope(shield=True):
             async with self._saving:  # or an older change could commit over a newer one
-                changes, self.roster.unsaved = self.roster.unsaved, Unsaved()
+                changes = self.roster.unsaved
+                self.roster.unsaved = Unsaved()
                 try:
                     if changes:
                         await trio.to_thread.run_sync(self._store.save, changes)
@@ -174,7 +186,7 @@ class Fleet:
         return True
 
     def _require_same_protocol(self, by: str) -> None:
-        """A refused node's own commands are refused too, which tells the owner who sits at it.
+        """Refuse a call from a node whose link is refused, which tells the owner who sits at it.
 
         On `offline`, its forwarder turns to that machine alone for the clones there.
         """
@@ -184,16 +196,19 @@ class Fleet:
             raise Refusal(Code.OFFLINE, f"{caller.why_refused} {meanwhile}")
 
     def _catch_up(self) -> HubSettings:
+        """Bring the roster's members up to date, and return the settings as they are now."""
         self._refresh_members(self.own_name)
         return self._settings.read()
 
     def _refresh_members(self, own_name: str) -> None:
-        if (now := (own_name, self._store.db.version())) != self._members_as_of:
+        now = (own_name, self._store.db.version())
+        if now != self._members_as_of:
             for name in self.roster.set_members({**self._members(), own_name: _OWN_MEMBERSHIP}):
                 self.links.forget(name)
             self._members_as_of = now
 
     async def _get(self, errand: _Errand, call: Get) -> Result:
+        """Ask a clone's node about it, or answer from the roster if that node is silent."""
         node = holder_of(self.roster, call.id, call.node)
         if call.wait:
             with trio.move_on_after(call.wait):
@@ -210,7 +225,8 @@ class Fleet:
         if clone is None:
             raise silence
         warning = f"The node {node} does not answer, so this is only the last that was heard."
-        if (record := self.roster.nodes.get(node)) and record.why_refused:
+        record = self.roster.nodes.get(node)
+        if record and record.why_refused:
             warning += f" {record.why_refused}"
         if trio.current_time() >= errand.deadline:
             advice = "Repeat it without `wait`." if call.wait else "Ask for less, with a `path`."
@@ -218,6 +234,7 @@ class Fleet:
         return Detail(clone=attrs.evolve(clone, stale=True), warning=warning)
 
     async def _start(self, errand: _Errand, call: Start) -> Result:
+        """Choose the node for a `start`, record the choice, and send it there."""
         named = call.node and self.roster.known(call.node).name
         source = await self._source(errand, call)
         node = self._routes.earlier(call) or named or (source and source.node)
@@ -237,6 +254,7 @@ class Fleet:
                 raise Refusal(Code.INVALID, f"{went} {refusal.message}", call.request_id) from None
 
     async def _source(self, errand: _Errand, call: Start) -> SourceLocation | None:
+        """Find what `from` names. A repeat gets what the first call got."""
         if call.from_ is None:
             return None
         if ticket := self._tickets.earlier(call):
@@ -246,6 +264,7 @@ class Fleet:
     async def _start_from(
         self, errand: _Errand, node: str, call: Start, source: SourceLocation
     ) -> Result:
+        """Send a `start` with a ticket for its source's work."""
         async with self._tickets.issuing(call, source, self.roster.known(node)) as ticket:
             origin = None if ticket.source.node == node else ticket.origin
             return await self._ask(errand, node, call, origin)
@@ -253,6 +272,7 @@ class Fleet:
     async def _ask(
         self, errand: _Errand, node: str, call: Get | Sessions | Write, origin: Origin | None = None
     ) -> Result:
+        """Have one node carry out a call, which may be this machine."""
         if node != self.own_name:
             return await self.links.call(node, call, errand.by, errand.deadline, origin)
         machine = starting_from(origin, self._machine)

@@ -23,14 +23,19 @@ class CloneIndex:
         self._shelves: defaultdict[str, list[Position]] = defaultdict(list)
 
     def add(self, clone: Summary) -> None:
+        """Put a clone in its place."""
         bisect.insort(self._shelves[_shelf_of(clone)], position(clone))
 
     def remove(self, clone: Summary) -> None:
+        """Take out a clone, given as it was when it was added."""
         shelf = self._shelves[_shelf_of(clone)]
         del shelf[bisect.bisect_left(shelf, position(clone))]
 
     def find(self, shelves: Iterable[str], after: Position) -> Iterator[Position]:
-        """The clones on these shelves that come after `after`. Read it before anything changes."""
+        """Yield the places on these shelves that come after `after`, in order.
+
+        Read the result before anything changes.
+        """
         return heapq.merge(*(self._rest_of(name, after) for name in shelves))
 
     def _rest_of(self, name: str, after: Position) -> Iterator[Position]:

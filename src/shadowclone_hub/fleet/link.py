@@ -32,6 +32,8 @@ _SECONDS_PER_TICKET = 0.0002
 
 
 class Link:
+    """One node's link: it reads frames into the roster, sends calls, and pings."""
+
     def __init__(
         self,
         name: str,
@@ -54,6 +56,7 @@ class Link:
         self.streams = StreamPool(self._outgoing.send, contact)
 
     async def run(self, socket: Socket) -> Closing:
+        """Serve the link until it ends, and return why it did."""
         try:
             with self._scope:
                 async with trio.open_nursery() as nursery:
@@ -66,7 +69,7 @@ class Link:
         return closing
 
     def close(self, closing: Closing) -> Closing:
-        """From now on the link changes nothing and answers no caller. The first reason stands."""
+        """End the link, its calls and its streams, and return the first reason that was given."""
         self.closing = self.closing or closing
         self._scope.cancel()
         self._to_send.close()
@@ -75,6 +78,7 @@ class Link:
         return self.closing
 
     async def _until_closing(self, job: Callable[[], Awaitable[None]]) -> None:
+        """Run `job`, and close the link if it raises `Closing`."""
         try:
             await job()
         except Closing as closing:
@@ -93,7 +97,10 @@ class Link:
                 raise Closing(CloseCode.GOING_AWAY, "no answer to a ping")
 
     async def _read(self, socket: Socket) -> None:
-        """A node that floods is read slowly, until its answer to a ping comes too late."""
+        """Take frames as fast as the node's share of time allows.
+
+        A node that floods is read slowly, until its answer to a ping comes too late.
+        """
         while True:
             await trio.sleep_until(self._contact.next_turn_at)
             message = await socket.receive()
@@ -123,7 +130,10 @@ class Link:
                 self._deliveries.set_awaited(frame.tickets)
 
     def _gather(self, frame: StateFrame) -> None:
-        clones = self._snapshot = self._snapshot or {}
+        """Add a frame to the snapshot that is coming in, and swap that in at its end."""
+        if self._snapshot is None:
+            self._snapshot = {}
+        clones = self._snapshot
         clones.update((clone.id, clone) for clone in frame.clones)
         for id in frame.removed:
             clones.pop(id, None)

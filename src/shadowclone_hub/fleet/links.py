@@ -11,7 +11,7 @@ import attrs
 import trio
 
 from shadowclone_hub.base.clock import format_time
-from shadowclone_hub.base.data import MALFORMED
+from shadowclone_hub.base.data import Malformed, parsing
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.settings import HubSettings
 from shadowclone_hub.fleet.contact import Contact, Peer
@@ -20,7 +20,6 @@ from shadowclone_hub.fleet.relay import Relay
 from shadowclone_hub.fleet.roster import NodeRecord, Roster
 from shadowclone_hub.fleet.streams import Invitation
 from shadowclone_hub.link.answers import LinkLost
-from shadowclone_hub.link.background import Nudge
 from shadowclone_hub.link.frames import (
     CloseCode,
     Closing,
@@ -28,6 +27,7 @@ from shadowclone_hub.link.frames import (
     Socket,
     ToolFrame,
 )
+from shadowclone_hub.link.nudge import Nudge
 from shadowclone_hub.link.streams import Purpose
 from shadowclone_hub.model.arguments import to_params
 from shadowclone_hub.model.bundles import Origin
@@ -49,6 +49,8 @@ _SENT_AGAIN = "The node's link dropped during this call, so it was sent again. I
 
 
 class Links:
+    """The link of each node that has one."""
+
     def __init__(self, roster: Roster, relay: Relay, catch_up: Callable[[], HubSettings]) -> None:
         """`catch_up` brings the roster's members up to date, and gives the settings as they are."""
         self._roster = roster
@@ -71,7 +73,8 @@ class Links:
         self._end(name, Closing(CloseCode.REPLACED, "a newer link of this node took over"))
         on_ready = functools.partial(self._ready, name)
         link = Link(name, self._roster, self._relay, self._contacts[name], on_ready)
-        entry = self._open[name] = (peer, link)
+        entry = (peer, link)
+        self._open[name] = entry
         self._serving += 1
         self._came_or_went.give()
         try:
@@ -90,12 +93,13 @@ class Links:
                 self._end(peer.name, unwelcome)
 
     def forget(self, name: str) -> None:
-        """For a node that has left the roster."""
+        """End the link of a node that has left the roster, and wake the calls that wait for it."""
         self._end(name, _removed())
         if name in self._contacts:
             self._contacts.pop(name).wake_callers()
 
     async def end_all(self) -> None:
+        """End every link, and wait until none is being served."""
         while self._serving:
             for name in list(self._open):
                 self._end(name, Closing(CloseCode.GOING_AWAY, "the hub is stopping"))
@@ -110,7 +114,8 @@ class Links:
         origin: Origin | None = None,
     ) -> Result:
         """Ask a node. A write whose link drops is sent again: its request id makes that safe."""
-        node, contact = self._roster.known(name), self._contacts[name]
+        node = self._roster.known(name)
+        contact = self._contacts[name]
         if not node.online:
             raise _offline(node)
         params = to_params(call, ("node", "wait"))
@@ -172,6 +177,7 @@ class Links:
         return name in self._roster.nodes and self._roster.nodes[name].membership == membership
 
     def _objection(self, peer: Peer, settings: HubSettings) -> Closing | None:
+        """Return why a peer may not be connected, or None if it may."""
         if not self._is_member(peer.name, peer.membership):
             return _removed()
         if not peer.is_admitted(settings):
@@ -198,6 +204,7 @@ def _removed() -> Closing:
 
 
 def _offline(node: NodeRecord) -> Refusal:
+    """Make the refusal for a call to a node that is offline."""
     if node.why_refused:
         message = f"This call ran nothing (an earlier one may have). {node.why_refused}"
         return Refusal(Code.OFFLINE, message)
@@ -210,18 +217,18 @@ def _offline(node: NodeRecord) -> Refusal:
 
 
 def _validated(name: str, call: Get | Sessions | Write, result: Any) -> Result:
+    """Parse a node's answer to `call`, and quote its own words as data. Raises its refusal."""
     try:
-        outcome = from_tool_result(call, result)
-    except MALFORMED:
+        with parsing():
+            outcome = from_tool_result(call, result)
+    except Malformed:
         outcome = None
     if isinstance(outcome, Refusal):
         message = _in_its_words(name, outcome.message, _ERROR_SIZE)
         raise Refusal(outcome.code, message, outcome.request_id, confirm=outcome.confirm)
     if isinstance(outcome, SessionList):
         return outcome
-    if not isinstance(outcome, Detail | Written) or not (
-        isinstance(call, Start) or (not isinstance(call, Sessions) and outcome.clone.id == call.id)
-    ):
+    if not (isinstance(outcome, Detail | Written) and _may_be_about(call, outcome.clone)):
         raise _no_answer(call, f"The node {name} gave an answer that makes no sense; upgrade it.")
 
     def placed(clone: Summary) -> Summary:
@@ -235,11 +242,19 @@ def _validated(name: str, call: Get | Sessions | Write, result: Any) -> Result:
     return attrs.evolve(outcome, clone=placed(outcome.clone), warning=warning)
 
 
+def _may_be_about(call: Get | Sessions | Write, clone: Summary) -> bool:
+    """Return whether an answer to `call` may be about this clone."""
+    if isinstance(call, Start):
+        return True
+    return not isinstance(call, Sessions) and clone.id == call.id
+
+
 def _in_its_words(name: str, text: str, size: int) -> str:
     return f"The node {name} says:\n{quote_data(clip(text, size))}"
 
 
 def _no_answer(call: Get | Sessions | Write, cause: str) -> Refusal:
+    """Make the refusal for a call that got no usable answer. A write may still have run."""
     if isinstance(call, Write):
         return unknown_outcome(cause, call.request_id)
     return Refusal(Code.OFFLINE, cause)

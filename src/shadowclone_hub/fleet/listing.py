@@ -16,6 +16,7 @@ from shadowclone_hub.model.results import BUSY, Listing, NodeInfo, Summary
 
 
 async def list_clones(roster: Roster, call: ListClones, own_name: str) -> Listing:
+    """Return one page of the clones that match `call`, after any wait that it asks for."""
     after = parse_cursor(call.cursor)
     query = _Query.of(roster, call)
     if call.wait and query.has_busy_clone():
@@ -25,7 +26,7 @@ async def list_clones(roster: Roster, call: ListClones, own_name: str) -> Listin
     only = query.nodes()
 
     def nodes_for(shown: Iterable[Summary]) -> Iterator[NodeInfo]:
-        """The hub's machine, those of this page's clones, and then whichever fit."""
+        """Yield the hub's machine, the nodes of this page's clones, and then the others."""
         names = itertools.chain([own_name], (clone.node for clone in shown), roster.names())
         seen = set()
         for name in names if only is None else only:
@@ -40,7 +41,7 @@ async def list_clones(roster: Roster, call: ListClones, own_name: str) -> Listin
 
 
 def _refusals(roster: Roster, only: list[str] | None) -> str | None:
-    """What to do about the nodes that the hub refuses for their release."""
+    """Say what to do about the nodes that the hub refuses for their release."""
     nodes = roster.nodes.values() if only is None else map(roster.known, only)
     refused = [node for node in nodes if node.refused_protocol is not None]
     if not refused:
@@ -53,12 +54,15 @@ def _refusals(roster: Roster, only: list[str] | None) -> str | None:
 
 @attrs.frozen
 class _Query:
+    """A `list` call whose node and repository have been looked up."""
+
     roster: Roster
     call: ListClones
     repository: str | None  # the whole name, casefolded
 
     @classmethod
     def of(cls, roster: Roster, call: ListClones) -> "_Query":
+        """Look up the names in `call`, or refuse one that is unknown."""
         node = None if call.node is None else roster.known(call.node)
         if call.repository is None:
             return cls(roster, call, None)
@@ -71,12 +75,13 @@ class _Query:
         return cls(roster, call, choose_repository(call.repository, known).casefold())
 
     def nodes(self) -> list[str] | None:
-        """Those that the call narrows the list to."""
+        """Return the nodes that the call narrows the list to, or None for all."""
         if self.call.node is not None:
             return [self.call.node]
         return None if self.repository is None else self.roster.nodes_with(self.repository)
 
     def keeps(self, clone: Summary) -> bool:
+        """Return whether a clone passes all of the call's filters."""
         return (
             self.call.node in (None, clone.node)
             and (self.repository is None or self.repository == clone.repository.casefold())
@@ -84,14 +89,16 @@ class _Query:
         )
 
     def has_busy_clone(self) -> bool:
+        """Return whether any clone that matches is busy."""
         shelves = [state for state in BUSY if self.call.state in (None, state)]
         return any(clone.state in BUSY for clone in self.clones(shelves, START))
 
     def clones(self, shelves: Iterable[str], after: Position) -> Iterator[Summary]:
+        """Yield the matching clones on these shelves that come after `after`."""
         return filter(self.keeps, self._candidates(shelves, after))
 
     def _candidates(self, shelves: Iterable[str], after: Position) -> Iterator[Summary]:
-        """At least the clones on these shelves that come after `after`."""
+        """Yield at least the clones on these shelves that come after `after`."""
         keys: Iterable[CloneKey]
         if self.call.node is None:
             keys = self.roster.find(shelves, after)
@@ -102,7 +109,7 @@ class _Query:
 
 
 async def _until_one_rests(query: _Query) -> None:
-    """Until one of the clones that match and are busy now is no longer busy."""
+    """Wait until one of the clones that match and are busy now is no longer busy."""
     rested = trio.Event()
     # A clone's first change shows what it was when the wait began.
     awaited: dict[CloneKey, bool] = {}
@@ -111,7 +118,9 @@ async def _until_one_rests(query: _Query) -> None:
         clone = old or new
         assert clone is not None
         was_busy = old is not None and old.state in BUSY and query.keeps(old)
-        if awaited.setdefault((clone.node, clone.id), was_busy) and not (new and new.state in BUSY):
+        is_awaited = awaited.setdefault((clone.node, clone.id), was_busy)
+        is_busy = new is not None and new.state in BUSY
+        if is_awaited and not is_busy:
             rested.set()
 
     with query.roster.observed_by(observe):

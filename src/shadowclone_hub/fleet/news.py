@@ -15,7 +15,10 @@ News = tuple[EventKind, dict[str, str]]
 
 
 def news_of(changes: Iterable[Change], clones: Iterable[Summary], *, gap: bool) -> Iterator[News]:
-    """`clones` are all of that node's, after the changes. `gap` means that its link was down."""
+    """Yield the events that these changes to one node's clones are worth.
+
+    `clones` are all of that node's, after the changes. `gap` means that its link was down.
+    """
     races = set()
     for old, new in changes:
         is_news = _is_news(old, new, gap=gap)
@@ -24,19 +27,24 @@ def news_of(changes: Iterable[Change], clones: Iterable[Summary], *, gap: bool) 
                 races.add(new.group)
         elif is_news:
             yield EventKind.CLONE_CHANGED, _clone_facts(new)
+    if not races:
+        return
     members = defaultdict(list)
-    for clone in clones if races else ():
+    for clone in clones:
         members[clone.group].append(clone)
-    for race in map(members.__getitem__, sorted(races)):
+    for group in sorted(races):
+        race = members[group]
         if not any(map(_goes_on, race)) and any(each.state in _WORTH_A_PUSH for each in race):
             yield EventKind.RACE_ENDED, _race_facts(race)
 
 
 def _goes_on(clone: Summary) -> bool:
+    """Return whether a clone is unfinished, or will resume by itself."""
     return clone.state in UNFINISHED or clone.resume_at is not None
 
 
 def _is_news(old: Summary | None, new: Summary, *, gap: bool) -> bool:
+    """Return whether this change to one clone is worth a push."""
     if new.state not in _WORTH_A_PUSH or new.archived:
         return False
     if old is None or old.state != new.state:
@@ -61,9 +69,9 @@ def _clone_facts(clone: Summary) -> dict[str, str]:
 
 def _race_facts(race: list[Summary]) -> dict[str, str]:
     ranked = sorted(race, key=lambda clone: (clone.rank is None, clone.rank, clone.id))
-    lines = [
-        f"{f'{clone.rank}. ' if clone.rank else ''}{clone.id}: {clone.state}"
-        for clone in ranked[:MOST_ENTRANTS]
-    ]
+    lines = []
+    for clone in ranked[:MOST_ENTRANTS]:
+        rank = f"{clone.rank}. " if clone.rank else ""
+        lines.append(f"{rank}{clone.id}: {clone.state}")
     first = ranked[0]
     return {"id": first.id, "node": first.node, "title": first.title, "results": "\n".join(lines)}

@@ -7,6 +7,7 @@ from shadowclone_hub.model.refusal import Code, Refusal
 
 
 def holder_of(roster: Roster, id: str, named: str | None) -> str:
+    """Return the node that was named, or else the only one that has the clone `id`."""
     if named is not None:
         return roster.known(named).name
     match roster.holders(id):
@@ -21,8 +22,11 @@ def holder_of(roster: Roster, id: str, named: str | None) -> str:
 
 
 def place(roster: Roster, repository: str | None, own_name: str) -> str:
-    """For a `start` that names no node: the hub's machine if that has the repository, or else the
-    online node with most free slots. If all that have it are offline, it is one of those."""
+    """Choose the node for a `start` that names none.
+
+    That is the hub's machine if it has the repository, or else the online node with most free
+    slots. If all that have it are offline, it is one of those.
+    """
 
     def among(known: tuple[str, ...]) -> bool:
         return bool(known if repository is None else repositories_named(repository, known))
@@ -38,7 +42,8 @@ def with_whereabouts(refusal: Refusal, roster: Roster, wanted: str | None, tried
     if refusal.code != Code.NOT_FOUND:
         return refusal
     if wanted:
-        nodes, what = roster.nodes_with(wanted), "It is on"
+        nodes = roster.nodes_with(wanted)
+        what = "It is on"
     else:
         nodes = [name for name, node in roster.nodes.items() if node.repositories]
         what = "There are repositories on"
@@ -49,4 +54,5 @@ def with_whereabouts(refusal: Refusal, roster: Roster, wanted: str | None, tried
 
 
 def _room(node: NodeRecord) -> int:
+    """Return a node's free slots, or less than none if it is offline."""
     return node.status.free_slots if node.online and node.status else -1

@@ -20,8 +20,8 @@ from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.fleet.sources import SourceLocation
 from shadowclone_hub.fleet.tickets import UNUSED_DAYS, Ticket, Tickets
-from shadowclone_hub.link.background import Nudge
 from shadowclone_hub.link.messages import receive_message, send_message
+from shadowclone_hub.link.nudge import Nudge
 from shadowclone_hub.link.streams import MESSAGE_BYTES, Purpose
 from shadowclone_hub.link.transfers import (
     PACK_SECONDS,

@@ -13,7 +13,7 @@ from shadowclone_hub.base.outbox import MOST_EVENTS, Event, EventKind
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.fleet.index import CloneIndex
 from shadowclone_hub.fleet.news import Change, news_of
-from shadowclone_hub.link.background import Nudge
+from shadowclone_hub.link.nudge import Nudge
 from shadowclone_hub.link.protocol import why_refused
 from shadowclone_hub.model.names import repositories_named
 from shadowclone_hub.model.paging import Position
@@ -29,6 +29,8 @@ Observer = Callable[[Summary | None, Summary | None], None]
 
 @attrs.frozen
 class NodeRecord:
+    """What the hub knows of one node, apart from its clones."""
+
     name: str
     # Tells a node from an earlier one of the same name.
     membership: str
@@ -41,12 +43,14 @@ class NodeRecord:
 
     @property
     def why_refused(self) -> str | None:
+        """What to tell the owner, if the hub refuses this node's release."""
         if self.refused_protocol is None:
             return None
         return why_refused(self.name, self.refused_protocol)
 
     @property
     def repositories(self) -> tuple[str, ...]:
+        """The names of the repositories that it last reported."""
         return self.status.repositories if self.status else ()
 
 
@@ -62,12 +66,15 @@ class Unsaved:
         return bool(self.nodes or self.clones or self.events)
 
     def then(self, later: "Unsaved") -> "Unsaved":
+        """Combine these changes with later ones, which win."""
         return Unsaved(
             self.nodes | later.nodes, self.clones | later.clones, self.events + later.events
         )
 
 
 class Roster:
+    """Every node and clone, with the indexes that keep each look-up cheap."""
+
     def __init__(
         self, clock: Clock, nodes: Iterable[NodeRecord] = (), clones: Iterable[Summary] = ()
     ) -> None:
@@ -89,16 +96,18 @@ class Roster:
             self._add(clone)
 
     def known(self, name: str) -> NodeRecord:
+        """Return the node with this name, or refuse the name."""
         if name not in self.nodes:
             message = f"No node is named {one_line(name)}. Known nodes: {choices(self.nodes)}."
             raise Refusal(Code.NOT_FOUND, message)
         return self.nodes[name]
 
     def names(self) -> Iterator[str]:
-        """Every node, with the online ones first. A name may come twice."""
+        """Yield every node's name, with the online ones first. A name may come twice."""
         return itertools.chain(self._online, self.nodes)
 
     def info(self, name: str) -> NodeInfo:
+        """Return a node as `list` shows it."""
         if name not in self._infos:
             node = self.nodes[name]
             status = node.status or NodeStatus()
@@ -115,31 +124,38 @@ class Roster:
 
     @property
     def repositories(self) -> Collection[str]:
+        """The names of the repositories on all nodes."""
         return self._hosts.keys()
 
     def nodes_with(self, repository: str) -> list[str]:
+        """List the nodes that have a repository of this name."""
         hosts = map(self._hosts.__getitem__, repositories_named(repository, self._hosts))
         return list(dict.fromkeys(itertools.chain.from_iterable(hosts)))
 
     def clone(self, node: str, id: str) -> Summary | None:
+        """Return a clone as last reported, which is stale if its node is offline."""
         clone = self._clones.get(node, {}).get(id)
         return clone if clone is None or node in self._online else attrs.evolve(clone, stale=True)
 
     def clones_of(self, node: str) -> Collection[Summary]:
+        """Return all the clones that a node has reported."""
         return self._clones.get(node, {}).values()
 
     def clone_count(self, node: str) -> int:
+        """Count the clones that a node has reported."""
         return len(self.clones_of(node))
 
     def holders(self, id: str) -> tuple[str, ...]:
+        """Return the nodes that have reported a clone with this id."""
         return self._holders.get(id, ())
 
     def find(self, shelves: Iterable[str], after: Position) -> Iterator[CloneKey]:
-        """In the order of `list`. See `CloneIndex.find`."""
+        """Yield the clones that `CloneIndex.find` does, in the order of `list`."""
         return (place[2:] for place in self._index.find(shelves, after))
 
     @contextlib.contextmanager
     def observed_by(self, observer: Observer) -> Iterator[None]:
+        """Tell `observer` of every change to a clone, during the block."""
         self._observers.add(observer)
         try:
             yield
@@ -155,17 +171,21 @@ class Roster:
                 changed.give()
 
         with self.observed_by(observe):
-            while (clone := self.clone(node, id)) and holds(clone):
+            while True:
+                clone = self.clone(node, id)
+                if clone is None or not holds(clone):
+                    return
                 await changed.wait()
 
     def set_members(self, members: Mapping[str, str]) -> list[str]:
-        """Returns the names of the nodes that are gone."""
+        """Add and remove nodes to match `members`, and return the names of those removed."""
         gone = [name for name, node in self.nodes.items() if members.get(name) != node.membership]
         for name in gone:
             for id in list(self._clones[name]):
                 self._change(name, id, None)
             self._set_repositories(name, self.nodes[name].repositories, ())
-            del self.nodes[name], self._clones[name]
+            del self.nodes[name]
+            del self._clones[name]
             self._online.pop(name, None)
             self._infos.pop(name, None)
             self._to_save().nodes[name] = None
@@ -192,6 +212,7 @@ class Roster:
         clones: Iterable[Summary],
         removed: Iterable[str],
     ) -> None:
+        """Apply the changes that a node has reported since its snapshot."""
         self._announce(name, self._put(name, clones))
         for id in removed:
             self._change(name, id, None)
@@ -199,13 +220,16 @@ class Roster:
             self._keep(attrs.evolve(self.nodes[name], status=status))
 
     def heard_from(self, name: str, *, store: bool = True) -> None:
-        node, now = self.nodes[name], self._clock()
+        """Note that a node was seen just now."""
+        node = self.nodes[name]
+        now = self._clock()
         if node.last_seen is None or abs(now - node.last_seen) >= timedelta(seconds=1):
             # Stored once a minute, so that pings do not keep the disk busy.
             stored = node.last_seen is None or node.last_seen.minute != now.minute
             self._keep(attrs.evolve(node, last_seen=now), store=store and stored)
 
     def set_offline(self, name: str) -> None:
+        """Note that a node's link has ended."""
         self._online.pop(name, None)
         self._keep(attrs.evolve(self.nodes[name], online=False))
 
@@ -214,6 +238,7 @@ class Roster:
         self._keep(attrs.evolve(self.nodes[name], refused_protocol=protocol))
 
     def report_absences(self) -> None:
+        """Make one event for each node that has been offline for long with unfinished clones."""
         now = self._clock()
         self._began_at = min(self._began_at, now)  # the clock may have stepped back
         for node in self.nodes.values():
@@ -229,6 +254,7 @@ class Roster:
             self._keep(attrs.evolve(node, absence_reported=True))
 
     def _keep(self, node: NodeRecord, *, store: bool = True) -> None:
+        """Put in a node's new record."""
         had = self.nodes[node.name].repositories if node.name in self.nodes else ()
         if had != node.repositories:
             self._set_repositories(node.name, had, node.repositories)
@@ -246,15 +272,18 @@ class Roster:
             self._hosts.setdefault(repository, {})[node] = None
 
     def _put(self, node: str, sent: Iterable[Summary]) -> list[Change]:
+        """Put in the clones that a node sent, and return those that changed."""
         changes = []
         for each in sent:
             clone = attrs.evolve(each, node=node, stale=False).brief()
-            if clone != (old := self._clones[node].get(clone.id)):
+            old = self._clones[node].get(clone.id)
+            if clone != old:
                 self._change(node, clone.id, clone)
                 changes.append((old, clone))
         return changes
 
     def _change(self, node: str, id: str, new: Summary | None) -> None:
+        """Replace or remove one clone in every index, and tell the observers."""
         old = self._clones[node].pop(id, None)
         if old:
             self._index.remove(old)
@@ -273,6 +302,7 @@ class Roster:
         self._index.add(clone)
 
     def _announce(self, node: str, changes: list[Change]) -> None:
+        """Make the events that these changes are worth."""
         for kind, facts in news_of(changes, self.clones_of(node), gap=node not in self._online):
             self._tell(kind, facts)
 
@@ -280,6 +310,7 @@ class Roster:
         self._to_save().events.append(Event(kind, facts, self._clock()))
 
     def _to_save(self) -> Unsaved:
+        """Return the unsaved changes, for the caller to add to, and wake their saver."""
         self.needs_saving.give()
         return self.unsaved
 

@@ -26,6 +26,8 @@ SAME_WORDS = timedelta(minutes=3)
 
 @attrs.frozen
 class _Added:
+    """A route that was just stored, with the rows that it replaced, so that it can be undone."""
+
     key: str
     node: str
     at: datetime
@@ -33,12 +35,16 @@ class _Added:
 
 
 def request_key(call: Write) -> str:
+    """Return a hash of a write's id and words, whichever node it names."""
     return _key(call, "node")
 
 
 class Routes:
-    """A route is stored under the whole request. That of a `start` is also stored under its request
-    id alone and under its words alone, since a node knows a repeat by either."""
+    """Remembers for a day which node each write went to.
+
+    A route is stored under the whole request. That of a `start` is also stored under its request id
+    alone and under its words alone, since a node knows a repeat by either.
+    """
 
     def __init__(self, db: Database, clock: Clock) -> None:
         self._db = db
@@ -46,11 +52,11 @@ class Routes:
         self._turns: weakref.WeakValueDictionary[str, trio.Lock] = weakref.WeakValueDictionary()
 
     def has_sent(self, call: Write) -> bool:
-        """Whether this very request, with the same id and the same words, has a route."""
+        """Return whether this very request, with the same id and the same words, has a route."""
         return self._node(request_key(call), LIFETIME) is not None
 
     def earlier(self, call: Write) -> str | None:
-        """The node that this write went to before."""
+        """Return the node that this write went to before, if it did."""
         found = self._node(request_key(call), LIFETIME)
         if found is None and _is_placed(call):
             found = self._node(_id_key(call), LIFETIME)
@@ -60,8 +66,11 @@ class Routes:
 
     @contextlib.asynccontextmanager
     async def sending(self, call: Write, node: str) -> AsyncIterator[str | None]:
-        """Give the node that this write went to before. If there is none, record `node` as that
-        one, unless the block then raises a refusal which proves that nothing ran."""
+        """Give the node that this write went to before, or None.
+
+        If there is none, `node` is recorded as that one, unless the block then raises a refusal
+        which proves that nothing ran.
+        """
         # In turn, so that one caller's refusal cannot drop the route under another's success.
         async with contextlib.AsyncExitStack() as turns:
             by_words = [_words_key(call)] if _is_known_by_words(call) else []
@@ -81,13 +90,15 @@ class Routes:
         return node
 
     def _find_or_add(self, call: Write, node: str) -> tuple[str | None, list[_Added]]:
+        """Return the write's earlier node, and the routes that were stored for it now."""
         with self._db.transaction():
             now = self._clock()
             self._db.run("DELETE FROM routes WHERE at <= ?", now - LIFETIME)
             earlier = self.earlier(call)
             if self.has_sent(call):
                 return earlier, []
-            added, went = [], node if earlier is None else earlier
+            added = []
+            went = node if earlier is None else earlier
             more = [_id_key(call), _words_key(call)] if isinstance(call, Start) else []
             for key in [request_key(call), *more]:
                 # After the clock has stepped back, a route's age is unknown. It counts from now.
@@ -108,7 +119,7 @@ class Routes:
 
 
 def _is_placed(call: Write) -> bool:
-    """Whether the hub chooses its node. Only then may a similar request's route decide it."""
+    """Return whether the hub chooses its node. Only then may a similar request's route decide."""
     return isinstance(call, Start) and call.node is None
 
 

@@ -1,6 +1,6 @@
-"""`sessions`: the owner's conversations at the desk. The roster has none, so each node is asked."""
+"""`sessions`: the owner's local sessions. The roster has none, so each node is asked."""
 
-from collections.abc import Awaitable, Callable
+from typing import Protocol
 
 import attrs
 import trio
@@ -16,11 +16,18 @@ from shadowclone_hub.model.results import MOST_SESSIONS, Result, SessionInfo, Se
 # Short, since a `start` with `from` still has to run after it.
 SESSIONS_SECONDS = 10
 
-Ask = Callable[[str, Sessions], Awaitable[Result]]
+
+class AskNode(Protocol):
+    """A way to put a `sessions` call to one node."""
+
+    async def __call__(self, node: str, call: Sessions, /) -> Result:
+        """Return that node's answer, or raise its refusal."""
 
 
 @attrs.frozen
 class Survey:
+    """What the nodes answered when they were asked for their local sessions."""
+
     sessions: list[SessionInfo] = attrs.Factory(list)  # the newest first
     refusals: dict[str, OwnerError] = attrs.Factory(dict)
     # The nodes that gave no answer, by cause.
@@ -28,7 +35,8 @@ class Survey:
     silent: set[str] = attrs.Factory(set)
 
 
-async def list_sessions(roster: Roster, call: Sessions, ask: Ask) -> SessionList:
+async def list_sessions(roster: Roster, call: Sessions, ask: AskNode) -> SessionList:
+    """List the newest local sessions of all nodes, and name the nodes that are left out."""
     found = await survey(roster, call, ask)
     if call.node in found.silent:
         message = f"The node {call.node} did not answer in {SESSIONS_SECONDS} s. Ask again."
@@ -45,7 +53,8 @@ async def list_sessions(roster: Roster, call: Sessions, ask: Ask) -> SessionList
     return SessionList(sessions=tuple(found.sessions[:MOST_SESSIONS]), warning=warning)
 
 
-async def survey(roster: Roster, call: Sessions, ask: Ask) -> Survey:
+async def survey(roster: Roster, call: Sessions, ask: AskNode) -> Survey:
+    """Ask each node that `call` covers for its local sessions, all at once."""
     found = Survey()
 
     async def ask_one(name: str) -> None:

@@ -1,11 +1,11 @@
-"""What the `from` of a `start` names: a clone or a desk session, on whichever node."""
+"""What the `from` of a `start` names: a clone or a local session, on whichever node."""
 
 import attrs
 
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.fleet.placement import holder_of
 from shadowclone_hub.fleet.roster import Roster
-from shadowclone_hub.fleet.sessions import Ask, survey
+from shadowclone_hub.fleet.sessions import AskNode, survey
 from shadowclone_hub.model.calls import LAST, Sessions, Start
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import UNFINISHED, SessionInfo, Summary
@@ -13,6 +13,8 @@ from shadowclone_hub.model.results import UNFINISHED, SessionInfo, Summary
 
 @attrs.frozen(kw_only=True)
 class SourceLocation:
+    """The clone or local session that a `start` goes on from, and the node that has it."""
+
     node: str
     membership: str
     id: str
@@ -21,8 +23,11 @@ class SourceLocation:
     unfinished: bool
 
 
-async def find_source(roster: Roster, call: Start, ask: Ask) -> SourceLocation | None:
-    """None if no node shows it. The node that gets the call may still know it, or says why not."""
+async def find_source(roster: Roster, call: Start, ask: AskNode) -> SourceLocation | None:
+    """Find what the call's `from` names, or return None if no node shows it.
+
+    The node that gets the call may still know it, or says why not.
+    """
     assert call.from_ is not None
     found: Summary | SessionInfo | None
     if holders := roster.holders(call.from_):
@@ -42,7 +47,8 @@ async def find_source(roster: Roster, call: Start, ask: Ask) -> SourceLocation |
     )
 
 
-async def _session(roster: Roster, call: Start, ask: Ask) -> SessionInfo | None:
+async def _session(roster: Roster, call: Start, ask: AskNode) -> SessionInfo | None:
+    """Find the local session that `from` names, by its id or as the last."""
     found = await survey(roster, Sessions(repository=call.repository), ask)
     if call.from_ != LAST:
         named = [each for each in found.sessions if each.id.lower() == call.from_]

@@ -1,6 +1,6 @@
 """The hub's record of each `start` with `from`. Only an open ticket lets a bundle through.
 
-A ticket's id is no secret: it works only on the link of the node that it was issued for.
+A ticket's id is no secret: it works only for the node that it was issued for.
 """
 
 import contextlib
@@ -27,6 +27,8 @@ _USE_PRECISION = timedelta(days=1)
 
 @attrs.frozen(kw_only=True)
 class Ticket:
+    """Lets one target fetch one source's bundle."""
+
     id: str = attrs.Factory(lambda: secrets.token_hex(16))
     request: str
     source: SourceLocation
@@ -37,6 +39,7 @@ class Ticket:
 
     @property
     def origin(self) -> Origin:
+        """What the target is told of the source."""
         return Origin(
             ticket=self.id,
             node=self.source.node,
@@ -49,11 +52,16 @@ class Ticket:
 
 @attrs.frozen
 class Tickets:
+    """The table of tickets in `hub.db`."""
+
     db: Database
     clock: Clock
 
     def earlier(self, call: Start) -> Ticket | None:
-        """A repeat must name the same source, though `last` or its agent has changed since."""
+        """Return the ticket that this call got before, if it did.
+
+        A repeat must name the same source, though `last` or its agent has changed since.
+        """
         sql = "SELECT * FROM tickets WHERE request = ? AND issued_at > ? ORDER BY issued_at DESC"
         return self.db.one(Ticket, sql, request_key(call), self.clock() - LIFETIME)
 
@@ -61,7 +69,10 @@ class Tickets:
     async def issuing(
         self, call: Start, source: SourceLocation, target: NodeRecord
     ) -> AsyncIterator[Ticket]:
-        """A new ticket is withdrawn if the block raises a refusal which proves that nothing ran."""
+        """Give the call's earlier ticket, or else a new one.
+
+        A new one is withdrawn if the block raises a refusal which proves that nothing ran.
+        """
         if earlier := self.earlier(call):
             yield earlier
             return
@@ -83,14 +94,18 @@ class Tickets:
             raise
 
     def held_by(self, membership: str, id: str) -> Ticket | None:
+        """Return the ticket with this id, if it is open and was issued for this target."""
         sql = "SELECT * FROM tickets WHERE id = ? AND target = ? AND open AND used_at > ?"
         return self.db.one(Ticket, sql, id, membership, self._expiry())
 
     async def note_use(self, ticket: Ticket) -> None:
-        if abs((now := self.clock()) - ticket.used_at) >= _USE_PRECISION:
+        """Put off a ticket's expiry."""
+        now = self.clock()
+        if abs(now - ticket.used_at) >= _USE_PRECISION:
             await self._try("UPDATE tickets SET used_at = ? WHERE id = ?", now, ticket.id)
 
     async def close(self, ticket: Ticket) -> None:
+        """Let no more through on a ticket."""
         await self._try("UPDATE tickets SET open = 0 WHERE id = ?", ticket.id)
 
     def _add(self, ticket: Ticket) -> None:
@@ -102,6 +117,6 @@ class Tickets:
         return self.clock() - timedelta(days=UNUSED_DAYS)
 
     async def _try(self, sql: str, *parameters: object) -> None:
-        """For tidying that no call should fail for. A ticket that is left expires."""
+        """Run a statement that no call should fail for. A ticket that is left expires."""
         with contextlib.suppress(StorageError):
             await trio.to_thread.run_sync(self.db.run, sql, *parameters)

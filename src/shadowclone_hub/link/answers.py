@@ -1,4 +1,4 @@
-"""Matches `result` frames to the requests that wait for them, at either end of a link."""
+"""Matches `result` frames to the requests that wait for them, at the hub's end of a link."""
 
 import itertools
 from collections.abc import Awaitable, Callable
@@ -14,6 +14,8 @@ class LinkLost(Exception):
 
 
 class Answers:
+    """The requests that were sent on one link and have no answer yet."""
+
     def __init__(self, send: Callable[[Frame], Awaitable[None]]) -> None:
         """`send` raises `trio.BrokenResourceError` once the link has ended."""
         self._send = send
@@ -21,8 +23,13 @@ class Answers:
         self._awaited: dict[str, trio.MemorySendChannel[Any]] = {}
 
     async def ask(self, frame_with: Callable[[str], Frame]) -> Any:
+        """Send the frame that `frame_with` makes for a new id, and return its result.
+
+        Raises `LinkLost` if the link ends first.
+        """
         id = next(self._ids)
-        self._awaited[id], answer = trio.open_memory_channel[Any](1)
+        sender, answer = trio.open_memory_channel[Any](1)
+        self._awaited[id] = sender
         try:
             await self._send(frame_with(id))
             return await answer.receive()
@@ -32,9 +39,12 @@ class Answers:
             self._awaited.pop(id, None)
 
     def take(self, frame: ResultFrame) -> None:
+        """Give a result to the request that waits for it, if one still does."""
         if frame.id in self._awaited:
             self._awaited.pop(frame.id).send_nowait(frame.result)
 
     def close(self) -> None:
+        """Make every request that still waits raise `LinkLost`."""
         while self._awaited:
-            self._awaited.popitem()[1].close()
+            _, sender = self._awaited.popitem()
+            sender.close()

@@ -30,13 +30,16 @@ _LOOK_SECONDS = SLOW_POLL_SECONDS / 2
 
 
 async def keep_linked(machine: Machine, dial: Dial, clock: Clock = utc_now) -> None:
-    """Runs until `dial` or its socket raises `OwnerError`: the hub no longer wants this link."""
+    """Keep a link to the hub open, and serve its calls and streams.
+
+    It ends only when `dial` or its socket raises `OwnerError`: the hub no longer wants this link.
+    """
     async with trio.open_nursery() as channels, trio.open_nursery() as calls:
         streams = StreamServer(dial, transfer_handlers(machine), channels)
         while True:
             async with trio.open_nursery() as awake:
                 awake.start_soon(_redial, machine, dial, calls, streams)
-                await _waking(clock)
+                await _until_woken(clock)
                 awake.cancel_scope.cancel()
             log.info("this machine woke up; dialling again")
 
@@ -44,18 +47,21 @@ async def keep_linked(machine: Machine, dial: Dial, clock: Clock = utc_now) -> N
 async def _redial(
     machine: Machine, dial: Dial, calls: trio.Nursery, streams: StreamServer
 ) -> NoReturn:
+    """Run one link after another, with a pause between them that grows while they fail."""
     backoff = Backoff(FIRST_DELAY_SECONDS, LAST_DELAY_SECONDS)
     logged = None
     while True:
         linked_at = math.inf
         try:
             async with dial() as socket:
-                linked_at, logged = trio.current_time(), None
+                linked_at = trio.current_time()
+                logged = None
                 await Responder(machine, socket, calls, streams).run()
         except* OwnerError:
             raise
         except* Exception as errors:
-            if (cause := _describe(first_of(errors))) != logged:
+            cause = _describe(first_of(errors))
+            if cause != logged:
                 log.warning("the link is down (%s); dialling until it is back", cause)
             logged = cause
         if trio.current_time() - linked_at >= _STEADY_SECONDS:
@@ -64,11 +70,12 @@ async def _redial(
         await trio.sleep(random.uniform(ceiling / 2, ceiling))
 
 
-async def _waking(clock: Clock) -> None:
+async def _until_woken(clock: Clock) -> None:
     """Return when the machine wakes from sleep, which trio's clock does not count."""
     slept = 0.0
     while slept < _SLEEP_SECONDS:
-        wall, awake = clock(), trio.current_time()
+        wall = clock()
+        awake = trio.current_time()
         await trio.sleep(until_slow_poll() % _LOOK_SECONDS or _LOOK_SECONDS)
         slept = (clock() - wall).total_seconds() - (trio.current_time() - awake)
 

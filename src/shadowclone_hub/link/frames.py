@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol
 import attrs
 from attrs.validators import deep_iterable, max_len
 
-from shadowclone_hub.base.data import MALFORMED, converter, parse_json
+from shadowclone_hub.base.data import Malformed, converter, parse_json, parsing, structure
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.link.protocol import PROTOCOL
 from shadowclone_hub.model.bundles import MOST_AWAITED, Origin, is_token
@@ -44,6 +44,8 @@ class Dial(Protocol):
 
 
 class CloseCode(IntEnum):
+    """The WebSocket close codes with which the hub ends a link."""
+
     GOING_AWAY = 1001
     NOT_ALLOWED = 1008
     TOO_BIG = 1009
@@ -73,6 +75,8 @@ class OtherProtocol(Closing):
 
 @attrs.frozen
 class ToolFrame:
+    """From the hub: a call for the node to carry out."""
+
     id: str
     by: str
     params: dict[str, Any]
@@ -81,17 +85,23 @@ class ToolFrame:
 
 @attrs.frozen
 class PingFrame:
+    """From the hub: a request for a sign of life."""
+
     id: str
 
 
 @attrs.frozen
 class ResultFrame:
+    """From a node: the answer to the frame that had this id."""
+
     id: str
     result: Any = None
 
 
 @attrs.frozen
 class StateFrame:
+    """From a node: its clones that have changed, or a part of a snapshot of them all."""
+
     snapshot: Literal["part", "end"] | None
     node: NodeStatus | None
     clones: tuple[Summary, ...]
@@ -126,6 +136,7 @@ _NAMES = {kind: name for name, kind in _TYPES.items()}
 
 
 def encode(frame: Frame) -> str:
+    """Return a frame as JSON text."""
     fields = converter.unstructure(frame)
     if isinstance(frame, ToolFrame) and frame.origin is None:
         del fields["origin"]
@@ -133,22 +144,28 @@ def encode(frame: Frame) -> str:
 
 
 def decode(message: str | bytes | None) -> Frame | None:
-    """The frame, or None for one to ignore. Raises `Closing` if the peer does not speak frames."""
+    """Parse a message into a frame, or return None for one to ignore.
+
+    Raises `Closing` if the peer does not speak frames.
+    """
     if not isinstance(message, str):
         raise Closing(CloseCode.NOT_ALLOWED, "frames are JSON text")
     if len(message.encode(errors="replace")) > MAX_FRAME_BYTES:
         raise Closing(CloseCode.TOO_BIG, "the limit for a frame is 1 MiB")
     try:
         data = parse_json(message)
-    except ValueError:
+    except Malformed:
         raise Closing(CloseCode.NOT_ALLOWED, "frames are JSON text, at most 32 deep") from None
-    with contextlib.suppress(*MALFORMED):
-        kind = _TYPES[data["type"]]
-        return _state(data) if kind is StateFrame else converter.structure(data, kind)
-    return None
+    try:
+        with parsing():
+            kind = _TYPES[data["type"]]
+        return _state(data) if kind is StateFrame else structure(data, kind)
+    except Malformed:
+        return None
 
 
 def check_clone_count(count: int) -> None:
+    """Raise `Closing` if `count` is more clones than a node may report."""
     if count > MOST_CLONES:
         raise Closing(CloseCode.NOT_ALLOWED, f"the limit is {MOST_CLONES:,} clones a node")
 
@@ -156,7 +173,7 @@ def check_clone_count(count: int) -> None:
 def state_frames(
     status: NodeStatus, clones: list[Summary], removed: list[str], *, snapshot: bool
 ) -> Iterator[StateFrame]:
-    """At least one frame, and as many as keep each within the limit."""
+    """Split a report into frames that each keep within the limit. There is at least one."""
     *earlier, last = [
         tuple(clones[start : start + _CLONES_PER_FRAME])
         for start in range(0, len(clones) or 1, _CLONES_PER_FRAME)
@@ -167,15 +184,17 @@ def state_frames(
 
 
 def _state(data: dict[str, Any]) -> StateFrame:
+    """Parse a `state` frame, without the clones that are malformed."""
     protocol = data.get("protocol")
     if type(protocol) is not int or not 0 < protocol <= _LAST_PROTOCOL:
         raise Closing(CloseCode.UNKNOWN_PROTOCOL, f"this hub speaks protocol {PROTOCOL}")
     if protocol != PROTOCOL:
         raise OtherProtocol(protocol)
     snapshot = data.get("snapshot")
-    clones = data.get("clones") or ()
+    with parsing():
+        clones = list(data.get("clones") or ())
+        removed = [id for id in data.get("removed") or () if isinstance(id, str)]
     check_clone_count(len(clones))
-    removed = (id for id in data.get("removed") or () if isinstance(id, str))
     return StateFrame(
         snapshot=snapshot if snapshot in ("part", "end") else None,
         node=next(_valid([data.get("node")], NodeStatus), None),
@@ -185,8 +204,17 @@ def _state(data: dict[str, Any]) -> StateFrame:
 
 
 def _valid(items: Iterable[Any], model: Any) -> Iterator[Any]:
-    """One bad row does not cost a node the others. The hub sets `node` and `stale` itself."""
+    """Yield the items that are well formed, so that one bad row does not cost a node the others.
+
+    `node` and `stale` are dropped, since the hub sets those itself.
+    """
     for item in items:
-        with contextlib.suppress(*MALFORMED):
-            known = {k: v for k, v in item.items() if v is not None and k not in ("node", "stale")}
-            yield converter.structure(known, model)
+        if not isinstance(item, dict):
+            continue
+        known = {
+            name: value
+            for name, value in item.items()
+            if value is not None and name not in ("node", "stale")
+        }
+        with contextlib.suppress(Malformed):
+            yield structure(known, model)

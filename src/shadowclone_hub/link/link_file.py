@@ -6,7 +6,7 @@ import re
 
 import attrs
 
-from shadowclone_hub.base.data import MALFORMED, converter
+from shadowclone_hub.base.data import Malformed, structure_json
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home, write_private
 from shadowclone_hub.base.secret import Secret
@@ -17,6 +17,8 @@ from shadowclone_hub.base.wakeups import Notifier
 
 @attrs.frozen
 class Membership:
+    """The hub that this machine has joined, its name there, and its token."""
+
     url: str = attrs.field(converter=parse_hub_url)
     name: str = attrs.field(validator=attrs.validators.matches_re(NODE_NAME))
     token: Secret = attrs.field()
@@ -29,23 +31,26 @@ class Membership:
 
 
 def read_link_file(home: Home) -> Membership | None:
+    """Return this machine's membership, or None if it has joined no hub."""
     try:
-        return converter.structure(json.loads(home.link_file.read_bytes()), Membership)
+        return structure_json(home.link_file.read_bytes(), Membership)
     except FileNotFoundError:
         return None
-    except (*MALFORMED, OwnerError):
+    except (Malformed, OwnerError):
         raise OwnerError(
             f"{home.link_file} is damaged. Run `shadowclone-hub leave`, and join again."
         ) from None
 
 
 def write_link_file(home: Home, membership: Membership) -> None:
+    """Save a membership in a file that only the owner can read."""
     fields = {"url": membership.url, "name": membership.name, "token": membership.token.reveal()}
     write_private(home.link_file, json.dumps(fields, indent=2) + "\n")
     _notifier(home).notify()
 
 
 def remove_link_file(home: Home) -> None:
+    """Forget the membership, which ends a running `link`."""
     home.link_file.unlink(missing_ok=True)
     _notifier(home).notify()
 

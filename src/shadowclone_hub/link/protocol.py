@@ -15,7 +15,7 @@ TICKET_HEADER = "Shadowclone-Ticket"
 
 
 def upgrade_advice(machine: str, job: str) -> str:
-    """How to upgrade `machine`, on which `job` (`serve` or `link`) runs."""
+    """Say how to upgrade `machine`, on which `job` (`serve` or `link`) runs."""
     return (
         f"Upgrade shadowclone-hub on {machine}, then restart `{job}` there, as "
         "`shadowclone-hub service` does."
@@ -23,7 +23,7 @@ def upgrade_advice(machine: str, job: str) -> str:
 
 
 def why_refused(node: str, protocol: int) -> str:
-    """Why this hub refuses a node that speaks `protocol`, and which of the two to upgrade."""
+    """Say why this hub refuses a node that speaks `protocol`, and which of the two to upgrade."""
     if protocol < PROTOCOL:
         release = "an older"
         advice = upgrade_advice(node, "link")
@@ -36,7 +36,7 @@ def why_refused(node: str, protocol: int) -> str:
 
 
 def why_not_served(url: str, protocol: int) -> str:
-    """Why a hub that speaks `protocol` takes no call from here, and which end to upgrade."""
+    """Say why a hub that speaks `protocol` takes no call from here, and which end to upgrade."""
     if protocol < PROTOCOL:
         advice = upgrade_advice("the hub's machine", "serve")
         return f"The hub at {url} runs an older release. {advice}"

@@ -55,7 +55,7 @@ class Responder:
         self._outgoing, self._to_send = trio.open_memory_channel[Frame | None](MOST_CALLS)
 
     async def run(self) -> None:
-        """Runs until the socket fails, or raises `Closing` (in a group, as a nursery does)."""
+        """Serve the link until its socket fails, and then raise that error in a group."""
         with self._to_send, self._machine.watching() as watch:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._write)
@@ -74,6 +74,7 @@ class Responder:
                 raise Closing(CloseCode.GOING_AWAY, f"the hub was silent for {SILENCE_SECONDS} s")
 
     async def _take(self, frame: Frame | None) -> None:
+        """Act on one frame from the hub, without waiting for anything slow."""
         has_room = len(self._calls.child_tasks) < MOST_CALLS
         match frame:
             case PingFrame():
@@ -86,6 +87,7 @@ class Responder:
                 self._streams.add_channel(Secret(frame.ticket))
 
     async def _answer(self, frame: ToolFrame) -> None:
+        """Carry out a call, and send its result."""
         outcome: Result | Refusal
         try:
             call = parse_call(str(frame.params.get("name")), frame.params.get("arguments"))
@@ -99,6 +101,7 @@ class Responder:
         await self._send(ResultFrame(frame.id, to_tool_result(outcome)))
 
     async def _watch(self, watch: Watch) -> None:
+        """Have the writer look for changes whenever this machine's clones may have changed."""
         while True:
             if not self._outgoing.statistics().current_buffer_used:
                 self._outgoing.send_nowait(None)
@@ -108,7 +111,7 @@ class Responder:
                 await trio.sleep(until_slow_poll())
 
     async def _write(self) -> None:
-        """The only sender, so a change always goes out before the result of its call."""
+        """Send each frame, after any changes. So a change always comes before its call's result."""
         async for frame in self._to_send:
             await self._report_changes()
             await self._report_awaited()
@@ -116,10 +119,12 @@ class Responder:
                 await self._socket.send(encode(frame))
 
     async def _report_changes(self) -> None:
+        """Send what has changed since the last report, or at first a snapshot."""
         try:
-            known, report = self._reported, self._machine.report()
+            report = self._machine.report()
         except OwnerError:
             return  # each call reports it
+        known = self._reported
         if report is known:
             return
         self._reported = report
@@ -130,6 +135,7 @@ class Responder:
                 await self._socket.send(encode(frame))
 
     async def _report_awaited(self) -> None:
+        """Send the tickets that this machine awaits, if they have changed."""
         try:
             awaited = awaited_by(self._machine)
         except OwnerError:
@@ -140,6 +146,7 @@ class Responder:
 
 
 def _too_busy(frame: ToolFrame) -> Refusal:
+    """Make the refusal for a call past the limit."""
     # Not a plain `limit`: this may be the resending of a write that is still running.
     return Refusal(
         Code.UNKNOWN_OUTCOME if frame.params.get("name") == CLONE_TOOL else Code.LIMIT,

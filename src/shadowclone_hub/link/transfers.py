@@ -123,7 +123,7 @@ class _StartFromOrigin:
 
     async def call(self, call: Call, by: str) -> Result:
         if not (isinstance(call, Start) and isinstance(self.machine, Carrier)):
-            raise Refusal(Code.INVALID, "This node cannot take work from another, so nothing ran.")
+            raise Refusal(Code.FAILED, "This node cannot take work from another, so nothing ran.")
         return await self.machine.start_from(call, by, self.origin)
 
 

@@ -56,6 +56,7 @@ async def _connect(
     nursery: trio.Nursery,
     sockets: contextlib.ExitStack,
 ) -> WebSocketConnection:
+    """Open a connection and do its handshakes. `sockets` closes it later."""
     url = urlsplit(membership.url)
     host = url.hostname or ""
     secure = url.scheme == "https"
@@ -89,8 +90,10 @@ async def _encrypted(plain: trio.SocketStream, host: str) -> trio.SSLStream[trio
 
 
 def _meaning(rejection: BaseException, url: str) -> Exception:
+    """Turn a rejected dial into `OwnerError` if the node was removed, and else `LinkDown`."""
     assert isinstance(rejection, ConnectionRejected)
-    status, challenge = rejection.status_code, dict(rejection.headers).get(b"www-authenticate", b"")
+    status = rejection.status_code
+    challenge = dict(rejection.headers).get(b"www-authenticate", b"")
     # A proxy or a captive portal may say 401 too, and that passes.
     if status == 401 and b"shadowclone-hub" in challenge:
         return OwnerError(
@@ -102,6 +105,8 @@ def _meaning(rejection: BaseException, url: str) -> Exception:
 
 @attrs.frozen
 class _HubSocket:
+    """A `Socket` whose errors say what the hub's way of closing it means."""
+
     _connection: WebSocketConnection
     _name: str
 

@@ -35,7 +35,7 @@ class Origin:
     agent: str | None = None
 
     def fill(self, call: Start) -> Start:
-        """The call with the source's defaults. They can change, so a repeat is told by `call`."""
+        """Give a call the source's defaults. They can change, so a repeat is told without them."""
         agent = None if call.agents else call.agent or self.agent
         return attrs.evolve(call, repository=call.repository or self.repository, agent=agent)
 

@@ -81,6 +81,8 @@ _PREFLIGHT = {
 
 
 class WebApp:
+    """The ASGI application of one hub."""
+
     def __init__(self, authority: Authority, fleet: Fleet) -> None:
         self._throttle = Throttle(authority.clock)
         self._log_throttle = Throttle(authority.clock, per_minute=1)
@@ -112,6 +114,7 @@ class WebApp:
             await for_visitor(scope, reply).send(scope, send)
 
     async def _route(self, path: str, scope: Scope, receive: Receive, send: Send) -> Reply | None:
+        """Pass a request through the gate to its handler, or return the reply that refuses it."""
         visitor = scope[VISITOR] = self._gate.admit(scope)
         if not isinstance(visitor, Visitor):
             return visitor
@@ -144,6 +147,7 @@ class WebApp:
         return None
 
     async def _explain(self, error: Exception) -> Response:
+        """Turn an error from one of Quart's routes into its reply."""
         match error:
             case OAuthError(code="invalid_client"):
                 challenge = {"WWW-Authenticate": 'Basic realm="shadowclone-hub"'}
@@ -159,6 +163,7 @@ class WebApp:
                 return respond(self._unavailable(error))
 
     def _unavailable(self, error: Exception) -> Reply:
+        """Log that the database cannot be used, and make the reply that says so."""
         if self._log_throttle.admit("storage"):
             log.error("%s", error)
         description = "The hub cannot use its database; its log says why. Nothing was changed."

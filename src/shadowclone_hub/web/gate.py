@@ -18,14 +18,18 @@ LOCKED = "The hub is locked. Its owner opens it with `shadowclone-hub unlock`."
 
 @attrs.frozen
 class Gate:
+    """Decides who gets past the allowlist and the lock."""
+
     authority: Authority
     log_throttle: Throttle
 
     def admit(self, scope: Scope) -> Visitor | Reply:
+        """Return what is known of a request's sender, or the reply that turns it away."""
         address = source_of(scope["client"][0], header(scope, b"x-forwarded-for"))
         if address is None:
             return Reply.error(403, "forbidden", "X-Forwarded-For does not end in an address.")
-        settings, token = self.authority.settings.read(), _bearer_token(scope)
+        settings = self.authority.settings.read()
+        token = _bearer_token(scope)
         if not (is_allowed(address, settings.allow) or self._is_local_program(address, token)):
             if self.log_throttle.admit(party(address)):
                 log.warning("refused %s, which is not on the allowlist", address)
@@ -37,6 +41,7 @@ class Gate:
         return Visitor(address, token, settings)
 
     def _is_local_program(self, address: Address, token: Secret | None) -> bool:
+        """Return whether the sender is on this machine, and has a token minted here."""
         # Loopback alone proves nothing: all Funnel traffic arrives from it.
         if token is None or not address.is_loopback:
             return False
@@ -49,6 +54,7 @@ def _bearer_token(scope: Scope) -> Secret | None:
 
 
 def _not_allowed(scope: Scope, address: Address) -> Reply:
+    """Make the reply for an address that is not on the allowlist."""
     # A stranger is not told what is on the list.
     problem = f"Your address, {address}, is not on this hub's allowlist."
     if is_browser(scope):

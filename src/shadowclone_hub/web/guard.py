@@ -42,6 +42,7 @@ _APP_QUEUE_SIZE = 4
 
 
 async def serve_http(app: App, listener: trio.SocketListener) -> None:
+    """Serve `app` to every connection that `listener` accepts, until cancelled."""
     config = Config()
     config.accesslog = None  # it would print the Referer, with its query
     config.errorlog = log
@@ -70,6 +71,7 @@ async def _serve_connection(
 
 
 async def _turn_away(stream: trio.SocketStream, cap: int) -> None:
+    """Answer 503 to a connection for which there is no room."""
     reply = Reply.error(503, "busy", f"The limit is {cap} open connections, and all are in use.")
     headers = {**reply.headers, "Retry-After": "5", "Connection": "close"}
     headers["Content-Length"] = str(len(reply.body))
@@ -115,12 +117,14 @@ class _GuardedConnection:
         )
 
     async def read(self) -> None:
+        """Feed the protocol what the peer sends, until it hangs up."""
         self._scope.relative_deadline = IDLE_SECONDS
         async for data in self._stream:
             if not self._closing:
                 await self._protocol.handle(RawData(bytes(data)))
 
     def drop(self) -> None:
+        """End the connection at once."""
         self._scope.cancel()
 
     async def _serve_request(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -134,6 +138,7 @@ class _GuardedConnection:
             self._send_seconds = STREAM_SEND_SECONDS
 
     async def _obey(self, event: Event) -> None:
+        """Do what the protocol asks: send, start or stop the idle timer, or close."""
         if self._closing:
             return
         match event:
@@ -152,7 +157,7 @@ class _GuardedConnection:
                 await self._protocol.handle(Closed())
 
     async def _send(self, data: bytes) -> None:
-        """Safe to cancel: the rest goes out with the next send, so no frame is left torn."""
+        """Send `data`. If cancelled, the rest goes with the next send, so no frame is torn."""
         self._unsent += data
         try:
             if self._flush():
@@ -173,6 +178,8 @@ class _GuardedConnection:
 
 
 class _Protocol(H11Protocol):
+    """Hypercorn's HTTP/1.1, without the features and habits that a peer could abuse."""
+
     _head = b""
 
     async def _check_protocol(self, event: h11.Request) -> None:
@@ -220,6 +227,7 @@ class _Apps:
     async def spawn_app(
         self, app: App, _: Config, scope: Scope, send: Callable[[Message | None], Awaitable[None]]
     ) -> Callable[[Message], Awaitable[None]]:
+        """Start the app for one request, and return the function that feeds it messages."""
         sender, receiver = trio.open_memory_channel[Message](_APP_QUEUE_SIZE)
 
         async def receive() -> Message:

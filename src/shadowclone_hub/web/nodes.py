@@ -40,8 +40,10 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
 
     @routes.post("/nodes/pair")
     async def pair() -> Response | tuple[dict[str, str], int]:
+        """Trade a node code for a node token."""
         body = await json_object("invalid_request")
-        code, name = body.get("code"), body.get("name")
+        code = body.get("code")
+        name = body.get("name")
         if not isinstance(name, str) or not NODE_NAME.fullmatch(name):
             raise OAuthError("invalid_request", f"name must be {NODE_NAME_RULE}.")
         if not isinstance(code, str):
@@ -64,6 +66,7 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
 
     @routes.post("/nodes/leave")
     async def leave() -> Response | dict[str, str]:
+        """Revoke the node token that the request came with."""
         token = visitor().token
         name = authority.nodes.name_of(token) if token else None
         if token is None or name is None:
@@ -73,6 +76,7 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
 
     @routes.websocket(LINK_PATH)
     async def link() -> Response | None:
+        """Serve a node's link."""
         peer = _dialling_node(authority)
         if peer is None:
             return respond(_NOT_A_NODE)
@@ -82,6 +86,7 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
 
     @routes.websocket(STREAM_PATH)
     async def stream() -> Response | None:
+        """Serve a WebSocket that a node has dialled for streams."""
         peer = _dialling_node(authority)
         if peer is None:
             return respond(_NOT_A_NODE)
@@ -95,6 +100,7 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
     @routes.get(LINK_PATH)
     @routes.get(STREAM_PATH)
     async def without_upgrade() -> Response:
+        """Tell a node that its proxy has dropped the WebSocket upgrade."""
         token = visitor().token
         if token is None or authority.nodes.name_of(token) is None:
             return respond(_NOT_A_NODE)
@@ -125,8 +131,12 @@ async def _accept() -> "_NodeSocket":
 
 
 def with_backpressure(scope: Scope, receive: Receive) -> Receive:
-    """Quart 0.23 queues a WebSocket's frames without bound. Give it only what is being read."""
-    room = scope[_ROOM] = trio.Semaphore(_UNREAD_FRAMES)
+    """Wrap `receive` so that a WebSocket's messages are taken only as fast as they are read.
+
+    Quart 0.23 would queue them without bound.
+    """
+    room = trio.Semaphore(_UNREAD_FRAMES)
+    scope[_ROOM] = room
 
     async def receive_into_room() -> Message:
         message = await receive()
@@ -139,6 +149,8 @@ def with_backpressure(scope: Scope, receive: Receive) -> Receive:
 
 @attrs.frozen
 class _NodeSocket:
+    """The current request's WebSocket, as a `Socket`."""
+
     _room: trio.Semaphore
 
     async def send(self, message: str | bytes) -> None:

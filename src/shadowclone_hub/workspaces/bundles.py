@@ -1,4 +1,4 @@
-"""Carrying work to a clone: from the owner's desk, or from a repository on another machine.
+"""Carrying work to a clone: from the owner's checkout, or from a repository on another machine.
 
 A git bundle is a line `lfs OID SIZE` and the content for each LFS object, then a line `pack` and
 a git pack. Files under another filter travel as they are stored, so encrypted.
@@ -39,34 +39,42 @@ _MOST_ANCESTORS = 1 << 17
 _CHUNK_BYTES = 1024 * 1024
 _PACK_SECONDS = 600
 _LFS_LINE = re.compile(rb"lfs ([0-9a-f]{64}) ([0-9]{1,12})\n")
+_LINE_BYTES = 100
 _PACK_LINE = b"pack\n"
 
 
 async def checkout_snapshot(repository: Path, environ: Mapping[str, str], checkout: Path) -> str:
-    """A commit of the checkout's HEAD and uncommitted changes, whose message names any that it
-    lacks. The checkout's files, index and refs stay as they are."""
+    """Make a commit of the checkout's HEAD and its uncommitted changes, and return it.
+
+    Its message names any changes that it lacks. The checkout's files, index and refs stay as they
+    are.
+    """
     top = await owners_git(checkout, environ)("rev-parse", "--show-toplevel")
     owner = repository_git(top, environ)
     theirs = await repository_git(repository, environ).common_folder()
     if (await owner.common_folder()).resolve() != theirs.resolve():
         raise Refusal(Code.INVALID, f"{checkout} is no checkout of {repository}. Add it by itself.")
-    if (head := await owner.commit_of("HEAD")) is None:
+    head = await owner.commit_of("HEAD")
+    if head is None:
         raise Refusal(Code.INVALID, f"{checkout} has no commit yet. Make the first one there.")
     with tempfile.TemporaryDirectory() as folder:
         spare = Path(folder, "index")
-        if (real := owner.folder / await owner("rev-parse", "--git-path", "index")).exists():
+        real = owner.folder / await owner("rev-parse", "--git-path", "index")
+        if real.exists():
             await trio.to_thread.run_sync(shutil.copy2, real, spare)
         tree, left_out = await _checkout_tree(owner.given(GIT_INDEX_FILE=str(spare)), head)
     if tree == await owner("rev-parse", f"{head}^{{tree}}") and not left_out:
         return head
     message = "Uncommitted changes from the desk\n"
-    message += f"\nLeft out: {'; '.join(left_out)}.\n" if left_out else ""
+    if left_out:
+        message += f"\nLeft out: {'; '.join(left_out)}.\n"
     settings = await owner.settings()
     author = owner.configured({k: v for k, v in FALLBACK_IDENTITY.items() if k not in settings})
     return await author("commit-tree", tree, "-p", head, stdin=message.encode(errors="replace"))
 
 
 async def _checkout_tree(git: Git, head: str) -> tuple[str, list[str]]:
+    """Write the checkout's files as a tree. Returns it, and what was left out."""
     index = await reset_index(git, head)
     changes = await find_changes(index, lambda _: False)
     paths = [*changes.new, *(entry.path for entry in changes.modified)]
@@ -85,8 +93,10 @@ async def _checkout_tree(git: Git, head: str) -> tuple[str, list[str]]:
 
 
 async def haves(repository: Path, environ: Mapping[str, str]) -> list[str]:
-    """Commits by which a sender finds the shared history: the newest tips, and ever older
-    ancestors of HEAD."""
+    """List commits by which a sender finds the shared history.
+
+    They are the newest tips, and ever older ancestors of HEAD.
+    """
     git = repository_git(repository, environ)
     tips = await git("rev-list", "--no-walk", "--branches", "--remotes", "--tags")
     line = []
@@ -94,7 +104,8 @@ async def haves(repository: Path, environ: Mapping[str, str]) -> list[str]:
         line = (
             await git("rev-list", "--first-parent", f"-{_MOST_ANCESTORS}", "HEAD", "--")
         ).split()
-    ancestors = [commit for age, commit in enumerate(line) if age & (age - 1) == 0] + line[-1:]
+    # HEAD, those whose age is a power of two, and the oldest.
+    ancestors = [commit for age, commit in enumerate(line) if age.bit_count() <= 1] + line[-1:]
     return list(dict.fromkeys([*ancestors, *tips.split()[:_MOST_TIPS]]))
 
 
@@ -105,7 +116,7 @@ async def bundle(
     haves: Sequence[str],
     file: Path,
 ) -> None:
-    """Write what a repository with `haves` lacks of `commits`."""
+    """Write a git bundle of what a repository with `haves` lacks of `commits`."""
     git = repository_git(repository, environ)
     _require_ids([*commits, *haves])
     shared = set(filter(None, await git.resolve([f"{have}^{{commit}}" for have in haves])))
@@ -137,18 +148,20 @@ async def unbundle(
     clone_id: str,
     fork: bool,
 ) -> None:
-    """Take a bundle in, checked by git. Its commits are held, and count as not the owner's."""
+    """Take a git bundle in, checked by git. Its commits are held, and count as not the owner's."""
     git = repository_git(repository, environ)
     _require_ids(commits)
     if file.stat().st_size > MOST_BUNDLE_BYTES:
         raise _too_large()
     with file.open("rb", buffering=0) as source:
         store = await lfs.owners_store(git)
-        while found := _LFS_LINE.fullmatch(line := source.readline(100)):
+        line = source.readline(_LINE_BYTES)
+        while found := _LFS_LINE.fullmatch(line):
             async with lfs.arriving(store, found[1].decode()) as draft:
                 await trio.to_thread.run_sync(_copy_bytes, source, draft, int(found[2]))
+            line = source.readline(_LINE_BYTES)
         if line != _PACK_LINE:
-            raise _damaged("It is no bundle.")
+            raise _damaged("It is no git bundle.")
         try:
             await git("index-pack", "--stdin", "--strict", stdin=source)
             walk = ("--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", "--all")
@@ -167,8 +180,11 @@ async def _write_lfs_content(
     git: Git, commits: Sequence[str], shared: set[str], sink: IO[bytes]
 ) -> None:
     store = await lfs.owners_store(git)
-    for oid in sorted(await lfs.pointed_at(git, commits, shared)) if store.exists() else ():
-        if (content := lfs.place_of(store, oid)).is_file():
+    if not store.exists():
+        return
+    for oid in sorted(await lfs.pointed_at(git, commits, shared)):
+        content = lfs.place_of(store, oid)
+        if content.is_file():
             size = content.stat().st_size
             if sink.tell() + size > MOST_BUNDLE_BYTES:
                 raise _too_large()
@@ -204,14 +220,14 @@ async def _next_chunk(stream: trio.abc.ReceiveStream) -> bytearray:
 
 
 def _copy_bytes(source: IO[bytes], target: IO[bytes], count: int) -> None:
-    while count and (data := source.read(min(count, _CHUNK_BYTES))):
+    while data := source.read(min(count, _CHUNK_BYTES)):
         target.write(data)
         count -= len(data)
 
 
 def _require_ids(commits: Sequence[str]) -> None:
     if not all(map(OBJECT_ID.fullmatch, commits)):
-        raise Refusal(Code.INVALID, "The other node named something that is no commit. Upgrade it.")
+        raise Refusal(Code.FAILED, "The other node named something that is no commit. Upgrade it.")
 
 
 def _too_large() -> Refusal:
@@ -224,7 +240,7 @@ def _too_large() -> Refusal:
 
 def _damaged(cause: str) -> Refusal:
     return Refusal(
-        Code.INVALID,
+        Code.FAILED,
         f"The work arrived damaged, or builds on commits that this node lacks. {cause} "
         "Fetch in this node's repository, and start again.",
     )

@@ -10,8 +10,10 @@ class Nudge:
         self._given = trio.Event()
 
     def give(self) -> None:
+        """Wake the task, or make its next wait return at once."""
         self._given.set()
 
     async def wait(self) -> None:
+        """Wait until there has been a nudge since the last wait."""
         await self._given.wait()
         self._given = trio.Event()
