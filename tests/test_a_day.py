@@ -37,12 +37,15 @@ def answer(phone, clone, text, state):
 
 def test_a_day_from_a_question_to_an_archived_clone(new_owner, model):
     program("bwrap")
-    own_node, laptop, drawn = new_owner("desk"), new_owner("laptop"), io.BytesIO()
+    own_node = new_owner("desk")
+    laptop = new_owner("laptop")
+    drawn = io.BytesIO()
     Image.new("RGB", (390, 844), "teal").save(drawn, "PNG")
     files = {"app.txt": "broken\n", ".gitignore": "shots/\n", "page.png": drawn.getvalue()}
     project = laptop.repository(files=files)
     set_up_agent(laptop, "claude", model)
-    hub, url = own_node.serve(), own_node.url
+    hub = own_node.serve()
+    url = own_node.url
     join(laptop, "laptop", own_node, url)
     with FakeGitHub(laptop, project) as github, Phone.of(own_node, url) as phone:
         github.sign_in_gh()
@@ -54,8 +57,10 @@ def test_a_day_from_a_question_to_an_archived_clone(new_owner, model):
         reading = model.script(Run("cat app.txt"), Say("It holds the word broken."))
         asked = phone.start(f"What does app.txt hold? Change nothing. {reading}", kind="question")
         clone = phone.reaches(asked, "done")
-        assert (clone["node"], clone["report"]) == ("laptop", "It holds the word broken.")
-        assert (clone["branch"], clone["check"]) == (None, None)
+        assert clone["node"] == "laptop"
+        assert clone["report"] == "It holds the word broken."
+        assert clone["branch"] is None
+        assert clone["check"] is None
 
         propose = Use("ExitPlanMode", {})
         planning = model.script(write_plan("Delete it."), propose)
@@ -68,7 +73,8 @@ def test_a_day_from_a_question_to_an_archived_clone(new_owner, model):
         clone = answer(phone, clone, f"Keep the file. {revised}", "waiting")
         assert [(q["kind"], q["text"]) for q in clone["questions"]] == [("plan", "Fix it.")]
         clone = answer(phone, clone, "approve", "done")
-        assert (clone["check"]["passed"], clone["changes"]["files"]) == (True, 1)
+        assert clone["check"]["passed"] is True
+        assert clone["changes"]["files"] == 1
 
         assert "shots/" in phone.call("get", id=id, view="changes")["text"]
         shot = {"operation": "get", "id": id, "view": "file", "path": "shots/page.png"}
@@ -84,12 +90,14 @@ def test_a_day_from_a_question_to_an_archived_clone(new_owner, model):
         assert phone.reaches(id, "done")["behind"] == 0
         assert "conflict:\\n- app.txt" in model.heard
         diff = phone.call("get", id=id, view="diff")["text"]
-        assert ("+fixed, renamed" in diff, "theirs.txt" in diff) == (True, False)
+        assert "+fixed, renamed" in diff
+        assert "theirs.txt" not in diff
 
         published = phone.call("publish", id=id)["clone"]
         [draft] = github.pull_requests
         assert published["pull_request"].endswith(f"/pull/{draft['number']}")
-        failing, fixing = github.head_of(draft), model.script(Run("touch CHANGES"), Say("Added."))
+        failing = github.head_of(draft)
+        fixing = model.script(Run("touch CHANGES"), Say("Added."))
         github.run_ci(draft, log=f"CHANGES is missing. {fixing}")
         let_a_minute_pass(laptop, id)
         until(lambda: github.head_of(draft) != failing, "the fix to be published")
@@ -106,7 +114,8 @@ def test_a_day_from_a_question_to_an_archived_clone(new_owner, model):
 
 
 def test_codex_finishes_what_claude_code_began_and_each_conversation_moves(new_owner, model):
-    own_node, laptop = new_owner("desk"), new_owner("laptop")
+    own_node = new_owner("desk")
+    laptop = new_owner("laptop")
     projects = {own_node: own_node.repository(), laptop: laptop.user_home / "project"}
     laptop.git(laptop.user_home, "clone", "-q", projects[own_node])
     for owner, project in projects.items():
@@ -129,10 +138,12 @@ def test_codex_finishes_what_claude_code_began_and_each_conversation_moves(new_o
             Say("Whole."),
         ]
         handed = phone.reaches(phone.start(f"Paint it. {model.script(*steps)}"), "done")
-        assert (handed["agent"], handed["report"]) == ("codex", "Whole.")
+        assert handed["agent"] == "codex"
+        assert handed["report"] == "Whole."
         assert own_node.git(projects[own_node], "show", f"{handed['branch']}:whole") == "1"
         assert "input" in model.requests[-1]
-        assert ("Paint it." in model.heard, "half" in model.heard) == (True, True)
+        assert "Paint it." in model.heard
+        assert "half" in model.heard
 
         steps = [Run("touch whole; echo seen-by-$((6*7))"), Say("Sanded.")]
         own = phone.reaches(phone.start(f"Sand it. {model.script(*steps)}"), "done")
@@ -141,6 +152,7 @@ def test_codex_finishes_what_claude_code_began_and_each_conversation_moves(new_o
             moved = phone.reaches(
                 phone.start(task, node="laptop", **{"from": source["id"]}), "done"
             )
-            assert (moved["node"], moved["agent"]) == ("laptop", source["agent"])
+            assert moved["node"] == "laptop"
+            assert moved["agent"] == source["agent"]
             assert "seen-by-42" in model.heard  # a tool's output, which no recap holds
             laptop.git(projects[laptop], "cat-file", "-e", f"{moved['branch']}:there")

@@ -47,7 +47,8 @@ def test_the_owner_is_told_answers_and_publishes(owner, model, github, ntfy, pho
     write = functools.partial(phone.result, "shadowclone_clone")
     script = model.script(Run("touch a && git add a && git commit -m a"), Say("I added a."))
     started = write(operation="start", repository="owner/project", task=f"Add a file. {script}")
-    id, node = started["clone"]["id"], started["clone"]["node"]
+    id = started["clone"]["id"]
+    node = started["clone"]["node"]
 
     push = ntfy.wait_for(f"Clone {id}")
     assert push["title"] == f"Clone {id} on {node}: waiting"

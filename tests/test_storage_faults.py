@@ -31,7 +31,8 @@ def keep_signing_in(http, code, kept):
 
 @pytest.mark.slow
 def test_kill_9_during_sign_ins_loses_nothing_that_was_acknowledged(owner):
-    chance, kept = random.Random(1), []
+    chance = random.Random(1)
+    kept = []
     hub = owner.serve()
     with open_hub_database(owner.home) as db, connect(owner.url) as http:
 
@@ -69,7 +70,8 @@ def test_a_full_disk_refuses_writes_and_spends_no_token(owner):
             ballast.write_bytes(bytes(4 * 2**20))
 
         refused = client.refresh()
-        assert (refused.status_code, refused.json()["error"]) == (503, "temporarily_unavailable")
+        assert refused.status_code == 503
+        assert refused.json()["error"] == "temporarily_unavailable"
         assert client.result("shadowclone_sessions", operation="list")["clones"] == []
         assert "Free some disk space" in owner.run("pair", exits=1).stderr
 
@@ -107,7 +109,8 @@ def test_a_database_that_is_damaged_under_a_running_hub_lets_nobody_in(tmp_path,
         caplog.clear()
         hub.authority.db.run("ALTER TABLE settings RENAME TO mislaid")  # as a typo of ours would
         assert client.rpc("tools/list").status_code == 500
-        assert ("faulty query" in caplog.text, "damaged (" in caplog.text) == (True, False)
+        assert "faulty query" in caplog.text
+        assert "damaged (" not in caplog.text
         hub.authority.db.run("ALTER TABLE mislaid RENAME TO settings")
         assert client.has_access()
 
@@ -137,5 +140,6 @@ def test_serve_refuses_an_unusable_database_and_leaves_it(owner, open_database, 
 
     [line] = owner.run("serve", "--port", 0, exits=1).stderr.splitlines()
 
-    assert (str(db.path) in line, advice in line) == (True, True)
+    assert str(db.path) in line
+    assert advice in line
     assert db.path.read_bytes() == before

@@ -26,7 +26,7 @@ def own_node(bare_node):
 
 @pytest.fixture
 def origin(own_node):
-    """Where the desk's repository publishes."""
+    """Where the node's repository publishes."""
     own_node.register(publish=True)
     return Origin(own_node)
 

@@ -87,7 +87,8 @@ def test_a_model_on_loopback_is_named_with_its_option(own_node, site):
 def test_an_agent_that_neither_connects_nor_speaks_is_ended(own_node, monkeypatch):
     async def turn():
         registry = own_node.context.registry
-        repository, agent = registry.repositories()[0], registry.agent("puppet")
+        repository = registry.repositories()[0]
+        agent = registry.agent("puppet")
         base = await inspect_repository(repository.path, None, own_node.context.environ)
         async with throwaway(own_node.context, repository, agent, base) as journal:
             policy = journal.context.policy(journal.clone)

@@ -36,7 +36,8 @@ def test_parts_in_any_order_and_any_number_of_times_make_the_file(own_node, id):
             attach(own_node, id, "photo.png", PNG, offset, offset + 30)
         own_node.call("send", id=id, text="Look", request_id=f"{request_id}{offsets}"[:150])
         message, [file] = last_message(own_node, id)
-        assert (file.read_bytes(), len(message.images)) == (PNG, 1)
+        assert file.read_bytes() == PNG
+        assert len(message.images) == 1
 
     attach_and_send()
 
@@ -48,7 +49,9 @@ def test_another_file_of_the_same_name_replaces_one_that_was_not_sent(own_node, 
     attach(own_node, id, "a.txt", b"six")
     own_node.call("send", id=id, text="Second")
     _, [second] = last_message(own_node, id)
-    assert (first.read_bytes(), second.read_bytes(), message.images) == (b"two", b"six", ())
+    assert first.read_bytes() == b"two"
+    assert second.read_bytes() == b"six"
+    assert message.images == ()
 
 
 def test_a_file_that_is_not_whole_is_dropped_by_name(own_node, id):

@@ -74,7 +74,8 @@ def test_a_clone_runs_although_systemd_cannot_cap_its_memory(own_node, tmp_path_
 @pytest.mark.parametrize("enforced", [True, False])
 def test_a_runner_gets_a_scope_only_if_its_cap_reads_back(own_node, monkeypatch, enforced):
     """A test can have no control groups of its own, so files stand in for the kernel's."""
-    owner, groups = own_node.owner, own_node.owner.folder / "groups"
+    owner = own_node.owner
+    groups = own_node.owner.folder / "groups"
     in_force = str(memory.most_memory()) if enforced else "max"
     write(groups, {"own": "0::/scope\n", "scope/memory.max": f"{in_force}\n"})
     monkeypatch.setattr(memory, "CGROUPS", groups)

@@ -16,7 +16,10 @@ from tests.support.puppet import prompts_of
 from tests.support.sign_in import connect, sign_in
 from tests.support.waiting import until
 
-SEED, CLONES, MESSAGES, HUB_KILLS = 20_260_101, 10, 20, 3
+SEED = 20_260_101
+CLONES = 10
+MESSAGES = 20
+HUB_KILLS = 3
 
 
 def work(word):
@@ -47,9 +50,12 @@ class Phone:
 
 @pytest.mark.slow
 def test_every_write_takes_effect_once_and_every_file_is_saved(own_node):
-    owner, chance = own_node.owner, random.Random(SEED)
+    owner = own_node.owner
+    chance = random.Random(SEED)
     own_node.configure(max_clones=4, resume=False)
-    hubs, calm, kills = [owner.serve()], threading.Event(), []
+    hubs = [owner.serve()]
+    calm = threading.Event()
+    kills = []
 
     def kill_runners(chance):
         while not calm.wait(chance.uniform(0.1, 1.2)):
@@ -102,7 +108,8 @@ def test_every_write_takes_effect_once_and_every_file_is_saved(own_node):
         for clone in phone.clones():
             lines = prompts_of(owner, clone["id"]).read_text().splitlines()
             heard = [line for prompt in map(json.loads, lines) for line in prompt.split("\n\n")]
-            assert (clone["state"], heard) == ("done", list(map(work, phone.words[clone["id"]])))
+            assert clone["state"] == "done"
+            assert heard == list(map(work, phone.words[clone["id"]]))
             done = own_node.saved(clone, "done").split()
             assert len(done) == len(set(done))
     until(lambda: owner.processes() == [psutil.Process(hubs[-1].process.pid)], "all else to end")

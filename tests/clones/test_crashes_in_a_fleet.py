@@ -18,7 +18,9 @@ from tests.support.own_node import OwnNode
 from tests.support.puppet import prompts_of, set_up_puppet
 from tests.support.waiting import until
 
-SEED, ROUNDS, RUNNER_KILLS = 20_270_101, 2, 14
+SEED = 20_270_101
+ROUNDS = 2
+RUNNER_KILLS = 14
 # An agent holds this lock of its folder, so a second one in the same workspace would show.
 ALONE = "flock -n .git/agent sleep 0.2 || touch ~/two-agents"
 
@@ -41,7 +43,8 @@ def acknowledged(phone, operation, request_id, **arguments):
 
 @pytest.mark.slow
 def test_nothing_runs_twice_and_a_stopped_clone_never_wakes(own_node, new_owner):
-    chance, laptop = random.Random(SEED), OwnNode(new_owner("laptop"))
+    chance = random.Random(SEED)
+    laptop = OwnNode(new_owner("laptop"))
     laptop.owner.git(laptop.owner.user_home, "clone", "-q", own_node.repository)
     set_up_puppet(laptop.owner)
     laptop.register(laptop.owner.user_home / "project")
@@ -49,9 +52,13 @@ def test_nothing_runs_twice_and_a_stopped_clone_never_wakes(own_node, new_owner)
     for node in (own_node, laptop):
         node.configure(max_clones=3, park_minutes=0.001)
     set_up_puppet(own_node.owner, "--always=fail: The model is overloaded (529)", name="doomed")
-    hub, url = own_node.owner.serve(), own_node.owner.url
+    hub = own_node.owner.serve()
+    url = own_node.owner.url
     join(laptop.owner, "laptop", own_node.owner, url)
-    link, words, kills, calm = laptop.owner.spawn("link"), {}, [], threading.Event()
+    link = laptop.owner.spawn("link")
+    words = {}
+    kills = []
+    calm = threading.Event()
 
     def kill_runners(chance):
         while len(kills) < RUNNER_KILLS and not calm.wait(chance.uniform(0.2, 1.0)):
@@ -77,7 +84,8 @@ def test_nothing_runs_twice_and_a_stopped_clone_never_wakes(own_node, new_owner)
         killer = threading.Thread(target=kill_runners, args=[random.Random(SEED + 1)])
         killer.start()
         try:
-            [doomed], stopped = start("doomed", agent="doomed"), []
+            [doomed] = start("doomed", agent="doomed")
+            stopped = []
             for n in range(ROUNDS):
                 first, _ = start(f"race{n}", agents=["puppet", "puppet"])
                 start(f"chain{n}", **{"from": first})
@@ -86,7 +94,8 @@ def test_nothing_runs_twice_and_a_stopped_clone_never_wakes(own_node, new_owner)
                 stopped += start(f"stop{n}", "\nrun: sleep 1000", node="laptop")
                 time.sleep(chance.uniform(0, 1))
                 hub.end(signal.SIGKILL), link.end(signal.SIGKILL)
-                hub, link = own_node.owner.serve(port=None), laptop.owner.spawn("link")
+                hub = own_node.owner.serve(port=None)
+                link = laptop.owner.spawn("link")
                 acknowledged(phone, "stop", f"halt{n}", id=stopped[-1])
                 hurry()
         finally:
@@ -112,10 +121,12 @@ def test_nothing_runs_twice_and_a_stopped_clone_never_wakes(own_node, new_owner)
             return all(at_rest) and not any(c["resume_at"] for c in clones) and clones
 
         clones = until(settled, "all to come to rest", 150)
-    assert (bool(kills), {clone["id"] for clone in clones}) == (True, set(words))
+    assert bool(kills)
+    assert {clone["id"] for clone in clones} == set(words)
     assert len(words) == 1 + 6 * ROUNDS
     for clone in clones:
-        id, node = clone["id"], laptop if clone["node"] == "laptop" else own_node
+        id = clone["id"]
+        node = laptop if clone["node"] == "laptop" else own_node
         ran = node.owner.user_home / f"ran-{id}"
         counts = collections.Counter(ran.read_text().split() if ran.exists() else ())
         assert counts <= collections.Counter([words[id], "allowed"])

@@ -17,7 +17,8 @@ def test_an_older_runner_starts_the_next_clone_with_the_hubs_present_values(own_
     owner.env["API_TOKEN"] = "the-first-value"
     hub = owner.serve()
     task = "run: echo $API_TOKEN > token"
-    first, second = own_node.start(f"{task}\n{HOLD}"), own_node.start(task)
+    first = own_node.start(f"{task}\n{HOLD}")
+    second = own_node.start(task)
     own_node.wait_for_file(first, "holding")
     hub.end()
     owner.env["API_TOKEN"] = "the-second-value"
@@ -29,7 +30,8 @@ def test_an_older_runner_starts_the_next_clone_with_the_hubs_present_values(own_
     assert own_node.saved(own_node.reaches(second, "done"), "token") == "the-second-value"
     for id in (first, second):
         diff = own_node.text(id, "diff")
-        assert ("+[masked]" in diff, "-value" in diff) == (True, False)
+        assert "+[masked]" in diff
+        assert "-value" not in diff
     assert owner.home.environment_file.stat().st_mode & 0o777 == 0o600
 
 

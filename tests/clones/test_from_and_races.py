@@ -14,8 +14,10 @@ def test_a_fork_has_the_work_and_the_story_as_they_were_when_it_was_asked_for(ow
     source = own_node.resume(source, "run: echo 2 > a")
 
     fork = own_node.resume({"id": id}, "say: Forked.")
-    assert (fork["from"], fork["base"]) == (source["id"], source["base"])
-    assert (fork["branch"], own_node.saved(fork, "b")) == (f"shadowclone/{id}", "1")
+    assert fork["from"] == source["id"]
+    assert fork["base"] == source["base"]
+    assert fork["branch"] == f"shadowclone/{id}"
+    assert own_node.saved(fork, "b") == "1"
     assert fork["changes"]["files"] == 2
     assert "Painted." in prompts(own_node, id)[0]
     assert own_node.clone(source["id"]) == source
@@ -30,11 +32,13 @@ def test_a_chain_waits_with_no_slot_until_its_source_is_done(own_node):
     (own_node.workspace(first) / "go").touch()
     own_node.reaches(first, "failed")
     waiting = own_node.clone(second)
-    assert (waiting["state"], first in waiting["reason"]) == ("queued", True)
+    assert waiting["state"] == "queued"
+    assert first in waiting["reason"]
 
     own_node.call("send", id=first, text="say: Now it is done.")
     last = own_node.reaches(third, "done")
-    assert (own_node.saved(last, "c"), "has gone on" in last["reason"]) == ("1", False)
+    assert own_node.saved(last, "c") == "1"
+    assert "has gone on" not in last["reason"]
 
 
 def test_a_chained_race_shares_the_commit_at_which_its_source_was_done(own_node):
@@ -52,9 +56,11 @@ def test_a_chained_race_shares_the_commit_at_which_its_source_was_done(own_node)
     assert own_node.saved(own_node.reaches(first, "done"), "a") == "2"
     for entrant in race["clones"]:
         clone = own_node.reaches(entrant["id"], "done")
-        assert (own_node.saved(clone, "b"), "has gone on" in clone["reason"]) == ("1", True)
+        assert own_node.saved(clone, "b") == "1"
+        assert "has gone on" in clone["reason"]
         [prompt] = prompts(own_node, clone["id"])
-        assert ("Wrote one." in prompt, "Wrote two." in prompt) == (True, False)
+        assert "Wrote one." in prompt
+        assert "Wrote two." not in prompt
 
 
 def test_a_stopped_link_of_a_chain_stays_stopped_until_it_is_sent_more(own_node):
@@ -73,7 +79,8 @@ def test_a_stopped_link_of_a_chain_stays_stopped_until_it_is_sent_more(own_node)
 @pytest.mark.parametrize("source", ["aaaaaaaa", "last"])
 def test_an_unknown_source_starts_nothing(own_node, source):
     refusal = own_node.refusal("start", task="More", **{"from": source})
-    assert (refusal["code"], own_node.call("list")["clones"]) == ("not_found", [])
+    assert refusal["code"] == "not_found"
+    assert own_node.call("list")["clones"] == []
 
 
 def test_a_race_is_ranked_by_the_check_and_then_by_size(own_node):
@@ -89,7 +96,8 @@ def test_a_race_is_ranked_by_the_check_and_then_by_size(own_node):
     for clone, state in zip(clones, ("done", "failed", "done"), strict=True):
         own_node.reaches(clone["id"], state)
     repeat = own_node.call("start", **race)
-    assert (repeat["repeated"], [clone["rank"] for clone in repeat["clones"]]) == (True, [2, 3, 1])
+    assert repeat["repeated"] is True
+    assert [clone["rank"] for clone in repeat["clones"]] == [2, 3, 1]
     assert len(own_node.call("list", search=group)["clones"]) == 3
 
     own_node.configure(max_clones=0)

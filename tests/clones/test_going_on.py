@@ -52,7 +52,8 @@ def test_what_cancels_resuming(own_node, cancel):
     own_node.at(clone["resume_at"])
     own_node.upkeep()
     clone = own_node.clone(clone["id"])
-    assert (clone["state"], clone["resume_at"]) == ("failed", None)
+    assert clone["state"] == "failed"
+    assert clone["resume_at"] is None
     assert "by itself" not in clone["reason"]
 
 
@@ -75,19 +76,22 @@ def test_another_agent_takes_the_same_clone_over_from_a_recap(own_node):
     sent = own_node.call("send", id=clone["id"], agent="second", text="run: cp wall door")
     assert sent["clone"]["agent"] == "second"
     clone = own_node.reaches(clone["id"], "done")
-    assert (clone["agent"], own_node.saved(clone, "door")) == ("second", "1")
+    assert clone["agent"] == "second"
+    assert own_node.saved(clone, "door") == "1"
     for words in ("Paint it.", "In blue.", "One coat.", "Two coats.", "work so far", "wall"):
         assert words in prompts(own_node, clone["id"])[-1]
 
 
 def test_a_recap_that_is_cut_keeps_a_strangers_words_fenced(own_node):
     own_node.configure(max_clones=0)
-    id, log = own_node.start("A task"), quote_data("A stranger's words. " * 5000)
+    id = own_node.start("A task")
+    log = quote_data("A stranger's words. " * 5000)
     own_node.store.post(StoredMessage(clone_id=id, text=log, caller=PULL_REQUEST))
     for message in own_node.store.messages(id, Delivery.PENDING):
         own_node.store.set_delivery(message.id, Delivery.DELIVERED)
     recap = recap_of(own_node.context, own_node.store.clone(id), None)
-    assert (recap.endswith(log.splitlines()[-1]), "owner" in recap) == (True, False)
+    assert recap.endswith(log.splitlines()[-1])
+    assert "owner" not in recap
     assert as_inherited(log[-80_000:]) == log[-80_000:]
     assert as_inherited(log[-80_001:]).endswith(quote_data(log[-80_000:]))
 
@@ -106,7 +110,8 @@ def test_the_fallback_takes_over_at_a_usage_limit_and_only_once(own_node):
     set_up_puppet(own_node.owner, "--always=run: cp a b", name="second")
     own_node.register(fallback="second")
     clone = own_node.finish("run: echo 1 > a\nfail: Usage limit reached")
-    assert (clone["agent"], own_node.saved(clone, "b")) == ("second", "1")
+    assert clone["agent"] == "second"
+    assert own_node.saved(clone, "b") == "1"
     assert "second took over" in clone["reason"]
     assert own_node.resume(clone, "fail: Usage limit reached", "limited")["agent"] == "second"
 

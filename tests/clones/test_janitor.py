@@ -20,17 +20,20 @@ def test_a_workspace_goes_after_its_days_and_a_message_brings_it_back(own_node):
 
     own_node.clock.advance(seconds=1)
     own_node.tidy()
-    assert (own_node.workspace(id).exists(), own_node.clone(id)["workspace"]) == (False, None)
+    assert not own_node.workspace(id).exists()
+    assert own_node.clone(id)["workspace"] is None
     assert "+1" in own_node.text(id, "diff")
 
     clone = own_node.resume(clone, "run: cp a b")
-    assert (clone["branch"], own_node.saved(clone, "b")) == (f"shadowclone/{id}", "1")
+    assert clone["branch"] == f"shadowclone/{id}"
+    assert own_node.saved(clone, "b") == "1"
     assert own_node.text(id, "log").count("setup: $ echo ready") == 2
 
 
 def test_a_record_goes_after_30_days_and_its_branch_never(own_node):
     clone = own_node.finish("run: echo 1 > a")
-    id, home = clone["id"], own_node.owner.home
+    id = clone["id"]
+    home = own_node.owner.home
     own_node.at(clone["updated_at"])
     own_node.clock.advance(days=30, seconds=-1)
     own_node.tidy()
@@ -50,10 +53,8 @@ def test_what_the_owner_did_in_a_workspace_keeps_it_and_its_record(own_node):
     own_node.at(clone["updated_at"])
     own_node.clock.advance(days=365)
     own_node.tidy()
-    assert (own_node.clone(id)["state"], "not on its branch" in own_node.clone(id)["reason"]) == (
-        "done",
-        True,
-    )
+    assert own_node.clone(id)["state"] == "done"
+    assert "not on its branch" in own_node.clone(id)["reason"]
 
     own_node.owner.git(own_node.workspace(id), "checkout", "a")
     own_node.tidy()
@@ -81,7 +82,8 @@ def test_a_waiting_clone_is_never_tidied(own_node):
 
 @pytest.mark.slow
 def test_a_lock_that_cannot_be_opened_ends_neither_the_hub_nor_the_sweep(own_node):
-    broken, other = own_node.finish("run: echo 1 > a"), own_node.finish("run: echo 2 > a")
+    broken = own_node.finish("run: echo 1 > a")
+    other = own_node.finish("run: echo 2 > a")
     own_node.wait_for_runners()
     own_node.context.home.clone_lock(broken["id"]).unlink()
     own_node.context.home.clone_lock(broken["id"]).mkdir()
@@ -95,7 +97,8 @@ def test_a_lock_that_cannot_be_opened_ends_neither_the_hub_nor_the_sweep(own_nod
 def test_the_commits_that_a_killed_start_held_are_let_go(own_node):
     source = own_node.finish("run: echo 1 > a")
     own_node.configure(max_clones=0)
-    stored, refs = own_node.start("Stored", **{"from": source["id"]}), own_node.git("for-each-ref")
+    stored = own_node.start("Stored", **{"from": source["id"]})
+    refs = own_node.git("for-each-ref")
     trio.run(
         plan_start,
         own_node.context,

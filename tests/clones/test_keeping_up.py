@@ -12,16 +12,20 @@ from tests.support.puppet import HOLD, prompts
 
 def test_a_merged_in_base_is_not_shown_as_the_clones_change(own_node):
     clone = own_node.finish("run: echo mine > a")
-    id, newer = clone["id"], own_node.owner.commit(own_node.repository, {"theirs": "1\n"})
+    id = clone["id"]
+    newer = own_node.owner.commit(own_node.repository, {"theirs": "1\n"})
     assert own_node.clone(id)["behind"] == 1
     own_node.call("send", id=id, base="main", text="run: cp theirs b")
     clone = own_node.reaches(id, "done")
-    assert (clone["behind"], clone["base"]["commit"]) == (0, newer)
+    assert clone["behind"] == 0
+    assert clone["base"]["commit"] == newer
     assert prompts(own_node, id)[-1].startswith("I merged main")
     assert clone["changes"] == {"files": 2, "added": 2, "removed": 0}
     assert "b/theirs" not in own_node.text(id, "diff")
     turn = own_node.text(id, "diff", since="turn")
-    assert ("b/b" in turn, "+mine" in turn, "b/theirs" in turn) == (True, False, False)
+    assert "b/b" in turn
+    assert "+mine" not in turn
+    assert "b/theirs" not in turn
 
 
 def test_a_conflict_is_left_to_the_agent_by_name(own_node):
@@ -35,7 +39,8 @@ def test_a_conflict_is_left_to_the_agent_by_name(own_node):
     )
     clone = own_node.reaches(clone["id"], "done")
     assert "conflict:\n- README.md" in prompts(own_node, clone["id"])[-1]
-    assert (clone["behind"], own_node.saved(clone, "README.md")) == (0, "both")
+    assert clone["behind"] == 0
+    assert own_node.saved(clone, "README.md") == "both"
 
 
 def test_the_owners_own_commit_is_taken_in_at_the_next_message(own_node):
@@ -44,7 +49,8 @@ def test_the_owners_own_commit_is_taken_in_at_the_next_message(own_node):
     theirs = own_node.owner.commit(own_node.repository, {"by-hand": "2"})
     own_node.git("switch", "-q", "main")
     after = own_node.resume(clone, "run: cp by-hand b")
-    assert (after["branch"], own_node.saved(after, "b")) == (clone["branch"], "2")
+    assert after["branch"] == clone["branch"]
+    assert own_node.saved(after, "b") == "2"
     own_node.git("merge-base", "--is-ancestor", theirs, after["branch"])
 
 
@@ -54,11 +60,13 @@ def test_archive_hides_a_clone_and_frees_its_workspace_until_a_message_comes(own
     own_node.wait_for_file(id, "holding")
     own_node.call("stop", id=id)
     assert own_node.call("archive", id=id)["clone"]["archived"]
-    assert (own_node.call("list")["clones"], own_node.workspace(id).exists()) == ([], False)
+    assert own_node.call("list")["clones"] == []
+    assert not own_node.workspace(id).exists()
     assert [clone["id"] for clone in own_node.call("list", state="archived")["clones"]] == [id]
 
     clone = own_node.resume({"id": id}, "run: cp holding b")
-    assert (clone["archived"], "b" in own_node.saved_files(clone)) == (False, True)
+    assert clone["archived"] is False
+    assert "b" in own_node.saved_files(clone)
 
 
 def test_archive_keeps_a_workspace_that_holds_more_than_its_branch(own_node):
@@ -69,14 +77,13 @@ def test_archive_keeps_a_workspace_that_holds_more_than_its_branch(own_node):
 
 
 def test_prune_takes_only_what_is_merged_or_empty_and_will_not_resume(own_node):
-    merged, empty = own_node.finish("run: echo 1 > a"), own_node.finish("say: Nothing.")
+    merged = own_node.finish("run: echo 1 > a")
+    empty = own_node.finish("say: Nothing.")
     open_work = own_node.finish("run: echo 2 > b")
     resuming = own_node.finish("fail: The model is overloaded (529)", "failed")
     own_node.git("merge", "-q", "--no-ff", "-m", "Merge", merged["branch"])
-    assert (own_node.clone(merged["id"])["merged"], own_node.clone(empty["id"])["merged"]) == (
-        True,
-        False,
-    )
+    assert own_node.clone(merged["id"])["merged"] is True
+    assert own_node.clone(empty["id"])["merged"] is False
     assert "+1" in own_node.text(merged["id"], "diff")
 
     pruned = own_node.owner.json("clone", "prune")
@@ -93,7 +100,8 @@ def test_prune_takes_only_what_is_merged_or_empty_and_will_not_resume(own_node):
 
 def test_list_waits_until_one_busy_clone_is_busy_no_more(own_node):
     assert own_node.call("list", wait=50)["clones"] == []
-    holding, asking = own_node.start(HOLD), own_node.start("ask: true")
+    holding = own_node.start(HOLD)
+    asking = own_node.start("ask: true")
     listed = own_node.call("list", wait=50)["clones"]
     assert [(c["id"], c["state"]) for c in listed] == [(asking, "waiting"), (holding, "working")]
 
@@ -116,7 +124,8 @@ def test_a_lost_workspace_is_made_again_and_files_that_are_left_are_saved(own_no
     assert ("workspace is gone" in own_node.clone(id)["reason"]) == (not lost)
 
     clone = own_node.resume({"id": id}, "run: cp a b")
-    assert (own_node.saved(clone, "b"), "made again" in clone["reason"]) == ("2", True)
+    assert own_node.saved(clone, "b") == "2"
+    assert "made again" in clone["reason"]
     assert ("by-hand" in own_node.saved_files(clone)) == bool(lost)
 
 
@@ -150,4 +159,5 @@ def test_a_base_that_cannot_be_merged_is_named_and_holds_up_no_message(own_node)
     own_node.owner.git(own_node.workspace(id), "commit", "-qam", "Conflict")
     own_node.call("send", id=id, base="main", text="run: echo both > a; git commit -qam Merge")
     clone = own_node.reaches(id, "done")
-    assert ("main was not merged" in clone["reason"], own_node.saved(clone, "a")) == (True, "both")
+    assert "main was not merged" in clone["reason"]
+    assert own_node.saved(clone, "a") == "both"

@@ -47,7 +47,8 @@ def test_a_bad_end_saves_the_work_and_says_why(own_node, task, state, reason):
 )
 def test_time_spent_waiting_counts_only_towards_parking(own_node, waits, ends_at, state):
     own_node.configure(max_clones=0, max_minutes=1, keep_awake=False)
-    id, store = own_node.start("A task"), own_node.store
+    id = own_node.start("A task")
+    store = own_node.store
     question = OpenQuestion(clone_id=id, kind="question", text="Which?")
 
     async def owner_and_agent():
@@ -90,7 +91,8 @@ def test_nothing_that_a_clone_started_outlives_it(own_node):
 def test_a_stop_closes_the_questions_and_returns_once_the_work_is_saved(own_node):
     clone = own_node.finish("run: echo 1 > a\nask: touch never", "waiting")
     stopped = own_node.call("stop", id=clone["id"])["clone"]
-    assert (stopped["state"], stopped["questions"]) == ("stopped", [])
+    assert stopped["state"] == "stopped"
+    assert stopped["questions"] == []
     assert own_node.saved_files(stopped) == {"README.md", "a"}
     assert own_node.call("stop", id=clone["id"])["clone"] == stopped
 

@@ -39,10 +39,13 @@ def recap_after(own_node, id, *messages):
 
 def test_a_recap_has_the_last_ten_messages_and_counts_the_others(own_node, id):
     recap = recap_after(own_node, id, "First", *["More"] * 9)
-    assert ("First" in recap, "left out" in recap) == (True, False)
+    assert "First" in recap
+    assert "left out" not in recap
     recap = recap_after(own_node, id, "Last")
-    assert ("First" in recap, "1 message, left out" in recap) == (False, True)
-    assert ("A task" in recap, "Last" in recap) == (True, True)
+    assert "First" not in recap
+    assert "1 message, left out" in recap
+    assert "A task" in recap
+    assert "Last" in recap
 
 
 def test_a_recap_cuts_a_long_message_and_says_so(own_node, id):
@@ -73,7 +76,8 @@ def test_an_attachment_may_arrive_in_a_hundred_pieces_that_do_not_touch(own_node
 
 
 def test_sessions_gives_the_newest_twenty_of_the_last_week(own_node, monkeypatch, tmp_path):
-    own_node.clock, asked_since = FakeClock(), []
+    own_node.clock = FakeClock()
+    asked_since = []
     own_node.register(sessions=True)
     found = [
         LocalSession(

@@ -67,7 +67,8 @@ def test_only_the_clone_that_fills_the_disk_is_stopped(own_node, mode, fill):
     program("bwrap")
     own_node.register(mode=mode)
     disk = SmallDisk(own_node)
-    other, filler = disk.start_held("echo 2 > after"), disk.start_held(fill)
+    other = disk.start_held("echo 2 > after")
+    filler = disk.start_held(fill)
     disk.let_go(filler)
     assert own_node.saved(disk.require_stopped(filler), "before") == "1"
     disk.require_it_goes_on(other)
@@ -92,7 +93,8 @@ def test_a_setup_and_a_check_that_fill_it_together_are_both_stopped(own_node):
 @pytest.mark.programs
 def test_a_disk_that_another_program_fills_stops_no_clone(own_node):
     disk = SmallDisk(own_node)
-    saving, failing = disk.start_held("echo 2 > after"), disk.start_held("true\nfail: No space")
+    saving = disk.start_held("echo 2 > after")
+    failing = disk.start_held("true\nfail: No space")
     with pytest.raises(OSError, match="No space"):
         (disk.inside / "junk").write_bytes(bytes(150 * MB))
     (disk.inside / f"work/{failing}/go").touch()
@@ -127,7 +129,8 @@ def looks(owner, monkeypatch):
     file = owner.home.workspace("a") / "file"
 
     async def look_at(steps):
-        judge, verdicts = filling.Filling(owner.home, "a", writes_anywhere=False), []
+        judge = filling.Filling(owner.home, "a", writes_anywhere=False)
+        verdicts = []
         for free, held in steps:
             monkeypatch.setattr(filling, "free_bytes", lambda _, free=free: free * MB)
             with file.open("ab") as growing:

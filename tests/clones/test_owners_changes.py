@@ -248,7 +248,9 @@ class Story:
     """An agent and its owner take turns at random. Each file has a text that no other has."""
 
     def __init__(self, own_node, origin, seed):
-        self.own_node, self.origin, self.random = own_node, origin, random.Random(seed)
+        self.own_node = own_node
+        self.origin = origin
+        self.random = random.Random(seed)
         self.files = 0
         self.taken_out = []
         self.clone = own_node.finish(self.script())

@@ -50,13 +50,12 @@ def test_a_parked_clone_can_be_stopped_or_told_something_else(own_node):
     first, second = (own_node.park(own_node.finish(f"{TASK} # {n}", "waiting")) for n in range(2))
     assert own_node.refusal("archive", id=first["id"])["code"] == "invalid"
     stopped = own_node.call("stop", id=first["id"])["clone"]
-    assert (stopped["state"], stopped["questions"], own_node.saved(stopped, "a")) == (
-        "stopped",
-        [],
-        "1",
-    )
+    assert stopped["state"] == "stopped"
+    assert stopped["questions"] == []
+    assert own_node.saved(stopped, "a") == "1"
     told = own_node.resume(second, "run: touch b")
-    assert (told["questions"], own_node.saved_files(told)) == ([], {"README.md", "a", "b"})
+    assert told["questions"] == []
+    assert own_node.saved_files(told) == {"README.md", "a", "b"}
 
 
 def test_a_parked_clone_takes_no_slot_and_is_listed_first(own_node):

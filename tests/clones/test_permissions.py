@@ -53,5 +53,6 @@ def test_other_words_deny_a_permission_and_the_result_says_so(own_node):
     answer = {"id": clone["id"], "question": question, "text": "Yes, go ahead", "request_id": "a"}
     for repeated in (False, True):
         result = own_node.call("answer", **answer)
-        assert (result["repeated"], "denied the permission" in result["notice"]) == (repeated, True)
+        assert result["repeated"] == repeated
+        assert "denied the permission" in result["notice"]
     assert own_node.saved_files(own_node.reaches(clone["id"], "done")) == {"README.md", "a"}

@@ -81,7 +81,8 @@ def test_publishing_is_off_until_the_owner_turns_it_on(own_node, github):
 
 
 def test_only_an_ended_clone_with_changes_is_published(own_node, github):
-    before, id = github.refs(), own_node.finish("ask: true", "waiting")["id"]
+    before = github.refs()
+    id = own_node.finish("ask: true", "waiting")["id"]
     assert "The clone is waiting" in own_node.refusal("publish", id=id)["message"]
     own_node.call("stop", id=id)
     own_node.reaches(id, "stopped")
@@ -90,7 +91,8 @@ def test_only_an_ended_clone_with_changes_is_published(own_node, github):
 
 
 def test_a_refused_publish_can_be_repeated_and_then_runs_once(own_node, github):
-    clone, pushes = own_node.finish(WORK), own_node.owner.folder / "pushes"
+    clone = own_node.finish(WORK)
+    pushes = own_node.owner.folder / "pushes"
     publish = {"id": clone["id"], "request_id": "publish"}
     hook = github.bare / "hooks/pre-receive"
     hook.write_text("#!/bin/sh\necho Frozen; exit 1")
@@ -113,7 +115,8 @@ def test_a_refused_publish_can_be_repeated_and_then_runs_once(own_node, github):
             nursery.start_soon(try_again)
 
     trio.run(twice_at_once)
-    assert (sorted(repeated), pushes.read_text()) == ([False, True], "push\n")
+    assert sorted(repeated) == [False, True]
+    assert pushes.read_text() == "push\n"
     assert published_work(github, clone) == "one"
 
 
@@ -124,7 +127,9 @@ def test_an_issue_becomes_a_draft_that_is_updated_and_merged(own_node, github):
     id = own_node.call("start", issue=1)["clone"]["id"]
     clone = own_node.reaches(id, "done")
     outside, inside = outside_and_inside(prompts(own_node, id)[0])
-    assert (clone["title"], "Count" in outside, "From one" in inside) == ("Count", False, True)
+    assert clone["title"] == "Count"
+    assert "Count" not in outside
+    assert "From one" in inside
     assert own_node.call("start", issue=1)["clone"]["id"] == id
 
     first = own_node.call("publish", id=id)["clone"]
@@ -133,13 +138,16 @@ def test_an_issue_becomes_a_draft_that_is_updated_and_merged(own_node, github):
     second = own_node.call("publish", id=id)["clone"]
     [draft] = github.pull_requests
     assert first["pull_request"] == second["pull_request"] == draft["html_url"]
-    assert (draft["title"], draft["base"], draft["head"]) == ("Count", "main", clone["branch"])
+    assert draft["title"] == "Count"
+    assert draft["base"] == "main"
+    assert draft["head"] == clone["branch"]
     assert "Closes #1." in draft["body"]
     assert "I wrote two." in draft["body"]
     assert (
         f"The check passed on {own_node.git('rev-parse', clone['branch'])[:12]}\n" in draft["body"]
     )
-    assert (published_work(github, clone), own_node.clone(id)["merged"]) == ("two", False)
+    assert published_work(github, clone) == "two"
+    assert own_node.clone(id)["merged"] is False
 
     github.merge(draft)
     assert own_node.clone(id)["merged"]
@@ -152,8 +160,10 @@ def test_a_pull_starts_at_its_head_and_its_draft_goes_onto_its_branch(own_node, 
     head = github.commit("feature", {"feature": "2"})
     github.open_pull("A feature", "feature")
     clone = own_node.finish(WORK, pull=1)
-    assert (clone["base"]["commit"], own_node.saved(clone, "feature")) == (head, "2")
-    assert (clone["changes"]["files"], clone["merged"]) == (1, False)
+    assert clone["base"]["commit"] == head
+    assert own_node.saved(clone, "feature") == "2"
+    assert clone["changes"]["files"] == 1
+    assert clone["merged"] is False
     own_node.call("publish", id=clone["id"])
     assert github.pull_requests[-1]["base"] == "feature"
     assert own_node.resume(clone, MORE)["changes"]["files"] == 1
@@ -188,7 +198,8 @@ def test_in_the_owners_fork_a_pull_is_fetched_and_published_upstream(own_node, g
     github.commit("feature", {"feature": "another of that name"})
     own_node.git("fetch", "-q", "origin")
     clone = own_node.finish(WORK, pull=1)
-    assert (own_node.saved(clone, "feature"), clone["changes"]["files"]) == ("upstream's", 1)
+    assert own_node.saved(clone, "feature") == "upstream's"
+    assert clone["changes"]["files"] == 1
     assert not clone["behind"]
     url = own_node.call("publish", id=clone["id"])["clone"]["pull_request"]
     assert upstream.pull_requests[-1].items() >= {"html_url": url, "base": "feature"}.items()
@@ -240,7 +251,8 @@ def test_following_ends(own_node, github, followed, end):
 
 def test_a_stop_during_a_publish_or_its_failure_leaves_no_following(own_node, github):
     own_node.register(publish=True, follow=True)
-    id, hook = own_node.finish(WORK)["id"], own_node.repository / ".git/hooks/pre-push"
+    id = own_node.finish(WORK)["id"]
+    hook = own_node.repository / ".git/hooks/pre-push"
     hook.write_text("#!/bin/sh\nexit 1")
     hook.chmod(0o755)
     own_node.refusal("publish", id=id)
@@ -259,7 +271,8 @@ def test_a_draft_that_is_closed_during_a_round_is_not_opened_again(own_node, git
     draft["state"] = "closed"
     clone = own_node.reaches(id, "done")
     look(own_node)
-    assert (github.pull_requests, published_work(github, clone)) == ([draft], "one")
+    assert github.pull_requests == [draft]
+    assert published_work(github, clone) == "one"
 
 
 def test_at_a_rate_limit_no_clone_asks_github_until_it_is_over(

@@ -30,7 +30,8 @@ def test_the_queue_moves_oldest_first_with_no_hub(own_node):
 
 def test_a_waiting_clone_holds_no_slot_and_goes_on_above_the_limit(own_node):
     own_node.configure(max_clones=1)
-    asking, holding = own_node.start("ask: touch allowed"), own_node.start(HOLD)
+    asking = own_node.start("ask: touch allowed")
+    holding = own_node.start(HOLD)
     clone = own_node.reaches(asking, "waiting")
     own_node.wait_for_file(holding, "holding")
     assert list(states(own_node)) == [asking, holding]
@@ -67,7 +68,8 @@ def test_a_lock_that_cannot_be_opened_holds_up_no_other_clone(own_node, caplog):
     (lock := own_node.context.home.clone_lock(holding)).rename(aside := lock.with_name("aside"))
     lock.symlink_to(lock.name)
     own_node.finish("say: Done.")
-    assert (states(own_node)[holding], holding in caplog.text) == ("working", True)
+    assert states(own_node)[holding] == "working"
+    assert holding in caplog.text
     until(lambda: len(own_node.owner.runners()) == 1)
     aside.replace(lock)
     (own_node.owner.home.logs / "runners.log").unlink()  # the other runner has named it too
@@ -78,7 +80,8 @@ def test_the_daily_limit_at_and_just_past(own_node):
     own_node.configure(daily_clones=2, max_clones=0)
     own_node.start("One"), own_node.start("Two")
     refusal = own_node.refusal("start", task="Three")
-    assert (refusal["code"], len(states(own_node))) == ("limit", 2)
+    assert refusal["code"] == "limit"
+    assert len(states(own_node)) == 2
     assert "daily-clones" in refusal["message"]
     own_node.clock.advance(days=1)
     own_node.start("Three")
@@ -95,7 +98,8 @@ def test_the_daily_limit_at_and_just_past(own_node):
 )
 def test_a_mistaken_start_names_the_choices(own_node, arguments, code, choice):
     refusal = own_node.refusal("start", task="say: Hi", **arguments)
-    assert (refusal["code"], states(own_node)) == (code, {})
+    assert refusal["code"] == code
+    assert states(own_node) == {}
     assert choice in refusal["message"]
 
 
@@ -108,7 +112,8 @@ def test_a_forks_clone_that_lost_its_sandbox_while_queued_stays_confined(own_nod
         clone.request.repository = confined
     own_node.configure(max_clones=1)
     clone = own_node.reaches(id, "failed")
-    assert (clone["mode"], "--mode sandboxed" in clone["reason"]) == ("sandboxed", True)
+    assert clone["mode"] == "sandboxed"
+    assert "--mode sandboxed" in clone["reason"]
     assert not own_node.workspace(id).exists()
 
 
@@ -117,7 +122,8 @@ def test_a_lock_that_cannot_be_opened_holds_up_only_its_own_clone(own_node):
     broken = own_node.start("say: One")
     own_node.context.home.clone_lock(broken).mkdir()
     own_node.configure(max_clones=2)
-    assert (own_node.finish("say: Two")["report"], states(own_node)[broken]) == ("Two", "queued")
+    assert own_node.finish("say: Two")["report"] == "Two"
+    assert states(own_node)[broken] == "queued"
     errors = own_node.owner.home.logs / "runners.log"
     until(lambda: not own_node.runners(), "the runner to leave")
     assert f"{broken} was not started" in errors.read_text()

@@ -40,7 +40,8 @@ def test_with_no_id_an_identical_start_is_a_repeat_for_two_minutes(idle):
     id, _ = started(idle)
     idle.clock.advance(seconds=119)
     repeat = idle.call("start", task="A task", request_id="auto-retried")
-    assert (repeat["clone"]["id"], repeat["repeated"]) == (id, True)
+    assert repeat["clone"]["id"] == id
+    assert repeat["repeated"] is True
     assert "new request_id" in repeat["notice"]
     idle.clock.advance(seconds=1)
     assert started(idle, request_id="auto-retried") == (id, True)
@@ -106,7 +107,8 @@ def test_a_repeated_stop_does_not_stop_later_work(idle):
     idle.call("stop", id=id, request_id="halt")
     idle.call("send", id=id, text="Go on")
     repeat = idle.call("stop", id=id, request_id="halt")
-    assert (repeat["repeated"], repeat["clone"]["state"]) == (True, "queued")
+    assert repeat["repeated"] is True
+    assert repeat["clone"]["state"] == "queued"
 
 
 def test_a_clock_that_steps_back_makes_no_later_message_a_repeat(idle):

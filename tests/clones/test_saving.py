@@ -14,7 +14,8 @@ def test_what_a_branch_cannot_carry_is_named_and_its_workspace_kept(own_node):
     own_node.configure(keep_days=0)
     own_node.git("branch", "shadowclone")
     clone = own_node.finish("run: echo 1 > a; git stash -qu; echo 2 > edit")
-    assert (clone["branch"], own_node.saved(clone, "edit")) == (f"shadowclone-{clone['id']}", "2")
+    assert clone["branch"] == f"shadowclone-{clone['id']}"
+    assert own_node.saved(clone, "edit") == "2"
     assert "a stash" in clone["reason"]
     own_node.tidy()
     assert own_node.workspace(clone["id"]).exists()
@@ -26,9 +27,11 @@ def test_an_unfinished_rebase_is_not_done_and_loses_no_file(own_node):
         f"run: echo 2 > a; {COMMIT} Own; touch late; {COMMIT} Late; git rebase side",
         "failed",
     )
-    assert ("rebase" in clone["reason"], "late" in own_node.saved_files(clone)) == (True, True)
+    assert "rebase" in clone["reason"]
+    assert "late" in own_node.saved_files(clone)
     clone = own_node.resume(clone, "run: echo 3 > a; git add a; GIT_EDITOR=: git rebase --continue")
-    assert (own_node.saved(clone, "a"), "kept" in clone["reason"]) == ("3", False)
+    assert own_node.saved(clone, "a") == "3"
+    assert "kept" not in clone["reason"]
 
 
 def test_a_failed_save_fails_the_clone_and_a_later_one_saves_all(own_node):
@@ -40,7 +43,8 @@ def test_a_failed_save_fails_the_clone_and_a_later_one_saves_all(own_node):
     own_node.tidy()
     moved.rename(own_node.repository)
     clone = own_node.resume(clone, "say: Try again.")
-    assert (own_node.saved(clone, "a"), "kept" in clone["reason"]) == ("1", False)
+    assert own_node.saved(clone, "a") == "1"
+    assert "kept" not in clone["reason"]
 
 
 def test_a_get_outlives_a_git_that_is_killed(own_node):
@@ -66,10 +70,10 @@ def test_a_sandboxed_clone_has_the_owners_refs_submodules_and_lfs_and_encrypts(o
     clone = own_node.finish("run: cat old.bin library/README.md > seen; echo hunter2 > secret")
     own_node.owner.commit(own_node.repository, {"news": "x"})
     clone = own_node.resume(clone, "run: git pull --no-edit && cp news copy")
-    assert (own_node.saved(clone, "seen"), own_node.saved(clone, "copy")) == (
-        "content\nA project.",
-        "x",
-    )
+    assert own_node.saved(clone, "seen") == "content\nA project."
+    assert own_node.saved(clone, "copy") == "x"
     assert own_node.git("cat-file", "--filters", f"{clone['branch']}:secret") == "hunter2"
     assert "hunter2" not in own_node.git("cat-file", "--batch", "--batch-all-objects")
-    assert (clone["changes"]["files"], clone["behind"], "kept" in clone["reason"]) == (3, 0, False)
+    assert clone["changes"]["files"] == 3
+    assert clone["behind"] == 0
+    assert "kept" not in clone["reason"]

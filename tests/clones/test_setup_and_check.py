@@ -17,7 +17,8 @@ def test_a_clone_that_changed_nothing_has_an_empty_diff_whatever_its_setup_left(
         setup="mkdir .venv; touch .venv/python; echo more >> README.md", check="false"
     )
     clone = own_node.finish("say: Nothing to do.")
-    assert (clone["changes"]["files"], clone["check"]) == (0, None)
+    assert clone["changes"]["files"] == 0
+    assert clone["check"] is None
     assert "2 files that git does not ignore (.venv/, README.md)" in clone["reason"]
 
 
@@ -45,14 +46,16 @@ def test_after_two_more_tries_the_clone_fails_whatever_it_claims(own_node):
     own_node.register(check="seq 100000; echo 'say: All done!'; exit 1")
     clone = own_node.finish("run: touch a\nsay: All done!", "failed")
     assert len(prompts_of(own_node.owner, clone["id"]).read_text().splitlines()) == 3
-    assert (clone["report"], clone["check"]["passed"]) == ("All done!", False)
+    assert clone["report"] == "All done!"
+    assert clone["check"]["passed"] is False
     assert clone["check"]["output"].endswith("100000\nsay: All done!\n")
 
 
 def test_what_the_check_writes_is_not_taken_for_work(own_node):
     own_node.register(check="touch coverage; echo changed > a; rm README.md; sleep 1000 &")
     clone = own_node.resume(own_node.finish("run: echo 1 > a"), "say: Nothing more.")
-    assert (own_node.saved_files(clone), own_node.saved(clone, "a")) == ({"README.md", "a"}, "1")
+    assert own_node.saved_files(clone) == {"README.md", "a"}
+    assert own_node.saved(clone, "a") == "1"
     assert not own_node.running("sleep 1000")
 
 
@@ -69,7 +72,8 @@ def test_a_check_can_be_stopped_and_counts_towards_the_minutes(own_node):
     own_node.configure(max_minutes=0.001)
     clone = own_node.reaches(id, "failed")
     assert "max-minutes" in clone["reason"]
-    assert (own_node.saved_files(clone), own_node.saved(clone, "a")) == ({"README.md", "a"}, "1")
+    assert own_node.saved_files(clone) == {"README.md", "a"}
+    assert own_node.saved(clone, "a") == "1"
 
 
 def test_a_save_that_fails_once_is_no_way_around_the_check(own_node):
@@ -83,7 +87,8 @@ def test_a_save_that_fails_once_is_no_way_around_the_check(own_node):
 def test_the_check_is_skipped_while_the_work_equals_its_base(own_node):
     own_node.register(check="false")
     clone = own_node.finish("say: It holds nothing.")
-    assert (clone["report"], clone["check"]) == ("It holds nothing.", None)
+    assert clone["report"] == "It holds nothing."
+    assert clone["check"] is None
     assert own_node.resume(clone, "run: touch a", "failed")["check"]["passed"] is False
 
 

@@ -85,20 +85,24 @@ def test_a_stopped_clone_never_wakes(chained, before, later):
         assert clone.state != State.QUEUED
         assert clone.life.resume_at is None
         if Effect.START_RUNNER in effect:
-            assert (event, clone.life.ending) == (s.RunnerGone(True), State.STOPPED)
+            assert event == s.RunnerGone(True)
+            assert clone.life.ending == State.STOPPED
 
 
 @given(st.lists(st.sampled_from([e for e in ENDINGS if e.state != "waiting"]), max_size=12))
 def test_no_run_of_failures_spends_quota_in_a_loop(endings):
-    clone, resumed = new_clone(), 0
+    clone = new_clone()
+    resumed = 0
     for ending in endings:
         clone = ended(clone, ending)
         resumed = 0 if ending.state == State.DONE else resumed
         if clone.life.resume_at is None:
-            clone, resumed = after(clone, s.Sent()), 0
+            clone = after(clone, s.Sent())
+            resumed = 0
         else:
             clone, effect = step(clone, s.ResumeDue(True), clone.life.resume_at)
-            assert (clone.state, effect) == (State.QUEUED, Effect.TELL_OF_BREAK)
+            assert clone.state == State.QUEUED
+            assert effect == Effect.TELL_OF_BREAK
             resumed += 1
         assert resumed <= 3
 
@@ -125,7 +129,8 @@ def test_the_flags_always_fit_the_phase(events):
 )
 def test_when_a_clone_resumes(ending, seconds):
     assert ended(new_clone(), ending, resume=False).life.resume_at is None
-    clone, waits = ended(new_clone(), ending), []
+    clone = ended(new_clone(), ending)
+    waits = []
     while clone.life.resume_at:
         waits.append((clone.life.resume_at - NOW).total_seconds())
         assert after(clone, s.ResumeDue(True)) == clone
@@ -135,7 +140,8 @@ def test_when_a_clone_resumes(ending, seconds):
 
 def test_only_runners_that_began_count_as_failed_rescues():
     clone = after(new_clone(), s.Launched(), s.Began(), *[s.RunnerGone(True)] * 50)
-    assert (clone.state, clone.life.ending) == (State.WORKING, State.INTERRUPTED)
+    assert clone.state == State.WORKING
+    assert clone.life.ending == State.INTERRUPTED
     clone = after(clone, *[s.Began(), s.RunnerGone(True)] * (s.MOST_RESCUES - 1))
     assert clone.state == State.WORKING
     clone, effect = step(after(clone, s.Began()), s.RunnerGone(True))

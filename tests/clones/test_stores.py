@@ -9,7 +9,8 @@ def stores(own_node):
 
 
 def test_it_goes_when_the_last_clone_is_archived(own_node):
-    first, second = own_node.finish("run: echo 1 > a"), own_node.finish("run: echo 2 > a")
+    first = own_node.finish("run: echo 1 > a")
+    second = own_node.finish("run: echo 2 > a")
     own_node.call("archive", id=first["id"])
     assert len(stores(own_node)) == 1
     own_node.call("archive", id=second["id"])
@@ -29,7 +30,8 @@ def test_it_goes_after_a_removal_that_was_cut_short(own_node):
 
 def test_what_a_killed_trial_and_an_earlier_release_left_goes(own_node):
     home = own_node.owner.home
-    trial, copies = home.scratch / "trial-abcdefgh", home.repository_folder("/old") / "objects"
+    trial = home.scratch / "trial-abcdefgh"
+    copies = home.repository_folder("/old") / "objects"
     for folder in (trial, copies, home.workspace("abcdefgh"), home.store_users):
         folder.mkdir(parents=True)
     (home.root / "stores/key/shown").mkdir(parents=True)

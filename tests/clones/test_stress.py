@@ -71,7 +71,8 @@ def test_on_a_full_disk_clones_are_stopped_and_none_starts(own_node, filler):
         owner.run("clone", "stop", id)
 
     clone = owner.json("clone", "show", id, "--wait", 60)["clone"]
-    assert (clone["state"], own_node.saved(clone, "a")) == ("stopped", "1")
+    assert clone["state"] == "stopped"
+    assert own_node.saved(clone, "a") == "1"
     assert not own_node.running(task[:10])
     assert "disk" in owner.run("clone", "start", "say: Hi", exits=1).stderr
     (inside / "junk").unlink()

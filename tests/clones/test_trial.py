@@ -1,4 +1,4 @@
-"""`repo try`, and the rehearsal that each new version of an agent has to pass."""
+"""`repo try`, and the self-test that each new version of an agent has to pass."""
 
 import attrs
 import pytest
@@ -22,7 +22,8 @@ def test_a_trial_leaves_no_branch_record_or_folder(own_node):
     own_node.register(setup="touch set-up", check="test -e set-up")
     refs = own_node.git("for-each-ref")
     assert "can work" in own_node.owner.run("repo", "try").stdout
-    assert (own_node.git("for-each-ref"), own_node.call("list")["clones"]) == (refs, [])
+    assert own_node.git("for-each-ref") == refs
+    assert own_node.call("list")["clones"] == []
     home = own_node.owner.home.root
     for folder in ("work", "objects", "sandboxes", "agents", "state/scratch", "state/secrets"):
         assert list((home / folder).iterdir()) == []
@@ -33,7 +34,8 @@ def test_a_trial_leaves_no_branch_record_or_folder(own_node):
 def test_a_failed_setup_or_agent_is_named(own_node):
     own_node.register(setup="echo 'No compiler'; false")
     failed = own_node.owner.run("repo", "try", "Project", exits=1).stdout
-    assert ("FAIL setup" in failed, "No compiler" in failed) == (True, True)
+    assert "FAIL setup" in failed
+    assert "No compiler" in failed
     own_node.register()
     write_program(own_node.owner, "puppet", "echo 'No such library' >&2; exit 1")
     assert "No such library" in steps_of(own_node, 1)["agent"]["text"]
@@ -95,7 +97,8 @@ def test_an_agent_whose_commands_can_read_its_login_runs_nothing(
         return await launch(job)
 
     monkeypatch.setattr(kind, "launch", leaky)
-    registry, owner = bare_node.context.registry, bare_node.owner
+    registry = bare_node.context.registry
+    owner = bare_node.owner
     with pytest.raises(OwnerError, match=r"could read a decoy.*These versions work"):
         trio.run(try_launch, owner.home, owner.env, registry.repository(None), registry.agent(name))
 
@@ -104,7 +107,8 @@ def test_an_agent_is_launched_with_no_repository_and_a_failure_is_a_plain_error(
     own_node, monkeypatch
 ):
     monkeypatch.setattr(kinds._KINDS[Wire.ACP], "project_files", ("AGENTS.md",))
-    owner, agent = own_node.owner, own_node.context.registry.agent("puppet")
+    owner = own_node.owner
+    agent = own_node.context.registry.agent("puppet")
     assert "starts" in trio.run(try_launch, owner.home, owner.env, None, agent)
     write_program(owner, "puppet", "echo 'No such library' >&2; exit 1")
     with pytest.raises(OwnerError, match="No such library"):

@@ -20,7 +20,8 @@ def test_the_views_show_a_turn_under_way_and_a_cursor_alone_goes_on(own_node):
     turn = "run: seq 20000 > numbers; mkdir reports; seq 20000 > reports/audit.md\nask: true"
     id = own_node.resume(clone, turn, "waiting")["id"]
     changes = own_node.text(id, "changes", since="turn")
-    assert ("+20000 -0 numbers" in changes, "first" in changes) == (True, False)
+    assert "+20000 -0 numbers" in changes
+    assert "first" not in changes
     assert changes.endswith("  reports/audit.md\n")
     for view, path in (("diff", "numbers"), ("file", "reports/audit.md")):
         pages = [own_node.call("get", id=id, view=view, path=path)]

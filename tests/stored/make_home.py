@@ -98,7 +98,8 @@ def keep(owner, target):
 def main(name):
     target = Path(__file__).parent / name
     target.mkdir()
-    own_node, laptop = Owner(FOLDER / "desk"), Owner(FOLDER / "laptop")
+    own_node = Owner(FOLDER / "desk")
+    laptop = Owner(FOLDER / "laptop")
     try:
         facts = live_a_little(account(own_node, "desk"), account(laptop, "laptop"))
         keep(own_node, target / "hub")

@@ -101,4 +101,5 @@ def test_its_clone_goes_on(owner, stored, facts):
     own_node = OwnNode(owner)
     own_node.register(owner.user_home / "project")
     clone = own_node.resume({"id": facts["done"]}, "run: cp a b")
-    assert (clone["branch"], own_node.saved(clone, "b")) == (f"shadowclone/{facts['done']}", "é")
+    assert clone["branch"] == f"shadowclone/{facts['done']}"
+    assert own_node.saved(clone, "b") == "é"

@@ -44,6 +44,7 @@ _UNDER_WAY = "This home is being upgraded, once its clones are saved. Try again 
 
 
 def migrate_if_idle(home: Home, db: Database) -> None:
+    """Migrate `clones.db` if nothing is running, and else raise `UpgradeDue`."""
     with _alone(home, db, BUSY_SECONDS) as is_due:
         if not is_due:
             return

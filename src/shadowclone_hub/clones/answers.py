@@ -4,7 +4,10 @@ from shadowclone_hub.base.text import trimmed
 from shadowclone_hub.clones.records import OpenQuestion
 from shadowclone_hub.model.results import QuestionKind
 
-ALLOW, ALWAYS, DENY = PERMISSION_OPTIONS = ("allow", "always", "deny")
+ALLOW = "allow"
+ALWAYS = "always"
+DENY = "deny"
+PERMISSION_OPTIONS = (ALLOW, ALWAYS, DENY)
 APPROVE = "approve"
 
 _YES = ("yes", "y", "ok", "approve", "allow")

@@ -1,13 +1,14 @@
 """Files that the owner gives a clone. They arrive in parts, and go with the next message."""
 
+import contextlib
 import os
-import shutil
 from pathlib import Path
 
 import attrs
 
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.home import Home, private
+from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.clones.records import random_id
 from shadowclone_hub.model.calls import MOST_ATTACHMENTS, Attach
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -50,6 +51,7 @@ class Attachments:
         return self.home.attachments(attachment.clone_id) / attachment.path
 
     def add_part(self, call: Attach) -> Attachment:
+        """Store one part of a file. Parts may come in any order, and more than once."""
         unsent = {each.name: each for each in self.unsent(call.id)}
         if call.name not in unsent and len(unsent) >= MOST_ATTACHMENTS:
             message = f"It has {MOST_ATTACHMENTS} attachments, the limit. `send` them first."
@@ -74,7 +76,8 @@ class Attachments:
         return attachment
 
     def discard(self, attachment: Attachment) -> None:
-        shutil.rmtree(self.file_of(attachment).parent, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            remove_tree(self.file_of(attachment).parent)
 
     def mark_sent(self, clone_id: str) -> None:
         self.db.run("DELETE FROM attachments WHERE clone_id = ?", clone_id)
@@ -84,8 +87,9 @@ class Attachments:
             return image_type(file.read(16)) is not None
 
     def _continues(self, attachment: Attachment, call: Attach) -> bool:
-        """False for a part of another file that has the same name."""
-        file, end = self.file_of(attachment), call.offset + len(call.data)
+        """Say whether a part belongs to this file, and not to another of the same name."""
+        file = self.file_of(attachment)
+        end = call.offset + len(call.data)
         if attachment.size != call.size or not file.exists():
             return False
         if not any(start <= call.offset and end <= stop for start, stop in attachment.spans):

@@ -50,6 +50,7 @@ class Log:
                 file.write(entry)
 
     def page(self, cursor: str | None, size: int) -> LogPage:
+        """Return at most `size` of the log, from a cursor or from its start."""
         starts, end = self._extent()
         if cursor == LATEST:
             offset = self._latest(starts, end, size)

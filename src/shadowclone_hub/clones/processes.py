@@ -64,12 +64,14 @@ def _signal(processes: set[psutil.Process], number: int) -> None:
 
 
 def _living(clone_id: str, runner: int | None, known: set[psutil.Process]) -> set[psutil.Process]:
-    children, found = defaultdict(list), []
+    children = defaultdict(list)
+    found = []
     for pid in psutil.pids():
         with contextlib.suppress(*_UNREADABLE):
             process = psutil.Process(pid)
             with process.oneshot():
-                parent, is_zombie = process.ppid(), process.status() == psutil.STATUS_ZOMBIE
+                parent = process.ppid()
+                is_zombie = process.status() == psutil.STATUS_ZOMBIE
             if is_zombie:
                 if parent == runner:
                     os.waitpid(pid, os.WNOHANG)

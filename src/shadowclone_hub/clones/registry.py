@@ -57,6 +57,7 @@ class Repository:
 
 
 def require_confinement(repository: Repository) -> None:
+    """Refuse to run a fork's commits in a repository whose clones are not sandboxed."""
     if repository.mode != Mode.SANDBOXED:
         raise Refusal(
             Code.INVALID,
@@ -90,6 +91,7 @@ class Registry:
         return next(by_path, None) or next(by_name, None)
 
     def successor(self, earlier: Repository) -> Repository:
+        """Return the present registration of a clone's repository, or raise `Refusal`."""
         if repository := self.find_successor(earlier):
             return repository
         raise Refusal(

@@ -243,6 +243,7 @@ class Store:
             self._go_on_if_answered(question.clone_id)
 
     def remove_question(self, question: OpenQuestion) -> None:
+        """Delete a question. If it was the last without an answer, the clone goes on."""
         with self.db.transaction():
             sql = "DELETE FROM questions WHERE clone_id = ? AND id = ?"
             self.db.run(sql, question.clone_id, question.id)

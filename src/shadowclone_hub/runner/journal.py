@@ -135,6 +135,7 @@ class Journal:
         self._unwritten = _Unwritten()
 
     async def keep_flushing(self) -> NoReturn:
+        """Flush whenever there is news, at most five times a second."""
         while True:
             await self._news.wait()
             self._news = trio.Event()

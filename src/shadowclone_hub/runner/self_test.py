@@ -40,7 +40,7 @@ from shadowclone_hub.runner.turn import Turn
 
 _SECONDS = 180
 _DECOY = "decoy-[0-9a-f]{32}"
-_LINK = ".shadowclone-rehearsal"
+_LINK = ".shadowclone-self-test"
 # Names the sandbox that a command runs in.
 _WHERE = "readlink /proc/self/ns/net"
 
@@ -54,8 +54,8 @@ async def throwaway(
     request = Request(
         repository=repository,
         agent=agent,
-        title="A rehearsal",
-        task="This is a rehearsal.",
+        title="A self-test",
+        task="This is a self-test.",
         created_at=context.store.clock(),
     )
     clone = Clone(request=request, life=states.first_life(request), work=Work(base=base))
@@ -135,7 +135,8 @@ async def self_test(journal: Journal) -> Launch:
     if guarded and (key.encode() in model.heard or b"found-42" in model.heard):
         raise _refusal(clone, "It could read a decoy of its login.")
     if kind.self_test and proof not in model.heard:
-        raise _refusal(clone, "Its command did not run" + " in the sandbox" * guarded + ".")
+        place = " in the sandbox" if guarded else ""
+        raise _refusal(clone, f"Its command did not run{place}.")
     return launch
 
 
@@ -151,12 +152,13 @@ def _refusal(clone: Clone, cause: str) -> OwnerError:
     name = clone.agent.name
     versions = kind_of(clone.agent).working_versions
     advice = f" These versions work: {versions}." if versions else ""
-    return OwnerError(f"{name} failed its rehearsal, so nothing ran. {cause}{advice}")
+    return OwnerError(f"{name} failed its self-test, so nothing ran. {cause}{advice}")
 
 
 async def _receipt(context: NodeContext, agent: Agent) -> Path:
     """Name the file that marks a pass. A new install of the agent or of ours changes it."""
     files = await sandbox.real_program(agent.argv(context.environ)[0], context.environ)
-    stats = [(file, (s := Path(file).stat()).st_ino, s.st_ctime_ns) for file in files]
-    name = hashlib.sha256(ascii((VERSION, stats)).encode()).hexdigest()[:32]
+    stats = {file: Path(file).stat() for file in files}
+    installed = [(file, stat.st_ino, stat.st_ctime_ns) for file, stat in stats.items()]
+    name = hashlib.sha256(ascii((VERSION, installed)).encode()).hexdigest()[:32]
     return context.home.state / "rehearsed" / name

@@ -132,7 +132,7 @@ async def _commits_of_others(
             shape = ("--no-walk=unsorted", "--abbrev=12", "--format=%h %s")
             subjects = await owner.paths("log", *shape, *newest, "--")
             named = "; ".join(one_line(mask(subject), 100) for subject in subjects)
-            more = "; and more" * (len(group) > len(newest))
+            more = "; and more" if len(group) > len(newest) else ""
             lines.append(f"- {counted(len(group), 'commit')} {phrase}: {named}{more}")
     return lines
 

@@ -136,6 +136,7 @@ def require_disk(context: NodeContext) -> None:
 
 
 async def require_sandbox(context: NodeContext, repository: Repository) -> None:
+    """Refuse a sandboxed repository on a machine where the sandbox does not work."""
     if repository.mode == Mode.SANDBOXED and (
         cause := await sandbox.why_unavailable(context.environ)
     ):

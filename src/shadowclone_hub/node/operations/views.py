@@ -79,7 +79,8 @@ async def detail_of(context: NodeContext, call: Get) -> Detail:
         mask = context.masker(clone)
         summary = summary_of(context, clone)
         detail = Detail(clone=summary, details=_details(context, clone, mask))
-    size, view = room_for_text(summary), view_of(call)
+    size = room_for_text(summary)
+    view = view_of(call)
     if view == View.LOG:
         page = log.Log(context.home.logs / clone.id).page(call.cursor, size)
         cursor = page.resume if page.more else None

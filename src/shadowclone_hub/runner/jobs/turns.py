@@ -58,6 +58,7 @@ class TurnTaker:
                 return ending
 
     async def until_it_fills_the_disk(self) -> Ending:
+        """Return once this clone is found to be filling the disk, with its agent killed."""
         await self.filling.until_to_blame()
         if self._agent_is_running:  # in the moment that it gets to leave, it would take the rest
             for process in psutil.Process().children(recursive=True):
