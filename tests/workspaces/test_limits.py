@@ -32,7 +32,7 @@ def chain_of_links(folder, length):
 
 
 def test_symlinks_on_the_way_to_a_file(tmp_path):
-    most = symlinks._MOST_LINKS
+    most = symlinks.MOST_SYMLINKS
     chain_of_links(tmp_path, most + 1)
     with symlinks.opened(tmp_path, str(most)) as descriptor:
         assert symlinks.first_bytes(descriptor, 3) == b"end"

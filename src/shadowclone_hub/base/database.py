@@ -18,7 +18,7 @@ from typing import Any, Self, TypeVar
 
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.data import converter, structure
-from shadowclone_hub.base.errors import DiskFull, NewerFormat, StorageError
+from shadowclone_hub.base.errors import Damaged, DiskFull, NewerFormat, StorageError
 from shadowclone_hub.base.home import private
 from shadowclone_hub.base.text import well_formed
 from shadowclone_hub.base.wakeups import Notifier
@@ -169,11 +169,7 @@ class Database:
 
     def damaged(self, cause: str) -> StorageError:
         """Make the error that tells the owner that this file is damaged."""
-        return StorageError(
-            f"{self.path} is damaged ({cause}) and was left as it is. "
-            "Restore it from a backup with `shadowclone-hub restore FILE`, or move it away to "
-            "start afresh."
-        )
+        return Damaged(self.path, cause)
 
     def close(self) -> None:
         """Close this thread's connection. Its next query opens another."""

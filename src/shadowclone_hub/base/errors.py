@@ -1,5 +1,7 @@
 """The errors that the owner is shown as a message, with no traceback."""
 
+from pathlib import Path
+
 
 class OwnerError(Exception):
     """A failure that the owner can fix. Its message names the cause and the next step."""
@@ -19,3 +21,15 @@ class DiskFull(StorageError):
 
 class UpgradeDue(StorageError):
     """The home has an earlier release's format, and something that runs is still using it."""
+
+
+class Damaged(StorageError):
+    """A database is not as we wrote it."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(
+            f"{path} is damaged ({cause}) and was left as it is. Restore it from a backup with "
+            "`shadowclone-hub restore FILE`, or move it away to start afresh."
+        )
+        self.path = path
+        self.cause = cause

@@ -20,7 +20,7 @@ from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.base.database import Database
-from shadowclone_hub.base.errors import DiskFull, NewerFormat, OwnerError
+from shadowclone_hub.base.errors import Damaged, DiskFull, NewerFormat, OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.schema import open_clones_database, open_hub_database, open_unmigrated
@@ -167,8 +167,10 @@ def _make_harmless(home: Home, staged: Home, present: _Present, file: Path) -> R
         raise
     except NewerFormat:
         raise unusable(file, "a newer release wrote it", "Upgrade shadowclone-hub.") from None
+    except Damaged as error:
+        raise unusable(file, f"its {error.path.name} cannot be read ({error.cause})") from None
     except _UNREADABLE as error:
-        cause = one_line(str(error).replace(f"{staged.state}/", "").partition(" and was left")[0])
+        cause = one_line(str(error).replace(f"{staged.state}/", ""))
         raise unusable(file, f"a database in it cannot be read ({cause})") from None
     return restored
 
