@@ -148,6 +148,16 @@ async def test_folders_that_variables_name(machine):
     assert await machine.turn(script, confined=False) == "shown /usr/local/cargo /code 3.12"
 
 
+@pytest.mark.parametrize("variable", ["PYENV_ROOT", "MISE_STATE_DIR", "XDG_DATA_HOME"])
+async def test_a_variable_that_names_another_users_folder_is_no_obstacle(
+    machine, variable, tmp_path
+):
+    closed = tmp_path / "closed"
+    closed.mkdir(mode=0)
+    machine.environ[variable] = str(closed / "tools")
+    assert await machine.turn("echo ran", checkout=machine.folder / "checkout") == "ran"
+
+
 async def test_a_data_folder_elsewhere(machine):
     machine.write({"data/uv/python/3/file": "shown"}, machine.folder)
     machine.environ["XDG_DATA_HOME"] = f"{machine.folder}/data"

@@ -78,7 +78,7 @@ def managed_paths(policy: Policy) -> set[Path]:
     """Return the parts of the version managers' folders that a sandbox shows."""
     paths: set[Path] = set()
     for manager in MANAGERS:
-        for folder in manager.folders(policy):
+        for folder in filter(_can_list, manager.folders(policy)):
             paths.update(path for part in manager.parts for path in folder.glob(part))
             paths.update(filter(_runs, folder.glob("*")))
     paths = {
@@ -159,7 +159,7 @@ def mise_trust(policy: Policy) -> dict[str, str]:
 def _trusted_by_mise(policy: Policy, given: str) -> Iterator[Path]:
     """Yield the folders that the owner has told mise to trust."""
     state = policy.environ.get("MISE_STATE_DIR") or _xdg(policy, "STATE", ".local/state") / "mise"
-    for symlink in Path(state).glob("trusted-configs/*"):
+    for symlink in Path(state).glob("trusted-configs/*") if _can_list(Path(state)) else ():
         path = symlink.resolve()
         # Trust in a folder above the checkout is for that folder's own file.
         if (
@@ -182,6 +182,11 @@ def _mise_config(policy: Policy) -> Path:
 def _xdg(policy: Policy, kind: str, default: str) -> Path:
     """Return the owner's XDG folder of this kind."""
     return policy.user_home / (policy.environ.get(f"XDG_{kind}_HOME") or default)
+
+
+def _can_list(folder: Path) -> bool:
+    """After `su`, a variable may still name a folder in the other user's home."""
+    return os.access(folder, os.R_OK | os.X_OK)
 
 
 def _runs(path: Path) -> bool:
