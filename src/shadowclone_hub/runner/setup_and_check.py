@@ -1,5 +1,7 @@
 """The owner's own commands in a workspace: the setup before the agent, and the check after."""
 
+import functools
+
 import attrs
 import trio
 
@@ -16,24 +18,28 @@ _BLOCK_LENGTH = 100_000
 
 
 class SetupFailed(OwnerError):
+    """The setup command exited with an error. `output` is the end of what it wrote."""
+
     def __init__(self, status: int, output: str, hints: list[str]) -> None:
         last_line = one_line(output.strip().rpartition("\n")[2]) or "no output"
-        super().__init__(
-            " ".join([f"The setup command exited with {status} ({last_line}).", *hints])
-        )
+        sentence = f"The setup command exited with {status} ({last_line})."
+        super().__init__(" ".join([sentence, *hints]))
+        self.status = status
         self.output = output
 
 
 @attrs.frozen
 class _Outcome:
+    """How a command ended."""
+
     status: int
     tail: str  # a failure's cause is at the end
 
 
 async def run_setup(journal: Journal, policy: sandbox.Policy, script: str) -> None:
-    async with sandbox.open_setup(
-        policy, note=lambda text: journal.note("node", text)
-    ) as command_sandbox:
+    """Run the setup command in a sandbox, and raise `SetupFailed` if it fails."""
+    note = functools.partial(journal.note, "node")
+    async with sandbox.open_setup(policy, note=note) as command_sandbox:
         outcome = await _run(journal, command_sandbox, "setup", script)
         if outcome.status != 0:  # raised inside, so that nothing of it is cached
             raise SetupFailed(outcome.status, outcome.tail, _hints(command_sandbox, outcome))
@@ -41,15 +47,19 @@ async def run_setup(journal: Journal, policy: sandbox.Policy, script: str) -> No
 
 
 async def run_check(journal: Journal, script: str) -> tuple[Check, str]:
-    """With its output as the agent may hear it. The owner's also says which hidden paths exist."""
-    context, clone = journal.context, journal.clone
+    """Take a checkpoint and run the check. The caller then restores the checkpoint.
+
+    Returns the result for the owner, and the output as the agent may hear it. Only the owner's says
+    which hidden paths exist.
+    """
+    clone = journal.clone
     await take_checkpoint(journal)
-    async with sandbox.open_sandbox(context.policy(clone)) as command_sandbox:
+    async with sandbox.open_sandbox(journal.context.policy(clone)) as command_sandbox:
         outcome = await _run(journal, command_sandbox, "check", script)
     await end_processes(journal.id)
-    hints = (
-        "".join(f"{hint}\n" for hint in _hints(command_sandbox, outcome)) if outcome.status else ""
-    )
+    hints = ""
+    if outcome.status != 0:
+        hints = "".join(f"{hint}\n" for hint in _hints(command_sandbox, outcome))
     journal.note("node", hints)
     output = outcome.tail + journal.clean(hints, _TAIL_LENGTH)
     refused = "".join(f"The sandbox refused {phrase}.\n" for phrase in command_sandbox.refused)
@@ -65,19 +75,21 @@ async def take_checkpoint(journal: Journal) -> None:
 
 
 async def restore_checkpoint(journal: Journal) -> None:
+    """Undo what was written since `take_checkpoint`, if that is still to do, and log it."""
     clone = journal.clone
-    if clone.work.checkpoint is not None:
-        if undone := await workspaces.restore_checkpoint(
-            journal.context.workspace(clone), clone.work.checkpoint
-        ):
-            whose = "check" if clone.kind.traits.writes else clone.kind
-            journal.note("node", f"Undid the {whose}'s changes to {choices(undone)}")
-        with journal.editing() as clone:
-            clone.work.checkpoint = None
+    if clone.work.checkpoint is None:
+        return
+    workspace = journal.context.workspace(clone)
+    undone = await workspaces.restore_checkpoint(workspace, clone.work.checkpoint)
+    if undone:
+        whose = "check" if clone.kind.traits.writes else clone.kind
+        journal.note("node", f"Undid the {whose}'s changes to {choices(undone)}")
+    with journal.editing() as clone:
+        clone.work.checkpoint = None
 
 
 def _hints(command_sandbox: sandbox.Sandbox, outcome: _Outcome) -> list[str]:
-    """What the sandbox kept from a command that failed, and the option that grants it."""
+    """Say what the sandbox kept from a command that failed, and which option grants it."""
     found = [
         *command_sandbox.refused,
         *sandbox.missing_ports(command_sandbox.policy, outcome.tail),
@@ -89,6 +101,7 @@ def _hints(command_sandbox: sandbox.Sandbox, outcome: _Outcome) -> list[str]:
 async def _run(
     journal: Journal, command_sandbox: sandbox.Sandbox, label: str, script: str
 ) -> _Outcome:
+    """Run a shell script to its end, and write its masked output to the log under `label`."""
     tail = ""
 
     async def read(stream: trio.abc.ReceiveStream) -> None:
