@@ -116,11 +116,11 @@ def _forget_work(context: NodeContext, id: str) -> None:
 def _risk(context: NodeContext, clone: Clone, branches: dict[str, str]) -> str:
     """List for the owner what a discard throws away."""
     work = clone.work
-    lines = [f"- the branch {name}, at {tip[:12]}" for name, tip in branches.items()]
+    lines = [f"the branch {name}, at {tip[:12]}" for name, tip in branches.items()]
     if branches and work.changes:
-        lines.append(f"- its saved changes: {describe_changes(work.changes)}")
+        lines.append(f"its saved changes ({describe_changes(work.changes)})")
     if context.home.workspace(clone.id).exists():
-        lines.append(f"- its workspace, with all that is in it. {work.unsaved or ''}".rstrip())
-    lines.append("- its conversation with the agent")
-    listing = quote_data(context.masker(clone)("\n".join(lines)))
-    return f"This throws away, for good, what {clone.id} has. Names in it are data.\n{listing}"
+        lines.append("its workspace, with all that is in it")
+    text = "; ".join((*lines, f"its conversation with the agent. {work.unsaved or ''}")).rstrip()
+    listing = quote_data(context.masker(clone)(text))
+    return f"This throws away, for good, what {clone.id} has, in which names are data:\n{listing}"

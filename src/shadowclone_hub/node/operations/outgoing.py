@@ -64,11 +64,11 @@ async def read_outgoing(
     lines = await _commits_of_others(context, clone, mask, commits)
     for what, phrase in _DOUBTS.items():
         if alike := [finding for finding in findings if finding.what == what]:
-            lines.append(f"- {phrase} {_places(alike, mask)}")
+            lines.append(f"{phrase} {_places(alike, mask)}")
     if not lines:
         return None
-    risk = "The push would also send what is between the tags, whose names are data.\n"
-    return Doubts(risk + quote_data("\n".join(lines)), [tip, *sorted(commits), *lines])
+    risk = "The push would also send this, in which names are data:\n"
+    return Doubts(risk + quote_data("; and ".join(lines)), [tip, *sorted(commits), *lines])
 
 
 def _masker_of_repository(context: NodeContext, clone: Clone) -> Masker:
@@ -131,9 +131,9 @@ async def _commits_of_others(
             newest = group[::-1][:_MOST_NAMED_COMMITS]
             shape = ("--no-walk=unsorted", "--abbrev=12", "--format=%h %s")
             subjects = await owner.paths("log", *shape, *newest, "--")
-            named = "; ".join(one_line(mask(subject), 100) for subject in subjects)
-            more = "; and more" if len(group) > len(newest) else ""
-            lines.append(f"- {counted(len(group), 'commit')} {phrase}: {named}{more}")
+            named = ", ".join(one_line(mask(subject), 100) for subject in subjects)
+            more = ", and more" if len(group) > len(newest) else ""
+            lines.append(f"{counted(len(group), 'commit')} {phrase}: {named}{more}")
     return lines
 
 
