@@ -1,10 +1,7 @@
 """`NodeContext`: this machine, and a clone's record as the plain values that lower rooms take."""
 
-import contextlib
 import json
-import math
-import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import attrs
@@ -18,32 +15,12 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import Registry
 from shadowclone_hub.clones.store import Store
-from shadowclone_hub.forge import RateLimited
+from shadowclone_hub.forge import RateLimitPause
 from shadowclone_hub.model.calls import MAX_TITLE
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.secret_rule import SHORTEST_SECRET, secrets_of
 from shadowclone_hub.sandbox import Policy
 from shadowclone_hub.workspaces import Workspace
-
-
-@attrs.define
-class RateLimitPause:
-    """GitHub may ban a login that asks again while it is rate limited."""
-
-    _until: float = -math.inf
-
-    @property
-    def is_over(self) -> bool:
-        return time.monotonic() >= self._until
-
-    @contextlib.contextmanager
-    def noting_limits(self) -> Iterator[None]:
-        """Begin a pause if the block meets GitHub's rate limit."""
-        try:
-            yield
-        except RateLimited as limit:
-            self._until = time.monotonic() + limit.seconds
-            raise
 
 
 @attrs.frozen

@@ -7,7 +7,7 @@ starts from, and the news of a followed pull request. This room knows no clone: 
 values, and raises `Refusal`.
 """
 
-from shadowclone_hub.forge.github.api import RateLimited
+from shadowclone_hub.forge.github.api import RateLimited, RateLimitPause
 from shadowclone_hub.forge.github.news import News, PullState, news, pull_state
 from shadowclone_hub.forge.github.topics import Topic, read_topic
 from shadowclone_hub.forge.origin import unpublished
@@ -19,6 +19,7 @@ __all__ = [
     "Proposal",
     "Published",
     "PullState",
+    "RateLimitPause",
     "RateLimited",
     "Topic",
     "news",

@@ -4,12 +4,14 @@ Only `gh api` is used, with the repository spelled out. `gh pr` would choose amo
 by itself, and may write its choice into the owner's git config.
 """
 
+import contextlib
 import json
 import math
 import os
 import re
 import shutil
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -57,6 +59,27 @@ class RateLimited(Refusal):
             Code.LIMIT, f"GitHub's rate limit for this node's gh is reached. Try again at {until}."
         )
         self.seconds = seconds
+
+
+@attrs.define
+class RateLimitPause:
+    """Remembers a rate limit, since GitHub may ban a login that asks again during one."""
+
+    _until: float = -math.inf
+
+    @property
+    def is_over(self) -> bool:
+        """Whether GitHub may be asked again."""
+        return time.monotonic() >= self._until
+
+    @contextlib.contextmanager
+    def noting_limits(self) -> Iterator[None]:
+        """Begin a pause if the block meets GitHub's rate limit."""
+        try:
+            yield
+        except RateLimited as limit:
+            self._until = time.monotonic() + limit.seconds
+            raise
 
 
 @attrs.frozen
