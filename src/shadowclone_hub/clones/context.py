@@ -6,7 +6,7 @@ from pathlib import Path
 
 import attrs
 
-from shadowclone_hub.base.data import MALFORMED, converter
+from shadowclone_hub.base.data import Malformed, structure_json
 from shadowclone_hub.base.environment import PROCESS_TAG
 from shadowclone_hub.base.home import Home, write_private
 from shadowclone_hub.base.hub_schema import open_hub_database
@@ -109,10 +109,10 @@ class NodeContext:
     def secrets_of(self, id: str) -> list[str]:
         """Return all that `remember_secrets` has stored for a clone."""
         try:
-            stored = json.loads(self.home.secrets_file(id).read_bytes())
-            return sorted(_lines_of(converter.structure(stored, list[str])))
-        except (FileNotFoundError, *MALFORMED):
+            stored = structure_json(self.home.secrets_file(id).read_bytes(), list[str])
+        except (FileNotFoundError, Malformed):
             return []
+        return sorted(_lines_of(stored))
 
 
 def _lines_of(values: Iterable[str]) -> set[str]:

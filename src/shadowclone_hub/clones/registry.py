@@ -6,7 +6,7 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.agents.kind import BUILT_IN, Agent, Environ, Mode
-from shadowclone_hub.base.data import converter
+from shadowclone_hub.base.data import structure
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.model.names import choose_repository
@@ -76,7 +76,7 @@ class Registry:
         rows = self.db.rows("SELECT spec FROM repositories ORDER BY key")
         # Earlier releases did not note it, so their `ask` may have been a fallback.
         specs = ({"mode_chosen": False} | row["spec"] for row in rows)
-        return [converter.structure(spec, Repository) for spec in specs]
+        return [structure(spec, Repository) for spec in specs]
 
     def repository(self, wanted: str | None) -> Repository:
         known = {repository.name: repository for repository in self.repositories()}
@@ -109,7 +109,7 @@ class Registry:
 
     def agents(self) -> list[Agent]:
         rows = self.db.rows("SELECT spec FROM agents ORDER BY rowid")
-        return [*BUILT_IN, *(converter.structure(row["spec"], Agent) for row in rows)]
+        return [*BUILT_IN, *(structure(row["spec"], Agent) for row in rows)]
 
     def installed_agents(self) -> list[Agent]:
         return [agent for agent in self.agents() if agent.program(self.environ)]

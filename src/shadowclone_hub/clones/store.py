@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from shadowclone_hub.base.clock import Clock, parse_time, utc_now
-from shadowclone_hub.base.data import converter
+from shadowclone_hub.base.data import converter, structure
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.base.text import one_line
@@ -321,4 +321,4 @@ def _row_of(clone: Clone) -> dict[str, Any]:
 
 
 def _clone_of(row: dict[str, Any]) -> Clone:
-    return converter.structure({"id": row["id"]} | dict.fromkeys(_PARTS, row), Clone)
+    return structure({"id": row["id"]} | dict.fromkeys(_PARTS, row), Clone)

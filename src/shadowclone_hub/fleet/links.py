@@ -11,7 +11,7 @@ import attrs
 import trio
 
 from shadowclone_hub.base.clock import format_time
-from shadowclone_hub.base.data import Malformed, parsing
+from shadowclone_hub.base.data import Malformed
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.settings import HubSettings
 from shadowclone_hub.fleet.contact import Contact, Peer
@@ -219,8 +219,7 @@ def _offline(node: NodeRecord) -> Refusal:
 def _validated(name: str, call: Get | Sessions | Write, result: Any) -> Result:
     """Parse a node's answer to `call`, and quote its own words as data. Raises its refusal."""
     try:
-        with parsing():
-            outcome = from_tool_result(call, result)
+        outcome = from_tool_result(call, result)
     except Malformed:
         outcome = None
     if isinstance(outcome, Refusal):

@@ -3,7 +3,7 @@
 import attrs
 
 from shadowclone_hub.base.clock import Clock
-from shadowclone_hub.base.data import converter
+from shadowclone_hub.base.data import structure
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.outbox import Outbox
 from shadowclone_hub.fleet.roster import NodeRecord, Roster, Unsaved
@@ -24,7 +24,7 @@ class FleetStore:
     def clones(self) -> list[Summary]:
         """Read the saved clones of all nodes."""
         rows = self.db.rows("SELECT summary FROM view_clones")
-        return [converter.structure(summary, Summary) for (summary,) in rows]
+        return [structure(summary, Summary) for (summary,) in rows]
 
     def load(self) -> Roster:
         """Build a roster from what was saved. Every node in it is offline."""

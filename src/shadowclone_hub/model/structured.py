@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from shadowclone_hub.base.data import converter
+from shadowclone_hub.base.data import converter, parsing, structure
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.model.calls import Call, Get, ListClones, Sessions
 from shadowclone_hub.model.changes import ChangeLists
@@ -79,27 +79,28 @@ def to_structured(result: Result | Refusal) -> dict[str, Any]:
     return {"notice": notice(result), **fields}
 
 
+@parsing()
 def from_structured(call: Call, data: Any, content: Any = ()) -> Result | Refusal:
-    """Read another machine's answer to `call`. Raises one of `MALFORMED` if it is none."""
+    """Read another machine's answer to `call`. Raises `Malformed` if it is none."""
     if error := data.get("error"):
-        message = " ".join(converter.structure(error["message"], str).split())
+        message = " ".join(structure(error["message"], str).split())
         request_id = getattr(call, "request_id", None)
         return Refusal(one_line(error["code"], 32), message, request_id, _token(error))
     data = {**data, "warning": None}
     match call:
         case ListClones():
-            return converter.structure(data, Listing)
+            return structure(data, Listing)
         case Get():
             details = _present({**data["clone"], "from_": data["clone"].get("from")})
             pictures = [part["data"] for part in content if part["type"] == "image"]
             image = {**data["image"], "base64": pictures[0]} if pictures else None
             lists = data if data.get("files") is not None else None
             more = {"details": details, "image": image, "lists": lists, "brief": call.brief}
-            return converter.structure(data | more, Detail)
+            return structure(data | more, Detail)
         case Sessions():
-            return converter.structure({"sessions": data["sessions"]}, SessionList)
+            return structure({"sessions": data["sessions"]}, SessionList)
         case _:
-            return converter.structure(data, Written)
+            return structure(data, Written)
 
 
 def to_tool_result(outcome: Result | Refusal) -> dict[str, Any]:
@@ -117,8 +118,9 @@ def to_tool_result(outcome: Result | Refusal) -> dict[str, Any]:
     return result
 
 
+@parsing()
 def from_tool_result(call: Call, result: Any) -> Result | Refusal:
-    """Read a whole `tools/call` result. Raises one of `MALFORMED` if it is none."""
+    """Read a whole `tools/call` result. Raises `Malformed` if it is none."""
     return from_structured(call, result["structuredContent"], result.get("content") or ())
 
 

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from shadowclone_hub.base.data import MALFORMED
+from shadowclone_hub.base.data import parse_json, parsing
 from shadowclone_hub.base.disk import LEAST_FREE_BYTES
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home, private
@@ -27,7 +27,8 @@ _PASSING = re.compile(
     r"state/((locks|wake|scratch)(/.*)?|reserve|node-environment\.json|[^/]*\.db-\w+|(.*/)?\..*)"
 )
 _PLAIN_NAME = re.compile(r"state(/[^./][^/]*)+")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, *MALFORMED)
+# What zipfile raises for a damaged file. `Malformed` is a `ValueError` too.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError)
 _ENCRYPTED = 0x1
 _PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
@@ -151,6 +152,7 @@ def _members(file: Path, archive: zipfile.ZipFile, into: Home) -> list[zipfile.Z
 
 
 def _require_known_format(file: Path, archive: zipfile.ZipFile) -> None:
-    with archive.open(_NOTE) as note:
-        if json.loads(note.read(_NOTE_BYTES))["format"] > FORMAT:
-            raise unusable(file, "a newer release wrote it", "Upgrade shadowclone-hub.")
+    with archive.open(_NOTE) as note, parsing():
+        is_newer = parse_json(note.read(_NOTE_BYTES))["format"] > FORMAT
+    if is_newer:
+        raise unusable(file, "a newer release wrote it", "Upgrade shadowclone-hub.")

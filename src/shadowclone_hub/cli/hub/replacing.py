@@ -18,7 +18,6 @@ import trio
 
 from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.base.clock import utc_now
-from shadowclone_hub.base.data import MALFORMED
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import Damaged, DiskFull, NewerFormat, OwnerError
 from shadowclone_hub.base.home import Home
@@ -34,8 +33,8 @@ from shadowclone_hub.link.link_file import Membership, read_link_file
 from shadowclone_hub.node.backup_file import unpack_backup, unusable
 from shadowclone_hub.node.operations.restoring import History, all_clones, fit_clones, stop_clones
 
-# A database whose tables are not ours fails in any of these ways.
-_UNREADABLE = (OwnerError, RuntimeError, sqlite3.DatabaseError, *MALFORMED)
+# A database whose tables are not ours fails in any of these ways. `Malformed` is a `ValueError`.
+_UNREADABLE = (OwnerError, RuntimeError, sqlite3.DatabaseError, ValueError)
 
 
 @attrs.frozen

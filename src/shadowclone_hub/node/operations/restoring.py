@@ -11,6 +11,7 @@ from collections.abc import Mapping
 import attrs
 
 from shadowclone_hub import workspaces
+from shadowclone_hub.base.data import Malformed, structure
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.clones import states
 from shadowclone_hub.clones.context import NodeContext
@@ -38,10 +39,10 @@ class History:
 
 
 def all_clones(store: Store) -> dict[str, History]:
-    """Read every record, or raise one of `MALFORMED` for one that we never wrote."""
-    ids = [id for (id,) in store.db.rows("SELECT id FROM clones")]
+    """Read every record, or raise `Malformed` for one that we never wrote."""
+    ids = [structure(id, str) for (id,) in store.db.rows("SELECT id FROM clones")]
     if not all(map(_ID.fullmatch, ids)):  # an id becomes a path
-        raise ValueError("a clone's id is not one of ours")
+        raise Malformed("a clone's id is not one of ours")
     return {id: History(store.clone(id), store.turns.of(id)) for id in ids}
 
 
