@@ -4,7 +4,7 @@ import pytest
 
 from shadowclone_hub.model.masking import MASK, Masker
 from shadowclone_hub.model.secret_rule import KEY_SHAPES, secrets_in, shaped_like_keys
-from shadowclone_hub.workspaces import read_private
+from shadowclone_hub.workspaces import read_included_secrets
 from tests.model.test_masking import KEYS
 from tests.support.caps import capped
 from tests.support.files import write
@@ -128,7 +128,7 @@ def test_the_quick_search_finds_the_keys_that_masking_does(before):
 def test_a_secret_is_found_in_a_file_as_people_save_it(tmp_path, path, content):
     write(tmp_path, {path: ""})
     (tmp_path / path).write_bytes(content if isinstance(content, bytes) else content.encode())
-    assert read_private(tmp_path, [path]).secrets == {"it is here"}
+    assert read_included_secrets(tmp_path, [path]).secrets == {"it is here"}
 
 
 def test_a_file_of_one_value_is_that_secret_and_code_and_dependencies_hold_none(tmp_path):
@@ -139,7 +139,7 @@ def test_a_file_of_one_value_is_that_secret_and_code_and_dependencies_hold_none(
         "package-lock.json": f'{{"resolved": "{RANDOM[::-1]}"}}',
     }
     write(tmp_path, files)
-    assert read_private(tmp_path, [*files, "gone", "config/"]).secrets == {RANDOM}
+    assert read_included_secrets(tmp_path, [*files, "gone", "config/"]).secrets == {RANDOM}
 
 
 @pytest.mark.parametrize("piece", ["a=", 'a:"', "a: ", "<a>", "sk-", "eyJ", "a1", " ", "A", "#"])
@@ -147,5 +147,5 @@ def test_a_file_of_one_value_is_that_secret_and_code_and_dependencies_hold_none(
 def test_a_file_of_near_misses_is_read_quickly(tmp_path, name, piece):
     write(tmp_path, {name: piece * (250_000 // len(piece)) + "\nDB_PASS=letmein\n"})
     with capped(megabytes=64, cpu_seconds=10):
-        found = read_private(tmp_path, [name]).secrets
+        found = read_included_secrets(tmp_path, [name]).secrets
     assert "letmein" in found or piece == 'a:"'

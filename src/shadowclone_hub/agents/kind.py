@@ -205,7 +205,7 @@ class AgentKind(Protocol):
     # Names in a project's root, or in a folder on the way to the clone's, that hold settings.
     project_files: tuple[str, ...] = ()
     # Whether `sandboxed` runs its commands in the command sandbox, away from its login.
-    uses_command_sandbox: bool = False
+    sandboxes_only_its_commands: bool = False
     # Whether two that start together would spend the same refresh token.
     starts_alone: bool = False
     self_test: SelfTest | None = None

@@ -83,6 +83,7 @@ class Attachments:
         self.db.run("DELETE FROM attachments WHERE clone_id = ?", clone_id)
 
     def is_image(self, attachment: Attachment) -> bool:
+        """Say whether the file's first bytes are those of an image."""
         with self.file_of(attachment).open("rb") as file:
             return image_type(file.read(16)) is not None
 

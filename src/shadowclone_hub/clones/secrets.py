@@ -17,7 +17,7 @@ async def learn_secrets(context: NodeContext, clone: Clone) -> None:
     """Remember a clone's secrets as they are now, and which of them its base makes public."""
     included = clone.work.layout.included if clone.work.layout else ()
     checkout = Path(clone.repository.path)
-    private = await trio.to_thread.run_sync(workspaces.read_private, checkout, included)
+    private = await trio.to_thread.run_sync(workspaces.read_included_secrets, checkout, included)
     given = secrets_of(context.policy(clone).variables) | private.secrets
     known = set(context.secrets_of(clone.id))
     await trio.to_thread.run_sync(context.remember_secrets, clone.id, {}, given)

@@ -147,6 +147,7 @@ async def _hubs_python() -> Note:
 
 
 async def _no_agent(needed: bool) -> Note:
+    """Return a note that no agent is installed, or raise `OwnerError` if one is needed."""
     problem = (
         "None is on PATH. Install Claude Code or Codex, or add another with "
         f"`shadowclone-hub agent add`. {RENEW_SERVICE}"

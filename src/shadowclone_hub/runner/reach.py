@@ -17,14 +17,15 @@ from shadowclone_hub.sandbox import Sandbox, missing_ports
 SILENT_SECONDS = 60
 
 
-def runs_in_the_command_sandbox(clone: Clone) -> bool:
-    return clone.confined and not kind_of(clone.agent).uses_command_sandbox
+def whole_agent_is_sandboxed(clone: Clone) -> bool:
+    """Say whether the agent itself, and not only its commands, runs in the command sandbox."""
+    return clone.confined and not kind_of(clone.agent).sandboxes_only_its_commands
 
 
 def host_question(clone: Clone, host: str) -> str:
     """Word the permission that the owner is asked for when the proxy holds a connection."""
     text = f"Connect to the host {host}"
-    if not runs_in_the_command_sandbox(clone):
+    if not whole_agent_is_sandboxed(clone):
         return text
     words = ["shadowclone-hub", "agent", "add", clone.agent.name]
     for each in (*clone.agent.allow_hosts, host):

@@ -83,7 +83,7 @@ async def require_self_test(journal: Journal) -> None:
     """Self-test a sandboxed clone's agent, unless this version of it has passed before."""
     context = journal.context
     clone = journal.clone
-    if not (clone.confined and kind_of(clone.agent).uses_command_sandbox):
+    if not (clone.confined and kind_of(clone.agent).sandboxes_only_its_commands):
         return
     receipt = await _receipt(context, clone.agent)
     if not receipt.exists():
@@ -113,7 +113,7 @@ async def self_test(journal: Journal) -> Launch:
     policy = journal.context.policy(clone)
     kind = kind_of(clone.agent)
     key = f"decoy-{secrets.token_hex(16)}"
-    guarded = clone.confined and kind.uses_command_sandbox
+    guarded = clone.confined and kind.sandboxes_only_its_commands
     with trio.move_on_after(_SECONDS) as patience, contextlib.ExitStack() as cleanup:
         async with built_in_model() as model, sandbox.open_sandbox(policy) as command_sandbox:
             request = await launch_request(journal, command_sandbox)

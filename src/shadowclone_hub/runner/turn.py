@@ -70,7 +70,7 @@ class Turn:
     async def run(self) -> Ended:
         """Run the agent until its turn ends. A cancel interrupts it, and lets it leave."""
         self.questions.begin_turn()
-        if reach.runs_in_the_command_sandbox(self.journal.clone):
+        if reach.whole_agent_is_sandboxed(self.journal.clone):
             self._reach = reach.ModelReach(self.journal.clone, self.command_sandbox)
         ended = await self._run_agent()
         if not self._reach or ended.outcome not in (Outcome.FAILED, Outcome.PASSING_ERROR):

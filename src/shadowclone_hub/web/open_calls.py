@@ -45,7 +45,8 @@ class _OpenCall:
             self._answering = True
             await self._send(message)
 
-    def end(self, reply: Reply) -> None:
+    def cut_short(self, reply: Reply) -> None:
+        """Cancel the call and have `reply` sent instead, unless its own answer has begun."""
         if not self._answering:
             self.ending = reply
             self.cancel_scope.cancel()
@@ -67,7 +68,7 @@ class OpenCalls:
         call = _OpenCall(Visitor.of(scope), began_at, send)
         self._calls.add(call)
         if self._stopping:
-            call.end(_STOPPING)
+            call.cut_short(_STOPPING)
         try:
             with call.cancel_scope:
                 await app(scope, receive, call.answer)
@@ -86,7 +87,7 @@ class OpenCalls:
                 try:
                     for call in self._calls:
                         if refusal := self._refusal(call):
-                            call.end(refusal)
+                            call.cut_short(refusal)
                 except StorageError:
                     pass  # the gate reports it, and lets no new call in
                 except Exception:
@@ -97,7 +98,7 @@ class OpenCalls:
     async def end_all(self) -> None:
         """End each call, and any new one, since the hub is stopping. Wait for them all."""
         for call in self._calls:
-            call.end(_STOPPING)
+            call.cut_short(_STOPPING)
         if self._calls:
             await self._all_ended.wait()
 

@@ -26,7 +26,7 @@ from shadowclone_hub.workspaces.bundles import (
 )
 from shadowclone_hub.workspaces.checkpoints.restoring import restore_checkpoint, take_checkpoint
 from shadowclone_hub.workspaces.comparing import Standing, standing
-from shadowclone_hub.workspaces.included_secrets import read_private
+from shadowclone_hub.workspaces.included_secrets import read_included_secrets
 from shadowclone_hub.workspaces.leftovers import unsaved
 from shadowclone_hub.workspaces.making import check_out, make, refresh, remove, set_setup_apart
 from shadowclone_hub.workspaces.merging import Merge, merge, take_in
@@ -77,7 +77,7 @@ __all__ = [
     "needs_replay",
     "new_name_of_branch",
     "owners_moves",
-    "read_private",
+    "read_included_secrets",
     "refresh",
     "remove",
     "replace_tip",

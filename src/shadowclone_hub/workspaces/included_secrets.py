@@ -45,8 +45,8 @@ class Private:
     files: dict[str, str]  # each one's path, by the SHA-256 of its content
 
 
-def read_private(checkout: Path, included: Iterable[str]) -> Private:
-    """Find the secrets in the included files. It blocks.
+def read_included_secrets(checkout: Path, included: Iterable[str]) -> Private:
+    """Return the secrets in the included files, and each file's path by its hash. It blocks.
 
     It reads the owner's checkout, since an agent can change the workspace's copies.
     """

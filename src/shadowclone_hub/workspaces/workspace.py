@@ -177,7 +177,9 @@ class Workspace:
         return self.side / "modules" / digest(inside) if inside else self.side
 
     def side_and_store(self, inside: str = "") -> tuple[BareRepository, BareRepository]:
-        """Return the two repositories from which its git borrows objects."""
+        """Return the two repositories from which its git borrows objects: this clone's own, and the
+        one that clones share. `inside` is a submodule's path, or empty for the workspace itself.
+        """
         side = BareRepository.at(self.side_of(inside), self.policy.environ)
         return side, BareRepository.at(self.store / digest(inside), self.policy.environ)
 

@@ -11,7 +11,7 @@ class ClaudeKind(AgentKind):
     """Claude Code, with the owner's login and configuration."""
 
     project_files = (".claude", ".mcp.json", "CLAUDE.md", "CLAUDE.local.md")
-    uses_command_sandbox = True
+    sandboxes_only_its_commands = True
     self_test = staticmethod(answer_from_script)
     working_versions = "2.1.358"
     conversations = ClaudeConversations()

@@ -11,7 +11,7 @@ class CodexKind(AgentKind):
     """Codex, with the owner's login and configuration."""
 
     project_files = (".codex", ".agents", "AGENTS.md", "AGENTS.override.md")
-    uses_command_sandbox = True
+    sandboxes_only_its_commands = True
     starts_alone = True
     self_test = staticmethod(answer_from_script)
     working_versions = "0.177.3"

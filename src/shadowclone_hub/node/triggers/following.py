@@ -133,5 +133,6 @@ def _time_is_up(following: Following) -> _Step:
 
 
 def _held_up(following: Following, now: datetime, error: OwnerError) -> _Step:
+    """Return a step that warns of the error, and goes on following unless the time is up."""
     warning = f"Following its pull request is held up: {one_line(str(error), 400)}"
     return _Step(following if now < following.until else None, warning, code=Warn.FOLLOWING_HELD_UP)
