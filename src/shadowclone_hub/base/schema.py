@@ -146,6 +146,7 @@ CLONES_MIGRATIONS = (
     ALTER TABLE clones ADD warnings JSON TEXT NOT NULL DEFAULT '[]';
     UPDATE clones SET warnings = json_array(json_object('code', 'other', 'text', remark))
         WHERE remark NOT NULL;
+    ALTER TABLE clones ADD lasting JSON TEXT NOT NULL DEFAULT '[]';
     ALTER TABLE clones ADD ledger JSON TEXT NOT NULL DEFAULT '{}';
     UPDATE clones SET ledger = json_object(
         'branch', branch, 'saved', saved, 'offered', json(offered),

@@ -26,6 +26,7 @@ from shadowclone_hub.model.results import (
     Step,
     Usage,
 )
+from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.workspaces import Layout, Ledger
 
 # The caller of the messages that following passes on.
@@ -147,6 +148,7 @@ class Work:
     checkpoint: str | None = None  # set until the workspace is back at that checkpoint
     unsaved: str | None = None  # names what only the workspace holds
     warnings: tuple[CloneWarning, ...] = ()  # since its last run began
+    lasting: tuple[CloneWarning, ...] = ()  # warnings that hold until their cause is gone
     # Values that would be secrets, but its base holds them. None until that was looked up.
     not_secret: tuple[str, ...] | None = None
     private_files: dict[str, str] = attrs.Factory(dict)  # included files' paths, by their hashes
@@ -161,6 +163,18 @@ class Work:
     def is_empty(self) -> bool:
         """Whether its saved work is known to change no file."""
         return self.changes is not None and self.changes.files == 0
+
+    def set_lasting(self, code: Warn, text: str | None) -> None:
+        """Make `text` the one lasting warning with this code. None takes that warning away."""
+        warnings = {warning.code: warning for warning in self.lasting}
+        if text is None:
+            warnings.pop(code, None)
+        else:
+            warnings[code] = CloneWarning(code, text)
+        self.lasting = tuple(warnings.values())
+
+    def has_lasting(self, *codes: Warn) -> bool:
+        return any(warning.code in codes for warning in self.lasting)
 
     def forget_workspace(self) -> None:
         """Note that there is no workspace, so that a half-removed folder is never taken for one."""

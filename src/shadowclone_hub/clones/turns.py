@@ -40,6 +40,11 @@ class Turns:
         turns = self._newest(clone.id, "last_check NOT NULL", most=1)
         return turns[0].last_check if turns else None
 
+    def check_of_tip(self, clone: Clone) -> Check | None:
+        """Return the newest check of the clone's present commit, if it has had one."""
+        check = self.last_check(clone)
+        return check if check and check.commit == clone.tip else None
+
     def begin(self, clone: Clone) -> TurnRecord:
         """End the latest turn, and add one that starts at the clone's present commit."""
         with self.db.transaction():

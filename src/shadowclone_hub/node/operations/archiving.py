@@ -108,6 +108,7 @@ def _forget_work(context: NodeContext, id: str) -> None:
         work.changes = None
         work.behind = None
         work.merged = False
+        work.lasting = ()
         work.warnings = (_FOR_THE_OWNER,)
         context.store.turns.forget_commits(id)
         context.store.tell_agent(id, _FOR_THE_AGENT)

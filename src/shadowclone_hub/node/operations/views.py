@@ -37,7 +37,7 @@ from shadowclone_hub.node.actions import actions_of
 def summary_of(context: NodeContext, clone: Clone) -> Summary:
     """Describe a clone in brief. Settings that a `send` has changed show at once."""
     pending = clone.request.pending_settings
-    warnings = clone.work.warnings
+    warnings = (*clone.work.lasting, *clone.work.warnings)
     if unsaved := _unsaved(context, clone):
         warnings = (CloneWarning(Warn.UNSAVED, unsaved), *warnings)
     reasons = (*(warning.text for warning in warnings), _reason(context, clone))
