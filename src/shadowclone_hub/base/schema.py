@@ -152,6 +152,7 @@ CLONES_MIGRATIONS = (
         'branch', branch, 'saved', saved, 'offered', json(offered),
         'new_files', new_files, 'new_bytes', new_bytes, 'own', json(own)
     );
+    ALTER TABLE clones ADD origin_branch JSON TEXT;
     ALTER TABLE clones ADD not_secret JSON TEXT;
     ALTER TABLE clones ADD private_files JSON TEXT NOT NULL DEFAULT '{}';
     ALTER TABLE clones RENAME check_mark TO checkpoint;

@@ -199,10 +199,21 @@ class Conversation:
     meter: Usage = attrs.Factory(Usage)  # the agent's own totals, which restart after a kill
 
 
+@attrs.frozen(kw_only=True)
+class OriginBranch:
+    """A clone's one branch on origin, which it keeps until that is merged."""
+
+    name: str
+    first_turn: int = 1  # the turns before it went to an earlier branch
+    last_turn: int = 0  # at the last push
+    conflicting: str | None = None  # a commit there that the agent is to merge in its next turn
+
+
 @attrs.define(kw_only=True)
 class Publication:
-    """What is on GitHub. `publish` and following write this."""
+    """What is on origin. `publish` and following write this."""
 
+    origin_branch: OriginBranch | None = None
     pull_request: str | None = None
     published: str | None = None  # the commit that was last pushed
     news_seen: tuple[str, ...] = ()  # what following has passed on
