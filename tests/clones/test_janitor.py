@@ -30,8 +30,8 @@ def test_a_workspace_goes_after_its_days_and_a_message_brings_it_back(own_node):
     assert own_node.text(id, "log").count("setup: $ echo ready") == 2
 
 
-def test_a_record_goes_after_30_days_and_its_branch_never(own_node):
-    clone = own_node.finish("run: echo 1 > a")
+def test_after_30_days_a_clone_is_archived_and_loses_only_its_log_and_conversation(own_node):
+    clone = own_node.finish("run: echo 1 > a\nsay: Made a.")
     id = clone["id"]
     home = own_node.owner.home
     own_node.at(clone["updated_at"])
@@ -41,9 +41,15 @@ def test_a_record_goes_after_30_days_and_its_branch_never(own_node):
 
     own_node.clock.advance(seconds=1)
     own_node.tidy()
-    assert own_node.refusal("get", id=id)["code"] == "not_found"
-    assert list(home.root.rglob(f"*{id}*")) == []
-    assert own_node.saved(clone, "a") == "1"
+    assert own_node.clone(id)["archived"]
+    assert own_node.clone(id)["report"] == clone["report"]
+    assert own_node.text(id, "log") == ""
+    assert not home.agent_folder(id).exists()
+    assert own_node.store.ended_in_list() == []
+    assert id not in home.ids_with_passing_folders()
+
+    clone = own_node.resume(clone, "run: cp a b")
+    assert own_node.saved(clone, "b") == "1"
 
 
 def test_what_the_owner_did_in_a_workspace_keeps_it_and_its_record(own_node):

@@ -82,6 +82,7 @@ class Project:
             side=side,
             store=store,
             scratch=home / "scratch",
+            kept=home / "kept" / id,
         )
         return Clone(self, workspace)
 

@@ -13,6 +13,7 @@ HOME_VARIABLE = "SHADOWCLONE_HUB_HOME"
 DEFAULT_HOME = "~/.shadowclone-hub"
 _FOLDERS = (
     "state",
+    "state/kept",
     "state/locks",
     "state/logs",
     "state/scratch",
@@ -141,6 +142,15 @@ class Home:
         """The files that the owner attached for the clone."""
         return self.root / "attachments" / clone_id
 
+    def kept(self, clone_id: str) -> Path:
+        """The copies of the reports and pictures that the clone's agent made."""
+        return self.state / "kept" / clone_id
+
+    @property
+    def set_aside(self) -> Path:
+        """The folder of workspaces that held work when new ones took their place."""
+        return self.root / "set-aside"
+
     def arrival(self, clone_id: str) -> Path:
         """The conversation that a clone inherits, until its first turn."""
         return self.scratch / f"arrival-{clone_id}"
@@ -161,10 +171,17 @@ class Home:
             self.sandbox_folder(clone_id),
             self.agent_folder(clone_id),
             self.attachments(clone_id),
+            self.kept(clone_id),
             self.arrival(clone_id),
             self.logs / clone_id,
             self.store(clone_id),
         ]
+
+    def ids_with_passing_folders(self) -> set[str]:
+        """Name all that have a workspace, a conversation or a log, or part of one."""
+        folders = (self.workspace, self.objects, self.store, self.sandbox_folder, self.agent_folder)
+        parents = [self.logs, *(folder("id").parent for folder in folders)]
+        return {path.name for parent in parents for path in parent.glob("*")}
 
     def agent_folder(self, clone_id: str) -> Path:
         """The settings and the conversation of the clone's agent."""

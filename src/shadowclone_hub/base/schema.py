@@ -197,6 +197,10 @@ CLONES_MIGRATIONS = (
     ALTER TABLE clones DROP report;
     ALTER TABLE clones DROP turn_start;
     ALTER TABLE clones DROP last_check;
+    ALTER TABLE clones ADD merged_at TEXT;
+    CREATE INDEX listed_clones ON clones (state) WHERE NOT archived;
+    CREATE INDEX clones_in_reported_order
+        ON clones (state IN ('queued', 'working', 'waiting') DESC, archived, updated_at DESC);
     CREATE TABLE confirm_key (key BLOB NOT NULL);
     INSERT INTO confirm_key VALUES (randomblob(32));
     """,

@@ -78,6 +78,7 @@ class NodeContext:
             side=self.home.objects(clone.id),
             store=self.home.store(clone.id),
             scratch=self.home.scratch,
+            kept=self.home.kept(clone.id),
             layout=clone.work.layout,
             ledger=clone.work.ledger,
         )

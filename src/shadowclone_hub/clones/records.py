@@ -157,6 +157,7 @@ class Work:
     changes: Changes | None = None
     behind: int | None = None
     merged: bool = False
+    merged_at: datetime | None = None  # when it was first found so. `Store.editing` sets this.
     rank: int | None = None
 
     @property

@@ -106,6 +106,10 @@ class Store:
     def ended(self) -> list[str]:
         return self._ids(f"NOT {_UNFINISHED}")
 
+    def ended_in_list(self) -> list[str]:
+        """Return the ended clones that are not archived, however many others there are."""
+        return self._ids(f"NOT archived AND NOT {_UNFINISHED}")
+
     def may_go_on(self) -> list[str]:
         """Return all that are unfinished, or would start again by themselves."""
         return self._ids(f"{_UNFINISHED} OR resume_at NOT NULL OR following NOT NULL")
@@ -144,6 +148,8 @@ class Store:
             clone = self.clone(id)
             before = _row_of(clone)
             yield clone
+            if clone.work.merged != before["merged"]:
+                clone.work.merged_at = self.clock() if clone.work.merged else None
             self._write_changes(id, before, _row_of(clone))
 
     def overwrite(self, clone: Clone) -> None:

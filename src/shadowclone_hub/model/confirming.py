@@ -5,13 +5,20 @@ This stops mistakes. It does not stop a hostile client, which can repeat any tok
 
 import hmac
 import json
+from typing import ClassVar, Protocol
 
-from shadowclone_hub.model.calls import Archive, Publish, Start
 from shadowclone_hub.model.refusal import Code, Refusal
 
-Confirmable = Start | Publish | Archive
-
 _TOKEN_LENGTH = 16
+
+
+class Confirmable(Protocol):
+    """A write that may carry the owner's token."""
+
+    operation: ClassVar[str]
+
+    @property
+    def confirm(self) -> str | None: ...
 
 
 def require_confirmation(key: bytes, call: Confirmable, by: str, risk: str, *facts: object) -> None:

@@ -20,6 +20,7 @@ class Warn(StrEnum):
     HOST_REFUSED = "host_refused"
     LEFT_OUT = "left_out"
     NO_CHANGE = "no_change"
+    NOT_KEPT = "not_kept"
     NOT_ON_BRANCH = "not_on_branch"
     OTHER = "other"
     READ_ONLY = "read_only"

@@ -1,10 +1,10 @@
-"""Removes what is old, and never anything that holds unsaved work."""
+"""Archives and removes what is old, but never a record or anything that holds unsaved work."""
 
 import contextlib
 import logging
+import os
 import time
 from datetime import timedelta
-from pathlib import Path
 
 import trio
 
@@ -12,25 +12,32 @@ from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import PROBE_SECONDS, FileLock
 from shadowclone_hub.base.trees import remove_folder
-from shadowclone_hub.clones import sources
+from shadowclone_hub.clones import sources, states
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.standing import look_again
-from shadowclone_hub.git import trust
 from shadowclone_hub.git.store import remove_unused_stores
+from shadowclone_hub.model.results import MOST_WARNINGS, CloneWarning
+from shadowclone_hub.model.warnings import Warn
 
 log = logging.getLogger(__name__)
 
-RECORD_LIFE = timedelta(days=30)
-_LOOK_SECONDS = 300
+CONVERSATION_LIFE = timedelta(days=30)
+LISTED_AFTER_MERGE = timedelta(days=1)
+_LOOK_SECONDS = 600
 _SCRATCH_SECONDS = 24 * 3600
 
 
 async def tidy(context: NodeContext) -> None:
-    """Remove old workspaces and records, leftovers in scratch, and stores that nobody uses."""
-    for id in context.store.ended():
+    """Archive old clones, and remove old workspaces, logs and conversations, and leftovers.
+
+    An archived clone that has none of those left is never looked at, so it costs nothing.
+    """
+    for id in sorted({*context.store.ended_in_list(), *context.home.ids_with_passing_folders()}):
         try:
-            await _tidy_clone(context, context.store.clone(id))
+            clone = context.store.find(id)
+            if clone and clone.has_ended:
+                await _tidy_clone(context, clone)
         except Exception as error:  # whatever is wrong with one clone, the others are tidied
             log.warning("the clone %s was not tidied: %s", id, error)
         await trio.lowlevel.checkpoint()
@@ -47,18 +54,9 @@ async def free_workspace(context: NodeContext, id: str, patience: float = PROBE_
         clone = context.store.clone(id)
         if not clone.has_ended:
             return False
-        has_work = clone.work.layout and clone.work.set_up and context.home.workspace(id).exists()
-        unsaved = await _unsaved(context, clone) if has_work else None
-
-        def record() -> None:
-            with context.store.editing(id) as current:
-                if unsaved:
-                    current.work.unsaved = unsaved
-                else:
-                    current.work.forget_workspace()
-
-        await trio.to_thread.run_sync(record)
-        if unsaved:
+        examined = await examine(context, clone)
+        await trio.to_thread.run_sync(_record, context, id, examined)
+        if examined.unsaved:
             return False
         await workspaces.remove(context.workspace(clone))
         await remove_folder(context.home.sandbox_folder(id))
@@ -66,30 +64,92 @@ async def free_workspace(context: NodeContext, id: str, patience: float = PROBE_
         return True
 
 
+async def examine(context: NodeContext, clone: Clone) -> workspaces.Examined:
+    """Ask git what only the workspace holds, and mask that. The caller holds the clone's lock."""
+    if not context.home.workspace(clone.id).exists():
+        return workspaces.Examined()
+    mask = context.masker(clone)
+    with trio.move_on_after(_LOOK_SECONDS), contextlib.suppress(OwnerError):
+        if await workspaces.branch_is_gone(context.workspace(clone)):  # as after a squash merge
+            await look_again(context, clone, ask_github=True)
+        work = context.store.clone(clone.id).work
+        is_merged = work.merged or work.is_empty
+        found = await workspaces.examine(context.workspace(clone), is_merged=is_merged)
+        return workspaces.Examined(
+            unsaved=found.unsaved and mask(found.unsaved),
+            ignored=found.ignored and mask(found.ignored),
+        )
+    return workspaces.Examined("Its workspace is kept, because git cannot read it.")
+
+
+def _record(context: NodeContext, id: str, examined: workspaces.Examined) -> None:
+    """Store why the workspace stays, or else that it is going, and what goes with it."""
+    with context.store.editing(id) as clone:
+        if examined.unsaved:
+            clone.work.unsaved = examined.unsaved
+            return
+        clone.work.forget_workspace()
+        if examined.ignored:
+            text = f"Ignored files that the agent made went with its workspace: {examined.ignored}."
+            warnings = (CloneWarning(Warn.NOT_KEPT, text), *clone.work.warnings)
+            clone.work.warnings = warnings[: MOST_WARNINGS - 1]
+
+
 async def _tidy_clone(context: NodeContext, clone: Clone) -> None:
     home = context.home
-    age = context.store.clock() - clone.life.updated_at
-    if not (clone.work.merged or clone.life.archived):
-        await look_again(context, clone, ask_github=True)
+    id = clone.id
+    if not clone.life.archived:
+        await look_again(context, clone, ask_github=not clone.work.merged)
+        if _is_due_for_archive(context, id):
+            await trio.to_thread.run_sync(_archive_if_due, context, id)
+        clone = context.store.clone(id)
     keep = timedelta(days=0 if clone.life.archived else context.store.settings().keep_days)
-    is_left = home.workspace(clone.id).exists() or home.store(clone.id).is_symlink()
-    if age >= keep and (clone.work.layout or is_left):
-        await free_workspace(context, clone.id)
-    expired = age >= RECORD_LIFE and not home.workspace(clone.id).exists()
-    if expired and await trio.to_thread.run_sync(context.store.forget, clone):
-        for folder in home.folders_of(clone.id):
-            await remove_folder(folder)
-        home.secrets_file(clone.id).unlink(missing_ok=True)
-        home.clone_lock(clone.id).unlink(missing_ok=True)
-        await trust.release(Path(clone.repository.path), context.environ, clone.id)
+    parts = (home.workspace(id), home.objects(id), home.store(id), home.sandbox_folder(id))
+    if _age(context, clone) >= keep and (clone.work.layout or any(map(os.path.lexists, parts))):
+        await free_workspace(context, id)
+    if _age(context, clone) >= CONVERSATION_LIFE:
+        await _remove_conversation(context, id)
 
 
-async def _unsaved(context: NodeContext, clone: Clone) -> str | None:
-    """Ask git what only the workspace holds, since the owner may have worked there."""
-    with trio.move_on_after(_LOOK_SECONDS), contextlib.suppress(OwnerError):
-        unsaved = await workspaces.unsaved(context.workspace(clone))
-        return unsaved and context.masker(clone)(unsaved)
-    return "Its workspace is kept, because git cannot read it."
+def _age(context: NodeContext, clone: Clone) -> timedelta:
+    return context.store.clock() - clone.life.updated_at
+
+
+def _is_due_for_archive(context: NodeContext, id: str) -> bool:
+    """Tell whether the clone has lain for 30 days, or for one since it was merged."""
+    clone = context.store.clone(id)
+    if not clone.has_ended:
+        return False
+    if clone.work.merged and not clone.life.resume_at:
+        since = max(clone.life.updated_at, clone.work.merged_at or clone.life.updated_at)
+        if context.store.clock() - since >= LISTED_AFTER_MERGE:
+            return True
+    return _age(context, clone) >= CONVERSATION_LIFE
+
+
+def _archive_if_due(context: NodeContext, id: str) -> None:
+    with context.store.db.transaction():  # a `send` may have come meanwhile
+        if _is_due_for_archive(context, id):
+            context.store.apply(id, states.Archived())
+
+
+async def _remove_conversation(context: NodeContext, id: str) -> None:
+    """Remove an old clone's log and conversation. Its next turn begins with a recap."""
+    home = context.home
+    lock = await trio.to_thread.run_sync(FileLock.take, home.clone_lock(id), PROBE_SECONDS)
+    if lock is None:
+        return
+    with lock:
+        clone = context.store.clone(id)
+        if clone.has_ended and _age(context, clone) >= CONVERSATION_LIFE:
+            await trio.to_thread.run_sync(_forget_session, context, id)
+            for folder in (home.arrival(id), home.agent_folder(id), home.logs / id):
+                await remove_folder(folder)
+
+
+def _forget_session(context: NodeContext, id: str) -> None:
+    with context.store.editing(id) as clone:
+        clone.conversation.session = None
 
 
 async def _tidy_stores(context: NodeContext) -> None:

@@ -30,6 +30,7 @@ from shadowclone_hub.model.results import (
 from shadowclone_hub.node.janitor import tidy
 from shadowclone_hub.node.operations import (
     archiving,
+    moved_home,
     settling,
     starting,
     views,
@@ -189,6 +190,7 @@ class LocalNode:
 
         with trio.move_on_after(_GET_SECONDS):
             has_waited = await self.upkeep.wait_while(is_busy, call.wait)
+            await moved_home.follow_home(self.context, call.id)
             await views.look_up_old_secrets(self.context, self._store.clone(call.id))
             # After a wait, its runner has just looked.
             if call.cursor is None and call.view != View.LOG and not has_waited:

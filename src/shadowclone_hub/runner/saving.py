@@ -34,6 +34,7 @@ class Saver:
         with trio.move_on_after(_SAVE_SECONDS, shield=True) as patience:
             await restore_checkpoint(self.journal)
             await self._save(may_set_aside)
+            await self._keep_reports()
             await self._count_changes()
         if patience.cancelled_caught:
             raise OwnerError(f"git took over {_SAVE_SECONDS} s.")
@@ -55,6 +56,13 @@ class Saver:
         self.unfinished = saved.unfinished
         for warning in saved.warnings:
             journal.warn(Warn(warning.code), warning.text)
+
+    async def _keep_reports(self) -> None:
+        journal = self.journal
+        try:
+            await workspaces.keep_reports(journal.context.workspace(journal.clone))
+        except (OwnerError, OSError) as error:  # it is tried again before the workspace goes
+            journal.note("node", f"Its reports and pictures were not copied: {error}")
 
     def _store_ledger(self, ledger: workspaces.Ledger) -> None:
         with self.journal.editing() as clone:

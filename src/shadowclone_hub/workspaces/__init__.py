@@ -6,7 +6,8 @@
 `leftovers` names what no branch can carry. `merging` and `replaying` follow what the owner did
 meanwhile. `checkpoints` keeps the setup's and the check's writes apart from the agent's work.
 `comparing` and `views` read the work, `scanning` searches it for secrets, and `bundles` carries it
-to another node. Only `migration` knows the workspaces of earlier releases. An agent controls its
+to another node. `keeping` copies the reports that outlive it, and `examining` looks at it before
+it is removed. Only `migration` knows the workspaces of earlier releases. An agent controls its
 workspace, so git runs there confined as the clone is, and the owner's git never looks inside.
 """
 
@@ -26,10 +27,20 @@ from shadowclone_hub.workspaces.bundles import (
 )
 from shadowclone_hub.workspaces.checkpoints.restoring import restore_checkpoint, take_checkpoint
 from shadowclone_hub.workspaces.comparing import Standing, standing
+from shadowclone_hub.workspaces.examining import Examined, examine, set_folder_aside
 from shadowclone_hub.workspaces.included_secrets import read_included_secrets
+from shadowclone_hub.workspaces.keeping import keep_reports
 from shadowclone_hub.workspaces.leftovers import unsaved
-from shadowclone_hub.workspaces.making import check_out, make, refresh, remove, set_setup_apart
+from shadowclone_hub.workspaces.making import (
+    check_out,
+    follow_home,
+    make,
+    refresh,
+    remove,
+    set_setup_apart,
+)
 from shadowclone_hub.workspaces.merging import Merge, merge, take_in
+from shadowclone_hub.workspaces.mirror import has_moved
 from shadowclone_hub.workspaces.replaying import (
     NotReplayed,
     branch_is_gone,
@@ -47,6 +58,7 @@ from shadowclone_hub.workspaces.workspace import Layout, Ledger, Workspace, Work
 
 __all__ = [
     "MOST_BUNDLE_BYTES",
+    "Examined",
     "Found",
     "Layout",
     "Leak",
@@ -69,9 +81,13 @@ __all__ = [
     "delete_branch",
     "delete_branches",
     "diff_page",
+    "examine",
     "file_page",
     "follow_branch",
+    "follow_home",
+    "has_moved",
     "haves",
+    "keep_reports",
     "make",
     "merge",
     "needs_replay",
@@ -84,6 +100,7 @@ __all__ = [
     "restore_checkpoint",
     "save",
     "scan",
+    "set_folder_aside",
     "set_setup_apart",
     "squashed",
     "standing",

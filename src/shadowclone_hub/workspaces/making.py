@@ -1,11 +1,13 @@
 """Making, refreshing and removing a workspace."""
 
+import contextlib
 import os
 from pathlib import Path
 
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.files import put
 from shadowclone_hub.base.text import choices, counted
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.git.command import GITLINK, Git, GitError
@@ -17,7 +19,7 @@ from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.checkpoints.authorship import SINCE_THE_START, end_command
 from shadowclone_hub.workspaces.checkpoints.restoring import restore_open_checkpoint
 from shadowclone_hub.workspaces.included import include_ignored_files
-from shadowclone_hub.workspaces.mirror import Mirror, is_connected
+from shadowclone_hub.workspaces.mirror import Mirror, has_moved, is_connected
 from shadowclone_hub.workspaces.snapshot import SUBMODULES, find_changes, own_index
 from shadowclone_hub.workspaces.workspace import Layout, Workspace, in_one_sandbox, is_plain_in
 
@@ -29,6 +31,7 @@ async def make(ws: Workspace, commit: str) -> Layout:
     """Make a new workspace at `commit`, in place of whatever was there."""
     mirror = await Mirror.read(ws)
     await _require_commit(mirror, commit)
+    put(ws.no_work_mark, b"")
     for folder in (ws.path, ws.side / "notes", ws.side / "modules"):
         await remove_folder(folder)
     ws.path.mkdir(parents=True)
@@ -58,6 +61,7 @@ async def check_out(ws: Workspace, commit: str) -> Layout:
         layout = await _with_submodules(ws, layout)
         await _make_start_folder(ws)
     await end_command(ws, began=SINCE_THE_START)
+    ws.no_work_mark.unlink(missing_ok=True)
     return layout
 
 
@@ -113,8 +117,17 @@ async def make_usable(ws: Workspace) -> CloneWarning | None:
     )
 
 
+@in_one_sandbox
+async def follow_home(ws: Workspace) -> None:
+    """Let git work there again, if the hub's home has moved. No process of the clone runs."""
+    if has_moved(ws) and ws.has_git():
+        await _reconnect(ws)
+
+
 async def remove(ws: Workspace) -> None:
     """Remove the workspace, its side folder, and its store if no other clone uses that."""
+    with contextlib.suppress(OSError):  # it must work on a full disk too
+        put(ws.no_work_mark, b"")
     await remove_folder(ws.path)
     await remove_folder(ws.side)
     await leave(ws.store)

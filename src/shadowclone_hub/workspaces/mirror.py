@@ -28,6 +28,7 @@ from shadowclone_hub.git.folder_files import (
     write_file,
 )
 from shadowclone_hub.git.repository import is_partial, spellings
+from shadowclone_hub.model.reports import REPORTS_FOLDER
 from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
@@ -93,8 +94,7 @@ class Mirror:
             await init("init", "-q", "--template=", f"--object-format={self.object_format}", draft)
             new = Path(draft, ".git")
             if "filter.lfs.required" in self.settings or await lfs.is_used(self.owner, commit):
-                lfs_config = {**lfs.CONFIG, "lfs.url": self._side.as_uri()}
-                append_to_file(new / "config", config_text(lfs_config))
+                append_to_file(new / "config", config_text(lfs.CONFIG))
             await self._prepare(new)
             if not self.inside:  # or a kill before the checkout would leave a branch with no past
                 write_file(new / _HEADS / self.branch, f"{commit}\n")
@@ -171,7 +171,8 @@ class Mirror:
         await migration.drop_owners_objects(ws, self.inside)
         own = () if self.inside else (ws.base.commit, ws.last_commit)
         await fill_side(side, shared, self._owners_repository, {*commits, *own}, self._tips)
-        config = self._tracking() | await self._attributes_file()
+        config = self._tracking() | await self._attributes_file() | self._excludes_file()
+        config["lfs.url"] = self._side.as_uri()
         config |= lfs.write_copier(
             side.folder / "copier.sh", [side.lfs_content, shared.lfs_content]
         )
@@ -230,6 +231,12 @@ class Mirror:
         file = self._side / "attributes"
         write_file(file, await self._personal("core.attributesfile", "attributes"))
         return {"core.attributesFile": str(file)}
+
+    def _excludes_file(self) -> dict[str, str]:
+        """Write the rule that ignores the folder for reports, and return its setting."""
+        file = self._side / "excludes"
+        write_file(file, f"/{REPORTS_FOLDER}/\n")
+        return {"core.excludesFile": str(file)}
 
     async def _personal(self, key: str, name: str) -> str:
         """Read one of the owner's own files of rules, which a sandbox cannot see where it is."""
@@ -331,6 +338,13 @@ def is_connected(ws: Workspace, inside: str) -> bool:
     side, shared = ws.side_and_store(inside)
     borrows = read_file(side.objects / "info/alternates").rstrip("\n") == str(shared.objects)
     return borrows and bool(shared.packs()) and migration.has_dropped_owners_objects(ws, inside)
+
+
+def has_moved(ws: Workspace) -> bool:
+    """Tell whether the workspace's git was last set up under another path of the hub's home."""
+    settings = read_file(ws.side / "settings")
+    here = config_text({"core.attributesFile": str(ws.side / "attributes")})
+    return ws.exists and bool(settings) and here not in settings
 
 
 def _fitting(names: Iterable[str], existing: set[str]) -> list[str]:

@@ -72,6 +72,7 @@ class Workspace:
     side: Path  # commits that only this clone is given, and our notes. A sandbox can only read it.
     store: Path  # a symlink to the store that it shares, which a sandbox can only read too
     scratch: Path  # no sandbox sees it
+    kept: Path  # the reports and pictures that outlive it, which no sandbox sees either
     layout: Layout | None = None
     ledger: Ledger = Ledger()
     _sandbox: OwnSandbox | None = attrs.field(default=None, eq=False, repr=False)
@@ -187,6 +188,11 @@ class Workspace:
     def replaced(self) -> Path:
         """The folder that keeps each broken or foreign `.git` that a new one replaced."""
         return self.side / "replaced"
+
+    @property
+    def no_work_mark(self) -> Path:
+        """A file that exists while the folder is half made or half removed."""
+        return self.side / "holds-no-work"
 
     def recall(self, name: str, inside: str = "") -> dict[str, Any]:
         """Read one of our notes, which last as long as the workspace. A missing one is empty."""

@@ -10,7 +10,7 @@ import click
 from shadowclone_hub.base.text import decode_utf8_or_16, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option
-from shadowclone_hub.cli.work.local import open_, prune
+from shadowclone_hub.cli.work.local import delete, open_, prune
 from shadowclone_hub.cli.work.typed import typed_repository
 from shadowclone_hub.model.arguments import ARGUMENTS, Argument
 from shadowclone_hub.model.calls import View
@@ -116,6 +116,7 @@ def clone(context: click.Context) -> None:
 
 clone.add_command(open_)
 clone.add_command(prune)
+clone.add_command(delete)
 
 
 @clone.command()

@@ -1,4 +1,4 @@
-"""Commands that act on this machine alone: `clone open`, `clone prune` and `repo try`."""
+"""Commands that act on this machine alone: `clone open`, `prune` and `delete`, and `repo try`."""
 
 import shlex
 import sys
@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import click
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import counted, one_line, trimmed
+from shadowclone_hub.base.text import counted, harmless, one_line, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option, print_json, say
 from shadowclone_hub.cli.work.grants import command_that_keeps
+from shadowclone_hub.cli.work.next_steps import advice_for
 from shadowclone_hub.cli.work.typed import typed_repository
 
 if TYPE_CHECKING:
@@ -33,12 +34,7 @@ def open_(id: str) -> None:
     from shadowclone_hub.node.operations.terminal import open_interactively
 
     context = _context()
-    id = trimmed(id).lower()
-    if context.store.find(id) is None:
-        raise OwnerError(
-            f"No clone on this machine has the id {one_line(id)}. `shadowclone-hub clone list` "
-            "shows each clone's machine; open it there."
-        )
+    id = _own_id(context, id, "open")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise OwnerError("`clone open` needs a terminal. From a script, use `clone send`.")
     clone = trio.run(open_interactively, context, id)
@@ -71,6 +67,42 @@ def prune(as_json: bool) -> None:
         facts = (f"{each.id} ({each.title}) is {each.why}.", fate, each.workspace_kept)
         say(" ".join(filter(None, facts)))
     say(f"Archived {counted(len(pruned), 'clone')}.")
+
+
+@click.command()
+@click.argument("id")
+@click.option("--confirm", metavar="TOKEN", help="Go ahead, although unsaved work is lost.")
+@json_option
+def delete(id: str, confirm: str | None, as_json: bool) -> None:
+    """Delete an ended clone of this machine for good. Its branch stays.
+
+    Its record, reports, pictures, log, conversation and workspace go.
+    """
+    import trio
+
+    from shadowclone_hub.model.refusal import Refusal
+    from shadowclone_hub.model.structured import to_structured
+    from shadowclone_hub.node.operations import deleting
+    from shadowclone_hub.wiring import LOCAL_CALLER
+
+    context = _context()
+    id = _own_id(context, id, "delete")
+    while True:
+        try:
+            clone = trio.run(deleting.delete, context, deleting.Delete(id, confirm), LOCAL_CALLER)
+            break
+        except Refusal as refusal:
+            if as_json:
+                print_json(to_structured(refusal))
+            if as_json or not (refusal.confirm and sys.stdin.isatty()):
+                raise OwnerError("\n".join([refusal.message, *advice_for(refusal)])) from None
+            click.echo(harmless(refusal.message), err=True)
+            click.confirm("Go ahead?", err=True, abort=True)
+            confirm = refusal.confirm
+    if as_json:
+        print_json({"id": id, "branch": clone.branch})
+    else:
+        say(f"Deleted {id} ({clone.request.title}). No branch was deleted.")
 
 
 @click.command("try")
@@ -115,6 +147,17 @@ def _print_step(step: "TrialStep") -> None:
     say(step.text)
     for line in (*step.output.splitlines()[-_OUTPUT_LINES:], *step.notes):
         say(f"{'':15}{line}")
+
+
+def _own_id(context: "NodeContext", typed: str, verb: str) -> str:
+    """Return the id as it is stored, or raise if no clone of this machine has it."""
+    id = trimmed(typed).lower()
+    if context.store.find(id) is None:
+        raise OwnerError(
+            f"No clone on this machine has the id {one_line(id)}. `shadowclone-hub clone list` "
+            f"shows each clone's machine; {verb} it there."
+        )
+    return id
 
 
 def _context() -> "NodeContext":

@@ -1,4 +1,7 @@
-"""The `file` view: one path of the workspace, or of the saved commit once that is gone."""
+"""The `file` view: one path of the workspace, or of the saved commit once that is gone.
+
+The reports and pictures that were kept fill in what either lacks.
+"""
 
 import errno
 import functools
@@ -9,6 +12,7 @@ from pathlib import PurePosixPath
 import attrs
 import trio
 
+from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.symlinks import Outside, first_bytes, opened
 from shadowclone_hub.base.text import harmless, one_line, trimmed
 from shadowclone_hub.git import lfs
@@ -16,6 +20,7 @@ from shadowclone_hub.git.command import SYMLINK, lines
 from shadowclone_hub.model.calls import View
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.workspaces.keeping import kept_file, kept_paths
 from shadowclone_hub.workspaces.views import pictures
 from shadowclone_hub.workspaces.views.pages import Page, paged, readable
 from shadowclone_hub.workspaces.workspace import Workspace
@@ -70,9 +75,7 @@ async def _find(ws: Workspace, typed: str, name: str) -> _File | _Folder:
     place = "the workspace" if ws.exists else "the saved commit (the workspace is gone)"
     for path in dict.fromkeys((typed, trimmed(typed))):
         try:
-            if ws.exists:
-                return await trio.to_thread.run_sync(_in_workspace, ws, path, name)
-            return await _in_commit(ws, path, name)
+            return await _in_work_or_kept(ws, path, name)
         except (FileNotFoundError, NotADirectoryError, ValueError):  # the last: no file's name
             continue
         except Outside:
@@ -81,6 +84,41 @@ async def _find(ws: Workspace, typed: str, name: str) -> _File | _Folder:
             code = Code.INVALID if error.errno in _BAD_PATH else Code.FAILED
             raise _not_shown(name, f"it cannot be read ({error.strerror})", code) from None
     raise Refusal(Code.NOT_FOUND, f"{name} is not in {place}. The `path` . lists its top folder.")
+
+
+async def _in_work_or_kept(ws: Workspace, path: str, name: str) -> _File | _Folder:
+    """Read a path of the work, or else of the kept files. A folder lists the names of both."""
+    kept = await trio.to_thread.run_sync(_in_kept, ws, path, name)
+    try:
+        if ws.exists:
+            found = await trio.to_thread.run_sync(_in_workspace, ws, path, name)
+        else:
+            found = await _in_commit(ws, path, name)
+    except (FileNotFoundError, NotADirectoryError, OwnerError):  # the repository may be gone
+        if not kept:
+            raise
+        return kept
+    if isinstance(found, list) and isinstance(kept, list):
+        return list({*found, *kept})
+    return found
+
+
+def _in_kept(ws: Workspace, path: str, name: str) -> _File | _Folder:
+    """Read a kept file, or list the kept names in a folder, which may be none. It blocks."""
+    asked = _from_the_top(ws, path)
+    if file := kept_file(ws, str(asked)):
+        _refuse_private(ws, name, str(asked))
+        content = file.read_bytes()
+        return _File(content, len(content))
+    below = (PurePosixPath(each) for each in kept_paths(ws))
+    inner = [each.relative_to(asked).parts for each in below if each.is_relative_to(asked)]
+    return list({f"{first}/" if rest else first for first, *rest in inner})
+
+
+def _from_the_top(ws: Workspace, path: str) -> PurePosixPath:
+    """Spell a path without dots, and without the workspace's own path before it."""
+    asked = PurePosixPath(os.path.normpath(path))
+    return asked.relative_to(ws.path) if asked.is_relative_to(ws.path) else asked
 
 
 def _in_workspace(ws: Workspace, path: str, name: str) -> _File | _Folder:
@@ -102,9 +140,7 @@ def _in_workspace(ws: Workspace, path: str, name: str) -> _File | _Folder:
 async def _in_commit(ws: Workspace, path: str, name: str) -> _File | _Folder:
     """Read a file or folder of the saved commit."""
     owner = ws.owner()
-    asked = PurePosixPath(os.path.normpath(path))
-    if asked.is_relative_to(ws.path):
-        asked = asked.relative_to(ws.path)
+    asked = _from_the_top(ws, path)
     if asked.is_absolute() or ".." in asked.parts:
         raise Outside
     for step in (asked, *asked.parents):

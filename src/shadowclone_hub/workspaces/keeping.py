@@ -1,0 +1,160 @@
+"""The agent's reports and pictures that git ignores, as copies that outlive the workspace.
+
+The copies lie side by side under made-up names, and an index gives their paths. So no name or
+symlink of an agent's ever shapes a path of ours.
+"""
+
+import contextlib
+import json
+import os
+import re
+import stat
+from pathlib import Path
+
+import attrs
+import trio
+
+from shadowclone_hub.base.data import Malformed, converter, structure_json
+from shadowclone_hub.base.files import digest, replace_file
+from shadowclone_hub.base.home import write_private
+from shadowclone_hub.base.symlinks import Outside, first_bytes, opened
+from shadowclone_hub.model.reports import MOST_KEPT_BYTES, REPORTS_FOLDER
+from shadowclone_hub.workspaces.checkpoints.authorship import agents_ignored_files
+from shadowclone_hub.workspaces.workspace import Workspace, in_one_sandbox
+
+MOST_KEPT_FILES = 1000
+_INDEX = "index.json"
+_SEEN = "kept"  # the note of the paths that were copied from this workspace
+_REPORT = re.compile(
+    r".*\.(md|markdown|txt|rst|html?|pdf|csv|tsv|json|xml|log|png|jpe?g|gif|webp|svg)",
+    re.IGNORECASE | re.DOTALL,
+)
+# What a tool installs or caches, and can make again.
+_MADE_AGAIN = re.compile(
+    r"(^|/)(node_modules|site-packages|vendor|\.?venv|__pycache__|\.[^/]*cache|\.tox|\.nox"
+    r"|\.gradle|\.hypothesis|[^/]*\.egg-info)/"
+)
+_BUILT = re.compile(r"(^|/)(build|dist|target|\.next)/")
+
+
+@attrs.frozen
+class _Copy:
+    """The size and the time of change that a file had when it was copied."""
+
+    size: int
+    changed_at: int
+
+
+@attrs.frozen
+class NotKept:
+    """The ignored files of the agent's that only the workspace has."""
+
+    reports: list[str]  # those in the folder for reports, which are past the limits
+    others: list[str]  # without installed dependencies and caches
+
+
+@in_one_sandbox
+async def keep_reports(ws: Workspace) -> NotKept:
+    """Copy the reports and pictures that are new or changed. The caller holds the clone's lock."""
+    ignored = await agents_ignored_files(ws)
+    return await trio.to_thread.run_sync(_keep, ws, ignored)
+
+
+def kept_paths(ws: Workspace) -> list[str]:
+    """List the paths that the kept files had in the workspace."""
+    return sorted(_index(ws))
+
+
+def kept_file(ws: Workspace, path: str) -> Path | None:
+    """Return the copy of the file that had this path, if one is kept."""
+    return ws.kept / digest(path) if path in _index(ws) else None
+
+
+def _keep(ws: Workspace, ignored: list[str]) -> NotKept:
+    before = _index(ws)
+    seen = ws.recall(_SEEN)
+    # What an earlier workspace had stays. This one's files share the rest of the room afresh.
+    index = {path: copy for path, copy in before.items() if path not in seen}
+    own = {*ignored, *seen, *_in_reports_folder(ws)}
+    paths = [path for path in own if _is_in_folder(path) or not _MADE_AGAIN.search(path)]
+    copied = set()
+    for path in sorted(filter(_is_report, paths), key=_precedence)[:MOST_KEPT_FILES]:
+        with contextlib.suppress(Outside, FileNotFoundError, PermissionError):
+            if _copy(ws, path, index, before.get(path)):
+                copied.add(path)
+    if index != before:
+        write_private(ws.kept / _INDEX, json.dumps(converter.unstructure(index)))
+        for path in before.keys() - index.keys():
+            (ws.kept / digest(path)).unlink(missing_ok=True)
+    if copied != seen.keys():
+        ws.note(_SEEN, dict.fromkeys(copied))
+    left = sorted(path for path in paths if path not in copied and _is_file(ws, path))
+    return NotKept(
+        reports=[path for path in left if _is_in_folder(path)],
+        others=[path for path in left if not _is_in_folder(path)],
+    )
+
+
+def _copy(ws: Workspace, path: str, index: dict[str, _Copy], earlier: _Copy | None) -> bool:
+    """Bring one file's copy up to date if there is room, and tell whether it now is."""
+
+    def refuse_detour(step: str) -> None:
+        """A symlink could lead to a private file."""
+        if not f"{path}/".startswith(f"{step}/"):
+            raise Outside
+
+    if not _is_file(ws, path):
+        return False
+    with opened(ws.path, path, refuse_detour) as descriptor:
+        facts = os.fstat(descriptor)
+        if not stat.S_ISREG(facts.st_mode) or facts.st_nlink > 1:  # its other name may be anywhere
+            return False
+        copy = _Copy(facts.st_size, facts.st_ctime_ns)
+        if not _fits(path, copy.size, index):
+            return False
+        if copy != earlier:
+            ws.kept.mkdir(mode=0o700, parents=True, exist_ok=True)
+            replace_file(ws.kept / digest(path), first_bytes(descriptor, copy.size), private=True)
+    index[path] = copy
+    return True
+
+
+def _fits(path: str, size: int, index: dict[str, _Copy]) -> bool:
+    """Tell whether a file fits within the limits, beside the others that are kept."""
+    others = [copy.size for other, copy in index.items() if other != path]
+    return len(others) < MOST_KEPT_FILES and sum(others) + size <= MOST_KEPT_BYTES
+
+
+def _in_reports_folder(ws: Workspace) -> list[str]:
+    """List the files in the folder for reports, whoever wrote them and whatever git ignores."""
+    top = ws.path / REPORTS_FOLDER
+    if top.is_symlink():
+        return []
+    files = (Path(folder, name) for folder, _, names in os.walk(top) for name in names)
+    return [str(file.relative_to(ws.path)) for file in files]
+
+
+def _is_file(ws: Workspace, path: str) -> bool:
+    with contextlib.suppress(OSError):
+        return stat.S_ISREG((ws.path / path).lstat().st_mode)
+    return False
+
+
+def _is_in_folder(path: str) -> bool:
+    return path.startswith(f"{REPORTS_FOLDER}/")
+
+
+def _is_report(path: str) -> bool:
+    return _is_in_folder(path) or _REPORT.fullmatch(path) is not None
+
+
+def _precedence(path: str) -> tuple[bool, bool, int, str]:
+    """The folder for reports comes first and a build's output last, with shallow paths first."""
+    return not _is_in_folder(path), bool(_BUILT.search(path)), path.count("/"), path
+
+
+def _index(ws: Workspace) -> dict[str, _Copy]:
+    try:
+        return structure_json((ws.kept / _INDEX).read_bytes(), dict[str, _Copy])
+    except (FileNotFoundError, Malformed):
+        return {}
