@@ -171,6 +171,7 @@ CLONES_MIGRATIONS = (
         exchanges JSON TEXT NOT NULL DEFAULT '[]',
         approved_plan TEXT,
         last_check JSON TEXT,
+        check_command TEXT,
         report TEXT,
         usage JSON TEXT,
         PRIMARY KEY (clone_id, number)
@@ -183,6 +184,13 @@ CLONES_MIGRATIONS = (
         SELECT id, 1 + (SELECT count(*) FROM turns WHERE clone_id = clones.id),
             json_extract(agent, '$.name'), turn_start, saved, last_check, report
         FROM clones WHERE coalesce(turn_start, session, last_check, report) NOT NULL;
+    UPDATE turns SET check_command = (
+        SELECT json_extract(repository, '$.check') FROM clones WHERE id = clone_id
+    ) WHERE last_check NOT NULL;
+    ALTER TABLE clones ADD retouched_tests JSON TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE clones ADD turn_failed INTEGER NOT NULL DEFAULT 0;
+    UPDATE clones SET turn_failed = 1 WHERE state = 'failed' AND kind = 'change'
+        AND json_extract(last_check, '$.passed') IS NOT 0;
     ALTER TABLE clones DROP old_runner;
     ALTER TABLE clones DROP rescues;
     ALTER TABLE clones DROP switch;

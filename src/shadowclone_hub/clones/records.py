@@ -133,6 +133,7 @@ class Life:
     began: bool = True  # the runner that was last started got as far as reading this record
     resume_at: datetime | None = None
     resumes: int = 0  # since the last `done` or `send`
+    turn_failed: bool = False  # its last turn that could write failed, and not by the check
     following: Following | None = None
     archived: bool = False
 
@@ -149,6 +150,7 @@ class Work:
     unsaved: str | None = None  # names what only the workspace holds
     warnings: tuple[CloneWarning, ...] = ()  # since its last run began
     lasting: tuple[CloneWarning, ...] = ()  # warnings that hold until their cause is gone
+    retouched_tests: tuple[str, ...] = ()  # paths that were edited after the check had failed
     # Values that would be secrets, but its base holds them. None until that was looked up.
     not_secret: tuple[str, ...] | None = None
     private_files: dict[str, str] = attrs.Factory(dict)  # included files' paths, by their hashes
@@ -293,6 +295,7 @@ class TurnRecord:
     exchanges: tuple[Exchange, ...] = ()
     approved_plan: str | None = None
     last_check: Check | None = None
+    check_command: str | None = None  # that gave `last_check`
     report: str | None = None
     usage: Usage | None = None
 
