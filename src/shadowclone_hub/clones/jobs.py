@@ -4,10 +4,13 @@ Every job has the clone's lock, ends in a save, and is rescued if its process di
 a class here, its rows in the state table, and its steps in `runner/jobs/`.
 """
 
+from datetime import datetime
+
 import attrs
 from cattrs.strategies import configure_tagged_union
 
 from shadowclone_hub.base.data import converter
+from shadowclone_hub.model.results import State
 
 
 @attrs.frozen
@@ -32,6 +35,26 @@ class Interact:
 
 
 @attrs.frozen
+class EarlierEnd:
+    """How a clone had ended whose last turn was cut short. No check makes that `done`."""
+
+    state: State
+    reason: str | None
+    resume_at: datetime | None
+
+
+@attrs.frozen
+class Recheck:
+    """Run the check on its present commit, with no agent."""
+
+    back_to: EarlierEnd | None = None  # None if the check decides between `done` and `failed`
+
+    @property
+    def is_unattended(self) -> bool:
+        return False
+
+
+@attrs.frozen
 class Rescue:
     """Only save the work of a job whose process has died."""
 
@@ -39,6 +62,6 @@ class Rescue:
     tries: int = 0  # the runners that have begun this rescue
 
 
-Job = TakeTurns | Interact | Rescue
+Job = TakeTurns | Interact | Recheck | Rescue
 
 configure_tagged_union(Job, converter, tag_name="job")

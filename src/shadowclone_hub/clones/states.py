@@ -1,6 +1,6 @@
 """All that steers a clone: one pure function from a clone and an event to its next `Life`.
 
-             ┌───────────── Sent, ResumeDue ─────────────┐
+             ┌─────── Sent, ResumeDue, CheckAsked ───────┐
              ▼                                           │
 SOURCED ─▶ QUEUED ── Launched ─▶ WORKING ── RunEnded ─▶ ENDED
              ▲                    │   ▲
@@ -18,7 +18,7 @@ import attrs
 from attrs import evolve
 
 from shadowclone_hub.base.clock import format_time
-from shadowclone_hub.clones.jobs import Interact, Rescue, TakeTurns
+from shadowclone_hub.clones.jobs import EarlierEnd, Interact, Recheck, Rescue, TakeTurns
 from shadowclone_hub.clones.records import Clone, Following, Hold, Life, OpenQuestion, Request
 from shadowclone_hub.model.results import State
 
@@ -31,6 +31,7 @@ _AFTER_ERRORS = tuple(timedelta(minutes=minutes) for minutes in (1, 5, 15))
 
 _NO_RUNNER = "Its runner did not start (see state/logs/runners.log)."
 _ANSWERED = "Read its report, or `send` it more. With `kind` change, it may edit."
+_CHANGED_NOTHING = "Read its report, and `send` it an answer or more to do."
 _NEXT_STEPS = {
     State.WAITING: "It needs the owner's `answer`.",
     State.DONE: "Read its report and its diff, or `send` it more to do.",
@@ -73,6 +74,8 @@ class Ending:
     resets_at: datetime | None = None  # of a usage limit
     may_pass: bool = False  # a model error that waiting may cure
     question: OpenQuestion | None = None  # that opens as the clone parks
+    by_check: bool = False  # the agent ended its turn, and only the check has failed
+    check_due: bool = False  # it is not `done` until a runner has checked it
 
 
 @attrs.frozen
@@ -134,6 +137,11 @@ class ResumeDue:
 
 
 @attrs.frozen
+class CheckAsked:
+    """Its present commit is to be checked, with no agent."""
+
+
+@attrs.frozen
 class SourceReady:
     """The clone that it starts from is done, or its work has arrived."""
 
@@ -173,6 +181,7 @@ Event = (
     | RunnerGone
     | RunEnded
     | ResumeDue
+    | CheckAsked
     | SourceReady
     | SourceLost
     | Followed
@@ -247,6 +256,10 @@ def _without_plans(life: Life) -> Life:
     return evolve(life, wake=False, resume_at=None, following=None)
 
 
+def _without_check(life: Life) -> Life:
+    return evolve(life, job=TakeTurns()) if isinstance(life.job, Recheck) else life
+
+
 def _call_off(life: Life, ending: State, now: datetime) -> Next:
     """Tell its runner to save it, and to leave it in the state `ending`."""
     life = evolve(life, ending=ending)
@@ -255,6 +268,10 @@ def _call_off(life: Life, ending: State, now: datetime) -> Next:
     if life.state == State.WAITING:
         life = _enter(life, State.WORKING, now)
     return life, Effect.CLOSE_QUESTIONS
+
+
+def _back_to(life: Life, end: EarlierEnd, now: datetime) -> Life:
+    return evolve(life, state=end.state, reason=end.reason, resume_at=end.resume_at, updated_at=now)
 
 
 def _resume_time(ending: Ending, resumes: int, now: datetime) -> datetime | None:
@@ -283,7 +300,9 @@ def _queue(clone: Clone, _: Event, now: datetime) -> Next:
 
 def _launch(clone: Clone, _: Event, now: datetime) -> Next:
     life = evolve(clone.life, wake=False, began=False, resume_at=None)
-    return _enter(life, State.WORKING, now), Effect.START_RUNNER | Effect.BEGIN_RUN
+    # The warnings of its last turn are still the news after a mere check.
+    begin = Effect.NONE if isinstance(life.job, Recheck) else Effect.BEGIN_RUN
+    return _enter(life, State.WORKING, now), Effect.START_RUNNER | begin
 
 
 def _begin(clone: Clone, _: Event, now: datetime) -> Next:
@@ -305,6 +324,19 @@ def _keep_message(clone: Clone, _: Event, now: datetime) -> Next:
     return evolve(clone.life, wake=True, resumes=0), Effect.NONE
 
 
+def _keep_message_for_turn(clone: Clone, event: Event, now: datetime) -> Next:
+    """A turn takes the place of a check that has not begun, since it ends in one."""
+    life, effect = _keep_message(clone, event, now)
+    return _without_check(life), effect
+
+
+def _queue_for_check(clone: Clone, _: Event, now: datetime) -> Next:
+    life = clone.life
+    check_decides = life.state in (State.DONE, State.FAILED) and not life.turn_failed
+    back_to = None if check_decides else EarlierEnd(life.state, life.reason, life.resume_at)
+    return _queued(evolve(life, job=Recheck(back_to)), now), Effect.NONE
+
+
 def _queue_for_message(clone: Clone, _: Event, now: datetime) -> Next:
     """Queue it. One that never got its source's work waits for that again."""
     life = _queued(evolve(clone.life, resumes=0), now)
@@ -314,9 +346,10 @@ def _queue_for_message(clone: Clone, _: Event, now: datetime) -> Next:
 
 
 def _notice(clone: Clone, _: Event, now: datetime) -> Next:
-    """A runner that is leaving reads no message, so that one still wakes the clone."""
+    """A runner that is leaving or only checks reads no message, so that still wakes the clone."""
     life = clone.life
-    return evolve(life, wake=life.wake and life.ending is not None), Effect.NONE
+    reads_messages = life.ending is None and not isinstance(life.job, Recheck)
+    return evolve(life, wake=life.wake and not reads_messages), Effect.NONE
 
 
 def _cancel_plans(clone: Clone, _: Event, now: datetime) -> Next:
@@ -324,7 +357,8 @@ def _cancel_plans(clone: Clone, _: Event, now: datetime) -> Next:
 
 
 def _stop_at_once(clone: Clone, _: Event, now: datetime) -> Next:
-    return _enter(_without_plans(clone.life), State.STOPPED, now), Effect.CLOSE_QUESTIONS
+    life = _without_check(_without_plans(clone.life))
+    return _enter(life, State.STOPPED, now), Effect.CLOSE_QUESTIONS
 
 
 def _order_stop(clone: Clone, _: Event, now: datetime) -> Next:
@@ -354,7 +388,8 @@ def _end_run(clone: Clone, event: RunEnded, now: datetime) -> Next:
     ending = event.ending
     if clone.life.ending == State.STOPPED and ending.state != State.STOPPED:
         ending = Ending(State.STOPPED)
-    was_unattended = clone.life.job.is_unattended
+    job = clone.life.job
+    was_unattended = job.is_unattended
     life = evolve(clone.life, ending=None, job=TakeTurns())
     if life.wake or (event.unread and ending.state == State.DONE and was_unattended):
         return _queued(life, now), Effect.CLOSE_QUESTIONS
@@ -362,6 +397,13 @@ def _end_run(clone: Clone, event: RunEnded, now: datetime) -> Next:
         return evolve(life, hold=Hold.PARKED), Effect.NONE
     if ending.state == State.WAITING:  # it was answered while it was being parked
         return _queued(life, now), Effect.NONE
+    if isinstance(job, Recheck):
+        if job.back_to and ending.state != State.STOPPED:
+            return _back_to(life, job.back_to, now), Effect.NONE
+    elif clone.kind.traits.writes:
+        life = evolve(life, turn_failed=ending.state == State.FAILED and not ending.by_check)
+    if ending.check_due:
+        return _queued(evolve(life, job=Recheck()), now), Effect.CLOSE_QUESTIONS | Effect.END_RUN
     if ending.state == State.DONE:
         life = evolve(life, resumes=0)
     if event.resume and was_unattended:
@@ -369,6 +411,8 @@ def _end_run(clone: Clone, event: RunEnded, now: datetime) -> Next:
     life = _enter(life, ending.state, now, ending.cause)
     if ending.state == State.DONE and not clone.kind.traits.writes:
         life = evolve(life, reason=_ANSWERED)
+    elif ending.state == State.DONE and clone.work.is_empty:
+        life = evolve(life, reason=_CHANGED_NOTHING)
     return life, Effect.CLOSE_QUESTIONS | Effect.END_RUN
 
 
@@ -422,7 +466,7 @@ _TABLE: dict[Phase, _Row] = {
     Phase.QUEUED: {
         **_WITHOUT_RUNNER,
         Launched: _launch,
-        Sent: _keep_message,
+        Sent: _keep_message_for_turn,
         Stopped: _stop_at_once,
     },
     Phase.WORKING: _WITH_RUNNER,
@@ -439,6 +483,7 @@ _TABLE: dict[Phase, _Row] = {
         Sent: _queue_for_message,
         Stopped: _cancel_plans,
         ResumeDue: _resume,
+        CheckAsked: _queue_for_check,
         Archived: _archive,
         OpenedInteractively: _open_interactively,
     },

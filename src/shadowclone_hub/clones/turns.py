@@ -27,23 +27,26 @@ class Turns:
 
     def reports(self, id: str, most: int) -> list[str]:
         """Return the newest reports, the oldest of them first."""
-        turns = self._newest(id, "report NOT NULL", most)
+        turns = self._newest(id, "report NOT NULL", most=most)
         return [turn.report for turn in reversed(turns) if turn.report]
 
     def last_report(self, id: str) -> str | None:
         return next(iter(self.reports(id, most=1)), None)
 
     def last_check(self, clone: Clone) -> Check | None:
-        """Return the newest check, unless there is no work to check or no consent to check it."""
-        if clone.work.is_empty or clone.repository.lacks_consent:
-            return None
-        turns = self._newest(clone.id, "last_check NOT NULL", most=1)
-        return turns[0].last_check if turns else None
+        """Return the check of its present commit, or else the newest that it has had."""
+        return self.check_of_tip(clone) or self._newest_check(clone, "1")
 
     def check_of_tip(self, clone: Clone) -> Check | None:
-        """Return the newest check of the clone's present commit, if it has had one."""
-        check = self.last_check(clone)
-        return check if check and check.commit == clone.tip else None
+        """Return the newest result of the clone's present check on its present commit."""
+        condition = "json_extract(last_check, '$.commit') = ? AND check_command = ?"
+        return self._newest_check(clone, condition, clone.tip, clone.repository.check)
+
+    def note_check(self, clone: Clone, check: Check) -> None:
+        """Record in the latest turn a result of the clone's present check."""
+        with self.editing(clone) as turn:
+            turn.last_check = check
+            turn.check_command = clone.repository.check
 
     def begin(self, clone: Clone) -> TurnRecord:
         """End the latest turn, and add one that starts at the clone's present commit."""
@@ -93,6 +96,13 @@ class Turns:
             for turn in turns:
                 self.db.insert("turns", turn)
 
-    def _newest(self, id: str, condition: str, most: int) -> list[TurnRecord]:
+    def _newest_check(self, clone: Clone, condition: str, *parameters: object) -> Check | None:
+        """No check counts if there is no work to check, or no consent to check it."""
+        if clone.work.is_empty or clone.repository.lacks_consent:
+            return None
+        turns = self._newest(clone.id, f"last_check NOT NULL AND {condition}", *parameters, most=1)
+        return turns[0].last_check if turns else None
+
+    def _newest(self, id: str, condition: str, *parameters: object, most: int) -> list[TurnRecord]:
         sql = f"SELECT * FROM turns WHERE clone_id = ? AND {condition} ORDER BY number DESC LIMIT ?"
-        return self.db.all(TurnRecord, sql, id, most)
+        return self.db.all(TurnRecord, sql, id, *parameters, most)

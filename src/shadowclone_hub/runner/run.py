@@ -8,12 +8,13 @@ import trio
 from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.disk import keep_reserve, release_reserve, release_reserve_if_full
 from shadowclone_hub.base.errors import DiskFull
-from shadowclone_hub.clones.jobs import Interact, Rescue, TakeTurns
+from shadowclone_hub.clones.jobs import Interact, Recheck, Rescue, TakeTurns
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.model.results import State
 from shadowclone_hub.runner.filling import FILLED_THE_DISK, Filling
 from shadowclone_hub.runner.jobs.interactive import interact
+from shadowclone_hub.runner.jobs.recheck import recheck, until_sent
 from shadowclone_hub.runner.jobs.turns import TurnTaker
 from shadowclone_hub.runner.journal import Journal, explain
 from shadowclone_hub.runner.saving import Saver
@@ -69,6 +70,13 @@ async def _do_job(journal: Journal, saver: Saver, filling: Filling) -> Ending:
                 lambda: interact(journal, saver, was_done=was_done),
                 lambda: until_stopped(journal.store, journal.id),
             )
+        case Recheck():
+            rivals = (
+                lambda: recheck(journal, saver),
+                lambda: until_sent(journal.store, journal.id),
+                lambda: _until_it_fills_the_disk(filling),
+                OrderWatch(journal.context, journal.id).run,
+            )
         case Rescue():
             raise RuntimeError("a rescue has its ending from the start")
     return await _first_ending(journal, rivals)
@@ -86,6 +94,11 @@ async def _first_ending(journal: Journal, rivals: _Rivals) -> Ending:
         for rival in rivals:
             nursery.start_soon(compete, rival)
     return endings[0]
+
+
+async def _until_it_fills_the_disk(filling: Filling) -> Ending:
+    await filling.until_to_blame()
+    return FILLED_THE_DISK
 
 
 async def _explained_by_the_disk(failure: Ending, filling: Filling) -> Ending:

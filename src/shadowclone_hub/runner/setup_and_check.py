@@ -1,6 +1,7 @@
 """The owner's own commands in a workspace: the setup before the agent, and the check after."""
 
 import functools
+import re
 
 import attrs
 import trio
@@ -15,6 +16,8 @@ from shadowclone_hub.runner.journal import Journal
 
 _TAIL_LENGTH = 6000
 _BLOCK_LENGTH = 100_000
+# A terminal's codes: for colours and the cursor, for titles and links, and for character sets.
+_TERMINAL_CODES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\)|[()][0-9A-B])")
 
 
 class SetupFailed(OwnerError):
@@ -53,8 +56,10 @@ async def run_check(journal: Journal, script: str) -> tuple[Check, str]:
     which hidden paths exist.
     """
     clone = journal.clone
-    await take_checkpoint(journal)
-    async with sandbox.open_sandbox(journal.context.policy(clone)) as command_sandbox:
+    with trio.CancelScope(shield=True):  # an agent may follow, and must find no lock of git's
+        await take_checkpoint(journal)
+    policy = attrs.evolve(journal.context.policy(clone), read_only=False)
+    async with sandbox.open_sandbox(policy) as command_sandbox:
         outcome = await _run(journal, command_sandbox, "check", script)
     await end_processes(journal.id)
     hints = ""
@@ -107,7 +112,9 @@ async def _run(
     async def read(stream: trio.abc.ReceiveStream) -> None:
         nonlocal tail
         async for block in Lines(stream):
-            text = journal.clean(block.decode(errors="replace"), _BLOCK_LENGTH)
+            # Before the masking, since a code may stand in the middle of a secret.
+            plain = _TERMINAL_CODES.sub("", block.decode(errors="replace"))
+            text = journal.clean(plain, _BLOCK_LENGTH)
             journal.log.write(label, text)
             tail = f"{tail}{text}\n"[-_TAIL_LENGTH:]
 

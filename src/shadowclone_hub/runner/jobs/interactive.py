@@ -2,6 +2,7 @@
 
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.programs import run_at_terminal
+from shadowclone_hub.clones.passing import lacks_pass
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.model.results import State
 from shadowclone_hub.model.warnings import Warn
@@ -37,4 +38,5 @@ async def interact(journal: Journal, saver: Saver, *, was_done: bool) -> Ending:
         if not was_done:
             return Ending(State.FAILED, cause)
         journal.warn(Warn.AGENT_EXIT, cause)  # as when the owner declines its first prompt
-    return Ending(State.DONE)
+    await saver.save()
+    return Ending(State.DONE, check_due=lacks_pass(journal.clone, journal.store.turns))

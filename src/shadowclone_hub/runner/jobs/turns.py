@@ -16,6 +16,8 @@ from shadowclone_hub.clones.recap import changed_files
 from shadowclone_hub.clones.records import Delivery, OpenQuestion
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.model.results import QuestionKind, State
+from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.runner.checking import Checker, Failure
 from shadowclone_hub.runner.filling import FILLED_THE_DISK, Filling
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.launch_request import launch_request
@@ -23,11 +25,13 @@ from shadowclone_hub.runner.preparation import prepare_turn
 from shadowclone_hub.runner.questions import Questions, note_question, pass_on_parked_answers
 from shadowclone_hub.runner.retries import Retries
 from shadowclone_hub.runner.saving import Saver
-from shadowclone_hub.runner.setup_and_check import run_check, take_checkpoint
+from shadowclone_hub.runner.setup_and_check import take_checkpoint
 from shadowclone_hub.runner.turn import Turn
 
 CHECK_RETRIES = 2
 _LOGIN_SECONDS = 20
+_ANSWERED = "Its answer is in its report."
+_STILL_FAILED = f"Its last turn of work had failed. {_ANSWERED}"
 
 
 @attrs.define
@@ -35,23 +39,25 @@ class TurnTaker:
     journal: Journal
     saver: Saver
     filling: Filling
-    _failed_checks: int = attrs.field(default=0, init=False)
+    _failed_checks: int = attrs.field(default=0, init=False)  # since the owner's last request
     _left_out: str = attrs.field(default="", init=False)  # as it was last logged
     _agent_is_running: bool = attrs.field(default=False, init=False)
 
     async def run(self) -> Ending:
         """Take turns until the work is done, needs the owner, or cannot go on."""
         retries = Retries(self.journal, self.saver)
+        checker = Checker(self.journal, self.saver)
         pass_on_parked_answers(self.journal)
         while True:
             if self._has_new_request():  # what is merged in next is no work of the last turn
                 self.journal.store.turns.end(self.journal.clone)
+                self._failed_checks = 0
             await prepare_turn(self.journal, self.saver)
             self._open_turn_record()
             turn, ended = await self._take_turn()
             if ended.outcome == Outcome.DONE:
                 retries.reset()
-                ending = await self._after_good_turn(turn)
+                ending = await self._after_good_turn(turn, checker)
             else:
                 ending = await retries.after(ended)
             if ending:
@@ -85,6 +91,9 @@ class TurnTaker:
         questions = Questions(journal, journal.context.policy(clone))
         files = None if clone.conversation.session else await changed_files(journal.context, clone)
         self.saver.expect_changes()
+        if clone.work.has_lasting(Warn.NO_CHANGE):
+            with journal.editing() as stored:
+                stored.work.set_lasting(Warn.NO_CHANGE, None)
         if clone.work.set_up and not clone.kind.traits.writes:
             await take_checkpoint(journal)  # only the sandbox can keep it from writing
         with contextlib.ExitStack() as login:
@@ -117,7 +126,7 @@ class TurnTaker:
                 await trio.sleep(0.1)
             held.enter_context(lock)
 
-    async def _after_good_turn(self, turn: Turn) -> Ending | None:
+    async def _after_good_turn(self, turn: Turn, checker: Checker) -> Ending | None:
         """Save and check. Returns None if the agent has more to hear."""
         journal = self.journal
         if await self.filling.is_to_blame():
@@ -131,12 +140,8 @@ class TurnTaker:
             return Ending(State.WAITING, question=proposal)
         if journal.store.questions(journal.id):
             return Ending(State.WAITING)
-        if failure := await self._check():
-            self._failed_checks += 1
-            if self._failed_checks > CHECK_RETRIES:
-                return self._give_up()
-            journal.store.tell_agent(journal.id, failure)
-        return None if self._has_messages() else Ending(State.DONE)
+        ending = await self._judge_unless_sent(checker)
+        return None if self._has_messages() else ending
 
     def _propose_plan(self, turn: Turn) -> OpenQuestion | None:
         """Make the turn's plan its report, and return the question if it needs approval."""
@@ -159,29 +164,50 @@ class TurnTaker:
         note_question(journal, proposal)
         return proposal
 
-    async def _check(self) -> str | None:
-        """Return what to tell the agent, if its saved work does not pass."""
-        clone = self.journal.clone
-        script = clone.repository.check
-        if not clone.kind.traits.writes:
-            return None
-        if unfinished := self.saver.unfinished:
-            return f"A {unfinished} is unfinished in your workspace. Finish it, or abort it."
-        if not script or clone.work.is_empty or clone.repository.lacks_consent:
-            return None
-        self.saver.expect_changes()
-        check, said = await run_check(self.journal, script)
-        with self.journal.editing_turn() as turn:
-            turn.last_check = check
-        await self.saver.return_to_last_save()
-        if check.passed:
-            return None
-        return f"The check `{script}` failed on your work. Fix the cause. It said:\n\n{said}"
+    async def _judge_unless_sent(self, checker: Checker) -> Ending | None:
+        """Judge the saved work. A message ends a check that is under way, and gives None."""
+        journal = self.journal
 
-    def _give_up(self) -> Ending:
-        if self.saver.unfinished:
-            return Ending(State.FAILED, f"The agent left a {self.saver.unfinished} unfinished.")
-        return Ending(State.FAILED, f"The check failed {self._failed_checks} times.")
+        async def cancel_at_message() -> None:
+            with journal.store.notifier(journal.id).listening() as listener:
+                while not self._has_new_request():
+                    await listener.wait()
+            nursery.cancel_scope.cancel()
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(cancel_at_message)
+            ending = await self._judge(checker)
+            nursery.cancel_scope.cancel()
+            return ending
+        journal.note("node", "A message came, so the check was ended.")
+        await end_processes(journal.id)
+        await self.saver.return_to_last_save()
+        return None
+
+    async def _judge(self, checker: Checker) -> Ending | None:
+        """Return how the run ends, or None once the agent has been told what to fix."""
+        clone = self.journal.clone
+        turns = self.journal.store.turns
+        if not clone.kind.traits.writes:
+            if clone.life.turn_failed:
+                return Ending(State.FAILED, _STILL_FAILED)
+            failure = await checker.judge(may_repeat=False)
+            return _answered_despite(failure) if failure else Ending(State.DONE)
+        turn = turns.latest(clone.id)
+        assert turn
+        is_first_check = turn.last_check is None
+        known = turns.check_of_tip(clone)
+        only_answered = is_first_check and known is not None and turn.start_commit == clone.tip
+        failure = await checker.judge(may_repeat=is_first_check)
+        if failure is None:
+            return Ending(State.DONE)
+        if only_answered and not self.saver.unfinished:  # a retry would bury the answer
+            return _answered_despite(failure)
+        self._failed_checks += 1
+        if failure.for_agent is None or self._failed_checks > CHECK_RETRIES:
+            return failure.ending
+        self.journal.store.tell_agent(clone.id, failure.for_agent)
+        return None
 
     def _has_new_request(self) -> bool:
         pending = self.journal.store.messages(self.journal.id, Delivery.PENDING)
@@ -189,3 +215,7 @@ class TurnTaker:
 
     def _has_messages(self) -> bool:
         return bool(self.journal.store.messages(self.journal.id, Delivery.PENDING))
+
+
+def _answered_despite(failure: Failure) -> Ending:
+    return attrs.evolve(failure.ending, cause=f"{failure.cause} {_ANSWERED}")

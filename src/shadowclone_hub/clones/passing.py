@@ -1,0 +1,42 @@
+"""Whether a clone's work has passed. Chains, ranks and automatic publishing all ask here.
+
+The state alone cannot say: the owner may have added to the work since the clone was `done`.
+"""
+
+from shadowclone_hub.clones.records import Clone
+from shadowclone_hub.clones.turns import Turns
+from shadowclone_hub.model.results import State
+from shadowclone_hub.model.warnings import Warn
+
+
+def needs_check(clone: Clone) -> bool:
+    """Say whether there is a check that may run, and work of the clone's own to run it on."""
+    repository = clone.repository
+    if not repository.check or repository.lacks_consent:
+        return False
+    has_own_work = clone.kind.traits.writes or clone.branch is not None
+    return has_own_work and clone.work.ledger.saved is not None and not clone.work.is_empty
+
+
+def lacks_pass(clone: Clone, turns: Turns) -> bool:
+    """Say whether the clone's present commit needs a pass, and has none."""
+    if not needs_check(clone):
+        return False
+    check = turns.check_of_tip(clone)
+    return not (check and check.passed)
+
+
+def has_passed(clone: Clone, turns: Turns) -> bool:
+    """Say whether the clone is `done`, and that is still true of its present commit."""
+    return clone.state == State.DONE and not lacks_pass(clone, turns)
+
+
+def why_not_published_unasked(clone: Clone, turns: Turns) -> str | None:
+    """Name what keeps a clone's work from being published without the owner's word."""
+    if not has_passed(clone, turns):
+        return "its present commit has not passed the check"
+    if clone.work.has_lasting(Warn.CHECK_CHANGED):
+        return "its work changes the check or its tests"
+    if clone.work.has_lasting(Warn.NOT_ON_BRANCH):
+        return "its branch lacks some of its work"
+    return None

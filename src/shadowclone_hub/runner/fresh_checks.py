@@ -1,0 +1,73 @@
+"""The check in a new workspace and home, which hold nothing that any agent has left."""
+
+import hashlib
+from pathlib import Path
+
+import trio
+
+from shadowclone_hub import workspaces
+from shadowclone_hub.base.causes import first_of
+from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.locks import FileLock
+from shadowclone_hub.model.results import Check
+from shadowclone_hub.runner.journal import Journal, explain
+from shadowclone_hub.runner.preparation import prepare_workspace
+from shadowclone_hub.runner.self_test import throwaway
+from shadowclone_hub.runner.setup_and_check import run_check
+from shadowclone_hub.sandbox.environment import basic_environment
+
+_LOCK_POLL_SECONDS = 0.2
+
+
+async def check_afresh(journal: Journal, commit: str | None) -> tuple[Check, str]:
+    """Run the setup and the check on a commit of the clone's, or with None on its base."""
+    context = journal.context
+    clone = journal.clone
+    assert clone.repository.check
+    async with throwaway(context, clone.repository, clone.agent, clone.work.base) as trial:
+        trial.hide({}, context.secrets_of(clone.id))
+        with trial.editing() as copy:
+            copy.request.from_fork = clone.request.from_fork
+            copy.work.ledger = workspaces.Ledger(saved=commit)
+        await prepare_workspace(trial)
+        return await run_check(trial, clone.repository.check)
+
+
+async def fails_on_base(journal: Journal) -> bool:
+    """Say whether the check is known to fail on the clone's base. All clones share each answer."""
+    receipt = _receipt(journal)
+    receipt.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    journal.show_activity("Running the check on the base")
+    # A race's clones fail together. The holder's max-minutes, or ours, ends the wait.
+    while not (lock := FileLock.take(receipt.with_suffix(".lock"), patience=0)):
+        await trio.sleep(_LOCK_POLL_SECONDS)
+    with lock:
+        passed, failed = receipt.with_suffix(".passed"), receipt.with_suffix(".failed")
+        if not (passed.exists() or failed.exists()) and (check := await _check_base(journal)):
+            (passed if check.passed else failed).touch()
+        return failed.exists()
+
+
+async def _check_base(journal: Journal) -> Check | None:
+    """Run the check on the base, and return None if it could not be run."""
+    journal.doing("node", "Running the check on the base")
+    check = None
+    try:
+        check, _ = await check_afresh(journal, None)
+    except* OwnerError as failures:
+        journal.note("node", f"The check could not run on the base: {explain(first_of(failures))}")
+    if check:
+        outcome = "passes there." if check.passed else f"fails there too:\n{check.output}"
+        journal.note("node", f"The check {outcome}")
+    return check
+
+
+def _receipt(journal: Journal) -> Path:
+    """Name the result by all that it depends on: the commit, the options and the variables."""
+    context = journal.context
+    clone = journal.clone
+    policy = context.policy(clone)
+    variables = basic_environment(policy.environ) | dict(policy.variables)
+    facts = (clone.work.base.commit, clone.repository, sorted(variables.items()))
+    name = hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
+    return context.home.repository_folder(clone.repository.path) / "base-checks" / name
