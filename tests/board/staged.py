@@ -172,10 +172,10 @@ def a_busy_day():
         check=Check(passed=True, commit="3f9c2ab"),
         base=Base(ref="main", commit="91d07ce"),
         behind=2,
-        usage=Usage(input_tokens=48_200, output_tokens=3100, cost_usd=0.21),
         messages=(Message(text="Add a test too.", by="Claude", delivered=True),),
     )
-    changed = {"state": "done", "changes": Changes(2, 6, 3)}
+    changed = {"state": "done", "changes": Changes(2, 6, 3), "checked": "passed"}
+    changed["usage"] = Usage(input_tokens=48_200, output_tokens=3100, cost_usd=0.21)
     machine.stage("t5n1c6hz", "Fix the cart's rounding", 12, done, **changed)
     for rank, (agent, changes, passed, report) in enumerate(
         [
@@ -187,6 +187,7 @@ def a_busy_day():
     ):
         details = Details(report=report, check=Check(passed=passed, commit="1", output="2 failed"))
         entry = {"agent": agent, "changes": changes, "group": "g8r2race", "rank": rank}
+        entry["checked"] = "passed" if passed else "failed"
         state = "done" if passed else "failed"
         machine.stage(f"race000{rank}", "Speed up the search", 50, details, state=state, **entry)
     return machine

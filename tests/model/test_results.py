@@ -71,6 +71,10 @@ def summary(words, questions=1):
         changes=Changes(2**62, 2**62, 2**62),
         resume_at=NOON,
         rank=1,
+        model=words("model"),
+        outcome=words("outcome"),
+        checked="failed",
+        usage=Usage(input_tokens=1234, output_tokens=567, cost_usd=0.25),
         actions=["a" * 20] * 12,
         warnings=[CloneWarning("w" * 32, words("reason"))] * 12,
         questions=[question] * questions,
@@ -97,7 +101,6 @@ def result_of(kind, words, questions=1):
         messages=(Message(text=words("message"), by=words("by"), delivered=False),) * 10,
         base=Base(ref=words("ref"), commit=words("base")),
         check=Check(passed=False, commit=words("commit"), output=words("output")),
-        usage=Usage(input_tokens=1234, output_tokens=567, cost_usd=0.25),
     )
     return Detail(clone=clone, details=details, text=words("text"), cursor="c" * 200)
 
@@ -135,8 +138,9 @@ SUMMARY |= {
     "warnings",
     "actions",
 }
-LISTS = {"files", "commits", "ignored", "notes"}
-MORE = {"task", "report", "activity", "messages", "base", "check", "usage", "workspace"}
+SUMMARY |= {"model", "outcome", "checked", "usage"}
+LISTS = {"files", "commits", "ignored", "notes", "turns"}
+MORE = {"task", "report", "activity", "messages", "base", "check", "workspace"}
 MORE |= {"behind", "from", "progress"}
 
 
@@ -258,7 +262,7 @@ def test_long_fields_end_in_cut_and_short_ones_stay_whole():
     clone = to_structured(result_of("get", lambda name: words.get(name, name)))["clone"]
 
     assert clone["task"] == "task"
-    assert re.fullmatch(r"r{10000,}\[cut\]", clone["report"])
+    assert re.fullmatch(r"r{10000,} … the view `report` .* \[cut\]", clone["report"])
     assert re.fullmatch(r"o{10000,}\[cut\]", clone["check"]["output"])
 
 

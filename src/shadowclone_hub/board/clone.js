@@ -66,6 +66,9 @@ function cloneScreen(place) {
       view === "diff" && button(".action", whole, "Show the whole file"),
     ];
   }
+  if (view === "report" || view === "turns") {
+    return [bar, h("h1", {}, clone.title), offlineNote(clone) || troubleNote() || pageView(place)];
+  }
   const tabs = Object.entries(TABS).map(([name, label]) => {
     const onclick = () => go({ name: "clone", id, node, view: name, clone }, { replace: true });
     return h(

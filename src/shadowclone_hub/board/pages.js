@@ -24,11 +24,17 @@ function summaryView(clone) {
     Branch: clone.branch,
     Base: base && `${base.ref}${behind}`,
     From: clone.from,
+    Model: clone.model,
     Mode: clone.mode,
     Usage: usage && `${counted(usage.input_tokens + usage.output_tokens, "token")}${cost}`,
   }).map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value)));
+  const more = [
+    clone.report?.endsWith("[cut]") &&
+      button(".action", () => openClone(clone, "report"), "The whole report"),
+    button(".action", () => openClone(clone, "turns"), "Every turn"),
+  ];
   return [
-    clone.report && section("Report", h("p.prose", {}, clone.report)),
+    clone.report && section("Report", h("p.prose", {}, clone.report), h(".actions", {}, more)),
     steps.length > 0 && section("Progress", h("ul.steps", {}, steps)),
     check &&
       section("Check", checkPill(check), !check.passed && h("pre.code", {}, check.output ?? "")),
@@ -148,6 +154,10 @@ function pageView(place) {
       return [diffView(text), more];
     case "file":
       return [fileView(place, page), more];
+    case "turns":
+      return [h("p.prose", {}, text), more];
+    case "report":
+      return [h("p.prose", {}, text), more || (place.clone && answersToLong(place.clone, text))];
     default:
       return h("pre.code", {}, text);
   }

@@ -158,6 +158,11 @@ function changeCounts({ changes }) {
   return Boolean(changes?.files) && changes && lineCounts(changes.added, changes.removed);
 }
 
+/** What the check said of the present commit. @param {Clone} clone */
+function checkWords({ checked }) {
+  return checked && `Check ${checked}`;
+}
+
 /** @param {Clone} clone */
 function resumption({ resume_at }) {
   const isDue = resume_at && Date.parse(resume_at) - Date.now() < 60_000;

@@ -21,22 +21,38 @@ function questionPanel(clone, question, inFull) {
     text.length <= SHORT_QUESTION.characters && text.split("\n").length <= SHORT_QUESTION.lines;
   // `list` cuts by the size in JSON, so what is left of a question in Chinese or emoji is short.
   const isCut = text.endsWith("[cut]");
-  const isWhole = inFull || (isShort && !isCut);
+  const isWhole = inFull ? !goesOn(question) : isShort && !isCut;
   const words = h(kind === "permission" ? "pre.command" : "p.prose", {}, text);
-  const readOn = button(".action.primary", () => openClone(clone), "Read it all");
+  const open = () => openClone(clone, inFull ? "report" : "summary");
+  const readOn = button(".action.primary", open, "Read it all");
   return h(
     ".question",
     { key: id },
     h("h3", {}, ASKS.get(kind) ?? "Asks you"),
     isWhole ? words : h(".glimpse", {}, words),
-    // A permission that is too long for `get` was denied already.
-    inFull &&
-      kind !== "permission" &&
-      !clone.stale &&
-      isCut &&
-      h("p.soft", {}, "This was too long to show whole. Ask it for a shorter one."),
     allows(clone, "answer") && (isWhole ? answersTo(clone, question) : h(".actions", {}, readOn)),
   );
+}
+
+/** Whether `get` cut it. A permission that long was denied already. @param {Question} question */
+function goesOn({ kind, text }) {
+  return kind !== "permission" && text.endsWith("[cut]");
+}
+
+/**
+ * The answers to the questions that `get` cut, for below the last page of the view `report`.
+ * @param {Clone} clone
+ * @param {string} text all of that view
+ */
+function answersToLong(clone, text) {
+  const long = allows(clone, "answer") ? clone.questions.filter(goesOn) : [];
+  return [
+    long.length > 0 &&
+      text.trimEnd().endsWith("[cut]") &&
+      h("p.soft", {}, "This was too long to keep whole. Ask it for a shorter one."),
+    long.map((question) => h(".question", { key: question.id }, answersTo(clone, question))),
+    outcomeNote(clone.id),
+  ];
 }
 
 /** @param {Clone} clone @param {Question} question */

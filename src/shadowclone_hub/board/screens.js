@@ -114,9 +114,18 @@ function cloneRow(clone) {
     () => openClone(clone),
     clone.id,
     clone.title,
-    isLive ? whereabouts(clone) : facts(status, clone.repository, changeCounts(clone), time),
+    isLive
+      ? whereabouts(clone)
+      : facts(status, checkWords(clone), clone.repository, changeCounts(clone), time),
     isLive && progressLine(state.details.get(clone.id)),
+    hasEnded(clone) && endingLine(clone),
   );
+}
+
+/** What became of an ended clone, or the warning that matters more. @param {Clone} clone */
+function endingLine({ warnings, outcome }) {
+  const warning = warnings.find(({ code }) => code === "conflicts" || code === "no_change");
+  return warning ? h("span.soft", {}, warning.text) : outcome && h("span.doing", {}, outcome);
 }
 
 /** The entries of a race share one row. @param {Clone[]} clones */
@@ -186,7 +195,8 @@ function raceScreen({ listing }) {
 
 /** @param {Clone} clone */
 function raceEntry(clone) {
-  const { check, report, usage } = state.details.get(clone.id) ?? {};
+  const { report } = state.details.get(clone.id) ?? {};
+  const { usage } = clone;
   const files = clone.changes && counted(clone.changes.files, "file");
   const cost = usage?.cost_usd ? `$${usage.cost_usd.toFixed(2)}` : null;
   const rank = clone.rank && h("span.rank", { title: "Rank" }, String(clone.rank));
@@ -194,12 +204,7 @@ function raceEntry(clone) {
     "article.card.entry",
     { key: clone.id, "data-tone": clone.rank === 1 ? "busy" : undefined },
     h(".spread", {}, h("h2.title", {}, rank || null, clone.agent), statusPill(clone)),
-    facts(
-      check && (check.passed ? "Check passed" : "Check failed"),
-      files,
-      changeCounts(clone),
-      cost,
-    ),
+    facts(checkWords(clone), files, changeCounts(clone), cost),
     isBusy(clone) ? progressLine(state.details.get(clone.id)) : report && h("p.clamp", {}, report),
     h(
       ".actions",

@@ -30,13 +30,17 @@ interface Clone {
   group: string | null;
   rank: number | null;
   actions: string[];
+  warnings: { code: string; text: string }[];
+  model: string | null;
+  outcome: string | null;
+  checked: string | null;
+  usage: { input_tokens: number; output_tokens: number; cost_usd: number | null } | null;
   task?: string | null;
   report?: string | null;
   activity?: string | null;
   messages?: { text: string; by: string; delivered: boolean }[];
   base?: { ref: string; commit: string } | null;
   check?: { passed: boolean; output?: string } | null;
-  usage?: { input_tokens: number; output_tokens: number; cost_usd: number | null } | null;
   behind?: number | null;
   from?: string | null;
   progress?: { text: string; done: boolean }[];

@@ -28,6 +28,8 @@ def ask_the_owner(clones: Sequence[Summary]) -> str:
     kinds = {question.kind for clone in clones for question in clone.questions}
     steps = [how for kind, how in _HOW_TO_ANSWER.items() if kind in kinds]
     asking = "; ".join(steps) or _HOW_TO_ANSWER[QuestionKind.QUESTION]
+    if any(question.is_cut for clone in clones for question in clone.questions):
+        asking = f"read every page of get with view report, which has it whole; then {asking}"
     return f"{asking}. Pass on what they say with {CLONE_TOOL} answer."
 
 
@@ -68,7 +70,8 @@ def _advice_after_the_end(
         where = "its report" if shown and not shown.brief else "its report, which get shows,"
         return f"{where} is the answer", [(Send, "asks more, and with kind change lets it edit")]
     if _changed_nothing(clone):
-        return "it changed nothing", [(Send, "gives it more to do"), (Archive, "puts it away")]
+        advice = "it changed nothing, so tell the owner its last words, which may be a question"
+        return advice, [(Send, "gives it more to do"), (Archive, "puts it away")]
 
     writes = [(Send, "gives it more to do")]
     if shown and shown.details.behind:

@@ -1,4 +1,7 @@
-"""Results as text for a model. It says all that the JSON form does, and what to do next."""
+"""Results as text for a model. It says what to do next.
+
+It has all that the JSON form does, but for the output of a check that passed.
+"""
 
 import functools
 from collections.abc import Iterator
@@ -24,6 +27,7 @@ from shadowclone_hub.model.results import (
     Summary,
     Written,
     describe_changes,
+    describe_usage,
 )
 from shadowclone_hub.model.structured import fitted, fitted_race, fitted_sessions, notice
 
@@ -83,7 +87,7 @@ def _row(row: Summary | NodeInfo) -> str:
 
 
 def _detail(detail: Detail) -> Iterator[str]:
-    yield _clone(detail.clone, *_details(detail.details))
+    yield _clone(detail.clone, *_details(detail.details), report=detail.details.report)
     if detail.text is not None and not detail.image:
         yield quote_data(detail.text)
     if image := detail.image:
@@ -128,12 +132,16 @@ def _sessions(found: SessionList) -> Iterator[str]:
     )
 
 
-def _clone(clone: Summary, *more: str) -> str:
-    """Write a clone's heading, and below it its fields and the `more` lines as quoted data."""
+def _clone(clone: Summary, *more: str, report: str | None = None) -> str:
+    """Write a clone's heading, and below it its report, its fields and `more` as quoted data."""
+    is_in_report = report is not None and report.startswith(clone.outcome or "")
     lines = [
-        *_labelled(title=clone.title, repository=clone.repository),
+        *_labelled(title=clone.title, outcome=None if is_in_report else clone.outcome),
+        *_labelled(report=report and f"{report}\n", repository=clone.repository),
         f"agent: {clone.agent}, {clone.mode}; kind: {clone.kind}",
         *_labelled(
+            model=clone.model,
+            usage=describe_usage(clone.usage) if clone.usage else None,
             group=clone.group,
             branch=clone.branch,
             changes=describe_changes(clone.changes) if clone.changes else None,
@@ -152,6 +160,8 @@ def _clone(clone: Summary, *more: str) -> str:
 def _heading(clone: Summary) -> str:
     """Word the line above a clone, which holds none of its words and so is not quoted."""
     facts = [clone.state, format_time(clone.updated_at)]
+    if clone.checked:
+        facts.append(f"check {clone.checked}")
     if clone.merged:
         facts.append("merged")
     if clone.archived:
@@ -174,9 +184,6 @@ def _details(details: Details) -> Iterator[str]:
         **{"from": details.from_},
         workspace=details.workspace,
     )
-    if usage := details.usage:
-        cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.4f}"
-        yield f"usage: {usage.input_tokens} tokens in, {usage.output_tokens} out{cost}"
     if details.progress:
         yield "progress:"
         yield from (f"[{'x' if step.done else ' '}] {step.text}" for step in details.progress)
@@ -185,9 +192,8 @@ def _details(details: Details) -> Iterator[str]:
         delivery = "delivered" if message.delivered else "not delivered yet"
         yield f"message from {message.by} ({delivery}): {message.text}"
     if check := details.check:
-        output = f":\n{check.output}" if check.output else ""
+        output = f":\n{check.output}" if check.output and not check.passed else ""
         yield f"check {'passed' if check.passed else 'failed'} on {check.commit}{output}"
-    yield from _labelled(report=details.report)
 
 
 def _labelled(**fields: str | None) -> list[str]:

@@ -20,11 +20,13 @@ See the coding agents ("clones") on the user's own machines ("nodes"). Changes n
 - list: start here. Gives the clones, with those that wait for the user first and their open \
 questions, and each node with its repositories, agents, free slots and quota.
 - get (id): one clone, with its last report and its check. Views: log (what it did; cursor \
-"{LATEST}" is its end), changes (commits and files), diff, file (a text, folder or picture at path).
+"{LATEST}" is its end), changes (commits and files), diff, file (a text, folder or picture at \
+path), turns (each one's commit, check and report), report (all of a report or plan that is [cut]).
 - sessions: the user's own recent agent sessions at their desk, to start a clone from.
 
 States: queued, working, waiting (needs the user's answer), done, failed, limited (usage limit), \
-stopped, interrupted. `reason` explains a state and gives the next step. A wait is up to \
+stopped, interrupted. `reason` explains a state and gives the next step. `checked` is the \
+check's verdict on the present commit. A wait is up to \
 {MAX_WAIT_SECONDS} s. Clones go on when the chat ends, so wait once or twice at most, then tell \
 the user to ask again later.
 

@@ -81,6 +81,8 @@ class View(StrEnum):
     DIFF = "diff"
     CHANGES = "changes"
     FILE = "file"
+    TURNS = "turns"
+    REPORT = "report"
 
 
 _Id = Annotated[str, Caseless("the clone's id")]
@@ -139,7 +141,10 @@ class Get(_Call):
     ] = 0
     since: Annotated[
         str | None,
-        Caseless(f'only what changed after this commit, or in the last "{TURN}"'),
+        Caseless(
+            f"only what changed after this commit or the turn of this number, or in the last "
+            f'"{TURN}"'
+        ),
     ] = None
     brief: Annotated[bool, Flag("leave out the task, messages, report and check output")] = False
 

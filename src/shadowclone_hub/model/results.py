@@ -12,7 +12,7 @@ from enum import StrEnum
 from typing import Any
 
 import attrs
-from attrs.validators import in_, matches_re
+from attrs.validators import in_, matches_re, optional
 
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.text import counted, one_line
@@ -28,7 +28,7 @@ QUESTION_SIZE = 12_000
 PICTURE_SIZE = 100_000
 PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 MOST_SESSIONS = 20
-_ALL_QUESTIONS_SIZE = 15_000
+_ALL_QUESTIONS_SIZE = 14_300
 MOST_WARNINGS = 10
 _WARNING_SIZE = 700
 _ALL_WARNINGS_SIZE = 1200
@@ -36,6 +36,11 @@ _PROGRESS_SIZE = 2500
 _MOST_QUOTAS = 6
 _BRIEF_QUESTION_SIZE = 1500
 _SEE_GET = " … `get` shows the whole of it [cut]"
+SEE_REPORT = " … the view `report` has the whole of it [cut]"
+_SEE_TEXT = " … `text` has the whole of it [cut]"
+_OUTCOME_SIZE = 600
+_TURN_REPORT_SIZE = 4000
+_IS_CHECKED = optional(matches_re("passed|failed"))
 
 
 BUSY = frozenset({State.QUEUED, State.WORKING})
@@ -55,7 +60,7 @@ def _title(text: str) -> str:
 
 
 def _question_text(text: str) -> str:
-    return clip(text, QUESTION_SIZE)
+    return clip(text, QUESTION_SIZE, SEE_REPORT)
 
 
 @attrs.frozen(kw_only=True)
@@ -66,6 +71,11 @@ class Question:
     kind: str = bounded.word()
     text: str = attrs.field(converter=_question_text)
     options: tuple[str, ...] = bounded.names(total=2000, each=200)
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether `get` shows only its start, and the view `report` the rest."""
+        return self.text.endswith(SEE_REPORT)
 
 
 def _shown_questions(questions: Iterable[Question]) -> tuple[Question, ...]:
@@ -95,6 +105,27 @@ class Changes:
     files: int = bounded.count()
     added: int = bounded.count()
     removed: int = bounded.count()
+
+
+@attrs.frozen(kw_only=True)
+class Usage:
+    """The tokens and the money that an agent reports to have spent."""
+
+    input_tokens: int = bounded.count(default=0)
+    output_tokens: int = bounded.count(default=0)
+    cost_usd: float | None = attrs.field(default=None)
+
+    @cost_usd.validator
+    def _is_an_amount(self, _: object, cost: float | None) -> None:
+        if cost is not None and not 0 <= cost < 1e12:
+            raise ValueError("a cost must be a finite amount")
+
+
+class Checked(StrEnum):
+    """What the check said of one commit."""
+
+    PASSED = "passed"
+    FAILED = "failed"
 
 
 @attrs.frozen
@@ -140,6 +171,10 @@ class Summary(_Row):
     warnings: tuple[CloneWarning, ...] = attrs.field(converter=_shown_warnings, default=())
     # The writes that make sense now, which are the only ones that a result may suggest.
     actions: tuple[str, ...] = bounded.names(total=200, each=20)
+    model: str | None = bounded.line(120, default=None)
+    outcome: str | None = bounded.line(_OUTCOME_SIZE, default=None)
+    checked: str | None = attrs.field(default=None, validator=_IS_CHECKED)  # of its present commit
+    usage: Usage | None = None
 
     def allows(self, write: type[Write]) -> bool:
         """Say whether this write can work now. None can while the clone's node is offline."""
@@ -152,6 +187,16 @@ class Summary(_Row):
             for question in self.questions
         )
         return self if questions == self.questions else attrs.evolve(self, questions=questions)
+
+    def without_long_questions(self) -> "Summary":
+        """Return the summary with only a glimpse of each question that is cut anyway."""
+        questions = tuple(
+            attrs.evolve(each, text=clip(each.text, _BRIEF_QUESTION_SIZE, SEE_REPORT))
+            if each.is_cut
+            else each
+            for each in self.questions
+        )
+        return attrs.evolve(self, questions=questions)
 
 
 @attrs.frozen(kw_only=True)
@@ -180,20 +225,6 @@ class Check:
     output: str = ""
 
 
-@attrs.frozen(kw_only=True)
-class Usage:
-    """The tokens and the money that an agent reports to have spent."""
-
-    input_tokens: int = bounded.count(default=0)
-    output_tokens: int = bounded.count(default=0)
-    cost_usd: float | None = attrs.field(default=None)
-
-    @cost_usd.validator
-    def _is_an_amount(self, _: object, cost: float | None) -> None:
-        if cost is not None and not 0 <= cost < 1e12:
-            raise ValueError("a cost must be a finite amount")
-
-
 @attrs.frozen
 class Step:
     """One item of an agent's to-do list."""
@@ -215,12 +246,29 @@ class Details:
     activity: str | None = bounded.line(300, default=None)
     messages: tuple[Message, ...] = ()
     base: Base | None = None
-    check: Check | None = None
-    usage: Usage | None = None
+    check: Check | None = None  # of its present commit
     workspace: str | None = bounded.line(600, default=None)
     behind: int | None = bounded.optional_count()
     from_: str | None = bounded.line(200, default=None)
     progress: tuple[Step, ...] = attrs.field(converter=_shown_steps, default=())
+
+
+def _turn_report(text: str | None) -> str | None:
+    return text and clip(text, _TURN_REPORT_SIZE, _SEE_TEXT)
+
+
+@attrs.frozen(kw_only=True)
+class TurnSummary:
+    """One turn, as the view `turns` lists it. One that is under way has no commit yet."""
+
+    number: int = bounded.count()
+    agent: str = bounded.line(80)
+    commit: str | None = bounded.line(70, default=None)
+    checked: str | None = attrs.field(default=None, validator=_IS_CHECKED)
+    report: str | None = attrs.field(default=None, converter=_turn_report)
+    usage: Usage | None = None
+    ended_at: datetime | None = None
+    undone: bool = False
 
 
 @attrs.frozen
@@ -312,6 +360,7 @@ class Detail(_Result):
     resume: str | None = bounded.cursor()
     image: Picture | None = None
     lists: ChangeLists | None = None  # with the view `changes`: what `text` lists, as data
+    turns: tuple[TurnSummary, ...] | None = None  # with the view `turns`: those that begin here
     brief: bool = False  # set by `structured.briefly`
 
 
@@ -337,6 +386,12 @@ class SessionList(_Result):
 
 
 Result = Listing | Detail | Written | SessionList
+
+
+def describe_usage(usage: Usage) -> str:
+    """Word what was spent, such as "1,200 tokens in, 80 out, $0.02"."""
+    cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.2f}"
+    return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"
 
 
 def describe_changes(changes: Changes) -> str:

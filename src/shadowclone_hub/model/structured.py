@@ -11,6 +11,7 @@ from shadowclone_hub.model.calls import Call, Get, ListClones, Sessions
 from shadowclone_hub.model.changes import ChangeLists
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import (
+    SEE_REPORT,
     Detail,
     Details,
     Listing,
@@ -160,7 +161,7 @@ def briefly(detail: Detail) -> Detail:
         {"workspace": None},
     )
     for omission in omissions:
-        without_page = attrs.evolve(detail, text="", lists=None)
+        without_page = attrs.evolve(detail, text="", lists=None, turns=None)
         if size_of(to_structured(without_page)) >= BRIEF_SIZE:
             detail = attrs.evolve(detail, details=attrs.evolve(detail.details, **omission))
     return detail
@@ -170,15 +171,18 @@ def fitted(detail: Detail) -> Detail:
     """Cut the long fields of a `get` until the whole fits."""
     text = detail.text and clip(detail.text, room_for_text(detail.clone))
     whole = attrs.evolve(detail.details, messages=detail.details.messages[-MOST_MESSAGES:])
-    lists = detail.lists and detail.lists.within(room_for_text(detail.clone) - size_of(text))
-    page_size = size_of(text) + size_of(converter.unstructure(lists))
+    room_for_data = room_for_text(detail.clone) - size_of(text)
+    lists = detail.lists and detail.lists.within(room_for_data)
+    room_for_data -= _data_size(lists)
+    turns = detail.turns and leading(detail.turns, room_for_data, _data_size)
+    page_size = size_of(text) + _data_size(lists) + _data_size(turns)
     bare = converter.unstructure(_clipped(whole, 0))
     room = RESULT_SIZE - detail.clone.size - page_size - size_of(bare)
     long_fields = [whole.task, whole.report, whole.check and whole.check.output]
     long_fields += [message.text for message in whole.messages]
     sizes = [size_of(clip(field, RESULT_SIZE)) for field in long_fields if field]
     details = _clipped(whole, fair_share(sizes, room))
-    return attrs.evolve(detail, text=text, lists=lists, details=details)
+    return attrs.evolve(detail, text=text, lists=lists, turns=turns, details=details)
 
 
 def fitted_race(written: Written) -> tuple[Summary, ...]:
@@ -191,6 +195,7 @@ def fitted_race(written: Written) -> tuple[Summary, ...]:
             clone,
             questions=(),
             reason=None,
+            outcome=None,
             warnings=(),
             title=clip(clone.title, _SHORT_TITLE_SIZE),
         )
@@ -200,7 +205,11 @@ def fitted_race(written: Written) -> tuple[Summary, ...]:
 
 def fitted_sessions(found: SessionList) -> tuple[SessionInfo, ...]:
     """Return the first sessions that fit in a result."""
-    return leading(found.sessions, RESULT_SIZE, lambda each: size_of(converter.unstructure(each)))
+    return leading(found.sessions, RESULT_SIZE, _data_size)
+
+
+def _data_size(value: object) -> int:
+    return size_of(converter.unstructure(value))
 
 
 def _token(error: dict[str, Any]) -> str | None:
@@ -226,6 +235,7 @@ def _detail_fields(detail: Detail) -> dict[str, Any]:
         "cursor": detail.cursor,
         "resume": detail.resume,
         "image": image,
+        "turns": None if detail.turns is None else [*map(converter.unstructure, detail.turns)],
         **(converter.unstructure(detail.lists) if detail.lists else no_lists),
     }
 
@@ -235,7 +245,7 @@ def _clipped(whole: Details, size: int) -> Details:
     return attrs.evolve(
         whole,
         task=whole.task and clip(whole.task, size),
-        report=whole.report and clip(whole.report, size),
+        report=whole.report and clip(whole.report, size, SEE_REPORT),
         check=whole.check and attrs.evolve(whole.check, output=clip(whole.check.output, size)),
         messages=tuple(attrs.evolve(each, text=clip(each.text, size)) for each in whole.messages),
     )

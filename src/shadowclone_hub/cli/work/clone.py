@@ -191,6 +191,22 @@ def cat(as_json: bool, **arguments: str) -> None:
 
 
 @clone.command()
+@click.argument("id")
+@_options_of("get", but=("view", "wait", "path", "since"))
+def turns(as_json: bool, **arguments: str) -> None:
+    """List a clone's turns, each with its commit, its check and its whole report."""
+    _caller(as_json).page_through(View.TURNS, follow=False, **arguments)
+
+
+@clone.command()
+@click.argument("id")
+@_options_of("get", but=("view", "wait", "path", "since"))
+def report(as_json: bool, **arguments: str) -> None:
+    """Print the whole of a clone's last report, or of the plan that waits for you."""
+    _caller(as_json).page_through(View.REPORT, follow=False, **arguments)
+
+
+@clone.command()
 @_options_of("sessions")
 def sessions(as_json: bool, **arguments: str) -> None:
     """List your own recent agent sessions, for start --from."""

@@ -27,7 +27,9 @@ from shadowclone_hub.model.results import (
     Summary,
     Written,
     describe_changes,
+    describe_usage,
 )
+from shadowclone_hub.model.warnings import Warn
 
 _STATE_STYLES: dict[str, str] = {
     State.WAITING: "bold yellow",
@@ -37,6 +39,7 @@ _STATE_STYLES: dict[str, str] = {
     State.LIMITED: "magenta",
     State.INTERRUPTED: "red",
 }
+_LISTED_WARNINGS = (Warn.NO_CHANGE, Warn.CONFLICTS)
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _ANSWERS: dict[str, str] = {
     QuestionKind.PERMISSION: "allow   (or always, or deny)",
@@ -73,6 +76,10 @@ def print_listing(listing: Listing, options: Mapping[str, object]) -> None:
         say('No clones yet. Start one: shadowclone-hub clone start --repo NAME "TASK"')
     if listing.cursor:
         say(f"More: {clone_command('list', *filters, '--cursor', listing.cursor)}")
+    for clone in listing.clones:
+        for warning in clone.warnings:
+            if warning.code in _LISTED_WARNINGS:
+                say(f"{clone.id}: {warning.text}")
     for clone in listing.clones:
         _print_questions(clone)
 
@@ -167,6 +174,8 @@ def _print_questions(clone: Summary) -> None:
     for question in clone.questions:
         click.secho(f"\n{clone.id} has a {question.kind}:", bold=True, fg="yellow")
         say("  | " + question.text.replace("\n", "\n  | "))
+        if question.is_cut:
+            say(f"Read it whole: {clone_command('report', clone.id)}")
         if question.options:
             say(f"Options: {' | '.join(question.options)}")
         if clone.allows(Answer):
@@ -183,6 +192,8 @@ def _state(clone: Summary) -> Text:
     qualifiers = []
     if clone.stale:
         qualifiers.append("stale")
+    if clone.checked:
+        qualifiers.append(f"check {clone.checked}")
     if clone.merged:
         qualifiers.append("merged")
     if clone.archived:
@@ -206,14 +217,17 @@ def _facts(clone: Summary) -> Iterator[tuple[str, object]]:
     yield "Clone", f"{clone.id} on {clone.node}"
     yield "Title", clone.title
     yield "State", f"{_state(clone).plain}, {ago(clone.updated_at)}"
+    yield "Outcome", clone.outcome
     yield "Reason", clone.reason
     yield "Repository", f"{clone.repository} ({clone.agent}, {clone.mode})"
+    yield "Model", clone.model
     yield "Kind", None if clone.kind == Kind.CHANGE else clone.kind
     if clone.group:
         yield "Race", f"{clone.group}, rank {clone.rank}" if clone.rank else clone.group
     yield "Branch", clone.branch
     yield "Changes", clone.changes and describe_changes(clone.changes)
     yield "Pull request", clone.pull_request
+    yield "Usage", clone.usage and describe_usage(clone.usage)
 
 
 def _more_facts(details: Details) -> Iterator[tuple[str, object]]:
@@ -222,9 +236,6 @@ def _more_facts(details: Details) -> Iterator[tuple[str, object]]:
     yield ("Behind", counted(details.behind, "commit") if details.behind else None)
     yield "From", details.from_
     yield "Workspace", details.workspace
-    if usage := details.usage:
-        cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.2f}"
-        yield "Usage", f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"
     yield "Progress", "\n".join(f"[{'x' if s.done else ' '}] {s.text}" for s in details.progress)
     yield "Task", details.task
     for message in details.messages:

@@ -11,7 +11,7 @@ import click
 
 from shadowclone_hub.model.calls import Archive, Publish, Send, Stop
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.model.results import BUSY, UNFINISHED, Details, State, Summary
+from shadowclone_hub.model.results import BUSY, SEE_REPORT, UNFINISHED, Details, State, Summary
 from shadowclone_hub.model.warnings import Warn
 
 
@@ -34,6 +34,8 @@ def _steps_after_the_end(clone: Summary, details: Details) -> Iterator[tuple[str
     codes = {warning.code for warning in clone.warnings}
     if clone.state != State.DONE:
         yield "Read its log", clone_command("logs", clone.id)
+    if details.report and details.report.endswith(SEE_REPORT):
+        yield "Read its whole report", clone_command("report", clone.id)
     if clone.changes and clone.changes.files:
         yield "Read its changes", clone_command("diff", clone.id)
     if Warn.UNSAVED in codes:

@@ -8,13 +8,14 @@ import trio
 from shadowclone_hub import workspaces
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.errors import DiskFull
+from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import log, sources
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone, Delivery
 from shadowclone_hub.clones.scheduler import why_queued
 from shadowclone_hub.clones.secrets import learn_secrets
 from shadowclone_hub.clones.states import has_runner, reason_of
-from shadowclone_hub.model.calls import LATEST, TURN, Get, Sessions, View
+from shadowclone_hub.model.calls import LATEST, Get, Sessions, View
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.paging import bad_cursor
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -29,21 +30,29 @@ from shadowclone_hub.model.results import (
     State,
     Summary,
 )
+from shadowclone_hub.model.sizes import longest_prefix
 from shadowclone_hub.model.structured import MOST_MESSAGES, briefly, room_for_text
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.node.actions import actions_of
+from shadowclone_hub.node.operations import history
+
+_LAST_WORDS_SIZE = 450
 
 
 def summary_of(context: NodeContext, clone: Clone) -> Summary:
     """Describe a clone in brief. Settings that a `send` has changed show at once."""
     pending = clone.request.pending_settings
-    warnings = (*clone.work.lasting, *clone.work.warnings)
+    warnings = tuple(
+        _with_last_words(context, clone, warning) if warning.code == Warn.NO_CHANGE else warning
+        for warning in (*clone.work.lasting, *clone.work.warnings)
+    )
     if unsaved := _unsaved(context, clone):
         warnings = (CloneWarning(Warn.UNSAVED, unsaved), *warnings)
     reasons = (*(warning.text for warning in warnings), _reason(context, clone))
     questions = context.store.unanswered(clone.id)
     registered = context.registry.find_successor(clone.repository)
     may_publish = registered is not None and registered.publish
+    is_handed_over = pending.agent not in (None, clone.agent.name)
     return Summary(
         id=clone.id,
         node=context.store.settings().name,
@@ -69,6 +78,10 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
         rank=clone.work.rank,
         warnings=warnings,
         actions=actions_of(clone, has_questions=bool(questions), may_publish=may_publish),
+        model=pending.model or (None if is_handed_over else clone.request.model),
+        outcome=_outcome(context, clone),
+        checked=history.checked_of(context.store.turns.check_of_tip(clone)),
+        usage=clone.conversation.usage,
     )
 
 
@@ -85,6 +98,12 @@ async def detail_of(context: NodeContext, call: Get) -> Detail:
         page = log.Log(context.home.logs / clone.id).page(call.cursor, size)
         cursor = page.resume if page.more else None
         detail = attrs.evolve(detail, text=mask(page.text), cursor=cursor, resume=page.resume)
+    elif view in (View.TURNS, View.REPORT):
+        add_page = history.with_turns if view == View.TURNS else history.with_report
+        # The page has the report and the plan, so their starts would only take its room.
+        details = attrs.evolve(detail.details, report=None)
+        detail = Detail(clone=summary.without_long_questions(), details=details)
+        detail = await add_page(context, clone, mask, detail, call.cursor)
     elif view != View.SUMMARY:
         work = await _page_of_work(context, clone, mask, attrs.evolve(call, view=view), size)
         detail = attrs.evolve(
@@ -148,7 +167,7 @@ async def _page_of_work(
     cursor = call.cursor
     if not (clone.work.set_up and _has_workspace(context, clone)):
         workspace = attrs.evolve(workspace, layout=None)
-    since = _turn_start(context, clone) if call.since == TURN else call.since
+    since = history.commit_since(context.store, clone, call.since)
     if call.view == View.FILE:
         return await workspaces.file_page(workspace, mask, path=call.path, cursor=cursor, size=size)
     if call.view == View.CHANGES:
@@ -160,9 +179,22 @@ async def _page_of_work(
     )
 
 
-def _turn_start(context: NodeContext, clone: Clone) -> str:
-    turn = context.store.turns.latest(clone.id)
-    return (turn and turn.start_commit) or clone.tip
+def _outcome(context: NodeContext, clone: Clone) -> str | None:
+    report = history.main_report(context.store, clone.id)
+    if report is None:
+        return None
+    return one_line(context.masker(clone)(report).strip().partition("\n")[0]) or None
+
+
+def _with_last_words(context: NodeContext, clone: Clone, warning: CloneWarning) -> CloneWarning:
+    """Add the end of the last report, which is often a question, so that `list` shows it."""
+    report = context.masker(clone)(context.store.turns.last_report(clone.id) or "")
+    words = " ".join(report.split())
+    if not words:
+        return warning
+    end = longest_prefix(words[::-1], _LAST_WORDS_SIZE)[::-1]
+    start = "" if end == words else "…"
+    return attrs.evolve(warning, text=f'{warning.text} It said: "{start}{end}"')
 
 
 def _has_workspace(context: NodeContext, clone: Clone) -> bool:
@@ -195,7 +227,7 @@ def _unsaved(context: NodeContext, clone: Clone) -> str | None:
 def _details(context: NodeContext, clone: Clone, mask: Masker) -> Details:
     """Mask all of it again, since a value may have become known as a secret after it was stored."""
     path = context.home.workspace(clone.id)
-    check = context.store.turns.last_check(clone)
+    check = context.store.turns.check_of_tip(clone)
     report = context.store.turns.last_report(clone.id)
     return Details(
         task=mask(clone.request.task),
@@ -207,7 +239,6 @@ def _details(context: NodeContext, clone: Clone, mask: Masker) -> Details:
         ),
         base=clone.work.base if clone.work.base.commit else None,
         check=check and attrs.evolve(check, output=mask(check.output)),
-        usage=clone.conversation.usage,
         workspace=str(path) if clone.work.layout and path.exists() else None,
         behind=clone.work.behind,
         from_=clone.request.source.id if clone.request.source else None,

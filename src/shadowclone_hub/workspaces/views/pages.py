@@ -25,7 +25,7 @@ from shadowclone_hub.workspaces.workspace import Workspace
 
 MOST_KEPT = 16
 # The view, the text's hash, the hash of the path that was asked for, and a byte of the text.
-_CURSOR = re.compile(r"(diff|changes|file)_([0-9a-f]{40})_([0-9a-f]{6})_([0-9]{1,9})")
+_CURSOR = re.compile(r"(diff|changes|file|turns|report)_([0-9a-f]{40})_([0-9a-f]{6})_([0-9]{1,9})")
 # Dropped at a cut, where the start of a secret would escape the mask.
 _CUT_MARGIN = 4096
 
