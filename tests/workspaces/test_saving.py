@@ -6,13 +6,12 @@ import os
 import shutil
 import stat
 
-import attrs
 import pytest
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.git.command import GitError
 from shadowclone_hub.workspaces import WorkspaceGone
-from shadowclone_hub.workspaces.save_limits import MOST_BYTES, MOST_FILE_BYTES, MOST_NEW_FILES
+from shadowclone_hub.workspaces.save_limits import MOST_NEW_FILES
 from tests.support.programs import program
 from tests.workspaces.clone import COMMIT, Saboteur, call
 
@@ -373,45 +372,3 @@ def test_a_flood_of_files_and_a_huge_one_do_not_bury_the_real_edit(project):
     assert "src/new" in files
     assert len(files) == MOST_NEW_FILES + 1
     assert "15,001 new files past the limit of 5,000 (in deps)" in clone.unsaved
-
-
-def test_the_limits_of_files_at_and_just_past(project):
-    clone = project.start()
-    clone.change(ledger=attrs.evolve(clone.ws.ledger, new_files=MOST_NEW_FILES - 2))
-    assert clone.turn(f"touch last; truncate -s {MOST_FILE_BYTES} fits").unsaved is None
-    clone.turn(f"touch extra; truncate -s {MOST_FILE_BYTES + 1} fits; echo 1 > last")
-    assert "1 new files past the limit of 5,000 (in extra)" in clone.unsaved
-    assert "files over 50 MiB (fits)" in clone.unsaved
-    assert clone.saved("last") == "1"
-
-
-def test_the_limit_of_bytes_counts_over_turns_and_small_files_go_first(project):
-    clone = project.start()
-    size = 2 * 1024 * 1024
-    clone.change(ledger=attrs.evolve(clone.ws.ledger, new_bytes=MOST_BYTES - 2 * size))
-    clone.turn(f"truncate -s {size} a")
-    clone.turn(f"truncate -s {size} b; echo 1 > z")
-    assert "files past the limit of 200 MiB in all (b)" in clone.unsaved
-    assert clone.turn(f"truncate -s {size - 2} b").unsaved is None
-    assert clone.saved_files() == {"README.md", *"abz"}
-    assert clone.ws.ledger.new_bytes == MOST_BYTES
-    assert "in all (z)" in clone.turn("printf 2 > z").unsaved
-    assert clone.turn(f"{COMMIT} 'By the agent'").unsaved is None
-
-
-def test_saves_during_a_merge_are_charged_once_and_not_for_what_is_merged_in(project):
-    clone = project.finish("echo mine > README.md")
-    project.commit({"README.md": "theirs\n", "news": "x" * 1000})
-    clone.do(workspaces.merge, project.base())
-    clone.change(ledger=attrs.evolve(clone.ws.ledger, new_files=0, new_bytes=MOST_BYTES - 100))
-    for script in ("git checkout -q --ours README.md; truncate -s 60 a", "truncate -s 40 b"):
-        clone.run(script)
-        assert clone.save().unsaved.endswith("holds: an unfinished merge.")
-    assert clone.ws.ledger.new_files == 2
-    assert clone.ws.ledger.new_bytes == MOST_BYTES
-    clone.run("printf 1 > c")
-    assert "200 MiB in all (c)" in clone.save().unsaved
-    assert clone.saved_files() == {"README.md", "news", "a", "b"}
-    clone.run("git reset -q --hard; rm c")
-    assert clone.save().unsaved is None
-    assert clone.saved_files() == {"README.md", "a", "b"}

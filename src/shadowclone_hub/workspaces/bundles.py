@@ -30,7 +30,7 @@ from shadowclone_hub.git.command import (
 )
 from shadowclone_hub.git.trust import hold_foreign
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.workspaces.private_files import filters_of, working_filters
+from shadowclone_hub.workspaces.private_files import filters_of, in_force, working_filters
 from shadowclone_hub.workspaces.snapshot import find_changes, reset_index, take_snapshot
 
 MOST_BUNDLE_BYTES = 200 * 1024 * 1024
@@ -79,7 +79,8 @@ async def _checkout_tree(git: Git, head: str) -> tuple[str, list[str]]:
     changes = await find_changes(index, lambda _: False)
     paths = [*changes.new, *(entry.path for entry in changes.modified)]
     working = await working_filters(git, paths)
-    filtered = await filters_of(git, paths) | await filters_of(git, paths, "--cached")
+    filtered = await in_force(git, await filters_of(git, paths))
+    filtered |= await in_force(git, await filters_of(git, paths, "--cached"))
     locked = filtered.keys() - working.keys()
     changes = attrs.evolve(
         changes,
@@ -89,7 +90,7 @@ async def _checkout_tree(git: Git, head: str) -> tuple[str, list[str]]:
     strict = git.configured({f"filter.{name}.required": "true" for name in working.values()})
     snapshot = await take_snapshot(attrs.evolve(index, git=strict), changes)
     unfiltered = [f"files whose filter is not set up ({choices(locked)})"] if locked else []
-    return snapshot.tree, [*snapshot.left_out, *unfiltered]
+    return snapshot.tree, [*snapshot.left_out, *unfiltered, *snapshot.installed]
 
 
 async def haves(repository: Path, environ: Mapping[str, str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Keeps two kinds of file from leaving a workspace in clear: those that .worktreeinclude brought,
 and those under a filter such as git-crypt. A workspace has neither the filter nor its key."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 
 import attrs
@@ -13,6 +14,12 @@ from shadowclone_hub.workspaces.workspace import Workspace
 # The note of what the owner's filter made of each blob, since it may never do the same twice.
 _CLEANED = "cleaned"
 _NO_FILTER = ("unspecified", "unset", "set", "", "lfs")
+# A filter with such a name hides something, so its files never go in clear, installed or not.
+_HIDING = re.compile(
+    r"crypt|cipher|secret|sops|vault|strongbox|blackbox|seal|lock|gpg|pgp|ssl|kms|redact|mask"
+    r"|private|passw|cred|key|token|(^|[^a-z]|git)(age|enc)([^a-z]|$)",
+    re.IGNORECASE,
+)
 _ALREADY_ENCRYPTED = b"\0GITCRYPT\0"
 
 
@@ -110,11 +117,16 @@ class PrivateFileFilter:
         # Where they name different filters, the base's counts: another one may not encrypt.
         ws = self.ws
         found = await filters_of(ws.owner(), asked) if ws.repository.is_dir() else {}
+        found = await self._in_force(found)
         for tree in reversed(dict.fromkeys((ws.base.commit, ws.last_commit, self.tree))):
             with ws.spare_index() as git:
                 await git("read-tree", tree)
-                found |= await filters_of(git, asked, "--cached")
+                found |= await self._in_force(await filters_of(git, asked, "--cached"))
         self._filters |= {path: found.get(path) for path in asked}
+
+    async def _in_force(self, filters: dict[str, str]) -> dict[str, str]:
+        """Without the owner's repository nothing shows that a filter is idle, so all count."""
+        return await in_force(self.ws.owner(), filters) if self.ws.repository.is_dir() else filters
 
     async def _clean(self, suspects: list[Entry]) -> dict[Entry, str]:
         """Return the blob that the owner's git makes of each file, where its filter is set up."""
@@ -166,6 +178,22 @@ async def filters_of(git: Git, paths: Iterable[str], *options: str) -> dict[str,
     words = await git.paths("check-attr", *options, "--stdin", "filter", stdin=asked)
     pairs = zip(words[::3], words[2::3], strict=True)
     return {path: name for path, name in pairs if name not in _NO_FILTER}
+
+
+async def in_force(owner: Git, filters: dict[str, str]) -> dict[str, str]:
+    """Leave out the filters that the owner never installed, which their own git passes over too.
+
+    A locked git-crypt looks just the same, so the name has to tell.
+    """
+    if not filters:
+        return {}
+    settings = await owner.settings()
+    names = {
+        name
+        for name in set(filters.values())
+        if _HIDING.search(name) or any(key.startswith(f"filter.{name}.") for key in settings)
+    }
+    return {path: name for path, name in filters.items() if name in names}
 
 
 async def working_filters(owner: Git, paths: Iterable[str]) -> Mapping[str, str]:

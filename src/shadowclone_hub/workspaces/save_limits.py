@@ -18,16 +18,23 @@ MOST_BYTES = 200 * 1024 * 1024
 _SMALL_BYTES = 1024 * 1024
 
 
+@attrs.frozen
+class HeldBack:
+    """The files that were past each limit of a save, with the time of their last change."""
+
+    too_many: dict[str, int] = attrs.Factory(dict)
+    too_much: dict[str, int] = attrs.Factory(dict)
+
+
 @attrs.define
 class FileChoice:
-    """Which changed files an automatic commit takes."""
+    """Which changed files an automatic commit takes. Only what is new in this save counts."""
 
     root: Path
-    room_for_files: int
-    room_for_bytes: int
-    free: Collection[str]  # paths that count against no limit
-    new_files: int = 0
-    new_bytes: int = 0
+    free: Collection[str]  # paths whose content the repository has, which count against no limit
+    removed: int  # files that went. Each makes room for a new one, which may be it, edited.
+    # Until such a file changes it stays out, or each repeat of a save would take more of a flood.
+    held_before: HeldBack
     too_large: list[str] = attrs.Factory(list)
     unreadable: list[str] = attrs.Factory(list)
     special: list[str] = attrs.Factory(list)
@@ -39,27 +46,38 @@ class FileChoice:
         """Return the paths to commit, and sort the others by why they are left out."""
         self.unreadable += unopened
         room_on_disk = _disk_room(self.root)
-        sizes = dict(self._sized(path for path in modified if path not in self.free))
+        sizes = dict(self._sized(self._fresh(modified)))
         new: dict[str, int] = {}
-        for path in _sparsest_first(path for path in added if path not in self.free):
-            if len(new) >= self.room_for_files:
+        for path in _sparsest_first(self._fresh(added)):
+            if len(new) >= MOST_NEW_FILES + self.removed:
                 self.too_many.append(path)
             else:
                 new.update(self._sized([path]))
         sizes |= new
         chosen = [*self.free]
+        taken = 0
         # Small files first, so that a few large ones cannot crowd an edit out.
         for path in sorted(sizes, key=lambda path: sizes[path] > _SMALL_BYTES):
-            if self.new_bytes + sizes[path] > self.room_for_bytes:
+            if taken + sizes[path] > MOST_BYTES:
                 self.too_much.append(path)
-            elif self.new_bytes + sizes[path] > room_on_disk:
+            elif taken + sizes[path] > room_on_disk:
                 self.no_room.append(path)
             else:
                 chosen.append(path)
-                self.new_bytes += sizes[path]
-                if path in new:
-                    self.new_files += 1
+                taken += sizes[path]
         return chosen
+
+    @property
+    def is_over_a_limit(self) -> bool:
+        """Whether it left a file out for the number or the size of the files."""
+        return bool(self.too_many or self.too_much or self.too_large or self.no_room)
+
+    def held_back(self) -> HeldBack:
+        """Return the next save's `held_before`."""
+        return HeldBack(
+            too_many={path: self._time(path) for path in self.too_many},
+            too_much={path: self._time(path) for path in self.too_much},
+        )
 
     def left_out(self) -> Iterator[str]:
         """Yield a phrase for each kind of file that was left out."""
@@ -76,6 +94,27 @@ class FileChoice:
         ):
             if paths:
                 yield f"{phrase} ({choices(paths)[:200]})"
+
+    def _fresh(self, paths: Iterable[str]) -> Iterator[str]:
+        """Yield the paths that count against the limits, and note those that stay held back."""
+        for path in paths:
+            if path in self.free:
+                continue
+            if self._is_still_held(path, self.held_before.too_many):
+                self.too_many.append(path)
+            elif self._is_still_held(path, self.held_before.too_much):
+                self.too_much.append(path)
+            else:
+                yield path
+
+    def _is_still_held(self, path: str, times: dict[str, int]) -> bool:
+        return path in times and times[path] == self._time(path)
+
+    def _time(self, path: str) -> int:
+        try:
+            return os.lstat(f"{self.root}/{path}").st_ctime_ns
+        except OSError:
+            return 0
 
     def _sized(self, paths: Iterable[str]) -> Iterator[tuple[str, int]]:
         """Yield each file that can be saved with its size, and note those that cannot."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import attrs
 
+from shadowclone_hub.base.text import choices
 from shadowclone_hub.git import lfs
 from shadowclone_hub.git.command import (
     OBJECT_ID,
@@ -20,6 +21,7 @@ from shadowclone_hub.git.trust import is_clones_branch, keep_base_trusted
 from shadowclone_hub.model.results import CloneWarning
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits, set_branch
+from shadowclone_hub.workspaces.commit_message import Account, commit_message
 from shadowclone_hub.workspaces.leftovers import describe, find_leftovers
 from shadowclone_hub.workspaces.making import make_usable, refresh
 from shadowclone_hub.workspaces.mirror import GIVEN
@@ -32,7 +34,8 @@ from shadowclone_hub.workspaces.replaying import (
     owners_moves,
     replay,
 )
-from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
+from shadowclone_hub.workspaces.save_limits import HeldBack
+from shadowclone_hub.workspaces.snapshot import HELD_BACK, Snapshot, own_index, snapshot_of
 from shadowclone_hub.workspaces.unfinished import set_aside, unfinished_operation
 from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS, Ledger, Workspace, in_one_sandbox
 
@@ -54,14 +57,18 @@ class Saved:
 
 @in_one_sandbox
 async def save(
-    ws: Workspace, record: Callable[[Ledger], None], *, may_set_aside: bool = False
+    ws: Workspace,
+    record: Callable[[Ledger], None],
+    *,
+    account: Account | None = None,
+    may_set_aside: bool = False,
 ) -> Saved:
     """Set the clone's branch to its work. It is safe to repeat, wherever it was cut short.
 
     Work that conflicts with what the owner did to the branch raises `NotReplayed`, unless it may
-    be set aside.
+    be set aside. The `account` of a turn gives the message for what it left uncommitted.
     """
-    return await _Save(ws, record, may_set_aside).run()
+    return await _Save(ws, record, account, may_set_aside).run()
 
 
 async def follow_branch(ws: Workspace) -> Ledger:
@@ -81,6 +88,7 @@ class _Save:
 
     ws: Workspace
     record: Callable[[Ledger], None]
+    account: Account | None
     may_set_aside: bool
     warnings: list[CloneWarning] = attrs.Factory(list)
     left_out: list[str] = attrs.Factory(list)
@@ -186,20 +194,26 @@ class _Save:
             private_files = PrivateFileFilter(ws, snapshot.tree, known, self.filters)
             tree = await private_files.apply(snapshot.tree, index.head, clean=False)
             self.left_out += [*snapshot.left_out, *private_files.left_out]
-            # A task that is about a secret may well quote it.
-            task = "" if private_files.left_out else f", working on: {ws.title}".replace("\0", " ")
-            message = f"Save uncommitted work\n\nClone {ws.id} left this in its workspace{task}\n"
+            self._note_what_stays(snapshot)
+            # A turn that is about a secret may well quote it.
+            account = None if private_files.left_out else self.account
+            message = commit_message(ws.id, account, snapshot.installed)
             tip = await self._commit_of(tree, [index.head, *merging], message)
             # Moving HEAD would spoil a merge that the agent may yet finish.
             if tip != index.head and not busy:
                 await index.git("read-tree", "--reset", tip)
                 await ws.run("mv", "-f", index.git.variables["GIT_INDEX_FILE"], ".git/index")
                 await git("update-ref", "-m", "save uncommitted work", "HEAD", tip)
-            if tip not in (index.head, ws.ledger.saved):
-                files = ws.ledger.new_files + snapshot.new_files
-                size = ws.ledger.new_bytes + snapshot.new_bytes
-                self._write(attrs.evolve(self.ws.ledger, new_files=files, new_bytes=size))
         return tip
+
+    def _note_what_stays(self, snapshot: Snapshot) -> None:
+        """Remember what was past the limits, and name the installed folders."""
+        if snapshot.held_back != HeldBack() or self.ws.recall(HELD_BACK):
+            self.ws.note(HELD_BACK, attrs.asdict(snapshot.held_back))
+        if snapshot.installed:
+            folders = choices(snapshot.installed)[:300]
+            text = f"Installed dependencies and caches were not saved: {folders}."
+            self.warnings.append(CloneWarning(Warn.LEFT_OUT, text))
 
     async def _commit_of(self, tree: str, parents: Sequence[str], message: str) -> str:
         """Commit a tree, unless the only parent or the saved commit is already just that."""

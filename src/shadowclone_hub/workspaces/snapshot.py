@@ -11,20 +11,21 @@ from pathlib import Path
 import attrs
 import trio
 
+from shadowclone_hub.base.data import structure
 from shadowclone_hub.base.symlinks import first_bytes, opened
+from shadowclone_hub.base.text import choices
 from shadowclone_hub.git.command import ABSENT, DIFF, GITLINK, Entry, Git, GitError, nul_separated
 from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.checkpoints.authorship import untouched_setup_files
-from shadowclone_hub.workspaces.save_limits import (
-    MOST_BYTES,
-    MOST_FILE_BYTES,
-    MOST_NEW_FILES,
-    FileChoice,
-)
+from shadowclone_hub.workspaces.installed import installed_among
+from shadowclone_hub.workspaces.moves import moved_files
+from shadowclone_hub.workspaces.save_limits import MOST_FILE_BYTES, FileChoice, HeldBack
+from shadowclone_hub.workspaces.staging import stage_files
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
 SUBMODULES = "submodules"  # the note of the commit at which we put each
+HELD_BACK = "held-back"  # the note of what was past the limits of the last save
 
 _NOT_LOOKED_AT = ("h", "s", "S")  # how `ls-files -v` tags assume-unchanged and skip-worktree
 _DAMAGED_INDEX = re.compile(r"index file|bad index|index uses|bad signature")
@@ -67,12 +68,12 @@ class TreeChanges:
 
 @attrs.frozen
 class Snapshot:
-    """A tree of the work, with what it counts against the limits and what it left out."""
+    """A tree of the work, with what it left out."""
 
     tree: str
-    new_files: int
-    new_bytes: int
-    left_out: list[str]  # a phrase for each kind
+    left_out: list[str]  # a phrase for each kind of work
+    installed: list[str]  # folders of dependencies and caches, which are no work
+    held_back: HeldBack
 
 
 @contextlib.asynccontextmanager
@@ -114,6 +115,7 @@ async def find_changes(index: Index, is_included: Callable[[str], bool]) -> Tree
     await git.ask("update-index", "-q", "--refresh")
     changed = await git.entries("diff-files", "--ignore-submodules=dirty")
     others, unopened = await git.untracked()
+    others += await _hidden_by_case(git, others)
     repositories = [path for path in others if path.endswith("/")]
 
     def new_files() -> list[str]:
@@ -130,7 +132,7 @@ async def find_changes(index: Index, is_included: Callable[[str], bool]) -> Tree
 
 
 async def snapshot_of(ws: Workspace, index: Index) -> Snapshot:
-    """Write a tree of the agent's work, within what is left of the clone's limits."""
+    """Write a tree of the agent's work, within the limits of one save."""
     changes = await find_changes(index, ws.is_included)
     changes = changes.without(await untouched_setup_files(ws) - {*index.staged})
     placed = ws.recall(SUBMODULES)
@@ -144,31 +146,78 @@ async def snapshot_of(ws: Workspace, index: Index) -> Snapshot:
     new = migration.without_placeholders(ws, changes.new)
     changes = attrs.evolve(changes, modified=modified, new=new)
     free = await _already_stored(ws, index.head, {*new, *(entry.path for entry in modified)})
-    return await take_snapshot(index, changes, ws.ledger.new_files, ws.ledger.new_bytes, free)
+    return await take_snapshot(index, changes, free, structure(ws.recall(HELD_BACK), HeldBack))
 
 
 async def take_snapshot(
     index: Index,
     changes: TreeChanges,
-    files_so_far: int = 0,
-    bytes_so_far: int = 0,
     free: Collection[str] = (),
+    held_before: HeldBack | None = None,
 ) -> Snapshot:
     """Stage as many changes as the limits allow, and write the tree.
 
-    The `free` paths count against no limit.
+    The repository has the content of the `free` paths already.
     """
     git = index.git
-    choice = FileChoice(git.folder, MOST_NEW_FILES - files_so_far, MOST_BYTES - bytes_so_far, free)
+    free = set(free)
+    new_paths = {*changes.new, *changes.repositories} - free
+    installed = await installed_among(git, index.head, new_paths)
+    changes = changes.without(set(installed))
+    paths, choice = await _within_limits(index, changes, free, held_before or HeldBack())
+    if changes.deleted:
+        options = ("--force-remove", "-z", "--stdin")
+        await git("update-index", *options, stdin=nul_separated(changes.deleted))
+    refused = await stage_files(git, paths)
+    repositories = [path for path in changes.repositories if path not in installed]
+    left_out = [f"the nested repository {path}" for path in repositories[:5]]
+    left_out += choice.left_out()
+    if refused:
+        left_out.append(f"files that `git add` refuses ({choices(refused)[:200]})")
+    folders = sorted({f"{folder}/" for folder in installed.values()})
+    held_back = await trio.to_thread.run_sync(choice.held_back)
+    return Snapshot(await git("write-tree"), left_out, folders, held_back)
+
+
+async def _within_limits(
+    index: Index, changes: TreeChanges, free: set[str], held_before: HeldBack
+) -> tuple[list[str], FileChoice]:
+    """Choose the files to stage. Moved ones are looked for only if the others would not fit."""
     modified = [entry.path for entry in changes.modified]
-    paths = await trio.to_thread.run_sync(choice.choose, modified, changes.new, changes.unopened)
-    for option, names in (("--force-remove", changes.deleted), ("--add", paths)):
-        if names:
-            options = (option, "--remove", "--replace", "-z", "--stdin")
-            await git("update-index", *options, stdin=nul_separated(names))
-    left_out = [f"the nested repository {path}" for path in changes.repositories[:5]]
-    tree = await git("write-tree")
-    return Snapshot(tree, choice.new_files, choice.new_bytes, [*left_out, *choice.left_out()])
+
+    def choose(moved: set[str]) -> tuple[list[str], FileChoice]:
+        removed = len(changes.deleted) - len(moved)
+        choice = FileChoice(index.git.folder, free | moved, removed, held_before)
+        return choice.choose(modified, changes.new, changes.unopened), choice
+
+    paths, choice = await trio.to_thread.run_sync(choose, set[str]())
+    if not (choice.is_over_a_limit and changes.deleted):
+        return paths, choice
+    moved = await moved_files(index.git, index.head, changes.deleted, changes.new)
+    return await trio.to_thread.run_sync(choose, moved)
+
+
+async def _hidden_by_case(git: Git, listed: list[str]) -> list[str]:
+    """Return the new files that `core.ignorecase` makes git take for tracked ones.
+
+    That setting may have come from another file system than the one that these files are on.
+    """
+    if await git.ask("config", "--bool", "core.ignorecase") != "true":
+        return []
+    others, _ = await git.configured({"core.ignorecase": "false"}).untracked()
+    unlisted = set(others).difference(listed)
+    if not unlisted:
+        return []
+    tracked = {path.lower(): path for path in await git.paths("ls-files")}
+    twins = {path: tracked[path.lower()] for path in unlisted if path.lower() in tracked}
+    return [path for path, twin in twins.items() if not _is_one_file(git.folder, path, twin)]
+
+
+def _is_one_file(root: Path, path: str, other: str) -> bool:
+    try:
+        return os.path.samestat((root / path).lstat(), (root / other).lstat())
+    except OSError:
+        return False
 
 
 async def _already_stored(ws: Workspace, head: str, paths: set[str]) -> set[str]:

@@ -51,8 +51,6 @@ class Ledger:
     branch: str | None = None
     saved: str | None = None
     offered: tuple[str, ...] = ()  # the branch may name one of these, if a save was cut short
-    new_files: int = 0  # what automatic commits have taken so far
-    new_bytes: int = 0
     own: tuple[str, ...] | None = None  # its newest commits, once a save has told them apart
     # The tips of other branches that held its work, such as one that the owner had checked out.
     left_behind: dict[str, str] = attrs.Factory(dict)
