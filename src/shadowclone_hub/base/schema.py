@@ -150,7 +150,7 @@ CLONES_MIGRATIONS = (
     ALTER TABLE clones ADD ledger JSON TEXT NOT NULL DEFAULT '{}';
     UPDATE clones SET ledger = json_object(
         'branch', branch, 'saved', saved, 'offered', json(offered),
-        'new_files', new_files, 'new_bytes', new_bytes, 'own', json(own)
+        'own', json(own)
     );
     ALTER TABLE clones ADD origin_branch JSON TEXT;
     ALTER TABLE clones ADD not_secret JSON TEXT;

@@ -5,10 +5,12 @@ import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.clones.records import Delivery
 from shadowclone_hub.clones.standing import note_standing
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.setup_and_check import restore_checkpoint
+from shadowclone_hub.workspaces.commit_message import Account
 
 _SAVE_SECONDS = 600
 
@@ -25,15 +27,18 @@ class Saver:
         """Call this before anything may write to the workspace."""
         self.is_all_saved = False
 
-    async def save(self, *, may_set_aside: bool = False) -> None:
-        """Save the workspace, if what is in it counts as work. A stop does not cut this short."""
+    async def save(self, *, may_set_aside: bool = False, after_answer: bool = False) -> None:
+        """Save the workspace, if what is in it counts as work. A stop does not cut this short.
+
+        `after_answer` says that the agent has ended its turn by itself, with its report.
+        """
         work = self.journal.clone.work
         if not (work.layout and work.set_up):
             return
         # Shielded, since a git that is killed leaves its lock in the owner's repository.
         with trio.move_on_after(_SAVE_SECONDS, shield=True) as patience:
             await restore_checkpoint(self.journal)
-            await self._save(may_set_aside)
+            await self._save(may_set_aside, self._account(is_complete=after_answer))
             await self._keep_reports()
             await self._count_changes()
         if patience.cancelled_caught:
@@ -45,10 +50,24 @@ class Saver:
             await restore_checkpoint(self.journal)
             self.is_all_saved = True
 
-    async def _save(self, may_set_aside: bool) -> None:
+    def _account(self, *, is_complete: bool) -> Account | None:
+        """Describe the turn that is under way, if one is."""
+        journal = self.journal
+        turn = journal.store.turns.latest(journal.id)
+        if turn is None or turn.ended_at:
+            return None
+        heard = journal.store.messages(journal.id, Delivery.DELIVERED)
+        asked = [each.text for each in heard if each.caller and each.turn == turn.number]
+        request = asked[0] if asked and turn.number > 1 else journal.clone.request.title
+        report = turn.report and journal.clean(turn.report)
+        return Account(journal.clean(request), report, is_complete)
+
+    async def _save(self, may_set_aside: bool, account: Account | None) -> None:
         journal = self.journal
         workspace = journal.context.workspace(journal.clone)
-        saved = await workspaces.save(workspace, self._store_ledger, may_set_aside=may_set_aside)
+        saved = await workspaces.save(
+            workspace, self._store_ledger, account=account, may_set_aside=may_set_aside
+        )
         with journal.editing() as clone:
             clone.work.unsaved = saved.unsaved and journal.clean(saved.unsaved)
         journal.note("node", f"Saved {saved.commit[:12]} to {clone.branch}")

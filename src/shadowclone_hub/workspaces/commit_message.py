@@ -38,7 +38,7 @@ def _about(account: Account) -> list[str]:
     request = account.request.strip().partition("\n")[0] or "Save uncommitted work"
     if not account.is_complete:
         return [one_line(f"Unfinished: {request}", _SUBJECT_LENGTH)]
-    report = (account.report or "").strip()
+    report = (account.report or "").replace("\r\n", "\n").strip()
     subject = one_line(_first_statement(report) or request, _SUBJECT_LENGTH)
     if report.rstrip(".") in ("", subject):
         return [subject]

@@ -213,7 +213,7 @@ class _Save:
         if snapshot.installed:
             folders = choices(snapshot.installed)[:300]
             text = f"Installed dependencies and caches were not saved: {folders}."
-            self.warnings.append(CloneWarning(Warn.LEFT_OUT, text))
+            self.warnings.append(CloneWarning(Warn.INSTALLED, text))
 
     async def _commit_of(self, tree: str, parents: Sequence[str], message: str) -> str:
         """Commit a tree, unless the only parent or the saved commit is already just that."""

@@ -132,7 +132,7 @@ class TurnTaker:
         if await self.filling.is_to_blame():
             return FILLED_THE_DISK
         release_reserve_if_full(journal.context.home)
-        await self.saver.save()
+        await self.saver.save(after_answer=True)
         if self._has_messages():
             journal.store.close_questions(journal.id)
             return None
