@@ -27,7 +27,9 @@ from tests.support.programs import ROOT, program
 from tests.support.sign_in import connect, sign_in
 from tests.support.wire import tool_call
 
-CLONES, REFRESHES, LOG_BYTES = 20, 100, 2_000_000
+CLONES = 20
+REFRESHES = 100
+LOG_BYTES = 2_000_000
 CLONE_ID = "clone000"
 
 
@@ -93,7 +95,8 @@ def start_hub(owner, scale=1):
     for _ in range(LOG_BYTES * scale // 10_000):
         log.write("output", "tests/test_checkout.py::test_a_discount_applies_once PASSED\n" * 155)
     running = owner.serve()
-    with connect(url := owner.url) as http:
+    url = owner.url
+    with connect(url) as http:
         client = sign_in(http, owner.json("pair")["code"])
         for _ in range(REFRESHES * scale):
             client.keep(client.refresh())
@@ -106,8 +109,10 @@ def peer_of(hub, arguments):
     """The SDK's server, giving the answer that `hub` gives to a call."""
     answer = hub.call(arguments)
     with socket.create_server(("127.0.0.1", 0)) as listener, tempfile.TemporaryDirectory() as tmp:
-        (answer_file := Path(tmp, "answer.json")).write_text(json.dumps(answer))
-        module, descriptor = f"{__package__}.speed_peer", listener.fileno()
+        answer_file = Path(tmp, "answer.json")
+        answer_file.write_text(json.dumps(answer))
+        module = f"{__package__}.speed_peer"
+        descriptor = listener.fileno()
         command = [sys.executable, "-m", module, str(descriptor), hub.token, answer_file]
         with subprocess.Popen(command, cwd=ROOT, pass_fds=[descriptor]) as process:
             try:
