@@ -53,7 +53,7 @@ class Machines:
         """Have a clone on the laptop write random files, and return its summary."""
         script = f"head -c {megabytes}000000 /dev/urandom | split -a 3 -b 1000000 - large-"
         id = self.phone.start(f"run: {script}{next(self._numbers)}", node="laptop")
-        return self.phone.reaches(id, "done")
+        return self._until_done(id)
 
     def move(self, source, *, with_gets=False):
         """Time a `start` on the server with `from`, until the new clone is no longer queued."""
@@ -67,7 +67,7 @@ class Machines:
                 self.slowest_get = max(self.slowest_get, time.perf_counter() - asked)
             time.sleep(0.05)
         cost = Cost(time.perf_counter() - began, self._cpu_seconds() - cpu_before)
-        self.phone.reaches(moved, "done")
+        self._until_done(moved)
         return cost
 
     def git_clone(self, source):
@@ -85,6 +85,13 @@ class Machines:
         """Return the hub's highest resident set so far, in MB."""
         status = Path(f"/proc/{self.hub.process.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+    def _until_done(self, id):
+        """Wait for a clone, and have its node reap its runner, so no move counts that time."""
+        clone = self.phone.reaches(id, "done")
+        time.sleep(1)
+        self.phone.call("get", id=id, view="changes")
+        return clone
 
     def _cpu_seconds(self):
         """Sum the time of the hub, both links, and the programs that they have waited for."""

@@ -42,7 +42,8 @@ async def get_a_commit(call, model, file):
         "shadowclone_clone", operation="answer", id=id, question=question["id"], text="allow"
     )
     clone = await eventually(resting)
-    assert (clone["state"], clone["report"]) == ("done", "I added it."), clone["reason"]
+    assert clone["state"] == "done", clone["reason"]
+    assert clone["report"] == "I added it."
 
     diff = (await call("shadowclone_sessions", operation="get", id=id, view="diff"))["text"]
     assert f"+++ b/{file}\n@@ -0,0 +1 @@\n+hello" in diff

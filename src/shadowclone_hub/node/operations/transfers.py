@@ -16,7 +16,8 @@ from pathlib import Path
 import trio
 
 from shadowclone_hub import workspaces
-from shadowclone_hub.base.data import MALFORMED
+from shadowclone_hub.base.causes import first_of
+from shadowclone_hub.base.data import Malformed, parsing
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.home import private, write_private
 from shadowclone_hub.base.text import one_line
@@ -49,16 +50,18 @@ _TOO_LARGE = f"Its work and conversation are over {MOST_BUNDLE_BYTES >> 20} MiB,
 
 
 class Transfers:
-    """Does the work of a node's `Carrier` methods, which describe it."""
+    """Does the work of a node's `Carrier` methods."""
 
     def __init__(self, context: NodeContext) -> None:
         self._context = context
         self._turns: weakref.WeakValueDictionary[Path, trio.Lock] = weakref.WeakValueDictionary()
 
     def awaited(self) -> list[str]:
+        """List the tickets of the clones that wait for a bundle."""
         return list(self._waiting())
 
     async def wanted(self, ticket: str) -> Wanted | None:
+        """Say what is here of a transfer already, or None if no clone waits for it."""
         folder = self._folder("in", ticket)
         async with self._turn_at(folder):
             clones = self._waiting().get(ticket)
@@ -70,6 +73,7 @@ class Transfers:
             return Wanted(offset=offset, digest=digest, haves=tuple(haves[:MOST_HAVES]))
 
     async def take(self, ticket: str, offer: Offer, content: AsyncIterator[bytes]) -> bool:
+        """Store what comes, and unpack the bundle if it is then whole. Returns whether it was."""
         folder = self._folder("in", ticket)
         async with self._turn_at(folder):
             try:
@@ -84,6 +88,7 @@ class Transfers:
             return True
 
     async def give_up(self, ticket: str, cause: str) -> None:
+        """Fail the clones that wait for a bundle, and remove what came of it."""
         store = self._context.store
         lost = states.SourceLost(f"Its source's work did not arrive. {one_line(cause, 600)}")
 
@@ -96,6 +101,7 @@ class Transfers:
         await remove_folder(self._folder("in", ticket))
 
     async def give(self, origin: Origin, wanted: Wanted) -> PackedBundle | None:
+        """Pack a bundle unless that was done before, and open it. None if the source is not ready."""
         folder = self._folder("out", origin.ticket)
         async with self._turn_at(folder):
             if not (folder / _DIGEST).exists():
@@ -125,34 +131,47 @@ class Transfers:
             return bundle.tell() == offer.size
 
     async def _pack(self, source: Clone | sources.Session, wanted: Wanted, folder: Path) -> None:
-        context, packed = self._context, folder / "packed"
+        """Write the bundle and its digest into `folder`."""
+        context = self._context
+        packed = folder / "packed"
         try:
             manifest = await sources.pack(context, source, packed)
-            if isinstance(source, Clone):
-                await sources.name_secrets(context, source, packed)
-            commits = [manifest.commit, manifest.base.commit]
             repository = Path(source.repository.path)
-            await workspaces.bundle(
-                repository, context.environ, commits, list(wanted.haves), packed / _GIT_BUNDLE
-            )
+            commits = [manifest.commit, manifest.base.commit]
+            # Both read all of the work, so they run side by side.
+            async with trio.open_nursery() as nursery:
+                if isinstance(source, Clone):
+                    nursery.start_soon(sources.name_secrets, context, source, packed)
+                await workspaces.bundle(
+                    repository, context.environ, commits, wanted.haves, packed / _GIT_BUNDLE
+                )
             await trio.to_thread.run_sync(_archive, packed, folder)
+        except ExceptionGroup as errors:
+            raise first_of(errors) from None
         finally:
             await remove_folder(packed)
 
     async def _unpack(self, ticket: str, folder: Path, digest: str) -> None:
-        context, packed = self._context, folder / "packed"
+        """Check a whole bundle, give its work to the clones that wait, and let them start."""
+        context = self._context
+        packed = folder / "packed"
         await remove_folder(packed)
         manifest = await trio.to_thread.run_sync(_extract, folder / _BUNDLE, digest, packed)
-        bundle, commits = (packed / _GIT_BUNDLE).replace(folder / _GIT_BUNDLE), [manifest.commit]
-        commits.append(manifest.base.commit)
+        # Out of the packed folder, of which each clone gets a copy.
+        git_bundle = (packed / _GIT_BUNDLE).replace(folder / _GIT_BUNDLE)
+        commits = [manifest.commit, manifest.base.commit]
         adopted = {}
         for clone in self._waiting().get(ticket, ()):
             repository = context.registry.successor(clone.repository)
             if manifest.from_fork:
                 require_confinement(repository)
-            path, fork = Path(repository.path), manifest.from_fork
             await workspaces.unbundle(
-                path, context.environ, bundle, commits, clone_id=clone.id, fork=fork
+                Path(repository.path),
+                context.environ,
+                git_bundle,
+                commits,
+                clone_id=clone.id,
+                fork=manifest.from_fork,
             )
             adopted[clone.id] = await sources.receive(context, clone, packed)
 
@@ -167,7 +186,7 @@ class Transfers:
         await trio.to_thread.run_sync(release)
 
     def _waiting(self) -> dict[str, list[Clone]]:
-        """By ticket. The clones of a race share one."""
+        """Return the clones that wait, by ticket. The clones of a race share one."""
         waiting: dict[str, list[Clone]] = {}
         for clone in self._context.store.awaiting_source():
             source = clone.request.source
@@ -185,10 +204,14 @@ class Transfers:
 
 
 def _is_ready(source: Clone, origin: Origin) -> bool:
-    return source.state == State.DONE if origin.unfinished else source.state not in UNFINISHED
+    """Return whether a source has ended in a way that lets its work travel."""
+    if origin.unfinished:
+        return source.state == State.DONE
+    return source.state not in UNFINISHED
 
 
 def _archive(packed: Path, folder: Path) -> None:
+    """Make the bundle of a packed folder. Its digest is written last, and marks it as whole."""
     files = [file for file in sorted(packed.rglob("*")) if file.is_file() and not file.is_symlink()]
     with tarfile.TarFile(folder / _BUNDLE, "w", copybufsize=_COPY_BYTES) as archive:
         for file in files:
@@ -224,33 +247,41 @@ def _prepare_to_append(folder: Path, offer: Offer) -> bool:
 
 
 def _extract(bundle: Path, digest: str, packed: Path) -> sources.Manifest:
+    """Check a bundle, write its files into `packed`, and return its manifest."""
     (packed / sources.CONVERSATION).mkdir(mode=0o700, parents=True)
     try:
-        if _digest(bundle) == digest:
-            _write_members(bundle, packed)
-            is_small = (packed / sources.MANIFEST).stat().st_size <= _MOST_MANIFEST_BYTES
-            if is_small and (packed / _GIT_BUNDLE).exists():
-                return sources.read_manifest(packed)
-    except (tarfile.TarError, OSError, RecursionError, *MALFORMED) as error:
+        if _digest(bundle) != digest:
+            raise Malformed("another digest")
+        _write_members(bundle, packed)
+        if (packed / sources.MANIFEST).stat().st_size > _MOST_MANIFEST_BYTES:
+            raise Malformed("too large a manifest")
+        if not (packed / _GIT_BUNDLE).exists():
+            raise Malformed("no git bundle")
+        with parsing():
+            return sources.read_manifest(packed)
+    except (tarfile.TarError, OSError, RecursionError, Malformed) as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise
-    raise OwnerError("What came was damaged. `send` tries again.")
+        raise OwnerError("What came was damaged. `send` tries again.") from None
 
 
 def _write_members(bundle: Path, packed: Path) -> None:
-    """Only plain files of the expected names, whatever the other machine put in."""
+    """Write only plain files of the expected names, whatever the other machine put in."""
     room = MOST_BUNDLE_BYTES
-    with tarfile.open(bundle, "r:") as archive:
+    with parsing(), tarfile.open(bundle, "r:") as archive:
         for count, member in enumerate(archive, 1):
-            name, room = member.name, room - member.size
-            is_expected = name in (sources.MANIFEST, _GIT_BUNDLE) or _CONVERSATION_FILE.fullmatch(
-                name
-            )
+            room -= member.size
+            if room < 0 or count > _MOST_MEMBERS:
+                raise Malformed("too much")
             content = archive.extractfile(member) if member.isfile() else None
-            if not (content and is_expected and room >= 0 and count <= _MOST_MEMBERS):
-                raise ValueError(name)
-            with open(packed / name, "xb", opener=private) as file:
+            if content is None or not _is_expected(member.name):
+                raise Malformed("an unexpected member")
+            with open(packed / member.name, "xb", opener=private) as file:
                 shutil.copyfileobj(content, file, _COPY_BYTES)
+
+
+def _is_expected(name: str) -> bool:
+    return name in (sources.MANIFEST, _GIT_BUNDLE) or bool(_CONVERSATION_FILE.fullmatch(name))
 
 
 def _digest(file: Path) -> str:
