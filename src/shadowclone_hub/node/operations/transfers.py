@@ -101,7 +101,7 @@ class Transfers:
         await remove_folder(self._folder("in", ticket))
 
     async def give(self, origin: Origin, wanted: Wanted) -> PackedBundle | None:
-        """Pack a bundle unless that was done before, and open it. None if the source is not ready."""
+        """Pack a bundle, once, and open it. Returns None if the source is not ready."""
         folder = self._folder("out", origin.ticket)
         async with self._turn_at(folder):
             if not (folder / _DIGEST).exists():
