@@ -17,8 +17,8 @@ _CONTAINERS = (dict, list)
 
 T = TypeVar("T")
 
-# What reading data of the wrong shape raises. Use `structure` or `parsing`, and catch `Malformed`.
-MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
+# What picking apart data of the wrong shape raises.
+_SHAPE_ERRORS = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
 
 converter = cattrs.Converter(detailed_validation=False, unstruct_collection_overrides={tuple: list})
 converter.register_unstructure_hook(datetime, format_time)
@@ -53,7 +53,7 @@ def parsing() -> Iterator[None]:
         yield
     except Malformed:
         raise
-    except MALFORMED as error:
+    except _SHAPE_ERRORS as error:
         raise Malformed(str(error)) from error
 
 
