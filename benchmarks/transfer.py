@@ -12,6 +12,9 @@ import attrs
 import psutil
 
 from benchmarks.speed import Row, main
+from shadowclone_hub.base.schema import open_clones_database
+from shadowclone_hub.clones.store import Store
+from shadowclone_hub.model.results import State
 from tests.support.commands import Phone, add_project, join
 from tests.support.owner import Owner
 
@@ -39,6 +42,7 @@ class Machines:
         self.project = add_project(self.laptop)
         server.git(server.user_home, "clone", "-q", self.project)
         add_project(server, server.user_home / "project")
+        self._servers_store = Store(stack.enter_context(open_clones_database(server.home)))
         self.hub = hub_owner.serve()
         self.phone = stack.enter_context(Phone.of(hub_owner, hub_owner.url))
         self.programs = [self.hub]
@@ -60,12 +64,13 @@ class Machines:
         began = time.perf_counter()
         cpu_before = self._cpu_seconds()
         moved = self.phone.start("say: Here.", node="server", **{"from": source["id"]})
-        while self.phone.call("list", search=moved)["clones"][0]["state"] == "queued":
+        # Read in its own records, since asking the hub would add to the time that is measured.
+        while self._servers_store.orders(moved).state == State.QUEUED:
             if with_gets:
                 asked = time.perf_counter()
                 self.phone.clone(source["id"], view="log")
                 self.slowest_get = max(self.slowest_get, time.perf_counter() - asked)
-            time.sleep(0.05)
+            time.sleep(0.05 if with_gets else 0.01)
         cost = Cost(time.perf_counter() - began, self._cpu_seconds() - cpu_before)
         self._until_done(moved)
         return cost

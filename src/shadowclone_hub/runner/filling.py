@@ -32,7 +32,8 @@ _LEAST_BLAMED_BYTES = 16 * 10**6  # ordinary work may take this much of a low di
 _LEAST_BLAMED_SHARE = 1 / 8  # of the space that was lost, since several may fill it at once
 _FASTEST_BYTES_PER_SECOND = 2 * 10**9
 _SHORTEST_PAUSE = 0.05
-_LONGEST_PAUSE = 1
+_USUAL_PAUSE = 1
+_LONGEST_PAUSE = 10
 _LATELY_SECONDS = 30
 
 
@@ -69,8 +70,7 @@ class Filling:
     async def until_to_blame(self) -> None:
         """Return once this clone is to blame. The less is free, the sooner it looks again."""
         while not await self.is_to_blame():
-            seconds = free_bytes(self.home) / _FASTEST_BYTES_PER_SECOND
-            await trio.sleep(min(max(seconds, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+            await trio.sleep(_pause_with(free_bytes(self.home)))
 
     async def is_to_blame(self) -> bool:
         """Look at the disk, and say whether it is low because of this clone."""
@@ -121,6 +121,14 @@ class Filling:
         deleted = {f.st_ino: f for f in _open_files(processes) if not f.st_nlink}
         held += sum(f.st_blocks * 512 for f in deleted.values() if f.st_dev == disk)
         return _Measure(free, held, written)
+
+
+def _pause_with(free: int) -> float:
+    """Return the seconds for which a disk can go unwatched: too few for it to fill meanwhile."""
+    until_tight = (free - _ROOMY_BYTES) / _FASTEST_BYTES_PER_SECOND
+    if until_tight > _USUAL_PAUSE:
+        return min(until_tight, _LONGEST_PAUSE)
+    return min(max(free / _FASTEST_BYTES_PER_SECOND, _SHORTEST_PAUSE), _USUAL_PAUSE)
 
 
 def _files_in(folders: Iterable[Path]) -> Iterator[os.stat_result]:

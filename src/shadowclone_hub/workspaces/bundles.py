@@ -4,6 +4,7 @@ A git bundle is a line `lfs OID SIZE` and the content for each LFS object, then 
 a git pack. Files under another filter travel as they are stored, so encrypted.
 """
 
+import os
 import re
 import shutil
 import tempfile
@@ -14,8 +15,9 @@ from typing import IO
 import attrs
 import trio
 
+from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.home import private
-from shadowclone_hub.base.programs import Finished, Overdue, started
+from shadowclone_hub.base.programs import Overdue
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.git import lfs
 from shadowclone_hub.git.command import (
@@ -38,6 +40,7 @@ _MOST_TIPS = 100
 _MOST_ANCESTORS = 1 << 17
 _CHUNK_BYTES = 1024 * 1024
 _PACK_SECONDS = 600
+_SIZE_LOOK_SECONDS = 0.05
 _LFS_LINE = re.compile(rb"lfs ([0-9a-f]{64}) ([0-9]{1,12})\n")
 _LINE_BYTES = 100
 _PACK_LINE = b"pack\n"
@@ -194,29 +197,29 @@ async def _write_lfs_content(
 
 
 async def _write_pack(git: Git, commits: Sequence[str], shared: set[str], sink: IO[bytes]) -> None:
-    with tempfile.TemporaryFile(buffering=0) as wanted:
-        wanted.write(revisions(commits, shared))
-        wanted.seek(0)
-        with trio.move_on_after(_PACK_SECONDS):
-            async with started(git.command(*PACK), stdin=wanted) as child:
-                while data := await _next_chunk(child.stdout):
-                    if sink.tell() + len(data) > MOST_BUNDLE_BYTES:
-                        raise _too_large()
-                    await trio.to_thread.run_sync(sink.write, data)
-                said = (await child.stderr.receive_some()).decode(errors="replace")
-                Finished(await child.wait(), b"", said).output("git pack-objects")
-                return
-    raise Overdue(f"git did not pack the work in {_PACK_SECONDS} s. Try again.")
+    """Have git append the pack to `sink` itself, and end it if the file grows past the limit."""
 
+    def is_too_large() -> bool:
+        return os.fstat(sink.fileno()).st_size > MOST_BUNDLE_BYTES
 
-async def _next_chunk(stream: trio.abc.ReceiveStream) -> bytearray:
-    """Gather many reads of a pipe, each of which is too small to be worth a trip to a thread."""
-    chunk = bytearray()
-    async for data in stream:
-        chunk += data
-        if len(chunk) >= _CHUNK_BYTES:
-            break
-    return chunk
+    async def watch_size() -> None:
+        while not is_too_large():
+            await trio.sleep(_SIZE_LOOK_SECONDS)
+        nursery.cancel_scope.cancel()
+
+    sink.flush()
+    try:
+        with trio.fail_after(_PACK_SECONDS):
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(watch_size)
+                await git(*PACK, stdin=revisions(commits, shared), stdout=sink)
+                nursery.cancel_scope.cancel()
+    except trio.TooSlowError:
+        raise Overdue(f"git did not pack the work in {_PACK_SECONDS} s. Try again.") from None
+    except ExceptionGroup as errors:
+        raise first_of(errors) from None
+    if is_too_large():
+        raise _too_large()
 
 
 def _copy_bytes(source: IO[bytes], target: IO[bytes], count: int) -> None:

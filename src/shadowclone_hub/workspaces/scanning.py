@@ -147,18 +147,21 @@ class _Reader:
             yield from self._read_in_chunks(file, size)
             return
         content = file.read(size)
-        if path := self._private_files.get(hashlib.sha256(content).hexdigest()):
-            yield Found.PRIVATE_FILE, path
+        if self._private_files:
+            yield from self._copy_of_private_file(hashlib.sha256(content).hexdigest())
         yield from self._read_in_chunks(io.BytesIO(content), size)
         pointer = lfs.POINTER.match(content[:1024].decode(errors="ignore"))
         if pointer is None:
             return
         stored = lfs.place_of(self._lfs_store, pointer[1])
         if stored.is_file():
-            if path := self._private_files.get(pointer[1]):
-                yield Found.PRIVATE_FILE, path
+            yield from self._copy_of_private_file(pointer[1])
             with stored.open("rb") as uploaded:
                 yield from self._read_in_chunks(uploaded, stored.stat().st_size)
+
+    def _copy_of_private_file(self, digest: str) -> Iterator[tuple[Found, str]]:
+        if path := self._private_files.get(digest):
+            yield Found.PRIVATE_FILE, path
 
     def _read_in_chunks(self, file: IO[bytes], size: int) -> Iterator[tuple[Found, str]]:
         """Search the next `size` bytes of a file, and what they hold if they are an archive."""
@@ -180,8 +183,16 @@ class _Reader:
     ) -> Iterator[tuple[Found, str]]:
         overlap = b""
         for chunk in chunks:
-            yield from self._search(as_text(overlap + chunk), for_shapes=for_shapes)
+            data = overlap + chunk
+            if for_shapes or self._may_hold_secret(data):
+                yield from self._search(as_text(data), for_shapes=for_shapes)
             overlap = chunk[-_OVERLAP_BYTES:]
+
+    def _may_hold_secret(self, data: bytes) -> bool:
+        """Search binary data as bytes, since decoding it costs ten times as much."""
+        bare = data.replace(b"\0", b"")
+        secrets = (*self._spelt, *self._plain)
+        return any(not secret.isascii() or secret.encode() in bare for secret in secrets)
 
     def _search(self, text: str, *, for_shapes: bool) -> Iterator[tuple[Found, str]]:
         for secret in self._spelt:

@@ -46,6 +46,7 @@ _MOST_MEMBERS = 10_000
 _MOST_MANIFEST_BYTES = 1024 * 1024
 _PACK_SECONDS = 600
 _COPY_BYTES = 1024 * 1024
+_BYTES_BETWEEN_LOOKS = 4 * 1024 * 1024  # at the clone and at the disk
 _TOO_LARGE = f"Its work and conversation are over {MOST_BUNDLE_BYTES >> 20} MiB, the limit."
 
 
@@ -123,10 +124,13 @@ class Transfers:
         if not await trio.to_thread.run_sync(_prepare_to_append, folder, offer):
             return False
         with open(folder / _BUNDLE, "ab", opener=private) as bundle:  # noqa: ASYNC230
+            next_look = 0
             async for data in content:
-                if ticket not in self._waiting():  # its clone was stopped
-                    return False
-                require_disk(self._context)
+                if bundle.tell() >= next_look:
+                    if ticket not in self._waiting():  # its clone was stopped
+                        return False
+                    require_disk(self._context)
+                    next_look = bundle.tell() + _BYTES_BETWEEN_LOOKS
                 await trio.to_thread.run_sync(bundle.write, data)
             return bundle.tell() == offer.size
 
