@@ -12,6 +12,9 @@ import attrs
 import psutil
 
 from benchmarks.speed import Row, main
+from shadowclone_hub.base.schema import open_clones_database
+from shadowclone_hub.clones.store import Store
+from shadowclone_hub.model.results import State
 from tests.support.commands import Phone, add_project, join
 from tests.support.owner import Owner
 
@@ -39,6 +42,7 @@ class Machines:
         self.project = add_project(self.laptop)
         server.git(server.user_home, "clone", "-q", self.project)
         add_project(server, server.user_home / "project")
+        self._servers_store = Store(stack.enter_context(open_clones_database(server.home)))
         self.hub = hub_owner.serve()
         self.phone = stack.enter_context(Phone.of(hub_owner, hub_owner.url))
         self.programs = [self.hub]
@@ -53,21 +57,22 @@ class Machines:
         """Have a clone on the laptop write random files, and return its summary."""
         script = f"head -c {megabytes}000000 /dev/urandom | split -a 3 -b 1000000 - large-"
         id = self.phone.start(f"run: {script}{next(self._numbers)}", node="laptop")
-        return self.phone.reaches(id, "done")
+        return self._until_done(id)
 
     def move(self, source, *, with_gets=False):
         """Time a `start` on the server with `from`, until the new clone is no longer queued."""
         began = time.perf_counter()
         cpu_before = self._cpu_seconds()
         moved = self.phone.start("say: Here.", node="server", **{"from": source["id"]})
-        while self.phone.call("list", search=moved)["clones"][0]["state"] == "queued":
+        # Read in its own records, since asking the hub would add to the time that is measured.
+        while self._servers_store.orders(moved).state == State.QUEUED:
             if with_gets:
                 asked = time.perf_counter()
                 self.phone.clone(source["id"], view="log")
                 self.slowest_get = max(self.slowest_get, time.perf_counter() - asked)
-            time.sleep(0.05)
+            time.sleep(0.05 if with_gets else 0.01)
         cost = Cost(time.perf_counter() - began, self._cpu_seconds() - cpu_before)
-        self.phone.reaches(moved, "done")
+        self._until_done(moved)
         return cost
 
     def git_clone(self, source):
@@ -85,6 +90,13 @@ class Machines:
         """Return the hub's highest resident set so far, in MB."""
         status = Path(f"/proc/{self.hub.process.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+    def _until_done(self, id):
+        """Wait for a clone, and have its node reap its runner, so no move counts that time."""
+        clone = self.phone.reaches(id, "done")
+        time.sleep(1)
+        self.phone.call("get", id=id, view="changes")
+        return clone
 
     def _cpu_seconds(self):
         """Sum the time of the hub, both links, and the programs that they have waited for."""
