@@ -159,6 +159,7 @@ CLONES_MIGRATIONS = (
     ALTER TABLE clones RENAME workspace TO layout;
     ALTER TABLE clones RENAME conversation TO session;
     ALTER TABLE requests RENAME caveat TO warning;
+    ALTER TABLE requests ADD attached TEXT;
     ALTER TABLE messages ADD turn INTEGER;
     CREATE TABLE turns (
         clone_id TEXT NOT NULL REFERENCES clones ON DELETE CASCADE,
