@@ -20,11 +20,11 @@ def decode(data: bytes, errors: str = "replace") -> str:
     return data.decode("utf-8-sig", errors)
 
 
-def decode_utf8_or_16(data: bytes) -> str:
+def decode_utf8_or_16(data: bytes, errors: str = "replace") -> str:
     """Decode UTF-16 if its byte order mark comes first, as from PowerShell, and else UTF-8."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    return decode(data)
+        return data.decode("utf-16", errors)
+    return decode(data, errors)
 
 
 def read_text_file(path: Path, errors: str = "replace") -> str:

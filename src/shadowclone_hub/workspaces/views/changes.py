@@ -9,40 +9,28 @@ from pathlib import PurePosixPath
 import attrs
 
 from shadowclone_hub.base.data import converter
-from shadowclone_hub.git.command import DIFF, Git, nul_separated
+from shadowclone_hub.git.command import nul_separated
 from shadowclone_hub.model.changes import (
     ENTRY_SIZE,
     ChangedFile,
     ChangeLists,
-    FileStatus,
     IgnoredPath,
     ListedCommit,
 )
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.sizes import clip
+from shadowclone_hub.workspaces.differences import Difference
 from shadowclone_hub.workspaces.views.pages import Row
 from shadowclone_hub.workspaces.workspace import Workspace
 
 MOST_ROWS = 10_000  # of files, and of ignored paths
 MOST_COMMITS = 200
 _MOST_SINGLE_FILES = 20  # ignored ones of one folder
-_STATUSES = {"A": FileStatus.ADDED, "D": FileStatus.DELETED, "R": FileStatus.RENAMED}
 # Lock files, minified code and source maps.
 _GENERATED_NAME = re.compile(
     r".+\.(lock|lockb|lockfile|min\.js|min\.css|js\.map|css\.map)"
     r"|package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|go\.sum"
 )
-
-
-@attrs.frozen(kw_only=True)
-class Difference:
-    """One file's change as git reports it, with paths that are not yet masked."""
-
-    path: str
-    old_path: str | None
-    status: FileStatus
-    added: int | None  # None if it is binary
-    removed: int | None
 
 
 @attrs.frozen(kw_only=True)
@@ -56,36 +44,6 @@ class Findings:
     generated: set[str]
     ignored: Sequence[str]
     maker_of_ignored: str
-
-
-async def differences(git: Git, start: str, end: str) -> list[Difference]:
-    """List the files that differ between two trees, with renames found and new files last."""
-    fields = iter(await git.paths(*DIFF, "--find-renames", "--raw", "--numstat", start, end))
-    # git prints each file's status and paths, and then each file's counts in the same order.
-    named: list[tuple[FileStatus, str | None, str]] = []
-    counts: list[list[str]] = []
-    for field in fields:
-        if field.startswith(":"):
-            status = _STATUSES.get(field.split()[-1][0], FileStatus.MODIFIED)
-            old_path = next(fields) if status == FileStatus.RENAMED else None
-            named.append((status, old_path, next(fields)))
-            continue
-        *numbers, path = field.split("\t", 2)
-        counts.append(numbers)
-        if not path:  # a rename, whose two paths follow
-            next(fields)
-            next(fields)
-    found = [
-        Difference(
-            path=path,
-            old_path=old_path,
-            status=status,
-            added=None if added == "-" else int(added),
-            removed=None if removed == "-" else int(removed),
-        )
-        for (status, old_path, path), (added, removed) in zip(named, counts, strict=True)
-    ]
-    return sorted(found, key=lambda file: file.status == FileStatus.ADDED)
 
 
 async def generated_among(ws: Workspace, files: Sequence[Difference]) -> set[str]:
@@ -155,9 +113,8 @@ def _file_row(file: Difference, mask: Masker, *, generated: bool) -> Row:
         binary=file.added is None,
         generated=generated,
     )
-    counts = "binary" if shown.binary else f"+{shown.added} -{shown.removed}"
     renamed = f" (renamed from {shown.old_path})" if shown.old_path else ""
-    return Row(f"  {counts} {shown.path}{renamed}\n", {"files": converter.unstructure(shown)})
+    return Row(f"  {file.counts} {shown.path}{renamed}\n", {"files": converter.unstructure(shown)})
 
 
 def _by_folder(paths: Sequence[str]) -> list[tuple[str, int]]:

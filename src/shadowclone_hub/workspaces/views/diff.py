@@ -1,5 +1,6 @@
 """The `diff` and `changes` views: from the base to the work, as it would be saved now."""
 
+import functools
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -15,7 +16,8 @@ from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.checkpoints.authorship import agents_ignored_files, open_checkpoint
-from shadowclone_hub.workspaces.comparing import FileChange, base_tips, changed_files, moving_base
+from shadowclone_hub.workspaces.comparing import base_tips, moving_base
+from shadowclone_hub.workspaces.differences import Difference, differences
 from shadowclone_hub.workspaces.mirror import GIVEN
 from shadowclone_hub.workspaces.private_files import PrivateFileFilter
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
@@ -58,18 +60,21 @@ async def diff_page(
 
     async def make() -> Page:
         span = await _span(ws, since)
-        files = await _files(span)
+        files = await differences(span.git, span.start, span.end)
         only = []
         if path is not None:
-            only = [_known_path(path, files, mask)]
-            files = [file for file in files if _is_at(file, only[0])]
+            known = _known_path(path, files, mask)
+            files = [file for file in files if _is_at(file, known)]
+            # git finds a rename only if it is given both ends.
+            only = [known, *(end for f in files for end in f.paths if not _is_within(end, known))]
         text = harmless(mask(f"{span.note}{_summary(files)}\n"))
         git = span.git.given(GIT_LITERAL_PATHSPECS="1")
         for kind in _KINDS:
-            options = ("-p", kind, span.start, span.end, "--", *only)
+            options = ("-p", "--find-renames", kind, span.start, span.end, "--", *only)
             patch = await git.first_bytes(MOST_PATCH_BYTES, *DIFF, *options)
             advice = "`path` shows one file, and the branch has all"
-            text += await trio.to_thread.run_sync(readable, patch, mask, MOST_PATCH_BYTES, advice)
+            read = functools.partial(readable, is_patch=True)
+            text += await trio.to_thread.run_sync(read, patch, mask, MOST_PATCH_BYTES, advice)
         return Page(text)
 
     return await paged(ws, View.DIFF, path, cursor, size, make)
@@ -100,7 +105,7 @@ async def _findings(ws: Workspace, since: str | None) -> changes.Findings:
     span = await _span(ws, since)
     commits = (span.head, *(f"^{commit}" for commit in span.earlier), "--")
     shape = ("--abbrev=12", "--format=%h %s", f"-{changes.MOST_COMMITS}")
-    files = await changes.differences(span.git, span.start, span.end)
+    files = await differences(span.git, span.start, span.end)
     has_workspace = ws.exists and ws.has_git()
     return changes.Findings(
         note=span.note,
@@ -193,16 +198,15 @@ async def _with_base(git: Git, commit: str, base: str) -> str:
     return merged.partition("\n")[0]
 
 
-async def _files(span: _Span) -> list[FileChange]:
-    kinds = [await changed_files(span.git, span.start, span.end, kind) for kind in _KINDS]
-    return [file for files in kinds for file in files]
+def _is_at(file: Difference, path: str) -> bool:
+    return any(_is_within(end, path) for end in file.paths)
 
 
-def _is_at(file: FileChange, path: str) -> bool:
-    return path in (".", file.path) or file.path.startswith(f"{path}/")
+def _is_within(path: str, place: str) -> bool:
+    return place in (".", path) or path.startswith(f"{place}/")
 
 
-def _known_path(typed: str, files: list[FileChange], mask: Masker) -> str:
+def _known_path(typed: str, files: list[Difference], mask: Masker) -> str:
     """Return the typed path as the diff spells it, or refuse one that is not in the diff."""
     for path in (str(PurePosixPath(typed)), os.path.normpath(trimmed(typed))):
         if any(_is_at(file, path) for file in files):
@@ -211,12 +215,13 @@ def _known_path(typed: str, files: list[FileChange], mask: Masker) -> str:
     raise Refusal(Code.NOT_FOUND, f"{one_line(typed)} is not in the diff. Its files: {changed}.")
 
 
-def _summary(files: list[FileChange]) -> str:
+def _summary(files: list[Difference]) -> str:
     """List the files above a patch. No row is cut, since a secret's start would escape the mask."""
     noun = "file" if len(files) == 1 else "files"
     lines = [f"{len(files):,} {noun} changed"]
     for file in files[:_MOST_FILES_ABOVE_A_PATCH]:
-        lines.append(f"  {file.path} ({file.counts})".replace("\n", "\\n"))
+        renamed = f", renamed from {file.old_path}" if file.old_path else ""
+        lines.append(f"  {file.path} ({file.counts}{renamed})".replace("\n", "\\n"))
     if len(files) > _MOST_FILES_ABOVE_A_PATCH:
         lines.append(f"and {len(files) - _MOST_FILES_ABOVE_A_PATCH:,} more")
     return "".join(f"{line}\n" for line in lines)

@@ -26,6 +26,7 @@ from shadowclone_hub.workspaces.workspace import Workspace
 MOST_KEPT = 16
 # The view, the text's hash, the hash of the path that was asked for, and a byte of the text.
 _CURSOR = re.compile(r"(diff|changes|file|turns|report)_([0-9a-f]{40})_([0-9a-f]{6})_([0-9]{1,9})")
+_HUNK = re.compile(r"(?m)^@@ .*\n(?:[-+ \\].*\n)*")
 # Dropped at a cut, where the start of a secret would escape the mask.
 _CUT_MARGIN = 4096
 
@@ -166,12 +167,22 @@ def _file_of(ws: Workspace, place: _Place) -> Path:
     return ws.scratch / "pages" / f"{ws.id}-{place.view}-{place.text_hash}"
 
 
-def readable(data: bytes, mask: Masker, most: int, advice: str) -> str:
-    """Decode and mask `data` for showing, and say so if it was longer than `most`."""
-    text = mask(decode_utf8_or_16(data[:most])).replace("\r\n", "\n")
+def readable(data: bytes, mask: Masker, most: int, advice: str, *, is_patch: bool = False) -> str:
+    """Decode and mask `data` for showing, and say so if it was longer than `most`.
+
+    A byte that is no UTF-8 is spelled out, so that two different texts never read the same.
+    """
+    text = mask(decode_utf8_or_16(data[:most], "backslashreplace"))
+    text = _HUNK.sub(_without_common_crs, text) if is_patch else text.replace("\r\n", "\n")
     if len(data) > most:
         text = f"{text[:-_CUT_MARGIN]}\n[cut at {most >> 20} MiB: {advice}]\n"
     return harmless(text)
+
+
+def _without_common_crs(hunk: re.Match[str]) -> str:
+    """Drop the CR of each CRLF, unless only some lines have one: then that may be the change."""
+    is_mixed = re.search(r"(?m)^[-+ ].*(?<!\r)\n(?!\\)", hunk[0])
+    return hunk[0] if is_mixed else hunk[0].replace("\r\n", "\n")
 
 
 def _kept(file: Path) -> bytes | None:
