@@ -1,12 +1,15 @@
 """Files that the owner gives a clone. They arrive in parts, and go with the next message."""
 
 import contextlib
+import hashlib
+import json
 import os
 from pathlib import Path
 
 import attrs
 
 from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.files import digest
 from shadowclone_hub.base.home import Home, private
 from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.clones.records import random_id
@@ -46,6 +49,26 @@ class Attachments:
     def unsent(self, clone_id: str) -> list[Attachment]:
         sql = "SELECT * FROM attachments WHERE clone_id = ? ORDER BY rowid"
         return self.db.all(Attachment, sql, clone_id)
+
+    def whole(self, clone_id: str) -> list[Attachment]:
+        """Return those that would go with a message now."""
+        unsent = self.unsent(clone_id)
+        return [a for a in unsent if a.received == a.size and self.file_of(a).exists()]
+
+    def digest(self, clone_id: str) -> str | None:
+        """Hash the names and contents of those that would go with a message now, if any would."""
+        hashes = {}
+        for each in self.whole(clone_id):
+            with self.file_of(each).open("rb") as file:
+                hashes[each.name] = hashlib.file_digest(file, "sha256").hexdigest()
+        return digest(json.dumps(hashes, sort_keys=True)) if hashes else None
+
+    def discard_whole(self, clone_id: str) -> None:
+        for each in self.whole(clone_id):
+            self.db.run(
+                "DELETE FROM attachments WHERE clone_id = ? AND name = ?", clone_id, each.name
+            )
+            self.discard(each)
 
     def file_of(self, attachment: Attachment) -> Path:
         return self.home.attachments(attachment.clone_id) / attachment.path

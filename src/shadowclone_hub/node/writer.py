@@ -10,9 +10,10 @@ import trio
 
 from shadowclone_hub.base.disk import release_reserve
 from shadowclone_hub.base.errors import DiskFull
+from shadowclone_hub.clones.attachments import Attachments
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.processes import end_processes
-from shadowclone_hub.model.calls import Start, Write
+from shadowclone_hub.model.calls import Send, Start, Write
 from shadowclone_hub.model.results import Written
 from shadowclone_hub.node.operations.repeats import Repeats
 from shadowclone_hub.node.reporting import Reporter
@@ -31,11 +32,15 @@ class Writer:
     upkeep: Upkeep
 
     @property
-    def _repeats(self) -> Repeats:
-        return Repeats(self.context.store.db, self.context.store.clock)
+    def _attachments(self) -> Attachments:
+        return Attachments(self.context.home, self.context.store.db)
+
+    def _repeats(self, call: Write) -> Repeats:
+        attached = self._attachments.digest(call.id) if isinstance(call, Send) else None
+        return Repeats(self.context.store.db, self.context.store.clock, attached)
 
     def is_repeat(self, call: Write) -> bool:
-        return self._repeats.earlier(call) is not None
+        return self._repeats(call).earlier(call) is not None
 
     async def write(self, call: Write, by: str, change: Change, new_id: str = "") -> Written:
         """Make a change and remember its call in one transaction, unless that call is a repeat.
@@ -47,7 +52,7 @@ class Writer:
 
     async def repeat(self, call: Write, by: str) -> Written:
         """Answer a call for which `is_repeat` holds, with its clone as that is now."""
-        return await self.write(call, by, lambda: None, self._repeats.earlier(call) or "")
+        return await self.write(call, by, lambda: None, self._repeats(call).earlier(call) or "")
 
     def refreshed(self, written: Written) -> Written:
         """Return a write's result with its clones as they are now."""
@@ -68,12 +73,14 @@ class Writer:
         return await write()
 
     def _write(self, call: Write, by: str, change: Change, id: str) -> Written:
-        repeats = self._repeats
         self.upkeep.record_environment()
         with self.context.store.db.transaction():
+            repeats = self._repeats(call)
             earlier = repeats.earlier(call)
             is_repeat = earlier is not None
             warning = repeats.earlier_warning(call) if is_repeat else change()
+            if repeats.has_same_files(call):  # or they would go with some later message
+                self._attachments.discard_whole(id)
             repeats.remember(call, earlier or id, by, repeated=is_repeat, warning=warning)
         self.upkeep.reconcile_now()
         return self._result(earlier or id, is_repeat, warning)

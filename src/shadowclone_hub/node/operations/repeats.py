@@ -26,12 +26,14 @@ class _Request:
     at: datetime
     absorbs: bool  # whether an identical write with an automatic id counts as its repeat
     warning: str | None = None  # of its result, which the caller may never have seen
+    attached: str | None = None
 
 
 @attrs.frozen
 class Repeats:
     db: Database
     clock: Clock
+    attached: str | None = None  # the digest of the files that would go with this write
 
     def earlier(self, call: Write) -> str | None:
         """Return the clone that this very write has acted on already, if it is a repeat."""
@@ -41,6 +43,11 @@ class Repeats:
     def earlier_warning(self, call: Write) -> str | None:
         request = self._request_for(call)
         return None if request is None else request.warning
+
+    def has_same_files(self, call: Write) -> bool:
+        """Say whether the files that wait are copies of those that went with the earlier write."""
+        request = self._request_for(call)
+        return bool(request and self.attached and request.attached == self.attached)
 
     def remember(
         self, call: Write, clone_id: str, caller: str, *, repeated: bool, warning: str | None = None
@@ -53,7 +60,14 @@ class Repeats:
         if not self.db.value("SELECT 1 FROM requests WHERE id = ?", call.request_id):
             absorbs = isinstance(call, Start | Send) and not repeated
             request = _Request(
-                call.request_id, _fingerprint(call), clone_id, caller, now, absorbs, warning
+                call.request_id,
+                _fingerprint(call),
+                clone_id,
+                caller,
+                now,
+                absorbs,
+                warning,
+                self.attached,
             )
             self.db.insert("requests", request)
 
@@ -74,7 +88,9 @@ class Repeats:
             return None
         sql = "SELECT * FROM requests WHERE fingerprint = ? AND absorbs AND at > ? AND at < ?"
         window = now - AUTO_WINDOW, now + AUTO_WINDOW
-        return self.db.one(_Request, f"{sql} ORDER BY at DESC", fingerprint, *window)
+        requests = self.db.all(_Request, f"{sql} ORDER BY at DESC", fingerprint, *window)
+        # With no files, it may be the retry of one that took them along.
+        return next((each for each in requests if self.attached in (None, each.attached)), None)
 
 
 def _fingerprint(call: Write) -> str:

@@ -9,14 +9,13 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.base.text import choices, one_line
-from shadowclone_hub.clones import answers, states
+from shadowclone_hub.clones import answers, approvals, states
 from shadowclone_hub.clones.attachments import Attachments
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import (
     GO_ON,
     Clone,
     Delivery,
-    OpenQuestion,
     PendingSettings,
     StoredMessage,
 )
@@ -24,7 +23,6 @@ from shadowclone_hub.clones.registry import require_confinement
 from shadowclone_hub.git import trust
 from shadowclone_hub.git.repository import inspect_repository
 from shadowclone_hub.model.calls import Answer, Attach, Send
-from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Base, QuestionKind
 from shadowclone_hub.node.operations.repeats import Repeats
@@ -85,7 +83,7 @@ def answer(context: NodeContext, call: Answer, by: str) -> str | None:
     question = questions[call.question]
     meant = answers.option_meant(call.text, question)
     if question.kind == QuestionKind.PLAN:
-        return _answer_plan(context, question, meant, by)
+        return approvals.answer_plan(context.store, question, meant, by)
     context.store.answer(question, meant, by)
     if question.kind == QuestionKind.PERMISSION and meant not in answers.PERMISSION_OPTIONS:
         return (
@@ -95,10 +93,11 @@ def answer(context: NodeContext, call: Answer, by: str) -> str | None:
     return None
 
 
-def stop(context: NodeContext, id: str) -> None:
+def stop(context: NodeContext, id: str) -> str | None:
     """Stop a clone. The same `start` or `send` then counts as new, and not as a repeat."""
     Repeats(context.store.db, context.store.clock).note_stop(id)
     context.store.apply(id, states.Stopped())
+    return approvals.take_back(context.store, id)
 
 
 def require_ended(clone: Clone) -> None:
@@ -142,7 +141,7 @@ def _check_can_go_on(context: NodeContext, clone: Clone, sent: PendingSettings) 
 def _post_with_attachments(context: NodeContext, clone: Clone, text: str, by: str) -> str | None:
     attachments = Attachments(context.home, context.store.db)
     unsent = attachments.unsent(clone.id)
-    whole = [a for a in unsent if a.received == a.size and attachments.file_of(a).exists()]
+    whole = attachments.whole(clone.id)
     text += "".join(f"\n\nAttached: {attachments.file_of(each)}" for each in whole)
     images = tuple(each.path for each in whole if attachments.is_image(each))
     context.store.post(StoredMessage(clone_id=clone.id, text=text, images=images, caller=by))
@@ -152,24 +151,3 @@ def _post_with_attachments(context: NodeContext, clone: Clone, text: str, by: st
         attachments.discard(each)
     names = choices(one_line(each.name, 60) for each in partial)
     return f"These attachments were not whole, so they were dropped: {names}." if partial else None
-
-
-def _answer_plan(context: NodeContext, plan: OpenQuestion, meant: str, by: str) -> str | None:
-    """Turn an approved plan's clone into one that edits. Any other answer asks for a new plan."""
-    store = context.store
-    approved = meant == answers.APPROVE
-    text = (
-        "I approve your plan. You may change files now, so carry it out."
-        if approved
-        else f"I do not approve that plan yet. Give me a new one. My words:\n\n{meant}"
-    )
-    settings = PendingSettings(kind=Kind.CHANGE if approved else Kind.PLAN)
-    with store.editing(plan.clone_id) as clone:
-        clone.request.pending_settings = clone.request.pending_settings.then(settings)
-    if approved:
-        with store.turns.editing(clone) as turn:
-            turn.approved_plan = plan.text
-    store.post(StoredMessage(clone_id=clone.id, text=text, caller=by))
-    store.answer(plan, meant, by)
-    store.remove_question(plan)
-    return None if approved else "That asked for a new plan. Only approve, alone, starts the work."
