@@ -207,6 +207,8 @@ def _about_clone(event: Event, *, text: bool) -> ntfy.Push:
     has_page = state == State.DONE and re.fullmatch(r"https://[!-~]+", facts["pull_request"])
     resume_at = facts.get("resume_at")  # an event of the first release has none
     step = _resuming(state, parse_time(resume_at), event.at) if resume_at else _NEXT_STEPS[state]
+    if state == State.DONE and facts.get("no_change"):
+        step = "It changed nothing, and may have a question for you."
     return ntfy.Push(
         title=f"Clone {clone}: {state}",
         message=harmless("\n".join(filter(None, [*words, step]))),

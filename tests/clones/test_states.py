@@ -35,7 +35,7 @@ UNASKED = st.sampled_from(
         *(s.RunEnded(e, unread=False, resume=True) for e in sorted(ENDINGS, key=repr)),
     ]
 )
-ANY = UNASKED | st.sampled_from([s.Sent(), s.Answered(), s.Stopped(), s.Archived()])
+ANY = UNASKED | st.sampled_from([s.Sent(), s.Answered(), s.Stopped(), s.Archived(), s.CheckAsked()])
 
 
 def new_clone(id="aaaaaaaa", changes=None, check="true", source=None):
@@ -173,6 +173,31 @@ def test_a_race_is_ranked_once_all_have_ended():
         entrant("large", State.DONE, 9),
         entrant("small", State.DONE, 2),
     ]
-    assert ranks(race) == {"small": 1, "large": 2, "empty": 3, "failed": 4}
-    assert ranks([*race, entrant("late", State.WAITING, 0)]) == {}
-    assert ranks([entrant(id, State.DONE, 1, check=None) for id in ("one", "two")]) == {}
+    passed = {"empty", "large", "small"}
+    assert ranks(race, passed) == {"small": 1, "large": 2, "empty": 3, "failed": 4}
+    assert ranks([*race, entrant("late", State.WAITING, 0)], passed) == {}
+    assert ranks([entrant(id, State.DONE, 1, check=None) for id in passed], passed) == {}
+    assert ranks(race, passed={"empty"}) == {}
+
+
+@pytest.mark.parametrize("verdict", [Ending(State.DONE), Ending(State.FAILED, by_check=True)])
+def test_a_check_alone_decides_only_after_a_turn_that_ended_normally(verdict):
+    def checked(ending):
+        before = ended(new_clone(), ending)
+        return before.life, ended(after(before, s.CheckAsked()), verdict).life
+
+    for normal in (Ending(State.DONE), Ending(State.FAILED, by_check=True)):
+        assert checked(normal)[1].state == verdict.state
+    for state in (State.FAILED, State.STOPPED, State.INTERRUPTED, State.LIMITED):
+        before, later = checked(Ending(state, "Why."))
+        assert later == before
+
+
+@pytest.mark.parametrize("began", [(), (s.Launched(), s.Began())])
+def test_a_message_during_a_check_alone_gets_its_turn(began):
+    done = ended(new_clone(), Ending(State.DONE))
+    clone = after(done, s.CheckAsked(), *began, s.Sent())
+    if began:
+        clone = after(clone, s.Noticed(), s.RunEnded(Ending(State.DONE), True, True))
+    assert clone.state == State.QUEUED
+    assert clone.life.job.is_unattended

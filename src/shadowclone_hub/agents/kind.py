@@ -101,6 +101,7 @@ class LaunchRequest:
     project: Path  # stands for `checkout`, with a trusted copy of the kind's `project_files`
     checkout_is_foreign: bool = False  # it holds unmerged commits of a clone or a pull request
     kind: Kind = Kind.CHANGE
+    check: str | None = None  # the command that will judge its work
     model: str | None = None
     effort: Effort | None = None
     mcp: Sequence[str] = ()  # the owner's servers that it may use
@@ -155,6 +156,16 @@ class LaunchRequest:
             f"a phone. Your copy is {self.policy.workspace}. Where the task or the "
             f"conversation has a path in another copy, such as {self.checkout}, use the same file "
             f"in yours, and leave the other as it is. {self.kind.traits.briefing}"
+            f"{self._about_the_check}"
+        )
+
+    @property
+    def _about_the_check(self) -> str:
+        if not (self.check and self.kind.traits.writes):
+            return ""
+        return (
+            f" After your turn, the owner's check `{self.check}` runs on your last commit, and "
+            "the work is done only if it passes. Never weaken it or a test to get a pass."
         )
 
 

@@ -19,6 +19,7 @@ from shadowclone_hub.base.locks import FileLock, is_held
 from shadowclone_hub.base.upgrade import RUNNER_MODULE
 from shadowclone_hub.clones import sources, states
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.passing import has_passed
 from shadowclone_hub.clones.states import Effect, Event
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.model.results import State
@@ -66,14 +67,14 @@ def why_queued(context: NodeContext) -> str:
 
 
 def _waits_that_are_over(store: Store) -> list[tuple[str, str]]:
-    """Return each clone whose source on this machine is done or gone, with that source's id."""
+    """Return each clone whose local source has passed or is gone, and the source's id."""
     over = []
     for clone in store.awaiting_source():
         wanted = clone.request.source
         if wanted is None or wanted.origin is not None:
             continue
         source = store.find(wanted.id)
-        if source is None or source.state == State.DONE:
+        if source is None or has_passed(source, store.turns):
             over.append((clone.id, wanted.id))
     return over
 

@@ -15,6 +15,7 @@ from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.wakeups import Notifier
 from shadowclone_hub.clones import states
+from shadowclone_hub.clones.passing import has_passed
 from shadowclone_hub.clones.races import ranks
 from shadowclone_hub.clones.records import (
     Clone,
@@ -30,6 +31,7 @@ from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import QuestionKind, Quota, State
 
 _PARTS = ("request", "life", "work", "conversation", "publication")
+_RANKED_BY = ("ledger", "changes", "lasting")
 _UNFINISHED = "state IN ('queued', 'working', 'waiting')"
 _ACTIVE = f"{_UNFINISHED} AND hold IS NULL"
 _AFTER_A_BREAK = (
@@ -150,7 +152,10 @@ class Store:
             yield clone
             if clone.work.merged != before["merged"]:
                 clone.work.merged_at = self.clock() if clone.work.merged else None
-            self._write_changes(id, before, _row_of(clone))
+            after = _row_of(clone)
+            self._write_changes(id, before, after)
+            if clone.request.race and any(before[name] != after[name] for name in _RANKED_BY):
+                self._rank(clone.request.race)  # the owner may change the work of an ended clone
 
     def overwrite(self, clone: Clone) -> None:
         """Store all of a clone but its life, in place of the record that has its id."""
@@ -292,7 +297,9 @@ class Store:
                 clone.work.unsaved = _NEVER_SAVED
 
     def _rank(self, race: str) -> None:
-        for id, rank in ranks(self.race(race)).items():
+        clones = self.race(race)
+        passed = {clone.id for clone in clones if has_passed(clone, self.turns)}
+        for id, rank in ranks(clones, passed).items():
             with self.editing(id) as clone:
                 clone.work.rank = rank
 

@@ -7,6 +7,7 @@ from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.outbox import EventKind
 from shadowclone_hub.model.calls import MOST_ENTRANTS
 from shadowclone_hub.model.results import UNFINISHED, State, Summary
+from shadowclone_hub.model.warnings import Warn
 
 _WORTH_A_PUSH = {State.WAITING, State.DONE, State.FAILED, State.LIMITED, State.INTERRUPTED}
 
@@ -22,8 +23,8 @@ def news_of(changes: Iterable[Change], clones: Iterable[Summary], *, gap: bool) 
     races = set()
     for old, new in changes:
         is_news = _is_news(old, new, gap=gap)
-        if new.group and not _goes_on(new):
-            if is_news or (old and _goes_on(old)):
+        if new.group and not goes_on(new):
+            if is_news or (old and goes_on(old)):
                 races.add(new.group)
         elif is_news:
             yield EventKind.CLONE_CHANGED, _clone_facts(new)
@@ -34,11 +35,11 @@ def news_of(changes: Iterable[Change], clones: Iterable[Summary], *, gap: bool) 
         members[clone.group].append(clone)
     for group in sorted(races):
         race = members[group]
-        if not any(map(_goes_on, race)) and any(each.state in _WORTH_A_PUSH for each in race):
+        if not any(map(goes_on, race)) and any(each.state in _WORTH_A_PUSH for each in race):
             yield EventKind.RACE_ENDED, _race_facts(race)
 
 
-def _goes_on(clone: Summary) -> bool:
+def goes_on(clone: Summary) -> bool:
     """Return whether a clone is unfinished, or will resume by itself."""
     return clone.state in UNFINISHED or clone.resume_at is not None
 
@@ -63,6 +64,7 @@ def _clone_facts(clone: Summary) -> dict[str, str]:
         "title": clone.title,
         "question": clone.questions[-1].text if clone.questions else "",
         "pull_request": clone.pull_request or "",
+        "no_change": "yes" if any(each.code == Warn.NO_CHANGE for each in clone.warnings) else "",
         "resume_at": format_time(clone.resume_at) if clone.resume_at else "",
     }
 

@@ -3,12 +3,13 @@
 import attrs
 
 from shadowclone_hub.base.text import choices
+from shadowclone_hub.fleet.news import goes_on
 from shadowclone_hub.fleet.placement import holder_of
 from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.fleet.sessions import AskNode, survey
 from shadowclone_hub.model.calls import LAST, Sessions, Start
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.model.results import UNFINISHED, SessionInfo, Summary
+from shadowclone_hub.model.results import SessionInfo, Summary
 
 
 @attrs.frozen(kw_only=True)
@@ -43,7 +44,7 @@ async def find_source(roster: Roster, call: Start, ask: AskNode) -> SourceLocati
         id=found.id,
         repository=found.repository,
         agent=found.agent,
-        unfinished=isinstance(found, Summary) and found.state in UNFINISHED,
+        unfinished=isinstance(found, Summary) and goes_on(found),
     )
 
 

@@ -13,8 +13,14 @@ from shadowclone_hub.runner.fresh_checks import check_afresh, fails_on_base
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.saving import Saver
 from shadowclone_hub.runner.setup_and_check import run_check
+from shadowclone_hub.runner.weakening import note_weakening
 
 _NO_CHANGE = "It changed nothing. Its last words may be a question for the owner."
+_FAILS_ON_WORK = "failed on your work. Fix the cause."
+_FAILS_ON_BASE = (
+    "failed, and it also fails on the base, without your work. Fix what your work broke or your "
+    "task covers. Leave any other failure as it is, and end with your whole report, naming it."
+)
 _NEVER_WEAKEN = "Never skip, delete or weaken a test, or change the check, to get a pass."
 
 
@@ -23,7 +29,7 @@ class Failure:
     """Why the saved work is not `done`."""
 
     cause: str  # for the owner
-    for_agent: str | None  # None if another try by the agent would be of no use
+    for_agent: str
 
     @property
     def ending(self) -> Ending:
@@ -49,7 +55,12 @@ class Checker:
             )
         changed_nothing = clone.kind.traits.writes and clone.work.is_empty
         self._set_warning(Warn.NO_CHANGE, _NO_CHANGE if changed_nothing else None)
-        failure = await self._check(may_repeat) if needs_check(clone) else None
+        failure = None
+        if needs_check(clone):
+            await note_weakening(self.journal)
+            failure = await self._check(may_repeat)
+        else:
+            self._set_warning(Warn.CHECK_CHANGED, None)
         # The run that made the base's failure good still tells of it, since it shows in the diff.
         if failure is None and not self._base_fails:
             self._set_warning(Warn.BASE_FAILS, None)
@@ -60,13 +71,13 @@ class Checker:
         known = journal.store.turns.check_of_tip(journal.clone)
         if known and (known.passed or not may_repeat):
             journal.store.turns.note_check(journal.clone, known)
-            return None if known.passed else self._standing_failure()
+            return None if known.passed else self._failure("It has not run again on this commit.")
         check, said = await self._run()
         journal.store.turns.note_check(journal.clone, check)
         if check.passed:
             return None
         await self._try_the_base()
-        return Failure("The check failed.", f"{self._advice()} It said:\n\n{said}")
+        return self._failure(f"It said:\n\n{said}")
 
     async def _run(self) -> tuple[Check, str]:
         journal = self.journal
@@ -85,21 +96,11 @@ class Checker:
         text = f"The check also fails on the base, {base.ref} at {base.commit[:12]}."
         self._set_warning(Warn.BASE_FAILS, text if self._base_fails else None)
 
-    def _standing_failure(self) -> Failure:
-        cause = "The check failed."
-        if self.journal.clone.work.has_lasting(Warn.BASE_FAILS):
-            return Failure(cause, None)  # the agent has heard that, and left it as it is
-        return Failure(cause, f"{self._advice()} It has not run again, since no file has changed.")
-
-    def _advice(self) -> str:
-        script = self.journal.clone.repository.check
-        if not self._base_fails:
-            return f"The check `{script}` failed on your work. Fix the cause. {_NEVER_WEAKEN}"
-        return (
-            f"The check `{script}` failed, and it also fails on the base, without your work. Fix "
-            "what your work broke or your task covers. Leave any other failure as it is, and name "
-            f"it in your report. {_NEVER_WEAKEN}"
-        )
+    def _failure(self, evidence: str) -> Failure:
+        clone = self.journal.clone
+        advice = _FAILS_ON_BASE if clone.work.has_lasting(Warn.BASE_FAILS) else _FAILS_ON_WORK
+        told = f"The check `{clone.repository.check}` {advice} {_NEVER_WEAKEN} {evidence}"
+        return Failure("The check failed.", told)
 
     def _set_warning(self, code: Warn, text: str | None) -> None:
         if text or self.journal.clone.work.has_lasting(code):

@@ -14,7 +14,7 @@ from shadowclone_hub.runner.journal import Journal, explain
 from shadowclone_hub.runner.preparation import prepare_workspace
 from shadowclone_hub.runner.self_test import throwaway
 from shadowclone_hub.runner.setup_and_check import run_check
-from shadowclone_hub.sandbox.environment import basic_environment
+from shadowclone_hub.sandbox import basic_environment
 
 _LOCK_POLL_SECONDS = 0.2
 

@@ -52,6 +52,7 @@ async def launch_request(journal: Journal, command_sandbox: Sandbox) -> LaunchRe
         checkout_is_foreign=is_foreign,
         project=project,
         kind=clone.kind,
+        check=None if clone.repository.lacks_consent else clone.repository.check,
         model=clone.request.model,
         effort=clone.request.effort,
         mcp=mcp,

@@ -119,7 +119,8 @@ async def _run(
             tail = f"{tail}{text}\n"[-_TAIL_LENGTH:]
 
     journal.doing(label, f"$ {script}")
-    async with started(command_sandbox.command(["/bin/sh", "-c", script])) as child:
+    variables = await trio.to_thread.run_sync(sandbox.project_variables, command_sandbox.policy)
+    async with started(command_sandbox.command(["/bin/sh", "-c", script], variables)) as child:
         await child.stdin.aclose()
         async with trio.open_nursery() as nursery:
             nursery.start_soon(read, child.stdout)

@@ -13,7 +13,12 @@ the same first process, `inside/server.py`, which `running` starts and talks to.
 from shadowclone_hub.sandbox.agent_sandbox import real_program
 from shadowclone_hub.sandbox.bubblewrap import largest_folder_in_memory, why_unavailable
 from shadowclone_hub.sandbox.command_sandbox import open_sandbox, open_setup
-from shadowclone_hub.sandbox.environment import CA_VARIABLES, basic_environment, passed_on
+from shadowclone_hub.sandbox.environment import (
+    CA_VARIABLES,
+    basic_environment,
+    passed_on,
+    project_variables,
+)
 from shadowclone_hub.sandbox.hosts import parse_host, parse_port
 from shadowclone_hub.sandbox.memory import with_memory_cap
 from shadowclone_hub.sandbox.missing import missing_paths, missing_ports
@@ -39,6 +44,7 @@ __all__ = [
     "parse_host",
     "parse_port",
     "passed_on",
+    "project_variables",
     "real_program",
     "refuse_writable_programs",
     "why_unavailable",

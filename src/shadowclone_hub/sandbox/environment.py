@@ -6,6 +6,7 @@ from pathlib import Path
 
 from shadowclone_hub.sandbox.inside.client import PREFIX
 from shadowclone_hub.sandbox.managers import MANAGERS, mise_trust, moved_folders, pnpm_variables
+from shadowclone_hub.sandbox.own_code import without_checkout, workspace_paths
 from shadowclone_hub.sandbox.policy import Policy, Variables
 from shadowclone_hub.sandbox.toolchains import search_folders
 
@@ -60,7 +61,13 @@ def base_environment(policy: Policy) -> dict[str, str]:
 
 def work_environment(policy: Policy) -> dict[str, str]:
     """Return the variables for the agent's commands, the setup and the check."""
-    return base_environment(policy) | mise_trust(policy) | {**policy.variables, **policy.tag}
+    env = base_environment(policy) | mise_trust(policy) | {**policy.variables, **policy.tag}
+    return env | {"PATH": without_checkout(policy, env.get("PATH", os.defpath))}
+
+
+def project_variables(policy: Policy) -> dict[str, str]:
+    """Return what the setup and the check get on top, so that they find the workspace's code."""
+    return workspace_paths(policy, work_environment(policy)["PATH"])
 
 
 def agent_environment(policy: Policy) -> dict[str, str]:

@@ -16,6 +16,7 @@ from shadowclone_hub.clones.processes import adopt_orphans
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.scheduler import reconcile
 from shadowclone_hub.clones.standing import look_again
+from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.node.janitor import free_workspace
 from shadowclone_hub.node.operations import writes
 from shadowclone_hub.node.operations.settling import in_use
@@ -24,6 +25,7 @@ from shadowclone_hub.runner.run import run
 
 # For a runner that has ended its clone, and is about to leave.
 _LOCK_SECONDS = 5
+_QUESTION_MARKS = frozenset("?\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}")
 
 
 @attrs.frozen
@@ -61,7 +63,7 @@ async def prune(context: NodeContext) -> list[Pruned]:
         await look_again(context, context.store.clone(id), ask_github=True)
         with context.store.db.transaction():
             clone = context.store.clone(id)
-            if not (why := _why_finished(clone)):
+            if not (why := _why_finished(context, clone)):
                 continue
             writes.archive(context, id)
         is_freed = await free_workspace(context, id, _LOCK_SECONDS)
@@ -86,13 +88,21 @@ async def _delete_branch(context: NodeContext, clone: Clone) -> bool:
     return False
 
 
-def _why_finished(clone: Clone) -> str | None:
+def _why_finished(context: NodeContext, clone: Clone) -> str | None:
     work = clone.work
     if not clone.has_ended or clone.life.resume_at:
         return None
     if work.merged:
         return "merged"
+    if _may_await_an_answer(context, clone):
+        return None
     return "empty" if (work.ledger.saved is None or work.is_empty) and not work.unsaved else None
+
+
+def _may_await_an_answer(context: NodeContext, clone: Clone) -> bool:
+    if clone.life.archived or not clone.work.has_lasting(Warn.NO_CHANGE):
+        return False
+    return not _QUESTION_MARKS.isdisjoint(context.store.turns.last_report(clone.id) or "")
 
 
 def _check_can_open(context: NodeContext, clone: Clone) -> None:

@@ -24,6 +24,7 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources, states
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.passing import has_passed
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import require_confinement
 from shadowclone_hub.model.bundles import (
@@ -35,7 +36,7 @@ from shadowclone_hub.model.bundles import (
     Wanted,
 )
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.model.results import UNFINISHED, State
+from shadowclone_hub.model.results import UNFINISHED
 from shadowclone_hub.node.operations.starting import find_source, require_disk
 
 _BUNDLE = "parcel.tar"
@@ -108,7 +109,7 @@ class Transfers:
             if not (folder / _DIGEST).exists():
                 source = await find_source(self._context, origin.id, None)
                 assert source
-                if isinstance(source, Clone) and not _is_ready(source, origin):
+                if isinstance(source, Clone) and not _is_ready(self._context, source, origin):
                     return None
                 with trio.move_on_after(_PACK_SECONDS) as patience:
                     await self._pack(source, wanted, folder)
@@ -207,10 +208,10 @@ class Transfers:
         return self._context.home.scratch / f"parcel-{direction}-{name}"
 
 
-def _is_ready(source: Clone, origin: Origin) -> bool:
+def _is_ready(context: NodeContext, source: Clone, origin: Origin) -> bool:
     """Return whether a source has ended in a way that lets its work travel."""
     if origin.unfinished:
-        return source.state == State.DONE
+        return has_passed(source, context.store.turns)
     return source.state not in UNFINISHED
 
 

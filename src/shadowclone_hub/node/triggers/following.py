@@ -11,9 +11,11 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import states
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.passing import why_not_published_unasked
 from shadowclone_hub.clones.records import PULL_REQUEST, Clone, Following, StoredMessage
 from shadowclone_hub.model.results import CloneWarning, State
 from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.node.operations.settling import settle
 
 FOLLOW_FOR = timedelta(days=1)
 LOOK_EVERY = timedelta(minutes=1)
@@ -78,6 +80,9 @@ class PullRequestFollower:
         if not (await forge.pull_state(url, self.context.environ)).open:
             # Publishing would open another.
             return _Step(None, f"Its pull request is closed. {_NOT_PUBLISHED}")
+        clone = await settle(self.context, clone.id)  # which may add the owner's edits to the work
+        if obstacle := why_not_published_unasked(clone, self.context.store.turns):
+            raise OwnerError(f"{obstacle}. Read its diff, and then `publish` it or `send` it more.")
         await self.publish(clone.id)
         return _Step(attrs.evolve(following, publish_due=False))
 

@@ -40,6 +40,7 @@ class TurnTaker:
     saver: Saver
     filling: Filling
     _failed_checks: int = attrs.field(default=0, init=False)  # since the owner's last request
+    _judged_after: list[str] | None = attrs.field(default=None, init=False)  # a message's id
     _left_out: str = attrs.field(default="", init=False)  # as it was last logged
     _agent_is_running: bool = attrs.field(default=False, init=False)
 
@@ -198,13 +199,17 @@ class TurnTaker:
         is_first_check = turn.last_check is None
         known = turns.check_of_tip(clone)
         only_answered = is_first_check and known is not None and turn.start_commit == clone.tip
-        failure = await checker.judge(may_repeat=is_first_check)
+        # A message may also have reached the agent in the middle of this turn.
+        newest = [message.id for message in self.journal.store.latest_messages(clone.id, 1)]
+        was_sent_more = self._judged_after not in (None, newest)
+        self._judged_after = newest
+        failure = await checker.judge(may_repeat=is_first_check or was_sent_more)
         if failure is None:
             return Ending(State.DONE)
         if only_answered and not self.saver.unfinished:  # a retry would bury the answer
             return _answered_despite(failure)
         self._failed_checks += 1
-        if failure.for_agent is None or self._failed_checks > CHECK_RETRIES:
+        if self._failed_checks > CHECK_RETRIES:
             return failure.ending
         self.journal.store.tell_agent(clone.id, failure.for_agent)
         return None

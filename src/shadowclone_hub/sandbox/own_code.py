@@ -1,0 +1,62 @@
+"""Keeps a clone's commands on the workspace's own code, and off that of the owner's checkout.
+
+A hub that was started with the checkout's `.venv` on PATH would otherwise test the owner's code.
+"""
+
+import contextlib
+import os
+from pathlib import Path
+
+from shadowclone_hub.sandbox.policy import Policy
+
+# Of those that --env may name, the ones by which a program finds the project's code.
+_CODE_PATHS = ("PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV")
+
+
+def without_checkout(policy: Policy, search_path: str) -> str:
+    """Drop the folders of a PATH whose programs would run the checkout's code."""
+    entries = search_path.split(os.pathsep)
+    kept = (e for e in entries if not (_in_workspace(policy, e) or _installs_checkout(policy, e)))
+    return os.pathsep.join(kept)
+
+
+def workspace_paths(policy: Policy, search_path: str) -> dict[str, str]:
+    """Return the variables by which the setup and the check find the workspace's counterparts.
+
+    No agent gets them, since a command could then put programs in the agent's way.
+    """
+    owners = policy.environ.get("PATH", "").split(os.pathsep)
+    variables = {}
+    if counterparts := list(filter(None, (_in_workspace(policy, entry) for entry in owners))):
+        variables["PATH"] = os.pathsep.join([*counterparts, search_path])
+    for name in policy.variables.keys() & _CODE_PATHS:
+        entries = policy.variables[name].split(os.pathsep)
+        variables[name] = os.pathsep.join(_in_workspace(policy, each) or each for each in entries)
+    return variables
+
+
+def _in_workspace(policy: Policy, entry: str) -> str | None:
+    """Return the workspace's counterpart of a path in the checkout, or None for any other path."""
+    if policy.checkout is None or not Path(entry).is_absolute():
+        return None
+    checkout = Path(os.path.realpath(policy.checkout))
+    if Path(os.path.realpath(policy.user_home)).is_relative_to(checkout):
+        return None  # a repository of dotfiles holds all of the owner's tools
+    for path in (Path(os.path.normpath(entry)), Path(os.path.realpath(entry))):
+        if path.is_relative_to(checkout):
+            return str(policy.workspace / path.relative_to(checkout))
+    return None
+
+
+def _installs_checkout(policy: Policy, entry: str) -> bool:
+    """Say whether this is the `bin` of a virtual environment that has the checkout editable."""
+    prefix = Path(entry).parent
+    with contextlib.suppress(OSError):
+        if not (prefix.is_absolute() and (prefix / "pyvenv.cfg").exists()):
+            return False
+        for pattern in ("*.pth", "__editable__*.py"):
+            for file in prefix.glob(f"lib/python*/site-packages/{pattern}"):
+                words = file.read_text(errors="replace").replace("'", "\n").splitlines()
+                if any(_in_workspace(policy, word) for word in words):
+                    return True
+    return False
