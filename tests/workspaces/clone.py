@@ -8,7 +8,7 @@ import trio
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.git import trust
-from shadowclone_hub.git.repository import inspect_repository
+from shadowclone_hub.git.bases import Bases
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.sandbox import OwnSandbox, Policy
 
@@ -54,7 +54,7 @@ class Project:
         return call(function, self.path, self.owner.env, *arguments, **options)
 
     def base(self, name=None):
-        return call(inspect_repository, self.path, name, self.owner.env)
+        return call(Bases(self.path, self.owner.env, self.owner.folder).named, name or "HEAD")
 
     def plan(self, base=None):
         """A clone that has no workspace yet."""

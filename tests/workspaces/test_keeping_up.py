@@ -25,7 +25,7 @@ def test_the_base_follows_what_the_work_holds(project, command):
     first = clone.ws.base.commit
     project.commit({"news": "1"})
     second = project.commit({"news": "2"})
-    assert attrs.astuple(clone.standing())[1:] == (2, 2, 1, 2, False)
+    assert attrs.astuple(clone.standing())[1:] == (2, 2, 1, 2, None, None)
     assert facts(clone)[0] == first
     clone.refresh()
     clone.run(command)
@@ -71,10 +71,10 @@ def test_a_merged_clone_says_so_and_keeps_its_diff(project, how):
     assert merged is True
     assert clone.diff().text.startswith("2 files changed")
 
+    merged_tip = clone.ws.ledger.saved
     clone.turn("echo more > more")
     base, files, _, merged = facts(clone)
-    assert base == start
-    assert files == 3
+    assert (base, files) == ((start, 3) if how in ("squash", "rebase") else (merged_tip, 1))
     assert merged is False
 
 
@@ -99,7 +99,8 @@ def test_a_base_that_was_rewritten_or_is_gone(project):
     clone = project.finish("echo 1 > a")
     project.git("reset", "-q", "--hard", root)
     rewritten = project.commit({"final": "x"})
-    assert facts(clone) == (clone.ws.base.commit, 1, 1, False)
+    assert facts(clone) == (root, 2, 1, False)
+    assert "b/draft" in clone.diff().text  # a merge would bring it back
     clone.turn("git rebase -q --onto topic HEAD~")
     assert facts(clone) == (rewritten, 1, 0, False)
     project.git("switch", "-q", "main")

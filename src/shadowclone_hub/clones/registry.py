@@ -19,6 +19,7 @@ class Repository:
     path: str
     mode: Mode
     agent: str | None = None
+    base: str | None = None  # in place of the default branch
     setup: str | None = None
     check: str | None = None
     publish: bool = False
@@ -33,6 +34,7 @@ class Repository:
     sessions: bool = False
     follow: bool = False
     mode_chosen: bool = True  # the owner spelled `--mode` out
+    landmark: str | None = None  # one of its commits, by which it is known at a new path
 
     @property
     def lacks_consent(self) -> bool:

@@ -8,9 +8,14 @@ import trio
 
 from shadowclone_hub import forge, workspaces
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.text import choices, one_line
+from shadowclone_hub.clones.bases import bases_of, take_base
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
+from shadowclone_hub.git.bases import Choice
 from shadowclone_hub.model.results import Changes
+from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.workspaces.comparing import Conflicts
 
 _GITHUB_SECONDS = 5
 _GIT_SECONDS = 10
@@ -22,6 +27,18 @@ def note_standing(clone: Clone, standing: workspaces.Standing) -> None:
     clone.work.changes = Changes(standing.files, standing.added, standing.removed)
     clone.work.behind = standing.behind
     clone.work.merged = standing.merged or _pull_request_is_merged(clone)
+    conflicts = None if clone.work.merged else standing.conflicts
+    clone.work.set_lasting(Warn.CONFLICTS, _describe(conflicts) if conflicts else None)
+    if clone.work.merged:
+        take_base(clone.work, Choice(standing.base))
+
+
+def _describe(conflicts: Conflicts) -> str:
+    files = one_line(choices(conflicts.files), 300)
+    return (
+        f"Its work conflicts with {conflicts.ref} in {files}. A `send` with `base` "
+        f"{conflicts.ref} has the agent resolve that."
+    )
 
 
 async def follow_branch(context: NodeContext, id: str) -> None:
@@ -44,6 +61,10 @@ async def look_again(context: NodeContext, clone: Clone, *, ask_github: bool) ->
     if clone.work.ledger.saved is None:
         return
     merged_head = await _merged_head(context, clone) if ask_github else None
+    if merged_head:  # the other clones of that base may conflict with it now
+        with contextlib.suppress(OwnerError, OSError):
+            bases = bases_of(context, clone.repository)
+            await bases.default(clone.work.base.ref, prefers_origin=True)
 
     def note(current: Clone) -> None:
         current.publication.merged_head = merged_head or current.publication.merged_head

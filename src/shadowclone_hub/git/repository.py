@@ -7,22 +7,20 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import attrs
-import trio
 
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.git import lfs, trust
-from shadowclone_hub.git.command import Git, GitError, owners_git
-from shadowclone_hub.model.masking import Masker
+from shadowclone_hub.git.command import Git, GitError, Ref, owners_git
+from shadowclone_hub.git.fetching import NO_SUCH_REF, fetch
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Base
 
 # Well within the time that a whole call may take.
 FETCH_SECONDS = 30
 _HOSTED_URL = re.compile(r"(?:\w+://[^/]+/|[^/]+:(?!//)/?)(?:.*/)?([\w.~-]+/[\w.-]+?)(?:\.git)?/*")
-_FETCH_NOTHING_ELSE = (
-    *("--refmap=", "--no-tags", "--no-prune"),
-    *("--no-write-fetch-head", "--no-recurse-submodules"),
-)
+HEADS = "refs/heads/"
+ON_ORIGIN = "refs/remotes/origin/"
+_USUAL_TRUNKS = ("main", "master")
 
 
 @attrs.frozen
@@ -54,21 +52,51 @@ async def find_repository(path: Path, environ: Mapping[str, str]) -> FoundReposi
 async def inspect_repository(
     path: Path | str, base: str | None, environ: Mapping[str, str]
 ) -> Base:
-    """Return where a clone would start, or raise a `Refusal` that says why none can."""
+    """Return a base, or else HEAD, as it is here, or raise a `Refusal` that says why no clone can
+    start on it. Nothing is fetched.
+    """
     git = owners_git(path, environ)
-    if await _root(git) != git.folder.resolve():
-        message = f"{path} is no longer a repository. Register it again with `repo add`."
-        raise Refusal(Code.INVALID, message)
-    if base is None or base.upper() == "HEAD":
-        start = await _head(git)
-    else:
-        start = await _named(git, base)
-    await require_files(git, await git.settings(), start.commit, start.ref)
-    has_lfs = shutil.which("git-lfs", path=environ.get("PATH", os.defpath))
-    if not has_lfs and await lfs.is_used(git, start.commit):
-        message = f"{path} uses Git LFS, and git-lfs is not on PATH. Install git-lfs."
-        raise Refusal(Code.FAILED, message)
+    await require_root(git)
+    start = await look_up(git, base or "HEAD")
+    await require_usable(git, await git.settings(), start, environ)
     return start
+
+
+async def require_root(git: Git) -> None:
+    """Refuse a registered folder that is no longer the top of a repository."""
+    if await _root(git) != git.folder.resolve():
+        message = f"{git.folder} is no longer a repository. Register it again with `repo add`."
+        raise Refusal(Code.INVALID, message)
+
+
+async def require_usable(
+    git: Git, settings: Mapping[str, str], base: Base, environ: Mapping[str, str]
+) -> None:
+    """Refuse a base whose files cannot be checked out on this machine."""
+    await require_files(git, settings, base.commit, base.ref)
+    has_lfs = shutil.which("git-lfs", path=environ.get("PATH", os.defpath))
+    if not has_lfs and await lfs.is_used(git, base.commit):
+        message = f"{git.folder} uses Git LFS, and git-lfs is not on PATH. Install git-lfs."
+        raise Refusal(Code.FAILED, message)
+
+
+async def refs_of_branches(git: Git, branch: str | None) -> dict[str, Ref]:
+    """Return a branch's refs here and on origin, or with None those that may be the default."""
+    if branch:
+        refs = await git.refs(HEADS + branch, ON_ORIGIN + branch)
+        return {name: ref for name, ref in refs.items() if not ref.points_at}
+    usual = [place + name for place in (HEADS, ON_ORIGIN) for name in _USUAL_TRUNKS]
+    refs = await git.refs(f"{ON_ORIGIN}HEAD", *usual)
+    if (head := refs.get(f"{ON_ORIGIN}HEAD")) and head.points_at:
+        refs |= await refs_of_branches(git, head.points_at.removeprefix(ON_ORIGIN))
+    return refs
+
+
+def default_branch(refs: Mapping[str, Ref]) -> str | None:
+    """Name the branch of origin's HEAD, else `main` or `master`, if `refs` has any of them."""
+    head = refs.get(f"{ON_ORIGIN}HEAD", Ref("")).points_at.removeprefix(ON_ORIGIN)
+    names = (head, *_USUAL_TRUNKS)
+    return next((name for name in names if refs.keys() & {HEADS + name, ON_ORIGIN + name}), None)
 
 
 async def fetch_pull(
@@ -87,7 +115,8 @@ async def fetch_pull(
     git = owners_git(repository, environ)
     trust_refs = f"{trust.FORKS if fork else trust.PULLS}/{number:d}"
     refspec = f"+refs/pull/{number}/head:{trust_refs}/latest"
-    await _fetch(git, remote, refspec, f"Pull request {number}", "Try again.", "--no-filter")
+    if cause := await fetch(git, remote, refspec, FETCH_SECONDS, "--no-filter"):
+        raise not_fetched(f"Pull request {number}", cause, "Try again.")
     head = await git("rev-parse", "--verify", f"{trust_refs}/latest^{{commit}}")
     # So that it stays foreign after a forced push.
     await git("update-ref", f"{trust_refs}/{trust.dated_trust_ref(head)}", head)
@@ -146,12 +175,16 @@ async def _head(git: Git) -> Base:
     return Base(ref=branch.removeprefix("refs/heads/"), commit=commit)
 
 
-async def _named(git: Git, name: str) -> Base:
-    """Return the base that a branch, tag or commit id names. `origin/NAME` is fetched first."""
-    # Not `stash`, `main@{1}` or `:/text`, which reach what no branch or tag shows.
-    if "\0" not in name and await git.ask("check-ref-format", f"refs/heads/{name}") is not None:
-        if name.startswith("origin/"):
-            await _fetch_branch(git, name.removeprefix("origin/"))
+async def is_plain_name(git: Git, name: str) -> bool:
+    """Rule out `main@{1}` and `:/text`, which reach what no branch or tag shows."""
+    return "\0" not in name and await git.ask("check-ref-format", HEADS + name) is not None
+
+
+async def look_up(git: Git, name: str) -> Base:
+    """Return the base that HEAD, a branch, a tag or a commit id names, or raise `Refusal`."""
+    if name.upper() == "HEAD":
+        return await _head(git)
+    if await is_plain_name(git, name):
         names = spellings(name) + re.findall(r"\A[0-9a-fA-F]{4,64}\Z", name)
         for commit in filter(None, await git.resolve([f"{each}^{{commit}}" for each in names])):
             return Base(ref=name, commit=commit)
@@ -163,23 +196,7 @@ async def _named(git: Git, name: str) -> Base:
     )
 
 
-async def _fetch_branch(git: Git, branch: str) -> None:
-    if branch == "HEAD":
-        default = await git.ask("symbolic-ref", "-q", "refs/remotes/origin/HEAD") or branch
-        branch = default.removeprefix("refs/remotes/origin/")
-    refspec = f"+refs/heads/{branch}:refs/remotes/origin/{branch}"
-    advice = "Try again, or name a local branch."
-    await _fetch(git, "origin", refspec, f"origin/{one_line(branch)}", advice)
-
-
-async def _fetch(git: Git, remote: str, refspec: str, what: str, advice: str, *more: str) -> None:
-    """Fetch one refspec in limited time, or refuse with the cause and `advice`."""
-    cause = f"It took over {FETCH_SECONDS} s."
-    with trio.move_on_after(FETCH_SECONDS):
-        try:
-            await git("fetch", "-q", *_FETCH_NOTHING_ELSE, *more, "--", remote, refspec)
-            return
-        except GitError as error:
-            cause = Masker({})(str(error))
-    code = Code.NOT_FOUND if "find remote ref" in cause else Code.FAILED
-    raise Refusal(code, f"{what} was not fetched. {cause} {advice}")
+def not_fetched(what: str, cause: str, advice: str) -> Refusal:
+    """Return the refusal for a fetch that failed."""
+    code = Code.NOT_FOUND if NO_SUCH_REF in cause else Code.FAILED
+    return Refusal(code, f"{what} was not fetched. {cause} {advice}")

@@ -204,11 +204,11 @@ async def _tips(git: Git) -> _Tips:
     """Sort the repository's refs into the owner's and foreign ones. Some count as neither."""
     refs = await git.refs()
     pulls = {name for name in refs if _PULL.fullmatch(name)}
-    pulls |= _pulls_checked_out(await git.settings())
+    trunks = _trunks(refs)
+    pulls |= await _pulls_checked_out(git, refs, trunks)
     foreign = pulls | {n for n in refs if is_clones_branch(n) or n.startswith(_FOREIGN)}
     foreign_tips = {refs[name].object for name in foreign & refs.keys()}
     pull_tips = {refs[name].object for name in pulls & refs.keys()}
-    trunks = _trunks(refs)
     pull_branches = await _open_pull_branches(git, refs, trunks)
     heads = {name for name in refs if name.startswith("refs/heads/")}
     last_moves = await _last_moves(git, heads - trunks - foreign)
@@ -250,14 +250,24 @@ async def _open_pull_branches(git: Git, refs: Mapping[str, Ref], trunks: set[str
     return {name.removeprefix(f"{PULL_BRANCHES}/").partition("/")[2] for name in names}
 
 
-def _pulls_checked_out(settings: Mapping[str, str]) -> set[str]:
+async def _pulls_checked_out(git: Git, refs: Mapping[str, Ref], trunks: set[str]) -> set[str]:
     """Return the branches that `gh pr checkout` made, which follow a pull request or a fork."""
     branches = set()
-    for key, value in settings.items():
+    for key, value in (await git.settings()).items():
         found = re.fullmatch(r"branch\.(.+)\.(merge|remote)", key)
-        if found and (value.startswith("refs/pull/") or ":" in value):
-            branches.add(f"refs/heads/{found[1]}")
+        if found and (branch := f"refs/heads/{found[1]}") in refs:
+            follows_a_fork = ":" in value and not await _began_here(git, branch, trunks)
+            if follows_a_fork or value.startswith("refs/pull/"):
+                branches.add(branch)
     return branches
+
+
+async def _began_here(git: Git, branch: str, trunks: set[str]) -> bool:
+    """Tell whether a branch that follows a URL is the owner's, as after `git push -u URL`."""
+    moves = await git.paths("log", "-g", "--format=%gs", branch, "--")
+    if any(move.startswith("fetch") for move in moves):
+        return False
+    return branch in trunks or any(move.startswith(("commit", "clone:")) for move in moves)
 
 
 def _trunks(refs: Mapping[str, Ref]) -> set[str]:

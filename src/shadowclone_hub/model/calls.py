@@ -182,9 +182,9 @@ class Start(_Write):
     title: Annotated[str | None, Prose("a short name for lists", MAX_TITLE)] = None
     agent: Annotated[str | None, Caseless("an agent; the repository's own by default")] = None
     model: Annotated[str | None, Name("a model; the agent's own by default")] = None
-    base: Annotated[str | None, Name("a branch, tag, commit or origin/NAME; HEAD by default")] = (
-        None
-    )
+    base: Annotated[
+        str | None, Name("a branch, tag, commit or origin/NAME; else the default branch")
+    ] = None
     kind: Annotated[
         Kind,
         Choice(

@@ -370,6 +370,7 @@ class Written(_Result):
 
     clone: Summary
     repeated: bool = False
+    base: Base | None = None  # of a `start`, unless its source's work is yet to arrive
     # The whole race, or else just `clone`.
     clones: tuple[Summary, ...] = bounded.first(MOST_ENTRANTS)
 

@@ -1,17 +1,19 @@
 """Results to and from their JSON form, the `structuredContent` of a tool's result."""
 
+import contextlib
 import re
 from typing import Any
 
 import attrs
 
-from shadowclone_hub.base.data import converter, parsing, structure
+from shadowclone_hub.base.data import Malformed, converter, parsing, structure
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.model.calls import Call, Get, ListClones, Sessions
 from shadowclone_hub.model.changes import ChangeLists
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import (
     SEE_REPORT,
+    Base,
     Detail,
     Details,
     Listing,
@@ -34,6 +36,7 @@ REPEATED = (
 
 BRIEF_SIZE = 1500
 MOST_MESSAGES = 10
+_PLAIN_REF = re.compile(r"[\w./+-]{1,60}", re.ASCII)
 _TEXT_SIZE = 20_000
 _WARNING_SIZE = 1000
 _SHORT_TITLE_SIZE = 200
@@ -75,6 +78,8 @@ def to_structured(result: Result | Refusal) -> dict[str, Any]:
                 "repeated": result.repeated,
                 "clones": [clone.data for clone in fitted_race(result)],
             }
+            if result.base:
+                fields["base"] = converter.unstructure(result.base)
         case SessionList():
             fields = {"sessions": list(map(converter.unstructure, fitted_sessions(result)))}
     return {"notice": notice(result), **fields}
@@ -128,7 +133,14 @@ def from_tool_result(call: Call, result: Any) -> Result | Refusal:
 def notice(result: Result) -> str:
     """Return the sentences that begin a result: its warning, if any, and then the usual ones."""
     repeated = REPEATED if isinstance(result, Written) and result.repeated else None
-    return " ".join(filter(None, (result.warning, repeated, NOTICE)))
+    base = _base_sentence(result.base) if isinstance(result, Written) and result.base else None
+    return " ".join(filter(None, (result.warning, repeated, base, NOTICE)))
+
+
+def _base_sentence(base: Base) -> str:
+    """Name a base, but only in plain words, since a pull request may have chosen them."""
+    words = (word for word in (base.ref, base.commit[:12]) if _PLAIN_REF.fullmatch(word))
+    return f"Its base is {' at '.join(words) or 'in `get`'}."
 
 
 def with_warning(result: Result, warning: str | None) -> Result:
@@ -141,6 +153,8 @@ def with_warning(result: Result, warning: str | None) -> Result:
 def warning_in(data: dict[str, Any]) -> str | None:
     """Return what another machine put before the usual sentences of its notice."""
     said = str(data.get("notice") or "").replace(REPEATED, "").replace(NOTICE, "")
+    with contextlib.suppress(Malformed):
+        said = said.replace(_base_sentence(structure(data.get("base"), Base)), "")
     return clip(one_line(said, _WARNING_SIZE), _WARNING_SIZE) or None
 
 

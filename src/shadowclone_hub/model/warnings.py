@@ -7,7 +7,9 @@ class Warn(StrEnum):
     """A warning's code. Programs rely on these words, so none is ever renamed."""
 
     AGENT_EXIT = "agent_exit"
+    BASE_DIFFERS = "base_differs"
     BASE_FAILS = "base_fails"
+    BASE_NOT_FETCHED = "base_not_fetched"
     BASE_NOT_MERGED = "base_not_merged"
     BRANCH_MOVED = "branch_moved"
     CHECK_CHANGED = "check_changed"

@@ -28,6 +28,7 @@ from shadowclone_hub.model.results import (
     Written,
 )
 from shadowclone_hub.node.janitor import tidy
+from shadowclone_hub.node.moved_bases import MovedBases
 from shadowclone_hub.node.operations import (
     archiving,
     moved_home,
@@ -63,6 +64,7 @@ class LocalNode:
         self._writer = Writer(self.context, self._reporter, self.upkeep)
         self._publisher = Publisher(self._writer)
         self._transfers = Transfers(self.context)
+        self._moved_bases = MovedBases(self.context)
         self.triggers: Sequence[Trigger] = (
             Resuming(self._store),
             PullRequestFollower(self.context, self._publisher.publish_again),
@@ -133,6 +135,7 @@ class LocalNode:
             async with trio.open_nursery() as nursery:
                 for trigger in self.triggers:  # apart, so that a slow GitHub holds up no resume
                     nursery.start_soon(self._keep_firing, trigger)
+                nursery.start_soon(self._moved_bases.watch)
                 while True:
                     with logged("old workspaces were not tidied"):
                         await tidy(self.context)
@@ -174,6 +177,8 @@ class LocalNode:
 
     async def _list(self, call: calls.ListClones) -> Listing:
         """List the clones. With `wait`, that is once any busy one of them is busy no longer."""
+        if not self.upkeep.is_service:
+            await self._moved_bases.look_briefly()
         busy = [each.id for each in self._reporter.matching(call) if each.state in BUSY]
 
         def all_busy() -> bool:

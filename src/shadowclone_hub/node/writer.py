@@ -83,7 +83,11 @@ class Writer:
                 self._attachments.discard_whole(id)
             repeats.remember(call, earlier or id, by, repeated=is_repeat, warning=warning)
         self.upkeep.reconcile_now()
-        return self._result(earlier or id, is_repeat, warning)
+        written = self._result(earlier or id, is_repeat, warning)
+        if not isinstance(call, Start):
+            return written
+        base = self.context.store.clone(written.clone.id).work.base
+        return attrs.evolve(written, base=base if base.commit else None)
 
     def _result(self, id: str, repeated: bool, warning: str | None) -> Written:
         store = self.context.store

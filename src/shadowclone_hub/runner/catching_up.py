@@ -4,11 +4,15 @@ import attrs
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.clones.bases import take_base
 from shadowclone_hub.clones.registry import require_confinement
+from shadowclone_hub.git.bases import Choice
 from shadowclone_hub.model.results import Base
 from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.runner.after_merge import begin_again_if_merged
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.saving import Saver
+from shadowclone_hub.workspaces.changing_base import base_after_merging
 
 _REWRITTEN = (
     "The owner has rewritten your branch, and your workspace now follows it. Whatever they took "
@@ -22,6 +26,7 @@ async def catch_up(journal: Journal, saver: Saver) -> None:
 
     The agent is told of each. Conflicts are left in the workspace for it to resolve.
     """
+    tip = journal.clone.tip
     await _follow_rewrite(journal, saver)
     clone = journal.clone
     taken = await _merge_owners_commits(journal) if clone.work.set_up else None
@@ -31,7 +36,9 @@ async def catch_up(journal: Journal, saver: Saver) -> None:
     elif not clone.work.set_up:
         obstacle = f"a {clone.kind} changes nothing"
     should_save = taken is not None and not taken.conflicts
-    pending = clone.request.pending_settings
+    if journal.clone.tip != tip and not obstacle:  # it may be the owner's version that is merged
+        await begin_again_if_merged(journal, has_workspace=True)
+    pending = journal.clone.request.pending_settings
     if pending.base and not pending.kind:  # a kind came only just now, and makes it prepare again
         if obstacle:
             _give_up_base(journal, pending.base, obstacle)
@@ -67,13 +74,16 @@ async def _merge_base(journal: Journal, base: Base) -> bool:
     clone = journal.clone
     if clone.request.from_fork:
         require_confinement(clone.repository)
+    workspace = journal.context.workspace(clone)
     try:
-        merge = await workspaces.merge(journal.context.workspace(clone), base)
+        new_base = await base_after_merging(workspace, base)
+        merge = await workspaces.merge(workspace, base)
     except OwnerError as error:
         _clear_pending_base(journal, base)
         raise OwnerError(f"{error} {base.ref} is merged only if a `send` names it again.") from None
     with journal.editing() as clone:
-        clone.work.base = attrs.evolve(clone.work.base, ref=base.ref)
+        if new_base:
+            take_base(clone.work, Choice(new_base))
         _tell_of_merge(journal, base.ref, merge.conflicts)
         _clear_pending_base(journal, base)
     return not merge.conflicts

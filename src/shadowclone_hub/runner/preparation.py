@@ -17,6 +17,7 @@ from shadowclone_hub.git import trust
 from shadowclone_hub.git.command import owners_git
 from shadowclone_hub.model.results import Usage
 from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.runner.after_merge import begin_again_if_merged
 from shadowclone_hub.runner.catching_up import catch_up
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.saving import Saver
@@ -130,10 +131,12 @@ async def _ready_workspace(journal: Journal) -> None:
     exists = journal.context.workspace(clone).exists
     if not (work.set_up and exists):
         await follow_branch(journal.context, journal.id)
+        await begin_again_if_merged(journal, has_workspace=False)
     is_suitable = work.layout and (work.set_up or not clone.kind.traits.writes)
     if is_suitable and exists:
         await _learn_secrets(journal, journal.clone)
         layout = await _refresh_workspace(journal)
+        await begin_again_if_merged(journal, has_workspace=True)
     else:
         if is_suitable:
             gone = "Its workspace was gone, so it was made again from what was last saved."

@@ -61,6 +61,24 @@ async def merge(ws: Workspace, base: Base) -> Merge:
     return await _merge(ws, base.commit, f"Merge {base.ref}")
 
 
+@in_one_sandbox
+async def take_files_of(ws: Workspace, base: Base) -> Merge:
+    """Give the workspace the files of a base that has its work, and keep what is uncommitted.
+
+    HEAD becomes a merge of the two, which is right to save if nothing more happens.
+    """
+    await refresh(ws, base.commit)
+    message = f"Merge {base.ref}, which has the work"
+    parents = ("-p", "HEAD", "-p", base.commit)
+    joined = await ws.git()("commit-tree", f"{base.commit}^{{tree}}", *parents, "-m", message)
+    return await _merge(ws, joined, message)
+
+
+async def move_head(ws: Workspace, commit: str) -> None:
+    """Put HEAD on a commit that has the same files."""
+    await ws.git()("update-ref", "-m", "begin again on the base", "HEAD", commit)
+
+
 async def _merge(ws: Workspace, commit: str, message: str) -> Merge:
     """Run the merge, so that the setup's files neither stop it nor become work by it."""
     git = ws.git()

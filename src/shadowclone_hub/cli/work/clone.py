@@ -84,6 +84,22 @@ def _text(words: tuple[str, ...], what: str, *, optional: bool = False) -> str:
     return decode_utf8_or_16(sys.stdin.buffer.read())
 
 
+def _from_checkout(caller: "Caller", node: str | None, arguments: dict[str, str]) -> dict[str, str]:
+    """Return the repository and the base that a start takes from the folder that it is typed in."""
+    import trio
+
+    from shadowclone_hub.cli.work.standing_in import checkout_here
+
+    if node and trimmed(node).lower() != caller.node.machine.report().name:
+        return {}
+    checkout = trio.run(checkout_here, resources.registry(), arguments["repository"])
+    if checkout is None:
+        return {}
+    if trimmed(arguments["base"] or "") or arguments["pull"]:
+        return {"repository": checkout.repository}
+    return {"repository": checkout.repository, "base": checkout.head}
+
+
 def _default_node(caller: "Caller", repository: str | None, source: str | None) -> str | None:
     """Name this machine for a start, or None if it lacks the repository or the source.
 
@@ -125,7 +141,8 @@ clone.add_command(delete)
 def start(task: tuple[str, ...], node: str | None, as_json: bool, **arguments: str) -> None:
     """Start a clone, on this machine if it has the repository.
 
-    With no TASK, it is read from stdin. With --issue or --pull it is optional.
+    With no TASK, it is read from stdin. With --issue or --pull it is optional. Inside a
+    registered checkout, the clone starts on the HEAD there.
 
     \b
       shadowclone-hub clone start --repo app "Fix the flaky login test"
@@ -134,6 +151,8 @@ def start(task: tuple[str, ...], node: str | None, as_json: bool, **arguments: s
     """
     words = _text(task, "task", optional=bool(arguments["issue"] or arguments["pull"]))
     caller = _caller(as_json)
+    if not arguments["from"]:
+        arguments |= _from_checkout(caller, node, arguments)
     node = node or _default_node(caller, arguments["repository"], arguments["from"])
     caller.show("start", task=words, node=node, **arguments)
 

@@ -141,12 +141,14 @@ def _print_written(written: Written) -> None:
     clone = written.clone
     if written.repeated:
         say("That repeats an earlier call. To do it again, give a new --request-id.")
+    base = [("Base", written.base and f"{written.base.ref} at {written.base.commit[:12]}")]
     if len(written.clones) > 1:
         print_clones(written.clones)
+        print_facts(base)
         say(f"\nWatch the race: shadowclone-hub clone list --search {clone.group} --wait inf")
         say("That returns each time one asks or ends. With a check, the last end ranks them.")
         return
-    print_facts(_facts(clone))
+    print_facts([*_facts(clone), *base])
     _print_questions(clone)
     _print_steps(clone)
 

@@ -25,6 +25,8 @@ from shadowclone_hub.cli.work.grants import (
 from shadowclone_hub.cli.work.local import try_
 from shadowclone_hub.cli.work.typed import real_path, typed_path
 from shadowclone_hub.clones.registry import Registry, Repository
+from shadowclone_hub.clones.relocating import find_relocation
+from shadowclone_hub.git.bases import Bases
 from shadowclone_hub.git.repository import FoundRepository, find_repository, inspect_repository
 from shadowclone_hub.sandbox import why_unavailable
 from shadowclone_hub.system.protected import protected_folder_warning
@@ -66,6 +68,11 @@ repo.add_command(try_)
     help="By default sandboxed where that works, else ask, which is no guard against a hostile "
     "agent. There --check and --mcp need --mode ask spelled out.",
 )
+@click.option(
+    "--base",
+    metavar="REF",
+    help="Start clones on this branch, origin/NAME, tag or HEAD, and not on the default branch.",
+)
 @click.option("--setup", metavar="CMD", help="Runs in each new workspace, before the agent.")
 @click.option("--check", metavar="CMD", help="Must pass on the last commit for a clone to be done.")
 @click.option("--publish/--no-publish", default=None, help="Let clients push clones' branches.")
@@ -100,10 +107,16 @@ def add(path: str, name: str | None, **options: Any) -> None:
     """
     registry = resources.registry()
     source = trio.run(find_repository, typed_path(path), os.environ)
-    trio.run(inspect_repository, source.root, None, os.environ)
+    head = trio.run(inspect_repository, source.root, None, os.environ)
     changes = _changes(options)
     name = " ".join(trimmed(name).split()) if name else None
-    earlier = _registration(registry, source, name)
+    if base := changes.get("base"):
+        trio.run(
+            Bases(source.root, os.environ, resources.home().lock_file("fetch").parent).named, base
+        )
+    move = trio.run(find_relocation, registry, source.root, name or source.name)
+    known = [move.applied_to(each) if move else each for each in registry.repositories()]
+    earlier = _registration(known, source, name)
     folder = "" if name is None else source.folder
     blank = Repository(
         name=source.name,
@@ -112,19 +125,24 @@ def add(path: str, name: str | None, **options: Any) -> None:
         mode=Mode.SANDBOXED,
         mode_chosen=False,
     )
-    repository = attrs.evolve(earlier or blank, **changes)
+    repository = attrs.evolve(earlier or blank, landmark=head.commit, **changes)
     if name is not None:
         repository = attrs.evolve(repository, name=name)
-    _require_free_name(registry, repository)
+    _require_free_name(known, repository)
     worker = _agent_of(registry, repository)
     obstacle = trio.run(why_unavailable, os.environ) if repository.mode == Mode.SANDBOXED else None
     if obstacle and not (earlier or "mode" in changes):
         repository = attrs.evolve(repository, mode=Mode.ASK)
     _require_consent(repository, changes, obstacle)
     with registry.db.transaction():
+        if move:
+            move.store(registry)
         if earlier:
             registry.remove_repository(earlier)
         registry.save_repository(repository)
+    if move:
+        say(f"It has moved here from {move.old}, and keeps its options and its clones.")
+    _name_the_displaced(known, repository)
     done = "Updated" if earlier else "Added"
     say(f"{done} {repository.name} ({_place(repository)}), with the agent {worker.name}.")
     print_facts(_options_in_force(repository))
@@ -194,6 +212,8 @@ def _changes(options: dict[str, Any]) -> dict[str, Any]:
         match key:
             case "setup" | "check":
                 changes[key] = trimmed(value.replace("\r\n", "\n")) or None
+            case "base":
+                changes[key] = trimmed(value) or None
             case "agent" | "fallback":
                 changes[key] = trimmed(value).lower() or None
             case "mode":
@@ -219,7 +239,7 @@ def _is_a_name(text: str) -> bool:
 
 
 def _registration(
-    registry: Registry, source: FoundRepository, name: str | None
+    known: list[Repository], source: FoundRepository, name: str | None
 ) -> Repository | None:
     """Find the registration that `repo add` changes, if there is one.
 
@@ -228,7 +248,7 @@ def _registration(
     """
     around = [
         each
-        for each in registry.repositories()
+        for each in known
         if Path(each.path) == source.root
         and PurePosixPath(source.folder).is_relative_to(each.folder)
         and (each.folder == source.folder or name is None or _is_named(each, name))
@@ -240,12 +260,12 @@ def _is_named(repository: Repository, name: str) -> bool:
     return repository.name.casefold() == name.casefold()
 
 
-def _require_free_name(registry: Registry, repository: Repository) -> None:
+def _require_free_name(known: list[Repository], repository: Repository) -> None:
     """Refuse a name that is unfit, or that another existing folder has."""
     name = repository.name
     if not _is_a_name(name) or name.endswith("/"):
         raise OwnerError(f"Give --name, of up to {_LONGEST_NAME} printable characters.")
-    for other in registry.repositories():
+    for other in known:
         place = _place(other)
         if _is_named(other, name) and place != _place(repository) and place.exists():
             raise OwnerError(f"{place} is named {name} already. Give --name with another.")
@@ -275,12 +295,23 @@ def _agent_of(registry: Registry, repository: Repository) -> Agent:
 
 
 def _options_in_force(repository: Repository) -> Iterable[tuple[str, object]]:
-    for option in ("setup", "check", "fallback"):
+    for option in ("base", "setup", "check", "fallback"):
         yield f"  --{option}", getattr(repository, option)
     for option in ("publish", "follow", "sessions"):
         yield f"  --{option}", "on" if getattr(repository, option) else None
     for field, option in LISTS.items():
         yield f"  {option}", ", ".join(map(str, getattr(repository, field)))
+
+
+def _name_the_displaced(known: list[Repository], repository: Repository) -> None:
+    """Warn if a registration whose folder is gone has lost its name to another repository."""
+    for other in known:
+        if _is_named(other, repository.name) and _place(other) != _place(repository):
+            options = [f"{option.strip()} {on}" for option, on in _options_in_force(other) if on]
+            warn(
+                f"This takes the name of {_place(other)}, which is gone and seems to be another "
+                f"repository. Its options do not carry over: {'; '.join(options) or 'none'}."
+            )
 
 
 def _name_the_replaced(earlier: Repository, repository: Repository) -> None:

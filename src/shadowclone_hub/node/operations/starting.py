@@ -14,6 +14,7 @@ from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources
+from shadowclone_hub.clones.bases import bases_of, default_base, take_base
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import (
     NO_BASE,
@@ -28,6 +29,7 @@ from shadowclone_hub.clones.registry import Repository, require_confinement
 from shadowclone_hub.clones.sources import Session
 from shadowclone_hub.clones.states import first_life
 from shadowclone_hub.git import trust
+from shadowclone_hub.git.bases import Choice
 from shadowclone_hub.git.repository import fetch_pull, inspect_repository
 from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import LAST, MAX_TITLE, Start
@@ -57,7 +59,8 @@ async def plan_start(context: NodeContext, call: Start, origin: Origin | None = 
     require_disk(context)
     await require_sandbox(context, repository)
     topic, about = await _read_topic(context, call, repository)
-    base, merged_in = await _bases(context, call, repository, topic, source)
+    choice, merged_in = await _bases(context, call, repository, topic, source)
+    base = choice.base
     if merged_in:
         require_change(call.kind)
     task = call.task or _default_task(call)
@@ -80,6 +83,8 @@ async def plan_start(context: NodeContext, call: Start, origin: Origin | None = 
         require_confinement(repository)
     requests = [attrs.evolve(shared, agent=agent, model=model) for agent, model in entrants]
     clones = [Clone(request=each, life=first_life(each), work=Work(base=base)) for each in requests]
+    for clone in clones:
+        take_base(clone.work, choice)
     clones = await _with_their_commits(context, source, clones)
     return NewClones(clones, "\n\n".join(filter(None, (task, about))))
 
@@ -187,11 +192,14 @@ async def _bases(
     repository: Repository,
     topic: forge.Topic | None,
     source: Clone | Session | None,
-) -> tuple[Base, Base | None]:
+) -> tuple[Choice, Base | None]:
     """Return where the clone starts, and the base that is merged in first, if any."""
     path = Path(repository.path)
-    named = await inspect_repository(path, call.base, context.environ)
-    merged_in = named if call.base else None
+    named = await bases_of(context, repository).named(call.base) if call.base else None
+    if not (call.from_ or (topic and topic.is_pull)):
+        return Choice(named) if named else await default_base(context, repository), None
+    if named is None:
+        await inspect_repository(path, None, context.environ)
     if topic and topic.is_pull:
         head = await fetch_pull(
             path,
@@ -203,10 +211,8 @@ async def _bases(
         )
         has_branch_here = not topic.fork and re.fullmatch(r"[\w.-]+", topic.remote)
         ref = f"{topic.remote}/{topic.head_ref}" if has_branch_here else f"pull/{topic.number}"
-        return Base(ref=ref, commit=head), merged_in
-    if call.from_:
-        return source.work.base if isinstance(source, Clone) else NO_BASE, merged_in
-    return named, None
+        return Choice(Base(ref=ref, commit=head)), named
+    return Choice(source.work.base if isinstance(source, Clone) else NO_BASE), named
 
 
 async def _holds_a_fork(

@@ -12,11 +12,11 @@ from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import open_clones_database
+from shadowclone_hub.clones.bases import default_base
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.git.command import owners_git
-from shadowclone_hub.git.repository import inspect_repository
 from shadowclone_hub.git.store import remove_unused_stores
 from shadowclone_hub.node.operations.starting import require_disk, require_sandbox
 from shadowclone_hub.runner.journal import Journal, explain
@@ -40,7 +40,7 @@ async def try_repository(
     """Run a throwaway clone's setup, agent and check. `report` gets each step as it ends."""
     require_disk(context)
     await require_sandbox(context, repository)
-    base = await inspect_repository(repository.path, None, context.environ)
+    base = (await default_base(context, repository)).base
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(remove_unused_stores, context.home.store_users)
         journal = await stack.enter_async_context(throwaway(context, repository, agent, base))

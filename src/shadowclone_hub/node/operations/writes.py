@@ -11,6 +11,7 @@ import attrs
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.clones import answers, approvals, states
 from shadowclone_hub.clones.attachments import Attachments
+from shadowclone_hub.clones.bases import bases_of
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import (
     GO_ON,
@@ -21,7 +22,6 @@ from shadowclone_hub.clones.records import (
 )
 from shadowclone_hub.clones.registry import require_confinement
 from shadowclone_hub.git import trust
-from shadowclone_hub.git.repository import inspect_repository
 from shadowclone_hub.model.calls import Answer, Attach, Send
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Base, QuestionKind
@@ -42,7 +42,7 @@ async def resolve_base(context: NodeContext, call: Send) -> MergeBase | None:
     if call.base is None:
         return None
     repository = context.registry.successor(context.store.clone(call.id).repository)
-    base = await inspect_repository(repository.path, call.base, context.environ)
+    base = await bases_of(context, repository).named(call.base)
     from_fork = await trust.is_from_a_fork(Path(repository.path), context.environ, base.commit)
     return MergeBase(base, from_fork)
 
