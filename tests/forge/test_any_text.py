@@ -1,5 +1,7 @@
 """Properties of text from elsewhere, with no `gh`."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,11 +32,38 @@ def test_quoted_words_are_bounded_and_hold_no_part_of_a_secret(text, length):
         assert not set(quoted) & {"Z", "\r", "\x1b", "\ud800", "\u202e"}
 
 
-@given(made_of("```", "~~~", "\n", "\r", "    ", "<!-- shadowclone-hub: end -->", "@EVIL"))
-def test_a_report_stays_in_its_code_block_and_is_replaced_whole(report):
-    first = description.section("c0ffee", "", report, None, MASK)
-    assert not any("EVIL" in t.content for t in MarkdownIt().parse(first) if t.type != "fence")
-    assert description.with_section(f"Above {first} below", "new") == "Above new below"
+MARKS = ("`", "``", "```", "~~~", "\n", "\r", "    ", "> ", "- ", "|", "\n-|-\n", "\\", '"', " ")
+LINKS = ("[a]", "](", ")", ":", "![a](b)", "<b>", "http://a", "<!-- shadowclone-hub: end -->")
+LIVE = r"@EVIL|(#|\bGH-|/issues/)77"
+REFERENCES = ("@EVIL", "&#64;EVIL", "&commat;EVIL", "#77", "GH-77", "GH\\-77", "/issues/77")
+
+
+@given(made_of(*MARKS, *LINKS, *REFERENCES))
+def test_a_report_acts_on_nothing_and_is_replaced_whole(report):
+    section = description.section("c0ffee", "", {1: report, 2: report}, None, MASK)
+    blocks = MarkdownIt().enable("table").parse(section)
+    assert [block.type for block in blocks].count("html_block") == 2  # our own two marks
+    assert blocks[-3].content == "No check was run"
+    for token in (token for block in blocks for token in block.children or ()):
+        assert token.type not in ("image", "html_inline")
+        assert token.type == "code_inline" or not re.search(LIVE, token.content)
+    assert description.with_section(f"Above {section} below", "new") == "Above new below"
+
+
+def test_ordinary_markdown_is_kept_letter_for_letter():
+    report = (
+        "## Done\n\n- **Added** `@cache` to [a.py](https://a.example/a.py), & more!\n\n"
+        "| a | b |\n| - | - |\n| `#1` | 2 |\n\n```python\n@cache\ndef f(): ...  # 1 < 2\n```"
+    )
+    assert f"\n{report}\n" in description.section("c0ffee", "", {1: report}, None, MASK)
+
+
+def test_a_long_story_keeps_its_first_report_and_its_newest():
+    reports = {number: f"Report {number}. " + "@a " * 5000 for number in range(1, 31)}
+    check = Check(passed=True, commit="c0ffee", output="`" * 9000)
+    text = description.section("c0ffee", "", reports, check, MASK)
+    assert re.findall(r"Report (\d+)|(\d+) turns", text) == [("1", ""), ("", "28"), ("30", "")]
+    assert len(text) < 60_000
 
 
 @given(
@@ -59,8 +88,8 @@ def test_a_description_cuts_the_report_and_the_checks_output_only_past_their_lim
     report = "r" * description._REPORT_LENGTH
     output = "o" * description._OUTPUT_LENGTH
     check = Check(passed=True, commit="c0ffee", output="x" * extra + output)
-    text = description.section("c0ffee", "", report + "x" * extra, check, MASK)
-    assert f"text\n{report}{CUT * extra}\n```" in text
+    text = description.section("c0ffee", "", {1: report + "x" * extra}, check, MASK)
+    assert f"\n{report}{CUT * extra}\n" in text
     assert f"text\n{CUT * extra}{output}\n```" in text
 
 

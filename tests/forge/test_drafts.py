@@ -29,7 +29,8 @@ async def test_a_draft_holds_the_report_and_the_checks_result(project):
     assert draft.items() >= {"draft": True, "head": BRANCH, "title": "A task"}.items()
     prose, code = prose_and_code(draft["body"])
     assert f"The check failed on {project.commit[:12]}\n" in prose
-    assert code == ["I did it.", "1 failed"]
+    assert "I did it." in prose
+    assert code == ["1 failed"]
     assert project.git("config", "--list") == config
 
 
@@ -45,8 +46,8 @@ async def test_publishing_again_updates_our_part_and_keeps_what_people_wrote(pro
     assert draft["body"].startswith("Above.")
     assert draft["body"].endswith("Below.")
     assert "Old." not in draft["body"]
-    prose, code = prose_and_code(draft["body"])
-    assert code == ["Second."]
+    prose, _ = prose_and_code(draft["body"])
+    assert "Second." in prose
     assert "not the last commit" in prose
 
 
@@ -56,7 +57,7 @@ async def test_a_rewritten_description_is_added_to_and_a_closed_draft_is_left_al
     first["body"] = "All mine."
     await project.publish()
     assert first["body"].startswith("All mine.\n\n")
-    assert prose_and_code(first["body"])[1] == ["I did it."]
+    assert "I did it." in first["body"]
     first["state"] = "closed"
     assert "is closed" in (await project.publish(may_open=False)).warning
     assert project.github.pull_requests == [first]
@@ -69,11 +70,13 @@ async def test_the_clones_words_stay_text_and_fit(project, fence):
     check = Check(passed=True, commit=project.commit, output=words * 2000)
     await project.publish(title="Ask @team: fix #1, GH-2", report=words * 2000, check=check)
     [draft] = project.github.pull_requests
-    prose, [report, output] = prose_and_code(draft["body"])
+    prose, [*_, output] = prose_and_code(draft["body"])
     assert draft["title"] == "Ask @ team: fix # 1, GH- 2"
-    assert not any(word in prose for word in ("@everyone", "Fixes", "tracker"))
-    assert "Fixes #1 ![](https://tracker.example/x) [masked]" in report
-    assert report.endswith("[cut]")
+    assert "@everyone" not in prose
+    assert "#1" not in prose
+    assert "<img" not in MarkdownIt().render(draft["body"])
+    assert "ghp_" not in draft["body"]
+    assert "[cut]" in draft["body"].partition("### The check")[0]
     assert output.startswith("[cut]")
 
 

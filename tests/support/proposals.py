@@ -3,7 +3,7 @@
 import contextlib
 import re
 
-from shadowclone_hub.forge import Proposal, publish, read_topic
+from shadowclone_hub.forge import Proposal, open_or_update_draft, push, read_topic
 from shadowclone_hub.model.masking import Masker
 from tests.support.github import FakeGitHub
 
@@ -34,11 +34,12 @@ class Project:
         path.chmod(0o755)
         return path
 
-    async def publish(self, **changes):
+    async def publish(self, report="I did it.", **changes):
         usual = {"repository": self.path, "branch": BRANCH, "commit": self.commit}
-        usual |= {"base_ref": "main", "title": "A task", "report": "I did it.", "check": None}
+        usual |= {"base_ref": "main", "title": "A task", "reports": {1: report}, "check": None}
         usual |= {"environ": self.owner.env, "mask": Masker(self.owner.env)}
-        return await publish(Proposal(**usual | changes))
+        proposal = Proposal(**usual | changes)
+        return await open_or_update_draft(proposal, await push(proposal))
 
     async def read(self, **number):
         return await read_topic(self.path, self.owner.env, **number)

@@ -209,6 +209,7 @@ class OriginBranch:
     name: str
     first_turn: int = 1  # the turns before it went to an earlier branch
     last_turn: int = 0  # at the last push
+    last_dropped: tuple[str, ...] = ()  # the newest of its ledger's `dropped` by then, if any
     conflicting: str | None = None  # a commit there that the agent is to merge in its next turn
 
 

@@ -5,7 +5,10 @@ longer has.
 """
 
 import re
+from collections.abc import Collection
 from pathlib import Path
+
+import attrs
 
 from shadowclone_hub.base.programs import ProgramFailed
 from shadowclone_hub.forge.unattended import Environ, git, refusing
@@ -25,6 +28,22 @@ _OBJECTS_ONLY = (
 )
 
 
+@attrs.frozen
+class Survey:
+    """What origin had when it was asked."""
+
+    owner: Git
+    branches: dict[str, str]  # their tips, by their short names
+    held: list[set[str]]  # for each place that a push goes to, its tips that we have too
+
+    async def unpublished(self, tip: str) -> dict[str, list[str]]:
+        """Return the commits under `tip` that origin lacks, with their parents."""
+        commits: dict[str, list[str]] = {}
+        for there in self.held:
+            commits |= await self.owner.history([tip], there)
+        return commits
+
+
 async def origin_url(repository: Path, environ: Environ) -> str:
     """Return the URL that a push goes to. Raises `ProgramFailed` if there is no origin."""
     arguments = ("remote", "get-url", "--push", "origin")
@@ -41,15 +60,20 @@ async def remotes(repository: Path, environ: Environ) -> dict[str, str]:
     return dict(re.findall(r"(?m)^([^\t\n]+)\t(.*) \(fetch\)", listed))
 
 
-async def unpublished(repository: Path, environ: Environ, tip: str) -> dict[str, list[str]]:
-    """Return the commits under `tip` that origin lacks, with their parents. No ref changes."""
+async def survey(repository: Path, environ: Environ, wanted: Collection[str]) -> Survey:
+    """Ask origin what it has, and fetch the commits of the `wanted` branches. No ref changes."""
     owner = owners_git(repository, environ)
-    commits: dict[str, list[str]] = {}
+    branches: dict[str, str] = {}
+    held = []
     with refusing("Nothing was pushed"):
         for remote in await _push_targets(repository, environ):
-            there = await _tips(owner, environ, remote)
-            commits |= await owner.history([tip], there | await pull_heads(owner))
-    return commits
+            tips = await _tips(owner, environ, remote)
+            here = await _fetch_moved(owner, environ, remote, tips, wanted)
+            held.append(here | await pull_heads(owner))
+            for name, tip in tips.items():
+                if name.startswith("refs/heads/"):
+                    branches.setdefault(name.removeprefix("refs/heads/"), tip)
+    return Survey(owner, branches, held)
 
 
 async def _push_targets(repository: Path, environ: Environ) -> list[str]:
@@ -64,19 +88,24 @@ async def _push_targets(repository: Path, environ: Environ) -> list[str]:
     return ["origin" if url == fetched_from else url for url in urls.split("\n")]
 
 
-async def _tips(owner: Git, environ: Environ, remote: str) -> set[str]:
-    """Return the tips of the remote's branches and tags that this repository has too.
-
-    A branch that we know, and that has moved on there, is fetched first.
-    """
+async def _tips(owner: Git, environ: Environ, remote: str) -> dict[str, str]:
+    """Return the tips of the remote's branches and tags, by their full names."""
     listing = ("ls-remote", "--heads", "--tags", "--", remote)
     rows = (await git(owner.folder, environ, *listing, seconds=ASK_SECONDS)).splitlines()
     tips = {}
     for row in rows:
         tip, _, name = row.partition("\t")
         tips[name] = tip
+    return tips
+
+
+async def _fetch_moved(
+    owner: Git, environ: Environ, remote: str, tips: dict[str, str], wanted: Collection[str]
+) -> set[str]:
+    """Fetch the branches that we know or want, and return the tips that we then have."""
     here = await owner.present(tips.values())
-    known = await owner.refs("refs/heads", "refs/remotes/origin")
+    known = set(await owner.refs("refs/heads", "refs/remotes/origin"))
+    known.update(f"refs/heads/{name}" for name in wanted)
     moved = [
         name
         for name, tip in tips.items()

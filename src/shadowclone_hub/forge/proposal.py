@@ -1,5 +1,6 @@
-"""What `publish` is given, and what it returns."""
+"""What is pushed and described, and what came of that."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import attrs
@@ -19,7 +20,7 @@ class Proposal:
     commit: str
     base_ref: str
     title: str
-    report: str | None
+    reports: Mapping[int, str]  # by the numbers of their turns
     check: Check | None
     topic: Topic | None = None
     mask: Mask = attrs.field(repr=False)

@@ -1,16 +1,12 @@
-"""`publish`: push a clone's branch to `origin`, and describe it in a draft pull request.
-
-A publish that failed half way can be repeated: neither step does anything twice.
-"""
+"""Pushes one commit to a branch of `origin`. A push that failed can be repeated."""
 
 import os
 import re
 from pathlib import Path
 
 from shadowclone_hub.base.programs import Overdue, ProgramFailed
-from shadowclone_hub.forge.github.drafts import open_or_update_draft
 from shadowclone_hub.forge.origin import origin_url
-from shadowclone_hub.forge.proposal import Proposal, Published
+from shadowclone_hub.forge.proposal import Proposal
 from shadowclone_hub.forge.unattended import Environ, git, refusing
 from shadowclone_hub.git.trust import checkout_is_foreign
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -24,22 +20,18 @@ _PUSH_NOTHING_ELSE = (
     *("push", "--no-follow-tags", "--recurse-submodules=no", "--no-signed"),
 )
 _DIVERGED = (
-    "origin has commits there that the clone has not, and a push is never forced. If the owner "
-    "took those out on purpose, they force that push themselves, or delete the branch on origin. "
-    "If not, they merge the two. Then publish again."
+    "origin has just gained commits there, and a push is never forced. Publish again, which takes "
+    "them in. If origin has several push URLs, the owner must make them agree."
 )
 
 
-async def publish(proposal: Proposal) -> Published:
-    """Push the branch to origin and, where that is a GitHub, open or update its pull request.
-
-    Raises `Refusal` with the cause, which says so if the branch was pushed by then.
-    """
+async def push(proposal: Proposal) -> str:
+    """Push the commit and return origin's URL, or raise `Refusal` with the cause."""
     with refusing("Nothing was pushed"):
         url = await origin_url(proposal.repository, proposal.environ)
         await _refuse_foreign_hooks(proposal.repository, proposal.environ)
     await _push(proposal)
-    return await open_or_update_draft(proposal, url)
+    return url
 
 
 async def _refuse_foreign_hooks(repository: Path, environ: Environ) -> None:
@@ -64,14 +56,15 @@ async def _refuse_foreign_hooks(repository: Path, environ: Environ) -> None:
 async def _push(proposal: Proposal) -> None:
     """Push exactly the one commit to its branch, and never by force."""
     branch = proposal.branch
-    arguments = (*_PUSH_NOTHING_ELSE, "origin", f"{proposal.commit}:refs/heads/{branch}")
+    refspec = f"{proposal.commit}:refs/heads/{branch}"
+    arguments = (*_PUSH_NOTHING_ELSE, "origin", refspec)
     try:
         await git(proposal.repository, proposal.environ, *arguments, seconds=PUSH_SECONDS)
     except Overdue:
         raise Refusal(
             Code.LIMIT,
             f"The push of {branch} did not finish in {PUSH_SECONDS} s. It is safe to publish "
-            f"again, or the owner runs `git push origin {branch}` on this node.",
+            f"again, or the owner runs `git push origin {refspec}` on this node.",
         ) from None
     except ProgramFailed as failure:
         # git's hints advise a pull, which is not the caller's to do.

@@ -1,33 +1,59 @@
-"""`squash`: a clone's own unpublished commits as one, in the owner's repository."""
+"""The commits that `publish` makes in the owner's repository, such as a squash."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+
+import attrs
 
 from shadowclone_hub.git.command import FALLBACK_IDENTITY, independent
-from shadowclone_hub.workspaces.branch import keep_earlier_tip
-from shadowclone_hub.workspaces.workspace import Workspace
+from shadowclone_hub.workspaces.branch import keep_earlier_tip, set_branch
+from shadowclone_hub.workspaces.workspace import Ledger, Workspace
 
 
-async def squashed(ws: Workspace, tip: str, commits: Mapping[str, list[str]]) -> str:
+async def squashed(
+    ws: Workspace, tip: str, commits: Mapping[str, list[str]], onto: Sequence[str] = ()
+) -> str:
     """Make one commit with the files of `tip`, in place of `commits`, which map to their parents.
 
-    It has no message of theirs, since one may hold a secret. The same files on the same parents
-    give the same commit, so a call that is repeated or confirmed means the same thing.
+    It has no message of theirs, since one may hold a secret. `onto` are further parents.
+    """
+    below = [each for parents in ([tip], *commits.values()) for each in parents]
+    kept = [*onto, *(each for each in below if each not in commits)]
+    parents = await independent(ws.owner(), kept)
+    return await repeatable_commit(ws, f"{tip}^{{tree}}", parents, ws.title)
+
+
+async def repeatable_commit(ws: Workspace, tree: str, parents: Sequence[str], subject: str) -> str:
+    """Make a commit that has the date of the saved work.
+
+    The same arguments give the same commit, so a call that is repeated or confirmed means the same.
     """
     owner = ws.owner()
-    below = [parent for parents in commits.values() for parent in parents if parent not in commits]
     settings = await owner.settings()
     author = owner.configured({k: v for k, v in FALLBACK_IDENTITY.items() if k not in settings})
-    date = await owner("log", "-1", "--format=%cI", tip, "--")
-    options = [word for parent in await independent(owner, below) for word in ("-p", parent)]
-    message = f"{ws.title}\n".replace("\0", " ").encode(errors="replace")
+    date = await owner("log", "-1", "--format=%cI", ws.last_commit, "--")
+    options = [word for parent in parents for word in ("-p", parent)]
+    message = f"{subject}\n".replace("\0", " ").encode(errors="replace")
     dated = author.given(GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)
-    return await dated("commit-tree", f"{tip}^{{tree}}", *options, stdin=message)
+    return await dated("commit-tree", tree, *options, stdin=message)
 
 
-async def replace_tip(ws: Workspace, tip: str, squash: str) -> None:
-    """Move the clone's branch from `tip` to its squash.
+async def replace_tip(ws: Workspace, commit: str) -> Ledger:
+    """Move the clone's branch to `commit`, and return a ledger whose next save follows that."""
+    owner = ws.owner()
+    ledger = ws.ledger
+    tip = ws.last_commit
+    if await have_same_files(ws, tip, commit):  # so a worktree that is on the branch stays right
+        await keep_earlier_tip(ws, tip)
+        await owner("update-ref", "-m", "publish", f"refs/heads/{ledger.branch}", commit, tip)
+        return ledger
+    branch = await set_branch(ws, commit)
+    if ledger.branch is None or ledger.branch == branch:
+        return ledger
+    left_behind = {**ledger.left_behind, ledger.branch: tip}
+    left_behind.pop(branch, None)
+    return attrs.evolve(ledger, branch=branch, left_behind=left_behind)
 
-    The files are the same, so a worktree that is on the branch stays right.
-    """
-    await keep_earlier_tip(ws, tip)
-    await ws.owner()("update-ref", "-m", "squash", f"refs/heads/{ws.ledger.branch}", squash, tip)
+
+async def have_same_files(ws: Workspace, one: str, other: str) -> bool:
+    """Tell whether two commits have the same tree."""
+    return len(set(await ws.owner().resolve([f"{one}^{{tree}}", f"{other}^{{tree}}"]))) == 1

@@ -76,7 +76,7 @@ def _section(proposal: Proposal, place: Place) -> str:
     """Write our part of the description of a pull request in `place`."""
     link = _link(proposal.topic, place)
     return description.section(
-        proposal.commit, link, proposal.report, proposal.check, proposal.mask
+        proposal.commit, link, proposal.reports, proposal.check, proposal.mask
     )
 
 

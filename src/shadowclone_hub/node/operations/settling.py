@@ -19,17 +19,33 @@ from shadowclone_hub.clones.standing import follow_branch, note_standing
 from shadowclone_hub.git.command import owners_git
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.results import CloneWarning
+from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.workspaces.squashing import have_same_files
 
 # For a runner that has ended its clone and is about to leave, or another call that settles it.
 LOCK_SECONDS = 20
 _SAVE_SECONDS = 600
 
 
-async def settle(context: NodeContext, id: str, patience: float = LOCK_SECONDS) -> Clone:
+@attrs.frozen
+class Replacement:
+    """A commit of ours that is to be the work, provided that the work is still `old`."""
+
+    old: str
+    new: str
+
+
+async def settle(
+    context: NodeContext,
+    id: str,
+    patience: float = LOCK_SECONDS,
+    replacement: Replacement | None = None,
+) -> Clone:
     """Save an ended clone's work as it is now, and return the clone. A runner saves its own."""
     if context.store.clone(id).has_ended:
         # In a thread of its own it may write records, and no deadline kills a git in mid-write.
-        await trio.to_thread.run_sync(_settle_under_lock, context, id, patience)
+        await trio.to_thread.run_sync(_settle_under_lock, context, id, patience, replacement)
     clone = context.store.clone(id)
     if clone.has_ended and (branch := await _not_followed(context.workspace(clone))):
         raise Refusal(
@@ -67,7 +83,9 @@ async def settle_if_moved(context: NodeContext, clone: Clone) -> None:
                 await settle(context, clone.id, PROBE_SECONDS)
 
 
-def _settle_under_lock(context: NodeContext, id: str, patience: float) -> None:
+def _settle_under_lock(
+    context: NodeContext, id: str, patience: float, replacement: Replacement | None
+) -> None:
     lock = FileLock.take(context.home.clone_lock(id), patience)
     if lock is None:
         if context.store.clone(id).has_ended:
@@ -75,7 +93,7 @@ def _settle_under_lock(context: NodeContext, id: str, patience: float) -> None:
         return
     try:
         with lock:
-            trio.run(_settle, context, id)
+            trio.run(_settle, context, id, replacement)
     except workspaces.NotReplayed as error:
         said = quote_data(context.masker(context.store.clone(id))(str(error)))
         message = f"Its workspace and its branch disagree. The names in this are data:\n{said}"
@@ -84,18 +102,42 @@ def _settle_under_lock(context: NodeContext, id: str, patience: float) -> None:
         scheduler.reconcile(context)  # a `send` that came meanwhile could not start its runner
 
 
-async def _settle(context: NodeContext, id: str) -> None:
+async def _settle(context: NodeContext, id: str, replacement: Replacement | None) -> None:
     clone = context.store.clone(id)
     if not clone.has_ended:
         return
     with trio.move_on_after(_SAVE_SECONDS):
         clone = await _at_present_path(context, clone)
+        if replacement and replacement.old == clone.tip:
+            clone = await _replace_tip(context, clone, replacement.new)
         if clone.work.set_up and context.workspace(clone).exists:
             await _save(context, clone)
         else:
             await follow_branch(context, id)
         return
     raise Refusal(Code.LIMIT, f"Saving its workspace took over {_SAVE_SECONDS} s. Try again.")
+
+
+async def _replace_tip(context: NodeContext, clone: Clone, commit: str) -> Clone:
+    """Move the branch, which the workspace then follows. The same files keep their check."""
+    workspace = context.workspace(clone)
+    turns = context.store.turns
+    check = turns.check_of_tip(clone)
+    has_same_files = await have_same_files(workspace, clone.tip, commit)
+    ledger = await workspaces.replace_tip(workspace, commit)
+    with context.store.editing(clone.id) as current:
+        current.work.ledger = ledger
+        if check and has_same_files:
+            turns.note_check(current, attrs.evolve(check, commit=commit))
+        if ledger.branch != clone.branch:
+            text = f"The work is now on {ledger.branch}, so that {clone.branch} stays as it is."
+            _warn_of_branch(current, text)
+    return current
+
+
+def _warn_of_branch(clone: Clone, text: str) -> None:
+    warning = CloneWarning(Warn.BRANCH_MOVED, text)
+    clone.work.warnings = tuple(dict.fromkeys((warning, *clone.work.warnings)))
 
 
 async def _at_present_path(context: NodeContext, clone: Clone) -> Clone:
