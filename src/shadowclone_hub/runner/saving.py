@@ -5,14 +5,23 @@ import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.clones.lacks import warn_of_lacks
 from shadowclone_hub.clones.records import Delivery
 from shadowclone_hub.clones.standing import note_standing
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.setup_and_check import restore_checkpoint
 from shadowclone_hub.workspaces.commit_message import Account
+from shadowclone_hub.workspaces.lacks import take_unheard
 
 _SAVE_SECONDS = 600
+_ABOUT_LACKS = (
+    "Only your branch reaches the owner, and a fresh checkout of it would lack:\n{lacks}"
+    "If your work needs any of it, commit it on your branch. For an ignored file, correct the rule "
+    "or use `git add -f`. Never commit a secret or a file from .worktreeinclude: tell the owner "
+    "what to change there. Remove what you made and no longer need, but nothing that you do not "
+    "know. Then give your whole report again."
+)
 
 
 @attrs.define
@@ -22,6 +31,7 @@ class Saver:
     journal: Journal
     is_all_saved: bool = False
     unfinished: str | None = None  # "merge" or "rebase", if the last save found one under way
+    _has_told_of_lacks: bool = attrs.field(default=False, init=False)
 
     def expect_changes(self) -> None:
         """Call this before anything may write to the workspace."""
@@ -50,6 +60,17 @@ class Saver:
             await restore_checkpoint(self.journal)
             self.is_all_saved = True
 
+    def tell_of_lacks(self) -> None:
+        """Tell the agent what its branch newly lacks. It hears that once in a run at most."""
+        journal = self.journal
+        clone = journal.clone
+        if self._has_told_of_lacks or self.unfinished or not clone.kind.traits.writes:
+            return
+        if unheard := take_unheard(journal.context.workspace(clone)):
+            self._has_told_of_lacks = True
+            lacks = "".join(f"- {journal.clean(lack.phrase)}\n" for lack in unheard)
+            journal.store.tell_agent(journal.id, _ABOUT_LACKS.format(lacks=lacks))
+
     def _account(self, *, is_complete: bool) -> Account | None:
         """Describe the turn that is under way, if one is."""
         journal = self.journal
@@ -70,6 +91,7 @@ class Saver:
         )
         with journal.editing() as clone:
             clone.work.unsaved = saved.unsaved and journal.clean(saved.unsaved)
+            warn_of_lacks(clone.work, journal.mask)
         journal.note("node", f"Saved {saved.commit[:12]} to {clone.branch}")
         self.is_all_saved = True
         self.unfinished = saved.unfinished

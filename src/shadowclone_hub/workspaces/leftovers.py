@@ -48,21 +48,32 @@ def describe(leftovers: Sequence[str]) -> str | None:
 
 async def find_leftovers(ws: Workspace) -> list[str]:
     """Return a phrase for each thing in the workspace that a branch cannot carry."""
-    git = ws.git()
-    head, stash = await git.resolve(["HEAD^{commit}", "refs/stash"])
+    return [*await states_of_git(ws), *await work_beside_the_branch(ws)]
+
+
+async def states_of_git(ws: Workspace) -> list[str]:
+    """Name what keeps the workspace, and need be no work that the branch lacks."""
     found = []
     if operation := unfinished_operation(ws):
         found.append(f"an unfinished {operation}")
-    if names := await _side_refs(ws, ""):
-        found.append(f"the side branch or tag {choices(names)[:300]}")
-    if stash:
-        found.append("a stash")
     if os.path.lexists(ws.path / ".git/worktrees"):
-        worktrees = await git("worktree", "list", "--porcelain")
+        worktrees = await ws.git()("worktree", "list", "--porcelain")
         if "\n\nworktree " in worktrees:
             found.append("a second worktree")
     if any(os.path.lexists(old / ".git/objects") for old in ws.replaced.glob("*")):
         found.append(f"a .git that was broken or replaced (now in {ws.replaced})")
+    return found
+
+
+async def work_beside_the_branch(ws: Workspace) -> list[str]:
+    """Name the side branches, stashes, nested repositories and submodules that hold work."""
+    git = ws.git()
+    head, stash = await git.resolve(["HEAD^{commit}", "refs/stash"])
+    found = []
+    if names := await _side_refs(ws, ""):
+        found.append(f"the side branch or tag {choices(names)[:300]}")
+    if stash:
+        found.append("a stash")
     folders = await git.paths("ls-tree", "-rd", head or ws.last_commit)
     found += await trio.to_thread.run_sync(_nested, ws, folders)
     for path in ws.submodules:

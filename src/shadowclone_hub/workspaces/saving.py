@@ -22,7 +22,9 @@ from shadowclone_hub.model.results import CloneWarning
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits, set_branch
 from shadowclone_hub.workspaces.commit_message import Account, commit_message
-from shadowclone_hub.workspaces.leftovers import describe, find_leftovers
+from shadowclone_hub.workspaces.head import return_to_own_branch
+from shadowclone_hub.workspaces.lacks import find_lacks
+from shadowclone_hub.workspaces.leftovers import describe, states_of_git, work_beside_the_branch
 from shadowclone_hub.workspaces.making import make_usable, refresh
 from shadowclone_hub.workspaces.mirror import GIVEN
 from shadowclone_hub.workspaces.private_files import PrivateFileFilter
@@ -92,9 +94,9 @@ class _Save:
     may_set_aside: bool
     warnings: list[CloneWarning] = attrs.Factory(list)
     left_out: list[str] = attrs.Factory(list)
-    filters: dict[str, str | None] = attrs.Factory(
-        dict
-    )  # learnt once, for each private-file filter
+    left_commits: list[str] = attrs.Factory(list)  # whose changes are saved
+    # They are learnt once, for all private-file filters.
+    filters: dict[str, str | None] = attrs.Factory(dict)
 
     async def run(self) -> Saved:
         """Commit what is uncommitted, follow the owner's changes, and move the branch."""
@@ -102,7 +104,11 @@ class _Save:
             self.warnings.append(repair)
         unfinished = unfinished_operation(self.ws)
         shared = await self._shared()
-        tip = await set_aside(self.ws) or await self._commit(shared, busy=bool(unfinished))
+        tip = (
+            await return_to_own_branch(self.ws)
+            or await set_aside(self.ws)
+            or await self._commit(shared, busy=bool(unfinished))
+        )
         if not OBJECT_ID.fullmatch(tip):
             raise GitError("The workspace's git named no commit.")
         tip = await self._without_private_files(tip, shared)
@@ -114,8 +120,15 @@ class _Save:
         own = await _own_commits(self.ws, tip)
         self._write(attrs.evolve(self.ws.ledger, offered=offered, own=own))
         await self._set_branch(tip)
-        leftovers = list(dict.fromkeys([*self.left_out, *await find_leftovers(self.ws)]))
-        return Saved(tip, describe(leftovers), unfinished, tuple(self.warnings))
+        return Saved(tip, await self._name_the_rest(), unfinished, tuple(self.warnings))
+
+    async def _name_the_rest(self) -> str | None:
+        """Record what the branch lacks, and say why the workspace must be kept, if it must."""
+        work = list(dict.fromkeys([*self.left_out, *await work_beside_the_branch(self.ws)]))
+        lacks = await find_lacks(self.ws, work)
+        if lacks != self.ws.ledger.lacks:
+            self._write(attrs.evolve(self.ws.ledger, lacks=lacks))
+        return describe([*await states_of_git(self.ws), *work, *self.left_commits])
 
     async def _owners_moves(self) -> list[Move]:
         """List what the owner has moved, and warn if they deleted or renamed the branch."""
@@ -255,7 +268,7 @@ class _Save:
         tree = await private_files.apply(f"{tip}^{{tree}}", parents[0])
         self.left_out += private_files.left_out
         if secret := min(filter(ws.is_included, spoiled.values()), default=None):
-            self.left_out.append(
+            self.left_commits.append(
                 f"its own commits, since one holds {secret} (their changes are saved)"
             )
         return await self._commit_of(await git("rev-parse", tree), parents, _SQUASH_MESSAGE)

@@ -44,6 +44,14 @@ class Layout:
     shares_objects: bool = False  # only migration.py sets or reads it
 
 
+@attrs.frozen
+class Lack:
+    """Something of a clone's work that is not on its branch."""
+
+    phrase: str
+    paths: tuple[str, ...] = ()  # if it is new files. Once the branch has them all, it lacks none.
+
+
 @attrs.frozen(kw_only=True)
 class Ledger:
     """What saving remembers about a clone."""
@@ -56,6 +64,7 @@ class Ledger:
     left_behind: dict[str, str] = attrs.Factory(dict)
     dropped: tuple[str, ...] = ()  # the oldest commits of each run that the owner took out
     rewritten: bool = False  # the owner has rewritten the branch, and the agent has yet to hear
+    lacks: tuple[Lack, ...] = ()
 
 
 @attrs.frozen(kw_only=True, slots=False)

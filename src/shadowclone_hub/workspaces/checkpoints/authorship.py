@@ -80,18 +80,25 @@ async def untouched_setup_files(ws: Workspace) -> set[str]:
 async def agents_ignored_files(ws: Workspace) -> list[str]:
     """Return the ignored files that were last changed while no command ran."""
     ignored = await ws.git().paths("ls-files", "--others", "--ignored", "--exclude-standard")
+    written = await written_by_agent(ws, ignored)
+    return await trio.to_thread.run_sync(
+        lambda: [path for path in ignored if path in written and not ws.is_included(path)]
+    )
+
+
+async def written_by_agent(ws: Workspace, paths: Iterable[str]) -> set[str]:
+    """Return those of these files that were last changed while no command ran."""
     spans = _read(ws).spans.items()
 
-    def select() -> list[str]:
-        selected = []
-        for path in ignored:
+    def select() -> set[str]:
+        selected = set()
+        for path in paths:
             with contextlib.suppress(OSError):  # gone since it was listed
                 facts = os.lstat(f"{ws.path}/{path}")
                 # A new hard link elsewhere, as in a package cache, sets the change time too.
                 time = facts.st_ctime_ns if facts.st_nlink == 1 else facts.st_mtime_ns
-                by_a_command = any(began < time <= ended for began, ended in spans)
-                if not by_a_command and not ws.is_included(path):
-                    selected.append(path)
+                if not any(began < time <= ended for began, ended in spans):
+                    selected.add(path)
         return selected
 
     return await trio.to_thread.run_sync(select)
