@@ -17,6 +17,7 @@ def test_a_change_of_bytes_or_line_ends_shows_on_one_side(own_node):
 def test_a_moved_file_counts_only_its_changed_lines(own_node):
     own_node.owner.commit(own_node.repository, {"old.py": "".join(f"{n}\n" for n in range(200))})
     clone = own_node.finish("run: mkdir lib; sed s/^100$/x/ old.py > lib/new.py; rm old.py")
+    assert clone["changes"] == {"files": 1, "added": 1, "removed": 1}
     for path in (None, "lib", "lib/new.py", "old.py"):
         diff = own_node.text(clone["id"], "diff", path=path)
         assert diff.startswith("1 file changed\n  lib/new.py (+1 -1, renamed from old.py)\n")

@@ -9,6 +9,7 @@ from shadowclone_hub.git.command import DIFF, Git, GitError, lines
 from shadowclone_hub.git.repository import HEADS, ON_ORIGIN, is_partial, spellings
 from shadowclone_hub.git.trial_merge import conflicting_files
 from shadowclone_hub.model.results import Base
+from shadowclone_hub.workspaces.differences import Difference, differences
 from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS, Workspace
 
 _MOST_SQUASHES = 20
@@ -41,20 +42,6 @@ class Standing:
         return self.merged_into is not None
 
 
-@attrs.frozen
-class FileChange:
-    """One file of a diff, with its counts of lines."""
-
-    path: str
-    added: int | None  # None if it is binary
-    removed: int | None
-
-    @property
-    def counts(self) -> str:
-        """The counts as a view shows them, such as `+3 -1`."""
-        return "binary" if self.added is None else f"+{self.added} -{self.removed}"
-
-
 async def standing(ws: Workspace) -> Standing:
     """Compare the saved commit with its base, by the owner's repository alone."""
     owner = ws.owner()
@@ -67,7 +54,7 @@ async def standing(ws: Workspace) -> Standing:
     start = ws.base.commit
     if behind or tips != [start]:
         start = await moving_base(ws, owner, work, tips, ws.ledger.own)
-    files = await changed_files(owner, start, work) if start != work else []
+    files = await differences(owner, start, work) if start != work else []
     moved = _distinct(targets | twins, but=start) if files else []
     others = [tip for tip in moved if not await owner.holds(start, tip.commit)]
     merged_into = None
@@ -176,7 +163,7 @@ async def _was_taken_out(ws: Workspace, shared: str) -> bool:
     start = ws.base.commit
     if not await owner.present([start]):
         return False
-    files = await changed_files(owner, shared, start)
+    files = await differences(owner, shared, start)
     had_them = False
     for name, tip in (await base_tips(ws)).items():
         only_ours = ("--cherry-pick", "--right-only", "--no-merges", "-1", f"{tip}...{start}", "--")
@@ -206,16 +193,7 @@ async def _start_after_rewrite(git: Git, work: str, start: str, own: Collection[
     return next((commit for commit in older if commit not in own), start)
 
 
-async def changed_files(git: Git, start: str, end: str, *options: str) -> list[FileChange]:
-    """List the files that differ between two commits or trees."""
-    rows = (row.split("\t", 2) for row in await git.paths(*DIFF, "--numstat", *options, start, end))
-    return [
-        FileChange(path, None, None) if added == "-" else FileChange(path, int(added), int(removed))
-        for added, removed, path in rows
-    ]
-
-
-async def _has_work(owner: Git, tip: str, start: str, work: str, files: list[FileChange]) -> bool:
+async def _has_work(owner: Git, tip: str, start: str, work: str, files: list[Difference]) -> bool:
     """Tell whether `tip` has taken the work in, by a merge, a rebase or a squash."""
     if not files:
         return False
@@ -226,7 +204,7 @@ async def _has_work(owner: Git, tip: str, start: str, work: str, files: list[Fil
     if not touching:  # it may have the same files only since it lacks what the work takes back
         return False
     differing = await owner.paths(*DIFF, "--name-only", tip, work)
-    if {file.path for file in files}.isdisjoint(differing):
+    if {path for file in files for path in file.paths}.isdisjoint(differing):
         return True
     # The base has changed these files since, so look for one commit that made the same change.
     candidates = touching[-_MOST_SQUASHES:]
