@@ -220,3 +220,24 @@ def test_a_photo_reaches_claude_code_and_codex_on_a_joined_node(new_owner, model
             assert clone["report"] == "A red corner."
             assert not (clone["changes"] or {}).get("files")
         assert sum(call["operation"] == "attach" for call in chat.writes()) > 2
+
+
+def test_a_long_plan_has_approve_only_below_its_last_page(owner, project, open_chat):
+    with signed_in(owner, open_chat) as (model, chat):
+        id = model.start(f"say: {'Шаг. ' * 1400}The end.", kind="plan", title="Think")
+        model.reaches(id, "waiting")
+        board = chat.show("get", id=id)
+        board.tap("Open")
+        board.shows("Every turn")
+        expect(board.button("Approve")).to_have_count(0)
+        board.tap("Read it all")
+        board.shows("Show more")
+        expect(board.button("Approve")).to_have_count(0)
+        board.tap("Show more")
+        board.shows("The end.")
+        board.tap("Approve")
+        chat.wait_until_model_is_told("approved the plan")
+        assert model.reaches(id, "done")["kind"] == "change"
+        board.tap("Back")
+        board.tap("Every turn")
+        board.shows("Turn 1: puppet")
