@@ -38,6 +38,9 @@ class Conversations(Protocol):
     ) -> list[LocalSession]:
         """List the owner's own recent conversations that began in a checkout or below it."""
 
+    def last_folder(self, session: LocalSession) -> Path | None:
+        """Return the folder in which one of the owner's conversations last worked, if it says."""
+
     def pack_local(self, session: LocalSession, environ: Environ, packed: Path) -> str:
         """Copy one of the owner's conversations into the empty folder `packed`. Return its id."""
 

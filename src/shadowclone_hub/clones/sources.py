@@ -21,6 +21,7 @@ from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
+from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.recap import as_inherited, changed_files, recap_of
@@ -29,6 +30,8 @@ from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.forge import Topic
 from shadowclone_hub.git import trust
 from shadowclone_hub.git.repository import inspect_repository
+from shadowclone_hub.git.worktrees import worktrees_of
+from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import MOST_SESSIONS, Base
 from shadowclone_hub.model.secret_rule import spellings
 
@@ -45,6 +48,7 @@ class Session:
     repository: Repository
     agent: Agent
     local: LocalSession
+    checkout: Path  # the repository's own, or the worktree beside it in which the session began
 
 
 @attrs.frozen(kw_only=True)
@@ -69,18 +73,36 @@ class Manifest:
             raise ValueError("a commit must be named in full")
 
 
-def local_sessions(context: NodeContext, repositories: list[Repository]) -> list[Session]:
-    """Return the owner's recent sessions in these repositories, the newest first. It blocks."""
-    since = context.store.clock() - _SESSION_AGE
+async def local_sessions(context: NodeContext, repositories: list[Repository]) -> list[Session]:
+    """Return the owner's recent sessions in these repositories' worktrees, the newest first."""
     shared = [repository for repository in repositories if repository.sessions]
-    found = {}
     # A subfolder's registration comes last, and so claims the sessions in it.
-    for repository in sorted(shared, key=lambda each: each.folder):
-        folder = Path(repository.path, repository.folder)
+    places = [
+        (repository, checkout)
+        for repository in sorted(shared, key=lambda each: each.folder)
+        for checkout in await _checkouts(context, repository)
+    ]
+    return await trio.to_thread.run_sync(_sessions_in, context, places)
+
+
+async def _checkouts(context: NodeContext, repository: Repository) -> list[Path]:
+    """List a repository's folder and worktrees, but none that is registered by itself."""
+    registered = {Path(each.path) for each in context.registry.repositories()}
+    worktrees = []
+    with contextlib.suppress(OwnerError):  # a repository that has moved must not hide the others
+        worktrees = await worktrees_of(repository.path, context.environ)
+    return [Path(repository.path), *(each for each in worktrees if each not in registered)]
+
+
+def _sessions_in(context: NodeContext, places: list[tuple[Repository, Path]]) -> list[Session]:
+    since = context.store.clock() - _SESSION_AGE
+    found = {}
+    for repository, checkout in places:
+        folder = checkout / repository.folder
         for agent in context.registry.agents():
             if conversations := kind_of(agent).conversations:
                 for local in conversations.local_sessions(context.environ, folder, since):
-                    found[local.id] = Session(repository, agent, local)
+                    found[local.id] = Session(repository, agent, local, checkout)
     newest_first = sorted(found.values(), key=lambda each: each.local.updated_at, reverse=True)
     return newest_first[:MOST_SESSIONS]
 
@@ -230,20 +252,37 @@ async def _pack_clone(context: NodeContext, clone: Clone, folder: Path) -> Manif
     )
 
 
+async def _checkout_at(context: NodeContext, session: Session, last_folder: Path) -> Path:
+    """Return the worktree that has a session's files. None stands in for one that is gone."""
+    last_folder = last_folder.resolve()
+    checkouts = await worktrees_of(session.repository.path, context.environ)
+    around = [each for each in checkouts if last_folder.is_relative_to(each.resolve())]
+    folder = last_folder if around else session.checkout
+    if not folder.is_dir():
+        raise Refusal(
+            Code.NOT_FOUND,
+            f"That session last worked in {one_line(str(folder))}, which is gone. Start without "
+            "`from`; a `base` can name its branch.",
+        )
+    return max(around, key=lambda each: len(each.parts), default=session.checkout)
+
+
 async def _pack_session(context: NodeContext, session: Session, folder: Path) -> Manifest:
     conversations = kind_of(session.agent).conversations
-    checkout = Path(session.repository.path)
     if conversations is None:
         raise OwnerError(f"The conversations of {session.agent.name} cannot be moved.")
+    last_folder = await trio.to_thread.run_sync(conversations.last_folder, session.local)
+    checkout = await _checkout_at(context, session, last_folder or session.checkout)
+    repository = Path(session.repository.path)
     base = await inspect_repository(checkout, None, context.environ)
     id = await trio.to_thread.run_sync(
         conversations.pack_local, session.local, context.environ, folder
     )
     return Manifest(
         base=base,
-        commit=await workspaces.checkout_snapshot(checkout, context.environ, checkout),
+        commit=await workspaces.checkout_snapshot(repository, context.environ, checkout),
         wire=session.agent.wire,
         conversation=id,
         recap=await trio.to_thread.run_sync(conversations.recap, folder, id),
-        from_fork=await trust.is_from_a_fork(checkout, context.environ, base.commit),
+        from_fork=await trust.is_from_a_fork(repository, context.environ, base.commit),
     )

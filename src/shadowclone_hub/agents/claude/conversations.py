@@ -59,6 +59,14 @@ class ClaudeConversations(Conversations):
                     sessions.append(session)
         return sorted(sessions, key=lambda session: session.updated_at, reverse=True)
 
+    def last_folder(self, session: LocalSession) -> Path | None:
+        """Read it from the last entry, since a session can enter and leave a worktree."""
+        folder = None
+        for entry in _entries(session.file):
+            if isinstance(entry.get("cwd"), str) and not entry.get("isSidechain"):
+                folder = entry["cwd"]
+        return Path(folder) if folder else None
+
     def pack_local(self, session: LocalSession, environ: Environ, packed: Path) -> str:
         _copy_history(session.file, packed / _PACKED, session.id)
         return session.id

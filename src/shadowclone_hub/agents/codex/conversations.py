@@ -61,6 +61,15 @@ class CodexConversations(Conversations):
                     sessions.append(session)
         return sessions
 
+    def last_folder(self, session: LocalSession) -> Path | None:
+        """Read it from the last turn, since a thread can be resumed elsewhere."""
+        folder = None
+        for record in _records(session.file):
+            match record.get("type"), record.get("payload"):
+                case "session_meta" | "turn_context", {"cwd": str(cwd)}:
+                    folder = cwd
+        return Path(folder) if folder else None
+
     def pack_local(self, session: LocalSession, environ: Environ, packed: Path) -> str:
         if not self.pack(owners_folder(environ), session.id, packed):
             raise OwnerError("That Codex session, or one that it continues, is gone. Pick another.")

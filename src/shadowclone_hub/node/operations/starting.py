@@ -114,7 +114,7 @@ async def find_source(
         return await settle(context, id)
     registry = context.registry
     known = [registry.repository(repository)] if repository else registry.repositories()
-    for session in await trio.to_thread.run_sync(sources.local_sessions, context, known):
+    for session in await sources.local_sessions(context, known):
         if id in (LAST, session.local.id.lower()):
             return session
     raise Refusal(

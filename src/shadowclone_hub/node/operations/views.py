@@ -153,7 +153,7 @@ async def sessions_of(context: NodeContext, call: Sessions) -> SessionList:
             title=mask(each.local.title),
             updated_at=each.local.updated_at,
         )
-        for each in await trio.to_thread.run_sync(sources.local_sessions, context, known)
+        for each in await sources.local_sessions(context, known)
     )
     return SessionList(sessions=sessions)
 

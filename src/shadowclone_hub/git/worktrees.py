@@ -1,0 +1,13 @@
+"""The worktrees of one of the owner's repositories."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from shadowclone_hub.git.command import repository_git
+
+
+async def worktrees_of(repository: Path | str, environ: Mapping[str, str]) -> list[Path]:
+    """List the folders in which a repository is checked out, or was until one was deleted."""
+    listing = await repository_git(repository, environ)("worktree", "list", "--porcelain")
+    entries = (entry.split("\n") for entry in listing.split("\n\n"))
+    return [Path(rows[0].removeprefix("worktree ")) for rows in entries if "bare" not in rows]
