@@ -60,16 +60,17 @@ class Saver:
             await restore_checkpoint(self.journal)
             self.is_all_saved = True
 
-    def tell_of_lacks(self) -> None:
-        """Tell the agent what its branch newly lacks. It hears that once in a run at most."""
+    def tell_of_lacks(self) -> bool:
+        """Tell the agent what its branch newly lacks, once in a run at most, and say if it did."""
         journal = self.journal
         clone = journal.clone
         if self._has_told_of_lacks or self.unfinished or not clone.kind.traits.writes:
-            return
+            return False
         if unheard := take_unheard(journal.context.workspace(clone)):
             self._has_told_of_lacks = True
             lacks = "".join(f"- {journal.clean(lack.phrase)}\n" for lack in unheard)
             journal.store.tell_agent(journal.id, _ABOUT_LACKS.format(lacks=lacks))
+        return bool(unheard)
 
     def _account(self, *, is_complete: bool) -> Account | None:
         """Describe the turn that is under way, if one is."""

@@ -18,6 +18,7 @@ from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.checkpoints.authorship import SINCE_THE_START, end_command
 from shadowclone_hub.workspaces.checkpoints.restoring import restore_open_checkpoint
+from shadowclone_hub.workspaces.cut_merge import undo_cut_merge
 from shadowclone_hub.workspaces.included import include_ignored_files
 from shadowclone_hub.workspaces.mirror import Mirror, has_moved, is_connected
 from shadowclone_hub.workspaces.snapshot import SUBMODULES, find_changes, own_index
@@ -104,6 +105,7 @@ async def make_usable(ws: Workspace) -> CloneWarning | None:
     if ws.has_git():
         await _remove_stale_locks(ws)
         await _reconnect(ws)
+        await undo_cut_merge(ws)
         return None
     mirror = await Mirror.read(ws)
     await _require_commit(mirror, ws.last_commit)

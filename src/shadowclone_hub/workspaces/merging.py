@@ -7,6 +7,7 @@ from shadowclone_hub.git.command import GitError, nul_separated
 from shadowclone_hub.model.results import Base
 from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits
 from shadowclone_hub.workspaces.checkpoints import authorship
+from shadowclone_hub.workspaces.cut_merge import note_merge
 from shadowclone_hub.workspaces.making import refresh
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
 from shadowclone_hub.workspaces.workspace import Workspace, in_one_sandbox
@@ -86,6 +87,7 @@ async def _merge(ws: Workspace, commit: str, message: str) -> Merge:
     if setup_files:
         setup_files -= await _remove_those_in_the_way(ws, setup_files, commit)
     began = await authorship.file_system_time(ws)
+    await note_merge(ws, commit, began, setup_files)
     failure = None
     try:
         await git("merge", "-q", "--ff", "--no-edit", "--autostash", "-m", message, commit)

@@ -14,6 +14,7 @@ from shadowclone_hub.base.locks import PROBE_SECONDS, FileLock
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import scheduler
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.lacks import warn_of_lacks
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.standing import follow_branch, note_standing
 from shadowclone_hub.git.command import owners_git
@@ -166,6 +167,7 @@ async def _save(context: NodeContext, clone: Clone) -> None:
     new = [attrs.evolve(warning, text=mask(warning.text)) for warning in saved.warnings]
     with store.editing(clone.id) as current:
         current.work.unsaved = saved.unsaved and mask(saved.unsaved)
+        warn_of_lacks(current.work, mask)
         current.work.warnings = tuple(dict.fromkeys((*new, *current.work.warnings)))
     standing = await workspaces.standing(context.workspace(current))
     with store.editing(clone.id) as current:

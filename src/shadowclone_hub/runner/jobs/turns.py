@@ -141,6 +141,8 @@ class TurnTaker:
             return Ending(State.WAITING, question=proposal)
         if journal.store.questions(journal.id):
             return Ending(State.WAITING)
+        if self.saver.tell_of_lacks():
+            return None
         ending = await self._judge_unless_sent(checker)
         return None if self._has_messages() else ending
 

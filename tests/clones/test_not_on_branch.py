@@ -1,0 +1,25 @@
+"""What the owner and the agent hear of a save."""
+
+from tests.support.puppet import prompts
+
+
+def warnings_of(clone):
+    return {warning["code"]: warning["text"] for warning in clone["warnings"]}
+
+
+def test_a_hidden_source_file_is_named_to_the_agent_once_and_to_the_owner_until_it_is_saved(
+    own_node,
+):
+    own_node.register(check="sh web/lib/util.sh")
+    clone = own_node.finish(
+        "run: echo lib/ > .gitignore; mkdir -p web/lib; touch web/lib/util.sh\n"
+        "say: Added a helper for the web."
+    )
+    assert "web/lib/util.sh" in warnings_of(clone)["not_on_branch"]
+    assert own_node.git("log", "-1", "--format=%s", clone["branch"]) == "Added a helper for the web"
+    clone = own_node.resume(clone, "run: touch more")
+    assert "not_on_branch" in warnings_of(clone)
+    assert own_node.git("log", "-1", "--format=%s", clone["branch"]) == "run: touch more"
+    assert sum("would lack" in prompt for prompt in prompts(own_node, clone["id"])) == 1
+    clone = own_node.resume(clone, "run: git add -f web/lib")
+    assert "not_on_branch" not in warnings_of(clone)
