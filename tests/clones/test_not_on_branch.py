@@ -21,5 +21,7 @@ def test_a_hidden_source_file_is_named_to_the_agent_once_and_to_the_owner_until_
     assert "not_on_branch" in warnings_of(clone)
     assert own_node.git("log", "-1", "--format=%s", clone["branch"]) == "run: touch more"
     assert sum("would lack" in prompt for prompt in prompts(own_node, clone["id"])) == 1
+    heir = own_node.finish("run: echo more >> README.md", "failed", **{"from": clone["id"]})
+    assert "web/lib/util.sh" in warnings_of(heir)["not_on_branch"]
     clone = own_node.resume(clone, "run: git add -f web/lib")
     assert "not_on_branch" not in warnings_of(clone)

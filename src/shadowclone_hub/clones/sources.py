@@ -24,6 +24,7 @@ from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.lacks import masked_lacks, warn_of_lacks
 from shadowclone_hub.clones.recap import as_inherited, changed_files, recap_of
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import Repository
@@ -34,6 +35,7 @@ from shadowclone_hub.git.worktrees import worktrees_of
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import MOST_SESSIONS, Base
 from shadowclone_hub.model.secret_rule import spellings
+from shadowclone_hub.workspaces.workspace import Lack
 
 MANIFEST = "manifest.json"
 CONVERSATION = "conversation"
@@ -65,6 +67,7 @@ class Manifest:
     own: tuple[str, ...] | None = (
         None  # the commits that the source made, if it has told them apart
     )
+    lacks: tuple[Lack, ...] = ()
     # Of a move: those that the bundle holds anyway, so that its next node knows them too.
     secrets: tuple[str, ...] = attrs.field(default=(), repr=False)
 
@@ -144,8 +147,11 @@ def pin(context: NodeContext, clone: Clone, source: Clone) -> None:
     clone.request.source = attrs.evolve(clone.request.source, done_at=source.life.updated_at)
     clone.work.base = source.work.base
     clone.work.ledger = workspaces.Ledger(
-        saved=source.work.ledger.saved, own=source.work.ledger.own
+        saved=source.work.ledger.saved,
+        own=source.work.ledger.own,
+        lacks=masked_lacks(source.work, context.masker(source)),
     )
+    warn_of_lacks(clone.work)
     clone.conversation.inherited = recap_of(context, source, None)
 
 
@@ -164,6 +170,7 @@ async def pack_pinned(context: NodeContext, clone: Clone, folder: Path) -> bool:
         base=clone.work.base,
         commit=clone.tip,
         own=clone.work.ledger.own,
+        lacks=clone.work.ledger.lacks,
         conversation=None,
         recap=clone.conversation.inherited or "",
     )
@@ -203,7 +210,8 @@ def adopt(clone: Clone, manifest: Manifest) -> None:
     request.topic = request.topic or manifest.topic
     saved = manifest.commit if manifest.commit != manifest.base.commit else None
     clone.work.base = manifest.base
-    clone.work.ledger = workspaces.Ledger(saved=saved, own=manifest.own)
+    clone.work.ledger = workspaces.Ledger(saved=saved, own=manifest.own, lacks=manifest.lacks)
+    warn_of_lacks(clone.work)
     clone.conversation.inherited = as_inherited(manifest.recap)
 
 
@@ -244,6 +252,7 @@ async def _pack_clone(context: NodeContext, clone: Clone, folder: Path) -> Manif
         base=clone.work.base,
         commit=clone.tip,
         own=clone.work.ledger.own,
+        lacks=masked_lacks(clone.work, context.masker(clone)),
         wire=clone.agent.wire,
         conversation=session if is_packed else None,
         recap=recap_of(context, clone, await changed_files(context, clone)),
