@@ -156,7 +156,10 @@ async def _live_span(ws: Workspace, newest: dict[str, str], since: str | None) -
     held = head
     if merging := await git.commit_of("MERGE_HEAD"):  # the files already hold its changes
         held = await git("commit-tree", tree, "-p", head, "-p", merging, "-m", "Unfinished merge")
-    base = await moving_base(ws, git, held, tips, own)
+    if newest and held == ws.ledger.saved and await ws.owner().present([held]):
+        base = await moving_base(ws, ws.owner(), held, newest.values(), own)
+    else:
+        base = await moving_base(ws, git, held, tips, own)
     private_files = PrivateFileFilter(
         ws, tree, {ws.base.commit, base, *await git.present([ws.ledger.saved])}
     )
