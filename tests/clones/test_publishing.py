@@ -264,6 +264,21 @@ def test_a_stop_during_a_publish_or_its_failure_leaves_no_following(own_node, gi
     assert own_node.store.followed() == []
 
 
+@pytest.mark.parametrize("flaw", ["the owner's edit", "an emptied check"])
+def test_following_pushes_only_what_passed_the_owners_check(own_node, github, followed, flaw):
+    id, draft = followed
+    own_node.register(publish=True, follow=True, check="sh check.sh || true")
+    github.run_ci(draft, MORE if flaw == "the owner's edit" else f"{MORE}; touch check.sh")
+    look(own_node)
+    own_node.reaches(id, "done")
+    if flaw == "the owner's edit":
+        (own_node.workspace(id) / "work").write_text("unchecked")
+    look(own_node)
+    clone = own_node.clone(id)
+    assert published_work(github, clone) == "one"
+    assert "following_held_up" in [warning["code"] for warning in clone["warnings"]]
+
+
 def test_a_draft_that_is_closed_during_a_round_is_not_opened_again(own_node, github, followed):
     id, draft = followed
     github.run_ci(draft, MORE)

@@ -25,6 +25,8 @@ def note_standing(clone: Clone, standing: workspaces.Standing) -> None:
     """Put what git found into a clone that is being edited."""
     clone.work.base = standing.base
     clone.work.changes = Changes(standing.files, standing.added, standing.removed)
+    if standing.files:
+        clone.work.set_lasting(Warn.NO_CHANGE, None)
     clone.work.behind = standing.behind
     clone.work.merged = standing.merged or _pull_request_is_merged(clone)
     conflicts = None if clone.work.merged else standing.conflicts

@@ -332,7 +332,8 @@ def _keep_message_for_turn(clone: Clone, event: Event, now: datetime) -> Next:
 
 def _queue_for_check(clone: Clone, _: Event, now: datetime) -> Next:
     life = clone.life
-    check_decides = life.state in (State.DONE, State.FAILED) and not life.turn_failed
+    failed_by_check = life.state == State.FAILED and not life.turn_failed
+    check_decides = life.state == State.DONE or failed_by_check
     back_to = None if check_decides else EarlierEnd(life.state, life.reason, life.resume_at)
     return _queued(evolve(life, job=Recheck(back_to)), now), Effect.NONE
 

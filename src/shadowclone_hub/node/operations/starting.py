@@ -238,10 +238,11 @@ def _source_record(source: Clone | Session | None) -> Source | None:
 async def _with_their_commits(
     context: NodeContext, source: Clone | Session | None, clones: list[Clone]
 ) -> list[Clone]:
-    """Give the clones their source's work if it has ended, and keep their commits from git's gc."""
+    """Give the clones their source's work unless it goes on, and keep their commits from gc."""
     path = Path(clones[0].repository.path)
     commit = clones[0].work.base.commit
-    if source and not (isinstance(source, Clone) and not source.has_ended):
+    goes_on = isinstance(source, Clone) and (not source.has_ended or source.life.resume_at)
+    if source and not goes_on:
         _note_start(context, clones)
         return await _forked(context, source, clones)
     if commit and await trust.owners_commit(path, context.environ, commit) != commit:
