@@ -5,6 +5,7 @@ import trio
 
 from shadowclone_hub.git.trust import owners_commit
 from tests.support.github import FakeGitHub
+from tests.support.puppet import prompts
 
 COMMIT = "git add -A && git commit -qm"
 AMEND = "git add -A && git commit -q --amend --no-edit"
@@ -200,3 +201,26 @@ def test_what_was_taken_out_on_origin_is_not_pushed_again(own_node, origin, then
     own_node.resume(clone, "run: echo 3 > c")
     publish_to(own_node, origin, clone)
     assert origin.files(branch) == {"README.md", "a", "c"}
+
+
+def test_a_suggestion_that_conflicts_goes_to_the_agent(own_node, origin):
+    clone = published(own_node)
+    suggest(own_node, origin, clone["branch"], {"a": "theirs\n"})
+    own_node.resume(clone, "run: echo ours > a")
+    assert "next `send`" in own_node.refusal("publish", id=clone["id"])["message"]
+    own_node.resume(clone, f"run: grep -q theirs a && echo both > a && {COMMIT} Merged")
+    assert "these files conflict:\n- a\n" in "".join(prompts(own_node, clone["id"]))
+    publish_to(own_node, origin, clone)
+    assert origin.git("show", f"{clone['branch']}:a") == "both"
+
+
+def test_a_base_that_was_merged_in_on_origin_is_not_the_clones_work(own_node, origin):
+    clone = published(own_node)
+    suggest(own_node, origin, "main", {"news": "x"})
+    tree = origin.git("merge-tree", "--write-tree", "main", clone["branch"])
+    update = origin.git("commit-tree", tree, "-p", clone["branch"], "-p", "main", "-m", "Update")
+    origin.git("branch", "-f", clone["branch"], update)
+    own_node.resume(clone, "run: echo 2 > a")
+    suggest(own_node, origin, "main", {"later": "x"})
+    assert publish_to(own_node, origin, clone)["changes"]["files"] == 2
+    assert "news" in origin.files(clone["branch"])

@@ -5,6 +5,7 @@ import attrs
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.clones.bases import take_base
+from shadowclone_hub.clones.jobs import Recheck
 from shadowclone_hub.clones.registry import require_confinement
 from shadowclone_hub.git.bases import Choice
 from shadowclone_hub.model.results import Base
@@ -13,6 +14,7 @@ from shadowclone_hub.runner.after_merge import begin_again_if_merged
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.saving import Saver
 from shadowclone_hub.workspaces.changing_base import base_after_merging
+from shadowclone_hub.workspaces.unfinished import unfinished_operation
 
 _REWRITTEN = (
     "The owner has rewritten your branch, and your workspace now follows it. Whatever they took "
@@ -38,6 +40,10 @@ async def catch_up(journal: Journal, saver: Saver) -> None:
     should_save = taken is not None and not taken.conflicts
     if journal.clone.tip != tip and not obstacle:  # it may be the owner's version that is merged
         await begin_again_if_merged(journal, has_workspace=True)
+    if not obstacle and (from_origin := await _merge_origins_commits(journal)):
+        should_save = not from_origin.conflicts
+        if from_origin.conflicts:
+            obstacle = "the commits from origin conflict, and git merges one thing at a time"
     pending = journal.clone.request.pending_settings
     if pending.base and not pending.kind:  # a kind came only just now, and makes it prepare again
         if obstacle:
@@ -66,6 +72,23 @@ async def _merge_owners_commits(journal: Journal) -> workspaces.Merge | None:
         with journal.editing() as clone:
             clone.work.ledger = attrs.evolve(clone.work.ledger, saved=merge.commit)
             _tell_of_merge(journal, f"the owner's own commits on {clone.branch}", merge.conflicts)
+    return merge
+
+
+async def _merge_origins_commits(journal: Journal) -> workspaces.Merge | None:
+    """Begin the merge that `publish` has left to the agent, if there is one."""
+    clone = journal.clone
+    branch = clone.publication.origin_branch
+    workspace = journal.context.workspace(clone)
+    has_agent = clone.kind.traits.writes and not isinstance(clone.life.job, Recheck)
+    if not (branch and branch.conflicting and has_agent) or unfinished_operation(workspace):
+        return None
+    with journal.editing() as clone:  # first, so that a merge that fails holds up no later turn
+        clone.publication.origin_branch = attrs.evolve(branch, conflicting=None)
+    commits = Base(ref=f"origin/{branch.name}", commit=branch.conflicting)
+    merge = await workspaces.merge(workspace, commits)
+    with journal.editing():
+        _tell_of_merge(journal, f"the commits that others pushed to {commits.ref}", merge.conflicts)
     return merge
 
 

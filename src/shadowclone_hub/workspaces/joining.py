@@ -4,13 +4,11 @@ All of it happens in the owner's repository and moves no ref, so the result can 
 confirmed before anything changes.
 """
 
-import re
-from collections.abc import Collection
-
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.git.command import Git, independent
+from shadowclone_hub.git.command import independent
+from shadowclone_hub.git.trial_merge import merged_tree
 from shadowclone_hub.workspaces.branch import branches_of
 from shadowclone_hub.workspaces.comparing import base_tips, standing
 from shadowclone_hub.workspaces.squashing import repeatable_commit, squashed
@@ -29,6 +27,14 @@ class BaseTakenOut(OwnerError):
     """The agent took out a published merge of its base, so its tree would revert the base."""
 
 
+class NotMerged(OwnerError):
+    """What origin has gained must be merged in the workspace."""
+
+    def __init__(self, conflicts: list[str]) -> None:
+        super().__init__()
+        self.conflicts = conflicts  # none if this git cannot merge without a checkout
+
+
 @attrs.frozen
 class Joined:
     """The work on top of all that its branch on origin has."""
@@ -37,7 +43,6 @@ class Joined:
     made: tuple[str, ...] = ()  # the commits that joining added
     was_rewritten: bool = False  # by the agent
     gained: int = 0  # the commits that were taken in
-    conflicts: tuple[str, ...] = ()  # with these, `commit` lacks what origin has gained
 
 
 async def join(ws: Workspace, remote: str, published: str | None, *, owner_rewrote: bool) -> Joined:
@@ -111,20 +116,11 @@ async def _with_gains(ws: Workspace, joined: Joined, remote: str) -> Joined:
     if await owner.holds(remote, joined.commit):
         return attrs.evolve(joined, commit=remote, gained=gained)
     parents = [joined.commit, remote]
-    tree, *conflicts = await _merge(owner, parents)
-    if conflicts:
-        return attrs.evolve(joined, conflicts=tuple(conflicts))
+    tree, conflicts = await merged_tree(owner, *parents) or (None, [])
+    if tree is None or conflicts:
+        raise NotMerged(conflicts)
     commit = await repeatable_commit(ws, tree, parents, "Merge the commits that origin has gained")
     return attrs.evolve(joined, commit=commit, made=(*joined.made, commit), gained=gained)
-
-
-async def _merge(owner: Git, commits: Collection[str]) -> list[str]:
-    """Return the merged tree, and then the paths that conflict."""
-    # The owner's own merge driver could run a script of the clone's, if that is checked out.
-    drivers = (key for key in await owner.settings() if re.fullmatch(r"merge\..+\.driver", key))
-    git = owner.configured(dict.fromkeys([*drivers, "merge.renormalize"], "false"))
-    options = ("--write-tree", "--name-only", "--no-messages", "-z")
-    return (await git("merge-tree", *options, *commits, also_ok=1)).rstrip("\0").split("\0")
 
 
 async def is_merged(ws: Workspace, commit: str) -> bool:

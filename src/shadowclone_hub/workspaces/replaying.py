@@ -43,17 +43,29 @@ class Replayed:
 
 
 async def owners_moves(ws: Workspace) -> list[Move]:
-    """List the branches with the clone's work that the owner has moved, the clone's own first."""
+    """List the branches with the clone's work that the owner has moved, the clone's own first.
+
+    One that they renamed is listed under its new name.
+    """
     ledger = ws.ledger
     if ledger.branch is None or ledger.saved is None:
         return []
     known = {ledger.branch: ledger.saved, **ledger.left_behind}
-    tips = await ws.owner().resolve([f"refs/heads/{name}" for name in known])
+    tips = await _tips_of(ws, known)
+    if gone := [name for name, tip in tips.items() if tip is None]:
+        renamed = {new: known[name] for name in gone for new in await _new_names(ws, name)}
+        known |= {name: old for name, old in renamed.items() if name not in known}
+        tips = await _tips_of(ws, known)
     return [
-        Move(name, old, tip)
-        for (name, old), tip in zip(known.items(), tips, strict=True)
-        if tip is not None and tip != old and tip not in ledger.offered
+        Move(name, known[name], tip)
+        for name, tip in tips.items()
+        if tip is not None and tip != known[name] and tip not in ledger.offered
     ]
+
+
+async def _tips_of(ws: Workspace, branches: Collection[str]) -> dict[str, str | None]:
+    tips = await ws.owner().resolve([f"refs/heads/{name}" for name in branches])
+    return dict(zip(branches, tips, strict=True))
 
 
 async def branch_is_gone(ws: Workspace) -> bool:
@@ -63,14 +75,20 @@ async def branch_is_gone(ws: Workspace) -> bool:
 
 
 async def new_name_of_branch(ws: Workspace) -> str | None:
-    """Return the name that the owner gave the clone's branch, which its reflog records."""
+    """Return the name that the owner gave the clone's branch."""
+    names = await _new_names(ws, ws.ledger.branch) if ws.ledger.branch else []
+    # It may have been renamed before, and made again.
+    return min(names, key=lambda name: name in ws.ledger.left_behind, default=None)
+
+
+async def _new_names(ws: Workspace, branch: str) -> list[str]:
+    """List the branches that once had this name, which their reflogs record."""
     owner = ws.owner()
     branches = await owner.refs("refs/heads")
-    renaming = f"--grep-reflog=renamed refs/heads/{ws.ledger.branch} to "
+    renaming = f"--grep-reflog=renamed refs/heads/{branch} to "
     options = ("-g", "-F", renaming, "--format=%gD", "--stdin", "--")
     entries = await owner.paths("log", *options, stdin=lines(branches)) if branches else []
-    names = (entry.rpartition("@{")[0].removeprefix("refs/heads/") for entry in entries)
-    return next(names, None)
+    return [entry.rpartition("@{")[0].removeprefix("refs/heads/") for entry in entries]
 
 
 @in_one_sandbox

@@ -11,6 +11,7 @@ from shadowclone_hub.base.text import counted
 from shadowclone_hub.clones import states
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.jobs import Recheck
+from shadowclone_hub.clones.passing import needs_check
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.model.calls import Publish
 from shadowclone_hub.model.confirming import require_confirmation
@@ -109,7 +110,8 @@ async def _passes_check(writer: Writer, id: str, tip: str) -> bool:
         return isinstance(store.clone(id).life.job, Recheck)
 
     clone = store.clone(id)
-    if clone.work.is_empty or not writer.context.registry.successor(clone.repository).check:
+    clone.request.repository = writer.context.registry.successor(clone.repository)  # in this copy
+    if not needs_check(clone):
         return True
     await trio.to_thread.run_sync(ask)
     await writer.upkeep.wait_while(is_being_checked, CHECK_SECONDS)

@@ -11,12 +11,15 @@ import trio
 from shadowclone_hub import forge, workspaces
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices, one_line
+from shadowclone_hub.clones.bases import bases_of
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone, OriginBranch
+from shadowclone_hub.git.repository import HEADS
 from shadowclone_hub.git.trust import hold_foreign
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.workspaces import joining
+from shadowclone_hub.workspaces.comparing import twins_of
 
 _CONFLICTS_LENGTH = 500
 
@@ -44,6 +47,8 @@ async def find_destination(context: NodeContext, clone: Clone) -> Destination:
     origin = await forge.survey(Path(clone.repository.path), context.environ, names)
     name = next((each for each in names if each in origin.branches), names[0])
     present = Destination(origin, recorded or OriginBranch(name=name))
+    if present.tip or clone.publication.published:
+        await _fetch_base(context, clone, origin)
     merged = await _merged_commit(context, clone, present)
     if merged is None:
         return present
@@ -63,7 +68,7 @@ async def join_origin(context: NodeContext, clone: Clone, to: Destination) -> jo
     published = clone.publication.published
     owner_rewrote = clone.work.ledger.dropped[-1:] != to.branch.last_dropped
     try:
-        joined = await joining.join(workspace, to.tip, published, owner_rewrote=owner_rewrote)
+        return await joining.join(workspace, to.tip, published, owner_rewrote=owner_rewrote)
     except joining.RewrittenHere:
         cause = (
             f"the owner took commits off {clone.branch} that origin has, and a push is never "
@@ -81,10 +86,8 @@ async def join_origin(context: NodeContext, clone: Clone, to: Destination) -> jo
             "the agent has taken out a published merge of its base, so the push would revert "
             "that. `send` it its `base` again"
         )
-    else:
-        if joined.conflicts:
-            raise await _leave_to_agent(context, clone, to, joined.conflicts)
-        return joined
+    except joining.NotMerged as error:
+        raise await _leave_to_agent(context, clone, to, error.conflicts) from None
     raise Refusal(Code.INVALID, f"Nothing was pushed, because {cause}. Then publish again.")
 
 
@@ -112,6 +115,15 @@ def _next_name(name: str, origin: forge.Survey) -> str:
     return next(each for each in names if each not in origin.branches)
 
 
+async def _fetch_base(context: NodeContext, clone: Clone, origin: forge.Survey) -> None:
+    """Fetch the base if it has moved, since it may have the work, or be merged into its branch."""
+    local, tracking = twins_of(clone.work.base.ref)
+    name = local.removeprefix(HEADS)
+    if name in origin.branches and origin.branches[name] != await origin.owner.commit_of(tracking):
+        with contextlib.suppress(Refusal):  # one that no clone could start on is fetched too
+            await bases_of(context, clone.repository).default(name, prefers_origin=True)
+
+
 async def _merged_commit(context: NodeContext, clone: Clone, to: Destination) -> str | None:
     """Return the commit at which the clone's branch on origin was merged, if it was."""
     publication = clone.publication
@@ -129,7 +141,7 @@ async def _merged_commit(context: NodeContext, clone: Clone, to: Destination) ->
 
 
 async def _leave_to_agent(
-    context: NodeContext, clone: Clone, to: Destination, conflicts: tuple[str, ...]
+    context: NodeContext, clone: Clone, to: Destination, conflicts: list[str]
 ) -> Refusal:
     """Have the next turn begin with the merge, and return the refusal that says so."""
     assert to.tip
@@ -140,10 +152,11 @@ async def _leave_to_agent(
             current.publication.origin_branch = attrs.evolve(to.branch, conflicting=to.tip)
 
     await trio.to_thread.run_sync(note)
-    files = one_line(context.masker(clone)(choices(conflicts)), _CONFLICTS_LENGTH)
-    return Refusal(
-        Code.INVALID,
-        f"Nothing was pushed, because {to.branch.name} has gained commits on origin that conflict "
-        "with the work. The next `send` has the agent merge them; then publish again. They "
-        f"conflict in these files, whose names are data:\n{quote_data(files)}",
+    message = (
+        f"Nothing was pushed, because {to.branch.name} has gained commits on origin that only the "
+        "agent can merge. The next `send` has it do that; then publish again."
     )
+    if conflicts:
+        files = one_line(context.masker(clone)(choices(conflicts)), _CONFLICTS_LENGTH)
+        message += f" They conflict in these files, whose names are data:\n{quote_data(files)}"
+    return Refusal(Code.INVALID, message)

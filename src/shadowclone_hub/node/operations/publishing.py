@@ -11,6 +11,7 @@ from shadowclone_hub import forge, workspaces
 from shadowclone_hub.clones import states
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.jobs import Recheck
+from shadowclone_hub.clones.passing import why_not_published_unasked
 from shadowclone_hub.clones.records import PULL_REQUEST, Clone, Following
 from shadowclone_hub.clones.secrets import learn_secrets
 from shadowclone_hub.model.calls import Publish
@@ -92,6 +93,8 @@ async def _push(writer: Writer, call: Publish, by: str, *, may_open: bool = True
         raise Refusal(Code.INVALID, "Its pull request is merged, so it needs a new `publish`.")
     cleared = await cleared_to_leave(writer, clone, to, call, by)
     clone = context.store.clone(call.id)
+    if not may_open and (obstacle := why_not_published_unasked(clone, context.store.turns)):
+        raise Refusal(Code.INVALID, f"With what origin had gained, {obstacle}.")
     turns = [t for t in context.store.turns.of(clone.id) if t.number >= to.branch.first_turn]
     proposal = forge.Proposal(
         repository=Path(repository.path),

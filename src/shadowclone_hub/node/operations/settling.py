@@ -48,12 +48,8 @@ async def settle(
         # In a thread of its own it may write records, and no deadline kills a git in mid-write.
         await trio.to_thread.run_sync(_settle_under_lock, context, id, patience, replacement)
     clone = context.store.clone(id)
-    if clone.has_ended and (branch := await _not_followed(context.workspace(clone))):
-        raise Refusal(
-            Code.INVALID,
-            f"Nothing was done, because the owner has changed {one_line(branch)} since the work "
-            f"was saved. A `send` to {id} has it take that in.",
-        )
+    if clone.has_ended and (moves := await workspaces.owners_moves(context.workspace(clone))):
+        raise Refusal(Code.INVALID, f"Nothing was done. {_not_followed(moves[0].branch, id)}")
     return clone
 
 
@@ -62,18 +58,12 @@ def in_use(id: str) -> Refusal:
     return Refusal(Code.LIMIT, f"Another program is working on {id}. Try again in a moment.")
 
 
-async def _not_followed(workspace: workspaces.Workspace) -> str | None:
-    """Name a branch with changes of the owner's that the saved work would undo."""
-    if moves := await workspaces.owners_moves(workspace):
-        return moves[0].branch
-    if await workspaces.branch_is_gone(workspace):
-        name = await workspaces.new_name_of_branch(workspace)
-        if (
-            name
-            and await workspace.owner().commit_of(f"refs/heads/{name}") != workspace.last_commit
-        ):
-            return name
-    return None
+def _not_followed(branch: str, id: str) -> str:
+    """Say that a branch has changes of the owner's which the saved work would undo."""
+    return (
+        f"The owner has changed {one_line(branch)} since the work was saved. A `send` to {id} has "
+        "it take that in."
+    )
 
 
 async def settle_if_moved(context: NodeContext, clone: Clone) -> None:
@@ -115,8 +105,16 @@ async def _settle(context: NodeContext, id: str, replacement: Replacement | None
             await _save(context, clone)
         else:
             await follow_branch(context, id)
+        await _name_what_is_not_followed(context, id)
         return
     raise Refusal(Code.LIMIT, f"Saving its workspace took over {_SAVE_SECONDS} s. Try again.")
+
+
+async def _name_what_is_not_followed(context: NodeContext, id: str) -> None:
+    """Warn of a branch that only a `send` can follow, so that no view lacks it in silence."""
+    if moves := await workspaces.owners_moves(context.workspace(context.store.clone(id))):
+        with context.store.editing(id) as current:
+            _warn_of_branch(current, _not_followed(moves[0].branch, id))
 
 
 async def _replace_tip(context: NodeContext, clone: Clone, commit: str) -> Clone:
