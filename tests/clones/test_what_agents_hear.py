@@ -68,3 +68,18 @@ def test_the_same_words_are_a_repeat_only_with_the_same_attachments(own_node):
     assert is_repeat()
     own_node.resume({"id": id}, "Something else")
     assert "".join(prompts(own_node, id)).count("Attached: ") == 2
+
+
+def test_the_same_words_are_a_repeat_only_on_the_same_base(own_node):
+    own_node.configure(max_clones=1)
+    id = own_node.start(HOLD)
+
+    def repeats():
+        start = own_node.call("start", task=HOLD)
+        return [start["repeated"], own_node.call("send", id=id, base="main")["repeated"]]
+
+    assert repeats() == [True, False]
+    assert repeats() == [True, True]
+    own_node.owner.commit(own_node.repository, {"fix": "1\n"})
+    assert repeats() == [False, False]
+    assert repeats() == [True, True]

@@ -160,6 +160,7 @@ CLONES_MIGRATIONS = (
     ALTER TABLE clones RENAME conversation TO session;
     ALTER TABLE requests RENAME caveat TO warning;
     ALTER TABLE requests ADD attached TEXT;
+    ALTER TABLE requests ADD base_commit TEXT;
     ALTER TABLE messages ADD turn INTEGER;
     CREATE TABLE turns (
         clone_id TEXT NOT NULL REFERENCES clones ON DELETE CASCADE,

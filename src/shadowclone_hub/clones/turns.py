@@ -76,6 +76,7 @@ class Turns:
             turn = self.latest(clone.id) or self.begin(clone)
             yield turn
             self.db.insert("turns", turn, replace=True)
+            self._note_change(clone.id)
 
     def add_exchange(self, clone: Clone, exchange: Exchange) -> None:
         with self.editing(clone) as turn:
@@ -83,6 +84,7 @@ class Turns:
 
     def forget_checks(self, id: str) -> None:
         self.db.run("UPDATE turns SET last_check = NULL WHERE clone_id = ?", id)
+        self._note_change(id)
 
     def forget_commits(self, id: str) -> None:
         """For work that is gone: no turn names a commit or a check of it any longer."""
@@ -95,6 +97,10 @@ class Turns:
             self.db.run("DELETE FROM turns WHERE clone_id = ?", id)
             for turn in turns:
                 self.db.insert("turns", turn)
+
+    def _note_change(self, id: str) -> None:
+        """Have the clone's summary made again, since that shows its check and its outcome."""
+        self.db.run("UPDATE clones SET revision = revision + 1 WHERE id = ?", id)
 
     def _newest_check(self, clone: Clone, condition: str, *parameters: object) -> Check | None:
         """No check counts if there is no work to check, or no consent to check it."""

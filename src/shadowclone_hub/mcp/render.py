@@ -134,7 +134,7 @@ def _sessions(found: SessionList) -> Iterator[str]:
 
 def _clone(clone: Summary, *more: str, report: str | None = None) -> str:
     """Write a clone's heading, and below it its report, its fields and `more` as quoted data."""
-    is_in_report = report is not None and report.startswith(clone.outcome or "")
+    is_in_report = report is not None and report.startswith((clone.outcome or "").rstrip("…"))
     lines = [
         *_labelled(title=clone.title, outcome=None if is_in_report else clone.outcome),
         *_labelled(report=report and f"{report}\n", repository=clone.repository),

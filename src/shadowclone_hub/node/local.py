@@ -85,9 +85,7 @@ class LocalNode:
             case calls.Start():
                 return await self._start(call, by, None)
             case calls.Send():
-                is_repeat = self._writer.is_repeat(call)
-                merge = None if is_repeat else await writes.resolve_base(context, call)
-                return await write(call, by, lambda: writes.send(context, call, by, merge))
+                return await self._send(call, by)
             case calls.Answer():
                 return await write(call, by, lambda: writes.answer(context, call, by))
             case calls.Attach():
@@ -211,15 +209,27 @@ class LocalNode:
             await look_again(self.context, clone, ask_github=clone.has_ended)
 
     async def _start(self, call: calls.Start, by: str, origin: Origin | None) -> Written:
-        if self._writer.is_repeat(call):
+        if await self._writer.is_repeat_on_same_base(call):
             return await self._writer.repeat(call, by)
         new = await starting.plan_start(self.context, call, origin)
         try:
             add = functools.partial(starting.add, self.context, new)
-            return await self._writer.write(call, by, add, new.clones[0].id)
+            first = new.clones[0]
+            topic = first.request.topic
+            begins_on_base = not (call.from_ or (topic and topic.is_pull))
+            base_commit = first.work.base.commit if begins_on_base else None
+            return await self._writer.write(call, by, add, first.id, base_commit)
         finally:
             with logged("what a start had prepared was not removed"):
                 await starting.clean_up(self.context, new)
+
+    async def _send(self, call: calls.Send, by: str) -> Written:
+        merge = None
+        if call.base and not await self._writer.is_repeat_on_same_base(call):
+            merge = await writes.resolve_base(self.context, call)
+        send = functools.partial(writes.send, self.context, call, by, merge)
+        base_commit = merge.base.commit if merge else None
+        return await self._writer.write(call, by, send, base_commit=base_commit)
 
     async def _stop(self, call: calls.Stop, by: str) -> Written:
         """Stop a clone, and give its runner a few seconds to save it."""

@@ -9,8 +9,9 @@ import attrs
 import trio
 
 from shadowclone_hub.base.disk import release_reserve
-from shadowclone_hub.base.errors import DiskFull
+from shadowclone_hub.base.errors import DiskFull, OwnerError
 from shadowclone_hub.clones.attachments import Attachments
+from shadowclone_hub.clones.bases import bases_of, default_base
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.model.calls import Send, Start, Write
@@ -42,13 +43,31 @@ class Writer:
     def is_repeat(self, call: Write) -> bool:
         return self._repeats(call).earlier(call) is not None
 
-    async def write(self, call: Write, by: str, change: Change, new_id: str = "") -> Written:
+    async def is_repeat_on_same_base(self, call: Start | Send) -> bool:
+        """Like `is_repeat`, but the same words are a new write once their base has moved."""
+        repeats = await trio.to_thread.run_sync(self._repeats, call)
+        if earlier := repeats.earlier_base(call):
+            id, commit = earlier
+            with contextlib.suppress(OwnerError):  # a base that is gone has not moved
+                if await self._base_now(call, id) != commit:
+                    await trio.to_thread.run_sync(repeats.note_base_moved, call, commit)
+        return repeats.earlier(call) is not None
+
+    async def _base_now(self, call: Start | Send, id: str) -> str:
+        repository = self.context.registry.successor(self.context.store.clone(id).repository)
+        if call.base:
+            return (await bases_of(self.context, repository).named(call.base)).commit
+        return (await default_base(self.context, repository)).base.commit
+
+    async def write(
+        self, call: Write, by: str, change: Change, new_id: str = "", base_commit: str | None = None
+    ) -> Written:
         """Make a change and remember its call in one transaction, unless that call is a repeat.
 
-        `new_id` is the clone that a `start` adds.
+        `new_id` is the clone that a `start` adds, and `base_commit` what the call's base means.
         """
         id = new_id if isinstance(call, Start) else call.id
-        return await trio.to_thread.run_sync(self._write, call, by, change, id)
+        return await trio.to_thread.run_sync(self._write, call, by, change, id, base_commit)
 
     async def repeat(self, call: Write, by: str) -> Written:
         """Answer a call for which `is_repeat` holds, with its clone as that is now."""
@@ -72,7 +91,9 @@ class Writer:
         release_reserve(self.context.home)
         return await write()
 
-    def _write(self, call: Write, by: str, change: Change, id: str) -> Written:
+    def _write(
+        self, call: Write, by: str, change: Change, id: str, base_commit: str | None
+    ) -> Written:
         self.upkeep.record_environment()
         with self.context.store.db.transaction():
             repeats = self._repeats(call)
@@ -81,7 +102,14 @@ class Writer:
             warning = repeats.earlier_warning(call) if is_repeat else change()
             if repeats.has_same_files(call):  # or they would go with some later message
                 self._attachments.discard_whole(id)
-            repeats.remember(call, earlier or id, by, repeated=is_repeat, warning=warning)
+            repeats.remember(
+                call,
+                earlier or id,
+                by,
+                repeated=is_repeat,
+                warning=warning,
+                base_commit=base_commit,
+            )
         self.upkeep.reconcile_now()
         written = self._result(earlier or id, is_repeat, warning)
         if not isinstance(call, Start):

@@ -27,6 +27,7 @@ class _Request:
     absorbs: bool  # whether an identical write with an automatic id counts as its repeat
     warning: str | None = None  # of its result, which the caller may never have seen
     attached: str | None = None
+    base_commit: str | None = None  # what its `base`, or the default one, meant then
 
 
 @attrs.frozen
@@ -50,7 +51,14 @@ class Repeats:
         return bool(request and self.attached and request.attached == self.attached)
 
     def remember(
-        self, call: Write, clone_id: str, caller: str, *, repeated: bool, warning: str | None = None
+        self,
+        call: Write,
+        clone_id: str,
+        caller: str,
+        *,
+        repeated: bool,
+        warning: str | None = None,
+        base_commit: str | None = None,
     ) -> None:
         """Store a write. A repeat's own id is kept too, for a retry after the two minutes."""
         now = self.clock()
@@ -68,8 +76,21 @@ class Repeats:
                 absorbs,
                 warning,
                 self.attached,
+                base_commit,
             )
             self.db.insert("requests", request)
+
+    def earlier_base(self, call: Write) -> tuple[str, str] | None:
+        """Return the clone and base commit of a write that this one repeats by its words alone."""
+        request = self._request_for(call)
+        if request is None or request.id == call.request_id or request.base_commit is None:
+            return None
+        return request.clone_id, request.base_commit
+
+    def note_base_moved(self, call: Write, old_commit: str) -> None:
+        """Let the same words do their work again, now that they mean another commit."""
+        sql = "UPDATE requests SET absorbs = 0 WHERE fingerprint = ? AND base_commit = ?"
+        self.db.run(sql, _fingerprint(call), old_commit)
 
     def note_stop(self, clone_id: str) -> None:
         """Let the same words start or wake this clone again at once."""

@@ -183,7 +183,8 @@ def _outcome(context: NodeContext, clone: Clone) -> str | None:
     report = history.main_report(context.store, clone.id)
     if report is None:
         return None
-    return one_line(context.masker(clone)(report).strip().partition("\n")[0]) or None
+    first_line = report.strip().partition("\n")[0]
+    return one_line(context.masker(clone)(first_line)) or None
 
 
 def _with_last_words(context: NodeContext, clone: Clone, warning: CloneWarning) -> CloneWarning:
