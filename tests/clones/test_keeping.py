@@ -66,6 +66,27 @@ def test_a_report_past_the_limit_keeps_its_workspace(own_node):
     assert (own_node.workspace(clone["id"]) / big).exists()
 
 
+def test_an_edit_to_an_included_file_keeps_its_workspace(own_node):
+    rules = {".gitignore": ".env\n", ".worktreeinclude": ".env\n"}
+    own_node.owner.commit(own_node.repository, rules)
+    (own_node.repository / ".env").write_text("PORT=1\n")
+    clone = own_node.finish("run: echo DEBUG=1 >> .env")
+    assert ".env" in warnings_of(archived(own_node, clone))["unsaved"]
+
+    shutil.copy(own_node.workspace(clone["id"]) / ".env", own_node.repository)
+    own_node.tidy()
+    assert not own_node.workspace(clone["id"]).exists()
+
+
+def test_the_node_commits_no_report_whatever_the_projects_rules_say(own_node):
+    own_node.owner.commit(own_node.repository, {".gitignore": "!*/\n"})
+    report = f"{REPORTS_FOLDER}/r.md"
+    clone = own_node.finish(f"run: mkdir {REPORTS_FOLDER}; echo 1 | tee a {report}")
+    assert report not in own_node.saved_files(clone)
+    archived(own_node, clone)
+    assert own_node.call("get", id=clone["id"], view="changes")["ignored"][0]["path"] == report
+
+
 def test_the_workspace_of_a_deleted_branch_is_the_last_copy(own_node):
     clone = own_node.finish("run: echo 1 > a")
     own_node.git("branch", "-D", clone["branch"])
@@ -101,6 +122,10 @@ def test_a_folder_that_its_record_does_not_know_is_never_removed(own_node):
     assert "unsaved" in warnings_of(archived(own_node, clone))
     own_node.tidy()
     assert (own_node.workspace(id) / "only-here").exists()
+
+    clone = own_node.resume(clone, "run: echo 2 > b")
+    [spared] = own_node.owner.home.set_aside.glob("*/only-here")
+    assert str(spared.parent) in warnings_of(clone)["workspace"]
 
 
 def test_a_workspace_whose_setup_failed_is_not_set_aside(own_node):

@@ -84,7 +84,7 @@ function changesView(place, page) {
   const ignored = (page.ignored ?? []).map(({ path, files: count }) =>
     pathRow(place, "file", path, count > 1 && h("span.soft", {}, counted(count, "file"))),
   );
-  const fate = "These are not saved to the branch, and go with the workspace.";
+  const fate = "These are not on the branch. Only reports and pictures outlive the workspace.";
   return [
     notes,
     commits.length > 0 && section("Commits", h(".rows", {}, commits)),

@@ -116,10 +116,11 @@ class Store:
         """Return all that are unfinished, or would start again by themselves."""
         return self._ids(f"{_UNFINISHED} OR resume_at NOT NULL OR following NOT NULL")
 
-    def revisions(self, most: int) -> dict[str, int]:
+    def revisions(self, most: int, *, with_archived: bool = True) -> dict[str, int]:
         """Return a number that grows with each change, for the unfinished and the newest clones."""
         order = f"{_UNFINISHED} DESC, archived, updated_at DESC"
-        sql = f"SELECT id, revision FROM clones ORDER BY {order} LIMIT ?"
+        condition = "" if with_archived else "INDEXED BY listed_clones WHERE NOT archived"
+        sql = f"SELECT id, revision FROM clones {condition} ORDER BY {order} LIMIT ?"
         return {row["id"]: row["revision"] for row in self.db.rows(sql, most)}
 
     def started_within(self, age: timedelta) -> int:

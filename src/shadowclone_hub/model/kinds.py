@@ -4,6 +4,8 @@ from enum import StrEnum
 
 import attrs
 
+from shadowclone_hub.model.reports import REPORTS_FOLDER
+
 
 @attrs.frozen(kw_only=True)
 class Traits:
@@ -32,7 +34,9 @@ _TRAITS = {
         briefing=(
             "Commit your work. Whatever HEAD holds when your turn ends is saved for the owner, so "
             "stay on this branch and do not push. Every process that you started ends with your "
-            "turn. End with a short report of what you did and what is left."
+            f"turn. Put reports and pictures that are only for the owner into {REPORTS_FOLDER}/ at "
+            "the top of your copy: they can read those, and you never commit them. End with a "
+            "short report of what you did and what is left."
         ),
         on_becoming="You may change files now. Do the work.",
     ),

@@ -6,7 +6,7 @@ from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.base.wakeups import SLOW_POLL_SECONDS
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.scheduler import why_queued
-from shadowclone_hub.model.calls import ListClones
+from shadowclone_hub.model.calls import ARCHIVED, ListClones
 from shadowclone_hub.model.names import choose_repository
 from shadowclone_hub.model.node import MOST_REPORTED_CLONES, Report
 from shadowclone_hub.model.paging import matches, page, parse_cursor, position
@@ -22,12 +22,14 @@ class Reporter:
         self._report = Report("", NodeStatus(), {})
         self._version: object = None
         self._made_from: dict[str, object] = {}  # all that each summary depends on
+        self._with_archived = False  # there may be thousands, so not until someone asks
 
-    def report(self) -> Report:
+    def report(self, *, needs_archived: bool = True) -> Report:
         """Return the present report, which is the same object until something changes."""
+        self._with_archived |= needs_archived
         db = self._context.store.db
         # Time counts too, since an agent may have been installed or a quota may have reset.
-        version = db.version(), time.monotonic() // SLOW_POLL_SECONDS
+        version = db.version(), time.monotonic() // SLOW_POLL_SECONDS, self._with_archived
         if version != self._version:
             with db.snapshot():
                 report = self._new_report()
@@ -42,7 +44,7 @@ class Reporter:
 
     def matching(self, call: ListClones) -> list[Summary]:
         """Return the clones that pass the filters of a `list`."""
-        report = self.report()
+        report = self.report(needs_archived=call.state == ARCHIVED)
         clones = [clone for clone in report.clones.values() if matches(call, clone)]
         if call.repository is None:
             return clones
@@ -52,7 +54,7 @@ class Reporter:
 
     def listing(self, call: ListClones) -> Listing:
         """Return one page of a `list` of this machine alone."""
-        report = self.report()
+        report = self.report(needs_archived=call.state == ARCHIVED)
         after = parse_cursor(call.cursor)
         clones = sorted((c for c in self.matching(call) if position(c) > after), key=position)
         node = NodeInfo(
@@ -75,9 +77,10 @@ class Reporter:
         busy = sum(state != State.WAITING for state in active.values())
         queue_cause = why_queued(self._context) if State.QUEUED in active.values() else None
         shared = (settings.name, [(each.name, each.path, each.publish) for each in repositories])
+        revisions = store.revisions(MOST_REPORTED_CLONES, with_archived=self._with_archived)
         made_from: dict[str, object] = {
             id: (revision, shared, queue_cause if active.get(id) == State.QUEUED else None)
-            for id, revision in store.revisions(MOST_REPORTED_CLONES).items()
+            for id, revision in revisions.items()
         }
         clones = {
             id: self._report.clones[id] if self._made_from.get(id) == facts else self.summary(id)

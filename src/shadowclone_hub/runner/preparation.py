@@ -129,10 +129,12 @@ async def _ready_workspace(journal: Journal) -> None:
     clone = journal.clone
     work = clone.work
     exists = journal.context.workspace(clone).exists
+    is_suitable = work.layout and (work.set_up or not clone.kind.traits.writes)
+    if not (is_suitable and exists):
+        await _spare_old_folder(journal)
     if not (work.set_up and exists):
         await follow_branch(journal.context, journal.id)
         await begin_again_if_merged(journal, has_workspace=False)
-    is_suitable = work.layout and (work.set_up or not clone.kind.traits.writes)
     if is_suitable and exists:
         await _learn_secrets(journal, journal.clone)
         layout = await _refresh_workspace(journal)
@@ -144,6 +146,16 @@ async def _ready_workspace(journal: Journal) -> None:
         layout = await _make_workspace(journal)
     for each in layout.warnings:
         journal.warn(Warn(each.code), each.text)
+
+
+async def _spare_old_folder(journal: Journal) -> None:
+    """Move a folder that holds work out of the new workspace's way."""
+    clone = journal.clone
+    workspace = journal.context.workspace(clone)
+    if (await workspaces.examine(workspace, is_merged=clone.work.merged)).unsaved:
+        place = workspaces.set_folder_aside(workspace, journal.context.home.set_aside)
+        text = f"Its earlier workspace may hold work that its branch lacks, and is now {place}."
+        journal.warn(Warn.WORKSPACE, text)
 
 
 async def _refresh_workspace(journal: Journal) -> workspaces.Layout:

@@ -15,24 +15,21 @@ import attrs
 import trio
 
 from shadowclone_hub.base.data import Malformed, converter, structure_json
-from shadowclone_hub.base.files import digest, replace_file
+from shadowclone_hub.base.files import digest, folders_of, replace_file
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.symlinks import Outside, first_bytes, opened
 from shadowclone_hub.model.reports import MOST_KEPT_BYTES, REPORTS_FOLDER
-from shadowclone_hub.workspaces.checkpoints.authorship import agents_ignored_files
+from shadowclone_hub.workspaces.checkpoints.authorship import written_by_agent
+from shadowclone_hub.workspaces.installed import is_installed
 from shadowclone_hub.workspaces.workspace import Workspace, in_one_sandbox
 
 MOST_KEPT_FILES = 1000
+_MOST_FOLDERS = 500  # that are named to git one by one
 _INDEX = "index.json"
 _SEEN = "kept"  # the note of the paths that were copied from this workspace
 _REPORT = re.compile(
     r".*\.(md|markdown|txt|rst|html?|pdf|csv|tsv|json|xml|log|png|jpe?g|gif|webp|svg)",
     re.IGNORECASE | re.DOTALL,
-)
-# What a tool installs or caches, and can make again.
-_MADE_AGAIN = re.compile(
-    r"(^|/)(node_modules|site-packages|vendor|\.?venv|__pycache__|\.[^/]*cache|\.tox|\.nox"
-    r"|\.gradle|\.hypothesis|[^/]*\.egg-info)/"
 )
 _BUILT = re.compile(r"(^|/)(build|dist|target|\.next)/")
 
@@ -56,7 +53,7 @@ class NotKept:
 @in_one_sandbox
 async def keep_reports(ws: Workspace) -> NotKept:
     """Copy the reports and pictures that are new or changed. The caller holds the clone's lock."""
-    ignored = await agents_ignored_files(ws)
+    ignored = await written_by_agent(ws, await _ignored_files(ws))
     return await trio.to_thread.run_sync(_keep, ws, ignored)
 
 
@@ -70,13 +67,31 @@ def kept_file(ws: Workspace, path: str) -> Path | None:
     return ws.kept / digest(path) if path in _index(ws) else None
 
 
-def _keep(ws: Workspace, ignored: list[str]) -> NotKept:
+async def _ignored_files(ws: Workspace) -> list[str]:
+    """List the ignored files, but for included ones, installed dependencies and caches."""
+    git = ws.git().given(GIT_LITERAL_PATHSPECS="1")
+    ignored = ("ls-files", "--others", "--ignored", "--exclude-standard")
+
+    def not_of_tools(paths: list[str]) -> list[str]:
+        folders = {folder for path in paths for folder in folders_of(path)}
+        installed = {folder for folder in folders if is_installed(ws.path, folder)}
+        return [p for p in paths if installed.isdisjoint(folders_of(p)) and not ws.is_included(p)]
+
+    # In two steps, so that git never reads a folder like node_modules.
+    paths = await trio.to_thread.run_sync(not_of_tools, await git.paths(*ignored, "--directory"))
+    if folders := [path for path in paths if path.endswith("/")]:
+        paths += await git.paths(
+            *ignored, "--", *(folders if len(folders) <= _MOST_FOLDERS else ())
+        )
+    return await trio.to_thread.run_sync(not_of_tools, [p for p in paths if not p.endswith("/")])
+
+
+def _keep(ws: Workspace, ignored: set[str]) -> NotKept:
     before = _index(ws)
     seen = ws.recall(_SEEN)
     # What an earlier workspace had stays. This one's files share the rest of the room afresh.
     index = {path: copy for path, copy in before.items() if path not in seen}
-    own = {*ignored, *seen, *_in_reports_folder(ws)}
-    paths = [path for path in own if _is_in_folder(path) or not _MADE_AGAIN.search(path)]
+    paths = {*ignored, *seen, *_in_reports_folder(ws)}
     copied = set()
     for path in sorted(filter(_is_report, paths), key=_precedence)[:MOST_KEPT_FILES]:
         with contextlib.suppress(Outside, FileNotFoundError, PermissionError):

@@ -15,6 +15,7 @@ from shadowclone_hub.base.data import structure
 from shadowclone_hub.base.symlinks import first_bytes, opened
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.git.command import ABSENT, DIFF, GITLINK, Entry, Git, GitError, nul_separated
+from shadowclone_hub.model.reports import REPORTS_FOLDER
 from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.checkpoints.authorship import untouched_setup_files
 from shadowclone_hub.workspaces.installed import installed_among
@@ -143,7 +144,9 @@ async def snapshot_of(ws: Workspace, index: Index) -> Snapshot:
         if not (entry.mode == GITLINK and entry.path in placed and ws.has_git(entry.path))
         or await ws.git(entry.path).commit_of("HEAD") != placed[entry.path]
     ]
-    new = migration.without_placeholders(ws, changes.new)
+    # A rule of the project's, such as `!*.md`, outweighs the one that ignores the reports.
+    new = [path for path in changes.new if not path.startswith(f"{REPORTS_FOLDER}/")]
+    new = migration.without_placeholders(ws, new)
     changes = attrs.evolve(changes, modified=modified, new=new)
     free = await _already_stored(ws, index.head, {*new, *(entry.path for entry in modified)})
     return await take_snapshot(index, changes, free, structure(ws.recall(HELD_BACK), HeldBack))

@@ -18,6 +18,7 @@ from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.checkpoints.authorship import agents_ignored_files, open_checkpoint
 from shadowclone_hub.workspaces.comparing import base_tips, moving_base
 from shadowclone_hub.workspaces.differences import Difference, differences
+from shadowclone_hub.workspaces.keeping import kept_paths
 from shadowclone_hub.workspaces.mirror import GIVEN
 from shadowclone_hub.workspaces.private_files import PrivateFileFilter
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
@@ -113,7 +114,7 @@ async def _findings(ws: Workspace, since: str | None) -> changes.Findings:
         commit_count=int(await span.git("rev-list", "--count", *commits)),
         files=files,
         generated=await changes.generated_among(ws, files),
-        ignored=await agents_ignored_files(ws) if has_workspace else [],
+        ignored=await agents_ignored_files(ws) if has_workspace else kept_paths(ws),
         maker_of_ignored=migration.maker_of_ignored_files(ws),
     )
 
