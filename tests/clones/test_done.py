@@ -4,10 +4,14 @@ import os
 
 import pytest
 
+from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.clones import states
 from shadowclone_hub.clones.passing import has_passed, why_not_published_unasked
 from shadowclone_hub.clones.scheduler import reconcile
-from tests.support.puppet import prompts, set_up_puppet
+from shadowclone_hub.sandbox import Policy, project_variables
+from shadowclone_hub.sandbox.environment import work_environment
+from tests.support.programs import program
+from tests.support.puppet import HOLD, prompts, set_up_puppet
 
 
 @pytest.fixture
@@ -142,3 +146,41 @@ def test_the_check_finds_the_workspaces_programs_and_its_colours_are_dropped(own
     clone = own_node.finish("run: command -v judge > found")
     assert clone["check"]["output"] == "own\n"
     assert own_node.saved(clone, "found") == ""
+
+
+def test_no_variable_leads_the_check_to_the_checkouts_code(tmp_path):
+    checkout, workspace, venv = (tmp_path / name for name in ("checkout", "workspace", "venv"))
+    packages = venv / "lib/python3.12/site-packages"
+    packages.mkdir(parents=True)
+    (venv / "pyvenv.cfg").touch()
+    policy = Policy(
+        confined=False,
+        workspace=workspace,
+        checkout=checkout,
+        environ={"PATH": f"{venv}/bin:/usr/bin", "HOME": str(tmp_path / "home")},
+        variables={"PYTHONPATH": f"{checkout}/src:/opt/lib"},
+        **dict.fromkeys(("hidden", "storage", "cache"), tmp_path),
+    )
+    assert project_variables(policy) == {"PYTHONPATH": f"{workspace}/src:/opt/lib"}
+    assert work_environment(policy)["PATH"] == f"{venv}/bin:/usr/bin"
+    (packages / "_project.pth").write_text(f"{checkout}/src\n")
+    assert work_environment(policy)["PATH"] == "/usr/bin"
+
+
+def test_the_check_judges_the_branch_wherever_the_agent_leaves_head(own_node):
+    program("bwrap")
+    own_node.register(mode=Mode.SANDBOXED, check="test ! -e bad")
+    task = "run: touch bad; git add bad; git commit -qm Bad; git checkout -q main"
+    clone = own_node.finish(task, "failed")
+    assert "bad" in own_node.saved_files(clone)
+    assert "base_fails" not in codes(clone)
+
+
+def test_a_clone_from_one_that_will_resume_waits_for_all_of_its_work(own_node):
+    first = own_node.start(HOLD)
+    own_node.wait_for_file(first, "holding")
+    own_node.kill_runner(first)
+    own_node.reaches(first, "interrupted")
+    second = own_node.start("run: cp rest copy", **{"from": first})
+    own_node.resume({"id": first}, "run: touch rest")
+    assert "copy" in own_node.saved_files(own_node.reaches(second, "done"))
