@@ -41,6 +41,8 @@ class Checker:
     journal: Journal
     saver: Saver
     _base_fails: bool = attrs.field(default=False, init=False)  # as this run has found
+    # The last failure in the agent's words. The stored output has hints for the owner alone.
+    _heard: dict[str, str] = attrs.field(factory=dict, init=False)
 
     async def judge(self, *, may_repeat: bool) -> Failure | None:
         """Judge the work that was just saved, and return None if it may be called `done`.
@@ -71,13 +73,17 @@ class Checker:
         known = journal.store.turns.check_of_tip(journal.clone)
         if known and (known.passed or not may_repeat):
             journal.store.turns.note_check(journal.clone, known)
-            return None if known.passed else self._failure("It has not run again on this commit.")
+            if known.passed:
+                return None
+            heard = self._heard.get(known.commit, "")
+            return self._failure(f"It has not run again on this commit. {heard}".rstrip())
         check, said = await self._run()
         journal.store.turns.note_check(journal.clone, check)
         if check.passed:
             return None
         await self._try_the_base()
-        return self._failure(f"It said:\n\n{said}")
+        self._heard = {check.commit: f"It said:\n\n{said}"}
+        return self._failure(self._heard[check.commit])
 
     async def _run(self) -> tuple[Check, str]:
         journal = self.journal
