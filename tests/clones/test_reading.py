@@ -3,7 +3,6 @@
 import trio
 
 from shadowclone_hub.mcp.render import render
-from shadowclone_hub.model.warnings import Warn
 from tests.support.puppet import HOLD
 
 
@@ -60,17 +59,15 @@ def test_an_older_commits_pass_is_not_shown_and_since_takes_a_turns_number(own_n
     assert [files_since(n) for n in (0, 1, 2)] == [["first", "holding"], ["holding"], []]
 
 
-def test_list_shows_the_last_words_of_a_clone_that_changed_nothing(own_node):
+def test_list_shows_conflicts_and_the_last_words_of_a_clone_that_changed_nothing(own_node):
     id = own_node.finish(says("'I looked. ' * 200 + 'Refuse, or only warn?'"))["id"]
-    own_node.wait_for_runners()
-    with own_node.store.editing(id) as clone:
-        clone.work.set_lasting(Warn.CONFLICTS, "It conflicts in a.py.")
-        if not clone.work.has_lasting(Warn.NO_CHANGE):
-            clone.work.set_lasting(Warn.NO_CHANGE, "It changed nothing.")
+    rival = own_node.finish("run: echo ours > disputed")["id"]
+    own_node.owner.commit(own_node.repository, {"disputed": "theirs\n"})
+    [conflicts] = own_node.clone(rival)["warnings"]
     assert listed(own_node, id)["reason"].count("Refuse, or only warn?") == 1
     shown = " ".join(own_node.owner.run("clone", "list").stdout.split())
     assert "Refuse, or only warn?" in shown
-    assert "It conflicts in a.py." in shown
+    assert f"{rival}: {conflicts['text']}" in shown
 
 
 def test_a_long_plan_is_read_whole_through_a_cursor(own_node):
