@@ -456,3 +456,8 @@ def test_the_runner_is_woken_when_the_last_setting_is_made():
 def test_a_tool_that_cannot_be_read_still_confirms_the_message(tool):
     line = update("tool_call", **{"toolCallId": "t", "status": "completed"} | tool)
     assert Heard("task") in list(Talk().started().driver.receive(line))
+
+
+def test_a_change_is_briefed_too():
+    talk = Talk(briefing="The check is `make`.").started()
+    assert talk.params["prompt"][-1]["text"] == f"{FOR_THIS_TURN}The check is `make`."

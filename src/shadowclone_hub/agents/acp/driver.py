@@ -92,7 +92,7 @@ class AcpDriver:
             prompt += map(_image, images)
         elif images:
             yield Dropped(f"{self.options.agent} takes no images, so it got only their paths.")
-        if not self.options.kind.traits.writes:
+        if self.options.briefing:  # the protocol has no system prompt
             prompt.append({"type": "text", "text": FOR_THIS_TURN + self.options.briefing})
         yield from self._prompt(prompt)
 
