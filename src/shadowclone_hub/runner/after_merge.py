@@ -52,6 +52,8 @@ async def _may_begin_again(journal: Journal, *, has_workspace: bool) -> bool:
     workspace = journal.context.workspace(clone)
     if has_workspace and unfinished_operation(workspace):
         return False
+    if not await workspace.owner().commit_of(clone.tip):
+        return False  # the owner's gc took it, and the next save brings it back
     return not await workspaces.owners_moves(workspace)  # those are followed first
 
 

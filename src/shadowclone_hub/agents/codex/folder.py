@@ -20,6 +20,7 @@ from shadowclone_hub.agents.folder import renew_folder
 from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.shapes import table
 from shadowclone_hub.agents.taint import refuse_tainted
+from shadowclone_hub.base.files import replace_file
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.sandbox.inside import PYTHON
 
@@ -37,6 +38,7 @@ async def fill_folder(
     It returns a sentence for each part of the owner's configuration that is left out.
     """
     private = request.private
+    _forget_old_paths(private)
     await trio.to_thread.run_sync(_copy_folders, request, configuration)
     (private / "environments.toml").unlink(missing_ok=True)
     if not request.confined:
@@ -61,6 +63,15 @@ def send_tools_to_the_command_sandbox(request: LaunchRequest, program: str) -> N
         "environments": [command_sandbox],
     }
     write_private(request.private / "environments.toml", tomli_w.dumps(environments))
+
+
+def _forget_old_paths(private: Path) -> None:
+    """Remove Codex's index of its rollouts if the folder has moved. Codex then builds it again."""
+    marker = private / "last-path"
+    if marker.is_file() and marker.read_bytes() != bytes(private):
+        for file in private.glob("state_*.sqlite*"):
+            file.unlink()
+    replace_file(marker, bytes(private))
 
 
 def _copy_folders(request: LaunchRequest, configuration: CodexConfiguration) -> None:
