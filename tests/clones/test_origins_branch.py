@@ -206,12 +206,22 @@ def test_what_was_taken_out_on_origin_is_not_pushed_again(own_node, origin, then
 def test_a_suggestion_that_conflicts_goes_to_the_agent(own_node, origin):
     clone = published(own_node)
     suggest(own_node, origin, clone["branch"], {"a": "theirs\n"})
-    own_node.resume(clone, "run: echo ours > a")
+    own_node.resume(clone, f"run: echo ours > a; rm notes; {AMEND}")
     assert "next `send`" in own_node.refusal("publish", id=clone["id"])["message"]
     own_node.resume(clone, f"run: grep -q theirs a && echo both > a && {COMMIT} Merged")
     assert "these files conflict:\n- a\n" in "".join(prompts(own_node, clone["id"]))
     publish_to(own_node, origin, clone)
     assert origin.git("show", f"{clone['branch']}:a") == "both"
+    assert "notes" not in origin.files(clone["branch"])
+
+
+def test_a_merge_that_is_left_to_the_agent_undoes_no_later_rewrite_by_the_owner(own_node, origin):
+    clone = published(own_node)
+    suggest(own_node, origin, clone["branch"], {"a": "theirs\n"})
+    own_node.resume(clone, "run: echo ours > a")
+    own_node.refusal("publish", id=clone["id"])
+    own_node.git("branch", "-f", clone["branch"], "main")
+    assert own_node.saved_files(own_node.resume(clone, "run: echo 2 > b")) == {"README.md", "b"}
 
 
 def test_a_base_that_was_merged_in_on_origin_is_not_the_clones_work(own_node, origin):

@@ -85,6 +85,9 @@ async def _merge_origins_commits(journal: Journal) -> workspaces.Merge | None:
         return None
     with journal.editing() as clone:  # first, so that a merge that fails holds up no later turn
         clone.publication.origin_branch = attrs.evolve(branch, conflicting=None)
+    lacking = await workspace.owner().history([branch.conflicting], [clone.tip])
+    if not lacking or not lacking.keys().isdisjoint(clone.work.ledger.dropped):
+        return None  # the owner has since merged them, or taken some of them out
     commits = Base(ref=f"origin/{branch.name}", commit=branch.conflicting)
     merge = await workspaces.merge(workspace, commits)
     with journal.editing():

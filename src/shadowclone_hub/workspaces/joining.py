@@ -30,8 +30,9 @@ class BaseTakenOut(OwnerError):
 class NotMerged(OwnerError):
     """What origin has gained must be merged in the workspace."""
 
-    def __init__(self, conflicts: list[str]) -> None:
+    def __init__(self, commit: str, conflicts: list[str]) -> None:
         super().__init__()
+        self.commit = commit  # the work's files, on top of the commits that it had published
         self.conflicts = conflicts  # none if this git cannot merge without a checkout
 
 
@@ -118,7 +119,7 @@ async def _with_gains(ws: Workspace, joined: Joined, remote: str) -> Joined:
     parents = [joined.commit, remote]
     tree, conflicts = await merged_tree(owner, *parents) or (None, [])
     if tree is None or conflicts:
-        raise NotMerged(conflicts)
+        raise NotMerged(joined.commit, conflicts)
     commit = await repeatable_commit(ws, tree, parents, "Merge the commits that origin has gained")
     return attrs.evolve(joined, commit=commit, made=(*joined.made, commit), gained=gained)
 

@@ -18,6 +18,7 @@ from shadowclone_hub.git.repository import HEADS
 from shadowclone_hub.git.trust import hold_foreign
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.node.operations.settling import Replacement, settle
 from shadowclone_hub.workspaces import joining
 from shadowclone_hub.workspaces.comparing import twins_of
 
@@ -59,7 +60,7 @@ async def find_destination(context: NodeContext, clone: Clone) -> Destination:
 
 
 async def join_origin(context: NodeContext, clone: Clone, to: Destination) -> joining.Joined:
-    """Return the work on top of its branch on origin, or raise `Refusal`. No branch moves."""
+    """Return the work on top of its branch on origin, or raise `Refusal`. No file changes."""
     if to.tip is None:
         return joining.Joined(clone.tip)
     name = to.branch.name
@@ -87,6 +88,8 @@ async def join_origin(context: NodeContext, clone: Clone, to: Destination) -> jo
             "that. `send` it its `base` again"
         )
     except joining.NotMerged as error:
+        if error.commit != clone.tip:  # or the merge would undo what the agent had rewritten
+            await settle(context, clone.id, replacement=Replacement(clone.tip, error.commit))
         raise await _leave_to_agent(context, clone, to, error.conflicts) from None
     raise Refusal(Code.INVALID, f"Nothing was pushed, because {cause}. Then publish again.")
 
