@@ -184,3 +184,15 @@ def test_a_clone_from_one_that_will_resume_waits_for_all_of_its_work(own_node):
     second = own_node.start("run: cp rest copy", **{"from": first})
     own_node.resume({"id": first}, "run: touch rest")
     assert "copy" in own_node.saved_files(own_node.reaches(second, "done"))
+
+
+def test_a_check_alone_leaves_a_stopped_clone_and_its_unread_send_as_they_were(own_node, runs):
+    clone = own_node.finish("run: touch a")
+    tip = own_node.git("rev-parse", clone["branch"])
+    own_node.owner.commit(own_node.repository, {"newer": "1\n"})
+    own_node.configure(max_clones=0)
+    own_node.call("send", id=clone["id"], text="run: touch b", base="main")
+    own_node.call("stop", id=clone["id"])
+    own_node.configure(max_clones=1)
+    assert check_again(own_node, clone["id"], "stopped")["checked"] == "passed"
+    assert own_node.git("rev-parse", clone["branch"]) == tip

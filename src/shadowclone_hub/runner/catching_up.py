@@ -54,6 +54,13 @@ async def catch_up(journal: Journal, saver: Saver) -> None:
         await saver.save()
 
 
+async def follow_owner(journal: Journal, saver: Saver) -> None:
+    """Follow or merge what the owner did to the branch, and leave all else for the next turn."""
+    await _follow_rewrite(journal, saver)
+    if journal.clone.work.set_up:
+        await _merge_owners_commits(journal)
+
+
 async def _follow_rewrite(journal: Journal, saver: Saver) -> None:
     clone = journal.clone
     if clone.work.set_up and await workspaces.needs_replay(journal.context.workspace(clone)):

@@ -99,7 +99,7 @@ class Checker:
     async def _try_the_base(self) -> None:
         self._base_fails = await fails_on_base(self.journal)
         base = self.journal.clone.work.base
-        text = f"The check also fails on the base, {base.ref} at {base.commit[:12]}."
+        text = f"Its check fails even without its work, on {base.ref} at {base.commit[:12]}."
         self._set_warning(Warn.BASE_FAILS, text if self._base_fails else None)
 
     def _failure(self, evidence: str) -> Failure:

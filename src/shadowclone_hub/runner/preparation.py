@@ -27,6 +27,7 @@ from shadowclone_hub.runner.setup_and_check import restore_checkpoint, run_setup
 
 async def prepare_turn(journal: Journal, saver: Saver) -> None:
     """Make the clone ready for its agent's launch, or raise `OwnerError`. It is safe to repeat."""
+    _take_pending_settings(journal)
     await prepare_workspace(journal)
     await require_self_test(journal)
     saver.expect_changes()
@@ -35,7 +36,6 @@ async def prepare_turn(journal: Journal, saver: Saver) -> None:
 
 async def prepare_workspace(journal: Journal) -> None:
     """Settle what the clone runs with and starts from, and make or refresh its workspace."""
-    _take_pending_settings(journal)
     await _follow_registration(journal)
     await _take_source(journal)
     await _fork_conversation(journal)

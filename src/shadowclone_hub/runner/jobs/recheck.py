@@ -3,7 +3,7 @@
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.model.results import State
-from shadowclone_hub.runner.catching_up import catch_up
+from shadowclone_hub.runner.catching_up import follow_owner
 from shadowclone_hub.runner.checking import Checker
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.preparation import prepare_workspace
@@ -14,9 +14,8 @@ async def recheck(journal: Journal, saver: Saver) -> Ending:
     """Bring the workspace to the branch's tip, and judge that."""
     await prepare_workspace(journal)
     saver.expect_changes()
-    await catch_up(journal, saver)
-    if not saver.is_all_saved:
-        await saver.save()
+    await follow_owner(journal, saver)
+    await saver.save()
     failure = await Checker(journal, saver).judge(may_repeat=True)
     return failure.ending if failure else Ending(State.DONE)
 
