@@ -25,7 +25,7 @@ pytestmark = pytest.mark.programs
 
 def let_a_minute_pass(node, id):
     with open_clones_database(node.home) as db, db.transaction():
-        following = Store(db).clone(id).following
+        following = Store(db).clone(id).life.following
         earlier = attrs.evolve(following, looked_at=following.looked_at - LOOK_EVERY)
         Store(db).apply(id, Followed(earlier))
 
