@@ -150,7 +150,7 @@ def test_work_that_conflicts_with_a_rewrite_stays_in_the_workspace(own_node, ori
     assert "conflicts" in own_node.refusal("publish", id=clone["id"])["message"]
 
     after = own_node.resume(clone, "say: Going on.")
-    assert codes(after) == ["unsaved", "set_aside"]
+    assert codes(after) == ["unsaved", "not_on_branch", "set_aside"]
     assert "private" in own_node.owner.git(
         own_node.workspace(clone["id"]), "log", "-p", "--branches"
     )
