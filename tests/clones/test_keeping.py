@@ -40,7 +40,8 @@ def test_ignored_reports_and_pictures_outlive_the_workspace(own_node, tmp_path):
     gone = warnings_of(archived(own_node, clone))["not_kept"]
 
     assert not own_node.workspace(id).exists()
-    assert "out/" in gone
+    assert "out/program.o" in gone
+    assert "report.md" not in gone
     assert "node_modules" not in gone
     report = own_node.text(id, "file", path="out/report.md")
     assert "Found" in report

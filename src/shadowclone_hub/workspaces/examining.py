@@ -11,7 +11,7 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import choices
+from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.git.trust import hold_foreign
 from shadowclone_hub.model.reports import MOST_KEPT_BYTES
 from shadowclone_hub.workspaces import migration
@@ -76,8 +76,7 @@ async def _examine(ws: Workspace, is_merged: bool) -> Examined:
             await hold_foreign(ws.owner(), ws.id, ws.last_commit, fork=False)
         else:
             leftovers.append(f"its work, since the branch {ws.ledger.branch} was deleted")
-    tops = ["".join(path.partition("/")[:2]) for path in not_kept.others]
-    return Examined(describe(leftovers), _named(tops) if tops else None)
+    return Examined(describe(leftovers), _named(not_kept.others) if not_kept.others else None)
 
 
 async def _has_lost_its_branch(ws: Workspace) -> bool:
@@ -88,4 +87,4 @@ async def _has_lost_its_branch(ws: Workspace) -> bool:
 
 
 def _named(paths: list[str]) -> str:
-    return choices(set(paths))[:_NAMES_LENGTH]
+    return one_line(choices(paths), _NAMES_LENGTH)
