@@ -322,7 +322,8 @@ def test_no_secret_and_nothing_that_the_owner_took_out_reaches_origin(own_node, 
     assert story.publish()
     story.hold_origin_to_the_promise()
     kept = {f"file{number + 1}" for number in range(story.files)} - {*story.taken_out}
-    assert {n for n in origin.files(story.clone["branch"]) if n.startswith("file")} == kept
+    [_, branch] = origin.branches()
+    assert {n for n in origin.files(branch) if n.startswith("file")} == kept
 
 
 def test_edits_in_the_workspace_are_published_after_the_repository_has_moved(own_node, origin):
