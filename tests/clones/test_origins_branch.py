@@ -70,26 +70,24 @@ def test_one_pull_request_gets_a_correction_and_a_merge_makes_way_for_the_next(o
     assert "Corrected." not in second["body"]
 
 
-@pytest.mark.parametrize("merge", ["--squash", "--no-ff"])
-def test_on_a_plain_origin_too_a_merge_leads_to_a_new_branch(own_node, origin, merge):
+def test_work_that_went_on_before_a_merge_on_a_plain_origin_takes_a_new_branch(own_node, origin):
     clone = published(own_node)
     first = origin.git("rev-parse", clone["branch"])
-    own_node.git("merge", "-q", "--no-commit", merge, clone["branch"])
-    own_node.git("commit", "-qm", "Take it")
-    own_node.git("push", "-q")
     own_node.resume(clone, "run: echo 2 > b")
+    squash = origin.git("commit-tree", f"{first}^{{tree}}", "-p", "main", "-m", "Take it")
+    origin.git("update-ref", "refs/heads/main", squash)
     own_node.call("publish", id=clone["id"])
     assert origin.git("rev-parse", clone["branch"]) == first
     assert "b" in origin.files(f"{clone['branch']}-2")
 
 
-@pytest.mark.parametrize("meanwhile", ["nothing", "checked out", "archived", "amended", "squash"])
+@pytest.mark.parametrize("meanwhile", ["nothing", "checked out", "archived", "squash"])
 def test_a_suggestion_is_taken_in_and_checked(own_node, origin, meanwhile):
     own_node.register(publish=True, check="cat *")
     clone = published(own_node)
     suggest(own_node, origin, clone["branch"], {"suggested": "by a reviewer\n"})
     if meanwhile != "nothing":
-        own_node.resume(clone, f"run: echo 2 > a; {AMEND if meanwhile == 'amended' else 'true'}")
+        own_node.resume(clone, f"run: echo 2 > a; {AMEND if meanwhile == 'archived' else 'true'}")
     if meanwhile == "checked out":
         own_node.git("switch", "-q", clone["branch"])
     elif meanwhile == "archived":
@@ -131,21 +129,16 @@ def test_a_long_check_is_waited_for_with_get_and_runs_once(own_node, origin, mon
     assert runs.read_text() == "run\n"
 
 
-@pytest.mark.parametrize(
-    "rewrite",
-    [f"echo 2 > a; rm notes; {AMEND}", "git reset -q --hard @^; echo 2 > a"],
-    ids=["amend", "reset"],
-)
-def test_what_the_agent_rewrote_goes_on_top_as_one_commit(own_node, origin, rewrite):
+def test_what_the_agent_rewrote_goes_on_top_as_one_commit(own_node, origin):
     own_node.register(publish=True, check="true")
     clone = published(own_node)
-    own_node.resume(clone, f"run: {rewrite}")
+    own_node.resume(clone, f"run: echo 2 > a; rm notes; {AMEND}")
     shown = own_node.git("rev-parse", f"{clone['branch']}^{{tree}}")
     assert publish_to(own_node, origin, clone)["checked"] == "passed"
     assert origin.git("rev-parse", f"{clone['branch']}^{{tree}}") == shown
     assert origin.git("rev-list", "--count", f"main..{clone['branch']}") == "2"
 
-    own_node.resume(clone, f"run: echo 3 > a; {AMEND}")
+    own_node.resume(clone, "run: git reset -q --hard main; echo 3 > a")
     publish_to(own_node, origin, clone)
     assert origin.git("rev-list", "--count", f"main..{clone['branch']}") == "3"
 
