@@ -6,8 +6,11 @@ import pytest
 
 from shadowclone_hub.mcp.render import render
 from shadowclone_hub.model.paging import page
-from shadowclone_hub.model.results import Changes, Detail, Details, Question, Written
+from shadowclone_hub.model.results import Changes, CloneWarning, Detail, Details, Question, Written
+from shadowclone_hub.model.warnings import Warn
 from tests.model.test_results import NOON, plain
+
+CONFLICTS = CloneWarning(Warn.CONFLICTS, "Its work conflicts with main in a.")
 
 
 def asking(kind):
@@ -30,6 +33,10 @@ def asking(kind):
         (plain(changes=Changes(0, 0, 0), state="failed"), "did not finish"),
         (plain(changes=Changes(0, 0, 0)), "changed nothing"),
         (plain(changes=Changes(1, 1, 0)), "send with `base`"),
+        (plain(changes=Changes(1, 1, 0), pull_request="https://github.com/a/b/pull/1"), "publish"),
+        (plain(changes=Changes(1, 1, 0), state="failed", checked="failed"), "fails its check"),
+        (plain(changes=Changes(1, 1, 0), state="stopped"), "is unfinished"),
+        (plain(changes=Changes(1, 1, 0), warnings=[CONFLICTS]), "conflicts with its base"),
     ],
 )
 def test_the_text_ends_with_what_to_do_next(clone, advice):

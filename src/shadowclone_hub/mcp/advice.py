@@ -13,7 +13,8 @@ from shadowclone_hub.model.calls import (
     Write,
 )
 from shadowclone_hub.model.kinds import Kind
-from shadowclone_hub.model.results import BUSY, Detail, QuestionKind, State, Summary
+from shadowclone_hub.model.results import BUSY, Checked, Detail, QuestionKind, State, Summary
+from shadowclone_hub.model.warnings import Warn
 
 _HOW_TO_ANSWER: dict[str, str] = {
     QuestionKind.PERMISSION: "quote the whole permission to the owner, word for word, and ask: "
@@ -72,12 +73,30 @@ def _advice_after_the_end(
     if _changed_nothing(clone):
         advice = "it changed nothing, so tell the owner its last words, which may be a question"
         return advice, [(Send, "gives it more to do"), (Archive, "puts it away")]
+    return _advice_on_work(clone, shown)
 
-    writes = [(Send, "gives it more to do")]
-    if shown and shown.details.behind:
+
+def _advice_on_work(
+    clone: Summary, shown: Detail | None
+) -> tuple[str, list[tuple[type[Write], str]]]:
+    """Advise on an ended clone that has changes. What is wrong with them comes first."""
+    has_conflicts = any(warning.code == Warn.CONFLICTS for warning in clone.warnings)
+    faults = []
+    if clone.checked == Checked.FAILED:
+        faults.append("fails its check")
+    elif clone.state != State.DONE:
+        faults.append("is unfinished")
+    if has_conflicts:
+        faults.append("conflicts with its base")
+    advice = [f"tell the owner that its work {' and '.join(faults)}"] if faults else []
+    if not shown or (shown.text is None and not shown.image):
+        advice.append("get with view changes or diff shows its work")
+
+    writes: list[tuple[type[Write], str]] = [(Send, "gives it more to do")]
+    if has_conflicts:
+        writes.append((Send, "with the `base` that its `reason` names resolves the conflict"))
+    elif shown and shown.details.behind:
         writes.append((Send, "with `base` merges in the commits that it is behind"))
-    if clone.state == State.DONE and not clone.pull_request:
-        writes.append((Publish, "opens a pull request, if the owner asks"))
-    if shown and (shown.text is not None or shown.image):
-        return "tell the owner what it did", writes
-    return "get with view changes or diff shows its work", writes
+    if not faults:
+        writes.append((Publish, "pushes any work that origin lacks, if the owner asks"))
+    return "; ".join(advice) or "tell the owner what it did", writes
