@@ -131,6 +131,8 @@ def test_a_conflict_with_the_base_is_left_to_the_agent_by_name(project):
     clone.turn(f"echo both | tee README.md > 'b c'; {COMMIT} Resolved")
     assert facts(clone) == (newest, 2, 0, False)
     assert "-<<<<<<<" in clone.diff(since=before).text
+    assert "conflict markers, which count as removed" in clone.changes(since=before).text
+    assert "conflict markers" not in clone.changes().text
 
 
 def test_a_merge_keeps_what_the_setup_changed(project):

@@ -115,7 +115,8 @@ def test_changes_lists_commits_files_and_the_ignored_paths_of_the_agent_alone(pr
     assert clone.changes().text.split("\n") == [
         *("Commits:", f"  {first[:12]} Add [masked]", ""),
         *("Files:", "  +1 -0 a", "  +1 -0 b", "  binary c", ""),
-        "Ignored paths that the agent made (view `file` reads them; only reports are kept):",
+        "Ignored paths that the agent made "
+        "(view `file` reads them; only reports and pictures are kept):",
         *("  deps/new/ (21 files)", "  reports/audit.md", ""),
     ]
     assert clone.file("reports/audit.md").text == "audit\n"

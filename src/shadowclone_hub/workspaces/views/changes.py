@@ -84,7 +84,7 @@ def rows_of(found: Findings, mask: Masker) -> Iterator[Row]:
     yield from _left_out(len(found.files) - MOST_ROWS, "files")
 
     if found.ignored:
-        fate = "view `file` reads them; only reports are kept"
+        fate = "view `file` reads them; only reports and pictures are kept"
         yield Row(f"\nIgnored paths that {found.maker_of_ignored} made ({fate}):\n")
     ignored = _by_folder(found.ignored)
     for path, count in ignored[:MOST_ROWS]:

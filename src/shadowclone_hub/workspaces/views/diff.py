@@ -29,6 +29,10 @@ from shadowclone_hub.workspaces.workspace import Workspace, in_one_sandbox
 
 MOST_PATCH_BYTES = 2 * 1024 * 1024
 _MOST_FILES_ABOVE_A_PATCH = 100
+_FROM_A_CONFLICT = (
+    "The work at `since` conflicts with the present base, so the old side is their merge with its "
+    "conflict markers, which count as removed lines. Leave `since` out to see the work as it is.\n"
+)
 # Changes to existing files come first: a flood of new ones must not bury them.
 _KINDS = ("--diff-filter=a", "--diff-filter=A")
 # Not `stash`, `main@{1}` or `:/text`, which reach what no branch or tag shows.
@@ -134,7 +138,8 @@ async def _span(ws: Workspace, since: str | None) -> _Span:
     if since is None:
         return _Span(git, base, work, work, [base], note)
     commit = await _commit_named(git, since, work)
-    return _Span(git, await _with_base(git, commit, base), work, work, [commit, base], note)
+    start, caveat = await _with_base(git, commit, base)
+    return _Span(git, start, work, work, [commit, base], note + caveat)
 
 
 async def _live_span(ws: Workspace, newest: dict[str, str], since: str | None) -> _Span:
@@ -170,8 +175,9 @@ async def _live_span(ws: Workspace, newest: dict[str, str], since: str | None) -
     if since is None:
         return _Span(git, base, end, head, [base], note)
     commit = await _commit_named(git, since, head)
-    start = await private_files.apply(await _with_base(git, commit, base), base)
-    return _Span(git, start, end, head, [commit, base], note)
+    start, caveat = await _with_base(git, commit, base)
+    start = await private_files.apply(start, base)
+    return _Span(git, start, end, head, [commit, base], note + caveat)
 
 
 async def _commit_named(git: Git, typed: str, head: str) -> str:
@@ -186,20 +192,24 @@ async def _commit_named(git: Git, typed: str, head: str) -> str:
     )
 
 
-async def _with_base(git: Git, commit: str, base: str) -> str:
-    """Return `commit` with the base's changes since, so that those do not show as the clone's."""
+async def _with_base(git: Git, commit: str, base: str) -> tuple[str, str]:
+    """Return `commit` with the base's changes since, so that those do not show as the clone's.
+
+    The second value is a note for the reader, or empty.
+    """
     if await git.holds(commit, base):
-        return commit
+        return commit, ""
     if await git.holds(base, commit):
-        return base
+        return base, ""
     try:
         # A conflict leaves its markers in the tree, so the diff shows how it was resolved.
         merged = await git("merge-tree", "--write-tree", commit, base, also_ok=1)
     except GitError as error:
         if not re.search("usage:|unknown rev|unrelated", error.said):
             raise
-        return commit  # this git is older than 2.38, or they share no history
-    return merged.partition("\n")[0]
+        return commit, ""  # this git is older than 2.38, or they share no history
+    tree, _, conflicts = merged.partition("\n")
+    return tree, _FROM_A_CONFLICT if conflicts.strip() else ""
 
 
 def _is_at(file: Difference, path: str) -> bool:
