@@ -96,9 +96,19 @@ def test_a_suggestion_is_taken_in_and_checked(own_node, origin, meanwhile):
     after = own_node.clone(clone["id"])
     assert after["checked"] == "passed"
     assert "by a reviewer" in own_node.store.turns.latest(clone["id"]).last_check.output
+    turns = own_node.call("get", id=clone["id"], view="turns")["turns"]
+    assert {turn["checked"] for turn in turns} == {"passed"}
     assert after["changes"]["files"] == 3
     assert own_node.saved(after, "a") == ("1" if meanwhile == "nothing" else "2")
     assert own_node.git("status", "--porcelain") == ""
+
+
+def test_a_clone_says_whether_origin_has_its_present_work(own_node, origin):
+    clone = published(own_node)
+    assert "Its work is published." in own_node.clone(clone["id"])["reason"]
+    assert "since it was last published" in own_node.resume(clone, "run: echo 2 > a")["reason"]
+    publish_to(own_node, origin, clone)
+    assert "Its work is published." in own_node.clone(clone["id"])["reason"]
 
 
 def test_what_fails_the_check_once_it_is_taken_in_leaves_only_if_confirmed(own_node, origin):

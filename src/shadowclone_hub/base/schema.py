@@ -174,6 +174,7 @@ CLONES_MIGRATIONS = (
         approved_plan TEXT,
         last_check JSON TEXT,
         check_command TEXT,
+        end_check JSON TEXT,
         report TEXT,
         usage JSON TEXT,
         PRIMARY KEY (clone_id, number)

@@ -297,6 +297,7 @@ class TurnRecord:
     approved_plan: str | None = None
     last_check: Check | None = None
     check_command: str | None = None  # that gave `last_check`
+    end_check: Check | None = None  # of `end_commit`, once `last_check` is of a later commit
     report: str | None = None
     usage: Usage | None = None
 

@@ -45,6 +45,9 @@ class Turns:
     def note_check(self, clone: Clone, check: Check) -> None:
         """Record in the latest turn a result of the clone's present check."""
         with self.editing(clone) as turn:
+            earlier = turn.last_check
+            if earlier and earlier.commit == turn.end_commit != check.commit:
+                turn.end_check = earlier  # a publish or the owner has moved the branch since
             turn.last_check = check
             turn.check_command = clone.repository.check
 
@@ -83,12 +86,12 @@ class Turns:
             turn.exchanges = (*turn.exchanges, exchange)[-_MOST_EXCHANGES:]
 
     def forget_checks(self, id: str) -> None:
-        self.db.run("UPDATE turns SET last_check = NULL WHERE clone_id = ?", id)
+        self.db.run("UPDATE turns SET last_check = NULL, end_check = NULL WHERE clone_id = ?", id)
         self._note_change(id)
 
     def forget_commits(self, id: str) -> None:
         """For work that is gone: no turn names a commit or a check of it any longer."""
-        columns = "start_commit = NULL, end_commit = NULL, last_check = NULL"
+        columns = "start_commit = NULL, end_commit = NULL, last_check = NULL, end_check = NULL"
         self.db.run(f"UPDATE turns SET {columns} WHERE clone_id = ?", id)
 
     def replace(self, id: str, turns: list[TurnRecord]) -> None:

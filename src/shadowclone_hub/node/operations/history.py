@@ -107,8 +107,7 @@ async def with_report(
 def _rows_of(turns: Sequence[TurnRecord], mask: Masker) -> Iterator[Row]:
     checks: dict[str | None, Check] = {}  # a check stands for its commit in later turns too
     for turn in turns:
-        if turn.last_check:
-            checks[turn.last_check.commit] = turn.last_check
+        checks |= {check.commit: check for check in (turn.end_check, turn.last_check) if check}
         commit = None if _is_under_way(turn) else turn.end_commit
         report = turn.report and harmless(mask(turn.report))
         summary = TurnSummary(

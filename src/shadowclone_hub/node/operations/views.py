@@ -48,7 +48,7 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
     )
     if unsaved := _unsaved(context, clone):
         warnings = (CloneWarning(Warn.UNSAVED, unsaved), *warnings)
-    reasons = (*(warning.text for warning in warnings), _reason(context, clone))
+    reasons = (*(warning.text for warning in warnings), _on_origin(clone), _reason(context, clone))
     questions = context.store.unanswered(clone.id)
     registered = context.registry.find_successor(clone.repository)
     may_publish = registered is not None and registered.publish
@@ -177,6 +177,16 @@ async def _page_of_work(
     return await workspaces.diff_page(
         workspace, mask, path=call.path, since=since, cursor=cursor, size=size
     )
+
+
+def _on_origin(clone: Clone) -> str | None:
+    """Say whether a published clone's present work is what was pushed."""
+    published = clone.publication.published
+    if published is None or clone.work.merged or clone.work.is_empty or not clone.has_ended:
+        return None
+    if published == clone.tip:
+        return "Its work is published."
+    return "Its work has changed since it was last published."
 
 
 def _outcome(context: NodeContext, clone: Clone) -> str | None:
