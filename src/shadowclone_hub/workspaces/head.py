@@ -1,5 +1,6 @@
 """Putting HEAD back on the clone's own branch, wherever the agent left it."""
 
+from shadowclone_hub.base.files import folders_of
 from shadowclone_hub.git.command import DIFF, nul_separated
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
 from shadowclone_hub.workspaces.mirror import GIVEN
@@ -66,12 +67,19 @@ async def _switch_files(ws: Workspace, head: str, own: str) -> None:
     git = ws.git()
     async with own_index(ws) as index:
         changes = await find_changes(index, ws.is_included)
-    differing = await ws.trees().paths(*DIFF, "--name-only", head, own)
-    if in_the_way := {*changes.tracked, *changes.new}.intersection(differing):
+    # A checkout overwrites these without a word.
+    ignored = await git.paths("ls-files", "--others", "--ignored", "--exclude-standard")
+    differing = set(await ws.trees().paths(*DIFF, "--name-only", head, own))
+    folders = {folder for path in differing for folder in folders_of(path)}
+    if in_the_way := {
+        path
+        for path in (*changes.tracked, *changes.new, *ignored)
+        if path in folders or not differing.isdisjoint((path, *folders_of(path)))
+    }:
         # git can name only what its index has, and would stash all else that is staged.
         await git("read-tree", "--reset", head)
         await git.given(GIT_LITERAL_PATHSPECS="1")(
-            *("stash", "push", "-q", "--include-untracked"),
+            *("stash", "push", "-q", "--all"),
             *("--pathspec-from-file=-", "--pathspec-file-nul"),
             stdin=nul_separated(in_the_way),
         )
