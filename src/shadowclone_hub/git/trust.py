@@ -37,6 +37,7 @@ _OWNERS = ("refs/heads/", "refs/remotes/", "refs/tags/", f"{_HELD}/", f"{_BASES}
 _BRANCH_PREFIX = re.compile(r"\Arefs/(heads|remotes/[^/]+)/")
 _FETCHED_PULL = re.compile(r"fetch.* \+?(refs/)?pull/[0-9]+/")
 _MERELY_COPIED = ("branch: Created from", "branch: Reset to")
+_FROM_A_FETCH = ("fetch", *(f"{move} FETCH_HEAD" for move in _MERELY_COPIED))
 
 
 @attrs.frozen
@@ -265,7 +266,7 @@ async def _pulls_checked_out(git: Git, refs: Mapping[str, Ref], trunks: set[str]
 async def _began_here(git: Git, branch: str, trunks: set[str]) -> bool:
     """Tell whether a branch that follows a URL is the owner's, as after `git push -u URL`."""
     moves = await git.paths("log", "-g", "--format=%gs", branch, "--")
-    if any(move.startswith("fetch") for move in moves):
+    if any(move.startswith(_FROM_A_FETCH) for move in moves):
         return False
     return branch in trunks or any(move.startswith(("commit", "clone:")) for move in moves)
 

@@ -14,6 +14,7 @@ from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS, Workspace
 
 _MOST_SQUASHES = 20
 _MOST_PATCH_BYTES = 16 * 1024 * 1024
+_CHANGED_LINE = re.compile(rb"(?m)^(?!--- |\+\+\+ )([-+])(.+)")
 
 
 @attrs.frozen
@@ -223,4 +224,6 @@ async def _patch_ids(git: Git, commits: Sequence[str]) -> set[str]:
     patches = await git.first_bytes(_MOST_PATCH_BYTES, *DIFF, *options, stdin=lines(commits))
     if len(patches) > _MOST_PATCH_BYTES:
         return set()
-    return set((await git("patch-id", "--stable", stdin=patches)).split()[::2])
+    # patch-id ignores white space, which can be the whole of a fix. Its --verbatim takes git 2.39.
+    exact = _CHANGED_LINE.sub(lambda line: line[1] + line[2].hex().encode(), patches)
+    return set((await git("patch-id", "--stable", stdin=exact)).split()[::2])

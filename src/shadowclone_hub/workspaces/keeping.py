@@ -141,12 +141,13 @@ def _fits(path: str, size: int, index: dict[str, _Copy]) -> bool:
 
 
 def _in_reports_folder(ws: Workspace) -> list[str]:
-    """List the files in the folder for reports, whoever wrote them and whatever git ignores."""
+    """List the files in the folder for reports, whoever wrote them, but for included ones."""
     top = ws.path / REPORTS_FOLDER
     if top.is_symlink():
         return []
     files = (Path(folder, name) for folder, _, names in os.walk(top) for name in names)
-    return [str(file.relative_to(ws.path)) for file in files]
+    paths = (str(file.relative_to(ws.path)) for file in files)
+    return [path for path in paths if not ws.is_included(path)]
 
 
 def _is_file(ws: Workspace, path: str) -> bool:
