@@ -307,3 +307,12 @@ def test_a_start_typed_inside_the_checkout_takes_its_head(own_node, monkeypatch,
     own_node.git("worktree", "add", "-qb", "side", "../tree")
     monkeypatch.chdir(own_node.owner.user_home / folder)
     assert f"{ref} at " in own_node.owner.set_up("clone", "start", "say: Hello.")
+
+
+def test_a_send_of_main_merges_origins_when_the_local_one_is_only_behind(own_node, colleague):
+    clone = own_node.finish(EDIT, base="origin/main")
+    colleague.push({"theirs": "1"})
+    own_node.call("send", id=clone["id"], base="main", text="say: Hello.")
+    clone = own_node.reaches(clone["id"], "done")
+    assert "theirs" in own_node.saved_files(clone)
+    assert clone["base"]["ref"] == "origin/main"

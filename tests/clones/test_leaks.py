@@ -177,7 +177,7 @@ def test_what_may_be_a_secret_needs_confirming_once(own_node, origin, given, scr
 
 def test_a_commit_that_the_owner_never_pushed_needs_confirming(own_node, origin):
     own_node.owner.commit(own_node.repository, {"diary": "x"}, "Keep a diary")
-    clone = own_node.finish("run: echo 1 > a")
+    clone = own_node.finish("run: echo 1 > a", base="main")
     publish = {"id": clone["id"], "request_id": "once"}
     refusal = own_node.refusal("publish", **publish)
     assert refusal["code"] == "needs_confirm"
@@ -191,7 +191,7 @@ def test_a_commit_that_the_owner_never_pushed_needs_confirming(own_node, origin)
 
 def test_a_token_holds_only_for_its_caller_and_its_facts(own_node, origin):
     own_node.owner.commit(own_node.repository, {"diary": "x"})
-    clone = own_node.finish("run: echo 1 > a")
+    clone = own_node.finish("run: echo 1 > a", base="main")
     token = own_node.refusal("publish", id=clone["id"])["confirm"]
     at_terminal = own_node.owner.run("clone", "publish", clone["id"], "--confirm", token, exits=1)
     assert "another caller" in at_terminal.stderr

@@ -118,3 +118,10 @@ def test_the_setup_that_runs_is_the_owners_even_on_a_clones_work(own_node):
     own_node.git("switch", "-q", first["branch"])
     own_node.finish("run: touch d")
     assert ran.read_text().split() == ["owner"] * 5
+
+
+def test_a_long_output_of_the_check_says_that_its_start_was_cut(own_node):
+    own_node.register(check="seq 5000")
+    output = own_node.finish("run: touch a")["check"]["output"]
+    assert output.startswith("[cut]")
+    assert output.endswith("5000\n")

@@ -12,6 +12,7 @@ from shadowclone_hub.base.programs import Lines, started
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.model.results import Check
+from shadowclone_hub.model.sizes import CUT
 from shadowclone_hub.runner.journal import Journal
 
 _TAIL_LENGTH = 6000
@@ -128,4 +129,6 @@ async def _run(
             status = await child.wait()
             # Something that it started may hold the pipes open.
             nursery.cancel_scope.relative_deadline = 1
+    if len(tail) == _TAIL_LENGTH:
+        tail = CUT + tail[len(CUT) :]
     return _Outcome(status, tail)

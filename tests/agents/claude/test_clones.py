@@ -97,7 +97,9 @@ def test_it_goes_on_after_a_limit_and_after_too_long_a_conversation(own_node, ha
     }
     limit = error(429, "rate_limit_error", "Too much", unified(facts), once=True)
     clone = own_node.finish("The task. " + model.script(Say("Begun.")))
-    clone = own_node.resume(clone, model.script(Run("touch a"), limit, Say("Back.")), "limited")
+    # The first line goes into a commit's subject, and from there into the recap below.
+    request = "Make a file.\n" + model.script(Run("touch a"), limit, Say("Back."))
+    clone = own_node.resume(clone, request, "limited")
     assert reset <= parse_time(clone["resume_at"]) < reset + timedelta(minutes=5)
     assert own_node.saved_files(clone) == {"README.md", "a"}
     own_node.at(clone["resume_at"])

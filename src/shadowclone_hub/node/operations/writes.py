@@ -41,8 +41,14 @@ async def resolve_base(context: NodeContext, call: Send) -> MergeBase | None:
     """Ask git for the commit that a `send` wants merged, before its transaction begins."""
     if call.base is None:
         return None
-    repository = context.registry.successor(context.store.clone(call.id).repository)
-    base = await bases_of(context, repository).named(call.base)
+    clone = context.store.clone(call.id)
+    repository = context.registry.successor(clone.repository)
+    bases = bases_of(context, repository)
+    if clone.work.base.ref == f"origin/{call.base}":
+        # A local branch that is only behind origin's would merge nothing.
+        base = (await bases.default(call.base, prefers_origin=False)).base
+    else:
+        base = await bases.named(call.base)
     from_fork = await trust.is_from_a_fork(Path(repository.path), context.environ, base.commit)
     return MergeBase(base, from_fork)
 
