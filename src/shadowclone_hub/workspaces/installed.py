@@ -1,14 +1,16 @@
 """Telling folders of installed dependencies and caches from work."""
 
+import contextlib
 import functools
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import trio
 
 from shadowclone_hub.base.files import folders_of
+from shadowclone_hub.base.symlinks import Outside, first_bytes, opened
 from shadowclone_hub.git.command import Git
 
 _NAMES = re.compile(
@@ -18,6 +20,8 @@ _NAMES = re.compile(
 )
 # What venv, conda, Cargo and Composer put in a folder of theirs, whatever it is called.
 _MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "composer/installed.json")
+_IN_A_VENV = ("bin", "lib", "lib64", "include", "share", "etc", "src", "Lib", "Scripts")
+_MOST_RECORD_BYTES = 16 * 1024 * 1024
 
 
 def is_installed(root: Path, folder: str) -> bool:
@@ -38,6 +42,35 @@ async def installed_among(git: Git, head: str, new_paths: Collection[str]) -> di
     tracked = set(await git.paths("ls-tree", "-rd", "--name-only", head))
     untracked = {path: [f for f in folders if f not in tracked] for path, folders in found.items()}
     return {path: folders[0] for path, folders in untracked.items() if folders}
+
+
+def own_code_among(root: Path, installed: Mapping[str, str]) -> list[str]:
+    """List the Python files there that no tool installed. It blocks.
+
+    `python -m venv .` and `pip install --target .` fill a folder that holds the work too.
+    """
+    known: dict[str, set[str]] = {}  # the names that were installed at the top of each folder
+    for path, folder in installed.items():
+        inside = path.removeprefix(f"{folder}/")
+        if inside == "pyvenv.cfg":
+            known.setdefault(folder, set()).update(_IN_A_VENV)
+        elif re.fullmatch(r"[^/]+\.dist-info/RECORD", inside):
+            known.setdefault(folder, set()).update(("bin", *_recorded_names(root, path)))
+    return sorted(
+        path
+        for path, folder in installed.items()
+        if path.endswith(".py")
+        and folder in known
+        and path.removeprefix(f"{folder}/").partition("/")[0] not in known[folder]
+    )
+
+
+def _recorded_names(root: Path, record: str) -> set[str]:
+    """Return the first part of each path that pip has listed for a package."""
+    with contextlib.suppress(OSError, Outside), opened(root, record) as descriptor:
+        text = os.fsdecode(first_bytes(descriptor, _MOST_RECORD_BYTES))
+        return set(re.findall(r'(?m)^"?([^/,\n]+)', text))
+    return set()
 
 
 def _folders_holding(root: Path, paths: Collection[str]) -> dict[str, list[str]]:

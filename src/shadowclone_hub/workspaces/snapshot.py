@@ -18,7 +18,7 @@ from shadowclone_hub.git.command import ABSENT, DIFF, GITLINK, Entry, Git, GitEr
 from shadowclone_hub.model.reports import REPORTS_FOLDER
 from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.checkpoints.authorship import untouched_setup_files
-from shadowclone_hub.workspaces.installed import installed_among
+from shadowclone_hub.workspaces.installed import installed_among, own_code_among
 from shadowclone_hub.workspaces.moves import moved_files
 from shadowclone_hub.workspaces.save_limits import MOST_FILE_BYTES, FileChoice, HeldBack
 from shadowclone_hub.workspaces.staging import stage_files
@@ -177,6 +177,8 @@ async def take_snapshot(
     left_out += choice.left_out()
     if refused:
         left_out.append(f"files that `git add` refuses ({choices(refused)[:200]})")
+    if own_code := await trio.to_thread.run_sync(own_code_among, git.folder, installed):
+        left_out.append(f"code in a folder of installed packages ({choices(own_code)[:200]})")
     folders = sorted({f"{folder}/" for folder in installed.values()})
     held_back = await trio.to_thread.run_sync(choice.held_back)
     return Snapshot(await git("write-tree"), left_out, folders, held_back)
