@@ -35,3 +35,5 @@ def test_a_fork_that_was_fetched_by_hand_stays_foreign_under_a_commit_of_the_own
     project.commit({"mine": "1"})
     project.git("push", "-qu", url, "HEAD:refs/heads/theirs")
     assert project.ask(trust.owners_commit, project.git("rev-parse", "HEAD")) == own
+    project.git("reflog", "delete", "theirs@{1}")  # as when the entry of its making expires
+    assert project.ask(trust.owners_commit, project.git("rev-parse", "HEAD")) == own

@@ -5,7 +5,7 @@ from pathlib import Path
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Work
 from shadowclone_hub.clones.registry import Repository
-from shadowclone_hub.git.bases import Bases, Choice
+from shadowclone_hub.git.bases import Bases, ChosenBase
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.warnings import Warn
 
@@ -14,7 +14,7 @@ def bases_of(context: NodeContext, repository: Repository) -> Bases:
     return Bases(Path(repository.path), context.environ, context.home.lock_file("fetch").parent)
 
 
-async def default_base(context: NodeContext, repository: Repository) -> Choice:
+async def default_base(context: NodeContext, repository: Repository) -> ChosenBase:
     """Return where a clone starts if its `start` names no base."""
     bases = bases_of(context, repository)
     try:
@@ -26,7 +26,7 @@ async def default_base(context: NodeContext, repository: Repository) -> Choice:
         raise Refusal(Code.NOT_FOUND, f"{refusal.message} {advice}") from None
 
 
-def take_base(work: Work, choice: Choice) -> None:
+def take_base(work: Work, choice: ChosenBase) -> None:
     """Make a base the work's own, with its warnings in place of those of the last."""
     work.base = choice.base
     work.set_lasting(Warn.BASE_NOT_FETCHED, choice.not_fetched)

@@ -12,7 +12,7 @@ from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.clones.bases import bases_of, take_base
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
-from shadowclone_hub.git.bases import Choice
+from shadowclone_hub.git.bases import ChosenBase
 from shadowclone_hub.model.results import Changes
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.workspaces.comparing import Conflicts
@@ -32,7 +32,7 @@ def note_standing(clone: Clone, standing: workspaces.Standing) -> None:
     conflicts = None if clone.work.merged else standing.conflicts
     clone.work.set_lasting(Warn.CONFLICTS, _describe(conflicts) if conflicts else None)
     if clone.work.merged:
-        take_base(clone.work, Choice(standing.base))
+        take_base(clone.work, ChosenBase(standing.base))
 
 
 def _describe(conflicts: Conflicts) -> str:

@@ -34,8 +34,9 @@ class Turns:
         return next(iter(self.reports(id, most=1)), None)
 
     def last_check(self, clone: Clone) -> Check | None:
-        """Return the check of its present commit, or else the newest that it has had."""
-        return self.check_of_tip(clone) or self._newest_check(clone, "1")
+        """Return the check of its present commit, or else that command's newest result."""
+        same_command = "check_command = ?", clone.repository.check
+        return self.check_of_tip(clone) or self._newest_check(clone, *same_command)
 
     def check_of_tip(self, clone: Clone) -> Check | None:
         """Return the newest result of the clone's present check on its present commit."""

@@ -11,18 +11,18 @@ from shadowclone_hub.forge.github.api import RateLimited, RateLimitPause
 from shadowclone_hub.forge.github.drafts import open_or_update_draft
 from shadowclone_hub.forge.github.news import News, PullState, news, pull_state
 from shadowclone_hub.forge.github.topics import Topic, read_topic
-from shadowclone_hub.forge.origin import Survey, survey
+from shadowclone_hub.forge.origin import OriginSurvey, survey
 from shadowclone_hub.forge.proposal import Proposal, Published
 from shadowclone_hub.forge.publishing import push
 
 __all__ = [
     "News",
+    "OriginSurvey",
     "Proposal",
     "Published",
     "PullState",
     "RateLimitPause",
     "RateLimited",
-    "Survey",
     "Topic",
     "news",
     "open_or_update_draft",

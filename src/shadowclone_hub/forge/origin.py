@@ -29,7 +29,7 @@ _OBJECTS_ONLY = (
 
 
 @attrs.frozen
-class Survey:
+class OriginSurvey:
     """What origin had when it was asked."""
 
     owner: Git
@@ -60,7 +60,7 @@ async def remotes(repository: Path, environ: Environ) -> dict[str, str]:
     return dict(re.findall(r"(?m)^([^\t\n]+)\t(.*) \(fetch\)", listed))
 
 
-async def survey(repository: Path, environ: Environ, wanted: Collection[str]) -> Survey:
+async def survey(repository: Path, environ: Environ, wanted: Collection[str]) -> OriginSurvey:
     """Ask origin what it has, and fetch the commits of the `wanted` branches. No ref changes."""
     owner = owners_git(repository, environ)
     branches: dict[str, str] = {}
@@ -73,7 +73,7 @@ async def survey(repository: Path, environ: Environ, wanted: Collection[str]) ->
             for name, tip in tips.items():
                 if name.startswith("refs/heads/"):
                     branches.setdefault(name.removeprefix("refs/heads/"), tip)
-    return Survey(owner, branches, held)
+    return OriginSurvey(owner, branches, held)
 
 
 async def _push_targets(repository: Path, environ: Environ) -> list[str]:

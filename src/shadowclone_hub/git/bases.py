@@ -17,7 +17,7 @@ _MOST_NAMED_COMMITS = 3
 
 
 @attrs.frozen
-class Choice:
+class ChosenBase:
     """A base that nobody named, with what the owner should know of it."""
 
     base: Base
@@ -50,7 +50,7 @@ class Bases:
         await repository.require_usable(git, await git.settings(), base, self.environ)
         return base
 
-    async def default(self, name: str | None, *, prefers_origin: bool) -> Choice:
+    async def default(self, name: str | None, *, prefers_origin: bool) -> ChosenBase:
         """Return the newest state of `name`, or of the default branch, or raise `Refusal`.
 
         A fetch that fails is no reason to refuse.
@@ -66,7 +66,7 @@ class Bases:
             has_origin = "remote.origin.url" in settings
             choice = await self._newest(branch, refs, from_origin=from_origin, fetches=has_origin)
         else:
-            choice = Choice(await self.named(name or "HEAD"))
+            choice = ChosenBase(await self.named(name or "HEAD"))
         await repository.require_usable(git, settings, choice.base, self.environ)
         return choice
 
@@ -81,7 +81,7 @@ class Bases:
 
     async def _newest(
         self, branch: str, refs: Mapping[str, Ref], *, from_origin: bool, fetches: bool
-    ) -> Choice:
+    ) -> ChosenBase:
         """Fetch a branch, and choose between the local one and origin's."""
         git = self._git
         cause = None
@@ -91,7 +91,7 @@ class Bases:
         names = {branch: HEADS + branch, f"origin/{branch}": ON_ORIGIN + branch}
         found = [Base(ref=ref, commit=refs[at].object) for ref, at in names.items() if at in refs]
         if not found:  # it was deleted meanwhile
-            return Choice(await self.named(branch))
+            return ChosenBase(await self.named(branch))
         choice = await _one_of(git, found[0], found[-1], from_origin=from_origin)
         was_never_pushed = cause and NO_SUCH_REF in cause and ON_ORIGIN + branch not in refs
         if cause is None or was_never_pushed:
@@ -104,17 +104,17 @@ def _names_origin(name: str) -> bool:
     return name.startswith(("origin/", ON_ORIGIN))
 
 
-async def _one_of(git: Git, local: Base, origins: Base, *, from_origin: bool) -> Choice:
+async def _one_of(git: Git, local: Base, origins: Base, *, from_origin: bool) -> ChosenBase:
     """Take origin's branch if that is asked for or the local one is only behind."""
     if local.commit == origins.commit:
-        return Choice(origins if from_origin else local)
+        return ChosenBase(origins if from_origin else local)
     if await git.holds(origins.commit, local.commit):
-        return Choice(origins)
+        return ChosenBase(origins)
     taken, other = (origins, local) if from_origin else (local, origins)
     span = (other.commit, f"^{taken.commit}", "--")
     count = int(await git("rev-list", "--count", *span))
     if not count:
-        return Choice(taken)
+        return ChosenBase(taken)
     newest = await git.paths("log", "--format=%h %s", f"-{_MOST_NAMED_COMMITS}", *span)
     listed = "; ".join(one_line(commit, 70) for commit in newest)
     more = " and more" if count > len(newest) else ""
@@ -122,4 +122,4 @@ async def _one_of(git: Git, local: Base, origins: Base, *, from_origin: bool) ->
         f"It started on {taken.ref}, without {counted(count, 'commit')} of {other.ref}: "
         f"{listed}{more}. A `send` with `base` {other.ref} merges that in."
     )
-    return Choice(taken, differs=text)
+    return ChosenBase(taken, differs=text)

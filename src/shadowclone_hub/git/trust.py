@@ -38,6 +38,7 @@ _BRANCH_PREFIX = re.compile(r"\Arefs/(heads|remotes/[^/]+)/")
 _FETCHED_PULL = re.compile(r"fetch.* \+?(refs/)?pull/[0-9]+/")
 _MERELY_COPIED = ("branch: Created from", "branch: Reset to")
 _FROM_A_FETCH = ("fetch", *(f"{move} FETCH_HEAD" for move in _MERELY_COPIED))
+_FIRST_MOVES = ("branch: Created from", "clone:", "commit (initial)")
 
 
 @attrs.frozen
@@ -268,7 +269,10 @@ async def _began_here(git: Git, branch: str, trunks: set[str]) -> bool:
     moves = await git.paths("log", "-g", "--format=%gs", branch, "--")
     if any(move.startswith(_FROM_A_FETCH) for move in moves):
         return False
-    return branch in trunks or any(move.startswith(("commit", "clone:")) for move in moves)
+    # Once the oldest entries have expired, one of them may have been a fetch.
+    is_whole = bool(moves) and moves[-1].startswith(_FIRST_MOVES)
+    was_worked_on = any(move.startswith(("commit", "clone:")) for move in moves)
+    return branch in trunks or (is_whole and was_worked_on)
 
 
 def _trunks(refs: Mapping[str, Ref]) -> set[str]:

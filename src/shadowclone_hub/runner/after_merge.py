@@ -9,7 +9,7 @@ from shadowclone_hub.clones import states
 from shadowclone_hub.clones.bases import bases_of, default_base, take_base
 from shadowclone_hub.clones.records import PULL_REQUEST, Clone, Delivery, OriginBranch, Publication
 from shadowclone_hub.clones.standing import look_again, note_standing
-from shadowclone_hub.git.bases import Choice
+from shadowclone_hub.git.bases import ChosenBase
 from shadowclone_hub.git.repository import ON_ORIGIN
 from shadowclone_hub.model.results import Base, Changes
 from shadowclone_hub.runner.journal import Journal
@@ -57,7 +57,7 @@ async def _may_begin_again(journal: Journal, *, has_workspace: bool) -> bool:
     return not await workspaces.owners_moves(workspace)  # those are followed first
 
 
-async def _base_that_has_the_work(journal: Journal) -> Choice | None:
+async def _base_that_has_the_work(journal: Journal) -> ChosenBase | None:
     """Return the base as it is now, or None if the saved work is not merged."""
     context = journal.context
     choice = None
@@ -78,7 +78,7 @@ async def _base_that_has_the_work(journal: Journal) -> Choice | None:
     choice = choice or await _present_base(journal)
     if await context.workspace(clone).owner().holds(choice.base.commit, holder.commit):
         return choice
-    return Choice(holder, not_fetched=choice.not_fetched)
+    return ChosenBase(holder, not_fetched=choice.not_fetched)
 
 
 async def _was_pushed(journal: Journal) -> bool:
@@ -88,7 +88,7 @@ async def _was_pushed(journal: Journal) -> bool:
     return bool(await journal.context.workspace(clone).owner().refs(f"{ON_ORIGIN}{clone.branch}"))
 
 
-async def _present_base(journal: Journal, *, on_origin: bool = False) -> Choice:
+async def _present_base(journal: Journal, *, on_origin: bool = False) -> ChosenBase:
     """Fetch and choose as a `start` does. The default stands in for a base that is no branch."""
     context = journal.context
     clone = journal.clone
@@ -112,7 +112,7 @@ def _branch_names(clone: Clone) -> list[str]:
 
 
 def _record(
-    journal: Journal, choice: Choice, ledger: workspaces.Ledger, merge: Merge | None
+    journal: Journal, choice: ChosenBase, ledger: workspaces.Ledger, merge: Merge | None
 ) -> None:
     """Store the new base and branch, forget the pull request, and tell the agent."""
     store = journal.store

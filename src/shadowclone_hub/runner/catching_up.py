@@ -7,7 +7,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.clones.bases import take_base
 from shadowclone_hub.clones.jobs import Recheck
 from shadowclone_hub.clones.registry import require_confinement
-from shadowclone_hub.git.bases import Choice
+from shadowclone_hub.git.bases import ChosenBase
 from shadowclone_hub.model.results import Base
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.after_merge import begin_again_if_merged
@@ -116,7 +116,7 @@ async def _merge_base(journal: Journal, base: Base) -> bool:
         raise OwnerError(f"{error} {base.ref} is merged only if a `send` names it again.") from None
     with journal.editing() as clone:
         if new_base:
-            take_base(clone.work, Choice(new_base))
+            take_base(clone.work, ChosenBase(new_base))
         _tell_of_merge(journal, base.ref, merge.conflicts)
         _clear_pending_base(journal, base)
     return not merge.conflicts

@@ -21,6 +21,10 @@ _FAILS_ON_BASE = (
     "failed, and it also fails on the base, without your work. Fix what your work broke or your "
     "task covers. Leave any other failure as it is, and end with your whole report, naming it."
 )
+_ONLY_AFRESH = (
+    "That was in a fresh checkout of your commit. It passes in your workspace, which has files "
+    "that your branch lacks. Commit those that the work needs."
+)
 _NEVER_WEAKEN = "Never skip, delete or weaken a test, or change the check, to get a pass."
 
 
@@ -92,9 +96,13 @@ class Checker:
         if not clone.work.set_up:  # it went on as a question, in a workspace that had no setup
             return await check_afresh(journal, clone.tip)
         self.saver.expect_changes()
-        outcome = await run_check(journal, clone.repository.check)
+        check, said = await run_check(journal, clone.repository.check)
         await self.saver.return_to_last_save()
-        return outcome
+        if check.passed and any(lack.paths for lack in clone.work.ledger.lacks):
+            journal.doing("node", "Running the check again, without the files that were not saved")
+            check, said = await check_afresh(journal, clone.tip)
+            said = f"{said}\n{_ONLY_AFRESH}"
+        return check, said
 
     async def _try_the_base(self) -> None:
         self._base_fails = await fails_on_base(self.journal)

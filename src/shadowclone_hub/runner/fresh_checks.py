@@ -42,7 +42,8 @@ async def fails_on_base(journal: Journal) -> bool:
     while not (lock := FileLock.take(receipt.with_suffix(".lock"), patience=0)):
         await trio.sleep(_LOCK_POLL_SECONDS)
     with lock:
-        passed, failed = receipt.with_suffix(".passed"), receipt.with_suffix(".failed")
+        passed = receipt.with_suffix(".passed")
+        failed = receipt.with_suffix(".failed")
         if not (passed.exists() or failed.exists()) and (check := await _check_base(journal)):
             (passed if check.passed else failed).touch()
         return failed.exists()

@@ -35,7 +35,7 @@ _BUILT = re.compile(r"(^|/)(build|dist|target|\.next)/")
 
 
 @attrs.frozen
-class _Copy:
+class _KeptCopy:
     """The size and the time of change that a file had when it was copied."""
 
     size: int
@@ -110,7 +110,7 @@ def _keep(ws: Workspace, ignored: set[str]) -> NotKept:
     )
 
 
-def _copy(ws: Workspace, path: str, index: dict[str, _Copy], earlier: _Copy | None) -> bool:
+def _copy(ws: Workspace, path: str, index: dict[str, _KeptCopy], earlier: _KeptCopy | None) -> bool:
     """Bring one file's copy up to date if there is room, and tell whether it now is."""
 
     def refuse_detour(step: str) -> None:
@@ -124,7 +124,7 @@ def _copy(ws: Workspace, path: str, index: dict[str, _Copy], earlier: _Copy | No
         facts = os.fstat(descriptor)
         if not stat.S_ISREG(facts.st_mode) or facts.st_nlink > 1:  # its other name may be anywhere
             return False
-        copy = _Copy(facts.st_size, facts.st_ctime_ns)
+        copy = _KeptCopy(facts.st_size, facts.st_ctime_ns)
         if not _fits(path, copy.size, index):
             return False
         if copy != earlier:
@@ -134,7 +134,7 @@ def _copy(ws: Workspace, path: str, index: dict[str, _Copy], earlier: _Copy | No
     return True
 
 
-def _fits(path: str, size: int, index: dict[str, _Copy]) -> bool:
+def _fits(path: str, size: int, index: dict[str, _KeptCopy]) -> bool:
     """Tell whether a file fits within the limits, beside the others that are kept."""
     others = [copy.size for other, copy in index.items() if other != path]
     return len(others) < MOST_KEPT_FILES and sum(others) + size <= MOST_KEPT_BYTES
@@ -169,8 +169,8 @@ def _precedence(path: str) -> tuple[bool, bool, int, str]:
     return not _is_in_folder(path), bool(_BUILT.search(path)), path.count("/"), path
 
 
-def _index(ws: Workspace) -> dict[str, _Copy]:
+def _index(ws: Workspace) -> dict[str, _KeptCopy]:
     try:
-        return structure_json((ws.kept / _INDEX).read_bytes(), dict[str, _Copy])
+        return structure_json((ws.kept / _INDEX).read_bytes(), dict[str, _KeptCopy])
     except (FileNotFoundError, Malformed):
         return {}

@@ -29,7 +29,7 @@ _CONFLICTS_LENGTH = 500
 class Destination:
     """Where a clone's next push goes."""
 
-    origin: forge.Survey
+    origin: forge.OriginSurvey
     branch: OriginBranch
     follows_merge: bool = False  # the branch is new, since the last one was merged
 
@@ -109,16 +109,17 @@ def _earlier_names(clone: Clone) -> list[str]:
     return [name for name in clone.work.ledger.left_behind if name.startswith(stems)]
 
 
-def _next_name(name: str, origin: forge.Survey) -> str:
+def _next_name(name: str, origin: forge.OriginSurvey) -> str:
     """Return the first name that has a higher number than this one, and is free on origin."""
     stem, _, number = name.rpartition("-")
     if stem == "shadowclone" or not number.isdecimal():  # what follows the dash is the id
-        stem, number = name, "1"
+        stem = name
+        number = "1"
     names = (f"{stem}-{each}" for each in itertools.count(int(number) + 1))
     return next(each for each in names if each not in origin.branches)
 
 
-async def _fetch_base(context: NodeContext, clone: Clone, origin: forge.Survey) -> None:
+async def _fetch_base(context: NodeContext, clone: Clone, origin: forge.OriginSurvey) -> None:
     """Fetch the base if it has moved, since it may have the work, or be merged into its branch."""
     local, tracking = twins_of(clone.work.base.ref)
     name = local.removeprefix(HEADS)

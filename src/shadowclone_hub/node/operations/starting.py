@@ -29,7 +29,7 @@ from shadowclone_hub.clones.registry import Repository, require_confinement
 from shadowclone_hub.clones.sources import Session
 from shadowclone_hub.clones.states import first_life
 from shadowclone_hub.git import trust
-from shadowclone_hub.git.bases import Choice
+from shadowclone_hub.git.bases import ChosenBase
 from shadowclone_hub.git.repository import fetch_pull, inspect_repository
 from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import LAST, MAX_TITLE, Start
@@ -192,12 +192,12 @@ async def _bases(
     repository: Repository,
     topic: forge.Topic | None,
     source: Clone | Session | None,
-) -> tuple[Choice, Base | None]:
+) -> tuple[ChosenBase, Base | None]:
     """Return where the clone starts, and the base that is merged in first, if any."""
     path = Path(repository.path)
     named = await bases_of(context, repository).named(call.base) if call.base else None
     if not (call.from_ or (topic and topic.is_pull)):
-        return Choice(named) if named else await default_base(context, repository), None
+        return ChosenBase(named) if named else await default_base(context, repository), None
     if named is None:
         await inspect_repository(path, None, context.environ)
     if topic and topic.is_pull:
@@ -211,8 +211,8 @@ async def _bases(
         )
         has_branch_here = not topic.fork and re.fullmatch(r"[\w.-]+", topic.remote)
         ref = f"{topic.remote}/{topic.head_ref}" if has_branch_here else f"pull/{topic.number}"
-        return Choice(Base(ref=ref, commit=head)), named
-    return Choice(source.work.base if isinstance(source, Clone) else NO_BASE), named
+        return ChosenBase(Base(ref=ref, commit=head)), named
+    return ChosenBase(source.work.base if isinstance(source, Clone) else NO_BASE), named
 
 
 async def _holds_a_fork(
