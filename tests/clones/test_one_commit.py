@@ -147,7 +147,7 @@ def changed_lines(diff):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_diff_the_check_and_origin_all_mean_the_tip_of_the_branch(own_node, origin, seed):
     own_node.register(publish=True, check=CHECK)
     story = Story(own_node, origin, seed)

@@ -188,7 +188,7 @@ def test_a_question_then_a_plan_that_is_revised_and_approved(own_node, model, ag
     assert clone["kind"] == "change"
     assert clone["report"] == "Did it."
     assert clone["check"]["passed"]
-    assert "`test -f paint`" in model.heard
+    assert "`test -f paint`" in str(model.requests[-1])
     assert clone["progress"] == [{"text": "Paint", "done": True}]
     assert own_node.saved_files(clone) == {"README.md", "paint"}
     assert own_node.saved(clone, "paint") == "blue"
