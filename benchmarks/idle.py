@@ -73,7 +73,7 @@ def done_delay(phone):
         delays.append(time.time() - parse_time(clone["updated_at"]).timestamp())
         assert clone["state"] == "done"
     measure = f"From `done` to the end of a get's wait, ms, median of {WAITS}"
-    return Row(measure, median(delays) * 1000, 40, at_most=1)
+    return Row(measure, median(delays) * 1000, 20, at_most=1)
 
 
 def parked(node, phone, link):

@@ -105,8 +105,8 @@ class Story:
 
     def move(self):
         repository = self.own_node.repository
-        moved = repository.rename(repository.with_name(self.name("moved")))
-        self.own_node.register(moved, publish=True, check=CHECK)
+        self.own_node.repository = repository.rename(repository.with_name(self.name("moved")))
+        self.own_node.owner.set_up("repo", "add", self.own_node.repository)
 
     def publish(self):
         """Confirm whatever is asked. A refusal is in order, since it sends nothing."""

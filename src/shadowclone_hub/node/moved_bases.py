@@ -54,7 +54,7 @@ class MovedBases:
     async def _look_at(self, path: str, ref: str, ids: list[str]) -> None:
         """Bring these clones' standing up to date, if their base has moved since the last look."""
         context = self.context
-        if not await trio.Path(path).is_dir():
+        if not Path(path).is_dir():  # not in a thread, which would wake an idle node more often
             return
         if path not in self._git_folders:
             self._git_folders[path] = await repository_git(path, context.environ).common_folder()
