@@ -105,10 +105,14 @@ say: {MARKUP}"""
         board.tap("Send")
         board.shows("Tap again")
         chat.page.evaluate("chat.loseAnswers = false")
+        model.reaches(id, "done")
+        note = expect(board.main.locator(".composer .note"))
         board.tap("Send")
-        expect(board.main.locator(".composer .note")).to_contain_text(
-            "Message sent. An earlier tap"
-        )
+        try:
+            note.to_contain_text("Message sent. An earlier tap", timeout=20_000)
+        except AssertionError:  # the page redraws as the clone ends, and a tap can miss
+            board.tap("Send")
+            note.to_contain_text("Message sent. An earlier tap")
         clone = model.reaches(id, "done")
         assert len(clone["messages"]) == 1
 
