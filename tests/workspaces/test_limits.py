@@ -44,7 +44,7 @@ def test_symlinks_on_the_way_to_a_file(tmp_path):
 
 
 def test_symlinks_that_a_trusted_copy_follows_and_that_it_names(project):
-    most = trusted_files._MOST_SYMLINKS
+    most = symlinks.MOST_SYMLINKS
     copy = project.owner.folder / "copy"
     names = [f"link{number}" for number in range(trusted_files._MOST_NAMED + 1)]
     for name in names:

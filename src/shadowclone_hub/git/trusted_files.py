@@ -10,13 +10,13 @@ import trio
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.files import folders_of
+from shadowclone_hub.base.symlinks import follow
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.git.command import ABSENT, DIFF, SYMLINK, Entry, Git, repository_git
 from shadowclone_hub.git.trust import owners_commit
 
 MOST_FILES = 20_000
 MOST_BYTES = 200 * 1024 * 1024
-_MOST_SYMLINKS = 40
 _MOST_NAMED = 10
 # The owner's untracked settings, which may lie in a folder that a tracked symlink names.
 _LOCAL = (".local.json", ".local.md")
@@ -105,21 +105,12 @@ class _TrustedTree:
             return True
         return path.is_relative_to(self.root) and str(path.relative_to(self.root)) in self.tracked
 
-    def resolve(self, path: Path) -> tuple[Path, list[Path]]:
-        """Return where a path leads, and the symlinks on the way. It gives up on a circle."""
-        real = Path("/")
-        rest = list(path.parts)
-        symlinks: list[Path] = []
-        while rest and len(symlinks) <= _MOST_SYMLINKS:
-            name = rest.pop(0)
-            real = real.parent if name == ".." else real / name
-            on_disk = self.is_on_disk(real) and real.is_symlink()
-            target = real.readlink() if on_disk else self.symlinks.get(real)
-            if target:
-                symlinks.append(real)
-                real = real.parent
-                rest = [*Path(target).parts, *rest]
-        return real, symlinks
+    def target_of(self, path: Path) -> Path | None:
+        """Return a symlink's text, or None for anything else."""
+        if self.is_on_disk(path) and path.is_symlink():
+            return path.readlink()
+        text = self.symlinks.get(path)
+        return Path(text) if text else None
 
     def names_in(self, path: Path) -> set[str]:
         """List a folder, without `.git`. A worktree counts as empty."""
@@ -149,10 +140,11 @@ class _Copy:
         self, path: Path, target: Path, above: tuple[Path, ...], *, only_tracked: bool
     ) -> None:
         """Copy a file or folder. `only_tracked` holds once a tracked symlink was followed."""
-        real, symlinks = self.tree.resolve(path)
-        if len(symlinks) > _MOST_SYMLINKS or real in above:
+        route = follow(path, self.tree.target_of)
+        real = route.end
+        if route.is_endless or real in above:
             return
-        only_tracked = only_tracked or any(map(self.tree.is_tracked, symlinks))
+        only_tracked = only_tracked or any(map(self.tree.is_tracked, route.symlinks))
         is_local = real.name == target.name and real.name.endswith(_LOCAL)
         if only_tracked and not self.tree.is_tracked(real.parent if is_local else real):
             if os.path.lexists(real):
