@@ -35,6 +35,18 @@ class Repository:
     follow: bool = False
     mode_chosen: bool = True  # the owner spelled `--mode` out
     landmark: str | None = None  # one of its commits, by which it is known at a new path
+    merge: bool = False
+    preview: str | None = None
+    services: tuple[str, ...] = ()
+    found: tuple[str, ...] = ()  # those of "setup", "check" and "preview" that were not given
+
+    @property
+    def place(self) -> Path:
+        """The folder that was registered, which may be a subfolder of its repository."""
+        return Path(self.path, self.folder)
+
+    def is_named(self, name: str) -> bool:
+        return self.name.casefold() == name.casefold()
 
     @property
     def lacks_consent(self) -> bool:
@@ -50,7 +62,7 @@ class Repository:
         options = [f"--{name}" for name in ("check", "mcp") if getattr(self, name)]
         if not (options and self.lacks_consent):
             return None
-        path = shlex.quote(str(Path(self.path, self.folder)))
+        path = shlex.quote(str(self.place))
         return (
             f"{self.name} goes without its {' and '.join(options)}, which would run an agent's "
             f"files unasked, with the owner's rights. To accept that, run `shadowclone-hub repo "
@@ -89,7 +101,7 @@ class Registry:
         known = self.repositories()
         place = earlier.path, earlier.folder
         by_path = (each for each in known if (each.path, each.folder) == place)
-        by_name = (each for each in known if each.name.casefold() == earlier.name.casefold())
+        by_name = (each for each in known if each.is_named(earlier.name))
         return next(by_path, None) or next(by_name, None)
 
     def successor(self, earlier: Repository) -> Repository:

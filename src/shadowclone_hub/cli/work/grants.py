@@ -27,6 +27,7 @@ LISTS = {
     "writable": "--writable",
     "env": "--env",
     "mcp": "--mcp",
+    "services": "--service",
 }
 
 
@@ -57,7 +58,7 @@ def parse_grants(typed: Mapping[str, tuple[str, ...]]) -> dict[str, Any]:
 
 def command_that_keeps(repository: Repository) -> str:
     """Return the `repo add` that changes nothing. One more option then extends a list."""
-    words = ["shadowclone-hub", "repo", "add", str(Path(repository.path, repository.folder))]
+    words = ["shadowclone-hub", "repo", "add", str(repository.place)]
     for field, option in LISTS.items():
         for value in getattr(repository, field):
             words += option, str(value)

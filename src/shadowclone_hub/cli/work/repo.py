@@ -1,8 +1,6 @@
 """`repo`: the repositories that clones may work on."""
 
 import os
-import shlex
-from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -12,34 +10,30 @@ import trio
 
 from shadowclone_hub.agents.kind import Agent, Mode
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import choices, harmless, one_line, trimmed
+from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.cli import resources
-from shadowclone_hub.cli.output import json_option, print_facts, print_json, print_table, say, warn
-from shadowclone_hub.cli.work.grants import (
-    LISTS,
-    command_that_keeps,
-    grant_options,
-    parse_grants,
-    warn_of_lost_values,
-)
+from shadowclone_hub.cli.output import json_option, print_facts, print_json, say
 from shadowclone_hub.cli.work.local import try_
+from shadowclone_hub.cli.work.repo_options import (
+    LONGEST_NAME,
+    is_a_name,
+    parse_changes,
+    repository_options,
+)
+from shadowclone_hub.cli.work.repo_output import (
+    explain,
+    name_the_displaced,
+    name_the_replaced,
+    options_in_force,
+    print_repositories,
+    warn_of_the_held_back,
+)
 from shadowclone_hub.cli.work.typed import real_path, typed_path
 from shadowclone_hub.clones.registry import Registry, Repository
 from shadowclone_hub.clones.relocating import find_relocation
 from shadowclone_hub.git.bases import Bases
 from shadowclone_hub.git.repository import FoundRepository, find_repository, inspect_repository
 from shadowclone_hub.sandbox import why_unavailable
-from shadowclone_hub.system.protected import protected_folder_warning
-
-_LONGEST_NAME = 100
-_MODES = {
-    Mode.SANDBOXED: "clones are confined to their own copy, and ask only about the network",
-    Mode.ASK: (
-        "clones change and delete files in their own copy, and otherwise ask you what the agent "
-        "would ask at a terminal. That catches mistakes, but is no guard against a hostile agent"
-    ),
-    Mode.UNRESTRICTED: "clones are not confined and ask nothing",
-}
 
 
 @click.group(invoke_without_command=True)
@@ -55,46 +49,7 @@ repo.add_command(try_)
 
 @repo.command()
 @click.argument("path")
-@click.option(
-    "--name",
-    help="By default owner/repository from origin, or the folder's name. With a new one, a "
-    "subfolder is a registration of its own.",
-)
-@click.option("--agent", help="By default the first installed: claude, codex, the added ones.")
-@click.option("--fallback", metavar="AGENT", help="Takes over when the agent is at its limit.")
-@click.option(
-    "--mode",
-    type=click.Choice([str(mode) for mode in Mode], case_sensitive=False),
-    help="By default sandboxed where that works, else ask, which is no guard against a hostile "
-    "agent. There --check and --mcp need --mode ask spelled out.",
-)
-@click.option(
-    "--base",
-    metavar="REF",
-    help="Start clones on this branch, origin/NAME, tag or HEAD, and not on the default branch.",
-)
-@click.option("--setup", metavar="CMD", help="Runs in each new workspace, before the agent.")
-@click.option("--check", metavar="CMD", help="Must pass on the last commit for a clone to be done.")
-@click.option("--publish/--no-publish", default=None, help="Let clients push clones' branches.")
-@click.option(
-    "--follow/--no-follow",
-    default=None,
-    help="Pass a published clone its failed CI checks and your review comments.",
-)
-@click.option(
-    "--sessions/--no-sessions",
-    default=None,
-    help="Let clients list your own agent sessions here, and start clones from them.",
-)
-@click.option("--mcp", multiple=True, metavar="NAME", help="Give clones this MCP server of yours.")
-@click.option(
-    "--allow-host",
-    multiple=True,
-    metavar="HOST",
-    help="Let the sandbox reach this, such as example.com or '*.example.com'.",
-)
-@click.option("--port", multiple=True, metavar="N", help="Let the sandbox reach this local port.")
-@grant_options
+@repository_options
 def add(path: str, name: str | None, **options: Any) -> None:
     """Let clones work on a git repository.
 
@@ -108,7 +63,7 @@ def add(path: str, name: str | None, **options: Any) -> None:
     registry = resources.registry()
     source = trio.run(find_repository, typed_path(path), os.environ)
     head = trio.run(inspect_repository, source.root, None, os.environ)
-    changes = _changes(options)
+    changes = parse_changes(options)
     name = " ".join(trimmed(name).split()) if name else None
     if base := changes.get("base"):
         trio.run(
@@ -126,6 +81,8 @@ def add(path: str, name: str | None, **options: Any) -> None:
         mode_chosen=False,
     )
     repository = attrs.evolve(earlier or blank, landmark=head.commit, **changes)
+    still_found = tuple(option for option in repository.found if option not in changes)
+    repository = attrs.evolve(repository, found=still_found)
     if name is not None:
         repository = attrs.evolve(repository, name=name)
     _require_free_name(known, repository)
@@ -142,13 +99,13 @@ def add(path: str, name: str | None, **options: Any) -> None:
         registry.save_repository(repository)
     if move:
         say(f"It has moved here from {move.old}, and keeps its options and its clones.")
-    _name_the_displaced(known, repository)
+    name_the_displaced(known, repository)
     done = "Updated" if earlier else "Added"
-    say(f"{done} {repository.name} ({_place(repository)}), with the agent {worker.name}.")
-    print_facts(_options_in_force(repository))
+    say(f"{done} {repository.name} ({repository.place}), with the agent {worker.name}.")
+    print_facts(options_in_force(repository))
     if earlier:
-        _name_the_replaced(earlier, repository)
-    _explain(repository, worker, obstacle, changes)
+        name_the_replaced(earlier, repository)
+    explain(repository, worker, obstacle, changes)
 
 
 @repo.command("list")
@@ -161,7 +118,7 @@ def list_(as_json: bool) -> None:
     elif not repositories:
         say("No repository yet. Add one with `shadowclone-hub repo add PATH`.")
     else:
-        print_table(("NAME", "MODE", "AGENT", "PUBLISH", "CHECK", "PATH"), map(_row, repositories))
+        print_repositories(repositories)
         warn_of_the_held_back(repositories)
 
 
@@ -171,71 +128,10 @@ def remove(name: str) -> None:
     """Start no more clones on a repository. Its branches stay."""
     registry = resources.registry()
     typed = real_path(name)
-    at_path = (r for r in registry.repositories() if _place(r) == typed)
+    at_path = (r for r in registry.repositories() if r.place == typed)
     repository = next(at_path, None) or registry.repository(trimmed(name).rstrip("/"))
     registry.remove_repository(repository)
     say(f"Removed {repository.name}. Clones that are running go on; stop them with `clone stop`.")
-
-
-def warn_of_the_held_back(repositories: Iterable[Repository]) -> None:
-    """Warn of each repository whose check or MCP servers are off for want of consent."""
-    for repository in repositories:
-        if repository.held_back:
-            warn(repository.held_back)
-
-
-def _row(repository: Repository) -> list[str]:
-    check = None if repository.lacks_consent else repository.check
-    return [
-        repository.name,
-        repository.mode,
-        repository.agent or "(first)",
-        "on" if repository.publish else "off",
-        check or "",
-        str(_place(repository)),
-    ]
-
-
-def _place(repository: Repository) -> Path:
-    """Return the folder that was registered, which may be a subfolder of its repository."""
-    return Path(repository.path, repository.folder)
-
-
-def _changes(options: dict[str, Any]) -> dict[str, Any]:
-    """Return the fields of a `Repository` that the given options set."""
-    given = {key: value for key, value in options.items() if value not in (None, ())}
-    grants = {key: options[key] for key in ("env", "readable", "writable")}
-    changes = parse_grants(
-        {**grants, "allow_hosts": options["allow_host"], "ports": options["port"]}
-    )
-    for key, value in given.items():
-        match key:
-            case "setup" | "check":
-                changes[key] = trimmed(value.replace("\r\n", "\n")) or None
-            case "base":
-                changes[key] = trimmed(value) or None
-            case "agent" | "fallback":
-                changes[key] = trimmed(value).lower() or None
-            case "mode":
-                changes[key] = Mode(value)
-                changes["mode_chosen"] = True
-            case "publish" | "follow" | "sessions":
-                changes[key] = value
-            case "mcp":
-                changes[key] = tuple(dict.fromkeys(_server_names(value)))
-    return changes
-
-
-def _server_names(typed: Iterable[str]) -> Iterable[str]:
-    """Parse the values of --mcp."""
-    for name in filter(None, map(trimmed, ",".join(typed).split(","))):
-        if not _is_a_name(name):
-            raise OwnerError("--mcp takes a server's name, as your agent's `mcp list` shows it.")
-        yield name
-
-
-def _is_a_name(text: str) -> bool:
-    return 0 < len(text) <= _LONGEST_NAME and text.isprintable() and harmless(text) == text
 
 
 def _registration(
@@ -251,23 +147,19 @@ def _registration(
         for each in known
         if Path(each.path) == source.root
         and PurePosixPath(source.folder).is_relative_to(each.folder)
-        and (each.folder == source.folder or name is None or _is_named(each, name))
+        and (each.folder == source.folder or name is None or each.is_named(name))
     ]
     return max(around, key=lambda each: len(each.folder), default=None)
-
-
-def _is_named(repository: Repository, name: str) -> bool:
-    return repository.name.casefold() == name.casefold()
 
 
 def _require_free_name(known: list[Repository], repository: Repository) -> None:
     """Refuse a name that is unfit, or that another existing folder has."""
     name = repository.name
-    if not _is_a_name(name) or name.endswith("/"):
-        raise OwnerError(f"Give --name, of up to {_LONGEST_NAME} printable characters.")
+    if not is_a_name(name) or name.endswith("/"):
+        raise OwnerError(f"Give --name, of up to {LONGEST_NAME} printable characters.")
     for other in known:
-        place = _place(other)
-        if _is_named(other, name) and place != _place(repository) and place.exists():
+        place = other.place
+        if other.is_named(name) and place != repository.place and place.exists():
             raise OwnerError(f"{place} is named {name} already. Give --name with another.")
 
 
@@ -292,62 +184,3 @@ def _agent_of(registry: Registry, repository: Repository) -> Agent:
                 "Add another with `shadowclone-hub agent add`."
             )
     return agents[repository.agent or next(iter(agents))]
-
-
-def _options_in_force(repository: Repository) -> Iterable[tuple[str, object]]:
-    for option in ("base", "setup", "check", "fallback"):
-        yield f"  --{option}", getattr(repository, option)
-    for option in ("publish", "follow", "sessions"):
-        yield f"  --{option}", "on" if getattr(repository, option) else None
-    for field, option in LISTS.items():
-        yield f"  {option}", ", ".join(map(str, getattr(repository, field)))
-
-
-def _name_the_displaced(known: list[Repository], repository: Repository) -> None:
-    """Warn if a registration whose folder is gone has lost its name to another repository."""
-    for other in known:
-        if _is_named(other, repository.name) and _place(other) != _place(repository):
-            options = [f"{option.strip()} {on}" for option, on in _options_in_force(other) if on]
-            warn(
-                f"This takes the name of {_place(other)}, which is gone and seems to be another "
-                f"repository. Its options do not carry over: {'; '.join(options) or 'none'}."
-            )
-
-
-def _name_the_replaced(earlier: Repository, repository: Repository) -> None:
-    """Warn of the values that a replaced list lost, and give the command that keeps them."""
-    both: dict[str, Any] = {}
-    for field, option in LISTS.items():
-        now = getattr(repository, field)
-        lost = warn_of_lost_values(option, getattr(earlier, field), now)
-        if lost:
-            both[field] = (*lost, *now)
-    if both:
-        say(f"To have them all: {command_that_keeps(attrs.evolve(repository, **both))}")
-
-
-def _explain(
-    repository: Repository, agent: Agent, obstacle: str | None, changes: dict[str, Any]
-) -> None:
-    """Say what the repository's mode means, and warn of whatever is risky or cannot work."""
-    say(f"Mode {repository.mode}: {_MODES[repository.mode]}.")
-    if obstacle and repository.mode == Mode.ASK:
-        say(f"It is not sandboxed. {obstacle}")
-    elif obstacle:
-        warn(f"No clone will start on it until the sandbox works. {obstacle}")
-    warn_of_the_held_back([repository])
-    if agent.program(os.environ) is None:
-        warn(f"{agent.command[0]} is not on PATH. Install it, or see `shadowclone-hub agent add`.")
-    if repository.mode == Mode.UNRESTRICTED:
-        warn("Any client or joined node can now run anything on this machine, as you.")
-    if changes.get("publish"):
-        warn("Publishing pushes a clone's code, which then runs in this repository's CI.")
-    if changes.get("sessions"):
-        warn("Any client can now go on from your own conversations and uncommitted changes here.")
-    if repository.follow and not repository.publish:
-        warn("--follow does nothing until publishing is on. Add --publish.")
-    if repository.fallback == agent.name:
-        warn(f"{agent.name} is its agent already, so --fallback does nothing. Name another.")
-    if protected := protected_folder_warning(Path(repository.path)):
-        warn(protected)
-    say(f"Try it, with no quota spent: shadowclone-hub repo try {shlex.quote(repository.name)}")
