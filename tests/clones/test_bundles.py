@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from shadowclone_hub.model.bundles import Offer, Origin, Wanted
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.node.operations import transfers
+from shadowclone_hub.node import bundle_file
 
 MANIFEST = "manifest.json"
 GIT_BUNDLE = "work.bundle"
@@ -140,19 +140,29 @@ def test_a_bundle_may_reach_its_limits_and_not_pass_them(target, monkeypatch):
     bare = len(json.dumps(json.loads(target.files[MANIFEST]) | {"recap": ""}))
     assert "damaged" in target.take(target.packed(recap="x" * (2**20 - bare + 1)))
     assert target.take(target.packed(recap="x" * (2**20 - bare))) is None
-    monkeypatch.setattr(transfers, "_MOST_MEMBERS", 3)
+    monkeypatch.setattr(bundle_file, "_MOST_MEMBERS", 3)
     files = [(f"conversation/{name}", b"") for name in "ab"]
     assert "damaged" in target.take(target.packed(*files))
     assert target.take(target.packed(files[0])) is None
 
 
 def test_the_source_refuses_to_pack_more_than_the_limit(target, monkeypatch):
-    monkeypatch.setattr(transfers, "MOST_BUNDLE_BYTES", len(target.bundle) - 1)
+    monkeypatch.setattr(bundle_file, "MOST_BUNDLE_BYTES", len(target.bundle) - 1)
 
     with pytest.raises(Refusal) as refused:
         trio.run(target.node.give, target.expect(), target.wanted())
 
     assert refused.value.code == Code.LIMIT
+    assert len(list(target.own_node.owner.home.scratch.glob("*/parcel.tar"))) == 1  # the first
+
+
+def test_only_the_owner_can_read_a_packed_bundle(target):
+    (bundle,) = target.own_node.owner.home.scratch.glob("*/parcel.tar")
+    assert bundle.stat().st_mode & 0o077 == 0
+
+
+def test_the_members_of_a_bundle_may_come_in_any_order(target):
+    assert target.take(archive_of(*reversed(target.files.items()))) is None
 
 
 def test_a_transfer_that_0_2_0_left_half_done_goes_on_from_its_files(target):

@@ -1,5 +1,6 @@
 """Work on its way to a clone, from the desk or from another machine."""
 
+import io
 import random
 
 import pytest
@@ -59,12 +60,13 @@ def test_a_desk_snapshot_holds_no_secret_in_clear(project, locked):
 
 def pack(source, target, commits):
     file = source.owner.folder / "bundle"
-    source.ask(workspaces.bundle, commits, target.ask(workspaces.haves), file)
+    with file.open("wb") as sink:
+        source.ask(workspaces.bundle, commits, target.ask(workspaces.haves), sink)
     return file
 
 
 def unpack(target, file, commits, fork=False):
-    target.ask(workspaces.unbundle, file, commits, clone_id="arrival", fork=fork)
+    target.ask(workspaces.unbundle, file, commits, offset=0, clone_id="arrival", fork=fork)
 
 
 @pytest.mark.usefixtures("with_lfs", "with_git_crypt")
@@ -78,8 +80,7 @@ def test_work_travels_with_its_lfs_content_and_its_secrets_encrypted(project):
     clone = project.finish(f"printf content > new.bin; {COMMIT} LFS; echo hunter2 > secrets/new")
     commits = [clone.ws.base.commit, work := clone.ws.ledger.saved]
     file = pack(project, other, commits)
-    assert (file.stat().st_size < 5000) is True
-    assert file.stat().st_mode & 0o077 == 0
+    assert file.stat().st_size < 5000
     for _ in range(2):
         unpack(other, file, commits, fork=True)
     other.git("gc", "-q", "--prune=now")
@@ -102,7 +103,7 @@ def test_repositories_that_share_no_history_are_refused(project):
     with pytest.raises(Refusal, match="share no history"):
         pack(project, stranger, [head])
     with pytest.raises(Refusal, match="no commit"):
-        project.ask(workspaces.bundle, [head], ["--all"], project.owner.folder / "bundle")
+        project.ask(workspaces.bundle, [head], ["--all"], io.BytesIO())
 
 
 def test_the_limit_of_a_bundle_at_and_just_past(project, monkeypatch):
@@ -116,7 +117,6 @@ def test_the_limit_of_a_bundle_at_and_just_past(project, monkeypatch):
     for step in (lambda: unpack(other, file, commits), lambda: pack(project, other, commits)):
         with pytest.raises(Refusal, match="The work is over"):
             step()
-    assert not file.exists()
 
 
 def test_a_damaged_bundle_is_refused_and_leaves_no_ref(project):

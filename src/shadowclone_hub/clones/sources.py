@@ -126,6 +126,8 @@ async def name_secrets(context: NodeContext, source: Clone, folder: Path) -> Non
     """Add to a packed folder the source's secrets that its work or its conversation holds."""
     manifest = read_manifest(folder)
     known = context.masker(source).secrets
+    if not known:
+        return
     workspace = context.workspace(source)
     with workspace.temporary_file() as spool:
         findings = await workspaces.scan(

@@ -16,7 +16,6 @@ import attrs
 import trio
 
 from shadowclone_hub.base.causes import first_of
-from shadowclone_hub.base.home import private
 from shadowclone_hub.base.programs import Overdue
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.git import lfs
@@ -118,9 +117,9 @@ async def bundle(
     environ: Mapping[str, str],
     commits: Sequence[str],
     haves: Sequence[str],
-    file: Path,
+    sink: IO[bytes],
 ) -> None:
-    """Write a git bundle of what a repository with `haves` lacks of `commits`."""
+    """Append to a file a git bundle of what a repository with `haves` lacks of `commits`."""
     git = repository_git(repository, environ)
     _require_ids([*commits, *haves])
     shared = set(filter(None, await git.resolve([f"{have}^{{commit}}" for have in haves])))
@@ -133,14 +132,9 @@ async def bundle(
                 "The repositories on the two nodes share no history. Register clones of the "
                 "same repository on both, and fetch in each.",
             )
-    try:
-        with open(file, "wb", opener=private) as sink:  # noqa: ASYNC230
-            await _write_lfs_content(git, commits, shared, sink)
-            sink.write(_PACK_LINE)
-            await _write_pack(git, commits, shared, sink)
-    except BaseException:
-        file.unlink(missing_ok=True)
-        raise
+    await _write_lfs_content(git, commits, shared, sink)
+    sink.write(_PACK_LINE)
+    await _write_pack(git, commits, shared, sink)
 
 
 async def unbundle(
@@ -149,15 +143,20 @@ async def unbundle(
     file: Path,
     commits: Sequence[str],
     *,
+    offset: int,
     clone_id: str,
     fork: bool,
 ) -> None:
-    """Take a git bundle in, checked by git. Its commits are held, and count as not the owner's."""
+    """Take in the git bundle that fills `file` from `offset` on, and have git check it.
+
+    Its commits are held, and count as not the owner's.
+    """
     git = repository_git(repository, environ)
     _require_ids(commits)
     if file.stat().st_size > MOST_BUNDLE_BYTES:
         raise _too_large()
     with file.open("rb", buffering=0) as source:
+        source.seek(offset)
         store = await lfs.owners_store(git)
         line = source.readline(_LINE_BYTES)
         while found := _LFS_LINE.fullmatch(line):

@@ -1,14 +1,9 @@
 """Both ends of a move: a packed source travels as one file, the bundle.
 
-The bundle is a tar archive of a manifest, a git bundle and a conversation. Each end keeps its copy
-on disk under the transfer's ticket, so a drop or a restart only pauses it.
+Each end keeps its copy on disk under the transfer's ticket, so a drop or a restart only pauses it.
 """
 
-import errno
 import hashlib
-import re
-import shutil
-import tarfile
 import weakref
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -17,7 +12,6 @@ import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.causes import first_of
-from shadowclone_hub.base.data import Malformed, parsing
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.home import private, write_private
 from shadowclone_hub.base.text import one_line
@@ -28,7 +22,6 @@ from shadowclone_hub.clones.passing import has_passed
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import require_confinement
 from shadowclone_hub.model.bundles import (
-    MOST_BUNDLE_BYTES,
     MOST_HAVES,
     Offer,
     Origin,
@@ -37,18 +30,13 @@ from shadowclone_hub.model.bundles import (
 )
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import UNFINISHED
+from shadowclone_hub.node import bundle_file
 from shadowclone_hub.node.operations.starting import find_source, require_disk
 
 _BUNDLE = "parcel.tar"
-_GIT_BUNDLE = "work.bundle"
 _DIGEST = "digest"
-_CONVERSATION_FILE = re.compile(rf"{sources.CONVERSATION}/\w[\w.-]*", re.ASCII)
-_MOST_MEMBERS = 10_000
-_MOST_MANIFEST_BYTES = 1024 * 1024
 _PACK_SECONDS = 600
-_COPY_BYTES = 1024 * 1024
 _BYTES_BETWEEN_LOOKS = 4 * 1024 * 1024  # at the clone and at the disk
-_TOO_LARGE = f"Its work and conversation are over {MOST_BUNDLE_BYTES >> 20} MiB, the limit."
 
 
 class Transfers:
@@ -143,14 +131,16 @@ class Transfers:
             manifest = await sources.pack(context, source, packed)
             repository = Path(source.repository.path)
             commits = [manifest.commit, manifest.base.commit]
-            # Both read all of the work, so they run side by side.
-            async with trio.open_nursery() as nursery:
-                if isinstance(source, Clone):
-                    nursery.start_soon(sources.name_secrets, context, source, packed)
-                await workspaces.bundle(
-                    repository, context.environ, commits, wanted.haves, packed / _GIT_BUNDLE
-                )
-            await trio.to_thread.run_sync(_archive, packed, folder)
+            with bundle_file.create(folder / _BUNDLE) as bundle:
+                # Both read all of the work, so they run side by side.
+                async with trio.open_nursery() as nursery:
+                    if isinstance(source, Clone):
+                        nursery.start_soon(sources.name_secrets, context, source, packed)
+                    await workspaces.bundle(
+                        repository, context.environ, commits, wanted.haves, bundle
+                    )
+                digest = await trio.to_thread.run_sync(bundle_file.finish, bundle, packed)
+            write_private(folder / _DIGEST, digest)  # last, since it marks the bundle as whole
         except ExceptionGroup as errors:
             raise first_of(errors) from None
         finally:
@@ -161,9 +151,8 @@ class Transfers:
         context = self._context
         packed = folder / "packed"
         await remove_folder(packed)
-        manifest = await trio.to_thread.run_sync(_extract, folder / _BUNDLE, digest, packed)
-        # Out of the packed folder, of which each clone gets a copy.
-        git_bundle = (packed / _GIT_BUNDLE).replace(folder / _GIT_BUNDLE)
+        bundle = folder / _BUNDLE
+        manifest, offset = await trio.to_thread.run_sync(bundle_file.unpack, bundle, digest, packed)
         commits = [manifest.commit, manifest.base.commit]
         adopted = {}
         for clone in self._waiting().get(ticket, ()):
@@ -173,8 +162,9 @@ class Transfers:
             await workspaces.unbundle(
                 Path(repository.path),
                 context.environ,
-                git_bundle,
+                bundle,
                 commits,
+                offset=offset,
                 clone_id=clone.id,
                 fork=manifest.from_fork,
             )
@@ -215,18 +205,6 @@ def _is_ready(context: NodeContext, source: Clone, origin: Origin) -> bool:
     return source.state not in UNFINISHED
 
 
-def _archive(packed: Path, folder: Path) -> None:
-    """Make the bundle of a packed folder. Its digest is written last, and marks it as whole."""
-    files = [file for file in sorted(packed.rglob("*")) if file.is_file() and not file.is_symlink()]
-    with tarfile.TarFile(folder / _BUNDLE, "w", copybufsize=_COPY_BYTES) as archive:
-        for file in files:
-            if archive.offset + file.stat().st_size > MOST_BUNDLE_BYTES - 2 * tarfile.RECORDSIZE:
-                (folder / _BUNDLE).unlink()
-                raise Refusal(Code.LIMIT, f"{_TOO_LARGE} Publish it, and start from that branch.")
-            archive.add(file, str(file.relative_to(packed)))
-    write_private(folder / _DIGEST, _digest(folder / _BUNDLE))
-
-
 def _stored_digest(folder: Path) -> str | None:
     """Return the digest of the bundle of which `folder` has a part, if it has one."""
     try:
@@ -249,46 +227,3 @@ def _prepare_to_append(folder: Path, offer: Offer) -> bool:
         (folder / _BUNDLE).unlink(missing_ok=True)
         write_private(folder / _DIGEST, offer.digest)
     return _stored_size(folder) == offer.offset
-
-
-def _extract(bundle: Path, digest: str, packed: Path) -> sources.Manifest:
-    """Check a bundle, write its files into `packed`, and return its manifest."""
-    (packed / sources.CONVERSATION).mkdir(mode=0o700, parents=True)
-    try:
-        if _digest(bundle) != digest:
-            raise Malformed("another digest")
-        _write_members(bundle, packed)
-        if (packed / sources.MANIFEST).stat().st_size > _MOST_MANIFEST_BYTES:
-            raise Malformed("too large a manifest")
-        if not (packed / _GIT_BUNDLE).exists():
-            raise Malformed("no git bundle")
-        with parsing():
-            return sources.read_manifest(packed)
-    except (tarfile.TarError, OSError, RecursionError, Malformed) as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        raise OwnerError("What came was damaged. `send` tries again.") from None
-
-
-def _write_members(bundle: Path, packed: Path) -> None:
-    """Write only plain files of the expected names, whatever the other machine put in."""
-    room = MOST_BUNDLE_BYTES
-    with parsing(), tarfile.open(bundle, "r:") as archive:
-        for count, member in enumerate(archive, 1):
-            room -= member.size
-            if room < 0 or count > _MOST_MEMBERS:
-                raise Malformed("too much")
-            content = archive.extractfile(member) if member.isfile() else None
-            if content is None or not _is_expected(member.name):
-                raise Malformed("an unexpected member")
-            with open(packed / member.name, "xb", opener=private) as file:
-                shutil.copyfileobj(content, file, _COPY_BYTES)
-
-
-def _is_expected(name: str) -> bool:
-    return name in (sources.MANIFEST, _GIT_BUNDLE) or bool(_CONVERSATION_FILE.fullmatch(name))
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()
