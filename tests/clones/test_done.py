@@ -5,7 +5,7 @@ import os
 import pytest
 
 from shadowclone_hub.agents.kind import Mode
-from shadowclone_hub.clones import states
+from shadowclone_hub.clones.jobs import Recheck
 from shadowclone_hub.clones.passing import has_passed, why_not_published_unasked
 from shadowclone_hub.clones.scheduler import reconcile
 from shadowclone_hub.sandbox import Policy, project_variables
@@ -29,7 +29,7 @@ def codes(clone):
 
 def check_again(own_node, id, state):
     own_node.wait_for_runners()
-    own_node.store.apply(id, states.CheckAsked())
+    own_node.store.begin_errand(id, Recheck())
     reconcile(own_node.context)
     return own_node.reaches(id, state)
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from shadowclone_hub.agents.kind import Agent, Mode
 from shadowclone_hub.clones import states as s
+from shadowclone_hub.clones.jobs import Recheck
 from shadowclone_hub.clones.races import ranks
 from shadowclone_hub.clones.records import Clone, Request, Source, Work
 from shadowclone_hub.clones.registry import Repository
@@ -35,7 +36,8 @@ UNASKED = st.sampled_from(
         *(s.RunEnded(e, unread=False, resume=True) for e in sorted(ENDINGS, key=repr)),
     ]
 )
-ANY = UNASKED | st.sampled_from([s.Sent(), s.Answered(), s.Stopped(), s.Archived(), s.CheckAsked()])
+CHECK = s.JobAsked(Recheck())
+ANY = UNASKED | st.sampled_from([s.Sent(), s.Answered(), s.Stopped(), s.Archived(), CHECK])
 
 
 def new_clone(id="aaaaaaaa", changes=None, check="true", source=None):
@@ -184,7 +186,7 @@ def test_a_race_is_ranked_once_all_have_ended():
 def test_a_check_alone_decides_only_after_a_turn_that_ended_normally(verdict):
     def checked(ending):
         before = ended(new_clone(), ending)
-        return before.life, ended(after(before, s.CheckAsked()), verdict).life
+        return before.life, ended(after(before, CHECK), verdict).life
 
     for normal in (Ending(State.DONE), Ending(State.FAILED, by_check=True)):
         assert checked(normal)[1].state == verdict.state
@@ -196,7 +198,7 @@ def test_a_check_alone_decides_only_after_a_turn_that_ended_normally(verdict):
 @pytest.mark.parametrize("began", [(), (s.Launched(), s.Began())])
 def test_a_message_during_a_check_alone_gets_its_turn(began):
     done = ended(new_clone(), Ending(State.DONE))
-    clone = after(done, s.CheckAsked(), *began, s.Sent())
+    clone = after(done, CHECK, *began, s.Sent())
     if began:
         clone = after(clone, s.Noticed(), s.RunEnded(Ending(State.DONE), True, True))
     assert clone.state == State.QUEUED

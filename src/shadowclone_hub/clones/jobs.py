@@ -1,10 +1,11 @@
 """What a clone's runner is started for.
 
 Every job has the clone's lock, ends in a save, and is rescued if its process dies. A new one needs
-a class here, its rows in the state table, and its steps in `runner/jobs/`.
+a class here, most often an `Errand`, a place in `Job`, and its steps in `runner/jobs/`.
 """
 
 from datetime import datetime
+from typing import ClassVar
 
 import attrs
 from cattrs.strategies import configure_tagged_union
@@ -34,24 +35,40 @@ class Interact:
         return False
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class EarlierEnd:
-    """How a clone had ended whose last turn was cut short. No check makes that `done`."""
+    """How a clone had ended, or was parked, when an errand was asked for."""
 
     state: State
     reason: str | None
     resume_at: datetime | None
+    ended_normally: bool = False  # so a check decides between `done` and `failed`
+    archived: bool = False
+    questions: tuple[str, ...] = ()  # the ids of those that stay open meanwhile
 
 
-@attrs.frozen
-class Recheck:
-    """Run the check on its present commit, with no agent."""
+@attrs.frozen(kw_only=True)
+class Errand:
+    """A job with no agent, after which the clone is as it was, even if its runner is killed.
 
-    back_to: EarlierEnd | None = None  # None if the check decides between `done` and `failed`
+    `Store.begin_errand` begins one. A message waits for its end. Only an `Ending` with `replaces`,
+    or a check's verdict, leaves the clone in another state.
+    """
+
+    # Whether a new runner does it again after a kill. Otherwise that one only saves the work.
+    is_redone: ClassVar[bool] = False
+
+    back_to: EarlierEnd | None = None  # None only for the check that ends a terminal's turn
+    tries: int = 0  # the runners that have begun it
 
     @property
     def is_unattended(self) -> bool:
         return False
+
+
+@attrs.frozen(kw_only=True)
+class Recheck(Errand):
+    """Run the check on its present commit. A message ends it."""
 
 
 @attrs.frozen

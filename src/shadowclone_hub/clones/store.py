@@ -15,6 +15,7 @@ from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.wakeups import Notifier
 from shadowclone_hub.clones import states
+from shadowclone_hub.clones.jobs import Errand
 from shadowclone_hub.clones.passing import has_passed
 from shadowclone_hub.clones.races import ranks
 from shadowclone_hub.clones.records import (
@@ -29,6 +30,7 @@ from shadowclone_hub.clones.states import Effect, Ending, Event
 from shadowclone_hub.clones.turns import Turns
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import QuestionKind, Quota, State
+from shadowclone_hub.model.warnings import Warn
 
 _PARTS = ("request", "life", "work", "conversation", "publication")
 _RANKED_BY = ("ledger", "changes", "lasting")
@@ -178,12 +180,24 @@ class Store:
                 self._rank(before.request.race)
             return effect
 
+    def begin_errand(self, id: str, job: Errand) -> None:
+        """Queue an ended or parked clone for a job with no agent, or raise `Refusal`."""
+        with self.db.transaction():
+            clone = self.clone(id)
+            if not states.allows(clone, states.JobAsked):
+                raise Refusal(
+                    Code.INVALID, f"The clone is {clone.state}. Let it end, or `stop` it."
+                )
+            if clone.request.awaits_source:
+                raise Refusal(Code.INVALID, "Its source's work never arrived, so it has no files.")
+            self.apply(id, states.JobAsked(job, tuple(each.id for each in self.questions(id))))
+
     def finish(self, id: str, ending: Ending) -> None:
         """End a run, once its work is saved."""
         with self.db.transaction():
             if ending.question:
                 self.ask(id, [ending.question])
-            if ending.state != State.WAITING:
+            if ending.state != State.WAITING or isinstance(self.clone(id).life.job, Errand):
                 self.close_questions(id)  # first, since an answer may become a message
             unread = bool(self.messages(id, Delivery.PENDING))
             self.apply(id, states.RunEnded(ending, unread, self.settings().resume))
@@ -264,7 +278,7 @@ class Store:
     def close_questions(self, id: str, only: Container[str] | None = None) -> None:
         """Remove questions. An answer that the agent can no longer take becomes a message."""
         with self.db.transaction():
-            for question in self.questions(id):
+            for question in self._questions_of_job(id):
                 if only is not None and question.id not in only:
                     continue
                 if question.kind == QuestionKind.QUESTION and question.answer is not None:
@@ -296,6 +310,20 @@ class Store:
         if Effect.KEEP_WORKSPACE in effect:
             with self.editing(id) as clone:
                 clone.work.unsaved = _NEVER_SAVED
+        if Effect.BEGIN_ERRAND in effect:
+            with self.editing(id) as clone:
+                work = clone.work
+                work.warnings = tuple(each for each in work.warnings if each.code != Warn.CUT_SHORT)
+                clone.conversation.activity = None
+        if Effect.GO_ON_IF_ANSWERED in effect:
+            self._go_on_if_answered(id)
+
+    def _questions_of_job(self, id: str) -> list[OpenQuestion]:
+        """Return its questions, but for those that it was parked with before an errand."""
+        questions = self.questions(id)
+        job = self.clone(id).life.job if questions else None
+        earlier = job.back_to.questions if isinstance(job, Errand) and job.back_to else ()
+        return [question for question in questions if question.id not in earlier]
 
     def _rank(self, race: str) -> None:
         clones = self.race(race)
@@ -307,7 +335,8 @@ class Store:
     def _go_on_if_answered(self, id: str) -> None:
         self.db.notify_after_commit(self.notifier(id))
         self._write(id, {})  # its summary shows its questions
-        if not self.unanswered(id) and states.allows(self.clone(id), states.Answered):
+        is_answered = all(each.answer is not None for each in self._questions_of_job(id))
+        if is_answered and states.allows(self.clone(id), states.Answered):
             self.apply(id, states.Answered())
 
     def _write_changes(self, id: str, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:

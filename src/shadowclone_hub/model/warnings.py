@@ -14,6 +14,7 @@ class Warn(StrEnum):
     BRANCH_MOVED = "branch_moved"
     CHECK_CHANGED = "check_changed"
     CONFLICTS = "conflicts"
+    CUT_SHORT = "cut_short"
     DISCARDED = "discarded"
     DROPPED = "dropped"
     FALLBACK = "fallback"

@@ -8,10 +8,11 @@ import trio
 from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.disk import keep_reserve, release_reserve, release_reserve_if_full
 from shadowclone_hub.base.errors import DiskFull
-from shadowclone_hub.clones.jobs import Interact, Recheck, Rescue, TakeTurns
+from shadowclone_hub.clones.jobs import Errand, Interact, Recheck, Rescue, TakeTurns
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.model.results import State
+from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.filling import FILLED_THE_DISK, Filling
 from shadowclone_hub.runner.jobs.interactive import interact
 from shadowclone_hub.runner.jobs.recheck import recheck, until_sent
@@ -22,6 +23,12 @@ from shadowclone_hub.runner.watch import OrderWatch, until_stopped
 
 _FULL_DISK_TRIES = 10
 _CAUSE_LENGTH = 900
+_BREAKS = {
+    State.FAILED: "Its log says why.",
+    State.STOPPED: "The owner stopped it.",
+    State.INTERRUPTED: "Its runner died (a reboot or a kill).",
+    State.WAITING: "A question of its own got no answer in time.",
+}
 
 # Each of these would end the run. The first that returns does, and the others are cancelled.
 _Rivals = Sequence[Callable[[], Awaitable[Ending]]]
@@ -118,14 +125,25 @@ def _with_failed_save(ending: Ending, why: str) -> Ending:
     return Ending(state, cause, question=ending.question)
 
 
+def _tell_if_cut_short(journal: Journal, ending: Ending) -> None:
+    """Name what broke off an errand, since a clone that is as it was does not show that."""
+    if ending.replaces or ending.by_check or ending.state not in _BREAKS:
+        return
+    cause = ending.cause or _BREAKS[ending.state]
+    if not (ending.cause and cause in (journal.clone.life.reason or "")):  # or that names it
+        journal.warn(Warn.CUT_SHORT, f"What was last asked of it did not finish. {cause}")
+
+
 async def _finish(journal: Journal, ending: Ending, *, is_kept: bool) -> None:
     """Record the ending. On a full disk, give up the reserve and try again."""
-    if journal.clone.life.ending == State.STOPPED and ending.state != State.STOPPED:
+    life = journal.clone.life
+    if life.ending == State.STOPPED and ending.state != State.STOPPED and not ending.replaces:
         ending = Ending(State.STOPPED)
     if ending.cause:
         ending = attrs.evolve(ending, cause=journal.clean(ending.cause, _CAUSE_LENGTH))
-    state = "parked" if ending.state == State.WAITING else ending.state
-    journal.note("node", f"{state}. {ending.cause or ''}".rstrip())
+    if not isinstance(life.job, Errand):
+        state = "parked" if ending.state == State.WAITING else ending.state
+        journal.note("node", f"{state}. {ending.cause or ''}".rstrip())
 
     def record() -> None:
         journal.flush()
@@ -134,6 +152,8 @@ async def _finish(journal: Journal, ending: Ending, *, is_kept: bool) -> None:
                 with journal.editing() as clone:
                     clone.work.unsaved = "Its workspace is kept, with all its files."
             journal.store.finish(journal.id, ending)
+            if isinstance(life.job, Errand):
+                _tell_if_cut_short(journal, ending)
 
     for _ in range(_FULL_DISK_TRIES - 1):
         try:

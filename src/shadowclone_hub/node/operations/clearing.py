@@ -8,7 +8,6 @@ import trio
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.schema import confirm_key
 from shadowclone_hub.base.text import counted
-from shadowclone_hub.clones import states
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.jobs import Recheck
 from shadowclone_hub.clones.passing import needs_check
@@ -104,7 +103,7 @@ async def _passes_check(writer: Writer, id: str, tip: str) -> bool:
         with store.db.transaction():
             clone = store.clone(id)
             if clone.has_ended and clone.tip == tip and not store.turns.check_of_tip(clone):
-                store.apply(id, states.CheckAsked())
+                store.begin_errand(id, Recheck())
 
     def is_being_checked() -> bool:
         return isinstance(store.clone(id).life.job, Recheck)
