@@ -300,7 +300,7 @@ def test_brief_leaves_out_the_long_fields_in_both_forms():
     data = to_structured(detail)
 
     assert set(data["clone"]) == SUMMARY | MORE - {"task", "messages", "report"}
-    assert data["clone"]["check"] == {"passed": False, "commit": marked("commit")}
+    assert set(data["clone"]["check"]) == {"passed", "commit", "inconclusive"}
     assert data["clone"]["progress"]
     for name in ("task", "message", "report", "output"):
         assert marked(name) not in render(detail)

@@ -223,6 +223,8 @@ class Check:
     passed: bool
     commit: str = bounded.line(70)
     output: str = ""
+    # It failed, but it is one that we found and it fails on the base too, so that says nothing.
+    inconclusive: bool = False
 
 
 @attrs.frozen

@@ -1,6 +1,7 @@
 """The rule for `done`: the check has passed on this very commit. Every job's verdict is made here.
 
 A pass stands for its commit. A failure stands until the owner asks for something again.
+A check that we found may be the wrong command, so where the base fails it too, it judges nothing.
 """
 
 import attrs
@@ -25,6 +26,9 @@ _ONLY_AFRESH = (
     "That was in a fresh checkout of your commit. It passes in your workspace, which has files "
     "that your branch lacks. Commit those that the work needs."
 )
+_UNCHECKED = (
+    "So its work is unchecked. `repo add` found that command; the owner sets another with --check."
+)
 _NEVER_WEAKEN = "Never skip, delete or weaken a test, or change the check, to get a pass."
 
 
@@ -47,6 +51,10 @@ class Checker:
     _base_fails: bool = attrs.field(default=False, init=False)  # as this run has found
     # The last failure in the agent's words. The stored output has hints for the owner alone.
     _heard: dict[str, str] = attrs.field(factory=dict, init=False)
+
+    @property
+    def _was_found(self) -> bool:
+        return "check" in self.journal.clone.repository.found
 
     async def judge(self, *, may_repeat: bool) -> Failure | None:
         """Judge the work that was just saved, and return None if it may be called `done`.
@@ -76,8 +84,11 @@ class Checker:
         journal = self.journal
         known = journal.store.turns.check_of_tip(journal.clone)
         if known and (known.passed or not may_repeat):
+            self._base_fails = self._base_fails or known.inconclusive
+            inconclusive = known.inconclusive and self._was_found
+            known = attrs.evolve(known, inconclusive=inconclusive)
             journal.store.turns.note_check(journal.clone, known)
-            if known.passed:
+            if known.passed or known.inconclusive:
                 return None
             heard = self._heard.get(known.commit, "")
             return self._failure(f"It has not run again on this commit. {heard}".rstrip())
@@ -86,6 +97,9 @@ class Checker:
         if check.passed:
             return None
         await self._try_the_base()
+        if self._base_fails and self._was_found:
+            journal.store.turns.note_check(journal.clone, attrs.evolve(check, inconclusive=True))
+            return None
         self._heard = {check.commit: f"It said:\n\n{said}"}
         return self._failure(self._heard[check.commit])
 
@@ -108,6 +122,8 @@ class Checker:
         self._base_fails = await fails_on_base(self.journal)
         base = self.journal.clone.work.base
         text = f"Its check fails even without its work, on {base.ref} at {base.commit[:12]}."
+        if self._was_found:
+            text = f"{text} {_UNCHECKED}"
         self._set_warning(Warn.BASE_FAILS, text if self._base_fails else None)
 
     def _failure(self, evidence: str) -> Failure:

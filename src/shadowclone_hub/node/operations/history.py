@@ -40,7 +40,7 @@ _OUTCOME = """
 
 
 def checked_of(check: Check | None) -> Checked | None:
-    if check is None:
+    if check is None or check.inconclusive:
         return None
     return Checked.PASSED if check.passed else Checked.FAILED
 
