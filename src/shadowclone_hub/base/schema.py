@@ -162,6 +162,12 @@ CLONES_MIGRATIONS = (
     ALTER TABLE requests ADD attached TEXT;
     ALTER TABLE requests ADD base_commit TEXT;
     ALTER TABLE messages ADD turn INTEGER;
+    ALTER TABLE questions ADD multiple INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE questions ADD host TEXT;
+    ALTER TABLE questions ADD command TEXT;
+    ALTER TABLE questions ADD by_proxy INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE questions ADD after_turn INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE questions ADD note TEXT;
     CREATE TABLE turns (
         clone_id TEXT NOT NULL REFERENCES clones ON DELETE CASCADE,
         number INTEGER NOT NULL,
@@ -175,6 +181,7 @@ CLONES_MIGRATIONS = (
         last_check JSON TEXT,
         check_command TEXT,
         end_check JSON TEXT,
+        finished_report TEXT,
         report TEXT,
         usage JSON TEXT,
         PRIMARY KEY (clone_id, number)

@@ -277,6 +277,7 @@ class Exchange:
     text: str
     answer: str
     caller: str
+    note: str | None = None
 
 
 @attrs.define(kw_only=True)
@@ -299,6 +300,7 @@ class TurnRecord:
     check_command: str | None = None  # that gave `last_check`
     end_check: Check | None = None  # of `end_commit`, once `last_check` is of a later commit
     report: str | None = None
+    finished_report: str | None = None  # as the agent last finished. A retry's words go below it.
     usage: Usage | None = None
 
 
@@ -332,6 +334,16 @@ class OpenQuestion:
     kind: QuestionKind
     text: str
     options: tuple[str, ...] = ()
+    multiple: bool = False  # several options may be chosen
     fingerprint: str | None = None  # of a permission
+    host: str | None = None  # that a permission is for
+    command: str | None = None  # that a permission is for, if it means the same in any clone
+    by_proxy: bool = False  # the proxy asks, which keeps a name from private addresses
+    after_turn: bool = False  # the agent has finished its turn without the answer
     answer: str | None = None
+    note: str | None = None
     caller: str | None = None
+
+    @property
+    def answer_in_full(self) -> str:
+        return f"{self.answer}\nThe owner adds: {self.note}" if self.note else str(self.answer)

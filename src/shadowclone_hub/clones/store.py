@@ -259,14 +259,19 @@ class Store:
                     self.db.insert("questions", question)
                 self.apply(id, states.QuestionOpened())
 
-    def answer(self, question: OpenQuestion, text: str, caller: str) -> None:
+    def answer(
+        self, question: OpenQuestion, text: str, caller: str, note: str | None = None
+    ) -> None:
         """Store the owner's answer, for the agent and in the turn's record."""
         with self.db.transaction():
-            sql = "UPDATE questions SET answer = ?, caller = ? WHERE clone_id = ? AND id = ?"
-            self.db.run(sql, text, caller, question.clone_id, question.id)
-            exchange = Exchange(question.kind, question.text, text, caller)
+            sql = "UPDATE questions SET answer = ?, note = ?, caller = ? WHERE clone_id = ?"
+            self.db.run(f"{sql} AND id = ?", text, note, caller, question.clone_id, question.id)
+            exchange = Exchange(question.kind, question.text, text, caller, note)
             self.turns.add_exchange(self.clone(question.clone_id), exchange)
             self._go_on_if_answered(question.clone_id)
+
+    def keep_questions_after_turn(self, id: str) -> None:
+        self.db.run("UPDATE questions SET after_turn = 1 WHERE clone_id = ?", id)
 
     def remove_question(self, question: OpenQuestion) -> None:
         """Delete a question. If it was the last without an answer, the clone goes on."""
@@ -282,7 +287,7 @@ class Store:
                 if only is not None and question.id not in only:
                     continue
                 if question.kind == QuestionKind.QUESTION and question.answer is not None:
-                    text = f"You asked: {question.text}\nThe answer: {question.answer}"
+                    text = f"You asked: {question.text}\nThe answer: {question.answer_in_full}"
                     self.post(StoredMessage(clone_id=id, text=text, caller=question.caller))
                 self.remove_question(question)
 

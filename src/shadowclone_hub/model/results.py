@@ -71,6 +71,7 @@ class Question:
     kind: str = bounded.word()
     text: str = attrs.field(converter=_question_text)
     options: tuple[str, ...] = bounded.names(total=2000, each=200)
+    multiple: bool = False  # an answer may choose several options
 
     @property
     def is_cut(self) -> bool:

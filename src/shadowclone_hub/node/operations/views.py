@@ -66,8 +66,8 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
         pull_request=clone.publication.pull_request,
         updated_at=clone.life.updated_at,
         questions=tuple(
-            Question(id=each.id, kind=each.kind, text=each.text, options=each.options)
-            for each in questions
+            Question(id=q.id, kind=q.kind, text=q.text, options=q.options, multiple=q.multiple)
+            for q in questions
         ),
         kind=pending.kind or clone.kind,
         changes=clone.work.changes,
