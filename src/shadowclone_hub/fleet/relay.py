@@ -33,6 +33,7 @@ from shadowclone_hub.link.transfers import (
 )
 from shadowclone_hub.model.bundles import MOST_AWAITED, Wanted
 from shadowclone_hub.model.results import UNFINISHED, State, Summary
+from shadowclone_hub.model.warnings import Warn
 
 log = logging.getLogger(__name__)
 
@@ -130,7 +131,8 @@ class Relay:
     async def _until_finished(self, source: SourceLocation) -> None:
         def is_not_ready(clone: Summary) -> bool:
             if source.unfinished:
-                return clone.state != State.DONE
+                base_fails = any(warning.code == Warn.BASE_FAILS for warning in clone.warnings)
+                return clone.state != State.DONE or (base_fails and clone.checked is None)
             return clone.state in UNFINISHED
 
         await self._roster.wait_while(source.node, source.id, is_not_ready)
