@@ -50,7 +50,9 @@ class Bases:
         await repository.require_usable(git, await git.settings(), base, self.environ)
         return base
 
-    async def default(self, name: str | None, *, prefers_origin: bool) -> ChosenBase:
+    async def default(
+        self, name: str | None, *, prefers_origin: bool, fetches: bool = True
+    ) -> ChosenBase:
         """Return the newest state of `name`, or of the default branch, or raise `Refusal`.
 
         A fetch that fails is no reason to refuse.
@@ -63,8 +65,8 @@ class Bases:
         branch = branch or repository.default_branch(refs)
         if branch and (refs.keys() & {HEADS + branch, ON_ORIGIN + branch}):
             from_origin = prefers_origin or _names_origin(name or "")
-            has_origin = "remote.origin.url" in settings
-            choice = await self._newest(branch, refs, from_origin=from_origin, fetches=has_origin)
+            fetches = fetches and "remote.origin.url" in settings
+            choice = await self._newest(branch, refs, from_origin=from_origin, fetches=fetches)
         else:
             choice = ChosenBase(await self.named(name or "HEAD"))
         await repository.require_usable(git, settings, choice.base, self.environ)
