@@ -7,7 +7,8 @@ with its login, and passes every command on to the command sandbox. `OwnSandbox`
 commands in a workspace, such as git, with one sandbox for an operation. The first and the last have
 the same first process, `inside/server.py`, which `running` starts and talks to. `mounts`,
 `toolchains`, `managers` and `environment` decide what a sandbox shows, and `caps`, `memory` and
-`seccomp` what it may use. If a policy is not confined, the same calls run on the host.
+`seccomp` what it may use. `services` run beside the commands. If a policy is not confined, the same
+calls run on the host.
 """
 
 from shadowclone_hub.sandbox.agent_sandbox import real_program
@@ -25,11 +26,13 @@ from shadowclone_hub.sandbox.missing import missing_paths, missing_ports
 from shadowclone_hub.sandbox.mounts import refuse_writable_programs
 from shadowclone_hub.sandbox.own_sandbox import OwnSandbox
 from shadowclone_hub.sandbox.policy import AgentSandbox, Ask, Policy, Sandbox, Share, SharedSandbox
+from shadowclone_hub.sandbox.services import FailedService, started_services
 
 __all__ = [
     "CA_VARIABLES",
     "AgentSandbox",
     "Ask",
+    "FailedService",
     "OwnSandbox",
     "Policy",
     "Sandbox",
@@ -47,6 +50,7 @@ __all__ = [
     "project_variables",
     "real_program",
     "refuse_writable_programs",
+    "started_services",
     "why_unavailable",
     "with_memory_cap",
 ]

@@ -13,6 +13,7 @@ from pathlib import Path
 import attrs
 import trio
 
+from shadowclone_hub.base.nurseries import helpers
 from shadowclone_hub.base.programs import Command
 from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.sandbox import cache, home, inside
@@ -33,6 +34,7 @@ from shadowclone_hub.sandbox.environment import (
     work_environment,
 )
 from shadowclone_hub.sandbox.hosts import parse_port
+from shadowclone_hub.sandbox.listeners import listeners_inside, listeners_of_descendants
 from shadowclone_hub.sandbox.managers import stand_in_files
 from shadowclone_hub.sandbox.mounts import (
     all_tools,
@@ -106,18 +108,8 @@ async def open_setup(
 @contextlib.asynccontextmanager
 async def _open(policy: Policy, ask: Ask | None, *, is_setup: bool) -> AsyncIterator["_Confined"]:
     """Yield a confined `Sandbox` that has not started yet, and end it on leaving."""
-    try:
-        async with trio.open_nursery() as nursery:
-            command_sandbox = _Confined(policy, nursery, Proxy(policy, ask, nursery), is_setup)
-            yield command_sandbox
-            nursery.cancel_scope.cancel()
-    except BaseExceptionGroup as group:
-        if len(group.exceptions) > 1:
-            raise
-        error = group.exceptions[0]  # the caller's own, which our nursery wrapped
-    else:
-        return
-    raise error
+    async with helpers() as nursery:
+        yield _Confined(policy, nursery, Proxy(policy, ask, nursery), is_setup)
 
 
 @attrs.frozen
@@ -142,6 +134,9 @@ class _Unconfined:
         with contextlib.suppress(OSError):
             return await trio.open_tcp_stream("127.0.0.1", port)
         return await trio.open_tcp_stream("::1", port)
+
+    async def listeners(self) -> set[str]:
+        return await _in_thread(listeners_of_descendants)
 
     async def agent_command(
         self,
@@ -183,6 +178,9 @@ class _Confined:
         if self._running is None:
             raise ConnectionRefusedError("the sandbox has not started")
         return await self._running.connect(port)
+
+    async def listeners(self) -> set[str]:
+        return await _in_thread(listeners_inside, self._running.pid) if self._running else set()
 
     async def agent_command(
         self,

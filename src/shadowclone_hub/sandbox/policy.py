@@ -120,6 +120,9 @@ class Sandbox(Protocol):
         and those of `--port` do, counts as one on which none listens.
         """
 
+    async def listeners(self) -> set[str]:
+        """Return a name for each socket that listens here, which is good only for comparing."""
+
     async def agent_command(
         self,
         argv: Sequence[str | Path],

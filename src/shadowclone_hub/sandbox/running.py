@@ -42,6 +42,11 @@ class RunningSandbox:
     listeners: list[tuple[int, trio.SocketListener]] = attrs.Factory(list)  # each with its port
 
     @property
+    def pid(self) -> int:
+        """The process of this machine whose child is the server."""
+        return self._bubblewrap.pid
+
+    @property
     def has_ended(self) -> bool:
         """Whether the server is gone. Once ready, it writes nothing more to the control socket."""
         with contextlib.suppress(BlockingIOError):
