@@ -50,6 +50,12 @@ class Conversations(Protocol):
     def unpack(self, packed: Path, conversation: str, private: Path) -> str:
         """Fork a packed conversation into a clone's private folder. Return the fork's id."""
 
+    def mark(self, private: Path, conversation: str) -> str | None:
+        """Name the place at which a clone's conversation ends now. None if it has none."""
+
+    def cut(self, private: Path, conversation: str, mark: str) -> str | None:
+        """Fork a clone's conversation at a mark, and return the fork's id. None if it cannot be."""
+
     def speeches(self, packed: Path, conversation: str) -> Iterator[Speech]:
         """Yield what the owner and the agent said in a packed conversation, in order."""
 

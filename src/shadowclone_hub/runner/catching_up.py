@@ -74,10 +74,13 @@ async def _follow_rewrite(journal: Journal, saver: Saver) -> None:
 
 async def _merge_owners_commits(journal: Journal) -> workspaces.Merge | None:
     """Returns None if the branch has none that the workspace lacks."""
-    merge = await workspaces.take_in(journal.context.workspace(journal.clone))
+    workspace = journal.context.workspace(journal.clone)
+    merge = await workspaces.take_in(workspace)
     if merge:
+        added = await workspace.owner().history([merge.commit], [workspace.last_commit])
         with journal.editing() as clone:
-            clone.work.ledger = attrs.evolve(clone.work.ledger, saved=merge.commit)
+            ledger = clone.work.ledger.with_owners(added)
+            clone.work.ledger = attrs.evolve(ledger, saved=merge.commit)
             _tell_of_merge(journal, f"the owner's own commits on {clone.branch}", merge.conflicts)
     return merge
 

@@ -31,6 +31,11 @@ async def note_owners_commits(ws: Workspace, git: Git, old: str, new: str) -> No
         ws.note(_TAKEN, {})
 
 
+def forget_owners_commits(ws: Workspace) -> None:
+    """Let the branch leave the commits that the owner added, as they have asked."""
+    ws.note(_TAKEN, {})
+
+
 async def drops_owners_commits(ws: Workspace, git: Git, old: str, new: str) -> bool:
     """Tell whether `new` lacks a commit that the owner added to `old`, even as a rebased copy."""
     taken = ws.recall(_TAKEN)

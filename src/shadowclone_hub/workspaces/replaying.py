@@ -93,7 +93,9 @@ async def _new_names(ws: Workspace, branch: str) -> list[str]:
 
 @in_one_sandbox
 async def needs_replay(ws: Workspace) -> bool:
-    """Tell whether the owner did more than add commits to the branch, which `take_in` merges."""
+    """Tell whether the owner did more than add commits, which `take_in` merges."""
+    if ws.ledger.going_to:
+        return True
     if unfinished_operation(ws):
         return False  # the agent finishes that first
     for move in await owners_moves(ws):
@@ -109,11 +111,14 @@ async def after_move(git: Git, ledger: Ledger, move: Move) -> Ledger:
     else:
         ledger = attrs.evolve(ledger, left_behind={**ledger.left_behind, move.branch: move.new})
     if not await git.present([move.old]):
-        return attrs.evolve(ledger, rewritten=True)
+        return attrs.evolve(ledger, rewritten=True, rewrites=ledger.rewrites + 1)
     taken_out = await git.history([move.old], [move.new])
     brought = await git.history([move.new], [move.old])
     oldest = [each for each, parents in taken_out.items() if taken_out.keys().isdisjoint(parents)]
     dropped = [each for each in (*ledger.dropped, *oldest) if each not in brought]
+    if move.new != ledger.placed:
+        rewrites = ledger.rewrites + bool(taken_out)
+        ledger = attrs.evolve(ledger.with_owners(brought), rewrites=rewrites, placed=None)
     rewritten = ledger.rewritten or bool(taken_out)
     return attrs.evolve(ledger, dropped=tuple(dropped[-_MOST_DROPPED:]), rewritten=rewritten)
 

@@ -22,6 +22,7 @@ from shadowclone_hub.model.results import CloneWarning
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits, set_branch
 from shadowclone_hub.workspaces.commit_message import Account, commit_message
+from shadowclone_hub.workspaces.going_back import move_branch, move_workspace
 from shadowclone_hub.workspaces.head import return_to_own_branch
 from shadowclone_hub.workspaces.lacks import find_lacks
 from shadowclone_hub.workspaces.leftovers import describe, states_of_git, work_beside_the_branch
@@ -75,6 +76,8 @@ async def save(
 
 async def follow_branch(ws: Workspace) -> Ledger:
     """Return the ledger that fits the branch as it is now, for a workspace that holds no work."""
+    if ws.ledger.going_to:
+        ws = attrs.evolve(ws, ledger=await move_branch(ws))
     for move in await owners_moves(ws):
         if move.branch == ws.ledger.branch:
             ledger = await after_move(ws.owner(), ws.ledger, move)
@@ -112,6 +115,9 @@ class _Save:
         if not OBJECT_ID.fullmatch(tip):
             raise GitError("The workspace's git named no commit.")
         tip = await self._without_private_files(tip, shared)
+        if self.ws.ledger.going_to:
+            tip = await self._go_back(tip)
+            unfinished = None
         if moves := await self._owners_moves():
             tip = await self._follow(tip, moves)
             shared = await self._shared()
@@ -148,6 +154,13 @@ class _Save:
             self.warnings.append(CloneWarning(Warn.BRANCH_MOVED, text))
         return await owners_moves(self.ws)
 
+    async def _go_back(self, tip: str) -> str:
+        """Carry out an undo in the workspace, and return the work's new tip."""
+        replayed = await move_workspace(self.ws, tip)
+        if replayed.set_aside:
+            self.warnings.append(CloneWarning(Warn.SET_ASIDE, replayed.set_aside))
+        return replayed.commit
+
     async def _follow(self, tip: str, moves: list[Move]) -> str:
         """Replay the work on each of the owner's moves, and return its new tip."""
         await refresh(self.ws, *(move.new for move in moves))
@@ -180,7 +193,12 @@ class _Save:
             self.warnings.append(CloneWarning(Warn.BRANCH_MOVED, text))
         self._write(
             attrs.evolve(
-                self.ws.ledger, branch=branch, saved=tip, offered=(), left_behind=left_behind
+                self.ws.ledger,
+                branch=branch,
+                saved=tip,
+                offered=(),
+                left_behind=left_behind,
+                going_to=None,
             )
         )
 

@@ -40,7 +40,7 @@ async def repeatable_commit(ws: Workspace, tree: str, parents: Sequence[str], su
 async def replace_tip(ws: Workspace, commit: str) -> Ledger:
     """Move the clone's branch to `commit`, and return a ledger whose next save follows that."""
     owner = ws.owner()
-    ledger = ws.ledger
+    ledger = attrs.evolve(ws.ledger, placed=commit)
     tip = ws.last_commit
     if await have_same_files(ws, tip, commit):  # so a worktree that is on the branch stays right
         await keep_earlier_tip(ws, tip)

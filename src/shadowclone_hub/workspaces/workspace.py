@@ -7,7 +7,7 @@ import os
 import secrets
 import tempfile
 import unicodedata
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -65,6 +65,15 @@ class Ledger:
     dropped: tuple[str, ...] = ()  # the oldest commits of each run that the owner took out
     rewritten: bool = False  # the owner has rewritten the branch, and the agent has yet to hear
     lacks: tuple[Lack, ...] = ()
+    owners: tuple[str, ...] = ()  # the newest commits that the owner added to the work
+    rewrites: int = 0  # how often the owner has taken commits off the branch
+    placed: str | None = None  # the last tip that the node put there, which is no move of theirs
+    going_to: str | None = None  # an undo's commit, which the next save makes the work
+
+    def with_owners(self, commits: Iterable[str]) -> Self:
+        """Return this ledger with more commits that the owner added."""
+        owners = tuple(dict.fromkeys([*self.owners, *commits]))
+        return attrs.evolve(self, owners=owners[-MOST_OWN_COMMITS:])
 
 
 @attrs.frozen(kw_only=True, slots=False)

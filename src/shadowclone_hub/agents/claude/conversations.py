@@ -85,6 +85,21 @@ class ClaudeConversations(Conversations):
             raise OwnerError("The conversation is empty or damaged. Start without `from`.")
         return fork
 
+    def mark(self, private: Path, conversation: str) -> str | None:
+        """Return the id of its last entry."""
+        transcript = find(private, conversation)
+        ids = [_id_in_history(entry) for entry in _entries(transcript)] if transcript else []
+        return next(filter(None, reversed(ids)), None)
+
+    def cut(self, private: Path, conversation: str, mark: str) -> str | None:
+        """Copy the history up to that entry. Unlike a flag, this holds for every later reader."""
+        transcript = find(private, conversation)
+        if transcript is None or mark not in map(_id_in_history, _entries(transcript)):
+            return None
+        fork = str(uuid.uuid4())
+        target = transcript.with_stem(fork)
+        return fork if _copy_history(transcript, target, fork, last=mark) else None
+
     def speeches(self, packed: Path, conversation: str) -> Iterator[Speech]:
         return filter(None, map(_speech, _entries(_packed(packed))))
 
@@ -130,8 +145,16 @@ def _packed(folder: Path) -> Path:
     return file
 
 
-def _copy_history(source: Path, target: Path, id: str) -> bool:
-    """Copy a transcript's history under the id `id`. Return whether it has a message."""
+def _id_in_history(entry: Json) -> str | None:
+    id = entry.get("uuid")
+    return id if entry["type"] in _HISTORY and isinstance(id, str) else None
+
+
+def _copy_history(source: Path, target: Path, id: str, last: str | None = None) -> bool:
+    """Copy a transcript's history under the id `id`, up to the entry `last` if one is named.
+
+    Return whether the copy has a message.
+    """
     _require_short_lines(source)
     has_a_message = False
     with open(target, "w", encoding="ascii", opener=home.private) as copy:
@@ -140,6 +163,8 @@ def _copy_history(source: Path, target: Path, id: str) -> bool:
                 has_a_message |= entry["type"] == "user"
                 kept = without(entry, "permissionMode", "slug")  # a slug names the plan's file
                 copy.write(json.dumps(kept | {"sessionId": id}, separators=(",", ":")) + "\n")
+                if last and entry.get("uuid") == last:
+                    break
     return has_a_message
 
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import uuid
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
@@ -107,9 +108,34 @@ class CodexConversations(Conversations):
                 shutil.copyfileobj(source, copy)
         return conversation
 
+    def mark(self, private: Path, conversation: str) -> str | None:
+        """Return the length of its rollout, to which Codex only appends."""
+        file = _only_rollout(private, conversation)
+        return str(file.stat().st_size) if file else None
+
+    def cut(self, private: Path, conversation: str, mark: str) -> str | None:
+        """Copy that much of the rollout as a new thread, which needs no running Codex."""
+        file = _only_rollout(private, conversation)
+        if file is None or file.stat().st_size < int(mark):
+            return None
+        fork = str(uuid.uuid4())
+        target = file.with_name(file.name.replace(conversation, fork))
+        with _open(file) as source, open(target, "xb", opener=private_opener) as copy:
+            for line in source:
+                if source.tell() > int(mark) or not line.endswith(b"\n"):
+                    break
+                copy.write(line.replace(conversation.encode(), fork.encode()))
+        return fork
+
     def speeches(self, packed: Path, conversation: str) -> Iterator[Speech]:
         for file, end in reversed(_lineage(list(packed.iterdir()), conversation)):
             yield from _speeches(file, end)
+
+
+def _only_rollout(private: Path, thread: str) -> Path | None:
+    """Find a thread's rollout, unless it was taken back at a terminal and so has several."""
+    file = _newest(private.glob("sessions/*/*/*/rollout-*")).get(thread)
+    return file if file and file.stem.endswith(f"-{thread}") else None
 
 
 def _lineage(files: list[Path], thread: str) -> list[tuple[Path, int | None]]:

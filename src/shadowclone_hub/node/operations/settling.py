@@ -67,10 +67,11 @@ def _not_followed(branch: str, id: str) -> str:
 
 
 async def settle_if_moved(context: NodeContext, clone: Clone) -> None:
-    """Settle a clone whose branch the owner has moved. A failure is ignored, as suits a read."""
+    """Settle a clone whose branch has moved, or is to. A failure is ignored, as suits a read."""
     if clone.has_ended:
         with contextlib.suppress(OwnerError, OSError):
-            if await workspaces.owners_moves(context.workspace(clone)):
+            workspace = context.workspace(clone)
+            if workspace.ledger.going_to or await workspaces.owners_moves(workspace):
                 await settle(context, clone.id, PROBE_SECONDS)
 
 
@@ -150,6 +151,16 @@ async def _at_present_path(context: NodeContext, clone: Clone) -> Clone:
     return context.store.clone(clone.id)
 
 
+async def _commits_of_edits(context: NodeContext, before: Clone, tip: str) -> list[str]:
+    """List the commits that a save made of the owner's edits in the workspace."""
+    ledger = before.work.ledger
+    if tip == before.tip:
+        return []
+    owner = context.workspace(before).owner()
+    known = await owner.present([before.tip, ledger.placed, ledger.going_to])
+    return list(await owner.history([tip], known))
+
+
 async def _save(context: NodeContext, clone: Clone) -> None:
     store = context.store
     mask = context.masker(clone)
@@ -162,8 +173,10 @@ async def _save(context: NodeContext, clone: Clone) -> None:
             current.work.ledger = ledger
 
     saved = await workspaces.save(workspace, store_ledger)
+    edits = await _commits_of_edits(context, clone, saved.commit)
     new = [attrs.evolve(warning, text=mask(warning.text)) for warning in saved.warnings]
     with store.editing(clone.id) as current:
+        current.work.ledger = current.work.ledger.with_owners(edits)
         current.work.unsaved = saved.unsaved and mask(saved.unsaved)
         warn_of_lacks(current.work, mask)
         current.work.warnings = tuple(dict.fromkeys((*new, *current.work.warnings)))
