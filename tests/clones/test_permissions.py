@@ -36,8 +36,13 @@ def test_an_answer_to_no_open_question_names_those_that_are(own_node):
     ("typed", "meant"),
     [
         *((word, "allow") for word in ("Yes", "y", " OK. ", "Approve!", "\ufeffyes\r\n", "ALLOW")),
+        *((words, "allow") for words in ("Yes please", "allow it once", "ok, allow")),
+        *((words, "always") for words in ("yes, always", "Always allow.", "OK - always!")),
+        *((words, "remember") for words in ("Yes, and remember it", "always, remember")),
         *((word, "deny") for word in ("No", "N.", "deny")),
         *((words, words) for words in ("Yes, but only in /tmp", "not ok", "yes?")),
+        *((words, words) for words in ("always deny", "yes no", "please", "...", "Looks good")),
+        *((words, words) for words in ("always?", "never remember", "always once", "always ask")),
     ],
 )
 def test_a_plain_yes_or_no_answers_a_permission(typed, meant):

@@ -144,6 +144,7 @@ class Prompt:
 
     text: str = attrs.field(validator=_TEXT)
     options: tuple[str, ...] = attrs.field(validator=attrs.validators.deep_iterable(_TEXT))
+    multiple: bool = False  # several options may be chosen
 
 
 @attrs.frozen
@@ -177,6 +178,8 @@ class Requested:
     subject: str = attrs.field(validator=_TEXT)
     text: str = attrs.field(validator=_TEXT)
     by_rule: bool = False  # one of the owner's own ask rules raised it
+    command: str | None = None  # as one would type it, if that and `folder` say all that is asked
+    folder: str | None = None  # in which the command runs, if the agent names one
 
 
 @attrs.frozen

@@ -63,7 +63,7 @@ def labelled_prompt(question: Json) -> Prompt:
         labels.append(label)
         if meaning := option.get("description"):
             lines.append(f"{label}: {meaning}")
-    return Prompt("\n".join(lines), tuple(labels))
+    return Prompt("\n".join(lines), tuple(labels), bool(question.get("multiSelect")))
 
 
 def progress_of(entries: Sequence[Json], text_key: str) -> Progressed:

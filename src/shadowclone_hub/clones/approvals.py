@@ -13,14 +13,25 @@ from shadowclone_hub.model.sizes import CUT
 from shadowclone_hub.model.warnings import Warn
 
 _APPROVAL = "I approve your plan. You may change files now, so carry it out."
+_NOT_APPROVED = (
+    "That asked for a new plan. Only a clear approval starts the work, such as approve with any "
+    "other words in `note`."
+)
 _TAKEN_BACK = (
     "The stop took back the approval of its plan, which the agent had not yet taken up. It only "
     "plans again; `send` with `kind` change has it do the work."
 )
 
 
-def answer_plan(store: Store, plan: OpenQuestion, meant: str, by: str) -> str | None:
+def answer_plan(
+    store: Store, plan: OpenQuestion, meant: str, by: str, note: str | None = None
+) -> str | None:
     """Turn an approved plan's clone into one that edits. Any other answer asks for a new plan."""
+    warning = None if meant == answers.APPROVE else _NOT_APPROVED
+    if warning and answers.approves_with_a_remark(meant):
+        note = "\n".join(filter(None, (meant, note)))
+        meant = answers.APPROVE
+        warning = "That approved the plan, and the words went to the agent with the approval."
     approved = meant == answers.APPROVE
     if approved and plan.text.endswith(CUT):
         raise Refusal(
@@ -33,16 +44,18 @@ def answer_plan(store: Store, plan: OpenQuestion, meant: str, by: str) -> str | 
         if approved
         else f"I do not approve that plan yet. Give me a new one. My words:\n\n{meant}"
     )
+    if note:
+        text += f"\n\nI add this, which holds where the plan differs:\n\n{note}"
     settings = PendingSettings(kind=Kind.CHANGE if approved else Kind.PLAN)
     with store.editing(plan.clone_id) as clone:
         clone.request.pending_settings = clone.request.pending_settings.then(settings)
     if approved:
         with store.turns.editing(clone) as turn:
-            turn.approved_plan = plan.text
+            turn.approved_plan = f"{plan.text}\n\nThe owner adds: {note}" if note else plan.text
     store.post(StoredMessage(clone_id=clone.id, text=text, caller=by))
-    store.answer(plan, meant, by)
+    store.answer(plan, meant, by, note)
     store.remove_question(plan)
-    return None if approved else "That asked for a new plan. Only approve, alone, starts the work."
+    return warning
 
 
 def take_back(store: Store, id: str) -> str | None:
@@ -51,7 +64,10 @@ def take_back(store: Store, id: str) -> str | None:
     Otherwise the owner's next message, whatever it asks, would set the plan going.
     """
     turn = next((turn for turn in reversed(store.turns.of(id)) if turn.approved_plan), None)
-    unheard = "DELETE FROM messages WHERE clone_id = ? AND text = ? AND delivery != ? RETURNING id"
+    unheard = (
+        "DELETE FROM messages WHERE clone_id = ? AND instr(text, ?) = 1 AND delivery != ? "
+        "RETURNING id"
+    )
     if turn is None or not store.db.rows(unheard, id, _APPROVAL, Delivery.DELIVERED):
         return None
     sql = "UPDATE turns SET approved_plan = NULL WHERE clone_id = ? AND number = ?"

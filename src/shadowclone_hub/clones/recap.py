@@ -9,7 +9,7 @@ import attrs
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import counted
-from shadowclone_hub.clones.answers import ALLOW, ALWAYS
+from shadowclone_hub.clones.answers import ALLOWING
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import PULL_REQUEST, Clone, Delivery, Exchange, TurnRecord
 from shadowclone_hub.model.quoting import DATA_TAG, quote_data
@@ -88,12 +88,12 @@ def _answers(turns: Sequence[TurnRecord]) -> Iterator[str]:
     for each in exchanges[-_MOST_ANSWERS:]:
         asked = "asked" if each.kind == QuestionKind.QUESTION else "asked permission for"
         yield _quoted(f"The agent {asked}", each.text)
-        yield _quoted("The owner answered", each.answer)
+        yield _quoted("The owner answered", "\n".join(filter(None, (each.answer, each.note))))
 
 
 def _still_matters(exchange: Exchange) -> bool:
     if exchange.kind == QuestionKind.PERMISSION:
-        return exchange.answer not in (ALLOW, ALWAYS)
+        return exchange.answer not in ALLOWING or bool(exchange.note)
     return exchange.kind == QuestionKind.QUESTION
 
 

@@ -25,6 +25,8 @@ class Repository:
     publish: bool = False
     env: tuple[str, ...] = ()
     allow_hosts: tuple[str, ...] = ()
+    remembered_hosts: tuple[str, ...] = ()  # unlike `allow_hosts`, these open no private address
+    remembered_commands: tuple[str, ...] = ()
     readable: tuple[str, ...] = ()
     writable: tuple[str, ...] = ()
     folder: str = ""  # below `path`, where its agent, setup and check start
@@ -117,6 +119,17 @@ class Registry:
     def save_repository(self, repository: Repository) -> None:
         key = repository.name.casefold()
         self.db.run("REPLACE INTO repositories VALUES (?, ?)", key, repository)
+
+    def forget_remembered(self) -> int:
+        """Empty every repository's list of what `remember` allowed, and count what was in them."""
+        count = 0
+        with self.db.transaction():
+            for each in self.repositories():
+                if listed := len(each.remembered_hosts) + len(each.remembered_commands):
+                    count += listed
+                    emptied = attrs.evolve(each, remembered_hosts=(), remembered_commands=())
+                    self.save_repository(emptied)
+        return count
 
     def remove_repository(self, repository: Repository) -> None:
         self.db.run("DELETE FROM repositories WHERE key = ?", repository.name.casefold())

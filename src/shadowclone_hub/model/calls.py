@@ -282,12 +282,13 @@ class Answer(_Write):
     text: Annotated[
         str,
         Prose(
-            "an option or free text. A permission takes allow (once), always (this exact command "
-            "or host) or deny; other text denies it and is passed on. A plan takes approve, or "
-            "what to change",
+            "an option (one per line if multiple) or free text. A permission takes allow (once), "
+            "always (in this clone), remember (in the repository) or deny; other text denies it. "
+            "A plan takes approve, or what to change",
             MAX_TEXT,
         ),
     ]
+    note: Annotated[str | None, Prose("the user's words beside the answer", MAX_TEXT)] = None
 
 
 @attrs.frozen(kw_only=True)

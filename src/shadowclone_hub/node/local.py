@@ -30,6 +30,7 @@ from shadowclone_hub.model.results import (
 from shadowclone_hub.node.janitor import tidy
 from shadowclone_hub.node.moved_bases import MovedBases
 from shadowclone_hub.node.operations import (
+    answering,
     archiving,
     moved_home,
     settling,
@@ -87,7 +88,7 @@ class LocalNode:
             case calls.Send():
                 return await self._send(call, by)
             case calls.Answer():
-                return await write(call, by, lambda: writes.answer(context, call, by))
+                return await write(call, by, lambda: answering.answer(context, call, by))
             case calls.Attach():
                 return await write(call, by, lambda: writes.attach(context, call))
             case calls.Stop():

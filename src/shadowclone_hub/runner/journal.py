@@ -111,6 +111,13 @@ class Journal:
         self._unwritten.report = self.clean(text)
         self._news.set()
 
+    def keep_report(self) -> None:
+        """Have all later words of this turn, such as a retry's, go below its report so far."""
+        self.flush()
+        with self.editing_turn() as turn:
+            if len(turn.report or "") <= TEXT_LENGTH + len(CUT):
+                turn.finished_report = turn.report
+
     def spend(self, reading: Usage, *, running_total: bool) -> None:
         """Count what the agent says that it has used."""
         spending = self._unwritten.spending or Spending(meter=self.clone.conversation.meter)
@@ -145,9 +152,15 @@ class Journal:
     def _add_to_turn(self, clone: Clone, news: _Unwritten) -> None:
         with self.store.turns.editing(clone) as turn:
             if news.report is not None:
-                turn.report = news.report
+                turn.report = _below(turn.finished_report, news.report)
             if news.spending:
                 turn.usage = total(turn.usage, news.spending.added)
+
+
+def _below(report: str | None, words: str) -> str:
+    if not report:
+        return words
+    return report if words in report.split("\n\n") or words == report else f"{report}\n\n{words}"
 
 
 def explain(error: BaseException) -> str:

@@ -6,22 +6,37 @@ from contextlib import AbstractAsyncContextManager
 import attrs
 import trio
 
-from shadowclone_hub.agents.driver import Allow, Asked, Deny, Driver, Events, Requested, Scope
-from shadowclone_hub.clones import answers
-from shadowclone_hub.clones.records import OpenQuestion, StoredMessage
+from shadowclone_hub.agents.driver import (
+    Allow,
+    Asked,
+    Deny,
+    Driver,
+    Event,
+    Events,
+    Prompt,
+    Requested,
+    Scope,
+)
+from shadowclone_hub.clones import answers, remembering
+from shadowclone_hub.clones.records import OpenQuestion
 from shadowclone_hub.model.results import QuestionKind
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner import permissions
 from shadowclone_hub.runner.journal import Journal
-from shadowclone_hub.runner.reach import host_question
+from shadowclone_hub.runner.late_answers import (
+    NOT,
+    note_answer,
+    pass_on_parked_answers,
+    take_verdict,
+    tell_late,
+)
+from shadowclone_hub.runner.reach import host_question, leads_to_public_addresses
 from shadowclone_hub.sandbox import Policy, Sandbox, open_sandbox
 
 MOST_OPEN_QUESTIONS = 20
 _OPTION_LENGTH = 200
 _TOO_MANY = Deny(f"The owner has {MOST_OPEN_QUESTIONS} open questions, the limit. Wait for them.")
 _DENIED = Deny("The owner denied this.")
-# In `Conversation.once`, before the fingerprint of what the owner denied while no agent ran.
-_NOT = "not "
 
 
 @attrs.define(eq=False)
@@ -48,6 +63,7 @@ class Questions:
     policy: Policy
     owner_answers: bool = True  # in a self-test nobody does
     _open: list[_Open] = attrs.field(factory=list, init=False)
+    _to_look_up: list[Requested] = attrs.field(factory=list, init=False)
     _denied: set[str] = attrs.field(factory=set, init=False)
 
     def open_sandbox(self) -> AbstractAsyncContextManager[Sandbox]:
@@ -57,7 +73,7 @@ class Questions:
     def begin_turn(self) -> None:
         """Take up the hosts that were denied just before this turn, so as not to ask again."""
         once = self.journal.clone.conversation.once
-        self._denied.update(entry for entry in once if entry.startswith(_NOT))
+        self._denied.update(entry for entry in once if entry.startswith(NOT))
         if self._denied:
             with self.journal.editing() as clone:
                 clone.conversation.once = tuple(each for each in once if each not in self._denied)
@@ -65,10 +81,7 @@ class Questions:
     def ask(self, asked: Asked, driver: Driver) -> Events:
         """Put the agent's questions to the owner, or refuse them if too many are open."""
         if self._has_room_for(len(asked.prompts)):
-            kind = QuestionKind.QUESTION
-            self._put(
-                asked, [self._question(kind, each.text, each.options) for each in asked.prompts]
-            )
+            self._put(asked, [self._question(prompt) for prompt in asked.prompts])
         elif asked.key is None:
             self.journal.warn(
                 Warn.DROPPED, f"Questions past the limit of {MOST_OPEN_QUESTIONS} were dropped."
@@ -79,16 +92,30 @@ class Questions:
 
     def request(self, request: Requested, driver: Driver) -> Events:
         """Answer a request for permission at once, or put it to the owner."""
-        if decision := self._decide_or_put(request):
+        is_remembered = self._is_remembered(request)
+        if is_remembered and request.scope == Scope.HOST:
+            self._to_look_up.append(request)
+        elif decision := self._decide_or_put(request, is_remembered=is_remembered):
             yield from driver.reply(request.key, decision)
+
+    async def look_up_hosts(self, driver: Driver) -> list[Event]:
+        """Decide on remembered hosts that the agent reaches itself, and not through the proxy."""
+        events: list[Event] = []
+        for request in list(self._to_look_up):
+            is_public = await leads_to_public_addresses(request.subject)
+            if request in self._to_look_up:  # it was not withdrawn meanwhile
+                self._to_look_up.remove(request)
+                if decision := self._decide_or_put(request, is_remembered=is_public):
+                    events += driver.reply(request.key, decision)
+        return events
 
     async def may_reach(self, host: str) -> bool:
         """Say whether the sandbox may connect to a host, asking the owner if need be."""
         waiting = _HostRequest()
         request = Requested(waiting, Scope.HOST, host, host_question(self.journal.clone, host))
-        if _NOT + permissions.fingerprint(request) in self._denied:
+        if NOT + permissions.fingerprint(request) in self._denied:
             return False
-        if decision := self._decide_or_put(request):
+        if decision := self._decide_or_put(request, is_remembered=self._is_remembered(request)):
             return isinstance(decision, Allow)
         await waiting.decided.wait()
         return waiting.allowed
@@ -108,6 +135,7 @@ class Questions:
 
     def withdraw(self, key: Hashable) -> None:
         """Close the questions that the agent has taken back."""
+        self._to_look_up[:] = [each for each in self._to_look_up if each.key != key]
         self._close([each for each in self._open if each.cause.key == key])
 
     def end_turn(self) -> bool:
@@ -130,38 +158,43 @@ class Questions:
     ) -> Events:
         cause = open.cause
         for question in questions:
-            _note_answer(self.journal, question)
+            note_answer(self.journal, question)
         if cause.key is None:  # the agent does not wait for it, so it becomes a message
             self._close([open])
             return
         self._open.remove(open)
         # Removed first, so that a kill cannot make one answer count twice.
         with self.journal.store.db.transaction():
-            allowed = isinstance(cause, Requested) and _take_verdict(self.journal, questions[0])
+            allowed = isinstance(cause, Requested) and take_verdict(self.journal, questions[0])
             for question in questions:
                 self.journal.store.remove_question(question)
         if isinstance(cause, Asked):
-            yield from driver.reply(cause.key, [str(question.answer) for question in questions])
+            yield from driver.reply(cause.key, [question.answer_in_full for question in questions])
         elif isinstance(cause.key, _HostRequest):
-            if command_sandbox.gave_up_on(cause.subject):
-                _tell_late(self.journal, questions[0], allowed=allowed)
+            if allowed and command_sandbox.gave_up_on(cause.subject):  # a denial is no news
+                tell_late(self.journal, questions[0], allowed=True)
             cause.key.allowed = allowed
             cause.key.decided.set()
         else:
             yield from driver.reply(cause.key, Allow() if allowed else _DENIED)
 
-    def _decide_or_put(self, request: Requested) -> Allow | Deny | None:
+    def _decide_or_put(self, request: Requested, *, is_remembered: bool) -> Allow | Deny | None:
         """Return the node's own decision, or None after putting the request to the owner."""
         journal = self.journal
         clone = journal.clone
         decision = permissions.decide(request, journal.clean(request.text), clone, self.policy)
         fingerprint = permissions.fingerprint(request)
+        if decision is None and is_remembered:
+            journal.note("node", f"Allowed, since the owner had it remembered:\n{request.text}")
+            return Allow()
         if decision is None and not self.owner_answers:
             return Allow() if request.scope == Scope.COMMAND else _DENIED
         if decision is None and self._has_room_for(1):
-            options = answers.PERMISSION_OPTIONS
-            question = self._question(QuestionKind.PERMISSION, request.text, options)
-            self._put(request, [attrs.evolve(question, fingerprint=fingerprint)])
+            permission = self._permission(request)
+            if remembering.why_not(journal.context, clone, permission):
+                options = (answers.ALLOW, answers.ALWAYS, answers.DENY)
+                permission = attrs.evolve(permission, options=options)
+            self._put(request, [permission])
             return None
         decision = decision or _TOO_MANY
         if isinstance(decision, Deny):
@@ -179,12 +212,32 @@ class Questions:
     def _has_room_for(self, more: int) -> bool:
         return sum(len(each.ids) for each in self._open) + more <= MOST_OPEN_QUESTIONS
 
-    def _question(self, kind: QuestionKind, text: str, options: Sequence[str]) -> OpenQuestion:
+    def _is_remembered(self, request: Requested) -> bool:
+        journal = self.journal
+        return remembering.covers(journal.context, journal.clone, self._permission(request))
+
+    def _question(self, prompt: Prompt) -> OpenQuestion:
         return OpenQuestion(
             clone_id=self.journal.id,
-            kind=kind,
-            text=self.journal.clean(text),
-            options=tuple(self.journal.clean(option, _OPTION_LENGTH) for option in options),
+            kind=QuestionKind.QUESTION,
+            text=self.journal.clean(prompt.text),
+            options=tuple(self.journal.clean(option, _OPTION_LENGTH) for option in prompt.options),
+            multiple=prompt.multiple,
+        )
+
+    def _permission(self, request: Requested) -> OpenQuestion:
+        """Describe a request. What holds a secret or runs in another folder is never remembered."""
+        text = self.journal.clean(request.text)
+        is_plain = text == request.text and request.folder in (None, ".", str(self.policy.start))
+        return OpenQuestion(
+            clone_id=self.journal.id,
+            kind=QuestionKind.PERMISSION,
+            text=text,
+            options=answers.PERMISSION_OPTIONS,
+            fingerprint=permissions.fingerprint(request),
+            host=request.subject.lower() if is_plain and request.scope == Scope.HOST else None,
+            command=request.command if is_plain else None,
+            by_proxy=isinstance(request.key, _HostRequest),
         )
 
     def _put(self, cause: Asked | Requested, questions: Sequence[OpenQuestion]) -> None:
@@ -202,44 +255,3 @@ class Questions:
 
 def note_question(journal: Journal, question: OpenQuestion) -> None:
     journal.note(f"{question.kind} {question.id}", question.text)
-
-
-def pass_on_parked_answers(journal: Journal) -> None:
-    """Turn the answers into messages, since the process that asked is gone."""
-    with journal.store.db.transaction():
-        for question in journal.store.questions(journal.id):
-            _note_answer(journal, question)
-            if question.kind == QuestionKind.PERMISSION and question.answer:
-                _keep_verdict(journal, question)
-        journal.store.close_questions(journal.id)
-
-
-def _keep_verdict(journal: Journal, permission: OpenQuestion) -> None:
-    """Remember a late answer for when the agent asks for the same thing again."""
-    allowed = _take_verdict(journal, permission)
-    _tell_late(journal, permission, allowed=allowed)
-    if permission.fingerprint and permission.answer != answers.ALWAYS:
-        with journal.editing() as clone:
-            clone.conversation.once += (("" if allowed else _NOT) + permission.fingerprint,)
-
-
-def _note_answer(journal: Journal, question: OpenQuestion) -> None:
-    journal.note("answer", f"{question.answer} ({question.id}, {question.caller})")
-
-
-def _take_verdict(journal: Journal, permission: OpenQuestion) -> bool:
-    """Remember an `always`, pass on the words of a denial, and say whether it is allowed."""
-    if permission.answer == answers.ALWAYS and permission.fingerprint:
-        with journal.editing() as clone:
-            clone.conversation.always += (permission.fingerprint,)
-    if permission.answer not in answers.PERMISSION_OPTIONS:
-        # As a message, since only Claude Code's refusals have room for words.
-        text = f"I denied that, and say: {permission.answer}"
-        journal.store.post(StoredMessage(clone_id=journal.id, text=text, caller=permission.caller))
-    return permission.answer in (answers.ALLOW, answers.ALWAYS)
-
-
-def _tell_late(journal: Journal, permission: OpenQuestion, *, allowed: bool) -> None:
-    verdict = "allowed it. It has not happened yet, so try it again" if allowed else "denied it"
-    text = f"You needed permission for this:\n\n{permission.text}\n\nThe owner has now {verdict}."
-    journal.store.tell_agent(journal.id, text)

@@ -4,6 +4,7 @@ Kept from it, agents retry for minutes or for ever, some without a word. The run
 """
 
 import shlex
+import socket
 
 import attrs
 import trio
@@ -13,8 +14,10 @@ from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.sandbox import Sandbox, missing_ports
+from shadowclone_hub.sandbox.hosts import as_address, is_public
 
 SILENT_SECONDS = 60
+_LOOKUP_SECONDS = 5
 
 
 def whole_agent_is_sandboxed(clone: Clone) -> bool:
@@ -34,6 +37,17 @@ def host_question(clone: Clone, host: str) -> str:
         f"{text}\nIf its model is there, {clone.agent.name} needs this in every turn. "
         f"To allow it for good: {shlex.join(words)}"
     )
+
+
+async def leads_to_public_addresses(host: str) -> bool:
+    """Say whether a name is found in time, and has no private address."""
+    try:
+        with trio.fail_after(_LOOKUP_SECONDS):
+            found = await trio.socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError, trio.TooSlowError):
+        return False
+    addresses = [as_address(str(entry[4][0])) for entry in found]
+    return all(address and is_public(address) for address in addresses)
 
 
 @attrs.define

@@ -110,6 +110,7 @@ class Turn:
         while not self._is_over and not (self._ended and self._ended.outcome != Outcome.DONE):
             self._stirred = trio.Event()
             self._take_due()
+            self._take(await self.questions.look_up_hosts(driver))
             self._take(self.questions.replies(driver, self.command_sandbox))
             if driver.listening and not self._ended:
                 self._hand_over()

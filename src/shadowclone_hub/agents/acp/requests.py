@@ -46,7 +46,8 @@ def permission_for(key: Hashable, tool: Json, traits: Traits) -> Requested:
         text += f"\n{shown(details)}"
     # Where it may write, an edit is as good as a command: the whole agent is in the sandbox.
     scope = Scope.FILE if not traits.writes and tool.get("kind") in _EDITS else Scope.COMMAND
-    return Requested(key, scope, _command_in(tool) or text, text)
+    command, folder = _as_typed(tool)
+    return Requested(key, scope, _command_in(tool) or text, text, command=command, folder=folder)
 
 
 def plan_in(tool: Json, last_written: Json) -> str | None:
@@ -70,6 +71,21 @@ def text_of(tool: Json) -> str:
     """Read the text that a tool shows or gave back."""
     parts = objects_at(tool, "content", optional=True)
     return "\n".join(text_at(part, "content", "text", optional=True) for part in parts)
+
+
+def _as_typed(tool: Json) -> tuple[str | None, str | None]:
+    """Read a tool's command and its folder, unless the tool asks for more than to run that."""
+    match tool:
+        case {"kind": "execute", "rawInput": {"command": str(command)} as given}:
+            match list(without(given, "command", "description", "timeout").items()):
+                case []:
+                    return command, None
+                case [("cwd" | "workdir", str(folder))]:
+                    return command, folder
+        case {"title": str(title)} if tool.get("kind", "execute") == "execute":
+            if _command_in(tool) or not (tool.get("rawInput") or tool.get("content")):
+                return title, None
+    return None, None
 
 
 def _command_in(tool: Json) -> str | None:

@@ -97,6 +97,8 @@ class ClaudeRequests:
             event = Asked(key, tuple(map(labelled_prompt, questions_in(given))))
         else:
             event = Requested(key, *_permission(tool, given, request), self._by_rule(request))
+            if event.scope in (Scope.COMMAND, Scope.ESCAPE):
+                event = attrs.evolve(event, command=event.subject)
             if event.scope is Scope.FILE and not event.by_rule and self._is_own(event.subject):
                 yield _decision(key, behavior="allow", updatedInput=given)
                 return

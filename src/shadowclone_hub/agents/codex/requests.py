@@ -1,6 +1,8 @@
 """What Codex asks of its client, and the answers."""
 
+import contextlib
 import re
+import shlex
 from collections.abc import Callable, Hashable
 
 import attrs
@@ -23,6 +25,7 @@ from shadowclone_hub.agents.messages import labelled_prompt, questions_in
 from shadowclone_hub.agents.shapes import id_at, object_at, shown, text_at, value_at
 
 _BY_RULE = re.compile(r"` requires approval( by policy|: )")
+_SHELL = re.compile(r"(/usr)?/bin/(ba|z)?sh")
 
 
 @attrs.define
@@ -91,7 +94,9 @@ class CodexRequests:
         unexplained = inside and reason and not params.get("proposedExecpolicyAmendment")
         by_rule = bool(_BY_RULE.search(reason) or unexplained)
         scope = Scope.COMMAND if inside else Scope.ESCAPE
-        return Requested(key, scope, subject, f"Run this command:\n{subject}", by_rule)
+        text = f"Run this command:\n{subject}"
+        command = None if more else _as_typed(text_at(params, "command"))
+        return Requested(key, scope, subject, text, by_rule, command, str(params.get("cwd")))
 
     def _elicitation(self, key: Hashable, params: Json) -> Events:
         """Pass on an MCP server's request for a yes or a no, and refuse any other."""
@@ -112,6 +117,15 @@ def describe_change(change: Json) -> str:
     words = f"{text_at(change, 'kind', 'type')} {text_at(change, 'path')}"
     moved = value_at(change, "kind", "move_path")
     return f"{words} to {moved}" if moved else words
+
+
+def _as_typed(command: str) -> str:
+    """Take a command out of the system's shell, in which Codex wraps each one."""
+    with contextlib.suppress(ValueError):
+        match shlex.split(command):
+            case [shell, "-c" | "-lc", script] if _SHELL.fullmatch(shell):
+                return script
+    return command
 
 
 def _granted(wanted: Json, reply: Reply) -> Json:

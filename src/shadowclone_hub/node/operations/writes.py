@@ -9,7 +9,7 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.base.text import choices, one_line
-from shadowclone_hub.clones import answers, approvals, states
+from shadowclone_hub.clones import approvals, states
 from shadowclone_hub.clones.attachments import Attachments
 from shadowclone_hub.clones.bases import bases_of
 from shadowclone_hub.clones.context import NodeContext
@@ -22,9 +22,9 @@ from shadowclone_hub.clones.records import (
 )
 from shadowclone_hub.clones.registry import require_confinement
 from shadowclone_hub.git import trust
-from shadowclone_hub.model.calls import Answer, Attach, Send
+from shadowclone_hub.model.calls import Attach, Send
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.model.results import Base, QuestionKind
+from shadowclone_hub.model.results import Base
 from shadowclone_hub.node.operations.repeats import Repeats
 from shadowclone_hub.node.operations.starting import check_model, require_change, require_disk
 
@@ -74,29 +74,6 @@ def send(context: NodeContext, call: Send, by: str, merge: MergeBase | None = No
     warning = _post_with_attachments(context, clone, text, by)
     store.apply(clone.id, states.Sent())
     return warning
-
-
-def answer(context: NodeContext, call: Answer, by: str) -> str | None:
-    """Store the answer to an open question, a permission or a plan."""
-    clone = context.store.clone(call.id)
-    questions = {question.id: question for question in context.store.unanswered(clone.id)}
-    if call.question not in questions:
-        raise Refusal(
-            Code.NOT_FOUND,
-            f"The clone is {clone.state} and has no open question {one_line(call.question)}. "
-            f"Its open questions: {choices(questions)}. To tell it something, use `send`.",
-        )
-    question = questions[call.question]
-    meant = answers.option_meant(call.text, question)
-    if question.kind == QuestionKind.PLAN:
-        return approvals.answer_plan(context.store, question, meant, by)
-    context.store.answer(question, meant, by)
-    if question.kind == QuestionKind.PERMISSION and meant not in answers.PERMISSION_OPTIONS:
-        return (
-            "That denied the permission, and the words went to the agent. Only allow, always, "
-            "yes, y, ok or approve, alone, allow one."
-        )
-    return None
 
 
 def stop(context: NodeContext, id: str) -> str | None:

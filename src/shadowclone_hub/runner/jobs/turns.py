@@ -20,9 +20,10 @@ from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.checking import Checker, Failure
 from shadowclone_hub.runner.filling import FILLED_THE_DISK, Filling
 from shadowclone_hub.runner.journal import Journal
+from shadowclone_hub.runner.late_answers import pass_on_parked_answers
 from shadowclone_hub.runner.launch_request import launch_request
 from shadowclone_hub.runner.preparation import prepare_turn
-from shadowclone_hub.runner.questions import Questions, note_question, pass_on_parked_answers
+from shadowclone_hub.runner.questions import Questions, note_question
 from shadowclone_hub.runner.retries import Retries
 from shadowclone_hub.runner.saving import Saver
 from shadowclone_hub.runner.setup_and_check import take_checkpoint
@@ -48,7 +49,10 @@ class TurnTaker:
         """Take turns until the work is done, needs the owner, or cannot go on."""
         retries = Retries(self.journal, self.saver)
         checker = Checker(self.journal, self.saver)
-        pass_on_parked_answers(self.journal)
+        if not pass_on_parked_answers(self.journal):  # its finished turn only has to be judged
+            await prepare_turn(self.journal, self.saver)
+            if ending := await self._after_good_turn(None, checker):
+                return ending
         while True:
             if self._has_new_request():  # what is merged in next is no work of the last turn
                 self.journal.store.turns.end(self.journal.clone)
@@ -127,7 +131,7 @@ class TurnTaker:
                 await trio.sleep(0.1)
             held.enter_context(lock)
 
-    async def _after_good_turn(self, turn: Turn, checker: Checker) -> Ending | None:
+    async def _after_good_turn(self, turn: Turn | None, checker: Checker) -> Ending | None:
         """Save and check. Returns None if the agent has more to hear."""
         journal = self.journal
         if await self.filling.is_to_blame():
@@ -135,11 +139,15 @@ class TurnTaker:
         release_reserve_if_full(journal.context.home)
         await self.saver.save(after_answer=True)
         if self._has_messages():
+            if not journal.clone.kind.traits.must_plan:
+                journal.keep_report()
             journal.store.close_questions(journal.id)
             return None
-        if proposal := self._propose_plan(turn):
+        if turn and (proposal := self._propose_plan(turn)):
             return Ending(State.WAITING, question=proposal)
+        journal.keep_report()
         if journal.store.questions(journal.id):
+            journal.store.keep_questions_after_turn(journal.id)
             return Ending(State.WAITING)
         if self.saver.tell_of_lacks():
             return None
