@@ -260,9 +260,16 @@ class Send(_Write):
     agent: Annotated[str | None, Caseless("hand the clone to this agent")] = None
     model: Annotated[str | None, Name("go on with this model")] = None
     effort: _Effort = None
+    title: Annotated[str | None, Prose("a new name; alone it begins no turn", MAX_TITLE)] = None
+
+    @property
+    def only_renames(self) -> bool:
+        """Whether it has a title, and nothing for the agent."""
+        not_for_agent = attrs.filters.exclude("id", "node", "request_id", "title")
+        return bool(self.title) and not any(attrs.astuple(self, filter=not_for_agent))
 
     def __attrs_post_init__(self) -> None:
-        if self.text is None and not (self.kind or self.base or self.agent):
+        if self.text is None and not (self.kind or self.base or self.agent or self.only_renames):
             raise invalid(
                 "`send` needs `text`, unless it has a `kind`, a `base` or an `agent`.",
                 "text",

@@ -124,7 +124,8 @@ _wait = click.option(
 def clone(context: click.Context) -> None:
     """Start, watch, answer and stop clones, on every node.
 
-    When the hub does not answer, these act on this machine alone.
+    Any unique start of an ID will do. When the hub does not answer, these act on this machine
+    alone.
     """
     if context.invoked_subcommand is None:
         context.invoke(list_)
@@ -151,7 +152,9 @@ def start(task: tuple[str, ...], node: str | None, as_json: bool, **arguments: s
     """
     words = _text(task, "task", optional=bool(arguments["issue"] or arguments["pull"]))
     caller = _caller(as_json)
-    if not arguments["from"]:
+    if arguments["from"]:
+        arguments["from"] = caller.whole_id(arguments["from"])
+    else:
         arguments |= _from_checkout(caller, node, arguments)
     node = node or _default_node(caller, arguments["repository"], arguments["from"])
     caller.show("start", task=words, node=node, **arguments)
@@ -241,8 +244,10 @@ def send(text: tuple[str, ...], attach: tuple[str, ...], as_json: bool, **argume
     """Tell a clone more. One that has ended goes on.
 
     With no TEXT, it is read from stdin. With --kind, --base or --agent it is optional.
+    --title alone renames the clone, and begins no turn.
     """
     optional = any(arguments[name] for name in ("kind", "base", "agent"))
+    optional |= bool(arguments["title"]) and not attach
     _caller(as_json).send(attach, text=_text(text, "message", optional=optional), **arguments)
 
 
@@ -254,8 +259,9 @@ def send(text: tuple[str, ...], attach: tuple[str, ...], as_json: bool, **argume
 def answer(text: tuple[str, ...], as_json: bool, **arguments: str) -> None:
     """Answer a clone's question.
 
-    A permission takes allow (or yes), always or deny (or no). Other words deny it and are passed
-    on. A plan takes approve, or what to change.
+    A permission takes allow (or yes), always (in this clone), remember (in its repository) or deny
+    (or no). Other words deny it and are passed on. A plan takes approve, or what to change. Where
+    several options may be chosen, put commas between them.
     """
     _caller(as_json).show("answer", text=_text(text, "answer"), **arguments)
 

@@ -17,6 +17,7 @@ from shadowclone_hub.base.text import choices, harmless
 from shadowclone_hub.cli.output import console, print_json, warn
 from shadowclone_hub.cli.work import clone_output
 from shadowclone_hub.cli.work.next_steps import advice_for, typed_as
+from shadowclone_hub.cli.work.short_ids import ShortIds
 from shadowclone_hub.cli.work.typed import typed_path
 from shadowclone_hub.client.forwarder import Forwarder
 from shadowclone_hub.model.arguments import OPERATIONS, parse_with_unused, unused_warning
@@ -49,6 +50,14 @@ class Caller:
 
     node: Forwarder
     as_json: bool
+    _ids: ShortIds = attrs.field(
+        init=False, default=attrs.Factory(lambda self: ShortIds(self.node), takes_self=True)
+    )
+
+    def whole_id(self, typed: str) -> str:
+        """Return the id of the one clone that begins so, or else what was typed."""
+        with self._showing_refusals():
+            return self._ids.clone(typed)
 
     def show(self, operation: str, **arguments: object) -> None:
         """Make one call and print its result. If it needs confirming, ask first."""
@@ -69,7 +78,7 @@ class Caller:
         message.
         """
         with self._showing_refusals():
-            send, _ = _parsed("send", arguments)
+            send, _ = _parsed("send", self._ids.complete(arguments))
             assert isinstance(send, Send)
             parts = list(_parts(send, files))
             arrived = []
@@ -164,7 +173,7 @@ class Caller:
 
     def _outcome(self, operation: str, arguments: dict[str, object]) -> Result:
         """Parse and make a call, and add a warning about any argument that it ignored."""
-        call, unused = _parsed(operation, arguments)
+        call, unused = _parsed(operation, self._ids.complete(arguments))
         warning = unused_warning(call, unused)
         if unused and not self.as_json:
             warning = f"Ignored, since it has no use here: {choices(typed_as(unused).values())}."

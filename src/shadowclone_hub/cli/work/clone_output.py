@@ -42,7 +42,7 @@ _STATE_STYLES: dict[str, str] = {
 _LISTED_WARNINGS = (Warn.NO_CHANGE, Warn.CONFLICTS)
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _ANSWERS: dict[str, str] = {
-    QuestionKind.PERMISSION: "allow   (or always, or deny)",
+    QuestionKind.PERMISSION: "allow   (or another option)",
     QuestionKind.PLAN: "approve   (or what to change)",
 }
 
@@ -179,7 +179,8 @@ def _print_questions(clone: Summary) -> None:
         if question.is_cut:
             say(f"Read it whole: {clone_command('report', clone.id)}")
         if question.options:
-            say(f"Options: {' | '.join(question.options)}")
+            several = " (one or several, with commas)" if question.multiple else ""
+            say(f"Options{several}: {' | '.join(question.options)}")
         if clone.allows(Answer):
             say(_how_to_answer(clone, question))
 

@@ -113,14 +113,17 @@ def try_(name: str | None, agent: str | None, as_json: bool) -> None:
     """Run the setup, the agent and the check in a throwaway clone, to see what is missing.
 
     The agent talks to a built-in model, so no quota is spent. No branch or record is left.
+    With no NAME, it tries the repository that you stand in.
     """
     import trio
 
+    from shadowclone_hub.cli.work.standing_in import checkout_here
     from shadowclone_hub.node.operations.trial import try_repository
 
     context = _context()
     steps = []
-    repository = context.registry.repository(typed_repository(name))
+    here = None if name else trio.run(checkout_here, context.registry, None)
+    repository = context.registry.repository(here.repository if here else typed_repository(name))
     chosen = context.registry.agent(trimmed(agent).lower() if agent else repository.agent)
 
     def report(step: "TrialStep") -> None:
@@ -151,7 +154,11 @@ def _print_step(step: "TrialStep") -> None:
 
 def _own_id(context: "NodeContext", typed: str, verb: str) -> str:
     """Return the id as it is stored, or raise if no clone of this machine has it."""
-    id = trimmed(typed).lower()
+    from shadowclone_hub.cli.work.short_ids import ShortIds
+    from shadowclone_hub.wiring import open_forwarder
+
+    # Among every node's, so that the start of another's clone never means one of this machine.
+    id = ShortIds(open_forwarder(resources.home())).clone(typed)
     if context.store.find(id) is None:
         raise OwnerError(
             f"No clone on this machine has the id {one_line(id)}. `shadowclone-hub clone list` "

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from shadowclone_hub.model.calls import Archive, Publish, Send, Stop
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import BUSY, SEE_REPORT, UNFINISHED, Details, State, Summary
 from shadowclone_hub.model.warnings import Warn
@@ -44,6 +45,8 @@ def _steps_after_the_end(clone: Summary, details: Details) -> Iterator[tuple[str
         yield "See what its machine grants", "shadowclone-hub repo list"
     if clone.allows(Send):
         yield "Tell it more", clone_command("send", clone.id, "TEXT")
+        if clone.kind == Kind.QUESTION:
+            yield "Let it edit", clone_command("send", clone.id, "--kind", "change", "TEXT")
         if details.behind and details.base:
             yield "Merge its base in", clone_command("send", clone.id, "--base", details.base.ref)
         elif Warn.BASE_NOT_MERGED in codes:

@@ -22,13 +22,20 @@ from shadowclone_hub.clones.records import (
 )
 from shadowclone_hub.clones.registry import require_confinement
 from shadowclone_hub.git import trust
-from shadowclone_hub.model.calls import Attach, Send
+from shadowclone_hub.model.calls import MAX_TITLE, Attach, Send
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Base
 from shadowclone_hub.node.operations.repeats import Repeats
 from shadowclone_hub.node.operations.starting import check_model, require_change, require_disk
 
 MOST_UNREAD_MESSAGES = 100
+# A kind lasts, which an owner who goes on with "OK, then change it" has seldom in mind.
+_ONLY_READS = {
+    kind: f"This turn can only read, since the clone's kind is still {kind}. To let it change "
+    "files, `send` again with `kind` change."
+    for kind in (Kind.QUESTION, Kind.PLAN)
+}
 
 
 @attrs.frozen
@@ -56,6 +63,11 @@ async def resolve_base(context: NodeContext, call: Send) -> MergeBase | None:
 def send(context: NodeContext, call: Send, by: str, merge: MergeBase | None = None) -> str | None:
     """Store a message with its attachments and new settings, and wake the clone."""
     store = context.store
+    if call.title:
+        with store.editing(call.id) as clone:
+            clone.request.title = one_line(context.masker(clone)(call.title), MAX_TITLE)
+    if call.only_renames:
+        return None
     if len(store.messages(call.id, Delivery.PENDING)) >= MOST_UNREAD_MESSAGES:
         message = f"It has {MOST_UNREAD_MESSAGES} unread messages, the limit. Let it read them."
         raise Refusal(Code.LIMIT, message)
@@ -73,7 +85,9 @@ def send(context: NodeContext, call: Send, by: str, merge: MergeBase | None = No
     text = call.text or (call.kind.traits.on_becoming if call.kind else GO_ON)
     warning = _post_with_attachments(context, clone, text, by)
     store.apply(clone.id, states.Sent())
-    return warning
+    kind = clone.request.pending_settings.kind or clone.kind
+    reminder = None if call.kind else _ONLY_READS.get(kind)
+    return " ".join(filter(None, (reminder, warning))) or None
 
 
 def stop(context: NodeContext, id: str) -> str | None:

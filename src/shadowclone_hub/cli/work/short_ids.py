@@ -1,0 +1,77 @@
+"""Ids as a terminal takes them: any start that only one has."""
+
+import re
+from collections.abc import Collection
+
+import attrs
+import trio
+
+from shadowclone_hub.base.text import choices, trimmed
+from shadowclone_hub.model.calls import ARCHIVED, LAST, Get, ListClones
+from shadowclone_hub.model.node import Node
+from shadowclone_hub.model.refusal import invalid
+from shadowclone_hub.model.results import Detail, Listing
+from shadowclone_hub.wiring import LOCAL_CALLER
+
+_SHORT_ID = re.compile(r"[a-z0-9]{1,7}")
+_SHORT_QUESTION = re.compile(r"q[a-z0-9]{0,5}")
+_MOST_NAMED = 8
+
+
+@attrs.frozen
+class ShortIds:
+    """Completes ids. What is the start of none is left as it is, for the call to refuse."""
+
+    node: Node
+    # A command that makes many calls keeps to one clone, whichever others start meanwhile.
+    _known: dict[str, str] = attrs.field(factory=dict, init=False)
+
+    def complete(self, arguments: dict[str, object]) -> dict[str, object]:
+        """Return a call's arguments with whole ids, or refuse a start that several have."""
+        whole = dict(arguments)
+        node = _plain(whole.get("node")) or None
+        if id := _plain(whole.get("id")):
+            whole["id"] = id = self.clone(id, node)
+        if source := _plain(whole.get("from")):
+            whole["from"] = self.clone(source)  # `node` is where the new clone goes
+        if id and _SHORT_QUESTION.fullmatch(question := _plain(whole.get("question"))):
+            detail = trio.run(self.node.call, Get(id=id, node=node, brief=True), LOCAL_CALLER)
+            assert isinstance(detail, Detail)
+            whole["question"] = _only(question, [each.id for each in detail.clone.questions])
+        return whole
+
+    def clone(self, typed: str, node: str | None = None) -> str:
+        """Return the id that begins so, among the clones of every node, archived ones too."""
+        start = _plain(typed)
+        if start == LAST or not _SHORT_ID.fullmatch(start):
+            return start
+        if start not in self._known:
+            self._known[start] = _only(start, trio.run(self._search, start, node))
+        return self._known[start]
+
+    async def _search(self, start: str, node: str | None) -> set[str]:
+        ids: set[str] = set()
+        for state in (None, ARCHIVED):
+            call = ListClones(search=start, state=state, node=node)
+            while True:
+                page = await self.node.call(call, LOCAL_CALLER)
+                assert isinstance(page, Listing)
+                ids.update(clone.id for clone in page.clones)
+                if page.cursor is None:
+                    break
+                call = attrs.evolve(call, cursor=page.cursor)
+        return ids
+
+
+def _plain(typed: object) -> str:
+    return trimmed(str(typed or "")).lower()
+
+
+def _only(start: str, ids: Collection[str]) -> str:
+    matches = sorted(id for id in ids if id.startswith(start))
+    if len(matches) > 1:
+        raise invalid(
+            f"{len(matches)} ids begin with {start}, such as {choices(matches[:_MOST_NAMED])}. "
+            "Type more of it."
+        )
+    return matches[0] if matches else start
