@@ -216,6 +216,9 @@ CLONES_MIGRATIONS = (
     ALTER TABLE clones DROP turn_start;
     ALTER TABLE clones DROP last_check;
     ALTER TABLE clones ADD merged_at TEXT;
+    ALTER TABLE clones ADD mergeable INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE clones ADD taken_in JSON TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE clones ADD merge JSON TEXT;
     CREATE INDEX listed_clones ON clones (state) WHERE NOT archived;
     CREATE INDEX clones_in_reported_order
         ON clones (state IN ('queued', 'working', 'waiting') DESC, archived, updated_at DESC);

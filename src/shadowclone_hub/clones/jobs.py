@@ -71,6 +71,21 @@ class Recheck(Errand):
     """Run the check on its present commit. A message ends it."""
 
 
+@attrs.frozen(kw_only=True)
+class Merging(Errand):
+    """Check its work merged with its base, and have the base take that. Its call has read it."""
+
+    is_redone = True
+
+    work: str
+    read_on: str  # the base's commit, when the work was read and confirmed
+    remote: str | None  # that has the base, or None for the owner's repository
+    by_github: bool
+    install_files: tuple[str, ...]  # the changes of these were confirmed
+    may_be_unchecked: bool  # the owner has confirmed that its found check fails on the base too
+    follow_until: datetime | None  # for a pull request that it opens, with `--follow`
+
+
 @attrs.frozen
 class Rescue:
     """Only save the work of a job whose process has died."""

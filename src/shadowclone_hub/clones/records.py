@@ -15,6 +15,7 @@ from shadowclone_hub.forge import Topic
 from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import Effort
 from shadowclone_hub.model.kinds import Kind
+from shadowclone_hub.model.merges import MergeAttempt
 from shadowclone_hub.model.results import (
     UNFINISHED,
     Base,
@@ -158,6 +159,7 @@ class Work:
     # How the saved work stands. Any reader brings these up to date.
     changes: Changes | None = None
     behind: int | None = None
+    mergeable: bool = False  # its base is a branch, and it changes files that `merge` may take
     merged: bool = False
     merged_at: datetime | None = None  # when it was first found so. `Store.editing` sets this.
     rank: int | None = None
@@ -215,13 +217,15 @@ class OriginBranch:
 
 @attrs.define(kw_only=True)
 class Publication:
-    """What is on origin. `publish` and following write this."""
+    """What is on origin. `publish`, `merge` and following write this."""
 
     origin_branch: OriginBranch | None = None
     pull_request: str | None = None
     published: str | None = None  # the commit that was last pushed
     news_seen: tuple[str, ...] = ()  # what following has passed on
     merged_head: str | None = None  # of its pull request, once that is merged
+    taken_in: tuple[str, ...] = ()  # the commits that others have pushed to its branch there
+    merge: MergeAttempt | None = None  # the last
 
 
 @attrs.frozen(kw_only=True)

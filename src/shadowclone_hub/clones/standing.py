@@ -10,9 +10,11 @@ from shadowclone_hub import forge, workspaces
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.clones.bases import bases_of, take_base
+from shadowclone_hub.clones.by_hand import is_named_for_owner
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.git.bases import ChosenBase
+from shadowclone_hub.git.repository import ON_ORIGIN
 from shadowclone_hub.model.results import Changes
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.workspaces.comparing import Conflicts
@@ -28,11 +30,18 @@ def note_standing(clone: Clone, standing: workspaces.Standing) -> None:
     if standing.files:
         clone.work.set_lasting(Warn.NO_CHANGE, None)
     clone.work.behind = standing.behind
+    clone.work.mergeable = _is_mergeable(clone, standing)
     clone.work.merged = standing.merged or _pull_request_is_merged(clone)
     conflicts = None if clone.work.merged else standing.conflicts
     clone.work.set_lasting(Warn.CONFLICTS, _describe(conflicts) if conflicts else None)
     if clone.work.merged:
         take_base(clone.work, ChosenBase(standing.base))
+
+
+def _is_mergeable(clone: Clone, standing: workspaces.Standing) -> bool:
+    place = ON_ORIGIN if clone.repository.publish else "refs/"
+    has_branch = any(ref.startswith(place) for ref in standing.base_branches)
+    return has_branch and bool(standing.paths) and not any(map(is_named_for_owner, standing.paths))
 
 
 def _describe(conflicts: Conflicts) -> str:

@@ -9,11 +9,12 @@ values, and raises `Refusal`.
 
 from shadowclone_hub.forge.github.api import RateLimited, RateLimitPause
 from shadowclone_hub.forge.github.drafts import open_or_update_draft
+from shadowclone_hub.forge.github.merge_remote import remote_of_pulls
 from shadowclone_hub.forge.github.news import News, PullState, news, pull_state
 from shadowclone_hub.forge.github.topics import Topic, read_topic
 from shadowclone_hub.forge.origin import OriginSurvey, survey
 from shadowclone_hub.forge.proposal import Proposal, Published
-from shadowclone_hub.forge.publishing import push
+from shadowclone_hub.forge.publishing import advance_base, push
 
 __all__ = [
     "News",
@@ -24,10 +25,12 @@ __all__ = [
     "RateLimitPause",
     "RateLimited",
     "Topic",
+    "advance_base",
     "news",
     "open_or_update_draft",
     "pull_state",
     "push",
     "read_topic",
+    "remote_of_pulls",
     "survey",
 ]

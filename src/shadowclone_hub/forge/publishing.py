@@ -8,6 +8,7 @@ from shadowclone_hub.base.programs import Overdue, ProgramFailed
 from shadowclone_hub.forge.origin import origin_url
 from shadowclone_hub.forge.proposal import Proposal
 from shadowclone_hub.forge.unattended import Environ, git, refusing
+from shadowclone_hub.git.command import repository_git
 from shadowclone_hub.git.trust import checkout_is_foreign
 from shadowclone_hub.model.refusal import Code, Refusal
 
@@ -34,6 +35,20 @@ async def push(proposal: Proposal) -> str:
     return url
 
 
+async def advance_base(repository: Path, environ: Environ, branch: str, old: str, new: str) -> None:
+    """Move a branch of origin from `old` to its descendant `new`, or raise `Refusal`."""
+    ref = f"refs/heads/{branch}"
+    # This forces nothing. A plain push would also go through once the branch was set back, and so
+    # bring back what was taken out.
+    only_from_old = f"--force-with-lease={ref}:{old}"
+    arguments = (*_PUSH_NOTHING_ELSE, only_from_old, "origin", f"{new}:{ref}")
+    with refusing(f"origin's {branch} did not take the merge"):
+        if not await repository_git(repository, environ).holds(new, old):
+            raise RuntimeError("a push is never forced")
+        await _refuse_foreign_hooks(repository, environ)
+        await git(repository, environ, *arguments, seconds=PUSH_SECONDS)
+
+
 async def _refuse_foreign_hooks(repository: Path, environ: Environ) -> None:
     """Refuse to push if git's hooks could run files that the owner did not write.
 
@@ -49,7 +64,7 @@ async def _refuse_foreign_hooks(repository: Path, environ: Environ) -> None:
             Code.FAILED,
             f"Nothing was pushed. {repository} has a clone's or a pull request's commits checked "
             "out, and its git hooks could run their files. The owner checks out a branch of their "
-            "own there; then publish again.",
+            "own there; then try again.",
         )
 
 

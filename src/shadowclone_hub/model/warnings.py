@@ -25,6 +25,7 @@ class Warn(StrEnum):
     LEFT_OUT = "left_out"
     NO_CHANGE = "no_change"
     NOT_KEPT = "not_kept"
+    NOT_MERGED = "not_merged"
     NOT_ON_BRANCH = "not_on_branch"
     OTHER = "other"
     READ_ONLY = "read_only"

@@ -9,7 +9,7 @@ from shadowclone_hub import workspaces
 from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import FileLock
-from shadowclone_hub.model.results import Check
+from shadowclone_hub.model.results import Base, Check
 from shadowclone_hub.runner.journal import Journal, explain
 from shadowclone_hub.runner.preparation import prepare_workspace
 from shadowclone_hub.runner.self_test import throwaway
@@ -19,12 +19,17 @@ from shadowclone_hub.sandbox import basic_environment
 _LOCK_POLL_SECONDS = 0.2
 
 
-async def check_afresh(journal: Journal, commit: str | None) -> tuple[Check, str]:
-    """Run the setup and the check on a commit of the clone's, or with None on its base."""
+async def check_afresh(
+    journal: Journal, commit: str | None, base: Base | None = None
+) -> tuple[Check, str]:
+    """Run the setup and the check on a commit of the clone's, or with None on its base.
+
+    `base` takes the place of the clone's own.
+    """
     context = journal.context
     clone = journal.clone
     assert clone.repository.check
-    async with throwaway(context, clone.repository, clone.agent, clone.work.base) as trial:
+    async with throwaway(context, clone.repository, clone.agent, base or clone.work.base) as trial:
         trial.hide({}, context.secrets_of(clone.id))
         with trial.editing() as copy:
             copy.request.from_fork = clone.request.from_fork
@@ -33,9 +38,10 @@ async def check_afresh(journal: Journal, commit: str | None) -> tuple[Check, str
         return await run_check(trial, clone.repository.check)
 
 
-async def fails_on_base(journal: Journal) -> bool:
-    """Say whether the check is known to fail on the clone's base. All clones share each answer."""
-    receipt = _receipt(journal)
+async def fails_on_base(journal: Journal, base: Base | None = None) -> bool:
+    """Say whether the check is known to fail on a base, or the clone's. All share each answer."""
+    base = base or journal.clone.work.base
+    receipt = _receipt(journal, base)
     receipt.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     journal.show_activity("Running the check on the base")
     # A race's clones fail together. The holder's max-minutes, or ours, ends the wait.
@@ -44,17 +50,18 @@ async def fails_on_base(journal: Journal) -> bool:
     with lock:
         passed = receipt.with_suffix(".passed")
         failed = receipt.with_suffix(".failed")
-        if not (passed.exists() or failed.exists()) and (check := await _check_base(journal)):
+        is_known = passed.exists() or failed.exists()
+        if not is_known and (check := await _check_base(journal, base)):
             (passed if check.passed else failed).touch()
         return failed.exists()
 
 
-async def _check_base(journal: Journal) -> Check | None:
+async def _check_base(journal: Journal, base: Base) -> Check | None:
     """Run the check on the base, and return None if it could not be run."""
     journal.doing("node", "Running the check on the base")
     check = None
     try:
-        check, _ = await check_afresh(journal, None)
+        check, _ = await check_afresh(journal, None, base)
     except* OwnerError as failures:
         journal.note("node", f"The check could not run on the base: {explain(first_of(failures))}")
     if check:
@@ -63,12 +70,12 @@ async def _check_base(journal: Journal) -> Check | None:
     return check
 
 
-def _receipt(journal: Journal) -> Path:
+def _receipt(journal: Journal, base: Base) -> Path:
     """Name the result by all that it depends on: the commit, the options and the variables."""
     context = journal.context
     clone = journal.clone
     policy = context.policy(clone)
     variables = basic_environment(policy.environ) | dict(policy.variables)
-    facts = (clone.work.base.commit, clone.repository, sorted(variables.items()))
+    facts = (base.commit, clone.repository, sorted(variables.items()))
     name = hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
     return context.home.repository_folder(clone.repository.path) / "base-checks" / name

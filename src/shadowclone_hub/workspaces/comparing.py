@@ -36,6 +36,10 @@ class Standing:
     behind: int | None  # None if the base is no branch or tag of the repository now
     merged_into: Base | None = None  # the branch that holds the work, as it is now
     conflicts: Conflicts | None = None
+    paths: tuple[str, ...] = ()  # that it changes
+    base_branches: tuple[
+        str, ...
+    ] = ()  # the refs that the base has as a branch, here and on origin
 
     @property
     def merged(self) -> bool:
@@ -71,6 +75,8 @@ async def standing(ws: Workspace) -> Standing:
         behind=behind,
         merged_into=merged_into,
         conflicts=None if merged_into else await _conflicts(ws, work, others),
+        paths=tuple(path for file in files for path in file.paths),
+        base_branches=tuple(twins),
     )
 
 

@@ -20,7 +20,8 @@ from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.node.operations.settling import Replacement, settle
 from shadowclone_hub.workspaces import joining
-from shadowclone_hub.workspaces.comparing import twins_of
+from shadowclone_hub.workspaces.comparing import base_tips, twins_of
+from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS
 
 _CONFLICTS_LENGTH = 500
 
@@ -68,6 +69,7 @@ async def join_origin(context: NodeContext, clone: Clone, to: Destination) -> jo
     workspace = masked_workspace(context, clone)
     published = clone.publication.published
     owner_rewrote = clone.work.ledger.dropped[-1:] != to.branch.last_dropped
+    await _note_commits_of_others(context, clone, to.tip)
     try:
         return await joining.join(workspace, to.tip, published, owner_rewrote=owner_rewrote)
     except joining.RewrittenHere:
@@ -101,6 +103,24 @@ def masked_workspace(context: NodeContext, clone: Clone) -> workspaces.Workspace
     """
     workspace = context.workspace(clone)
     return attrs.evolve(workspace, title=context.masker(clone)(workspace.title))
+
+
+async def _note_commits_of_others(context: NodeContext, clone: Clone, remote: str) -> None:
+    """Remember what only origin's branch has, since once it is taken in it looks like our own."""
+    if remote in (clone.tip, clone.publication.published):
+        return
+    workspace = context.workspace(clone)
+    owner = workspace.owner()
+    known = {clone.tip, clone.publication.published, *(clone.work.ledger.own or ())}
+    known.update((await base_tips(workspace)).values())
+    commits = await owner.history([remote], await owner.present(known))
+
+    def note() -> None:
+        with context.store.editing(clone.id) as current:
+            taken_in = dict.fromkeys([*current.publication.taken_in, *commits])
+            current.publication.taken_in = tuple(taken_in)[-MOST_OWN_COMMITS:]
+
+    await trio.to_thread.run_sync(note)
 
 
 def _earlier_names(clone: Clone) -> list[str]:

@@ -10,6 +10,7 @@ from shadowclone_hub.base.text import choices, counted, one_line
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.secrets import held_by_base
+from shadowclone_hub.git.command import Git
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -128,13 +129,18 @@ async def _commits_of_others(
     lines = []
     for phrase, group in groups.items():
         if group:
-            newest = group[::-1][:_MOST_NAMED_COMMITS]
-            shape = ("--no-walk=unsorted", "--abbrev=12", "--format=%h %s")
-            subjects = await owner.paths("log", *shape, *newest, "--")
-            named = ", ".join(one_line(mask(subject), 100) for subject in subjects)
-            more = ", and more" if len(group) > len(newest) else ""
-            lines.append(f"{counted(len(group), 'commit')} {phrase}: {named}{more}")
+            named = await name_commits(owner, mask, group)
+            lines.append(f"{counted(len(group), 'commit')} {phrase}: {named}")
     return lines
+
+
+async def name_commits(owner: Git, mask: Masker, commits: list[str]) -> str:
+    """Name the newest of these commits, which come last, by their ids and subjects."""
+    newest = commits[::-1][:_MOST_NAMED_COMMITS]
+    shape = ("--no-walk=unsorted", "--abbrev=12", "--format=%h %s")
+    subjects = await owner.paths("log", *shape, *newest, "--")
+    named = ", ".join(one_line(mask(subject), 100) for subject in subjects)
+    return f"{named}, and more" if len(commits) > len(newest) else named
 
 
 def _places(findings: Iterable[Leak], mask: Masker) -> str:

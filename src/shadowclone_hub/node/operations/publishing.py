@@ -2,26 +2,23 @@
 
 import shlex
 import weakref
-from pathlib import Path
 
 import attrs
 import trio
 
-from shadowclone_hub import forge, workspaces
+from shadowclone_hub import workspaces
 from shadowclone_hub.clones import states
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.jobs import Recheck
 from shadowclone_hub.clones.passing import why_not_published_unasked
+from shadowclone_hub.clones.pushing import push_and_describe
 from shadowclone_hub.clones.records import PULL_REQUEST, Clone, Following
 from shadowclone_hub.clones.secrets import learn_secrets
 from shadowclone_hub.model.calls import Publish
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Written
 from shadowclone_hub.node.operations.clearing import cleared_to_leave
-from shadowclone_hub.node.operations.origin_branch import (
-    Destination,
-    find_destination,
-)
+from shadowclone_hub.node.operations.origin_branch import find_destination
 from shadowclone_hub.node.operations.settling import settle
 from shadowclone_hub.node.triggers.following import FOLLOW_FOR
 from shadowclone_hub.node.writer import Writer
@@ -36,9 +33,13 @@ class Publisher:
         factory=weakref.WeakValueDictionary, init=False
     )
 
+    def lock_of(self, id: str) -> trio.Lock:
+        """Return the lock that a publish of this clone holds."""
+        return self._locks.setdefault(id, trio.Lock())
+
     async def publish(self, call: Publish, by: str) -> Written:
         """Push a clone's work, and open or update its pull request."""
-        async with self._locks.setdefault(call.id, trio.Lock()):
+        async with self.lock_of(call.id):
             if self.writer.is_repeat(call):
                 return await self.writer.repeat(call, by)
             warning = await _push_and_follow(self.writer, call, by)
@@ -46,7 +47,7 @@ class Publisher:
 
     async def publish_again(self, id: str) -> None:
         """Push a followed clone's fixes to the pull request that it has."""
-        async with self._locks.setdefault(id, trio.Lock()):
+        async with self.lock_of(id):
             await _push(self.writer, Publish(id=id), PULL_REQUEST, may_open=False)
 
 
@@ -95,27 +96,9 @@ async def _push(writer: Writer, call: Publish, by: str, *, may_open: bool = True
     clone = context.store.clone(call.id)
     if not may_open and (obstacle := why_not_published_unasked(clone, context.store.turns)):
         raise Refusal(Code.INVALID, f"With what origin had gained, {obstacle}.")
-    turns = [t for t in context.store.turns.of(clone.id) if t.number >= to.branch.first_turn]
-    proposal = forge.Proposal(
-        repository=Path(repository.path),
-        environ=context.environ,
-        branch=to.branch.name,
-        commit=cleared.commit,
-        base_ref=clone.work.base.ref,
-        title=clone.request.title,
-        reports={turn.number: turn.report for turn in turns if turn.report},
-        check=context.store.turns.last_check(clone),
-        topic=clone.request.topic,
-        mask=context.masker(clone),
-        may_open=may_open,
+    published = await push_and_describe(
+        context, clone, to.branch, cleared.commit, follows_merge=to.follows_merge, may_open=may_open
     )
-    url = await forge.push(proposal)
-    last_turn = max((turn.number for turn in turns), default=to.branch.last_turn)
-    await trio.to_thread.run_sync(_note_push, context, clone.id, to, cleared.commit, last_turn)
-    with context.github.noting_limits():
-        published = await forge.open_or_update_draft(proposal, url)
-    if published.pull_request:
-        await trio.to_thread.run_sync(_note_pull_request, context, clone.id, published.pull_request)
     return " ".join(filter(None, (cleared.news, published.warning))) or None
 
 
@@ -140,23 +123,3 @@ async def _with_present_work(context: NodeContext, id: str) -> Clone:
     clone.work.not_secret = learned.not_secret
     clone.work.private_files = learned.private_files
     return clone
-
-
-def _note_push(context: NodeContext, id: str, to: Destination, commit: str, last_turn: int) -> None:
-    with context.store.editing(id) as clone:
-        publication = clone.publication
-        publication.origin_branch = attrs.evolve(
-            to.branch,
-            last_turn=last_turn,
-            last_dropped=clone.work.ledger.dropped[-1:],
-            conflicting=None,
-        )
-        publication.published = commit
-        if to.follows_merge:
-            publication.pull_request = None
-            publication.merged_head = None
-
-
-def _note_pull_request(context: NodeContext, id: str, url: str) -> None:
-    with context.store.editing(id) as clone:
-        clone.publication.pull_request = url

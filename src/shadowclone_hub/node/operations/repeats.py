@@ -80,6 +80,10 @@ class Repeats:
             )
             self.db.insert("requests", request)
 
+    def forget(self, call: Write) -> None:
+        """Let a write run again under its id, since it has ended in a refusal after all."""
+        self.db.run("DELETE FROM requests WHERE id = ?", call.request_id)
+
     def earlier_base(self, call: Write) -> tuple[str, str] | None:
         """Return the clone and base commit of a write that this one repeats by its words alone."""
         request = self._request_for(call)
