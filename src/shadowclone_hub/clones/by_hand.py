@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-from shadowclone_hub.agents import claude, codex
+from shadowclone_hub.agents.kind import BUILT_IN
+from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.symlinks import Route, follow
 from shadowclone_hub.git.command import SYMLINK, Git, lines
 
@@ -20,8 +21,8 @@ _HOOK_MANAGERS = (
     ),
 )
 _SPELLED = (
-    *(*claude.KIND.project_files, *codex.KIND.project_files, *_OTHER_AGENTS),
-    *(*_HOOK_FOLDERS, *_HOOK_MANAGERS, ".worktreeinclude"),
+    *(name for agent in BUILT_IN for name in kind_of(agent).project_files),
+    *(*_OTHER_AGENTS, *_HOOK_FOLDERS, *_HOOK_MANAGERS, ".worktreeinclude"),
 )
 _NAMES = frozenset(name.casefold() for name in _SPELLED)
 
