@@ -155,9 +155,17 @@ class LaunchRequest:
             "You work unattended in your own copy of the repository, for an owner who follows on "
             f"a phone. Your copy is {self.policy.workspace}. Where the task or the "
             f"conversation has a path in another copy, such as {self.checkout}, use the same file "
-            f"in yours, and leave the other as it is. {self.kind.traits.briefing}"
-            f"{self._about_the_check}"
+            f"in yours, and leave the other as it is. {self._about_commits}"
+            f"{self.kind.traits.briefing}{self._about_the_check}"
         )
+
+    @property
+    def _about_commits(self) -> str:
+        if not self.kind.traits.writes:
+            return ""
+        if self.mode == Mode.ASK:  # a commit would wait for the owner's permission
+            return "You need not commit, since your changes are committed for you. "
+        return "Commit your work. "
 
     @property
     def _about_the_check(self) -> str:

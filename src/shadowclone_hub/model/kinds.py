@@ -32,7 +32,7 @@ _TRAITS = {
         must_plan=False,
         may_plan=True,
         briefing=(
-            "Commit your work. Whatever HEAD holds when your turn ends is saved for the owner, so "
+            "Whatever your copy holds when your turn ends is saved for the owner, so "
             "stay on this branch and do not push. Every process that you started ends with your "
             f"turn. Put reports and pictures that are only for the owner into {REPORTS_FOLDER}/ at "
             "the top of your copy: they can read those, and you never commit them. End with a "
