@@ -17,6 +17,7 @@ def test_serve_shows_each_step_as_the_last_is_done(owner):
     command = [*owner.command, "serve", "--port", "0", "--repo", owner.repository()]
     hub = subprocess.Popen(command, env=owner.env, stdin=terminal, stdout=terminal, stderr=terminal)
     os.close(terminal)
+    os.write(screen, b"\n\n")  # no publishing, and no merging
     shown = bytearray()
 
     def shows(words):

@@ -13,6 +13,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option, print_facts, print_json, say
+from shadowclone_hub.cli.work import first_add
 from shadowclone_hub.cli.work.local import try_
 from shadowclone_hub.cli.work.repo_options import (
     LONGEST_NAME,
@@ -53,10 +54,14 @@ repo.add_command(try_)
 def add(path: str, name: str | None, **options: Any) -> None:
     """Let clones work on a git repository.
 
+    The first time, in mode sandboxed, it finds a setup, a check and a preview in your commit, and
+    at a terminal asks about package registries, publishing and merging.
+
     Adding it again changes only the options given, and shows them all; "" clears one. Options that
     repeat replace their whole list.
 
     \b
+      shadowclone-hub repo add ~/code/app
       shadowclone-hub repo add ~/code/app --setup "npm ci" --check "npm test"
       shadowclone-hub repo add ~/code/shop/apps/web --name web
     """
@@ -81,8 +86,6 @@ def add(path: str, name: str | None, **options: Any) -> None:
         mode_chosen=False,
     )
     repository = attrs.evolve(earlier or blank, landmark=head.commit, **changes)
-    still_found = tuple(option for option in repository.found if option not in changes)
-    repository = attrs.evolve(repository, found=still_found)
     if name is not None:
         repository = attrs.evolve(repository, name=name)
     _require_free_name(known, repository)
@@ -91,6 +94,10 @@ def add(path: str, name: str | None, **options: Any) -> None:
     if obstacle and not (earlier or "mode" in changes):
         repository = attrs.evolve(repository, mode=Mode.ASK)
     _require_consent(repository, changes, obstacle)
+    if earlier:
+        repository = first_add.still_found(repository, changes)
+    elif repository.mode == Mode.SANDBOXED:
+        repository = first_add.complete(repository, changes)
     with registry.db.transaction():
         if move:
             move.store(registry)

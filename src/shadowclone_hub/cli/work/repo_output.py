@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from shadowclone_hub.agents.kind import Agent, Mode
-from shadowclone_hub.cli.output import print_table, say, warn
+from shadowclone_hub.cli.output import print_facts, print_table, say, warn
 from shadowclone_hub.cli.work.grants import (
     LISTS,
     command_that_keeps,
@@ -32,6 +32,10 @@ def print_repositories(repositories: list[Repository]) -> None:
     """Print a row for each repository."""
     headings = ("NAME", "MODE", "AGENT", "PUBLISH", "MERGE", "CHECK", "PATH")
     print_table(headings, map(_row, repositories))
+    for repository in repositories:
+        if others := [option for option in repository.found if option != "check"]:
+            say(f"\n{repository.name} also has:")
+            print_facts((f"  --{option}", _marked(repository, option)) for option in others)
 
 
 def warn_of_the_held_back(repositories: Iterable[Repository]) -> None:
@@ -42,7 +46,7 @@ def warn_of_the_held_back(repositories: Iterable[Repository]) -> None:
 
 
 def _row(repository: Repository) -> list[str]:
-    check = None if repository.lacks_consent else repository.check
+    check = None if repository.lacks_consent else _marked(repository, "check")
     return [
         repository.name,
         repository.mode,
@@ -54,9 +58,15 @@ def _row(repository: Repository) -> list[str]:
     ]
 
 
+def _marked(repository: Repository, option: str) -> str | None:
+    """Return an option's value, and say so if it was found."""
+    value: str | None = getattr(repository, option)
+    return f"{value}  (found)" if option in repository.found else value
+
+
 def options_in_force(repository: Repository) -> Iterable[tuple[str, object]]:
     for option in ("base", "setup", "check", "preview", "fallback"):
-        yield f"  --{option}", getattr(repository, option)
+        yield f"  --{option}", _marked(repository, option)
     for option in ("publish", "merge", "follow", "sessions"):
         yield f"  --{option}", "on" if getattr(repository, option) else None
     for field, option in LISTS.items():
@@ -96,6 +106,10 @@ def explain(
         say(f"It is not sandboxed. {obstacle}")
     elif obstacle:
         warn(f"No clone will start on it until the sandbox works. {obstacle}")
+    if repository.found:
+        say("To change a found command, add the repository again with that option.")
+    elif repository.mode == Mode.SANDBOXED and not repository.check and "check" not in changes:
+        say("It has no check, so nothing tests a clone's work. Give one with --check CMD.")
     warn_of_the_held_back([repository])
     if agent.program(os.environ) is None:
         warn(f"{agent.command[0]} is not on PATH. Install it, or see `shadowclone-hub agent add`.")

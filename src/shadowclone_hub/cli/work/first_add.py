@@ -1,0 +1,101 @@
+"""A repository's first `repo add`: finding its commands, and the three questions."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+import click
+import trio
+
+from shadowclone_hub.agents.kind import Mode
+from shadowclone_hub.base.text import choices
+from shadowclone_hub.cli import resources
+from shadowclone_hub.cli.output import say, warn
+from shadowclone_hub.clones.registry import Repository
+from shadowclone_hub.git.bases import Bases
+from shadowclone_hub.model.refusal import Refusal
+from shadowclone_hub.workspaces.finding import Findings, find_commands
+
+_QUESTIONS = {
+    "publish": "Let clients push clones' branches? Their code then runs in your CI.",
+    "merge": "Let clients merge clones' work? That lets any client run code as you.",
+}
+
+
+def complete(repository: Repository, given: Mapping[str, Any]) -> Repository:
+    """Fill in the options of a new repository that were not given, by finding and by asking."""
+    try:
+        findings = trio.run(_find, repository)
+    except Refusal as refusal:  # it can still be added, for clones on another base
+        warn(f"No setup, check or preview was looked for. {refusal.message}")
+        findings = Findings()
+    found: dict[str, Any] = {
+        option: command for option, command in findings.commands.items() if option not in given
+    }
+    if not {"setup", "check"} <= given.keys():
+        _name_the_obstacles(findings)
+    answers = _ask(repository, findings, given) if _is_at_a_terminal() else {}
+    return attrs.evolve(repository, found=tuple(found), **found, **answers)
+
+
+def still_found(repository: Repository, given: Mapping[str, Any]) -> Repository:
+    """Take the mark from the commands that were now given, and outside the sandbox drop the rest.
+
+    The owner never agreed to run those with their own rights.
+    """
+    found = tuple(option for option in repository.found if option not in given)
+    if repository.mode == Mode.SANDBOXED or not found:
+        return attrs.evolve(repository, found=found)
+    for option in found:
+        warn(f"A found command runs only in the sandbox, so --{option} is off unless you give it.")
+        say(f"  It was: {getattr(repository, option)}")
+    cleared: dict[str, Any] = dict.fromkeys(found)
+    return attrs.evolve(repository, found=(), **cleared)
+
+
+async def _find(repository: Repository) -> Findings:
+    path = Path(repository.path)
+    bases = Bases(path, os.environ, resources.home().lock_file("fetch").parent)
+    chosen = await bases.default(repository.base, prefers_origin=repository.publish, fetches=False)
+    return await find_commands(path, chosen.base.commit, repository.folder, os.environ)
+
+
+def _name_the_obstacles(findings: Findings) -> None:
+    for path in findings.unreadable:
+        warn(f"{path} cannot be parsed, so it gave no command. Give --setup and --check.")
+    for stack, program in findings.missing.items():
+        warn(
+            f"This project uses {stack}, but {program} is not installed, so its commands are left "
+            "out. Install it, then `repo remove` and `repo add` the repository again."
+        )
+
+
+def _is_at_a_terminal() -> bool:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        return False
+    # A shell's background job would be stopped by reading. Only its own terminal does that.
+    with contextlib.suppress(OSError):
+        return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    return True
+
+
+def _ask(repository: Repository, findings: Findings, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Ask about whatever no option has settled, and return the fields that the answers set."""
+    answers: dict[str, Any] = {}
+    registries = dict.fromkeys(host for stack in findings.stacks for host in stack.registries)
+    hosts = [host for host in registries if host not in repository.allow_hosts]
+    if hosts and given.get("allow_hosts") != ():
+        question = (
+            f"Let clones reach {choices(hosts)} unasked, to add packages? "
+            "A clone could also send your code there."
+        )
+        if click.confirm(question):
+            answers["allow_hosts"] = (*repository.allow_hosts, *hosts)
+    for option, question in _QUESTIONS.items():
+        if option not in given:
+            answers[option] = click.confirm(question)
+    return answers

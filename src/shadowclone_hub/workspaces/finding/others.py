@@ -1,0 +1,83 @@
+"""The commands of Go, Cargo, Maven, Gradle, Bundler and make."""
+
+import posixpath
+import re
+import shlex
+
+from shadowclone_hub.workspaces.finding.project import Commands, Project
+from shadowclone_hub.workspaces.stacks import BUNDLER, CARGO, GO, GRADLE, MAKE, MAVEN
+
+
+async def find_go(project: Project) -> Commands | None:
+    module = next((each for each in project.upwards() if each.has("go.mod", "go.work")), None)
+    if module is None or not project.files(r".*\.go"):
+        return None
+    packages = ["./..."]
+    if not module.has("go.mod"):  # `./...` matches nothing outside a module
+        used = re.findall(r"(?m)^\s*(?:use\s+)?(\./\S+)", await project.text("go.work"))
+        packages = [f"./{posixpath.normpath(folder)}/..." for folder in used] or packages
+    setup = () if module.has("vendor/modules.txt") else ("go mod download",)
+    return Commands(GO, "go", setup, f"go test {shlex.join(packages)}")
+
+
+async def find_cargo(project: Project) -> Commands | None:
+    if not project.has("Cargo.toml"):
+        return None
+    is_workspace = "workspace" in await project.toml("Cargo.toml")
+    check = "cargo test --workspace" if is_workspace else "cargo test"
+    return Commands(CARGO, "cargo", ("cargo fetch",), check)
+
+
+async def find_java(project: Project) -> Commands | None:
+    """Maven and Gradle fetch what runs the tests only when they run them, so the setup does."""
+    if project.has("pom.xml"):
+        program, needs = _wrapper(project, "mvnw", "mvn")
+        root = [each for each in project.upwards() if each.has("pom.xml")][-1]
+        test = f"{program} -B test"
+        if root is not project:  # a module, which needs its siblings built
+            pom = f"{project.path_to(root)}/pom.xml"
+            test += f" -f {pom} -pl {shlex.quote(root.path_to(project))} -am"
+        return Commands(MAVEN, needs, (f"{test} --fail-never",), test)
+    if project.files(r"(build|settings)\.gradle(\.kts)?"):
+        program, needs = _wrapper(project, "gradlew", "gradle")
+        test = f"{program} --no-daemon test"
+        return Commands(GRADLE, needs, (f"({test} --continue || true)",), test)
+    return None
+
+
+def _wrapper(project: Project, wrapper: str, program: str) -> tuple[str, str]:
+    """Return the way to run the project's own wrapper or else the program, and what that needs."""
+    for around in project.upwards():
+        if around.has(wrapper):
+            path = f"{project.path_to(around)}/{wrapper}"
+            return (path if around.is_executable(wrapper) else f"sh {path}"), "java"
+    return program, program
+
+
+async def find_bundler(project: Project) -> Commands | None:
+    if not project.has("Gemfile"):
+        return None
+    is_rails = project.has("bin/rails")
+    check = None
+    if project.files(r"spec/.*_spec\.rb"):
+        check = "bundle exec rspec"
+    elif project.files(r"test/(.*/)?(test_\w+|\w+_test)\.rb") and project.has("Rakefile"):
+        check = "bundle exec rails test" if is_rails else "bundle exec rake test"
+    preview = None
+    if is_rails:
+        preview = "bundle exec rails server -b 127.0.0.1 -p $PORT -P /tmp/rails.pid"
+    elif project.has("_config.yml"):
+        preview = "bundle exec jekyll serve --port $PORT"
+    # The system's folder of gems is read-only. The setting goes into the clone's own home.
+    setup = ("bundle config set --global path vendor/bundle", "bundle install")
+    return Commands(BUNDLER, "bundle", setup, check, preview)
+
+
+async def find_make(project: Project) -> Commands | None:
+    for name in ("GNUmakefile", "makefile", "Makefile"):  # in make's own order
+        if project.has(name):
+            rules = re.findall(r"(?m)^([\w -]+)::?(?![:=])", await project.text(name))
+            targets = " ".join(rules).split()
+            target = next((each for each in ("test", "tests", "check") if each in targets), None)
+            return Commands(MAKE, "make", check=f"make {target}") if target else None
+    return None
