@@ -29,6 +29,7 @@ from shadowclone_hub.model.calls import (
     Stop,
     View,
 )
+from shadowclone_hub.model.comments import Comment
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.node import Machine, Node, Report
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -56,6 +57,7 @@ __all__ = [
     "Call",
     "CloneWarning",
     "Code",
+    "Comment",
     "Detail",
     "Details",
     "Effort",

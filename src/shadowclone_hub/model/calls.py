@@ -10,6 +10,7 @@ from typing import Annotated, ClassVar
 
 import attrs
 
+from shadowclone_hub.model.comments import Comment, Comments
 from shadowclone_hub.model.fields import (
     Base64,
     Caseless,
@@ -260,6 +261,9 @@ class Send(_Write):
     agent: Annotated[str | None, Caseless("hand the clone to this agent")] = None
     model: Annotated[str | None, Name("go on with this model")] = None
     effort: _Effort = None
+    comments: Annotated[
+        tuple[Comment, ...], Comments("notes on lines, such as findings", MAX_TEXT, essential=True)
+    ] = ()
     title: Annotated[str | None, Prose("a new name; alone it begins no turn", MAX_TITLE)] = None
 
     @property
@@ -269,10 +273,13 @@ class Send(_Write):
         return bool(self.title) and not any(attrs.astuple(self, filter=not_for_agent))
 
     def __attrs_post_init__(self) -> None:
-        if self.text is None and not (self.kind or self.base or self.agent or self.only_renames):
+        if self.text is None and not (
+            self.comments or self.kind or self.base or self.agent or self.only_renames
+        ):
             raise invalid(
-                "`send` needs `text`, unless it has a `kind`, a `base` or an `agent`.",
+                "`send` needs `text`, unless it has `comments`, a `kind`, a `base` or an `agent`.",
                 "text",
+                "comments",
                 "kind",
                 "base",
                 "agent",

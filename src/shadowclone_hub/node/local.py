@@ -32,6 +32,7 @@ from shadowclone_hub.node.moved_bases import MovedBases
 from shadowclone_hub.node.operations import (
     answering,
     archiving,
+    commenting,
     moved_home,
     settling,
     starting,
@@ -228,7 +229,8 @@ class LocalNode:
         merge = None
         if call.base and not await self._writer.is_repeat_on_same_base(call):
             merge = await writes.resolve_base(self.context, call)
-        send = functools.partial(writes.send, self.context, call, by, merge)
+        commented = await commenting.with_their_lines(self.context, call)
+        send = functools.partial(writes.send, self.context, call, by, merge, commented)
         base_commit = merge.base.commit if merge else None
         return await self._writer.write(call, by, send, base_commit=base_commit)
 

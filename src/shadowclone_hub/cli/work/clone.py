@@ -14,6 +14,7 @@ from shadowclone_hub.cli.work.local import delete, open_, prune
 from shadowclone_hub.cli.work.typed import typed_repository
 from shadowclone_hub.model.arguments import ARGUMENTS, Argument
 from shadowclone_hub.model.calls import View
+from shadowclone_hub.model.comments import Comments
 from shadowclone_hub.model.fields import Choice, Count, Entrants, Flag
 from shadowclone_hub.model.names import repositories_named
 
@@ -63,6 +64,11 @@ def _option(argument: Argument) -> Callable[[F], F]:
             return click.option(*spellings, metavar=f"[{'|'.join(values)}]", help=meaning)
         case Count():
             return click.option(*spellings, metavar="N", help=meaning)
+        case Comments():
+            meaning = "A comment on one line, which the agent gets with it. May repeat."
+            return click.option(
+                "--comment", name, multiple=True, metavar="PATH:LINE:TEXT", help=meaning
+            )
         case Entrants():
             return click.option(*spellings, metavar="A,B", help=meaning)
     return click.option(*spellings, help=meaning)
@@ -243,10 +249,10 @@ def sessions(as_json: bool, **arguments: str) -> None:
 def send(text: tuple[str, ...], attach: tuple[str, ...], as_json: bool, **arguments: str) -> None:
     """Tell a clone more. One that has ended goes on.
 
-    With no TEXT, it is read from stdin. With --kind, --base or --agent it is optional.
+    With no TEXT, it is read from stdin. With --comment, --kind, --base or --agent it is optional.
     --title alone renames the clone, and begins no turn.
     """
-    optional = any(arguments[name] for name in ("kind", "base", "agent"))
+    optional = any(arguments[name] for name in ("comments", "kind", "base", "agent"))
     optional |= bool(arguments["title"]) and not attach
     _caller(as_json).send(attach, text=_text(text, "message", optional=optional), **arguments)
 

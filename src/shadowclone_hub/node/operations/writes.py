@@ -26,6 +26,7 @@ from shadowclone_hub.model.calls import MAX_TITLE, Attach, Send
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Base
+from shadowclone_hub.node.operations.commenting import Commented
 from shadowclone_hub.node.operations.repeats import Repeats
 from shadowclone_hub.node.operations.starting import check_model, require_change, require_disk
 
@@ -60,7 +61,9 @@ async def resolve_base(context: NodeContext, call: Send) -> MergeBase | None:
     return MergeBase(base, from_fork)
 
 
-def send(context: NodeContext, call: Send, by: str, merge: MergeBase | None = None) -> str | None:
+def send(
+    context: NodeContext, call: Send, by: str, merge: MergeBase | None, commented: Commented
+) -> str | None:
     """Store a message with its attachments and new settings, and wake the clone."""
     store = context.store
     if call.title:
@@ -82,12 +85,13 @@ def send(context: NodeContext, call: Send, by: str, merge: MergeBase | None = No
         clone.request.from_fork |= bool(merge and merge.from_fork)
         clone.request.pending_settings = clone.request.pending_settings.then(settings)
         _check_can_go_on(context, clone, settings)
-    text = call.text or (call.kind.traits.on_becoming if call.kind else GO_ON)
+    words = "\n\n".join(filter(None, (call.text, commented.text)))
+    text = words or (call.kind.traits.on_becoming if call.kind else GO_ON)
     warning = _post_with_attachments(context, clone, text, by)
     store.apply(clone.id, states.Sent())
     kind = clone.request.pending_settings.kind or clone.kind
     reminder = None if call.kind else _ONLY_READS.get(kind)
-    return " ".join(filter(None, (reminder, warning))) or None
+    return " ".join(filter(None, (reminder, commented.warning, warning))) or None
 
 
 def stop(context: NodeContext, id: str) -> str | None:

@@ -70,6 +70,15 @@ async def file_page(
     return await paged(ws, View.FILE, path, cursor, size, make)
 
 
+async def lines_of_file(ws: Workspace, path: str) -> list[str]:
+    """Return the unmasked lines of a text file, as git counts them. Anything else has none."""
+    found = await _find(ws, path, one_line(path))
+    if isinstance(found, list) or b"\0" in found.start[:_SNIFFED_BYTES]:
+        return []
+    text = found.start[:MOST_TEXT_BYTES].decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    return text.removesuffix("\n").split("\n")
+
+
 async def _find(ws: Workspace, typed: str, name: str) -> _File | _Folder:
     """Read the path as it was typed, or else without the spaces around it."""
     place = "the workspace" if ws.exists else "the saved commit (the workspace is gone)"
