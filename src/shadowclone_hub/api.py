@@ -22,6 +22,7 @@ from shadowclone_hub.model.calls import (
     Effort,
     Get,
     ListClones,
+    Merge,
     Publish,
     Send,
     Sessions,
@@ -31,6 +32,7 @@ from shadowclone_hub.model.calls import (
 )
 from shadowclone_hub.model.comments import Comment
 from shadowclone_hub.model.kinds import Kind
+from shadowclone_hub.model.merges import MergeState
 from shadowclone_hub.model.node import Machine, Node, Report
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import (
@@ -68,6 +70,8 @@ __all__ = [
     "ListClones",
     "Listing",
     "Machine",
+    "Merge",
+    "MergeState",
     "Node",
     "NodeInfo",
     "NodeStatus",

@@ -141,7 +141,7 @@ SUMMARY |= {
 SUMMARY |= {"model", "outcome", "checked", "usage"}
 LISTS = {"files", "commits", "ignored", "notes", "turns"}
 MORE = {"task", "report", "activity", "messages", "base", "check", "workspace"}
-MORE |= {"behind", "from", "progress"}
+MORE |= {"behind", "merge", "from", "progress"}
 
 
 def test_the_json_forms_have_the_documented_fields():

@@ -94,6 +94,6 @@ class Rescue:
     tries: int = 0  # the runners that have begun this rescue
 
 
-Job = TakeTurns | Interact | Recheck | Rescue
+Job = TakeTurns | Interact | Recheck | Merging | Rescue
 
 configure_tagged_union(Job, converter, tag_name="job")

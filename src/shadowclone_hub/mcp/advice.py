@@ -7,6 +7,7 @@ from shadowclone_hub.model.calls import (
     MAX_WAIT_SECONDS,
     Answer,
     Archive,
+    Merge,
     Publish,
     Send,
     Stop,
@@ -99,4 +100,5 @@ def _advice_on_work(
         writes.append((Send, "with `base` merges in the commits that it is behind"))
     if not faults:
         writes.append((Publish, "pushes any work that origin lacks, if the owner asks"))
+        writes.append((Merge, "checks it on its base and merges it, if the owner asks"))
     return "; ".join(advice) or "tell the owner what it did", writes

@@ -181,6 +181,7 @@ def _details(details: Details) -> Iterator[str]:
         activity=details.activity,
         base=f"{details.base.ref} at {details.base.commit}" if details.base else None,
         behind=f"{counted(details.behind, 'commit')} of its base" if details.behind else None,
+        merge=f"{details.merge.state}, into {details.merge.branch}" if details.merge else None,
         **{"from": details.from_},
         workspace=details.workspace,
     )

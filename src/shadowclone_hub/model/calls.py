@@ -324,6 +324,15 @@ class Publish(_Write):
 
 
 @attrs.frozen(kw_only=True)
+class Merge(_Write):
+    """Merge a done clone's work into its base, once the check has passed on the result."""
+
+    operation = "merge"
+    id: _Id
+    confirm: _Confirm = None
+
+
+@attrs.frozen(kw_only=True)
 class Archive(_Write):
     """Take an ended clone out of the list."""
 
@@ -362,5 +371,5 @@ class Attach(_Write):
             )
 
 
-Write = Start | Send | Answer | Stop | Publish | Archive | Attach
+Write = Start | Send | Answer | Stop | Publish | Merge | Archive | Attach
 Call = ListClones | Get | Sessions | Write

@@ -21,6 +21,7 @@ from shadowclone_hub.model.calls import MAX_TITLE, MOST_ENTRANTS, Write
 from shadowclone_hub.model.calls import State as State
 from shadowclone_hub.model.changes import ChangeLists
 from shadowclone_hub.model.kinds import Kind
+from shadowclone_hub.model.merges import MergeStatus
 from shadowclone_hub.model.sizes import clip, fair_share, leading, size_of
 
 # A permission that needs more is denied, since the owner could not read what they allow.
@@ -252,6 +253,7 @@ class Details:
     check: Check | None = None  # of its present commit
     workspace: str | None = bounded.line(600, default=None)
     behind: int | None = bounded.optional_count()
+    merge: MergeStatus | None = None
     from_: str | None = bounded.line(200, default=None)
     progress: tuple[Step, ...] = attrs.field(converter=_shown_steps, default=())
 

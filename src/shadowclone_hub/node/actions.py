@@ -1,11 +1,14 @@
 """Which writes make sense for a clone now. Results suggest no others."""
 
+from shadowclone_hub.clones.merges import may_be_merged
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.model import calls
 
 
-def actions_of(clone: Clone, *, has_questions: bool, may_publish: bool) -> tuple[str, ...]:
-    """Name the tools that would do something. `may_publish` is the repository's option now."""
+def actions_of(
+    clone: Clone, *, has_questions: bool, may_publish: bool, may_merge: bool
+) -> tuple[str, ...]:
+    """Name the tools that would do something. The `may_` flags are the repository's options now."""
     life = clone.life
     work = clone.work
     goes_on = not clone.has_ended or life.resume_at is not None or life.following is not None
@@ -15,6 +18,7 @@ def actions_of(clone: Clone, *, has_questions: bool, may_publish: bool) -> tuple
         calls.Send.operation: True,
         calls.Stop.operation: goes_on,
         calls.Publish.operation: may_publish and clone.has_ended and has_work and not work.merged,
+        calls.Merge.operation: may_merge and may_be_merged(clone),
         calls.Archive.operation: clone.has_ended and not life.archived,
     }
     return tuple(operation for operation, applies in makes_sense.items() if applies)

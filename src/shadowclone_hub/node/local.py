@@ -33,6 +33,7 @@ from shadowclone_hub.node.operations import (
     answering,
     archiving,
     commenting,
+    merging,
     moved_home,
     settling,
     starting,
@@ -96,6 +97,8 @@ class LocalNode:
                 return await self._stop(call, by)
             case calls.Publish():
                 return await self._publisher.publish(call, by)
+            case calls.Merge():
+                return await merging.merge(self._writer, call, by, self._publisher.lock_of(call.id))
             case calls.Archive():
                 return await archiving.archive(self._writer, call, by)
 

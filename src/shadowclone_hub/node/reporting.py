@@ -76,7 +76,7 @@ class Reporter:
         active = dict(store.active())
         busy = sum(state != State.WAITING for state in active.values())
         queue_cause = why_queued(self._context) if State.QUEUED in active.values() else None
-        shared = (settings.name, [(each.name, each.path, each.publish) for each in repositories])
+        shared = (settings.name, [(r.name, r.path, r.publish, r.merge) for r in repositories])
         revisions = store.revisions(MOST_REPORTED_CLONES, with_archived=self._with_archived)
         made_from: dict[str, object] = {
             id: (revision, shared, queue_cause if active.get(id) == State.QUEUED else None)

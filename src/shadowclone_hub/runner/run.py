@@ -8,13 +8,14 @@ import trio
 from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.disk import keep_reserve, release_reserve, release_reserve_if_full
 from shadowclone_hub.base.errors import DiskFull
-from shadowclone_hub.clones.jobs import Errand, Interact, Recheck, Rescue, TakeTurns
+from shadowclone_hub.clones.jobs import Errand, Interact, Merging, Recheck, Rescue, TakeTurns
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.model.results import State
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.filling import FILLED_THE_DISK, Filling
 from shadowclone_hub.runner.jobs.interactive import interact
+from shadowclone_hub.runner.jobs.merge import merge
 from shadowclone_hub.runner.jobs.recheck import recheck, until_sent
 from shadowclone_hub.runner.jobs.turns import TurnTaker
 from shadowclone_hub.runner.journal import Journal, explain
@@ -81,6 +82,12 @@ async def _do_job(journal: Journal, saver: Saver, filling: Filling) -> Ending:
             rivals = (
                 lambda: recheck(journal, saver),
                 lambda: until_sent(journal.store, journal.id),
+                lambda: _until_it_fills_the_disk(filling),
+                OrderWatch(journal.context, journal.id).run,
+            )
+        case Merging() as merging:
+            rivals = (
+                lambda: merge(journal, merging),
                 lambda: _until_it_fills_the_disk(filling),
                 OrderWatch(journal.context, journal.id).run,
             )

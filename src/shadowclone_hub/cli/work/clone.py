@@ -290,6 +290,18 @@ def publish(as_json: bool, **arguments: str) -> None:
 
 @clone.command()
 @click.argument("id")
+@_options_of("merge")
+def merge(as_json: bool, **arguments: str) -> None:
+    """Check a done clone's work merged with its base, and then merge it.
+
+    It waits for the outcome, and fails if the base did not take the work. With --json it makes one
+    call, after which the merge may still go on.
+    """
+    _caller(as_json).merge(**arguments)
+
+
+@clone.command()
+@click.argument("id")
 @_options_of("archive")
 def archive(as_json: bool, **arguments: str) -> None:
     """Take an ended clone out of the list. Its branch stays, unless you --discard its work."""

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import math
+import secrets
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,7 @@ from shadowclone_hub.cli.work.typed import typed_path
 from shadowclone_hub.client.forwarder import Forwarder
 from shadowclone_hub.model.arguments import OPERATIONS, parse_with_unused, unused_warning
 from shadowclone_hub.model.calls import (
+    AUTO_PREFIX,
     MAX_WAIT_SECONDS,
     MOST_ATTACHMENT_BYTES,
     MOST_ATTACHMENTS,
@@ -32,10 +34,11 @@ from shadowclone_hub.model.calls import (
     View,
 )
 from shadowclone_hub.model.fields import FileName
+from shadowclone_hub.model.merges import MergeState
 from shadowclone_hub.model.node import refusal_for
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.refusal import Code, Refusal, invalid
-from shadowclone_hub.model.results import BUSY, UNFINISHED, Detail, Listing, Result
+from shadowclone_hub.model.results import BUSY, UNFINISHED, Detail, Listing, Result, Written
 from shadowclone_hub.model.structured import to_structured, with_warning
 from shadowclone_hub.wiring import LOCAL_CALLER
 
@@ -61,14 +64,20 @@ class Caller:
 
     def show(self, operation: str, **arguments: object) -> None:
         """Make one call and print its result. If it needs confirming, ask first."""
-        with self._showing_refusals():
-            try:
-                result = self._call_with_progress(operation, arguments)
-            except Refusal as refusal:
-                if not (refusal.confirm and self._confirms(refusal)):
-                    raise
-                confirmed = {**arguments, "confirm": refusal.confirm}
-                result = self._call_with_progress(operation, confirmed)
+        self._print(self._confirmed_call(operation, arguments))
+
+    def merge(self, **arguments: object) -> None:
+        """Merge a clone's work, and print what came of that, however long its check takes."""
+        arguments["request_id"] = arguments["request_id"] or AUTO_PREFIX + secrets.token_hex(8)
+        result = self._confirmed_call("merge", arguments)
+        assert isinstance(result, Written)
+        if result.clone.state in BUSY and not self.as_json:
+            with _progress("Waiting for merge") as status:
+                while _is_merging(detail := self._get(id=result.clone.id, wait=_WAIT_SECONDS)):
+                    status.update(clone_output.progress(detail))
+            outcome = self._call("merge", **arguments)  # a repeat, which only tells how it ended
+            assert isinstance(outcome, Written)
+            result = attrs.evolve(outcome, repeated=result.repeated)
         self._print(result)
 
     def send(self, files: Sequence[str], **arguments: object) -> None:
@@ -167,6 +176,16 @@ class Caller:
         with self._showing_refusals():
             return self._outcome(operation, arguments)
 
+    def _confirmed_call(self, operation: str, arguments: dict[str, object]) -> Result:
+        with self._showing_refusals():
+            try:
+                return self._call_with_progress(operation, arguments)
+            except Refusal as refusal:
+                if not (refusal.confirm and self._confirms(refusal)):
+                    raise
+                confirmed = {**arguments, "confirm": refusal.confirm}
+                return self._call_with_progress(operation, confirmed)
+
     def _call_with_progress(self, operation: str, arguments: dict[str, object]) -> Result:
         with _progress(f"Waiting for {operation}"):
             return self._outcome(operation, arguments)
@@ -209,6 +228,11 @@ class Caller:
             print_json(to_structured(result))
         else:
             clone_output.print_result(result)
+
+
+def _is_merging(detail: Detail) -> bool:
+    merge = detail.details.merge
+    return detail.clone.state in BUSY and merge is not None and merge.state == MergeState.UNDER_WAY
 
 
 def _parsed(operation: str, arguments: dict[str, object]) -> tuple[Call, list[str]]:

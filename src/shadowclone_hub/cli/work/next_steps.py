@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from shadowclone_hub.model.calls import Archive, Publish, Send, Stop
+from shadowclone_hub.model.calls import Archive, Merge, Publish, Send, Stop
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import BUSY, SEE_REPORT, UNFINISHED, Details, State, Summary
@@ -55,6 +55,8 @@ def _steps_after_the_end(clone: Summary, details: Details) -> Iterator[tuple[str
             yield "Hand it over", clone_command("send", clone.id, "--agent", "AGENT")
     if clone.allows(Publish) and clone.state == State.DONE:
         yield "Publish it", clone_command("publish", clone.id)
+    if clone.allows(Merge):
+        yield "Merge it", clone_command("merge", clone.id)
 
 
 def advice_for(refusal: Refusal) -> Iterator[str]:

@@ -11,6 +11,7 @@ from shadowclone_hub.base.errors import DiskFull
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import log, sources
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.merges import merge_sentence, merge_status, merge_warning
 from shadowclone_hub.clones.records import Clone, Delivery
 from shadowclone_hub.clones.scheduler import why_queued
 from shadowclone_hub.clones.secrets import learn_secrets
@@ -46,12 +47,20 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
         _with_last_words(context, clone, warning) if warning.code == Warn.NO_CHANGE else warning
         for warning in (*clone.work.lasting, *clone.work.warnings)
     )
+    if not_merged := merge_warning(clone):
+        warnings = (not_merged, *warnings)
     if unsaved := _unsaved(context, clone):
         warnings = (CloneWarning(Warn.UNSAVED, unsaved), *warnings)
-    reasons = (*(warning.text for warning in warnings), _on_origin(clone), _reason(context, clone))
+    reasons = (
+        *(warning.text for warning in warnings),
+        merge_sentence(clone),
+        _on_origin(clone),
+        _reason(context, clone),
+    )
     questions = context.store.unanswered(clone.id)
     registered = context.registry.find_successor(clone.repository)
     may_publish = registered is not None and registered.publish
+    may_merge = registered is not None and registered.merge
     is_handed_over = pending.agent not in (None, clone.agent.name)
     return Summary(
         id=clone.id,
@@ -77,7 +86,9 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
         group=clone.request.race,
         rank=clone.work.rank,
         warnings=warnings,
-        actions=actions_of(clone, has_questions=bool(questions), may_publish=may_publish),
+        actions=actions_of(
+            clone, has_questions=bool(questions), may_publish=may_publish, may_merge=may_merge
+        ),
         model=pending.model or (None if is_handed_over else clone.request.model),
         outcome=_outcome(context, clone),
         checked=history.checked_of(context.store.turns.check_of_tip(clone)),
@@ -252,6 +263,7 @@ def _details(context: NodeContext, clone: Clone, mask: Masker) -> Details:
         check=check and attrs.evolve(check, output=mask(check.output)),
         workspace=str(path) if clone.work.layout and path.exists() else None,
         behind=clone.work.behind,
+        merge=merge_status(clone),
         from_=clone.request.source.id if clone.request.source else None,
         progress=clone.conversation.progress,
     )
