@@ -1,7 +1,6 @@
 """What the target of a move does with a bundle, whatever the other machine put in it."""
 
 import contextlib
-import hashlib
 import io
 import json
 import tarfile
@@ -12,7 +11,10 @@ import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shadowclone_hub.model.bundles import Offer, Origin, Wanted
+from shadowclone_hub import workspaces
+from shadowclone_hub.base.data import Malformed
+from shadowclone_hub.base.errors import StorageError
+from shadowclone_hub.model.bundles import Offer, Origin
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.node import bundle_file
 
@@ -56,7 +58,7 @@ class Target:
             async with contextlib.aclosing(content()) as chunks:
                 return await self.node.take(self.ticket, attrs.evolve(offer, **claims), chunks)
 
-        offer = Offer(offset=0, size=len(data), digest=hashlib.sha256(data).hexdigest())
+        offer = Offer(offset=0, size=len(data), digest=digest_of(data))
         return trio.run(take)
 
     def take(self, data, **claims):
@@ -75,6 +77,13 @@ class Target:
         """The real bundle, with more members and other fields in its manifest."""
         manifest = json.dumps(json.loads(self.files[MANIFEST]) | fields).encode()
         return archive_of(*(self.files | {MANIFEST: manifest}).items(), *more)
+
+
+def digest_of(data):
+    try:
+        return bundle_file.digest_of(io.BufferedReader(io.BytesIO(data)))
+    except (tarfile.TarError, Malformed, ValueError):
+        return "none"
 
 
 def archive_of(*members):
@@ -114,8 +123,9 @@ def test_a_damaged_bundle_is_refused_in_words(target):
     assert "damaged" in target.take(target.bundle, digest="0" * 64)
     for bundle in (
         *(archive_of(member) for member in target.files.items()),
-        archive_of((MANIFEST, b"[" * 100_000), (GIT_BUNDLE, target.files[GIT_BUNDLE])),
-        archive_of((MANIFEST, target.files[MANIFEST]), (GIT_BUNDLE, target.files[GIT_BUNDLE][:-1])),
+        archive_of(*reversed(target.files.items())),
+        archive_of((GIT_BUNDLE, target.files[GIT_BUNDLE]), (MANIFEST, b"[" * 100_000)),
+        archive_of((GIT_BUNDLE, target.files[GIT_BUNDLE][:-1]), (MANIFEST, target.files[MANIFEST])),
         target.packed(commit="--all"),
         target.packed(commit="1" * 40),
         target.packed(base=None),
@@ -153,34 +163,31 @@ def test_the_source_refuses_to_pack_more_than_the_limit(target, monkeypatch):
         trio.run(target.node.give, target.expect(), target.wanted())
 
     assert refused.value.code == Code.LIMIT
-    assert len(list(target.own_node.owner.home.scratch.glob("*/parcel.tar"))) == 1  # the first
+    assert len(list(target.own_node.owner.home.scratch.glob("*/bundle.tar"))) == 1  # the first
 
 
 def test_only_the_owner_can_read_a_packed_bundle(target):
-    (bundle,) = target.own_node.owner.home.scratch.glob("*/parcel.tar")
+    (bundle,) = target.own_node.owner.home.scratch.glob("*/bundle.tar")
     assert bundle.stat().st_mode & 0o077 == 0
 
 
-def test_the_members_of_a_bundle_may_come_in_any_order(target):
-    assert target.take(archive_of(*reversed(target.files.items()))) is None
+def test_a_transfer_that_was_cut_off_after_its_bundle_was_opened_goes_on(target, monkeypatch):
+    async def fail(*_, **__):
+        raise StorageError("The disk is busy.")
 
+    with monkeypatch.context() as patch:
+        patch.setattr(workspaces, "unbundle", fail)
+        with pytest.raises(StorageError):
+            target.store(target.bundle)
+    offset = target.wanted().offset
+    whole = {"size": len(target.bundle), "digest": digest_of(target.bundle)}
 
-def test_a_transfer_that_0_2_0_left_half_done_goes_on_from_its_files(target):
-    digest = hashlib.sha256(target.bundle).hexdigest()
-    name = hashlib.sha256(f"'{target.ticket}'".encode()).hexdigest()[:32]
-    folder = target.own_node.owner.home.scratch / f"parcel-in-{name}"
-    folder.mkdir()
-    (folder / "digest").write_text(digest)
-    (folder / "parcel.tar").write_bytes(target.bundle[:1000])
-
-    assert attrs.evolve(target.wanted(), haves=()) == Wanted(offset=1000, digest=digest)
-    rest = target.bundle[1000:]
-    assert target.take(rest, offset=1000, size=len(target.bundle), digest=digest) is None
-    assert not folder.exists()
+    assert offset > 0
+    assert target.take(target.bundle[offset:], offset=offset, **whole) is None
 
 
 def test_only_bytes_that_follow_the_stored_ones_are_added(target):
-    whole = {"size": len(target.bundle), "digest": hashlib.sha256(target.bundle).hexdigest()}
+    whole = {"size": len(target.bundle), "digest": digest_of(target.bundle)}
     assert not target.store(b"another bundle", size=100)
     assert not target.store(target.bundle[:10], **whole)
     assert not target.store(target.bundle[20:], offset=20, **whole)

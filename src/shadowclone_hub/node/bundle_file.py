@@ -1,6 +1,7 @@
 """The file in which a clone moves: a tar archive of a git bundle, a manifest and a conversation.
 
-The git bundle is nearly all of it, so git writes and reads that member where it lies.
+The git bundle is nearly all of it, so git writes and reads that member where it lies. It carries
+checksums of its own, so the file's digest covers only its end, and the members that follow it.
 """
 
 import contextlib
@@ -23,6 +24,7 @@ from shadowclone_hub.model.refusal import Code, Refusal
 
 _GIT_BUNDLE = "work.bundle"
 _CONVERSATION_FILE = re.compile(rf"{sources.CONVERSATION}/\w[\w.-]*", re.ASCII)
+_PACK_CHECKSUM_BYTES = 32
 _MOST_MEMBERS = 10_000
 _MOST_MANIFEST_BYTES = 1024 * 1024
 
@@ -40,7 +42,7 @@ def create(path: Path) -> Iterator[io.BufferedRandom]:
 
 
 def finish(file: io.BufferedRandom, packed: Path) -> str:
-    """Close off the git bundle, add the files of `packed`, and return the digest of the whole."""
+    """Close off the git bundle, add the files of `packed`, and return the digest."""
     header = tarfile.TarInfo(_GIT_BUNDLE)
     header.size = file.seek(0, os.SEEK_END) - tarfile.BLOCKSIZE
     file.write(bytes(-header.size % tarfile.BLOCKSIZE))
@@ -51,7 +53,16 @@ def finish(file: io.BufferedRandom, packed: Path) -> str:
             archive.add(member, str(member.relative_to(packed)))
     file.seek(0)
     file.write(header.tobuf())
+    return digest_of(file)
+
+
+def digest_of(file: io.BufferedIOBase) -> str:
+    """Return the digest by which a bundle is told from another, or from a damaged copy."""
     file.seek(0)
+    header = tarfile.TarInfo.frombuf(file.read(tarfile.BLOCKSIZE), "utf-8", "strict")
+    if header.name != _GIT_BUNDLE or not header.isfile() or header.size < 0:
+        raise Malformed("no git bundle")
+    file.seek(tarfile.BLOCKSIZE + header.size - _PACK_CHECKSUM_BYTES)
     return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -63,8 +74,8 @@ def unpack(path: Path, digest: str, packed: Path) -> tuple[sources.Manifest, int
     """
     (packed / sources.CONVERSATION).mkdir(mode=0o700, parents=True)
     try:
-        with path.open("rb") as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != digest:
+        with parsing(), path.open("rb") as file:
+            if digest_of(file) != digest:
                 raise Malformed("another digest")
         git_bundle = _write_small_members(path, packed)
         if (packed / sources.MANIFEST).stat().st_size > _MOST_MANIFEST_BYTES:
@@ -89,24 +100,22 @@ def _require_room(size: int) -> None:
 
 
 def _write_small_members(path: Path, packed: Path) -> tarfile.TarInfo:
-    """Write only plain files of the expected names, and return the git bundle's place."""
+    """Write only plain files of the expected names, and return the git bundle, which is first."""
     room = MOST_BUNDLE_BYTES
-    git_bundle = None
     with parsing(), tarfile.open(path, "r:") as archive:
         for count, member in enumerate(archive, 1):
             room -= member.size
-            if not 0 <= room <= MOST_BUNDLE_BYTES or count > _MOST_MEMBERS:
+            if room < 0 or count > _MOST_MEMBERS:
                 raise Malformed("too much")
+            if count == 1:
+                continue
             content = archive.extractfile(member) if member.isfile() else None
-            if content is None or member.issparse():
-                raise Malformed("no plain file")
-            if member.name == _GIT_BUNDLE and git_bundle is None:
-                git_bundle = member
-            elif member.name == sources.MANIFEST or _CONVERSATION_FILE.fullmatch(member.name):
-                with open(packed / member.name, "xb", opener=private) as file:
-                    shutil.copyfileobj(content, file)
-            else:
+            if content is None or not _is_expected(member.name):
                 raise Malformed("an unexpected member")
-    if git_bundle is None:
-        raise Malformed("no git bundle")
-    return git_bundle
+            with open(packed / member.name, "xb", opener=private) as file:
+                shutil.copyfileobj(content, file)
+        return archive.getmembers()[0]
+
+
+def _is_expected(name: str) -> bool:
+    return name == sources.MANIFEST or bool(_CONVERSATION_FILE.fullmatch(name))

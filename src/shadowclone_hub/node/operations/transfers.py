@@ -33,10 +33,10 @@ from shadowclone_hub.model.results import UNFINISHED
 from shadowclone_hub.node import bundle_file
 from shadowclone_hub.node.operations.starting import find_source, require_disk
 
-_BUNDLE = "parcel.tar"
+_BUNDLE = "bundle.tar"
 _DIGEST = "digest"
 _PACK_SECONDS = 600
-_BYTES_BETWEEN_LOOKS = 4 * 1024 * 1024  # at the clone and at the disk
+_PARTS_IN_A_WRITE = 8  # with a look at the clone and at the disk before each write
 
 
 class Transfers:
@@ -109,18 +109,25 @@ class Transfers:
     async def _store(self, ticket: str, offer: Offer, content: AsyncIterator[bytes]) -> bool:
         """Add `content` to the target's copy of the bundle. Returns whether that is now whole."""
         folder = self._folder("in", ticket)
+        if ticket not in self._waiting():
+            return False
         require_disk(self._context)
         if not await trio.to_thread.run_sync(_prepare_to_append, folder, offer):
             return False
         with open(folder / _BUNDLE, "ab", opener=private) as bundle:  # noqa: ASYNC230
-            next_look = 0
-            async for data in content:
-                if bundle.tell() >= next_look:
+            pending: list[bytes] = []
+            try:
+                async for data in content:
+                    pending.append(data)
+                    if len(pending) < _PARTS_IN_A_WRITE:
+                        continue
                     if ticket not in self._waiting():  # its clone was stopped
                         return False
                     require_disk(self._context)
-                    next_look = bundle.tell() + _BYTES_BETWEEN_LOOKS
-                await trio.to_thread.run_sync(bundle.write, data)
+                    await trio.to_thread.run_sync(bundle.writelines, pending)
+                    pending.clear()
+            finally:
+                bundle.writelines(pending)  # after a drop too, so that no byte is sent twice
             return bundle.tell() == offer.size
 
     async def _pack(self, source: Clone | sources.Session, wanted: Wanted, folder: Path) -> None:
@@ -195,7 +202,7 @@ class Transfers:
 
     def _folder(self, direction: str, ticket: str) -> Path:
         name = hashlib.sha256(ascii(ticket).encode()).hexdigest()[:32]
-        return self._context.home.scratch / f"parcel-{direction}-{name}"
+        return self._context.home.scratch / f"move-{direction}-{name}"
 
 
 def _is_ready(context: NodeContext, source: Clone, origin: Origin) -> bool:
