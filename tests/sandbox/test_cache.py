@@ -5,6 +5,7 @@ import shutil
 import pytest
 import trio
 
+from shadowclone_hub.base.copying import SPARE_BYTES
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.sandbox import cache, open_setup
 from tests.sandbox.machine import sh
@@ -58,9 +59,9 @@ async def test_no_copy_fills_the_disk(machine, monkeypatch):
     await machine.setup("echo 1 > ~/a")
     usage = shutil.disk_usage(machine.home)
     notes = []
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=cache.SPARE_BYTES + 2))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=SPARE_BYTES + 2))
     assert await machine.setup("cat ~/a", "second", note=notes.append) == "1"
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=cache.SPARE_BYTES + 1))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=SPARE_BYTES + 1))
     assert await machine.setup(f"{FILES}; echo 2 > b", "third", note=notes.append) == ""
     assert ["disk free" in note for note in notes] == [True, True]
 

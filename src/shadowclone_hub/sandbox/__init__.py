@@ -13,6 +13,7 @@ calls run on the host.
 
 from shadowclone_hub.sandbox.agent_sandbox import real_program
 from shadowclone_hub.sandbox.bubblewrap import largest_folder_in_memory, why_unavailable
+from shadowclone_hub.sandbox.cache import cached_home, copy_home
 from shadowclone_hub.sandbox.command_sandbox import open_sandbox, open_setup
 from shadowclone_hub.sandbox.environment import (
     CA_VARIABLES,
@@ -20,6 +21,7 @@ from shadowclone_hub.sandbox.environment import (
     passed_on,
     project_variables,
 )
+from shadowclone_hub.sandbox.fingerprint import setup_fingerprint
 from shadowclone_hub.sandbox.hosts import parse_host, parse_port
 from shadowclone_hub.sandbox.memory import with_memory_cap
 from shadowclone_hub.sandbox.missing import missing_paths, missing_ports
@@ -27,6 +29,7 @@ from shadowclone_hub.sandbox.mounts import refuse_writable_programs
 from shadowclone_hub.sandbox.own_sandbox import OwnSandbox
 from shadowclone_hub.sandbox.policy import AgentSandbox, Ask, Policy, Sandbox, Share, SharedSandbox
 from shadowclone_hub.sandbox.services import FailedService, started_services
+from shadowclone_hub.sandbox.session import unused_since
 
 __all__ = [
     "CA_VARIABLES",
@@ -39,6 +42,8 @@ __all__ = [
     "Share",
     "SharedSandbox",
     "basic_environment",
+    "cached_home",
+    "copy_home",
     "largest_folder_in_memory",
     "missing_paths",
     "missing_ports",
@@ -50,7 +55,9 @@ __all__ = [
     "project_variables",
     "real_program",
     "refuse_writable_programs",
+    "setup_fingerprint",
     "started_services",
+    "unused_since",
     "why_unavailable",
     "with_memory_cap",
 ]

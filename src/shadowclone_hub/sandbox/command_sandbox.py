@@ -13,6 +13,7 @@ from pathlib import Path
 import attrs
 import trio
 
+from shadowclone_hub.base.copying import Listing
 from shadowclone_hub.base.nurseries import helpers
 from shadowclone_hub.base.programs import Command
 from shadowclone_hub.base.trees import remove_tree
@@ -89,8 +90,8 @@ async def open_setup(
     if not policy.confined:
         yield _Unconfined(policy)
         return
-    new_home = policy.storage / "home"
-    given = cache.Listing()
+    new_home = policy.home
+    given = Listing()
     await _in_thread(remove_tree, new_home)  # an agent may have touched it
     try:
         given = await _in_thread(cache.copy_out, policy.cache, new_home)

@@ -45,6 +45,11 @@ class Policy:
         return self.workspace / self.folder
 
     @property
+    def home(self) -> Path:
+        """The folder that sandboxes show as the home, or a symlink to it."""
+        return self.storage / "home"
+
+    @property
     def user_home(self) -> Path:
         """The owner's home. A sandbox has a home of its own at the same path."""
         return Path(self.environ.get("HOME") or "/home/clone")

@@ -5,7 +5,7 @@ import fcntl
 import os
 import socket
 import tempfile
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -45,6 +45,20 @@ async def new_session(policy: Policy, passed: Sequence[str]) -> AsyncIterator["S
         finally:
             with trio.CancelScope(shield=True):
                 await trio.to_thread.run_sync(session.tidy, in_use)
+
+
+@contextlib.contextmanager
+def unused_since(policy: Policy) -> Iterator[float | None]:
+    """Yield when the clone's last session ended, and let none begin. None if one is open."""
+    folder = os.open(policy.storage, os.O_RDONLY)
+    try:
+        last_use = None
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            last_use = os.fstat(folder).st_mtime
+        yield last_use
+    finally:
+        os.close(folder)
 
 
 @attrs.frozen
@@ -116,7 +130,7 @@ class SandboxSession:
         with contextlib.suppress(OSError):  # whatever stays goes with the workspace
             remove_tree(self.folder)
             fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            lasting = (self.policy.storage / "home").resolve()
+            lasting = self.policy.home.resolve()
             home.remove_mount_points(lasting, self.policy.user_home, self._mounts)
             for left_by_a_kill in self.policy.storage.glob(f"{_FOLDER_PREFIX}*"):
                 remove_tree(left_by_a_kill)

@@ -1,6 +1,6 @@
 """The package managers and build tools that we know: their files, and where they download from."""
 
-from fnmatch import fnmatchcase
+import re
 
 import attrs
 
@@ -49,9 +49,13 @@ BUNDLER = Stack(
 MAKE = Stack("make", ())
 
 STACKS = (NPM, PNPM, YARN, BUN, UV, POETRY, PIP, GO, CARGO, MAVEN, GRADLE, BUNDLER, MAKE)
-_INSTALL_FILES = {pattern for stack in STACKS for pattern in stack.install_files}
+_PATTERNS = sorted({pattern for stack in STACKS for pattern in stack.install_files})
+_ENDINGS = tuple(pattern.rpartition("*")[2] for pattern in _PATTERNS)
+_INSTALL_FILE = re.compile(
+    "(?s:.*/)?(?s:{})".format("|".join(re.escape(p).replace(r"\*", ".*") for p in _PATTERNS))
+)
 
 
 def is_install_file(path: str) -> bool:
     """Tell whether a path, at any depth, is a manifest or a lock file of one of the stacks."""
-    return any(fnmatchcase(f"/{path}", f"*/{pattern}") for pattern in _INSTALL_FILES)
+    return path.endswith(_ENDINGS) and bool(_INSTALL_FILE.fullmatch(path))  # the first is quick

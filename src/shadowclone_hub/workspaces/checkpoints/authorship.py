@@ -55,6 +55,15 @@ async def begin_command(ws: Workspace, checkpoint: Checkpoint) -> None:
     _write(ws, _Record(record.spans, setup_files, checkpoint))
 
 
+def spare_setup_files(ws: Workspace, checkpoint: Checkpoint, paths: Collection[str]) -> None:
+    """Record that a setup made these files since the checkpoint, so restoring leaves them."""
+    record = _read(ws)
+    uncommitted = checkpoint.uncommitted | {"": sorted({*checkpoint.uncommitted[""], *paths})}
+    setup_files = record.setup_files | dict.fromkeys(paths)  # `end_command` reads their times
+    spared = attrs.evolve(checkpoint, uncommitted=uncommitted)
+    _write(ws, _Record(record.spans, setup_files, spared))
+
+
 async def end_command(
     ws: Workspace, *, began: int, setup_files: Collection[str] | None = None
 ) -> None:

@@ -49,6 +49,15 @@ async def restore_checkpoint(ws: Workspace, checkpoint_id: str) -> list[str]:
     return await _restore(ws, checkpoint)
 
 
+@in_one_sandbox
+async def spare_new_files(ws: Workspace) -> None:
+    """Have the files that are new since the open checkpoint stay, as the setup's."""
+    checkpoint = authorship.open_checkpoint(ws)
+    if checkpoint and "" in checkpoint.uncommitted and ws.has_git():
+        _, new = await _uncommitted(ws, "")
+        authorship.spare_setup_files(ws, checkpoint, new - {*checkpoint.uncommitted[""]})
+
+
 async def restore_open_checkpoint(ws: Workspace) -> None:
     """Restore the checkpoint that a killed runner left open, if there is one."""
     if checkpoint := authorship.open_checkpoint(ws):
