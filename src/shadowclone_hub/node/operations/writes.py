@@ -31,6 +31,7 @@ from shadowclone_hub.node.operations.repeats import Repeats
 from shadowclone_hub.node.operations.starting import check_model, require_change, require_disk
 
 MOST_UNREAD_MESSAGES = 100
+_NO_COMMENTS = Commented()
 # A kind lasts, which an owner who goes on with "OK, then change it" has seldom in mind.
 _ONLY_READS = {
     kind: f"This turn can only read, since the clone's kind is still {kind}. To let it change "
@@ -62,7 +63,11 @@ async def resolve_base(context: NodeContext, call: Send) -> MergeBase | None:
 
 
 def send(
-    context: NodeContext, call: Send, by: str, merge: MergeBase | None, commented: Commented
+    context: NodeContext,
+    call: Send,
+    by: str,
+    merge: MergeBase | None = None,
+    commented: Commented = _NO_COMMENTS,
 ) -> str | None:
     """Store a message with its attachments and new settings, and wake the clone."""
     store = context.store
