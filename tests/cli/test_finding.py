@@ -9,6 +9,7 @@ from tests.support.in_process import run_here, write_program
 TOOLS = ("npm", "pnpm", "yarn", "bun", "uv", "poetry", "python3", "go", "cargo", "mvn", "gradle")
 NPM_INSTALL = "npm install --no-package-lock"
 PIP = ".venv/bin/python -m pip install"
+PYTHON = 'PATH="$PWD/.venv/bin:$PATH" .venv/bin/python'
 VENV = "python3 -m venv .venv"
 PYTEST = {"tests/test_app.py": "def test_nothing(): pass\n"}
 PYPROJECT = '[project]\nname = "app"\nversion = "1"\n'
@@ -90,7 +91,7 @@ STACKS = {
     "pip, with an extra": (
         {"pyproject.toml": f'{BUILT}[project.optional-dependencies]\ndev = ["pytest"]'} | PYTEST,
         f"{VENV} && {PIP} -e '.[dev]'",
-        ".venv/bin/python -m pytest",
+        f"{PYTHON} -m pytest",
     ),
     "pip, an application": (
         {"pyproject.toml": f'{PYPROJECT}dependencies = ["six>=1"]', "a.py": "", "b.py": ""},
@@ -100,12 +101,12 @@ STACKS = {
     "pip, setup.py": (
         {"setup.py": "setup(extras_require={'test': ['mock']})", "tests.py": ""},
         f"{VENV} && {PIP} -e '.[test]' && {PIP} pytest",
-        ".venv/bin/python -m pytest tests.py",
+        f"{PYTHON} -m pytest tests.py",
     ),
     "Django": (
         {"requirements.txt": "Django\n", "manage.py": "", "polls/tests.py": ""},
         f"{VENV} && {PIP} -r requirements.txt",
-        ".venv/bin/python manage.py test",
+        f"{PYTHON} manage.py test",
     ),
     "Go, vendored": (
         {"go.mod": "module app\n", "main.go": "", "vendor/modules.txt": ""},

@@ -51,6 +51,8 @@ async def find_python(project: Project) -> Commands | None:
             check = f"{python} -m pytest{_test_paths(project)}"
             if not _PYTEST.search(environment.declared):
                 setup += (f"{environment.pip} install pytest",)
+        if environment.commands.stack is PIP:  # tests call programs that the setup installed
+            check = f'PATH="$PWD/.venv/bin:$PATH" {check}'
     preview = await _preview(project, python)
     return attrs.evolve(environment.commands, setup=setup, check=check, preview=preview)
 
