@@ -23,6 +23,7 @@ from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.saving import Saver
 from shadowclone_hub.runner.self_test import require_self_test
 from shadowclone_hub.runner.setup_and_check import restore_checkpoint, run_setup
+from shadowclone_hub.workspaces import found_setup
 
 
 async def prepare_turn(journal: Journal, saver: Saver) -> None:
@@ -180,6 +181,11 @@ async def _make_workspace(journal: Journal) -> workspaces.Layout:
     await _learn_secrets(journal, clone)
     workspace = context.workspace(clone)
     setup = clone.repository.setup if clone.kind.traits.writes else None
+    if setup and "setup" in clone.repository.found:
+        found_setup.ignore_dependencies(workspace, setup)
+        setup = found_setup.steps_left(setup, clone.repository.folder, clone.work.layout.included)
+        if setup != clone.repository.setup:
+            journal.note("node", "The setup skips the dependencies that .worktreeinclude brought.")
     if setup:
         await run_setup(journal, workspace.policy, setup)
     layout = await workspaces.check_out(workspace, clone.tip)

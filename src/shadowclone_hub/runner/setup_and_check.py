@@ -46,7 +46,10 @@ async def run_setup(journal: Journal, policy: sandbox.Policy, script: str) -> No
     async with sandbox.open_setup(policy, note=note) as command_sandbox:
         outcome = await _run(journal, command_sandbox, "setup", script)
         if outcome.status != 0:  # raised inside, so that nothing of it is cached
-            raise SetupFailed(outcome.status, outcome.tail, _hints(command_sandbox, outcome))
+            hints = _hints(command_sandbox, outcome)
+            if "setup" in journal.clone.repository.found:
+                hints.append("`repo add` found that command; the owner sets another with --setup.")
+            raise SetupFailed(outcome.status, outcome.tail, hints)
     await end_processes(journal.id)
 
 
