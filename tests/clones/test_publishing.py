@@ -304,7 +304,7 @@ def test_at_a_rate_limit_no_clone_asks_github_until_it_is_over(
     assert len(github.site.requests) == 1
     github.site.faults.clear()
     later = SimpleNamespace(monotonic=lambda: time.monotonic() + 600)
-    monkeypatch.setattr("shadowclone_hub.forge.github.api.time", later)
+    monkeypatch.setattr("shadowclone_hub.forge.github.errors.time", later)
     look(own_node)
     clone = own_node.reaches(id, "done")
     assert own_node.saved(clone, "work") == "one\nmore"

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.proposals import open_project
+from shadowclone_hub.forge import news
+from tests.support.proposals import BRANCH, open_project
 
 
 @pytest.fixture
@@ -13,3 +14,23 @@ def project(owner):
 @pytest.fixture
 def github(project):
     return project.github
+
+
+@pytest.fixture
+def draft(project, github):
+    project.git("push", "-q", "origin", BRANCH)
+    return github.open_pull("A task", BRANCH, by="owner", draft=True)
+
+
+@pytest.fixture
+def look(project, draft):
+    """Asks for news as a node does, with what it has seen."""
+    seen = ()
+
+    async def look():
+        nonlocal seen
+        found = await news(draft["html_url"], project.owner.env, project.commit, seen)
+        seen = found.seen
+        return found
+
+    return look

@@ -6,9 +6,10 @@ import time
 import pytest
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.forge import News, PullState, RateLimited, news, pull_state
+from shadowclone_hub.forge import News, PullState, RateLimited, pull_state
 from shadowclone_hub.forge.github.api import PAGE_SIZE
-from shadowclone_hub.forge.github.news import COMMENT_LENGTH, LOG_LENGTH, MOST_LOGS
+from shadowclone_hub.forge.github.ci_logs import LOG_LENGTH, MOST_LOGS
+from shadowclone_hub.forge.github.news import COMMENT_LENGTH
 from shadowclone_hub.forge.unattended import MOST_BYTES
 from shadowclone_hub.model.refusal import Refusal
 from tests.support.proposals import BRANCH, outside_and_inside
@@ -16,26 +17,6 @@ from tests.support.proposals import BRANCH, outside_and_inside
 pytestmark = pytest.mark.programs
 
 STAMP = "2030-01-01T00:00:00.1234567Z "
-
-
-@pytest.fixture
-def draft(project, github):
-    project.git("push", "-q", "origin", BRANCH)
-    return github.open_pull("A task", BRANCH, by="owner")
-
-
-@pytest.fixture
-def look(project, draft):
-    """Asks for news as a node does, with what it has seen."""
-    seen = ()
-
-    async def look():
-        nonlocal seen
-        found = await news(draft["html_url"], project.owner.env, project.commit, seen)
-        seen = found.seen
-        return found
-
-    return look
 
 
 def inside(message):
@@ -54,14 +35,17 @@ async def test_a_pull_request_is_open_then_merged_or_closed(project, github, dra
     assert await look() == News(None, None, (), open=False)
 
 
-async def test_no_news_takes_four_requests(github, draft, look):
+async def test_no_news_takes_five_requests_and_no_quota(github, draft, look):
     github.run_ci(draft, "Flaky")
     github.run_ci(draft, passed=True)
-    for conclusion in (None, "cancelled", "skipped", "neutral", "action_required"):
+    for conclusion in (None, "skipped", "neutral", "action_required"):
         github.run_ci(draft, name=str(conclusion), conclusion=conclusion)
     github.set_status(draft, "deploy", "pending")
-    assert await look() == News(None, None, (), open=True)
-    assert len(github.site.requests) == 4
+    assert (await look()).failed_checks is None
+    assert len(github.site.requests) == 5
+    github.site.quota_spent = 0
+    assert (await look()).ci.pending == ("None", "deploy")
+    assert github.site.quota_spent == 0
 
 
 async def test_a_failed_job_gives_the_end_of_its_log_once(project, github, draft, look):
@@ -82,7 +66,7 @@ async def test_a_failed_job_gives_the_end_of_its_log_once(project, github, draft
     project.git("push", "-q", "origin", BRANCH)
     assert (await look()).failed_checks is None
     github.run_ci(draft, "Again", name="EVIL tests", conclusion="timed_out")
-    assert inside((await look()).failed_checks) == "Check: EVIL tests\nAgain"
+    assert inside((await look()).failed_checks) == "Check: EVIL tests\ntimed_out\nAgain"
 
 
 async def test_other_checks_give_their_summary_and_many_are_only_named(github, draft, look):
@@ -91,8 +75,8 @@ async def test_other_checks_give_their_summary_and_many_are_only_named(github, d
     github.run_ci(draft, None, name="expired")
     github.set_status(draft, "builds", "error", "No compiler")
     assert inside((await look()).failed_checks) == (
-        "Check: lint\n2 problems\n\nUnused import\n\n"
         "Check: expired\nIts log cannot be had: Not Found (HTTP 404)\nfailure\n\n"
+        "Check: lint\n2 problems\n\nUnused import\n\n"
         "Check: builds\nNo compiler"
     )
     for n in range(MOST_LOGS + 1):

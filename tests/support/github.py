@@ -1,4 +1,4 @@
-"""A stand-in for GitHub: bare repositories, and the part of the REST API that the hub uses.
+"""A stand-in for GitHub: bare repositories, and the part of the API that the hub uses.
 
 git reaches the repositories through a stand-in for ssh, and the real `gh` reaches the API through
 a socket file, so nothing can leave this machine. Fields, paging and errors follow GitHub's OpenAPI
@@ -14,49 +14,19 @@ description and its REST guides.
         github.merge(draft)
 """
 
-import contextlib
-import itertools
-import json
-import re
 import shlex
-import socketserver
 import tempfile
-import threading
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+from urllib.parse import unquote
 
-HOST = "github.example"
-TOKEN = "made-up-github-token"
-OWNER = "owner"  # whom gh is signed in as
+from tests.support.github_ci import Ci
+from tests.support.github_merging import Merging, Rules
+from tests.support.github_site import HOST, NOT_FOUND, OWNER, TOKEN, Site, invalid, page_of, user
+
 _MOST_CHARACTERS = 65536
-_NOT_FOUND = 404, {"message": "Not Found"}
 
 
-def _user(login):
-    return login and {"login": login}
-
-
-def _invalid(**cause):
-    return 422, {"message": "Validation Failed", "errors": [{"resource": "PullRequest", **cause}]}
-
-
-def _page(items, query, under=None):
-    size = min(int(query.get("per_page", 30)), 100)
-    number = int(query.get("page", 1))
-    last = max(-(-len(items) // size), 1)
-    numbers = {"prev": number - 1} if number > 1 else {}
-    numbers |= {"next": number + 1, "last": last} if number < last else {}
-    links = ", ".join(
-        f'<https://{HOST}/api/v3/repositories/1/list?{urlencode(query | {"page": n})}>; rel="{rel}"'
-        for rel, n in numbers.items()
-    )
-    page = items[(number - 1) * size : number * size]
-    body = {"total_count": len(items), under: page} if under else page
-    return 200, body, {"Link": links} if links else {}
-
-
-class Repository:
+class Repository(Ci, Merging):
     """One repository there. Issues and pull requests are dicts, which a test may change."""
 
     def __init__(self, site, full_name, source, parent=None):
@@ -69,6 +39,11 @@ class Repository:
         self.pull_requests = []
         self.check_runs = []
         self.statuses = []
+        self.workflow_runs = []
+        self.rules = Rules()
+        self.queue = []
+        self.merge_requests = {}
+        self.transferred = {}  # an issue's old number -> its path in the API now
         site.owner.git(site.owner.folder, "clone", "-q", "--bare", source, self.bare)
         site.repositories[full_name] = self
 
@@ -96,10 +71,12 @@ class Repository:
         return self.issues[-1]
 
     def open_pull(self, title, head, body=None, *, base="main", source=None, by="stranger", **more):
-        """`source` is the fork that has the branch `head`."""
+        """`source` is the fork that has the branch `head`. `below` is its stack's next one."""
         fields = {"title": title, "body": body, "by": by, "head": head, "base": base}
         fields |= {"source": source or self, "merged": False, "reviews": [], "on_lines": []}
-        self.pull_requests.append(self._numbered("pull", **fields, **more))
+        fields |= {"node_id": f"PR_{next(self.site.ids)}", "draft": False, "below": None}
+        self.pull_requests.append(self._numbered("pull", **fields | more))
+        self.touch(self.pull_requests[-1])
         self.head_of(self.pull_requests[-1])
         return self.pull_requests[-1]
 
@@ -111,6 +88,13 @@ class Repository:
             self.git("fetch", "-q", source.bare, f"+refs/heads/{pull['head']}:{ref}")
         return self.git("rev-parse", ref)
 
+    def transfer(self, issue, to):
+        """Returns the issue as the other repository has it."""
+        moved = to.open_issue(issue["title"], issue["body"], issue["by"])
+        moved["comments"] = issue["comments"]
+        self.transferred[issue["number"]] = f"repos/{to.full_name}/issues/{moved['number']}"
+        return moved
+
     def comment(self, topic, body, by="stranger"):
         topic["comments"].append(self._words(body, by))
 
@@ -120,72 +104,55 @@ class Repository:
         pull["reviews"].append(review)
         return review
 
-    def review_comment(self, pull, body, by=OWNER, *, path="README.md", line=1, review=None):
+    def review_comment(
+        self, pull, body, by=OWNER, *, path="README.md", line=1, review=None, **more
+    ):
         review = review or self.review(pull, "", by)
         place = {"path": path, "line": line, "original_line": 1, "diff_hunk": "@@ -1 +1 @@"}
+        place |= {"side": "RIGHT", "start_line": None, "start_side": None} | more
         pull["on_lines"].append(
             self._words(body, by) | place | {"pull_request_review_id": review["id"]}
         )
 
-    def run_ci(self, pull, log=None, *, passed=False, name="tests", **more):
-        """A job of GitHub Actions ends, on the pull request's present head."""
-        run = {"id": next(self.site.ids), "name": name, "head_sha": self.head_of(pull), "log": log}
-        run |= {"status": "completed", "conclusion": "success" if passed else "failure"}
-        run |= {"output": dict.fromkeys(("title", "summary", "text"))}
-        self.check_runs.append(run | {"app": {"slug": "github-actions"}} | more)
-
-    def set_status(self, pull, context, state, description=None):
-        status = {"id": next(self.site.ids), "context": context, "state": state}
-        status |= {"description": description, "target_url": None, "sha": self.head_of(pull)}
-        self.statuses.append(status)
-
-    def merge(self, pull):
-        """Squashed, so that the base never holds the branch's own commits."""
-        base = f"refs/heads/{pull['base']}"
-        tree = self.git("merge-tree", "--write-tree", base, self.head_of(pull))
-        self.git("update-ref", base, self.git("commit-tree", tree, "-p", base, "-m", pull["title"]))
-        pull |= {"state": "closed", "merged": True}
-
     def answer(self, method, path, query, fields):
         if len(fields.get("body", "")) > _MOST_CHARACTERS:
-            return _invalid(code="custom", message="body is too long")
+            return invalid(code="custom", message="body is too long")
         words = [int(word) if word.isdecimal() and len(word) < 20 else word for word in path]
         pull = next((p for p in self.pull_requests if [p["number"]] == words[1:2]), None)
         topic = next((i for i in self.issues if [i["number"]] == words[1:2]), pull)
         match method, words:
             case "GET", []:
                 parent = {"parent": self.parent._summary()} if self.parent else {}
-                return 200, self._summary() | parent
+                return 200, self._summary() | parent | self.rules.flags()
+            case "GET", ["issues", number] if number in self.transferred:
+                moved = {"Location": f"https://{HOST}/api/v3/{self.transferred[number]}"}
+                return 301, {"message": "Moved Permanently"}, moved
             case "GET", ["branches", name] if self._has(name := unquote(str(name))):
                 return 200, {"name": name}
             case "GET", ["issues", _] if topic:
                 return 200, self._issue(topic) | ({"pull_request": {"url": None}} if pull else {})
             case "GET", ["issues", _, "comments"] if topic:
-                return _page(topic["comments"], query)
+                return page_of(topic["comments"], query)
+            case "GET", ["pulls"] if "base" in query:
+                pulls = [each for each in self.pull_requests if each["base"] == query["base"]]
+                return page_of([self._pull(p) for p in pulls if p["state"] == "open"], query)
             case "GET", ["pulls"]:
-                return _page([self._pull(each) for each in self._open(query["head"])], query)
+                return page_of([self._pull(each) for each in self._open(query["head"])], query)
             case "POST", ["pulls"]:
                 return self._create(**fields)
             case (("GET" | "PATCH"), ["pulls", _]) if pull:
                 pull.update(fields)
-                return 200, self._pull(pull)
+                return 200, self._pull(pull) | self.mergeability(pull)
             case "GET", ["pulls", _, "reviews"] if pull:
-                return _page(pull["reviews"], query)
+                return page_of(pull["reviews"], query)
             case "GET", ["pulls", _, "comments"] if pull:
                 step = -1 if "sort" in query and query.get("direction") == "desc" else 1
-                return _page(pull["on_lines"][::step], query)
-            case "GET", ["commits", sha, "check-runs"]:
-                latest = {run["name"]: run for run in self.check_runs if run["head_sha"] == sha}
-                return _page([run | {"log": None} for run in latest.values()], query, "check_runs")
-            case "GET", ["commits", sha, "status"]:
-                latest = {each["context"]: each for each in self.statuses if each["sha"] == sha}
-                return _page(list(latest.values()), query, "statuses")
-            case "GET", ["actions", "jobs", id, "logs"]:
-                for run in self.check_runs:
-                    if run["id"] == id and run["log"] is not None:
-                        self.site.downloads[f"/logs/{id}"] = run["log"]
-                        return 302, "", {"Location": f"https://downloads.{HOST}/logs/{id}"}
-        return _NOT_FOUND
+                return page_of(pull["on_lines"][::step], query)
+        return (
+            self.answer_about_ci(words, query)
+            or self.answer_about_merging(method, words, pull, query, fields)
+            or NOT_FOUND
+        )
 
     def _numbered(self, kind, **fields):
         number = len(self.issues) + len(self.pull_requests) + 1
@@ -195,7 +162,7 @@ class Repository:
     def _words(self, body, by):
         id = next(self.site.ids)
         time = f"2030-01-01T{id // 3600 % 24:02}:{id // 60 % 60:02}:{id % 60:02}Z"
-        return {"id": id, "body": body, "user": _user(by), "created_at": time}
+        return {"id": id, "body": body, "user": user(by), "created_at": time}
 
     def _summary(self):
         default = self.git("branch", "--show-current")
@@ -203,14 +170,15 @@ class Repository:
 
     def _issue(self, topic):
         shown = {key: topic[key] for key in ("number", "html_url", "title", "body", "state")}
-        return shown | {"user": _user(topic["by"]), "comments": len(topic["comments"])}
+        return shown | {"user": user(topic["by"]), "comments": len(topic["comments"])}
 
     def _pull(self, pull):
         source = pull["source"] and {"full_name": pull["source"].full_name}
         return self._issue(pull) | {
             "head": {"ref": pull["head"], "sha": self.head_of(pull), "repo": source},
             "base": {"ref": pull["base"], "sha": "0" * 40, "repo": {"full_name": self.full_name}},
-            "merged": pull["merged"],
+            **{key: pull[key] for key in ("merged", "draft", "node_id", "updated_at")},
+            "stack": self.stack_of(pull),
             "review_comments": len(pull["on_lines"]),
         }
 
@@ -231,82 +199,13 @@ class Repository:
         login = login or self.full_name.partition("/")[0]
         source = self.site.repositories.get(head_repo or f"{login}/project")
         if not source or not source._has(branch):
-            return _invalid(field="head", code="invalid")
+            return invalid(field="head", code="invalid")
         if not self._has(base):
-            return _invalid(field="base", code="invalid")
+            return invalid(field="base", code="invalid")
         if self._open(f"{login}:{branch}"):
-            return _invalid(code="custom", message=f"A pull request already exists for {head}.")
+            return invalid(code="custom", message=f"A pull request already exists for {head}.")
         pull = self.open_pull(head=branch, base=base, source=source, by=OWNER, **fields)
         return 201, self._pull(pull)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def _answer(self):
-        sent = b"".join(self._chunks())
-        status, answer, *headers = self.server.answer(
-            self.command, urlsplit(self.path), self.headers, json.loads(sent or "{}")
-        )
-        is_text = isinstance(answer, str)
-        body = (answer if is_text else json.dumps(answer)).encode()
-        self.send_response(status)
-        for name, value in dict(*headers).items():
-            self.send_header(name, str(value))
-        self.send_header("Content-Type", "text/plain" if is_text else "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        with contextlib.suppress(ConnectionError):  # gh was ended
-            self.wfile.write(body)
-
-    def _chunks(self):
-        yield self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        while "Transfer-Encoding" in self.headers and (size := int(self.rfile.readline(), 16)):
-            yield self.rfile.read(size + 2).removesuffix(b"\r\n")
-
-    do_GET = do_POST = do_PATCH = _answer
-
-    def log_message(self, *_):
-        pass
-
-
-class Site(socketserver.UnixStreamServer):
-    def __init__(self, owner):
-        # A socket's path must be short.
-        self._folder = tempfile.TemporaryDirectory(dir="/tmp")
-        super().__init__(f"{self._folder.name}/api", _Handler)
-        self.owner = owner
-        self.root = owner.folder / "github"
-        self.repositories = {}
-        self.downloads = {}
-        self.ids = itertools.count(2**33)
-        self.requests = []  # such as "GET user"
-        self.tokens_sent = set()  # each host that was sent a token, with that token
-        self.faults = {}  # a pattern of requests -> (status, body) or (status, body, headers)
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-
-    def answer(self, method, url, headers, fields):
-        path = url.path.removeprefix("/api/v3/")
-        self.requests.append(f"{method} {path}")
-        if authorization := headers["Authorization"]:
-            self.tokens_sent.add((headers["Host"], authorization.split()[-1]))
-        for pattern, answer in self.faults.items():
-            if re.search(pattern, self.requests[-1]):
-                return answer
-        if path in self.downloads:
-            return 200, self.downloads[path]
-        if headers["Authorization"] != f"token {TOKEN}":
-            return 401, {"message": "Bad credentials"}
-        match path.split("/"):
-            case ["user"]:
-                return 200, _user(OWNER)
-            case ["repos", login, name, *rest] if f"{login}/{name}" in self.repositories:
-                repository = self.repositories[f"{login}/{name}"]
-                return repository.answer(method, rest, dict(parse_qsl(url.query)), fields)
-        return _NOT_FOUND
-
-    def close(self):
-        self.shutdown()
-        self.server_close()
-        self._folder.cleanup()
 
 
 class FakeGitHub(Repository):

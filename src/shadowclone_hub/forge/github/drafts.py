@@ -6,7 +6,8 @@ from urllib.parse import quote
 import attrs
 
 from shadowclone_hub.forge.github import description
-from shadowclone_hub.forge.github.api import Api, RateLimited
+from shadowclone_hub.forge.github.api import Api
+from shadowclone_hub.forge.github.errors import RateLimited
 from shadowclone_hub.forge.github.models import Branch, Draft, Pull, RemoteRepository
 from shadowclone_hub.forge.github.places import Place, origin_and_upstream
 from shadowclone_hub.forge.github.topics import Topic

@@ -24,13 +24,30 @@ def author(of: Issue | Comment | Review) -> str:
 
 
 def where(comment: Comment) -> str:
-    """Say which line a comment is about, as in " on a.py:3", or nothing if it is on none."""
+    """Say which lines a comment is about, as in " on a.py:3-5", or nothing if it is on none."""
     if comment.path is None:
         return ""
     path = one_line(comment.path)
-    if comment.line is None and comment.original_line:
-        return f" on {path}, once line {comment.original_line}"
-    return f" on {path}:{comment.line}" if comment.line else f" on {path}"
+    if comment.line:
+        return f" on {path}:{_lines(comment, comment.start_line, comment.line)}"
+    if comment.original_line:
+        lines = _lines(comment, comment.original_start_line, comment.original_line)
+        return f" on {path}, once line {lines}"
+    return f" on {path}"
+
+
+def _lines(comment: Comment, first: int | None, last: int) -> str:
+    """Word a range, whose ends may be on different sides of the diff."""
+    is_old = comment.side == "LEFT"
+    starts_old = (comment.start_side or comment.side) == "LEFT"
+    if first and starts_old != is_old:
+        return f"{first} ({_version(starts_old)}) to {last} ({_version(is_old)})"
+    lines = f"{first}-{last}" if first and first != last else str(last)
+    return f"{lines} ({_version(is_old)})" if is_old else lines
+
+
+def _version(is_old: bool) -> str:
+    return "old side, before the change" if is_old else "new side"
 
 
 def _plain(text: str | None, mask: Mask) -> str:
