@@ -182,7 +182,7 @@ def test_a_plan_is_revised_and_then_carried_out(harness, mode):
 
     work = harness.turn(early, text="Approved.", **options)
     assert (harness.workspace / "early").exists()
-    assert "You need not commit" in work.heard
+    assert "is saved for the owner" in work.heard
     assert "Only read, and" not in work.heard
     assert "Exited Plan Mode" in work.heard
 

@@ -104,7 +104,7 @@ async def test_a_plan_writes_nothing_until_it_is_approved(harness, model, mode):
     second = await harness.turn(model.script(*steps), mode, conversation=first.conversation)
     assert second.of(Planned) == []
     assert len(list(harness.workspace.glob("by-*"))) == 2
-    assert model.heard.rindex("You need not commit") > model.heard.rindex("End with a plan")
+    assert model.heard.rindex("is saved for the owner") > model.heard.rindex("End with a plan")
     assert model.heard.rindex("now in Default mode") > model.heard.rindex("in **Plan Mode**")
 
 
