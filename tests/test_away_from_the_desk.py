@@ -45,7 +45,8 @@ def phone(owner, github, ntfy, tmp_path):
 def test_the_owner_is_told_answers_and_publishes(owner, model, github, ntfy, phone):
     read = functools.partial(phone.result, "shadowclone_sessions")
     write = functools.partial(phone.result, "shadowclone_clone")
-    script = model.script(Run("touch a && git add a && git commit -m a"), Say("I added a."))
+    commit = Run("touch a && git add a && git commit -m a", {"dangerouslyDisableSandbox": True})
+    script = model.script(commit, Say("I added a."))
     started = write(operation="start", repository="owner/project", task=f"Add a file. {script}")
     id = started["clone"]["id"]
     node = started["clone"]["node"]

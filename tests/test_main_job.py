@@ -17,6 +17,7 @@ from tests.support.waiting import PATIENCE
 pytestmark = pytest.mark.programs
 
 COMMAND = "touch a && git add a && git commit -m a"
+UNCONFINED = {"dangerouslyDisableSandbox": True}  # for which Claude Code asks
 
 
 def approve_in_browser(owner, hub_url, url):
@@ -55,7 +56,7 @@ async def test_a_client_signs_in_and_gets_a_commit_from_claude_code(owner, model
 
     async with Client(f"{url}/mcp", auth=BrowserAuth("The SDK", open_url=open_url)) as client:
         write = functools.partial(call, client, "shadowclone_clone")
-        task = f"Add a file. {model.script(Run(COMMAND), Say('I added a.'))}"
+        task = f"Add a file. {model.script(Run(COMMAND, UNCONFINED), Say('I added a.'))}"
         id = (await write(operation="start", repository="project", task=task))["id"]
 
         clone = await once_it_rests(client, id)

@@ -235,6 +235,10 @@ class AgentKind(Protocol):
     async def launch(self, request: LaunchRequest) -> Launch:
         """Prepare the agent's private folder, and make the command and the driver for one turn."""
 
+    def remove_leftovers(self, policy: "Policy") -> None:
+        """Remove from a workspace what the agent would have, had it not been killed."""
+        return
+
     def variables(self, agent: Agent, environ: Environ) -> dict[str, str]:
         """Pick the node's variables that the agent needs, even if they look secret. It blocks."""
 

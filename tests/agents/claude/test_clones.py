@@ -72,7 +72,7 @@ def test_questions_and_a_permission_that_outlasts_parking(own_node, model):
         {"header": name, "question": f"Which {name}?", "options": options, "multiSelect": False}
         for name in ("colour", "shade")
     ]
-    work = Run("python3 -c 'print(1)' > made")
+    work = Run("python3 -c 'print(1)' > made", {"dangerouslyDisableSandbox": True})
     clone = own_node.finish(
         model.script(Use("AskUserQuestion", {"questions": asked}), work, work), "waiting"
     )

@@ -42,6 +42,7 @@ def set_up(harness):
     settings |= {"language": "MARK_language", "enabledPlugins": {"kit@market": True}}
     settings |= {"env": {"GREETING": "hello", "CLAUDE_CODE_MAX_OUTPUT_TOKENS": "4321"}}
     installed = {"scope": "user", "installPath": str(home / plugin), "version": "1"}
+    settings |= {"sandbox": {"enabled": False}}  # which `ask` would otherwise turn on
     market = {"source": {"source": "github", "repo": "made/up"}, "lastUpdated": "2100-01-01"}
     memory = re.sub(r"\W|_", "-", str(harness.checkout))
     write(
@@ -238,6 +239,27 @@ def test_a_subfolder_has_its_own_settings_and_its_parents_instructions(harness):
         assert clone.outputs[2] == str(harness.workspace / "web")
         assert marks(clone.requests[0]) == marks(local.requests[0])
         assert clone.launch.left_out == []
+
+
+def test_its_own_sandbox_is_on_in_ask_unless_the_owner_turns_it_off(harness):
+    program("bwrap"), program("socat")
+    harness.commit({"work.sh": "touch mine ~/outside"})
+    turn = harness.turn(Run("sh work.sh"), reply=lambda _: Deny("No."))
+    assert turn.of(Requested) == []
+    assert not (harness.home / "outside").exists()
+    assert harness.owner.git(harness.workspace, "status", "--short") == "?? mine"
+
+    write(harness.home, {".claude/settings.json": {"sandbox": {"enabled": False}}})
+    turn = harness.turn(Run("sh work.sh"), reply=lambda _: Deny("No."))
+    assert [request.command for request in turn.of(Requested)] == ["sh work.sh"]
+
+
+def test_it_asks_where_its_own_sandbox_cannot_start(harness):
+    write(harness.owner.bin, {"bwrap": "#!/bin/sh\nexit 1"})
+    (harness.owner.bin / "bwrap").chmod(0o755)
+    harness.commit({"work.sh": "touch mine"})
+    assert len(harness.turn(Run("sh work.sh")).of(Requested)) == 1
+    assert (harness.workspace / "mine").exists()
 
 
 def test_the_owners_own_sandbox_makes_ask_quiet(harness):

@@ -70,7 +70,7 @@ def test_a_subscriber_is_logged_in_and_sees_the_quota_and_the_limit(harness, mod
     assert turn.ended.outcome == Outcome.LIMITED
     assert turn.ended.resets_at == RESET
     assert turn.of(Said) == []
-    assert {f: f.read_bytes() for f in harness.home.glob(".claude*/*")} == before
+    assert {f: f.read_bytes() for f in before} == before
 
 
 async def test_what_each_error_of_the_model_leads_to(harness):

@@ -39,8 +39,11 @@ def with_its_usual_processes(own_node):
 
 def guarded(agent, name):
     """A command that each agent asks about at a terminal."""
-    more = {"sandbox_permissions": "require_escalated", "justification": "To commit"}
-    return Run(f"git commit -q --allow-empty -m {name}-guarded", more if agent == "codex" else {})
+    more = {
+        "codex": {"sandbox_permissions": "require_escalated", "justification": "To commit"},
+        "claude": {"dangerouslyDisableSandbox": True},
+    }
+    return Run(f"git commit -q --allow-empty -m {name}-guarded", more.get(agent, {}))
 
 
 def propose(agent, plan):

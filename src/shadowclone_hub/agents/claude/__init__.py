@@ -3,8 +3,10 @@
 from shadowclone_hub.agents.claude.conversations import ClaudeConversations
 from shadowclone_hub.agents.claude.launch import launch_terminal, launch_turn
 from shadowclone_hub.agents.claude.login import describe_login, needed_variables
+from shadowclone_hub.agents.claude.own_sandbox import remove_mount_points
 from shadowclone_hub.agents.claude.self_test import answer_from_script
 from shadowclone_hub.agents.kind import Agent, AgentKind, Environ, Launch, LaunchRequest
+from shadowclone_hub.sandbox import Policy
 
 
 class ClaudeKind(AgentKind):
@@ -19,6 +21,9 @@ class ClaudeKind(AgentKind):
 
     async def launch(self, request: LaunchRequest) -> Launch:
         return await launch_turn(request)
+
+    def remove_leftovers(self, policy: Policy) -> None:
+        remove_mount_points(policy)
 
     def variables(self, agent: Agent, environ: Environ) -> dict[str, str]:
         return needed_variables(environ)

@@ -15,6 +15,7 @@ from shadowclone_hub.agents.claude.configuration import ClaudeConfiguration
 from shadowclone_hub.agents.claude.driver import ClaudeDriver
 from shadowclone_hub.agents.claude.folder import ClaudeFolder
 from shadowclone_hub.agents.claude.login import CREDENTIALS, ClaudeLogin, looks_secret
+from shadowclone_hub.agents.claude.own_sandbox import own_sandbox_works
 from shadowclone_hub.agents.claude.requests import ClaudeRequests
 from shadowclone_hub.agents.claude.servers import choose_servers
 from shadowclone_hub.agents.claude.skills import ABILITIES, nested_skills
@@ -197,6 +198,9 @@ class _ClaudeLaunch:
         ]
         secret += [request.private / name for name in _WITH_SECRETS]
         ours = settings.ours(request, folder.memory, readable, secret)
+        own_sandbox = settings.default_sandbox(folder.configuration, request)
+        if own_sandbox and await own_sandbox_works(request.environ):
+            ours["sandbox"] = own_sandbox
         if terminal:
             ours["permissions"]["ask"] += permissions.checkout_rules(request)
         agent_sandbox = self._agent_sandbox(terminal=terminal)

@@ -13,7 +13,7 @@ from shadowclone_hub.agents.claude.permissions import (
 )
 from shadowclone_hub.agents.configuration import home
 from shadowclone_hub.agents.driver import Json
-from shadowclone_hub.agents.kind import LaunchRequest
+from shadowclone_hub.agents.kind import LaunchRequest, Mode
 from shadowclone_hub.agents.shapes import table, texts, without
 from shadowclone_hub.base.text import choices
 
@@ -65,6 +65,18 @@ def ours(
     return settings | {"permissions": our_permissions(request, readable, secret)}
 
 
+def default_sandbox(configuration: ClaudeConfiguration, request: LaunchRequest) -> Json:
+    """Make the settings that turn Claude Code's own sandbox on in `ask`, if the owner's are silent.
+
+    A command that stays inside it runs unasked, unless the clone may only read.
+    """
+    owners = table(configuration.settings, "sandbox")
+    if request.mode != Mode.ASK or "enabled" in owners:
+        return {}
+    is_quiet = request.kind.traits.writes and owners.get("autoAllowBashIfSandboxed") is not False
+    return {"enabled": True, "autoAllowBashIfSandboxed": is_quiet}
+
+
 def trusted_command(command: object, request: LaunchRequest) -> str:
     """Rewrite a helper's command so that a script in the checkout runs from our copy of it.
 
@@ -102,7 +114,7 @@ def left_out(configuration: ClaudeConfiguration, request: LaunchRequest) -> Iter
     widening = widening_rules(permissions)
     if permissions.get("additionalDirectories"):
         widening.append("additionalDirectories")
-    if settings.get("sandbox"):
+    if table(settings, "sandbox") not in ({}, {"enabled": False}):
         widening.append("sandbox")
     if widening:
         yield (
