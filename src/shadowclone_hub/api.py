@@ -28,6 +28,7 @@ from shadowclone_hub.model.calls import (
     Sessions,
     Start,
     Stop,
+    Undo,
     View,
 )
 from shadowclone_hub.model.comments import Comment
@@ -88,6 +89,7 @@ __all__ = [
     "State",
     "Stop",
     "Summary",
+    "Undo",
     "View",
     "Written",
     "create_hub",

@@ -69,10 +69,10 @@ def test_a_running_total_counts_once_even_after_it_restarts():
 def test_publish_is_among_the_actions_only_while_it_would_work(own_node):
     id = own_node.finish("run: echo 1 > a")["id"]
     empty = own_node.finish("say: Nothing to do.")["id"]
-    assert listed(own_node, id)["actions"] == ["send", "archive"]
+    assert listed(own_node, id)["actions"] == ["send", "undo", "archive"]
     own_node.register(publish=True)
-    assert listed(own_node, id)["actions"] == ["send", "publish", "archive"]
-    assert listed(own_node, empty)["actions"] == ["send", "archive"]
+    assert listed(own_node, id)["actions"] == ["send", "publish", "undo", "archive"]
+    assert listed(own_node, empty)["actions"] == ["send", "undo", "archive"]
 
 
 def test_a_queued_clone_names_the_one_thing_that_it_waits_for(own_node, monkeypatch):

@@ -161,6 +161,7 @@ CLONES_MIGRATIONS = (
     ALTER TABLE requests RENAME caveat TO warning;
     ALTER TABLE requests ADD attached TEXT;
     ALTER TABLE requests ADD base_commit TEXT;
+    ALTER TABLE requests ADD after_turn INTEGER;
     ALTER TABLE messages ADD turn INTEGER;
     ALTER TABLE questions ADD multiple INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE questions ADD host TEXT;
@@ -184,6 +185,10 @@ CLONES_MIGRATIONS = (
         finished_report TEXT,
         report TEXT,
         usage JSON TEXT,
+        follows INTEGER,
+        undone INTEGER NOT NULL DEFAULT 0,
+        at_start JSON TEXT,
+        at_end JSON TEXT,
         PRIMARY KEY (clone_id, number)
     );
     INSERT INTO turns (clone_id, number, agent, report)

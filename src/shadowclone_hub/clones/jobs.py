@@ -57,8 +57,10 @@ class Errand:
 
     # Whether a new runner does it again after a kill. Otherwise that one only saves the work.
     is_redone: ClassVar[bool] = False
+    # Whether the clone has changed already when it is queued, so that it is never as it was.
+    is_one_way: ClassVar[bool] = False
 
-    back_to: EarlierEnd | None = None  # None only for the check that ends a terminal's turn
+    back_to: EarlierEnd | None = None  # None if it is one-way, or ends a terminal's turn
     tries: int = 0  # the runners that have begun it
 
     @property
@@ -86,6 +88,20 @@ class Merging(Errand):
     follow_until: datetime | None  # for a pull request that it opens, with `--follow`
 
 
+@attrs.frozen(kw_only=True)
+class GoBack(Errand):
+    """Move the work to where an undo has said, and leave the clone as it was then."""
+
+    is_redone = True
+    is_one_way = True
+
+    place: str  # such as "the end of turn 2"
+    state: State | None = None  # None if the check decides
+    turn_failed: bool = False
+    plan: str | None = None  # that was waiting for approval
+    is_revert: bool = False  # the work is a new commit, which is checked in any state
+
+
 @attrs.frozen
 class Rescue:
     """Only save the work of a job whose process has died."""
@@ -94,6 +110,6 @@ class Rescue:
     tries: int = 0  # the runners that have begun this rescue
 
 
-Job = TakeTurns | Interact | Recheck | Merging | Rescue
+Job = TakeTurns | Interact | Recheck | Merging | GoBack | Rescue
 
 configure_tagged_union(Job, converter, tag_name="job")

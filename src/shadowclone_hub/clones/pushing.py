@@ -21,7 +21,7 @@ async def push_and_describe(
 ) -> forge.Published:
     """Push a commit, open or update its pull request, and record both."""
     store = context.store
-    turns = [turn for turn in store.turns.of(clone.id) if turn.number >= branch.first_turn]
+    turns = [turn for turn in store.turns.standing(clone.id) if turn.number >= branch.first_turn]
     proposal = forge.Proposal(
         repository=Path(context.registry.successor(clone.repository).path),
         environ=context.environ,

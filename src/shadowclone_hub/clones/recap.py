@@ -45,13 +45,16 @@ def recap_of(context: NodeContext, clone: Clone, files: str | None) -> str:
     heard = context.store.messages(clone.id, Delivery.DELIVERED)
     parts = [clone.conversation.inherited] if clone.conversation.inherited else []
     parts += [_quoted("The task was", task.text, _TASK_LENGTH) for task in heard[:1]]
-    later = [message for message in heard[1:] if message.caller]
+    undone = {turn.number for turn in context.store.turns.of(clone.id) if turn.undone}
+    later = [message for message in heard[1:] if message.caller and message.turn not in undone]
     if len(later) > _MOST_MESSAGES:
         parts.append(f"Then came {counted(len(later) - _MOST_MESSAGES, 'message')}, left out here.")
     for message in later[-_MOST_MESSAGES:]:
         speaker = "GitHub" if message.caller == PULL_REQUEST else "The owner"
         parts.append(_quoted(f"{speaker} then said", message.text))
-    turns = context.store.turns.of(clone.id)
+    turns = context.store.turns.standing(clone.id)
+    if 1 in undone:
+        parts.append("The owner undid an earlier attempt at the task, and none of it is left.")
     parts += _answers(turns)
     plan = next((turn.approved_plan for turn in reversed(turns) if turn.approved_plan), None)
     if plan:

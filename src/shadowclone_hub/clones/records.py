@@ -284,6 +284,26 @@ class Exchange:
     note: str | None = None
 
 
+@attrs.frozen(kw_only=True)
+class Bookmark:
+    """How a clone was at the start or the end of a turn, so that an undo can go back there."""
+
+    state: State  # `waiting` if the agent had not ended its turn
+    turn_failed: bool
+    kind: Kind
+    agent: str
+    model: str | None
+    effort: Effort | None
+    base: Base
+    lasting: tuple[CloneWarning, ...]
+    retouched_tests: tuple[str, ...]
+    rewrites: int  # as its ledger counted them
+    first_turn: int  # of the work that was not merged yet
+    session: str | None
+    recap_due: bool
+    mark: str | None = None  # where the conversation ended, in its agent's own terms
+
+
 @attrs.define(kw_only=True)
 class TurnRecord:
     """All that followed from one request of the owner's, with the retries after a failed check.
@@ -306,6 +326,15 @@ class TurnRecord:
     report: str | None = None
     finished_report: str | None = None  # as the agent last finished. A retry's words go below it.
     usage: Usage | None = None
+    follows: int | None = None  # unknown for those of earlier releases
+    undone: bool = False
+    at_start: Bookmark | None = None
+    at_end: Bookmark | None = None
+
+    @property
+    def earlier(self) -> int:
+        """The turn that it went on from, or 0. Those between the two were undone."""
+        return self.number - 1 if self.follows is None else self.follows
 
 
 class Delivery(StrEnum):

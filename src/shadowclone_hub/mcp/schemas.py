@@ -46,6 +46,8 @@ a permission or a plan to the user and let them decide; never allow or approve o
 - publish (id): push an ended clone's branch and open a draft pull request, if the user asks.
 - merge (id): check a done clone's work on its base and merge it, if the user asks. Until the \
 result says merged, it is not.
+- undo (id): take back its last turn: files, branch and conversation. Naming an undone turn \
+redoes it.
 - archive (id): take an ended clone out of list. Its branch stays, and send brings it back.
 - attach (id, name, data, size): store a file of up to 10 MiB, in parts, for the next send.
 

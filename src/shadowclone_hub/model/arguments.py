@@ -13,8 +13,12 @@ from shadowclone_hub.model.refusal import Code, Refusal, invalid
 
 OPERATIONS: dict[str, type[Call]] = {kind.operation: kind for kind in typing.get_args(Call)}
 
-# The views that use each of these arguments of `get`. Without a view, either means the diff.
-_VIEWS_OF = {"path": (View.DIFF, View.FILE), "since": (View.DIFF, View.CHANGES)}
+# The views that use each of these arguments of `get`. Without a view, each means the diff.
+_VIEWS_OF = {
+    "path": (View.DIFF, View.FILE),
+    "since": (View.DIFF, View.CHANGES),
+    "turn": (View.DIFF, View.CHANGES),
+}
 # Where each operation that sets an agent to work takes the owner's words.
 _WORDS: dict[type[Call], str] = {Start: "task", Send: "text"}
 _MOST_NAMED = 8

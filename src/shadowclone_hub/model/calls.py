@@ -148,6 +148,11 @@ class Get(_Call):
         ),
     ] = None
     brief: Annotated[bool, Flag("leave out the task, messages, report and check output")] = False
+    turn: Annotated[int | None, Ordinal("only what this turn changed")] = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.since and self.turn:
+            raise invalid("Pass `since` or `turn`, not both.", "since", "turn")
 
 
 @attrs.frozen(kw_only=True)
@@ -333,6 +338,19 @@ class Merge(_Write):
 
 
 @attrs.frozen(kw_only=True)
+class Undo(_Write):
+    """Put a clone's files, branch, conversation and state back to the end of a turn."""
+
+    operation = "undo"
+    id: _Id
+    turn: Annotated[
+        int | None,
+        Count("go to this turn's end; 0 is the start; by default the one before the last"),
+    ] = None
+    confirm: _Confirm = None
+
+
+@attrs.frozen(kw_only=True)
 class Archive(_Write):
     """Take an ended clone out of the list."""
 
@@ -371,5 +389,5 @@ class Attach(_Write):
             )
 
 
-Write = Start | Send | Answer | Stop | Publish | Merge | Archive | Attach
+Write = Start | Send | Answer | Stop | Publish | Merge | Archive | Attach | Undo
 Call = ListClones | Get | Sessions | Write

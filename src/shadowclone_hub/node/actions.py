@@ -1,24 +1,27 @@
 """Which writes make sense for a clone now. Results suggest no others."""
 
+from shadowclone_hub.clones import states
 from shadowclone_hub.clones.merges import may_be_merged
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.model import calls
 
 
 def actions_of(
-    clone: Clone, *, has_questions: bool, may_publish: bool, may_merge: bool
+    clone: Clone, *, has_questions: bool, has_turns: bool, may_publish: bool, may_merge: bool
 ) -> tuple[str, ...]:
     """Name the tools that would do something. The `may_` flags are the repository's options now."""
     life = clone.life
     work = clone.work
     goes_on = not clone.has_ended or life.resume_at is not None or life.following is not None
     has_work = clone.branch is not None and work.changes is not None and not work.is_empty
+    is_idle = states.allows(clone, states.JobAsked)
     makes_sense = {
         calls.Answer.operation: has_questions,
         calls.Send.operation: True,
         calls.Stop.operation: goes_on,
         calls.Publish.operation: may_publish and clone.has_ended and has_work and not work.merged,
         calls.Merge.operation: may_merge and may_be_merged(clone),
+        calls.Undo.operation: is_idle and has_turns and not work.merged,
         calls.Archive.operation: clone.has_ended and not life.archived,
     }
     return tuple(operation for operation, applies in makes_sense.items() if applies)

@@ -37,6 +37,7 @@ from shadowclone_hub.node.operations import (
     moved_home,
     settling,
     starting,
+    undoing,
     views,
     writes,
 )
@@ -99,6 +100,9 @@ class LocalNode:
                 return await self._publisher.publish(call, by)
             case calls.Merge():
                 return await merging.merge(self._writer, call, by, self._publisher.lock_of(call.id))
+            case calls.Undo():
+                async with self._publisher.lock_of(call.id):  # so it knows what is published
+                    return await undoing.undo(self._writer, call, by)
             case calls.Archive():
                 return await archiving.archive(self._writer, call, by)
 

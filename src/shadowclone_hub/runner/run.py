@@ -8,7 +8,15 @@ import trio
 from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.disk import keep_reserve, release_reserve, release_reserve_if_full
 from shadowclone_hub.base.errors import DiskFull
-from shadowclone_hub.clones.jobs import Errand, Interact, Merging, Recheck, Rescue, TakeTurns
+from shadowclone_hub.clones.jobs import (
+    Errand,
+    GoBack,
+    Interact,
+    Merging,
+    Recheck,
+    Rescue,
+    TakeTurns,
+)
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.model.results import State
@@ -18,6 +26,7 @@ from shadowclone_hub.runner.jobs.interactive import interact
 from shadowclone_hub.runner.jobs.merge import merge
 from shadowclone_hub.runner.jobs.recheck import recheck, until_sent
 from shadowclone_hub.runner.jobs.turns import TurnTaker
+from shadowclone_hub.runner.jobs.undo import go_back
 from shadowclone_hub.runner.journal import Journal, explain
 from shadowclone_hub.runner.saving import Saver
 from shadowclone_hub.runner.watch import OrderWatch, until_stopped
@@ -88,6 +97,12 @@ async def _do_job(journal: Journal, saver: Saver, filling: Filling) -> Ending:
         case Merging() as merging:
             rivals = (
                 lambda: merge(journal, merging),
+                lambda: _until_it_fills_the_disk(filling),
+                OrderWatch(journal.context, journal.id).run,
+            )
+        case GoBack() as undo:
+            rivals = (
+                lambda: go_back(journal, saver, undo),
                 lambda: _until_it_fills_the_disk(filling),
                 OrderWatch(journal.context, journal.id).run,
             )

@@ -177,7 +177,7 @@ def list_(as_json: bool, wait: str | None, **arguments: str) -> None:
 @clone.command()
 @click.argument("id")
 @_wait
-@_options_of("get", but=("view", "wait", "path", "since", "cursor"))
+@_options_of("get", but=("view", "wait", "path", "since", "turn", "cursor"))
 def show(as_json: bool, wait: str | None, **arguments: str) -> None:
     """Show a clone: its state, its questions and its report."""
     _caller(as_json).show_after(wait, **arguments)
@@ -186,7 +186,7 @@ def show(as_json: bool, wait: str | None, **arguments: str) -> None:
 @clone.command()
 @click.argument("id")
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the clone ends.")
-@_options_of("get", but=("view", "wait", "path", "since"))
+@_options_of("get", but=("view", "wait", "path", "since", "turn"))
 def logs(as_json: bool, follow: bool, **arguments: str) -> None:
     """Print what a clone has done."""
     _caller(as_json).page_through(View.LOG, follow=follow, **arguments)
@@ -205,7 +205,7 @@ def diff(as_json: bool, stat: bool, **arguments: str) -> None:
 @clone.command()
 @click.argument("id")
 @click.argument("path", required=False)
-@_options_of("get", but=("view", "wait", "path", "since"))
+@_options_of("get", but=("view", "wait", "path", "since", "turn"))
 def cat(as_json: bool, **arguments: str) -> None:
     """Print a file of a clone's, or list a folder. Ignored files count too.
 
@@ -220,7 +220,7 @@ def cat(as_json: bool, **arguments: str) -> None:
 
 @clone.command()
 @click.argument("id")
-@_options_of("get", but=("view", "wait", "path", "since"))
+@_options_of("get", but=("view", "wait", "path", "since", "turn"))
 def turns(as_json: bool, **arguments: str) -> None:
     """List a clone's turns, each with its commit, its check and its whole report."""
     _caller(as_json).page_through(View.TURNS, follow=False, **arguments)
@@ -228,7 +228,7 @@ def turns(as_json: bool, **arguments: str) -> None:
 
 @clone.command()
 @click.argument("id")
-@_options_of("get", but=("view", "wait", "path", "since"))
+@_options_of("get", but=("view", "wait", "path", "since", "turn"))
 def report(as_json: bool, **arguments: str) -> None:
     """Print the whole of a clone's last report, or of the plan that waits for you."""
     _caller(as_json).page_through(View.REPORT, follow=False, **arguments)
@@ -298,6 +298,18 @@ def merge(as_json: bool, **arguments: str) -> None:
     call, after which the merge may still go on.
     """
     _caller(as_json).merge(**arguments)
+
+
+@clone.command()
+@click.argument("id")
+@_options_of("undo")
+def undo(as_json: bool, **arguments: str) -> None:
+    """Take back a clone's last turn, or go to the end of any turn.
+
+    The files, the branch, the conversation and the state all go back. To go forward again, name
+    an undone turn.
+    """
+    _caller(as_json).show("undo", **arguments)
 
 
 @clone.command()

@@ -30,7 +30,7 @@ def begin(clone: Clone, event: JobAsked, now: datetime) -> Next:
         archived=life.archived,
         questions=event.questions,
     )
-    job = cast(Job, evolve(event.job, back_to=back_to))
+    job = cast(Job, evolve(event.job, back_to=None if event.job.is_one_way else back_to))
     return queued(evolve(life, job=job), now), Effect.NONE
 
 
@@ -61,7 +61,10 @@ def end(clone: Clone, errand: Errand, ending: Ending, now: datetime) -> Next:
     earlier = errand.back_to
     if earlier and not (ending.replaces or _is_verdict(errand, earlier, ending)):
         return _back_to(life, earlier, now, was_stopped=was_stopped)
-    state = State.INTERRUPTED if ending.state == State.WAITING else ending.state
+    if ending.question and life.state == State.WAITING:  # it has opened that question
+        return evolve(life, hold=Hold.PARKED), Effect.NONE
+    unparked = State.STOPPED if was_stopped else State.INTERRUPTED
+    state = unparked if ending.state == State.WAITING else ending.state
     life = enter(life, state, now, ending.cause)
     return with_advice_if_done(life, clone), Effect.CLOSE_QUESTIONS | Effect.END_RUN
 

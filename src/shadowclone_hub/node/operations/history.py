@@ -31,7 +31,7 @@ _TURN_NUMBER = re.compile(r"[0-9]{1,6}")
 _ROW = re.compile(r".{1,200}\n?|\n")
 # The newest turn that the owner asked for and that changed something, or else the newest.
 _OUTCOME = """
-    SELECT report FROM turns WHERE clone_id = ?1 AND report NOT NULL AND report != ''
+    SELECT report FROM turns WHERE clone_id = ?1 AND report NOT NULL AND report != '' AND NOT undone
         AND (ended_at NOT NULL OR began_at IS NULL)
     ORDER BY coalesce(end_commit != start_commit, 0) AND (number = 1 OR number IN (
         SELECT turn FROM messages WHERE clone_id = ?1 AND caller != ?2 AND turn NOT NULL
@@ -68,6 +68,15 @@ def commit_since(store: Store, clone: Clone, since: str | None) -> str | None:
         f"`since` is {since}, but no turn of that number has ended on a commit. The view `turns` "
         "lists those that have.",
     )
+
+
+def commits_of_turn(store: Store, clone: Clone, number: int) -> tuple[str, str | None]:
+    """Return the commits at which a turn began and ended. One that is under way has no end."""
+    for turn in store.turns.of(clone.id):
+        if turn.number == number and turn.start_commit:
+            return turn.start_commit, None if _is_under_way(turn) else turn.end_commit
+    message = f"It has no turn {number} with a commit. The view `turns` lists those that it has."
+    raise Refusal(Code.NOT_FOUND, message)
 
 
 async def with_turns(
@@ -118,6 +127,7 @@ def _rows_of(turns: Sequence[TurnRecord], mask: Masker) -> Iterator[Row]:
             report=report,
             usage=turn.usage,
             ended_at=turn.ended_at,
+            undone=turn.undone,
         )
         yield Row(_heading(summary, turn), converter.unstructure(summary))
         # Indented, so that no report can pass for another turn's heading.
@@ -127,6 +137,7 @@ def _rows_of(turns: Sequence[TurnRecord], mask: Masker) -> Iterator[Row]:
 
 def _heading(summary: TurnSummary, turn: TurnRecord) -> str:
     facts = (
+        "undone" if turn.undone else None,
         summary.agent,
         "under way" if _is_under_way(turn) else None,
         f"ended {format_time(summary.ended_at)}" if summary.ended_at else None,

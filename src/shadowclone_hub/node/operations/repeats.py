@@ -9,12 +9,16 @@ import attrs
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.model.arguments import to_params
-from shadowclone_hub.model.calls import AUTO_PREFIX, Send, Start, Write
+from shadowclone_hub.model.calls import AUTO_PREFIX, Send, Start, Undo, Write
 from shadowclone_hub.model.refusal import Code, Refusal
 
 MEMORY = timedelta(hours=24)
 # A model whose answer was lost calls again, with no id of its own to show that it is a repeat.
 AUTO_WINDOW = timedelta(minutes=2)
+# The writes that absorb such a call, and those that do so only until the clone's next turn.
+_ABSORBING = (Start, Send)
+_ABSORBING_BETWEEN_TURNS = (Undo,)
+_LAST_TURN = "SELECT coalesce(max(number), 0) FROM turns WHERE clone_id = ?"
 
 
 @attrs.frozen
@@ -28,6 +32,7 @@ class _Request:
     warning: str | None = None  # of its result, which the caller may never have seen
     attached: str | None = None
     base_commit: str | None = None  # what its `base`, or the default one, meant then
+    after_turn: int | None = None  # the clone's last, if a later one makes the same words new
 
 
 @attrs.frozen
@@ -66,7 +71,8 @@ class Repeats:
         self.db.run("UPDATE requests SET absorbs = 0 WHERE absorbs AND at >= ?", now + AUTO_WINDOW)
         self.db.run("DELETE FROM requests WHERE id = ? AND at <= ?", call.request_id, now - MEMORY)
         if not self.db.value("SELECT 1 FROM requests WHERE id = ?", call.request_id):
-            absorbs = isinstance(call, Start | Send) and not repeated
+            is_between_turns = isinstance(call, _ABSORBING_BETWEEN_TURNS)
+            absorbs = (isinstance(call, _ABSORBING) or is_between_turns) and not repeated
             request = _Request(
                 call.request_id,
                 _fingerprint(call),
@@ -77,6 +83,7 @@ class Repeats:
                 warning,
                 self.attached,
                 base_commit,
+                self.db.value(_LAST_TURN, clone_id) if is_between_turns else None,
             )
             self.db.insert("requests", request)
 
@@ -97,7 +104,7 @@ class Repeats:
         self.db.run(sql, _fingerprint(call), old_commit)
 
     def note_stop(self, clone_id: str) -> None:
-        """Let the same words start or wake this clone again at once."""
+        """Let the same words act on this clone again at once, as after a stop or an undo."""
         self.db.run("UPDATE requests SET absorbs = 0 WHERE clone_id = ?", clone_id)
 
     def _request_for(self, call: Write) -> _Request | None:
@@ -114,8 +121,13 @@ class Repeats:
         sql = "SELECT * FROM requests WHERE fingerprint = ? AND absorbs AND at > ? AND at < ?"
         window = now - AUTO_WINDOW, now + AUTO_WINDOW
         requests = self.db.all(_Request, f"{sql} ORDER BY at DESC", fingerprint, *window)
+        return next(filter(self._still_absorbs, requests), None)
+
+    def _still_absorbs(self, request: _Request) -> bool:
         # With no files, it may be the retry of one that took them along.
-        return next((each for each in requests if self.attached in (None, each.attached)), None)
+        if self.attached not in (None, request.attached):
+            return False
+        return request.after_turn in (None, self.db.value(_LAST_TURN, request.clone_id))
 
 
 def _fingerprint(call: Write) -> str:

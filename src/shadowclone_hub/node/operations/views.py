@@ -87,7 +87,11 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
         rank=clone.work.rank,
         warnings=warnings,
         actions=actions_of(
-            clone, has_questions=bool(questions), may_publish=may_publish, may_merge=may_merge
+            clone,
+            has_questions=bool(questions),
+            has_turns=context.store.turns.latest(clone.id) is not None,
+            may_publish=may_publish,
+            may_merge=may_merge,
         ),
         model=pending.model or (None if is_handed_over else clone.request.model),
         outcome=_outcome(context, clone),
@@ -179,6 +183,11 @@ async def _page_of_work(
     if not (clone.work.set_up and _has_workspace(context, clone)):
         workspace = attrs.evolve(workspace, layout=None)
     since = history.commit_since(context.store, clone, call.since)
+    if call.turn:
+        since, end = history.commits_of_turn(context.store, clone, call.turn)
+        if end:
+            ledger = attrs.evolve(workspace.ledger, saved=end)
+            workspace = attrs.evolve(workspace, layout=None, ledger=ledger)
     if call.view == View.FILE:
         return await workspaces.file_page(workspace, mask, path=call.path, cursor=cursor, size=size)
     if call.view == View.CHANGES:

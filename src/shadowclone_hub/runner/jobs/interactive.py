@@ -2,6 +2,7 @@
 
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.programs import run_at_terminal
+from shadowclone_hub.clones.bookmarks import begin_turn, end_turn
 from shadowclone_hub.clones.passing import lacks_pass
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.model.results import State
@@ -15,12 +16,12 @@ from shadowclone_hub.runner.saving import Saver
 
 async def interact(journal: Journal, saver: Saver, *, was_done: bool) -> Ending:
     """Run the agent at this process's terminal until the owner leaves it. That is one turn."""
-    journal.store.turns.end(journal.clone)
+    await end_turn(journal.context, journal.id, State.WAITING)
     await prepare_turn(journal, saver)
     clone = journal.clone
     terminal = kind_of(clone.agent).terminal
     assert terminal  # it was asked before the clone was opened
-    journal.store.turns.begin(clone)
+    await begin_turn(journal.context, journal.id)
     journal.doing("node", "Open at the owner's desk")
     journal.flush()
     saver.expect_changes()

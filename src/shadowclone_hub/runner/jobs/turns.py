@@ -11,6 +11,7 @@ from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.disk import release_reserve_if_full
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.clones.answers import APPROVE
+from shadowclone_hub.clones.bookmarks import begin_turn, end_turn
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.recap import changed_files
 from shadowclone_hub.clones.records import Delivery, OpenQuestion
@@ -53,13 +54,15 @@ class TurnTaker:
             await prepare_turn(self.journal, self.saver)
             if ending := await self._after_good_turn(None, checker):
                 return ending
+        so_far = State.WAITING  # how a turn that is still under way stands
         while True:
             if self._has_new_request():  # what is merged in next is no work of the last turn
-                self.journal.store.turns.end(self.journal.clone)
+                await end_turn(self.journal.context, self.journal.id, so_far)
                 self._failed_checks = 0
             await prepare_turn(self.journal, self.saver)
-            self._open_turn_record()
+            await self._open_turn_record()
             turn, ended = await self._take_turn()
+            so_far = State.DONE if ended.outcome == Outcome.DONE else State.WAITING
             if ended.outcome == Outcome.DONE:
                 retries.reset()
                 ending = await self._after_good_turn(turn, checker)
@@ -77,13 +80,12 @@ class TurnTaker:
                     process.kill()
         return FILLED_THE_DISK
 
-    def _open_turn_record(self) -> None:
+    async def _open_turn_record(self) -> None:
         """Begin a record for a new request. A failed check or a resume goes on in the last."""
         journal = self.journal
-        turns = journal.store.turns
-        latest = turns.latest(journal.id)
+        latest = journal.store.turns.latest(journal.id)
         if self._has_new_request() or not (latest and latest.began_at and latest.start_commit):
-            turns.begin(journal.clone)
+            await begin_turn(journal.context, journal.id)
         elif latest.ended_at:
             with journal.editing_turn() as turn:
                 turn.ended_at = None
