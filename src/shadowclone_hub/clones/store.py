@@ -195,10 +195,10 @@ class Store:
     def finish(self, id: str, ending: Ending) -> None:
         """End a run, once its work is saved."""
         with self.db.transaction():
-            if ending.question:
-                self.ask(id, [ending.question])
             if ending.state != State.WAITING or isinstance(self.clone(id).life.job, Errand):
                 self.close_questions(id)  # first, since an answer may become a message
+            if ending.question:
+                self.ask(id, [ending.question])
             unread = bool(self.messages(id, Delivery.PENDING))
             self.apply(id, states.RunEnded(ending, unread, self.settings().resume))
 
