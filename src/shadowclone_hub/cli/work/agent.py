@@ -15,6 +15,7 @@ from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option, print_json, print_table, say, warn
 from shadowclone_hub.cli.work.grants import LISTS, grant_options, parse_grants, warn_of_lost_values
+from shadowclone_hub.cli.work.remembered import answer_waiting_clones
 
 
 @click.group(invoke_without_command=True)
@@ -71,6 +72,7 @@ def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
     if earlier:
         for field, option in LISTS.items():
             warn_of_lost_values(option, getattr(earlier, field, ()), getattr(added, field, ()))
+        answer_waiting_clones()
     say("In the sandbox, its commands can read its login.")
     if not (added.allow_hosts or added.ports):
         say(

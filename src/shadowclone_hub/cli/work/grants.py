@@ -28,6 +28,8 @@ LISTS = {
     "env": "--env",
     "mcp": "--mcp",
     "services": "--service",
+    "remembered_hosts": "--remember-host",
+    "remembered_commands": "--remember-command",
 }
 
 

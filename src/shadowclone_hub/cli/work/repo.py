@@ -15,6 +15,11 @@ from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option, print_facts, print_json, say
 from shadowclone_hub.cli.work import first_add
 from shadowclone_hub.cli.work.local import try_
+from shadowclone_hub.cli.work.remembered import (
+    answer_waiting_clones,
+    print_remembered,
+    with_remembered,
+)
 from shadowclone_hub.cli.work.repo_options import (
     LONGEST_NAME,
     is_a_name,
@@ -88,6 +93,7 @@ def add(path: str, name: str | None, **options: Any) -> None:
     repository = attrs.evolve(earlier or blank, landmark=head.commit, **changes)
     if name is not None:
         repository = attrs.evolve(repository, name=name)
+    repository = with_remembered(repository, options)
     _require_free_name(known, repository)
     worker = _agent_of(registry, repository)
     obstacle = trio.run(why_unavailable, os.environ) if repository.mode == Mode.SANDBOXED else None
@@ -112,6 +118,7 @@ def add(path: str, name: str | None, **options: Any) -> None:
     print_facts(options_in_force(repository))
     if earlier:
         name_the_replaced(earlier, repository)
+        answer_waiting_clones()
     explain(repository, worker, obstacle, changes)
 
 
@@ -126,6 +133,7 @@ def list_(as_json: bool) -> None:
         say("No repository yet. Add one with `shadowclone-hub repo add PATH`.")
     else:
         print_repositories(repositories)
+        print_remembered(repositories)
         warn_of_the_held_back(repositories)
 
 

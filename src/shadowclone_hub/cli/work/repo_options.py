@@ -12,6 +12,7 @@ from shadowclone_hub.cli.work.grants import (
     grant_options,
     parse_grants,
 )
+from shadowclone_hub.cli.work.remembered import remember_options
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -76,6 +77,7 @@ _OPTIONS = (
         "--port", multiple=True, metavar="N", help="Let the sandbox reach this local port."
     ),
     grant_options,
+    remember_options,
 )
 
 

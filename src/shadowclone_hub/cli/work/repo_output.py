@@ -70,7 +70,7 @@ def options_in_force(repository: Repository) -> Iterable[tuple[str, object]]:
     for option in ("publish", "merge", "follow", "sessions"):
         yield f"  --{option}", "on" if getattr(repository, option) else None
     for field, option in LISTS.items():
-        separator = "\n" if field == "services" else ", "
+        separator = "\n" if field in ("services", "remembered_commands") else ", "
         yield f"  {option}", separator.join(map(str, getattr(repository, field)))
 
 
