@@ -124,13 +124,31 @@ def test_the_owner_can_step_in_during_the_check(own_node, gate, no_wait, step):
         gate.wait_for_checks(2)
         if step == "stop":
             own_node.call("stop", id=id)
+            own_node.reaches(id, "done")
             assert merge_of(own_node, id)["state"] == "cut_short"
         elif step == "turn it off":
             own_node.register(check=gate.check)
         else:
             own_node.git("branch", "-f", clone["branch"], "main~")
-    assert not own_node.reaches(id, "done")["merged"]
+    clone = own_node.reaches(id, "done")
+    assert {"not_merged", "cut_short"} & set(warnings_of(clone))
     assert main(own_node) == before
+
+
+def test_an_edit_in_the_workspace_during_the_check_is_kept_and_not_called_merged(
+    own_node, gate, no_wait
+):
+    id = own_node.finish(add("a"))["id"]
+    commit(own_node, "b")
+    with gate.holding():
+        own_node.call("merge", id=id)
+        gate.wait_for_checks(2)
+        (own_node.workspace(id) / "late").touch()
+    clone = own_node.reaches(id, "done")
+    assert not clone["merged"]
+    assert warnings_of(clone) == ["not_merged"]
+    assert "late" in own_node.saved_files(clone)
+    assert own_node.git("ls-tree", "--name-only", "main").split() == ["README.md", "a", "b"]
 
 
 def test_a_file_in_the_way_stays_and_the_trial_is_not_checked_twice(own_node, gate):

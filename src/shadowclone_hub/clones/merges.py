@@ -8,6 +8,7 @@ from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.results import CloneWarning, State
 from shadowclone_hub.model.warnings import Warn
 
+_WARNING_LENGTH = 600
 _SENTENCES = {
     MergeState.UNDER_WAY: "It is not merged yet: its `merge` is under way, and goes on by itself.",
     MergeState.QUEUED: "It is not merged yet: GitHub took it into its merge queue.",
@@ -60,5 +61,6 @@ def merge_warning(clone: Clone) -> CloneWarning | None:
     status = merge_status(clone)
     attempt = clone.publication.merge
     if status and attempt and attempt.error and status.state == attempt.state:
-        return CloneWarning(Warn.NOT_MERGED, one_line(without_data_tags(attempt.remark or ""), 700))
+        text = one_line(without_data_tags(attempt.remark or ""), _WARNING_LENGTH)
+        return CloneWarning(Warn.NOT_MERGED, f"{text.removesuffix('.')}.")
     return None

@@ -40,4 +40,5 @@ class MergeAttempt:
     commit: str | None = None
     error: str | None = None  # the code of its refusal, if it ended in one
     remark: str | None = None
+    output: str | None = None  # the end of a failed check's
     passed: tuple[str, str] | None = None  # a trial's tree, and the check that passed on it

@@ -96,7 +96,7 @@ async def _do_job(journal: Journal, saver: Saver, filling: Filling) -> Ending:
             )
         case Merging() as merging:
             rivals = (
-                lambda: merge(journal, merging),
+                lambda: merge(journal, saver, merging),
                 lambda: _until_it_fills_the_disk(filling),
                 OrderWatch(journal.context, journal.id).run,
             )

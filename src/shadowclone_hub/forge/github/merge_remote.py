@@ -17,7 +17,7 @@ async def remote_of_pulls(repository: Path, environ: Environ, pull_url: str | No
     """
     with refusing("Nothing was merged"):
         origin = Place.of_remote(await origin_url(repository, environ))
-        if pull_url is None and not (origin and is_github(origin.host, environ)):
+        if pull_url is None and not (origin and _may_be_github(origin.host, environ)):
             return None
         place = Place.of_link(pull_url)[0] if pull_url else origin
         assert place
@@ -27,3 +27,8 @@ async def remote_of_pulls(repository: Path, environ: Environ, pull_url: str | No
         if origin and not pull_url:
             origin, place = await origin_and_upstream(repository, api, origin)
         return "origin" if place == origin else await remote_for(repository, environ, place)
+
+
+def _may_be_github(host: str, environ: Environ) -> bool:
+    """An alias such as github-work counts, since an administrator's push passes protections."""
+    return "github" in host or is_github(host, environ)

@@ -20,6 +20,7 @@ from shadowclone_hub.clones.trials import branch_of_base, find_target, try_merge
 from shadowclone_hub.model.calls import Merge
 from shadowclone_hub.model.confirming import require_confirmation
 from shadowclone_hub.model.merges import MergeAttempt, MergeState
+from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import BUSY, State, Written
 from shadowclone_hub.node.operations.merge_doubts import is_unchecked, merge_doubts
@@ -64,7 +65,7 @@ async def merge(
         # Like any write that was refused, it may be tried again under the same id.
         await trio.to_thread.run_sync(Repeats(store.db, store.clock).forget, call)
         raise refusal
-    return attrs.evolve(written, warning=merge_sentence(clone))
+    return written if clone.work.merged else attrs.evolve(written, warning=merge_sentence(clone))
 
 
 def _goes_on(clone: Clone) -> bool:
@@ -80,7 +81,8 @@ def _refusal_of(clone: Clone) -> Refusal | None:
     if status.state == MergeState.CUT_SHORT:
         return Refusal(Code.FAILED, f"{merge_sentence(clone)} `get` says what ended it.")
     if attempt.error and status.state == attempt.state:
-        return Refusal(attempt.error, attempt.remark or "")
+        output = attempt.output and f"The end of its output is data:\n{quote_data(attempt.output)}"
+        return Refusal(attempt.error, " ".join(filter(None, (attempt.remark, output))))
     return None
 
 

@@ -27,12 +27,14 @@ from shadowclone_hub.clones.trials import (
     try_merge,
 )
 from shadowclone_hub.model.merges import MergeState
-from shadowclone_hub.model.quoting import quote_data, without_data_tags
+from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import State
+from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.fresh_checks import check_afresh, fails_on_base
 from shadowclone_hub.runner.jobs.landing import Landed, land
 from shadowclone_hub.runner.journal import Journal
+from shadowclone_hub.runner.saving import Saver
 
 MOST_ROUNDS = 5
 _LOCK_POLL_SECONDS = 0.1
@@ -41,7 +43,7 @@ _OUTPUT_LENGTH = 2000
 _REMARK_LENGTH = 3500
 
 
-async def merge(journal: Journal, job: Merging) -> Ending:
+async def merge(journal: Journal, saver: Saver, job: Merging) -> Ending:
     """Merge the clone's work, and record what came of it. The clone stays `done` either way."""
     try:
         with await _turn_at_base(journal):
@@ -52,7 +54,22 @@ async def merge(journal: Journal, job: Merging) -> Ending:
     except* OwnerError as failures:
         _record_refusal(journal, first_of(failures))
         await look_again(journal.context, journal.clone, ask_github=False)
+    await saver.save()
+    if journal.clone.tip != job.work:
+        _tell_despite_change(journal, job)
     return Ending(State.DONE)
+
+
+def _tell_despite_change(journal: Journal, job: Merging) -> None:
+    """Keep the outcome in sight, although the owner has changed the work that it is about."""
+    clone = journal.clone
+    attempt = clone.publication.merge
+    if attempt and attempt.error:
+        _record(journal, work=clone.tip)
+    elif attempt:
+        state = MergeState.QUEUED if attempt.state == MergeState.QUEUED else MergeState.MERGED
+        text = f"Its commit {job.work[:12]} is {state}, without the owner's later changes."
+        journal.warn(Warn.NOT_MERGED, text)
 
 
 async def _turn_at_base(journal: Journal) -> FileLock:
@@ -146,10 +163,10 @@ async def _require_pass(journal: Journal, job: Merging, trial: Trial) -> None:
         return
     is_excusable = job.may_be_unchecked and "check" in clone.repository.found
     if not (is_excusable and await fails_on_base(journal, onto)):
+        _record(journal, output=journal.mask(check.output)[-_OUTPUT_LENGTH:])
         raise NotMerged(
             f"the check fails on the work merged with {onto.ref}. A `send` with `base` {onto.ref} "
-            "has the agent fix that; then merge again. The end of its output is data:\n"
-            f"{quote_data(check.output[-_OUTPUT_LENGTH:])}",
+            "has the agent fix that; then merge again.",
             MergeState.CHECK_FAILED,
             Code.FAILED,
         )
