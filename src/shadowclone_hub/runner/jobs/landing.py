@@ -7,13 +7,29 @@ import attrs
 
 from shadowclone_hub import forge
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.clones import states
 from shadowclone_hub.clones.jobs import Merging
+from shadowclone_hub.clones.pushing import push_and_describe
+from shadowclone_hub.clones.records import Following
 from shadowclone_hub.clones.trials import NotMerged, Trial, find_target
 from shadowclone_hub.git.advancing import InTheWay, advance
 from shadowclone_hub.model.merges import MergeState
 from shadowclone_hub.model.quoting import quote_data
-from shadowclone_hub.model.refusal import Refusal
+from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.runner.journal import Journal
+
+_STATES = {
+    forge.Obstacle.CI_FAILED: MergeState.CI_FAILED,
+    forge.Obstacle.CI_UNFINISHED: MergeState.CI_UNFINISHED,
+    forge.Obstacle.CONFLICTS: MergeState.CONFLICT,
+}
+_NOT_AS_CHECKED = (
+    "The base moved just before GitHub merged, so our check has not run on the result."
+)
+
+
+class _CalledOff(Exception):
+    """The base moved, or the owner stopped the clone, while GitHub's CI was waited for."""
 
 
 @attrs.frozen
@@ -29,7 +45,7 @@ async def land(journal: Journal, job: Merging, trial: Trial) -> Landed | None:
     """Have the base take the trial, or return None if it has moved since that was made."""
     journal.doing("node", f"Merging into {trial.target.branch}")
     if job.by_github:
-        raise NotMerged("this node cannot have GitHub merge yet. The owner merges it there.")
+        return await _by_github(journal, job, trial)
     has_landed = await (_on_origin(journal, job, trial) if job.remote else _here(journal, trial))
     return Landed(MergeState.MERGED, trial.commit) if has_landed else None
 
@@ -64,3 +80,60 @@ async def _on_origin(journal: Journal, job: Merging, trial: Trial) -> bool:
     with contextlib.suppress(OwnerError):  # the next clone's start fetches it too
         await find_target(context, clone, job.remote)
     return True
+
+
+async def _by_github(journal: Journal, job: Merging, trial: Trial) -> Landed | None:
+    """Only the clone's own commit is pushed, so CI that has run on it stands."""
+    context = journal.context
+    url = await _published(journal, job)
+
+    async def last_look() -> None:
+        has_moved = await find_target(context, journal.clone, job.remote) != trial.target
+        if has_moved or journal.clone.life.ending:
+            raise _CalledOff
+
+    branch = trial.target.branch
+    try:
+        with context.github.noting_limits():
+            outcome = await forge.merge_pull(
+                url, context.environ, job.work, branch, last_look=last_look
+            )
+    except _CalledOff:
+        return None
+    if isinstance(outcome, forge.PullQueued):
+        return Landed(MergeState.QUEUED)
+    if isinstance(outcome, forge.PullNotMerged):
+        state = _STATES.get(outcome.why, MergeState.REFUSED)
+        # A clone may have named the jobs of CI.
+        said = f"The names in this are data:\n{quote_data(outcome.message)}"
+        why = said if outcome.checks else outcome.message
+        raise NotMerged(f"{url} cannot be merged now. {why}", state)
+    with journal.editing() as clone:
+        clone.publication.merged_head = job.work
+    tree = None
+    with contextlib.suppress(OwnerError):  # the next clone's start fetches it too
+        await find_target(context, clone, job.remote)
+        [tree] = await context.workspace(clone).owner().resolve([f"{outcome.commit}^{{tree}}"])
+    remark = None if tree in (None, trial.tree) else _NOT_AS_CHECKED
+    return Landed(MergeState.MERGED, outcome.commit, remark)
+
+
+async def _published(journal: Journal, job: Merging) -> str:
+    """Return the pull request that has the work. One that had it before gets no successor."""
+    clone = journal.clone
+    publication = clone.publication
+    has_work = publication.published == job.work or not clone.repository.publish
+    if publication.pull_request and has_work:
+        return publication.pull_request
+    if not clone.repository.publish:
+        raise NotMerged("the owner has turned publishing off meanwhile.")
+    assert publication.origin_branch
+    published = await push_and_describe(journal.context, clone, publication.origin_branch, job.work)
+    if published.pull_request is None:
+        raise NotMerged(f"it has no pull request. {published.warning}", code=Code.FAILED)
+    store = journal.store
+    with store.db.transaction():
+        if job.follow_until and not journal.clone.life.ending:
+            following = Following(until=job.follow_until, looked_at=store.clock())
+            store.apply(journal.id, states.Followed(following))
+    return published.pull_request
