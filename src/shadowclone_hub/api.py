@@ -23,6 +23,7 @@ from shadowclone_hub.model.calls import (
     Get,
     ListClones,
     Merge,
+    Preview,
     Publish,
     Send,
     Sessions,
@@ -35,6 +36,7 @@ from shadowclone_hub.model.comments import Comment
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.merges import MergeState
 from shadowclone_hub.model.node import Machine, Node, Report
+from shadowclone_hub.model.previews import PreviewStatus
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import (
     CloneWarning,
@@ -77,6 +79,8 @@ __all__ = [
     "NodeInfo",
     "NodeStatus",
     "OwnerError",
+    "Preview",
+    "PreviewStatus",
     "Publish",
     "Question",
     "Refusal",

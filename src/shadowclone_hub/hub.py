@@ -12,6 +12,7 @@ from shadowclone_hub.fleet.fleet import Fleet
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.model.node import Machine
 from shadowclone_hub.web.app import WebApp
+from shadowclone_hub.web.previews.door import PreviewDoor
 from shadowclone_hub.wiring import open_machine, upgrade_home
 
 __all__ = ["Hub", "create_hub"]
@@ -26,6 +27,7 @@ class Hub:
     machine: Machine
     fleet: Fleet
     app: WebApp
+    previews: PreviewDoor
 
 
 def create_hub(
@@ -43,4 +45,5 @@ def create_hub(
         upgrade_home(home)
         machine = open_machine(home, clock, verify=True)
     fleet = Fleet(FleetStore(db, clock), machine, authority.nodes.members, authority.settings)
-    return Hub(home, authority, machine, fleet, WebApp(authority, fleet))
+    app = WebApp(authority, fleet)
+    return Hub(home, authority, machine, fleet, app, PreviewDoor(authority, fleet))

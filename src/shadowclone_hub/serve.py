@@ -1,5 +1,6 @@
 """`serve_hub` holds a home's lock and the one nursery in which its hub runs."""
 
+import contextlib
 import errno
 import logging
 import socket
@@ -14,6 +15,7 @@ from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.doctor.tailscale import watch_tailscale
 from shadowclone_hub.hub import Hub
+from shadowclone_hub.link.previews import end_previews
 from shadowclone_hub.notify import deliver_pushes
 from shadowclone_hub.web.guard import serve_http
 
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 LOOPBACK = "127.0.0.1"  # rule 1: there is no way to pass another
 _FAREWELL_SECONDS = 2.5
 _PRUNE_SECONDS = 600
+_PREVIEWS_SHARE = 0.5  # of the hub's cap on connections, and on top of it
 
 
 async def serve_hub(
@@ -37,13 +40,14 @@ async def serve_hub(
     `port` defaults to the saved one, 0 takes a free one, and the bound one is saved.
     """
     with _claim(hub.home.serve_lock, hub):
-        async with await _listen(hub, port) as listener:
+        async with await _listen(hub, port) as listener, await _listen_for_previews(hub) as second:
             hub.fleet.refresh()
             # Held only while the port is ours, so a local program's token goes to no stranger.
             with _claim(hub.home.listening_lock, hub):
                 async with trio.open_nursery() as nursery:
                     for what, job in _upkeep(hub).items():
                         nursery.start_soon(keep_running, what, job)
+                    nursery.start_soon(serve_http, hub.previews, second, _PREVIEWS_SHARE)
                     await _serve_peers(hub, listener, task_status)
 
 
@@ -59,6 +63,8 @@ def _upkeep(hub: Hub) -> dict[str, Callable[[], Awaitable[object]]]:
         "the upkeep of clones": hub.machine.tend,
         "sending pushes": lambda: deliver_pushes(hub.home, db, clock),
         "watching Tailscale": lambda: watch_tailscale(hub.authority),
+        "watching who may see previews": hub.previews.visits.watch,
+        "ending previews at a lock": lambda: _end_previews_when_locked(hub),
         "pruning sign-ins": lambda: _prune(hub),
     }
 
@@ -105,23 +111,66 @@ async def _listen(hub: Hub, port: int | None) -> trio.SocketListener:
     settings = hub.authority.settings
     saved = settings.read().port
     wanted = saved if port is None else port
-    listening = trio.socket.socket()
     try:
+        listener = await _bind(wanted)
+    except OSError as error:
+        if error.errno not in (errno.EADDRINUSE, errno.EACCES):
+            raise
+        raise OwnerError(
+            f"Port {wanted} cannot be used ({error.strerror}). "
+            "Choose another with `shadowclone-hub serve --port N`."
+        ) from None
+    return await _with_saved_port(hub, listener, "port")
+
+
+async def _listen_for_previews(hub: Hub) -> trio.SocketListener:
+    """Listen on a second port: where a proxy leads, else the hub's plus one, else any."""
+    settings = hub.authority.settings.read()
+    exposed = [settings.port_of_previews] if settings.preview_url else []
+    # Never where Tailscale still leads from the hub's own address.
+    usual = [] if settings.port + 1 == settings.tailscale_port else [settings.port + 1]
+    for wanted in (*exposed, *usual):
+        with contextlib.suppress(OSError, OverflowError):
+            listener = await _bind(wanted)
+            break
+    else:
+        listener = await _bind(0)
+    return await _with_saved_port(hub, listener, "preview_port")
+
+
+async def _bind(port: int) -> trio.SocketListener:
+    with contextlib.ExitStack() as on_failure:
+        listening = on_failure.enter_context(trio.socket.socket())
         listening.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        await listening.bind((LOOPBACK, wanted))
+        await listening.bind((LOOPBACK, port))
         listening.listen(socket.SOMAXCONN)
-        bound = listening.getsockname()[1]
-        if bound != saved:
-            await trio.to_thread.run_sync(lambda: settings.change(port=bound))
-    except BaseException as error:
-        listening.close()
-        if isinstance(error, OSError) and error.errno in (errno.EADDRINUSE, errno.EACCES):
-            raise OwnerError(
-                f"Port {wanted} cannot be used ({error.strerror}). "
-                "Choose another with `shadowclone-hub serve --port N`."
-            ) from None
-        raise
+        on_failure.pop_all()
     return trio.SocketListener(listening)
+
+
+async def _with_saved_port(
+    hub: Hub, listener: trio.SocketListener, setting: str
+) -> trio.SocketListener:
+    """Store a listener's port in a setting. If that fails, the listener is closed."""
+    settings = hub.authority.settings
+    bound = listener.socket.getsockname()[1]
+    with contextlib.ExitStack() as on_failure:
+        on_failure.enter_context(listener.socket)
+        known = settings.read()
+        if bound != (known.port if setting == "port" else known.port_of_previews):
+            await trio.to_thread.run_sync(lambda: settings.change(**{setting: bound}))
+        on_failure.pop_all()
+    return listener
+
+
+async def _end_previews_when_locked(hub: Hub) -> NoReturn:
+    """End this machine's previews at a lock. Other nodes end theirs as they are shut out."""
+    with hub.authority.db.notifier.listening() as commits:
+        while True:
+            with contextlib.suppress(StorageError):  # the gate reports it, and lets no one in
+                if hub.authority.settings.read().locked:
+                    await end_previews(hub.machine, "The hub was locked.")
+            await commits.wait()
 
 
 async def _prune(hub: Hub) -> NoReturn:

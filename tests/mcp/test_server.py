@@ -17,7 +17,7 @@ from tests.support.sign_in import rpc
 
 
 def client_of(node):
-    return Client(create_server(node, lambda _: "the test"))
+    return Client(create_server(lambda _: node, lambda _: "the test"))
 
 
 class SlowMachine(FakeMachine):
@@ -111,7 +111,7 @@ def test_the_tools_stay_small_and_board_off_removes_the_board_at_once(hub):
         return rpc(hub.http, token, method, params).json()
 
     tools = ask("tools/list")["result"]["tools"]
-    assert len(json.dumps(tools)) < 7500
+    assert len(json.dumps(tools)) < 10_000
     assert "resources" in ask("initialize", hello)["result"]["capabilities"]
 
     hub.configure(board=False)

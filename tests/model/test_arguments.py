@@ -227,7 +227,7 @@ def test_each_write_without_a_request_id_gets_one_of_its_own():
         ("shadowclone", {}, "not_found", f"{SESSIONS_TOOL} and {CLONE_TOOL}"),
         (SESSIONS_TOOL, [], "invalid", "JSON object"),
         (SESSIONS_TOOL, {}, "invalid", "list, get"),
-        (CLONE_TOOL, {"operation": "merge"}, "invalid", "start, send, answer, stop, publish"),
+        (CLONE_TOOL, {"operation": "dance"}, "invalid", "start, send, answer, stop"),
         (SESSIONS_TOOL, {"operation": "stop", "id": ID}, "invalid", CLONE_TOOL),
         (CLONE_TOOL, {"operation": "start", "task": " "}, "invalid", "needs `task`"),
         (CLONE_TOOL, {"operation": "start", "task": ["a"]}, "invalid", "`task` must be a string"),

@@ -138,7 +138,7 @@ SUMMARY |= {
     "warnings",
     "actions",
 }
-SUMMARY |= {"model", "outcome", "checked", "usage"}
+SUMMARY |= {"model", "outcome", "checked", "usage", "preview"}
 LISTS = {"files", "commits", "ignored", "notes", "turns"}
 MORE = {"task", "report", "activity", "messages", "base", "check", "workspace"}
 MORE |= {"behind", "merge", "from", "progress"}

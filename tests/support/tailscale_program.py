@@ -12,7 +12,8 @@ state_file = Path(sys.argv[1])
 command = sys.argv[2:]
 state = json.loads(state_file.read_text())
 config = state["config"] or {}
-address = f"{state['name']}:443"
+port = next((word[8:] for word in command if word.startswith("--https=")), "443")
+address = f"{state['name']}:{port}"
 
 
 def save():
@@ -30,9 +31,9 @@ def enable_funnel():
 
 
 def mount(target, public):
-    if any("443" in each.get("TCP", {}) for each in config.get("Foreground", {}).values()):
+    if any(port in each.get("TCP", {}) for each in config.get("Foreground", {}).values()):
         sys.exit("foreground already exists under this port")
-    if not config.setdefault("TCP", {}).setdefault("443", {"HTTPS": True}).get("HTTPS"):
+    if not config.setdefault("TCP", {}).setdefault(port, {"HTTPS": True}).get("HTTPS"):
         sys.exit("cannot serve web; already serving TCP")
     site = config.setdefault("Web", {}).setdefault(address, {"Handlers": {}})
     site["Handlers"]["/"] = {"Proxy": target}  # whatever was there
@@ -48,7 +49,7 @@ def unmount(only_root):
     for path in ["/"] if only_root else list(handlers):
         del handlers[path]
     if not handlers:
-        del config["Web"][address], config["TCP"]["443"]
+        del config["Web"][address], config["TCP"][port]
         config.get("AllowFunnel", {}).pop(address, None)
 
 
@@ -63,12 +64,12 @@ match command:
         print(json.dumps(state["config"]))
     case _ if not state["operator"]:
         sys.exit("sending serve config: Access denied: serve config denied")
-    case ["serve" | "funnel" as feature, "--bg", "--https=443", target]:
+    case ["serve" | "funnel" as feature, "--bg", "--https=443" | "--https=8443", target]:
         if feature == "funnel" and state["funnel"] != "enabled":
             enable_funnel()
         mount(target, public=feature == "funnel")
         save()
-    case ["serve", "--https=443", *options, "off"]:
+    case ["serve", "--https=443" | "--https=8443", *options, "off"]:
         unmount(only_root=options == ["--set-path=/"])
         save()
     case _:

@@ -11,6 +11,7 @@ from shadowclone_hub.auth.grants import Grants, Reason
 from shadowclone_hub.auth.lock import LockableSettings
 from shadowclone_hub.auth.nodes import JoinedNodes
 from shadowclone_hub.auth.pairing import Pairing
+from shadowclone_hub.auth.preview_passes import PreviewPasses
 from shadowclone_hub.base.clock import Clock, utc_now
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.settings import HubSettings
@@ -42,6 +43,7 @@ class Authority:
         self.consents = Consents(db, clock, self.clients, self.pairing, self.grants)
         self.nodes = JoinedNodes(db, clock, self.pairing)
         self.callers = Callers(db, clock, self.nodes)
+        self.preview_passes = PreviewPasses(db, clock)
 
     def approved_clients(self) -> list[ApprovedClient]:
         """List the clients that were ever approved, oldest first."""
@@ -54,12 +56,13 @@ class Authority:
             self.pairing.prune()
             self.consents.prune()
             self.grants.prune()
+            self.preview_passes.prune()
 
     def end_restored_access(self) -> None:
         """End all access in a restored database, since any may have been revoked meanwhile."""
         with self.db.transaction():
             self.grants.end_all(Reason.RESTORED)
-            for table in ("pairing_codes", "consents", "local_tokens", "nodes"):
+            for table in ("pairing_codes", "consents", "local_tokens", "nodes", "preview_passes"):
                 self.db.run(f"DELETE FROM {table}")
 
     def _describe(self, client: Client) -> ApprovedClient:

@@ -104,6 +104,16 @@ HUB_MIGRATIONS = (
     """,
     """
     ALTER TABLE view_nodes ADD COLUMN refused_protocol INTEGER;
+    CREATE TABLE preview_passes (
+        digest TEXT PRIMARY KEY,
+        is_cookie INTEGER NOT NULL,
+        node TEXT NOT NULL,
+        clone_id TEXT NOT NULL,
+        preview_id TEXT NOT NULL,
+        grant_id TEXT,
+        membership TEXT,
+        expires_at TEXT NOT NULL
+    );
     """,
 )
 

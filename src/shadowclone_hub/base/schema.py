@@ -227,6 +227,20 @@ CLONES_MIGRATIONS = (
     CREATE INDEX listed_clones ON clones (state) WHERE NOT archived;
     CREATE INDEX clones_in_reported_order
         ON clones (state IN ('queued', 'working', 'waiting') DESC, archived, updated_at DESC);
+    CREATE TABLE previews (
+        clone_id TEXT PRIMARY KEY REFERENCES clones ON DELETE CASCADE,
+        id TEXT NOT NULL,
+        supervisor TEXT NOT NULL,
+        asked_at TEXT NOT NULL,
+        state TEXT NOT NULL,
+        command TEXT NOT NULL,
+        services JSON TEXT NOT NULL,
+        confined INTEGER NOT NULL,
+        reason TEXT,
+        port INTEGER NOT NULL,
+        output TEXT NOT NULL
+    );
+    CREATE INDEX previews_by_state ON previews (state);
     CREATE TABLE confirm_key (key BLOB NOT NULL);
     INSERT INTO confirm_key VALUES (randomblob(32));
     """,

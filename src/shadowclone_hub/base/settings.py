@@ -6,11 +6,13 @@ import re
 import socket
 from enum import StrEnum
 from typing import Any, Generic, TypeVar
+from urllib.parse import urlsplit
 
 import attrs
 
 from shadowclone_hub.base.data import Malformed, parse_json, structure
 from shadowclone_hub.base.database import Database
+from shadowclone_hub.base.urls import is_loopback, origin_of
 
 NODE_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,31}")
 NODE_NAME_RULE = "up to 32 of a-z, 0-9 and -, starting with a letter or a digit"
@@ -37,6 +39,9 @@ class HubSettings:
     access_token_minutes: int = 7 * 24 * 60
     origins: tuple[str, ...] = ()
     board: bool = True
+    preview_port: int | None = None  # as it was last bound
+    preview_url: str | None = None
+    tailscale_preview_port: int | None = None  # where `expose --previews` pointed Tailscale
 
     @property
     def loopback_url(self) -> str:
@@ -52,6 +57,30 @@ class HubSettings:
     def connector_url(self) -> str:
         """The address that the owner gives an MCP client."""
         return f"{self.issuer}/mcp"
+
+    @property
+    def port_of_previews(self) -> int:
+        """The loopback port on which previews were last served, or will be if it is free."""
+        return self.preview_port or self.port % 65535 + 1
+
+    @property
+    def preview_loopback_url(self) -> str:
+        """The previews' address on the hub's own machine."""
+        return f"http://127.0.0.1:{self.port_of_previews}"
+
+    @property
+    def preview_origin(self) -> str:
+        """The one address at which browsers open previews."""
+        return self.preview_url or self.preview_loopback_url
+
+    def leads_to_previews(self, url: str) -> bool:
+        """Tell whether a URL is on the previews' origin, by any name of their port."""
+        origin = origin_of(url)
+        if origin is None:
+            return False
+        parts = urlsplit(origin)
+        is_local = is_loopback(parts.hostname) or origin.endswith(f".localhost:{parts.port}")
+        return origin == self.preview_url or (is_local and parts.port == self.port_of_previews)
 
 
 def name_from_host() -> str:

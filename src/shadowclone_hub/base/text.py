@@ -13,6 +13,8 @@ _UNSAFE = re.compile(
 )
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff\u200b"
 _MOST_CHOICES = 20
+# For colours and the cursor, for titles and links, and for character sets.
+_TERMINAL_CODES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\)|[()][0-9A-B])")
 
 
 def decode(data: bytes, errors: str = "replace") -> str:
@@ -35,6 +37,11 @@ def read_text_file(path: Path, errors: str = "replace") -> str:
 def harmless(text: str) -> str:
     """Spell out each character that could act on a display or hide from a reader."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def without_terminal_codes(text: str) -> str:
+    """Drop the codes by which a program colours its output or moves the cursor."""
+    return _TERMINAL_CODES.sub("", text)
 
 
 def one_line(text: str, limit: int = 200) -> str:

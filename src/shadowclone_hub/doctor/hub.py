@@ -10,7 +10,7 @@ from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.settings import Exposure, HubSettings
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.doctor.findings import Inspection, Note
-from shadowclone_hub.doctor.public import check_public_url
+from shadowclone_hub.doctor.public import check_previews, check_public_url
 from shadowclone_hub.doctor.tailscale import check_funnel, check_tailscale, uses_tailscale
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.notify import check_pushes
@@ -31,10 +31,13 @@ def hub_checks(home: Home, authority: Authority) -> list[Inspection]:
         )
     if running and settings.exposure is Exposure.FUNNEL:
         checks.append(Inspection("funnel", partial(check_funnel, settings.issuer)))
+        if settings.preview_url:
+            checks.append(Inspection("funnel 8443", partial(check_funnel, settings.preview_url)))
     is_open = running and not settings.locked
     return [
         *checks,
         Inspection("public URL", partial(check_public_url, settings, is_open)),
+        Inspection("previews", partial(check_previews, settings, is_open)),
         Inspection("allowlist", partial(_check_allowlist, authority, settings)),
         Inspection("clients", partial(_check_clients, authority)),
         Inspection("nodes", partial(_check_nodes, authority, running)),

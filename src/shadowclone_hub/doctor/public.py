@@ -4,8 +4,13 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.settings import Exposure, HubSettings
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.doctor.findings import Note
-from shadowclone_hub.doctor.tailscale import RESTART_TAILSCALE
+from shadowclone_hub.doctor.tailscale import (
+    RESTART_TAILSCALE,
+    check_mount_of_previews,
+    uses_tailscale,
+)
 from shadowclone_hub.system.probe import METADATA, Response, Unreachable, ask
+from shadowclone_hub.web.previews import WHOAMI_PATH
 
 # Sent as X-Forwarded-For. It is reserved for examples, so it is no caller's real address.
 _CLAIMED = "192.0.2.199"
@@ -36,6 +41,34 @@ async def check_public_url(settings: HubSettings, hub_is_open: bool) -> str | No
         raise OwnerError(f"{url} does not answer ({cause}). {fix}") from None
     _check_forwarding(caller)
     return f"{url} leads to this hub from this machine, with X-Forwarded-For"
+
+
+async def check_previews(settings: HubSettings, hub_is_open: bool) -> str | Note:
+    """Check that the previews' address leads to their own port, with each caller's address."""
+    url = settings.preview_url
+    if url is None:
+        return f"on this machine only, at {settings.preview_loopback_url}"
+    if uses_tailscale(settings):
+        await check_mount_of_previews(settings)
+    if not hub_is_open:
+        return Note(f"{url} is not tried while the hub is stopped or locked.")
+    fix = RESTART_TAILSCALE
+    if settings.exposure is Exposure.PROXY:
+        fix = f"Have your proxy pass every path there to {settings.preview_loopback_url}."
+    try:
+        caller = await ask(url + WHOAMI_PATH, headers={"X-Forwarded-For": _CLAIMED})
+    except Unreachable as cause:
+        untrusted = settings.exposure is Exposure.PROXY and cause.bad_certificate
+        fix = _CERTIFICATE_FIX if untrusted else fix
+        raise OwnerError(f"{url} does not answer ({cause}). {fix}") from None
+    if caller.fields.get("error") == "forbidden":
+        return _refused_by_allowlist(url, caller)
+    if caller.fields.get("previews") != url:
+        raise OwnerError(f"{url} answers {caller.status}, and not as this hub's previews do. {fix}")
+    _check_forwarding(caller)
+    if settings.allow:
+        return Note(f"{url} leads to them. The allowlist applies, so a phone must be on it.")
+    return f"{url} leads to them from this machine, with X-Forwarded-For"
 
 
 async def _check_sign_in(settings: HubSettings) -> None:

@@ -15,7 +15,7 @@ from shadowclone_hub.base.settings import Exposure, HubSettings
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.doctor.findings import Note
 from shadowclone_hub.system.probe import METADATA, Unreachable, ask, public_addresses
-from shadowclone_hub.system.tailscale import Mounted, Tailscale
+from shadowclone_hub.system.tailscale import PREVIEWS_HTTPS, Mounted, Tailscale
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +43,12 @@ async def check_tailscale(settings: HubSettings, now: datetime) -> str | Note:
         return Note(_key_warning(mounted.key_expiry))
     feature = "Funnel" if mounted.public else "Serve"
     return f"{feature} leads to {mounted.root}"
+
+
+async def check_mount_of_previews(settings: HubSettings) -> None:
+    """Raise `OwnerError` unless Tailscale leads to the previews, for the hub's own callers."""
+    mounted = await Tailscale.find(PREVIEWS_HTTPS).mounted()
+    _require_mount(mounted, settings, settings.preview_url, settings.port_of_previews)
 
 
 async def check_funnel(url: str) -> str | Note:
@@ -122,15 +128,20 @@ class TailscaleWatch:
 async def _mount_of_the_hub(settings: HubSettings) -> Mounted:
     """Return what Tailscale serves, or raise `OwnerError` if that is not this hub as set."""
     mounted = await Tailscale.find().mounted()
+    _require_mount(mounted, settings, settings.public_url, settings.port)
+    return mounted
+
+
+def _require_mount(mounted: Mounted, settings: HubSettings, url: str | None, port: int) -> None:
     public = settings.exposure is Exposure.FUNNEL
-    if mounted.url != settings.public_url:
-        problem = f"This machine's address is now {mounted.url}, not {settings.public_url}."
-    elif not mounted.leads_to(settings.port):
+    if mounted.url != url:
+        problem = f"This machine's address is now {mounted.url}, not {url}."
+    elif not mounted.leads_to(port):
         problem = f"{mounted.url} leads to {one_line(mounted.root or 'nothing')}, not to the hub."
     elif mounted.public != public:
         problem = "Funnel is off." if public else "Funnel is on, so the hub is on the internet."
     else:
-        return mounted
+        return
     command = "expose" if public else "expose --tailnet"
     raise OwnerError(f"{problem} Run `shadowclone-hub {command}`.")
 

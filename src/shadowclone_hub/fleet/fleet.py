@@ -22,6 +22,7 @@ from shadowclone_hub.fleet.sources import SourceLocation, find_source
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.fleet.streams import open_own_stream
 from shadowclone_hub.fleet.tickets import Tickets
+from shadowclone_hub.link.previews import preview_handlers
 from shadowclone_hub.link.streams import Purpose
 from shadowclone_hub.link.transfers import awaited_by, starting_from, transfer_handlers
 from shadowclone_hub.model.bundles import Origin
@@ -67,7 +68,7 @@ class Fleet:
         self._routes = Routes(store.db, store.clock)
         self._tickets = Tickets(store.db, store.clock)
         self._relay = Relay(self.roster, self._tickets, self)
-        self._own_handlers = transfer_handlers(machine)
+        self._own_handlers = transfer_handlers(machine) | preview_handlers(machine)
         self._saving = trio.Lock()
         self.links = Links(self.roster, self._relay, self._catch_up)
 
@@ -231,7 +232,8 @@ class Fleet:
         if trio.current_time() >= errand.deadline:
             advice = "Repeat it without `wait`." if call.wait else "Ask for less, with a `path`."
             warning += f" A call may take {CALL_SECONDS} s in all. {advice}"
-        return Detail(clone=attrs.evolve(clone, stale=True), warning=warning)
+        preview = clone.preview and clone.preview.without_its_node()
+        return Detail(clone=attrs.evolve(clone, stale=True, preview=preview), warning=warning)
 
     async def _start(self, errand: _Errand, call: Start) -> Result:
         """Choose the node for a `start`, record the choice, and send it there."""

@@ -12,7 +12,8 @@ from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.clock import Clock, utc_now
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.wakeups import SLOW_POLL_SECONDS, until_slow_poll
-from shadowclone_hub.link.frames import Dial
+from shadowclone_hub.link.frames import Dial, ShutOut
+from shadowclone_hub.link.previews import end_previews, preview_handlers
 from shadowclone_hub.link.responder import Responder
 from shadowclone_hub.link.stream_server import StreamServer
 from shadowclone_hub.link.transfers import transfer_handlers
@@ -35,7 +36,8 @@ async def keep_linked(machine: Machine, dial: Dial, clock: Clock = utc_now) -> N
     It ends only when `dial` or its socket raises `OwnerError`: the hub no longer wants this link.
     """
     async with trio.open_nursery() as channels, trio.open_nursery() as calls:
-        streams = StreamServer(dial, transfer_handlers(machine), channels)
+        handlers = transfer_handlers(machine) | preview_handlers(machine)
+        streams = StreamServer(dial, handlers, channels)
         while True:
             async with trio.open_nursery() as awake:
                 awake.start_soon(_redial, machine, dial, calls, streams)
@@ -64,6 +66,9 @@ async def _redial(
             if cause != logged:
                 log.warning("the link is down (%s); dialling until it is back", cause)
             logged = cause
+            # They outlast a drop that the next dial mends.
+            if linked_at == math.inf or errors.subgroup(ShutOut):
+                await end_previews(machine, "The hub was locked, or its node could not reach it.")
         if trio.current_time() - linked_at >= _STEADY_SECONDS:
             backoff.reset()
         ceiling = backoff.next_pause()

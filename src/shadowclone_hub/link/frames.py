@@ -8,6 +8,7 @@ from enum import IntEnum
 from typing import Any, Literal, Protocol
 
 import attrs
+import trio
 from attrs.validators import deep_iterable, max_len
 
 from shadowclone_hub.base.data import Malformed, converter, parse_json, parsing, structure
@@ -60,6 +61,10 @@ class Closing(Exception):
         super().__init__(reason)
         self.code = code
         self.reason = reason
+
+
+class ShutOut(trio.BrokenResourceError):
+    """The hub has ended a node's link on purpose, as at a lock."""
 
 
 class OtherProtocol(Closing):

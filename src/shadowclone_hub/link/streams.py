@@ -36,6 +36,7 @@ class Purpose(StrEnum):
 
     SEND_BUNDLE = "send-bundle"
     RECEIVE_BUNDLE = "receive-bundle"
+    PREVIEW = "preview"
 
 
 class StreamHandler(Protocol):

@@ -17,7 +17,7 @@ from trio_websocket import (
 from shadowclone_hub.base.certificates import tls_context
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.link.frames import MAX_FRAME_BYTES, CloseCode, Socket
+from shadowclone_hub.link.frames import MAX_FRAME_BYTES, CloseCode, ShutOut, Socket
 from shadowclone_hub.link.link_file import Membership
 from shadowclone_hub.link.protocol import LINK_PATH, STREAM_PATH, TICKET_HEADER
 
@@ -134,4 +134,6 @@ class _HubSocket:
                     f"the hub runs another release and says: {said}. "
                     "`shadowclone-hub doctor` names the machine to upgrade"
                 ) from None
+            if closed.reason and closed.reason.code == CloseCode.NOT_ALLOWED:
+                raise ShutOut(f"the hub closed it: {said}") from None
             raise LinkDown(f"the hub closed it: {said}" if said else "it broke off") from None

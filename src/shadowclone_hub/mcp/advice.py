@@ -8,12 +8,14 @@ from shadowclone_hub.model.calls import (
     Answer,
     Archive,
     Merge,
+    Preview,
     Publish,
     Send,
     Stop,
     Write,
 )
 from shadowclone_hub.model.kinds import Kind
+from shadowclone_hub.model.previews import PreviewState
 from shadowclone_hub.model.results import BUSY, Checked, Detail, QuestionKind, State, Summary
 from shadowclone_hub.model.warnings import Warn
 
@@ -33,6 +35,16 @@ def ask_the_owner(clones: Sequence[Summary]) -> str:
     if any(question.is_cut for clone in clones for question in clone.questions):
         asking = f"read every page of get with view report, which has it whole; then {asking}"
     return f"{asking}. Pass on what they say with {CLONE_TOOL} answer."
+
+
+def after_preview(clone: Summary) -> str:
+    """Say what to do with the result of `preview`."""
+    give = "give the owner the whole url, to open in their browser. It works once."
+    if clone.preview is None or not clone.preview.is_live:
+        return "tell the owner why the preview does not run. Once that is mended, preview again."
+    if clone.preview.state == PreviewState.WAITING:
+        return f"{ask_the_owner([clone])} If they allow it, {give}"
+    return give
 
 
 def _changed_nothing(clone: Summary) -> bool:
@@ -98,6 +110,7 @@ def _advice_on_work(
         writes.append((Send, "with the `base` that its `reason` names resolves the conflict"))
     elif shown and shown.details.behind:
         writes.append((Send, "with `base` merges in the commits that it is behind"))
+    writes.append((Preview, "gives a url at which the owner can try it"))
     if not faults:
         writes.append((Publish, "pushes any work that origin lacks, if the owner asks"))
         writes.append((Merge, "checks it on its base and merges it, if the owner asks"))

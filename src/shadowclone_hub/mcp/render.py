@@ -1,6 +1,6 @@
 """Results as text for a model. It says what to do next.
 
-It has all that the JSON form does, but for the output of a check that passed.
+It has all that the JSON form does, but for the output of a check or a preview that is well.
 """
 
 import functools
@@ -8,12 +8,13 @@ from collections.abc import Iterator
 
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.text import counted, one_line
-from shadowclone_hub.mcp.advice import ask_the_owner, next_step
+from shadowclone_hub.mcp.advice import after_preview, ask_the_owner, next_step
 from shadowclone_hub.model.calls import (
     CLONE_TOOL,
     MAX_WAIT_SECONDS,
     Answer,
 )
+from shadowclone_hub.model.previews import PreviewState
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import (
@@ -100,6 +101,11 @@ def _detail(detail: Detail) -> Iterator[str]:
 
 
 def _written(written: Written) -> Iterator[str]:
+    if written.url and written.expires_at:
+        yield _clone(written.clone)
+        yield f"url: {written.url}\nexpires_at: {format_time(written.expires_at)}"
+        yield f"Next: {after_preview(written.clone)}"
+        return
     if len(written.clones) == 1:
         yield _clone(written.clone)
         yield f"Next: {next_step(written.clone)}"
@@ -151,6 +157,10 @@ def _clone(clone: Summary, *more: str, report: str | None = None) -> str:
             actions=", ".join(clone.actions),
         ),
     ]
+    if preview := clone.preview:
+        lines.append(f"preview: {preview.state}. {preview.reason or ''}".rstrip())
+        if preview.state in (PreviewState.STARTING, PreviewState.FAILED):
+            lines += _labelled(preview_output=preview.output)
     for question in clone.questions:
         options = f" (options: {' | '.join(question.options)})" if question.options else ""
         lines.append(f"{question.kind} {question.id}{options}:\n{question.text}")

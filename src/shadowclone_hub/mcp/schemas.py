@@ -43,6 +43,8 @@ user asks.
 - answer (id, question, text): pass on the user's answer to an open question. Quote the whole of \
 a permission or a plan to the user and let them decide; never allow or approve one yourself.
 - stop (id): end a clone and save its work.
+- preview (id): run a clone's app, and get a url for the user's browser. It works once, for 10 \
+minutes, and shows edits as they come. stop ends it.
 - publish (id): push an ended clone's branch and open a draft pull request, if the user asks.
 - merge (id): check a done clone's work on its base and merge it, if the user asks. Until the \
 result says merged, it is not.

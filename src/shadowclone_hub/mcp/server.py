@@ -43,9 +43,11 @@ class _Server(Server[trio.Nursery]):
 
 
 def create_server(
-    node: Node, caller_of: Callable[[Context], str], board: Callable[[], bool] = lambda: True
+    node_for: Callable[[Context], Node],
+    caller_of: Callable[[Context], str],
+    board: Callable[[], bool] = lambda: True,
 ) -> Server[trio.Nursery]:
-    """Make an MCP server that passes the two tools' calls to `node`.
+    """Make an MCP server that passes each call of the two tools to the node that `node_for` gives.
 
     `caller_of` names who made a request. `board` says whether the board is on; it is asked each
     time, so a change counts at once.
@@ -73,6 +75,7 @@ def create_server(
             call, warning = parse_with_warning(params.name, params.arguments or {})
         except Refusal as refusal:
             return _tool_result(refusal)
+        node = node_for(context)
         outcome = await _in_time(node, call, caller_of(context), context.lifespan_context)
         if isinstance(outcome, Refusal):
             return _tool_result(outcome)
@@ -97,7 +100,7 @@ def create_server(
 
 async def serve_stdio(node: Node, by: str, board: Callable[[], bool] = lambda: True) -> None:
     """Serve the two tools on stdin and stdout, for the caller named `by`, until stdin ends."""
-    server = create_server(node, lambda _: by, board)
+    server = create_server(lambda _: node, lambda _: by, board)
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 

@@ -319,6 +319,14 @@ class Stop(_Write):
 
 
 @attrs.frozen(kw_only=True)
+class Preview(_Write):
+    """Run a clone's app, and give a URL that opens it in a browser."""
+
+    operation = "preview"
+    id: _Id
+
+
+@attrs.frozen(kw_only=True)
 class Publish(_Write):
     """Push an ended clone's branch, and open a draft pull request."""
 
@@ -389,5 +397,5 @@ class Attach(_Write):
             )
 
 
-Write = Start | Send | Answer | Stop | Publish | Merge | Archive | Attach | Undo
+Write = Start | Send | Answer | Stop | Preview | Publish | Merge | Archive | Attach | Undo
 Call = ListClones | Get | Sessions | Write

@@ -22,6 +22,7 @@ from shadowclone_hub.model.calls import State as State
 from shadowclone_hub.model.changes import ChangeLists
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.merges import MergeStatus
+from shadowclone_hub.model.previews import PreviewStatus
 from shadowclone_hub.model.sizes import clip, fair_share, leading, size_of
 
 # A permission that needs more is denied, since the owner could not read what they allow.
@@ -177,18 +178,22 @@ class Summary(_Row):
     outcome: str | None = bounded.line(_OUTCOME_SIZE, default=None)
     checked: str | None = attrs.field(default=None, validator=_IS_CHECKED)  # of its present commit
     usage: Usage | None = None
+    preview: PreviewStatus | None = None  # its latest
 
     def allows(self, write: type[Write]) -> bool:
         """Say whether this write can work now. None can while the clone's node is offline."""
         return write.operation in self.actions and not self.stale
 
     def brief(self) -> "Summary":
-        """Return the summary as `list` shows it, with long questions cut."""
+        """Return the summary as `list` shows it, with long questions cut and no output."""
         questions = tuple(
             attrs.evolve(question, text=clip(question.text, _BRIEF_QUESTION_SIZE, _SEE_GET))
             for question in self.questions
         )
-        return self if questions == self.questions else attrs.evolve(self, questions=questions)
+        preview = self.preview and self.preview.brief()
+        if (questions, preview) == (self.questions, self.preview):
+            return self
+        return attrs.evolve(self, questions=questions, preview=preview)
 
     def without_long_questions(self) -> "Summary":
         """Return the summary with only a glimpse of each question that is cut anyway."""
@@ -378,6 +383,9 @@ class Written(_Result):
     base: Base | None = None  # of a `start`, unless its source's work is yet to arrive
     # The whole race, or else just `clone`.
     clones: tuple[Summary, ...] = bounded.first(MOST_ENTRANTS)
+    # Of a `preview`. The hub sets both, and its log must not show the first.
+    url: str | None = attrs.field(default=None, repr=False)
+    expires_at: datetime | None = None
 
     def __attrs_post_init__(self) -> None:
         if len(self.clones) < 2:

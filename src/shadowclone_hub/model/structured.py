@@ -8,7 +8,7 @@ import attrs
 
 from shadowclone_hub.base.data import Malformed, converter, parsing, structure
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.model.calls import Call, Get, ListClones, Sessions
+from shadowclone_hub.model.calls import Call, Get, ListClones, Preview, Sessions
 from shadowclone_hub.model.changes import ChangeLists
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import (
@@ -80,6 +80,9 @@ def to_structured(result: Result | Refusal) -> dict[str, Any]:
             }
             if result.base:
                 fields["base"] = converter.unstructure(result.base)
+            if result.url:
+                fields["url"] = result.url
+                fields["expires_at"] = converter.unstructure(result.expires_at)
         case SessionList():
             fields = {"sessions": list(map(converter.unstructure, fitted_sessions(result)))}
     return {"notice": notice(result), **fields}
@@ -105,8 +108,10 @@ def from_structured(call: Call, data: Any, content: Any = ()) -> Result | Refusa
             return structure(data | more, Detail)
         case Sessions():
             return structure({"sessions": data["sessions"]}, SessionList)
-        case _:
+        case Preview():
             return structure(data, Written)
+        case _:
+            return structure(data | {"url": None}, Written)
 
 
 def to_tool_result(outcome: Result | Refusal) -> dict[str, Any]:
@@ -211,6 +216,7 @@ def fitted_race(written: Written) -> tuple[Summary, ...]:
             reason=None,
             outcome=None,
             warnings=(),
+            preview=clone.preview and clone.preview.brief(),
             title=clip(clone.title, _SHORT_TITLE_SIZE),
         )
         for clone in written.clones

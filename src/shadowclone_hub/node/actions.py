@@ -2,12 +2,20 @@
 
 from shadowclone_hub.clones import states
 from shadowclone_hub.clones.merges import may_be_merged
+from shadowclone_hub.clones.previews import why_no_preview
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.model import calls
 
 
 def actions_of(
-    clone: Clone, *, has_questions: bool, has_turns: bool, may_publish: bool, may_merge: bool
+    clone: Clone,
+    *,
+    has_questions: bool,
+    has_turns: bool,
+    may_publish: bool,
+    may_preview: bool,
+    has_preview: bool,
+    may_merge: bool,
 ) -> tuple[str, ...]:
     """Name the tools that would do something. The `may_` flags are the repository's options now."""
     life = clone.life
@@ -18,7 +26,8 @@ def actions_of(
     makes_sense = {
         calls.Answer.operation: has_questions,
         calls.Send.operation: True,
-        calls.Stop.operation: goes_on,
+        calls.Stop.operation: goes_on or has_preview,
+        calls.Preview.operation: may_preview and why_no_preview(clone) is None,
         calls.Publish.operation: may_publish and clone.has_ended and has_work and not work.merged,
         calls.Merge.operation: may_merge and may_be_merged(clone),
         calls.Undo.operation: is_idle and has_turns and not work.merged,

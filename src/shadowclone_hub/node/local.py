@@ -18,6 +18,7 @@ from shadowclone_hub.model import calls
 from shadowclone_hub.model.bundles import Offer, Origin, PackedBundle, Wanted
 from shadowclone_hub.model.calls import CALL_SECONDS, Call, View
 from shadowclone_hub.model.node import Report, Watch
+from shadowclone_hub.model.previews import PreviewStatus
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import (
     BUSY,
@@ -43,6 +44,8 @@ from shadowclone_hub.node.operations import (
 )
 from shadowclone_hub.node.operations.publishing import Publisher
 from shadowclone_hub.node.operations.transfers import Transfers
+from shadowclone_hub.node.previews.operation import preview
+from shadowclone_hub.node.previews.supervisor import Supervisor
 from shadowclone_hub.node.reporting import Reporter
 from shadowclone_hub.node.triggers import Trigger, fire
 from shadowclone_hub.node.triggers.following import PullRequestFollower
@@ -68,6 +71,7 @@ class LocalNode:
         self._writer = Writer(self.context, self._reporter, self.upkeep)
         self._publisher = Publisher(self._writer)
         self._transfers = Transfers(self.context)
+        self._previews = Supervisor(self.context)
         self._moved_bases = MovedBases(self.context)
         self.triggers: Sequence[Trigger] = (
             Resuming(self._store),
@@ -96,6 +100,8 @@ class LocalNode:
                 return await write(call, by, lambda: writes.attach(context, call))
             case calls.Stop():
                 return await self._stop(call, by)
+            case calls.Preview():
+                return await preview(self._writer, self._previews, call, by)
             case calls.Publish():
                 return await self._publisher.publish(call, by)
             case calls.Merge():
@@ -104,7 +110,9 @@ class LocalNode:
                 async with self._publisher.lock_of(call.id):  # so it knows what is published
                     return await undoing.undo(self._writer, call, by)
             case calls.Archive():
-                return await archiving.archive(self._writer, call, by)
+                written = await archiving.archive(self._writer, call, by)
+                await self._previews.until_gone(call.id)
+                return written
 
     async def stop_all(self, by: str) -> list[Summary]:
         """Stop every clone in one step, and return those that have not stopped in time."""
@@ -143,6 +151,7 @@ class LocalNode:
                 for trigger in self.triggers:  # apart, so that a slow GitHub holds up no resume
                     nursery.start_soon(self._keep_firing, trigger)
                 nursery.start_soon(self._moved_bases.watch)
+                nursery.start_soon(self._previews.run)
                 while True:
                     with logged("old workspaces were not tidied"):
                         await tidy(self.context)
@@ -157,6 +166,16 @@ class LocalNode:
                     await fire(trigger)
                 await self.upkeep.reconcile()
                 await watch.wait()
+
+    # As a `Previewer`
+
+    async def reach_preview(
+        self, clone_id: str, preview_id: str
+    ) -> tuple[PreviewStatus, trio.SocketStream | None]:
+        return await self._previews.reach(clone_id, preview_id)
+
+    async def end_previews(self, reason: str) -> None:
+        await self._previews.end_all(reason)
 
     # As a `Carrier`
 
@@ -249,4 +268,5 @@ class LocalNode:
         await self.upkeep.wait_while(
             lambda: bool(self._store.orders(call.id).ending), _STOP_SECONDS
         )
+        await self._previews.until_gone(call.id)
         return self._writer.refreshed(written)

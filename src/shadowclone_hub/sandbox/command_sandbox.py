@@ -50,6 +50,7 @@ from shadowclone_hub.sandbox.policy import (
     Ask,
     Policy,
     Sandbox,
+    Share,
     SharedSandbox,
     Variables,
 )
@@ -63,19 +64,20 @@ _in_thread = trio.to_thread.run_sync
 
 @contextlib.asynccontextmanager
 async def open_sandbox(
-    policy: Policy, ask: Ask | None = None, *, for_agent: bool = False
+    policy: Policy, ask: Ask | None = None, *, for_agent: bool = False, shared: Sequence[Share] = ()
 ) -> AsyncIterator[Sandbox]:
     """Open a command sandbox. On leaving, every process in it has ended, if it is confined.
 
     `ask` is called once for each host that is not allowed. With None, those are refused.
     `for_agent` spares a start, since `agent_command` makes its own. No `command` may come first.
+    Without it, `shared` is shown too, in place of whatever else would be at those paths.
     """
     if not policy.confined:
         yield _Unconfined(policy)
         return
     async with _open(policy, ask, is_setup=False) as command_sandbox:
         if not for_agent:
-            await command_sandbox.restart(AgentSandbox())
+            await command_sandbox.restart(AgentSandbox(shared=shared))
         yield command_sandbox
 
 

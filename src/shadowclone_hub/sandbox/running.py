@@ -3,7 +3,6 @@
 `inside/server.py` is the other end, and describes what the two say to each other.
 """
 
-import array
 import contextlib
 import os
 import signal
@@ -13,6 +12,7 @@ from collections.abc import AsyncIterator, Sequence
 import attrs
 import trio
 
+from shadowclone_hub.base.descriptors import receive_sockets, send_descriptors
 from shadowclone_hub.base.programs import Child, Command, Process, ProgramFailed, Word, started
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.sandbox import inside
@@ -65,7 +65,7 @@ class RunningSandbox:
             try:
                 # If the sandbox has ended, `wait` says that the command was killed.
                 with contextlib.suppress(ConnectionError, trio.BrokenResourceError):
-                    await _send_descriptors(connection, len(request).to_bytes(4), streams)
+                    await send_descriptors(connection, len(request).to_bytes(4), streams)
                     await trio.SocketStream(connection).send_all(request)
                 yield process
             finally:
@@ -83,7 +83,7 @@ class RunningSandbox:
     async def _connect(self, family: bytes, address: tuple[str, int]) -> trio.SocketStream:
         """Have the server make a socket, which stays in its network, and connect that from here."""
         with await self._request(family) as connection:
-            _, sockets = await _receive_sockets(connection)
+            _, sockets = await receive_sockets(connection)
         if not sockets:
             raise ConnectionRefusedError("the sandbox has ended, or nothing listens on that port")
         with contextlib.ExitStack() as on_failure:
@@ -97,7 +97,7 @@ class RunningSandbox:
         with theirs, contextlib.ExitStack() as on_failure:
             on_failure.enter_context(ours)
             with contextlib.suppress(OSError, trio.ClosedResourceError):
-                await _send_descriptors(self._control, kind, [theirs.fileno()])
+                await send_descriptors(self._control, kind, [theirs.fileno()])
             on_failure.pop_all()
         return ours
 
@@ -176,7 +176,7 @@ async def _wait_until_ready(
             async with child.stdin:
                 await child.stdin.send_all(inside.SERVER.encode())
         while True:
-            word, sockets = await _receive_sockets(control)
+            word, sockets = await receive_sockets(control)
             if word == b"ready":
                 return listeners
             if not word:
@@ -188,21 +188,3 @@ async def _wait_until_ready(
         or f"The sandbox did not start: {one_line(complaint.decode(errors='replace'), 400)}. "
         "Check the repository's --readable and --writable paths."
     )
-
-
-async def _send_descriptors(
-    connection: trio.socket.SocketType, data: bytes, descriptors: Sequence[int]
-) -> None:
-    rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))
-    await connection.sendmsg([data], [rights])
-
-
-async def _receive_sockets(
-    connection: trio.socket.SocketType,
-) -> tuple[bytes, list[trio.socket.SocketType]]:
-    """Wait for one word, and return it with the one or two sockets that may come along."""
-    descriptors = array.array("i")
-    word, rights, _, _ = await connection.recvmsg(16, socket.CMSG_SPACE(2 * descriptors.itemsize))
-    for _, _, data in rights:
-        descriptors.frombytes(data)
-    return word, [trio.socket.socket(fileno=descriptor) for descriptor in descriptors]

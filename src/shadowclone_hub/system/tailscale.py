@@ -1,4 +1,4 @@
-"""Mounts the hub at / on this machine's Tailscale name, and touches nothing else there.
+"""Mounts the hub, and its previews, at / on this machine's Tailscale name, and nothing else.
 
 Tailscale replaces a handler without a word, turns Funnel on or off for a whole port, and may
 exit 0 having done nothing. So each change reads the configuration before it and after it.
@@ -23,7 +23,8 @@ from shadowclone_hub.base.urls import origin_of
 APPROVAL_SECONDS = 600
 
 _MACOS_APP = "/Applications/Tailscale.app/Contents/MacOS"
-_HTTPS = "443"  # the one port that the Claude app calls
+HUB_HTTPS = "443"  # the one port that the Claude app calls
+PREVIEWS_HTTPS = "8443"  # another that Funnel takes, and so another origin
 _OR_A_PROXY = "or use a proxy of your own with `shadowclone-hub expose --url URL`"
 
 
@@ -36,6 +37,7 @@ class Mounted:
     """What Tailscale serves at this machine's https address."""
 
     url: str
+    https: str  # the port
     root: str | None  # what answers at /
     other_paths: tuple[str, ...]
     public: bool
@@ -43,12 +45,12 @@ class Mounted:
     key_expiry: datetime | None  # when Tailscale signs this machine out
 
     @classmethod
-    def parse(cls, machine: dict[str, Any], config: dict[str, Any]) -> Self:
+    def parse(cls, machine: dict[str, Any], config: dict[str, Any], https: str = HUB_HTTPS) -> Self:
         """Read the `Self` of `tailscale status`, and the JSON of `tailscale serve status`."""
         name = machine["DNSName"].removesuffix(".")
         expiry = machine.get("KeyExpiry")
-        url = origin_of(f"https://{name}")
-        address = f"{name}:{_HTTPS}"
+        url = origin_of(f"https://{name}" if https == HUB_HTTPS else f"https://{name}:{https}")
+        address = f"{name}:{https}"
         if url is None:
             raise OwnerError(
                 "This machine has no Tailscale name. Turn on MagicDNS in Tailscale's admin console."
@@ -56,14 +58,15 @@ class Mounted:
         handlers = _at(config, "Web", address, "Handlers") or {}
         root = handlers.get("/")
         taken_by = None
-        tcp = _at(config, "TCP", _HTTPS)
+        tcp = _at(config, "TCP", https)
         if tcp and not tcp.get("HTTPS"):
             taken_by = "a TCP or plain HTTP forwarder"
         foreground = config.get("Foreground") or {}
-        if any(_at(each, "TCP", _HTTPS) for each in foreground.values()):
+        if any(_at(each, "TCP", https) for each in foreground.values()):
             taken_by = "a `tailscale serve` or `funnel` that is running in a terminal"
         return cls(
             url=url,
+            https=https,
             root=None if root is None else str(root.get("Proxy") or "files, text or a redirect"),
             other_paths=tuple(path for path in handlers if path != "/"),
             public=bool(_at(config, "AllowFunnel", address)),
@@ -78,7 +81,7 @@ class Mounted:
     def obstacle(self, own_ports: Collection[int], *, public: bool) -> str | None:
         """Say what of the owner's a mount would replace, publish or hide, if anything."""
         if self.taken_by:
-            return f"Port {_HTTPS} of {self.url} is taken by {self.taken_by}."
+            return f"Port {self.https} of {self.url} is taken by {self.taken_by}."
         if self.root and not self.leads_to(*own_ports):
             return f"{self.url} already serves {one_line(self.root)}, which the hub would replace."
         if self.other_paths and public != self.public:
@@ -89,12 +92,13 @@ class Mounted:
 
 @attrs.frozen
 class Tailscale:
-    """Tailscale's command-line program."""
+    """Tailscale's command-line program, for one https port."""
 
     program: str
+    https: str = HUB_HTTPS
 
     @classmethod
-    def find(cls) -> Self:
+    def find(cls, https: str = HUB_HTTPS) -> Self:
         """Find the program on PATH or in the macOS app. Raises `NotInstalled`."""
         program = shutil.which("tailscale") or shutil.which("Tailscale", path=_MACOS_APP)
         if program is None:
@@ -102,7 +106,7 @@ class Tailscale:
                 "Tailscale is not installed. Get it from https://tailscale.com/download, "
                 f"{_OR_A_PROXY}."
             )
-        return cls(os.path.abspath(program))  # noqa: PTH100 (a symlink's name can matter)
+        return cls(os.path.abspath(program), https)  # noqa: PTH100 (a symlink's name can matter)
 
     async def mounted(self) -> Mounted:
         """Ask Tailscale what it serves now. Raises `OwnerError` if it is not connected."""
@@ -117,22 +121,27 @@ class Tailscale:
                 )
             config = await self._json("serve", "status", "--json")
             with parsing():
-                return Mounted.parse(status["Self"], config or {})
+                return Mounted.parse(status["Self"], config or {}, self.https)
         except Malformed:
             raise OwnerError(
                 f"Tailscale's status cannot be read. Upgrade Tailscale, {_OR_A_PROXY}."
             ) from None
 
-    async def mount(
-        self, port: int, own_ports: Collection[int], *, public: bool, show: Callable[[str], object]
-    ) -> str:
-        """Lead / to `port`, and return the URL. `show` gets what Tailscale asks of the owner."""
+    async def require_room(self, own_ports: Collection[int], *, public: bool) -> Mounted:
+        """Return what it serves now, or raise `OwnerError` if a mount would harm any of that."""
         mounted = await self.mounted()
         if obstacle := mounted.obstacle(own_ports, public=public):
             raise OwnerError(
                 f"{obstacle} Nothing was changed.\n"
                 f"Move that to another port (see `tailscale serve status`), {_OR_A_PROXY}."
             )
+        return mounted
+
+    async def mount(
+        self, port: int, own_ports: Collection[int], *, public: bool, show: Callable[[str], object]
+    ) -> str:
+        """Lead / to `port`, and return the URL. `show` gets what Tailscale asks of the owner."""
+        mounted = await self.require_room(own_ports, public=public)
         if mounted.leads_to(port) and mounted.public == public:
             return mounted.url
         feature = "funnel" if public else "serve"
@@ -141,7 +150,7 @@ class Tailscale:
             "approve. Then run this command again."
         )
         try:
-            arguments = (feature, "--bg", f"--https={_HTTPS}", _target(port))
+            arguments = (feature, "--bg", f"--https={self.https}", _target(port))
             await self._run(*arguments, seconds=APPROVAL_SECONDS, on_line=show)
         except Overdue:
             raise not_enabled from None
@@ -156,7 +165,7 @@ class Tailscale:
         if not mounted.leads_to(*own_ports):
             return
         # Without --set-path, this would remove every mount on the port.
-        await self._run("serve", f"--https={_HTTPS}", "--set-path=/", "off")
+        await self._run("serve", f"--https={self.https}", "--set-path=/", "off")
         mounted = await self.mounted()
         if mounted.leads_to(*own_ports):
             raise OwnerError(

@@ -50,6 +50,7 @@ _SAME_SITE_ONLY = {"/authorize", "/nodes/pair", "/nodes/leave", CALL_PATH, "/who
 _NO_WEBSOCKET = Reply.error(
     404, "not_found", f"The only WebSockets are {LINK_PATH} and {STREAM_PATH}."
 )
+_FROM_A_PREVIEW = Reply.error(403, "forbidden", "A page in a preview may not call the hub.")
 _OTHER_PROTOCOL = Reply.error(
     409,
     "other_protocol",
@@ -118,6 +119,8 @@ class WebApp:
         visitor = scope[VISITOR] = self._gate.admit(scope)
         if not isinstance(visitor, Visitor):
             return visitor
+        if visitor.settings.leads_to_previews(header(scope, b"origin") or ""):
+            return _FROM_A_PREVIEW
         # Rule 6: no code past this line can read the host name that the sender gave.
         replace_headers(scope, {b"host": b"127.0.0.1", b"x-forwarded-host": None})
         if scope["type"] == "websocket":

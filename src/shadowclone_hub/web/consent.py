@@ -105,6 +105,8 @@ def _redirect_uri(client: Client) -> str | None:
     """
     sent = set(filter(None, request.args.getlist("redirect_uri"))) or set(client.redirect_uris)
     uri = sent.pop()
+    if visitor().settings.leads_to_previews(uri):  # on loopback, any port counts as registered
+        return None
     return uri if not sent and redirects.is_registered(uri, client.redirect_uris) else None
 
 

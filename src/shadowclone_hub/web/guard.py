@@ -41,14 +41,18 @@ _TURN_AWAY_SECONDS = 0.1
 _APP_QUEUE_SIZE = 4
 
 
-async def serve_http(app: App, listener: trio.SocketListener) -> None:
-    """Serve `app` to every connection that `listener` accepts, until cancelled."""
+async def serve_http(app: App, listener: trio.SocketListener, share: float = 1) -> None:
+    """Serve `app` to every connection that `listener` accepts, until cancelled.
+
+    `share` scales the cap on its open connections.
+    """
     config = Config()
     config.accesslog = None  # it would print the Referer, with its query
     config.errorlog = log
     config.include_server_header = False
     config.websocket_max_message_size = MAX_FRAME_BYTES
-    serve = functools.partial(_serve_connection, app, config, Connections(connection_cap()))
+    connections = Connections(math.ceil(connection_cap() * share))
+    serve = functools.partial(_serve_connection, app, config, connections)
     await trio.serve_listeners(serve, [listener])
 
 

@@ -34,6 +34,7 @@ from shadowclone_hub.web.asgi import (
 from shadowclone_hub.web.bodies import MCP_BODY_BYTES, read_body
 from shadowclone_hub.web.discovery import RESOURCE_METADATA
 from shadowclone_hub.web.open_calls import OpenCalls
+from shadowclone_hub.web.previews.tickets import WithTickets
 from shadowclone_hub.web.requests import SCOPE
 from shadowclone_hub.web.throttle import Throttle
 
@@ -64,7 +65,11 @@ class McpMount:
         self._uses: dict[str, datetime] = {}
         self._used = trio.Event()
         self._sdk = StreamableHTTPSessionManager(
-            create_server(node, _caller_of, lambda: authority.settings.read().board),
+            create_server(
+                lambda context: WithTickets(node, authority, _caller_of(context)),
+                lambda context: str(_caller_of(context)),
+                lambda: authority.settings.read().board,
+            ),
             stateless=True,
             json_response=True,
         )
@@ -151,9 +156,10 @@ def is_known_origin(sent: str, settings: HubSettings) -> bool:
     return origin is not None and (origin in known or is_loopback(urlsplit(origin).hostname))
 
 
-def _caller_of(context: Context) -> str:
+def _caller_of(context: Context) -> Identity:
     assert context.request is not None
-    return str(context.request.scope[_CALLER])
+    caller: Identity = context.request.scope[_CALLER]
+    return caller
 
 
 def _challenge(settings: HubSettings, *, token_given: bool) -> Reply:

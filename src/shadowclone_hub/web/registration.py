@@ -3,6 +3,7 @@
 from quart import Blueprint
 
 from shadowclone_hub.auth.clients import Clients
+from shadowclone_hub.auth.errors import OAuthError
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.web.discovery import AUTH_METHODS, GRANT_TYPES
 from shadowclone_hub.web.requests import SCOPE, json_object, visitor
@@ -22,6 +23,9 @@ def registration_routes(clients: Clients) -> Blueprint:
         secret = None if method == "none" else Secret.mint()
         name = next(iter(_strings(metadata.get("client_name"))), "")
         redirect_uris = _strings(metadata.get("redirect_uris"))
+        if any(map(visitor().settings.leads_to_previews, redirect_uris)):
+            description = "That is the address of this hub's previews, where no client runs."
+            raise OAuthError("invalid_redirect_uri", description)
         client = await queued_write(clients.register, name, redirect_uris, secret, visitor().source)
         answer: dict[str, object] = {
             "client_id": client.id,

@@ -11,7 +11,7 @@ from shadowclone_hub.base.settings import Exposure, HubSettings
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.cli.output import say, warn
 from shadowclone_hub.system.probe import is_listening
-from shadowclone_hub.system.tailscale import NotInstalled, Tailscale
+from shadowclone_hub.system.tailscale import HUB_HTTPS, PREVIEWS_HTTPS, NotInstalled, Tailscale
 
 
 @attrs.frozen
@@ -21,28 +21,45 @@ class Address:
     home: Home
     authority: Authority
 
-    async def use_tailscale(self, exposure: Exposure) -> None:
-        """Have Tailscale publish the hub, to the internet or the tailnet, and save its URL."""
+    async def use_tailscale(self, exposure: Exposure, previews: bool | None = None) -> None:
+        """Have Tailscale publish the hub, to the internet or the tailnet, and save its URL.
+
+        `previews` says whether those are published too. With None, they are if they were.
+        """
         settings = self.authority.settings.read()
         tailscale = Tailscale.find()
-        if not is_held(self.home.listening_lock) and await is_listening(settings.port):
-            raise OwnerError(
-                f"Another program listens on port {settings.port}, and Tailscale would publish "
-                "it. First start the hub on a free port: `shadowclone-hub serve --port N`."
-            )
+        second = Tailscale.find(PREVIEWS_HTTPS)
         public = exposure is Exposure.FUNNEL
+        if previews is None:
+            previews = settings.tailscale_preview_port is not None
+        await self._refuse_a_stranger(settings.port)
+        if previews:  # first, so that a refusal has changed nothing
+            await self._refuse_a_stranger(settings.port_of_previews)
+            await second.require_room(_own_preview_ports(settings), public=public)
         url = await tailscale.mount(settings.port, _own_ports(settings), public=public, show=say)
-        await self._save(url, exposure, settings.port)
+        await self._save(public_url=url, exposure=exposure, tailscale_port=settings.port)
+        if not previews:
+            await self._hide_previews()
+            return
+        port = settings.port_of_previews
+        url = await second.mount(port, _own_preview_ports(settings), public=public, show=say)
+        await self._save(preview_url=url, preview_port=port, tailscale_preview_port=port)
 
-    async def use_proxy(self, url: str) -> None:
-        """Save the URL of the owner's own proxy, and take the hub off Tailscale."""
+    async def use_proxy(self, url: str, preview_url: str | None = None) -> None:
+        """Save the URLs of the owner's own proxy, and take the hub off Tailscale."""
         await self._leave_tailscale()
-        await self._save(url, Exposure.PROXY, None)
+        await self._save(
+            public_url=url,
+            exposure=Exposure.PROXY,
+            tailscale_port=None,
+            preview_url=preview_url,
+            preview_port=self.authority.settings.read().port_of_previews,
+        )
 
     async def use_loopback(self) -> None:
-        """Forget the public URL, and take the hub off Tailscale."""
+        """Forget the public URLs, and take the hub off Tailscale."""
         await self._leave_tailscale()
-        await self._save(None, None, None)
+        await self._save(public_url=None, exposure=None, tailscale_port=None)
 
     def signed_in(self) -> dict[str, str]:
         """Return the name of each client that has access, by its id."""
@@ -65,26 +82,44 @@ class Address:
                 "no longer leads here, run `nodes remove` here, and `leave` and `join` there."
             )
 
-    async def _leave_tailscale(self) -> None:
-        settings = self.authority.settings.read()
-        if settings.tailscale_port is None:
-            return
-        try:
-            await Tailscale.find().unmount(_own_ports(settings))
-        except NotInstalled:
-            warn(
-                "Tailscale was not found. If it still runs, remove the hub from it with "
-                "`tailscale serve --https=443 --set-path=/ off`."
+    async def _refuse_a_stranger(self, port: int) -> None:
+        if not is_held(self.home.listening_lock) and await is_listening(port):
+            raise OwnerError(
+                f"Another program listens on port {port}, and Tailscale would publish "
+                "it. First start the hub on a free port: `shadowclone-hub serve --port N`."
             )
 
-    async def _save(self, url: str | None, exposure: Exposure | None, port: int | None) -> None:
-        await trio.to_thread.run_sync(
-            lambda: self.authority.settings.change(
-                public_url=url, exposure=exposure, tailscale_port=port
-            )
+    async def _leave_tailscale(self) -> None:
+        await self._hide_previews()
+        settings = self.authority.settings.read()
+        if settings.tailscale_port is not None:
+            await _unmount(HUB_HTTPS, _own_ports(settings))
+
+    async def _hide_previews(self) -> None:
+        settings = self.authority.settings.read()
+        if settings.tailscale_preview_port is not None:
+            await _unmount(PREVIEWS_HTTPS, _own_preview_ports(settings))
+        await self._save(preview_url=None, tailscale_preview_port=None)
+
+    async def _save(self, **values: object) -> None:
+        await trio.to_thread.run_sync(lambda: self.authority.settings.change(**values))
+
+
+async def _unmount(https: str, own_ports: set[int]) -> None:
+    try:
+        await Tailscale.find(https).unmount(own_ports)
+    except NotInstalled:
+        warn(
+            "Tailscale was not found. If it still runs, remove the hub from it with "
+            f"`tailscale serve --https={https} --set-path=/ off`."
         )
 
 
 def _own_ports(settings: HubSettings) -> set[int]:
     """Return the ports whose mounts in Tailscale are the hub's own."""
     return {settings.port, settings.tailscale_port or settings.port}
+
+
+def _own_preview_ports(settings: HubSettings) -> set[int]:
+    """Return the ports whose mounts in Tailscale are those of the hub's previews."""
+    return {settings.port_of_previews, settings.tailscale_preview_port or settings.port_of_previews}

@@ -17,14 +17,24 @@ _FIRST_HANDSHAKE_SECONDS = 75
 @click.command()
 @click.option("--tailnet", is_flag=True, help="Tailscale Serve: your tailnet only.")
 @click.option("--url", metavar="URL", help="The https address of a proxy of your own.")
+@click.option(
+    "--previews/--no-previews",
+    default=None,
+    help="Let your phone open previews too, on Tailscale's port 8443.",
+)
+@click.option("--preview-url", metavar="URL", help="Your proxy's second address, for previews.")
 @click.option("--off", is_flag=True, help="Undo any of these: this machine only.")
-def expose(tailnet: bool, url: str | None, off: bool) -> None:
+def expose(
+    tailnet: bool, url: str | None, previews: bool | None, preview_url: str | None, off: bool
+) -> None:
     """Give the hub an address that your phone can reach.
 
     With no option, this turns on Tailscale Funnel. It never replaces or publishes anything else
     that Tailscale serves. Clients must pair again when the address changes.
 
     A proxy of your own must run on this machine, pass on WebSockets and set X-Forwarded-For.
+
+    Previews run untrusted code, so they have an address of their own. Once given, it is kept.
     """
     import trio
 
@@ -35,15 +45,27 @@ def expose(tailnet: bool, url: str | None, off: bool) -> None:
     address = Address(resources.home(), resources.authority())
     before = address.authority.settings.read()
     signed_in = address.signed_in()
-    if off:
+    if (off and previews) or (preview_url is not None and (off or tailnet or previews is False)):
+        raise click.UsageError("--preview-url goes only with --url, and --previews not with --off.")
+    # An option about previews alone leaves the hub's own address as it is.
+    is_kept = not (off or tailnet or url is not None) and (previews, preview_url) != (None, None)
+    if is_kept and before.exposure is Exposure.PROXY:
+        url = before.issuer
+    if off or (is_kept and previews is False and before.exposure is None):
         trio.run(address.use_loopback)
     elif url is not None:
-        trio.run(address.use_proxy, _https_origin(url))
+        origin = _https_origin(url)
+        trio.run(address.use_proxy, origin, _second_origin(origin, preview_url, previews, before))
+    elif preview_url is not None:
+        raise click.UsageError("--preview-url goes with --url. For Tailscale, give --previews.")
     else:
-        trio.run(address.use_tailscale, Exposure.TAILNET if tailnet else Exposure.FUNNEL)
+        tailnet = tailnet or (is_kept and before.exposure is Exposure.TAILNET)
+        trio.run(address.use_tailscale, Exposure.TAILNET if tailnet else Exposure.FUNNEL, previews)
     now = address.authority.settings.read()
     say(_describe(now, before))
     say(f"Connector URL: {now.connector_url}")
+    if now.preview_url or before.preview_url:
+        say(_describe_previews(now))
     address.name_the_cut_off(before, signed_in)
     if now.tailscale_port and is_held(address.home.listening_lock):
         trio.run(_warm_up, now.issuer)
@@ -57,6 +79,31 @@ def _https_origin(typed: str) -> str:
     if not origin.startswith("https:"):
         raise OwnerError(f"{origin} is not https. Give the https address of your proxy.")
     return origin
+
+
+def _second_origin(
+    hubs: str, typed: str | None, previews: bool | None, before: HubSettings
+) -> str | None:
+    """Return the origin at which a proxy serves previews: the typed one, or the one so far."""
+    is_kept = previews is not False and before.exposure is Exposure.PROXY
+    origin = _https_origin(typed) if typed is not None else before.preview_url if is_kept else None
+    if previews and origin is None:
+        raise OwnerError("With a proxy of your own, give its second address as --preview-url URL.")
+    if origin == hubs:
+        raise OwnerError(
+            f"{origin} cannot serve both the hub and previews, which run untrusted code. "
+            "Give --preview-url another name or another port."
+        )
+    return origin
+
+
+def _describe_previews(now: HubSettings) -> str:
+    if now.preview_url is None:
+        return "Previews open on this machine only."
+    opened = f"Previews open at {now.preview_url}, each with a link from `preview`."
+    if now.exposure is not Exposure.PROXY:
+        return opened
+    return f"{opened}\nHave your proxy pass that to {now.preview_loopback_url} in the same way."
 
 
 def _describe(now: HubSettings, before: HubSettings) -> str:

@@ -57,7 +57,15 @@ async def _follow_port(address: Address, before: HubSettings) -> None:
     now = address.authority.settings.read()
     if now.exposure is Exposure.PROXY and now.port != before.port:
         warn(f"The port changed from {before.port}. Point your proxy at {now.loopback_url}.")
-    if now.exposure is None or now.tailscale_port in (None, now.port):
+    has_moved = now.port_of_previews != before.port_of_previews
+    if now.exposure is Exposure.PROXY and now.preview_url and has_moved:
+        warn(
+            f"The previews' port changed from {before.port_of_previews}. Point your proxy's "
+            f"{now.preview_url} at {now.preview_loopback_url}."
+        )
+    mounts = {now.port: now.tailscale_port, now.port_of_previews: now.tailscale_preview_port}
+    stale = [mounted for port, mounted in mounts.items() if mounted not in (None, port)]
+    if now.exposure is None or not stale:
         return
     cause = "Tailscale did not answer."
     with trio.move_on_after(_MOVE_SECONDS):
@@ -66,9 +74,9 @@ async def _follow_port(address: Address, before: HubSettings) -> None:
         except OwnerError as error:
             cause = str(error)
         else:
-            log.info("Tailscale now leads to port %d", now.port)
+            log.info("Tailscale now leads to the hub, and no longer to port %d", stale[0])
             return
-    log.warning("Tailscale may still publish port %d, not the hub. %s", now.tailscale_port, cause)
+    log.warning("Tailscale may still publish port %d, not the hub. %s", stale[0], cause)
 
 
 async def _show_steps(guide: Guide) -> None:

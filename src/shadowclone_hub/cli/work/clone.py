@@ -282,6 +282,18 @@ def stop(as_json: bool, **arguments: str) -> None:
 
 @clone.command()
 @click.argument("id")
+@_options_of("preview")
+def preview(as_json: bool, **arguments: str) -> None:
+    """Run a clone's app, and print a link that opens it in a browser.
+
+    The link works once, for 10 minutes. The app shows the agent's edits as they come, and ends
+    after 30 minutes without a request, or at `clone stop`.
+    """
+    _caller(as_json).show("preview", **arguments)
+
+
+@clone.command()
+@click.argument("id")
 @_options_of("publish")
 def publish(as_json: bool, **arguments: str) -> None:
     """Push an ended clone's branch, and open a draft pull request."""

@@ -13,6 +13,7 @@ from shadowclone_hub.cli.output import ago, ahead, print_facts, print_table, say
 from shadowclone_hub.cli.work.next_steps import clone_command, steps_for
 from shadowclone_hub.model.calls import Answer, View
 from shadowclone_hub.model.kinds import Kind
+from shadowclone_hub.model.previews import PreviewState
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.results import (
     Detail,
@@ -150,6 +151,11 @@ def _print_written(written: Written) -> None:
         return
     print_facts([*_facts(clone), *base])
     _print_questions(clone)
+    if written.url and clone.preview:
+        if not clone.preview.is_live:
+            raise OwnerError("The preview does not run. Once its cause is mended, ask again.")
+        say(f"\nOpen this link within 10 minutes. It works once:\n{written.url}")
+        return
     _print_steps(clone)
 
 
@@ -231,6 +237,10 @@ def _facts(clone: Summary) -> Iterator[tuple[str, object]]:
     yield "Changes", clone.changes and describe_changes(clone.changes)
     yield "Pull request", clone.pull_request
     yield "Usage", clone.usage and describe_usage(clone.usage)
+    if preview := clone.preview:
+        is_amiss = preview.state in (PreviewState.STARTING, PreviewState.FAILED)
+        yield "Preview", ". ".join(filter(None, (preview.state, preview.reason)))
+        yield "Its output", preview.output.rstrip() if is_amiss else None
 
 
 def _more_facts(details: Details) -> Iterator[tuple[str, object]]:

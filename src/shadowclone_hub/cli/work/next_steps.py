@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from shadowclone_hub.model.calls import Archive, Merge, Publish, Send, Stop
+from shadowclone_hub.model.calls import Archive, Merge, Preview, Publish, Send, Stop
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import BUSY, SEE_REPORT, UNFINISHED, Details, State, Summary
@@ -24,8 +24,12 @@ def steps_for(clone: Summary, details: Details | None = None) -> Iterator[tuple[
         yield "Watch it", clone_command("logs", "-f", clone.id)
     if clone.state not in UNFINISHED:
         yield from _steps_after_the_end(clone, details or Details())
+    if clone.allows(Preview):
+        yield "Try its app", clone_command("preview", clone.id)
     if clone.allows(Stop):
         label = "Stop it" if clone.state in UNFINISHED else "Keep it from going on"
+        if clone.state not in UNFINISHED and clone.preview and clone.preview.is_live:
+            label = "Stop it and its preview"
         yield label, clone_command("stop", clone.id)
     if clone.allows(Archive):
         yield "Put it away", clone_command("archive", clone.id)

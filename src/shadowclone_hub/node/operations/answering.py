@@ -7,10 +7,13 @@ from shadowclone_hub.clones.records import Clone, OpenQuestion
 from shadowclone_hub.model.calls import Answer
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import QuestionKind
+from shadowclone_hub.node.previews import permission as preview_permission
 
 
 def answer(context: NodeContext, call: Answer, by: str) -> str | None:
     """Store the answer to an open question, a permission or a plan. It may return a warning."""
+    if said := preview_permission.answer(context, call):
+        return said
     clone = context.store.clone(call.id)
     questions = {question.id: question for question in context.store.unanswered(clone.id)}
     if call.question not in questions:

@@ -12,6 +12,7 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import log, sources
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.merges import merge_sentence, merge_status, merge_warning
+from shadowclone_hub.clones.previews import Previews
 from shadowclone_hub.clones.records import Clone, Delivery
 from shadowclone_hub.clones.scheduler import why_queued
 from shadowclone_hub.clones.secrets import learn_secrets
@@ -36,6 +37,7 @@ from shadowclone_hub.model.structured import MOST_MESSAGES, briefly, room_for_te
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.node.actions import actions_of
 from shadowclone_hub.node.operations import history
+from shadowclone_hub.node.previews import permission
 
 _LAST_WORDS_SIZE = 450
 
@@ -58,6 +60,8 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
         _reason(context, clone),
     )
     questions = context.store.unanswered(clone.id)
+    preview = Previews(context.store.db).of(clone.id)
+    questions += filter(None, [permission.question_of(context, clone, preview)])
     registered = context.registry.find_successor(clone.repository)
     may_publish = registered is not None and registered.publish
     may_merge = registered is not None and registered.merge
@@ -91,12 +95,15 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
             has_questions=bool(questions),
             has_turns=context.store.turns.latest(clone.id) is not None,
             may_publish=may_publish,
+            may_preview=bool(registered and registered.preview),
+            has_preview=bool(preview and preview.is_live),
             may_merge=may_merge,
         ),
         model=pending.model or (None if is_handed_over else clone.request.model),
         outcome=_outcome(context, clone),
         checked=history.checked_of(context.store.turns.check_of_tip(clone)),
         usage=clone.conversation.usage,
+        preview=preview.status if preview else None,
     )
 
 

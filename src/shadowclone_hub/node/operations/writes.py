@@ -13,6 +13,7 @@ from shadowclone_hub.clones import approvals, states
 from shadowclone_hub.clones.attachments import Attachments
 from shadowclone_hub.clones.bases import bases_of
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.previews import Previews
 from shadowclone_hub.clones.records import (
     GO_ON,
     Clone,
@@ -103,6 +104,7 @@ def stop(context: NodeContext, id: str) -> str | None:
     """Stop a clone. The same `start` or `send` then counts as new, and not as a repeat."""
     Repeats(context.store.db, context.store.clock).note_stop(id)
     context.store.apply(id, states.Stopped())
+    Previews(context.store.db).end_of_clone(id, "Its clone was stopped.")
     return approvals.take_back(context.store, id)
 
 
@@ -115,6 +117,7 @@ def archive(context: NodeContext, id: str) -> None:
     require_ended(context.store.clone(id))
     Repeats(context.store.db, context.store.clock).note_stop(id)
     context.store.apply(id, states.Archived())
+    Previews(context.store.db).end_of_clone(id, "Its clone was archived.")
 
 
 def attach(context: NodeContext, call: Attach) -> str:

@@ -7,9 +7,9 @@ import os
 import sys
 from pathlib import Path
 
-CLIENT, DEVICES, LANDLOCK, SERVER = (
+CLIENT, COPIER, DEVICES, LANDLOCK, SERVER = (
     Path(__file__).with_name(f"{name}.py").read_text(encoding="utf-8")
-    for name in ("client", "devices", "landlock", "server")
+    for name in ("client", "copier", "devices", "landlock", "server")
 )
 # Not a virtual environment's own, which an upgrade replaces.
 PYTHON = Path(os.path.realpath(getattr(sys, "_base_executable", sys.executable)))

@@ -1,0 +1,61 @@
+"""A clone's preview, as results and browsers are told of it."""
+
+from enum import StrEnum
+
+import attrs
+from attrs.validators import ge, le, matches_re
+
+from shadowclone_hub.base.text import harmless
+from shadowclone_hub.model import bounded
+from shadowclone_hub.model.sizes import CUT, longest_prefix, size_of
+
+OUTPUT_SIZE = 2000
+
+
+class PreviewState(StrEnum):
+    """Where a preview is in its life."""
+
+    WAITING = "waiting"  # for the owner's permission
+    STARTING = "starting"  # nothing listens on its port
+    RUNNING = "running"
+    FAILED = "failed"
+    ENDED = "ended"
+    OFFLINE = "offline"  # only the hub says so, while the node does not answer
+
+
+LIVE = (PreviewState.WAITING, PreviewState.STARTING, PreviewState.RUNNING)
+
+
+def _end_of(output: str) -> str:
+    """Keep the end of an output, where a failure's cause is."""
+    output = harmless(output[-OUTPUT_SIZE:])
+    if size_of(output) <= OUTPUT_SIZE:
+        return output
+    return CUT + longest_prefix(output[::-1], OUTPUT_SIZE - len(CUT))[::-1]
+
+
+@attrs.frozen(kw_only=True)
+class PreviewStatus:
+    """A clone's latest preview. Each start of the command has a new `id`."""
+
+    id: str = attrs.field(validator=matches_re(r"[a-z0-9]{8}"))
+    state: str = bounded.word()
+    reason: str | None = bounded.line(500, default=None)
+    port: int = attrs.field(default=0, validator=[ge(0), le(65535)])  # at which the app sees itself
+    output: str = attrs.field(default="", converter=_end_of)
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it runs, or will."""
+        return self.state in LIVE
+
+    def brief(self) -> "PreviewStatus":
+        """Return it as `list` shows it, with no output."""
+        return attrs.evolve(self, output="")
+
+    def without_its_node(self) -> "PreviewStatus":
+        """Return what can be said of it while its node is offline."""
+        if not self.is_live:
+            return self
+        reason = "Its node is offline. A preview ends when its node cannot reach the hub."
+        return attrs.evolve(self, state=PreviewState.OFFLINE, reason=reason)

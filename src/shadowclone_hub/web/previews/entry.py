@@ -1,0 +1,69 @@
+"""The page on the previews' origin at which a ticket becomes a cookie.
+
+The ticket is in the URL's fragment, which no request carries, and only a button posts it. So a chat
+that fetches the link to describe it spends nothing, and no proxy's log holds a ticket.
+"""
+
+import base64
+import hashlib
+from urllib.parse import parse_qs
+
+import attrs
+from markupsafe import Markup
+
+from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.base.settings import HubSettings
+from shadowclone_hub.web.asgi import Reply, Scope, Visitor
+from shadowclone_hub.web.pages import page
+from shadowclone_hub.web.previews import ENTRY_PATH, notices
+from shadowclone_hub.web.previews.headers import OUR_COOKIE, cookies_in
+from shadowclone_hub.web.write_queue import queued_write
+
+_MOST_COOKIES = 4
+_SCRIPT = """
+const form = document.forms[0];
+form.addEventListener("submit", () => { form.ticket.value = location.hash.slice(1); });
+"""
+
+
+def _entry_page() -> Reply:
+    reply = page(200, "preview_entry", path=ENTRY_PATH, script=Markup(_SCRIPT))
+    digest = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
+    policy = f"{reply.headers['Content-Security-Policy']}; script-src 'sha256-{digest}'"
+    # A tab of an earlier preview has this origin too, and must get no handle on this one.
+    more = {"Content-Security-Policy": policy, "Cross-Origin-Opener-Policy": "same-origin"}
+    return attrs.evolve(reply, headers={**reply.headers, **more})
+
+
+ENTRY_PAGE = _entry_page()
+
+
+async def enter(authority: Authority, scope: Scope, form: bytes) -> Reply:
+    """Spend the ticket in a posted form, and send the browser to the app with its cookie."""
+    settings = Visitor.of(scope).settings
+    passes = authority.preview_passes
+    ticket = Secret(parse_qs(form.decode("latin-1")).get("ticket", [""])[0].strip())
+    # Read first, so that a made-up ticket costs neither a thread nor the write lock.
+    if passes.find(ticket, settings.issuer, is_cookie=False) is None:
+        return notices.BAD_TICKET
+    cookie = await queued_write(passes.redeem, ticket, settings.issuer, our_cookies(scope))
+    if cookie is None:
+        return notices.BAD_TICKET
+    secure = "; Secure" if settings.preview_url else ""
+    value = f"{_cookie_name(settings)}={cookie.reveal()}; Path=/; HttpOnly; SameSite=Lax{secure}"
+    # Not "cookies", which would clear those of every other port and name in the domain.
+    headers = {"Location": "/", "Set-Cookie": value, "Clear-Site-Data": '"cache", "storage"'}
+    return Reply(303, headers=headers)
+
+
+def our_cookies(scope: Scope) -> list[Secret]:
+    """Return the values that a request has under our cookie's name. A page can add its own."""
+    start = f"{_cookie_name(Visitor.of(scope).settings)}=".encode()
+    found = [pair for pair in cookies_in(scope["headers"]) if pair.startswith(start)]
+    return [Secret(pair.removeprefix(start).decode("latin-1")) for pair in found[-_MOST_COOKIES:]]
+
+
+def _cookie_name(settings: HubSettings) -> str:
+    """With this prefix, a browser lets no other name in the domain set the cookie."""
+    return f"__Host-{OUR_COOKIE}" if settings.preview_url else OUR_COOKIE

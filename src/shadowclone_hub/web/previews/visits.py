@@ -1,0 +1,106 @@
+"""The requests to previews that are in progress, and their end when a browser loses access."""
+
+import contextlib
+from collections import OrderedDict
+from collections.abc import Iterator
+
+import attrs
+import trio
+
+from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.auth.preview_passes import PreviewPass
+from shadowclone_hub.auth.sources import is_allowed
+from shadowclone_hub.base.errors import StorageError
+from shadowclone_hub.base.secret import Secret
+from shadowclone_hub.web.asgi import Message, Receive, Scope, Send, Visitor
+from shadowclone_hub.web.previews import headers
+from shadowclone_hub.web.previews.headers import AppCookies, Headers
+
+# The least time between two looks, since every commit to hub.db asks for one.
+_REST_SECONDS = 0.1
+_MOST_BROWSERS = 100
+
+
+@attrs.define(eq=False)
+class Visit:
+    """One request or WebSocket of a browser that has a valid cookie."""
+
+    scope: Scope
+    receive: Receive
+    _send: Send
+    cookie: Secret
+    pass_: PreviewPass
+    app_cookies: AppCookies
+    cancel_scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
+    is_answered: bool = False  # so it is too late for a page of ours
+
+    @property
+    def target(self) -> bytes:
+        """The path and the query, as the browser sent them."""
+        query: bytes = self.scope["query_string"]
+        path: bytes = self.scope["raw_path"]
+        return path + b"?" + query if query else path
+
+    async def send(self, message: Message) -> None:
+        """Send the browser a part of the app's answer."""
+        self.is_answered = True
+        await self._send(message)
+
+    def headers_for_the_app(self, port: int) -> Headers:
+        """Return the request's headers, as the app on this port gets them."""
+        return headers.for_the_app(self.scope["headers"], self._origin, port, self.app_cookies)
+
+    def headers_for_the_browser(self, given: Headers, port: int) -> Headers:
+        """Return the headers of the app's answer, as the browser gets them."""
+        return headers.for_the_browser(given, self._origin, port, self.app_cookies)
+
+    @property
+    def _origin(self) -> str:
+        return Visitor.of(self.scope).settings.preview_origin
+
+
+class Visits:
+    """All visits that are in progress, and the cookies that each browser has from its app."""
+
+    def __init__(self, authority: Authority) -> None:
+        self._authority = authority
+        self._open: set[Visit] = set()
+        self._app_cookies: OrderedDict[str, AppCookies] = OrderedDict()
+
+    def app_cookies_of(self, pass_: PreviewPass) -> AppCookies:
+        """Return the record of what the app has set in the browser that holds this pass."""
+        cookies = self._app_cookies.pop(pass_.digest, None) or AppCookies()
+        self._app_cookies[pass_.digest] = cookies
+        if len(self._app_cookies) > _MOST_BROWSERS:
+            self._app_cookies.popitem(last=False)
+        return cookies
+
+    @contextlib.contextmanager
+    def while_allowed(self, visit: Visit) -> Iterator[None]:
+        """Run the block, and cancel it if the visit's browser loses access."""
+        self._open.add(visit)
+        try:
+            with visit.cancel_scope:
+                yield
+        finally:
+            self._open.remove(visit)
+
+    async def watch(self) -> None:
+        """After each change to hub.db, end the visits that are no longer allowed."""
+        with self._authority.db.notifier.listening() as changes:
+            while True:
+                await changes.wait()
+                for visit in self._open:
+                    if not self._is_allowed(visit):
+                        visit.cancel_scope.cancel()
+                if self._open:
+                    await trio.sleep(_REST_SECONDS)
+
+    def _is_allowed(self, visit: Visit) -> bool:
+        with contextlib.suppress(StorageError):
+            settings = self._authority.settings.read()
+            address = Visitor.of(visit.scope).address
+            if is_allowed(address, settings.allow) and not settings.locked:
+                passes = self._authority.preview_passes
+                return passes.find(visit.cookie, settings.issuer, is_cookie=True) is not None
+        return False

@@ -1,0 +1,90 @@
+"""A small web app for tests of previews. It listens on $PORT, and serves its folder otherwise."""
+
+import base64
+import hashlib
+import json
+import os
+import sys
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+
+
+class Handler(SimpleHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        url = urlsplit(self.path)
+        query = parse_qsl(url.query, keep_blank_values=True)
+        match url.path:
+            case "/echo":
+                self.echo(b"")
+            case "/headers":  # answers with those of its query
+                self.answer(b"", query)
+            case "/write":
+                for path, text in query:
+                    Path(path).expanduser().write_text(text)
+                self.answer(b"")
+            case "/read":
+                self.answer(Path(query[0][0]).expanduser().read_bytes())
+            case "/crash":
+                print("The app gives up.", flush=True)
+                os._exit(3)
+            case "/break-off":
+                self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n")
+                self.close_connection = True
+            case "/not-http":
+                self.wfile.write(b"Good morning\r\n\r\n")
+            case "/events":  # sends one, and then waits until its reader goes
+                self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+                self.wfile.write(b"data: first\n\n")
+                self.rfile.read()
+            case "/socket":
+                self.echo_messages()
+            case _:
+                super().do_GET()
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        while self.headers.get("Transfer-Encoding") and (size := int(self.rfile.readline(), 16)):
+            body += self.rfile.read(size + 2)[:-2]
+        self.echo(body)
+
+    def echo(self, body):
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        seen = {"path": self.path, "headers": headers, "sha256": hashlib.sha256(body).hexdigest()}
+        self.answer(json.dumps(seen).encode())
+
+    def answer(self, body, headers=()):
+        self.send_response(200)
+        for name, value in (*headers, ("Content-Length", len(body))):
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def echo_messages(self):
+        """Be a WebSocket that sends back each short frame, a closing one too."""
+        proof = hashlib.sha1((self.headers["Sec-WebSocket-Key"] + WEBSOCKET_GUID).encode())
+        self.send_response(101)
+        self.send_header("Upgrade", "websocket")
+        self.send_header("Connection", "Upgrade")
+        self.send_header("Sec-WebSocket-Accept", base64.b64encode(proof.digest()).decode())
+        self.end_headers()
+        while head := self.rfile.read(6):
+            payload = self.rfile.read(head[1] & 127)
+            plain = bytes(byte ^ head[2 + at % 4] for at, byte in enumerate(payload))
+            self.wfile.write(bytes([head[0], len(plain)]) + plain)
+
+    def end_headers(self):
+        if self.path.endswith(".html"):
+            self.send_header("Cache-Control", "max-age=3600")
+        super().end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+print("The app starts.", *sys.argv[1:], flush=True)
+ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
