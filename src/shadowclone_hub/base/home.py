@@ -138,6 +138,14 @@ class Home:
         """What the clones of the repository at this path have in common."""
         return self.root / "caches" / hashlib.sha256(os.fsencode(repository)).hexdigest()[:16]
 
+    def kept_setups(self, repository: str) -> Path:
+        """The copies of what this repository's setups left."""
+        return self.repository_folder(repository) / "setups"
+
+    def every_kept_setup(self) -> list[Path]:
+        """List those copies for all repositories, registered or not."""
+        return list(self.root.glob("caches/*/setups/*"))
+
     def attachments(self, clone_id: str) -> Path:
         """The files that the owner attached for the clone."""
         return self.root / "attachments" / clone_id

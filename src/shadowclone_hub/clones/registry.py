@@ -21,6 +21,7 @@ class Repository:
     agent: str | None = None
     base: str | None = None  # in place of the default branch
     setup: str | None = None
+    reuse_setup: bool | None = None  # None leaves it to `reuses_setup`
     check: str | None = None
     publish: bool = False
     env: tuple[str, ...] = ()
@@ -49,6 +50,12 @@ class Repository:
 
     def is_named(self, name: str) -> bool:
         return self.name.casefold() == name.casefold()
+
+    @property
+    def reuses_setup(self) -> bool:
+        """Whether a copy may stand in for its setup. A given one may have effects elsewhere."""
+        is_wanted = "setup" in self.found if self.reuse_setup is None else self.reuse_setup
+        return is_wanted and self.mode == Mode.SANDBOXED
 
     @property
     def lacks_consent(self) -> bool:

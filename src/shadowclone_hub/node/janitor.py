@@ -19,17 +19,20 @@ from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.git.store import remove_unused_stores
 from shadowclone_hub.model.results import MOST_WARNINGS, CloneWarning
 from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.workspaces import kept_setups
+from shadowclone_hub.workspaces.giving_up import give_up_dependencies
 
 log = logging.getLogger(__name__)
 
 CONVERSATION_LIFE = timedelta(days=30)
 LISTED_AFTER_MERGE = timedelta(days=1)
+IDLE_WITH_DEPENDENCIES = timedelta(days=1)
 _LOOK_SECONDS = 600
 _SCRATCH_SECONDS = 24 * 3600
 
 
 async def tidy(context: NodeContext) -> None:
-    """Archive old clones, and remove old workspaces, logs and conversations, and leftovers.
+    """Archive old clones, and remove old workspaces, dependencies, logs, conversations and copies.
 
     An archived clone that has none of those left is never looked at, so it costs nothing.
     """
@@ -38,11 +41,16 @@ async def tidy(context: NodeContext) -> None:
             clone = context.store.find(id)
             if clone and clone.has_ended:
                 await _tidy_clone(context, clone)
+            if clone and _is_idle(context, context.store.clone(id)):
+                await _free_dependencies(context, id)
         except Exception as error:  # whatever is wrong with one clone, the others are tidied
             log.warning("the clone %s was not tidied: %s", id, error)
         await trio.lowlevel.checkpoint()
     await _tidy_scratch(context)
     await _tidy_stores(context)
+    for copy in context.home.every_kept_setup():
+        with contextlib.suppress(FileNotFoundError):  # a runner has removed it meanwhile
+            await trio.to_thread.run_sync(kept_setups.discard_if_old, copy, context.store.clock())
 
 
 async def free_workspace(context: NodeContext, id: str, patience: float = PROBE_SECONDS) -> bool:
@@ -109,6 +117,28 @@ async def _tidy_clone(context: NodeContext, clone: Clone) -> None:
         await free_workspace(context, id)
     if _age(context, clone) >= CONVERSATION_LIFE:
         await _remove_conversation(context, id)
+
+
+def _is_idle(context: NodeContext, clone: Clone) -> bool:
+    """Tell whether a sandboxed workspace has lain for a day, with nothing that only it holds."""
+    work = clone.work
+    is_at_rest = states.phase_of(clone) in (states.Phase.ENDED, states.Phase.PARKED)
+    can_be_set_up = clone.confined and clone.repository.setup and work.layout
+    is_saved = not (work.unsaved or work.checkpoint)
+    is_old = _age(context, clone) >= IDLE_WITH_DEPENDENCIES
+    return bool(is_at_rest and can_be_set_up and is_saved and is_old)
+
+
+async def _free_dependencies(context: NodeContext, id: str) -> None:
+    lock = await trio.to_thread.run_sync(FileLock.take, context.home.clone_lock(id), PROBE_SECONDS)
+    if lock is None:
+        return
+    with lock:
+        clone = context.store.clone(id)
+        if not _is_idle(context, clone):
+            return
+        if await give_up_dependencies(context.workspace(clone), clone.life.updated_at):
+            log.info("removed the installed dependencies of %s, which is idle", id)
 
 
 def _age(context: NodeContext, clone: Clone) -> timedelta:

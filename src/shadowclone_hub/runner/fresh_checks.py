@@ -30,6 +30,7 @@ async def check_afresh(
     clone = journal.clone
     assert clone.repository.check
     async with throwaway(context, clone.repository, clone.agent, base or clone.work.base) as trial:
+        trial.asks_in = journal.asks_in
         trial.hide({}, context.secrets_of(clone.id))
         with trial.editing() as copy:
             copy.request.from_fork = clone.request.from_fork

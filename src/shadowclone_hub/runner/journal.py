@@ -44,6 +44,9 @@ class Journal:
         self.context = context
         self.id = id
         self.log = log
+        # The clone whose owner is asked for permissions. A throwaway has another's, or none.
+        self.asks_in: Journal | None = self
+        self.is_owners_trial = False  # the owner is trying the repository, on a commit of theirs
         self._unwritten = _Unwritten()
         self._news = trio.Event()
         self.mask = context.masker(self.clone)

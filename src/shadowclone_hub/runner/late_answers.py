@@ -8,12 +8,15 @@ from shadowclone_hub.runner.journal import Journal
 
 # In `Conversation.once`, before the fingerprint of what the owner denied while no agent ran.
 NOT = "not "
+# Before the fingerprint of a permission that the runner asks for itself, and not for the agent.
+OURS = "ours "
 
 
 def pass_on_parked_answers(journal: Journal) -> bool:
     """Turn the answers into messages, since the process that asked is gone.
 
-    Return False if the agent is not needed: it had finished without what is now denied.
+    Return False if the agent is not needed: it had finished without what is now denied, or before
+    the runner asked for what its check needs.
     """
     store = journal.store
     with store.db.transaction():
@@ -28,7 +31,7 @@ def pass_on_parked_answers(journal: Journal) -> bool:
             if question.kind == QuestionKind.PERMISSION and question.answer:
                 allowed = take_verdict(journal, question)
                 _keep_verdict(journal, question, allowed=allowed)
-                if is_needed:
+                if is_needed and not _is_ours(question):
                     tell_late(journal, question, allowed=allowed)
         store.close_questions(journal.id)
     return is_needed
@@ -42,7 +45,7 @@ def take_verdict(journal: Journal, permission: OpenQuestion) -> bool:
     """Keep an `always`, pass on the owner's words, and say whether it is allowed."""
     if permission.answer == answers.ALWAYS and permission.fingerprint:
         with journal.editing() as clone:
-            clone.conversation.always += (permission.fingerprint,)
+            clone.conversation.always += (permission.fingerprint.removeprefix(OURS),)
     allowed = permission.answer in answers.ALLOWING
     own_words = None if permission.answer in answers.PERMISSION_OPTIONS else permission.answer
     if words := "\n".join(filter(None, (own_words, permission.note))):
@@ -61,11 +64,17 @@ def tell_late(journal: Journal, permission: OpenQuestion, *, allowed: bool) -> N
 
 def _changes_nothing(question: OpenQuestion) -> bool:
     is_denial = question.kind == QuestionKind.PERMISSION and question.answer == answers.DENY
-    return question.after_turn and is_denial and not question.note
+    is_plain = is_denial or (_is_ours(question) and question.answer in answers.ALLOWING)
+    return question.after_turn and is_plain and not question.note
+
+
+def _is_ours(question: OpenQuestion) -> bool:
+    return (question.fingerprint or "").startswith(OURS)
 
 
 def _keep_verdict(journal: Journal, permission: OpenQuestion, *, allowed: bool) -> None:
     """Keep a late answer for when the agent asks for the same thing again."""
     if permission.fingerprint and permission.answer != answers.ALWAYS:
         with journal.editing() as clone:
-            clone.conversation.once += (("" if allowed else NOT) + permission.fingerprint,)
+            fingerprint = permission.fingerprint.removeprefix(OURS)
+            clone.conversation.once += (("" if allowed else NOT) + fingerprint,)

@@ -19,10 +19,12 @@ from shadowclone_hub.model.results import Usage
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.after_merge import begin_again_if_merged
 from shadowclone_hub.runner.catching_up import catch_up
+from shadowclone_hub.runner.checkpoints import restore_checkpoint
+from shadowclone_hub.runner.first_setup import HalfCopied, set_up
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.saving import Saver
 from shadowclone_hub.runner.self_test import require_self_test
-from shadowclone_hub.runner.setup_and_check import restore_checkpoint, run_setup
+from shadowclone_hub.runner.setting_up_again import note_what_it_was_set_up_with
 from shadowclone_hub.workspaces import found_setup
 
 
@@ -139,12 +141,16 @@ async def _ready_workspace(journal: Journal) -> None:
     if is_suitable and exists:
         await _learn_secrets(journal, journal.clone)
         layout = await _refresh_workspace(journal)
+        await note_what_it_was_set_up_with(journal)
         await begin_again_if_merged(journal, has_workspace=True)
     else:
         if is_suitable:
             gone = "Its workspace was gone, so it was made again from what was last saved."
             journal.warn(Warn.WORKSPACE, gone)
-        layout = await _make_workspace(journal)
+        try:
+            layout = await _make_workspace(journal, may_copy=not journal.is_owners_trial)
+        except HalfCopied:
+            layout = await _make_workspace(journal, may_copy=False)
     for each in layout.warnings:
         journal.warn(Warn(each.code), each.text)
 
@@ -167,7 +173,7 @@ async def _refresh_workspace(journal: Journal) -> workspaces.Layout:
     return layout
 
 
-async def _make_workspace(journal: Journal) -> workspaces.Layout:
+async def _make_workspace(journal: Journal, *, may_copy: bool) -> workspaces.Layout:
     """Make a workspace and a home, run the setup on a commit of the owner's, and check out."""
     context = journal.context
     with journal.editing() as clone:
@@ -181,13 +187,14 @@ async def _make_workspace(journal: Journal) -> workspaces.Layout:
     await _learn_secrets(journal, clone)
     workspace = context.workspace(clone)
     setup = clone.repository.setup if clone.kind.traits.writes else None
+    has_setup = bool(setup)
     if setup and "setup" in clone.repository.found:
         found_setup.ignore_dependencies(workspace, setup)
         setup = found_setup.steps_left(setup, clone.repository.folder, clone.work.layout.included)
         if setup != clone.repository.setup:
             journal.note("node", "The setup skips the dependencies that .worktreeinclude brought.")
-    if setup:
-        await run_setup(journal, workspace.policy, setup)
+    if has_setup:
+        await set_up(journal, workspace, trusted, setup, may_copy=may_copy)
     layout = await workspaces.check_out(workspace, clone.tip)
     if setup and (warning := await workspaces.set_setup_apart(workspace)):
         journal.warn(Warn(warning.code), warning.text)

@@ -9,8 +9,9 @@ from shadowclone_hub.clones.lacks import warn_of_lacks
 from shadowclone_hub.clones.records import Delivery
 from shadowclone_hub.clones.standing import note_standing
 from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.runner.checkpoints import restore_checkpoint
 from shadowclone_hub.runner.journal import Journal
-from shadowclone_hub.runner.setup_and_check import restore_checkpoint
+from shadowclone_hub.workspaces import set_up_with
 from shadowclone_hub.workspaces.commit_message import Account
 from shadowclone_hub.workspaces.lacks import take_unheard
 
@@ -49,6 +50,7 @@ class Saver:
         with trio.move_on_after(_SAVE_SECONDS, shield=True) as patience:
             await restore_checkpoint(self.journal)
             await self._save(may_set_aside, self._account(is_complete=after_answer))
+            await set_up_with.note_changes(self.journal.context.workspace(self.journal.clone))
             await self._keep_reports()
             await self._count_changes()
         if patience.cancelled_caught:

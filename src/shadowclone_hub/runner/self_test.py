@@ -69,7 +69,9 @@ async def throwaway(
             trial.registry.save_agent(clone.agent)
             trial.store.add(clone, request.task)
             trial.store.apply(clone.id, states.Launched())
-            yield Journal(trial, clone.id, Log(folder / "log"))
+            journal = Journal(trial, clone.id, Log(folder / "log"))
+            journal.asks_in = None
+            yield journal
     finally:
         if context.tag is None:  # a runner ends them with its own clone's
             await end_processes(clone.id, as_its_runner=False)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import attrs
 import click
 
+from shadowclone_hub.base.disk_use import DiskUse, disk_use
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.cli import resources
@@ -32,12 +33,13 @@ class Status:
     clients: int | None = None
     nodes: int | None = None
     joined: str | None = None
+    disk: DiskUse
 
 
 @click.command()
 @json_option
 def status(as_json: bool) -> None:
-    """Show whether the hub runs, its address, and the next step."""
+    """Show whether the hub runs, its address, its use of the disk, and the next step."""
     found = _read_status()
     if as_json:
         print_json(found)
@@ -49,8 +51,9 @@ def status(as_json: bool) -> None:
 def _read_status() -> Status:
     home = resources.home()
     name = resources.node_settings().read().name
+    disk = disk_use(home)
     if membership := read_link_file(home):
-        return Status(running=is_held(home.link_lock), name=name, joined=membership.url)
+        return Status(running=is_held(home.link_lock), name=name, joined=membership.url, disk=disk)
     authority = resources.authority()
     running = is_held(home.listening_lock)  # first, so that the port is the one it listens on
     settings = authority.settings.read()
@@ -64,6 +67,7 @@ def _read_status() -> Status:
         allow=settings.allow,
         clients=sum(client.active for client in authority.approved_clients()),
         nodes=len(authority.nodes.members()),
+        disk=disk,
     )
 
 
@@ -85,3 +89,10 @@ def _facts(found: Status) -> Iterator[tuple[str, object]]:
     yield "Service", "installed" if Service(home).is_installed else "not installed"
     yield "This machine", f"{found.name}, version {found.version}"
     yield "Home", home.root
+    disk = found.disk
+    parts = f"clones {_size(disk.clones)}, caches {_size(disk.caches)}"
+    yield "On disk", f"{'' if disk.is_complete else 'over '}{_size(disk.total)} ({parts})"
+
+
+def _size(size: int) -> str:
+    return f"{size / 10**9:.1f} GB" if size >= 10**9 else f"{size / 10**6:.1f} MB"

@@ -38,6 +38,12 @@ _OPTIONS = (
     ),
     click.option("--setup", metavar="CMD", help="Runs in each new workspace, before the agent."),
     click.option(
+        "--reuse-setup/--no-reuse-setup",
+        default=None,
+        help="Give later clones on a commit a copy of what the setup left, and do not run it. By "
+        "default only for a setup that was found.",
+    ),
+    click.option(
         "--check", metavar="CMD", help="Must pass on the last commit for a clone to be done."
     ),
     click.option("--preview", metavar="CMD", help="Serves a clone's work on $PORT, for a browser."),
@@ -108,7 +114,7 @@ def parse_changes(options: dict[str, Any]) -> dict[str, Any]:
             case "mode":
                 changes[key] = Mode(value)
                 changes["mode_chosen"] = True
-            case "publish" | "merge" | "follow" | "sessions":
+            case "publish" | "merge" | "follow" | "sessions" | "reuse_setup":
                 changes[key] = value
             case "mcp":
                 changes[key] = tuple(dict.fromkeys(_server_names(value)))

@@ -67,6 +67,8 @@ def _marked(repository: Repository, option: str) -> str | None:
 def options_in_force(repository: Repository) -> Iterable[tuple[str, object]]:
     for option in ("base", "setup", "check", "preview", "fallback"):
         yield f"  --{option}", _marked(repository, option)
+    if repository.reuse_setup is not None:
+        yield "  --reuse-setup", "on" if repository.reuse_setup else "off"
     for option in ("publish", "merge", "follow", "sessions"):
         yield f"  --{option}", "on" if getattr(repository, option) else None
     for field, option in LISTS.items():
@@ -123,6 +125,8 @@ def explain(
         warn("Any client can now go on from your own conversations and uncommitted changes here.")
     if repository.follow and not repository.publish:
         warn("--follow does nothing until publishing is on. Add --publish.")
+    if changes.get("reuse_setup") and not repository.reuses_setup:
+        warn("--reuse-setup does nothing outside the mode sandboxed.")
     if repository.fallback == agent.name:
         warn(f"{agent.name} is its agent already, so --fallback does nothing. Name another.")
     if protected := protected_folder_warning(Path(repository.path)):

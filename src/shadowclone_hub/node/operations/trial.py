@@ -18,11 +18,13 @@ from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.git.command import owners_git
 from shadowclone_hub.git.store import remove_unused_stores
+from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.node.operations.starting import require_disk, require_sandbox
+from shadowclone_hub.runner.first_setup import SetupFailed
 from shadowclone_hub.runner.journal import Journal, explain
 from shadowclone_hub.runner.preparation import prepare_workspace
 from shadowclone_hub.runner.self_test import self_test, self_test_alone, throwaway
-from shadowclone_hub.runner.setup_and_check import SetupFailed, run_check
+from shadowclone_hub.runner.setup_and_check import run_check
 
 
 @attrs.define
@@ -44,6 +46,7 @@ async def try_repository(
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(remove_unused_stores, context.home.store_users)
         journal = await stack.enter_async_context(throwaway(context, repository, agent, base))
+        journal.is_owners_trial = True
         with _step("setup" if repository.setup else "workspace", journal, report) as made:
             await prepare_workspace(journal)
             made.text = f"{repository.name} at {base.ref}, {repository.mode}"
@@ -62,6 +65,8 @@ async def try_repository(
                 step.ok = check.passed
                 step.text = "passed" if check.passed else "failed"
                 step.output = "" if check.passed else check.output
+                warnings = journal.clone.work.warnings if check.passed else ()
+                step.notes += (each.text for each in warnings if each.code == Warn.SERVICE_FAILED)
 
 
 async def try_launch(

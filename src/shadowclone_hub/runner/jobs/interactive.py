@@ -12,6 +12,8 @@ from shadowclone_hub.runner.launch_request import launch_request
 from shadowclone_hub.runner.preparation import prepare_turn
 from shadowclone_hub.runner.questions import Questions
 from shadowclone_hub.runner.saving import Saver
+from shadowclone_hub.runner.services import running_services
+from shadowclone_hub.runner.setting_up_again import ensure_set_up
 
 
 async def interact(journal: Journal, saver: Saver, *, was_done: bool) -> Ending:
@@ -22,12 +24,15 @@ async def interact(journal: Journal, saver: Saver, *, was_done: bool) -> Ending:
     terminal = kind_of(clone.agent).terminal
     assert terminal  # it was asked before the clone was opened
     await begin_turn(journal.context, journal.id)
+    await ensure_set_up(journal)
     journal.doing("node", "Open at the owner's desk")
     journal.flush()
     saver.expect_changes()
     questions = Questions(journal, journal.context.policy(clone), owner_answers=False)
     async with questions.open_sandbox() as sandbox:
-        status = await run_at_terminal(await terminal(await launch_request(journal, sandbox)))
+        command = await terminal(await launch_request(journal, sandbox))
+        async with running_services(journal, sandbox):
+            status = await run_at_terminal(command)
     for refused in sandbox.refused:
         journal.warn(Warn.HOST_REFUSED, f"The sandbox refused {refused}.")
     if not clone.work.set_up:

@@ -19,6 +19,7 @@ from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.model.results import QuestionKind, State
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.checking import Checker, Failure
+from shadowclone_hub.runner.checkpoints import take_checkpoint
 from shadowclone_hub.runner.filling import FILLED_THE_DISK, Filling
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.late_answers import pass_on_parked_answers
@@ -27,7 +28,8 @@ from shadowclone_hub.runner.preparation import prepare_turn
 from shadowclone_hub.runner.questions import Questions, note_question
 from shadowclone_hub.runner.retries import Retries
 from shadowclone_hub.runner.saving import Saver
-from shadowclone_hub.runner.setup_and_check import take_checkpoint
+from shadowclone_hub.runner.services import running_services
+from shadowclone_hub.runner.setting_up_again import ensure_set_up
 from shadowclone_hub.runner.turn import Turn
 
 CHECK_RETRIES = 2
@@ -61,6 +63,7 @@ class TurnTaker:
                 self._failed_checks = 0
             await prepare_turn(self.journal, self.saver)
             await self._open_turn_record()
+            await ensure_set_up(self.journal, for_agent=True)
             turn, ended = await self._take_turn()
             so_far = State.DONE if ended.outcome == Outcome.DONE else State.WAITING
             if ended.outcome == Outcome.DONE:
@@ -108,12 +111,13 @@ class TurnTaker:
                 launch = await kind.launch(await launch_request(journal, sandbox))
                 journal.hide({}, launch.secrets)
                 self._note_left_out("\n".join(launch.left_out))
-                if kind.starts_alone:
-                    await self._wait_for_login(login)
-                turn = Turn(journal, launch, sandbox, questions, files, on_heard=login.close)
-                self._agent_is_running = True
-                ended = await turn.run()
-                self._agent_is_running = False
+                async with running_services(journal, sandbox, for_agent=True):
+                    if kind.starts_alone:
+                        await self._wait_for_login(login)
+                    turn = Turn(journal, launch, sandbox, questions, files, on_heard=login.close)
+                    self._agent_is_running = True
+                    ended = await turn.run()
+                    self._agent_is_running = False
         await end_processes(journal.id)
         if not questions.end_turn() or ended.outcome != Outcome.DONE:
             journal.store.close_questions(journal.id)
@@ -193,6 +197,7 @@ class TurnTaker:
             nursery.cancel_scope.cancel()
             return ending
         journal.note("node", "A message came, so the check was ended.")
+        journal.store.close_questions(journal.id)
         await end_processes(journal.id)
         await self.saver.return_to_last_save()
         return None

@@ -1,0 +1,81 @@
+"""Running one shell script in a sandbox, with its output masked and in the clone's log."""
+
+import math
+import re
+
+import attrs
+import trio
+
+from shadowclone_hub import sandbox
+from shadowclone_hub.base.programs import Lines, started
+from shadowclone_hub.base.text import one_line
+from shadowclone_hub.model.sizes import CUT
+from shadowclone_hub.runner.journal import Journal
+
+TAIL_LENGTH = 6000
+_BLOCK_LENGTH = 100_000
+# A terminal's codes: for colours and the cursor, for titles and links, and for character sets.
+_TERMINAL_CODES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\)|[()][0-9A-B])")
+
+
+@attrs.frozen
+class Outcome:
+    """How a script ended."""
+
+    status: int | None  # None if it ran out of time
+    tail: str  # a failure's cause is at the end
+
+
+async def run_script(
+    journal: Journal,
+    command_sandbox: sandbox.Sandbox,
+    label: str,
+    script: str,
+    seconds: float = math.inf,
+) -> Outcome:
+    """Run a shell script to its end, and write its masked output to the log under `label`."""
+    tail = ""
+    status = None
+
+    async def read(stream: trio.abc.ReceiveStream) -> None:
+        nonlocal tail
+        async for block in Lines(stream):
+            text = as_text(journal, block)
+            journal.log.write(label, text)
+            tail = f"{tail}{text}\n"[-TAIL_LENGTH:]
+
+    journal.doing(label, f"$ {script}")
+    variables = await trio.to_thread.run_sync(sandbox.project_variables, command_sandbox.policy)
+    async with started(command_sandbox.command(["/bin/sh", "-c", script], variables)) as child:
+        await child.stdin.aclose()
+        async with trio.open_nursery() as nursery:
+            nursery.cancel_scope.relative_deadline = seconds
+            nursery.start_soon(read, child.stdout)
+            nursery.start_soon(read, child.stderr)
+            status = await child.wait()
+            # Something that it started may hold the pipes open.
+            nursery.cancel_scope.relative_deadline = 1
+    if len(tail) == TAIL_LENGTH:
+        tail = CUT + tail[len(CUT) :]
+    return Outcome(status, tail)
+
+
+def as_text(journal: Journal, output: bytes) -> str:
+    """Return a program's output without a terminal's codes, and masked."""
+    # The codes go first, since one may stand in the middle of a secret.
+    return journal.clean(_TERMINAL_CODES.sub("", output.decode(errors="replace")), _BLOCK_LENGTH)
+
+
+def last_words(output: str) -> str:
+    """Return the last line of a failed program's output."""
+    return one_line(output.strip().rpartition("\n")[2]) or "no output"
+
+
+def hints(command_sandbox: sandbox.Sandbox, outcome: Outcome) -> list[str]:
+    """Say what the sandbox kept from a command that failed, and which option grants it."""
+    found = [
+        *command_sandbox.refused,
+        *sandbox.missing_ports(command_sandbox.policy, outcome.tail),
+        *sandbox.missing_paths(command_sandbox.policy, outcome.tail),
+    ]
+    return [f"The sandbox refused {phrase}." for phrase in found]
