@@ -38,7 +38,8 @@ def queued(life: Life, now: datetime) -> Life:
 def held_for_source(life: Life, request: Request) -> Life:
     if request.source is None or request.source.taken:
         return life
-    reason = f"It waits until {request.source.id} is done, and its work is here."
+    source = request.source.id
+    reason = f"It waits until {source} is done and has passed any check, and its work is here."
     return evolve(life, hold=Hold.SOURCE, reason=reason)
 
 
