@@ -80,6 +80,39 @@ def test_stop_clones_stops_them_on_every_node_and_starts_no_queued_one(owner, la
 
 
 @pytest.mark.slow
+def test_stop_clones_empties_what_is_remembered_once_on_every_node(owner, laptop):
+    def remember(machine):
+        [listed] = machine.json("repo", "list")
+        run_here(machine, "repo", "add", listed["path"], "--remember-command", "make")
+
+    def remembered(machine):
+        [listed] = json.loads(run_here(machine, "repo", "list", "--json").stdout)
+        return listed["remembered_commands"]
+
+    def link_again():
+        laptop.link = laptop.spawn("link")
+        until(lambda: owner.json("nodes")[0]["online"], "the laptop to link")
+        clone(owner, "sessions", "--node", "laptop")  # answered after all earlier frames
+
+    def unlink():
+        laptop.link.end()
+        until(lambda: not owner.json("nodes")[0]["online"], "the laptop to be offline")
+
+    remember(owner)
+    remember(laptop)
+    unlink()
+    run_here(owner, "lock", "--stop-clones")
+    assert remembered(owner) == []
+    run_here(owner, "unlock")
+    link_again()
+    assert remembered(laptop) == []
+    remember(laptop)
+    unlink()
+    link_again()
+    assert remembered(laptop) == ["make"]
+
+
+@pytest.mark.slow
 def test_stop_clones_cancels_the_resumes_of_every_node(owner, laptop):
     for each in (owner, laptop):
         clone(each, "start", "run: sleep 1000")

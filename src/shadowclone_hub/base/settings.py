@@ -39,6 +39,9 @@ class HubSettings:
     access_token_minutes: int = 7 * 24 * 60
     origins: tuple[str, ...] = ()
     board: bool = True
+    # The last `lock --stop-clones`, and the nodes that had joined by then, by their memberships.
+    forget_order: str | None = None
+    forget_members: tuple[str, ...] = ()
     preview_port: int | None = None  # as it was last bound
     preview_url: str | None = None
     tailscale_preview_port: int | None = None  # where `expose --previews` pointed Tailscale
@@ -101,6 +104,7 @@ class NodeSettings:
     resume: bool = True
     park_minutes: float = 30
     keep_awake: bool = True
+    obeyed_forget_order: str | None = None
 
 
 S = TypeVar("S", HubSettings, NodeSettings)

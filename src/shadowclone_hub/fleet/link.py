@@ -55,13 +55,13 @@ class Link:
         self.answers = Answers(self._outgoing.send)
         self.streams = StreamPool(self._outgoing.send, contact)
 
-    async def run(self, socket: Socket) -> Closing:
+    async def run(self, socket: Socket, first: Frame | None = None) -> Closing:
         """Serve the link until it ends, and return why it did."""
         try:
             with self._scope:
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(self._until_closing, lambda: self._read(socket))
-                    nursery.start_soon(self._until_closing, lambda: self._write(socket))
+                    nursery.start_soon(self._until_closing, lambda: self._write(socket, first))
                     nursery.start_soon(self._until_closing, self._ping)
                     nursery.start_soon(self._deliveries.run)
         finally:
@@ -84,7 +84,9 @@ class Link:
         except Closing as closing:
             self.close(closing)
 
-    async def _write(self, socket: Socket) -> None:
+    async def _write(self, socket: Socket, first: Frame | None) -> None:
+        if first:
+            await socket.send(encode(first))
         async for frame in self._to_send:
             await socket.send(encode(frame))
 

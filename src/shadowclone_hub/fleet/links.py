@@ -23,6 +23,7 @@ from shadowclone_hub.link.answers import LinkLost
 from shadowclone_hub.link.frames import (
     CloseCode,
     Closing,
+    ForgetFrame,
     OtherProtocol,
     Socket,
     ToolFrame,
@@ -68,8 +69,10 @@ class Links:
             # A dial that the node gave up on can arrive after its next one, and then hangs up at
             # once. If it took over, the live link would get 4409, and the node would quit.
             await trio.sleep(_TAKEOVER_SECONDS)
-        if unwelcome := self._objection(peer, self._catch_up()):
+        settings = self._catch_up()
+        if unwelcome := self._objection(peer, settings):
             return unwelcome
+        order = settings.forget_order if peer.membership in settings.forget_members else None
         self._end(name, Closing(CloseCode.REPLACED, "a newer link of this node took over"))
         on_ready = functools.partial(self._ready, name)
         link = Link(name, self._roster, self._relay, self._contacts[name], on_ready)
@@ -78,7 +81,7 @@ class Links:
         self._serving += 1
         self._came_or_went.give()
         try:
-            return await link.run(socket)
+            return await link.run(socket, ForgetFrame(order) if order else None)
         finally:
             self._serving -= 1
             self._came_or_went.give()

@@ -128,7 +128,14 @@ class DialFrame:
     ticket: str = attrs.field(validator=is_token, repr=False)
 
 
-Frame = ToolFrame | PingFrame | ResultFrame | StateFrame | AwaitingFrame | DialFrame
+@attrs.frozen
+class ForgetFrame:
+    """From the hub, as each link begins: empty what `remember` allowed, once for each order."""
+
+    order: str
+
+
+Frame = ToolFrame | PingFrame | ResultFrame | StateFrame | AwaitingFrame | DialFrame | ForgetFrame
 _TYPES: dict[str, type[Frame]] = {
     "tool": ToolFrame,
     "ping": PingFrame,
@@ -136,6 +143,7 @@ _TYPES: dict[str, type[Frame]] = {
     "state": StateFrame,
     "awaiting": AwaitingFrame,
     "dial": DialFrame,
+    "forget": ForgetFrame,
 }
 _NAMES = {kind: name for name, kind in _TYPES.items()}
 

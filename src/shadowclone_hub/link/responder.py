@@ -13,6 +13,7 @@ from shadowclone_hub.link.frames import (
     CloseCode,
     Closing,
     DialFrame,
+    ForgetFrame,
     Frame,
     PingFrame,
     ResultFrame,
@@ -83,8 +84,16 @@ class Responder:
                 self._calls.start_soon(self._answer, frame)
             case ToolFrame():
                 await self._send(ResultFrame(frame.id, to_tool_result(_too_busy(frame))))
+            case ForgetFrame():  # waited for, so that no later call finds the old list
+                await self._forget(frame.order)
             case DialFrame():
                 self._streams.add_channel(Secret(frame.ticket))
+
+    async def _forget(self, order: str) -> None:
+        try:
+            await trio.to_thread.run_sync(self._machine.forget_remembered, order)
+        except OwnerError as error:  # the next link brings the order again
+            log.warning("what `remember` allowed was not emptied: %s", error)
 
     async def _answer(self, frame: ToolFrame) -> None:
         """Carry out a call, and send its result."""

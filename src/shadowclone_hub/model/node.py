@@ -93,5 +93,8 @@ class Machine(Node, Protocol):
         Enter it before the first look.
         """
 
+    def forget_remembered(self, order: str) -> None:
+        """Empty what `remember` allowed, unless this order was obeyed already. It blocks."""
+
     async def tend(self) -> None:
         """Do its upkeep until cancelled."""

@@ -11,6 +11,7 @@ import trio
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.clones.store import Store
@@ -141,6 +142,13 @@ class LocalNode:
 
     def watching(self) -> AbstractContextManager[Watch]:
         return self._store.db.notifier.listening()
+
+    def forget_remembered(self, order: str) -> None:
+        settings = Settings(self._store.db, NodeSettings)
+        with self._store.db.transaction():
+            if settings.read().obeyed_forget_order != order:
+                self.context.registry.forget_remembered()
+                settings.change(obeyed_forget_order=order)
 
     async def tend(self) -> None:
         """Do all that this machine does by itself, until cancelled."""

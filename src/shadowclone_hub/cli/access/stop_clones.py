@@ -1,6 +1,7 @@
 """What `lock` does about the clones that are still at work."""
 
 import os
+import secrets
 from collections.abc import Sequence
 
 import attrs
@@ -10,7 +11,7 @@ from shadowclone_hub.auth.lock import lock_hub
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.disk import release_reserve
-from shadowclone_hub.base.errors import DiskFull, OwnerError
+from shadowclone_hub.base.errors import DiskFull, OwnerError, StorageError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.schema import open_unmigrated
@@ -21,6 +22,7 @@ from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import say, warn
 from shadowclone_hub.cli.work.clone_output import print_clones
 from shadowclone_hub.client.hub_client import HubClient, HubSilent
+from shadowclone_hub.clones.registry import Registry
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.model.calls import Call, ListClones, Stop
 from shadowclone_hub.model.node import Node, outcome_of
@@ -127,8 +129,27 @@ def stop_everywhere(home: Home, nodes: Sequence[str]) -> StopReport:
         # With the hub locked, so that nothing a client started meanwhile is missed.
         await _stop_here(home, db, here)
 
-    trio.run(stop_all)
+    try:
+        trio.run(stop_all)
+    finally:
+        _forget_remembered(db, on_other_nodes=bool(nodes))
     return StopReport({Settings(db, NodeSettings).read().name: here, **others})
+
+
+def _forget_remembered(db: Database, *, on_other_nodes: bool) -> None:
+    """Empty what `remember` allowed, since whoever is locked out may have answered so.
+
+    The lock has ended the other nodes' links, and each hears of this as its next one begins.
+    """
+    try:
+        if db.is_migrated and (count := Registry(db, os.environ).forget_remembered()):
+            say(f"Forgot {counted(count, 'remembered permission')}.")
+        if on_other_nodes:
+            authority = resources.authority()
+            members = list(authority.nodes.members().values())
+            authority.settings.change(forget_order=secrets.token_hex(8), forget_members=members)
+    except StorageError as error:
+        warn(f"What `remember` allowed may still hold, so run this again. {error}")
 
 
 async def _stop_here(home: Home, db: Database, progress: _Progress) -> None:

@@ -73,6 +73,8 @@ class Repeats:
         if not self.db.value("SELECT 1 FROM requests WHERE id = ?", call.request_id):
             is_between_turns = isinstance(call, _ABSORBING_BETWEEN_TURNS)
             absorbs = (isinstance(call, _ABSORBING) or is_between_turns) and not repeated
+            if isinstance(call, Send) and call.only_renames:  # an earlier title may be wanted back
+                absorbs = False
             request = _Request(
                 call.request_id,
                 _fingerprint(call),
