@@ -69,6 +69,8 @@ class Checker:
             )
         changed_nothing = clone.kind.traits.writes and clone.work.is_empty
         self._set_warning(Warn.NO_CHANGE, _NO_CHANGE if changed_nothing else None)
+        if self._was_found:  # its warning says that the work is unchecked, which may now change
+            self._base_fails = False
         failure = None
         if needs_check(clone):
             await note_weakening(self.journal)
