@@ -33,6 +33,7 @@ from shadowclone_hub.model.calls import (
     View,
 )
 from shadowclone_hub.model.comments import Comment
+from shadowclone_hub.model.findings import Finding
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.merges import MergeState
 from shadowclone_hub.model.node import Machine, Node, Report
@@ -66,6 +67,7 @@ __all__ = [
     "Detail",
     "Details",
     "Effort",
+    "Finding",
     "Get",
     "Home",
     "Hub",

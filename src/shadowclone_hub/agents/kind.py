@@ -102,6 +102,7 @@ class LaunchRequest:
     checkout_is_foreign: bool = False  # it holds unmerged commits of a clone or a pull request
     kind: Kind = Kind.CHANGE
     check: str | None = None  # the command that will judge its work
+    reviewed_since: str | None = None  # the commit at which the change that it reviews begins
     model: str | None = None
     effort: Effort | None = None
     mcp: Sequence[str] = ()  # the owner's servers that it may use
@@ -156,8 +157,16 @@ class LaunchRequest:
             f"a phone. Your copy is {self.policy.workspace}. Where the task or the "
             f"conversation has a path in another copy, such as {self.checkout}, use the same file "
             f"in yours, and leave the other as it is. {self._about_commits}"
-            f"{self.kind.traits.briefing}{self._about_the_check}"
+            f"{self.kind.traits.briefing}{self._about_the_check}{self._about_the_review}"
         )
+
+    @property
+    def _about_the_review(self) -> str:
+        if self.kind != Kind.REVIEW:
+            return ""
+        change = f" The change is `git diff {self.reviewed_since} HEAD`."
+        check = f" The owner's check is `{self.check}`."
+        return (change if self.reviewed_since else "") + (check if self.check else "")
 
     @property
     def _about_commits(self) -> str:

@@ -182,6 +182,7 @@ CLONES_MIGRATIONS = (
         last_check JSON TEXT,
         check_command TEXT,
         end_check JSON TEXT,
+        findings JSON TEXT,
         finished_report TEXT,
         report TEXT,
         usage JSON TEXT,

@@ -61,7 +61,7 @@ class NodeContext:
             writable=repository.writable,
             allow_hosts=(*repository.allow_hosts, *clone.agent.allow_hosts),
             ports=sorted({*repository.ports, *clone.agent.ports}),
-            read_only=not clone.kind.traits.writes,
+            read_only=not clone.kind.traits.builds,
         )
 
     def workspace(self, clone: Clone) -> Workspace:

@@ -14,6 +14,7 @@ from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.forge import Topic
 from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import Effort
+from shadowclone_hub.model.findings import Finding
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.merges import MergeAttempt
 from shadowclone_hub.model.results import (
@@ -335,6 +336,8 @@ class TurnRecord:
     def earlier(self) -> int:
         """The turn that it went on from, or 0. Those between the two were undone."""
         return self.number - 1 if self.follows is None else self.follows
+
+    findings: tuple[Finding, ...] | None = None  # of a review, if it gave any that can be read
 
 
 class Delivery(StrEnum):

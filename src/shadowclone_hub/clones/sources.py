@@ -110,14 +110,24 @@ def _sessions_in(context: NodeContext, places: list[tuple[Repository, Path]]) ->
     return newest_first[:MOST_SESSIONS]
 
 
-async def pack(context: NodeContext, source: Clone | Session, folder: Path) -> Manifest:
-    """Put a source's conversation and manifest into `folder`. The source stays as it is."""
+async def pack(
+    context: NodeContext, source: Clone | Session, folder: Path, *, for_review: bool = False
+) -> Manifest:
+    """Put a source's conversation and manifest into `folder`. The source stays as it is.
+
+    A review has a fresh conversation, so it gets only the recap.
+    """
+    if for_review and isinstance(source, Clone) and source.request.awaits_source:
+        message = f"{source.id} still waits for its own source, so it has no work to review yet."
+        raise Refusal(Code.INVALID, message)
     await remove_folder(folder)
     (folder / CONVERSATION).mkdir(mode=0o700, parents=True)
     if isinstance(source, Clone):
-        manifest = await _pack_clone(context, source, folder / CONVERSATION)
+        manifest = await _pack_clone(context, source, folder / CONVERSATION, for_review)
     else:
         manifest = await _pack_session(context, source, folder / CONVERSATION)
+    if for_review:
+        manifest = attrs.evolve(manifest, conversation=None)
     _write_manifest(folder, manifest)
     return manifest
 
@@ -243,11 +253,13 @@ def fork_conversation(context: NodeContext, clone: Clone) -> str | None:
     return None
 
 
-async def _pack_clone(context: NodeContext, clone: Clone, folder: Path) -> Manifest:
+async def _pack_clone(
+    context: NodeContext, clone: Clone, folder: Path, for_review: bool
+) -> Manifest:
     conversations = kind_of(clone.agent).conversations
     session = clone.conversation.session
     is_packed = False
-    if conversations and session:
+    if conversations and session and not for_review:
         private = context.home.agent_folder(clone.id)
         is_packed = await trio.to_thread.run_sync(conversations.pack, private, session, folder)
     return Manifest(

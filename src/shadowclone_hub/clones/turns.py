@@ -8,6 +8,7 @@ import attrs
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.clones.records import Bookmark, Clone, Exchange, TurnRecord
+from shadowclone_hub.model.findings import Finding
 from shadowclone_hub.model.results import Check, State
 
 _MOST_EXCHANGES = 200  # of one turn. The log has the earlier ones.
@@ -57,6 +58,10 @@ class Turns:
 
     def last_report(self, id: str) -> str | None:
         return next(iter(self.reports(id, most=1)), None)
+
+    def last_findings(self, id: str) -> tuple[Finding, ...] | None:
+        turns = self._newest(id, "findings NOT NULL", most=1)
+        return turns[0].findings if turns else None
 
     def last_check(self, clone: Clone) -> Check | None:
         """Return the check of its present commit, or else that command's newest result."""

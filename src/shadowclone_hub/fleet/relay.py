@@ -130,6 +130,8 @@ class Relay:
 
     async def _until_finished(self, source: SourceLocation) -> None:
         def is_not_ready(clone: Summary) -> bool:
+            if source.for_review:
+                return False
             if source.unfinished:
                 base_fails = any(warning.code == Warn.BASE_FAILS for warning in clone.warnings)
                 return clone.state != State.DONE or (base_fails and clone.checked is None)

@@ -8,6 +8,7 @@ from shadowclone_hub.fleet.placement import holder_of
 from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.fleet.sessions import AskNode, survey
 from shadowclone_hub.model.calls import LAST, Sessions, Start
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import SessionInfo, Summary
 
@@ -22,6 +23,7 @@ class SourceLocation:
     repository: str
     agent: str
     unfinished: bool
+    for_review: bool = False
 
 
 async def find_source(roster: Roster, call: Start, ask: AskNode) -> SourceLocation | None:
@@ -45,6 +47,7 @@ async def find_source(roster: Roster, call: Start, ask: AskNode) -> SourceLocati
         repository=found.repository,
         agent=found.agent,
         unfinished=isinstance(found, Summary) and goes_on(found),
+        for_review=call.kind == Kind.REVIEW,
     )
 
 

@@ -45,6 +45,7 @@ class Ticket:
             node=self.source.node,
             id=self.source.id,
             unfinished=self.source.unfinished,
+            for_review=self.source.for_review,
             repository=self.source.repository,
             agent=self.source.agent,
         )

@@ -80,6 +80,9 @@ def _advice_after_the_end(
         return "its work is merged", [(Archive, "takes it out of the list")]
     if clone.state != State.DONE and (clone.kind != Kind.CHANGE or _changed_nothing(clone)):
         return "it did not finish, so tell the owner its `reason`", [(Send, "makes it go on")]
+    if clone.kind == Kind.REVIEW:
+        advice = "tell the owner its findings, which get shows. Those that they want fixed go as "
+        return f"{advice}`comments` to the clone that was reviewed", [(Send, "asks it more")]
     if clone.kind == Kind.QUESTION:
         where = "its report" if shown and not shown.brief else "its report, which get shows,"
         return f"{where} is the answer", [(Send, "asks more, and with kind change lets it edit")]

@@ -198,6 +198,11 @@ def _details(details: Details) -> Iterator[str]:
     if details.progress:
         yield "progress:"
         yield from (f"[{'x' if step.done else ' '}] {step.text}" for step in details.progress)
+    if details.findings is not None:
+        yield "findings:" if details.findings else "findings: none"
+        yield from map(str, details.findings)
+    if details.more_findings:
+        yield f"and {details.more_findings} more, in the view report"
     yield from _labelled(task=details.task)
     for message in details.messages:
         delivery = "delivered" if message.delivered else "not delivered yet"

@@ -31,12 +31,13 @@ class Origin:
     node: str
     id: str  # a clone's, or a local session's
     unfinished: bool  # so the bundle is made only once the source is `done`
+    for_review: bool = False  # so the bundle is made at once, and has no conversation
     repository: str | None = None
     agent: str | None = None
 
     def fill(self, call: Start) -> Start:
         """Give a call the source's defaults. They can change, so a repeat is told without them."""
-        agent = None if call.agents else call.agent or self.agent
+        agent = call.agent if call.agents or self.for_review else call.agent or self.agent
         return attrs.evolve(call, repository=call.repository or self.repository, agent=agent)
 
 

@@ -86,6 +86,7 @@ class View(StrEnum):
     REPORT = "report"
 
 
+_LATER_KINDS = [kind for kind in Kind if kind.traits.on_becoming]
 _Id = Annotated[str, Caseless("the clone's id")]
 _Cursor = Annotated[str | None, Name("an earlier result's cursor, to go on")]
 _OnlyNode = Annotated[str | None, Caseless("only this machine")]
@@ -195,7 +196,7 @@ class Start(_Write):
         Kind,
         Choice(
             "change (the default) edits; question only reads and answers; plan waits for "
-            "approval before it edits",
+            "approval before it edits; review (with from or pull, and no task) gives findings",
             [*Kind],
         ),
     ] = Kind.CHANGE
@@ -220,7 +221,9 @@ class Start(_Write):
     confirm: _Confirm = None
 
     def __attrs_post_init__(self) -> None:
-        if self.task is None and self.issue is None and self.pull is None:
+        if self.kind == Kind.REVIEW and not (self.from_ or self.pull):
+            raise invalid("A review needs `from` or `pull`, to say what it is of.", "from", "pull")
+        if not (self.task or self.issue or self.pull or self.kind == Kind.REVIEW):
             raise invalid(
                 "`start` needs `task`, unless it has an `issue` or a `pull`.",
                 "task",
@@ -261,7 +264,7 @@ class Send(_Write):
     operation = "send"
     id: _Id
     text: Annotated[str | None, Prose("the message", MAX_TEXT)] = None
-    kind: Annotated[Kind | None, Choice("go on as this kind", [*Kind])] = None
+    kind: Annotated[Kind | None, Choice("go on as this kind", _LATER_KINDS)] = None
     base: Annotated[str | None, Name("merge this ref in first")] = None
     agent: Annotated[str | None, Caseless("hand the clone to this agent")] = None
     model: Annotated[str | None, Name("go on with this model")] = None

@@ -4,22 +4,26 @@ from enum import StrEnum
 
 import attrs
 
+from shadowclone_hub.model import findings
 from shadowclone_hub.model.reports import REPORTS_FOLDER
 
 
 @attrs.frozen(kw_only=True)
 class Traits:
-    writes: bool  # it may change files, and so has a setup, a check and a branch
+    writes: bool  # its changes are saved, and so it has a check and a branch
+    builds: bool  # it may change the files of its workspace, which has had the setup
     must_plan: bool  # each turn ends in a plan, which waits for approval
     may_plan: bool  # a plan that the agent proposes waits for approval, and is no mere report
     briefing: str  # what the agent is told of its job
-    on_becoming: str  # what it is told when a `send` with no text makes it this kind
+    # What it is told when a `send` with no text makes it this kind. None if no `send` can.
+    on_becoming: str | None
 
 
 class Kind(StrEnum):
     CHANGE = "change"
     QUESTION = "question"
     PLAN = "plan"
+    REVIEW = "review"
 
     @property
     def traits(self) -> Traits:
@@ -29,6 +33,7 @@ class Kind(StrEnum):
 _TRAITS = {
     Kind.CHANGE: Traits(
         writes=True,
+        builds=True,
         must_plan=False,
         may_plan=True,
         briefing=(
@@ -42,6 +47,7 @@ _TRAITS = {
     ),
     Kind.QUESTION: Traits(
         writes=False,
+        builds=False,
         must_plan=False,
         may_plan=False,
         briefing="Only read, and change nothing. Your last message is the answer that they see.",
@@ -49,9 +55,24 @@ _TRAITS = {
     ),
     Kind.PLAN: Traits(
         writes=False,
+        builds=False,
         must_plan=True,
         may_plan=True,
         briefing="Only read, and change nothing. End with a plan for them to approve.",
         on_becoming="Propose a plan for what is left to do.",
+    ),
+    Kind.REVIEW: Traits(
+        writes=False,
+        builds=True,
+        must_plan=False,
+        may_plan=False,
+        briefing=(
+            "You review a change that someone else made. Find what is wrong with it: where it "
+            "fails its task, breaks something, is unsafe or lacks a test. Take no report on "
+            "trust. You may build, test and try things here, but nothing that you write is kept, "
+            "so fix nothing and do not push. Begin your last message with your verdict in one "
+            f"line, and end it with {findings.FORMAT}"
+        ),
+        on_becoming=None,
     ),
 }

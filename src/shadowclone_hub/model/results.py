@@ -20,6 +20,7 @@ from shadowclone_hub.model import bounded
 from shadowclone_hub.model.calls import MAX_TITLE, MOST_ENTRANTS, Write
 from shadowclone_hub.model.calls import State as State
 from shadowclone_hub.model.changes import ChangeLists
+from shadowclone_hub.model.findings import Finding
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.merges import MergeStatus
 from shadowclone_hub.model.previews import PreviewStatus
@@ -261,6 +262,8 @@ class Details:
     merge: MergeStatus | None = None
     from_: str | None = bounded.line(200, default=None)
     progress: tuple[Step, ...] = attrs.field(converter=_shown_steps, default=())
+    findings: tuple[Finding, ...] | None = None  # of a review, the gravest first
+    more_findings: int = bounded.count(default=0)  # that do not fit, and only its report has
 
 
 def _turn_report(text: str | None) -> str | None:

@@ -194,6 +194,7 @@ def fitted(detail: Detail) -> Detail:
     lists = detail.lists and detail.lists.within(room_for_data)
     room_for_data -= _data_size(lists)
     turns = detail.turns and leading(detail.turns, room_for_data, _data_size)
+    whole = _with_findings_within(whole, (room_for_data - _data_size(turns)) * 3 // 4)
     page_size = size_of(text) + _data_size(lists) + _data_size(turns)
     bare = converter.unstructure(_clipped(whole, 0))
     room = RESULT_SIZE - detail.clone.size - page_size - size_of(bare)
@@ -258,6 +259,14 @@ def _detail_fields(detail: Detail) -> dict[str, Any]:
         "turns": None if detail.turns is None else [*map(converter.unstructure, detail.turns)],
         **(converter.unstructure(detail.lists) if detail.lists else no_lists),
     }
+
+
+def _with_findings_within(details: Details, size: int) -> Details:
+    if not details.findings:
+        return details
+    shown = leading(details.findings, size, _data_size)
+    more = details.more_findings + len(details.findings) - len(shown)
+    return attrs.evolve(details, findings=shown, more_findings=more)
 
 
 def _clipped(whole: Details, size: int) -> Details:

@@ -18,6 +18,7 @@ class Warn(StrEnum):
     DISCARDED = "discarded"
     DROPPED = "dropped"
     FALLBACK = "fallback"
+    FINDINGS_UNREAD = "findings_unread"
     FOLLOWING_ENDED = "following_ended"
     FOLLOWING_HELD_UP = "following_held_up"
     HOST_REFUSED = "host_refused"

@@ -53,6 +53,7 @@ async def launch_request(journal: Journal, command_sandbox: Sandbox) -> LaunchRe
         project=project,
         kind=clone.kind,
         check=None if clone.repository.lacks_consent else clone.repository.check,
+        reviewed_since=clone.work.base.commit if clone.request.source else None,
         model=clone.request.model,
         effort=clone.request.effort,
         mcp=mcp,

@@ -16,7 +16,7 @@ from shadowclone_hub.sandbox.hosts import is_allowed
 
 def decide(request: Requested, shown: str, clone: Clone, policy: Policy) -> Allow | Deny | None:
     """Allow or deny a request, or return None to leave it to the owner, who would read `shown`."""
-    if not clone.kind.traits.writes and request.scope in (Scope.FILE, Scope.ESCAPE):
+    if not clone.kind.traits.builds and request.scope in (Scope.FILE, Scope.ESCAPE):
         return Deny(f"This is a {clone.kind}: only read, and change nothing.")
     if clone.repository.mode == Mode.UNRESTRICTED:
         return Allow()

@@ -186,7 +186,7 @@ async def _make_workspace(journal: Journal, *, may_copy: bool) -> workspaces.Lay
     clone.work.layout = await workspaces.make(context.workspace(clone), trusted)
     await _learn_secrets(journal, clone)
     workspace = context.workspace(clone)
-    setup = clone.repository.setup if clone.kind.traits.writes else None
+    setup = clone.repository.setup if clone.kind.traits.builds else None
     has_setup = bool(setup)
     if setup and "setup" in clone.repository.found:
         found_setup.ignore_dependencies(workspace, setup)

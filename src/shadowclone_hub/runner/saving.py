@@ -44,11 +44,13 @@ class Saver:
         `after_answer` says that the agent has ended its turn by itself, with its report.
         """
         work = self.journal.clone.work
-        if not (work.layout and work.set_up):
+        if not (work.layout and (work.set_up or work.checkpoint)):
             return
         # Shielded, since a git that is killed leaves its lock in the owner's repository.
         with trio.move_on_after(_SAVE_SECONDS, shield=True) as patience:
             await restore_checkpoint(self.journal)
+            if not work.set_up:  # a review, of which nothing is saved
+                return
             await self._save(may_set_aside, self._account(is_complete=after_answer))
             await set_up_with.note_changes(self.journal.context.workspace(self.journal.clone))
             await self._keep_reports()

@@ -187,7 +187,7 @@ class AcpDriver:
             yield from self._end_speech()
             yield Planned(plan)
             yield from self.interrupt()
-        elif self._planned or (plan is not None and not traits.writes):
+        elif self._planned or (plan is not None and not traits.builds):
             yield self._requests.reply(key, allow=False)
         else:
             yield permission_for(key, tool, traits)

@@ -45,7 +45,7 @@ def permission_for(key: Hashable, tool: Json, traits: Traits) -> Requested:
     if details := tool.get("rawInput") or tool.get("content"):
         text += f"\n{shown(details)}"
     # Where it may write, an edit is as good as a command: the whole agent is in the sandbox.
-    scope = Scope.FILE if not traits.writes and tool.get("kind") in _EDITS else Scope.COMMAND
+    scope = Scope.FILE if not traits.builds and tool.get("kind") in _EDITS else Scope.COMMAND
     command, folder = _as_typed(tool)
     return Requested(key, scope, _command_in(tool) or text, text, command=command, folder=folder)
 

@@ -270,7 +270,7 @@ class AcpSession:
         option = self._option("mode")
         modes = option or self._older_modes()
         read_only = [mode for mode in modes.values if mode.lower() in _READ_ONLY_MODES]
-        if not self.options.kind.traits.writes:
+        if not self.options.kind.traits.builds:
             wanted = read_only
         elif modes.current in read_only and not self._fresh:
             # Left over from a question or a plan.

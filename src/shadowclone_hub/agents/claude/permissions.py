@@ -29,7 +29,7 @@ def permission_mode(traits: Traits) -> str:
     """Choose the value of `--permission-mode` for a kind of clone."""
     if traits.must_plan:
         return "plan"
-    return "acceptEdits" if traits.writes else "manual"
+    return "acceptEdits" if traits.builds else "manual"
 
 
 def owners_permissions(given: Json, request: LaunchRequest, user_folder: Path | None) -> Json:
@@ -51,7 +51,7 @@ def _dropped_tools(decision: str, request: LaunchRequest) -> Sequence[str]:
         return ["Bash"] if request.stand_in else []  # the self-test's command has to run
     if request.confined:
         return _WIDENING
-    return [] if request.kind.traits.writes else _WRITING_TOOLS
+    return [] if request.kind.traits.builds else _WRITING_TOOLS
 
 
 def our_permissions(
@@ -63,13 +63,13 @@ def our_permissions(
     ask: list[str] = []
     # It is a working folder, so edits would need no permission, and its skills would load.
     deny = [*DENIED_TOOLS, f"Edit({_under(request.private / 'untracked')})"]
-    if not (traits.writes or traits.may_plan):  # a plan, too, is written to a file
+    if not (traits.builds or traits.may_plan):  # a plan, too, is written to a file
         deny += _WRITING_TOOLS
     if not traits.may_plan:
         deny.append("EnterPlanMode")
     if request.confined:
         allow += ["Bash", "Skill", "Read(//tmp/**)"]  # the sandbox's own /tmp
-        if traits.writes:
+        if traits.builds:
             allow.append("Edit(//tmp/**)")
         # An ask rule beats whatever a skill or a subagent allows itself.
         ask += ["WebFetch", f"Edit({_under(request.private)})"]

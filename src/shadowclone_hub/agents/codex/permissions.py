@@ -63,7 +63,7 @@ async def permissions_for(request: LaunchRequest, config: Json) -> CodexPermissi
                 "Codex's own sandbox and approval settings: the clone's sandbox decides."
             )
         return CodexPermissions(asking | {"sandbox_mode": _FULL_ACCESS}, left_out)
-    if not request.kind.traits.writes:
+    if not request.kind.traits.builds:
         if request.mode is Mode.UNRESTRICTED and not denied and not await _has_a_sandbox(request):
             left_out.append("A read-only sandbox: Codex's own does not start on this machine.")
             return CodexPermissions(asking | _choose(_FULL_ACCESS), left_out)

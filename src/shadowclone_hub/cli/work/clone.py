@@ -16,6 +16,7 @@ from shadowclone_hub.model.arguments import ARGUMENTS, Argument
 from shadowclone_hub.model.calls import View
 from shadowclone_hub.model.comments import Comments
 from shadowclone_hub.model.fields import Choice, Count, Entrants, Flag
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.names import repositories_named
 
 if TYPE_CHECKING:
@@ -148,15 +149,16 @@ clone.add_command(delete)
 def start(task: tuple[str, ...], node: str | None, as_json: bool, **arguments: str) -> None:
     """Start a clone, on this machine if it has the repository.
 
-    With no TASK, it is read from stdin. With --issue or --pull it is optional. Inside a
-    registered checkout, the clone starts on the HEAD there.
+    With no TASK, it is read from stdin. With --issue, --pull or --kind review it is optional.
+    Inside a registered checkout, the clone starts on the HEAD there.
 
     \b
       shadowclone-hub clone start --repo app "Fix the flaky login test"
       shadowclone-hub clone start --kind question "Where are sessions stored?"
       shadowclone-hub clone start --agents claude,codex --issue 12
     """
-    words = _text(task, "task", optional=bool(arguments["issue"] or arguments["pull"]))
+    is_review = trimmed(arguments["kind"] or "").lower() == Kind.REVIEW
+    words = _text(task, "task", optional=bool(is_review or arguments["issue"] or arguments["pull"]))
     caller = _caller(as_json)
     if arguments["from"]:
         arguments["from"] = caller.whole_id(arguments["from"])

@@ -47,6 +47,9 @@ def _steps_after_the_end(clone: Summary, details: Details) -> Iterator[tuple[str
         yield "See what is not saved", clone_command("diff", "--stat", clone.id)
     if Warn.LEFT_OUT in codes:
         yield "See what its machine grants", "shadowclone-hub repo list"
+    if details.findings and details.from_:
+        comment = clone_command("send", details.from_, "--comment", "PATH:LINE:TEXT")
+        yield "Have a finding fixed", comment
     if clone.allows(Send):
         yield "Tell it more", clone_command("send", clone.id, "TEXT")
         if clone.kind == Kind.QUESTION:

@@ -6,12 +6,14 @@ from attrs import evolve
 
 from shadowclone_hub.clones.records import Clone, Hold, Life, Request
 from shadowclone_hub.clones.states.events import Effect, Next
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.results import State
 
 MOST_RESCUES = 5
 AFTER_FALSE_START = timedelta(seconds=3)
 
 _ANSWERED = "Read its report, or `send` it more. With `kind` change, it may edit."
+_REVIEWED = "Read its report and its findings. Nothing that it wrote is kept."
 _CHANGED_NOTHING = "Read its report, and `send` it an answer or more to do."
 _NEXT_STEPS = {
     State.WAITING: "It needs the owner's `answer`.",
@@ -60,6 +62,8 @@ def call_off(life: Life, ending: State, now: datetime) -> Next:
 
 def with_advice_if_done(life: Life, clone: Clone) -> Life:
     """Give a `done` clone that has no diff to read the reason that fits it."""
+    if life.state == State.DONE and clone.kind == Kind.REVIEW:
+        return evolve(life, reason=_REVIEWED)
     if life.state == State.DONE and not clone.kind.traits.writes:
         return evolve(life, reason=_ANSWERED)
     if life.state == State.DONE and clone.work.is_empty:

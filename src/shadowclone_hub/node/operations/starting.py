@@ -36,6 +36,7 @@ from shadowclone_hub.model.calls import LAST, MAX_TITLE, Start
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Base
+from shadowclone_hub.node.operations import reviews
 from shadowclone_hub.node.operations.settling import settle
 
 _MODEL = re.compile(r"\w[\w.:/@+\[\] -]*")
@@ -54,16 +55,21 @@ async def plan_start(context: NodeContext, call: Start, origin: Origin | None = 
     call = origin.fill(call) if origin else call
     source = await find_source(context, call.from_, call.repository) if not origin else None
     repository = _repository(context, call, source)
-    entrants = _entrants(context, call, source.agent.name if source else repository.agent)
-    _check_daily_limit(context, len(entrants))
+    _check_daily_limit(context, len(call.agents) or 1)
     require_disk(context)
     await require_sandbox(context, repository)
     topic, about = await _read_topic(context, call, repository)
+    entrants = _entrants(
+        context, call, _default_agent(context, call, repository, source, origin, topic)
+    )
     choice, merged_in = await _bases(context, call, repository, topic, source)
     base = choice.base
     if merged_in:
         require_change(call.kind)
-    task = call.task or _default_task(call)
+    task = call.task or _default_task(call, source)
+    if call.kind == Kind.REVIEW and topic and topic.is_pull:
+        change = await reviews.about_pulls_change(context, repository, topic, base.commit)
+        about = f"{change} {about}"
     title = call.title or (topic.title if topic and not call.task else task.strip().split("\n")[0])
     shared = Request(
         repository=repository,
@@ -159,6 +165,22 @@ def _repository(context: NodeContext, call: Start, source: Clone | Session | Non
     return named
 
 
+def _default_agent(
+    context: NodeContext,
+    call: Start,
+    repository: Repository,
+    source: Clone | Session | None,
+    origin: Origin | None,
+    topic: forge.Topic | None,
+) -> str | None:
+    """Name the source's agent, or for a review another. None leaves it to the node."""
+    author = source.agent.name if source else origin and origin.agent
+    if call.kind == Kind.REVIEW:
+        author = author or reviews.author_of_pull(context, topic)
+        return reviews.reviewer_for(context, repository, author)
+    return author or repository.agent
+
+
 def _entrants(
     context: NodeContext, call: Start, default: str | None
 ) -> list[tuple[Agent, str | None]]:
@@ -242,7 +264,7 @@ async def _with_their_commits(
     path = Path(clones[0].repository.path)
     commit = clones[0].work.base.commit
     goes_on = isinstance(source, Clone) and (not source.has_ended or source.life.resume_at)
-    if source and not goes_on:
+    if source and (clones[0].kind == Kind.REVIEW or not goes_on):
         _note_start(context, clones)
         return await _forked(context, source, clones)
     if commit and await trust.owners_commit(path, context.environ, commit) != commit:
@@ -265,7 +287,8 @@ async def _forked(
     """Copy the source now, so that what it does later is no part of these clones."""
     packed = context.home.scratch / f"packed-{clones[0].id}"
     try:
-        if (await sources.pack(context, source, packed)).from_fork:
+        for_review = clones[0].kind == Kind.REVIEW
+        if (await sources.pack(context, source, packed, for_review=for_review)).from_fork:
             require_confinement(clones[0].repository)
         for clone in clones:
             sources.adopt(clone, await sources.receive(context, clone, packed))
@@ -275,7 +298,9 @@ async def _forked(
             await remove_folder(packed)
 
 
-def _default_task(call: Start) -> str:
+def _default_task(call: Start, source: Clone | Session | None) -> str:
+    if call.kind == Kind.REVIEW:
+        return reviews.default_task(call, source)
     if call.issue:
         return f"Resolve issue {call.issue}."
     return f"Finish pull request {call.pull}: do what its description and its review still ask for."

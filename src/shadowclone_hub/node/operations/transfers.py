@@ -100,7 +100,7 @@ class Transfers:
                 if isinstance(source, Clone) and not _is_ready(self._context, source, origin):
                     return None
                 with trio.move_on_after(_PACK_SECONDS) as patience:
-                    await self._pack(source, wanted, folder)
+                    await self._pack(source, origin, wanted, folder)
                 if patience.cancelled_caught:
                     raise Refusal(Code.LIMIT, f"Packing it took over {_PACK_SECONDS} s.")
             digest = (folder / _DIGEST).read_text()
@@ -130,12 +130,14 @@ class Transfers:
                 bundle.writelines(pending)  # after a drop too, so that no byte is sent twice
             return bundle.tell() == offer.size
 
-    async def _pack(self, source: Clone | sources.Session, wanted: Wanted, folder: Path) -> None:
+    async def _pack(
+        self, source: Clone | sources.Session, origin: Origin, wanted: Wanted, folder: Path
+    ) -> None:
         """Write the bundle and its digest into `folder`."""
         context = self._context
         packed = folder / "packed"
         try:
-            manifest = await sources.pack(context, source, packed)
+            manifest = await sources.pack(context, source, packed, for_review=origin.for_review)
             repository = Path(source.repository.path)
             commits = [manifest.commit, manifest.base.commit]
             with bundle_file.create(folder / _BUNDLE) as bundle:
@@ -207,6 +209,8 @@ class Transfers:
 
 def _is_ready(context: NodeContext, source: Clone, origin: Origin) -> bool:
     """Return whether a source has ended in a way that lets its work travel."""
+    if origin.for_review:
+        return True
     if origin.unfinished:
         return has_passed(source, context.store.turns)
     return source.state not in UNFINISHED

@@ -18,6 +18,7 @@ from shadowclone_hub.clones.scheduler import why_queued
 from shadowclone_hub.clones.secrets import learn_secrets
 from shadowclone_hub.clones.states import has_runner, reason_of
 from shadowclone_hub.model.calls import LATEST, Get, Sessions, View
+from shadowclone_hub.model.findings import Finding
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.paging import bad_cursor
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -113,7 +114,10 @@ async def detail_of(context: NodeContext, call: Get) -> Detail:
         clone = context.store.clone(call.id)
         mask = context.masker(clone)
         summary = summary_of(context, clone)
-        detail = Detail(clone=summary, details=_details(context, clone, mask))
+        details = _details(context, clone, mask)
+        if view_of(call) == View.SUMMARY:  # beside a page they would find no room
+            details = attrs.evolve(details, findings=_findings(context, clone, mask))
+        detail = Detail(clone=summary, details=details)
     size = room_for_text(summary)
     view = view_of(call)
     if view == View.LOG:
@@ -260,6 +264,13 @@ def _unsaved(context: NodeContext, clone: Clone) -> str | None:
     if not context.home.workspace(clone.id).exists():
         return "Its workspace is gone, with whatever was not saved. `send` makes a new one."
     return context.masker(clone)(clone.work.unsaved)  # 0.2.0 stored it unmasked
+
+
+def _findings(context: NodeContext, clone: Clone, mask: Masker) -> tuple[Finding, ...] | None:
+    findings = context.store.turns.last_findings(clone.id)
+    return findings and tuple(
+        attrs.evolve(each, path=mask(each.path), text=mask(each.text)) for each in findings
+    )
 
 
 def _details(context: NodeContext, clone: Clone, mask: Masker) -> Details:

@@ -38,6 +38,9 @@ _ONLY_READS = {
     kind: f"This turn can only read, since the clone's kind is still {kind}. To let it change "
     "files, `send` again with `kind` change."
     for kind in (Kind.QUESTION, Kind.PLAN)
+} | {
+    Kind.REVIEW: "It is a review, so nothing that this turn changes is kept. To have a finding "
+    "fixed, `send` it to the clone that was reviewed."
 }
 
 
@@ -92,7 +95,7 @@ def send(
         clone.request.pending_settings = clone.request.pending_settings.then(settings)
         _check_can_go_on(context, clone, settings)
     words = "\n\n".join(filter(None, (call.text, commented.text)))
-    text = words or (call.kind.traits.on_becoming if call.kind else GO_ON)
+    text = words or (call.kind and call.kind.traits.on_becoming) or GO_ON
     warning = _post_with_attachments(context, clone, text, by)
     store.apply(clone.id, states.Sent())
     kind = clone.request.pending_settings.kind or clone.kind

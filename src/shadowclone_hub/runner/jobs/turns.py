@@ -16,6 +16,7 @@ from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.recap import changed_files
 from shadowclone_hub.clones.records import Delivery, OpenQuestion
 from shadowclone_hub.clones.states import Ending
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.results import QuestionKind, State
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.checking import Checker, Failure
@@ -27,6 +28,7 @@ from shadowclone_hub.runner.launch_request import launch_request
 from shadowclone_hub.runner.preparation import prepare_turn
 from shadowclone_hub.runner.questions import Questions, note_question
 from shadowclone_hub.runner.retries import Retries
+from shadowclone_hub.runner.reviewing import take_findings
 from shadowclone_hub.runner.saving import Saver
 from shadowclone_hub.runner.services import running_services
 from shadowclone_hub.runner.setting_up_again import ensure_set_up
@@ -104,7 +106,8 @@ class TurnTaker:
         if clone.work.has_lasting(Warn.NO_CHANGE):
             with journal.editing() as stored:
                 stored.work.set_lasting(Warn.NO_CHANGE, None)
-        if clone.work.set_up and not clone.kind.traits.writes:
+        traits = clone.kind.traits
+        if (clone.work.set_up or traits.builds) and not traits.writes:
             await take_checkpoint(journal)  # only the sandbox can keep it from writing
         with contextlib.ExitStack() as login:
             async with questions.open_sandbox() as sandbox:
@@ -152,6 +155,10 @@ class TurnTaker:
         if turn and (proposal := self._propose_plan(turn)):
             return Ending(State.WAITING, question=proposal)
         journal.keep_report()
+        gives_findings = journal.clone.kind == Kind.REVIEW
+        if turn and gives_findings and not take_findings(journal, turn.last_said or ""):
+            journal.store.close_questions(journal.id)
+            return None
         if journal.store.questions(journal.id):
             journal.store.keep_questions_after_turn(journal.id)
             return Ending(State.WAITING)
