@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import Finished
 from shadowclone_hub.forge import unattended
-from shadowclone_hub.forge.github import api, description
+from shadowclone_hub.forge.github import description, errors
 from shadowclone_hub.forge.github.places import Place
 from shadowclone_hub.forge.github.quoting import beginning, ending
 from shadowclone_hub.model.masking import Masker
@@ -102,5 +102,8 @@ def test_a_failure_gives_the_end_of_the_output_and_the_start_of_the_errors(extra
 
 
 def test_a_wait_for_the_rate_limit_is_from_a_minute_to_an_hour():
-    waits = [api._wait(429, {"retry-after": str(n)}, "") for n in (59, 60, 61, 3599, 3600, 3601)]
+    waits = [
+        errors.seconds_to_wait(429, {"retry-after": str(n)}, "")
+        for n in (59, 60, 61, 3599, 3600, 3601)
+    ]
     assert waits == [60, 60, 61, 3599, 3600, 3600]

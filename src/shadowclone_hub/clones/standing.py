@@ -95,24 +95,26 @@ async def look_again(context: NodeContext, clone: Clone, *, ask_github: bool) ->
 
 
 async def _merged_head(context: NodeContext, clone: Clone) -> str | None:
-    """Ask GitHub for the head of the clone's pull request, if that has been merged since."""
+    """Ask GitHub how far the work was merged, if the clone's pull request has been since."""
     url = clone.publication.pull_request
-    if url is None or clone.publication.merged_head or not context.github.is_over:
+    known = clone.publication.merged_head
+    # Earlier releases stored a head that others had added to, which may hold the last push.
+    is_doubtful = known != clone.tip and clone.tip == clone.publication.published
+    if url is None or (known and not is_doubtful) or not context.github.is_over:
         return None
     with trio.move_on_after(_GITHUB_SECONDS), contextlib.suppress(OwnerError, OSError):
         with context.github.noting_limits():
-            pull = await forge.pull_state(url, context.environ)
-        return pull.head if pull.merged else None
+            merged = await forge.merged_commit(url, context.environ, clone.tip)
+        return None if merged == known else merged
     return None
 
 
 def _pull_request_is_merged(clone: Clone) -> bool:
-    """Work that was saved after the merge does not count."""
+    """Work that was saved or pushed after the merge does not count."""
     publication = clone.publication
     if publication.merged_head is None:
         return False
-    merged_commits = (publication.published, publication.merged_head)
-    return publication.published is None or clone.work.ledger.saved in merged_commits
+    return publication.published is None or clone.work.ledger.saved == publication.merged_head
 
 
 def _subject(clone: Clone) -> tuple[object, ...]:
