@@ -153,6 +153,7 @@ CLONES_MIGRATIONS = (
         'own', json(own)
     );
     ALTER TABLE clones ADD origin_branch JSON TEXT;
+    ALTER TABLE clones ADD ci JSON TEXT;
     ALTER TABLE clones ADD not_secret JSON TEXT;
     ALTER TABLE clones ADD private_files JSON TEXT NOT NULL DEFAULT '{}';
     ALTER TABLE clones RENAME check_mark TO checkpoint;

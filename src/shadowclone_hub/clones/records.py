@@ -14,6 +14,7 @@ from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.forge import Topic
 from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import Effort
+from shadowclone_hub.model.ci import CiLook
 from shadowclone_hub.model.findings import Finding
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.merges import MergeAttempt
@@ -224,7 +225,8 @@ class Publication:
     pull_request: str | None = None
     published: str | None = None  # the commit that was last pushed
     news_seen: tuple[str, ...] = ()  # what following has passed on
-    merged_head: str | None = None  # of its pull request, once that is merged
+    merged_head: str | None = None  # its pull request is merged, with the work up to this commit
+    ci: CiLook | None = None
     taken_in: tuple[str, ...] = ()  # the commits that others have pushed to its branch there
     merge: MergeAttempt | None = None  # the last
 

@@ -192,6 +192,7 @@ def _details(details: Details) -> Iterator[str]:
         base=f"{details.base.ref} at {details.base.commit}" if details.base else None,
         behind=f"{counted(details.behind, 'commit')} of its base" if details.behind else None,
         merge=f"{details.merge.state}, into {details.merge.branch}" if details.merge else None,
+        ci=details.ci.in_words if details.ci else None,
         **{"from": details.from_},
         workspace=details.workspace,
     )

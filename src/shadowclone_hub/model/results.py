@@ -20,6 +20,7 @@ from shadowclone_hub.model import bounded
 from shadowclone_hub.model.calls import MAX_TITLE, MOST_ENTRANTS, Write
 from shadowclone_hub.model.calls import State as State
 from shadowclone_hub.model.changes import ChangeLists
+from shadowclone_hub.model.ci import Ci
 from shadowclone_hub.model.findings import Finding
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.merges import MergeStatus
@@ -259,6 +260,7 @@ class Details:
     check: Check | None = None  # of its present commit
     workspace: str | None = bounded.line(600, default=None)
     behind: int | None = bounded.optional_count()
+    ci: Ci | None = None  # of its present commit, if it has a pull request
     merge: MergeStatus | None = None
     from_: str | None = bounded.line(200, default=None)
     progress: tuple[Step, ...] = attrs.field(converter=_shown_steps, default=())

@@ -13,6 +13,7 @@ class Warn(StrEnum):
     BASE_NOT_MERGED = "base_not_merged"
     BRANCH_MOVED = "branch_moved"
     CHECK_CHANGED = "check_changed"
+    CI_BLOCKED = "ci_blocked"
     CONFLICTS = "conflicts"
     CUT_SHORT = "cut_short"
     DISCARDED = "discarded"

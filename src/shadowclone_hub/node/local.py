@@ -12,6 +12,7 @@ from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.settings import NodeSettings, Settings
+from shadowclone_hub.clones.ci import look_at_ci
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.clones.store import Store
@@ -234,6 +235,8 @@ class LocalNode:
             # After a wait, its runner has just looked.
             if call.cursor is None and call.view != View.LOG and not has_waited:
                 await self._look_at_branch(call)
+            if call.cursor is None and call.view == View.SUMMARY:
+                await look_at_ci(self.context, call.id)
             return await views.detail_of(self.context, call)
         message = f"That took over {_GET_SECONDS} s. Try again with no `wait`, or with a `path`."
         raise Refusal(Code.LIMIT, message)

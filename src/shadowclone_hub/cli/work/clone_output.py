@@ -247,6 +247,7 @@ def _more_facts(details: Details) -> Iterator[tuple[str, object]]:
     yield "Activity", details.activity
     yield "Base", details.base and f"{details.base.ref} at {details.base.commit[:12]}"
     yield ("Behind", counted(details.behind, "commit") if details.behind else None)
+    yield "CI", details.ci and details.ci.in_words
     yield "From", details.from_
     yield "Workspace", details.workspace
     yield "Progress", "\n".join(f"[{'x' if s.done else ' '}] {s.text}" for s in details.progress)

@@ -10,6 +10,7 @@ from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.errors import DiskFull
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import log, sources
+from shadowclone_hub.clones.ci import ci_warnings, known_ci
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.merges import merge_sentence, merge_status, merge_warning
 from shadowclone_hub.clones.previews import Previews
@@ -48,7 +49,7 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
     pending = clone.request.pending_settings
     warnings = tuple(
         _with_last_words(context, clone, warning) if warning.code == Warn.NO_CHANGE else warning
-        for warning in (*clone.work.lasting, *clone.work.warnings)
+        for warning in (*clone.work.lasting, *ci_warnings(clone), *clone.work.warnings)
     )
     if not_merged := merge_warning(clone):
         warnings = (not_merged, *warnings)
@@ -290,6 +291,7 @@ def _details(context: NodeContext, clone: Clone, mask: Masker) -> Details:
         check=check and attrs.evolve(check, output=mask(check.output)),
         workspace=str(path) if clone.work.layout and path.exists() else None,
         behind=clone.work.behind,
+        ci=known_ci(clone),
         merge=merge_status(clone),
         from_=clone.request.source.id if clone.request.source else None,
         progress=clone.conversation.progress,

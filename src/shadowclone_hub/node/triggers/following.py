@@ -10,6 +10,7 @@ from shadowclone_hub import forge
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import states
+from shadowclone_hub.clones.ci import note_ci
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.passing import why_not_published_unasked
 from shadowclone_hub.clones.records import PULL_REQUEST, Clone, Following, StoredMessage
@@ -33,6 +34,7 @@ class _Step:
     message: str | None = None  # for the agent
     seen: tuple[str, ...] = ()
     code: Warn = Warn.FOLLOWING_ENDED
+    ci: forge.CiResult | None = None  # of its present commit
 
 
 @attrs.frozen
@@ -89,6 +91,10 @@ class PullRequestFollower:
     async def _pass_on_news(self, clone: Clone, url: str, following: Following) -> _Step:
         commit = clone.publication.published or clone.tip
         news = await forge.news(url, self.context.environ, commit, clone.publication.news_seen)
+        step = self._step_for(news, following)
+        return attrs.evolve(step, ci=news.ci if commit == clone.tip else None)
+
+    def _step_for(self, news: forge.News, following: Following) -> _Step:
         if not news.open:
             return _Step(None)
         failed_checks = news.failed_checks
@@ -119,6 +125,8 @@ class PullRequestFollower:
             store.apply(clone.id, states.Followed(step.following))
             clone.publication.news_seen = step.seen or clone.publication.news_seen
             clone.work.warnings = self._warnings_after(clone, step)
+            if step.ci and clone.tip == before.tip:
+                note_ci(clone, step.ci, store.clock(), self.context.masker(clone))
             if step.message:
                 store.post(StoredMessage(clone_id=clone.id, text=step.message, caller=PULL_REQUEST))
                 store.apply(clone.id, states.Sent())
