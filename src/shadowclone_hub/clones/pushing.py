@@ -44,6 +44,7 @@ async def push_and_describe(
                 last_turn=max((turn.number for turn in turns), default=branch.last_turn),
                 last_dropped=current.work.ledger.dropped[-1:],
                 conflicting=None,
+                description_due=forge.is_on_github(url),
             )
             publication.published = commit
             if follows_merge:
@@ -52,7 +53,10 @@ async def push_and_describe(
 
     def note_pull_request() -> None:
         with store.editing(clone.id) as current:
-            current.publication.pull_request = published.pull_request
+            publication = current.publication
+            publication.pull_request = published.pull_request
+            if pushed := publication.origin_branch:
+                publication.origin_branch = attrs.evolve(pushed, description_due=False)
 
     url = await forge.push(proposal)
     await trio.to_thread.run_sync(note_push)

@@ -215,6 +215,7 @@ class OriginBranch:
     last_turn: int = 0  # at the last push
     last_dropped: tuple[str, ...] = ()  # the newest of its ledger's `dropped` by then, if any
     conflicting: str | None = None  # a commit there that the agent is to merge in its next turn
+    description_due: bool = False  # GitHub has the last push, but no pull request tells of it
 
 
 @attrs.define(kw_only=True)

@@ -277,8 +277,8 @@ class Send(_Write):
     @property
     def only_renames(self) -> bool:
         """Whether it has a title, and nothing for the agent."""
-        not_for_agent = attrs.filters.exclude("id", "node", "request_id", "title")
-        return bool(self.title) and not any(attrs.astuple(self, filter=not_for_agent))
+        given = {name for name, value in attrs.asdict(self).items() if value}
+        return given - {"id", "node", "request_id"} == {"title"}
 
     def __attrs_post_init__(self) -> None:
         if self.text is None and not (

@@ -28,9 +28,16 @@ def actions_of(
         calls.Send.operation: True,
         calls.Stop.operation: goes_on or has_preview,
         calls.Preview.operation: may_preview and why_no_preview(clone) is None,
-        calls.Publish.operation: may_publish and clone.has_ended and has_work and not work.merged,
+        calls.Publish.operation: may_publish and clone.has_ended and has_work and _is_news(clone),
         calls.Merge.operation: may_merge and may_be_merged(clone),
         calls.Undo.operation: is_idle and has_turns and not work.merged,
         calls.Archive.operation: clone.has_ended and not life.archived,
     }
     return tuple(operation for operation, applies in makes_sense.items() if applies)
+
+
+def _is_news(clone: Clone) -> bool:
+    """Say whether origin lacks its work, or GitHub a pull request that tells of it."""
+    pushed = clone.publication.origin_branch
+    is_half_done = pushed is not None and pushed.description_due
+    return not clone.work.merged and (clone.publication.published != clone.tip or is_half_done)

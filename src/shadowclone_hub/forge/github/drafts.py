@@ -26,6 +26,10 @@ class _Target:
     warning: str | None = None
 
 
+def is_on_github(origin_url: str) -> bool:
+    return Place.of_remote(origin_url) is not None
+
+
 async def open_or_update_draft(proposal: Proposal, origin_url: str) -> Published:
     """Describe a pushed branch in a pull request, or return a warning that says why not."""
     origin = Place.of_remote(origin_url)
