@@ -20,7 +20,7 @@ _NO_CHANGE = "It changed nothing. Its last words may be a question for the owner
 _FAILS_ON_WORK = "failed on your work. Fix the cause."
 _FAILS_ON_BASE = (
     "failed, and it also fails on the base, without your work. Fix what your work broke or your "
-    "task covers. Leave any other failure as it is, and end with your whole report, naming it."
+    "task covers. Leave any other failure as it is, and name it at the end. Your report is kept."
 )
 _ONLY_AFRESH = (
     "That was in a fresh checkout of your commit. It passes in your workspace, which has files "

@@ -21,7 +21,7 @@ _ABOUT_LACKS = (
     "If your work needs any of it, commit it on your branch. For an ignored file, correct the rule "
     "or use `git add -f`. Never commit a secret or a file from .worktreeinclude: tell the owner "
     "what to change there. Remove what you made and no longer need, but nothing that you do not "
-    "know. Then give your whole report again."
+    "know. Your report is kept, so then say only what you did about this."
 )
 
 

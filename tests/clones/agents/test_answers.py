@@ -1,5 +1,8 @@
 """Notes, several options and `remember`, on each real agent against the scripted model."""
 
+import contextlib
+
+import psutil
 import pytest
 
 from shadowclone_hub.agents.kind import Mode
@@ -48,9 +51,13 @@ def test_several_options_and_a_note_reach_the_agent(own_node, model):
 
 
 @pytest.mark.parametrize("agent", ["claude"])
-def test_a_stop_inside_its_own_sandbox_saves_only_the_work(own_node, model):
+def test_a_kill_inside_its_own_sandbox_saves_only_the_work(own_node, model):
     program("bwrap"), program("socat")
     id = own_node.start(model.script(Run("touch holding; sleep 1001")))
     own_node.wait_for_file(id, "holding")
-    own_node.call("stop", id=id)
-    assert own_node.saved_files(own_node.reaches(id, "stopped")) == {"README.md", "holding"}
+    processes = own_node.owner.processes()
+    for end in (psutil.Process.suspend, psutil.Process.kill):  # as a reboot, so that none tidies up
+        for process in processes:
+            with contextlib.suppress(psutil.Error):
+                end(process)
+    assert own_node.saved_files(own_node.reaches(id, "interrupted")) == {"README.md", "holding"}
