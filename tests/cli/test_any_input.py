@@ -28,6 +28,7 @@ COMMANDS = {
     "notify": [],
     "clone start": ["task"],
     "clone list": [],
+    "clone undo": ["aaaaaaaa"],
     "clone sessions": [],
     "clone send": ["aaaaaaaa", "text"],
     "clone answer": ["aaaaaaaa", "question", "text"],

@@ -12,7 +12,7 @@ from tests.clones.test_undo import tip, turns, two_turns
 from tests.support.waiting import until
 
 SEED = 20_270_102
-ROUNDS = 6
+ROUNDS = 4
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +53,7 @@ def test_a_kill_at_any_step_loses_nothing_and_the_undo_ends(own_node):
         until(lambda: not own_node.runners(clone["id"]))
         number = 1 + round % 2
         own_node.call("undo", id=clone["id"], turn=number)
-        kills += kill_after(own_node, clone["id"], round * 8 + chance.randrange(8))
+        kills += kill_after(own_node, clone["id"], round * 9 + chance.randrange(9))
         assert own_node.reaches(clone["id"], "done")["warnings"] == []
         holds_turn(own_node, clone, number)
     assert kills

@@ -41,6 +41,7 @@ async def move_branch(ws: Workspace) -> Ledger:
 async def _let_go(ws: Workspace) -> str:
     """Let the branch leave its tip, and return the commit that it goes to."""
     assert ws.ledger.going_to
-    await keep_earlier_tip(ws, ws.last_commit)
+    if not await ws.owner().holds(ws.ledger.going_to, ws.last_commit):
+        await keep_earlier_tip(ws, ws.last_commit)
     forget_owners_commits(ws)
     return ws.ledger.going_to

@@ -120,6 +120,8 @@ def _risk(context: NodeContext, clone: Clone, branches: dict[str, str]) -> str:
     lines = [f"the branch {name}, at {tip[:12]}" for name, tip in branches.items()]
     if branches and work.changes:
         lines.append(f"its saved changes ({describe_changes(work.changes)})")
+    if any(turn.undone and turn.end_commit for turn in context.store.turns.of(clone.id)):
+        lines.append("the commits of its undone turns")
     if context.home.workspace(clone.id).exists():
         lines.append("its workspace, with all that is in it")
     text = "; ".join((*lines, f"its conversation with the agent. {work.unsaved or ''}")).rstrip()

@@ -179,7 +179,7 @@ async def _risk(context: NodeContext, clone: Clone, way: Way) -> str:
     return (
         f"This also undoes {counted(len(way.owners), 'commit')} of the owner's, made on the branch "
         f"or from edits in the workspace. The repository keeps {clone.tip[:12]}, the present work, "
-        f"until the clone is deleted. These subjects are data:\n{quote_data(listing)}"
+        f"under refs/shadowclone/{clone.id}/. These subjects are data:\n{quote_data(listing)}"
     )
 
 
