@@ -4,6 +4,7 @@ import attrs
 import trio
 
 from shadowclone_hub import workspaces
+from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.clones.lacks import warn_of_lacks
 from shadowclone_hub.clones.records import Delivery
@@ -46,6 +47,8 @@ class Saver:
         work = self.journal.clone.work
         if not (work.layout and (work.set_up or work.checkpoint)):
             return
+        clone = self.journal.clone
+        kind_of(clone.agent).remove_leftovers(self.journal.context.policy(clone))
         # Shielded, since a git that is killed leaves its lock in the owner's repository.
         with trio.move_on_after(_SAVE_SECONDS, shield=True) as patience:
             await restore_checkpoint(self.journal)
