@@ -102,6 +102,11 @@ class GoBack(Errand):
     is_revert: bool = False  # the work is a new commit, which is checked in any state
 
 
+@attrs.frozen(kw_only=True)
+class SetUp(Errand):
+    """Run its setup again, or bring back the dependencies that it gave up, as a preview needs."""
+
+
 @attrs.frozen
 class Rescue:
     """Only save the work of a job whose process has died."""
@@ -110,6 +115,6 @@ class Rescue:
     tries: int = 0  # the runners that have begun this rescue
 
 
-Job = TakeTurns | Interact | Recheck | Merging | GoBack | Rescue
+Job = TakeTurns | Interact | Recheck | Merging | GoBack | SetUp | Rescue
 
 configure_tagged_union(Job, converter, tag_name="job")

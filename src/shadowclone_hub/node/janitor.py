@@ -14,6 +14,7 @@ from shadowclone_hub.base.locks import PROBE_SECONDS, FileLock
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources, states
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.previews import Previews
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.git.store import remove_unused_stores
@@ -126,7 +127,10 @@ def _is_idle(context: NodeContext, clone: Clone) -> bool:
     can_be_set_up = clone.confined and clone.repository.setup and work.layout
     is_saved = not (work.unsaved or work.checkpoint)
     is_old = _age(context, clone) >= IDLE_WITH_DEPENDENCIES
-    return bool(is_at_rest and can_be_set_up and is_saved and is_old)
+    if not (is_at_rest and can_be_set_up and is_saved and is_old):
+        return False
+    preview = Previews(context.store.db).of(clone.id)
+    return not (preview and preview.is_live)
 
 
 async def _free_dependencies(context: NodeContext, id: str) -> None:

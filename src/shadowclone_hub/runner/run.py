@@ -15,6 +15,7 @@ from shadowclone_hub.clones.jobs import (
     Merging,
     Recheck,
     Rescue,
+    SetUp,
     TakeTurns,
 )
 from shadowclone_hub.clones.processes import end_processes
@@ -25,6 +26,7 @@ from shadowclone_hub.runner.filling import FILLED_THE_DISK, Filling
 from shadowclone_hub.runner.jobs.interactive import interact
 from shadowclone_hub.runner.jobs.merge import merge
 from shadowclone_hub.runner.jobs.recheck import recheck, until_sent
+from shadowclone_hub.runner.jobs.set_up import set_up_for_preview
 from shadowclone_hub.runner.jobs.turns import TurnTaker
 from shadowclone_hub.runner.jobs.undo import go_back
 from shadowclone_hub.runner.journal import Journal, explain
@@ -103,6 +105,12 @@ async def _do_job(journal: Journal, saver: Saver, filling: Filling) -> Ending:
         case GoBack() as undo:
             rivals = (
                 lambda: go_back(journal, saver, undo),
+                lambda: _until_it_fills_the_disk(filling),
+                OrderWatch(journal.context, journal.id).run,
+            )
+        case SetUp():
+            rivals = (
+                lambda: set_up_for_preview(journal, saver),
                 lambda: _until_it_fills_the_disk(filling),
                 OrderWatch(journal.context, journal.id).run,
             )

@@ -1,21 +1,18 @@
 """Running one shell script in a sandbox, with its output masked and in the clone's log."""
 
 import math
-import re
 
 import attrs
 import trio
 
 from shadowclone_hub import sandbox
 from shadowclone_hub.base.programs import Lines, started
-from shadowclone_hub.base.text import one_line
+from shadowclone_hub.base.text import one_line, without_terminal_codes
 from shadowclone_hub.model.sizes import CUT
 from shadowclone_hub.runner.journal import Journal
 
 TAIL_LENGTH = 6000
 _BLOCK_LENGTH = 100_000
-# A terminal's codes: for colours and the cursor, for titles and links, and for character sets.
-_TERMINAL_CODES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\)|[()][0-9A-B])")
 
 
 @attrs.frozen
@@ -63,7 +60,7 @@ async def run_script(
 def as_text(journal: Journal, output: bytes) -> str:
     """Return a program's output without a terminal's codes, and masked."""
     # The codes go first, since one may stand in the middle of a secret.
-    return journal.clean(_TERMINAL_CODES.sub("", output.decode(errors="replace")), _BLOCK_LENGTH)
+    return journal.clean(without_terminal_codes(output.decode(errors="replace")), _BLOCK_LENGTH)
 
 
 def last_words(output: str) -> str:

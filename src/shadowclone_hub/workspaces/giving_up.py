@@ -64,7 +64,7 @@ def _give_up(ws: Workspace, record: SetUpWith, folders: set[str], idle_since: fl
     places = [*(ws.path / folder for folder in folders), *(home / name for name in _DOWNLOADS)]
     places = [place for place in places if place.is_dir() and is_plain(place)]
     with sandbox.unused_since(ws.policy) as last_use:
-        if last_use is None:  # as by a preview, which needs no lock
+        if last_use is None:
             return False
         places = [each for each in places if _last_change(each) <= max(idle_since, last_use)]
         if places:

@@ -56,6 +56,14 @@ async def install_files(ws: Workspace) -> dict[str, str]:
     return await trio.to_thread.run_sync(_hashes, ws, filter(is_install_file, tracked))
 
 
+async def is_out_of_date(ws: Workspace) -> bool:
+    """Say whether the workspace lacks the dependencies that its install files name, or may."""
+    record = read(ws)
+    if record is None:
+        return False
+    return record.given_up or record.is_stale or bool(record.differences(await install_files(ws)))
+
+
 async def note_changes(ws: Workspace) -> None:
     """Note it if an install file has changed, since the agent may have installed by it.
 

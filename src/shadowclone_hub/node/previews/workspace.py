@@ -7,7 +7,9 @@ import trio
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import FileLock
+from shadowclone_hub.clones import states
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.jobs import SetUp
 from shadowclone_hub.clones.log import Log
 from shadowclone_hub.clones.previews import why_no_preview
 from shadowclone_hub.clones.processes import end_processes
@@ -15,6 +17,7 @@ from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.scheduler import reconcile
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.preparation import prepare_workspace
+from shadowclone_hub.workspaces import set_up_with
 
 _LOCK_POLL_SECONDS = 0.2
 
@@ -38,6 +41,31 @@ async def ready_workspace(context: NodeContext, id: str, tell: Callable[[str], o
                 await _make_again(context, id, lock)
             else:
                 await trio.sleep(_LOCK_POLL_SECONDS)
+    await _ready_dependencies(context, id, tell)
+
+
+async def _ready_dependencies(context: NodeContext, id: str, tell: Callable[[str], object]) -> None:
+    """Have a runner install what the workspace lacks, since only a runner can ask the owner."""
+    store = context.store
+    clone = store.clone(id)
+    workspace = context.workspace(clone)
+    if not (clone.repository.setup and await set_up_with.is_out_of_date(workspace)):
+        return
+    with store.db.transaction():
+        if states.allows(store.clone(id), states.JobAsked):  # or its job does that by itself
+            store.begin_errand(id, SetUp())
+    reconcile(context)
+
+    def is_under_way() -> bool:
+        clone = store.clone(id)
+        record = set_up_with.read(workspace)
+        is_busy = not states.allows(clone, states.JobAsked)
+        return isinstance(clone.life.job, SetUp) or bool(is_busy and record and record.given_up)
+
+    tell("It waits for the clone's setup to run again, which may ask for a permission.")
+    with store.db.notifier.listening() as commits:
+        while is_under_way():
+            await commits.wait()
 
 
 async def _make_again(context: NodeContext, id: str, lock: FileLock) -> None:
