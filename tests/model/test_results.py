@@ -141,7 +141,7 @@ SUMMARY |= {
 SUMMARY |= {"model", "outcome", "checked", "usage", "preview"}
 LISTS = {"files", "commits", "ignored", "notes", "turns"}
 MORE = {"task", "report", "activity", "messages", "base", "check", "workspace"}
-MORE |= {"behind", "merge", "from", "progress"}
+MORE |= {"behind", "ci", "merge", "from", "progress"}
 
 
 def test_the_json_forms_have_the_documented_fields():
