@@ -58,6 +58,9 @@ BOARD_PACKAGES = (
     "typescript@7.1.2",
     "zod@4.6.7",
 )
+# A real dev server to preview. Its tests copy the whole folder into a workspace.
+PREVIEWS_FOLDER = ROOT / ".programs" / "previews"
+PREVIEWS_PACKAGES = ("vite@8.4.6",)
 # The only install scripts that run. Each puts its package's binary in place.
 NPM_SCRIPTS = ("@anthropic-ai/claude-code/install.cjs", "opencode-ai/postinstall.mjs")
 
@@ -66,7 +69,7 @@ ON_EVERY_PYTHON = (
     *("tests/auth", "tests/base", "tests/fleet", "tests/stored", "tests/model", "tests/web"),
     *("tests/mcp", "tests/test_api.py", "tests/test_serve.py", "tests/clones/test_lifecycle.py"),
 )
-BENCHMARKS = ("speed", "fleet", "clones", "idle", "transfer", "workspaces")
+BENCHMARKS = ("speed", "fleet", "clones", "idle", "transfer", "workspaces", "previews")
 PYTEST_FOUND_NO_TESTS = 5
 
 
@@ -100,6 +103,7 @@ def programs(session: nox.Session) -> None:
         (TOOLCHAINS_FOLDER, TOOLCHAINS, _install_from_conda_forge),
         (NPM_FOLDER, NPM_PACKAGES, _install_from_npm),
         (BOARD_FOLDER, BOARD_PACKAGES, _install_from_npm),
+        (PREVIEWS_FOLDER, PREVIEWS_PACKAGES, _install_from_npm),
     )
     with ThreadPoolExecutor() as threads:
         list(threads.map(lambda each: _provide(session, *each), others))

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.clock import utc_now
-from shadowclone_hub.model.arguments import OPERATIONS
 from tests.support.clock import FakeClock
+from tests.support.commands import Phone
 from tests.support.hub import ServedHub
 from tests.support.own_node import OwnNode
 from tests.support.owner import Owner, command_line
@@ -23,34 +23,18 @@ APP_FILES = {"sample_app.py": APP_SOURCE, "index.html": "<h1>The sample</h1>", "
 APP_COMMAND = f"{PYTHON} -IS sample_app.py"
 
 
-class Caller:
-    """The two tools, through a signed-in client."""
-
-    def __init__(self, client):
-        self.client = client
-
-    def attempt(self, operation, **arguments):
-        tool = OPERATIONS[operation].tool
-        return self.client.call(tool, operation=operation, **arguments)["structuredContent"]
-
-    def call(self, operation, **arguments):
-        return self.client.result(OPERATIONS[operation].tool, operation=operation, **arguments)
+class Caller(Phone):
+    """A signed-in client that asks for previews."""
 
     def finish(self, task="say: Done.", **arguments):
-        return self.until_done(self.call("start", task=task, **arguments)["clone"]["id"])
+        return self.until_done(self.start(task, **arguments))
 
     def edit(self, id, command):
         self.call("send", id=id, text=f"run: {command}")
         self.until_done(id)
 
     def until_done(self, id):
-        def ended():
-            clone = self.call("get", id=id, wait=5)["clone"]
-            return clone["state"] not in ("queued", "working") and clone
-
-        clone = until(ended, f"{id} to end")
-        assert clone["state"] == "done", clone
-        return id
+        return self.reaches(id, "done")["id"]
 
     def preview_becomes(self, id, state):
         """Wait until `get` gives the clone's preview this state, and return that preview."""

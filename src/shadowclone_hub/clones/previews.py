@@ -56,6 +56,11 @@ class Previews:
         """Return a clone's latest preview, if it has had one."""
         return self.db.one(PreviewRecord, "SELECT * FROM previews WHERE clone_id = ?", clone_id)
 
+    def is_live(self, clone_id: str) -> bool:
+        """Say whether a clone has a preview that runs, or will."""
+        sql = f"SELECT 1 FROM previews WHERE clone_id = ? AND {_IS_LIVE}"
+        return bool(self.db.value(sql, clone_id))
+
     def live(self) -> list[PreviewRecord]:
         """List those that run, or will."""
         return self.db.all(PreviewRecord, f"SELECT * FROM previews WHERE {_IS_LIVE}")
@@ -97,6 +102,8 @@ def why_no_preview(clone: Clone) -> str | None:
         return "The clone is archived. `send` brings it back."
     if not (clone.work.set_up or clone.kind.traits.writes):
         return f"A {clone.kind} has had no setup. `send` with `kind` change gives it one."
+    if clone.has_ended and clone.request.awaits_source:
+        return "Its source's work never arrived, so it has no files."
     if clone.has_ended and clone.work.merged and not clone.work.set_up:
         return "Its work is merged, and its workspace is gone. Preview a new clone."
     return None

@@ -19,7 +19,9 @@ from shadowclone_hub.base.locks import FileLock, is_held
 from shadowclone_hub.base.upgrade import RUNNER_MODULE
 from shadowclone_hub.clones import sources, states
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.jobs import SetUp
 from shadowclone_hub.clones.passing import has_passed
+from shadowclone_hub.clones.previews import Previews
 from shadowclone_hub.clones.states import Effect, Event
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.model.results import State
@@ -115,10 +117,16 @@ def _launchable(context: NodeContext) -> list[str]:
     if not queued or is_low_on_disk(context.home):
         return []
     # One that was parked and is answered goes on above the limit, as it would have unparked.
-    answered = [id for id in queued if store.questions(id)]
-    others = [id for id in queued if id not in answered]
-    chosen = answered + others[: _free_slots(store)]
+    exempt = [id for id in queued if store.questions(id) or _readies_a_preview(store, id)]
+    others = [id for id in queued if id not in exempt]
+    chosen = exempt + others[: _free_slots(store)]
     return [id for id in chosen if not _had_false_start(store, id)]
+
+
+def _readies_a_preview(store: Store, id: str) -> bool:
+    """A preview needs no slot, and a node has few of those."""
+    has_preview = Previews(store.db).is_live(id)
+    return has_preview and isinstance(store.clone(id).life.job, SetUp)
 
 
 def _had_false_start(store: Store, id: str) -> bool:

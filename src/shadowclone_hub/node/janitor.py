@@ -61,7 +61,7 @@ async def free_workspace(context: NodeContext, id: str, patience: float = PROBE_
         return False
     with lock:
         clone = context.store.clone(id)
-        if not clone.has_ended:
+        if not clone.has_ended or Previews(context.store.db).is_live(id):
             return False
         examined = await examine(context, clone)
         await trio.to_thread.run_sync(_record, context, id, examined)

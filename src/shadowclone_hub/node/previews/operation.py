@@ -12,6 +12,7 @@ from shadowclone_hub.model.calls import Preview
 from shadowclone_hub.model.previews import PreviewState
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Written
+from shadowclone_hub.node.operations.settling import settle_if_moved
 from shadowclone_hub.node.operations.starting import require_disk
 from shadowclone_hub.node.previews import permission
 from shadowclone_hub.node.previews.supervisor import MOST_PREVIEWS, Supervisor
@@ -35,6 +36,7 @@ async def preview(writer: Writer, supervisor: Supervisor, call: Preview, by: str
         record = Previews(context.store.db).of(call.id)
         return record is not None and record.state == PreviewState.STARTING
 
+    await settle_if_moved(context, context.store.clone(call.id))
     written = await writer.write(call, by, lambda: _begin(context, call.id, supervisor.name))
     if written.clone.preview:
         supervisor.note_use(written.clone.preview.id)

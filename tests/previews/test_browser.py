@@ -1,0 +1,171 @@
+"""Chromium opens real apps in sandboxed clones on a joined node, behind caddy."""
+
+import contextlib
+import types
+
+import pytest
+from playwright.sync_api import Error, sync_playwright
+
+from shadowclone_hub.auth.lock import lock_hub
+from shadowclone_hub.base.clock import utc_now
+from tests.previews.apps import DJANGO_FILES, VITE_FILES, django_options, vite_options
+from tests.support.hub import ServedHub
+from tests.support.loopback import web_server
+from tests.support.owner import Owner
+from tests.support.previews import APP_COMMAND, APP_FILES, READABLE, Caller, preview_processes
+from tests.support.programs import program
+from tests.support.proxy import TlsProxy
+from tests.support.puppet import set_up_puppet
+from tests.support.waiting import PATIENCE, until
+
+pytestmark = pytest.mark.programs
+
+PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
+ARGUMENTS = [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--no-proxy-server",
+    "--ignore-certificate-errors",  # so that a service worker could be installed
+]
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    executable = program("chromium-headless-shell")
+    env = {"HOME": str(tmp_path_factory.mktemp("chromium")), "PATH": "/usr/bin:/bin"}
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=executable, args=ARGUMENTS, env=env)
+
+
+@pytest.fixture
+def page(chromium):
+    with chromium.new_context(**PHONE) as context:
+        context.set_default_timeout(PATIENCE * 1000)
+        yield context.new_page()
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    """A hub with both its ports behind caddy, and a laptop that has joined it."""
+    with contextlib.ExitStack() as stack:
+        hub = stack.enter_context(ServedHub(tmp_path / "hub", clock=utc_now))
+        second = hub.authority.settings.read().port_of_previews
+        front = stack.enter_context(TlsProxy(tmp_path / "front", hub.port))
+        side = stack.enter_context(TlsProxy(tmp_path / "side", second))
+        hub.configure(public_url=front.url, exposure="proxy", preview_url=side.url)
+        laptop = stack.enter_context(contextlib.closing(Owner(tmp_path / "laptop")))
+        laptop.env |= front.env
+        set_up_puppet(laptop)
+        code = hub.pairing_code("node")
+        laptop.set_up("join", front.url, "--code", code, "--name", "laptop", "--no-service")
+        link = laptop.spawn("link")
+        link.wait_for("linked to")
+        phone = Caller(hub.sign_in())
+        yield types.SimpleNamespace(hub=hub, url=front.url, laptop=laptop, link=link, phone=phone)
+
+
+def clone_of(fleet, name, files, options):
+    path = fleet.laptop.repository(name, files)
+    fleet.laptop.set_up("repo", "add", path, "--mode", "sandboxed", "--check", "", *options)
+    until(lambda: name in str(fleet.phone.call("list")["nodes"]), "the hub to know the repository")
+    return fleet.phone.finish(repository=name)
+
+
+def sample_clone(fleet, name="sample", **files):
+    readable = [word for path in READABLE for word in ("--readable", path)]
+    return clone_of(fleet, name, APP_FILES | files, ["--preview", APP_COMMAND, *readable])
+
+
+def open_preview(page, url):
+    page.goto(url)
+    with page.expect_navigation():
+        page.get_by_role("button", name="Open").click()
+
+
+def heading(page, text):
+    page.get_by_role("heading", name=text).wait_for()
+
+
+def test_vite_shows_an_agents_edit_with_no_reload(fleet, page, chromium):
+    id = clone_of(fleet, "shop", VITE_FILES, vite_options())
+    url = fleet.phone.url_of_running(id)
+    with page.expect_console_message(lambda message: "[vite] connected" in message.text):
+        open_preview(page, url)
+    heading(page, "Before")
+    assert "#" not in page.url
+    page.evaluate("window.sinceLoad = true")
+
+    fleet.phone.edit(id, "sed -i s/Before/After/ title.js")
+
+    heading(page, "After")
+    assert page.evaluate("window.sinceLoad")
+    with chromium.new_context() as second:
+        other = second.new_page()
+        open_preview(other, url)
+        heading(other, "This link no longer works")
+
+
+def test_a_django_form_posts_and_its_database_is_not_saved(fleet, page):
+    id = clone_of(fleet, "guests", DJANGO_FILES, django_options())
+    open_preview(page, fleet.phone.url_of_running(id))
+    page.get_by_role("textbox").fill("Ada")
+    page.get_by_role("button", name="Sign").click()
+    page.get_by_text("Ada").wait_for()
+
+    fleet.phone.edit(id, "sed -i s/Guests/Visitors/ manage.py")
+
+    until(lambda: "Visitors" in page.reload().text(), "Django to restart")
+    page.get_by_text("Ada").wait_for()
+    files = fleet.phone.call("get", id=id, view="changes")["files"]
+    assert [file["path"] for file in files] == ["manage.py"]
+
+    lock_hub(fleet.hub.home)
+    until(lambda: not preview_processes(fleet.laptop), "the node to end its preview")
+
+
+def test_a_page_reaches_neither_the_hub_nor_a_later_preview(fleet, page):
+    first = sample_clone(fleet, **{"worker.js": "onfetch = () => {}"})
+    later = sample_clone(fleet, "later", **{"index.html": "<h1>The later one</h1>"})
+    token = fleet.phone.client.access_token
+    page.goto(fleet.url)
+    page.evaluate("token => { localStorage.token = token }", token)  # as the board keeps its own
+    open_preview(page, fleet.phone.url_of_running(first))
+    page.goto(page.url + "index.html")  # which the browser may cache for an hour
+    page.evaluate("localStorage.left = 'behind'")
+
+    assert page.evaluate("localStorage.token") is None
+    assert page.evaluate("document.cookie") == ""
+    with page.expect_popup() as popup:
+        page.evaluate("url => { window.hub = open(url) }", fleet.url)
+    popup.value.wait_for_load_state()
+    with pytest.raises(Error, match="SecurityError"):
+        page.evaluate("hub.localStorage.token")
+    call = """([url, token]) => fetch(`${url}/mcp`, {
+        method: "POST", headers: {Authorization: `Bearer ${token}`}, body: "{}"})"""
+    with pytest.raises(Error, match="Failed to fetch"):
+        page.evaluate(call, [fleet.url, token])
+    with pytest.raises(Error, match="403"):
+        page.evaluate("navigator.serviceWorker.register('/worker.js')")
+
+    address = page.url
+    open_preview(page, fleet.phone.url_of_running(later))
+    assert page.evaluate("localStorage.left") is None
+    page.goto(address)
+    heading(page, "The later one")
+
+
+def test_the_app_reaches_no_port_of_its_node_and_says_when_the_node_is_lost(fleet, page):
+    with web_server(lambda _: (200, {}, b"the owner's own server")) as port:
+        fetch = f"curl -sm5 127.0.0.1:{port} > reached.txt; echo curl: $? >> reached.txt"
+        id = sample_clone(fleet)
+        path = fleet.laptop.user_home / "sample"
+        fleet.laptop.set_up("repo", "add", path, "--preview", f"{fetch}; {APP_COMMAND}")
+        open_preview(page, fleet.phone.url_of_running(id))
+    assert page.evaluate("fetch('/reached.txt').then(answer => answer.text())") == "curl: 7\n"
+
+    fleet.link.process.kill()
+
+    fleet.phone.preview_becomes(id, "offline")
+    assert page.reload().headers["shadowclone-preview"] == "offline"
+    until(lambda: not preview_processes(fleet.laptop), "the preview to end with its link")
+    fleet.laptop.spawn("link")
+    heading(page, "The preview has ended")
