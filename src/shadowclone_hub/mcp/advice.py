@@ -21,7 +21,7 @@ from shadowclone_hub.model.warnings import Warn
 
 _HOW_TO_ANSWER: dict[str, str] = {
     QuestionKind.PERMISSION: "quote the whole permission to the owner, word for word, and ask: "
-    "allow, always or deny",
+    "which of its options",
     QuestionKind.PLAN: "show the owner the whole plan, and ask: approve, or what to change",
     QuestionKind.QUESTION: "show the owner the question",
 }

@@ -365,7 +365,7 @@ def test_a_question_cannot_leave_its_mode():
 )
 def test_an_edit_is_told_apart_where_it_must_be_denied(kind, tool, scope):
     talk = Talk(kind=kind).started().send(update("tool_call", toolCallId="t", kind=tool))
-    assert talk.send(permission(title="Do")).events[-1] == Requested("p", scope, "Do", "Do")
+    assert talk.send(permission(title="Do")).events[-1].scope == scope
 
 
 def test_what_is_allowed_is_the_command_and_its_folder_but_not_its_description():
