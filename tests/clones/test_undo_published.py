@@ -34,6 +34,16 @@ def test_only_its_own_changes_are_reverted_and_that_is_checked(own_node, origin,
     assert "base" in origin.files(clone["branch"])
 
 
+def test_commits_of_others_stay_although_the_agent_had_squashed_them(own_node, origin):
+    clone = two_turns(own_node)
+    own_node.call("publish", id=clone["id"])
+    suggest(own_node, origin, clone["branch"], {"theirs": "1\n"})
+    publish_to(own_node, origin, clone)
+    own_node.resume(clone, "run: git reset -q --soft main && git commit -qm All")
+    own_node.call("publish", id=undo(own_node, clone, turn=1)["id"])
+    assert origin.files(clone["branch"]) - origin.files("main") == {"a", "theirs"}
+
+
 def test_nothing_changes_if_the_commits_of_others_build_on_that_work(own_node, origin):
     clone = two_turns(own_node)
     own_node.call("publish", id=clone["id"])

@@ -60,7 +60,7 @@ class Turns:
         return next(iter(self.reports(id, most=1)), None)
 
     def last_findings(self, id: str) -> tuple[Finding, ...] | None:
-        turns = self._newest(id, "findings NOT NULL", most=1)
+        turns = self._newest(id, "findings NOT NULL AND NOT undone", most=1)
         return turns[0].findings if turns else None
 
     def last_check(self, clone: Clone) -> Check | None:

@@ -41,14 +41,14 @@ async def way_back(
     """Return `target`, or a commit that reverts to it if that would take published ones out.
 
     `on_origin` are the known tips of its branch there, and `gained` the commits that others pushed
-    to it. `passed` are the work's earlier tips, which a squash may have replaced.
+    to it. `passed` are the work's tips since `target`, which a rewrite may have replaced.
     """
     owner = ws.owner()
     bases = list((await base_tips(ws)).values())
     tips = await owner.present([ws.last_commit, *passed])
     left = await owner.history(tips, [target, *bases])
     owners = [commit for commit in ws.ledger.owners if commit in left]
-    shared = await _shared(owner, [ws.last_commit], await owner.present(on_origin))
+    shared = await _shared(owner, sorted(tips), sorted(await owner.present([*on_origin, *gained])))
     published = await owner.history(shared, [target]) if shared else {}
     if not published:
         return Way(target, owners=tuple(owners))

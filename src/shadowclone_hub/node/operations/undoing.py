@@ -148,7 +148,8 @@ async def _way_to(context: NodeContext, clone: Clone, target: Target) -> Way:
     name = publication.origin_branch.name if publication.origin_branch else clone.branch
     on_origin = [publication.published, await workspace.owner().commit_of(f"{ON_ORIGIN}{name}")]
     turns = context.store.turns.standing(clone.id)
-    passed = [turn.end_commit for turn in turns if turn.number not in target.standing]
+    undone = [turn for turn in turns if turn.number not in target.standing]
+    passed = [commit for turn in undone for commit in (turn.start_commit, turn.end_commit)]
     try:
         return await way_back(
             workspace,
