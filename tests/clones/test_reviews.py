@@ -91,7 +91,7 @@ def test_unreadable_findings_are_asked_for_once_more_and_then_the_prose_stands(o
     assert review["report"] == "It is all wrong."
     assert codes(review) == ["findings_unread"]
 
-    many = [FINDING | {"severity": "low", "text": "x" * 90}] * 90 + [FINDING]
+    many = [FINDING | {"severity": "low", "text": "x" * 90}] * 80 + [FINDING]
     review = own_node.resume(review, says(block(many)))
     assert review["findings"][0] == FINDING
     assert len(review["findings"]) + review["more_findings"] == len(many)

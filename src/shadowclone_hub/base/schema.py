@@ -204,6 +204,7 @@ CLONES_MIGRATIONS = (
     UPDATE turns SET check_command = (
         SELECT json_extract(repository, '$.check') FROM clones WHERE id = clone_id
     ) WHERE last_check NOT NULL;
+    ALTER TABLE clones ADD last_run JSON TEXT;
     ALTER TABLE clones ADD retouched_tests JSON TEXT NOT NULL DEFAULT '[]';
     ALTER TABLE clones ADD turn_failed INTEGER NOT NULL DEFAULT 0;
     UPDATE clones SET turn_failed = 1 WHERE state = 'failed' AND kind = 'change'

@@ -72,6 +72,16 @@ class Errand:
 class Recheck(Errand):
     """Run the check on its present commit. A message ends it."""
 
+    is_run: bool = False  # `run` asked for it, so it runs even on a commit that has passed
+
+
+@attrs.frozen(kw_only=True)
+class RunCommand(Errand):
+    """Run a command of the owner's on its work, and undo what that changes."""
+
+    command: str
+    seconds: float
+
 
 @attrs.frozen(kw_only=True)
 class Merging(Errand):
@@ -115,6 +125,6 @@ class Rescue:
     tries: int = 0  # the runners that have begun this rescue
 
 
-Job = TakeTurns | Interact | Recheck | Merging | GoBack | SetUp | Rescue
+Job = TakeTurns | Interact | Recheck | RunCommand | Merging | GoBack | SetUp | Rescue
 
 configure_tagged_union(Job, converter, tag_name="job")

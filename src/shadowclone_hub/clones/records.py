@@ -29,6 +29,7 @@ from shadowclone_hub.model.results import (
     Step,
     Usage,
 )
+from shadowclone_hub.model.runs import LastRun
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.workspaces import Layout, Ledger
 
@@ -157,6 +158,7 @@ class Work:
     # Values that would be secrets, but its base holds them. None until that was looked up.
     not_secret: tuple[str, ...] | None = None
     private_files: dict[str, str] = attrs.Factory(dict)  # included files' paths, by their hashes
+    last_run: LastRun | None = None
 
     # How the saved work stands. Any reader brings these up to date.
     changes: Changes | None = None

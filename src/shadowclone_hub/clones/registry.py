@@ -66,6 +66,11 @@ class Repository:
         return self.mode == Mode.ASK and not self.mode_chosen
 
     @property
+    def can_run_something(self) -> bool:
+        """Whether `run` works here. In `ask` that takes a check."""
+        return self.mode != Mode.ASK or bool(self.check and not self.lacks_consent)
+
+    @property
     def held_back(self) -> str | None:
         """Tells the owner which of its options do nothing for that reason."""
         options = [f"--{name}" for name in ("check", "mcp") if getattr(self, name)]
@@ -88,6 +93,20 @@ def require_confinement(repository: Repository) -> None:
             f"{repository.name} has the mode {repository.mode}. The owner changes that with "
             "`shadowclone-hub repo add PATH --mode sandboxed`.",
         )
+
+
+def require_consent_to_run(repository: Repository, command: str) -> None:
+    """Refuse a command for `run` in `ask`, which confines nothing, unless it is the check."""
+    if repository.mode != Mode.ASK:
+        return
+    if command != repository.check:
+        raise Refusal(
+            Code.INVALID,
+            f"{repository.name} has the mode ask, which confines nothing, so only its check can be "
+            "run. Leave out `command`, or `send` it to the agent, which asks for permission.",
+        )
+    if held_back := repository.held_back:
+        raise Refusal(Code.INVALID, held_back)
 
 
 @attrs.frozen

@@ -305,6 +305,9 @@ class Store:
         if Effect.TELL_OF_BREAK in effect:
             self.tell_agent(id, _AFTER_A_BREAK)
         if Effect.BEGIN_RUN in effect:
+            # A turn comes between two `run`s even if it only goes on under its old number.
+            sql = "UPDATE requests SET absorbs = 0 WHERE clone_id = ? AND after_turn NOT NULL"
+            self.db.run(sql, id)
             with self.editing(id) as clone:
                 clone.work.warnings = ()
                 clone.conversation.activity = None

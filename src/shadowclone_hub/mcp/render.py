@@ -208,6 +208,8 @@ def _details(details: Details) -> Iterator[str]:
     for message in details.messages:
         delivery = "delivered" if message.delivered else "not delivered yet"
         yield f"message from {message.by} ({delivery}): {message.text}"
+    if details.run:
+        yield f"last run: {details.run}"
     if check := details.check:
         output = f":\n{check.output}" if check.output and not check.passed else ""
         yield f"check {'passed' if check.passed else 'failed'} on {check.commit}{output}"

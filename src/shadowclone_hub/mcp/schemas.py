@@ -48,6 +48,8 @@ minutes, and shows edits as they come. stop ends it.
 - publish (id): push an ended clone's branch and open a draft pull request, if the user asks.
 - merge (id): check a done clone's work on its base and merge it, if the user asks. Until the \
 result says merged, it is not.
+- run (id, command): try an ended clone's work, with no agent; changes are undone. get has the \
+output.
 - undo (id): take back its last turn: files, branch and conversation. Naming an undone turn \
 redoes it.
 - archive (id): take an ended clone out of list. Its branch stays, and send brings it back.

@@ -23,6 +23,7 @@ from shadowclone_hub.model.fields import (
     Name,
     Ordinal,
     Prose,
+    Script,
     Seconds,
 )
 from shadowclone_hub.model.kinds import Kind
@@ -33,6 +34,7 @@ CLONE_TOOL = "shadowclone_clone"
 
 MAX_TEXT = 16_000
 MAX_TITLE = 120
+MAX_COMMAND = 4000
 # Users report that clients give up on a call after 60 s. This is for a whole call, with its wait.
 CALL_SECONDS = 55
 MAX_WAIT_SECONDS = 50
@@ -349,6 +351,15 @@ class Merge(_Write):
 
 
 @attrs.frozen(kw_only=True)
+class Run(_Write):
+    """Run a command or the check on an ended or parked clone's work, with no agent."""
+
+    operation = "run"
+    id: _Id
+    command: Annotated[str | None, Script("a shell command; else the check", MAX_COMMAND)] = None
+
+
+@attrs.frozen(kw_only=True)
 class Undo(_Write):
     """Put a clone's files, branch, conversation and state back to the end of a turn."""
 
@@ -400,5 +411,5 @@ class Attach(_Write):
             )
 
 
-Write = Start | Send | Answer | Stop | Preview | Publish | Merge | Archive | Attach | Undo
+Write = Start | Send | Answer | Stop | Preview | Publish | Merge | Archive | Attach | Run | Undo
 Call = ListClones | Get | Sessions | Write

@@ -96,6 +96,13 @@ class Prose(Form):
         return _bounded(name, text, self.limit)
 
 
+class Script(Name):
+    """A shell command, whose line ends become newlines."""
+
+    def _parse(self, name: str, text: str) -> str:
+        return super()._parse(name, text.replace("\r\n", "\n"))
+
+
 @attrs.frozen
 class Choice(Form):
     """One of a few words, in any case."""

@@ -49,7 +49,10 @@ def has_json_block(message: str) -> bool:
 def findings_in(message: str, workspace: str, mask: Callable[[str], str]) -> tuple[Finding, ...]:
     """Read a message's last `json` block, the gravest finding first, or raise `Malformed`."""
     *_, opening = _OPENING.finditer(message)
-    data, _ = json.JSONDecoder().raw_decode(message[opening.end() :].lstrip())
+    try:
+        data, _ = json.JSONDecoder().raw_decode(message[opening.end() :].lstrip())
+    except RecursionError:
+        raise ValueError("the findings are nested too deeply") from None
     entries = data["findings"] if isinstance(data, dict) else data
     if not isinstance(entries, list):
         raise ValueError("the findings must be a list")

@@ -25,6 +25,7 @@ from shadowclone_hub.model.findings import Finding
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.merges import MergeStatus
 from shadowclone_hub.model.previews import PreviewStatus
+from shadowclone_hub.model.runs import LastRun
 from shadowclone_hub.model.sizes import clip, fair_share, leading, size_of
 
 # A permission that needs more is denied, since the owner could not read what they allow.
@@ -234,6 +235,7 @@ class Check:
     output: str = ""
     # It failed, but it is one that we found and it fails on the base too, so that says nothing.
     inconclusive: bool = False
+    exit: int | None = None  # unknown for those of earlier releases
 
 
 @attrs.frozen
@@ -264,6 +266,7 @@ class Details:
     merge: MergeStatus | None = None
     from_: str | None = bounded.line(200, default=None)
     progress: tuple[Step, ...] = attrs.field(converter=_shown_steps, default=())
+    run: LastRun | None = None
     findings: tuple[Finding, ...] | None = None  # of a review, the gravest first
     more_findings: int = bounded.count(default=0)  # that do not fit, and only its report has
 

@@ -170,7 +170,11 @@ def briefly(detail: Detail) -> Detail:
     would be over `BRIEF_SIZE`. An open question always stays whole.
     """
     check = detail.details.check and attrs.evolve(detail.details.check, output="")
-    details = attrs.evolve(detail.details, task=None, report=None, messages=(), check=check)
+    run = detail.details.run
+    run = run and attrs.evolve(run, output="").within(_SHORT_TITLE_SIZE)
+    details = attrs.evolve(
+        detail.details, task=None, report=None, messages=(), check=check, run=run
+    )
     detail = attrs.evolve(detail, details=details, brief=True)
     if detail.text is None:
         return detail
@@ -199,6 +203,7 @@ def fitted(detail: Detail) -> Detail:
     bare = converter.unstructure(_clipped(whole, 0))
     room = RESULT_SIZE - detail.clone.size - page_size - size_of(bare)
     long_fields = [whole.task, whole.report, whole.check and whole.check.output]
+    long_fields += [whole.run.command, whole.run.output] if whole.run else []
     long_fields += [message.text for message in whole.messages]
     sizes = [size_of(clip(field, RESULT_SIZE)) for field in long_fields if field]
     details = _clipped(whole, fair_share(sizes, room))
@@ -248,6 +253,8 @@ def _detail_fields(detail: Detail) -> dict[str, Any]:
         del details["task"], details["messages"], details["report"]
         if details["check"]:
             del details["check"]["output"]
+        if details["run"]:
+            del details["run"]["output"]
     image = detail.image and attrs.asdict(detail.image, filter=attrs.filters.exclude("base64"))
     no_lists = dict.fromkeys(attrs.fields_dict(ChangeLists))
     return {
@@ -276,6 +283,7 @@ def _clipped(whole: Details, size: int) -> Details:
         task=whole.task and clip(whole.task, size),
         report=whole.report and clip(whole.report, size, SEE_REPORT),
         check=whole.check and attrs.evolve(whole.check, output=clip(whole.check.output, size)),
+        run=whole.run and whole.run.within(size),
         messages=tuple(attrs.evolve(each, text=clip(each.text, size)) for each in whole.messages),
     )
 

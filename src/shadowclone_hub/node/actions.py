@@ -12,6 +12,7 @@ def actions_of(
     *,
     has_questions: bool,
     has_turns: bool,
+    may_run: bool,
     may_publish: bool,
     may_preview: bool,
     has_preview: bool,
@@ -30,6 +31,7 @@ def actions_of(
         calls.Preview.operation: may_preview and why_no_preview(clone) is None,
         calls.Publish.operation: may_publish and clone.has_ended and has_work and _is_news(clone),
         calls.Merge.operation: may_merge and may_be_merged(clone),
+        calls.Run.operation: may_run and is_idle and not clone.request.awaits_source,
         calls.Undo.operation: is_idle and has_turns and not work.merged,
         calls.Archive.operation: clone.has_ended and not life.archived,
     }

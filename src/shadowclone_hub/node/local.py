@@ -38,6 +38,7 @@ from shadowclone_hub.node.operations import (
     commenting,
     merging,
     moved_home,
+    running,
     settling,
     starting,
     undoing,
@@ -108,6 +109,8 @@ class LocalNode:
                 return await self._publisher.publish(call, by)
             case calls.Merge():
                 return await merging.merge(self._writer, call, by, self._publisher.lock_of(call.id))
+            case calls.Run():
+                return await write(call, by, lambda: running.run(context, call))
             case calls.Undo():
                 async with self._publisher.lock_of(call.id):  # so it knows what is published
                     return await undoing.undo(self._writer, call, by)

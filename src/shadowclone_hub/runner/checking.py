@@ -48,6 +48,8 @@ class Failure:
 class Checker:
     journal: Journal
     saver: Saver
+    doubts_a_pass: bool = False  # the owner has asked for the check itself
+    last_result: Check | None = attrs.field(default=None, init=False)  # of a check that it ran
     _base_fails: bool = attrs.field(default=False, init=False)  # as this run has found
     # The last failure in the agent's words. The stored output has hints for the owner alone.
     _heard: dict[str, str] = attrs.field(factory=dict, init=False)
@@ -85,7 +87,7 @@ class Checker:
     async def _check(self, may_repeat: bool) -> Failure | None:
         journal = self.journal
         known = journal.store.turns.check_of_tip(journal.clone)
-        if known and (known.passed or not may_repeat):
+        if known and (known.passed or not may_repeat) and not self.doubts_a_pass:
             self._base_fails = self._base_fails or known.inconclusive
             inconclusive = known.inconclusive and self._was_found
             known = attrs.evolve(known, inconclusive=inconclusive)
@@ -95,6 +97,7 @@ class Checker:
             heard = self._heard.get(known.commit, "")
             return self._failure(f"It has not run again on this commit. {heard}".rstrip())
         check, said = await self._run()
+        self.last_result = check
         journal.store.turns.note_check(journal.clone, check)
         if check.passed:
             return None

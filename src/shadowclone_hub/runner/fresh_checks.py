@@ -1,6 +1,8 @@
 """The check in a new workspace and home, which hold nothing that any agent has left."""
 
+import contextlib
 import hashlib
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import trio
@@ -26,9 +28,19 @@ async def check_afresh(
 
     `base` takes the place of the clone's own.
     """
+    script = journal.clone.repository.check
+    assert script
+    async with fresh_workspace(journal, commit, base) as trial:
+        return await run_check(trial, script)
+
+
+@contextlib.asynccontextmanager
+async def fresh_workspace(
+    journal: Journal, commit: str | None, base: Base | None = None
+) -> AsyncIterator[Journal]:
+    """Give a throwaway clone that has had its setup and is at that commit."""
     context = journal.context
     clone = journal.clone
-    assert clone.repository.check
     async with throwaway(context, clone.repository, clone.agent, base or clone.work.base) as trial:
         trial.asks_in = journal.asks_in
         trial.hide({}, context.secrets_of(clone.id))
@@ -36,7 +48,7 @@ async def check_afresh(
             copy.request.from_fork = clone.request.from_fork
             copy.work.ledger = workspaces.Ledger(saved=commit)
         await prepare_workspace(trial)
-        return await run_check(trial, clone.repository.check)
+        yield trial
 
 
 async def fails_on_base(journal: Journal, base: Base | None = None) -> bool:

@@ -15,6 +15,7 @@ from shadowclone_hub.clones.jobs import (
     Merging,
     Recheck,
     Rescue,
+    RunCommand,
     SetUp,
     TakeTurns,
 )
@@ -23,6 +24,7 @@ from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.model.results import State
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.filling import FILLED_THE_DISK, Filling
+from shadowclone_hub.runner.jobs.command import run_owners_command
 from shadowclone_hub.runner.jobs.interactive import interact
 from shadowclone_hub.runner.jobs.merge import merge
 from shadowclone_hub.runner.jobs.recheck import recheck, until_sent
@@ -89,10 +91,16 @@ async def _do_job(journal: Journal, saver: Saver, filling: Filling) -> Ending:
                 lambda: interact(journal, saver, was_done=was_done),
                 lambda: until_stopped(journal.store, journal.id),
             )
-        case Recheck():
+        case Recheck() as job:
             rivals = (
-                lambda: recheck(journal, saver),
+                lambda: recheck(journal, saver, job),
                 lambda: until_sent(journal.store, journal.id),
+                lambda: _until_it_fills_the_disk(filling),
+                OrderWatch(journal.context, journal.id).run,
+            )
+        case RunCommand() as command:
+            rivals = (
+                lambda: run_owners_command(journal, saver, command),
                 lambda: _until_it_fills_the_disk(filling),
                 OrderWatch(journal.context, journal.id).run,
             )

@@ -29,7 +29,13 @@ async def run_command(journal: Journal, label: str, script: str, seconds: float 
 
     It takes a checkpoint first, which the caller then restores.
     """
-    setups_trouble = await ensure_set_up(journal)
+    return await run_as_set_up(journal, label, script, seconds, await ensure_set_up(journal))
+
+
+async def run_as_set_up(
+    journal: Journal, label: str, script: str, seconds: float, setups_trouble: str | None
+) -> Ran:
+    """Do the rest of `run_command`, given what `ensure_set_up` has returned."""
     with trio.CancelScope(shield=True):  # an agent may follow, and must find no lock of git's
         await take_checkpoint(journal)
     policy = attrs.evolve(journal.context.policy(journal.clone), read_only=False)
@@ -56,7 +62,8 @@ async def run_check(journal: Journal, script: str) -> tuple[Check, str]:
     """Run the check as `run_command` does, and return its result and its words for the agent."""
     commit = journal.clone.tip
     ran = await run_command(journal, "check", script)
-    return Check(passed=ran.status == 0, commit=commit, output=ran.output), ran.for_agent
+    check = Check(passed=ran.status == 0, commit=commit, output=ran.output, exit=ran.status)
+    return check, ran.for_agent
 
 
 def _lines(journal: Journal, texts: list[str]) -> str:

@@ -1,6 +1,7 @@
 """`clone`: the two tools at a terminal."""
 
 import re
+import shlex
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -312,6 +313,24 @@ def merge(as_json: bool, **arguments: str) -> None:
     call, after which the merge may still go on.
     """
     _caller(as_json).merge(**arguments)
+
+
+@clone.command()
+@click.argument("id")
+@click.argument("command", nargs=-1)
+@_wait
+@_options_of("run", but=("command",))
+def run(command: tuple[str, ...], wait: str | None, as_json: bool, **arguments: str) -> None:
+    """Run a command on a clone's work, or with no COMMAND its check. No agent takes part.
+
+    It is confined as the check is, and what it changes is undone. `clone show` has its output.
+
+    \b
+      shadowclone-hub clone run ID --wait inf -- pytest -x tests/test_login.py
+      shadowclone-hub clone run ID "grep -rn TODO src | wc -l"
+    """
+    script = shlex.join(command) if len(command) > 1 else "".join(command)
+    _caller(as_json).run(wait, command=script, **arguments)
 
 
 @clone.command()

@@ -66,6 +66,18 @@ class Caller:
         """Make one call and print its result. If it needs confirming, ask first."""
         self._print(self._confirmed_call(operation, arguments))
 
+    def run(self, wait: str | None, **arguments: object) -> None:
+        """Begin a `run`, and with `wait` print the clone once that has ended."""
+        seconds = _seconds(wait)
+        result = self._confirmed_call("run", arguments)
+        assert isinstance(result, Written)
+        if not seconds:
+            self._print(result)
+            return
+        if result.repeated:
+            warn("That repeats an earlier call. To run it again, give a new --request-id.")
+        self.show_after(wait, id=result.clone.id, node=result.clone.node)
+
     def merge(self, **arguments: object) -> None:
         """Merge a clone's work, and print what came of that, however long its check takes."""
         arguments["request_id"] = arguments["request_id"] or AUTO_PREFIX + secrets.token_hex(8)

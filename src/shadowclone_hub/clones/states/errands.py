@@ -21,7 +21,8 @@ from shadowclone_hub.model.results import State
 def begin(clone: Clone, event: JobAsked, now: datetime) -> Next:
     """Queue the clone for an errand, which remembers how the clone was."""
     life = clone.life
-    failed_by_check = life.state == State.FAILED and not life.turn_failed
+    has_work = clone.kind.traits.writes or clone.branch is not None
+    failed_by_check = life.state == State.FAILED and has_work and not life.turn_failed
     back_to = EarlierEnd(
         state=life.state,
         reason=life.reason,

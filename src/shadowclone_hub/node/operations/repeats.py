@@ -9,7 +9,7 @@ import attrs
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.model.arguments import to_params
-from shadowclone_hub.model.calls import AUTO_PREFIX, Send, Start, Undo, Write
+from shadowclone_hub.model.calls import AUTO_PREFIX, Run, Send, Start, Undo, Write
 from shadowclone_hub.model.refusal import Code, Refusal
 
 MEMORY = timedelta(hours=24)
@@ -17,7 +17,7 @@ MEMORY = timedelta(hours=24)
 AUTO_WINDOW = timedelta(minutes=2)
 # The writes that absorb such a call, and those that do so only until the clone's next turn.
 _ABSORBING = (Start, Send)
-_ABSORBING_BETWEEN_TURNS = (Undo,)
+_ABSORBING_BETWEEN_TURNS = (Run, Undo)
 _LAST_TURN = "SELECT coalesce(max(number), 0) FROM turns WHERE clone_id = ?"
 
 
@@ -104,6 +104,10 @@ class Repeats:
         """Let the same words do their work again, now that they mean another commit."""
         sql = "UPDATE requests SET absorbs = 0 WHERE fingerprint = ? AND base_commit = ?"
         self.db.run(sql, _fingerprint(call), old_commit)
+
+    def let_act_again(self, call: Write) -> None:
+        """Make the next write with these words a new one."""
+        self.db.run("UPDATE requests SET absorbs = 0 WHERE fingerprint = ?", _fingerprint(call))
 
     def note_stop(self, clone_id: str) -> None:
         """Let the same words act on this clone again at once, as after a stop or an undo."""

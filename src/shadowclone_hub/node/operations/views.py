@@ -96,6 +96,7 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
             clone,
             has_questions=bool(questions),
             has_turns=context.store.turns.latest(clone.id) is not None,
+            may_run=registered is not None and registered.can_run_something,
             may_publish=may_publish,
             may_preview=bool(registered and registered.preview),
             has_preview=bool(preview and preview.is_live),
@@ -279,6 +280,7 @@ def _details(context: NodeContext, clone: Clone, mask: Masker) -> Details:
     path = context.home.workspace(clone.id)
     check = context.store.turns.check_of_tip(clone)
     report = context.store.turns.last_report(clone.id)
+    run = clone.work.last_run
     return Details(
         task=mask(clone.request.task),
         report=report and mask(report),
@@ -289,6 +291,7 @@ def _details(context: NodeContext, clone: Clone, mask: Masker) -> Details:
         ),
         base=clone.work.base if clone.work.base.commit else None,
         check=check and attrs.evolve(check, output=mask(check.output)),
+        run=run and attrs.evolve(run, command=mask(run.command), output=mask(run.output)),
         workspace=str(path) if clone.work.layout and path.exists() else None,
         behind=clone.work.behind,
         ci=known_ci(clone),

@@ -1,22 +1,32 @@
-"""The job that `CheckAsked` begins: run the check on the clone's present commit, with no agent."""
+"""The job that runs the check on the clone's present commit, with no agent."""
 
+import math
+
+from shadowclone_hub.clones.jobs import Recheck, RunCommand
+from shadowclone_hub.clones.passing import needs_check
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.model.results import State
-from shadowclone_hub.runner.catching_up import follow_owner
+from shadowclone_hub.model.runs import LastRun
 from shadowclone_hub.runner.checking import Checker
+from shadowclone_hub.runner.jobs.command import run_on_work, save_present_work
 from shadowclone_hub.runner.journal import Journal
-from shadowclone_hub.runner.preparation import prepare_workspace
 from shadowclone_hub.runner.saving import Saver
 
 
-async def recheck(journal: Journal, saver: Saver) -> Ending:
+async def recheck(journal: Journal, saver: Saver, job: Recheck) -> Ending:
     """Bring the workspace to the branch's tip, and judge that."""
-    await prepare_workspace(journal)
-    saver.expect_changes()
-    await follow_owner(journal, saver)
-    await saver.save()
-    failure = await Checker(journal, saver).judge(may_repeat=True)
+    is_saved = await save_present_work(journal, saver)
+    checker = Checker(journal, saver, doubts_a_pass=job.is_run)
+    failure = await checker.judge(may_repeat=True)
+    command = journal.clone.repository.check
+    if job.is_run and command and (check := checker.last_result):
+        with journal.editing() as clone:
+            clone.work.last_run = LastRun(command=command, exit=check.exit, output=check.output)
+    elif job.is_run and command and not needs_check(journal.clone):
+        # There is no work to judge, but the owner still wants to see what the check says.
+        only_shown = RunCommand(command=command, seconds=math.inf)
+        await run_on_work(journal, saver, only_shown, is_saved=is_saved)
     return failure.ending if failure else Ending(State.DONE)
 
 

@@ -1,0 +1,40 @@
+"""`run`: queue an ended or parked clone for a command of the owner's, or for its check."""
+
+from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.jobs import Recheck, RunCommand
+from shadowclone_hub.clones.registry import require_confinement, require_consent_to_run
+from shadowclone_hub.model.calls import Run
+from shadowclone_hub.model.refusal import invalid
+from shadowclone_hub.model.runs import LastRun
+from shadowclone_hub.node.operations.repeats import Repeats
+from shadowclone_hub.node.operations.starting import require_disk
+
+RUN_SECONDS = 600
+
+
+def run(context: NodeContext, call: Run) -> None:
+    """Begin the job, inside the write's transaction, or refuse what its runner would fail on."""
+    store = context.store
+    clone = store.clone(call.id)
+    repository = context.registry.successor(clone.repository)
+    command = call.command or repository.check
+    if not command:
+        raise invalid(
+            f"{repository.name} has no check, so `run` needs a `command`. The owner sets a check "
+            "with `shadowclone-hub repo add PATH --check CMD`.",
+            "command",
+        )
+    require_consent_to_run(repository, command)
+    if clone.request.from_fork:
+        require_confinement(repository)
+    context.registry.agent(clone.agent.name)  # its grants are part of the sandbox
+    require_disk(context)
+    job = RunCommand(command=command, seconds=RUN_SECONDS) if call.command else Recheck(is_run=True)
+    store.begin_errand(clone.id, job)
+    with store.editing(clone.id) as clone:
+        earlier = clone.work.last_run
+        clone.work.last_run = LastRun(command=command)
+    if earlier:
+        # `get` no longer has its result, so its words must run it again.
+        for words in (earlier.command, None):
+            Repeats(store.db, store.clock).let_act_again(Run(id=clone.id, command=words))
