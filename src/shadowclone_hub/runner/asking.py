@@ -17,7 +17,6 @@ from shadowclone_hub.runner import permissions
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.late_answers import OURS, note_answer, take_verdict
 from shadowclone_hub.runner.questions import MOST_OPEN_QUESTIONS, note_question
-from shadowclone_hub.runner.reach import host_question
 
 
 @contextlib.contextmanager
@@ -47,7 +46,7 @@ class Asker:
 
     async def may_reach(self, host: str) -> bool:
         """Say whether the sandbox may connect to a host, asking the owner if need be."""
-        request = Requested(None, Scope.HOST, host, host_question(self._worker.clone, host))
+        request = Requested(None, Scope.HOST, host, f"Connect to the host {host}")
         return await self._allows(request, for_the_turn=True)
 
     def close(self) -> None:
@@ -130,6 +129,8 @@ def _verdict_in_this_turn(journal: Journal, text: str) -> bool | None:
     if turn is None or turn.ended_at:
         return None
     for exchange in reversed(turn.exchanges):
-        if exchange.kind == QuestionKind.PERMISSION and exchange.text == text:
+        # An agent's question about a host may go on with advice.
+        is_same = exchange.text == text or exchange.text.startswith(f"{text}\nIf its model")
+        if exchange.kind == QuestionKind.PERMISSION and is_same:
             return exchange.answer in answers.ALLOWING
     return None

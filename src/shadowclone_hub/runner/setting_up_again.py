@@ -22,6 +22,8 @@ from shadowclone_hub.workspaces.set_up_with import SetUpWith
 _MOST_TRIES = 5
 _OUTPUT_LENGTH = 1500
 _SO = "so the installed dependencies may be missing or out of date"
+# Or npm would need its registry, and so the owner's answer, even with every package at hand.
+_QUIET = {"NPM_CONFIG_AUDIT": "false", "NPM_CONFIG_PREFER_OFFLINE": "true"}
 _in_thread = trio.to_thread.run_sync
 
 
@@ -123,7 +125,8 @@ async def _set_up_again(
 
 async def _run(journal: Journal, asker: Asker, script: str) -> tuple[Outcome, list[str]]:
     """Run the setup, and once more for each time that it gave up on a host which is now allowed."""
-    policy = attrs.evolve(journal.context.policy(journal.clone), read_only=False)
+    policy = journal.context.policy(journal.clone)
+    policy = attrs.evolve(policy, read_only=False, variables={**_QUIET, **policy.variables})
     answered: list[trio.Event] = []
     allowed_late: list[str] = []
 
