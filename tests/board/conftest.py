@@ -1,9 +1,28 @@
+import pkgutil
+
 import pytest
+
+# Each host's subclass of `Board`, by name, since Playwright is slow to import.
+HOSTS = {"chat": "tests.board.chat:ChatBoard"}
 
 
 @pytest.fixture(scope="module")
-def open_chat(tmp_path_factory):
-    from tests.board.chat import chat_app  # slow to import
+def browser(tmp_path_factory):
+    from tests.board.driver import chromium
 
-    with chat_app(tmp_path_factory.mktemp("chromium")) as opener:
-        yield opener
+    with chromium(tmp_path_factory.mktemp("chromium")) as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser):
+    from tests.board.driver import phone_page
+
+    with phone_page(browser) as opened:
+        yield opened
+
+
+@pytest.fixture(params=HOSTS)
+def board(request, page):
+    """The board in each host. A test calls `sign_in`, and then `show`."""
+    return pkgutil.resolve_name(HOSTS[request.param])(page)

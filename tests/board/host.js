@@ -9,15 +9,8 @@ import {
 
 const READ_TOOL = "shadowclone_sessions";
 
-/** What the boards did, and the faults that a test can switch on. */
-const chat = {
-  calls: [],
-  contexts: [],
-  links: [],
-  bridges: [],
-  loseAnswers: false,
-  holdAnswers: null,
-};
+/** What the boards did. `callers` has the number of the board that made each call. */
+const chat = { callers: [], contexts: [], links: [], bridges: [] };
 window.chat = chat;
 
 chat.connect = async ({ url, token, modern }) => {
@@ -34,6 +27,7 @@ chat.show = async ({ relay, input, context }) => {
   const uri = getToolUiResourceUri(tools.find((tool) => tool.name === READ_TOOL));
   const { contents } = await chat.client.readResource({ uri });
   const frame = document.body.appendChild(document.createElement("iframe"));
+  frame.dataset.mode = context.displayMode ?? "inline";
   const board = chat.bridges.length;
   const bridge = new AppBridge(
     null,
@@ -53,20 +47,7 @@ chat.show = async ({ relay, input, context }) => {
   };
   bridge.onupdatemodelcontext = async ({ content }) => chat.contexts.push(content[0].text) && {};
   bridge.onopenlink = async ({ url }) => chat.links.push(url) && {};
-  bridge.oncalltool = async (params) => {
-    const call = { board, ...params.arguments, data: undefined, began: performance.now() };
-    chat.calls.push(call);
-    try {
-      const result = await chat.client.callTool(params);
-      if (chat.loseAnswers && params.name !== READ_TOOL) {
-        throw new Error("The answer was lost.");
-      }
-      await (params.name !== READ_TOOL && chat.holdAnswers);
-      return result;
-    } finally {
-      call.ended = performance.now();
-    }
-  };
+  bridge.oncalltool = (params) => chat.callers.push(board) && chat.client.callTool(params);
   await bridge.connect(new PostMessageTransport(frame.contentWindow, frame.contentWindow));
   frame.src = relay;
 };

@@ -1,15 +1,8 @@
-"""A machine with made-up clones in every state, and a tour of the board's screens over it.
-
-`python -m tests.board.staged FOLDER` saves a picture of each screen there.
-"""
+"""A machine with made-up clones in every state."""
 
 import base64
 import io
-import sys
-import tempfile
 from datetime import timedelta
-from functools import partial
-from pathlib import Path
 
 import attrs
 from PIL import Image, ImageDraw
@@ -31,8 +24,6 @@ from shadowclone_hub.model.results import (
     Step,
     Usage,
 )
-from tests.board.chat import chat_app
-from tests.support.hub import ServedHub
 from tests.support.machine import FakeMachine
 
 # A width, a theme and a text size in percent.
@@ -200,77 +191,3 @@ def add_the_harder_cases(machine):
     limited = {"state": "limited", "resume_at": utc_now() + timedelta(hours=2)}
     reason = "Claude Code is at its usage limit."
     machine.stage("h4s6a1vd", "Translate the help pages", 30, reason=reason, **limited)
-
-
-def tour(chat, look, **context):
-    """Go through each screen, and call `look(name, board)` on it."""
-    board = chat.show(context=context)
-
-    def at(name, words):
-        board.shows(words)
-        look(name, board)
-
-    at("inline", "Stripe")
-    board.main.get_by_role("button", name="Show ").tap()
-    at("board", "3 of 5")
-    board.tap("Read it all")
-    at("plan", "About")
-    board.tap("Back")
-    board.open("Speed up")
-    at("race", "Moved the search")
-    board.tap("Back")
-    board.open("dark theme")
-    board.tap("Stop")
-    at("working", "Stop this clone?")
-    board.tap("Back")
-    board.open("rounding")
-    board.pick("chart.png", png())
-    board.button("Remove the photo").wait_for()
-    at("done", "A new test covers it")
-    for tab, words in {"Diff": "toCents", "Log": "42 passed", "Files": "README"}.items():
-        board.tab(tab)
-        at(tab.lower(), words)
-    board.tab("Changes")
-    at("changes", "Add prices in cents")
-    board.open("cart.png")
-    board.main.locator("img.picture").wait_for()
-    at("picture", "cart.png")
-    for name, id, words in [
-        ("card", "k3v9x2ma", "Allow"),
-        ("card-done", "t5n1c6hz", "floats"),
-        ("error", "unknown1", "No node has"),
-    ]:
-        chat.clear()
-        board = chat.show("get", id=id, context=context)
-        at(name, words)
-    chat.clear()
-
-
-def set_text_size(board, percent):
-    board.main.evaluate(
-        "(_, size) => document.documentElement.style.fontSize = size", f"{percent}%"
-    )
-
-
-def _save_pictures(folder):
-    def save(prefix, percent, name, board):
-        set_text_size(board, percent)
-        board.main.page.wait_for_timeout(300)
-        board.outer.screenshot(path=folder / f"{prefix}-{name}.png")
-
-    machine = a_busy_day()
-    add_the_harder_cases(machine)
-    with (
-        tempfile.TemporaryDirectory() as home,
-        ServedHub(Path(home, "hub"), machine=machine, clock=utc_now) as hub,
-        chat_app(Path.home()) as open_chat,  # with the fonts that are installed there
-    ):
-        hub.join("laptop")
-        token = hub.sign_in().access_token
-        for width, theme, percent in LOOKS:
-            with open_chat(hub.url, token, width=width, scale=2) as chat:
-                tour(chat, partial(save, f"{width}-{theme}-{percent}", percent), theme=theme)
-
-
-if __name__ == "__main__":
-    _save_pictures(Path(sys.argv[1]))

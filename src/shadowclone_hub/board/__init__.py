@@ -1,36 +1,72 @@
-"""The board: an MCP App that shows the clones, and lets the owner act on them by tapping.
+"""The board: a page that shows the clones, and lets the owner act on them by tapping.
 
-This module joins the folder's files into one page, with no build step. In the page, host.js talks
-to the chat app, and hub.js makes the two tools' calls through it. state.js keeps what is known
-fresh. screens.js and clone.js describe each screen from that state, with the pieces in pages.js,
-questions.js and parts.js. dom.js draws a screen, with every word as text. actions.js makes the
-writes, and main.js starts it all.
+`page_for` joins this folder's files into one page, with no build step. What shows the page is its
+host, and host.d.ts says all that the board asks of one. chat_host.js is the host in a chat.
 """
 
+import base64
 import hashlib
-import re
+import string
 from importlib import resources
+
+import attrs
 
 URI_PREFIX = "ui://shadowclone-hub/board"
 MEDIA_TYPE = "text/html;profile=mcp-app"
 # With no `csp`, a host gives the page no network.
 META = {"ui": {"prefersBorder": True, "availableDisplayModes": ["inline", "fullscreen"]}}
 
+_STYLES = ("board.css",)
+# These share one scope, after the host's script. Only the last runs anything as it loads.
+_SCRIPTS = (
+    "dom.js",
+    "hub.js",
+    "state.js",
+    "actions.js",
+    "parts.js",
+    "questions.js",
+    "pages.js",
+    "clone.js",
+    "screens.js",
+    "main.js",
+)
+
+
+@attrs.frozen
+class Page:
+    """The board for one host. `policy` is a Content-Security-Policy that lets it load nothing."""
+
+    html: str
+    policy: str
+
+
+def page_for(*host_scripts: str, head: str = "") -> Page:
+    """Join the board with the files of this folder that define `host`, and with tags for `head`."""
+    style = "\n".join(map(_read, _STYLES))
+    script = "\n".join(map(_read, ("unreachable.js", *host_scripts, *_SCRIPTS)))
+    html = string.Template(_read("page.html")).substitute(head=head, style=style, script=script)
+    return Page(html, _policy(_hash_source(script), _hash_source(style)))
+
 
 def _read(name: str) -> str:
     return resources.files(__name__).joinpath(name).read_text(encoding="utf-8")
 
 
-def _inlined(found: re.Match[str]) -> str:
-    """Replace a tag that names a stylesheet or a script by that file's content."""
-    style, script = found.groups()
-    return f"<style>\n{_read(style)}</style>" if style else f"<script>\n{_read(script)}</script>"
+def _hash_source(content: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}'"
 
 
-PAGE = re.sub(
-    r'<link rel="stylesheet" href="(.+?)">|<script src="(.+?)"></script>',
-    _inlined,
-    _read("page.html"),
-)
+def _policy(scripts: str, styles: str) -> str:
+    return (
+        f"default-src 'none'; script-src {scripts}; style-src {styles}; img-src data:; "
+        "base-uri 'none'; form-action 'none'"
+    )
+
+
+# A chat may add a script or a style of its own to the page, so no hash can name them.
+_IN_A_CHAT = _policy("'unsafe-inline'", "'unsafe-inline'")
+PAGE = page_for(
+    "chat_host.js", head=f'<meta http-equiv="Content-Security-Policy" content="{_IN_A_CHAT}">'
+).html
 # Hosts cache a page by its URI.
 URI = f"{URI_PREFIX}-{hashlib.sha256(PAGE.encode()).hexdigest()[:12]}.html"

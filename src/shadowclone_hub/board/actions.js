@@ -30,7 +30,7 @@ async function act(clone, key, { done, deed }, work) {
   try {
     const warning = await work();
     state.outcome = { id: clone.id, at: key, text: `${done} ${warning}`, failed: false };
-    tellModel(`Clone ${clone.id}: ${deed}.`);
+    host.tellModel?.(`Clone ${clone.id}: ${deed}.`);
   } catch (error) {
     const unsure = error instanceof Refused && error.mayHaveRun;
     const text = unsure

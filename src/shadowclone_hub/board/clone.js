@@ -123,9 +123,7 @@ function cloneActions(clone) {
     group && button(".action", () => go({ name: "race", group }), "Compare"),
     allows(clone, "stop") && writeButton("", "stop", "Stop", confirmFirst),
     allows(clone, "archive") && writeButton("", "archive", "Archive", archive),
-    url &&
-      PULL_REQUEST.test(url) &&
-      button(".action", () => tryHost("ui/open-link", { url }), "Pull request"),
+    url && PULL_REQUEST.test(url) && button(".action", () => host.openLink(url), "Pull request"),
     allows(clone, "publish") && writeButton(".primary", "publish", "Publish", confirmFirst),
   );
 }

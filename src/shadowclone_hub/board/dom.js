@@ -91,7 +91,7 @@ function update(node, shape) {
   const before = drawnShapes.get(element)?.props ?? {};
   for (const name of Object.keys({ ...before, ...shape.props })) {
     const value = shape.props[name];
-    if (name.startsWith("on") || name === "value") {
+    if (name.startsWith("on") || name === "value" || name === "style") {
       if (Reflect.get(element, name) !== value) {
         Reflect.set(element, name, value ?? null);
       }

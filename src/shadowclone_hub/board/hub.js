@@ -23,8 +23,8 @@ class Refused extends Error {
 /** @param {string} name @param {Arguments} args */
 async function callTool(name, args) {
   const given = Object.fromEntries(Object.entries(args).filter(([, value]) => value !== undefined));
-  const result = await askHost("tools/call", { name, arguments: given }).catch(() => null);
-  const data = result?.structuredContent;
+  const result = await host.callTool(name, given).catch(() => null);
+  const data = /** @type {any} */ (result?.structuredContent);
   if (!data) {
     throw new Refused(
       NO_ANSWER,
@@ -36,10 +36,10 @@ async function callTool(name, args) {
     throw new Refused(data.error.code, data.error.message.replace(DATA_TAG, ""));
   }
   const image = result.content?.find((/** @type {any} */ part) => part.type === "image");
-  const isPicture = PICTURE_TYPES.includes(image?.mimeType);
+  const isPicture = PICTURE_TYPES.includes(image?.mimeType ?? "");
   return {
     ...data,
-    picture: isPicture ? `data:${image.mimeType};base64,${image.data}` : undefined,
+    picture: isPicture ? `data:${image?.mimeType};base64,${image?.data}` : undefined,
   };
 }
 

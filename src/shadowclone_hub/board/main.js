@@ -1,8 +1,5 @@
 // Starts the board, moves between its screens, and tells when it is seen.
 
-// Some hosts never say which call the board is for.
-const INPUT_PATIENCE_MS = 1500;
-
 let drawnLayout = "";
 
 function draw() {
@@ -27,7 +24,7 @@ function draw() {
 function go(place, { replace = false } = {}) {
   state.trail = [...state.trail.slice(0, replace ? -1 : undefined), place];
   if (place.name === "clone") {
-    askForFullScreen();
+    host.askForRoom?.(true);
   }
   arrive({ atTop: !replace });
 }
@@ -35,7 +32,7 @@ function go(place, { replace = false } = {}) {
 function goBack() {
   state.trail.pop();
   if (state.trail.length === 1 && !state.expanded && state.host.displayMode === "fullscreen") {
-    tryHost("ui/request-display-mode", { mode: "inline" }).then(adoptMode);
+    host.askForRoom?.(false);
   }
   arrive({ atTop: true });
 }
@@ -52,23 +49,11 @@ function arrive({ atTop }) {
 
 function expand() {
   state.expanded = true;
-  askForFullScreen();
+  host.askForRoom?.(true);
   draw();
 }
 
-function askForFullScreen() {
-  const { displayMode, availableDisplayModes } = state.host;
-  if (displayMode !== "fullscreen" && availableDisplayModes?.includes("fullscreen")) {
-    tryHost("ui/request-display-mode", { mode: "fullscreen" }).then(adoptMode);
-  }
-}
-
-/** @param {{mode: string} | null} granted */
-function adoptMode(granted) {
-  adoptContext(granted ? { displayMode: granted.mode } : {});
-}
-
-/** @param {HostContext} change */
+/** @param {Look} change */
 function adoptContext(change) {
   if (state.host.displayMode === "fullscreen" && change.displayMode === "inline") {
     // The owner closed it, so it is small again in the chat.
@@ -130,20 +115,14 @@ function watchAttention() {
 
 async function start() {
   adoptContext({});
-  /** @type {[string, (params: any) => void][]} */
-  const handlers = [
-    ["ui/notifications/tool-input", (params) => begin(params.arguments ?? {})],
-    ["ui/notifications/host-context-changed", adoptContext],
-    ["ui/resource-teardown", () => Object.assign(state, { closed: true })],
-  ];
+  const close = () => Object.assign(state, { closed: true });
   try {
-    adoptContext(await connectToHost(new Map(handlers)));
-  } catch {
-    state.trouble = "This chat did not start the board. Ask it to list your clones as text.";
+    await host.start({ open: begin, restyle: adoptContext, close });
+  } catch (error) {
+    state.trouble = messageOf(error);
     draw();
     return;
   }
-  setTimeout(() => here() || begin({}), INPUT_PATIENCE_MS);
   watchAttention();
   await keepFresh();
 }

@@ -14,7 +14,7 @@ const FILTERS = ["node", "repository", "state", "search"];
 const state = {
   /** The way back, and last the present screen. @type {Place[]} */
   trail: [],
-  /** @type {HostContext} */
+  /** @type {Look} */
   host: {},
   /** What `get` last said of the clones on a list, by id. @type {Map<string, Clone>} */
   details: new Map(),

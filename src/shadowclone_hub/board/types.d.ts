@@ -88,8 +88,6 @@ interface Detail {
   picture?: string | undefined;
 }
 
-type Arguments = Record<string, unknown>;
-
 interface BoardScreen {
   name: "board";
   filter: Arguments;
@@ -119,13 +117,6 @@ interface Photo {
   name: string;
   url: string;
   attached: boolean;
-}
-
-interface HostContext {
-  theme?: string;
-  displayMode?: string;
-  availableDisplayModes?: string[];
-  safeAreaInsets?: Record<"top" | "right" | "bottom" | "left", number>;
 }
 
 interface Shape {
