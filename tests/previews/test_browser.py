@@ -152,14 +152,26 @@ def test_a_page_reaches_neither_the_hub_nor_a_later_preview(fleet, page):
     page.goto(address)
     heading(page, "The later one")
 
+    fleet.hub.stop()
+    until(lambda: not preview_processes(fleet.laptop), "the node to end both with no hub")
+
 
 def test_the_app_reaches_no_port_of_its_node_and_says_when_the_node_is_lost(fleet, page):
-    with web_server(lambda _: (200, {}, b"the owner's own server")) as port:
+    asked = []
+
+    def owners_own_server(request):
+        asked.append(request.path)
+        return 200, {"Access-Control-Allow-Origin": "*"}, b""
+
+    with web_server(owners_own_server) as port:
         fetch = f"curl -sm5 127.0.0.1:{port} > reached.txt; echo curl: $? >> reached.txt"
         id = sample_clone(fleet)
         path = fleet.laptop.user_home / "sample"
         fleet.laptop.set_up("repo", "add", path, "--preview", f"{fetch}; {APP_COMMAND}")
         open_preview(page, fleet.phone.url_of_running(id))
+        with pytest.raises(Error, match="Failed to fetch"):  # this browser is on the node itself
+            page.evaluate(f"fetch('http://127.0.0.1:{port}/from-the-page')")
+    assert asked == []
     assert page.evaluate("fetch('/reached.txt').then(answer => answer.text())") == "curl: 7\n"
 
     fleet.link.process.kill()

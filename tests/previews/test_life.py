@@ -41,6 +41,12 @@ def test_it_shows_edits_during_a_turn_and_outlives_turns(desk):
     until(lambda: browser.get("/node_modules/a/b.js").text == "new\n", "the new package")
     until(lambda: browser.get("/note.txt").status_code == 404, "the removal")
 
+    swap = "rm -r node_modules/a; ln -s ../index.html node_modules/a; rm go; mkdir go"
+    desk.phone.edit(id, f"mkdir .next; touch .next/build; {swap}; echo last > go/inside")
+    until(lambda: browser.get("/go/inside").text == "last\n", "a folder in a file's place")
+    until(lambda: "The sample" in browser.get("/node_modules/a").text, "a symlink in a folder's")
+    assert browser.get("/.next/build").status_code == 404
+
 
 def test_nothing_that_it_writes_is_saved_or_seen_by_the_check(desk):
     granted = desk.owner.user_home / "granted"
@@ -127,6 +133,9 @@ def test_one_that_never_listens_says_so_and_is_given_up(desk, no_wait):
     id = desk.phone.finish()
     browser = enter(desk.phone.call("preview", id=id)["url"])
     until(lambda: "elsewhere" in desk.phone.preview_becomes(id, "starting")["output"], "its output")
+    page = browser.get("/")
+    assert notice_of(page) == "starting"
+    assert "Listening elsewhere" in page.text
 
     desk.pass_time(minutes=10)
 

@@ -67,22 +67,16 @@ async def _serve(machine: Previewer, stream: trio.abc.Stream) -> None:
 
 
 async def _carry(hub: trio.abc.Stream, app: trio.SocketStream) -> None:
-    """Copy bytes both ways. If the hub's stream or the app's answer breaks off, so does this."""
-    is_broken = False
+    """Copy bytes both ways, until either end has no more. HTTP itself shows a cut answer."""
 
     async def copy(source: trio.abc.Stream, sink: trio.abc.Stream) -> None:
-        nonlocal is_broken
-        try:
+        with contextlib.suppress(trio.BrokenResourceError):
             while data := await source.receive_some(MESSAGE_BYTES):
                 # An app may answer and hang up before it has read all. That answer still counts.
                 with contextlib.suppress(trio.BrokenResourceError):
                     await sink.send_all(data)
-        except trio.BrokenResourceError:
-            is_broken = True
         nursery.cancel_scope.cancel()
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(copy, hub, app)
         nursery.start_soon(copy, app, hub)
-    if is_broken:
-        raise trio.BrokenResourceError("a preview's connection broke off")

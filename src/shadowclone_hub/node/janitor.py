@@ -129,8 +129,7 @@ def _is_idle(context: NodeContext, clone: Clone) -> bool:
     is_old = _age(context, clone) >= IDLE_WITH_DEPENDENCIES
     if not (is_at_rest and can_be_set_up and is_saved and is_old):
         return False
-    preview = Previews(context.store.db).of(clone.id)
-    return not (preview and preview.is_live)
+    return not Previews(context.store.db).is_live(clone.id)
 
 
 async def _free_dependencies(context: NodeContext, id: str) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import attrs
 import trio
 
+from shadowclone_hub.base.disk import LEAST_FREE_BYTES
 from shadowclone_hub.base.programs import Child, ProgramFailed, started
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.sandbox import inside
@@ -19,6 +20,7 @@ from shadowclone_hub.sandbox.home import lasting_home
 from shadowclone_hub.sandbox.policy import Policy, Sandbox, Share
 
 _ORIGINALS = Path("/run/shadowclone-originals")
+_SPARE_BYTES = 2 * LEAST_FREE_BYTES  # so that a copy never keeps a clone from its work
 
 
 @contextlib.asynccontextmanager
@@ -50,8 +52,10 @@ async def open_sandbox_on_a_copy(policy: Policy, folder: Path) -> AsyncIterator[
     )
     folders = (workspace, policy.workspace, home, policy.user_home)
     async with open_sandbox(own, shared=shared) as sandbox:
-        command = sandbox.command([inside.PYTHON, "-IS", "-c", inside.COPIER, *folders])
+        command = sandbox.command([inside.PYTHON, "-IS", "-", str(_SPARE_BYTES), *folders])
         async with started(command) as copier:
+            async with copier.stdin:
+                await copier.stdin.send_all(inside.COPIER.encode())
             if not await copier.stdout.receive_some():
                 await _raise_at_its_end(copier)
             async with trio.open_nursery() as nursery:

@@ -13,7 +13,7 @@ from shadowclone_hub.base.descriptors import receive_sockets, send_descriptors
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.nurseries import helpers
 from shadowclone_hub.base.programs import Lines, started
-from shadowclone_hub.base.text import one_line, without_terminal_codes
+from shadowclone_hub.base.text import without_terminal_codes
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.previews import PreviewRecord, Previews
@@ -117,8 +117,7 @@ class App:
             self._sandbox = None
             readers.cancel_scope.relative_deadline = 1  # what it started may hold the pipes open
         output = self._shown_output()
-        last_line = one_line(output.strip().rpartition("\n")[2], 150) or "no output"
-        sentences = [f"The preview command exited with {status} ({last_line})."]
+        sentences = [f"The preview command exited with {status}."]
         if status == 0:
             sentences.append("It must keep running, in the foreground.")
         refused = [*command_sandbox.refused, *sandbox.missing_ports(policy, output)]

@@ -1,9 +1,9 @@
-"""Keeps a copy of a workspace up to date: `copier WORKSPACE COPY HOME HOME_COPY`.
+"""Keeps a copy of a workspace up to date: `copier SPARE WORKSPACE COPY HOME HOME_COPY`.
 
 It copies both folders, prints a line, and then repeats in COPY each change to WORKSPACE. Those are
 real writes, so a dev server's file watcher sees them. What else is written in COPY stays, until the
 same path changes in WORKSPACE. It runs inside the sandbox, since a clone controls all four folders
-and may swap any entry for a symlink.
+and may swap any entry for a symlink. It exits rather than leave under SPARE bytes of the disk free.
 """
 
 # Whole trees are walked again and again, and pathlib would take most of that time.
@@ -29,17 +29,42 @@ _INSTALLED = {".git", ".venv", "venv", "node_modules", "target", "vendor"}
 # A dev server keeps its own build here, which that of an agent or a check would corrupt.
 _BUILDS = {".angular", ".astro", ".next", ".nuxt", ".parcel-cache", ".svelte-kit", ".turbo"}
 _BUILDS |= {".vite", ".vite-temp", "__pycache__"}
+_NO_ROOM = "The disk has no room for a copy of the workspace. Free some space."
 
 Signature = tuple[int, ...]
+
+
+class Destination:
+    """How files are written in a copy."""
+
+    def __init__(self, draft: str, spare_bytes: int) -> None:
+        self.draft = draft  # where a file is written before it takes its place
+        self.spare_bytes = spare_bytes
+
+    def copy_file(self, source: str, copy: str, status: os.stat_result) -> None:
+        """Copy a file. On Btrfs and XFS the two share their blocks until one is written."""
+        reading = os.open(source, os.O_RDONLY | os.O_NONBLOCK)  # it may be a pipe by now
+        with open(reading, "rb", 0) as reader, open(copy, "xb", 0) as writer:
+            try:
+                fcntl.ioctl(writer, _FICLONE, reading)
+            except OSError:
+                disk = os.fstatvfs(writer.fileno())
+                if disk.f_bavail * disk.f_frsize - status.st_size < self.spare_bytes:
+                    sys.exit(_NO_ROOM)
+                while os.sendfile(writer.fileno(), reader.fileno(), None, 1 << 30):
+                    pass
+            os.fchmod(writer.fileno(), stat.S_IMODE(status.st_mode))
 
 
 class Folder:
     """A folder and its copy, with what the folder held at the last look."""
 
-    def __init__(self, source: str, copy: str, draft: str, *, is_installed: bool = False) -> None:
+    def __init__(
+        self, source: str, copy: str, to: Destination, *, is_installed: bool = False
+    ) -> None:
         self.source = source
         self.copy = copy
-        self.draft = draft  # where a file is written before it takes its place
+        self.to = to
         self.is_installed = is_installed
         self.known: dict[str, Signature] = {}
         self.folders: dict[str, Folder] = {}
@@ -83,7 +108,7 @@ class Folder:
                     except OSError:
                         pass
                 elif is_first and entry.is_dir(follow_symlinks=False):  # a setup may have made it
-                    build = Folder(entry.path, f"{self.copy}/{entry.name}", self.draft)
+                    build = Folder(entry.path, f"{self.copy}/{entry.name}", self.to)
                     os.makedirs(build.copy, exist_ok=True)
                     build.update(is_first=True)
         for name in self.known.keys() - found.keys():
@@ -105,20 +130,20 @@ class Folder:
         self.folders.pop(name, None)
         if stat.S_ISDIR(status.st_mode):
             is_installed = self.is_installed or name in _INSTALLED
-            self.folders[name] = Folder(source, copy, self.draft, is_installed=is_installed)
+            self.folders[name] = Folder(source, copy, self.to, is_installed=is_installed)
             if not is_folder(copy):
                 remove(copy)
                 os.makedirs(copy)
             return
-        written = copy if is_first else self.draft  # so that no watcher reads half a file
+        written = copy if is_first else self.to.draft  # so that no watcher reads half a file
         remove(written)
         if not is_first:
             os.makedirs(self.copy, exist_ok=True)
-            os.makedirs(os.path.dirname(self.draft), exist_ok=True)
+            os.makedirs(os.path.dirname(self.to.draft), exist_ok=True)
         if stat.S_ISLNK(status.st_mode):
             os.symlink(os.readlink(source), written)
         elif stat.S_ISREG(status.st_mode):
-            copy_file(source, written, status.st_mode)
+            self.to.copy_file(source, written, status)
             if is_first:  # or every build would begin again
                 os.utime(written, ns=(status.st_atime_ns, status.st_mtime_ns))
         else:
@@ -134,18 +159,6 @@ def signature_of(status: os.stat_result) -> Signature:
     if stat.S_ISDIR(status.st_mode):
         return ()
     return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ino
-
-
-def copy_file(source: str, copy: str, mode: int) -> None:
-    """Copy a file. On Btrfs and XFS the two share their blocks until one is written."""
-    reading = os.open(source, os.O_RDONLY | os.O_NONBLOCK)  # it may be a pipe by now
-    with open(reading, "rb", 0) as reader, open(copy, "xb", 0) as writer:
-        try:
-            fcntl.ioctl(writer, _FICLONE, reading)
-        except OSError:
-            while os.sendfile(writer.fileno(), reader.fileno(), None, 1 << 30):
-                pass
-        os.fchmod(writer.fileno(), stat.S_IMODE(mode))
 
 
 def is_folder(path: str) -> bool:
@@ -170,13 +183,14 @@ def tolerating() -> Iterator[None]:
         yield
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            sys.exit("The disk has no room for a copy of the workspace.")
+            sys.exit(_NO_ROOM)
 
 
-def main(workspace: str, copy: str, home: str, home_copy: str) -> None:
+def main(spare: str, workspace: str, copy: str, home: str, home_copy: str) -> None:
     """Make both copies, say so, and follow the workspace until killed."""
-    Folder(home, home_copy, "").update(is_first=True)
-    top = Folder(workspace, copy, f"{copy}/.git/shadowclone-draft")  # which no watcher looks at
+    to = Destination(f"{copy}/.git/shadowclone-draft", int(spare))  # where no watcher looks
+    Folder(home, home_copy, to).update(is_first=True)
+    top = Folder(workspace, copy, to)
     top.update(is_first=True)
     print("copied", flush=True)
     while True:

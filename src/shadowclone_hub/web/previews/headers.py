@@ -23,10 +23,12 @@ _NOT_FOR_THE_BROWSER = re.compile(
     rb"|shadowclone-.*"
 )
 _FOR_SHARED_CACHES = re.compile(rb"public|private|s-maxage=.*", re.IGNORECASE)
-_ON_EVERY_ANSWER = [
-    (b"content-security-policy", b"frame-ancestors 'self'"),  # beside any of the app's own
-    (b"x-robots-tag", b"noindex"),
-]
+# Beside any policy of the app's own. It allows all but plain HTTP to another origin, which is how a
+# page would reach the servers on the browser's own machine and network.
+_POLICY = (
+    b"default-src 'self' %s https: wss: data: blob: mediastream: 'unsafe-inline' 'unsafe-eval'; "
+    b"form-action 'self' https:; frame-ancestors 'self'"
+)
 
 
 class AppCookies:
@@ -102,7 +104,13 @@ def for_the_browser(headers: Headers, origin: str, port: int, cookies: AppCookie
             caching += (each for each in _listed(value) if not _FOR_SHARED_CACHES.fullmatch(each))
         elif not _NOT_FOR_THE_BROWSER.fullmatch(name):
             rewritten.append((name, value))
-    return [*rewritten, (b"cache-control", b", ".join(caching)), *_ON_EVERY_ANSWER]
+    own_sockets = origin.replace("http", "ws", 1).encode()  # which older browsers miss in 'self'
+    return [
+        *rewritten,
+        (b"cache-control", b", ".join(caching)),
+        (b"content-security-policy", _POLICY % own_sockets),
+        (b"x-robots-tag", b"noindex"),
+    ]
 
 
 def is_chunked(headers: Headers) -> bool:

@@ -7,7 +7,7 @@ from shadowclone_hub.model.previews import PreviewState, PreviewStatus
 from shadowclone_hub.web.asgi import Reply
 from shadowclone_hub.web.pages import page
 
-ASK_AGAIN = "Ask for the preview again, in your chat or with `shadowclone-hub clone preview ID`."
+ASK_AGAIN = "Ask for the preview again, in your chat or at a terminal."
 _REFRESH_SECONDS = "2"
 _TITLES: dict[str, tuple[int, str]] = {
     PreviewState.WAITING: (503, "The preview waits for your permission"),
@@ -41,14 +41,14 @@ def about(status: PreviewStatus) -> Reply:
 
 def offline(node: str) -> Reply:
     """Make the page for a preview whose node does not answer."""
-    text = f"The node {node} does not answer. Wake it, or run `shadowclone-hub doctor` on it."
+    text = f"The node {node} does not answer. Wake it, or run shadowclone-hub doctor on it."
     hint = "This page looks again by itself."
     return _refreshing(notice(502, "offline", "The preview's node is offline", text, hint))
 
 
 def bad_answer(cause: str) -> Reply:
     """Make the page for an app that gave no answer that can be passed on."""
-    hint = "Reload this page. `get` shows what the preview has written."
+    hint = "Reload this page. If it goes on, tell the clone."
     return notice(502, "bad_answer", "The app did not answer", one_line(cause, 300), hint)
 
 
@@ -88,7 +88,7 @@ FOREIGN = notice(
     "foreign_origin",
     "This request came from another site",
     "A preview takes requests only from its own pages.",
-    "Open it by the very address that `preview` gave.",
+    "Open it by the very address that your link has.",
 )
 NO_SERVICE_WORKER = notice(
     403,
@@ -109,5 +109,5 @@ NO_DATABASE = notice(
     "unavailable",
     "The hub cannot use its database",
     "Its log says why.",
-    "Run `shadowclone-hub doctor` on the hub's machine.",
+    "Run shadowclone-hub doctor on the hub's machine.",
 )

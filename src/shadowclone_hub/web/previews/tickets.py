@@ -41,4 +41,5 @@ class WithTickets:
         settings = self.authority.settings.read()
         url = f"{settings.preview_origin}{ENTRY_PATH}#{ticket.reveal()}"
         result = attrs.evolve(result, url=url, expires_at=expiry)
-        return with_warning(result, None if settings.preview_url else _ONLY_HERE)
+        is_local = clone.preview.is_live and not settings.preview_url
+        return with_warning(result, _ONLY_HERE if is_local else None)
