@@ -61,3 +61,12 @@ def test_a_kill_inside_its_own_sandbox_saves_only_the_work(own_node, model):
             with contextlib.suppress(psutil.Error):
                 end(process)
     assert own_node.saved_files(own_node.reaches(id, "interrupted")) == {"README.md", "holding"}
+
+
+@pytest.mark.parametrize("agent", ["claude"])
+def test_a_fetch_past_the_proxy_is_asked_if_a_remembered_name_is_private(own_node, model, site):
+    own_node.register(agent="claude", remembered_hosts=("localhost",))
+    fetch = Use("WebFetch", {"url": f"http://localhost:{site.server_port}/", "prompt": "Read it"})
+    clone = own_node.finish(model.script(fetch), "waiting")
+    assert "localhost" in clone["questions"][0]["text"]
+    assert site.visits == 0
