@@ -12,6 +12,8 @@ from tests.support.merging import Gate, add, merge_of, warnings_of
 from tests.support.origin import Origin
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 SEED = 20_270_102
 
 
@@ -274,7 +276,6 @@ def test_commits_that_others_pushed_to_its_branch_need_confirming(own_node, gate
     assert own_node.confirmed("merge", id=clone["id"])["clone"]["merged"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("publish", [False, True])
 def test_killed_merges_land_each_clone_once_and_only_trees_that_passed(
     own_node, gate, no_wait, publish
@@ -320,3 +321,13 @@ def test_a_runner_that_dies_just_after_the_push_is_followed_by_no_second(own_nod
     assert own_node.call("merge", id=id)["clone"]["merged"]
     assert (pushed.path / "killed").exists()
     assert pushed.git("rev-parse", "main^1") == later
+
+
+def test_in_ask_the_setup_of_changed_install_files_waits_for_a_permission(own_node):
+    own_node.register(merge=True, setup="cat go.mod > /dev/null", check="true")
+    commit(own_node, "go.mod")
+    clone = own_node.answer(own_node.finish(add("go.mod"), "waiting"), "allow")
+    commit(own_node, "b")
+    waiting = own_node.confirmed("merge", id=clone["id"])["clone"]
+    assert waiting["state"] == "waiting"
+    assert own_node.answer(waiting, "allow")["merged"]

@@ -8,6 +8,8 @@ from tests.support.github import FakeGitHub
 from tests.support.merging import Gate, add, merge_of
 from tests.support.own_node import OwnNode
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def gate(own_node):
