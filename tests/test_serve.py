@@ -28,7 +28,8 @@ def test_rule_1_a_hub_listens_on_loopback_only_and_is_alone_on_its_home(owner):
         for each in psutil.Process(hub.process.pid).net_connections("inet")
         if each.status == psutil.CONN_LISTEN
     ]
-    assert listening == [("127.0.0.1", port)]
+    assert [host for host, _ in listening] == ["127.0.0.1"] * 2  # the second is for previews
+    assert ("127.0.0.1", port) in listening
 
     second = owner.run("serve", "--port", 0, exits=1)
     assert "already running" in second.stderr
