@@ -133,6 +133,15 @@ def test_a_message_waits_for_the_command(own_node, done):
     assert own_node.saved(after, "copy") == "one"
 
 
+def test_a_clone_from_one_that_only_runs_a_command_starts_at_once(own_node, done):
+    holding(own_node, done, WRECK)
+    assert (
+        own_node.saved(own_node.finish("run: cp work copy", **{"from": done["id"]}), "copy")
+        == "one"
+    )
+    own_node.call("stop", id=done["id"])
+
+
 def test_a_command_cannot_destroy_what_only_the_workspace_holds(own_node):
     own_node.register(mode=Mode.UNRESTRICTED)
     clone = own_node.finish(f"{WORK}; echo hidden.py >> .gitignore; echo 'x = 1' > hidden.py")

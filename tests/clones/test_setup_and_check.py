@@ -36,6 +36,8 @@ def test_a_failure_goes_back_to_the_agent_which_fixes_it(own_node):
     clone = own_node.finish("run: touch a\nsay: All done!")
     assert clone["check"] == {
         "passed": True,
+        "exit": 0,
+        "inconclusive": False,
         "commit": own_node.git("rev-parse", clone["branch"]),
         "output": "",
     }

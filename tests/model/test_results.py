@@ -140,7 +140,18 @@ SUMMARY |= {
 }
 SUMMARY |= {"model", "outcome", "checked", "usage", "preview"}
 LISTS = {"files", "commits", "ignored", "notes", "turns"}
-MORE = {"task", "report", "activity", "messages", "base", "check", "workspace"}
+MORE = {
+    "run",
+    "findings",
+    "more_findings",
+    "task",
+    "report",
+    "activity",
+    "messages",
+    "base",
+    "check",
+    "workspace",
+}
 MORE |= {"behind", "ci", "merge", "from", "progress"}
 
 

@@ -16,6 +16,7 @@ from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources
 from shadowclone_hub.clones.bases import bases_of, default_base, take_base
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.jobs import RunCommand
 from shadowclone_hub.clones.records import (
     NO_BASE,
     Clone,
@@ -35,7 +36,7 @@ from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import LAST, MAX_TITLE, Start
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.model.results import Base
+from shadowclone_hub.model.results import Base, State
 from shadowclone_hub.node.operations import reviews
 from shadowclone_hub.node.operations.settling import settle
 
@@ -263,7 +264,7 @@ async def _with_their_commits(
     """Give the clones their source's work unless it goes on, and keep their commits from gc."""
     path = Path(clones[0].repository.path)
     commit = clones[0].work.base.commit
-    goes_on = isinstance(source, Clone) and (not source.has_ended or source.life.resume_at)
+    goes_on = isinstance(source, Clone) and _goes_on(source)
     if source and (clones[0].kind == Kind.REVIEW or not goes_on):
         _note_start(context, clones)
         return await _forked(context, source, clones)
@@ -273,6 +274,14 @@ async def _with_their_commits(
         for clone in clones:
             await trust.hold(path, context.environ, clone.id, commit)
     return clones
+
+
+def _goes_on(source: Clone) -> bool:
+    """Say whether a turn is under way or will come. A `run` leaves its clone as it was."""
+    life = source.life
+    if isinstance(life.job, RunCommand) and life.job.back_to and not life.wake:
+        return life.job.back_to.state == State.WAITING or bool(life.job.back_to.resume_at)
+    return not source.has_ended or bool(life.resume_at)
 
 
 def _note_start(context: NodeContext, clones: list[Clone]) -> None:
