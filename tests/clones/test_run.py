@@ -112,10 +112,12 @@ def test_the_same_words_are_a_repeat_until_a_turn_or_another_run(own_node, done)
 
 
 def test_a_stop_or_the_time_limit_ends_only_the_command(own_node, done, monkeypatch):
-    holding(own_node, done, WRECK)
+    before = files(own_node, done)
+    holding(own_node, done, f"{WRECK}; mkdir build; touch build/out")
     assert own_node.clone(done["id"])["state"] == "working"
     own_node.call("stop", id=done["id"])
     assert facts(own_node.reaches(done["id"], "done")) == facts(done)
+    assert files(own_node, done) == before
 
     monkeypatch.setattr(running, "RUN_SECONDS", 1)
     after = ran(own_node, done, "sleep 1000")

@@ -311,7 +311,7 @@ def test_brief_leaves_out_the_long_fields_in_both_forms():
     data = to_structured(detail)
 
     assert set(data["clone"]) == SUMMARY | MORE - {"task", "messages", "report"}
-    assert set(data["clone"]["check"]) == {"passed", "commit", "inconclusive"}
+    assert set(data["clone"]["check"]) == {"passed", "commit", "exit", "inconclusive"}
     assert data["clone"]["progress"]
     for name in ("task", "message", "report", "output"):
         assert marked(name) not in render(detail)

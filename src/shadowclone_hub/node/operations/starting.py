@@ -8,7 +8,7 @@ import attrs
 import trio
 
 from shadowclone_hub import forge, sandbox
-from shadowclone_hub.agents.kind import Agent, Mode
+from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.disk import LOW_DISK, is_low_on_disk
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import one_line
@@ -38,9 +38,8 @@ from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Base, State
 from shadowclone_hub.node.operations import reviews
+from shadowclone_hub.node.operations.entrants import default_agent, entrants_of
 from shadowclone_hub.node.operations.settling import settle
-
-_MODEL = re.compile(r"\w[\w.:/@+\[\] -]*")
 
 
 @attrs.frozen
@@ -60,8 +59,8 @@ async def plan_start(context: NodeContext, call: Start, origin: Origin | None = 
     require_disk(context)
     await require_sandbox(context, repository)
     topic, about = await _read_topic(context, call, repository)
-    entrants = _entrants(
-        context, call, _default_agent(context, call, repository, source, origin, topic)
+    entrants = entrants_of(
+        context, call, default_agent(context, call, repository, source, origin, topic)
     )
     choice, merged_in = await _bases(context, call, repository, topic, source)
     base = choice.base
@@ -131,11 +130,6 @@ async def find_source(
     )
 
 
-def check_model(name: str | None) -> None:
-    if name and not _MODEL.fullmatch(name):
-        raise Refusal(Code.INVALID, f"{one_line(name)} is not a model's name.")
-
-
 def require_change(kind: Kind) -> None:
     if not kind.traits.writes:
         message = f"A {kind} changes nothing, so it merges nothing. Leave out `base`, or give"
@@ -164,34 +158,6 @@ def _repository(context: NodeContext, call: Start, source: Clone | Session | Non
         message = f"That work is in {own.name}, not {named.name}. Leave out `repository`."
         raise Refusal(Code.INVALID, message)
     return named
-
-
-def _default_agent(
-    context: NodeContext,
-    call: Start,
-    repository: Repository,
-    source: Clone | Session | None,
-    origin: Origin | None,
-    topic: forge.Topic | None,
-) -> str | None:
-    """Name the source's agent, or for a review another. None leaves it to the node."""
-    author = source.agent.name if source else origin and origin.agent
-    if call.kind == Kind.REVIEW:
-        author = author or reviews.author_of_pull(context, topic)
-        return reviews.reviewer_for(context, repository, author)
-    return author or repository.agent
-
-
-def _entrants(
-    context: NodeContext, call: Start, default: str | None
-) -> list[tuple[Agent, str | None]]:
-    """Return each clone's agent and model."""
-    named = [entry.partition(":")[::2] for entry in call.agents]
-    entrants = [(context.registry.agent(agent), model or None) for agent, model in named]
-    entrants = entrants or [(context.registry.agent(call.agent or default), call.model)]
-    for _, model in entrants:
-        check_model(model)
-    return entrants
 
 
 async def _read_topic(

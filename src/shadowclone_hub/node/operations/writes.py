@@ -28,8 +28,9 @@ from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Base
 from shadowclone_hub.node.operations.commenting import Commented
+from shadowclone_hub.node.operations.entrants import check_model
 from shadowclone_hub.node.operations.repeats import Repeats
-from shadowclone_hub.node.operations.starting import check_model, require_change, require_disk
+from shadowclone_hub.node.operations.starting import require_change, require_disk
 
 MOST_UNREAD_MESSAGES = 100
 _NO_COMMENTS = Commented()

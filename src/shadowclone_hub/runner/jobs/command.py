@@ -4,6 +4,7 @@ import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.clones.jobs import RunCommand
+from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.registry import require_consent_to_run
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.model.results import State
@@ -61,11 +62,13 @@ async def _in_its_workspace(journal: Journal, saver: Saver, job: RunCommand) -> 
     workspace = journal.context.workspace(journal.clone)
     setups_trouble = await ensure_set_up(journal)  # first, since what that installs is to stay
     ignored = await ignored_paths(workspace)
-    ran = await run_as_set_up(journal, _LABEL, job.command, job.seconds, setups_trouble)
-    await saver.return_to_last_save()
-    with trio.CancelScope(shield=True):
-        await remove_new_ignored(workspace, ignored)
-    return ran
+    try:
+        return await run_as_set_up(journal, _LABEL, job.command, job.seconds, setups_trouble)
+    finally:
+        with trio.CancelScope(shield=True):  # after a stop too
+            await end_processes(journal.id)
+            await saver.return_to_last_save()
+            await remove_new_ignored(workspace, ignored)
 
 
 async def _in_a_fresh_checkout(journal: Journal, job: RunCommand) -> Ran:
