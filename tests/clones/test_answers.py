@@ -48,6 +48,8 @@ def test_a_plan_is_approved_with_a_note(own_node, words):
         "Looks good. Don\u2019t start yet",
         "LGTM, but show me a new plan",
         "Looks good?",
+        "Looks good, but I disagree",
+        "Looks good, but that is the other bug",
         "Looks good to nobody",
         "Sounds good, if the tests exist",
         "Approve nothing",
@@ -58,6 +60,14 @@ def test_a_plan_is_approved_with_a_note(own_node, words):
 )
 def test_words_with_a_reservation_approve_no_plan(words):
     assert not approves_with_a_remark(words)
+
+
+@pytest.mark.parametrize(
+    ("words", "files"), [("Yes, go ahead!", {"a"}), ("Don't go ahead", set()), ("not sure", set())]
+)
+def test_a_phrase_allows_only_if_all_of_it_means_yes(own_node, words, files):
+    clone = own_node.answer(own_node.finish("ask: touch a", "waiting"), words)
+    assert own_node.saved_files(clone) == {"README.md", *files}
 
 
 def test_remember_holds_for_that_command_in_the_repository_until_it_is_forgotten(own_node):

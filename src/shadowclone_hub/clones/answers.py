@@ -26,7 +26,15 @@ _APPROVAL = re.compile(
     r"(?:\Z|\s*[,;:.!\n\u2013\u2014]|\s+(?:-|but|and)\s)(?P<rest>.*)",
     re.DOTALL,
 )
-# After praise, any of these may mean "but do not begin".
+# Phrases that say no more than "yes".
+_GO_ON = re.compile(r"\b(?:go ahead|go for it|go on|do it|of course|sure|proceed)\b")
+# After praise, only an instruction is a note. "I disagree" is none.
+_INSTRUCTION = re.compile(
+    r"(?:(?:but|and|also|just|please|do)[\s,]+)*(?:add|avoid|call|change|document|drop|fix|include"
+    r"|keep|leave|make|mention|move|name|prefer|put|remove|rename|run|set|skip|test|update|use"
+    r"|write|thanks|thank you)\b"
+)
+# Even in an instruction, any of these may mean "but do not begin".
 _RESERVATION = re.compile(
     r"\?|n['\u2019]t\b|\b(?:no|not|nope|dont|cannot|never|nothing|wait\w*|hold|pause|stop|cancel"
     r"|abort|scrap|first|before|after|until|once|when|yet|later|tomorrow|tonight|if|unless|think"
@@ -53,12 +61,12 @@ def option_meant(answer: str, question: OpenQuestion) -> str:
 def approves_with_a_remark(answer: str) -> bool:
     """Say whether words clearly approve a plan and go on, as in "Looks good, but call it x"."""
     rest = _after_praise(answer)
-    return bool(rest and not _RESERVATION.search(rest))
+    return bool(rest and _INSTRUCTION.match(rest) and not _RESERVATION.search(rest))
 
 
 def _verdict(answer: str) -> str | None:
     """Return the widest of words that all allow, or `DENY` for words that all deny."""
-    words = set(re.split(_PAUSE, _plain(answer))) - {"", *_FILLERS}
+    words = set(re.split(_PAUSE, _GO_ON.sub("yes", _plain(answer)))) - {"", *_FILLERS}
     if not words:
         return None
     if words <= {*_NO}:
