@@ -69,7 +69,16 @@ ON_EVERY_PYTHON = (
     *("tests/auth", "tests/base", "tests/fleet", "tests/stored", "tests/model", "tests/web"),
     *("tests/mcp", "tests/test_api.py", "tests/test_serve.py", "tests/clones/test_lifecycle.py"),
 )
-BENCHMARKS = ("speed", "fleet", "clones", "idle", "transfer", "workspaces", "previews")
+BENCHMARKS = (
+    "speed",
+    "fleet",
+    "clones",
+    "idle",
+    "transfer",
+    "workspaces",
+    "second_start",
+    "previews",
+)
 PYTEST_FOUND_NO_TESTS = 5
 
 
