@@ -141,18 +141,14 @@ def test_another_site_cannot_frame_the_form(hub, page):
         assert failed.value.failure == "net::ERR_BLOCKED_BY_RESPONSE"
 
 
-def test_approve_back_deny_says_already_approved_and_how_to_revoke(hub, page, client, terminal):
-    approve(page, hub.pairing_code())
-    client.keep(client.exchange(arrival(page)["code"]))
-    page.go_back()
+def test_deny_on_an_old_tab_says_how_to_revoke(hub, page, client, terminal):
+    client.keep(client.exchange(client.authorize(hub.pairing_code())))
     with page.expect_navigation():
         page.get_by_role("button", name="Deny").tap()
-    assert heading(page) == "Already approved"
+    assert heading(page) == "You are signed in"
     assert client.has_access()
     terminal(page.locator("pre").inner_text())
     assert not client.has_access()
-    page.reload()
-    assert arrival(page)["error"] == "access_denied"
 
 
 def test_a_locked_code_says_what_to_run_and_a_barred_address_how_long_to_wait(hub, page, client):
@@ -162,7 +158,8 @@ def test_a_locked_code_says_what_to_run_and_a_barred_address_how_long_to_wait(hu
         approve(page, typed)
         said.append(alert(page))
     assert all("is wrong" in each for each in said[:4])
-    assert all("is locked" in each and "Run shadowclone-hub pair" in each for each in said[4:])
+    assert all("is locked" in each and "Run shadowclone-hub pair" in each for each in said[4:9])
+    assert said[9].startswith("Try again in 10 minutes")
     hub.clock.advance(minutes=3)
     approve(page, hub.pairing_code())
     assert "Try again in 7 minutes" in alert(page)
@@ -172,8 +169,16 @@ def test_a_locked_code_says_what_to_run_and_a_barred_address_how_long_to_wait(hu
 
 
 @pytest.fixture
-def double_tap(hub, page):
+def scriptless(browser):
+    with browser.new_context(**PHONE, java_script_enabled=False) as context:
+        context.set_default_timeout(PATIENCE * 1000)
+        yield context.new_page()
+
+
+@pytest.fixture
+def double_tap(hub, scriptless):
     """Taps a button again while the callback is slow. Gives the client, and what it was told."""
+    page = scriptless  # the script would drop the second tap
     told = []
     second = threading.Event()
 
@@ -214,7 +219,11 @@ def test_after_a_double_tap_on_deny_the_client_is_told(double_tap):
     assert [each["error"] for each in told] == ["access_denied"] * 2
 
 
-def test_a_typo_counts_once_however_often_it_is_reloaded_and_stays_in_the_field(hub, page, client):
+def test_a_typo_counts_once_however_often_it_is_reloaded_and_stays_in_the_field(
+    hub, scriptless, callback
+):
+    page = scriptless  # with the script, a reload posts nothing
+    page.goto(consent_url(hub, register(hub.http, redirect_uris=[callback])))
     code = hub.pairing_code()
     typo = '0"><b>0-0000'
     approve(page, typo)
@@ -225,11 +234,43 @@ def test_a_typo_counts_once_however_often_it_is_reloaded_and_stays_in_the_field(
     assert "code" in arrival(page)
 
 
-def test_the_address_of_an_error_page_opened_again_gives_true_advice(page, client):
+def test_the_address_of_an_error_page_opened_again_is_the_same_request(hub, page, client):
     approve(page, "0000-0000")
-    assert page.goto(page.url).status == 400
-    assert "connect again" in page.inner_text("main")
-    assert "Remove" not in page.inner_text("main")
+    assert page.goto(page.url).status == 200
+    approve(page, hub.pairing_code())
+    assert arrival(page)["state"] == client.query()["state"]
+
+
+def test_backspace_mends_a_typo_at_its_end(hub, page, client):
+    approve(page, hub.pairing_code() + "X")
+    page.locator("input:focus").wait_for()
+    page.keyboard.press("Backspace")
+    page.keyboard.press("Enter")
+    assert "code" in arrival(page)
+
+
+def test_a_double_tap_reaches_the_client_once(hub, page):
+    told = []
+    tapped = threading.Event()
+
+    def slowly(request):
+        if request.path.startswith("/callback"):
+            told.append(request.path)
+            tapped.wait(PATIENCE)
+        return 200, HTML, b"<h1>The app</h1>"
+
+    page.set_viewport_size({"width": 360, "height": 1000})
+    with web_server(slowly) as port:
+        client = register(hub.http, redirect_uris=[f"http://127.0.0.1:{port}/callback"])
+        page.goto(consent_url(hub, client))
+        page.get_by_label("Pairing code").fill(hub.pairing_code())
+        box = page.get_by_role("button", name="Approve").bounding_box()
+        page.touchscreen.tap(box["x"] + 20, box["y"] + 20)
+        until(lambda: told, "the first answer")
+        page.touchscreen.tap(box["x"] + 20, box["y"] + 20)
+        tapped.set()
+        assert arrival(page)["code"] in told[0]
+    assert len(told) == 1
 
 
 LINES_OF = """element => {

@@ -40,14 +40,15 @@ def test_the_page_says_who_asks_and_where_it_returns_to(hub, uri, shown, warns):
     assert ("local program" in page.text) is warns
 
 
-def test_the_page_has_no_script_no_cookie_and_cannot_be_framed_or_kept(hub):
+def test_the_page_runs_only_its_own_script_sets_no_cookie_and_cannot_be_framed_or_kept(hub):
     markup = '"><script>alert(1)</script>{{7*7}}'
     page = register(hub.http, client_name=markup).consent_page(state=markup)
-    assert "<script" not in page.text
+    assert page.text.count("<script") == 1
     assert "&lt;script&gt;alert(1)&lt;/script&gt;{{7*7}}" in page.text
     assert "Set-Cookie" not in page.headers
     policy = page.headers["Content-Security-Policy"].split("; ")
     assert {"default-src 'none'", "frame-ancestors 'none'"} <= set(policy)
+    assert "unsafe" not in page.headers["Content-Security-Policy"]
     assert page.headers["X-Frame-Options"] == "DENY"
     assert page.headers["Cache-Control"] == "no-store"
     assert page.headers["Referrer-Policy"] == "no-referrer"
@@ -144,7 +145,7 @@ def test_deny_ends_the_form_and_spends_no_code(hub, client):
     page = client.consent_page()
     back = returned(submit(hub.http, page, code, "deny"))
     assert back == {"error": "access_denied", "state": "some state", "iss": hub.url}
-    assert_dead_end(submit(hub.http, page, code), "expired")
+    assert submit(hub.http, page, code).status_code == 400
     assert client.authorize(code)
 
 
@@ -161,7 +162,7 @@ def test_a_form_lasts_30_minutes_and_outlives_a_restart(hub, client):
     hub.clock.advance(minutes=30, milliseconds=-1)
     assert submit(hub.http, first, hub.pairing_code()).status_code == 303
     hub.clock.advance(milliseconds=1)
-    assert_dead_end(submit(hub.http, second, hub.pairing_code()), "expired")
+    assert submit(hub.http, second, hub.pairing_code()).status_code == 400
 
 
 def test_fields_added_to_the_form_change_nothing(hub, client):
@@ -192,11 +193,11 @@ def test_taps_at_once_leave_one_good_code(hub, client):
 
 
 @pytest.mark.parametrize("decision", ["approve", "deny"])
-def test_a_tap_after_the_sign_in_says_already_approved_and_does_no_harm(hub, client, decision):
+def test_a_tap_after_the_sign_in_says_so_and_does_no_harm(hub, client, decision):
     code = hub.pairing_code()
     page = client.consent_page()
     client.keep(client.exchange(returned(submit(hub.http, page, code))["code"]))
-    assert "already approved" in submit(hub.http, page, code, decision).text
+    assert "You are signed in" in submit(hub.http, page, code, decision).text
     assert client.has_access()
 
 

@@ -2,13 +2,14 @@
 
 import logging
 from datetime import datetime, timedelta
+from enum import Enum, auto
 
 import attrs
 
 from shadowclone_hub.auth.clients import Client, Clients
 from shadowclone_hub.auth.crowding import make_room
 from shadowclone_hub.auth.errors import Denial
-from shadowclone_hub.auth.grants import Grants
+from shadowclone_hub.auth.grants import Grants, Reason
 from shadowclone_hub.auth.pairing import CodeKind, Pairing, code_digest
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
@@ -20,6 +21,23 @@ log = logging.getLogger(__name__)
 # Long enough to walk to the hub's machine and fetch a code.
 CONSENT_LIFETIME = timedelta(minutes=30)
 _GUESSES_KEPT = 10
+
+
+class Standing(Enum):
+    """What has become of a request, on whichever form."""
+
+    OPEN = auto()
+    DENIED = auto()
+    APPROVED = auto()  # and the client can still trade its code
+    SIGNED_IN = auto()
+    NEVER_TRADED = auto()
+    REVOKED = auto()
+    ENDED = auto()  # in any other way
+
+    @property
+    def has_grant(self) -> bool:
+        """Whether the client has access, or can still get it."""
+        return self in (Standing.APPROVED, Standing.SIGNED_IN)
 
 
 @attrs.frozen
@@ -79,6 +97,23 @@ class Consents:
         client = self.clients.find(consent.client_id)
         return (consent, client) if client else None
 
+    def standing(self, client: Client, request: AuthorizationRequest) -> Standing:
+        """Tell what has become of a request, which is known by its PKCE challenge."""
+        grants = [each for each in self.grants.of(client) if each.challenge == request.challenge]
+        now = self.clock()
+        if live := [each for each in grants if not each.why_dead(request.issuer, now)]:
+            has_traded = any(each.last_used_at for each in live)
+            return Standing.SIGNED_IN if has_traded else Standing.APPROVED
+        if grants:
+            if grants[-1].ended is Reason.REVOKED:
+                return Standing.REVOKED
+            return Standing.ENDED if grants[-1].last_used_at else Standing.NEVER_TRADED
+        denied = self.db.all(
+            Consent, "SELECT * FROM consents WHERE client_id = ? AND denied", client.id
+        )
+        is_denied = any(each.request == request for each in denied)
+        return Standing.DENIED if is_denied else Standing.OPEN
+
     def approve(self, form: Secret, typed: Secret, source: str) -> Secret | Denial:
         """Try a pairing code on a form, and return the authorization code that it earns."""
         with self.db.transaction():
@@ -92,7 +127,7 @@ class Consents:
                 # A second tap. Either answer may be the one that reaches the client.
                 again = self.pairing.is_fresh(typed) and self.grants.issue_code(consent.grant_id)
                 return again or Denial.ALREADY_APPROVED
-            denial = self._try_code(consent, form, typed, source)
+            denial = self._try_code(consent, client, form, typed, source)
             return denial or self._grant(consent, client, typed, source)
 
     def deny(self, form: Secret) -> Denial | None:
@@ -106,7 +141,7 @@ class Consents:
                 return Denial.FORM_EXPIRED
             consent, client = found
             # Perhaps on another form: the browser's Back button loads a new one.
-            if self.grants.is_approved(client, consent.request.challenge):
+            if self.standing(client, consent.request).has_grant:
                 return Denial.ALREADY_APPROVED
             self.db.run("UPDATE consents SET denied = 1 WHERE digest = ?", consent.digest)
             return None
@@ -116,7 +151,7 @@ class Consents:
         self.db.run("DELETE FROM consents WHERE expires_at <= ?", self.clock())
 
     def _try_code(
-        self, consent: Consent, form: Secret, typed: Secret, source: str
+        self, consent: Consent, client: Client, form: Secret, typed: Secret, source: str
     ) -> Denial | None:
         """Check a pairing code, and return the denial if it is wrong.
 
@@ -124,6 +159,8 @@ class Consents:
         """
         guess = Secret(form.reveal() + code_digest(typed)).digest
         if guess in consent.wrong_guesses:
+            if self.standing(client, consent.request) is Standing.SIGNED_IN:
+                return Denial.ALREADY_APPROVED
             return self.pairing.why_refused(typed, CodeKind.CLIENT)
         if denial := self.pairing.check(typed, CodeKind.CLIENT, source):
             guesses = (*consent.wrong_guesses, guess)[-_GUESSES_KEPT:]

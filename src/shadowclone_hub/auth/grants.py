@@ -138,11 +138,16 @@ class Grants:
             self.db.run(other_codes, grant.id, code.digest)
             return self._trade(code, grant)
 
-    def refresh(self, token: Secret, client: Client) -> Tokens | Denial:
-        """Trade a refresh token for new tokens. It works once."""
+    def refresh(self, token: Secret, client: Client, salt: Secret | None = None) -> Tokens | Denial:
+        """Trade a refresh token for new tokens. It works once.
+
+        With a `salt`, the next refresh token follows from that and this one. A client that loses
+        the answer can then work it out, and need not send this one again.
+        """
+        successor = token.derive(salt) if salt else None
         with self.db.transaction():
             grant = self._present(token, TokenKind.REFRESH, client)
-            return self._trade(token, grant) if grant else Denial.INVALID_GRANT
+            return self._trade(token, grant, successor) if grant else Denial.INVALID_GRANT
 
     def revoke_token(self, token: Secret, client: Client) -> None:
         """End the grant that a token belongs to, if that is this client's."""
@@ -164,14 +169,12 @@ class Grants:
         query = "SELECT * FROM grants WHERE client_id = ? ORDER BY rowid"
         return self.db.all(Grant, query, client.id)
 
-    def is_approved(self, client: Client, challenge: str) -> bool:
-        """Tell whether the sign-in with this PKCE challenge has a grant that still lives."""
+    def is_signed_in_at(self, redirect_uri: str) -> bool:
+        """Tell whether a client that returned to this address has tokens that still work."""
+        query = "SELECT * FROM grants WHERE redirect_uri = ? AND last_used_at IS NOT NULL"
         issuer = self.settings.read().issuer
-        now = self.clock()
-        return any(
-            grant.challenge == challenge and not grant.why_dead(issuer, now)
-            for grant in self.of(client)
-        )
+        grants = self.db.all(Grant, query, redirect_uri)
+        return any(not grant.why_dead(issuer, self.clock()) for grant in grants)
 
     def note_use(self, times: Mapping[str, datetime]) -> None:
         """Store when each grant, given by its id, was last used."""
@@ -209,18 +212,20 @@ class Grants:
         dead = token.expires_at <= now or grant.why_dead(self.settings.read().issuer, now)
         return None if dead or grant.client_id != client.id else grant
 
-    def _trade(self, spent: Secret, grant: Grant) -> Tokens:
+    def _trade(self, spent: Secret, grant: Grant, successor: Secret | None = None) -> Tokens:
         """Spend a code or a refresh token, and issue the next pair of tokens."""
         lifetime = timedelta(minutes=self.settings.read().access_token_minutes)
         self.db.run("UPDATE tokens SET spent = 1 WHERE digest = ?", spent.digest)
         self.note_use({grant.id: self.clock()})
         access = self._mint(TokenKind.ACCESS, grant.id, lifetime)
-        refresh = self._mint(TokenKind.REFRESH, grant.id, REFRESH_LIFETIME)
+        refresh = self._mint(TokenKind.REFRESH, grant.id, REFRESH_LIFETIME, successor)
         return Tokens(access, refresh, lifetime)
 
-    def _mint(self, kind: TokenKind, grant_id: str, lifetime: timedelta) -> Secret:
+    def _mint(
+        self, kind: TokenKind, grant_id: str, lifetime: timedelta, secret: Secret | None = None
+    ) -> Secret:
         """Store a new token, and let its grant live at least as long."""
-        secret = Secret.mint()
+        secret = secret or Secret.mint()
         end = self.clock() + lifetime
         self.db.insert("tokens", _Token(secret.digest, kind, grant_id, end))
         self.db.run("UPDATE grants SET expires_at = max(expires_at, ?) WHERE id = ?", end, grant_id)

@@ -63,7 +63,8 @@ def code_digest(typed: Secret) -> str:
     """
     # One at a time: NFKC takes quadratic time on a run of combining marks.
     characters = "".join(unicodedata.normalize("NFKC", each) for each in typed.reveal()).upper()
-    plain = "".join(filter(str.isalnum, characters))
+    # Only ASCII, since Unicode files some keyboards' dashes under letters.
+    plain = "".join(filter(str.isalnum, filter(str.isascii, characters)))
     # No code has an O, so these words are never part of one.
     return Secret(plain.partition("ONEUSE")[0].rpartition("CODE")[2]).digest
 

@@ -1,5 +1,6 @@
 """A wrapper that keeps codes and tokens out of logs, tracebacks and databases."""
 
+import base64
 import hashlib
 import secrets
 from typing import Self
@@ -20,6 +21,12 @@ class Secret:
     def mint(cls) -> Self:
         """Make a new random token."""
         return cls(TOKEN_PREFIX + secrets.token_urlsafe(32))
+
+    def derive(self, salt: "Secret") -> "Secret":
+        """Make the token that follows from this one and a salt, and from neither alone."""
+        both = f"{self._value}.{salt._value}".encode(errors="surrogatepass")
+        digest = base64.urlsafe_b64encode(hashlib.sha256(both).digest())
+        return Secret(TOKEN_PREFIX + digest.decode().rstrip("="))
 
     def reveal(self) -> str:
         """Return the secret itself, for the one place that must send or show it."""

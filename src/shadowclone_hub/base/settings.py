@@ -62,6 +62,11 @@ class HubSettings:
         return f"{self.issuer}/mcp"
 
     @property
+    def board_url(self) -> str:
+        """The address of the board, to which its sign-in also returns."""
+        return f"{self.issuer}/board"
+
+    @property
     def port_of_previews(self) -> int:
         """The loopback port on which previews were last served, or will be if it is free."""
         return self.preview_port or self.port % 65535 + 1

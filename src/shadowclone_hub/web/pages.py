@@ -1,4 +1,4 @@
-"""The pages that a person sees. No script, no cookie, nothing fetched, never framed."""
+"""The pages that a person sees. They set no cookie, fetch nothing and are never framed."""
 
 import base64
 import hashlib
@@ -17,13 +17,23 @@ from shadowclone_hub.web.asgi import VISITOR, Reply, Visitor, header
 
 HOW_TO_CONNECT = "Add this URL as a custom connector in Claude, or as a server in any MCP client."
 
-_STYLE = (files(__package__) / "templates" / "style.css").read_text(encoding="utf-8")
-_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+
+def hash_source(text: str) -> str:
+    """Name an inline script or style as a Content-Security-Policy does."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def _read(name: str) -> str:
+    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+
+
+_STYLE = _read("style.css")
+_CONSENT_SCRIPT = _read("consent.js")
 _HEADERS = {
     "Content-Type": "text/html; charset=utf-8",
     # No form-action: Chrome applies it to every hop, and Claude's callback redirects onwards.
     "Content-Security-Policy": (
-        f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; "
+        f"default-src 'none'; style-src {hash_source(_STYLE)}; "
         "base-uri 'none'; frame-ancestors 'none'"
     ),
     "X-Frame-Options": "DENY",
@@ -38,6 +48,13 @@ def page(status: int, template: str, **values: object) -> Reply:
     """Render a template, with the headers that every page has."""
     html = _templates.get_template(f"{template}.html").render(values)
     return Reply(status, html.encode(), _HEADERS)
+
+
+def consent_page(status: int, **values: object) -> Reply:
+    """Render the consent page, which alone may run a script, and works without it."""
+    reply = page(status, "consent", script=Markup(_CONSENT_SCRIPT), **values)
+    policy = f"{_HEADERS['Content-Security-Policy']}; script-src {hash_source(_CONSENT_SCRIPT)}"
+    return attrs.evolve(reply, headers={**_HEADERS, "Content-Security-Policy": policy})
 
 
 def is_browser(scope: Mapping[str, Any]) -> bool:

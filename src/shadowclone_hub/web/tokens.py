@@ -1,6 +1,7 @@
 """POST /token and POST /revoke (RFC 6749, RFC 7009)."""
 
 import contextlib
+import re
 from urllib.parse import unquote_plus
 
 from quart import Blueprint, Response, request
@@ -26,6 +27,7 @@ from shadowclone_hub.web.throttle import Throttle
 Form = MultiDict[str, str]
 
 _PRESENTED_AS = {"authorization_code": "code", "refresh_token": "refresh_token"}
+_SALT = re.compile(r"[A-Za-z0-9_-]{43}")
 
 
 def token_routes(authority: Authority, throttle: Throttle) -> Blueprint:
@@ -46,7 +48,7 @@ def token_routes(authority: Authority, throttle: Throttle) -> Blueprint:
         if not grants.knows(presented):
             return _answer(Denial.INVALID_GRANT)
         if grant_type == "refresh_token":
-            return _answer(await run_sync(grants.refresh, presented, client))
+            return _answer(await run_sync(grants.refresh, presented, client, _salt(form)))
         # A missing verifier is a wrong one, so that a second use of the code is still seen.
         verifier = Secret(form.get("code_verifier", ""))
         uri = single(form, "redirect_uri")
@@ -77,6 +79,14 @@ def token_routes(authority: Authority, throttle: Throttle) -> Blueprint:
         )
 
     return routes
+
+
+def _salt(form: Form) -> Secret | None:
+    """Return the salt from which the client wants its next refresh token made, if it gave one."""
+    salt = single(form, "refresh_salt")
+    if salt and not _SALT.fullmatch(salt):
+        raise OAuthError("invalid_request", "refresh_salt must be 32 random bytes in base64url.")
+    return Secret(salt) if salt else None
 
 
 def _basic_credentials() -> tuple[str, str]:
