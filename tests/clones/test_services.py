@@ -35,13 +35,14 @@ def test_the_agent_and_the_check_each_have_a_service_of_their_own(own_node):
 
 def test_a_service_that_fails_is_named_with_its_output(own_node):
     service = "echo 'No data folder' >&2; exit 3"
-    own_node.register(mode=Mode.UNRESTRICTED, services=(service,), check="test ! -e a")
+    own_node.register(mode=Mode.UNRESTRICTED, services=(service,), check="false")
     clone = own_node.finish("run: touch a", "failed")
     warning = next(each for each in clone["warnings"] if each["code"] == "service_failed")
     assert service in warning["text"]
     assert warning["text"].endswith("No data folder")
     assert "\nNo data folder" in clone["check"]["output"]
     assert "\nNo data folder" in prompts(own_node, clone["id"])[0]
+    assert "base_fails" not in codes(clone)
 
 
 def test_in_ask_a_service_asks_once_in_a_turn_and_ends_with_it(own_node):

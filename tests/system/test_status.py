@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from unittest.mock import ANY
 
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.version import VERSION
@@ -33,6 +34,7 @@ def test_the_fields(owner, own_hub):
     own_hub.join("laptop")
     own_hub.configure(allow=("anthropic",), locked=True)
     assert status(owner) == {
+        "disk": ANY,
         "running": True,
         "version": VERSION,
         "name": "desk",

@@ -12,6 +12,7 @@ from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.model.results import Base, Check
+from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.journal import Journal, explain
 from shadowclone_hub.runner.preparation import prepare_workspace
 from shadowclone_hub.runner.self_test import throwaway
@@ -31,7 +32,12 @@ async def check_afresh(
     script = journal.clone.repository.check
     assert script
     async with fresh_workspace(journal, commit, base) as trial:
-        return await run_check(trial, script)
+        check, said = await run_check(trial, script)
+        warnings = trial.clone.work.warnings
+    lacked = [each.text for each in warnings if each.code == Warn.SERVICE_FAILED]
+    if commit is None and lacked and not check.passed:  # that says nothing about the base
+        raise OwnerError(lacked[0])
+    return check, said
 
 
 @contextlib.asynccontextmanager
