@@ -152,6 +152,7 @@ MORE = {
     "check",
     "workspace",
 }
+MORE |= {"published", "state_reason", "attached"}
 MORE |= {"behind", "ci", "merge", "from", "progress"}
 
 

@@ -137,7 +137,8 @@ def test_the_size_of_an_image(monkeypatch):
     side = scale._LONGEST_SIDE
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", None)  # so that it is put back
     monkeypatch.setattr(scale, "_MOST_PIXELS", side + 1)
-    assert scaled(side, 1) == scaled(side + 1, 1) == f"png {side} 1"
+    assert scaled(side + 1, side + 1) == f"png {side} {side}"
+    assert scaled(7840, 1) == scaled(7841, 1) == "png 7840 1"
     with pytest.raises(Image.DecompressionBombWarning):
         scaled(side + 2, 1)
 

@@ -64,6 +64,26 @@ def shown(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def spelled_out(value: object) -> str:
+    """Write a tool's input for the owner to decide on, with a script or a file's text as it is.
+
+    Such a text stands indented below its name, so none of its lines can pass for another field.
+    """
+    if not isinstance(value, dict):
+        return shown(value)
+    texts = {
+        name: text
+        for name, text in value.items()
+        if name.isidentifier()
+        and isinstance(text, str)
+        and (name == "command" or shown(text) != f'"{text}"')
+    }
+    rest = {name: field for name, field in value.items() if name not in texts}
+    blocks = [shown(rest)] if rest or not texts else []
+    blocks += [f"{name}:\n  " + text.replace("\n", "\n  ") for name, text in texts.items()]
+    return "\n".join(blocks)
+
+
 def text_at(holder: object, *keys: str, optional: bool = False) -> str:
     """Return the string at `keys`. An optional one that is missing is empty."""
     value = value_at(holder, *keys)

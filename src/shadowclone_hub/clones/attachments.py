@@ -65,10 +65,14 @@ class Attachments:
 
     def discard_whole(self, clone_id: str) -> None:
         for each in self.whole(clone_id):
-            self.db.run(
-                "DELETE FROM attachments WHERE clone_id = ? AND name = ?", clone_id, each.name
-            )
-            self.discard(each)
+            self.take_back(clone_id, each.name)
+
+    def take_back(self, clone_id: str, name: str) -> None:
+        """Remove the unsent file of this name, if there is one."""
+        for each in self.unsent(clone_id):
+            if each.name == name:
+                self.discard(each)
+        self.db.run("DELETE FROM attachments WHERE clone_id = ? AND name = ?", clone_id, name)
 
     def file_of(self, attachment: Attachment) -> Path:
         return self.home.attachments(attachment.clone_id) / attachment.path

@@ -288,6 +288,7 @@ class Exchange:
     answer: str
     caller: str
     note: str | None = None
+    id: str | None = None  # of the question
 
 
 @attrs.frozen(kw_only=True)

@@ -266,7 +266,7 @@ class Store:
         with self.db.transaction():
             sql = "UPDATE questions SET answer = ?, note = ?, caller = ? WHERE clone_id = ?"
             self.db.run(f"{sql} AND id = ?", text, note, caller, question.clone_id, question.id)
-            exchange = Exchange(question.kind, question.text, text, caller, note)
+            exchange = Exchange(question.kind, question.text, text, caller, note, question.id)
             self.turns.add_exchange(self.clone(question.clone_id), exchange)
             self._go_on_if_answered(question.clone_id)
 

@@ -208,6 +208,8 @@ def _details(details: Details) -> Iterator[str]:
     for message in details.messages:
         delivery = "delivered" if message.delivered else "not delivered yet"
         yield f"message from {message.by} ({delivery}): {message.text}"
+        yield from _labelled(**{"its pictures, for view file": ", ".join(message.pictures)})
+    yield from _labelled(**{"attached for the next send": ", ".join(details.attached)})
     if details.run:
         yield f"last run: {details.run}"
     if check := details.check:

@@ -391,11 +391,13 @@ class Attach(_Write):
     name: Annotated[str, FileName("the file's name")]
     data: Annotated[
         bytes, Base64(f"base64 of up to {MOST_PART_BYTES} bytes", MOST_PART_BYTES, essential=True)
-    ] = attrs.field(repr=False)
+    ] = attrs.field(default=b"", repr=False)
     offset: Annotated[int, Count("the byte at which data goes", always_sent=True)] = 0
-    size: Annotated[int, Count("the whole file's bytes")]
+    size: Annotated[int, Count("the whole file's bytes; 0 takes it back")]
 
     def __attrs_post_init__(self) -> None:
+        if self.size and not self.data:
+            raise invalid("`attach` needs `data`, unless `size` is 0.", "data")
         if self.size > MOST_ATTACHMENT_BYTES:
             raise Refusal(
                 Code.LIMIT,

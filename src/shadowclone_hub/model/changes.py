@@ -1,4 +1,7 @@
-"""The `changes` view as data: the commits, files and ignored paths of one page."""
+"""The `changes` view as data: the commits, files and ignored paths of one page.
+
+A folder that the view `file` lists is data too.
+"""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -49,6 +52,14 @@ class IgnoredPath:
 
     path: str = bounded.line(ENTRY_SIZE)
     files: int = bounded.count(default=1)
+
+
+@attrs.frozen(kw_only=True)
+class FolderEntry:
+    """One name in a folder that the view `file` lists."""
+
+    name: str = bounded.line(ENTRY_SIZE)
+    kind: str = bounded.word()  # file, folder or link
 
 
 def _notes(texts: Iterable[str]) -> tuple[str, ...]:

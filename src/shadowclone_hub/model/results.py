@@ -19,7 +19,7 @@ from shadowclone_hub.base.text import counted, one_line
 from shadowclone_hub.model import bounded
 from shadowclone_hub.model.calls import MAX_TITLE, MOST_ENTRANTS, Write
 from shadowclone_hub.model.calls import State as State
-from shadowclone_hub.model.changes import ChangeLists
+from shadowclone_hub.model.changes import ChangeLists, FolderEntry
 from shadowclone_hub.model.ci import Ci
 from shadowclone_hub.model.findings import Finding
 from shadowclone_hub.model.kinds import Kind
@@ -216,6 +216,7 @@ class Message:
     text: str
     by: str = bounded.line(200)
     delivered: bool
+    pictures: tuple[str, ...] = bounded.names(total=120, each=10)  # paths for the view `file`
 
 
 @attrs.frozen(kw_only=True)
@@ -264,6 +265,9 @@ class Details:
     behind: int | None = bounded.optional_count()
     ci: Ci | None = None  # of its present commit, if it has a pull request
     merge: MergeStatus | None = None
+    published: bool | None = None  # whether origin has its present commit, if it has any
+    state_reason: str | None = bounded.line(700, default=None)  # `reason` without the warnings
+    attached: tuple[str, ...] = bounded.names(total=1000, each=255)  # for the next message
     from_: str | None = bounded.line(200, default=None)
     progress: tuple[Step, ...] = attrs.field(converter=_shown_steps, default=())
     run: LastRun | None = None
@@ -379,6 +383,7 @@ class Detail(_Result):
     image: Picture | None = None
     lists: ChangeLists | None = None  # with the view `changes`: what `text` lists, as data
     turns: tuple[TurnSummary, ...] | None = None  # with the view `turns`: those that begin here
+    entries: tuple[FolderEntry, ...] | None = None  # with the view `file`, of a folder
     brief: bool = False  # set by `structured.briefly`
 
 

@@ -85,6 +85,8 @@ def to_structured(result: Result | Refusal) -> dict[str, Any]:
                 fields["expires_at"] = converter.unstructure(result.expires_at)
         case SessionList():
             fields = {"sessions": list(map(converter.unstructure, fitted_sessions(result)))}
+    if result.warning:
+        fields["remark"] = result.warning
     return {"notice": notice(result), **fields}
 
 
@@ -184,7 +186,7 @@ def briefly(detail: Detail) -> Detail:
         {"workspace": None},
     )
     for omission in omissions:
-        without_page = attrs.evolve(detail, text="", lists=None, turns=None)
+        without_page = attrs.evolve(detail, text="", lists=None, turns=None, entries=None)
         if size_of(to_structured(without_page)) >= BRIEF_SIZE:
             detail = attrs.evolve(detail, details=attrs.evolve(detail.details, **omission))
     return detail
@@ -198,8 +200,9 @@ def fitted(detail: Detail) -> Detail:
     lists = detail.lists and detail.lists.within(room_for_data)
     room_for_data -= _data_size(lists)
     turns = detail.turns and leading(detail.turns, room_for_data, _data_size)
+    entries = detail.entries and leading(detail.entries, room_for_data, _data_size)
     whole = _with_findings_within(whole, (room_for_data - _data_size(turns)) * 3 // 4)
-    page_size = size_of(text) + _data_size(lists) + _data_size(turns)
+    page_size = size_of(text) + _data_size(lists) + _data_size(turns) + _data_size(entries)
     bare = converter.unstructure(_clipped(whole, 0))
     room = RESULT_SIZE - detail.clone.size - page_size - size_of(bare)
     long_fields = [whole.task, whole.report, whole.check and whole.check.output]
@@ -207,7 +210,9 @@ def fitted(detail: Detail) -> Detail:
     long_fields += [message.text for message in whole.messages]
     sizes = [size_of(clip(field, RESULT_SIZE)) for field in long_fields if field]
     details = _clipped(whole, fair_share(sizes, room))
-    return attrs.evolve(detail, text=text, lists=lists, turns=turns, details=details)
+    return attrs.evolve(
+        detail, text=text, lists=lists, turns=turns, entries=entries, details=details
+    )
 
 
 def fitted_race(written: Written) -> tuple[Summary, ...]:
@@ -257,6 +262,7 @@ def _detail_fields(detail: Detail) -> dict[str, Any]:
             del details["run"]["output"]
     image = detail.image and attrs.asdict(detail.image, filter=attrs.filters.exclude("base64"))
     no_lists = dict.fromkeys(attrs.fields_dict(ChangeLists))
+    entries = detail.entries
     return {
         "clone": detail.clone.data | details,
         "text": detail.text,
@@ -265,6 +271,7 @@ def _detail_fields(detail: Detail) -> dict[str, Any]:
         "image": image,
         "turns": None if detail.turns is None else [*map(converter.unstructure, detail.turns)],
         **(converter.unstructure(detail.lists) if detail.lists else no_lists),
+        **({} if entries is None else {"entries": [*map(converter.unstructure, entries)]}),
     }
 
 

@@ -54,6 +54,7 @@ from shadowclone_hub.workspaces.squashing import replace_tip, squashed
 from shadowclone_hub.workspaces.views.diff import changes_page, diff_page
 from shadowclone_hub.workspaces.views.files import file_page
 from shadowclone_hub.workspaces.views.pages import Page, view_of_cursor
+from shadowclone_hub.workspaces.views.pictures import scaled
 from shadowclone_hub.workspaces.workspace import Layout, Ledger, Workspace, WorkspaceGone
 
 __all__ = [
@@ -99,6 +100,7 @@ __all__ = [
     "replace_tip",
     "restore_checkpoint",
     "save",
+    "scaled",
     "scan",
     "set_folder_aside",
     "set_setup_apart",

@@ -183,7 +183,7 @@ def test_only_the_agents_own_words_are_its_report():
 def test_an_unclear_address_is_not_taken_for_a_host(url):
     [asked] = play(request("WebFetch", {"url": url}))[1]
     assert asked.scope == Scope.OTHER
-    assert url.replace("\\", "\\\\") in asked.text
+    assert url in asked.text
 
 
 @pytest.mark.parametrize(

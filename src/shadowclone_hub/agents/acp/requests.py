@@ -7,7 +7,7 @@ import attrs
 
 from shadowclone_hub.agents import jsonrpc
 from shadowclone_hub.agents.driver import Emit, Events, Json, Requested, Scope
-from shadowclone_hub.agents.shapes import id_at, objects_at, shown, text_at, without
+from shadowclone_hub.agents.shapes import id_at, objects_at, spelled_out, text_at, without
 from shadowclone_hub.model.kinds import Traits
 
 _EDITS = ("edit", "delete", "move")
@@ -43,7 +43,8 @@ def permission_for(key: Hashable, tool: Json, traits: Traits) -> Requested:
     """Describe a tool's use for the owner."""
     text = text_at(tool, "title", optional=True) or "Use a tool"
     if details := tool.get("rawInput") or tool.get("content"):
-        text += f"\n{shown(details)}"
+        is_repeated = isinstance(details, dict) and details.get("command") == text
+        text = f"{'Run this command' if is_repeated else text}\n{spelled_out(details)}"
     # Where it may write, an edit is as good as a command: the whole agent is in the sandbox.
     scope = Scope.FILE if not traits.builds and tool.get("kind") in _EDITS else Scope.COMMAND
     command, folder = _as_typed(tool)

@@ -22,7 +22,7 @@ from shadowclone_hub.agents.driver import (
     Withdrawn,
 )
 from shadowclone_hub.agents.messages import labelled_prompt, questions_in
-from shadowclone_hub.agents.shapes import object_at, shown, text_at
+from shadowclone_hub.agents.shapes import object_at, spelled_out, text_at
 
 QUESTION_TOOL = "AskUserQuestion"
 PLAN_TOOL = "ExitPlanMode"
@@ -160,7 +160,7 @@ def _permission(tool: str, given: Json, request: Json) -> tuple[Scope, str, str]
         url = text_at(given, "url")
         if plain := _PLAIN_URL.match(url):
             return Scope.HOST, plain[1].lower(), f"Fetch {url}"
-    text = f"Use the tool {tool}:\n{shown(given)}"
+    text = f"Use the tool {tool}:\n{spelled_out(given)}"
     path = _path_in(given) if tool in _FILE_SCOPES else ""
     if not path:
         return Scope.OTHER, text, text

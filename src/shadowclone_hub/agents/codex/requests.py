@@ -22,7 +22,7 @@ from shadowclone_hub.agents.driver import (
     Withdrawn,
 )
 from shadowclone_hub.agents.messages import labelled_prompt, questions_in
-from shadowclone_hub.agents.shapes import id_at, object_at, shown, text_at, value_at
+from shadowclone_hub.agents.shapes import id_at, object_at, shown, spelled_out, text_at, value_at
 
 _BY_RULE = re.compile(r"` requires approval( by policy|: )")
 _SHELL = re.compile(r"(/usr)?/bin/(ba|z)?sh")
@@ -108,7 +108,7 @@ class CodexRequests:
         self._answers[key] = _action
         subject = f"{server}: {text_at(params, 'message')}"
         if given := object_at(params, "_meta", optional=True).get("tool_params"):
-            subject += f"\n{shown(given)}"
+            subject += f"\n{spelled_out(given)}"
         yield Requested(key, Scope.OTHER, subject, subject)
 
 

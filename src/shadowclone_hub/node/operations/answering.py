@@ -19,6 +19,7 @@ def answer(context: NodeContext, call: Answer, by: str) -> str | None:
     if call.question not in questions:
         raise Refusal(
             Code.NOT_FOUND,
+            f"{_already(context, call)}"
             f"The clone is {clone.state} and has no open question {one_line(call.question)}. "
             f"Its open questions: {choices(questions)}. To tell it something, use `send`.",
         )
@@ -35,6 +36,20 @@ def answer(context: NodeContext, call: Answer, by: str) -> str | None:
             "allow, always or yes, with no others, allow one. Other words go in `note`."
         )
     return None
+
+
+def _already(context: NodeContext, call: Answer) -> str:
+    """Say how a question that is no longer open was answered, if it was."""
+    exchanges = (each for turn in context.store.turns.of(call.id) for each in turn.exchanges)
+    earlier = next((each for each in exchanges if each.id == call.question), None)
+    if earlier is None:
+        return ""
+    verdict = "answered"
+    if earlier.kind == QuestionKind.PERMISSION:
+        verdict = "allowed" if earlier.answer in answers.ALLOWING else "denied"
+    elif earlier.kind == QuestionKind.PLAN and earlier.answer == answers.APPROVE:
+        verdict = "approved"
+    return f"Already {verdict}, so this answer changed nothing. "
 
 
 def _remember(

@@ -10,6 +10,7 @@ from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.errors import DiskFull
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import log, sources
+from shadowclone_hub.clones.attachments import Attachments
 from shadowclone_hub.clones.ci import ci_warnings, known_ci
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.merges import merge_sentence, merge_status, merge_warning
@@ -38,7 +39,7 @@ from shadowclone_hub.model.sizes import longest_prefix
 from shadowclone_hub.model.structured import MOST_MESSAGES, briefly, room_for_text
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.node.actions import actions_of
-from shadowclone_hub.node.operations import history
+from shadowclone_hub.node.operations import history, sent_pictures
 from shadowclone_hub.node.previews import permission
 
 _LAST_WORDS_SIZE = 450
@@ -55,12 +56,7 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
         warnings = (not_merged, *warnings)
     if unsaved := _unsaved(context, clone):
         warnings = (CloneWarning(Warn.UNSAVED, unsaved), *warnings)
-    reasons = (
-        *(warning.text for warning in warnings),
-        merge_sentence(clone),
-        _on_origin(clone),
-        _reason(context, clone),
-    )
+    reasons = (*(warning.text for warning in warnings), _state_reason(context, clone))
     questions = context.store.unanswered(clone.id)
     preview = Previews(context.store.db).of(clone.id)
     questions += filter(None, [permission.question_of(context, clone, preview)])
@@ -118,7 +114,13 @@ async def detail_of(context: NodeContext, call: Get) -> Detail:
         summary = summary_of(context, clone)
         details = _details(context, clone, mask)
         if view_of(call) == View.SUMMARY:  # beside a page they would find no room
-            details = attrs.evolve(details, findings=_findings(context, clone, mask))
+            unsent = Attachments(context.home, context.store.db).whole(clone.id)
+            details = attrs.evolve(
+                details,
+                findings=_findings(context, clone, mask),
+                state_reason=_state_reason(context, clone) if summary.warnings else None,
+                attached=tuple(each.name for each in unsent),
+            )
         detail = Detail(clone=summary, details=details)
     size = room_for_text(summary)
     view = view_of(call)
@@ -135,7 +137,12 @@ async def detail_of(context: NodeContext, call: Get) -> Detail:
     elif view != View.SUMMARY:
         work = await _page_of_work(context, clone, mask, attrs.evolve(call, view=view), size)
         detail = attrs.evolve(
-            detail, text=work.text, cursor=work.cursor, image=work.image, lists=work.lists
+            detail,
+            text=work.text,
+            cursor=work.cursor,
+            image=work.image,
+            lists=work.lists,
+            entries=work.entries,
         )
     return briefly(detail) if call.brief else detail
 
@@ -189,6 +196,12 @@ async def sessions_of(context: NodeContext, call: Sessions) -> SessionList:
 async def _page_of_work(
     context: NodeContext, clone: Clone, mask: Masker, call: Get, size: int
 ) -> workspaces.Page:
+    if (
+        call.view == View.FILE
+        and call.path
+        and (sent := await sent_pictures.page_of(context, clone, call.path))
+    ):
+        return sent
     if not clone.work.base.commit:
         raise Refusal(Code.INVALID, "Its source's work has not arrived, so it has no files yet.")
     workspace = context.workspace(clone)
@@ -210,6 +223,11 @@ async def _page_of_work(
     return await workspaces.diff_page(
         workspace, mask, path=call.path, since=since, cursor=cursor, size=size
     )
+
+
+def _state_reason(context: NodeContext, clone: Clone) -> str | None:
+    sentences = (merge_sentence(clone), _on_origin(clone), _reason(context, clone))
+    return " ".join(filter(None, sentences)) or None
 
 
 def _on_origin(clone: Clone) -> str | None:
@@ -281,12 +299,18 @@ def _details(context: NodeContext, clone: Clone, mask: Masker) -> Details:
     check = context.store.turns.check_of_tip(clone)
     report = context.store.turns.last_report(clone.id)
     run = clone.work.last_run
+    published = clone.publication.published
     return Details(
         task=mask(clone.request.task),
         report=report and mask(report),
         activity=_activity(clone),
         messages=tuple(
-            Message(text=mask(m.text), by=str(m.caller), delivered=m.delivery == Delivery.DELIVERED)
+            Message(
+                text=mask(m.text),
+                by=str(m.caller),
+                delivered=m.delivery == Delivery.DELIVERED,
+                pictures=tuple(sent_pictures.named(m)),
+            )
             for m in context.store.latest_messages(clone.id, MOST_MESSAGES)
         ),
         base=clone.work.base if clone.work.base.commit else None,
@@ -296,6 +320,7 @@ def _details(context: NodeContext, clone: Clone, mask: Masker) -> Details:
         behind=clone.work.behind,
         ci=known_ci(clone),
         merge=merge_status(clone),
+        published=None if published is None else published == clone.tip,
         from_=clone.request.source.id if clone.request.source else None,
         progress=clone.conversation.progress,
     )

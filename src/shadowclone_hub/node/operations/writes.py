@@ -127,8 +127,12 @@ def archive(context: NodeContext, id: str) -> None:
 def attach(context: NodeContext, call: Attach) -> str:
     """Store one part of a file for the next `send`, and say how much of it is here."""
     context.store.clone(call.id)
+    attachments = Attachments(context.home, context.store.db)
+    if call.size == 0:
+        attachments.take_back(call.id, call.name)
+        return "No file of that name goes with the next `send`."
     require_disk(context)
-    attachment = Attachments(context.home, context.store.db).add_part(call)
+    attachment = attachments.add_part(call)
     if attachment.received < attachment.size:
         return f"{attachment.received:,} of the file's {attachment.size:,} bytes are here."
     return "The file is whole, and goes with the next `send`."

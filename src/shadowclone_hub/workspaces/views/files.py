@@ -7,28 +7,32 @@ import errno
 import functools
 import os
 import stat
+from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
 import attrs
 import trio
 
+from shadowclone_hub.base.data import structure
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.symlinks import Outside, first_bytes, opened
 from shadowclone_hub.base.text import harmless, one_line, trimmed
 from shadowclone_hub.git import lfs
 from shadowclone_hub.git.command import SYMLINK, lines
 from shadowclone_hub.model.calls import View
+from shadowclone_hub.model.changes import FolderEntry
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.workspaces.keeping import kept_file, kept_paths
 from shadowclone_hub.workspaces.views import pictures
-from shadowclone_hub.workspaces.views.pages import Page, paged, readable
+from shadowclone_hub.workspaces.views.pages import FOLDER, Page, Row, paged, paged_rows, readable
 from shadowclone_hub.workspaces.workspace import Workspace
 
 MOST_TEXT_BYTES = 8 * 1024 * 1024
 MOST_IMAGE_BYTES = 50 * 1024 * 1024
 MOST_ENTRIES = 10_000
 _BAD_PATH = (errno.ELOOP, errno.ENAMETOOLONG, errno.ENXIO)  # the last is a socket
+_KINDS = {"/": "folder", "@": "link"}  # by what follows a name
 _SNIFFED_BYTES = 8000  # as git does
 _UTF_16_STARTS = (b"\xff\xfe", b"\xfe\xff")  # UTF-16 is text, for all its zeros
 
@@ -48,13 +52,28 @@ async def file_page(
     ws: Workspace, mask: Masker, *, path: str | None, cursor: str | None, size: int
 ) -> Page:
     """Return a page of a text file or of a folder's listing, or a scaled image."""
+    typed = path or "."
+    name = one_line(mask(typed))
+    first = None if cursor else await _find(ws, typed, name)
+
+    async def find() -> _File | _Folder:
+        return await _find(ws, typed, name) if first is None else first
+
+    async def list_folder() -> Iterable[Row]:
+        found = await find()
+        return _listing(name, found if isinstance(found, list) else [], mask)
+
+    if isinstance(first, list) or (cursor or "").startswith(FOLDER):
+        rows, onward = await paged_rows(
+            ws, FOLDER, cursor, size, list_folder, with_data=True, path=path
+        )
+        entries = tuple(structure(row.data, FolderEntry) for row in rows if row.data)
+        return Page("".join(row.text for row in rows), onward, entries=entries)
 
     async def make() -> Page:
-        typed = path or "."
-        name = one_line(mask(typed))
-        found = await _find(ws, typed, name)
+        found = await find()
         if isinstance(found, list):
-            return Page(await trio.to_thread.run_sync(_listing, name, found, mask))
+            return Page("")  # a cursor of the file that was here is refused
         if pictures.is_picture(found.start):
             if found.size > MOST_IMAGE_BYTES:
                 limit = f"{MOST_IMAGE_BYTES >> 20} MiB"
@@ -202,8 +221,11 @@ def _suffix(entry: os.DirEntry[str]) -> str:
     return "/" if entry.is_dir() else ""
 
 
-def _listing(name: str, entries: _Folder, mask: Masker) -> str:
-    rows = [entry.replace("\n", "\\n") for entry in sorted(entries)[:MOST_ENTRIES]]
+def _listing(name: str, entries: _Folder, mask: Masker) -> Iterator[Row]:
+    yield Row(f"Folder {name}:\n")
+    for entry in sorted(entries)[:MOST_ENTRIES]:
+        shown = harmless(mask(entry).replace("\n", "\\n"))
+        kind = _KINDS.get(shown[-1])
+        yield Row(f"  {shown}\n", {"name": shown[:-1] if kind else shown, "kind": kind or "file"})
     if len(entries) > MOST_ENTRIES:
-        rows.append(f"and {len(entries) - MOST_ENTRIES:,} more")
-    return harmless(mask("".join([f"Folder {name}:\n", *(f"  {row}\n" for row in rows)])))
+        yield Row(f"  and {len(entries) - MOST_ENTRIES:,} more\n")

@@ -15,7 +15,7 @@ import trio
 from shadowclone_hub.base.files import digest, put
 from shadowclone_hub.base.text import decode_utf8_or_16, harmless
 from shadowclone_hub.model.calls import View
-from shadowclone_hub.model.changes import ChangeLists
+from shadowclone_hub.model.changes import ChangeLists, FolderEntry
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.paging import bad_cursor
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -24,8 +24,12 @@ from shadowclone_hub.model.sizes import longest_prefix, size_of
 from shadowclone_hub.workspaces.workspace import Workspace
 
 MOST_KEPT = 16
+# In a cursor: the view `file`, where it lists a folder.
+FOLDER = "folder"
 # The view, the text's hash, the hash of the path that was asked for, and a byte of the text.
-_CURSOR = re.compile(r"(diff|changes|file|turns|report)_([0-9a-f]{40})_([0-9a-f]{6})_([0-9]{1,9})")
+_CURSOR = re.compile(
+    r"(diff|changes|file|folder|turns|report)_([0-9a-f]{40})_([0-9a-f]{6})_([0-9]{1,9})"
+)
 _HUNK = re.compile(r"(?m)^@@ .*\n(?:[-+ \\].*\n)*")
 # Dropped at a cut, where the start of a secret would escape the mask.
 _CUT_MARGIN = 4096
@@ -39,6 +43,7 @@ class Page:
     cursor: str | None = None
     image: Picture | None = None
     lists: ChangeLists | None = None
+    entries: tuple[FolderEntry, ...] | None = None
 
 
 @attrs.frozen
@@ -53,7 +58,7 @@ class Row:
 class _Place:
     """Where a page begins in the whole of a view."""
 
-    view: View
+    view: str
     text_hash: str | None = None  # None for the first page
     path_hash: str = ""
     offset: int = 0
@@ -62,7 +67,9 @@ class _Place:
 def view_of_cursor(cursor: str) -> View | None:
     """Return the view that gave this cursor, or None if it is none of these views'."""
     found = _CURSOR.fullmatch(cursor)
-    return View(found[1]) if found else None
+    if found is None:
+        return None
+    return View.FILE if found[1] == FOLDER else View(found[1])
 
 
 async def paged(
@@ -94,18 +101,19 @@ async def paged(
 
 async def paged_rows(
     ws: Workspace,
-    view: View,
+    view: str,
     cursor: str | None,
     size: int,
     make: Callable[[], Awaitable[Iterable[Row]]],
     *,
     with_data: bool,
+    path: str | None = None,
 ) -> tuple[list[Row], str | None]:
     """Return the rows that fit on one page, at least one, and the next page's cursor.
 
     Their data counts towards `size` only `with_data`.
     """
-    place = _place_of(view, None, cursor)
+    place = _place_of(view, path, cursor)
     whole = await _kept_whole(ws, place)
     if not whole:
         whole = await trio.to_thread.run_sync(_as_json_lines, await make())
@@ -128,7 +136,7 @@ def _as_json_lines(rows: Iterable[Row]) -> bytes:
     return "".join(json.dumps([row.text, row.data]) + "\n" for row in rows).encode()
 
 
-def _place_of(view: View, path: str | None, cursor: str | None) -> _Place:
+def _place_of(view: str, path: str | None, cursor: str | None) -> _Place:
     """Read a cursor, and refuse one that is of another view or path."""
     path_hash = digest(path or "")[:6]
     if not cursor:

@@ -11,10 +11,13 @@ import warnings
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 _MOST_PIXELS = 64_000_000
 _LONGEST_SIDE = 1568  # models scale a larger image down anyway
+# A screenshot of a whole page keeps enough of its width to be read, within what models accept.
+_LONG = 2.5  # times its shorter side
+_LONG_LIMITS = (784, 7840)  # of its shorter side, and of its longer one
 
 
 def scale(data: bytes, most_bytes: int) -> bytes:
-    """Shrink an image until it fits, in its own format or else as JPEG, and return the output."""
+    """Shrink an image until it fits, in its own format or else a lossy one, and return that."""
     from PIL import Image, ImageOps
 
     Image.MAX_IMAGE_PIXELS = _MOST_PIXELS
@@ -23,14 +26,18 @@ def scale(data: bytes, most_bytes: int) -> bytes:
     kind = source.format if source.format in _FORMATS else "JPEG"  # a camera's MPO is one
     image = ImageOps.exif_transpose(source).convert("RGBA")
     image.info.clear()
-    side = _LONGEST_SIDE
+    short, long = sorted(image.size)
+    is_long = long > _LONG * short
+    side = min(_LONG_LIMITS[0] * long // short, _LONG_LIMITS[1]) if is_long else _LONGEST_SIDE
+    # WebP holds text in far fewer bytes, and every pixel of a long picture's width counts.
+    lossy = "WEBP" if is_long else "JPEG"
     while True:
         image.thumbnail((side, side))
         flat = Image.new("RGB", image.size, "white")
         flat.paste(image, mask=image)
-        for format in dict.fromkeys((kind, "JPEG")):
+        for format in dict.fromkeys((kind, lossy)):
             copy = io.BytesIO()
-            (flat if format == "JPEG" else image).save(copy, format)
+            (flat if format == "JPEG" else image).save(copy, format, quality=50 if is_long else 75)
             if copy.tell() <= most_bytes:
                 return f"{format.lower()} {image.width} {image.height}\n".encode() + copy.getvalue()
         side = max(image.size) * 4 // 5
