@@ -118,3 +118,18 @@ def test_a_run_that_was_killed_is_done_again_and_none_of_it_is_saved(own_node):
     clone = own_node.resume(own_node.reaches(id, "interrupted"), "say: Going on.")
     assert clone["checked"] == "passed"
     assert "junk" not in own_node.saved_files(clone)
+
+
+def test_a_new_install_file_counts_and_so_does_its_undo(own_node):
+    register(own_node, setup="mkdir -p node_modules; ls > node_modules/saw", check=None)
+    clone = own_node.finish("run: touch a")
+    own_node.resume(clone, "run: touch requirements.txt")
+
+    def setup_saw_it():
+        own_node.call("run", id=clone["id"], command="grep requirements node_modules/saw")
+        return own_node.reaches(clone["id"], "done")["run"]["exit"] == 0
+
+    assert setup_saw_it()
+    own_node.call("undo", id=clone["id"])
+    own_node.reaches(clone["id"], "done")
+    assert not setup_saw_it()
