@@ -130,6 +130,11 @@ class Home:
         """A symlink to the git objects that the clones of its repository share."""
         return self.store_users / clone_id
 
+    @property
+    def own_copies(self) -> Path:
+        """The folder of the repositories that were added by URL, with their clones' branches."""
+        return self.root / "repositories"
+
     def sandbox_folder(self, clone_id: str) -> Path:
         """The files of the clone's sandbox."""
         return self.root / "sandboxes" / clone_id

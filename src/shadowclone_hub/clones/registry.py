@@ -18,6 +18,7 @@ class Repository:
     name: str
     path: str
     mode: Mode
+    url: str | None = None  # if `path` is our own copy of that; it holds no password
     agent: str | None = None
     base: str | None = None  # in place of the default branch
     setup: str | None = None

@@ -69,5 +69,15 @@ async def find_relocation(registry: Registry, root: Path, name: str) -> Relocati
     return found[0] if len(found) == 1 else None
 
 
+def follow_own_copies(registry: Registry, folder: Path) -> None:
+    """Follow the copies of URLs to `folder`, if they have moved there with the hub's home."""
+    for old in {Path(each.path) for each in registry.repositories() if each.url}:
+        new = folder / old.parent.name / old.name
+        if new != old and _is_a_repository(new):
+            with registry.db.transaction():
+                clones = Store(registry.db).of_repository(str(old))
+                Relocation(old, new, tuple(clones)).store(registry)
+
+
 def _is_a_repository(path: Path) -> bool:
     return (path / ".git").exists() or (path / "HEAD").exists()

@@ -10,6 +10,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.git import trust
+from shadowclone_hub.git.own_copy import login_secrets
 from shadowclone_hub.model.secret_rule import secrets_of
 
 
@@ -19,6 +20,7 @@ async def learn_secrets(context: NodeContext, clone: Clone) -> None:
     checkout = Path(clone.repository.path)
     private = await trio.to_thread.run_sync(workspaces.read_included_secrets, checkout, included)
     given = secrets_of(context.policy(clone).variables) | private.secrets
+    given |= {*login_secrets(checkout)}  # an agent that is not confined could read it
     known = set(context.secrets_of(clone.id))
     await trio.to_thread.run_sync(context.remember_secrets, clone.id, {}, given)
     # It reads all of the base's files, so each value is looked up once.

@@ -6,7 +6,7 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.base.text import counted, one_line
-from shadowclone_hub.git import repository
+from shadowclone_hub.git import own_copy, repository
 from shadowclone_hub.git.command import Git, Ref, owners_git
 from shadowclone_hub.git.fetching import NO_SUCH_REF, fetch_branch
 from shadowclone_hub.git.repository import HEADS, ON_ORIGIN
@@ -41,13 +41,16 @@ class Bases:
         """Return the base that a caller named, or raise `Refusal`. `origin/NAME` is fetched."""
         git = self._git
         await repository.require_root(git)
+        settings = await git.settings()
+        if own_copy.is_own_copy(settings):
+            name = await self._in_own_copy(name)
         if name.startswith("origin/") and await repository.is_plain_name(git, name):
             branch = await self._branch_of(name)
             if cause := await fetch_branch(git, branch, self.locks, repository.FETCH_SECONDS):
                 advice = "Try again, or name a local branch."
                 raise repository.not_fetched(f"origin/{one_line(branch)}", cause, advice)
         base = await repository.look_up(git, name)
-        await repository.require_usable(git, await git.settings(), base, self.environ)
+        await repository.require_usable(git, settings, base, self.environ)
         return base
 
     async def default(
@@ -71,6 +74,20 @@ class Bases:
             choice = ChosenBase(await self.named(name or "HEAD"))
         await repository.require_usable(git, settings, choice.base, self.environ)
         return choice
+
+    async def _in_own_copy(self, name: str) -> str:
+        """Spell a base for a URL's copy, which has origin's branches only as origin's."""
+        git = self._git
+        if name.upper() == "HEAD":
+            return f"origin/{await self._branch_of('origin/HEAD')}"
+        if _names_origin(name) or not await repository.is_plain_name(git, name):
+            return name
+        branch = name.removeprefix(HEADS)
+        if await git.commit_of(name):
+            return name
+        if not await git.commit_of(ON_ORIGIN + branch) and (cause := await own_copy.fetch_all(git)):
+            raise repository.not_fetched(one_line(name), cause, "Try again.")
+        return f"origin/{branch}" if await git.commit_of(ON_ORIGIN + branch) else name
 
     async def _branch_of(self, name: str) -> str:
         """Return the branch that a name means, here and on origin. HEAD alone means none."""

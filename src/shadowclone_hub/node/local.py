@@ -14,6 +14,7 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.clones.ci import look_at_ci
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.relocating import follow_own_copies
 from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.model import calls
@@ -68,6 +69,7 @@ _GET_SECONDS = CALL_SECONDS - 2
 class LocalNode:
     def __init__(self, home: Home, db: Database, clock: Clock, environ: Mapping[str, str]) -> None:
         self.context = NodeContext(home, Store(db, clock), environ)
+        follow_own_copies(self.context.registry, home.own_copies)
         self.upkeep = Upkeep(self.context)
         self._store = self.context.store
         self._reporter = Reporter(self.context)

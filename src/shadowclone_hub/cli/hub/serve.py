@@ -27,7 +27,7 @@ def serve(port: int | None, repositories: tuple[str, ...]) -> None:
     resources.authority()  # refuses a joined node, before a repository is added to it
     upgrade_home(resources.home(), say)
     for path in repositories:
-        click.get_current_context().invoke(add, path=path)
+        click.get_current_context().invoke(add, sources=(path,))
     if not repositories:
         warn_of_the_held_back(resources.registry().repositories())
     guide = Guide.open()

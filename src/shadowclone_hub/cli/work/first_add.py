@@ -26,7 +26,7 @@ _QUESTIONS = {
 }
 
 
-def complete(repository: Repository, given: Mapping[str, Any]) -> Repository:
+def complete(repository: Repository, given: Mapping[str, Any], *, asks: bool) -> Repository:
     """Fill in the options of a new repository that were not given, by finding and by asking."""
     try:
         findings = trio.run(_find, repository)
@@ -38,7 +38,7 @@ def complete(repository: Repository, given: Mapping[str, Any]) -> Repository:
     }
     if not {"setup", "check"} <= given.keys():
         _name_the_obstacles(findings)
-    answers = _ask(repository, findings, given) if _is_at_a_terminal() else {}
+    answers = _ask(repository, findings, given) if asks and _is_at_a_terminal() else {}
     return attrs.evolve(repository, found=tuple(found), **found, **answers)
 
 

@@ -54,7 +54,7 @@ def _row(repository: Repository) -> list[str]:
         "on" if repository.publish else "off",
         "on" if repository.merge else "off",
         check or "",
-        str(repository.place),
+        repository.url or str(repository.place),
     ]
 
 

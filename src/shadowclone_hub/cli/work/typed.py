@@ -6,6 +6,7 @@ from pathlib import Path
 
 from shadowclone_hub.base.text import one_line, trimmed
 from shadowclone_hub.cli import resources
+from shadowclone_hub.git.urls import GitUrl, is_like_a_url, parse_git_url
 from shadowclone_hub.model.names import repositories_named
 from shadowclone_hub.model.refusal import invalid
 
@@ -17,6 +18,13 @@ def typed_path(typed: str) -> Path:
         if trimmed(typed) and path.exists():
             return Path(os.path.abspath(path))  # noqa: PTH100
     raise invalid(f"{one_line(typed) or 'An empty path'} does not exist. Check its spelling.")
+
+
+def typed_url(typed: str) -> GitUrl | None:
+    """Return the URL that was typed, or None if it is a path."""
+    spellings = map(os.path.expanduser, (typed, trimmed(typed).strip("'\"")))
+    is_here = any(map(os.path.lexists, spellings))
+    return parse_git_url(typed) if is_like_a_url(typed) and not is_here else None
 
 
 def real_path(typed: str) -> Path:
