@@ -9,6 +9,9 @@ meanwhile. `checkpoints` keeps the setup's and the check's writes apart from the
 to another node. `keeping` copies the reports that outlive it, and `examining` looks at it before
 it is removed. Only `migration` knows the workspaces of earlier releases. An agent controls its
 workspace, so git runs there confined as the clone is, and the owner's git never looks inside.
+
+`set_up_with` notes what the setup saw. `kept_setups` keeps what it left, which `relocating` fits to
+another clone, and `giving_up` takes that from an idle workspace and brings it back.
 """
 
 from shadowclone_hub.workspaces.branch import (
