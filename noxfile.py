@@ -169,7 +169,8 @@ def board(session: nox.Session) -> None:
     if not tools.exists() and not os.environ.get("CI"):
         session.skip("Biome and TypeScript are not installed")
     session.run(tools / "biome", "ci", "--error-on-warnings", env=WITH_NODE)
-    session.run(tools / "tsc", "-p", "tests/board", env=WITH_NODE)
+    for page in ("tsconfig.json", "tsconfig.app.json"):  # one for each host
+        session.run(tools / "tsc", "-p", f"tests/board/{page}", env=WITH_NODE)
 
 
 @nox.session(python=PYTHONS)

@@ -50,6 +50,24 @@ def test_a_restart_repeats_no_push(hub, ntfy):
     assert [push["title"].split()[-1] for push in ntfy.pushes()] == ["waiting", "done"]
 
 
+@pytest.mark.programs
+def test_a_tap_opens_the_board_at_the_clone_while_that_is_on_and_has_a_grant(hub, ntfy):
+    def link_of_a_push():
+        clone = hub.machine.put(state="waiting")
+        ntfy.wait_for(clone.id)
+        return ntfy.pushes()[-1]["click"].replace(clone.id, "ID")
+
+    hub.sign_in()
+    assert link_of_a_push().startswith("https://claude.ai/")
+    board = hub.sign_in(redirect_uris=[f"{hub.url}/board"])
+    assert link_of_a_push().startswith(f"{hub.url}/board?clone=ID&node=")
+    hub.configure(board=False)
+    assert link_of_a_push().startswith("https://claude.ai/")
+    hub.configure(board=True)
+    board.revoke(board.refresh_token)
+    assert link_of_a_push().startswith("https://claude.ai/")
+
+
 def test_a_push_server_that_hangs_holds_up_neither_a_call_nor_the_shutdown(hub):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         silent.settimeout(PATIENCE)

@@ -6,11 +6,12 @@ import re
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import NoReturn
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import attrs
 import trio
 
+from shadowclone_hub.auth.grants import Grants
 from shadowclone_hub.base.backoff import Backoff
 from shadowclone_hub.base.clock import Clock, parse_time
 from shadowclone_hub.base.data import Malformed, structure_json
@@ -18,6 +19,7 @@ from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.home import Home, write_private
 from shadowclone_hub.base.outbox import Event, EventKind, Outbox
+from shadowclone_hub.base.settings import HubSettings, Settings
 from shadowclone_hub.base.text import harmless, one_line
 from shadowclone_hub.base.wakeups import Notifier
 from shadowclone_hub.model.results import State
@@ -102,7 +104,7 @@ async def deliver_pushes(home: Home, db: Database, clock: Clock) -> NoReturn:
                         await trio.to_thread.run_sync(outbox.clear)
                         break
                     if event != handled:
-                        await _deliver(event, home, clock)
+                        await _deliver(event, home, db, clock)
                         handled = event
                     with trio.CancelScope(shield=True):
                         await trio.to_thread.run_sync(outbox.remove, event)
@@ -113,15 +115,16 @@ async def deliver_pushes(home: Home, db: Database, clock: Clock) -> NoReturn:
                 await commits.wait()
 
 
-async def _deliver(event: Event, home: Home, clock: Clock) -> None:
+async def _deliver(event: Event, home: Home, db: Database, clock: Clock) -> None:
     """Try until the push is taken, rejected, too old or no longer wanted."""
     backoff = Backoff(_FIRST_PAUSE, _LONGEST_PAUSE)
     while clock() - event.at < _TOO_OLD:
         pause = backoff.next_pause()
         version = _settings_version(home)
+        board = _board_in_use(db, clock)
         try:
             if settings := read_push_settings(home):
-                await ntfy.send(settings.topic, compose(event, text=settings.text))
+                await ntfy.send(settings.topic, compose(event, text=settings.text, board=board))
             return
         except ntfy.Rejected as error:
             log.warning("a push was dropped: %s", error)
@@ -135,6 +138,14 @@ async def _deliver(event: Event, home: Home, clock: Clock) -> None:
     log.warning("a push was dropped: it could not be sent within a day")
 
 
+def _board_in_use(db: Database, clock: Clock) -> str | None:
+    """Return the board's address, if it is on and a browser is signed in there."""
+    grants = Grants(db, clock, Settings(db, HubSettings))
+    settings = grants.settings.read()
+    is_in_use = settings.board and grants.is_signed_in_at(settings.board_url)
+    return settings.board_url if is_in_use else None
+
+
 def _settings_version(home: Home) -> int | None:
     """Return a value that changes whenever the push settings do."""
     try:
@@ -143,14 +154,24 @@ def _settings_version(home: Home) -> int | None:
         return None
 
 
-def compose(event: Event, *, text: bool) -> ntfy.Push:
-    """Word an event as a push. With `text`, it may hold a clone's title and question."""
+def compose(event: Event, *, text: bool, board: str | None = None) -> ntfy.Push:
+    """Word an event as a push. With `text`, it may hold a clone's title and question.
+
+    With the address of a `board`, a tap opens that, at the event's clone if it has one.
+    """
+    push = _worded(event, text=text)
+    if board and event.kind in (EventKind.CLONE_CHANGED, EventKind.RACE_ENDED):
+        board += "?" + urlencode({"clone": event.facts["id"], "node": event.facts["node"]})
     # If ntfy took a push and its answer was lost, the second try replaces the first.
     sequence_id = f"{event.at:%Y%m%d%H%M%S}-{event.id}"
+    return attrs.evolve(push, click=board or push.click, sequence_id=sequence_id)
+
+
+def _worded(event: Event, *, text: bool) -> ntfy.Push:
     if event.kind is EventKind.CLONE_CHANGED:
-        return attrs.evolve(_about_clone(event, text=text), sequence_id=sequence_id)
+        return _about_clone(event, text=text)
     if event.kind is EventKind.RACE_ENDED:
-        return attrs.evolve(_about_race(event.facts, text=text), sequence_id=sequence_id)
+        return _about_race(event.facts, text=text)
     title, message, priority = _NOTICES[event.kind]
     facts = {name: one_line(fact, _FACT_SIZES.get(name, 200)) for name, fact in event.facts.items()}
     return ntfy.Push(
@@ -158,7 +179,6 @@ def compose(event: Event, *, text: bool) -> ntfy.Push:
         message=message.format_map(facts),
         priority=priority,
         click=CLAUDE_APP,
-        sequence_id=sequence_id,
     )
 
 

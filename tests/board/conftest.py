@@ -3,7 +3,7 @@ import pkgutil
 import pytest
 
 # Each host's subclass of `Board`, by name, since Playwright is slow to import.
-HOSTS = {"chat": "tests.board.chat:ChatBoard"}
+HOSTS = {"chat": "tests.board.chat:ChatBoard", "app": "tests.board.app:AppBoard"}
 
 
 @pytest.fixture(scope="module")

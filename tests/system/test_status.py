@@ -41,6 +41,7 @@ def test_the_fields(owner, own_hub):
         "port": own_hub.port,
         "public_url": None,
         "connector_url": f"{own_hub.url}/mcp",
+        "board_url": f"{own_hub.url}/board",
         "locked": True,
         "allow": ["anthropic"],
         "clients": 1,

@@ -30,6 +30,7 @@ from shadowclone_hub.web.asgi import (
     replace_headers,
     replaying,
 )
+from shadowclone_hub.web.board import board_routes
 from shadowclone_hub.web.bodies import OTHER_BODY_BYTES, read_body
 from shadowclone_hub.web.consent import consent_routes
 from shadowclone_hub.web.discovery import discovery_routes
@@ -93,6 +94,7 @@ class WebApp:
         self._quart.url_map.merge_slashes = False  # it answers with a redirect
         for routes in (
             discovery_routes(),
+            board_routes(),
             registration_routes(authority.clients),
             consent_routes(authority),
             token_routes(authority, self._throttle),

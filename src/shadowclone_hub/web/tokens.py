@@ -70,6 +70,13 @@ def token_routes(authority: Authority, throttle: Throttle) -> Blueprint:
         refusal = 400 <= response.status_code < 500 and throttle.refusal(visitor().source)
         return respond(refusal) if refusal else response
 
+    @routes.after_request
+    async def leave_no_connection(response: Response) -> Response:
+        """Keep a browser's next refresh off a used connection, on which it would retry unasked."""
+        if "Origin" in request.headers:
+            response.headers["Connection"] = "close"
+        return response
+
     def authenticate(form: Form) -> Client:
         """Return the client. Its secret may be in the header or the body, whatever it chose."""
         client_id, secret = _basic_credentials()

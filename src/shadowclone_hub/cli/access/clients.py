@@ -1,5 +1,6 @@
 """Who may come in: `pair`, `clients` and `allow`."""
 
+import math
 import shlex
 
 import click
@@ -9,9 +10,10 @@ from shadowclone_hub.auth.pairing import CodeKind
 from shadowclone_hub.auth.sources import CLAUDE_APP_ADDRESS, is_allowed, parse_allowlist
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import is_held
-from shadowclone_hub.base.text import choices, one_line, trimmed
+from shadowclone_hub.base.text import choices, counted, one_line, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import ago, json_option, print_json, print_table, say, warn
+from shadowclone_hub.cli.qr_code import print_qr_code
 
 
 @click.command()
@@ -20,7 +22,8 @@ from shadowclone_hub.cli.output import ago, json_option, print_json, print_table
 def pair(node: bool, as_json: bool) -> None:
     """Make a code that approves one client, or one machine.
 
-    Adding the connector opens a page that asks for this code. It works once, for 10 minutes.
+    Adding the connector, or signing in to the board, opens a page that asks for this code. It
+    works once, for 10 minutes.
     """
     authority = resources.authority()
     kind = CodeKind.NODE if node else CodeKind.CLIENT
@@ -30,10 +33,15 @@ def pair(node: bool, as_json: bool) -> None:
             f"The last code was locked by five wrong tries, the last from {source}. "
             "If that was not you, see `shadowclone-hub allow`."
         )
+        if wait := authority.pairing.barred_for(source):
+            minutes = counted(math.ceil(wait.total_seconds() / 60), "minute")
+            warn(f"That address must wait {minutes}. If it is yours, run `pair` again after that.")
     issued = authority.pairing.issue(kind)
     code = issued.code.reveal()
+    board_url = settings.board_url if settings.board and not node else None
     if as_json:
-        print_json({"code": code, "kind": kind, "expires_at": issued.expires_at})
+        facts = {"code": code, "kind": kind, "expires_at": issued.expires_at}
+        print_json(facts | {"board_url": board_url} if board_url else facts)
         return
     click.echo(f"Pairing code: {click.style(code, bold=True)}  (one use, 10 minutes)\n")
     if node:
@@ -41,6 +49,11 @@ def pair(node: bool, as_json: bool) -> None:
         say("  " + shlex.join(["shadowclone-hub", "join", settings.issuer, "--code", code]))
     else:
         say(f"Add the connector {settings.connector_url}, and enter the code on the page it opens.")
+    if board_url:
+        say(f"Or open the board, {board_url}, and sign in with the code.\n")
+        print_qr_code(board_url)
+        if settings.public_url is None:
+            say("\nA phone can reach that only after `shadowclone-hub expose`.")
     if node and settings.public_url is None:
         warn("That address works on this machine only. Run `shadowclone-hub expose` first.")
     if settings.locked:

@@ -35,7 +35,9 @@ async def serve_and_guide(guide: Guide, port: int | None) -> None:
         log.info("shadowclone-hub %s is listening on 127.0.0.1:%d", VERSION, bound)
         await _follow_port(address, before)
         address.name_the_cut_off(before, signed_in)
-        say(f"Connector URL: {hub.authority.settings.read().connector_url}")
+        settings = hub.authority.settings.read()
+        board = f"\nBoard: {settings.board_url}" if settings.board else ""
+        say(f"Connector URL: {settings.connector_url}{board}")
         await _show_steps(guide)
 
 

@@ -28,6 +28,7 @@ class Status:
     port: int | None = None
     public_url: str | None = None
     connector_url: str | None = None
+    board_url: str | None = None
     locked: bool | None = None
     allow: tuple[str, ...] | None = None
     clients: int | None = None
@@ -63,6 +64,7 @@ def _read_status() -> Status:
         port=settings.port,
         public_url=settings.public_url,
         connector_url=settings.connector_url,
+        board_url=settings.board_url if settings.board else None,
         locked=settings.locked,
         allow=settings.allow,
         clients=sum(client.active for client in authority.approved_clients()),
@@ -82,6 +84,7 @@ def _facts(found: Status) -> Iterator[tuple[str, object]]:
         yield "Hub", f"{state}, port {found.port}{locked}"
         only_here = "" if found.public_url else " (this machine only)"
         yield "Connector URL", f"{found.connector_url}{only_here}"
+        yield "Board", found.board_url or "off"
         yield "Allowed", ", ".join(found.allow or ["any address"])
         yield "Clients", found.clients
         yield "Joined nodes", found.nodes
