@@ -22,9 +22,14 @@ def unchecked(own_node):
 def test_where_the_base_fails_it_too_the_clone_is_done_and_unchecked(own_node, unchecked):
     assert unchecked["checked"] is None
     assert "base_fails" in codes(unchecked)
-    assert len(prompts(own_node, unchecked["id"])) == 1
     store = own_node.store
     assert why_not_published_unasked(store.clone(unchecked["id"]), store.turns)
+
+
+def test_the_agent_hears_of_that_once(own_node, unchecked):
+    own_node.resume(unchecked, "run: touch more")
+    _, told, _ = prompts(own_node, unchecked["id"])
+    assert CHECK in told
 
 
 def test_unchecked_work_releases_a_chain_only_once_it_passes(own_node):

@@ -140,6 +140,7 @@ SUMMARY |= {
 }
 SUMMARY |= {"model", "outcome", "checked", "usage", "preview"}
 LISTS = {"files", "commits", "ignored", "notes", "turns"}
+SUMMARY |= {"only_runs"}
 MORE = {
     "run",
     "findings",

@@ -206,6 +206,7 @@ CLONES_MIGRATIONS = (
     ) WHERE last_check NOT NULL;
     ALTER TABLE clones ADD last_run JSON TEXT;
     ALTER TABLE clones ADD retouched_tests JSON TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE clones ADD answer_failed INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE clones ADD turn_failed INTEGER NOT NULL DEFAULT 0;
     UPDATE clones SET turn_failed = 1 WHERE state = 'failed' AND kind = 'change'
         AND json_extract(last_check, '$.passed') IS NOT 0;

@@ -3,6 +3,7 @@
 The state alone cannot say: the owner may have added to the work since the clone was `done`.
 """
 
+from shadowclone_hub.clones.jobs import Recheck, RunCommand, SetUp
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.turns import Turns
 from shadowclone_hub.model.results import State
@@ -29,6 +30,18 @@ def lacks_pass(clone: Clone, turns: Turns) -> bool:
 def has_passed(clone: Clone, turns: Turns) -> bool:
     """Say whether the clone is `done`, and that is still true of its present commit."""
     return clone.state == State.DONE and not lacks_pass(clone, turns)
+
+
+def only_runs(clone: Clone) -> bool:
+    """Say whether it had ended for good, and is busy with a command that leaves it so.
+
+    Nothing needs to wait for such a clone.
+    """
+    job = clone.life.job
+    if not isinstance(job, RunCommand | SetUp | Recheck) or not job.back_to or clone.life.wake:
+        return False
+    may_decide = isinstance(job, Recheck) and job.back_to.ended_normally
+    return not (may_decide or job.back_to.state == State.WAITING or job.back_to.resume_at)
 
 
 def why_not_published_unasked(clone: Clone, turns: Turns) -> str | None:

@@ -138,6 +138,7 @@ class Life:
     resume_at: datetime | None = None
     resumes: int = 0  # since the last `done` or `send`
     turn_failed: bool = False  # its last turn that could write failed, and not by the check
+    answer_failed: bool = False  # its last turn could only read, and failed in that way
     following: Following | None = None
     archived: bool = False
 

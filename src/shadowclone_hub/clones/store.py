@@ -218,9 +218,11 @@ class Store:
         return self.db.all(StoredMessage, f"{sql} ORDER BY caller NOT NULL, rowid", id, delivery)
 
     def latest_messages(self, id: str, most: int) -> list[StoredMessage]:
-        """Return the newest that have a caller, the oldest of them first."""
-        sql = "SELECT * FROM messages WHERE clone_id = ? AND caller NOT NULL ORDER BY rowid DESC"
-        return self.db.all(StoredMessage, f"{sql} LIMIT ?", id, most)[::-1]
+        """Return the newest that have a caller and were not undone, the oldest of them first."""
+        sql = """SELECT * FROM messages WHERE clone_id = ?1 AND caller NOT NULL AND NOT EXISTS (
+            SELECT 1 FROM turns WHERE clone_id = ?1 AND number = messages.turn AND undone
+        ) ORDER BY rowid DESC LIMIT ?2"""
+        return self.db.all(StoredMessage, sql, id, most)[::-1]
 
     def set_delivery(self, message_id: str, delivery: Delivery) -> None:
         self.db.run("UPDATE messages SET delivery = ? WHERE id = ?", delivery, message_id)
@@ -308,8 +310,9 @@ class Store:
             # A turn comes between two `run`s even if it only goes on under its old number.
             sql = "UPDATE requests SET absorbs = 0 WHERE clone_id = ? AND after_turn NOT NULL"
             self.db.run(sql, id)
+            was_parked = bool(self.questions(id))  # so the same turn goes on, with its warnings
             with self.editing(id) as clone:
-                clone.work.warnings = ()
+                clone.work.warnings = clone.work.warnings if was_parked else ()
                 clone.conversation.activity = None
         if Effect.END_RUN in effect:
             with self.editing(id) as clone:

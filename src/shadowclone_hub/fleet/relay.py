@@ -135,7 +135,7 @@ class Relay:
             if source.unfinished:
                 base_fails = any(warning.code == Warn.BASE_FAILS for warning in clone.warnings)
                 return clone.state != State.DONE or (base_fails and clone.checked is None)
-            return clone.state in UNFINISHED
+            return clone.state in UNFINISHED and not clone.only_runs
 
         await self._roster.wait_while(source.node, source.id, is_not_ready)
 

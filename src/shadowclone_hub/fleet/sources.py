@@ -46,7 +46,7 @@ async def find_source(roster: Roster, call: Start, ask: AskNode) -> SourceLocati
         id=found.id,
         repository=found.repository,
         agent=found.agent,
-        unfinished=isinstance(found, Summary) and goes_on(found),
+        unfinished=isinstance(found, Summary) and goes_on(found) and not found.only_runs,
         for_review=call.kind == Kind.REVIEW,
     )
 

@@ -182,6 +182,7 @@ class Summary(_Row):
     checked: str | None = attrs.field(default=None, validator=_IS_CHECKED)  # of its present commit
     usage: Usage | None = None
     preview: PreviewStatus | None = None  # its latest
+    only_runs: bool = False  # it had ended, and is busy with a command that leaves it so
 
     def allows(self, write: type[Write]) -> bool:
         """Say whether this write can work now. None can while the clone's node is offline."""

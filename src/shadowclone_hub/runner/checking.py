@@ -50,6 +50,8 @@ class Checker:
     saver: Saver
     doubts_a_pass: bool = False  # the owner has asked for the check itself
     last_result: Check | None = attrs.field(default=None, init=False)  # of a check that it ran
+    # What the agent has yet to hear of a found check that the base fails too.
+    _untold: str | None = attrs.field(default=None, init=False)
     _base_fails: bool = attrs.field(default=False, init=False)  # as this run has found
     # The last failure in the agent's words. The stored output has hints for the owner alone.
     _heard: dict[str, str] = attrs.field(factory=dict, init=False)
@@ -84,6 +86,11 @@ class Checker:
             self._set_warning(Warn.BASE_FAILS, None)
         return failure
 
+    def take_news(self) -> str | None:
+        """Return what the agent should hear, once, of a failure that judges nothing."""
+        news, self._untold = self._untold, None
+        return news
+
     async def _check(self, may_repeat: bool) -> Failure | None:
         journal = self.journal
         known = journal.store.turns.check_of_tip(journal.clone)
@@ -101,8 +108,10 @@ class Checker:
         journal.store.turns.note_check(journal.clone, check)
         if check.passed:
             return None
+        was_known = journal.clone.work.has_lasting(Warn.BASE_FAILS)
         await self._try_the_base()
         if self._base_fails and self._was_found:
+            self._untold = None if was_known else self._failure(f"It said:\n\n{said}").for_agent
             journal.store.turns.note_check(journal.clone, attrs.evolve(check, inconclusive=True))
             return None
         self._heard = {check.commit: f"It said:\n\n{said}"}

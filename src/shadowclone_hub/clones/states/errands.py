@@ -22,7 +22,8 @@ def begin(clone: Clone, event: JobAsked, now: datetime) -> Next:
     """Queue the clone for an errand, which remembers how the clone was."""
     life = clone.life
     has_work = clone.kind.traits.writes or clone.branch is not None
-    failed_by_check = life.state == State.FAILED and has_work and not life.turn_failed
+    agent_failed = life.turn_failed or life.answer_failed
+    failed_by_check = life.state == State.FAILED and has_work and not agent_failed
     back_to = EarlierEnd(
         state=life.state,
         reason=life.reason,
@@ -54,7 +55,8 @@ def end(clone: Clone, errand: Errand, ending: Ending, now: datetime) -> Next:
     was_stopped = State.STOPPED in (clone.life.ending, ending.state)
     life = evolve(clone.life, ending=None, job=TakeTurns())
     if ending.replaces:
-        life = evolve(life, turn_failed=ending.state == State.FAILED and not ending.by_check)
+        has_failed = ending.state == State.FAILED and not ending.by_check
+        life = evolve(life, turn_failed=has_failed, answer_failed=False)
     elif was_stopped:
         ending = Ending(State.STOPPED)
     if life.wake:

@@ -146,8 +146,11 @@ def end_run(clone: Clone, event: RunEnded, now: datetime) -> Next:
         return evolve(life, hold=Hold.PARKED), Effect.NONE
     if ending.state == State.WAITING:  # it was answered while it was being parked
         return queued(life, now), Effect.NONE
+    has_failed = ending.state == State.FAILED and not ending.by_check
     if clone.kind.traits.writes:
-        life = evolve(life, turn_failed=ending.state == State.FAILED and not ending.by_check)
+        life = evolve(life, turn_failed=has_failed, answer_failed=False)
+    else:
+        life = evolve(life, answer_failed=has_failed)
     if ending.check_due:
         return queued(evolve(life, job=Recheck()), now), Effect.CLOSE_QUESTIONS | Effect.END_RUN
     if ending.state == State.DONE:

@@ -16,7 +16,7 @@ from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources
 from shadowclone_hub.clones.bases import bases_of, default_base, take_base
 from shadowclone_hub.clones.context import NodeContext
-from shadowclone_hub.clones.jobs import RunCommand
+from shadowclone_hub.clones.passing import only_runs
 from shadowclone_hub.clones.records import (
     NO_BASE,
     Clone,
@@ -36,7 +36,7 @@ from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import LAST, MAX_TITLE, Start
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.model.results import Base, State
+from shadowclone_hub.model.results import Base
 from shadowclone_hub.node.operations import reviews
 from shadowclone_hub.node.operations.entrants import default_agent, entrants_of
 from shadowclone_hub.node.operations.settling import settle
@@ -244,10 +244,7 @@ async def _with_their_commits(
 
 def _goes_on(source: Clone) -> bool:
     """Say whether a turn is under way or will come. A `run` leaves its clone as it was."""
-    life = source.life
-    if isinstance(life.job, RunCommand) and life.job.back_to and not life.wake:
-        return life.job.back_to.state == State.WAITING or bool(life.job.back_to.resume_at)
-    return not source.has_ended or bool(life.resume_at)
+    return not only_runs(source) and (not source.has_ended or bool(source.life.resume_at))
 
 
 def _note_start(context: NodeContext, clones: list[Clone]) -> None:

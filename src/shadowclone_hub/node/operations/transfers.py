@@ -18,7 +18,7 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources, states
 from shadowclone_hub.clones.context import NodeContext
-from shadowclone_hub.clones.passing import has_passed
+from shadowclone_hub.clones.passing import has_passed, only_runs
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import require_confinement
 from shadowclone_hub.model.bundles import (
@@ -213,7 +213,7 @@ def _is_ready(context: NodeContext, source: Clone, origin: Origin) -> bool:
         return True
     if origin.unfinished:
         return has_passed(source, context.store.turns)
-    return source.state not in UNFINISHED
+    return source.state not in UNFINISHED or only_runs(source)
 
 
 def _stored_digest(folder: Path) -> str | None:

@@ -14,6 +14,7 @@ from shadowclone_hub.clones.attachments import Attachments
 from shadowclone_hub.clones.ci import ci_warnings, known_ci
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.merges import merge_sentence, merge_status, merge_warning
+from shadowclone_hub.clones.passing import only_runs
 from shadowclone_hub.clones.previews import Previews
 from shadowclone_hub.clones.records import Clone, Delivery
 from shadowclone_hub.clones.scheduler import why_queued
@@ -103,6 +104,7 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
         checked=history.checked_of(context.store.turns.check_of_tip(clone)),
         usage=clone.conversation.usage,
         preview=preview.status if preview else None,
+        only_runs=only_runs(clone),
     )
 
 

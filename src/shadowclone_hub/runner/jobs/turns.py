@@ -228,6 +228,9 @@ class TurnTaker:
         was_sent_more = self._judged_after not in (None, newest)
         self._judged_after = newest
         failure = await checker.judge(may_repeat=is_first_check or was_sent_more)
+        if (news := checker.take_news()) and not only_answered:
+            self.journal.store.tell_agent(clone.id, news)
+            return None
         if failure is None:
             return Ending(State.DONE)
         if only_answered and not self.saver.unfinished:  # a retry would bury the answer
