@@ -136,11 +136,11 @@ def test_the_size_of_an_image(monkeypatch):
 
     side = scale._LONGEST_SIDE
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", None)  # so that it is put back
-    monkeypatch.setattr(scale, "_MOST_PIXELS", side + 1)
     assert scaled(side + 1, side + 1) == f"png {side} {side}"
+    monkeypatch.setattr(scale, "_MOST_PIXELS", 7841)
     assert scaled(7840, 1) == scaled(7841, 1) == "png 7840 1"
     with pytest.raises(Image.DecompressionBombWarning):
-        scaled(side + 2, 1)
+        scaled(7842, 1)
 
 
 def test_a_look_or_a_fetch_that_takes_too_long_is_named(project, monkeypatch):
