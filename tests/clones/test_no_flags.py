@@ -109,3 +109,16 @@ def test_a_found_setup_is_skipped_where_its_dependencies_are_brought(node):
     (node.repository / "node_modules").mkdir()
     (node.repository / "node_modules/ms.js").touch()
     assert_first_task_is_checked(node)
+
+
+def test_an_environment_that_is_brought_runs_the_clones_code(node):
+    files = {
+        "pyproject.toml": f'{PYPROJECT}[build-system]\nrequires = ["setuptools"]\n',
+        "src/app/__init__.py": "",
+        "tests/test_app.py": "import app.work\ndef test_work(): pass\n",
+        ".gitignore": ".venv\n*.egg-info\n__pycache__\n",
+        ".worktreeinclude": ".venv\n",
+    }
+    add(node, files, "uv add -q --dev pytest")
+    clone = node.finish("run: .venv/bin/pytest --version && touch src/app/work.py")
+    assert clone["checked"] == "passed", clone["check"]["output"]

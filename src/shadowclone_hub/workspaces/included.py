@@ -10,6 +10,7 @@ import trio
 from shadowclone_hub.base.files import folders_of
 from shadowclone_hub.git.command import nul_separated
 from shadowclone_hub.git.trusted_files import trusted_copy
+from shadowclone_hub.workspaces.copied_environments import point_at_workspace
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
 _PATTERNS = ".worktreeinclude"
@@ -45,6 +46,7 @@ def _copy_all(root: Path, workspace: Path, paths: list[str], ignored: set[str]) 
     for path in copied:
         if os.path.dirname(path) not in ignored:  # noqa: PTH120
             _fill_in_if_dangling(root / path, workspace / path, workspace)
+    point_at_workspace(root, workspace, copied)
     crowds = Counter(folder for path in copied for folder in folders_of(path))
     whole = {f for f in (crowds.keys() & ignored) - tracked if crowds[f] > _MOST_SINGLE_FILES}
     included = sorted({_name_among(whole, path) for path in copied})
