@@ -85,7 +85,7 @@ STACKS = {
             'optional = true\n[tool.poetry.group.test.dependencies]\npytest = "^8"\n'
         }
         | PYTEST,
-        "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --with test",
+        "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-root --with test",
         "poetry run python -m pytest",
     ),
     "pip, with an extra": (

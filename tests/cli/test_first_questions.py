@@ -13,7 +13,9 @@ from tests.support.waiting import PATIENCE
 
 @pytest.fixture
 def path(owner):
-    return owner.repository(files={"Cargo.toml": "[package]\n"})
+    path = owner.repository(files={"Cargo.toml": "[package]\n"})
+    owner.git(path, "remote", "add", "origin", path)
+    return path
 
 
 def at_a_terminal(owner, typed, *arguments):
@@ -59,6 +61,14 @@ def test_what_an_option_settles_is_not_asked(owner, path):
     [repository] = listed(owner)
     assert repository["merge"]
     assert repository["allow_hosts"] == []
+
+
+def test_with_no_origin_pushing_is_not_asked(owner, path):
+    owner.git(path, "remote", "remove", "origin")
+    assert at_a_terminal(owner, "n\ny\n", path) == 0
+    [repository] = listed(owner)
+    assert repository["merge"]
+    assert not repository["publish"]
 
 
 def test_giving_up_on_a_question_adds_nothing(owner, path):

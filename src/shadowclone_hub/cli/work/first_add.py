@@ -16,6 +16,7 @@ from shadowclone_hub.base.text import choices
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import say, warn
 from shadowclone_hub.clones.registry import Repository
+from shadowclone_hub.forge.origin import remotes
 from shadowclone_hub.git.bases import Bases
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.workspaces.finding import Findings, find_commands
@@ -95,7 +96,8 @@ def _ask(repository: Repository, findings: Findings, given: Mapping[str, Any]) -
         )
         if click.confirm(question):
             answers["allow_hosts"] = (*repository.allow_hosts, *hosts)
+    has_origin = "origin" in trio.run(remotes, Path(repository.path), os.environ)
     for option, question in _QUESTIONS.items():
-        if option not in given:
+        if option not in given and (has_origin or option != "publish"):
             answers[option] = click.confirm(question)
     return answers

@@ -58,19 +58,36 @@ async def find_bundler(project: Project) -> Commands | None:
     if not project.has("Gemfile"):
         return None
     is_rails = project.has("bin/rails")
-    check = None
-    if project.files(r"spec/.*_spec\.rb"):
-        check = "bundle exec rspec"
-    elif project.files(r"test/(.*/)?(test_\w+|\w+_test)\.rb") and project.has("Rakefile"):
-        check = "bundle exec rails test" if is_rails else "bundle exec rake test"
+    manifests = ["Gemfile", "Gemfile.lock", *project.files(r"[^/]+\.gemspec")]
+    gems = "\n".join([await project.text(path) for path in manifests])
+    check = await _ruby_tests(project, gems, is_rails=is_rails)
     preview = None
     if is_rails:
         preview = "bundle exec rails server -b 127.0.0.1 -p $PORT -P /tmp/rails.pid"
-    elif project.has("_config.yml"):
+    elif project.has("_config.yml") and re.search("jekyll|github-pages", gems):
         preview = "bundle exec jekyll serve --port $PORT"
+    if not (preview or project.files(r".*\.(rb|gemspec)")):
+        return None  # it only pins a tool, such as CocoaPods in a React Native app
     # The system's folder of gems is read-only. The setting goes into the clone's own home.
     setup = ("bundle config set --global path vendor/bundle", "bundle install")
     return Commands(BUNDLER, "bundle", setup, check, preview)
+
+
+async def _ruby_tests(project: Project, gems: str, *, is_rails: bool) -> str | None:
+    """Minitest has specs too, so only the gem or its settings tell that they are RSpec's."""
+    if project.files(r"spec/.*_spec\.rb") and ("rspec" in gems or project.has(".rspec")):
+        return "bundle exec rspec"
+    tests = project.files(r"(test|spec)/(.*/)?((test|spec|tc)_\w+|\w+_(test|spec))\.rb")
+    if not (tests and project.has("Rakefile")):
+        return None
+    if is_rails:
+        return "bundle exec rails test"
+    names_spec = (
+        r"""(?m)^\s*(task|\S*TestTask\.(new|create))[ (]+(:spec|["']spec["']|spec:)(?!\w)"""
+    )
+    is_spec = all(path.startswith("spec/") for path in tests)
+    task = "spec" if is_spec and re.search(names_spec, await project.text("Rakefile")) else "test"
+    return f"bundle exec rake {task}"
 
 
 async def find_make(project: Project) -> Commands | None:
@@ -78,6 +95,7 @@ async def find_make(project: Project) -> Commands | None:
         if project.has(name):
             rules = re.findall(r"(?m)^([\w -]+)::?(?![:=])", await project.text(name))
             targets = " ".join(rules).split()
-            target = next((each for each in ("test", "tests", "check") if each in targets), None)
+            # Beside one of the others, `tests` often only builds them.
+            target = next((each for each in ("test", "check", "tests") if each in targets), None)
             return Commands(MAKE, "make", check=f"make {target}") if target else None
     return None

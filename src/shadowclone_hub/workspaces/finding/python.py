@@ -104,6 +104,8 @@ def _poetry(project: Project, manifest: dict[str, Any]) -> _Environment | None:
         return None
     # Or each clone's environment would be in the home, and pile up in the package cache.
     words = ["POETRY_VIRTUALENVS_IN_PROJECT=true poetry install"]
+    if _lacks_its_package(project, manifest):
+        words.append("--no-root")
     groups = table(poetry, "group")
     extras = table(poetry, "extras") | table(manifest, "project", "optional-dependencies")
     optional = {name: group for name, group in groups.items() if table(group).get("optional")}
@@ -118,6 +120,16 @@ def _poetry(project: Project, manifest: dict[str, Any]) -> _Environment | None:
         declared.append(extras[extra])
     commands = Commands(POETRY, "poetry", (" ".join(words),))
     return _Environment(commands, "poetry run python", "poetry run pip", str(declared))
+
+
+def _lacks_its_package(project: Project, manifest: dict[str, Any]) -> bool:
+    """Tell whether Poetry would look for a package in vain, which since version 2 is an error."""
+    poetry = table(manifest, "tool", "poetry")
+    if "packages" in poetry or poetry.get("package-mode") is False:
+        return False
+    name = str(table(manifest, "project").get("name") or poetry.get("name"))
+    module = re.escape(re.sub(r"[-_.]+", "_", name).lower())
+    return not project.files(rf"(src/)?{module}(/.*|\.py)")
 
 
 async def _pip(project: Project, manifest: dict[str, Any]) -> _Environment | None:
