@@ -25,7 +25,7 @@ from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.upgrade import drain
 from shadowclone_hub.client.forwarder import Forwarder
 from shadowclone_hub.client.hub_client import HubClient, HubSilent
-from shadowclone_hub.fleet.routes import Routes, request_key
+from shadowclone_hub.fleet.routes import Routes, node_of, request_key
 from shadowclone_hub.link.dialler import keep_linked
 from shadowclone_hub.link.link_file import read_link_file, until_left
 from shadowclone_hub.link.websocket import dial_hub
@@ -77,6 +77,16 @@ async def run_link(home: Home) -> None:
         )
     await trio.to_thread.run_sync(upgrade_home, home, abandon_on_cancel=True)
     machine = open_machine(home, verify=True)
+    with take_link_lock(home):
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(keep_running, "the upkeep of clones", machine.tend)
+            nursery.start_soon(keep_linked, machine, functools.partial(dial_hub, membership))
+            await until_left(home, membership)
+            nursery.cancel_scope.cancel()
+
+
+def take_link_lock(home: Home) -> FileLock:
+    """Take the lock that a running `link` holds, or raise `OwnerError`."""
     # Or a `link` run by hand would take over from the service, which then never starts again.
     lock = FileLock.take(home.link_lock)
     if lock is None:
@@ -84,12 +94,7 @@ async def run_link(home: Home) -> None:
             f"A link is already running on {home.root}, perhaps as a service. "
             "See `shadowclone-hub status`."
         )
-    with lock:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(keep_running, "the upkeep of clones", machine.tend)
-            nursery.start_soon(keep_linked, machine, functools.partial(dial_hub, membership))
-            await until_left(home, membership)
-            nursery.cancel_scope.cancel()
+    return lock
 
 
 def _locate_hub(home: Home) -> tuple[str, Secret]:
@@ -126,4 +131,5 @@ def _sent_by_own_hub(home: Home, call: Start) -> str | None:
     if not home.hub_database.exists():
         return None
     with open_hub_database(home) as db:
-        return Routes(db, utc_now).earlier(attrs.evolve(call, node=None))
+        route = Routes(db, utc_now).earlier(attrs.evolve(call, node=None))
+    return route and node_of(route)

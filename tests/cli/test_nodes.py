@@ -46,7 +46,9 @@ def test_join_takes_what_people_paste_and_keeps_the_token_private(hub, owner, la
     assert stat.S_IMODE(laptop.home.link_file.stat().st_mode) == 0o600
     assert "every node" in said
     assert saved["token"] not in said
-    assert nodes(owner) == [{"name": "laptop", "online": False, "last_seen": None, "version": None}]
+    assert nodes(owner) == [
+        {"name": "laptop", "online": False, "last_seen": None, "version": None, "pool": None}
+    ]
 
 
 def test_a_code_that_is_not_utf8_is_a_wrong_code(hub, laptop):

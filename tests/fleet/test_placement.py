@@ -29,7 +29,7 @@ async def placed(sim, **arguments):
     return result["error"]["code"] if "error" in result else result["clone"]["node"]
 
 
-async def test_the_hubs_machine_comes_first_and_then_the_online_node_with_most_room(
+async def test_the_hubs_machine_comes_first_unless_full_and_then_the_online_node_with_most_room(
     sim, nodes, autojump_clock
 ):
     assert await placed(sim, task="One", repository=" SITE ") == "server"
@@ -42,7 +42,9 @@ async def test_the_hubs_machine_comes_first_and_then_the_online_node_with_most_r
     sim.start_node("server")
     sim.machines["desk"].set_status(repositories=("me/site",), free_slots=0)
     await settle()
-    assert await placed(sim, task="Four") == "desk"
+    assert await placed(sim, task="Four") == "server"
+    await with_slots(sim.machines["desk"], 1)
+    assert await placed(sim, task="Five") == "desk"
 
 
 async def test_a_name_that_could_mean_two_repositories_runs_nothing(sim, nodes, autojump_clock):

@@ -2,7 +2,8 @@
 
 Anyone may register as a client (`clients`) and open the form (`consents`). Only a code that the
 owner made on the hub's machine (`pairing`) approves it. An approval is a grant (`grants`), which
-issues tokens and ends if one is used twice. A machine joins with a code of another kind (`nodes`).
+issues tokens and ends if one is used twice. A machine joins with a code of another kind (`nodes`),
+which for a pool's member is minted by that pool's secret (`pools`).
 `callers` says whom a token stands for, `sources` where a request is from, and `lock` shuts everyone
 out. `Authority` holds them together. Only hashes of codes and tokens are stored.
 """

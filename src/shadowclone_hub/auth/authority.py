@@ -11,10 +11,21 @@ from shadowclone_hub.auth.grants import Grants, Reason
 from shadowclone_hub.auth.lock import LockableSettings
 from shadowclone_hub.auth.nodes import JoinedNodes
 from shadowclone_hub.auth.pairing import Pairing
+from shadowclone_hub.auth.pools import Pools
 from shadowclone_hub.auth.preview_passes import PreviewPasses
 from shadowclone_hub.base.clock import Clock, utc_now
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.settings import HubSettings
+
+_WAYS_IN = (
+    "pairing_codes",
+    "consents",
+    "local_tokens",
+    "nodes",
+    "pools",
+    "pool_codes",
+    "preview_passes",
+)
 
 
 @attrs.frozen
@@ -41,7 +52,8 @@ class Authority:
         self.clients = Clients(db, clock)
         self.grants = Grants(db, clock, self.settings)
         self.consents = Consents(db, clock, self.clients, self.pairing, self.grants)
-        self.nodes = JoinedNodes(db, clock, self.pairing)
+        self.pools = Pools(db, clock)
+        self.nodes = JoinedNodes(db, clock, self.pairing, self.pools)
         self.callers = Callers(db, clock, self.nodes)
         self.preview_passes = PreviewPasses(db, clock)
 
@@ -62,7 +74,7 @@ class Authority:
         """End all access in a restored database, since any may have been revoked meanwhile."""
         with self.db.transaction():
             self.grants.end_all(Reason.RESTORED)
-            for table in ("pairing_codes", "consents", "local_tokens", "nodes", "preview_passes"):
+            for table in _WAYS_IN:
                 self.db.run(f"DELETE FROM {table}")
 
     def _describe(self, client: Client) -> ApprovedClient:

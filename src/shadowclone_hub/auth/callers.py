@@ -29,6 +29,8 @@ class Identity:
     name: str
     grant_id: str | None = None
     last_used_at: datetime | None = None
+    # Set only for a pool's member, whose token reaches that one node (rule 11).
+    confined_to: str | None = None
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
@@ -83,5 +85,8 @@ class Callers:
         return None
 
     def _node(self, token: Secret) -> Identity | None:
-        name = self.nodes.name_of(token)
-        return Identity(IdentityKind.NODE, name) if name else None
+        node = self.nodes.find(token)
+        if node is None:
+            return None
+        membership = token.digest if node.pool else None
+        return Identity(IdentityKind.NODE, node.name, confined_to=membership)

@@ -6,6 +6,7 @@ import attrs
 
 from shadowclone_hub.auth.errors import Denial
 from shadowclone_hub.auth.pairing import CodeKind, Pairing
+from shadowclone_hub.auth.pools import Pools
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.outbox import Event, EventKind, Outbox
@@ -15,34 +16,60 @@ log = logging.getLogger(__name__)
 
 
 @attrs.frozen
+class JoinedNode:
+    """A node's name, and the pool of which it is a member."""
+
+    name: str
+    pool: str | None
+
+
+@attrs.frozen
 class JoinedNodes:
     """The table of joined nodes."""
 
     db: Database
     clock: Clock
     pairing: Pairing
+    pools: Pools
 
-    def join(self, code: Secret, name: str, hub_name: str, source: str) -> Secret | Denial:
-        """Trade a node's pairing code for its token, if the name is free."""
+    def join(
+        self, code: Secret, name: str, hub_name: str, source: str, *, is_online: bool = False
+    ) -> Secret | Denial:
+        """Trade a node code for its token, if the name is free.
+
+        A pool's code also takes the name from a member, unless that `is_online`.
+        """
         # The code comes first, so that no stranger learns which names are taken.
         with self.db.transaction():
-            if denial := self.pairing.check(code, CodeKind.NODE, source):
+            pool = self.pools.of_code(code, name)
+            if pool is None and (denial := self.pairing.check(code, CodeKind.NODE, source)):
                 return denial
-            if name == hub_name or self.db.value("SELECT 1 FROM nodes WHERE name = ?", name):
+            if name == hub_name or (is_online if pool else self.is_taken(name)):
                 return Denial.NAME_TAKEN
-            self.pairing.spend(code)
+            (self.pools if pool else self.pairing).spend(code)
+            replaces = self.remove(name)
             token = Secret.mint()
-            self.db.run("INSERT INTO nodes VALUES (?, ?, ?)", name, token.digest, self.clock())
+            sql = "INSERT INTO nodes VALUES (?, ?, ?, ?)"
+            self.db.run(sql, name, token.digest, self.clock(), pool)
             facts = {"node": name, "source": source}
             Outbox(self.db).add(Event(EventKind.NODE_APPROVED, facts, self.clock()))
-        log.info("node %s joined from %s", name, source)
+        log.info("node %s joined from %s%s", name, source, ", as a replacement" if replaces else "")
         return token
+
+    def is_taken(self, name: str) -> bool:
+        """Tell whether a joined node has this name, or a pool reserves it."""
+        has_node = self.db.value("SELECT 1 FROM nodes WHERE name = ?", name)
+        return bool(has_node) or self.pools.is_reserved(name)
+
+    def find(self, token: Secret) -> JoinedNode | None:
+        """Return the node that has this token, or None."""
+        sql = "SELECT name, pool FROM nodes WHERE token_digest = ?"
+        return self.db.one(JoinedNode, sql, token.digest)
 
     def name_of(self, token: Secret) -> str | None:
         """Return the name of the node that has this token, or None."""
-        query = "SELECT name FROM nodes WHERE token_digest = ?"
-        name: str | None = self.db.value(query, token.digest)
-        return name
+        node = self.find(token)
+        return node.name if node else None
 
     def members(self) -> dict[str, str]:
         """Return each name with its token's digest, which tells it from a later namesake."""

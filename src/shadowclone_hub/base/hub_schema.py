@@ -104,6 +104,18 @@ HUB_MIGRATIONS = (
     """,
     """
     ALTER TABLE view_nodes ADD COLUMN refused_protocol INTEGER;
+    ALTER TABLE nodes ADD COLUMN pool TEXT;
+    CREATE TABLE pools (
+        name TEXT PRIMARY KEY,
+        size INTEGER NOT NULL,
+        secret_digest TEXT NOT NULL UNIQUE
+    );
+    CREATE TABLE pool_codes (
+        name TEXT PRIMARY KEY,
+        pool TEXT NOT NULL,
+        digest TEXT NOT NULL,
+        expires_at TEXT NOT NULL
+    );
     CREATE TABLE preview_passes (
         digest TEXT PRIMARY KEY,
         is_cookie INTEGER NOT NULL,

@@ -63,7 +63,7 @@ class HubClient:
 
 async def _ask(url: str, token: Secret, call: Call, deadline: float) -> Result:
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": to_params(call)}
-    response = await _post(url, CALL_PATH, request, deadline, token)
+    response = await post_json(url, CALL_PATH, request, deadline, token)
     if protocol := _other_protocol(response):
         raise OtherRelease(why_not_served(url, protocol), reached=False)
     status = response.status_code
@@ -100,7 +100,9 @@ async def join_hub(url: str, code: Secret, name: str) -> Membership:
     """Trade a node code for a membership of the hub at `url`, or raise `OwnerError`."""
     try:
         request = {"code": well_formed(code.reveal()), "name": name}
-        response = await _post(url, "/nodes/pair", request, trio.current_time() + _ANSWER_SECONDS)
+        response = await post_json(
+            url, "/nodes/pair", request, trio.current_time() + _ANSWER_SECONDS
+        )
     except HubSilent as silence:
         raise OwnerError(f"{silence} Check the URL, and run `doctor` on the hub.") from None
     advice = {
@@ -115,22 +117,33 @@ async def join_hub(url: str, code: Secret, name: str) -> Membership:
     }
     if response.status_code in advice:
         raise OwnerError(f"The hub at {url} {advice[response.status_code]}.")
+    return membership_in(response, url, name)
+
+
+def membership_in(response: httpx2.Response, url: str, name: str) -> Membership:
+    """Read the hub's answer to a join, or raise `OwnerError`."""
     try:
         with parsing():
-            token = parse_json(response.content)["token"]
-        return structure({"url": url, "name": name, "token": token}, Membership)
+            answer = parse_json(response.content)
+            given = {"token": answer["token"], "pool": answer.get("pool")}
+        return structure({"url": url, "name": name, **given}, Membership)
     except Malformed:
-        raise OwnerError(
-            f"{url} answered {response.status_code}, and not as a hub does. "
-            "Use the URL that `shadowclone-hub status` shows on the hub's machine."
-        ) from None
+        raise not_a_hub(response, url) from None
+
+
+def not_a_hub(response: httpx2.Response, url: str) -> OwnerError:
+    """Make the error for an answer that no hub gives."""
+    return OwnerError(
+        f"{url} answered {response.status_code}, and not as a hub does. "
+        "Use the URL that `shadowclone-hub status` shows on the hub's machine."
+    )
 
 
 async def revoke_token(membership: Membership) -> None:
     """Have the hub end this node's token. Raises `HubSilent` unless it says that it has."""
     url = membership.url
     deadline = trio.current_time() + _LEAVE_SECONDS
-    response = await _post(url, "/nodes/leave", {}, deadline, membership.token)
+    response = await post_json(url, "/nodes/leave", {}, deadline, membership.token)
     status = response.status_code
     # The body tells the hub from a proxy, or from whatever has taken its port.
     with contextlib.suppress(Malformed), parsing():
@@ -143,7 +156,7 @@ async def revoke_token(membership: Membership) -> None:
     raise HubSilent(f"The hub at {url} {cause}.", reached=False)
 
 
-async def _post(
+async def post_json(
     url: str, path: str, body: object, deadline: float, token: Secret | None = None
 ) -> httpx2.Response:
     """Post JSON to the hub. Raises `HubSilent`, which says whether it may have arrived."""

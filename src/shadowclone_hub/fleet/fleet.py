@@ -9,16 +9,20 @@ from contextlib import AbstractAsyncContextManager
 import attrs
 import trio
 
+from shadowclone_hub.auth.pools import Pools
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.base.settings import HubSettings, Settings
+from shadowclone_hub.fleet.dispatcher import Dispatcher
 from shadowclone_hub.fleet.links import Links
 from shadowclone_hub.fleet.listing import list_clones
-from shadowclone_hub.fleet.placement import holder_of, place, with_whereabouts
+from shadowclone_hub.fleet.members import MembersView
+from shadowclone_hub.fleet.placement import holder_of
+from shadowclone_hub.fleet.pools import PoolIndex
 from shadowclone_hub.fleet.relay import Deliveries, Relay
+from shadowclone_hub.fleet.room import Room
 from shadowclone_hub.fleet.roster import Unsaved
 from shadowclone_hub.fleet.routes import Routes
 from shadowclone_hub.fleet.sessions import list_sessions
-from shadowclone_hub.fleet.sources import SourceLocation, find_source
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.fleet.streams import open_own_stream
 from shadowclone_hub.fleet.tickets import Tickets
@@ -65,9 +69,11 @@ class Fleet:
         self._report: Report | None = None
         self._members_as_of: object = None
         self._settings = settings
-        self._routes = Routes(store.db, store.clock)
-        self._tickets = Tickets(store.db, store.clock)
-        self._relay = Relay(self.roster, self._tickets, self)
+        self._pools = Pools(store.db, store.clock)
+        routes = Routes(store.db, store.clock)
+        tickets = Tickets(store.db, store.clock)
+        self._dispatcher = Dispatcher(self.roster, routes, tickets, Room(self.roster))
+        self._relay = Relay(self.roster, tickets, self)
         self._own_handlers = transfer_handlers(machine) | preview_handlers(machine)
         self._saving = trio.Lock()
         self.links = Links(self.roster, self._relay, self._catch_up)
@@ -86,13 +92,14 @@ class Fleet:
         errand = _Errand(by, trio.current_time() + CALL_SECONDS)
         if isinstance(call, Get):
             return await self._get(errand, call)
+        ask = functools.partial(self._ask, errand)
         if isinstance(call, Sessions):
-            return await list_sessions(self.roster, call, functools.partial(self._ask, errand))
+            return await list_sessions(self.roster, call, ask)
         try:
             if isinstance(call, Start):
-                written = await self._start(errand, call)
+                written = await self._dispatcher.start(call, ask, self.own_name)
             else:
-                written = await self._ask(errand, holder_of(self.roster, call.id, call.node), call)
+                written = await self._dispatcher.write(call, call.id, ask)
         except Refusal as refusal:
             log.info("%s: %s refused (%s): %s", by, call.operation, refusal.code, refusal.message)
             raise
@@ -102,6 +109,16 @@ class Fleet:
             "%s: %s %s on %s%s", by, call.operation, written.clone.id, written.clone.node, again
         )
         return written
+
+    def as_seen_by(self, member: str, membership: str) -> MembersView:
+        """Return all that a pool's member may reach."""
+        self._refresh_members(self.own_name)
+        return MembersView(self.roster, self.links, member, membership)
+
+    def is_online(self, name: str) -> bool:
+        """Tell whether a node of this name is linked."""
+        self._refresh_members(self.own_name)
+        return name in self.roster.nodes and self.roster.nodes[name].online
 
     def refresh(self) -> None:
         """Catch up with this machine's clones, and with the nodes that were added or removed."""
@@ -204,7 +221,10 @@ class Fleet:
     def _refresh_members(self, own_name: str) -> None:
         now = (own_name, self._store.db.version())
         if now != self._members_as_of:
-            for name in self.roster.set_members({**self._members(), own_name: _OWN_MEMBERSHIP}):
+            with self._store.db.snapshot():  # so that no member is ever taken for another node
+                members = {**self._members(), own_name: _OWN_MEMBERSHIP}
+                self.roster.pools = PoolIndex(self._pools.members())
+            for name in self.roster.set_members(members):
                 self.links.forget(name)
             self._members_as_of = now
 
@@ -234,42 +254,6 @@ class Fleet:
             warning += f" A call may take {CALL_SECONDS} s in all. {advice}"
         preview = clone.preview and clone.preview.without_its_node()
         return Detail(clone=attrs.evolve(clone, stale=True, preview=preview), warning=warning)
-
-    async def _start(self, errand: _Errand, call: Start) -> Result:
-        """Choose the node for a `start`, record the choice, and send it there."""
-        named = call.node and self.roster.known(call.node).name
-        source = await self._source(errand, call)
-        node = self._routes.earlier(call) or named or (source and source.node)
-        node = node or place(self.roster, call.repository, self.own_name)
-        async with self._routes.sending(call, node) as earlier:
-            node = earlier or node
-            try:
-                if source is None:
-                    return await self._ask(errand, node, call)
-                return await self._start_from(errand, node, call, source)
-            except Refusal as refusal:
-                if earlier is None or named in (None, earlier):
-                    wanted = call.repository or (source.repository if source else None)
-                    raise with_whereabouts(refusal, self.roster, wanted, node) from None
-                # Not `offline`: on that code, the named node's forwarder would run the start.
-                went = f"This request_id belongs to a start that went to the node {earlier}."
-                raise Refusal(Code.INVALID, f"{went} {refusal.message}", call.request_id) from None
-
-    async def _source(self, errand: _Errand, call: Start) -> SourceLocation | None:
-        """Find what `from` names. A repeat gets what the first call got."""
-        if call.from_ is None:
-            return None
-        if ticket := self._tickets.earlier(call):
-            return ticket.source
-        return await find_source(self.roster, call, functools.partial(self._ask, errand))
-
-    async def _start_from(
-        self, errand: _Errand, node: str, call: Start, source: SourceLocation
-    ) -> Result:
-        """Send a `start` with a ticket for its source's work."""
-        async with self._tickets.issuing(call, source, self.roster.known(node)) as ticket:
-            origin = None if ticket.source.node == node else ticket.origin
-            return await self._ask(errand, node, call, origin)
 
     async def _ask(
         self, errand: _Errand, node: str, call: Get | Sessions | Write, origin: Origin | None = None

@@ -1,7 +1,7 @@
 """`list`, answered from the roster alone."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import attrs
 import trio
@@ -59,31 +59,34 @@ class _Query:
     roster: Roster
     call: ListClones
     repository: str | None  # the whole name, casefolded
+    named: Collection[str] | None  # the node, or the pool's members
 
     @classmethod
     def of(cls, roster: Roster, call: ListClones) -> "_Query":
         """Look up the names in `call`, or refuse one that is unknown."""
-        node = None if call.node is None else roster.known(call.node)
+        named = None if call.node is None else dict.fromkeys(roster.nodes_named(call.node))
         if call.repository is None:
-            return cls(roster, call, None)
-        known = node.repositories if node else roster.repositories
+            return cls(roster, call, None, named)
+        known = roster.repositories
+        if named is not None:
+            known = {name for node in named for name in roster.nodes[node].repositories}
         if not repositories_named(call.repository, known):
             # One that was removed may still have clones.
-            unnarrowed = cls(roster, ListClones(node=call.node), None)
+            unnarrowed = cls(roster, ListClones(node=call.node), None, named)
             clones = unnarrowed._candidates((*LISTED, ARCHIVED), START)
             known = {*known, *(clone.repository for clone in clones)}
-        return cls(roster, call, choose_repository(call.repository, known).casefold())
+        return cls(roster, call, choose_repository(call.repository, known).casefold(), named)
 
     def nodes(self) -> list[str] | None:
         """Return the nodes that the call narrows the list to, or None for all."""
-        if self.call.node is not None:
-            return [self.call.node]
+        if self.named is not None:
+            return list(self.named)
         return None if self.repository is None else self.roster.nodes_with(self.repository)
 
     def keeps(self, clone: Summary) -> bool:
         """Return whether a clone passes all of the call's filters."""
         return (
-            self.call.node in (None, clone.node)
+            (self.named is None or clone.node in self.named)
             and (self.repository is None or self.repository == clone.repository.casefold())
             and matches(self.call, clone)
         )
@@ -100,10 +103,11 @@ class _Query:
     def _candidates(self, shelves: Iterable[str], after: Position) -> Iterator[Summary]:
         """Yield at least the clones on these shelves that come after `after`."""
         keys: Iterable[CloneKey]
-        if self.call.node is None:
+        if self.named is None:
             keys = self.roster.find(shelves, after)
         else:
-            order = sorted(map(position, self.roster.clones_of(self.call.node)))
+            theirs = itertools.chain.from_iterable(map(self.roster.clones_of, self.named))
+            order = sorted(map(position, theirs))
             keys = (place[2:] for place in order if place > after)
         return filter(None, itertools.starmap(self.roster.clone, keys))
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 
@@ -13,6 +13,7 @@ from shadowclone_hub.base.outbox import MOST_EVENTS, Event, EventKind
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.fleet.index import CloneIndex
 from shadowclone_hub.fleet.news import Change, news_of
+from shadowclone_hub.fleet.pools import PoolIndex
 from shadowclone_hub.link.nudge import Nudge
 from shadowclone_hub.link.protocol import why_refused
 from shadowclone_hub.model.names import repositories_named
@@ -49,6 +50,11 @@ class NodeRecord:
         return why_refused(self.name, self.refused_protocol)
 
     @property
+    def takes_work(self) -> bool:
+        """Whether a `start` can run there now."""
+        return self.online
+
+    @property
     def repositories(self) -> tuple[str, ...]:
         """The names of the repositories that it last reported."""
         return self.status.repositories if self.status else ()
@@ -81,6 +87,7 @@ class Roster:
         self._clock = clock
         self._began_at = clock()
         self.nodes: dict[str, NodeRecord] = {}
+        self.pools = PoolIndex()
         self.unsaved = Unsaved()
         self.needs_saving = Nudge()
         self._online: dict[str, None] = {}  # an ordered set
@@ -88,6 +95,7 @@ class Roster:
         self._hosts: dict[str, dict[str, None]] = {}  # the nodes that have each repository
         self._clones: defaultdict[str, dict[str, Summary]] = defaultdict(dict)
         self._holders: dict[str, tuple[str, ...]] = {}
+        self._counts: Counter[tuple[str, str]] = Counter()  # by node and state
         self._index = CloneIndex()
         self._observers: set[Observer] = set()
         for node in nodes:
@@ -99,8 +107,23 @@ class Roster:
         """Return the node with this name, or refuse the name."""
         if name not in self.nodes:
             message = f"No node is named {one_line(name)}. Known nodes: {choices(self.nodes)}."
+            if self.pools.members:
+                message += f" Pools: {choices(self.pools.members)}."
             raise Refusal(Code.NOT_FOUND, message)
         return self.nodes[name]
+
+    def nodes_named(self, name: str) -> list[str]:
+        """Return a pool's members or the one node of this name, or refuse the name."""
+        members = self.pools.members.get(name)
+        return [self.known(name).name] if members is None else list(members)
+
+    def part_of(self, name: str) -> "Roster":
+        """Copy what is known of one node into a roster that has no other."""
+        part = Roster(self._clock, (), self.clones_of(name))
+        part._keep(self.nodes[name])
+        if name in self._online:
+            part._online[name] = None
+        return part
 
     def names(self) -> Iterator[str]:
         """Yield every node's name, with the online ones first. A name may come twice."""
@@ -144,6 +167,10 @@ class Roster:
     def clone_count(self, node: str) -> int:
         """Count the clones that a node has reported."""
         return len(self.clones_of(node))
+
+    def count(self, node: str, state: str) -> int:
+        """Count a node's clones in one state."""
+        return self._counts[node, state]
 
     def holders(self, id: str) -> tuple[str, ...]:
         """Return the nodes that have reported a clone with this id."""
@@ -287,6 +314,9 @@ class Roster:
         old = self._clones[node].pop(id, None)
         if old:
             self._index.remove(old)
+            self._counts[node, old.state] -= 1
+            if not self._counts[node, old.state]:
+                del self._counts[node, old.state]
             if others := tuple(name for name in self._holders.pop(id) if name != node):
                 self._holders[id] = others
         if new:
@@ -299,6 +329,7 @@ class Roster:
     def _add(self, clone: Summary) -> None:
         self._clones[clone.node][clone.id] = clone
         self._holders[clone.id] = (*self.holders(clone.id), clone.node)
+        self._counts[clone.node, clone.state] += 1
         self._index.add(clone)
 
     def _announce(self, node: str, changes: list[Change]) -> None:

@@ -39,6 +39,11 @@ def request_key(call: Write) -> str:
     return _key(call, "node")
 
 
+def node_of(route: str) -> str:
+    """Return the node's name in a route. That of a pool's member goes on with `@MEMBERSHIP`."""
+    return route.partition("@")[0]
+
+
 class Routes:
     """Remembers for a day which node each write went to.
 

@@ -69,7 +69,7 @@ async def survey(roster: Roster, call: Sessions, ask: AskNode) -> Survey:
         found.silent.remove(name)
 
     for node in map(roster.known, _nodes_for(roster, call)):
-        if call.node or node.online:
+        if call.node == node.name or node.online:
             found.silent.add(node.name)
         else:
             found.offline.append(node.name)
@@ -82,8 +82,11 @@ async def survey(roster: Roster, call: Sessions, ask: AskNode) -> Survey:
 
 
 def _nodes_for(roster: Roster, call: Sessions) -> list[str]:
+    """A pool is asked only by name, or its word could make it the source of a `start`."""
     if call.node:
-        return [call.node]
+        return roster.nodes_named(call.node)
     if call.repository:
-        return roster.nodes_with(choose_repository(call.repository, roster.repositories))
-    return [name for name, node in roster.nodes.items() if node.repositories]
+        names = roster.nodes_with(choose_repository(call.repository, roster.repositories))
+    else:
+        names = [name for name, node in roster.nodes.items() if node.repositories]
+    return [name for name in names if not roster.pools.of(name)]

@@ -22,6 +22,7 @@ class Membership:
     url: str = attrs.field(converter=parse_hub_url)
     name: str = attrs.field(validator=attrs.validators.matches_re(NODE_NAME))
     token: Secret = attrs.field()
+    pool: str | None = None  # of which it is a member
 
     @token.validator
     def _fits_a_header(self, _: object, token: Secret) -> None:
@@ -45,6 +46,8 @@ def read_link_file(home: Home) -> Membership | None:
 def write_link_file(home: Home, membership: Membership) -> None:
     """Save a membership in a file that only the owner can read."""
     fields = {"url": membership.url, "name": membership.name, "token": membership.token.reveal()}
+    if membership.pool:
+        fields["pool"] = membership.pool
     write_private(home.link_file, json.dumps(fields, indent=2) + "\n")
     _notifier(home).notify()
 

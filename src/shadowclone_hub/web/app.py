@@ -45,9 +45,10 @@ from shadowclone_hub.web.tokens import token_routes
 
 log = logging.getLogger(__name__)
 
-_THROTTLED = {"/register", "/authorize", "/nodes/pair"}
+_JOINING = {"/nodes/code", "/nodes/pair"}
+_THROTTLED = {"/register", "/authorize", *_JOINING}
 _WEBSOCKETS = {LINK_PATH, STREAM_PATH}
-_SAME_SITE_ONLY = {"/authorize", "/nodes/pair", "/nodes/leave", CALL_PATH, "/whoami", *_WEBSOCKETS}
+_SAME_SITE_ONLY = {"/authorize", *_JOINING, "/nodes/leave", CALL_PATH, "/whoami", *_WEBSOCKETS}
 _NO_WEBSOCKET = Reply.error(
     404, "not_found", f"The only WebSockets are {LINK_PATH} and {STREAM_PATH}."
 )

@@ -18,6 +18,7 @@ from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.base.settings import HubSettings
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.urls import is_loopback, origin_of
+from shadowclone_hub.fleet.fleet import Fleet
 from shadowclone_hub.mcp.server import Context, create_server
 from shadowclone_hub.model.node import Node
 from shadowclone_hub.web.asgi import (
@@ -57,16 +58,17 @@ _INVALID_REQUEST = -32600
 
 
 class McpMount:
-    """Serves a node's two tools at /mcp, to callers with a valid token."""
+    """Serves the fleet's two tools at /mcp, to callers with a valid token."""
 
-    def __init__(self, authority: Authority, node: Node, log_throttle: Throttle) -> None:
+    def __init__(self, authority: Authority, fleet: Fleet, log_throttle: Throttle) -> None:
         self._authority = authority
+        self._fleet = fleet
         self._log_throttle = log_throttle
         self._uses: dict[str, datetime] = {}
         self._used = trio.Event()
         self._sdk = StreamableHTTPSessionManager(
             create_server(
-                lambda context: WithTickets(node, authority, _caller_of(context)),
+                lambda context: self._node_for(_caller_of(context)),
                 lambda context: str(_caller_of(context)),
                 lambda: authority.settings.read().board,
             ),
@@ -103,6 +105,13 @@ class McpMount:
         # From before the body, so that a call cannot be held back until after a lock.
         await self.open_calls.run(self._pass_on, scope, receive, send, now)
         return None
+
+    def _node_for(self, caller: Identity) -> Node:
+        """Return all that a caller reaches. Every call of the two tools goes through here."""
+        node: Node = self._fleet
+        if caller.confined_to:
+            node = self._fleet.as_seen_by(caller.name, caller.confined_to)
+        return WithTickets(node, self._authority, caller)
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Read the request's message, and let the SDK answer it."""

@@ -1,6 +1,7 @@
 """The routes by which a machine joins, stays linked, dials streams and leaves."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from quart import Blueprint, Response, websocket
 from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.errors import Denial, OAuthError
 from shadowclone_hub.auth.sources import is_allowed
+from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE, HubSettings
 from shadowclone_hub.fleet.contact import Peer
@@ -38,21 +40,34 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
     """Make the routes under /nodes, apart from the one for a forwarder's calls."""
     routes = Blueprint("nodes", __name__)
 
+    @routes.post("/nodes/code")
+    async def pool_code() -> Response | tuple[dict[str, str], int]:
+        """Trade a pool's secret for a node code."""
+        body = await json_object("invalid_request")
+        name = _name_in(body)
+        secret = _secret_in(body, "secret")
+        pool = authority.pools.with_secret(secret)
+        if pool and not pool.admits(name):
+            names = f"The pool's names are {pool.name}-0 to {pool.last_name}."
+            return respond(Reply.error(409, "name_not_in_pool", names))
+        minted = await queued_write(authority.pools.mint_code, secret, name) if pool else None
+        if minted is None:
+            raise OAuthError("invalid_grant", "No pool has that secret.")
+        code, expiry = minted
+        return {"code": code.reveal(), "expires_at": format_time(expiry)}, 201
+
     @routes.post("/nodes/pair")
     async def pair() -> Response | tuple[dict[str, str], int]:
         """Trade a node code for a node token."""
         body = await json_object("invalid_request")
-        code = body.get("code")
-        name = body.get("name")
-        if not isinstance(name, str) or not NODE_NAME.fullmatch(name):
-            raise OAuthError("invalid_request", f"name must be {NODE_NAME_RULE}.")
-        if not isinstance(code, str):
-            raise OAuthError("invalid_request", "code must be a string.")
-        match await queued_write(
-            authority.nodes.join, Secret(code), name, fleet.own_name, visitor().source
-        ):
+        name = _name_in(body)
+        code = _secret_in(body, "code")
+        join = functools.partial(authority.nodes.join, is_online=fleet.is_online(name))
+        match await queued_write(join, code, name, fleet.own_name, visitor().source):
             case Secret() as token:
-                return {"name": name, "token": token.reveal()}, 201
+                node = authority.nodes.find(token)
+                pool = {"pool": node.pool} if node and node.pool else {}
+                return {"name": name, "token": token.reveal(), **pool}, 201
             case Denial.NAME_TAKEN as denial:
                 return respond(Reply.error(409, "name_taken", denial.value))
             case Denial.TOO_MANY_WRONG_CODES as denial:
@@ -108,6 +123,20 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
         return respond(Reply.error(426, "upgrade_required", advice, {"Upgrade": "websocket"}))
 
     return routes
+
+
+def _name_in(body: Mapping[str, Any]) -> str:
+    name = body.get("name")
+    if not isinstance(name, str) or not NODE_NAME.fullmatch(name):
+        raise OAuthError("invalid_request", f"name must be {NODE_NAME_RULE}.")
+    return name
+
+
+def _secret_in(body: Mapping[str, Any], key: str) -> Secret:
+    text = body.get(key)
+    if not isinstance(text, str):
+        raise OAuthError("invalid_request", f"{key} must be a string.")
+    return Secret(text)
 
 
 def _dialling_node(authority: Authority) -> Peer | None:

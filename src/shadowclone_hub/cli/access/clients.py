@@ -7,24 +7,41 @@ import click
 
 from shadowclone_hub.auth.grants import REUSE_ADVICE, Reason
 from shadowclone_hub.auth.pairing import CodeKind
+from shadowclone_hub.auth.pools import DEFAULT_SIZE, LARGEST_SIZE
 from shadowclone_hub.auth.sources import CLAUDE_APP_ADDRESS, is_allowed, parse_allowlist
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.text import choices, counted, one_line, trimmed
 from shadowclone_hub.cli import resources
+from shadowclone_hub.cli.machines.pool import open_pool
 from shadowclone_hub.cli.output import ago, json_option, print_json, print_table, say, warn
 from shadowclone_hub.cli.qr_code import print_qr_code
 
 
 @click.command()
 @click.option("--node", is_flag=True, help="Make a code for another machine to join with.")
+@click.option("--pool", metavar="NAME", help="Make a secret with which NAME-0, NAME-1, ... join.")
+@click.option(
+    "--max",
+    "size",
+    type=click.IntRange(1, LARGEST_SIZE),
+    metavar="N",
+    help=f"How many members the pool may have; {DEFAULT_SIZE} by default.",
+)
 @json_option
-def pair(node: bool, as_json: bool) -> None:
+def pair(node: bool, pool: str | None, size: int | None, as_json: bool) -> None:
     """Make a code that approves one client, or one machine.
 
     Adding the connector, or signing in to the board, opens a page that asks for this code. It
-    works once, for 10 minutes.
+    works once, for 10 minutes. A pool's secret works until you make another or remove the pool.
     """
+    if pool is not None:
+        if node:
+            raise click.UsageError("Give either --node or --pool.")
+        open_pool(pool, size, as_json=as_json)
+        return
+    if size:
+        raise click.UsageError("--max is for a pool. Add --pool NAME.")
     authority = resources.authority()
     kind = CodeKind.NODE if node else CodeKind.CLIENT
     settings = authority.settings.read()

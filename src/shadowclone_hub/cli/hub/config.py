@@ -49,8 +49,8 @@ def _name(text: str) -> str:
         raise ValueError(NODE_NAME_RULE)
     if resources.home().link_file.exists():
         raise OwnerError("A joined node keeps its name. Run `leave`, and `join` again with --name.")
-    if resources.home().hub_database.exists() and name in resources.authority().nodes.members():
-        raise OwnerError(f"A joined node is named {name} already. Choose another name.")
+    if resources.home().hub_database.exists() and resources.authority().nodes.is_taken(name):
+        raise OwnerError(f"A joined node or a pool is named {name} already. Choose another name.")
     return name
 
 
@@ -96,6 +96,18 @@ _KEYS = {
     ),
     "origins": _Key("More web origins that may call /mcp", _origins, of_hub=True),
 }
+# The fields of `NodeSettings` that a config file may set.
+NODE_KEYS = [
+    name.replace("-", "_") for name, key in _KEYS.items() if not key.of_hub and name != "name"
+]
+
+
+def parse_setting(name: str, value: str) -> object:
+    """Parse a setting's typed value, or refuse it and say what it may be."""
+    try:
+        return _KEYS[name.replace("_", "-")].parse(trimmed(value))
+    except ValueError as wanted:
+        raise OwnerError(f"{name} cannot be {one_line(value) or 'empty'}. Give {wanted}.") from None
 
 
 def _shown(name: str) -> str:
@@ -133,9 +145,6 @@ def set_(key: str, value: str) -> None:
     name = trimmed(key).lower().replace("_", "-")
     if name not in _KEYS:
         raise OwnerError(f"No setting is named {one_line(key)}. The keys: {choices(_KEYS)}.")
-    try:
-        parsed = _KEYS[name].parse(trimmed(value))
-    except ValueError as wanted:
-        raise OwnerError(f"{name} cannot be {one_line(value) or 'empty'}. Give {wanted}.") from None
+    parsed = parse_setting(name, value)
     _KEYS[name].settings().change(**{name.replace("-", "_"): parsed})
     say(f"{name} = {_shown(name)}")

@@ -5,13 +5,13 @@ import functools
 import click
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE
 from shadowclone_hub.base.text import one_line, trimmed
 from shadowclone_hub.base.urls import parse_hub_url
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.hub.next_step import show_next_step
+from shadowclone_hub.cli.machines.taken import refuse_if_taken
 from shadowclone_hub.cli.output import say
 from shadowclone_hub.cli.signals import exit_on_signal
 from shadowclone_hub.system.service import Service
@@ -39,7 +39,7 @@ def join(url: str, code: str, name: str | None, no_service: bool) -> None:
     name = trimmed(name or settings.read().name).lower()
     if not NODE_NAME.fullmatch(name):
         raise OwnerError(f"{one_line(name)} cannot be a node's name. Give --name {NODE_NAME_RULE}.")
-    _refuse_if_taken()
+    refuse_if_taken()
     membership = trio.run(join_hub, origin, Secret(code), name)
     write_link_file(home, membership)
     settings.change(name=name)
@@ -51,7 +51,13 @@ def join(url: str, code: str, name: str | None, no_service: bool) -> None:
 
 
 @click.command()
-def link() -> None:
+@click.option(
+    "--config",
+    metavar="FILE",
+    help="First apply this TOML file's settings, agents and repositories. A machine that has not "
+    "joined does so with the secret in SHADOWCLONE_HUB_POOL_SECRET.",
+)
+def link(config: str | None) -> None:
     """Keep this machine's link to its hub open.
 
     `join` installs this as a service. It redials for ever, and exits only if the hub no longer
@@ -62,6 +68,11 @@ def link() -> None:
     from shadowclone_hub.wiring import run_link
 
     home = resources.home()
+    if config is not None:
+        from shadowclone_hub.cli.machines.applying import apply_and_join
+        from shadowclone_hub.cli.work.typed import typed_path
+
+        apply_and_join(typed_path(config))
     run_job(Service(home), functools.partial(run_link, home))
 
 
@@ -111,27 +122,3 @@ def _install_link() -> None:
     except OwnerError as error:
         # The code is spent, so `join` is not the command to repeat.
         raise OwnerError(f"{error}\nThe join stands. Try `shadowclone-hub service`.") from None
-
-
-def _refuse_if_taken() -> None:
-    """Refuse to join from a home that is in use. A home is a hub or a joined node, never both."""
-    home = resources.home()
-    if home.link_file.exists():
-        raise OwnerError(
-            "This machine has joined a hub already. Run `shadowclone-hub leave` first."
-        )
-    if Service(home).is_installed:
-        raise OwnerError(
-            "This home has a service already. Run `shadowclone-hub service --remove` first, or "
-            "set SHADOWCLONE_HUB_HOME to another folder."
-        )
-    if not home.hub_database.exists():
-        return
-    authority = resources.authority()
-    has_clients = any(client.active for client in authority.approved_clients())
-    exposed = authority.settings.read().public_url
-    if is_held(home.serve_lock) or has_clients or exposed or authority.nodes.members():
-        raise OwnerError(
-            f"{home.root} is a hub's home, and a home is a hub or a joined node, never both. "
-            "Set SHADOWCLONE_HUB_HOME to another folder, and join from there."
-        )

@@ -7,7 +7,7 @@ import click
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import is_held
-from shadowclone_hub.base.text import choices, one_line, trimmed
+from shadowclone_hub.base.text import choices, counted, one_line, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import ago, json_option, print_json, print_table, say, warn
 
@@ -20,6 +20,7 @@ class _NodeRow:
     online: bool
     last_seen: datetime | None
     version: str | None
+    pool: str | None
 
     def cells(self) -> list[str]:
         """Return its row of the table."""
@@ -34,6 +35,7 @@ def nodes(context: click.Context, as_json: bool) -> None:
     """List the joined machines, or remove one."""
     if context.invoked_subcommand:
         return
+    from shadowclone_hub.fleet.pools import PoolIndex
     from shadowclone_hub.fleet.roster import NodeRecord
     from shadowclone_hub.fleet.store import FleetStore
 
@@ -43,12 +45,14 @@ def nodes(context: click.Context, as_json: bool) -> None:
     heard = {(node.name, node.membership): node for node in records}
     members = sorted(authority.nodes.members().items())
     joined = [heard.get(member, NodeRecord(*member)) for member in members]
+    pools = PoolIndex(authority.pools.members())
     rows = [
         _NodeRow(
             name=node.name,
             online=hub_is_running and node.online,
             last_seen=node.last_seen,
             version=node.status.version if node.status else None,
+            pool=pools.of(node.name),
         )
         for node in joined
     ]
@@ -58,6 +62,8 @@ def nodes(context: click.Context, as_json: bool) -> None:
         say("No other machine has joined. `shadowclone-hub pair --node` prints the command.")
     else:
         print_table(("NAME", "STATE", "LAST SEEN", "VERSION"), (row.cells() for row in rows))
+    for pool in () if as_json else authority.pools.all():
+        say(f"The pool {pool.name} has {len(pools.members[pool.name])} of its {pool.size} members.")
     for node in joined:
         if node.why_refused:
             warn(node.why_refused)
@@ -66,10 +72,23 @@ def nodes(context: click.Context, as_json: bool) -> None:
 @nodes.command()
 @click.argument("name")
 def remove(name: str) -> None:
-    """End a machine's link and access, and forget its clones. They stay on that machine."""
-    joined = resources.authority().nodes
+    """End a machine's link and access, and forget its clones. They stay on that machine.
+
+    A pool's name ends its secret, and all its members.
+    """
+    authority = resources.authority()
     wanted = trimmed(name).lower()
-    if not joined.remove(wanted):
-        known = choices(joined.members())
-        raise OwnerError(f"No joined node is named {one_line(name)}. Joined nodes: {known}.")
-    say(f"Removed {wanted}. Run `shadowclone-hub leave` on it to stop its link service.")
+    pools = authority.pools.members()
+    if (members := authority.pools.remove(wanted)) is not None:
+        say(f"Removed the pool {wanted} and its {counted(len(members), 'member')}.")
+    elif not authority.nodes.remove(wanted):
+        known = f"Joined nodes: {choices(authority.nodes.members())}."
+        known += f" Pools: {choices(pools)}." if pools else ""
+        raise OwnerError(f"No joined node is named {one_line(name)}. {known}")
+    elif pool := next((pool for pool, names in pools.items() if wanted in names), None):
+        say(
+            f"Removed {wanted}. With the pool's secret it can join again, as a new node. "
+            f"`shadowclone-hub pair --pool {pool}` replaces that secret."
+        )
+    else:
+        say(f"Removed {wanted}. Run `shadowclone-hub leave` on it to stop its link service.")

@@ -60,13 +60,9 @@ def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
         raise OwnerError(f"{one_line(name)} cannot be an agent's name. Use {NODE_NAME_RULE}.")
     earlier = next((known for known in registry.agents() if known.name == name), None)
     added = attrs.evolve(earlier or Agent(name=name, command=()), **parse_grants(grants))
-    added = attrs.evolve(added, command=_command(command) or added.command)
-    if not added.command:
+    if not (command or added.command):
         raise OwnerError(f"{name} is new, so give its command: `agent add {name} -- COMMAND`.")
-    # A script that the command names is of no use if the sandbox hides it.
-    scripts = [word for word in added.command[1:] if Path(word).is_absolute() and _is_file(word)]
-    shown = parse_grants({"readable": tuple(scripts)}).get("readable", ())
-    added = attrs.evolve(added, readable=tuple(dict.fromkeys((*added.readable, *shown))))
+    added = with_command(added, command)
     registry.save_agent(added)
     say(f"{'Updated' if earlier else 'Added'} the agent {name}: {shlex.join(added.command)}")
     if earlier:
@@ -109,6 +105,16 @@ def remove(name: str) -> None:
     say(f"Removed the agent {name}.")
     if users := [r.name for r in registry.repositories() if name in (r.agent, r.fallback)]:
         warn(f"It was the agent of {choices(users)}. Choose another with `repo add PATH`.")
+
+
+def with_command(agent: Agent, typed: tuple[str, ...]) -> Agent:
+    """Give an agent a typed command, if there is one, and let it read the scripts in its own."""
+    command = _command(typed) or agent.command
+    # A script that the command names is of no use if the sandbox hides it.
+    scripts = [word for word in command[1:] if Path(word).is_absolute() and _is_file(word)]
+    shown = parse_grants({"readable": tuple(scripts)}).get("readable", ())
+    readable = tuple(dict.fromkeys((*agent.readable, *shown)))
+    return attrs.evolve(agent, command=command, readable=readable)
 
 
 def _as_data(agent: Agent) -> dict[str, object]:
