@@ -212,6 +212,14 @@ def install(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def demo(session: nox.Session) -> None:
+    """Try a hub with made-up projects and a scripted agent. It needs no account."""
+    session.install("-e", ".")
+    # By default, nox kills a command half a second after Ctrl-C, before this one has cleaned up.
+    session.run("python", "-m", "demo", *session.posargs, interrupt_timeout=30)
+
+
+@nox.session(default=False)
 def bench(session: nox.Session) -> None:
     """Run the benchmarks, or those named after --."""
     if unknown := sorted(set(session.posargs) - set(BENCHMARKS)):
