@@ -17,6 +17,7 @@ from shadowclone_hub.doctor.clones import clone_checks
 from shadowclone_hub.doctor.findings import Finding, Inspection, Verdict, run_all
 from shadowclone_hub.doctor.hub import hub_checks
 from shadowclone_hub.doctor.link import check_link
+from shadowclone_hub.sandbox import container_advice
 from shadowclone_hub.system import service
 
 
@@ -46,6 +47,8 @@ def _node_checks(home: Home, registry: Registry, settings: NodeSettings) -> list
     if service.ON_MACOS:
         paths = [repository.path for repository in registry.repositories()]
         checks.append(Inspection("folders", partial(machine.check_folders, home, paths)))
+    if container_advice():
+        checks.append(Inspection("container", partial(machine.check_container, registry.environ)))
     return [
         *checks,
         Inspection("sleep", partial(machine.check_sleep, settings.keep_awake)),

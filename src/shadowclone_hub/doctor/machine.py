@@ -1,8 +1,8 @@
-"""What a hub and a joined node both stand on: the disk, databases, service and sleep."""
+"""What a hub and a joined node both stand on: the disk, databases, service, container, sleep."""
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import trio
 
@@ -10,6 +10,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import open_clones_database, open_hub_database
 from shadowclone_hub.doctor.findings import Note
+from shadowclone_hub.sandbox import why_unavailable
 from shadowclone_hub.system.awake import why_not_kept_awake
 from shadowclone_hub.system.idle_sleep import idle_sleep
 from shadowclone_hub.system.managers import manager_of
@@ -73,6 +74,13 @@ async def check_folders(home: Home, repositories: Sequence[str]) -> str | Note:
     if warnings := service_warnings(home, repositories):
         return Note("\n".join(warnings))
     return "none is in a place that macOS keeps from a service"
+
+
+async def check_container(environ: Mapping[str, str]) -> str | Note:
+    """Check that the container around this node lets the sandbox start."""
+    if cause := await why_unavailable(environ):
+        return Note(cause)
+    return "lets the sandbox start"
 
 
 async def check_sleep(keep_awake: bool) -> str | Note:

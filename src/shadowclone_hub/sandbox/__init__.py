@@ -8,13 +8,14 @@ commands in a workspace, such as git, with one sandbox for an operation. The fir
 the same first process, `inside/server.py`, which `running` starts and talks to. `mounts`,
 `toolchains`, `managers` and `environment` decide what a sandbox shows, and `caps`, `memory` and
 `seccomp` what it may use. `services` run beside the commands. If a policy is not confined, the same
-calls run on the host.
+calls run on the host. `container` names the options that a container around us lacks.
 """
 
 from shadowclone_hub.sandbox.agent_sandbox import real_program
 from shadowclone_hub.sandbox.bubblewrap import largest_folder_in_memory, why_unavailable
 from shadowclone_hub.sandbox.cache import cached_home, copy_home
 from shadowclone_hub.sandbox.command_sandbox import open_sandbox, open_setup
+from shadowclone_hub.sandbox.container import container_advice
 from shadowclone_hub.sandbox.environment import (
     CA_VARIABLES,
     basic_environment,
@@ -43,6 +44,7 @@ __all__ = [
     "SharedSandbox",
     "basic_environment",
     "cached_home",
+    "container_advice",
     "copy_home",
     "largest_folder_in_memory",
     "missing_paths",

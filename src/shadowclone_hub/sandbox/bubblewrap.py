@@ -14,6 +14,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import Command, Piped, Word, quick_output, run
 from shadowclone_hub.sandbox import root, seccomp
 from shadowclone_hub.sandbox.caps import Caps, memory_share
+from shadowclone_hub.sandbox.container import container_advice
 from shadowclone_hub.sandbox.policy import Variables
 
 PROBE_SECONDS = 30
@@ -169,7 +170,8 @@ async def why_unavailable(environ: Variables) -> str | None:
         return str(error)
     if probe.ok:
         return None
-    return f"bubblewrap does not start ({probe.complaint}). {advice(installed(environ))}"
+    fix = container_advice() or advice(installed(environ))
+    return f"bubblewrap does not start ({probe.complaint}). {fix}"
 
 
 def advice(program: str, apparmor_switch: Path = APPARMOR_SWITCH) -> str:

@@ -35,7 +35,7 @@ from shadowclone_hub.clones.store import Store
 from shadowclone_hub.git.bases import Bases
 from shadowclone_hub.git.own_copy import OwnCopy
 from shadowclone_hub.git.repository import FoundRepository, find_repository, inspect_repository
-from shadowclone_hub.sandbox import why_unavailable
+from shadowclone_hub.sandbox import container_advice, why_unavailable
 
 
 def add_repository(
@@ -114,7 +114,8 @@ def _register(
     _require_free_name(known, repository)
     worker = _agent_of(registry, repository)
     obstacle = trio.run(why_unavailable, os.environ) if repository.mode == Mode.SANDBOXED else None
-    if obstacle and not (earlier or "mode" in changes):
+    # A container is soon made again with the option that it lacks, and `ask` would outlast that.
+    if obstacle and not (earlier or "mode" in changes or container_advice()):
         repository = attrs.evolve(repository, mode=Mode.ASK)
     _require_consent(repository, changes, obstacle)
     if earlier:
