@@ -106,3 +106,8 @@ def test_a_barred_visitor_reads_the_wait_before_the_advice_to_pair(hub, client):
 @pytest.mark.parametrize("dash", ["ー", "ｰ", "一", "ㅡ", "ـ", "−"])
 def test_any_keyboards_dash_works_in_a_code(hub, client, dash):
     assert client.authorize(hub.pairing_code().replace("-", dash))
+
+
+def test_a_node_too_hears_of_the_wait_at_its_tenth_wrong_code(hub):
+    tries = [hub.http.post("/nodes/pair", json={"code": "0", "name": "a"}) for _ in range(10)]
+    assert tries[-1].json()["error_description"].startswith("Try again in 10 minutes")

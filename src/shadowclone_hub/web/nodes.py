@@ -20,6 +20,7 @@ from shadowclone_hub.fleet.fleet import Fleet
 from shadowclone_hub.link.frames import CloseCode, Closing
 from shadowclone_hub.link.protocol import LINK_PATH, STREAM_PATH, TICKET_HEADER
 from shadowclone_hub.web.asgi import Message, Receive, Reply, Scope, Visitor, note_sign_in
+from shadowclone_hub.web.pages import wait_in_words
 from shadowclone_hub.web.requests import json_object, respond, seconds_barred, visitor
 from shadowclone_hub.web.write_queue import queued_write
 
@@ -75,6 +76,8 @@ def node_routes(authority: Authority, fleet: Fleet) -> Blueprint:
                 return respond(Reply.error(429, "too_many_requests", denial.value, wait))
             case denial:
                 description = denial.value
+                if barred := authority.pairing.barred_for(visitor().source):
+                    description = f"{wait_in_words(barred.total_seconds())} {description}"
                 if denial.needs_new_code:
                     description += " Get a new one with `shadowclone-hub pair --node`."
                 raise OAuthError("invalid_grant", description)
