@@ -11,6 +11,7 @@ from shadowclone_hub.base.schema import open_hub_database
 from shadowclone_hub.fleet.fleet import Fleet
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.model.node import Machine
+from shadowclone_hub.node.ending import carry_on
 from shadowclone_hub.web.app import WebApp
 from shadowclone_hub.web.previews.door import PreviewDoor
 from shadowclone_hub.wiring import open_machine, upgrade_home
@@ -44,6 +45,7 @@ def create_hub(
     if machine is None:
         upgrade_home(home)
         machine = open_machine(home, clock, verify=True)
+        carry_on(machine.context.store)  # its records may be those of a node that was ended
     fleet = Fleet(FleetStore(db, clock), machine, authority.nodes.members, authority.settings)
     app = WebApp(authority, fleet)
     return Hub(home, authority, machine, fleet, app, PreviewDoor(authority, fleet))

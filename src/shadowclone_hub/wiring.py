@@ -1,5 +1,6 @@
 """Wires a node: its own clones, its link, and the forwarder with its token and fallback."""
 
+import contextlib
 import functools
 import logging
 import os
@@ -29,15 +30,20 @@ from shadowclone_hub.fleet.routes import Routes, node_of, request_key
 from shadowclone_hub.link.dialler import keep_linked
 from shadowclone_hub.link.link_file import read_link_file, until_left
 from shadowclone_hub.link.websocket import dial_hub
-from shadowclone_hub.model.calls import Start
+from shadowclone_hub.model.calls import Get, Start, View
 from shadowclone_hub.model.confirming import require_confirmation
+from shadowclone_hub.node.ending import carry_on, save_for_the_end
 from shadowclone_hub.node.local import LocalNode
 from shadowclone_hub.node.operations.repeats import Repeats
+from shadowclone_hub.node.upkeep import logged
 
 log = logging.getLogger(__name__)
 
 # The caller of a write that a program on this machine makes without the hub.
 LOCAL_CALLER = "local program"
+# With the time that any job has to stop, under the 30 s that Kubernetes gives a pod by default.
+ENDING_SECONDS = 25
+_SAVING_SECONDS = 22
 
 
 def open_machine(home: Home, clock: Clock = utc_now, *, verify: bool = False) -> LocalNode:
@@ -67,8 +73,11 @@ def open_forwarder(home: Home) -> Forwarder:
     return Forwarder(open_hub_client(home), machine, Routes(db, utc_now), require_first_run)
 
 
-async def run_link(home: Home) -> None:
-    """Keep this node linked to its hub, and its clones tended, until cancelled."""
+async def run_link(home: Home, *, ends_well: bool = False) -> None:
+    """Keep this node linked to its hub, and its clones tended, until cancelled.
+
+    With `ends_well` it then saves and reports its clones, which takes up to `ENDING_SECONDS`.
+    """
     membership = read_link_file(home)
     if membership is None:
         raise OwnerError(
@@ -78,11 +87,37 @@ async def run_link(home: Home) -> None:
     await trio.to_thread.run_sync(upgrade_home, home, abandon_on_cancel=True)
     machine = open_machine(home, verify=True)
     with take_link_lock(home):
+        carry_on(machine.context.store)
+        linked = trio.CancelScope(shield=ends_well)
+
+        async def stay_linked() -> None:
+            with linked:
+                await keep_linked(machine, functools.partial(dial_hub, membership))
+
         async with trio.open_nursery() as nursery:
             nursery.start_soon(keep_running, "the upkeep of clones", machine.tend)
-            nursery.start_soon(keep_linked, machine, functools.partial(dial_hub, membership))
-            await until_left(home, membership)
+            nursery.start_soon(stay_linked)
+            try:
+                await until_left(home, membership)
+            except trio.Cancelled:
+                if ends_well:
+                    with trio.move_on_after(ENDING_SECONDS, shield=True):
+                        await _end_well(home, machine)
+                raise
+            finally:
+                linked.cancel()
             nursery.cancel_scope.cancel()
+
+
+async def _end_well(home: Home, machine: LocalNode) -> None:
+    """Save this node's clones, and wait until the hub has heard of that, if it can."""
+    with logged("the clones were not saved"):
+        saved = await save_for_the_end(machine.upkeep, _SAVING_SECONDS)
+        if saved:
+            # A node reports every change before it answers, so any call through the hub will do.
+            call = Get(id=saved[0], node=machine.report().name, view=View.LOG, brief=True)
+            with contextlib.suppress(HubSilent):
+                await open_hub_client(home).call(call, LOCAL_CALLER)
 
 
 def take_link_lock(home: Home) -> FileLock:

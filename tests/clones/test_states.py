@@ -29,6 +29,8 @@ UNASKED = st.sampled_from(
             s.Began(),
             s.QuestionOpened(),
             s.Noticed(),
+            s.Suspended(),
+            s.RunEnded(Ending(State.QUEUED), unread=False, resume=True),
             s.SourceReady(),
             s.SourceLost("Gone."),
         ),

@@ -110,6 +110,7 @@ class NodeSettings:
     park_minutes: float = 30
     keep_awake: bool = True
     obeyed_forget_order: str | None = None
+    is_ending: bool = False  # its `link` was told to end, and no clone starts until that is back
 
 
 S = TypeVar("S", HubSettings, NodeSettings)

@@ -37,8 +37,8 @@ _OPEN_FILES = (65536, 10240)
 _STOP_SECONDS = 4
 
 
-def run_job(service: Service, job: Callable[[], Awaitable[object]]) -> None:
-    """Run a home's `serve` or `link` until a signal."""
+def run_job(service: Service, job: Callable[[], Awaitable[object]], grace: float = 0) -> None:
+    """Run a home's `serve` or `link` until a signal, after which it may take `grace` seconds."""
     service.home.create()
 
     async def lending_job() -> None:
@@ -48,7 +48,7 @@ def run_job(service: Service, job: Callable[[], Awaitable[object]]) -> None:
     # Both are taken out, so that no child has them.
     final_status = int(os.environ.pop(FINAL_STATUS_VARIABLE, "1"))
     if os.environ.pop(SERVICE_VARIABLE, None) != service.name:
-        return run_until_signal(lending_job, service.log_file)
+        return run_until_signal(lending_job, service.log_file, grace)
 
     async def when_free() -> None:
         """Wait until no `serve` or `link` that was started by hand runs, and then run the job."""
@@ -61,7 +61,7 @@ def run_job(service: Service, job: Callable[[], Awaitable[object]]) -> None:
         await lending_job()
 
     try:
-        return run_until_signal(when_free, service.log_file)
+        return run_until_signal(when_free, service.log_file, grace)
     except Exception as errors:
         error = first_of(errors)
         log.error("stopped: %s", error, exc_info=None if isinstance(error, OwnerError) else error)
@@ -75,14 +75,16 @@ def _may_pass(error: BaseException, service: Service) -> bool:
     return is_held(service.lock)  # one that was started by hand came first
 
 
-def run_until_signal(work: Callable[[], Awaitable[object]], log_file: Path) -> None:
+def run_until_signal(
+    work: Callable[[], Awaitable[object]], log_file: Path, grace: float = 0
+) -> None:
     """Start the log, and run `work` until it ends or SIGTERM or Ctrl-C comes."""
     _start_log(log_file)
     allow_many_connections()
-    trio.run(_until_signal, work)
+    trio.run(_until_signal, work, grace + _STOP_SECONDS)
 
 
-async def _until_signal(work: Callable[[], Awaitable[object]]) -> None:
+async def _until_signal(work: Callable[[], Awaitable[object]], stop_seconds: float) -> None:
     async def work_then_stop() -> None:
         await work()
         nursery.cancel_scope.cancel()
@@ -91,7 +93,7 @@ async def _until_signal(work: Callable[[], Awaitable[object]]) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(work_then_stop)
             await anext(signals)
-            _exit_after(_STOP_SECONDS)
+            _exit_after(stop_seconds)
             nursery.cancel_scope.cancel()
 
 

@@ -61,6 +61,8 @@ def has_work(context: NodeContext) -> bool:
 
 def why_queued(context: NodeContext) -> str:
     """Name what keeps this node from starting a queued clone."""
+    if context.store.settings().is_ending:
+        return "Its node was told to end. It goes on when `link` runs there again."
     if is_low_on_disk(context.home):
         return f"It waits for disk space. {LOW_DISK} It starts once the owner frees some."
     if _free_slots(context.store) == 0:
@@ -114,7 +116,7 @@ def _launchable(context: NodeContext) -> list[str]:
     """Return the queued clones that may start now."""
     store = context.store
     queued = [id for id, state in store.active() if state == State.QUEUED]
-    if not queued or is_low_on_disk(context.home):
+    if not queued or store.settings().is_ending or is_low_on_disk(context.home):
         return []
     # One that was parked and is answered goes on above the limit, as it would have unparked.
     exempt = [id for id in queued if store.questions(id) or _readies_a_preview(store, id)]

@@ -52,7 +52,7 @@ class NodeRecord:
     @property
     def takes_work(self) -> bool:
         """Whether a `start` can run there now."""
-        return self.online
+        return self.online and not (self.status and self.status.is_ending)
 
     @property
     def repositories(self) -> tuple[str, ...]:

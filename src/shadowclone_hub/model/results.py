@@ -327,6 +327,7 @@ class NodeStatus:
     repositories: tuple[str, ...] = bounded.names(total=6000, each=100)
     agents: tuple[str, ...] = bounded.names(total=1000, each=40)
     free_slots: int = bounded.count(default=0)
+    is_ending: bool = False  # it takes no more work
     quota: tuple[Quota, ...] = bounded.first(_MOST_QUOTAS)
 
 

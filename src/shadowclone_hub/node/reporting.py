@@ -91,7 +91,8 @@ class Reporter:
             version=VERSION,
             repositories=tuple(repository.name for repository in repositories),
             agents=tuple(agent.name for agent in registry.installed_agents()),
-            free_slots=max(settings.max_clones - busy, 0),
+            free_slots=0 if settings.is_ending else max(settings.max_clones - busy, 0),
+            is_ending=settings.is_ending,
             quota=tuple(
                 each for each in store.quota() if not each.resets_at or each.resets_at > now
             ),

@@ -19,6 +19,7 @@ from shadowclone_hub.clones.jobs import (
     SetUp,
     TakeTurns,
 )
+from shadowclone_hub.clones.pool_rule import require_mode_allowed
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.model.results import State
@@ -79,6 +80,7 @@ async def _do_job(journal: Journal, saver: Saver, filling: Filling) -> Ending:
     life = journal.clone.life
     if life.ending:  # it was called off before it began
         return Ending(life.ending)
+    require_mode_allowed(journal.context.home, journal.clone.repository)
     rivals: _Rivals
     match life.job:
         case TakeTurns():
@@ -181,7 +183,8 @@ async def _finish(journal: Journal, ending: Ending, *, is_kept: bool) -> None:
         ending = attrs.evolve(ending, cause=journal.clean(ending.cause, _CAUSE_LENGTH))
     if not isinstance(life.job, Errand):
         state = "parked" if ending.state == State.WAITING else ending.state
-        journal.note("node", f"{state}. {ending.cause or ''}".rstrip())
+        cause = "Its node was told to end." if ending.state == State.QUEUED else ending.cause
+        journal.note("node", f"{state}. {cause or ''}".rstrip())
 
     def record() -> None:
         journal.flush()

@@ -1,5 +1,6 @@
 """Making this machine a node of another's hub: `join`, `link` and `leave`."""
 
+import contextlib
 import functools
 
 import click
@@ -62,10 +63,12 @@ def link(config: str | None) -> None:
 
     `join` installs this as a service. It redials for ever, and exits only if the hub no longer
     knows this node or another link has taken its place.
+
+    With --config, or on a pool's member, SIGTERM first saves the clones, which go on later.
     """
     exit_on_signal()
     from shadowclone_hub.cli.running import run_job
-    from shadowclone_hub.wiring import run_link
+    from shadowclone_hub.wiring import ENDING_SECONDS, run_link
 
     home = resources.home()
     if config is not None:
@@ -73,7 +76,10 @@ def link(config: str | None) -> None:
         from shadowclone_hub.cli.work.typed import typed_path
 
         apply_and_join(typed_path(config))
-    run_job(Service(home), functools.partial(run_link, home))
+    if config is not None or _is_member():
+        run_job(Service(home), functools.partial(run_link, home, ends_well=True), ENDING_SECONDS)
+    else:
+        run_job(Service(home), functools.partial(run_link, home))
 
 
 @click.command()
@@ -86,7 +92,9 @@ def leave() -> None:
 
     from shadowclone_hub.cli.hub.install_service import uninstall
     from shadowclone_hub.cli.machines.revoking import revoke, say_how_to_revoke
+    from shadowclone_hub.clones.store import Store
     from shadowclone_hub.link.link_file import read_link_file, remove_link_file
+    from shadowclone_hub.node.ending import carry_on
 
     home = resources.home()
     if not home.link_file.exists():
@@ -102,11 +110,24 @@ def leave() -> None:
         revoke(membership)
     else:
         say_how_to_revoke(resources.node_settings().read().name, "link.json was damaged.")
+    with contextlib.suppress(OwnerError):  # the next `serve` or `link` does it too
+        carry_on(Store(resources.clones_database()))
     if Service(home).is_installed:
         try:
             trio.run(uninstall, Service(home))
         except OwnerError as error:
             raise OwnerError(f"{error} Then run `shadowclone-hub service --remove`.") from None
+
+
+def _is_member() -> bool:
+    """Tell whether this machine has joined a pool."""
+    from shadowclone_hub.link.link_file import read_link_file
+
+    try:
+        membership = read_link_file(resources.home())
+    except (OwnerError, OSError):  # the job reports it, with the status that a service needs
+        return False
+    return membership is not None and membership.pool is not None
 
 
 def _install_link() -> None:

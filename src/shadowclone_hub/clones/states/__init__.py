@@ -10,6 +10,7 @@ SOURCED ─▶ QUEUED ── Launched ─▶ WORKING ── RunEnded ─▶ ENDE
 
 `events.py` names what can happen, and `table.py` what each event does in each phase. `JobAsked`
 takes an ended or parked clone through QUEUED and WORKING, and `errands.py` brings it back.
+`Suspended` has a runner save its clone and put it back in QUEUED, as its node ends.
 """
 
 from shadowclone_hub.clones.states.events import (
@@ -32,6 +33,7 @@ from shadowclone_hub.clones.states.events import (
     SourceLost,
     SourceReady,
     Stopped,
+    Suspended,
 )
 from shadowclone_hub.clones.states.steps import AFTER_FALSE_START, MOST_RESCUES
 from shadowclone_hub.clones.states.table import (
@@ -69,6 +71,7 @@ __all__ = [
     "SourceLost",
     "SourceReady",
     "Stopped",
+    "Suspended",
     "allows",
     "first_life",
     "has_runner",

@@ -53,6 +53,8 @@ def rescue(clone: Clone, errand: Errand, now: datetime) -> Next:
 def end(clone: Clone, errand: Errand, ending: Ending, now: datetime) -> Next:
     """Put the clone back as it was, unless the errand has decided otherwise or a message waits."""
     was_stopped = State.STOPPED in (clone.life.ending, ending.state)
+    if ending.state == State.QUEUED and not was_stopped:  # it is done again when its node is back
+        return queued(evolve(clone.life, ending=None), now), Effect.CLOSE_QUESTIONS
     life = evolve(clone.life, ending=None, job=TakeTurns())
     if ending.replaces:
         has_failed = ending.state == State.FAILED and not ending.by_check

@@ -26,7 +26,7 @@ class Effect(Flag):
 
 @attrs.frozen
 class Ending:
-    """How a run ended. `waiting` parks the clone."""
+    """How a run ended. `waiting` parks the clone, and with `queued` it goes on later."""
 
     state: State
     cause: str | None = None
@@ -71,6 +71,11 @@ class Noticed:
 @attrs.frozen
 class Stopped:
     """The owner stopped it, which also cancels all that it would do by itself."""
+
+
+@attrs.frozen
+class Suspended:
+    """Its node is about to end, and its runner with it."""
 
 
 @attrs.frozen
@@ -141,6 +146,7 @@ Event = (
     | Sent
     | Noticed
     | Stopped
+    | Suspended
     | RunnerGone
     | RunEnded
     | ResumeDue

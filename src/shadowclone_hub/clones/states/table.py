@@ -73,6 +73,7 @@ _WITH_RUNNER: _Row = {
     events.Sent: transitions.keep_message,
     events.Noticed: transitions.notice,
     events.Stopped: transitions.order_stop,
+    events.Suspended: transitions.suspend,
     events.RunnerGone: transitions.rescue,
     events.RunEnded: transitions.end_run,
     events.Followed: transitions.follow,

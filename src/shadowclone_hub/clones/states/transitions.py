@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from attrs import evolve
 
-from shadowclone_hub.clones.jobs import Errand, Interact, Recheck, Rescue, TakeTurns
+from shadowclone_hub.clones.jobs import Errand, Interact, Recheck, Rescue, RunCommand, TakeTurns
 from shadowclone_hub.clones.records import Clone, Hold
 from shadowclone_hub.clones.states import errands
 from shadowclone_hub.clones.states.events import (
@@ -110,6 +110,17 @@ def order_stop(clone: Clone, _: Event, now: datetime) -> Next:
     return call_off(without_plans(clone.life), State.STOPPED, now)
 
 
+def suspend(clone: Clone, _: Event, now: datetime) -> Next:
+    """Have it saved and queued again, or parked. An earlier order to leave stands."""
+    life = clone.life
+    if life.ending:
+        return life, Effect.NONE
+    if isinstance(life.job, RunCommand | Interact):  # neither may happen again unasked
+        return call_off(life, State.INTERRUPTED, now)
+    may_park = life.state == State.WAITING and not isinstance(life.job, Errand)
+    return call_off(life, State.WAITING if may_park else State.QUEUED, now)
+
+
 def rescue(clone: Clone, _: RunnerGone, now: datetime) -> Next:
     """Start a runner that only saves it, or give up once too many have died at that."""
     life = clone.life
@@ -140,6 +151,8 @@ def end_run(clone: Clone, event: RunEnded, now: datetime) -> Next:
         ending = Ending(State.STOPPED)
     was_unattended = job.is_unattended
     life = evolve(clone.life, ending=None, job=TakeTurns())
+    if ending.state == State.QUEUED:
+        return queued(life, now), Effect.CLOSE_QUESTIONS | Effect.TELL_OF_BREAK
     if life.wake or (event.unread and ending.state == State.DONE and was_unattended):
         return queued(life, now), Effect.CLOSE_QUESTIONS
     if ending.state == State.WAITING and life.state == State.WAITING:

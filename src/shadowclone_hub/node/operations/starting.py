@@ -17,6 +17,7 @@ from shadowclone_hub.clones import sources
 from shadowclone_hub.clones.bases import bases_of, default_base, take_base
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.passing import only_runs
+from shadowclone_hub.clones.pool_rule import require_mode_allowed
 from shadowclone_hub.clones.records import (
     NO_BASE,
     Clone,
@@ -52,6 +53,9 @@ class NewClones:
 
 async def plan_start(context: NodeContext, call: Start, origin: Origin | None = None) -> NewClones:
     """Check a `start`, and prepare its clones. `origin` names a source on another node."""
+    if context.store.settings().is_ending:
+        message = "This node was told to end, and takes no work until `link` runs there again."
+        raise Refusal(Code.OFFLINE, f"{message} Nothing ran.")
     call = origin.fill(call) if origin else call
     source = await find_source(context, call.from_, call.repository) if not origin else None
     repository = _repository(context, call, source)
@@ -142,7 +146,11 @@ def require_disk(context: NodeContext) -> None:
 
 
 async def require_sandbox(context: NodeContext, repository: Repository) -> None:
-    """Refuse a sandboxed repository on a machine where the sandbox does not work."""
+    """Refuse a sandboxed repository on a machine where the sandbox does not work.
+
+    A pool's member refuses any other as well.
+    """
+    require_mode_allowed(context.home, repository)
     if repository.mode == Mode.SANDBOXED and (
         cause := await sandbox.why_unavailable(context.environ)
     ):

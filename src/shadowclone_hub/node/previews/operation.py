@@ -5,6 +5,7 @@ import attrs
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.pool_rule import require_mode_allowed
 from shadowclone_hub.clones.previews import PreviewRecord, Previews, why_no_preview
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import require_confinement
@@ -78,6 +79,7 @@ def _wanted(context: NodeContext, clone: Clone, supervisor: str) -> PreviewRecor
         )
     if obstacle := why_no_preview(clone):
         raise Refusal(Code.INVALID, obstacle)
+    require_mode_allowed(context.home, repository)
     if clone.request.from_fork:
         require_confinement(repository)
     return PreviewRecord(
