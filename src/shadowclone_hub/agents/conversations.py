@@ -16,6 +16,7 @@ from shadowclone_hub.base.text import well_formed
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 OWNER = "Owner"
 AGENT = "Agent"
+TAIL_BYTES = 8 * 1024 * 1024
 _MOST_RECAP = 40_000
 _MOST_PER_MESSAGE = 4000
 
@@ -40,6 +41,9 @@ class Conversations(Protocol):
 
     def last_folder(self, session: LocalSession) -> Path | None:
         """Return the folder in which one of the owner's conversations last worked, if it says."""
+
+    def last_speeches(self, session: LocalSession) -> list[Speech]:
+        """Return what was said in the last `TAIL_BYTES` of one of the owner's conversations."""
 
     def pack_local(self, session: LocalSession, environ: Environ, packed: Path) -> str:
         """Copy one of the owner's conversations into the empty folder `packed`. Return its id."""

@@ -17,6 +17,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.urls import origin_of
 from shadowclone_hub.model.calls import Effort
 from shadowclone_hub.model.kinds import Kind
+from shadowclone_hub.model.sessions import SessionState
 
 if TYPE_CHECKING:  # slow to import, and quick commands need only `Agent`
     from shadowclone_hub.agents.conversations import Conversations
@@ -215,6 +216,7 @@ class LocalSession:
     title: str
     updated_at: datetime
     file: Path
+    state: SessionState = SessionState.CLOSED
 
 
 class SelfTest(Protocol):

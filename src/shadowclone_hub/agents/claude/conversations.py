@@ -9,9 +9,11 @@ from datetime import datetime
 from pathlib import Path
 
 from shadowclone_hub.agents.claude.configuration import config_folder
+from shadowclone_hub.agents.claude.desk import open_sessions
 from shadowclone_hub.agents.conversations import (
     AGENT,
     OWNER,
+    TAIL_BYTES,
     UUID,
     Conversations,
     Speech,
@@ -26,6 +28,7 @@ from shadowclone_hub.base import home
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import LONGEST_LINE
 from shadowclone_hub.base.text import one_line
+from shadowclone_hub.model.sessions import SessionState
 
 _ID = re.compile(UUID)
 # The other kinds of entry restore a session's state, such as its folder, its mode or its agent.
@@ -44,6 +47,7 @@ class ClaudeConversations(Conversations):
     ) -> list[LocalSession]:
         """List the sessions in the checkout's folders of transcripts, the newest first."""
         sessions = []
+        states = open_sessions(config_folder(environ))
         for folder in project_folders(config_folder(environ), checkout):
             for file in folder.glob("*.jsonl"):
                 try:
@@ -54,7 +58,11 @@ class ClaudeConversations(Conversations):
                     continue  # Claude Code has just cleaned it up, or root ran that session
                 if title:
                     session = LocalSession(
-                        id=file.stem, title=title, updated_at=updated_at, file=file
+                        id=file.stem,
+                        title=title,
+                        updated_at=updated_at,
+                        file=file,
+                        state=states.get(file.stem, SessionState.CLOSED),
                     )
                     sessions.append(session)
         return sorted(sessions, key=lambda session: session.updated_at, reverse=True)
@@ -66,6 +74,9 @@ class ClaudeConversations(Conversations):
             if isinstance(entry.get("cwd"), str) and not entry.get("isSidechain"):
                 folder = entry["cwd"]
         return Path(folder) if folder else None
+
+    def last_speeches(self, session: LocalSession) -> list[Speech]:
+        return list(filter(None, map(_speech, _entries(session.file, TAIL_BYTES))))
 
     def pack_local(self, session: LocalSession, environ: Environ, packed: Path) -> str:
         _copy_history(session.file, packed / _PACKED, session.id)

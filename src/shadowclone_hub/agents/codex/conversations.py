@@ -1,6 +1,7 @@
 """Codex's conversations: files called rollouts, of which each may continue another."""
 
 import contextlib
+import functools
 import os
 import re
 import shutil
@@ -10,10 +11,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO
 
+import attrs
+
+from shadowclone_hub.agents.codex import desk
 from shadowclone_hub.agents.codex.configuration import owners_folder
 from shadowclone_hub.agents.conversations import (
     AGENT,
     OWNER,
+    TAIL_BYTES,
     UUID,
     Conversations,
     Speech,
@@ -44,6 +49,7 @@ class CodexConversations(Conversations):
         """List the owner's threads that began in the checkout, without subagents'."""
         folder = owners_folder(environ)
         sessions = []
+        writers = functools.cache(desk.writers)
         index = folder / "session_index.jsonl"
         entries = _records(index) if is_plain_file(index) else ()
         names = {str(entry.get("id")): entry.get("thread_name") for entry in entries}
@@ -56,9 +62,12 @@ class CodexConversations(Conversations):
                 if is_subagent or not isinstance(cwd, str) or "\0" in cwd:
                     continue
                 if Path(os.path.realpath(cwd)).is_relative_to(checkout.resolve()):
-                    asked = (text for role, text in _speeches(file) if role == OWNER)
+                    asked = (text for role, text in _speeches(_records(file)) if role == OWNER)
                     title = one_line(str(names.get(id) or next(asked, "(untitled)")), 80)
                     session = LocalSession(id=id, title=title, updated_at=updated_at, file=file)
+                    if writer := writers().get(file.name):
+                        state = desk.state_of(id, _last_records(file), writer)
+                        session = attrs.evolve(session, state=state)
                     sessions.append(session)
         return sessions
 
@@ -70,6 +79,9 @@ class CodexConversations(Conversations):
                 case "session_meta" | "turn_context", {"cwd": str(cwd)}:
                     folder = cwd
         return Path(folder) if folder else None
+
+    def last_speeches(self, session: LocalSession) -> list[Speech]:
+        return list(_speeches(_last_records(session.file)))
 
     def pack_local(self, session: LocalSession, environ: Environ, packed: Path) -> str:
         if not self.pack(owners_folder(environ), session.id, packed):
@@ -129,7 +141,7 @@ class CodexConversations(Conversations):
 
     def speeches(self, packed: Path, conversation: str) -> Iterator[Speech]:
         for file, end in reversed(_lineage(list(packed.iterdir()), conversation)):
-            yield from _speeches(file, end)
+            yield from _speeches(_records(file, end))
 
 
 def _only_rollout(private: Path, thread: str) -> Path | None:
@@ -174,9 +186,9 @@ def _header(file: Path) -> Json:
     return table(first, "payload") if first.get("type") == "session_meta" else {}
 
 
-def _speeches(file: Path, end: int | None = None) -> Iterator[Speech]:
-    """Yield what was said in a rollout, up to the byte `end`."""
-    for record in _records(file, end):
+def _speeches(rollout: Iterable[Json]) -> Iterator[Speech]:
+    """Yield what was said in these records of a rollout."""
+    for record in rollout:
         match record.get("type"), record.get("payload"):
             case "event_msg", {"type": "user_message", "message": str(text)}:
                 yield Speech(OWNER, text)
@@ -198,6 +210,12 @@ def _speeches(file: Path, end: int | None = None) -> Iterator[Speech]:
 def _records(file: Path, end: int | None = None) -> Iterator[Json]:
     with _open(file) as lines:
         yield from records(lines, end)
+
+
+def _last_records(file: Path) -> Iterator[Json]:
+    with _open(file) as lines:
+        lines.seek(max(0, lines.seek(0, os.SEEK_END) - TAIL_BYTES))
+        yield from records(lines)
 
 
 def _open(file: Path) -> IO[bytes]:
