@@ -201,6 +201,19 @@ _NOTICES = {
         "It joined from {source}. If that was not you, run: shadowclone-hub nodes remove {node}",
         _HIGH,
     ),
+    EventKind.GRANT_ENDED: (
+        "A client's sign-in has ended",
+        '"{client}" ({client_id}) has no access, because {cause}. '
+        "To connect it again, run: shadowclone-hub pair",
+        _HIGH,
+    ),
+    EventKind.NEVER_REFRESHES: (
+        "A client is shut out",
+        '"{client}" ({client_id}) keeps sending an expired token, and does not refresh it. '
+        "Connect it again, with a code from: shadowclone-hub pair. "
+        "A higher access-token-minutes makes this rarer.",
+        _HIGH,
+    ),
     EventKind.TOKEN_REUSED: (
         "A client lost its access",
         'A token of "{client}" ({client_id}) was used twice, so it may have leaked. '

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import trio
 
+from shadowclone_hub.auth import lockouts
 from shadowclone_hub.base.backoff import keep_running
 from shadowclone_hub.base.errors import OwnerError, StorageError
 from shadowclone_hub.base.locks import FileLock
@@ -65,6 +66,7 @@ def _upkeep(hub: Hub) -> dict[str, Callable[[], Awaitable[object]]]:
         "watching Tailscale": lambda: watch_tailscale(hub.authority),
         "watching who may see previews": hub.previews.visits.watch,
         "ending previews at a lock": lambda: _end_previews_when_locked(hub),
+        "watching for lock-outs": lambda: _watch_for_lockouts(hub),
         "pruning sign-ins": lambda: _prune(hub),
     }
 
@@ -171,6 +173,15 @@ async def _end_previews_when_locked(hub: Hub) -> NoReturn:
                 if hub.authority.settings.read().locked:
                     await end_previews(hub.machine, "The hub was locked.")
             await commits.wait()
+
+
+async def _watch_for_lockouts(hub: Hub) -> NoReturn:
+    while True:
+        try:
+            await trio.to_thread.run_sync(hub.authority.lockouts.look)
+        except StorageError as error:
+            log.warning("lock-outs were not looked for: %s", error)
+        await trio.sleep(lockouts.LOOK_SECONDS)
 
 
 async def _prune(hub: Hub) -> NoReturn:

@@ -9,6 +9,7 @@ from shadowclone_hub.auth.clients import Client, Clients
 from shadowclone_hub.auth.consents import Consents
 from shadowclone_hub.auth.grants import Grants, Reason
 from shadowclone_hub.auth.lock import LockableSettings
+from shadowclone_hub.auth.lockouts import Lockouts
 from shadowclone_hub.auth.nodes import JoinedNodes
 from shadowclone_hub.auth.pairing import Pairing
 from shadowclone_hub.auth.pools import Pools
@@ -51,6 +52,7 @@ class Authority:
         self.pairing = Pairing(db, clock)
         self.clients = Clients(db, clock)
         self.grants = Grants(db, clock, self.settings)
+        self.lockouts = Lockouts(db, clock, self.grants)
         self.consents = Consents(db, clock, self.clients, self.pairing, self.grants)
         self.pools = Pools(db, clock)
         self.nodes = JoinedNodes(db, clock, self.pairing, self.pools)

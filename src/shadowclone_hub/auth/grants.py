@@ -63,6 +63,8 @@ class Grant:
     expires_at: datetime
     last_used_at: datetime | None = None
     ended: Reason | None = None
+    end_told: bool = False  # these two keep `Lockouts` from pushing twice
+    stuck_told: bool = False
 
     def why_dead(self, issuer: str, now: datetime) -> Reason | None:
         """Return why this grant gives no access, or None while it does."""
@@ -185,11 +187,14 @@ class Grants:
     def prune(self) -> None:
         """Delete expired access tokens, and all tokens of dead grants.
 
-        Spent codes and refresh tokens stay while their grant lives, to catch a second use.
+        Spent codes and refresh tokens stay while their grant lives, to catch a second use. So does
+        its newest access token, to know a client that never refreshes.
         """
         now = self.clock()
         self.db.run(
-            "DELETE FROM tokens WHERE (kind = 'access' AND expires_at <= ?) OR grant_id IN"
+            "DELETE FROM tokens WHERE (kind = 'access' AND expires_at <= ? AND rowid NOT IN"
+            " (SELECT max(rowid) FROM tokens WHERE kind = 'access' GROUP BY grant_id))"
+            " OR grant_id IN"
             " (SELECT id FROM grants WHERE ended IS NOT NULL OR expires_at <= ?)",
             now - _LONGER_THAN_ANY_CALL,
             now,

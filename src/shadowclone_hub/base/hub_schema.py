@@ -104,6 +104,10 @@ HUB_MIGRATIONS = (
     """,
     """
     ALTER TABLE view_nodes ADD COLUMN refused_protocol INTEGER;
+    ALTER TABLE grants ADD COLUMN end_told INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE grants ADD COLUMN stuck_told INTEGER NOT NULL DEFAULT 0;
+    UPDATE grants SET end_told = 1
+        WHERE ended IS NOT NULL OR expires_at <= strftime('%Y-%m-%dT%H:%M:%fZ');
     ALTER TABLE nodes ADD COLUMN pool TEXT;
     CREATE TABLE pools (
         name TEXT PRIMARY KEY,

@@ -24,6 +24,8 @@ class EventKind(StrEnum):
     CLIENT_APPROVED = "client_approved"  # client, client_id, source
     NODE_APPROVED = "node_approved"  # node, source
     TOKEN_REUSED = "token_reused"  # client, client_id
+    GRANT_ENDED = "grant_ended"  # client, client_id, cause
+    NEVER_REFRESHES = "never_refreshes"  # client, client_id, cause
     HUB_WARNING = "hub_warning"  # text
 
 

@@ -96,6 +96,8 @@ class McpMount:
         settings = visitor.settings
         caller = self._authority.callers.identify(token, settings.issuer, now) if token else None
         if caller is None:
+            if token:
+                self._authority.lockouts.note_refused(token)
             return _challenge(settings, token_given=token is not None)
         note_sign_in(scope)
         if scope["method"] != "POST":
