@@ -21,7 +21,7 @@ _SLACK_SECONDS = 1
 
 def writers() -> dict[str, psutil.Process]:
     """Return the Codex process that has each file open, by the file's name."""
-    found = {}
+    found: dict[str, psutil.Process] = {}
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             if "codex" in process.name().lower():
