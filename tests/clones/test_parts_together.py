@@ -35,3 +35,12 @@ def test_a_parked_turn_keeps_its_warnings_until_the_next(own_node):
     clone = own_node.answer(clone, "deny")
     assert [warning["code"] for warning in clone["warnings"]] == ["branch_moved"]
     assert own_node.resume(clone, "run: touch c")["warnings"] == []
+
+
+def test_a_check_at_the_start_does_not_say_that_the_agent_changed_nothing(own_node):
+    own_node.register(check="true")
+    id = own_node.finish("run: touch a")["id"]
+    own_node.call("undo", id=id)
+    own_node.reaches(id, "stopped")
+    own_node.call("run", id=id)
+    assert own_node.reaches(id, "stopped")["warnings"] == []

@@ -263,6 +263,12 @@ class Clone:
         return self.life.state
 
     @property
+    def why_busy(self) -> str:
+        """What to tell a caller who needs it to have ended. One that waits never does by itself."""
+        step = "`answer` it" if self.state == State.WAITING else "Let it end"
+        return f"The clone is {self.state}. {step}, or `stop` it."
+
+    @property
     def has_ended(self) -> bool:
         return self.life.state not in UNFINISHED
 

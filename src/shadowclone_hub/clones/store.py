@@ -185,9 +185,7 @@ class Store:
         with self.db.transaction():
             clone = self.clone(id)
             if not states.allows(clone, states.JobAsked):
-                raise Refusal(
-                    Code.INVALID, f"The clone is {clone.state}. Let it end, or `stop` it."
-                )
+                raise Refusal(Code.INVALID, clone.why_busy)
             if clone.request.awaits_source:
                 raise Refusal(Code.INVALID, "Its source's work never arrived, so it has no files.")
             self.apply(id, states.JobAsked(job, tuple(each.id for each in self.questions(id))))

@@ -49,6 +49,7 @@ class Checker:
     journal: Journal
     saver: Saver
     doubts_a_pass: bool = False  # the owner has asked for the check itself
+    has_finished: bool = True  # the agent, so that it means something if nothing changed
     last_result: Check | None = attrs.field(default=None, init=False)  # of a check that it ran
     # What the agent has yet to hear of a found check that the base fails too.
     _untold: str | None = attrs.field(default=None, init=False)
@@ -71,7 +72,7 @@ class Checker:
                 f"The agent left a {unfinished} unfinished.",
                 f"A {unfinished} is unfinished in your workspace. Finish it, or abort it.",
             )
-        changed_nothing = clone.kind.traits.writes and clone.work.is_empty
+        changed_nothing = self.has_finished and clone.kind.traits.writes and clone.work.is_empty
         self._set_warning(Warn.NO_CHANGE, _NO_CHANGE if changed_nothing else None)
         if self._was_found:  # its warning says that the work is unchecked, which may now change
             self._base_fails = False

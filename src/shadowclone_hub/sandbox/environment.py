@@ -1,6 +1,8 @@
 """Which of the owner's variables a clone's processes get. All others stay behind."""
 
+import contextlib
 import os
+import pwd
 import re
 from pathlib import Path
 
@@ -56,7 +58,15 @@ def base_environment(policy: Policy) -> dict[str, str]:
     env |= {"PATH": os.pathsep.join(map(str, folders)), "HOME": str(policy.user_home), **_SANDBOX}
     if os.geteuid() == 0:
         env["TAR_OPTIONS"] = "--no-same-owner"  # this root cannot give files away
-    return env | pnpm_variables(policy)
+    return env | pnpm_variables(policy) | _java_variables(policy)
+
+
+def _java_variables(policy: Policy) -> dict[str, str]:
+    """Java takes its home from the user's account and not from HOME, and could not write there."""
+    with contextlib.suppress(KeyError):  # a container's user may have no account
+        if Path(pwd.getpwuid(os.getuid()).pw_dir) == policy.user_home:
+            return {}  # Java announces the variable at each start
+    return {"JAVA_TOOL_OPTIONS": f'-Duser.home="{policy.user_home}"'}
 
 
 def work_environment(policy: Policy) -> dict[str, str]:

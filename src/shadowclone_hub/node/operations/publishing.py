@@ -109,7 +109,7 @@ async def _with_present_work(context: NodeContext, id: str) -> Clone:
         message = "Nothing was pushed yet. Wait for its check with `get`, and then publish again."
         raise Refusal(Code.LIMIT, message)
     if not clone.has_ended:
-        raise Refusal(Code.INVALID, f"The clone is {clone.state}. Let it end, or `stop` it.")
+        raise Refusal(Code.INVALID, clone.why_busy)
     if clone.branch is None or clone.tip == clone.work.base.commit:
         raise Refusal(Code.INVALID, "The clone has saved no change, so there is none to publish.")
     if await workspaces.branch_is_gone(context.workspace(clone)):

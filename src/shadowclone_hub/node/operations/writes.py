@@ -114,7 +114,7 @@ def stop(context: NodeContext, id: str) -> str | None:
 
 def require_ended(clone: Clone) -> None:
     if not states.allows(clone, states.Archived):
-        raise Refusal(Code.INVALID, f"The clone is {clone.state}. Let it end, or `stop` it.")
+        raise Refusal(Code.INVALID, clone.why_busy)
 
 
 def archive(context: NodeContext, id: str) -> None:

@@ -17,7 +17,8 @@ from shadowclone_hub.runner.saving import Saver
 async def recheck(journal: Journal, saver: Saver, job: Recheck) -> Ending:
     """Bring the workspace to the branch's tip, and judge that."""
     is_saved = await save_present_work(journal, saver)
-    checker = Checker(journal, saver, doubts_a_pass=job.is_run)
+    has_finished = job.back_to is None or job.back_to.ended_normally
+    checker = Checker(journal, saver, doubts_a_pass=job.is_run, has_finished=has_finished)
     failure = await checker.judge(may_repeat=True)
     command = journal.clone.repository.check
     if job.is_run and command and (check := checker.last_result):

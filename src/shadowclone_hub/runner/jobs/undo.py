@@ -33,10 +33,10 @@ async def go_back(journal: Journal, saver: Saver, job: GoBack) -> Ending:
             clone_id=journal.id, kind=QuestionKind.PLAN, text=job.plan, options=(APPROVE,)
         )
         return Ending(State.WAITING, question=plan, replaces=True)
-    if verdict and job.state is None:
-        return attrs.evolve(verdict, replaces=True)
-    assert job.state
     cause = f"It is back at {job.place}."
+    if verdict and job.state is None:
+        return attrs.evolve(verdict, cause=f"{cause} {verdict.cause or ''}".rstrip(), replaces=True)
+    assert job.state
     return Ending(job.state, cause, by_check=not job.turn_failed, replaces=True)
 
 
