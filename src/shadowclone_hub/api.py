@@ -49,11 +49,14 @@ from shadowclone_hub.model.results import (
     NodeStatus,
     Question,
     Result,
+    SessionDetail,
     SessionList,
     State,
     Summary,
+    Totals,
     Written,
 )
+from shadowclone_hub.model.sessions import SessionState
 from shadowclone_hub.serve import serve_hub
 from shadowclone_hub.wiring import open_forwarder
 
@@ -91,12 +94,15 @@ __all__ = [
     "Result",
     "Run",
     "Send",
+    "SessionDetail",
     "SessionList",
+    "SessionState",
     "Sessions",
     "Start",
     "State",
     "Stop",
     "Summary",
+    "Totals",
     "Undo",
     "View",
     "Written",

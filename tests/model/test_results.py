@@ -139,6 +139,7 @@ SUMMARY |= {
     "actions",
 }
 SUMMARY |= {"model", "outcome", "checked", "usage", "preview"}
+SESSION = {"id", "node", "repository", "agent", "title", "state", "updated_at"}
 LISTS = {"files", "commits", "ignored", "notes", "turns"}
 SUMMARY |= {"only_runs"}
 MORE = {
@@ -160,11 +161,11 @@ MORE |= {"behind", "ci", "merge", "from", "progress"}
 def test_the_json_forms_have_the_documented_fields():
     listed, got, written, found = (to_structured(result_of(kind, marked)) for kind in CALLS)
 
-    assert set(listed) == {"notice", "clones", "nodes", "more_nodes", "cursor"}
+    assert set(listed) == {"notice", "clones", "nodes", "more_nodes", "cursor", "totals"}
     assert set(got) == {"notice", "clone", "text", "cursor", "resume", "image", *LISTS}
     assert set(written) == {"notice", "clone", "repeated", "clones"}
     assert set(listed["clones"][0]) == set(written["clone"]) == SUMMARY
-    assert set(found["sessions"][0]) == {"id", "node", "repository", "agent", "title", "updated_at"}
+    assert set(found["sessions"][0]) == SESSION
     assert set(listed["nodes"][0]["quota"][0]) == {"agent", "used_percent", "resets_at"}
     assert set(got["clone"]["changes"]) == {"files", "added", "removed"}
     assert written["clones"] == [written["clone"]]

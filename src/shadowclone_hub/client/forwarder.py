@@ -24,6 +24,7 @@ from shadowclone_hub.model.calls import (
 from shadowclone_hub.model.node import Machine, Node
 from shadowclone_hub.model.refusal import Code, Refusal, unknown_outcome
 from shadowclone_hub.model.results import Detail, Listing, Result
+from shadowclone_hub.model.sessions import is_session_id
 
 _HUBS_CHOICE = ""  # the route of a write that names no node
 # Past the hub's own deadline, whose answer says more, and still before a client gives up.
@@ -143,7 +144,8 @@ class Forwarder:
         The call keeps its request id, so it cannot run both there and here.
         """
         name = self._name
-        is_for_all = isinstance(call, ListClones | Sessions) and call.node is None
+        is_a_session = isinstance(call, Get) and is_session_id(call.id)
+        is_for_all = (is_a_session or isinstance(call, ListClones | Sessions)) and call.node is None
         if not (is_for_all or self._is_for_here(call)):
             raise Refusal(
                 Code.OFFLINE,

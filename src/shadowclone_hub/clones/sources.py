@@ -35,10 +35,16 @@ from shadowclone_hub.git.worktrees import worktrees_of
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import MOST_SESSIONS, Base
 from shadowclone_hub.model.secret_rule import spellings
+from shadowclone_hub.model.sessions import SessionState
+from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.workspaces.workspace import Lack
 
 MANIFEST = "manifest.json"
 CONVERSATION = "conversation"
+_MID_TURN = (
+    "Its desk session was in the middle of a turn, so the clone may have got half-made changes, "
+    "and both may do the same work."
+)
 _SESSION_AGE = timedelta(days=7)
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -63,6 +69,7 @@ class Manifest:
     conversation: str | None = attrs.field(validator=optional(matches_re(r"[\w-]{1,100}")))
     recap: str
     from_fork: bool = False
+    mid_turn: bool = False  # a desk session whose agent had not ended its turn
     topic: Topic | None = None
     own: tuple[str, ...] | None = (
         None  # the commits that the source made, if it has told them apart
@@ -224,6 +231,7 @@ def adopt(clone: Clone, manifest: Manifest) -> None:
     clone.work.base = manifest.base
     clone.work.ledger = workspaces.Ledger(saved=saved, own=manifest.own, lacks=manifest.lacks)
     warn_of_lacks(clone.work)
+    clone.work.set_lasting(Warn.SOURCE_WORKING, _MID_TURN if manifest.mid_turn else None)
     clone.conversation.inherited = as_inherited(manifest.recap)
 
 
@@ -306,6 +314,7 @@ async def _pack_session(context: NodeContext, session: Session, folder: Path) ->
         commit=await workspaces.checkout_snapshot(repository, context.environ, checkout),
         wire=session.agent.wire,
         conversation=id,
+        mid_turn=session.local.state in (SessionState.WORKING, SessionState.WAITING),
         recap=await trio.to_thread.run_sync(conversations.recap, folder, id),
         from_fork=await trust.is_from_a_fork(repository, context.environ, base.commit),
     )

@@ -22,7 +22,7 @@ from shadowclone_hub.fleet.relay import Deliveries, Relay
 from shadowclone_hub.fleet.room import Room
 from shadowclone_hub.fleet.roster import Unsaved
 from shadowclone_hub.fleet.routes import Routes
-from shadowclone_hub.fleet.sessions import list_sessions
+from shadowclone_hub.fleet.sessions import list_sessions, node_of_session
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.fleet.streams import open_own_stream
 from shadowclone_hub.fleet.tickets import Tickets
@@ -34,6 +34,7 @@ from shadowclone_hub.model.calls import CALL_SECONDS, Call, Get, ListClones, Ses
 from shadowclone_hub.model.node import Machine, Report
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import BUSY, Detail, Result, Written
+from shadowclone_hub.model.sessions import is_session_id
 
 log = logging.getLogger(__name__)
 
@@ -90,9 +91,11 @@ class Fleet:
         if isinstance(call, ListClones):
             return await list_clones(self.roster, call, self.own_name)
         errand = _Errand(by, trio.current_time() + CALL_SECONDS)
+        ask = functools.partial(self._ask, errand)
+        if isinstance(call, Get) and is_session_id(call.id):
+            return await ask(await node_of_session(self.roster, call, ask), call)
         if isinstance(call, Get):
             return await self._get(errand, call)
-        ask = functools.partial(self._ask, errand)
         if isinstance(call, Sessions):
             return await list_sessions(self.roster, call, ask)
         try:

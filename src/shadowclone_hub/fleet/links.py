@@ -35,7 +35,14 @@ from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import CALL_SECONDS, Get, Sessions, Start, Stop, Write
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal, unknown_outcome
-from shadowclone_hub.model.results import Detail, Result, SessionList, Summary, Written
+from shadowclone_hub.model.results import (
+    Detail,
+    Result,
+    SessionDetail,
+    SessionList,
+    Summary,
+    Written,
+)
 from shadowclone_hub.model.sizes import clip
 from shadowclone_hub.model.structured import from_tool_result, warning_in
 
@@ -230,6 +237,8 @@ def _validated(name: str, call: Get | Sessions | Write, result: Any) -> Result:
         raise Refusal(outcome.code, message, outcome.request_id, confirm=outcome.confirm)
     if isinstance(outcome, SessionList):
         return outcome
+    if isinstance(outcome, SessionDetail):
+        return attrs.evolve(outcome, session=attrs.evolve(outcome.session, node=name))
     if not (isinstance(outcome, Detail | Written) and _may_be_about(call, outcome.clone)):
         raise _no_answer(call, f"The node {name} gave an answer that makes no sense; upgrade it.")
 

@@ -10,14 +10,27 @@ from shadowclone_hub.base.text import choices
 from shadowclone_hub.fleet.index import LISTED
 from shadowclone_hub.fleet.roster import CloneKey, Roster
 from shadowclone_hub.model.calls import ARCHIVED, ListClones
+from shadowclone_hub.model.morning import told
 from shadowclone_hub.model.names import choose_repository, repositories_named
 from shadowclone_hub.model.paging import START, Position, matches, page, parse_cursor, position
 from shadowclone_hub.model.results import BUSY, Listing, NodeInfo, Summary
+from shadowclone_hub.model.since import parse_since
+from shadowclone_hub.model.totals import (
+    EVER,
+    Figures,
+    added,
+    calls_counted,
+    figures_of,
+    last_active,
+    milliseconds,
+    with_totals,
+)
 
 
 async def list_clones(roster: Roster, call: ListClones, own_name: str) -> Listing:
     """Return one page of the clones that match `call`, after any wait that it asks for."""
     after = parse_cursor(call.cursor)
+    since = parse_since(call.since, roster.clock()) if call.since else None
     query = _Query.of(roster, call)
     if call.wait and query.has_busy_clone():
         with trio.move_on_after(call.wait):
@@ -35,8 +48,11 @@ async def list_clones(roster: Roster, call: ListClones, own_name: str) -> Listin
                 yield roster.info(name)
 
     shelves = [call.state] if call.state else LISTED
-    clones = query.clones(shelves, after)
+    clones = query.clones(shelves, after, milliseconds(since))
+    if since:
+        clones = map(told, clones)
     listing = page(clones, nodes_for, len(roster.nodes if only is None else only))
+    listing = with_totals(listing, call, since, query.figures(milliseconds(since)))
     return attrs.evolve(listing, warning=_refusals(roster, only))
 
 
@@ -96,9 +112,26 @@ class _Query:
         shelves = [state for state in BUSY if self.call.state in (None, state)]
         return any(clone.state in BUSY for clone in self.clones(shelves, START))
 
-    def clones(self, shelves: Iterable[str], after: Position) -> Iterator[Summary]:
-        """Yield the matching clones on these shelves that come after `after`."""
-        return filter(self.keeps, self._candidates(shelves, after))
+    def clones(
+        self, shelves: Iterable[str], after: Position, since: int = EVER
+    ) -> Iterator[Summary]:
+        """Yield the matching clones on these shelves after `after`, as far back as `since`."""
+        candidates = self._candidates(shelves, after)
+        if since != EVER:  # they come newest first, after the unfinished ones
+            candidates = itertools.takewhile(lambda clone: last_active(clone) >= since, candidates)
+        return filter(self.keeps, candidates)
+
+    def figures(self, since: int) -> Figures:
+        """Add up all pages. Only for a node or a search are the clones themselves read."""
+        parts = []
+        for call in calls_counted(self.call):
+            shelves = [call.state] if call.state else LISTED
+            if call.node is None and call.search is None:
+                parts.append(self.roster.figures(shelves, self.repository, since))
+            else:
+                clones = attrs.evolve(self, call=call).clones(shelves, START, since)
+                parts.append(figures_of(clones, since))
+        return added(parts)
 
     def _candidates(self, shelves: Iterable[str], after: Position) -> Iterator[Summary]:
         """Yield at least the clones on these shelves that come after `after`."""

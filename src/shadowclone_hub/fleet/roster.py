@@ -20,6 +20,7 @@ from shadowclone_hub.model.names import repositories_named
 from shadowclone_hub.model.paging import Position
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import UNFINISHED, NodeInfo, NodeStatus, Summary
+from shadowclone_hub.model.totals import Figures
 
 ABSENCE = timedelta(minutes=5)
 
@@ -84,7 +85,7 @@ class Roster:
     def __init__(
         self, clock: Clock, nodes: Iterable[NodeRecord] = (), clones: Iterable[Summary] = ()
     ) -> None:
-        self._clock = clock
+        self.clock = clock
         self._began_at = clock()
         self.nodes: dict[str, NodeRecord] = {}
         self.pools = PoolIndex()
@@ -119,7 +120,7 @@ class Roster:
 
     def part_of(self, name: str) -> "Roster":
         """Copy what is known of one node into a roster that has no other."""
-        part = Roster(self._clock, (), self.clones_of(name))
+        part = Roster(self.clock, (), self.clones_of(name))
         part._keep(self.nodes[name])
         if name in self._online:
             part._online[name] = None
@@ -180,6 +181,10 @@ class Roster:
         """Yield the clones that `CloneIndex.find` does, in the order of `list`."""
         return (place[2:] for place in self._index.find(shelves, after))
 
+    def figures(self, shelves: Iterable[str], repository: str | None, since: int) -> Figures:
+        """Return the sums that `CloneIndex.figures` does."""
+        return self._index.figures(shelves, repository, since)
+
     @contextlib.contextmanager
     def observed_by(self, observer: Observer) -> Iterator[None]:
         """Tell `observer` of every change to a clone, during the block."""
@@ -230,7 +235,7 @@ class Roster:
         self._announce(name, [(old, new) for old, new in changes if known or _unfinished(new)])
         self._online[name] = None
         status = status or known or NodeStatus()
-        self._keep(NodeRecord(name, self.nodes[name].membership, status, True, self._clock()))
+        self._keep(NodeRecord(name, self.nodes[name].membership, status, True, self.clock()))
 
     def update(
         self,
@@ -249,7 +254,7 @@ class Roster:
     def heard_from(self, name: str, *, store: bool = True) -> None:
         """Note that a node was seen just now."""
         node = self.nodes[name]
-        now = self._clock()
+        now = self.clock()
         if node.last_seen is None or abs(now - node.last_seen) >= timedelta(seconds=1):
             # Stored once a minute, so that pings do not keep the disk busy.
             stored = node.last_seen is None or node.last_seen.minute != now.minute
@@ -266,7 +271,7 @@ class Roster:
 
     def report_absences(self) -> None:
         """Make one event for each node that has been offline for long with unfinished clones."""
-        now = self._clock()
+        now = self.clock()
         self._began_at = min(self._began_at, now)  # the clock may have stepped back
         for node in self.nodes.values():
             if node.online or node.absence_reported:
@@ -338,7 +343,7 @@ class Roster:
             self._tell(kind, facts)
 
     def _tell(self, kind: EventKind, facts: Mapping[str, str]) -> None:
-        self._to_save().events.append(Event(kind, facts, self._clock()))
+        self._to_save().events.append(Event(kind, facts, self.clock()))
 
     def _to_save(self) -> Unsaved:
         """Return the unsaved changes, for the caller to add to, and wake their saver."""

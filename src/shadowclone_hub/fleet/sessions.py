@@ -8,10 +8,11 @@ import trio
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.fleet.roster import Roster
-from shadowclone_hub.model.calls import Sessions
+from shadowclone_hub.model.calls import Get, Sessions
 from shadowclone_hub.model.names import choose_repository
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import MOST_SESSIONS, Result, SessionInfo, SessionList
+from shadowclone_hub.model.sessions import no_such_session
 
 # Short, since a `start` with `from` still has to run after it.
 SESSIONS_SECONDS = 10
@@ -51,6 +52,20 @@ async def list_sessions(roster: Roster, call: Sessions, ask: AskNode) -> Session
     warnings = [f"{choices(names)} ({why})" for why, names in left_out.items() if names]
     warning = f"This leaves out the nodes {'; '.join(warnings)}." if warnings else None
     return SessionList(sessions=tuple(found.sessions[:MOST_SESSIONS]), warning=warning)
+
+
+async def node_of_session(roster: Roster, call: Get, ask: AskNode) -> str:
+    """Return the node that was named, or else one that lists this desk session."""
+    if call.node:
+        return roster.known(call.node).name
+    found = await survey(roster, Sessions(), ask)
+    for session in found.sessions:
+        if session.id == call.id:
+            return session.node
+    if unheard := {*found.offline, *found.silent, *found.refusals}:
+        message = f"No node that answered has that desk session. These did not: {choices(unheard)}."
+        raise Refusal(Code.OFFLINE, message)
+    raise no_such_session(call.id)
 
 
 async def survey(roster: Roster, call: Sessions, ask: AskNode) -> Survey:

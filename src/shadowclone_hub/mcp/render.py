@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.text import counted, one_line
 from shadowclone_hub.mcp.advice import after_preview, ask_the_owner, next_step
+from shadowclone_hub.mcp.render_sessions import one_session, session_list
 from shadowclone_hub.model.calls import (
-    CLONE_TOOL,
     MAX_WAIT_SECONDS,
     Answer,
 )
+from shadowclone_hub.model.morning import describe_totals
 from shadowclone_hub.model.previews import PreviewState
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Refusal
@@ -24,13 +25,14 @@ from shadowclone_hub.model.results import (
     NodeInfo,
     Quota,
     Result,
+    SessionDetail,
     SessionList,
     Summary,
     Written,
     describe_changes,
     describe_usage,
 )
-from shadowclone_hub.model.structured import fitted, fitted_race, fitted_sessions, notice
+from shadowclone_hub.model.structured import fitted, fitted_race, notice
 
 
 def render(result: Result | Refusal) -> str:
@@ -45,7 +47,9 @@ def render(result: Result | Refusal) -> str:
         case Written():
             parts = _written(result)
         case SessionList():
-            parts = _sessions(result)
+            parts = session_list(result)
+        case SessionDetail():
+            parts = one_session(result)
     return "\n\n".join((notice(result), *parts))
 
 
@@ -61,7 +65,9 @@ def _refusal(refusal: Refusal) -> str:
 
 
 def _listing(listing: Listing) -> Iterator[str]:
-    yield from map(_row, listing.clones)
+    if listing.since:
+        yield describe_totals(listing)
+    yield from map(_short_row if listing.since else _row, listing.clones)
     if not listing.clones:
         yield "No clones."
     if listing.cursor:
@@ -85,6 +91,26 @@ def _listing(listing: Listing) -> Iterator[str]:
 def _row(row: Summary | NodeInfo) -> str:
     """Write one clone or node of `list`. It is cached, since few rows change between two calls."""
     return _clone(row) if isinstance(row, Summary) else _node(row)
+
+
+@functools.lru_cache(maxsize=256)
+def _short_row(clone: Summary) -> str:
+    """Write a clone for `since`: what came of it, and not how it is set up."""
+    lines = _labelled(
+        title=f"{clone.title} ({clone.repository})",
+        group=clone.group,
+        outcome=clone.outcome,
+        reason=clone.reason,
+        pull_request=clone.pull_request,
+        usage=describe_usage(clone.usage) if clone.usage else None,
+    )
+    return f"{_heading(clone)}\n" + quote_data("\n".join((*lines, *_questions(clone))))
+
+
+def _questions(clone: Summary) -> Iterator[str]:
+    for question in clone.questions:
+        options = f" (options: {' | '.join(question.options)})" if question.options else ""
+        yield f"{question.kind} {question.id}{options}:\n{question.text}"
 
 
 def _detail(detail: Detail) -> Iterator[str]:
@@ -118,26 +144,6 @@ def _written(written: Written) -> Iterator[str]:
     )
 
 
-def _sessions(found: SessionList) -> Iterator[str]:
-    if not found.sessions:
-        yield (
-            "No desk sessions in the last week. They are listed only for a repository that the "
-            "owner added with `shadowclone-hub repo add PATH --sessions`."
-        )
-        return
-    yield quote_data(
-        "\n".join(
-            f"{each.id} on {each.node}, {each.repository}, {each.agent}, "
-            f"{format_time(each.updated_at)}: {each.title}"
-            for each in fitted_sessions(found)
-        )
-    )
-    yield (
-        f"Next: {CLONE_TOOL} start with `from` set to an id, its `node` and a `task` goes on from "
-        "that conversation and the checkout's uncommitted changes. The session stays as it is."
-    )
-
-
 def _clone(clone: Summary, *more: str, report: str | None = None) -> str:
     """Write a clone's heading, and below it its report, its fields and `more` as quoted data."""
     is_in_report = report is not None and report.startswith((clone.outcome or "").rstrip("…"))
@@ -161,9 +167,7 @@ def _clone(clone: Summary, *more: str, report: str | None = None) -> str:
         lines.append(f"preview: {preview.state}. {preview.reason or ''}".rstrip())
         if preview.state in (PreviewState.STARTING, PreviewState.FAILED):
             lines += _labelled(preview_output=preview.output)
-    for question in clone.questions:
-        options = f" (options: {' | '.join(question.options)})" if question.options else ""
-        lines.append(f"{question.kind} {question.id}{options}:\n{question.text}")
+    lines += _questions(clone)
     return f"{_heading(clone)}\n" + quote_data("\n".join((*lines, *more)))
 
 

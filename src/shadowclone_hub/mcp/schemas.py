@@ -22,7 +22,7 @@ questions, and each node with its repositories, agents, free slots and quota.
 - get (id): one clone, with its last report and its check. Views: log (what it did; cursor \
 "{LATEST}" is its end), changes (commits and files), diff, file (a text, folder or picture at \
 path), turns (each one's commit, check and report), report (all of a report or plan that is [cut]).
-- sessions: the user's own recent agent sessions at their desk, to start a clone from.
+- sessions: the user's own recent agent sessions at their desk, to get or start a clone from.
 
 States: queued, working, waiting (needs the user's answer), done, failed, limited (usage limit), \
 stopped, interrupted. `reason` explains a state and gives the next step. `checked` is the \

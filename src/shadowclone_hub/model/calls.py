@@ -121,6 +121,9 @@ class ListClones(_Call):
         str | None,
         Name("words in the id, title, repository, branch or group"),
     ] = None
+    since: Annotated[
+        str | None, Name("what happened, waits and was spent since a time, or such as 12h or 7d")
+    ] = None
     wait: Annotated[
         float,
         Seconds("seconds to wait until a busy clone asks or ends", MAX_WAIT_SECONDS),

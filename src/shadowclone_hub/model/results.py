@@ -26,6 +26,7 @@ from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.merges import MergeStatus
 from shadowclone_hub.model.previews import PreviewStatus
 from shadowclone_hub.model.runs import LastRun
+from shadowclone_hub.model.sessions import SessionMessage, SessionState, shown_messages
 from shadowclone_hub.model.sizes import clip, fair_share, leading, size_of
 
 # A permission that needs more is denied, since the owner could not read what they allow.
@@ -33,6 +34,7 @@ QUESTION_SIZE = 12_000
 PICTURE_SIZE = 100_000
 PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 MOST_SESSIONS = 20
+MOST_SPENT = 30
 _ALL_QUESTIONS_SIZE = 14_300
 MOST_WARNINGS = 10
 _WARNING_SIZE = 700
@@ -127,6 +129,24 @@ class Usage:
             raise ValueError("a cost must be a finite amount")
 
 
+@attrs.frozen
+class Spent:
+    """What one turn has spent. One that is under way has no end yet."""
+
+    ended_at: datetime | None
+    usage: Usage
+
+
+@attrs.frozen(kw_only=True)
+class Totals:
+    """The clones on all pages of a `list`, and what they have spent."""
+
+    clones: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None  # unless no agent reported one
+
+
 class Checked(StrEnum):
     """What the check said of one commit."""
 
@@ -142,6 +162,7 @@ class _Row:
     def data(self) -> dict[str, Any]:
         """Return its JSON form, which all readers share."""
         data: dict[str, Any] = converter.unstructure(self)
+        data.pop("spent", None)  # only the roster has a use for it
         return data
 
     @functools.cached_property
@@ -181,6 +202,7 @@ class Summary(_Row):
     outcome: str | None = bounded.line(_OUTCOME_SIZE, default=None)
     checked: str | None = attrs.field(default=None, validator=_IS_CHECKED)  # of its present commit
     usage: Usage | None = None
+    spent: tuple[Spent, ...] = bounded.first(MOST_SPENT)  # `usage`, turn by turn
     preview: PreviewStatus | None = None  # its latest
     only_runs: bool = False  # it had ended, and is busy with a command that leaves it so
 
@@ -353,6 +375,7 @@ class SessionInfo:
     repository: str = bounded.line(200)
     agent: str = bounded.line(40)
     title: str = bounded.line(300)
+    state: str = bounded.word(default=SessionState.CLOSED.value)
     updated_at: datetime
 
 
@@ -369,6 +392,9 @@ class Listing(_Result):
     clones: tuple[Summary, ...]
     nodes: tuple[NodeInfo, ...]
     more_nodes: int = 0
+    totals: Totals | None = None  # not for a `search` with no `since`, which must stay quick
+    since: datetime | None = None
+    archived: int = bounded.count(default=0)  # the clones that only `totals` counts
     cursor: str | None = bounded.cursor()
 
 
@@ -414,7 +440,15 @@ class SessionList(_Result):
     sessions: tuple[SessionInfo, ...] = ()
 
 
-Result = Listing | Detail | Written | SessionList
+@attrs.frozen(kw_only=True)
+class SessionDetail(_Result):
+    """The result of `get` for a desk session. Its newest message comes last."""
+
+    session: SessionInfo
+    messages: tuple[SessionMessage, ...] = attrs.field(converter=shown_messages, default=())
+
+
+Result = Listing | Detail | Written | SessionList | SessionDetail
 
 
 def describe_usage(usage: Usage) -> str:

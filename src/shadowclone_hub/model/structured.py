@@ -6,6 +6,7 @@ from typing import Any
 
 import attrs
 
+from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.data import Malformed, converter, parsing, structure
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.model.calls import Call, Get, ListClones, Preview, Sessions
@@ -18,11 +19,13 @@ from shadowclone_hub.model.results import (
     Details,
     Listing,
     Result,
+    SessionDetail,
     SessionInfo,
     SessionList,
     Summary,
     Written,
 )
+from shadowclone_hub.model.sessions import is_session_id
 from shadowclone_hub.model.sizes import RESULT_SIZE, clip, fair_share, leading, size_of
 
 NOTICE = (
@@ -69,6 +72,14 @@ def to_structured(result: Result | Refusal) -> dict[str, Any]:
                 "nodes": [node.data for node in result.nodes],
                 "more_nodes": result.more_nodes,
                 "cursor": result.cursor,
+                "totals": converter.unstructure(result.totals),
+            }
+            if result.since:
+                fields |= {"since": format_time(result.since), "archived": result.archived}
+        case SessionDetail():
+            fields = {
+                "session": converter.unstructure(result.session),
+                "messages": list(map(converter.unstructure, result.messages)),
             }
         case Detail():
             fields = _detail_fields(fitted(result))
@@ -101,6 +112,8 @@ def from_structured(call: Call, data: Any, content: Any = ()) -> Result | Refusa
     match call:
         case ListClones():
             return structure(data, Listing)
+        case Get() if is_session_id(call.id):
+            return structure(data, SessionDetail)
         case Get():
             details = _present({**data["clone"], "from_": data["clone"].get("from")})
             pictures = [part["data"] for part in content if part["type"] == "image"]

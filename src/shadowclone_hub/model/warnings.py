@@ -36,5 +36,6 @@ class Warn(StrEnum):
     SET_ASIDE = "set_aside"
     SETUP_FAILED = "setup_failed"
     SETUP_FILES = "setup_files"
+    SOURCE_WORKING = "source_working"
     UNSAVED = "unsaved"
     WORKSPACE = "workspace"

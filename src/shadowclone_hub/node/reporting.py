@@ -7,10 +7,19 @@ from shadowclone_hub.base.wakeups import SLOW_POLL_SECONDS
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.scheduler import why_queued
 from shadowclone_hub.model.calls import ARCHIVED, ListClones
+from shadowclone_hub.model.morning import told
 from shadowclone_hub.model.names import choose_repository
 from shadowclone_hub.model.node import MOST_REPORTED_CLONES, Report
 from shadowclone_hub.model.paging import matches, page, parse_cursor, position
 from shadowclone_hub.model.results import Listing, NodeInfo, NodeStatus, State, Summary
+from shadowclone_hub.model.since import parse_since
+from shadowclone_hub.model.totals import (
+    calls_counted,
+    figures_of,
+    last_active,
+    milliseconds,
+    with_totals,
+)
 from shadowclone_hub.node.operations.views import summary_of
 
 
@@ -44,7 +53,7 @@ class Reporter:
 
     def matching(self, call: ListClones) -> list[Summary]:
         """Return the clones that pass the filters of a `list`."""
-        report = self.report(needs_archived=call.state == ARCHIVED)
+        report = self.report(needs_archived=call.state == ARCHIVED or bool(call.since))
         clones = [clone for clone in report.clones.values() if matches(call, clone)]
         if call.repository is None:
             return clones
@@ -56,7 +65,9 @@ class Reporter:
         """Return one page of a `list` of this machine alone."""
         report = self.report(needs_archived=call.state == ARCHIVED)
         after = parse_cursor(call.cursor)
-        clones = sorted((c for c in self.matching(call) if position(c) > after), key=position)
+        since = parse_since(call.since, self._context.store.clock()) if call.since else None
+        recent = [c for c in self.matching(call) if last_active(c) >= milliseconds(since)]
+        clones = sorted((c for c in recent if position(c) > after), key=position)
         node = NodeInfo(
             name=report.name,
             online=True,
@@ -66,7 +77,10 @@ class Reporter:
             free_slots=report.status.free_slots,
             quota=report.status.quota,
         )
-        return page((clone.brief() for clone in clones), lambda _: [node], 1)
+        rows = (told(clone.brief()) if since else clone.brief() for clone in clones)
+        counted = (clone for each in calls_counted(call) for clone in self.matching(each))
+        figures = figures_of(counted, milliseconds(since))
+        return with_totals(page(rows, lambda _: [node], 1), call, since, figures)
 
     def _new_report(self) -> Report:
         store = self._context.store

@@ -39,6 +39,7 @@ from shadowclone_hub.model.node import refusal_for
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.refusal import Code, Refusal, invalid
 from shadowclone_hub.model.results import BUSY, UNFINISHED, Detail, Listing, Result, Written
+from shadowclone_hub.model.sessions import is_session_id
 from shadowclone_hub.model.structured import to_structured, with_warning
 from shadowclone_hub.wiring import LOCAL_CALLER
 
@@ -139,6 +140,9 @@ class Caller:
 
     def show_after(self, wait: str | None, **arguments: object) -> None:
         """Wait up to `wait` seconds while a clone is busy, and then print it."""
+        if is_session_id(self.whole_id(str(arguments["id"]))):
+            self.show("get", **arguments)
+            return
         deadline = time.monotonic() + _seconds(wait)
         with _progress("Waiting") as status:
             while True:

@@ -13,6 +13,7 @@ from shadowclone_hub.cli.output import ago, ahead, print_facts, print_table, say
 from shadowclone_hub.cli.work.next_steps import clone_command, steps_for
 from shadowclone_hub.model.calls import Answer, View
 from shadowclone_hub.model.kinds import Kind
+from shadowclone_hub.model.morning import describe_totals
 from shadowclone_hub.model.previews import PreviewState
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.results import (
@@ -23,6 +24,7 @@ from shadowclone_hub.model.results import (
     Question,
     QuestionKind,
     Result,
+    SessionDetail,
     SessionList,
     State,
     Summary,
@@ -63,12 +65,16 @@ def print_result(result: Result) -> None:
             _print_written(result)
         case SessionList():
             _print_sessions(result)
+        case SessionDetail():
+            _print_session(result)
 
 
 def print_listing(listing: Listing, options: Mapping[str, object]) -> None:
     """Print a page of clones and their questions. The next page's command repeats `options`."""
     filters = [f"--{name}={value}" for name, value in options.items() if value and name != "cursor"]
     _print_warning(listing.warning)
+    if listing.since:
+        say(describe_totals(listing))
     if listing.clones:
         print_clones(listing.clones)
     elif filters:
@@ -78,6 +84,10 @@ def print_listing(listing: Listing, options: Mapping[str, object]) -> None:
     if listing.cursor:
         say(f"More: {clone_command('list', *filters, '--cursor', listing.cursor)}")
     for clone in listing.clones:
+        if listing.since:
+            told = filter(None, (clone.outcome, clone.reason, clone.pull_request))
+            print_facts([(clone.id, "\n".join(told))])
+            continue
         for warning in clone.warnings:
             if warning.code in _LISTED_WARNINGS:
                 say(f"{clone.id}: {warning.text}")
@@ -171,11 +181,25 @@ def _print_sessions(found: SessionList) -> None:
         say("No session in the last week, in a repository added with `repo add PATH --sessions`.")
         return
     rows = (
-        (s.id, s.node, s.repository, s.agent, ago(s.updated_at), one_line(s.title, 60))
+        (s.id, s.state, s.node, s.repository, s.agent, ago(s.updated_at), one_line(s.title, 60))
         for s in found.sessions
     )
-    print_table(("ID", "NODE", "REPOSITORY", "AGENT", "UPDATED", "TITLE"), rows)
-    say('\nGo on from one: shadowclone-hub clone start --from ID --node NODE "TASK"')
+    print_table(("ID", "STATE", "NODE", "REPOSITORY", "AGENT", "UPDATED", "TITLE"), rows)
+    say("\nRead its last messages: shadowclone-hub clone show ID")
+    say('Go on from one: shadowclone-hub clone start --from ID --node NODE "TASK"')
+
+
+def _print_session(detail: SessionDetail) -> None:
+    session = detail.session
+    print_facts(
+        [
+            ("Session", f"{session.id} on {session.node}"),
+            ("Title", session.title),
+            ("State", f"{session.state}, {ago(session.updated_at)}"),
+            ("Repository", f"{session.repository} ({session.agent})"),
+            *((message.by.capitalize(), message.text) for message in detail.messages),
+        ]
+    )
 
 
 def _print_questions(clone: Summary) -> None:

@@ -6,18 +6,16 @@ from attrs import evolve
 
 from shadowclone_hub.clones.records import Clone, Hold, Life, Request
 from shadowclone_hub.clones.states.events import Effect, Next
+from shadowclone_hub.model import morning
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.results import State
 
 MOST_RESCUES = 5
 AFTER_FALSE_START = timedelta(seconds=3)
 
-_ANSWERED = "Read its report, or `send` it more. With `kind` change, it may edit."
-_REVIEWED = "Read its report and its findings. Nothing that it wrote is kept."
-_CHANGED_NOTHING = "Read its report, and `send` it an answer or more to do."
 _NEXT_STEPS = {
     State.WAITING: "It needs the owner's `answer`.",
-    State.DONE: "Read its report and its diff, or `send` it more to do.",
+    State.DONE: morning.AFTER_A_CHANGE,
     State.FAILED: "Read its log; `send` makes it go on.",
     State.LIMITED: "Once the limit resets, `send` makes it go on.",
     State.STOPPED: "The owner stopped it; `send` makes it go on.",
@@ -63,9 +61,9 @@ def call_off(life: Life, ending: State, now: datetime) -> Next:
 def with_advice_if_done(life: Life, clone: Clone) -> Life:
     """Give a `done` clone that has no diff to read the reason that fits it."""
     if life.state == State.DONE and clone.kind == Kind.REVIEW:
-        return evolve(life, reason=_REVIEWED)
+        return evolve(life, reason=morning.AFTER_A_REVIEW)
     if life.state == State.DONE and not clone.kind.traits.writes:
-        return evolve(life, reason=_ANSWERED)
+        return evolve(life, reason=morning.AFTER_AN_ANSWER)
     if life.state == State.DONE and clone.work.is_empty:
-        return evolve(life, reason=_CHANGED_NOTHING)
+        return evolve(life, reason=morning.AFTER_NO_CHANGE)
     return life

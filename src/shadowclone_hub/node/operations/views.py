@@ -19,6 +19,7 @@ from shadowclone_hub.clones.previews import Previews
 from shadowclone_hub.clones.records import Clone, Delivery
 from shadowclone_hub.clones.scheduler import why_queued
 from shadowclone_hub.clones.secrets import learn_secrets
+from shadowclone_hub.clones.spent import spent_by
 from shadowclone_hub.clones.states import has_runner, reason_of
 from shadowclone_hub.model.calls import LATEST, Get, Sessions, View
 from shadowclone_hub.model.findings import Finding
@@ -103,6 +104,7 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
         outcome=_outcome(context, clone),
         checked=history.checked_of(context.store.turns.check_of_tip(clone)),
         usage=clone.conversation.usage,
+        spent=spent_by(context.store.db, clone.id),
         preview=preview.status if preview else None,
         only_runs=only_runs(clone),
     )
