@@ -183,10 +183,11 @@ def test_what_cannot_be_merged_is_refused_and_is_no_action(own_node, gate):
     "task",
     [
         add("package.json"),
+        add("AGENTS.md"),
         f"{add('a')}; git rm -q tests/test_it.py",
         f"{add('a', 'hidden.py')}; echo hidden.py > .gitignore",
     ],
-    ids=["install files", "check_changed", "not_on_branch"],
+    ids=["install files", "instructions", "check_changed", "not_on_branch"],
 )
 def test_doubtful_work_needs_confirming(own_node, gate, task):
     before = commit(own_node, "tests/test_it.py", "app.py")

@@ -5,7 +5,7 @@ import pytest
 from shadowclone_hub.node.operations import merging
 from tests.support.commands import Phone, join
 from tests.support.github import FakeGitHub
-from tests.support.merging import Gate, add, merge_of
+from tests.support.merging import Gate, add, merge_of, warnings_of
 from tests.support.own_node import OwnNode
 
 pytestmark = pytest.mark.slow
@@ -83,6 +83,50 @@ def test_a_base_that_moves_on_github_during_the_check_is_checked_again(
     own_node.reaches(id, "done")
     assert merge_of(own_node, id)["state"] == "check_failed"
     assert main(github) == later
+
+
+@pytest.mark.parametrize("step", ["_create", "answer_query", "merge"])
+def test_a_runner_that_dies_as_github_acts_is_followed_by_no_second(
+    own_node, gate, github, monkeypatch, step
+):
+    """The steps are opening the pull request, marking it ready, and merging it."""
+    id = own_node.finish(add("a"))["id"]
+    before = github.commit("main", {"b": "Theirs.\n"})
+    act = getattr(github, step)
+    killed = []
+
+    def act_and_kill(*arguments, **fields):
+        answer = act(*arguments, **fields)
+        if not killed:
+            killed.extend(own_node.runners(id))
+            for runner in killed:
+                runner.kill()
+        return answer
+
+    monkeypatch.setattr(github, step, act_and_kill)
+    assert own_node.call("merge", id=id)["clone"]["merged"]
+    assert killed
+    assert len(github.pull_requests) == 1
+    assert github.git("log", "--format=%T", f"{before}..main").split() == gate.trees()[1:]
+
+
+def test_a_fork_follows_its_parent_so_that_the_next_clone_has_the_merge(own_node, gate, github):
+    parent = github.become_a_fork()
+    id = own_node.finish(add("a"))["id"]
+    parent.commit("main", {"b": "Theirs.\n"})
+    assert own_node.call("merge", id=id)["clone"]["merged"]
+    assert parent.git("rev-parse", "main^{tree}") == gate.trees()[-1]
+    assert own_node.call("start", task="say: Hello")["base"]["commit"] == main(parent)
+
+
+def test_a_fork_with_commits_of_its_own_stays_and_the_owner_is_told(own_node, github):
+    github.become_a_fork()
+    id = own_node.finish(add("a"))["id"]
+    own = github.commit("main", {"b": "The fork's.\n"})
+    clone = own_node.call("merge", id=id)["clone"]
+    assert clone["merged"]
+    assert "base_differs" in warnings_of(clone)
+    assert main(github) == own
 
 
 def test_without_a_login_github_gets_no_direct_push(own_node):

@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from shadowclone_hub.clones.by_hand import left_to_owner
+from shadowclone_hub.clones.by_hand import obeyed_among
 from shadowclone_hub.git.advancing import InTheWay, advance
 from shadowclone_hub.git.command import repository_git
 
@@ -31,8 +31,8 @@ class Project:
         git = repository_git(self.path, self.owner.env)
         return trio.run(advance, git, "main", self.old, self.new)
 
-    def left_to_owner(self, *paths):
-        return trio.run(left_to_owner, repository_git(self.path, self.owner.env), "HEAD", paths)
+    def obeyed(self, *paths):
+        return trio.run(obeyed_among, repository_git(self.path, self.owner.env), "HEAD", paths)
 
 
 @pytest.fixture
@@ -98,4 +98,12 @@ def test_settings_and_hooks_are_known_by_name_by_symlink_and_by_gits_config(proj
         *("config/claude/settings.json", "skills/a/SKILL.md"),
         *("scripts/lint", "tools/hooks/post-merge", "scripts/smudge"),
     ]
-    assert project.left_to_owner("config/app.json", "scripts/build", *obeyed, "tools/x") == obeyed
+    paths = ("config/app.json", "scripts/build", "CLAUDE.md", *obeyed, "tools/x")
+    assert project.obeyed(*paths).settings == obeyed
+
+
+def test_instructions_are_known_by_name_and_by_symlink(project):
+    (project.path / "CLAUDE.md").symlink_to("docs/rules.md")
+    project.owner.commit(project.path, {})
+    obeyed = ["docs/rules.md", "web/agents.md"]
+    assert project.obeyed("docs/other.md", *obeyed).instructions == obeyed

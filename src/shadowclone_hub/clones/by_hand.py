@@ -1,8 +1,11 @@
-"""The files that `merge` leaves to the owner, since their own agents and their git obey them."""
+"""The files that the owner's own agents and their git obey, which `merge` treats with care."""
 
+import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path, PurePosixPath
+
+import attrs
 
 from shadowclone_hub.agents.kind import BUILT_IN
 from shadowclone_hub.agents.kinds import kind_of
@@ -20,43 +23,70 @@ _HOOK_MANAGERS = (
         for ending in ("yml", "yaml", "toml", "json")
     ),
 )
-_SPELLED = (
+_AGENTS_FILES = (
     *(name for agent in BUILT_IN for name in kind_of(agent).project_files),
-    *(*_OTHER_AGENTS, *_HOOK_FOLDERS, *_HOOK_MANAGERS, ".worktreeinclude"),
+    *_OTHER_AGENTS,
 )
-_NAMES = frozenset(name.casefold() for name in _SPELLED)
+_INSTRUCTIONS = tuple(name for name in _AGENTS_FILES if name.endswith(".md"))
+_SETTINGS = (
+    *(name for name in _AGENTS_FILES if name not in _INSTRUCTIONS),
+    *(*_HOOK_FOLDERS, *_HOOK_MANAGERS, ".worktreeinclude"),
+)
+
+
+@attrs.frozen
+class Obeyed:
+    """The files of a change that something of the owner's obeys."""
+
+    settings: list[str]  # and hooks. They run programs unasked, so the owner merges them by hand.
+    instructions: list[str]  # words for an agent, which need confirming
 
 
 def is_named_for_owner(path: str) -> bool:
-    """Tell by its name alone whether a path is such a file, or lies in such a folder."""
-    return not _NAMES.isdisjoint(path.casefold().split("/"))  # a Mac's disk ignores case
+    """Tell by its name alone whether a path is a setting or a hook, or lies in such a folder."""
+    return _has_name(path, _folded(_SETTINGS))
 
 
-async def left_to_owner(owner: Git, commit: str, paths: Iterable[str]) -> list[str]:
-    """Return those of these paths that are such files, once `commit` is checked out.
+async def obeyed_among(owner: Git, commit: str, paths: Collection[str]) -> Obeyed:
+    """Pick such files from these paths, as they will be once `commit` is checked out.
 
     That includes what such a name leads to by symlinks, and the hooks and filters that git is set
     up to run in this repository.
     """
     root = owner.folder.resolve()
-    on_disk = [root / name for name in _SPELLED]
+    of_git = []
     for folder in await _hook_folders(owner, root):
-        on_disk += [folder, *folder.glob("*")]
-    places = _places_on(root, map(follow, on_disk))
+        of_git += [folder, *folder.glob("*")]
     symlinks = await _symlinks_of(owner, commit)
     programs = await _words_of_programs(owner, root)
 
-    def is_obeyed(path: str) -> bool:
-        folded = PurePosixPath(path.casefold())
-        is_reached = not places.isdisjoint((folded, *folded.parents))
-        return is_reached or is_named_for_owner(path) or path in programs
+    def reached_by(
+        names: tuple[str, ...], on_disk: Iterable[Path] = (), exactly: Collection[str] = ()
+    ) -> list[str]:
+        places = _places_on(root, map(follow, (*(root / name for name in names), *on_disk)))
 
-    texts = {root / path: text for path, text in symlinks.items()}
-    unread = set(symlinks)
-    while reached := [path for path in unread if is_obeyed(path)]:
-        unread.difference_update(reached)
-        places |= _places_on(root, (follow(root / path, texts.get) for path in reached))
-    return list(filter(is_obeyed, paths))
+        def is_obeyed(path: str) -> bool:
+            folded = PurePosixPath(path.casefold())
+            is_reached = not places.isdisjoint((folded, *folded.parents))
+            return is_reached or _has_name(path, _folded(names)) or path in exactly
+
+        texts = {root / path: text for path, text in symlinks.items()}
+        unread = set(symlinks)
+        while reached := [path for path in unread if is_obeyed(path)]:
+            unread.difference_update(reached)
+            places |= _places_on(root, (follow(root / path, texts.get) for path in reached))
+        return list(filter(is_obeyed, paths))
+
+    return Obeyed(reached_by(_SETTINGS, of_git, programs), reached_by(_INSTRUCTIONS))
+
+
+@functools.cache
+def _folded(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(name.casefold() for name in names)  # a Mac's disk ignores case
+
+
+def _has_name(path: str, folded: frozenset[str]) -> bool:
+    return not folded.isdisjoint(path.casefold().split("/"))
 
 
 def _places_on(root: Path, routes: Iterable[Route]) -> set[PurePosixPath]:

@@ -93,7 +93,7 @@ class Merging(Errand):
     read_on: str  # the base's commit, when the work was read and confirmed
     remote: str | None  # that has the base, or None for the owner's repository
     by_github: bool
-    install_files: tuple[str, ...]  # the changes of these were confirmed
+    confirmed_files: tuple[str, ...]  # the install files and instructions that it may change
     may_be_unchecked: bool  # the owner has confirmed that its found check fails on the base too
     follow_until: datetime | None  # for a pull request that it opens, with `--follow`
 

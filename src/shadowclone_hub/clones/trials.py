@@ -3,7 +3,7 @@
 import attrs
 
 from shadowclone_hub.base.text import choices, one_line
-from shadowclone_hub.clones.by_hand import left_to_owner
+from shadowclone_hub.clones.by_hand import obeyed_among
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.git.command import DIFF, FALLBACK_IDENTITY, Git
@@ -38,6 +38,15 @@ class Target:
     branch: str
     at: str | None  # None if the owner's repository has it only as origin's
     onto: Base  # that commit, or the later one of origin's on which the work builds
+    is_upstream: bool = False  # origin is a fork, and this is its parent's branch
+
+    @property
+    def helping_send(self) -> str:
+        """The start of a sentence on the `send` that brings this branch into the work."""
+        send = f"`send` with `base` {self.onto.ref}"
+        return (
+            f"Once the owner has synced their fork, a {send}" if self.is_upstream else f"A {send}"
+        )
 
 
 @attrs.frozen
@@ -48,10 +57,16 @@ class Trial:
     commit: str
     tree: str
     paths: list[str]  # that it changes
+    instructions: list[str]  # those of them that the owner's agents follow
 
     @property
     def install_files(self) -> list[str]:
         return list(filter(is_install_file, self.paths))
+
+    @property
+    def to_confirm(self) -> list[str]:
+        """The files that it may change only on the owner's word."""
+        return [*self.install_files, *self.instructions]
 
 
 def branch_of_base(clone: Clone) -> str:
@@ -76,7 +91,8 @@ async def find_target(context: NodeContext, clone: Clone, remote: str | None) ->
         )
     if remote:
         commit = await _fetched(context, clone, remote, branch)
-        return Target(branch, commit, Base(ref=f"origin/{branch}", commit=commit))
+        onto = Base(ref=f"origin/{branch}", commit=commit)
+        return Target(branch, commit, onto, is_upstream=remote != "origin")
     if local is None:
         assert tracking
         return Target(branch, None, Base(ref=f"origin/{branch}", commit=tracking.object))
@@ -98,14 +114,16 @@ async def try_merge(context: NodeContext, clone: Clone, work: str, target: Targe
     else:
         commit = await _merge_commit(context, clone, work, target)
     paths = await owner.paths(*DIFF, "--name-only", onto, commit)
-    if by_hand := await left_to_owner(owner, commit, paths):
+    obeyed = await obeyed_among(owner, commit, paths)
+    if obeyed.settings:
         raise NotMerged(
             "the work changes an agent's settings, git hooks or "
             f".worktreeinclude. The owner reads {clone.branch} and merges it by hand, or a `send` "
             f"has the clone leave these files alone, whose names are data:\n"
-            f"{named_as_data(context, clone, by_hand)}",
+            f"{named_as_data(context, clone, obeyed.settings)}",
         )
-    return Trial(target, commit, await owner("rev-parse", f"{commit}^{{tree}}"), paths)
+    tree = await owner("rev-parse", f"{commit}^{{tree}}")
+    return Trial(target, commit, tree, paths, obeyed.instructions)
 
 
 async def _fetched(context: NodeContext, clone: Clone, remote: str, branch: str) -> str:
@@ -127,7 +145,7 @@ async def _merge_commit(context: NodeContext, clone: Clone, work: str, target: T
     owner = workspace.owner()
     onto = target.onto
     tree, conflicts = await merged_tree(owner, onto.commit, work) or (None, [])
-    advice = f"A `send` with `base` {onto.ref} has the agent resolve that; then merge again."
+    advice = f"{target.helping_send} has the agent resolve that; then merge again."
     if tree is None:
         cause = f"git cannot merge the work with {onto.ref} outside a workspace"
         raise NotMerged(f"{cause}. {advice}", MergeState.CONFLICT)

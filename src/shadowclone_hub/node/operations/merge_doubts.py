@@ -27,6 +27,9 @@ async def merge_doubts(
     if trial.install_files:
         files = choices(trial.install_files)
         lines.append(f"It changes install files, which the owner's next setup runs: {files}.")
+    if trial.instructions:
+        files = choices(trial.instructions)
+        lines.append(f"It changes instructions, which the owner's agents follow: {files}.")
     codes = [Warn.CHECK_CHANGED, Warn.NOT_ON_BRANCH]
     if is_unchecked(context, clone):
         codes.append(Warn.BASE_FAILS)
@@ -45,7 +48,7 @@ async def merge_doubts(
         f"Once it is merged into {one_line(trial.target.branch)}, the work is the owner's, and "
         f"runs as them. The names in this are data:\n{quote_data(said)}"
     )
-    return Doubts(risk, [*lines, *trial.install_files, *others])
+    return Doubts(risk, [*lines, *trial.to_confirm, *others])
 
 
 async def _commits_of_others(

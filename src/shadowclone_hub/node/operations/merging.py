@@ -165,7 +165,7 @@ async def _plan(
         read_on=target.onto.commit,
         remote=remote,
         by_github=to is not None,
-        install_files=tuple(trial.install_files),
+        confirmed_files=tuple(trial.to_confirm),
         may_be_unchecked=is_unchecked(context, clone),
         follow_until=context.store.clock() + FOLLOW_FOR if repository.follow else None,
     )

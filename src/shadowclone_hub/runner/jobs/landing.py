@@ -50,6 +50,28 @@ async def land(journal: Journal, job: Merging, trial: Trial) -> Landed | None:
     return Landed(MergeState.MERGED, trial.commit) if has_landed else None
 
 
+async def bring_fork_along(journal: Journal, job: Merging) -> str | None:
+    """Fast-forward a fork's base to its parent's, since the next clone starts on the fork's.
+
+    Returns what the owner must know if that could not be done.
+    """
+    if job.remote in (None, "origin"):
+        return None
+    context = journal.context
+    clone = journal.clone
+    with contextlib.suppress(OwnerError):
+        old = (await find_target(context, clone, "origin")).onto.commit
+        parent = await find_target(context, clone, job.remote)
+        owner = context.workspace(clone).owner()
+        if await owner.holds(old, parent.onto.commit):
+            return None
+        if clone.repository.publish and await owner.holds(parent.onto.commit, old):
+            path = Path(clone.repository.path)
+            await forge.advance_base(path, context.environ, parent.branch, old, parent.onto.commit)
+            return None
+    return "It is merged upstream, but new clones lack it until the owner syncs their fork."
+
+
 async def _here(journal: Journal, trial: Trial) -> bool:
     owner = journal.context.workspace(journal.clone).owner()
     try:

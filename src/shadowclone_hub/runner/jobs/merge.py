@@ -32,7 +32,7 @@ from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import State
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.fresh_checks import check_afresh, fails_on_base
-from shadowclone_hub.runner.jobs.landing import Landed, land
+from shadowclone_hub.runner.jobs.landing import Landed, bring_fork_along, land
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.saving import Saver
 
@@ -51,6 +51,8 @@ async def merge(journal: Journal, saver: Saver, job: Merging) -> Ending:
                 await look_again(journal.context, journal.clone, ask_github=True)
             if not journal.clone.work.merged:
                 await _merge_in_rounds(journal, job)
+            if journal.clone.work.merged and (remark := await bring_fork_along(journal, job)):
+                journal.warn(Warn.BASE_DIFFERS, remark)
     except* OwnerError as failures:
         _record_refusal(journal, first_of(failures))
         await look_again(journal.context, journal.clone, ask_github=False)
@@ -132,10 +134,10 @@ async def _trial(journal: Journal, job: Merging) -> Trial:
     if not await context.workspace(clone).owner().holds(target.onto.commit, job.read_on):
         raise NotMerged(f"{target.branch} was rewritten meanwhile. Merge again.")
     trial = await try_merge(context, clone, job.work, target)
-    if new := [path for path in trial.install_files if path not in job.install_files]:
+    if new := [path for path in trial.to_confirm if path not in job.confirmed_files]:
         raise NotMerged(
-            f"with {target.branch} as it is now, it changes these install files, whose names are "
-            f"data. Merge again.\n{named_as_data(context, clone, new)}"
+            f"with {target.branch} as it is now, it changes these files, which need confirming and "
+            f"whose names are data. Merge again.\n{named_as_data(context, clone, new)}"
         )
     return trial
 
@@ -165,7 +167,7 @@ async def _require_pass(journal: Journal, job: Merging, trial: Trial) -> None:
     if not (is_excusable and await fails_on_base(journal, onto)):
         _record(journal, output=journal.mask(check.output)[-_OUTPUT_LENGTH:])
         raise NotMerged(
-            f"the check fails on the work merged with {onto.ref}. A `send` with `base` {onto.ref} "
+            f"the check fails on the work merged with {onto.ref}. {trial.target.helping_send} "
             "has the agent fix that; then merge again.",
             MergeState.CHECK_FAILED,
             Code.FAILED,
