@@ -23,6 +23,8 @@ class Handler(SimpleHTTPRequestHandler):
                 self.echo(b"")
             case "/headers":  # answers with those of its query
                 self.answer(b"", query)
+            case "/redirect":
+                self.answer(b"", query, 302)
             case "/write":
                 for path, text in query:
                     Path(path).expanduser().write_text(text)
@@ -57,8 +59,8 @@ class Handler(SimpleHTTPRequestHandler):
         seen = {"path": self.path, "headers": headers, "sha256": hashlib.sha256(body).hexdigest()}
         self.answer(json.dumps(seen).encode())
 
-    def answer(self, body, headers=()):
-        self.send_response(200)
+    def answer(self, body, headers=(), status=200):
+        self.send_response(status)
         for name, value in (*headers, ("Content-Length", len(body))):
             self.send_header(name, value)
         self.end_headers()

@@ -1,6 +1,9 @@
 """Chromium opens real apps in sandboxed clones on a joined node, behind caddy."""
 
 import contextlib
+import re
+import socketserver
+import threading
 import types
 
 import pytest
@@ -22,7 +25,7 @@ pytestmark = pytest.mark.programs
 
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 ARGUMENTS = [
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--no-proxy-server",
     "--ignore-certificate-errors",  # so that a service worker could be installed
 ]
@@ -70,9 +73,9 @@ def clone_of(fleet, name, files, options):
     return fleet.phone.finish(repository=name)
 
 
-def sample_clone(fleet, name="sample", **files):
+def sample_clone(fleet, name="sample", *options, **files):
     readable = [word for path in READABLE for word in ("--readable", path)]
-    return clone_of(fleet, name, APP_FILES | files, ["--preview", APP_COMMAND, *readable])
+    return clone_of(fleet, name, APP_FILES | files, ["--preview", APP_COMMAND, *readable, *options])
 
 
 def open_preview(page, url):
@@ -123,7 +126,10 @@ def test_a_django_form_posts_and_its_database_is_not_saved(fleet, page):
 
 
 def test_a_page_reaches_neither_the_hub_nor_a_later_preview(fleet, page):
-    first = sample_clone(fleet, **{"worker.js": "onfetch = () => {}"})
+    # With the hub's host allowed, it is the hub itself that must refuse.
+    first = sample_clone(
+        fleet, "sample", "--allow-host", "127.0.0.1", **{"worker.js": "onfetch = () => {}"}
+    )
     later = sample_clone(fleet, "later", **{"index.html": "<h1>The later one</h1>"})
     token = fleet.phone.client.access_token
     page.goto(fleet.url)
@@ -134,9 +140,9 @@ def test_a_page_reaches_neither_the_hub_nor_a_later_preview(fleet, page):
 
     assert page.evaluate("localStorage.token") is None
     assert page.evaluate("document.cookie") == ""
-    with page.expect_popup() as popup:
+    with page.context.expect_page() as popup:
         page.evaluate("url => { window.hub = open(url) }", fleet.url)
-    popup.value.wait_for_load_state()
+    popup.value.wait_for_url(f"{fleet.url}/**")
     with pytest.raises(Error, match="SecurityError"):
         page.evaluate("hub.localStorage.token")
     call = """([url, token]) => fetch(`${url}/mcp`, {
@@ -147,13 +153,69 @@ def test_a_page_reaches_neither_the_hub_nor_a_later_preview(fleet, page):
         page.evaluate("navigator.serviceWorker.register('/worker.js')")
 
     address = page.url
+    left_open = page.context.new_page()
+    left_open.goto(address)
+    left_open.evaluate("history.pushState(null, '', '/.shadowclone/replaced')")
     open_preview(page, fleet.phone.url_of_running(later))
+    heading(left_open, "A preview was opened in another tab")
+    assert page.evaluate("navigator.serviceWorker.getRegistrations()") == []
     assert page.evaluate("localStorage.left") is None
     page.goto(address)
     heading(page, "The later one")
+    page.evaluate("void navigator.serviceWorker.register('/.shadowclone/worker.js', {scope: '/'})")
+    heading(page, "A preview was opened in another tab")
+    until(lambda: not page.evaluate("navigator.serviceWorker.getRegistrations()"), "ours to end")
 
     fleet.hub.stop()
     until(lambda: not preview_processes(fleet.laptop), "the node to end both with no hub")
+
+
+@contextlib.contextmanager
+def other_hosts():
+    """One port for every name under .test, with the TLS greetings that came. Each has its name."""
+    greetings = bytearray()
+    with socketserver.ThreadingTCPServer(
+        ("127.0.0.1", 0), lambda peer, *_: greetings.extend(peer.recv(65536))
+    ) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server.server_address[1], greetings
+        server.shutdown()
+
+
+def test_a_page_reaches_only_the_hosts_of_its_clone_and_the_owner_hears_of_others(fleet, page):
+    id = sample_clone(fleet, "sample", "--allow-host", "*.allowed.test")
+    open_preview(page, fleet.phone.url_of_running(id))
+    home = page.url
+    ways = """async (port) => {
+        const at = (way) => `https://${way}.refused.test:${port}/`;
+        await fetch(at("fetch")).catch(() => {});
+        new Image().src = at("image");
+        new WebSocket(at("socket"));
+        document.head.innerHTML = `<link rel="preconnect" href="${at("preconnect")}">`;
+        document.body.innerHTML = `<iframe src="/.shadowclone/whoami"></iframe>`;
+        await new Promise((loaded) => { document.querySelector("iframe").onload = loaded });
+        const ours = open("/.shadowclone/whoami");
+        await new Promise((waited) => setTimeout(waited, 500));
+        for (const other of [frames[0], ours]) {
+            try { await other.fetch(at("ours")) } catch {}
+        }
+        open(at("popup"));
+        open(`/headers?Content-Type=text/html&Refresh=0;url=${at("refresh")}`);
+        open(`/headers?Content-Type=text/html&Link=<${at("header")}>;rel=preconnect`);
+        open(`/redirect?Location=${at("redirect")}`);
+    }"""
+    with other_hosts() as (port, greetings):
+        page.evaluate(ways, port)
+        reason = lambda: fleet.phone.clone(id)["preview"]["reason"] or ""  # noqa: E731
+        until(lambda: "fetch.refused.test" in reason(), "the browser's report")
+        page.evaluate(f"location = 'https://link.refused.test:{port}/'")
+        until(lambda: page.wait_for_timeout(20) or page.url != home, "the link to be tried")
+        last = page.context.new_page()
+        last.goto(home)
+        last.evaluate(f"fetch('https://api.allowed.test:{port}/').catch(() => {{}})")
+        until(lambda: b"api.allowed.test" in greetings, "the allowed host to be reached")
+    assert re.findall(rb"[a-z]+\.refused\.test", greetings) == []
 
 
 def test_the_app_reaches_no_port_of_its_node_and_says_when_the_node_is_lost(fleet, page):

@@ -241,7 +241,44 @@ def test_a_redirect_to_itself_leads_back_through_the_door(desk, browser):
         return browser.get("/headers", params={"Location": place}).headers["Location"]
 
     assert redirected(f"http://localhost:{port_of(desk)}/b?c") == f"{origin_of(browser)}/b?c"
-    assert redirected("https://elsewhere.example/") == "https://elsewhere.example/"
+
+
+@pytest.mark.parametrize(
+    ("place", "notice"),
+    [
+        ("/b?next=https://elsewhere.example/", None),
+        ("https://fonts.googleapis.com/css", None),
+        ("https://elsewhere.example/?secret", "host_refused"),
+        ("//elsewhere.example/", "host_refused"),
+        ("/\\elsewhere.example/", "host_refused"),
+        ("/\t/elsewhere.example/", "host_refused"),
+        ("HTTPS:elsewhere.example", "host_refused"),
+        ("https://fonts.googleapis.com@elsewhere.example/", "host_refused"),
+        ("http://127.0.0.1:1/", "host_refused"),
+    ],
+)
+def test_a_redirect_leads_only_where_the_clone_may_go(browser, place, notice):
+    assert notice_of(browser.get("/redirect", params={"Location": place})) == notice
+
+
+def test_a_remembered_host_is_allowed_at_once(desk, browser):
+    place = {"Location": "https://remembered.example/"}
+    desk.register(remembered_hosts=("remembered.example",))
+    try:
+        assert browser.get("/redirect", params=place).status_code == 302
+    finally:
+        desk.register()
+    assert notice_of(browser.get("/redirect", params=place)) == "host_refused"
+
+
+def test_the_apps_own_policy_reports_to_no_one(browser):
+    name = "Content-Security-Policy-Report-Only"
+    policy = "img-src 'none'; report-uri https://elsewhere.example/?secret"
+    assert browser.get("/headers", params={name: policy}).headers[name] == "img-src 'none';"
+
+
+def test_the_hubs_own_paths_never_reach_the_app(browser):
+    assert notice_of(browser.get("/.shadowclone/other")) == "own_path"
 
 
 def test_the_app_gets_only_the_cookies_that_it_set(browser):
@@ -261,6 +298,7 @@ def test_the_app_gets_only_the_cookies_that_it_set(browser):
         ("Clear-Site-Data", '"cookies"'),
         ("X-Accel-Redirect", "/internal"),
         ("Shadowclone-Preview", "ended"),
+        ("Reporting-Endpoints", 'default="https://elsewhere.example/"'),
     ],
 )
 def test_the_app_sets_no_header_that_reaches_past_it(browser, name, value):

@@ -78,6 +78,12 @@ class Previews:
             for (clone_id,) in self.db.rows(f"{sql} RETURNING clone_id", state, reason, id):
                 self._note_change(clone_id)
 
+    def explain_running(self, id: str, reason: str) -> None:
+        """Give a running preview a reason, and leave one in any other state as it is."""
+        with self.db.transaction():
+            if self.db.value("SELECT state FROM previews WHERE id = ?", id) == PreviewState.RUNNING:
+                self.set_state(id, PreviewState.RUNNING, reason)
+
     def set_port(self, id: str, port: int) -> None:
         """Store the port that a preview's command is given."""
         self.db.run(f"UPDATE previews SET port = ? WHERE id = ? AND {_IS_LIVE}", port, id)

@@ -35,6 +35,13 @@ def covers(context: NodeContext, clone: Clone, permission: OpenQuestion) -> bool
     return is_listed and why_not(context, clone, permission) is None
 
 
+def remembered_hosts(context: NodeContext, clone: Clone) -> tuple[str, ...]:
+    """Return the hosts on the repository's list that hold for this clone."""
+    repository = context.registry.find_successor(clone.repository)
+    hosts = repository.remembered_hosts if repository else ()
+    return () if hosts and _follows_a_stranger(context, clone) else hosts
+
+
 def remember(context: NodeContext, clone: Clone, permission: OpenQuestion) -> None:
     """Add a permission to its repository's list. Call this inside a transaction."""
     repository = context.registry.successor(clone.repository)

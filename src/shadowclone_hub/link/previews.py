@@ -1,8 +1,8 @@
 """The stream that carries one of a browser's requests to a preview.
 
     hub to node:  PreviewOrder
-    node to hub:  PreviewStatus
-    both:         the bytes of one connection to the app, if that status is `running`
+    node to hub:  PreviewAnswer
+    both:         the bytes of one connection to the app, if its status is `running`
 
 The order names no port, so a stream reaches no other than the preview's own. When either end has
 no more to send, the connection is over.
@@ -12,21 +12,12 @@ import contextlib
 import functools
 from typing import Protocol, runtime_checkable
 
-import attrs
 import trio
 
 from shadowclone_hub.link.messages import receive_message, send_message
 from shadowclone_hub.link.streams import MESSAGE_BYTES, Purpose, StreamHandler
 from shadowclone_hub.model.node import Machine
-from shadowclone_hub.model.previews import PreviewStatus
-
-
-@attrs.frozen
-class PreviewOrder:
-    """Tells the node which preview a stream is for."""
-
-    clone_id: str
-    preview_id: str
+from shadowclone_hub.model.previews import PreviewAnswer, PreviewOrder
 
 
 @runtime_checkable
@@ -34,8 +25,8 @@ class Previewer(Protocol):
     """A machine that runs previews."""
 
     async def reach_preview(
-        self, clone_id: str, preview_id: str
-    ) -> tuple[PreviewStatus, trio.SocketStream | None]:
+        self, order: PreviewOrder
+    ) -> tuple[PreviewAnswer, trio.SocketStream | None]:
         """Return how a preview stands, with a new connection to its app if that is `running`."""
 
     async def end_previews(self, reason: str) -> None:
@@ -57,12 +48,12 @@ async def end_previews(machine: Machine, reason: str) -> None:
 
 async def _serve(machine: Previewer, stream: trio.abc.Stream) -> None:
     order = await receive_message(stream, PreviewOrder)
-    status, app = await machine.reach_preview(order.clone_id, order.preview_id)
+    answer, app = await machine.reach_preview(order)
     if app is None:
-        await send_message(stream, status)
+        await send_message(stream, answer)
         return
     with app.socket:
-        await send_message(stream, status.brief())
+        await send_message(stream, answer)
         await _carry(stream, app)
 
 

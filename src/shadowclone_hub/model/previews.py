@@ -59,3 +59,20 @@ class PreviewStatus:
             return self
         reason = "Its node is offline. A preview ends when its node cannot reach the hub."
         return attrs.evolve(self, state=PreviewState.OFFLINE, reason=reason)
+
+
+@attrs.frozen
+class PreviewOrder:
+    """Tells the node which preview a stream is for."""
+
+    clone_id: str
+    preview_id: str
+    refused: str | None = bounded.line(253, default=None)  # a host that its page was refused
+
+
+@attrs.frozen
+class PreviewAnswer:
+    """Tells the hub how that preview stands."""
+
+    status: PreviewStatus
+    hosts: tuple[str, ...] | None = ()  # that its pages may reach, or None for any

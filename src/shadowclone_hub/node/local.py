@@ -21,7 +21,7 @@ from shadowclone_hub.model import calls
 from shadowclone_hub.model.bundles import Offer, Origin, PackedBundle, Wanted
 from shadowclone_hub.model.calls import CALL_SECONDS, Call, View
 from shadowclone_hub.model.node import Report, Watch
-from shadowclone_hub.model.previews import PreviewStatus
+from shadowclone_hub.model.previews import PreviewAnswer, PreviewOrder
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import (
     BUSY,
@@ -184,9 +184,9 @@ class LocalNode:
     # As a `Previewer`
 
     async def reach_preview(
-        self, clone_id: str, preview_id: str
-    ) -> tuple[PreviewStatus, trio.SocketStream | None]:
-        return await self._previews.reach(clone_id, preview_id)
+        self, order: PreviewOrder
+    ) -> tuple[PreviewAnswer, trio.SocketStream | None]:
+        return await self._previews.reach(order)
 
     async def end_previews(self, reason: str) -> None:
         await self._previews.end_all(reason)

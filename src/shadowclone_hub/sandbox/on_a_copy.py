@@ -17,14 +17,16 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.sandbox import inside
 from shadowclone_hub.sandbox.command_sandbox import open_sandbox
 from shadowclone_hub.sandbox.home import lasting_home
-from shadowclone_hub.sandbox.policy import Policy, Sandbox, Share
+from shadowclone_hub.sandbox.policy import Ask, Policy, Sandbox, Share
 
 _ORIGINALS = Path("/run/shadowclone-originals")
 _SPARE_BYTES = 2 * LEAST_FREE_BYTES  # so that a copy never keeps a clone from its work
 
 
 @contextlib.asynccontextmanager
-async def open_sandbox_on_a_copy(policy: Policy, folder: Path) -> AsyncIterator[Sandbox]:
+async def open_sandbox_on_a_copy(
+    policy: Policy, folder: Path, ask: Ask | None = None
+) -> AsyncIterator[Sandbox]:
     """Open a sandbox that shows a copy, kept in `folder`, at the workspace's own path.
 
     If the copying fails, `ProgramFailed` is raised, perhaps in a group. A policy that is not
@@ -51,7 +53,7 @@ async def open_sandbox_on_a_copy(policy: Policy, folder: Path) -> AsyncIterator[
         writable=(),
     )
     folders = (workspace, policy.workspace, home, policy.user_home)
-    async with open_sandbox(own, shared=shared) as sandbox:
+    async with open_sandbox(own, ask, shared=shared) as sandbox:
         command = sandbox.command([inside.PYTHON, "-IS", "-", str(_SPARE_BYTES), *folders])
         async with started(command) as copier:
             async with copier.stdin:

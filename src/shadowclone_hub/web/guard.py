@@ -78,6 +78,7 @@ async def _turn_away(stream: trio.SocketStream, cap: int) -> None:
     """Answer 503 to a connection for which there is no room."""
     reply = Reply.error(503, "busy", f"The limit is {cap} open connections, and all are in use.")
     headers = {**reply.headers, "Retry-After": "5", "Connection": "close"}
+    headers["X-Frame-Options"] = "DENY"  # a preview's page must get no frame without a policy
     headers["Content-Length"] = str(len(reply.body))
     head = h11.Response(status_code=reply.status, headers=list(headers.items()))
     with trio.move_on_after(_TURN_AWAY_SECONDS):

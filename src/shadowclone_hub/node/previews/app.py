@@ -18,6 +18,7 @@ from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.previews import PreviewRecord, Previews
 from shadowclone_hub.clones.processes import end_processes
+from shadowclone_hub.clones.remembering import remembered_hosts
 from shadowclone_hub.model.previews import OUTPUT_SIZE, PreviewState
 from shadowclone_hub.node.previews import folder_of_all, tag_of
 from shadowclone_hub.node.previews.supervisor import SERVICE_STOPPED
@@ -82,7 +83,9 @@ class App:
         async with helpers() as nursery:
             nursery.start_soon(self._raise_when_workspace_goes)
             folder = folder_of_all(self._context.home) / id
-            async with open_sandbox_on_a_copy(policy, folder) as command_sandbox:
+            async with open_sandbox_on_a_copy(
+                policy, folder, self._is_remembered
+            ) as command_sandbox:
                 services = self._record.services
                 if services:
                     self._note_step("It is starting the services.")
@@ -90,6 +93,10 @@ class App:
                     command_sandbox, services, self._take_output, self._take_failure
                 ):
                     return await self._run_command(command_sandbox)
+
+    async def _is_remembered(self, host: str) -> bool:
+        clone = self._context.store.clone(self._record.clone_id)
+        return host in remembered_hosts(self._context, clone)
 
     def _policy(self) -> sandbox.Policy:
         """Describe the clone's sandbox by the repository's options as they are now."""

@@ -14,11 +14,13 @@ from shadowclone_hub.base.disk import LOW_DISK, is_low_on_disk
 from shadowclone_hub.base.environment import PROCESS_TAG
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.programs import Child, Command, started
+from shadowclone_hub.base.text import choices
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.previews import PreviewRecord, Previews
 from shadowclone_hub.clones.processes import end_processes
-from shadowclone_hub.model.previews import PreviewState, PreviewStatus
+from shadowclone_hub.clones.remembering import remembered_hosts
+from shadowclone_hub.model.previews import PreviewAnswer, PreviewOrder, PreviewState, PreviewStatus
 from shadowclone_hub.node.previews import folder_of_all, lock_of, tag_of
 from shadowclone_hub.node.upkeep import logged
 from shadowclone_hub.sandbox import with_memory_cap
@@ -32,6 +34,7 @@ SERVICE_STOPPED = "Its node's `serve` or `link` stopped."
 # Long enough to end the app. Whatever files are left then, the supervisor removes.
 _LEAVE_SECONDS = 6
 _ANSWER_SECONDS = 10
+_MOST_REFUSED = 8
 
 
 @attrs.define
@@ -44,6 +47,7 @@ class _Running:
     listened_at: datetime  # or when it began
     ending: trio.Event = attrs.Factory(trio.Event)
     gone: trio.Event = attrs.Factory(trio.Event)
+    refused: list[str] = attrs.Factory(list)  # the hosts that browsers have refused its pages
 
 
 class Supervisor:
@@ -72,28 +76,53 @@ class Supervisor:
         if running := self._running.get(preview_id):
             running.used_at = self._context.store.clock()
 
-    async def reach(
-        self, clone_id: str, preview_id: str
-    ) -> tuple[PreviewStatus, trio.SocketStream | None]:
+    async def reach(self, order: PreviewOrder) -> tuple[PreviewAnswer, trio.SocketStream | None]:
         """Return how a preview stands, with a new connection to its app if that listens."""
+        clone_id, preview_id = order.clone_id, order.preview_id
         running = self._running.get(preview_id)
         app = None
         if running and running.record.clone_id == clone_id and not running.ending.is_set():
             self.note_use(preview_id)
-            app = await _connect(running.lifeline)
+            if order.refused:
+                await self._note_refused(running, order.refused)
+            else:
+                app = await _connect(running.lifeline)
         record = self._previews.of(clone_id)
         if record is None or record.id != preview_id:
             reason = "A newer preview has taken its place."
             status = PreviewStatus(id=preview_id, state=PreviewState.ENDED, reason=reason)
         elif app and record.is_live:
-            return PreviewStatus(id=preview_id, state=PreviewState.RUNNING, port=record.port), app
+            status = PreviewStatus(id=preview_id, state=PreviewState.RUNNING, port=record.port)
+            return PreviewAnswer(status, self._hosts_of_pages(record)), app
         elif record.state == PreviewState.RUNNING:
             status = attrs.evolve(record.status, state=PreviewState.STARTING)
         else:
             status = record.status
         if app:
             app.socket.close()
-        return status, None
+        return PreviewAnswer(status), None
+
+    def _hosts_of_pages(self, record: PreviewRecord) -> tuple[str, ...] | None:
+        """Return the hosts that the clone is allowed now, or None if nothing confines it."""
+        if not record.confined:
+            return None
+        clone = self._context.store.find(record.clone_id)
+        repository = clone and self._context.registry.find_successor(clone.repository)
+        if not (clone and repository):
+            return ()
+        return (*repository.allow_hosts, *remembered_hosts(self._context, clone))
+
+    async def _note_refused(self, running: _Running, host: str) -> None:
+        """Tell the owner why a page lacks a part, since a phone shows no console."""
+        if host in running.refused or len(running.refused) >= _MOST_REFUSED:
+            return
+        running.refused.append(host)
+        mask = self._context.masker(self._context.store.find(running.record.clone_id))
+        reason = mask(
+            f"Its page was refused {choices(running.refused)}. The owner allows a host with "
+            "`repo add --allow-host`, and reloads."
+        )
+        await trio.to_thread.run_sync(self._previews.explain_running, running.record.id, reason)
 
     async def end_all(self, reason: str) -> None:
         """End every preview, even if that cannot be stored."""

@@ -15,9 +15,8 @@ from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.urls import origin_of
 from shadowclone_hub.fleet.fleet import Fleet
 from shadowclone_hub.link.messages import receive_message, send_message
-from shadowclone_hub.link.previews import PreviewOrder
 from shadowclone_hub.link.streams import Purpose
-from shadowclone_hub.model.previews import PreviewState, PreviewStatus
+from shadowclone_hub.model.previews import PreviewAnswer, PreviewOrder, PreviewState
 from shadowclone_hub.web.asgi import (
     VISITOR,
     Receive,
@@ -31,9 +30,18 @@ from shadowclone_hub.web.asgi import (
 from shadowclone_hub.web.bodies import OTHER_BODY_BYTES, read_body
 from shadowclone_hub.web.gate import Gate
 from shadowclone_hub.web.pages import for_visitor
-from shadowclone_hub.web.previews import ENTRY_PATH, WHOAMI_PATH, notices
-from shadowclone_hub.web.previews.entry import ENTRY_PAGE, enter, our_cookies
+from shadowclone_hub.web.previews import (
+    ENTRY_PATH,
+    OWN_PATHS,
+    REFUSED_PATH,
+    REPLACED_PATH,
+    WHOAMI_PATH,
+    WORKER_PATH,
+    notices,
+)
+from shadowclone_hub.web.previews.entry import ENTRY_PAGE, WORKER, enter, our_cookies
 from shadowclone_hub.web.previews.proxy import pass_request
+from shadowclone_hub.web.previews.reach import Reach, refused_host
 from shadowclone_hub.web.previews.sockets import pass_websocket
 from shadowclone_hub.web.previews.visits import Visit, Visits
 from shadowclone_hub.web.throttle import Throttle
@@ -48,7 +56,10 @@ _ON_OUR_ANSWERS = {
     "Cache-Control": "no-store",
     "Referrer-Policy": "same-origin",  # with none, a browser hides the origin of our own form
     "X-Content-Type-Options": "nosniff",
+    # In a frame with no policy, the app's page would be rid of its own.
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
 }
+_FIXED_PAGES = {WORKER_PATH: WORKER, REPLACED_PATH: notices.REPLACED}
 
 
 @attrs.frozen
@@ -89,6 +100,8 @@ class PreviewDoor:
             return await self._enter(scope, receive)
         if scope["path"] == WHOAMI_PATH:
             return _whoami(scope)
+        if scope["path"].startswith(OWN_PATHS) and not _is_report(scope):
+            return _FIXED_PAGES.get(scope["path"], notices.OWN_PATH)
         found = self._pass_of(scope)
         if found is None:
             return notices.NO_COOKIE
@@ -114,7 +127,7 @@ class PreviewDoor:
         scope[VISITOR] = visitor
         if scope.get("method") in ("CONNECT", "TRACE") or not scope["raw_path"].startswith(b"/"):
             return notices.BAD_REQUEST
-        if header(scope, b"service-worker") or header(scope, b"sec-fetch-dest") == "serviceworker":
+        if _is_for_a_service_worker(scope) and scope["path"] != WORKER_PATH:
             return notices.NO_SERVICE_WORKER
         return notices.FOREIGN if _is_foreign(scope, visitor.settings.preview_origin) else None
 
@@ -158,22 +171,42 @@ class PreviewDoor:
     async def _over_a_stream(self, visit: Visit) -> Reply | None:
         """Ask the preview's node for a connection to the app, and pass the visit on over it."""
         pass_ = visit.pass_
+        refused = None
+        if _is_report(visit.scope):
+            report = await read_body(visit.scope, visit.receive, OTHER_BODY_BYTES)
+            refused = None if isinstance(report, Reply) else refused_host(report)
+            if refused is None:
+                return Reply(204)
+        order = PreviewOrder(pass_.clone_id, pass_.preview_id, refused)
         reply: Reply | None = None
         try:
             with trio.fail_after(_NODE_SECONDS) as patience:
                 async with self._fleet.open_stream(pass_.node, Purpose.PREVIEW) as stream:
-                    await send_message(stream, PreviewOrder(pass_.clone_id, pass_.preview_id))
-                    status = await receive_message(stream, PreviewStatus)
+                    await send_message(stream, order)
+                    answer = await receive_message(stream, PreviewAnswer)
+                    status = answer.status
                     patience.deadline = math.inf
-                    if status.state != PreviewState.RUNNING:
+                    if refused:
+                        reply = Reply(204)
+                    elif status.state != PreviewState.RUNNING:
                         reply = notices.about(status)
                     elif visit.scope["type"] == "websocket":
                         reply = await pass_websocket(visit, stream, status.port)
                     else:
-                        reply = await pass_request(visit, stream, status.port)
+                        reach = Reach.of(visit.origin, answer.hosts)
+                        reply = await pass_request(visit, stream, status.port, reach)
         except* (trio.BrokenResourceError, trio.TooSlowError, Malformed):
             reply = reply or notices.offline(pass_.node)
         return reply
+
+
+def _is_report(scope: Scope) -> bool:
+    return (scope.get("method"), scope["path"]) == ("POST", REFUSED_PATH)
+
+
+def _is_for_a_service_worker(scope: Scope) -> bool:
+    destination = header(scope, b"sec-fetch-dest")
+    return bool(header(scope, b"service-worker")) or destination == "serviceworker"
 
 
 def _whoami(scope: Scope) -> Reply:

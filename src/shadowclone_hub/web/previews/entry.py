@@ -2,10 +2,12 @@
 
 The ticket is in the URL's fragment, which no request carries, and only a button posts it. So a chat
 that fetches the link to describe it spends nothing, and no proxy's log holds a ticket.
+
+All previews share this origin, so a tab of an earlier one would get the new cookie too. The button
+first has a service worker of ours send such tabs away.
 """
 
-import base64
-import hashlib
+from importlib.resources import files
 from urllib.parse import parse_qs
 
 import attrs
@@ -15,28 +17,29 @@ from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.settings import HubSettings
 from shadowclone_hub.web.asgi import Reply, Scope, Visitor
-from shadowclone_hub.web.pages import page
-from shadowclone_hub.web.previews import ENTRY_PATH, notices
+from shadowclone_hub.web.pages import hash_source, page
+from shadowclone_hub.web.previews import ENTRY_PATH, WORKER_PATH, notices
 from shadowclone_hub.web.previews.headers import OUR_COOKIE, cookies_in
 from shadowclone_hub.web.write_queue import queued_write
 
 _MOST_COOKIES = 4
-_SCRIPT = """
-const form = document.forms[0];
-form.addEventListener("submit", () => { form.ticket.value = location.hash.slice(1); });
-"""
+_TEMPLATES = files("shadowclone_hub.web") / "templates"
 
 
 def _entry_page() -> Reply:
-    reply = page(200, "preview_entry", path=ENTRY_PATH, script=Markup(_SCRIPT))
-    digest = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
-    policy = f"{reply.headers['Content-Security-Policy']}; script-src 'sha256-{digest}'"
-    # A tab of an earlier preview has this origin too, and must get no handle on this one.
-    more = {"Content-Security-Policy": policy, "Cross-Origin-Opener-Policy": "same-origin"}
-    return attrs.evolve(reply, headers={**reply.headers, **more})
+    script = (_TEMPLATES / "preview_entry.js").read_text(encoding="utf-8")
+    reply = page(200, "preview_entry", path=ENTRY_PATH, worker=WORKER_PATH, script=Markup(script))
+    sources = f"script-src {hash_source(script)}; worker-src 'self'"
+    policy = f"{reply.headers['Content-Security-Policy']}; {sources}"
+    return attrs.evolve(reply, headers={**reply.headers, "Content-Security-Policy": policy})
 
 
 ENTRY_PAGE = _entry_page()
+WORKER = Reply(
+    200,
+    (_TEMPLATES / "preview_worker.js").read_bytes(),
+    {"Content-Type": "text/javascript", "Service-Worker-Allowed": "/"},
+)
 
 
 async def enter(authority: Authority, scope: Scope, form: bytes) -> Reply:

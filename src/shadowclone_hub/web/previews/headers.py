@@ -5,6 +5,8 @@ import re
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 
+from shadowclone_hub.web.previews.reach import Reach
+
 Headers = list[tuple[bytes, bytes]]
 
 OUR_COOKIE = "shadowclone-preview"
@@ -16,19 +18,15 @@ _NOT_FOR_THE_APP = re.compile(
     rb"host|cookie|forwarded|via|x-real-ip|true-client-ip|alt-used|cdn-loop"
     rb"|(x-forwarded|x-original|x-auth-request|remote|proxy|tailscale|cf|sec-websocket)-.*"
 )
-# These would outlast the preview, reach the hub's name on other ports, or steer the owner's proxy.
+# These would outlast the preview, reach the hub's name on other ports, steer the owner's proxy,
+# have the browser report to any host, or take the place of a policy of ours.
 _NOT_FOR_THE_BROWSER = re.compile(
     rb"date|strict-transport-security|alt-svc|clear-site-data|nel|report-to|public-key-pins.*"
     rb"|x-sendfile|surrogate-control|.*cdn-cache-control|(x-accel|proxy|sec-websocket)-.*"
-    rb"|shadowclone-.*"
+    rb"|shadowclone-.*|reporting-endpoints|connection-allowlist.*|cross-origin-opener-policy.*"
 )
 _FOR_SHARED_CACHES = re.compile(rb"public|private|s-maxage=.*", re.IGNORECASE)
-# Beside any policy of the app's own. It allows all but plain HTTP to another origin, which is how a
-# page would reach the servers on the browser's own machine and network.
-_POLICY = (
-    b"default-src 'self' %s https: wss: data: blob: mediastream: 'unsafe-inline' 'unsafe-eval'; "
-    b"form-action 'self' https:; frame-ancestors 'self'"
-)
+_REPORTING = re.compile(rb"report-(uri|to)\s[^;,]*", re.IGNORECASE)
 
 
 class AppCookies:
@@ -86,8 +84,8 @@ def for_the_app(headers: Headers, origin: str, port: int, cookies: AppCookies) -
     return rewritten
 
 
-def for_the_browser(headers: Headers, origin: str, port: int, cookies: AppCookies) -> Headers:
-    """Rewrite the headers of an app's answer, for a browser that asked at `origin`."""
+def for_the_browser(headers: Headers, reach: Reach, port: int, cookies: AppCookies) -> Headers:
+    """Rewrite the headers of an app's answer, and add the policies that hold for its page."""
     local = re.compile(
         rb"^(https?:)?//(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):%d(?=[/?#]|$)" % port,
         re.IGNORECASE,
@@ -96,7 +94,9 @@ def for_the_browser(headers: Headers, origin: str, port: int, cookies: AppCookie
     rewritten = []
     for name, value in _end_to_end(headers):
         if name in (b"location", b"content-location"):
-            rewritten.append((name, local.sub(origin.encode(), value)))
+            rewritten.append((name, local.sub(reach.origin.encode(), value)))
+        elif name.startswith(b"content-security-policy"):  # which holds beside ours
+            rewritten.append((name, _REPORTING.sub(b"", value).strip()))
         elif name == b"set-cookie":
             if cookie := cookies.take(value):
                 rewritten.append((name, cookie))
@@ -104,11 +104,12 @@ def for_the_browser(headers: Headers, origin: str, port: int, cookies: AppCookie
             caching += (each for each in _listed(value) if not _FOR_SHARED_CACHES.fullmatch(each))
         elif not _NOT_FOR_THE_BROWSER.fullmatch(name):
             rewritten.append((name, value))
-    own_sockets = origin.replace("http", "ws", 1).encode()  # which older browsers miss in 'self'
     return [
         *rewritten,
         (b"cache-control", b", ".join(caching)),
-        (b"content-security-policy", _POLICY % own_sockets),
+        *reach.headers(),
+        # Our own pages lack this, so the app's gets no handle on one, nor on the ticket in it.
+        (b"cross-origin-opener-policy", b"same-origin"),
         (b"x-robots-tag", b"noindex"),
     ]
 

@@ -6,6 +6,7 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.model.previews import PreviewState, PreviewStatus
 from shadowclone_hub.web.asgi import Reply
 from shadowclone_hub.web.pages import page
+from shadowclone_hub.web.previews import OWN_PATHS
 
 ASK_AGAIN = "Ask for the preview again, in your chat or at a terminal."
 _REFRESH_SECONDS = "2"
@@ -50,6 +51,13 @@ def bad_answer(cause: str) -> Reply:
     """Make the page for an app that gave no answer that can be passed on."""
     hint = "Reload this page. If it goes on, tell the clone."
     return notice(502, "bad_answer", "The app did not answer", one_line(cause, 300), hint)
+
+
+def led_away(location: str) -> Reply:
+    """Make the page for a redirect to a place that the clone may not reach. It is no link."""
+    text = f"The app sends you to {one_line(location, 200)}, which its clone may not reach."
+    hint = "Allow the host with shadowclone-hub repo add PATH --allow-host HOST. It needs https."
+    return notice(403, "host_refused", "The app leads to another site", text, hint)
 
 
 def busy(what: str) -> Reply:
@@ -103,6 +111,20 @@ BAD_REQUEST = notice(
     "A preview takes no such request",
     "It is no proxy, and its addresses begin with a slash.",
     "Open it in a browser.",
+)
+REPLACED = notice(
+    200,
+    "replaced",
+    "A preview was opened in another tab",
+    "A browser has one preview at a time.",
+    "You can close this tab.",
+)
+OWN_PATH = notice(
+    404,
+    "own_path",
+    "There is no page here",
+    f"The hub keeps the addresses under {OWN_PATHS} for itself.",
+    "Have the app use another.",
 )
 NO_DATABASE = notice(
     503,

@@ -6,7 +6,8 @@ import trio
 from shadowclone_hub.link.streams import MESSAGE_BYTES
 from shadowclone_hub.web.asgi import Reply, header
 from shadowclone_hub.web.previews import notices
-from shadowclone_hub.web.previews.headers import is_chunked
+from shadowclone_hub.web.previews.headers import Headers, for_the_browser, is_chunked
+from shadowclone_hub.web.previews.reach import Reach
 from shadowclone_hub.web.previews.visits import Visit
 
 MOST_BODY_BYTES = 100 * 1024 * 1024
@@ -16,7 +17,7 @@ ANSWER_PAUSE_SECONDS = 300
 _MOST_HEAD_BYTES = 64 * 1024
 
 
-async def pass_request(visit: Visit, app: trio.abc.Stream, port: int) -> Reply | None:
+async def pass_request(visit: Visit, app: trio.abc.Stream, port: int, reach: Reach) -> Reply | None:
     """Carry a request and its answer, or return the page for what went wrong."""
     if int(header(visit.scope, b"content-length") or 0) > MOST_BODY_BYTES:
         return notices.too_large(MOST_BODY_BYTES)
@@ -38,7 +39,7 @@ async def pass_request(visit: Visit, app: trio.abc.Stream, port: int) -> Reply |
     # Both at once, since an app may answer before it has read all.
     async with trio.open_nursery() as nursery:
         nursery.start_soon(upload)
-        failure = await _pass_answer(visit, parser, app, port)
+        failure = await _pass_answer(visit, parser, app, port, reach)
         nursery.cancel_scope.cancel()
     return failure
 
@@ -65,14 +66,16 @@ async def _send_body(visit: Visit, parser: h11.Connection, app: trio.abc.Stream)
 
 
 async def _pass_answer(
-    visit: Visit, parser: h11.Connection, app: trio.abc.Stream, port: int
+    visit: Visit, parser: h11.Connection, app: trio.abc.Stream, port: int, reach: Reach
 ) -> Reply | None:
     """Pass on the app's answer. One that breaks off is left unfinished, so the browser knows."""
     try:
         while True:
             match event := parser.next_event():
                 case h11.Response(status_code=status) if status < 600:
-                    headers = visit.headers_for_the_browser(list(event.headers), port)
+                    headers = for_the_browser(list(event.headers), reach, port, visit.app_cookies)
+                    if status // 100 == 3 and (place := _refused_place(headers, reach)):
+                        return notices.led_away(place)
                     start = {"type": "http.response.start", "status": status, "headers": headers}
                     await visit.send(start)
                 case h11.Data(data=data):
@@ -93,3 +96,8 @@ async def _pass_answer(
         return notices.bad_answer("It hung up, or what it sent is not HTTP.")
     except trio.TooSlowError:
         return notices.too_slow(504, f"The app sent nothing for {ANSWER_PAUSE_SECONDS} s.")
+
+
+def _refused_place(headers: Headers, reach: Reach) -> str | None:
+    places = (value.decode("latin-1") for name, value in headers if name == b"location")
+    return next((place for place in places if not reach.allows_redirect(place)), None)

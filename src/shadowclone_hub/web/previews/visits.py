@@ -48,14 +48,11 @@ class Visit:
 
     def headers_for_the_app(self, port: int) -> Headers:
         """Return the request's headers, as the app on this port gets them."""
-        return headers.for_the_app(self.scope["headers"], self._origin, port, self.app_cookies)
-
-    def headers_for_the_browser(self, given: Headers, port: int) -> Headers:
-        """Return the headers of the app's answer, as the browser gets them."""
-        return headers.for_the_browser(given, self._origin, port, self.app_cookies)
+        return headers.for_the_app(self.scope["headers"], self.origin, port, self.app_cookies)
 
     @property
-    def _origin(self) -> str:
+    def origin(self) -> str:
+        """The origin at which the browser sees the app."""
         return Visitor.of(self.scope).settings.preview_origin
 
 
