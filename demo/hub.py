@@ -67,13 +67,13 @@ class DemoHub:
             # The host is never dialled. An agent without one gives each of its clones a warning.
             model = "--allow-host=model.example.com"
             self.run("agent", "add", name, model, f"--readable={agent}", *python, "--", "scripted")
-        shop = [self._project("shop"), "--name=shop", "--agent=robot", "--publish", "--merge"]
-        shop += ["--check=python3 -m unittest", "--preview=python3 app.py", *python]
-        try:
-            self.run("repo", "add", *shop, "--mode=sandboxed")
-        except Failed:
-            self.is_sandboxed = False
-            self.run("repo", "add", *shop, "--mode=ask")
+        shop = self._project("shop")
+        self.run("repo", "add", shop, "--name=shop", "--agent=robot", "--publish", "--merge")
+        [added] = self.json("repo", "list")
+        self.is_sandboxed = added["mode"] == "sandboxed"
+        # In `ask`, a check needs its mode spelled out.
+        commands = ["--check=python3 -m unittest", "--preview=python3 app.py"]
+        self.run("repo", "add", shop, f"--mode={added['mode']}", *commands, *python)
         handbook = [self._project("handbook"), "--name=handbook", "--agent=claude", "--merge"]
         self.run("repo", "add", *handbook, "--mode=ask")
 
