@@ -113,6 +113,17 @@ async def test_a_repeat_to_a_pool_goes_to_the_first_ones_member(sim, autojump_cl
     assert await placed(sim, node="pods") == "pods-0"
 
 
+async def test_the_same_words_go_to_one_member_of_each_pool(sim, autojump_clock):
+    for name in ("pods-0", "pods-1", "gpu-0"):
+        with_real_slots(await add_member(sim, name), (1, 0))
+
+    results = [sim.begin("start", task="A task", node=pool) for pool in ("pods", "gpu", "pods")]
+
+    nodes = [(await result())["clone"]["node"] for result in results]
+    assert nodes[0] == nodes[2]
+    assert nodes[1] == "gpu-0"
+
+
 async def test_a_pools_name_stands_for_its_members_in_any_call(sim, autojump_clock):
     sim.machines["desk"].put("desk1234")
     for number in range(2):

@@ -71,7 +71,7 @@ class Fleet:
         self._members_as_of: object = None
         self._settings = settings
         self._pools = Pools(store.db, store.clock)
-        routes = Routes(store.db, store.clock)
+        routes = Routes(store.db, store.clock, lambda: self.roster.pools)
         tickets = Tickets(store.db, store.clock)
         self._dispatcher = Dispatcher(self.roster, routes, tickets, Room(self.roster))
         self._relay = Relay(self.roster, tickets, self)

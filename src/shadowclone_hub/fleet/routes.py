@@ -5,7 +5,7 @@ import hashlib
 import json
 import sqlite3
 import weakref
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from datetime import datetime, timedelta
 
 import attrs
@@ -14,6 +14,7 @@ import trio
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import StorageError
+from shadowclone_hub.fleet.pools import PoolIndex
 from shadowclone_hub.model.arguments import to_params
 from shadowclone_hub.model.calls import AUTO_PREFIX, Start, Write
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -48,11 +49,15 @@ class Routes:
     """Remembers for a day which node each write went to.
 
     A route is stored under the whole request. That of a `start` is also stored under its request id
-    alone and under its words alone, since a node knows a repeat by either.
+    alone and under its words alone, since a node knows a repeat by either. Its words are stored
+    again for the pool that it went to, which a `start` that names that pool looks up.
     """
 
-    def __init__(self, db: Database, clock: Clock) -> None:
+    def __init__(
+        self, db: Database, clock: Clock, pools: Callable[[], PoolIndex] = PoolIndex
+    ) -> None:
         self._db = db
+        self._pools = pools
         self._clock = clock
         self._turns: weakref.WeakValueDictionary[str, trio.Lock] = weakref.WeakValueDictionary()
 
@@ -63,10 +68,10 @@ class Routes:
     def earlier(self, call: Write) -> str | None:
         """Return the node that this write went to before, if it did."""
         found = self._node(request_key(call), LIFETIME)
-        if found is None and _is_placed(call):
+        if found is None and self._is_placed(call):
             found = self._node(_id_key(call), LIFETIME)
-        if found is None and _is_known_by_words(call):
-            return self._node(_words_key(call), SAME_WORDS)
+        if found is None and self._is_known_by_words(call):
+            return self._node(_words_key(call, call.node), SAME_WORDS)
         return found
 
     @contextlib.asynccontextmanager
@@ -78,7 +83,7 @@ class Routes:
         """
         # In turn, so that one caller's refusal cannot drop the route under another's success.
         async with contextlib.AsyncExitStack() as turns:
-            by_words = [_words_key(call)] if _is_known_by_words(call) else []
+            by_words = [_words_key(call)] if self._is_known_by_words(call) else []
             for key in [request_key(call), *by_words]:
                 await turns.enter_async_context(self._turns.setdefault(key, trio.Lock()))
             earlier, added = await trio.to_thread.run_sync(self._find_or_add, call, node)
@@ -88,6 +93,13 @@ class Routes:
                 if added and refusal.code != Code.UNKNOWN_OUTCOME:
                     await trio.to_thread.run_sync(self._undo, added)
                 raise
+
+    def _is_placed(self, call: Write) -> bool:
+        """Return whether the hub chooses its node. Only then may a like request's route decide."""
+        return isinstance(call, Start) and (call.node is None or call.node in self._pools().members)
+
+    def _is_known_by_words(self, call: Write) -> bool:
+        return self._is_placed(call) and call.request_id.startswith(AUTO_PREFIX)
 
     def _node(self, key: str, lifetime: timedelta) -> str | None:
         sql = "SELECT node FROM routes WHERE key = ? AND at > ?"
@@ -105,6 +117,8 @@ class Routes:
             added = []
             went = node if earlier is None else earlier
             more = [_id_key(call), _words_key(call)] if isinstance(call, Start) else []
+            if more and (pool := self._pools().of(node_of(went))):
+                more.append(_words_key(call, pool))
             for key in [request_key(call), *more]:
                 # After the clock has stepped back, a route's age is unknown. It counts from now.
                 sql = "SELECT node, min(at, ?) FROM routes WHERE key = ?"
@@ -123,21 +137,13 @@ class Routes:
                     self._db.run("INSERT OR IGNORE INTO routes VALUES (?, ?, ?)", each.key, *row)
 
 
-def _is_placed(call: Write) -> bool:
-    """Return whether the hub chooses its node. Only then may a similar request's route decide."""
-    return isinstance(call, Start) and call.node is None
-
-
-def _is_known_by_words(call: Write) -> bool:
-    return _is_placed(call) and call.request_id.startswith(AUTO_PREFIX)
-
-
 def _id_key(call: Write) -> str:
     return _digest(call.request_id)
 
 
-def _words_key(call: Write) -> str:
-    return _key(call, "node", "request_id")
+def _words_key(call: Write, pool: str | None = None) -> str:
+    words = _key(call, "node", "request_id")
+    return _digest([words, pool]) if pool else words
 
 
 def _key(call: Write, *without: str) -> str:
