@@ -26,6 +26,7 @@ from shadowclone_hub.model.calls import (
     Preview,
     Publish,
     Run,
+    Schedule,
     Send,
     Sessions,
     Start,
@@ -49,6 +50,7 @@ from shadowclone_hub.model.results import (
     NodeStatus,
     Question,
     Result,
+    Scheduled,
     SessionDetail,
     SessionList,
     State,
@@ -56,6 +58,7 @@ from shadowclone_hub.model.results import (
     Totals,
     Written,
 )
+from shadowclone_hub.model.schedules import ScheduleInfo
 from shadowclone_hub.model.sessions import SessionState
 from shadowclone_hub.serve import serve_hub
 from shadowclone_hub.wiring import open_forwarder
@@ -93,6 +96,9 @@ __all__ = [
     "Report",
     "Result",
     "Run",
+    "Schedule",
+    "ScheduleInfo",
+    "Scheduled",
     "Send",
     "SessionDetail",
     "SessionList",

@@ -1,10 +1,12 @@
 """`create_hub` wires the parts of a hub. `serve.serve_hub` runs them."""
 
+import functools
 from pathlib import Path
 
 import attrs
 
 from shadowclone_hub.auth.authority import Authority
+from shadowclone_hub.auth.revoked import is_revoked
 from shadowclone_hub.base.clock import Clock, utc_now
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import open_hub_database
@@ -46,6 +48,12 @@ def create_hub(
         upgrade_home(home)
         machine = open_machine(home, clock, verify=True)
         carry_on(machine.context.store)  # its records may be those of a node that was ended
-    fleet = Fleet(FleetStore(db, clock), machine, authority.nodes.members, authority.settings)
+    fleet = Fleet(
+        FleetStore(db, clock),
+        machine,
+        authority.nodes.members,
+        authority.settings,
+        functools.partial(is_revoked, authority),
+    )
     app = WebApp(authority, fleet)
     return Hub(home, authority, machine, fleet, app, PreviewDoor(authority, fleet))

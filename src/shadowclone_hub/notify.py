@@ -23,6 +23,7 @@ from shadowclone_hub.base.settings import HubSettings, Settings
 from shadowclone_hub.base.text import harmless, one_line
 from shadowclone_hub.base.wakeups import Notifier
 from shadowclone_hub.model.results import State
+from shadowclone_hub.model.schedules import HoldUp
 from shadowclone_hub.system import ntfy
 
 log = logging.getLogger(__name__)
@@ -160,7 +161,11 @@ def compose(event: Event, *, text: bool, board: str | None = None) -> ntfy.Push:
     With the address of a `board`, a tap opens that, at the event's clone if it has one.
     """
     push = _worded(event, text=text)
-    if board and event.kind in (EventKind.CLONE_CHANGED, EventKind.RACE_ENDED):
+    if board and event.kind in (
+        EventKind.CLONE_CHANGED,
+        EventKind.RACE_ENDED,
+        EventKind.CI_BLOCKED,
+    ):
         board += "?" + urlencode({"clone": event.facts["id"], "node": event.facts["node"]})
     # If ntfy took a push and its answer was lost, the second try replaces the first.
     sequence_id = f"{event.at:%Y%m%d%H%M%S}-{event.id}"
@@ -172,6 +177,8 @@ def _worded(event: Event, *, text: bool) -> ntfy.Push:
         return _about_clone(event, text=text)
     if event.kind is EventKind.RACE_ENDED:
         return _about_race(event.facts, text=text)
+    if event.kind in (EventKind.SCHEDULE_MADE, EventKind.SCHEDULE_HELD_UP):
+        return _about_schedule(event, text=text)
     title, message, priority = _NOTICES[event.kind]
     facts = {name: one_line(fact, _FACT_SIZES.get(name, 200)) for name, fact in event.facts.items()}
     return ntfy.Push(
@@ -184,6 +191,11 @@ def _worded(event: Event, *, text: bool) -> ntfy.Push:
 
 _FACT_SIZES = {"text": 1000}
 _NOTICES = {
+    EventKind.CI_BLOCKED: (
+        "Clone {id} on {node}: its CI needs you",
+        "The agent cannot mend that. Ask for its summary to see why.",
+        _HIGH,
+    ),
     EventKind.HUB_WARNING: ("The hub needs attention", "{text}", _HIGH),
     EventKind.NODE_ABSENT: (
         "Node {node} is offline",
@@ -242,6 +254,8 @@ def _about_clone(event: Event, *, text: bool) -> ntfy.Push:
     step = _resuming(state, parse_time(resume_at), event.at) if resume_at else _NEXT_STEPS[state]
     if state == State.DONE and facts.get("no_change"):
         step = "It changed nothing, and may have a question for you."
+    if state == State.DONE and facts.get("not_published"):
+        step = "It was not published. Ask for its summary to see why."
     return ntfy.Push(
         title=f"Clone {clone}: {state}",
         message=harmless("\n".join(filter(None, [*words, step]))),
@@ -267,6 +281,30 @@ def _about_race(facts: Mapping[str, str], *, text: bool) -> ntfy.Push:
         message=harmless(f"{facts['title']}\n{facts['results']}" if text else facts["results"]),
         priority=_USUAL,
         click=_chat(f"Compare the race of shadowclone {facts['id']} on {facts['node']}."),
+    )
+
+
+_HOLD_UPS: Mapping[str, str] = {
+    HoldUp.UNFINISHED: "Its last clone, {last_clone}, is unfinished. The next starts after it.",
+    HoldUp.DAILY_USD: "Its node has spent its daily-usd. It starts once that is no longer so.",
+    HoldUp.DAILY_CLONES: "It waits until daily-clones lets it start.",
+    HoldUp.QUOTA: "It waits while its agent's quota is past unattended-quota.",
+}
+
+
+def _about_schedule(event: Event, *, text: bool) -> ntfy.Push:
+    facts = event.facts
+    schedule = f"{facts['id']} on {facts['node']}"
+    is_made = event.kind is EventKind.SCHEDULE_MADE
+    step = _HOLD_UPS.get(facts["held_up"], "Its clone could not start. The list says why.")
+    if is_made:
+        step = "By {by}. If that was not you, run: shadowclone-hub schedule remove {id}"
+    lines = [facts["title"]] if text else []
+    return ntfy.Push(
+        title=f"Schedule {schedule}: {facts['verb'] if is_made else 'held up'}",
+        message=harmless("\n".join([*lines, step.format_map(facts)])),
+        priority=_HIGH if is_made else _USUAL,
+        click=_chat(f"Show me the shadowclone schedule {schedule}."),
     )
 
 

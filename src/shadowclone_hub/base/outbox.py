@@ -26,6 +26,9 @@ class EventKind(StrEnum):
     TOKEN_REUSED = "token_reused"  # client, client_id
     GRANT_ENDED = "grant_ended"  # client, client_id, cause
     NEVER_REFRESHES = "never_refreshes"  # client, client_id, cause
+    SCHEDULE_MADE = "schedule_made"  # id, node, title, by, next_at, verb (made or resumed)
+    SCHEDULE_HELD_UP = "schedule_held_up"  # id, node, title, held_up, last_clone
+    CI_BLOCKED = "ci_blocked"  # as for a clone that has changed
     HUB_WARNING = "hub_warning"  # text
 
 

@@ -160,9 +160,6 @@ CLONES_MIGRATIONS = (
     ALTER TABLE clones RENAME workspace TO layout;
     ALTER TABLE clones RENAME conversation TO session;
     ALTER TABLE requests RENAME caveat TO warning;
-    ALTER TABLE requests ADD attached TEXT;
-    ALTER TABLE requests ADD base_commit TEXT;
-    ALTER TABLE requests ADD after_turn INTEGER;
     ALTER TABLE messages ADD turn INTEGER;
     ALTER TABLE questions ADD multiple INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE questions ADD host TEXT;
@@ -245,6 +242,52 @@ CLONES_MIGRATIONS = (
         output TEXT NOT NULL
     );
     CREATE INDEX previews_by_state ON previews (state);
+    ALTER TABLE clones ADD schedule TEXT;
+    ALTER TABLE clones ADD plan JSON TEXT;
+    CREATE INDEX clones_to_publish ON clones (state) WHERE plan NOT NULL;
+    CREATE TABLE costs (at TEXT NOT NULL, usd REAL NOT NULL);
+    CREATE INDEX costs_by_age ON costs (at);
+    CREATE TABLE schedules (
+        id TEXT PRIMARY KEY,
+        start JSON TEXT NOT NULL,
+        repository TEXT NOT NULL,
+        title TEXT NOT NULL,
+        expression TEXT NOT NULL,
+        timezone TEXT NOT NULL,
+        maker TEXT NOT NULL,
+        counted_from TEXT NOT NULL,
+        next_at TEXT NOT NULL,
+        last_clones JSON TEXT NOT NULL,
+        paused TEXT,
+        held_up TEXT,
+        reason TEXT,
+        failed_at TEXT,
+        ended_at TEXT
+    );
+    CREATE TABLE firings (
+        schedule_id TEXT NOT NULL REFERENCES schedules ON DELETE CASCADE,
+        due_at TEXT NOT NULL,
+        UNIQUE (schedule_id, due_at)
+    );
+    ALTER TABLE requests RENAME TO earlier_requests;
+    CREATE TABLE requests (
+        id TEXT PRIMARY KEY,
+        fingerprint TEXT NOT NULL,
+        clone_id TEXT REFERENCES clones ON DELETE CASCADE,
+        schedule_id TEXT REFERENCES schedules ON DELETE CASCADE,
+        caller TEXT NOT NULL,
+        at TEXT NOT NULL,
+        absorbs INTEGER NOT NULL,
+        warning TEXT,
+        attached TEXT,
+        base_commit TEXT,
+        after_turn INTEGER
+    );
+    INSERT INTO requests (id, fingerprint, clone_id, caller, at, absorbs, warning)
+        SELECT id, fingerprint, clone_id, caller, at, absorbs, warning FROM earlier_requests;
+    DROP TABLE earlier_requests;
+    CREATE INDEX requests_by_fingerprint ON requests (fingerprint);
+    CREATE INDEX requests_by_clone ON requests (clone_id);
     CREATE TABLE confirm_key (key BLOB NOT NULL);
     INSERT INTO confirm_key VALUES (randomblob(32));
     """,

@@ -109,6 +109,8 @@ class NodeSettings:
     resume: bool = True
     park_minutes: float = 30
     keep_awake: bool = True
+    daily_usd: float | None = None
+    unattended_quota: float = 80  # percent
     obeyed_forget_order: str | None = None
     is_ending: bool = False  # its `link` was told to end, and no clone starts until that is back
 

@@ -40,6 +40,7 @@ _SECTIONS = {
         "repo": "work.repo",
         "agent": "work.agent",
         "clone": "work.clone",
+        "schedule": "work.schedule",
         "mcp": "work.mcp",
     },
     "Add machines": {

@@ -24,6 +24,7 @@ from shadowclone_hub.model.calls import (
 from shadowclone_hub.model.node import Machine, Node
 from shadowclone_hub.model.refusal import Code, Refusal, unknown_outcome
 from shadowclone_hub.model.results import Detail, Listing, Result
+from shadowclone_hub.model.schedules import target_of
 from shadowclone_hub.model.sessions import is_session_id
 
 _HUBS_CHOICE = ""  # the route of a write that names no node
@@ -115,6 +116,7 @@ class Forwarder:
         call = routed if hub_answered else alone
         # A hub that answers has looked the id up, and an automatic id was made just now.
         may_be_known = not (hub_answered or call.request_id.startswith(AUTO_PREFIX))
+        may_be_known = may_be_known and not target_of(call)
         if may_be_known and isinstance(call, Start) and self._is_for_here(call):
             await trio.to_thread.run_sync(self.require_first_run, call, by)
         try:
@@ -157,9 +159,11 @@ class Forwarder:
         return attrs.evolve(result, warning=warning.rstrip())
 
     def _is_for_here(self, call: Call) -> bool:
-        if call.node is not None or isinstance(call, Start | ListClones | Sessions):
+        id = target_of(call)
+        if call.node is not None or id is None:
             return call.node == self._name
-        return call.id in self.machine.report().clones
+        report = self.machine.report()
+        return id in report.clones or any(each.id == id for each in report.status.schedules)
 
 
 def _for_want_of_link(call: Call, refusal: Refusal) -> bool:

@@ -114,6 +114,7 @@ class Request:
     topic: Topic | None = None
     from_fork: bool = False  # it holds a stranger's commits, so it runs only in the sandbox
     race: str | None = None
+    schedule: str | None = None  # that started it
     pending_settings: PendingSettings = PendingSettings()
     created_at: datetime
 
@@ -221,6 +222,16 @@ class OriginBranch:
     description_due: bool = False  # GitHub has the last push, but no pull request tells of it
 
 
+@attrs.frozen(kw_only=True)
+class PublishPlan:
+    """The wish, made with its `start`, that a clone be published once it is done."""
+
+    tried_for: datetime | None = None  # when it had become done, at the last try
+    obstacle: str | None = None  # which that try met
+    failures: int = 0
+    retry_at: datetime | None = None
+
+
 @attrs.define(kw_only=True)
 class Publication:
     """What is on origin. `publish`, `merge` and following write this."""
@@ -233,6 +244,7 @@ class Publication:
     ci: CiLook | None = None
     taken_in: tuple[str, ...] = ()  # the commits that others have pushed to its branch there
     merge: MergeAttempt | None = None  # the last
+    plan: PublishPlan | None = None
 
 
 @attrs.frozen(kw_only=True)

@@ -18,8 +18,9 @@ from shadowclone_hub.base.home import Home, private
 from shadowclone_hub.base.locks import FileLock, is_held
 from shadowclone_hub.base.upgrade import RUNNER_MODULE
 from shadowclone_hub.clones import sources, states
+from shadowclone_hub.clones.budget import why_over_budget
 from shadowclone_hub.clones.context import NodeContext
-from shadowclone_hub.clones.jobs import SetUp
+from shadowclone_hub.clones.jobs import SetUp, TakeTurns
 from shadowclone_hub.clones.passing import has_passed
 from shadowclone_hub.clones.previews import Previews
 from shadowclone_hub.clones.states import Effect, Event
@@ -59,12 +60,14 @@ def has_work(context: NodeContext) -> bool:
     return bool(_waits_that_are_over(context.store) or _dead(context) or _launchable(context))
 
 
-def why_queued(context: NodeContext) -> str:
+def why_queued(context: NodeContext, *, for_turn: bool = True) -> str:
     """Name what keeps this node from starting a queued clone."""
     if context.store.settings().is_ending:
         return "Its node was told to end. It goes on when `link` runs there again."
     if is_low_on_disk(context.home):
         return f"It waits for disk space. {LOW_DISK} It starts once the owner frees some."
+    if for_turn and (cause := why_over_budget(context.store)):
+        return f"{cause} It starts once that is no longer so."
     if _free_slots(context.store) == 0:
         return "It waits for a free slot. The setting max-clones says how many there are."
     return "It is about to start."
@@ -121,6 +124,8 @@ def _launchable(context: NodeContext) -> list[str]:
     # One that was parked and is answered goes on above the limit, as it would have unparked.
     exempt = [id for id in queued if store.questions(id) or _readies_a_preview(store, id)]
     others = [id for id in queued if id not in exempt]
+    if why_over_budget(store):  # the one gate for resumes, chains and following
+        others = [id for id in others if not isinstance(store.clone(id).life.job, TakeTurns)]
     chosen = exempt + others[: _free_slots(store)]
     return [id for id in chosen if not _had_false_start(store, id)]
 

@@ -116,7 +116,7 @@ class Store:
 
     def may_go_on(self) -> list[str]:
         """Return all that are unfinished, or would start again by themselves."""
-        return self._ids(f"{_UNFINISHED} OR resume_at NOT NULL OR following NOT NULL")
+        return self._ids(f"{_UNFINISHED} OR coalesce(resume_at, following, plan) NOT NULL")
 
     def revisions(self, most: int, *, with_archived: bool = True) -> dict[str, int]:
         """Return a number that grows with each change, for the unfinished and the newest clones."""

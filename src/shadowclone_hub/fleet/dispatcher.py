@@ -11,9 +11,10 @@ from shadowclone_hub.fleet.routes import Routes, node_of
 from shadowclone_hub.fleet.sources import SourceLocation, find_source
 from shadowclone_hub.fleet.tickets import Tickets
 from shadowclone_hub.model.bundles import Origin
-from shadowclone_hub.model.calls import Get, Sessions, Start, Write
-from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.calls import Get, Schedule, Sessions, Start, Write
+from shadowclone_hub.model.refusal import Code, Refusal, invalid
 from shadowclone_hub.model.results import Result
+from shadowclone_hub.model.schedules import is_schedule_id
 
 
 class Ask(Protocol):
@@ -57,9 +58,11 @@ class Dispatcher:
                     raise Refusal(Code.INVALID, message, call.request_id) from None
 
     async def write(self, call: Write, id: str, ask: Ask) -> Result:
-        """Send a write to the node that has the clone `id`."""
-        node = holder_of(self._roster, id, call.node)
-        if not self._roster.pools.of(node):
+        """Send a write to the node that has the clone or schedule `id`."""
+        # A schedule that is removed leaves the roster, so only its route leads a repeat there.
+        sent_to = self._routes.sent_to(call) if is_schedule_id(id) else None
+        node = node_of(sent_to) if sent_to else holder_of(self._roster, id, call.node)
+        if not (self._roster.pools.of(node) or is_schedule_id(id)):
             return await ask(node, call)
         route = self._route_to(node)
         async with self._routes.sending(call, route) as earlier:
@@ -105,6 +108,10 @@ class Dispatcher:
 
     async def _start_from(self, node: str, call: Start, source: SourceLocation, ask: Ask) -> Result:
         """Send a `start` with a ticket for its source's work."""
+        if isinstance(call, Schedule):  # each of its firings takes the work as it is then
+            if source.node != node:
+                raise invalid(f"A schedule with `from` must be on that node, {source.node}.")
+            return await ask(node, call)
         async with self._tickets.issuing(call, source, self._roster.known(node)) as ticket:
             origin = None if ticket.source.node == node else ticket.origin
             return await ask(node, call, origin)

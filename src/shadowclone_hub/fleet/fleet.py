@@ -16,6 +16,7 @@ from shadowclone_hub.fleet.dispatcher import Dispatcher
 from shadowclone_hub.fleet.links import Links
 from shadowclone_hub.fleet.listing import list_clones
 from shadowclone_hub.fleet.members import MembersView
+from shadowclone_hub.fleet.pauses import Pauses
 from shadowclone_hub.fleet.placement import holder_of
 from shadowclone_hub.fleet.pools import PoolIndex
 from shadowclone_hub.fleet.relay import Deliveries, Relay
@@ -33,7 +34,8 @@ from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import CALL_SECONDS, Call, Get, ListClones, Sessions, Start, Write
 from shadowclone_hub.model.node import Machine, Report
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.model.results import BUSY, Detail, Result, Written
+from shadowclone_hub.model.results import BUSY, Detail, Result, Scheduled, Written
+from shadowclone_hub.model.schedules import target_of
 from shadowclone_hub.model.sessions import is_session_id
 
 log = logging.getLogger(__name__)
@@ -62,6 +64,7 @@ class Fleet:
         machine: Machine,
         members: Callable[[], Mapping[str, str]],
         settings: Settings[HubSettings],
+        is_revoked: Callable[[str], bool] = lambda _: False,
     ) -> None:
         self.roster = store.load()
         self._store = store
@@ -77,7 +80,8 @@ class Fleet:
         self._relay = Relay(self.roster, tickets, self)
         self._own_handlers = transfer_handlers(machine) | preview_handlers(machine)
         self._saving = trio.Lock()
-        self.links = Links(self.roster, self._relay, self._catch_up)
+        self._pauses = Pauses(self.roster, is_revoked)
+        self.links = Links(self.roster, self._relay, self._catch_up, self._pauses)
 
     @property
     def own_name(self) -> str:
@@ -99,18 +103,18 @@ class Fleet:
         if isinstance(call, Sessions):
             return await list_sessions(self.roster, call, ask)
         try:
-            if isinstance(call, Start):
-                written = await self._dispatcher.start(call, ask, self.own_name)
+            if id := target_of(call):
+                written = await self._dispatcher.write(call, id, ask)
             else:
-                written = await self._dispatcher.write(call, call.id, ask)
+                assert isinstance(call, Start)
+                written = await self._dispatcher.start(call, ask, self.own_name)
         except Refusal as refusal:
             log.info("%s: %s refused (%s): %s", by, call.operation, refusal.code, refusal.message)
             raise
-        assert isinstance(written, Written)
+        assert isinstance(written, Written | Scheduled)
+        what = written.clone if isinstance(written, Written) else written.schedule
         again = ", a repeat" if written.repeated else ""
-        log.info(
-            "%s: %s %s on %s%s", by, call.operation, written.clone.id, written.clone.node, again
-        )
+        log.info("%s: %s %s on %s%s", by, call.operation, what.id, what.node, again)
         return written
 
     def as_seen_by(self, member: str, membership: str) -> MembersView:
@@ -143,14 +147,18 @@ class Fleet:
                 await watch.wait()
 
     async def supervise_links(self) -> None:
-        """End the links that are no longer welcome, and report absent nodes, until cancelled.
+        """End unwelcome links, give orders, and report absent nodes, until cancelled.
 
         `lock`, `allow` and `nodes remove` each commit to `hub.db`, which wakes this.
         """
         with self._store.db.notifier.listening() as commits:
             while True:
                 with contextlib.suppress(StorageError):
-                    self.links.end_unwelcome(self._catch_up())
+                    settings = self._catch_up()
+                    self.links.end_unwelcome(settings)
+                    self.links.give_orders(settings)
+                    if ids := self._pauses.due_on(self.own_name):
+                        await trio.to_thread.run_sync(self._machine.pause_revoked, ids)
                     # Nothing reads this machine's `last_seen` from the disk, so spare the write.
                     self.roster.heard_from(self.own_name, store=False)
                     self.roster.report_absences()

@@ -1,5 +1,6 @@
 """The hub's end of one link. Whatever the node does, only this link suffers for it."""
 
+import contextlib
 import time
 from collections.abc import Awaitable, Callable
 
@@ -23,6 +24,7 @@ from shadowclone_hub.link.frames import (
     decode,
     encode,
 )
+from shadowclone_hub.link.nudge import Nudge
 from shadowclone_hub.model.results import Summary
 
 PING_EVERY_SECONDS = 10
@@ -51,22 +53,30 @@ class Link:
         self._on_ready = on_ready
         self._scope = trio.CancelScope()
         self._snapshot: dict[str, Summary] | None = None
-        self._outgoing, self._to_send = trio.open_memory_channel[Frame](0)
+        self._outgoing, self._to_send = trio.open_memory_channel[Frame | None](0)
+        self._orders: dict[type, Frame] = {}  # the newest of each kind that is not sent yet
+        self._has_orders = Nudge()
         self.answers = Answers(self._outgoing.send)
         self.streams = StreamPool(self._outgoing.send, contact)
 
-    async def run(self, socket: Socket, first: Frame | None = None) -> Closing:
+    async def run(self, socket: Socket) -> Closing:
         """Serve the link until it ends, and return why it did."""
         try:
             with self._scope:
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(self._until_closing, lambda: self._read(socket))
-                    nursery.start_soon(self._until_closing, lambda: self._write(socket, first))
+                    nursery.start_soon(self._until_closing, lambda: self._write(socket))
+                    nursery.start_soon(self._pass_on_orders)
                     nursery.start_soon(self._until_closing, self._ping)
                     nursery.start_soon(self._deliveries.run)
         finally:
             closing = self.close(Closing(CloseCode.GOING_AWAY, "the connection ended"))
         return closing
+
+    def order(self, frame: Frame) -> None:
+        """Send a frame that has no answer, without waiting. Before `run`, it precedes any call."""
+        self._orders[type(frame)] = frame
+        self._has_orders.give()
 
     def close(self, closing: Closing) -> Closing:
         """End the link, its calls and its streams, and return the first reason that was given."""
@@ -84,10 +94,19 @@ class Link:
         except Closing as closing:
             self.close(closing)
 
-    async def _write(self, socket: Socket, first: Frame | None) -> None:
-        if first:
-            await socket.send(encode(first))
+    async def _pass_on_orders(self) -> None:
+        with contextlib.suppress(trio.BrokenResourceError):  # the next link brings them again
+            while True:
+                await self._has_orders.wait()
+                await self._outgoing.send(None)
+
+    async def _write(self, socket: Socket) -> None:
+        """Send each frame, after any orders. None stands for the orders alone."""
         async for frame in self._to_send:
+            while self._orders:
+                await socket.send(encode(self._orders.pop(next(iter(self._orders)))))
+            if frame is None:
+                continue
             await socket.send(encode(frame))
 
     async def _ping(self) -> None:

@@ -16,6 +16,7 @@ from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.settings import HubSettings
 from shadowclone_hub.fleet.contact import Contact, Peer
 from shadowclone_hub.fleet.link import Link
+from shadowclone_hub.fleet.pauses import Pauses
 from shadowclone_hub.fleet.relay import Relay
 from shadowclone_hub.fleet.roster import NodeRecord, Roster
 from shadowclone_hub.fleet.streams import Invitation
@@ -25,6 +26,7 @@ from shadowclone_hub.link.frames import (
     Closing,
     ForgetFrame,
     OtherProtocol,
+    PauseFrame,
     Socket,
     ToolFrame,
 )
@@ -38,6 +40,7 @@ from shadowclone_hub.model.refusal import Code, Refusal, unknown_outcome
 from shadowclone_hub.model.results import (
     Detail,
     Result,
+    Scheduled,
     SessionDetail,
     SessionList,
     Summary,
@@ -59,11 +62,15 @@ _SENT_AGAIN = "The node's link dropped during this call, so it was sent again. I
 class Links:
     """The link of each node that has one."""
 
-    def __init__(self, roster: Roster, relay: Relay, catch_up: Callable[[], HubSettings]) -> None:
+    def __init__(
+        self, roster: Roster, relay: Relay, catch_up: Callable[[], HubSettings], pauses: Pauses
+    ) -> None:
         """`catch_up` brings the roster's members up to date, and gives the settings as they are."""
         self._roster = roster
         self._relay = relay
         self._catch_up = catch_up
+        self._pauses = pauses
+        self._forget_order: str | None = None  # the last that the open links were given
         self._open: dict[str, tuple[Peer, Link]] = {}
         self._contacts: defaultdict[str, Contact] = defaultdict(Contact)
         self._serving = 0
@@ -83,12 +90,16 @@ class Links:
         self._end(name, Closing(CloseCode.REPLACED, "a newer link of this node took over"))
         on_ready = functools.partial(self._ready, name)
         link = Link(name, self._roster, self._relay, self._contacts[name], on_ready)
+        if order:
+            link.order(ForgetFrame(order))
+        if name in self._roster.schedules:
+            link.order(PauseFrame(self._pauses.due_on(name)))
         entry = (peer, link)
         self._open[name] = entry
         self._serving += 1
         self._came_or_went.give()
         try:
-            return await link.run(socket, ForgetFrame(order) if order else None)
+            return await link.run(socket)
         finally:
             self._serving -= 1
             self._came_or_went.give()
@@ -101,6 +112,18 @@ class Links:
             link.streams.end_unwelcome(settings)
             if unwelcome := self._objection(peer, settings):
                 self._end(peer.name, unwelcome)
+
+    def give_orders(self, settings: HubSettings) -> None:
+        """Pass a new `lock --stop-clones`, and the pauses that are due, to the open links."""
+        if settings.forget_order and settings.forget_order != self._forget_order:
+            self._forget_order = settings.forget_order
+            members = set(settings.forget_members)
+            for peer, link in self._open.values():
+                if peer.membership in members:
+                    link.order(ForgetFrame(settings.forget_order))
+        for name, ids in self._pauses.due().items():
+            if ready := self._ready_link(name):
+                ready.order(PauseFrame(ids))
 
     def forget(self, name: str) -> None:
         """End the link of a node that has left the roster, and wake the calls that wait for it."""
@@ -237,6 +260,11 @@ def _validated(name: str, call: Get | Sessions | Write, result: Any) -> Result:
         raise Refusal(outcome.code, message, outcome.request_id, confirm=outcome.confirm)
     if isinstance(outcome, SessionList):
         return outcome
+    if isinstance(outcome, Scheduled):
+        said = warning_in(result["structuredContent"])
+        schedule = attrs.evolve(outcome.schedule, node=name, stale=False)
+        warning = said and _in_its_words(name, said, _WARNING_SIZE)
+        return attrs.evolve(outcome, schedule=schedule, warning=warning)
     if isinstance(outcome, SessionDetail):
         return attrs.evolve(outcome, session=attrs.evolve(outcome.session, node=name))
     if not (isinstance(outcome, Detail | Written) and _may_be_about(call, outcome.clone)):

@@ -14,6 +14,8 @@ from shadowclone_hub.model.morning import told
 from shadowclone_hub.model.names import choose_repository, repositories_named
 from shadowclone_hub.model.paging import START, Position, matches, page, parse_cursor, position
 from shadowclone_hub.model.results import BUSY, Listing, NodeInfo, Summary
+from shadowclone_hub.model.schedule_pages import for_clones, with_schedules
+from shadowclone_hub.model.schedules import ScheduleInfo
 from shadowclone_hub.model.since import parse_since
 from shadowclone_hub.model.totals import (
     EVER,
@@ -29,7 +31,7 @@ from shadowclone_hub.model.totals import (
 
 async def list_clones(roster: Roster, call: ListClones, own_name: str) -> Listing:
     """Return one page of the clones that match `call`, after any wait that it asks for."""
-    after = parse_cursor(call.cursor)
+    after = parse_cursor(for_clones(call).cursor)
     since = parse_since(call.since, roster.clock()) if call.since else None
     query = _Query.of(roster, call)
     if call.wait and query.has_busy_clone():
@@ -53,7 +55,16 @@ async def list_clones(roster: Roster, call: ListClones, own_name: str) -> Listin
         clones = map(told, clones)
     listing = page(clones, nodes_for, len(roster.nodes if only is None else only))
     listing = with_totals(listing, call, since, query.figures(milliseconds(since)))
+    listing = with_schedules(listing, call, _schedules(roster, only), query.repository)
     return attrs.evolve(listing, warning=_refusals(roster, only))
+
+
+def _schedules(roster: Roster, only: list[str] | None) -> Iterator[ScheduleInfo]:
+    for name in sorted(roster.schedules if only is None else roster.schedules.keys() & only):
+        if roster.nodes[name].online:
+            yield from roster.schedules[name]
+        else:
+            yield from (attrs.evolve(each, stale=True) for each in roster.schedules[name])
 
 
 def _refusals(roster: Roster, only: list[str] | None) -> str | None:

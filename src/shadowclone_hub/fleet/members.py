@@ -25,6 +25,7 @@ OPEN_TO_MEMBERS = (
     calls.Get,
     calls.Sessions,
     calls.Start,
+    calls.Schedule,
     calls.Send,
     calls.Answer,
     calls.Stop,

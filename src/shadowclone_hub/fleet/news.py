@@ -23,6 +23,8 @@ def news_of(changes: Iterable[Change], clones: Iterable[Summary], *, gap: bool) 
     races = set()
     for old, new in changes:
         is_news = _is_news(old, new, gap=gap)
+        if old and _warns(new, Warn.CI_BLOCKED) and not _warns(old, Warn.CI_BLOCKED):
+            yield EventKind.CI_BLOCKED, _clone_facts(new)
         if new.group and not goes_on(new):
             if is_news or (old and goes_on(old)):
                 races.add(new.group)
@@ -35,7 +37,7 @@ def news_of(changes: Iterable[Change], clones: Iterable[Summary], *, gap: bool) 
         members[clone.group].append(clone)
     for group in sorted(races):
         race = members[group]
-        if not any(map(goes_on, race)) and any(each.state in _WORTH_A_PUSH for each in race):
+        if not any(map(goes_on, race)) and any(map(_is_worth_a_push, race)):
             yield EventKind.RACE_ENDED, _race_facts(race)
 
 
@@ -44,11 +46,21 @@ def goes_on(clone: Summary) -> bool:
     return clone.state in UNFINISHED or clone.resume_at is not None
 
 
+def _warns(clone: Summary, code: Warn) -> bool:
+    return any(each.code == code for each in clone.warnings)
+
+
+def _is_worth_a_push(clone: Summary) -> bool:
+    is_idle_night = clone.schedule and clone.state == State.DONE and _warns(clone, Warn.NO_CHANGE)
+    return clone.state in _WORTH_A_PUSH and not is_idle_night
+
+
 def _is_news(old: Summary | None, new: Summary, *, gap: bool) -> bool:
     """Return whether this change to one clone is worth a push."""
-    if new.state not in _WORTH_A_PUSH or new.archived:
+    # One that is being published is told of afterwards, with its pull request.
+    if not _is_worth_a_push(new) or new.archived or new.publish_due:
         return False
-    if old is None or old.state != new.state:
+    if old is None or old.state != new.state or old.publish_due:
         return True
     if new.state == State.WAITING:
         return not {q.id for q in new.questions} <= {q.id for q in old.questions}
@@ -64,7 +76,8 @@ def _clone_facts(clone: Summary) -> dict[str, str]:
         "title": clone.title,
         "question": clone.questions[-1].text if clone.questions else "",
         "pull_request": clone.pull_request or "",
-        "no_change": "yes" if any(each.code == Warn.NO_CHANGE for each in clone.warnings) else "",
+        "no_change": "yes" if _warns(clone, Warn.NO_CHANGE) else "",
+        "not_published": "yes" if _warns(clone, Warn.NOT_PUBLISHED) else "",
         "resume_at": format_time(clone.resume_at) if clone.resume_at else "",
     }
 

@@ -8,24 +8,26 @@ from shadowclone_hub.fleet.roster import NodeRecord, Roster
 from shadowclone_hub.model.calls import Start
 from shadowclone_hub.model.names import choose_repository, repositories_named
 from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.schedules import is_schedule_id
 
 
 def holder_of(roster: Roster, id: str, named: str | None) -> str:
-    """Return the node that was named, or else the only one that has the clone `id`.
+    """Return the node that was named, or else the only one that has the clone or schedule `id`.
 
     If a pool was named, only its members count.
     """
     if named is not None and named not in roster.pools.members:
         return roster.known(named).name
+    what = "schedule" if is_schedule_id(id) else "clone"
     match [node for node in roster.holders(id) if named in (None, roster.pools.of(node))]:
         case [node]:
             return node
         case []:
             nodes = f"member of {named}" if named else "node"
-            message = f"No {nodes} has reported a clone {one_line(id)}. `list` shows the clones."
+            message = f"No {nodes} has reported a {what} {one_line(id)}. `list` shows the {what}s."
             raise Refusal(Code.NOT_FOUND, message)
         case several:
-            message = f"Several nodes have a clone {id}. Say which `node`: {choices(several)}."
+            message = f"Several nodes have a {what} {id}. Say which `node`: {choices(several)}."
             raise Refusal(Code.INVALID, message)
 
 

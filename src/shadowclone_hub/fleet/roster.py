@@ -14,12 +14,14 @@ from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.fleet.index import CloneIndex
 from shadowclone_hub.fleet.news import Change, news_of
 from shadowclone_hub.fleet.pools import PoolIndex
+from shadowclone_hub.fleet.schedule_news import schedule_news
 from shadowclone_hub.link.nudge import Nudge
 from shadowclone_hub.link.protocol import why_refused
 from shadowclone_hub.model.names import repositories_named
 from shadowclone_hub.model.paging import Position
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import UNFINISHED, NodeInfo, NodeStatus, Summary
+from shadowclone_hub.model.schedules import ScheduleInfo, is_schedule_id
 from shadowclone_hub.model.totals import Figures
 
 ABSENCE = timedelta(minutes=5)
@@ -89,6 +91,7 @@ class Roster:
         self._began_at = clock()
         self.nodes: dict[str, NodeRecord] = {}
         self.pools = PoolIndex()
+        self.schedules: dict[str, tuple[ScheduleInfo, ...]] = {}  # of each node that has any
         self.unsaved = Unsaved()
         self.needs_saving = Nudge()
         self._online: dict[str, None] = {}  # an ordered set
@@ -174,7 +177,11 @@ class Roster:
         return self._counts[node, state]
 
     def holders(self, id: str) -> tuple[str, ...]:
-        """Return the nodes that have reported a clone with this id."""
+        """Return the nodes that have reported a clone or a schedule with this id."""
+        if is_schedule_id(id):
+            return tuple(
+                node for node, known in self.schedules.items() if any(s.id == id for s in known)
+            )
         return self._holders.get(id, ())
 
     def find(self, shelves: Iterable[str], after: Position) -> Iterator[CloneKey]:
@@ -217,6 +224,7 @@ class Roster:
                 self._change(name, id, None)
             self._set_repositories(name, self.nodes[name].repositories, ())
             del self.nodes[name]
+            self.schedules.pop(name, None)
             del self._clones[name]
             self._online.pop(name, None)
             self._infos.pop(name, None)
@@ -290,10 +298,22 @@ class Roster:
         had = self.nodes[node.name].repositories if node.name in self.nodes else ()
         if had != node.repositories:
             self._set_repositories(node.name, had, node.repositories)
+        known = self.nodes[node.name].status if node.name in self.nodes else None
+        if node.status and node.status is not known:
+            self._set_schedules(node.name, node.status.schedules, is_news=known is not None)
         self.nodes[node.name] = node
         self._infos.pop(node.name, None)
         if store:
             self._to_save().nodes[node.name] = node
+
+    def _set_schedules(self, node: str, sent: Iterable[ScheduleInfo], *, is_news: bool) -> None:
+        before = self.schedules.pop(node, ())
+        after = tuple(attrs.evolve(each, node=node, stale=False) for each in sent)
+        if after:
+            self.schedules[node] = after
+        if is_news:
+            for kind, facts in schedule_news(before, after):
+                self._tell(kind, facts)
 
     def _set_repositories(self, node: str, had: Iterable[str], has: Iterable[str]) -> None:
         for repository in set(had):

@@ -18,6 +18,7 @@ from shadowclone_hub.fleet.pools import PoolIndex
 from shadowclone_hub.model.arguments import to_params
 from shadowclone_hub.model.calls import AUTO_PREFIX, Start, Write
 from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.schedules import target_of
 
 LIFETIME = timedelta(hours=24)
 # A node takes the same words for a repeat for 2 minutes from when it ran them, which may be a
@@ -63,7 +64,11 @@ class Routes:
 
     def has_sent(self, call: Write) -> bool:
         """Return whether this very request, with the same id and the same words, has a route."""
-        return self._node(request_key(call), LIFETIME) is not None
+        return self.sent_to(call) is not None
+
+    def sent_to(self, call: Write) -> str | None:
+        """Return the node that this very request went to."""
+        return self._node(request_key(call), LIFETIME)
 
     def earlier(self, call: Write) -> str | None:
         """Return the node that this write went to before, if it did."""
@@ -96,7 +101,7 @@ class Routes:
 
     def _is_placed(self, call: Write) -> bool:
         """Return whether the hub chooses its node. Only then may a like request's route decide."""
-        return isinstance(call, Start) and (call.node is None or call.node in self._pools().members)
+        return target_of(call) is None and (call.node is None or call.node in self._pools().members)
 
     def _is_known_by_words(self, call: Write) -> bool:
         return self._is_placed(call) and call.request_id.startswith(AUTO_PREFIX)

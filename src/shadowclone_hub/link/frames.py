@@ -130,12 +130,28 @@ class DialFrame:
 
 @attrs.frozen
 class ForgetFrame:
-    """From the hub, as each link begins: empty what `remember` allowed, once for each order."""
+    """From the hub: empty what `remember` allowed and pause all schedules, once for each order."""
 
     order: str
 
 
-Frame = ToolFrame | PingFrame | ResultFrame | StateFrame | AwaitingFrame | DialFrame | ForgetFrame
+@attrs.frozen
+class PauseFrame:
+    """From the hub: pause these schedules. A link to a node that has any begins with one."""
+
+    ids: tuple[str, ...]
+
+
+Frame = (
+    ToolFrame
+    | PingFrame
+    | ResultFrame
+    | StateFrame
+    | AwaitingFrame
+    | DialFrame
+    | ForgetFrame
+    | PauseFrame
+)
 _TYPES: dict[str, type[Frame]] = {
     "tool": ToolFrame,
     "ping": PingFrame,
@@ -144,6 +160,7 @@ _TYPES: dict[str, type[Frame]] = {
     "awaiting": AwaitingFrame,
     "dial": DialFrame,
     "forget": ForgetFrame,
+    "pause": PauseFrame,
 }
 _NAMES = {kind: name for name, kind in _TYPES.items()}
 

@@ -15,6 +15,7 @@ from shadowclone_hub.link.frames import (
     DialFrame,
     ForgetFrame,
     Frame,
+    PauseFrame,
     PingFrame,
     ResultFrame,
     Socket,
@@ -86,6 +87,8 @@ class Responder:
                 await self._send(ResultFrame(frame.id, to_tool_result(_too_busy(frame))))
             case ForgetFrame():  # waited for, so that no later call finds the old list
                 await self._forget(frame.order)
+            case PauseFrame():
+                await self._pause(frame.ids)
             case DialFrame():
                 self._streams.add_channel(Secret(frame.ticket))
 
@@ -94,6 +97,12 @@ class Responder:
             await trio.to_thread.run_sync(self._machine.forget_remembered, order)
         except OwnerError as error:  # the next link brings the order again
             log.warning("what `remember` allowed was not emptied: %s", error)
+
+    async def _pause(self, ids: tuple[str, ...]) -> None:
+        try:
+            await trio.to_thread.run_sync(self._machine.pause_revoked, ids)
+        except OwnerError as error:  # the hub orders it again
+            log.warning("schedules were not paused: %s", error)
 
     async def _answer(self, frame: ToolFrame) -> None:
         """Carry out a call, and send its result."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.text import counted, one_line
 from shadowclone_hub.mcp.advice import after_preview, ask_the_owner, next_step
+from shadowclone_hub.mcp.render_schedules import listed_schedules, written_schedule
 from shadowclone_hub.mcp.render_sessions import one_session, session_list
 from shadowclone_hub.model.calls import (
     MAX_WAIT_SECONDS,
@@ -25,6 +26,7 @@ from shadowclone_hub.model.results import (
     NodeInfo,
     Quota,
     Result,
+    Scheduled,
     SessionDetail,
     SessionList,
     Summary,
@@ -46,6 +48,8 @@ def render(result: Result | Refusal) -> str:
             parts = _detail(fitted(result))
         case Written():
             parts = _written(result)
+        case Scheduled():
+            parts = written_schedule(result)
         case SessionList():
             parts = session_list(result)
         case SessionDetail():
@@ -72,6 +76,7 @@ def _listing(listing: Listing) -> Iterator[str]:
         yield "No clones."
     if listing.cursor:
         yield f"More clones: list again with cursor {listing.cursor}"
+    yield from listed_schedules(listing)
     yield "Nodes:\n" + quote_data("\n".join(map(_row, listing.nodes)))
     if listing.more_nodes:
         yield f"{listing.more_nodes} more nodes; list with `node` shows any of them."
@@ -155,6 +160,7 @@ def _clone(clone: Summary, *more: str, report: str | None = None) -> str:
             model=clone.model,
             usage=describe_usage(clone.usage) if clone.usage else None,
             group=clone.group,
+            schedule=clone.schedule,
             branch=clone.branch,
             changes=describe_changes(clone.changes) if clone.changes else None,
             pull_request=clone.pull_request,
@@ -176,6 +182,8 @@ def _heading(clone: Summary) -> str:
     facts = [clone.state, format_time(clone.updated_at)]
     if clone.checked:
         facts.append(f"check {clone.checked}")
+    if clone.publish_due:
+        facts.append("being published")
     if clone.merged:
         facts.append("merged")
     if clone.archived:

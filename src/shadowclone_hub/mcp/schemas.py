@@ -42,7 +42,8 @@ user asks.
 - send (id, text): tell a clone more. An ended clone goes on, with its conversation and branch.
 - answer (id, question, text): pass on the user's answer to an open question. Quote the whole of \
 a permission or a plan to the user and let them decide; never allow or approve one yourself.
-- stop (id): end a clone and save its work.
+- stop (id): end a clone and save its work, or remove a schedule.
+- schedule (when, task): start it at set times.
 - preview (id): run a clone's app, and get a url for the user's browser. It works once, for 10 \
 minutes, and shows edits as they come. stop ends it.
 - publish (id): push an ended clone's branch and open a draft pull request, if the user asks.

@@ -7,7 +7,16 @@ from typing import Any
 import attrs
 
 from shadowclone_hub.base.text import choices, one_line, trimmed
-from shadowclone_hub.model.calls import CLONE_TOOL, SESSIONS_TOOL, Call, Get, Send, Start, View
+from shadowclone_hub.model.calls import (
+    CLONE_TOOL,
+    SESSIONS_TOOL,
+    Call,
+    Get,
+    Schedule,
+    Send,
+    Start,
+    View,
+)
 from shadowclone_hub.model.fields import Caseless, Form
 from shadowclone_hub.model.refusal import Code, Refusal, invalid
 
@@ -20,7 +29,7 @@ _VIEWS_OF = {
     "turn": (View.DIFF, View.CHANGES),
 }
 # Where each operation that sets an agent to work takes the owner's words.
-_WORDS: dict[type[Call], str] = {Start: "task", Send: "text"}
+_WORDS: dict[type[Call], str] = {Start: "task", Schedule: "task", Send: "text"}
 _MOST_NAMED = 8
 
 
@@ -58,7 +67,7 @@ def operations_of(tool: str) -> list[str]:
 
 _ESSENTIAL = {
     argument.name: operation
-    for operation, arguments in ARGUMENTS.items()
+    for operation, arguments in reversed(ARGUMENTS.items())  # so the first to take it is named
     for argument in arguments
     if argument.form.essential
 }

@@ -52,6 +52,8 @@ TURN = "turn"
 LAST = "last"
 # As a `state` to list. An archived clone keeps the state in which it ended.
 ARCHIVED = "archived"
+# As a `state` to list: no clones, and pages of schedules.
+SCHEDULED = "scheduled"
 
 
 class State(StrEnum):
@@ -116,7 +118,9 @@ class ListClones(_Call):
     node: _OnlyNode = None
     cursor: _Cursor = None
     repository: _OnlyRepository = None
-    state: Annotated[str | None, Choice("only clones in this state", [*State, ARCHIVED])] = None
+    state: Annotated[
+        str | None, Choice("only clones in this state", [*State, ARCHIVED, SCHEDULED])
+    ] = None
     search: Annotated[
         str | None,
         Name("words in the id, title, repository, branch or group"),
@@ -223,9 +227,12 @@ class Start(_Write):
             essential=True,
         ),
     ] = ()
+    publish: Annotated[bool, Flag("publish it once it is done")] = False
     confirm: _Confirm = None
 
     def __attrs_post_init__(self) -> None:
+        if self.publish and self.kind in (Kind.QUESTION, Kind.REVIEW):
+            raise invalid(f"A {self.kind} changes nothing. Leave out `publish`.", "publish", "kind")
         if self.kind == Kind.REVIEW and not (self.from_ or self.pull):
             raise invalid("A review needs `from` or `pull`, to say what it is of.", "from", "pull")
         if not (self.task or self.issue or self.pull or self.kind == Kind.REVIEW):
@@ -260,6 +267,29 @@ class Start(_Write):
                 "agents",
                 "agent",
             )
+
+
+@attrs.frozen(kw_only=True)
+class Schedule(Start):
+    """Have a `start` made at set times. With only an `id`, end that schedule's pause."""
+
+    operation = "schedule"
+    when: Annotated[str | None, Name("cron, or one RFC 3339 time", essential=True)] = None
+    timezone: Annotated[str | None, Name("such as Asia/Tokyo; else the node's")] = None
+    id: Annotated[str | None, Caseless("one to resume")] = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.id:
+            given = {name for name, value in attrs.asdict(self).items() if value}
+            if given - {"id", "node", "request_id", "kind"} or self.kind != Kind.CHANGE:
+                raise invalid(
+                    "With an `id`, `schedule` only ends a pause. To change a schedule, `stop` it "
+                    "and make another."
+                )
+        elif self.when is None:
+            raise invalid('`schedule` needs `when`, such as "0 3 * * *" for 03:00 daily.', "when")
+        else:
+            super().__attrs_post_init__()
 
 
 @attrs.frozen(kw_only=True)
@@ -416,5 +446,18 @@ class Attach(_Write):
             )
 
 
-Write = Start | Send | Answer | Stop | Preview | Publish | Merge | Archive | Attach | Run | Undo
+Write = (
+    Start
+    | Send
+    | Answer
+    | Stop
+    | Preview
+    | Publish
+    | Merge
+    | Archive
+    | Attach
+    | Run
+    | Undo
+    | Schedule
+)
 Call = ListClones | Get | Sessions | Write

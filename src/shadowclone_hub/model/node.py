@@ -1,7 +1,7 @@
 """The one interface. HTTP, stdio and the terminal are shells around a `Node`."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -94,7 +94,10 @@ class Machine(Node, Protocol):
         """
 
     def forget_remembered(self, order: str) -> None:
-        """Empty what `remember` allowed, unless this order was obeyed already. It blocks."""
+        """Empty what `remember` allowed and pause all schedules, once for each order. It blocks."""
+
+    def pause_revoked(self, ids: Sequence[str]) -> None:
+        """Pause these schedules, whose makers have lost their access. It blocks."""
 
     async def tend(self) -> None:
         """Do its upkeep until cancelled."""

@@ -26,6 +26,7 @@ from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.merges import MergeStatus
 from shadowclone_hub.model.previews import PreviewStatus
 from shadowclone_hub.model.runs import LastRun
+from shadowclone_hub.model.schedules import MOST_SCHEDULES, ScheduleInfo
 from shadowclone_hub.model.sessions import SessionMessage, SessionState, shown_messages
 from shadowclone_hub.model.sizes import clip, fair_share, leading, size_of
 
@@ -204,6 +205,8 @@ class Summary(_Row):
     usage: Usage | None = None
     spent: tuple[Spent, ...] = bounded.first(MOST_SPENT)  # `usage`, turn by turn
     preview: PreviewStatus | None = None  # its latest
+    schedule: str | None = bounded.line(20, default=None)  # that started it
+    publish_due: bool = False  # it is done, and is being published as its start asked
     only_runs: bool = False  # it had ended, and is busy with a command that leaves it so
 
     def allows(self, write: type[Write]) -> bool:
@@ -351,6 +354,7 @@ class NodeStatus:
     free_slots: int = bounded.count(default=0)
     is_ending: bool = False  # it takes no more work
     quota: tuple[Quota, ...] = bounded.first(_MOST_QUOTAS)
+    schedules: tuple[ScheduleInfo, ...] = bounded.first(MOST_SCHEDULES)
 
 
 @attrs.frozen(kw_only=True, cache_hash=True)
@@ -392,6 +396,8 @@ class Listing(_Result):
     clones: tuple[Summary, ...]
     nodes: tuple[NodeInfo, ...]
     more_nodes: int = 0
+    schedules: tuple[ScheduleInfo, ...] = ()
+    more_schedules: int = 0
     totals: Totals | None = None  # not for a `search` with no `since`, which must stay quick
     since: datetime | None = None
     archived: int = bounded.count(default=0)  # the clones that only `totals` counts
@@ -448,7 +454,15 @@ class SessionDetail(_Result):
     messages: tuple[SessionMessage, ...] = attrs.field(converter=shown_messages, default=())
 
 
-Result = Listing | Detail | Written | SessionList | SessionDetail
+@attrs.frozen(kw_only=True)
+class Scheduled(_Result):
+    """The result of a write to a schedule: the schedule as that left it."""
+
+    schedule: ScheduleInfo
+    repeated: bool = False
+
+
+Result = Listing | Detail | Written | Scheduled | SessionList | SessionDetail
 
 
 def describe_usage(usage: Usage) -> str:

@@ -19,12 +19,14 @@ from shadowclone_hub.model.results import (
     Details,
     Listing,
     Result,
+    Scheduled,
     SessionDetail,
     SessionInfo,
     SessionList,
     Summary,
     Written,
 )
+from shadowclone_hub.model.schedules import is_about_schedule
 from shadowclone_hub.model.sessions import is_session_id
 from shadowclone_hub.model.sizes import RESULT_SIZE, clip, fair_share, leading, size_of
 
@@ -71,6 +73,8 @@ def to_structured(result: Result | Refusal) -> dict[str, Any]:
                 "clones": [clone.data for clone in result.clones],
                 "nodes": [node.data for node in result.nodes],
                 "more_nodes": result.more_nodes,
+                "schedules": list(map(converter.unstructure, result.schedules)),
+                "more_schedules": result.more_schedules,
                 "cursor": result.cursor,
                 "totals": converter.unstructure(result.totals),
             }
@@ -94,6 +98,9 @@ def to_structured(result: Result | Refusal) -> dict[str, Any]:
             if result.url:
                 fields["url"] = result.url
                 fields["expires_at"] = converter.unstructure(result.expires_at)
+        case Scheduled():
+            schedule = converter.unstructure(result.schedule)
+            fields = {"schedule": schedule, "repeated": result.repeated}
         case SessionList():
             fields = {"sessions": list(map(converter.unstructure, fitted_sessions(result)))}
     if result.warning:
@@ -109,6 +116,8 @@ def from_structured(call: Call, data: Any, content: Any = ()) -> Result | Refusa
         request_id = getattr(call, "request_id", None)
         return Refusal(one_line(error["code"], 32), message, request_id, _token(error))
     data = {**data, "warning": None}
+    if is_about_schedule(call):
+        return structure(data, Scheduled)
     match call:
         case ListClones():
             return structure(data, Listing)
@@ -152,7 +161,7 @@ def from_tool_result(call: Call, result: Any) -> Result | Refusal:
 
 def notice(result: Result) -> str:
     """Return the sentences that begin a result: its warning, if any, and then the usual ones."""
-    repeated = REPEATED if isinstance(result, Written) and result.repeated else None
+    repeated = REPEATED if isinstance(result, Written | Scheduled) and result.repeated else None
     base = _base_sentence(result.base) if isinstance(result, Written) and result.base else None
     return " ".join(filter(None, (result.warning, repeated, base, NOTICE)))
 

@@ -29,6 +29,7 @@ class Warn(StrEnum):
     NOT_KEPT = "not_kept"
     NOT_MERGED = "not_merged"
     NOT_ON_BRANCH = "not_on_branch"
+    NOT_PUBLISHED = "not_published"
     OTHER = "other"
     READ_ONLY = "read_only"
     RECAP = "recap"

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NoReturn
 
+import attrs
 import trio
 
 from shadowclone_hub.base.clock import Clock
@@ -15,6 +16,7 @@ from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.clones.ci import look_at_ci
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.relocating import follow_own_copies
+from shadowclone_hub.clones.schedules import Schedules
 from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.model import calls
@@ -31,6 +33,7 @@ from shadowclone_hub.model.results import (
     Summary,
     Written,
 )
+from shadowclone_hub.model.schedules import Pause, is_schedule_id
 from shadowclone_hub.node.janitor import tidy
 from shadowclone_hub.node.moved_bases import MovedBases
 from shadowclone_hub.node.operations import (
@@ -47,12 +50,15 @@ from shadowclone_hub.node.operations import (
     writes,
 )
 from shadowclone_hub.node.operations.publishing import Publisher
+from shadowclone_hub.node.operations.scheduling import Scheduling
 from shadowclone_hub.node.operations.transfers import Transfers
 from shadowclone_hub.node.previews.operation import preview
 from shadowclone_hub.node.previews.supervisor import Supervisor
 from shadowclone_hub.node.reporting import Reporter
 from shadowclone_hub.node.triggers import Trigger, fire
+from shadowclone_hub.node.triggers.firing import Firing
 from shadowclone_hub.node.triggers.following import PullRequestFollower
+from shadowclone_hub.node.triggers.publishing import PlannedPublishing
 from shadowclone_hub.node.triggers.resuming import Resuming
 from shadowclone_hub.node.upkeep import Upkeep, logged
 from shadowclone_hub.node.writer import Writer
@@ -61,6 +67,7 @@ log = logging.getLogger(__name__)
 
 _TIDY_SECONDS = 3600
 _STOP_SECONDS = 9
+_NOT_SERVED = "It is published only once `shadowclone-hub serve` or `link` runs there."
 STOP_ALL_SECONDS = 90
 # Leaves the hub time to pass the answer on.
 _GET_SECONDS = CALL_SECONDS - 2
@@ -78,7 +85,12 @@ class LocalNode:
         self._transfers = Transfers(self.context)
         self._previews = Supervisor(self.context)
         self._moved_bases = MovedBases(self.context)
+        self._scheduling = Scheduling(self.upkeep)
+        self._schedules = Schedules(db, clock)
+        self._firing = Firing(self.context)
         self.triggers: Sequence[Trigger] = (
+            self._firing,
+            PlannedPublishing(self.context, self._publisher.publish_as_planned),
             Resuming(self._store),
             PullRequestFollower(self.context, self._publisher.publish_again),
         )
@@ -95,6 +107,10 @@ class LocalNode:
                 return await self._get(call)
             case calls.Sessions():
                 return await views.sessions_of(context, call)
+            case calls.Schedule():
+                return await self._scheduling.schedule(call, by)
+            case calls.Stop() if is_schedule_id(call.id):
+                return await self._scheduling.remove(call, by)
             case calls.Start():
                 return await self._start(call, by, None)
             case calls.Send():
@@ -122,10 +138,11 @@ class LocalNode:
                 return written
 
     async def stop_all(self, by: str) -> list[Summary]:
-        """Stop every clone in one step, and return those that have not stopped in time."""
+        """Stop every clone and pause every schedule. Return the clones that are slow to stop."""
 
         def stop_each() -> list[str]:
             with self._store.db.transaction():
+                self._schedules.pause(Pause.LOCKED)
                 ids = self._store.may_go_on()
                 for id in ids:
                     writes.stop(self.context, id)
@@ -154,7 +171,13 @@ class LocalNode:
         with self._store.db.transaction():
             if settings.read().obeyed_forget_order != order:
                 self.context.registry.forget_remembered()
+                self._schedules.pause(Pause.LOCKED)
                 settings.change(obeyed_forget_order=order)
+
+    def pause_revoked(self, ids: Sequence[str]) -> None:
+        for id in ids:
+            self._schedules.pause(Pause.REVOKED, id)
+        self._firing.heard_from_hub()
 
     async def tend(self) -> None:
         """Do all that this machine does by itself, until cancelled."""
@@ -262,7 +285,9 @@ class LocalNode:
             topic = first.request.topic
             begins_on_base = not (call.from_ or (topic and topic.is_pull))
             base_commit = first.work.base.commit if begins_on_base else None
-            return await self._writer.write(call, by, add, first.id, base_commit)
+            written = await self._writer.write(call, by, add, first.id, base_commit)
+            is_idle_wish = call.publish and not self.upkeep.is_served
+            return attrs.evolve(written, warning=_NOT_SERVED) if is_idle_wish else written
         finally:
             with logged("what a start had prepared was not removed"):
                 await starting.clean_up(self.context, new)

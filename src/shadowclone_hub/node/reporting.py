@@ -6,12 +6,14 @@ from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.base.wakeups import SLOW_POLL_SECONDS
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.scheduler import why_queued
+from shadowclone_hub.clones.schedules import Schedules
 from shadowclone_hub.model.calls import ARCHIVED, ListClones
 from shadowclone_hub.model.morning import told
 from shadowclone_hub.model.names import choose_repository
 from shadowclone_hub.model.node import MOST_REPORTED_CLONES, Report
 from shadowclone_hub.model.paging import matches, page, parse_cursor, position
 from shadowclone_hub.model.results import Listing, NodeInfo, NodeStatus, State, Summary
+from shadowclone_hub.model.schedule_pages import for_clones, with_schedules
 from shadowclone_hub.model.since import parse_since
 from shadowclone_hub.model.totals import (
     calls_counted,
@@ -21,6 +23,14 @@ from shadowclone_hub.model.totals import (
     with_totals,
 )
 from shadowclone_hub.node.operations.views import summary_of
+
+
+def _repository_of(call: ListClones, report: Report) -> str | None:
+    """Return the whole name, casefolded, of the repository to which a `list` is narrowed."""
+    if call.repository is None:
+        return None
+    known = {*report.status.repositories, *(c.repository for c in report.clones.values())}
+    return choose_repository(call.repository, known).casefold()
 
 
 class Reporter:
@@ -55,16 +65,13 @@ class Reporter:
         """Return the clones that pass the filters of a `list`."""
         report = self.report(needs_archived=call.state == ARCHIVED or bool(call.since))
         clones = [clone for clone in report.clones.values() if matches(call, clone)]
-        if call.repository is None:
-            return clones
-        known = {*report.status.repositories, *(c.repository for c in report.clones.values())}
-        wanted = choose_repository(call.repository, known).casefold()
-        return [clone for clone in clones if clone.repository.casefold() == wanted]
+        wanted = _repository_of(call, report)
+        return [clone for clone in clones if wanted in (None, clone.repository.casefold())]
 
     def listing(self, call: ListClones) -> Listing:
         """Return one page of a `list` of this machine alone."""
         report = self.report(needs_archived=call.state == ARCHIVED)
-        after = parse_cursor(call.cursor)
+        after = parse_cursor(for_clones(call).cursor)
         since = parse_since(call.since, self._context.store.clock()) if call.since else None
         recent = [c for c in self.matching(call) if last_active(c) >= milliseconds(since)]
         clones = sorted((c for c in recent if position(c) > after), key=position)
@@ -80,7 +87,8 @@ class Reporter:
         rows = (told(clone.brief()) if since else clone.brief() for clone in clones)
         counted = (clone for each in calls_counted(call) for clone in self.matching(each))
         figures = figures_of(counted, milliseconds(since))
-        return with_totals(page(rows, lambda _: [node], 1), call, since, figures)
+        listing = with_totals(page(rows, lambda _: [node], 1), call, since, figures)
+        return with_schedules(listing, call, report.status.schedules, _repository_of(call, report))
 
     def _new_report(self) -> Report:
         store = self._context.store
@@ -103,6 +111,9 @@ class Reporter:
         now = store.clock()
         status = NodeStatus(
             version=VERSION,
+            schedules=tuple(
+                each.info(settings.name) for each in Schedules(store.db, store.clock).standing()
+            ),
             repositories=tuple(repository.name for repository in repositories),
             agents=tuple(agent.name for agent in registry.installed_agents()),
             free_slots=0 if settings.is_ending else max(settings.max_clones - busy, 0),

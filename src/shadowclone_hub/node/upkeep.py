@@ -22,6 +22,12 @@ class Upkeep:
     context: NodeContext
     is_service: bool = False  # this process is the machine's `serve` or `link`
 
+    @property
+    def is_served(self) -> bool:
+        """Whether a `serve` or a `link` runs on this machine, and so its triggers."""
+        home = self.context.home
+        return self.is_service or is_held(home.serve_lock) or is_held(home.link_lock)
+
     async def reconcile(self) -> None:
         """Start the runners that are due. A failure is only logged."""
         with logged("queued clones were not started"):
@@ -57,8 +63,7 @@ class Upkeep:
         """
         home = self.context.home
         with logged("the environment was not recorded"):
-            is_served = is_held(home.serve_lock) or is_held(home.link_lock)
-            if self.is_service or not (is_served or PROCESS_TAG in self.context.environ):
+            if self.is_service or not (self.is_served or PROCESS_TAG in self.context.environ):
                 registry = self.context.registry
                 record_environment(home, variables_to_store(registry, registry.installed_agents()))
 

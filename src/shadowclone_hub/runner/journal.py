@@ -11,6 +11,7 @@ import trio
 from shadowclone_hub.base.causes import explain_os_error
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
+from shadowclone_hub.clones.budget import note_cost
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.log import Log
 from shadowclone_hub.clones.records import Clone, TurnRecord
@@ -140,6 +141,8 @@ class Journal:
             if news.spending:
                 conversation.meter = news.spending.meter
                 conversation.usage = total(conversation.usage, news.spending.added)
+                if cost := news.spending.added.cost_usd:
+                    note_cost(self.store, cost)
             if news.spending or news.report is not None:
                 self._add_to_turn(clone, news)
         self._unwritten = _Unwritten()

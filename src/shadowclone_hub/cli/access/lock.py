@@ -16,7 +16,8 @@ def lock(stop_clones: bool) -> None:
     """Refuse every request, as when a phone is lost.
 
     Open links and waits end, and the lock survives a restart. Clones keep working, unless you
-    give --stop-clones. That also cancels their resumes, and exits 1 if one could not be stopped.
+    give --stop-clones. That also cancels their resumes and pauses every schedule, and exits 1 if
+    a clone could not be stopped.
     """
     home = resources.home()
     nodes = _joined_nodes() if stop_clones else []

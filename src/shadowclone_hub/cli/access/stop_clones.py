@@ -1,5 +1,6 @@
 """What `lock` does about the clones that are still at work."""
 
+import contextlib
 import os
 import secrets
 from collections.abc import Sequence
@@ -24,7 +25,7 @@ from shadowclone_hub.cli.work.clone_output import print_clones
 from shadowclone_hub.client.hub_client import HubClient, HubSilent
 from shadowclone_hub.clones.registry import Registry
 from shadowclone_hub.fleet.store import FleetStore
-from shadowclone_hub.model.calls import Call, ListClones, Stop
+from shadowclone_hub.model.calls import SCHEDULED, Call, ListClones, Stop
 from shadowclone_hub.model.node import Node, outcome_of
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -47,6 +48,7 @@ class _Progress:
     left: list[Summary]
     why: str | None = "It did not answer in time."  # None once all is done there
     found: set[str] = attrs.Factory(set)
+    paused: int = 0  # its schedules that are known to be
 
 
 @attrs.frozen
@@ -59,9 +61,11 @@ class StopReport:
         """Print how many clones were stopped, and raise `OwnerError` if one is known to go on."""
         stopped = sum(len(p.found - {each.id for each in p.left}) for p in self.nodes.values())
         say(f"Stopped {counted(stopped, 'clone')}.")
+        if paused := sum(progress.paused for progress in self.nodes.values()):
+            say(f"Paused {counted(paused, 'schedule')}. See `shadowclone-hub schedule list`.")
         for name, progress in self.nodes.items():
             if progress.why and not progress.left:
-                warn(f"{name} may have clones that go on. {progress.why}")
+                warn(f"{name} may have clones or schedules that go on. {progress.why}")
         if left := [clone for progress in self.nodes.values() for clone in progress.left]:
             print_clones(left)
             causes = "".join(f"\n{name}: {p.why}" for name, p in self.nodes.items() if p.left)
@@ -111,6 +115,8 @@ def stop_everywhere(home: Home, nodes: Sequence[str]) -> StopReport:
         """Stop the other nodes' clones through the hub, for a limited time, and then lock it."""
         hub = _Hub(open_hub_client(home))
         is_running = is_held(home.listening_lock)
+        with contextlib.suppress(StorageError):  # the second order, after the lock, reports it
+            _order_other_nodes()
         with trio.move_on_after(OTHER_NODES_SECONDS):
             async with trio.open_nursery() as nursery:
                 for name, progress in others.items():
@@ -145,11 +151,16 @@ def _forget_remembered(db: Database, *, on_other_nodes: bool) -> None:
         if db.is_migrated and (count := Registry(db, os.environ).forget_remembered()):
             say(f"Forgot {counted(count, 'remembered permission')}.")
         if on_other_nodes:
-            authority = resources.authority()
-            members = list(authority.nodes.members().values())
-            authority.settings.change(forget_order=secrets.token_hex(8), forget_members=members)
+            _order_other_nodes()
     except StorageError as error:
         warn(f"What `remember` allowed may still hold, so run this again. {error}")
+
+
+def _order_other_nodes() -> None:
+    """Have each joined node pause its schedules and forget, now or when it next links."""
+    authority = resources.authority()
+    members = list(authority.nodes.members().values())
+    authority.settings.change(forget_order=secrets.token_hex(8), forget_members=members)
 
 
 async def _stop_here(home: Home, db: Database, progress: _Progress) -> None:
@@ -173,6 +184,7 @@ async def _stop_here(home: Home, db: Database, progress: _Progress) -> None:
     except OwnerError as error:
         progress.why = str(error)
     else:
+        progress.paused = len(machine.report().status.schedules)
         progress.why = "They have the order, and are slow to end." if progress.left else None
 
 
@@ -200,7 +212,10 @@ async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
 
     while failures < _TRIES:
         try:
-            clones = list(map(newest, await _clones_of(hub, node)))
+            pages = await _pages_of(hub, ListClones(node=node, state=SCHEDULED))
+            schedules = [each for page in pages for each in page.schedules]
+            pages = await _pages_of(hub, ListClones(node=node))
+            clones = [newest(each) for page in pages for each in page.clones]
         except OwnerError as error:
             progress.why = str(error)
             failures += 1
@@ -209,7 +224,9 @@ async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
             progress.found.update(clone.id for clone in progress.left)
             # A summary does not show whether its pull request is being followed.
             published = [c for c in clones if c.pull_request and not (c.merged or c.id in answers)]
-            if not progress.left and not published:
+            published += [c for c in clones if c.publish_due and c.id not in answers]
+            progress.paused = sum(bool(each.paused) for each in schedules)
+            if not progress.left and not published and progress.paused == len(schedules):
                 progress.why = None
                 return
             progress.why = f"It did not stop them all in {OTHER_NODES_SECONDS} s."
@@ -225,19 +242,19 @@ async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
         await trio.sleep(_RETRY_SECONDS)
 
 
-async def _clones_of(hub: Node, node: str) -> list[Summary]:
-    """Read every page of a node's clones, or raise `OwnerError` if it is offline."""
-    clones: list[Summary] = []
+async def _pages_of(hub: Node, call: ListClones) -> list[Listing]:
+    """Read every page of one node's list, or raise `OwnerError` if it is offline."""
+    pages = []
     cursor = None
     while True:
-        page = await hub.call(ListClones(node=node, cursor=cursor), LOCAL_CALLER)
+        page = await hub.call(attrs.evolve(call, cursor=cursor), LOCAL_CALLER)
         assert isinstance(page, Listing)
-        if not any(each.online for each in page.nodes if each.name == node):
+        if not any(each.online for each in page.nodes if each.name == call.node):
             raise OwnerError("It is offline.")
-        clones += page.clones
+        pages.append(page)
         cursor = page.cursor
         if cursor is None:
-            return clones
+            return pages
 
 
 def _last_heard() -> list[Summary]:

@@ -29,7 +29,7 @@ def restore(file: str) -> None:
     """Put a backup's settings and records back.
 
     Every client must then pair again, and every node join again. Clones that were unfinished are
-    stopped. The state that it replaces is kept, and so is every workspace.
+    stopped, and schedules paused. The state that it replaces is kept, and so is every workspace.
     """
     from shadowclone_hub.cli.hub.replacing import replace_state
     from shadowclone_hub.cli.machines.revoking import revoke
@@ -39,6 +39,9 @@ def restore(file: str) -> None:
     say(f"Restored {path}. The state that it replaced is in {restored.replaced}.")
     say(f"Unfinished clones that were stopped: {choices(restored.stopped)}.")
     say("No clone resumes, falls back or follows its pull request until you tell it to.")
+    if restored.paused:
+        resume = "`shadowclone-hub schedule resume ID` ends a pause."
+        say(f"Schedules that were paused: {choices(restored.paused)}. {resume}")
     if restored.set_aside:
         say(
             f"The backup does not describe the workspaces of {choices(restored.set_aside)}, so "

@@ -36,6 +36,19 @@ def _number(least: float, most: int, *, whole: bool) -> Callable[[str], float]:
     return parse
 
 
+def _dollars(text: str) -> float | None:
+    if text.lower() in ("", "none", "(none)", "off"):
+        return None
+    try:
+        return _number(0, 1_000_000, whole=False)(text.removeprefix("$"))
+    except ValueError:
+        raise ValueError("dollars, such as 20, or none") from None
+
+
+def _percent(text: str) -> float:
+    return _number(0, 100, whole=False)(text.removesuffix("%"))
+
+
 def _on_or_off(text: str) -> bool:
     if text.lower() not in (*_ON, *_OFF):
         raise ValueError("on or off")
@@ -83,6 +96,8 @@ _KEYS = {
     "name": _Key("This machine's name as a node", _name),
     "max-clones": _Key("Clones that work at once", _number(1, 1000, whole=True)),
     "daily-clones": _Key("Clones started in any 24 hours", _number(0, 100_000, whole=True)),
+    "daily-usd": _Key("Reported cost of 24 hours past which no turn begins", _dollars),
+    "unattended-quota": _Key("Percent of an agent's quota past which schedules wait", _percent),
     "max-minutes": _Key("Minutes of work in one run", _number(0.01, 100_000, whole=False)),
     "keep-days": _Key("Days that an ended clone's workspace stays", _number(0, 3650, whole=False)),
     "resume": _Key("Go on after a reboot, a limit or a passing error", _on_or_off),
@@ -113,6 +128,8 @@ def parse_setting(name: str, value: str) -> object:
 def _shown(name: str) -> str:
     """Word a setting's present value."""
     value = getattr(_KEYS[name].settings().read(), name.replace("-", "_"))
+    if value is None:
+        return "(none)"
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, tuple):

@@ -27,9 +27,11 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.registry import Registry
+from shadowclone_hub.clones.schedules import Schedules
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.link.link_file import Membership, read_link_file
+from shadowclone_hub.model.schedules import Pause
 from shadowclone_hub.node.backup_file import unpack_backup, unusable
 from shadowclone_hub.node.operations.restoring import History, all_clones, fit_clones, stop_clones
 
@@ -54,6 +56,7 @@ class Restored:
     replaced: Path | None = None
     locked: bool = False
     stopped: list[str] = attrs.Factory(list)
+    paused: list[str] = attrs.Factory(list)  # schedules
     set_aside: list[str] = attrs.Factory(list)  # workspaces that are now in `replaced`
     unlisted: list[str] = attrs.Factory(list)  # workspaces of clones that the backup lacks
 
@@ -160,6 +163,7 @@ def _make_harmless(home: Home, staged: Home, present: _Present, file: Path) -> R
                 fit_clones, NodeContext(home, store, os.environ), present.clones
             )
             restored.stopped = stop_clones(store)
+            restored.paused = Schedules(db, store.clock).pause(Pause.RESTORED)
             folders = {folder.name for folder in home.workspace("").iterdir()}
             restored.unlisted = sorted(folders - all_clones(store).keys())
     except DiskFull:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _options_of(operation: str, *, but: tuple[str, ...] = ()) -> Callable[[F], F]:
+def options_of(operation: str, *, but: tuple[str, ...] = ()) -> Callable[[F], F]:
     """Give a command --json, and an option for each optional argument of an operation."""
 
     def decorate(command: F) -> F:
@@ -76,7 +76,7 @@ def _option(argument: Argument) -> Callable[[F], F]:
     return click.option(*spellings, help=meaning)
 
 
-def _caller(as_json: bool) -> "Caller":
+def open_caller(as_json: bool) -> "Caller":
     from shadowclone_hub.cli.work.clone_calls import Caller
     from shadowclone_hub.wiring import open_forwarder
 
@@ -122,6 +122,20 @@ def _default_node(caller: "Caller", repository: str | None, source: str | None) 
     return None if is_elsewhere else here.name
 
 
+def new_work(
+    caller: "Caller", task: tuple[str, ...], node: str | None, typed: dict[str, str]
+) -> dict[str, object]:
+    """Return the arguments of a start, with what stdin and the present folder add to them."""
+    is_review = trimmed(typed["kind"] or "").lower() == Kind.REVIEW
+    words = _text(task, "task", optional=bool(is_review or typed["issue"] or typed["pull"]))
+    if typed["from"]:
+        arguments = typed | {"from": caller.whole_id(typed["from"])}
+    else:
+        arguments = typed | _from_checkout(caller, node, typed)
+    node = node or _default_node(caller, arguments["repository"], arguments["from"])
+    return {"task": words, "node": node, **arguments}
+
+
 _wait = click.option(
     "--wait", metavar="SECONDS", help="Wait until a busy clone asks or ends; inf has no limit."
 )
@@ -146,7 +160,7 @@ clone.add_command(delete)
 
 @clone.command()
 @click.argument("task", nargs=-1)
-@_options_of("start", but=("task",))
+@options_of("start", but=("task",))
 def start(task: tuple[str, ...], node: str | None, as_json: bool, **arguments: str) -> None:
     """Start a clone, on this machine if it has the repository.
 
@@ -158,57 +172,52 @@ def start(task: tuple[str, ...], node: str | None, as_json: bool, **arguments: s
       shadowclone-hub clone start --kind question "Where are sessions stored?"
       shadowclone-hub clone start --agents claude,codex --issue 12
     """
-    is_review = trimmed(arguments["kind"] or "").lower() == Kind.REVIEW
-    words = _text(task, "task", optional=bool(is_review or arguments["issue"] or arguments["pull"]))
-    caller = _caller(as_json)
-    if arguments["from"]:
-        arguments["from"] = caller.whole_id(arguments["from"])
-    else:
-        arguments |= _from_checkout(caller, node, arguments)
-    node = node or _default_node(caller, arguments["repository"], arguments["from"])
-    caller.show("start", task=words, node=node, **arguments)
+    caller = open_caller(as_json)
+    caller.show("start", **new_work(caller, task, node, arguments))
 
 
 @clone.command("list")
 @_wait
-@_options_of("list", but=("wait",))
+@options_of("list", but=("wait",))
 def list_(as_json: bool, wait: str | None, **arguments: str) -> None:
     """List clones, those that wait for you first."""
-    _caller(as_json).list_after(wait, **arguments)
+    open_caller(as_json).list_after(wait, **arguments)
 
 
 @clone.command()
 @click.argument("id")
 @_wait
-@_options_of("get", but=("view", "wait", "path", "since", "turn", "cursor"))
+@options_of("get", but=("view", "wait", "path", "since", "turn", "cursor"))
 def show(as_json: bool, wait: str | None, **arguments: str) -> None:
     """Show a clone: its state, its questions and its report."""
-    _caller(as_json).show_after(wait, **arguments)
+    open_caller(as_json).show_after(wait, **arguments)
 
 
 @clone.command()
 @click.argument("id")
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the clone ends.")
-@_options_of("get", but=("view", "wait", "path", "since", "turn"))
+@options_of("get", but=("view", "wait", "path", "since", "turn"))
 def logs(as_json: bool, follow: bool, **arguments: str) -> None:
     """Print what a clone has done."""
-    _caller(as_json).page_through(View.LOG, follow=follow, **arguments)
+    open_caller(as_json).page_through(View.LOG, follow=follow, **arguments)
 
 
 @clone.command()
 @click.argument("id")
 @click.option("--stat", is_flag=True, help="Only the commits, the files and the ignored paths.")
 @click.option("--path", help="Only this file or folder.")
-@_options_of("get", but=("view", "wait", "path"))
+@options_of("get", but=("view", "wait", "path"))
 def diff(as_json: bool, stat: bool, **arguments: str) -> None:
     """Print what a clone has changed, uncommitted work included."""
-    _caller(as_json).page_through(View.CHANGES if stat else View.DIFF, follow=False, **arguments)
+    open_caller(as_json).page_through(
+        View.CHANGES if stat else View.DIFF, follow=False, **arguments
+    )
 
 
 @clone.command()
 @click.argument("id")
 @click.argument("path", required=False)
-@_options_of("get", but=("view", "wait", "path", "since", "turn"))
+@options_of("get", but=("view", "wait", "path", "since", "turn"))
 def cat(as_json: bool, **arguments: str) -> None:
     """Print a file of a clone's, or list a folder. Ignored files count too.
 
@@ -218,37 +227,37 @@ def cat(as_json: bool, **arguments: str) -> None:
       shadowclone-hub clone cat ID reports/audit.md
       shadowclone-hub clone cat ID screenshot.png > screenshot.png
     """
-    _caller(as_json).page_through(View.FILE, follow=False, **arguments)
+    open_caller(as_json).page_through(View.FILE, follow=False, **arguments)
 
 
 @clone.command()
 @click.argument("id")
-@_options_of("get", but=("view", "wait", "path", "since", "turn"))
+@options_of("get", but=("view", "wait", "path", "since", "turn"))
 def turns(as_json: bool, **arguments: str) -> None:
     """List a clone's turns, each with its commit, its check and its whole report."""
-    _caller(as_json).page_through(View.TURNS, follow=False, **arguments)
+    open_caller(as_json).page_through(View.TURNS, follow=False, **arguments)
 
 
 @clone.command()
 @click.argument("id")
-@_options_of("get", but=("view", "wait", "path", "since", "turn"))
+@options_of("get", but=("view", "wait", "path", "since", "turn"))
 def report(as_json: bool, **arguments: str) -> None:
     """Print the whole of a clone's last report, or of the plan that waits for you."""
-    _caller(as_json).page_through(View.REPORT, follow=False, **arguments)
+    open_caller(as_json).page_through(View.REPORT, follow=False, **arguments)
 
 
 @clone.command()
-@_options_of("sessions")
+@options_of("sessions")
 def sessions(as_json: bool, **arguments: str) -> None:
     """List your own recent agent sessions, for start --from."""
-    _caller(as_json).show("sessions", **arguments)
+    open_caller(as_json).show("sessions", **arguments)
 
 
 @clone.command()
 @click.argument("id")
 @click.argument("text", nargs=-1)
 @click.option("--attach", multiple=True, metavar="FILE", help="Send this file too. May repeat.")
-@_options_of("send", but=("text",))
+@options_of("send", but=("text",))
 def send(text: tuple[str, ...], attach: tuple[str, ...], as_json: bool, **arguments: str) -> None:
     """Tell a clone more. One that has ended goes on.
 
@@ -257,14 +266,14 @@ def send(text: tuple[str, ...], attach: tuple[str, ...], as_json: bool, **argume
     """
     optional = any(arguments[name] for name in ("comments", "kind", "base", "agent"))
     optional |= bool(arguments["title"]) and not attach
-    _caller(as_json).send(attach, text=_text(text, "message", optional=optional), **arguments)
+    open_caller(as_json).send(attach, text=_text(text, "message", optional=optional), **arguments)
 
 
 @clone.command()
 @click.argument("id")
 @click.argument("question")
 @click.argument("text", nargs=-1, required=True)
-@_options_of("answer")
+@options_of("answer")
 def answer(text: tuple[str, ...], as_json: bool, **arguments: str) -> None:
     """Answer a clone's question.
 
@@ -272,54 +281,54 @@ def answer(text: tuple[str, ...], as_json: bool, **arguments: str) -> None:
     (or no). Other words deny it and are passed on. A plan takes approve, or what to change. Where
     several options may be chosen, put commas between them.
     """
-    _caller(as_json).show("answer", text=_text(text, "answer"), **arguments)
+    open_caller(as_json).show("answer", text=_text(text, "answer"), **arguments)
 
 
 @clone.command()
 @click.argument("id")
-@_options_of("stop")
+@options_of("stop")
 def stop(as_json: bool, **arguments: str) -> None:
     """End a clone and save its work."""
-    _caller(as_json).show("stop", **arguments)
+    open_caller(as_json).show("stop", **arguments)
 
 
 @clone.command()
 @click.argument("id")
-@_options_of("preview")
+@options_of("preview")
 def preview(as_json: bool, **arguments: str) -> None:
     """Run a clone's app, and print a link that opens it in a browser.
 
     The link works once, for 10 minutes. The app shows the agent's edits as they come, and ends
     after 30 minutes without a request, or at `clone stop`.
     """
-    _caller(as_json).show("preview", **arguments)
+    open_caller(as_json).show("preview", **arguments)
 
 
 @clone.command()
 @click.argument("id")
-@_options_of("publish")
+@options_of("publish")
 def publish(as_json: bool, **arguments: str) -> None:
     """Push an ended clone's branch, and open a draft pull request."""
-    _caller(as_json).show("publish", **arguments)
+    open_caller(as_json).show("publish", **arguments)
 
 
 @clone.command()
 @click.argument("id")
-@_options_of("merge")
+@options_of("merge")
 def merge(as_json: bool, **arguments: str) -> None:
     """Check a done clone's work merged with its base, and then merge it.
 
     It waits for the outcome, and fails if the base did not take the work. With --json it makes one
     call, after which the merge may still go on.
     """
-    _caller(as_json).merge(**arguments)
+    open_caller(as_json).merge(**arguments)
 
 
 @clone.command()
 @click.argument("id")
 @click.argument("command", nargs=-1)
 @_wait
-@_options_of("run", but=("command",))
+@options_of("run", but=("command",))
 def run(command: tuple[str, ...], wait: str | None, as_json: bool, **arguments: str) -> None:
     """Run a command on a clone's work, or with no COMMAND its check. No agent takes part.
 
@@ -330,24 +339,24 @@ def run(command: tuple[str, ...], wait: str | None, as_json: bool, **arguments: 
       shadowclone-hub clone run ID "grep -rn TODO src | wc -l"
     """
     script = shlex.join(command) if len(command) > 1 else "".join(command)
-    _caller(as_json).run(wait, command=script, **arguments)
+    open_caller(as_json).run(wait, command=script, **arguments)
 
 
 @clone.command()
 @click.argument("id")
-@_options_of("undo")
+@options_of("undo")
 def undo(as_json: bool, **arguments: str) -> None:
     """Take back a clone's last turn, or go to the end of any turn.
 
     The files, the branch, the conversation and the state all go back. To go forward again, name
     an undone turn.
     """
-    _caller(as_json).show("undo", **arguments)
+    open_caller(as_json).show("undo", **arguments)
 
 
 @clone.command()
 @click.argument("id")
-@_options_of("archive")
+@options_of("archive")
 def archive(as_json: bool, **arguments: str) -> None:
     """Take an ended clone out of the list. Its branch stays, unless you --discard its work."""
-    _caller(as_json).show("archive", **arguments)
+    open_caller(as_json).show("archive", **arguments)

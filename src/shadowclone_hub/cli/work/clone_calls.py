@@ -28,6 +28,7 @@ from shadowclone_hub.model.calls import (
     MOST_ATTACHMENT_BYTES,
     MOST_ATTACHMENTS,
     MOST_PART_BYTES,
+    SCHEDULED,
     Attach,
     Call,
     Send,
@@ -39,6 +40,7 @@ from shadowclone_hub.model.node import refusal_for
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.refusal import Code, Refusal, invalid
 from shadowclone_hub.model.results import BUSY, UNFINISHED, Detail, Listing, Result, Written
+from shadowclone_hub.model.schedules import ScheduleInfo
 from shadowclone_hub.model.sessions import is_session_id
 from shadowclone_hub.model.structured import to_structured, with_warning
 from shadowclone_hub.wiring import LOCAL_CALLER
@@ -116,6 +118,17 @@ class Caller:
                     warn(f"The clone has {choices(arrived)}, to go with its next message.")
                 raise
         self._print(result)
+
+    def schedules(self, node: str | None) -> list[ScheduleInfo]:
+        """Return every page of the schedules, and warn if those are of this machine alone."""
+        page = self._list(state=SCHEDULED, node=node)
+        if page.warning:
+            warn(without_data_tags(page.warning))
+        schedules = list(page.schedules)
+        while page.cursor:
+            page = self._list(state=SCHEDULED, node=node, cursor=page.cursor)
+            schedules += page.schedules
+        return schedules
 
     def has_other_nodes(self) -> bool:
         """Say whether the fleet has more than one node."""

@@ -11,6 +11,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import counted, harmless, one_line
 from shadowclone_hub.cli.output import ago, ahead, print_facts, print_table, say, warn
 from shadowclone_hub.cli.work.next_steps import clone_command, steps_for
+from shadowclone_hub.cli.work.schedule_output import print_scheduled, print_schedules
 from shadowclone_hub.model.calls import Answer, View
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.morning import describe_totals
@@ -24,6 +25,7 @@ from shadowclone_hub.model.results import (
     Question,
     QuestionKind,
     Result,
+    Scheduled,
     SessionDetail,
     SessionList,
     State,
@@ -42,7 +44,7 @@ _STATE_STYLES: dict[str, str] = {
     State.LIMITED: "magenta",
     State.INTERRUPTED: "red",
 }
-_LISTED_WARNINGS = (Warn.NO_CHANGE, Warn.CONFLICTS)
+_LISTED_WARNINGS = (Warn.NOT_PUBLISHED, Warn.NO_CHANGE, Warn.CONFLICTS)
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _ANSWERS: dict[str, str] = {
     QuestionKind.PERMISSION: "allow   (or another option)",
@@ -54,6 +56,9 @@ def print_result(result: Result) -> None:
     """Print any result, with its warning and what to type next."""
     if isinstance(result, Listing):
         print_listing(result, {})
+        return
+    if isinstance(result, Scheduled):
+        print_scheduled(result)
         return
     _print_warning(result.warning)
     match result:
@@ -93,6 +98,11 @@ def print_listing(listing: Listing, options: Mapping[str, object]) -> None:
                 say(f"{clone.id}: {warning.text}")
     for clone in listing.clones:
         _print_questions(clone)
+    if listing.schedules:
+        say()
+        print_schedules(listing.schedules)
+    if listing.more_schedules:
+        say("More: shadowclone-hub schedule list")
 
 
 def print_clones(clones: Iterable[Summary]) -> None:
@@ -254,6 +264,7 @@ def _facts(clone: Summary) -> Iterator[tuple[str, object]]:
     yield "Reason", clone.reason
     yield "Repository", f"{clone.repository} ({clone.agent}, {clone.mode})"
     yield "Model", clone.model
+    yield "Schedule", clone.schedule
     yield "Kind", None if clone.kind == Kind.CHANGE else clone.kind
     if clone.group:
         yield "Race", f"{clone.group}, rank {clone.rank}" if clone.rank else clone.group

@@ -37,7 +37,7 @@ class ShortIds:
         if id and _SHORT_QUESTION.fullmatch(question := _plain(whole.get("question"))):
             detail = trio.run(self.node.call, Get(id=id, node=node, brief=True), LOCAL_CALLER)
             assert isinstance(detail, Detail)
-            whole["question"] = _only(question, [each.id for each in detail.clone.questions])
+            whole["question"] = only_match(question, [each.id for each in detail.clone.questions])
         return whole
 
     def clone(self, typed: str, node: str | None = None) -> str:
@@ -46,7 +46,7 @@ class ShortIds:
         if start == LAST or not _SHORT_ID.fullmatch(start):
             return start
         if start not in self._known:
-            self._known[start] = _only(start, trio.run(self._search, start, node))
+            self._known[start] = only_match(start, trio.run(self._search, start, node))
         return self._known[start]
 
     async def _search(self, start: str, node: str | None) -> set[str]:
@@ -67,7 +67,7 @@ def _plain(typed: object) -> str:
     return trimmed(str(typed or "")).lower()
 
 
-def _only(start: str, ids: Collection[str]) -> str:
+def only_match(start: str, ids: Collection[str]) -> str:
     matches = sorted(id for id in ids if id.startswith(start))
     if len(matches) > 1:
         raise invalid(

@@ -1,6 +1,5 @@
-"""`publish`, on the owner's word or for `--follow`."""
+"""`publish`, on the owner's word, as a start has planned, or for `--follow`."""
 
-import shlex
 import weakref
 
 import attrs
@@ -20,8 +19,11 @@ from shadowclone_hub.model.results import Written
 from shadowclone_hub.node.operations.clearing import cleared_to_leave
 from shadowclone_hub.node.operations.origin_branch import find_destination
 from shadowclone_hub.node.operations.settling import settle
+from shadowclone_hub.node.operations.starting import require_publishing
 from shadowclone_hub.node.triggers.following import FOLLOW_FOR
 from shadowclone_hub.node.writer import Writer
+
+_ITS_START = "its start"
 
 
 @attrs.frozen
@@ -44,6 +46,11 @@ class Publisher:
                 return await self.writer.repeat(call, by)
             warning = await _push_and_follow(self.writer, call, by)
             return await self.writer.write(call, by, lambda: warning)
+
+    async def publish_as_planned(self, id: str) -> str | None:
+        """Publish a clone whose start asked for that. What needs confirming is refused."""
+        async with self.lock_of(id):
+            return await _push_and_follow(self.writer, Publish(id=id), _ITS_START)
 
     async def publish_again(self, id: str) -> None:
         """Push a followed clone's fixes to the pull request that it has."""
@@ -81,20 +88,17 @@ async def _push_and_follow(writer: Writer, call: Publish, by: str) -> str | None
 async def _push(writer: Writer, call: Publish, by: str, *, may_open: bool = True) -> str | None:
     """Push the work and describe it, and return what the caller should be warned of."""
     context = writer.context
-    repository = context.registry.successor(context.store.clone(call.id).repository)
-    if not repository.publish:
-        raise Refusal(
-            Code.INVALID,
-            f"Publishing is off for {repository.name}. The owner turns it on with "
-            f"`shadowclone-hub repo add {shlex.quote(repository.path)} --publish` on its machine.",
-        )
+    require_publishing(context.registry.successor(context.store.clone(call.id).repository))
     clone = await _with_present_work(context, call.id)
     to = await find_destination(context, clone)
     if to.follows_merge and not may_open:
         raise Refusal(Code.INVALID, "Its pull request is merged, so it needs a new `publish`.")
     cleared = await cleared_to_leave(writer, clone, to, call, by)
     clone = context.store.clone(call.id)
-    if not may_open and (obstacle := why_not_published_unasked(clone, context.store.turns)):
+    if by == _ITS_START and clone.publication.plan is None:
+        raise Refusal(Code.INVALID, "It was stopped meanwhile.")
+    is_unasked = by in (PULL_REQUEST, _ITS_START)
+    if is_unasked and (obstacle := why_not_published_unasked(clone, context.store.turns)):
         raise Refusal(Code.INVALID, f"With what origin had gained, {obstacle}.")
     published = await push_and_describe(
         context, clone, to.branch, cleared.commit, follows_merge=to.follows_merge, may_open=may_open

@@ -9,14 +9,15 @@ import attrs
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.model.arguments import to_params
-from shadowclone_hub.model.calls import AUTO_PREFIX, Run, Send, Start, Undo, Write
+from shadowclone_hub.model.calls import AUTO_PREFIX, Run, Schedule, Send, Start, Undo, Write
 from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.schedules import is_schedule_id
 
 MEMORY = timedelta(hours=24)
 # A model whose answer was lost calls again, with no id of its own to show that it is a repeat.
 AUTO_WINDOW = timedelta(minutes=2)
 # The writes that absorb such a call, and those that do so only until the clone's next turn.
-_ABSORBING = (Start, Send)
+_ABSORBING = (Start, Schedule, Send)
 _ABSORBING_BETWEEN_TURNS = (Run, Undo)
 _LAST_TURN = "SELECT coalesce(max(number), 0) FROM turns WHERE clone_id = ?"
 
@@ -25,7 +26,8 @@ _LAST_TURN = "SELECT coalesce(max(number), 0) FROM turns WHERE clone_id = ?"
 class _Request:
     id: str
     fingerprint: str
-    clone_id: str
+    clone_id: str | None
+    schedule_id: str | None
     caller: str
     at: datetime
     absorbs: bool  # whether an identical write with an automatic id counts as its repeat
@@ -42,9 +44,9 @@ class Repeats:
     attached: str | None = None  # the digest of the files that would go with this write
 
     def earlier(self, call: Write) -> str | None:
-        """Return the clone that this very write has acted on already, if it is a repeat."""
+        """Return the clone or schedule that this very write has acted on, if it is a repeat."""
         request = self._request_for(call)
-        return None if request is None else request.clone_id
+        return None if request is None else request.clone_id or request.schedule_id
 
     def earlier_warning(self, call: Write) -> str | None:
         request = self._request_for(call)
@@ -58,7 +60,7 @@ class Repeats:
     def remember(
         self,
         call: Write,
-        clone_id: str,
+        id: str,
         caller: str,
         *,
         repeated: bool,
@@ -75,17 +77,20 @@ class Repeats:
             absorbs = (isinstance(call, _ABSORBING) or is_between_turns) and not repeated
             if isinstance(call, Send) and call.only_renames:  # an earlier title may be wanted back
                 absorbs = False
+            if isinstance(call, Schedule) and call.id:  # it may have been paused again
+                absorbs = False
             request = _Request(
                 call.request_id,
                 _fingerprint(call),
-                clone_id,
+                None if is_schedule_id(id) else id,
+                id if is_schedule_id(id) else None,
                 caller,
                 now,
                 absorbs,
                 warning,
                 self.attached,
                 base_commit,
-                self.db.value(_LAST_TURN, clone_id) if is_between_turns else None,
+                self.db.value(_LAST_TURN, id) if is_between_turns else None,
             )
             self.db.insert("requests", request)
 
@@ -98,6 +103,7 @@ class Repeats:
         request = self._request_for(call)
         if request is None or request.id == call.request_id or request.base_commit is None:
             return None
+        assert request.clone_id
         return request.clone_id, request.base_commit
 
     def note_base_moved(self, call: Write, old_commit: str) -> None:
@@ -109,9 +115,10 @@ class Repeats:
         """Make the next write with these words a new one."""
         self.db.run("UPDATE requests SET absorbs = 0 WHERE fingerprint = ?", _fingerprint(call))
 
-    def note_stop(self, clone_id: str) -> None:
-        """Let the same words act on this clone again at once, as after a stop or an undo."""
-        self.db.run("UPDATE requests SET absorbs = 0 WHERE clone_id = ?", clone_id)
+    def note_stop(self, id: str) -> None:
+        """Let the same words act on this clone or schedule again at once, as after a stop."""
+        column = "schedule_id" if is_schedule_id(id) else "clone_id"
+        self.db.run(f"UPDATE requests SET absorbs = 0 WHERE {column} = ?", id)
 
     def _request_for(self, call: Write) -> _Request | None:
         fingerprint = _fingerprint(call)

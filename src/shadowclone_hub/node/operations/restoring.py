@@ -116,5 +116,6 @@ def _drop_unread(store: Store, id: str) -> None:
     with store.editing(id) as clone:
         clone.request.pending_settings = PendingSettings()
         clone.conversation.once = ()
+        clone.publication.plan = None
         if unread:
             clone.work.warnings = (_NOT_SENT, *clone.work.warnings)[: MOST_WARNINGS - 1]

@@ -1,6 +1,7 @@
 """`start`: all that can be slow or be refused comes first, and then one transaction adds it."""
 
 import re
+import shlex
 from datetime import timedelta
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources
 from shadowclone_hub.clones.bases import bases_of, default_base, take_base
+from shadowclone_hub.clones.budget import require_budget
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.passing import only_runs
 from shadowclone_hub.clones.pool_rule import require_mode_allowed
@@ -22,6 +24,7 @@ from shadowclone_hub.clones.records import (
     NO_BASE,
     Clone,
     PendingSettings,
+    PublishPlan,
     Request,
     Source,
     Work,
@@ -34,7 +37,7 @@ from shadowclone_hub.git import trust
 from shadowclone_hub.git.bases import ChosenBase
 from shadowclone_hub.git.repository import fetch_pull, inspect_repository
 from shadowclone_hub.model.bundles import Origin
-from shadowclone_hub.model.calls import LAST, MAX_TITLE, Start
+from shadowclone_hub.model.calls import LAST, MAX_TITLE, Schedule, Start
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Base
@@ -59,7 +62,11 @@ async def plan_start(context: NodeContext, call: Start, origin: Origin | None = 
     call = origin.fill(call) if origin else call
     source = await find_source(context, call.from_, call.repository) if not origin else None
     repository = _repository(context, call, source)
-    _check_daily_limit(context, len(call.agents) or 1)
+    if not isinstance(call, Schedule):  # whose start is only tried out now
+        _check_daily_limit(context, len(call.agents) or 1)
+        require_budget(context.store)
+    if call.publish:
+        require_publishing(repository)
     require_disk(context)
     await require_sandbox(context, repository)
     topic, about = await _read_topic(context, call, repository)
@@ -95,6 +102,7 @@ async def plan_start(context: NodeContext, call: Start, origin: Origin | None = 
     clones = [Clone(request=each, life=first_life(each), work=Work(base=base)) for each in requests]
     for clone in clones:
         take_base(clone.work, choice)
+        clone.publication.plan = PublishPlan() if call.publish else None
     clones = await _with_their_commits(context, source, clones)
     return NewClones(clones, "\n\n".join(filter(None, (task, about))))
 
@@ -138,6 +146,15 @@ def require_change(kind: Kind) -> None:
     if not kind.traits.writes:
         message = f"A {kind} changes nothing, so it merges nothing. Leave out `base`, or give"
         raise Refusal(Code.INVALID, f"{message} `kind` change.")
+
+
+def require_publishing(repository: Repository) -> None:
+    if not repository.publish:
+        raise Refusal(
+            Code.INVALID,
+            f"Publishing is off for {repository.name}. The owner turns it on with "
+            f"`shadowclone-hub repo add {shlex.quote(repository.path)} --publish` on its machine.",
+        )
 
 
 def require_disk(context: NodeContext) -> None:

@@ -13,9 +13,11 @@ from shadowclone_hub.clones import log, sources
 from shadowclone_hub.clones.attachments import Attachments
 from shadowclone_hub.clones.ci import ci_warnings, known_ci
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.jobs import TakeTurns
 from shadowclone_hub.clones.merges import merge_sentence, merge_status, merge_warning
 from shadowclone_hub.clones.passing import only_runs
 from shadowclone_hub.clones.previews import Previews
+from shadowclone_hub.clones.publish_plans import is_publish_due, publish_warnings
 from shadowclone_hub.clones.records import Clone, Delivery
 from shadowclone_hub.clones.scheduler import why_queued
 from shadowclone_hub.clones.secrets import learn_secrets
@@ -52,7 +54,12 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
     pending = clone.request.pending_settings
     warnings = tuple(
         _with_last_words(context, clone, warning) if warning.code == Warn.NO_CHANGE else warning
-        for warning in (*clone.work.lasting, *ci_warnings(clone), *clone.work.warnings)
+        for warning in (
+            *clone.work.lasting,
+            *ci_warnings(clone),
+            *publish_warnings(clone),
+            *clone.work.warnings,
+        )
     )
     if not_merged := merge_warning(clone):
         warnings = (not_merged, *warnings)
@@ -104,6 +111,8 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
         outcome=_outcome(context, clone),
         checked=history.checked_of(context.store.turns.check_of_tip(clone)),
         usage=clone.conversation.usage,
+        schedule=clone.request.schedule,
+        publish_due=is_publish_due(clone),
         spent=spent_by(context.store.db, clone.id),
         preview=preview.status if preview else None,
         only_runs=only_runs(clone),
@@ -270,7 +279,7 @@ def _has_workspace(context: NodeContext, clone: Clone) -> bool:
 
 def _reason(context: NodeContext, clone: Clone) -> str | None:
     if clone.state == State.QUEUED and clone.life.reason is None:
-        return why_queued(context)
+        return why_queued(context, for_turn=isinstance(clone.life.job, TakeTurns))
     return reason_of(clone.life)
 
 

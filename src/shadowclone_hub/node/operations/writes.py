@@ -12,8 +12,10 @@ from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.clones import approvals, states
 from shadowclone_hub.clones.attachments import Attachments
 from shadowclone_hub.clones.bases import bases_of
+from shadowclone_hub.clones.budget import require_budget
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.previews import Previews
+from shadowclone_hub.clones.publish_plans import cancel_publish
 from shadowclone_hub.clones.records import (
     GO_ON,
     Clone,
@@ -81,6 +83,8 @@ def send(
             clone.request.title = one_line(context.masker(clone)(call.title), MAX_TITLE)
     if call.only_renames:
         return None
+    store.clone(call.id)
+    require_budget(store)
     if len(store.messages(call.id, Delivery.PENDING)) >= MOST_UNREAD_MESSAGES:
         message = f"It has {MOST_UNREAD_MESSAGES} unread messages, the limit. Let it read them."
         raise Refusal(Code.LIMIT, message)
@@ -108,6 +112,7 @@ def stop(context: NodeContext, id: str) -> str | None:
     """Stop a clone. The same `start` or `send` then counts as new, and not as a repeat."""
     Repeats(context.store.db, context.store.clock).note_stop(id)
     context.store.apply(id, states.Stopped())
+    cancel_publish(context.store, id)
     Previews(context.store.db).end_of_clone(id, "Its clone was stopped.")
     return approvals.take_back(context.store, id)
 
@@ -121,6 +126,7 @@ def archive(context: NodeContext, id: str) -> None:
     require_ended(context.store.clone(id))
     Repeats(context.store.db, context.store.clock).note_stop(id)
     context.store.apply(id, states.Archived())
+    cancel_publish(context.store, id)
     Previews(context.store.db).end_of_clone(id, "Its clone was archived.")
 
 

@@ -1,4 +1,4 @@
-"""What makes an ended clone go on without the owner.
+"""What starts a clone, publishes one or makes one go on, without the owner.
 
 A new trigger is a class with the two methods of `Trigger`, and a line in `LocalNode.triggers`.
 """
@@ -10,7 +10,7 @@ from shadowclone_hub.node.upkeep import logged
 
 class Trigger(Protocol):
     def watched(self) -> list[str]:
-        """Return the clones for which something may be due. It only reads records."""
+        """Return the clones or schedules for which something may be due. It only reads records."""
 
     async def act(self, id: str) -> None:
         """Take the step that is due for one of them, if any is. The owner may have been first."""

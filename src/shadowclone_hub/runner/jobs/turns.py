@@ -12,6 +12,7 @@ from shadowclone_hub.base.disk import release_reserve_if_full
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.clones.answers import APPROVE
 from shadowclone_hub.clones.bookmarks import begin_turn, end_turn
+from shadowclone_hub.clones.budget import why_over_budget
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.recap import changed_files
 from shadowclone_hub.clones.records import Delivery, OpenQuestion
@@ -63,6 +64,8 @@ class TurnTaker:
             if self._has_new_request():  # what is merged in next is no work of the last turn
                 await end_turn(self.journal.context, self.journal.id, so_far)
                 self._failed_checks = 0
+                if why_over_budget(self.journal.store):
+                    return Ending(State.DONE)  # its unread message queues it, for the budget
             await prepare_turn(self.journal, self.saver)
             await self._open_turn_record()
             await ensure_set_up(self.journal, for_agent=True)
