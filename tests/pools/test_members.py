@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from shadowclone_hub.link.link_file import read_link_file
 from tests.support.puppet import HOLD
 
 
@@ -13,6 +14,20 @@ def test_three_replicas_join_with_one_secret_and_share_the_starts(pool):
         nodes = sorted(started["clone"]["node"] for started in starts)
 
     assert nodes == ["pods-0", "pods-0", "pods-1", "pods-1", "pods-2", "pods-2"]
+
+
+def test_rule_11_a_members_clone_reads_neither_the_secret_nor_the_token(pool):
+    pod = pool.pod("pods-0")
+    pool.until_online(pool.link(pod))
+
+    task = f"run: cat /proc/*/environ {pod.home.link_file} > seen"
+    id = pool.write("start", task=task)["clone"]["id"]
+    pool.read("get", id=id, wait=50)
+
+    seen = (pod.home.workspace(id) / "seen").read_text()
+    assert "PATH=" in seen
+    assert pool.secret not in seen
+    assert read_link_file(pod.home).token.reveal() not in seen
 
 
 def test_a_fresh_volume_replaces_its_namesake_and_gets_no_earlier_start(pool):

@@ -287,6 +287,7 @@ def test_rule_11_a_member_runs_no_clone_that_is_not_sandboxed(owner):
         write_link_file(owner.home, Membership(url, "pods-0", Secret("token"), "pods"))
 
         assert "only sandboxed" in run_here(owner, "clone", "start", "say: More", exits=1).stderr
+        assert "only sandboxed" in run_here(owner, "repo", "add", "~/project", exits=1).stderr
         owner.set_up("clone", "send", id, f"run: touch {owner.folder}/escaped")
         assert until(lambda: state_of(id)) == "failed"
 

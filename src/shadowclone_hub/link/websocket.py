@@ -47,7 +47,7 @@ async def dial_hub(membership: Membership, ticket: Secret | None = None) -> Asyn
                 yield _HubSocket(connection, membership.name)
                 nursery.cancel_scope.cancel()
         except* ConnectionRejected as rejections:
-            raise _meaning(rejections.exceptions[0], membership.url) from None
+            raise _meaning(rejections.exceptions[0], membership) from None
 
 
 async def _connect(
@@ -89,13 +89,19 @@ async def _encrypted(plain: trio.SocketStream, host: str) -> trio.SSLStream[trio
     return stream
 
 
-def _meaning(rejection: BaseException, url: str) -> Exception:
+def _meaning(rejection: BaseException, membership: Membership) -> Exception:
     """Turn a rejected dial into `OwnerError` if the node was removed, and else `LinkDown`."""
     assert isinstance(rejection, ConnectionRejected)
+    url = membership.url
     status = rejection.status_code
     challenge = dict(rejection.headers).get(b"www-authenticate", b"")
     # A proxy or a captive portal may say 401 too, and that passes.
     if status == 401 and b"shadowclone-hub" in challenge:
+        if membership.pool:
+            return OwnerError(
+                f"The hub at {url} no longer knows this member of {membership.pool}. With the "
+                "pool's present secret, `shadowclone-hub link --config FILE` joins it anew."
+            )
         return OwnerError(
             f"The hub at {url} no longer knows this node. Run `shadowclone-hub leave`, and join "
             "again with a code from `shadowclone-hub pair --node`."

@@ -26,7 +26,7 @@ async def save_for_the_end(upkeep: Upkeep, seconds: float) -> list[str]:
     store = upkeep.context.store
     release_reserve_if_full(upkeep.context.home)
     ids = await trio.to_thread.run_sync(_suspend_all, store)
-    log.info("told to end; saving %s", counted(len(ids), "clone"))
+    log.info("ending; saving %s", counted(len(ids), "clone"))
     await upkeep.wait_while(lambda: bool(_running(store)), seconds)
     if left := _running(store):
         log.warning("%s not saved in time, but will be when this node is back", choices(left))

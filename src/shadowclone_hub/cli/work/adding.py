@@ -29,6 +29,7 @@ from shadowclone_hub.cli.work.repo_output import (
     options_in_force,
 )
 from shadowclone_hub.cli.work.typed import typed_path, typed_url
+from shadowclone_hub.clones.pool_rule import require_mode_allowed
 from shadowclone_hub.clones.registry import Registry, Repository
 from shadowclone_hub.clones.relocating import find_relocation
 from shadowclone_hub.clones.store import Store
@@ -117,6 +118,7 @@ def _register(
     # A container is soon made again with the option that it lacks, and `ask` would outlast that.
     if obstacle and not (earlier or "mode" in changes or container_advice()):
         repository = attrs.evolve(repository, mode=Mode.ASK)
+    require_mode_allowed(resources.home(), repository)
     _require_consent(repository, changes, obstacle)
     if earlier:
         repository = first_add.still_found(repository, changes)
