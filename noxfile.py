@@ -61,6 +61,14 @@ BOARD_PACKAGES = (
 # A real dev server to preview. Its tests copy the whole folder into a workspace.
 PREVIEWS_FOLDER = ROOT / ".programs" / "previews"
 PREVIEWS_PACKAGES = ("vite@8.4.6",)
+# What reads the files in deploy/.
+MANIFESTS_FOLDER = ROOT / ".programs" / "manifests"
+MANIFESTS_PACKAGES = ("docker-compose=5.5.1", "kustomize=5.8.1")
+CLUSTER_FOLDER = ROOT / ".programs" / "cluster"
+CLUSTER_PACKAGES = (
+    *(f"kubernetes-{part}=1.34.3" for part in ("client", "node", "server")),
+    *("etcd=3.4.16", "runc=1.4.1"),
+)
 # The only install scripts that run. Each puts its package's binary in place.
 NPM_SCRIPTS = ("@anthropic-ai/claude-code/install.cjs", "opencode-ai/postinstall.mjs")
 
@@ -110,6 +118,7 @@ def programs(session: nox.Session) -> None:
     _provide(session, CONDA_FOLDER, CONDA_PACKAGES, _install_from_conda_forge)  # it has npm
     others = (
         (TOOLCHAINS_FOLDER, TOOLCHAINS, _install_from_conda_forge),
+        (MANIFESTS_FOLDER, MANIFESTS_PACKAGES, _install_from_conda_forge),
         (NPM_FOLDER, NPM_PACKAGES, _install_from_npm),
         (BOARD_FOLDER, BOARD_PACKAGES, _install_from_npm),
         (PREVIEWS_FOLDER, PREVIEWS_PACKAGES, _install_from_npm),
@@ -217,6 +226,14 @@ def demo(session: nox.Session) -> None:
     session.install("-e", ".")
     # By default, nox kills a command half a second after Ctrl-C, before this one has cleaned up.
     session.run("python", "-m", "demo", *session.posargs, interrupt_timeout=30)
+
+
+@nox.session(default=False, requires=["programs"])
+def cluster(session: nox.Session) -> None:
+    """Build the image, and run clones in it under Podman and on a Kubernetes of its own."""
+    _provide(session, CLUSTER_FOLDER, CLUSTER_PACKAGES, _install_from_conda_forge)
+    session.install("-e", ".", "--group", "test")
+    session.run("python", "-m", "tests.deploy", *session.posargs)
 
 
 @nox.session(default=False)

@@ -17,6 +17,7 @@ _PINNED = {
         ("cargo", "fnm", "git-with-reftable", "go", "mise", "pnpm", "uv"),
         PROGRAMS / "toolchains" / "bin",
     ),
+    **dict.fromkeys(("docker-compose", "kustomize"), PROGRAMS / "manifests" / "bin"),
     "esbuild": PROGRAMS / "board" / "node_modules" / ".bin",
     **dict.fromkeys(("node", "npm", "ntfy"), CONDA_BIN),
 }

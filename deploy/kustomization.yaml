@@ -1,0 +1,18 @@
+# A pool of nodes on Kubernetes. docs/kubernetes.md is the guide.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+resources:
+  - statefulset.yaml
+
+images:
+  - name: shadowclone-hub
+    newName: registry.example.com/shadowclone-hub
+    newTag: "1"
+
+# Its name ends in a hash of these files, so a change to one restarts the pods.
+configMapGenerator:
+  - name: shadowclone-hub
+    files:
+      - node.toml
+      - gitconfig
