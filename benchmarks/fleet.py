@@ -35,6 +35,7 @@ MANY = 1000
 WAITS = 40
 FILTERS = {
     "": {},
+    " since 12 hours": {"since": "12h"},
     " by state": {"state": "done"},
     " by repository": {"repository": "project"},
     " by words that all hold": {"search": "discount checkout"},

@@ -34,12 +34,14 @@ from shadowclone_hub.model.results import (
     Written,
 )
 from shadowclone_hub.model.schedules import Pause, is_schedule_id
+from shadowclone_hub.model.sessions import is_session_id
 from shadowclone_hub.node.janitor import tidy
 from shadowclone_hub.node.moved_bases import MovedBases
 from shadowclone_hub.node.operations import (
     answering,
     archiving,
     commenting,
+    desk_sessions,
     merging,
     moved_home,
     running,
@@ -103,10 +105,12 @@ class LocalNode:
         match call:
             case calls.ListClones():
                 return await self._list(call)
+            case calls.Get() if is_session_id(call.id):
+                return await desk_sessions.session_detail(context, call)
             case calls.Get():
                 return await self._get(call)
             case calls.Sessions():
-                return await views.sessions_of(context, call)
+                return await desk_sessions.sessions_of(context, call)
             case calls.Schedule():
                 return await self._scheduling.schedule(call, by)
             case calls.Stop() if is_schedule_id(call.id):

@@ -121,6 +121,8 @@ def explain(
         warn("Publishing pushes a clone's code, which then runs in this repository's CI.")
     if changes.get("merge"):
         warn("Merged work is yours, and your next setup runs it: any client can run code as you.")
+    if repository.url and not repository.publish:
+        say("Without --publish, clones' work stays in this machine's copy, even once merged.")
     if changes.get("sessions"):
         warn("Any client can now go on from your own conversations and uncommitted changes here.")
     if repository.follow and not repository.publish:
