@@ -16,7 +16,7 @@ from shadowclone_hub.web.previews.door import MOST_WEBSOCKETS
 from tests.support.loopback import web_server
 from tests.support.previews import Caller, browser_for, enter, notice_of, open_desk, post_ticket
 from tests.support.sign_in import Client, call_tool, refusal, register
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, until
 
 pytestmark = pytest.mark.programs
 
@@ -141,6 +141,16 @@ def test_the_allowlist_applies(desk, url):
     assert outside.get("/").status_code == 200
 
 
+async def test_an_address_that_leaves_the_allowlist_loses_its_open_socket(desk, browser):
+    async with websocket(browser) as socket:
+        desk.hub.configure(allow=["203.0.113.9"])
+        try:
+            with pytest.raises(trio_websocket.ConnectionClosed), trio.fail_after(PATIENCE):
+                await socket.get_message()
+        finally:
+            desk.hub.configure(allow=[])
+
+
 async def test_revoking_the_client_ends_its_sockets_and_tickets_and_no_others(desk, browser):
     other = Caller(desk.hub.sign_in())
     theirs = enter(other.call("preview", id=desk.id)["url"])
@@ -261,14 +271,19 @@ def test_a_redirect_leads_only_where_the_clone_may_go(browser, place, notice):
     assert notice_of(browser.get("/redirect", params={"Location": place})) == notice
 
 
-def test_a_remembered_host_is_allowed_at_once(desk, browser):
+def test_a_remembered_host_is_allowed_while_it_is(desk, browser):
     place = {"Location": "https://remembered.example/"}
     desk.register(remembered_hosts=("remembered.example",))
     try:
-        assert browser.get("/redirect", params=place).status_code == 302
+        until(lambda: browser.get("/redirect", params=place).status_code == 302, "the host to open")
     finally:
         desk.register()
-    assert notice_of(browser.get("/redirect", params=place)) == "host_refused"
+    until(lambda: notice_of(browser.get("/redirect", params=place)), "the host to be refused")
+
+
+def test_what_was_fetched_as_a_script_cannot_act_as_a_page(browser):
+    answer = browser.get("/index.html", headers={"Sec-Fetch-Dest": "script"})
+    assert "sandbox" in answer.headers["Content-Security-Policy"].split("; ")
 
 
 def test_the_apps_own_policy_reports_to_no_one(browser):

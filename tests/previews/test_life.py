@@ -144,6 +144,13 @@ def test_one_that_never_listens_says_so_and_is_given_up(desk, no_wait):
     nothing_is_left(desk)
 
 
+def test_the_app_gets_a_remembered_host_but_no_private_address_by_it(desk):
+    asks = "curl -sm5 --noproxy '' http://localhost:1/ > answer.txt"
+    desk.register(preview=f"{asks}; {APP_COMMAND}", remembered_hosts=("localhost",))
+    browser = enter(desk.phone.url_of_running(desk.phone.finish()))
+    assert "private" in browser.get("/answer.txt").text
+
+
 def test_services_start_first(desk):
     service = f"echo ready > /tmp/service; PORT=5000 {APP_COMMAND}"
     fetch = "import urllib.request as r; r.urlopen('http://127.0.0.1:5000')"

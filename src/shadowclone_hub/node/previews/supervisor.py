@@ -47,6 +47,7 @@ class _Running:
     listened_at: datetime  # or when it began
     ending: trio.Event = attrs.Factory(trio.Event)
     gone: trio.Event = attrs.Factory(trio.Event)
+    hosts: tuple[str, ...] | None = ()  # that its pages may reach, as of the last commit
     refused: list[str] = attrs.Factory(list)  # the hosts that browsers have refused its pages
 
 
@@ -91,9 +92,9 @@ class Supervisor:
         if record is None or record.id != preview_id:
             reason = "A newer preview has taken its place."
             status = PreviewStatus(id=preview_id, state=PreviewState.ENDED, reason=reason)
-        elif app and record.is_live:
+        elif running and app and record.is_live:
             status = PreviewStatus(id=preview_id, state=PreviewState.RUNNING, port=record.port)
-            return PreviewAnswer(status, self._hosts_of_pages(record)), app
+            return PreviewAnswer(status, running.hosts), app
         elif record.state == PreviewState.RUNNING:
             status = attrs.evolve(record.status, state=PreviewState.STARTING)
         else:
@@ -154,6 +155,8 @@ class Supervisor:
                 self._running[record.id] = _Running(record, ours, now, now)
                 nursery.start_soon(self._keep, self._running[record.id], theirs)
         for record in live.values():
+            if kept := self._running.get(record.id):
+                kept.hosts = self._hosts_of_pages(record)
             if verdict := self._why_it_ends(record):
                 await self._end(record, *verdict)
 

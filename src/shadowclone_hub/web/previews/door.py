@@ -193,7 +193,8 @@ class PreviewDoor:
                     elif visit.scope["type"] == "websocket":
                         reply = await pass_websocket(visit, stream, status.port)
                     else:
-                        reach = Reach.of(visit.origin, answer.hosts)
+                        destination = header(visit.scope, b"sec-fetch-dest")
+                        reach = Reach.of(visit.origin, answer.hosts, destination)
                         reply = await pass_request(visit, stream, status.port, reach)
         except* (trio.BrokenResourceError, trio.TooSlowError, Malformed):
             reply = reply or notices.offline(pass_.node)

@@ -20,6 +20,12 @@ LIBRARY_HOSTS = (
 )
 _NAMEABLE = re.compile(r"(\*\.)?[a-z0-9.-]+")  # in a policy, which has no way to name others
 _OF_THE_PAGE = "data: blob: mediastream: 'unsafe-inline' 'unsafe-eval'"
+# A browser parses the policies of each of a page's many modules, so theirs are short. Should one
+# come from the cache as a page, it can do nothing.
+_OF_A_SCRIPT = [
+    (b"content-security-policy", b"sandbox; default-src 'none'"),
+    (b"vary", b"sec-fetch-dest"),
+]
 # A browser skips tabs and leading controls in an address, and reads a backslash as a slash.
 _ABSOLUTE = re.compile(r"[\x00- ]*([a-z][a-z0-9+.\t-]*:|[/\\]\t*[/\\])", re.IGNORECASE)
 _PLAIN_HTTPS = re.compile(r"https://([a-z0-9.-]+)(:\d+)?([/?#]|$)", re.IGNORECASE)
@@ -31,16 +37,20 @@ class Reach:
 
     origin: str
     hosts: tuple[str, ...] | None  # None for any, since nothing confines the app itself
+    is_for_script: bool = False  # the answer runs in a page, under that page's policies
 
     @classmethod
-    def of(cls, origin: str, allowed: tuple[str, ...] | None) -> Self:
+    def of(cls, origin: str, allowed: tuple[str, ...] | None, destination: str | None) -> Self:
         """Take the hosts that a node has named. They stay text, and so cannot add to a policy."""
         if allowed is None:
             return cls(origin, None)
-        return cls(origin, (*LIBRARY_HOSTS, *filter(_NAMEABLE.fullmatch, allowed)))
+        hosts = (*LIBRARY_HOSTS, *filter(_NAMEABLE.fullmatch, allowed))
+        return cls(origin, hosts, is_for_script=destination == "script")
 
     def headers(self) -> list[tuple[bytes, bytes]]:
         """Return the policies. None allows plain HTTP, which leads to the browser's own network."""
+        if self.is_for_script:
+            return _OF_A_SCRIPT
         places = ["*:*"] if self.hosts is None else [f"{host}:*" for host in self.hosts]
         pages = " ".join(f"https://{place}" for place in places)
         own_socket = self.origin.replace("http", "ws", 1)  # which older browsers miss in 'self'
