@@ -44,3 +44,14 @@ def test_a_check_at_the_start_does_not_say_that_the_agent_changed_nothing(own_no
     own_node.reaches(id, "stopped")
     own_node.call("run", id=id)
     assert own_node.reaches(id, "stopped")["warnings"] == []
+
+
+def test_a_run_is_outdated_while_the_work_is_another(own_node):
+    own_node.register(check="true")
+    id = own_node.finish("run: touch a")["id"]
+    own_node.call("run", id=id)
+    clone = own_node.reaches(id, "done")
+    assert not clone["run_outdated"]
+    assert own_node.resume(clone, "run: touch b")["run_outdated"]
+    own_node.call("undo", id=id)
+    assert not own_node.reaches(id, "done")["run_outdated"]

@@ -144,6 +144,7 @@ LISTS = {"files", "commits", "ignored", "notes", "turns"}
 SUMMARY |= {"only_runs"}
 MORE = {
     "run",
+    "run_outdated",
     "findings",
     "more_findings",
     "task",

@@ -202,6 +202,7 @@ CLONES_MIGRATIONS = (
         SELECT json_extract(repository, '$.check') FROM clones WHERE id = clone_id
     ) WHERE last_check NOT NULL;
     ALTER TABLE clones ADD last_run JSON TEXT;
+    ALTER TABLE clones ADD last_run_on TEXT;
     ALTER TABLE clones ADD retouched_tests JSON TEXT NOT NULL DEFAULT '[]';
     ALTER TABLE clones ADD answer_failed INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE clones ADD turn_failed INTEGER NOT NULL DEFAULT 0;

@@ -161,6 +161,7 @@ class Work:
     not_secret: tuple[str, ...] | None = None
     private_files: dict[str, str] = attrs.Factory(dict)  # included files' paths, by their hashes
     last_run: LastRun | None = None
+    last_run_on: str | None = None  # the commit
 
     # How the saved work stands. Any reader brings these up to date.
     changes: Changes | None = None
@@ -273,6 +274,11 @@ class Clone:
     @property
     def state(self) -> State:
         return self.life.state
+
+    def note_run(self, run: LastRun) -> None:
+        """Record a `run` on its present commit. The clone must be being edited."""
+        self.work.last_run = run
+        self.work.last_run_on = self.tip
 
     @property
     def why_busy(self) -> str:

@@ -223,7 +223,8 @@ def _details(details: Details) -> Iterator[str]:
         yield from _labelled(**{"its pictures, for view file": ", ".join(message.pictures)})
     yield from _labelled(**{"attached for the next send": ", ".join(details.attached)})
     if details.run:
-        yield f"last run: {details.run}"
+        when = ", before its work changed" if details.run_outdated else ""
+        yield f"last run{when}: {details.run}"
     if check := details.check:
         output = f":\n{check.output}" if check.output and not check.passed else ""
         yield f"check {'passed' if check.passed else 'failed'} on {check.commit}{output}"

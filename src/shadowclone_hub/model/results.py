@@ -297,6 +297,7 @@ class Details:
     from_: str | None = bounded.line(200, default=None)
     progress: tuple[Step, ...] = attrs.field(converter=_shown_steps, default=())
     run: LastRun | None = None
+    run_outdated: bool = False  # it was on another commit than the present one
     findings: tuple[Finding, ...] | None = None  # of a review, the gravest first
     more_findings: int = bounded.count(default=0)  # that do not fit, and only its report has
 

@@ -293,7 +293,8 @@ def _more_facts(details: Details) -> Iterator[tuple[str, object]]:
         verdict = f"{'passed' if check.passed else 'failed'} on {check.commit[:12]}"
         yield "Check", verdict if check.passed else f"{verdict}\n{check.output.rstrip()}"
     yield "Report", details.report
-    yield "Last run", details.run and str(details.run)
+    outdated = "\nIts work has changed since." if details.run_outdated else ""
+    yield "Last run", details.run and f"{details.run}{outdated}"
     if details.findings is not None:
         more = [f"and {details.more_findings} more, in its report"] if details.more_findings else []
         yield "Findings", "\n".join([*map(str, details.findings), *more]) or "none"

@@ -33,7 +33,7 @@ def run(context: NodeContext, call: Run) -> None:
     store.begin_errand(clone.id, job)
     with store.editing(clone.id) as clone:
         earlier = clone.work.last_run
-        clone.work.last_run = LastRun(command=command)
+        clone.note_run(LastRun(command=command))
     if earlier:
         # `get` no longer has its result, so its words must run it again.
         for words in (earlier.command, None):

@@ -329,6 +329,7 @@ def _details(context: NodeContext, clone: Clone, mask: Masker) -> Details:
         base=clone.work.base if clone.work.base.commit else None,
         check=check and attrs.evolve(check, output=mask(check.output)),
         run=run and attrs.evolve(run, command=mask(run.command), output=mask(run.output)),
+        run_outdated=run is not None and clone.work.last_run_on != clone.tip,
         workspace=str(path) if clone.work.layout and path.exists() else None,
         behind=clone.work.behind,
         ci=known_ci(clone),

@@ -51,7 +51,7 @@ async def run_on_work(journal: Journal, saver: Saver, job: RunCommand, *, is_sav
     else:
         ran = await _in_a_fresh_checkout(journal, job)
     with journal.editing() as clone:
-        clone.work.last_run = LastRun(command=job.command, exit=ran.status, output=ran.output)
+        clone.note_run(LastRun(command=job.command, exit=ran.status, output=ran.output))
     if ran.status is None:
         return Ending(State.FAILED, f"The command ran out of its {job.seconds:g} seconds.")
     return Ending(State.DONE)

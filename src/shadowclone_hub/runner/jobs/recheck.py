@@ -23,7 +23,7 @@ async def recheck(journal: Journal, saver: Saver, job: Recheck) -> Ending:
     command = journal.clone.repository.check
     if job.is_run and command and (check := checker.last_result):
         with journal.editing() as clone:
-            clone.work.last_run = LastRun(command=command, exit=check.exit, output=check.output)
+            clone.note_run(LastRun(command=command, exit=check.exit, output=check.output))
     elif job.is_run and command and not needs_check(journal.clone):
         # There is no work to judge, but the owner still wants to see what the check says.
         only_shown = RunCommand(command=command, seconds=math.inf)
