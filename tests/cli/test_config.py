@@ -29,6 +29,8 @@ def test_a_new_home_has_the_defaults():
         "name": name_from_host(),
         "max-clones": "2",
         "daily-clones": "50",
+        "daily-usd": "(none)",
+        "unattended-quota": "80",
         "max-minutes": "170",
         "keep-days": "7",
         "resume": "on",

@@ -3,6 +3,7 @@
 import contextlib
 import random
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -117,7 +118,10 @@ def test_a_node_takes_fifty_and_pages_them(idle_node):
     rest = idle_node.call("list", state="scheduled", cursor=first["cursor"])
     assert first["more_schedules"] == len(rest["schedules"])
     assert len({each["id"] for each in first["schedules"] + rest["schedules"]}) == 50
-    assert len(idle_node.call("list", search="49 語")["schedules"]) >= 1
+    assert (
+        idle_node.call("list", search=rest["schedules"][0]["id"])["schedules"]
+        == rest["schedules"][:1]
+    )
     assert idle_node.call("list", search="nothing")["schedules"] == []
 
 
@@ -196,6 +200,20 @@ def test_a_joined_node_that_wakes_hears_its_hub_before_it_fires(idle_node):
     idle_node.owner.home.link_file.write_text("{}")
     assert next_firing(idle_node)["last_clone"] is None
     idle_node.node.pause_revoked([])
+    idle_node.upkeep()
+    assert started(idle_node) == 1
+
+
+def test_a_node_that_returns_to_a_locked_hub_waits_for_it(idle_node, monkeypatch):
+    schedule(idle_node)
+    idle_node.owner.home.link_file.write_text("{}")
+    next_firing(idle_node)
+    idle_node.node.note_dial(is_locked=True)
+    monkeypatch.setattr(firing, "HUB_SECONDS", 0)
+    monkeypatch.setattr(firing, "time", SimpleNamespace(monotonic=lambda: 1e12))
+    idle_node.upkeep()
+    assert started(idle_node) == 0
+    idle_node.node.note_dial(is_locked=False)
     idle_node.upkeep()
     assert started(idle_node) == 1
 

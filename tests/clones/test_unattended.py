@@ -52,7 +52,7 @@ def test_the_first_work_that_is_done_is_published_and_no_later_work(own_node, or
 def test_work_that_needs_the_owner_is_named_and_stays(own_node, origin, task):
     own_node.owner.commit(own_node.repository, {"check.sh": "test -f a\n"})
     own_node.git("push", "-q")
-    own_node.register(publish=True, check="sh check.sh", mode="yolo")
+    own_node.register(publish=True, check="sh check.sh", mode="unrestricted")
     clone = after_upkeep(own_node, own_node.finish(task, publish=True))
     assert "not_published" in codes(clone)
     assert origin.branches() == ["main"]
@@ -75,13 +75,16 @@ def test_an_origin_that_was_away_gets_it_later(own_node, origin):
     assert clone["branch"] in origin.branches()
 
 
-def test_only_a_races_winner_is_published(own_node, origin):
+@pytest.mark.parametrize(("check", "published"), [("true", 1), (None, 0)])
+def test_only_a_races_winner_is_published(own_node, origin, check, published):
+    own_node.register(publish=True, check=check, mode="unrestricted")
     race = own_node.call("start", task=WORK, agents="puppet:a,puppet:b", publish=True)["clones"]
     for clone in race:
         own_node.reaches(clone["id"], "done")
     race = [after_upkeep(own_node, clone) for clone in race]
     assert set(origin.branches()) == {"main", *(c["branch"] for c in race if c["rank"] == 1)}
-    assert len(origin.branches()) == 2
+    assert len(origin.branches()) == 1 + published
+    assert all(("not_published" in codes(clone)) != published for clone in race)
 
 
 @pytest.mark.programs
@@ -113,7 +116,8 @@ def test_no_turn_begins_for_a_day_once_the_reported_cost_has_passed_the_limit(ow
     assert own_node.refusal("start", task="more")["code"] == "limit"
 
     own_node.at(format_time(utc_now())).advance(days=1)
-    own_node.resume(first, "say: again")
+    own_node.configure(max_clones=0)  # since a runner would keep the real clock
+    own_node.start("more")
 
 
 def test_a_resume_waits_for_the_budget(own_node):

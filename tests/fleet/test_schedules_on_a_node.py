@@ -95,5 +95,5 @@ def test_revoking_and_locking_pause_schedules_on_nodes_that_are_online_or_come_b
 def test_a_restore_pauses_the_schedules_and_says_so(desk, tmp_path):
     id = desk.json("schedule", "add", "--when", YEARLY, "nightly")["schedule"]["id"]
     desk.set_up("backup", tmp_path / "backup")
-    assert id in desk.set_up("restore", tmp_path / "backup", "--yes")
+    assert id in desk.set_up("restore", tmp_path / "backup")
     assert pauses(desk) == {"nightly": "restored"}

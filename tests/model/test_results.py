@@ -141,7 +141,7 @@ SUMMARY |= {
 SUMMARY |= {"model", "outcome", "checked", "usage", "preview"}
 SESSION = {"id", "node", "repository", "agent", "title", "state", "updated_at"}
 LISTS = {"files", "commits", "ignored", "notes", "turns"}
-SUMMARY |= {"only_runs"}
+SUMMARY |= {"only_runs", "schedule", "publish_due"}
 MORE = {
     "run",
     "run_outdated",
@@ -162,7 +162,10 @@ MORE |= {"behind", "ci", "merge", "from", "progress"}
 def test_the_json_forms_have_the_documented_fields():
     listed, got, written, found = (to_structured(result_of(kind, marked)) for kind in CALLS)
 
-    assert set(listed) == {"notice", "clones", "nodes", "more_nodes", "cursor", "totals"}
+    assert set(listed) == {"notice", "clones", "nodes", "more_nodes", "cursor", "totals"} | {
+        "schedules",
+        "more_schedules",
+    }
     assert set(got) == {"notice", "clone", "text", "cursor", "resume", "image", *LISTS}
     assert set(written) == {"notice", "clone", "repeated", "clones"}
     assert set(listed["clones"][0]) == set(written["clone"]) == SUMMARY

@@ -12,9 +12,10 @@ from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.clock import Clock, utc_now
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.wakeups import SLOW_POLL_SECONDS, until_slow_poll
-from shadowclone_hub.link.frames import Dial, ShutOut
+from shadowclone_hub.link.frames import Dial, HubLocked, ShutOut
 from shadowclone_hub.link.previews import end_previews, preview_handlers
 from shadowclone_hub.link.responder import Responder
+from shadowclone_hub.link.schedules import note_dial
 from shadowclone_hub.link.stream_server import StreamServer
 from shadowclone_hub.link.transfers import transfer_handlers
 from shadowclone_hub.model.node import Machine
@@ -58,6 +59,7 @@ async def _redial(
             async with dial() as socket:
                 linked_at = trio.current_time()
                 logged = None
+                note_dial(machine, is_locked=False)
                 await Responder(machine, socket, calls, streams).run()
         except* OwnerError:
             raise
@@ -66,6 +68,7 @@ async def _redial(
             if cause != logged:
                 log.warning("the link is down (%s); dialling until it is back", cause)
             logged = cause
+            note_dial(machine, is_locked=errors.subgroup(HubLocked) is not None)
             # They outlast a drop that the next dial mends.
             if linked_at == math.inf or errors.subgroup(ShutOut):
                 await end_previews(machine, "The hub was locked, or its node could not reach it.")

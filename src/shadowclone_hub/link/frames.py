@@ -67,6 +67,10 @@ class ShutOut(trio.BrokenResourceError):
     """The hub has ended a node's link on purpose, as at a lock."""
 
 
+class HubLocked(trio.BrokenResourceError):
+    """The hub has refused a dial, because it is locked."""
+
+
 class OtherProtocol(Closing):
     """The node runs a release that speaks another protocol."""
 

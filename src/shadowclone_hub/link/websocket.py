@@ -17,7 +17,7 @@ from trio_websocket import (
 from shadowclone_hub.base.certificates import tls_context
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.link.frames import MAX_FRAME_BYTES, CloseCode, ShutOut, Socket
+from shadowclone_hub.link.frames import MAX_FRAME_BYTES, CloseCode, HubLocked, ShutOut, Socket
 from shadowclone_hub.link.link_file import Membership
 from shadowclone_hub.link.protocol import LINK_PATH, STREAM_PATH, TICKET_HEADER
 
@@ -106,7 +106,8 @@ def _meaning(rejection: BaseException, membership: Membership) -> Exception:
             f"The hub at {url} no longer knows this node. Run `shadowclone-hub leave`, and join "
             "again with a code from `shadowclone-hub pair --node`."
         )
-    return LinkDown(f"{url} answered {status}{_HINTS.get(status, '')}")
+    kind = HubLocked if status == 423 else LinkDown
+    return kind(f"{url} answered {status}{_HINTS.get(status, '')}")
 
 
 @attrs.frozen

@@ -183,6 +183,9 @@ class LocalNode:
             self._schedules.pause(Pause.REVOKED, id)
         self._firing.heard_from_hub()
 
+    def note_dial(self, *, is_locked: bool) -> None:
+        self._firing.note_dial(is_locked=is_locked)
+
     async def tend(self) -> None:
         """Do all that this machine does by itself, until cancelled."""
         self.upkeep.is_service = True

@@ -30,6 +30,7 @@ from shadowclone_hub.model.node import Node, outcome_of
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import UNFINISHED, Listing, Result, State, Summary, Written
+from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.node.local import STOP_ALL_SECONDS, LocalNode
 from shadowclone_hub.wiring import LOCAL_CALLER, open_hub_client, open_machine
 
@@ -222,9 +223,7 @@ async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
         else:
             progress.left = list(filter(_goes_on, clones))
             progress.found.update(clone.id for clone in progress.left)
-            # A summary does not show whether its pull request is being followed.
-            published = [c for c in clones if c.pull_request and not (c.merged or c.id in answers)]
-            published += [c for c in clones if c.publish_due and c.id not in answers]
+            published = [c for c in clones if _may_push(c) and c.id not in answers]
             progress.paused = sum(bool(each.paused) for each in schedules)
             if not progress.left and not published and progress.paused == len(schedules):
                 progress.why = None
@@ -260,6 +259,12 @@ async def _pages_of(hub: Node, call: ListClones) -> list[Listing]:
 def _last_heard() -> list[Summary]:
     """Return the other nodes' clones as the hub last stored them."""
     return FleetStore(resources.authority().db, utc_now).clones()
+
+
+def _may_push(clone: Summary) -> bool:
+    """Say whether it may be followed or yet be published, which a summary does not show."""
+    is_held_up = any(each.code == Warn.NOT_PUBLISHED for each in clone.warnings)
+    return bool(clone.pull_request or clone.publish_due or is_held_up) and not clone.merged
 
 
 def _goes_on(clone: Summary) -> bool:

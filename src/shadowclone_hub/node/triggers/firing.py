@@ -5,6 +5,7 @@ no firing and repeats none, and all that were missed count as one.
 """
 
 import logging
+import math
 import time
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -56,15 +57,25 @@ class Firing:
         self._looked_at = self.context.store.clock()
         self._waits_for_hub_until = 0
 
+    def note_dial(self, *, is_locked: bool) -> None:
+        """Go on waiting for a hub that is locked, since it may have an order to pause all."""
+        if is_locked and self._waits_for_hub():
+            self._waits_for_hub_until = math.inf
+        elif self._waits_for_hub_until == math.inf:
+            self._waits_for_hub_until = time.monotonic() + HUB_SECONDS
+
     def watched(self) -> list[str]:
+        if self._waits_for_hub():
+            return []
+        return self._schedules.due_or_ahead_of(self.context.store.clock() + LONGEST_STEP_BACK)
+
+    def _waits_for_hub(self) -> bool:
         now = self.context.store.clock()
         has_woken = self._looked_at is None or now - self._looked_at > _SLEPT
         self._looked_at = now
         if has_woken and self.context.home.link_file.exists():
             self._waits_for_hub_until = time.monotonic() + HUB_SECONDS
-        if time.monotonic() < self._waits_for_hub_until:
-            return []
-        return self._schedules.due_or_ahead_of(now + LONGEST_STEP_BACK)
+        return time.monotonic() < self._waits_for_hub_until
 
     async def act(self, id: str) -> None:
         schedule = self._schedules.get(id, even_ended=True)

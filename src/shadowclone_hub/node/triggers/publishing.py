@@ -18,6 +18,7 @@ from shadowclone_hub.clones.publish_plans import cancel_publish, is_fulfilled, t
 from shadowclone_hub.clones.records import Clone, PublishPlan
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.results import State
 from shadowclone_hub.node.operations.settling import settle
 
 # After a failure that may pass, such as an origin that does not answer.
@@ -35,11 +36,14 @@ class PlannedPublishing:
 
     async def act(self, id: str) -> None:
         store = self.context.store
-        clone = store.clone(id)
-        rivals = store.race(clone.request.race) if clone.request.race else []
+        with store.db.snapshot():
+            clone = store.clone(id)
+            rivals = store.race(clone.request.race) if clone.request.race else []
+        if clone.state != State.DONE:
+            return  # the owner was first
         if any(not each.has_ended or each.life.resume_at for each in rivals):
             return
-        if is_fulfilled(clone) or (rivals and clone.work.rank != 1):
+        if is_fulfilled(clone) or clone.work.rank not in (None, 1):
             await trio.to_thread.run_sync(cancel_publish, store, id)
             return
         try:
@@ -55,7 +59,10 @@ class PlannedPublishing:
         clone = await settle(self.context, id)  # which may add the owner's edits to the work
         if clone.work.is_empty or clone.branch is None:
             return None  # a later turn may bring some
-        if cause := why_not_published_unasked(clone, self.context.store.turns):
+        cause = why_not_published_unasked(clone, self.context.store.turns)
+        if clone.request.race and clone.work.rank != 1:
+            cause = cause or "its race has no winner"
+        if cause:
             advice = "Read its diff, and then `publish` it or `send` it more."
             raise Refusal(Code.INVALID, f"That needs the owner, since {cause}. {advice}")
         warning = await self.publish(id)
