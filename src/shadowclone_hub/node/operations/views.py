@@ -9,7 +9,7 @@ from shadowclone_hub import workspaces
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.errors import DiskFull
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.clones import log, sources
+from shadowclone_hub.clones import log
 from shadowclone_hub.clones.attachments import Attachments
 from shadowclone_hub.clones.ci import ci_warnings, known_ci
 from shadowclone_hub.clones.context import NodeContext
@@ -23,7 +23,7 @@ from shadowclone_hub.clones.scheduler import why_queued
 from shadowclone_hub.clones.secrets import learn_secrets
 from shadowclone_hub.clones.spent import spent_by
 from shadowclone_hub.clones.states import has_runner, reason_of
-from shadowclone_hub.model.calls import LATEST, Get, Sessions, View
+from shadowclone_hub.model.calls import LATEST, Get, View
 from shadowclone_hub.model.findings import Finding
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.paging import bad_cursor
@@ -34,8 +34,6 @@ from shadowclone_hub.model.results import (
     Details,
     Message,
     Question,
-    SessionInfo,
-    SessionList,
     State,
     Summary,
 )
@@ -184,26 +182,6 @@ def view_of(call: Get) -> View:
     if view := workspaces.view_of_cursor(call.cursor):
         return view
     raise bad_cursor()
-
-
-async def sessions_of(context: NodeContext, call: Sessions) -> SessionList:
-    """List the owner's own recent sessions, from which a clone can start."""
-    registry = context.registry
-    mask = context.masker()
-    node = context.store.settings().name
-    known = [registry.repository(call.repository)] if call.repository else registry.repositories()
-    sessions = tuple(
-        SessionInfo(
-            id=each.local.id,
-            node=node,
-            repository=each.repository.name,
-            agent=each.agent.name,
-            title=mask(each.local.title),
-            updated_at=each.local.updated_at,
-        )
-        for each in await sources.local_sessions(context, known)
-    )
-    return SessionList(sessions=sessions)
 
 
 async def _page_of_work(
