@@ -190,7 +190,7 @@ class Start(_Write):
     """Queue a new clone, or a race of several."""
 
     operation = "start"
-    node: Annotated[str | None, Caseless("the machine to run on")] = None
+    node: Annotated[str | None, Caseless("the machine or pool to run on")] = None
     task: Annotated[str | None, Prose("all that the agent must know", MAX_TEXT)] = None
     repository: Annotated[
         str | None, Name("a registered name, never a path; optional if there is only one")
