@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from functools import partial
 
+from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.base.environment import node_environment
 from shadowclone_hub.base.home import Home
@@ -47,7 +48,9 @@ def _node_checks(home: Home, registry: Registry, settings: NodeSettings) -> list
     if service.ON_MACOS:
         paths = [repository.path for repository in registry.repositories()]
         checks.append(Inspection("folders", partial(machine.check_folders, home, paths)))
-    if container_advice():
+    # A sandboxed repository has a check of its own, which says the same.
+    is_covered = any(each.mode is Mode.SANDBOXED for each in registry.repositories())
+    if container_advice() and not is_covered:
         checks.append(Inspection("container", partial(machine.check_container, registry.environ)))
     return [
         *checks,

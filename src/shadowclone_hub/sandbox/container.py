@@ -12,11 +12,9 @@ from pathlib import Path
 
 
 class _Engine(Enum):
-    """What started the container, and the words that lead into its options."""
-
-    KUBERNETES = "In the pod's manifest, set"
-    PODMAN = "Make it again, with the `podman run` options"
-    DOCKER = "Make it again, with the `docker run` options"
+    KUBERNETES = auto()
+    PODMAN = auto()
+    DOCKER = auto()
 
 
 class _Obstacle(Enum):
@@ -57,14 +55,16 @@ def container_advice() -> str | None:
     options = [_OPTIONS[engine][obstacle] for obstacle in _obstacles()]
     if not options:
         return None
-    return f"This container lacks what the sandbox needs. {engine.value} {', '.join(options)}."
+    step = "In the pod's manifest, set" if engine is _Engine.KUBERNETES else "Make it again, with"
+    return f"This container lacks what the sandbox needs. {step} {' and '.join(options)}."
 
 
 def _engine() -> _Engine | None:
-    # First, since a pod may also have its engine's file. A clone's environment would not say.
+    # First, since a pod may also have its engine's mark.
     if _text("/etc/hosts").startswith("# Kubernetes-managed"):
         return _Engine.KUBERNETES
-    if Path("/run/.containerenv").exists():
+    # With --read-only, Podman leaves that file out.
+    if Path("/run/.containerenv").exists() or os.environ.get("container") == "podman":  # noqa: SIM112
         return _Engine.PODMAN
     return _Engine.DOCKER if Path("/.dockerenv").exists() else None
 
