@@ -2,11 +2,13 @@
 
 import functools
 import os
+import threading
 from pathlib import Path
 
 from tests.deploy.cluster import SLOW
 from tests.deploy.image import FOLDER_VARIABLE
 from tests.support.agents import prepare_agent
+from tests.support.model import Say
 from tests.support.waiting import until
 
 AGENTS = ("claude", "codex")
@@ -23,6 +25,19 @@ def agents_settings(owner, model):
         prepare_agent(owner, agent, model)
     variables = {name: value for name, value in owner.env.items() if name not in before}
     return variables, (owner.user_home / ".codex" / "config.toml").read_text()
+
+
+class Thinking:
+    """A step at which the model keeps its agent waiting, in the middle of a turn."""
+
+    def __init__(self):
+        self.has_begun = threading.Event()
+        self.may_end = threading.Event()
+
+    def __call__(self, _request):
+        self.has_begun.set()
+        self.may_end.wait()
+        return Say("I have thought.")
 
 
 class Client:

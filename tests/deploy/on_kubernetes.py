@@ -2,13 +2,13 @@
 
 import json
 import shutil
-import threading
 
 import pytest
 
 from tests.deploy.cluster import ADDRESS, SLOW, Cluster
-from tests.deploy.common import Client, agents_settings, built
+from tests.deploy.common import Client, Thinking, agents_settings, built
 from tests.deploy.image import IMAGE
+from tests.support.agents import MADE_UP_KEY
 from tests.support.model import Run, Say, ScriptedModel
 from tests.support.programs import ROOT
 from tests.support.proxy import TlsProxy
@@ -24,19 +24,6 @@ name = "project"
 url = "git://{ADDRESS}/origin.git"
 publish = true
 """
-
-
-class Thinking:
-    """A step at which the model keeps its agent waiting, in the middle of a turn."""
-
-    def __init__(self):
-        self.has_begun = threading.Event()
-        self.may_end = threading.Event()
-
-    def __call__(self, _request):
-        self.has_begun.set()
-        self.may_end.wait()
-        return Say("I have thought.")
 
 
 @pytest.fixture
@@ -87,9 +74,9 @@ def install(cluster, owner, model, proxy, folder):
         "CODEX_HOME": "/run/config",
         "NO_PROXY": ADDRESS,
     }
-    literals = [f"--from-literal={name}={value}" for name, value in variables.items()]
-    cluster.kubectl("create", "secret", "generic", "shadowclone-hub", *literals)
-    shutil.copytree(ROOT / "deploy", folder / "deploy")
+    secrets = shutil.copytree(ROOT / "deploy", folder / "deploy") / "secrets.env"
+    secrets.write_text("".join(f"{name}={value}\n" for name, value in variables.items()))
+    cluster.kubectl("create", "secret", "generic", "shadowclone-hub", "--from-env-file", secrets)
     files = {
         "node.toml": NODE_TOML.format(hub=proxy.url),
         "ca.pem": proxy.ca_file.read_text(),
@@ -146,7 +133,9 @@ def test_a_pool_loses_no_work_when_a_pod_is_deleted(cluster, owner, model, origi
             files = owner.git(origin, "ls-tree", "--name-only", clone["branch"]).split()
             assert "before.txt" in files
             assert ("after.txt" in files) == (id == cut_short)
-            assert secret not in owner.git(origin, "show", f"{clone['branch']}:before.txt")
+            environment = owner.git(origin, "show", f"{clone['branch']}:before.txt")
+            assert secret not in environment
+            assert MADE_UP_KEY not in environment
             assert owner.git(origin, "log", "-1", "--format=%an", clone["branch"]) == "Your Name"
 
     # A pod that lacks what the sandbox needs says what that is.

@@ -1,13 +1,16 @@
 """The image under rootless Podman. `nox -s cluster` builds it and runs these."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
 
-from tests.deploy.common import AGENTS, Client, agents_settings, built
+from tests.deploy.cluster import SLOW
+from tests.deploy.common import AGENTS, Client, Thinking, agents_settings, built
 from tests.deploy.image import IMAGE, Podman
 from tests.support.model import Run, Say
+from tests.support.programs import ROOT, program
 from tests.support.sign_in import connect, sign_in
 from tests.support.waiting import until
 
@@ -32,8 +35,8 @@ def output(podman, *arguments):
 
 def in_a_new_container(podman, repository, script, *options):
     mount = f"--volume={repository}:/code/project"
-    run = ("run", "--rm", "--network=none", AS_THE_OWNER, mount, *options, IMAGE)
-    return output(podman, *run, "sh", "-c", script)
+    run = ("run", "--rm", "--network=none", AS_THE_OWNER, mount, *options)
+    return output(podman, *run, "--volume=/home/clone", IMAGE, "sh", "-c", script)
 
 
 def test_the_main_job_runs_in_the_image(podman, owner, model):
@@ -67,12 +70,71 @@ def test_the_main_job_runs_in_the_image(podman, owner, model):
     assert output(podman, "inspect", "--format={{.State.ExitCode}}", "hub") == "0\n"
 
 
+@pytest.fixture
+def compose(podman, tmp_path):
+    """Runs Compose on a copy of deploy/, through a Podman service of the test's own."""
+    folder = shutil.copytree(ROOT / "deploy", tmp_path / "deploy")
+    socket = podman.folder / "run" / "service"
+    socket.unlink(missing_ok=True)
+    serve = [*podman.command, "system", "service", "--time=0", f"unix://{socket}"]
+    env = {"HOME": str(tmp_path), "DOCKER_HOST": f"unix://{socket}"}
+    with subprocess.Popen(serve, env=podman.env) as service:
+        until(socket.exists, "Podman's service")
+
+        def run(*arguments):
+            subprocess.run([program("docker-compose"), *arguments], cwd=folder, env=env, check=True)
+
+        yield run
+        try:
+            run("down", "--volumes")
+        finally:
+            service.terminate()
+
+
+def test_the_compose_file_runs_a_node_that_outlasts_its_container(compose, owner, model, tmp_path):
+    origin = owner.repository()
+    owner.serve()
+    variables, _ = agents_settings(owner, model)
+    variables["SHADOWCLONE_HUB_POOL_SECRET"] = owner.json("pair", "--pool", "box")["secret"]
+    # The hub, the model and origin are on this machine, as a user's would not be.
+    here = {
+        "image": IMAGE,
+        "network_mode": "host",
+        "userns_mode": AS_THE_OWNER.partition("=")[2],
+        "volumes": [f"{origin}:/project:ro"],
+    }
+    shipped = (ROOT / "deploy" / "compose.yaml").read_text()
+    files = {
+        "compose.yaml": shipped.replace("systempaths=unconfined", "unmask=/proc/*"),
+        "compose.override.yaml": json.dumps({"services": {"node": here}}),
+        "secrets.env": "".join(f"{name}={value}\n" for name, value in variables.items()),
+        "node.toml": f'hub = "{owner.url}"\n[[repositories]]\nurl = "file:///project"\n',
+    }
+    for name, text in files.items():
+        (tmp_path / "deploy" / name).write_text(text)
+
+    compose("up", "--detach", "--no-build")
+    with connect(owner.url) as http:
+        client = Client(sign_in(http, owner.pairing_code()))
+        until(lambda: "box-0" in client.online(), "the node to join")
+        thinking = Thinking()
+        steps = (Run("echo kept >a"), thinking, Run("cp a b"), Say("Done."))
+        task = f"Write two files. {model.script(*steps)}"
+        id = client.write(operation="start", node="box", task=task)["clone"]["id"]
+        assert thinking.has_begun.wait(SLOW), client.clone(id)
+        compose("up", "--detach", "--no-build", "--force-recreate")
+        thinking.may_end.set()
+        assert client.once_it_rests(id)["state"] == "done"
+
+    assert owner.run("clone", "cat", id, "b").stdout.strip() == "kept"
+
+
 @pytest.mark.parametrize("command", ["repo add /code/project", "doctor", "link --config /tmp/toml"])
 def test_a_container_without_the_option_is_told_it(podman, owner, command):
     script = f"""echo 'hub = "http://127.0.0.1:1"' >/tmp/toml; shadowclone-hub {command}"""
     secret = "--env=SHADOWCLONE_HUB_POOL_SECRET=made-up"
 
-    said = in_a_new_container(podman, owner.repository(), script, secret)
+    said = in_a_new_container(podman, owner.repository(), script, secret, *STRICT)
 
     assert "--security-opt 'unmask=/proc/*'" in " ".join(said.split())
     assert "seccomp" not in said
