@@ -61,6 +61,11 @@ BOARD_PACKAGES = (
 # A real dev server to preview. Its tests copy the whole folder into a workspace.
 PREVIEWS_FOLDER = ROOT / ".programs" / "previews"
 PREVIEWS_PACKAGES = ("vite@8.4.6",)
+# Tools that notice where a workspace lies, and how it reaches the network.
+EXPRESS_FOLDER = ROOT / ".programs" / "express"
+EXPRESS_PACKAGES = ("express@5.3.0",)
+MAVEN_FOLDER = ROOT / ".programs" / "maven"
+MAVEN_PACKAGES = ("maven=3.9.16", "openjdk=21")
 # What reads the files in deploy/.
 MANIFESTS_FOLDER = ROOT / ".programs" / "manifests"
 MANIFESTS_PACKAGES = ("docker-compose=5.5.1", "kustomize=5.8.1")
@@ -119,6 +124,8 @@ def programs(session: nox.Session) -> None:
     others = (
         (TOOLCHAINS_FOLDER, TOOLCHAINS, _install_from_conda_forge),
         (MANIFESTS_FOLDER, MANIFESTS_PACKAGES, _install_from_conda_forge),
+        (MAVEN_FOLDER, MAVEN_PACKAGES, _install_from_conda_forge),
+        (EXPRESS_FOLDER, EXPRESS_PACKAGES, _install_from_npm),
         (NPM_FOLDER, NPM_PACKAGES, _install_from_npm),
         (BOARD_FOLDER, BOARD_PACKAGES, _install_from_npm),
         (PREVIEWS_FOLDER, PREVIEWS_PACKAGES, _install_from_npm),

@@ -157,6 +157,7 @@ class AgentHarness:
         self.checkout = checkout
         self.home = owner.user_home
         self.env = owner.env
+        owner.home.create()
         self.workspace = owner.home.workspace("first")
         self.private = owner.home.agent_folder("first")
 
@@ -184,6 +185,7 @@ class AgentHarness:
             workspace=self.workspace,
             environ=self.env,
             hidden=hub,
+            work=self.owner.home.work,
             storage=hub / "storage",
             cache=hub / "cache",
             tag=PROCESS_TAG,

@@ -153,6 +153,10 @@ class Owner:
         self.home.root.mkdir(mode=0o700, exist_ok=True)
         # The working folder stays the one that the mount covers, so its files can be copied.
         mount = f'cd "$0" && mount -t tmpfs -o size={size} small "$0" && cp -a . "$0" && cd'
+        if self.home.work_entry.is_symlink():  # a home on a disk of its own keeps its workspaces
+            self.home.work.rename(self.home.root / "inside")
+            self.home.work_entry.unlink()
+            (self.home.root / "inside").rename(self.home.work_entry)
         unshare = (program("unshare"), "-rm", "sh", "-c", f'{mount} && exec "$@"', self.home.root)
         hub = self.serve(prefix=unshare)
         pid = hub.process.pid

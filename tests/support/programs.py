@@ -18,6 +18,7 @@ _PINNED = {
         PROGRAMS / "toolchains" / "bin",
     ),
     **dict.fromkeys(("docker-compose", "kustomize"), PROGRAMS / "manifests" / "bin"),
+    "mvn": PROGRAMS / "maven" / "bin",
     "esbuild": PROGRAMS / "board" / "node_modules" / ".bin",
     **dict.fromkeys(("node", "npm", "ntfy"), CONDA_BIN),
 }

@@ -33,6 +33,8 @@ def disk_use(home: Home) -> DiskUse:
     sizes = Counter[str]()
     linked: set[tuple[int, int]] = set()
     pending = [(str(home.root), "")]
+    if home.work_entry.is_symlink():
+        pending.append((str(home.work), "clones"))
     while pending and time.monotonic() < deadline:
         folder, kind = pending.pop()
         # A clone may be at work there, or have closed a folder.

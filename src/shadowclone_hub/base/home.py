@@ -8,6 +8,7 @@ from typing import Self
 import attrs
 
 from shadowclone_hub.base.files import replace_file
+from shadowclone_hub.base.work_folder import make_work_folder
 
 HOME_VARIABLE = "SHADOWCLONE_HUB_HOME"
 DEFAULT_HOME = "~/.shadowclone-hub"
@@ -18,7 +19,6 @@ _FOLDERS = (
     "state/logs",
     "state/scratch",
     "state/secrets",
-    "work",
     "objects",
     "sandboxes",
     "caches",
@@ -47,6 +47,7 @@ class Home:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name in _FOLDERS:
             (self.root / name).mkdir(mode=0o700, exist_ok=True)
+        make_work_folder(self.work_entry)
         # A restored backup may have lost the mode.
         self.state.chmod(0o700)
 
@@ -113,9 +114,19 @@ class Home:
         """The file behind the lock of this name."""
         return self.state / "locks" / f"{name}.lock"
 
+    @property
+    def work_entry(self) -> Path:
+        """The folder of the workspaces, or a symlink to it."""
+        return self.root / "work"
+
+    @property
+    def work(self) -> Path:
+        """The folder of the workspaces, which may lie beside the home."""
+        return Path(os.path.realpath(self.work_entry))
+
     def workspace(self, clone_id: str) -> Path:
         """The clone's own checkout, in which its agent works."""
-        return self.root / "work" / clone_id
+        return self.work / clone_id
 
     def objects(self, clone_id: str) -> Path:
         """The commits that only this clone is given, and the notes on its workspace."""

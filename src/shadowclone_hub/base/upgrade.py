@@ -23,6 +23,7 @@ from shadowclone_hub.base.errors import UpgradeDue
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock, is_held
 from shadowclone_hub.base.text import choices
+from shadowclone_hub.base.work_folder import move_out_of_dot_folder
 
 RUNNER_MODULE = "shadowclone_hub.runner"
 
@@ -170,6 +171,7 @@ def _migrate(home: Home, db: Database) -> None:
     # Each release chooses anew which variables it stores, and 0.2.0 stored them all.
     for file in home.state.glob(f"*{home.environment_file.name}*"):
         file.unlink()
+    move_out_of_dot_folder(home.work_entry)
     with db.transaction():
         db.migrate()
         if db.value("SELECT 1 FROM sqlite_master WHERE name = 'drained'"):

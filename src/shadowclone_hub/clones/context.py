@@ -48,6 +48,7 @@ class NodeContext:
             workspace=home.workspace(clone.id),
             environ=self.environ,
             hidden=home.root,
+            work=home.work,
             storage=home.sandbox_folder(clone.id) / "shop",  # the name that stored homes have
             cache=home.repository_folder(repository.path) / "packages",
             folder=repository.folder,

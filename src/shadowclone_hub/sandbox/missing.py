@@ -69,6 +69,6 @@ def _can_be_granted(policy: Policy, path: Path) -> bool:
         str(path).isprintable()
         and path != Path("/tmp")
         and not policy.user_home.is_relative_to(path)
-        and not any(map(path.is_relative_to, (policy.hidden, policy.workspace, *_OWN)))
+        and not any(map(path.is_relative_to, (*policy.hubs_folders, policy.workspace, *_OWN)))
         and Path(os.path.realpath(path)) not in login_paths(policy)
     )

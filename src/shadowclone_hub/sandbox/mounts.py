@@ -9,6 +9,7 @@ from shadowclone_hub.base.symlinks import is_plain
 from shadowclone_hub.sandbox.bubblewrap import Mount, is_system
 from shadowclone_hub.sandbox.environment import CA_VARIABLES
 from shadowclone_hub.sandbox.managers import managed_paths, manager_folders
+from shadowclone_hub.sandbox.neighbours import neighbour_symlinks
 from shadowclone_hub.sandbox.policy import Policy, Share
 from shadowclone_hub.sandbox.toolchains import passes_symlink_in, search_folders, toolchains
 
@@ -58,7 +59,7 @@ def owners_mounts(
         granted.append(str(policy.checkout))  # read-only, unless it is itself --writable
     grants = [_granted(path, granted, writable=path in policy.writable) for path in granted]
     grants = [mount for mount in grants if mount.source and mount.source.exists()]
-    secrets = [policy.hidden, *(() if logins else login_paths(policy))]
+    secrets = [*policy.hubs_folders, *(() if logins else login_paths(policy))]
     grants += list(_covers(grants, secrets))
     mounts |= {mount.target: mount for mount in grants}
     mounts |= {path: Mount.covering(path) for path in _outermost(filter(is_system, secrets))}
@@ -67,7 +68,7 @@ def owners_mounts(
         for path in tools
         if path.is_absolute()
         and os.access(path, os.F_OK)
-        and not path.is_relative_to(policy.hidden)
+        and not any(map(path.is_relative_to, policy.hubs_folders))
         and (not is_system(path) or any(map(path.is_relative_to, (*homes, *secrets))))
     }
     for path in sorted(wanted):
@@ -77,8 +78,8 @@ def owners_mounts(
         elif cover.writable and _is_plain_below(cover, path):
             mounts[path] = Mount.shown(path)  # the owner runs it unconfined
     shown = [mount for mount in mounts.values() if mount.target in wanted and not mount.symlink]
-    mounts |= {mount.target: mount for mount in (*_covers(shown, secrets), Mount(policy.hidden))}
-    return [*mounts.values(), *_pins(mounts, home)]
+    mounts |= {mount.target: mount for mount in (*_covers(shown, secrets), *_hubs_mounts(policy))}
+    return [*mounts.values(), *_pins(mounts, home), *neighbour_symlinks(policy, mounts.values())]
 
 
 def workspace_mounts(
@@ -151,6 +152,13 @@ def login_paths(policy: Policy) -> set[Path]:
         for name in (default, policy.environ.get(variable) or default):
             paths += [policy.user_home / name, policy.user_home / name / file]
     return {Path(os.path.realpath(path)) for path in set(paths)}
+
+
+def _hubs_mounts(policy: Policy) -> Iterator[Mount]:
+    """Hide the hub's folders. What was installed under the workspace's former path still works."""
+    yield from map(Mount, policy.hubs_folders)
+    if policy.work in policy.hubs_folders:
+        yield Mount(policy.hidden / "work", policy.work, symlink=True)
 
 
 def _covers(mounts: Iterable[Mount], secrets: Iterable[Path]) -> Iterator[Mount]:

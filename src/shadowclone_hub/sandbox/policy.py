@@ -27,6 +27,7 @@ class Policy:
     storage: Path  # this room's own, per clone, with the lasting home. It goes with the workspace.
     cache: Path  # this room's own, per repository: what setups fetched
     folder: str = ""  # below the workspace, where the agent, the setup and the check start
+    work: Path | None = None  # the folder of all workspaces, which may lie outside `hidden`
     checkout: Path | None = None  # the owner's. What mise trusts there, it trusts in the workspace.
     variables: Variables = attrs.field(default=NO_VARIABLES, repr=False)  # from --env
     tag: Variables = NO_VARIABLES  # in every process's environment, so that it is found
@@ -43,6 +44,13 @@ class Policy:
     def start(self) -> Path:
         """The folder in which the agent, the setup and the check start."""
         return self.workspace / self.folder
+
+    @property
+    def hubs_folders(self) -> tuple[Path, ...]:
+        """The hub's home and, if that lies elsewhere, the folder of the workspaces."""
+        if self.work is None or self.work.is_relative_to(self.hidden):
+            return (self.hidden,)
+        return self.hidden, self.work
 
     @property
     def home(self) -> Path:

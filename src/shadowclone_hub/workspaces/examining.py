@@ -5,6 +5,7 @@ beside the folder itself says that it is half made or half removed, and holds no
 """
 
 import contextlib
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -51,7 +52,10 @@ async def examine(ws: Workspace, *, is_merged: bool) -> Examined:
 def set_folder_aside(ws: Workspace, place: Path) -> Path:
     """Move the workspace's folder into `place`, where nothing removes it, and return its path."""
     place.mkdir(mode=0o700, exist_ok=True)
-    return ws.path.replace(tempfile.mkdtemp(dir=place, prefix=f"{ws.id}-"))
+    aside = Path(tempfile.mkdtemp(dir=place, prefix=f"{ws.id}-"))
+    aside.rmdir()
+    shutil.move(ws.path, aside)  # the home may have moved to another disk without its workspaces
+    return aside
 
 
 @in_one_sandbox

@@ -47,7 +47,7 @@ def link_skills(
     left_out = [f"The skill {skill}, {words}" for skill, words in tainted.items()]
     shares = [*map(Share, plugins + local)]
     if confined:
-        guarded = [configuration.folder / "auth.json", request.policy.hidden]
+        guarded = [configuration.folder / "auth.json", *request.policy.hubs_folders]
         guarded += [configuration.folder.resolve(), *(path.resolve() for path in guarded)]
         shares += _with_symlinks(request, [own, shared], guarded, left_out)
     return shares, left_out

@@ -164,7 +164,7 @@ def _make_harmless(home: Home, staged: Home, present: _Present, file: Path) -> R
             )
             restored.stopped = stop_clones(store)
             restored.paused = Schedules(db, store.clock).pause(Pause.RESTORED)
-            folders = {folder.name for folder in home.workspace("").iterdir()}
+            folders = {folder.name for folder in home.work.iterdir()}
             restored.unlisted = sorted(folders - all_clones(store).keys())
     except DiskFull:
         raise
@@ -236,7 +236,7 @@ def _swap(home: Home, staged: Home, restored: Restored) -> None:
     replaced = Home(tempfile.mkdtemp(dir=home.root, prefix=prefix))
     for id in restored.set_aside:
         replaced.workspace(id).parent.mkdir(exist_ok=True)
-        home.workspace(id).rename(replaced.workspace(id))
+        shutil.move(home.workspace(id), replaced.workspace(id))
     home.state.rename(replaced.state)
     staged.state.rename(home.state)
     _flush(home.root)

@@ -117,7 +117,8 @@ def _paths(typed: Iterable[str]) -> Iterable[str]:
     """Parse paths to show to a sandbox, and refuse those that it must never see."""
     for spelled in map(typed_path, typed):
         path = spelled.resolve()
-        if path.is_relative_to(resources.home().root) or path == Path("/"):
+        home = resources.home()
+        if any(map(path.is_relative_to, (home.root, home.work))) or path == Path("/"):
             raise OwnerError(f"{path} is never shown to a sandbox. Name what the clone needs.")
         if Path.home().resolve().is_relative_to(path):
             warn(f"{path} holds your whole home, with its keys and logins.")
