@@ -128,7 +128,7 @@ def is_system(path: Path | str) -> bool:
 def installed(environ: Variables) -> str:
     """Return the path of bwrap, or raise an `OwnerError` if this machine cannot have a sandbox."""
     if sys.platform != "linux":
-        raise OwnerError("The sandbox needs Linux. Use --mode ask.")
+        raise OwnerError("The sandbox needs Linux. Use --mode ask, or run a node in a container.")
     if platform.machine() not in seccomp.MACHINES:
         raise OwnerError(
             f"The sandbox needs x86_64 or aarch64, and this is {platform.machine()}. "
