@@ -278,4 +278,4 @@ def test_a_stopped_hub_says_why_it_cannot_stop_another_nodes_clones(owner, own_h
     own_hub.join("laptop")
     own_hub.stop()
     warning = run_here(owner, "lock", "--stop-clones").stderr
-    assert "laptop may have clones that go on. It cannot be reached while the hub" in warning
+    assert "may have clones or schedules that go on. It cannot be reached while the hub" in warning

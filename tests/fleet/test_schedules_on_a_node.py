@@ -6,6 +6,8 @@ import pytest
 import trio
 
 from shadowclone_hub import api
+from tests.support.machine import FakeMachine
+from tests.support.nodes import run_node
 from tests.support.puppet import set_up_puppet
 from tests.support.sign_in import connect, sign_in
 from tests.support.waiting import until
@@ -97,3 +99,18 @@ def test_a_restore_pauses_the_schedules_and_says_so(desk, tmp_path):
     desk.set_up("backup", tmp_path / "backup")
     assert id in desk.set_up("restore", tmp_path / "backup")
     assert pauses(desk) == {"nightly": "restored"}
+
+
+async def test_a_node_learns_that_its_hub_is_locked_and_then_that_it_is_not(hub):
+    dials, heard = trio.open_memory_channel(100)
+    laptop = FakeMachine("laptop")
+    laptop.note_dial = lambda *, is_locked: dials.send_nowait(is_locked)
+    token = hub.join("laptop")
+    hub.configure(locked=True)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(run_node, hub.url, token, laptop)
+        assert await heard.receive()
+        hub.configure(locked=False)
+        while await heard.receive():
+            pass
+        nursery.cancel_scope.cancel()
