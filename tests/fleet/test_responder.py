@@ -54,6 +54,7 @@ async def test_a_snapshot_comes_first_and_a_change_comes_before_its_result(
             "free_slots": 2,
             "is_ending": False,
             "quota": [],
+            "schedules": [],
         },
         "clones": [],
         "removed": [],
