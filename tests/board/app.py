@@ -16,8 +16,7 @@ class AppBoard(Board):
         self.approve(hub.pairing_code())
 
     def begin_sign_in(self):
-        self.page.wait_for_function("() => appState.events")
-        self.page.evaluate("void host.signIn()")
+        self.tap("Sign in")
 
     def approve(self, code):
         self.begin_sign_in()
@@ -28,10 +27,6 @@ class AppBoard(Board):
 
     def show(self, id=None):
         self.page.goto(f"{self.url}?clone={id or ''}")
-        if id:
-            self.button("Open").or_(self.main.get_by_role("tab")).first.wait_for()
-            if self.button("Open").is_visible():
-                self.tap("Open")
 
     def links(self):
         self.page.evaluate("0")  # lets Playwright deliver its events

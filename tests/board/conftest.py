@@ -2,6 +2,10 @@ import pkgutil
 
 import pytest
 
+from shadowclone_hub.base.clock import utc_now
+from tests.board.staged import StagedMachine
+from tests.support.hub import ServedHub
+
 # Each host's subclass of `Board`, by name, since Playwright is slow to import.
 HOSTS = {"chat": "tests.board.chat:ChatBoard", "app": "tests.board.app:AppBoard"}
 
@@ -26,3 +30,22 @@ def page(browser):
 def board(request, page):
     """The board in each host. A test calls `sign_in`, and then `show`."""
     return pkgutil.resolve_name(HOSTS[request.param])(page)
+
+
+@pytest.fixture
+def chat(page, staged_hub):
+    """The board in a chat, signed in, for what is the same in each host or only in a chat."""
+    board = pkgutil.resolve_name(HOSTS["chat"])(page)
+    board.sign_in(staged_hub)
+    return board
+
+
+@pytest.fixture
+def machine():
+    return StagedMachine()
+
+
+@pytest.fixture
+def staged_hub(tmp_path, machine):
+    with ServedHub(tmp_path / "hub", machine=machine, clock=utc_now) as served:
+        yield served

@@ -6,7 +6,7 @@ from pathlib import Path
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.programs import program
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, until
 
 READS = ("list", "get")
 _ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
@@ -16,11 +16,17 @@ _ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 def chromium(home):
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program("chromium-headless-shell"),
-            args=[_ONLY_LOOPBACK, "--no-proxy-server"],
-            env={"HOME": str(home), "PATH": "/usr/bin:/bin"},
-        )
+        yield launch(playwright.chromium, home)
+
+
+def launch(browser_type, home, *, keeps_pages=False):
+    """Only with `keeps_pages` has the browser its cache for Back."""
+    return browser_type.launch(
+        executable_path=program("chromium-headless-shell"),
+        args=[_ONLY_LOOPBACK, "--no-proxy-server"],
+        ignore_default_args=["--disable-back-forward-cache"] * keeps_pages,
+        env={"HOME": str(home), "PATH": "/usr/bin:/bin"},
+    )
 
 
 @contextlib.contextmanager
@@ -89,7 +95,24 @@ class Board:
         self.main.get_by_role("tab", name=name).tap()
 
     def type(self, label, text):
-        self.main.get_by_label(label).fill(text)
+        self.main.get_by_label(label, exact=True).and_(self.main.locator("textarea, input")).fill(
+            text
+        )
+
+    def choose(self, action):
+        """Tap an action in the clone's menu."""
+        self.tap("More actions")
+        self.main.get_by_role("dialog").get_by_role("button", name=action, exact=True).tap()
+
+    def refresh_until(self, words):
+        until(lambda: words in self.main.text_content() or self.tap("Refresh"), repr(words))
+
+    def file(self, path):
+        """A file of the tab Changes."""
+        return self.main.locator("article.file", has=self.main.page.get_by_text(path, exact=True))
+
+    def top_of(self, locator):
+        return round(locator.evaluate("element => element.getBoundingClientRect().top"))
 
     def pick(self, name, data, media_type="image/png"):
         file = {"name": name, "mimeType": media_type, "buffer": data}

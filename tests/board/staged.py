@@ -8,13 +8,23 @@ import attrs
 from PIL import Image, ImageDraw
 
 from shadowclone_hub.base.clock import utc_now
+from shadowclone_hub.clones.answers import PERMISSION_OPTIONS
 from shadowclone_hub.model.calls import Get
-from shadowclone_hub.model.changes import ChangedFile, ChangeLists, IgnoredPath, ListedCommit
+from shadowclone_hub.model.changes import (
+    ChangedFile,
+    ChangeLists,
+    FolderEntry,
+    IgnoredPath,
+    ListedCommit,
+)
+from shadowclone_hub.model.ci import Ci
+from shadowclone_hub.model.findings import Finding
 from shadowclone_hub.model.results import (
     UNFINISHED,
     Base,
     Changes,
     Check,
+    CloneWarning,
     Detail,
     Details,
     Message,
@@ -22,40 +32,52 @@ from shadowclone_hub.model.results import (
     Question,
     Quota,
     Step,
+    TurnSummary,
     Usage,
 )
+from shadowclone_hub.model.runs import LastRun
 from tests.support.machine import FakeMachine
 
-# A width, a theme and a text size in percent.
-LOOKS = [(320, "light", 200), (320, "dark", 100), (390, "light", 100), (430, "dark", 200)]
-DIFF = """\
-diff --git a/src/cart/total.ts b/src/cart/total.ts
-index 83db48f..bf269f4 100644
---- a/src/cart/total.ts
-+++ b/src/cart/total.ts
-@@ -8,7 +8,8 @@ export function total(cart: Cart) {
+PATCHES = {
+    "src/cart/total.ts": """\
+@@ -8,9 +8,10 @@ export function total(cart: Cart) {
    const items = cart.items;
 -  let sum = 0;
 -  for (const i of items) sum += i.price;
++  // Floats lose a cent.
 +  const cents = items.map(toCents);
 +  const sum = cents.reduce(add, 0);
    const tax = taxFor(cart.country);
 -  return sum * (1 + tax);
 +  return Math.round(sum * (1 + tax));
  }
-diff --git a/src/cart/total.test.ts b/src/cart/total.test.ts
-new file mode 100644
---- /dev/null
-+++ b/src/cart/total.test.ts
+""",
+    "src/cart/total.test.ts": """\
 @@ -0,0 +1,3 @@
 +test("adds in cents", () => {
 +  expect(total(cartOf(0.1, 0.2))).toBe(30);
 +});
+""",
+}
+REPORT = """\
+Prices are now added in cents, and rounded once.
+
+They were added as floats, so `0.1 + 0.2` lost a cent.
+
+- **Totals** round after tax.
+- A new test covers it, as [the guide](https://money.example/cents) advises.
+
+| Cart | Before | After |
+| --- | --- | --- |
+| 0.10 + 0.20 | 0.31 | 0.30 |
 """
 CHANGES = ChangeLists(
     commits=(ListedCommit(commit="3f9c2ab", subject="Add prices in cents"),),
     files=(
-        ChangedFile(path="src/cart/total.ts", status="modified", added=3, removed=3),
+        ChangedFile(path="src/cart/total.ts", status="modified", added=4, removed=3),
+        ChangedFile(
+            path="package-lock.json", status="modified", added=212, removed=40, generated=True
+        ),
         ChangedFile(path="src/cart/total.test.ts", status="added", added=3, removed=0),
     ),
     ignored=(IgnoredPath(path="reports/cart.png"),),
@@ -87,8 +109,19 @@ class StagedMachine(FakeMachine):
         self.set_status(**status)
         self.details = {}
         self.lists = CHANGES
-        self.pages = {"diff": DIFF, "file": "Folder .:\n  src/\n  README.md\n"}
-        self.pages["log"] = "09:41:02 run: npm test\n    42 passed\n09:41:20 said: Done.\n"
+        self.patches = PATCHES
+        self.entries = (
+            FolderEntry(name="README.md", kind="file"),
+            FolderEntry(name="src", kind="folder"),
+        )
+        self.text = "09:41:02 run: npm test\n    42 passed\n09:41:20 said: Done.\n"
+        ended = {"agent": "claude", "commit": "3f9c2ab", "ended_at": utc_now()}
+        self.turns = (
+            TurnSummary(
+                number=1, report="Prices are now added in cents.", checked="failed", **ended
+            ),
+            TurnSummary(number=2, report="Added a test of `total`.", checked="passed", **ended),
+        )
 
     def set_status(self, **fields):
         self._report = attrs.evolve(
@@ -106,6 +139,8 @@ class StagedMachine(FakeMachine):
             "send": True,
             "stop": not has_ended or clone.resume_at,
             "publish": has_ended and clone.changes,
+            **dict.fromkeys(("merge", "preview"), clone.checked == "passed"),
+            **dict.fromkeys(("run", "undo"), has_ended),
             "archive": has_ended and not clone.archived,
         }
         actions = [operation for operation in applies if applies[operation]]
@@ -126,22 +161,31 @@ class StagedMachine(FakeMachine):
             return attrs.evolve(detail, image=picture)
         if call.view == "changes":
             return attrs.evolve(detail, text="Words that the board does not read", lists=self.lists)
-        return attrs.evolve(detail, text=self.pages.get(call.view))
+        if call.view == "turns":
+            return attrs.evolve(detail, text="", turns=self.turns)
+        if call.view == "diff":
+            return attrs.evolve(detail, text=self.patches.get(call.path, ""))
+        if call.view == "file" and not call.path:
+            return attrs.evolve(detail, text="", entries=self.entries)
+        return attrs.evolve(detail, text="" if call.cursor else self.text, resume="log_1")
 
 
-def asking(kind, text, id="q000001", options=()):
+def asking(kind, text, id="q000001", options=(), multiple=False):
+    options = PERMISSION_OPTIONS if kind == "permission" else options
     return {
         "state": "waiting",
-        "questions": [Question(id=id, kind=kind, text=text, options=options)],
+        "questions": [Question(id=id, kind=kind, text=text, options=options, multiple=multiple)],
     }
 
 
-def a_busy_day():
+def a_busy_day(machine):
     def in_hours(hours):
         return utc_now() + timedelta(hours=hours)
 
-    machine = StagedMachine(
-        quota=[Quota("claude", 38, in_hours(3)), Quota("codex", 81, in_hours(1))]
+    machine.set_status(
+        repositories=["acme/shop", "acme/docs"],
+        agents=["claude", "codex", "opencode"],
+        quota=[Quota("claude", 38, in_hours(3)), Quota("codex", 81, in_hours(1))],
     )
     command = "npm install stripe@18 && npm run migrate"
     machine.stage(
@@ -158,14 +202,18 @@ def a_busy_day():
     machine.stage("p7d2w8qe", "Add a dark theme", details=Details(progress=progress), agent="codex")
     done = Details(
         task="The cart's total is sometimes a cent off. Find out why and fix it.",
-        report="Prices were added as floats, so 0.1 + 0.2 lost a cent. They are now added in cents "
-        "and rounded once, after tax. A new test covers it.",
+        report=REPORT,
+        ci=Ci(state="passed"),
+        published=True,
         check=Check(passed=True, commit="3f9c2ab"),
         base=Base(ref="main", commit="91d07ce"),
         behind=2,
         messages=(Message(text="Add a test too.", by="Claude", delivered=True),),
     )
-    changed = {"state": "done", "changes": Changes(2, 6, 3), "checked": "passed"}
+    changed = {"state": "done", "changes": Changes(3, 219, 43), "checked": "passed"}
+    changed["outcome"] = REPORT.splitlines()[0]
+    changed["pull_request"] = "https://github.example/acme/shop/pull/128"
+    changed["actions"] = ["send", "preview", "merge", "run", "undo", "archive"]
     changed["usage"] = Usage(input_tokens=48_200, output_tokens=3100, cost_usd=0.21)
     machine.stage("t5n1c6hz", "Fix the cart's rounding", 12, done, **changed)
     for rank, (agent, changes, passed, report) in enumerate(
@@ -178,16 +226,39 @@ def a_busy_day():
     ):
         details = Details(report=report, check=Check(passed=passed, commit="1", output="2 failed"))
         entry = {"agent": agent, "changes": changes, "group": "g8r2race", "rank": rank}
+        entry["outcome"] = report
         entry["checked"] = "passed" if passed else "failed"
         state = "done" if passed else "failed"
         machine.stage(f"race000{rank}", "Speed up the search", 50, details, state=state, **entry)
-    return machine
 
 
 def add_the_harder_cases(machine):
     machine.stage("m2b8r4ty", "Keep sessions in Postgres", 3, **asking("plan", PLAN, "q000002"))
-    question = asking("question", "Which currency is the default?", "q000003", ["Euro", "Dollar"])
+    question = asking("question", "Which currencies?", "q000003", ["Euro", "Dollar", "Yen"], True)
     machine.stage("w9e3j7ux", "Show prices in local currency", 4, **question)
     limited = {"state": "limited", "resume_at": utc_now() + timedelta(hours=2)}
     reason = "Claude Code is at its usage limit."
     machine.stage("h4s6a1vd", "Translate the help pages", 30, reason=reason, **limited)
+    findings = (
+        Finding(path="src/cart/total.ts", line=11, severity="high", text="An empty cart throws."),
+        Finding(path="README.md", severity="low", text="It still says that `price` is in dollars."),
+    )
+    review = Details(
+        findings=findings, from_="t5n1c6hz", report="The fix is right, but for one case."
+    )
+    machine.stage("r3v1e7ws", "Review of the rounding", 8, review, state="done", kind="review")
+    output = "FAIL src/tax.test.ts\n  expected 1900, received 1899\n1 failed, 41 passed"
+    failed = Details(
+        check=Check(passed=False, commit="1", output=output),
+        state_reason="The check failed. `send` it what to try.",
+        ci=Ci(state="failed", failing=["lint", "test (22)"]),
+        run=LastRun(command="npm run lint", exit=0, output="No problems."),
+    )
+    conflicts = CloneWarning("conflicts", "Its work conflicts with main, in src/tax.ts.")
+    fields = {
+        "state": "failed",
+        "checked": "failed",
+        "changes": Changes(1, 9, 2),
+        "warnings": [conflicts],
+    }
+    machine.stage("f4i1e2dx", "Add the reduced VAT rate", 20, failed, **fields)

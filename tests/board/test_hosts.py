@@ -19,5 +19,5 @@ def test_a_host_passes_on_calls_and_links(board, tmp_path):
         board.show("abcd1234")
         board.tap("Allow")
         assert until(lambda: machine.effects)[0].text == "allow"
-        board.tap("Pull request")
+        board.open("Pull request")
         assert until(board.links) == [url]

@@ -2,6 +2,10 @@
 
 `page_for` joins this folder's files into one page, with no build step. What shows the page is its
 host, and host.d.ts says all that the board asks of one. chat_host.js is the host in a chat.
+
+Each screen is a function of state.js, and main.js lists them. polling.js keeps the screen's clones
+fresh, views.js reads the views that it asks for, and writes.js makes a write and says how it ended.
+All three go through hub.js. drawing.js decides when to draw, and navigation.js which screen.
 """
 
 import base64
@@ -16,19 +20,14 @@ MEDIA_TYPE = "text/html;profile=mcp-app"
 # With no `csp`, a host gives the page no network.
 META = {"ui": {"prefersBorder": True, "availableDisplayModes": ["inline", "fullscreen"]}}
 
-_STYLES = ("board.css",)
-# These share one scope, after the host's script. Only the last runs anything as it loads.
+_STYLES = ("base.css", "controls.css", "screens.css", "code.css")
+# These share one scope, after the host's script. Only the last starts anything as it loads.
 _SCRIPTS = (
-    "dom.js",
-    "hub.js",
-    "state.js",
-    "actions.js",
-    "parts.js",
-    "questions.js",
-    "pages.js",
-    "clone.js",
-    "screens.js",
-    "main.js",
+    *("vendor/preact.min.js", "vendor/markdown-it.min.js", "dom.js", "icons.js", "words.js"),
+    *("state.js", "hub.js", "polling.js", "views.js", "writes.js", "drawing.js", "navigation.js"),
+    *("markdown.js", "parts.js", "sheets.js", "actions.js", "questions.js", "photos.js"),
+    *("composer.js", "standing.js", "overview.js", "patch.js", "changes.js", "files.js"),
+    *("turns.js", "clone.js", "rows.js", "list.js", "race.js", "start.js", "main.js"),
 )
 
 

@@ -1,138 +1,227 @@
-// What the owner can do. A host asks no approval for these calls, so each needs a deliberate tap.
-
-const SETTLE_MS = 700;
-const LONGEST_SIDE = 1568;
-const MOST_PHOTOS = 10;
-// Base64 characters: a multiple of 4, and far below the hub's limit for a request.
-const PART_LENGTH = 128_000;
-
-function canAct() {
-  return !state.running && performance.now() >= state.settledAt;
-}
-
-function settle() {
-  state.settledAt = performance.now() + SETTLE_MS;
-  setTimeout(draw, SETTLE_MS + 20);
-}
+// What the owner can do to a clone, apart from answering it and sending it a message.
 
 /**
+ * Each action that makes sense now, the likeliest first.
  * @param {Clone} clone
- * @param {string} key which button this is
- * @param {{done: string, deed: string}} words for the owner, and for the model
- * @param {() => Promise<string>} work
+ * @returns {Action[]}
  */
-async function act(clone, key, { done, deed }, work) {
-  if (!canAct()) {
-    return;
-  }
-  Object.assign(state, { running: key, confirming: "", outcome: null });
-  draw();
-  try {
-    const warning = await work();
-    state.outcome = { id: clone.id, at: key, text: `${done} ${warning}`, failed: false };
-    host.tellModel?.(`Clone ${clone.id}: ${deed}.`);
-  } catch (error) {
-    const unsure = error instanceof Refused && error.mayHaveRun;
-    const text = unsure
-      ? "No answer came, so this may or may not have happened. Tap again: it will not run twice."
-      : messageOf(error);
-    state.outcome = { id: clone.id, at: key, text, failed: true };
-  }
-  state.wroteAt = Date.now();
-  await refreshNow();
-  endNap();
-  state.running = "";
-  settle();
-  draw();
+function actionsOf(clone) {
+  const isReviewable = Boolean(clone.changes?.files) && clone.kind !== "review" && !clone.stale;
+  const stopping =
+    hasEnded(clone) && !clone.resume_at && isPreviewLive(clone) ? "End the preview" : "Stop";
+  /** @type {[boolean, string, IconName, (clone: Clone) => void][]} */
+  const all = [
+    [allows(clone, "merge"), "Merge", "merge", askToMerge],
+    [allows(clone, "publish"), "Publish", "upload", askToPublish],
+    [allows(clone, "preview"), "Preview", "window", startPreview],
+    [allows(clone, "stop"), stopping, "stop", askToStop],
+    [isReviewable, "Ask for a review", "eye", askForReview],
+    [allows(clone, "run"), "Run a command", "terminal", askToRun],
+    [allows(clone, "undo"), "Undo the last turn", "undo", askToUndo],
+    [allows(clone, "send"), "Rename", "pencil", askForTitle],
+    [allows(clone, "archive"), "Archive", "archive", archive],
+    [allows(clone, "archive"), "Discard its work", "bin", discard],
+  ];
+  return all
+    .filter(([applies]) => applies)
+    .map(([, label, mark, begin]) => ({
+      label,
+      mark,
+      begin: () => begin(clone),
+      isGrave: mark === "bin",
+    }));
 }
 
-/** @type {Map<string, {done: string, deed: string}>} by a question's kind and its answer */
-const VERDICTS = new Map([
-  ["permission allow", { done: "Allowed.", deed: "allowed the permission" }],
-  ["permission always", { done: "Allowed from now on.", deed: "always allowed the permission" }],
-  ["permission deny", { done: "Denied.", deed: "denied the permission" }],
-  ["plan approve", { done: "Approved. It starts the work.", deed: "approved the plan" }],
-]);
+/** @param {Clone} clone */
+function isPreviewLive({ preview }) {
+  return ["waiting", "starting", "running"].includes(preview?.state ?? "");
+}
 
-/** @param {Clone} clone @param {Question} question @param {string} text @param {string} key */
-function answer(clone, question, text, key) {
-  const { done, deed } = VERDICTS.get(`${question.kind} ${text}`) ?? {
-    done: "Answer sent.",
-    deed: question.kind === "plan" ? "replied to the plan" : "answered the question",
+/** @param {string} title @param {string} words @param {string} classes @param {string} yes @param {Deed} deed */
+function askFirst(title, words, classes, yes, deed) {
+  showSheet(() => ({
+    title,
+    body: [h("p", {}, words), sheetButtons(title, classes, yes, () => act(deed))],
+  }));
+}
+
+/** @param {Clone} clone */
+function askToStop(clone) {
+  const words = { label: "Stop", done: "Stopped.", told: "stopped it" };
+  const effect = "Its work is saved, any preview ends, and a message makes it go on.";
+  askFirst(
+    "Stop this clone?",
+    effect,
+    ".danger",
+    "Stop it",
+    plainDeed(clone, { operation: "stop" }, words),
+  );
+}
+
+/** @param {Clone} clone */
+function askToMerge(clone) {
+  const deed = plainDeed(
+    clone,
+    { operation: "merge" },
+    { label: "Merge", done: "", told: "asked to merge it" },
+  );
+  deed.done = ({ merged }) => (merged ? "Merged." : "Not merged yet.");
+  const effect =
+    "Any check must first pass on the result, and so must a pull request's CI. Merged work " +
+    "becomes yours, and cannot be undone from here.";
+  askFirst(`Merge into ${clone.base?.ref ?? "its base"}?`, effect, ".primary", "Merge it", deed);
+}
+
+/** @param {Clone} clone */
+function askToPublish(clone) {
+  const key = `squash ${clone.id}`;
+  const publish = () => {
+    const args = { operation: "publish", squash: Boolean(draftOf(key)) || undefined };
+    const deed = plainDeed(clone, args, {
+      label: "Publish",
+      done: "Published.",
+      told: "published it",
+    });
+    act({ ...deed, after: () => state.drafts.delete(key) });
   };
-  return act(clone, key, { done, deed: `${deed} ${question.id}` }, async () => {
-    const warning = await writeTo(clone, "answer", { question: question.id, text });
-    state.drafts.delete(question.id);
-    return warning;
-  });
+  const squash = () => toggleChoice(key, "yes");
+  showSheet(() => ({
+    title: "Publish this work?",
+    body: [
+      h(
+        "p",
+        {},
+        "Its branch is pushed, with a draft pull request on GitHub. Its code then runs in your CI.",
+      ),
+      h(".rows", {}, checkRow(Boolean(draftOf(key)), squash, "Squash its new commits into one")),
+      sheetButtons("publish", ".primary", "Publish it", publish),
+    ],
+  }));
 }
 
-/** @param {Clone} clone @param {string} key */
-function send(clone, key) {
-  const photos = state.photos.get(clone.id) ?? [];
-  const draft = state.drafts.get(clone.id) ?? "";
-  const text = draft.trim() || "Look at what I attached.";
-  const deed = `sent a message${photos.length ? ` with ${counted(photos.length, "photo")}` : ""}`;
-  return act(clone, key, { done: "Message sent.", deed }, async () => {
-    for (const photo of photos.filter((each) => !each.attached)) {
-      await attach(clone, photo);
-    }
-    const warning = await writeTo(clone, "send", { text });
-    // What was typed or picked meanwhile is for the next message.
-    const typed = state.drafts.get(clone.id) ?? "";
-    const unsent = state.photos.get(clone.id)?.filter((photo) => !photos.includes(photo));
-    state.drafts.set(clone.id, typed.startsWith(draft) ? typed.slice(draft.length) : typed);
-    state.photos.set(clone.id, unsent ?? []);
-    return warning;
-  });
+/** @param {Clone} clone @param {number} [turn] to whose end it goes */
+function askToUndo(clone, turn) {
+  const target = turn === 0 ? "the start" : `the end of turn ${turn}`;
+  const title = turn === undefined ? "Undo the last turn?" : `Go to ${target}?`;
+  const told = turn === undefined ? "undid its last turn" : `took it to ${target}`;
+  const deed = plainDeed(clone, { operation: "undo", turn }, { label: "Undo", done: "", told });
+  deed.done = (after) => (isBusy(after) ? "It is being put back." : "It is put back.");
+  const effect =
+    "Its files, its branch and its conversation go back to how they were then. Undone turns are " +
+    "kept, so you can go forward again under Turns.";
+  askFirst(title, effect, ".primary", "Go there", deed);
 }
 
-/** @param {Clone} clone @param {Photo} photo */
-async function attach(clone, photo) {
-  const base64 = photo.url.slice(photo.url.indexOf(",") + 1);
-  const size = atob(base64).length;
-  for (let start = 0; start < base64.length; start += PART_LENGTH) {
-    const data = base64.slice(start, start + PART_LENGTH);
-    await writeTo(clone, "attach", { name: photo.name, data, offset: (start / 4) * 3, size });
+/** @param {Clone} clone */
+function askToRun(clone) {
+  const key = `command ${clone.id}`;
+  const run = () => {
+    const args = { operation: "run", command: draftOf(key).trim() || undefined };
+    const words = {
+      label: "Run",
+      done: "Its output shows under Overview.",
+      told: "ran a command on its work",
+    };
+    act(plainDeed(clone, args, words));
+  };
+  const asTyped = { autocapitalize: "off", autocorrect: false, spellcheck: false, maxlength: 4000 };
+  const takesCommands = clone.mode !== "ask";
+  showSheet(() => ({
+    title: "Run a command",
+    body: [
+      h("p", {}, "It runs on the clone's work, with no model, and what it changes is undone."),
+      takesCommands
+        ? draftField(key, "A command, or nothing for the check", asTyped, "textarea.mono")
+        : h("p.soft", {}, "Only the check can be run here, since the mode ask has no sandbox."),
+      sheetButtons("run", ".primary", draftOf(key).trim() ? "Run it" : "Run the check", run),
+    ],
+  }));
+}
+
+/** @param {Clone} clone */
+function askForTitle(clone) {
+  const key = `title ${clone.id}`;
+  state.drafts.set(key, clone.title);
+  const rename = () => {
+    const args = { operation: "send", title: draftOf(key).trim() };
+    const deed = plainDeed(clone, args, { label: "Rename", done: "Renamed.", told: "renamed it" });
+    act({ ...deed, subject: key });
+  };
+  showSheet(() => ({
+    title: "Rename",
+    body: [
+      draftField(key, "Title", { maxlength: 120 }, "input"),
+      sheetButtons("rename", ".primary", "Save", rename, Boolean(draftOf(key).trim())),
+    ],
+  }));
+}
+
+/** @param {Clone} clone */
+function askForReview(clone) {
+  const key = `review ${clone.id}`;
+  const review = () => {
+    const task = draftOf(key).trim() || undefined;
+    const args = { operation: "start", id: undefined, kind: "review", from: clone.id, task };
+    const told = `started it, as a review of ${clone.id}`;
+    const deed = plainDeed(clone, args, { label: "Review", done: "The review has started.", told });
+    /** @param {Written} written */
+    const after = (written) => {
+      state.drafts.delete(key);
+      here()?.id === clone.id && openClone(written.clone);
+    };
+    act({ ...deed, after });
+  };
+  showSheet(() => ({
+    title: "Ask for a review",
+    body: [
+      h("p", {}, "A new clone reads and tests this work, with another agent if there is one."),
+      draftField(key, "What to look at (optional)"),
+      sheetButtons("review", ".primary", "Start the review", review),
+    ],
+  }));
+}
+
+/** @param {Clone} clone */
+function archive(clone) {
+  const words = {
+    label: "Archive",
+    done: "Archived. A message brings it back.",
+    told: "archived it",
+  };
+  act(plainDeed(clone, { operation: "archive" }, words));
+}
+
+/** The node names what would be lost, and the owner confirms that. @param {Clone} clone */
+function discard(clone) {
+  const words = {
+    label: "Discard its work",
+    done: "Its work is thrown away.",
+    told: "discarded its work",
+  };
+  act(plainDeed(clone, { operation: "archive", discard: true }, words));
+}
+
+/** A browser opens a tab only straight after a tap, so that takes another. @param {Clone} clone */
+function startPreview(clone) {
+  const words = {
+    label: "Preview",
+    done: "Its preview can be opened under Overview.",
+    told: "asked for a preview",
+  };
+  /** @param {Written} written */
+  const after = ({ url, expires_at }) =>
+    url && state.previews.set(clone.id, { url, until: Date.parse(expires_at ?? "") });
+  act({ ...plainDeed(clone, { operation: "preview" }, words), after });
+}
+
+/** @param {Clone} clone @param {string} url @returns {Promise<boolean>} */
+async function openLink(clone, url) {
+  const isOpen = /^https?:\/\//.test(url) && (await host.openLink(url));
+  if (!isOpen) {
+    const deed = plainDeed(clone, { operation: "open" }, { label: "Open", done: "", told: "" });
+    const text = `It did not open from here. Copy its address into a browser: ${url}`;
+    state.outcomes.set(deed.subject, { deed, tone: "warn", text });
+    drawNews();
   }
-  photo.attached = true;
-}
-
-/** @param {Clone} clone @param {File[]} files */
-async function addPhotos(clone, files) {
-  state.outcome = null;
-  for (const file of files) {
-    const url = await asSmallJpeg(file).catch(() => null);
-    const photos = state.photos.get(clone.id) ?? [];
-    if (url && photos.length < MOST_PHOTOS) {
-      const photo = { name: `photo-${randomHex(4)}.jpg`, url, attached: false };
-      state.photos.set(clone.id, [...photos, photo]);
-    } else {
-      const text = url
-        ? `A message takes ${MOST_PHOTOS} photos at most. Send these first.`
-        : "That file is not a picture that this browser can read. Pick a JPEG or a PNG.";
-      state.outcome = { id: clone.id, at: "send", text, failed: true };
-    }
-  }
-  draw();
-}
-
-/** Drawing it anew also drops a photo's location. @param {File} file */
-async function asSmallJpeg(file) {
-  const picture = await createImageBitmap(file);
-  const scale = Math.min(1, LONGEST_SIDE / Math.max(picture.width, picture.height));
-  const canvas = document.createElement("canvas");
-  canvas.width = Math.max(1, Math.round(picture.width * scale));
-  canvas.height = Math.max(1, Math.round(picture.height * scale));
-  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  pen.fillStyle = "white"; // a JPEG would show black where a picture is clear
-  pen.fillRect(0, 0, canvas.width, canvas.height);
-  pen.imageSmoothingQuality = "high";
-  pen.drawImage(picture, 0, 0, canvas.width, canvas.height);
-  return canvas.toDataURL("image/jpeg", 0.85);
-}
-
-/** @param {number} count @param {string} noun */
-function counted(count, noun) {
-  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+  return isOpen;
 }

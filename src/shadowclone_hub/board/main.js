@@ -1,130 +1,103 @@
-// Starts the board, moves between its screens, and tells when it is seen.
+// Puts the page together, and starts the board.
 
-let drawnLayout = "";
+const SCREENS = {
+  board: boardScreen,
+  race: raceScreen,
+  start: startScreen,
+  card: cardScreen,
+  clone: cloneScreen,
+  file: fileScreen,
+};
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+// What sticks below the top bar, or is scrolled to, must know the bars' heights.
+const barWatcher = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    document.documentElement.style.setProperty(`--${target.localName}`, `${target.clientHeight}px`);
+  }
+});
 
-function draw() {
+/** @param {Element | null} bar */
+function watchBar(bar) {
+  bar && barWatcher.observe(bar);
+}
+
+/** @param {string} why */
+function welcome(why) {
+  const signIn = button(".action.primary", () => host.signIn?.(), "Sign in");
+  const what = h("p.title", {}, "Your coding agents, from your phone.");
+  return h(
+    ".page.welcome",
+    {},
+    logo(),
+    h("h1", {}, "Shadowclone"),
+    what,
+    h("p.soft", {}, withCode(why)),
+    signIn,
+  );
+}
+
+function wholePage() {
+  const { trouble } = state;
+  if (host.signIn && trouble instanceof Unreachable && trouble.why === "signed_out") {
+    return welcome(trouble.message);
+  }
+  shownQuestions.clear();
   const place = here();
-  // A tap that was aimed at one question must not land on another that took its place.
-  const layout = JSON.stringify([
-    state.trail.length,
-    state.confirming,
-    state.expanded,
-    state.trouble,
-    clonesOf(place).map((clone) => [hasEnded(clone), clone.questions.map(({ id }) => id)]),
-  ]);
-  if (layout !== drawnLayout) {
-    drawnLayout = layout;
-    settle();
+  if (state.sheet && !fillsWindow()) {
+    return h(".page", {}, sheetShape(state.sheet));
   }
-  const main = /** @type {HTMLElement} */ (document.querySelector("main"));
-  patch(main, flattened(place ? screenAt(place) : troubleNote() || loading()));
-}
-
-/** @param {Place} place */
-function go(place, { replace = false } = {}) {
-  state.trail = [...state.trail.slice(0, replace ? -1 : undefined), place];
-  if (place.name === "clone") {
-    host.askForRoom?.(true);
-  }
-  arrive({ atTop: !replace });
-}
-
-function goBack() {
-  state.trail.pop();
-  if (state.trail.length === 1 && !state.expanded && state.host.displayMode === "fullscreen") {
-    host.askForRoom?.(false);
-  }
-  arrive({ atTop: true });
-}
-
-/** @param {{atTop: boolean}} options */
-function arrive({ atTop }) {
-  Object.assign(state, { trouble: "", outcome: null, confirming: "" });
-  draw();
-  if (atTop) {
-    window.scrollTo(0, 0);
-  }
-  refreshNow();
-}
-
-function expand() {
-  state.expanded = true;
-  host.askForRoom?.(true);
-  draw();
+  /** @type {ScreenParts} */
+  const { top, body, bottom } = place
+    ? SCREENS[place.name](place)
+    : { body: !state.trouble && loading() };
+  const key = `${state.trail.length} ${place?.name} ${place?.id}`;
+  return [
+    h("header", { ref: watchBar }, top),
+    h(".page", { key, "data-screen": place?.tab || place?.name }, body),
+    h(
+      "footer",
+      { ref: watchBar },
+      h(".notes", {}, troubleNote(), outcomeNotes()),
+      bottom && h(".dock", {}, bottom),
+    ),
+    state.sheet && sheetShape(state.sheet),
+  ];
 }
 
 /** @param {Look} change */
-function adoptContext(change) {
-  if (state.host.displayMode === "fullscreen" && change.displayMode === "inline") {
+function restyle(change) {
+  if (state.look.displayMode === "fullscreen" && change.displayMode === "inline") {
     // The owner closed it, so it is small again in the chat.
-    Object.assign(state, { trail: state.trail.slice(0, 1), expanded: false });
-    endNap();
+    Object.assign(state, { trail: state.trail.slice(0, 1), expanded: false, sheet: null });
+    refreshNow();
   }
-  const { theme, safeAreaInsets } = Object.assign(state.host, change);
+  const { theme, safeAreaInsets } = Object.assign(state.look, change);
   const root = document.documentElement;
-  const prefersDark = matchMedia("(prefers-color-scheme: dark)").matches;
-  root.dataset.theme = theme ?? (prefersDark ? "dark" : "light");
+  root.dataset.theme = theme ?? (prefersDark.matches ? "dark" : "light");
   for (const [side, pixels] of Object.entries(safeAreaInsets ?? {})) {
     root.style.setProperty(`--inset-${side}`, `${Number(pixels)}px`);
   }
-  draw();
+  drawNews();
 }
 
-/** The first screen is for the model's call. @param {Arguments} args */
-function begin(args) {
-  const text = (/** @type {string} */ name) => String(args[name] ?? "").trim() || undefined;
-  const operation = text("operation")?.toLowerCase();
-  const id = text("id");
-  const given = operation === "list" ? FILTERS.filter(text) : [];
-  const filter = Object.fromEntries(given.map((name) => [name, text(name)]));
-  // Some hosts hide a result's picture from the user, so the card shows it.
-  const file = text("view") === "file" ? { view: "file", path: text("path") } : { view: "summary" };
-  state.trail[0] =
-    operation === "get" && id
-      ? { name: "card", id, node: text("node"), ...file }
-      : { name: "board", filter, pages: 1 };
-  draw();
-  endNap();
-}
-
-/** Only the copy that was last shown or touched polls. A chat may hold dozens. */
-function watchAttention() {
-  const copies = new BroadcastChannel("shadowclone-board");
-  const takeOver = () => {
-    const wasPaused = state.paused;
-    Object.assign(state, { paused: false, touchedAt: Date.now() });
-    copies.postMessage(state.touchedAt);
-    if (wasPaused) {
-      draw();
-      endNap();
-    }
-  };
-  copies.onmessage = ({ data: touchedAt }) => {
-    state.paused ||= touchedAt >= state.touchedAt;
-    draw();
-  };
-  copies.postMessage(state.touchedAt);
-  document.addEventListener("click", takeOver);
-  document.addEventListener("input", takeOver);
-  document.addEventListener("visibilitychange", () => endNap());
-  new IntersectionObserver((entries) => {
-    state.visible = entries.at(-1)?.isIntersecting ?? false;
-    endNap();
-  }).observe(document.body);
-}
-
-async function start() {
-  adoptContext({});
+async function startBoard() {
+  watchPlace();
+  watchTouches();
+  restyle({});
+  prefersDark.addEventListener("change", () => restyle({}));
   const close = () => Object.assign(state, { closed: true });
   try {
-    await host.start({ open: begin, restyle: adoptContext, close });
+    await host.start({ open: openAt, restyle, close });
   } catch (error) {
-    state.trouble = messageOf(error);
+    state.trouble = /** @type {Error} */ (error);
     draw();
     return;
   }
-  watchAttention();
+  watchVisibility();
+  if (!host.ownsWindow) {
+    takeTurnsWithCopies();
+  }
   await keepFresh();
 }
 
-start();
+startBoard();

@@ -1,128 +1,137 @@
-// The tools' results as the board reads them, and what it keeps. Only the type checker reads this.
-// A hub always sends every field of a summary; those that `get` adds may be absent.
+// What the board keeps, and what it uses of its libraries. Only the type checker reads this.
 
-interface Question {
-  id: string;
-  kind: string;
-  text: string;
-  options: string[];
+/** A screen, and where the owner is in it. The browser's history stores it, so it is plain data. */
+interface Place {
+  name: "board" | "race" | "start" | "card" | "clone" | "file";
+  /** Of a list: the arguments of `list`, and the search as it is being typed. */
+  filter?: Arguments;
+  typed?: string;
+  pages?: number;
+  /** Of one clone. */
+  id?: string;
+  node?: string;
+  view?: string;
+  tab?: string;
+  path?: string;
+  since?: string;
+  turn?: number;
+  /** What the owner has folded or unfolded, by a slash and the file's path. */
+  unfolded?: Record<string, boolean>;
+  /** The spot at which a comment is being written. */
+  commenting?: string;
+  zoom?: number;
+  asSource?: boolean;
+  /** By tab. */
+  scrolls?: Record<string, number>;
 }
 
-interface Clone {
-  id: string;
-  node: string;
-  repository: string;
-  title: string;
-  agent: string;
-  mode: string;
-  state: string;
-  kind: string;
-  reason: string | null;
-  branch: string | null;
-  pull_request: string | null;
-  updated_at: string;
-  stale: boolean;
-  questions: Question[];
-  changes: { files: number; added: number; removed: number } | null;
-  merged: boolean;
-  archived: boolean;
-  resume_at: string | null;
-  group: string | null;
-  rank: number | null;
-  actions: string[];
-  warnings: { code: string; text: string }[];
-  model: string | null;
-  outcome: string | null;
-  checked: string | null;
-  usage: { input_tokens: number; output_tokens: number; cost_usd: number | null } | null;
-  task?: string | null;
-  report?: string | null;
-  activity?: string | null;
-  messages?: { text: string; by: string; delivered: boolean }[];
-  base?: { ref: string; commit: string } | null;
-  check?: { passed: boolean; output?: string } | null;
-  behind?: number | null;
-  from?: string | null;
-  progress?: { text: string; done: boolean }[];
+interface ScreenParts {
+  top?: Child;
+  body: Child;
+  bottom?: Child;
 }
 
-interface Machine {
-  name: string;
-  online: boolean;
-  last_seen: string | null;
-  repositories: string[];
-  free_slots: number;
-  quota: { agent: string; used_percent: number | null; resets_at: string | null }[];
+type Sheet = () => { title: string; body: Child };
+
+interface Action {
+  label: string;
+  mark: IconName;
+  begin(): void;
+  isGrave?: boolean;
 }
 
-interface Listing {
-  clones: Clone[];
-  nodes: Machine[];
-  more_nodes: number;
-  cursor: string | null;
-}
-
-interface ChangedFile {
-  path: string;
-  old_path: string | null;
-  /** Both are null for a binary file. */
-  added: number | null;
-  removed: number | null;
-}
-
-interface ListedCommit {
-  commit: string;
-  subject: string;
-}
-
-interface Detail {
-  clone: Clone;
-  text: string | null;
-  cursor: string | null;
-  /** These four are null but for the view `changes`. */
-  notes: string[] | null;
-  commits: ListedCommit[] | null;
-  files: ChangedFile[] | null;
-  ignored: { path: string; files: number }[] | null;
-  /** A data: URL, made from the result's image. */
-  picture?: string | undefined;
-}
-
-interface BoardScreen {
-  name: "board";
-  filter: Arguments;
-  pages: number;
-  listing?: Listing;
-}
-
-interface RaceScreen {
-  name: "race";
-  group: string;
-  listing?: Listing;
-}
-
-interface CloneScreen {
-  name: "card" | "clone";
-  id: string;
-  node: string | undefined;
-  view: string;
-  path?: string | undefined;
+/** One write, with all that is said about it. */
+interface Deed {
   clone?: Clone;
-  page?: Detail | undefined;
+  question?: Question;
+  /** What it is about. Its outcome replaces that of an earlier write on the same subject. */
+  subject: string;
+  args: Arguments;
+  /** What tells it from a later write with the same arguments. */
+  occasion?: string;
+  /** Its button's words. */
+  label: string;
+  /** For the model: ids and the board's own words, never a clone's or the owner's. */
+  told: string;
+  /** For the owner, given the clone as the write left it. */
+  done(clone: Clone): string;
+  before?(): Promise<void>;
+  after?(written: Written): void;
 }
 
-type Place = BoardScreen | RaceScreen | CloneScreen;
+interface Running {
+  deed: Deed;
+  isSlow: boolean;
+}
+
+interface Outcome {
+  deed: Deed;
+  tone: string;
+  text: string;
+  retry?(): void;
+}
+
+interface View {
+  args: Arguments;
+  /** How many to read. */
+  pages: number;
+  /** All that were read, joined. */
+  page?: Detail;
+  error?: string;
+  version?: string;
+  /** The poll after which it was last read. */
+  triedAt?: number;
+}
 
 interface Photo {
   name: string;
-  url: string;
-  attached: boolean;
+  url?: string;
+  /** Whether the node may have some of it, and whether it has all. */
+  isOnNode?: boolean;
+  isWhole?: boolean;
 }
 
-interface Shape {
-  tag: string;
-  props: Record<string, unknown>;
-  children: (Shape | string)[];
+interface LineComment {
+  path: string;
+  line: number | null;
+  text: string;
+  /** The line at which it was written. */
+  spot?: string;
 }
 
+interface PatchLine {
+  /** A space, + or -, or @ for what is no line of the file. */
+  sign: string;
+  number: number;
+  text: string;
+  /** How many characters at each end it shares with the line that it replaces. */
+  kept?: { start: number; end: number };
+}
+
+type IconName = keyof typeof ICONS;
+type Typed = { target: HTMLInputElement };
+type Shape = { type: unknown; props: unknown };
 type Child = Shape | string | false | null | undefined | Child[];
+
+interface MarkdownToken {
+  type: string;
+  tag: string;
+  nesting: number;
+  content: string;
+  markup: string;
+  info: string;
+  hidden: boolean;
+  children: MarkdownToken[] | null;
+  attrGet(name: string): string | null;
+}
+
+interface MarkdownReader {
+  disable(rules: string[]): MarkdownReader;
+  parse(text: string, environment: object): MarkdownToken[];
+}
+
+declare const markdownIt: { MarkdownIt: new (options: object) => MarkdownReader };
+declare const preact: {
+  h(tag: string, props: object, ...children: Child[]): Shape;
+  render(content: Child, parent: Element): void;
+};
