@@ -1,7 +1,7 @@
 """What is stored about this machine's clones, and the rules by which they move.
 
 A clone is one row of `clones.db`, in typed parts (`records`), with a row for each of its turns.
-`store` reads and edits them. What steers a clone changes only through the pure table in `states`,
+`rows` finds them, and `store` edits them. What steers one changes only by the pure table `states`,
 which also says which job its runner is started for (`jobs`). `scheduler` is the one place that
 starts runners. `context` turns a record into the plain values that the rooms below take. The
 runner and the node's operations, both above this room, speak to each other only through the store.

@@ -1,6 +1,6 @@
 """The values that every room shares: calls, results, warnings and errors. Nothing here does I/O.
 
-A `Node` (node.py) takes a call (calls.py), and returns a result (results.py) or raises a `Refusal`
+A `Node` (node.py) takes a call (calls/), and returns a result (results/) or raises a `Refusal`
 (refusal.py). Each field of a call has a form (fields.py), from which come its parsing
 (arguments.py), its schema and its option at a terminal. Each field of a result bounds and cleans
 its own value (bounded.py), so any result is safe to show. structured.py turns results into JSON and
