@@ -9,7 +9,7 @@ from shadowclone_hub.forge.github import description
 from shadowclone_hub.forge.github.api import Api
 from shadowclone_hub.forge.github.errors import RateLimited
 from shadowclone_hub.forge.github.models import Branch, Draft, Pull, RemoteRepository
-from shadowclone_hub.forge.github.places import Place, origin_and_upstream
+from shadowclone_hub.forge.github.places import Place, origin_and_upstream, place_reached
 from shadowclone_hub.forge.github.topics import Topic
 from shadowclone_hub.forge.origin import remotes
 from shadowclone_hub.forge.proposal import Proposal, Published
@@ -32,14 +32,16 @@ def is_on_github(origin_url: str) -> bool:
 
 async def open_or_update_draft(proposal: Proposal, origin_url: str) -> Published:
     """Describe a pushed branch in a pull request, or return a warning that says why not."""
-    origin = Place.of_remote(origin_url)
     pushed = f"{proposal.branch} was pushed to origin"
-    if origin is None:
-        return Published(warning=f"{pushed}, which is not on GitHub, so it has no pull request.")
-    api = Api(origin.host, proposal.environ)
     half_done = f"{pushed}, but its pull request was not opened or updated."
     try:
         with refusing(f"{half_done} It is safe to publish again once the cause is fixed"):
+            origin = await place_reached(proposal.repository, proposal.environ, origin_url)
+            if origin is None:
+                return Published(
+                    warning=f"{pushed}, which is not on GitHub, so it has no pull request."
+                )
+            api = Api(origin.host, proposal.environ)
             if step := await api.missing_login():
                 return Published(
                     warning=f"{pushed}. For a pull request, {step}; then publish again."

@@ -19,6 +19,11 @@ def is_github(host: str, environ: Environ) -> bool:
     return host.lower() in {name.strip().lower() for name in named}
 
 
+def may_be_github(host: str, environ: Environ) -> bool:
+    """Tell whether a host is a GitHub, or is named like one that gh has no login for yet."""
+    return "github" in host or is_github(host, environ)
+
+
 def has_login(host: str, environ: Environ) -> bool:
     """Tell whether gh's configuration or a variable plainly holds a login for this host."""
     names = _PUBLIC_TOKENS if host == _PUBLIC else _ENTERPRISE_TOKENS

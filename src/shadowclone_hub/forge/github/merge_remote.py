@@ -3,9 +3,13 @@
 from pathlib import Path
 
 from shadowclone_hub.forge.github.api import Api
-from shadowclone_hub.forge.github.hosts import is_github
-from shadowclone_hub.forge.github.places import Place, origin_and_upstream, remote_for
-from shadowclone_hub.forge.origin import origin_url
+from shadowclone_hub.forge.github.hosts import may_be_github
+from shadowclone_hub.forge.github.places import (
+    Place,
+    origin_and_upstream,
+    place_of_origin,
+    remote_for,
+)
 from shadowclone_hub.forge.unattended import Environ, refusing
 from shadowclone_hub.model.refusal import Code, Refusal
 
@@ -16,8 +20,9 @@ async def remote_of_pulls(repository: Path, environ: Environ, pull_url: str | No
     That is origin, unless origin is a fork.
     """
     with refusing("Nothing was merged"):
-        origin = Place.of_remote(await origin_url(repository, environ))
-        if pull_url is None and not (origin and _may_be_github(origin.host, environ)):
+        origin = await place_of_origin(repository, environ)
+        # In doubt it is no plain origin, since an administrator's push passes protections.
+        if pull_url is None and not (origin and may_be_github(origin.host, environ)):
             return None
         place = Place.of_link(pull_url)[0] if pull_url else origin
         assert place
@@ -27,8 +32,3 @@ async def remote_of_pulls(repository: Path, environ: Environ, pull_url: str | No
         if origin and not pull_url:
             origin, place = await origin_and_upstream(repository, api, origin)
         return "origin" if place == origin else await remote_for(repository, environ, place)
-
-
-def _may_be_github(host: str, environ: Environ) -> bool:
-    """An alias such as github-work counts, since an administrator's push passes protections."""
-    return "github" in host or is_github(host, environ)

@@ -9,14 +9,17 @@ import attrs
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.forge.github.api import Api
+from shadowclone_hub.forge.github.hosts import is_github, may_be_github
 from shadowclone_hub.forge.github.models import FullName, RemoteRepository
 from shadowclone_hub.forge.origin import origin_url, remotes
+from shadowclone_hub.forge.ssh_aliases import real_host
 from shadowclone_hub.forge.unattended import Environ, git
 
 _FULL_NAME = r"(?P<full_name>\w[\w-]*/(?!\.\.?(?:\.git)?(?:/|$))[\w.-]+?)"
 _REMOTE = re.compile(
-    r"(?:(?:https?|ssh|git\+ssh)://(?:[^/]*@)?(?P<host>\w[\w.-]*)(?::\d+)?/"
-    rf"|(?:[^/@]+@)?(?P<scp_host>\w[\w.-]*):/?){_FULL_NAME}(?:\.git)?/?",
+    r"(?:(?P<scheme>https?|ssh|git\+ssh|ssh\+git)://"
+    r"(?:(?P<user>[^/]*)@)?(?P<host>\w[\w.-]*)(?::(?P<port>\d+))?/"
+    rf"|(?:(?P<scp_user>[^/@]+)@)?(?P<scp_host>\w[\w.-]*):/?){_FULL_NAME}(?:\.git)?/?",
     re.ASCII,
 )
 _LINK = re.compile(
@@ -38,8 +41,7 @@ class Place:
         found = _REMOTE.fullmatch(url)
         if not found:
             return None
-        host = (found["host"] or found["scp_host"]).lower()
-        return cls("github.com" if host.endswith(".github.com") else host, found["full_name"])
+        return cls(_site_of(found["host"] or found["scp_host"]), found["full_name"])
 
     @classmethod
     def of_link(cls, url: str) -> tuple[Self, int]:
@@ -64,6 +66,33 @@ class Place:
         return attrs.evolve(self, full_name=other.full_name)
 
 
+async def place_reached(repository: Path, environ: Environ, url: str) -> Place | None:
+    """Return the place of a URL that git gave, whose host may be an ssh alias of a GitHub.
+
+    git has applied `insteadOf` by then.
+    """
+    place = Place.of_remote(url)
+    found = _REMOTE.fullmatch(url)
+    if not (place and found) or found["scheme"] in ("http", "https"):
+        return place
+    if is_github(place.host, environ):
+        return place
+    alias = found["host"] or found["scp_host"]
+    user = found["user"] or found["scp_user"]
+    host = _site_of(await real_host(repository, environ, alias, user, found["port"]))
+    return attrs.evolve(place, host=host) if may_be_github(host, environ) else place
+
+
+async def place_of_origin(repository: Path, environ: Environ) -> Place | None:
+    """Return the place that a push to origin reaches."""
+    return await place_reached(repository, environ, await origin_url(repository, environ))
+
+
+def _site_of(host: str) -> str:
+    """Return the name under which gh knows a host, such as github.com for ssh.github.com."""
+    return "github.com" if host.lower().endswith(".github.com") else host.lower()
+
+
 async def origin_and_upstream(repository: Path, api: Api, origin: Place) -> tuple[Place, Place]:
     """Return origin and its upstream, under their present names.
 
@@ -86,7 +115,7 @@ async def _is_default_of_gh(repository: Path, environ: Environ) -> bool:
 async def remote_for(repository: Path, environ: Environ, place: Place) -> str:
     """Return the name of a remote that fetches from `place`, or else a URL like origin's."""
     for name, url in (await remotes(repository, environ)).items():
-        if Place.of_remote(url) == place:
+        if await place_reached(repository, environ, url) == place:
             return name
     url = await origin_url(repository, environ)
     url = re.sub(r"^(https?://)[^/]*@", r"\1", url)  # without its login

@@ -8,9 +8,13 @@ import attrs
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.forge.github.api import Api
 from shadowclone_hub.forge.github.models import Comment, Issue, Pull, Review
-from shadowclone_hub.forge.github.places import Place, origin_and_upstream, remote_for
+from shadowclone_hub.forge.github.places import (
+    Place,
+    origin_and_upstream,
+    place_of_origin,
+    remote_for,
+)
 from shadowclone_hub.forge.github.quoting import author, beginning, where
-from shadowclone_hub.forge.origin import origin_url
 from shadowclone_hub.forge.unattended import Environ, Mask, refusing
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.quoting import quote_data
@@ -80,7 +84,7 @@ async def read_topic(
 
 async def _signed_in(repository: Path, environ: Environ) -> tuple[Api, Place]:
     """Return the API of origin's GitHub and origin's place there, if gh has a login for it."""
-    origin = Place.of_remote(await origin_url(repository, environ))
+    origin = await place_of_origin(repository, environ)
     if origin is None:
         raise Refusal(
             Code.INVALID,
