@@ -50,9 +50,10 @@ def main():
     require_a_fit_machine()
     with contextlib.ExitStack() as stack:
         folder = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="deploy")))
-        podman = stack.enter_context(contextlib.closing(Podman(folder.resolve())))
+        podman = Podman(folder.resolve())
         if not keep:
             stack.callback(podman.remove_images)
+        stack.callback(podman.close)
         fetch_containerd(podman.folder)
         podman.build()
         # With CI set, a skip fails.

@@ -64,7 +64,8 @@ class Podman:
 
     def remove_images(self):
         """Remove the files that belong to other ids, which only a user namespace can."""
-        self.run("unshare", "rm", "-rf", self.folder / ".local")
+        as_root = ("unshare", "--user", "--map-auto", "--map-root-user")
+        subprocess.run([*as_root, "rm", "-rf", self.folder / ".local"], check=True)
 
     def close(self):
         """End the process in which rootless Podman keeps its namespaces."""
