@@ -1,5 +1,6 @@
 """The Agent Client Protocol. It takes no message during a turn, so each turn has one prompt."""
 
+import functools
 import re
 from collections.abc import Hashable, Sequence
 
@@ -18,6 +19,7 @@ from shadowclone_hub.agents.driver import (
     Heard,
     Image,
     Json,
+    Later,
     Outcome,
     Planned,
     Progressed,
@@ -30,11 +32,20 @@ from shadowclone_hub.agents.driver import (
     failed,
 )
 from shadowclone_hub.agents.messages import as_words, images_in, joined, or_unreadable, progress_of
-from shadowclone_hub.agents.shapes import amount, count, id_at, object_at, objects_at, text_at
+from shadowclone_hub.agents.shapes import (
+    amount,
+    count,
+    id_at,
+    object_at,
+    objects_at,
+    text_at,
+    value_at,
+)
 from shadowclone_hub.model.results import Usage
 
 MOST_SPEECH = 1_000_000
 MOST_OPEN_TOOLS = 100
+_SUBAGENT_MINUTES = 5
 
 # Gemini CLI says these as if they were the model's words or thoughts.
 _MODE_UPDATE = re.compile(r"\[MODE_UPDATE\] \w+")
@@ -158,6 +169,8 @@ class AcpDriver:
         status = tool.get("status", "pending")
         if status != "pending" and before.get("status", "pending") == "pending":
             yield Did(_describe(tool))
+            if value_at(tool, "rawInput", "subagent_type"):
+                yield Later(_SUBAGENT_MINUTES * 60, functools.partial(self._overdue, id))
         if status not in ("completed", "failed"):
             self._tools[id] = tool
             if len(self._tools) > MOST_OPEN_TOOLS:
@@ -170,6 +183,15 @@ class AcpDriver:
                 yield _progress(objects_at(tool, "rawInput", "todos"))
             case {"status": "completed", "content": [{"type": "diff"} as written]}:
                 self._last_written = written
+
+    def _overdue(self, subagent: Hashable) -> Events:
+        """Warn of a subagent of OpenCode's, which it shows neither working nor asking."""
+        if subagent in self._tools:
+            yield Dropped(
+                f"A subagent has shown nothing for {_SUBAGENT_MINUTES} minutes. It may wait for a "
+                f"permission that {self.options.agent} does not pass on. If so, `stop` the clone, "
+                "and `send` it word to go on without subagents."
+            )
 
     def _permission(self, request: Json) -> Events:
         """Pass a permission or a plan on to the owner. Once there is a plan, refuse all else."""

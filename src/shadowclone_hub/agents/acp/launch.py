@@ -1,5 +1,6 @@
 """Starts an ACP agent as the owner added it. In `sandboxed`, all of it runs in one sandbox."""
 
+import json
 import secrets
 
 from shadowclone_hub.agents.acp.driver import AcpDriver
@@ -8,6 +9,10 @@ from shadowclone_hub.agents.kind import Agent, Environ, Launch, LaunchRequest
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.model.secret_rule import secrets_of
 from shadowclone_hub.sandbox import SharedSandbox, missing_ports
+
+# Over ACP, OpenCode passes on no permission that a subagent asks for, and both then wait for ever.
+_PERMISSION_VARIABLE = "OPENCODE_PERMISSION"
+_NO_SUBAGENTS = {_PERMISSION_VARIABLE: json.dumps({"task": "deny"})}
 
 
 def needed_variables(agent: Agent, environ: Environ) -> dict[str, str]:
@@ -20,7 +25,7 @@ async def launch_turn(request: LaunchRequest) -> Launch:
     agent = request.agent
     given = needed_variables(agent, request.environ)
     # Without a password, OpenCode serves its whole API to anyone on loopback.
-    own = {"OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(32), **given}
+    own = {"OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(32), **_NO_SUBAGENTS, **given}
     # The conversation is somewhere in its home, so that lasts as long as the clone.
     agent_sandbox = SharedSandbox(
         home=request.private / "home", readable=agent.readable, writable=agent.writable
@@ -64,6 +69,10 @@ def _left_out(request: LaunchRequest, given: Environ) -> list[str]:
         left_out += _network_left_out(request, given)
     if unset := set(agent.env) - set(given):
         left_out.append(f"{agent.name} does not get {choices(unset)}: not set on this node.")
+    if "opencode" in " ".join(agent.command) and _PERMISSION_VARIABLE not in given:
+        left_out.append(
+            "OpenCode's subagents are off, since a permission that one asks for reaches nobody."
+        )
     return left_out
 
 
