@@ -33,7 +33,9 @@ from shadowclone_hub.model.sessions import SessionState
 _ID = re.compile(UUID)
 # The other kinds of entry restore a session's state, such as its folder, its mode or its agent.
 _HISTORY = ("user", "assistant", "system", "attachment", "progress", "summary")
-_OWN_NOTE = re.compile(r"<(local-command|system-|ide_)")
+# A command that Claude Code itself carries out, such as /clear, begins with its name.
+_OWN_NOTE = re.compile(r"<(local-command|command-name>|bash-std|task-notification>|system-|ide_)")
+_TYPED = re.compile(r"<(command-name|command-args|bash-input)>(.*?)</\1>", re.DOTALL)
 _PACKED = "conversation.jsonl"
 _LONGEST_FOLDER_NAME = 200  # Claude Code cuts a longer one, and adds a hash
 _TITLE_BYTES = 64 * 1024
@@ -229,9 +231,19 @@ def _speech(entry: Json) -> Speech | None:
             return None
     blocks = content if isinstance(content, list) else [{"text": content}]
     parts = texts([block.get("text") for block in tables(blocks)])
-    text = "\n".join(part for part in parts if not _OWN_NOTE.match(part)).strip()
+    text = "\n".join(_as_typed(part) for part in parts if not _OWN_NOTE.match(part)).strip()
     speaker = AGENT if entry.get("type") == "assistant" else OWNER
     return Speech(speaker, text) if text else None
+
+
+def _as_typed(text: str) -> str:
+    """Turn the markup of a skill's call or of a shell command back into what the owner typed."""
+    if not text.startswith(("<command-message>", "<bash-input>")):
+        return text
+    parts = dict(_TYPED.findall(text))
+    if "bash-input" in parts:
+        return f"!{parts['bash-input']}"
+    return f"{parts.get('command-name', text)} {parts.get('command-args', '')}"
 
 
 def _entries(transcript: Path, last_bytes: int | None = None) -> Iterator[Json]:

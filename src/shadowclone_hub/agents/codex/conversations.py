@@ -38,6 +38,8 @@ _NAME = re.compile(
     rf"rollout-(\d{{4}})-(\d\d)-(\d\d)T\d\d-\d\d-\d\d-(?P<thread>{UUID})(?:_(?P<own>{UUID}))?\.jsonl",
     re.ASCII,
 )
+# An editor's extension puts the open files before the owner's words.
+_AFTER_IDE_CONTEXT = "## My request for Codex:"
 
 
 class CodexConversations(Conversations):
@@ -61,9 +63,9 @@ class CodexConversations(Conversations):
                 is_subagent = "subagent" in table(header, "source")
                 if is_subagent or not isinstance(cwd, str) or "\0" in cwd:
                     continue
-                if Path(os.path.realpath(cwd)).is_relative_to(checkout.resolve()):
-                    asked = (text for role, text in _speeches(_records(file)) if role == OWNER)
-                    title = one_line(str(names.get(id) or next(asked, "(untitled)")), 80)
+                is_here = Path(os.path.realpath(cwd)).is_relative_to(checkout.resolve())
+                if is_here and (opening := _opening(file, header)):
+                    title = one_line(str(names.get(id) or opening), 80)
                     session = LocalSession(id=id, title=title, updated_at=updated_at, file=file)
                     if writer := writers().get(file.name):
                         state = desk.state_of(id, _last_records(file), writer)
@@ -142,6 +144,16 @@ class CodexConversations(Conversations):
     def speeches(self, packed: Path, conversation: str) -> Iterator[Speech]:
         for file, end in reversed(_lineage(list(packed.iterdir()), conversation)):
             yield from _speeches(_records(file, end))
+
+
+def _opening(file: Path, header: Json) -> str | None:
+    """Return the owner's first words in a rollout. None if nothing was ever said in its thread."""
+    is_empty = not header.get("history_base")
+    for speaker, text in _speeches(_records(file)):
+        is_empty = False
+        if speaker == OWNER and (words := text.rpartition(_AFTER_IDE_CONTEXT)[2].strip()):
+            return words
+    return None if is_empty else "(untitled)"
 
 
 def _only_rollout(private: Path, thread: str) -> Path | None:
