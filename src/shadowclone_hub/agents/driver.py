@@ -216,6 +216,7 @@ class Ended:
     outcome: Outcome
     cause: str | None = None
     resets_at: datetime | None = None
+    lacks_login: bool = False
 
 
 @attrs.frozen
@@ -284,4 +285,5 @@ def failed(message: object, outcome: Outcome = Outcome.FAILED) -> Ended:
 
 def logged_out(agent: str, remedy: str) -> Ended:
     """End a turn because the agent has no login, and say what the owner can do."""
-    return Ended(Outcome.FAILED, f"{agent} is not logged in on this node. There, {remedy}.")
+    cause = f"{agent} is not logged in on this node. There, {remedy}."
+    return Ended(Outcome.FAILED, cause, lacks_login=True)

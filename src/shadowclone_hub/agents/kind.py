@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -198,6 +198,8 @@ class Launch:
         str
     ] = ()  # a sentence for each part of the owner's configuration that it lacks
     login: Path | None = None  # the login's file, as the agent's own process sees it
+    # Says whether a newer login is saved by now. None if no other program could renew this one.
+    login_is_renewed: Callable[[], bool] | None = None
 
 
 @attrs.frozen

@@ -33,6 +33,8 @@ _MOST_UNREAD_LINES = 10_000
 _MOST_TODOS = 100
 _LINES_AT_ONCE = 50
 _YIELD_SECONDS = 0.01
+# For whoever won the race for a refresh token to save the new login.
+_RENEWAL_SECONDS = 5
 
 
 class _Stage(Enum):
@@ -73,12 +75,24 @@ class Turn:
         if reach.whole_agent_is_sandboxed(self.journal.clone):
             self._reach = reach.ModelReach(self.journal.clone, self.command_sandbox)
         ended = await self._run_agent()
+        if await self._met_a_renewal(ended):
+            return Ended(Outcome.RESTART, "The agent's login was renewed during its turn.")
         if not self._reach or ended.outcome not in (Outcome.FAILED, Outcome.PASSING_ERROR):
             return ended
         if self.questions.awaits_a_host:
             await self.questions.keep_for_next_launch()
             return Ended(Outcome.RESTART, "The agent had given up waiting for a host.")
         return self._reach.explained(ended)
+
+    async def _met_a_renewal(self, ended: Ended) -> bool:
+        """Whether the turn may have failed for an old login, and a new launch gets a newer one."""
+        is_renewed = self.launch.login_is_renewed
+        if is_renewed is None or not (ended.lacks_login or ended.outcome == Outcome.PASSING_ERROR):
+            return False
+        with trio.move_on_after(_RENEWAL_SECONDS if ended.lacks_login else 0):
+            while not is_renewed():
+                await trio.sleep(0.1)
+        return is_renewed()
 
     async def _run_agent(self) -> Ended:
         pipes = trio.CancelScope(shield=True)

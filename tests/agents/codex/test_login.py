@@ -1,9 +1,7 @@
 """The login, the provider, and the files that settings need."""
 
-import base64
 import json
 import subprocess
-from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -14,29 +12,11 @@ from shadowclone_hub.base.errors import OwnerError
 from tests.agents.codex.harness import CODEX
 from tests.support.files import write
 from tests.support.model import Run
-from tests.support.probes import Site
+from tests.support.token_server import TokenServer, token
 
 pytestmark = pytest.mark.programs
 
 BY_KEY = 'env_key = "OPENAI_API_KEY"'
-
-
-def token(expires):
-    claims = {"exp": expires, "https://api.openai.com/auth": {"chatgpt_plan_type": "plus"}}
-    parts = (json.dumps(part).encode() for part in ({"alg": "none"}, claims, "signature"))
-    return ".".join(base64.urlsafe_b64encode(part).decode().rstrip("=") for part in parts)
-
-
-class Refresher(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.server.requests.append(self.rfile.read(int(self.headers["Content-Length"])))
-        self.send_response(200)
-        self.end_headers()
-        fresh = {"access_token": token(4_102_444_800), "refresh_token": "second-refresh"}
-        self.wfile.write(json.dumps(fresh).encode())
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
@@ -48,21 +28,22 @@ def subscriber(harness):
 
 @pytest.mark.parametrize("mode", [Mode.SANDBOXED, Mode.ASK])
 async def test_a_linked_login_works_and_only_a_turn_refreshes_it(subscriber, model, mode):
-    tokens = {"id_token": token(1), "access_token": token(1), "refresh_token": "first-refresh"}
+    expired = token("first", expires=1)
+    tokens = {"id_token": expired, "access_token": expired, "refresh_token": "first-refresh"}
     saved = {"tokens": tokens | {"account_id": "one"}, "last_refresh": "2020-01-01T00:00:00Z"}
     home = subscriber.home
     write(home, {"vault/login": json.dumps(saved), ".codex/auth.json": f"-> {home}/vault/login"})
     subscriber.configure("features.enable_request_compression = false")
     subscriber.replace_setting("features = { apps = false, plugins = false }", "")
-    with Site(handler=Refresher) as site:
+    with TokenServer() as site:
         subscriber.owner.env["CODEX_REFRESH_TOKEN_URL_OVERRIDE"] = site.url
         assert (await KIND.login(CODEX, subscriber.owner.env)) == "logged in"
         assert site.visits == 0
         turn = await subscriber.turn("Hello", mode)
     assert turn.ended.outcome == Outcome.DONE
     assert site.visits == 1
-    assert model.headers[-1]["authorization"] == f"Bearer {token(4_102_444_800)}"
-    assert "second-refresh" in (home / "vault/login").read_text()
+    assert model.headers[-1]["authorization"] == f"Bearer {token('renewed')}"
+    assert site.valid in (home / "vault/login").read_text()
     assert "first-refresh" in turn.launch.secrets
 
 

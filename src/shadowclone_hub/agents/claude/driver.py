@@ -40,6 +40,7 @@ class ClaudeDriver:
     heard_before: Sequence[str] = ()
     requests: ClaudeRequests = attrs.Factory(ClaudeRequests)
     key_expires: bool = False  # a new launch gets a new key
+    login_renews: bool = False  # it began with a refresh token
     listening: bool = attrs.field(default=True, init=False)
     _errors: ClaudeErrors = attrs.field(init=False)
     # The ids of messages that went as one, under the last one's.
@@ -47,7 +48,7 @@ class ClaudeDriver:
     _started: list[Heard] = attrs.field(factory=list, init=False)
 
     def __attrs_post_init__(self) -> None:
-        self._errors = ClaudeErrors(self.key_expires)
+        self._errors = ClaudeErrors(self.key_expires, self.login_renews)
 
     def open(self) -> Events:
         """Register our hook. The conversation is open as soon as the process runs."""

@@ -5,12 +5,16 @@ import attrs
 from shadowclone_hub.agents.driver import Ended, Json, Outcome, failed, limited, logged_out
 from shadowclone_hub.agents.shapes import count, moment, text_at, texts_at, value_at
 
+# Claude Code says this as it deletes a refresh token that was refused for good.
+_LOGIN_IS_DEAD = "session expired and could not be refreshed"
+
 
 @attrs.define
 class ClaudeErrors:
     """Remembers what led up to a failed result, which alone does not say why it failed."""
 
     key_expires: bool  # a new launch gets a new key
+    login_renews: bool  # it began with a refresh token
     _spent_limit: Json | None = attrs.field(default=None, init=False)
     _last_error: object = attrs.field(default=None, init=False)
     _model_answered: bool = attrs.field(default=False, init=False)
@@ -44,6 +48,10 @@ class ClaudeErrors:
             return failed(words, Outcome.PASSING_ERROR)
         if error != "authentication_failed" and api_error != "no_credential":
             return failed(words)
+        if self.login_renews and api_error != "no_credential" and _LOGIN_IS_DEAD not in words:
+            advice = "If that lasts, run `claude auth login` on this node"
+            cause = f"its login could not be renewed ({words[:400].rstrip('.')}). {advice}"
+            return failed(cause, Outcome.PASSING_ERROR)
         if not self.key_expires:
             return logged_out("Claude Code", "run `claude auth login`")
         # A key that never worked would be refused again, in a loop.

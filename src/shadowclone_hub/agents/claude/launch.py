@@ -88,6 +88,7 @@ async def launch_turn(request: LaunchRequest) -> Launch:
         heard_before=list(_arrived(request.doubtful, heard)),
         requests=requests,
         key_expires=ready.login.expires,
+        login_renews=ready.login.renews,
     )
     # Only on the first turn: on a later one, a git that the agent broke would fail the launch.
     skills_left_out = await nested_skills(request) if opened.fresh else []

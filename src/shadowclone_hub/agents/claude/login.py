@@ -63,6 +63,7 @@ class ClaudeLogin:
     folder: Path  # on the host, with the credentials
     files: tuple[Path, ...] = ()  # a provider's credentials, and certificates
     expires: bool = False  # a helper gave the key
+    renews: bool = False  # Claude Code holds a refresh token
 
     @property
     def secrets(self) -> list[str]:
@@ -107,6 +108,7 @@ class ClaudeLogin:
             folder=_past_symlink(folder) if request.confined else folder,
             files=tuple(expanded(name, request.environ) for name in named),
             expires=bool(helped),
+            renews=_renews(variables, folder),
         )
 
     @classmethod
@@ -163,6 +165,16 @@ async def describe_login(agent: Agent, environ: Environ) -> str:
 def looks_secret(name: str, value: str) -> bool:
     """Whether a variable's name and value make it a secret."""
     return bool(secrets_in(name, value))
+
+
+def _renews(variables: Environ, folder: Path) -> bool:
+    """Whether the login is an account's, with a refresh token. A keychain's is taken to be."""
+    if clouds(variables) or any(map(variables.get, _KEYS)):
+        return False
+    with contextlib.suppress(OwnerError):  # Claude Code takes a damaged file for no login
+        stored = table(read_json(folder / CREDENTIALS), "claudeAiOauth")
+        return bool(stored.get("refreshToken")) if stored else platform.system() == "Darwin"
+    return False
 
 
 def _login_folder(environ: Environ) -> Path:

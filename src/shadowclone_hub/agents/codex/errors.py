@@ -15,7 +15,11 @@ from shadowclone_hub.agents.driver import (
 from shadowclone_hub.agents.shapes import count, object_at, text_at
 
 _PASSING = ("rateLimitExceeded", "serverOverloaded", "internalServerError", "flexUnavailable")
-_PASSING_WORDS = re.compile(r"stream disconnected|timed out|error sending request")
+_PASSING_WORDS = re.compile(
+    r"stream disconnected|timed out|error sending request"
+    r"|Failed to refresh token"  # a refresh token that is refused for good is `unauthorized`
+    r"|network policy is unavailable"  # seen right after a refresh in the middle of a turn
+)
 _RESET = re.compile(r"again at (?:(\w{3}) (\d\d?)\w\w, (\d{4}) )?(\d\d?):(\d\d) ([AP])M")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 

@@ -16,7 +16,7 @@ from shadowclone_hub.agents.codex.folder import (
     fill_folder,
     send_tools_to_the_command_sandbox,
 )
-from shadowclone_hub.agents.codex.login import login_for
+from shadowclone_hub.agents.codex.login import CodexLogin, login_for
 from shadowclone_hub.agents.codex.permissions import covers, permissions_for
 from shadowclone_hub.agents.codex.servers import COMMAND_SANDBOX, choose_servers, identities_of
 from shadowclone_hub.agents.codex.session import CodexOptions
@@ -45,7 +45,7 @@ class _CodexLaunch:
     options: CodexOptions
     secrets: list[str] = attrs.field(repr=False)
     left_out: list[str]
-    login: Path | None
+    login: CodexLogin
 
 
 async def launch_turn(request: LaunchRequest) -> Launch:
@@ -54,7 +54,14 @@ async def launch_turn(request: LaunchRequest) -> Launch:
     command = await request.command_sandbox.agent_command(
         [*ready.argv, "app-server"], ready.variables, ready.agent_sandbox
     )
-    return Launch(command, CodexDriver(ready.options), ready.secrets, ready.left_out, ready.login)
+    return Launch(
+        command,
+        CodexDriver(ready.options),
+        ready.secrets,
+        ready.left_out,
+        login=ready.login.file,
+        login_is_renewed=ready.login.is_renewed,
+    )
 
 
 async def launch_terminal(request: LaunchRequest) -> Command:
@@ -117,7 +124,7 @@ async def _prepare(request: LaunchRequest) -> _CodexLaunch:
         options=_session_options(request, config, allowed.thread_options, login.remedy),
         secrets=login.keys + login.other_secrets + servers.secrets,
         left_out=settings_left_out + skills_left_out + servers.left_out + allowed.left_out,
-        login=login.file,
+        login=login,
     )
 
 

@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import attrs
@@ -60,6 +61,7 @@ class CodexLogin:
     file: Path | None  # the login
     shown: list[Share]
     remedy: str  # what the owner can do if Codex finds no login
+    is_renewed: Callable[[], bool] | None = None
 
 
 def needed_variables(environ: Environ) -> dict[str, str]:
@@ -185,7 +187,21 @@ def _owners(request: LaunchRequest, config: Json) -> CodexLogin:
         file=targets.get("auth.json"),
         shown=shown,
         remedy=_remedy(config, environ),
+        is_renewed=_watch_renewal(file),
     )
+
+
+def _watch_renewal(file: Path | None) -> Callable[[], bool] | None:
+    """Return a test of whether the file has another refresh token than now, if it has one now.
+
+    Such a token works once, and Codex takes no lock, so all but one of those who share it lose.
+    """
+
+    def refresh_token() -> object:
+        return table(_saved_in(file), "tokens").get("refresh_token")
+
+    first = refresh_token()
+    return (lambda: refresh_token() not in (first, None)) if first else None
 
 
 def _decoy(request: LaunchRequest, config: Json, stand_in: StandIn) -> CodexLogin:
@@ -248,13 +264,17 @@ def _remedy(config: Json, environ: Environ) -> str:
     )
 
 
-def _secrets_in(file: Path | None) -> list[str]:
-    """List the keys and tokens in a login's file."""
+def _saved_in(file: Path | None) -> Json:
     text = read_text(file) if file else None
     try:
-        saved = table(parse_json(text or "{}"))
+        return table(parse_json(text or "{}"))
     except Malformed:
-        return []  # Codex, too, takes that for no login
+        return {}  # Codex, too, takes that for no login
+
+
+def _secrets_in(file: Path | None) -> list[str]:
+    """List the keys and tokens in a login's file."""
+    saved = _saved_in(file)
     fields = [field for part in (saved, *map(table, saved.values())) for field in part.items()]
     return texts([value for name, value in fields if value and is_secret(name)])
 
