@@ -15,9 +15,11 @@ function overviewTab(clone) {
     questionCards(clone, true),
     remarksOn(clone),
     standingCard(clone),
+    clone.run && h(".rows.run", {}, runFact(clone)),
     findingsSection(clone),
     reportSection(clone),
-    steps.length > 0 && section("Progress", null, h("ul.card.steps", {}, steps)),
+    progress.some(({ done }) => !done || !hasEnded(clone)) &&
+      section("Progress", null, h("ul.card.steps", {}, steps)),
     clone.task && section("Task", null, h(".card", {}, h("p.prose", {}, clone.task))),
     messages.length > 0 &&
       section(
@@ -44,13 +46,11 @@ function questionCards(clone, inFull) {
 /** Why it is as it is, and its warnings. @param {Clone} clone */
 function remarksOn(clone) {
   const { warnings } = clone;
-  const reason = warnings.length ? clone.state_reason : clone.reason;
-  // The rows below say the same of work that is done and published, or merged.
-  const isSaid =
-    clone.state === "waiting" || (clone.state === "done" && (clone.published || clone.merged));
+  // Of an offline clone only the summary is known, whose reason repeats its warnings.
+  const reason = clone.stale ? warnings.length === 0 && clone.reason : clone.state_reason;
   const tone = statusOf(clone)[1] === "bad" ? "bad" : "quiet";
   return [
-    reason && !isSaid && note(tone, withCode(reason)),
+    reason && clone.state !== "waiting" && note(tone, withCode(reason)),
     warnings.map(({ code, text }) =>
       h(
         ".note",
@@ -72,7 +72,13 @@ function reportSection(clone) {
   const words = isCut(report)
     ? whenRead(viewOf(clone, { view: "report" }), ({ text }) => markdown(text ?? ""))
     : markdown(report);
-  return section("Report", null, h(".card", {}, words));
+  // After a question, the last report no longer says what the work is.
+  const { outcome } = clone;
+  const isEarlier = outcome && !report.replace(/\s+/g, " ").includes(outcome.slice(0, 40));
+  return [
+    isEarlier && section("Outcome", null, h(".card", {}, markdown(outcome))),
+    section("Report", null, h(".card", {}, words)),
+  ];
 }
 
 /** A review's findings, which can be passed on to the author as comments. @param {Clone} clone */

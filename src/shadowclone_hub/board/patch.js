@@ -79,7 +79,10 @@ function lineShape({ sign, number, text, kept }, onclick) {
     ? h("button.number", { type: "button", "aria-label": label }, String(number))
     : h("span.number", {}, String(number));
   const tag = { "+": "ins", "-": "del" }[sign] ?? "span";
-  return h(".line", { "data-sign": sign, onclick: tapped }, gutter, h(`${tag}.text`, {}, code));
+  // A line that wraps goes on below its own start.
+  const indent = text.match(/^[ \t]*/)?.[0].replaceAll("\t", "  ").length;
+  const words = h(`${tag}.text`, { style: { "--indent": String(indent) } }, code);
+  return h(".line", { "data-sign": sign, onclick: tapped }, gutter, words);
 }
 
 /**

@@ -166,7 +166,6 @@ function standingCard(clone) {
     ci && factRow(CI_STATES.get(ci.state), facts(...ci.failing)),
     merge && factRow([`${verb} ${merge.branch}`, tone, mark]),
     previewFact(clone),
-    runFact(clone),
   ];
   const steps = nextSteps(clone);
   return rows.some(Boolean) ? h(".rows.standing", {}, rows, steps && h(".row", {}, steps)) : steps;

@@ -21,10 +21,16 @@ def told(clone: Summary) -> Summary:
     """Return a row whose `reason` says what the clone did, in place of what to read."""
     if clone.state != State.DONE:
         return clone
-    rest = clone.reason or ""
+    rest = without_advice(clone.reason)
+    return attrs.evolve(clone, reason=f"{_deed(clone)} {rest}".strip() or "It changed nothing.")
+
+
+def without_advice(reason: str | None) -> str:
+    """Return a `reason` without the sentence that tells the reader of a done clone what to read."""
+    rest = reason or ""
     for advice in (AFTER_A_CHANGE, AFTER_NO_CHANGE, AFTER_AN_ANSWER, AFTER_A_REVIEW):
         rest = rest.replace(advice, "")
-    return attrs.evolve(clone, reason=f"{_deed(clone)} {rest}".strip() or "It changed nothing.")
+    return rest.strip()
 
 
 def _deed(clone: Summary) -> str:

@@ -79,7 +79,7 @@ class Details:
     ci: Ci | None = None  # of its present commit, if it has a pull request
     merge: MergeStatus | None = None
     published: bool | None = None  # whether origin has its present commit, if it has any
-    state_reason: str | None = bounded.line(700, default=None)  # `reason` without the warnings
+    state_reason: str | None = bounded.line(700, default=None)  # what only `reason` says
     attached: tuple[str, ...] = bounded.names(total=1000, each=255)  # for the next message
     from_: str | None = bounded.line(200, default=None)
     progress: tuple[Step, ...] = attrs.field(converter=_shown_steps, default=())

@@ -26,6 +26,7 @@ from shadowclone_hub.clones.states import has_runner, reason_of
 from shadowclone_hub.model.calls import LATEST, Get, View
 from shadowclone_hub.model.findings import Finding
 from shadowclone_hub.model.masking import Masker
+from shadowclone_hub.model.morning import without_advice
 from shadowclone_hub.model.paging import bad_cursor
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import (
@@ -63,7 +64,12 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
         warnings = (not_merged, *warnings)
     if unsaved := _unsaved(context, clone):
         warnings = (CloneWarning(Warn.UNSAVED, unsaved), *warnings)
-    reasons = (*(warning.text for warning in warnings), _state_reason(context, clone))
+    reasons = (
+        *(warning.text for warning in warnings),
+        merge_sentence(clone),
+        _on_origin(clone),
+        _reason(context, clone),
+    )
     questions = context.store.unanswered(clone.id)
     preview = Previews(context.store.db).of(clone.id)
     questions += filter(None, [permission.question_of(context, clone, preview)])
@@ -129,7 +135,7 @@ async def detail_of(context: NodeContext, call: Get) -> Detail:
             details = attrs.evolve(
                 details,
                 findings=_findings(context, clone, mask),
-                state_reason=_state_reason(context, clone) if summary.warnings else None,
+                state_reason=without_advice(_reason(context, clone)) or None,
                 attached=tuple(each.name for each in unsent),
             )
         detail = Detail(clone=summary, details=details)
@@ -214,11 +220,6 @@ async def _page_of_work(
     return await workspaces.diff_page(
         workspace, mask, path=call.path, since=since, cursor=cursor, size=size
     )
-
-
-def _state_reason(context: NodeContext, clone: Clone) -> str | None:
-    sentences = (merge_sentence(clone), _on_origin(clone), _reason(context, clone))
-    return " ".join(filter(None, sentences)) or None
 
 
 def _on_origin(clone: Clone) -> str | None:
