@@ -10,6 +10,7 @@ from tests.support.desk import Desk
 from tests.support.model import Run, Say
 from tests.support.puppet import set_up_puppet
 from tests.support.waiting import PATIENCE, until
+from tests.support.warnings import codes
 
 pytestmark = pytest.mark.programs
 
@@ -42,7 +43,7 @@ def test_a_session_goes_through_its_states(bare_node, model, agent):  # noqa: F8
 
     def warnings_from(id, task):
         started = node.call("start", task=task, agent="puppet", **{"from": id})
-        return [warning["code"] for warning in started["clone"]["warnings"]]
+        return codes(started["clone"])
 
     def approve():
         desk.press(b"\r")  # again and again, since a dialog drops keys at first

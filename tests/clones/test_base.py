@@ -9,16 +9,9 @@ from shadowclone_hub.git import bases
 from tests.support.in_process import run_here
 from tests.support.origin import Origin
 from tests.support.puppet import prompts
+from tests.support.warnings import codes, warning_text
 
 EDIT = "run: echo mine > README.md"
-
-
-def codes(clone):
-    return [warning["code"] for warning in clone["warnings"]]
-
-
-def warning(clone, code):
-    return next(each["text"] for each in clone["warnings"] if each["code"] == code)
 
 
 def files(own_node, clone):
@@ -86,12 +79,12 @@ def test_commits_that_only_the_other_branch_has_are_named(own_node, colleague, p
     mine = own_node.owner.commit(own_node.repository, {"unpushed": "1"}, "My commit")
     clone = planned("One")
     assert clone["base"] == {"ref": "main", "commit": mine}
-    assert "Their commit" in warning(clone, "base_differs")
+    assert "Their commit" in warning_text(clone, "base_differs")
 
     own_node.register(publish=True)
     clone = planned("Two")
     assert clone["base"] == {"ref": "origin/main", "commit": theirs}
-    assert "My commit" in warning(clone, "base_differs")
+    assert "My commit" in warning_text(clone, "base_differs")
 
 
 def test_a_failed_fetch_is_a_warning_that_lasts_until_a_base_is_merged(own_node, remote):
@@ -105,7 +98,7 @@ def test_a_failed_fetch_is_a_warning_that_lasts_until_a_base_is_merged(own_node,
 
 def test_a_slow_fetch_is_given_up(remote, planned, monkeypatch):
     monkeypatch.setattr(bases, "DEFAULT_FETCH_SECONDS", 0)
-    assert "took over" in warning(planned(), "base_not_fetched")
+    assert "took over" in warning_text(planned(), "base_not_fetched")
 
 
 def test_a_branch_that_was_never_pushed_is_no_failed_fetch(own_node, planned):
@@ -211,7 +204,7 @@ def test_list_shows_a_conflict_once_the_other_clone_is_merged(own_node):
     own_node.git("merge", "-q", first["branch"])
     objects = own_node.git("count-objects")
     assert listed()[first["id"]]["merged"] is True
-    assert "README.md" in warning(listed()[second["id"]], "conflicts")
+    assert "README.md" in warning_text(listed()[second["id"]], "conflicts")
     assert own_node.git("count-objects") == objects
     assert not ran.exists()
 

@@ -7,6 +7,7 @@ from shadowclone_hub.clones.ci import FRESH_FOR
 from shadowclone_hub.node.triggers.following import LOOK_EVERY
 from tests.support.clock import FakeClock
 from tests.support.github import FakeGitHub
+from tests.support.warnings import codes
 
 pytestmark = pytest.mark.programs
 
@@ -30,10 +31,6 @@ def published(own_node, github, **options):
 def later(own_node, clone, after=FRESH_FOR):
     own_node.clock = FakeClock(own_node.clock() + after)
     return own_node.clone(clone["id"])
-
-
-def codes(clone):
-    return [warning["code"] for warning in clone["warnings"]]
 
 
 def test_get_has_the_ci_of_the_present_commit_and_asks_sparingly(own_node, github):

@@ -46,4 +46,4 @@ def test_the_main_checkout_does_not_stand_in_for_a_removed_worktree(own_node, de
     id = desk(own_node.repository / ".claude/worktrees/removed")
     refusal = own_node.refusal("start", task="Go on", agent="puppet", **{"from": id})
     assert refusal["code"] == "not_found"
-    assert "removed, which is gone" in refusal["message"]
+    assert ".claude/worktrees/removed" in refusal["message"]

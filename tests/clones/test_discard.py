@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.puppet import HOLD
 from tests.support.waiting import PATIENCE
+from tests.support.warnings import codes
 
 WORK = "run: echo 1 > a; git add a; git commit -qm A; echo 2 > b; git stash -uq"
 
@@ -25,7 +26,7 @@ def test_it_throws_away_the_branch_and_what_is_unsaved_once_that_is_confirmed(ow
     gone = own_node.call("archive", **discard, confirm=refusal["confirm"])["clone"]
     assert gone["archived"]
     assert gone["branch"] is None
-    assert [warning["code"] for warning in gone["warnings"]] == ["discarded"]
+    assert codes(gone) == ["discarded"]
     assert own_node.git("for-each-ref") == refs
     assert not own_node.workspace(clone["id"]).exists()
 

@@ -12,6 +12,7 @@ from shadowclone_hub.sandbox import Policy, project_variables
 from shadowclone_hub.sandbox.environment import work_environment
 from tests.support.programs import program
 from tests.support.puppet import HOLD, prompts, set_up_puppet
+from tests.support.warnings import codes
 
 
 @pytest.fixture
@@ -21,10 +22,6 @@ def runs(own_node):
     file.touch()
     own_node.register(check=f"basename $PWD >> {file}; test ! -e bad")
     return lambda: file.read_text().split()
-
-
-def codes(clone):
-    return {warning["code"] for warning in clone["warnings"]}
 
 
 def check_again(own_node, id, state):

@@ -7,6 +7,7 @@ import pytest
 
 import shadowclone_hub
 from tests.support.puppet import HOLD
+from tests.support.warnings import warning_text
 
 
 @pytest.mark.slow
@@ -84,7 +85,7 @@ def test_with_no_serve_the_owners_git_has_a_variable_that_is_not_stored(own_node
 
 def test_a_variable_that_the_node_lacks_is_named(own_node):
     own_node.register(env=("NOT_SET",))
-    assert "NOT_SET" in own_node.finish("say: Hi")["reason"]
+    assert "NOT_SET" in warning_text(own_node.finish("say: Hi"), "left_out")
 
 
 def test_get_reads_none_of_an_agents_settings(own_node, monkeypatch):

@@ -4,12 +4,9 @@ import pytest
 
 from shadowclone_hub.clones.passing import why_not_published_unasked
 from tests.support.puppet import prompts
+from tests.support.warnings import codes
 
 CHECK = "test ! -e bad"
-
-
-def codes(clone):
-    return [warning["code"] for warning in clone["warnings"]]
 
 
 @pytest.fixture

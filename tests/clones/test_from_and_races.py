@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.puppet import HOLD, prompts, set_up_puppet
+from tests.support.warnings import codes, warning_text
 
 
 def test_a_fork_has_the_work_and_the_story_as_they_were_when_it_was_asked_for(own_node):
@@ -38,7 +39,7 @@ def test_a_chain_waits_with_no_slot_until_its_source_is_done(own_node):
     own_node.call("send", id=first, text="say: Now it is done.")
     last = own_node.reaches(third, "done")
     assert own_node.saved(last, "c") == "1"
-    assert "has gone on" not in last["reason"]
+    assert "recap" not in codes(last)
 
 
 def test_a_chained_race_shares_the_commit_at_which_its_source_was_done(own_node):
@@ -57,7 +58,7 @@ def test_a_chained_race_shares_the_commit_at_which_its_source_was_done(own_node)
     for entrant in race["clones"]:
         clone = own_node.reaches(entrant["id"], "done")
         assert own_node.saved(clone, "b") == "1"
-        assert "has gone on" in clone["reason"]
+        assert first in warning_text(clone, "recap")
         [prompt] = prompts(own_node, clone["id"])
         assert "Wrote one." in prompt
         assert "Wrote two." not in prompt

@@ -8,6 +8,7 @@ from shadowclone_hub.clones.records import PULL_REQUEST, Delivery, StoredMessage
 from shadowclone_hub.model.quoting import quote_data
 from tests.support.puppet import HOLD, prompts, set_up_puppet
 from tests.support.waiting import until
+from tests.support.warnings import warning_text
 
 OVERLOADED = "fail: The model is overloaded (529)"
 
@@ -112,11 +113,12 @@ def test_the_fallback_takes_over_at_a_usage_limit_and_only_once(own_node):
     clone = own_node.finish("run: echo 1 > a\nfail: Usage limit reached")
     assert clone["agent"] == "second"
     assert own_node.saved(clone, "b") == "1"
-    assert "second took over" in clone["reason"]
+    assert "second" in warning_text(clone, "fallback")
     assert own_node.resume(clone, "fail: Usage limit reached", "limited")["agent"] == "second"
 
 
 def test_a_fallback_that_is_not_installed_is_named(own_node):
     own_node.register(fallback="codex")
-    reason = own_node.finish("fail: Usage limit reached", "limited")["reason"]
-    assert "fallback, codex, is not installed" in reason
+    clone = own_node.finish("fail: Usage limit reached", "limited")
+    assert clone["agent"] == "puppet"
+    assert "codex" in warning_text(clone, "fallback")

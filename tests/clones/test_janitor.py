@@ -5,6 +5,7 @@ import trio
 
 from shadowclone_hub.node.operations.starting import plan_start
 from tests.support.waiting import until
+from tests.support.warnings import codes
 
 
 def test_a_workspace_goes_after_its_days_and_a_message_brings_it_back(own_node):
@@ -60,7 +61,7 @@ def test_what_the_owner_did_in_a_workspace_keeps_it_and_its_record(own_node):
     own_node.clock.advance(days=365)
     own_node.tidy()
     assert own_node.clone(id)["state"] == "done"
-    assert "not on its branch" in own_node.clone(id)["reason"]
+    assert "unsaved" in codes(own_node.clone(id))
 
     own_node.owner.git(own_node.workspace(id), "checkout", "a")
     own_node.tidy()

@@ -8,6 +8,7 @@ import trio
 
 from shadowclone_hub.mcp.render import render
 from tests.support.puppet import HOLD, prompts
+from tests.support.warnings import codes, warning_text
 
 
 def test_a_merged_in_base_is_not_shown_as_the_clones_change(own_node):
@@ -72,7 +73,7 @@ def test_archive_hides_a_clone_and_frees_its_workspace_until_a_message_comes(own
 def test_archive_keeps_a_workspace_that_holds_more_than_its_branch(own_node):
     id = own_node.finish("run: echo 1 > a")["id"]
     (own_node.workspace(id) / "a").write_text("By hand")
-    assert "workspace is kept" in own_node.call("archive", id=id)["clone"]["reason"]
+    assert "unsaved" in codes(own_node.call("archive", id=id)["clone"])
     assert (own_node.workspace(id) / "a").read_text() == "By hand"
 
 
@@ -125,13 +126,13 @@ def test_a_lost_workspace_is_made_again_and_files_that_are_left_are_saved(own_no
 
     clone = own_node.resume({"id": id}, "run: cp a b")
     assert own_node.saved(clone, "b") == "2"
-    assert "made again" in clone["reason"]
+    assert "workspace" in codes(clone)
     assert ("by-hand" in own_node.saved_files(clone)) == bool(lost)
 
 
 def test_a_workspace_that_is_deleted_during_a_turn_is_not_said_to_be_kept(own_node):
     clone = own_node.resume(own_node.finish("run: echo 1 > a"), 'run: rm -rf "$PWD"', "failed")
-    assert "kept" not in clone["reason"]
+    assert "unsaved" not in codes(clone)
     assert own_node.saved(own_node.resume(clone, "run: cp a b"), "b") == "1"
 
 
@@ -159,5 +160,5 @@ def test_a_base_that_cannot_be_merged_is_named_and_holds_up_no_message(own_node)
     own_node.owner.git(own_node.workspace(id), "commit", "-qam", "Conflict")
     own_node.call("send", id=id, base="main", text="run: echo both > a; git commit -qam Merge")
     clone = own_node.reaches(id, "done")
-    assert "main was not merged" in clone["reason"]
+    assert "main" in warning_text(clone, "base_not_merged")
     assert own_node.saved(clone, "a") == "both"

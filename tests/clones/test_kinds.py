@@ -3,6 +3,7 @@
 import json
 
 from tests.support.puppet import prompts
+from tests.support.warnings import warning_text
 
 
 def test_a_question_has_no_setup_check_or_branch_until_it_becomes_a_change(own_node):
@@ -68,7 +69,7 @@ def test_a_base_is_given_up_if_the_clone_becomes_a_question_before_it_starts(own
     own_node.configure(max_clones=1)
     clone = own_node.reaches(id, "done")
     assert clone["report"] == "Because."
-    assert "main was not merged" in clone["reason"]
+    assert "main" in warning_text(clone, "base_not_merged")
 
 
 def test_progress_is_the_agents_own_list(own_node):

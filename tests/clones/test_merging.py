@@ -8,9 +8,10 @@ import psutil
 import pytest
 
 from shadowclone_hub.node.operations import merging
-from tests.support.merging import Gate, add, merge_of, warnings_of
+from tests.support.merging import Gate, add, merge_of
 from tests.support.origin import Origin
 from tests.support.waiting import until
+from tests.support.warnings import codes
 
 pytestmark = pytest.mark.slow
 
@@ -77,7 +78,7 @@ def test_a_failed_check_or_a_conflict_leaves_the_base_and_shows_on_the_clone(own
     assert own_node.refusal("merge", id=id, request_id="one")["code"] == "failed"
     assert main(own_node) == before
     assert merge_of(own_node, id)["state"] == "check_failed"
-    assert warnings_of(own_node.reaches(id, "done")) == ["not_merged"]
+    assert codes(own_node.reaches(id, "done")) == ["not_merged"]
 
     before = commit(own_node, "a")
     refusal = own_node.refusal("merge", id=id, request_id="one")
@@ -133,7 +134,7 @@ def test_the_owner_can_step_in_during_the_check(own_node, gate, no_wait, step):
         else:
             own_node.git("branch", "-f", clone["branch"], "main~")
     clone = own_node.reaches(id, "done")
-    assert {"not_merged", "cut_short"} & set(warnings_of(clone))
+    assert {"not_merged", "cut_short"} & set(codes(clone))
     assert main(own_node) == before
 
 
@@ -148,7 +149,7 @@ def test_an_edit_in_the_workspace_during_the_check_is_kept_and_not_called_merged
         (own_node.workspace(id) / "late").touch()
     clone = own_node.reaches(id, "done")
     assert not clone["merged"]
-    assert warnings_of(clone) == ["not_merged"]
+    assert codes(clone) == ["not_merged"]
     assert "late" in own_node.saved_files(clone)
     assert own_node.git("ls-tree", "--name-only", "main").split() == ["README.md", "a", "b"]
 

@@ -5,8 +5,9 @@ import pytest
 from shadowclone_hub.node.operations import merging
 from tests.support.commands import Phone, join
 from tests.support.github import FakeGitHub
-from tests.support.merging import Gate, add, merge_of, warnings_of
+from tests.support.merging import Gate, add, merge_of
 from tests.support.own_node import OwnNode
+from tests.support.warnings import codes
 
 pytestmark = pytest.mark.slow
 
@@ -125,7 +126,7 @@ def test_a_fork_with_commits_of_its_own_stays_and_the_owner_is_told(own_node, gi
     own = github.commit("main", {"b": "The fork's.\n"})
     clone = own_node.call("merge", id=id)["clone"]
     assert clone["merged"]
-    assert "base_differs" in warnings_of(clone)
+    assert "base_differs" in codes(clone)
     assert main(github) == own
 
 

@@ -10,6 +10,7 @@ from shadowclone_hub.node.operations import writes
 from shadowclone_hub.node.operations.writes import MOST_UNREAD_MESSAGES
 from tests.support.puppet import HOLD, prompts, set_up_puppet
 from tests.support.waiting import until
+from tests.support.warnings import codes
 
 
 def test_an_agent_that_cannot_load_is_told_the_task_and_its_last_report(own_node):
@@ -19,7 +20,7 @@ def test_an_agent_that_cannot_load_is_told_the_task_and_its_last_report(own_node
     )
     for words in ("Paint it.", "last report was:\n> I painted.", "Now varnish it."):
         assert words in prompts(own_node, clone["id"])[-1]
-    assert "conversation was lost" in clone["reason"]
+    assert "recap" in codes(clone)
 
 
 def test_a_message_that_arrived_unconfirmed_is_not_given_again(own_node):

@@ -105,10 +105,10 @@ def test_a_suggestion_is_taken_in_and_checked(own_node, origin, meanwhile):
 
 def test_a_clone_says_whether_origin_has_its_present_work(own_node, origin):
     clone = published(own_node)
-    assert "Its work is published." in own_node.clone(clone["id"])["reason"]
-    assert "since it was last published" in own_node.resume(clone, "run: echo 2 > a")["reason"]
+    assert own_node.clone(clone["id"])["published"] is True
+    assert own_node.resume(clone, "run: echo 2 > a")["published"] is False
     publish_to(own_node, origin, clone)
-    assert "Its work is published." in own_node.clone(clone["id"])["reason"]
+    assert own_node.clone(clone["id"])["published"] is True
 
 
 def test_what_fails_the_check_once_it_is_taken_in_leaves_only_if_confirmed(own_node, origin):

@@ -7,6 +7,7 @@ import pytest
 
 from shadowclone_hub.agents.kind import Mode
 from tests.support.puppet import HOLD, prompts
+from tests.support.warnings import codes, warning_text
 
 COMMIT = "git add -A && git commit -qm"
 WORK = f"run: echo 1 > a; echo private > notes; {COMMIT} Work"
@@ -35,10 +36,6 @@ def purge(own_node, origin, name):
     own_node.git("fetch", "-q")
     own_node.git("reflog", "expire", "--expire=now", "--all")
     own_node.git("gc", "-q", "--prune=now")
-
-
-def codes(clone):
-    return [warning["code"] for warning in clone["warnings"]]
 
 
 def in_mid_turn(own_node, clone, script):
@@ -180,7 +177,7 @@ def test_a_renamed_branch_is_followed_and_a_deleted_one_is_named(own_node, origi
     assert "changed feature" in own_node.refusal("publish", id=clone["id"])["message"]
     heir = {"task": "say: Hello.", "from": clone["id"]}
     assert "changed feature" in own_node.refusal("start", **heir)["message"]
-    assert "renamed to feature" in own_node.resume(clone, "run: echo 2 > b")["reason"]
+    assert "feature" in warning_text(own_node.resume(clone, "run: echo 2 > b"), "branch_moved")
     assert own_node.saved_files(clone) == {"README.md", "a", "b"}
     assert own_node.git("rev-parse", "feature") == feature
 
@@ -188,7 +185,7 @@ def test_a_renamed_branch_is_followed_and_a_deleted_one_is_named(own_node, origi
     own_node.git("branch", "-D", other["branch"])
     own_node.clone(other["id"])
     assert "deleted or renamed" in own_node.refusal("publish", id=other["id"])["message"]
-    assert "was deleted" in own_node.resume(other, "say: Here.")["reason"]
+    assert "was deleted" in warning_text(own_node.resume(other, "say: Here."), "branch_moved")
 
 
 @pytest.mark.parametrize("then", ["from", "deleted later", "deleted in the turn"])

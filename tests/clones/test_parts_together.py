@@ -2,6 +2,7 @@
 
 from shadowclone_hub.model.results import CloneWarning
 from shadowclone_hub.model.warnings import Warn
+from tests.support.warnings import codes
 
 
 def test_the_check_does_not_make_good_a_question_that_failed(own_node):
@@ -33,7 +34,7 @@ def test_a_parked_turn_keeps_its_warnings_until_the_next(own_node):
     with own_node.store.editing(clone["id"]) as stored:
         stored.work.warnings = (CloneWarning(Warn.BRANCH_MOVED, "It moved."),)
     clone = own_node.answer(clone, "deny")
-    assert [warning["code"] for warning in clone["warnings"]] == ["branch_moved"]
+    assert codes(clone) == ["branch_moved"]
     assert own_node.resume(clone, "run: touch c")["warnings"] == []
 
 

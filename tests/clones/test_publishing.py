@@ -24,6 +24,7 @@ from tests.support.clock import FakeClock
 from tests.support.github import FakeGitHub
 from tests.support.proposals import outside_and_inside
 from tests.support.puppet import prompts, set_up_puppet
+from tests.support.warnings import codes, warning_text
 
 pytestmark = pytest.mark.programs
 
@@ -83,7 +84,7 @@ def test_publishing_is_off_until_the_owner_turns_it_on(own_node, github):
 def test_only_an_ended_clone_with_changes_is_published(own_node, github):
     before = github.refs()
     id = own_node.finish("ask: true", "waiting")["id"]
-    assert "The clone is waiting" in own_node.refusal("publish", id=id)["message"]
+    assert "`answer`" in own_node.refusal("publish", id=id)["message"]
     own_node.call("stop", id=id)
     own_node.reaches(id, "stopped")
     assert "no change" in own_node.refusal("publish", id=id)["message"]
@@ -221,14 +222,14 @@ def test_failed_ci_and_the_owners_review_go_to_the_clone_within_their_limits(
     assert "CI failed" in prompt
     github.run_ci(draft, MORE)
     assert one_round(own_node, id) == []
-    assert f"its {MOST_CI_ROUNDS} tries" in str(own_node.clone(id))
+    assert f"its {MOST_CI_ROUNDS} tries" in warning_text(own_node.clone(id), "following_ended")
 
     github.review_comment(draft, MORE)
     [prompt] = one_round(own_node, id)
     assert "The owner reviewed" in prompt
     github.review_comment(draft, MORE)
     assert one_round(own_node, id) == []
-    assert f"after {MOST_ROUNDS} rounds" in str(own_node.clone(id))
+    assert f"after {MOST_ROUNDS} rounds" in warning_text(own_node.clone(id), "following_ended")
     assert published_work(github, own_node.clone(id)) == "one\nmore\nmore"
     assert github.pull_requests == [draft]
 
@@ -276,7 +277,7 @@ def test_following_pushes_only_what_passed_the_owners_check(own_node, github, fo
     look(own_node)
     clone = own_node.clone(id)
     assert published_work(github, clone) == "one"
-    assert "following_held_up" in [warning["code"] for warning in clone["warnings"]]
+    assert "following_held_up" in codes(clone)
 
 
 def test_a_draft_that_is_closed_during_a_round_is_not_opened_again(own_node, github, followed):
@@ -308,4 +309,4 @@ def test_at_a_rate_limit_no_clone_asks_github_until_it_is_over(
     look(own_node)
     clone = own_node.reaches(id, "done")
     assert own_node.saved(clone, "work") == "one\nmore"
-    assert "held up" not in str(clone)
+    assert "following_held_up" not in codes(clone)

@@ -2,16 +2,14 @@
 
 import pytest
 
+from tests.support.warnings import warning_text
+
 
 def rename_and_commit(own_node, branch, name):
     own_node.git("branch", "-m", branch, name)
     own_node.git("switch", "-q", name)
     own_node.owner.commit(own_node.repository, {name: "the owner's"})
     own_node.git("switch", "-q", "main")
-
-
-def warnings(clone):
-    return " ".join(each["text"] for each in clone["warnings"] if each["code"] == "branch_moved")
 
 
 def test_each_renaming_is_named_and_followed_even_with_no_workspace(own_node):
@@ -21,7 +19,8 @@ def test_each_renaming_is_named_and_followed_even_with_no_workspace(own_node):
     for branch, name in [(clone["branch"], "one"), ("one", "two"), (clone["branch"], "three")]:
         rename_and_commit(own_node, branch, name)
         read = own_node.clone(clone["id"])
-        assert f"changed {name} " in warnings(read) or name in own_node.saved_files(read)
+        moved = warning_text(read, "branch_moved")
+        assert f"changed {name} " in moved or name in own_node.saved_files(read)
         files.add(name)
         assert own_node.saved_files(own_node.resume(clone, f"say: {name}")) == files
 

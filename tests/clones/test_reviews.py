@@ -9,6 +9,7 @@ from shadowclone_hub.base.data import Malformed
 from shadowclone_hub.model.findings import Finding, findings_in
 from tests.support.github import FakeGitHub
 from tests.support.puppet import HOLD, prompts, set_up_puppet
+from tests.support.warnings import codes
 
 WORK = "run: seq 5 > numbers"
 FINDING = {"path": "numbers", "line": 2, "severity": "high", "text": "Two is even."}
@@ -41,10 +42,6 @@ def with_critic(own_node, *habits, **options):
 def review_of(own_node, id, **arguments):
     started = own_node.call("start", kind="review", **{"from": id}, **arguments)
     return own_node.reaches(started["clone"]["id"], "done")
-
-
-def codes(clone):
-    return [warning["code"] for warning in clone["warnings"]]
 
 
 def test_another_agent_reviews_the_saved_work_of_a_clone_that_goes_on(own_node):

@@ -9,6 +9,7 @@ import pytest
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.node.operations import running
 from tests.support.puppet import HOLD, prompts
+from tests.support.warnings import codes
 
 WORK = "run: echo one > work; echo build/ > .gitignore"
 WRECK = "rm README.md; echo two > work; touch new; git add -A; git commit -qm wreck; touch loose"
@@ -33,10 +34,6 @@ def holding(own_node, clone, command="true"):
 
 def facts(clone):
     return {name: clone[name] for name in AS_IT_WAS}
-
-
-def codes(clone):
-    return [warning["code"] for warning in clone["warnings"]]
 
 
 def files(own_node, clone):

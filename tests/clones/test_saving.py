@@ -6,6 +6,7 @@ from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.errors import OwnerError
 from tests.support.in_process import write_program
 from tests.support.programs import program
+from tests.support.warnings import codes, warning_text
 
 COMMIT = "git add -A && git commit -qm"
 
@@ -16,7 +17,7 @@ def test_what_a_branch_cannot_carry_is_named_and_its_workspace_kept(own_node):
     clone = own_node.finish("run: echo 1 > a; git stash -qu; echo 2 > edit")
     assert clone["branch"] == f"shadowclone-{clone['id']}"
     assert own_node.saved(clone, "edit") == "2"
-    assert "a stash" in clone["reason"]
+    assert "stash" in warning_text(clone, "not_on_branch")
     own_node.tidy()
     assert own_node.workspace(clone["id"]).exists()
 
@@ -31,7 +32,7 @@ def test_an_unfinished_rebase_is_not_done_and_loses_no_file(own_node):
     assert "late" in own_node.saved_files(clone)
     clone = own_node.resume(clone, "run: echo 3 > a; git add a; GIT_EDITOR=: git rebase --continue")
     assert own_node.saved(clone, "a") == "3"
-    assert "kept" not in clone["reason"]
+    assert "unsaved" not in codes(clone)
 
 
 def test_a_failed_save_fails_the_clone_and_a_later_one_saves_all(own_node):
@@ -44,7 +45,7 @@ def test_a_failed_save_fails_the_clone_and_a_later_one_saves_all(own_node):
     moved.rename(own_node.repository)
     clone = own_node.resume(clone, "say: Try again.")
     assert own_node.saved(clone, "a") == "1"
-    assert "kept" not in clone["reason"]
+    assert "unsaved" not in codes(clone)
 
 
 def test_a_get_outlives_a_git_that_is_killed(own_node):
@@ -76,4 +77,4 @@ def test_a_sandboxed_clone_has_the_owners_refs_submodules_and_lfs_and_encrypts(o
     assert "hunter2" not in own_node.git("cat-file", "--batch", "--batch-all-objects")
     assert clone["changes"]["files"] == 3
     assert clone["behind"] == 0
-    assert "kept" not in clone["reason"]
+    assert "unsaved" not in codes(clone)

@@ -9,6 +9,7 @@ import pytest
 from shadowclone_hub.agents.kind import Mode
 from tests.support.programs import program
 from tests.support.puppet import prompts
+from tests.support.warnings import codes
 
 PYTHON = Path(sys.executable).resolve()
 
@@ -16,10 +17,6 @@ PYTHON = Path(sys.executable).resolve()
 def web_server(port):
     """It is slow to listen, so whatever does not wait for it finds nothing."""
     return f"sleep 0.3; exec {PYTHON} -IS -m http.server -b 127.0.0.1 -d /tmp {port}"
-
-
-def codes(clone):
-    return [warning["code"] for warning in clone["warnings"]]
 
 
 def test_the_agent_and_the_check_each_have_a_service_of_their_own(own_node):

@@ -9,6 +9,7 @@ from tests.support.probes import Site
 from tests.support.programs import program
 from tests.support.puppet import prompts
 from tests.support.waiting import until
+from tests.support.warnings import codes
 
 INSTALL = "mkdir -p node_modules; cp package.json node_modules/installed"
 IS_INSTALLED = "cmp package.json node_modules/installed"
@@ -29,10 +30,6 @@ def register(own_node, mode=Mode.UNRESTRICTED, **options):
 
 def setups(own_node, clone):
     return own_node.text(clone["id"], "log").count("setup: $ ")
-
-
-def codes(clone):
-    return [warning["code"] for warning in clone["warnings"]]
 
 
 def test_a_dependency_that_main_gains_is_installed_by_a_send_with_base(own_node):

@@ -4,6 +4,7 @@ from tests.support.in_process import write_program
 from tests.support.programs import program
 from tests.support.puppet import prompts_of
 from tests.support.waiting import until
+from tests.support.warnings import warning_text
 
 
 def test_the_setup_runs_once_before_the_agent(own_node):
@@ -19,7 +20,7 @@ def test_a_clone_that_changed_nothing_has_an_empty_diff_whatever_its_setup_left(
     clone = own_node.finish("say: Nothing to do.")
     assert clone["changes"]["files"] == 0
     assert clone["check"] is None
-    assert "2 files that git does not ignore (.venv/, README.md)" in clone["reason"]
+    assert "(.venv/, README.md)" in warning_text(clone, "setup_files")
 
 
 def test_a_failed_setup_starts_no_agent_and_is_tried_again(own_node):

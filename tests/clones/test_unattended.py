@@ -10,6 +10,7 @@ from shadowclone_hub.clones.budget import note_cost
 from shadowclone_hub.node.triggers.publishing import RETRY_AFTER
 from tests.support.github import FakeGitHub
 from tests.support.waiting import until
+from tests.support.warnings import codes
 
 WORK = "run: echo one > a"
 
@@ -20,10 +21,6 @@ def costing(usd):
     return f"raw: {json.dumps(message).encode()!r}"
 
 
-def codes(clone):
-    return {warning["code"] for warning in clone["warnings"]}
-
-
 def after_upkeep(node, clone):
     node.wait_for_runners()
     node.upkeep()
@@ -32,7 +29,7 @@ def after_upkeep(node, clone):
 
 def test_the_first_work_that_is_done_is_published_and_no_later_work(own_node, origin):
     clone = after_upkeep(own_node, own_node.finish("say: Which file?", publish=True))
-    assert codes(clone) == {"no_change"}
+    assert codes(clone) == ["no_change"]
 
     clone = own_node.resume(clone, WORK)
     assert clone["publish_due"]

@@ -4,6 +4,7 @@ import pytest
 
 from shadowclone_hub.agents.kind import Mode
 from tests.support.puppet import prompts
+from tests.support.warnings import codes
 
 
 def two_turns(own_node, state="done"):
@@ -158,7 +159,7 @@ def test_a_checked_out_branch_stays_as_it_is(own_node):
     back = undo(own_node, clone)
     assert "b" in own_node.saved_files(clone)
     assert "b" not in own_node.saved_files(back)
-    assert [warning["code"] for warning in back["warnings"]] == ["branch_moved"]
+    assert codes(back) == ["branch_moved"]
 
 
 def test_a_merge_of_the_base_that_was_left_unfinished_is_undone(own_node):
@@ -172,4 +173,4 @@ def test_a_merge_of_the_base_that_was_left_unfinished_is_undone(own_node):
     back = undo(own_node, clone)
     assert tip(own_node, back) == before
     assert (own_node.workspace(clone["id"]) / "a").read_text() == "one\n"
-    assert [warning["code"] for warning in back["warnings"]] == ["conflicts"]
+    assert codes(back) == ["conflicts"]

@@ -6,6 +6,7 @@ from shadowclone_hub.clones.records import Exchange
 from shadowclone_hub.model.results import QuestionKind
 from tests.clones.test_reading import says
 from tests.support.puppet import HOLD, prompts, set_up_puppet
+from tests.support.warnings import codes
 
 
 def test_a_recap_tells_the_approved_plan_whole_and_the_answers(own_node):
@@ -35,7 +36,7 @@ def test_a_stop_takes_back_only_an_approval_that_no_agent_has_heard(own_node):
     stopped = own_node.call("stop", id=id)
     assert "took back the approval" in stopped["notice"]
     assert stopped["clone"]["kind"] == "plan"
-    assert "dropped" in [warning["code"] for warning in stopped["clone"]["warnings"]]
+    assert "dropped" in codes(stopped["clone"])
     assert not any(turn.approved_plan for turn in own_node.store.turns.of(id))
 
     own_node.call("stop", id=other)

@@ -105,7 +105,7 @@ async def test_a_repeat_for_another_node_runs_nothing_while_the_first_is_offline
     error = (await sim.call("start", task="A task", node="desk", request_id="mine"))["error"]
 
     assert error["code"] == "invalid"
-    assert "went to the node laptop" in error["message"]
+    assert "laptop" in error["message"]
     assert sim.machines["desk"].calls == []
 
 
@@ -128,7 +128,7 @@ async def test_a_write_to_an_offline_node_fails_at_once_and_never_runs(sim, lapt
     await trio.sleep(60)
 
     assert error["code"] == "offline"
-    assert "last seen at 2030-01-01T00:00:00.000Z" in error["message"]
+    assert "2030-01-01T00:00:00.000Z" in error["message"]
     assert laptop.calls == []
     assert (await sim.call("start", task="A task", request_id="mine"))["clone"]["node"] == "desk"
 

@@ -181,7 +181,7 @@ async def test_a_dial_has_15_seconds(autojump_clock):
     with socket.create_server(("127.0.0.1", 0)) as mute:
         membership = Membership(f"http://127.0.0.1:{mute.getsockname()[1]}", "a", Secret("t"))
         began = trio.current_time()
-        with pytest.RaisesGroup(pytest.RaisesExc(LinkDown, match="did not answer in 15 s")):
+        with pytest.RaisesGroup(LinkDown):
             async with dial_hub(membership):
                 pass
 

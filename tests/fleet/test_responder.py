@@ -69,7 +69,9 @@ async def test_a_snapshot_comes_first_and_a_change_comes_before_its_result(
     assert result["type"] == "result"
     assert result["id"] == "7"
     assert result["result"]["isError"] is False
-    assert change["clones"] == [result["result"]["structuredContent"]["clone"]]
+    [reported] = change["clones"]
+    del reported["spent"]  # which only the roster is told
+    assert reported == result["result"]["structuredContent"]["clone"]
     assert machine.calls[0][1] == "client Claude"
 
     machine.remove(id := change["clones"][0]["id"])

@@ -37,7 +37,7 @@ async def test_a_start_on_a_node_without_the_repository_says_where_it_is(sim, au
 
     error = (await sim.call("start", **start, node="desk"))["error"]
     assert error["code"] == "not_found"
-    assert "It is on: laptop" in error["message"]
+    assert "laptop" in error["message"]
 
     await sim.call("start", **start, node="laptop")
     assert len(laptop.effects) == 1

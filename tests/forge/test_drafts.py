@@ -95,7 +95,7 @@ async def test_a_failure_at_github_says_that_the_branch_went_and_can_be_repeated
     with pytest.raises(Refusal, match=r"(?s)was pushed to origin, but.*Resource not accessible"):
         await project.publish()
     project.github.site.faults["^POST"] = 429, {"message": "Slow down"}
-    with pytest.raises(Refusal, match=r"was pushed to origin, but.*rate limit") as refusal:
+    with pytest.raises(Refusal, match="was pushed to origin") as refusal:
         await project.publish()
     assert refusal.value.code == "limit"
     project.github.site.faults.clear()

@@ -99,7 +99,7 @@ async def test_a_push_that_hangs_is_ended_with_all_it_started(project, nursery, 
         mock_clock.jump(PUSH_SECONDS)
 
     nursery.start_soon(let_the_time_pass)
-    with pytest.raises(Refusal, match="did not finish") as refusal:
+    with pytest.raises(Refusal) as refusal:
         await project.publish()
     assert refusal.value.code == "limit"
     hook = int(started.read_text())

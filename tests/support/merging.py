@@ -39,7 +39,3 @@ def add(*names):
 
 def merge_of(own_node, id):
     return own_node.clone(id)["merge"]
-
-
-def warnings_of(clone):
-    return [warning["code"] for warning in clone["warnings"]]

@@ -208,7 +208,8 @@ def test_an_aborted_merge_takes_no_commit_of_the_owners_off_the_branch(project, 
     saved = clone.turn(f"git merge --abort; {secret}")
     assert clone.branch == f"{first}-2"
     assert clone.saved("a") == "mine"
-    assert f"stay on {first} " in saved.warnings[0].text
+    assert saved.warnings[0].code == "branch_moved"
+    assert first in saved.warnings[0].text.split()
     assert project.git("show", f"{first}:fix") == "x"
     assert project.git("branch", "--contains", theirs).split() == [first]
     assert clone.save().warnings == ()

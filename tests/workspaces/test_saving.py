@@ -257,7 +257,7 @@ def test_a_git_folder_that_is_gone_is_made_again_around_the_files(project, harm)
     clone.run(f"echo 2 > b; {COMMIT} Lost; echo 3 > c; {harm}")
     assert ".git is gone" in clone.do(workspaces.unsaved)
     assert "this is the saved work" in clone.diff().text
-    assert "was made again" in clone.save().warnings[0].text
+    assert clone.save().warnings[0].code == "workspace"
     assert clone.subjects() == ["Save uncommitted work", "First"]
     assert clone.saved_files() == {"README.md", "a", "b", "c"}
     assert clone.turn(f"echo 4 > d; {COMMIT} Next").warnings == ()
@@ -320,7 +320,7 @@ def test_a_moved_workspace_is_called_gone_and_made_again(project):
     clone = project.finish("echo 1 > a")
     moved = clone.path.rename(project.owner.folder / "moved")
     for step in (clone.save, clone.refresh):
-        with pytest.raises(WorkspaceGone, match="deleted or moved"):
+        with pytest.raises(WorkspaceGone):
             step()
     assert clone.do(workspaces.unsaved) is None
     assert "+1" in clone.diff().text

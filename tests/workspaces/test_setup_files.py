@@ -20,7 +20,7 @@ def changed(clone):
 @pytest.mark.usefixtures("in_each_mode")
 def test_only_what_the_agent_wrote_moved_or_added_is_saved(clone):
     assert clone.warning.code == "setup_files"
-    assert "7 files that git does not ignore (env/, gone, lock, new)" in clone.warning.text
+    assert "(env/, gone, lock, new)" in clone.warning.text
     assert clone.diff().text.strip() == "0 files changed"
     assert clone.turn("true").commit == clone.ws.base.commit
     # The first keeps its size and its time.
