@@ -40,6 +40,7 @@ from shadowclone_hub.node.moved_bases import MovedBases
 from shadowclone_hub.node.operations import (
     answering,
     archiving,
+    attached_pictures,
     commenting,
     desk_sessions,
     merging,
@@ -122,7 +123,7 @@ class LocalNode:
             case calls.Answer():
                 return await write(call, by, lambda: answering.answer(context, call, by))
             case calls.Attach():
-                return await write(call, by, lambda: writes.attach(context, call))
+                return await self._attach(call, by)
             case calls.Stop():
                 return await self._stop(call, by)
             case calls.Preview():
@@ -307,6 +308,12 @@ class LocalNode:
         send = functools.partial(writes.send, self.context, call, by, merge, commented)
         base_commit = merge.base.commit if merge else None
         return await self._writer.write(call, by, send, base_commit=base_commit)
+
+    async def _attach(self, call: calls.Attach, by: str) -> Written:
+        written = await self._writer.write(call, by, lambda: writes.attach(self.context, call))
+        if warning := await attached_pictures.convert_if_needed(self.context, call):
+            return attrs.evolve(written, warning=f"{written.warning or ''} {warning}".lstrip())
+        return written
 
     async def _stop(self, call: calls.Stop, by: str) -> Written:
         """Stop a clone, and give its runner a few seconds to save it."""

@@ -57,7 +57,7 @@ from shadowclone_hub.workspaces.squashing import replace_tip, squashed
 from shadowclone_hub.workspaces.views.diff import changes_page, diff_page
 from shadowclone_hub.workspaces.views.files import file_page
 from shadowclone_hub.workspaces.views.pages import Page, view_of_cursor
-from shadowclone_hub.workspaces.views.pictures import scaled
+from shadowclone_hub.workspaces.views.pictures import converted, needs_converting, scaled
 from shadowclone_hub.workspaces.workspace import Layout, Ledger, Workspace, WorkspaceGone
 
 __all__ = [
@@ -82,6 +82,7 @@ __all__ = [
     "check_out",
     "checked_out",
     "checkout_snapshot",
+    "converted",
     "delete_branch",
     "delete_branches",
     "diff_page",
@@ -94,6 +95,7 @@ __all__ = [
     "keep_reports",
     "make",
     "merge",
+    "needs_converting",
     "needs_replay",
     "new_name_of_branch",
     "owners_moves",

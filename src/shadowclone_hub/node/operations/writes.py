@@ -29,6 +29,7 @@ from shadowclone_hub.model.calls import MAX_TITLE, Attach, Send
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Base
+from shadowclone_hub.node.operations.attached_pictures import NOT_SHOWN, copy_of, lacks_copy
 from shadowclone_hub.node.operations.commenting import Commented
 from shadowclone_hub.node.operations.entrants import check_model
 from shadowclone_hub.node.operations.repeats import Repeats
@@ -165,12 +166,24 @@ def _post_with_attachments(context: NodeContext, clone: Clone, text: str, by: st
     attachments = Attachments(context.home, context.store.db)
     unsent = attachments.unsent(clone.id)
     whole = attachments.whole(clone.id)
-    text += "".join(f"\n\nAttached: {attachments.file_of(each)}" for each in whole)
-    images = tuple(each.path for each in whole if attachments.is_image(each))
-    context.store.post(StoredMessage(clone_id=clone.id, text=text, images=images, caller=by))
+    images = []
+    warnings = []
+    for each in whole:
+        text += f"\n\nAttached: {attachments.file_of(each)}"
+        copy = copy_of(attachments, each)
+        if attachments.is_image(each):
+            images.append(each.path)
+        elif copy.exists():
+            text += f"\nThe same as a JPEG: {copy}"
+            images.append(f"{each.folder}/{copy.name}")
+        elif lacks_copy(attachments, each):
+            warnings.append(f"{one_line(each.name, 60)} {NOT_SHOWN}")
+    context.store.post(StoredMessage(clone_id=clone.id, text=text, images=tuple(images), caller=by))
     attachments.mark_sent(clone.id)
     partial = [each for each in unsent if each not in whole]
     for each in partial:
         attachments.discard(each)
-    names = choices(one_line(each.name, 60) for each in partial)
-    return f"These attachments were not whole, so they were dropped: {names}." if partial else None
+    if partial:
+        names = choices(one_line(each.name, 60) for each in partial)
+        warnings.append(f"These attachments were not whole, so they were dropped: {names}.")
+    return " ".join(warnings) or None
