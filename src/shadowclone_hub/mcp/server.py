@@ -1,4 +1,4 @@
-"""The MCP SDK's server over a `Node`. The SDK's types go no further than this file."""
+"""The MCP SDK's server over a `Node`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,20 +12,15 @@ from mcp.shared.exceptions import MCPError
 
 from shadowclone_hub import board
 from shadowclone_hub.base.version import VERSION
-from shadowclone_hub.mcp.render import render
 from shadowclone_hub.mcp.schemas import INSTRUCTIONS, TOOLS
-from shadowclone_hub.model.arguments import parse_with_warning
-from shadowclone_hub.model.calls import CALL_SECONDS, SESSIONS_TOOL, Call, Write
-from shadowclone_hub.model.node import Node, outcome_of
-from shadowclone_hub.model.refusal import Code, Refusal, unknown_outcome
-from shadowclone_hub.model.results import Result
-from shadowclone_hub.model.structured import to_tool_result, with_warning
+from shadowclone_hub.mcp.tools import call_tool
+from shadowclone_hub.model.calls import SESSIONS_TOOL
+from shadowclone_hub.model.node import Node
 
 # Its lifespan context is the nursery in which writes run.
 Context = ServerRequestContext[trio.Nursery]
 
-# Later than a node's own deadlines, whose answers say more, and sooner than a client's 60 s.
-ANSWER_SECONDS = CALL_SECONDS + 4
+SERVER_INFO = {"name": "shadowclone-hub", "version": VERSION}
 _APPS = "io.modelcontextprotocol/ui"
 
 
@@ -67,27 +62,22 @@ def create_server(
     ) -> types.ReadResourceResult:
         return types.ReadResourceResult(contents=[_board_contents(params.uri, is_on=board())])
 
-    async def call_tool(
+    async def on_call_tool(
         context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        """Parse one call, make it, and answer with its result or its refusal."""
-        try:
-            call, warning = parse_with_warning(params.name, params.arguments or {})
-        except Refusal as refusal:
-            return _tool_result(refusal)
         node = node_for(context)
-        outcome = await _in_time(node, call, caller_of(context), context.lifespan_context)
-        if isinstance(outcome, Refusal):
-            return _tool_result(outcome)
-        return _tool_result(with_warning(outcome, warning))
+        by = caller_of(context)
+        writes = context.lifespan_context
+        result = await call_tool(node, params.name, params.arguments or {}, by, writes)
+        return types.CallToolResult.model_validate(result)
 
     server = _Server(
-        "shadowclone-hub",
-        version=VERSION,
+        SERVER_INFO["name"],
+        version=SERVER_INFO["version"],
         instructions=INSTRUCTIONS,
         lifespan=lambda _: trio.open_nursery(),
         on_list_tools=list_tools,
-        on_call_tool=call_tool,
+        on_call_tool=on_call_tool,
         on_list_resources=list_resources,
         on_list_resource_templates=list_templates,
         on_read_resource=read_resource,
@@ -103,36 +93,6 @@ async def serve_stdio(node: Node, by: str, board: Callable[[], bool] = lambda: T
     server = create_server(lambda _: node, lambda _: by, board)
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
-
-
-async def _in_time(node: Node, call: Call, by: str, writes: trio.Nursery) -> Result | Refusal:
-    """Make a call, and answer with a refusal if it has not ended in `ANSWER_SECONDS`."""
-    with trio.move_on_after(ANSWER_SECONDS):
-        if isinstance(call, Write):
-            return await _see_through(node, call, by, writes)
-        return await outcome_of(node, call, by)
-    late = f"`{call.operation}` has taken {ANSWER_SECONDS} s, which is the limit for an answer."
-    if isinstance(call, Write):
-        return unknown_outcome(f"{late} It is still running.", call.request_id)
-    return Refusal(Code.LIMIT, f"{late} Try again later.")
-
-
-async def _see_through(node: Node, call: Write, by: str, writes: trio.Nursery) -> Result | Refusal:
-    """Run a write in a task of its own, so that it ends whole even if its caller goes away."""
-    sender, receiver = trio.open_memory_channel[Result | Refusal](1)
-
-    async def write() -> None:
-        sender.send_nowait(await outcome_of(node, call, by))
-
-    writes.start_soon(write)
-    return await receiver.receive()
-
-
-def _tool_result(outcome: Result | Refusal) -> types.CallToolResult:
-    """Put the text, the JSON form and any picture of an outcome in one result."""
-    result = to_tool_result(outcome)
-    content = [{"type": "text", "text": render(outcome)}, *result.get("content", ())]
-    return types.CallToolResult.model_validate(result | {"content": content})
 
 
 def _tools(*, with_board: bool) -> list[types.Tool]:

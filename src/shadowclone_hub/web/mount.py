@@ -1,4 +1,4 @@
-"""/mcp: checks the origin and the token, then hands the request to the MCP SDK."""
+"""/mcp: checks the origin and the token, then answers a tool's call or lets the MCP SDK answer."""
 
 import codecs
 import contextlib
@@ -19,7 +19,9 @@ from shadowclone_hub.base.settings import HubSettings
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.urls import is_loopback, origin_of
 from shadowclone_hub.fleet.fleet import Fleet
+from shadowclone_hub.mcp.direct import ToolRequest, read_tool_request
 from shadowclone_hub.mcp.server import Context, create_server
+from shadowclone_hub.mcp.tools import call_tool
 from shadowclone_hub.model.node import Node
 from shadowclone_hub.web.asgi import (
     Receive,
@@ -46,6 +48,7 @@ _CALLER = "shadowclone.caller"
 _LAST_USE_PRECISION = timedelta(minutes=1)
 _GATHER_SECONDS = 0.5  # so that one write records many calls
 _ONLY_POST = Reply.error(405, "method_not_allowed", "Use POST.", {"Allow": "POST, OPTIONS"})
+_JSON = {"Content-Type": "application/json"}
 # All is JSON and there are no sessions, whatever the client says or expects.
 _AS_THE_SDK_WANTS = {
     b"content-type": b"application/json",
@@ -59,6 +62,8 @@ _INVALID_REQUEST = -32600
 
 class McpMount:
     """Serves the fleet's two tools at /mcp, to callers with a valid token."""
+
+    _writes: trio.Nursery  # while it is running
 
     def __init__(self, authority: Authority, fleet: Fleet, log_throttle: Throttle) -> None:
         self._authority = authority
@@ -80,7 +85,11 @@ class McpMount:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Run the SDK and the upkeep of calls. Leaving waits for the writes under way."""
-        async with self._sdk.run(), trio.open_nursery() as nursery:
+        async with (
+            self._sdk.run(),
+            trio.open_nursery() as self._writes,
+            trio.open_nursery() as nursery,
+        ):
             nursery.start_soon(self.open_calls.watch)
             nursery.start_soon(self._record_uses)
             yield
@@ -116,13 +125,21 @@ class McpMount:
         return WithTickets(node, self._authority, caller)
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Read the request's message, and let the SDK answer it."""
+        """Read the request's message, and answer it or let the SDK do so."""
         message = await _read_message(scope, receive)
         if isinstance(message, Reply):
             await message.send(scope, send)
+        elif request := read_tool_request(scope["headers"], message):
+            reply = await self._call_tool(request, scope[_CALLER])
+            await reply.send(scope, send)
         else:
             replace_headers(scope, _AS_THE_SDK_WANTS)
             await self._sdk.handle_request(scope, replaying(message, receive), send)
+
+    async def _call_tool(self, request: ToolRequest, caller: Identity) -> Reply:
+        node = self._node_for(caller)
+        result = await call_tool(node, request.tool, request.arguments, str(caller), self._writes)
+        return Reply(200, request.answer(result), _JSON)
 
     def _foreign_origin(self, scope: Scope, visitor: Visitor) -> Reply | None:
         """Return the refusal for a request from a web page that the owner has not allowed."""
@@ -205,4 +222,4 @@ def _malformed(body: bytes) -> Reply | None:
 
 def _rpc_error(code: int, message: str) -> Reply:
     answer = {"jsonrpc": "2.0", "id": None, "error": {"code": code, "message": message}}
-    return Reply(400, json.dumps(answer).encode(), {"Content-Type": "application/json"})
+    return Reply(400, json.dumps(answer).encode(), _JSON)
