@@ -14,7 +14,7 @@ import trio
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.files import digest
 from shadowclone_hub.base.home import write_private
-from shadowclone_hub.base.wakeups import SLOW_POLL_SECONDS
+from shadowclone_hub.base.wakeups import until_slow_poll
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.git.command import repository_git
@@ -39,7 +39,7 @@ class MovedBases:
         """Keep looking, until cancelled."""
         while True:
             await self._look()
-            await trio.sleep(SLOW_POLL_SECONDS)
+            await trio.sleep(until_slow_poll())
 
     async def look_briefly(self) -> None:
         with trio.move_on_after(_LOOK_SECONDS):
