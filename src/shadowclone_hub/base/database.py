@@ -18,7 +18,7 @@ from typing import Any, Self, TypeVar
 
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.data import converter, structure
-from shadowclone_hub.base.errors import Damaged, DiskFull, NewerFormat, StorageError
+from shadowclone_hub.base.errors import Damaged, DiskFull, NewerFormat, OwnerError, StorageError
 from shadowclone_hub.base.home import private
 from shadowclone_hub.base.text import well_formed
 from shadowclone_hub.base.wakeups import Notifier
@@ -27,6 +27,8 @@ T = TypeVar("T")
 
 # Short enough that a sign-in answers within the 10 s that clients give it.
 BUSY_SECONDS = 4.0
+# 3.35 brought RETURNING and dropping a column, which could damage a file before this release.
+_OLDEST_SQLITE = (3, 35, 5)
 
 sqlite3.register_converter("JSON", json.loads)
 
@@ -71,6 +73,7 @@ class Database:
         migrate: bool = True,
     ) -> None:
         """Open the file, or make it. Without `migrate`, an earlier format stays as it is."""
+        _require_recent_sqlite()
         self.path = path
         # Notified after each commit that changed a row, in whichever process.
         self.notifier = Notifier(path.parent / "wake", path.stem)
@@ -252,6 +255,16 @@ class Database:
             case _:
                 return error
         return StorageError(f"{self.path} {advice}")
+
+
+def _require_recent_sqlite() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        found = ".".join(map(str, sqlite3.sqlite_version_info))
+        oldest = ".".join(map(str, _OLDEST_SQLITE))
+        raise OwnerError(
+            f"This Python has SQLite {found}, and shadowclone-hub needs {oldest} or newer. Install "
+            "it again with `uv tool install --managed-python`, whose Python brings its own."
+        )
 
 
 def _column(value: object) -> object:
