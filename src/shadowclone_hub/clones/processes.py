@@ -15,6 +15,7 @@ import psutil
 import trio
 
 from shadowclone_hub.base.environment import PROCESS_TAG
+from shadowclone_hub.system import awake
 
 _GRACE_SECONDS = 1
 _GIVE_UP_SECONDS = 3
@@ -66,6 +67,7 @@ def _signal(processes: set[psutil.Process], number: int) -> None:
 def _living(clone_id: str, runner: int | None, known: set[psutil.Process]) -> set[psutil.Process]:
     children = defaultdict(list)
     found = []
+    spared = {os.getpid(), *awake.helpers}
     for pid in psutil.pids():
         with contextlib.suppress(*_UNREADABLE):
             process = psutil.Process(pid)
@@ -75,7 +77,7 @@ def _living(clone_id: str, runner: int | None, known: set[psutil.Process]) -> se
             if is_zombie:
                 if parent == runner:
                     os.waitpid(pid, os.WNOHANG)
-            elif (tag := _tag_of(process)) in (None, clone_id) and pid != os.getpid():
+            elif (tag := _tag_of(process)) in (None, clone_id) and pid not in spared:
                 children[parent].append(process)
                 if tag or parent == runner or process in known:
                     found.append(process)

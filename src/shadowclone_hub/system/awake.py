@@ -18,6 +18,9 @@ _INHIBIT = """\
 hold() { "$0" --what=$1 --who=shadowclone-hub --why="A clone is working" /bin/cat; }
 hold idle:sleep 2>/dev/null || hold idle"""
 
+# This process's helpers, by their ids. macOS hides caffeinate's environment, and so its mark.
+helpers: set[int] = set()
+
 
 def _inhibitor(environ: Mapping[str, str]) -> Command:
     """Make the command that holds off sleep for as long as its input is open."""
@@ -39,7 +42,9 @@ async def kept_awake(environ: Mapping[str, str]) -> AsyncIterator[None]:
     """Keep the machine awake during the block. Where that cannot be done, it simply runs."""
     async with contextlib.AsyncExitStack() as stack:
         with contextlib.suppress(OSError):
-            await stack.enter_async_context(started(_inhibitor(environ)))
+            helper = await stack.enter_async_context(started(_inhibitor(environ)))
+            helpers.add(helper.pid)
+            stack.callback(helpers.discard, helper.pid)
         yield
 
 
