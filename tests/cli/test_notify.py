@@ -56,3 +56,8 @@ def test_a_test_push_arrives_or_says_what_to_fix(owner, tmp_path):
         owner.run("notify", "--token", "-", input=f"\ufeff{TOKEN}\r\n")
         run_here(owner, "notify", "test")
         assert [push["message"] for push in ntfy.pushes()] == ["Pushes work."]
+
+
+def test_an_own_server_is_told_what_an_iphone_needs(owner):
+    assert "upstream-base-url" not in run_here(owner, "notify").stdout
+    assert "upstream-base-url" in run_here(owner, "notify", "--url", URL).stdout

@@ -98,6 +98,8 @@ def _read_token(typed: str) -> Secret | None:
 
 
 def _show(settings: "PushSettings") -> None:
+    from shadowclone_hub.system.ntfy import PUBLIC_SERVER
+
     topic = settings.topic
     content = "the clone's id, node and state"
     if settings.text:
@@ -108,6 +110,11 @@ def _show(settings: "PushSettings") -> None:
     )
     say(f"\nIn the ntfy app, subscribe to {topic.name} on {topic.server}.")
     say("Then run `shadowclone-hub notify test`.")
+    if topic.server != PUBLIC_SERVER:
+        say(
+            f'For an iPhone, that server needs `upstream-base-url: "{PUBLIC_SERVER}"` in its '
+            "server.yml. Without it, a push can take hours."
+        )
     if settings.text and not topic.token:
         warn("Whoever knows the topic can read your clones' titles and questions.")
     if topic.is_unencrypted:
