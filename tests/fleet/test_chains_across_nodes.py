@@ -75,3 +75,14 @@ def test_what_is_remembered_does_not_hold_for_a_chain_that_began_with_an_issue(f
     (fleet.laptop.workspace(first) / "go").touch()
     [question] = phone.reaches(third, "waiting")["questions"]
     assert "remember" not in question["options"]
+
+
+def test_a_clone_fails_once_its_failed_source_is_archived(fleet):
+    laptop, phone = fleet.laptop, fleet.phone
+    source = phone.start(f"{HOLD}\nfail: No", node="laptop")
+    laptop.wait_for_file(source, "holding")
+    follower = fleet.follow(source, "run: touch more")
+    (laptop.workspace(source) / "go").touch()
+    phone.reaches(source, "failed")
+    phone.call("archive", id=source)
+    assert f"{source} was archived" in phone.reaches(follower, "failed")["reason"]

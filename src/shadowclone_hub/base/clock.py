@@ -1,9 +1,11 @@
 """Wall-clock time. Rules take a `Clock`, so that tests can move it; deadlines use trio's."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 Clock = Callable[[], datetime]
+# A stored time that is further ahead than this shows that the clock has stepped back.
+LEAST_STEP_BACK = timedelta(seconds=10)
 
 
 def utc_now() -> datetime:

@@ -289,6 +289,7 @@ CLONES_MIGRATIONS = (
     DROP TABLE earlier_requests;
     CREATE INDEX requests_by_fingerprint ON requests (fingerprint);
     CREATE INDEX requests_by_clone ON requests (clone_id);
+    ALTER TABLE attachments ADD again JSON TEXT NOT NULL DEFAULT '[]';
     CREATE TABLE confirm_key (key BLOB NOT NULL);
     INSERT INTO confirm_key VALUES (randomblob(32));
     """,

@@ -29,6 +29,7 @@ class Attachment:
     folder: str  # of its own, so that a later file of the same name replaces none that was sent
     size: int
     spans: tuple[Span, ...] = ()  # the bytes that have arrived
+    again: tuple[Span, ...] = ()  # those of them that have since come again, unchanged
 
     @property
     def received(self) -> int:
@@ -84,12 +85,12 @@ class Attachments:
             message = f"It has {MOST_ATTACHMENTS} attachments, the limit. `send` them first."
             raise Refusal(Code.LIMIT, message)
         attachment = unsent.get(call.name)
-        if attachment and not self._continues(attachment, call):
+        if attachment and (attachment.size != call.size or not self.file_of(attachment).exists()):
             self.discard(attachment)
             attachment = None
         attachment = attachment or Attachment(call.id, call.name, random_id(6), call.size)
-        spans = _joined([*attachment.spans, (call.offset, call.offset + len(call.data))])
-        if len(spans) > _MOST_SPANS:
+        attachment = self._with_part(attachment, call)
+        if max(len(attachment.spans), len(attachment.again)) > _MOST_SPANS:
             raise Refusal(Code.LIMIT, f"The file has {_MOST_SPANS} gaps. Send its parts in order.")
         file = self.file_of(attachment)
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -98,7 +99,6 @@ class Attachments:
             opened.write(call.data)
             opened.flush()
             os.fsync(opened.fileno())
-        attachment = attrs.evolve(attachment, spans=spans)
         self.db.insert("attachments", attachment, replace=True)
         return attachment
 
@@ -114,23 +114,40 @@ class Attachments:
         with self.file_of(attachment).open("rb") as file:
             return image_type(file.read(16)) is not None
 
-    def _continues(self, attachment: Attachment, call: Attach) -> bool:
-        """Say whether a part belongs to this file, and not to another of the same name."""
-        file = self.file_of(attachment)
-        end = call.offset + len(call.data)
-        if attachment.size != call.size or not file.exists():
-            return False
-        if not any(start <= call.offset and end <= stop for start, stop in attachment.spans):
-            return True
-        with file.open("rb") as opened:
-            opened.seek(call.offset)
-            return opened.read(len(call.data)) == call.data
+    def _with_part(self, attachment: Attachment, call: Attach) -> Attachment:
+        """Count a part as arrived, before it is written.
+
+        Bytes that differ show that this is another file of the same name and size. Of the earlier
+        one, only the parts that have come again count then, since both files have those.
+        """
+        part = call.offset, call.offset + len(call.data)
+        known = _overlaps(attachment.spans, part)
+        # A part that comes a third time begins yet another sending of the file.
+        again = () if _overlaps(attachment.again, part) else attachment.again
+        if not all(self._holds(attachment, span, call) for span in known):
+            return attrs.evolve(attachment, spans=_joined([*again, part]), again=())
+        again = _joined([*again, *known])
+        if again == ((0, attachment.size),):
+            again = ()
+        return attrs.evolve(attachment, spans=_joined([*attachment.spans, part]), again=again)
+
+    def _holds(self, attachment: Attachment, span: Span, call: Attach) -> bool:
+        """Say whether the file has the same bytes there as the part."""
+        start, end = span
+        with self.file_of(attachment).open("rb") as opened:
+            opened.seek(start)
+            return opened.read(end - start) == call.data[start - call.offset : end - call.offset]
 
 
 def image_type(data: bytes) -> str | None:
     if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
         return "image/webp"
     return next((f"image/{t}" for start, t in _SIGNATURES.items() if data.startswith(start)), None)
+
+
+def _overlaps(spans: tuple[Span, ...], part: Span) -> list[Span]:
+    shared = ((max(start, part[0]), min(end, part[1])) for start, end in spans)
+    return [(start, end) for start, end in shared if start < end]
 
 
 def _joined(spans: list[Span]) -> tuple[Span, ...]:

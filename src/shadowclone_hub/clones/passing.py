@@ -32,6 +32,16 @@ def has_passed(clone: Clone, turns: Turns) -> bool:
     return clone.state == State.DONE and not lacks_pass(clone, turns)
 
 
+def why_never_passes(clone: Clone, turns: Turns) -> str | None:
+    """Tell those who wait for a clone's pass that the owner has given it up, if that is so."""
+    if not (clone.life.archived and clone.has_ended) or has_passed(clone, turns):
+        return None
+    return (
+        f"Its source {clone.id} was archived before its work had passed. To go on from that work "
+        "as it is, start again with the same `from`."
+    )
+
+
 def only_runs(clone: Clone) -> bool:
     """Say whether it had ended for good, and is busy with a command that leaves it so.
 

@@ -1,9 +1,14 @@
 """What `publish` on a start has left to do, as a clone's record tells it."""
 
+from datetime import datetime, timedelta
+
+from shadowclone_hub.base.clock import LEAST_STEP_BACK
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.model.results import CloneWarning, State
 from shadowclone_hub.model.warnings import Warn
+
+RETRY_AFTER = tuple(timedelta(minutes=minutes) for minutes in (1, 5, 15, 60, 240))
 
 
 def is_fulfilled(clone: Clone) -> bool:
@@ -34,9 +39,21 @@ def to_publish(store: Store) -> list[str]:
     sql = (
         "SELECT id FROM clones INDEXED BY clones_to_publish WHERE plan NOT NULL AND state = 'done'"
         " AND (json_extract(plan, '$.tried_for') IS NOT updated_at"
-        " OR json_extract(plan, '$.retry_at') <= ?)"
+        " OR json_extract(plan, '$.retry_at') NOT NULL)"
     )
-    return [id for (id,) in store.db.rows(sql, store.clock())]
+    clones = filter(None, (store.find(id) for (id,) in store.db.rows(sql)))
+    return [clone.id for clone in clones if _is_due(clone, store.clock())]
+
+
+def _is_due(clone: Clone, now: datetime) -> bool:
+    plan = clone.publication.plan
+    if plan is None or plan.tried_for != clone.life.updated_at:
+        return plan is not None
+    if plan.retry_at is None:
+        return False
+    tried_at = plan.retry_at - RETRY_AFTER[plan.failures - 1]
+    has_clock_stepped_back = tried_at > now + LEAST_STEP_BACK
+    return plan.retry_at <= now or has_clock_stepped_back
 
 
 def cancel_publish(store: Store, id: str) -> None:

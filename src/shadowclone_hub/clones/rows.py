@@ -75,6 +75,9 @@ class CloneRows:
         sql = f"SELECT id, resume_at FROM clones WHERE resume_at NOT NULL AND NOT {_UNFINISHED}"
         return {id: parse_time(at) for id, at in self.db.rows(sql)}
 
+    def resuming_but_ended_after(self, time: datetime) -> list[str]:
+        return self._ids(f"resume_at NOT NULL AND NOT {_UNFINISHED} AND updated_at > ?", time)
+
     def ended(self) -> list[str]:
         return self._ids(f"NOT {_UNFINISHED}")
 

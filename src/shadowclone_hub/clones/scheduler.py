@@ -21,7 +21,7 @@ from shadowclone_hub.clones import sources, states
 from shadowclone_hub.clones.budget import why_over_budget
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.jobs import SetUp, TakeTurns
-from shadowclone_hub.clones.passing import has_passed
+from shadowclone_hub.clones.passing import has_passed, why_never_passes
 from shadowclone_hub.clones.previews import Previews
 from shadowclone_hub.clones.states import Effect, Event
 from shadowclone_hub.clones.store import Store
@@ -74,14 +74,14 @@ def why_queued(context: NodeContext, *, for_turn: bool = True) -> str:
 
 
 def _waits_that_are_over(store: Store) -> list[tuple[str, str]]:
-    """Return each clone whose local source has passed or is gone, and the source's id."""
+    """Return each clone whose local source has passed or never will, and the source's id."""
     over = []
     for clone in store.awaiting_source():
         wanted = clone.request.source
         if wanted is None or wanted.origin is not None:
             continue
         source = store.find(wanted.id)
-        if source is None or has_passed(source, store.turns):
+        if not source or has_passed(source, store.turns) or why_never_passes(source, store.turns):
             over.append((clone.id, wanted.id))
     return over
 
@@ -91,6 +91,9 @@ def _end_wait_for_source(context: NodeContext, id: str, source_id: str) -> None:
     source = store.find(source_id)
     if source is None:
         store.apply(id, states.SourceLost(f"{source_id} is gone."))
+        return
+    if cause := why_never_passes(source, store.turns):
+        store.apply(id, states.SourceLost(cause))
         return
     with store.editing(id) as clone:
         sources.pin(context, clone, source)

@@ -130,7 +130,7 @@ class Relay:
 
     async def _until_finished(self, source: SourceLocation) -> None:
         def is_not_ready(clone: Summary) -> bool:
-            if source.for_review:
+            if source.for_review or (clone.archived and clone.state not in UNFINISHED):
                 return False
             if source.unfinished:
                 base_fails = any(warning.code == Warn.BASE_FAILS for warning in clone.warnings)

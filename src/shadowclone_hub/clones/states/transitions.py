@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 from attrs import evolve
 
+from shadowclone_hub.base.clock import LEAST_STEP_BACK
 from shadowclone_hub.clones.jobs import Errand, Interact, Recheck, Rescue, RunCommand, TakeTurns
 from shadowclone_hub.clones.records import Clone, Hold
 from shadowclone_hub.clones.states import errands
@@ -178,9 +179,16 @@ def resume(clone: Clone, event: ResumeDue, now: datetime) -> Next:
     life = clone.life
     if not event.resume:
         return evolve(life, resume_at=None), Effect.NONE
-    if life.resume_at is None or life.resume_at > now:
+    if life.resume_at is None:
         return life, Effect.NONE
-    return queued(evolve(life, resumes=life.resumes + 1), now), Effect.TELL_OF_BREAK
+    if life.resume_at <= now:
+        return queued(evolve(life, resumes=life.resumes + 1), now), Effect.TELL_OF_BREAK
+    if life.updated_at <= now + LEAST_STEP_BACK:
+        return life, Effect.NONE
+    # The clock has stepped back. A pause of ours begins anew; a longer one ends at a limit's reset.
+    pause = life.resume_at - life.updated_at
+    resume_at = now + pause if pause <= max(_AFTER_ERRORS) else life.resume_at
+    return evolve(life, updated_at=now, resume_at=resume_at), Effect.NONE
 
 
 def lose_source(clone: Clone, event: SourceLost, now: datetime) -> Next:

@@ -18,7 +18,7 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources, states
 from shadowclone_hub.clones.context import NodeContext
-from shadowclone_hub.clones.passing import has_passed, only_runs
+from shadowclone_hub.clones.passing import has_passed, only_runs, why_never_passes
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import require_confinement
 from shadowclone_hub.model.bundles import (
@@ -208,10 +208,12 @@ class Transfers:
 
 
 def _is_ready(context: NodeContext, source: Clone, origin: Origin) -> bool:
-    """Return whether a source has ended in a way that lets its work travel."""
+    """Return whether a source has ended in a way that lets its work travel, or refuse."""
     if origin.for_review:
         return True
     if origin.unfinished:
+        if cause := why_never_passes(source, context.store.turns):
+            raise Refusal(Code.FAILED, cause)
         return has_passed(source, context.store.turns)
     return source.state not in UNFINISHED or only_runs(source)
 

@@ -5,7 +5,6 @@ It is never made again, or each round of following would begin a new day of foll
 """
 
 from collections.abc import Awaitable, Callable
-from datetime import timedelta
 
 import attrs
 import trio
@@ -14,7 +13,12 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.passing import why_not_published_unasked
-from shadowclone_hub.clones.publish_plans import cancel_publish, is_fulfilled, to_publish
+from shadowclone_hub.clones.publish_plans import (
+    RETRY_AFTER,
+    cancel_publish,
+    is_fulfilled,
+    to_publish,
+)
 from shadowclone_hub.clones.records import Clone, PublishPlan
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -22,7 +26,6 @@ from shadowclone_hub.model.results import State
 from shadowclone_hub.node.operations.settling import settle
 
 # After a failure that may pass, such as an origin that does not answer.
-RETRY_AFTER = tuple(timedelta(minutes=minutes) for minutes in (1, 5, 15, 60, 240))
 _FOR_THE_OWNER = (Code.INVALID, Code.NEEDS_CONFIRM)
 
 

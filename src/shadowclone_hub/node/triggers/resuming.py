@@ -3,6 +3,7 @@
 import attrs
 import trio
 
+from shadowclone_hub.base.clock import LEAST_STEP_BACK
 from shadowclone_hub.clones import states
 from shadowclone_hub.clones.store import Store
 
@@ -14,7 +15,8 @@ class Resuming:
     def watched(self) -> list[str]:
         now = self.store.clock()
         is_off = not self.store.settings().resume  # then their times are cleared at once
-        return [id for id, at in self.store.resuming().items() if at <= now or is_off]
+        due = [id for id, at in self.store.resuming().items() if at <= now or is_off]
+        return due + self.store.resuming_but_ended_after(now + LEAST_STEP_BACK)
 
     async def act(self, id: str) -> None:
         await trio.to_thread.run_sync(self._resume, id)
