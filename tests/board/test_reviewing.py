@@ -116,17 +116,18 @@ def test_a_comment_on_a_removed_line_names_no_present_one(chat, machine):
     assert comment.text == "About the removed line 9: Why?"
 
 
-def test_a_photo_whose_send_failed_shows_and_can_be_removed(chat, machine):
+def test_a_photo_whose_send_failed_shows_and_can_be_removed(board, machine, staged_hub):
     machine.stage("abcd1234", "A fix", 0, Details(attached=["earlier.jpg"]), state="done")
     refusing(machine, Send)
-    chat.show("abcd1234")
-    expect(chat.main.locator(".thumbnail")).to_have_text("earlier.jpgRemove the photo")
-    chat.pick("dot.png", staged.png(10, 10))
-    expect(chat.button("Remove the photo")).to_have_count(2)
-    chat.tap("Send")
-    chat.shows("The disk is full.")
-    chat.button("Remove the photo").last.tap()
-    expect(chat.button("Remove the photo")).to_have_count(1)
+    board.sign_in(staged_hub)
+    board.show("abcd1234")
+    expect(board.main.locator(".thumbnail")).to_have_text("earlier.jpgRemove the photo")
+    board.pick("dot.png", staged.png(10, 10))
+    expect(board.button("Remove the photo")).to_have_count(2)
+    board.tap("Send")
+    board.shows("The disk is full.")
+    board.button("Remove the photo").last.tap()
+    expect(board.button("Remove the photo")).to_have_count(1)
     attached, removed = machine.effects
     assert removed.name == attached.name
     assert removed.size == 0
@@ -156,14 +157,15 @@ def test_a_race_names_its_models_and_has_no_winner_if_all_failed(chat, machine):
     expect(chat.main.locator(".winner, .rank")).to_have_count(0)
 
 
-def test_several_agents_start_a_race(chat, machine):
+def test_several_agents_start_a_race(board, machine, staged_hub):
     machine.set_status(agents=["claude", "codex"])
-    chat.show()
-    chat.tap("New task")
-    chat.type("Task", "Speed it up")
+    board.sign_in(staged_hub)
+    board.show()
+    board.tap("New task")
+    board.type("Task", "Speed it up")
     for name in ("Plan first", "claude", "codex", "Start the race"):
-        chat.tap(name)
-    chat.shows("Started.")
+        board.tap(name)
+    board.shows("Started.")
     assert machine.effects[0].agents == ("claude", "codex")
     assert machine.effects[0].kind == "plan"
 
@@ -207,3 +209,12 @@ def test_markdown_is_formatted_with_no_html_no_picture_and_no_hidden_address(cha
     expect(shown.locator("a, img, b")).to_have_count(0)
     for words in ("<b>tag</b>", "example/a why", "example/b.png", "example/c", "&#x202e;"):
         assert words in shown.inner_text()
+
+
+@pytest.mark.parametrize(("row", "tables"), [("| 1 | a \\| b |", 1), ("| 1 | 2 | a | b |", 0)])
+def test_no_cell_of_a_table_is_dropped(chat, machine, row, tables):
+    report = f"| One | Two |\n| - | - |\n{row}"
+    machine.stage("abcd1234", "A fix", 0, Details(report=report), state="done")
+    chat.show("abcd1234")
+    chat.shows("a | b")
+    expect(chat.main.locator("table")).to_have_count(tables)

@@ -8,8 +8,31 @@ const MARKDOWN_TAGS = new Set(
 
 /** @param {string} text */
 function markdown(text) {
-  const make = () => h(".markdown", {}, shapesOf(markdownReader.parse(text, {})));
-  return remembered(`markdown ${text}`, make);
+  return remembered(`markdown ${text}`, () => {
+    const tokens = markdownReader.parse(text, {});
+    return h(".markdown", {}, losesCells(text, tokens) ? h("p.prose", {}, text) : shapesOf(tokens));
+  });
+}
+
+/**
+ * Whether a table's row has more cells than its head. Markdown drops those, and a plan is approved whole.
+ * @param {string} text
+ * @param {MarkdownToken[]} tokens
+ */
+function losesCells(text, tokens) {
+  const lines = text.split(/\r\n?|\n/);
+  let columns = 0;
+  return tokens.some(({ type, map }) => {
+    if (type === "table_open" || type === "th_open") {
+      columns = type === "th_open" ? columns + 1 : 0;
+    }
+    const row = type === "tr_open" && columns > 0 ? (lines[map?.[0] ?? 0] ?? "") : "";
+    const cells = row
+      .replace(/^[\s>]*\|/, "")
+      .replaceAll("\\|", "")
+      .split("|");
+    return row && cells.slice(columns).join("").trim();
+  });
 }
 
 /** @param {MarkdownToken[]} tokens in which each opening one is later closed @returns {Child[]} */

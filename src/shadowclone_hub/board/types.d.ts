@@ -121,6 +121,8 @@ interface MarkdownToken {
   markup: string;
   info: string;
   hidden: boolean;
+  /** The lines of the text that it is from. */
+  map: [number, number] | null;
   children: MarkdownToken[] | null;
   attrGet(name: string): string | null;
 }
