@@ -2,6 +2,7 @@
 
 const LONGEST_SIDE = 1568;
 const MOST_PHOTOS = 10;
+const MOST_PHOTO_BYTES = 10 * 1024 * 1024;
 // Base64 characters: a multiple of 4, and far below the hub's limit for a request.
 const PART_LENGTH = 128_000;
 
@@ -26,10 +27,11 @@ function forgetPhotos({ id }, photos) {
 
 /** @param {Clone} clone @param {Photo} photo */
 async function upload({ id, node }, photo) {
-  if (!photo.url || photo.isWhole) {
+  const url = photo.url ?? photo.original;
+  if (!url || photo.isWhole) {
     return;
   }
-  const base64 = photo.url.slice(photo.url.indexOf(",") + 1);
+  const base64 = url.slice(url.indexOf(",") + 1);
   const file = { operation: "attach", id, node, name: photo.name, size: atob(base64).length };
   photo.isOnNode = true;
   for (let start = 0; start < base64.length; start += PART_LENGTH) {
@@ -59,18 +61,37 @@ async function addPhotos(clone, files) {
   const deed = plainDeed(clone, { operation: "attach" }, { label: "Photo", done: "", told: "" });
   state.outcomes.delete(deed.subject);
   for (const file of files) {
-    const url = await asSmallJpeg(file).catch(() => null);
-    if (url && photosOf(clone).length < MOST_PHOTOS) {
-      const photo = { name: `photo-${randomHex(4)}.jpg`, url };
+    const photo = await photoOf(file);
+    if (photo && photosOf(clone).length < MOST_PHOTOS) {
       state.photos.set(clone.id, [...(state.photos.get(clone.id) ?? []), photo]);
     } else {
-      const text = url
+      const text = photo
         ? `A message takes ${MOST_PHOTOS} photos at most. Send these first.`
         : "That file is not a picture that this browser can read. Pick a JPEG or a PNG.";
       state.outcomes.set(deed.subject, { deed, tone: "bad", text });
     }
   }
   drawNews();
+}
+
+/** @param {File} file @returns {Promise<Photo | null>} */
+async function photoOf(file) {
+  const name = `photo-${randomHex(4)}`;
+  const url = await asSmallJpeg(file).catch(() => null);
+  if (url) {
+    return { name: `${name}.jpg`, url };
+  }
+  // Few browsers but Safari read an iPhone's HEIC.
+  const isHeic = /^image\/hei[cf]/.test(file.type) || /\.hei[cf]$/i.test(file.name);
+  if (!isHeic || file.size === 0 || file.size > MOST_PHOTO_BYTES) {
+    return null;
+  }
+  return new Promise((resolve) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve({ name: `${name}.heic`, original: String(reader.result) });
+    reader.onerror = () => resolve(null);
+    reader.readAsDataURL(file);
+  });
 }
 
 /** Drawing it anew also drops a photo's location. @param {File} file */

@@ -86,6 +86,8 @@ interface View {
 interface Photo {
   name: string;
   url?: string;
+  /** In place of `url`, the data URL of a photo that only the node can read. */
+  original?: string;
   /** Whether the node may have some of it, and whether it has all. */
   isOnNode?: boolean;
   isWhole?: boolean;
