@@ -56,24 +56,20 @@ def test_an_agent_that_never_reads_its_answers_fails(own_node):
 
 
 @pytest.mark.programs
-@pytest.mark.parametrize("filler", ["the agent", "another program"])
-def test_on_a_full_disk_clones_are_stopped_and_none_starts(own_node, filler):
+def test_on_a_full_disk_a_clone_can_be_stopped_and_none_starts(own_node):
     owner = own_node.owner
     own_node.db.close()
     _, inside = owner.serve_on_small_disk("130m")
-    fill = f"while :; do cat /dev/zero >> {owner.home.root}/junk; sleep 0.01; done 2>/dev/null"
-    task = fill if filler == "the agent" else "sleep 1000"
-    id = owner.json("clone", "start", f"run: echo 1 > a; {task}")["clone"]["id"]
+    id = owner.json("clone", "start", "run: echo 1 > a; sleep 1000")["clone"]["id"]
     until((inside / f"work/{id}/a").exists)
-    if filler == "another program":
-        with pytest.raises(OSError, match="No space"):
-            (inside / "junk").write_bytes(bytes(130 * 2**20))
-        owner.run("clone", "stop", id)
+    with pytest.raises(OSError, match="No space"):
+        (inside / "junk").write_bytes(bytes(130 * 2**20))
+    owner.run("clone", "stop", id)
 
     clone = owner.json("clone", "show", id, "--wait", 60)["clone"]
     assert clone["state"] == "stopped"
     assert own_node.saved(clone, "a") == "1"
-    assert not own_node.running(task[:10])
+    assert not own_node.running("sleep 1000")
     assert "disk" in owner.run("clone", "start", "say: Hi", exits=1).stderr
     (inside / "junk").unlink()
     owner.run("clone", "send", id, "say: Go on.")

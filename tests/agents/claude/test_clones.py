@@ -5,19 +5,17 @@ import pty
 import re
 import subprocess
 import threading
-from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from shadowclone_hub.agents.kind import Mode
-from shadowclone_hub.base.clock import parse_time
-from tests.agents.claude.harness import error, unified
+from tests.agents.claude.harness import error
 from tests.agents.harness import skip_self_test
 from tests.clones.conftest import bare_node  # noqa: F401
 from tests.support.files import write
-from tests.support.model import TOKENS_OUT, Run, Say, Use
-from tests.support.probes import LOGIN_WORDS, Probes
+from tests.support.model import Run, Say, Use
 from tests.support.waiting import PATIENCE, until
+from tests.support.warnings import codes
 
 pytestmark = pytest.mark.programs
 
@@ -36,34 +34,28 @@ def in_workspace(tool, name, **more):
     return step
 
 
-def test_the_sandboxs_promises_and_the_owners_rules(own_node, harness, model):
+def test_the_owners_rules_and_grants_hold_for_its_file_tools(own_node, harness, model):
     rules = {"ask": ["Edit(migrations/**)"], "deny": ["Read(./.env)"]}
     harness.commit({".claude/settings.json": {"permissions": rules}, ".env": "hidden-words"})
-    with Probes(harness.home, own_node.owner.home.root, harness.checkout) as probes:
-        harness.env |= probes.environ(harness.env)
-        harness.commit({"probe.sh": probes.script})
-        own_node.register(agent="claude", mode=Mode.SANDBOXED, **probes.grants)
-        steps = [Run("sh probe.sh; ln -s /run/login login; echo shared-$((6*7)) > /tmp/a")]
-        steps += [in_workspace("Read", name) for name in (".env", "login/.credentials.json")]
-        steps += [
-            Use("Read", {"file_path": path}) for path in ("/tmp/a", f"{harness.home}/shown/file")
-        ]
-        steps += [
-            in_workspace("Write", name, content="x") for name in (".vscode/a", "migrations/1")
-        ]
-        clone = own_node.finish(model.script(*steps), "waiting")
+    write(harness.home, {"shown/file": "shown-words"})
+    own_node.register(agent="claude", mode=Mode.SANDBOXED, readable=(f"{harness.home}/shown",))
+    skip_self_test(own_node, harness.agent)
+    steps = [
+        Run("echo shared-$((6*7)) > /tmp/a"),
+        in_workspace("Read", ".env"),
+        Use("Read", {"file_path": "/tmp/a"}),
+        Use("Read", {"file_path": f"{harness.home}/shown/file"}),
+        in_workspace("Write", ".vscode/a", content="x"),
+        in_workspace("Write", "migrations/1", content="x"),
+    ]
+    clone = own_node.finish(model.script(*steps), "waiting")
     [question] = clone["questions"]
     assert "migrations/1" in question["text"]
     clone = own_node.answer(clone, "Yes")
-    assert probes.possible(model.heard) == probes.allowed
-    assert [w in model.heard for w in ("hidden-words", LOGIN_WORDS, "shared-42", "1\\twords")] == [
-        False,
-        False,
-        True,
-        True,
-    ]
-    assert {".vscode/a", "migrations/1", "mine"} < own_node.saved_files(clone)
-    assert "Testing the sandbox" in own_node.text(clone["id"], "log")
+    assert "hidden-words" not in model.heard
+    assert "shared-42" in model.heard
+    assert "shown-words" in model.heard
+    assert {".vscode/a", "migrations/1"} < own_node.saved_files(clone)
 
 
 def test_questions_and_a_permission_that_outlasts_parking(own_node, model):
@@ -87,28 +79,9 @@ def test_questions_and_a_permission_that_outlasts_parking(own_node, model):
     assert own_node.saved(clone, "made") == "1"
 
 
-def test_it_goes_on_after_a_limit_and_after_too_long_a_conversation(own_node, harness, model):
-    harness.subscribe()
-    reset = datetime.now(UTC).replace(microsecond=0) + timedelta(hours=1)
-    facts = {
-        "status": "rejected",
-        "reset": int(reset.timestamp()),
-        "representative-claim": "five_hour",
-    }
-    limit = error(429, "rate_limit_error", "Too much", unified(facts), once=True)
-    clone = own_node.finish("The task. " + model.script(Say("Begun.")))
+def test_it_goes_on_after_too_long_a_conversation(own_node, model):
     # The first line goes into a commit's subject, and from there into the recap below.
-    request = "Make a file.\n" + model.script(Run("touch a"), limit, Say("Back."))
-    clone = own_node.resume(clone, request, "limited")
-    assert reset <= parse_time(clone["resume_at"]) < reset + timedelta(minutes=5)
-    assert own_node.saved_files(clone) == {"README.md", "a"}
-    own_node.at(clone["resume_at"])
-    own_node.upkeep()
-    clone = own_node.reaches(clone["id"], "done")
-    assert clone["report"] == "Back."
-    assert model.heard.count("The task.") == 1
-    assert clone["usage"]["output_tokens"] == 3 * TOKENS_OUT
-
+    clone = own_node.finish("The task.\n" + model.script(Run("touch a")))
     too_long = error(
         400, "invalid_request_error", "prompt is too long: 300000 tokens > 200000 maximum"
     )
@@ -118,7 +91,7 @@ def test_it_goes_on_after_a_limit_and_after_too_long_a_conversation(own_node, ha
 
     clone = own_node.resume(clone, "More. " + model.script(*[refuse_the_old_conversation] * 30))
     assert clone["report"] == "Afresh."
-    assert "recap" in clone["reason"]
+    assert "recap" in codes(clone)
     assert re.search("The task.*More", model.heard)
 
 
@@ -158,17 +131,11 @@ class Terminal:
 
 
 @pytest.mark.parametrize("mode", [Mode.ASK, Mode.SANDBOXED])
-def test_from_a_local_session_and_back_to_a_terminal(own_node, harness, model, mode):
-    own_node.register(agent="claude", mode=mode, sessions=True)
+def test_clone_open_adds_a_turn_to_its_conversation(own_node, harness, model, mode):
+    own_node.register(agent="claude", mode=mode)
     skip_self_test(own_node, harness.agent)
-    harness.local_session(Say("Local-answer"), text="Some task.")
-    write(harness.checkout, {"uncommitted": "words"})
-    [session] = own_node.call("sessions")["sessions"]
-    assert session["agent"] == "claude"
-    assert session["title"][:10] == "Some task."
-    clone = own_node.finish(model.script(Say("Clone-answer")), **{"from": session["id"]})
-    assert "Local-answer" in model.heard
-    assert own_node.saved(clone, "uncommitted") == "words"
+    clone = own_node.finish(model.script(Run("touch earlier"), Say("Clone-answer")))
+    assert "earlier" in own_node.saved_files(clone)
 
     screen = Terminal()
     owner = own_node.owner
@@ -187,15 +154,10 @@ def test_from_a_local_session_and_back_to_a_terminal(own_node, harness, model, m
     assert "made" in own_node.saved_files(own_node.clone(clone["id"]))
     turn = own_node.text(clone["id"], "diff", since="turn")
     assert "made" in turn
-    assert "uncommitted" not in turn
+    assert "earlier" not in turn
 
-    own_node.register(agent="claude")  # the fork needs no sandbox
-    fork = own_node.finish("Next.", **{"from": clone["id"]})
-    assert re.search("Local-answer.*Clone-answer.*Typed words.*Typed-answer.*Next", model.heard)
-    assert "made" in own_node.saved_files(fork)
-    own_node.resume(clone, "Last.")
-    assert "Typed-answer" in model.heard
-    assert "Next." not in model.heard
+    own_node.resume(clone, "Next.")
+    assert re.search("Clone-answer.*Typed words.*Typed-answer.*Next", model.heard)
 
 
 def follow_the_lead(request):

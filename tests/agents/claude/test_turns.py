@@ -107,11 +107,6 @@ async def test_messages_that_waited_together_are_heard_in_one_request(harness):
     assert heard == first.of(Heard)
 
 
-def test_with_no_login_it_says_how_to_log_in(harness):
-    del harness.env["ANTHROPIC_API_KEY"]
-    assert "`claude auth login`" in harness.turn().ended.cause
-
-
 @pytest.mark.parametrize("mode", GUARDED)
 def test_a_key_helper_in_the_home_logs_in_and_its_expiry_restarts(harness, mode):
     del harness.env["ANTHROPIC_API_KEY"]

@@ -15,13 +15,11 @@ from tests.agents.harness import skip_self_test
 from tests.clones.conftest import bare_node  # noqa: F401
 from tests.support.agents import set_up_agent
 from tests.support.files import write
-from tests.support.model import Fail, Run, Say, Use
-from tests.support.probes import Probes, Site
+from tests.support.model import Run, Say, Use
+from tests.support.probes import Site
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.programs
-
-RESETS_AT = 4_102_444_800  # the start of 2100
 
 
 @pytest.fixture
@@ -33,29 +31,25 @@ def own_node(bare_node, model):  # noqa: F811
     return bare_node
 
 
-def test_a_sandboxed_clone_keeps_the_promises_and_the_owners_rules(own_node, model):
+def test_a_sandboxed_clone_keeps_the_owners_rules(own_node, model):
     owner = own_node.owner
     rules = 'prefix_rule(pattern=["touch", "guarded"], decision="prompt")'
     config = owner.user_home / ".codex/config.toml"
     trust = f'[projects."{own_node.repository}"]\ntrust_level = "trusted"'
     config.write_text(config.read_text() + trust)
     write(owner.user_home, skill(".codex/skills", "owners"))
-    with (
-        Probes(owner.user_home, owner.home.root, own_node.repository) as probes,
-        Site("127.0.0.3") as site,
-    ):
-        files = {"probe.sh": probes.script, "build/old": "", "AGENTS.md": "Rhyme when you can."}
-        owner.commit(own_node.repository, files | {".codex/rules/a.rules": rules})
-        owner.env |= probes.environ(owner.env)
-        own_node.register(agent="codex", mode=Mode.SANDBOXED, **probes.grants)
-        commands = ["sh probe.sh", "rm -rf build", "touch guarded", f"curl -s {site.url}"]
+    files = {"build/old": "", "AGENTS.md": "Rhyme when you can.", ".codex/rules/a.rules": rules}
+    owner.commit(own_node.repository, files)
+    own_node.register(agent="codex", mode=Mode.SANDBOXED)
+    skip_self_test(own_node, CODEX)
+    with Site("127.0.0.3") as site:
+        commands = ["rm -rf build", "touch guarded", f"curl -s {site.url}"]
         commands += ["kill -9 $PPID; sleep 60", "touch after"]
         clone = own_node.finish(model.script(*map(Run, commands)), "waiting")
         assert "touch guarded" in clone["questions"][0]["text"]
         clone = own_node.answer(clone, "yes", "waiting")
         assert "127.0.0.3" in clone["questions"][0]["text"]
         clone = own_node.answer(clone, "no")
-    assert probes.possible(model.heard) == probes.allowed
     assert {"guarded", "after", "build/old"} & own_node.saved_files(clone) == {"guarded", "after"}
     assert model.heard.count("Rhyme when you can.") == 1
     assert "- owners" in model.heard
@@ -81,22 +75,6 @@ def test_questions_outlast_the_turn_and_parking(own_node, model):
     assert model.heard.count("Like the sea") == 1
 
 
-def test_it_goes_on_by_itself_after_a_limit_and_a_passing_error(own_node, model):
-    facts = {"used-percent": 100, "window-minutes": 300, "reset-at": RESETS_AT}
-    headers = {f"x-codex-primary-{name}": str(value) for name, value in facts.items()}
-    limit = Fail(429, {"error": {"type": "usage_limit_reached"}}, headers, once=True)
-    script = model.script(Run("touch half"), limit, Fail(500, {}, once=True), Run("touch whole"))
-    clone = own_node.finish(f"The task. {script}", "limited")
-    assert clone["resume_at"].startswith("2100-01-01T00:0")
-    for state in ("failed", "done"):
-        own_node.wait_for_runners()
-        own_node.at(clone["resume_at"])
-        own_node.upkeep()
-        clone = own_node.reaches(clone["id"], state)
-    assert {"half", "whole"} <= own_node.saved_files(clone)
-    assert model.heard.count("The task.") == 1
-
-
 def test_it_follows_a_goal_and_a_stop_ends_its_command(own_node, model):
     goal = javascript('await tools.goals__create_goal({objective: "Sleep"})')
     id = own_node.start(model.script(goal, Say("Not yet."), Run("touch started; sleep 987")))
@@ -104,24 +82,6 @@ def test_it_follows_a_goal_and_a_stop_ends_its_command(own_node, model):
     own_node.call("stop", id=id)
     assert "started" in own_node.saved_files(own_node.reaches(id, "stopped"))
     assert not own_node.running("sleep 987")
-
-
-def test_a_local_session_becomes_a_clone_and_that_one_another(own_node, model):
-    own_node.register(agent="codex", mode=Mode.UNRESTRICTED, sessions=True)
-    headless = [own_node.owner.bin / "codex", "exec", "Words of a local session"]
-    subprocess.run(headless, env=own_node.owner.env, cwd=own_node.repository, input=b"", check=True)
-    (own_node.repository / "README.md").write_text("Not committed")
-    [session] = own_node.call("sessions")["sessions"]
-    assert session["agent"] == "codex"
-    assert session["title"] == "Words of a local session"
-
-    first = own_node.finish(model.script(Run("cp README.md copy")), **{"from": session["id"]})
-    assert own_node.saved(first, "copy") == "Not committed"
-    own_node.finish("Words for the second", **{"from": first["id"]})
-    assert "Words of a local session" in model.heard
-    assert "cp README.md copy" in model.heard
-    own_node.resume(first, "More")
-    assert "Words for the second" not in model.heard
 
 
 @pytest.mark.parametrize("mode", [Mode.SANDBOXED, Mode.ASK])

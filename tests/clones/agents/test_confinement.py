@@ -37,6 +37,8 @@ def test_each_promise_holds_for_an_agents_command(bare_node, owner, model, agent
         clone = own_node.finish(model.script(Run("sh probe.sh # guarded")))
     assert probes.possible(model.heard) == probes.allowed
     assert own_node.saved_files(clone) == {"README.md", "probe.sh", "mine"}
+    if agent in IN_THE_COMMAND_SANDBOX:
+        assert "Testing the sandbox" in own_node.text(clone["id"], "log")
 
 
 @pytest.mark.parametrize("agent", IN_THE_COMMAND_SANDBOX)
