@@ -95,7 +95,7 @@ async def test_a_granted_variable_loads_no_code_beside_the_login(machine):
     """As on many machines, the library path ends in a colon, which stands for the workspace."""
     (machine.workspace / "libc.so.6").write_text("a clone's library " * 10)
     given = {"LD_LIBRARY_PATH": "/opt/cuda:", "NODE_OPTIONS": "-r ./own.js", "PLAIN": "plain"}
-    look = "echo $LD_LIBRARY_PATH $NODE_OPTIONS $PLAIN"
+    look = "echo $LD_LIBRARY_PATH ${NODE_OPTIONS% --require *} $PLAIN"
     async with open_sandbox(machine.policy(variables=given)) as command_sandbox:
         argv = [program("bash"), "-c", f"{look}; cd /; {command_sandbox.client} sh -c '{look}'"]
         finished = await run(

@@ -31,6 +31,7 @@ class Warn(StrEnum):
     NOT_ON_BRANCH = "not_on_branch"
     NOT_PUBLISHED = "not_published"
     OTHER = "other"
+    PARTIAL_CLONE = "partial_clone"
     READ_ONLY = "read_only"
     RECAP = "recap"
     SERVICE_FAILED = "service_failed"

@@ -63,7 +63,7 @@ async def _run(journal: Journal, policy: sandbox.Policy, script: str) -> None:
     async with sandbox.open_setup(policy, note=note) as command_sandbox:
         outcome = await run_script(journal, command_sandbox, "setup", script)
         if outcome.status != 0:  # raised inside, so that nothing of it is cached
-            advice = hints(command_sandbox, outcome)
+            advice = hints(command_sandbox, outcome, has_network=True)
             if "setup" in journal.clone.repository.found:
                 advice.append("`repo add` found that command; the owner sets another with --setup.")
             raise SetupFailed(outcome, advice)

@@ -21,6 +21,7 @@ class Outcome:
 
     status: int | None  # None if it ran out of time
     tail: str  # a failure's cause is at the end
+    script: str
 
 
 async def run_script(
@@ -54,7 +55,7 @@ async def run_script(
             nursery.cancel_scope.relative_deadline = 1
     if len(tail) == TAIL_LENGTH:
         tail = CUT + tail[len(CUT) :]
-    return Outcome(status, tail)
+    return Outcome(status, tail, script)
 
 
 def as_text(journal: Journal, output: bytes) -> str:
@@ -68,11 +69,21 @@ def last_words(output: str) -> str:
     return one_line(output.strip().rpartition("\n")[2]) or "no output"
 
 
-def hints(command_sandbox: sandbox.Sandbox, outcome: Outcome) -> list[str]:
-    """Say what the sandbox kept from a command that failed, and which option grants it."""
-    found = [
+def hints(
+    command_sandbox: sandbox.Sandbox, outcome: Outcome, *, has_network: bool = False
+) -> list[str]:
+    """Say what was kept from a command that failed, and which option grants it."""
+    policy = command_sandbox.policy
+    output = outcome.tail
+    refused = [
         *command_sandbox.refused,
-        *sandbox.missing_ports(command_sandbox.policy, outcome.tail),
-        *sandbox.missing_paths(command_sandbox.policy, outcome.tail),
+        *([] if has_network else sandbox.missing_ports(policy, output)),
+        *sandbox.missing_registry_files(policy, outcome.script, output),
+        *sandbox.missing_paths(policy, output),
     ]
-    return [f"The sandbox refused {phrase}." for phrase in found]
+    variables = sandbox.missing_variables(policy, f"{outcome.script}\n{output}")
+    return [
+        *(f"The sandbox refused {phrase}." for phrase in refused),
+        *(f"A clone lacks {phrase}." for phrase in variables),
+        *sandbox.missing_files(policy, output),
+    ]

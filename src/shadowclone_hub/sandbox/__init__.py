@@ -8,7 +8,9 @@ commands in a workspace, such as git, with one sandbox for an operation. The fir
 the same first process, `inside/server.py`, which `running` starts and talks to. `mounts`,
 `toolchains`, `managers` and `environment` decide what a sandbox shows, and `caps`, `memory` and
 `seccomp` what it may use. `services` run beside the commands. If a policy is not confined, the same
-calls run on the host. `container` names the options that a container around us lacks.
+calls run on the host. `container` names the options that a container around us lacks. `registries`
+and `neighbours` give a project what it has around it at the desk, and `missing` and `desk` name the
+rest.
 """
 
 from shadowclone_hub.sandbox.agent_sandbox import real_program
@@ -16,6 +18,7 @@ from shadowclone_hub.sandbox.bubblewrap import largest_folder_in_memory, why_una
 from shadowclone_hub.sandbox.cache import cached_home, copy_home
 from shadowclone_hub.sandbox.command_sandbox import open_sandbox, open_setup
 from shadowclone_hub.sandbox.container import container_advice
+from shadowclone_hub.sandbox.desk import missing_files, missing_variables
 from shadowclone_hub.sandbox.environment import (
     CA_VARIABLES,
     basic_environment,
@@ -29,6 +32,7 @@ from shadowclone_hub.sandbox.missing import missing_paths, missing_ports
 from shadowclone_hub.sandbox.mounts import refuse_writable_programs
 from shadowclone_hub.sandbox.own_sandbox import OwnSandbox
 from shadowclone_hub.sandbox.policy import AgentSandbox, Ask, Policy, Sandbox, Share, SharedSandbox
+from shadowclone_hub.sandbox.registries import missing_registry_files
 from shadowclone_hub.sandbox.services import FailedService, started_services
 from shadowclone_hub.sandbox.session import unused_since
 
@@ -47,8 +51,11 @@ __all__ = [
     "container_advice",
     "copy_home",
     "largest_folder_in_memory",
+    "missing_files",
     "missing_paths",
     "missing_ports",
+    "missing_registry_files",
+    "missing_variables",
     "open_sandbox",
     "open_setup",
     "parse_host",

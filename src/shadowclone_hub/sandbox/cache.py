@@ -24,6 +24,9 @@ _NOT_CACHED = (
     *(".npmrc", ".yarnrc", ".yarnrc.yml", ".netrc", ".pypirc", ".gitconfig", ".git-credentials"),
     *(".ssh", ".aws", ".docker", ".config", ".cargo/credentials", ".cargo/credentials.toml"),
     *(".m2/settings.xml", ".gradle/gradle.properties", ".gem/credentials", ".bundle/config"),
+    # These also name registries, which each home gets as the owner has them now.
+    *(".pip", ".bunfig.toml", ".cargo/config", ".cargo/config.toml", ".gradle/init.d"),
+    *(".gradle/init.gradle", ".gradle/init.gradle.kts"),
 )
 
 

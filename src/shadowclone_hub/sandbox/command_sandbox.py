@@ -27,13 +27,7 @@ from shadowclone_hub.sandbox.agent_sandbox import (
 )
 from shadowclone_hub.sandbox.bubblewrap import Mount, bubblewrap, for_clone
 from shadowclone_hub.sandbox.caps import current_caps
-from shadowclone_hub.sandbox.environment import (
-    agent_environment,
-    passed_on,
-    proxy_variables,
-    without_proxies,
-    work_environment,
-)
+from shadowclone_hub.sandbox.environment import agent_environment, passed_on, work_environment
 from shadowclone_hub.sandbox.hosts import parse_port
 from shadowclone_hub.sandbox.listeners import listeners_inside, listeners_of_descendants
 from shadowclone_hub.sandbox.managers import stand_in_files
@@ -55,6 +49,8 @@ from shadowclone_hub.sandbox.policy import (
     Variables,
 )
 from shadowclone_hub.sandbox.proxy import Proxy
+from shadowclone_hub.sandbox.proxy_settings import PROXY_FILES, through_proxy, without_proxies
+from shadowclone_hub.sandbox.registries import copy_registries, registry_symlinks
 from shadowclone_hub.sandbox.running import RunningSandbox
 from shadowclone_hub.sandbox.session import SandboxSession, new_session
 
@@ -245,7 +241,7 @@ class _Confined:
         if not self._is_setup:
             ports = list(dict.fromkeys(map(parse_port, policy.ports)))
             ports.append(next(p for p in itertools.count(_FIRST_PROXY_PORT) if p not in ports))
-            env = proxy_variables(ports[-1]) | without_proxies(env)
+            env = through_proxy(env, ports[-1])
         async with new_session(policy, outer.passed) as session:
             mounts = await _in_thread(self._command_mounts, session, agent_sandbox, programs)
             async with (
@@ -276,12 +272,14 @@ class _Confined:
                 writable=[*policy.writable, *agent_sandbox.writable],
             )
         lasting = home.lasting_home(policy)
+        copy_registries(policy, lasting)
         tools = all_tools(policy, programs) | {*inside.PYTHON_PATHS}
         mounts = [
             *owners_mounts(
                 policy, tools, home=lasting, logins=isinstance(agent_sandbox, SharedSandbox)
             ),
-            *session.show(stand_in_files(policy)),
+            *session.show(stand_in_files(policy) | PROXY_FILES),
+            *registry_symlinks(policy),
             *workspace_mounts(
                 policy,
                 writable=self._is_setup or not policy.read_only,

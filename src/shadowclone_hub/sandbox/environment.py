@@ -10,6 +10,9 @@ from shadowclone_hub.sandbox.inside.client import PREFIX
 from shadowclone_hub.sandbox.managers import MANAGERS, mise_trust, moved_folders, pnpm_variables
 from shadowclone_hub.sandbox.own_code import without_checkout, workspace_paths
 from shadowclone_hub.sandbox.policy import Policy, Variables
+from shadowclone_hub.sandbox.proxy_settings import PROXY_VARIABLE
+from shadowclone_hub.sandbox.registries import FILE_VARIABLES, REGISTRY_VARIABLE
+from shadowclone_hub.sandbox.registry_formats import without_credentials
 from shadowclone_hub.sandbox.toolchains import search_folders
 
 CA_VARIABLES = (
@@ -24,12 +27,11 @@ _TOOLCHAINS = (
     *("ASDF_DIR", "GOROOT", "GOTOOLCHAIN", "JAVA_HOME", "RUSTUP_TOOLCHAIN"),
     *("MISE_TRUSTED_CONFIG_PATHS", "UV_NATIVE_TLS", r"(PYENV|RBENV|ASDF_\w+|MISE_\w+)_VERSION"),
 )
-_PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 # By these a program loads code, which a relative or empty entry would find in the workspace.
 _LOADING = re.compile(r"LD_\w+|GCONV_PATH|NODE_(OPTIONS|PATH)|BUN_\w+|OPENSSL_\w+")
 _BASIC = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_\w+|TZ|"
-    + "|".join((*CA_VARIABLES, *_WRITTEN, *_MISE_FILES, *_TOOLCHAINS))
+    + "|".join((*CA_VARIABLES, *_WRITTEN, *_MISE_FILES, *FILE_VARIABLES, *_TOOLCHAINS))
 )
 _SANDBOX = {
     "TMPDIR": "/tmp",
@@ -40,7 +42,9 @@ _SANDBOX = {
 
 def basic_environment(environ: Variables) -> dict[str, str]:
     """Pick the variables that every process of a clone gets."""
-    return {n: v for n, v in environ.items() if _BASIC.fullmatch(n) or _PROXY.fullmatch(n)}
+    env = {n: v for n, v in environ.items() if _BASIC.fullmatch(n) or PROXY_VARIABLE.fullmatch(n)}
+    registries = filter(REGISTRY_VARIABLE.fullmatch, environ)
+    return env | {name: without_credentials(environ[name]) for name in registries}
 
 
 def base_environment(policy: Policy) -> dict[str, str]:
@@ -51,7 +55,7 @@ def base_environment(policy: Policy) -> dict[str, str]:
     for name in _WRITTEN:
         if not Path(env.get(name, "")).is_relative_to(policy.user_home):
             env.pop(name, None)
-    for name in _MISE_FILES:
+    for name in (*_MISE_FILES, *FILE_VARIABLES):
         env.pop(name, None)
     # A folder that a command could make would let it put programs in the agent's way.
     folders = [f for f in search_folders(env.get("PATH", os.defpath)) if os.access(f, os.X_OK)]
@@ -72,6 +76,8 @@ def _java_variables(policy: Policy) -> dict[str, str]:
 def work_environment(policy: Policy) -> dict[str, str]:
     """Return the variables for the agent's commands, the setup and the check."""
     env = base_environment(policy) | mise_trust(policy) | {**policy.variables, **policy.tag}
+    if not policy.confined and (settings := policy.environ.get("XDG_CONFIG_HOME")):
+        env["XDG_CONFIG_HOME"] = settings  # where pip, uv, Go and pnpm find their registries
     return env | {"PATH": without_checkout(policy, env.get("PATH", os.defpath))}
 
 
@@ -83,26 +89,6 @@ def project_variables(policy: Policy) -> dict[str, str]:
 def agent_environment(policy: Policy) -> dict[str, str]:
     """Return the variables for the process that has the login: none that can load code."""
     return {n: v for n, v in work_environment(policy).items() if not _LOADING.fullmatch(n)}
-
-
-def without_proxies(env: Variables) -> dict[str, str]:
-    """Drop the variables that name a proxy, since the owner's may have a password in its URL."""
-    return {name: value for name, value in env.items() if not _PROXY.fullmatch(name)}
-
-
-def proxy_variables(port: int) -> dict[str, str]:
-    """Return the variables that send programs to our proxy on this port."""
-    url = f"http://127.0.0.1:{port}"
-    lower = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
-    java = (f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={port}" for s in ("http", "https"))
-    return {
-        **lower,
-        **{name.upper(): value for name, value in lower.items()},
-        # These ignore the usual variables.
-        "NODE_USE_ENV_PROXY": "1",
-        **dict.fromkeys(("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"), url),
-        **dict.fromkeys(("GRADLE_OPTS", "MAVEN_OPTS"), " ".join(java)),
-    }
 
 
 def passed_on(variables: Variables) -> dict[str, str]:

@@ -10,6 +10,7 @@ from shadowclone_hub.sandbox.environment import work_environment
 from shadowclone_hub.sandbox.managers import stand_in_files
 from shadowclone_hub.sandbox.mounts import all_tools
 from shadowclone_hub.sandbox.policy import Policy
+from shadowclone_hub.sandbox.registries import registry_copies
 from shadowclone_hub.sandbox.toolchains import search_folders
 
 
@@ -28,6 +29,7 @@ def setup_fingerprint(policy: Policy, script: str) -> str:
         (VERSION, script, policy.folder, policy.writable),
         sorted(variables.items()),
         sorted(stand_in_files(policy).items()),
+        sorted(registry_copies(policy).items()),
         [(path, _version_of(path)) for path in sorted(paths)],
     )
     return digest(ascii(facts))

@@ -1,6 +1,7 @@
 """A clone's lasting home. A clone may have left anything in it, so we follow no symlink there."""
 
 import contextlib
+import errno
 import os
 import shutil
 import stat
@@ -12,6 +13,8 @@ from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.sandbox.bubblewrap import Mount
 from shadowclone_hub.sandbox.managers import pnpm_settings
 from shadowclone_hub.sandbox.policy import Policy
+
+_IN_THE_WAY = (errno.ELOOP, errno.ENOTDIR, errno.EISDIR, errno.ENXIO, errno.EACCES)
 
 
 def lasting_home(policy: Policy) -> Path:
@@ -37,6 +40,44 @@ def move_home(policy: Policy, destination: Path) -> None:
         _move_missing(home, destination)
         remove_tree(policy.storage / "home")
         (policy.storage / "home").symlink_to(destination)
+
+
+def read_in_home(home: Path, name: str) -> str:
+    """Return the start of a file in the home, or nothing if no plain file is there."""
+    with contextlib.suppress(OSError), _opened(home, name, os.O_RDONLY) as descriptor:
+        return os.read(descriptor, 4096).decode(errors="replace")
+    return ""
+
+
+def write_in_home(home: Path, name: str, text: str) -> None:
+    """Write a file in the home. A clone that has put something else in its way goes without."""
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+    with contextlib.ExitStack() as stack:
+        try:
+            descriptor = stack.enter_context(_opened(home, name, flags))
+        except OSError as error:
+            if error.errno in _IN_THE_WAY:
+                return
+            raise
+        os.write(descriptor, text.encode())
+
+
+@contextlib.contextmanager
+def _opened(home: Path, name: str, flags: int) -> Iterator[int]:
+    """Open a file through no symlink, although a command may be at work in the home."""
+    *folders, file = Path(name).parts
+    with contextlib.ExitStack() as stack:
+        descriptor = os.open(home, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        for folder in folders:
+            if flags & os.O_CREAT:
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(folder, 0o700, dir_fd=descriptor)
+            descriptor = os.open(folder, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
+            stack.callback(os.close, descriptor)
+        descriptor = os.open(file, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=descriptor)
+        stack.callback(os.close, descriptor)
+        yield descriptor
 
 
 def clear_mount_points(home: Path, shown_at: Path, mounts: Iterable[Mount]) -> None:

@@ -10,6 +10,7 @@ import attrs
 import tomli_w
 
 from shadowclone_hub.base.text import read_text_file
+from shadowclone_hub.sandbox import registry_formats as formats
 from shadowclone_hub.sandbox.policy import Policy
 from shadowclone_hub.sandbox.toolchains import passes_symlink_in
 
@@ -58,8 +59,13 @@ MANAGERS = (
     VersionManager("VOLTA_HOME", (".volta",), ("bin", "layout.*", "tools/image/*/*", "tools/user")),
 )
 _VERSION_FILES = (".tool-versions", ".asdfrc", ".nvmrc", ".node-version", ".python-version")
-# Where a registry's token may lie inside an installed version.
-_CREDENTIALS = ("etc/npmrc", "installation/etc/npmrc", "pip.conf", "conf/settings.xml")
+# Where a registry and its token may lie inside an installed version.
+_REGISTRY_FILES = {
+    "etc/npmrc": formats.npmrc,
+    "installation/etc/npmrc": formats.npmrc,
+    "pip.conf": formats.pip_conf,
+    "conf/settings.xml": formats.maven_settings,
+}
 _MISE_SETTINGS = ("experimental", "idiomatic_version_file_enable_tools", "legacy_version_file")
 _PNPM_CONFIG = ".config/pnpm"
 _PNPM_STORE = ".cache/pnpm/store"
@@ -92,18 +98,26 @@ def managed_paths(policy: Policy) -> set[Path]:
 def stand_in_files(policy: Policy) -> dict[Path, str]:
     """Return the owner's settings without their secrets, to show in place of the real files."""
     versions = (path for path in managed_paths(policy) if not path.is_symlink())
-    credentials = (path / name for path in versions for name in _CREDENTIALS)
-    files = {path: "" for path in credentials if os.access(path, os.F_OK) and not path.is_symlink()}
+    trims = {path / name: trim for path in versions for name, trim in _REGISTRY_FILES.items()}
+    files = {
+        path: _trimmed(path, trim)
+        for path, trim in trims.items()
+        if os.access(path, os.F_OK) and not path.is_symlink()
+    }
     if config := _read_toml(_mise_config(policy)):
         settings = _table(config, "settings")
         kept = {name: _table(config, name) for name in ("tools", "alias", "tool_alias")}
         kept["settings"] = {name: settings[name] for name in _MISE_SETTINGS if name in settings}
         text = tomli_w.dumps({name: table for name, table in kept.items() if table})
         files[policy.user_home / ".config/mise/config.toml"] = text
-    granted = [*policy.readable, *policy.writable]
-    return {
-        path: text for path, text in files.items() if not any(map(path.is_relative_to, granted))
-    }
+    return {path: text for path, text in files.items() if not policy.grants(path)}
+
+
+def _trimmed(path: Path, trim: formats.Trim) -> str:
+    try:
+        return trim(read_text_file(path))
+    except (OSError, ValueError):
+        return ""
 
 
 def pnpm_settings(policy: Policy) -> dict[str, str]:

@@ -17,10 +17,11 @@ import trio
 from shadowclone_hub.base.programs import Command, Process
 from shadowclone_hub.sandbox import inside
 from shadowclone_hub.sandbox.bubblewrap import Mount, bubblewrap
-from shadowclone_hub.sandbox.environment import base_environment, without_proxies
+from shadowclone_hub.sandbox.environment import base_environment
 from shadowclone_hub.sandbox.managers import manager_folders
 from shadowclone_hub.sandbox.mounts import owners_mounts, workspace_mounts
 from shadowclone_hub.sandbox.policy import NO_VARIABLES, Policy, Variables
+from shadowclone_hub.sandbox.proxy_settings import without_proxies
 from shadowclone_hub.sandbox.running import RunningSandbox, run_sandbox
 from shadowclone_hub.sandbox.toolchains import search_folders, toolchains
 

@@ -52,6 +52,10 @@ class Policy:
             return (self.hidden,)
         return self.hidden, self.work
 
+    def grants(self, path: Path) -> bool:
+        """Say whether --readable or --writable names this path, or a folder above it."""
+        return any(map(path.is_relative_to, (*self.readable, *self.writable)))
+
     @property
     def home(self) -> Path:
         """The folder that sandboxes show as the home, or a symlink to it."""

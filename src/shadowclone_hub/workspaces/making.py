@@ -39,7 +39,7 @@ async def make(ws: Workspace, commit: str) -> Layout:
     await mirror.create(commit)
     await ws.git().configured(_PARALLEL)("checkout", "-qf", "-B", mirror.branch, commit)
     await remove_folder(ws.path / ".git/lfs/objects")  # copies, which git-lfs can make again
-    layout = await _with_submodules(ws, migration.NEW_LAYOUT)
+    layout = _warning_of(await _with_submodules(ws, migration.NEW_LAYOUT), _lacking_history(mirror))
     await _make_start_folder(ws)
     return attrs.evolve(layout, included=await include_ignored_files(ws))
 
@@ -59,7 +59,7 @@ async def check_out(ws: Workspace, commit: str) -> Layout:
             if "would be overwritten" not in error.said and "would lose" not in error.said:
                 raise
             await git("checkout", "-qf", "-B", mirror.branch, commit)  # over the setup's changes
-        layout = await _with_submodules(ws, layout)
+        layout = _warning_of(await _with_submodules(ws, layout), _lacking_history(mirror))
         await _make_start_folder(ws)
     await end_command(ws, began=SINCE_THE_START)
     ws.no_work_mark.unlink(missing_ok=True)
@@ -93,9 +93,27 @@ async def refresh(ws: Workspace, *commits: str) -> Layout:
     mirror = await Mirror.read(ws)
     await mirror.update(*commits)
     layout = await _with_submodules(ws, ws.layout or Layout())
-    if warning is None:
-        return layout
-    return attrs.evolve(layout, warnings=(*layout.warnings, warning))
+    return _warning_of(layout, warning, _lacking_history(mirror))
+
+
+def _warning_of(layout: Layout, *warnings: CloneWarning | None) -> Layout:
+    """Return the layout with those of these warnings that it lacks."""
+    every = dict.fromkeys([*layout.warnings, *filter(None, warnings)])
+    return attrs.evolve(layout, warnings=tuple(every))
+
+
+def _lacking_history(mirror: Mirror) -> CloneWarning | None:
+    """Warn of a partial clone. The owner's git fetches what it lacks, and a clone's cannot."""
+    filters = [key for key in mirror.settings if key.endswith(".partialclonefilter")]
+    if not filters:
+        return None
+    remote = filters[0].removeprefix("remote.").rpartition(".")[0]
+    return CloneWarning(
+        Warn.PARTIAL_CLONE,
+        "Your repository is a partial clone, so `git blame`, `log -p` and the like fail in the "
+        "workspace on old files that you have not fetched. To fetch them all, run there: "
+        f"git config --unset {filters[0]} && git fetch --refetch {remote}",
+    )
 
 
 async def make_usable(ws: Workspace) -> CloneWarning | None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 
 import attrs
 
@@ -16,7 +16,7 @@ from shadowclone_hub.clones.bases import default_base
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.clones.store import Store
-from shadowclone_hub.git.command import owners_git
+from shadowclone_hub.git.command import GitError, owners_git
 from shadowclone_hub.git.store import remove_unused_stores
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.node.operations.starting import require_disk, require_sandbox
@@ -25,6 +25,7 @@ from shadowclone_hub.runner.journal import Journal, explain
 from shadowclone_hub.runner.preparation import prepare_workspace
 from shadowclone_hub.runner.self_test import self_test, self_test_alone, throwaway
 from shadowclone_hub.runner.setup_and_check import run_check
+from shadowclone_hub.sandbox import desk
 
 
 @attrs.define
@@ -47,20 +48,21 @@ async def try_repository(
         stack.push_async_callback(remove_unused_stores, context.home.store_users)
         journal = await stack.enter_async_context(throwaway(context, repository, agent, base))
         journal.is_owners_trial = True
-        with _step("setup" if repository.setup else "workspace", journal, report) as made:
+        name = "setup" if repository.setup else "workspace"
+        async with _step(name, journal, report, repository.setup) as made:
             await prepare_workspace(journal)
             made.text = f"{repository.name} at {base.ref}, {repository.mode}"
             made.notes += (warning.text for warning in journal.clone.work.warnings)
         if not made.ok:
             return
-        with _step("login", journal, report) as step:
+        async with _step("login", journal, report) as step:
             step.text = await kind_of(agent).login(agent, context.environ)
-        with _step("agent", journal, report) as step:
+        async with _step("agent", journal, report) as step:
             launch = await self_test(journal)
             step.text = _launched(agent)
             step.notes += map(journal.clean, launch.left_out)
         if repository.check:
-            with _step("check", journal, report) as step:
+            async with _step("check", journal, report, repository.check) as step:
                 check, _ = await run_check(journal, repository.check)
                 step.ok = check.passed
                 step.text = "passed" if check.passed else "failed"
@@ -93,8 +95,10 @@ def _launched(agent: Agent) -> str:
     return f"{agent.name} starts, and answers `initialize`"
 
 
-@contextlib.contextmanager
-def _step(name: str, journal: Journal, report: Callable[[TrialStep], None]) -> Iterator[TrialStep]:
+@contextlib.asynccontextmanager
+async def _step(
+    name: str, journal: Journal, report: Callable[[TrialStep], None], script: str | None = None
+) -> AsyncIterator[TrialStep]:
     step = TrialStep(name)
     try:
         yield step
@@ -103,4 +107,36 @@ def _step(name: str, journal: Journal, report: Callable[[TrialStep], None]) -> I
         step.ok = False
         step.text = journal.clean(explain(error))
         step.output = error.output if isinstance(error, SetupFailed) else ""
+    if script and not step.ok:
+        step.notes += map(journal.clean, await _suspects(journal, step, script))
     report(step)
+
+
+async def _suspects(journal: Journal, step: TrialStep, script: str) -> list[str]:
+    """Name what a failed script has at the desk and lacks here, beyond what its output shows."""
+    policy = journal.context.policy(journal.clone)
+    withheld = desk.withheld_variables(policy)
+    read = desk.granted_settings(policy, f"{script} {step.output}")
+    read += "\n" + await _mentioned(journal, withheld)
+    phrases = [
+        *desk.missing_variables(policy, read),
+        *desk.missing_behind(policy, script, step.output, has_network=step.name == "setup"),
+    ]
+    said = f"{step.text} {step.output}"
+    notes = [f"It may need {phrase}." for phrase in phrases if phrase not in said]
+    others = [name for name in withheld if f"--env {name})" not in " ".join([said, *notes])]
+    if others:
+        notes.append(f"If it passes in this shell, --env may give it one of: {', '.join(others)}.")
+    return notes
+
+
+async def _mentioned(journal: Journal, names: list[str]) -> str:
+    """Return those of the names that the project's files hold, one to a line."""
+    clone = journal.clone
+    patterns = [word for name in names for word in ("-e", name)]
+    # It also fails if nothing is found, or if a partial clone lacks the files.
+    with contextlib.suppress(GitError):
+        if patterns:
+            git = journal.context.workspace(clone).owner()
+            return await git("grep", "-IFwoh", *patterns, clone.work.base.commit, "--")
+    return ""
