@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,6 +13,9 @@ _UNSAFE = re.compile(
     r"\ud800-\udfff]"  # halves of a pair, which no encoder takes
 )
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff\u200b"
+# A phone's keyboard puts these in for the plain ones, and a phone's user cannot tell them apart.
+_TYPOGRAPHIC = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2013\u2014", "'''\"\"---")
+NOT_TEXT = "not UTF-8, nor UTF-16 with a byte order mark. Save it as UTF-8."
 _MOST_CHOICES = 20
 # For colours and the cursor, for titles and links, and for character sets.
 _TERMINAL_CODES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\)|[()][0-9A-B])")
@@ -29,9 +33,18 @@ def decode_utf8_or_16(data: bytes, errors: str = "replace") -> str:
     return decode(data, errors)
 
 
+def exact_text(data: bytes) -> str | None:
+    """Decode what a person has saved, or return None if it would be garbled."""
+    try:
+        text = decode_utf8_or_16(data, "strict")
+    except UnicodeError:
+        return None
+    return None if "\0" in text else text  # UTF-16 with no mark, UTF-32, or no text at all
+
+
 def read_text_file(path: Path, errors: str = "replace") -> str:
-    """Read a UTF-8 file that a person may have edited, without a byte order mark or CRLF."""
-    return path.read_text("utf-8-sig", errors)
+    """Read a file that a person may have edited, without a byte order mark or CRLF."""
+    return re.sub(r"\r\n?", "\n", decode_utf8_or_16(path.read_bytes(), errors))
 
 
 def harmless(text: str) -> str:
@@ -59,6 +72,30 @@ def well_formed(text: str) -> str:
 def trimmed(text: str) -> str:
     """Drop what copying and pasting adds around a value."""
     return text.strip(_PADDING)
+
+
+def appearance(text: str) -> str:
+    """Return what all spellings that look the same have in common, such as both forms of é."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHIC)
+
+
+def folded(text: str) -> str:
+    """Return the `appearance` of text, whatever its letter case."""
+    return appearance(text).casefold()
+
+
+def lookalike(typed: str, names: Iterable[str]) -> str | None:
+    """Return the file name that was typed, or else the only one that is shown like it."""
+    names = set(names)
+    if typed in names:
+        return typed
+    wanted = _as_shown(typed)
+    alike = [name for name in names if _as_shown(name) == wanted]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _as_shown(name: str) -> str:
+    return appearance(harmless(name.replace("\n", "\\n")))
 
 
 def counted(count: int, noun: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from shadowclone_hub.base.text import trimmed
+from shadowclone_hub.base.text import folded, trimmed
 from shadowclone_hub.clones.records import OpenQuestion
 from shadowclone_hub.model.results import QuestionKind
 
@@ -83,6 +83,7 @@ def _after_praise(answer: str) -> str | None:
 
 def _option(words: str, question: OpenQuestion) -> str | None:
     matches = [option for option in question.options if _plain(option) == _plain(words)]
+    matches = matches or [o for o in question.options if folded(_plain(o)) == folded(_plain(words))]
     return matches[0] if len(matches) == 1 else None
 
 

@@ -1,7 +1,7 @@
 """The MCP SDK's server over a `Node`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import mcp.types as types
 import trio
@@ -13,6 +13,7 @@ from mcp.shared.exceptions import MCPError
 from shadowclone_hub import board
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.mcp.schemas import INSTRUCTIONS, TOOLS
+from shadowclone_hub.mcp.stdio import Lines
 from shadowclone_hub.mcp.tools import call_tool
 from shadowclone_hub.model.calls import SESSIONS_TOOL
 from shadowclone_hub.model.node import Node
@@ -91,7 +92,9 @@ def create_server(
 async def serve_stdio(node: Node, by: str, board: Callable[[], bool] = lambda: True) -> None:
     """Serve the two tools on stdin and stdout, for the caller named `by`, until stdin ends."""
     server = create_server(lambda _: node, lambda _: by, board)
-    async with stdio_server() as (incoming, outgoing):
+    lines = Lines()
+    async with stdio_server(cast(Any, lines)) as (incoming, outgoing):  # it only iterates them
+        lines.send = outgoing.send
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 

@@ -2,15 +2,18 @@
 
 from collections.abc import Collection
 
-from shadowclone_hub.base.text import choices, one_line
+from shadowclone_hub.base.text import choices, folded, one_line
 from shadowclone_hub.model.refusal import Code, Refusal, invalid
 
 
 def repositories_named(wanted: str, known: Collection[str]) -> list[str]:
-    """Return the names that match in any letter case, or else those whose last part does."""
-    folded = wanted.casefold()
-    whole = [name for name in known if name.casefold() == folded]
-    return whole or [name for name in known if name.casefold().rpartition("/")[2] == folded]
+    """Return the names that look the same in any case, or else those whose last part does."""
+    loosely = folded(wanted)
+    return (
+        [name for name in known if name.casefold() == wanted.casefold()]
+        or [name for name in known if folded(name) == loosely]
+        or [name for name in known if folded(name).rpartition("/")[2] == loosely]
+    )
 
 
 def choose_repository(wanted: str | None, known: Collection[str]) -> str:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Protocol
 
+from shadowclone_hub.base.text import folded
 from shadowclone_hub.model.calls import ARCHIVED, ListClones
 from shadowclone_hub.model.refusal import Refusal, invalid
 from shadowclone_hub.model.results import BUSY, Listing, NodeInfo, State, Summary
@@ -38,13 +39,13 @@ def matches(call: ListClones, clone: Summary) -> bool:
     if call.search is None:
         return True
     known = searched_text(clone)
-    return all(word in known for word in call.search.casefold().split())
+    return all(word in known for word in folded(call.search).split())
 
 
 def searched_text(clone: Summary) -> str:
     """Return the text of a clone in which `search` looks, in folded case."""
     fields = (clone.id, clone.title, clone.repository, clone.branch, clone.group)
-    return " ".join(filter(None, fields)).casefold()
+    return folded(" ".join(filter(None, fields)))
 
 
 def position(clone: Summary) -> Position:

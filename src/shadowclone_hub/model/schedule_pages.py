@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import attrs
 
 from shadowclone_hub.base.data import converter
+from shadowclone_hub.base.text import folded
 from shadowclone_hub.model.calls import SCHEDULED, ListClones
 from shadowclone_hub.model.paging import bad_cursor
 from shadowclone_hub.model.results import Listing
@@ -26,7 +27,7 @@ def with_schedules(
     """Add the schedules that match the call and fit. `repository` is its whole name, casefolded."""
     if call.state != SCHEDULED and (call.state or call.cursor):
         return listing
-    words = (call.search or "").casefold().split()
+    words = folded(call.search or "").split()
     if words or repository:
         schedules = (each for each in schedules if _matches(each, words, repository))
     skipped = _skipped_by(call.cursor)
@@ -39,7 +40,7 @@ def with_schedules(
 
 
 def _matches(schedule: ScheduleInfo, words: list[str], repository: str | None) -> bool:
-    known = f"{schedule.id} {schedule.title} {schedule.repository}".casefold()
+    known = folded(f"{schedule.id} {schedule.title} {schedule.repository}")
     is_there = repository in (None, schedule.repository.casefold())
     return is_there and all(word in known for word in words)
 

@@ -92,8 +92,10 @@ def _turn_on(home: Home, url: str | None, token: str | None, text: bool | None) 
 def _read_token(typed: str) -> Secret | None:
     """Return the token that was typed, or for "-" the one that is read from stdin."""
     if typed == "-":
+        from shadowclone_hub.cli.work.words import text_of_stdin
+
         at_terminal = sys.stdin.isatty()
-        typed = click.prompt("Token", hide_input=True) if at_terminal else sys.stdin.read()
+        typed = click.prompt("Token", hide_input=True) if at_terminal else text_of_stdin("token")
     return Secret(trimmed(typed)) if trimmed(typed) else None
 
 

@@ -95,7 +95,11 @@ def _register(
             Bases(source.root, os.environ, resources.home().lock_file("fetch").parent).named, base
         )
     move = trio.run(find_relocation, registry, source.root, name or source.name)
-    known = [move.applied_to(each) if move else each for each in registry.repositories()]
+
+    def registered() -> list[Repository]:
+        return [move.applied_to(each) if move else each for each in registry.repositories()]
+
+    known = registered()
     earlier = _registration(known, source, name)
     folder = "" if name is None else source.folder
     blank = Repository(
@@ -125,11 +129,17 @@ def _register(
     elif repository.mode == Mode.SANDBOXED:
         repository = first_add.complete(repository, changes, asks=asks)
     with registry.db.transaction():
-        if move:
-            move.store(registry)
-        if earlier:
-            registry.remove_repository(earlier)
-        registry.save_repository(repository)
+        # Another command, or an answer that is remembered, may have come first.
+        is_current = _registration(registered(), source, name) == earlier
+        if is_current:
+            _require_free_name(registered(), repository)
+            if move:
+                move.store(registry)
+            if earlier:
+                registry.remove_repository(earlier)
+            registry.save_repository(repository)
+    if not is_current:
+        return _register(path, url, changes, name, remembered, asks=asks)
     if move:
         say(f"It has moved here from {move.old}, and keeps its options and its clones.")
     name_the_displaced(known, repository)

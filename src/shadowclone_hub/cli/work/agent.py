@@ -58,12 +58,14 @@ def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
     name = _own_name(name)
     if not NODE_NAME.fullmatch(name):
         raise OwnerError(f"{one_line(name)} cannot be an agent's name. Use {NODE_NAME_RULE}.")
-    earlier = next((known for known in registry.agents() if known.name == name), None)
-    added = attrs.evolve(earlier or Agent(name=name, command=()), **parse_grants(grants))
-    if not (command or added.command):
-        raise OwnerError(f"{name} is new, so give its command: `agent add {name} -- COMMAND`.")
-    added = with_command(added, command)
-    registry.save_agent(added)
+    changes = parse_grants(grants)
+    with registry.db.transaction():
+        earlier = next((known for known in registry.agents() if known.name == name), None)
+        added = attrs.evolve(earlier or Agent(name=name, command=()), **changes)
+        if not (command or added.command):
+            raise OwnerError(f"{name} is new, so give its command: `agent add {name} -- COMMAND`.")
+        added = with_command(added, command)
+        registry.save_agent(added)
     say(f"{'Updated' if earlier else 'Added'} the agent {name}: {shlex.join(added.command)}")
     if earlier:
         for field, option in LISTS.items():

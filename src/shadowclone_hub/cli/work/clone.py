@@ -1,79 +1,19 @@
 """`clone`: the two tools at a terminal."""
 
-import re
 import shlex
-import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 import click
 
-from shadowclone_hub.base.text import decode_utf8_or_16, trimmed
 from shadowclone_hub.cli import resources
-from shadowclone_hub.cli.output import json_option
+from shadowclone_hub.cli.work.call_options import options_of
 from shadowclone_hub.cli.work.local import delete, open_, prune
-from shadowclone_hub.cli.work.typed import typed_repository
-from shadowclone_hub.model.arguments import ARGUMENTS, Argument
+from shadowclone_hub.cli.work.new_work import new_work
+from shadowclone_hub.cli.work.words import TakesWords
 from shadowclone_hub.model.calls import View
-from shadowclone_hub.model.comments import Comments
-from shadowclone_hub.model.fields import Choice, Count, Entrants, Flag
-from shadowclone_hub.model.kinds import Kind
-from shadowclone_hub.model.names import repositories_named
 
 if TYPE_CHECKING:
     from shadowclone_hub.cli.work.clone_calls import Caller
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def options_of(operation: str, *, but: tuple[str, ...] = ()) -> Callable[[F], F]:
-    """Give a command --json, and an option for each optional argument of an operation."""
-
-    def decorate(command: F) -> F:
-        """Add the options, in the order that --help shows."""
-        command = json_option(command)
-        in_help_order = sorted(ARGUMENTS[operation], key=_is_common)
-        for argument in reversed(in_help_order):
-            if not argument.required and argument.name not in but:
-                command = _option(argument)(command)
-        return command
-
-    return decorate
-
-
-def _is_common(argument: Argument) -> bool:
-    """Say whether most commands have this argument. --help shows those last."""
-    return argument.name in ("node", "request_id", "cursor")
-
-
-def _option(argument: Argument) -> Callable[[F], F]:
-    """Make the click option for one argument of a call."""
-    name = argument.name
-    form = argument.form
-    spellings = (f"--{name.replace('_', '-')}", name)
-    meaning = f"{form.help[0].upper()}{form.help[1:]}."
-    if name == "repository":
-        return click.option(
-            "--repo",
-            *spellings,
-            callback=lambda _context, _option, typed: typed_repository(typed),
-            help=f"{meaning} A folder in it, such as ., works too.",
-        )
-    match form:
-        case Flag():
-            return click.option(*spellings, is_flag=True, help=meaning)
-        case Choice(values=values):
-            return click.option(*spellings, metavar=f"[{'|'.join(values)}]", help=meaning)
-        case Count():
-            return click.option(*spellings, metavar="N", help=meaning)
-        case Comments():
-            meaning = "A comment on one line, which the agent gets with it. May repeat."
-            return click.option(
-                "--comment", name, multiple=True, metavar="PATH:LINE:TEXT", help=meaning
-            )
-        case Entrants():
-            return click.option(*spellings, metavar="A,B", help=meaning)
-    return click.option(*spellings, help=meaning)
 
 
 def open_caller(as_json: bool) -> "Caller":
@@ -81,59 +21,6 @@ def open_caller(as_json: bool) -> "Caller":
     from shadowclone_hub.wiring import open_forwarder
 
     return Caller(open_forwarder(resources.home()), as_json)
-
-
-def _text(words: tuple[str, ...], what: str, *, optional: bool = False) -> str:
-    """Return the words that were given, or else read the text from stdin."""
-    if words != ("-",) and (words or optional):
-        return " ".join(words)
-    if sys.stdin.isatty():
-        click.echo(f"Type the {what}, then Ctrl-D:", err=True)
-    return decode_utf8_or_16(sys.stdin.buffer.read())
-
-
-def _from_checkout(caller: "Caller", node: str | None, arguments: dict[str, str]) -> dict[str, str]:
-    """Return the repository and the base that a start takes from the folder that it is typed in."""
-    import trio
-
-    from shadowclone_hub.cli.work.standing_in import checkout_here
-
-    if node and trimmed(node).lower() != caller.node.machine.report().name:
-        return {}
-    checkout = trio.run(checkout_here, resources.registry(), arguments["repository"])
-    if checkout is None:
-        return {}
-    if trimmed(arguments["base"] or "") or arguments["pull"]:
-        return {"repository": checkout.repository}
-    return {"repository": checkout.repository, "base": checkout.head}
-
-
-def _default_node(caller: "Caller", repository: str | None, source: str | None) -> str | None:
-    """Name this machine for a start, or None if it lacks the repository or the source.
-
-    Then the hub chooses.
-    """
-    here = caller.node.machine.report()
-    repository = trimmed(repository or "")
-    source = trimmed(source or "").lower()
-    if repository and not repositories_named(repository, here.status.repositories):
-        return None if caller.has_other_nodes() else here.name
-    is_elsewhere = re.fullmatch(r"[a-z0-9]{8}", source) and source not in here.clones
-    return None if is_elsewhere else here.name
-
-
-def new_work(
-    caller: "Caller", task: tuple[str, ...], node: str | None, typed: dict[str, str]
-) -> dict[str, object]:
-    """Return the arguments of a start, with what stdin and the present folder add to them."""
-    is_review = trimmed(typed["kind"] or "").lower() == Kind.REVIEW
-    words = _text(task, "task", optional=bool(is_review or typed["issue"] or typed["pull"]))
-    if typed["from"]:
-        arguments = typed | {"from": caller.whole_id(typed["from"])}
-    else:
-        arguments = typed | _from_checkout(caller, node, typed)
-    node = node or _default_node(caller, arguments["repository"], arguments["from"])
-    return {"task": words, "node": node, **arguments}
 
 
 _wait = click.option(
@@ -158,7 +45,7 @@ clone.add_command(prune)
 clone.add_command(delete)
 
 
-@clone.command()
+@clone.command(cls=TakesWords)
 @click.argument("task", nargs=-1)
 @options_of("start", but=("task",))
 def start(task: tuple[str, ...], node: str | None, as_json: bool, **arguments: str) -> None:
@@ -214,7 +101,7 @@ def diff(as_json: bool, stat: bool, **arguments: str) -> None:
     )
 
 
-@clone.command()
+@clone.command(cls=TakesWords)
 @click.argument("id")
 @click.argument("path", required=False)
 @options_of("get", but=("view", "wait", "path", "since", "turn"))
@@ -253,7 +140,7 @@ def sessions(as_json: bool, **arguments: str) -> None:
     open_caller(as_json).show("sessions", **arguments)
 
 
-@clone.command()
+@clone.command(cls=TakesWords)
 @click.argument("id")
 @click.argument("text", nargs=-1)
 @click.option("--attach", multiple=True, metavar="FILE", help="Send this file too. May repeat.")
@@ -266,10 +153,11 @@ def send(text: tuple[str, ...], attach: tuple[str, ...], as_json: bool, **argume
     """
     optional = any(arguments[name] for name in ("comments", "kind", "base", "agent"))
     optional |= bool(arguments["title"]) and not attach
-    open_caller(as_json).send(attach, text=_text(text, "message", optional=optional), **arguments)
+    caller = open_caller(as_json)
+    caller.send(attach, text=caller.text(text, "message", optional=optional), **arguments)
 
 
-@clone.command()
+@clone.command(cls=TakesWords)
 @click.argument("id")
 @click.argument("question")
 @click.argument("text", nargs=-1, required=True)
@@ -281,7 +169,8 @@ def answer(text: tuple[str, ...], as_json: bool, **arguments: str) -> None:
     (or no). Other words deny it and are passed on. A plan takes approve, or what to change. Where
     several options may be chosen, put commas between them.
     """
-    open_caller(as_json).show("answer", text=_text(text, "answer"), **arguments)
+    caller = open_caller(as_json)
+    caller.show("answer", text=caller.text(text, "answer"), **arguments)
 
 
 @clone.command()
@@ -324,7 +213,7 @@ def merge(as_json: bool, **arguments: str) -> None:
     open_caller(as_json).merge(**arguments)
 
 
-@clone.command()
+@clone.command(cls=TakesWords)
 @click.argument("id")
 @click.argument("command", nargs=-1)
 @_wait
@@ -339,7 +228,8 @@ def run(command: tuple[str, ...], wait: str | None, as_json: bool, **arguments: 
       shadowclone-hub clone run ID "grep -rn TODO src | wc -l"
     """
     script = shlex.join(command) if len(command) > 1 else "".join(command)
-    open_caller(as_json).run(wait, command=script, **arguments)
+    caller = open_caller(as_json)
+    caller.run(wait, command=caller.text((script,), "command"), **arguments)
 
 
 @clone.command()

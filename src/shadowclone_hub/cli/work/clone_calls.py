@@ -20,11 +20,11 @@ from shadowclone_hub.cli.work import clone_output
 from shadowclone_hub.cli.work.next_steps import advice_for, typed_as
 from shadowclone_hub.cli.work.short_ids import ShortIds
 from shadowclone_hub.cli.work.typed import typed_path
+from shadowclone_hub.cli.work.words import typed_text
 from shadowclone_hub.client.forwarder import Forwarder
 from shadowclone_hub.model.arguments import OPERATIONS, parse_with_unused, unused_warning
 from shadowclone_hub.model.calls import (
     AUTO_PREFIX,
-    MAX_WAIT_SECONDS,
     MOST_ATTACHMENT_BYTES,
     MOST_ATTACHMENTS,
     MOST_PART_BYTES,
@@ -64,6 +64,11 @@ class Caller:
         """Return the id of the one clone that begins so, or else what was typed."""
         with self._showing_refusals():
             return self._ids.clone(typed)
+
+    def text(self, words: tuple[str, ...], what: str, *, optional: bool = False) -> str:
+        """Return the words that were given, or else the text on stdin."""
+        with self._showing_refusals():
+            return typed_text(words, what, optional=optional)
 
     def show(self, operation: str, **arguments: object) -> None:
         """Make one call and print its result. If it needs confirming, ask first."""
@@ -138,13 +143,18 @@ class Caller:
     def list_after(self, wait: str | None, **arguments: object) -> None:
         """Wait up to `wait` seconds for a busy clone to ask or end, and then print the list."""
         deadline = time.monotonic() + _seconds(wait)
+        listing = self._list(**arguments)
+        busy = self._busy(listing, arguments) if _seconds(wait) else set()
         with _progress("Waiting"):
-            while True:
+            while busy and (left := deadline - time.monotonic()) > 0:
+                seconds = min(left, _WAIT_SECONDS)
                 began = time.monotonic()
-                left = max(deadline - began, 0)
-                listing = self._list(wait=left, **arguments)
-                # A wait that has news, or nothing to wait for, ends early.
-                if left <= MAX_WAIT_SECONDS or time.monotonic() - began < MAX_WAIT_SECONDS:
+                listing = self._list(wait=seconds, **arguments)
+                has_news = time.monotonic() - began < seconds
+                # The hub does not see one that came to rest between two calls.
+                was_busy = busy
+                busy = self._busy(listing, arguments)
+                if has_news or was_busy - busy:
                     break
         if self.as_json:
             self._print(listing)
@@ -190,6 +200,14 @@ class Caller:
             if not follow or detail.clone.state not in UNFINISHED:
                 return
             time.sleep(_FOLLOW_SECONDS)
+
+    def _busy(self, listing: Listing, arguments: dict[str, object]) -> set[tuple[str, str]]:
+        """Return the node and id of each busy clone. They come before the ended ones."""
+        clones = list(listing.clones)
+        while listing.cursor and clones and clones[-1].state in UNFINISHED:
+            listing = self._list(**arguments | {"cursor": listing.cursor})
+            clones += listing.clones
+        return {(clone.node, clone.id) for clone in clones if clone.state in BUSY}
 
     def _get(self, **arguments: object) -> Detail:
         detail = self._call("get", **arguments)

@@ -26,6 +26,8 @@ from shadowclone_hub.cli.work.repo_output import (
 )
 from shadowclone_hub.cli.work.typed import real_path, typed_url
 from shadowclone_hub.clones.registry import Registry, Repository
+from shadowclone_hub.clones.schedules import Schedules
+from shadowclone_hub.clones.store import Store
 from shadowclone_hub.git.own_copy import OwnCopy
 
 
@@ -104,13 +106,33 @@ def remove(name: str) -> None:
     registry = resources.registry()
     repository = _find(registry, name)
     registry.remove_repository(repository)
-    say(f"Removed {repository.name}. Clones that are running go on; stop them with `clone stop`.")
+    say(f"Removed {repository.name}.")
+    _name_the_stranded(registry, repository)
     path = Path(repository.path)
     if repository.url and path.is_relative_to(resources.home().own_copies):
         if give_up_if_unregistered(path):
             say("Its copy held no work, and is deleted.")
         else:
             say(f"Its copy stays in {path}, with its clones' work, for a later `repo add`.")
+
+
+def _name_the_stranded(registry: Registry, removed: Repository) -> None:
+    """Warn of the clones and schedules that would have gone on in a removed repository."""
+    store = Store(registry.db)
+    clones = [
+        clone.id
+        for clone in map(store.clone, store.may_go_on())
+        if clone.repository.path == removed.path and not registry.find_successor(clone.repository)
+    ]
+    if clones:
+        warn(
+            f"These clones have more to do: {choices(clones)}. A turn that is under way goes on, "
+            "unless you `clone stop` it. One that is queued, or that a waiting message needs, "
+            "fails. After a new `repo add`, `clone send` lets such a clone go on."
+        )
+    standing = Schedules(registry.db, store.clock).standing()
+    if schedules := [each.id for each in standing if removed.is_named(each.repository)]:
+        warn(f"These schedules start nothing until you add it again: {choices(schedules)}.")
 
 
 def _find(registry: Registry, typed: str) -> Repository:

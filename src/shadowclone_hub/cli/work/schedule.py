@@ -5,7 +5,10 @@ import click
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line, trimmed
 from shadowclone_hub.cli.output import json_option, print_json, say
-from shadowclone_hub.cli.work.clone import new_work, open_caller, options_of
+from shadowclone_hub.cli.work.call_options import options_of
+from shadowclone_hub.cli.work.clone import open_caller
+from shadowclone_hub.cli.work.new_work import new_work
+from shadowclone_hub.cli.work.words import TakesWords
 from shadowclone_hub.model.schedules import is_schedule_id
 
 
@@ -20,7 +23,7 @@ def schedule(context: click.Context) -> None:
         context.invoke(list_)
 
 
-@schedule.command()
+@schedule.command(cls=TakesWords)
 @click.argument("task", nargs=-1)
 @options_of("schedule", but=("task", "id"))
 def add(task: tuple[str, ...], node: str | None, as_json: bool, **arguments: str) -> None:

@@ -1,10 +1,12 @@
 """Paths and repositories as people type and paste them."""
 
+import contextlib
+import itertools
 import os
 import re
 from pathlib import Path
 
-from shadowclone_hub.base.text import one_line, trimmed
+from shadowclone_hub.base.text import lookalike, one_line, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.git.urls import GitUrl, is_like_a_url, parse_git_url
 from shadowclone_hub.model.names import repositories_named
@@ -14,10 +16,21 @@ from shadowclone_hub.model.refusal import invalid
 def typed_path(typed: str) -> Path:
     """Return the existing path that was typed, with or without the spaces and quotes of pasting."""
     spellings = [Path(os.path.expanduser(text)) for text in (typed, trimmed(typed).strip("'\""))]  # noqa: PTH111
-    for path in spellings:
+    for path in itertools.chain(spellings, map(_as_stored, spellings)):
         if trimmed(typed) and path.exists():
             return Path(os.path.abspath(path))  # noqa: PTH100
     raise invalid(f"{one_line(typed) or 'An empty path'} does not exist. Check its spelling.")
+
+
+def _as_stored(typed: Path) -> Path:
+    """Spell each part of a path as the name in its folder that looks the same, if there is one."""
+    path = Path()
+    for part in typed.parts:
+        stored = None
+        with contextlib.suppress(OSError):
+            stored = lookalike(part, (each.name for each in path.iterdir()))
+        path /= stored or part
+    return path
 
 
 def typed_url(typed: str) -> GitUrl | None:
