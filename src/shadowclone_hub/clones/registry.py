@@ -165,6 +165,14 @@ class Registry:
         rows = self.db.rows("SELECT spec FROM agents ORDER BY rowid")
         return [*BUILT_IN, *(structure(row["spec"], Agent) for row in rows)]
 
+    def find_agent(self, name: str) -> Agent | None:
+        """The agent of this name, whether or not it is installed."""
+        return next((agent for agent in self.agents() if agent.name == name), None)
+
+    def known_agent(self, name: str) -> Agent:
+        """The same for an errand, which needs the agent's grants and not its program."""
+        return self.find_agent(name) or self.agent(name)
+
     def installed_agents(self) -> list[Agent]:
         return [agent for agent in self.agents() if agent.program(self.environ)]
 

@@ -4,6 +4,7 @@ A clone's own lock and one transaction decide each start, so callers never wait 
 """
 
 import contextlib
+import itertools
 import logging
 import subprocess
 import sys
@@ -23,6 +24,7 @@ from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.jobs import SetUp, TakeTurns
 from shadowclone_hub.clones.passing import has_passed, why_never_passes
 from shadowclone_hub.clones.previews import Previews
+from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.states import Effect, Event
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.model.results import State
@@ -71,6 +73,21 @@ def why_queued(context: NodeContext, *, for_turn: bool = True) -> str:
     if _free_slots(context.store) == 0:
         return "It waits for a free slot. The setting max-clones says how many there are."
     return "It is about to start."
+
+
+def why_agent_is_missing(context: NodeContext, clone: Clone) -> str | None:
+    """Say so if a clone's next turn waits for its agent's program."""
+    if not isinstance(clone.life.job, TakeTurns):
+        return None
+    wanted = clone.request.pending_settings.agent or clone.agent.name
+    agent = context.registry.find_agent(wanted)
+    if agent is None or agent.program(context.environ):
+        return None  # one that the owner has removed fails the clone
+    return (
+        f"It waits for its agent, since {agent.command[0]} is not on this node's PATH. The owner "
+        "installs it, or restarts `serve`, `link` or `service` from a shell that has it. A `send` "
+        "with another `agent` also lets it go on."
+    )
 
 
 def _waits_that_are_over(store: Store) -> list[tuple[str, str]]:
@@ -129,7 +146,12 @@ def _launchable(context: NodeContext) -> list[str]:
     others = [id for id in queued if id not in exempt]
     if why_over_budget(store):  # the one gate for resumes, chains and following
         others = [id for id in others if not isinstance(store.clone(id).life.job, TakeTurns)]
-    chosen = exempt + others[: _free_slots(store)]
+
+    def has_agent(id: str) -> bool:
+        return why_agent_is_missing(context, store.clone(id)) is None
+
+    in_slots = itertools.islice(filter(has_agent, others), _free_slots(store))
+    chosen = [*filter(has_agent, exempt), *in_slots]
     return [id for id in chosen if not _had_false_start(store, id)]
 
 

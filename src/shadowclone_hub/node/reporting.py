@@ -97,7 +97,9 @@ class Reporter:
         repositories = registry.repositories()
         active = dict(store.active())
         busy = sum(state != State.WAITING for state in active.values())
-        queue_cause = why_queued(self._context) if State.QUEUED in active.values() else None
+        agents = tuple(agent.name for agent in registry.installed_agents())
+        is_any_queued = State.QUEUED in active.values()
+        queue_cause = (why_queued(self._context), agents) if is_any_queued else None
         shared = (settings.name, [(r.name, r.path, r.publish, r.merge) for r in repositories])
         revisions = store.revisions(MOST_REPORTED_CLONES, with_archived=self._with_archived)
         made_from: dict[str, object] = {
@@ -115,7 +117,7 @@ class Reporter:
                 each.info(settings.name) for each in Schedules(store.db, store.clock).standing()
             ),
             repositories=tuple(repository.name for repository in repositories),
-            agents=tuple(agent.name for agent in registry.installed_agents()),
+            agents=agents,
             free_slots=0 if settings.is_ending else max(settings.max_clones - busy, 0),
             is_ending=settings.is_ending,
             quota=tuple(

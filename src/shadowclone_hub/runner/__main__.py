@@ -9,6 +9,7 @@ import sys
 
 import trio
 
+from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.environment import PROCESS_TAG
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import FileLock
@@ -32,15 +33,19 @@ def main(root: str, id: str, descriptor: str) -> None:
     gc.freeze()  # or Python walks all that was imported, now and then and again at the exit
     home = Home(root)
     db = open_clones_database(home, _BUSY_SECONDS, may_migrate=False)
-    environ = runners_environment(home, db)
-    environ.pop(PROCESS_TAG, None)
-    context = NodeContext(home, Store(db), environ, tag=id)
+    context = _context(home, db, id)
     with FileLock(int(descriptor)):
         adopt_orphans()
         context.store.apply(id, states.Began())
         if states.has_runner(context.store.clone(id)):  # unless it was stopped meanwhile
             trio.run(run, Journal(context, id, Log(home.logs / id)))
-    reconcile(context)
+    reconcile(_context(home, db, id))  # the hub may have restarted, with another PATH
+
+
+def _context(home: Home, db: Database, id: str) -> NodeContext:
+    environ = runners_environment(home, db)
+    environ.pop(PROCESS_TAG, None)
+    return NodeContext(home, Store(db), environ, tag=id)
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ from shadowclone_hub.workspaces import found_setup
 async def prepare_turn(journal: Journal, saver: Saver) -> None:
     """Make the clone ready for its agent's launch, or raise `OwnerError`. It is safe to repeat."""
     _take_pending_settings(journal)
+    journal.context.registry.agent(journal.clone.agent.name)  # it must be installed
     await prepare_workspace(journal)
     await require_self_test(journal)
     saver.expect_changes()
@@ -82,7 +83,7 @@ async def _follow_registration(journal: Journal) -> None:
         require_confinement(repository)
     with journal.editing() as clone:
         clone.request.repository = repository
-        clone.request.agent = context.registry.agent(clone.agent.name)
+        clone.request.agent = context.registry.known_agent(clone.agent.name)
     if missing := set(repository.env) - context.environ.keys():
         text = f"--env names {choices(missing)}, which this node does not have."
         journal.warn(Warn.LEFT_OUT, text)

@@ -27,7 +27,7 @@ def run(context: NodeContext, call: Run) -> None:
     require_consent_to_run(repository, command)
     if clone.request.from_fork:
         require_confinement(repository)
-    context.registry.agent(clone.agent.name)  # its grants are part of the sandbox
+    context.registry.known_agent(clone.agent.name)  # its grants are part of the sandbox
     require_disk(context)
     job = RunCommand(command=command, seconds=RUN_SECONDS) if call.command else Recheck(is_run=True)
     store.begin_errand(clone.id, job)

@@ -93,7 +93,7 @@ async def _write(writer: Writer, call: Undo, by: str) -> Written:
         require_confirmation(confirm_key(store.db), call, by, risk, *facts)
     agent = clone.agent
     with contextlib.suppress(OwnerError):  # that turn's agent may have been removed since
-        agent = context.registry.agent(target.work.agent)
+        agent = context.registry.known_agent(target.work.agent)
     session = await bookmarks.cut_at(context, clone, agent, target.talk)
     has_workspace = clone.work.set_up and context.workspace(clone).exists
 

@@ -19,7 +19,7 @@ from shadowclone_hub.clones.passing import only_runs
 from shadowclone_hub.clones.previews import Previews
 from shadowclone_hub.clones.publish_plans import is_publish_due, publish_warnings
 from shadowclone_hub.clones.records import Clone, Delivery
-from shadowclone_hub.clones.scheduler import why_queued
+from shadowclone_hub.clones.scheduler import why_agent_is_missing, why_queued
 from shadowclone_hub.clones.secrets import learn_secrets
 from shadowclone_hub.clones.spent import spent_by
 from shadowclone_hub.clones.states import has_runner, reason_of
@@ -258,7 +258,8 @@ def _has_workspace(context: NodeContext, clone: Clone) -> bool:
 
 def _reason(context: NodeContext, clone: Clone) -> str | None:
     if clone.state == State.QUEUED and clone.life.reason is None:
-        return why_queued(context, for_turn=isinstance(clone.life.job, TakeTurns))
+        for_turn = isinstance(clone.life.job, TakeTurns)
+        return why_agent_is_missing(context, clone) or why_queued(context, for_turn=for_turn)
     return reason_of(clone.life)
 
 
