@@ -13,6 +13,8 @@ from shadowclone_hub.model.secret_rule import SHORTEST_SECRET, is_secret
 LOGIN_IN_THE_SANDBOX = Path("/run/login")
 # The built-in model is on loopback, which the owner's proxy cannot reach.
 NO_PROXY_FOR_THE_STAND_IN = {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+# A running hub or link keeps the PATH and the variables that it began with.
+RENEW_SERVICE = "Then run `shadowclone-hub service` from that shell, or restart `serve` or `link`."
 _LOGIN_HEADER = re.compile(r"auth|cookie", re.IGNORECASE)
 
 

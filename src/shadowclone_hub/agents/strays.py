@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 EVENT = "PreToolUse"
-_WRITING_TOOLS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
+WRITING_TOOLS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
 _READING_TOOLS = ("Read", "Grep", "Glob")
-TOOLS = "|".join(("Bash", "apply_patch", *_WRITING_TOOLS, *_READING_TOOLS))
+TOOLS = "|".join(("Bash", "apply_patch", *WRITING_TOOLS, *_READING_TOOLS))
 
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:\w+ File|Move to): (.+?)\s*$", re.MULTILINE)
 _QUOTING = re.compile(r"""["'\\]""")
@@ -74,7 +74,7 @@ class Places(NamedTuple):
         if tool == "apply_patch":
             return self.lead_for_writing(_PATCHED_FILE.findall(given["command"]), cwd)
         file = given.get("file_path") or given.get("notebook_path") or given.get("path") or "."
-        if tool in _WRITING_TOOLS:
+        if tool in WRITING_TOOLS:
             return self.lead_for_writing([file], cwd)
         # What the workspace lacks, such as an ignored file, can only be meant where it is.
         path = self._absolute(file, cwd)

@@ -6,9 +6,7 @@ A chain, a fork and a move all use one packed folder. A move sends it on as a bu
 import contextlib
 import json
 import os
-import re
 import shutil
-from datetime import timedelta
 from pathlib import Path
 
 import attrs
@@ -16,7 +14,6 @@ import trio
 from attrs.validators import matches_re, optional
 
 from shadowclone_hub import workspaces
-from shadowclone_hub.agents.kind import Agent, LocalSession
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.errors import OwnerError
@@ -24,16 +21,17 @@ from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.desk_sessions import Session
 from shadowclone_hub.clones.lacks import masked_lacks, warn_of_lacks
 from shadowclone_hub.clones.recap import as_inherited, changed_files, recap_of
 from shadowclone_hub.clones.records import Clone
-from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.forge import Topic
 from shadowclone_hub.git import trust
+from shadowclone_hub.git.command import OBJECT_ID
 from shadowclone_hub.git.repository import inspect_repository
 from shadowclone_hub.git.worktrees import worktrees_of
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.model.results import MOST_SESSIONS, Base
+from shadowclone_hub.model.results import Base
 from shadowclone_hub.model.secret_rule import spellings
 from shadowclone_hub.model.sessions import SessionState
 from shadowclone_hub.model.warnings import Warn
@@ -45,18 +43,6 @@ _MID_TURN = (
     "Its desk session was in the middle of a turn, so the clone may have got half-made changes, "
     "and both may do the same work."
 )
-_SESSION_AGE = timedelta(days=7)
-_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-
-
-@attrs.frozen
-class Session:
-    """One of the owner's local sessions, with the repository and the agent that it belongs to."""
-
-    repository: Repository
-    agent: Agent
-    local: LocalSession
-    checkout: Path  # the repository's own, or the worktree beside it in which the session began
 
 
 @attrs.frozen(kw_only=True)
@@ -79,42 +65,8 @@ class Manifest:
     secrets: tuple[str, ...] = attrs.field(default=(), repr=False)
 
     def __attrs_post_init__(self) -> None:
-        if not all(map(_COMMIT.fullmatch, (self.commit, self.base.commit, *(self.own or ())))):
+        if not all(map(OBJECT_ID.fullmatch, (self.commit, self.base.commit, *(self.own or ())))):
             raise ValueError("a commit must be named in full")
-
-
-async def local_sessions(context: NodeContext, repositories: list[Repository]) -> list[Session]:
-    """Return the owner's recent sessions in these repositories' worktrees, the newest first."""
-    shared = [repository for repository in repositories if repository.sessions]
-    # A subfolder's registration comes last, and so claims the sessions in it.
-    places = [
-        (repository, checkout)
-        for repository in sorted(shared, key=lambda each: each.folder)
-        for checkout in await _checkouts(context, repository)
-    ]
-    return await trio.to_thread.run_sync(_sessions_in, context, places)
-
-
-async def _checkouts(context: NodeContext, repository: Repository) -> list[Path]:
-    """List a repository's folder and worktrees, but none that is registered by itself."""
-    registered = {Path(each.path) for each in context.registry.repositories()}
-    worktrees = []
-    with contextlib.suppress(OwnerError):  # a repository that has moved must not hide the others
-        worktrees = await worktrees_of(repository.path, context.environ)
-    return [Path(repository.path), *(each for each in worktrees if each not in registered)]
-
-
-def _sessions_in(context: NodeContext, places: list[tuple[Repository, Path]]) -> list[Session]:
-    since = context.store.clock() - _SESSION_AGE
-    found = {}
-    for repository, checkout in places:
-        folder = checkout / repository.folder
-        for agent in context.registry.agents():
-            if conversations := kind_of(agent).conversations:
-                for local in conversations.local_sessions(context.environ, folder, since):
-                    found[local.id] = Session(repository, agent, local, checkout)
-    newest_first = sorted(found.values(), key=lambda each: each.local.updated_at, reverse=True)
-    return newest_first[:MOST_SESSIONS]
 
 
 async def pack(

@@ -11,6 +11,7 @@ import trio
 
 from shadowclone_hub.agents.kind import Agent, Mode
 from shadowclone_hub.agents.kinds import kind_of
+from shadowclone_hub.agents.login import RENEW_SERVICE
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.text import choices
@@ -20,9 +21,6 @@ from shadowclone_hub.git.command import owners_git
 from shadowclone_hub.git.repository import inspect_repository
 from shadowclone_hub.node.operations.trial import try_launch
 from shadowclone_hub.sandbox import why_unavailable
-
-# A running hub or link keeps the PATH and the variables that it began with.
-RENEW_SERVICE = "Then run `shadowclone-hub service` from that shell, or restart `serve` or `link`."
 
 
 def clone_checks(home: Home, registry: Registry) -> list[Inspection]:

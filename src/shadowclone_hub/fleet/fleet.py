@@ -19,9 +19,9 @@ from shadowclone_hub.fleet.members import MembersView
 from shadowclone_hub.fleet.pauses import Pauses
 from shadowclone_hub.fleet.placement import holder_of
 from shadowclone_hub.fleet.pools import PoolIndex
+from shadowclone_hub.fleet.records import Unsaved
 from shadowclone_hub.fleet.relay import Deliveries, Relay
 from shadowclone_hub.fleet.room import Room
-from shadowclone_hub.fleet.roster import Unsaved
 from shadowclone_hub.fleet.routes import Routes
 from shadowclone_hub.fleet.sessions import list_sessions, node_of_session
 from shadowclone_hub.fleet.store import FleetStore

@@ -17,8 +17,9 @@ from shadowclone_hub.base.settings import HubSettings
 from shadowclone_hub.fleet.contact import Contact, Peer
 from shadowclone_hub.fleet.link import Link
 from shadowclone_hub.fleet.pauses import Pauses
+from shadowclone_hub.fleet.records import NodeRecord
 from shadowclone_hub.fleet.relay import Relay
-from shadowclone_hub.fleet.roster import NodeRecord, Roster
+from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.fleet.streams import Invitation
 from shadowclone_hub.link.answers import LinkLost
 from shadowclone_hub.link.frames import (

@@ -8,7 +8,8 @@ import trio
 
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.fleet.index import LISTED
-from shadowclone_hub.fleet.roster import CloneKey, Roster
+from shadowclone_hub.fleet.records import CloneKey
+from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.model.calls import ARCHIVED, ListClones
 from shadowclone_hub.model.morning import told
 from shadowclone_hub.model.names import choose_repository, repositories_named

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from shadowclone_hub.base.text import choices, one_line
+from shadowclone_hub.fleet.records import NodeRecord
 from shadowclone_hub.fleet.room import Room
-from shadowclone_hub.fleet.roster import NodeRecord, Roster
+from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.model.calls import Start
 from shadowclone_hub.model.names import choose_repository, repositories_named
 from shadowclone_hub.model.refusal import Code, Refusal

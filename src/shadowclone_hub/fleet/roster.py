@@ -2,21 +2,21 @@
 
 import contextlib
 import itertools
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import attrs
 
 from shadowclone_hub.base.clock import Clock
-from shadowclone_hub.base.outbox import MOST_EVENTS, Event, EventKind
+from shadowclone_hub.base.outbox import Event, EventKind
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.fleet.index import CloneIndex
 from shadowclone_hub.fleet.news import Change, news_of
 from shadowclone_hub.fleet.pools import PoolIndex
+from shadowclone_hub.fleet.records import CloneKey, NodeRecord, Unsaved
 from shadowclone_hub.fleet.schedule_news import schedule_news
 from shadowclone_hub.link.nudge import Nudge
-from shadowclone_hub.link.protocol import why_refused
 from shadowclone_hub.model.names import repositories_named
 from shadowclone_hub.model.paging import Position
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -25,60 +25,8 @@ from shadowclone_hub.model.schedules import ScheduleInfo, is_schedule_id
 from shadowclone_hub.model.totals import Figures
 
 ABSENCE = timedelta(minutes=5)
-
-CloneKey = tuple[str, str]  # the node's name and the clone's id
 # Is given a clone before and after a change. None stands for one that is new, or gone.
 Observer = Callable[[Summary | None, Summary | None], None]
-
-
-@attrs.frozen
-class NodeRecord:
-    """What the hub knows of one node, apart from its clones."""
-
-    name: str
-    # Tells a node from an earlier one of the same name.
-    membership: str
-    status: NodeStatus | None = None
-    online: bool = False
-    last_seen: datetime | None = None
-    absence_reported: bool = False
-    # What its last link spoke, if the hub refused it for that.
-    refused_protocol: int | None = None
-
-    @property
-    def why_refused(self) -> str | None:
-        """What to tell the owner, if the hub refuses this node's release."""
-        if self.refused_protocol is None:
-            return None
-        return why_refused(self.name, self.refused_protocol)
-
-    @property
-    def takes_work(self) -> bool:
-        """Whether a `start` can run there now."""
-        return self.online and not (self.status and self.status.is_ending)
-
-    @property
-    def repositories(self) -> tuple[str, ...]:
-        """The names of the repositories that it last reported."""
-        return self.status.repositories if self.status else ()
-
-
-@attrs.frozen
-class Unsaved:
-    """Changes that the store does not have yet. None stands for a removal."""
-
-    nodes: dict[str, NodeRecord | None] = attrs.Factory(dict)
-    clones: dict[CloneKey, Summary | None] = attrs.Factory(dict)
-    events: deque[Event] = attrs.Factory(lambda: deque(maxlen=MOST_EVENTS))
-
-    def __bool__(self) -> bool:
-        return bool(self.nodes or self.clones or self.events)
-
-    def then(self, later: "Unsaved") -> "Unsaved":
-        """Combine these changes with later ones, which win."""
-        return Unsaved(
-            self.nodes | later.nodes, self.clones | later.clones, self.events + later.events
-        )
 
 
 class Roster:

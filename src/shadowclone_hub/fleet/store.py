@@ -6,7 +6,8 @@ from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.data import structure
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.outbox import Outbox
-from shadowclone_hub.fleet.roster import NodeRecord, Roster, Unsaved
+from shadowclone_hub.fleet.records import NodeRecord, Unsaved
+from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.model.results import Summary
 
 

@@ -14,7 +14,7 @@ import trio
 from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import StorageError
-from shadowclone_hub.fleet.roster import NodeRecord
+from shadowclone_hub.fleet.records import NodeRecord
 from shadowclone_hub.fleet.routes import LIFETIME, request_key
 from shadowclone_hub.fleet.sources import SourceLocation
 from shadowclone_hub.model.bundles import Origin

@@ -27,7 +27,7 @@ class BaseTakenOut(OwnerError):
     """The agent took out a published merge of its base, so its tree would revert the base."""
 
 
-class NotMerged(OwnerError):
+class NeedsMerge(OwnerError):
     """What origin has gained must be merged in the workspace."""
 
     def __init__(self, commit: str, conflicts: list[str]) -> None:
@@ -119,7 +119,7 @@ async def _with_gains(ws: Workspace, joined: Joined, remote: str) -> Joined:
     parents = [joined.commit, remote]
     tree, conflicts = await merged_tree(owner, *parents) or (None, [])
     if tree is None or conflicts:
-        raise NotMerged(joined.commit, conflicts)
+        raise NeedsMerge(joined.commit, conflicts)
     commit = await repeatable_commit(ws, tree, parents, "Merge the commits that origin has gained")
     return attrs.evolve(joined, commit=commit, made=(*joined.made, commit), gained=gained)
 

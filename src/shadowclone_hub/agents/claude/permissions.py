@@ -11,6 +11,7 @@ from shadowclone_hub.agents.configuration import expanded
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.shapes import table, texts, without
+from shadowclone_hub.agents.strays import WRITING_TOOLS
 from shadowclone_hub.model.kinds import Traits
 
 # These outlast a turn, leave the workspace or reach the owner's other agents.
@@ -18,8 +19,7 @@ DENIED_TOOLS = (
     *("CronCreate", "CronDelete", "CronList", "ScheduleWakeup", "Monitor", "RemoteTrigger"),
     *("Workflow", "EnterWorktree", "ExitWorktree", "ListAgents", "SendMessage"),
 )
-_WRITING_TOOLS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
-_FILE_TOOLS = ("Read", "Grep", "Glob", *_WRITING_TOOLS)
+_FILE_TOOLS = ("Read", "Grep", "Glob", *WRITING_TOOLS)
 # These act in the agent's own process, so an allow rule for one would widen the sandbox.
 _WIDENING = (*_FILE_TOOLS, "WebFetch")
 _RULE = re.compile(r"(\w+)\((.*)\)", re.DOTALL)
@@ -51,7 +51,7 @@ def _dropped_tools(decision: str, request: LaunchRequest) -> Sequence[str]:
         return ["Bash"] if request.stand_in else []  # the self-test's command has to run
     if request.confined:
         return _WIDENING
-    return [] if request.kind.traits.builds else _WRITING_TOOLS
+    return [] if request.kind.traits.builds else WRITING_TOOLS
 
 
 def our_permissions(
@@ -64,7 +64,7 @@ def our_permissions(
     # It is a working folder, so edits would need no permission, and its skills would load.
     deny = [*DENIED_TOOLS, f"Edit({_under(request.private / 'untracked')})"]
     if not (traits.builds or traits.may_plan):  # a plan, too, is written to a file
-        deny += _WRITING_TOOLS
+        deny += WRITING_TOOLS
     if not traits.may_plan:
         deny.append("EnterPlanMode")
     if request.confined:

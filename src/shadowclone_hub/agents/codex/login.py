@@ -23,6 +23,7 @@ from shadowclone_hub.agents.kind import Agent, Environ, LaunchRequest, StandIn
 from shadowclone_hub.agents.login import (
     LOGIN_IN_THE_SANDBOX,
     NO_PROXY_FOR_THE_STAND_IN,
+    RENEW_SERVICE,
     complaint_of_helper,
     secret_headers,
 )
@@ -47,7 +48,6 @@ _NEVER_PASSED = re.compile(
 )
 _KEY_VARIABLE = "CODEX_PROVIDER_TOKEN"
 _SECONDS = 30
-_RENEW_SERVICE = "Then run `shadowclone-hub service` from that shell, or restart `serve` or `link`."
 
 
 @attrs.frozen(kw_only=True)
@@ -101,7 +101,7 @@ async def describe_login(agent: Agent, environ: Environ) -> str:
     if not finished.ok:
         raise OwnerError(
             f"It does not run: {finished.complaint}. Fix that until `codex --version` works in a "
-            f"shell. {_RENEW_SERVICE}"
+            f"shell. {RENEW_SERVICE}"
         )
     return await trio.to_thread.run_sync(_describe, environ)
 
@@ -111,7 +111,7 @@ def _describe(environ: Environ) -> str:
     name, provider = provider_of(config)
     if key := provider.get("env_key"):
         if not (environ.get(str(key)) or _dotenv(environ).get(str(key))):
-            raise OwnerError(f"Its provider {name} needs {key}. Export that. {_RENEW_SERVICE}")
+            raise OwnerError(f"Its provider {name} needs {key}. Export that. {RENEW_SERVICE}")
     elif name == "openai" or provider.get("requires_openai_auth"):
         if not (environ.get("CODEX_ACCESS_TOKEN") or _secrets_in(_login_file(config, environ))):
             raise OwnerError(f"It has no login that a clone can use: {_remedy(config, environ)}.")

@@ -36,7 +36,7 @@ def nodes(context: click.Context, as_json: bool) -> None:
     if context.invoked_subcommand:
         return
     from shadowclone_hub.fleet.pools import PoolIndex
-    from shadowclone_hub.fleet.roster import NodeRecord
+    from shadowclone_hub.fleet.records import NodeRecord
     from shadowclone_hub.fleet.store import FleetStore
 
     authority = resources.authority()

@@ -19,7 +19,7 @@ from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.forge.origin import remotes
 from shadowclone_hub.git.bases import Bases
 from shadowclone_hub.model.refusal import Refusal
-from shadowclone_hub.workspaces.finding import Findings, find_commands
+from shadowclone_hub.workspaces.finding import FoundCommands, find_commands
 
 _QUESTIONS = {
     "publish": "Let clients push clones' branches? Their code then runs in your CI.",
@@ -33,7 +33,7 @@ def complete(repository: Repository, given: Mapping[str, Any], *, asks: bool) ->
         findings = trio.run(_find, repository)
     except Refusal as refusal:  # it can still be added, for clones on another base
         warn(f"No setup, check or preview was looked for. {refusal.message}")
-        findings = Findings()
+        findings = FoundCommands()
     found: dict[str, Any] = {
         option: command for option, command in findings.commands.items() if option not in given
     }
@@ -58,14 +58,14 @@ def still_found(repository: Repository, given: Mapping[str, Any]) -> Repository:
     return attrs.evolve(repository, found=(), **cleared)
 
 
-async def _find(repository: Repository) -> Findings:
+async def _find(repository: Repository) -> FoundCommands:
     path = Path(repository.path)
     bases = Bases(path, os.environ, resources.home().lock_file("fetch").parent)
     chosen = await bases.default(repository.base, prefers_origin=repository.publish, fetches=False)
     return await find_commands(path, chosen.base.commit, repository.folder, os.environ)
 
 
-def _name_the_obstacles(findings: Findings) -> None:
+def _name_the_obstacles(findings: FoundCommands) -> None:
     for path in findings.unreadable:
         warn(f"{path} cannot be parsed, so it gave no command. Give --setup and --check.")
     for stack, program in findings.missing.items():
@@ -84,7 +84,9 @@ def _is_at_a_terminal() -> bool:
     return True
 
 
-def _ask(repository: Repository, findings: Findings, given: Mapping[str, Any]) -> dict[str, Any]:
+def _ask(
+    repository: Repository, findings: FoundCommands, given: Mapping[str, Any]
+) -> dict[str, Any]:
     """Ask about whatever no option has settled, and return the fields that the answers set."""
     answers: dict[str, Any] = {}
     registries = dict.fromkeys(host for stack in findings.stacks for host in stack.registries)

@@ -6,8 +6,8 @@ import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.agents.kinds import kind_of
-from shadowclone_hub.clones import sources
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.desk_sessions import Session, local_sessions
 from shadowclone_hub.model.calls import Get, Sessions, View
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.refusal import invalid
@@ -25,7 +25,7 @@ async def sessions_of(context: NodeContext, call: Sessions) -> SessionList:
     registry = context.registry
     mask = context.masker()
     known = [registry.repository(call.repository)] if call.repository else registry.repositories()
-    found = await sources.local_sessions(context, known)
+    found = await local_sessions(context, known)
     return SessionList(sessions=tuple(_info(context, session, mask) for session in found))
 
 
@@ -38,13 +38,13 @@ async def session_detail(context: NodeContext, call: Get) -> SessionDetail:
             "view",
         )
     for repository in context.registry.repositories():  # apart, since each list has a limit
-        for session in await sources.local_sessions(context, [repository]):
+        for session in await local_sessions(context, [repository]):
             if session.local.id == call.id:
                 return await _detail(context, session, brief=call.brief)
     raise no_such_session(call.id)
 
 
-async def _detail(context: NodeContext, session: sources.Session, *, brief: bool) -> SessionDetail:
+async def _detail(context: NodeContext, session: Session, *, brief: bool) -> SessionDetail:
     conversations = kind_of(session.agent).conversations
     assert conversations
     clones = context.store.of_repository(session.repository.path)
@@ -62,7 +62,7 @@ async def _detail(context: NodeContext, session: sources.Session, *, brief: bool
     return SessionDetail(session=_info(context, session, mask), messages=messages)
 
 
-def _secrets(context: NodeContext, session: sources.Session, clones: list[str]) -> set[str]:
+def _secrets(context: NodeContext, session: Session, clones: list[str]) -> set[str]:
     """Return what the repository's clones mask, and the values in the checkout's `.env` files."""
     repository = session.repository
     passed = {name: context.environ[name] for name in repository.env if name in context.environ}
@@ -74,7 +74,7 @@ def _secrets(context: NodeContext, session: sources.Session, clones: list[str]) 
     return secrets
 
 
-def _info(context: NodeContext, session: sources.Session, mask: Masker) -> SessionInfo:
+def _info(context: NodeContext, session: Session, mask: Masker) -> SessionInfo:
     return SessionInfo(
         id=session.local.id,
         node=context.store.settings().name,

@@ -6,9 +6,9 @@ from shadowclone_hub import forge
 from shadowclone_hub.agents.kind import Agent
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.desk_sessions import Session
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import Repository
-from shadowclone_hub.clones.sources import Session
 from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import Start
 from shadowclone_hub.model.kinds import Kind

@@ -89,7 +89,7 @@ async def join_origin(context: NodeContext, clone: Clone, to: Destination) -> jo
             "the agent has taken out a published merge of its base, so the push would revert "
             "that. `send` it its `base` again"
         )
-    except joining.NotMerged as error:
+    except joining.NeedsMerge as error:
         if error.commit != clone.tip:  # or the merge would undo what the agent had rewritten
             await settle(context, clone.id, replacement=Replacement(clone.tip, error.commit))
         raise await _leave_to_agent(context, clone, to, error.conflicts) from None

@@ -5,9 +5,9 @@ import contextlib
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.clones.bases import bases_of
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.desk_sessions import Session
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import Repository
-from shadowclone_hub.clones.sources import Session
 from shadowclone_hub.forge import Topic
 from shadowclone_hub.git.command import owners_git
 from shadowclone_hub.model.calls import Start

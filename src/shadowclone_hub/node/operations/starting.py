@@ -18,6 +18,7 @@ from shadowclone_hub.clones import sources
 from shadowclone_hub.clones.bases import bases_of, default_base, take_base
 from shadowclone_hub.clones.budget import require_budget
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.desk_sessions import Session, local_sessions
 from shadowclone_hub.clones.passing import only_runs
 from shadowclone_hub.clones.pool_rule import require_mode_allowed
 from shadowclone_hub.clones.records import (
@@ -31,7 +32,6 @@ from shadowclone_hub.clones.records import (
     random_id,
 )
 from shadowclone_hub.clones.registry import Repository, require_confinement
-from shadowclone_hub.clones.sources import Session
 from shadowclone_hub.clones.states import first_life
 from shadowclone_hub.git import trust
 from shadowclone_hub.git.bases import ChosenBase
@@ -132,7 +132,7 @@ async def find_source(
         return await settle(context, id)
     registry = context.registry
     known = [registry.repository(repository)] if repository else registry.repositories()
-    for session in await sources.local_sessions(context, known):
+    for session in await local_sessions(context, known):
         if id in (LAST, session.local.id.lower()):
             return session
     raise Refusal(

@@ -18,6 +18,7 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources, states
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.desk_sessions import Session
 from shadowclone_hub.clones.passing import has_passed, only_runs, why_never_passes
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import require_confinement
@@ -131,7 +132,7 @@ class Transfers:
             return bundle.tell() == offer.size
 
     async def _pack(
-        self, source: Clone | sources.Session, origin: Origin, wanted: Wanted, folder: Path
+        self, source: Clone | Session, origin: Origin, wanted: Wanted, folder: Path
     ) -> None:
         """Write the bundle and its digest into `folder`."""
         context = self._context

@@ -31,7 +31,7 @@ _FINDERS = (
 
 
 @attrs.frozen
-class Findings:
+class FoundCommands:
     commands: Mapping[str, str] = attrs.Factory(dict)  # by "setup", "check" and "preview"
     stacks: tuple[Stack, ...] = ()
     missing: Mapping[str, str] = attrs.Factory(dict)  # by a stack's name, the program that it lacks
@@ -40,7 +40,7 @@ class Findings:
 
 async def find_commands(
     repository: Path, base: str, folder: str, environ: Mapping[str, str]
-) -> Findings:
+) -> FoundCommands:
     """Find the commands for `folder`, in the newest commit of the owner's at or under `base`."""
     commit = await owners_commit(repository, environ, base)
     project = await Project.at(owners_git(repository, environ), commit, folder, environ)
@@ -51,7 +51,7 @@ async def find_commands(
         "check": " && ".join(_checks(usable)),
         "preview": next((each.preview for each in usable if each.preview), ""),
     }
-    return Findings(
+    return FoundCommands(
         {option: command for option, command in commands.items() if command},
         tuple(each.stack for each in present),
         {each.stack.name: each.needs for each in present if each not in usable},
