@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 _PR_SET_DUMPABLE = 4
 _REQUEST_SECONDS = 30
 _MOST_REQUEST_BYTES = 16 * 1024 * 1024
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 Environment = dict[bytes, bytes]
 
@@ -106,7 +107,8 @@ class Server:
             if len(request) != int.from_bytes(head) or len(streams) != 3 or not argv:
                 return
             kept = client.dup()
-            pid = os.fork()
+            pid = spawn(argv, cwd, env, streams) if self.cap is None else None
+            pid = pid or os.fork()
             if pid == 0:
                 become(argv, cwd, env, streams, self.cap)
             self.commands[pid] = kept
@@ -147,6 +149,29 @@ class Server:
             self.selector.unregister(client)
 
 
+def spawn(argv: list[bytes], cwd: bytes, env: Environment, streams: list[int]) -> int | None:
+    """Start a command that needs no cap, or return None so that `become` says why it cannot start.
+
+    A fork of Python costs twice as much as a small git command, of which a save runs dozens.
+    """
+    copies = [(os.POSIX_SPAWN_DUP2, stream, target) for target, stream in enumerate(streams)]
+    closings = [(os.POSIX_SPAWN_CLOSE, number) for number in range(3, max(streams) + 1)]
+    try:
+        os.chdir(cwd)
+        return os.posix_spawnp(
+            argv[0],
+            argv,
+            env | {b"PWD": cwd},
+            file_actions=[*copies, *closings],
+            setpgroup=0,  # a Python that was built for an old libc has no `setsid`
+            setsigdef=_IGNORED_BY_PYTHON,
+        )
+    except (OSError, ValueError):
+        return None
+    finally:
+        os.chdir("/")
+
+
 def become(
     argv: list[bytes], cwd: bytes, env: Environment, streams: list[int], cap: int | None
 ) -> "NoReturn":
@@ -157,7 +182,7 @@ def become(
         if cap is not None:
             # Not on the server, which can then still start the command that ends the others.
             resource.setrlimit(resource.RLIMIT_NPROC, (cap, cap))
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
+        for number in _IGNORED_BY_PYTHON:
             signal.signal(number, signal.SIG_DFL)
         for target, stream in enumerate(streams):
             os.dup2(stream, target)
