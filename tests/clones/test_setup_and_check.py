@@ -81,7 +81,8 @@ def test_a_check_can_be_stopped_and_counts_towards_the_minutes(own_node):
 
 def test_a_save_that_fails_once_is_no_way_around_the_check(own_node):
     once = own_node.owner.folder / "failed"
-    script = f'case "$*" in *index-pack*) mkdir {once} && exit 1;; esac; exec {program("git")} "$@"'
+    fail_once = f'case "$*" in *unpack-objects*) mkdir {once} && exit 1;; esac'
+    script = f'{fail_once}; exec {program("git")} "$@"'
     write_program(own_node.owner, "git", script)
     own_node.register(check="false")
     assert own_node.saved(own_node.finish("run: echo 1 > a", "failed"), "a") == "1"

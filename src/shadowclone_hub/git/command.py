@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Protocol
 
@@ -19,6 +19,8 @@ DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--no-renames")
 # Looking for deltas in incompressible data costs more than all the rest of a save.
 PACK = ("pack-objects", "-q", "--revs", "--stdout", "--window=0", "--compression=1")
 
+_MOST_NAMED = 200  # paths, each of which git compares with every entry
+_REFLOGS_AT_ONCE = 1000  # git looks through all of them for each entry
 _SECONDS = 3600  # only a backstop, since callers have deadlines of their own
 _OPTIONS = {
     "core.hooksPath": os.devnull,
@@ -147,6 +149,21 @@ class Git:
     async def paths(self, command: str, *arguments: Word, stdin: bytes = b"") -> list[str]:
         """Run a command with `-z`, and return the words that it lists."""
         return (await self(command, "-z", *arguments, stdin=stdin)).split("\0")[:-1]
+
+    async def paths_near(self, wanted: Collection[str], *arguments: str) -> list[str]:
+        """Like `paths`, for a listing that needs only `wanted`. If those are many, it has all."""
+        named = sorted(wanted) if len(wanted) <= _MOST_NAMED else ()
+        literal = self.given(GIT_LITERAL_PATHSPECS="1")
+        return await literal.paths(*arguments, "--", *named) if wanted else []
+
+    async def reflogs(self, refs: Iterable[str], *options: str) -> list[str]:
+        """List the entries of these refs' reflogs, as `git log -g` with these options does."""
+        names = list(refs)
+        entries = []
+        for first in range(0, len(names), _REFLOGS_AT_ONCE):
+            some = lines(names[first : first + _REFLOGS_AT_ONCE])
+            entries += await self.paths("log", "-g", *options, "--stdin", "--", stdin=some)
+        return entries
 
     async def untracked(self) -> tuple[list[str], list[str]]:
         """List the new paths that are not ignored, and the folders that git could not open."""

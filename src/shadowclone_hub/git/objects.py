@@ -4,20 +4,25 @@ A *listing* is a file with one object's name on each line, since a history may h
 """
 
 import contextlib
+import os
 import secrets
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 import attrs
 import trio
 
+from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.git.command import Git, lines, owners_git
 
 MOST_PACKS = 16
 REACHED = ("rev-list", "--objects", "--no-object-names")
+# git's own defaults, `transfer.unpackLimit` and `gc.autoPackLimit`.
+_FEWEST_PACKED_OBJECTS = 100
+_MOST_OWNERS_PACKS = 50
+_MOST_UNPACKED_BYTES = 4 * 1024 * 1024  # since unpacking compresses it all again
 # The index comes last, since git takes a pack for whole once it has one.
 _PACK_PARTS = (".pack", ".promisor", ".rev", ".idx")
 # git keeps the deltas that it finds between the listed objects, and looks for no others.
@@ -99,12 +104,14 @@ class BareRepository:
     def scratch_folder(self) -> Iterator[ScratchFolder]:
         """Give the one writer a temporary folder, and clear away what a killed writer left."""
         drafts = self.folder / "drafts"
-        shutil.rmtree(drafts, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            remove_tree(drafts)
         drafts.mkdir(parents=True, exist_ok=True)
         try:
             yield ScratchFolder(Path(tempfile.mkdtemp(dir=drafts)))
         finally:
-            shutil.rmtree(drafts, ignore_errors=True)
+            with contextlib.suppress(OSError):  # the next writer tries again
+                remove_tree(drafts)
 
     async def lacking(self, scratch: ScratchFolder, listing: Path) -> Path:
         """Return a listing of those listed objects that this repository does not have."""
@@ -148,6 +155,26 @@ class BareRepository:
         for pack in set(small).difference(combined):
             for suffix in reversed(_PACK_PARTS):
                 pack.with_suffix(suffix).unlink(missing_ok=True)
+
+
+async def receive_pack(owner: Git, pack: IO[bytes]) -> None:
+    """Check a pack's objects strictly, and store them in the owner's repository.
+
+    The owner may never run a git there that tidies up, and each pack slows every command. So only
+    a large pack stays one, and only while there are few.
+    """
+    count = int.from_bytes(os.pread(pack.fileno(), 4, 8))  # from its header
+    is_large = count >= _FEWEST_PACKED_OBJECTS or pack.seek(0, os.SEEK_END) > _MOST_UNPACKED_BYTES
+    pack.seek(0)
+    if is_large and await _count_packs(owner) < _MOST_OWNERS_PACKS:
+        await owner("index-pack", "--stdin", "--strict", stdin=pack)
+    else:
+        durably = {"core.fsync": "loose-object", "core.looseCompression": "1"}
+        await owner.configured(durably)("unpack-objects", "-q", "--strict", stdin=pack)
+
+
+async def _count_packs(git: Git) -> int:
+    return len(list((await git.common_folder()).glob("objects/pack/*.pack")))
 
 
 def _small_ones(packs: list[Path]) -> list[Path]:

@@ -9,6 +9,7 @@ leads to is removed, which is the only way that anything leaves it.
 """
 
 import contextlib
+import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -57,10 +58,13 @@ def adding_to(symlink: Path) -> contextlib.AbstractAsyncContextManager[None]:
 
 
 async def _remove_unused(users: Path) -> None:
-    used = {each.resolve().parent.name for each in users.iterdir()}
-    for folder in list(users.parent.iterdir()):
-        if folder.is_dir() and folder != users and folder.name not in used:
-            await remove_folder(folder)
+    unused = {folder.name for folder in users.parent.iterdir() if folder.is_dir()} - {users.name}
+    with os.scandir(users) as symlinks:
+        # It stops early, or a sweep would read every clone's symlink for each that it removes.
+        while unused and (symlink := next(symlinks, None)):
+            unused.discard(Path(symlink).resolve().parent.name)
+    for name in unused:
+        await remove_folder(users.parent / name)
 
 
 @contextlib.asynccontextmanager

@@ -235,10 +235,8 @@ async def _tips(git: Git) -> _Tips:
 
 async def _last_moves(git: Git, branches: set[str]) -> dict[str, str]:
     """Return each branch's newest reflog entry, if a fetch or the branch's making wrote it."""
-    if not branches:
-        return {}
-    options = ("-g", "--format=%gD %gs", "--grep-reflog=^branch: ", "--grep-reflog=^fetch")
-    entries = await git.paths("log", *options, "--stdin", "--", stdin=lines(branches))
+    options = ("--format=%gD %gs", "--grep-reflog=^branch: ", "--grep-reflog=^fetch")
+    entries = await git.reflogs(branches, *options)
     rows = (entry.partition(" ") for entry in entries)
     return {at.removesuffix("@{0}"): move for at, _, move in rows if at.endswith("@{0}")}
 

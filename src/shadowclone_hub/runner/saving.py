@@ -6,9 +6,8 @@ import trio
 from shadowclone_hub import workspaces
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.clones.lacks import warn_of_lacks
 from shadowclone_hub.clones.records import Delivery
-from shadowclone_hub.clones.standing import note_standing
+from shadowclone_hub.clones.saving import count_changes, save_work
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.checkpoints import restore_checkpoint
 from shadowclone_hub.runner.journal import Journal
@@ -54,9 +53,11 @@ class Saver:
             await restore_checkpoint(self.journal)
             if not work.set_up:  # a review, of which nothing is saved
                 return
-            await self._save(may_set_aside, self._account(is_complete=after_answer))
-            await set_up_with.note_changes(self.journal.context.workspace(self.journal.clone))
-            await self._keep_reports()
+            account = self._account(is_complete=after_answer)
+            async with self.journal.context.workspace(self.journal.clone).sandboxed() as workspace:
+                await self._save(workspace, may_set_aside, account)
+                await set_up_with.note_changes(workspace)
+                await self._keep_reports(workspace)
             await self._count_changes()
         if patience.cancelled_caught:
             raise OwnerError(f"git took over {_SAVE_SECONDS} s.")
@@ -91,40 +92,31 @@ class Saver:
         report = turn.report and journal.clean(turn.report)
         return Account(journal.clean(request), report, is_complete)
 
-    async def _save(self, may_set_aside: bool, account: Account | None) -> None:
+    async def _save(
+        self, workspace: workspaces.Workspace, may_set_aside: bool, account: Account | None
+    ) -> None:
         journal = self.journal
-        workspace = journal.context.workspace(journal.clone)
-        saved = await workspaces.save(
-            workspace, self._store_ledger, account=account, may_set_aside=may_set_aside
+        saved = await save_work(
+            journal.context, workspace, journal.clean, account=account, may_set_aside=may_set_aside
         )
-        with journal.editing() as clone:
-            clone.work.unsaved = saved.unsaved and journal.clean(saved.unsaved)
-            warn_of_lacks(clone.work, journal.mask)
-        journal.note("node", f"Saved {saved.commit[:12]} to {clone.branch}")
+        journal.note("node", f"Saved {saved.commit[:12]} to {journal.clone.branch}")
         self.is_all_saved = True
         self.unfinished = saved.unfinished
         for warning in saved.warnings:
             journal.warn(Warn(warning.code), warning.text)
 
-    async def _keep_reports(self) -> None:
+    async def _keep_reports(self, workspace: workspaces.Workspace) -> None:
         journal = self.journal
         try:
-            await workspaces.keep_reports(journal.context.workspace(journal.clone))
+            await workspaces.keep_reports(workspace)
         except (OwnerError, OSError) as error:  # it is tried again before the workspace goes
             journal.note("node", f"Its reports and pictures were not copied: {error}")
-
-    def _store_ledger(self, ledger: workspaces.Ledger) -> None:
-        with self.journal.editing() as clone:
-            clone.work.ledger = ledger
 
     async def _count_changes(self) -> None:
         journal = self.journal
         try:
-            standing = await workspaces.standing(journal.context.workspace(journal.clone))
+            await count_changes(journal.context, journal.id)
         except OwnerError as error:  # the work is safe, and the next `get` looks again
             journal.note("node", f"Its changes were not counted: {error}")
             with journal.editing() as clone:
                 clone.work.changes = None
-        else:
-            with journal.editing() as clone:
-                note_standing(clone, standing)

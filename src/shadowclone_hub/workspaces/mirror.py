@@ -9,16 +9,16 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.files import digest, folders_of
+from shadowclone_hub.base.files import digest
 from shadowclone_hub.git import lfs, store
-from shadowclone_hub.git.command import FALLBACK_IDENTITY, Git, Ref, lines
+from shadowclone_hub.git.command import FALLBACK_IDENTITY, Git, Ref
 from shadowclone_hub.git.copying import OwnersRepository, fill_side, fill_store
 from shadowclone_hub.git.folder_files import (
     append_to_file,
@@ -27,10 +27,11 @@ from shadowclone_hub.git.folder_files import (
     read_file,
     write_file,
 )
-from shadowclone_hub.git.repository import is_partial, spellings
+from shadowclone_hub.git.repository import is_partial
 from shadowclone_hub.model.reports import REPORTS_FOLDER
 from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
+from shadowclone_hub.workspaces.mirrored_refs import move_refs, tracking
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
 GIVEN = "given"  # the note of the refs that the workspace was last given
@@ -171,7 +172,9 @@ class Mirror:
         await migration.drop_owners_objects(ws, self.inside)
         own = () if self.inside else (ws.base.commit, ws.last_commit)
         await fill_side(side, shared, self._owners_repository, {*commits, *own}, self._tips)
-        config = self._tracking() | await self._attributes_file() | self._excludes_file()
+        followers = () if self.inside else (self._usual_branch, name_beside(ws.id))
+        config = tracking(self.settings, self.refs, self._remotes, ws.base.ref, followers)
+        config |= await self._attributes_file() | self._excludes_file()
         config["lfs.url"] = self._side.as_uri()
         config |= lfs.write_copier(
             side.folder / "copier.sh", [side.lfs_content, shared.lfs_content]
@@ -196,35 +199,6 @@ class Mirror:
             if is_partial(self.settings):  # or gc and fsck would miss what the owner lacks too
                 config[f"remote.{remote}.promisor"] = "true"
         write_file(self._side / "settings", config_text(config))
-
-    def _tracking(self) -> dict[str, str]:
-        """Return settings by which each branch follows what the owner's does, and the clone's
-        follows its base.
-        """
-        follows = {}
-        for key, merge in self.settings.items():
-            if found := re.fullmatch(r"branch\.(.+)\.merge", key):
-                remote = self.settings.get(f"branch.{found[1]}.remote", "")
-                if remote in (".", *self._remotes):
-                    follows[found[1]] = (remote, merge)
-        base = next((name for name in spellings(self.ws.base.ref) if name in self.refs), "")
-        base = base and (self.refs[base].points_at or base)
-        upstream = None
-        if base.startswith(_HEADS):
-            remote, merge = follows.get(base.removeprefix(_HEADS), ("", ""))
-            fetched = f"refs/remotes/{remote}/{merge.removeprefix(_HEADS)}" in self.refs
-            upstream = (remote, merge) if fetched else (".", base)
-        for remote in self._remotes:
-            prefix = f"refs/remotes/{remote}/"
-            if base.startswith(prefix):
-                upstream = (remote, _HEADS + base.removeprefix(prefix))
-        if upstream and not self.inside:
-            follows |= dict.fromkeys((self._usual_branch, name_beside(self.ws.id)), upstream)
-        return {
-            f"branch.{name}.{key}": value
-            for name, pair in follows.items()
-            for key, value in zip(("remote", "merge"), pair, strict=True)
-        }
 
     async def _attributes_file(self) -> dict[str, str]:
         """Copy the owner's personal attributes, and return the setting that names the copy."""
@@ -293,36 +267,13 @@ class Mirror:
         write_file(folder / "HEAD", f"ref: {_HEADS}{default or 'main'}\n")
 
     async def _update_refs(self, git: Git) -> None:
-        """Move the workspace's refs to where the owner's are.
-
-        A checked-out branch stays where it is, and so does a ref that is all that holds some work.
-        """
+        """Move the workspace's refs to where the owner's are, and note what it was given."""
         wanted = self._given
         last = self.ws.recall(GIVEN, self.inside)
         current = await git.refs(*_SHARED)
         if last == wanted and self._mirrored.items() <= current.items():
             return
-        worktrees = (await git("worktree", "list", "--porcelain")).split("\n")
-        busy = {line.removeprefix("branch ") for line in worktrees if line.startswith("branch ")}
-        differing = {
-            name: ref.object
-            for name, ref in current.items()
-            if ref.object != wanted.get(name) and not ref.points_at and name not in busy
-        }
-        safe = await self.owner.present(tip for n, tip in differing.items() if n in wanted)
-        gone = {n for n, tip in differing.items() if n not in wanted and tip == last.get(n)}
-        moved = [
-            name
-            for name, tip in differing.items()
-            if name in wanted and (tip in safe or tip == last.get(name))
-        ]
-        new = _fitting(wanted.keys() - current.keys() - busy, current.keys() - gone)
-        for orders in (
-            [f"delete {name}" for name in gone],
-            [f"update {name} {wanted[name]}" for name in (*moved, *new)],
-        ):
-            if orders:
-                await git("update-ref", "--no-deref", "--stdin", stdin=lines(orders))
+        busy = await move_refs(git, self.owner, current=current, wanted=wanted, last=last)
         for name, ref in self.refs.items():
             if ref.points_at and ref.points_at != current.get(name, Ref("")).points_at:
                 await git("symbolic-ref", name, ref.points_at)
@@ -345,9 +296,3 @@ def has_moved(ws: Workspace) -> bool:
     settings = read_file(ws.side / "settings")
     here = config_text({"core.attributesFile": str(ws.side / "attributes")})
     return ws.exists and bool(settings) and here not in settings
-
-
-def _fitting(names: Iterable[str], existing: set[str]) -> list[str]:
-    """Return the names that can stand beside `existing`. git cannot have both `a` and `a/b`."""
-    folders = {folder for name in existing for folder in folders_of(name)}
-    return [name for name in names if name not in folders and existing.isdisjoint(folders_of(name))]

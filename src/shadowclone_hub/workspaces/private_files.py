@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 import attrs
 
+from shadowclone_hub.base.files import folders_of
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.git.command import ABSENT, DIFF, Entry, Git, GitError, lines, nul_separated
 from shadowclone_hub.git.trust import checkout_is_foreign
@@ -118,9 +119,12 @@ class PrivateFileFilter:
         ws = self.ws
         found = await filters_of(ws.owner(), asked) if ws.repository.is_dir() else {}
         found = await self._in_force(found)
-        for tree in reversed(dict.fromkeys((ws.base.commit, ws.last_commit, self.tree))):
+        trees = dict.fromkeys((ws.base.commit, ws.last_commit, self.tree))
+        rules = [await _attribute_files(ws.trees(), tree, asked) for tree in trees]
+        for files in reversed(dict.fromkeys(rules)):
             with ws.spare_index() as git:
-                await git("read-tree", tree)
+                if files:
+                    await git("update-index", "-z", "--index-info", stdin=nul_separated(files))
                 found |= await self._in_force(await filters_of(git, asked, "--cached"))
         self._filters |= {path: found.get(path) for path in asked}
 
@@ -170,6 +174,15 @@ class PrivateFileFilter:
                 if "filter" not in error.said:
                     raise
                 return None
+
+
+async def _attribute_files(git: Git, tree: str, paths: Iterable[str]) -> tuple[str, ...]:
+    """Return the rows of `ls-tree` for each .gitattributes that may apply to these paths."""
+    parents = {path[: path.rfind("/") + 1] for path in paths}
+    folders = {f"{folder}/" for parent in parents for folder in folders_of(parent)}
+    wanted = {f"{folder}.gitattributes" for folder in ("", *folders)}
+    rows = await git.paths_near(wanted, "ls-tree", "-r", tree)
+    return tuple(row for row in rows if row.partition("\t")[2] in wanted)
 
 
 async def filters_of(git: Git, paths: Iterable[str], *options: str) -> dict[str, str]:

@@ -12,7 +12,7 @@ import attrs
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.git.command import DIFF, Entry, Git, GitError, lines, nul_separated
+from shadowclone_hub.git.command import DIFF, Entry, Git, GitError, nul_separated
 from shadowclone_hub.workspaces.checkpoints.authorship import untouched_setup_files
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
 from shadowclone_hub.workspaces.workspace import Ledger, Workspace, in_one_sandbox
@@ -86,8 +86,7 @@ async def _new_names(ws: Workspace, branch: str) -> list[str]:
     owner = ws.owner()
     branches = await owner.refs("refs/heads")
     renaming = f"--grep-reflog=renamed refs/heads/{branch} to "
-    options = ("-g", "-F", renaming, "--format=%gD", "--stdin", "--")
-    entries = await owner.paths("log", *options, stdin=lines(branches)) if branches else []
+    entries = await owner.reflogs(branches, "-F", renaming, "--format=%gD")
     return [entry.rpartition("@{")[0].removeprefix("refs/heads/") for entry in entries]
 
 

@@ -1,33 +1,29 @@
 """Getting a workspace's work into the owner's repository, and naming what could not go."""
 
-import os
 from collections.abc import Callable, Sequence
 
 import attrs
 
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.git import lfs
 from shadowclone_hub.git.command import (
     OBJECT_ID,
-    PACK,
-    Git,
     GitError,
     independent,
     newest_before,
-    revisions,
 )
-from shadowclone_hub.git.repository import spellings
-from shadowclone_hub.git.trust import is_clones_branch, keep_base_trusted
+from shadowclone_hub.git.trust import keep_base_trusted
 from shadowclone_hub.model.results import CloneWarning
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits, set_branch
 from shadowclone_hub.workspaces.commit_message import Account, commit_message
 from shadowclone_hub.workspaces.going_back import move_branch, move_workspace
+from shadowclone_hub.workspaces.handing_over import hand_over
 from shadowclone_hub.workspaces.head import return_to_own_branch
 from shadowclone_hub.workspaces.lacks import find_lacks
 from shadowclone_hub.workspaces.leftovers import describe, states_of_git, work_beside_the_branch
 from shadowclone_hub.workspaces.making import make_usable, refresh
 from shadowclone_hub.workspaces.mirror import GIVEN
+from shadowclone_hub.workspaces.own_commits import own_commits
 from shadowclone_hub.workspaces.private_files import PrivateFileFilter
 from shadowclone_hub.workspaces.replaying import (
     Move,
@@ -40,7 +36,7 @@ from shadowclone_hub.workspaces.replaying import (
 from shadowclone_hub.workspaces.save_limits import HeldBack
 from shadowclone_hub.workspaces.snapshot import HELD_BACK, Snapshot, own_index, snapshot_of
 from shadowclone_hub.workspaces.unfinished import set_aside, unfinished_operation
-from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS, Ledger, Workspace, in_one_sandbox
+from shadowclone_hub.workspaces.workspace import Ledger, Workspace, in_one_sandbox
 
 _SQUASH_MESSAGE = (
     "Save work as one commit\n\nThe clone's own commits hold a file that may not be stored in "
@@ -81,9 +77,9 @@ async def follow_branch(ws: Workspace) -> Ledger:
     for move in await owners_moves(ws):
         if move.branch == ws.ledger.branch:
             ledger = await after_move(ws.owner(), ws.ledger, move)
-            return attrs.evolve(ledger, own=await _own_commits(ws, move.new))
+            return attrs.evolve(ledger, own=await own_commits(ws, move.new))
     if ws.ledger.own is None and ws.ledger.branch and await ws.owner().present([ws.ledger.saved]):
-        return attrs.evolve(ws.ledger, own=await _own_commits(ws, ws.last_commit))
+        return attrs.evolve(ws.ledger, own=await own_commits(ws, ws.last_commit))
     return ws.ledger
 
 
@@ -121,9 +117,9 @@ class _Save:
         if moves := await self._owners_moves():
             tip = await self._follow(tip, moves)
             shared = await self._shared()
-        await self._transfer(tip, shared)
+        await hand_over(self.ws, tip, shared)
         offered = (*self.ws.ledger.offered, tip)
-        own = await _own_commits(self.ws, tip)
+        own = await own_commits(self.ws, tip)
         self._write(attrs.evolve(self.ws.ledger, offered=offered, own=own))
         await self._set_branch(tip)
         return Saved(tip, await self._name_the_rest(), unfinished, tuple(self.warnings))
@@ -232,7 +228,8 @@ class _Save:
             tip = await self._commit_of(tree, [index.head, *merging], message)
             # Moving HEAD would spoil a merge that the agent may yet finish.
             if tip != index.head and not busy:
-                await index.git("read-tree", "--reset", tip)
+                if tree != snapshot.tree:
+                    await index.git("read-tree", "--reset", tip)
                 await ws.run("mv", "-f", index.git.variables["GIT_INDEX_FILE"], ".git/index")
                 await git("update-ref", "-m", "save uncommitted work", "HEAD", tip)
         return tip
@@ -290,61 +287,3 @@ class _Save:
                 f"its own commits, since one holds {secret} (their changes are saved)"
             )
         return await self._commit_of(await git("rev-parse", tree), parents, _SQUASH_MESSAGE)
-
-    async def _transfer(self, tip: str, shared: set[str]) -> None:
-        """Copy the work as a pack, so that the owner's git never looks into the workspace."""
-        ws = self.ws
-        if tip in shared:
-            return
-        await self._transfer_lfs_content(tip, shared)
-        with ws.temporary_file() as pack:
-            await ws.trees()(*PACK, stdin=revisions([tip], shared), stdout=pack)
-            pack.seek(0)
-            await ws.owner()("index-pack", "--stdin", "--strict", stdin=pack)
-
-    async def _transfer_lfs_content(self, tip: str, shared: set[str]) -> None:
-        """Copy the LFS content that the new commits point at into the owner's repository."""
-        ws = self.ws
-        stores = [ws.path / ".git/lfs/objects", *(bare.lfs_content for bare in ws.side_and_store())]
-        if not any(map(os.path.lexists, stores)):
-            return
-        owners = await lfs.owners_store(ws.owner())
-        for oid in await lfs.pointed_at(ws.git(), [tip], shared):
-            places = (lfs.place_of(store, oid) for store in stores)
-            sources = [place for place in places if place.is_file()]
-            if sources and not lfs.place_of(owners, oid).exists():
-                async with lfs.arriving(owners, oid) as draft:
-                    await ws.run("cat", sources[0], stdout=draft)
-
-
-async def _own_commits(ws: Workspace, tip: str) -> tuple[str, ...]:
-    """Return the clone's own newest commits, up to `tip`.
-
-    They are told apart now, since after a fast-forward nothing shows whose a commit was.
-    """
-    owner = ws.owner()
-    refs = await owner.refs("refs/heads", "refs/remotes", "refs/tags")
-    # The owner may have deleted or rewritten a branch since the workspace was given it.
-    named = [*((name, ref.object) for name, ref in refs.items()), *ws.recall(GIVEN).items()]
-    others = await owner.present(
-        commit
-        for name, commit in named
-        if not is_clones_branch(name) or name in spellings(ws.base.ref)
-    )
-    start = await owner.present([ws.base.commit])
-    own = ws.ledger.own
-    if own is None:
-        inherited = await owner.present([ws.ledger.saved])
-        own = await _inherited(owner, inherited, start, others) if start else ()
-    # What lies under an own commit has been told apart already, and stays whose it was.
-    new = await owner.history([tip], others | start | await owner.present(own))
-    return tuple(dict.fromkeys([*own, *new]))[-MOST_OWN_COMMITS:]
-
-
-async def _inherited(
-    owner: Git, tips: set[str], start: set[str], others: set[str]
-) -> tuple[str, ...]:
-    """Return the commits since `start`, but for those of the owner's that were merged in."""
-    line = await owner("rev-list", "--first-parent", "--stdin", stdin=revisions(tips, start))
-    own = {*line.split(), *await owner.history(tips, start | others)}
-    return tuple(commit for commit in await owner.history(tips, start) if commit in own)

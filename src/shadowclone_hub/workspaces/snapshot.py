@@ -91,13 +91,15 @@ async def own_index(ws: Workspace, inside: str = "") -> AsyncIterator[Index]:
 async def reset_index(git: Git, head: str) -> Index:
     """Make git's spare index hold `head`, with no file that git is told to overlook."""
     try:
-        staged = await git.paths("diff-index", "--cached", "--name-only", "--diff-filter=A", head)
+        differing = await git.entries("diff-index", "--cached", "--ignore-submodules=none", head)
     except GitError as error:
         if not _DAMAGED_INDEX.search(error.said):
             raise
-        staged = []
+        differing = None
         Path(git.variables["GIT_INDEX_FILE"]).unlink()
-    await git("read-tree", "--reset", head)
+    if differing != []:
+        await git("read-tree", "--reset", head)
+    staged = [each.path for each in differing or () if each.old_mode == ABSENT != each.mode]
     # An edit is work, even in a file that git was told not to look at.
     entries = await git.paths("ls-files", "-v")
     flagged = [entry[2:] for entry in entries if entry.startswith(_NOT_LOOKED_AT)]
@@ -113,8 +115,9 @@ async def reset_index(git: Git, head: str) -> Index:
 async def find_changes(index: Index, is_included: Callable[[str], bool]) -> TreeChanges:
     """Compare the working tree with the index. New files that `is_included` do not count."""
     git = index.git
-    await git.ask("update-index", "-q", "--refresh")
-    changed = await git.entries("diff-files", "--ignore-submodules=dirty")
+    changed = []
+    if await git("update-index", "--refresh", also_ok=1):  # it names the files that differ
+        changed = await git.entries("diff-files", "--ignore-submodules=dirty")
     others, unopened = await git.untracked()
     others += await _hidden_by_case(git, others)
     repositories = [path for path in others if path.endswith("/")]
@@ -260,7 +263,7 @@ async def _really_modified(git: Git, entries: list[Entry]) -> list[Entry]:
     entries = await trio.to_thread.run_sync(
         lambda: [e for e in entries if not _is_unchanged(git.folder, e, e.old_object)]
     )
-    listing = await git.paths("ls-files", "--eol", "--modified") if entries else []
+    listing = await git.paths_near([e.path for e in entries], "ls-files", "--eol", "--modified")
     mixed = {line.partition("\t")[2] for line in listing if line.startswith("i/mixed")}
     modified = []
     for entry in entries:

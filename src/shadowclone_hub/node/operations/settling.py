@@ -14,9 +14,9 @@ from shadowclone_hub.base.locks import PROBE_SECONDS, FileLock
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import scheduler
 from shadowclone_hub.clones.context import NodeContext
-from shadowclone_hub.clones.lacks import warn_of_lacks
 from shadowclone_hub.clones.records import Clone
-from shadowclone_hub.clones.standing import follow_branch, note_standing
+from shadowclone_hub.clones.saving import count_changes, save_work
+from shadowclone_hub.clones.standing import follow_branch
 from shadowclone_hub.git.command import owners_git
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -162,24 +162,12 @@ async def _commits_of_edits(context: NodeContext, before: Clone, tip: str) -> li
 
 
 async def _save(context: NodeContext, clone: Clone) -> None:
-    store = context.store
-    mask = context.masker(clone)
     workspace = context.workspace(clone)
     if clone.branch and await workspaces.branch_is_gone(workspace):
         return  # only a `send` makes a branch again that the owner has removed
-
-    def store_ledger(ledger: workspaces.Ledger) -> None:
-        with store.editing(clone.id) as current:
-            current.work.ledger = ledger
-
-    saved = await workspaces.save(workspace, store_ledger)
+    saved = await save_work(context, workspace, context.masker(clone))
     edits = await _commits_of_edits(context, clone, saved.commit)
-    new = [attrs.evolve(warning, text=mask(warning.text)) for warning in saved.warnings]
-    with store.editing(clone.id) as current:
+    with context.store.editing(clone.id) as current:
         current.work.ledger = current.work.ledger.with_owners(edits)
-        current.work.unsaved = saved.unsaved and mask(saved.unsaved)
-        warn_of_lacks(current.work, mask)
-        current.work.warnings = tuple(dict.fromkeys((*new, *current.work.warnings)))
-    standing = await workspaces.standing(context.workspace(current))
-    with store.editing(clone.id) as current:
-        note_standing(current, standing)
+        current.work.warnings = tuple(dict.fromkeys((*saved.warnings, *current.work.warnings)))
+    await count_changes(context, clone.id)

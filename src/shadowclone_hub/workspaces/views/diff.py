@@ -157,19 +157,20 @@ async def _live_span(ws: Workspace, newest: dict[str, str], since: str | None) -
         left_out = snapshot.left_out
     # The base may have moved on since the workspace was refreshed.
     given = ws.recall(GIVEN)
-    tips = await git.present([*newest.values(), *map(given.get, newest)])
     own = ws.ledger.own if ws.ledger.saved else ()
     held = head
-    if merging := await git.commit_of("MERGE_HEAD"):  # the files already hold its changes
+    names = ["MERGE_HEAD^{commit}", ws.last_commit, f"{ws.last_commit}^{{tree}}"]
+    merging, saved, saved_tree = await git.resolve(names)
+    if merging:  # the files already hold its changes
         held = await git("commit-tree", tree, "-p", head, "-p", merging, "-m", "Unfinished merge")
     if newest and held == ws.ledger.saved and await ws.owner().present([held]):
         base = await moving_base(ws, ws.owner(), held, newest.values(), own)
     else:
+        tips = await git.present([*newest.values(), *map(given.get, newest)])
         base = await moving_base(ws, git, held, tips, own)
-    private_files = PrivateFileFilter(
-        ws, tree, {ws.base.commit, base, *await git.present([ws.ledger.saved])}
-    )
-    end = await private_files.apply(tree, base)
+    private_files = PrivateFileFilter(ws, tree, {ws.base.commit, base, saved or base})
+    # What was saved has been through the filter.
+    end = tree if tree == saved_tree else await private_files.apply(tree, base)
     left_out = [*left_out, *private_files.left_out]
     note = f"Not shown, and not saved: {'; '.join(left_out)}.\n" if left_out else ""
     if since is None:

@@ -1,0 +1,87 @@
+"""A workspace's copies of the owner's refs: where each moves to, and what each branch follows."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from shadowclone_hub.base.files import folders_of
+from shadowclone_hub.git.command import Git, Ref, lines
+from shadowclone_hub.git.repository import HEADS, spellings
+
+
+async def move_refs(
+    git: Git,
+    owner: Git,
+    *,
+    current: Mapping[str, Ref],
+    wanted: Mapping[str, str],
+    last: Mapping[str, str],
+) -> set[str]:
+    """Move the workspace's `current` refs to those `wanted`, and return the checked-out branches.
+
+    Those stay where they are, and so does a ref that is all that holds some work. `last` is what
+    the workspace was given before.
+    """
+    worktrees = (await git("worktree", "list", "--porcelain")).split("\n")
+    busy = {line.removeprefix("branch ") for line in worktrees if line.startswith("branch ")}
+    differing = {
+        name: ref.object
+        for name, ref in current.items()
+        if ref.object != wanted.get(name) and not ref.points_at and name not in busy
+    }
+    safe = await owner.present(tip for n, tip in differing.items() if n in wanted)
+    gone = {n for n, tip in differing.items() if n not in wanted and tip == last.get(n)}
+    moved = [
+        name
+        for name, tip in differing.items()
+        if name in wanted and (tip in safe or tip == last.get(name))
+    ]
+    new = _fitting(wanted.keys() - current.keys() - busy, current.keys() - gone)
+    for orders in (
+        [f"delete {name}" for name in gone],
+        [f"update {name} {wanted[name]}" for name in (*moved, *new)],
+    ):
+        if orders:
+            await git("update-ref", "--no-deref", "--stdin", stdin=lines(orders))
+    return busy
+
+
+def tracking(
+    settings: Mapping[str, str],
+    refs: Mapping[str, Ref],
+    remotes: Sequence[str],
+    base_ref: str,
+    followers: Iterable[str],
+) -> dict[str, str]:
+    """Return settings by which each branch follows what the owner's does, and the branches in
+    `followers` follow the base.
+    """
+    follows = {}
+    for key, merge in settings.items():
+        if found := re.fullmatch(r"branch\.(.+)\.merge", key):
+            remote = settings.get(f"branch.{found[1]}.remote", "")
+            if remote in (".", *remotes):
+                follows[found[1]] = (remote, merge)
+    base = next((name for name in spellings(base_ref) if name in refs), "")
+    base = base and (refs[base].points_at or base)
+    upstream = None
+    if base.startswith(HEADS):
+        remote, merge = follows.get(base.removeprefix(HEADS), ("", ""))
+        fetched = f"refs/remotes/{remote}/{merge.removeprefix(HEADS)}" in refs
+        upstream = (remote, merge) if fetched else (".", base)
+    for remote in remotes:
+        prefix = f"refs/remotes/{remote}/"
+        if base.startswith(prefix):
+            upstream = (remote, HEADS + base.removeprefix(prefix))
+    if upstream:
+        follows |= dict.fromkeys(followers, upstream)
+    return {
+        f"branch.{name}.{key}": value
+        for name, pair in follows.items()
+        for key, value in zip(("remote", "merge"), pair, strict=True)
+    }
+
+
+def _fitting(names: Iterable[str], existing: set[str]) -> list[str]:
+    """Return the names that can stand beside `existing`. git cannot have both `a` and `a/b`."""
+    folders = {folder for name in existing for folder in folders_of(name)}
+    return [name for name in names if name not in folders and existing.isdisjoint(folders_of(name))]
