@@ -148,6 +148,7 @@ class LaunchRequest:
             source=self.source or "",
             readable=policy.readable,
             writable=policy.writable,
+            hub=str(policy.hidden),
         )
 
     @property

@@ -27,6 +27,7 @@ _HOME = re.compile(r"(?<![\w/])(~|\$HOME|\$\{HOME\})(?=/)")
 _IN_NO_FILE_NAME = re.compile(r"[\x00\ud800-\udc7f\udd00-\udfff]")
 _WORD_STARTS = r"(?<![^\s;&|<>(`=,:])"
 _REST_OF_WORD = r"[^\s;&|<>()`,:]*"
+_USUAL_WORK_FOLDERS = ("/shadowclone-hub-work", "/.shadowclone-hub/work")
 
 
 class Places(NamedTuple):
@@ -38,6 +39,7 @@ class Places(NamedTuple):
     source: str  # the id that `from` named, whose workspace may have been on another machine
     readable: Sequence[str]  # what the owner granted
     writable: Sequence[str]
+    hub: str = ""  # its home, if that is not the folder above the workspaces
 
     def hook_answer(self, use: Mapping[str, Any]) -> dict[str, Any]:
         """Answer the hook: refuse a use of a tool that strays, and say where to go instead.
@@ -112,12 +114,17 @@ class Places(NamedTuple):
         """Find the root of the checkout or the workspace that holds a path."""
         workspaces = Path(self.workspace).parent
         for folder in (path, *path.parents):
-            if folder == workspaces.parent:  # the hub's home, even if it is inside the checkout
+            if folder == Path(self.hub or workspaces.parent):  # even if it is inside the checkout
                 return None
-            if folder == Path(self.checkout) or folder.parent == workspaces:
+            if folder == Path(self.checkout):
                 return folder
+            if folder.parent == workspaces:
+                # `../shared` means what lies beside the checkout.
+                beside = Path(self.checkout).parent / folder.name
+                return None if beside != Path(self.checkout) and beside.exists() else folder
             on_any_machine = folder.parent.parts[-2:] == workspaces.parts[-2:]
-            if on_any_machine or folder.parts[-2:] == (workspaces.name, self.source):
+            is_source = folder.name == self.source and folder.parent.name.endswith("work")
+            if on_any_machine or is_source or str(folder.parent).endswith(_USUAL_WORK_FOLDERS):
                 return folder
         return None
 

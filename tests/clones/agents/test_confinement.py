@@ -42,6 +42,15 @@ def test_each_promise_holds_for_an_agents_command(bare_node, owner, model, agent
 
 
 @pytest.mark.parametrize("agent", IN_THE_COMMAND_SANDBOX)
+def test_an_agent_reads_a_granted_neighbour(bare_node, owner, model, agent):
+    set_up_agent(owner, agent, model)
+    shared = owner.repository("shared", {"file": "words"})
+    bare_node.register(agent=agent, mode=Mode.SANDBOXED, readable=(str(shared),))
+    clone = bare_node.finish(model.script(Run("cat ../shared/file > seen")))
+    assert bare_node.saved(clone, "seen") == "words"
+
+
+@pytest.mark.parametrize("agent", IN_THE_COMMAND_SANDBOX)
 def test_a_host_is_a_question_until_the_owner_allows_it(bare_node, owner, model, agent):
     own_node = bare_node
     set_up_agent(owner, agent, model)
