@@ -9,23 +9,23 @@ from collections.abc import Callable
 import attrs
 import trio
 
-from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.base.backoff import keep_running
 from shadowclone_hub.base.clock import Clock, utc_now
 from shadowclone_hub.base.database import Database
-from shadowclone_hub.base.errors import OwnerError, StorageError
+from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
-from shadowclone_hub.base.locks import FileLock, is_held
+from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.schema import (
     confirm_key,
     open_clones_database,
     open_hub_database,
     open_unmigrated,
 )
-from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.upgrade import drain
+from shadowclone_hub.client.exchange import HubSilent
 from shadowclone_hub.client.forwarder import Forwarder
-from shadowclone_hub.client.hub_client import HubClient, HubSilent
+from shadowclone_hub.client.hub_client import HubClient
+from shadowclone_hub.client.locating import locate_hub
 from shadowclone_hub.fleet.routes import Routes, node_of, request_key
 from shadowclone_hub.link.dialler import keep_linked
 from shadowclone_hub.link.link_file import read_link_file, until_left
@@ -62,7 +62,7 @@ def upgrade_home(home: Home, tell: Callable[[str], None] = log.info) -> None:
 
 def open_hub_client(home: Home) -> HubClient:
     """Make a client for this home's hub: the one that it has joined, or its own."""
-    return HubClient(functools.partial(trio.to_thread.run_sync, _locate_hub, home))
+    return HubClient(functools.partial(trio.to_thread.run_sync, locate_hub, home))
 
 
 def open_forwarder(home: Home) -> Forwarder:
@@ -130,20 +130,6 @@ def take_link_lock(home: Home) -> FileLock:
             "See `shadowclone-hub status`."
         )
     return lock
-
-
-def _locate_hub(home: Home) -> tuple[str, Secret]:
-    """Return the hub's URL and a token for it, or raise `HubSilent`."""
-    if membership := read_link_file(home):
-        return membership.url, membership.token
-    if not is_held(home.listening_lock):
-        raise HubSilent("The hub is not running.", reached=False)
-    try:
-        with open_hub_database(home) as db:
-            authority = Authority(db)
-            return authority.settings.read().loopback_url, authority.callers.mint_local_token()
-    except StorageError as error:
-        raise HubSilent(str(error), reached=False) from None
 
 
 def _require_first_run(home: Home, db: Database, call: Start, by: str) -> None:

@@ -19,11 +19,10 @@ def all_commands(command=commands, context=None):
 
 
 def test_help_lists_each_command_with_a_whole_sentence(owner):
-    lines = owner.run("--help").stdout.splitlines()
-    described = {line.split()[0]: line for line in lines if line.startswith("  ")}
-
-    for name in commands.list_commands(None):
-        assert "..." not in described[name]
+    words = " ".join(owner.run("--help").stdout.split())
+    for name, command in commands.commands.items():
+        assert f" {name} {command.get_short_help_str(100)} " in words
+    assert "... " not in words.partition("Options:")[2]
     assert not owner.home.root.exists()
 
 

@@ -27,3 +27,24 @@ def test_json_is_exact_and_holds_nothing_that_a_terminal_obeys(capsys):
     printed = capsys.readouterr().out
     assert json.loads(printed) == {"title": WORDS}
     assert printed.replace("\n", "").isprintable()
+
+
+def test_a_table_lines_up_wide_characters(capsys):
+    output.print_table(["A", "B"], [["日本", "x"], ["abc", "y"]])
+    assert capsys.readouterr().out == "A     B\n日本  x\nabc   y\n"
+
+
+@pytest.mark.parametrize(
+    ("title", "lines"),
+    [
+        ("one two three", ["ab  one two", "    three"]),
+        ("abcdefghijk l", ["ab  abcdefgh", "    ijk", "    l"]),
+        ("日本語の文章", ["ab  日本語の", "    文章"]),
+        ("one\ntwo", ["ab  one", "    two"]),
+    ],
+)
+def test_a_table_folds_what_does_not_fit_in_the_window(title, lines, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "12")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    output.print_table(["ID", "TITLE"], [["ab", title]])
+    assert capsys.readouterr().out.splitlines()[1:] == lines

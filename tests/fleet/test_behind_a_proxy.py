@@ -4,7 +4,8 @@ import pytest
 import trio
 
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.client.hub_client import HubClient, HubSilent
+from shadowclone_hub.client.exchange import HubSilent
+from shadowclone_hub.client.hub_client import HubClient
 from shadowclone_hub.model.calls import Start
 from tests.support.machine import FakeMachine
 from tests.support.nodes import eventually, run_node

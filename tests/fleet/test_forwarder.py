@@ -257,7 +257,7 @@ async def test_shutting_a_node_out_ends_its_open_calls(hub, laptop, nursery, shu
 
 @pytest.mark.parametrize(("ours", "upgrade"), [(1, "this machine"), (3, "the hub's machine")])
 async def test_a_hub_of_another_protocol_runs_nothing(hub, laptop, monkeypatch, ours, upgrade):
-    monkeypatch.setattr("shadowclone_hub.client.hub_client.PROTOCOL", ours)
+    monkeypatch.setattr("shadowclone_hub.client.exchange.PROTOCOL", ours)
     monkeypatch.setattr("shadowclone_hub.link.protocol.PROTOCOL", ours)
 
     refusal = await laptop.refusal(Start(task="Why?", kind=Kind.QUESTION))

@@ -3,8 +3,8 @@
 import pytest
 import trio
 
+from shadowclone_hub.client.exchange import HubSilent
 from shadowclone_hub.client.forwarder import Forwarder
-from shadowclone_hub.client.hub_client import HubSilent
 from shadowclone_hub.model.calls import Get, ListClones
 from shadowclone_hub.model.refusal import Refusal
 from tests.support.machine import FakeMachine

@@ -1,16 +1,15 @@
 """Who a bearer token stands for."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from enum import StrEnum
 
 import attrs
 
+from shadowclone_hub.auth.local_tokens import mint_local_token
 from shadowclone_hub.auth.nodes import JoinedNodes
 from shadowclone_hub.base.clock import Clock, parse_time
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.secret import Secret
-
-LOCAL_TOKEN_LIFETIME = timedelta(minutes=2)
 
 
 class IdentityKind(StrEnum):
@@ -55,19 +54,8 @@ class Callers:
         return Identity(IdentityKind.LOCAL, "program") if found else None
 
     def mint_local_token(self) -> Secret:
-        """Make a short-lived token for a program on the hub's machine.
-
-        The program proves itself by writing to the database.
-        """
-        token = Secret.mint()
-        now = self.clock()
-        with self.db.transaction():
-            self.db.run(
-                "DELETE FROM local_tokens WHERE expires_at <= ?", now - LOCAL_TOKEN_LIFETIME
-            )
-            expiry = now + LOCAL_TOKEN_LIFETIME
-            self.db.run("INSERT INTO local_tokens VALUES (?, ?)", token.digest, expiry)
-        return token
+        """Make a short-lived token for a program on the hub's machine."""
+        return mint_local_token(self.db, self.clock())
 
     def _client(self, token: Secret, issuer: str, at: datetime) -> Identity | None:
         for name, client_id, grant_id, last_used_at in self.db.rows(

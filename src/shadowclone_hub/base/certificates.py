@@ -4,17 +4,17 @@ import os
 import ssl
 import sys
 
-import trio
-import truststore
-
 
 async def tls_context() -> ssl.SSLContext:
     """Make a TLS context that trusts SSL_CERT_FILE or SSL_CERT_DIR, or else the system."""
+    import trio  # not above, since a quick command needs only the next function
+
     # Reading the certificates would hold up every call that the hub is answering.
-    return await trio.to_thread.run_sync(_load)
+    return await trio.to_thread.run_sync(load_tls_context)
 
 
-def _load() -> ssl.SSLContext:
+def load_tls_context() -> ssl.SSLContext:
+    """Do the same, and block meanwhile."""
     context = ssl.create_default_context()
     if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
         return context
@@ -22,4 +22,6 @@ def _load() -> ssl.SSLContext:
     if sys.platform == "linux" and context.cert_store_stats()["x509_ca"]:
         return context
     # python.org's Python for macOS has no certificates, and some builds look in the wrong place.
+    import truststore
+
     return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

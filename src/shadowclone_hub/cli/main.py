@@ -16,41 +16,51 @@ from shadowclone_hub.base.version import VERSION
 
 PROGRAM = "shadowclone-hub"
 
-# Each command's module, under the heading that --help shows it in.
+# Each command's module and the first sentence of its help, under its heading in --help.
+# With the sentence here, --help imports no command.
 _SECTIONS = {
     "Run the hub": {
-        "serve": "hub.serve",
-        "status": "hub.status",
-        "doctor": "hub.doctor",
-        "service": "hub.service",
-        "config": "hub.config",
-        "backup": "hub.backup",
-        "restore": "hub.backup",
+        "serve": ("hub.serve", "Run the hub on 127.0.0.1, until Ctrl-C."),
+        "status": (
+            "hub.status",
+            "Show whether the hub runs, its address, its use of the disk, and the next step.",
+        ),
+        "doctor": (
+            "hub.doctor",
+            "Check each link from your phone to a clone, and say how to fix it.",
+        ),
+        "service": ("hub.service", "Run the hub in the background, also after a reboot."),
+        "config": ("hub.config", "Show or change this machine's settings."),
+        "backup": ("hub.backup", "Write this machine's settings and records to one file."),
+        "restore": ("hub.backup", "Put a backup's settings and records back."),
     },
     "Let your phone in": {
-        "expose": "access.expose",
-        "pair": "access.clients",
-        "clients": "access.clients",
-        "allow": "access.clients",
-        "lock": "access.lock",
-        "unlock": "access.lock",
-        "notify": "access.notify",
+        "expose": ("access.expose", "Give the hub an address that your phone can reach."),
+        "pair": ("access.clients", "Make a code that approves one client, or one machine."),
+        "clients": ("access.clients", "List the approved clients, or revoke one."),
+        "allow": ("access.clients", "Show or replace the addresses that may reach the hub."),
+        "lock": ("access.lock", "Refuse every request, as when a phone is lost."),
+        "unlock": ("access.lock", "Let clients and nodes in again."),
+        "notify": ("access.notify", "Get a push on your phone when a clone waits or ends."),
     },
     "Work with clones": {
-        "repo": "work.repo",
-        "agent": "work.agent",
-        "clone": "work.clone",
-        "schedule": "work.schedule",
-        "mcp": "work.mcp",
+        "repo": ("work.repo", "Add, try, list or remove the repositories that clones may work on."),
+        "agent": ("work.agent", "Add, list or remove agents. claude and codex are built in."),
+        "clone": ("work.clone", "Start, watch, answer and stop clones, on every node."),
+        "schedule": ("work.schedule", "Start clones at set times, on any node."),
+        "mcp": ("work.mcp", "Serve the two tools over stdio, for agents on this machine."),
     },
     "Add machines": {
-        "nodes": "machines.nodes",
-        "join": "machines.join",
-        "link": "machines.join",
-        "leave": "machines.join",
+        "nodes": ("machines.nodes", "List the joined machines, or remove one."),
+        "join": ("machines.join", "Join this machine to a hub."),
+        "link": ("machines.join", "Keep this machine's link to its hub open."),
+        "leave": (
+            "machines.join",
+            "Revoke this machine's token, and remove its link and its service.",
+        ),
     },
 }
-_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+_MODULES = {name: module for each in _SECTIONS.values() for name, (module, _) in each.items()}
 
 
 class _ImportedOnUse(Mapping[str, click.Command]):
@@ -73,8 +83,8 @@ class _InSections(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Write each heading with its commands."""
-        for heading, names in _SECTIONS.items():
-            rows = [(f"{name:8}", self.commands[name].get_short_help_str(100)) for name in names]
+        for heading, section in _SECTIONS.items():
+            rows = [(f"{name:8}", sentence) for name, (_, sentence) in section.items()]
             with formatter.section(heading):
                 formatter.write_dl(rows)
 

@@ -1,23 +1,19 @@
 """What commands print. Text from elsewhere goes through here, and stays text."""
 
+import contextlib
 import json
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 import click
 
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.text import harmless
-
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.text import Text
+from shadowclone_hub.cli.tables import Styled, laid_out
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
-
-_PIPED_WIDTH = 240
 
 
 def say(text: str = "") -> None:
@@ -44,25 +40,22 @@ def print_facts(facts: Iterable[tuple[str, object]]) -> None:
         click.echo(click.style(label.ljust(width), dim=True) + indented)
 
 
-def console(*, stderr: bool = False) -> "Console":
-    """Make a rich console that reads no markup in text, and is wide when it is piped."""
-    from rich.console import Console
-
-    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not made.is_terminal:
-        made.width = _PIPED_WIDTH
-    return made
-
-
-def print_table(headings: Sequence[str], rows: Iterable[Sequence["str | Text"]]) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Styled]]) -> None:
     """Print rows under their headings, with long cells folded."""
-    from rich.table import Column, Table
+    click.echo(laid_out(headings, rows))
 
-    columns = (Column(heading, overflow="fold", min_width=len(heading)) for heading in headings)
-    table = Table(*columns, box=None, pad_edge=False, header_style="dim")
-    for row in rows:
-        table.add_row(*(harmless(cell) if isinstance(cell, str) else cell for cell in row))
-    console().print(table)
+
+@contextlib.contextmanager
+def spinner(text: str, *, wanted: bool = True) -> Iterator[Callable[[str], None]]:
+    """Show a spinner if stderr is a terminal, and yield the function that changes its words."""
+    if not (wanted and sys.stderr.isatty()):
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(text)) as status:
+        yield lambda words: status.update(Text(words))
 
 
 def ago(moment: datetime | None) -> str:

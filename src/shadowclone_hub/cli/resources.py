@@ -1,15 +1,18 @@
 """The parts of this home that commands work on, closed when the command ends."""
 
 import os
+from typing import TYPE_CHECKING
 
 import click
 
-from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.schema import open_clones_database, open_hub_database
 from shadowclone_hub.base.settings import NodeSettings, Settings
-from shadowclone_hub.clones.registry import Registry
+
+if TYPE_CHECKING:
+    from shadowclone_hub.auth.authority import Authority
+    from shadowclone_hub.clones.registry import Registry
 
 
 def home() -> Home:
@@ -17,8 +20,10 @@ def home() -> Home:
     return Home.from_environment()
 
 
-def authority() -> Authority:
+def authority() -> "Authority":
     """Open the hub's records of who may come in. A joined node has none, and is refused."""
+    from shadowclone_hub.auth.authority import Authority
+
     return Authority(click.get_current_context().with_resource(open_hub_database(home())))
 
 
@@ -27,8 +32,10 @@ def clones_database() -> Database:
     return click.get_current_context().with_resource(open_clones_database(home()))
 
 
-def registry() -> Registry:
+def registry() -> "Registry":
     """Open this machine's list of repositories and agents."""
+    from shadowclone_hub.clones.registry import Registry
+
     return Registry(clones_database(), os.environ)
 
 

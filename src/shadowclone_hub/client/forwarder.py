@@ -7,7 +7,7 @@ import attrs
 import trio
 
 from shadowclone_hub.base.errors import DiskFull
-from shadowclone_hub.client.hub_client import HubSilent
+from shadowclone_hub.client.exchange import HubSilent, for_want_of_link, is_stale
 from shadowclone_hub.fleet.routes import Routes
 from shadowclone_hub.model.calls import (
     AUTO_PREFIX,
@@ -23,7 +23,7 @@ from shadowclone_hub.model.calls import (
 )
 from shadowclone_hub.model.node import Machine, Node
 from shadowclone_hub.model.refusal import Code, Refusal, unknown_outcome
-from shadowclone_hub.model.results import Detail, Listing, Result
+from shadowclone_hub.model.results import Result
 from shadowclone_hub.model.schedules import target_of
 from shadowclone_hub.model.sessions import is_session_id
 
@@ -133,10 +133,10 @@ class Forwarder:
         try:
             result = await self.hub.call(call, by)
         except Refusal as refusal:
-            if self._is_for_here(call) and _for_want_of_link(call, refusal):
+            if self._is_for_here(call) and for_want_of_link(call, refusal):
                 raise _Unlinked(unlinked, reached=refusal.code == Code.UNKNOWN_OUTCOME) from None
             raise
-        if _is_stale(result) and self._is_for_here(call):
+        if is_stale(result) and self._is_for_here(call):
             raise _Unlinked(unlinked, reached=False)
         return result
 
@@ -164,16 +164,3 @@ class Forwarder:
             return call.node == self._name
         report = self.machine.report()
         return id in report.clones or any(each.id == id for each in report.status.schedules)
-
-
-def _for_want_of_link(call: Call, refusal: Refusal) -> bool:
-    if refusal.code == Code.NOT_FOUND:
-        return call.node is None  # a clone that was started here since the link went down
-    return refusal.code in (Code.OFFLINE, Code.UNKNOWN_OUTCOME)
-
-
-def _is_stale(result: Result) -> bool:
-    """Return whether a result holds only what the hub last heard from a node."""
-    if isinstance(result, Listing):
-        return not all(node.online for node in result.nodes)
-    return isinstance(result, Detail) and result.clone.stale

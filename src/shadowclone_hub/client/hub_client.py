@@ -15,37 +15,25 @@ from shadowclone_hub.base.data import Malformed, parse_json, parsing, structure
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.text import well_formed
+from shadowclone_hub.client.exchange import (
+    REFUSALS,
+    HubSilent,
+    Response,
+    headers_for,
+    request_for,
+    result_in,
+)
 from shadowclone_hub.fleet.contact import SILENT_SECONDS
 from shadowclone_hub.link.link_file import Membership
-from shadowclone_hub.link.protocol import CALL_PATH, PROTOCOL, PROTOCOL_HEADER, why_not_served
-from shadowclone_hub.model.arguments import to_params
+from shadowclone_hub.link.protocol import CALL_PATH
 from shadowclone_hub.model.calls import CALL_SECONDS, Call
-from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import Result
-from shadowclone_hub.model.structured import from_tool_result, warning_in
 
 _CONNECT_SECONDS = 5
 _LEAVE_SECONDS = 10
 # The hub's own deadline for a node comes first, since its answer says more.
 _ANSWER_SECONDS = CALL_SECONDS + 2
 _HARMLESS_PATH = "/.well-known/oauth-protected-resource"
-_REFUSALS = {
-    401: "no longer knows this machine's token",
-    403: "does not have this machine on its allowlist",
-    423: "is locked",
-}
-
-
-class HubSilent(Exception):
-    """No result came. If `reached` is false, the hub certainly did not act on the call."""
-
-    def __init__(self, cause: str, *, reached: bool) -> None:
-        super().__init__(cause)
-        self.reached = reached
-
-
-class OtherRelease(HubSilent):
-    """The hub speaks another protocol. The message says which machine to upgrade."""
 
 
 @attrs.frozen
@@ -58,42 +46,8 @@ class HubClient:
         """Post a call to the hub, and return its result or raise its refusal."""
         deadline = trio.current_time() + _ANSWER_SECONDS
         url, token = await self.locate()
-        return await _ask(url, token, call, deadline)
-
-
-async def _ask(url: str, token: Secret, call: Call, deadline: float) -> Result:
-    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": to_params(call)}
-    response = await post_json(url, CALL_PATH, request, deadline, token)
-    if protocol := _other_protocol(response):
-        raise OtherRelease(why_not_served(url, protocol), reached=False)
-    status = response.status_code
-    if status != 200:
-        turned_away = status < 500 and "Shadowclone-Call" not in response.headers
-        cause = _REFUSALS.get(status, f"answered {status}")
-        raise HubSilent(f"The hub at {url} {cause}.", reached=not turned_away)
-    try:
-        with parsing():
-            result = parse_json(response.content)["result"]
-            outcome = from_tool_result(call, result)
-            data = result["structuredContent"]
-    except Malformed:
-        raise HubSilent(f"The answer from {url} is not a hub's.", reached=True) from None
-    if isinstance(outcome, Refusal):
-        raise outcome
-    return attrs.evolve(outcome, warning=warning_in(data))
-
-
-def _other_protocol(response: httpx2.Response) -> int | None:
-    """Return the hub's protocol, if it turned the call away for that."""
-    if response.status_code not in (404, 409):
-        return None
-    with contextlib.suppress(Malformed), parsing():
-        error = parse_json(response.content)["error"]
-        if error == "other_protocol":
-            return int(response.headers[PROTOCOL_HEADER])
-        if error == "not_found":  # a hub of protocol 1 has no such path
-            return 1
-    return None
+        answer = await post_json(url, CALL_PATH, request_for(call), deadline, token)
+        return result_in(Response(answer.status_code, answer.headers, answer.content), url, call)
 
 
 async def join_hub(url: str, code: Secret, name: str) -> Membership:
@@ -107,12 +61,12 @@ async def join_hub(url: str, code: Secret, name: str) -> Membership:
         raise OwnerError(f"{silence} Check the URL, and run `doctor` on the hub.") from None
     advice = {
         400: "refused the code. Get a new one with `shadowclone-hub pair --node` on its machine",
-        403: f"{_REFUSALS[403]}. Add it with `shadowclone-hub allow` there",
+        403: f"{REFUSALS[403]}. Add it with `shadowclone-hub allow` there",
         409: (
             f"already has a node named {name}. The code still works: add --name with another, or "
             f"run `shadowclone-hub nodes remove {name}` there"
         ),
-        423: f"{_REFUSALS[423]}. Run `shadowclone-hub unlock` there",
+        423: f"{REFUSALS[423]}. Run `shadowclone-hub unlock` there",
         429: "has had too many tries from this address. Wait 10 minutes",
     }
     if response.status_code in advice:
@@ -152,7 +106,7 @@ async def revoke_token(membership: Membership) -> None:
             return
         if status == 401 and answer["error"] == "invalid_token":
             return
-    cause = _REFUSALS[status] if status in (403, 423) else f"answered {status}"
+    cause = REFUSALS[status] if status in (403, 423) else f"answered {status}"
     raise HubSilent(f"The hub at {url} {cause}.", reached=False)
 
 
@@ -160,9 +114,7 @@ async def post_json(
     url: str, path: str, body: object, deadline: float, token: Secret | None = None
 ) -> httpx2.Response:
     """Post JSON to the hub. Raises `HubSilent`, which says whether it may have arrived."""
-    headers = {PROTOCOL_HEADER: str(PROTOCOL)}
-    if token:
-        headers["Authorization"] = f"Bearer {token.reveal()}"
+    headers = headers_for(token)
     secure = url.startswith("https")
     sent = False
     # Loading the certificates takes longer than a whole call on loopback.

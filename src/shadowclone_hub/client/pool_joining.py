@@ -13,7 +13,8 @@ from shadowclone_hub.base.data import Malformed, parse_json, parsing, structure
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.text import one_line, well_formed
-from shadowclone_hub.client.hub_client import HubSilent, membership_in, not_a_hub, post_json
+from shadowclone_hub.client.exchange import HubSilent
+from shadowclone_hub.client.hub_client import membership_in, not_a_hub, post_json
 from shadowclone_hub.link.link_file import Membership
 from shadowclone_hub.link.protocol import CALL_PATH
 

@@ -4,7 +4,8 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.client.hub_client import HubClient, HubSilent, OtherRelease
+from shadowclone_hub.client.exchange import HubSilent, OtherRelease
+from shadowclone_hub.client.hub_client import HubClient
 from shadowclone_hub.link.link_file import Membership, read_link_file
 from shadowclone_hub.model.calls import ListClones
 from shadowclone_hub.model.results import Listing

@@ -22,7 +22,8 @@ from shadowclone_hub.base.upgrade import stop_unmigrated
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import say, warn
 from shadowclone_hub.cli.work.clone_output import print_clones
-from shadowclone_hub.client.hub_client import HubClient, HubSilent
+from shadowclone_hub.client.exchange import HubSilent
+from shadowclone_hub.client.hub_client import HubClient
 from shadowclone_hub.clones.registry import Registry
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.model.calls import SCHEDULED, Call, ListClones, Stop

@@ -3,7 +3,8 @@
 import trio
 
 from shadowclone_hub.cli.output import say
-from shadowclone_hub.client.hub_client import HubSilent, revoke_token
+from shadowclone_hub.client.exchange import HubSilent
+from shadowclone_hub.client.hub_client import revoke_token
 from shadowclone_hub.link.link_file import Membership
 
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.work.call_options import options_of
 from shadowclone_hub.cli.work.local import delete, open_, prune
 from shadowclone_hub.cli.work.new_work import new_work
@@ -18,9 +17,9 @@ if TYPE_CHECKING:
 
 def open_caller(as_json: bool) -> "Caller":
     from shadowclone_hub.cli.work.clone_calls import Caller
-    from shadowclone_hub.wiring import open_forwarder
+    from shadowclone_hub.cli.work.terminal_node import TerminalNode
 
-    return Caller(open_forwarder(resources.home()), as_json)
+    return Caller(TerminalNode(), as_json)
 
 
 _wait = click.option(

@@ -10,18 +10,16 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 import click
-import trio
-from rich.status import Status
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices, harmless
-from shadowclone_hub.cli.output import console, print_json, warn
+from shadowclone_hub.cli.output import print_json, spinner, warn
 from shadowclone_hub.cli.work import clone_output
 from shadowclone_hub.cli.work.next_steps import advice_for, typed_as
 from shadowclone_hub.cli.work.short_ids import ShortIds
+from shadowclone_hub.cli.work.terminal_node import TerminalNode
 from shadowclone_hub.cli.work.typed import typed_path
 from shadowclone_hub.cli.work.words import typed_text
-from shadowclone_hub.client.forwarder import Forwarder
 from shadowclone_hub.model.arguments import OPERATIONS, parse_with_unused, unused_warning
 from shadowclone_hub.model.calls import (
     AUTO_PREFIX,
@@ -36,14 +34,12 @@ from shadowclone_hub.model.calls import (
 )
 from shadowclone_hub.model.fields import FileName
 from shadowclone_hub.model.merges import MergeState
-from shadowclone_hub.model.node import refusal_for
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.refusal import Code, Refusal, invalid
 from shadowclone_hub.model.results import BUSY, UNFINISHED, Detail, Listing, Result, Written
 from shadowclone_hub.model.schedules import ScheduleInfo
 from shadowclone_hub.model.sessions import is_session_id
 from shadowclone_hub.model.structured import to_structured, with_warning
-from shadowclone_hub.wiring import LOCAL_CALLER
 
 # Short, so that the line of progress keeps up.
 _WAIT_SECONDS = 2
@@ -54,7 +50,7 @@ _FOLLOW_SECONDS = 0.5
 class Caller:
     """Makes calls for the person at the terminal, and prints their results."""
 
-    node: Forwarder
+    node: TerminalNode
     as_json: bool
     _ids: ShortIds = attrs.field(
         init=False, default=attrs.Factory(lambda self: ShortIds(self.node), takes_self=True)
@@ -92,9 +88,9 @@ class Caller:
         result = self._confirmed_call("merge", arguments)
         assert isinstance(result, Written)
         if result.clone.state in BUSY and not self.as_json:
-            with _progress("Waiting for merge") as status:
+            with spinner("Waiting for merge") as tell:
                 while _is_merging(detail := self._get(id=result.clone.id, wait=_WAIT_SECONDS)):
-                    status.update(clone_output.progress(detail))
+                    tell(clone_output.progress(detail))
             outcome = self._call("merge", **arguments)  # a repeat, which only tells how it ended
             assert isinstance(outcome, Written)
             result = attrs.evolve(outcome, repeated=result.repeated)
@@ -112,12 +108,12 @@ class Caller:
             parts = list(_parts(send, files))
             arrived = []
             try:
-                with _progress("Waiting for send"):
+                with spinner("Waiting for send"):
                     for part in parts:
-                        trio.run(self.node.call, part, LOCAL_CALLER)
+                        self.node.call(part)
                         if part.offset + len(part.data) == part.size:
                             arrived.append(part.name)
-                    result = trio.run(self.node.call, send, LOCAL_CALLER)
+                    result = self.node.call(send)
             except Refusal:
                 if arrived:
                     warn(f"The clone has {choices(arrived)}, to go with its next message.")
@@ -145,7 +141,7 @@ class Caller:
         deadline = time.monotonic() + _seconds(wait)
         listing = self._list(**arguments)
         busy = self._busy(listing, arguments) if _seconds(wait) else set()
-        with _progress("Waiting"):
+        with spinner("Waiting"):
             while busy and (left := deadline - time.monotonic()) > 0:
                 seconds = min(left, _WAIT_SECONDS)
                 began = time.monotonic()
@@ -167,13 +163,13 @@ class Caller:
             self.show("get", **arguments)
             return
         deadline = time.monotonic() + _seconds(wait)
-        with _progress("Waiting") as status:
+        with spinner("Waiting", wanted=wait is not None) as tell:
             while True:
                 left = max(deadline - time.monotonic(), 0)
                 detail = self._get(wait=min(left, _WAIT_SECONDS), **arguments)
                 if detail.clone.state not in BUSY or left <= _WAIT_SECONDS:
                     break
-                status.update(clone_output.progress(detail))
+                tell(clone_output.progress(detail))
         self._print(detail)
 
     def page_through(self, view: View, *, follow: bool, **arguments: object) -> None:
@@ -234,7 +230,7 @@ class Caller:
                 return self._call_with_progress(operation, confirmed)
 
     def _call_with_progress(self, operation: str, arguments: dict[str, object]) -> Result:
-        with _progress(f"Waiting for {operation}"):
+        with spinner(f"Waiting for {operation}"):
             return self._outcome(operation, arguments)
 
     def _outcome(self, operation: str, arguments: dict[str, object]) -> Result:
@@ -243,7 +239,7 @@ class Caller:
         warning = unused_warning(call, unused)
         if unused and not self.as_json:
             warning = f"Ignored, since it has no use here: {choices(typed_as(unused).values())}."
-        return with_warning(trio.run(self.node.call, call, LOCAL_CALLER), warning)
+        return with_warning(self.node.call(call), warning)
 
     def _confirms(self, refusal: Refusal) -> bool:
         """Ask whether to go ahead.
@@ -266,6 +262,8 @@ class Caller:
             lines = [without_data_tags(refusal.message), *advice_for(refusal)]
             raise OwnerError("\n".join(lines)) from None
         except OwnerError as error:
+            from shadowclone_hub.model.node import refusal_for  # which imports trio
+
             if self.as_json:
                 print_json(to_structured(refusal_for(error)))
             raise
@@ -313,11 +311,6 @@ def _parts(send: Send, files: Sequence[str]) -> Iterator[Attach]:
                 offset=offset,
                 size=len(data),
             )
-
-
-def _progress(text: str) -> Status:
-    """Make a spinner, which shows on stderr if that is a terminal."""
-    return console(stderr=True).status(text)
 
 
 def _seconds(typed: str | None) -> float:

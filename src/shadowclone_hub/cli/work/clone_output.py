@@ -5,11 +5,11 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 
 import click
-from rich.text import Text
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import counted, harmless, one_line
 from shadowclone_hub.cli.output import ago, ahead, print_facts, print_table, say, warn
+from shadowclone_hub.cli.tables import Styled
 from shadowclone_hub.cli.work.next_steps import clone_command, steps_for
 from shadowclone_hub.cli.work.schedule_output import print_scheduled, print_schedules
 from shadowclone_hub.model.calls import Answer, View
@@ -36,13 +36,13 @@ from shadowclone_hub.model.results import (
 )
 from shadowclone_hub.model.warnings import Warn
 
-_STATE_STYLES: dict[str, str] = {
-    State.WAITING: "bold yellow",
-    State.WORKING: "cyan",
-    State.DONE: "green",
-    State.FAILED: "red",
-    State.LIMITED: "magenta",
-    State.INTERRUPTED: "red",
+_STATE_STYLES: dict[str, dict[str, object]] = {
+    State.WAITING: {"fg": "yellow", "bold": True},
+    State.WORKING: {"fg": "cyan"},
+    State.DONE: {"fg": "green"},
+    State.FAILED: {"fg": "red"},
+    State.LIMITED: {"fg": "magenta"},
+    State.INTERRUPTED: {"fg": "red"},
 }
 _LISTED_WARNINGS = (Warn.NOT_PUBLISHED, Warn.NO_CHANGE, Warn.CONFLICTS)
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -119,12 +119,9 @@ def print_page(view: View, detail: Detail) -> None:
         _print_picture(detail.image)
         return
     text = harmless(detail.text or "")
-    for line in text.splitlines(keepends=True):
-        if view == View.DIFF:
-            is_header = line.startswith(("diff --git", "+++ ", "--- "))
-            colour = None if is_header else _DIFF_COLOURS.get(line[0])
-            line = click.style(line, fg=colour, bold=is_header)
-        click.echo(line, nl=False)
+    if view == View.DIFF and sys.stdout.isatty():
+        text = "".join(map(_coloured, text.splitlines(keepends=True)))
+    click.echo(text, nl=False)
     if detail.lists and detail.lists.ignored and not detail.cursor:
         command = clone_command("cat", detail.clone.id, "PATH")
         click.echo(f"\nRead an ignored file: {command}", err=True)
@@ -139,9 +136,15 @@ def print_aside(detail: Detail) -> None:
         click.secho(f"It waits: {_how_to_answer(detail.clone, question)}", err=True, fg="yellow")
 
 
-def progress(detail: Detail) -> Text:
+def progress(detail: Detail) -> str:
     """Word what a busy clone is doing, for the spinner."""
-    return Text(one_line(f"{detail.clone.state}: {detail.details.activity or ''}", 70))
+    return one_line(f"{detail.clone.state}: {detail.details.activity or ''}", 70)
+
+
+def _coloured(line: str) -> str:
+    """Colour one line of a diff."""
+    is_header = line.startswith(("diff --git", "+++ ", "--- "))
+    return click.style(line, fg=None if is_header else _DIFF_COLOURS.get(line[0]), bold=is_header)
 
 
 def _print_warning(warning: str | None) -> None:
@@ -230,7 +233,7 @@ def _how_to_answer(clone: Summary, question: Question) -> str:
     return f"shadowclone-hub clone answer {clone.id} {question.id} {answer}"
 
 
-def _state(clone: Summary) -> Text:
+def _state(clone: Summary) -> Styled:
     """Word a clone's state in its colour, with whatever qualifies it in brackets."""
     qualifiers = []
     if clone.stale:
@@ -244,7 +247,7 @@ def _state(clone: Summary) -> Text:
     if clone.resume_at:
         qualifiers.append(f"resumes {ahead(clone.resume_at)}")
     words = f"{clone.state} ({', '.join(qualifiers)})" if qualifiers else clone.state
-    return Text(words, _STATE_STYLES.get(clone.state, "dim"))
+    return Styled(words, _STATE_STYLES.get(clone.state, {"dim": True}))
 
 
 def _title(clone: Summary) -> str:
@@ -259,7 +262,7 @@ def _title(clone: Summary) -> str:
 def _facts(clone: Summary) -> Iterator[tuple[str, object]]:
     yield "Clone", f"{clone.id} on {clone.node}"
     yield "Title", clone.title
-    yield "State", f"{_state(clone).plain}, {ago(clone.updated_at)}"
+    yield "State", f"{_state(clone).text}, {ago(clone.updated_at)}"
     yield "Outcome", clone.outcome
     yield "Reason", clone.reason
     yield "Repository", f"{clone.repository} ({clone.agent}, {clone.mode})"

@@ -10,7 +10,6 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import counted, harmless, one_line, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option, print_json, say
-from shadowclone_hub.cli.work.grants import command_that_keeps
 from shadowclone_hub.cli.work.next_steps import advice_for
 from shadowclone_hub.cli.work.typed import typed_repository
 
@@ -117,6 +116,7 @@ def try_(name: str | None, agent: str | None, as_json: bool) -> None:
     """
     import trio
 
+    from shadowclone_hub.cli.work.grants import command_that_keeps
     from shadowclone_hub.cli.work.standing_in import checkout_here
     from shadowclone_hub.node.operations.trial import try_repository
 
@@ -155,10 +155,10 @@ def _print_step(step: "TrialStep") -> None:
 def _own_id(context: "NodeContext", typed: str, verb: str) -> str:
     """Return the id as it is stored, or raise if no clone of this machine has it."""
     from shadowclone_hub.cli.work.short_ids import ShortIds
-    from shadowclone_hub.wiring import open_forwarder
+    from shadowclone_hub.cli.work.terminal_node import TerminalNode
 
     # Among every node's, so that the start of another's clone never means one of this machine.
-    id = ShortIds(open_forwarder(resources.home())).clone(typed)
+    id = ShortIds(TerminalNode()).clone(typed)
     if context.store.find(id) is None:
         raise OwnerError(
             f"No clone on this machine has the id {one_line(id)}. `shadowclone-hub clone list` "

@@ -18,7 +18,7 @@ def _from_checkout(caller: "Caller", node: str | None, arguments: dict[str, str]
 
     from shadowclone_hub.cli.work.standing_in import checkout_here
 
-    if node and trimmed(node).lower() != caller.node.machine.report().name:
+    if node and trimmed(node).lower() != caller.node.report().name:
         return {}
     checkout = trio.run(checkout_here, resources.registry(), arguments["repository"])
     if checkout is None:
@@ -33,7 +33,7 @@ def _default_node(caller: "Caller", repository: str | None, source: str | None) 
 
     Then the hub chooses.
     """
-    here = caller.node.machine.report()
+    here = caller.node.report()
     repository = trimmed(repository or "")
     source = trimmed(source or "").lower()
     if repository and not repositories_named(repository, here.status.repositories):

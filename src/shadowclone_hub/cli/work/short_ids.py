@@ -4,14 +4,12 @@ import re
 from collections.abc import Collection
 
 import attrs
-import trio
 
 from shadowclone_hub.base.text import choices, trimmed
+from shadowclone_hub.cli.work.terminal_node import TerminalNode
 from shadowclone_hub.model.calls import ARCHIVED, LAST, Get, ListClones
-from shadowclone_hub.model.node import Node
 from shadowclone_hub.model.refusal import invalid
 from shadowclone_hub.model.results import Detail, Listing
-from shadowclone_hub.wiring import LOCAL_CALLER
 
 _SHORT_ID = re.compile(r"[a-z0-9]{1,7}")
 _SHORT_QUESTION = re.compile(r"q[a-z0-9]{0,5}")
@@ -22,7 +20,7 @@ _MOST_NAMED = 8
 class ShortIds:
     """Completes ids. What is the start of none is left as it is, for the call to refuse."""
 
-    node: Node
+    node: TerminalNode
     # A command that makes many calls keeps to one clone, whichever others start meanwhile.
     _known: dict[str, str] = attrs.field(factory=dict, init=False)
 
@@ -35,7 +33,7 @@ class ShortIds:
         if source := _plain(whole.get("from")):
             whole["from"] = self.clone(source)  # `node` is where the new clone goes
         if id and _SHORT_QUESTION.fullmatch(question := _plain(whole.get("question"))):
-            detail = trio.run(self.node.call, Get(id=id, node=node, brief=True), LOCAL_CALLER)
+            detail = self.node.call(Get(id=id, node=node, brief=True))
             assert isinstance(detail, Detail)
             whole["question"] = only_match(question, [each.id for each in detail.clone.questions])
         return whole
@@ -46,15 +44,15 @@ class ShortIds:
         if start == LAST or not _SHORT_ID.fullmatch(start):
             return start
         if start not in self._known:
-            self._known[start] = only_match(start, trio.run(self._search, start, node))
+            self._known[start] = only_match(start, self._search(start, node))
         return self._known[start]
 
-    async def _search(self, start: str, node: str | None) -> set[str]:
+    def _search(self, start: str, node: str | None) -> set[str]:
         ids: set[str] = set()
         for state in (None, ARCHIVED):
             call = ListClones(search=start, state=state, node=node)
             while True:
-                page = await self.node.call(call, LOCAL_CALLER)
+                page = self.node.call(call)
                 assert isinstance(page, Listing)
                 ids.update(clone.id for clone in page.clones)
                 if page.cursor is None:
