@@ -6,17 +6,9 @@ from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.clones.ci import FRESH_FOR
 from shadowclone_hub.node.triggers.following import LOOK_EVERY
 from tests.support.clock import FakeClock
-from tests.support.github import FakeGitHub
 from tests.support.warnings import codes
 
 pytestmark = pytest.mark.programs
-
-
-@pytest.fixture
-def github(own_node):
-    with FakeGitHub(own_node.owner, own_node.repository) as github:
-        github.sign_in_gh()
-        yield github
 
 
 def published(own_node, github, **options):

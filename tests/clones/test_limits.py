@@ -10,7 +10,7 @@ from shadowclone_hub.agents import claude
 from shadowclone_hub.agents.kind import Agent, LocalSession
 from shadowclone_hub.base import disk
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.clones import sources
+from shadowclone_hub.clones import desk_sessions
 from shadowclone_hub.clones.log import Log
 from shadowclone_hub.clones.recap import recap_of
 from shadowclone_hub.clones.records import Delivery, StoredMessage
@@ -91,7 +91,7 @@ def test_sessions_gives_the_newest_twenty_of_the_last_week(own_node, monkeypatch
         return found
 
     monkeypatch.setattr(claude.KIND.conversations, "local_sessions", local_sessions)
-    monkeypatch.setattr(sources, "kind_of", lambda _: claude.KIND)
+    monkeypatch.setattr(desk_sessions, "kind_of", lambda _: claude.KIND)
     assert [each["id"] for each in own_node.call("sessions")["sessions"]] == [*map(str, range(20))]
     assert set(asked_since) == {own_node.clock() - timedelta(days=7)}
 

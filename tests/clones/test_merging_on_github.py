@@ -18,11 +18,9 @@ def gate(own_node):
 
 
 @pytest.fixture
-def github(own_node, gate):
-    with FakeGitHub(own_node.owner, own_node.repository) as github:
-        github.sign_in_gh()
-        own_node.register(merge=True, publish=True, check=gate.check)
-        yield github
+def github(github, own_node, gate):
+    own_node.register(merge=True, publish=True, check=gate.check)
+    return github
 
 
 def main(github):

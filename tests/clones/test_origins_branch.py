@@ -4,7 +4,6 @@ import pytest
 import trio
 
 from shadowclone_hub.git.trust import owners_commit
-from tests.support.github import FakeGitHub
 from tests.support.puppet import prompts
 
 COMMIT = "git add -A && git commit -qm"
@@ -13,11 +12,9 @@ WORK = f"run: echo 1 > a; echo private > notes; {COMMIT} Work\nsay: I wrote **on
 
 
 @pytest.fixture
-def github(own_node):
-    with FakeGitHub(own_node.owner, own_node.repository) as github:
-        github.sign_in_gh()
-        own_node.register(publish=True)
-        yield github
+def github(github, own_node):
+    own_node.register(publish=True)
+    return github
 
 
 def published(own_node):

@@ -21,7 +21,6 @@ from shadowclone_hub.node.triggers.following import (
     MOST_ROUNDS,
 )
 from tests.support.clock import FakeClock
-from tests.support.github import FakeGitHub
 from tests.support.proposals import outside_and_inside
 from tests.support.puppet import prompts, set_up_puppet
 from tests.support.warnings import codes, warning_text
@@ -33,11 +32,9 @@ MORE = "run: echo more >> work"
 
 
 @pytest.fixture
-def github(own_node):
-    with FakeGitHub(own_node.owner, own_node.repository) as github:
-        github.sign_in_gh()
-        own_node.register(publish=True)
-        yield github
+def github(github, own_node):
+    own_node.register(publish=True)
+    return github
 
 
 @pytest.fixture

@@ -38,10 +38,8 @@ def test_a_waiting_clone_holds_no_slot_and_goes_on_above_the_limit(own_node):
     answered = own_node.call(
         "answer", id=asking, question=clone["questions"][0]["id"], text="ALLOW"
     )
-    assert (answered["clone"]["state"], answered["clone"]["questions"]) in [
-        ("working", []),
-        ("done", []),
-    ]
+    assert answered["clone"]["state"] in ("working", "done")
+    assert answered["clone"]["questions"] == []
     assert "allowed" in own_node.saved_files(own_node.reaches(asking, "done"))
     assert states(own_node)[holding] == "working"
 

@@ -6,10 +6,6 @@ from shadowclone_hub.mcp.render import render
 from tests.support.puppet import HOLD
 
 
-def listed(own_node, id):
-    return next(clone for clone in own_node.call("list")["clones"] if clone["id"] == id)
-
-
 def text_of_get(own_node, id):
     return render(trio.run(own_node.node.call, own_node.parse("get", id=id), "the test"))
 
@@ -25,8 +21,8 @@ def test_a_question_replaces_neither_the_outcome_nor_the_check(own_node):
     clone = own_node.finish("run: echo 1 > a\n" + says("'Made a.' + chr(10) + 'More.'"))
     id = clone["id"]
     own_node.resume(clone, "say: Because.")
-    assert listed(own_node, id)["outcome"] == "Made a."
-    assert listed(own_node, id)["checked"] == "passed"
+    assert own_node.listed(id)["outcome"] == "Made a."
+    assert own_node.listed(id)["checked"] == "passed"
 
     text = text_of_get(own_node, id)
     assert "chatter2" not in text
@@ -64,7 +60,7 @@ def test_list_shows_conflicts_and_the_last_words_of_a_clone_that_changed_nothing
     rival = own_node.finish("run: echo ours > disputed")["id"]
     own_node.owner.commit(own_node.repository, {"disputed": "theirs\n"})
     [conflicts] = own_node.clone(rival)["warnings"]
-    assert listed(own_node, id)["reason"].count("Refuse, or only warn?") == 1
+    assert own_node.listed(id)["reason"].count("Refuse, or only warn?") == 1
     shown = " ".join(own_node.owner.run("clone", "list").stdout.split())
     assert "Refuse, or only warn?" in shown
     assert f"{rival}: {conflicts['text']}" in shown

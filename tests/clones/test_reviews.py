@@ -7,19 +7,11 @@ import pytest
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.data import Malformed
 from shadowclone_hub.model.findings import Finding, findings_in
-from tests.support.github import FakeGitHub
 from tests.support.puppet import HOLD, prompts, set_up_puppet
 from tests.support.warnings import codes
 
 WORK = "run: seq 5 > numbers"
 FINDING = {"path": "numbers", "line": 2, "severity": "high", "text": "Two is even."}
-
-
-@pytest.fixture
-def github(own_node):
-    with FakeGitHub(own_node.owner, own_node.repository) as github:
-        github.sign_in_gh()
-        yield github
 
 
 def block(findings):

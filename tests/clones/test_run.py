@@ -64,7 +64,8 @@ def test_with_no_command_the_check_decides_after_a_turn_that_ended_normally(own_
     broken.touch()
     failed = ran(own_node, clone, state="failed")
     assert failed["checked"] == "failed"
-    assert (failed["run"]["exit"], failed["run"]["output"]) == (1, "looking\n")
+    assert failed["run"]["exit"] == 1
+    assert failed["run"]["output"] == "looking\n"
     broken.unlink()
     assert ran(own_node, clone, state="done", request_id="again")["checked"] == "passed"
     assert len(prompts(own_node, clone["id"])) == 1

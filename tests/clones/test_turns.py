@@ -6,10 +6,6 @@ from shadowclone_hub.runner.spending import Spending
 from tests.support.puppet import HOLD
 
 
-def listed(own_node, id):
-    return next(clone for clone in own_node.call("list")["clones"] if clone["id"] == id)
-
-
 def test_each_request_has_a_record_with_its_commits_and_its_report(own_node):
     base = own_node.git("rev-parse", "HEAD")
     clone = own_node.finish("run: echo 1 > a\nsay: One.")
@@ -18,9 +14,12 @@ def test_each_request_has_a_record_with_its_commits_and_its_report(own_node):
     tip = own_node.git("rev-parse", clone["branch"])
 
     first, second = own_node.store.turns.of(clone["id"])
-    assert [first.start_commit, first.end_commit] == [base, middle]
-    assert [second.start_commit, second.end_commit] == [middle, tip]
-    assert [first.report, second.report] == ["One.", "Two."]
+    assert first.start_commit == base
+    assert first.end_commit == middle
+    assert second.start_commit == middle
+    assert second.end_commit == tip
+    assert first.report == "One."
+    assert second.report == "Two."
     assert first.began_at <= first.ended_at <= second.began_at <= second.ended_at
     messages = own_node.store.messages(clone["id"], Delivery.DELIVERED)
     assert [message.turn for message in messages] == [1, 2]
@@ -69,20 +68,20 @@ def test_a_running_total_counts_once_even_after_it_restarts():
 def test_publish_is_among_the_actions_only_while_it_would_work(own_node):
     id = own_node.finish("run: echo 1 > a")["id"]
     empty = own_node.finish("say: Nothing to do.")["id"]
-    assert listed(own_node, id)["actions"] == ["send", "undo", "archive"]
+    assert own_node.listed(id)["actions"] == ["send", "undo", "archive"]
     own_node.register(publish=True)
-    assert listed(own_node, id)["actions"] == ["send", "publish", "undo", "archive"]
-    assert listed(own_node, empty)["actions"] == ["send", "undo", "archive"]
+    assert own_node.listed(id)["actions"] == ["send", "publish", "undo", "archive"]
+    assert own_node.listed(empty)["actions"] == ["send", "undo", "archive"]
 
 
 def test_a_queued_clone_names_the_one_thing_that_it_waits_for(own_node, monkeypatch):
     own_node.configure(max_clones=1)
     own_node.start(HOLD)
     id = own_node.start("say: Hello.")
-    assert "free slot" in listed(own_node, id)["reason"]
-    assert "disk" not in listed(own_node, id)["reason"]
+    assert "free slot" in own_node.listed(id)["reason"]
+    assert "disk" not in own_node.listed(id)["reason"]
 
     monkeypatch.setattr("shadowclone_hub.clones.scheduler.is_low_on_disk", lambda _: True)
     own_node.configure(max_clones=2)
-    assert "disk" in listed(own_node, id)["reason"]
-    assert "slot" not in listed(own_node, id)["reason"]
+    assert "disk" in own_node.listed(id)["reason"]
+    assert "slot" not in own_node.listed(id)["reason"]

@@ -77,6 +77,10 @@ class OwnNode:
     def clone(self, id):
         return self.call("get", id=id)["clone"]
 
+    def listed(self, id):
+        """A clone as `list` shows it."""
+        return next(clone for clone in self.call("list")["clones"] if clone["id"] == id)
+
     def reaches(self, id, state):
         """Wait until the clone is not busy, and hold it to the state expected."""
 

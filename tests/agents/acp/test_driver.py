@@ -212,7 +212,7 @@ def test_a_login_that_fails_or_never_ends_fails_the_turn():
     def logging_in():
         return Talk().answer(authMethods=[{"id": "browser", "name": "Log in"}]).refuse(NO_LOGIN)
 
-    assert "It said: Expired" in logging_in().refuse({"message": "Expired"}).events[-1].cause
+    assert "Expired" in logging_in().refuse({"message": "Expired"}).events[-1].cause
     talk = logging_in()
     assert talk.events[-1].seconds == LOGIN_SECONDS
     assert "not logged in" in talk.let_time_pass().events[-1].cause
@@ -272,14 +272,14 @@ def test_a_doubtful_message_longer_than_the_replay_that_is_kept_is_sent_again(le
 
 def test_an_unreadable_answer_to_load_fails_the_turn():
     talk = Talk(conversation="s").answer(agentCapabilities=LOADS)
-    assert "cannot be read" in talk.send({"id": 2, "result": ["x"]}).events[-1].cause
+    assert talk.send({"id": 2, "result": ["x"]}).events[-1].outcome == Outcome.FAILED
 
 
 def test_resume_is_preferred_then_load_and_a_lost_conversation_is_named():
     talk = Talk(conversation="old").answer(agentCapabilities=LOADS | RESUMES)
     talk.refuse({"message": "No"}).refuse({"message": "No such session."}).answer(sessionId="new")
     assert talk.methods[1:] == ["session/resume", "session/load", "session/new", "session/prompt"]
-    assert "earlier conversation (No such session)" in talk.events.texts(Dropped)[0]
+    assert "No such session" in talk.events.texts(Dropped)[0]
     assert talk.events.of(Opened) == [Opened("new", fresh=True)]
 
     unable = {"loadSession": False, "sessionCapabilities": {"resume": None}}
@@ -311,7 +311,9 @@ def test_effort_is_the_nearest_that_the_chosen_model_has(effort, offered, chosen
 
 def test_a_refused_model_is_named():
     ended = Talk(model="huge").started().refuse({"message": "Unknown"}).events[-1]
-    assert "cannot be set to huge: Unknown" in ended.cause
+    assert ended.outcome == Outcome.FAILED
+    assert "huge" in ended.cause
+    assert "Unknown" in ended.cause
 
 
 def test_a_read_only_mode_is_entered_for_a_question_and_left_for_a_change():

@@ -236,7 +236,8 @@ def test_a_named_server_runs_with_the_rights_of_the_commands(harness, mode):
     folder, sees_home, env = json.loads(turn.outputs[-1])
     assert folder == str(harness.workspace)
     assert env["ITS_TOKEN"] == "made-up-token"
-    assert (sees_home, MADE_UP_KEY in env.values()) == (mode is Mode.ASK,) * 2
+    assert sees_home == (mode is Mode.ASK)
+    assert (MADE_UP_KEY in env.values()) == (mode is Mode.ASK)
     assert [request.scope for request in turn.of(Requested)] == [Scope.OTHER]
     assert set(re.findall(r"mcp__(\w+)__tell", turn.heard)) == {"facts"}
     assert "made-up-token" in turn.launch.secrets

@@ -40,7 +40,8 @@ async def test_the_checkout_counts_as_far_as_codex_trusts_it(
     for checkout in (harness.checkout, harness.home / "linked"):
         harness.checkout = checkout
         launched, config = await launch(harness)
-        assert ("model" in config, any(harness.private.glob("rules/*"))) == (has_settings,) * 2
+        assert ("model" in config) == has_settings
+        assert any(harness.private.glob("rules/*")) == has_settings
         assert ((harness.private / "AGENTS.md").read_text() == "Rhyme") == has_instructions
         assert any("trust" in sentence for sentence in launched.left_out) != has_settings
 
