@@ -26,7 +26,7 @@ _AFTER_A_REVERT = (
 
 
 @attrs.frozen(kw_only=True)
-class Target:
+class Moment:
     """The moment that an undo goes to."""
 
     number: int
@@ -37,7 +37,7 @@ class Target:
     job: GoBack
 
 
-def find_target(clone: Clone, turns: Sequence[TurnRecord], number: int | None) -> Target:
+def find_moment(clone: Clone, turns: Sequence[TurnRecord], number: int | None) -> Moment:
     """Find the end of a turn, by default of the one before the last, or raise `Refusal`."""
     if number is None:
         last = next((turn for turn in reversed(turns) if not turn.undone), None)
@@ -65,14 +65,14 @@ def find_target(clone: Clone, turns: Sequence[TurnRecord], number: int | None) -
 
 def _target_at(
     clone: Clone, turns: Sequence[TurnRecord], number: int, standing: tuple[int, ...]
-) -> Target:
+) -> Moment:
     first_turn = bookmark_of(clone).first_turn
     place = f"the end of turn {number}" if number else "its start"
     turn = next((each for each in turns if each.number == number), None)
     end = turn.at_end if turn else None
     if turn and turn.end_commit and end and end.first_turn == first_turn:
         job = _job_for(turn, end, place)
-        return Target(
+        return Moment(
             number=number, commit=turn.end_commit, work=end, talk=end, standing=standing, job=job
         )
     # That work is merged or gone, or there was none yet. The next turn began without it.
@@ -82,7 +82,7 @@ def _target_at(
             continue
         if start.first_turn == first_turn:
             place = f"the start of turn {later.number}" if number else place
-            return Target(
+            return Moment(
                 number=number,
                 commit=later.start_commit,
                 work=start,
@@ -110,7 +110,7 @@ def _job_for(turn: TurnRecord, end: Bookmark, place: str) -> GoBack:
 
 
 def go_back(
-    store: Store, clone: Clone, target: Target, way: Way, agent: Agent, session: str | None
+    store: Store, clone: Clone, target: Moment, way: Way, agent: Agent, session: str | None
 ) -> None:
     """Take the records back, and queue the job that takes the work back. It needs a transaction.
 
@@ -149,7 +149,7 @@ def go_back(
             work.ledger = attrs.evolve(work.ledger, going_to=way.commit)
 
 
-def _let_stand(store: Store, id: str, target: Target) -> None:
+def _let_stand(store: Store, id: str, target: Moment) -> None:
     """Mark all other turns as undone. A plan is approved only while the turn after it stands."""
     turns = store.turns.of(id)
     for turn in turns:

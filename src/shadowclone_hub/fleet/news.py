@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.outbox import EventKind
 from shadowclone_hub.model.calls import MOST_ENTRANTS
-from shadowclone_hub.model.results import UNFINISHED, State, Summary
+from shadowclone_hub.model.results import State, Summary
 from shadowclone_hub.model.warnings import Warn
 
 _WORTH_A_PUSH = {State.WAITING, State.DONE, State.FAILED, State.LIMITED, State.INTERRUPTED}
@@ -25,8 +25,8 @@ def news_of(changes: Iterable[Change], clones: Iterable[Summary], *, gap: bool) 
         is_news = _is_news(old, new, gap=gap)
         if old and _warns(new, Warn.CI_BLOCKED) and not _warns(old, Warn.CI_BLOCKED):
             yield EventKind.CI_BLOCKED, _clone_facts(new)
-        if new.group and not goes_on(new):
-            if is_news or (old and goes_on(old)):
+        if new.group and not new.goes_on:
+            if is_news or (old and old.goes_on):
                 races.add(new.group)
         elif is_news:
             yield EventKind.CLONE_CHANGED, _clone_facts(new)
@@ -37,13 +37,8 @@ def news_of(changes: Iterable[Change], clones: Iterable[Summary], *, gap: bool) 
         members[clone.group].append(clone)
     for group in sorted(races):
         race = members[group]
-        if not any(map(goes_on, race)) and any(map(_is_worth_a_push, race)):
+        if not any(each.goes_on for each in race) and any(map(_is_worth_a_push, race)):
             yield EventKind.RACE_ENDED, _race_facts(race)
-
-
-def goes_on(clone: Summary) -> bool:
-    """Return whether a clone is unfinished, or will resume by itself."""
-    return clone.state in UNFINISHED or clone.resume_at is not None
 
 
 def _warns(clone: Summary, code: Warn) -> bool:

@@ -3,7 +3,6 @@
 import attrs
 
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.fleet.news import goes_on
 from shadowclone_hub.fleet.placement import holder_of
 from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.fleet.sessions import AskNode, survey
@@ -46,7 +45,7 @@ async def find_source(roster: Roster, call: Start, ask: AskNode) -> SourceLocati
         id=found.id,
         repository=found.repository,
         agent=found.agent,
-        unfinished=isinstance(found, Summary) and goes_on(found) and not found.only_runs,
+        unfinished=isinstance(found, Summary) and found.goes_on and not found.only_runs,
         for_review=call.kind == Kind.REVIEW,
     )
 

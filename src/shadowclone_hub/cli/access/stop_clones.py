@@ -3,7 +3,7 @@
 import contextlib
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import attrs
 import trio
@@ -30,7 +30,7 @@ from shadowclone_hub.model.calls import SCHEDULED, Call, ListClones, Stop
 from shadowclone_hub.model.node import Node, outcome_of
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.model.results import UNFINISHED, Listing, Result, State, Summary, Written
+from shadowclone_hub.model.results import Listing, Result, State, Summary, Written
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.node.local import STOP_ALL_SECONDS, LocalNode
 from shadowclone_hub.wiring import LOCAL_CALLER, open_hub_client, open_machine
@@ -97,7 +97,7 @@ def list_unfinished(home: Home) -> None:
     """Print the clones that go on, on this machine and as last heard from the others."""
     here = open_machine(home).report()
     heard = (clone for clone in _last_heard() if clone.node != here.name)
-    if clones := list(filter(_goes_on, [*here.clones.values(), *heard])):
+    if clones := _going_on([*here.clones.values(), *heard]):
         say(f"These clones go on. {_STOP_IT_THERE}:")
         print_clones(clones)
 
@@ -110,7 +110,7 @@ def stop_everywhere(home: Home, nodes: Sequence[str]) -> StopReport:
         release_reserve(home)
         db = open_unmigrated(home)
     here = _Progress([])
-    heard = list(filter(_goes_on, _last_heard())) if nodes else []
+    heard = _going_on(_last_heard()) if nodes else []
     others = {name: _Progress([each for each in heard if each.node == name]) for name in nodes}
 
     async def stop_others_and_lock() -> None:
@@ -179,7 +179,7 @@ async def _stop_here(home: Home, db: Database, progress: _Progress) -> None:
             progress.why = None
             return
     machine = LocalNode(home, db, utc_now, os.environ)
-    progress.left = list(filter(_goes_on, machine.report().clones.values()))
+    progress.left = _going_on(machine.report().clones.values())
     progress.found.update(clone.id for clone in progress.left)
     try:
         progress.left = await machine.stop_all(LOCAL_CALLER)
@@ -204,12 +204,12 @@ async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
             progress.why = without_data_tags(outcome.message)
         elif isinstance(outcome, Written):
             answers[clone.id] = outcome.clone
-            progress.left = list(filter(_goes_on, map(newest, progress.left)))
+            progress.left = _going_on(map(newest, progress.left))
 
     def newest(listed: Summary) -> Summary:
         """Return the newer of a listed clone and its node's own answer, since a list can lag."""
         answer = answers.get(listed.id, listed)
-        is_current = answer.updated_at >= listed.updated_at and not _goes_on(answer)
+        is_current = answer.updated_at >= listed.updated_at and not answer.goes_on
         return answer if is_current else listed
 
     while failures < _TRIES:
@@ -222,7 +222,7 @@ async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
             progress.why = str(error)
             failures += 1
         else:
-            progress.left = list(filter(_goes_on, clones))
+            progress.left = _going_on(clones)
             progress.found.update(clone.id for clone in progress.left)
             published = [c for c in clones if _may_push(c) and c.id not in answers]
             progress.paused = sum(bool(each.paused) for each in schedules)
@@ -234,7 +234,7 @@ async def _stop_there(hub: Node, node: str, progress: _Progress) -> None:
             for batch in (
                 [clone for clone in progress.left if clone.state == State.QUEUED],
                 [clone for clone in progress.left if clone.state != State.QUEUED],
-                [clone for clone in published if not _goes_on(clone)],
+                [clone for clone in published if not clone.goes_on],
             ):
                 async with trio.open_nursery() as nursery:
                     for clone in batch:
@@ -268,6 +268,5 @@ def _may_push(clone: Summary) -> bool:
     return bool(clone.pull_request or clone.publish_due or is_held_up) and not clone.merged
 
 
-def _goes_on(clone: Summary) -> bool:
-    """Say whether a clone is unfinished, or will resume by itself."""
-    return clone.state in UNFINISHED or clone.resume_at is not None
+def _going_on(clones: Iterable[Summary]) -> list[Summary]:
+    return [clone for clone in clones if clone.goes_on]

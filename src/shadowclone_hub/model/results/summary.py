@@ -104,6 +104,11 @@ class Summary(Row):
     publish_due: bool = False  # it is done, and is being published as its start asked
     only_runs: bool = False  # it had ended, and is busy with a command that leaves it so
 
+    @property
+    def goes_on(self) -> bool:
+        """Whether it is unfinished, or will resume by itself."""
+        return self.state in UNFINISHED or self.resume_at is not None
+
     def allows(self, write: type[Write]) -> bool:
         """Say whether this write can work now. None can while the clone's node is offline."""
         return write.operation in self.actions and not self.stale

@@ -18,8 +18,8 @@ from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Written
 from shadowclone_hub.node.operations.clearing import cleared_to_leave
 from shadowclone_hub.node.operations.origin_branch import find_destination
+from shadowclone_hub.node.operations.requirements import require_publishing
 from shadowclone_hub.node.operations.settling import settle
-from shadowclone_hub.node.operations.starting import require_publishing
 from shadowclone_hub.node.triggers.following import FOLLOW_FOR
 from shadowclone_hub.node.writer import Writer
 

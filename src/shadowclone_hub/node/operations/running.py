@@ -7,7 +7,7 @@ from shadowclone_hub.model.calls import Run
 from shadowclone_hub.model.refusal import invalid
 from shadowclone_hub.model.runs import LastRun
 from shadowclone_hub.node.operations.repeats import Repeats
-from shadowclone_hub.node.operations.starting import require_disk
+from shadowclone_hub.node.operations.requirements import require_disk
 
 RUN_SECONDS = 600
 

@@ -1,16 +1,13 @@
 """`start`: all that can be slow or be refused comes first, and then one transaction adds it."""
 
 import re
-import shlex
 from datetime import timedelta
 from pathlib import Path
 
 import attrs
 import trio
 
-from shadowclone_hub import forge, sandbox
-from shadowclone_hub.agents.kind import Mode
-from shadowclone_hub.base.disk import LOW_DISK, is_low_on_disk
+from shadowclone_hub import forge
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_folder
@@ -20,7 +17,6 @@ from shadowclone_hub.clones.budget import require_budget
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.desk_sessions import Session, local_sessions
 from shadowclone_hub.clones.passing import only_runs
-from shadowclone_hub.clones.pool_rule import require_mode_allowed
 from shadowclone_hub.clones.records import (
     NO_BASE,
     Clone,
@@ -43,6 +39,12 @@ from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Base
 from shadowclone_hub.node.operations import reviews
 from shadowclone_hub.node.operations.entrants import default_agent, entrants_of
+from shadowclone_hub.node.operations.requirements import (
+    require_change,
+    require_disk,
+    require_publishing,
+    require_sandbox,
+)
 from shadowclone_hub.node.operations.settling import settle
 
 
@@ -140,38 +142,6 @@ async def find_source(
         f"No clone or desk session is known as {one_line(id)}. `list` shows the clones, and "
         "`sessions` the desk sessions of repositories that were added with --sessions.",
     )
-
-
-def require_change(kind: Kind) -> None:
-    if not kind.traits.writes:
-        message = f"A {kind} changes nothing, so it merges nothing. Leave out `base`, or give"
-        raise Refusal(Code.INVALID, f"{message} `kind` change.")
-
-
-def require_publishing(repository: Repository) -> None:
-    if not repository.publish:
-        raise Refusal(
-            Code.INVALID,
-            f"Publishing is off for {repository.name}. The owner turns it on with "
-            f"`shadowclone-hub repo add {shlex.quote(repository.path)} --publish` on its machine.",
-        )
-
-
-def require_disk(context: NodeContext) -> None:
-    if is_low_on_disk(context.home):
-        raise Refusal(Code.LIMIT, f"{LOW_DISK} No clone starts until the owner frees some.")
-
-
-async def require_sandbox(context: NodeContext, repository: Repository) -> None:
-    """Refuse a sandboxed repository on a machine where the sandbox does not work.
-
-    A pool's member refuses any other as well.
-    """
-    require_mode_allowed(context.home, repository)
-    if repository.mode == Mode.SANDBOXED and (
-        cause := await sandbox.why_unavailable(context.environ)
-    ):
-        raise Refusal(Code.INVALID, f"{repository.name} is sandboxed, so nothing ran. {cause}")
 
 
 def _repository(context: NodeContext, call: Start, source: Clone | Session | None) -> Repository:

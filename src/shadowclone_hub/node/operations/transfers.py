@@ -32,7 +32,8 @@ from shadowclone_hub.model.bundles import (
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import UNFINISHED
 from shadowclone_hub.node import bundle_file
-from shadowclone_hub.node.operations.starting import find_source, require_disk
+from shadowclone_hub.node.operations.requirements import require_disk
+from shadowclone_hub.node.operations.starting import find_source
 
 _BUNDLE = "bundle.tar"
 _DIGEST = "digest"

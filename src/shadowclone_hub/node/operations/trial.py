@@ -19,7 +19,7 @@ from shadowclone_hub.clones.store import Store
 from shadowclone_hub.git.command import GitError, owners_git
 from shadowclone_hub.git.store import remove_unused_stores
 from shadowclone_hub.model.warnings import Warn
-from shadowclone_hub.node.operations.starting import require_disk, require_sandbox
+from shadowclone_hub.node.operations.requirements import require_disk, require_sandbox
 from shadowclone_hub.runner.first_setup import SetupFailed
 from shadowclone_hub.runner.journal import Journal, explain
 from shadowclone_hub.runner.preparation import prepare_workspace

@@ -15,7 +15,7 @@ from shadowclone_hub.base.schema import confirm_key
 from shadowclone_hub.base.text import choices, counted, one_line
 from shadowclone_hub.clones import bookmarks, states
 from shadowclone_hub.clones.context import NodeContext
-from shadowclone_hub.clones.going_back import Target, find_target, go_back
+from shadowclone_hub.clones.going_back import Moment, find_moment, go_back
 from shadowclone_hub.clones.jobs import GoBack
 from shadowclone_hub.clones.records import Clone, Delivery
 from shadowclone_hub.clones.standing import look_again
@@ -28,7 +28,7 @@ from shadowclone_hub.model.results import State, Written
 from shadowclone_hub.node.janitor import free_workspace
 from shadowclone_hub.node.operations import settling
 from shadowclone_hub.node.operations.repeats import Repeats
-from shadowclone_hub.node.operations.starting import require_disk
+from shadowclone_hub.node.operations.requirements import require_disk
 from shadowclone_hub.node.writer import Writer
 from shadowclone_hub.workspaces.undoing import NotReverted, Way, way_back
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
@@ -85,7 +85,7 @@ async def _write(writer: Writer, call: Undo, by: str) -> Written:
     mark = await bookmarks.present_mark(context, clone)
     if clone.has_ended:
         await trio.to_thread.run_sync(store.turns.note_mark, clone, mark)
-    target = find_target(clone, store.turns.of(clone.id), call.turn)
+    target = find_moment(clone, store.turns.of(clone.id), call.turn)
     way = await _way_to(context, clone, target)
     if way.owners:
         risk = await _risk(context, clone, way)
@@ -135,7 +135,7 @@ async def _require_undoable(context: NodeContext, clone: Clone) -> None:
     raise Refusal(Code.INVALID, f"Nothing was undone, because {cause}.")
 
 
-async def _way_to(context: NodeContext, clone: Clone, target: Target) -> Way:
+async def _way_to(context: NodeContext, clone: Clone, target: Moment) -> Way:
     """Choose the commit that will be the work, or raise `Refusal`."""
     if target.commit == clone.tip:
         return Way(clone.tip)
@@ -185,7 +185,7 @@ async def _risk(context: NodeContext, clone: Clone, way: Way) -> str:
 
 
 def _news(
-    context: NodeContext, clone: Clone, target: Target, way: Way, *, is_cut: bool
+    context: NodeContext, clone: Clone, target: Moment, way: Way, *, is_cut: bool
 ) -> str | None:
     """Say what is not simply as it was then."""
     unread = sum(bool(each.caller) for each in context.store.messages(clone.id, Delivery.PENDING))

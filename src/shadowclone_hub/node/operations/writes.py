@@ -33,7 +33,7 @@ from shadowclone_hub.node.operations.attached_pictures import NOT_SHOWN, copy_of
 from shadowclone_hub.node.operations.commenting import Commented
 from shadowclone_hub.node.operations.entrants import check_model
 from shadowclone_hub.node.operations.repeats import Repeats
-from shadowclone_hub.node.operations.starting import require_change, require_disk
+from shadowclone_hub.node.operations.requirements import require_change, require_disk
 
 MOST_UNREAD_MESSAGES = 100
 _NO_COMMENTS = Commented()

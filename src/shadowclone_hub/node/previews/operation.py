@@ -13,8 +13,8 @@ from shadowclone_hub.model.calls import Preview
 from shadowclone_hub.model.previews import PreviewState
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Written
+from shadowclone_hub.node.operations.requirements import require_disk
 from shadowclone_hub.node.operations.settling import settle_if_moved
-from shadowclone_hub.node.operations.starting import require_disk
 from shadowclone_hub.node.previews import permission
 from shadowclone_hub.node.previews.supervisor import MOST_PREVIEWS, Supervisor
 from shadowclone_hub.node.writer import Writer
