@@ -108,6 +108,11 @@ STACKS = {
         f"{VENV} && {PIP} -r requirements.txt",
         f"{PYTHON} manage.py test",
     ),
+    "pytest, frozen by PowerShell": (
+        {"requirements.txt": "six\r\npytest\r\n".encode("utf-16"), **PYTEST},
+        f"{VENV} && {PIP} -r requirements.txt",
+        f"{PYTHON} -m pytest",
+    ),
     "Go, vendored": (
         {"go.mod": "module app\n", "main.go": "", "vendor/modules.txt": ""},
         None,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import decode_utf8_or_16, one_line, trimmed
+from shadowclone_hub.base.text import NOT_TEXT, exact_text, one_line, trimmed
 
 _MOST_BYTES = 1024 * 1024
 
@@ -22,12 +22,9 @@ def read_toml(file: Path) -> dict[str, Any]:
         raise OwnerError(f"It cannot be read: {error.strerror}.") from None
     if len(data) > _MOST_BYTES:
         raise OwnerError("It is over 1 MiB, which is the limit for a config.")
-    try:
-        text = decode_utf8_or_16(data, "strict")
-    except UnicodeError:
-        text = None
-    if text is None or "\0" in text:
-        raise OwnerError("It is not UTF-8, nor UTF-16 with a byte order mark. Save it as UTF-8.")
+    text = exact_text(data)
+    if text is None:
+        raise OwnerError(f"It is {NOT_TEXT}")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

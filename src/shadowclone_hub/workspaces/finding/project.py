@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import attrs
 
+from shadowclone_hub.base.text import decode_utf8_or_16
 from shadowclone_hub.git.command import Git
 from shadowclone_hub.workspaces.stacks import Stack
 
@@ -78,7 +79,7 @@ class Project:
             return ""
         blob = f"{self.commit}:{self.whole_path(path)}"
         data = await self.git.first_bytes(_MOST_BYTES, "cat-file", "blob", blob)
-        return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        return decode_utf8_or_16(data).replace("\r\n", "\n")
 
     async def toml(self, path: str) -> dict[str, Any]:
         try:

@@ -16,7 +16,7 @@ import trio
 from shadowclone_hub.base.data import structure
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.symlinks import Outside, first_bytes, opened
-from shadowclone_hub.base.text import harmless, one_line, trimmed
+from shadowclone_hub.base.text import decode_utf8_or_16, harmless, lookalike, one_line, trimmed
 from shadowclone_hub.git import lfs
 from shadowclone_hub.git.command import SYMLINK, lines
 from shadowclone_hub.model.calls import View
@@ -43,6 +43,10 @@ class _File:
 
     start: bytes
     size: int
+
+    @property
+    def is_binary(self) -> bool:
+        return b"\0" in self.start[:_SNIFFED_BYTES] and not self.start.startswith(_UTF_16_STARTS)
 
 
 _Folder = list[str]
@@ -80,7 +84,7 @@ async def file_page(
                 raise Refusal(Code.LIMIT, f"{name} is over {limit}. Ask for a smaller copy.")
             picture = await pictures.scaled(ws, found.start, name)
             return Page(f"{name} is an image of {found.size:,} bytes.\n", image=picture)
-        if b"\0" in found.start[:_SNIFFED_BYTES] and not found.start.startswith(_UTF_16_STARTS):
+        if found.is_binary:
             return Page(f"{name} is a binary file of {found.size:,} bytes, which is not shown.\n")
         advice = f"the file has {found.size:,} bytes"
         arguments = (found.start, mask, MOST_TEXT_BYTES, advice)
@@ -92,18 +96,19 @@ async def file_page(
 async def lines_of_file(ws: Workspace, path: str) -> list[str]:
     """Return the unmasked lines of a text file, as git counts them. Anything else has none."""
     found = await _find(ws, path, one_line(path))
-    if isinstance(found, list) or b"\0" in found.start[:_SNIFFED_BYTES]:
+    if isinstance(found, list) or found.is_binary:
         return []
-    text = found.start[:MOST_TEXT_BYTES].decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    text = decode_utf8_or_16(found.start[:MOST_TEXT_BYTES]).replace("\r\n", "\n")
     return text.removesuffix("\n").split("\n")
 
 
 async def _find(ws: Workspace, typed: str, name: str) -> _File | _Folder:
-    """Read the path as it was typed, or else without the spaces around it."""
+    """Read the path as it was typed, or else without its spaces, or one that looks the same."""
     place = "the workspace" if ws.exists else "the saved commit (the workspace is gone)"
-    for path in dict.fromkeys((typed, trimmed(typed))):
+    attempts = ((_in_work_or_kept, typed), (_lookalike, trimmed(typed)))
+    for read, path in attempts:
         try:
-            return await _in_work_or_kept(ws, path, name)
+            return await read(ws, path, name)
         except (FileNotFoundError, NotADirectoryError, ValueError):  # the last: no file's name
             continue
         except Outside:
@@ -112,6 +117,17 @@ async def _find(ws: Workspace, typed: str, name: str) -> _File | _Folder:
             code = Code.INVALID if error.errno in _BAD_PATH else Code.FAILED
             raise _not_shown(name, f"it cannot be read ({error.strerror})", code) from None
     raise Refusal(Code.NOT_FOUND, f"{name} is not in {place}. The `path` . lists its top folder.")
+
+
+async def _lookalike(ws: Workspace, typed: str, name: str) -> _File | _Folder:
+    """Read a path, each of whose parts may only look like a name in its folder."""
+    path = PurePosixPath()
+    for part in _from_the_top(ws, typed).parts:
+        folder = await _in_work_or_kept(ws, str(path), name)
+        if not isinstance(folder, list):
+            raise NotADirectoryError
+        path /= lookalike(part, (entry.rstrip("/@") for entry in folder)) or part
+    return await _in_work_or_kept(ws, str(path), name)
 
 
 async def _in_work_or_kept(ws: Workspace, path: str, name: str) -> _File | _Folder:
