@@ -16,7 +16,7 @@ from shadowclone_hub.clones.recap import recap_of
 from shadowclone_hub.clones.records import Delivery, StoredMessage
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.node.operations.trial import try_launch
-from shadowclone_hub.runner import self_test, turn
+from shadowclone_hub.runner import agent_pipes, self_test, turn
 from shadowclone_hub.runner.journal import Journal
 from tests.support.clock import FakeClock
 
@@ -101,14 +101,14 @@ def test_sessions_gives_the_newest_twenty_of_the_last_week(own_node, monkeypatch
     [
         (("sleep", "1000"), turn, "OPENING_SECONDS", 0.1, "not ready within 0.1 s"),
         (("sleep", "1000"), self_test, "_SECONDS", 0.1, "did not finish within 0.1 s"),
-        (ASKS_FOR_EVER, turn, "_MOST_UNREAD_LINES", 10, "does not read the answers"),
+        (ASKS_FOR_EVER, agent_pipes, "_MOST_UNREAD_LINES", 10, "does not read the answers"),
     ],
 )
 def test_an_agent_that_gets_nowhere_is_ended(
     owner, monkeypatch, command, module, limit, value, words
 ):
     monkeypatch.setattr(module, limit, value)
-    monkeypatch.setattr(turn, "_FAREWELL_SECONDS", 0)
+    monkeypatch.setattr(agent_pipes, "_FAREWELL_SECONDS", 0)
     with pytest.raises(OwnerError, match=words):
         trio.run(try_launch, owner.home, owner.env, None, Agent(name="odd", command=command))
     assert owner.processes() == []

@@ -1,7 +1,5 @@
-"""One turn of one agent, whatever its protocol: the process, and what its events mean."""
+"""One turn of one agent, whatever its protocol: what it is told, and what its events mean."""
 
-import contextlib
-import json
 import math
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
@@ -13,26 +11,22 @@ from shadowclone_hub.agents import driver as events
 from shadowclone_hub.agents.driver import AgentMessage, Ended, Event, Outcome, failed
 from shadowclone_hub.agents.kind import Launch
 from shadowclone_hub.agents.messages import events_of_broken, parse_message
-from shadowclone_hub.base.programs import Child, Lines, started
+from shadowclone_hub.base.programs import Child, started
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.recap import recap_of
 from shadowclone_hub.clones.records import GO_ON, Delivery
 from shadowclone_hub.model.results import Quota, Step
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner import reach
+from shadowclone_hub.runner.agent_pipes import AgentPipes
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.launch_request import message_of
 from shadowclone_hub.runner.questions import Questions
 from shadowclone_hub.sandbox import Sandbox
 
 OPENING_SECONDS = 120
-# For an agent to write its conversation down before it is killed.
-_FAREWELL_SECONDS = 2
 _OUTPUT_LENGTH = 4000
-_MOST_UNREAD_LINES = 10_000
 _MOST_TODOS = 100
-_LINES_AT_ONCE = 50
-_YIELD_SECONDS = 0.01
 # For whoever won the race for a refresh token to save the new login.
 _RENEWAL_SECONDS = 5
 
@@ -46,7 +40,7 @@ class _Stage(Enum):
 
 @attrs.define
 class Turn:
-    """One launch of an agent. Its driver knows the protocol, and this does all the I/O."""
+    """One launch of an agent. Its driver knows the protocol, and this acts on its events."""
 
     journal: Journal
     launch: Launch
@@ -56,9 +50,7 @@ class Turn:
     on_heard: Callable[[], None] = lambda: None  # the agent is logged in and at work
     plan: str | None = attrs.field(default=None, init=False)  # one that the agent proposed
     last_said: str | None = attrs.field(default=None, init=False)
-    _outgoing: tuple[trio.MemorySendChannel[bytes], trio.MemoryReceiveChannel[bytes]] = attrs.field(
-        factory=lambda: trio.open_memory_channel[bytes](_MOST_UNREAD_LINES), init=False
-    )
+    _pipes: AgentPipes = attrs.field(factory=AgentPipes, init=False)
     _ended: Ended | None = attrs.field(default=None, init=False)
     _stirred: trio.Event = attrs.field(factory=trio.Event, init=False)
     _later: list[tuple[float, events.Later]] = attrs.field(factory=list, init=False)
@@ -95,9 +87,8 @@ class Turn:
         return is_renewed()
 
     async def _run_agent(self) -> Ended:
-        pipes = trio.CancelScope(shield=True)
         async with started(self.launch.command) as child, trio.open_nursery() as nursery:
-            nursery.start_soon(self._attend, child, pipes)
+            nursery.start_soon(self._attend, child)
             nursery.start_soon(self._listen_for_owner)
             try:
                 self._take(self.launch.driver.open())
@@ -107,8 +98,7 @@ class Turn:
                 self._stage = _Stage.OVER
                 if outcome is None:
                     self._take(self.launch.driver.interrupt())
-                self._outgoing[0].close()
-                pipes.relative_deadline = _FAREWELL_SECONDS
+                self._pipes.close()
                 nursery.cancel_scope.cancel()
         words = one_line(self.journal.clean(self._last_words)[-400:], 400) or "no message"
         return outcome or Ended(Outcome.FAILED, f"The agent exited in its turn ({words}).")
@@ -203,37 +193,11 @@ class Turn:
         opening = f"Work was done in this folder, in a conversation that you lack.\n\n{recap}"
         return attrs.evolve(message, text=f"{opening}\n\nNow:\n{message.text}")
 
-    async def _attend(self, child: Child, pipes: trio.CancelScope) -> None:
-        with pipes:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._write, child)
-                async with trio.open_nursery() as readers:
-                    readers.start_soon(self._read, child)
-                    readers.start_soon(self._read_errors, child)
-                    await child.wait()
-                    # Something that it started may hold the pipes open.
-                    readers.cancel_scope.relative_deadline = 1
-                nursery.cancel_scope.cancel()
+    async def _attend(self, child: Child) -> None:
+        db = self.journal.store.db
+        await self._pipes.attend(child, db, on_line=self._read_line, on_error=self._note_error)
         self._stage = _Stage.OVER
         self._stirred.set()
-
-    async def _write(self, child: Child) -> None:
-        with contextlib.suppress(trio.BrokenResourceError):
-            async with child.stdin:
-                async for line in self._outgoing[1]:
-                    await child.stdin.send_all(line)
-
-    async def _read(self, child: Child) -> None:
-        """Read its lines, with pauses, so that a flood delays neither a stop nor other writers."""
-        db = self.journal.store.db
-        async for block in Lines(child.stdout):
-            for number, line in enumerate(block.split(b"\n"), 1):
-                writes = db.own_writes
-                self._read_line(line)
-                if db.own_writes != writes:
-                    await trio.sleep(_YIELD_SECONDS)
-                elif number % _LINES_AT_ONCE == 0:
-                    await trio.lowlevel.checkpoint()
 
     def _read_line(self, line: bytes) -> None:
         try:
@@ -242,10 +206,6 @@ class Turn:
             self._note_error(line)
             received = events_of_broken(line, self.launch.driver)
         self._take(received)
-
-    async def _read_errors(self, child: Child) -> None:
-        async for block in Lines(child.stderr):
-            self._note_error(block)
 
     def _note_error(self, block: bytes) -> None:
         if text := block.decode(errors="replace").strip():
@@ -263,7 +223,7 @@ class Turn:
         driver = self.launch.driver
         match event:
             case events.Emit(message):
-                self._emit(json.dumps(message).encode() + b"\n")
+                self._emit(message)
             case events.Opened():
                 self._opened(event)
             case events.Heard(message_id):
@@ -303,14 +263,12 @@ class Turn:
             case Ended() if self._ended is None or self._ended.outcome == Outcome.DONE:
                 self._ended = event
 
-    def _emit(self, line: bytes) -> None:
+    def _emit(self, message: events.Json) -> None:
         try:
-            self._outgoing[0].send_nowait(line)
+            self._pipes.send(message)
         except trio.WouldBlock:
             self._ended = failed("it keeps asking, and does not read the answers")
             self._stirred.set()
-        except trio.ClosedResourceError:
-            pass  # the turn is over
 
     def _opened(self, opened: events.Opened) -> None:
         """Store its conversation's id. Messages that it has not confirmed are given again."""

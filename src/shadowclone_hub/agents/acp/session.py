@@ -1,5 +1,4 @@
-"""From `initialize` to a session that is ready for a prompt: the login, the earlier conversation,
-and the model, effort and mode."""
+"""From `initialize` to a session that is ready for a prompt: the login and the conversation."""
 
 import functools
 import re
@@ -7,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 
 import attrs
 
+from shadowclone_hub.agents.acp.choices import AcpChoices
 from shadowclone_hub.agents.acp.errors import ending_of, needs_login, words_of
 from shadowclone_hub.agents.driver import (
     AgentMessage,
@@ -23,7 +23,7 @@ from shadowclone_hub.agents.driver import (
 )
 from shadowclone_hub.agents.jsonrpc import JsonRpc
 from shadowclone_hub.agents.messages import joined
-from shadowclone_hub.agents.shapes import objects_at, table, tables, text_at, texts, value_at
+from shadowclone_hub.agents.shapes import objects_at, text_at, value_at
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.model.calls import Effort
@@ -34,9 +34,6 @@ FOR_THIS_TURN = "\n\nFor this turn: "
 LOGIN_SECONDS = 60
 
 _PROTOCOL = 1
-_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-_READ_ONLY_MODES = ("plan", "architect", "read-only", "readonly")
-_USUAL_MODES = ("default", "build", "code")
 # Some agents answer `session/load` before their replay ends, and nothing marks its end but silence.
 _QUIET_SECONDS = 0.25
 _QUIET_SECONDS_IF_LATE = 1.5
@@ -57,13 +54,6 @@ class AcpOptions:
     doubtful: Sequence[AgentMessage] = ()
     variables: Collection[str] = ()  # the names of those that the agent was given
     trial: bool = False  # go no further than `initialize`
-
-
-@attrs.frozen
-class _Option:
-    id: str
-    current: object
-    values: list[str]
 
 
 @attrs.define
@@ -183,7 +173,7 @@ class AcpSession:
         def started(result: Json) -> Events:
             self.session = text_at(result, "sessionId")
             self._settings = result
-            yield from self._choose_model()
+            yield from self._choose()
 
         params = {"cwd": self.options.folder, "mcpServers": []}
         refused = functools.partial(self.refused, again=self._start)
@@ -238,52 +228,21 @@ class AcpSession:
         said = self._last_prompt.rsplit(FOR_THIS_TURN, 1)[0].strip()
         if said and said.endswith(joined(self.options.doubtful).strip()):
             yield from (Heard(message.id) for message in self.options.doubtful)
-        yield from self._choose_model()
+        yield from self._choose()
 
-    def _choose_model(self) -> Events:
-        then = self._choose_effort  # whose choices depend on the model
-        model = self.options.model
-        if model is None:
-            yield from then()
-        elif option := self._option("model"):
-            yield from self._set("config_option", then, configId=option.id, value=model)
-        else:
-            yield from self._set("model", then, modelId=model)
-
-    def _choose_effort(self) -> Events:
-        effort = self.options.effort
-        option = self._option("thought_level")
-        level = _nearest(effort, option.values) if effort and option else None
-        if option and level:
-            yield from self._set(
-                "config_option", self._choose_mode, configId=option.id, value=level
-            )
-            return
-        if effort:
-            yield Dropped(
-                f"{self.options.agent} has no effort setting for this model, so effort {effort} "
-                "was not applied."
-            )
-        yield from self._choose_mode()
-
-    def _choose_mode(self) -> Events:
-        option = self._option("mode")
-        modes = option or self._older_modes()
-        read_only = [mode for mode in modes.values if mode.lower() in _READ_ONLY_MODES]
-        if not self.options.kind.traits.builds:
-            wanted = read_only
-        elif modes.current in read_only and not self._fresh:
-            # Left over from a question or a plan.
-            wanted = [mode for mode in modes.values if mode.lower() in _USUAL_MODES]
-            wanted += [mode for mode in modes.values if mode not in read_only]
-        else:
-            wanted = []
-        if not wanted or wanted[0] == modes.current:
-            yield from self._finish()
-        elif option:
-            yield from self._set("config_option", self._finish, configId=option.id, value=wanted[0])
-        else:
-            yield from self._set("mode", self._finish, modeId=wanted[0])
+    def _choose(self) -> Events:
+        options = self.options
+        return AcpChoices(
+            agent=options.agent,
+            kind=options.kind,
+            model=options.model,
+            effort=options.effort,
+            rpc=self.rpc,
+            session=self.session,
+            fresh=self._fresh,
+            settings=self._settings,
+            then=self._finish,
+        ).make()
 
     def _finish(self) -> Events:
         """Report that the session is ready.
@@ -292,49 +251,3 @@ class AcpSession:
         """
         self.ready = True
         yield Opened(self.session, self._fresh)
-
-    def _set(self, what: str, then: Callable[[], Events], **params: str) -> Events:
-        """Change one of the session's settings, and fail the turn if that is refused."""
-
-        def done(result: Json) -> Events:
-            if result.get("configOptions"):
-                self._settings = self._settings | {"configOptions": result["configOptions"]}
-            yield from then()
-
-        def refused(error: Json) -> Events:
-            yield failed(f"it cannot be set to {[*params.values()][-1]}: {words_of(error)}")
-
-        method = f"session/set_{what}"
-        yield self.rpc.request(method, {"sessionId": self.session, **params}, done, refused)
-
-    def _option(self, category: str) -> _Option | None:
-        for option in tables(self._settings.get("configOptions")):
-            if option.get("category") == category and isinstance(option.get("id"), str):
-                entries = tables(option.get("options"))
-                grouped = [each for group in entries for each in tables(group.get("options"))]
-                values = _texts(entries + grouped, "value")
-                return _Option(option["id"], option.get("currentValue"), values)
-        return None
-
-    def _older_modes(self) -> _Option:
-        """Read the modes of an agent that does not offer them as an option."""
-        modes = table(self._settings, "modes")
-        ids = _texts(tables(modes.get("availableModes")), "id")
-        return _Option("mode", modes.get("currentModeId"), ids)
-
-
-def _nearest(effort: Effort, values: Sequence[str]) -> str | None:
-    """Choose the agent's level that is nearest to an effort.
-
-    Of two that are as near, the higher.
-    """
-
-    def distance(value: str) -> tuple[int, int]:
-        step = _LEVELS.index(value.lower()) - _LEVELS.index(effort)
-        return abs(step), -step
-
-    return min((value for value in values if value.lower() in _LEVELS), key=distance, default=None)
-
-
-def _texts(objects: Sequence[Json], field: str) -> list[str]:
-    return texts([each.get(field) for each in objects])
