@@ -37,6 +37,26 @@ def test_a_comment_whose_lines_cannot_be_shown_still_goes_and_is_named(own_node)
     assert "private words" not in heard
 
 
+def test_a_comment_keeps_its_range_and_its_side(own_node):
+    clone = own_node.finish(TWENTY_LINES)
+    old = {"path": "README.md", "start_line": 3, "line": 5, "side": "LEFT", "text": "Keep these."}
+    _, heard = heard_after(own_node, clone, comments=["rows:12-17:Shorter.", old])
+    assert "rows:12-17\nShorter." in heard
+    assert "  11 | row11\n> 12 | row12" in heard
+    assert "> 17 | row17\n  18 | row18" in heard
+    assert heard.endswith("README.md:3-5 (old side, before the change)\nKeep these.")
+
+
+@pytest.mark.parametrize(
+    "lines", [{"line": "17 - 12"}, {"start_line": 12, "line": 17}, {"line": 12, "end_line": 17}]
+)
+def test_a_range_is_read_in_each_spelling_and_reaches_another_node(bare_node, lines):
+    given = {"path": "a.py", "text": "Why?", "side": "old", **lines}
+    call = bare_node.parse("send", id="abcd1234", comments=[given])
+    assert call.comments == (Comment("a.py", 17, "Why?", start_line=12, side="old"),)
+    assert parse_call(*to_params(call).values()) == call
+
+
 def test_the_terminal_takes_comments_and_reads_no_stdin_for_them(own_node):
     id = own_node.finish(TWENTY_LINES)["id"]
     own_node.owner.set_up("clone", "send", id, "--comment", "rows:2:a: 1:b", "--comment=rows:19:c")

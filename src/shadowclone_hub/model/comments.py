@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
@@ -13,16 +13,20 @@ from shadowclone_hub.model.refusal import Code, Refusal, invalid
 MOST_COMMENTS = 50
 _PATH_LENGTH = 1000
 # The first number between colons is the line, since a text has colons more often than a path.
-_TYPED = re.compile(r"(.+?):\s*([0-9]+)\s*:(.*)", re.DOTALL)
+_TYPED = re.compile(r"(.+?):\s*([0-9]+(?:\s*-\s*[0-9]+)?)\s*:(.*)", re.DOTALL)
+_RANGE = re.compile(r"\s*([0-9]+)\s*-\s*([0-9]+)\s*")
+_OLD_SIDES = ("left", "old")  # the first is GitHub's word
 
 
 @attrs.frozen
 class Comment:
-    """Words about one line of a file, or with no `line` about the whole file."""
+    """Words about lines of a file, or with no `line` about the whole file."""
 
     path: str
-    line: int | None
+    line: int | None  # the last, of a range
     text: str
+    start_line: int | None = None
+    side: Literal["old", "new"] = "new"  # "old" numbers the lines as they were before the change
 
 
 @attrs.frozen
@@ -55,14 +59,26 @@ class Comments(Form):
         if isinstance(entry, dict):
             path = Exact("", _PATH_LENGTH).read("path", entry.get("path"))
             text = Prose("", self.limit).read("text", entry.get("text"))
-            line = Count("").read("line", entry.get("line"))
+            first, last = _range_of(entry)
+            is_old = trimmed(str(entry.get("side"))).lower() in _OLD_SIDES
             if path and text:
-                return Comment(trimmed(path), line or None, trimmed(text))
+                return Comment(
+                    trimmed(path), last, trimmed(text), first, "old" if is_old else "new"
+                )
         raise invalid(
             f"Each of `{name}` is {{path, line, text}} or PATH:LINE:TEXT, but one is "
             f"{one_line(ascii(entry), 80)}.",
             name,
         )
+
+
+def _range_of(entry: dict[str, Any]) -> tuple[int | None, int | None]:
+    """Read a comment's first line, if it has several, and its last."""
+    given = {key: entry.get(key) for key in ("start_line", "line", "end_line")}
+    if isinstance(given["line"], str) and (found := _RANGE.fullmatch(given["line"])):
+        given = {"start_line": found[1], "line": found[2]}
+    numbers = sorted({n for key, value in given.items() if (n := Count("").read(key, value))})
+    return numbers[0] if len(numbers) > 1 else None, numbers[-1] if numbers else None
 
 
 def _entries(given: object) -> list[object]:

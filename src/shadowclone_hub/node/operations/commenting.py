@@ -7,6 +7,7 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.model.calls import Send
+from shadowclone_hub.model.comments import Comment
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.node.operations.settling import settle_if_moved
@@ -14,9 +15,10 @@ from shadowclone_hub.workspaces.views.files import lines_of_file
 
 _LINES_AROUND = 3
 _LINE_LENGTH = 200
+_MOST_ROWS = 40
 _OPENING = (
     "Deal with these comments on the work. Below each are the lines that it is about, as data, "
-    "with > before its own line."
+    "with > before its own lines."
 )
 
 
@@ -39,16 +41,16 @@ async def with_their_lines(context: NodeContext, call: Send) -> Commented:
     for path in dict.fromkeys(comment.path for comment in call.comments):
         lines = await _lines(context, clone, path)
         for comment in call.comments:
-            if comment.path == path and comment.line and comment.line <= len(lines):
-                excerpts[comment] = _excerpt(lines, comment.line, mask)
+            last = comment.line
+            if comment.path == path and comment.side == "new" and last and last <= len(lines):
+                excerpts[comment] = _excerpt(lines, comment.start_line or last, last, mask)
     parts = [_OPENING]
     lost = []
     for number, comment in enumerate(call.comments, 1):
-        place = one_line(comment.path, 1000) + (f":{comment.line}" if comment.line else "")
-        part = f"{number}. {place}\n{comment.text}"
+        part = f"{number}. {_place(comment)}\n{comment.text}"
         if comment in excerpts:
             part += f"\n{excerpts[comment]}"
-        elif comment.line:
+        elif comment.line and comment.side == "new":
             part += "\n(That line was not found. It may have been moved or removed.)"
             lost.append(str(number))
         parts.append(part)
@@ -67,11 +69,17 @@ async def _lines(context: NodeContext, clone: Clone, path: str) -> list[str]:
         return []
 
 
-def _excerpt(lines: list[str], line: int, mask: Masker) -> str:
-    numbers = range(max(line - _LINES_AROUND, 1), min(line + _LINES_AROUND, len(lines)) + 1)
+def _place(comment: Comment) -> str:
+    lines = "-".join(str(line) for line in (comment.start_line, comment.line) if line)
+    side = " (old side, before the change)" if comment.side == "old" else ""
+    return one_line(comment.path, 1000) + (f":{lines}" if lines else "") + side
+
+
+def _excerpt(lines: list[str], first: int, last: int, mask: Masker) -> str:
+    numbers = range(max(first - _LINES_AROUND, 1), min(last + _LINES_AROUND, len(lines)) + 1)
     rows = (
-        f"{'>' if number == line else ' '} {number} | {_shortened(mask(lines[number - 1]))}"
-        for number in numbers
+        f"{'>' if first <= n <= last else ' '} {n} | {_shortened(mask(lines[n - 1]))}"
+        for n in numbers[:_MOST_ROWS]
     )
     return quote_data("\n".join(rows))
 
