@@ -139,3 +139,10 @@ def test_a_message_that_waited_for_its_turn_waits_for_the_budget_too(own_node):
     assert not (own_node.workspace(id) / "second").exists()
     own_node.configure(daily_usd=5)
     assert "second" in own_node.saved_files(own_node.reaches(id, "done"))
+
+
+def test_the_way_to_turn_publishing_on_names_the_registered_subfolder(own_node):
+    own_node.owner.commit(own_node.repository, {"web/index.html": ""})
+    own_node.register(folder="web")
+    refusal = own_node.refusal("start", task="A task", publish=True)
+    assert f"repo add {own_node.repository}/web --publish" in refusal["message"]

@@ -1,6 +1,5 @@
 """`merge`: refuses what it must, has the rest confirmed, and waits for the job that does it."""
 
-import shlex
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
@@ -31,6 +30,7 @@ from shadowclone_hub.node.operations.origin_branch import (
 )
 from shadowclone_hub.node.operations.outgoing import read_outgoing
 from shadowclone_hub.node.operations.repeats import Repeats
+from shadowclone_hub.node.operations.requirements import require_merging
 from shadowclone_hub.node.operations.settling import Replacement, settle
 from shadowclone_hub.node.triggers.following import FOLLOW_FOR
 from shadowclone_hub.node.writer import Writer
@@ -91,7 +91,8 @@ async def _begin(writer: Writer, call: Merge, by: str) -> Written:
     context = writer.context
     if writer.is_repeat(call):
         return await writer.repeat(call, by)
-    repository = _allowed(context.registry.successor(context.store.clone(call.id).repository))
+    repository = context.registry.successor(context.store.clone(call.id).repository)
+    require_merging(repository)
     clone = await settle(context, call.id)
     if clone.has_ended:
         await look_again(context, clone, ask_github=True)
@@ -102,16 +103,6 @@ async def _begin(writer: Writer, call: Merge, by: str) -> Written:
     await learn_secrets(context, clone)  # the owner may have added some since its last turn
     plan = await _plan(context, context.store.clone(call.id), repository, call, by)
     return await writer.write(call, by, lambda: _queue(context, call.id, plan))
-
-
-def _allowed(repository: Repository) -> Repository:
-    if not repository.merge:
-        raise Refusal(
-            Code.INVALID,
-            f"Merging is off for {repository.name}. The owner turns it on with `shadowclone-hub "
-            f"repo add {shlex.quote(str(repository.place))} --merge` on its machine.",
-        )
-    return repository
 
 
 async def _require_work(context: NodeContext, clone: Clone) -> None:

@@ -20,11 +20,12 @@ def require_change(kind: Kind) -> None:
 
 def require_publishing(repository: Repository) -> None:
     if not repository.publish:
-        raise Refusal(
-            Code.INVALID,
-            f"Publishing is off for {repository.name}. The owner turns it on with "
-            f"`shadowclone-hub repo add {shlex.quote(repository.path)} --publish` on its machine.",
-        )
+        raise _turned_off(repository, "Publishing", "--publish")
+
+
+def require_merging(repository: Repository) -> None:
+    if not repository.merge:
+        raise _turned_off(repository, "Merging", "--merge")
 
 
 def require_disk(context: NodeContext) -> None:
@@ -42,3 +43,12 @@ async def require_sandbox(context: NodeContext, repository: Repository) -> None:
         cause := await sandbox.why_unavailable(context.environ)
     ):
         raise Refusal(Code.INVALID, f"{repository.name} is sandboxed, so nothing ran. {cause}")
+
+
+def _turned_off(repository: Repository, what: str, option: str) -> Refusal:
+    command = f"shadowclone-hub repo add {shlex.quote(str(repository.place))} {option}"
+    return Refusal(
+        Code.INVALID,
+        f"{what} is off for {repository.name}. The owner turns it on with `{command}` on its "
+        "machine.",
+    )
