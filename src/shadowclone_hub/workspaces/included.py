@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import stat
 from collections import Counter
@@ -12,6 +13,7 @@ import trio
 
 from shadowclone_hub.base.copying import copy_listed
 from shadowclone_hub.base.files import folders_of
+from shadowclone_hub.base.text import decode_utf8_or_16, trimmed
 from shadowclone_hub.git.command import Git, nul_separated
 from shadowclone_hub.git.trusted_files import trusted_copy
 from shadowclone_hub.workspaces.copied_environments import point_at_workspace
@@ -32,7 +34,9 @@ async def include_ignored_files(ws: Workspace) -> tuple[str, ...]:
     await trusted_copy(ws.repository, ws.policy.environ, "", [_PATTERNS], patterns.parent)
     if not patterns.is_file():
         return ()
-    listed = await owner.paths("ls-files", "--others", "--ignored", f"--exclude-from={patterns}")
+    rules = patterns.with_name(f"{_PATTERNS}.rules")
+    rules.write_bytes(_as_git_reads(patterns.read_bytes()))
+    listed = await owner.paths("ls-files", "--others", "--ignored", f"--exclude-from={rules}")
     named = [path.rstrip("/") for path in listed]
     folders = _folders_on_the_way(map(_parent, named))
     ignored = await _ignored_among(owner, folders)
@@ -55,6 +59,18 @@ def _parent(path: str) -> str:
 def _folders_on_the_way(parents: Iterable[str]) -> set[str]:
     """Return these folders, with all that lead to them. The top is not among them."""
     return {folder for parent in set(parents) if parent for folder in folders_of(f"{parent}/")}
+
+
+def _as_git_reads(saved: bytes) -> bytes:
+    """Respell the patterns that people write and git would match nothing with."""
+    rules = []
+    for line in re.split(r"[\r\n]+", decode_utf8_or_16(saved, "surrogateescape")):
+        rule = trimmed(line)
+        if rule.endswith("\\") and f"{rule} " in line:  # a space that is meant
+            rule += " "
+        rule = re.sub(r"\\(?=[\w.])", "/", rule)  # from Windows, since these need no escape
+        rules.append(re.sub(r"^(!?)(\./)+", r"\1/", rule))
+    return "\n".join(rules).encode(errors="surrogateescape")
 
 
 def _copy_all(root: Path, workspace: Path, paths: list[str], ignored: set[str]) -> tuple[str, ...]:

@@ -9,7 +9,8 @@ from pathlib import PurePosixPath
 import attrs
 import trio
 
-from shadowclone_hub.base.text import choices, harmless, one_line, trimmed
+from shadowclone_hub.base.files import folders_of
+from shadowclone_hub.base.text import choices, harmless, lookalike, one_line, trimmed
 from shadowclone_hub.git.command import DIFF, Git, GitError
 from shadowclone_hub.model.calls import View
 from shadowclone_hub.model.masking import Masker
@@ -226,6 +227,10 @@ def _known_path(typed: str, files: list[Difference], mask: Masker) -> str:
     for path in (str(PurePosixPath(typed)), os.path.normpath(trimmed(typed))):
         if any(_is_at(file, path) for file in files):
             return path
+    ends = [end for file in files for end in file.paths]
+    places = {*ends, *(folder for end in ends for folder in folders_of(end))}
+    if alike := lookalike(os.path.normpath(trimmed(typed)), places):
+        return alike
     changed = mask(choices(file.path for file in files))
     raise Refusal(Code.NOT_FOUND, f"{one_line(typed)} is not in the diff. Its files: {changed}.")
 
