@@ -12,6 +12,7 @@ from shadowclone_hub.base.work_folder import make_work_folder
 
 HOME_VARIABLE = "SHADOWCLONE_HUB_HOME"
 DEFAULT_HOME = "~/.shadowclone-hub"
+GIVEN_UP = ".given-up"  # ends the name of a folder that only waits to be removed
 _FOLDERS = (
     "state",
     "state/kept",

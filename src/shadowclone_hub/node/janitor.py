@@ -20,6 +20,7 @@ from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.git.store import remove_unused_stores
 from shadowclone_hub.model.results import MOST_WARNINGS, CloneWarning
 from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.node.removals import give_up_folders, remove_given_up
 from shadowclone_hub.workspaces import kept_setups
 from shadowclone_hub.workspaces.giving_up import give_up_dependencies
 
@@ -47,6 +48,7 @@ async def tidy(context: NodeContext) -> None:
         except Exception as error:  # whatever is wrong with one clone, the others are tidied
             log.warning("the clone %s was not tidied: %s", id, error)
         await trio.lowlevel.checkpoint()
+    await remove_given_up(context.home)
     await _tidy_scratch(context)
     await _tidy_stores(context)
     for copy in context.home.every_kept_setup():
@@ -54,8 +56,13 @@ async def tidy(context: NodeContext) -> None:
             await trio.to_thread.run_sync(kept_setups.discard_if_old, copy, context.store.clock())
 
 
-async def free_workspace(context: NodeContext, id: str, patience: float = PROBE_SECONDS) -> bool:
-    """Remove an ended clone's workspace, if its branch has all of it. True if none is left."""
+async def free_workspace(
+    context: NodeContext, id: str, patience: float = PROBE_SECONDS, *, later: bool = False
+) -> bool:
+    """Remove an ended clone's workspace, if its branch has all of it. True if none is left.
+
+    With `later`, its files are only given up, for `Removals` to remove.
+    """
     lock = await trio.to_thread.run_sync(FileLock.take, context.home.clone_lock(id), patience)
     if lock is None:
         return False
@@ -67,6 +74,8 @@ async def free_workspace(context: NodeContext, id: str, patience: float = PROBE_
         await trio.to_thread.run_sync(_record, context, id, examined)
         if examined.unsaved:
             return False
+        if later:
+            give_up_folders(context.home, id)
         await workspaces.remove(context.workspace(clone))
         await remove_folder(context.home.sandbox_folder(id))
         log.info("removed the workspace of %s; its work is on %s", id, clone.branch or "no branch")

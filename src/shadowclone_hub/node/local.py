@@ -57,6 +57,7 @@ from shadowclone_hub.node.operations.scheduling import Scheduling
 from shadowclone_hub.node.operations.transfers import Transfers
 from shadowclone_hub.node.previews.operation import preview
 from shadowclone_hub.node.previews.supervisor import Supervisor
+from shadowclone_hub.node.removals import Removals
 from shadowclone_hub.node.reporting import Reporter
 from shadowclone_hub.node.triggers import Trigger, fire
 from shadowclone_hub.node.triggers.firing import Firing
@@ -87,6 +88,7 @@ class LocalNode:
         self._publisher = Publisher(self._writer)
         self._transfers = Transfers(self.context)
         self._previews = Supervisor(self.context)
+        self._removals = Removals(self.upkeep)
         self._moved_bases = MovedBases(self.context)
         self._scheduling = Scheduling(self.upkeep)
         self._schedules = Schedules(db, clock)
@@ -138,7 +140,7 @@ class LocalNode:
                 async with self._publisher.lock_of(call.id):  # so it knows what is published
                     return await undoing.undo(self._writer, call, by)
             case calls.Archive():
-                written = await archiving.archive(self._writer, call, by)
+                written = await archiving.archive(self._writer, self._removals, call, by)
                 await self._previews.until_gone(call.id)
                 return written
 
@@ -196,6 +198,7 @@ class LocalNode:
                 for trigger in self.triggers:  # apart, so that a slow GitHub holds up no resume
                     nursery.start_soon(self._keep_firing, trigger)
                 nursery.start_soon(self._moved_bases.watch)
+                nursery.start_soon(self._removals.run)
                 nursery.start_soon(self._previews.run)
                 while True:
                     with logged("old workspaces were not tidied"):

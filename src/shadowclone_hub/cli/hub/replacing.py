@@ -20,7 +20,7 @@ from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import Damaged, DiskFull, NewerFormat, OwnerError
-from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.home import GIVEN_UP, Home
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.schema import open_clones_database, open_hub_database, open_unmigrated
 from shadowclone_hub.base.text import one_line
@@ -164,7 +164,7 @@ def _make_harmless(home: Home, staged: Home, present: _Present, file: Path) -> R
             )
             restored.stopped = stop_clones(store)
             restored.paused = Schedules(db, store.clock).pause(Pause.RESTORED)
-            folders = {folder.name for folder in home.work.iterdir()}
+            folders = {folder.name for folder in home.work.iterdir() if folder.suffix != GIVEN_UP}
             restored.unlisted = sorted(folders - all_clones(store).keys())
     except DiskFull:
         raise

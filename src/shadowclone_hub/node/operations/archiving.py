@@ -3,6 +3,7 @@
 import trio
 
 from shadowclone_hub import workspaces
+from shadowclone_hub.base.disk import is_low_on_disk
 from shadowclone_hub.base.errors import DiskFull
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.schema import confirm_key
@@ -18,6 +19,7 @@ from shadowclone_hub.model.results import CloneWarning, Written, describe_change
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.node.janitor import free_workspace
 from shadowclone_hub.node.operations import settling, writes
+from shadowclone_hub.node.removals import Removals, give_up_folders
 from shadowclone_hub.node.upkeep import logged
 from shadowclone_hub.node.writer import Writer
 
@@ -26,7 +28,7 @@ _FOR_THE_OWNER = CloneWarning(Warn.DISCARDED, "Its work was thrown away. `send` 
 _FOR_THE_AGENT = "The owner threw away all the earlier work. The workspace is at its base again."
 
 
-async def archive(writer: Writer, call: Archive, by: str) -> Written:
+async def archive(writer: Writer, removals: Removals, call: Archive, by: str) -> Written:
     """Archive an ended clone, and remove its workspace unless that holds unsaved work."""
     if writer.is_repeat(call):
         return await writer.repeat(call, by)
@@ -35,7 +37,8 @@ async def archive(writer: Writer, call: Archive, by: str) -> Written:
     else:
         written = await writer.write(call, by, lambda: writes.archive(writer.context, call.id))
         with logged(f"the workspace of {call.id} was not removed"):
-            await free_workspace(writer.context, call.id, _RUNNER_LEAVES_SECONDS)
+            await free_workspace(writer.context, call.id, _RUNNER_LEAVES_SECONDS, later=True)
+    await removals.soon()
     await writer.upkeep.reconcile()  # a `send` that came meanwhile could not start its runner
     return writer.refreshed(written)
 
@@ -57,6 +60,8 @@ async def _discard(writer: Writer, call: Archive, by: str) -> Written:
         except DiskFull:
             await _remove_folders(context, call.id)
             written = await writer.write(call, by, lambda: _begin(context, call.id))
+        if not is_low_on_disk(context.home):  # or the steps below need the room
+            give_up_folders(context.home, call.id)
         await _remove_folders(context, call.id)
         workspace = context.workspace(context.store.clone(call.id))
         if workspace.repository.is_dir():
