@@ -45,13 +45,15 @@ def token_routes(authority: Authority, throttle: Throttle) -> Blueprint:
         client = authenticate(form)
         check_resources(form, visitor().settings)
         presented = Secret(required(form, _PRESENTED_AS[grant_type]))
+        # All faults of the form come first, or one would tell whether the hub knows the token.
+        salt = _salt(form, client)
+        uri = single(form, "redirect_uri")
         if not grants.knows(presented):
             return _answer(Denial.INVALID_GRANT)
         if grant_type == "refresh_token":
-            return _answer(await run_sync(grants.refresh, presented, client, _salt(form)))
+            return _answer(await run_sync(grants.refresh, presented, client, salt))
         # A missing verifier is a wrong one, so that a second use of the code is still seen.
         verifier = Secret(form.get("code_verifier", ""))
-        uri = single(form, "redirect_uri")
         return _answer(await run_sync(grants.exchange, presented, client, verifier, uri))
 
     @routes.post("/revoke")
@@ -88,12 +90,20 @@ def token_routes(authority: Authority, throttle: Throttle) -> Blueprint:
     return routes
 
 
-def _salt(form: Form) -> Secret | None:
-    """Return the salt from which the client wants its next refresh token made, if it gave one."""
+def _salt(form: Form, client: Client) -> Secret | None:
+    """Return the salt from which the board wants its next refresh token made, if it gave one.
+
+    The hub cannot see whether a salt is random, and after a weak one an old token gives the next.
+    So it takes none from code that is not its own.
+    """
     salt = single(form, "refresh_salt")
-    if salt and not _SALT.fullmatch(salt):
+    if not salt:
+        return None
+    if f"{request.headers.get('Origin')}/board" not in client.redirect_uris:
+        raise OAuthError("invalid_request", "refresh_salt is only for the hub's own board.")
+    if not _SALT.fullmatch(salt):
         raise OAuthError("invalid_request", "refresh_salt must be 32 random bytes in base64url.")
-    return Secret(salt) if salt else None
+    return Secret(salt)
 
 
 def _basic_credentials() -> tuple[str, str]:
