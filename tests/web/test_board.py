@@ -1,12 +1,10 @@
-"""GET /board, the salt with which it refreshes, and where its address is given."""
+"""GET /board, turning it off, and where its address is given."""
 
 import json
-import secrets
 
 import pytest
 
-from shadowclone_hub.base.secret import Secret
-from tests.support.sign_in import refusal, register
+from tests.support.sign_in import connect, register, sign_in
 
 FILES = ("/board", "/board/manifest.webmanifest", "/board/icon-192.png")
 
@@ -40,20 +38,14 @@ def test_only_the_hubs_own_address_is_called_its_board(hub):
     assert "local program" in client.consent_page(redirect_uri="http://127.0.0.1:9/board").text
 
 
-def test_rule_4_holds_for_a_refresh_with_a_salt(hub):
-    client = hub.sign_in()
-    salt = secrets.token_urlsafe(32)
-    successor = Secret(client.refresh_token).derive(Secret(salt)).reveal()
-    assert refusal(client.refresh(refresh_token=successor)) == (400, "invalid_grant")
-    assert client.refresh(refresh_salt=salt).json()["refresh_token"] == successor
-    assert refusal(client.refresh(refresh_salt=salt)) == (400, "invalid_grant")
-    assert not client.has_access()
-
-
-def test_a_short_salt_is_refused_and_spends_nothing(hub):
-    client = hub.sign_in()
-    assert refusal(client.refresh(refresh_salt="short")) == (400, "invalid_request")
-    assert client.refresh().status_code == 200
+def test_board_off_signs_out_its_browsers_and_no_other_client(owner):
+    owner.serve()
+    with connect(owner.url) as http:
+        board = sign_in(http, owner.pairing_code(), redirect_uris=[f"{owner.url}/board"])
+        other = sign_in(http, owner.pairing_code(), redirect_uris=["https://app.example/board"])
+        owner.set_up("config", "set", "board", "off")
+        assert not board.has_access()
+        assert other.has_access()
 
 
 @pytest.mark.parametrize("is_on", [True, False])

@@ -64,6 +64,21 @@ class Authority:
         with self.db.snapshot():
             return [self._describe(client) for client in self.clients.approved()]
 
+    def sign_out_boards(self) -> list[Client]:
+        """Revoke the browsers that are signed in at /board, and return them."""
+        settings = self.settings.read()
+        origins = (settings.issuer, settings.loopback_url, f"http://localhost:{settings.port}")
+        addresses = {f"{origin}/board" for origin in origins}
+        with self.db.transaction():
+            boards = [
+                client
+                for client in self.clients.approved()
+                if addresses.intersection(client.redirect_uris) and self._describe(client).active
+            ]
+            for client in boards:
+                self.grants.revoke_client(client)
+        return boards
+
     def prune(self) -> None:
         """Delete the wrong tries, forms and tokens that no longer matter."""
         with self.db.transaction():

@@ -165,3 +165,6 @@ def set_(key: str, value: str) -> None:
     parsed = parse_setting(name, value)
     _KEYS[name].settings().change(**{name.replace("-", "_"): parsed})
     say(f"{name} = {_shown(name)}")
+    if name == "board" and not parsed:  # or an open tab would work on, and none could sign out
+        for client in resources.authority().sign_out_boards():
+            say(f"Revoked {client.name} ({client.id}). Any schedule that it made is paused.")
