@@ -18,6 +18,7 @@ from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.clones.trials import branch_of_base, find_target, try_merge
 from shadowclone_hub.model.calls import Merge
 from shadowclone_hub.model.confirming import require_confirmation
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.merges import MergeAttempt, MergeState
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -106,8 +107,14 @@ async def _begin(writer: Writer, call: Merge, by: str) -> Written:
 
 
 async def _require_work(context: NodeContext, clone: Clone) -> None:
-    if clone.state != State.DONE:
-        advice = "A `send` makes it go on." if clone.has_ended else "Let it end."
+    if clone.kind == Kind.REVIEW:
+        source = clone.request.source
+        reviewed = source.id if source else "the pull request"
+        cause = f"A review has no work of its own. To merge what it read, merge {reviewed}."
+    elif not clone.has_ended:
+        cause = f"Only a clone that is done can be merged. {clone.why_busy}"
+    elif clone.state != State.DONE:
+        advice = "A `send` makes it go on."
         cause = f"The clone is {clone.state}, and only one that is done can be merged. {advice}"
     elif clone.work.merged:
         cause = "Its work is merged already."
