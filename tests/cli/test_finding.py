@@ -130,12 +130,12 @@ STACKS = {
     ),
     "Maven": (
         {"pom.xml": "<project><modelVersion>4.0.0</modelVersion></project>"},
-        "mvn -B test --fail-never",
+        "(mvn -B test --fail-at-end -Dmaven.test.failure.ignore=true || touch ~/.setup-incomplete)",
         "mvn -B test",
     ),
     "Gradle, a wrapper with no x bit": (
         {"build.gradle.kts": "plugins { java }\n", "gradlew": "#!/bin/sh\n"},
-        "(sh ./gradlew --no-daemon test --continue || true)",
+        "(sh ./gradlew --no-daemon test --continue || touch ~/.setup-incomplete)",
         "sh ./gradlew --no-daemon test",
     ),
     "Bundler": (

@@ -32,11 +32,20 @@ tests: $(PROGRAMS)
 SHAPES = {
     "Maven with its wrapper, beside Gradle": (
         {"pom.xml": "<project/>", "mvnw": "", "build.gradle": "", "gradlew": ""},
-        ("sh ./mvnw -B test --fail-never", "sh ./mvnw -B test", None),
+        (
+            "(sh ./mvnw -B test --fail-at-end -Dmaven.test.failure.ignore=true"
+            " || touch ~/.setup-incomplete)",
+            "sh ./mvnw -B test",
+            None,
+        ),
     ),
     "Gradle, with only settings at the top": (
         {"settings.gradle": "include 'core'\n", "core/build.gradle": ""},
-        ("(gradle --no-daemon test --continue || true)", "gradle --no-daemon test", None),
+        (
+            "(gradle --no-daemon test --continue || touch ~/.setup-incomplete)",
+            "gradle --no-daemon test",
+            None,
+        ),
     ),
     "a gem whose tests are test/spec_*.rb": (
         GEM | {"Rakefile": "task :test do\nend\n", "test/spec_boil.rb": ""},

@@ -163,3 +163,14 @@ def test_a_copied_virtual_environment_runs_its_own_clones_code(own_node):
     clone = own_node.finish("run: echo 'def main(): print(__file__)' > src/shop/__init__.py")
     assert "setup: $" not in own_node.text(clone["id"], "log")
     assert clone["check"]["output"] == f"{clone['workspace']}/src/shop/__init__.py\n"
+
+
+@pytest.mark.parametrize(("status", "kept"), [(0, 1), (1, 0)])
+def test_a_found_step_that_may_fail_is_kept_only_if_it_did_not(own_node, status, kept):
+    own_node.owner.commit(own_node.repository, {"build.gradle": "", "gradlew": f"exit {status}"})
+    write_program(own_node.owner, "java", "")
+    path = own_node.owner.folder / "java-project"
+    own_node.owner.git(own_node.owner.folder, "clone", "-q", own_node.repository, path)
+    own_node.owner.set_up("repo", "add", path, "--agent", "puppet")
+    own_node.finish("say: Hello", repository="java-project")
+    assert len(copies(own_node)) == kept

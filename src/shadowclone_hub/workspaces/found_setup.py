@@ -7,6 +7,8 @@ from shadowclone_hub.base.files import folders_of
 from shadowclone_hub.workspaces.workspace import Workspace
 
 STEP_SEPARATOR = " && "
+# A step that may fail leaves this file in the clone's home if it does, and then no copy is kept.
+FAILURE_MARK = ".setup-incomplete"
 # The folder that a step fills, by how the step begins.
 _FOLDERS = {
     r"(corepack|npm|pnpm|yarn|bun) ": "node_modules",

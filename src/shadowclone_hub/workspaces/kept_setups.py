@@ -23,6 +23,7 @@ from shadowclone_hub.base.data import Malformed, converter, structure_json
 from shadowclone_hub.base.files import digest, folders_of
 from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.workspaces import relocating
+from shadowclone_hub.workspaces.found_setup import FAILURE_MARK
 from shadowclone_hub.workspaces.relocating import NotReusable
 from shadowclone_hub.workspaces.workspace import Workspace
 
@@ -117,6 +118,8 @@ def keep(ws: Workspace, before: Listing, folder: Path) -> None:
 
     Raises `NotReusable` or `OSError`, and then nothing is kept.
     """
+    if os.path.lexists(ws.policy.home / FAILURE_MARK):
+        raise NotReusable("a step of it failed, so a download may be missing")
     after = list_tree(ws.path)
     fresh = {name for name in after if not _is_untouched(after[name], before.get(name))}
     changed = {name for name in fresh | (before.keys() - after.keys()) if _counts(ws, name)}

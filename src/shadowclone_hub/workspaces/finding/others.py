@@ -5,6 +5,7 @@ import re
 import shlex
 
 from shadowclone_hub.workspaces.finding.project import Commands, Project
+from shadowclone_hub.workspaces.found_setup import FAILURE_MARK
 from shadowclone_hub.workspaces.stacks import BUNDLER, CARGO, GO, GRADLE, MAKE, MAVEN
 
 
@@ -37,12 +38,18 @@ async def find_java(project: Project) -> Commands | None:
         if root is not project:  # a module, which needs its siblings built
             pom = f"{project.path_to(root)}/pom.xml"
             test += f" -f {pom} -pl {shlex.quote(root.path_to(project))} -am"
-        return Commands(MAVEN, needs, (f"{test} --fail-never",), test)
+        setup = _may_fail(f"{test} --fail-at-end -Dmaven.test.failure.ignore=true")
+        return Commands(MAVEN, needs, (setup,), test)
     if project.files(r"(build|settings)\.gradle(\.kts)?"):
         program, needs = _wrapper(project, "gradlew", "gradle")
         test = f"{program} --no-daemon test"
-        return Commands(GRADLE, needs, (f"({test} --continue || true)",), test)
+        return Commands(GRADLE, needs, (_may_fail(f"{test} --continue"),), test)
     return None
+
+
+def _may_fail(step: str) -> str:
+    """A clone may be there to mend the build, but a failed download must not be reused."""
+    return f"({step} || touch ~/{FAILURE_MARK})"
 
 
 def _wrapper(project: Project, wrapper: str, program: str) -> tuple[str, str]:
