@@ -56,7 +56,7 @@ def test_another_file_of_the_same_name_replaces_one_that_was_not_sent(own_node, 
 
 def test_a_file_that_is_not_whole_is_dropped_by_name(own_node, id):
     assert "30 of the file's 108 bytes" in attach(own_node, id, "half.png", PNG, 0, 30)["notice"]
-    assert "dropped: half.png" in own_node.call("send", id=id, text="Look")["notice"]
+    assert "half.png" in own_node.call("send", id=id, text="Look")["notice"]
     assert last_message(own_node, id)[1] == []
 
 

@@ -58,7 +58,7 @@ def test_a_working_clone_or_a_branch_that_is_checked_out_is_not_thrown_away(own_
     (own_node.workspace(id) / "go").touch()
     clone = own_node.reaches(id, "done")
     own_node.git("switch", "-q", clone["branch"])
-    assert "checked out" in own_node.refusal("archive", id=id, discard=True)["message"]
+    assert clone["branch"] in own_node.refusal("archive", id=id, discard=True)["message"]
 
     own_node.resume(clone, "run: echo 1 > a")
     own_node.git("switch", "-q", "main")

@@ -56,9 +56,9 @@ def test_a_change_that_goes_on_as_a_question_keeps_its_work_and_adds_none(own_no
     assert own_node.saved_files(clone) == {"README.md", "a"}
     assert clone["changes"]["files"] == 1
     assert not (own_node.workspace(clone["id"]) / "stray").exists()
-    assert "merges nothing" in own_node.refusal("send", id=clone["id"], base="main")["message"]
+    assert "`base`" in own_node.refusal("send", id=clone["id"], base="main")["message"]
     plan = {"task": "More", "from": clone["id"], "kind": "plan", "base": "main"}
-    assert "merges nothing" in own_node.refusal("start", **plan)["message"]
+    assert "`base`" in own_node.refusal("start", **plan)["message"]
 
 
 def test_a_base_is_given_up_if_the_clone_becomes_a_question_before_it_starts(own_node):

@@ -195,7 +195,7 @@ def test_what_was_taken_out_on_origin_is_not_pushed_again(own_node, origin, then
     branch = clone["branch"]
     origin.git("branch", "-f", branch, f"{branch}^")
     own_node.resume(clone, f"run: echo 2 > b; {then}")
-    assert "rewritten on origin" in own_node.refusal("publish", id=clone["id"])["message"]
+    assert f"+{branch}:{branch}" in own_node.refusal("publish", id=clone["id"])["message"]
 
     own_node.git("fetch", "-q", "origin", f"+{branch}:{branch}")
     own_node.resume(clone, "run: echo 3 > c")

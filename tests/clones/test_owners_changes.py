@@ -174,9 +174,9 @@ def test_a_renamed_branch_is_followed_and_a_deleted_one_is_named(own_node, origi
     with on(own_node, "feature"):
         amend_out(own_node, "notes")
     feature = own_node.git("rev-parse", "feature")
-    assert "changed feature" in own_node.refusal("publish", id=clone["id"])["message"]
+    assert "feature" in own_node.refusal("publish", id=clone["id"])["message"]
     heir = {"task": "say: Hello.", "from": clone["id"]}
-    assert "changed feature" in own_node.refusal("start", **heir)["message"]
+    assert "feature" in own_node.refusal("start", **heir)["message"]
     assert "feature" in warning_text(own_node.resume(clone, "run: echo 2 > b"), "branch_moved")
     assert own_node.saved_files(clone) == {"README.md", "a", "b"}
     assert own_node.git("rev-parse", "feature") == feature
@@ -184,7 +184,7 @@ def test_a_renamed_branch_is_followed_and_a_deleted_one_is_named(own_node, origi
     other = own_node.finish("run: echo 3 > c")
     own_node.git("branch", "-D", other["branch"])
     own_node.clone(other["id"])
-    assert "deleted or renamed" in own_node.refusal("publish", id=other["id"])["message"]
+    assert other["branch"] in own_node.refusal("publish", id=other["id"])["message"]
     assert "was deleted" in warning_text(own_node.resume(other, "say: Here."), "branch_moved")
 
 

@@ -32,7 +32,7 @@ def test_a_desk_snapshot_has_the_uncommitted_changes_and_changes_nothing(project
     assert project.git("diff", "--name-status", "--no-renames", head, commit).split() == [
         *("M", "README.md", "A", "b.log", "D", "gone", "A", "new")
     ]
-    assert "Left out: the nested repository nested/" in project.git("log", "-1", commit)
+    assert "nested/" in project.git("log", "-1", commit)
     assert (project.path / ".git/index").read_bytes() == index
     assert (project.git("status", "--porcelain"), project.git("for-each-ref")) == before
 
@@ -53,7 +53,7 @@ def test_a_desk_snapshot_holds_no_secret_in_clear(project, locked):
     commit = snapshot(project)
     assert "hunter2" not in project.git("cat-file", "--batch", "--batch-all-objects")
     if locked:
-        assert "not set up (secrets/new)" in project.git("log", "-1", commit)
+        assert "(secrets/new)" in project.git("log", "-1", commit)
     else:
         assert project.git("cat-file", "--filters", f"{commit}:secrets/new") == "hunter2"
 

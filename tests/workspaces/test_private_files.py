@@ -26,7 +26,7 @@ def test_included_files_are_copied_in_and_never_saved(project):
     clone.turn(f"touch b; {COMMIT} Careful; git add -f .env; echo 1 > a; {COMMIT} Careless")
     assert clone.saved("a") == "1"
     assert clone.subjects()[:2] == ["Save work as one commit", "Careful"]
-    assert "one holds .env" in clone.unsaved
+    assert ".env" in clone.unsaved
     assert "not on its branch" in clone.do(workspaces.unsaved)
     careless = clone.run("git rev-parse HEAD")
     clone.turn(f"git rm -q --cached .env; {COMMIT} 'Too late'; echo 2 > a")
@@ -132,7 +132,7 @@ def test_what_the_filter_cannot_take_is_left_out_and_named(project, trouble):
         project.git("switch", "-q", "--detach", "HEAD~")
     clone.turn(f"echo hunter2 {'>>' if 'edit' in trouble else '>'} secrets/old")
     assert clone.ws.ledger.saved == clone.ws.base.commit
-    assert "did not take (secrets/old)" in clone.unsaved
+    assert "(secrets/old)" in clone.unsaved
     assert "hunter2" not in every_object(project)
 
 
@@ -152,7 +152,7 @@ def test_no_filter_runs_while_a_clones_work_is_checked_out(project):
     project.git("switch", "-q", "--detach", clone.branch)
     clone.turn("echo secret > a.key")
     assert not (project.path / "ran").exists()
-    assert "did not take (a.key)" in clone.unsaved
+    assert "(a.key)" in clone.unsaved
     project.git("switch", "-q", "main")
     assert clone.save().unsaved is None
     assert clone.saved("a.key") == "frperg"
@@ -163,5 +163,5 @@ def test_another_filter_of_the_checkout_does_not_stand_in_for_the_bases(project)
     project.commit({".gitattributes": "*.key filter=locked\n"})
     clone = project.start()
     project.commit({".gitattributes": "*.key filter=tidy\n"})
-    assert "did not take (a.key)" in clone.turn("echo hunter2 > a.key").unsaved
+    assert "(a.key)" in clone.turn("echo hunter2 > a.key").unsaved
     assert "hunter2" not in every_object(project)

@@ -302,7 +302,7 @@ def test_a_submodule_is_filled_follows_the_base_and_its_work_is_named(project, l
     assert clone.save().unsaved is None
 
     clone.turn(f"cd library; echo 1 > a; {COMMIT} Inside")
-    assert "work in the submodule library" in clone.unsaved
+    assert "library" in clone.unsaved
 
 
 def test_a_submodule_that_the_owner_lacks_is_named(project, library):

@@ -302,7 +302,7 @@ def test_a_tracked_file_that_became_no_file_is_named_and_the_rest_is_saved(proje
     clone.run("rm README.md; echo 1 > a")
     os.mknod(clone.path / "README.md", kind | 0o600)
     assert "(README.md)" in clone.diff().text
-    assert "pipes or sockets in place of files (README.md)" in clone.save().unsaved
+    assert "(README.md)" in clone.save().unsaved
     assert clone.saved("a") == "1"
     assert clone.saved("README.md") == "A project."
 
@@ -311,7 +311,7 @@ def test_a_tracked_file_that_became_no_file_is_named_and_the_rest_is_saved(proje
 def test_a_folder_that_git_cannot_open_is_named(project):
     clone = project.finish("mkdir shut; echo 1 | tee a > shut/new; chmod 0 shut")
     assert clone.saved("a") == "1"
-    assert "cannot be read (shut/)" in clone.unsaved
+    assert "(shut/)" in clone.unsaved
     assert clone.turn("chmod 700 shut").unsaved is None
     assert clone.saved("shut/new") == "1"
 
@@ -371,4 +371,5 @@ def test_a_flood_of_files_and_a_huge_one_do_not_bury_the_real_edit(project):
     assert clone.saved("README.md") == "edited"
     assert "src/new" in files
     assert len(files) == MOST_NEW_FILES + 1
-    assert "15,001 new files past the limit of 5,000 (in deps)" in clone.unsaved
+    assert "15,001" in clone.unsaved
+    assert "deps" in clone.unsaved

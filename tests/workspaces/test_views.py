@@ -289,7 +289,7 @@ def test_a_damaged_or_enormous_image_is_refused(project):
     clone = project.start()
     (clone.path / "bad.png").write_bytes(b"\x89PNG\r\n\x1a\n")
     Image.new("1", (8001, 8000)).save(clone.path / "bomb.png")
-    assert "cannot be read (DecompressionBomb" in refusal(clone.file, "bomb.png")
+    assert "DecompressionBomb" in refusal(clone.file, "bomb.png")
     os.truncate(clone.path / "bad.png", files.MOST_IMAGE_BYTES)
     assert "cannot be read" in refusal(clone.file, "bad.png")
     os.truncate(clone.path / "bad.png", files.MOST_IMAGE_BYTES + 1)

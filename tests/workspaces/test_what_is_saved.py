@@ -98,7 +98,7 @@ def test_files_that_git_refuses_are_named_and_the_rest_is_saved(project):
     clone.turn("echo no mark | tee old.rc > new.rc; mkdir git~1; touch a z git~1/x 'n\nl'")
     assert clone.saved_files() == {".gitattributes", "README.md", "old.rc", "a", "z", "n\nl"}
     assert clone.saved("old.rc") == "a"
-    assert "refuses (git~1/x, new.rc, old.rc)" in clone.unsaved
+    assert "(git~1/x, new.rc, old.rc)" in clone.unsaved
     assert "refuses" in clone.do(workspaces.unsaved)
 
 

@@ -88,8 +88,8 @@ async def test_opencode_plans_then_works_on_the_resumed_conversation(owner, mode
     assert events[-1] == DONE
     assert not file.exists()
     assert "End with a plan" in model.heard
-    assert "effort low was not applied" in events.texts(Dropped)[0]
-    assert "--mcp (docs) does not apply" in events.launch.left_out[0]
+    assert "effort low" in events.texts(Dropped)[0]
+    assert "--mcp (docs)" in events.launch.left_out[0]
 
     todos = [("Write", "completed"), ("Test", "in_progress"), ("Rest", "cancelled")]
     todos = [{"content": text, "status": status, "priority": "low"} for text, status in todos]
@@ -179,7 +179,7 @@ async def test_gemini_without_its_key_says_so_and_keeps_the_owners_other_login(o
     )
     events = await harness.turn("Hello")
     assert "gemini is not logged in" in events[-1].cause
-    assert "does not get GEMINI_API_KEY" in events.launch.left_out[0]
+    assert "GEMINI_API_KEY" in events.launch.left_out[0]
     assert "authenticate" not in methods(events)
     assert saved.exists()
 

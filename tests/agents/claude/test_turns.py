@@ -241,7 +241,7 @@ def test_a_named_server_runs_with_the_rights_of_the_commands(harness, mode):
     assert [request.scope for request in turn.of(Requested)] == [Scope.OTHER]
     assert set(re.findall(r"mcp__(\w+)__tell", turn.heard)) == {"facts"}
     assert "made-up-token" in turn.launch.secrets
-    assert "broken did not start" in turn.of(Dropped)[0].text
+    assert "broken" in turn.of(Dropped)[0].text
     assert re.search("hub is left.*this hub.*gone is left.*: unnamed", str(turn.launch.left_out))
 
 

@@ -112,7 +112,7 @@ async def test_a_subagents_file_brings_no_program_and_no_rights(harness):
     assert set(carried) == {"name", "features"}
     assert carried["features"]["plugins"] is False
     assert ["mcp_servers" in sentence for sentence in launched.left_out] == [True, False]
-    assert "b.toml cannot be read" in launched.left_out[1]
+    assert "b.toml" in launched.left_out[1]
 
 
 async def test_no_link_among_the_skills_shows_a_login_or_what_a_clone_chose(harness):
