@@ -89,7 +89,7 @@ def test_claude_code_goes_on_later_if_the_token_server_is_down(claude, tokens):
     assert tokens.visits
 
 
-@pytest.mark.slow
+@pytest.mark.thorough  # Claude Code waits some 15 s for the lock
 def test_claude_code_goes_on_later_if_its_refresh_lock_is_held(claude, tokens):
     (claude.home / ".claude/.oauth_refresh.lock").mkdir()
     assert refused_turn(claude).outcome == Outcome.PASSING_ERROR
