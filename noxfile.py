@@ -89,6 +89,8 @@ BENCHMARKS = (
     "idle",
     "transfer",
     "workspaces",
+    "turns",
+    "growth",
     "second_start",
     "previews",
 )

@@ -8,22 +8,19 @@ import io
 import json
 import os
 import random
-import resource
 import statistics
-import subprocess
 import tarfile
 import tempfile
-import time
 import uuid
 
-import psutil
-
+from benchmarks.cpu import cost_of, used, wait_for_all
+from benchmarks.turns import HOLD, shell, until_held
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.clones.processes import adopt_orphans
 from tests.support.own_node import OwnNode
 from tests.support.owner import Owner
 from tests.support.programs import program
-from tests.support.puppet import HOLD, set_up_puppet
+from tests.support.puppet import set_up_puppet
 
 ROUNDS = 3
 PACKAGES = 300
@@ -63,24 +60,6 @@ def project(owner):
     return repository, packages
 
 
-def shell(owner, script, folder):
-    subprocess.run(script, shell=True, check=True, env=owner.env, cwd=folder, capture_output=True)
-
-
-def used_by_ended():
-    """The CPU time of this process, and of its descendants that have ended."""
-    both = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(usage.ru_utime + usage.ru_stime for usage in both)
-
-
-def used_by_living():
-    seconds = 0
-    for process in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            seconds += sum(process.cpu_times()[:4])  # with its children that have ended
-    return seconds
-
-
 def measure(owner):
     owner.env["PATH"] += f"{os.pathsep}{program('npm').parent}"
     repository, packages = project(owner)
@@ -89,24 +68,18 @@ def measure(owner):
     options = {"mode": Mode.SANDBOXED, "setup": SETUP, "readable": (str(packages),)}
 
     def by_hand():
-        began = used_by_ended()
         tree = owner.folder / uuid.uuid4().hex
-        shell(owner, f"git worktree add --detach {tree} && cd {tree} && {SETUP}", repository)
-        return used_by_ended() - began
+        script = f"git worktree add -q --detach {tree} && cd {tree} && {SETUP}"
+        return cost_of(shell, owner, script, repository)
 
     def clone():
         """Give the CPU time from `start` until the agent has its task."""
-        began = used_by_ended()
-        id = node.start(HOLD, request_id=uuid.uuid4().hex)
-        while not (node.workspace(id) / "holding").exists():
-            assert not node.store.clone(id).has_ended, node.text(id, "log")
-            time.sleep(0.2)
-        seconds = used_by_ended() - began + used_by_living()
-        assert (node.workspace(id) / "node_modules/p0/lib").is_dir()
-        (node.workspace(id) / "go").touch()
-        with contextlib.suppress(ChildProcessError):
-            while True:
-                os.wait()
+        began = used()
+        id = node.start(f"run: {HOLD}", request_id=uuid.uuid4().hex)
+        with until_held(node, id):
+            seconds = used() - began
+            assert (node.workspace(id) / "node_modules/p0/lib").is_dir()
+        wait_for_all()
         return seconds
 
     by_hand()  # fills npm's cache

@@ -70,11 +70,10 @@ def shell(owner, script, folder, stdin=""):
 def until_held(node, id):
     """Wait until the agent has its task, and return the pipe whose closing lets it go on."""
     gate = node.workspace(id) / ".git/gate"
-    for _ in range(6000):
-        if gate.exists():
-            return gate.open("wb")
-        time.sleep(0.05)
-    raise TimeoutError(node.text(id, "log"))
+    while not gate.exists():
+        assert not node.store.clone(id).has_ended, node.text(id, "log")
+        time.sleep(0.1)
+    return gate.open("wb")
 
 
 def agent_alone(owner, folder):
