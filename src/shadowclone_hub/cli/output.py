@@ -5,13 +5,16 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import click
 
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.text import harmless
-from shadowclone_hub.cli.tables import Styled, laid_out
+
+if TYPE_CHECKING:
+    from shadowclone_hub.cli.tables import Styled
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
@@ -40,8 +43,10 @@ def print_facts(facts: Iterable[tuple[str, object]]) -> None:
         click.echo(click.style(label.ljust(width), dim=True) + indented)
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Styled]]) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence["str | Styled"]]) -> None:
     """Print rows under their headings, with long cells folded."""
+    from shadowclone_hub.cli.tables import laid_out
+
     click.echo(laid_out(headings, rows))
 
 
