@@ -29,6 +29,7 @@ from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.sandbox import CA_VARIABLES, AgentSandbox, Share
+from shadowclone_hub.sandbox.proxy_settings import PROXY_VARIABLE
 
 _HEADLESS = (
     *("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
@@ -57,7 +58,6 @@ _THE_SANDBOXES = re.compile(
 _ONLY_FOR_COMMANDS = re.compile(r"NODE_OPTIONS|BUN_\w+|GIT_\w+|RIPGREP_\w+|OPENSSL_\w+")
 # In its folder: the account with the end of the key, its copies, and an organization's variables.
 _WITH_SECRETS = (".claude.json", ".claude.json.backup", "backups", "remote-settings.json")
-_PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 
 
 async def launch_turn(request: LaunchRequest) -> Launch:
@@ -299,7 +299,7 @@ class _ClaudeLaunch:
                 name: value
                 for name, value in self._general.items()
                 if not (name in withheld or _THE_SANDBOXES.fullmatch(name))
-                if not _PROXY.fullmatch(name)
+                if not PROXY_VARIABLE.fullmatch(name)
             },
             file_tools=True,
             terminal=terminal,
