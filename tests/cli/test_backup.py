@@ -158,7 +158,8 @@ def test_a_restored_clone_keeps_its_later_work_and_never_runs_again(
     assert runs.read_text() == "ran\n"
     assert len(prompts(own_node, id)) == heard + 1
     [unsaved] = owner.home.root.glob(f"**/work/{id}/unsaved")
-    assert (unsaved.parent == own_node.workspace(id)) == (moment == "working" or not damaged)
+    is_in_place = unsaved.parent.resolve() == own_node.workspace(id)
+    assert is_in_place == (moment == "working" or not damaged)
 
 
 def test_a_restore_ends_a_resume_that_was_due(own_node, file):

@@ -165,6 +165,7 @@ def test_delete_removes_all_but_the_branch_and_asks_about_unsaved_work(own_node)
     owner.run("clone", "delete", f" {id.upper()}", "--confirm", error["confirm"])
     assert own_node.refusal("get", id=id)["code"] == "not_found"
     assert list(owner.home.root.rglob(f"*{id}*")) == []
+    assert not own_node.workspace(id).exists()
     assert own_node.saved(clone, "a") == "1"
 
 
