@@ -10,6 +10,11 @@ from tests.support.waiting import PATIENCE, until
 
 READS = ("list", "get")
 _ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+# As Chrome on a phone does, which keeps even a page that says no-store.
+_KEEPS_PAGES = [
+    "--enable-bfcache",
+    "--enable-features=CacheControlNoStoreEnterBackForwardCache:level/restore-unless-cookie-change",
+]
 
 
 @contextlib.contextmanager
@@ -23,7 +28,7 @@ def launch(browser_type, home, *, keeps_pages=False):
     """Only with `keeps_pages` has the browser its cache for Back."""
     return browser_type.launch(
         executable_path=program("chromium-headless-shell"),
-        args=[_ONLY_LOOPBACK, "--no-proxy-server"],
+        args=[_ONLY_LOOPBACK, "--no-proxy-server", *_KEEPS_PAGES * keeps_pages],
         ignore_default_args=["--disable-back-forward-cache"] * keeps_pages,
         env={"HOME": str(home), "PATH": "/usr/bin:/bin"},
     )

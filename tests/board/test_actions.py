@@ -97,6 +97,9 @@ def test_a_task_is_started_allowed_corrected_undone_published_and_merged(
     assert "notes:1\nSpell it out." in message["text"]
 
     board.tab("Turns")
+    # The tab first shows the turns as they were last read.
+    turns = phone.call("get", id=id, view="turns")["turns"]
+    expect(board.button("Its changes")).to_have_count(len(turns))
     board.button("Its changes").first.tap()
     expect(board.main.locator("ins.text")).to_have_text(["again"])
     board.tab("Overview")
@@ -215,7 +218,7 @@ say: {"Word " * 2000}"""
     assert phone.reaches(id, "done")["report"].endswith("[cut]")
     board.tab("Overview")
     board.tap("Refresh")
-    expect(board.main.locator(".markdown")).to_contain_text("Long. The end.")
+    board.shows("Long. The end.")
 
 
 def pictures_in(request):
