@@ -84,6 +84,9 @@ ON_EVERY_PYTHON = (
 )
 BENCHMARKS = (
     "speed",
+    "speed_data",
+    "speed_terminal",
+    "speed_operations",
     "fleet",
     "clones",
     "idle",

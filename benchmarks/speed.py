@@ -5,28 +5,21 @@ The two sides of each row take turns, so that a busy moment costs both alike.
 
 import contextlib
 import itertools
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
 import attrs
 
-from benchmarks.speed_servers import CLONE_ID, peer_of, start_hub
+from benchmarks.speed_servers import peer_of, start_hub
 from tests.support.owner import Owner
 from tests.support.wire import MODERN
 
 ROUNDS = 7
-VERSIONS = ("2025-11-25", MODERN)
+# The least share of the peer's rate that the hub must reach, by MCP version.
+LEAST_RATES = {"2025-11-25": 1.1, MODERN: 0.7}
 LIST = {"operation": "list"}
-READS = {
-    "list": LIST,
-    "get": {"operation": "get", "id": CLONE_ID},
-    "get of the log": {"operation": "get", "id": CLONE_ID, "view": "log", "cursor": "latest"},
-}
-MANY_CALLS = 100_000
 
 
 @attrs.frozen
@@ -52,9 +45,9 @@ class Row:
         return f"{self.measure:58} {figures}  {limit.removesuffix('≤ inf')}{verdict}"
 
 
-def in_turns(measure, *sides):
+def in_turns(measure, *sides, rounds=ROUNDS):
     """Each side's results over all rounds."""
-    return zip(*([measure(side) for side in sides] for _ in range(ROUNDS)), strict=True)
+    return zip(*([measure(side) for side in sides] for _ in range(rounds)), strict=True)
 
 
 def cost(runs):
@@ -66,59 +59,20 @@ def idle_memory(hub, peer):
 
 
 def throughput(hub, peer):
-    for version, connections in itertools.product(VERSIONS, (1, 32)):
+    for version, connections in itertools.product(LEAST_RATES, (1, 32)):
         load = (LIST, version, connections, 1)
         sides = list(in_turns(lambda server, load=load: server.load(*load), hub, peer))
         rates = (1e6 / cost(runs) for runs in sides)
-        yield Row(
-            f"list a second of CPU, MCP {version}, {connections} at once", *rates, at_least=0.25
-        )
-
-
-def status(owner):
-    def milliseconds(command):
-        began = time.perf_counter()
-        subprocess.run(command, env=owner.env, check=True, capture_output=True)
-        return (time.perf_counter() - began) * 1000
-
-    times = in_turns(milliseconds, [*owner.command, "status"], [sys.executable, "-c", "import mcp"])
-    yield Row("status, ms, beside `import mcp`", *map(median, times), at_most=0.5)
-
-
-def growth(large, usual):
-    for name, arguments in READS.items():
-        load = (arguments, MODERN, 1, 1)
-        sides = in_turns(lambda hub, load=load: hub.load(*load), large, usual)
-        yield Row(f"{name}, µs of CPU, beside a tenth of the data", *map(cost, sides), at_most=2)
-
-
-def memory_over_time(hub):
-    """The earlier rows have warmed it up."""
-    before = hub.megabytes
-    calls = 0
-    # Mostly the quickest kind of call, or this row would take longer than all the others.
-    kinds = [(LIST, VERSIONS[0], 32, 2), (LIST, MODERN, 32, 10), (READS["get"], MODERN, 32, 2)]
-    for load in itertools.cycle(kinds):
-        calls += hub.load(*load).calls
-        if calls >= MANY_CALLS:
-            break
-    yield Row(
-        f"Memory, MB, after {calls:,} calls beside before", hub.megabytes, before, at_most=1.05
-    )
+        title = f"list a second of CPU, MCP {version}, {connections} at once"
+        yield Row(title, *rates, at_least=LEAST_RATES[version])
 
 
 def measure(folder):
-    with (
-        contextlib.closing(Owner(folder / "usual")) as owner,
-        contextlib.closing(Owner(folder / "large")) as busy_owner,
-    ):
+    with contextlib.closing(Owner(folder)) as owner:
         hub = start_hub(owner)
         with peer_of(hub, LIST) as peer:
             yield from idle_memory(hub, peer)
             yield from throughput(hub, peer)
-        yield from status(owner)
-        yield from growth(start_hub(busy_owner, scale=10), hub)
-        yield from memory_over_time(hub)
 
 
 def main(measure):
