@@ -158,7 +158,7 @@ def set_up(owner, repository):
     add_project(owner, project, "sandboxed")
     serving = f"{PYTHON} -m http.server $PORT --bind 127.0.0.1"
     options = ["--merge", "--setup", "true", "--check", "true", "--preview", serving]
-    options += [f"--read={folder}" for folder in READABLE]
+    options += [f"--readable={folder}" for folder in READABLE]
     owner.set_up("repo", "add", project, "--name", "project", *options)
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
+from shadowclone_hub.client.opening import open_forwarder
 from shadowclone_hub.hub import Hub, create_hub
 from shadowclone_hub.model.calls import (
     Answer,
@@ -61,7 +62,6 @@ from shadowclone_hub.model.results import (
 from shadowclone_hub.model.schedules import ScheduleInfo
 from shadowclone_hub.model.sessions import SessionState
 from shadowclone_hub.serve import serve_hub
-from shadowclone_hub.wiring import open_forwarder
 
 __all__ = [
     "Answer",

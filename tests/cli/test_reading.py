@@ -1,4 +1,4 @@
-"""A command's plain reads go straight to a running hub, without the rest of a node."""
+"""While the hub answers, a command loads only what it needs to ask there."""
 
 import pytest
 
@@ -25,7 +25,15 @@ def imported_by(owner, *arguments):
 def test_a_read_imports_no_event_loop_and_no_node(owner, hub, words):
     imported = imported_by(owner, "clone", *words)
     assert "http.client" in imported
-    assert not imported & {"trio", "httpx2", "rich.console", "shadowclone_hub.wiring"}
+    assert not imported & {"trio", "httpx2", "rich.console", "shadowclone_hub.node"}
+
+
+@pytest.mark.parametrize("words", [["stop", ID], ["start", "A task"]], ids=lambda w: w[0])
+def test_a_write_that_the_hub_takes_imports_no_node(owner, hub, words):
+    owner.set_up("config", "set", "name", "desk")
+    imported = imported_by(owner, "clone", *words)
+    assert len(hub.machine.effects) == 1
+    assert "shadowclone_hub.node.local" not in imported
 
 
 def test_help_imports_no_command(owner):

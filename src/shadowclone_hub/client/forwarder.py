@@ -21,7 +21,7 @@ from shadowclone_hub.model.calls import (
     Stop,
     Write,
 )
-from shadowclone_hub.model.node import Machine, Node
+from shadowclone_hub.model.node import Node, Report
 from shadowclone_hub.model.refusal import Code, Refusal, unknown_outcome
 from shadowclone_hub.model.results import Result
 from shadowclone_hub.model.schedules import target_of
@@ -34,6 +34,16 @@ _READ_SECONDS = CALL_SECONDS + 3
 
 class _Unlinked(HubSilent):
     """The hub answered, but has no link to this machine."""
+
+    def __init__(self, name: str, *, reached: bool) -> None:
+        super().__init__(f"The hub has no link to the node {name}.", reached=reached)
+
+
+class ThisMachine(Node, Protocol):
+    """What the forwarder needs of the machine that it runs on."""
+
+    def report(self) -> Report:
+        """Return its state now."""
 
 
 class FirstRunCheck(Protocol):
@@ -48,7 +58,7 @@ class Forwarder:
     """Sends each call to the hub, and turns to this machine if the hub is silent."""
 
     hub: Node
-    machine: Machine
+    machine: ThisMachine
     routes: Routes
     require_first_run: FirstRunCheck
 
@@ -129,15 +139,14 @@ class Forwarder:
 
     async def _ask_hub(self, call: Call, by: str) -> Result:
         """Call the hub. One that fails only for want of this node's link counts as silent."""
-        unlinked = f"The hub has no link to the node {self._name}."
         try:
             result = await self.hub.call(call, by)
         except Refusal as refusal:
-            if self._is_for_here(call) and for_want_of_link(call, refusal):
-                raise _Unlinked(unlinked, reached=refusal.code == Code.UNKNOWN_OUTCOME) from None
+            if for_want_of_link(call, refusal) and self._is_for_here(call):
+                raise _Unlinked(self._name, reached=refusal.code == Code.UNKNOWN_OUTCOME) from None
             raise
         if is_stale(result) and self._is_for_here(call):
-            raise _Unlinked(unlinked, reached=False)
+            raise _Unlinked(self._name, reached=False)
         return result
 
     async def _here(self, call: Call, by: str, why: str) -> Result:

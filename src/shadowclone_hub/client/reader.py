@@ -25,7 +25,7 @@ from shadowclone_hub.client.exchange import (
 )
 from shadowclone_hub.client.locating import locate_hub
 from shadowclone_hub.link.protocol import CALL_PATH
-from shadowclone_hub.model.calls import Call, Get, ListClones
+from shadowclone_hub.model.calls import Call, Get, ListClones, Sessions
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import Result
 
@@ -43,7 +43,7 @@ class HubReader:
 
     def read(self, call: Call) -> Result | None:
         """Return the hub's result or raise its refusal. None leaves the call to the forwarder."""
-        if self._has_failed or not isinstance(call, ListClones | Get) or call.wait:
+        if self._has_failed or not _is_plain_read(call):
             return None
         try:
             self._connection = self._connection or _Connection(*locate_hub(self._home))
@@ -62,6 +62,10 @@ class HubReader:
         """Close the connection, if one was made."""
         if self._connection:
             self._connection.http.close()
+
+
+def _is_plain_read(call: Call) -> bool:
+    return isinstance(call, Sessions) or (isinstance(call, ListClones | Get) and not call.wait)
 
 
 class _Connection:

@@ -24,6 +24,7 @@ from shadowclone_hub.cli.output import say, warn
 from shadowclone_hub.cli.work.clone_output import print_clones
 from shadowclone_hub.client.exchange import HubSilent
 from shadowclone_hub.client.hub_client import HubClient
+from shadowclone_hub.client.opening import LOCAL_CALLER, open_hub_client
 from shadowclone_hub.clones.registry import Registry
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.model.calls import SCHEDULED, Call, ListClones, Stop
@@ -33,7 +34,7 @@ from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Listing, Result, State, Summary, Written
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.node.local import STOP_ALL_SECONDS, LocalNode
-from shadowclone_hub.wiring import LOCAL_CALLER, open_hub_client, open_machine
+from shadowclone_hub.wiring import open_machine
 
 # The hub stays open meanwhile, so a node that hangs must not keep it so for long.
 OTHER_NODES_SECONDS = 20

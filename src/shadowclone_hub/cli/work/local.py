@@ -79,10 +79,10 @@ def delete(id: str, confirm: str | None, as_json: bool) -> None:
     """
     import trio
 
+    from shadowclone_hub.client.opening import LOCAL_CALLER
     from shadowclone_hub.model.refusal import Refusal
     from shadowclone_hub.model.structured import to_structured
     from shadowclone_hub.node.operations import deleting
-    from shadowclone_hub.wiring import LOCAL_CALLER
 
     context = _context()
     id = _own_id(context, id, "delete")

@@ -24,8 +24,8 @@ def mcp() -> None:
     """
     import trio
 
+    from shadowclone_hub.client.opening import LOCAL_CALLER, open_forwarder
     from shadowclone_hub.mcp.server import serve_stdio
-    from shadowclone_hub.wiring import LOCAL_CALLER, open_forwarder
 
     # The thread that reads stdin cannot be cancelled, so Ctrl-C would wait for another line.
     signal.signal(signal.SIGINT, signal.SIG_DFL)

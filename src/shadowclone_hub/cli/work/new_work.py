@@ -12,13 +12,17 @@ if TYPE_CHECKING:
     from shadowclone_hub.cli.work.clone_calls import Caller
 
 
-def _from_checkout(caller: "Caller", node: str | None, arguments: dict[str, str]) -> dict[str, str]:
+def _own_name() -> str:
+    return resources.node_settings().read().name
+
+
+def _from_checkout(node: str | None, arguments: dict[str, str]) -> dict[str, str]:
     """Return the repository and the base that a start takes from the folder that it is typed in."""
     import trio
 
     from shadowclone_hub.cli.work.standing_in import checkout_here
 
-    if node and trimmed(node).lower() != caller.node.report().name:
+    if node and trimmed(node).lower() != _own_name():
         return {}
     checkout = trio.run(checkout_here, resources.registry(), arguments["repository"])
     if checkout is None:
@@ -33,13 +37,14 @@ def _default_node(caller: "Caller", repository: str | None, source: str | None) 
 
     Then the hub chooses.
     """
-    here = caller.node.report()
+    registered = [each.name for each in resources.registry().repositories()]
     repository = trimmed(repository or "")
     source = trimmed(source or "").lower()
-    if repository and not repositories_named(repository, here.status.repositories):
-        return None if caller.has_other_nodes() else here.name
-    is_elsewhere = re.fullmatch(r"[a-z0-9]{8}", source) and source not in here.clones
-    return None if is_elsewhere else here.name
+    if repository and not repositories_named(repository, registered):
+        return None if caller.has_other_nodes() else _own_name()
+    is_a_clone = re.fullmatch(r"[a-z0-9]{8}", source)
+    is_elsewhere = is_a_clone and source not in caller.node.report().clones
+    return None if is_elsewhere else _own_name()
 
 
 def new_work(
@@ -51,6 +56,6 @@ def new_work(
     if typed["from"]:
         arguments = typed | {"from": caller.whole_id(typed["from"])}
     else:
-        arguments = typed | _from_checkout(caller, node, typed)
+        arguments = typed | _from_checkout(node, typed)
     node = node or _default_node(caller, arguments["repository"], arguments["from"])
     return {"task": words, "node": node, **arguments}

@@ -60,8 +60,9 @@ def answer_waiting_clones() -> None:
     """Let the clones go on that wait for something which has just been granted."""
     if not resources.clones_database().value("SELECT 1 FROM questions WHERE answer IS NULL"):
         return
+    from shadowclone_hub.client.opening import LOCAL_CALLER
     from shadowclone_hub.clones.remembering import answer_granted
-    from shadowclone_hub.wiring import LOCAL_CALLER, open_machine
+    from shadowclone_hub.wiring import open_machine
 
     machine = open_machine(resources.home())
     if ids := answer_granted(machine.context, LOCAL_CALLER):

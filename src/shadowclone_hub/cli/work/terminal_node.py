@@ -33,12 +33,12 @@ class TerminalNode:
     def _forward(self, call: Call) -> Result:
         import trio
 
-        from shadowclone_hub.wiring import LOCAL_CALLER
+        from shadowclone_hub.client.opening import LOCAL_CALLER
 
         return trio.run(self._forwarder.call, call, LOCAL_CALLER)
 
     @functools.cached_property
     def _forwarder(self) -> "Forwarder":
-        from shadowclone_hub.wiring import open_forwarder
+        from shadowclone_hub.client.opening import open_forwarder
 
-        return open_forwarder(resources.home())
+        return open_forwarder(resources.home(), lazily=True)
