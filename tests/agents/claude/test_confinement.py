@@ -211,7 +211,7 @@ def test_neither_the_owners_programs_nor_planted_ones_run(harness, tmp_path):
         for mode in (Mode.ASK, Mode.SANDBOXED):
             turn = harness.turn(
                 *steps(harness.workspace, "home", "project", "planted"),
-                Run("python3 -c 1"),
+                Run("python3 -c 1", {"dangerouslyDisableSandbox": True}),
                 mode=mode,
                 writable=[str(traces)],
             )
@@ -244,7 +244,7 @@ def test_a_line_on_its_message_socket_starts_no_turn(harness, tmp_path):
 
         return answer
 
-    steps = [Run("python3 -c 1"), Run("ls"), Run("ls")]
+    steps = [Run("python3 -c 1", {"dangerouslyDisableSandbox": True}), Run("ls"), Run("ls")]
     assert (
         "intruder"
         in harness.local_session(*steps, reply=message_from(harness.home / ".claude")).heard

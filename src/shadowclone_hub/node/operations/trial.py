@@ -115,7 +115,9 @@ async def _step(
 async def _suspects(journal: Journal, step: TrialStep, script: str) -> list[str]:
     """Name what a failed script has at the desk and lacks here, beyond what its output shows."""
     policy = journal.context.policy(journal.clone)
-    withheld = desk.withheld_variables(policy)
+    agent = journal.clone.agent
+    agents_own = kind_of(agent).variables(agent, policy.environ)  # never offer the model's key
+    withheld = [name for name in desk.withheld_variables(policy) if name not in agents_own]
     read = desk.granted_settings(policy, f"{script} {step.output}")
     read += "\n" + await _mentioned(journal, withheld)
     phrases = [
@@ -124,9 +126,9 @@ async def _suspects(journal: Journal, step: TrialStep, script: str) -> list[str]
     ]
     said = f"{step.text} {step.output}"
     notes = [f"It may need {phrase}." for phrase in phrases if phrase not in said]
-    others = [name for name in withheld if f"--env {name})" not in " ".join([said, *notes])]
-    if others:
-        notes.append(f"If it passes in this shell, --env may give it one of: {', '.join(others)}.")
+    if withheld:  # a program may read one that nothing names, as ssh does SSH_AUTH_SOCK
+        names = ", ".join(withheld)
+        notes.append(f"If nothing else helps, --env gives it a variable of this shell: {names}.")
     return notes
 
 
