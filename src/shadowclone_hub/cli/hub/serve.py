@@ -20,13 +20,14 @@ def serve(port: int | None, repositories: tuple[str, ...]) -> None:
     exit_on_signal()
     from shadowclone_hub.cli.hub.first_run import serve_and_guide
     from shadowclone_hub.cli.running import run_job
-    from shadowclone_hub.cli.work.repo import add
     from shadowclone_hub.cli.work.repo_output import warn_of_the_held_back
     from shadowclone_hub.wiring import upgrade_home
 
     resources.authority()  # refuses a joined node, before a repository is added to it
     upgrade_home(resources.home(), say)
     for path in repositories:
+        from shadowclone_hub.cli.work.repo import add
+
         click.get_current_context().invoke(add, sources=(path,))
     if not repositories:
         warn_of_the_held_back(resources.registry().repositories())
