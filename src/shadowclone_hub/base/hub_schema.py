@@ -104,6 +104,7 @@ HUB_MIGRATIONS = (
     """,
     """
     ALTER TABLE view_nodes ADD COLUMN refused_protocol INTEGER;
+    ALTER TABLE view_nodes ADD COLUMN owed_pauses JSON TEXT NOT NULL DEFAULT '[]';
     ALTER TABLE grants ADD COLUMN end_told INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE grants ADD COLUMN stuck_told INTEGER NOT NULL DEFAULT 0;
     UPDATE grants SET end_told = 1

@@ -1,7 +1,8 @@
 """Pauses the schedules of a maker that has lost its access, on whichever node they are.
 
-Nothing is stored: the hub compares what each node reports with who has access now. So a node that
-was offline gets its order as it links, and a lost order is simply given again.
+The hub compares what each node last reported with who has access now, and notes the pauses that it
+owes in that node's record. Each stays there until the node reports it, so a lost order is given
+again, and an offline node gets its order even if the maker is back by then.
 """
 
 import functools
@@ -19,14 +20,22 @@ class Pauses:
 
     def due_on(self, node: str) -> tuple[str, ...]:
         """Return the ids of a node's schedules that are yet to be paused."""
-        return self._due_on(node, functools.cache(self.is_revoked))
+        return self._note(node, functools.cache(self.is_revoked))
 
     def due(self) -> dict[str, tuple[str, ...]]:
-        """Return those ids for each online node that has any."""
+        """Return those ids for each node that has any."""
         is_revoked = functools.cache(self.is_revoked)
-        online = (name for name in self.roster.schedules if self.roster.nodes[name].online)
-        return {name: ids for name in online if (ids := self._due_on(name, is_revoked))}
+        names = list(self.roster.schedules)
+        return {name: ids for name in names if (ids := self._note(name, is_revoked))}
 
-    def _due_on(self, node: str, is_revoked: Callable[[str], bool]) -> tuple[str, ...]:
-        schedules = self.roster.schedules.get(node, ())
-        return tuple(each.id for each in schedules if not each.paused and is_revoked(each.by))
+    def _note(self, node: str, is_revoked: Callable[[str], bool]) -> tuple[str, ...]:
+        if node not in self.roster.schedules:
+            return ()
+        owed = self.roster.nodes[node].owed_pauses
+        ids = tuple(
+            each.id
+            for each in self.roster.schedules[node]
+            if not each.paused and (each.id in owed or is_revoked(each.by))
+        )
+        self.roster.set_owed_pauses(node, ids)
+        return ids

@@ -25,6 +25,7 @@ class NodeRecord:
     absence_reported: bool = False
     # What its last link spoke, if the hub refused it for that.
     refused_protocol: int | None = None
+    owed_pauses: tuple[str, ...] = ()  # its schedules whose maker has lost its access
 
     @property
     def why_refused(self) -> str | None:

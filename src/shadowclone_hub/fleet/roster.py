@@ -191,7 +191,9 @@ class Roster:
         self._announce(name, [(old, new) for old, new in changes if known or _unfinished(new)])
         self._online[name] = None
         status = status or known or NodeStatus()
-        self._keep(NodeRecord(name, self.nodes[name].membership, status, True, self.clock()))
+        earlier = self.nodes[name]
+        fresh = NodeRecord(name, earlier.membership, status, True, self.clock())
+        self._keep(attrs.evolve(fresh, owed_pauses=earlier.owed_pauses))
 
     def update(
         self,
@@ -225,6 +227,11 @@ class Roster:
         """Note that a node speaks another protocol, until its next snapshot."""
         self._keep(attrs.evolve(self.nodes[name], refused_protocol=protocol))
 
+    def set_owed_pauses(self, name: str, ids: tuple[str, ...]) -> None:
+        """Note which of a node's schedules are to be paused, until it reports that they are."""
+        if ids != self.nodes[name].owed_pauses:
+            self._keep(attrs.evolve(self.nodes[name], owed_pauses=ids))
+
     def report_absences(self) -> None:
         """Make one event for each node that has been offline for long with unfinished clones."""
         now = self.clock()
@@ -249,6 +256,10 @@ class Roster:
         known = self.nodes[node.name].status if node.name in self.nodes else None
         if node.status and node.status is not known:
             self._set_schedules(node.name, node.status.schedules, is_news=known is not None)
+            # At once, since the next report may already show that the owner has resumed one.
+            active = (each.id for each in node.status.schedules if not each.paused)
+            owed = tuple(id for id in active if id in node.owed_pauses)
+            node = attrs.evolve(node, owed_pauses=owed)
         self.nodes[node.name] = node
         self._infos.pop(node.name, None)
         if store:
