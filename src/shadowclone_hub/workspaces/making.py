@@ -218,14 +218,22 @@ async def _fill_submodules(
         path = str(Path(inside, name))
         checked_out = name in known and (ws.repository / path / ".git").exists()
         if not (checked_out and await ws.owner(path).commit_of(commit)):
-            text = (
-                f"The submodule {path} is not filled, since {ws.repository} lacks its commit. "
-                "To fetch it, run `git submodule update --init --recursive` there."
-            )
-            warnings.append(CloneWarning(Warn.WORKSPACE, text))
+            warnings.append(CloneWarning(Warn.WORKSPACE, _why_unfilled(ws, path)))
         elif await _fill_submodule(ws, path, commit, placed):
             warnings += await _fill_submodules(ws, path, placed)
     return warnings
+
+
+def _why_unfilled(ws: Workspace, path: str) -> str:
+    if not (ws.repository / ".git").exists():
+        return (
+            f"The submodule {path} is not filled, since the repository has no checkout, as when "
+            "it was added by URL. Add a folder made with `git clone --recurse-submodules` instead."
+        )
+    return (
+        f"The submodule {path} is not filled, since {ws.repository} lacks its commit. "
+        "To fetch it, run `git submodule update --init --recursive` there."
+    )
 
 
 async def _fill_submodule(ws: Workspace, path: str, commit: str, placed: dict[str, str]) -> bool:

@@ -4,7 +4,7 @@ import click
 
 from shadowclone_hub.base.text import choices, trimmed
 from shadowclone_hub.cli import resources
-from shadowclone_hub.cli.output import say
+from shadowclone_hub.cli.output import say, warn
 from shadowclone_hub.cli.work.typed import real_path, typed_path
 
 
@@ -19,8 +19,14 @@ def backup(file: str) -> None:
     from shadowclone_hub.node.backup_file import write_backup
 
     path = real_path(trimmed(file))
-    write_backup(resources.home(), path)
+    home = resources.home()
+    write_backup(home, path)
     say(f"Wrote {path}. It holds secrets in clear, so keep it private.")
+    if any(home.own_copies.glob("*/*")):
+        warn(
+            f"It lacks {home.own_copies}, the only place of any unpublished work in repositories "
+            "that were added by URL. Publish that work, or copy that folder too."
+        )
 
 
 @click.command()
@@ -32,6 +38,7 @@ def restore(file: str) -> None:
     stopped, and schedules paused. The state that it replaces is kept, and so is every workspace.
     """
     from shadowclone_hub.cli.hub.replacing import replace_state
+    from shadowclone_hub.cli.hub.restored_copies import fetch_missing_copies
     from shadowclone_hub.cli.machines.revoking import revoke
 
     path = typed_path(file)
@@ -57,7 +64,8 @@ def restore(file: str) -> None:
         for membership in restored.memberships:
             revoke(membership)
         say("Run `shadowclone-hub pair --node` on the hub's machine, and join again.")
-        return
-    say("Every client's access, open code and node token is ended. Pair and join again.")
-    if restored.locked:
-        say("The hub is locked. `shadowclone-hub unlock` opens it again.")
+    else:
+        say("Every client's access, open code and node token is ended. Pair and join again.")
+        if restored.locked:
+            say("The hub is locked. `shadowclone-hub unlock` opens it again.")
+    fetch_missing_copies()  # last, since it may take long or be cut short

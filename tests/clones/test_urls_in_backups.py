@@ -1,0 +1,55 @@
+"""No backup holds a URL's copy. `backup` says so, and `restore` fetches the copy again."""
+
+import shutil
+
+import pytest
+
+from tests.support.own_node import OwnNode
+from tests.support.puppet import set_up_puppet
+from tests.support.warnings import warning_text
+
+
+@pytest.fixture
+def origin(owner):
+    set_up_puppet(owner)
+    return owner.repository()
+
+
+def add(owner, origin):
+    owner.set_up("repo", "add", f"file://{origin}", "--mode", "ask", "--agent", "puppet")
+
+
+def finish(owner, task):
+    node = OwnNode(owner)
+    with node.db:
+        clone = node.finish(task)
+        node.wait_for_runners()
+    return clone
+
+
+def test_a_backup_names_what_it_lacks_and_a_new_home_can_work_after_it(owner, origin, tmp_path):
+    add(owner, origin)
+    earlier = finish(owner, "run: touch work")
+    assert str(owner.home.own_copies) in owner.run("backup", tmp_path / "backup").stderr
+
+    shutil.rmtree(owner.home.work.resolve())
+    shutil.rmtree(owner.home.root)
+    restored = owner.run("restore", tmp_path / "backup")
+    assert finish(owner, "run: touch more")["changes"]["files"] == 1
+    assert earlier["id"] in restored.stderr
+
+
+def test_a_restore_stands_if_the_url_does_not_answer(owner, origin, tmp_path):
+    add(owner, origin)
+    owner.run("backup", tmp_path / "backup")
+    shutil.rmtree(owner.home.own_copies)
+    shutil.rmtree(origin)
+    assert f"repo add file://{origin}" in owner.run("restore", tmp_path / "backup").stderr
+
+
+def test_a_submodule_is_named_with_a_step_that_a_copy_allows(owner, origin):
+    head = owner.commit(origin, {".gitmodules": '[submodule "a"]\npath = lib\nurl = ../lib\n'})
+    owner.git(origin, "update-index", "--add", "--cacheinfo", f"160000,{head},lib")
+    owner.git(origin, "commit", "-qm", "Add a submodule")
+    add(owner, origin)
+    assert "--recurse-submodules" in warning_text(finish(owner, "run: touch work"), "workspace")
