@@ -19,6 +19,15 @@ def needs_check(clone: Clone) -> bool:
     return has_own_work and clone.work.ledger.saved is not None and not clone.work.is_empty
 
 
+def has_changed_nothing(clone: Clone, turns: Turns) -> bool:
+    """Say whether its work is empty, or for a schedule's clone, is only what its source had."""
+    if clone.work.is_empty:
+        return True
+    if not (clone.request.schedule and clone.request.source):
+        return False
+    return any(first.start_commit == clone.tip for first in turns.standing(clone.id)[:1])
+
+
 def lacks_pass(clone: Clone, turns: Turns) -> bool:
     """Say whether the clone's present commit needs a pass, and has none."""
     if not needs_check(clone):

@@ -6,7 +6,7 @@ A check that we found may be the wrong command, so where the base fails it too, 
 
 import attrs
 
-from shadowclone_hub.clones.passing import needs_check
+from shadowclone_hub.clones.passing import has_changed_nothing, needs_check
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.model.results import Check, State
 from shadowclone_hub.model.warnings import Warn
@@ -72,7 +72,9 @@ class Checker:
                 f"The agent left a {unfinished} unfinished.",
                 f"A {unfinished} is unfinished in your workspace. Finish it, or abort it.",
             )
-        changed_nothing = self.has_finished and clone.kind.traits.writes and clone.work.is_empty
+        was_to_change = self.has_finished and clone.kind.traits.writes
+        turns = self.journal.context.store.turns
+        changed_nothing = was_to_change and has_changed_nothing(clone, turns)
         self._set_warning(Warn.NO_CHANGE, _NO_CHANGE if changed_nothing else None)
         if self._was_found:  # its warning says that the work is unchecked, which may now change
             self._base_fails = False

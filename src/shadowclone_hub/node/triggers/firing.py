@@ -17,6 +17,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.budget import schedules_must_wait
 from shadowclone_hub.clones.context import NodeContext
+from shadowclone_hub.clones.passing import has_changed_nothing
 from shadowclone_hub.clones.schedules import ScheduleRecord, Schedules
 from shadowclone_hub.model.arguments import parse_call
 from shadowclone_hub.model.calls import CLONE_TOOL, Start
@@ -65,7 +66,7 @@ class Firing:
             self._waits_for_hub_until = time.monotonic() + HUB_SECONDS
 
     def watched(self) -> list[str]:
-        if self._waits_for_hub():
+        if self._waits_for_hub() or self.context.store.settings().is_ending:
             return []
         return self._schedules.due_or_ahead_of(self.context.store.clock() + LONGEST_STEP_BACK)
 
@@ -156,8 +157,8 @@ class Firing:
         clone = store.find(id)
         if clone is None or clone.state != State.DONE or clone.life.archived:
             return False
-        changed_nothing = clone.work.is_empty and clone.work.has_lasting(Warn.NO_CHANGE)
-        return changed_nothing and not store.latest_messages(id, 1)
+        is_idle = clone.work.has_lasting(Warn.NO_CHANGE) and has_changed_nothing(clone, store.turns)
+        return is_idle and not store.latest_messages(id, 1)
 
     def _still_due(self, seen: ScheduleRecord) -> ScheduleRecord | None:
         """Read a schedule again. A pause, a stop or another process may have come first."""

@@ -12,7 +12,7 @@ import trio
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones.context import NodeContext
-from shadowclone_hub.clones.passing import why_not_published_unasked
+from shadowclone_hub.clones.passing import has_changed_nothing, why_not_published_unasked
 from shadowclone_hub.clones.publish_plans import (
     RETRY_AFTER,
     cancel_publish,
@@ -60,7 +60,7 @@ class PlannedPublishing:
     async def _publish(self, id: str) -> str | None:
         """Push its work, if it has any. Return the cause if it still lacks its pull request."""
         clone = await settle(self.context, id)  # which may add the owner's edits to the work
-        if clone.work.is_empty or clone.branch is None:
+        if has_changed_nothing(clone, self.context.store.turns) or clone.branch is None:
             return None  # a later turn may bring some
         cause = why_not_published_unasked(clone, self.context.store.turns)
         if clone.request.race and clone.work.rank != 1:
