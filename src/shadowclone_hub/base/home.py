@@ -78,6 +78,11 @@ class Home:
         return self.state / "notify.json"
 
     @property
+    def applied_file(self) -> Path:
+        """What `link --config` has set. It exists only on a home that is run that way."""
+        return self.state / "applied.json"
+
+    @property
     def environment_file(self) -> Path:
         """The record of the variables that clones get."""
         return self.state / "node-environment.json"

@@ -45,6 +45,8 @@ async def check_databases(home: Home) -> str:
 
 async def check_service(service: Service) -> str | Note:
     """Check that the service is running, outlasts a logout, and has a current file."""
+    if not (service.is_installed or service.is_advisable):
+        return f"none; whatever starts `{service.job}` here must also keep it running"
     if not service.is_installed:
         return Note("Not installed. `shadowclone-hub service` keeps this running after a reboot.")
     service.recorded_environment()  # raises if it is missing or damaged

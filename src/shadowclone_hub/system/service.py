@@ -9,6 +9,7 @@ import getpass
 import hashlib
 import json
 import os
+import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -52,6 +53,12 @@ class Service:
     def is_installed(self) -> bool:
         """Whether its file exists."""
         return self.file.exists()
+
+    @property
+    def is_advisable(self) -> bool:
+        """Whether to suggest it. It would lack a `--config`, and a container has no manager."""
+        has_manager = ON_MACOS or shutil.which("systemctl") is not None
+        return has_manager and not (self.is_link and self.home.applied_file.exists())
 
     @property
     def is_link(self) -> bool:

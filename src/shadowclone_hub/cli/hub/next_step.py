@@ -79,16 +79,17 @@ class Guide:
             )
         if not self.home.notify_file.exists():
             yield SetUpStep("get a push when a clone waits for you or ends.", "notify")
-        if not installed:
+        if not installed and Service(self.home).is_advisable:
             yield _INSTALL_SERVICE
 
     def _node_steps(self) -> Iterator[SetUpStep]:
         installed = Service(self.home).is_installed
         if not is_held(self.home.link_lock):
-            yield SetUpStep("start the link to the hub.", "service" if installed else "link")
+            link = "link --config FILE" if self.home.applied_file.exists() else "link"
+            yield SetUpStep("start the link to the hub.", "service" if installed else link)
         if not self.registry.repositories():
             yield _ADD_REPOSITORY
-        if not installed:
+        if not installed and Service(self.home).is_advisable:
             yield _INSTALL_SERVICE
 
 

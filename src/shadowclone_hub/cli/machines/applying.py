@@ -49,7 +49,7 @@ class _Applied:
 
     @staticmethod
     def file() -> Path:
-        return resources.home().state / "applied.json"
+        return resources.home().applied_file
 
     @classmethod
     def read(cls) -> "_Applied":
