@@ -1,4 +1,4 @@
-"""How the cost of a `start` and of the sweep grows with ten times the branches or clones.
+"""How the cost of a `start` and of the sweep grows with ten times the branches, clones or saves.
 
 The figures are the CPU time of whole process trees.
 """
@@ -20,12 +20,13 @@ from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.clones.processes import adopt_orphans
 from shadowclone_hub.node.janitor import tidy
+from shadowclone_hub.node.operations.settling import settle
 from tests.support.own_node import OwnNode
 from tests.support.owner import Owner
 from tests.support.puppet import set_up_puppet
 
 MOST_GROWTH = 12
-FEW = {"branches": 2000, "clones": 100}
+FEW = {"branches": 2000, "clones": 100, "saves": 6}
 
 
 def add_branches(node, names):
@@ -53,6 +54,12 @@ def add_clones(node, model, count):
             home.store(id).symlink_to(home.store(model.id).readlink())
 
 
+def add_saves(node, id, count):
+    for number in range(count):
+        (node.workspace(id) / "a").write_text(f"Edit {number}")
+        trio.run(settle, node.context, id)
+
+
 def first_turn(node):
     id = node.start("run: echo 1 > a", request_id=uuid.uuid4().hex)
     wait_for_all()
@@ -72,6 +79,8 @@ def costs(folder, kind, count):
         model = first_turn(node)
         if kind == "clones":
             add_clones(node, model, count)
+        if kind == "saves":
+            add_saves(node, model.id, count)
         start = statistics.median(cost_of(first_turn, node) for _ in range(3))
         node.clock = lambda: utc_now() + timedelta(days=8)
         sweep = cost_of(trio.run, tidy, node.context)

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from benchmarks.cpu import cost_of, used, used_by_ended, wait_for_all
 from shadowclone_hub.agents.kind import Mode
+from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.clones.processes import adopt_orphans
 from tests.support.own_node import OwnNode
 from tests.support.owner import Owner
@@ -130,6 +131,9 @@ def starts_with_included(node, rows):
         script = f"git worktree add -q --detach {tree} && cp -a node_modules {tree}"
         yardstick = cost_of(shell, owner, script, repository)
         rows["a start with node_modules/"].append((starting, yardstick))
+        # Removing them takes far longer once they have reached the disk.
+        remove_tree(tree)
+        remove_tree(node.workspace(id))
 
 
 def report(rows):
@@ -162,7 +166,8 @@ def main():
                 turns(node, build(owner, part, *SIZES[part]), part, rows)
             else:
                 starts_with_included(node, rows)
-    sys.exit(not report(rows))
+        is_within_limits = report(rows)
+    sys.exit(not is_within_limits)
 
 
 if __name__ == "__main__":
