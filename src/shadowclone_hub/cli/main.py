@@ -18,7 +18,7 @@ PROGRAM = "shadowclone-hub"
 
 # Each command's module and the first sentence of its help, under its heading in --help.
 # With the sentence here, --help imports no command.
-_SECTIONS = {
+SECTIONS = {
     "Run the hub": {
         "serve": ("hub.serve", "Run the hub on 127.0.0.1, until Ctrl-C."),
         "status": (
@@ -60,7 +60,7 @@ _SECTIONS = {
         ),
     },
 }
-_MODULES = {name: module for each in _SECTIONS.values() for name, (module, _) in each.items()}
+_MODULES = {name: module for each in SECTIONS.values() for name, (module, _) in each.items()}
 
 
 class _ImportedOnUse(Mapping[str, click.Command]):
@@ -83,7 +83,7 @@ class _InSections(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Write each heading with its commands."""
-        for heading, section in _SECTIONS.items():
+        for heading, section in SECTIONS.items():
             rows = [(f"{name:8}", sentence) for name, (_, sentence) in section.items()]
             with formatter.section(heading):
                 formatter.write_dl(rows)

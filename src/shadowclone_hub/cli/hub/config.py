@@ -92,7 +92,7 @@ class _Key:
         return resources.authority().settings if self.of_hub else resources.node_settings()
 
 
-_KEYS = {
+KEYS = {
     "name": _Key("This machine's name as a node", _name),
     "max-clones": _Key("Clones that work at once", _number(1, 1000, whole=True)),
     "daily-clones": _Key("Clones started in any 24 hours", _number(0, 100_000, whole=True)),
@@ -105,29 +105,33 @@ _KEYS = {
         "Minutes before a waiting clone's processes end", _number(0, 100_000, whole=False)
     ),
     "keep-awake": _Key("Keep this machine awake while a clone works", _on_or_off),
-    "board": _Key("Offer the board to clients that can show it", _on_or_off, of_hub=True),
+    "board": _Key("Offer the board in chats, and at /board", _on_or_off, of_hub=True),
     "access-token-minutes": _Key(
-        "Life of a client's access token", _number(1, 30 * 24 * 60, whole=True), of_hub=True
+        "Minutes that an access token lasts", _number(1, 30 * 24 * 60, whole=True), of_hub=True
     ),
     "origins": _Key("More web origins that may call /mcp", _origins, of_hub=True),
 }
 # The fields of `NodeSettings` that a config file may set.
 NODE_KEYS = [
-    name.replace("-", "_") for name, key in _KEYS.items() if not key.of_hub and name != "name"
+    name.replace("-", "_") for name, key in KEYS.items() if not key.of_hub and name != "name"
 ]
 
 
 def parse_setting(name: str, value: str) -> object:
     """Parse a setting's typed value, or refuse it and say what it may be."""
     try:
-        return _KEYS[name.replace("_", "-")].parse(trimmed(value))
+        return KEYS[name.replace("_", "-")].parse(trimmed(value))
     except ValueError as wanted:
         raise OwnerError(f"{name} cannot be {one_line(value) or 'empty'}. Give {wanted}.") from None
 
 
 def _shown(name: str) -> str:
     """Word a setting's present value."""
-    value = getattr(_KEYS[name].settings().read(), name.replace("-", "_"))
+    return worded(getattr(KEYS[name].settings().read(), name.replace("-", "_")))
+
+
+def worded(value: object) -> str:
+    """Word a value as `config` shows it."""
     if value is None:
         return "(none)"
     if isinstance(value, bool):
@@ -143,15 +147,13 @@ def config(context: click.Context) -> None:
     """Show or change this machine's settings."""
     if context.invoked_subcommand is None:
         joined = resources.home().link_file.exists()
-        keys = {name: key for name, key in _KEYS.items() if not (joined and key.of_hub)}
+        keys = {name: key for name, key in KEYS.items() if not (joined and key.of_hub)}
         rows = ((name, _shown(name), key.meaning) for name, key in keys.items())
         print_table(("KEY", "VALUE", "MEANING"), rows)
 
 
 @config.command("set", context_settings={"ignore_unknown_options": True})
-@click.argument(
-    "key", shell_complete=lambda _, __, start: [k for k in _KEYS if k.startswith(start)]
-)
+@click.argument("key", shell_complete=lambda _, __, start: [k for k in KEYS if k.startswith(start)])
 @click.argument("value")
 def set_(key: str, value: str) -> None:
     """Change a setting. A running hub obeys at once.
@@ -160,10 +162,10 @@ def set_(key: str, value: str) -> None:
       shadowclone-hub config set max-clones 4
     """
     name = trimmed(key).lower().replace("_", "-")
-    if name not in _KEYS:
-        raise OwnerError(f"No setting is named {one_line(key)}. The keys: {choices(_KEYS)}.")
+    if name not in KEYS:
+        raise OwnerError(f"No setting is named {one_line(key)}. The keys: {choices(KEYS)}.")
     parsed = parse_setting(name, value)
-    _KEYS[name].settings().change(**{name.replace("-", "_"): parsed})
+    KEYS[name].settings().change(**{name.replace("-", "_"): parsed})
     say(f"{name} = {_shown(name)}")
     if name == "board" and not parsed:  # or an open tab would work on, and none could sign out
         for client in resources.authority().sign_out_boards():
