@@ -10,7 +10,9 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.files import put
 from shadowclone_hub.base.text import choices, counted
 from shadowclone_hub.base.trees import remove_folder
+from shadowclone_hub.git import lfs
 from shadowclone_hub.git.command import GITLINK, Git, GitError
+from shadowclone_hub.git.own_copy import is_own_copy
 from shadowclone_hub.git.repository import require_files
 from shadowclone_hub.git.store import leave
 from shadowclone_hub.model.results import CloneWarning
@@ -40,6 +42,7 @@ async def make(ws: Workspace, commit: str) -> Layout:
     await ws.git().configured(_PARALLEL)("checkout", "-qf", "-B", mirror.branch, commit)
     await remove_folder(ws.path / ".git/lfs/objects")  # copies, which git-lfs can make again
     layout = _warning_of(await _with_submodules(ws, migration.NEW_LAYOUT), _lacking_history(mirror))
+    layout = _warning_of(layout, await _lacking_content(mirror, commit))
     await _make_start_folder(ws)
     return attrs.evolve(layout, included=await include_ignored_files(ws))
 
@@ -100,6 +103,17 @@ def _warning_of(layout: Layout, *warnings: CloneWarning | None) -> Layout:
     """Return the layout with those of these warnings that it lacks."""
     every = dict.fromkeys([*layout.warnings, *filter(None, warnings)])
     return attrs.evolve(layout, warnings=tuple(every))
+
+
+async def _lacking_content(mirror: Mirror, commit: str) -> CloneWarning | None:
+    """Warn of Git LFS in a URL's copy. `repo add` refuses that, but it may come later."""
+    if not (is_own_copy(mirror.settings) and await lfs.is_used(mirror.owner, commit)):
+        return None
+    return CloneWarning(
+        Warn.WORKSPACE,
+        "Its Git LFS files are only pointers, since a repository that was added by URL has none "
+        "of their content. Clone it with git, and add that folder instead.",
+    )
 
 
 def _lacking_history(mirror: Mirror) -> CloneWarning | None:

@@ -1,4 +1,4 @@
-"""No backup holds a URL's copy. `backup` says so, and `restore` fetches the copy again."""
+"""What a URL's copy lacks is named: a place in the backup, submodules and Git LFS."""
 
 import shutil
 
@@ -53,3 +53,9 @@ def test_a_submodule_is_named_with_a_step_that_a_copy_allows(owner, origin):
     owner.git(origin, "commit", "-qm", "Add a submodule")
     add(owner, origin)
     assert "--recurse-submodules" in warning_text(finish(owner, "run: touch work"), "workspace")
+
+
+def test_git_lfs_that_comes_after_the_url_was_added_is_named(owner, origin):
+    add(owner, origin)
+    owner.commit(origin, {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"})
+    assert warning_text(finish(owner, "run: touch work"), "workspace")
