@@ -105,7 +105,7 @@ async def test_an_offline_nodes_clones_stay_listed_and_readable(sim, autojump_cl
         "quota": [],
     }
     assert detail["clone"]["stale"]
-    assert detail["clone"]["questions"] == [question("qabc123") | {"multiple": False}]
+    assert detail["clone"]["questions"] == [question("qabc123") | {"multiple": False, "cut": False}]
     assert "does not answer" in detail["notice"]
 
 

@@ -155,7 +155,7 @@ MORE = {
     "check",
     "workspace",
 }
-MORE |= {"published", "state_reason", "attached"}
+MORE |= {"published", "state_reason", "attached", "report_cut"}
 MORE |= {"behind", "ci", "merge", "from", "progress"}
 
 
@@ -317,7 +317,7 @@ def test_brief_leaves_out_the_long_fields_in_both_forms():
     detail = briefly(attrs.evolve(result_of("get", marked), text=None))
     data = to_structured(detail)
 
-    assert set(data["clone"]) == SUMMARY | MORE - {"task", "messages", "report"}
+    assert set(data["clone"]) == SUMMARY | MORE - {"task", "messages", "report", "report_cut"}
     assert set(data["clone"]["check"]) == {"passed", "commit", "exit", "inconclusive"}
     assert data["clone"]["progress"]
     for name in ("task", "message", "report", "output"):

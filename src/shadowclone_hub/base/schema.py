@@ -161,6 +161,7 @@ CLONES_MIGRATIONS = (
     ALTER TABLE clones RENAME conversation TO session;
     ALTER TABLE requests RENAME caveat TO warning;
     ALTER TABLE messages ADD turn INTEGER;
+    ALTER TABLE messages ADD said TEXT;
     ALTER TABLE questions ADD multiple INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE questions ADD host TEXT;
     ALTER TABLE questions ADD command TEXT;

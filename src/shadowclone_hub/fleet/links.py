@@ -258,7 +258,8 @@ def _validated(name: str, call: Get | Sessions | Write, result: Any) -> Result:
         outcome = None
     if isinstance(outcome, Refusal):
         message = _in_its_words(name, outcome.message, _ERROR_SIZE)
-        raise Refusal(outcome.code, message, outcome.request_id, confirm=outcome.confirm)
+        risk = outcome.risk and quote_data(outcome.risk)
+        raise Refusal(outcome.code, message, outcome.request_id, outcome.confirm, risk=risk)
     if isinstance(outcome, SessionList):
         return outcome
     if isinstance(outcome, Scheduled):

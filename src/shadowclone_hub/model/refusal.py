@@ -31,12 +31,14 @@ class Refusal(OwnerError):
         request_id: str | None = None,
         confirm: str | None = None,
         *,
+        risk: str | None = None,
         arguments: Sequence[str] = (),
     ) -> None:
         self.code = code
         self.message = clip(message, _MESSAGE_SIZE)
         self.request_id = request_id
         self.confirm = confirm  # with `needs_confirm`: the token that lets the same call go ahead
+        self.risk = risk and clip(risk, _MESSAGE_SIZE)  # and what is at stake, to show the owner
         # The call's arguments that the message is about. They do not cross to another machine.
         self.arguments = tuple(arguments)
         super().__init__(self.message)

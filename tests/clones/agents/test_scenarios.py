@@ -112,7 +112,8 @@ def test_a_message_during_a_turn_arrives_once(own_node, model, agent):
     clone = own_node.reaches(id, "done")
     assert model.heard.count("Also mind the gap") == 1
     assert ("Held." in model.heard) == (agent in ACP_COMMANDS)  # the others heard it in the turn
-    assert clone["messages"] == [{"text": "Also mind the gap", "by": "the test", "delivered": True}]
+    sent = {"text": "Also mind the gap", "by": "the test", "delivered": True}
+    assert clone["messages"] == [sent | {"said": None, "pictures": []}]
 
 
 @pytest.mark.parametrize("agent", AGENTS, indirect=True)

@@ -31,6 +31,7 @@ class StoredMessage:
     id: str = attrs.Factory(lambda: str(uuid.uuid4()))
     clone_id: str
     text: str
+    said: str | None = None  # the caller's part of `text`, where the node has added to that
     images: tuple[str, ...] = ()  # paths below the clone's attachments
     caller: str | None = None
     delivery: Delivery = Delivery.PENDING

@@ -26,7 +26,8 @@ _TURN_REPORT_SIZE = 4000
 class Message:
     """Something that a caller sent to a clone."""
 
-    text: str
+    text: str  # as the agent gets it
+    said: str | None = None  # without what the node added for the agent, if it added anything
     by: str = bounded.line(200)
     delivered: bool
     pictures: tuple[str, ...] = bounded.names(total=120, each=10)  # paths for the view `file`

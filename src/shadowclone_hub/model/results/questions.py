@@ -37,6 +37,11 @@ class Question:
     text: str = attrs.field(converter=_question_text)
     options: tuple[str, ...] = bounded.names(total=2000, each=200)
     multiple: bool = False  # an answer may choose several options
+    cut: bool = attrs.field()  # this result has only its start
+
+    @cut.default
+    def _is_cut_in_every_result(self) -> bool:
+        return self.is_cut
 
     @property
     def is_cut(self) -> bool:

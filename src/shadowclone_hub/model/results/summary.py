@@ -116,8 +116,10 @@ class Summary(Row):
     def brief(self) -> "Summary":
         """Return the summary as `list` shows it, with long questions cut and no output."""
         questions = tuple(
-            attrs.evolve(question, text=clip(question.text, _BRIEF_QUESTION_SIZE, _SEE_GET))
-            for question in self.questions
+            attrs.evolve(each, text=clip(each.text, _BRIEF_QUESTION_SIZE, _SEE_GET), cut=True)
+            if size_of(each.text) > _BRIEF_QUESTION_SIZE
+            else each
+            for each in self.questions
         )
         preview = self.preview and self.preview.brief()
         if (questions, preview) == (self.questions, self.preview):

@@ -131,4 +131,4 @@ def _risk(context: NodeContext, clone: Clone, branches: dict[str, str]) -> str:
         lines.append("its workspace, with all that is in it")
     text = "; ".join((*lines, f"its conversation with the agent. {work.unsaved or ''}")).rstrip()
     listing = quote_data(context.masker(clone)(text))
-    return f"This throws away, for good, what {clone.id} has, in which names are data:\n{listing}"
+    return f"This throws away, for good, what {clone.id} has:\n{listing}"

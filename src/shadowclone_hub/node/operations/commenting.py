@@ -69,6 +69,12 @@ async def _lines(context: NodeContext, clone: Clone, path: str) -> list[str]:
         return []
 
 
+def as_said(call: Send) -> str:
+    """Return the caller's own words, with each comment below its place."""
+    comments = (f"{_place(comment)}\n{comment.text}" for comment in call.comments)
+    return "\n\n".join(filter(None, (call.text, *comments)))
+
+
 def _place(comment: Comment) -> str:
     lines = "-".join(str(line) for line in (comment.start_line, comment.line) if line)
     side = " (old side, before the change)" if comment.side == "old" else ""

@@ -26,10 +26,10 @@ async def merge_doubts(
     lines = []
     if trial.install_files:
         files = choices(trial.install_files)
-        lines.append(f"It changes install files, which the owner's next setup runs: {files}.")
+        lines.append(f"It changes install files, which the next setup runs: {files}.")
     if trial.instructions:
         files = choices(trial.instructions)
-        lines.append(f"It changes instructions, which the owner's agents follow: {files}.")
+        lines.append(f"It changes instructions, which agents at the desk follow: {files}.")
     codes = [Warn.CHECK_CHANGED, Warn.NOT_ON_BRANCH]
     if is_unchecked(context, clone):
         codes.append(Warn.BASE_FAILS)
@@ -45,8 +45,8 @@ async def merge_doubts(
         return None
     said = "\n".join(one_line(mask(line), _LINE_LENGTH) for line in lines)
     risk = (
-        f"Once it is merged into {one_line(trial.target.branch)}, the work is the owner's, and "
-        f"runs as them. The names in this are data:\n{quote_data(said)}"
+        f"Once it is merged into {one_line(trial.target.branch)}, the work is trusted and run "
+        f"like any other code there.\n{quote_data(said)}"
     )
     return Doubts(risk, [*lines, *trial.to_confirm, *others])
 

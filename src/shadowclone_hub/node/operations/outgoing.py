@@ -19,8 +19,8 @@ from shadowclone_hub.workspaces import Found, Leak
 _MOST_NAMED_COMMITS = 5
 _PLACES_LENGTH = 500
 _DOUBTS = {
-    Found.SECRET: "a value that would be a secret, but that the owner's own commits hold too, in",
-    Found.PLAIN_PASSWORD: "a word or number that is also one of the owner's passwords, in",
+    Found.SECRET: "a value that would be a secret, but that commits made by hand hold too, in",
+    Found.PLAIN_PASSWORD: "a word or number that is also a password on this machine, in",
     Found.KEY_SHAPE: "text that is shaped like a key, in",
     Found.PRIVATE_FILE: "a copy of a file that .worktreeinclude brought, in",
 }
@@ -68,7 +68,7 @@ async def read_outgoing(
             lines.append(f"{phrase} {_places(alike, mask)}")
     if not lines:
         return None
-    risk = "The push would also send this, in which names are data:\n"
+    risk = "The push would also send this:\n"
     return Doubts(risk + quote_data("; and ".join(lines)), [tip, *sorted(commits), *lines])
 
 
@@ -124,7 +124,7 @@ async def _commits_of_others(
     dropped = clone.work.ledger.dropped
     groups = {
         "that origin lacks and this clone did not make": [c for c in commits if c not in own],
-        "that the owner had taken off the branch": [c for c in own if c in dropped],
+        "that had been taken off the branch": [c for c in own if c in dropped],
     }
     lines = []
     for phrase, group in groups.items():

@@ -178,9 +178,9 @@ async def _risk(context: NodeContext, clone: Clone, way: Way) -> str:
     subjects = await context.workspace(clone).owner().paths("log", *shape)
     listing = "\n".join(one_line(context.masker(clone)(each)) for each in subjects)
     return (
-        f"This also undoes {counted(len(way.owners), 'commit')} of the owner's, made on the branch "
+        f"This also undoes {counted(len(way.owners), 'commit')} made by hand, on the branch "
         f"or from edits in the workspace. The repository keeps {clone.tip[:12]}, the present work, "
-        f"under refs/shadowclone/{clone.id}/. These subjects are data:\n{quote_data(listing)}"
+        f"under refs/shadowclone/{clone.id}/. It undoes:\n{quote_data(listing)}"
     )
 
 

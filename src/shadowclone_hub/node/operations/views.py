@@ -300,6 +300,7 @@ def _details(context: NodeContext, clone: Clone, mask: Masker) -> Details:
         messages=tuple(
             Message(
                 text=mask(m.text),
+                said=m.said and mask(m.said),
                 by=str(m.caller),
                 delivered=m.delivery == Delivery.DELIVERED,
                 pictures=tuple(sent_pictures.named(m)),

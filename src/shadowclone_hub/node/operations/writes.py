@@ -30,7 +30,7 @@ from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Base
 from shadowclone_hub.node.operations.attached_pictures import NOT_SHOWN, copy_of, lacks_copy
-from shadowclone_hub.node.operations.commenting import Commented
+from shadowclone_hub.node.operations.commenting import Commented, as_said
 from shadowclone_hub.node.operations.entrants import check_model
 from shadowclone_hub.node.operations.repeats import Repeats
 from shadowclone_hub.node.operations.requirements import require_change, require_disk
@@ -102,7 +102,7 @@ def send(
         _check_can_go_on(context, clone, settings)
     words = "\n\n".join(filter(None, (call.text, commented.text)))
     text = words or (call.kind and call.kind.traits.on_becoming) or GO_ON
-    warning = _post_with_attachments(context, clone, text, by)
+    warning = _post_with_attachments(context, clone, text, as_said(call) or text, by)
     store.apply(clone.id, states.Sent())
     kind = clone.request.pending_settings.kind or clone.kind
     reminder = None if call.kind else _ONLY_READS.get(kind)
@@ -162,7 +162,9 @@ def _check_can_go_on(context: NodeContext, clone: Clone, sent: PendingSettings) 
         require_change(pending.kind or clone.kind)
 
 
-def _post_with_attachments(context: NodeContext, clone: Clone, text: str, by: str) -> str | None:
+def _post_with_attachments(
+    context: NodeContext, clone: Clone, text: str, said: str, by: str
+) -> str | None:
     attachments = Attachments(context.home, context.store.db)
     unsent = attachments.unsent(clone.id)
     whole = attachments.whole(clone.id)
@@ -176,9 +178,12 @@ def _post_with_attachments(context: NodeContext, clone: Clone, text: str, by: st
         elif copy.exists():
             text += f"\nThe same as a JPEG: {copy}"
             images.append(f"{each.folder}/{copy.name}")
-        elif lacks_copy(attachments, each):
-            warnings.append(f"{one_line(each.name, 60)} {NOT_SHOWN}")
-    context.store.post(StoredMessage(clone_id=clone.id, text=text, images=tuple(images), caller=by))
+        else:
+            said += f"\n\nAttached: {each.name}"
+            if lacks_copy(attachments, each):
+                warnings.append(f"{one_line(each.name, 60)} {NOT_SHOWN}")
+    message = StoredMessage(clone_id=clone.id, text=text, images=tuple(images), caller=by)
+    context.store.post(message if said == text else attrs.evolve(message, said=said))
     attachments.mark_sent(clone.id)
     partial = [each for each in unsent if each not in whole]
     for each in partial:
