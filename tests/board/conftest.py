@@ -4,7 +4,10 @@ import pytest
 
 from shadowclone_hub.base.clock import utc_now
 from tests.board.staged import StagedMachine
+from tests.support.commands import Phone
 from tests.support.hub import ServedHub
+from tests.support.previews import APP_COMMAND, APP_FILES
+from tests.support.puppet import set_up_puppet
 
 # Each host's subclass of `Board`, by name, since Playwright is slow to import.
 HOSTS = {"chat": "tests.board.chat:ChatBoard", "app": "tests.board.app:AppBoard"}
@@ -49,3 +52,24 @@ def machine():
 def staged_hub(tmp_path, machine):
     with ServedHub(tmp_path / "hub", machine=machine, clock=utc_now) as served:
         yield served
+
+
+@pytest.fixture
+def project(owner):
+    set_up_puppet(owner)
+    files = {".gitignore": "out/\n", "old": "gone\n", **APP_FILES}
+    path = owner.repository(files=files)
+    origin = owner.folder / "origin.git"
+    owner.git(owner.folder, "clone", "-q", "--bare", path, origin)
+    owner.git(path, "remote", "add", "origin", origin)
+    options = ("--publish", "--merge", "--check", "true", "--preview", APP_COMMAND)
+    owner.set_up("repo", "add", path, "--mode", "ask", *options)
+    return origin
+
+
+@pytest.fixture
+def phone(owner, project):
+    """Another client, which starts clones and sees what became of them."""
+    owner.serve()
+    with Phone.of(owner, owner.url) as signed_in:
+        yield signed_in

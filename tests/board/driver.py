@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.programs import program
 from tests.support.waiting import PATIENCE, until
 
-READS = ("list", "get")
+READS = ("list", "get", "sessions")
 _ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 # As Chrome on a phone does, which keeps even a page that says no-store.
 _KEEPS_PAGES = [
@@ -103,6 +103,9 @@ class Board:
         self.main.get_by_label(label, exact=True).and_(self.main.locator("textarea, input")).fill(
             text
         )
+
+    def select(self, label, option):
+        self.main.get_by_role("combobox", name=label).select_option(label=option)
 
     def choose(self, action):
         """Tap an action in the clone's menu."""

@@ -31,11 +31,14 @@ from shadowclone_hub.model.results import (
     Picture,
     Question,
     Quota,
+    SessionDetail,
     Step,
     TurnSummary,
     Usage,
 )
 from shadowclone_hub.model.runs import LastRun
+from shadowclone_hub.model.schedules import ScheduleInfo
+from shadowclone_hub.model.sessions import SessionMessage
 from tests.support.machine import FakeMachine
 
 PATCHES = {
@@ -90,6 +93,12 @@ PLAN = """\
 
 The tests of sign-in and sign-out run after each step. No user is signed out, since both stores \
 hold every session until the last step, which is a commit of its own and easy to revert."""
+
+SESSION = "0b9f6c1e-52d4-4c7a-9a55-3e1d2f8a7b60"
+SAID_AT_THE_DESK = (
+    SessionMessage(by="owner", text="Split the address into street and town."),
+    SessionMessage(by="agent", text="Both are filled from `address`. Shall I drop the old column?"),
+)
 
 
 def png(width=600, height=360):
@@ -155,6 +164,8 @@ class StagedMachine(FakeMachine):
     async def call(self, call, by):
         if not isinstance(call, Get):
             return await super().call(call, by)
+        if call.id == SESSION:
+            return SessionDetail(session=self.sessions[0], messages=SAID_AT_THE_DESK)
         detail = Detail(clone=self._clone(call.id), details=self.details.get(call.id, Details()))
         if call.path and call.path.endswith(".png"):
             picture = Picture("image/png", 600, 360, base64.b64encode(png()).decode())
@@ -262,3 +273,22 @@ def add_the_harder_cases(machine):
         "warnings": [conflicts],
     }
     machine.stage("f4i1e2dx", "Add the reduced VAT rate", 20, failed, **fields)
+
+
+def add_a_night(machine):
+    """Schedules in each state, and sessions at the desk."""
+    usual = {"repository": "acme/shop", "timezone": "Europe/Berlin", "by": "Claude"}
+    usual["next_at"] = utc_now() + timedelta(hours=19)
+    schedules = [
+        {"title": "Update the dependencies", "when": "0 3 * * 1-5", "last_clone": "t5n1c6hz"},
+        {"title": "Mend flaky tests", "when": "30 */6 * * *", "held_up": "quota"},
+        {"title": "Sum up new issues", "when": "0 7 * * *", "paused": "revoked", "next_at": None},
+    ]
+    machine.set_status(
+        schedules=[
+            ScheduleInfo(id=f"sched000{number}", **usual | fields)
+            for number, fields in enumerate(schedules)
+        ]
+    )
+    machine.add_session(SESSION, title="Split the address", repository="acme/shop", state="waiting")
+    machine.add_session(SESSION.replace("0b", "1c"), title="Tidy the imports", state="closed")

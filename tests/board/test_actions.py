@@ -15,8 +15,7 @@ from tests.board.staged import png
 from tests.support.agents import set_up_agent
 from tests.support.commands import Phone, join
 from tests.support.model import Say, Use
-from tests.support.previews import APP_COMMAND, APP_FILES
-from tests.support.puppet import HOLD, prompts_of, set_up_puppet
+from tests.support.puppet import HOLD, prompts_of
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.programs
@@ -35,27 +34,6 @@ def saying(text):
     update = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}}
     message = {"jsonrpc": "2.0", "method": "session/update", "params": {"update": update}}
     return f"raw: {json.dumps(message).encode()!r}"
-
-
-@pytest.fixture
-def project(owner):
-    set_up_puppet(owner)
-    files = {".gitignore": "out/\n", "old": "gone\n", **APP_FILES}
-    path = owner.repository(files=files)
-    origin = owner.folder / "origin.git"
-    owner.git(owner.folder, "clone", "-q", "--bare", path, origin)
-    owner.git(path, "remote", "add", "origin", origin)
-    options = ("--publish", "--merge", "--check", "true", "--preview", APP_COMMAND)
-    owner.set_up("repo", "add", path, "--mode", "ask", *options)
-    return origin
-
-
-@pytest.fixture
-def phone(owner, project):
-    """Another client, which starts clones and sees what became of them."""
-    owner.serve()
-    with Phone.of(owner, owner.url) as signed_in:
-        yield signed_in
 
 
 def test_a_task_is_started_allowed_corrected_undone_published_and_merged(
@@ -103,11 +81,15 @@ def test_a_task_is_started_allowed_corrected_undone_published_and_merged(
     board.button("Its changes").first.tap()
     expect(board.main.locator("ins.text")).to_have_text(["again"])
     board.tab("Overview")
+    board.shows("3 files changed")  # "Done" alone may be from before the message
     expect(board.main.locator(".pill")).to_have_text("Done")
+    expect(board.main.locator(".prose", has_text="Spell it out.")).to_have_text(
+        "run: echo again >> twice\n\nnotes:1\nSpell it out."
+    )
     board.choose("Undo the last turn")
     board.tap("Go there")
     board.shows("2 files changed")
-    phone.reaches(id, "done")
+    expect(board.main.locator(".pill")).to_have_text("Done")
     board.tap("Publish")
     board.tap("Publish it")
     expect(board.main.locator(".standing")).to_contain_text("Published")
@@ -154,6 +136,7 @@ def test_work_is_run_previewed_reviewed_renamed_and_discarded(owner, phone, boar
     expect(board.main.locator(".pill")).to_have_text("Done")
     board.choose("Discard its work")
     expect(board.main.get_by_role("dialog")).to_contain_text(phone.clone(id)["branch"])
+    assert not re.search("owner|data", board.main.get_by_role("dialog").text_content())
     assert not phone.clone(id)["archived"]
     board.tap("Yes, go ahead")
     expect(board.main.locator("[data-code=discarded]")).to_be_visible()

@@ -7,9 +7,13 @@ import pytest
 from PIL import Image, ImageDraw
 
 from shadowclone_hub.agents.acp.requests import permission_for
+from shadowclone_hub.model.calls import Publish
+from shadowclone_hub.model.confirming import require_confirmation
 from shadowclone_hub.model.kinds import Kind
+from shadowclone_hub.model.refusal import Refusal
+from shadowclone_hub.model.structured import from_structured, to_structured
 from shadowclone_hub.workspaces.views.scale import scale
-from tests.board.staged import png
+from tests.board.staged import StagedMachine, asking, png
 from tests.support.commands import Phone
 from tests.support.puppet import set_up_puppet
 
@@ -50,8 +54,24 @@ def test_an_attachment_shows_until_it_is_taken_back_or_sent(phone):
     phone.call("send", id=id, text="say: Seen.")
     clone = phone.reaches(id, "done")
     assert clone["attached"] == []
+    assert clone["messages"][0]["said"] == "say: Seen."
     [picture] = clone["messages"][0]["pictures"]
     assert phone.call("get", id=id, view="file", path=picture)["image"]["width"] == 60
+
+
+def test_a_question_says_in_each_result_whether_it_is_cut():
+    def cuts(length):
+        clone = StagedMachine().stage("abcd1234", "A task", **asking("plan", "x" * length))
+        return [each.data["questions"][0]["cut"] for each in (clone.brief(), clone)]
+
+    assert [cuts(100), cuts(2000), cuts(20_000)] == [[False, False], [True, False], [True, True]]
+
+
+def test_what_is_to_be_confirmed_crosses_to_another_machine_with_its_lines():
+    call = Publish(id="abcd1234")
+    with pytest.raises(Refusal) as refused:
+        require_confirmation(b"key", call, "me", "It sends:\none\ntwo")
+    assert from_structured(call, to_structured(refused.value)).risk == "It sends:\none\ntwo"
 
 
 def test_a_script_in_a_permission_is_shown_line_by_line():

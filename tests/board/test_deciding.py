@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 
 from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.model.calls import Answer, Get
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.results import Changes
 from tests.board.staged import StagedMachine, asking
 
 pytestmark = pytest.mark.programs
@@ -190,3 +192,54 @@ def test_a_clone_offers_each_of_its_actions_and_no_other(chat, machine, actions,
     chat.tap("More actions")
     expect(chat.main.get_by_role("dialog").locator(".row")).to_have_text(offered)
     expect(chat.main.locator(".composer")).to_have_count(actions.count("send"))
+
+
+def test_a_plan_that_cannot_be_read_has_no_approve_below_the_one_before(chat, machine):
+    machine.text = "The first plan."
+    machine.stage("abcd1234", "A task", **asking("plan", "One. " * 3000))
+    chat.show("abcd1234")
+    chat.button("Approve").wait_for()
+
+    async def call(call, by):
+        if call.view == "report":
+            raise Refusal(Code.FAILED, "The disk is full.")
+        return await StagedMachine.call(machine, call, by)
+
+    machine.call = call
+    machine.stage("abcd1234", "A task", **asking("plan", "Two. " * 3000, "q000002"))
+    chat.refresh_until("The disk is full.")
+    assert "The first plan." not in chat.main.text_content()
+    expect(chat.button("Approve")).to_have_count(0)
+
+
+def test_a_permission_that_is_cut_even_in_get_can_only_be_denied(chat, machine):
+    machine.stage("abcd1234", "A task", **asking("permission", "echo harmless; " * 900))
+    chat.show("abcd1234")
+    expect(chat.main.locator(".question .action")).to_have_text(["Deny"])
+
+
+def test_merge_takes_no_work_that_came_while_its_sheet_was_open(chat, machine):
+    machine.stage("abcd1234", "A fix", state="done", checked="passed", changes=Changes(1, 1, 0))
+    chat.show("abcd1234")
+    chat.tap("Merge")
+    machine.stage("abcd1234", "A fix", changes=Changes(2, 9, 0))
+    chat.main.evaluate("() => refreshNow()")
+    chat.shows("2 files changed")
+    chat.tap("Merge it")
+    chat.shows("Its work has changed")
+    assert chat.writes() == []
+
+
+def test_a_second_tap_on_a_sheet_does_not_land_on_what_lay_under_it(chat, machine):
+    machine.stage("abcd1234", "A task", **asking("permission", "ls"))
+    chat.show("abcd1234")
+    expect(chat.button("Allow")).to_be_enabled()
+    chat.tap("More actions")
+    chat.main.get_by_role("dialog").wait_for()
+    chat.main.evaluate("""main => {
+      main.querySelector("[aria-label=Close]").click();
+      main.querySelector("[aria-label=Allow]").click();
+    }""")
+    chat.tap("Deny")
+    chat.shows("Denied")
+    assert [call["text"] for call in chat.writes()] == ["deny"]

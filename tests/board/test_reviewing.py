@@ -157,15 +157,14 @@ def test_a_race_names_its_models_and_has_no_winner_if_all_failed(chat, machine):
     expect(chat.main.locator(".winner, .rank")).to_have_count(0)
 
 
-def test_several_agents_start_a_race(board, machine, staged_hub):
+def test_several_agents_start_a_race(chat, machine):
     machine.set_status(agents=["claude", "codex"])
-    board.sign_in(staged_hub)
-    board.show()
-    board.tap("New task")
-    board.type("Task", "Speed it up")
+    chat.show()
+    chat.tap("New task")
+    chat.type("Task", "Speed it up")
     for name in ("Plan first", "claude", "codex", "Start the race"):
-        board.tap(name)
-    board.shows("Started.")
+        chat.tap(name)
+    chat.shows("Started.")
     assert machine.effects[0].agents == ("claude", "codex")
     assert machine.effects[0].kind == "plan"
 

@@ -55,6 +55,7 @@ MARKUP = "</pre></script><img src=x onerror=f()>"
 def test_each_screen_fits_a_small_phone_at_both_text_sizes(chat, staged_hub, machine):
     staged.a_busy_day(machine)
     staged.add_the_harder_cases(machine)
+    staged.add_a_night(machine)
     machine.stage("longname", "W" * 120, repository="a/" + "b" * 98, state="failed")
     staged_hub.join("a-laptop-with-a-very-long-name-1")
     chat.page.set_viewport_size({"width": 320, "height": 640})

@@ -19,6 +19,8 @@ window.fetch = async (url, options) => {
       await response.text();
       throw new TypeError("The answer was lost.");
     }
+    // Whole, or an answer whose head came before a hold would slip past it.
+    await Promise.allSettled([response.clone().text()]);
     await (isWrite ? wire.holdAnswers : wire.holdReads);
     return response;
   } finally {

@@ -109,7 +109,7 @@ def test_no_kill_of_an_upgrade_loses_a_clones_work_or_wakes_a_stopped_one(old_ow
         assert again["repeated"]
         assert again["clone"]["id"] == queued
         for before in (parked, waiting):
-            asked = [{"multiple": False, "cut": False, **question} for question in before["questions"]]
+            asked = [{"multiple": False, "cut": False, **each} for each in before["questions"]]
             assert phone.clone(before["id"])["questions"] == asked
             phone.allow(before)
         expected = {

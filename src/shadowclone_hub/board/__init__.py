@@ -27,7 +27,8 @@ _SCRIPTS = (
     *("state.js", "hub.js", "polling.js", "views.js", "writes.js", "drawing.js", "navigation.js"),
     *("markdown.js", "parts.js", "sheets.js", "actions.js", "questions.js", "photos.js"),
     *("composer.js", "standing.js", "overview.js", "patch.js", "changes.js", "files.js"),
-    *("turns.js", "clone.js", "rows.js", "list.js", "race.js", "start.js", "main.js"),
+    *("turns.js", "clone.js", "rows.js", "list.js", "morning.js", "schedules.js", "sessions.js"),
+    *("race.js", "start.js", "main.js"),
 )
 
 

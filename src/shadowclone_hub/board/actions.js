@@ -65,7 +65,8 @@ function askToMerge(clone) {
     { operation: "merge" },
     { label: "Merge", done: "", told: "asked to merge it" },
   );
-  deed.done = ({ merged }) => (merged ? "Merged." : "Not merged yet.");
+  deed.done = (written) => (written.clone?.merged ? "Merged." : "Not merged yet.");
+  deed.seen = workOf(clone);
   const effect =
     "Any check must first pass on the result, and so must a pull request's CI. Merged work " +
     "becomes yours, and cannot be undone from here.";
@@ -82,7 +83,7 @@ function askToPublish(clone) {
       done: "Published.",
       told: "published it",
     });
-    act({ ...deed, after: () => state.drafts.delete(key) });
+    act({ ...deed, seen: workOf(clone), after: () => state.drafts.delete(key) });
   };
   const squash = () => toggleChoice(key, "yes");
   showSheet(() => ({
@@ -105,7 +106,9 @@ function askToUndo(clone, turn) {
   const title = turn === undefined ? "Undo the last turn?" : `Go to ${target}?`;
   const told = turn === undefined ? "undid its last turn" : `took it to ${target}`;
   const deed = plainDeed(clone, { operation: "undo", turn }, { label: "Undo", done: "", told });
-  deed.done = (after) => (isBusy(after) ? "It is being put back." : "It is put back.");
+  deed.done = ({ clone: after }) =>
+    after && isBusy(after) ? "It is being put back." : "It is put back.";
+  deed.seen = workOf(clone);
   const effect =
     "Its files, its branch and its conversation go back to how they were then. Undone turns are " +
     "kept, so you can go forward again under Turns.";
@@ -167,7 +170,7 @@ function askForReview(clone) {
     /** @param {Written} written */
     const after = (written) => {
       state.drafts.delete(key);
-      here()?.id === clone.id && openClone(written.clone);
+      here()?.id === clone.id && written.clone && openClone(written.clone);
     };
     act({ ...deed, after });
   };

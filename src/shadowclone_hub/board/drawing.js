@@ -19,23 +19,32 @@ function isGuarded(key) {
   return performance.now() < (drawing.guards.get(key) ?? Infinity);
 }
 
-/** Where each guarded group is on the screen. */
+/** Where each guarded group is on the screen. Those under a sheet appear anew when it closes. */
 function guardedPlaces() {
-  const groups = /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("[data-guard]"));
+  const top = document.querySelector("dialog") ?? document;
+  const groups = /** @type {NodeListOf<HTMLElement>} */ (top.querySelectorAll("[data-guard]"));
   return new Map(
     [...groups].map((each) => [each.dataset.guard ?? "", each.getBoundingClientRect().top]),
   );
 }
 
+/** The notes and the composer lie over the page, so a button appears when they shrink. */
+function footerHeight() {
+  return document.querySelector("footer")?.clientHeight ?? 0;
+}
+
 function draw() {
   const before = drawing.hasNews ? guardedPlaces() : null;
+  const covered = before && fillsWindow() ? footerHeight() : 0;
   const scrolling = noteScrolling();
   drawing.hasNews = false;
   paint();
   restoreScrolling(scrolling);
   const after = guardedPlaces();
+  const isUncovered = footerHeight() < covered;
   const unsettled = [...after].filter(
-    ([key, top]) => !drawing.guards.has(key) || Math.abs(top - (before?.get(key) ?? top)) > 8,
+    ([key, top]) =>
+      isUncovered || !drawing.guards.has(key) || Math.abs(top - (before?.get(key) ?? top)) > 8,
   );
   drawing.guards = new Map([...drawing.guards].filter(([key]) => after.has(key)));
   for (const [key] of unsettled) {

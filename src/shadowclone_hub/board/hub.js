@@ -5,11 +5,12 @@ const DATA_TAG = /\s*<\/?data-[0-9a-f]{16}>/g;
 const PICTURE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 class Refused extends Error {
-  /** @param {{code: string, message: string, confirm: string | null}} error */
-  constructor({ code, message, confirm }) {
+  /** @param {{code: string, message: string, confirm: string | null, risk?: string}} error */
+  constructor({ code, message, confirm, risk }) {
     super(message.replace(DATA_TAG, ""));
     this.code = code;
     this.confirm = confirm;
+    this.risk = (risk ?? message).replace(DATA_TAG, "").trim();
   }
 }
 
@@ -47,6 +48,11 @@ function listClones(args) {
 /** @param {Arguments} args @returns {Promise<Detail>} */
 function getClone(args) {
   return callTool("shadowclone_sessions", { ...args, operation: "get" });
+}
+
+/** All sessions, or with an `id` that one. @param {Arguments} args @returns {Promise<Desk>} */
+function readDesk(args) {
+  return callTool("shadowclone_sessions", { ...args, operation: args.id ? "get" : "sessions" });
 }
 
 /**

@@ -54,11 +54,16 @@ function filterBar(place, isRoomy) {
   };
   const isArchive = filter.state === "archived";
   const hasControl = (/** @type {string} */ name) =>
-    isRoomy && (name === "search" || (name === "state" && isArchive));
+    isRoomy && (name === "search" || name === "since" || (name === "state" && isArchive));
   const others = Object.entries(filter)
     .filter(([name]) => !hasControl(name))
     .map(([name, value]) =>
-      button(".chip", () => narrow({ [name]: "" }), `Only: ${value}`, icon("cross")),
+      button(
+        ".chip",
+        () => narrow({ [name]: "" }),
+        `${name === "since" ? "Since" : "Only"}: ${value}`,
+        icon("cross"),
+      ),
     );
   const value = place.typed ?? filter.search ?? "";
   const field = h("input", {
@@ -71,9 +76,10 @@ function filterBar(place, isRoomy) {
   });
   const search = [
     h("label.search", {}, icon("search"), field),
+    spanPicker(String(filter.since ?? ""), (since) => narrow({ since })),
     chip("Archived", isArchive, () => narrow({ state: isArchive ? "" : "archived" })),
   ];
-  return (isRoomy || others.length > 0) && h(".chips", {}, isRoomy && search, others);
+  return (isRoomy || others.length > 0) && h(".chips.filters", {}, isRoomy && search, others);
 }
 
 /** @param {Clone[]} clones */
@@ -101,14 +107,20 @@ function allSections(place, listing) {
     place.pages = (place.pages ?? 1) + 1;
     refreshNow();
   };
+  const more = listing.cursor && button(".action", older, "Show older");
+  const isOfSchedules = place.filter?.state === "scheduled";
   return [
     listing.remark && note("warn", withCode(listing.remark)),
+    totalsCard(listing),
     waiting.length > 0 && section("Needs you", needed, waiting.map(waitingCard)),
     rowsSection("Working", busy.length, busy.map(cloneRow)),
     rowsSection("Ended", null, endedRows(ended)),
     rowsSection("Archived", null, archived.map(cloneRow)),
     listing.clones.length === 0 && emptyBoard(place, listing),
-    listing.cursor && button(".action", older, "Show older"),
+    !isOfSchedules && more,
+    schedulesSection(place, listing),
+    isOfSchedules && more,
+    sessionsEntry(),
     rowsSection(
       "Machines",
       listing.nodes.length + listing.more_nodes,
@@ -124,6 +136,7 @@ function firstSections(place, listing) {
   const { waiting, needed, busy, ended, archived } = grouped(listing.clones);
   const rows = [...busy.map(cloneRow), ...endedRows([...ended, ...archived])];
   const offline = listing.nodes.filter(({ online }) => !online).map(({ name }) => name);
+  const stuck = listing.schedules.filter(({ paused, held_up }) => paused || held_up).length;
   const expand = () => {
     state.expanded = true;
     host.askForRoom?.(true);
@@ -133,8 +146,11 @@ function firstSections(place, listing) {
     waiting.length > 1 && `${waiting.length - 1} more ${waiting.length > 2 ? "need" : "needs"} you`,
     busy.length > 0 && `${busy.length} working`,
     ended.length > 0 && `${ended.length}${listing.cursor ? "+" : ""} ended`,
+    listing.schedules.length > 0 && counted(listing.schedules.length, "schedule"),
+    stuck > 0 && h("span.status", { "data-tone": "warn" }, `${stuck} paused or held up`),
   );
   return [
+    totalsCard(listing),
     waiting.length > 0 && section("Needs you", needed, waiting.slice(0, 1).map(waitingCard)),
     waiting.length === 0 && rows.length > 0 && h(".rows", {}, rows.slice(0, INLINE_ROWS)),
     listing.clones.length === 0 && emptyBoard(place, listing),
@@ -144,7 +160,10 @@ function firstSections(place, listing) {
 }
 
 /** @param {Place} place @param {Listing} listing */
-function emptyBoard({ filter = {} }, { nodes }) {
+function emptyBoard({ filter = {} }, { nodes, schedules }) {
+  if (filter.state === "scheduled") {
+    return schedules.length === 0 && emptiness("No schedules");
+  }
   if (Object.keys(filter).length > 0) {
     return emptiness("No clone matches");
   }

@@ -4,6 +4,8 @@ const SCREENS = {
   board: boardScreen,
   race: raceScreen,
   start: startScreen,
+  sessions: sessionsScreen,
+  session: sessionScreen,
   card: cardScreen,
   clone: cloneScreen,
   file: fileScreen,

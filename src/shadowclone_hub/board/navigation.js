@@ -1,7 +1,7 @@
 // Moving between screens, and keeping the owner's place in each. In a window of its own, the
 // browser's history holds the trail, so Back and a reload lead to the same spot.
 
-const FILTERS = ["node", "repository", "state", "search"];
+const FILTERS = ["node", "repository", "state", "search", "since"];
 const UNSENT = /** @type {const} */ (["drafts", "comments", "openRequests"]);
 const UNSENT_KEY = "shadowclone-unsent";
 // Safari refuses more than 100 changes of the history in 10 s.
@@ -74,9 +74,7 @@ function arrive() {
 function openAt(args) {
   const text = (/** @type {string} */ name) => String(args[name] ?? "").trim() || undefined;
   const operation = text("operation")?.toLowerCase();
-  // An id with a hyphen is a desk session's, which has no card.
-  const id =
-    operation === "get" && !text("id")?.includes("-") ? text("id")?.toLowerCase() : undefined;
+  const id = operation === "get" ? text("id")?.toLowerCase() : undefined;
   const given = operation === "list" ? FILTERS.filter(text) : [];
   /** @type {Place} */
   const board = { name: "board", filter: Object.fromEntries(given.map((key) => [key, text(key)])) };
@@ -90,13 +88,20 @@ function openAt(args) {
     path: text("path"),
     ...span,
   };
+  // An id with a hyphen is a desk session's.
+  const isOfDesk = operation === "sessions" || id?.includes("-");
+  /** @type {Place} */
+  const desk = {
+    name: id ? "session" : "sessions",
+    filter: { id, node: text("node"), repository: id ? undefined : text("repository") },
+  };
   if (!host.ownsWindow) {
-    state.trail[0] = id ? card : board;
+    state.trail[0] = isOfDesk ? desk : id ? card : board;
   } else if (state.trail.length === 0) {
     state.trail = history.state?.trail ?? [board];
   }
-  if (host.ownsWindow && id && here()?.id !== id) {
-    go({ ...card, name: "clone" });
+  if (host.ownsWindow && id && (here()?.id ?? here()?.filter?.id) !== id) {
+    go(isOfDesk ? desk : { ...card, name: "clone" });
   } else {
     arrive();
   }
@@ -113,7 +118,9 @@ function restoreScrolling({ wasAtEnd }) {
   const isLog = place?.tab === "log" && place.name === "clone";
   if (placeKeeping.isReturning && place) {
     scrollTo(0, isLog ? document.body.scrollHeight : (place.scrolls?.[place.tab ?? ""] ?? 0));
-    const isRead = place.id ? state.clones.has(place.id) : state.listings.has(listingKey(place));
+    const key = listingKey(place);
+    const isRead =
+      state.clones.has(place.id ?? "") || state.listings.has(key) || state.desk.has(key);
     placeKeeping.isReturning = !isRead || views.wanted.some(({ view }) => !view.version);
   } else if (isLog && wasAtEnd) {
     scrollTo(0, document.body.scrollHeight);

@@ -69,7 +69,7 @@ function reportSection(clone) {
   if (!report || questions.some((each) => each.kind === "plan" || goesOn(each))) {
     return null;
   }
-  const words = isCut(report)
+  const words = clone.report_cut
     ? whenRead(viewOf(clone, { view: "report" }), ({ text }) => markdown(text ?? ""))
     : markdown(report);
   // After a question, the last report no longer says what the work is.
@@ -126,16 +126,8 @@ function findingsSection(clone) {
 }
 
 /** @param {Clone} clone @param {Message} message */
-function messageRow(clone, { text, by, delivered, pictures }) {
-  // The agent is told where each picture lies, in a line that the picture itself stands for here.
-  const isOfPicture = (/** @type {string} */ line) =>
-    pictures.some((path) => line.includes(`/${path.slice(1)}/`));
-  const words = text
-    .split("\n")
-    .filter((line) => !isOfPicture(line))
-    .join("\n")
-    .replace(DATA_TAG, "")
-    .trim();
+function messageRow(clone, { text, said, by, delivered, pictures }) {
+  const words = said ?? text.replace(DATA_TAG, "");
   const shown = pictures.map((path) => {
     const { page, error } = viewOf(clone, { view: "file", path }, "");
     const picture = page?.picture
@@ -150,13 +142,13 @@ function messageRow(clone, { text, by, delivered, pictures }) {
 /** @param {Clone} clone */
 function aboutSection(clone) {
   const { base, behind } = clone;
-  const entries = Object.entries({
+  const entries = factList({
     Id: clone.id,
     Branch: clone.branch,
     Base: base && `${base.ref}${behind ? `, ${counted(behind, "commit")} behind` : ""}`,
     From: clone.from,
     Mode: clone.mode,
     Usage: spent(clone.usage),
-  }).map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value)));
-  return section("About", null, h("dl.card", {}, entries));
+  });
+  return section("About", null, entries);
 }

@@ -104,6 +104,14 @@ function facts(...items) {
   return spans.length > 0 && h("span.facts", {}, h("span", {}, spans));
 }
 
+/** @param {Record<string, Child>} values by their names */
+function factList(values) {
+  const entries = Object.entries(values).map(
+    ([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value)),
+  );
+  return h("dl.card", {}, entries);
+}
+
 /** @param {number} share from 0 to 1 @param {string} label @param {string} tone */
 function meter(share, label, tone) {
   const percent = Math.round(100 * share);

@@ -44,6 +44,7 @@ async function readListing(filter, pages, wait = 0) {
     const more = await listClones({ ...filter, cursor: listing.cursor });
     const known = new Set(listing.clones.map((clone) => clone.id));
     listing.clones.push(...more.clones.filter((clone) => !known.has(clone.id)));
+    listing.schedules.push(...more.schedules);
     listing.cursor = more.cursor;
   }
   return listing;
@@ -96,6 +97,9 @@ async function poll(place, wait) {
     if (place.id) {
       const { clone } = await getClone({ id: place.id, node: place.node, wait: wait || undefined });
       isCurrent() && state.clones.set(place.id, clone);
+    } else if (place.name === "sessions" || place.name === "session") {
+      const desk = await readDesk(place.filter ?? {});
+      isCurrent() && state.desk.set(listingKey(place), desk);
     } else {
       const listing = await readClones(place, wait);
       isCurrent() && state.listings.set(listingKey(place), listing);
@@ -114,8 +118,9 @@ async function poll(place, wait) {
 /** @param {Place} place */
 function pauseAfter(place) {
   const expectsNews =
-    clonesOf(place).some((clone) => isLive(clone) || clone.preview?.state === "starting") ||
-    Date.now() - polling.wroteAt < AFTER_WRITE_MS;
+    clonesOf(place).some(
+      (clone) => isLive(clone) || clone.publish_due || clone.preview?.state === "starting",
+    ) || Date.now() - polling.wroteAt < AFTER_WRITE_MS;
   const idle = host.ownsWindow ? IDLE_POLL_MS.window : IDLE_POLL_MS.chat;
   return expectsNews && !state.trouble ? BUSY_POLL_MS : idle;
 }
@@ -135,7 +140,7 @@ async function keepFresh() {
       state.paused = true;
       draw();
     }
-    const isRead = state.listings.size + state.clones.size > 0 || state.trouble;
+    const isRead = state.listings.size + state.clones.size + state.desk.size > 0 || state.trouble;
     if (!place || !polling.visible || document.hidden || (state.paused && isRead)) {
       await woken;
     } else {

@@ -64,7 +64,7 @@ function answer(clone, question, label, text, note) {
  * @param {boolean} inFull whether it came from `get`, for a screen with room for it
  */
 function questionPanel(clone, question, inFull) {
-  const { id, kind, text } = question;
+  const { id, kind, text, cut } = question;
   const subject = subjectOf(clone, question);
   const outcome = state.outcomes.get(subject);
   const failure =
@@ -82,7 +82,7 @@ function questionPanel(clone, question, inFull) {
   const isShort =
     text.length <= SHORT_QUESTION.characters &&
     text.split("\n").length <= SHORT_QUESTION.lines &&
-    !isCut(text);
+    !cut;
   const glimpse = isShort ? shown(text) : h(".glimpse", {}, shown(text));
   if (!clone.questions.some((open) => open.id === id)) {
     return panel("No longer open", glimpse);
@@ -101,18 +101,19 @@ function questionPanel(clone, question, inFull) {
     return panel(asks, shown(text), answersTo(clone, question, inFull));
   }
   const whole = viewOf(clone, { view: "report" }, `${clone.updated_at} ${id}`);
-  const isOfThisOne = whole.version?.endsWith(id);
+  // After a read that failed, the page is still that of an earlier question.
+  const isOfThisOne = whole.page?.clone.questions.some((each) => each.id === id);
   /** @param {Detail} page */
   const withAnswers = ({ text: all, cursor }) => [
     shown(all ?? ""),
     !cursor && answersTo(clone, question, true),
   ];
-  return panel(asks, isOfThisOne ? whenRead(whole, withAnswers) : loading());
+  return panel(asks, whenRead(isOfThisOne ? whole : { ...whole, page: undefined }, withAnswers));
 }
 
-/** Whether `get` cut it. A permission that long was denied already. @param {Question} question */
-function goesOn({ kind, text }) {
-  return kind !== "permission" && isCut(text);
+/** Whether `get` cut it, and the view `report` has the rest. @param {Question} question */
+function goesOn({ kind, cut }) {
+  return kind !== "permission" && cut;
 }
 
 /** @param {Clone} clone @param {Question} question @param {boolean} inFull */
@@ -128,6 +129,10 @@ function answersTo(clone, question, inFull) {
       () => answer(clone, question, label, text, text === typed ? "" : typed),
       { guard, ready },
     );
+  if (question.kind === "permission" && question.cut) {
+    const why = note("warn", "It is too long to show whole, so it cannot be allowed here.");
+    return [why, guarded(guard, choice("", "Deny", "deny"))];
+  }
   if (question.kind === "permission") {
     /** @param {string} label @param {string} text */
     const wider = (label, text) =>

@@ -7,6 +7,7 @@ interface Question {
   text: string;
   options: string[];
   multiple: boolean;
+  cut: boolean;
 }
 
 interface Usage {
@@ -17,6 +18,7 @@ interface Usage {
 
 interface Message {
   text: string;
+  said: string | null;
   by: string;
   delivered: boolean;
   pictures: string[];
@@ -50,8 +52,11 @@ interface Clone {
   checked: string | null;
   usage: Usage | null;
   preview: { state: string; reason: string | null; output: string } | null;
+  schedule: string | null;
+  publish_due: boolean;
   task?: string | null;
   report?: string | null;
+  report_cut?: boolean;
   activity?: string | null;
   messages?: Message[];
   base?: { ref: string; commit: string } | null;
@@ -80,10 +85,49 @@ interface Machine {
   quota: { agent: string; used_percent: number | null; resets_at: string | null }[];
 }
 
+interface Schedule {
+  id: string;
+  node: string;
+  repository: string;
+  title: string;
+  when: string;
+  timezone: string;
+  next_at: string | null;
+  by: string;
+  paused: string | null;
+  held_up: string | null;
+  reason: string | null;
+  last_clone: string | null;
+  stale: boolean;
+}
+
+interface Session {
+  id: string;
+  node: string;
+  repository: string;
+  agent: string;
+  title: string;
+  state: string;
+  updated_at: string;
+}
+
+/** The result of `sessions`, or of `get` for one of them. */
+interface Desk {
+  sessions?: Session[];
+  session?: Session;
+  messages?: { by: string; text: string }[];
+  remark?: string;
+}
+
 interface Listing {
   clones: Clone[];
   nodes: Machine[];
   more_nodes: number;
+  schedules: Schedule[];
+  more_schedules: number;
+  totals: (Usage & { clones: number }) | null;
+  since?: string;
+  archived?: number;
   remark?: string;
   cursor: string | null;
 }
@@ -115,6 +159,7 @@ interface Turn {
   commit: string | null;
   checked: string | null;
   report: string | null;
+  report_cut: boolean;
   usage: Usage | null;
   ended_at: string | null;
   undone: boolean;
@@ -139,8 +184,10 @@ interface Detail {
   lacksStart?: boolean;
 }
 
+/** It has either a clone or a schedule. */
 interface Written {
-  clone: Clone;
+  clone?: Clone;
+  schedule?: Schedule;
   repeated: boolean;
   remark?: string;
   url?: string;

@@ -25,7 +25,7 @@ function cloneRow(clone) {
   const [label, tone, mark] = statusOf(clone);
   const status = h("span.status", { "data-tone": tone }, label);
   const isWorking = clone.state === "working" && !clone.stale;
-  const kind = clone.kind !== "change" && capitalized(clone.kind);
+  const kind = kindOf(clone);
   return titledRow(
     () => openClone(clone),
     clone.id,

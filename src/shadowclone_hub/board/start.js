@@ -28,24 +28,30 @@ function startScreen(place) {
   /** A choice that is no longer offered does not count. @param {string} name @param {string[]} offered */
   const chosen = (name, offered) =>
     chosenIn(`start ${name}`).filter((each) => offered.includes(each));
-  const [repository = repositories[0]] = chosen("repository", repositories);
+  // One whose machine has gone stays chosen, so that the task goes to no other.
+  const repository = draftOf("start repository") || repositories[0];
   if (!repository) {
     const advice = "Wake its machine, or run `shadowclone-hub repo add PATH` on one.";
     return { top, body: emptiness("No repository is online", h("p", {}, withCode(advice))) };
   }
+  state.drafts.set("start repository", repository);
   const holders = nodes.filter((node) => node.repositories.includes(repository));
-  const [node] = chosen(
-    "node",
-    holders.map(({ name }) => name),
-  );
+  const node = draftOf(`start node of ${repository}`) || undefined;
+  const machines = [...new Set([...holders.map(({ name }) => name), ...(node ? [node] : [])])];
+  const isOnline = holders.some(({ name }) => !node || name === node);
   const offered = [
     ...new Set(holders.filter(({ name }) => !node || name === node).flatMap((each) => each.agents)),
   ];
   const agents = chosen("agents", offered);
   const isRace = agents.length > 1;
   const typed = (/** @type {string} */ name) => draftOf(`start ${name}`).trim() || undefined;
+  const kind = draftOf("start kind");
+  const timing = chosenTiming();
+  const publishes = kind !== "question" && Boolean(draftOf("start publish"));
   const args = {
-    operation: "start",
+    operation: timing ? "schedule" : "start",
+    ...timing,
+    publish: publishes || undefined,
     repository,
     node,
     ...Object.fromEntries(["task", "title", "kind", "base"].map((name) => [name, typed(name)])),
@@ -69,9 +75,16 @@ function startScreen(place) {
       ),
     );
   const pair = (/** @type {string} */ name) => /** @type {[string, string]} */ ([name, name]);
-  const kind = draftOf("start kind");
+  const publish = () => toggleChoice("start publish", "yes");
+  const exposure = "It is pushed before you have read it, and its code runs in your CI.";
   const body = [
-    choice("repository", "Repository", repositories.map(pair), repository),
+    choice(
+      "repository",
+      "Repository",
+      [...new Set([...repositories, repository])].map(pair),
+      repository,
+    ),
+    !isOnline && note("warn", `${node ?? "Its machine"} is offline. Wake it, or choose another.`),
     formField(
       "Task",
       draftField(
@@ -108,6 +121,13 @@ function startScreen(place) {
           `With none chosen, it is the repository's own. Choose 2 to ${MOST_ENTRANTS} for a race.`,
         ),
       ),
+    timingFields(),
+    kind !== "question" &&
+      h(
+        ".rows",
+        {},
+        checkRow(publishes, publish, "Publish when it is done", h("span.soft", {}, exposure)),
+      ),
     h(
       "details",
       {},
@@ -118,50 +138,53 @@ function startScreen(place) {
         line("title", "Title", "From the task"),
         line("base", "Base", "The default branch"),
         !isRace && line("model", "Model", "The agent's own"),
-        holders.length > 1 &&
+        (machines.length > 1 || node) &&
           choice(
-            "node",
+            `node of ${repository}`,
             "Machine",
-            [["", "Any"], ...holders.map(({ name }) => pair(name))],
+            [["", "Any"], ...machines.map(pair)],
             node ?? "",
           ),
       ),
     ),
   ];
-  const ready = Boolean(typed("task"));
+  const ready = Boolean(typed("task")) && isOnline && timing?.when !== "";
+  const verb = timing ? "Schedule" : "Start";
   return {
     top,
     body,
     bottom: writeButton(
       ".primary",
       undefined,
-      isRace ? "Start the race" : "Start",
-      () => startTask(args),
+      isRace ? `${verb} the race` : verb,
+      () => startTask(args, verb),
       { ready },
     ),
   };
 }
 
-/** @param {Arguments} args */
-function startTask(args) {
+/** @param {Arguments} args @param {string} label */
+function startTask(args, label) {
   const task = draftOf("start task");
   /** @param {Written} written */
   const after = ({ clone }) => {
-    for (const name of ["title", "base", "kind", "model", "agents"]) {
+    for (const name of ["title", "base", "kind", "model", "agents", "publish", "when"]) {
       state.drafts.delete(`start ${name}`);
     }
     clearSent("start task", task);
-    if (here()?.name === "start") {
+    if (here()?.name === "start" && !clone) {
+      goBack();
+    } else if (here()?.name === "start" && clone) {
       const { id, node, group } = clone;
       goInstead(group ? { name: "race", filter: { search: group } } : { name: "clone", id, node });
     }
   };
   act({
     subject: "start",
-    label: "Start",
+    label,
     args,
-    told: "started it",
-    done: () => "Started.",
+    told: args.when ? "made it" : "started it",
+    done: ({ clone }) => (clone ? "Started." : "Scheduled."),
     after,
   });
 }

@@ -9,6 +9,8 @@ const state = {
   listings: new Map(),
   /** What `get` last said of each clone, by id. @type {Map<string, Clone>} */
   clones: new Map(),
+  /** The same for each screen of desk sessions. @type {Map<string, Desk>} */
+  desk: new Map(),
   /** Why the screen may be out of date. @type {Error | null} */
   trouble: null,
   /** @type {Sheet | null} */

@@ -19,7 +19,7 @@ function turnsTab(clone) {
       return [
         all.length === 0 && emptiness("It has had no turn yet"),
         [...all].reverse().map((turn) => turnCard(clone, turn, turn === present)),
-        all.some(({ report }) => isCut(report ?? "")) && whole,
+        all.some(({ report_cut }) => report_cut) && whole,
         present && allows(clone, "undo") && toStart,
       ];
     },

@@ -2,8 +2,8 @@
 
 /** A screen, and where the owner is in it. The browser's history stores it, so it is plain data. */
 interface Place {
-  name: "board" | "race" | "start" | "card" | "clone" | "file";
-  /** Of a list: the arguments of `list`, and the search as it is being typed. */
+  name: "board" | "race" | "start" | "sessions" | "session" | "card" | "clone" | "file";
+  /** Of a list: the arguments that read it, and the search as it is being typed. */
   filter?: Arguments;
   typed?: string;
   pages?: number;
@@ -53,8 +53,10 @@ interface Deed {
   label: string;
   /** For the model: ids and the board's own words, never a clone's or the owner's. */
   told: string;
-  /** For the owner, given the clone as the write left it. */
-  done(clone: Clone): string;
+  /** The clone's work as the owner saw it, for a write that must act on no other. */
+  seen?: string;
+  /** For the owner. */
+  done(written: Written): string;
   before?(): Promise<void>;
   after?(written: Written): void;
 }
@@ -76,7 +78,7 @@ interface View {
   /** How many to read. */
   pages: number;
   /** All that were read, joined. */
-  page?: Detail;
+  page?: Detail | undefined;
   error?: string;
   version?: string;
   /** The poll after which it was last read. */

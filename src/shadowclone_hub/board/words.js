@@ -18,6 +18,9 @@ function statusOf(clone) {
   if (clone.stale) {
     return [`${label} when last seen`, "quiet", mark];
   }
+  if (clone.publish_due) {
+    return ["Publishing", "busy", "upload"];
+  }
   if (clone.merged && hasEnded(clone)) {
     return ["Merged", "busy", "merge"];
   }
@@ -49,14 +52,16 @@ function allows(clone, operation) {
   return !clone.stale && clone.actions.includes(operation);
 }
 
-/** Whether a field has the mark with which a result ends what it cut. @param {string} text */
-function isCut(text) {
-  return text.trimEnd().endsWith("[cut]");
-}
-
 /** @param {Clone} clone */
 function workerOf({ agent, model }) {
   return model ? `${agent} (${model})` : agent;
+}
+
+/** Nothing for a change that the owner started, which most are. @param {Clone} clone */
+function kindOf({ kind, schedule }) {
+  return capitalized(
+    [schedule && "scheduled", kind !== "change" && kind].filter(Boolean).join(" "),
+  );
 }
 
 /** @param {number} count @param {string} noun */

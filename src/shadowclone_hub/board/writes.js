@@ -4,6 +4,7 @@
 const UNSURE =
   "No answer came, so this may or may not have happened. Trying again will not run it twice.";
 const EARLIER_TRY = "An earlier tap had gone through, so this one did nothing more.";
+const OTHER_WORK = "Its work has changed meanwhile, so this tap did nothing. Look at it first.";
 const SLOW_WRITE_MS = 2000;
 const SUCCESS_MS = 6000;
 
@@ -16,6 +17,13 @@ async function act(deed, confirm) {
   const { clone, subject } = deed;
   const lane = clone?.id ?? "";
   if (state.running.has(lane)) {
+    return;
+  }
+  const present = state.clones.get(lane);
+  // A token names its own facts, which the node compares.
+  if (deed.seen && present && !confirm && deed.seen !== workOf(present)) {
+    state.outcomes.set(subject, { deed, tone: "warn", text: OTHER_WORK });
+    showSheet(null);
     return;
   }
   const running = { deed, isSlow: false };
@@ -33,7 +41,7 @@ async function act(deed, confirm) {
   } catch (error) {
     if (error instanceof Refused && error.confirm) {
       state.outcomes.delete(subject);
-      askToConfirm(deed, error.message, error.confirm);
+      askToConfirm(deed, error.risk, error.confirm, Boolean(confirm));
     } else {
       const isUnsure = mayHaveRun(error);
       const retry = isUnsure ? () => act(deed, confirm) : undefined;
@@ -48,10 +56,15 @@ async function act(deed, confirm) {
   drawNews();
 }
 
+/** What changes with a turn or an undo, and not with news of CI. @param {Clone} clone */
+function workOf({ changes, usage }) {
+  return JSON.stringify([changes, usage]);
+}
+
 /** @param {Deed} deed @param {Written} written */
 function succeed(deed, written) {
   const remark = written.repeated ? EARLIER_TRY : written.remark;
-  const text = [deed.done(written.clone), remark].filter(Boolean).join(" ");
+  const text = [deed.done(written), remark].filter(Boolean).join(" ");
   const outcome = { deed, tone: "good", text };
   for (const [subject, earlier] of state.outcomes) {
     if (earlier.tone === "good") {
@@ -65,17 +78,19 @@ function succeed(deed, written) {
       drawNews();
     }, SUCCESS_MS);
   }
-  adoptSummary(written.clone);
-  host.tellModel?.(`Clone ${written.clone.id}: ${deed.told}.`);
+  const { clone, schedule } = written;
+  clone && adoptSummary(clone);
+  host.tellModel?.(`${clone ? `Clone ${clone.id}` : `Schedule ${schedule?.id}`}: ${deed.told}.`);
   deed.after?.(written);
 }
 
-/** @param {Deed} deed @param {string} risk @param {string} token */
-function askToConfirm(deed, risk, token) {
+/** @param {Deed} deed @param {string} risk @param {string} token @param {boolean} isAgain */
+function askToConfirm(deed, risk, token, isAgain) {
   state.sheet = () => ({
     title: `${deed.label}?`,
     body: [
       deed.clone && h("p.title", {}, deed.clone.title),
+      isAgain && note("warn", "This has changed since you agreed, so nothing was done."),
       h("p.prose", {}, withCode(risk)),
       sheetButtons(token, ".danger", "Yes, go ahead", () => act(deed, token)),
     ],
