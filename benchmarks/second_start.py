@@ -62,6 +62,7 @@ def project(owner):
 
 def measure(owner):
     owner.env["PATH"] += f"{os.pathsep}{program('npm').parent}"
+    owner.env["npm_config_update_notifier"] = "false"
     repository, packages = project(owner)
     set_up_puppet(owner)
     node = OwnNode(owner)

@@ -25,7 +25,7 @@ def test_the_base_follows_what_the_work_holds(project, command):
     first = clone.ws.base.commit
     project.commit({"news": "1"})
     second = project.commit({"news": "2"})
-    assert attrs.astuple(clone.standing())[1:] == (2, 2, 1, 2, None, None)
+    assert attrs.astuple(clone.standing())[1:7] == (2, 2, 1, 2, None, None)
     assert facts(clone)[0] == first
     clone.refresh()
     clone.run(command)
