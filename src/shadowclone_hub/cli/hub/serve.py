@@ -10,8 +10,19 @@ from shadowclone_hub.system.service import Service
 
 
 @click.command()
-@click.option("--port", type=click.IntRange(0, 65535), help="Loopback port; saved. [default: 4517]")
-@click.option("--repo", "repositories", multiple=True, metavar="PATH", help="Run `repo add` first.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help="The loopback port, which is saved for later runs. At first it is 4517.",
+)
+@click.option(
+    "--repo",
+    "repositories",
+    multiple=True,
+    metavar="PATH",
+    help="First add this repository, as `repo add` does.",
+)
 def serve(port: int | None, repositories: tuple[str, ...]) -> None:
     """Run the hub on 127.0.0.1, until Ctrl-C.
 

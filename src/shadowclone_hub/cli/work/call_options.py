@@ -45,7 +45,7 @@ def _option(argument: Argument) -> Callable[[F], F]:
             "--repo",
             *spellings,
             callback=lambda _context, _option, typed: typed_repository(typed),
-            help=f"{meaning} A folder in it, such as ., works too.",
+            help=f"{meaning} At a terminal, a folder of it, such as `.`, works too.",
         )
     match form:
         case Flag():

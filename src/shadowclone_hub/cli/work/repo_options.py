@@ -51,7 +51,7 @@ _OPTIONS = (
         "--service",
         multiple=True,
         metavar="CMD",
-        help="Runs in the sandbox beside the agent, the check and a preview, such as a database.",
+        help="A server, such as a database, run beside the agent, the check, `run` and a preview.",
     ),
     click.option("--publish/--no-publish", default=None, help="Let clients push clones' branches."),
     click.option(
