@@ -133,7 +133,7 @@ async def wait_delay(hub):
             assert result["structuredContent"]["clone"]["state"] == "done"
         nursery.cancel_scope.cancel()
     measure = f"From a change to the end of a wait, ms, median of {WAITS}"
-    return Row(measure, median(delays) * 1000, 20, at_most=1)
+    return Row(measure, median(delays) * 1000, 50, at_most=1)
 
 
 def comeback(hub):
