@@ -27,6 +27,7 @@ def test_it_throws_away_the_branch_and_what_is_unsaved_once_that_is_confirmed(ow
     assert gone["archived"]
     assert gone["branch"] is None
     assert codes(gone) == ["discarded"]
+    assert gone["reason"] == gone["warnings"][0]["text"]
     assert own_node.git("for-each-ref") == refs
     assert not own_node.workspace(clone["id"]).exists()
 

@@ -61,6 +61,7 @@ def test_each_step_of_a_hubs_first_run_leads_to_the_next(owner, own_hub):
     assert next_command(owner) == "expose"
     exposed = run_here(owner, "expose", "--url", "https://hub.example.com").stdout
     assert "add https://hub.example.com/mcp as a custom connector" in exposed
+    assert "https://hub.example.com/board" in exposed
     assert next_command(owner) == "pair"
     own_hub.sign_in()
     assert next_command(owner) == "notify"

@@ -72,9 +72,10 @@ class Guide:
         if settings.public_url is None:
             yield SetUpStep("give the hub an address that your phone can reach.", "expose")
         if not any(client.active for client in authority.approved_clients()):
+            board = f"\nOr open the board, {settings.board_url}." if settings.board else ""
             yield SetUpStep(
                 f"add {settings.connector_url} as a custom connector in Claude, on the web or "
-                "Desktop.\nIt opens a page that asks for a pairing code. Get one with:",
+                f"Desktop.{board}\nYou will be asked for a pairing code. Get one with:",
                 "pair",
             )
         if not self.home.notify_file.exists():

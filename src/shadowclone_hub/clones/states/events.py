@@ -132,6 +132,8 @@ class Followed:
 class Archived:
     """The owner took it out of the list."""
 
+    discarded: bool = False
+
 
 @attrs.frozen
 class OpenedInteractively:

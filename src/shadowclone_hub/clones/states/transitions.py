@@ -9,6 +9,7 @@ from shadowclone_hub.clones.jobs import Errand, Interact, Recheck, Rescue, RunCo
 from shadowclone_hub.clones.records import Clone, Hold
 from shadowclone_hub.clones.states import errands
 from shadowclone_hub.clones.states.events import (
+    Archived,
     Effect,
     Ending,
     Event,
@@ -199,8 +200,11 @@ def follow(clone: Clone, event: Followed, now: datetime) -> Next:
     return evolve(clone.life, following=event.following), Effect.NONE
 
 
-def archive(clone: Clone, _: Event, now: datetime) -> Next:
-    return evolve(without_plans(clone.life), archived=True), Effect.NONE
+def archive(clone: Clone, event: Archived, now: datetime) -> Next:
+    life = evolve(without_plans(clone.life), archived=True)
+    if event.discarded:  # its reason was about the work that is gone
+        life = evolve(life, reason=None)
+    return life, Effect.NONE
 
 
 def open_interactively(clone: Clone, _: Event, now: datetime) -> Next:

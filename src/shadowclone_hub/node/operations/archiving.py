@@ -90,7 +90,7 @@ async def _confirmed_branches(context: NodeContext, call: Archive, by: str) -> l
 
 def _begin(context: NodeContext, id: str) -> str | None:
     """Record that the folders are going. The branch stays in the record until it is gone."""
-    writes.archive(context, id)
+    writes.archive(context, id, discarded=True)
     with context.store.editing(id) as clone:
         clone.work.forget_workspace()
         clone.conversation.session = None

@@ -123,10 +123,10 @@ def require_ended(clone: Clone) -> None:
         raise Refusal(Code.INVALID, clone.why_busy)
 
 
-def archive(context: NodeContext, id: str) -> None:
+def archive(context: NodeContext, id: str, *, discarded: bool = False) -> None:
     require_ended(context.store.clone(id))
     Repeats(context.store.db, context.store.clock).note_stop(id)
-    context.store.apply(id, states.Archived())
+    context.store.apply(id, states.Archived(discarded))
     cancel_publish(context.store, id)
     Previews(context.store.db).end_of_clone(id, "Its clone was archived.")
 
