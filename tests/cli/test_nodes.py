@@ -218,6 +218,7 @@ async def test_lock_stops_the_clones_of_a_linked_node_and_then_ends_its_link(hub
 
         async with trio.open_nursery() as command:
             command.start_soon(trio.to_thread.run_sync, run_here, owner, "lock", "--stop-clones")
+            assert (await node.next_call())["type"] == "forget"
             for id in ("queued01", "working1", "followed"):
                 call = await node.next_call()
                 assert call["params"]["arguments"].items() >= {("operation", "stop"), ("id", id)}

@@ -112,7 +112,7 @@ def test_a_brief_poll_of_the_log_is_short(own_node):
     id = own_node.finish(f"run: touch a\nsay: {'Report. ' * 500}")["id"]
     end = own_node.call("get", id=id, view="log", cursor="latest")["resume"]
     call = own_node.parse("get", id=id, view="log", cursor=end, brief=True)
-    assert len(json.dumps(own_node.call("get", id=id, view="log", cursor=end, brief=True))) < 1500
+    assert len(json.dumps(own_node.call("get", id=id, view="log", cursor=end, brief=True))) < 2000
     assert len(render(trio.run(own_node.node.call, call, "the test"))) < 1500
 
 

@@ -154,7 +154,7 @@ def test_an_agents_environment_holds_only_what_was_named(own_node):
     clone = own_node.finish("run: tr '\\0' '\\n' < /proc/$PPID/environ | cut -d= -f1 > names")
     assert set(own_node.saved(clone, "names").split()) == {
         *("PATH", "HOME", "USER", "SHELL", "LANG", "https_proxy", "GIVEN"),
-        *("SHADOWCLONE_HUB_CLONE", "OPENCODE_SERVER_PASSWORD", "PWD"),
+        *("SHADOWCLONE_HUB_CLONE", "OPENCODE_PERMISSION", "OPENCODE_SERVER_PASSWORD", "PWD"),
     }
 
 
