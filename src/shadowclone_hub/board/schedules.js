@@ -37,6 +37,9 @@ function standingOf({ paused, held_up, reason, next_at, stale, node }) {
 
 /** In words, where the form could have made it. @param {Schedule} schedule */
 function timingOf({ when: timing }) {
+  if (/^\d{4}-/.test(timing)) {
+    return `Once, ${timing.replace("T", " at ")}`;
+  }
   const [, minute = "", hour = "", days = ""] = timing.match(/^(\d+) (\d+) \* \* (\S+)$/) ?? [];
   const time = `${hour.padStart(2, "0")}:${minute.padStart(2, "0")}`;
   return DAYS.has(days) ? `${DAYS.get(days)} at ${time}` : h("code", {}, timing);

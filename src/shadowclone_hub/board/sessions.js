@@ -38,7 +38,7 @@ function wayToClones() {
 /** @param {Place} place @returns {ScreenParts} */
 function sessionsScreen(place) {
   const { sessions, remark } = state.desk.get(listingKey(place)) ?? {};
-  const advice = "Those of the last week show here, from a repository with `repo add --sessions`.";
+  const advice = "A repository shows those of the last week once you run";
   const shown =
     state.trail.length > 1 || fillsWindow() ? sessions : sessions?.slice(0, INLINE_ROWS);
   const more = (sessions?.length ?? 0) - (shown?.length ?? 0);
@@ -47,7 +47,12 @@ function sessionsScreen(place) {
     body: [
       remark && note("warn", withCode(remark)),
       shown ? h(".rows", {}, shown.map(sessionRow)) : !state.trouble && loading(),
-      sessions?.length === 0 && emptiness("No desk sessions", h("p", {}, withCode(advice))),
+      sessions?.length === 0 &&
+        emptiness(
+          "No desk sessions",
+          h("p", {}, advice),
+          h("code", {}, "shadowclone-hub repo add PATH --sessions"),
+        ),
       more > 0 && button(".action", () => go({ ...place }), `Show ${more} more`),
       wayToClones(),
     ],
