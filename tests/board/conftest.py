@@ -1,3 +1,5 @@
+import contextlib
+import itertools
 import pkgutil
 
 import pytest
@@ -6,11 +8,13 @@ from shadowclone_hub.base.clock import utc_now
 from tests.board.staged import StagedMachine
 from tests.support.commands import Phone
 from tests.support.hub import ServedHub
+from tests.support.owner import Owner
 from tests.support.previews import APP_COMMAND, APP_FILES
 from tests.support.puppet import set_up_puppet
 
 # Each host's subclass of `Board`, by name, since Playwright is slow to import.
 HOSTS = {"chat": "tests.board.chat:ChatBoard", "app": "tests.board.app:AppBoard"}
+_NUMBERS = itertools.count()
 
 
 @pytest.fixture(scope="module")
@@ -54,22 +58,30 @@ def staged_hub(tmp_path, machine):
         yield served
 
 
-@pytest.fixture
-def project(owner):
-    set_up_puppet(owner)
-    files = {".gitignore": "out/\n", "old": "gone\n", **APP_FILES}
-    path = owner.repository(files=files)
-    origin = owner.folder / "origin.git"
-    owner.git(owner.folder, "clone", "-q", "--bare", path, origin)
-    owner.git(path, "remote", "add", "origin", origin)
-    options = ("--publish", "--merge", "--check", "true", "--preview", APP_COMMAND)
-    owner.set_up("repo", "add", path, "--mode", "ask", *options)
-    return origin
+@pytest.fixture(scope="module")
+def desk(tmp_path_factory):
+    """An owner with a hub's process, which a file's tests share."""
+    with contextlib.closing(Owner(tmp_path_factory.mktemp("desk") / "desk")) as owner:
+        set_up_puppet(owner)
+        owner.serve()
+        yield owner
 
 
-@pytest.fixture
-def phone(owner, project):
+@pytest.fixture(scope="module")
+def phone(desk):
     """Another client, which starts clones and sees what became of them."""
-    owner.serve()
-    with Phone.of(owner, owner.url) as signed_in:
+    with Phone.of(desk, desk.url) as signed_in:
         yield signed_in
+
+
+@pytest.fixture
+def project(desk):
+    """The name of a repository there for this test alone. Its origin is that name with .git."""
+    name = f"project{next(_NUMBERS)}"
+    path = desk.repository(name, files={".gitignore": "out/\n", "old": "gone\n", **APP_FILES})
+    origin = desk.folder / f"{name}.git"
+    desk.git(desk.folder, "clone", "-q", "--bare", path, origin)
+    desk.git(path, "remote", "add", "origin", origin)
+    options = ("--publish", "--merge", "--check", "true", "--preview", APP_COMMAND)
+    desk.set_up("repo", "add", path, "--name", name, "--mode", "ask", *options)
+    return name

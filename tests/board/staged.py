@@ -290,5 +290,5 @@ def add_a_night(machine):
             for number, fields in enumerate(schedules)
         ]
     )
-    machine.add_session(SESSION, title="Split the address", repository="acme/shop", state="waiting")
+    machine.add_session(SESSION, title="Split the address", node="desk", state="waiting")
     machine.add_session(SESSION.replace("0b", "1c"), title="Tidy the imports", state="closed")

@@ -37,15 +37,16 @@ def saying(text):
 
 
 def test_a_task_is_started_allowed_corrected_undone_published_and_merged(
-    owner, project, phone, board
+    desk, project, phone, board
 ):
-    board.sign_in(owner)
+    board.sign_in(desk)
     board.show()
-    board.tap("Start a task")
+    board.tap("New task")
+    board.select("Repository", project)
     board.type("Task", "ask: touch denied\nask: touch late\nask: echo one > notes\nsay: **Done.**")
     board.tap("Start")
     expect(board.main.locator(".command")).to_have_text("touch denied")
-    [id] = [clone["id"] for clone in phone.call("list")["clones"]]
+    [id] = [clone["id"] for clone in phone.call("list", repository=project)["clones"]]
     board.type("Add a note (optional)", "Not that one.")
     board.tap("Deny")
     expect(board.main.locator(".command")).to_have_text("touch late")
@@ -57,8 +58,9 @@ def test_a_task_is_started_allowed_corrected_undone_published_and_merged(
         )
     board.tap("Remember for the repository")
     expect(board.main.locator(".pill")).to_have_text("Done")
-    assert "Not that one." in prompts_of(owner, id).read_text()
-    assert "echo one > notes" in json.dumps(owner.json("repo", "list"))
+    assert "Not that one." in prompts_of(desk, id).read_text()
+    listed = json.loads(desk.set_up("repo", "list", "--json"))
+    assert "echo one > notes" in json.dumps([each for each in listed if each["name"] == project])
 
     board.tab("Changes")
     board.tap("Comment on line 1")
@@ -96,17 +98,17 @@ def test_a_task_is_started_allowed_corrected_undone_published_and_merged(
     board.tap("Merge")
     board.tap("Merge it")
     expect(board.main.locator(".pill")).to_have_text("Merged")
-    files = owner.git(project, "ls-tree", "--name-only", "HEAD").split()
+    files = desk.git(desk.folder / f"{project}.git", "ls-tree", "--name-only", "HEAD").split()
     assert {"notes", "late", "denied", "twice"} & set(files) == {"notes", "late"}
     board.choose("Archive")
     board.shows("A message brings it back")
     assert phone.clone(id)["archived"]
 
 
-def test_work_is_run_previewed_reviewed_renamed_and_discarded(owner, phone, board):
-    id = phone.start("run: echo one > notes")
+def test_work_is_run_previewed_reviewed_renamed_and_discarded(desk, project, phone, board):
+    id = phone.start("run: echo one > notes", repository=project)
     phone.reaches(id, "done")
-    board.sign_in(owner)
+    board.sign_in(desk)
     board.show(id)
     board.choose("Run a command")
     board.tap("Run the check")
@@ -142,10 +144,11 @@ def test_work_is_run_previewed_reviewed_renamed_and_discarded(owner, phone, boar
     expect(board.main.locator("[data-code=discarded]")).to_be_visible()
 
 
-def test_a_long_plan_is_read_to_its_end_revised_approved_and_stopped(owner, phone, board):
-    id = phone.start(f"say: {'A step. ' * 1875}The end.", kind="plan", title="Think")
+def test_a_long_plan_is_read_to_its_end_revised_approved_and_stopped(desk, project, phone, page):
+    id = phone.start(f"say: {'A step. ' * 1875}The end.", kind="plan", repository=project)
     phone.reaches(id, "waiting")
-    board.sign_in(owner)
+    board = ChatBoard(page)
+    board.sign_in(desk)
     board.show()
     board.button("Read it all").wait_for()
     expect(board.button("Approve")).to_have_count(0)
@@ -166,18 +169,18 @@ def test_a_long_plan_is_read_to_its_end_revised_approved_and_stopped(owner, phon
     assert phone.reaches(id, "stopped")["kind"] == "change"
 
 
-def test_odd_files_a_long_log_and_a_long_report_all_open(owner, phone, page):
-    (owner.folder / "chart.png").write_bytes(png(60, 36))
+def test_odd_files_a_long_log_and_a_long_report_all_open(desk, project, phone, page):
+    (desk.folder / "chart.png").write_bytes(png(60, 36))
     noise = "run: seq -f 'line %g of the output' 40\n" * 40
     task = f"""\
 run: mkdir -p 'a b' out; echo hello > 'a b/c'; rm old; touch $(seq -f out/%g 22)
-run: cp {owner.folder}/chart.png out/
+run: cp {desk.folder}/chart.png out/
 {noise}
 say: {"Word " * 2000}"""
-    id = phone.start(task)
+    id = phone.start(task, repository=project)
     phone.reaches(id, "done")
     board = ChatBoard(page)
-    board.sign_in(owner)
+    board.sign_in(desk)
     board.show(id)
     board.tab("Changes")
     expect(board.file("a b/c").locator("ins.text")).to_have_text("hello")

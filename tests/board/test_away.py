@@ -8,13 +8,16 @@ from tests.board import staged
 pytestmark = pytest.mark.programs
 
 
-def test_a_schedule_is_made_paused_resumed_and_removed_and_a_start_publishes(owner, phone, board):
+def test_a_schedule_is_made_paused_resumed_and_removed_and_a_start_publishes(
+    desk, project, phone, board
+):
     def schedules():
         return phone.call("list")["schedules"]
 
-    board.sign_in(owner)
+    board.sign_in(desk)
     board.show()
     board.tap("New task")
+    board.select("Repository", project)
     board.type("Task", "run: echo one > notes")
     board.select("When", "Every weekday")
     board.type("Time", "22:05")
@@ -23,12 +26,12 @@ def test_a_schedule_is_made_paused_resumed_and_removed_and_a_start_publishes(own
     expect(board.main.get_by_role("alert")).to_contain_text("Nowhere")
     board.type("Time zone", "Asia/Tokyo")
     board.tap("Schedule")
-    expect(board.main.locator("button.row")).to_contain_text(["Every weekday at 22:05"])
+    board.shows("Every weekday at 22:05")
     [made] = schedules()
     assert (made["when"], made["timezone"]) == ("5 22 * * 1-5", "Asia/Tokyo")
 
-    owner.set_up("lock", "--stop-clones")
-    owner.set_up("unlock")
+    desk.set_up("lock", "--stop-clones")
+    desk.set_up("unlock")
     board.refresh_until("The hub was locked")
     board.open("Paused")
     board.tap("Resume")
@@ -82,7 +85,7 @@ def test_a_models_since_and_a_sessions_id_each_open_their_own_card(chat, machine
 def test_a_task_goes_to_no_other_repository_when_its_own_is_gone(chat, machine):
     machine.set_status(repositories=["a", "b"])
     chat.show()
-    chat.tap("New task")
+    chat.tap("Start a task")
     chat.type("Task", "Mend it")
     machine.set_status(repositories=["b"])
     chat.refresh_until("is offline")

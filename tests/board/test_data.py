@@ -14,21 +14,11 @@ from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.structured import from_structured, to_structured
 from shadowclone_hub.workspaces.views.scale import scale
 from tests.board.staged import StagedMachine, asking, png
-from tests.support.commands import Phone
-from tests.support.puppet import set_up_puppet
 
 
-@pytest.fixture
-def phone(owner):
-    set_up_puppet(owner)
-    owner.set_up("repo", "add", owner.repository(), "--mode", "ask")
-    owner.serve()
-    with Phone.of(owner, owner.url) as signed_in:
-        yield signed_in
-
-
-def test_a_large_folder_comes_as_entries_page_by_page(phone):
-    id = phone.start("run: mkdir -p d/sub; cd d; ln -s sub to; touch $(seq -f 'file-%04g' 600)")
+def test_a_large_folder_comes_as_entries_page_by_page(phone, project):
+    task = "run: mkdir -p d/sub; cd d; ln -s sub to; touch $(seq -f 'file-%04g' 600)"
+    id = phone.start(task, repository=project)
     phone.reaches(id, "done")
     pages = [phone.call("get", id=id, view="file", path="d")]
     while cursor := pages[-1]["cursor"]:
@@ -40,8 +30,8 @@ def test_a_large_folder_comes_as_entries_page_by_page(phone):
     assert entries[-2:] == [{"name": "sub", "kind": "folder"}, {"name": "to", "kind": "link"}]
 
 
-def test_an_attachment_shows_until_it_is_taken_back_or_sent(phone):
-    id = phone.start("say: Ready.")
+def test_an_attachment_shows_until_it_is_taken_back_or_sent(phone, project):
+    id = phone.start("say: Ready.", repository=project)
     phone.reaches(id, "done")
     file = {"data": base64.b64encode(png(60, 36)).decode(), "size": len(png(60, 36))}
     for name in ("kept.png", "dropped.png"):

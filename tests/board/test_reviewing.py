@@ -53,7 +53,7 @@ def test_files_fold_and_the_place_outlasts_back_a_send_and_a_refusal(board, mach
     ninth.get_by_role("button", name="Show the whole file").tap()
     board.shows("42 passed")
     board.tap("Back")
-    assert board.top_of(ninth) == top
+    until(lambda: board.top_of(ninth) == top, "the same place")
     board.type("Message", "Go on.")
     board.tap("Send")
     board.shows("Message sent.")
@@ -100,6 +100,14 @@ def test_a_models_since_goes_with_the_card(chat, machine):
     assert {call["since"] for call in chat.calls() if call.get("view") in ("changes", "diff")} == {
         "1"
     }
+
+
+def test_a_pull_request_is_opened_by_the_host(chat, machine):
+    url = "https://github.example/acme/shop/pull/7"
+    machine.stage("abcd1234", "A fix", state="done", pull_request=url)
+    chat.show("abcd1234")
+    chat.open("Pull request")
+    assert until(chat.links) == [url]
 
 
 def test_a_comment_on_a_removed_line_names_no_present_one(chat, machine):
