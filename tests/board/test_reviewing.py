@@ -196,12 +196,12 @@ def test_old_and_archived_clones_are_found(chat, machine):
     chat.tap("Show older")
     chat.shows("Task 24.")
     chat.tap("Archived")
-    expect(chat.main.locator("button.row .title")).to_have_text(["Task of last year"])
+    expect(chat.main.locator("section button.row .title")).to_have_text(["Task of last year"])
     chat.tap("Archived")
     chat.type("Search", "24")
-    expect(chat.main.locator("button.row .title")).to_have_text(["Task 24."])
+    expect(chat.main.locator("section button.row .title")).to_have_text(["Task 24."])
     chat.type("Search", "YEAR")
-    expect(chat.main.locator("button.row .title")).to_have_text(["Task of last year"])
+    expect(chat.main.locator("section button.row .title")).to_have_text(["Task of last year"])
 
 
 def test_markdown_is_formatted_with_no_html_no_picture_and_no_hidden_address(chat, machine):
