@@ -233,6 +233,13 @@ def install(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def docs(session: nox.Session) -> None:
+    """Write the reference's commands, tools and settings from the code."""
+    session.install("-e", ".")
+    session.run("python", "-m", "manual")
+
+
+@nox.session(default=False)
 def demo(session: nox.Session) -> None:
     """Try a hub with made-up projects and a scripted agent. It needs no account."""
     session.install("-e", ".")

@@ -1,4 +1,4 @@
-# One node in a container. docs/containers.md is the guide.
+# One node in a container. docs/reference/containers.md explains it.
 name: shadowclone-hub
 
 services:

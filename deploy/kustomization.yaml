@@ -1,4 +1,4 @@
-# A pool of nodes on Kubernetes. docs/kubernetes.md is the guide.
+# A pool of nodes on Kubernetes. docs/reference/containers.md#a-pool-on-kubernetes explains it.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 

@@ -22,7 +22,7 @@ LOOKS = [
     (320, "light", 200),
     (430, "dark", 200),
 ]
-# What docs/board.png shows, side by side.
+# What docs/images/board.png shows, side by side.
 COVER = ["430-light-100-board", "430-light-100-done", "430-dark-100-comment"]
 
 

@@ -397,5 +397,5 @@ def test_later_steps_and_quotas_are_left_out_once_their_room_is_full():
 
 
 def test_the_manual_lists_every_warning():
-    manual = (ROOT / "docs/tools.md").read_text()
+    manual = (ROOT / "docs/reference/results.md").read_text()
     assert [code for code in Warn if f"`{code}`" not in manual] == []

@@ -151,7 +151,7 @@ def test_a_key_that_the_service_lost_is_forgotten_before_it_starts(
 
 
 def test_the_manuals_backup_and_restore_work_word_for_word(owner, systemd):
-    manual = (Path(__file__).parents[2] / "docs/maintenance.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/hosting.md").read_text()
     section = manual.partition("\n## Backups\n")[2].partition("\n## ")[0]
     backup, *restore = re.findall(r"(?m)^shadowclone-hub (.*)", section)
     use_any_port(owner.home)

@@ -19,7 +19,7 @@ AT_FIRST = """global import home_import home parent user_rule memory language st
 linked plugged plugged_agent plugged_command project project_import project_rule local local_import
 shared ship tester"""
 LATER = "skill_body subfolder project_paths user_paths of_web"
-# The lines of a first request that may differ. docs/claude-code.md lists them.
+# The lines of a first request that may differ. docs/reference/claude-code.md lists them.
 LISTED = (
     "^You work unattended in your own copy",
     "^You are .*Claude Agent SDK.$",  # its first sentence, which a briefing changes
@@ -217,7 +217,7 @@ def test_a_clone_has_the_first_request_and_the_decisions_of_a_local_session(harn
 
 
 def test_the_docs_list_each_tool_that_differs():
-    page = (ROOT / "docs/claude-code.md").read_text()
+    page = (ROOT / "docs/reference/claude-code.md").read_text()
     assert [name for name in (*DENIED_TOOLS, "TodoWrite") if f"`{name}`" not in page] == []
 
 

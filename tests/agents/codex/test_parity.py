@@ -1,4 +1,4 @@
-"""A rich configuration, locally and as a clone. docs/codex.md lists each allowed difference."""
+"""A rich configuration, locally and as a clone. docs/reference/codex.md lists what may differ."""
 
 import json
 import re
