@@ -109,7 +109,7 @@ def test_a_day_from_a_question_to_an_archived_clone(new_owner, model):
         for each in (asked, id):
             assert phone.call("archive", id=each)["clone"]["archived"]
         assert phone.call("list")["clones"] == []
-        assert list(laptop.home.root.glob("work/*")) == []
+        until(lambda: not any(laptop.home.work.iterdir()), "the workspaces to be removed")
     assert "Traceback" not in hub.output + link.output
 
 

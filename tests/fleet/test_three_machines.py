@@ -27,7 +27,8 @@ async def get_a_commit(call, model, file):
         return clone["state"] not in ("queued", "working") and clone
 
     command = f"echo hello > {file} && git add {file} && git commit -m {file}"
-    task = f"Add a file. {model.script(Run(command), Say('I added it.'))}"
+    asked = Run(command, {"dangerouslyDisableSandbox": True})
+    task = f"Add a file. {model.script(asked, Say('I added it.'))}"
     started = await call("shadowclone_clone", operation="start", node="laptop", task=task)
     id = started["clone"]["id"]
 
@@ -36,7 +37,7 @@ async def get_a_commit(call, model, file):
     [question] = waiting["questions"]
     assert waiting["id"] == id
     assert waiting["node"] == "laptop"
-    assert (command in question["text"]) is True
+    assert command in question["text"]
 
     await call(
         "shadowclone_clone", operation="answer", id=id, question=question["id"], text="allow"

@@ -83,7 +83,8 @@ def test_a_clone_gets_the_login_and_outlives_a_restart_and_a_removal(owner, syst
     def clone(*arguments):
         return json.loads(run_here(owner, "clone", *arguments, "--json").stdout)["clone"]
 
-    task = model.script(Run("git commit --allow-empty -m Survived"))
+    asked = Run("git commit --allow-empty -m Survived", {"dangerouslyDisableSandbox": True})
+    task = model.script(asked)
     id = clone("start", "--repo", "project", task)["id"]
     [question] = until(lambda: clone("show", id)["questions"], "the permission")
     hub = systemd.show(NAME, "MainPID")
