@@ -65,7 +65,7 @@ def proxy(cluster, owner, tmp_path):
 
 
 def install(cluster, owner, model, proxy, folder):
-    """Follow docs/reference/containers.md, with an overlay in place of its edits."""
+    """Follow docs/guides/kubernetes.md, with an overlay in place of its edits."""
     secret = owner.json("pair", "--pool", "pool")["secret"]
     variables, codex_config = agents_settings(owner, model)
     variables |= {
