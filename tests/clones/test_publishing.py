@@ -219,7 +219,7 @@ def test_failed_ci_and_the_owners_review_go_to_the_clone_within_their_limits(
     assert "CI failed" in prompt
     github.run_ci(draft, MORE)
     assert one_round(own_node, id) == []
-    assert f"its {MOST_CI_ROUNDS} tries" in warning_text(own_node.clone(id), "following_ended")
+    assert f"its {MOST_CI_ROUNDS} tries" in warning_text(own_node.clone(id), "ci_tries_spent")
 
     github.review_comment(draft, MORE)
     [prompt] = one_round(own_node, id)

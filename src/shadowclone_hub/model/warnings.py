@@ -14,6 +14,7 @@ class Warn(StrEnum):
     BRANCH_MOVED = "branch_moved"
     CHECK_CHANGED = "check_changed"
     CI_BLOCKED = "ci_blocked"
+    CI_TRIES_SPENT = "ci_tries_spent"
     CONFLICTS = "conflicts"
     CUT_SHORT = "cut_short"
     DISCARDED = "discarded"

@@ -104,7 +104,7 @@ class PullRequestFollower:
             warning = f"CI failed again, and it has had its {MOST_CI_ROUNDS} tries at that."
         text = "\n\n".join(filter(None, (failed_checks, news.comments)))
         if not text:
-            return _Step(following, warning, seen=news.seen)
+            return _Step(following, warning, seen=news.seen, code=Warn.CI_TRIES_SPENT)
         if following.rounds >= MOST_ROUNDS:
             warning = f"Its pull request has news, but following ends after {MOST_ROUNDS} rounds."
             return _Step(None, warning)
