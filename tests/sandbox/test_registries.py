@@ -162,6 +162,15 @@ async def test_maven_asks_for_its_host_beside_the_owners_options(machine):
     assert "--allow-host acme.test" in refused
 
 
+async def test_only_yarn_is_shown_an_address_beside_the_loopback(machine):
+    """Yarn 1 says that it is offline if it finds no other."""
+    machine.put_on_path(program("node").parent)
+    code = """const all = Object.values(require("os").networkInterfaces()).flat();
+        console.log(all.some(({address}) => !["127.0.0.1", "::1"].includes(address)))"""
+    machine.write({"yarn.js": code, "app.js": code}, machine.workspace)
+    assert (await machine.turn("node yarn.js; node app.js")).split() == ["true", "false"]
+
+
 async def test_node_uses_the_proxy_and_shows_only_the_projects_warnings(machine):
     machine.put_on_path(program("node").parent)
     code = """fetch(process.argv[1]); process.emitWarning("Its own");

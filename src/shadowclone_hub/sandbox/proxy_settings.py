@@ -20,6 +20,13 @@ process.on("worker", ({ stderr }) => {
   const push = stderr.push.bind(stderr);
   stderr.push = (text, encoding) => push(/^\\S+ \\[UNDICI-EHPA/.test(text) ? "" : text, encoding);
 });
+// Yarn 1 takes a machine with only a loopback to be offline, though it reaches the proxy there.
+if (/(yarn|corepack)[^/]*$/.test(process.argv[1])) {
+  const os = require("os");
+  const real = os.networkInterfaces;
+  const proxy = [{ address: "127.0.0.2", family: "IPv4", internal: true }];
+  os.networkInterfaces = () => (/yarn[^/]*$/.test(process.argv[1]) ? { ...real(), proxy } : real());
+}
 """
 }
 
