@@ -29,6 +29,12 @@ _NO_DATA = re.compile(
     r"ssh|gnupg|aws|azure|kube|docker|keyrings|gh|git|claude|codex|cache|config|local|p?npm|yarn"
     r"|bun|node|pip|uv|cargo|rustup|go|m2|gradle|mise|fnm|nvm|asdf|pyenv"
 )
+_NO_SERVER = re.compile(
+    r"ECONNREFUSED|connection (to \S+ )?refused|is the server running"
+    r"|(can't|couldn't|could not|failed to) connect to (\w+ )*"
+    r"(server|localhost|127\.0\.0\.1)\b",
+    re.IGNORECASE,
+)
 
 
 def withheld_variables(policy: Policy) -> list[str]:
@@ -60,6 +66,16 @@ def missing_files(policy: Policy, output: str) -> list[str]:
             advice = "Only --mode sandboxed, with --readable, shows it there."
             sentences[f"{theirs} is beside your checkout, not the workspace. {advice}"] = None
     return list(sentences)[:_MOST]
+
+
+def missing_server(policy: Policy, output: str) -> list[str]:
+    """Return a sentence if the output tells of a server that did not answer."""
+    if not _NO_SERVER.search(output):
+        return []
+    advice = "A server did not answer. --service CMD starts one beside the check and the agent."
+    if policy.confined:
+        advice += " Or start it on this machine, and let the sandbox reach it with --port N."
+    return [advice]
 
 
 def granted_settings(policy: Policy, words: str) -> str:

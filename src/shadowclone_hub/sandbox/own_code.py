@@ -5,12 +5,16 @@ A hub that was started with the checkout's `.venv` on PATH would otherwise test 
 
 import contextlib
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from shadowclone_hub.sandbox.policy import Policy
 
 # Of those that --env may name, the ones by which a program finds the project's code.
 _CODE_PATHS = ("PYTHONPATH", "NODE_PATH", "VIRTUAL_ENV")
+# In the finder of setuptools, a package that is in a folder or a file of its own name.
+_MAPPED = re.compile(r"'(\w+)': '([^']+)/\1'")
 
 
 def without_checkout(policy: Policy, search_path: str) -> str:
@@ -32,7 +36,26 @@ def workspace_paths(policy: Policy, search_path: str) -> dict[str, str]:
     for name in policy.variables.keys() & _CODE_PATHS:
         entries = policy.variables[name].split(os.pathsep)
         variables[name] = os.pathsep.join(_in_workspace(policy, each) or each for each in entries)
+    if editable := list(_editable_counterparts(policy, search_path)):
+        folders = filter(None, (variables.get("PYTHONPATH"), *editable))
+        variables["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(folders))
     return variables
+
+
+def _editable_counterparts(policy: Policy, search_path: str) -> Iterator[str]:
+    """Yield the workspace's folders for what conda or the system's Python has of the checkout.
+
+    Such a Python cannot be left off PATH, since other programs are beside it.
+    """
+    prefixes = [Path(entry).parent for entry in search_path.split(os.pathsep)]
+    prefixes.append(policy.user_home / ".local")
+    for prefix in filter(Path.is_absolute, dict.fromkeys(prefixes)):
+        for pattern in ("*.pth", "__editable__*.py"):
+            with contextlib.suppress(OSError):
+                for file in sorted(prefix.glob(f"lib/python*/*-packages/{pattern}")):
+                    text = file.read_text(errors="replace")
+                    folders = (*text.splitlines(), *(up for _, up in _MAPPED.findall(text)))
+                    yield from filter(None, (_in_workspace(policy, each) for each in folders))
 
 
 def _in_workspace(policy: Policy, entry: str) -> str | None:

@@ -126,6 +126,9 @@ async def _suspects(journal: Journal, step: TrialStep, script: str) -> list[str]
     ]
     said = f"{step.text} {step.output}"
     notes = [f"It may need {phrase}." for phrase in phrases if phrase not in said]
+    has_failed_service = any(w.code == Warn.SERVICE_FAILED for w in journal.clone.work.warnings)
+    if step.name == "check" and not has_failed_service:  # the setup has no services
+        notes += desk.missing_server(policy, step.output)
     if withheld:  # a program may read one that nothing names, as ssh does SSH_AUTH_SOCK
         names = ", ".join(withheld)
         notes.append(f"If nothing else helps, --env gives it a variable of this shell: {names}.")
