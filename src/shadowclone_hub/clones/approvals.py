@@ -6,6 +6,7 @@ Call these inside a transaction.
 from shadowclone_hub.clones import answers
 from shadowclone_hub.clones.records import Delivery, OpenQuestion, PendingSettings, StoredMessage
 from shadowclone_hub.clones.store import Store
+from shadowclone_hub.model.confirmations import PLAN_APPROVED
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import CloneWarning
@@ -31,7 +32,7 @@ def answer_plan(
     if warning and answers.approves_with_a_remark(meant):
         note = "\n".join(filter(None, (meant, note)))
         meant = answers.APPROVE
-        warning = "That approved the plan, and the words went to the agent with the approval."
+        warning = PLAN_APPROVED
     approved = meant == answers.APPROVE
     if approved and plan.text.endswith(CUT):
         raise Refusal(

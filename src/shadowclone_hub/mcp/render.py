@@ -20,6 +20,7 @@ from shadowclone_hub.model.previews import PreviewState
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import (
+    UNFINISHED,
     Detail,
     Details,
     Listing,
@@ -181,7 +182,8 @@ def _heading(clone: Summary) -> str:
     """Word the line above a clone, which holds none of its words and so is not quoted."""
     facts = [clone.state, format_time(clone.updated_at)]
     if clone.checked:
-        facts.append(f"check {clone.checked}")
+        which = "last check" if clone.state in UNFINISHED else "check"
+        facts.append(f"{which} {clone.checked}")
     if clone.publish_due:
         facts.append("being published")
     if clone.merged:

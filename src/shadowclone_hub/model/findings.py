@@ -21,6 +21,7 @@ FORMAT = (
 _TEXT_SIZE = 2000
 # A string of JSON has no line break, so no fence inside one begins a line.
 _OPENING = re.compile(r"^[ \t]*(?:```+|~~~+)[ \t]*json[ \t\r]*$", re.IGNORECASE | re.MULTILINE)
+_CLOSING = re.compile(r"^[ \t]*(?:```+|~~~+)[ \t\r]*$", re.MULTILINE)
 
 
 def _text(text: str) -> str:
@@ -43,6 +44,16 @@ class Finding:
 
 def has_json_block(message: str) -> bool:
     return bool(_OPENING.search(message))
+
+
+def without_json_block(message: str) -> str:
+    """Take the block of findings out of a message. One that was cut short runs to the end."""
+    openings = list(_OPENING.finditer(message))
+    if not openings:
+        return message
+    closing = _CLOSING.search(message, openings[-1].end())
+    after = message[closing.end() :] if closing else ""
+    return f"{message[: openings[-1].start()].rstrip()}{after}".strip()
 
 
 @parsing()

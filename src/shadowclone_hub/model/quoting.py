@@ -20,3 +20,8 @@ def quote_data(words: str) -> str:
 def without_data_tags(text: str) -> str:
     """Take the tags of quoted data out of a message, for a person, who needs none."""
     return re.sub(rf"\s*</?{DATA_TAG}>\s*", " ", text).strip()
+
+
+def without_tag_lines(text: str) -> str:
+    """Do as `without_data_tags` does, but keep the data on lines of its own."""
+    return re.sub(rf"</?{DATA_TAG}>\n?", "", text).strip()

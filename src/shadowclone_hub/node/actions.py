@@ -21,7 +21,8 @@ def actions_of(
     """Name the tools that would do something. The `may_` flags are the repository's options now."""
     life = clone.life
     work = clone.work
-    goes_on = not clone.has_ended or life.resume_at is not None or life.following is not None
+    is_followed = life.following is not None and not work.merged  # the next look ends that
+    goes_on = not clone.has_ended or life.resume_at is not None or is_followed
     has_work = clone.branch is not None and work.changes is not None and not work.is_empty
     is_idle = states.allows(clone, states.JobAsked)
     makes_sense = {

@@ -2,20 +2,19 @@
 
 import base64
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 import click
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import counted, harmless, one_line
-from shadowclone_hub.cli.output import ago, ahead, print_facts, print_table, say, warn
-from shadowclone_hub.cli.tables import Styled
+from shadowclone_hub.base.text import harmless, one_line
+from shadowclone_hub.cli.output import ago, print_facts, print_table, say, warn
+from shadowclone_hub.cli.work.clone_facts import facts, more_facts, outcome_of, state_of
 from shadowclone_hub.cli.work.next_steps import clone_command, steps_for
 from shadowclone_hub.cli.work.schedule_output import print_scheduled, print_schedules
 from shadowclone_hub.model.calls import Answer, View
-from shadowclone_hub.model.kinds import Kind
+from shadowclone_hub.model.confirmations import split_notice
 from shadowclone_hub.model.morning import describe_totals
-from shadowclone_hub.model.previews import PreviewState
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.results import (
     Detail,
@@ -28,22 +27,11 @@ from shadowclone_hub.model.results import (
     Scheduled,
     SessionDetail,
     SessionList,
-    State,
     Summary,
     Written,
-    describe_changes,
-    describe_usage,
 )
 from shadowclone_hub.model.warnings import Warn
 
-_STATE_STYLES: dict[str, dict[str, object]] = {
-    State.WAITING: {"fg": "yellow", "bold": True},
-    State.WORKING: {"fg": "cyan"},
-    State.DONE: {"fg": "green"},
-    State.FAILED: {"fg": "red"},
-    State.LIMITED: {"fg": "magenta"},
-    State.INTERRUPTED: {"fg": "red"},
-}
 _LISTED_WARNINGS = (Warn.NOT_PUBLISHED, Warn.NO_CHANGE, Warn.CONFLICTS)
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _ANSWERS: dict[str, str] = {
@@ -60,10 +48,13 @@ def print_result(result: Result) -> None:
     if isinstance(result, Scheduled):
         print_scheduled(result)
         return
-    _print_warning(result.warning)
+    confirmed, warning = split_notice(result.warning or "")
+    _print_warning(warning)
+    if confirmed:
+        say(confirmed)
     match result:
         case Detail(clone=clone):
-            print_facts([*_facts(clone), *_more_facts(result.details)])
+            print_facts([*facts(clone), *more_facts(clone, result.details)])
             _print_questions(clone)
             _print_steps(clone, result.details)
         case Written():
@@ -90,7 +81,7 @@ def print_listing(listing: Listing, options: Mapping[str, object]) -> None:
         say(f"More: {clone_command('list', *filters, '--cursor', listing.cursor)}")
     for clone in listing.clones:
         if listing.since:
-            told = filter(None, (clone.outcome, clone.reason, clone.pull_request))
+            told = filter(None, (outcome_of(clone), clone.reason, clone.pull_request))
             print_facts([(clone.id, "\n".join(told))])
             continue
         for warning in clone.warnings:
@@ -109,7 +100,7 @@ def print_clones(clones: Iterable[Summary]) -> None:
     """Print clones as a table."""
     print_table(
         ("ID", "STATE", "NODE", "REPOSITORY", "UPDATED", "TITLE"),
-        ((c.id, _state(c), c.node, c.repository, ago(c.updated_at), _title(c)) for c in clones),
+        ((c.id, state_of(c), c.node, c.repository, ago(c.updated_at), _title(c)) for c in clones),
     )
 
 
@@ -172,7 +163,7 @@ def _print_written(written: Written) -> None:
         say(f"\nWatch the race: shadowclone-hub clone list --search {clone.group} --wait inf")
         say("That returns each time one asks or ends. With a check, the last end ranks them.")
         return
-    print_facts([*_facts(clone), *base])
+    print_facts([*facts(clone), *base])
     _print_questions(clone)
     if written.url and clone.preview:
         if not clone.preview.is_live:
@@ -233,23 +224,6 @@ def _how_to_answer(clone: Summary, question: Question) -> str:
     return f"shadowclone-hub clone answer {clone.id} {question.id} {answer}"
 
 
-def _state(clone: Summary) -> Styled:
-    """Word a clone's state in its colour, with whatever qualifies it in brackets."""
-    qualifiers = []
-    if clone.stale:
-        qualifiers.append("stale")
-    if clone.checked:
-        qualifiers.append(f"check {clone.checked}")
-    if clone.merged:
-        qualifiers.append("merged")
-    if clone.archived:
-        qualifiers.append("archived")
-    if clone.resume_at:
-        qualifiers.append(f"resumes {ahead(clone.resume_at)}")
-    words = f"{clone.state} ({', '.join(qualifiers)})" if qualifiers else clone.state
-    return Styled(words, _STATE_STYLES.get(clone.state, {"dim": True}))
-
-
 def _title(clone: Summary) -> str:
     """Word a title for a table. A race's entries share one, so each has its rank and agent too."""
     title = one_line(clone.title, 60)
@@ -257,47 +231,3 @@ def _title(clone: Summary) -> str:
         return title
     rank = f"#{clone.rank} " if clone.rank else ""
     return f"[{rank}{clone.agent}] {title}"
-
-
-def _facts(clone: Summary) -> Iterator[tuple[str, object]]:
-    yield "Clone", f"{clone.id} on {clone.node}"
-    yield "Title", clone.title
-    yield "State", f"{_state(clone).text}, {ago(clone.updated_at)}"
-    yield "Outcome", clone.outcome
-    yield "Reason", clone.reason
-    yield "Repository", f"{clone.repository} ({clone.agent}, {clone.mode})"
-    yield "Model", clone.model
-    yield "Schedule", clone.schedule
-    yield "Kind", None if clone.kind == Kind.CHANGE else clone.kind
-    if clone.group:
-        yield "Race", f"{clone.group}, rank {clone.rank}" if clone.rank else clone.group
-    yield "Branch", clone.branch
-    yield "Changes", clone.changes and describe_changes(clone.changes)
-    yield "Pull request", clone.pull_request
-    yield "Usage", clone.usage and describe_usage(clone.usage)
-    if preview := clone.preview:
-        is_amiss = preview.state in (PreviewState.STARTING, PreviewState.FAILED)
-        yield "Preview", ". ".join(filter(None, (preview.state, preview.reason)))
-        yield "Its output", preview.output.rstrip() if is_amiss else None
-
-
-def _more_facts(details: Details) -> Iterator[tuple[str, object]]:
-    yield "Activity", details.activity
-    yield "Base", details.base and f"{details.base.ref} at {details.base.commit[:12]}"
-    yield ("Behind", counted(details.behind, "commit") if details.behind else None)
-    yield "CI", details.ci and details.ci.in_words
-    yield "From", details.from_
-    yield "Workspace", details.workspace
-    yield "Progress", "\n".join(f"[{'x' if s.done else ' '}] {s.text}" for s in details.progress)
-    yield "Task", details.task
-    for message in details.messages:
-        yield "Message", message.text + ("" if message.delivered else "\n(not delivered yet)")
-    if check := details.check:
-        verdict = f"{'passed' if check.passed else 'failed'} on {check.commit[:12]}"
-        yield "Check", verdict if check.passed else f"{verdict}\n{check.output.rstrip()}"
-    yield "Report", details.report
-    outdated = "\nIts work has changed since." if details.run_outdated else ""
-    yield "Last run", details.run and f"{details.run}{outdated}"
-    if details.findings is not None:
-        more = [f"and {details.more_findings} more, in its report"] if details.more_findings else []
-        yield "Findings", "\n".join([*map(str, details.findings), *more]) or "none"

@@ -5,6 +5,7 @@ from shadowclone_hub.clones import answers, approvals, remembering
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone, OpenQuestion
 from shadowclone_hub.model.calls import Answer
+from shadowclone_hub.model.confirmations import HOW_TO_FORGET, REMEMBERED
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import QuestionKind
 from shadowclone_hub.node.previews import permission as preview_permission
@@ -61,7 +62,4 @@ def _remember(
     remembering.remember(context, clone, permission)
     context.store.answer(permission, answers.REMEMBER, by, note)
     remembering.answer_granted(context, by)
-    return (
-        "It is allowed for the repository from now on. On its machine, `shadowclone-hub repo list` "
-        "shows that, and `repo add --forget` takes it back."
-    )
+    return f"{REMEMBERED} {HOW_TO_FORGET}"

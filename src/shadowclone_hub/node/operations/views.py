@@ -24,7 +24,8 @@ from shadowclone_hub.clones.secrets import learn_secrets
 from shadowclone_hub.clones.spent import spent_by
 from shadowclone_hub.clones.states import has_runner, reason_of
 from shadowclone_hub.model.calls import LATEST, Get, View
-from shadowclone_hub.model.findings import Finding
+from shadowclone_hub.model.findings import Finding, without_json_block
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.morning import without_advice
 from shadowclone_hub.model.paging import bad_cursor
@@ -236,6 +237,8 @@ def _outcome(context: NodeContext, clone: Clone) -> str | None:
     report = history.main_report(context.store, clone.id)
     if report is None:
         return None
+    if clone.kind == Kind.REVIEW:
+        report = without_json_block(report)
     first_line = report.strip().partition("\n")[0]
     return one_line(context.masker(clone)(first_line)) or None
 

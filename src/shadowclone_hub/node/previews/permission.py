@@ -13,6 +13,7 @@ from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.previews import PreviewRecord, Previews
 from shadowclone_hub.clones.records import Clone, OpenQuestion
 from shadowclone_hub.model.calls import Answer
+from shadowclone_hub.model.confirmations import PREVIEW_DENIED, PREVIEW_STARTS, REMEMBERED
 from shadowclone_hub.model.previews import PreviewState
 from shadowclone_hub.model.results import QuestionKind
 
@@ -59,15 +60,15 @@ def answer(context: NodeContext, call: Answer) -> str | None:
     unheard = unheard if call.note or meant not in answers.PERMISSION_OPTIONS else ""
     if meant not in answers.ALLOWING:
         previews.set_state(record.id, PreviewState.ENDED, "Its permission was denied.")
-        return f"That denied the preview.{unheard}"
+        return f"{PREVIEW_DENIED}{unheard}"
     previews.set_state(record.id, PreviewState.STARTING, BEGINNING)
-    said = f"The preview starts, at the url that `preview` gave.{unheard}"
+    said = f"{PREVIEW_STARTS}{unheard}"
     if meant == answers.REMEMBER:
         why_not = _why_not_remembered(context, clone, record)
         if why_not is None:
             for each in _parts(record):
                 remembering.remember(context, clone, each)
-            return f"{said} It is allowed for the repository from now on."
+            return f"{said} {REMEMBERED}"
         said += f" It is allowed for this clone only, and not remembered: {why_not}."
     if meant != answers.ALLOW:
         with context.store.editing(clone.id) as stored:
