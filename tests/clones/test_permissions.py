@@ -55,7 +55,7 @@ def test_other_words_deny_a_permission_and_the_result_says_so(own_node):
         own_node.finish("ask: touch a\nask: touch b", "waiting"), "Yes", "waiting"
     )
     question = clone["questions"][0]["id"]
-    answer = {"id": clone["id"], "question": question, "text": "Yes, go ahead", "request_id": "a"}
+    answer = {"id": clone["id"], "question": question, "text": "Yes, but later", "request_id": "a"}
     for repeated in (False, True):
         result = own_node.call("answer", **answer)
         assert result["repeated"] == repeated

@@ -47,7 +47,10 @@ def test_a_merged_base_is_the_work_of_no_turn(own_node):
 def test_a_turn_keeps_what_was_asked_and_who_answered(own_node):
     clone = own_node.answer(own_node.finish("ask: touch a", "waiting"), "yes")
     [turn] = own_node.store.turns.of(clone["id"])
-    assert turn.exchanges == (Exchange(QuestionKind.PERMISSION, "touch a", "allow", "the test"),)
+    [exchange] = turn.exchanges
+    assert exchange == Exchange(
+        QuestionKind.PERMISSION, "touch a", "allow", "the test", id=exchange.id
+    )
 
 
 def test_a_turn_keeps_the_plan_that_was_approved(own_node):
