@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import resource
 import shutil
 import statistics
@@ -22,7 +23,7 @@ from tests.support.owner import Owner
 SMALL = 18
 USUAL = 80
 LARGE = 180
-ROUNDS = 3
+ROUNDS = 5
 
 
 @attrs.frozen
@@ -61,6 +62,7 @@ class Machines:
 
     def move(self, source, *, with_gets=False):
         """Time a `start` on the server with `from`, until the new clone is no longer queued."""
+        os.sync()  # or this would pay for what was written before
         began = time.perf_counter()
         cpu_before = self._cpu_seconds()
         moved = self.phone.start("say: Here.", node="server", **{"from": source["id"]})
@@ -79,6 +81,7 @@ class Machines:
         """Time a `git clone` of the same work. It uses git's protocol, as between two machines."""
         copy = self.laptop.user_home / "copy"
         options = ("-q", "--no-local", "--single-branch", "--branch", source["branch"])
+        os.sync()
         began = time.perf_counter()
         cpu_before = _cpu_seconds_of_children()
         self.laptop.git(self.laptop.user_home, "clone", *options, self.project, copy)

@@ -162,8 +162,8 @@ def test_another_tab_goes_on_from_one_that_stops_in_mid_refresh(tabs, hub, fate)
 
 def test_signing_out_ends_the_grant_for_every_tab(app, hub):
     other = quiet_tab(app)
-    with app.page.expect_navigation():
-        app.page.evaluate("void host.signOut()")
+    app.page.evaluate("void host.signOut()")
+    app.shows("You have signed out.")
     assert the_client(hub).reason == "revoked"
     assert other.evaluate(CALL) == "signed_out"
 
