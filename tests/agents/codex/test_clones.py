@@ -54,7 +54,7 @@ def test_a_sandboxed_clone_keeps_the_owners_rules(own_node, model):
     assert model.heard.count("Rhyme when you can.") == 1
     assert "- owners" in model.heard
     assert site.visits == 0
-    assert owner.processes() == own_node.runners()
+    until(lambda: owner.processes() == own_node.runners(), "all but the runners to end")
 
 
 def test_questions_outlast_the_turn_and_parking(own_node, model):
