@@ -126,8 +126,9 @@ class Transfers:
                     if ticket not in self._waiting():  # its clone was stopped
                         return False
                     require_disk(self._context)
-                    await trio.to_thread.run_sync(bundle.writelines, pending)
-                    pending.clear()
+                    batch = pending
+                    pending = []  # first, or a write that fails halfway would be made again
+                    await trio.to_thread.run_sync(bundle.writelines, batch)
             finally:
                 bundle.writelines(pending)  # after a drop too, so that no byte is sent twice
             return bundle.tell() == offer.size
