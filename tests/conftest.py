@@ -7,6 +7,7 @@ from hypothesis.internal.conjecture import providers
 
 from shadowclone_hub.base.clock import utc_now
 from tests.support.model import ScriptedModel
+from tests.support.ntfy import Ntfy
 from tests.support.owner import Owner
 
 settings.register_profile(
@@ -75,3 +76,10 @@ def own_hub(owner):
 
     with ServedHub(owner.home, clock=utc_now) as served:
         yield served
+
+
+@pytest.fixture
+def ntfy(owner, tmp_path):
+    with Ntfy(tmp_path / "ntfy") as server:
+        owner.set_up("notify", "--url", server.url)
+        yield server

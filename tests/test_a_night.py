@@ -10,7 +10,6 @@ from shadowclone_hub.base.schema import open_clones_database
 from tests.support.agents import set_up_agent
 from tests.support.github import FakeGitHub
 from tests.support.model import Run, Say
-from tests.support.ntfy import Ntfy
 from tests.support.sign_in import connect, sign_in
 from tests.support.waiting import until
 
@@ -25,13 +24,6 @@ def github(owner, model):
         origin.sign_in_gh()
         owner.set_up("repo", "add", repository, "--check", "test -f a", "--publish")
         yield origin
-
-
-@pytest.fixture
-def ntfy(owner, tmp_path):
-    with Ntfy(tmp_path / "ntfy") as server:
-        owner.set_up("notify", "--url", server.url)
-        yield server
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import pytest
 from tests.support.agents import set_up_agent
 from tests.support.github import FakeGitHub
 from tests.support.model import Run, Say
-from tests.support.ntfy import Ntfy
 from tests.support.proxy import TlsProxy
 from tests.support.sign_in import connect, sign_in
 
@@ -24,13 +23,6 @@ def github(owner, model):
             "repo", "add", repository, "--mode", "ask", "--check", "test -f a", "--publish"
         )
         yield origin
-
-
-@pytest.fixture
-def ntfy(owner, tmp_path):
-    with Ntfy(tmp_path / "ntfy") as server:
-        owner.set_up("notify", "--url", server.url)
-        yield server
 
 
 @pytest.fixture
