@@ -95,11 +95,28 @@ def test_its_tokens_work_and_its_clones_are_whole(owner, stored, facts, tmp_path
     assert len(open_machine(Home(tmp_path / "node")).report().clones) == 1
 
 
-def test_its_clone_goes_on(owner, stored, facts):
+@pytest.fixture
+def own_node(owner, stored):
+    """The stored node, with only its repository's branches and no workspace."""
     owner.git(owner.user_home, "clone", "-q", "--mirror", stored / "project.bundle", "project")
     set_up_puppet(owner)
     own_node = OwnNode(owner)
     own_node.register(owner.user_home / "project")
-    clone = own_node.resume({"id": facts["done"]}, "run: cp a b")
+    return own_node
+
+
+def test_its_clone_goes_on_and_comes_back_as_it_was(own_node, facts):
+    before = own_node.clone(facts["done"])
+    clone = own_node.resume(before, "run: cp a b\nsay: Copied.")
     assert clone["branch"] == f"shadowclone/{facts['done']}"
     assert own_node.saved(clone, "b") == "é"
+
+    own_node.call("undo", id=clone["id"])
+    undone = own_node.reaches(clone["id"], "done")
+    assert undone["report"] == before["report"]
+    assert "b" not in own_node.saved_files(undone)
+
+
+def test_undo_is_offered_only_if_it_works(own_node, facts):
+    is_offered = "undo" in own_node.clone(facts["done"])["actions"]
+    assert is_offered == ("error" not in own_node.attempt("undo", id=facts["done"]))

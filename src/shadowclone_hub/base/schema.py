@@ -209,6 +209,15 @@ CLONES_MIGRATIONS = (
     ALTER TABLE clones ADD turn_failed INTEGER NOT NULL DEFAULT 0;
     UPDATE clones SET turn_failed = 1 WHERE state = 'failed' AND kind = 'change'
         AND json_extract(last_check, '$.passed') IS NOT 0;
+    UPDATE turns SET (end_commit, at_end) = (
+        SELECT coalesce(saved, json_extract(base, '$.commit')), json_object(
+            'state', state, 'turn_failed', json(iif(turn_failed, 'true', 'false')), 'kind', kind,
+            'agent', turns.agent, 'model', model, 'effort', effort, 'base', json(base),
+            'lasting', json_array(), 'retouched_tests', json_array(), 'rewrites', 0,
+            'first_turn', 1, 'session', session, 'recap_due', json(iif(recap_due, 'true', 'false'))
+        ) FROM clones WHERE id = clone_id
+    ) WHERE clone_id IN (SELECT id FROM clones WHERE state NOT IN ('queued', 'working'))
+        AND (clone_id, number) IN (SELECT clone_id, max(number) FROM turns GROUP BY clone_id);
     ALTER TABLE clones DROP old_runner;
     ALTER TABLE clones DROP rescues;
     ALTER TABLE clones DROP switch;

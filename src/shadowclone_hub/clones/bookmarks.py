@@ -16,7 +16,10 @@ async def begin_turn(context: NodeContext, id: str) -> None:
     """Begin a turn's record. A first turn may begin in the conversation of the clone's source."""
     turns = context.store.turns
     clone = context.store.clone(id)
-    turns.begin(clone, None if turns.latest(id) else await present_mark(context, clone))
+    latest = turns.latest(id)
+    if latest and latest.began_at is None:  # an earlier release took it, and left no mark
+        turns.note_mark(clone, await present_mark(context, clone))
+    turns.begin(clone, None if latest else await present_mark(context, clone))
 
 
 async def end_turn(context: NodeContext, id: str, state: State) -> None:

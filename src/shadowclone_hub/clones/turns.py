@@ -51,6 +51,11 @@ class Turns:
         """Return the newest turn that stands."""
         return next(iter(self._newest(id, "NOT undone", most=1)), None)
 
+    def has_one_to_undo(self, id: str) -> bool:
+        """Say whether a turn stands whose start is known, as that of no earlier release is."""
+        sql = "SELECT 1 FROM turns WHERE clone_id = ? AND at_start NOT NULL AND NOT undone"
+        return bool(self.db.value(sql, id))
+
     def reports(self, id: str, most: int) -> list[str]:
         """Return the newest reports, the oldest of them first."""
         turns = self._newest(id, "report NOT NULL AND NOT undone", most=most)

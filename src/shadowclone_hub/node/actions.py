@@ -11,7 +11,7 @@ def actions_of(
     clone: Clone,
     *,
     has_questions: bool,
-    has_turns: bool,
+    has_turn_to_undo: bool,
     may_run: bool,
     may_publish: bool,
     may_preview: bool,
@@ -33,7 +33,7 @@ def actions_of(
         calls.Publish.operation: may_publish and clone.has_ended and has_work and _is_news(clone),
         calls.Merge.operation: may_merge and may_be_merged(clone),
         calls.Run.operation: may_run and is_idle and not clone.request.awaits_source,
-        calls.Undo.operation: is_idle and has_turns and not work.merged,
+        calls.Undo.operation: is_idle and has_turn_to_undo and not work.merged,
         calls.Archive.operation: clone.has_ended and not life.archived,
     }
     return tuple(operation for operation, applies in makes_sense.items() if applies)

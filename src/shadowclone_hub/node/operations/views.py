@@ -105,7 +105,7 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
         actions=actions_of(
             clone,
             has_questions=bool(questions),
-            has_turns=context.store.turns.latest(clone.id) is not None,
+            has_turn_to_undo=context.store.turns.has_one_to_undo(clone.id),
             may_run=registered is not None and registered.can_run_something,
             may_publish=may_publish,
             may_preview=bool(registered and registered.preview),
