@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import tempfile
+import zipfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -217,19 +218,31 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def install(session: nox.Session) -> None:
-    """Do the main job with a copy installed from the wheel, then from a git URL."""
+    """Do the main job and serve the board, installed from the wheel and from a git URL."""
     session.install("-e", ".", "--group", "test")
     with tempfile.TemporaryDirectory() as outside:
-        session.run("uv", "build", "--quiet", "--out-dir", outside)
-        sources = [*map(str, Path(outside).glob("*.whl")), f"git+{ROOT.as_uri()}"]
-        for number, source in enumerate(sources):
+        session.run("uv", "build", "--quiet", "--out-dir", outside)  # the wheel, from the sdist
+        [wheel] = Path(outside).glob("*.whl")
+        _require_whole_package(session, wheel)
+        for number, source in enumerate((wheel, f"git+{ROOT.as_uri()}")):
             # Apart from the tests' own packages, so that a missing dependency shows.
-            venv = Path(outside, f"venv{number}")
-            session.run("uv", "venv", "--quiet", "--python", sys.executable, venv)
-            session.run("uv", "pip", "install", "--quiet", "--python", venv, source)
-            command = str(venv / "bin" / "shadowclone-hub")
+            tools = Path(outside, str(number))
+            session.run(
+                *("uv", "tool", "install", "--quiet", "--python", sys.executable, source),
+                env={"UV_TOOL_DIR": str(tools), "UV_TOOL_BIN_DIR": str(tools / "bin")},
+            )
+            command = str(tools / "bin" / "shadowclone-hub")
             session.run(command, "--help", external=True, silent=True)
             session.run("pytest", "-ra", "tests/test_main_job.py", env={"INSTALLED_HUB": command})
+
+
+def _require_whole_package(session: nox.Session, wheel: Path) -> None:
+    with zipfile.ZipFile(wheel) as archive:
+        packed = {name for name in archive.namelist() if ".dist-info/" not in name}
+    listing = ("git", "-C", "src", "ls-files", "--cached", "--others", "--exclude-standard")
+    files = set(str(session.run(*listing, external=True, silent=True)).splitlines())
+    if packed != files:
+        session.error(f"The wheel and src/ differ in {', '.join(sorted(packed ^ files))}")
 
 
 @nox.session(default=False)
