@@ -1,5 +1,6 @@
 """Root's commands have no capabilities, but still own root's files and the host's devices."""
 
+import contextlib
 import functools
 import os
 import stat
@@ -23,13 +24,14 @@ def device_guard() -> list[str | Path]:
 
 
 def _closed_to_others(top: str) -> Iterator[Path]:
-    for folder, folders, files in os.walk(top):
-        for name in (*folders, *files):
-            try:
-                mode = os.lstat(f"{folder}/{name}").st_mode
-            except FileNotFoundError:
-                continue
-            if not mode & stat.S_IROTH:
-                yield Path(folder, name)
-                if name in folders:
-                    folders.remove(name)
+    folders = [top]
+    while folders:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                with contextlib.suppress(FileNotFoundError):
+                    if entry.is_symlink():  # anyone may read one, and /etc has hundreds
+                        continue
+                    if not entry.stat().st_mode & stat.S_IROTH:
+                        yield Path(entry)
+                    elif entry.is_dir():
+                        folders.append(entry.path)

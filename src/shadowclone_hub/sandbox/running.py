@@ -113,7 +113,7 @@ async def run_sandbox(
     control, theirs = trio.socket.socketpair(type=socket.SOCK_SEQPACKET)
     with control, theirs:
         argv = [*bubblewrap, *no_nesting(environ), "--as-pid-1", "--chdir", "/"]
-        argv += ["--", inside.PYTHON, "-IS", "-", str(theirs.fileno())]
+        argv += ["--", inside.PYTHON, "-IS", "-c", inside.RUN_COMPILED, str(theirs.fileno())]
         if clone:
             argv += map(str, (clone.clients.fileno(), clone.caps.processes_in_a_sandbox))
             argv += map(str, clone.ports)
@@ -168,13 +168,13 @@ def _encoded(command: Command) -> bytes:
 async def _wait_until_ready(
     child: Child, control: trio.socket.SocketType, environ: Variables
 ) -> list[tuple[int, trio.SocketListener]]:
-    """Give the server its source, and return the sockets that it opens inside."""
+    """Give the server its code, and return the sockets that it opens inside."""
     listeners: list[tuple[int, trio.SocketListener]] = []
     complaint = b"it did not answer"
     with trio.move_on_after(_START_SECONDS):
         with contextlib.suppress(trio.BrokenResourceError):
             async with child.stdin:
-                await child.stdin.send_all(inside.SERVER.encode())
+                await child.stdin.send_all(inside.compiled(inside.SERVER))
         while True:
             word, sockets = await receive_sockets(control)
             if word == b"ready":

@@ -1,8 +1,14 @@
 """Programs that run in a sandbox or just before, on `python -IS` with the standard library alone.
 
 Their text is read once, on import, so that an upgrade under a running runner changes nothing.
+
+The server starts for each operation, and the client for each command. So they and `devices` import
+no pathlib, typing or contextlib, and use the C modules under `socket` and `signal`, which halves
+their start.
 """
 
+import functools
+import marshal
 import os
 import sys
 from pathlib import Path
@@ -23,3 +29,11 @@ PYTHON_PATHS = (
 )
 # Where a sandbox shows them.
 FOLDER = Path("/run/shadowclone")
+# For `python -c`: runs what `compiled` made, from stdin.
+RUN_COMPILED = "import marshal, sys; exec(marshal.loads(sys.stdin.buffer.read()))"
+
+
+@functools.cache
+def compiled(source: str) -> bytes:
+    """Compile a program for `PYTHON`, which is our own version, so that no sandbox need do that."""
+    return marshal.dumps(compile(source, "<sandbox>", "exec", dont_inherit=True))

@@ -5,13 +5,17 @@ file, as does `passed`, the list of variables to hand over. It starts once for e
 imports little.
 """
 
-# pathlib is slow to import.
 # ruff: noqa: PTH109, PTH119, PTH120, PTH123
 
+import _socket
 import os
-import signal
-import socket
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal
 
 # A variable with this prefix is handed over without it.
 PREFIX = "SHADOWCLONE_SHOP_"
@@ -34,14 +38,15 @@ def run(argv: list[str]) -> int:
         variables = variables_to_pass(file.read().split())
     words = [cwd, str(len(argv)), *argv, *(f"{n}={v}" for n, v in variables.items())]
     request = b"\0".join(map(os.fsencode, words))
-    with socket.socket(socket.AF_UNIX) as command_sandbox:
-        command_sandbox.connect("socket")
-        socket.send_fds(command_sandbox, [len(request).to_bytes(4)], [0, 1, 2])
-        command_sandbox.sendall(request)
-        for number in _RELAYED:
-            signal.signal(number, lambda number, _: command_sandbox.send(bytes([number])))
-        if status := command_sandbox.recv(1):
-            return status[0]
+    streams = b"".join(number.to_bytes(4, sys.byteorder) for number in (0, 1, 2))
+    server = _socket.socket(_socket.AF_UNIX)
+    server.connect("socket")
+    server.sendmsg([len(request).to_bytes(4)], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, streams)])
+    server.sendall(request)
+    for number in _RELAYED:
+        signal.signal(number, lambda number, _: server.send(bytes([number])))
+    if status := server.recv(1):
+        return status[0]
     raise ConnectionError("it has ended")
 
 

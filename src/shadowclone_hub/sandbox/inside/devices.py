@@ -4,13 +4,17 @@ Root owns them, so `chmod 600 /dev/null` in a sandbox would change the host's. O
 a device still works. bubblewrap keeps such a mount, but cannot make one.
 """
 
-# pathlib is slow to import.
 # ruff: noqa: PTH123
 
 import ctypes
 import os
-import signal
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal
 
 _SHOWN_BY_BUBBLEWRAP = (b"null", b"zero", b"full", b"random", b"urandom", b"tty")
 _CLONE_NEWNS = 0x20000

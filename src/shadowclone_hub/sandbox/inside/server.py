@@ -16,29 +16,44 @@ sandbox's loopback, and handed over through CONTROL. Without them, the sandbox i
 commands, and what those leave running is killed when they end.
 """
 
-# pathlib is slow to import.
 # ruff: noqa: PTH123, PTH208
 
-import contextlib
+import _socket
 import ctypes
 import errno
 import os
 import resource
-import selectors
-import signal
-import socket
+import select
 import sys
 
-TYPE_CHECKING = False  # typing is slow to import too
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import signal
     from typing import NoReturn
+else:
+    import _signal as signal
 
 _PR_SET_DUMPABLE = 4
 _REQUEST_SECONDS = 30
 _MOST_REQUEST_BYTES = 16 * 1024 * 1024
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_DESCRIPTORS = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS)
 
 Environment = dict[bytes, bytes]
+Socket = _socket.socket
+
+
+class Ignoring:
+    """Does what `contextlib.suppress` does."""
+
+    def __init__(self, *kinds: type[Exception]) -> None:
+        self.kinds = kinds
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: object, _traceback: object) -> bool:
+        return isinstance(error, self.kinds)
 
 
 class Server:
@@ -46,77 +61,76 @@ class Server:
 
     def __init__(
         self,
-        control: socket.socket,
+        control: Socket,
         env: Environment,
-        clients: socket.socket | None = None,
+        clients: Socket | None = None,
         cap: int | None = None,
     ) -> None:
         self.control = control
         self.env = env
         self.clients = clients
         self.cap = cap
-        self.commands: dict[int, socket.socket] = {}  # each running one's pid, with its client
-        self.selector = selectors.PollSelector()
+        self.commands: dict[int, Socket] = {}  # each running one's pid, with its client
+        self.heard: dict[int, int] = {}  # each client that still writes, with its command's pid
 
     def serve(self) -> None:
         """Serve until the control socket closes."""
         deaths, notifier = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(notifier, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        for source in (self.control, self.clients, deaths):
-            if source is not None:
-                self.selector.register(source, selectors.EVENT_READ)
+        always = [deaths, *(each.fileno() for each in (self.control, self.clients) if each)]
         while True:
-            for key, _ in self.selector.select():
-                if key.fileobj is self.control:
+            heard = self.heard.copy()  # a new client may get the number of one that has just gone
+            for source in wait_for_any([*always, *heard]):
+                if source == self.control.fileno():
                     self.answer_control()
-                elif self.clients and key.fileobj is self.clients:
-                    with contextlib.suppress(OSError):
-                        self.start_command(self.clients.accept()[0])
-                elif key.fileobj == deaths:
+                elif self.clients and source == self.clients.fileno():
+                    with Ignoring(OSError):
+                        self.start_command(accept(self.clients))
+                elif source == deaths:
                     os.read(deaths, 4096)
                     self.reap()
-                elif self.commands.get(key.data) is key.fileobj:
-                    self.relay_signal(key.data)
+                elif self.heard.get(source) == heard[source]:
+                    self.relay_signal(heard[source])
 
     def answer_control(self) -> None:
         """Serve one message of the control socket, or exit if that has closed."""
-        word, descriptors, _, _ = socket.recv_fds(self.control, 16, 1)
+        word, descriptors = receive(self.control, 16, 1)
         if not word:
             os._exit(0)
         for descriptor in descriptors:
-            connection = socket.socket(fileno=descriptor)
-            connection.set_inheritable(False)
+            connection = Socket(fileno=descriptor)
             if word == b"run":
                 self.start_command(connection)
             else:
-                send_socket(connection, socket.AF_INET6 if word == b"ipv6" else socket.AF_INET)
+                send_socket(connection, _socket.AF_INET6 if word == b"ipv6" else _socket.AF_INET)
 
-    def start_command(self, client: socket.socket) -> None:
+    def start_command(self, client: Socket) -> None:
         """Read a request and start it. If anything fails, the client sees its connection close."""
-        with client, contextlib.suppress(OSError, ValueError), contextlib.ExitStack() as stack:
+        streams: list[int] = []
+        pid = None
+        with Ignoring(OSError, ValueError):
             client.settimeout(_REQUEST_SECONDS)
-            head, streams, _, _ = socket.recv_fds(client, 4, 3)
-            for stream in streams:
-                stack.callback(os.close, stream)
-            with client.makefile("rb") as file:
-                request = file.read(min(int.from_bytes(head), _MOST_REQUEST_BYTES))
-            cwd, count, *words = request.split(b"\0")
+            head, streams = receive(client, 4, 3)
+            cwd, count, *words = read_request(client, int.from_bytes(head)).split(b"\0")
             argv = words[: int(count)]
             env = self.env | parse_environment(words[int(count) :])
-            if len(request) != int.from_bytes(head) or len(streams) != 3 or not argv:
-                return
-            kept = client.dup()
-            pid = spawn(argv, cwd, env, streams) if self.cap is None else None
-            pid = pid or os.fork()
+            if len(streams) == 3 and argv:
+                pid = spawn(argv, cwd, env, streams) if self.cap is None else None
+                pid = pid or os.fork()
             if pid == 0:
                 become(argv, cwd, env, streams, self.cap)
-            self.commands[pid] = kept
-            self.selector.register(kept, selectors.EVENT_READ, pid)
+        for stream in streams:
+            os.close(stream)
+        if pid:
+            self.commands[pid] = client
+            self.heard[client.fileno()] = pid
+        else:
+            client.close()
 
     def reap(self) -> None:
         """Collect every process that has ended, and tell the clients of those that had one."""
-        with contextlib.suppress(ChildProcessError):
+        with Ignoring(ChildProcessError):
             while True:
                 pid, wait_status = os.waitpid(-1, os.WNOHANG)
                 if pid == 0:
@@ -126,13 +140,13 @@ class Server:
 
     def report_end(self, pid: int, status: int) -> None:
         """Send a command's client its status, as a shell would give it."""
-        with self.commands.pop(pid) as client:
-            if self.clients is None and not self.commands:
-                kill_all_others()
-            with contextlib.suppress(KeyError):  # it had stopped writing
-                self.selector.unregister(client)
-            with contextlib.suppress(OSError):
-                client.send(bytes([status if status >= 0 else 128 - status]))
+        client = self.commands.pop(pid)
+        self.heard.pop(client.fileno(), None)
+        if self.clients is None and not self.commands:
+            kill_all_others()
+        with Ignoring(OSError):
+            client.send(bytes([status if status >= 0 else 128 - status]))
+        client.close()
 
     def relay_signal(self, pid: int) -> None:
         """Pass on the signal that a client sent, or kill its command if it has stopped writing."""
@@ -142,11 +156,11 @@ class Server:
         except OSError:
             number = b""
         if number:
-            with contextlib.suppress(OSError):
+            with Ignoring(OSError):
                 os.kill(-pid if os.getpgid(pid) == pid else pid, number[0])
         else:
             kill_tree(pid)
-            self.selector.unregister(client)
+            del self.heard[client.fileno()]
 
 
 def spawn(argv: list[bytes], cwd: bytes, env: Environment, streams: list[int]) -> int | None:
@@ -202,7 +216,7 @@ def kill_tree(leader: int) -> None:
     doomed = {leader}
     parents = {}
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        with contextlib.suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb") as file:
+        with Ignoring(OSError, ValueError), open(f"/proc/{pid}/stat", "rb") as file:
             _, parent, _, session, *_ = file.read().rpartition(b")")[2].split()
             parents[pid] = int(parent)
             if int(session) == leader:
@@ -210,21 +224,63 @@ def kill_tree(leader: int) -> None:
     while children := {pid for pid, parent in parents.items() if parent in doomed} - doomed:
         doomed |= children
     for pid in (-leader, *doomed):
-        with contextlib.suppress(OSError):
+        with Ignoring(OSError):
             os.kill(pid, signal.SIGKILL)
 
 
 def kill_all_others() -> None:
     """Kill every other process of the sandbox."""
     if os.getpid() == 1:  # anywhere else, -1 would mean all of the user's processes
-        with contextlib.suppress(ProcessLookupError):
+        with Ignoring(ProcessLookupError):
             os.kill(-1, signal.SIGKILL)
 
 
-def send_socket(connection: socket.socket, family: socket.AddressFamily) -> None:
+def wait_for_any(descriptors: list[int]) -> list[int]:
+    """Wait until some of these can be read, and return those."""
+    poll = select.poll()
+    for descriptor in descriptors:
+        poll.register(descriptor, select.POLLIN)
+    return [descriptor for descriptor, _ in poll.poll()]
+
+
+def accept(listener: Socket) -> Socket:
+    """Return the next connection."""
+    return Socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]
+
+
+def receive(source: Socket, most_bytes: int, most_descriptors: int) -> tuple[bytes, list[int]]:
+    """Receive a message and its descriptors, which no command will inherit."""
+    room = _socket.CMSG_LEN(4 * most_descriptors)
+    message, attached, _, _ = source.recvmsg(most_bytes, room, _socket.MSG_CMSG_CLOEXEC)
+    numbers = b"".join(data for *kind, data in attached if kind == [*_DESCRIPTORS])
+    return message, memoryview(numbers).cast("i").tolist()
+
+
+def read_request(client: Socket, length: int) -> bytes:
+    """Read so many bytes, or raise `ValueError`."""
+    request = bytearray()
+    while len(request) < length <= _MOST_REQUEST_BYTES:
+        if not (more := client.recv(length - len(request))):
+            break
+        request += more
+    if len(request) != length:
+        raise ValueError("the request is too long, or was cut short")
+    return bytes(request)
+
+
+def give_away(connection: Socket, message: bytes, given: Socket) -> None:
+    """Send a message with a socket attached, and close that here."""
+    try:
+        connection.sendmsg([message], [(*_DESCRIPTORS, given.fileno().to_bytes(4, sys.byteorder))])
+    finally:
+        given.close()
+
+
+def send_socket(connection: Socket, family: int) -> None:
     """Send a new socket. It stays in the sandbox's network, whichever process connects it."""
-    with connection, contextlib.suppress(OSError), socket.socket(family) as new:
-        socket.send_fds(connection, [b"socket"], [new.fileno()])
+    with Ignoring(OSError):
+        give_away(connection, b"socket", Socket(family))
+    connection.close()
 
 
 def parse_environment(entries: list[bytes]) -> Environment:
@@ -232,21 +288,26 @@ def parse_environment(entries: list[bytes]) -> Environment:
     return {name: value for name, _, value in (e.partition(b"=") for e in entries) if name}
 
 
-def hand_over(port: int, control: socket.socket) -> None:
+def hand_over(port: int, control: Socket) -> None:
     """Listen on a port of the loopback, and send the listening sockets out."""
-    with contextlib.ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", port), backlog=1024))]
-        with contextlib.suppress(OSError):  # a kernel may lack IPv6
-            both = socket.create_server(("::1", port), family=socket.AF_INET6, backlog=1024)
-            listeners.append(stack.enter_context(both))
-        socket.send_fds(control, [b"%d" % port], [listener.fileno() for listener in listeners])
+    give_away(control, b"%d" % port, listening(_socket.AF_INET, "127.0.0.1", port))
+    with Ignoring(OSError):  # a kernel may lack IPv6
+        give_away(control, b"%d" % port, listening(_socket.AF_INET6, "::1", port))
 
 
-def inherited_socket(number: str) -> socket.socket:
+def listening(family: int, address: str, port: int) -> Socket:
+    """Return a new socket that listens there."""
+    listener = Socket(family)
+    listener.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
+    listener.bind((address, port))
+    listener.listen(1024)
+    return listener
+
+
+def inherited_socket(number: str) -> Socket:
     """Return the socket with this descriptor, which no command will inherit in turn."""
-    inherited = socket.socket(fileno=int(number))
-    inherited.set_inheritable(False)
-    return inherited
+    os.set_inheritable(int(number), False)
+    return Socket(fileno=int(number))
 
 
 def main() -> None:
