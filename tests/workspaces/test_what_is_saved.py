@@ -84,12 +84,15 @@ def test_a_save_during_a_merge_counts_neither_the_last_one_nor_what_is_merged_in
     assert clone.saved_files() == {"README.md", "a", "b"}
 
 
-def test_a_filter_that_was_never_installed_is_passed_over_unless_it_hides_something(project):
-    project.commit({".gitattributes": "*.ipynb filter=nbstripout\n*.key filter=sops\n"})
+def test_a_filter_that_was_never_installed_is_passed_over_only_if_it_is_known_to_tidy(project):
+    project.commit({".gitattributes": "*.ipynb filter=nbstripout\n*.key filter=plain\n"})
     clone = project.finish(f"echo 1 > a.ipynb; {COMMIT} One; echo 2 > b.ipynb; echo 3 > c.key")
     assert clone.saved_files() == {".gitattributes", "README.md", "a.ipynb", "b.ipynb"}
     assert clone.subjects()[-1] == "One"
     assert "(c.key)" in clone.unsaved
+    project.git("config", "filter.plain.clean", "cat")
+    assert clone.save().unsaved is None
+    assert clone.saved("c.key") == "3"
 
 
 def test_files_that_git_refuses_are_named_and_the_rest_is_saved(project):

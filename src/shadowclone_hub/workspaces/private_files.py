@@ -1,7 +1,6 @@
 """Keeps two kinds of file from leaving a workspace in clear: those that .worktreeinclude brought,
 and those under a filter such as git-crypt. A workspace has neither the filter nor its key."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping
 
 import attrs
@@ -15,11 +14,14 @@ from shadowclone_hub.workspaces.workspace import Workspace
 # The note of what the owner's filter made of each blob, since it may never do the same twice.
 _CLEANED = "cleaned"
 _NO_FILTER = ("unspecified", "unset", "set", "", "lfs")
-# A filter with such a name hides something, so its files never go in clear, installed or not.
-_HIDING = re.compile(
-    r"crypt|cipher|secret|sops|vault|strongbox|blackbox|seal|lock|gpg|pgp|ssl|kms|redact|mask"
-    r"|private|passw|cred|key|token|(^|[^a-z]|git)(age|enc)([^a-z]|$)",
-    re.IGNORECASE,
+# These only tidy a file. Any other may hide something, so its files never go in clear.
+_TIDYING = frozenset(
+    (
+        *("nbstripout", "nbstrip", "nbstrip_full", "nb-clean", "clean-nbs", "jupytext"),
+        *("strip-notebook-output", "ipynb_stripout", "dropoutput_ipynb", "jupyternotebook"),
+        *("indent", "tabspace", "spabs", "dater", "rcs-keywords", "trimwhitespace"),
+        *("gofmt", "rustfmt", "clang-format", "prettier"),
+    )
 )
 _ALREADY_ENCRYPTED = b"\0GITCRYPT\0"
 
@@ -38,7 +40,11 @@ class PrivateFileFilter:
     def left_out(self) -> list[str]:
         """A phrase for the files that were left out so far, if there are any."""
         paths = choices(self._left_out)[:200]
-        phrase = f"files that the repository's filter, such as git-crypt, did not take ({paths})"
+        names = choices({self._filters[path] or "" for path in self._left_out})[:100]
+        phrase = (
+            f"files that the repository's filter {names} did not take ({paths}), which must be "
+            "set up and unlocked in the owner's checkout"
+        )
         return [phrase] if self._left_out else []
 
     async def apply(self, tree: str, before: str, *, clean: bool = True) -> str:
@@ -194,9 +200,9 @@ async def filters_of(git: Git, paths: Iterable[str], *options: str) -> dict[str,
 
 
 async def in_force(owner: Git, filters: dict[str, str]) -> dict[str, str]:
-    """Leave out the filters that the owner never installed, which their own git passes over too.
+    """Leave out the filters that are known only to tidy, if the owner never installed them.
 
-    A locked git-crypt looks just the same, so the name has to tell.
+    Their own git passes over any filter with no settings, but that may be one that is locked.
     """
     if not filters:
         return {}
@@ -204,7 +210,8 @@ async def in_force(owner: Git, filters: dict[str, str]) -> dict[str, str]:
     names = {
         name
         for name in set(filters.values())
-        if _HIDING.search(name) or any(key.startswith(f"filter.{name}.") for key in settings)
+        if name.lower() not in _TIDYING
+        or any(key.startswith(f"filter.{name}.") for key in settings)
     }
     return {path: name for path, name in filters.items() if name in names}
 
