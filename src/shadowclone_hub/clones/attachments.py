@@ -9,9 +9,10 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.base.database import Database
-from shadowclone_hub.base.files import digest
+from shadowclone_hub.base.files import digest, replace_file
 from shadowclone_hub.base.home import Home, private
 from shadowclone_hub.base.trees import remove_tree
+from shadowclone_hub.clones.places import without_place
 from shadowclone_hub.clones.records import random_id
 from shadowclone_hub.model.calls import MOST_ATTACHMENTS, Attach
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -105,6 +106,15 @@ class Attachments:
     def discard(self, attachment: Attachment) -> None:
         with contextlib.suppress(OSError):
             remove_tree(self.file_of(attachment).parent)
+
+    def remove_place(self, attachment: Attachment) -> bool:
+        """Take out of a whole photo or video where it was made, and say whether it told that."""
+        file = self.file_of(attachment)
+        given = file.read_bytes()
+        clean = without_place(given)
+        if clean != given:
+            replace_file(file, clean, private=True)
+        return clean != given
 
     def mark_sent(self, clone_id: str) -> None:
         self.db.run("DELETE FROM attachments WHERE clone_id = ?", clone_id)
