@@ -15,6 +15,8 @@ from tests.board.staged import StagedMachine, asking
 
 pytestmark = pytest.mark.programs
 
+MERGEABLE = {"state": "done", "checked": "passed", "commit": "a" * 40, "changes": Changes(1, 1, 0)}
+
 
 def question(board, words):
     return board.main.locator(".question", has_text=words)
@@ -219,15 +221,24 @@ def test_a_permission_that_is_cut_even_in_get_can_only_be_denied(chat, machine):
 
 
 def test_merge_takes_no_work_that_came_while_its_sheet_was_open(chat, machine):
-    machine.stage("abcd1234", "A fix", state="done", checked="passed", changes=Changes(1, 1, 0))
+    machine.stage("abcd1234", "A fix", **MERGEABLE)
     chat.show("abcd1234")
     chat.tap("Merge")
-    machine.stage("abcd1234", "A fix", changes=Changes(2, 9, 0))
+    machine.stage("abcd1234", "Amended", commit="b" * 40)
     chat.main.evaluate("() => refreshNow()")
-    chat.shows("2 files changed")
+    chat.shows("Amended")
     chat.tap("Merge it")
     chat.shows("Its work has changed")
     assert chat.writes() == []
+
+
+def test_merge_names_the_commit_that_the_board_showed(chat, machine):
+    machine.stage("abcd1234", "A fix", **MERGEABLE)
+    chat.show("abcd1234")
+    chat.tap("Merge")
+    chat.tap("Merge it")
+    chat.main.locator(".outcome").wait_for()
+    assert [call["commit"] for call in chat.writes()] == ["a" * 40]
 
 
 def test_a_second_tap_on_a_sheet_does_not_land_on_what_lay_under_it(chat, machine):

@@ -112,12 +112,14 @@ def test_what_fails_the_check_once_it_is_taken_in_leaves_only_if_confirmed(own_n
     own_node.register(publish=True, check="test ! -e bad")
     clone = published(own_node)
     suggestion = suggest(own_node, origin, clone["branch"], {"bad": "x"})
-    own_node.resume(clone, "run: echo 2 > a")
-    first, repeat = (own_node.refusal("publish", id=clone["id"]) for _ in range(2))
+    seen = own_node.resume(clone, "run: echo 2 > a")["commit"]
+    first = own_node.refusal("publish", id=clone["id"], commit=seen)
+    repeat = own_node.refusal("publish", id=clone["id"])
     assert first["code"] == "needs_confirm"
     assert repeat["confirm"] == first["confirm"]
     assert origin.git("rev-parse", clone["branch"]) == suggestion
-    assert publish_to(own_node, origin, clone, confirm=first["confirm"])["state"] == "failed"
+    confirmed = publish_to(own_node, origin, clone, commit=seen, confirm=first["confirm"])
+    assert confirmed["state"] == "failed"
 
 
 def test_a_long_check_is_waited_for_with_get_and_runs_once(own_node, origin, monkeypatch):

@@ -71,6 +71,7 @@ def summary(words, questions=1):
         changes=Changes(2**62, 2**62, 2**62),
         resume_at=NOON,
         rank=1,
+        commit="c" * 64,
         model=words("model"),
         outcome=words("outcome"),
         checked="failed",
@@ -141,7 +142,7 @@ SUMMARY |= {
 SUMMARY |= {"model", "outcome", "checked", "usage", "preview"}
 SESSION = {"id", "node", "repository", "agent", "title", "state", "updated_at"}
 LISTS = {"files", "commits", "ignored", "notes", "turns"}
-SUMMARY |= {"only_runs", "schedule", "publish_due"}
+SUMMARY |= {"only_runs", "schedule", "publish_due", "commit"}
 MORE = {
     "run",
     "run_outdated",

@@ -62,7 +62,7 @@ function askToStop(clone) {
 function askToMerge(clone) {
   const deed = plainDeed(
     clone,
-    { operation: "merge" },
+    { operation: "merge", commit: clone.commit },
     { label: "Merge", done: "", told: "asked to merge it" },
   );
   deed.done = (written) => (written.clone?.merged ? "Merged." : "Not merged yet.");
@@ -77,7 +77,8 @@ function askToMerge(clone) {
 function askToPublish(clone) {
   const key = `squash ${clone.id}`;
   const publish = () => {
-    const args = { operation: "publish", squash: Boolean(draftOf(key)) || undefined };
+    const isSquashed = Boolean(draftOf(key)) || undefined;
+    const args = { operation: "publish", commit: clone.commit, squash: isSquashed };
     const deed = plainDeed(clone, args, {
       label: "Publish",
       done: "Published.",
@@ -105,7 +106,8 @@ function askToUndo(clone, turn) {
   const target = turn === 0 ? "the start" : `the end of turn ${turn}`;
   const title = turn === undefined ? "Undo the last turn?" : `Go to ${target}?`;
   const told = turn === undefined ? "undid its last turn" : `took it to ${target}`;
-  const deed = plainDeed(clone, { operation: "undo", turn }, { label: "Undo", done: "", told });
+  const args = { operation: "undo", commit: clone.commit, turn };
+  const deed = plainDeed(clone, args, { label: "Undo", done: "", told });
   deed.done = ({ clone: after }) =>
     after && isBusy(after) ? "It is being put back." : "It is put back.";
   deed.seen = workOf(clone);

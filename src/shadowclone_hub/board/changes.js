@@ -124,7 +124,8 @@ function fileChange(clone, place, file, id) {
   const element = document.getElementById(id);
   // While the agent works, only a patch that is in sight is read at every poll.
   const isWatched = isLive(clone) && element && isOnScreen(element);
-  const version = JSON.stringify([file, isWatched ? versionOf(clone) : clone.updated_at]);
+  const work = isWatched ? versionOf(clone) : [clone.updated_at, clone.commit];
+  const version = JSON.stringify([file, work]);
   if (binary) {
     /** @param {Detail} page */
     const show = ({ picture, text }) =>

@@ -35,6 +35,7 @@ interface Clone {
   kind: string;
   reason: string | null;
   branch: string | null;
+  commit: string | null;
   pull_request: string | null;
   updated_at: string;
   stale: boolean;

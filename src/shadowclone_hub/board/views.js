@@ -16,9 +16,10 @@ const views = {
 
 /** What changes whenever a clone's work may have. @param {Clone} clone */
 function versionOf(clone) {
-  const { updated_at, changes, behind, questions } = clone;
+  const { updated_at, commit, changes, behind, questions } = clone;
   const asked = questions.map(({ id }) => id);
-  return JSON.stringify([updated_at, changes, behind, asked, isLive(clone) && polling.answered]);
+  const poll = isLive(clone) && polling.answered;
+  return JSON.stringify([updated_at, commit, changes, behind, asked, poll]);
 }
 
 /**

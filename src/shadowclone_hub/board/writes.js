@@ -20,7 +20,7 @@ async function act(deed, confirm) {
     return;
   }
   const present = state.clones.get(lane);
-  // A token names its own facts, which the node compares.
+  // The node compares the commit too, and a token's own facts.
   if (deed.seen && present && !confirm && deed.seen !== workOf(present)) {
     state.outcomes.set(subject, { deed, tone: "warn", text: OTHER_WORK });
     showSheet(null);
@@ -57,8 +57,8 @@ async function act(deed, confirm) {
 }
 
 /** What changes with a turn or an undo, and not with news of CI. @param {Clone} clone */
-function workOf({ changes, usage }) {
-  return JSON.stringify([changes, usage]);
+function workOf({ commit, usage }) {
+  return JSON.stringify([commit, usage]);
 }
 
 /** @param {Deed} deed @param {Written} written */

@@ -163,6 +163,7 @@ def _clone(clone: Summary, *more: str, report: str | None = None) -> str:
             group=clone.group,
             schedule=clone.schedule,
             branch=clone.branch,
+            commit=clone.branch and clone.commit and clone.commit[:12],
             changes=describe_changes(clone.changes) if clone.changes else None,
             pull_request=clone.pull_request,
             reason=clone.reason,

@@ -251,6 +251,7 @@ def fitted_race(written: Written) -> tuple[Summary, ...]:
             outcome=None,
             warnings=(),
             preview=clone.preview and clone.preview.brief(),
+            repository=clip(clone.repository, _SHORT_TITLE_SIZE),
             title=clip(clone.title, _SHORT_TITLE_SIZE),
         )
         for clone in written.clones
@@ -278,18 +279,21 @@ def _detail_fields(detail: Detail) -> dict[str, Any]:
     details = converter.unstructure(detail.details)
     details["from"] = details.pop("from_")
     _mark_cut_report(details)
+    clone = dict(detail.clone.data)
     if detail.brief:
         del details["task"], details["messages"], details["report"], details["report_cut"]
         if details["check"]:
             del details["check"]["output"]
         if details["run"]:
             del details["run"]["output"]
+        if detail.text is not None:
+            del clone["commit"]
     image = detail.image and attrs.asdict(detail.image, filter=attrs.filters.exclude("base64"))
     no_lists = dict.fromkeys(attrs.fields_dict(ChangeLists))
     entries = detail.entries
     turns = detail.turns and [_mark_cut_report(converter.unstructure(t)) for t in detail.turns]
     return {
-        "clone": detail.clone.data | details,
+        "clone": clone | details,
         "text": detail.text,
         "cursor": detail.cursor,
         "resume": detail.resume,

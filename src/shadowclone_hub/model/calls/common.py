@@ -23,6 +23,10 @@ ConfirmArgument = Annotated[
     str | None,
     Caseless("the token of a needs_confirm error, once the user has agreed"),
 ]
+CommitArgument = Annotated[
+    str | None,
+    Caseless("the clone's commit as the user saw it; other work is refused"),
+]
 
 
 @attrs.frozen(kw_only=True)

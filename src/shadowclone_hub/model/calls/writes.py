@@ -6,6 +6,7 @@ import attrs
 
 from shadowclone_hub.model.calls.common import (
     BaseWrite,
+    CommitArgument,
     ConfirmArgument,
     EffortArgument,
     IdArgument,
@@ -114,6 +115,7 @@ class Publish(BaseWrite):
     operation = "publish"
     id: IdArgument
     squash: Annotated[bool, Flag("first make its own unpublished commits one")] = False
+    commit: CommitArgument = None
     confirm: ConfirmArgument = None
 
 
@@ -123,6 +125,7 @@ class Merge(BaseWrite):
 
     operation = "merge"
     id: IdArgument
+    commit: CommitArgument = None
     confirm: ConfirmArgument = None
 
 
@@ -145,6 +148,7 @@ class Undo(BaseWrite):
         int | None,
         Count("go to this turn's end; 0 is the start; by default the one before the last"),
     ] = None
+    commit: CommitArgument = None
     confirm: ConfirmArgument = None
 
 

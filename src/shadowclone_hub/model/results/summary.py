@@ -80,6 +80,7 @@ class Summary(Row):
     state: str = bounded.word()
     reason: str | None = bounded.line(1500, default=None)
     branch: str | None = bounded.line(200, default=None)
+    commit: str | None = bounded.line(64, default=None)  # its work, as last saved
     pull_request: str | None = bounded.line(400, default=None)
     updated_at: datetime
     stale: bool = False

@@ -26,6 +26,7 @@ from shadowclone_hub.node.operations.outgoing import (
     published_below,
     read_outgoing,
 )
+from shadowclone_hub.node.operations.requirements import require_seen
 from shadowclone_hub.node.operations.settling import Replacement, settle
 from shadowclone_hub.node.writer import Writer
 from shadowclone_hub.workspaces.joining import Joined
@@ -57,6 +58,8 @@ async def cleared_to_leave(
     has_gains = to.tip not in (None, clone.publication.published, clone.tip)
     check = context.store.turns.check_of_tip(clone)
     has_failed = has_gains and not joined.gained and check is not None and not check.passed
+    if not (has_failed and call.confirm):  # that token names the commit which its first try made
+        require_seen(clone, call.commit)
     _confirm(context, call, by, _with_failed_check(doubts, tip) if has_failed else doubts)
     if tip != clone.tip:
         await settle(context, clone.id, replacement=Replacement(clone.tip, tip))

@@ -31,7 +31,7 @@ from shadowclone_hub.node.operations.origin_branch import (
 )
 from shadowclone_hub.node.operations.outgoing import read_outgoing
 from shadowclone_hub.node.operations.repeats import Repeats
-from shadowclone_hub.node.operations.requirements import require_merging
+from shadowclone_hub.node.operations.requirements import require_merging, require_seen
 from shadowclone_hub.node.operations.settling import Replacement, settle
 from shadowclone_hub.node.triggers.following import FOLLOW_FOR
 from shadowclone_hub.node.writer import Writer
@@ -131,6 +131,7 @@ async def _plan(
     context: NodeContext, clone: Clone, repository: Repository, call: Merge, by: str
 ) -> _Plan:
     """Choose the way, and read the work. No branch moves before that is confirmed."""
+    require_seen(clone, call.commit)
     path = Path(repository.path)
     pull_request = clone.publication.pull_request
     on_github = None

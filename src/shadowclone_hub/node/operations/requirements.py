@@ -7,6 +7,7 @@ from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.disk import LOW_DISK, is_low_on_disk
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.pool_rule import require_mode_allowed
+from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -26,6 +27,16 @@ def require_publishing(repository: Repository) -> None:
 def require_merging(repository: Repository) -> None:
     if not repository.merge:
         raise _turned_off(repository, "Merging", "--merge")
+
+
+def require_seen(clone: Clone, commit: str | None) -> None:
+    """Refuse work other than the commit that the caller has seen, if it names one."""
+    if commit and not clone.tip.startswith(commit):
+        raise Refusal(
+            Code.INVALID,
+            f"Nothing was done, because its work has changed, and is now {clone.tip[:12]}. Look "
+            "at that first.",
+        )
 
 
 def require_disk(context: NodeContext) -> None:

@@ -28,7 +28,7 @@ from shadowclone_hub.model.results import State, Written
 from shadowclone_hub.node.janitor import free_workspace
 from shadowclone_hub.node.operations import settling
 from shadowclone_hub.node.operations.repeats import Repeats
-from shadowclone_hub.node.operations.requirements import require_disk
+from shadowclone_hub.node.operations.requirements import require_disk, require_seen
 from shadowclone_hub.node.writer import Writer
 from shadowclone_hub.workspaces.undoing import NotReverted, Way, way_back
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
@@ -82,6 +82,7 @@ async def _write(writer: Writer, call: Undo, by: str) -> Written:
     store = context.store
     clone = store.clone(call.id)
     await _require_undoable(context, clone)
+    require_seen(clone, call.commit)
     mark = await bookmarks.present_mark(context, clone)
     if clone.has_ended:
         await trio.to_thread.run_sync(store.turns.note_mark, clone, mark)

@@ -88,6 +88,7 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
         state=clone.state,
         reason=" ".join(filter(None, reasons)) or None,
         branch=clone.branch,
+        commit=clone.tip or None,
         pull_request=clone.publication.pull_request,
         updated_at=clone.life.updated_at,
         questions=tuple(
