@@ -31,6 +31,14 @@ def test_a_programs_words_are_not_reworded(owner):
     assert "no field `id` in `model`" in shown
 
 
+def test_a_start_suggests_the_command_that_waits_for_its_end(owner):
+    set_up_puppet(owner)
+    run_here(owner, "repo", "add", owner.repository(), "--mode", "ask")
+    started = run_here(owner, "clone", "start", "say: Hello.").stdout
+    words = re.search(r"shadowclone-hub (clone show .*)", started)[1].split()
+    assert json.loads(run_here(owner, *words, "--json").stdout)["clone"]["state"] == "done"
+
+
 def test_publish_is_suggested_only_while_publishing_is_on(owner):
     id, shown = shown_at_its_end(owner, "run: touch a")
     assert f"clone archive {id}" in shown
@@ -57,7 +65,7 @@ def test_each_suggested_command_parses_and_is_among_the_actions(state):
     assert commands(actions=writes)
     for name, *words in commands(actions=writes):
         clone_commands.commands[name].make_context(name, words)
-    assert {name for name, *_ in commands()} <= {"logs", "diff"}
+    assert {name for name, *_ in commands()} <= {"show", "logs", "diff"}
     assert commands(actions=writes, stale=True) == []
 
 

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.clones.records import Following
 from shadowclone_hub.clones.states import Followed
 from shadowclone_hub.model.findings import without_json_block
@@ -48,6 +49,14 @@ def test_a_review_shows_its_findings_once(own_node):
     shown = run_here(own_node.owner, "clone", "show", review["id"]).stdout
     assert re.search(r"Findings +\[low\] a:1: Odd", shown)
     assert not re.search("^(Outcome|Report)", shown, re.MULTILINE)
+
+
+def test_a_runs_output_is_not_buried_under_the_clones_story(own_node):
+    own_node.register(mode=Mode.UNRESTRICTED)
+    id = own_node.finish("run: echo kiwi > a")["id"]
+    shown = run_here(own_node.owner, "clone", "run", id, "--wait", "inf", "cat a").stdout
+    assert shown.split()[-3:] == ["kiwi", "(exit", "0)"]
+    assert not re.search("^(Task|Report)", shown, re.MULTILINE)
 
 
 def test_remember_is_no_warning(own_node):

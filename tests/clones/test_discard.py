@@ -91,6 +91,7 @@ def test_a_terminal_asks_and_a_script_gets_the_token(own_node):
     assert declined.returncode == 1
     assert clone["branch"] in declined.stderr
     assert "[y/N]" in declined.stderr
+    assert "nothing was done" not in declined.stderr  # which is for a model
     assert own_node.workspace(clone["id"]).exists()
     assert at_a_terminal(own_node.owner, " Y\n", *discard).returncode == 0
     assert not own_node.workspace(clone["id"]).exists()

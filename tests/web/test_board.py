@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from shadowclone_hub.base.hub_schema import open_hub_database
+from shadowclone_hub.base.settings import HubSettings, Settings
 from tests.support.sign_in import connect, register, sign_in
 
 FILES = ("/board", "/board/manifest.webmanifest", "/board/icon-192.png")
@@ -55,4 +57,14 @@ def test_status_and_pair_give_its_address_while_it_is_on(owner, is_on):
     for command in ("status", "pair"):
         assert (url in owner.set_up(command)) is is_on
         assert (json.loads(owner.set_up(command, "--json")).get("board_url") == url) is is_on
-    assert ("█" in owner.set_up("pair")) is is_on
+
+
+@pytest.mark.parametrize(
+    ("board", "url", "is_drawn"),
+    [("on", "https://hub.test", True), ("off", "https://hub.test", False), ("on", None, False)],
+)
+def test_pair_draws_a_qr_code_only_of_a_board_that_a_phone_can_reach(owner, board, url, is_drawn):
+    owner.set_up("config", "set", "board", board)
+    with open_hub_database(owner.home) as db:
+        Settings(db, HubSettings).change(public_url=url)
+    assert ("█" in owner.set_up("pair")) is is_drawn

@@ -68,9 +68,10 @@ def pair(node: bool, pool: str | None, size: int | None, as_json: bool) -> None:
         say(f"Add the connector {settings.connector_url}, and enter the code on the page it opens.")
     if board_url:
         say(f"Or open the board, {board_url}, and sign in with the code.\n")
-        print_qr_code(board_url)
         if settings.public_url is None:
-            say("\nA phone can reach that only after `shadowclone-hub expose`.")
+            say("A phone can reach that only after `shadowclone-hub expose`.")
+        else:
+            print_qr_code(board_url)
     if node and settings.public_url is None:
         warn("That address works on this machine only. Run `shadowclone-hub expose` first.")
     if settings.locked:

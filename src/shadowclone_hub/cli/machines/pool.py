@@ -17,7 +17,12 @@ def open_pool(typed: str, size: int | None, *, as_json: bool) -> None:
         print_json({"secret": secret.reveal()})
     else:
         hub = authority.settings.read().issuer
-        say(f"The pool {name} takes members named {name}-0 to {pool.last_name}. Give each this:\n")
+        first = f"{name}-0"
+        if first == pool.last_name:
+            say(f"The pool {name} takes one member, named {first}. Give it this:\n")
+        else:
+            names = f"{first} to {pool.last_name}"
+            say(f"The pool {name} takes members named {names}. Give each this:\n")
         say(f"  {SECRET_VARIABLE}={secret.reveal()}\n")
         say(f'There, run `shadowclone-hub link --config FILE`, with hub = "{hub}" in FILE.')
         say(f"The secret is not shown again. `shadowclone-hub nodes remove {name}` ends the pool.")

@@ -80,7 +80,11 @@ class Caller:
             return
         if result.repeated:
             warn("That repeats an earlier call. To run it again, give a new --request-id.")
-        self.show_after(wait, id=result.clone.id, node=result.clone.node)
+        detail = self._once_it_rests(wait, id=result.clone.id, node=result.clone.node)
+        if arguments["command"] and detail.clone.state not in BUSY and not self.as_json:
+            clone_output.print_run(detail)
+        else:
+            self._print(detail)
 
     def merge(self, **arguments: object) -> None:
         """Merge a clone's work, and print what came of that, however long its check takes."""
@@ -161,16 +165,8 @@ class Caller:
         """Wait up to `wait` seconds while a clone is busy, and then print it."""
         if is_session_id(self.whole_id(str(arguments["id"]))):
             self.show("get", **arguments)
-            return
-        deadline = time.monotonic() + _seconds(wait)
-        with spinner("Waiting", wanted=wait is not None) as tell:
-            while True:
-                left = max(deadline - time.monotonic(), 0)
-                detail = self._get(wait=min(left, _WAIT_SECONDS), **arguments)
-                if detail.clone.state not in BUSY or left <= _WAIT_SECONDS:
-                    break
-                tell(clone_output.progress(detail))
-        self._print(detail)
+        else:
+            self._print(self._once_it_rests(wait, **arguments))
 
     def page_through(self, view: View, *, follow: bool, **arguments: object) -> None:
         """Print every page of a view, and with `follow` go on until the clone ends.
@@ -196,6 +192,17 @@ class Caller:
             if not follow or detail.clone.state not in UNFINISHED:
                 return
             time.sleep(_FOLLOW_SECONDS)
+
+    def _once_it_rests(self, wait: str | None, **arguments: object) -> Detail:
+        """Return a clone when it is no longer busy, or after `wait` seconds."""
+        deadline = time.monotonic() + _seconds(wait)
+        with spinner("Waiting", wanted=wait is not None) as tell:
+            while True:
+                left = max(deadline - time.monotonic(), 0)
+                detail = self._get(wait=min(left, _WAIT_SECONDS), **arguments)
+                if detail.clone.state not in BUSY or left <= _WAIT_SECONDS:
+                    return detail
+                tell(clone_output.progress(detail))
 
     def _busy(self, listing: Listing, arguments: dict[str, object]) -> set[tuple[str, str]]:
         """Return the node and id of each busy clone. They come before the ended ones."""
@@ -248,7 +255,7 @@ class Caller:
         """
         if self.as_json or not sys.stdin.isatty():
             return False
-        click.echo(harmless(without_data_tags(refusal.message)), err=True)
+        click.echo(harmless(without_data_tags(refusal.risk or refusal.message)), err=True)
         return click.confirm("Go ahead?", err=True, abort=True)
 
     @contextlib.contextmanager

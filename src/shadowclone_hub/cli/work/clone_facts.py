@@ -89,8 +89,7 @@ def more_facts(clone: Summary, details: Details) -> Iterator[tuple[str, object]]
         verdict = f"{'passed' if check.passed else 'failed'} on {check.commit[:12]}"
         yield "Check", verdict if check.passed else f"{verdict}\n{check.output.rstrip()}"
     yield "Last report" if clone.state in BUSY else "Report", _report(clone, details)
-    outdated = "\nIts work has changed since." if details.run_outdated else ""
-    yield "Last run", details.run and f"{details.run}{outdated}"
+    yield last_run(details)
     if details.findings is not None:
         more = (
             [f"and {details.more_findings} more, in `clone report`"]
@@ -98,6 +97,11 @@ def more_facts(clone: Summary, details: Details) -> Iterator[tuple[str, object]]
             else []
         )
         yield "Findings", "\n".join([*map(str, details.findings), *more]) or "none"
+
+
+def last_run(details: Details) -> tuple[str, object]:
+    outdated = "\nIts work has changed since." if details.run_outdated else ""
+    return "Last run", details.run and f"{details.run}{outdated}"
 
 
 def _report(clone: Summary, details: Details) -> str | None:

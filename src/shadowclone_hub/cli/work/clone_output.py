@@ -9,7 +9,7 @@ import click
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import harmless, one_line
 from shadowclone_hub.cli.output import ago, print_facts, print_table, say, warn
-from shadowclone_hub.cli.work.clone_facts import facts, more_facts, outcome_of, state_of
+from shadowclone_hub.cli.work.clone_facts import facts, last_run, more_facts, outcome_of, state_of
 from shadowclone_hub.cli.work.next_steps import clone_command, steps_for
 from shadowclone_hub.cli.work.schedule_output import print_scheduled, print_schedules
 from shadowclone_hub.model.calls import Answer, View
@@ -34,6 +34,10 @@ from shadowclone_hub.model.warnings import Warn
 
 _LISTED_WARNINGS = (Warn.NOT_PUBLISHED, Warn.NO_CHANGE, Warn.CONFLICTS)
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_ASKS: dict[str, str] = {
+    QuestionKind.PERMISSION: "asks permission",
+    QuestionKind.PLAN: "proposes a plan",
+}
 _ANSWERS: dict[str, str] = {
     QuestionKind.PERMISSION: "allow   (or another option)",
     QuestionKind.PLAN: "approve   (or what to change)",
@@ -63,6 +67,13 @@ def print_result(result: Result) -> None:
             _print_sessions(result)
         case SessionDetail():
             _print_session(result)
+
+
+def print_run(detail: Detail) -> None:
+    """Print a clone in brief, so that the output of its last `run` is what ends the screen."""
+    _print_warning(detail.warning)
+    print_facts([*facts(detail.clone), last_run(detail.details)])
+    _print_questions(detail.clone)
 
 
 def print_listing(listing: Listing, options: Mapping[str, object]) -> None:
@@ -208,7 +219,8 @@ def _print_session(detail: SessionDetail) -> None:
 
 def _print_questions(clone: Summary) -> None:
     for question in clone.questions:
-        click.secho(f"\n{clone.id} has a {question.kind}:", bold=True, fg="yellow")
+        asks = _ASKS.get(question.kind, "asks you")
+        click.secho(f"\n{clone.id} {asks}:", bold=True, fg="yellow")
         say("  | " + question.text.replace("\n", "\n  | "))
         if question.is_cut:
             say(f"Read it whole: {clone_command('report', clone.id)}")

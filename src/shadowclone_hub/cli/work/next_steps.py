@@ -21,6 +21,7 @@ def steps_for(clone: Summary, details: Details | None = None) -> Iterator[tuple[
     if clone.stale:
         return
     if clone.state in BUSY:
+        yield "Wait for it", clone_command("show", clone.id, "--wait", "inf")
         yield "Watch it", clone_command("logs", "-f", clone.id)
     if clone.state not in UNFINISHED:
         yield from _steps_after_the_end(clone, details or Details())
