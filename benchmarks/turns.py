@@ -17,7 +17,7 @@ import uuid
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.cpu import cost_of, used, used_by_ended, wait_for_all
+from benchmarks.cpu import cost_of, used, used_at_rest, wait_for_all
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.clones.processes import adopt_orphans
@@ -101,7 +101,7 @@ def turns(node, repository, size, rows):
             sending = used() - began
             began = used()
         wait_for_all()
-        ending = used_by_ended() - began
+        ending = used_at_rest() - began
         assert node.store.clone(id).state == "done", node.text(id, "log")
         shell(owner, EDIT, tree)
         committing = cost_of(shell, owner, "git add -A && git commit -qm Work", tree)

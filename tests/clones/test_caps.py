@@ -10,6 +10,7 @@ from shadowclone_hub.sandbox import memory
 from tests.support.files import write
 from tests.support.in_process import write_program
 from tests.support.programs import program
+from tests.support.puppet import HOLD
 from tests.support.systemd import UserSystemd
 from tests.support.waiting import until
 
@@ -71,19 +72,37 @@ def test_a_clone_runs_although_systemd_cannot_cap_its_memory(own_node, tmp_path_
         assert own_node.finish("say: Fine.")["report"] == "Fine."
 
 
-@pytest.mark.parametrize("enforced", [True, False])
-def test_a_runner_gets_a_scope_only_if_its_cap_reads_back(own_node, monkeypatch, enforced):
+@pytest.mark.parametrize(
+    ("is_forked", "kernel", "expected"),
+    [
+        (False, "enforces", "started in it"),
+        (False, "ignores", "uncapped"),
+        (True, "enforces", "moved into it"),
+        (True, "refuses a move", "started in it"),
+        (True, "ignores", "uncapped"),
+    ],
+)
+def test_a_runner_gets_a_scope_only_if_its_cap_reads_back(own_node, is_forked, kernel, expected):
     """A test can have no control groups of its own, so files stand in for the kernel's."""
     owner = own_node.owner
-    groups = own_node.owner.folder / "groups"
-    in_force = str(memory.most_memory()) if enforced else "max"
+    groups = owner.folder / "groups"
+    in_force = "max" if kernel == "ignores" else memory.most_memory()
     write(groups, {"own": "0::/scope\n", "scope/memory.max": f"{in_force}\n"})
-    monkeypatch.setattr(memory, "CGROUPS", groups)
-    monkeypatch.setattr(memory, "OWN_CGROUPS", groups / "own")
-    run_the_rest = 'while [ "$1" != -- ]; do shift; done; shift; exec "$@"'
-    write_program(owner, "systemd-run", f'echo "$*" >> ~/scopes; {run_the_rest}')
+    members = groups / "scope/cgroup.procs"
+    if kernel == "refuses a move":
+        members.mkdir()
+    swaps = f"{memory.CGROUPS}) word={groups};; {memory.OWN_CGROUPS}) word={groups}/own;;"
+    script = f"""echo "$*" >> ~/scopes; while [ "$1" != -- ]; do shift; done; shift
+    for word; do case $word in {swaps} esac; shift; set -- "$@" "$word"; done; exec "$@" """
+    write_program(owner, "systemd-run", script)
     owner.env["XDG_RUNTIME_DIR"] = str(owner.folder)
-    clone = own_node.finish("say: Fine.")
+    if not is_forked:
+        own_node.context.launcher.fork_server = None
+    id = own_node.start(HOLD)
+    own_node.wait_for_file(id, "holding")
+    [runner] = own_node.runners(id)
     scopes = (owner.user_home / "scopes").read_text()
     assert f"MemoryMax={memory.most_memory()}" in scopes
-    assert (clone["id"] in scopes) == enforced
+    assert (id in scopes) == (expected == "started in it")
+    is_moved = members.is_file() and members.read_text() == str(runner.pid)
+    assert is_moved == (expected == "moved into it")

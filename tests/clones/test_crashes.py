@@ -112,4 +112,5 @@ def test_every_write_takes_effect_once_and_every_file_is_saved(own_node):
             assert heard == list(map(work, phone.words[clone["id"]]))
             done = own_node.saved(clone, "done").split()
             assert len(done) == len(set(done))
-    until(lambda: owner.processes() == [psutil.Process(hubs[-1].process.pid)], "all else to end")
+    hub = psutil.Process(hubs[-1].process.pid)
+    until(lambda: {*owner.processes()} == {hub, *own_node.running("fork_server")}, "all to end")

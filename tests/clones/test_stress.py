@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from shadowclone_hub.clones import scheduler
+from shadowclone_hub.clones import launcher, scheduler
 from shadowclone_hub.runner.questions import MOST_OPEN_QUESTIONS
 from tests.support.puppet import HOLD
 from tests.support.waiting import until
@@ -95,15 +95,16 @@ def test_clones_wait_while_no_runner_can_start_and_its_log_is_bounded(own_node, 
     own_node.wait_for_file(dead, "holding")
     own_node.kill_runner(dead)
     errors = own_node.owner.home.logs / "runners.log"
-    errors.write_bytes(bytes(scheduler.MOST_LOG_BYTES + 1))
+    errors.write_bytes(bytes(launcher.MOST_LOG_BYTES + 1))
     with monkeypatch.context() as broken:
-        broken.setattr(scheduler, "RUNNER_MODULE", "half_installed")
+        broken.setattr(own_node.context.launcher, "fork_server", None)
+        broken.setattr(launcher, "RUNNER_MODULE", "half_installed")
         queued = own_node.start("run: echo 2 > a")
         for _ in range(10):
             own_node.wait_for_runners()
             own_node.upkeep()
         assert errors.read_text().count("No module named half_installed") > 10
-        assert errors.stat().st_size < scheduler.MOST_LOG_BYTES
+        assert errors.stat().st_size < launcher.MOST_LOG_BYTES
         own_node.wait_for_runners()
     errors.unlink()
     assert own_node.saved(own_node.reaches(dead, "interrupted"), "a") == "1"

@@ -1,6 +1,7 @@
 """An owner's own node in the test's process. Its runners and agents are real processes."""
 
 import json
+import sys
 
 import attrs
 import trio
@@ -10,6 +11,7 @@ from shadowclone_hub.base.clock import parse_time, utc_now
 from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.base.settings import NodeSettings, Settings
+from shadowclone_hub.clones.launcher import ForkServer
 from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.mcp.render import render
 from shadowclone_hub.model.arguments import OPERATIONS, parse_call
@@ -23,6 +25,8 @@ from tests.support.owner import command_line
 from tests.support.waiting import until
 
 RESULT_LIMIT = 30_000
+# Runners are forked as under `serve`, from one server for all the tests of this process.
+_FORK_SERVER = ForkServer({"LANG": "C.UTF-8"}, room=500) if sys.platform == "linux" else None
 
 
 class OwnNode:
@@ -32,6 +36,7 @@ class OwnNode:
         self.db = open_clones_database(owner.home)
         self.node = LocalNode(owner.home, self.db, lambda: self.clock(), owner.env)
         self.context = self.node.context
+        self.context.launcher.fork_server = _FORK_SERVER
         self.store = self.context.store
         self.repository = None
 

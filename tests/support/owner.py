@@ -13,6 +13,7 @@ from pathlib import Path
 import attrs
 import psutil
 
+from shadowclone_hub.base.environment import PROCESS_TAG
 from shadowclone_hub.base.home import Home
 from tests.support.in_process import run_here
 from tests.support.programs import SYSTEM_PATH, program
@@ -20,7 +21,6 @@ from tests.support.waiting import PATIENCE, until
 
 COMMAND = (sys.executable, "-m", "shadowclone_hub")
 _RUNNER = "shadowclone_hub.runner"
-_PF_FORKNOEXEC = 0x40
 
 
 @attrs.frozen
@@ -57,12 +57,11 @@ def command_line(process):
 
 
 def _is_runner(process):
-    try:
-        flags = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[6]
-    except OSError:
-        return False
-    # A runner's new child has the runner's command line until it calls exec.
-    return not int(flags) & _PF_FORKNOEXEC and _RUNNER in command_line(process)
+    with contextlib.suppress(psutil.Error):
+        arguments = process.cmdline()
+        # A runner's new child has the runner's command line until it calls exec.
+        return _RUNNER in arguments and psutil.Process(process.ppid()).cmdline() != arguments
+    return False
 
 
 class Owner:
@@ -200,7 +199,11 @@ class Owner:
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
-                if process.environ().get("HOME", "").startswith(f"{self.folder}/"):
+                environ = process.environ()
+                # A runner from the tests' own fork server shows that one's environment.
+                is_forked = "HOME" not in environ and PROCESS_TAG in environ
+                homes = process.cmdline()[-3:-2] if is_forked else [environ.get("HOME", "")]
+                if any(home.startswith(f"{self.folder}/") for home in homes):
                     found.append(process)
         return found
 

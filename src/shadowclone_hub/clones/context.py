@@ -12,6 +12,7 @@ from shadowclone_hub.base.home import Home, write_private
 from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.base.settings import HubSettings, Settings
 from shadowclone_hub.base.text import one_line
+from shadowclone_hub.clones.launcher import Launcher
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import Registry
 from shadowclone_hub.clones.store import Store
@@ -33,6 +34,7 @@ class NodeContext:
     # In a runner, the id by which the processes that it starts are found and ended.
     tag: str | None = None
     github: RateLimitPause = attrs.Factory(RateLimitPause)
+    launcher: Launcher = attrs.Factory(Launcher)
 
     @property
     def registry(self) -> Registry:

@@ -3,40 +3,30 @@
 A clone's own lock and one transaction decide each start, so callers never wait for each other.
 """
 
-import contextlib
 import itertools
 import logging
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO
 
 from shadowclone_hub.base.causes import explain_os_error
 from shadowclone_hub.base.disk import LOW_DISK, is_low_on_disk
-from shadowclone_hub.base.environment import RUNNER_TAG
-from shadowclone_hub.base.home import Home, private
 from shadowclone_hub.base.locks import FileLock, is_held
-from shadowclone_hub.base.upgrade import RUNNER_MODULE
 from shadowclone_hub.clones import sources, states
 from shadowclone_hub.clones.budget import why_over_budget
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.jobs import SetUp, TakeTurns
+from shadowclone_hub.clones.launcher import reap
 from shadowclone_hub.clones.passing import has_passed, why_never_passes
 from shadowclone_hub.clones.previews import Previews
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.states import Effect, Event
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.model.results import State
-from shadowclone_hub.sandbox import with_memory_cap
 
 log = logging.getLogger(__name__)
 
-MOST_LOG_BYTES = 1024 * 1024
 _RUNNER_FILE = Path(__file__).parents[1] / "runner" / "__main__.py"
-
-# This process's children, kept until they have ended so that none lingers as a zombie.
-_runners: set[subprocess.Popen[bytes]] = set()
 
 
 def reconcile(context: NodeContext) -> None:
@@ -58,7 +48,7 @@ def reconcile(context: NodeContext) -> None:
 
 def has_work(context: NodeContext) -> bool:
     """Say whether `reconcile` would do anything. It only reads, so it can run on trio's loop."""
-    _runners.difference_update([each for each in list(_runners) if each.poll() is not None])
+    reap()
     return bool(_waits_that_are_over(context.store) or _dead(context) or _launchable(context))
 
 
@@ -182,29 +172,6 @@ def _start_runner(context: NodeContext, id: str, event_for: Callable[[str], Even
             event = event_for(id)
             effect = context.store.apply(id, event) if event else Effect.NONE
         if Effect.START_RUNNER in effect:
-            _runners.add(_spawn(context, id, lock))
-
-
-def _spawn(context: NodeContext, id: str, lock: FileLock) -> subprocess.Popen[bytes]:
-    """The runner inherits the lock, so there is no moment in which it lives and looks dead."""
-    arguments = (str(context.home.root), id, str(lock.descriptor))
-    argv = [sys.executable, "-P", "-m", RUNNER_MODULE, *arguments]
-    with _error_log(context.home) as errors:
-        return subprocess.Popen(
-            with_memory_cap(argv, context.environ),
-            env={**context.environ, **RUNNER_TAG},
-            cwd="/",
-            stdin=subprocess.DEVNULL,
-            stdout=errors,
-            stderr=errors,
-            pass_fds=[lock.descriptor],
-            start_new_session=True,
-        )
-
-
-def _error_log(home: Home) -> IO[bytes]:
-    file = home.logs / "runners.log"
-    with contextlib.suppress(OSError):
-        if file.stat().st_size > MOST_LOG_BYTES:
-            file.replace(file.with_name("runners.log.1"))
-    return open(file, "ab", opener=private)
+            # So a node whose clones are all parked has no process beside its own.
+            idle_seconds = context.store.settings().park_minutes * 60
+            context.launcher.launch(context.home, id, lock, context.environ, idle_seconds)

@@ -191,21 +191,26 @@ class LocalNode:
 
     async def tend(self) -> None:
         """Do all that this machine does by itself, until cancelled."""
+        context = self.context
         self.upkeep.is_service = True
         try:
             self.upkeep.record_environment()
-            async with trio.open_nursery() as nursery:
-                for trigger in self.triggers:  # apart, so that a slow GitHub holds up no resume
-                    nursery.start_soon(self._keep_firing, trigger)
-                nursery.start_soon(self._moved_bases.watch)
-                nursery.start_soon(self._removals.run)
-                nursery.start_soon(self._previews.run)
-                while True:
-                    with logged("old workspaces were not tidied"):
-                        await tidy(self.context)
-                    await trio.sleep(_TIDY_SECONDS)
+            with context.launcher.forking(context.home, context.environ):
+                await self._tend()
         finally:
             self.upkeep.is_service = False
+
+    async def _tend(self) -> None:
+        async with trio.open_nursery() as nursery:
+            for trigger in self.triggers:  # apart, so that a slow GitHub holds up no resume
+                nursery.start_soon(self._keep_firing, trigger)
+            nursery.start_soon(self._moved_bases.watch)
+            nursery.start_soon(self._removals.run)
+            nursery.start_soon(self._previews.run)
+            while True:
+                with logged("old workspaces were not tidied"):
+                    await tidy(self.context)
+                await trio.sleep(_TIDY_SECONDS)
 
     async def _keep_firing(self, trigger: Trigger) -> NoReturn:
         with self.watching() as watch:

@@ -27,7 +27,7 @@ from shadowclone_hub.sandbox.environment import (
 )
 from shadowclone_hub.sandbox.fingerprint import setup_fingerprint
 from shadowclone_hub.sandbox.hosts import parse_host, parse_port
-from shadowclone_hub.sandbox.memory import with_memory_cap
+from shadowclone_hub.sandbox.memory import join_memory_cap, with_memory_cap
 from shadowclone_hub.sandbox.missing import missing_paths, missing_ports
 from shadowclone_hub.sandbox.mounts import refuse_writable_programs
 from shadowclone_hub.sandbox.own_sandbox import OwnSandbox
@@ -50,6 +50,7 @@ __all__ = [
     "cached_home",
     "container_advice",
     "copy_home",
+    "join_memory_cap",
     "largest_folder_in_memory",
     "missing_files",
     "missing_paths",
