@@ -80,8 +80,11 @@ NPM_SCRIPTS = ("@anthropic-ai/claude-code/install.cjs", "opencode-ai/postinstall
 
 # The parts that lean on libraries whose versions differ between Pythons, and a clone's life.
 ON_EVERY_PYTHON = (
-    *("tests/auth", "tests/base", "tests/fleet", "tests/stored", "tests/model", "tests/web"),
-    *("tests/mcp", "tests/test_api.py", "tests/test_serve.py", "tests/clones/test_lifecycle.py"),
+    *("tests/auth", "tests/base", "tests/stored", "tests/model", "tests/web", "tests/mcp"),
+    *("tests/test_api.py", "tests/test_serve.py", "tests/clones/test_lifecycle.py"),
+    # The fleet's other tests run the same sockets again, or only our own rules.
+    *(f"tests/fleet/test_{name}.py" for name in ("forwarder", "link_socket", "streams")),
+    *(f"tests/fleet/test_{name}.py" for name in ("protocol", "responder", "timing")),
 )
 BENCHMARKS = (
     "speed",
@@ -207,8 +210,9 @@ def tests(session: nox.Session) -> None:
     selection = [] if is_main else ["-m", "not programs and not slow"]
     usual = ["-m", "not thorough"] if is_main and not session.posargs else []
     paths = () if is_main or session.posargs else ON_EVERY_PYTHON
-    # One more than there are cores, since many tests wait for other processes.
-    workers = str((os.cpu_count() or 1) + 1)
+    # One more than there are cores, since many tests wait for other processes. The other
+    # Python's few tests need none, and each would first compile and import everything.
+    workers = str((os.cpu_count() or 1) + 1 if is_main else 0)
     session.run(
         *("pytest", "-n", workers, "--dist", "worksteal", "-ra"),
         *(*selection, *usual, *paths, *session.posargs),
