@@ -9,10 +9,10 @@ import time
 from pathlib import Path
 
 import psutil
-from playwright.sync_api import sync_playwright
 
 from benchmarks.speed import Row, main
 from tests.previews.apps import VITE_FILES, vite_options
+from tests.support.browser import chromium
 from tests.support.commands import add_project, join
 from tests.support.owner import Owner
 from tests.support.previews import Caller, enter
@@ -63,13 +63,8 @@ def load(page, url):
 
 
 def page_rows(stack, folder, url, direct):
-    playwright = stack.enter_context(sync_playwright())
-    chromium = playwright.chromium.launch(
-        executable_path=program("chromium-headless-shell"),
-        args=["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-        env={"HOME": str(folder), "PATH": "/usr/bin:/bin"},
-    )
-    page = chromium.new_page()
+    browser = stack.enter_context(chromium(folder))
+    page = browser.new_page()
     page.goto(url)
     with page.expect_navigation():
         page.get_by_role("button", name="Open").click()
@@ -78,7 +73,7 @@ def page_rows(stack, folder, url, direct):
     ms, cpu, direct_ms, direct_cpu = map(statistics.median, zip(*rounds, strict=True))
     yield Row(f"A page of {MODULES} modules beside Vite itself, ms", ms, direct_ms, at_most=3)
     yield Row("The same, CPU ms of every process", cpu, direct_cpu, at_most=3)
-    chromium.close()
+    browser.close()
 
 
 def download(browser, hub, megabytes):

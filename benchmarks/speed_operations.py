@@ -21,7 +21,8 @@ from pathlib import Path
 
 from shadowclone_hub.model.arguments import OPERATIONS
 from tests.board.app import AppBoard
-from tests.board.driver import chromium, phone_page
+from tests.board.driver import phone_page
+from tests.support.browser import chromium
 from tests.support.commands import Phone, add_project, join
 from tests.support.owner import Owner
 from tests.support.previews import PYTHON, READABLE

@@ -19,7 +19,7 @@ _NUMBERS = itertools.count()
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    from tests.board.driver import chromium
+    from tests.support.browser import chromium
 
     with chromium(tmp_path_factory.mktemp("chromium")) as launched:
         yield launched

@@ -3,45 +3,20 @@
 import contextlib
 from pathlib import Path
 
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.support.programs import program
-from tests.support.waiting import PATIENCE, until
+from tests.support.browser import new_page
+from tests.support.waiting import until
 
 READS = ("list", "get", "sessions")
-_ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-# As Chrome on a phone does, which keeps even a page that says no-store.
-_KEEPS_PAGES = [
-    "--enable-bfcache",
-    "--enable-features=CacheControlNoStoreEnterBackForwardCache:level/restore-unless-cookie-change",
-]
-
-
-@contextlib.contextmanager
-def chromium(home):
-    expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright:
-        yield launch(playwright.chromium, home)
-
-
-def launch(browser_type, home, *, keeps_pages=False):
-    """Only with `keeps_pages` has the browser its cache for Back."""
-    return browser_type.launch(
-        executable_path=program("chromium-headless-shell"),
-        args=[_ONLY_LOOPBACK, "--no-proxy-server", *_KEEPS_PAGES * keeps_pages],
-        ignore_default_args=["--disable-back-forward-cache"] * keeps_pages,
-        env={"HOME": str(home), "PATH": "/usr/bin:/bin"},
-    )
 
 
 @contextlib.contextmanager
 def phone_page(browser, *, scale=1):
     """A page of its own, in which no script may fail."""
     phone = {"viewport": {"width": 390, "height": 844}, "device_scale_factor": scale}
-    with browser.new_context(**phone, has_touch=True, reduced_motion="reduce") as context:
-        context.set_default_timeout(PATIENCE * 1000)
-        context.add_init_script(path=Path(__file__).with_name("watch.js"))
-        page = context.new_page()
+    with new_page(browser, **phone, has_touch=True, reduced_motion="reduce") as page:
+        page.context.add_init_script(path=Path(__file__).with_name("watch.js"))
         errors = []
         page.on("pageerror", lambda error: errors.append(error))
         yield page

@@ -190,12 +190,13 @@ say: {"Word " * 2000}"""
     board.open("chart.png")
     expect(board.main.locator("img.picture")).to_have_js_property("naturalWidth", 60)
     board.tap("2×")
-    assert board.main.locator("img.picture").bounding_box()["width"] > 700
+    until(lambda: board.main.locator("img.picture").bounding_box()["width"] > 700, "the zoom")
     board.tap("Back")
     board.tap("Back")
     board.tab("Log")
     board.shows("Word Word")
-    assert board.main.evaluate("() => document.body.scrollHeight - scrollY - innerHeight") < 2
+    below = "() => document.body.scrollHeight - scrollY - innerHeight"
+    until(lambda: board.main.evaluate(below) < 2, "the log's end")
     board.tap("Show the earlier lines")
     board.shows("mkdir -p")
 

@@ -9,8 +9,9 @@ from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Changes, Details
 from tests.board import staged
 from tests.board.app import AppBoard
-from tests.board.driver import launch, phone_page
+from tests.board.driver import phone_page
 from tests.board.staged import StagedMachine
+from tests.support.browser import launch
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.programs
@@ -136,6 +137,7 @@ def test_a_photo_whose_send_failed_shows_and_can_be_removed(board, machine, stag
     board.shows("The disk is full.")
     board.button("Remove the photo").last.tap()
     expect(board.button("Remove the photo")).to_have_count(1)
+    until(lambda: len(machine.effects) > 1, "the removal to reach the machine")
     attached, removed = machine.effects
     assert removed.name == attached.name
     assert removed.size == 0

@@ -13,7 +13,8 @@ from shadowclone_hub.base.clock import utc_now
 from tests.board import staged
 from tests.board.app import AppBoard
 from tests.board.chat import ChatBoard
-from tests.board.driver import chromium, phone_page
+from tests.board.driver import phone_page
+from tests.support.browser import chromium
 from tests.support.hub import ServedHub
 
 # A width, a theme and a text size in percent.

@@ -7,43 +7,34 @@ import threading
 import types
 
 import pytest
-from playwright.sync_api import Error, sync_playwright
+from playwright.sync_api import Error
 
 from shadowclone_hub.auth.lock import lock_hub
 from shadowclone_hub.base.clock import utc_now
 from tests.previews.apps import DJANGO_FILES, VITE_FILES, django_options, vite_options
+from tests.support.browser import PHONE, chromium, new_page
 from tests.support.hub import ServedHub
 from tests.support.loopback import web_server
 from tests.support.owner import Owner
 from tests.support.previews import APP_COMMAND, APP_FILES, READABLE, Caller, preview_processes
-from tests.support.programs import program
 from tests.support.proxy import TlsProxy
 from tests.support.puppet import set_up_puppet
-from tests.support.waiting import PATIENCE, until
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.programs
 
-PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
-ARGUMENTS = [
-    "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--no-proxy-server",
-    "--ignore-certificate-errors",  # so that a service worker could be installed
-]
-
 
 @pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    executable = program("chromium-headless-shell")
-    env = {"HOME": str(tmp_path_factory.mktemp("chromium")), "PATH": "/usr/bin:/bin"}
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable, args=ARGUMENTS, env=env)
+def browser(tmp_path_factory):
+    # With certificate errors, no service worker could be installed.
+    with chromium(tmp_path_factory.mktemp("chromium"), "--ignore-certificate-errors") as launched:
+        yield launched
 
 
 @pytest.fixture
-def page(chromium):
-    with chromium.new_context(**PHONE) as context:
-        context.set_default_timeout(PATIENCE * 1000)
-        yield context.new_page()
+def page(browser):
+    with new_page(browser, **PHONE) as opened:
+        yield opened
 
 
 @pytest.fixture
@@ -88,7 +79,7 @@ def heading(page, text):
     page.get_by_role("heading", name=text).wait_for()
 
 
-def test_vite_shows_an_agents_edit_with_no_reload(fleet, page, chromium):
+def test_vite_shows_an_agents_edit_with_no_reload(fleet, page, browser):
     id = clone_of(fleet, "shop", VITE_FILES, vite_options())
     url = fleet.phone.url_of_running(id)
     with page.expect_console_message(lambda message: "[vite] connected" in message.text):
@@ -101,7 +92,7 @@ def test_vite_shows_an_agents_edit_with_no_reload(fleet, page, chromium):
 
     heading(page, "After")
     assert page.evaluate("window.sinceLoad")
-    with chromium.new_context() as second:
+    with browser.new_context() as second:
         other = second.new_page()
         open_preview(other, url)
         heading(other, "This link no longer works")

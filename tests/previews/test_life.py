@@ -202,7 +202,7 @@ def test_in_ask_it_waits_for_a_permission(desk):
     assert notice_of(enter(asked["url"]).get("/")) == "waiting"
     answer(desk, asked["clone"], "no")
     desk.phone.preview_becomes(id, "ended")
-    assert not preview_processes(desk.owner)
+    nothing_is_left(desk)
 
     asked = desk.phone.call("preview", id=id)
     answer(desk, asked["clone"], "Always")

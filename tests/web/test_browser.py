@@ -5,42 +5,32 @@ import threading
 from urllib.parse import parse_qs, parse_qsl, urlencode, urlsplit
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.base.settings import Settings
 from shadowclone_hub.web.throttle import REQUESTS_PER_MINUTE
+from tests.support.browser import PHONE, chromium, new_page
 from tests.support.in_process import run_here
 from tests.support.loopback import web_server
-from tests.support.programs import program
 from tests.support.sign_in import register
 from tests.support.waiting import PATIENCE, until
 
 pytestmark = pytest.mark.programs
 
-PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 HTML = {"Content-Type": "text/html"}
-ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    chromium = program("chromium-headless-shell")
-    home = tmp_path_factory.mktemp("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=chromium,
-            args=[ONLY_LOOPBACK, "--no-proxy-server"],
-            env={"HOME": str(home), "PATH": "/usr/bin:/bin"},
-        )
+    with chromium(tmp_path_factory.mktemp("chromium")) as launched:
+        yield launched
 
 
 @pytest.fixture
 def page(browser):
-    with browser.new_context(**PHONE) as context:
-        context.set_default_timeout(PATIENCE * 1000)
-        yield context.new_page()
+    with new_page(browser, **PHONE) as opened:
+        yield opened
 
 
 @pytest.fixture
