@@ -95,7 +95,7 @@ async def test_the_board_is_served_to_a_chat_and_to_a_browser(owner, nursery):
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
         uri = tools["shadowclone_sessions"].meta["ui"]["resourceUri"]
         [resource] = (await client.read_resource(uri)).contents
-    assert (resource.mime_type, resource.text) == (board.MEDIA_TYPE, board.PAGE)
+    assert (resource.mime_type, resource.text) == (board.MEDIA_TYPE, board.chat_page())
 
     with connect(owner.url) as browser:
         page = browser.get("/board").raise_for_status().text

@@ -9,6 +9,7 @@ All three go through hub.js. drawing.js decides when to draw, and navigation.js 
 """
 
 import base64
+import functools
 import hashlib
 import string
 from importlib import resources
@@ -32,6 +33,18 @@ _SCRIPTS = (
 )
 
 
+def _read_files() -> dict[str, bytes]:
+    """Read the page's parts, so that an upgrade under a running hub does not change its board."""
+    folder = resources.files(__name__)
+    vendored = {f"vendor/{file.name}": file for file in folder.joinpath("vendor").iterdir()}
+    files = {file.name: file for file in folder.iterdir()} | vendored
+    names = sorted(name for name in files if name.endswith((".html", ".css", ".js")))
+    return {name: files[name].read_bytes() for name in names}
+
+
+_FILES = _read_files()
+
+
 @attrs.frozen
 class Page:
     """The board for one host. `policy` is a Content-Security-Policy that lets it load nothing."""
@@ -49,7 +62,7 @@ def page_for(*host_scripts: str, head: str = "") -> Page:
 
 
 def _read(name: str) -> str:
-    return resources.files(__name__).joinpath(name).read_text(encoding="utf-8")
+    return _FILES[name].decode()
 
 
 def _hash_source(content: str) -> str:
@@ -63,10 +76,15 @@ def _policy(scripts: str, styles: str) -> str:
     )
 
 
-# A chat may add a script or a style of its own to the page, so no hash can name them.
-_IN_A_CHAT = _policy("'unsafe-inline'", "'unsafe-inline'")
-PAGE = page_for(
-    "chat_host.js", head=f'<meta http-equiv="Content-Security-Policy" content="{_IN_A_CHAT}">'
-).html
-# Hosts cache a page by its URI.
-URI = f"{URI_PREFIX}-{hashlib.sha256(PAGE.encode()).hexdigest()[:12]}.html"
+def chat_page() -> str:
+    """Join the board for a chat. It is not kept, since a chat keeps it and seldom asks again."""
+    # A chat may add a script or a style of its own to the page, so no hash can name them.
+    policy = _policy("'unsafe-inline'", "'unsafe-inline'")
+    head = f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
+    return page_for("chat_host.js", head=head).html
+
+
+@functools.cache
+def chat_uri() -> str:
+    """Return the URI by which a chat caches the page, which changes whenever the page does."""
+    return f"{URI_PREFIX}-{hashlib.sha256(chat_page().encode()).hexdigest()[:12]}.html"

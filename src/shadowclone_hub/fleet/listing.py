@@ -57,7 +57,8 @@ async def list_clones(roster: Roster, call: ListClones, own_name: str) -> Listin
     listing = page(clones, nodes_for, len(roster.nodes if only is None else only))
     listing = with_totals(listing, call, since, query.figures(milliseconds(since)))
     listing = with_schedules(listing, call, _schedules(roster, only), query.repository)
-    return attrs.evolve(listing, warning=_refusals(roster, only))
+    refusals = _refusals(roster, only)
+    return attrs.evolve(listing, warning=refusals) if refusals else listing
 
 
 def _schedules(roster: Roster, only: list[str] | None) -> Iterator[ScheduleInfo]:

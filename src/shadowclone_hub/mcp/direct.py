@@ -55,8 +55,8 @@ def read_tool_request(headers: Iterable[tuple[bytes, bytes]], body: bytes) -> To
 
 
 def _validated(headers: dict[str, str], body: bytes) -> ToolRequest | None:
-    request = types.jsonrpc_message_adapter.validate_json(body, by_name=False)
-    if not isinstance(request, types.JSONRPCRequest) or request.method != _METHOD:
+    request = types.JSONRPCRequest.model_validate_json(body, by_name=False)
+    if request.method != _METHOD:
         return None
     version = headers.get(MCP_PROTOCOL_VERSION_HEADER, types.DEFAULT_NEGOTIATED_VERSION)
     if version not in HANDSHAKE_PROTOCOL_VERSIONS:

@@ -103,12 +103,14 @@ def _tools(*, with_board: bool) -> list[types.Tool]:
     for tool in tools:
         if with_board and tool.name == SESSIONS_TOOL:
             # Older hosts know only the second spelling.
-            tool.meta = {"ui": {"resourceUri": board.URI}, "ui/resourceUri": board.URI}
+            uri = board.chat_uri()
+            tool.meta = {"ui": {"resourceUri": uri}, "ui/resourceUri": uri}
     return tools
 
 
 def _board_resource() -> types.Resource:
-    return types.Resource(uri=board.URI, name="board", mime_type=board.MEDIA_TYPE, _meta=board.META)
+    uri = board.chat_uri()
+    return types.Resource(uri=uri, name="board", mime_type=board.MEDIA_TYPE, _meta=board.META)
 
 
 def _board_contents(uri: str, *, is_on: bool) -> types.TextResourceContents:
@@ -120,5 +122,5 @@ def _board_contents(uri: str, *, is_on: bool) -> types.TextResourceContents:
         advice = "The board is off. The owner can run `shadowclone-hub config set board on`."
         raise MCPError(types.INVALID_PARAMS, advice, {"uri": uri})
     return types.TextResourceContents(
-        uri=uri, mime_type=board.MEDIA_TYPE, text=board.PAGE, _meta=board.META
+        uri=uri, mime_type=board.MEDIA_TYPE, text=board.chat_page(), _meta=board.META
     )

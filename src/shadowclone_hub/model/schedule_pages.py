@@ -32,6 +32,8 @@ def with_schedules(
         schedules = (each for each in schedules if _matches(each, words, repository))
     skipped = _skipped_by(call.cursor)
     left = list(schedules)[skipped:]
+    if not left:
+        return listing
     room = RESULT_SIZE - sum(row.size for row in listing.clones + listing.nodes)
     shown = leading(left, room, lambda each: size_of(converter.unstructure(each)))
     more = len(left) - len(shown)

@@ -122,7 +122,8 @@ class WebApp:
         visitor = scope[VISITOR] = self._gate.admit(scope)
         if not isinstance(visitor, Visitor):
             return visitor
-        if visitor.settings.leads_to_previews(header(scope, b"origin") or ""):
+        origin = header(scope, b"origin")
+        if origin and visitor.settings.leads_to_previews(origin):
             return _FROM_A_PREVIEW
         # Rule 6: no code past this line can read the host name that the sender gave.
         replace_headers(scope, {b"host": b"127.0.0.1", b"x-forwarded-host": None})

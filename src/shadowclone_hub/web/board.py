@@ -3,7 +3,9 @@
 These files hold nothing of the owner's. The page signs in, and calls /mcp, as any client does.
 """
 
+import functools
 import json
+from collections.abc import Callable
 from importlib.resources import files
 
 from quart import Blueprint, Response, abort, request
@@ -50,20 +52,21 @@ _MANIFEST = {
 def board_routes() -> Blueprint:
     """Make the routes of /board and its files."""
     routes = Blueprint("board", __name__)
-    replies = {"": _page(), "manifest.webmanifest": _manifest()}
-    replies |= {f"icon-{size}.png": _icon(size) for size in _ICON_SIZES}
+    makers: dict[str, Callable[[], Reply]] = {"": _page, "manifest.webmanifest": _manifest}
+    makers |= {f"icon-{size}.png": functools.partial(_icon, size) for size in _ICON_SIZES}
 
     @routes.get("/board")
     @routes.get("/board/<name>")
     async def serve(name: str = "") -> Response:
         """Give the page or one of its files, while the board is on."""
-        if name not in replies:
+        if name not in makers:
             abort(404)
-        return respond(replies[name] if visitor().settings.board else _off())
+        return respond(makers[name]() if visitor().settings.board else _off())
 
     return routes
 
 
+@functools.cache
 def _page() -> Reply:
     app = board.page_for(*_SCRIPTS, head=_HEAD)
     policy = app.policy.replace("img-src ", "img-src 'self' ")  # for the icons

@@ -25,6 +25,7 @@ from hypercorn.typing import ConnectionState, H11SendableEvent
 
 from shadowclone_hub.link.frames import MAX_FRAME_BYTES
 from shadowclone_hub.link.protocol import STREAM_PATH
+from shadowclone_hub.link.streams import MESSAGE_BYTES
 from shadowclone_hub.web.asgi import ON_SIGN_IN, App, Message, Receive, Reply, Scope, Send
 from shadowclone_hub.web.connections import Connections, connection_cap
 
@@ -39,6 +40,7 @@ IDLE_SECONDS = 10
 _LINGER_SECONDS = 2
 _TURN_AWAY_SECONDS = 0.1
 _APP_QUEUE_SIZE = 4
+_READ_BYTES = 64 * 1024
 
 
 async def serve_http(app: App, listener: trio.SocketListener, share: float = 1) -> None:
@@ -107,6 +109,7 @@ class _GuardedConnection:
         self._sending = trio.Lock()
         self._closing = False
         self._send_seconds = SEND_SECONDS
+        self._read_bytes = _READ_BYTES
         apps: Any = _Apps(nursery)
         serve_request: Any = self._serve_request
         self._protocol = _Protocol(
@@ -124,13 +127,21 @@ class _GuardedConnection:
     async def read(self) -> None:
         """Feed the protocol what the peer sends, until it hangs up."""
         self._scope.relative_deadline = IDLE_SECONDS
-        async for data in self._stream:
+        while data := await self._receive():
             if not self._closing:
-                await self._protocol.handle(RawData(bytes(data)))
+                await self._protocol.handle(RawData(data))
 
     def drop(self) -> None:
         """End the connection at once."""
         self._scope.cancel()
+
+    async def _receive(self) -> bytes:
+        """Wait first, and then read: a peer that awaits its answer has sent nothing more."""
+        descriptor = self._stream.socket.fileno()
+        while True:
+            await trio.lowlevel.wait_readable(descriptor)
+            with contextlib.suppress(BlockingIOError):
+                return os.read(descriptor, self._read_bytes)
 
     async def _serve_request(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._connections.note_request(self)
@@ -141,6 +152,7 @@ class _GuardedConnection:
         self._connections.note_sign_in(self)
         if scope["path"] == STREAM_PATH:
             self._send_seconds = STREAM_SEND_SECONDS
+            self._read_bytes = MESSAGE_BYTES
 
     async def _obey(self, event: Event) -> None:
         """Do what the protocol asks: send, start or stop the idle timer, or close."""
