@@ -1,5 +1,6 @@
 """Whole sandboxed clones of the real agents. Each agent's own tests probe its file tools."""
 
+import itertools
 import tempfile
 
 import pytest
@@ -74,12 +75,18 @@ def test_gemini_is_not_left_to_retry_a_model_that_it_cannot_reach(bare_node, own
     assert f"--port {model.server_port}" in bare_node.finish("Hello.", "failed")["reason"]
 
 
+def days():
+    """Both agents' commands run in one kind of sandbox, so they take the projects in turn."""
+    for name, usual in zip(projects.NAMES, itertools.cycle(IN_THE_COMMAND_SANDBOX)):
+        for agent in IN_THE_COMMAND_SANDBOX:
+            yield pytest.param(name, agent, marks=() if agent == usual else pytest.mark.thorough)
+
+
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("name", projects.NAMES)
-def test_a_days_work_on_a_real_project(bare_node, owner, model, tmp_path, name):
+@pytest.mark.parametrize(("name", "agent"), list(days()))
+def test_a_days_work_on_a_real_project(bare_node, owner, model, tmp_path, name, agent):
     own_node = bare_node
-    for agent in IN_THE_COMMAND_SANDBOX:
-        set_up_agent(owner, agent, model)
+    set_up_agent(owner, agent, model)
     tools = projects.environ()
     owner.env |= tools | {"PATH": f"{owner.bin}:{tools['PATH']}"}
     # The registries' names end like this, and no vendor's does.
@@ -90,13 +97,10 @@ def test_a_days_work_on_a_real_project(bare_node, owner, model, tmp_path, name):
         repository = owner.repository(files=project.files)
         steps = {"setup": f"{project.setup} && {project.warm_up}", "check": project.check}
         own_node.register(repository, mode=Mode.SANDBOXED, **steps, **grants)
-        for agent in IN_THE_COMMAND_SANDBOX:
-            clone = finish_slowly(own_node, model.script(*work_of(project, agent)), agent)
-            assert own_node.git("log", "--format=%s", f"main..{clone['branch']}") == "Work", (
-                model.heard
-            )
-            assert own_node.saved_files(clone) == {*project.files, *project.saved}
-            assert clone["check"]["passed"], clone["check"]
+        clone = finish_slowly(own_node, model.script(*work_of(project, agent)), agent)
+    assert own_node.git("log", "--format=%s", f"main..{clone['branch']}") == "Work", model.heard
+    assert own_node.saved_files(clone) == {*project.files, *project.saved}
+    assert clone["check"]["passed"], clone["check"]
 
 
 def finish_slowly(own_node, task, agent):

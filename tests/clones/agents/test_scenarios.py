@@ -20,7 +20,7 @@ ACP_AGENTS = [OPENCODE if name == "opencode" else name for name in ACP_COMMANDS]
 AGENTS = [OPENCODE if name == "opencode" else name for name in REAL_AGENTS]
 
 
-@pytest.fixture(params=REAL_AGENTS)
+@pytest.fixture(params=AGENTS)
 def agent(request, bare_node, model):
     set_up_agent(bare_node.owner, request.param, model)
     bare_node.register(agent=request.param, mode=Mode.UNRESTRICTED)
@@ -83,7 +83,6 @@ def test_a_commit_arrives_and_a_message_resumes_the_conversation(own_node, model
     until(lambda: not own_node.owner.processes(), "every process to be gone")
 
 
-@pytest.mark.parametrize("agent", AGENTS, indirect=True)
 def test_a_permission_is_allowed_and_another_denied(own_node, model, agent):
     own_node.register(agent=agent, mode=Mode.ASK)
     clone = own_node.finish(
@@ -100,7 +99,6 @@ def test_a_permission_is_allowed_and_another_denied(own_node, model, agent):
     assert model.heard.count("No, one is plenty") == 1
 
 
-@pytest.mark.parametrize("agent", AGENTS, indirect=True)
 def test_a_message_during_a_turn_arrives_once(own_node, model, agent):
     id = own_node.start(model.script(Run(HOLD), Say("Held.")))
     own_node.wait_for_file(id, "holding")
@@ -116,7 +114,6 @@ def test_a_message_during_a_turn_arrives_once(own_node, model, agent):
     assert clone["messages"] == [sent | {"said": None, "pictures": []}]
 
 
-@pytest.mark.parametrize("agent", AGENTS, indirect=True)
 def test_a_stop_and_a_crash_save_the_work_and_leave_no_process(own_node, model):
     with_its_usual_processes(own_node)
     id = own_node.start("The first task. " + model.script(Run("echo 1 > one; sleep 1001")))
