@@ -8,7 +8,9 @@ from hypothesis.internal.conjecture import providers
 from shadowclone_hub.base.clock import utc_now
 from tests.support.model import ScriptedModel
 from tests.support.ntfy import Ntfy
+from tests.support.own_node import OwnNode
 from tests.support.owner import Owner
+from tests.support.puppet import set_up_puppet
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -52,6 +54,24 @@ def new_owner(tmp_path):
 @pytest.fixture
 def owner(new_owner):
     return new_owner("desk")
+
+
+@pytest.fixture
+def bare_node(owner):
+    """A node with no agent and no repository yet."""
+    own_node = OwnNode(owner)
+    yield own_node
+    own_node.db.close()
+    errors = owner.home.logs / "runners.log"
+    assert not errors.exists() or errors.read_text() == ""
+
+
+@pytest.fixture
+def own_node(bare_node):
+    """A node with the puppet agent and one repository, in mode ask."""
+    set_up_puppet(bare_node.owner)
+    bare_node.register()
+    return bare_node
 
 
 @pytest.fixture

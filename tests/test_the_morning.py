@@ -6,13 +6,12 @@ import pytest
 
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.model.calls import SESSIONS_TOOL
-from tests.clones.conftest import bare_node, own_node  # noqa: F401
 from tests.support.agents import set_up_agent
 from tests.support.model import TOKENS_OUT, Say
 from tests.support.waiting import until
 
 
-def test_each_row_says_what_its_clone_did(own_node):  # noqa: F811
+def test_each_row_says_what_its_clone_did(own_node):
     own_node.register(check="true")
     changed = own_node.finish("run: echo a > a")
     archived = own_node.finish("say: Nothing to do.")
@@ -27,7 +26,7 @@ def test_each_row_says_what_its_clone_did(own_node):  # noqa: F811
 
 
 @pytest.mark.programs
-def test_a_joined_node_gives_its_later_turns_and_its_desk_session(hub, bare_node, model):  # noqa: F811
+def test_a_joined_node_gives_its_later_turns_and_its_desk_session(hub, bare_node, model):
     owner = bare_node.owner
     set_up_agent(owner, "claude", model)
     bare_node.register(agent="claude", sessions=True)

@@ -5,7 +5,6 @@ import time
 
 import pytest
 
-from tests.clones.conftest import bare_node  # noqa: F401
 from tests.support.desk import Desk
 from tests.support.model import Run, Say
 from tests.support.puppet import set_up_puppet
@@ -22,7 +21,7 @@ NEEDS_APPROVAL = {
 
 
 @pytest.mark.parametrize("agent", NEEDS_APPROVAL)
-def test_a_session_goes_through_its_states(bare_node, model, agent):  # noqa: F811
+def test_a_session_goes_through_its_states(bare_node, model, agent):
     node = bare_node
     set_up_puppet(node.owner)
     checkout = node.register(sessions=True)

@@ -8,7 +8,6 @@ from shadowclone_hub.agents.driver import Outcome
 from shadowclone_hub.agents.kind import Mode
 from tests.agents.claude.harness import ClaudeHarness, error
 from tests.agents.codex.harness import CodexHarness
-from tests.clones.conftest import bare_node  # noqa: F401
 from tests.support.files import write
 from tests.support.model import Fail, Say
 from tests.support.token_server import FAR_OFF, TokenServer, token
@@ -52,7 +51,7 @@ def claude(owner, model, tokens):
     return harness
 
 
-def test_codex_clones_that_meet_the_expiry_together_all_go_on(bare_node, codex, model, tokens):  # noqa: F811
+def test_codex_clones_that_meet_the_expiry_together_all_go_on(bare_node, codex, model, tokens):
     bare_node.configure(max_clones=3)
     bare_node.register(codex.checkout, agent="codex", mode=Mode.UNRESTRICTED)
     tokens.before_answering = threading.Barrier(3, timeout=PATIENCE).wait

@@ -12,7 +12,7 @@ import pytest
 from shadowclone_hub.base.schema import open_clones_database
 from tests.support.in_process import run_here
 from tests.support.own_node import OwnNode
-from tests.support.puppet import HOLD, prompts, set_up_puppet
+from tests.support.puppet import HOLD, prompts
 from tests.support.sign_in import connect, rpc, sign_in
 from tests.support.waiting import until
 
@@ -23,15 +23,6 @@ COUNTED = "run: echo ran >> $HOME/runs"
 @pytest.fixture
 def file(tmp_path):
     return tmp_path / "hub backup.zip"
-
-
-@pytest.fixture
-def own_node(owner):
-    own_node = OwnNode(owner)
-    set_up_puppet(owner)
-    own_node.register()
-    yield own_node
-    own_node.db.close()
 
 
 def restore(own_node, file, *, damaged=False):

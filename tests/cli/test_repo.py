@@ -3,7 +3,6 @@ import shlex
 
 import pytest
 
-from tests.clones.conftest import bare_node, own_node  # noqa: F401
 from tests.support.in_process import run_here, write_program
 from tests.support.programs import program
 from tests.support.puppet import set_up_puppet
@@ -216,7 +215,7 @@ def test_with_no_sandbox_what_runs_an_agents_files_needs_the_mode_spelled_out(ow
     assert "lint" in str(added(owner, path, option, "lint")[option.removeprefix("--")])
 
 
-def test_a_check_of_an_earlier_releases_ask_waits_for_the_owners_word(own_node):  # noqa: F811
+def test_a_check_of_an_earlier_releases_ask_waits_for_the_owners_word(own_node):
     owner = own_node.owner
     trace = own_node.owner.folder / "ran"
     own_node.register(check="sh check.sh", mcp=("docs",))

@@ -3,20 +3,8 @@
 import json
 
 import attrs
-import pytest
 
 from tests.support.in_process import run_here
-from tests.support.own_node import OwnNode
-from tests.support.puppet import set_up_puppet
-
-
-@pytest.fixture
-def own_node(owner):
-    set_up_puppet(owner)
-    own_node = OwnNode(owner)
-    own_node.register()
-    yield own_node
-    own_node.db.close()
 
 
 def clone(owner, *arguments, **options):

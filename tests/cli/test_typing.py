@@ -11,7 +11,6 @@ import trio
 from shadowclone_hub.cli.work import adding, clone_calls
 from shadowclone_hub.client.forwarder import Forwarder
 from shadowclone_hub.mcp import stdio
-from tests.clones.conftest import bare_node, own_node  # noqa: F401
 from tests.support.in_process import run_here
 from tests.support.puppet import HOLD
 from tests.support.waiting import PATIENCE, until
@@ -20,7 +19,7 @@ DECOMPOSED = unicodedata.normalize("NFD", "café")
 
 
 @pytest.fixture
-def node(own_node):  # noqa: F811
+def node(own_node):
     own_node.configure(max_clones=0)
     return own_node
 

@@ -10,10 +10,7 @@ from shadowclone_hub.base.home import HOME_VARIABLE, Home
 from shadowclone_hub.model.reports import REPORTS_FOLDER
 from shadowclone_hub.workspaces import Ledger
 from tests.support.own_node import OwnNode
-
-
-def warnings_of(clone):
-    return {warning["code"]: warning["text"] for warning in clone["warnings"]}
+from tests.support.warnings import codes, warning_text
 
 
 def archived(own_node, clone):
@@ -37,7 +34,7 @@ def test_ignored_reports_and_pictures_outlive_the_workspace(own_node, tmp_path):
     id = clone["id"]
     assert own_node.saved_files(clone).isdisjoint({f"{REPORTS_FOLDER}/shot.png", "out/report.md"})
 
-    gone = warnings_of(archived(own_node, clone))["not_kept"]
+    gone = warning_text(archived(own_node, clone), "not_kept")
 
     assert not own_node.workspace(id).exists()
     assert "out/program.o" in gone
@@ -63,7 +60,7 @@ def test_ignored_reports_and_pictures_outlive_the_workspace(own_node, tmp_path):
 def test_a_report_past_the_limit_keeps_its_workspace(own_node):
     big = f"{REPORTS_FOLDER}/big.pdf"
     clone = own_node.finish(f"run: mkdir {REPORTS_FOLDER}; truncate -s 21M {big}")
-    assert big in warnings_of(archived(own_node, clone))["unsaved"]
+    assert big in warning_text(archived(own_node, clone), "unsaved")
     assert (own_node.workspace(clone["id"]) / big).exists()
 
 
@@ -72,7 +69,7 @@ def test_an_edit_to_an_included_file_keeps_its_workspace(own_node):
     own_node.owner.commit(own_node.repository, rules)
     (own_node.repository / ".env").write_text("PORT=1\n")
     clone = own_node.finish("run: echo DEBUG=1 >> .env")
-    assert ".env" in warnings_of(archived(own_node, clone))["unsaved"]
+    assert ".env" in warning_text(archived(own_node, clone), "unsaved")
 
     shutil.copy(own_node.workspace(clone["id"]) / ".env", own_node.repository)
     own_node.tidy()
@@ -91,7 +88,7 @@ def test_the_node_commits_no_report_whatever_the_projects_rules_say(own_node):
 def test_the_workspace_of_a_deleted_branch_is_the_last_copy(own_node):
     clone = own_node.finish("run: echo 1 > a")
     own_node.git("branch", "-D", clone["branch"])
-    assert clone["branch"] in warnings_of(archived(own_node, clone))["unsaved"]
+    assert clone["branch"] in warning_text(archived(own_node, clone), "unsaved")
 
     own_node.git("gc", "-q", "--prune=now")
     clone = own_node.resume(clone, "run: cp a b")
@@ -120,13 +117,13 @@ def test_a_folder_that_its_record_does_not_know_is_never_removed(own_node):
         record.work.ledger = Ledger()
         record.work.changes = None
 
-    assert "unsaved" in warnings_of(archived(own_node, clone))
+    assert "unsaved" in codes(archived(own_node, clone))
     own_node.tidy()
     assert (own_node.workspace(id) / "only-here").exists()
 
     clone = own_node.resume(clone, "run: echo 2 > b")
     [spared] = own_node.owner.home.set_aside.glob("*/only-here")
-    assert str(spared.parent) in warnings_of(clone)["workspace"]
+    assert str(spared.parent) in warning_text(clone, "workspace")
 
 
 def test_a_workspace_whose_setup_failed_is_not_set_aside(own_node):

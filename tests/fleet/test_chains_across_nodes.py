@@ -1,42 +1,12 @@
 """What a `from` on another node waits for, and what it inherits."""
 
-import attrs
 import pytest
 
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.forge import Topic
-from tests.support.commands import Phone, join
-from tests.support.own_node import OwnNode
-from tests.support.puppet import HOLD, set_up_puppet
+from tests.support.puppet import HOLD
 
 pytestmark = pytest.mark.slow
-
-
-@attrs.frozen
-class Fleet:
-    desk: OwnNode
-    laptop: OwnNode
-    phone: Phone
-
-    def follow(self, source, task):
-        return self.phone.start(task, node="desk", **{"from": source})
-
-
-@pytest.fixture
-def fleet(new_owner):
-    desk, laptop = OwnNode(new_owner("desk")), OwnNode(new_owner("laptop"))
-    set_up_puppet(desk.owner)
-    set_up_puppet(laptop.owner)
-    desk.register(remembered_commands=("touch a",))
-    desk.configure(name="desk")
-    laptop.owner.git(laptop.owner.user_home, "clone", "-q", desk.repository)
-    laptop.register(laptop.owner.user_home / "project", mode=Mode.UNRESTRICTED)
-    desk.owner.serve()
-    join(laptop.owner, "laptop", desk.owner, desk.owner.url)
-    laptop.owner.spawn("link")
-    with desk.db, laptop.db, Phone.of(desk.owner, desk.owner.url) as phone:
-        phone.wait_for_node("laptop")
-        yield Fleet(desk, laptop, phone)
 
 
 def test_a_source_in_the_midst_of_a_run_is_taken_at_once_without_what_that_wrote(fleet):

@@ -3,6 +3,7 @@
 import json
 
 from tests.fleet.test_schedules_on_a_node import YEARLY, pauses, with_a_repository
+from tests.support.commands import join
 from tests.support.waiting import until
 
 
@@ -11,15 +12,11 @@ def test_a_removed_nodes_schedule_is_paused_though_its_name_has_joined_again(own
     with_a_repository(server, "app")
     hub = owner.serve()
 
-    def join(machine, name):
-        code = owner.pairing_code("--node")
-        machine.set_up("join", owner.url, "--code", code, "--name", name, "--no-service")
-
     def is_online():
         return any(node["online"] for node in json.loads(owner.set_up("nodes", "--json")))
 
-    join(server, "server")
-    join(stolen, "laptop")
+    join(server, "server", owner, owner.url)
+    join(stolen, "laptop", owner, owner.url)
     link = server.spawn("link")
     until(is_online, "the server to link")
     stolen.set_up("schedule", "add", "--node", "server", "--when", YEARLY, "theirs")
@@ -27,7 +24,7 @@ def test_a_removed_nodes_schedule_is_paused_though_its_name_has_joined_again(own
     until(lambda: not is_online(), "the server to be offline")
 
     owner.set_up("nodes", "remove", "laptop")
-    join(laptop, "laptop")
+    join(laptop, "laptop", owner, owner.url)
     hub.end()
     owner.serve(port=None)
     server.spawn("link")

@@ -6,6 +6,7 @@ import pytest
 import trio
 
 from shadowclone_hub import api
+from tests.support.commands import join
 from tests.support.machine import FakeMachine
 from tests.support.nodes import run_node
 from tests.support.puppet import set_up_puppet
@@ -37,8 +38,7 @@ def test_revoking_and_locking_pause_schedules_on_nodes_that_are_online_or_come_b
     laptop = new_owner("laptop")
     with_a_repository(laptop, "app")
     desk.serve()
-    code = desk.pairing_code("--node")
-    laptop.set_up("join", desk.url, "--code", code, "--name", "laptop", "--no-service")
+    join(laptop, "laptop", desk, desk.url)
 
     def is_online():
         return json.loads(desk.set_up("nodes", "--json"))[0]["online"]

@@ -2,43 +2,30 @@
 
 import pytest
 
-from shadowclone_hub.agents.kind import Mode
 from tests.clones.test_reviews import FINDING, WORK, block, says
-from tests.support.commands import Phone, join
-from tests.support.own_node import OwnNode
 from tests.support.puppet import HOLD, prompts, set_up_puppet
+from tests.support.waiting import until
 
 
 @pytest.mark.slow
-def test_work_on_a_joined_node_is_tried_reviewed_elsewhere_and_commented_on(new_owner):
-    desk, laptop = OwnNode(new_owner("desk")), OwnNode(new_owner("laptop"))
-    set_up_puppet(desk.owner)
+def test_work_on_a_joined_node_is_tried_reviewed_elsewhere_and_commented_on(fleet):
+    desk, laptop, phone = fleet.desk, fleet.laptop, fleet.phone
     set_up_puppet(desk.owner, f"--always={says(block([FINDING]))}", name="critic")
-    set_up_puppet(laptop.owner)
-    desk.register()
-    desk.configure(name="desk")
-    laptop.owner.git(laptop.owner.user_home, "clone", "-q", desk.repository)
-    laptop.register(laptop.owner.user_home / "project", mode=Mode.UNRESTRICTED)
-    desk.owner.serve()
-    join(laptop.owner, "laptop", desk.owner, desk.owner.url)
-    laptop.owner.spawn("link")
+    until(lambda: "critic" in phone.wait_for_node("desk")["agents"], "the hub to list it")
+    id = phone.reaches(phone.start(WORK, node="laptop"), "done")["id"]
+    phone.call("run", id=id, command="tail -1 numbers")
+    assert phone.call("run", id=id, command="tail -1 numbers")["repeated"]
+    assert phone.reaches(id, "done")["run"]["output"] == "5\n"
 
-    with desk.db, laptop.db, Phone.of(desk.owner, desk.owner.url) as phone:
-        phone.wait_for_node("laptop")
-        id = phone.reaches(phone.start(WORK, node="laptop"), "done")["id"]
-        phone.call("run", id=id, command="tail -1 numbers")
-        assert phone.call("run", id=id, command="tail -1 numbers")["repeated"]
-        assert phone.reaches(id, "done")["run"]["output"] == "5\n"
+    phone.call("send", id=id, text=HOLD)
+    laptop.wait_for_file(id, "holding")
+    started = phone.call("start", kind="review", node="desk", **{"from": id})
+    review = phone.reaches(started["clone"]["id"], "done")
+    assert review["agent"] == "critic"
+    assert review["findings"] == [FINDING]
+    assert (desk.workspace(review["id"]) / "numbers").exists()
 
-        phone.call("send", id=id, text=HOLD)
-        laptop.wait_for_file(id, "holding")
-        started = phone.call("start", kind="review", node="desk", **{"from": id})
-        review = phone.reaches(started["clone"]["id"], "done")
-        assert review["agent"] == "critic"
-        assert review["findings"] == [FINDING]
-        assert (desk.workspace(review["id"]) / "numbers").exists()
-
-        phone.call("send", id=id, comments=review["findings"])
-        (laptop.workspace(id) / "go").touch()
-        phone.reaches(id, "done")
-        assert "> 2 | 2" in prompts(laptop, id)[-1]
+    phone.call("send", id=id, comments=review["findings"])
+    (laptop.workspace(id) / "go").touch()
+    phone.reaches(id, "done")
+    assert "> 2 | 2" in prompts(laptop, id)[-1]

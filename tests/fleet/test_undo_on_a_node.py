@@ -3,6 +3,7 @@
 import trio
 
 from shadowclone_hub import api
+from tests.support.commands import join
 from tests.support.puppet import set_up_puppet
 
 
@@ -12,8 +13,7 @@ def test_a_turn_on_a_joined_node_is_undone_and_done_again(new_owner):
     repository = laptop.repository()
     laptop.set_up("repo", "add", repository, "--mode", "ask", "--agent", "puppet")
     hub = desk.serve()
-    code = desk.pairing_code("--node")
-    laptop.set_up("join", desk.url, "--code", code, "--name", "laptop", "--no-service")
+    join(laptop, "laptop", desk, desk.url)
     laptop.spawn("link")
     hub.wait_for("node laptop is online")
     node = api.open_node(desk.home)

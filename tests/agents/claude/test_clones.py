@@ -11,7 +11,6 @@ import pytest
 from shadowclone_hub.agents.kind import Mode
 from tests.agents.claude.harness import error
 from tests.agents.harness import skip_self_test
-from tests.clones.conftest import bare_node  # noqa: F401
 from tests.support.files import write
 from tests.support.model import Run, Say, Use
 from tests.support.waiting import PATIENCE, until
@@ -21,7 +20,7 @@ pytestmark = pytest.mark.programs
 
 
 @pytest.fixture
-def own_node(bare_node, harness):  # noqa: F811
+def own_node(bare_node, harness):
     bare_node.register(harness.checkout, agent="claude")
     return bare_node
 

@@ -12,7 +12,6 @@ import pytest
 from shadowclone_hub.agents.kind import Mode
 from tests.agents.codex.harness import CODEX, javascript, patch, skill, skip_npms_launcher, spawn
 from tests.agents.harness import skip_self_test
-from tests.clones.conftest import bare_node  # noqa: F401
 from tests.support.agents import set_up_agent
 from tests.support.files import write
 from tests.support.model import Run, Say, Use
@@ -23,7 +22,7 @@ pytestmark = pytest.mark.programs
 
 
 @pytest.fixture
-def own_node(bare_node, model):  # noqa: F811
+def own_node(bare_node, model):
     """Not sandboxed unless a test says so, since the sandbox first costs a self-test."""
     set_up_agent(bare_node.owner, "codex", model)
     skip_npms_launcher(bare_node.owner)
