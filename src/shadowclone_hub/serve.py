@@ -18,6 +18,7 @@ from shadowclone_hub.doctor.tailscale import watch_tailscale
 from shadowclone_hub.hub import Hub
 from shadowclone_hub.link.previews import end_previews
 from shadowclone_hub.notify import deliver_pushes
+from shadowclone_hub.system.parking import lead_here_while_running
 from shadowclone_hub.web.guard import serve_http
 
 __all__ = ["serve_hub"]
@@ -91,6 +92,7 @@ async def _serve_peers(
     async with trio.open_nursery() as nursery:
         nursery.start_soon(serve)
         try:
+            await nursery.start(lead_here_while_running, hub.home, hub.authority.settings)
             task_status.started(listener.socket.getsockname()[1])
             await trio.sleep_forever()
         finally:

@@ -24,7 +24,9 @@ class StandInTailscale:
         )
 
     def set(self, **changes):
-        self._file.write_text(json.dumps(json.loads(self._file.read_text()) | changes))
+        draft = self._file.with_suffix(".draft")  # since a running hub reads it too
+        draft.write_text(json.dumps(json.loads(self._file.read_text()) | changes))
+        draft.replace(self._file)
 
     def approve(self):
         self._file.with_name("approved").touch()

@@ -4,6 +4,7 @@ Its first argument is a JSON file that holds the daemon's state.
 """
 
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -18,7 +19,9 @@ address = f"{state['name']}:{port}"
 
 def save():
     state["config"] = {key: value for key, value in config.items() if value}
-    state_file.write_text(json.dumps(state))
+    draft = state_file.with_suffix(f".{os.getpid()}")  # since a running hub reads it too
+    draft.write_text(json.dumps(state))
+    draft.replace(state_file)
 
 
 def enable_funnel():

@@ -5,10 +5,11 @@ import socket
 
 import trio
 
-from shadowclone_hub.cli.access.address import Address
-from shadowclone_hub.cli.hub import first_run
+from shadowclone_hub.system import parking
+from shadowclone_hub.system.tailscale import PARKED
 from tests.support.in_process import run_here, write_program
 from tests.support.tailscale import serving
+from tests.support.waiting import until
 
 
 def status(owner):
@@ -31,8 +32,8 @@ def test_tailscale_follows_the_hub(owner, own_hub, tailscale):
     run_here(owner, "expose")
     own_hub.sign_in()
     with old_port_taken(own_hub):
-        refused = owner.run("serve", exits=1).stderr
-        assert f"listens on port {own_hub.port}, and Tailscale publishes it" in refused
+        owner.run("serve", exits=1)
+        assert tailscale.config == serving({"/": PARKED}, public=True)
         owner.serve()
     assert tailscale.config == serving({"/": status(owner)["port"]}, public=True)
     assert status(owner)["clients"] == 1
@@ -42,24 +43,21 @@ def test_when_tailscale_cannot_follow_that_is_the_next_step(owner, own_hub, tail
     run_here(owner, "expose", "--tailnet")
     tailscale.set(daemon=False)
     with old_port_taken(own_hub):
-        assert f"may still publish port {own_hub.port}" in owner.serve().output
+        assert f"port {own_hub.port}, and Tailscale may publish it" in owner.serve().output
     assert run_here(owner, "status").stdout.endswith("shadowclone-hub expose --tailnet\n")
     tailscale.set(daemon=True)
-    run_here(owner, "expose", "--tailnet")
-    assert tailscale.config == serving({"/": status(owner)["port"]}, public=False)
+    moved = serving({"/": status(owner)["port"]}, public=False)
+    until(lambda: tailscale.config == moved, "Tailscale to follow")
 
 
-def test_a_tailscale_that_hangs_does_not_hold_up_the_hub(
-    owner, own_hub, tailscale, monkeypatch, caplog
-):
+def test_a_tailscale_that_hangs_does_not_hold_up_the_hub(owner, own_hub, tailscale, monkeypatch):
     run_here(owner, "expose", "--tailnet")
-    before = own_hub.authority.settings.read()
-    own_hub.configure(port=own_hub.port - 1)
+    own_hub.stop()
     write_program(owner, "tailscale", "exec sleep 1000")
     monkeypatch.setenv("PATH", owner.env["PATH"])
-    monkeypatch.setattr(first_run, "_MOVE_SECONDS", 0.1)
-    trio.run(first_run._follow_port, Address(owner.home, own_hub.authority), before)
-    assert "not the hub. Tailscale did not answer." in caplog.text
+    monkeypatch.setattr(parking, "MOVE_SECONDS", 0.1)
+    problem = trio.run(parking.move_mounts, owner.home, own_hub.authority.settings)
+    assert problem == "Tailscale did not answer."
 
 
 def test_the_owner_of_a_proxy_is_told(owner, own_hub):

@@ -27,7 +27,7 @@ def hub_checks(home: Home, authority: Authority) -> list[Inspection]:
     checks = [Inspection("hub", partial(_check_hub, home, settings, running))]
     if uses_tailscale(settings):
         checks.append(
-            Inspection("tailscale", partial(check_tailscale, settings, authority.clock()))
+            Inspection("tailscale", partial(check_tailscale, settings, authority.clock(), running))
         )
     if running and settings.exposure is Exposure.FUNNEL:
         checks.append(Inspection("funnel", partial(check_funnel, settings.issuer)))
@@ -49,7 +49,8 @@ async def _check_hub(home: Home, settings: HubSettings, running: bool) -> str:
     command = "service" if Service(home).is_installed else "serve"
     start = f"`shadowclone-hub {command}`"
     if not running and await is_listening(settings.port):
-        published = ", which is being published in its place" if settings.public_url else ""
+        by_proxy = settings.exposure is Exposure.PROXY
+        published = ", which is being published in its place" if by_proxy else ""
         raise OwnerError(
             f"It is not running, and another program has port {settings.port}{published}. "
             "End that, or run `shadowclone-hub serve --port N`."

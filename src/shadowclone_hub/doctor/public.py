@@ -49,7 +49,7 @@ async def check_previews(settings: HubSettings, hub_is_open: bool) -> str | Note
     if url is None:
         return f"on this machine only, at {settings.preview_loopback_url}"
     if uses_tailscale(settings):
-        await check_mount_of_previews(settings)
+        await check_mount_of_previews(settings, running=hub_is_open)
     if not hub_is_open:
         return Note(f"{url} is not tried while the hub is stopped or locked.")
     fix = RESTART_TAILSCALE

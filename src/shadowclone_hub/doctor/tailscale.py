@@ -15,7 +15,7 @@ from shadowclone_hub.base.settings import Exposure, HubSettings
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.doctor.findings import Note
 from shadowclone_hub.system.probe import METADATA, Unreachable, ask, public_addresses
-from shadowclone_hub.system.tailscale import PREVIEWS_HTTPS, Mounted, Tailscale
+from shadowclone_hub.system.tailscale import PARKED, PREVIEWS_HTTPS, Mounted, Tailscale
 
 log = logging.getLogger(__name__)
 
@@ -36,19 +36,21 @@ def uses_tailscale(settings: HubSettings) -> bool:
     return settings.exposure in (Exposure.FUNNEL, Exposure.TAILNET)
 
 
-async def check_tailscale(settings: HubSettings, now: datetime) -> str | Note:
+async def check_tailscale(settings: HubSettings, now: datetime, running: bool) -> str | Note:
     """Check that Tailscale leads to the hub, and that its key does not expire soon."""
-    mounted = await _mount_of_the_hub(settings)
+    mounted = await _mount_of_the_hub(settings, running)
     if mounted.key_expiry and mounted.key_expiry - now <= KEY_WARNINGS[0]:
         return Note(_key_warning(mounted.key_expiry))
     feature = "Funnel" if mounted.public else "Serve"
+    if mounted.leads_to(PARKED):
+        return f"{feature} leads nowhere until the hub starts"
     return f"{feature} leads to {mounted.root}"
 
 
-async def check_mount_of_previews(settings: HubSettings) -> None:
+async def check_mount_of_previews(settings: HubSettings, running: bool) -> None:
     """Raise `OwnerError` unless Tailscale leads to the previews, for the hub's own callers."""
     mounted = await Tailscale.find(PREVIEWS_HTTPS).mounted()
-    _require_mount(mounted, settings, settings.preview_url, settings.port_of_previews)
+    _require_mount(mounted, settings, settings.preview_url, settings.port_of_previews, running)
 
 
 async def check_funnel(url: str) -> str | Note:
@@ -99,7 +101,7 @@ class TailscaleWatch:
         if not uses_tailscale(settings):
             return
         try:
-            mounted = await _mount_of_the_hub(settings)
+            mounted = await _mount_of_the_hub(settings, running=True)
             await self._warn_of_expiry(mounted.key_expiry)
             if mounted.public:
                 await check_funnel(mounted.url)
@@ -125,18 +127,20 @@ class TailscaleWatch:
         await trio.to_thread.run_sync(Outbox(self.authority.db).add, event)
 
 
-async def _mount_of_the_hub(settings: HubSettings) -> Mounted:
+async def _mount_of_the_hub(settings: HubSettings, running: bool) -> Mounted:
     """Return what Tailscale serves, or raise `OwnerError` if that is not this hub as set."""
     mounted = await Tailscale.find().mounted()
-    _require_mount(mounted, settings, settings.public_url, settings.port)
+    _require_mount(mounted, settings, settings.public_url, settings.port, running)
     return mounted
 
 
-def _require_mount(mounted: Mounted, settings: HubSettings, url: str | None, port: int) -> None:
+def _require_mount(
+    mounted: Mounted, settings: HubSettings, url: str | None, port: int, running: bool
+) -> None:
     public = settings.exposure is Exposure.FUNNEL
     if mounted.url != url:
         problem = f"This machine's address is now {mounted.url}, not {url}."
-    elif not mounted.leads_to(port):
+    elif not (mounted.leads_to(port) or (mounted.leads_to(PARKED) and not running)):
         problem = f"{mounted.url} leads to {one_line(mounted.root or 'nothing')}, not to the hub."
     elif mounted.public != public:
         problem = "Funnel is off." if public else "Funnel is on, so the hub is on the internet."

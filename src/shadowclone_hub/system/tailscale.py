@@ -25,6 +25,7 @@ APPROVAL_SECONDS = 600
 _MACOS_APP = "/Applications/Tailscale.app/Contents/MacOS"
 HUB_HTTPS = "443"  # the one port that the Claude app calls
 PREVIEWS_HTTPS = "8443"  # another that Funnel takes, and so another origin
+PARKED = 1  # where a mount leads while no hub listens. No server uses this port.
 _OR_A_PROXY = "or use a proxy of your own with `shadowclone-hub expose --url URL`"
 
 
@@ -82,7 +83,7 @@ class Mounted:
         """Say what of the owner's a mount would replace, publish or hide, if anything."""
         if self.taken_by:
             return f"Port {self.https} of {self.url} is taken by {self.taken_by}."
-        if self.root and not self.leads_to(*own_ports):
+        if self.root and not self.leads_to(PARKED, *own_ports):
             return f"{self.url} already serves {one_line(self.root)}, which the hub would replace."
         if self.other_paths and public != self.public:
             harm = "become public" if public else "no longer be public"
@@ -144,6 +145,18 @@ class Tailscale:
         mounted = await self.require_room(own_ports, public=public)
         if mounted.leads_to(port) and mounted.public == public:
             return mounted.url
+        return await self._lead_to(port, public=public, show=show)
+
+    async def move(self, url: str | None, port: int, own_ports: Collection[int]) -> None:
+        """Lead the mount at `url` to `port`, unless the owner has removed or replaced it."""
+        mounted = await self.mounted()
+        is_ours = mounted.url == url and mounted.leads_to(PARKED, *own_ports)
+        if is_ours and not mounted.leads_to(port):
+            await self._lead_to(port, public=mounted.public)
+
+    async def _lead_to(
+        self, port: int, *, public: bool, show: Callable[[str], object] | None = None
+    ) -> str:
         feature = "funnel" if public else "serve"
         not_enabled = OwnerError(
             f"Tailscale did not turn on {feature.title()}. If it showed a link, open that and "
@@ -162,12 +175,12 @@ class Tailscale:
     async def unmount(self, own_ports: Collection[int]) -> None:
         """Remove the mount at /, if it leads to one of the hub's own ports."""
         mounted = await self.mounted()
-        if not mounted.leads_to(*own_ports):
+        if not mounted.leads_to(PARKED, *own_ports):
             return
         # Without --set-path, this would remove every mount on the port.
         await self._run("serve", f"--https={self.https}", "--set-path=/", "off")
         mounted = await self.mounted()
-        if mounted.leads_to(*own_ports):
+        if mounted.leads_to(PARKED, *own_ports):
             raise OwnerError(
                 f"Tailscale still serves the hub at {mounted.url}. See `tailscale serve status`."
             )

@@ -10,8 +10,15 @@ from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.settings import Exposure, HubSettings
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.cli.output import say, warn
+from shadowclone_hub.system.parking import move_mounts
 from shadowclone_hub.system.probe import is_listening
-from shadowclone_hub.system.tailscale import HUB_HTTPS, PREVIEWS_HTTPS, NotInstalled, Tailscale
+from shadowclone_hub.system.tailscale import (
+    HUB_HTTPS,
+    PARKED,
+    PREVIEWS_HTTPS,
+    NotInstalled,
+    Tailscale,
+)
 
 
 @attrs.frozen
@@ -34,16 +41,20 @@ class Address:
             previews = settings.tailscale_preview_port is not None
         await self._refuse_a_stranger(settings.port)
         if previews:  # first, so that a refusal has changed nothing
-            await self._refuse_a_stranger(settings.port_of_previews)
             await second.require_room(_own_preview_ports(settings), public=public)
-        url = await tailscale.mount(settings.port, _own_ports(settings), public=public, show=say)
+        target = self._or_parked(settings.port)
+        url = await tailscale.mount(target, _own_ports(settings), public=public, show=say)
         await self._save(public_url=url, exposure=exposure, tailscale_port=settings.port)
-        if not previews:
+        if previews:
+            port = settings.port_of_previews
+            target = self._or_parked(port)
+            url = await second.mount(target, _own_preview_ports(settings), public=public, show=say)
+            await self._save(preview_url=url, preview_port=port, tailscale_preview_port=port)
+        else:
             await self._hide_previews()
-            return
-        port = settings.port_of_previews
-        url = await second.mount(port, _own_preview_ports(settings), public=public, show=say)
-        await self._save(preview_url=url, preview_port=port, tailscale_preview_port=port)
+        # A hub may have started or stopped while Tailscale waited for the owner's approval.
+        if problem := await move_mounts(self.home, self.authority.settings):
+            warn(f"Tailscale may not lead to the hub. {problem}")
 
     async def use_proxy(self, url: str, preview_url: str | None = None) -> None:
         """Save the URLs of the owner's own proxy, and take the hub off Tailscale."""
@@ -82,11 +93,14 @@ class Address:
                 "no longer leads here, run `nodes remove` here, and `leave` and `join` there."
             )
 
+    def _or_parked(self, port: int) -> int:
+        return port if is_held(self.home.listening_lock) else PARKED
+
     async def _refuse_a_stranger(self, port: int) -> None:
         if not is_held(self.home.listening_lock) and await is_listening(port):
             raise OwnerError(
-                f"Another program listens on port {port}, and Tailscale would publish "
-                "it. First start the hub on a free port: `shadowclone-hub serve --port N`."
+                f"Another program listens on port {port}, which is the hub's. "
+                "First start the hub on a free port: `shadowclone-hub serve --port N`."
             )
 
     async def _leave_tailscale(self) -> None:

@@ -1,0 +1,64 @@
+"""While the hub is stopped, Tailscale publishes nothing that takes its ports."""
+
+import json
+import signal
+
+import pytest
+
+from shadowclone_hub.system.tailscale import PARKED
+from tests.support.in_process import run_here
+from tests.support.tailscale import serving
+from tests.support.waiting import until
+
+
+def published(tailscale):
+    """The loopback ports to which the hub's address and the previews' lead."""
+    sites = tailscale.config["Web"].values()
+    return [int(site["Handlers"]["/"]["Proxy"].rpartition(":")[2]) for site in sites]
+
+
+def ports_of(hub):
+    settings = hub.authority.settings.read()
+    return [settings.port, settings.port_of_previews]
+
+
+@pytest.fixture
+def exposed(owner, own_hub, tailscale):
+    own_hub.stop()
+    run_here(owner, "expose", "--previews")
+    return own_hub
+
+
+@pytest.mark.parametrize("end", [signal.SIGTERM, signal.SIGKILL])
+def test_the_mounts_lead_to_the_ports_only_while_the_hub_has_them(owner, exposed, tailscale, end):
+    assert published(tailscale) == [PARKED, PARKED]
+    hub = owner.serve(port=None)
+    assert published(tailscale) == ports_of(exposed)
+    hub.process.send_signal(end)
+    hub.process.wait()
+    until(lambda: not owner.processes(), "all of the hub to end")
+    assert published(tailscale) == [PARKED, PARKED]
+    assert len(tailscale.config["AllowFunnel"]) == 2
+
+
+def test_a_tailscale_that_comes_up_later_is_led_to_the_hub(owner, exposed, tailscale):
+    tailscale.set(daemon=False)
+    owner.serve(port=None)
+    tailscale.set(daemon=True)
+    until(lambda: published(tailscale) == ports_of(exposed), "the mounts to move")
+
+
+def test_what_has_taken_the_mount_stays(owner, exposed, tailscale):
+    other = serving({"/": 3000}, public=False)
+    tailscale.set(config=other)
+    hub = owner.serve(port=None)
+    hub.process.terminate()
+    hub.process.wait()
+    assert tailscale.config == other
+
+
+def test_a_parked_mount_is_no_fault_and_can_be_removed(owner, exposed, tailscale):
+    findings = json.loads(run_here(owner, "doctor", "--json", exits=None).stdout)
+    assert {each["check"]: each["verdict"] for each in findings}["tailscale"] == "ok"
+    run_here(owner, "expose", "--off")
+    assert tailscale.config == {}
