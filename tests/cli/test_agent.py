@@ -56,7 +56,6 @@ def test_a_script_in_the_command_is_found_from_a_workspace_and_shown_to_the_sand
         (["add", "Claude", "--", "x"], "built in"),
         (["add", "a b", "--", "x"], "cannot be an agent's name"),
         (["add", "a", "x 'y"], "cannot be read"),
-        (["add", "a"], "give its command"),
         (["add", "a", "--port", "80", "--", "x"], "from 1024"),
         (["add", "a", "--port", "http", "--", "x"], "is not a port"),
         (["add", "a", "--allow-host", "a*b", "--", "x"], "is not a host"),
@@ -67,3 +66,7 @@ def test_a_script_in_the_command_is_found_from_a_workspace_and_shown_to_the_sand
 def test_a_mistake_names_its_cause(owner, arguments, cause):
     assert cause in run_here(owner, "agent", *arguments, exits=1).stderr
     assert list(agents(owner)) == ["claude", "codex"]
+
+
+def test_a_new_agent_without_a_command_is_a_usage_error(owner):
+    assert "give its command" in run_here(owner, "agent", "add", "a", exits=2).stderr

@@ -63,7 +63,8 @@ def add(name: str, command: tuple[str, ...], **grants: tuple[str, ...]) -> None:
         earlier = next((known for known in registry.agents() if known.name == name), None)
         added = attrs.evolve(earlier or Agent(name=name, command=()), **changes)
         if not (command or added.command):
-            raise OwnerError(f"{name} is new, so give its command: `agent add {name} -- COMMAND`.")
+            advice = f"give its command: `agent add {name} -- COMMAND`"
+            raise click.UsageError(f"{name} is new, so {advice}.")
         added = with_command(added, command)
         registry.save_agent(added)
     say(f"{'Updated' if earlier else 'Added'} the agent {name}: {shlex.join(added.command)}")
