@@ -169,6 +169,7 @@ class Database:
         """Read the whole file, to find damage before anything is written to it."""
         if self.value("PRAGMA quick_check(1)") != "ok":
             raise self.damaged("it fails SQLite's own check")
+        self.run("PRAGMA shrink_memory")  # few of those pages will be read again
 
     def damaged(self, cause: str) -> StorageError:
         """Make the error that tells the owner that this file is damaged."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import trio
 
+from shadowclone_hub.agents import launchers  # noqa: F401
 from shadowclone_hub.agents.driver import AgentMessage, Image
 from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.kinds import kind_of

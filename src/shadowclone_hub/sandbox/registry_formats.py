@@ -10,7 +10,6 @@ import re
 import tomllib
 from collections.abc import Callable
 from typing import Any
-from xml.etree import ElementTree
 
 import tomli_w
 
@@ -137,6 +136,7 @@ def pip_conf(text: str) -> str:
 
 def maven_settings(text: str) -> str:
     """Keep the mirrors, and the profiles with their repositories."""
+    from xml.etree import ElementTree  # large, and few owners have Maven
 
     def kept(element: ElementTree.Element, path: str) -> list[ElementTree.Element]:
         children = []

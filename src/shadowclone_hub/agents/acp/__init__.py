@@ -1,6 +1,6 @@
 """Any agent that speaks the Agent Client Protocol."""
 
-from shadowclone_hub.agents.acp.launch import launch_turn, needed_variables
+from shadowclone_hub.agents.acp.login import needed_variables
 from shadowclone_hub.agents.kind import Agent, AgentKind, Environ, Launch, LaunchRequest
 
 
@@ -8,6 +8,8 @@ class AcpKind(AgentKind):
     """It runs whole in one sandbox, and its configuration and conversations are its own."""
 
     async def launch(self, request: LaunchRequest) -> Launch:
+        from shadowclone_hub.agents.acp.launch import launch_turn  # see launchers.py
+
         return await launch_turn(request)
 
     def variables(self, agent: Agent, environ: Environ) -> dict[str, str]:

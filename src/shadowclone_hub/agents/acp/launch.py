@@ -4,8 +4,9 @@ import json
 import secrets
 
 from shadowclone_hub.agents.acp.driver import AcpDriver
+from shadowclone_hub.agents.acp.login import needed_variables
 from shadowclone_hub.agents.acp.session import AcpOptions
-from shadowclone_hub.agents.kind import Agent, Environ, Launch, LaunchRequest
+from shadowclone_hub.agents.kind import Environ, Launch, LaunchRequest
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.model.secret_rule import secrets_of
 from shadowclone_hub.sandbox import SharedSandbox, missing_ports
@@ -13,11 +14,6 @@ from shadowclone_hub.sandbox import SharedSandbox, missing_ports
 # Over ACP, OpenCode passes on no permission that a subagent asks for, and both then wait for ever.
 _PERMISSION_VARIABLE = "OPENCODE_PERMISSION"
 _NO_SUBAGENTS = {_PERMISSION_VARIABLE: json.dumps({"task": "deny"})}
-
-
-def needed_variables(agent: Agent, environ: Environ) -> dict[str, str]:
-    """Pick the node's variables that `agent add --env` named."""
-    return {name: environ[name] for name in agent.env if name in environ}
 
 
 async def launch_turn(request: LaunchRequest) -> Launch:

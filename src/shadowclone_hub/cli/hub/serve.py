@@ -1,5 +1,7 @@
 """`serve`: run the hub, and lead its owner through the first run."""
 
+import linecache
+
 import click
 
 from shadowclone_hub.cli import resources
@@ -29,7 +31,6 @@ def serve(port: int | None, repositories: tuple[str, ...]) -> None:
     Clones go on working when it stops. `shadowclone-hub service` runs it in the background.
     """
     exit_on_signal()
-    from shadowclone_hub.cli.hub.first_run import serve_and_guide
     from shadowclone_hub.cli.running import run_job
     from shadowclone_hub.cli.work.repo_output import warn_of_the_held_back
     from shadowclone_hub.wiring import upgrade_home
@@ -42,5 +43,9 @@ def serve(port: int | None, repositories: tuple[str, ...]) -> None:
         click.get_current_context().invoke(add, sources=(path,))
     if not repositories:
         warn_of_the_held_back(resources.registry().repositories())
+    # attrs keeps the source of each method that it wrote. The web's code can use that room.
+    linecache.clearcache()
+    from shadowclone_hub.cli.hub.first_run import serve_and_guide
+
     guide = Guide.open()
     run_job(Service(guide.home), lambda: serve_and_guide(guide, port))
