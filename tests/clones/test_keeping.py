@@ -34,7 +34,7 @@ def test_ignored_reports_and_pictures_outlive_the_workspace(own_node, tmp_path):
     id = clone["id"]
     assert own_node.saved_files(clone).isdisjoint({f"{REPORTS_FOLDER}/shot.png", "out/report.md"})
 
-    gone = warning_text(archived(own_node, clone), "not_kept")
+    gone = warning_text(archived(own_node, clone), "ignored_files")
 
     assert not own_node.workspace(id).exists()
     assert "out/program.o" in gone

@@ -20,6 +20,15 @@ def test_only_source_files_that_the_agent_wrote_count_as_hidden(project):
     assert lacks_of(clone) == []
 
 
+def test_hidden_data_files_count_unless_a_tool_made_or_copied_them(project):
+    project.commit({".gitignore": "lib/\ncoverage.*\npackage-lock.json\n", "src/en.json": "{}"})
+    clone = project.finish(
+        "mkdir lib; cp src/en.json lib\n"
+        "touch lib/routes.yaml lib/de.json coverage.json package-lock.json"
+    )
+    assert [lack.paths for lack in clone.ws.ledger.lacks] == [("lib/de.json", "lib/routes.yaml")]
+
+
 def test_an_edit_to_an_included_file_counts_until_it_is_taken_back(project):
     project.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
     project.write({".env": "A=1\n"})

@@ -181,6 +181,10 @@ class Home:
         """The folder of workspaces that held work when new ones took their place."""
         return self.root / "set-aside"
 
+    def ignored_files(self, clone_id: str) -> Path:
+        """The files that the clone's agent wrote and git ignores, once their workspace is gone."""
+        return self.set_aside / clone_id
+
     def arrival(self, clone_id: str) -> Path:
         """The conversation that a clone inherits, until its first turn."""
         return self.scratch / f"arrival-{clone_id}"
@@ -202,6 +206,7 @@ class Home:
             self.agent_folder(clone_id),
             self.attachments(clone_id),
             self.kept(clone_id),
+            self.ignored_files(clone_id),
             self.arrival(clone_id),
             self.logs / clone_id,
             self.store(clone_id),

@@ -60,7 +60,7 @@ function changeLists(clone, place, page) {
   const ignored = (page.ignored ?? []).map(({ path, files: count }) =>
     pathRow(clone, path, path, count > 1 ? "folder" : "file", count > 1 && counted(count, "file")),
   );
-  const fate = "These are not on the branch. Only reports and pictures outlive the workspace.";
+  const fate = "These are not on the branch. Only reports and pictures can be read here later.";
   return [
     (page.notes ?? []).map((words) => note("quiet", withCode(words))),
     files.length === 0 && emptiness("No files changed"),

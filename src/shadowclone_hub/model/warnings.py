@@ -24,6 +24,7 @@ class Warn(StrEnum):
     FOLLOWING_ENDED = "following_ended"
     FOLLOWING_HELD_UP = "following_held_up"
     HOST_REFUSED = "host_refused"
+    IGNORED_FILES = "ignored_files"
     INSTALLED = "installed"
     LEFT_OUT = "left_out"
     NO_CHANGE = "no_change"

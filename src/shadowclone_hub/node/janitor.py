@@ -11,6 +11,7 @@ import trio
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.locks import PROBE_SECONDS, FileLock
+from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources, states
 from shadowclone_hub.clones.context import NodeContext
@@ -18,11 +19,13 @@ from shadowclone_hub.clones.previews import Previews
 from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.git.store import remove_unused_stores
+from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.results import MOST_WARNINGS, CloneWarning
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.node.removals import give_up_folders, remove_given_up
 from shadowclone_hub.workspaces import kept_setups
 from shadowclone_hub.workspaces.giving_up import give_up_dependencies
+from shadowclone_hub.workspaces.ignored_work import move_aside
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +33,7 @@ CONVERSATION_LIFE = timedelta(days=30)
 LISTED_AFTER_MERGE = timedelta(days=1)
 IDLE_WITH_DEPENDENCIES = timedelta(days=1)
 _LOOK_SECONDS = 600
+_NAMES_LENGTH = 300
 _SCRATCH_SECONDS = 24 * 3600
 
 
@@ -71,8 +75,16 @@ async def free_workspace(
         if not clone.has_ended or Previews(context.store.db).is_live(id):
             return False
         examined = await examine(context, clone)
-        await trio.to_thread.run_sync(_record, context, id, examined)
-        if examined.unsaved:
+        unsaved = examined.unsaved
+        warnings = []
+        if not unsaved and clone.kind != Kind.REVIEW:
+            try:
+                warnings = await _move_ignored_files(context, clone, examined.ignored)
+            except OSError as error:
+                cause = context.masker(clone)(one_line(str(error)))
+                unsaved = f"Its workspace is kept, because its ignored files cannot move. {cause}"
+        await trio.to_thread.run_sync(_record, context, id, unsaved, warnings)
+        if unsaved:
             return False
         if later:
             give_up_folders(context.home, id)
@@ -93,24 +105,38 @@ async def examine(context: NodeContext, clone: Clone) -> workspaces.Examined:
         work = context.store.clone(clone.id).work
         is_merged = work.merged or work.is_empty
         found = await workspaces.examine(context.workspace(clone), is_merged=is_merged)
-        return workspaces.Examined(
-            unsaved=found.unsaved and mask(found.unsaved),
-            ignored=found.ignored and mask(found.ignored),
-        )
+        return workspaces.Examined(found.unsaved and mask(found.unsaved), found.ignored)
     return workspaces.Examined("Its workspace is kept, because git cannot read it.")
 
 
-def _record(context: NodeContext, id: str, examined: workspaces.Examined) -> None:
-    """Store why the workspace stays, or else that it is going, and what goes with it."""
+async def _move_ignored_files(
+    context: NodeContext, clone: Clone, ignored: tuple[str, ...]
+) -> list[CloneWarning]:
+    """Take the agent's ignored files out of the workspace, and say what became of them."""
+    place = context.home.ignored_files(clone.id)
+    aside = await move_aside(context.workspace(clone), ignored, place)
+    fates = (
+        (Warn.IGNORED_FILES, f"Ignored files that the agent wrote are now in {place}", aside.moved),
+        (Warn.NOT_KEPT, "Large builds or installs went with its workspace", aside.too_large),
+    )
+    mask = context.masker(clone)
+    return [
+        CloneWarning(code, f"{fate}: {one_line(mask(choices(paths)), _NAMES_LENGTH)}.")
+        for code, fate, paths in fates
+        if paths
+    ]
+
+
+def _record(
+    context: NodeContext, id: str, unsaved: str | None, warnings: list[CloneWarning]
+) -> None:
+    """Store why the workspace stays, or else that it is going, and what became of its files."""
     with context.store.editing(id) as clone:
-        if examined.unsaved:
-            clone.work.unsaved = examined.unsaved
+        if unsaved:
+            clone.work.unsaved = unsaved
             return
         clone.work.forget_workspace()
-        if examined.ignored:
-            text = f"Ignored files that the agent made went with its workspace: {examined.ignored}."
-            warnings = (CloneWarning(Warn.NOT_KEPT, text), *clone.work.warnings)
-            clone.work.warnings = warnings[: MOST_WARNINGS - 1]
+        clone.work.warnings = (*warnings, *clone.work.warnings)[: MOST_WARNINGS - 1]
 
 
 async def _tidy_clone(context: NodeContext, clone: Clone) -> None:

@@ -29,15 +29,21 @@ async def run_command(journal: Journal, label: str, script: str, seconds: float 
 
     It takes a checkpoint first, which the caller then restores.
     """
-    return await run_as_set_up(journal, label, script, seconds, await ensure_set_up(journal))
+    return await run_as_set_up(journal, label, script, seconds, await prepare_command(journal))
+
+
+async def prepare_command(journal: Journal) -> str | None:
+    """See to the dependencies, take a checkpoint, and return what went wrong with the setup."""
+    setups_trouble = await ensure_set_up(journal)
+    with trio.CancelScope(shield=True):  # an agent may follow, and must find no lock of git's
+        await take_checkpoint(journal)
+    return setups_trouble
 
 
 async def run_as_set_up(
     journal: Journal, label: str, script: str, seconds: float, setups_trouble: str | None
 ) -> Ran:
-    """Do the rest of `run_command`, given what `ensure_set_up` has returned."""
-    with trio.CancelScope(shield=True):  # an agent may follow, and must find no lock of git's
-        await take_checkpoint(journal)
+    """Do the rest of `run_command`, given what `prepare_command` has returned."""
     policy = attrs.evolve(journal.context.policy(journal.clone), read_only=False)
     async with (
         sandbox.open_sandbox(policy) as command_sandbox,

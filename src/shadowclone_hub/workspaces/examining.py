@@ -31,7 +31,7 @@ class Examined:
     """What removing a workspace would cost."""
 
     unsaved: str | None = None  # why it must stay, as a sentence
-    ignored: str | None = None  # the ignored files of the agent's that would go with it, by name
+    ignored: tuple[str, ...] = ()  # the ignored files of the agent's that have no kept copy
 
 
 async def examine(ws: Workspace, *, is_merged: bool) -> Examined:
@@ -80,7 +80,7 @@ async def _examine(ws: Workspace, is_merged: bool) -> Examined:
             await hold_foreign(ws.owner(), ws.id, ws.last_commit, fork=False)
         else:
             leftovers.append(f"its work, since the branch {ws.ledger.branch} was deleted")
-    return Examined(describe(leftovers), _named(not_kept.others) if not_kept.others else None)
+    return Examined(describe(leftovers), tuple(not_kept.others))
 
 
 async def _has_lost_its_branch(ws: Workspace) -> bool:

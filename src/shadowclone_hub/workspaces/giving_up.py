@@ -17,6 +17,7 @@ from shadowclone_hub.base.copying import copy_listed, list_tree, require_room, s
 from shadowclone_hub.base.symlinks import is_plain
 from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.workspaces import kept_setups, set_up_with
+from shadowclone_hub.workspaces.ignored_work import edits_in
 from shadowclone_hub.workspaces.set_up_with import SetUpWith
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
@@ -31,12 +32,13 @@ _DOWNLOADS = (
 async def give_up_dependencies(ws: Workspace, idle_since: datetime) -> bool:
     """Remove what the setup installed, and say if there was any. The caller holds the clone's lock.
 
-    A folder in which the owner has changed something since `idle_since` stays.
+    A folder stays if the agent has written in it, or the owner has since `idle_since`.
     """
     record = set_up_with.read(ws)
     if record is None or record.given_up or not (ws.exists and ws.has_git()):
         return False
     folders = await set_up_with.installed_folders(ws) & {*record.folders}
+    folders = {folder for folder in folders if not await edits_in(ws, [folder])}
     return await trio.to_thread.run_sync(_give_up, ws, record, folders, idle_since.timestamp())
 
 

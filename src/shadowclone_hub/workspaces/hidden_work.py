@@ -23,6 +23,13 @@ _SOURCE = re.compile(
     r"|sql|proto|graphql|tf)",
     re.IGNORECASE,
 )
+_DATA = re.compile(r".+\.(json[c5]?|ya?ml|toml|ini|cfg|conf|properties|xml)", re.IGNORECASE)
+# Tools write data files too, and name them for what they are.
+_TOOLS_DATA = re.compile(
+    r"(^|[-_.])(lock|shrinkwrap|reports?|results?|coverage|junit|stats|cache|compile_commands)[-_.]"
+    r"|^(TEST-|local\.properties$)",
+    re.IGNORECASE,
+)
 _GENERATED = re.compile(
     r".*(\.min\.\w+|\.d\.[cm]?ts|_pb2(_grpc)?\.py|[._](pb|g|gen|generated)\.\w+)|_version\.py"
 )
@@ -85,7 +92,8 @@ async def _ignored_sources(ws: Workspace) -> list[str]:
 
 def _has_a_sources_name(path: str) -> bool:
     name = path.rpartition("/")[2]
-    return bool(_SOURCE.fullmatch(name)) and not _GENERATED.fullmatch(name)
+    is_data = _DATA.fullmatch(name) and not _TOOLS_DATA.search(name)
+    return bool(is_data or _SOURCE.fullmatch(name)) and not _GENERATED.fullmatch(name)
 
 
 def _is_a_tools_folder(root: Path, folder: str) -> bool:
@@ -98,17 +106,26 @@ def _is_a_tools_folder(root: Path, folder: str) -> bool:
 
 
 async def _not_compiled(ws: Workspace, paths: list[str]) -> list[str]:
-    """Leave out what a compiler made of a tracked file, as `lib/a.js` is of `src/a.ts`."""
-    if not any(path.endswith(_COMPILED) for path in paths):
+    """Leave out what a build made of a tracked file, as `lib/a.js` is of `src/a.ts`, or copied."""
+    if not any(path.endswith(_COMPILED) or _DATA.fullmatch(path) for path in paths):
         return paths
     tracked = await ws.trees().paths("ls-tree", "-r", "--name-only", ws.last_commit)
     stems = {PurePosixPath(path).stem for path in tracked if path.endswith(_COMPILED_FROM)}
+    data = {_name_and_size(ws, path) for path in tracked if _DATA.fullmatch(path)}
 
     def is_compiled(path: str) -> bool:
+        if _DATA.fullmatch(path):
+            return _name_and_size(ws, path) in data
         has_source = PurePosixPath(path).stem in stems or os.path.lexists(ws.path / f"{path}.map")
         return path.endswith(_COMPILED) and has_source
 
     return [path for path in paths if not is_compiled(path)]
+
+
+def _name_and_size(ws: Workspace, path: str) -> tuple[str, int] | None:
+    with contextlib.suppress(OSError):
+        return PurePosixPath(path).name, (ws.path / path).lstat().st_size
+    return None
 
 
 def _is_edited(ws: Workspace, path: str) -> bool:

@@ -20,6 +20,9 @@ _NAMES = re.compile(
 )
 # What venv, conda, Cargo and Composer put in a folder of theirs, whatever it is called.
 _MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "composer/installed.json")
+_HOLDS_PACKAGES = re.compile(
+    r"node_modules|bower_components|site-packages|__pypackages__|.+\.egg-info"
+)
 _IN_A_VENV = ("bin", "lib", "lib64", "include", "share", "etc", "src", "Lib", "Scripts")
 _MOST_RECORD_BYTES = 16 * 1024 * 1024
 
@@ -29,6 +32,14 @@ def is_installed(root: Path, folder: str) -> bool:
     if _NAMES.fullmatch(folder.rpartition("/")[2]):
         return True
     return any(os.path.lexists(f"{root}/{folder}/{marker}") for marker in _MARKERS)
+
+
+def is_cache(root: Path, folder: str) -> bool:
+    """Tell whether it is such a folder, and holds only what a tool makes again by itself."""
+    if _HOLDS_PACKAGES.fullmatch(folder.rpartition("/")[2]):
+        return False
+    marks = {marker for marker in _MARKERS if os.path.lexists(f"{root}/{folder}/{marker}")}
+    return marks <= {"CACHEDIR.TAG"} and is_installed(root, folder)
 
 
 async def installed_among(git: Git, head: str, new_paths: Collection[str]) -> dict[str, str]:

@@ -47,7 +47,7 @@ class NotKept:
     """The ignored files of the agent's that only the workspace has."""
 
     reports: list[str]  # those in the folder for reports, which are past the limits
-    others: list[str]  # without installed dependencies and caches
+    others: list[str]  # with ignored repositories, and without dependencies and caches
 
 
 @in_one_sandbox
@@ -68,7 +68,10 @@ def kept_file(ws: Workspace, path: str) -> Path | None:
 
 
 async def _ignored_files(ws: Workspace) -> list[str]:
-    """List the ignored files, but for included ones, installed dependencies and caches."""
+    """List the ignored files, but for included ones, installed dependencies and caches.
+
+    git names a repository among them as a folder.
+    """
     git = ws.git().given(GIT_LITERAL_PATHSPECS="1")
     ignored = ("ls-files", "--others", "--ignored", "--exclude-standard")
 
@@ -80,10 +83,11 @@ async def _ignored_files(ws: Workspace) -> list[str]:
     # In two steps, so that git never reads a folder like node_modules.
     paths = await trio.to_thread.run_sync(not_of_tools, await git.paths(*ignored, "--directory"))
     if folders := [path for path in paths if path.endswith("/")]:
+        paths = [path for path in paths if not path.endswith("/")]
         paths += await git.paths(
             *ignored, "--", *(folders if len(folders) <= _MOST_FOLDERS else ())
         )
-    return await trio.to_thread.run_sync(not_of_tools, [p for p in paths if not p.endswith("/")])
+    return await trio.to_thread.run_sync(not_of_tools, paths)
 
 
 def _keep(ws: Workspace, ignored: set[str]) -> NotKept:
@@ -104,9 +108,10 @@ def _keep(ws: Workspace, ignored: set[str]) -> NotKept:
     if copied != seen.keys():
         ws.note(_SEEN, dict.fromkeys(copied))
     left = sorted(path for path in paths if path not in copied and _is_file(ws, path))
+    repositories = sorted(path[:-1] for path in ignored if path.endswith("/"))
     return NotKept(
         reports=[path for path in left if _is_in_folder(path)],
-        others=[path for path in left if not _is_in_folder(path)],
+        others=[path for path in (*left, *repositories) if not _is_in_folder(path)],
     )
 
 

@@ -100,8 +100,9 @@ def _begin(context: NodeContext, id: str) -> str | None:
 
 
 async def _remove_folders(context: NodeContext, id: str) -> None:
-    """Remove the workspace, the sandbox's storage, and the agent's folder with its home."""
+    """Remove the workspace, its ignored files, the sandbox's storage and the agent's folder."""
     await workspaces.remove(context.workspace(context.store.clone(id)))
+    await remove_folder(context.home.ignored_files(id))
     await remove_folder(context.home.sandbox_folder(id))
     await remove_folder(context.home.agent_folder(id))
 
@@ -129,6 +130,8 @@ def _risk(context: NodeContext, clone: Clone, branches: dict[str, str]) -> str:
         lines.append("the commits of its undone turns")
     if context.home.workspace(clone.id).exists():
         lines.append("its workspace, with all that is in it")
+    if (ignored := context.home.ignored_files(clone.id)).exists():
+        lines.append(f"its ignored files in {ignored}")
     text = "; ".join((*lines, f"its conversation with the agent. {work.unsaved or ''}")).rstrip()
     listing = quote_data(context.masker(clone)(text))
     return f"This throws away, for good, what {clone.id} has:\n{listing}"

@@ -54,9 +54,8 @@ async def delete(context: NodeContext, call: Delete, by: str) -> Clone:
 async def _delete(context: NodeContext, call: Delete, by: str) -> Clone:
     home = context.home
     clone = _require_unused(context, call.id)
-    if unsaved := (await examine(context, clone)).unsaved:
-        risk = f"Deleting {clone.id} throws its workspace away, for good. {unsaved}"
-        facts = (clone.id, clone.life.updated_at.isoformat(), unsaved)
+    if risk := await _risk(context, clone):
+        facts = (clone.id, clone.life.updated_at.isoformat(), risk)
         require_confirmation(confirm_key(context.store.db), call, by, risk, *facts)
     if not context.store.forget(clone):
         raise Refusal(Code.INVALID, f"{clone.id} has just gone on, so it was not deleted.")
@@ -67,6 +66,20 @@ async def _delete(context: NodeContext, call: Delete, by: str) -> Clone:
     with contextlib.suppress(OwnerError, OSError):  # the repository may be gone
         await trust.release(Path(clone.repository.path), context.environ, clone.id)
     return clone
+
+
+async def _risk(context: NodeContext, clone: Clone) -> str | None:
+    """Name the work of which deleting would remove the last copy, if there is any."""
+    examined = await examine(context, clone)
+    places = [context.home.workspace(clone.id)] if examined.ignored else []
+    places += filter(Path.exists, [context.home.ignored_files(clone.id)])
+    risks = []
+    if examined.unsaved:
+        risks.append(f"Deleting {clone.id} throws its workspace away, for good. {examined.unsaved}")
+    if places:
+        where = " and ".join(map(str, places))
+        risks.append(f"Deleting {clone.id} removes ignored files that its agent wrote, in {where}.")
+    return " ".join(risks) or None
 
 
 def _require_unused(context: NodeContext, id: str) -> Clone:

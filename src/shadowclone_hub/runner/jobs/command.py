@@ -14,9 +14,8 @@ from shadowclone_hub.runner.fresh_checks import fresh_workspace
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.preparation import prepare_workspace
 from shadowclone_hub.runner.saving import Saver
-from shadowclone_hub.runner.setting_up_again import ensure_set_up
-from shadowclone_hub.runner.setup_and_check import Ran, run_as_set_up, run_command
-from shadowclone_hub.workspaces.checkpoints.ignored import ignored_paths, remove_new_ignored
+from shadowclone_hub.runner.setup_and_check import Ran, prepare_command, run_as_set_up, run_command
+from shadowclone_hub.workspaces.checkpoints.untracked import copy_untracked
 
 _LABEL = "run"
 
@@ -46,10 +45,10 @@ async def run_on_work(journal: Journal, saver: Saver, job: RunCommand, *, is_sav
     work = journal.clone.work
     # A checkpoint cannot bring back what only the workspace holds.
     holds_more = work.unsaved or any(lack.paths for lack in work.ledger.lacks)
+    ran = None
     if is_saved and work.set_up and not (holds_more or saver.unfinished):
         ran = await _in_its_workspace(journal, saver, job)
-    else:
-        ran = await _in_a_fresh_checkout(journal, job)
+    ran = ran or await _in_a_fresh_checkout(journal, job)
     with journal.editing() as clone:
         clone.note_run(LastRun(command=job.command, exit=ran.status, output=ran.output))
     if ran.status is None:
@@ -57,18 +56,21 @@ async def run_on_work(journal: Journal, saver: Saver, job: RunCommand, *, is_sav
     return Ending(State.DONE)
 
 
-async def _in_its_workspace(journal: Journal, saver: Saver, job: RunCommand) -> Ran:
+async def _in_its_workspace(journal: Journal, saver: Saver, job: RunCommand) -> Ran | None:
+    """Run it there, unless what it may change could not be put back."""
     saver.expect_changes()
-    workspace = journal.context.workspace(journal.clone)
-    setups_trouble = await ensure_set_up(journal)  # first, since what that installs is to stay
-    ignored = await ignored_paths(workspace)
+    setups_trouble = await prepare_command(journal)
     try:
+        try:
+            await copy_untracked(journal.context.workspace(journal.clone))
+        except OSError as error:
+            journal.note("node", f"Its ignored files could not be copied: {error}.")
+            return None
         return await run_as_set_up(journal, _LABEL, job.command, job.seconds, setups_trouble)
     finally:
         with trio.CancelScope(shield=True):  # after a stop too
             await end_processes(journal.id)
             await saver.return_to_last_save()
-            await remove_new_ignored(workspace, ignored)
 
 
 async def _in_a_fresh_checkout(journal: Journal, job: RunCommand) -> Ran:

@@ -8,7 +8,7 @@ import trio
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.git.command import nul_separated
-from shadowclone_hub.workspaces.checkpoints import authorship, git_folder
+from shadowclone_hub.workspaces.checkpoints import authorship, git_folder, untracked
 from shadowclone_hub.workspaces.checkpoints.authorship import Checkpoint
 from shadowclone_hub.workspaces.mirror import Mirror
 from shadowclone_hub.workspaces.snapshot import find_changes, own_index
@@ -73,10 +73,12 @@ async def _restore(ws: Workspace, checkpoint: Checkpoint) -> list[str]:
         moved = await _restore_git_folder(ws, inside)
         paths = await _restore_files(ws, inside, kept=set(uncommitted))
         undone += [str(Path(inside, path)) for path in (*moved, *paths)]
+    undone += await untracked.put_untracked_back(ws, checkpoint)
     await authorship.end_command(ws, began=checkpoint.time)
+    await untracked.drop_copy(ws)
     for inside in checkpoint.uncommitted:
         await trio.to_thread.run_sync(remove_tree, _backup_of(ws, inside))
-    return sorted(undone)
+    return sorted(set(undone))
 
 
 def _backup_of(ws: Workspace, inside: str) -> Path:

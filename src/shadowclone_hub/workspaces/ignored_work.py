@@ -1,0 +1,80 @@
+"""What the agent wrote and git never saves. It moves aside before its workspace is removed."""
+
+import re
+import shutil
+import stat
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import attrs
+import trio
+
+from shadowclone_hub.base.copying import list_tree
+from shadowclone_hub.base.files import folders_of
+from shadowclone_hub.base.symlinks import is_plain
+from shadowclone_hub.workspaces import set_up_with
+from shadowclone_hub.workspaces.checkpoints.authorship import written_by_agent
+from shadowclone_hub.workspaces.installed import is_installed
+from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
+
+MOST_BUILT_BYTES = 20 * 1024 * 1024  # more in one such folder is a tool's output
+_BUILD = re.compile(r"_?build|dist|obj|target|_site|cmake-build-.+|Pods")
+# What tools write among the dependencies, whenever they run.
+_TOOLS_OWN = re.compile(r"(^|/)(__pycache__|\.cache|\.vite[^/]*|\.tmp|\.lock)(/|$)")
+
+
+@attrs.frozen
+class MovedAside:
+    """What became of those files."""
+
+    moved: list[str]
+    too_large: list[str]  # folders of builds or dependencies, which go with the workspace
+
+
+async def edits_in(ws: Workspace, folders: Iterable[str]) -> set[str]:
+    """Return the files that the agent wrote in folders which were filled before it came."""
+
+    def files() -> list[str]:
+        return [
+            f"{folder}/{name}"
+            for folder in folders
+            if is_plain(ws.path.resolve() / folder)
+            for name, status in list_tree(ws.path / folder).items()
+            if stat.S_ISREG(status.st_mode) and not _TOOLS_OWN.search(name)
+        ]
+
+    return await written_by_agent(ws, await trio.to_thread.run_sync(files))
+
+
+async def move_aside(ws: Workspace, ignored: Collection[str], place: Path) -> MovedAside:
+    """Move these files, and the agent's edits among dependencies, into a new folder in `place`."""
+    record = set_up_with.read(ws)
+    included = [path[:-1] for path in ws.layout.included if path[-1] == "/"] if ws.layout else []
+    edits = await edits_in(ws, [*(record.folders if record else ()), *included])
+    return await trio.to_thread.run_sync(_move, ws, sorted({*ignored, *edits}), place)
+
+
+def _move(ws: Workspace, paths: list[str], place: Path) -> MovedAside:
+    paths = [path for path in paths if is_plain_in(ws.path, (ws.path / path).parent)]
+    folders = {folder for path in paths for folder in folders_of(path)}
+    of_tools = {folder for folder in folders if _is_built(ws.path, folder)}
+    sizes = Counter[str]()
+    for path in paths:
+        if outermost := next(filter(of_tools.__contains__, folders_of(path)), None):
+            sizes[outermost] += (ws.path / path).lstat().st_size
+    too_large = {folder for folder, size in sizes.items() if size > MOST_BUILT_BYTES}
+    moved = [path for path in paths if too_large.isdisjoint(folders_of(path))]
+    if moved:
+        place.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A new folder each time, so that nothing of an earlier workspace is overwritten.
+        aside = Path(tempfile.mkdtemp(dir=place, prefix="files-"))
+        for path in moved:
+            (aside / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(ws.path / path, aside / path)
+    return MovedAside(moved, sorted(f"{folder}/" for folder in too_large))
+
+
+def _is_built(root: Path, folder: str) -> bool:
+    return bool(_BUILD.fullmatch(folder.rpartition("/")[2])) or is_installed(root, folder)
