@@ -236,6 +236,7 @@ CLONES_MIGRATIONS = (
     ALTER TABLE clones ADD mergeable INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE clones ADD taken_in JSON TEXT NOT NULL DEFAULT '[]';
     ALTER TABLE clones ADD merge JSON TEXT;
+    ALTER TABLE clones ADD has_secrets INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX listed_clones ON clones (state) WHERE NOT archived;
     CREATE INDEX clones_in_reported_order
         ON clones (state IN ('queued', 'working', 'waiting') DESC, archived, updated_at DESC);

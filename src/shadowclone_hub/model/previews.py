@@ -76,3 +76,4 @@ class PreviewAnswer:
 
     status: PreviewStatus
     hosts: tuple[str, ...] | None = ()  # that its pages may reach, or None for any
+    guards_secrets: bool = False  # the app has secrets, and only `hosts` keeps them in

@@ -44,6 +44,7 @@ class Work:
     # Values that would be secrets, but its base holds them. None until that was looked up.
     not_secret: tuple[str, ...] | None = None
     private_files: dict[str, str] = attrs.Factory(dict)  # included files' paths, by their hashes
+    has_secrets: bool = False  # its commands have had one in reach, and may have kept it
     last_run: LastRun | None = None
     last_run_on: str | None = None  # the commit
 

@@ -19,6 +19,7 @@ from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.previews import PreviewRecord, Previews
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.remembering import remembered_hosts
+from shadowclone_hub.clones.secrets import learn_secrets
 from shadowclone_hub.model.previews import OUTPUT_SIZE, PreviewState
 from shadowclone_hub.node.previews import folder_of_all, tag_of
 from shadowclone_hub.node.previews.supervisor import SERVICE_STOPPED
@@ -76,7 +77,7 @@ class App:
     async def _run_in_workspace(self) -> _Ending:
         id = self._record.clone_id
         await ready_workspace(self._context, id, self._note_step)
-        policy = self._policy()
+        policy = await self._policy()
         self._port = _port_for(policy)
         self._previews.set_port(self._record.id, self._port)
         self._note_step("It is copying the workspace.")
@@ -98,15 +99,14 @@ class App:
         clone = self._context.store.clone(self._record.clone_id)
         return host in remembered_hosts(self._context, clone)
 
-    def _policy(self) -> sandbox.Policy:
+    async def _policy(self) -> sandbox.Policy:
         """Describe the clone's sandbox by the repository's options as they are now."""
         clone = self._context.store.clone(self._record.clone_id)
         clone.request.repository = self._context.registry.successor(clone.repository)  # in a copy
         if self._record.confined and not clone.confined:
             raise OwnerError("The repository's mode has changed. Ask for the preview again.")
-        policy = self._context.policy(clone)
-        self._context.remember_secrets(clone.id, policy.variables)
-        return policy
+        await learn_secrets(self._context, clone)
+        return self._context.policy(clone)
 
     async def _run_command(self, command_sandbox: sandbox.Sandbox) -> _Ending:
         policy = command_sandbox.policy

@@ -48,6 +48,7 @@ class _Running:
     ending: trio.Event = attrs.Factory(trio.Event)
     gone: trio.Event = attrs.Factory(trio.Event)
     hosts: tuple[str, ...] | None = ()  # that its pages may reach, as of the last commit
+    guards_secrets: bool = True  # as of then too
     refused: list[str] = attrs.Factory(list)  # the hosts that browsers have refused its pages
 
 
@@ -94,7 +95,7 @@ class Supervisor:
             status = PreviewStatus(id=preview_id, state=PreviewState.ENDED, reason=reason)
         elif running and app and record.is_live:
             status = PreviewStatus(id=preview_id, state=PreviewState.RUNNING, port=record.port)
-            return PreviewAnswer(status, running.hosts), app
+            return PreviewAnswer(status, running.hosts, running.guards_secrets), app
         elif record.state == PreviewState.RUNNING:
             status = attrs.evolve(record.status, state=PreviewState.STARTING)
         else:
@@ -103,15 +104,18 @@ class Supervisor:
             app.socket.close()
         return PreviewAnswer(status), None
 
-    def _hosts_of_pages(self, record: PreviewRecord) -> tuple[str, ...] | None:
-        """Return the hosts that the clone is allowed now, or None if nothing confines it."""
-        if not record.confined:
-            return None
-        clone = self._context.store.find(record.clone_id)
+    def _update_reach(self, running: _Running) -> None:
+        """Note which hosts the clone is allowed now, and whether those keep secrets in."""
+        if not running.record.confined:
+            running.hosts = None
+            running.guards_secrets = False
+            return
+        clone = self._context.store.find(running.record.clone_id)
         repository = clone and self._context.registry.find_successor(clone.repository)
-        if not (clone and repository):
-            return ()
-        return (*repository.allow_hosts, *remembered_hosts(self._context, clone))
+        running.guards_secrets = clone is None or clone.work.has_secrets
+        running.hosts = ()
+        if clone and repository:
+            running.hosts = (*repository.allow_hosts, *remembered_hosts(self._context, clone))
 
     async def _note_refused(self, running: _Running, host: str) -> None:
         """Tell the owner why a page lacks a part, since a phone shows no console."""
@@ -156,7 +160,7 @@ class Supervisor:
                 nursery.start_soon(self._keep, self._running[record.id], theirs)
         for record in live.values():
             if kept := self._running.get(record.id):
-                kept.hosts = self._hosts_of_pages(record)
+                self._update_reach(kept)
             if verdict := self._why_it_ends(record):
                 await self._end(record, *verdict)
 

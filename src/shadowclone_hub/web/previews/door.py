@@ -32,6 +32,7 @@ from shadowclone_hub.web.gate import Gate
 from shadowclone_hub.web.pages import for_visitor
 from shadowclone_hub.web.previews import (
     ENTRY_PATH,
+    LEAVE_PATH,
     OWN_PATHS,
     REFUSED_PATH,
     REPLACED_PATH,
@@ -100,14 +101,18 @@ class PreviewDoor:
             return await self._enter(scope, receive)
         if scope["path"] == WHOAMI_PATH:
             return _whoami(scope)
-        if scope["path"].startswith(OWN_PATHS) and not _is_report(scope):
+        if scope["path"].startswith(OWN_PATHS) and not (_is_report(scope) or _is_leave(scope)):
             return _FIXED_PAGES.get(scope["path"], notices.OWN_PATH)
         found = self._pass_of(scope)
         if found is None:
             return notices.NO_COOKIE
         note_sign_in(scope)
         cookie, pass_ = found
-        visit = Visit(scope, receive, send, cookie, pass_, self.visits.app_cookies_of(pass_))
+        browser = self.visits.browser_of(cookie)
+        if _is_leave(scope):
+            form = await read_body(scope, receive, OTHER_BODY_BYTES)
+            return form if isinstance(form, Reply) else browser.leave.take_answer(form)
+        visit = Visit(scope, receive, send, cookie, pass_, browser.app_cookies, browser.leave)
         reply = None
         with self.visits.while_allowed(visit):
             reply = await self._when_there_is_room(visit)
@@ -142,7 +147,7 @@ class PreviewDoor:
         if isinstance(form, Reply):
             return form
         # Again, or a body could be held back until after `lock` or `allow`.
-        return self._refusal(scope) or await enter(self._authority, scope, form)
+        return self._refusal(scope) or await enter(self._authority, self.visits, scope, form)
 
     def _pass_of(self, scope: Scope) -> tuple[Secret, PreviewPass] | None:
         issuer = Visitor.of(scope).settings.issuer
@@ -190,6 +195,8 @@ class PreviewDoor:
                         reply = Reply(204)
                     elif status.state != PreviewState.RUNNING:
                         reply = notices.about(status)
+                    elif answer.guards_secrets and not visit.leave.is_given:
+                        reply = visit.leave.question(visit.scope)
                     elif visit.scope["type"] == "websocket":
                         reply = await pass_websocket(visit, stream, status.port)
                     else:
@@ -203,6 +210,10 @@ class PreviewDoor:
 
 def _is_report(scope: Scope) -> bool:
     return (scope.get("method"), scope["path"]) == ("POST", REFUSED_PATH)
+
+
+def _is_leave(scope: Scope) -> bool:
+    return (scope.get("method"), scope["path"]) == ("POST", LEAVE_PATH)
 
 
 def _is_for_a_service_worker(scope: Scope) -> bool:

@@ -20,6 +20,8 @@ from shadowclone_hub.web.asgi import Reply, Scope, Visitor
 from shadowclone_hub.web.pages import hash_source, page
 from shadowclone_hub.web.previews import ENTRY_PATH, WORKER_PATH, notices
 from shadowclone_hub.web.previews.headers import OUR_COOKIE, cookies_in
+from shadowclone_hub.web.previews.leave import holds_pages
+from shadowclone_hub.web.previews.visits import Visits
 from shadowclone_hub.web.write_queue import queued_write
 
 _MOST_COOKIES = 4
@@ -42,7 +44,7 @@ WORKER = Reply(
 )
 
 
-async def enter(authority: Authority, scope: Scope, form: bytes) -> Reply:
+async def enter(authority: Authority, visits: Visits, scope: Scope, form: bytes) -> Reply:
     """Spend the ticket in a posted form, and send the browser to the app with its cookie."""
     settings = Visitor.of(scope).settings
     passes = authority.preview_passes
@@ -53,6 +55,7 @@ async def enter(authority: Authority, scope: Scope, form: bytes) -> Reply:
     cookie = await queued_write(passes.redeem, ticket, settings.issuer, our_cookies(scope))
     if cookie is None:
         return notices.BAD_TICKET
+    visits.browser_of(cookie).leave.is_given = holds_pages(scope)
     secure = "; Secure" if settings.preview_url else ""
     value = f"{_cookie_name(settings)}={cookie.reveal()}; Path=/; HttpOnly; SameSite=Lax{secure}"
     # Not "cookies", which would clear those of every other port and name in the domain.

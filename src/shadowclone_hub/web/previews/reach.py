@@ -64,6 +64,7 @@ class Reach:
             patterns = " ".join(f'"https://{place}"' for place in places)
             allowlist = f"(response-origin {patterns});redirects=allow"
             headers.append((b"connection-allowlist", allowlist.encode()))
+            headers.append((b"x-dns-prefetch-control", b"off"))  # for browsers that lack that
         return headers
 
     def allows_redirect(self, location: str) -> bool:

@@ -15,10 +15,19 @@ from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.web.asgi import Message, Receive, Scope, Send, Visitor
 from shadowclone_hub.web.previews import headers
 from shadowclone_hub.web.previews.headers import AppCookies, Headers
+from shadowclone_hub.web.previews.leave import Leave
 
 # The least time between two looks, since every commit to hub.db asks for one.
 _REST_SECONDS = 0.1
 _MOST_BROWSERS = 100
+
+
+@attrs.frozen
+class Browser:
+    """What is known of the browser that holds one cookie."""
+
+    app_cookies: AppCookies = attrs.Factory(AppCookies)
+    leave: Leave = attrs.Factory(Leave)
 
 
 @attrs.define(eq=False)
@@ -31,6 +40,7 @@ class Visit:
     cookie: Secret
     pass_: PreviewPass
     app_cookies: AppCookies
+    leave: Leave
     cancel_scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
     is_answered: bool = False  # so it is too late for a page of ours
 
@@ -57,20 +67,20 @@ class Visit:
 
 
 class Visits:
-    """All visits that are in progress, and the cookies that each browser has from its app."""
+    """All visits that are in progress, and the browsers that made the latest."""
 
     def __init__(self, authority: Authority) -> None:
         self._authority = authority
         self._open: set[Visit] = set()
-        self._app_cookies: OrderedDict[str, AppCookies] = OrderedDict()
+        self._browsers: OrderedDict[str, Browser] = OrderedDict()
 
-    def app_cookies_of(self, pass_: PreviewPass) -> AppCookies:
-        """Return the record of what the app has set in the browser that holds this pass."""
-        cookies = self._app_cookies.pop(pass_.digest, None) or AppCookies()
-        self._app_cookies[pass_.digest] = cookies
-        if len(self._app_cookies) > _MOST_BROWSERS:
-            self._app_cookies.popitem(last=False)
-        return cookies
+    def browser_of(self, cookie: Secret) -> Browser:
+        """Return the record of the browser that holds this cookie."""
+        browser = self._browsers.pop(cookie.digest, None) or Browser()
+        self._browsers[cookie.digest] = browser
+        if len(self._browsers) > _MOST_BROWSERS:
+            self._browsers.popitem(last=False)
+        return browser
 
     @contextlib.contextmanager
     def while_allowed(self, visit: Visit) -> Iterator[None]:
