@@ -1,118 +1,86 @@
-"""Makes a stored home with today's release: `python -m tests.stored.make_home NAME`.
+"""Stores a home in today's format: `python -m tests.stored.make_home`.
 
-Run it once for each new format, and never again for an old one. Its tokens open nothing else.
+Run it for each new format, and again if that changes before its release. It replaces the home of
+that format and no other. It needs bubblewrap and gh, and the home's tokens open nothing else.
 """
 
+import contextlib
 import json
 import shutil
+import socket
 import sqlite3
 import sys
+import tarfile
 from pathlib import Path
 
-from shadowclone_hub.base.clock import format_time, utc_now
+from shadowclone_hub.base.schema import CLONES_MIGRATIONS, HUB_MIGRATIONS
+from tests.stored.a_life import live
 from tests.support.owner import Owner
-from tests.support.puppet import set_up_puppet
-from tests.support.sign_in import connect, sign_in
-from tests.support.waiting import until
+from tests.support.programs import ROOT
 
 # Fixed, because its paths are stored.
 FOLDER = Path("/tmp/stored-home")
-LISTINGS = (("clients",), ("nodes",), ("repo", "list"), ("agent", "list"), ("status",))
+TARGET = Path(__file__).parent / f"hub-{len(HUB_MIGRATIONS)}-clones-{len(CLONES_MIGRATIONS)}"
+PASSING = ("locks", "wake", "scratch", "reserve", "node-environment.json")
+OWN_LOGS = ("hub.log", "link.log", "runners.log")
+# In the user's home: what the clones' work needs beside state/.
+WORK = (
+    *("project", "site", "shadowclone-hub-work"),
+    *(f".shadowclone-hub/{name}" for name in ("work", "objects", "stores", "attachments")),
+)
 
 
-def account(owner, name):
-    set_up_puppet(owner)
-    owner.run("config", "set", "name", name)
-    owner.run("config", "set", "max-clones", "3")
-    owner.run("repo", "add", owner.repository(), "--mode", "ask", "--check", "echo Checked")
-    return owner
-
-
-def run_clone(client, task, state, node="desk"):
-    id = client.result(
-        "shadowclone_clone", operation="start", task=task, node=node, request_id=task
-    )
-    id = id["clone"]["id"]
-    get = {"operation": "get", "id": id, "wait": 50}
-    assert client.result("shadowclone_sessions", **get)["clone"]["state"] == state
-    return id
-
-
-def live_a_little(own_node, laptop):
-    hub = own_node.serve(port=None)
-    own_node.run("allow", "anthropic", "loopback")
-    laptop.run(
-        "join", own_node.url, "--code", own_node.json("pair", "--node")["code"], "--no-service"
-    )
-    link = laptop.spawn("link")
-    until(lambda: own_node.json("nodes")[0]["online"])
-    with connect(own_node.url) as http:
-        client = sign_in(http, own_node.json("pair")["code"], client_name="The phone")
-        own_node.run("clients", "revoke", sign_in(http, own_node.json("pair")["code"]).id)
-        done = run_clone(client, "run: echo é > a\nsay: I wrote it.", "done")
-        client.result("shadowclone_clone", operation="send", id=done, text="say: Thanks.")
-        run_clone(client, "fail: The sky fell", "failed")
-        planned = {"task": "say: First sand it.", "kind": "plan", "effort": "high", "node": "desk"}
-        plan = client.result("shadowclone_clone", operation="start", **planned)["clone"]["id"]
-        client.result("shadowclone_sessions", operation="get", id=plan, wait=50)
-        run_clone(client, "say: Far away.", "done", node="laptop")
-        until(lambda: not own_node.runners())
-        link.end()
-        until(lambda: not own_node.json("nodes")[0]["online"])
-        clones = client.result("shadowclone_sessions", operation="list")["clones"]
-        details = [
-            client.result("shadowclone_sessions", operation="get", id=clone["id"], view="log")
-            for clone in clones
-        ]
-    hub.end()
-    own_node.run(
-        "notify", "--url", "https://ntfy.example.com/clones", "--token", "made-up", "--text"
-    )
-    return {
-        "at": format_time(utc_now()),
-        "client": [client.id, client.access_token, client.refresh_token],
-        "done": done,
-        "details": details,
-        "listings": {" ".join(command): own_node.json(*command) for command in LISTINGS},
-    }
-
-
-def keep(owner, target):
-    """All of state/ but what passes, and the programs' own logs."""
-    passing = shutil.ignore_patterns(
-        "locks",
-        "wake",
-        "scratch",
-        "reserve",
-        "node-environment.json",
-        "*.db*",
-        "hub.log",
-        "link.log",
-        "runners.log",
-    )
-    shutil.copytree(owner.home.state, target / "state", ignore=passing)
+def keep_state(owner, target):
+    ignore = shutil.ignore_patterns(*PASSING, *OWN_LOGS, "*.db*")
+    shutil.copytree(owner.home.state, target / "state", ignore=ignore)
     for database in owner.home.state.glob("*.db"):
-        sqlite3.connect(database).backup(sqlite3.connect(target / "state" / database.name))
+        with contextlib.closing(sqlite3.connect(database)) as db:
+            db.execute("VACUUM INTO ?", [str(target / "state" / database.name)])
 
 
-def main(name):
-    target = Path(__file__).parent / name
-    target.mkdir()
-    own_node = Owner(FOLDER / "desk")
-    laptop = Owner(FOLDER / "laptop")
+def keep_work(owner, file):
+    """In an archive, since git cannot hold another repository's files."""
+
+    def plain(member):
+        if member.name.endswith(".sample"):
+            return None
+        if member.isfile():
+            require_nothing_of_this_machine(owner.user_home / member.name)
+        member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+        return member
+
+    with tarfile.open(file, "w:gz") as archive:
+        for name in WORK:
+            archive.add(owner.user_home / name, name, filter=plain)
+
+
+def require_nothing_of_this_machine(file):
+    content = file.read_bytes()
+    for own in (str(ROOT), sys.prefix, f"{Path.home()}/", f"@{socket.gethostname()}"):
+        assert own.encode() not in content, f"{file} holds {own}"
+
+
+def main():
+    desk, laptop = Owner(FOLDER / "desk"), Owner(FOLDER / "laptop")
+    made = FOLDER / "made"
     try:
-        facts = live_a_little(account(own_node, "desk"), account(laptop, "laptop"))
-        keep(own_node, target / "hub")
-        keep(laptop, target / "node")
-        own_node.git(
-            own_node.user_home / "project", "bundle", "create", target / "project.bundle", "--all"
-        )
-        (target / "facts.json").write_text(json.dumps(facts, indent=1) + "\n")
+        facts = live(desk, laptop)
+        keep_state(desk, made / "hub")
+        keep_state(laptop, made / "node")
+        keep_work(desk, made / "work.tar.gz")
+        desk.git(desk.user_home / "project", "bundle", "create", made / "project.bundle", "--all")
+        (made / "facts.json").write_text(json.dumps(facts, indent=1) + "\n")
+        for file in filter(Path.is_file, made.rglob("*")):
+            require_nothing_of_this_machine(file)
+        if TARGET.exists():
+            shutil.rmtree(TARGET)
+        shutil.copytree(made, TARGET)
     finally:
-        own_node.close()
+        desk.close()
         laptop.close()
         shutil.rmtree(FOLDER)
+    print(f"Wrote {TARGET}")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

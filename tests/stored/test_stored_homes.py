@@ -33,13 +33,13 @@ def facts(stored):
     return json.loads((stored / "facts.json").read_text())
 
 
-def holds(now, then):
-    """Whether `now` says all that `then` did. A later release may add fields."""
-    if isinstance(then, dict):
-        return all(holds(now[key], value) for key, value in then.items())
-    if isinstance(then, list):
-        return len(now) == len(then) and all(map(holds, now, then))
-    return now == then
+def shared(now, then):
+    """`now` with only the fields that `then` has, since a later release may add some."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: shared(now[key], value) for key, value in then.items()}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(shared, now, then))
+    return now
 
 
 def without(fields, *names):
@@ -59,12 +59,12 @@ def test_its_settings_and_lists_are_whole(owner, facts):
     for command, then in facts["listings"].items():
         now = json.loads(run_here(owner, *command.split(), "--json").stdout)
         # These follow the clock, the release or PATH, and not what is stored.
-        passing = {"clients": ("active", "reason"), "status": ("version", "clients")}
+        passing = {"clients": ("active", "reason"), "status": ("version", "clients", "disk")}
         skipped = passing.get(command, ("installed",))
         then = (
             without(then, *skipped) if command == "status" else [without(t, *skipped) for t in then]
         )
-        assert holds(now, then), command
+        assert shared(now, then) == then, command
     assert "https://ntfy.example.com/clones" in run_here(owner, "notify").stdout
 
 
@@ -80,18 +80,26 @@ def test_its_tokens_work_and_its_clones_are_whole(owner, stored, facts, tmp_path
             now = client.result(
                 "shadowclone_sessions", operation="get", id=then["clone"]["id"], view="log"
             )
-            assert holds(now["clone"], without(then["clone"], "workspace"))
+            stayed = without(then["clone"], "workspace", "actions")
+            assert shared(now["clone"], stayed) == stayed
             assert now["text"] == then["text"]
-        task = "fail: The sky fell"
-        assert client.result("shadowclone_clone", operation="start", task=task, request_id=task)[
-            "repeated"
-        ]
+        for name, then in facts.get("turns", {}).items():
+            get = {"operation": "get", "id": facts["ids"][name], "view": "turns"}
+            assert shared(client.result("shadowclone_sessions", **get)["turns"], then) == then
+        then = {name: facts[name] for name in ("schedules", "totals") if name in facts}
+        now = client.result("shadowclone_sessions", operation="list", since="1d")
+        assert shared(now, then) == then
+        start = {"task": "fail: The sky fell", "request_id": "fail: The sky fell"}
+        if len(facts["listings"]["repo list"]) > 1:
+            start["repository"] = "project"
+        assert client.result("shadowclone_clone", operation="start", **start)["repeated"]
         client.keep(client.refresh())
         assert client.has_access()
 
         node_token = read_link_file(Home(tmp_path / "node")).token.reveal()
         listed = call_tool(hub.http, node_token, "shadowclone_sessions", operation="list")
-        assert len(listed["structuredContent"]["clones"]) == len(facts["details"])
+        in_list = [then for then in facts["details"] if not then["clone"].get("archived")]
+        assert len(listed["structuredContent"]["clones"]) == len(in_list)
     assert len(open_machine(Home(tmp_path / "node")).report().clones) == 1
 
 
