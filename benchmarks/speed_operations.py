@@ -24,7 +24,8 @@ from benchmarks import cpu
 from benchmarks.speed_clients import Stdio, Terminal
 from shadowclone_hub.clones.processes import adopt_orphans
 from tests.board.app import AppBoard
-from tests.board.driver import chromium, phone_page
+from tests.board.driver import phone_page
+from tests.support.browser import chromium
 from tests.support.commands import Phone, add_project, join
 from tests.support.owner import Owner
 from tests.support.previews import PYTHON, READABLE
