@@ -17,6 +17,7 @@ from pathlib import Path
 from shadowclone_hub.base.data import structure_json
 from shadowclone_hub.clones.launcher import Launch
 from shadowclone_hub.runner.__main__ import main as run_clone
+from shadowclone_hub.runner.warming import warm_up
 from shadowclone_hub.sandbox import join_memory_cap, with_memory_cap
 
 _MOST_LAUNCH_BYTES = 1024 * 1024
@@ -27,6 +28,7 @@ _ARGUMENTS_FIELDS = slice(45, 47)
 
 def main(descriptor: str) -> None:
     """Fork runners until it is time to leave. In each of them, run its clone."""
+    warm_up(os.environ)
     gc.freeze()  # or a fork would copy each page that the collector walks
     signal.signal(signal.SIGCHLD, _reap)
     with socket.socket(fileno=int(descriptor)) as node:

@@ -1,11 +1,13 @@
 """Models to and from plain data, for rows, files, frames and results alike."""
 
 import contextlib
+import functools
 import json
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, TypeVar
 
+import attrs
 import cattrs
 
 from shadowclone_hub.base.clock import format_time, parse_time
@@ -21,6 +23,13 @@ T = TypeVar("T")
 _SHAPE_ERRORS = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
 
 converter = cattrs.Converter(detailed_validation=False, unstruct_collection_overrides={tuple: list})
+# cattrs drops the code that it wrote for every class whenever it meets a new kind of collection.
+converter.register_structure_hook_factory(
+    attrs.has, functools.cache(converter.gen_structure_attrs_fromdict)
+)
+converter.register_unstructure_hook_factory(
+    attrs.has, functools.cache(converter.gen_unstructure_attrs_fromdict)
+)
 converter.register_unstructure_hook(datetime, format_time)
 converter.register_structure_hook(datetime, lambda text, _: parse_time(text))
 converter.register_structure_hook(Secret, lambda text, _: Secret(converter.structure(text, str)))

@@ -1,6 +1,7 @@
 """Reading and writing the small files of a git folder directly, which spares a run of git each."""
 
 import contextlib
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -32,8 +33,13 @@ def read_file(file: Path) -> str:
 
 
 def write_file(file: Path, text: str) -> None:
-    """Replace a file in one step."""
-    put(file, text.encode(errors="surrogateescape"))
+    """Replace a file in one step, unless it has this text already."""
+    data = text.encode(errors="surrogateescape")
+    with contextlib.suppress(OSError):
+        facts = file.lstat()
+        if stat.S_ISREG(facts.st_mode) and facts.st_size == len(data) and file.read_bytes() == data:
+            return
+    put(file, data)
 
 
 def append_to_file(file: Path, text: str) -> None:

@@ -16,6 +16,7 @@ from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.workspaces.changing_base import new_branch
 from shadowclone_hub.workspaces.comparing import twins_of
 from shadowclone_hub.workspaces.merging import Merge, move_head, take_files_of
+from shadowclone_hub.workspaces.replaying import branches_are_as_saved
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
 
 _MOVE_SECONDS = 600
@@ -52,6 +53,8 @@ async def _may_begin_again(journal: Journal, *, has_workspace: bool) -> bool:
     workspace = journal.context.workspace(clone)
     if has_workspace and unfinished_operation(workspace):
         return False
+    if await branches_are_as_saved(workspace):
+        return True
     if not await workspace.owner().commit_of(clone.tip):
         return False  # the owner's gc took it, and the next save brings it back
     return not await workspaces.owners_moves(workspace)  # those are followed first

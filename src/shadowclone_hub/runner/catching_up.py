@@ -14,6 +14,7 @@ from shadowclone_hub.runner.after_merge import begin_again_if_merged
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.saving import Saver
 from shadowclone_hub.workspaces.changing_base import base_after_merging
+from shadowclone_hub.workspaces.replaying import branches_are_as_saved
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
 
 _REWRITTEN = (
@@ -29,9 +30,8 @@ async def catch_up(journal: Journal, saver: Saver) -> None:
     The agent is told of each. Conflicts are left in the workspace for it to resolve.
     """
     tip = journal.clone.tip
-    await _follow_rewrite(journal, saver)
+    taken = await follow_owner(journal, saver)
     clone = journal.clone
-    taken = await _merge_owners_commits(journal) if clone.work.set_up else None
     obstacle = None
     if taken and taken.conflicts:
         obstacle = "the owner's own commits conflict, and git merges one thing at a time"
@@ -54,17 +54,20 @@ async def catch_up(journal: Journal, saver: Saver) -> None:
         await saver.save()
 
 
-async def follow_owner(journal: Journal, saver: Saver) -> None:
+async def follow_owner(journal: Journal, saver: Saver) -> workspaces.Merge | None:
     """Follow or merge what the owner did to the branch, and leave all else for the next turn."""
-    await _follow_rewrite(journal, saver)
-    if journal.clone.work.set_up:
-        await _merge_owners_commits(journal)
-
-
-async def _follow_rewrite(journal: Journal, saver: Saver) -> None:
     clone = journal.clone
-    if clone.work.set_up and await workspaces.needs_replay(journal.context.workspace(clone)):
+    workspace = journal.context.workspace(clone)
+    has_news = clone.work.set_up and (
+        workspace.ledger.going_to or not await branches_are_as_saved(workspace)
+    )
+    if has_news and await workspaces.needs_replay(workspace):
         await saver.save(may_set_aside=True)
+    _tell_of_rewrite(journal)
+    return await _merge_owners_commits(journal) if has_news else None
+
+
+def _tell_of_rewrite(journal: Journal) -> None:
     if journal.clone.work.ledger.rewritten:
         with journal.editing() as clone:
             clone.work.ledger = attrs.evolve(clone.work.ledger, rewritten=False)

@@ -35,6 +35,7 @@ from shadowclone_hub.sandbox.policy import AgentSandbox, Ask, Policy, Sandbox, S
 from shadowclone_hub.sandbox.registries import missing_registry_files
 from shadowclone_hub.sandbox.services import FailedService, started_services
 from shadowclone_hub.sandbox.session import unused_since
+from shadowclone_hub.sandbox.warming import warm_up_sandboxes
 
 __all__ = [
     "CA_VARIABLES",
@@ -68,6 +69,7 @@ __all__ = [
     "setup_fingerprint",
     "started_services",
     "unused_since",
+    "warm_up_sandboxes",
     "why_unavailable",
     "with_memory_cap",
 ]

@@ -1,6 +1,7 @@
 """What a sandbox must show for the owner's programs to run, and no more."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -85,12 +86,18 @@ def _beside_programs(parent: Path) -> Iterator[Path]:
         yield from (p for p in parent.glob("[!.]*") if p.name not in _NOT_OF_AN_INSTALLATION)
 
 
-def _symlinks(folder: Path, user_home: Path) -> list[Path]:
-    """List a folder's symlinks that may lead to something hidden.
+def _symlinks(folder: Path, user_home: Path) -> tuple[Path, ...]:
+    """List a folder's symlinks that may lead to something hidden."""
+    with contextlib.suppress(OSError):
+        return _read_symlinks(
+            folder, os.path.realpath(folder), user_home, folder.stat().st_ctime_ns
+        )
+    return ()
 
-    /usr/bin has hundreds that do not.
-    """
-    real = os.path.realpath(folder)
+
+@functools.lru_cache(maxsize=256)
+def _read_symlinks(folder: Path, real: str, user_home: Path, _changed: int) -> tuple[Path, ...]:
+    """Read them again only when the folder has changed, since /usr/bin has hundreds."""
     is_shown = is_system(real) and not Path(real).is_relative_to(user_home)
 
     def leads_out(target: str) -> bool:
@@ -98,7 +105,6 @@ def _symlinks(folder: Path, user_home: Path) -> list[Path]:
             return "/" in target
         return target.startswith(f"{user_home}/") or (target[0] == "/" and not is_system(target))
 
-    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+    with os.scandir(folder) as entries:
         targets = {entry.path: os.readlink(entry) for entry in entries if entry.is_symlink()}  # noqa: PTH115
-        return [Path(symlink) for symlink, target in targets.items() if leads_out(target)]
-    return []
+    return tuple(Path(symlink) for symlink, target in targets.items() if leads_out(target))

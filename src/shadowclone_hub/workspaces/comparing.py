@@ -1,10 +1,12 @@
 """How a clone's work stands to its base: where its diff starts, and whether it is merged."""
 
+import contextlib
 import re
 from collections.abc import Collection, Mapping, Sequence
 
 import attrs
 
+from shadowclone_hub.base.data import converter, structure
 from shadowclone_hub.git.command import DIFF, Git, GitError, lines
 from shadowclone_hub.git.repository import HEADS, ON_ORIGIN, is_partial, spellings
 from shadowclone_hub.git.trial_merge import conflicting_files
@@ -12,6 +14,7 @@ from shadowclone_hub.model.results import Base
 from shadowclone_hub.workspaces.differences import Difference, differences
 from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS, Workspace
 
+_ON_TOP = "on-top"  # the note of what the work changes, if it is right on top of its base
 _MOST_SQUASHES = 20
 _MOST_PATCH_BYTES = 16 * 1024 * 1024
 _CHANGED_LINE = re.compile(rb"(?m)^(?!--- |\+\+\+ )([-+])(.+)")
@@ -53,13 +56,7 @@ async def standing(ws: Workspace) -> Standing:
     work = ws.last_commit
     targets, twins = await _tips_and_twins(ws)
     tips = list(dict.fromkeys(targets.values()))
-    behind = None
-    if tips:
-        behind = int(await owner("rev-list", "--count", tips[0], f"^{work}", "--"))
-    start = ws.base.commit
-    if behind or tips != [start]:
-        start = await moving_base(ws, owner, work, tips, ws.ledger.own)
-    files = await differences(owner, start, work) if start != work else []
+    behind, start, files = await _measure(ws, tips)
     moved = _distinct(targets | twins, but=start) if files else []
     others = [tip for tip in moved if not await owner.holds(start, tip.commit)]
     merged_into = None
@@ -78,6 +75,28 @@ async def standing(ws: Workspace) -> Standing:
         paths=tuple(path for file in files for path in file.paths),
         base_branches=tuple(twins),
     )
+
+
+async def _measure(ws: Workspace, tips: list[str]) -> tuple[int | None, str, list[Difference]]:
+    """Return how far the work is behind, where its diff starts, and the files in that.
+
+    While the base is where the work began, all that follows from two commits, and is noted.
+    """
+    owner = ws.owner()
+    work = ws.last_commit
+    start = ws.base.commit
+    span = f"{start}..{work}"
+    if tips == [start] and span in (noted := ws.recall(_ON_TOP)):
+        return 0, start, structure(noted[span], list[Difference])
+    behind = int(await owner("rev-list", "--count", tips[0], f"^{work}", "--")) if tips else None
+    is_on_top = tips == [start] and not behind
+    if not is_on_top:
+        start = await moving_base(ws, owner, work, tips, ws.ledger.own)
+    files = await differences(owner, start, work) if start != work else []
+    if is_on_top and ws.exists:
+        with contextlib.suppress(OSError):  # it only spares work
+            ws.note(_ON_TOP, {span: converter.unstructure(files)})
+    return behind, start, files
 
 
 def _distinct(tips: Mapping[str, str], but: str) -> list[Base]:

@@ -3,7 +3,7 @@
 from shadowclone_hub.base.files import folders_of
 from shadowclone_hub.git.command import DIFF, nul_separated
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
-from shadowclone_hub.workspaces.mirror import GIVEN
+from shadowclone_hub.workspaces.mirrored_refs import GIVEN
 from shadowclone_hub.workspaces.snapshot import find_changes, own_index, snapshot_of
 from shadowclone_hub.workspaces.unfinished import set_aside, unfinished_operation
 from shadowclone_hub.workspaces.workspace import Workspace

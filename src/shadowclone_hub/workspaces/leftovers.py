@@ -9,7 +9,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.git.command import GITLINK
 from shadowclone_hub.workspaces.checkpoints.authorship import open_checkpoint
-from shadowclone_hub.workspaces.mirror import GIVEN
+from shadowclone_hub.workspaces.mirrored_refs import GIVEN
 from shadowclone_hub.workspaces.private_files import PrivateFileFilter
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
 from shadowclone_hub.workspaces.unfinished import unfinished_operation

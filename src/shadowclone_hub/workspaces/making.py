@@ -21,6 +21,7 @@ from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.checkpoints.authorship import SINCE_THE_START, end_command
 from shadowclone_hub.workspaces.checkpoints.restoring import restore_open_checkpoint
 from shadowclone_hub.workspaces.cut_merge import undo_cut_merge
+from shadowclone_hub.workspaces.glancing import may_have_locks
 from shadowclone_hub.workspaces.included import include_ignored_files
 from shadowclone_hub.workspaces.mirror import Mirror, has_moved, is_connected
 from shadowclone_hub.workspaces.snapshot import SUBMODULES, find_changes, own_index
@@ -202,6 +203,8 @@ async def _make_start_folder(ws: Workspace) -> None:
 
 async def _remove_stale_locks(ws: Workspace) -> None:
     """Remove the lock files that a killed git left."""
+    if not await may_have_locks(ws.path / ".git"):
+        return
     await ws.run(
         *("find", ".git", "-path", ".git/objects", "-prune", "-o"),
         *("-name", "*.lock", "!", "-name", "index-*", "-type", "f", "-exec", "rm", "-f", "{}", "+"),

@@ -31,11 +31,9 @@ from shadowclone_hub.git.repository import is_partial
 from shadowclone_hub.model.reports import REPORTS_FOLDER
 from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
-from shadowclone_hub.workspaces.mirrored_refs import move_refs, tracking
+from shadowclone_hub.workspaces.mirrored_refs import GIVEN, SHARED, MirroredRefs, tracking
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
-GIVEN = "given"  # the note of the refs that the workspace was last given
-_SHARED = ("refs/heads", "refs/remotes", "refs/tags")
 _HEADS = "refs/heads/"
 # What decides a file's content, a commit's author or what a pull does. None names a program.
 _CARRIED = re.compile(
@@ -74,7 +72,7 @@ class Mirror:
         facts = await owner("rev-parse", "--show-object-format", "--git-common-dir")
         object_format, _, common = facts.partition("\n")
         settings = await owner.settings()
-        refs = await owner.refs(*_SHARED)
+        refs = await owner.refs(*SHARED)
         return cls(ws, inside, owner, owner.folder / common, object_format, settings, refs)
 
     @property
@@ -104,11 +102,12 @@ class Mirror:
                 self.ws.replaced.mkdir(exist_ok=True)
                 shutil.move(self._folder, Path(tempfile.mkdtemp(dir=self.ws.replaced), ".git"))
             shutil.move(new, self._folder)
+        await self._copies.note_as_current()
 
     async def update(self, *commits: str) -> None:
         """Bring in the owner's objects and refs, and `commits` too, which no ref need reach."""
         await self.reconnect(*commits)
-        await self._update_refs(self.ws.git(self.inside))
+        await self._copies.update()
 
     async def reconnect(self, *commits: str) -> None:
         """Bring in the owner's objects and settings, and leave the workspace's refs alone."""
@@ -129,15 +128,12 @@ class Mirror:
         return branch_of(self.ws.id)
 
     @property
-    def _mirrored(self) -> dict[str, Ref]:
-        """The owner's refs, without the clone's own branch."""
-        own = (_HEADS + self._usual_branch, _HEADS + name_beside(self.ws.id))
-        return {name: ref for name, ref in self.refs.items() if name not in own}
+    def _copies(self) -> MirroredRefs:
+        return MirroredRefs(self.ws, self.inside, self.refs)
 
     @property
     def _given(self) -> dict[str, str]:
-        """The object of each mirrored ref that is not symbolic."""
-        return {name: ref.object for name, ref in self._mirrored.items() if not ref.points_at}
+        return self._copies.given
 
     @property
     def _remotes(self) -> list[str]:
@@ -265,20 +261,6 @@ class Mirror:
         write_file(folder / "config", config_text(config))
         write_file(folder / "packed-refs", packed_refs_text(refs))
         write_file(folder / "HEAD", f"ref: {_HEADS}{default or 'main'}\n")
-
-    async def _update_refs(self, git: Git) -> None:
-        """Move the workspace's refs to where the owner's are, and note what it was given."""
-        wanted = self._given
-        last = self.ws.recall(GIVEN, self.inside)
-        current = await git.refs(*_SHARED)
-        if last == wanted and self._mirrored.items() <= current.items():
-            return
-        busy = await move_refs(git, self.owner, current=current, wanted=wanted, last=last)
-        for name, ref in self.refs.items():
-            if ref.points_at and ref.points_at != current.get(name, Ref("")).points_at:
-                await git("symbolic-ref", name, ref.points_at)
-        kept = {name: last[name] for name in busy & last.keys()}
-        self.ws.note(GIVEN, wanted | kept, self.inside)
 
 
 def is_connected(ws: Workspace, inside: str) -> bool:

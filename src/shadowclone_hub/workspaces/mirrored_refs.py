@@ -3,12 +3,75 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from shadowclone_hub.base.files import folders_of
+import attrs
+
+from shadowclone_hub.base.files import digest, folders_of
 from shadowclone_hub.git.command import Git, Ref, lines
 from shadowclone_hub.git.repository import HEADS, spellings
+from shadowclone_hub.workspaces.branch import branch_of, name_beside
+from shadowclone_hub.workspaces.glancing import stamp_of_refs
+from shadowclone_hub.workspaces.workspace import Workspace
+
+GIVEN = "given"  # the note of the refs that the workspace was last given
+SHARED = ("refs/heads", "refs/remotes", "refs/tags")
+_CURRENT = "refs-current"  # the note of how both sides were when the copies were last up to date
 
 
-async def move_refs(
+@attrs.frozen
+class MirroredRefs:
+    """The copies in one repository of a workspace, and the owner's refs as they are now."""
+
+    ws: Workspace
+    inside: str
+    owners: Mapping[str, Ref]
+
+    @property
+    def given(self) -> dict[str, str]:
+        """The object of each mirrored ref that is not symbolic."""
+        return {name: ref.object for name, ref in self._mirrored.items() if not ref.points_at}
+
+    async def update(self) -> None:
+        """Move the workspace's refs to where the owner's are, and note what it was given."""
+        ws = self.ws
+        git = ws.git(self.inside)
+        wanted = self.given
+        last = ws.recall(GIVEN, self.inside)
+        state = await self._state()
+        if last == wanted and state and state == ws.recall(_CURRENT, self.inside):
+            return
+        current = await git.refs(*SHARED)
+        if last == wanted and self._mirrored.items() <= current.items():
+            ws.note(_CURRENT, state, self.inside)
+            return
+        owner = ws.owner(self.inside)
+        busy = await _move_refs(git, owner, current=current, wanted=wanted, last=last)
+        for name, ref in self.owners.items():
+            if ref.points_at and ref.points_at != current.get(name, Ref("")).points_at:
+                await git("symbolic-ref", name, ref.points_at)
+        kept = {name: last[name] for name in busy & last.keys()}
+        ws.note(GIVEN, wanted | kept, self.inside)
+
+    async def note_as_current(self) -> None:
+        """Record that the copies are up to date, as those of a new `.git` are."""
+        self.ws.note(_CURRENT, await self._state(), self.inside)
+
+    @property
+    def _own_branches(self) -> tuple[str, str]:
+        return HEADS + branch_of(self.ws.id), HEADS + name_beside(self.ws.id)
+
+    @property
+    def _mirrored(self) -> dict[str, Ref]:
+        """The owner's refs, without the clone's own branch."""
+        own = self._own_branches
+        return {name: ref for name, ref in self.owners.items() if name not in own}
+
+    async def _state(self) -> dict[str, str]:
+        """Identify the refs of both sides, or return nothing if only git can."""
+        stamp = await stamp_of_refs(self.ws.path / self.inside / ".git", but=self._own_branches)
+        return {"copies": stamp, "owners": digest(repr(self._mirrored))} if stamp else {}
+
+
+async def _move_refs(
     git: Git,
     owner: Git,
     *,

@@ -3,7 +3,7 @@
 from shadowclone_hub.git.command import Git, revisions
 from shadowclone_hub.git.repository import spellings
 from shadowclone_hub.git.trust import is_clones_branch
-from shadowclone_hub.workspaces.mirror import GIVEN
+from shadowclone_hub.workspaces.mirrored_refs import GIVEN
 from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS, Workspace
 
 

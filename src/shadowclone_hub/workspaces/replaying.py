@@ -63,6 +63,15 @@ async def owners_moves(ws: Workspace) -> list[Move]:
     ]
 
 
+async def branches_are_as_saved(ws: Workspace) -> bool:
+    """Tell that the owner has moved or removed no branch with the work, as is usual, by one git."""
+    ledger = ws.ledger
+    if ledger.branch is None or ledger.saved is None:
+        return ledger.branch is None
+    known = {ledger.branch: ledger.saved, **ledger.left_behind}
+    return await _tips_of(ws, known) == known
+
+
 async def _tips_of(ws: Workspace, branches: Collection[str]) -> dict[str, str | None]:
     tips = await ws.owner().resolve([f"refs/heads/{name}" for name in branches])
     return dict(zip(branches, tips, strict=True))

@@ -22,13 +22,14 @@ from shadowclone_hub.workspaces.head import return_to_own_branch
 from shadowclone_hub.workspaces.lacks import find_lacks
 from shadowclone_hub.workspaces.leftovers import describe, states_of_git, work_beside_the_branch
 from shadowclone_hub.workspaces.making import make_usable, refresh
-from shadowclone_hub.workspaces.mirror import GIVEN
+from shadowclone_hub.workspaces.mirrored_refs import GIVEN
 from shadowclone_hub.workspaces.own_commits import own_commits
 from shadowclone_hub.workspaces.private_files import PrivateFileFilter
 from shadowclone_hub.workspaces.replaying import (
     Move,
     after_move,
     branch_is_gone,
+    branches_are_as_saved,
     new_name_of_branch,
     owners_moves,
     replay,
@@ -135,6 +136,8 @@ class _Save:
     async def _owners_moves(self) -> list[Move]:
         """List what the owner has moved, and warn if they deleted or renamed the branch."""
         ledger = self.ws.ledger
+        if await branches_are_as_saved(self.ws):
+            return []
         if await branch_is_gone(self.ws):
             fate = "deleted"
             if name := await new_name_of_branch(self.ws):

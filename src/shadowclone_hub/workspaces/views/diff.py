@@ -20,7 +20,7 @@ from shadowclone_hub.workspaces.checkpoints.authorship import agents_ignored_fil
 from shadowclone_hub.workspaces.comparing import base_tips, moving_base
 from shadowclone_hub.workspaces.differences import Difference, differences
 from shadowclone_hub.workspaces.keeping import kept_paths
-from shadowclone_hub.workspaces.mirror import GIVEN
+from shadowclone_hub.workspaces.mirrored_refs import GIVEN
 from shadowclone_hub.workspaces.private_files import PrivateFileFilter
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
 from shadowclone_hub.workspaces.unfinished import set_aside
