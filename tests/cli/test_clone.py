@@ -25,7 +25,7 @@ def clone(owner, *arguments, **options):
     return json.loads(run_here(owner, "clone", *arguments, "--json", **options).stdout)
 
 
-def at_a_terminal(owner, *arguments):
+def at_a_terminal(owner, *arguments, watch=lambda shown: None):
     ours, theirs = pty.openpty()
     command = [*owner.command, *arguments]
     env = owner.env | {"TERM": "xterm"}
@@ -35,6 +35,7 @@ def at_a_terminal(owner, *arguments):
         with contextlib.suppress(OSError):  # how Linux says that the program has left
             while data := os.read(ours, 65536):
                 shown += data
+                watch(shown)
     os.close(ours)
     return shown.decode()
 
@@ -142,8 +143,16 @@ def test_a_race_and_a_clone_from_another_start_with_their_options(owner):
 
 @pytest.mark.slow
 def test_a_terminal_gets_progress_and_colours_and_none_of_a_clones_escapes(owner):
-    id = clone(owner, "start", "run: printf 'new\\033]0;x\\007\\n' > a; sleep 5")["clone"]["id"]
-    assert "working: " in at_a_terminal(owner, "clone", "show", id, "--wait", "inf")
+    seen = owner.folder / "seen"
+    task = f"run: printf 'new\\033]0;x\\007\\n' > a; until [ -e {seen} ]; do sleep 0.05; done"
+    id = clone(owner, "start", task)["clone"]["id"]
+
+    def let_it_end(shown):
+        if b"working: " in shown:
+            seen.touch()
+
+    waiting = ("clone", "show", id, "--wait", str(PATIENCE))
+    assert "working: " in at_a_terminal(owner, *waiting, watch=let_it_end)
     assert "\x1b[32m\x1b[22m+new\\x1b]0;x\\x07" in at_a_terminal(owner, "clone", "diff", id)
 
 
