@@ -42,3 +42,47 @@ def test_a_standing_follows_new_work_and_a_moved_base(project):
     assert clone.standing().paths == ("a", "b")
     project.commit({"c": "c"})
     assert clone.standing().behind == 1
+
+
+WORK = (
+    "printf 'built/\\n*.log\\nvendor/\\n' > .gitignore; mkdir -p built logs vendor src/deep\n"
+    "touch built/a logs/a.log; echo a > src/deep/a; echo v > vendor/v; git add -f vendor/v\n"
+    f"{COMMIT} Work; git rm -q --cached vendor/v"
+)
+
+
+def test_the_diff_of_an_untouched_workspace_starts_no_sandbox_and_is_the_same(project):
+    started = sandboxes_of(project)
+    clone = project.finish(WORK)
+    (clone.path / "built/b").touch()
+    started.unlink()
+    saved = clone.diff().text
+    assert not started.exists()
+    (clone.path / "README.md").touch()
+    assert clone.diff().text == saved
+    assert started.exists()
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "cp -p src/deep/a built/old; echo b > src/deep/a; touch -r built/old src/deep/a",
+        "rm src/deep/a",
+        "chmod +x src/deep/a",
+        "echo new > new",
+        "echo new > logs/new",
+        "echo more >> vendor/v",
+        "git add -f built/a",
+    ],
+)
+def test_the_diff_shows_an_edit_that_follows_the_save(project, edit):
+    clone = project.finish(WORK)
+    saved = clone.diff().text
+    clone.run(edit)
+    assert clone.diff().text != saved
+
+
+def test_the_changes_show_a_commit_that_changes_no_file(project):
+    clone = project.finish("echo a > a")
+    clone.run("git commit -q --allow-empty -m Afterthought")
+    assert "Afterthought" in clone.changes().text

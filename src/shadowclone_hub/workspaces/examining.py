@@ -16,7 +16,7 @@ from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.git.trust import hold_foreign
 from shadowclone_hub.model.reports import MOST_KEPT_BYTES
 from shadowclone_hub.workspaces import migration
-from shadowclone_hub.workspaces.hidden_work import find_hidden_work
+from shadowclone_hub.workspaces.hidden_work import find_hidden_work, ignored_tops
 from shadowclone_hub.workspaces.keeping import MOST_KEPT_FILES, keep_reports
 from shadowclone_hub.workspaces.leftovers import describe, unsaved
 from shadowclone_hub.workspaces.making import follow_home
@@ -66,7 +66,7 @@ async def _examine(ws: Workspace, is_merged: bool) -> Examined:
             await keep_reports(ws)
         return Examined(why)
     not_kept = await keep_reports(ws)
-    hidden = await find_hidden_work(ws)
+    hidden = await find_hidden_work(ws, await ignored_tops(ws))
     leftovers = []
     if hidden.sources:
         leftovers.append(f"source files that an ignore rule hides ({_named(hidden.sources)})")

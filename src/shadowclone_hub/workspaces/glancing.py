@@ -14,6 +14,7 @@ import trio
 from shadowclone_hub.base.files import digest
 
 _REFS = ("packed-refs", "refs/", "reftable/")
+_BESIDE_THE_STATE = ("hooks/", "index-", "lfs/", "logs/")
 
 Entries = Iterator[tuple[str, os.stat_result]]
 _Seen = TypeVar("_Seen")
@@ -33,6 +34,21 @@ async def stamp_of_refs(git_folder: Path, but: Collection[str]) -> str | None:
     return await _stamp(git_folder, lambda path: path.startswith(_REFS) and path not in but)
 
 
+async def stamp_of_git(git_folder: Path) -> str | None:
+    """Return a text that changes with HEAD, the index, the refs and the rules, or None."""
+    return await _stamp(git_folder, lambda path: not path.startswith(_BESIDE_THE_STATE))
+
+
+async def is_untouched_since(root: Path, time: int, but: Collection[str]) -> bool:
+    """Tell whether a folder and all in it, but for the paths named, were last changed by `time`."""
+
+    def look() -> bool:
+        is_old = root.lstat().st_ctime_ns <= time
+        return is_old and all(facts.st_ctime_ns <= time for _, facts in _entries(root, but))
+
+    return bool(await _unless_unreadable(look))
+
+
 async def _stamp(git_folder: Path, counts: Callable[[str], bool]) -> str | None:
     def look() -> str | None:
         files = {path: facts for path, facts in _files_of_git(git_folder) if counts(path)}
@@ -46,7 +62,7 @@ async def _stamp(git_folder: Path, counts: Callable[[str], bool]) -> str | None:
 
 async def _unless_unreadable(look: Callable[[], _Seen]) -> _Seen | None:
     try:
-        return await trio.to_thread.run_sync(look)
+        return await trio.to_thread.run_sync(look, abandon_on_cancel=True)
     except OSError:
         return None
 
@@ -61,11 +77,15 @@ def _entries(root: Path, skipped: Collection[str]) -> Entries:
     folders = [""]
     while folders:
         folder = folders.pop()
-        trio.from_thread.check_cancelled()
-        with os.scandir(f"{root}/{folder}") as entries:
-            for entry in entries:
-                path = folder + entry.name
-                if path not in skipped:
-                    yield path, entry.stat(follow_symlinks=False)
-                    if entry.is_dir(follow_symlinks=False):
-                        folders.append(f"{path}/")
+        # By a descriptor, or the kernel would follow each file's whole path.
+        descriptor = os.open(f"{root}/{folder}", os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            with os.scandir(descriptor) as entries:
+                for entry in entries:
+                    path = folder + entry.name
+                    if path not in skipped:
+                        yield path, entry.stat(follow_symlinks=False)
+                        if entry.is_dir(follow_symlinks=False):
+                            folders.append(f"{path}/")
+        finally:
+            os.close(descriptor)

@@ -16,6 +16,7 @@ from shadowclone_hub.workspaces.installed import is_installed
 from shadowclone_hub.workspaces.workspace import Workspace
 
 _NOTE = "hidden-work"
+_IGNORED = ("ls-files", "--others", "--ignored", "--exclude-standard")
 _MOST_FOLDERS = 500  # that are named to git one by one
 _SOURCE = re.compile(
     r".+\.(py|[cm]?[jt]sx?|vue|svelte|astro|s?css|less|(ba|z)?sh|ps1|rb|php|p[lm]|lua|r|jl|go|rs"
@@ -52,13 +53,18 @@ class HiddenWork:
     included: list[str]
 
 
-async def find_hidden_work(ws: Workspace) -> HiddenWork:
-    """Return the files of both kinds that the agent wrote.
+async def ignored_tops(ws: Workspace) -> list[str]:
+    """List the ignored paths. A folder with only ignored files is one path, and ends in a slash."""
+    return await ws.git().paths(*_IGNORED, "--directory")
+
+
+async def find_hidden_work(ws: Workspace, tops: list[str]) -> HiddenWork:
+    """Return the files of both kinds that the agent wrote, given the `ignored_tops`.
 
     One that was found stays the agent's, even if the check writes it again.
     """
     earlier = set(ws.recall(_NOTE))
-    sources = await _ignored_sources(ws)
+    sources = await _ignored_sources(ws, tops)
     included = [path for path in ws.layout.included if path[-1] != "/"] if ws.layout else []
     agents = earlier | await written_by_agent(ws, [*sources, *included])
     edited = await trio.to_thread.run_sync(
@@ -70,11 +76,9 @@ async def find_hidden_work(ws: Workspace) -> HiddenWork:
     return found
 
 
-async def _ignored_sources(ws: Workspace) -> list[str]:
+async def _ignored_sources(ws: Workspace, tops: list[str]) -> list[str]:
     """List the ignored files that look like source, without reading a folder like node_modules."""
     git = ws.git().given(GIT_LITERAL_PATHSPECS="1")
-    options = ("--others", "--ignored", "--exclude-standard")
-    tops = await git.paths("ls-files", *options, "--directory")
 
     def not_of_tools(paths: list[str]) -> list[str]:
         folders = {folder for path in paths for folder in folders_of(path)}
@@ -84,7 +88,7 @@ async def _ignored_sources(ws: Workspace) -> list[str]:
     paths = await trio.to_thread.run_sync(not_of_tools, tops)
     if folders := [path for path in paths if path.endswith("/")]:
         paths += await git.paths(
-            "ls-files", *options, "--", *(folders if len(folders) <= _MOST_FOLDERS else ())
+            *_IGNORED, "--", *(folders if len(folders) <= _MOST_FOLDERS else ())
         )
     sources = sorted({path for path in paths if _has_a_sources_name(path)})
     return await trio.to_thread.run_sync(not_of_tools, sources)

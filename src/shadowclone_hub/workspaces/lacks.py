@@ -14,12 +14,13 @@ _MOST_PATHS = 200
 _PHRASE_LENGTH = 300
 
 
-async def find_lacks(ws: Workspace, unsaved: Iterable[str]) -> tuple[Lack, ...]:
+async def find_lacks(ws: Workspace, unsaved: Iterable[str], tops: list[str]) -> tuple[Lack, ...]:
     """Return what the saved commit lacks, given a phrase for each kind of work that a save left.
 
-    What an earlier workspace or another clone had stays, until the branch has those files.
+    `tops` are the `ignored_tops`. What an earlier workspace or another clone had stays, until the
+    branch has those files.
     """
-    hidden = await find_hidden_work(ws)
+    hidden = await find_hidden_work(ws, tops)
     found = [_lack(phrase) for phrase in unsaved]
     if hidden.sources:
         found.insert(0, _hidden_sources(hidden.sources))

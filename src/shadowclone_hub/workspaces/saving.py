@@ -1,5 +1,6 @@
 """Getting a workspace's work into the owner's repository, and naming what could not go."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 import attrs
@@ -14,11 +15,13 @@ from shadowclone_hub.git.command import (
 from shadowclone_hub.git.trust import keep_base_trusted
 from shadowclone_hub.model.results import CloneWarning
 from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.workspaces.as_saved import Moment, note_as_saved
 from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits, set_branch
 from shadowclone_hub.workspaces.commit_message import Account, commit_message
 from shadowclone_hub.workspaces.going_back import move_branch, move_workspace
 from shadowclone_hub.workspaces.handing_over import hand_over
 from shadowclone_hub.workspaces.head import return_to_own_branch
+from shadowclone_hub.workspaces.hidden_work import ignored_tops
 from shadowclone_hub.workspaces.lacks import find_lacks
 from shadowclone_hub.workspaces.leftovers import describe, states_of_git, work_beside_the_branch
 from shadowclone_hub.workspaces.making import make_usable, refresh
@@ -84,6 +87,14 @@ async def follow_branch(ws: Workspace) -> Ledger:
     return ws.ledger
 
 
+@attrs.frozen
+class _WholeCommit:
+    """A commit that is HEAD, and has all that the files held when they were read."""
+
+    commit: str
+    read_at: Moment
+
+
 @attrs.define
 class _Save:
     """One save under way. It records the ledger before each step that a repeat must know of."""
@@ -97,6 +108,7 @@ class _Save:
     left_commits: list[str] = attrs.Factory(list)  # whose changes are saved
     # They are learnt once, for all private-file filters.
     filters: dict[str, str | None] = attrs.Factory(dict)
+    whole: _WholeCommit | None = None
 
     async def run(self) -> Saved:
         """Commit what is uncommitted, follow the owner's changes, and move the branch."""
@@ -128,7 +140,11 @@ class _Save:
     async def _name_the_rest(self) -> str | None:
         """Record what the branch lacks, and say why the workspace must be kept, if it must."""
         work = list(dict.fromkeys([*self.left_out, *await work_beside_the_branch(self.ws)]))
-        lacks = await find_lacks(self.ws, work)
+        ignored = await ignored_tops(self.ws)
+        lacks = await find_lacks(self.ws, work, ignored)
+        if self.whole and self.whole.commit == self.ws.last_commit:
+            with contextlib.suppress(OSError, GitError):  # it only spares the views some work
+                await note_as_saved(self.ws, self.whole.read_at, ignored)
         if lacks != self.ws.ledger.lacks:
             self._write(attrs.evolve(self.ws.ledger, lacks=lacks))
         return describe([*await states_of_git(self.ws), *work, *self.left_commits])
@@ -218,6 +234,7 @@ class _Save:
         git = self.ws.git()
         merge_head = await git.commit_of("MERGE_HEAD") if busy else None
         merging = [merge_head] if merge_head else []
+        read_at = await Moment.now(ws)
         async with own_index(ws) as index:
             snapshot = await snapshot_of(ws, index)
             known = shared & {ws.base.commit, ws.last_commit, *merging}
@@ -235,6 +252,8 @@ class _Save:
                     await index.git("read-tree", "--reset", tip)
                 await ws.run("mv", "-f", index.git.variables["GIT_INDEX_FILE"], ".git/index")
                 await git("update-ref", "-m", "save uncommitted work", "HEAD", tip)
+        if not (busy or self.left_out) and tree == snapshot.tree:
+            self.whole = _WholeCommit(tip, read_at)
         return tip
 
     def _note_what_stays(self, snapshot: Snapshot) -> None:

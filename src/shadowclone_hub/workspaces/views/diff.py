@@ -16,6 +16,7 @@ from shadowclone_hub.model.calls import View
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.workspaces import migration
+from shadowclone_hub.workspaces.as_saved import is_as_saved
 from shadowclone_hub.workspaces.checkpoints.authorship import agents_ignored_files, open_checkpoint
 from shadowclone_hub.workspaces.comparing import base_tips, moving_base
 from shadowclone_hub.workspaces.differences import Difference, differences
@@ -125,10 +126,12 @@ async def _findings(ws: Workspace, since: str | None) -> changes.Findings:
 
 
 async def _span(ws: Workspace, since: str | None) -> _Span:
-    """Find what to compare: in the workspace, or in the saved commit if that cannot be read."""
+    """Choose the saved commit to compare, unless the workspace may hold more and can be read."""
     # The work can be read even while the repository is moved, and no save can succeed.
     tips = await base_tips(ws) if ws.repository.is_dir() else {}
-    if ws.exists and ws.has_git() and not open_checkpoint(ws):
+    is_readable = ws.exists and ws.has_git() and not open_checkpoint(ws)
+    # `since` may name a commit that only the workspace has.
+    if is_readable and (since is not None or not await _saved_commit_serves(ws, tips)):
         return await _live_span(ws, tips, since)
     git = ws.owner()
     work = ws.last_commit
@@ -141,6 +144,12 @@ async def _span(ws: Workspace, since: str | None) -> _Span:
     commit = await _commit_named(git, since, work)
     start, caveat = await _with_base(git, commit, base)
     return _Span(git, start, work, work, [commit, base], note + caveat)
+
+
+async def _saved_commit_serves(ws: Workspace, tips: dict[str, str]) -> bool:
+    """Tell whether the workspace is as it was saved, and the owner's repository can show that."""
+    needed = {ws.last_commit, ws.base.commit}
+    return bool(tips) and await is_as_saved(ws) and await ws.owner().present(needed) == needed
 
 
 async def _live_span(ws: Workspace, newest: dict[str, str], since: str | None) -> _Span:
