@@ -116,6 +116,16 @@ def test_a_django_form_posts_and_its_database_is_not_saved(fleet, page):
     until(lambda: not preview_processes(fleet.laptop), "the node to end its preview")
 
 
+def test_an_iphone_opens_an_app_that_has_secrets_at_a_second_tap(fleet, browser):
+    token = fleet.laptop.user_home / "master.key"
+    token.write_text("q8Zr41-ours-77Kd")
+    url = fleet.phone.url_of_running(sample_clone(fleet, "sample", "--readable", token))
+    with new_page(browser, **PHONE, user_agent="Mozilla/5.0 (iPhone) Safari/604.1") as page:
+        open_preview(page, url)
+        page.get_by_role("button", name="Open it anyway").click()
+        heading(page, "The sample")
+
+
 def test_a_page_reaches_neither_the_hub_nor_a_later_preview(fleet, page):
     # With the hub's host allowed, it is the hub itself that must refuse.
     first = sample_clone(

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from shadowclone_hub.web.previews import LEAVE_PATH
-from tests.support.previews import READABLE, enter, notice_of, open_desk
+from tests.support.previews import READABLE, browser_for, notice_of, open_desk, post_ticket
 
 pytestmark = pytest.mark.programs
 
@@ -22,13 +22,17 @@ def desk(tmp_path_factory):
         settings = desk.owner.user_home / ".npmrc"
         settings.write_text("//npm.example.com/:_authToken=q8Zr41-ours-77Kd\n")
         desk.register(readable=(*READABLE, str(settings)))
-        desk.given = desk.phone.finish()
+        desk.given = desk.phone.finish("say: Done too.")
         desk.phone.url_of_running(desk.given)
         yield desk
 
 
 def browser_at(desk, id, agent):
-    return enter(desk.phone.call("preview", id=id)["url"], headers={"User-Agent": agent})
+    url = desk.phone.call("preview", id=id)["url"]
+    browser = browser_for(url)
+    browser.headers["User-Agent"] = agent
+    assert post_ticket(browser, url).status_code == 303
+    return browser
 
 
 def proof_in(answer):
