@@ -9,7 +9,7 @@ import tomli_w
 
 from shadowclone_hub.cli import running
 from shadowclone_hub.link.link_file import read_link_file
-from tests.support.in_process import run_here
+from tests.support.in_process import run_here, write_program
 
 VARIABLE = "SHADOWCLONE_HUB_POOL_SECRET"
 PROJECT = '[[repositories]]\npath = "project"\nagent = "claude"\n'
@@ -133,6 +133,38 @@ def test_what_the_lists_print_is_a_config(pod, new_owner):
 
     assert listed(pod, "agent") == printed["agents"]
     assert listed(pod, "repo") == printed["repositories"]
+
+
+@pytest.fixture
+def lacks_pnpm(pod):
+    files = {"package.json": '{"scripts": {"test": "node test.js"}}', "pnpm-lock.yaml": ""}
+    pod.commit(pod.user_home / "project", files)
+    pod.env["PATH"] = f"{pod.bin}:/usr/bin:/bin"
+
+
+def test_a_check_is_found_once_a_later_image_has_its_tool(pod, lacks_pnpm):
+    link(pod, pod.head + PROJECT)
+    assert listed(pod, "repo")[0]["check"] is None
+    write_program(pod, "pnpm", "true")
+
+    link(pod, pod.head + PROJECT)
+
+    [repository] = listed(pod, "repo")
+    assert repository["check"] == "pnpm test"
+    assert "check" in repository["found"]
+
+
+@pytest.mark.parametrize("is_added_by_hand", [False, True])
+def test_a_check_that_was_turned_off_by_hand_is_not_found_again(pod, lacks_pnpm, is_added_by_hand):
+    write_program(pod, "pnpm", "true")
+    if not is_added_by_hand:
+        link(pod, pod.head + PROJECT)
+    pod.set_up("repo", "add", "~/project", "--agent", "claude", "--check", "")
+
+    for _ in range(2):
+        link(pod, pod.head + PROJECT)
+
+    assert listed(pod, "repo")[0]["check"] is None
 
 
 def test_what_leaves_the_file_is_undone_and_what_was_set_by_hand_stays(pod):

@@ -25,6 +25,7 @@ from shadowclone_hub.cli.machines.node_config import NodeConfig, RepositoryEntry
 from shadowclone_hub.cli.machines.taken import refuse_if_taken
 from shadowclone_hub.cli.output import say, warn
 from shadowclone_hub.cli.work.adding import add_repository
+from shadowclone_hub.cli.work.first_add import not_given
 from shadowclone_hub.cli.work.typed import typed_url
 from shadowclone_hub.client.pool_joining import SECRET_VARIABLE, is_forgotten, join_pool
 from shadowclone_hub.clones.registry import Repository
@@ -37,6 +38,8 @@ from shadowclone_hub.wiring import take_link_lock, upgrade_home
 class _AppliedRepository:
     name: str
     keys: tuple[str, ...]
+    # Looked for at each start, since a later image may have the tools that they need.
+    unfound: tuple[str, ...] = ()
 
 
 @attrs.define
@@ -173,13 +176,18 @@ def _apply_repositories(entries: list[RepositoryEntry], applied: _Applied) -> No
     for number, (source, entry) in enumerate(zip(sources, entries, strict=True), 1):
         earlier = applied.repositories.get(source)
         changes = _defaults_of(earlier.keys if earlier else ()) | entry.changes
+        wanted = [option for option in not_given(changes) if earlier and option in earlier.unfound]
+        known = {repository.name for repository in registry.repositories()}
         with at(f"[[repositories]] number {number}"):
-            added = add_repository(entry.source, changes, name=entry.name)
+            added = add_repository(entry.source, changes, name=entry.name, unfound=wanted)
         if "found" in entry.changes:  # which `add_repository` takes from all that is given
             found = tuple(dict.fromkeys((*added.found, *entry.changes["found"])))
             if added.mode == Mode.SANDBOXED:
                 registry.save_repository(attrs.evolve(added, found=found))
-        applied.repositories[source] = _AppliedRepository(added.name, tuple(entry.changes))
+        if added.name not in known:
+            wanted = not_given(changes)
+        unfound = tuple(option for option in wanted if getattr(added, option) is None)
+        applied.repositories[source] = _AppliedRepository(added.name, tuple(entry.changes), unfound)
         applied.save()
 
 

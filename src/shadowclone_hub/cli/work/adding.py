@@ -1,7 +1,8 @@
 """Registering one repository, by its path or its URL, for `repo add` and for a config file."""
 
+import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -46,21 +47,24 @@ def add_repository(
     name: str | None = None,
     remembered: Mapping[str, Any] | None = None,
     asks: bool = False,
+    unfound: Collection[str] | None = None,
 ) -> Repository:
     """Register a repository or change it, and say what is then in force. Safe to repeat.
 
     `source` may hold a password, so nothing may show it. `changes` are fields of a `Repository`,
     and `remembered` the options that edit that list. With `asks`, a terminal gets its questions.
+    A config file gives `unfound`, the commands to look for again if the repository is not new.
     """
+    register = functools.partial(_register, asks=asks, unfound=unfound)
     url = typed_url(source)
     if url is None:
-        return _register(typed_path(source), None, dict(changes), name, remembered, asks=asks)
+        return register(typed_path(source), None, dict(changes), name, remembered)
     copy = OwnCopy.of(url, resources.home().own_copies, os.environ)
     say(f"Fetching {url.text}")
     try:
         if cause := trio.run(copy.make_current, url):
             warn(f"It was not fetched, so its copy is as it was. {cause}")
-        return _register(copy.path, url.text, dict(changes), name, remembered, asks=asks)
+        return register(copy.path, url.text, dict(changes), name, remembered)
     finally:
         give_up_if_unregistered(copy.path)
 
@@ -85,6 +89,7 @@ def _register(
     remembered: Mapping[str, Any] | None,
     *,
     asks: bool,
+    unfound: Collection[str] | None,
 ) -> Repository:
     registry = resources.registry()
     source = trio.run(find_repository, path, os.environ)
@@ -126,8 +131,12 @@ def _register(
     _require_consent(repository, changes, obstacle)
     if earlier:
         repository = first_add.still_found(repository, changes)
-    elif repository.mode == Mode.SANDBOXED:
-        repository = first_add.complete(repository, changes, asks=asks)
+    if repository.mode == Mode.SANDBOXED:
+        if unfound is not None:
+            wanted = unfound if earlier else first_add.not_given(changes)
+            repository = first_add.complete_from_config(repository, wanted)
+        elif not earlier:
+            repository = first_add.complete(repository, changes, asks=asks)
     with registry.db.transaction():
         # Another command, or an answer that is remembered, may have come first.
         is_current = _registration(registered(), source, name) == earlier
@@ -139,7 +148,7 @@ def _register(
                 registry.remove_repository(earlier)
             registry.save_repository(repository)
     if not is_current:
-        return _register(path, url, changes, name, remembered, asks=asks)
+        return _register(path, url, changes, name, remembered, asks=asks, unfound=unfound)
     if move:
         say(f"It has moved here from {move.old}, and keeps its options and its clones.")
     name_the_displaced(known, repository)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,26 +21,33 @@ from shadowclone_hub.git.bases import Bases
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.workspaces.finding import FoundCommands, find_commands
 
+_COMMANDS = ("setup", "check", "preview")
 _QUESTIONS = {
     "publish": "Let clients push clones' branches? Their code then runs in your CI.",
     "merge": "Let clients merge clones' work? That lets any client run code as you.",
 }
 
 
+def not_given(given: Collection[str]) -> list[str]:
+    """List the options of the commands that are left to be found."""
+    return [option for option in _COMMANDS if option not in given]
+
+
 def complete(repository: Repository, given: Mapping[str, Any], *, asks: bool) -> Repository:
     """Fill in the options of a new repository that were not given, by finding and by asking."""
-    try:
-        findings = trio.run(_find, repository)
-    except Refusal as refusal:  # it can still be added, for clones on another base
-        warn(f"No setup, check or preview was looked for. {refusal.message}")
-        findings = FoundCommands()
-    found: dict[str, Any] = {
-        option: command for option, command in findings.commands.items() if option not in given
-    }
-    if not {"setup", "check"} <= given.keys():
-        _name_the_obstacles(findings)
+    findings = _findings(repository)
+    retry = "`repo remove` and `repo add` the repository again"
+    repository = _with_found(repository, findings, not_given(given), retry)
     answers = _ask(repository, findings, given) if asks and _is_at_a_terminal() else {}
-    return attrs.evolve(repository, found=tuple(found), **found, **answers)
+    return attrs.evolve(repository, **answers)
+
+
+def complete_from_config(repository: Repository, unfound: Collection[str]) -> Repository:
+    """Look for those of these commands that it still lacks, as each `link --config` does."""
+    wanted = [option for option in unfound if getattr(repository, option) is None]
+    if not wanted:
+        return repository
+    return _with_found(repository, _findings(repository), wanted, "start this node again")
 
 
 def still_found(repository: Repository, given: Mapping[str, Any]) -> Repository:
@@ -58,6 +65,26 @@ def still_found(repository: Repository, given: Mapping[str, Any]) -> Repository:
     return attrs.evolve(repository, found=(), **cleared)
 
 
+def _findings(repository: Repository) -> FoundCommands:
+    try:
+        return trio.run(_find, repository)
+    except Refusal as refusal:  # it can still be added, for clones on another base
+        warn(f"No setup, check or preview was looked for. {refusal.message}")
+        return FoundCommands()
+
+
+def _with_found(
+    repository: Repository, findings: FoundCommands, wanted: Collection[str], retry: str
+) -> Repository:
+    """Take the `wanted` commands that were found. `retry` says how to have the rest looked for."""
+    if "setup" in wanted or "check" in wanted:
+        _name_the_obstacles(findings, retry)
+    found: dict[str, Any] = {
+        option: command for option, command in findings.commands.items() if option in wanted
+    }
+    return attrs.evolve(repository, found=(*repository.found, *found), **found)
+
+
 async def _find(repository: Repository) -> FoundCommands:
     path = Path(repository.path)
     bases = Bases(path, os.environ, resources.home().lock_file("fetch").parent)
@@ -65,13 +92,13 @@ async def _find(repository: Repository) -> FoundCommands:
     return await find_commands(path, chosen.base.commit, repository.folder, os.environ)
 
 
-def _name_the_obstacles(findings: FoundCommands) -> None:
+def _name_the_obstacles(findings: FoundCommands, retry: str) -> None:
     for path in findings.unreadable:
         warn(f"{path} cannot be parsed, so it gave no command. Give --setup and --check.")
     for stack, program in findings.missing.items():
         warn(
             f"This project uses {stack}, but {program} is not installed, so its commands are left "
-            "out. Install it, then `repo remove` and `repo add` the repository again."
+            f"out. Install it, then {retry}."
         )
 
 
