@@ -7,14 +7,16 @@ to its side folder. Nothing is linked, so no write to a copy can reach the owner
 import json
 from collections.abc import Collection
 from pathlib import Path
+from typing import Self
 
 import attrs
 
-from shadowclone_hub.base.files import digest, put
+from shadowclone_hub.base.files import digest, put, replace_file
 from shadowclone_hub.git import lfs
 from shadowclone_hub.git.command import Git, GitError, revisions
 from shadowclone_hub.git.objects import REACHED, BareRepository, ScratchFolder
 
+SHARED = ("refs/heads", "refs/remotes", "refs/tags")
 _TRIES = 3
 
 
@@ -37,6 +39,28 @@ class _Copied:
     awaited: list[str] = attrs.Factory(list)  # LFS content that the owner had not fetched
 
 
+@attrs.frozen
+class Roots:
+    """Tips that reach all that a store holds. They are noted before anything is copied."""
+
+    source: str  # the owner's git folder
+    tips: list[str]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self | None:
+        """Read the note in a store's repository, if it was ever filled."""
+        try:
+            return cls(**json.loads((folder / "roots").read_bytes()))
+        except FileNotFoundError:
+            return None
+
+    def write(self, folder: Path) -> None:
+        """Make this the note in a store's repository, unless it is."""
+        if self != self.read(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            replace_file(folder / "roots", json.dumps(attrs.asdict(self)).encode(), private=True)
+
+
 async def fill_store(store: BareRepository, owners: OwnersRepository, tips: set[str]) -> None:
     """Copy into the store what `tips` reach and it lacks. The caller holds the store's lock."""
     note = store.folder / "copied"
@@ -47,6 +71,9 @@ async def fill_store(store: BareRepository, owners: OwnersRepository, tips: set[
     awaited = set(before.awaited)
     with store.scratch_folder() as scratch:
         if new := tips.difference(before.tips):
+            earlier = Roots.read(store.folder)
+            roots = tips.union(earlier.tips if earlier else ())
+            Roots(str(owners.folder.resolve()), sorted(roots)).write(store.folder)
             awaited |= await _copy(store, scratch, owners, new, before.tips)
         awaited = await lfs.copy_content(scratch, owners.lfs_content, [store.lfs_content], awaited)
     after = _Copied(_state(store, extent), sorted(tips), sorted(awaited))

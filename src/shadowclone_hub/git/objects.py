@@ -7,7 +7,7 @@ import contextlib
 import os
 import secrets
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Self
 
@@ -47,6 +47,15 @@ class ScratchFolder:
             (own / name).mkdir(parents=True)
         (own / "info/alternates").write_bytes(lines(map(str, objects)))
         return git.given(GIT_OBJECT_DIRECTORY=str(own), GIT_GRAFT_FILE=str(own / "no-grafts"))
+
+    def folder_with(self, packs: Iterable[Path]) -> Path:
+        """Return a new folder of objects that has only these packs."""
+        folder = self.new_file()
+        (folder / "pack").mkdir(parents=True)
+        for pack in packs:
+            for part in (pack.with_suffix(".pack"), pack.with_suffix(".idx")):
+                (folder / "pack" / part.name).symlink_to(part)
+        return folder
 
     async def output(self, git: Git, *arguments: str, stdin: bytes | Path = b"") -> Path:
         """Run git, and return a new file that holds its output."""
@@ -142,12 +151,7 @@ class BareRepository:
         small = _small_ones(packs) if len(packs) > MOST_PACKS else []
         if not small:
             return
-        chosen = scratch.new_file()
-        (chosen / "pack").mkdir(parents=True)
-        for pack in small:
-            for part in (pack.with_suffix(".pack"), pack.with_suffix(".idx")):
-                (chosen / "pack" / part.name).symlink_to(part)
-        source = scratch.git_reading(self.git, chosen).configured(_TIGHTLY)
+        source = scratch.git_reading(self.git, scratch.folder_with(small)).configured(_TIGHTLY)
         everything = ("--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
         listing = await scratch.output(source, "cat-file", *everything)
         partial = any(pack.with_suffix(".promisor").exists() for pack in small)

@@ -1,15 +1,17 @@
 """The store that the clones of one repository share, and who uses it.
 
-    stores/KEY/shown/    what a sandbox may read: a folder for the repository and each submodule
-    stores/KEY/lock      held by whoever adds to it
+    stores/KEY-N/shown/  what a sandbox may read: a folder for the repository and each submodule
+    stores/KEY-N/lock    held by whoever adds to it
     stores/users/ID      a symlink to the `shown` of the store that this clone uses
 
 A clone keeps its symlink, and so its store, when the repository moves. A store that no symlink
-leads to is removed, which is the only way that anything leaves it.
+leads to is removed, which is the only way that anything leaves it. N counts its generations, which
+`purges` begins.
 """
 
 import contextlib
 import os
+import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -35,8 +37,30 @@ async def join(symlink: Path, git_folder: Path, object_format: str) -> None:
     async with _locked(users.with_suffix(".lock")):
         symlink.unlink(missing_ok=True)
         await _remove_unused(users)
-        (users.parent / key / "shown").mkdir(parents=True, exist_ok=True)
-        symlink.symlink_to(Path("..", key, "shown"))
+        earlier = (int(each.name.rpartition("-")[2]) for each in users.parent.glob(f"{key}-*"))
+        name = f"{key}-{max(earlier, default=1)}"
+        (users.parent / name / "shown").mkdir(parents=True, exist_ok=True)
+        symlink.symlink_to(Path("..", name, "shown"))
+
+
+@contextlib.asynccontextmanager
+async def next_generation(symlink: Path) -> AsyncIterator[Path]:
+    """Yield a folder to fill, and then move a clone to the store that follows its own.
+
+    The folder becomes that store's `shown`, unless another clone has made it first.
+    """
+    users = symlink.parent
+    key, _, number = symlink.resolve().parent.name.rpartition("-")
+    following = users.parent / f"{key}-{int(number) + 1}"
+    async with _locked(users.with_suffix(".lock")):
+        draft = Path(tempfile.mkdtemp(dir=users.parent))  # no symlink leads to it, so it is swept
+        (draft / "shown").mkdir()
+        yield draft / "shown"
+        if not following.exists():
+            draft.rename(following)
+        symlink.unlink()
+        symlink.symlink_to(Path("..", following.name, "shown"))
+        await _remove_unused(users)
 
 
 async def leave(symlink: Path) -> None:

@@ -39,6 +39,7 @@ async def make(ws: Workspace, commit: str) -> Layout:
     for folder in (ws.path, ws.side / "notes", ws.side / "modules"):
         await remove_folder(folder)
     ws.path.mkdir(parents=True)
+    await mirror.choose_store()
     await mirror.create(commit)
     await ws.git().configured(_PARALLEL)("checkout", "-qf", "-B", mirror.branch, commit)
     await remove_folder(ws.path / ".git/lfs/objects")  # copies, which git-lfs can make again

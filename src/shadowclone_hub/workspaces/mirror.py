@@ -19,7 +19,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.files import digest
 from shadowclone_hub.git import lfs, store
 from shadowclone_hub.git.command import FALLBACK_IDENTITY, Git, Ref
-from shadowclone_hub.git.copying import OwnersRepository, fill_side, fill_store
+from shadowclone_hub.git.copying import SHARED, OwnersRepository, fill_side, fill_store
 from shadowclone_hub.git.folder_files import (
     append_to_file,
     config_text,
@@ -27,11 +27,12 @@ from shadowclone_hub.git.folder_files import (
     read_file,
     write_file,
 )
+from shadowclone_hub.git.purges import leave_purges_behind
 from shadowclone_hub.git.repository import is_partial
 from shadowclone_hub.model.reports import REPORTS_FOLDER
 from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
-from shadowclone_hub.workspaces.mirrored_refs import GIVEN, SHARED, MirroredRefs, tracking
+from shadowclone_hub.workspaces.mirrored_refs import GIVEN, MirroredRefs, tracking
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
 _HEADS = "refs/heads/"
@@ -81,6 +82,13 @@ class Mirror:
         return (
             name_beside(self.ws.id) if f"{_HEADS}shadowclone" in self.refs else self._usual_branch
         )
+
+    async def choose_store(self) -> None:
+        """Give a workspace that is about to be made a store with nothing that the owner purged."""
+        ws = self.ws
+        await store.join(ws.store, self.common, self.object_format)
+        if not ws.replaced.exists():  # a `.git` that was set aside needs the store that it had
+            await leave_purges_behind(ws.store, ws.policy.environ, self.common, self._tips)
 
     async def create(self, commit: str) -> None:
         """Give the folder a new `.git`. It is built where no clone can reach, and then moved."""

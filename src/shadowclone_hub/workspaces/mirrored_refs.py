@@ -7,13 +7,13 @@ import attrs
 
 from shadowclone_hub.base.files import digest, folders_of
 from shadowclone_hub.git.command import Git, Ref, lines
+from shadowclone_hub.git.copying import SHARED
 from shadowclone_hub.git.repository import HEADS, spellings
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
 from shadowclone_hub.workspaces.glancing import stamp_of_refs
 from shadowclone_hub.workspaces.workspace import Workspace
 
 GIVEN = "given"  # the note of the refs that the workspace was last given
-SHARED = ("refs/heads", "refs/remotes", "refs/tags")
 _CURRENT = "refs-current"  # the note of how both sides were when the copies were last up to date
 
 
