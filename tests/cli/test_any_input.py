@@ -32,7 +32,23 @@ COMMANDS = {
     "clone sessions": [],
     "clone send": ["aaaaaaaa", "text"],
     "clone answer": ["aaaaaaaa", "question", "text"],
-    **{f"clone {name}": ["aaaaaaaa"] for name in ("show", "diff", "cat", "open", "archive")},
+    "clone run": ["aaaaaaaa", "true"],
+    "clone cat": ["aaaaaaaa", "path"],
+    **{
+        f"clone {name}": ["aaaaaaaa"]
+        for name in (
+            *("show", "diff", "open", "archive", "delete", "logs", "merge", "preview"),
+            *("publish", "report", "stop", "turns"),
+        )
+    },
+    "repo try": ["no-such-project"],
+    "schedule add": ["task", "--when", "@daily"],
+    "schedule list": [],
+    "schedule remove": ["saaaaaaaa"],
+    "schedule resume": ["saaaaaaaa"],
+    "pair": [],
+    "restore": ["no-such-file"],
+    "link": ["--config", "no-such-file"],
 }
 
 
@@ -42,8 +58,9 @@ def places():
         command = commands
         for word in name.split():
             command = command.commands[word]
-        for at in range(arguments[:1] == ["--url"], len(arguments)):
-            yield [*name.split(), *arguments[:at]], arguments[at + 1 :]
+        for at, argument in enumerate(arguments):
+            if not argument.startswith("--"):
+                yield [*name.split(), *arguments[:at]], arguments[at + 1 :]
         for option in command.params:
             if option.param_type_name == "option" and not option.is_flag:
                 yield [*name.split(), *arguments, option.opts[0]], []
@@ -55,7 +72,7 @@ def test_any_text_in_any_place(owner):
     owner.install("git")
     words = st.sampled_from(ODDITIES) | st.text(st.characters(min_codepoint=1, codec="utf-8"))
 
-    @settings(max_examples=60)
+    @settings(max_examples=100)
     @given(st.sampled_from(list(places())), words.filter(lambda word: word != "-"))
     @example((["repo", "remove"], []), "~nobody-at-all")
     def check(place, word):

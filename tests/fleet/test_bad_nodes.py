@@ -11,8 +11,10 @@ from trio.testing import MockClock
 from shadowclone_hub.link.frames import MOST_CLONES, CloseCode
 from shadowclone_hub.mcp.render import render
 from shadowclone_hub.model.calls import ListClones
+from shadowclone_hub.model.results import NodeStatus, Summary
 from tests.support.fuzzing import spoilt
 from tests.support.nodes import STATUS, question, state, summary
+from tests.support.samples import sample_data
 from tests.support.simulation import settle, simulation
 
 
@@ -104,6 +106,7 @@ _DETAIL = _ASKING | {
 _GOOD_FRAMES = [
     state(_ASKING, removed=["goneaway"]),
     state(_ASKING, snapshot="end"),
+    state(sample_data(Summary) | {"id": "working1"}, node=sample_data(NodeStatus)),
     *(
         {"type": "result", "id": "1", "result": {"structuredContent": content}}
         for content in (

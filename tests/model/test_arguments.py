@@ -23,16 +23,19 @@ from shadowclone_hub.model.calls import (
     Start,
     View,
 )
+from shadowclone_hub.model.comments import MOST_COMMENTS, Comments
 from shadowclone_hub.model.fields import Base64, Choice, Count, Entrants, Flag, Seconds
 from shadowclone_hub.model.names import choose_repository
 from shadowclone_hub.model.refusal import Refusal
 from tests.support.caps import capped
+from tests.support.fuzzing import spoilt
 from tests.support.texts import any_json, any_text
 
 ID = "abcd1234"
 TASK = {"task": "a"}
 SEND = {"id": ID, "text": "a"}
 PART = {"id": ID, "name": "a.png", "data": "YWJj", "size": 3}
+COMMENT = {"path": "a", "start_line": 1, "line": 2, "side": "LEFT", "text": "b"}
 
 
 def get(**arguments):
@@ -265,6 +268,32 @@ def test_a_text_may_be_as_long_as_its_limit_and_no_longer(operation, name, limit
         assert f"limit is {limit:,}" in refusal.message
 
 
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_each_argument_with_a_limit_may_reach_it_and_not_pass_it(operation):
+    for each in ARGUMENTS[operation]:
+        if hasattr(each.form, "limit") and not isinstance(each.form, Comments):
+            longest = "x" * each.form.limit
+            assert each.form.read(each.name, longest) == longest
+            assert refusal_of(each.form.read, each.name, f"{longest}x").code == "limit"
+
+
+@pytest.mark.parametrize(
+    ("limit", "comments"),
+    [
+        (MOST_COMMENTS, lambda count: [COMMENT] * count),
+        (1000, lambda length: [COMMENT | {"path": "a" * length}]),
+        (16_000, lambda length: [COMMENT, COMMENT | {"text": "b" * (length - 1)}]),
+    ],
+    ids=["count", "path", "all texts"],
+)
+def test_comments_may_reach_each_limit_and_not_pass_it(limit, comments):
+    def send(size):
+        return call_of("send", {"id": ID, "comments": comments(size)})
+
+    assert [each.text for each in send(limit).comments] == [c["text"] for c in comments(limit)]
+    assert refusal_of(send, limit + 1).code == "limit"
+
+
 def usable(form):
     match form:
         case Choice():
@@ -277,6 +306,8 @@ def usable(form):
             return st.integers(0, 40)
         case Entrants():
             return st.lists(any_text, min_size=2, max_size=4)
+        case Comments():
+            return st.lists(spoilt([COMMENT]).map(json.loads) | any_text.map("a:1-2:{}".format))
         case Base64():
             return st.binary(max_size=4).map(lambda data: base64.b64encode(data).decode())
     return any_text

@@ -20,10 +20,22 @@ _ODDITIES = st.recursive(
 
 def spoilt(frames):
     """JSON text of one of these, with an odd value somewhere in it."""
+    places = [(frame, path) for frame in frames for path in _places(frame)]
+
+    @st.composite
+    def texts(draw):
+        return json.dumps(_replaced(*draw(st.sampled_from(places)), draw(_ODDITIES)))
+
+    return texts()
+
+
+def mangled(data):
+    """These bytes, with noise in the place of a few of them, or of all from there on."""
     return st.builds(
-        lambda place, oddity: json.dumps(_replaced(*place, oddity)),
-        st.sampled_from([(frame, path) for frame in frames for path in _places(frame)]),
-        _ODDITIES,
+        lambda at, noise, length: data[:at] + noise + data[at + (length or len(noise)) :],
+        st.sampled_from(range(len(data))),
+        st.binary(max_size=4) | st.sampled_from([b"\0", b"\xff" * 4, b"\r", b"\n", b'"', b"\x1b"]),
+        st.sampled_from([None, None, None, 1, len(data)]),
     )
 
 

@@ -63,7 +63,7 @@ class Written(_Result):
     # The whole race, or else just `clone`.
     clones: tuple[Summary, ...] = bounded.first(MOST_ENTRANTS)
     # Of a `preview`. The hub sets both, and its log must not show the first.
-    url: str | None = attrs.field(default=None, repr=False)
+    url: str | None = bounded.line(1000, default=None, repr=False)
     expires_at: datetime | None = None
 
     def __attrs_post_init__(self) -> None:
