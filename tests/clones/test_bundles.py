@@ -1,6 +1,7 @@
 """What the target of a move does with a bundle, whatever the other machine put in it."""
 
 import contextlib
+import errno
 import io
 import json
 import tarfile
@@ -17,6 +18,7 @@ from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.model.bundles import Offer, Origin
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.node import bundle_file
+from shadowclone_hub.node.operations import transfers
 
 MANIFEST = "manifest.json"
 GIT_BUNDLE = "work.bundle"
@@ -184,6 +186,35 @@ def test_a_transfer_that_was_cut_off_after_its_bundle_was_opened_goes_on(target,
 
     assert offset > 0
     assert target.take(target.bundle[offset:], offset=offset, **whole) is None
+
+
+def test_a_write_that_fails_halfway_is_not_made_again(target, monkeypatch):
+    class FullOnce(io.FileIO):
+        has_failed = False
+
+        def writelines(self, parts):
+            if self.has_failed:
+                return super().writelines(parts)
+            self.has_failed = True
+            self.write(parts[0])
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    async def content():
+        for start in range(0, len(target.bundle), 100):
+            yield target.bundle[start : start + 100]
+
+    async def take():
+        async with contextlib.aclosing(content()) as parts:
+            await target.node.take(target.ticket, Offer(offset=0, **whole), parts)
+
+    whole = {"size": len(target.bundle), "digest": digest_of(target.bundle)}
+    with monkeypatch.context() as patch:
+        patch.setattr(transfers, "open", FullOnce, raising=False)
+        with pytest.raises(OSError, match="No space"):
+            trio.run(take)
+
+    assert target.wanted().offset == 100
+    assert target.take(target.bundle[100:], offset=100, **whole) is None
 
 
 def test_only_bytes_that_follow_the_stored_ones_are_added(target):
