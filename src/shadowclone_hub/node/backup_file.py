@@ -26,7 +26,7 @@ _NOTE_BYTES = 4096
 _PASSING = re.compile(
     r"state/((locks|wake|scratch)(/.*)?|reserve|node-environment\.json|[^/]*\.db-\w+|(.*/)?\..*)"
 )
-_PLAIN_NAME = re.compile(r"state(/[^./][^/]*)+")
+_PLAIN_NAME = re.compile(r"state(/[^./][^/]{0,254})+")
 # What zipfile raises for a damaged file. `Malformed` is a `ValueError` too.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError)
 _ENCRYPTED = 0x1
@@ -138,6 +138,9 @@ def _members(file: Path, archive: zipfile.ZipFile, into: Home) -> list[zipfile.Z
     for member in archive.infolist():
         name = member.filename
         is_ours = name == _NOTE or (_PLAIN_NAME.fullmatch(name) and not _PASSING.fullmatch(name))
+        # A wrong length makes a comment of the later members, which no checksum would show.
+        if member.comment or member.header_offset < 0:
+            raise zipfile.BadZipFile("its list of files is wrong")
         is_encrypted = member.flag_bits & _ENCRYPTED
         if not is_ours or is_encrypted or member.compress_type not in _PACKINGS:
             raise unusable(file, f"it holds {one_line(name)}, as no backup does")

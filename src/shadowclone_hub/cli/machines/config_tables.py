@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from shadowclone_hub.base.causes import explain_os_error
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import NOT_TEXT, exact_text, one_line, trimmed
 
@@ -38,6 +39,8 @@ def at(place: object) -> Iterator[None]:
         yield
     except OwnerError as error:
         raise OwnerError(f"{place}: {error}") from None
+    except OSError as error:  # from a path that the file names
+        raise OwnerError(f"{place}: {explain_os_error(error)}") from None
 
 
 class Table:
