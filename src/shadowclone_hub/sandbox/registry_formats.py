@@ -19,7 +19,9 @@ Trim = Callable[[str], str]
 
 NOWHERE = "https://not-granted.invalid/"
 GO_KEYS = r"GO(PROXY|PRIVATE|NOPROXY|SUMDB|NOSUMDB|INSECURE)"
-_URL = re.compile(r"""(://)(?:[^\s/]*@)?([^\s/?"',|]*)([^\s?"',|]*)(?:\?[^\s"',|]*)?""")
+# A pasted password may hold a slash. Only digits after the colon are a port.
+_LOGIN = r"""(?:[^\s/:,|\[]*:(?!\d+[/,|"'])(?:(?!://)[^\s@])*@)?(?:[^\s/]*@)?"""
+_URL = re.compile(rf"""(://){_LOGIN}([^\s/?"',|]*)([^\s?"',|]*)(?:\?[^\s"',|]*)?""")
 _YAML_KEY = re.compile(r"""(\s*)(["']?)([^\s"'#:]+)\2\s*:(?:\s+(.*)|$)""")
 _PIP_KEYS = r"(extra-)?index-url|no-index|find-links|trusted-host"
 _MAVEN_LISTS = r"(repositories/repository|pluginRepositories/pluginRepository)"
