@@ -37,6 +37,9 @@ class Handler(SimpleHTTPRequestHandler):
             case "/break-off":
                 self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n")
                 self.close_connection = True
+            case "/raw":  # answers with the bytes of its query, which is hexadecimal
+                self.wfile.write(bytes.fromhex(url.query))
+                self.close_connection = True
             case "/not-http":
                 self.wfile.write(b"Good morning\r\n\r\n")
             case "/events":  # sends one, and then waits until its reader goes
@@ -47,6 +50,9 @@ class Handler(SimpleHTTPRequestHandler):
                 self.echo_messages()
             case _:
                 super().do_GET()
+
+    def do_HEAD(self):
+        return self.do_GET() if self.path.startswith("/raw") else super().do_HEAD()
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))

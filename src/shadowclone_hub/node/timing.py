@@ -72,6 +72,8 @@ def read_timing(
         if not timing.is_once:
             _check_cron(timing.when, now)
         first = next(timing.after(now), None)
+        if first:
+            timing.in_words(first)  # in its zone it may be past the last year
     except (CronSimError, ValueError, OverflowError) as error:
         raise _bad_when(f"{one_line(when)} cannot be read ({one_line(str(error))})", now) from None
     if first is None:

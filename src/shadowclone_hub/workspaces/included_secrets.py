@@ -53,7 +53,7 @@ def read_included_secrets(checkout: Path, included: Iterable[str]) -> Private:
     private = Private(set(), {})
     for path, content in _small_files(checkout, included):
         private.files[hashlib.sha256(content).hexdigest()] = path
-        text = as_text(content).replace("\r\n", "\n")
+        text = re.sub(r"\r\n?", "\n", as_text(content))
         private.secrets.update(shaped_like_keys(text))
         for name, value in _pairs(PurePosixPath(path).name, text):
             private.secrets.update(secrets_in(name, value))

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import time
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
@@ -16,6 +17,7 @@ from shadowclone_hub.model.refusal import Code, Refusal
 
 _SHORTEST_WAIT = 60
 _LONGEST_WAIT = 3600
+_NUMBER = re.compile(r"[0-9]{1,100}")
 
 
 class Declined(ProgramFailed):
@@ -91,9 +93,9 @@ def seconds_to_wait(status: int, headers: Mapping[str, str], message: str) -> in
         return None
     asked = headers.get("retry-after", "")
     reset = headers.get("x-ratelimit-reset", "")
-    if asked.isdecimal():
+    if _NUMBER.fullmatch(asked):
         seconds = int(asked)
-    elif headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+    elif headers.get("x-ratelimit-remaining") == "0" and _NUMBER.fullmatch(reset):
         seconds = int(reset) - math.floor(datetime.now(UTC).timestamp())
     elif status == 429 or "rate limit" in message.lower():
         seconds = _SHORTEST_WAIT

@@ -15,7 +15,7 @@ async def find_go(project: Project) -> Commands | None:
         return None
     packages = ["./..."]
     if not module.has("go.mod"):  # `./...` matches nothing outside a module
-        used = re.findall(r"(?m)^\s*(?:use\s+)?(\./\S+)", await project.text("go.work"))
+        used = re.findall(r"(?m)^\s*(?:use\s+)?(\./[^\s\0]+)", await project.text("go.work"))
         packages = [f"./{posixpath.normpath(folder)}/..." for folder in used] or packages
     setup = () if module.has("vendor/modules.txt") else ("go mod download",)
     return Commands(GO, "go", setup, f"go test {shlex.join(packages)}")

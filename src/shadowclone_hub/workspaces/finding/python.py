@@ -15,6 +15,7 @@ _TEST_NAMES = ("test", "tests", "testing")
 _DEV_NAMES = ("dev", "develop", "development", "local")
 _TEST_FILE = r"(.*/)?(test_\w*|\w+_test|tests?)\.py"
 _PYTEST = re.compile(r"(?<![\w.])pytest\b")
+_BREAKS_A_STEP = re.compile(r"\0|&&")
 _APP_FILES = ("app.py", "main.py", "wsgi.py", "app/main.py", "app/__init__.py")
 _SERVERS = {
     "Flask": "flask --app {} run --debug --port $PORT",
@@ -154,7 +155,10 @@ async def _pip(project: Project, manifest: dict[str, Any]) -> _Environment | Non
         if _is_buildable(project, manifest):
             installs.append(f"-e '.[{extra}]'" if extra else "-e .")
         elif wanted := _listed(table(manifest, "project").get("dependencies"), extras.get(extra)):
-            installs.append(shlex.join(wanted))
+            if any(map(_BREAKS_A_STEP.search, wanted)):
+                project.unreadable.add(project.whole_path("pyproject.toml"))
+            else:
+                installs.append(shlex.join(wanted))
     groups = table(manifest, "dependency-groups")
     if group := _for_tests(groups):
         installs += ["'pip>=25.1'", f"--group {group}"]
