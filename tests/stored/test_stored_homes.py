@@ -8,7 +8,12 @@ import pytest
 
 from shadowclone_hub.base.clock import parse_time
 from shadowclone_hub.base.home import Home
-from shadowclone_hub.base.schema import CLONES_MIGRATIONS, HUB_MIGRATIONS
+from shadowclone_hub.base.schema import (
+    CLONES_MIGRATIONS,
+    HUB_MIGRATIONS,
+    open_clones_database,
+    open_hub_database,
+)
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.link.link_file import read_link_file
 from shadowclone_hub.wiring import open_machine
@@ -53,6 +58,16 @@ def test_each_released_format_has_a_stored_home():
     _, hub, _, clones = newest.split("-")
     assert len(HUB_MIGRATIONS) - int(hub) <= growing
     assert len(CLONES_MIGRATIONS) - int(clones) <= growing
+
+
+@pytest.mark.parametrize("open_database", [open_hub_database, open_clones_database])
+def test_it_gets_the_tables_of_a_new_home(owner, stored, tmp_path, open_database):
+    def tables(home):
+        with open_database(home) as db:
+            return dict(map(tuple, db.rows("SELECT name, sql FROM sqlite_master")))
+
+    advice = "Its migration has changed. If unreleased, run `python -m tests.stored.make_home`."
+    assert tables(owner.home) == tables(Home(tmp_path / "new")), advice
 
 
 def test_its_settings_and_lists_are_whole(owner, facts):
