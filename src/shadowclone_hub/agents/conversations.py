@@ -1,5 +1,6 @@
 """Moving a conversation between folders, and what the agents' files of them have in common."""
 
+import contextlib
 import json
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -60,6 +61,9 @@ class Conversations(Protocol):
     def cut(self, private: Path, conversation: str, mark: str) -> str | None:
         """Fork a clone's conversation at a mark, and return the fork's id. None if it cannot be."""
 
+    def last_spoken_in(self, private: Path, since: datetime) -> str | None:
+        """Name the conversation of a clone's in which something was last said, if after `since`."""
+
     def speeches(self, packed: Path, conversation: str) -> Iterator[Speech]:
         """Yield what the owner and the agent said in a packed conversation, in order."""
 
@@ -100,6 +104,16 @@ def records(file: IO[bytes], end: int | None = None) -> Iterator[Json]:
         except (ValueError, RecursionError):
             continue  # cut short by a kill, or still being written
         yield table(record)
+
+
+def latest_of(spoken: Iterable[tuple[str, Json]], since: datetime) -> str | None:
+    """Given records with their conversations' ids, return the id of the latest after `since`."""
+    times = []
+    for id, record in spoken:
+        with contextlib.suppress(ValueError):
+            times.append((datetime.fromisoformat(str(record.get("timestamp"))).timestamp(), id))
+    time, id = max(times, default=(0, ""))
+    return id if time > since.timestamp() else None
 
 
 def is_plain_file(file: Path) -> bool:

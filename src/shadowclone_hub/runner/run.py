@@ -1,5 +1,6 @@
 """One run, from `working` to an ended or parked clone. Whatever its job does, the work is saved."""
 
+import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 
 import attrs
@@ -7,7 +8,7 @@ import trio
 
 from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.disk import keep_reserve, release_reserve, release_reserve_if_full
-from shadowclone_hub.base.errors import DiskFull
+from shadowclone_hub.base.errors import DiskFull, OwnerError
 from shadowclone_hub.clones.jobs import (
     Errand,
     GoBack,
@@ -26,7 +27,7 @@ from shadowclone_hub.model.results import State
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.filling import FILLED_THE_DISK, Filling
 from shadowclone_hub.runner.jobs.command import run_owners_command
-from shadowclone_hub.runner.jobs.interactive import interact
+from shadowclone_hub.runner.jobs.interactive import follow_conversation, interact
 from shadowclone_hub.runner.jobs.merge import merge
 from shadowclone_hub.runner.jobs.recheck import recheck, until_sent
 from shadowclone_hub.runner.jobs.set_up import set_up_for_preview
@@ -73,6 +74,9 @@ async def run(journal: Journal) -> None:
         ending = _with_failed_save(ending, explain(first_of(failures)))
         is_kept = home.workspace(journal.id).is_dir()
     release_reserve_if_full(home)  # for the other clones
+    if isinstance(journal.clone.life.job, Interact | Rescue):  # a terminal may have been killed
+        with contextlib.suppress(OSError, OwnerError):  # the clone must end, even on a full disk
+            await follow_conversation(journal)
     await _finish(journal, ending, is_kept=is_kept)
 
 

@@ -129,8 +129,8 @@ class Terminal:
         os.write(self.keyboard, b"\r")
 
 
-@pytest.mark.parametrize("mode", [Mode.ASK, Mode.SANDBOXED])
-def test_clone_open_adds_a_turn_to_its_conversation(own_node, harness, model, mode):
+@pytest.mark.parametrize(("mode", "clears"), [(Mode.ASK, False), (Mode.SANDBOXED, True)])
+def test_clone_open_adds_a_turn_to_its_conversation(own_node, harness, model, mode, clears):
     own_node.register(agent="claude", mode=mode)
     skip_self_test(own_node, harness.agent)
     clone = own_node.finish(model.script(Run("touch earlier"), Say("Clone-answer")))
@@ -144,6 +144,10 @@ def test_clone_open_adds_a_turn_to_its_conversation(own_node, harness, model, mo
         os.close(screen.device)
         try:
             screen.wait_for("Clone-answer")
+            if clears:
+                screen.enter("/clear")
+                folder = owner.home.agent_folder(clone["id"])
+                until(lambda: len([*folder.glob("projects/*/*.jsonl")]) > 1, "a new conversation")
             screen.enter("Typed words " + model.script(Run("touch made"), Say("Typed-answer")))
             screen.wait_for("Typed-answer")
             screen.enter("/exit")
@@ -156,7 +160,8 @@ def test_clone_open_adds_a_turn_to_its_conversation(own_node, harness, model, mo
     assert "earlier" not in turn
 
     own_node.resume(clone, "Next.")
-    assert re.search("Clone-answer.*Typed words.*Typed-answer.*Next", model.heard)
+    assert re.search("Typed words.*Typed-answer.*Next", model.heard)
+    assert bool(re.search("Clone-answer.*Typed words.*Next", model.heard)) != clears
 
 
 def follow_the_lead(request):

@@ -101,6 +101,10 @@ def test_clone_open_adds_a_turn_within_the_clones_mode(own_node, model, mode):
     with Terminal(own_node.owner, "clone", "open", clone["id"]) as terminal:
         terminal.type(b"", until_it_shows=b"restricted")  # it does not trust the workspace
         terminal.type(b"\r", until_it_shows=b"Finished.")
+        if mode is Mode.SANDBOXED:  # the next message must go to the new conversation
+            terminal.type(b"\x1b[200~/new\x1b[201~", until_it_shows=b"/new")
+            terminal.screen.clear()
+            terminal.type(b"\r", until_it_shows="⣿".encode())  # its logo
         terminal.type(b"\x1b[200~" + script.encode() + b"\x1b[201~", script[-8:].encode())
         terminal.type(b"\r", until_it_shows=b"Typed-back")
         own_node.call("send", id=clone["id"], text="A message that waits")
@@ -111,6 +115,7 @@ def test_clone_open_adds_a_turn_within_the_clones_mode(own_node, model, mode):
     assert (own_node.saved(clone, "typed") == "in-1-sandbox") == (mode is Mode.SANDBOXED)
     assert own_node.git("status", "--short") == ""
     assert model.heard.index("Typed-back") < model.heard.index("A message that waits")
+    assert ("The task." in model.heard) == (mode is Mode.ASK)
 
 
 @pytest.mark.parametrize("mode", Mode)

@@ -18,6 +18,7 @@ from shadowclone_hub.agents.conversations import (
     Conversations,
     Speech,
     is_plain_file,
+    latest_of,
     modified_at,
     records,
 )
@@ -112,6 +113,12 @@ class ClaudeConversations(Conversations):
         fork = str(uuid.uuid4())
         target = transcript.with_stem(fork)
         return fork if _copy_history(transcript, target, fork, last=mark) else None
+
+    def last_spoken_in(self, private: Path, since: datetime) -> str | None:
+        files = filter(is_plain_file, private.glob("projects/*/*.jsonl"))
+        recent = [file for file in files if is_id(file.stem) and modified_at(file) >= since]
+        entries = ((file.stem, entry) for file in recent for entry in _entries(file))
+        return latest_of(((id, entry) for id, entry in entries if _speech(entry)), since)
 
     def speeches(self, packed: Path, conversation: str) -> Iterator[Speech]:
         return filter(None, map(_speech, _entries(_packed(packed))))

@@ -23,6 +23,7 @@ from shadowclone_hub.agents.conversations import (
     Conversations,
     Speech,
     is_plain_file,
+    latest_of,
     modified_at,
     records,
 )
@@ -140,6 +141,16 @@ class CodexConversations(Conversations):
                     break
                 copy.write(line.replace(conversation.encode(), fork.encode()))
         return fork
+
+    def last_spoken_in(self, private: Path, since: datetime) -> str | None:
+        spoken = (
+            (id, record)
+            for id, file in _newest(private.glob("sessions/*/*/*/rollout-*")).items()
+            if modified_at(file) >= since and "subagent" not in table(_header(file), "source")
+            for record in _records(file)
+            if any(_speeches([record]))
+        )
+        return latest_of(spoken, since)
 
     def speeches(self, packed: Path, conversation: str) -> Iterator[Speech]:
         for file, end in reversed(_lineage(list(packed.iterdir()), conversation)):

@@ -1,11 +1,13 @@
 """The job of `open`: the owner talks to the agent in its own terminal interface."""
 
+import trio
+
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.programs import run_at_terminal
 from shadowclone_hub.clones.bookmarks import begin_turn, end_turn
 from shadowclone_hub.clones.passing import lacks_pass
 from shadowclone_hub.clones.states import Ending
-from shadowclone_hub.model.results import State
+from shadowclone_hub.model.results import State, Usage
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.launch_request import launch_request
@@ -46,3 +48,21 @@ async def interact(journal: Journal, saver: Saver, *, was_done: bool) -> Ending:
         journal.warn(Warn.AGENT_EXIT, cause)  # as when the owner declines its first prompt
     await saver.save()
     return Ending(State.DONE, check_due=lacks_pass(journal.clone, journal.store.turns))
+
+
+async def follow_conversation(journal: Journal) -> None:
+    """Go on in the conversation that the owner was last in, as after `/clear` or `/resume`."""
+    clone = journal.clone
+    conversations = kind_of(clone.agent).conversations
+    turn = journal.store.turns.latest(journal.id)
+    if not (conversations and clone.conversation.session and turn and turn.began_at):
+        return
+    if turn.ended_at:  # the agent never ran
+        return
+    private = journal.context.home.agent_folder(journal.id)
+    last = await trio.to_thread.run_sync(conversations.last_spoken_in, private, turn.began_at)
+    if last and last != clone.conversation.session:
+        journal.note("node", "It goes on in the conversation that the owner was last in")
+        with journal.editing() as stored:
+            stored.conversation.session = last
+            stored.conversation.meter = Usage()
