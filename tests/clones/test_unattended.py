@@ -117,6 +117,14 @@ def test_no_turn_begins_for_a_day_once_the_reported_cost_has_passed_the_limit(ow
     own_node.start("more")
 
 
+def test_a_turn_that_the_limit_cannot_count_is_named(own_node):
+    own_node.configure(daily_usd=1)
+    priced = own_node.finish(costing(0.25), kind="question")
+    assert priced["warnings"] == []
+    unpriced = own_node.finish("say: Hello", kind="question")
+    assert [each["code"] for each in unpriced["warnings"]] == ["cost_unknown"]
+
+
 def test_a_resume_waits_for_the_budget(own_node):
     clone = own_node.finish("fail: usage limit", state="limited")
     own_node.set_time(clone["id"], "resume_at", utc_now())

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
+from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.schedules import HoldUp
@@ -29,6 +30,16 @@ def why_over_budget(store: Store) -> str | None:
     if spent <= limit:
         return None
     return f"This node has spent ${spent:.2f} in 24 hours, past its daily-usd of {limit:g}."
+
+
+def why_not_counted(store: Store, clone: Clone) -> str | None:
+    """Say so if the owner has set `daily-usd`, and this clone's latest turn has escaped it."""
+    turn = store.turns.latest(clone.id)
+    if store.settings().daily_usd is None or turn is None:
+        return None
+    if turn.usage and turn.usage.cost_usd is not None:
+        return None
+    return f"{clone.agent.name} reported no cost, so daily-usd does not limit what it spends."
 
 
 def require_budget(store: Store) -> None:

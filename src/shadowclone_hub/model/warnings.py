@@ -16,6 +16,7 @@ class Warn(StrEnum):
     CI_BLOCKED = "ci_blocked"
     CI_TRIES_SPENT = "ci_tries_spent"
     CONFLICTS = "conflicts"
+    COST_UNKNOWN = "cost_unknown"
     CUT_SHORT = "cut_short"
     DISCARDED = "discarded"
     DROPPED = "dropped"

@@ -13,7 +13,7 @@ from shadowclone_hub.base.settings import NODE_NAME, NODE_NAME_RULE, Settings
 from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.base.urls import origin_of
 from shadowclone_hub.cli import resources
-from shadowclone_hub.cli.output import print_table, say
+from shadowclone_hub.cli.output import print_table, say, warn
 
 _ON = ("on", "true", "yes", "1")
 _OFF = ("off", "false", "no", "0")
@@ -96,7 +96,7 @@ KEYS = {
     "name": _Key("This machine's name as a node", _name),
     "max-clones": _Key("Clones that work at once", _number(1, 1000, whole=True)),
     "daily-clones": _Key("Clones started in any 24 hours", _number(0, 100_000, whole=True)),
-    "daily-usd": _Key("Reported cost of 24 hours past which no turn begins", _dollars),
+    "daily-usd": _Key("Cost of 24 hours past which no turn begins; Codex reports none", _dollars),
     "unattended-quota": _Key("Percent of an agent's quota past which schedules wait", _percent),
     "max-minutes": _Key("Minutes of work in one run", _number(0.01, 100_000, whole=False)),
     "keep-days": _Key("Days that an ended clone's workspace stays", _number(0, 3650, whole=False)),
@@ -167,6 +167,11 @@ def set_(key: str, value: str) -> None:
     parsed = parse_setting(name, value)
     KEYS[name].settings().change(**{name.replace("-", "_"): parsed})
     say(f"{name} = {_shown(name)}")
+    if name == "daily-usd" and parsed is not None:
+        warn(
+            "That does not limit Codex, or any other agent that reports no cost. Bound those with "
+            "daily-clones, max-minutes and unattended-quota, or with a limit at their vendor."
+        )
     if name == "board" and not parsed:  # or an open tab would work on, and none could sign out
         for client in resources.authority().sign_out_boards():
             say(f"Revoked {client.name} ({client.id}). Any schedule that it made is paused.")

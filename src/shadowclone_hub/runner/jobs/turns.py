@@ -12,7 +12,7 @@ from shadowclone_hub.base.disk import release_reserve_if_full
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.clones.answers import APPROVE
 from shadowclone_hub.clones.bookmarks import begin_turn, end_turn
-from shadowclone_hub.clones.budget import why_over_budget
+from shadowclone_hub.clones.budget import why_not_counted, why_over_budget
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.recap import changed_files
 from shadowclone_hub.clones.records import Delivery, OpenQuestion
@@ -73,6 +73,8 @@ class TurnTaker:
             so_far = State.DONE if ended.outcome == Outcome.DONE else State.WAITING
             if ended.outcome == Outcome.DONE:
                 retries.reset()
+                if text := why_not_counted(self.journal.store, self.journal.clone):
+                    self.journal.warn(Warn.COST_UNKNOWN, text)
                 ending = await self._after_good_turn(turn, checker)
             else:
                 ending = await retries.after(ended)
