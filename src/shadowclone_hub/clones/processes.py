@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 from collections import defaultdict
+from pathlib import Path
 
 import psutil
 import trio
@@ -33,6 +34,8 @@ def adopt_orphans() -> None:
 async def end_processes(clone_id: str, *, as_its_runner: bool = True) -> None:
     """A runner's own children count as the clone's."""
     parent = os.getpid() if as_its_runner else None
+    if _is_plainly_gone(clone_id):
+        return
     known: set[psutil.Process] = set()
     with trio.move_on_after(_GRACE_SECONDS, shield=True):
         while living := _living(clone_id, parent, known):
@@ -45,6 +48,18 @@ async def end_processes(clone_id: str, *, as_its_runner: bool = True) -> None:
             _signal(living, signal.SIGKILL)
             known |= living
             await trio.sleep(0.05)
+
+
+def _is_plainly_gone(clone_id: str) -> bool:
+    """Tell the usual case apart quickly, since a search costs 30 ms on a machine in use."""
+    if sys.platform != "linux":
+        return False
+    tag = f"{PROCESS_TAG}={clone_id}".encode()
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError):
+            if tag in Path(f"/proc/{pid}/environ").read_bytes():
+                return False
+    return all(child.pid in awake.helpers for child in psutil.Process().children())
 
 
 def _frozen(clone_id: str, runner: int | None, known: set[psutil.Process]) -> set[psutil.Process]:
