@@ -1,4 +1,4 @@
-"""What a URL's copy lacks is named: a place in the backup, submodules and Git LFS."""
+"""A URL's copy is in a backup, and what it lacks is named: submodules and Git LFS."""
 
 import shutil
 
@@ -27,16 +27,21 @@ def finish(owner, task):
     return clone
 
 
-def test_a_backup_names_what_it_lacks_and_a_new_home_can_work_after_it(owner, origin, tmp_path):
+@pytest.mark.parametrize("origin_is_gone", [False, True])
+def test_a_clone_goes_on_in_a_new_home_from_a_backup(owner, origin, tmp_path, origin_is_gone):
     add(owner, origin)
     earlier = finish(owner, "run: touch work")
-    assert str(owner.home.own_copies) in owner.run("backup", tmp_path / "backup").stderr
+    owner.set_up("backup", tmp_path / "backup")
 
     shutil.rmtree(owner.home.work.resolve())
     shutil.rmtree(owner.home.root)
-    restored = owner.run("restore", tmp_path / "backup")
-    assert finish(owner, "run: touch more")["changes"]["files"] == 1
-    assert earlier["id"] in restored.stderr
+    if origin_is_gone:
+        shutil.rmtree(origin)
+    owner.run("restore", tmp_path / "backup")
+    node = OwnNode(owner)
+    with node.db:
+        assert node.resume(earlier, "run: cp work more")["changes"]["files"] == 2
+        node.wait_for_runners()
 
 
 def test_a_restore_stands_if_the_url_does_not_answer(owner, origin, tmp_path):

@@ -5,6 +5,7 @@ URL's password is in a file of its own, and never in git's settings or on a comm
 """
 
 import contextlib
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,6 +26,7 @@ from shadowclone_hub.model.refusal import Code, Refusal, invalid
 
 _MARK = "shadowclone-hub.copy"
 _BRANCHES = f"+{HEADS}*:{ON_ORIGIN}*"
+_OF_ORIGIN = (ON_ORIGIN, "refs/tags/")
 _LOGIN = "shadowclone-login"
 # git's own `store` would erase the password after one refusal by the server.
 _HELPER = f'!f() {{ [ "$1" != get ] || cat "$(git rev-parse --git-common-dir)/{_LOGIN}"; }}; f'
@@ -72,9 +74,7 @@ class OwnCopy:
     async def make_current(self, url: GitUrl) -> str | None:
         """Make the copy, or fetch into it. If that fails and it is usable anyway, say why."""
         git = self._git
-        self.path.parent.parent.mkdir(mode=0o700, exist_ok=True)
-        self.path.mkdir(parents=True, exist_ok=True)
-        await git("init", "-q", "--bare", "--template=")
+        await self._create()
         is_new = await git.commit_of("HEAD") is None
         await git("config", _MARK, "true")
         await git("config", "remote.origin.url", url.text)
@@ -98,11 +98,42 @@ class OwnCopy:
         if not (self.path / "HEAD").exists():
             return True
         (self.path / _LOGIN).unlink(missing_ok=True)
-        refs = await self._git.refs()
-        if has_clones or any(not ref.startswith((ON_ORIGIN, "refs/tags/")) for ref in refs):
+        if has_clones or await self.has_own_refs():
             return False
         await remove_folder(self.path.parent)
         return True
+
+    async def knows_its_url(self) -> bool:
+        """Tell whether it exists, and was not only made from a bundle."""
+        return self.path.exists() and is_own_copy(await self._git.settings())
+
+    async def has_own_refs(self) -> bool:
+        """Tell whether it has a branch or another ref that did not come from origin."""
+        return any(not ref.startswith(_OF_ORIGIN) for ref in await self._git.refs())
+
+    async def write_bundle(self, file: Path) -> None:
+        """Write all its refs, with their history, into one file."""
+        await self._git("bundle", "create", "-q", file, "--all")
+
+    async def take_in(self, bundle: Path) -> None:
+        """Make the copy if it is gone, and add the refs that it lacks. No ref of its own moves."""
+        git = self._git
+        await self._create()
+        present = await git.refs()
+        is_new = not await self.knows_its_url()
+        commands = []
+        for line in (await git("bundle", "unbundle", bundle)).splitlines():
+            commit, _, ref = line.partition(" ")
+            if ref == "HEAD" and is_new:
+                await git("update-ref", "--no-deref", ref, commit)
+            elif ref not in (*present, "HEAD") and (is_new or not ref.startswith(_OF_ORIGIN)):
+                commands.append(f"create {ref} {commit}\n")
+        await git("update-ref", "--stdin", stdin=os.fsencode("".join(commands)))
+
+    async def _create(self) -> None:
+        self.path.parent.parent.mkdir(mode=0o700, exist_ok=True)
+        self.path.mkdir(parents=True, exist_ok=True)
+        await self._git("init", "-q", "--bare", "--template=")
 
     async def _keep_login(self, url: GitUrl) -> None:
         """Have git use the URL's login, for that site alone. With none, an earlier one stays."""

@@ -1,4 +1,4 @@
-"""A backup: one zip file that holds a home's `state/`, and a note that says what it is."""
+"""A backup: one zip file that holds a home's `state/` with bundles of its copies, and a note."""
 
 import contextlib
 import json
@@ -12,12 +12,15 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import trio
+
 from shadowclone_hub.base.data import parse_json, parsing
 from shadowclone_hub.base.disk import LEAST_FREE_BYTES
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home, private
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.version import VERSION
+from shadowclone_hub.node.backed_up_copies import bundles_folder, make_bundles
 
 FORMAT = 1
 _NOTE = "shadowclone-hub-backup.json"
@@ -44,6 +47,7 @@ def write_backup(home: Home, file: Path) -> None:
             ) as archive:
                 archive.writestr(_NOTE, json.dumps({"format": FORMAT, "version": VERSION}))
                 _add_state(archive, home)
+                _add_bundles(archive, home)  # after the records, so they have each commit of those
             output.flush()
             os.fsync(descriptor)
         Path(draft).replace(file)
@@ -104,12 +108,20 @@ def _add_state(archive: zipfile.ZipFile, home: Home) -> None:
                 archive.write(path, name)
 
 
+def _add_bundles(archive: zipfile.ZipFile, home: Home) -> None:
+    with tempfile.TemporaryDirectory(dir=home.scratch) as folder:
+        trio.run(make_bundles, home, Path(folder))
+        for bundle in sorted(Path(folder).glob("*/*")):
+            name = bundles_folder(home).relative_to(home.root) / bundle.relative_to(folder)
+            archive.write(bundle, name, zipfile.ZIP_STORED)
+
+
 def _lasting_files(home: Home, folder: Path) -> Iterator[Path]:
     """In order, so the secrets come after `clones.db`, and each clone in the copy has its own."""
     with contextlib.suppress(FileNotFoundError):
         for path in sorted(folder.iterdir()):
             name = str(path.relative_to(home.root))
-            if _PASSING.fullmatch(name):
+            if _PASSING.fullmatch(name) or path == bundles_folder(home):
                 continue
             if path.is_dir():
                 yield from _lasting_files(home, path)

@@ -4,7 +4,7 @@ import click
 
 from shadowclone_hub.base.text import choices, trimmed
 from shadowclone_hub.cli import resources
-from shadowclone_hub.cli.output import say, warn
+from shadowclone_hub.cli.output import say
 from shadowclone_hub.cli.work.typed import real_path, typed_path
 
 
@@ -22,11 +22,6 @@ def backup(file: str) -> None:
     home = resources.home()
     write_backup(home, path)
     say(f"Wrote {path}. It holds secrets in clear, so keep it private.")
-    if any(home.own_copies.glob("*/*")):
-        warn(
-            f"It lacks {home.own_copies}, the only place of any unpublished work in repositories "
-            "that were added by URL. Publish that work, or copy that folder too."
-        )
 
 
 @click.command()
