@@ -121,13 +121,17 @@ def test_an_approved_plan_waits_for_approval_again(own_node):
     assert own_node.answer(back, "approve")["kind"] == "change"
 
 
-@pytest.mark.parametrize("where", ["branch", "workspace"])
+@pytest.mark.parametrize("where", ["branch", "workspace", "workspace, then run"])
 def test_undoing_the_owners_work_needs_confirming_and_loses_none(own_node, where):
     clone = two_turns(own_node)
     if where == "branch":
         commit_on(own_node, clone, "mine")
     else:
         (own_node.workspace(clone["id"]) / "mine").write_text("the owner's\n")
+    if where.endswith("run"):
+        own_node.register(check="true")
+        own_node.call("run", id=clone["id"])
+        own_node.reaches(clone["id"], "done")
     assert own_node.refusal("undo", id=clone["id"])["code"] == "needs_confirm"
     assert "mine" in own_node.saved_files(clone)
     before = tip(own_node, clone)

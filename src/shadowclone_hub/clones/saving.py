@@ -10,6 +10,7 @@ import attrs
 from shadowclone_hub import workspaces
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.lacks import warn_of_lacks
+from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.standing import note_standing
 from shadowclone_hub.workspaces.commit_message import Account
 
@@ -36,6 +37,18 @@ async def save_work(
         warn_of_lacks(clone.work, mask)
     warnings = (attrs.evolve(warning, text=mask(warning.text)) for warning in saved.warnings)
     return attrs.evolve(saved, warnings=tuple(warnings))
+
+
+async def note_owners_edits(context: NodeContext, before: Clone, tip: str) -> None:
+    """Record as the owner's the commits that a save with no agent made of the workspace's edits."""
+    if tip == before.tip:
+        return
+    ledger = before.work.ledger
+    owner = context.workspace(before).owner()
+    known = await owner.present([before.tip, ledger.placed, ledger.going_to])
+    edits = await owner.history([tip], known)
+    with context.store.editing(before.id) as clone:
+        clone.work.ledger = clone.work.ledger.with_owners(edits)
 
 
 async def count_changes(context: NodeContext, id: str) -> None:

@@ -84,7 +84,7 @@ class Saver:
         """Describe the turn that is under way, if one is."""
         journal = self.journal
         turn = journal.store.turns.latest(journal.id)
-        if turn is None or turn.ended_at:
+        if turn is None or turn.ended_at or turn.began_at is None:
             return None
         heard = journal.store.messages(journal.id, Delivery.DELIVERED)
         asked = [each.text for each in heard if each.caller and each.turn == turn.number]

@@ -15,7 +15,7 @@ from shadowclone_hub.base.text import one_line
 from shadowclone_hub.clones import scheduler
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
-from shadowclone_hub.clones.saving import count_changes, save_work
+from shadowclone_hub.clones.saving import count_changes, note_owners_edits, save_work
 from shadowclone_hub.clones.standing import follow_branch
 from shadowclone_hub.git.command import owners_git
 from shadowclone_hub.model.quoting import quote_data
@@ -151,23 +151,12 @@ async def _at_present_path(context: NodeContext, clone: Clone) -> Clone:
     return context.store.clone(clone.id)
 
 
-async def _commits_of_edits(context: NodeContext, before: Clone, tip: str) -> list[str]:
-    """List the commits that a save made of the owner's edits in the workspace."""
-    ledger = before.work.ledger
-    if tip == before.tip:
-        return []
-    owner = context.workspace(before).owner()
-    known = await owner.present([before.tip, ledger.placed, ledger.going_to])
-    return list(await owner.history([tip], known))
-
-
 async def _save(context: NodeContext, clone: Clone) -> None:
     workspace = context.workspace(clone)
     if clone.branch and await workspaces.branch_is_gone(workspace):
         return  # only a `send` makes a branch again that the owner has removed
     saved = await save_work(context, workspace, context.masker(clone))
-    edits = await _commits_of_edits(context, clone, saved.commit)
+    await note_owners_edits(context, clone, saved.commit)
     with context.store.editing(clone.id) as current:
-        current.work.ledger = current.work.ledger.with_owners(edits)
         current.work.warnings = tuple(dict.fromkeys((*saved.warnings, *current.work.warnings)))
     await count_changes(context, clone.id)

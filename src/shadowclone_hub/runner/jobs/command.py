@@ -6,6 +6,7 @@ from shadowclone_hub import workspaces
 from shadowclone_hub.clones.jobs import RunCommand
 from shadowclone_hub.clones.processes import end_processes
 from shadowclone_hub.clones.registry import require_consent_to_run
+from shadowclone_hub.clones.saving import note_owners_edits
 from shadowclone_hub.clones.states import Ending
 from shadowclone_hub.model.results import State
 from shadowclone_hub.model.runs import LastRun
@@ -36,6 +37,7 @@ async def save_present_work(journal: Journal, saver: Saver) -> bool:
     saver.expect_changes()
     await follow_owner(journal, saver)
     await saver.save()
+    await note_owners_edits(journal.context, clone, journal.clone.tip)
     return True
 
 
