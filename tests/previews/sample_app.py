@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+TEXT, BINARY = 0x81, 0x82  # the first byte of a whole message
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -46,8 +47,12 @@ class Handler(SimpleHTTPRequestHandler):
                 self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
                 self.wfile.write(b"data: first\n\n")
                 self.rfile.read()
+            case "/silent":
+                self.rfile.read()
             case "/socket":
                 self.echo_messages()
+            case "/sizes":
+                self.answer_with_sizes()
             case _:
                 super().do_GET()
 
@@ -72,14 +77,32 @@ class Handler(SimpleHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    def echo_messages(self):
-        """Be a WebSocket that sends back each short frame, a closing one too."""
+    def accept_websocket(self):
         proof = hashlib.sha1((self.headers["Sec-WebSocket-Key"] + WEBSOCKET_GUID).encode())
         self.send_response(101)
         self.send_header("Upgrade", "websocket")
         self.send_header("Connection", "Upgrade")
         self.send_header("Sec-WebSocket-Accept", base64.b64encode(proof.digest()).decode())
         self.end_headers()
+
+    def answer_with_sizes(self):
+        """Be a WebSocket that answers bytes with their count, and a count with that many bytes."""
+        self.accept_websocket()
+        while (head := self.rfile.read(2)) and head[0] in (TEXT, BINARY):
+            size = head[1] & 127
+            size = int.from_bytes(self.rfile.read(8)) if size == 127 else size
+            mask = self.rfile.read(4)
+            payload = self.rfile.read(size)
+            if head[0] == TEXT:
+                count = int(bytes(byte ^ mask[at % 4] for at, byte in enumerate(payload)))
+                self.wfile.write(bytes([BINARY, 127]) + count.to_bytes(8) + bytes(count))
+            else:
+                self.wfile.write(bytes([BINARY, len(str(size))]) + b"%d" % size)
+        self.close_connection = True
+
+    def echo_messages(self):
+        """Be a WebSocket that sends back each short frame, a closing one too."""
+        self.accept_websocket()
         while head := self.rfile.read(6):
             payload = self.rfile.read(head[1] & 127)
             plain = bytes(byte ^ head[2 + at % 4] for at, byte in enumerate(payload))

@@ -33,7 +33,7 @@ def clip(text: str, size: int, ending: str = CUT) -> str:
     text = harmless(text[: max(size, 1)])
     if not text or size_of(text) <= size:
         return text
-    return longest_prefix(text, size - len(ending)) + ending
+    return longest_prefix(text, size - size_of(ending) + size_of("")) + ending
 
 
 def leading(items: Iterable[T], size: int, measure: Callable[[T], int]) -> tuple[T, ...]:

@@ -79,7 +79,7 @@ class Project:
             return ""
         blob = f"{self.commit}:{self.whole_path(path)}"
         data = await self.git.first_bytes(_MOST_BYTES, "cat-file", "blob", blob)
-        return decode_utf8_or_16(data).replace("\r\n", "\n")
+        return decode_utf8_or_16(data[:_MOST_BYTES]).replace("\r\n", "\n")
 
     async def toml(self, path: str) -> dict[str, Any]:
         try:
