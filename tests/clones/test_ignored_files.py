@@ -37,6 +37,7 @@ def moved_aside(own_node, clone):
 
 
 def test_they_outlast_an_idle_day_and_the_workspace_until_the_owner_confirms(own_node):
+    own_node.register(mode=Mode.SANDBOXED, setup=SETUP, check="touch data/shop.db data/checks")
     more = "git init -q data/repo; mkdir build; truncate -s 21M build/program"
     clone = own_node.finish(f"{WORK}; {more}")
     id = clone["id"]

@@ -27,6 +27,7 @@ MOST_KEPT_FILES = 1000
 _MOST_FOLDERS = 500  # that are named to git one by one
 _INDEX = "index.json"
 _SEEN = "kept"  # the note of the paths that were copied from this workspace
+_AGENTS = "agents-ignored"  # and of all that are the agent's, even if the check writes them again
 _REPORT = re.compile(
     r".*\.(md|markdown|txt|rst|html?|pdf|csv|tsv|json|xml|log|png|jpe?g|gif|webp|svg)",
     re.IGNORECASE | re.DOTALL,
@@ -53,7 +54,11 @@ class NotKept:
 @in_one_sandbox
 async def keep_reports(ws: Workspace) -> NotKept:
     """Copy the reports and pictures that are new or changed. The caller holds the clone's lock."""
-    ignored = await written_by_agent(ws, await _ignored_files(ws))
+    listed = await _ignored_files(ws)
+    earlier = ws.recall(_AGENTS).keys()
+    ignored = await written_by_agent(ws, listed) | (earlier & listed)
+    if ignored != earlier:
+        ws.note(_AGENTS, dict.fromkeys(ignored))
     return await trio.to_thread.run_sync(_keep, ws, ignored)
 
 
