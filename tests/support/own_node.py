@@ -26,7 +26,8 @@ from tests.support.waiting import until
 
 RESULT_LIMIT = 30_000
 # Runners are forked as under `serve`, from one server for all the tests of this process.
-_FORK_SERVER = ForkServer({"LANG": "C.UTF-8"}, room=500) if sys.platform == "linux" else None
+_SERVERS_VARIABLES = {"LANG": "C.UTF-8", "PATH": "/usr/bin"}
+_FORK_SERVER = ForkServer(_SERVERS_VARIABLES, room=500) if sys.platform == "linux" else None
 
 
 class OwnNode:

@@ -102,6 +102,13 @@ def workspace_mounts(
             yield from (Mount.shown(require_plain(path)) for path in present)
 
 
+def workspace_sources(policy: Policy) -> list[Path]:
+    """List all that `workspace_mounts` may show with no submodule guarded, present or not."""
+    git_folder = policy.workspace / ".git"
+    config = (git_folder / name for name in _GIT_CONFIG)
+    return [*policy.shown, policy.workspace, git_folder, *config]
+
+
 def shares(wanted: Iterable[Share]) -> list[Mount]:
     """List a mount for each share whose source exists."""
     return [Mount(s.path, s.source, s.writable) for s in wanted if s.source.exists()]

@@ -19,7 +19,7 @@ from shadowclone_hub.sandbox import inside
 from shadowclone_hub.sandbox.bubblewrap import Mount, bubblewrap
 from shadowclone_hub.sandbox.environment import base_environment
 from shadowclone_hub.sandbox.managers import manager_folders
-from shadowclone_hub.sandbox.mounts import owners_mounts, workspace_mounts
+from shadowclone_hub.sandbox.mounts import owners_mounts, workspace_mounts, workspace_sources
 from shadowclone_hub.sandbox.policy import NO_VARIABLES, Policy, Variables
 from shadowclone_hub.sandbox.proxy_settings import without_proxies
 from shadowclone_hub.sandbox.running import RunningSandbox, run_sandbox
@@ -39,7 +39,7 @@ class OwnSandbox:
         self._changing = trio.Lock()
         self._stack = contextlib.AsyncExitStack()
         self._running: RunningSandbox | None = None
-        self._held: dict[Path, os.stat_result | None] = {}  # the workspace's mounted files
+        self._held: dict[Path, tuple[int, int] | None] = {}  # the workspace's mounted files
 
     async def __aenter__(self) -> Self:
         self._users += 1
@@ -75,33 +75,26 @@ class OwnSandbox:
         when it makes `.git` again.
         """
         async with self._changing:
-            # We may run while the agent moves a submodule, so those are left unguarded.
-            mounts = list(workspace_mounts(self.policy, writable=True, guarded=()))
-            sources = [mount.source for mount in mounts if mount.source]
-            if self._running is None or self._running.has_ended or not self._shows(sources):
+            if self._running is None or self._running.has_ended or not self._shows_the_same():
                 await self._stop()
-                self._held = {source: self._hold(source) for source in sources}
+                self._held = {path: self._hold(path) for path in workspace_sources(self.policy)}
+                # We may run while the agent moves a submodule, so those are left unguarded.
+                mounts = list(workspace_mounts(self.policy, writable=True, guarded=()))
                 self._running = await self._stack.enter_async_context(self._new(mounts))
             return self._running
 
-    def _hold(self, source: Path) -> os.stat_result | None:
+    def _hold(self, source: Path) -> tuple[int, int] | None:
         """Keep a file open while the sandbox runs, so that no new one can get its inode."""
         try:
             descriptor = os.open(source, os.O_PATH)
         except OSError:
-            return None  # bubblewrap will say what is wrong
+            return None  # if it is needed, bubblewrap will say what is wrong
         self._stack.callback(os.close, descriptor)
-        return os.fstat(descriptor)
+        return _identity(descriptor)
 
-    def _shows(self, sources: Sequence[Path]) -> bool:
-        """Say whether these are still the very files that were mounted."""
-        try:
-            return self._held.keys() == set(sources) and all(
-                held and os.path.samestat(held, source.stat())
-                for source, held in self._held.items()
-            )
-        except OSError:
-            return False
+    def _shows_the_same(self) -> bool:
+        """Say whether each path still has the very file that was mounted, or still has none."""
+        return all(_identity(source) == held for source, held in self._held.items())
 
     def _new(self, mounts: list[Mount]) -> contextlib.AbstractAsyncContextManager[RunningSandbox]:
         """Return a sandbox to enter, with these mounts of the workspace and the owner's tools."""
@@ -116,6 +109,14 @@ class OwnSandbox:
     async def _stop(self) -> None:
         self._running = None
         await self._stack.pop_all().aclose()
+
+
+def _identity(file: Path | int) -> tuple[int, int] | None:
+    try:
+        facts = os.stat(file)  # noqa: PTH116 (it may be a descriptor)
+    except OSError:
+        return None
+    return facts.st_dev, facts.st_ino
 
 
 @functools.lru_cache(maxsize=16)

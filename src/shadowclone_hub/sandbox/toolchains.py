@@ -86,25 +86,28 @@ def _beside_programs(parent: Path) -> Iterator[Path]:
         yield from (p for p in parent.glob("[!.]*") if p.name not in _NOT_OF_AN_INSTALLATION)
 
 
-def _symlinks(folder: Path, user_home: Path) -> tuple[Path, ...]:
-    """List a folder's symlinks that may lead to something hidden."""
-    with contextlib.suppress(OSError):
-        return _read_symlinks(
-            folder, os.path.realpath(folder), user_home, folder.stat().st_ctime_ns
-        )
-    return ()
+def _symlinks(folder: Path, user_home: Path) -> list[Path]:
+    """List a folder's symlinks that may lead to something hidden.
 
-
-@functools.lru_cache(maxsize=256)
-def _read_symlinks(folder: Path, real: str, user_home: Path, _changed: int) -> tuple[Path, ...]:
-    """Read them again only when the folder has changed, since /usr/bin has hundreds."""
+    /usr/bin has hundreds that do not.
+    """
+    real = os.path.realpath(folder)
     is_shown = is_system(real) and not Path(real).is_relative_to(user_home)
 
     def leads_out(target: str) -> bool:
         if not is_shown:
-            return "/" in target
+            return True
         return target.startswith(f"{user_home}/") or (target[0] == "/" and not is_system(target))
 
+    with contextlib.suppress(OSError):
+        targets = _targets(real, folder.stat().st_ctime_ns)
+        return [folder / name for name, target in targets if leads_out(target)]
+    return []
+
+
+@functools.lru_cache(maxsize=256)
+def _targets(folder: str, _changed: int) -> tuple[tuple[str, str], ...]:
+    """Read the symlinks that lead to another folder, and again only when this one has changed."""
     with os.scandir(folder) as entries:
-        targets = {entry.path: os.readlink(entry) for entry in entries if entry.is_symlink()}  # noqa: PTH115
-    return tuple(Path(symlink) for symlink, target in targets.items() if leads_out(target))
+        found = [(entry.name, os.readlink(entry)) for entry in entries if entry.is_symlink()]  # noqa: PTH115
+    return tuple((name, target) for name, target in found if "/" in target)
