@@ -151,6 +151,10 @@ class Cluster:
     def kubectl(self, *arguments, **options):
         return self._run("kubectl", *arguments, **options).stdout
 
+    def shell(self, script, folder):
+        """Run commands as a user would type them in that folder."""
+        return self._run("bash", "-ec", f'cd "$0"\n{script}', folder).stdout
+
     def add_volumes(self, count):
         """Offer empty volumes, as a storage class would."""
         for name in (f"volume-{number}" for number in range(count)):

@@ -1,9 +1,11 @@
 """Our manifests on a real Kubernetes. `nox -s cluster` runs these in namespaces of their own."""
 
 import json
+import re
 import shutil
 
 import pytest
+import yaml
 
 from tests.deploy.cluster import ADDRESS, SLOW, Cluster
 from tests.deploy.common import Client, Thinking, agents_settings, built
@@ -15,6 +17,7 @@ from tests.support.proxy import TlsProxy
 from tests.support.sign_in import connect, sign_in
 from tests.support.waiting import until
 
+GUIDE = ROOT / "docs" / "guides" / "kubernetes.md"
 PODS = {"pool-0", "pool-1", "pool-2"}
 NODE_TOML = f"""
 hub = "{{hub}}"
@@ -65,7 +68,7 @@ def proxy(cluster, owner, tmp_path):
 
 
 def install(cluster, owner, model, proxy, folder):
-    """Follow docs/guides/kubernetes.md, with an overlay in place of its edits."""
+    """Fill in a copy of deploy/ as the guide says, and run the guide's own `kubectl` commands."""
     secret = owner.json("pair", "--pool", "pool")["secret"]
     variables, codex_config = agents_settings(owner, model)
     variables |= {
@@ -74,31 +77,29 @@ def install(cluster, owner, model, proxy, folder):
         "CODEX_HOME": "/run/config",
         "NO_PROXY": ADDRESS,
     }
-    secrets = shutil.copytree(ROOT / "deploy", folder / "deploy") / "secrets.env"
-    secrets.write_text("".join(f"{name}={value}\n" for name, value in variables.items()))
-    cluster.kubectl("create", "secret", "generic", "shadowclone-hub", "--from-env-file", secrets)
+    deploy = shutil.copytree(ROOT / "deploy", folder / "deploy")
+    kustomization = yaml.safe_load((deploy / "kustomization.yaml").read_text())
+    name, _, tag = IMAGE.partition(":")
+    kustomization["images"][0] |= {"newName": name, "newTag": tag}
+    kustomization["configMapGenerator"][0]["files"] += ["ca.pem", "config.toml"]
     files = {
+        "secrets.env": "".join(f"{name}={value}\n" for name, value in variables.items()),
         "node.toml": NODE_TOML.format(hub=proxy.url),
         "ca.pem": proxy.ca_file.read_text(),
         "config.toml": codex_config,
+        "kustomization.yaml": json.dumps(kustomization),
     }
-    name, _, tag = IMAGE.partition(":")
-    overlay = {
-        "resources": ["deploy"],
-        "images": [
-            {"name": "registry.example.com/shadowclone-hub", "newName": name, "newTag": tag}
-        ],
-        "configMapGenerator": [{"name": "shadowclone-hub", "behavior": "merge", "files": [*files]}],
-    }
-    for name, text in (files | {"kustomization.yaml": json.dumps(overlay)}).items():
-        (folder / name).write_text(text)
+    for name, text in files.items():
+        (deploy / name).write_text(text)
     cluster.add_volumes(len(PODS))
-    cluster.kubectl("apply", "--kustomize", folder)
+    commands = re.findall(r"^\$ (kubectl (?!.* logs ).*)", GUIDE.read_text(), re.MULTILINE)
+    cluster.shell("\n".join(commands), folder)
+    cluster.kubectl("config", "set-context", "--current", "--namespace=clones")
     return secret
 
 
 def test_a_pool_loses_no_work_when_a_pod_is_deleted(cluster, owner, model, origin, proxy, tmp_path):
-    secret = install(cluster, owner, model, proxy, tmp_path / "overlay")
+    secret = install(cluster, owner, model, proxy, tmp_path / "checkout")
     with connect(proxy.url, verify=proxy.ssl_context) as http:
         client = Client(sign_in(http, owner.pairing_code()))
         until(lambda: client.online() >= PODS, "the pods to join", SLOW)
