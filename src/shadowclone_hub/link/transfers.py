@@ -141,8 +141,9 @@ async def _send_bundle(machine: Machine, packing: trio.Semaphore, stream: trio.a
         offer = Offer(offset=offset, size=bundle.size, digest=bundle.digest)
         await send_message(stream, Handover(offer))
         file.seek(offset)
-        while data := await trio.to_thread.run_sync(file.read, 4 * MESSAGE_BYTES):
-            await stream.send_all(data)
+        buffer = memoryview(bytearray(8 * MESSAGE_BYTES))  # new memory costs more than the read
+        while count := await trio.to_thread.run_sync(file.readinto, buffer):
+            await stream.send_all(buffer[:count])
 
 
 async def _pack(machine: Machine, order: BundleOrder) -> PackedBundle | Handover:

@@ -4,9 +4,10 @@ They travel as one file, the bundle. A ticket names one transfer, and the hub gi
 `start` that it accepted. Values that come from another machine check their own limits.
 """
 
+import io
 import re
 from collections.abc import AsyncIterator
-from typing import IO, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import attrs
 from attrs.validators import deep_iterable, ge, le, matches_re, max_len, optional
@@ -69,7 +70,7 @@ class Offer:
 class PackedBundle:
     """A bundle that is ready to be sent. Whoever gets it closes `file`."""
 
-    file: IO[bytes]
+    file: io.BufferedIOBase
     size: int
     digest: str
 

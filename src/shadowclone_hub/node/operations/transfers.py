@@ -38,7 +38,7 @@ from shadowclone_hub.node.operations.starting import find_source
 _BUNDLE = "bundle.tar"
 _DIGEST = "digest"
 _PACK_SECONDS = 600
-_PARTS_IN_A_WRITE = 8  # with a look at the clone and at the disk before each write
+_WRITE_BYTES = 2 * 1024 * 1024  # with a look at the clone and at the disk before each write
 
 
 class Transfers:
@@ -116,21 +116,18 @@ class Transfers:
         require_disk(self._context)
         if not await trio.to_thread.run_sync(_prepare_to_append, folder, offer):
             return False
-        with open(folder / _BUNDLE, "ab", opener=private) as bundle:  # noqa: ASYNC230
-            pending: list[bytes] = []
-            try:
-                async for data in content:
-                    pending.append(data)
-                    if len(pending) < _PARTS_IN_A_WRITE:
-                        continue
-                    if ticket not in self._waiting():  # its clone was stopped
-                        return False
-                    require_disk(self._context)
-                    batch = pending
-                    pending = []  # first, or a write that fails halfway would be made again
-                    await trio.to_thread.run_sync(bundle.writelines, batch)
-            finally:
-                bundle.writelines(pending)  # after a drop too, so that no byte is sent twice
+        # Closing it writes the rest, after a drop too, so that no byte is sent twice.
+        with open(folder / _BUNDLE, "ab", 2 * _WRITE_BYTES, opener=private) as bundle:  # noqa: ASYNC230
+            written = bundle.tell()
+            async for data in content:
+                bundle.write(data)  # only into its buffer
+                if bundle.tell() - written < _WRITE_BYTES:
+                    continue
+                if ticket not in self._waiting():  # its clone was stopped
+                    return False
+                require_disk(self._context)
+                await trio.to_thread.run_sync(bundle.flush)
+                written = bundle.tell()
             return bundle.tell() == offer.size
 
     async def _pack(
