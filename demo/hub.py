@@ -1,6 +1,5 @@
 """Sets the demo's hub up in a folder, through the command line, and takes it down again."""
 
-import contextlib
 import getpass
 import json
 import shlex
@@ -10,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-import psutil
+from demo.processes import kill_all, processes_in
 
 HERE = Path(__file__).parent
 PYTHON = Path(sys.executable).resolve()
@@ -109,11 +108,7 @@ class DemoHub:
         if self._server:
             self._server.kill()
             self._server.wait()
-        # Again and again, since a runner that is ending starts the next one.
-        while left := self._processes():
-            for process in left:
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
+        kill_all(lambda: processes_in(self.folder))
 
     def run(self, *arguments):
         """Run a command of the hub's, and return its output."""
@@ -150,12 +145,3 @@ class DemoHub:
         self._run("git", "-C", path, "remote", "add", "origin", origin)
         self._run("git", "-C", path, "push", "-u", "origin", "main")
         return path
-
-    def _processes(self):
-        """Find the processes that the demo led to, by their HOME."""
-        found = []
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
-                if process.environ().get("HOME", "").startswith(f"{self.folder}/"):
-                    found.append(process)
-        return found

@@ -28,7 +28,7 @@ def github(owner, model):
 @pytest.fixture
 def phone(owner, github, ntfy, tmp_path):
     owner.serve()
-    with TlsProxy(tmp_path / "proxy", owner.json("status")["port"]) as proxy:
+    with TlsProxy(tmp_path / "proxy", owner.json_here("status")["port"]) as proxy:
         owner.set_up("expose", "--url", proxy.url)
         with connect(proxy.url, verify=proxy.ssl_context) as http:
             yield sign_in(http, owner.pairing_code())

@@ -59,7 +59,7 @@ def test_a_task_is_started_allowed_corrected_undone_published_and_merged(
     board.tap("Remember for the repository")
     expect(board.main.locator(".pill")).to_have_text("Done")
     assert "Not that one." in prompts_of(desk, id).read_text()
-    listed = json.loads(desk.set_up("repo", "list", "--json"))
+    listed = desk.json_here("repo", "list")
     assert "echo one > notes" in json.dumps([each for each in listed if each["name"] == project])
 
     board.tab("Changes")

@@ -1,12 +1,10 @@
-import json
-
 import pytest
 
 from tests.support.in_process import run_here, write_program
 
 
 def agents(owner):
-    return {a["name"]: a for a in json.loads(run_here(owner, "agent", "list", "--json").stdout)}
+    return {a["name"]: a for a in owner.json_here("agent", "list")}
 
 
 def test_an_agent_is_added_updated_and_removed(owner):

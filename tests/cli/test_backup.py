@@ -59,7 +59,7 @@ def with_sql(file, name, script):
 
 
 def status(owner):
-    return json.loads(run_here(owner, "status", "--json").stdout)
+    return owner.json_here("status")
 
 
 @pytest.mark.slow
@@ -278,5 +278,5 @@ def test_a_killed_restore_leaves_no_access_and_can_be_run_again(owner, file, ren
 
     assert status(owner)["clients"] == 0
     run_here(owner, "restore", file)
-    [listed] = json.loads(run_here(owner, "clients", "--json").stdout)
+    [listed] = owner.json_here("clients")
     assert listed["reason"] == "backup restored"

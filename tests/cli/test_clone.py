@@ -22,7 +22,7 @@ def _a_repository(owner):
 
 
 def clone(owner, *arguments, **options):
-    return json.loads(run_here(owner, "clone", *arguments, "--json", **options).stdout)
+    return owner.json_here("clone", *arguments, **options)
 
 
 def at_a_terminal(owner, *arguments, watch=lambda shown: None):

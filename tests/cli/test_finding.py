@@ -32,7 +32,7 @@ def owner(owner):
 
 def added(owner, *arguments):
     run_here(owner, "repo", "add", *arguments)
-    [repository] = json.loads(run_here(owner, "repo", "list", "--json").stdout)
+    [repository] = owner.json_here("repo", "list")
     return repository
 
 

@@ -1,13 +1,11 @@
 """The three questions of a first `repo add`."""
 
-import json
 import os
 import pty
 import subprocess
 
 import pytest
 
-from tests.support.in_process import run_here
 from tests.support.waiting import PATIENCE
 
 
@@ -32,7 +30,7 @@ def at_a_terminal(owner, typed, *arguments):
 
 
 def listed(owner):
-    return json.loads(run_here(owner, "repo", "list", "--json").stdout)
+    return owner.json_here("repo", "list")
 
 
 def test_each_yes_is_kept_and_nothing_is_asked_again(owner, path):

@@ -1,5 +1,4 @@
 import contextlib
-import json
 import re
 import signal
 import sqlite3
@@ -30,7 +29,7 @@ def with_a_repository(owner):
 
 
 def clone(owner, *arguments):
-    return json.loads(run_here(owner, "clone", *arguments, "--json").stdout)
+    return owner.json_here("clone", *arguments)
 
 
 def states(owner):
@@ -74,7 +73,7 @@ def test_stop_clones_stops_them_on_every_node_and_starts_no_queued_one(owner, la
     queued = clone(owner, "start", "say: Never.")["clone"]["id"]
     until(lambda: states(owner) == ["queued", "working", "working"])
     assert "Stopped 3 clones" in run_here(owner, "lock", "--stop-clones").stdout
-    assert owner.json("status")["locked"]
+    assert owner.json_here("status")["locked"]
     until(lambda: (states(owner), states(laptop)) == (["stopped"] * 2, ["stopped"]))
     assert not owner.home.workspace(queued).exists()
 
@@ -82,21 +81,21 @@ def test_stop_clones_stops_them_on_every_node_and_starts_no_queued_one(owner, la
 @pytest.mark.slow
 def test_stop_clones_empties_what_is_remembered_once_on_every_node(owner, laptop):
     def remember(machine):
-        [listed] = machine.json("repo", "list")
+        [listed] = machine.json_here("repo", "list")
         run_here(machine, "repo", "add", listed["path"], "--remember-command", "make")
 
     def remembered(machine):
-        [listed] = json.loads(run_here(machine, "repo", "list", "--json").stdout)
+        [listed] = machine.json_here("repo", "list")
         return listed["remembered_commands"]
 
     def link_again():
         laptop.link = laptop.spawn("link")
-        until(lambda: owner.json("nodes")[0]["online"], "the laptop to link")
+        until(lambda: owner.json_here("nodes")[0]["online"], "the laptop to link")
         clone(owner, "sessions", "--node", "laptop")  # answered after all earlier frames
 
     def unlink():
         laptop.link.end()
-        until(lambda: not owner.json("nodes")[0]["online"], "the laptop to be offline")
+        until(lambda: not owner.json_here("nodes")[0]["online"], "the laptop to be offline")
 
     remember(owner)
     remember(laptop)
@@ -142,10 +141,10 @@ def test_a_node_that_hangs_or_is_offline_is_named_and_the_hub_is_locked(owner, l
     assert id in failed.stdout
     assert "1 clone did not stop" in failed.stderr
     assert "laptop: It did not" in failed.stderr
-    assert owner.json("status")["locked"]
+    assert owner.json_here("status")["locked"]
     laptop.link.end(signal.SIGKILL)
     run_here(owner, "unlock")
-    until(lambda: not owner.json("nodes")[0]["online"])
+    until(lambda: not owner.json_here("nodes")[0]["online"])
     assert "laptop: It is offline" in run_here(owner, "lock", "--stop-clones", exits=1).stderr
 
 
@@ -244,7 +243,7 @@ def test_lock_and_stop_clones_work_on_a_full_disk(owner, small_disk):
     owner.run("repo", "add", owner.repository(), "--mode", "ask", "--agent", "puppet")
     hub = owner.serve()
     with connect(owner.url) as http:
-        client = sign_in(http, owner.json("pair")["code"])
+        client = sign_in(http, owner.json_here("pair")["code"])
         id = owner.json("clone", "start", "ask: echo")["clone"]["id"]
         until(
             lambda: client.result("shadowclone_sessions", operation="list")["clones"][0][
@@ -271,7 +270,7 @@ def test_a_stopped_hub_is_locked_on_a_full_disk(owner, small_disk):
     refusal = owner.run("unlock", exits=1).stderr
     assert re.match(r"The hub was not unlocked\. .*hub\.db .* Free some disk space", refusal)
     small_disk('rm "$0/filler"')
-    assert owner.json("status")["locked"]
+    assert owner.json_here("status")["locked"]
 
 
 def test_a_stopped_hub_says_why_it_cannot_stop_another_nodes_clones(owner, own_hub):

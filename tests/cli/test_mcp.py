@@ -23,14 +23,14 @@ def hub(owner):
 
 
 def listing(owner):
-    return json.loads(run_here(owner, "clone", "list", "--json").stdout)
+    return owner.json_here("clone", "list")
 
 
 def test_a_local_program_passes_the_allowlist_and_is_no_listed_client(hub, owner):
     hub.configure(allow=["anthropic"])
 
     assert [clone["id"] for clone in listing(owner)["clones"]] == ["onthehub"]
-    assert json.loads(run_here(owner, "clients", "--json").stdout) == []
+    assert owner.json_here("clients") == []
 
 
 def test_rule_10_holds_on_the_machine_of_a_locked_hub(hub, owner):

@@ -21,7 +21,7 @@ from tests.support.puppet import set_up_puppet
 def shown_at_its_end(owner, task, *options):
     set_up_puppet(owner)
     run_here(owner, "repo", "add", owner.repository(), "--mode", "ask", *options)
-    id = json.loads(run_here(owner, "clone", "start", task, "--json").stdout)["clone"]["id"]
+    id = owner.json_here("clone", "start", task)["clone"]["id"]
     return id, run_here(owner, "clone", "show", id, "--wait", "inf").stdout
 
 
@@ -36,7 +36,7 @@ def test_a_start_suggests_the_command_that_waits_for_its_end(owner):
     run_here(owner, "repo", "add", owner.repository(), "--mode", "ask")
     started = run_here(owner, "clone", "start", "say: Hello.").stdout
     words = re.search(r"shadowclone-hub (clone show .*)", started)[1].split()
-    assert json.loads(run_here(owner, *words, "--json").stdout)["clone"]["state"] == "done"
+    assert owner.json_here(*words)["clone"]["state"] == "done"
 
 
 def test_publish_is_suggested_only_while_publishing_is_on(owner):

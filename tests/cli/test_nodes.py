@@ -32,7 +32,7 @@ def join(machine, url, code, name="laptop", exits=0):
 
 
 def nodes(owner):
-    return json.loads(run_here(owner, "nodes", "--json").stdout)
+    return owner.json_here("nodes")
 
 
 def test_join_takes_what_people_paste_and_keeps_the_token_private(hub, owner, laptop):
@@ -192,7 +192,7 @@ def test_a_link_file_that_an_editor_saved_works_and_a_damaged_one_shows_no_token
     text = laptop.home.link_file.read_text()
 
     laptop.home.link_file.write_text("\ufeff" + text, newline="\r\n")
-    assert len(json.loads(run_here(laptop, "clone", "list", "--json").stdout)["nodes"]) == 2
+    assert len(laptop.json_here("clone", "list")["nodes"]) == 2
 
     for damaged in (text[:-5], text.replace("sch_", r"sch_\n"), text.replace("http:", "ftp:")):
         laptop.home.link_file.write_text(damaged)

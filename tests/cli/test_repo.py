@@ -1,4 +1,3 @@
-import json
 import shlex
 
 import pytest
@@ -10,7 +9,7 @@ from tests.support.puppet import set_up_puppet
 
 def added(owner, *arguments):
     run_here(owner, "repo", "add", *arguments)
-    [repository] = json.loads(run_here(owner, "repo", "list", "--json").stdout)
+    [repository] = owner.json_here("repo", "list")
     return repository
 
 
@@ -81,7 +80,7 @@ def test_each_new_option_is_set_kept_and_turned_off(owner):
 
 def test_with_a_new_name_a_subfolder_is_a_registration_of_its_own(owner):
     def registered():
-        listed = json.loads(run_here(owner, "repo", "list", "--json").stdout)
+        listed = owner.json_here("repo", "list")
         return {each["name"]: (each["folder"], each["check"]) for each in listed}
 
     path = owner.repository(files={"apps/web/src/a": "a", "apps/api/b": "b", "docs/c": "c"})

@@ -1,14 +1,12 @@
 """A terminal takes any unique start of an id, and knows the repository that it stands in."""
 
-import json
-
 import attrs
 
 from tests.support.in_process import run_here
 
 
 def clone(owner, *arguments, **options):
-    return json.loads(run_here(owner, "clone", *arguments, "--json", **options).stdout)
+    return owner.json_here("clone", *arguments, **options)
 
 
 def test_each_command_takes_the_start_of_an_id(owner, own_node):

@@ -25,7 +25,7 @@ def node(own_node):
 
 
 def here(node, *arguments, **options):
-    return json.loads(run_here(node.owner, *arguments, "--json", **options).stdout)
+    return node.owner.json_here(*arguments, **options)
 
 
 def piped(node, data, *arguments):

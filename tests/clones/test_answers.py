@@ -1,7 +1,5 @@
 """Notes, `remember`, late answers about hosts, and what a `send` says and renames."""
 
-import json
-
 import pytest
 
 from shadowclone_hub.agents.kind import Mode
@@ -20,7 +18,7 @@ def answer(own_node, clone, text, **more):
 
 
 def remembered(own_node):
-    [listed] = json.loads(run_here(own_node.owner, "repo", "list", "--json").stdout)
+    [listed] = own_node.owner.json_here("repo", "list")
     return listed["remembered_hosts"] + listed["remembered_commands"]
 
 

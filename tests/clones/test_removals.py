@@ -37,6 +37,6 @@ def test_a_running_hub_removes_them_soon(own_node):
     id = own_node.finish("run: echo 1 > a")["id"]
     owner.serve()
     with connect(owner.url) as http:
-        client = sign_in(http, owner.json("pair")["code"])
+        client = sign_in(http, owner.json_here("pair")["code"])
         client.result("shadowclone_clone", operation="archive", id=id)
     until(lambda: not files_of_clones(owner.home), "the files to go")

@@ -1,7 +1,6 @@
 """Repositories that are added by URL, from a real git server on loopback that wants a password."""
 
 import base64
-import json
 import subprocess
 from pathlib import Path
 
@@ -70,7 +69,7 @@ def add(server, *options, password=TYPED_PASSWORD, exits=0):
 
 
 def listed(owner):
-    return json.loads(run_here(owner, "repo", "list", "--json").stdout)
+    return owner.json_here("repo", "list")
 
 
 def copy_of(server):

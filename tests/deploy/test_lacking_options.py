@@ -5,7 +5,6 @@ then really refuses our sandbox. `under_podman.py` and `on_kubernetes.py` use th
 """
 
 import errno
-import json
 import platform
 import struct
 from pathlib import Path
@@ -65,7 +64,7 @@ def test_repo_add_names_the_engines_option_and_keeps_the_sandbox(owner, engine, 
     assert option in said
     assert "user namespaces" not in said
     owner.command = outside
-    [added] = json.loads(owner.set_up("repo", "list", "--json"))
+    [added] = owner.json_here("repo", "list")
     assert added["mode"] == "sandboxed"
 
 

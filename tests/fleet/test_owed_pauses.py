@@ -1,7 +1,5 @@
 """A schedule is paused for its maker's loss of access, even if that maker is back by then."""
 
-import json
-
 from tests.fleet.test_schedules_on_a_node import YEARLY, pauses, with_a_repository
 from tests.support.commands import join
 from tests.support.waiting import until
@@ -13,7 +11,7 @@ def test_a_removed_nodes_schedule_is_paused_though_its_name_has_joined_again(own
     hub = owner.serve()
 
     def is_online():
-        return any(node["online"] for node in json.loads(owner.set_up("nodes", "--json")))
+        return any(node["online"] for node in owner.json_here("nodes"))
 
     join(server, "server", owner, owner.url)
     join(stolen, "laptop", owner, owner.url)
@@ -30,7 +28,7 @@ def test_a_removed_nodes_schedule_is_paused_though_its_name_has_joined_again(own
     server.spawn("link")
 
     until(lambda: pauses(owner) == {"theirs": "revoked"}, "the pause")
-    [schedule] = json.loads(owner.set_up("schedule", "list", "--json"))["schedules"]
+    [schedule] = owner.json_here("schedule", "list")["schedules"]
     laptop.set_up("schedule", "resume", schedule["id"])
     owner.set_up("config", "set", "board", "on")  # any commit has the hub look again
     assert pauses(owner) == {"theirs": None}

@@ -22,7 +22,7 @@ def with_a_repository(owner, name):
 
 
 def pauses(owner):
-    schedules = json.loads(owner.set_up("schedule", "list", "--json"))["schedules"]
+    schedules = owner.json_here("schedule", "list")["schedules"]
     return {each["title"]: each["paused"] for each in schedules}
 
 
@@ -41,7 +41,7 @@ def test_revoking_and_locking_pause_schedules_on_nodes_that_are_online_or_come_b
     join(laptop, "laptop", desk, desk.url)
 
     def is_online():
-        return json.loads(desk.set_up("nodes", "--json"))[0]["online"]
+        return desk.json_here("nodes")[0]["online"]
 
     def link():
         running = laptop.spawn("link")
@@ -69,7 +69,7 @@ def test_revoking_and_locking_pause_schedules_on_nodes_that_are_online_or_come_b
     own = trio.run(node.call, api.Schedule(when=YEARLY, task="own", repository="app"), "a script")
 
     unlink(linked)
-    [client] = json.loads(desk.set_up("clients", "--json"))
+    [client] = desk.json_here("clients")
     desk.set_up("clients", "revoke", client["id"])
     expect(site="revoked", app=None)
     linked = link()

@@ -1,7 +1,5 @@
 """A hub and two nodes as processes, and the real Claude Code on one of them."""
 
-import json
-
 import pytest
 import trio
 
@@ -16,7 +14,7 @@ pytestmark = pytest.mark.programs
 
 
 def pairing_code(desk, *options):
-    return json.loads(run_here(desk, "pair", "--json", *options).stdout)["code"]
+    return desk.json_here("pair", *options)["code"]
 
 
 async def get_a_commit(call, model, file):
@@ -74,7 +72,7 @@ def test_a_client_and_an_agent_on_another_node_each_get_a_commit(new_owner, mode
     repository = laptop.repository()
     run_here(laptop, "repo", "add", repository, "--mode", "ask")
     hub = desk.serve()
-    url = json.loads(run_here(desk, "status", "--json").stdout)["connector_url"]
+    url = desk.json_here("status")["connector_url"]
     links = []
     for name, node in (("laptop", laptop), ("server", server)):
         code = pairing_code(desk, "--node")

@@ -1,6 +1,5 @@
 """A hub and the members of its pool `pods`, each a process on a home of its own."""
 
-import json
 import sys
 
 import pytest
@@ -39,7 +38,7 @@ class Pool:
         self.secret = self.new_secret()
 
     def new_secret(self):
-        return json.loads(self.desk.set_up("pair", "--pool", "pods", "--json"))["secret"]
+        return self.desk.json_here("pair", "--pool", "pods")["secret"]
 
     def pod(self, name):
         """A machine with a fresh volume, the config and the secret."""

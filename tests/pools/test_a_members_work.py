@@ -1,7 +1,6 @@
 """What a member does besides a plain clone: schedules, previews, and errands as it ends."""
 
 import contextlib
-import json
 
 from tests.support.owner import command_line
 from tests.support.previews import APP_COMMAND, APP_FILES, Caller, enter
@@ -34,7 +33,7 @@ def test_a_member_serves_a_preview_keeps_a_schedule_and_runs_no_command_twice(po
     clone = pool.read("get", id=id, wait=50)["clone"]
     assert clone["state"] == "done"
     assert "cut_short" in {warning["code"] for warning in clone["warnings"]}
-    [own] = json.loads(pod.set_up("schedule", "list", "--json"))["schedules"]
+    [own] = pod.json_here("schedule", "list")["schedules"]
     assert own["id"] == made["id"]
 
 

@@ -1,7 +1,6 @@
 """The file of `link --config`. The link itself is left out, and `test_members.py` runs it."""
 
 import codecs
-import json
 from unittest import mock
 
 import pytest
@@ -31,7 +30,7 @@ def link(pod, text, exits=0):
 
 
 def listed(pod, what):
-    return json.loads(pod.set_up(what, "list", "--json"))
+    return pod.json_here(what, "list")
 
 
 def setting(pod, key):

@@ -1,6 +1,5 @@
 """A member that is told to end, and then loses all its processes, as a deleted pod does."""
 
-import json
 from datetime import UTC, datetime
 
 import attrs
@@ -35,7 +34,7 @@ def test_a_member_saves_and_reports_its_clones_and_they_go_on_when_it_is_back(po
     clones = {clone["id"]: clone for clone in pool.read("list")["clones"]}
     assert clones[working]["state"] == "queued"
     assert clones[waiting]["state"] == "queued"
-    [repository] = json.loads(pod.set_up("repo", "list", "--json"))
+    [repository] = pod.json_here("repo", "list")
     assert pod.git(repository["path"], "show", f"{clones[working]['branch']}:work") == "half"
     until(lambda: not pod.processes(), "its last runner to leave, and start no other")
     assert not pod.home.workspace(waiting).exists()

@@ -256,7 +256,7 @@ def test_rule_11_a_new_secret_ends_the_old_one_and_its_codes(hub, secret, member
 
 @pytest.mark.parametrize("how", ["nodes remove", "restore"])
 def test_rule_11_the_end_of_a_pool_ends_its_secret_codes_and_members(owner, own_hub, how):
-    secret = json.loads(owner.set_up("pair", "--pool", " Pods ", "--json"))["secret"]
+    secret = owner.json_here("pair", "--pool", " Pods ")["secret"]
     token = join(own_hub, secret, "pods-19").json()["token"]
     code = ask_for_code(own_hub, secret, "pods-1").json()["code"]
 
@@ -289,12 +289,12 @@ def test_a_pool_takes_no_name_that_is_unfit_or_in_use(hub, secret, name, size):
 
 def test_rule_11_a_member_runs_no_clone_that_is_not_sandboxed(owner):
     def state_of(id):
-        state = json.loads(owner.set_up("clone", "show", id, "--json"))["clone"]["state"]
+        state = owner.json_here("clone", "show", id)["clone"]["state"]
         return state not in ("queued", "working") and state
 
     set_up_puppet(owner)
     owner.set_up("repo", "add", owner.repository(), "--mode", "ask", "--agent", "puppet")
-    id = json.loads(owner.set_up("clone", "start", "say: Hi", "--json"))["clone"]["id"]
+    id = owner.json_here("clone", "start", "say: Hi")["clone"]["id"]
     assert until(lambda: state_of(id)) == "done"
     with closed_port() as port:
         url = f"http://127.0.0.1:{port}"

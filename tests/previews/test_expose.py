@@ -29,7 +29,7 @@ def finding(owner, monkeypatch):
     write_program(owner, "systemd-inhibit", "exit 0")
 
     def look():
-        findings = json.loads(run_here(owner, "doctor", "--json", exits=None).stdout)
+        findings = owner.json_here("doctor", exits=None)
         return next(each for each in findings if each["check"] == "previews")
 
     return look

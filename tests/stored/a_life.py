@@ -133,7 +133,7 @@ class Life:
 
     def make_a_pool(self):
         http = self.phone.client.http
-        secret = self.owner.json("pair", "--pool", "pods", "--max", 2)["secret"]
+        secret = self.owner.json_here("pair", "--pool", "pods", "--max", 2)["secret"]
         code = http.post("/nodes/code", json={"secret": secret, "name": "pods-0"}).json()["code"]
         member = http.post("/nodes/pair", json={"code": code, "name": "pods-0"}).json()
         return {"secret": secret, "member_token": member["token"]}

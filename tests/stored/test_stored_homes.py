@@ -72,7 +72,7 @@ def test_it_gets_the_tables_of_a_new_home(owner, stored, tmp_path, open_database
 
 def test_its_settings_and_lists_are_whole(owner, facts):
     for command, then in facts["listings"].items():
-        now = json.loads(run_here(owner, *command.split(), "--json").stdout)
+        now = owner.json_here(*command.split())
         # These follow the clock, the release or PATH, and not what is stored.
         passing = {"clients": ("active", "reason"), "status": ("version", "clients", "disk")}
         skipped = passing.get(command, ("installed",))

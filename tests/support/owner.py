@@ -13,6 +13,7 @@ from pathlib import Path
 import attrs
 import psutil
 
+from demo.processes import kill_all, processes_in
 from shadowclone_hub.base.environment import PROCESS_TAG
 from shadowclone_hub.base.home import Home
 from tests.support.in_process import run_here
@@ -64,6 +65,13 @@ def _is_runner(process):
     return False
 
 
+def _home_of(process):
+    environ = process.environ()
+    # A runner from the tests' own fork server shows that one's environment.
+    is_forked = "HOME" not in environ and PROCESS_TAG in environ
+    return "".join(process.cmdline()[-3:-2]) if is_forked else environ.get("HOME", "")
+
+
 class Owner:
     def __init__(self, folder, command=COMMAND):
         self.folder = Path(folder)
@@ -112,16 +120,20 @@ class Owner:
     def json(self, *arguments, **options):
         return json.loads(self.run(*arguments, "--json", **options).stdout)
 
-    def set_up(self, *arguments):
+    def set_up(self, *arguments, **options):
         """Run a command that only prepares a test, and give its output.
 
         It runs in this process, unless the owner has another installation or namespace.
         """
         run = functools.partial(run_here, self) if self.command == COMMAND else self.run
-        return run(*arguments).stdout
+        return run(*arguments, **options).stdout
+
+    def json_here(self, *arguments, **options):
+        """Like `json`, but run as `set_up` is."""
+        return json.loads(self.set_up(*arguments, "--json", **options))
 
     def pairing_code(self, *options):
-        return json.loads(self.set_up("pair", "--json", *options))["code"]
+        return self.json_here("pair", *options)["code"]
 
     def spawn(self, *arguments, prefix=()):
         output_file = self.folder / f"{arguments[0]}-{len(self._running)}.out"
@@ -166,7 +178,7 @@ class Owner:
     @property
     def url(self):
         """Where this owner's hub listens."""
-        port = json.loads(self.set_up("status", "--json"))["port"]
+        port = self.json_here("status")["port"]
         return f"http://127.0.0.1:{port}"
 
     def git(self, folder, *arguments, exits=0):
@@ -196,16 +208,7 @@ class Owner:
 
     def processes(self):
         """The live processes that this owner's commands led to, detached ones included."""
-        found = []
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
-                environ = process.environ()
-                # A runner from the tests' own fork server shows that one's environment.
-                is_forked = "HOME" not in environ and PROCESS_TAG in environ
-                homes = process.cmdline()[-3:-2] if is_forked else [environ.get("HOME", "")]
-                if any(home.startswith(f"{self.folder}/") for home in homes):
-                    found.append(process)
-        return found
+        return processes_in(self.folder, _home_of)
 
     def runners(self):
         return list(filter(_is_runner, self.processes()))
@@ -214,8 +217,4 @@ class Owner:
         for running in self._running:
             running.process.kill()
             running.process.wait()
-        # Again and again, since a runner that is ending starts the next one.
-        while left := self.processes():
-            for process in left:
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
+        kill_all(self.processes)

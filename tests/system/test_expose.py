@@ -1,4 +1,3 @@
-import json
 import socket
 
 import pytest
@@ -11,7 +10,7 @@ PROXY = "https://hub.example.com"
 
 
 def public_url(owner):
-    return json.loads(run_here(owner, "status", "--json").stdout)["public_url"]
+    return owner.json_here("status")["public_url"]
 
 
 @pytest.mark.parametrize("nothing", [None, {}])

@@ -1,6 +1,5 @@
 """`serve` at a terminal, while the owner works in another."""
 
-import json
 import os
 import pty
 import select
@@ -29,9 +28,9 @@ def test_serve_shows_each_step_as_the_last_is_done(owner):
         until(lambda: shows("shadowclone-hub expose"), "the first step")
         run_here(owner, "expose", "--url", "https://hub.example.com")
         until(lambda: shows("shadowclone-hub pair"), "the second step")
-        port = json.loads(run_here(owner, "status", "--json").stdout)["port"]
+        port = owner.json_here("status")["port"]
         with connect(f"http://127.0.0.1:{port}") as http:
-            sign_in(http, json.loads(run_here(owner, "pair", "--json").stdout)["code"])
+            sign_in(http, owner.json_here("pair")["code"])
         until(lambda: shows("shadowclone-hub notify"), "the third step")
         assert shown.count(b"Next:") == 3
     finally:

@@ -1,6 +1,5 @@
 """launchd cannot be had here, so a script with its habits stands in for `launchctl`."""
 
-import json
 import os
 import plistlib
 import resource
@@ -107,7 +106,7 @@ def test_service_and_doctor_warn_of_a_folder_that_macos_protects(owner, plist, f
     run_here(owner, "repo", "add", owner.repository(folder), "--mode", "ask")
     with FileLock.take(owner.home.serve_lock):
         assert ("Full Disk Access" in run_here(owner, "service").stderr) is warns
-    findings = json.loads(run_here(owner, "doctor", "--json", exits=None).stdout)
+    findings = owner.json_here("doctor", exits=None)
     [found] = [each for each in findings if each["check"] == "folders"]
     assert (found["verdict"] == "note") is ("Full Disk Access" in found["detail"]) is warns
 

@@ -1,6 +1,5 @@
 """While the hub is stopped, Tailscale publishes nothing that takes its ports."""
 
-import json
 import signal
 
 import pytest
@@ -58,7 +57,7 @@ def test_what_has_taken_the_mount_stays(owner, exposed, tailscale):
 
 
 def test_a_parked_mount_is_no_fault_and_can_be_removed(owner, exposed, tailscale):
-    findings = json.loads(run_here(owner, "doctor", "--json", exits=None).stdout)
+    findings = owner.json_here("doctor", exits=None)
     assert {each["check"]: each["verdict"] for each in findings}["tailscale"] == "ok"
     run_here(owner, "expose", "--off")
     assert tailscale.config == {}

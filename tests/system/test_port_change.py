@@ -1,6 +1,5 @@
 """`serve --port` on a home that was served on another port before."""
 
-import json
 import socket
 
 import trio
@@ -13,7 +12,7 @@ from tests.support.waiting import until
 
 
 def status(owner):
-    return json.loads(run_here(owner, "status", "--json").stdout)
+    return owner.json_here("status")
 
 
 def old_port_taken(hub):

@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 from unittest.mock import ANY
@@ -9,7 +8,7 @@ from tests.support.in_process import run_here, write_program
 
 
 def status(owner):
-    return json.loads(run_here(owner, "status", "--json").stdout)
+    return owner.json_here("status")
 
 
 def next_command(owner):

@@ -1,6 +1,5 @@
 """`service`, `join` and `leave` under a real `systemd --user`."""
 
-import json
 import re
 import shlex
 import signal
@@ -42,7 +41,7 @@ def use_any_port(home):
 
 
 def findings(owner):
-    listed = json.loads(run_here(owner, "doctor", "--json", exits=None).stdout)
+    listed = owner.json_here("doctor", exits=None)
     return {each["check"]: f"{each['verdict']}: {each['detail']}" for each in listed}
 
 
@@ -81,7 +80,7 @@ def test_a_clone_gets_the_login_and_outlives_a_restart_and_a_removal(owner, syst
     assert MADE_UP_KEY not in systemd.ctl("cat", NAME) + systemd.ctl("show", NAME)
 
     def clone(*arguments):
-        return json.loads(run_here(owner, "clone", *arguments, "--json").stdout)["clone"]
+        return owner.json_here("clone", *arguments)["clone"]
 
     asked = Run("git commit --allow-empty -m Survived", {"dangerouslyDisableSandbox": True})
     task = model.script(asked)

@@ -1,7 +1,5 @@
 """GET /board, turning it off, and where its address is given."""
 
-import json
-
 import pytest
 
 from shadowclone_hub.base.hub_schema import open_hub_database
@@ -56,7 +54,7 @@ def test_status_and_pair_give_its_address_while_it_is_on(owner, is_on):
     url = "http://127.0.0.1:4517/board"
     for command in ("status", "pair"):
         assert (url in owner.set_up(command)) is is_on
-        assert (json.loads(owner.set_up(command, "--json")).get("board_url") == url) is is_on
+        assert (owner.json_here(command).get("board_url") == url) is is_on
 
 
 @pytest.mark.parametrize(

@@ -91,9 +91,9 @@ def test_a_signed_in_call_is_served_among_1000_idle_connections_with_256_files(o
         "from shadowclone_hub.cli.main import main; main()",
     )
     running = owner.serve()
-    port = owner.json("status")["port"]
+    port = owner.json_here("status")["port"]
     with connect(f"http://127.0.0.1:{port}") as http, contextlib.ExitStack() as idle:
-        client = sign_in(http, owner.json("pair")["code"])
+        client = sign_in(http, owner.json_here("pair")["code"])
         for _ in range(1000):
             idle.enter_context(socket.create_connection(("127.0.0.1", port)))
         client.http = idle.enter_context(connect(f"http://127.0.0.1:{port}"))
