@@ -43,6 +43,7 @@ def test_the_file_that_the_agent_gets_has_no_place(own_node, format):
     own_node.configure(max_clones=0)
     id = own_node.start("A task")
     attach(own_node, id, "photo", photo(format))
+    assert not list(own_node.owner.home.attachments(id).rglob("*"))  # which a sandbox shows
     sent = own_node.call("send", id=id, text="Look")
     text = own_node.store.messages(id, Delivery.PENDING)[-1].text
     file = Path(text.partition("Attached: ")[2].splitlines()[0])

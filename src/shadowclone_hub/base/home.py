@@ -172,6 +172,10 @@ class Home:
         """The files that the owner attached for the clone."""
         return self.root / "attachments" / clone_id
 
+    def unsent(self, clone_id: str) -> Path:
+        """Those that wait for a `send`, where no sandbox sees them."""
+        return self.root / "attachments" / f"{clone_id}.unsent"
+
     def kept(self, clone_id: str) -> Path:
         """The copies of the reports and pictures that the clone's agent made."""
         return self.state / "kept" / clone_id
@@ -205,6 +209,7 @@ class Home:
             self.sandbox_folder(clone_id),
             self.agent_folder(clone_id),
             self.attachments(clone_id),
+            self.unsent(clone_id),
             self.kept(clone_id),
             self.ignored_files(clone_id),
             self.arrival(clone_id),

@@ -77,7 +77,11 @@ class Attachments:
         self.db.run("DELETE FROM attachments WHERE clone_id = ? AND name = ?", clone_id, name)
 
     def file_of(self, attachment: Attachment) -> Path:
-        return self.home.attachments(attachment.clone_id) / attachment.path
+        """Return where the file is. It stays with the clone even if its `send` was cut short."""
+        handed = self.home.attachments(attachment.clone_id) / attachment.path
+        if handed.exists():
+            return handed
+        return self.home.unsent(attachment.clone_id) / attachment.path
 
     def add_part(self, call: Attach) -> Attachment:
         """Store one part of a file. Parts may come in any order, and more than once."""
@@ -107,13 +111,16 @@ class Attachments:
         with contextlib.suppress(OSError):
             remove_tree(self.file_of(attachment).parent)
 
-    def remove_place(self, attachment: Attachment) -> bool:
-        """Take out of a whole photo or video where it was made, and say whether it told that."""
+    def hand_over(self, attachment: Attachment) -> bool:
+        """Put a whole file where its clone sees it. Returns whether a location was taken out."""
         file = self.file_of(attachment)
         given = file.read_bytes()
         clean = without_place(given)
         if clean != given:
             replace_file(file, clean, private=True)
+        folder = self.home.attachments(attachment.clone_id)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        file.parent.rename(folder / attachment.folder)
         return clean != given
 
     def mark_sent(self, clone_id: str) -> None:

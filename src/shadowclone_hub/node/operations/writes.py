@@ -170,7 +170,7 @@ def _post_with_attachments(
     whole = attachments.whole(clone.id)
     images = []
     warnings = []
-    if placed := [one_line(each.name, 60) for each in whole if attachments.remove_place(each)]:
+    if placed := [one_line(each.name, 60) for each in whole if attachments.hand_over(each)]:
         warnings.append(f"The location was taken out of {choices(placed)}.")
     for each in whole:
         text += f"\n\nAttached: {attachments.file_of(each)}"
