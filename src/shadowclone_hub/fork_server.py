@@ -35,6 +35,9 @@ def main(descriptor: str) -> None:
         forked = _serve(node)
     if forked:
         run_clone(*_become_runner(*forked))
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)  # Python's own exit would copy most of the shared pages, only to free them
 
 
 def _serve(node: socket.socket) -> tuple[Launch, int, int] | None:

@@ -55,9 +55,9 @@ class Saver:
                 return
             account = self._account(is_complete=after_answer)
             async with self.journal.context.workspace(self.journal.clone).sandboxed() as workspace:
-                await self._save(workspace, may_set_aside, account)
+                saved = await self._save(workspace, may_set_aside, account)
                 await set_up_with.note_changes(workspace)
-                await self._keep_reports(workspace)
+                await self._keep_reports(workspace, saved.ignored)
             await self._count_changes()
         if patience.cancelled_caught:
             raise OwnerError(f"git took over {_SAVE_SECONDS} s.")
@@ -94,7 +94,7 @@ class Saver:
 
     async def _save(
         self, workspace: workspaces.Workspace, may_set_aside: bool, account: Account | None
-    ) -> None:
+    ) -> workspaces.Saved:
         journal = self.journal
         saved = await save_work(
             journal.context, workspace, journal.clean, account=account, may_set_aside=may_set_aside
@@ -104,11 +104,12 @@ class Saver:
         self.unfinished = saved.unfinished
         for warning in saved.warnings:
             journal.warn(Warn(warning.code), warning.text)
+        return saved
 
-    async def _keep_reports(self, workspace: workspaces.Workspace) -> None:
+    async def _keep_reports(self, workspace: workspaces.Workspace, ignored: list[str]) -> None:
         journal = self.journal
         try:
-            await workspaces.keep_reports(workspace)
+            await workspaces.keep_reports(workspace, ignored)
         except (OwnerError, OSError) as error:  # it is tried again before the workspace goes
             journal.note("node", f"Its reports and pictures were not copied: {error}")
 

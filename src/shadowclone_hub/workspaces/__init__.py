@@ -11,7 +11,8 @@ it is removed. Only `migration` knows the workspaces of earlier releases. An age
 workspace, so git runs there confined as the clone is, and the owner's git never looks inside.
 
 `set_up_with` notes what the setup saw. `kept_setups` keeps what it left, which `relocating` fits to
-another clone, and `giving_up` takes that from an idle workspace and brings it back.
+another clone, and `giving_up` takes that from an idle workspace and brings it back. `glancing` and
+`as_saved` tell from files' times that there is no news, which spares a sandbox.
 """
 
 from shadowclone_hub.workspaces.branch import (

@@ -4,18 +4,19 @@ A save notes when it began to read the files. Every later write, move or removal
 its folder a newer change time. This only spares a view its sandbox: nothing is removed by it.
 """
 
+import contextlib
 import time
 from collections.abc import Iterable
 
 import attrs
 
 from shadowclone_hub.base.data import structure
-from shadowclone_hub.git.command import nul_separated
+from shadowclone_hub.git.command import GitError, nul_separated
 from shadowclone_hub.workspaces.checkpoints.authorship import file_system_time
 from shadowclone_hub.workspaces.glancing import is_untouched_since, stamp_of_git
 from shadowclone_hub.workspaces.workspace import Workspace
 
-_NOTE = "as-saved"
+_NOTE = "saved-whole"
 _CLOCK_SLACK_SECONDS = 0.01
 
 
@@ -33,21 +34,25 @@ class Moment:
 
 
 @attrs.frozen
-class _AsSaved:
+class WholeCommit:
+    """A commit that is HEAD, and has all that the files held when they were read."""
+
     commit: str
     read_at: Moment
+
+
+@attrs.frozen
+class _AsSaved:
+    whole: WholeCommit
     git: str | None  # the stamp of `.git`, which the save itself writes to
     ignored: list[str]  # folders in which nothing can be work
 
 
-async def note_as_saved(ws: Workspace, read_at: Moment, ignored: Iterable[str]) -> None:
-    """Record that the saved commit is HEAD, and has all the files as they were at `read_at`.
-
-    `ignored` is what `ignored_tops` lists.
-    """
-    stamp = await stamp_of_git(ws.path / ".git")
-    as_saved = _AsSaved(ws.last_commit, read_at, stamp, await _ignored_for_good(ws, ignored))
-    ws.note(_NOTE, attrs.asdict(as_saved))
+async def note_as_saved(ws: Workspace, whole: WholeCommit, tops: Iterable[str]) -> None:
+    """Record the commit that was just saved, given the `ignored_tops`. A failure does no harm."""
+    with contextlib.suppress(OSError, GitError):
+        stamp = await stamp_of_git(ws.path / ".git")
+        ws.note(_NOTE, attrs.asdict(_AsSaved(whole, stamp, await _ignored_for_good(ws, tops))))
 
 
 async def is_as_saved(ws: Workspace) -> bool:
@@ -55,12 +60,13 @@ async def is_as_saved(ws: Workspace) -> bool:
     if not (note := ws.recall(_NOTE)):
         return False
     known = structure(note, _AsSaved)
+    read_at = known.whole.read_at
     return (
-        known.commit == ws.ledger.saved
-        and _clock_offset() > known.read_at.clock_offset - _CLOCK_SLACK_SECONDS
+        known.whole.commit == ws.ledger.saved
+        and _clock_offset() > read_at.clock_offset - _CLOCK_SLACK_SECONDS
         and known.git is not None
         and known.git == await stamp_of_git(ws.path / ".git")
-        and await is_untouched_since(ws.path, known.read_at.time, {".git", *known.ignored})
+        and await is_untouched_since(ws.path, read_at.time, {".git", *known.ignored})
     )
 
 

@@ -85,9 +85,8 @@ async def _measure(ws: Workspace, tips: list[str]) -> tuple[int | None, str, lis
     owner = ws.owner()
     work = ws.last_commit
     start = ws.base.commit
-    span = f"{start}..{work}"
-    if tips == [start] and span in (noted := ws.recall(_ON_TOP)):
-        return 0, start, structure(noted[span], list[Difference])
+    if (noted := _noted_on_top(ws, work, tips)) is not None:
+        return 0, start, structure(noted, list[Difference])
     behind = int(await owner("rev-list", "--count", tips[0], f"^{work}", "--")) if tips else None
     is_on_top = tips == [start] and not behind
     if not is_on_top:
@@ -95,8 +94,14 @@ async def _measure(ws: Workspace, tips: list[str]) -> tuple[int | None, str, lis
     files = await differences(owner, start, work) if start != work else []
     if is_on_top and ws.exists:
         with contextlib.suppress(OSError):  # it only spares work
-            ws.note(_ON_TOP, {span: converter.unstructure(files)})
+            ws.note(_ON_TOP, {f"{start}..{work}": converter.unstructure(files)})
     return behind, start, files
+
+
+def _noted_on_top(ws: Workspace, work: str, tips: Collection[str]) -> object:
+    """Return the noted files if the work is known to be right on top of its base, or else None."""
+    start = ws.base.commit
+    return ws.recall(_ON_TOP).get(f"{start}..{work}") if set(tips) == {start} else None
 
 
 def _distinct(tips: Mapping[str, str], but: str) -> list[Base]:
@@ -159,7 +164,7 @@ async def moving_base(
     Work that is merged whole keeps the start that it had, and so its diff.
     """
     start = ws.base.commit
-    if own is None or work == start:
+    if own is None or work == start or _noted_on_top(ws, work, tips) is not None:
         return start
     if not tips:
         return await _start_after_rewrite(git, work, start, own)

@@ -65,8 +65,9 @@ async def _examine(ws: Workspace, is_merged: bool) -> Examined:
         with contextlib.suppress(OwnerError):  # git may be what is wrong with it
             await keep_reports(ws)
         return Examined(why)
-    not_kept = await keep_reports(ws)
-    hidden = await find_hidden_work(ws, await ignored_tops(ws))
+    tops = await ignored_tops(ws)
+    not_kept = await keep_reports(ws, tops)
+    hidden = await find_hidden_work(ws, tops)
     leftovers = []
     if hidden.sources:
         leftovers.append(f"source files that an ignore rule hides ({_named(hidden.sources)})")

@@ -20,6 +20,7 @@ from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.symlinks import Outside, first_bytes, opened
 from shadowclone_hub.model.reports import MOST_KEPT_BYTES, REPORTS_FOLDER
 from shadowclone_hub.workspaces.checkpoints.authorship import written_by_agent
+from shadowclone_hub.workspaces.hidden_work import ignored_tops
 from shadowclone_hub.workspaces.installed import is_installed
 from shadowclone_hub.workspaces.workspace import Workspace, in_one_sandbox
 
@@ -52,9 +53,12 @@ class NotKept:
 
 
 @in_one_sandbox
-async def keep_reports(ws: Workspace) -> NotKept:
-    """Copy the reports and pictures that are new or changed. The caller holds the clone's lock."""
-    listed = await _ignored_files(ws)
+async def keep_reports(ws: Workspace, tops: list[str] | None = None) -> NotKept:
+    """Copy the reports and pictures that are new or changed. The caller holds the clone's lock.
+
+    `tops` are the `ignored_tops`, if the caller has just listed them.
+    """
+    listed = await _ignored_files(ws, await ignored_tops(ws) if tops is None else tops)
     earlier = ws.recall(_AGENTS).keys()
     ignored = await written_by_agent(ws, listed) | (earlier & listed)
     if ignored != earlier:
@@ -72,7 +76,7 @@ def kept_file(ws: Workspace, path: str) -> Path | None:
     return ws.kept / digest(path) if path in _index(ws) else None
 
 
-async def _ignored_files(ws: Workspace) -> list[str]:
+async def _ignored_files(ws: Workspace, tops: list[str]) -> list[str]:
     """List the ignored files, but for included ones, installed dependencies and caches.
 
     git names a repository among them as a folder.
@@ -86,7 +90,7 @@ async def _ignored_files(ws: Workspace) -> list[str]:
         return [p for p in paths if installed.isdisjoint(folders_of(p)) and not ws.is_included(p)]
 
     # In two steps, so that git never reads a folder like node_modules.
-    paths = await trio.to_thread.run_sync(not_of_tools, await git.paths(*ignored, "--directory"))
+    paths = await trio.to_thread.run_sync(not_of_tools, tops)
     if folders := [path for path in paths if path.endswith("/")]:
         paths = [path for path in paths if not path.endswith("/")]
         paths += await git.paths(

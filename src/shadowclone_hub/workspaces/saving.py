@@ -1,6 +1,5 @@
 """Getting a workspace's work into the owner's repository, and naming what could not go."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 
 import attrs
@@ -15,7 +14,7 @@ from shadowclone_hub.git.command import (
 from shadowclone_hub.git.trust import keep_base_trusted
 from shadowclone_hub.model.results import CloneWarning
 from shadowclone_hub.model.warnings import Warn
-from shadowclone_hub.workspaces.as_saved import Moment, note_as_saved
+from shadowclone_hub.workspaces.as_saved import Moment, WholeCommit, note_as_saved
 from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits, set_branch
 from shadowclone_hub.workspaces.commit_message import Account, commit_message
 from shadowclone_hub.workspaces.going_back import move_branch, move_workspace
@@ -53,6 +52,7 @@ class Saved:
     """What a save put on the clone's branch, and what it could not."""
 
     commit: str
+    ignored: list[str]  # the `ignored_tops` as they were then
     unsaved: str | None = None  # what only the workspace holds, as a sentence
     unfinished: str | None = None  # a "merge" or "rebase" that is under way: the work is not done
     warnings: tuple[CloneWarning, ...] = ()
@@ -87,14 +87,6 @@ async def follow_branch(ws: Workspace) -> Ledger:
     return ws.ledger
 
 
-@attrs.frozen
-class _WholeCommit:
-    """A commit that is HEAD, and has all that the files held when they were read."""
-
-    commit: str
-    read_at: Moment
-
-
 @attrs.define
 class _Save:
     """One save under way. It records the ledger before each step that a repeat must know of."""
@@ -108,7 +100,7 @@ class _Save:
     left_commits: list[str] = attrs.Factory(list)  # whose changes are saved
     # They are learnt once, for all private-file filters.
     filters: dict[str, str | None] = attrs.Factory(dict)
-    whole: _WholeCommit | None = None
+    whole: WholeCommit | None = None
 
     async def run(self) -> Saved:
         """Commit what is uncommitted, follow the owner's changes, and move the branch."""
@@ -135,16 +127,16 @@ class _Save:
         own = await own_commits(self.ws, tip)
         self._write(attrs.evolve(self.ws.ledger, offered=offered, own=own))
         await self._set_branch(tip)
-        return Saved(tip, await self._name_the_rest(), unfinished, tuple(self.warnings))
+        ignored = await ignored_tops(self.ws)
+        unsaved = await self._name_the_rest(ignored)
+        if self.whole and self.whole.commit == tip:
+            await note_as_saved(self.ws, self.whole, ignored)
+        return Saved(tip, ignored, unsaved, unfinished, tuple(self.warnings))
 
-    async def _name_the_rest(self) -> str | None:
+    async def _name_the_rest(self, ignored: list[str]) -> str | None:
         """Record what the branch lacks, and say why the workspace must be kept, if it must."""
         work = list(dict.fromkeys([*self.left_out, *await work_beside_the_branch(self.ws)]))
-        ignored = await ignored_tops(self.ws)
         lacks = await find_lacks(self.ws, work, ignored)
-        if self.whole and self.whole.commit == self.ws.last_commit:
-            with contextlib.suppress(OSError, GitError):  # it only spares the views some work
-                await note_as_saved(self.ws, self.whole.read_at, ignored)
         if lacks != self.ws.ledger.lacks:
             self._write(attrs.evolve(self.ws.ledger, lacks=lacks))
         return describe([*await states_of_git(self.ws), *work, *self.left_commits])
@@ -253,7 +245,7 @@ class _Save:
                 await ws.run("mv", "-f", index.git.variables["GIT_INDEX_FILE"], ".git/index")
                 await git("update-ref", "-m", "save uncommitted work", "HEAD", tip)
         if not (busy or self.left_out) and tree == snapshot.tree:
-            self.whole = _WholeCommit(tip, read_at)
+            self.whole = WholeCommit(tip, read_at)
         return tip
 
     def _note_what_stays(self, snapshot: Snapshot) -> None:
