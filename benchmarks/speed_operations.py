@@ -60,7 +60,10 @@ class Cell:
 
     answer: float = 0
     done: float | None = None
-    cpu: float = 0
+    cpu: float | None = 0
+
+    def cost(self):
+        return "" if self.cpu is None else f"{self.cpu * 1000:.0f}"
 
     def waits(self):
         waits = [self.answer] if self.done is None else [self.answer, self.done]
@@ -144,6 +147,8 @@ class Life:
         self._work("answer", id=id, question=self._a_plan(), text="approve")
         assert self._write("preview", id=id)["url"]
         self._write("stop", id=id)
+        # The kernel forgets the time of what it kills in a sandbox, so the sum can even fall.
+        self.stopwatch.cells["stop"][self.column].cpu = None
         self._write("publish", id=id)
         self._work("merge", id=id)
         assert self.phone.clone(id)["merged"]
@@ -260,7 +265,7 @@ def measure(stack, folder, repository):
         Life(stopwatch, column, client, phone, node, attachment).live()
     by_hand(stopwatch, plain, unregistered)
     first_paint(stopwatch, folder, desk)
-    stopwatch.show("ms of CPU", [*columns, BY_HAND], lambda cell: f"{cell.cpu * 1000:.0f}")
+    stopwatch.show("ms of CPU", [*columns, BY_HAND], Cell.cost)
     stopwatch.show("ms to answer / to done", [*columns, BY_HAND], Cell.waits)
 
 

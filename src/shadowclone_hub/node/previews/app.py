@@ -2,7 +2,9 @@
 
 import contextlib
 import itertools
+import os
 import socket
+import sys
 from typing import NoReturn
 
 import trio
@@ -72,6 +74,8 @@ class App:
         with contextlib.suppress(StorageError):  # the supervisor tries too
             self._flush()
             self._set_state(*ending)
+        with contextlib.suppress(OSError):  # tells the supervisor that only files are left
+            os.write(sys.stdout.fileno(), b"\n")
         await remove_folder(folder)
 
     async def _run_in_workspace(self) -> _Ending:

@@ -138,7 +138,7 @@ class Supervisor:
             running.ending.set()
 
     async def until_gone(self, clone_id: str) -> None:
-        """Wait until the processes of a clone's ended previews are gone, if those are ours."""
+        """Wait until the apps of a clone's ended previews are gone, if those are ours."""
         latest = self._previews.of(clone_id)
         for id, running in list(self._running.items()):
             is_live = latest is not None and latest.id == id and latest.is_live
@@ -254,6 +254,8 @@ async def _until_it_ends(running: _Running, child: Child) -> None:
         finally:
             running.lifeline.close()
             with trio.move_on_after(_LEAVE_SECONDS, shield=True):
+                if await child.stdout.receive_some():
+                    running.gone.set()  # a large copy takes seconds to remove, and no call waits
                 await child.wait()
         nursery.cancel_scope.cancel()
 
