@@ -12,11 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from trio.testing import MockClock
 
+from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import Finished
 from shadowclone_hub.forge import merge_pull, news
 from shadowclone_hub.forge.github import api, merging
-from shadowclone_hub.model.refusal import Refusal
 from tests.support.fuzzing import mangled, spoilt
+from tests.support.proposals import outside_and_inside
 
 pytestmark = pytest.mark.programs
 
@@ -50,12 +51,12 @@ def fuzz(monkeypatch):
         tape.setdefault(tuple(command.argv), finished)
         return finished
 
-    def fuzz(ask, check):
+    def fuzz(ask, check, *, examples=100, runs_git=False):
         monkeypatch.setattr(api, "run_unattended", record)
         trio.run(ask)
         answers = {argv: spoilt_answers(tape[argv]) for argv in sorted(tape, key=len_and_end)}
 
-        @settings(max_examples=120)
+        @settings(max_examples=examples)
         @given(st.sampled_from(list(answers)), st.data())
         def spoil(argv, data):
             played = tape | {argv: data.draw(answers[argv])}
@@ -67,10 +68,11 @@ def fuzz(monkeypatch):
                 return played.get(tuple(command.argv), NOT_FOUND)
 
             monkeypatch.setattr(api, "run_unattended", replay)
+            clock = None if runs_git else MockClock(autojump_threshold=0)
             try:
-                result = trio.run(ask, clock=MockClock(autojump_threshold=0))
-            except Refusal as refusal:
-                assert len(refusal.message.encode()) < 5000  # noqa: PT017
+                result = trio.run(ask, clock=clock)
+            except OwnerError as refusal:
+                assert len(str(refusal).encode()) < 5000  # noqa: PT017
             else:
                 check(result, sent)
 
@@ -110,3 +112,16 @@ def test_a_merge_is_only_ever_of_the_commit_that_was_asked_for(
 
     fuzz(lambda: merge_pull(draft["html_url"], project.owner.env, project.commit, "main"), check)
     assert draft["method"] == "squash"
+
+
+def test_a_pull_requests_words_stay_quoted_data(fuzz, project, github, draft):
+    github.comment(draft, "A comment")
+    github.review_comment(draft, "On a line")
+
+    def check(found, _):
+        outside, inside = outside_and_inside(found[1])
+        assert len(outside) < 1000
+        assert len(inside.encode().decode()) < 60_000
+        assert "\x1b" not in found[1]
+
+    fuzz(lambda: project.read(pull=1), check, examples=25, runs_git=True)

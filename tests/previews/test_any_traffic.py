@@ -1,6 +1,7 @@
 """Whatever a browser or an app sends, the door passes it on or answers by itself."""
 
 import contextlib
+import json
 import logging
 import socket
 
@@ -9,7 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.fuzzing import mangled
+from shadowclone_hub.web.bodies import OTHER_BODY_BYTES
+from shadowclone_hub.web.previews import ENTRY_PATH, REFUSED_PATH
+from tests.support.fuzzing import mangled, spoilt
 from tests.support.previews import enter, notice_of, open_desk
 from tests.support.waiting import PATIENCE
 
@@ -100,5 +103,30 @@ def test_any_request_is_answered_and_the_app_never_sees_our_cookie(browser, capl
         assert value.encode() not in answer
         assert b"forwarded" not in answer.partition(b"\r\n\r\n")[2].lower()
         assert errors_in(caplog) == []
+
+    check()
+
+
+def test_any_report_of_a_refused_host_is_taken_and_ends_nothing(browser, caplog):
+    report = {"csp-report": {"blocked-uri": "https://a.example:1/b"}}
+
+    @settings(max_examples=40)
+    @given(spoilt([report]).map(str.encode) | mangled(json.dumps(report).encode()))
+    def check(body):
+        if len(body) <= OTHER_BODY_BYTES:
+            assert browser.post(REFUSED_PATH, content=body).status_code == 204
+        assert errors_in(caplog) == []
+
+    check()
+    assert browser.get("/note.txt").text == "first"
+
+
+def test_no_made_up_form_gives_a_cookie(browser):
+    @settings(max_examples=20)
+    @given(mangled(b"ticket=sch_%41%ff+a&ticket=b"))
+    def check(form):
+        answer = browser.post(ENTRY_PATH, content=form)
+        assert "Set-Cookie" not in answer.headers
+        assert notice_of(answer) == "bad_ticket" or answer.status_code == 429
 
     check()

@@ -40,7 +40,7 @@ async def run_script(
         async for block in Lines(stream):
             text = as_text(journal, block)
             journal.log.write(label, text)
-            tail = f"{tail}{text}\n"[-TAIL_LENGTH:]
+            tail = f"{tail}{text}\n"[-TAIL_LENGTH - 1 :]  # one more shows that it was cut
 
     journal.doing(label, f"$ {script}")
     variables = await trio.to_thread.run_sync(sandbox.project_variables, command_sandbox.policy)
@@ -53,8 +53,8 @@ async def run_script(
             status = await child.wait()
             # Something that it started may hold the pipes open.
             nursery.cancel_scope.relative_deadline = 1
-    if len(tail) == TAIL_LENGTH:
-        tail = CUT + tail[len(CUT) :]
+    if len(tail) > TAIL_LENGTH:
+        tail = CUT + tail[len(CUT) - TAIL_LENGTH :]
     return Outcome(status, tail, script)
 
 
