@@ -88,7 +88,7 @@ def test_pip(node):
 def test_go(node, registry):
     # As a company's own Go would be set up. Most of the time goes into compiling Go's library.
     settings = f"GOPROXY={registry.url}go GOSUMDB=off GOGC=800"
-    flags = "GOFLAGS='-vet=off -gcflags=all=-dwarf=false'"
+    flags = f'GOFLAGS="-vet=off {projects.QUICK_GO}"'
     write_program(node.owner, "go", f'{settings} {flags} exec {program("go")} "$@"')
     files = {"go.mod": "module app\n\ngo 1.21\n", "app_test.go": GO_TEST}
     add(node, files, "go get example.test/first@v1.0.0 && go clean -modcache")

@@ -81,6 +81,8 @@ def _uv():
     )
 
 
+# No debugging tables and no optimising, for a Go that first has to compile its own library.
+QUICK_GO = "'-gcflags=all=-dwarf=false -N -l'"
 _GO_SERVER = """package main
 
 import ("syscall"; _ "example.test/first")
@@ -99,7 +101,7 @@ func main() {
 def _go(url):
     return Project(
         files={"go.mod": "module app\n\ngo 1.21\n", "main.go": _GO_SERVER},
-        setup=f"go env -w GOPROXY={url}go GOSUMDB=off GOFLAGS=-gcflags=all=-dwarf=false"
+        setup=f'go env -w GOPROXY={url}go GOSUMDB=off GOFLAGS="{QUICK_GO}"'
         " && go get example.test/first@v1.0.0",
         # Nearly all of it compiles Go's runtime, which is quicker with less garbage collection.
         warm_up="GOGC=800 go build -o /dev/null .",
