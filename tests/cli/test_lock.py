@@ -116,7 +116,7 @@ def test_stop_clones_cancels_the_resumes_of_every_node(owner, laptop):
     for each in (owner, laptop):
         clone(each, "start", "run: sleep 1000")
         until(lambda each=each: running(each, "sleep"), "the agent's command")
-        [runner] = running(each, "shadowclone_hub.runner")
+        [runner] = each.runners()
         runner.kill()
 
     def resumes(machine):

@@ -19,6 +19,7 @@ from shadowclone_hub.node.operations.trial import try_launch
 from shadowclone_hub.runner import agent_pipes, self_test, turn
 from shadowclone_hub.runner.journal import Journal
 from tests.support.clock import FakeClock
+from tests.support.waiting import until
 
 ASKS_FOR_EVER = ("yes", '{"jsonrpc": "2.0", "id": 1, "method": "unknown"}')
 
@@ -111,7 +112,7 @@ def test_an_agent_that_gets_nowhere_is_ended(
     monkeypatch.setattr(agent_pipes, "_FAREWELL_SECONDS", 0)
     with pytest.raises(OwnerError, match=words):
         trio.run(try_launch, owner.home, owner.env, None, Agent(name="odd", command=command))
-    assert owner.processes() == []
+    until(lambda: not owner.processes(), "every process to be gone")
 
 
 def test_the_reserve_is_filled_up_again_and_never_grows(owner):

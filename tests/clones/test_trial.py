@@ -12,6 +12,7 @@ from tests.support.agents import set_up_agent
 from tests.support.in_process import write_program
 from tests.support.probes import Site
 from tests.support.programs import program
+from tests.support.waiting import until
 
 
 def steps_of(own_node, exits):
@@ -28,7 +29,7 @@ def test_a_trial_leaves_no_branch_record_or_folder(own_node):
     for folder in ("work", "objects", "sandboxes", "agents", "state/scratch", "state/secrets"):
         assert list((home / folder).iterdir()) == []
     assert list(home.glob("stores/*/*")) == []
-    assert not own_node.owner.processes()
+    until(lambda: not own_node.owner.processes(), "every process to be gone")
 
 
 def test_a_failed_setup_or_agent_is_named(own_node):

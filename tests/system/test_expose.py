@@ -5,6 +5,7 @@ import pytest
 from shadowclone_hub.system import tailscale as tailscale_module
 from tests.support.in_process import run_here, write_program
 from tests.support.tailscale import NAME, URL, serving
+from tests.support.waiting import until
 
 PROXY = "https://hub.example.com"
 
@@ -131,7 +132,7 @@ def test_funnel_that_was_not_approved_is_not_taken_for_on(
     tailscale.set(funnel=habit)
     assert "did not turn on Funnel" in run_here(owner, "expose", exits=1).stderr
     assert public_url(owner) is None
-    assert not owner.processes()
+    until(lambda: not owner.processes(), "every process to be gone")
 
 
 def test_the_approval_link_shows_while_tailscale_waits(owner, own_hub, tailscale):

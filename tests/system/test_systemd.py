@@ -87,11 +87,7 @@ def test_a_clone_gets_the_login_and_outlives_a_restart_and_a_removal(owner, syst
     id = clone("start", "--repo", "project", task)["id"]
     [question] = until(lambda: clone("show", id)["questions"], "the permission")
     hub = systemd.show(NAME, "MainPID")
-    [runner] = [
-        each
-        for each in owner.processes()
-        if id in each.cmdline() and "shadowclone_hub" in " ".join(each.cmdline())
-    ]
+    [runner] = owner.runners()
     for options in ([], ["--remove"]):
         systemd.count_in(NAME, runner.pid)
         run_here(owner, "service", *options)
