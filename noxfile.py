@@ -81,7 +81,7 @@ NPM_SCRIPTS = ("@anthropic-ai/claude-code/install.cjs", "opencode-ai/postinstall
 # The parts that lean on libraries whose versions differ between Pythons, and a clone's life.
 ON_EVERY_PYTHON = (
     *("tests/auth", "tests/base", "tests/stored", "tests/model", "tests/web", "tests/mcp"),
-    *("tests/test_api.py", "tests/test_serve.py", "tests/clones/test_lifecycle.py"),
+    *("tests/test_api.py", "tests/test_serve.py", "tests/clones/life/test_lifecycle.py"),
     # The fleet's other tests run the same sockets again, or only our own rules.
     *(f"tests/fleet/test_{name}.py" for name in ("forwarder", "link_socket", "streams")),
     *(f"tests/fleet/test_{name}.py" for name in ("protocol", "responder", "timing")),

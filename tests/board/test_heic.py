@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.clones.test_attached_pictures import photo
+from tests.clones.talking.test_attached_pictures import photo
 
 pytestmark = pytest.mark.programs
 

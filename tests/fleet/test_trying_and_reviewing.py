@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.clones.test_reviews import FINDING, WORK, block, says
+from tests.clones.talking.test_reviews import FINDING, WORK, block, says
 from tests.support.puppet import HOLD, prompts, set_up_puppet
 from tests.support.waiting import until
 

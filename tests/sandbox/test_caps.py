@@ -1,4 +1,4 @@
-"""What a sandbox may take of the machine. `tests/clones/test_caps.py` has whole clones."""
+"""What a sandbox may take of the machine. `tests/clones/confining/` has whole clones."""
 
 import os
 import subprocess

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.clones.test_origins_branch import publish_to, suggest
-from tests.clones.test_undo import tip, two_turns, undo
+from tests.clones.publishing.test_origins_branch import publish_to, suggest
+from tests.clones.saving.test_undo import tip, two_turns, undo
 from tests.support.github import FakeGitHub
 
 

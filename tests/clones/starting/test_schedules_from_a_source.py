@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.clones.test_schedules import listed, next_firing, schedule
+from tests.clones.starting.test_schedules import listed, next_firing, schedule
 from tests.support.puppet import prompts
 
 

@@ -12,7 +12,7 @@ from PIL.TiffImagePlugin import IFDRational
 
 from shadowclone_hub.clones.places import without_place
 from shadowclone_hub.clones.records import Delivery
-from tests.clones.test_attachments import attach
+from tests.clones.talking.test_attachments import attach
 
 SECONDS = 123456789
 XMP = b'<x exif:GPSLatitude="48,51.4937N"><exif:GPSLongitude>2,17.6682E</exif:GPSLongitude></x>'

@@ -4,7 +4,7 @@ import base64
 
 from shadowclone_hub.clones.records import Exchange
 from shadowclone_hub.model.results import QuestionKind
-from tests.clones.test_reading import says
+from tests.clones.reading.test_reading import says
 from tests.support.puppet import HOLD, prompts, set_up_puppet
 from tests.support.warnings import codes
 

@@ -8,7 +8,7 @@ from PIL import ExifTags, Image
 
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.clones.records import Delivery
-from tests.clones.test_attachments import attach
+from tests.clones.talking.test_attachments import attach
 from tests.support.programs import program
 
 

@@ -9,7 +9,7 @@ from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.clones.records import Following
 from shadowclone_hub.clones.states import Followed
 from shadowclone_hub.model.findings import without_json_block
-from tests.clones.test_reviews import review_of, says, with_critic
+from tests.clones.talking.test_reviews import review_of, says, with_critic
 from tests.support.in_process import run_here
 
 BLOCK = '```json\n[{"path": "a", "line": 1, "severity": "low", "text": "Odd."}]\n```'

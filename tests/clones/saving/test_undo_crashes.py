@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from shadowclone_hub.node.operations import undoing
-from tests.clones.test_undo import tip, turns, two_turns
+from tests.clones.saving.test_undo import tip, turns, two_turns
 from tests.support.waiting import until
 
 SEED = 20_270_102

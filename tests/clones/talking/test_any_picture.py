@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from shadowclone_hub.clones.places import without_place
 from shadowclone_hub.workspaces import needs_converting
-from tests.clones.test_attached_pictures import photo
-from tests.clones.test_attachments import attach, last_message
+from tests.clones.talking.test_attached_pictures import photo
+from tests.clones.talking.test_attachments import attach, last_message
 from tests.support.fuzzing import mangled
 
 
