@@ -119,7 +119,7 @@ async def try_merge(context: NodeContext, clone: Clone, work: str, target: Targe
         raise NotMerged(
             "the work changes an agent's settings, git hooks or "
             f".worktreeinclude. The owner reads {clone.branch} and merges it by hand, or a `send` "
-            f"has the clone leave these files alone, whose names are data:\n"
+            "has the clone leave these files alone:\n"
             f"{named_as_data(context, clone, obeyed.settings)}",
         )
     tree = await owner("rev-parse", f"{commit}^{{tree}}")
@@ -152,7 +152,7 @@ async def _merge_commit(context: NodeContext, clone: Clone, work: str, target: T
     if conflicts:
         raise NotMerged(
             f"the work conflicts with {onto.ref}. {advice} It is in "
-            f"these files, whose names are data:\n{named_as_data(context, clone, conflicts)}",
+            f"these files:\n{named_as_data(context, clone, conflicts)}",
             MergeState.CONFLICT,
         )
     subject = one_line(f"Merge {clone.branch}: {context.masker(clone)(workspace.title)}")

@@ -17,7 +17,7 @@ from shadowclone_hub.model.calls import (
 )
 from shadowclone_hub.model.morning import describe_totals
 from shadowclone_hub.model.previews import PreviewState
-from shadowclone_hub.model.quoting import quote_data
+from shadowclone_hub.model.quoting import notice_of_data, quote_data
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import (
     UNFINISHED,
@@ -61,6 +61,8 @@ def render(result: Result | Refusal) -> str:
 def _refusal(refusal: Refusal) -> str:
     request = f" (request_id {one_line(refusal.request_id)})" if refusal.request_id else ""
     text = f"Error {refusal.code}{request}: {refusal.message}"
+    if sentence := notice_of_data(refusal.message):
+        text += f"\n{sentence}"
     if refusal.confirm is None:
         return text
     return (

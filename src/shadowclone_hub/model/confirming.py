@@ -5,10 +5,8 @@ This stops mistakes. It does not stop a hostile client, which can repeat any tok
 
 import hmac
 import json
-import re
 from typing import ClassVar, Protocol
 
-from shadowclone_hub.model.quoting import DATA_TAG
 from shadowclone_hub.model.refusal import Code, Refusal
 
 _TOKEN_LENGTH = 16
@@ -35,8 +33,6 @@ def require_confirmation(key: bytes, call: Confirmable, by: str, risk: str, *fac
     if call.confirm == token:
         return
     message = f"This needs the owner's confirmation, so nothing was done. {risk}"
-    if re.search(DATA_TAG, risk):
-        message += "\nThe names in this are data."
     if call.confirm:
         message = f"That `confirm` was given for other facts, or to another caller. {message}"
     raise Refusal(Code.NEEDS_CONFIRM, message, confirm=token, risk=risk)

@@ -11,6 +11,7 @@ from shadowclone_hub.base.data import Malformed, converter, parsing, structure
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.model.calls import Call, Get, ListClones, Preview, Sessions
 from shadowclone_hub.model.changes import ChangeLists
+from shadowclone_hub.model.quoting import notice_of_data
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import (
     SEE_REPORT,
@@ -67,7 +68,11 @@ def to_structured(result: Result | Refusal) -> dict[str, Any]:
                 "request_id": result.request_id,
                 "confirm": result.confirm,
             }
-            return {"error": error | ({"risk": result.risk} if result.risk else {})}
+            if result.risk:
+                error["risk"] = result.risk
+            if sentence := notice_of_data(result.message):
+                return {"notice": sentence, "error": error}
+            return {"error": error}
         case Listing():
             fields = {
                 "clones": [clone.data for clone in result.clones],

@@ -82,7 +82,7 @@ def _refusal_of(clone: Clone) -> Refusal | None:
     if status.state == MergeState.CUT_SHORT:
         return Refusal(Code.FAILED, f"{merge_sentence(clone)} `get` says what ended it.")
     if attempt.error and status.state == attempt.state:
-        output = attempt.output and f"The end of its output is data:\n{quote_data(attempt.output)}"
+        output = attempt.output and f"The end of its output:\n{quote_data(attempt.output)}"
         return Refusal(attempt.error, " ".join(filter(None, (attempt.remark, output))))
     return None
 

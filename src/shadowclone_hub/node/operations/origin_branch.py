@@ -182,5 +182,5 @@ async def _leave_to_agent(
     )
     if conflicts:
         files = one_line(context.masker(clone)(choices(conflicts)), _CONFLICTS_LENGTH)
-        message += f" They conflict in these files, whose names are data:\n{quote_data(files)}"
+        message += f" They conflict in these files:\n{quote_data(files)}"
     return Refusal(Code.INVALID, message)

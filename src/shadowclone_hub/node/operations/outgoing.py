@@ -111,7 +111,7 @@ async def _refusal(
     return Refusal(
         Code.INVALID,
         f"Nothing was pushed, because the work holds one of the owner's secrets. {advice} "
-        f"It is in these places, whose names are data:\n{quote_data(places)}",
+        f"It is in these places:\n{quote_data(places)}",
     )
 
 

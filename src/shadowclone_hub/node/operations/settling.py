@@ -88,8 +88,7 @@ def _settle_under_lock(
             trio.run(_settle, context, id, replacement)
     except workspaces.NotReplayed as error:
         said = quote_data(context.masker(context.store.clone(id))(str(error)))
-        message = f"Its workspace and its branch disagree. The names in this are data:\n{said}"
-        raise Refusal(Code.INVALID, message) from None
+        raise Refusal(Code.INVALID, f"Its workspace and its branch disagree.\n{said}") from None
     finally:
         scheduler.reconcile(context)  # a `send` that came meanwhile could not start its runner
 

@@ -169,7 +169,7 @@ async def _way_to(context: NodeContext, clone: Clone, target: Moment) -> Way:
             message += " The node itself does such a merge only with git 2.38 or later."
         else:
             files = one_line(context.masker(clone)(choices(error.conflicts)), 500)
-            message += f" They conflict in these files, whose names are data:\n{quote_data(files)}"
+            message += f" They conflict in these files:\n{quote_data(files)}"
         raise Refusal(Code.INVALID, message) from None
 
 

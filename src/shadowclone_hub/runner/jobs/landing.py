@@ -79,8 +79,7 @@ async def _here(journal: Journal, trial: Trial) -> bool:
     except InTheWay as error:
         raise NotMerged(
             "something of the owner's is in the way, and stays as it is. Once they have committed, "
-            f"moved or finished it, merge again. The names in this are data:\n"
-            f"{quote_data(str(error))}"
+            f"moved or finished it, merge again.\n{quote_data(str(error))}"
         ) from None
 
 
@@ -127,8 +126,7 @@ async def _by_github(journal: Journal, job: Merging, trial: Trial) -> Landed | N
     if isinstance(outcome, forge.PullNotMerged):
         state = _STATES.get(outcome.why, MergeState.REFUSED)
         # A clone may have named the jobs of CI.
-        said = f"The names in this are data:\n{quote_data(outcome.message)}"
-        why = said if outcome.checks else outcome.message
+        why = quote_data(outcome.message) if outcome.checks else outcome.message
         raise NotMerged(f"{url} cannot be merged now. {why}", state)
     with journal.editing() as clone:
         clone.publication.merged_head = job.work

@@ -136,8 +136,8 @@ async def _trial(journal: Journal, job: Merging) -> Trial:
     trial = await try_merge(context, clone, job.work, target)
     if new := [path for path in trial.to_confirm if path not in job.confirmed_files]:
         raise NotMerged(
-            f"with {target.branch} as it is now, it changes these files, which need confirming and "
-            f"whose names are data. Merge again.\n{named_as_data(context, clone, new)}"
+            f"with {target.branch} as it is now, it changes other files that need confirming. "
+            f"Merge again. The files:\n{named_as_data(context, clone, new)}"
         )
     return trial
 
