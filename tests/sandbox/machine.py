@@ -7,7 +7,7 @@ import attrs
 import psutil
 
 from shadowclone_hub.base.programs import run
-from shadowclone_hub.sandbox import Policy, open_sandbox, open_setup
+from shadowclone_hub.sandbox import AgentSandbox, OwnSandbox, Policy, open_sandbox, open_setup
 from tests.support.files import write
 from tests.support.programs import SYSTEM_PATH, program
 
@@ -65,6 +65,13 @@ class Machine:
 def living(word):
     """The processes that have this word among their arguments."""
     return [p for p in psutil.process_iter(["cmdline"]) if word in (p.info["cmdline"] or ())]
+
+
+async def command_in(sandbox, policy, command_sandbox, argv):
+    """A command for the sandbox named "agent" or "own", or else for that of the commands."""
+    if sandbox == "agent":
+        return await command_sandbox.agent_command(argv, {}, AgentSandbox())
+    return (OwnSandbox(policy) if sandbox == "own" else command_sandbox).command(argv)
 
 
 async def attempt(command_sandbox, script):

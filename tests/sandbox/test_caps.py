@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from shadowclone_hub.base.programs import run
-from shadowclone_hub.sandbox import AgentSandbox, OwnSandbox, bubblewrap, caps, open_sandbox
+from shadowclone_hub.sandbox import AgentSandbox, bubblewrap, caps, open_sandbox
 from shadowclone_hub.sandbox.inside import PYTHON
-from tests.sandbox.machine import attempt, sh
+from tests.sandbox.machine import attempt, command_in, sh
 from tests.support.files import write
 from tests.support.programs import ROOT, program
 
@@ -30,14 +30,7 @@ async def test_every_folder_in_memory_has_a_size(machine, sandbox):
     argv = [PYTHON, "-IS", "-c", IN_MEMORY]
     policy = machine.policy(programs=[PYTHON])
     async with open_sandbox(policy) as command_sandbox:
-        if sandbox == "agent":
-            command = await command_sandbox.agent_command(argv, {}, AgentSandbox())
-        else:
-            command = (
-                OwnSandbox(policy).command(argv)
-                if sandbox == "own"
-                else command_sandbox.command(argv)
-            )
+        command = await command_in(sandbox, policy, command_sandbox, argv)
         lines = (await run(command)).text.splitlines()
     sizes = {path: int(size) for size, path in (line.split(" ", 1) for line in lines)}
     of_the_host = os.statvfs(machine.folder)  # which may be in memory too

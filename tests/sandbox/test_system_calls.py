@@ -9,14 +9,13 @@ import pytest
 
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.sandbox import (
-    AgentSandbox,
-    OwnSandbox,
     open_sandbox,
     open_setup,
     seccomp,
     why_unavailable,
 )
 from shadowclone_hub.sandbox.inside import PYTHON
+from tests.sandbox.machine import command_in
 
 CLOSED = ("add_key", "request_key", "keyctl", "io_uring_setup")
 ALLOWED = 0x7FFF0000
@@ -63,14 +62,7 @@ async def test_keyrings_vsock_and_io_uring_are_closed(machine, sandbox):
     argv = [PYTHON, "-IS", "-c", PROBE, *(str(numbers[name]) for name in ("socket", *CLOSED))]
     policy = machine.policy(confined=sandbox != "none", programs=[PYTHON])
     async with (open_setup if sandbox == "setup" else open_sandbox)(policy) as command_sandbox:
-        if sandbox == "agent":
-            command = await command_sandbox.agent_command(argv, {}, AgentSandbox())
-        else:
-            command = (
-                OwnSandbox(policy).command(argv)
-                if sandbox == "own"
-                else command_sandbox.command(argv)
-            )
+        command = await command_in(sandbox, policy, command_sandbox, argv)
         errors = list(map(int, (await run(command)).output("The probe").split()))
     filtered = [errno.ENOSYS] * len(CLOSED) + [errno.EAFNOSUPPORT]
     assert (errors == filtered) == policy.confined, errors
