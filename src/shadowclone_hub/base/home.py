@@ -182,7 +182,7 @@ class Home:
 
     @property
     def set_aside(self) -> Path:
-        """The folder of workspaces that held work when new ones took their place."""
+        """The folder of what only a workspace held, once that was replaced or removed."""
         return self.root / "set-aside"
 
     def ignored_files(self, clone_id: str) -> Path:
