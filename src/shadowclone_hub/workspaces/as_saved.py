@@ -51,6 +51,8 @@ class _AsSaved:
 async def note_as_saved(ws: Workspace, whole: WholeCommit, tops: Iterable[str]) -> None:
     """Record the commit that was just saved, given the `ignored_tops`. A failure does no harm."""
     with contextlib.suppress(OSError, GitError):
+        if ws.path.stat().st_dev != ws.side.stat().st_dev:
+            return  # the time was read in the side folder, and another disk's may be coarser
         stamp = await stamp_of_git(ws.path / ".git")
         ws.note(_NOTE, attrs.asdict(_AsSaved(whole, stamp, await _ignored_for_good(ws, tops))))
 
