@@ -192,12 +192,16 @@ def test_a_write_that_fails_halfway_is_not_made_again(target, monkeypatch):
     class FullOnce(io.FileIO):
         has_failed = False
 
-        def writelines(self, parts):
+        def write(self, data):
             if self.has_failed:
-                return super().writelines(parts)
+                return super().write(data)
+            if self.tell() < 150:
+                return super().write(data[: 150 - self.tell()])
             self.has_failed = True
-            self.write(parts[0])
             raise OSError(errno.ENOSPC, "No space left on device")
+
+    def open_on_that_disk(path, mode, buffering=1, opener=None):
+        return io.BufferedWriter(FullOnce(path, mode, opener=opener), buffering)
 
     async def content():
         for start in range(0, len(target.bundle), 100):
@@ -209,12 +213,14 @@ def test_a_write_that_fails_halfway_is_not_made_again(target, monkeypatch):
 
     whole = {"size": len(target.bundle), "digest": digest_of(target.bundle)}
     with monkeypatch.context() as patch:
-        patch.setattr(transfers, "open", FullOnce, raising=False)
+        patch.setattr(transfers, "open", open_on_that_disk, raising=False)
+        patch.setattr(transfers, "_WRITE_BYTES", 800)
         with pytest.raises(OSError, match="No space"):
             trio.run(take)
 
-    assert target.wanted().offset == 100
-    assert target.take(target.bundle[100:], offset=100, **whole) is None
+    offset = target.wanted().offset
+    assert 150 <= offset < len(target.bundle)
+    assert target.take(target.bundle[offset:], offset=offset, **whole) is None
 
 
 def test_only_bytes_that_follow_the_stored_ones_are_added(target):
