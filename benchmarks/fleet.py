@@ -88,8 +88,9 @@ class CrowdedHub(contextlib.ExitStack):
 def list_times(many, few):
     for name, narrowed in FILTERS.items():
         load = (LIST | narrowed, MODERN, 1, 1)
-        times = in_turns(lambda hub, load=load: 1e6 / hub.server.load(*load).per_second, many, few)
-        crowded, usual = map(median, times)
+        sides = in_turns(lambda hub, load=load: hub.server.load(*load).per_second, many, few)
+        # On a busy machine, a whole turn may pass with no answer.
+        crowded, usual = (1e6 / median(rates) for rates in sides)
         if "absent" in narrowed.get("search", ""):  # it reads every clone
             yield Row(f"list{name}, µs, {MANY:,} nodes", crowded, 100_000, at_most=1)
         else:

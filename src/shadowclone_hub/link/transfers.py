@@ -141,7 +141,7 @@ async def _send_bundle(machine: Machine, packing: trio.Semaphore, stream: trio.a
         offer = Offer(offset=offset, size=bundle.size, digest=bundle.digest)
         await send_message(stream, Handover(offer))
         file.seek(offset)
-        buffer = memoryview(bytearray(8 * MESSAGE_BYTES))  # new memory costs more than the read
+        buffer = memoryview(bytearray(8 * MESSAGE_BYTES))
         while count := await trio.to_thread.run_sync(file.readinto, buffer):
             await stream.send_all(buffer[:count])
 
