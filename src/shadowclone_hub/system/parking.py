@@ -10,8 +10,10 @@ import contextlib
 import logging
 import os
 import sys
-from typing import NoReturn
+import time
+from typing import NoReturn, Self
 
+import attrs
 import trio
 
 from shadowclone_hub.base.backoff import Backoff
@@ -26,11 +28,48 @@ from shadowclone_hub.system.tailscale import HUB_HTTPS, PARKED, PREVIEWS_HTTPS, 
 log = logging.getLogger(__name__)
 
 MOVE_SECONDS = 20
+LOOK_SECONDS = 60
 _PARK_SECONDS = 3  # within what `serve` has to stop
+_STOP_SECONDS = 5  # more than `serve` has
 _RETRY_SECONDS = (1, 30)
 _LOCK_POLL_SECONDS = 0.05
 # It runs its arguments if its input ends with no line, and outlives whoever started it.
 _UNLESS_DISMISSED = 'exec 3<&0; (read -r line <&3 || exec "$@") >/dev/null 2>&1 &'
+
+
+@attrs.frozen
+class Mount:
+    """One of the two mounts, the hub's or its previews', as the settings describe it."""
+
+    https: str
+    url: str | None
+    port: int  # where it belongs while the hub listens
+    mounted_port: int | None  # where it was last led, or None if this home has no such mount
+    setting: str  # the name under which `mounted_port` is stored
+
+    @classmethod
+    def of_hub(cls, settings: HubSettings) -> Self:
+        """Return the mount of the hub's own address."""
+        mounted_port = settings.tailscale_port
+        return cls(HUB_HTTPS, settings.public_url, settings.port, mounted_port, "tailscale_port")
+
+    @classmethod
+    def of_previews(cls, settings: HubSettings) -> Self:
+        """Return the mount of the previews' address."""
+        return cls(
+            PREVIEWS_HTTPS,
+            settings.preview_url,
+            settings.port_of_previews,
+            settings.tailscale_preview_port,
+            "tailscale_preview_port",
+        )
+
+    @property
+    def own_ports(self) -> set[int]:
+        """Where it may lead and be this home's. A parked one may be another home's."""
+        if self.mounted_port is None:
+            return {self.port}
+        return {self.port, self.mounted_port, PARKED}
 
 
 async def lead_here_while_running(
@@ -51,15 +90,7 @@ async def lead_here_while_running(
     async with started(command) as shell:
         try:
             await shell.wait()
-            problem = await move_mounts(home, settings)
-            if problem:
-                log.warning("Tailscale does not lead to the hub yet. %s", problem)
-            task_status.started()
-            backoff = Backoff(*_RETRY_SECONDS)
-            while problem:  # at boot, Tailscale may come up after the hub
-                await trio.sleep(backoff.next_pause())
-                problem = await move_mounts(home, settings)
-            await trio.sleep_forever()
+            await _keep_leading(home, settings, task_status)
         finally:
             with trio.CancelScope(shield=True):
                 if problem := await move_mounts(home, settings, is_stopping=True):
@@ -67,6 +98,27 @@ async def lead_here_while_running(
                 else:
                     with contextlib.suppress(trio.BrokenResourceError):
                         await shell.stdin.send_all(b"\n")
+
+
+async def _keep_leading(
+    home: Home, settings: Settings[HubSettings], task_status: trio.TaskStatus[None]
+) -> NoReturn:
+    """Lead the mounts here, and look again now and then, so that none stays parked.
+
+    Tailscale may come up after the hub, or be on another tailnet for a while.
+    """
+    backoff = Backoff(*_RETRY_SECONDS)
+    has_warned = False
+    while True:
+        problem = await move_mounts(home, settings)
+        if problem and not has_warned:
+            log.warning("Tailscale may not lead to the hub. %s", problem)
+        has_warned = problem is not None
+        task_status.started()
+        task_status = trio.TASK_STATUS_IGNORED
+        if problem is None:
+            backoff.reset()
+        await trio.sleep(backoff.next_pause() if problem else LOOK_SECONDS)
 
 
 async def move_mounts(
@@ -89,22 +141,18 @@ async def move_mounts(
 async def _move(settings: Settings[HubSettings], *, park: bool) -> None:
     """Move each mount that `expose` has made. A failure with one does not spare the other."""
     now = settings.read()
-    mounts = (
-        (HUB_HTTPS, now.public_url, now.port, "tailscale_port"),
-        (PREVIEWS_HTTPS, now.preview_url, now.port_of_previews, "tailscale_preview_port"),
-    )
     failures = []
-    for https, url, port, setting in mounts:
-        earlier = getattr(now, setting)
-        if earlier is None:
+    for mount in (Mount.of_hub(now), Mount.of_previews(now)):
+        if mount.mounted_port is None:
             continue
+        target = PARKED if park else mount.port
         try:
-            await Tailscale.find(https).move(url, PARKED if park else port, {port, earlier})
+            await Tailscale.find(mount.https).move(mount.url, target, mount.own_ports)
         except OwnerError as error:
             failures.append(error)
         else:
-            if earlier != port:
-                await _store(settings, setting, port)
+            if mount.mounted_port != mount.port:
+                await _store(settings, mount.setting, mount.port)
     if failures:
         raise failures[0]
 
@@ -121,6 +169,10 @@ def _is_mounted(settings: Settings[HubSettings]) -> bool:
 
 
 def _park_after_a_kill(home: Home) -> None:
+    # A hub that failed to park may not have ended yet. One that listens for longer is the next.
+    deadline = time.monotonic() + _STOP_SECONDS
+    while is_held(home.listening_lock) and time.monotonic() < deadline:
+        time.sleep(_LOCK_POLL_SECONDS)
     if home.hub_database.exists():
         with open_hub_database(home) as db:
             trio.run(move_mounts, home, Settings(db, HubSettings))

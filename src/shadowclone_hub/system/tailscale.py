@@ -83,7 +83,7 @@ class Mounted:
         """Say what of the owner's a mount would replace, publish or hide, if anything."""
         if self.taken_by:
             return f"Port {self.https} of {self.url} is taken by {self.taken_by}."
-        if self.root and not self.leads_to(PARKED, *own_ports):
+        if self.root and not self.leads_to(*own_ports):
             return f"{self.url} already serves {one_line(self.root)}, which the hub would replace."
         if self.other_paths and public != self.public:
             harm = "become public" if public else "no longer be public"
@@ -131,6 +131,12 @@ class Tailscale:
     async def require_room(self, own_ports: Collection[int], *, public: bool) -> Mounted:
         """Return what it serves now, or raise `OwnerError` if a mount would harm any of that."""
         mounted = await self.mounted()
+        if mounted.leads_to(PARKED) and PARKED not in own_ports:
+            raise OwnerError(
+                f"{mounted.url} is kept for the stopped hub of another home. Nothing was changed.\n"
+                "Run `shadowclone-hub expose --off` for that home, or if it is gone, "
+                f"`tailscale serve --https={self.https} --set-path=/ off`."
+            )
         if obstacle := mounted.obstacle(own_ports, public=public):
             raise OwnerError(
                 f"{obstacle} Nothing was changed.\n"
@@ -150,8 +156,12 @@ class Tailscale:
     async def move(self, url: str | None, port: int, own_ports: Collection[int]) -> None:
         """Lead the mount at `url` to `port`, unless the owner has removed or replaced it."""
         mounted = await self.mounted()
-        is_ours = mounted.url == url and mounted.leads_to(PARKED, *own_ports)
-        if is_ours and not mounted.leads_to(port):
+        if mounted.url != url:  # as while it is signed in to another tailnet
+            raise OwnerError(
+                f"This machine's address is now {mounted.url}, not {url}. If that is to stay, run "
+                "`shadowclone-hub expose`."
+            )
+        if mounted.leads_to(*own_ports) and not mounted.leads_to(port):
             await self._lead_to(port, public=mounted.public)
 
     async def _lead_to(
@@ -175,12 +185,12 @@ class Tailscale:
     async def unmount(self, own_ports: Collection[int]) -> None:
         """Remove the mount at /, if it leads to one of the hub's own ports."""
         mounted = await self.mounted()
-        if not mounted.leads_to(PARKED, *own_ports):
+        if not mounted.leads_to(*own_ports):
             return
         # Without --set-path, this would remove every mount on the port.
         await self._run("serve", f"--https={self.https}", "--set-path=/", "off")
         mounted = await self.mounted()
-        if mounted.leads_to(PARKED, *own_ports):
+        if mounted.leads_to(*own_ports):
             raise OwnerError(
                 f"Tailscale still serves the hub at {mounted.url}. See `tailscale serve status`."
             )

@@ -10,15 +10,9 @@ from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.settings import Exposure, HubSettings
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.cli.output import say, warn
-from shadowclone_hub.system.parking import move_mounts
+from shadowclone_hub.system.parking import Mount, move_mounts
 from shadowclone_hub.system.probe import is_listening
-from shadowclone_hub.system.tailscale import (
-    HUB_HTTPS,
-    PARKED,
-    PREVIEWS_HTTPS,
-    NotInstalled,
-    Tailscale,
-)
+from shadowclone_hub.system.tailscale import PARKED, NotInstalled, Tailscale
 
 
 @attrs.frozen
@@ -34,21 +28,20 @@ class Address:
         `previews` says whether those are published too. With None, they are if they were.
         """
         settings = self.authority.settings.read()
-        tailscale = Tailscale.find()
-        second = Tailscale.find(PREVIEWS_HTTPS)
+        first = Mount.of_hub(settings)
+        second = Mount.of_previews(settings)
+        tailscale = Tailscale.find(second.https)  # refuses at once if it is not installed
         public = exposure is Exposure.FUNNEL
         if previews is None:
-            previews = settings.tailscale_preview_port is not None
-        await self._refuse_a_stranger(settings.port)
+            previews = second.mounted_port is not None
+        await self._refuse_a_stranger(first.port)
         if previews:  # first, so that a refusal has changed nothing
-            await second.require_room(_own_preview_ports(settings), public=public)
-        target = self._or_parked(settings.port)
-        url = await tailscale.mount(target, _own_ports(settings), public=public, show=say)
-        await self._save(public_url=url, exposure=exposure, tailscale_port=settings.port)
+            await tailscale.require_room(second.own_ports, public=public)
+        url = await self._mount(first, public=public)
+        await self._save(public_url=url, exposure=exposure, tailscale_port=first.port)
         if previews:
-            port = settings.port_of_previews
-            target = self._or_parked(port)
-            url = await second.mount(target, _own_preview_ports(settings), public=public, show=say)
+            url = await self._mount(second, public=public)
+            port = second.port
             await self._save(preview_url=url, preview_port=port, tailscale_preview_port=port)
         else:
             await self._hide_previews()
@@ -93,8 +86,11 @@ class Address:
                 "no longer leads here, run `nodes remove` here, and `leave` and `join` there."
             )
 
-    def _or_parked(self, port: int) -> int:
-        return port if is_held(self.home.listening_lock) else PARKED
+    async def _mount(self, mount: Mount, *, public: bool) -> str:
+        """Make a mount, parked unless the hub listens, and return its URL."""
+        target = mount.port if is_held(self.home.listening_lock) else PARKED
+        tailscale = Tailscale.find(mount.https)
+        return await tailscale.mount(target, mount.own_ports, public=public, show=say)
 
     async def _refuse_a_stranger(self, port: int) -> None:
         if not is_held(self.home.listening_lock) and await is_listening(port):
@@ -105,35 +101,24 @@ class Address:
 
     async def _leave_tailscale(self) -> None:
         await self._hide_previews()
-        settings = self.authority.settings.read()
-        if settings.tailscale_port is not None:
-            await _unmount(HUB_HTTPS, _own_ports(settings))
+        await _unmount(Mount.of_hub(self.authority.settings.read()))
 
     async def _hide_previews(self) -> None:
-        settings = self.authority.settings.read()
-        if settings.tailscale_preview_port is not None:
-            await _unmount(PREVIEWS_HTTPS, _own_preview_ports(settings))
+        await _unmount(Mount.of_previews(self.authority.settings.read()))
         await self._save(preview_url=None, tailscale_preview_port=None)
 
     async def _save(self, **values: object) -> None:
         await trio.to_thread.run_sync(lambda: self.authority.settings.change(**values))
 
 
-async def _unmount(https: str, own_ports: set[int]) -> None:
+async def _unmount(mount: Mount) -> None:
+    """Remove a mount, if this home has made it."""
+    if mount.mounted_port is None:
+        return
     try:
-        await Tailscale.find(https).unmount(own_ports)
+        await Tailscale.find(mount.https).unmount(mount.own_ports)
     except NotInstalled:
         warn(
             "Tailscale was not found. If it still runs, remove the hub from it with "
-            f"`tailscale serve --https={https} --set-path=/ off`."
+            f"`tailscale serve --https={mount.https} --set-path=/ off`."
         )
-
-
-def _own_ports(settings: HubSettings) -> set[int]:
-    """Return the ports whose mounts in Tailscale are the hub's own."""
-    return {settings.port, settings.tailscale_port or settings.port}
-
-
-def _own_preview_ports(settings: HubSettings) -> set[int]:
-    """Return the ports whose mounts in Tailscale are those of the hub's previews."""
-    return {settings.port_of_previews, settings.tailscale_preview_port or settings.port_of_previews}
