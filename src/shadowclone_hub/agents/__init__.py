@@ -7,9 +7,14 @@ does that. Each kind has a folder, in which a job has the same file name as in t
 
 - `launch` builds the command, from `login`, `folder` and `servers` (MCP). Only a runner loads it.
 - `configuration` reads what the owner has, and `settings`, `permissions`, `instructions` and
-  `skills` make a clone's of it, which `folder` writes.
-- `driver` speaks the protocol, with `session`, `requests`, `errors` and `usage`.
-- `conversations` moves them between folders, and `self_test` scripts the built-in model.
+  `skills` make a clone's of it, which `folder` writes. `own_sandbox` tries the agent's own.
+- `driver` speaks the protocol, with `session`, `requests`, `tools`, `errors` and `usage`.
+- `conversations` finds them and moves them between folders, and `open_sessions` tells what the
+  owner's own are doing.
+- `self_test` scripts the built-in model, which `stand_in.py` serves.
 
-What several kinds do alike stands up here, under the same name where it is the same job.
+A kind lacks the files for which it has no job, and has a few for jobs that only it has. What
+several kinds do alike stands up here, under the same name where it is the same job. `strays.py`
+keeps an agent in its own copy of the repository, and `taint.py` keeps a clone's files out of its
+configuration.
 """

@@ -21,6 +21,11 @@ def expanded(path: str, environ: Environ) -> Path:
     return Path(path)
 
 
+def absolute(path: str, folder: Path, environ: Environ) -> str:
+    """Return where a path leads that a file in `folder` names."""
+    return os.path.normpath(folder / expanded(path, environ))
+
+
 def read_text(path: Path, errors: str = "replace", shown_as: Path | None = None) -> str | None:
     """Read one of the owner's files, or raise `OwnerError`. None if no regular file is there."""
     try:

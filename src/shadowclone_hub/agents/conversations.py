@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
@@ -104,6 +105,12 @@ def records(file: IO[bytes], end: int | None = None) -> Iterator[Json]:
         except (ValueError, RecursionError):
             continue  # cut short by a kill, or still being written
         yield table(record)
+
+
+def last_records(file: IO[bytes], most_bytes: int) -> Iterator[Json]:
+    """Yield the JSON lines that lie whole in the last `most_bytes` of a file."""
+    file.seek(max(0, file.seek(0, os.SEEK_END) - most_bytes))
+    return records(file)
 
 
 def latest_of(spoken: Iterable[tuple[str, Json]], since: datetime) -> str | None:

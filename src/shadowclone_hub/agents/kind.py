@@ -195,9 +195,8 @@ class Launch:
     command: "Command"
     driver: Driver
     secrets: Sequence[str] = attrs.field(default=(), repr=False)  # values to mask, from now on
-    left_out: Sequence[
-        str
-    ] = ()  # a sentence for each part of the owner's configuration that it lacks
+    # A whole sentence for each part of the owner's configuration that it lacks.
+    left_out: Sequence[str] = ()
     login: Path | None = None  # the login's file, as the agent's own process sees it
     # Says whether a newer login is saved by now. None if no other program could renew this one.
     login_is_renewed: Callable[[], bool] | None = None

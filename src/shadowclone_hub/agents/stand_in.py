@@ -11,6 +11,7 @@ import trio
 from shadowclone_hub.agents.driver import Json, UnreadableMessage
 from shadowclone_hub.agents.messages import parse_message
 
+LAST_WORDS = "The self-test is over."
 _MOST_BYTES = 64 * 1024 * 1024
 _IDLE_SECONDS = 60
 

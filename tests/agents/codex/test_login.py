@@ -130,3 +130,15 @@ def test_it_gets_its_providers_variables_and_none_of_a_parent_codex(harness):
     others = ["CODEX_THREAD_ID", "CODEX_SQLITE_HOME", "CODEX_EXEC_SERVER_URL", "AWS_REGION"]
     given = KIND.variables(CODEX, harness.env | dict.fromkeys(names + others, "x"))
     assert set(given) == set(names)
+
+
+@pytest.mark.parametrize(
+    "script", ["printf 'the-key\\0'", "yes the-key | head -c 200000", "echo the-key; exit 1"]
+)
+async def test_a_key_command_that_gives_no_usable_key_is_named(harness, script):
+    harness.replace_setting(BY_KEY, 'auth = { command = "./key.sh" }')
+    write(harness.home, {".codex/key.sh": f"#!/bin/sh\n{script}"})
+    async with harness.launch_request() as request:
+        with pytest.raises(OwnerError, match=r"key\.sh") as raised:
+            await KIND.launch(request)
+    assert "the-key" not in str(raised.value)

@@ -183,9 +183,9 @@ async def test_a_clone_is_the_agent_of_a_local_session(rich, model):
         }
         assert "No such file" not in rich.outputs()[-1]
         assert [sentence.split(":")[0] for sentence in turn.launch.left_out] == [
-            "Hooks.",
-            "The `notify` program.",
-            "Plugins' programs, servers and connectors. Their skills are there.",
+            "Hooks are left out.",
+            "The `notify` program is left out.",
+            "Plugins' programs, servers and connectors are left out, but not their skills.",
             "These MCP servers are left out, unless `repo add --mcp` names them",
         ]
     assert not (rich.home / "ran").exists()

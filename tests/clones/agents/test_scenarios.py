@@ -208,7 +208,7 @@ CLAUDES_HOOKS = {
     [
         ("claude", Mode.ASK, CLAUDES_HOOKS, "left out: hooks"),
         ("claude", Mode.SANDBOXED, CLAUDES_HOOKS, "left out: hooks"),
-        ("codex", Mode.UNRESTRICTED, {".codex/hooks.json": "{}"}, "Hooks."),
+        ("codex", Mode.UNRESTRICTED, {".codex/hooks.json": "{}"}, "Hooks are left out."),
     ],
     indirect=["agent"],
 )

@@ -7,8 +7,10 @@ from collections.abc import Hashable, Sequence
 import attrs
 
 from shadowclone_hub.agents import jsonrpc
-from shadowclone_hub.agents.acp.requests import AcpRequests, permission_for, plan_in, text_of
+from shadowclone_hub.agents.acp.requests import AcpRequests, permission_for
 from shadowclone_hub.agents.acp.session import FOR_THIS_TURN, AcpOptions, AcpSession
+from shadowclone_hub.agents.acp.tools import describe_use, plan_in, text_of
+from shadowclone_hub.agents.acp.usage import cost_in, tokens_in
 from shadowclone_hub.agents.driver import (
     AgentMessage,
     Allow,
@@ -28,20 +30,10 @@ from shadowclone_hub.agents.driver import (
     Said,
     Saw,
     UnreadableMessage,
-    Used,
     failed,
 )
 from shadowclone_hub.agents.messages import as_words, images_in, joined, or_unreadable, progress_of
-from shadowclone_hub.agents.shapes import (
-    amount,
-    count,
-    id_at,
-    object_at,
-    objects_at,
-    text_at,
-    value_at,
-)
-from shadowclone_hub.model.results import Usage
+from shadowclone_hub.agents.shapes import id_at, object_at, objects_at, value_at
 
 MOST_SPEECH = 1_000_000
 MOST_OPEN_TOOLS = 100
@@ -156,10 +148,8 @@ class AcpDriver:
                     yield Did("A tool, whose details cannot be read")
             case {"sessionUpdate": "plan", "entries": list()}:
                 yield _progress(objects_at(update, "entries"))
-            case {"sessionUpdate": "usage_update", "cost": {"currency": "USD", "amount": cost}}:
-                cost_usd = amount(cost)
-                if cost_usd is not None:
-                    yield Used(Usage(cost_usd=cost_usd))
+            case {"sessionUpdate": "usage_update"}:
+                yield from cost_in(update)
 
     def _tool(self, update: Json) -> Events:
         """Add an update to what is known of a tool's use, and report its start and its end."""
@@ -168,7 +158,7 @@ class AcpDriver:
         tool = before | {key: value for key, value in update.items() if value is not None}
         status = tool.get("status", "pending")
         if status != "pending" and before.get("status", "pending") == "pending":
-            yield Did(_describe(tool))
+            yield Did(describe_use(tool))
             if value_at(tool, "rawInput", "subagent_type"):
                 yield Later(_SUBAGENT_MINUTES * 60, functools.partial(self._overdue, id))
         if status not in ("completed", "failed"):
@@ -230,11 +220,7 @@ class AcpDriver:
     def _turn_ended(self, result: Json) -> Events:
         yield from self._confirm()
         yield from self._end_speech()
-        usage = result.get("usage")
-        if isinstance(usage, dict):
-            taken = count(usage.get("inputTokens"))
-            given = count(usage.get("outputTokens"))
-            yield Used(Usage(input_tokens=taken, output_tokens=given), running_total=False)
+        yield from tokens_in(result)
         if "stopReason" not in result:
             raise UnreadableMessage("why the turn ended", ["stopReason"])
         why = result["stopReason"]
@@ -253,13 +239,3 @@ def _progress(entries: Sequence[Json]) -> Progressed:
 
 def _image(image: Image) -> Json:
     return {"type": "image", "mimeType": image.media_type, "data": image.base64}
-
-
-def _describe(tool: Json) -> str:
-    """Word a tool's use for the log."""
-    match tool:
-        case {"rawInput": {"command": str(command)}} | {"kind": "execute", "title": str(command)}:
-            return f"$ {command}"
-        case {"title": _}:
-            return text_at(tool, "title")
-    return "A tool"

@@ -1,5 +1,7 @@
-"""What an agent's error means. The protocol has a code for a missing login only, so the rest is
-read from the error's words."""
+"""What an agent's error means.
+
+The protocol has a code for a missing login only, so the rest is read from the error's words.
+"""
 
 import re
 from datetime import timedelta

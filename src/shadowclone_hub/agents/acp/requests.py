@@ -7,7 +7,7 @@ import attrs
 
 from shadowclone_hub.agents import jsonrpc
 from shadowclone_hub.agents.driver import Emit, Events, Json, Requested, Scope
-from shadowclone_hub.agents.shapes import id_at, objects_at, spelled_out, text_at, without
+from shadowclone_hub.agents.shapes import id_at, spelled_out, text_at, without
 from shadowclone_hub.model.kinds import Traits
 
 _EDITS = ("edit", "delete", "move")
@@ -49,29 +49,6 @@ def permission_for(key: Hashable, tool: Json, traits: Traits) -> Requested:
     scope = Scope.FILE if not traits.builds and tool.get("kind") in _EDITS else Scope.COMMAND
     command, folder = _as_typed(tool)
     return Requested(key, scope, _command_in(tool) or text, text, command=command, folder=folder)
-
-
-def plan_in(tool: Json, last_written: Json) -> str | None:
-    """Return the plan with which a tool asks to leave its mode, and None for any other tool.
-
-    It is empty if the tool shows no plan. `last_written` is the diff of the agent's last edit.
-    """
-    match tool:
-        case {"kind": "switch_mode", "rawInput": {"plan": str(plan)}}:
-            return plan
-        case {"kind": "switch_mode"}:
-            return text_of(tool).strip()
-        # Gemini CLI names the file that it has just written its plan to.
-        case {"toolCallId": str(id), "title": str(title)} if id.startswith("exit_plan_mode"):
-            is_named = title.endswith(f" {last_written.get('path')}")
-            return str(last_written.get("newText", "")) if is_named else ""
-    return None
-
-
-def text_of(tool: Json) -> str:
-    """Read the text that a tool shows or gave back."""
-    parts = objects_at(tool, "content", optional=True)
-    return "\n".join(text_at(part, "content", "text", optional=True) for part in parts)
 
 
 def _as_typed(tool: Json) -> tuple[str | None, str | None]:

@@ -1,13 +1,13 @@
 """From `initialize` to a session that is ready for a prompt: the login and the conversation."""
 
 import functools
-import re
 from collections.abc import Callable, Collection, Sequence
 
 import attrs
 
 from shadowclone_hub.agents.acp.choices import AcpChoices
 from shadowclone_hub.agents.acp.errors import ending_of, needs_login, words_of
+from shadowclone_hub.agents.acp.login import choose_method, remedy
 from shadowclone_hub.agents.driver import (
     AgentMessage,
     Dropped,
@@ -23,13 +23,13 @@ from shadowclone_hub.agents.driver import (
 )
 from shadowclone_hub.agents.jsonrpc import JsonRpc
 from shadowclone_hub.agents.messages import joined
-from shadowclone_hub.agents.shapes import objects_at, text_at, value_at
+from shadowclone_hub.agents.shapes import text_at, value_at
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.model.calls import Effort
 from shadowclone_hub.model.kinds import Kind
 
-# Starts the last block of a prompt, if the clone may only read.
+# Starts the last block of a prompt, which is the briefing.
 FOR_THIS_TURN = "\n\nFor this turn: "
 LOGIN_SECONDS = 60
 
@@ -102,7 +102,7 @@ class AcpSession:
         self._replayed += 1
 
     def refused(self, error: Json, again: Callable[[], Events] | None = None) -> Events:
-        """Ends the turn, unless logging in is worth a try, after which the request is repeated."""
+        """End the turn, unless logging in is worth a try, after which the request is repeated."""
         if not needs_login(error):
             yield ending_of(error)
         elif again and not self._tried_login and (method := self._login_method()):
@@ -119,17 +119,7 @@ class AcpSession:
             yield from self._no_login(error)
 
     def _login_method(self) -> str | None:
-        """Choose a way to log in that needs no person and harms no saved login."""
-        methods = objects_at(self._agent, "authMethods", optional=True)
-        ids = [text_at(method, "id") for method in methods if method.get("type") != "terminal"]
-        for id in ids:
-            # Such as `gemini-api-key`, for an agent that was given GEMINI_API_KEY.
-            if re.sub(r"\W", "_", id).upper() in self.options.variables:
-                return id
-        # Gemini CLI deletes its saved login when asked for another method than the owner chose.
-        if not ids or "oauth-personal" in ids:
-            return None
-        return ids[0]
+        return choose_method(self._agent, self.options.variables)
 
     def _login_overdue(self) -> Events:
         if self._logging_in:
@@ -137,14 +127,7 @@ class AcpSession:
 
     def _no_login(self, error: Json) -> Events:
         self._logging_in = False
-        methods = objects_at(self._agent, "authMethods", optional=True)
-        ways = "; or ".join(str(m.get("description") or m.get("name")) for m in methods)
-        yield logged_out(
-            self.options.agent,
-            f"log in ({one_line(ways, 400) or 'as its manual says'}), and pass the login on with "
-            f"`agent add` and --env, --readable or --writable. It said: "
-            f"{one_line(words_of(error)).rstrip('.')}",
-        )
+        yield logged_out(self.options.agent, remedy(self._agent, error))
 
     def _initialized(self, result: Json) -> Events:
         self._agent = result

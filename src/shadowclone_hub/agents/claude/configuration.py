@@ -3,7 +3,6 @@
 import json
 import re
 from pathlib import Path
-from typing import Self
 
 import attrs
 
@@ -54,41 +53,6 @@ class ClaudeConfiguration:
     local: Json = attrs.field(factory=dict, repr=False)
     trusted: bool = False  # the owner has told Claude Code that they trust the checkout
 
-    @classmethod
-    def of_user(cls, environ: Environ) -> Self:
-        """Read the account and the user's settings, without any project's."""
-        account, user = map(read_json, _users_files(environ))
-        return cls(folder=config_folder(environ), account=account, user=user)
-
-    @classmethod
-    def of_request(cls, request: LaunchRequest) -> Self:
-        """Read the user's settings, and the project's from our trusted copy of them."""
-        refuse_tainted(request, _users_files(request.environ))
-        configuration = cls.of_user(request.environ)
-        below = Path(request.policy.folder)
-        projects = table(configuration.account, "projects")
-        main = main_checkout(request.checkout)
-        folders = [main, *(request.checkout / level for level in request.levels)]
-        entries = [table(projects, str(folder)) for folder in folders]
-
-        def settings(name: Path | str) -> Json:
-            return read_json(request.project / name, shown_as=request.checkout / name)
-
-        # In a subfolder, the root's local settings apply too, but its shared ones do not.
-        local = _merged(settings(_LOCAL), settings(below / _LOCAL))
-        if main != request.checkout:
-            # We have no trusted copy of that file, so only what takes rights away counts.
-            rules = table(read_json(main / _LOCAL), "permissions")
-            narrowing = {decision: texts(rules.get(decision)) for decision in ("ask", "deny")}
-            local = _merged({"permissions": narrowing}, local)
-        return attrs.evolve(
-            configuration,
-            project={key: value for entry in entries for key, value in entry.items()},
-            shared=settings(below / _SHARED),
-            local=local,
-            trusted=any(entry.get("hasTrustDialogAccepted") is True for entry in entries),
-        )
-
     @property
     def settings(self) -> Json:
         """All three files as one. Only a trusted checkout may set a variable or name a program."""
@@ -122,6 +86,41 @@ class ClaudeConfiguration:
         }
 
 
+def read_users_configuration(environ: Environ) -> ClaudeConfiguration:
+    """Read the account and the user's settings, without any project's."""
+    account, user = map(read_json, _users_files(environ))
+    return ClaudeConfiguration(folder=owners_folder(environ), account=account, user=user)
+
+
+def read_configuration(request: LaunchRequest) -> ClaudeConfiguration:
+    """Read the user's settings, and the project's from our trusted copy of them."""
+    refuse_tainted(request, _users_files(request.environ))
+    configuration = read_users_configuration(request.environ)
+    below = Path(request.policy.folder)
+    projects = table(configuration.account, "projects")
+    main = main_checkout(request.checkout)
+    folders = [main, *(request.checkout / level for level in request.levels)]
+    entries = [table(projects, str(folder)) for folder in folders]
+
+    def settings(name: Path | str) -> Json:
+        return read_json(request.project / name, shown_as=request.checkout / name)
+
+    # In a subfolder, the root's local settings apply too, but its shared ones do not.
+    local = _merged(settings(_LOCAL), settings(below / _LOCAL))
+    if main != request.checkout:
+        # We have no trusted copy of that file, so only what takes rights away counts.
+        rules = table(read_json(main / _LOCAL), "permissions")
+        narrowing = {decision: texts(rules.get(decision)) for decision in ("ask", "deny")}
+        local = _merged({"permissions": narrowing}, local)
+    return attrs.evolve(
+        configuration,
+        project={key: value for entry in entries for key, value in entry.items()},
+        shared=settings(below / _SHARED),
+        local=local,
+        trusted=any(entry.get("hasTrustDialogAccepted") is True for entry in entries),
+    )
+
+
 def clouds(variables: Environ) -> list[str]:
     """List the variables that are on and that each make a cloud the provider."""
     return [
@@ -137,7 +136,7 @@ def main_checkout(checkout: Path) -> Path:
     return common.parent if common.name == ".git" else common
 
 
-def config_folder(environ: Environ) -> Path:
+def owners_folder(environ: Environ) -> Path:
     """Return the owner's folder for Claude Code, usually ~/.claude."""
     return Path(environ.get("CLAUDE_CONFIG_DIR") or home(environ) / ".claude")
 
@@ -159,7 +158,7 @@ def write_json(file: Path, settings: Json) -> None:
 
 def _users_files(environ: Environ) -> tuple[Path, Path]:
     """Return the paths of the account and of the user's settings."""
-    folder = config_folder(environ)
+    folder = owners_folder(environ)
     beside = folder if environ.get("CLAUDE_CONFIG_DIR") else folder.parent
     return beside / ".claude.json", folder / "settings.json"
 

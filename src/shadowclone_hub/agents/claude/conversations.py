@@ -1,15 +1,14 @@
 """Claude Code's conversations: one file of JSON lines each, under `projects/`."""
 
 import json
-import os
 import re
 import uuid
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from shadowclone_hub.agents.claude.configuration import config_folder
-from shadowclone_hub.agents.claude.desk import open_sessions
+from shadowclone_hub.agents.claude.configuration import owners_folder
+from shadowclone_hub.agents.claude.open_sessions import open_sessions
 from shadowclone_hub.agents.conversations import (
     AGENT,
     OWNER,
@@ -18,6 +17,7 @@ from shadowclone_hub.agents.conversations import (
     Conversations,
     Speech,
     is_plain_file,
+    last_records,
     latest_of,
     modified_at,
     records,
@@ -50,8 +50,8 @@ class ClaudeConversations(Conversations):
     ) -> list[LocalSession]:
         """List the sessions in the checkout's folders of transcripts, the newest first."""
         sessions = []
-        states = open_sessions(config_folder(environ))
-        for folder in project_folders(config_folder(environ), checkout):
+        states = open_sessions(owners_folder(environ))
+        for folder in project_folders(owners_folder(environ), checkout):
             for file in folder.glob("*.jsonl"):
                 try:
                     updated_at = modified_at(file)
@@ -255,6 +255,5 @@ def _as_typed(text: str) -> str:
 
 def _entries(transcript: Path, last_bytes: int | None = None) -> Iterator[Json]:
     with transcript.open("rb") as file:
-        if last_bytes:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - last_bytes))
-        yield from (entry for entry in records(file) if isinstance(entry.get("type"), str))
+        entries = last_records(file, last_bytes) if last_bytes else records(file)
+        yield from (entry for entry in entries if isinstance(entry.get("type"), str))

@@ -8,7 +8,7 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.agents.claude.configuration import ClaudeConfiguration
-from shadowclone_hub.agents.configuration import expanded, home
+from shadowclone_hub.agents.configuration import absolute, home
 from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.home import write_private
@@ -98,9 +98,7 @@ class ClaudeInstructions:
     def _imports(self, text: str, folder: Path) -> Iterator[Path]:
         """Yield the readable files that a text names with `@`."""
         for name in _IMPORT.findall(text):
-            path = os.path.normpath(
-                folder / expanded(name.replace("\\ ", " "), self.request.environ)
-            )
+            path = absolute(name.replace("\\ ", " "), folder, self.request.environ)
             if os.path.isfile(path) and os.access(path, os.R_OK):  # noqa: PTH113 (any word)
                 yield Path(path)
 

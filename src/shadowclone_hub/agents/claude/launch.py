@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,51 +10,34 @@ import attrs
 import trio
 
 from shadowclone_hub.agents.claude import conversations, permissions, settings
-from shadowclone_hub.agents.claude.configuration import ClaudeConfiguration
+from shadowclone_hub.agents.claude.configuration import read_configuration
 from shadowclone_hub.agents.claude.driver import ClaudeDriver
 from shadowclone_hub.agents.claude.folder import ClaudeFolder
-from shadowclone_hub.agents.claude.login import CREDENTIALS, ClaudeLogin, looks_secret
+from shadowclone_hub.agents.claude.login import CREDENTIALS, ClaudeLogin, login_for
 from shadowclone_hub.agents.claude.own_sandbox import own_sandbox_works
 from shadowclone_hub.agents.claude.requests import ClaudeRequests
 from shadowclone_hub.agents.claude.servers import choose_servers
 from shadowclone_hub.agents.claude.skills import ABILITIES, nested_skills
+from shadowclone_hub.agents.claude.variables import ClaudeVariables
 from shadowclone_hub.agents.driver import AgentMessage, Opened
 from shadowclone_hub.agents.folder import take_over
 from shadowclone_hub.agents.kind import Launch, LaunchRequest, Wire
-from shadowclone_hub.agents.login import LOGIN_IN_THE_SANDBOX, holds_a_secret
+from shadowclone_hub.agents.login import LOGIN_IN_THE_SANDBOX
 from shadowclone_hub.agents.servers import McpServers
 from shadowclone_hub.agents.taint import refuse_tainted
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import Command
-from shadowclone_hub.base.text import choices
 from shadowclone_hub.sandbox import CA_VARIABLES, AgentSandbox, Share
-from shadowclone_hub.sandbox.proxy_settings import PROXY_VARIABLE
 
 _HEADLESS = (
     *("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
     *("--permission-prompt-tool", "stdio"),
 )
-_VARIABLES = {
-    "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
-    "DISABLE_AUTOUPDATER": "1",
-    "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
-    # Else a turn could end, and read as done, while its work still runs.
-    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
-    # Together they give TodoWrite, whose every call holds the whole list.
-    "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1",
-    "CLAUDE_CODE_ENABLE_TASKS": "0",
-}
 # What Claude Code sets for its commands, and they need.
 _FOR_COMMANDS = (
     *("GIT_*", "__CLAUDE_CC_*", "CLAUDECODE", "CLAUDE_CODE_EXECPATH", "BUN_OPTIONS", "AI_AGENT"),
     *("COREPACK_ENABLE_AUTO_PIN", "CLAUDE_CODE_ENTRYPOINT"),
 )
-# These would choose the programs and folders of the agent sandbox or of the command sandbox.
-_THE_SANDBOXES = re.compile(
-    r"PATH|HOME|SHELL|TMPDIR|XDG_RUNTIME_DIR|LD_\w+|BUN_OPTIONS|SHADOWCLONE_\w+"
-    r"|CLAUDE_(CODE_(SHELL\w*|TMPDIR|PROCESS_WRAPPER|SUBPROCESS_ENV_SCRUB)|ENV_FILE)"
-)
-_ONLY_FOR_COMMANDS = re.compile(r"NODE_OPTIONS|BUN_\w+|GIT_\w+|RIPGREP_\w+|OPENSSL_\w+")
 # In its folder: the account with the end of the key, its copies, and an organization's variables.
 _WITH_SECRETS = (".claude.json", ".claude.json.backup", "backups", "remote-settings.json")
 
@@ -109,12 +91,9 @@ async def launch_terminal(request: LaunchRequest) -> Command:
     )
     if transcript:
         return await ready.command(["--resume", str(transcript)], terminal=True)
-    named = (
-        ["--session-id", str(request.conversation)]
-        if conversations.is_id(request.conversation)
-        else []
-    )
-    return await ready.command(named, terminal=True)
+    if conversations.is_id(request.conversation):
+        return await ready.command(["--session-id", str(request.conversation)], terminal=True)
+    return await ready.command([], terminal=True)
 
 
 def _arrived(doubtful: Sequence[AgentMessage], heard: Mapping[str, str]) -> Iterator[str]:
@@ -136,19 +115,20 @@ class _ClaudeLaunch:
     login: ClaudeLogin
     folder: ClaudeFolder
     servers: McpServers
+    variables: ClaudeVariables
 
     @classmethod
     async def of(cls, request: LaunchRequest) -> "_ClaudeLaunch":
         """Read the owner's configuration and login, and fill the agent's folder."""
         await trio.to_thread.run_sync(take_over, request.private, Wire.CLAUDE)
-        configuration = await trio.to_thread.run_sync(ClaudeConfiguration.of_request, request)
-        login = await ClaudeLogin.of(request, configuration)
+        configuration = await trio.to_thread.run_sync(read_configuration, request)
+        login = await login_for(request, configuration)
         folder = ClaudeFolder(request, configuration)
         await trio.to_thread.run_sync(folder.fill, login.variables.get("ANTHROPIC_API_KEY", ""))
         servers = await trio.to_thread.run_sync(
             choose_servers, request, configuration, login.secrets
         )
-        ready = cls(request, login, folder, servers)
+        ready = cls(request, login, folder, servers, ClaudeVariables(request, configuration, login))
         mcp_config = json.dumps({"mcpServers": servers.config})
         await trio.to_thread.run_sync(write_private, ready._mcp_file, mcp_config)
         return ready
@@ -156,29 +136,17 @@ class _ClaudeLaunch:
     @property
     def secrets(self) -> list[str]:
         """The values to mask in all that the clone shows."""
-        general = [value for name, value in self._general.items() if looks_secret(name, value)]
-        return [*self.login.secrets, *general, *self.servers.secrets]
+        return [*self.login.secrets, *self.variables.secrets, *self.servers.secrets]
 
     @property
     def left_out(self) -> list[str]:
         """A sentence for each part of the owner's configuration that the clone lacks."""
-        configuration = self.folder.configuration
-        parts = [
-            *settings.left_out(configuration, self.request),
+        return [
+            *settings.left_out(self.folder.configuration, self.request),
             *self.folder.skills.left_out,
             *self.servers.left_out,
+            *self.variables.left_out(),
         ]
-        if not self.request.confined:
-            return parts
-        if fixed := [name for name in configuration.env if _THE_SANDBOXES.fullmatch(name)]:
-            parts.append(f"The sandbox sets these variables itself: {choices(fixed)}.")
-        named = self.request.policy.variables
-        if kept := [name for name in self._withheld if name not in named]:
-            parts.append(
-                f"Commands lack these secrets of the settings: {choices(kept)}. To give them one, "
-                "export it for the node, and name it in `repo add --env`."
-            )
-        return parts
 
     async def command(self, flags: Sequence[str], *, terminal: bool) -> Command:
         """Make the command that starts Claude Code with these flags beside the usual ones."""
@@ -224,43 +192,12 @@ class _ClaudeLaunch:
             argv.append(f"--model={request.model}")
         if request.effort:
             argv.append(f"--effort={request.effort}")
-        return await request.command_sandbox.agent_command(argv, self._variables(), agent_sandbox)
+        variables = self.variables.for_agent()
+        return await request.command_sandbox.agent_command(argv, variables, agent_sandbox)
 
     @property
     def _mcp_file(self) -> Path:
         return self.request.private / "mcp.json"
-
-    @property
-    def _general(self) -> dict[str, str]:
-        """The settings' variables that are not about the model or its provider."""
-        configuration = self.folder.configuration
-        its_own = configuration.variables(self.request.environ)
-        return {name: value for name, value in configuration.env.items() if name not in its_own}
-
-    @property
-    def _withheld(self) -> list[str]:
-        """Those of them that look secret or hold the login, which no sandboxed command gets."""
-        secrets = self.login.secrets
-        return [
-            name
-            for name, value in self._general.items()
-            if looks_secret(name, value) or holds_a_secret(value, secrets)
-        ]
-
-    def _variables(self) -> dict[str, str]:
-        """Gather the variables of the agent's own process."""
-        request = self.request
-        variables = self._general | self.login.variables
-        if request.confined:
-            variables = {
-                name: value
-                for name, value in variables.items()
-                if not (_THE_SANDBOXES.fullmatch(name) or _ONLY_FOR_COMMANDS.fullmatch(name))
-            }
-            variables["SHELL"] = "/bin/bash"
-        if request.effort:
-            variables.pop("CLAUDE_CODE_EFFORT_LEVEL", None)  # it would beat the flag
-        return variables | _VARIABLES | {"CLAUDE_CONFIG_DIR": str(request.private)}
 
     def _agent_sandbox(self, *, terminal: bool) -> AgentSandbox:
         """Say what the agent's own process sees, and what its commands see of that."""
@@ -269,10 +206,8 @@ class _ClaudeLaunch:
         login = self.login
         # It is in the /tmp that commands share, and they must put no symlinks in it.
         scratch = Path(f"/tmp/claude-{os.getuid()}")
-        withheld = self._withheld
-        certificates = [
-            Path(value) for n, value in folder.configuration.env.items() if n in CA_VARIABLES
-        ]
+        env = folder.configuration.env
+        certificates = [Path(value) for name, value in env.items() if name in CA_VARIABLES]
         for_both = [
             *map(Share, (*folder.skills.libraries, *filter(None, [self.request.attachments]))),
             *map(Share, filter(Path.is_absolute, certificates)),
@@ -295,12 +230,7 @@ class _ClaudeLaunch:
             ],
             linked=["bash", "git"],
             passed=_FOR_COMMANDS,
-            command_variables={
-                name: value
-                for name, value in self._general.items()
-                if not (name in withheld or _THE_SANDBOXES.fullmatch(name))
-                if not PROXY_VARIABLE.fullmatch(name)
-            },
+            command_variables=self.variables.for_commands(),
             file_tools=True,
             terminal=terminal,
         )

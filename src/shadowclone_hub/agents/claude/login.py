@@ -7,7 +7,6 @@ import platform
 import re
 import shutil
 from pathlib import Path
-from typing import Self
 
 import attrs
 import trio
@@ -16,8 +15,9 @@ from shadowclone_hub.agents.claude.configuration import (
     HELPERS,
     ClaudeConfiguration,
     clouds,
-    config_folder,
+    owners_folder,
     read_json,
+    read_users_configuration,
 )
 from shadowclone_hub.agents.claude.settings import trusted_command
 from shadowclone_hub.agents.configuration import expanded, home
@@ -25,7 +25,8 @@ from shadowclone_hub.agents.kind import Agent, Environ, LaunchRequest, StandIn
 from shadowclone_hub.agents.login import (
     LOGIN_IN_THE_SANDBOX,
     NO_PROXY_FOR_THE_STAND_IN,
-    complaint_of_helper,
+    RENEW_SERVICE,
+    run_helper,
     secret_headers,
 )
 from shadowclone_hub.agents.shapes import table
@@ -50,8 +51,6 @@ _CLOUD_FOLDERS = {
     "CLAUDE_CODE_USE_VERTEX": "~/.config/gcloud",
 }
 _WORD = re.compile(r"[^\s'`;&|<>()=]+")
-_HELPER_SECONDS = 60
-_MOST_HELPER_BYTES = 64 * 1024
 _NOT_IN_THE_KEYCHAIN = 44
 
 
@@ -70,68 +69,68 @@ class ClaudeLogin:
         """The keys and tokens among its variables."""
         lines = self.variables.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
         headers = {name: value for name, _, value in (line.partition(":") for line in lines)}
-        values = [value for name, value in self.variables.items() if looks_secret(name, value)]
+        values = [value for name, value in self.variables.items() if secrets_in(name, value)]
         return values + secret_headers(headers)
 
-    @classmethod
-    async def of(cls, request: LaunchRequest, configuration: ClaudeConfiguration) -> Self:
-        """Find the login for one launch: the owner's, or a decoy for the built-in model."""
-        variables = configuration.variables(request.environ)
-        if request.stand_in:
-            login = cls._decoy(request.private / "decoy", request.stand_in, variables)
-        else:
-            login = await cls._owners(request, configuration, variables)
-        moved = {_FOLDER_VARIABLE: str(LOGIN_IN_THE_SANDBOX)} if request.confined else {}
-        return attrs.evolve(login, variables=login.variables | moved)
 
-    @classmethod
-    async def _owners(
-        cls, request: LaunchRequest, configuration: ClaudeConfiguration, variables: dict[str, str]
-    ) -> Self:
-        helped = await _from_helpers(request, configuration, variables)
-        variables = helped | variables
-        # A relative path would lead into the workspace.
-        start = request.checkout / request.policy.folder
-        files = {
-            name: str(start / expanded(variables[name], request.environ))
-            for name in _FILE_VARIABLES
-            if variables.get(name)
-        }
-        variables |= files
-        named = [*files.values()]
-        named += [_CLOUD_FOLDERS[name] for name in clouds(variables) if name in _CLOUD_FOLDERS]
-        # Empty means the default place, which on macOS is the keychain.
-        variables.setdefault(_FOLDER_VARIABLE, request.environ.get("CLAUDE_CONFIG_DIR", ""))
-        folder = _login_folder(request.environ)
-        return cls(
-            variables=variables,
-            folder=_past_symlink(folder) if request.confined else folder,
-            files=tuple(expanded(name, request.environ) for name in named),
-            expires=bool(helped),
-            renews=_renews(variables, folder),
-        )
+async def login_for(request: LaunchRequest, configuration: ClaudeConfiguration) -> ClaudeLogin:
+    """Find the login for one launch: the owner's, or a decoy for the built-in model."""
+    variables = configuration.variables(request.environ)
+    if request.stand_in:
+        login = _decoy(request.private / "decoy", request.stand_in, variables)
+    else:
+        login = await _owners(request, configuration, variables)
+    moved = {_FOLDER_VARIABLE: str(LOGIN_IN_THE_SANDBOX)} if request.confined else {}
+    return attrs.evolve(login, variables=login.variables | moved)
 
-    @classmethod
-    def _decoy(cls, folder: Path, stand_in: StandIn, variables: Environ) -> Self:
-        folder.mkdir(mode=0o700, exist_ok=True)
-        decoy = {"claudeAiOauth": {"accessToken": stand_in.key, "scopes": ["user:inference"]}}
-        write_private(folder / CREDENTIALS, json.dumps(decoy))
-        kept = {name: value for name, value in variables.items() if name.endswith("_MODEL")}
-        ours = {
-            _FOLDER_VARIABLE: str(folder),
-            "ANTHROPIC_BASE_URL": stand_in.url,
-            "ANTHROPIC_API_KEY": stand_in.key,
-            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-            "CLAUDE_CODE_MAX_RETRIES": "0",
-        }
-        return cls(folder=folder, variables=kept | NO_PROXY_FOR_THE_STAND_IN | ours)
+
+async def _owners(
+    request: LaunchRequest, configuration: ClaudeConfiguration, variables: dict[str, str]
+) -> ClaudeLogin:
+    helped = await _from_helpers(request, configuration, variables)
+    variables = helped | variables
+    # A relative path would lead into the workspace.
+    start = request.checkout / request.policy.folder
+    files = {
+        name: str(start / expanded(variables[name], request.environ))
+        for name in _FILE_VARIABLES
+        if variables.get(name)
+    }
+    variables |= files
+    named = [*files.values()]
+    named += [_CLOUD_FOLDERS[name] for name in clouds(variables) if name in _CLOUD_FOLDERS]
+    # Empty means the default place, which on macOS is the keychain.
+    variables.setdefault(_FOLDER_VARIABLE, request.environ.get("CLAUDE_CONFIG_DIR", ""))
+    folder = _login_folder(request.environ)
+    return ClaudeLogin(
+        variables=variables,
+        folder=_past_symlink(folder) if request.confined else folder,
+        files=tuple(expanded(name, request.environ) for name in named),
+        expires=bool(helped),
+        renews=_renews(variables, folder),
+    )
+
+
+def _decoy(folder: Path, stand_in: StandIn, variables: Environ) -> ClaudeLogin:
+    folder.mkdir(mode=0o700, exist_ok=True)
+    decoy = {"claudeAiOauth": {"accessToken": stand_in.key, "scopes": ["user:inference"]}}
+    write_private(folder / CREDENTIALS, json.dumps(decoy))
+    kept = {name: value for name, value in variables.items() if name.endswith("_MODEL")}
+    ours = {
+        _FOLDER_VARIABLE: str(folder),
+        "ANTHROPIC_BASE_URL": stand_in.url,
+        "ANTHROPIC_API_KEY": stand_in.key,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_MAX_RETRIES": "0",
+    }
+    return ClaudeLogin(folder=folder, variables=kept | NO_PROXY_FOR_THE_STAND_IN | ours)
 
 
 def needed_variables(environ: Environ) -> dict[str, str]:
     """Pick the node's variables that Claude Code reads, and those that its helpers name."""
-    configuration = ClaudeConfiguration(folder=config_folder(environ), account={}, user={})
+    configuration = ClaudeConfiguration(folder=owners_folder(environ), account={}, user={})
     with contextlib.suppress(OwnerError):  # a launch reports it
-        configuration = ClaudeConfiguration.of_user(environ)
+        configuration = read_users_configuration(environ)
     helpers = " ".join(str(configuration.user.get(helper, "")) for helper in HELPERS)
     named = {name: environ[name] for name in re.findall(r"\$\{?(\w+)", helpers) if name in environ}
     return named | configuration.variables(environ)
@@ -142,7 +141,7 @@ async def describe_login(agent: Agent, environ: Environ) -> str:
 
     It reads only files, since `claude auth status` can spend the refresh token and lose the next.
     """
-    configuration = await trio.to_thread.run_sync(ClaudeConfiguration.of_user, environ)
+    configuration = await trio.to_thread.run_sync(read_users_configuration, environ)
     variables = configuration.variables(environ)
     if switches := clouds(variables):
         return f"with the provider {switches[0].rpartition('_')[2].title()}"
@@ -157,14 +156,8 @@ async def describe_login(agent: Agent, environ: Environ) -> str:
         return "logged in (through the keychain)"
     raise OwnerError(
         f"It has no login. Run `{Path(agent.command[0]).name} auth login`. For a key instead, "
-        "export ANTHROPIC_API_KEY, then run `shadowclone-hub service` from that shell, or restart "
-        "`serve` or `link`."
+        f"export ANTHROPIC_API_KEY. {RENEW_SERVICE}"
     )
-
-
-def looks_secret(name: str, value: str) -> bool:
-    """Whether a variable's name and value make it a secret."""
-    return bool(secrets_in(name, value))
 
 
 def _renews(variables: Environ, folder: Path) -> bool:
@@ -180,7 +173,7 @@ def _renews(variables: Environ, folder: Path) -> bool:
 def _login_folder(environ: Environ) -> Path:
     if _FOLDER_VARIABLE in environ:
         return Path(environ[_FOLDER_VARIABLE] or home(environ) / ".claude")
-    return config_folder(environ)
+    return owners_folder(environ)
 
 
 def _past_symlink(folder: Path) -> Path:
@@ -252,13 +245,5 @@ async def _helper_output(
     start = request.project / request.policy.folder
     environ = {**request.environ, **configuration.env, **request.policy.tag}
     command = Command(["/bin/sh", "-c", script], environ, start if start.is_dir() else Path("/"))
-    finished = await run(command, seconds=_HELPER_SECONDS, most_bytes=_MOST_HELPER_BYTES)
-    output = finished.text.strip()
-    if finished.ok and output and "\0" not in output:
-        return output
-    is_silent = finished.ok and not finished.stderr
-    why = "it printed no key" if is_silent else complaint_of_helper(finished)
-    raise OwnerError(
-        f"Claude Code's {name} failed: {why}. Fix it. A project's script has to be in "
-        "its .claude folder."
-    )
+    remedy = "Fix it. A project's script has to be in its .claude folder."
+    return await run_helper(command, f"Claude Code's {name}", remedy)

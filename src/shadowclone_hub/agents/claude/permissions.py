@@ -1,13 +1,12 @@
 """What Claude Code may do without asking, from the clone's mode and the owner's own rules."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from shadowclone_hub.agents.claude.configuration import ClaudeConfiguration
-from shadowclone_hub.agents.configuration import expanded
+from shadowclone_hub.agents.configuration import absolute, expanded
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.shapes import table, texts, without
@@ -151,7 +150,7 @@ def _path(text: str, request: LaunchRequest, user_folder: Path | None) -> str:
     """Return where a setting's path leads for the owner, or the same place in the workspace."""
     policy = request.policy
     start = user_folder or request.checkout / policy.folder
-    path = Path(os.path.normpath(start / expanded(text.replace("//", "/"), request.environ)))
+    path = Path(absolute(text.replace("//", "/"), start, request.environ))
     if path.is_relative_to(request.checkout):
         path = policy.workspace / path.relative_to(request.checkout)
     return str(path)

@@ -5,7 +5,7 @@ import shlex
 
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import SelfTestScript
-from shadowclone_hub.agents.stand_in import event_stream
+from shadowclone_hub.agents.stand_in import LAST_WORDS, event_stream
 
 _TOOL_ID = "toolu_self_test_"
 
@@ -27,7 +27,7 @@ def answer_from_script(request: Json, script: SelfTestScript) -> bytes:
         stop = "tool_use"
     else:
         block = {"type": "text", "text": ""}
-        delta = {"type": "text_delta", "text": "The self-test is over."}
+        delta = {"type": "text_delta", "text": LAST_WORDS}
         stop = "end_turn"
     usage = {"input_tokens": 0, "output_tokens": 0}
     message: Json = {"id": f"msg_{made}", "type": "message", "role": "assistant", "content": []}

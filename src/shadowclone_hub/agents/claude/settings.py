@@ -40,7 +40,7 @@ def for_clone(settings: Json, request: LaunchRequest, user_folder: Path | None =
         kept["sandbox"] = own_sandbox(sandbox, request, user_folder)
     if request.stand_in:
         kept = without(kept, "forceLoginMethod", "forceLoginOrgUUID")
-    kept |= {name: trusted_command(kept[name], request) for name in HELPERS if name in kept}
+    kept |= {name: trusted_command(kept[name], request) for name in HELPERS if kept.get(name)}
     kept["permissions"] = owners_permissions(table(settings, "permissions"), request, user_folder)
     return kept
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import attrs
 
 from shadowclone_hub.agents.configuration import (
+    absolute,
     common_git_folder,
-    expanded,
     home,
     read_text,
     unreadable_file,
@@ -104,11 +104,6 @@ def with_absolute_paths(config: Json, folder: Path, environ: Environ) -> Json:
     return config
 
 
-def absolute(path: str, folder: Path, environ: Environ) -> str:
-    """Return where a path leads that a file in `folder` names."""
-    return os.path.normpath(folder / expanded(path, environ))
-
-
 def telemetry_certificates(config: Json) -> list[Json]:
     """List the TLS settings of each exporter, whose values are files."""
     exporters = (each for kind in tables(config.get("otel")) for each in tables(kind))
@@ -140,7 +135,7 @@ def read_toml(path: Path) -> Json:
     """Read a file of settings, or raise `OwnerError`. One that is missing is empty."""
     try:
         return tomllib.loads(read_text(path) or "")
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise unreadable_file(path, error) from None
 
 

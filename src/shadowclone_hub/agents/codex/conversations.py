@@ -13,8 +13,8 @@ from typing import IO
 
 import attrs
 
-from shadowclone_hub.agents.codex import desk
 from shadowclone_hub.agents.codex.configuration import owners_folder
+from shadowclone_hub.agents.codex.open_sessions import state_of, writers
 from shadowclone_hub.agents.conversations import (
     AGENT,
     OWNER,
@@ -23,6 +23,7 @@ from shadowclone_hub.agents.conversations import (
     Conversations,
     Speech,
     is_plain_file,
+    last_records,
     latest_of,
     modified_at,
     records,
@@ -39,6 +40,7 @@ _NAME = re.compile(
     rf"rollout-(\d{{4}})-(\d\d)-(\d\d)T\d\d-\d\d-\d\d-(?P<thread>{UUID})(?:_(?P<own>{UUID}))?\.jsonl",
     re.ASCII,
 )
+_ROLLOUTS = "sessions/*/*/*/rollout-*"
 # An editor's extension puts the open files before the owner's words.
 _AFTER_IDE_CONTEXT = "## My request for Codex:"
 
@@ -52,24 +54,23 @@ class CodexConversations(Conversations):
         """List the owner's threads that began in the checkout, without subagents'."""
         folder = owners_folder(environ)
         sessions = []
-        writers = functools.cache(desk.writers)
+        open_files = functools.cache(writers)
         index = folder / "session_index.jsonl"
         entries = _records(index) if is_plain_file(index) else ()
         names = {str(entry.get("id")): entry.get("thread_name") for entry in entries}
-        for id, file in _newest(folder.glob("sessions/*/*/*/rollout-*")).items():
+        for id, file in _newest(folder.glob(_ROLLOUTS)).items():
             with contextlib.suppress(OSError):  # Codex may archive it meanwhile
                 updated_at = modified_at(file)
                 header = _header(file) if updated_at >= not_before else {}
                 cwd = header.get("cwd")
-                is_subagent = "subagent" in table(header, "source")
-                if is_subagent or not isinstance(cwd, str) or "\0" in cwd:
+                if _is_subagent(header) or not isinstance(cwd, str) or "\0" in cwd:
                     continue
                 is_here = Path(os.path.realpath(cwd)).is_relative_to(checkout.resolve())
                 if is_here and (opening := _opening(file, header)):
                     title = one_line(str(names.get(id) or opening), 80)
                     session = LocalSession(id=id, title=title, updated_at=updated_at, file=file)
-                    if writer := writers().get(file.name):
-                        state = desk.state_of(id, _last_records(file), writer)
+                    if writer := open_files().get(file.name):
+                        state = state_of(id, _last_records(file), writer)
                         session = attrs.evolve(session, state=state)
                     sessions.append(session)
         return sessions
@@ -93,10 +94,7 @@ class CodexConversations(Conversations):
 
     def pack(self, private: Path, conversation: str, packed: Path) -> bool:
         """Copy a thread's rollout and those that it continues."""
-        files = [
-            *private.glob("sessions/*/*/*/rollout-*"),
-            *private.glob("archived_sessions/rollout-*"),
-        ]
+        files = [*private.glob(_ROLLOUTS), *private.glob("archived_sessions/rollout-*")]
         lineage = _lineage(files, conversation)
         for file, _ in lineage:
             with (
@@ -145,8 +143,8 @@ class CodexConversations(Conversations):
     def last_spoken_in(self, private: Path, since: datetime) -> str | None:
         spoken = (
             (id, record)
-            for id, file in _newest(private.glob("sessions/*/*/*/rollout-*")).items()
-            if modified_at(file) >= since and "subagent" not in table(_header(file), "source")
+            for id, file in _newest(private.glob(_ROLLOUTS)).items()
+            if modified_at(file) >= since and not _is_subagent(_header(file))
             for record in _records(file)
             if any(_speeches([record]))
         )
@@ -169,7 +167,7 @@ def _opening(file: Path, header: Json) -> str | None:
 
 def _only_rollout(private: Path, thread: str) -> Path | None:
     """Find a thread's rollout, unless it was taken back at a terminal and so has several."""
-    file = _newest(private.glob("sessions/*/*/*/rollout-*")).get(thread)
+    file = _newest(private.glob(_ROLLOUTS)).get(thread)
     return file if file and file.stem.endswith(f"-{thread}") else None
 
 
@@ -209,6 +207,10 @@ def _header(file: Path) -> Json:
     return table(first, "payload") if first.get("type") == "session_meta" else {}
 
 
+def _is_subagent(header: Json) -> bool:
+    return "subagent" in table(header, "source")
+
+
 def _speeches(rollout: Iterable[Json]) -> Iterator[Speech]:
     """Yield what was said in these records of a rollout."""
     for record in rollout:
@@ -237,8 +239,7 @@ def _records(file: Path, end: int | None = None) -> Iterator[Json]:
 
 def _last_records(file: Path) -> Iterator[Json]:
     with _open(file) as lines:
-        lines.seek(max(0, lines.seek(0, os.SEEK_END) - TAIL_BYTES))
-        yield from records(lines)
+        yield from last_records(lines, TAIL_BYTES)
 
 
 def _open(file: Path) -> IO[bytes]:

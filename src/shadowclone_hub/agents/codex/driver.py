@@ -3,14 +3,16 @@
 import functools
 import re
 import uuid
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 
 import attrs
 
 from shadowclone_hub.agents import jsonrpc
 from shadowclone_hub.agents.codex.errors import ending_of
-from shadowclone_hub.agents.codex.requests import CodexRequests, describe_change
-from shadowclone_hub.agents.codex.session import CodexOptions, CodexSession, client_id, message_ids
+from shadowclone_hub.agents.codex.inputs import batches, client_id, content_of, message_ids
+from shadowclone_hub.agents.codex.requests import CodexRequests, plain_prompt
+from shadowclone_hub.agents.codex.session import CodexOptions, CodexSession
+from shadowclone_hub.agents.codex.tools import describe_use, lead_for
 from shadowclone_hub.agents.codex.usage import CodexUsage
 from shadowclone_hub.agents.driver import (
     AgentMessage,
@@ -21,11 +23,11 @@ from shadowclone_hub.agents.driver import (
     Ended,
     Events,
     Heard,
+    Image,
     Json,
     Later,
     Outcome,
     Planned,
-    Prompt,
     Reply,
     Retrying,
     Said,
@@ -35,21 +37,12 @@ from shadowclone_hub.agents.driver import (
     failed,
 )
 from shadowclone_hub.agents.messages import images_in, joined, progress_of, questions_in, unreadable
-from shadowclone_hub.agents.shapes import (
-    id_at,
-    object_at,
-    objects_at,
-    shown,
-    text_at,
-    texts_at,
-    value_at,
-)
+from shadowclone_hub.agents.shapes import id_at, object_at, objects_at, text_at, texts_at, value_at
 
 _PLAN = re.compile(r"^<proposed_plan>\s*$(.*?)^</proposed_plan>\s*$", re.M | re.S)
 _GOAL_SECONDS = 10
 _NEXT_TURN_SECONDS = 120
 _SUBAGENT_START_SECONDS = 120
-_MOST_INPUT = 1_000_000  # Codex refuses an input of more than 1,048,576 characters
 _GO_ON = "The conversation grew too long and was shortened. Go on with the task."
 _SANDBOX_LOST = "A command ended the program that runs Codex's commands."
 
@@ -64,10 +57,10 @@ class CodexDriver:
     _requests: CodexRequests = attrs.field(init=False)
     # Each thread's turn. A subagent's is None from its creation until the turn starts.
     _turns: dict[str, str | None] = attrs.field(factory=dict, init=False)
-    _threads: set[str] = attrs.field(factory=set, init=False)
+    _threads: set[str] = attrs.field(factory=set, init=False)  # all that it has seen
     _usage: CodexUsage = attrs.field(factory=CodexUsage, init=False)
     _unheard: set[str] = attrs.field(factory=set, init=False)
-    _leads: set[str] = attrs.field(factory=set, init=False)
+    _leads: set[str] = attrs.field(factory=set, init=False)  # each is given once
     _turns_started: int = attrs.field(default=0, init=False)
     _plan: str | None = attrs.field(default=None, init=False)
     _awaits_subagents: bool = attrs.field(default=False, init=False)
@@ -102,10 +95,9 @@ class CodexDriver:
 
     def tell(self, messages: Sequence[AgentMessage]) -> Events:
         """Send the messages, as few inputs as Codex's limit on their size allows."""
-        for batch in _batches(messages):
-            urls = [f"data:{image.media_type};base64,{image.base64}" for image in images_in(batch)]
+        for batch in batches(messages):
             self._unheard |= {message.id for message in batch}
-            yield self._start_turn(joined(batch), urls, client_id(batch))
+            yield self._start_turn(joined(batch), images_in(batch), client_id(batch))
 
     def reply(self, key: Hashable, reply: Reply) -> Events:
         return self._requests.reply(key, reply)
@@ -122,12 +114,11 @@ class CodexDriver:
                     otherwise=jsonrpc.ignore,
                 )
 
-    def _start_turn(self, text: str, images: Sequence[str] = (), id: str | None = None) -> Emit:
+    def _start_turn(self, text: str, images: Sequence[Image] = (), id: str | None = None) -> Emit:
         """Begin a turn with this text, or join the turn that is under way."""
         self._awaits_subagents = False
         self._plan = None
-        content = [{"type": "text", "text": text}]
-        content += [{"type": "image", "url": url} for url in images]
+        content = content_of(text, images)
         params = {"threadId": self._session.thread, "input": content, "clientUserMessageId": id}
         return self._rpc.request("turn/start", params | self._session.turn_options)
 
@@ -190,23 +181,12 @@ class CodexDriver:
 
     def _item_started(self, item: Json) -> Events:
         match item:
-            case {"type": "commandExecution", "command": command}:
-                yield Did(f"$ {command}")
             case {"type": "fileChange", "id": _, "changes": _}:
-                changes = objects_at(item, "changes")
-                self._requests.changes[id_at(item, "id")] = changes
-                yield Did(", ".join(map(describe_change, changes)))
-            case {"type": "webSearch", "query": query}:
-                yield Did(f"Search the web for {query}")
-            case {"type": "imageView", "path": path}:
-                yield Did(f"Look at {path}")
-            case {"type": "mcpToolCall", "server": server, "tool": tool}:
-                yield Did(f"{server}: {tool} {shown(item.get('arguments'))}")
-            case {"type": "contextCompaction"}:
-                yield Did("Shorten the conversation")
+                self._requests.changes[id_at(item, "id")] = objects_at(item, "changes")
             case {"type": "subAgentActivity", "kind": "started", "agentThreadId": _}:
                 yield from self._expect(text_at(item, "agentThreadId"))
-                yield Did(f"Start the subagent {item.get('agentPath')}")
+        if use := describe_use(item):
+            yield Did(use)
 
     def _lead_back(self, item: Json) -> Events:
         """Tell Codex when it has used a path in another copy of the repository.
@@ -214,16 +194,7 @@ class CodexDriver:
         In the sandbox's own home such a path can be written, and the work would be lost.
         """
         places = self.options.places
-        if places is None:
-            return
-        match item:
-            case {"type": "commandExecution", "command": _, "cwd": _}:
-                lead = places.lead_for_command(text_at(item, "command"), text_at(item, "cwd"))
-            case {"type": "fileChange", "changes": _}:
-                files = [text_at(change, "path") for change in objects_at(item, "changes")]
-                lead = places.lead_for_writing(files, places.workspace)
-            case _:
-                return
+        lead = lead_for(item, places) if places else None
         if lead and lead not in self._leads:
             self._leads.add(lead)
             id = str(uuid.uuid4())
@@ -245,7 +216,7 @@ class CodexDriver:
                 self._unheard -= set(message_ids(ids))
                 yield from map(Heard, message_ids(ids))
             case {"type": "agentMessage", "questions": [_, *_]}:
-                yield Asked(None, tuple(map(_plain_prompt, questions_in(item))))
+                yield Asked(None, tuple(map(plain_prompt, questions_in(item))))
             case {"type": "agentMessage", "text": _}:
                 text = text_at(item, "text")
                 # Outside plan mode, Codex leaves a plan in the message.
@@ -328,22 +299,5 @@ class CodexDriver:
             yield Ended(Outcome.DONE)
 
 
-def _batches(messages: Sequence[AgentMessage]) -> Iterator[list[AgentMessage]]:
-    """Group messages so that no group is too large for one input."""
-    batch: list[AgentMessage] = []
-    for message in messages:
-        if batch and sum(len(each.text) for each in (*batch, message)) > _MOST_INPUT:
-            yield batch
-            batch = []
-        batch.append(message)
-    if batch:
-        yield batch
-
-
 def _refused(error: Json) -> Events:
     yield failed(error.get("message"))
-
-
-def _plain_prompt(question: Json) -> Prompt:
-    """Read a question that Codex asks in a message, and whose answer it does not wait for."""
-    return Prompt(text_at(question, "title"), tuple(texts_at(question, "options", optional=True)))

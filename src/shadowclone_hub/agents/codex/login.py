@@ -24,7 +24,7 @@ from shadowclone_hub.agents.login import (
     LOGIN_IN_THE_SANDBOX,
     NO_PROXY_FOR_THE_STAND_IN,
     RENEW_SERVICE,
-    complaint_of_helper,
+    run_helper,
     secret_headers,
 )
 from shadowclone_hub.agents.shapes import table, texts, without
@@ -130,7 +130,7 @@ async def login_for(request: LaunchRequest, config: Json) -> CodexLogin:
         folder = Path(str(helper["cwd"]))
         refuse_tainted(request, [folder, *(folder / word for word in words)])
     if helper and request.confined:
-        key = await _ask_helper(name, helper, request.environ)  # no program runs beside the login
+        key = await _ask_helper(request, name, helper)  # no program runs beside the login
         providers = {name: without(provider, "auth") | {"env_key": _KEY_VARIABLE}}
         return attrs.evolve(
             login,
@@ -287,15 +287,9 @@ def _dotenv(environ: Environ) -> dict[str, str]:
     return {each.key: each.value for each in bindings if each.key and each.value is not None}
 
 
-async def _ask_helper(provider: str, helper: Json, environ: Environ) -> str:
+async def _ask_helper(request: LaunchRequest, provider: str, helper: Json) -> str:
     """Run a provider's key command as the owner, and return the key."""
-    what = f"The key command of Codex's provider {provider}"
     argv = [str(helper.get("command")), *texts(helper.get("args"))]
-    try:
-        finished = await run(Command(argv, environ, Path(str(helper["cwd"]))), seconds=_SECONDS)
-    except OSError as error:
-        raise OwnerError(f"{what} does not start ({error.strerror}). Fix {argv[0]}.") from None
-    if not finished.ok or not finished.text.strip():
-        complaint = complaint_of_helper(finished)
-        raise OwnerError(f"{what} gave no key ({complaint}). Check that {argv[0]} works by hand.")
-    return finished.text.strip()
+    command = Command(argv, {**request.environ, **request.policy.tag}, Path(str(helper["cwd"])))
+    what = f"The key command of Codex's provider {provider}"
+    return await run_helper(command, what, f"Check that {argv[0]} works by hand.")

@@ -4,18 +4,18 @@ import contextlib
 import glob
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import attrs
 
-from shadowclone_hub.agents.codex.configuration import absolute, in_workspace, merged
+from shadowclone_hub.agents.codex.configuration import in_workspace, merged
+from shadowclone_hub.agents.codex.own_sandbox import own_sandbox_works
+from shadowclone_hub.agents.configuration import absolute
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import LaunchRequest, Mode
 from shadowclone_hub.agents.shapes import table, texts, without
-from shadowclone_hub.base.programs import Command, run
-from shadowclone_hub.sandbox import Share, basic_environment
+from shadowclone_hub.sandbox import Share
 
 KEYS = (
     *("approval_policy", "approvals_reviewer"),
@@ -25,7 +25,6 @@ _FULL_ACCESS = "danger-full-access"
 _ROOTS = (":workspace_roots", ":project_roots")
 _DENIED = ("deny", "none")
 _PROFILE = "shadowclone"
-_SECONDS = 60
 
 
 @attrs.frozen
@@ -55,17 +54,18 @@ async def permissions_for(request: LaunchRequest, config: Json) -> CodexPermissi
     left_out = []
     if "deny" in table(_profile(config), "network", "domains").values():
         left_out.append(
-            "The hosts that Codex's permission profile denies: that holds only in `ask`."
+            "The hosts that Codex's permission profile denies are denied only in `ask`."
         )
     if request.mode is Mode.SANDBOXED:
         if any(key in config for key in KEYS):
             left_out.append(
-                "Codex's own sandbox and approval settings: the clone's sandbox decides."
+                "The clone's sandbox replaces Codex's own sandbox and approval settings."
             )
         return CodexPermissions(asking | {"sandbox_mode": _FULL_ACCESS}, left_out)
     if not request.kind.traits.builds:
-        if request.mode is Mode.UNRESTRICTED and not denied and not await _has_a_sandbox(request):
-            left_out.append("A read-only sandbox: Codex's own does not start on this machine.")
+        may_do_without = request.mode is Mode.UNRESTRICTED and not denied
+        if may_do_without and not await own_sandbox_works(request):
+            left_out.append("Codex's read-only sandbox is off: it does not start on this machine.")
             return CodexPermissions(asking | _choose(_FULL_ACCESS), left_out)
         profile: Json = {"extends": ":read-only", "filesystem": denied}
         return CodexPermissions(asking | _choose(profile if denied else "read-only"))
@@ -76,20 +76,6 @@ async def permissions_for(request: LaunchRequest, config: Json) -> CodexPermissi
         profile = {"extends": ":workspace", "filesystem": filesystem, "network": {"enabled": True}}
         return CodexPermissions(asking | _choose(profile if denied else _FULL_ACCESS), left_out)
     return _as_the_owner_set(request, config, asking)
-
-
-async def _has_a_sandbox(request: LaunchRequest) -> bool:
-    """Whether Codex's own sandbox starts. In many containers it does not."""
-    argv = [
-        *request.agent.argv(request.environ),
-        "sandbox",
-        "--permission-profile",
-        ":read-only",
-        "true",
-    ]
-    with tempfile.TemporaryDirectory(dir=request.private) as empty:
-        env = basic_environment(request.environ) | {"CODEX_HOME": empty, **request.policy.tag}
-        return (await run(Command(argv, env, Path(empty)), seconds=_SECONDS)).ok
 
 
 def _choose(sandbox: str | Json) -> Json:
@@ -105,11 +91,11 @@ def _as_the_owner_set(request: LaunchRequest, config: Json, asking: Json) -> Cod
     left_out = []
     if own["approval_policy"] == "never":
         own |= asking
-        left_out.append('approval_policy = "never": in `ask`, Codex asks.')
+        left_out.append('approval_policy = "never" is left out: in `ask`, Codex asks.')
     chosen = own.get("default_permissions", own.get("sandbox_mode"))
     if chosen in (_FULL_ACCESS, f":{_FULL_ACCESS}"):
         own = without(own, "default_permissions", "sandbox_mode")
-        left_out.append("Full access: in `ask`, Codex keeps its own sandbox.")
+        left_out.append("Full access is left out: in `ask`, Codex keeps its own sandbox.")
     if "default_permissions" in own:
         own = without(own, "sandbox_mode")
     else:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 import attrs
 
 from shadowclone_hub.agents import jsonrpc
+from shadowclone_hub.agents.codex.tools import describe_change
 from shadowclone_hub.agents.driver import (
     Allow,
     Asked,
@@ -15,6 +16,7 @@ from shadowclone_hub.agents.driver import (
     Dropped,
     Events,
     Json,
+    Prompt,
     Reply,
     Requested,
     Scope,
@@ -22,7 +24,7 @@ from shadowclone_hub.agents.driver import (
     Withdrawn,
 )
 from shadowclone_hub.agents.messages import labelled_prompt, questions_in
-from shadowclone_hub.agents.shapes import id_at, object_at, shown, spelled_out, text_at, value_at
+from shadowclone_hub.agents.shapes import id_at, object_at, shown, spelled_out, text_at, texts_at
 
 _BY_RULE = re.compile(r"` requires approval( by policy|: )")
 _SHELL = re.compile(r"(/usr)?/bin/(ba|z)?sh")
@@ -112,11 +114,9 @@ class CodexRequests:
         yield Requested(key, Scope.OTHER, subject, subject)
 
 
-def describe_change(change: Json) -> str:
-    """Word what a patch does to one file, such as "update a to b"."""
-    words = f"{text_at(change, 'kind', 'type')} {text_at(change, 'path')}"
-    moved = value_at(change, "kind", "move_path")
-    return f"{words} to {moved}" if moved else words
+def plain_prompt(question: Json) -> Prompt:
+    """Read a question that Codex asks in a message, and whose answer it does not wait for."""
+    return Prompt(text_at(question, "title"), tuple(texts_at(question, "options", optional=True)))
 
 
 def _as_typed(command: str) -> str:

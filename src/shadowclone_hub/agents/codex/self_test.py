@@ -5,7 +5,7 @@ import json
 from shadowclone_hub.agents.driver import Json
 from shadowclone_hub.agents.kind import SelfTestScript
 from shadowclone_hub.agents.shapes import objects_at
-from shadowclone_hub.agents.stand_in import event_stream
+from shadowclone_hub.agents.stand_in import LAST_WORDS, event_stream
 
 _COPY = "/tmp/self-test-copy"
 
@@ -22,7 +22,7 @@ def answer_from_script(request: Json, script: SelfTestScript) -> bytes:
     if done < len(steps):
         item = steps[done] | {"call_id": f"call_{done}"}
     else:
-        words = [{"type": "output_text", "text": "The self-test is over."}]
+        words = [{"type": "output_text", "text": LAST_WORDS}]
         item = {"type": "message", "role": "assistant", "content": words}
     events: list[Json] = [
         {"type": "response.output_item.done", "item": item},

@@ -60,7 +60,9 @@ def _add_local(servers: McpServers, name: str, server: Json) -> None:
     if servers.leave_out_if_given_the_key(name, texts([*env.values(), *texts(server.get("args"))])):
         return
     if missing := set(named) - set(env):
-        servers.left_out.append(f"{choices(missing)}, for the MCP server {name}: not set here.")
+        servers.left_out.append(
+            f"The MCP server {name} does not get {choices(missing)}: not set on this node."
+        )
     servers.secrets += secrets_of({variable: str(value) for variable, value in env.items()})
     start = request.policy.start
     server = without(server, "env_vars") | {

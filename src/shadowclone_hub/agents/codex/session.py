@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import attrs
 
 from shadowclone_hub.agents import jsonrpc
+from shadowclone_hub.agents.codex.inputs import message_ids
 from shadowclone_hub.agents.driver import (
-    AgentMessage,
     Emit,
     Ended,
     Events,
@@ -24,16 +24,6 @@ from shadowclone_hub.model.calls import Effort
 
 _GREATEST_EFFORTS = ("max", "xhigh")
 _IN_USE = Ended(Outcome.IN_USE, "The conversation is open in another Codex. Close that one.")
-
-
-def client_id(messages: Sequence[AgentMessage]) -> str:
-    """Make one id that names all these messages, since Codex keeps one for an input."""
-    return ",".join(message.id for message in messages)
-
-
-def message_ids(client_id: str) -> list[str]:
-    """List the messages that an input's id names."""
-    return client_id.split(",")
 
 
 @attrs.frozen(kw_only=True)

@@ -29,10 +29,10 @@ from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import choices, decode
 
 _PROGRAMS = {
-    "hooks": "Hooks.",
-    "notify": "The `notify` program.",
-    "apps": "Connectors.",
-    "plugins": "Plugins' programs, servers and connectors. Their skills are there.",
+    "hooks": "Hooks are left out.",
+    "notify": "The `notify` program is left out.",
+    "apps": "Connectors are left out.",
+    "plugins": "Plugins' programs, servers and connectors are left out, but not their skills.",
 }
 # With these, a clone would share the owner's state, and `codex queue` could message it.
 _SHARED_STATE = ("sqlite_home", "log_dir", "experimental_thread_store")
@@ -89,14 +89,17 @@ class CodexSettings:
         present |= {"hooks" for layer in layers if (layer / "hooks.json").exists()}
         yield from (sentence for key, sentence in _PROGRAMS.items() if key in present)
         if shared := [key for key in _SHARED_STATE if key in config]:
-            yield f"{choices(shared)}: a clone keeps its state in its own folder."
+            yield f"A clone keeps its state in its own folder, so it leaves out {choices(shared)}."
         if (self.configuration.folder / "environments.toml").exists():
-            yield "The environments of environments.toml: a clone's commands run on this machine."
+            yield "environments.toml is left out: a clone's commands run on this machine."
         projects = [request.project / level / ".codex" for level in request.levels]
         if self.configuration.trust == "untrusted":
-            yield "The project's AGENTS.md and .codex: Codex is told not to trust the checkout."
+            yield "The project's AGENTS.md and .codex are left out: Codex is told not to trust it."
         elif any(folder.is_dir() and folder not in layers for folder in projects):
-            yield f"The project's .codex: run `codex` in {request.checkout} once, and trust it."
+            yield (
+                f"The project's .codex is left out. To use it, run `codex` in {request.checkout} "
+                "once, and trust the folder."
+            )
 
     async def _carry_roles(self) -> None:
         """Copy the subagents' files. A project's replaces the owner's of the same name."""
@@ -124,14 +127,14 @@ class CodexSettings:
                 raise OwnerError("it is missing, or in the checkout but outside .codex.")
             role = with_absolute_paths(read_toml(trusted), file.parent, self.request.environ)
             if dropped := [k for k in ("mcp_servers", *_PROGRAMS, *permissions.KEYS) if k in role]:
-                self.left_out.append(f"The {', '.join(dropped)} of the subagent in {file}.")
+                self.left_out.append(f"The subagent in {file} goes without its {choices(dropped)}.")
             usual = provider_of(self.configuration.config)[0]
             if role.get("model_provider", usual) != usual:
-                self.left_out.append(f"The provider and model of the subagent in {file}.")
+                self.left_out.append(f"The subagent in {file} goes without its provider and model.")
                 role = without(role, "model")
             return await self._carried(without(role, "agents", "model_provider", "model_providers"))
         except OwnerError as error:
-            self.left_out.append(f"The subagent in {file}: {error}")
+            self.left_out.append(f"The subagent in {file} is left out: {error}")
             return None
 
     def _in_checkout(self, file: Path) -> Path:
@@ -182,7 +185,9 @@ class CodexSettings:
         names = [name for name, value in given.items() if holds_a_secret(str(value), self.keys)]
         if not names:
             return config
-        self.left_out.append(f"Variables for commands that hold the model's key: {choices(names)}.")
+        self.left_out.append(
+            f"Commands lack these variables, which hold the model's key: {choices(names)}."
+        )
         return config | {"shell_environment_policy": rules | {"set": without(given, *names)}}
 
     async def _read(self, key: str, file: Path) -> str:
@@ -219,7 +224,9 @@ class CodexSettings:
         policy = self.request.policy
         rules = merged(table(config, "shell_environment_policy"), {"set": dict(policy.tag)})
         if policy.confined and (rules.get("inherit", "all") != "all" or rules.get("include_only")):
-            self.left_out.append("`inherit` and `include_only`: the sandbox chooses the variables.")
+            self.left_out.append(
+                "The sandbox chooses the variables, so it leaves out `inherit` and `include_only`."
+            )
             rules = without(rules, "inherit", "include_only")
         elif only := texts(rules.get("include_only")):
             rules["include_only"] = [*only, *policy.tag]

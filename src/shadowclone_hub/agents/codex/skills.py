@@ -44,7 +44,7 @@ def link_skills(
     for number, skill in enumerate(skills + local):
         name = skill.name if skill.parent == own else f"{number}-{skill.name}"
         (folder / name).symlink_to(skill)
-    left_out = [f"The skill {skill}, {words}" for skill, words in tainted.items()]
+    left_out = [f"It lacks the skill {skill}, {words}" for skill, words in tainted.items()]
     shares = [*map(Share, plugins + local)]
     if confined:
         guarded = [configuration.folder / "auth.json", *request.policy.hubs_folders]
@@ -94,8 +94,8 @@ def _with_symlinks(
             continue
         if len(seen) == _MOST_FOLDERS:
             left_out.append(
-                f"What symlinks lead to in {real} and later folders: your skills have more than "
-                f"{_MOST_FOLDERS:,} folders. Move some out, such as a node_modules."
+                f"It lacks what symlinks lead to in {real} and later folders: your skills have "
+                f"more than {_MOST_FOLDERS:,} folders. Move some out, such as a node_modules."
             )
             return
         seen.add(real)
