@@ -203,3 +203,12 @@ def test_each_spelling_of_a_remote_names_the_same_repository(url):
 @pytest.mark.parametrize("url", ["/srv/a.git", "file:///srv/a.git", "https://host.example/a/b/c"])
 def test_other_remotes_are_not_on_github(url):
     assert Place.of_remote(url) is None
+
+
+async def test_words_that_replace_the_end_of_our_part_outlast_later_updates(project):
+    await project.publish()
+    [draft] = project.github.pull_requests
+    draft["body"] = draft["body"].partition("### No check")[0] + "I tried it by hand."
+    await project.publish()
+    await project.publish()
+    assert "I tried it by hand." in draft["body"]

@@ -44,17 +44,17 @@ async def push_and_describe(
                 last_turn=max((turn.number for turn in turns), default=branch.last_turn),
                 last_dropped=current.work.ledger.dropped[-1:],
                 conflicting=None,
-                description_due=forge.is_on_github(url),
+                description_due=forge.may_be_on_github(url),
             )
             publication.published = commit
             if follows_merge:
                 publication.pull_request = None
                 publication.merged_head = None
 
-    def note_pull_request() -> None:
+    def note_description() -> None:
         with store.editing(clone.id) as current:
             publication = current.publication
-            publication.pull_request = published.pull_request
+            publication.pull_request = published.pull_request or publication.pull_request
             if pushed := publication.origin_branch:
                 publication.origin_branch = attrs.evolve(pushed, description_due=False)
 
@@ -62,6 +62,6 @@ async def push_and_describe(
     await trio.to_thread.run_sync(note_push)
     with context.github.noting_limits():
         published = await forge.open_or_update_draft(proposal, url)
-    if published.pull_request:
-        await trio.to_thread.run_sync(note_pull_request)
+    if forge.may_be_on_github(url) and not published.description_due:
+        await trio.to_thread.run_sync(note_description)
     return published

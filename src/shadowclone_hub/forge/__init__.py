@@ -8,7 +8,7 @@ takes plain values, and raises `Refusal`.
 """
 
 from shadowclone_hub.forge.github.ci import CiResult, ci_of
-from shadowclone_hub.forge.github.drafts import is_on_github, open_or_update_draft
+from shadowclone_hub.forge.github.drafts import may_be_on_github, open_or_update_draft
 from shadowclone_hub.forge.github.errors import RateLimited, RateLimitPause
 from shadowclone_hub.forge.github.merge_outcomes import (
     MergeOutcome,
@@ -42,7 +42,7 @@ __all__ = [
     "Topic",
     "advance_base",
     "ci_of",
-    "is_on_github",
+    "may_be_on_github",
     "merge_pull",
     "merged_commit",
     "news",

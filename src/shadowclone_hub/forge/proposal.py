@@ -33,3 +33,4 @@ class Published:
 
     pull_request: str | None = None
     warning: str | None = None  # why there is no pull request, or why it is not where expected
+    description_due: bool = False  # GitHub has the push, but no pull request tells of it

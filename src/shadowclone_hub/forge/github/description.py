@@ -39,7 +39,10 @@ def with_section(body: str, section: str) -> str:
     """Put our part into a description, and keep whatever people wrote around it."""
     before, _, rest = body.partition(_BEGIN)
     _, end, after = rest.rpartition(_END)
-    return f"{before}{section}{after}" if end else f"{body}\n\n{section}".lstrip()
+    if end:
+        return f"{before}{section}{after}"
+    # A beginning that has lost its end would pair with the new one, around what people wrote.
+    return f"{body.replace(_BEGIN, '')}\n\n{section}".lstrip()
 
 
 def inert_title(title: str) -> str:

@@ -8,6 +8,7 @@ import attrs
 from shadowclone_hub.forge.github import description
 from shadowclone_hub.forge.github.api import Api
 from shadowclone_hub.forge.github.errors import RateLimited
+from shadowclone_hub.forge.github.hosts import may_be_github
 from shadowclone_hub.forge.github.models import Branch, Draft, Pull, RemoteRepository
 from shadowclone_hub.forge.github.places import Place, origin_and_upstream, place_reached
 from shadowclone_hub.forge.github.topics import Topic
@@ -26,7 +27,8 @@ class _Target:
     warning: str | None = None
 
 
-def is_on_github(origin_url: str) -> bool:
+def may_be_on_github(origin_url: str) -> bool:
+    """Tell whether a URL has the shape of one on GitHub, as those of other servers do too."""
     return Place.of_remote(origin_url) is not None
 
 
@@ -44,7 +46,8 @@ async def open_or_update_draft(proposal: Proposal, origin_url: str) -> Published
             api = Api(origin.host, proposal.environ)
             if step := await api.missing_login():
                 return Published(
-                    warning=f"{pushed}. For a pull request, {step}; then publish again."
+                    warning=f"{pushed}. For a pull request, {step}; then publish again.",
+                    description_due=may_be_github(origin.host, proposal.environ),
                 )
             return await _describe(proposal, api, origin)
     except RateLimited as limit:
@@ -63,7 +66,8 @@ async def _describe(proposal: Proposal, api: Api, origin: Place) -> Published:
             return Published(pull_request=draft.html_url)
 
     if not proposal.may_open:
-        return Published(warning=f"{proposal.branch} was pushed, but its pull request is closed.")
+        warning = f"{proposal.branch} was pushed, but its pull request is closed."
+        return Published(warning=warning, description_due=True)
     target = await _target(proposal, api, origin, upstream)
     fields = {
         "head": proposal.branch,
