@@ -2,16 +2,17 @@
 
 `push` pushes a commit with the owner's own git, logins and hooks, and `survey` says beforehand what
 origin has, and so what that would send. They are in `publishing.py` and `origin.py`, and work with
-any server. All that only GitHub has is in `github/`: draft pull requests, the issue that a clone
-starts from, CI, merging, and the news of a followed pull request. This room knows no clone: it
-takes plain values, and raises `Refusal`.
+any server. `unattended.py` runs each program so that it asks the owner nothing.
+
+All that only GitHub has is in `github/`: draft pull requests, the issue that a clone starts from,
+CI, merging, and the news of a followed pull request. This room knows no clone: it takes plain
+values, and raises `Refusal`.
 """
 
 from shadowclone_hub.forge.github.ci import CiResult, ci_of
 from shadowclone_hub.forge.github.drafts import may_be_on_github, open_or_update_draft
 from shadowclone_hub.forge.github.errors import RateLimited, RateLimitPause
 from shadowclone_hub.forge.github.merge_outcomes import (
-    MergeOutcome,
     Obstacle,
     PullMerged,
     PullNotMerged,
@@ -27,7 +28,6 @@ from shadowclone_hub.forge.publishing import advance_base, push
 
 __all__ = [
     "CiResult",
-    "MergeOutcome",
     "News",
     "Obstacle",
     "OriginSurvey",

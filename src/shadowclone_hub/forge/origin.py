@@ -15,7 +15,7 @@ from shadowclone_hub.forge.unattended import Environ, git, refusing
 from shadowclone_hub.git.command import Git, owners_git
 from shadowclone_hub.git.trust import pull_heads
 
-ASK_SECONDS = 60
+_ASK_SECONDS = 60
 _NO_SUCH_REMOTE = 2  # git's exit status
 _NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 _OBJECTS_ONLY = (
@@ -91,7 +91,7 @@ async def _push_targets(repository: Path, environ: Environ) -> list[str]:
 async def _tips(owner: Git, environ: Environ, remote: str) -> dict[str, str]:
     """Return the tips of the remote's branches and tags, by their full names."""
     listing = ("ls-remote", "--heads", "--tags", "--", remote)
-    rows = (await git(owner.folder, environ, *listing, seconds=ASK_SECONDS)).splitlines()
+    rows = (await git(owner.folder, environ, *listing, seconds=_ASK_SECONDS)).splitlines()
     tips = {}
     for row in rows:
         tip, _, name = row.partition("\t")
@@ -114,7 +114,7 @@ async def _fetch_moved(
     if not moved:
         return here
     fetch = (*_NO_HOOKS, "fetch", "-q", *_OBJECTS_ONLY, "--", remote, *moved)
-    await git(owner.folder, environ, *fetch, seconds=ASK_SECONDS)
+    await git(owner.folder, environ, *fetch, seconds=_ASK_SECONDS)
     return await owner.present(tips.values())
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from shadowclone_hub.base.programs import Overdue, ProgramFailed
 from shadowclone_hub.forge.origin import origin_url
 from shadowclone_hub.forge.proposal import Proposal
-from shadowclone_hub.forge.unattended import Environ, git, refusing
+from shadowclone_hub.forge.unattended import NO_SUCH_SETTING, Environ, git, refusing
 from shadowclone_hub.git.command import repository_git
 from shadowclone_hub.git.trust import checkout_is_foreign
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -57,7 +57,9 @@ async def _refuse_foreign_hooks(repository: Path, environ: Environ) -> None:
     folder = repository / await git(repository, environ, "rev-parse", "--git-path", "hooks")
     # With core.hooksPath the hooks may be tracked, and a clone may have deleted one.
     pattern = r"^(core\.hookspath|hook\..*\.event)$"
-    configured = await git(repository, environ, "config", "--get-regexp", pattern, no=1)
+    configured = await git(
+        repository, environ, "config", "--get-regexp", pattern, no=NO_SUCH_SETTING
+    )
     has_hooks = configured or any(os.path.lexists(folder / name) for name in _HOOKS_OF_A_PUSH)
     if has_hooks and await checkout_is_foreign(repository, environ):
         raise Refusal(

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import attrs
 
-from shadowclone_hub.forge.unattended import Environ, git, run_unattended
+from shadowclone_hub.forge.unattended import Environ, run_unattended, setting
 from shadowclone_hub.git.command import owners_git
 
 _SECONDS = 10
-_NO_SUCH_SETTING = 1  # git's exit status
 
 
 async def real_host(
@@ -33,6 +32,6 @@ async def _ssh_of_git(repository: Path, environ: Environ) -> str:
     """Return the shell command by which git reaches a server, chosen in git's own order."""
     return (
         environ.get("GIT_SSH_COMMAND")
-        or await git(repository, environ, "config", "--get", "core.sshCommand", no=_NO_SUCH_SETTING)
+        or await setting(repository, environ, "core.sshCommand")
         or shlex.quote(environ.get("GIT_SSH") or "ssh")
     )

@@ -13,6 +13,7 @@ Environ = Mapping[str, str]
 Mask = Callable[[str], str]  # hides the secrets in a text
 
 MOST_BYTES = 32 * 1024 * 1024
+NO_SUCH_SETTING = 1  # git's exit status
 _STDOUT_LENGTH = 1000
 _STDERR_LENGTH = 2000
 _NO_PROMPTS = {
@@ -69,3 +70,8 @@ async def git(
     if not finished.ok and (no is None or finished.status != no):
         raise failure_of(finished, environ)
     return finished.text.strip()
+
+
+async def setting(repository: Path, environ: Environ, name: str) -> str:
+    """Return one of the owner's git settings, which is empty if it is not set."""
+    return await git(repository, environ, "config", "--get", name, no=NO_SUCH_SETTING)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from shadowclone_hub.base.text import choices
+from shadowclone_hub.base.text import choices, without_terminal_codes
 from shadowclone_hub.forge.github.api import Api
 from shadowclone_hub.forge.github.ci import CiCheck
 from shadowclone_hub.forge.github.errors import Declined
@@ -16,7 +16,7 @@ MOST_LOGS = 3
 LOG_LENGTH = 6000
 
 _CAUSE_LENGTH = 500
-_LOG_NOISE = re.compile(r"(?m)^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[\d;]*[A-Za-z]")
+_TIMESTAMP = re.compile(r"(?m)^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?")
 
 
 async def failures_message(
@@ -49,7 +49,7 @@ async def _log(api: Api, place: Place, failure: CiCheck, mask: Mask) -> str:
             raise  # the next look may get it
         return beginning(f"Its log cannot be had: {declined}\n{failure.said}", LOG_LENGTH, mask)
     tail = _until_last_error(log)[-20 * LOG_LENGTH :]
-    end = ending(_LOG_NOISE.sub("", tail), LOG_LENGTH, mask)
+    end = ending(without_terminal_codes(_TIMESTAMP.sub("", tail)), LOG_LENGTH, mask)
     if failure.said == "failure":
         return end
     # The log of a job that timed out says only that it was cancelled.

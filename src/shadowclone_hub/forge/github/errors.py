@@ -5,12 +5,12 @@ import math
 import re
 import time
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 import attrs
 
-from shadowclone_hub.base.clock import format_time
+from shadowclone_hub.base.clock import format_time, utc_now
 from shadowclone_hub.base.data import Malformed, parse_json, parsing
 from shadowclone_hub.base.programs import ProgramFailed
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -40,7 +40,7 @@ class RateLimited(Refusal):
     """GitHub's rate limit is reached. It may ban a login that asks again within `seconds`."""
 
     def __init__(self, seconds: int) -> None:
-        until = format_time(datetime.now(UTC) + timedelta(seconds=seconds))
+        until = format_time(utc_now() + timedelta(seconds=seconds))
         super().__init__(
             Code.LIMIT, f"GitHub's rate limit for this node's gh is reached. Try again at {until}."
         )
@@ -96,7 +96,7 @@ def seconds_to_wait(status: int, headers: Mapping[str, str], message: str) -> in
     if _NUMBER.fullmatch(asked):
         seconds = int(asked)
     elif headers.get("x-ratelimit-remaining") == "0" and _NUMBER.fullmatch(reset):
-        seconds = int(reset) - math.floor(datetime.now(UTC).timestamp())
+        seconds = int(reset) - math.floor(utc_now().timestamp())
     elif status == 429 or "rate limit" in message.lower():
         seconds = _SHORTEST_WAIT
     else:

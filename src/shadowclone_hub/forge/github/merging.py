@@ -6,7 +6,7 @@ follow one that was killed.
 """
 
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -75,7 +75,8 @@ class _Merge:
         return f"{self.place.path}/pulls/{self.number}"
 
     async def run(self) -> MergeOutcome:
-        pull = await self._pull_after_push()
+        # Its head follows a push only after a moment.
+        pull = await self._pull_once(lambda pull: pull.head.sha == self.commit, PAUSES[:3])
         if outcome := self._settled(pull) or await self._other_pulls(pull):
             return outcome
         if pull.draft:
@@ -92,7 +93,7 @@ class _Merge:
             return _ci_failed(ci)
         if ci.pending:
             return not_merged(Obstacle.CI_UNFINISHED, ci.pending, names=_listed(ci.pending))
-        pull = await self._pull_once_judged()
+        pull = await self._pull_once(_is_judged, PAUSES)
         has_queue = any(rule.type == "merge_queue" for rule in rules)
         if outcome := self._settled(pull) or _held_back(pull, ci, has_queue=has_queue):
             return outcome
@@ -129,21 +130,11 @@ class _Merge:
         held = [each.number for each in others if models.Commit(each.head.sha) in commits]
         return not_merged(Obstacle.STACKED, others=f"pull request {held[0]}") if held else None
 
-    async def _pull_after_push(self) -> Pull:
-        """Fetch the pull request, whose head follows a push only after a moment."""
+    async def _pull_once(self, is_ready: Callable[[Pull], bool], pauses: Sequence[float]) -> Pull:
+        """Fetch the pull request, and again after each pause until it is ready or closed."""
         pull = await self.api.get(Pull, self.path)
-        for pause in PAUSES[:3]:
-            if pull.state != "open" or pull.head.sha == self.commit:
-                break
-            await trio.sleep(pause)
-            pull = await self.api.get(Pull, self.path)
-        return pull
-
-    async def _pull_once_judged(self) -> Pull:
-        """Fetch the pull request, once GitHub has computed whether it can be merged."""
-        pull = await self.api.get(Pull, self.path)
-        for pause in PAUSES:
-            if pull.state != "open" or _is_judged(pull):
+        for pause in pauses:
+            if pull.state != "open" or is_ready(pull):
                 break
             await trio.sleep(pause)
             pull = await self.api.get(Pull, self.path)
@@ -247,6 +238,7 @@ class _Merge:
 
 
 def _is_judged(pull: Pull) -> bool:
+    """Tell whether GitHub has computed if the pull request can be merged."""
     return pull.mergeable is not None and pull.mergeable_state not in ("unknown", "draft")
 
 

@@ -104,8 +104,7 @@ def _review_message(comments: Collection[str]) -> str | None:
     return (
         "The owner reviewed your pull request. Their comments are between the tags below. "
         "Address them, and your work will be published again.\n"
-        f"{quote_data(_joined(comments))}"
-    )
+    ) + quote_data("\n\n".join(comments))
 
 
 async def _owners_comments(
@@ -158,7 +157,3 @@ def _own_words(markdown: str) -> str:
     return _CODE_OR_QUOTATION.sub(
         lambda found: found[1] or "[A quotation is left out.]\n", markdown
     )
-
-
-def _joined(parts: Collection[str]) -> str:
-    return "\n\n".join(parts)

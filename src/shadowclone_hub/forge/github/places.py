@@ -13,7 +13,7 @@ from shadowclone_hub.forge.github.hosts import is_github, may_be_github
 from shadowclone_hub.forge.github.models import FullName, RemoteRepository
 from shadowclone_hub.forge.origin import origin_url, remotes
 from shadowclone_hub.forge.ssh_aliases import real_host
-from shadowclone_hub.forge.unattended import Environ, git
+from shadowclone_hub.forge.unattended import Environ, setting
 
 _FULL_NAME = r"(?P<full_name>\w[\w-]*/(?!\.\.?(?:\.git)?(?:/|$))[\w.-]+?)"
 _REMOTE = re.compile(
@@ -25,7 +25,6 @@ _REMOTE = re.compile(
 _LINK = re.compile(
     rf"https?://(?P<host>\w[\w.-]*)/{_FULL_NAME}/(?:pull|issues)/(?P<number>\d{{1,10}})", re.ASCII
 )
-_NO_SUCH_SETTING = 1  # git's exit status
 
 
 @attrs.frozen
@@ -108,8 +107,7 @@ async def origin_and_upstream(repository: Path, api: Api, origin: Place) -> tupl
 
 async def _is_default_of_gh(repository: Path, environ: Environ) -> bool:
     """Tell whether the owner chose origin with `gh repo set-default`."""
-    setting = ("config", "--get", "remote.origin.gh-resolved")
-    return await git(repository, environ, *setting, no=_NO_SUCH_SETTING) == "base"
+    return await setting(repository, environ, "remote.origin.gh-resolved") == "base"
 
 
 async def remote_for(repository: Path, environ: Environ, place: Place) -> str:
