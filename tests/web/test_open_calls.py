@@ -156,3 +156,25 @@ async def test_stopping_answers_open_waits_and_lets_a_write_end(tmp_path, mock_c
 
     assert [answer.status for answer in answers] == [503]
     assert len(hub.machine.effects) == 1
+
+
+async def test_stopping_goes_on_once_the_waits_are_answered(hub, mock_clock, version, nursery):
+    ended = trio.Event()
+
+    async def end_all():
+        await hub.parts.app.mcp.open_calls.end_all()
+        ended.set()
+
+    wire = await open_wait(hub, version)
+    nursery.start_soon(end_all)
+    await wire.answer()
+    await settle()
+
+    assert ended.is_set()
+
+
+async def test_a_stopping_hub_begins_no_write(hub, version):
+    await hub.parts.app.mcp.open_calls.end_all()
+
+    assert (await hub.ask(start(hub, version))).status == 503
+    assert hub.machine.calls == []

@@ -97,6 +97,7 @@ class OpenCalls:
 
     async def end_all(self) -> None:
         """End each call, and any new one, since the hub is stopping. Wait for them all."""
+        self._stopping = True
         for call in self._calls:
             call.cut_short(_STOPPING)
         if self._calls:
