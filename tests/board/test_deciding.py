@@ -241,6 +241,21 @@ def test_merge_names_the_commit_that_the_board_showed(chat, machine):
     assert [call["commit"] for call in chat.writes()] == ["a" * 40]
 
 
+def test_trying_an_undo_again_tells_that_the_first_had_gone_through(chat, machine):
+    machine.stage("abcd1234", "A fix", **MERGEABLE)
+    chat.show("abcd1234")
+    chat.choose("Undo the last turn")
+    chat.lose_answers()
+    chat.tap("Go there")
+    chat.shows("may or may not")
+    chat.lose_answers(False)
+    machine.stage("abcd1234", "Put back", **MERGEABLE | {"commit": "b" * 40})
+    chat.refresh_until("Put back")
+    chat.tap("Try again")
+    expect(chat.main.locator(".outcome")).to_contain_text("An earlier tap")
+    assert len(machine.effects) == 1
+
+
 def test_a_second_tap_on_a_sheet_does_not_land_on_what_lay_under_it(chat, machine):
     machine.stage("abcd1234", "A task", **asking("permission", "ls"))
     chat.show("abcd1234")

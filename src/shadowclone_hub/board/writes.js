@@ -12,16 +12,16 @@ const SUCCESS_MS = 6000;
  * Only this clone's other writes wait meanwhile.
  * @param {Deed} deed
  * @param {string} [confirm] the token of a refusal to which the owner has agreed
+ * @param {boolean} [isRetry] whether an earlier try got no answer
  */
-async function act(deed, confirm) {
+async function act(deed, confirm, isRetry = false) {
   const { clone, subject } = deed;
   const lane = clone?.id ?? "";
   if (state.running.has(lane)) {
     return;
   }
-  const present = state.clones.get(lane);
-  // The node compares the commit too, and a token's own facts.
-  if (deed.seen && present && !confirm && deed.seen !== workOf(present)) {
+  // For a token, the node compares the facts that it named.
+  if (!confirm && isForOtherWork(deed, isRetry)) {
     state.outcomes.set(subject, { deed, tone: "warn", text: OTHER_WORK });
     showSheet(null);
     return;
@@ -44,7 +44,7 @@ async function act(deed, confirm) {
       askToConfirm(deed, error.risk, error.confirm, Boolean(confirm));
     } else {
       const isUnsure = mayHaveRun(error);
-      const retry = isUnsure ? () => act(deed, confirm) : undefined;
+      const retry = isUnsure ? () => act(deed, confirm, true) : undefined;
       const text = isUnsure ? UNSURE : messageOf(error);
       state.outcomes.set(subject, { deed, tone: isUnsure ? "warn" : "bad", text, retry });
     }
@@ -54,6 +54,21 @@ async function act(deed, confirm) {
   polling.wroteAt = Date.now();
   refreshNow(); // an answer from before the write would bring back what it changed
   drawNews();
+}
+
+/**
+ * Whether the clone's work is no longer what the owner saw.
+ * @param {Deed} deed
+ * @param {boolean} isRetry
+ */
+function isForOtherWork({ clone, args, seen }, isRetry) {
+  const present = state.clones.get(clone?.id ?? "");
+  if (!seen || !present) {
+    return false;
+  }
+  // The first try may be what moved the commit. The node knows, and otherwise refuses.
+  const isLeftToNode = isRetry && args.commit && args.commit !== present.commit;
+  return !isLeftToNode && seen !== workOf(present);
 }
 
 /** What changes with a turn or an undo, and not with news of CI. @param {Clone} clone */
