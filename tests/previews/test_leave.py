@@ -19,6 +19,8 @@ def desk(tmp_path_factory):
     with open_desk(tmp_path_factory.mktemp("leave") / "desk") as desk:
         desk.plain = desk.phone.finish()
         desk.phone.url_of_running(desk.plain)
+        desk.later = desk.phone.finish("say: Done for now.")
+        desk.phone.url_of_running(desk.later)
         settings = desk.owner.user_home / ".npmrc"
         settings.write_text("//npm.example.com/:_authToken=q8Zr41-ours-77Kd\n")
         desk.register(readable=(*READABLE, str(settings)))
@@ -75,3 +77,13 @@ def test_a_page_cannot_give_itself_leave(desk):
         browser.post(LEAVE_PATH, data={"proof": proof})
     disguised = browser.get("/", headers={"User-Agent": ANDROID.format(152)})
     assert notice_of(disguised) == "has_secrets"
+
+
+def test_a_preview_ends_when_its_clone_first_gets_a_secret(desk):
+    browser = browser_at(desk, desk.later, SAFARI)
+    assert "The sample" in browser.get("/").text
+
+    desk.phone.edit(desk.later, "true")  # a turn takes the options as they are now
+
+    desk.phone.preview_becomes(desk.later, "ended")
+    assert notice_of(browser.get("/")) == "ended"

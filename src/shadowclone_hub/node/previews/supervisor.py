@@ -49,6 +49,7 @@ class _Running:
     gone: trio.Event = attrs.Factory(trio.Event)
     hosts: tuple[str, ...] | None = ()  # that its pages may reach, as of the last commit
     guards_secrets: bool = True  # as of then too
+    was_open_to_all: bool = False  # a browser has had its pages while there was no secret to guard
     refused: list[str] = attrs.Factory(list)  # the hosts that browsers have refused its pages
 
 
@@ -95,6 +96,7 @@ class Supervisor:
             status = PreviewStatus(id=preview_id, state=PreviewState.ENDED, reason=reason)
         elif running and app and record.is_live:
             status = PreviewStatus(id=preview_id, state=PreviewState.RUNNING, port=record.port)
+            running.was_open_to_all |= not running.guards_secrets
             return PreviewAnswer(status, running.hosts, running.guards_secrets), app
         elif record.state == PreviewState.RUNNING:
             status = attrs.evolve(record.status, state=PreviewState.STARTING)
@@ -181,6 +183,8 @@ class Supervisor:
         running = self._running.get(record.id)
         if running is None:
             return None
+        if running.guards_secrets and running.was_open_to_all:  # such a page may keep a socket
+            return PreviewState.ENDED, "Its clone has been given a secret since it was opened."
         if record.state == PreviewState.RUNNING:
             running.listened_at = now
         if now - running.listened_at >= LISTEN_WITHIN:
