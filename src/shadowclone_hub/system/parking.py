@@ -17,7 +17,7 @@ import attrs
 import trio
 
 from shadowclone_hub.base.backoff import Backoff
-from shadowclone_hub.base.errors import OwnerError, StorageError
+from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.base.locks import FileLock, is_held
@@ -134,6 +134,9 @@ async def move_mounts(
                 await _move(settings, park=is_stopping or not is_held(home.listening_lock))
         except (OwnerError, OSError) as error:
             return str(error)
+        except Exception:  # a fault in upkeep must not end the hub
+            log.exception("Tailscale's mounts were not moved")
+            return "The log has the cause."
         return None
     return "Tailscale did not answer."
 
@@ -164,7 +167,7 @@ async def _store(settings: Settings[HubSettings], setting: str, port: int) -> No
 def _is_mounted(settings: Settings[HubSettings]) -> bool:
     try:
         return settings.read().tailscale_port is not None
-    except StorageError:  # the gate reports it
+    except Exception:  # the gate reports it, and it must not end the hub
         return False
 
 
