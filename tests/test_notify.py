@@ -13,13 +13,9 @@ from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.outbox import Event, EventKind, Outbox
 from shadowclone_hub.base.schema import HUB_MIGRATIONS
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.notify import (
-    PushSettings,
-    check_pushes,
-    compose,
-    deliver_pushes,
-    write_push_settings,
-)
+from shadowclone_hub.notify.delivery import check_pushes, deliver_pushes
+from shadowclone_hub.notify.settings import PushSettings, write_push_settings
+from shadowclone_hub.notify.wording import compose
 from shadowclone_hub.system.ntfy import NtfyTopic
 from tests.support.clock import FakeClock
 from tests.support.ntfy import PRIVATE, TOKEN, Ntfy

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from shadowclone_hub.base.outbox import Outbox
-from shadowclone_hub.notify import PushSettings, write_push_settings
+from shadowclone_hub.notify.settings import PushSettings, write_push_settings
 from shadowclone_hub.system.ntfy import NtfyTopic
 from tests.support.hub import ServedHub
 from tests.support.ntfy import Ntfy

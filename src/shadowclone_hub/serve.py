@@ -17,7 +17,7 @@ from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.doctor.tailscale import watch_tailscale
 from shadowclone_hub.hub import Hub
 from shadowclone_hub.link.previews import end_previews
-from shadowclone_hub.notify import deliver_pushes
+from shadowclone_hub.notify.delivery import deliver_pushes
 from shadowclone_hub.system.parking import lead_here_while_running
 from shadowclone_hub.web.guard import serve_http
 

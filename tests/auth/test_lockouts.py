@@ -4,7 +4,7 @@ import pytest
 
 from shadowclone_hub.auth import lockouts
 from shadowclone_hub.base.secret import Secret
-from shadowclone_hub.notify import compose
+from shadowclone_hub.notify.wording import compose
 from tests.support.hub import ServedHub
 from tests.support.sign_in import register, rpc
 from tests.support.waiting import until

@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from shadowclone_hub.notify import read_push_settings
+from shadowclone_hub.notify.settings import read_push_settings
 from tests.support.in_process import run_here
 from tests.support.ntfy import PRIVATE, TOKEN, Ntfy
 

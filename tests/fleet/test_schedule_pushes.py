@@ -6,7 +6,7 @@ import pytest
 from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.model.results import CloneWarning, NodeStatus, Summary
 from shadowclone_hub.model.schedules import ScheduleInfo
-from shadowclone_hub.notify import compose
+from shadowclone_hub.notify.wording import compose
 from tests.support.clock import FakeClock
 
 CLOCK = FakeClock()

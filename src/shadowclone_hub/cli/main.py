@@ -115,7 +115,9 @@ def main() -> None:
     try:
         commands(prog_name=PROGRAM)
     except* (OwnerError, OSError) as failures:
+        from shadowclone_hub.model.quoting import without_data_tags
+
         error = first_of(failures)
         cause = explain_os_error(error) if isinstance(error, OSError) else str(error)
-        click.echo(harmless(cause), err=True)
+        click.echo(harmless(without_data_tags(cause)), err=True)
     sys.exit(1)  # click exits by itself in every other case

@@ -13,7 +13,7 @@ from shadowclone_hub.doctor.findings import Inspection, Note
 from shadowclone_hub.doctor.public import check_previews, check_public_url
 from shadowclone_hub.doctor.tailscale import check_funnel, check_tailscale, uses_tailscale
 from shadowclone_hub.fleet.store import FleetStore
-from shadowclone_hub.notify import check_pushes
+from shadowclone_hub.notify.delivery import check_pushes
 from shadowclone_hub.system.probe import METADATA, Unreachable, ask, is_listening
 from shadowclone_hub.system.service import Service
 

@@ -86,7 +86,9 @@ def _second_origin(
 ) -> str | None:
     """Return the origin at which a proxy serves previews: the typed one, or the one so far."""
     is_kept = previews is not False and before.exposure is Exposure.PROXY
-    origin = _https_origin(typed) if typed is not None else before.preview_url if is_kept else None
+    origin = before.preview_url if is_kept else None
+    if typed is not None:
+        origin = _https_origin(typed)
     if previews and origin is None:
         raise OwnerError("With a proxy of your own, give its second address as --preview-url URL.")
     if origin == hubs:

@@ -15,7 +15,7 @@ from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import print_facts, say, warn
 
 if TYPE_CHECKING:
-    from shadowclone_hub.notify import PushSettings
+    from shadowclone_hub.notify.settings import PushSettings
 
 
 @click.group(invoke_without_command=True)
@@ -43,7 +43,7 @@ def notify(
     elif off:
         if changes:
             raise click.UsageError("Give --off on its own.")
-        from shadowclone_hub.notify import remove_push_settings
+        from shadowclone_hub.notify.settings import remove_push_settings
 
         remove_push_settings(_hub_home())
         say("Pushes are off.")
@@ -56,7 +56,8 @@ def test() -> None:
     """Send a push now, and say whether the server took it."""
     import trio
 
-    from shadowclone_hub.notify import CLAUDE_APP, read_push_settings
+    from shadowclone_hub.notify.settings import read_push_settings
+    from shadowclone_hub.notify.wording import CLAUDE_APP
     from shadowclone_hub.system import ntfy
 
     settings = read_push_settings(_hub_home())
@@ -75,7 +76,11 @@ def _hub_home() -> Home:
 
 def _turn_on(home: Home, url: str | None, token: str | None, text: bool | None) -> "PushSettings":
     """Save the settings for pushes with the given options changed, and return them."""
-    from shadowclone_hub.notify import PushSettings, read_push_settings, write_push_settings
+    from shadowclone_hub.notify.settings import (
+        PushSettings,
+        read_push_settings,
+        write_push_settings,
+    )
     from shadowclone_hub.system.ntfy import NtfyTopic
 
     settings = read_push_settings(home) or PushSettings(NtfyTopic.random())

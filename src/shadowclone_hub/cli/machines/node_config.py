@@ -15,6 +15,7 @@ from shadowclone_hub.base.urls import parse_hub_url
 from shadowclone_hub.cli.hub.config import NODE_KEYS, parse_setting
 from shadowclone_hub.cli.machines.config_tables import Table, at, read_toml
 from shadowclone_hub.cli.work.agent import with_command
+from shadowclone_hub.cli.work.first_add import FINDABLE
 from shadowclone_hub.cli.work.grants import parse_grants
 from shadowclone_hub.cli.work.remembered import with_remembered
 from shadowclone_hub.cli.work.repo_options import is_a_name
@@ -23,7 +24,6 @@ from shadowclone_hub.clones.registry import Repository
 
 T = TypeVar("T")
 
-FINDABLE = ("setup", "check", "preview")
 _KEYS = ("hub", "name", "settings", "agents", "repositories")
 _GRANTS = ("env", "readable", "writable", "allow_hosts", "ports")
 # `--json` also prints what a machine has found out, which each machine finds out for itself.

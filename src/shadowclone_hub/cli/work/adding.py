@@ -15,14 +15,8 @@ from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import print_facts, say, warn
 from shadowclone_hub.cli.work import first_add
-from shadowclone_hub.cli.work.remembered import (
-    answer_waiting_clones,
-    with_remembered,
-)
-from shadowclone_hub.cli.work.repo_options import (
-    LONGEST_NAME,
-    is_a_name,
-)
+from shadowclone_hub.cli.work.remembered import answer_waiting_clones, with_remembered
+from shadowclone_hub.cli.work.repo_options import LONGEST_NAME, is_a_name
 from shadowclone_hub.cli.work.repo_output import (
     explain,
     name_the_displaced,
@@ -96,9 +90,8 @@ def _register(
     head = trio.run(inspect_repository, source.root, None, os.environ)
     name = " ".join(trimmed(name).split()) if name else None
     if base := changes.get("base"):
-        trio.run(
-            Bases(source.root, os.environ, resources.home().lock_file("fetch").parent).named, base
-        )
+        bases = Bases(source.root, os.environ, resources.home().lock_file("fetch").parent)
+        trio.run(bases.named, base)
     move = trio.run(find_relocation, registry, source.root, name or source.name)
 
     def registered() -> list[Repository]:

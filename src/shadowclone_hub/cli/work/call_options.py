@@ -13,6 +13,13 @@ from shadowclone_hub.model.fields import Choice, Count, Entrants, Flag
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# A call's help speaks to a model about its user. These speak to the person at the terminal.
+_MEANINGS = {
+    "commit": "The clone's commit as you saw it; other work is refused.",
+    "confirm": "The token that a refusal gave, to go ahead with what it named.",
+    "note": "Your own words beside the answer.",
+}
+
 
 def options_of(operation: str, *, but: tuple[str, ...] = ()) -> Callable[[F], F]:
     """Give a command --json, and an option for each optional argument of an operation."""
@@ -39,7 +46,7 @@ def _option(argument: Argument) -> Callable[[F], F]:
     name = argument.name
     form = argument.form
     spellings = (f"--{name.replace('_', '-')}", name)
-    meaning = f"{form.help[0].upper()}{form.help[1:]}."
+    meaning = _MEANINGS.get(name, f"{form.help[0].upper()}{form.help[1:]}.")
     if name == "repository":
         return click.option(
             "--repo",

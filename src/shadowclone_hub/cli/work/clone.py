@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def open_caller(as_json: bool) -> "Caller":
+    """Make the `Caller`, whose imports --help does without."""
     from shadowclone_hub.cli.work.clone_calls import Caller
     from shadowclone_hub.cli.work.terminal_node import TerminalNode
 

@@ -1,41 +1,27 @@
 """Makes the calls of the `clone` commands, as many as it takes to wait or to read to the end."""
 
-import contextlib
-import hashlib
 import math
 import secrets
-import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import attrs
 import click
 
-from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import choices, harmless
+from shadowclone_hub.base.text import choices
 from shadowclone_hub.cli.output import print_json, spinner, warn
 from shadowclone_hub.cli.work import clone_output
-from shadowclone_hub.cli.work.next_steps import advice_for, typed_as
+from shadowclone_hub.cli.work.attachments import attach_calls
+from shadowclone_hub.cli.work.next_steps import REPEATED, typed_as
+from shadowclone_hub.cli.work.refusals import owner_confirms, showing_refusals
 from shadowclone_hub.cli.work.short_ids import ShortIds
 from shadowclone_hub.cli.work.terminal_node import TerminalNode
-from shadowclone_hub.cli.work.typed import typed_path
 from shadowclone_hub.cli.work.words import typed_text
 from shadowclone_hub.model.arguments import OPERATIONS, parse_with_unused, unused_warning
-from shadowclone_hub.model.calls import (
-    AUTO_PREFIX,
-    MOST_ATTACHMENT_BYTES,
-    MOST_ATTACHMENTS,
-    MOST_PART_BYTES,
-    SCHEDULED,
-    Attach,
-    Call,
-    Send,
-    View,
-)
-from shadowclone_hub.model.fields import FileName
+from shadowclone_hub.model.calls import AUTO_PREFIX, SCHEDULED, Call, Send, View
 from shadowclone_hub.model.merges import MergeState
 from shadowclone_hub.model.quoting import without_data_tags
-from shadowclone_hub.model.refusal import Code, Refusal, invalid
+from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import BUSY, UNFINISHED, Detail, Listing, Result, Written
 from shadowclone_hub.model.schedules import ScheduleInfo
 from shadowclone_hub.model.sessions import is_session_id
@@ -58,12 +44,12 @@ class Caller:
 
     def whole_id(self, typed: str) -> str:
         """Return the id of the one clone that begins so, or else what was typed."""
-        with self._showing_refusals():
+        with showing_refusals(self.as_json):
             return self._ids.clone(typed)
 
     def text(self, words: tuple[str, ...], what: str, *, optional: bool = False) -> str:
         """Return the words that were given, or else the text on stdin."""
-        with self._showing_refusals():
+        with showing_refusals(self.as_json):
             return typed_text(words, what, optional=optional)
 
     def show(self, operation: str, **arguments: object) -> None:
@@ -79,7 +65,7 @@ class Caller:
             self._print(result)
             return
         if result.repeated:
-            warn("That repeats an earlier call. To run it again, give a new --request-id.")
+            warn(REPEATED)
         detail = self._once_it_rests(wait, id=result.clone.id, node=result.clone.node)
         if arguments["command"] and detail.clone.state not in BUSY and not self.as_json:
             clone_output.print_run(detail)
@@ -93,7 +79,8 @@ class Caller:
         assert isinstance(result, Written)
         if result.clone.state in BUSY and not self.as_json:
             with spinner("Waiting for merge") as tell:
-                while _is_merging(detail := self._get(id=result.clone.id, wait=_WAIT_SECONDS)):
+                where = {"id": result.clone.id, "node": result.clone.node}
+                while _is_merging(detail := self._get(wait=_WAIT_SECONDS, **where)):
                     tell(clone_output.progress(detail))
             outcome = self._call("merge", **arguments)  # a repeat, which only tells how it ended
             assert isinstance(outcome, Written)
@@ -106,10 +93,10 @@ class Caller:
         All that can be checked is checked first, since a file that has arrived waits for any
         message.
         """
-        with self._showing_refusals():
+        with showing_refusals(self.as_json):
             send, _ = _parsed("send", self._ids.complete(arguments))
             assert isinstance(send, Send)
-            parts = list(_parts(send, files))
+            parts = list(attach_calls(send, files))
             arrived = []
             try:
                 with spinner("Waiting for send"):
@@ -223,15 +210,15 @@ class Caller:
         return listing
 
     def _call(self, operation: str, **arguments: object) -> Result:
-        with self._showing_refusals():
+        with showing_refusals(self.as_json):
             return self._outcome(operation, arguments)
 
     def _confirmed_call(self, operation: str, arguments: dict[str, object]) -> Result:
-        with self._showing_refusals():
+        with showing_refusals(self.as_json):
             try:
                 return self._call_with_progress(operation, arguments)
             except Refusal as refusal:
-                if not (refusal.confirm and self._confirms(refusal)):
+                if not owner_confirms(refusal, self.as_json):
                     raise
                 confirmed = {**arguments, "confirm": refusal.confirm}
                 return self._call_with_progress(operation, confirmed)
@@ -248,33 +235,6 @@ class Caller:
             warning = f"Ignored, since it has no use here: {choices(typed_as(unused).values())}."
         return with_warning(self.node.call(call), warning)
 
-    def _confirms(self, refusal: Refusal) -> bool:
-        """Ask whether to go ahead.
-
-        Return False if nobody is there to ask; a no ends the command.
-        """
-        if self.as_json or not sys.stdin.isatty():
-            return False
-        click.echo(harmless(without_data_tags(refusal.risk or refusal.message)), err=True)
-        return click.confirm("Go ahead?", err=True, abort=True)
-
-    @contextlib.contextmanager
-    def _showing_refusals(self) -> Iterator[None]:
-        """Print an error as JSON if that was asked for, and add what to type to a refusal."""
-        try:
-            yield
-        except Refusal as refusal:
-            if self.as_json:
-                print_json(to_structured(refusal))
-            lines = [without_data_tags(refusal.message), *advice_for(refusal)]
-            raise OwnerError("\n".join(lines)) from None
-        except OwnerError as error:
-            from shadowclone_hub.model.node import refusal_for  # which imports trio
-
-            if self.as_json:
-                print_json(to_structured(refusal_for(error)))
-            raise
-
     def _print(self, result: Result) -> None:
         if self.as_json:
             print_json(to_structured(result))
@@ -289,35 +249,6 @@ def _is_merging(detail: Detail) -> bool:
 
 def _parsed(operation: str, arguments: dict[str, object]) -> tuple[Call, list[str]]:
     return parse_with_unused(OPERATIONS[operation].tool, {"operation": operation, **arguments})
-
-
-def _parts(send: Send, files: Sequence[str]) -> Iterator[Attach]:
-    """Yield the `attach` calls that carry these files, or refuse files that cannot be sent."""
-    paths = list(dict.fromkeys(map(typed_path, files)))
-    if len(paths) > MOST_ATTACHMENTS:
-        raise Refusal(Code.LIMIT, f"A message takes {MOST_ATTACHMENTS} files at most.")
-    if len({path.name for path in paths}) < len(paths):
-        raise invalid("Two of the files have the same name. Rename one.")
-    for path in paths:
-        size = path.stat().st_size if path.is_file() else 0
-        if not size:
-            raise invalid(f"{path} is empty or not a file, so it cannot be attached.")
-        if size > MOST_ATTACHMENT_BYTES:
-            raise Refusal(Code.LIMIT, f"{path} has {size:,} bytes, and the limit is 10 MiB.")
-        name = FileName("").read("--attach", path.name)
-        data = path.read_bytes()
-        for offset in range(0, len(data), MOST_PART_BYTES):
-            # From the message's id, so that repeating the command repeats its parts too.
-            part_id = hashlib.sha256(f"{send.request_id} {name} {offset}".encode()).hexdigest()
-            yield Attach(
-                id=send.id,
-                node=send.node,
-                request_id=part_id[:32],
-                name=name,
-                data=data[offset : offset + MOST_PART_BYTES],
-                offset=offset,
-                size=len(data),
-            )
 
 
 def _seconds(typed: str | None) -> float:

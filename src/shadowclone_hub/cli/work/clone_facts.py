@@ -47,15 +47,17 @@ def state_of(clone: Summary) -> Styled:
     return Styled(words, _STATE_STYLES.get(clone.state, {"dim": True}))
 
 
-def outcome_of(clone: Summary) -> str | None:
+def final_outcome(clone: Summary) -> str | None:
+    """Return a clone's outcome, unless a later turn is under way."""
     return None if clone.state in UNFINISHED else clone.outcome
 
 
 def facts(clone: Summary) -> Iterator[tuple[str, object]]:
+    """Yield the labels and values that a summary gives."""
     yield "Clone", f"{clone.id} on {clone.node}"
     yield "Title", clone.title
     yield "State", f"{state_of(clone).text}, {ago(clone.updated_at)}"
-    yield "Outcome", outcome_of(clone)
+    yield "Outcome", final_outcome(clone)
     yield "Reason", clone.reason
     yield "Repository", f"{clone.repository} ({clone.agent}, {clone.mode})"
     yield "Model", clone.model
@@ -74,9 +76,10 @@ def facts(clone: Summary) -> Iterator[tuple[str, object]]:
 
 
 def more_facts(clone: Summary, details: Details) -> Iterator[tuple[str, object]]:
+    """Yield the labels and values that only `get` gives."""
     yield "Activity", details.activity
     yield "Base", details.base and f"{details.base.ref} at {details.base.commit[:12]}"
-    yield ("Behind", counted(details.behind, "commit") if details.behind else None)
+    yield "Behind", counted(details.behind, "commit") if details.behind else None
     yield "CI", details.ci and details.ci.in_words
     yield "From", details.from_
     yield "Workspace", details.workspace
@@ -91,15 +94,14 @@ def more_facts(clone: Summary, details: Details) -> Iterator[tuple[str, object]]
     yield "Last report" if clone.state in BUSY else "Report", _report(clone, details)
     yield last_run(details)
     if details.findings is not None:
-        more = (
-            [f"and {details.more_findings} more, in `clone report`"]
-            if details.more_findings
-            else []
-        )
-        yield "Findings", "\n".join([*map(str, details.findings), *more]) or "none"
+        lines = list(map(str, details.findings))
+        if details.more_findings:
+            lines.append(f"and {details.more_findings} more, in `clone report`")
+        yield "Findings", "\n".join(lines) or "none"
 
 
 def last_run(details: Details) -> tuple[str, object]:
+    """Return the label and the output of a clone's last `run`."""
     outdated = "\nIts work has changed since." if details.run_outdated else ""
     return "Last run", details.run and f"{details.run}{outdated}"
 

@@ -9,8 +9,14 @@ import click
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import harmless, one_line
 from shadowclone_hub.cli.output import ago, print_facts, print_table, say, warn
-from shadowclone_hub.cli.work.clone_facts import facts, last_run, more_facts, outcome_of, state_of
-from shadowclone_hub.cli.work.next_steps import clone_command, steps_for
+from shadowclone_hub.cli.work.clone_facts import (
+    facts,
+    final_outcome,
+    last_run,
+    more_facts,
+    state_of,
+)
+from shadowclone_hub.cli.work.next_steps import REPEATED, clone_command, steps_for
 from shadowclone_hub.cli.work.schedule_output import print_scheduled, print_schedules
 from shadowclone_hub.model.calls import Answer, View
 from shadowclone_hub.model.confirmations import split_notice
@@ -92,7 +98,7 @@ def print_listing(listing: Listing, options: Mapping[str, object]) -> None:
         say(f"More: {clone_command('list', *filters, '--cursor', listing.cursor)}")
     for clone in listing.clones:
         if listing.since:
-            told = filter(None, (outcome_of(clone), clone.reason, clone.pull_request))
+            told = filter(None, (final_outcome(clone), clone.reason, clone.pull_request))
             print_facts([(clone.id, "\n".join(told))])
             continue
         for warning in clone.warnings:
@@ -166,7 +172,7 @@ def _print_picture(picture: Picture) -> None:
 def _print_written(written: Written) -> None:
     clone = written.clone
     if written.repeated:
-        say("That repeats an earlier call. To do it again, give a new --request-id.")
+        say(REPEATED)
     base = [("Base", written.base and f"{written.base.ref} at {written.base.commit[:12]}")]
     if len(written.clones) > 1:
         print_clones(written.clones)

@@ -21,7 +21,7 @@ from shadowclone_hub.git.bases import Bases
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.workspaces.finding import FoundCommands, find_commands
 
-_COMMANDS = ("setup", "check", "preview")
+FINDABLE = ("setup", "check", "preview")
 _QUESTIONS = {
     "publish": "Let clients push clones' branches? Their code then runs in your CI.",
     "merge": "Let clients merge clones' work? That lets any client run code as you.",
@@ -30,7 +30,7 @@ _QUESTIONS = {
 
 def not_given(given: Collection[str]) -> list[str]:
     """List the options of the commands that are left to be found."""
-    return [option for option in _COMMANDS if option not in given]
+    return [option for option in FINDABLE if option not in given]
 
 
 def complete(repository: Repository, given: Mapping[str, Any], *, asks: bool) -> Repository:

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import counted, harmless, one_line, trimmed
+from shadowclone_hub.base.text import counted, one_line, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option, print_json, say
-from shadowclone_hub.cli.work.next_steps import advice_for
 from shadowclone_hub.cli.work.typed import typed_repository
 
 if TYPE_CHECKING:
@@ -79,29 +78,26 @@ def delete(id: str, confirm: str | None, as_json: bool) -> None:
     """
     import trio
 
+    from shadowclone_hub.cli.work.refusals import owner_confirms, showing_refusals
     from shadowclone_hub.client.opening import LOCAL_CALLER
     from shadowclone_hub.model.refusal import Refusal
-    from shadowclone_hub.model.structured import to_structured
     from shadowclone_hub.node.operations import deleting
 
     context = _context()
-    id = _own_id(context, id, "delete")
-    while True:
-        try:
-            clone = trio.run(deleting.delete, context, deleting.Delete(id, confirm), LOCAL_CALLER)
-            break
-        except Refusal as refusal:
-            if as_json:
-                print_json(to_structured(refusal))
-            if as_json or not (refusal.confirm and sys.stdin.isatty()):
-                raise OwnerError("\n".join([refusal.message, *advice_for(refusal)])) from None
-            click.echo(harmless(refusal.message), err=True)
-            click.confirm("Go ahead?", err=True, abort=True)
-            confirm = refusal.confirm
+    with showing_refusals(as_json):
+        call = deleting.Delete(_own_id(context, id, "delete"), confirm)
+        while True:
+            try:
+                clone = trio.run(deleting.delete, context, call, LOCAL_CALLER)
+                break
+            except Refusal as refusal:
+                if not owner_confirms(refusal, as_json):
+                    raise
+                call = deleting.Delete(call.id, refusal.confirm)
     if as_json:
-        print_json({"id": id, "branch": clone.branch})
+        print_json({"id": clone.id, "branch": clone.branch})
     else:
-        say(f"Deleted {id} ({clone.request.title}). No branch was deleted.")
+        say(f"Deleted {clone.id} ({clone.request.title}). No branch was deleted.")
 
 
 @click.command("try")

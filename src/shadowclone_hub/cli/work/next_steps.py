@@ -15,6 +15,8 @@ from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import BUSY, SEE_REPORT, UNFINISHED, Details, State, Summary
 from shadowclone_hub.model.warnings import Warn
 
+REPEATED = "That repeats an earlier call. To do it again, give a new --request-id."
+
 
 def steps_for(clone: Summary, details: Details | None = None) -> Iterator[tuple[str, str]]:
     """Yield each command that makes sense for a clone now, after a label that says what it does."""

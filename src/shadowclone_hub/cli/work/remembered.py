@@ -10,6 +10,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices, one_line, trimmed
 from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import print_facts, say
+from shadowclone_hub.cli.work.typed import typed_command
 from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.sandbox.hosts import as_address, is_public, parse_host
 
@@ -34,10 +35,10 @@ def with_remembered(repository: Repository, options: Mapping[str, Any]) -> Repos
     if typed := options["remember_host"]:
         hosts = tuple(dict.fromkeys(map(_host, trimmed(" ".join(typed).replace(",", " ")).split())))
     if typed := options["remember_command"]:
-        commands = tuple(dict.fromkeys(filter(None, map(_command, typed))))
-    for unwanted in dict.fromkeys(map(_command, options["forget"])):
+        commands = tuple(dict.fromkeys(filter(None, map(typed_command, typed))))
+    for unwanted in dict.fromkeys(map(typed_command, options["forget"])):
         kept_hosts = tuple(each for each in hosts if each != unwanted.lower())
-        kept_commands = tuple(each for each in commands if _command(each) != unwanted)
+        kept_commands = tuple(each for each in commands if typed_command(each) != unwanted)
         if (kept_hosts, kept_commands) == (hosts, commands):
             raise OwnerError(
                 f"Nothing was changed: {one_line(unwanted) or 'an empty value'} is not remembered. "
@@ -76,7 +77,3 @@ def _host(typed: str) -> str:
     if host.startswith("*.") or (address and not is_public(address)):
         raise OwnerError(f"Only one public host is remembered. For {host}, use --allow-host.")
     return host
-
-
-def _command(typed: str) -> str:
-    return trimmed(typed.replace("\r\n", "\n"))

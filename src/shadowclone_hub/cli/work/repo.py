@@ -13,17 +13,9 @@ from shadowclone_hub.cli import resources
 from shadowclone_hub.cli.output import json_option, print_json, say, warn
 from shadowclone_hub.cli.work.adding import add_repository, give_up_if_unregistered
 from shadowclone_hub.cli.work.local import try_
-from shadowclone_hub.cli.work.remembered import (
-    print_remembered,
-)
-from shadowclone_hub.cli.work.repo_options import (
-    parse_changes,
-    repository_options,
-)
-from shadowclone_hub.cli.work.repo_output import (
-    print_repositories,
-    warn_of_the_held_back,
-)
+from shadowclone_hub.cli.work.remembered import print_remembered
+from shadowclone_hub.cli.work.repo_options import parse_changes, repository_options
+from shadowclone_hub.cli.work.repo_output import print_repositories, warn_of_the_held_back
 from shadowclone_hub.cli.work.typed import real_path, typed_url
 from shadowclone_hub.clones.registry import Registry, Repository
 from shadowclone_hub.clones.schedules import Schedules

@@ -8,11 +8,9 @@ import click
 from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import harmless, trimmed
-from shadowclone_hub.cli.work.grants import (
-    grant_options,
-    parse_grants,
-)
+from shadowclone_hub.cli.work.grants import grant_options, parse_grants
 from shadowclone_hub.cli.work.remembered import remember_options
+from shadowclone_hub.cli.work.typed import typed_command
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -104,9 +102,9 @@ def parse_changes(options: dict[str, Any]) -> dict[str, Any]:
     for key, value in given.items():
         match key:
             case "setup" | "check" | "preview":
-                changes[key] = _script(value) or None
+                changes[key] = typed_command(value) or None
             case "service":
-                changes["services"] = tuple(dict.fromkeys(filter(None, map(_script, value))))
+                changes["services"] = tuple(dict.fromkeys(filter(None, map(typed_command, value))))
             case "base":
                 changes[key] = trimmed(value) or None
             case "agent" | "fallback":
@@ -121,10 +119,6 @@ def parse_changes(options: dict[str, Any]) -> dict[str, Any]:
     return changes
 
 
-def _script(typed: str) -> str:
-    return trimmed(typed.replace("\r\n", "\n"))
-
-
 def _server_names(typed: Iterable[str]) -> Iterable[str]:
     """Parse the values of --mcp."""
     for name in filter(None, map(trimmed, ",".join(typed).split(","))):
@@ -134,4 +128,5 @@ def _server_names(typed: Iterable[str]) -> Iterable[str]:
 
 
 def is_a_name(text: str) -> bool:
+    """Tell whether text may name a repository or an MCP server."""
     return 0 < len(text) <= LONGEST_NAME and text.isprintable() and harmless(text) == text

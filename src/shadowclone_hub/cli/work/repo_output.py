@@ -10,11 +10,7 @@ import attrs
 
 from shadowclone_hub.agents.kind import Agent, Mode
 from shadowclone_hub.cli.output import print_facts, print_table, say, warn
-from shadowclone_hub.cli.work.grants import (
-    LISTS,
-    command_that_keeps,
-    warn_of_lost_values,
-)
+from shadowclone_hub.cli.work.grants import LISTS, command_that_keeps, warn_of_lost_values
 from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.system.protected import protected_folder_warning
 
@@ -65,6 +61,7 @@ def _marked(repository: Repository, option: str) -> str | None:
 
 
 def options_in_force(repository: Repository) -> Iterable[tuple[str, object]]:
+    """Yield each option of `repo add` with the value that this repository has."""
     for option in ("base", "setup", "check", "preview", "fallback"):
         yield f"  --{option}", _marked(repository, option)
     if repository.reuse_setup is not None:

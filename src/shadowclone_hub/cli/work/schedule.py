@@ -11,6 +11,8 @@ from shadowclone_hub.cli.work.new_work import new_work
 from shadowclone_hub.cli.work.words import TakesWords
 from shadowclone_hub.model.schedules import is_schedule_id
 
+_node = click.option("--node", help="The schedule's machine, if an error asks for it.")
+
 
 @click.group(invoke_without_command=True)
 @click.pass_context
@@ -61,7 +63,8 @@ def list_(node: str | None, as_json: bool) -> None:
 
 @schedule.command()
 @click.argument("id")
-@options_of("stop")
+@_node
+@options_of("stop", but=("node",))
 def remove(id: str, as_json: bool, **arguments: str) -> None:
     """Remove a schedule. The clones that it has started go on."""
     _write("stop", id, as_json, arguments)
@@ -69,7 +72,8 @@ def remove(id: str, as_json: bool, **arguments: str) -> None:
 
 @schedule.command()
 @click.argument("id")
-@options_of("stop")
+@_node
+@options_of("stop", but=("node",))
 def resume(id: str, as_json: bool, **arguments: str) -> None:
     """End a schedule's pause. What it skipped meanwhile is not made up for."""
     _write("schedule", id, as_json, arguments)

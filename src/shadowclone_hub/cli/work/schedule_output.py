@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.cli.output import ahead, print_facts, print_table, say
+from shadowclone_hub.cli.work.next_steps import REPEATED
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.results import Scheduled
 from shadowclone_hub.model.schedules import ScheduleInfo
@@ -13,7 +14,7 @@ def print_scheduled(result: Scheduled) -> None:
     """Print the result of a write to a schedule."""
     schedule = result.schedule
     if result.repeated:
-        say("That repeats an earlier call. To do it again, give a new --request-id.")
+        say(REPEATED)
     print_facts(
         [
             ("Schedule", f"{schedule.id} on {schedule.node}"),

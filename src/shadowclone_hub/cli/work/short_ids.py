@@ -66,6 +66,7 @@ def _plain(typed: object) -> str:
 
 
 def only_match(start: str, ids: Collection[str]) -> str:
+    """Return the one id that begins so, or `start` if none does. Refuse if several do."""
     matches = sorted(id for id in ids if id.startswith(start))
     if len(matches) > 1:
         raise invalid(

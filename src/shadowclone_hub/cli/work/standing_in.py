@@ -14,6 +14,8 @@ from shadowclone_hub.model.names import repositories_named
 
 @attrs.frozen
 class Checkout:
+    """A registered repository, by its name, and what is checked out in the working folder."""
+
     repository: str
     head: str  # as a `base`
 

@@ -1,4 +1,4 @@
-"""Paths and repositories as people type and paste them."""
+"""Paths, commands and repositories as people type and paste them."""
 
 import contextlib
 import itertools
@@ -11,6 +11,11 @@ from shadowclone_hub.cli import resources
 from shadowclone_hub.git.urls import GitUrl, is_like_a_url, parse_git_url
 from shadowclone_hub.model.names import repositories_named
 from shadowclone_hub.model.refusal import invalid
+
+
+def typed_command(typed: str) -> str:
+    """Return a shell command without the line ends and spaces of pasting."""
+    return trimmed(typed.replace("\r\n", "\n"))
 
 
 def typed_path(typed: str) -> Path:
