@@ -147,3 +147,16 @@ def test_parsing_by_hand_raises_the_same_error_and_lets_others_through():
 def test_a_secret_prints_as_nothing():
     secret = Secret.mint()
     assert secret.reveal() not in f"{secret} {secret!r} {[secret]} {ValueError(secret)}"
+
+
+@pytest.mark.parametrize("kind", [list[str], tuple[str, ...], tuple[str, str], frozenset[str]])
+@pytest.mark.parametrize("document", ['"ab"', '""', '{"a": 1, "b": 2}'])
+def test_neither_a_string_nor_an_object_passes_for_a_list(document, kind):
+    assert sorted(structure_json('["a", "b"]', kind)) == ["a", "b"]
+    with pytest.raises(Malformed):
+        structure_json(document, kind)
+
+
+def test_a_string_passes_for_no_truth_value():
+    with pytest.raises(Malformed):
+        structure_json('"false"', bool)

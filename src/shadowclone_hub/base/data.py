@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import json
-from collections.abc import Iterator
+import typing
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from shadowclone_hub.base.secret import Secret
 MAX_JSON_DEPTH = 32
 _TOO_DEEP = f"JSON may nest at most {MAX_JSON_DEPTH} deep"
 _CONTAINERS = (dict, list)
+_FROM_A_LIST: tuple[object, ...] = (list, tuple, set, frozenset)
 
 T = TypeVar("T")
 
@@ -41,6 +43,32 @@ def _text(value: object, kind: type[str]) -> str:
     if not isinstance(value, str):
         raise TypeError("expected a string")
     return kind(value)  # a StrEnum comes here too
+
+
+@converter.register_structure_hook
+def _truth(value: object, _: type[bool]) -> bool:
+    # cattrs would make True of "false". SQLite gives a number.
+    if isinstance(value, str):
+        raise TypeError("expected true or false")
+    return bool(value)
+
+
+@converter.register_structure_hook_factory(lambda kind: typing.get_origin(kind) in _FROM_A_LIST)
+def _items(kind: Any) -> Callable[[Any, Any], Any]:
+    """Make the hook for a collection. cattrs would take a string's letters or an object's keys."""
+    collection = typing.get_origin(kind)
+    kinds = typing.get_args(kind)
+    is_fixed = collection is tuple and ... not in kinds
+    hook = converter.get_structure_hook(kinds[0])
+
+    def build(items: Any, _: Any) -> Any:
+        if isinstance(items, str | dict):
+            raise TypeError("expected a list")
+        if is_fixed:
+            return tuple(converter.structure(*pair) for pair in zip(items, kinds, strict=True))
+        return collection([hook(item, kinds[0]) for item in items])
+
+    return build
 
 
 @converter.register_unstructure_hook

@@ -56,9 +56,28 @@ def test_a_spoilt_order_from_the_hub_pauses_no_schedule_that_it_does_not_name(ow
     @settings(max_examples=40)
     @given(spoilt([{"type": "pause", "ids": ["s12345678"]}]))
     @example('{"type": "pause", "ids": [""]}')
+    @example(r'{"type": "pause", "ids": ["\ud800"]}')
     def check(text):
         if frame := decode(text):
             own_node.node.pause_revoked(frame.ids)
         assert own_node.call("list")["schedules"][0]["paused"] is None
 
     check()
+
+
+def test_a_spoilt_order_to_forget_is_ignored_or_obeyed_once(own_node):
+    id = own_node.call("schedule", task="a", when="@yearly", timezone="UTC")["schedule"]["id"]
+
+    @settings(max_examples=20)
+    @given(spoilt([{"type": "forget", "order": "a1"}]))
+    @example(r'{"type": "forget", "order": "\ud800"}')
+    def check(text):
+        if frame := decode(text):
+            own_node.node.forget_remembered(frame.order)
+            own_node.attempt("schedule", id=id)
+            own_node.node.forget_remembered(frame.order)
+        assert own_node.call("list")["schedules"][0]["paused"] is None
+
+    check()
+    own_node.node.forget_remembered(decode('{"type": "forget", "order": "last"}').order)
+    assert own_node.call("list")["schedules"][0]["paused"] == "locked"
