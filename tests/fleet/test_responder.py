@@ -2,12 +2,24 @@
 
 import json
 
+import attrs
 import pytest
 import trio
 
+from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.link.frames import MAX_FRAME_BYTES
 from shadowclone_hub.link.responder import MOST_CALLS, Responder
-from shadowclone_hub.model.results import Question
+from shadowclone_hub.model.previews import PreviewStatus
+from shadowclone_hub.model.results import (
+    MOST_SPENT,
+    MOST_WARNINGS,
+    CloneWarning,
+    NodeStatus,
+    Question,
+    Spent,
+    Usage,
+)
+from shadowclone_hub.model.schedules import MOST_SCHEDULES, ScheduleInfo
 from tests.support.machine import FullMachine
 from tests.support.nodes import ScriptedEnd
 from tests.support.simulation import Cable
@@ -83,9 +95,21 @@ async def test_a_snapshot_of_the_largest_clones_goes_in_frames_within_the_limit(
 ):
     long = "😀" * 2000
     questions = [Question(id=f"qabc{n:03}", kind="question", text="x" * 1400) for n in range(20)]
-    fields = ("repository", "title", "agent", "reason", "branch", "pull_request")
+    fields = ("repository", "title", "agent", "reason", "branch", "pull_request", "outcome")
+    usage = Usage(input_tokens=10**8, output_tokens=10**8, cost_usd=1 / 3)
+    others = {
+        "questions": questions,
+        "warnings": [CloneWarning("unsaved", long)] * MOST_WARNINGS,
+        "spent": [Spent(utc_now(), usage)] * MOST_SPENT,
+        "preview": PreviewStatus(id="abcd1234", state="failed", reason=long),
+        "model": long,
+    }
     for _ in range(90):
-        machine.put(**dict.fromkeys(fields, long), questions=questions)
+        machine.put(**dict.fromkeys(fields, long), **others)
+    words = dict.fromkeys(("repository", "title", "when", "timezone", "by", "reason"), long)
+    schedules = [ScheduleInfo(id="s12345678", **words)] * MOST_SCHEDULES
+    report = attrs.evolve(machine.report(), status=NodeStatus(schedules=schedules))
+    machine.report = lambda: report
     hub = link()
 
     frames = [await hub.receive() for _ in range(3)]

@@ -20,8 +20,8 @@ from shadowclone_hub.model.results import NodeStatus, Summary
 MAX_FRAME_BYTES = 1024 * 1024
 MOST_CLONES = 10_000
 _LAST_PROTOCOL = 9999
-# A summary stays under 22,000 bytes, so this many fit in a frame.
-_CLONES_PER_FRAME = 40
+# A summary stays under 28,000 bytes, so this many fit in a frame beside the largest status.
+_CLONES_PER_FRAME = 30
 
 
 class Socket(Protocol):
