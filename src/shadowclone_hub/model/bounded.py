@@ -11,6 +11,8 @@ from attrs.validators import and_, ge, instance_of, lt, matches_re, optional
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.model.sizes import clip, leading, size_of
 
+IS_ID = matches_re(r"[a-z0-9]{8}")
+_WORD = matches_re(r"[a-z][a-z0-9_-]{0,31}")
 _COUNT = and_(instance_of(int), ge(0), lt(2**63))
 
 
@@ -39,7 +41,12 @@ def first(most: int) -> Any:
 
 def word(**options: Any) -> Any:
     """Make a field for a state, a kind or a code. It is no enum, since a release may add values."""
-    return attrs.field(validator=matches_re(r"[a-z][a-z0-9_-]{0,31}"), **options)
+    return attrs.field(validator=_WORD, **options)
+
+
+def optional_word() -> Any:
+    """Make a field for such a word that is None by default."""
+    return attrs.field(default=None, validator=optional(_WORD))
 
 
 def count(**options: Any) -> Any:

@@ -8,9 +8,8 @@ from enum import StrEnum
 
 import attrs
 
-from shadowclone_hub.base.data import converter
 from shadowclone_hub.model import bounded
-from shadowclone_hub.model.sizes import clip, leading, size_of
+from shadowclone_hub.model.sizes import clip, leading, size_as_data
 
 # Of one path, subject or note.
 ENTRY_SIZE = 2000
@@ -79,10 +78,6 @@ class ChangeLists:
         """Return the first entries that fit in `size` together."""
         kept = {}
         for name, entries in attrs.asdict(self, recurse=False).items():
-            kept[name] = leading(entries, size, _size_of_entry)
-            size -= size_of(converter.unstructure(kept[name]))
+            kept[name] = leading(entries, size)
+            size -= size_as_data(kept[name])
         return ChangeLists(**kept)
-
-
-def _size_of_entry(entry: object) -> int:
-    return size_of(converter.unstructure(entry))

@@ -43,6 +43,7 @@ class Finding:
 
 
 def has_json_block(message: str) -> bool:
+    """Say whether a message has a fenced `json` block, readable or not."""
     return bool(_OPENING.search(message))
 
 

@@ -10,6 +10,8 @@ from shadowclone_hub.model.reports import REPORTS_FOLDER
 
 @attrs.frozen(kw_only=True)
 class Traits:
+    """What clones of one kind may do, and what their agent is told."""
+
     writes: bool  # its changes are saved, and so it has a check and a branch
     builds: bool  # it may change the files of its workspace, which has had the setup
     must_plan: bool  # each turn ends in a plan, which waits for approval
@@ -20,6 +22,8 @@ class Traits:
 
 
 class Kind(StrEnum):
+    """What a clone is for."""
+
     CHANGE = "change"
     QUESTION = "question"
     PLAN = "plan"
@@ -27,6 +31,7 @@ class Kind(StrEnum):
 
     @property
     def traits(self) -> Traits:
+        """Its row of the table."""
         return _TRAITS[self]
 
 

@@ -3,11 +3,11 @@
 from enum import StrEnum
 
 import attrs
-from attrs.validators import ge, le, matches_re
+from attrs.validators import ge, le
 
 from shadowclone_hub.base.text import harmless
 from shadowclone_hub.model import bounded
-from shadowclone_hub.model.sizes import CUT, longest_prefix, size_of
+from shadowclone_hub.model.sizes import clip_start
 
 OUTPUT_SIZE = 2000
 
@@ -27,18 +27,14 @@ LIVE = (PreviewState.WAITING, PreviewState.STARTING, PreviewState.RUNNING)
 
 
 def _end_of(output: str) -> str:
-    """Keep the end of an output, where a failure's cause is."""
-    output = harmless(output[-OUTPUT_SIZE:])
-    if size_of(output) <= OUTPUT_SIZE:
-        return output
-    return CUT + longest_prefix(output[::-1], OUTPUT_SIZE - len(CUT))[::-1]
+    return clip_start(harmless(output[-OUTPUT_SIZE:]), OUTPUT_SIZE)
 
 
 @attrs.frozen(kw_only=True)
 class PreviewStatus:
     """A clone's latest preview. Each start of the command has a new `id`."""
 
-    id: str = attrs.field(validator=matches_re(r"[a-z0-9]{8}"))
+    id: str = attrs.field(validator=bounded.IS_ID)
     state: str = bounded.word()
     reason: str | None = bounded.line(500, default=None)
     port: int = attrs.field(default=0, validator=[ge(0), le(65535)])  # at which the app sees itself

@@ -3,7 +3,7 @@
 import attrs
 from attrs.validators import instance_of, optional
 
-from shadowclone_hub.model.sizes import CUT, clip, longest_prefix, size_of
+from shadowclone_hub.model.sizes import clip, clip_start
 
 
 @attrs.frozen(kw_only=True)
@@ -15,10 +15,8 @@ class LastRun:
     output: str = ""  # its end
 
     def within(self, size: int) -> "LastRun":
-        """Cut each text to `size`. The output keeps its end, where a failure's cause is."""
-        output = self.output
-        if size_of(output) > size:
-            output = CUT + longest_prefix(output[::-1], max(size - size_of(CUT), 0))[::-1]
+        """Cut each text to `size`. The output keeps its end."""
+        output = clip_start(self.output, size)
         return attrs.evolve(self, command=clip(self.command, size), output=output)
 
     def __str__(self) -> str:

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 
 import attrs
 
-from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.text import folded
 from shadowclone_hub.model.calls import SCHEDULED, ListClones
 from shadowclone_hub.model.paging import bad_cursor
 from shadowclone_hub.model.results import Listing
 from shadowclone_hub.model.schedules import ScheduleInfo
-from shadowclone_hub.model.sizes import RESULT_SIZE, leading, size_of
+from shadowclone_hub.model.sizes import RESULT_SIZE, leading
 
 _CURSOR = re.compile(r"s_([0-9]{1,9})")
 
@@ -35,7 +34,7 @@ def with_schedules(
     if not left:
         return listing
     room = RESULT_SIZE - sum(row.size for row in listing.clones + listing.nodes)
-    shown = leading(left, room, lambda each: size_of(converter.unstructure(each)))
+    shown = leading(left, room)
     more = len(left) - len(shown)
     cursor = f"s_{skipped + len(shown)}" if more and call.state == SCHEDULED else listing.cursor
     return attrs.evolve(listing, schedules=shown, more_schedules=more, cursor=cursor)

@@ -50,9 +50,6 @@ class HoldUp(StrEnum):
     FAILED = "failed"
 
 
-_IS_WORD = optional(matches_re(r"[a-z][a-z_]{0,31}"))
-
-
 @attrs.frozen(kw_only=True)
 class ScheduleInfo:
     """One schedule. `next_at` is None while it is paused, and once it has ended."""
@@ -65,10 +62,8 @@ class ScheduleInfo:
     timezone: str = bounded.line(60)
     next_at: datetime | None = None
     by: str = bounded.line(1100)  # whole, since the hub knows a revoked maker by it
-    paused: str | None = attrs.field(default=None, validator=_IS_WORD)  # a `Pause`
-    held_up: str | None = attrs.field(default=None, validator=_IS_WORD)  # a `HoldUp`
+    paused: str | None = bounded.optional_word()  # a `Pause`
+    held_up: str | None = bounded.optional_word()  # a `HoldUp`
     reason: str | None = bounded.line(400, default=None)  # either of those, in words
-    last_clone: str | None = attrs.field(
-        default=None, validator=optional(matches_re("[a-z0-9]{8}"))
-    )
+    last_clone: str | None = attrs.field(default=None, validator=optional(bounded.IS_ID))
     stale: bool = False

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
+from shadowclone_hub.base.data import converter
 from shadowclone_hub.base.text import harmless
 
 T = TypeVar("T")
@@ -17,6 +18,11 @@ CUT = "[cut]"
 def size_of(data: object) -> int:
     """Count the characters that a value takes as JSON."""
     return len(json.dumps(data))
+
+
+def size_as_data(value: object) -> int:
+    """Count the characters that one of our own values takes as JSON."""
+    return size_of(converter.unstructure(value))
 
 
 def longest_prefix(text: str, size: int) -> str:
@@ -36,7 +42,16 @@ def clip(text: str, size: int, ending: str = CUT) -> str:
     return longest_prefix(text, size - size_of(ending) + size_of("")) + ending
 
 
-def leading(items: Iterable[T], size: int, measure: Callable[[T], int]) -> tuple[T, ...]:
+def clip_start(text: str, size: int) -> str:
+    """Make text no larger than `size`, and keep its end, where a failure's cause is."""
+    if size_of(text) <= size:
+        return text
+    return CUT + longest_prefix(text[::-1], size - len(CUT))[::-1]
+
+
+def leading(
+    items: Iterable[T], size: int, measure: Callable[[T], int] = size_as_data
+) -> tuple[T, ...]:
     """Return the first items that fit in `size` together."""
     kept = []
     for item in items:

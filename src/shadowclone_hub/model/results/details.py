@@ -13,7 +13,7 @@ from shadowclone_hub.model.merges import MergeStatus
 from shadowclone_hub.model.results.summary import IS_CHECKED
 from shadowclone_hub.model.results.usage import Usage
 from shadowclone_hub.model.runs import LastRun
-from shadowclone_hub.model.sizes import clip, leading, size_of
+from shadowclone_hub.model.sizes import clip, leading
 
 PICTURE_SIZE = 100_000
 PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -62,7 +62,7 @@ class Step:
 
 
 def _shown_steps(steps: Iterable[Step]) -> tuple[Step, ...]:
-    return leading(steps, _PROGRESS_SIZE, lambda step: size_of(attrs.asdict(step)))
+    return leading(steps, _PROGRESS_SIZE)
 
 
 @attrs.frozen(kw_only=True)

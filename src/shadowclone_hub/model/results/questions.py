@@ -6,9 +6,8 @@ from enum import StrEnum
 import attrs
 from attrs.validators import matches_re
 
-from shadowclone_hub.base.data import converter
 from shadowclone_hub.model import bounded
-from shadowclone_hub.model.sizes import clip, leading, size_of
+from shadowclone_hub.model.sizes import clip, leading
 
 # A permission that needs more is denied, since the owner could not read what they allow.
 QUESTION_SIZE = 12_000
@@ -51,4 +50,4 @@ class Question:
 
 def shown_questions(questions: Iterable[Question]) -> tuple[Question, ...]:
     """Keep the questions that fit. The others appear as earlier ones are answered."""
-    return leading(questions, _ALL_QUESTIONS_SIZE, lambda q: size_of(converter.unstructure(q)))
+    return leading(questions, _ALL_QUESTIONS_SIZE)

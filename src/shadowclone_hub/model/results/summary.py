@@ -27,7 +27,6 @@ _SEE_GET = " … `get` shows the whole of it [cut]"
 _OUTCOME_SIZE = 600
 IS_CHECKED = optional(matches_re("passed|failed"))
 
-
 BUSY = frozenset({State.QUEUED, State.WORKING})
 UNFINISHED = BUSY | {State.WAITING}
 
@@ -71,7 +70,7 @@ class Checked(StrEnum):
 class Summary(Row):
     """A clone as every result shows it."""
 
-    id: str = attrs.field(validator=matches_re(r"[a-z0-9]{8}"))
+    id: str = attrs.field(validator=bounded.IS_ID)
     node: str = bounded.line(40, default="")
     repository: str = bounded.line(600)
     title: str = attrs.field(converter=_title)
