@@ -17,6 +17,7 @@ from shadowclone_hub.base.copying import copy_listed, list_tree, require_room, s
 from shadowclone_hub.base.symlinks import is_plain
 from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.workspaces import kept_setups, set_up_with
+from shadowclone_hub.workspaces.checkpoints.untracked import discard_copy
 from shadowclone_hub.workspaces.ignored_work import edits_in
 from shadowclone_hub.workspaces.set_up_with import SetUpWith
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
@@ -34,6 +35,7 @@ async def give_up_dependencies(ws: Workspace, idle_since: datetime) -> bool:
 
     A folder stays if the agent has written in it, or the owner has since `idle_since`.
     """
+    await discard_copy(ws)
     record = set_up_with.read(ws)
     if record is None or record.given_up or not (ws.exists and ws.has_git()):
         return False

@@ -75,7 +75,7 @@ async def _restore(ws: Workspace, checkpoint: Checkpoint) -> list[str]:
         undone += [str(Path(inside, path)) for path in (*moved, *paths)]
     undone += await untracked.put_untracked_back(ws, checkpoint)
     await authorship.end_command(ws, began=checkpoint.time)
-    await untracked.drop_copy(ws)
+    await untracked.renew_authorship(ws)
     for inside in checkpoint.uncommitted:
         await trio.to_thread.run_sync(remove_tree, _backup_of(ws, inside))
     return sorted(set(undone))
