@@ -3,7 +3,7 @@
 import pytest
 
 from shadowclone_hub.base.secret import Secret
-from tests.support.sign_in import register, rpc
+from tests.support.sign_in import local_token, register, rpc
 from tests.support.waiting import until
 
 START = {"name": "shadowclone_clone", "arguments": {"operation": "start", "task": "Add a test."}}
@@ -46,7 +46,7 @@ def test_a_write_is_made_in_the_name_of_its_client(hub, scheme):
 
 
 def test_a_local_token_lasts_2_minutes_and_is_no_client(hub):
-    token = hub.authority.callers.mint_local_token().reveal()
+    token = local_token(hub.authority)
     hub.clock.advance(minutes=2, milliseconds=-1)
     assert rpc(hub.http, token, "tools/list").status_code == 200
     hub.clock.advance(milliseconds=1)

@@ -7,7 +7,7 @@ import stat
 import pytest
 
 from shadowclone_hub.auth.grants import Grants
-from tests.support.sign_in import hidden_fields, register, returned, rpc, submit
+from tests.support.sign_in import hidden_fields, local_token, register, returned, rpc, submit
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def issue_one_of_each(hub):
         "access token": client.access_token,
         "refresh token": client.refresh_token,
         "node token": joined.json()["token"],
-        "local token": hub.authority.callers.mint_local_token().reveal(),
+        "local token": local_token(hub.authority),
     }
 
 

@@ -13,6 +13,7 @@ from shadowclone_hub.link.frames import MAX_FRAME_BYTES
 from tests.support.caps import capped
 from tests.support.machine import FakeMachine
 from tests.support.nodes import eventually, run_node, scripted_link, state, summary
+from tests.support.sign_in import local_token
 
 
 @pytest.fixture(autouse=True)
@@ -79,7 +80,7 @@ async def test_rule_9_the_node_opens_the_link_and_the_hub_dials_nothing(
 
 
 async def test_rule_8_only_a_node_token_opens_a_link(hub, client):
-    local = hub.authority.callers.mint_local_token().reveal()
+    local = local_token(hub.authority)
 
     for token in (None, "made-up", client.access_token, local, hub.pairing_code("node")):
         assert await rejection(hub, token) == 401

@@ -18,6 +18,7 @@ import attrs
 import httpx2
 import trio
 
+from shadowclone_hub.auth.local_tokens import mint_local_token
 from tests.support.waiting import PATIENCE
 
 CALLBACK = "https://claude.ai/api/mcp/auth_callback"  # redirects are read, never followed
@@ -174,3 +175,8 @@ class Client:
 
 def _given(parameters):
     return {name: value for name, value in parameters.items() if value is not None}
+
+
+def local_token(authority):
+    """The token that a program on the hub's machine would make for itself."""
+    return mint_local_token(authority.db, authority.clock()).reveal()

@@ -15,6 +15,7 @@ from shadowclone_hub.hub import create_hub
 from shadowclone_hub.serve import serve_hub
 from tests.support.clock import FakeClock
 from tests.support.machine import FakeMachine
+from tests.support.sign_in import local_token
 
 # The first version of MCP without a handshake.
 MODERN = "2026-07-28"
@@ -98,7 +99,7 @@ class WiredHub:
         self.machine = machine or FakeMachine()
         self.parts = create_hub(folder, machine=self.machine, clock=FakeClock())
         self.authority = self.parts.authority
-        token = self.authority.callers.mint_local_token().reveal()
+        token = local_token(self.authority)
         self.bearer = {"Authorization": f"Bearer {token}"}
         self._streams = contextlib.AsyncExitStack()
 

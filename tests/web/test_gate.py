@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.sign_in import refusal, rpc
+from tests.support.sign_in import local_token, refusal, rpc
 
 FRIEND = "203.0.113.7"
 STRANGER = "198.51.100.9"
@@ -126,7 +126,7 @@ def test_a_stranger_does_not_learn_that_the_hub_is_locked(hub):
 
 
 def test_a_local_token_passes_the_allowlist_from_loopback_but_not_the_lock(hub):
-    token = hub.authority.callers.mint_local_token().reveal()
+    token = local_token(hub.authority)
     hub.configure(allow=[FRIEND])
     assert rpc(hub.http, token, "tools/list").status_code == 200
     assert rpc(hub.http_from(STRANGER), token, "tools/list").status_code == 403

@@ -56,7 +56,7 @@ class Authority:
         self.consents = Consents(db, clock, self.clients, self.pairing, self.grants)
         self.pools = Pools(db, clock)
         self.nodes = JoinedNodes(db, clock, self.pairing, self.pools)
-        self.callers = Callers(db, clock, self.nodes)
+        self.callers = Callers(db, self.nodes)
         self.preview_passes = PreviewPasses(db, clock)
 
     def approved_clients(self) -> list[ApprovedClient]:

@@ -5,9 +5,8 @@ from enum import StrEnum
 
 import attrs
 
-from shadowclone_hub.auth.local_tokens import mint_local_token
 from shadowclone_hub.auth.nodes import JoinedNodes
-from shadowclone_hub.base.clock import Clock, parse_time
+from shadowclone_hub.base.clock import parse_time
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.secret import Secret
 
@@ -40,7 +39,6 @@ class Callers:
     """Looks up bearer tokens of every kind."""
 
     db: Database
-    clock: Clock
     nodes: JoinedNodes
 
     def identify(self, token: Secret, issuer: str, at: datetime) -> Identity | None:
@@ -52,10 +50,6 @@ class Callers:
         query = "SELECT 1 FROM local_tokens WHERE digest = ? AND expires_at > ?"
         found = self.db.value(query, token.digest, at)
         return Identity(IdentityKind.LOCAL, "program") if found else None
-
-    def mint_local_token(self) -> Secret:
-        """Make a short-lived token for a program on the hub's machine."""
-        return mint_local_token(self.db, self.clock())
 
     def _client(self, token: Secret, issuer: str, at: datetime) -> Identity | None:
         for name, client_id, grant_id, last_used_at in self.db.rows(

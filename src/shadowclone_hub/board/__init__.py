@@ -1,14 +1,14 @@
 """The board: a page that shows the clones, and lets the owner act on them by tapping.
 
 `page_for` joins this folder's files into one page, with no build step. What shows the page is its
-host, and host.d.ts says all that the board asks of one. chat_host.js is the host in a chat.
+host, and host.d.ts says all that the board asks of one. chat_host.js is the host in a chat, and the
+files app_*.js are the host at /board.
 
 Each screen is a function of state.js, and main.js lists them. polling.js keeps the screen's clones
 fresh, views.js reads the views that it asks for, and writes.js makes a write and says how it ended.
 All three go through hub.js. drawing.js decides when to draw, and navigation.js which screen.
 """
 
-import base64
 import functools
 import hashlib
 import string
@@ -20,7 +20,13 @@ URI_PREFIX = "ui://shadowclone-hub/board"
 MEDIA_TYPE = "text/html;profile=mcp-app"
 # With no `csp`, a host gives the page no network.
 META = {"ui": {"prefersBorder": True, "availableDisplayModes": ["inline", "fullscreen"]}}
+IS_OFF = "The board is off. The owner can run `shadowclone-hub config set board on`."
 
+# A chat may add a script or a style of its own to the page, so no hash can name them.
+_CHAT_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; "
+    "base-uri 'none'; form-action 'none'"
+)
 _STYLES = ("base.css", "controls.css", "screens.css", "code.css")
 # These share one scope, after the host's script. Only the last starts anything as it loads.
 _SCRIPTS = (
@@ -47,10 +53,11 @@ _FILES = _read_files()
 
 @attrs.frozen
 class Page:
-    """The board for one host. `policy` is a Content-Security-Policy that lets it load nothing."""
+    """The board for one host, with the script and the style in it, for a policy to name."""
 
     html: str
-    policy: str
+    script: str
+    style: str
 
 
 def page_for(*host_scripts: str, head: str = "") -> Page:
@@ -58,29 +65,16 @@ def page_for(*host_scripts: str, head: str = "") -> Page:
     style = "\n".join(map(_read, _STYLES))
     script = "\n".join(map(_read, ("unreachable.js", *host_scripts, *_SCRIPTS)))
     html = string.Template(_read("page.html")).substitute(head=head, style=style, script=script)
-    return Page(html, _policy(_hash_source(script), _hash_source(style)))
+    return Page(html, script, style)
 
 
 def _read(name: str) -> str:
     return _FILES[name].decode()
 
 
-def _hash_source(content: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}'"
-
-
-def _policy(scripts: str, styles: str) -> str:
-    return (
-        f"default-src 'none'; script-src {scripts}; style-src {styles}; img-src data:; "
-        "base-uri 'none'; form-action 'none'"
-    )
-
-
 def chat_page() -> str:
     """Join the board for a chat. It is not kept, since a chat keeps it and seldom asks again."""
-    # A chat may add a script or a style of its own to the page, so no hash can name them.
-    policy = _policy("'unsafe-inline'", "'unsafe-inline'")
-    head = f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
+    head = f'<meta http-equiv="Content-Security-Policy" content="{_CHAT_POLICY}">'
     return page_for("chat_host.js", head=head).html
 
 

@@ -219,7 +219,7 @@ function startPreview(clone) {
   act({ ...plainDeed(clone, { operation: "preview" }, words), after });
 }
 
-/** @param {Clone} clone @param {string} url @returns {Promise<boolean>} */
+/** Open a link, and show its address if that fails. @param {Clone} clone @param {string} url @returns {Promise<boolean>} */
 async function openLink(clone, url) {
   const isOpen = /^https?:\/\//.test(url) && (await host.openLink(url));
   if (!isOpen) {

@@ -19,7 +19,7 @@ const TAB_OF_VIEW = new Map([
 
 /** @param {Clone} clone */
 function cloneHeading(clone) {
-  const about = facts(kindOf(clone), `${workerOf(clone)} on ${clone.node}`, timeOf(clone));
+  const about = facts(kindOf(clone), workerAndNode(clone), timeOf(clone));
   return h(".heading", {}, h("h1", {}, clone.title), h(".chips", {}, statusPill(clone), about));
 }
 

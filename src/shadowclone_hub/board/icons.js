@@ -8,7 +8,6 @@ const ICONS = {
   next: "M12 5v14M6 13l6 6 6-6",
   send: "M12 19V5M6 11l6-6 6 6",
   plus: "M12 5v14M5 12h14",
-  minus: "M5 12h14",
   tick: "M5 12.5l4.5 4.5L19 7.5",
   cross: "M6 6l12 12M18 6L6 18",
   more: "M4 12h1v.5H4zM11.5 12h1v.5h-1zM19 12h1v.5h-1z",

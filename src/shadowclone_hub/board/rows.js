@@ -10,7 +10,7 @@ function titledRow(open, key, mark, title, ...lines) {
 function waitingCard(clone) {
   const [question] = questionsOf(clone);
   const count = clone.questions.length > 1 && `${clone.questions.length} questions`;
-  const about = facts(clone.repository, `${workerOf(clone)} on ${clone.node}`, count);
+  const about = facts(clone.repository, workerAndNode(clone), count);
   return h(
     "article.card.asking",
     { key: clone.id },
@@ -33,7 +33,7 @@ function cloneRow(clone) {
     clone.title,
     isWorking ? progressLine(state.clones.get(clone.id)) : endingLines(clone),
     isWorking
-      ? facts(kind, clone.repository, `${workerOf(clone)} on ${clone.node}`)
+      ? facts(kind, clone.repository, workerAndNode(clone))
       : facts(
           status,
           kind,

@@ -31,8 +31,7 @@ function standingOf({ paused, held_up, reason, next_at, stale, node }) {
     const why = HOLD_UPS.get(held_up) ?? reason?.replace(DATA_TAG, "") ?? "";
     return ["Held up", held_up === "failed" ? "bad" : "warn", "warning", why];
   }
-  const isDue = !next_at || Date.parse(next_at) - Date.now() < 60_000;
-  return [`Next ${isDue ? "in a moment" : when(next_at)}`, "quiet", "repeat"];
+  return [`Next ${whenDue(next_at)}`, "quiet", "repeat"];
 }
 
 /** In words, where the form could have made it. @param {Schedule} schedule */

@@ -57,6 +57,11 @@ function workerOf({ agent, model }) {
   return model ? `${agent} (${model})` : agent;
 }
 
+/** @param {Clone} clone */
+function workerAndNode(clone) {
+  return `${workerOf(clone)} on ${clone.node}`;
+}
+
 /** Nothing for a change that the owner started, which most are. @param {Clone} clone */
 function kindOf({ kind, schedule }) {
   return capitalized(
@@ -90,6 +95,11 @@ function when(moment) {
   return minutes < 0 ? `${timeSpan(size)} ago` : `in ${timeSpan(size)}`;
 }
 
+/** As `when`, for what has yet to happen and may be late. @param {string | null} moment */
+function whenDue(moment) {
+  return moment && Date.parse(moment) - Date.now() >= 60_000 ? when(moment) : "in a moment";
+}
+
 /** @param {number} minutes */
 function timeSpan(minutes) {
   if (minutes < 59.5) {
@@ -101,11 +111,7 @@ function timeSpan(minutes) {
 
 /** When it goes on by itself, or else when it last changed. @param {Clone} clone */
 function timeOf({ resume_at, updated_at }) {
-  if (!resume_at) {
-    return when(updated_at);
-  }
-  const isDue = Date.parse(resume_at) - Date.now() < 60_000;
-  return `Resumes ${isDue ? "in a moment" : when(resume_at)}`;
+  return resume_at ? `Resumes ${whenDue(resume_at)}` : when(updated_at);
 }
 
 /** @param {unknown} error */

@@ -11,10 +11,7 @@ from shadowclone_hub.base.text import counted, one_line
 from shadowclone_hub.mcp.advice import after_preview, ask_the_owner, next_step
 from shadowclone_hub.mcp.render_schedules import listed_schedules, written_schedule
 from shadowclone_hub.mcp.render_sessions import one_session, session_list
-from shadowclone_hub.model.calls import (
-    MAX_WAIT_SECONDS,
-    Answer,
-)
+from shadowclone_hub.model.calls import MAX_WAIT_SECONDS, Answer
 from shadowclone_hub.model.morning import describe_totals
 from shadowclone_hub.model.previews import PreviewState
 from shadowclone_hub.model.quoting import notice_of_data, quote_data

@@ -41,19 +41,19 @@ class _Server(Server[trio.Nursery]):
 def create_server(
     node_for: Callable[[Context], Node],
     caller_of: Callable[[Context], str],
-    board: Callable[[], bool] = lambda: True,
+    shows_board: Callable[[], bool] = lambda: True,
 ) -> Server[trio.Nursery]:
     """Make an MCP server that passes each call of the two tools to the node that `node_for` gives.
 
-    `caller_of` names who made a request. `board` says whether the board is on; it is asked each
-    time, so a change counts at once.
+    `caller_of` names who made a request. `shows_board` says whether the board is on. It is asked
+    each time, so a change counts at once.
     """
 
     async def list_tools(_: Context, __: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=_tools(with_board=board()))
+        return types.ListToolsResult(tools=_tools(with_board=shows_board()))
 
     async def list_resources(_: Context, __: object) -> types.ListResourcesResult:
-        return types.ListResourcesResult(resources=[_board_resource()] if board() else [])
+        return types.ListResourcesResult(resources=[_board_resource()] if shows_board() else [])
 
     async def list_templates(_: Context, __: object) -> types.ListResourceTemplatesResult:
         return types.ListResourceTemplatesResult(resource_templates=[])
@@ -61,7 +61,8 @@ def create_server(
     async def read_resource(
         _: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
-        return types.ReadResourceResult(contents=[_board_contents(params.uri, is_on=board())])
+        contents = _board_contents(params.uri, is_on=shows_board())
+        return types.ReadResourceResult(contents=[contents])
 
     async def on_call_tool(
         context: Context, params: types.CallToolRequestParams
@@ -85,13 +86,13 @@ def create_server(
         # No argument is mirrored in a header. Untold, the SDK lists the tools before each call.
         get_tool_input_schema=lambda _: None,
     )
-    server.shows_board = board
+    server.shows_board = shows_board
     return server
 
 
-async def serve_stdio(node: Node, by: str, board: Callable[[], bool] = lambda: True) -> None:
+async def serve_stdio(node: Node, by: str, shows_board: Callable[[], bool] = lambda: True) -> None:
     """Serve the two tools on stdin and stdout, for the caller named `by`, until stdin ends."""
-    server = create_server(lambda _: node, lambda _: by, board)
+    server = create_server(lambda _: node, lambda _: by, shows_board)
     lines = Lines()
     async with stdio_server(cast(Any, lines)) as (incoming, outgoing):  # it only iterates them
         lines.send = outgoing.send
@@ -119,8 +120,7 @@ def _board_contents(uri: str, *, is_on: bool) -> types.TextResourceContents:
     if not uri.startswith(board.URI_PREFIX):
         raise MCPError(types.INVALID_PARAMS, "There is no such resource.", {"uri": uri})
     if not is_on:
-        advice = "The board is off. The owner can run `shadowclone-hub config set board on`."
-        raise MCPError(types.INVALID_PARAMS, advice, {"uri": uri})
+        raise MCPError(types.INVALID_PARAMS, board.IS_OFF, {"uri": uri})
     return types.TextResourceContents(
         uri=uri, mime_type=board.MEDIA_TYPE, text=board.chat_page(), _meta=board.META
     )

@@ -59,6 +59,10 @@ class Reply:
             status, body, {"Content-Type": "application/json", **(headers or {})}, description
         )
 
+    def with_headers(self, headers: Mapping[str, str]) -> Self:
+        """Return a copy that has these headers too, in place of any with the same names."""
+        return attrs.evolve(self, headers={**self.headers, **headers})
+
     async def send(self, scope: Scope, send: Send) -> None:
         """Send this as the answer to a request, or to a WebSocket handshake."""
         kind = "http.response" if scope["type"] == "http" else "websocket.http.response"

@@ -12,7 +12,7 @@ from quart import Blueprint, Response, abort, request
 
 from shadowclone_hub import board
 from shadowclone_hub.web.asgi import Reply
-from shadowclone_hub.web.pages import is_browser, page
+from shadowclone_hub.web.pages import hash_source, is_browser, page
 from shadowclone_hub.web.requests import respond, visitor
 
 _ICON_SIZES = (192, 512)
@@ -69,11 +69,13 @@ def board_routes() -> Blueprint:
 @functools.cache
 def _page() -> Reply:
     app = board.page_for(*_SCRIPTS, head=_HEAD)
-    policy = app.policy.replace("img-src ", "img-src 'self' ")  # for the icons
     headers = {
         "Content-Type": "text/html; charset=utf-8",
         "Content-Security-Policy": (
-            f"{policy}; connect-src 'self'; manifest-src 'self'; frame-ancestors 'none'"
+            f"default-src 'none'; script-src {hash_source(app.script)}; "
+            f"style-src {hash_source(app.style)}; img-src 'self' data:; "
+            "base-uri 'none'; form-action 'none'; "
+            "connect-src 'self'; manifest-src 'self'; frame-ancestors 'none'"
         ),
         "X-Frame-Options": "DENY",
         # A preview is on the same site. These keep it out of the board's window and process.
@@ -95,5 +97,4 @@ def _icon(size: int) -> Reply:
 def _off() -> Reply:
     if is_browser(request.scope):
         return page(404, "notice", title="The board is off", command="config set board on")
-    advice = "The board is off. The owner can run `shadowclone-hub config set board on`."
-    return Reply.error(404, "not_found", advice)
+    return Reply.error(404, "not_found", board.IS_OFF)

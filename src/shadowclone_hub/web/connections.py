@@ -19,10 +19,10 @@ def connection_cap() -> int:
 
 
 class Connection(Protocol):
+    """An open connection that can be made to give way."""
+
     def drop(self) -> None:
         """Close it at once."""
-
-    """An open connection that can be made to give way."""
 
 
 class Connections:

@@ -21,10 +21,11 @@ from shadowclone_hub.web.authorization_requests import (
     registered_redirect,
     unpack,
 )
-from shadowclone_hub.web.pages import consent_page, page, wait_in_words
+from shadowclone_hub.web.pages import page, page_with_script, read_template, wait_in_words
 from shadowclone_hub.web.requests import form_fields, respond, seconds_barred, visitor
 from shadowclone_hub.web.write_queue import queued_write
 
+_SCRIPT = read_template("consent.js")
 # A longer guess may be some other secret, pasted by mistake, so it is not shown again.
 _LONGEST_TYPO = 20
 _ADD_AGAIN = "Remove the connector from your app, and add it again."
@@ -124,8 +125,10 @@ class _Form:
         history = _HISTORY.get(standing)
         barred = self.authority.pairing.barred_for(visitor().source)
         query = query_of(self.client, self.asked)
-        reply = consent_page(
+        reply = page_with_script(
             status,
+            "consent",
+            _SCRIPT,
             client=self.client,
             destination="This hub's board" if is_board else redirects.destination(uri),
             local_program=redirects.is_local_program(uri) and not is_board,

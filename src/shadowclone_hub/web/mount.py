@@ -144,7 +144,7 @@ class McpMount:
     def _foreign_origin(self, scope: Scope, visitor: Visitor) -> Reply | None:
         """Return the refusal for a request from a web page that the owner has not allowed."""
         sent = header(scope, b"origin")
-        if sent is None or is_known_origin(sent, visitor.settings):
+        if sent is None or _is_known_origin(sent, visitor.settings):
             return None
         advice = "The owner can add it with `shadowclone-hub config set origins`."
         if self._log_throttle.admit(f"origin {visitor.source}"):
@@ -175,7 +175,7 @@ class McpMount:
                 log.exception("the last use of a client was not stored")
 
 
-def is_known_origin(sent: str, settings: HubSettings) -> bool:
+def _is_known_origin(sent: str, settings: HubSettings) -> bool:
     """Tell whether a web page of this origin may call the hub."""
     origin = origin_of(sent)
     if sent.lower() in settings.origins:

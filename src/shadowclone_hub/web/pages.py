@@ -23,12 +23,12 @@ def hash_source(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-def _read(name: str) -> str:
+def read_template(name: str) -> str:
+    """Return a file of templates/ as it is."""
     return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
 
 
-_STYLE = _read("style.css")
-_CONSENT_SCRIPT = _read("consent.js")
+_STYLE = read_template("style.css")
 _HEADERS = {
     "Content-Type": "text/html; charset=utf-8",
     # No form-action: Chrome applies it to every hop, and Claude's callback redirects onwards.
@@ -50,11 +50,13 @@ def page(status: int, template: str, **values: object) -> Reply:
     return Reply(status, html.encode(), _HEADERS)
 
 
-def consent_page(status: int, **values: object) -> Reply:
-    """Render the consent page, which alone may run a script, and works without it."""
-    reply = page(status, "consent", script=Markup(_CONSENT_SCRIPT), **values)
-    policy = f"{_HEADERS['Content-Security-Policy']}; script-src {hash_source(_CONSENT_SCRIPT)}"
-    return attrs.evolve(reply, headers={**_HEADERS, "Content-Security-Policy": policy})
+def page_with_script(
+    status: int, template: str, script: str, *more_policy: str, **values: object
+) -> Reply:
+    """Render a template with the one script that it may run, and any further directives."""
+    reply = page(status, template, script=Markup(script), **values)
+    directives = (_HEADERS["Content-Security-Policy"], f"script-src {hash_source(script)}")
+    return reply.with_headers({"Content-Security-Policy": "; ".join((*directives, *more_policy))})
 
 
 def is_browser(scope: Mapping[str, Any]) -> bool:

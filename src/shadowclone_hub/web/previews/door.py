@@ -89,9 +89,8 @@ class PreviewDoor:
             reply = notices.NO_DATABASE
         if reply:
             reply = for_visitor(scope, reply)
-            await attrs.evolve(reply, headers={**_ON_OUR_ANSWERS, **reply.headers}).send(
-                scope, send
-            )
+            reply = attrs.evolve(reply, headers={**_ON_OUR_ANSWERS, **reply.headers})
+            await reply.send(scope, send)
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> Reply | None:
         """Pass a request on to its app, or return the reply that takes the app's place."""
@@ -112,7 +111,7 @@ class PreviewDoor:
         if _is_leave(scope):
             form = await read_body(scope, receive, OTHER_BODY_BYTES)
             return form if isinstance(form, Reply) else browser.leave.take_answer(form)
-        visit = Visit(scope, receive, send, cookie, pass_, browser.app_cookies, browser.leave)
+        visit = Visit(scope, receive, send, cookie, pass_, browser)
         reply = None
         with self.visits.while_allowed(visit):
             reply = await self._when_there_is_room(visit)
@@ -157,7 +156,7 @@ class PreviewDoor:
         return None
 
     async def _when_there_is_room(self, visit: Visit) -> Reply | None:
-        """A request waits for its turn. A WebSocket would wait for ever, and so is refused."""
+        """Pass a visit on in its turn. A WebSocket might wait for ever, and so is refused."""
         room = self._rooms[visit.pass_.node]
         if visit.scope["type"] == "websocket":
             places = room.websockets
@@ -195,8 +194,8 @@ class PreviewDoor:
                         reply = Reply(204)
                     elif status.state != PreviewState.RUNNING:
                         reply = notices.about(status)
-                    elif answer.guards_secrets and not visit.leave.is_given:
-                        reply = visit.leave.question(visit.scope)
+                    elif answer.guards_secrets and not visit.browser.leave.is_given:
+                        reply = visit.browser.leave.question(visit.scope)
                     elif visit.scope["type"] == "websocket":
                         reply = await pass_websocket(visit, stream, status.port)
                     else:

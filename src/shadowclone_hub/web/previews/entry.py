@@ -7,17 +7,13 @@ All previews share this origin, so a tab of an earlier one would get the new coo
 first has a service worker of ours send such tabs away.
 """
 
-from importlib.resources import files
 from urllib.parse import parse_qs
-
-import attrs
-from markupsafe import Markup
 
 from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.settings import HubSettings
 from shadowclone_hub.web.asgi import Reply, Scope, Visitor
-from shadowclone_hub.web.pages import hash_source, page
+from shadowclone_hub.web.pages import page_with_script, read_template
 from shadowclone_hub.web.previews import ENTRY_PATH, WORKER_PATH, notices
 from shadowclone_hub.web.previews.headers import OUR_COOKIE, cookies_in
 from shadowclone_hub.web.previews.leave import holds_pages
@@ -25,21 +21,18 @@ from shadowclone_hub.web.previews.visits import Visits
 from shadowclone_hub.web.write_queue import queued_write
 
 _MOST_COOKIES = 4
-_TEMPLATES = files("shadowclone_hub.web") / "templates"
 
-
-def _entry_page() -> Reply:
-    script = (_TEMPLATES / "preview_entry.js").read_text(encoding="utf-8")
-    reply = page(200, "preview_entry", path=ENTRY_PATH, worker=WORKER_PATH, script=Markup(script))
-    sources = f"script-src {hash_source(script)}; worker-src 'self'"
-    policy = f"{reply.headers['Content-Security-Policy']}; {sources}"
-    return attrs.evolve(reply, headers={**reply.headers, "Content-Security-Policy": policy})
-
-
-ENTRY_PAGE = _entry_page()
+ENTRY_PAGE = page_with_script(
+    200,
+    "preview_entry",
+    read_template("preview_entry.js"),
+    "worker-src 'self'",
+    path=ENTRY_PATH,
+    worker=WORKER_PATH,
+)
 WORKER = Reply(
     200,
-    (_TEMPLATES / "preview_worker.js").read_bytes(),
+    read_template("preview_worker.js").encode(),
     {"Content-Type": "text/javascript", "Service-Worker-Allowed": "/"},
 )
 

@@ -13,7 +13,7 @@ import attrs
 
 from shadowclone_hub.web.asgi import Reply, Scope, header
 from shadowclone_hub.web.pages import page
-from shadowclone_hub.web.previews import LEAVE_PATH
+from shadowclone_hub.web.previews import LEAVE_PATH, notices
 
 _CHROMIUM = re.compile(r"Chrome/(\d{1,6})\.")  # on an iPhone, Chrome is WebKit and says CriOS
 _FIRST_THAT_OBEYS = 152
@@ -30,7 +30,7 @@ class Leave:
         """Make the page that asks. A page of the app that is open already cannot read its proof."""
         is_a_tab = header(scope, b"sec-fetch-dest") in ("document", None)
         reply = page(403, "preview_leave", path=LEAVE_PATH, proof=self._proof if is_a_tab else "")
-        return attrs.evolve(reply, headers={**reply.headers, "Shadowclone-Preview": "has_secrets"})
+        return reply.with_headers({notices.CODE_HEADER: "has_secrets"})
 
     def take_answer(self, form: bytes) -> Reply:
         """Give the leave if that page's form was posted, and send the browser back to the app."""

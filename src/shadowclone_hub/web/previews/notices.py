@@ -1,13 +1,12 @@
 """The pages that a browser gets in place of the app. Each says what to do."""
 
-import attrs
-
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.model.previews import PreviewState, PreviewStatus
 from shadowclone_hub.web.asgi import Reply
 from shadowclone_hub.web.pages import page
 from shadowclone_hub.web.previews import OWN_PATHS
 
+CODE_HEADER = "Shadowclone-Preview"
 ASK_AGAIN = "Ask for the preview again, in your chat or at a terminal."
 _REFRESH_SECONDS = "2"
 _TITLES: dict[str, tuple[int, str]] = {
@@ -22,22 +21,21 @@ def notice(
 ) -> Reply:
     """Make a page. A header names its `code`, by which a program tells it from the app's own."""
     reply = page(status, "preview_notice", title=title, text=text, hint=hint, output=output)
-    return attrs.evolve(reply, headers={**reply.headers, "Shadowclone-Preview": code})
+    return reply.with_headers({CODE_HEADER: code})
 
 
 def _refreshing(reply: Reply) -> Reply:
-    again = dict.fromkeys(("Refresh", "Retry-After"), _REFRESH_SECONDS)
-    return attrs.evolve(reply, headers={**reply.headers, **again})
+    return reply.with_headers({"Refresh": _REFRESH_SECONDS, "Retry-After": _REFRESH_SECONDS})
 
 
 def about(status: PreviewStatus) -> Reply:
     """Make the page for a preview whose app cannot be reached."""
-    code, title = _TITLES.get(status.state, (410, "The preview has ended"))
+    http_status, title = _TITLES.get(status.state, (410, "The preview has ended"))
     text = status.reason or "Nothing listens on its port now."
     if status.is_live:
         hint = "This page looks again by itself."
-        return _refreshing(notice(code, status.state, title, text, hint, status.output))
-    return notice(code, status.state, title, text, ASK_AGAIN, status.output)
+        return _refreshing(notice(http_status, status.state, title, text, hint, status.output))
+    return notice(http_status, status.state, title, text, ASK_AGAIN, status.output)
 
 
 def offline(node: str) -> Reply:

@@ -73,7 +73,8 @@ async def _pass_answer(
         while True:
             match event := parser.next_event():
                 case h11.Response(status_code=status) if status < 600:
-                    headers = for_the_browser(list(event.headers), reach, port, visit.app_cookies)
+                    cookies = visit.browser.app_cookies
+                    headers = for_the_browser(list(event.headers), reach, port, cookies)
                     if status // 100 == 3 and (place := _refused_place(headers, reach)):
                         return notices.led_away(place)
                     start = {"type": "http.response.start", "status": status, "headers": headers}

@@ -39,8 +39,7 @@ class Visit:
     _send: Send
     cookie: Secret
     pass_: PreviewPass
-    app_cookies: AppCookies
-    leave: Leave
+    browser: Browser
     cancel_scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
     is_answered: bool = False  # so it is too late for a page of ours
 
@@ -58,7 +57,8 @@ class Visit:
 
     def headers_for_the_app(self, port: int) -> Headers:
         """Return the request's headers, as the app on this port gets them."""
-        return headers.for_the_app(self.scope["headers"], self.origin, port, self.app_cookies)
+        cookies = self.browser.app_cookies
+        return headers.for_the_app(self.scope["headers"], self.origin, port, cookies)
 
     @property
     def origin(self) -> str:
