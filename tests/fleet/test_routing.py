@@ -3,9 +3,9 @@
 import pytest
 import trio
 
+from shadowclone_hub.model.notices import NOTICE, warning_in
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.sizes import CUT
-from shadowclone_hub.model.structured import NOTICE, warning_in
 from tests.support.nodes import summary
 from tests.support.simulation import settle
 

@@ -14,6 +14,7 @@ from shadowclone_hub.base.text import harmless
 from shadowclone_hub.mcp.render import render
 from shadowclone_hub.model.calls import Get, ListClones, Sessions, Stop
 from shadowclone_hub.model.changes import ChangedFile, ChangeLists, IgnoredPath, ListedCommit
+from shadowclone_hub.model.notices import warning_in
 from shadowclone_hub.model.paging import matches, page
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -42,7 +43,6 @@ from shadowclone_hub.model.structured import (
     from_tool_result,
     to_structured,
     to_tool_result,
-    warning_in,
 )
 from shadowclone_hub.model.warnings import Warn
 from tests.support.caps import capped

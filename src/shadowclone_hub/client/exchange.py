@@ -11,9 +11,10 @@ from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.link.protocol import PROTOCOL, PROTOCOL_HEADER, why_not_served
 from shadowclone_hub.model.arguments import to_params
 from shadowclone_hub.model.calls import Call
+from shadowclone_hub.model.notices import warning_in
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Detail, Listing, Result
-from shadowclone_hub.model.structured import from_tool_result, warning_in
+from shadowclone_hub.model.structured import from_tool_result
 
 REFUSALS = {
     401: "no longer knows this machine's token",

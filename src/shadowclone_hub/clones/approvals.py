@@ -6,8 +6,8 @@ Call these inside a transaction.
 from shadowclone_hub.clones import answers
 from shadowclone_hub.clones.records import Delivery, OpenQuestion, PendingSettings, StoredMessage
 from shadowclone_hub.clones.store import Store
-from shadowclone_hub.model.confirmations import PLAN_APPROVED
 from shadowclone_hub.model.kinds import Kind
+from shadowclone_hub.model.notices import PLAN_APPROVED
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import CloneWarning
 from shadowclone_hub.model.sizes import CUT

@@ -36,6 +36,7 @@ from shadowclone_hub.link.streams import Purpose
 from shadowclone_hub.model.arguments import to_params
 from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import CALL_SECONDS, Get, Sessions, Start, Stop, Write
+from shadowclone_hub.model.notices import warning_in
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal, unknown_outcome
 from shadowclone_hub.model.results import (
@@ -48,7 +49,7 @@ from shadowclone_hub.model.results import (
     Written,
 )
 from shadowclone_hub.model.sizes import clip
-from shadowclone_hub.model.structured import from_tool_result, warning_in
+from shadowclone_hub.model.structured import from_tool_result
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,9 @@ from shadowclone_hub.mcp.advice import after_preview, ask_the_owner, next_step
 from shadowclone_hub.mcp.render_schedules import listed_schedules, written_schedule
 from shadowclone_hub.mcp.render_sessions import one_session, session_list
 from shadowclone_hub.model.calls import MAX_WAIT_SECONDS, Answer
+from shadowclone_hub.model.fitting import fitted, fitted_race
 from shadowclone_hub.model.morning import describe_totals
+from shadowclone_hub.model.notices import notice
 from shadowclone_hub.model.previews import PreviewState
 from shadowclone_hub.model.quoting import notice_of_data, quote_data
 from shadowclone_hub.model.refusal import Refusal
@@ -32,7 +34,6 @@ from shadowclone_hub.model.results import (
     describe_changes,
     describe_usage,
 )
-from shadowclone_hub.model.structured import fitted, fitted_race, notice
 
 
 def render(result: Result | Refusal) -> str:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.model.calls import CLONE_TOOL
+from shadowclone_hub.model.fitting import fitted_sessions
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.results import SessionDetail, SessionInfo, SessionList
 from shadowclone_hub.model.sessions import SessionState
-from shadowclone_hub.model.structured import fitted_sessions
 
 _GO_ON = (
     f"{CLONE_TOOL} start with `from` set to an id, its `node` and a `task` goes on from that "

@@ -9,9 +9,10 @@ from shadowclone_hub.mcp.render import render
 from shadowclone_hub.model.arguments import parse_with_warning
 from shadowclone_hub.model.calls import CALL_SECONDS, Call, Write
 from shadowclone_hub.model.node import Node, outcome_of
+from shadowclone_hub.model.notices import with_warning
 from shadowclone_hub.model.refusal import Code, Refusal, unknown_outcome
 from shadowclone_hub.model.results import Result
-from shadowclone_hub.model.structured import to_tool_result, with_warning
+from shadowclone_hub.model.structured import to_tool_result
 
 # Later than a node's own deadlines, whose answers say more, and sooner than a client's 60 s.
 ANSWER_SECONDS = CALL_SECONDS + 4

@@ -20,12 +20,13 @@ from shadowclone_hub.cli.work.words import typed_text
 from shadowclone_hub.model.arguments import OPERATIONS, parse_with_unused, unused_warning
 from shadowclone_hub.model.calls import AUTO_PREFIX, SCHEDULED, Call, Send, View
 from shadowclone_hub.model.merges import MergeState
+from shadowclone_hub.model.notices import with_warning
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.refusal import Refusal
 from shadowclone_hub.model.results import BUSY, UNFINISHED, Detail, Listing, Result, Written
 from shadowclone_hub.model.schedules import ScheduleInfo
 from shadowclone_hub.model.sessions import is_session_id
-from shadowclone_hub.model.structured import to_structured, with_warning
+from shadowclone_hub.model.structured import to_structured
 
 # Short, so that the line of progress keeps up.
 _WAIT_SECONDS = 2

@@ -19,8 +19,8 @@ from shadowclone_hub.cli.work.clone_facts import (
 from shadowclone_hub.cli.work.next_steps import REPEATED, clone_command, steps_for
 from shadowclone_hub.cli.work.schedule_output import print_scheduled, print_schedules
 from shadowclone_hub.model.calls import Answer, View
-from shadowclone_hub.model.confirmations import split_notice
 from shadowclone_hub.model.morning import describe_totals
+from shadowclone_hub.model.notices import split_notice
 from shadowclone_hub.model.quoting import without_data_tags
 from shadowclone_hub.model.results import (
     Detail,

@@ -5,16 +5,8 @@ from typing import Annotated, ClassVar
 
 import attrs
 
-from shadowclone_hub.model.calls.terms import (
-    AUTO_PREFIX,
-    CLONE_TOOL,
-    Effort,
-)
-from shadowclone_hub.model.fields import (
-    Caseless,
-    Choice,
-    Name,
-)
+from shadowclone_hub.model.calls.terms import AUTO_PREFIX, CLONE_TOOL, Effort
+from shadowclone_hub.model.fields import Caseless, Choice, Name
 
 IdArgument = Annotated[str, Caseless("the clone's id")]
 HolderArgument = Annotated[str | None, Caseless("the clone's machine, if an error asks for it")]

@@ -14,15 +14,7 @@ from shadowclone_hub.model.calls.terms import (
     State,
     View,
 )
-from shadowclone_hub.model.fields import (
-    Caseless,
-    Choice,
-    Exact,
-    Flag,
-    Name,
-    Ordinal,
-    Seconds,
-)
+from shadowclone_hub.model.fields import Caseless, Choice, Exact, Flag, Name, Ordinal, Seconds
 from shadowclone_hub.model.refusal import invalid
 
 _Cursor = Annotated[str | None, Name("an earlier result's cursor, to go on")]

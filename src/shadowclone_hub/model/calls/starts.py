@@ -5,21 +5,8 @@ from typing import Annotated
 import attrs
 
 from shadowclone_hub.model.calls.common import BaseWrite, ConfirmArgument, EffortArgument
-from shadowclone_hub.model.calls.terms import (
-    LAST,
-    MAX_TEXT,
-    MAX_TITLE,
-    MOST_ENTRANTS,
-)
-from shadowclone_hub.model.fields import (
-    Caseless,
-    Choice,
-    Entrants,
-    Flag,
-    Name,
-    Ordinal,
-    Prose,
-)
+from shadowclone_hub.model.calls.terms import LAST, MAX_TEXT, MAX_TITLE, MOST_ENTRANTS
+from shadowclone_hub.model.fields import Caseless, Choice, Entrants, Flag, Name, Ordinal, Prose
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.refusal import invalid
 

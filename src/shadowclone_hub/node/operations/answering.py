@@ -5,7 +5,7 @@ from shadowclone_hub.clones import answers, approvals, remembering
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone, OpenQuestion
 from shadowclone_hub.model.calls import Answer
-from shadowclone_hub.model.confirmations import HOW_TO_FORGET, REMEMBERED
+from shadowclone_hub.model.notices import HOW_TO_FORGET, REMEMBERED
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import QuestionKind
 from shadowclone_hub.node.previews import permission as preview_permission

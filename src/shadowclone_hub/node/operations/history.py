@@ -12,6 +12,7 @@ from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import PULL_REQUEST, Clone, TurnRecord
 from shadowclone_hub.clones.store import Store
 from shadowclone_hub.model.calls import TURN, View
+from shadowclone_hub.model.fitting import room_for_text
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import (
@@ -22,7 +23,6 @@ from shadowclone_hub.model.results import (
     TurnSummary,
     describe_usage,
 )
-from shadowclone_hub.model.structured import room_for_text
 from shadowclone_hub.workspaces.views.pages import Page, Row, paged, paged_rows
 
 # Longer ones are commits, whose names may hold only digits.

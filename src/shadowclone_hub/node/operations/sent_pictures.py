@@ -7,8 +7,8 @@ from shadowclone_hub.base.symlinks import Outside, first_bytes, opened
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone, StoredMessage
 from shadowclone_hub.model.calls import MOST_ATTACHMENT_BYTES
+from shadowclone_hub.model.fitting import MOST_MESSAGES
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.model.structured import MOST_MESSAGES
 
 
 def named(message: StoredMessage) -> dict[str, str]:

@@ -25,6 +25,7 @@ from shadowclone_hub.clones.spent import spent_by
 from shadowclone_hub.clones.states import has_runner, reason_of
 from shadowclone_hub.model.calls import LATEST, Get, View
 from shadowclone_hub.model.findings import Finding, without_json_block
+from shadowclone_hub.model.fitting import MOST_MESSAGES, room_for_text
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.morning import without_advice
@@ -40,7 +41,7 @@ from shadowclone_hub.model.results import (
     Summary,
 )
 from shadowclone_hub.model.sizes import longest_prefix
-from shadowclone_hub.model.structured import MOST_MESSAGES, briefly, room_for_text
+from shadowclone_hub.model.structured import briefly
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.node.actions import actions_of
 from shadowclone_hub.node.operations import history, sent_pictures

@@ -13,7 +13,7 @@ from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.previews import PreviewRecord, Previews
 from shadowclone_hub.clones.records import Clone, OpenQuestion
 from shadowclone_hub.model.calls import Answer
-from shadowclone_hub.model.confirmations import PREVIEW_DENIED, PREVIEW_STARTS, REMEMBERED
+from shadowclone_hub.model.notices import PREVIEW_DENIED, PREVIEW_STARTS, REMEMBERED
 from shadowclone_hub.model.previews import PreviewState
 from shadowclone_hub.model.results import QuestionKind
 

@@ -6,9 +6,9 @@ from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.callers import Identity
 from shadowclone_hub.model.calls import Call, Preview
 from shadowclone_hub.model.node import Node
+from shadowclone_hub.model.notices import with_warning
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import Result, Written
-from shadowclone_hub.model.structured import with_warning
 from shadowclone_hub.web.previews import ENTRY_PATH
 from shadowclone_hub.web.write_queue import queued_write
 
