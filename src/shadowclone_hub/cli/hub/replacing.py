@@ -10,8 +10,10 @@ import os
 import shutil
 import sqlite3
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 import attrs
 import trio
@@ -118,14 +120,23 @@ def _databases_closed(home: Home) -> Iterator[None]:
     """
     with contextlib.ExitStack() as held:
         for path in filter(Path.is_file, (home.hub_database, home.clones_database)):
-            try:
-                fcntl.lockf(held.enter_context(path.open("r+b")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
+            if not _locks_whole(held.enter_context(path.open("r+b"))):
                 raise OwnerError(
                     f"Nothing was restored. Another program has {path} open, such as an agent's "
                     "`shadowclone-hub mcp`. End it, and then restore again."
-                ) from None
+                )
         yield
+
+
+def _locks_whole(file: IO[bytes]) -> bool:
+    """Try for a second, since a clone's runner has the database open just past the clone's end."""
+    deadline = time.monotonic() + 1
+    while time.monotonic() < deadline:
+        with contextlib.suppress(BlockingIOError, PermissionError):
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        time.sleep(0.05)
+    return False
 
 
 def _read_present(home: Home) -> _Present:
