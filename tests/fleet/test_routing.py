@@ -5,6 +5,7 @@ import trio
 
 from shadowclone_hub.model.notices import NOTICE, warning_in
 from shadowclone_hub.model.quoting import quote_data
+from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.sizes import CUT
 from tests.support.nodes import summary
 from tests.support.simulation import settle
@@ -197,3 +198,14 @@ async def test_a_write_that_was_sent_again_says_so_beside_the_nodes_notice(
     forwarded = warning_in(await result())
     assert f"says: {' '.join(quote_data(kept).split())} The node's link dropped" in forwarded
     assert forwarded.endswith("It ran only once.")
+
+
+async def test_the_longest_risk_of_a_node_keeps_its_closing_tag(sim, autojump_clock):
+    async def refuse(*_):
+        raise Refusal(Code.NEEDS_CONFIRM, "Sure?", confirm="abc", risk="x" * 5000)
+
+    (await sim.add_node("laptop")).call = refuse
+
+    risk = (await sim.call("start", task="A task", node="laptop"))["error"]["risk"]
+
+    assert risk.endswith(risk.partition("\n")[0].replace("<", "</"))

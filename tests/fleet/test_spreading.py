@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 import trio
 
+from shadowclone_hub.model.results import SessionDetail
 from tests.support.simulation import settle
 
 SITE = ("me/site",)
@@ -170,3 +171,31 @@ async def test_rule_11_a_replacement_gets_no_earlier_write(sim, autojump_clock):
     assert (await sim.call("send", **send))["error"]["code"] == "not_found"
     assert replacement.calls == []
     assert await placed(sim, request_id="new") == "pods-0"
+
+
+async def test_a_node_that_has_the_agent_comes_before_an_idle_hub_that_lacks_it(
+    sim, autojump_clock
+):
+    sim.machines["desk"].set_status(repositories=SITE, free_slots=5, agents=("claude",))
+    (await sim.add_node("server", repositories=SITE)).set_status(agents=("claude", "codex"))
+    await settle()
+
+    assert await placed(sim, agent="claude") == "desk"
+    assert await placed(sim, agent="codex") == "server"
+
+
+async def test_a_desk_session_is_read_by_the_name_of_its_nodes_pool(sim, autojump_clock):
+    id = "0" * 8 + "-0000" * 3 + "-" + "0" * 12
+    await add_member(sim, "pods-0")
+    member = await add_member(sim, "pods-1")
+    member.add_session(id)
+    call = member.call
+
+    async def with_sessions(asked, by):
+        if asked.operation == "get":
+            return SessionDetail(session=member.sessions[0])
+        return await call(asked, by)
+
+    member.call = with_sessions
+
+    assert (await sim.call("get", id=id, node="pods"))["session"]["node"] == "pods-1"

@@ -31,8 +31,10 @@ class Peer:
 
 @attrs.define
 class Contact:
-    """Outlasts a node's links, so that a redial resets neither its share of the hub's time nor a
-    call's deadline. Its link and its streams spend the one share."""
+    """A node's share of the hub's time, and the deadlines of the calls that wait for it.
+
+    It outlasts the node's links, so a redial resets neither. Its streams spend the same share.
+    """
 
     next_turn_at: float = -math.inf  # in the future while the node is over its share
     came_online: trio.Event = attrs.Factory(trio.Event)

@@ -80,7 +80,7 @@ class Dispatcher:
         return place_in_pool(self._roster, self._room, call, call.node)
 
     def _route_to(self, node: str) -> str:
-        """A member's route tells it from a replacement, which knows none of its writes."""
+        """Make a node's route. A member's differs from its replacement's, which lacks its past."""
         if self._roster.pools.of(node):
             return f"{node}@{self._roster.known(node).membership}"
         return node

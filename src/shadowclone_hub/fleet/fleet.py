@@ -48,7 +48,7 @@ _NODE_CALLER = "node "  # how `by` begins for a call with a node's token
 
 
 @attrs.frozen
-class _Errand:
+class _Caller:
     """Who made a call, and when its time is up."""
 
     by: str
@@ -94,12 +94,12 @@ class Fleet:
         self._require_same_protocol(by)
         if isinstance(call, ListClones):
             return await list_clones(self.roster, call, self.own_name)
-        errand = _Errand(by, trio.current_time() + CALL_SECONDS)
-        ask = functools.partial(self._ask, errand)
+        caller = _Caller(by, trio.current_time() + CALL_SECONDS)
+        ask = functools.partial(self._ask, caller)
         if isinstance(call, Get) and is_session_id(call.id):
             return await ask(await node_of_session(self.roster, call, ask), call)
         if isinstance(call, Get):
-            return await self._get(errand, call)
+            return await self._get(caller, call)
         if isinstance(call, Sessions):
             return await list_sessions(self.roster, call, ask)
         try:
@@ -219,10 +219,10 @@ class Fleet:
 
         On `offline`, its forwarder turns to that machine alone for the clones there.
         """
-        caller = self.roster.nodes.get(by.removeprefix(_NODE_CALLER))
-        if by.startswith(_NODE_CALLER) and caller and caller.why_refused:
-            meanwhile = f'Until then, pass node "{caller.name}" to reach its own clones.'
-            raise Refusal(Code.OFFLINE, f"{caller.why_refused} {meanwhile}")
+        node = self.roster.nodes.get(by.removeprefix(_NODE_CALLER))
+        if by.startswith(_NODE_CALLER) and node and node.why_refused:
+            meanwhile = f'Until then, pass node "{node.name}" to reach its own clones.'
+            raise Refusal(Code.OFFLINE, f"{node.why_refused} {meanwhile}")
 
     def _catch_up(self) -> HubSettings:
         """Bring the roster's members up to date, and return the settings as they are now."""
@@ -239,16 +239,16 @@ class Fleet:
                 self.links.forget(name)
             self._members_as_of = now
 
-    async def _get(self, errand: _Errand, call: Get) -> Result:
+    async def _get(self, caller: _Caller, call: Get) -> Result:
         """Ask a clone's node about it, or answer from the roster if that node is silent."""
         node = holder_of(self.roster, call.id, call.node)
         if call.wait:
             with trio.move_on_after(call.wait):
                 await self.roster.wait_while(node, call.id, lambda clone: clone.state in BUSY)
         silence = Refusal(Code.OFFLINE, f"The node {node} did not answer in time.")
-        with trio.move_on_at(errand.deadline):
+        with trio.move_on_at(caller.deadline):
             try:
-                return await self._ask(errand, node, attrs.evolve(call, wait=0))
+                return await self._ask(caller, node, attrs.evolve(call, wait=0))
             except Refusal as refusal:
                 if refusal.code != Code.OFFLINE:
                     raise
@@ -260,20 +260,20 @@ class Fleet:
         record = self.roster.nodes.get(node)
         if record and record.why_refused:
             warning += f" {record.why_refused}"
-        if trio.current_time() >= errand.deadline:
+        if trio.current_time() >= caller.deadline:
             advice = "Repeat it without `wait`." if call.wait else "Ask for less, with a `path`."
             warning += f" A call may take {CALL_SECONDS} s in all. {advice}"
         preview = clone.preview and clone.preview.without_its_node()
         return Detail(clone=attrs.evolve(clone, stale=True, preview=preview), warning=warning)
 
     async def _ask(
-        self, errand: _Errand, node: str, call: Get | Sessions | Write, origin: Origin | None = None
+        self, caller: _Caller, node: str, call: Get | Sessions | Write, origin: Origin | None = None
     ) -> Result:
         """Have one node carry out a call, which may be this machine."""
         if node != self.own_name:
-            return await self.links.call(node, call, errand.by, errand.deadline, origin)
+            return await self.links.call(node, call, caller.by, caller.deadline, origin)
         machine = starting_from(origin, self._machine)
-        result = await machine.call(attrs.evolve(call, node=None), errand.by)
+        result = await machine.call(attrs.evolve(call, node=None), caller.by)
         if isinstance(call, Write):
             with contextlib.suppress(StorageError):  # the write has run, so no error may follow
                 self.refresh()

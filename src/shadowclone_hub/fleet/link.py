@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
+from shadowclone_hub.fleet.answers import Answers
 from shadowclone_hub.fleet.contact import Contact
 from shadowclone_hub.fleet.relay import Deliveries, Relay
 from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.fleet.streams import StreamPool
-from shadowclone_hub.link.answers import Answers
 from shadowclone_hub.link.frames import (
     AwaitingFrame,
     CloseCode,
@@ -142,7 +142,7 @@ class Link:
                 self.answers.take(frame)
             case StateFrame(snapshot=None) if self._snapshot is None:
                 new = sum(self.name not in self._roster.holders(each.id) for each in frame.clones)
-                check_clone_count(self._roster.clone_count(self.name) + new)
+                check_clone_count(len(self._roster.clones_of(self.name)) + new)
                 self._roster.update(self.name, frame.node, frame.clones, frame.removed)
             case StateFrame():
                 self._gather(frame)

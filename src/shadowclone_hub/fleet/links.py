@@ -5,15 +5,14 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Any
 
 import attrs
 import trio
 
 from shadowclone_hub.base.clock import format_time
-from shadowclone_hub.base.data import Malformed
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.settings import HubSettings
+from shadowclone_hub.fleet.answers import LinkLost, no_answer, read_answer
 from shadowclone_hub.fleet.contact import Contact, Peer
 from shadowclone_hub.fleet.link import Link
 from shadowclone_hub.fleet.pauses import Pauses
@@ -21,7 +20,6 @@ from shadowclone_hub.fleet.records import NodeRecord
 from shadowclone_hub.fleet.relay import Relay
 from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.fleet.streams import Invitation
-from shadowclone_hub.link.answers import LinkLost
 from shadowclone_hub.link.frames import (
     CloseCode,
     Closing,
@@ -35,29 +33,13 @@ from shadowclone_hub.link.nudge import Nudge
 from shadowclone_hub.link.streams import Purpose
 from shadowclone_hub.model.arguments import to_params
 from shadowclone_hub.model.bundles import Origin
-from shadowclone_hub.model.calls import CALL_SECONDS, Get, Sessions, Start, Stop, Write
-from shadowclone_hub.model.notices import warning_in
-from shadowclone_hub.model.quoting import quote_data
-from shadowclone_hub.model.refusal import Code, Refusal, unknown_outcome
-from shadowclone_hub.model.results import (
-    Detail,
-    Result,
-    Scheduled,
-    SessionDetail,
-    SessionList,
-    Summary,
-    Written,
-)
-from shadowclone_hub.model.sizes import clip
-from shadowclone_hub.model.structured import from_tool_result
+from shadowclone_hub.model.calls import CALL_SECONDS, Get, Sessions, Write
+from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.model.results import Result
 
 log = logging.getLogger(__name__)
 
 _TAKEOVER_SECONDS = 0.5
-# Less than a node's forwarder keeps of the hub's notice, so that the quoted data keeps its end.
-_WARNING_SIZE = 750
-# Likewise less than a refusal keeps, with room for what the hub adds.
-_ERROR_SIZE = 3400
 _SENT_AGAIN = "The node's link dropped during this call, so it was sent again. It ran only once."
 
 
@@ -157,15 +139,15 @@ class Links:
         frame_with = functools.partial(ToolFrame, by=by, params=params, origin=origin)
         resent = False
         with contact.patience(deadline):
-            while self._is_member(name, node.membership):
+            while self._roster.has(name, node.membership):
                 if link := self._ready_link(name):
                     try:
-                        answer = _validated(name, call, await link.answers.ask(frame_with))
+                        answer = read_answer(name, call, await link.answers.ask(frame_with))
                     except LinkLost:
                         resent = isinstance(call, Write)
                     except Refusal as refusal:
                         if resent:  # the first sending may have run all the same
-                            raise _no_answer(call, refusal.message) from None
+                            raise no_answer(call, refusal.message) from None
                         raise
                     else:
                         warnings = (answer.warning, _SENT_AGAIN if resent else None)
@@ -177,7 +159,7 @@ class Links:
                 else:
                     break
         late = f" within the call's {CALL_SECONDS} s" if trio.current_time() >= deadline else ""
-        raise _no_answer(call, f"The node {name} did not answer{late}.")
+        raise no_answer(call, f"The node {name} did not answer{late}.")
 
     def open_stream(
         self, name: str, purpose: Purpose
@@ -208,12 +190,9 @@ class Links:
         _, link = self._open.get(name, (None, None))
         return link if link and link.ready and not link.closing else None
 
-    def _is_member(self, name: str, membership: str) -> bool:
-        return name in self._roster.nodes and self._roster.nodes[name].membership == membership
-
     def _objection(self, peer: Peer, settings: HubSettings) -> Closing | None:
         """Return why a peer may not be connected, or None if it may."""
-        if not self._is_member(peer.name, peer.membership):
+        if not self._roster.has(peer.name, peer.membership):
             return _removed()
         if not peer.is_admitted(settings):
             return Closing(CloseCode.NOT_ALLOWED, "shut out by the hub's lock or allowlist")
@@ -228,7 +207,7 @@ class Links:
             peer, link = self._open.pop(name)
             link.close(closing)
             log.info("node %s is offline: %s", name, closing.reason)
-            if self._is_member(name, peer.membership):
+            if self._roster.has(name, peer.membership):
                 self._roster.set_offline(name)
                 if isinstance(closing, OtherProtocol):
                     self._roster.set_refused(name, closing.protocol)
@@ -249,54 +228,3 @@ def _offline(node: NodeRecord) -> Refusal:
         f"The node {node.name} is offline, so this call ran nothing (an earlier one may have). "
         f"It {seen}. Wake it, or run `shadowclone-hub doctor` on it.",
     )
-
-
-def _validated(name: str, call: Get | Sessions | Write, result: Any) -> Result:
-    """Parse a node's answer to `call`, and quote its own words as data. Raises its refusal."""
-    try:
-        outcome = from_tool_result(call, result)
-    except Malformed:
-        outcome = None
-    if isinstance(outcome, Refusal):
-        message = _in_its_words(name, outcome.message, _ERROR_SIZE)
-        risk = outcome.risk and quote_data(outcome.risk)
-        raise Refusal(outcome.code, message, outcome.request_id, outcome.confirm, risk=risk)
-    if isinstance(outcome, SessionList):
-        return outcome
-    if isinstance(outcome, Scheduled):
-        said = warning_in(result["structuredContent"])
-        schedule = attrs.evolve(outcome.schedule, node=name, stale=False)
-        warning = said and _in_its_words(name, said, _WARNING_SIZE)
-        return attrs.evolve(outcome, schedule=schedule, warning=warning)
-    if isinstance(outcome, SessionDetail):
-        return attrs.evolve(outcome, session=attrs.evolve(outcome.session, node=name))
-    if not (isinstance(outcome, Detail | Written) and _may_be_about(call, outcome.clone)):
-        raise _no_answer(call, f"The node {name} gave an answer that makes no sense; upgrade it.")
-
-    def placed(clone: Summary) -> Summary:
-        return attrs.evolve(clone, node=name, stale=False)
-
-    if isinstance(outcome, Written):
-        outcome = attrs.evolve(outcome, clones=tuple(map(placed, outcome.clones)))
-    # Only the node knows, say, why a branch that it pushed has no pull request.
-    warning = None if isinstance(call, Get | Stop) else warning_in(result["structuredContent"])
-    warning = warning and _in_its_words(name, warning, _WARNING_SIZE)
-    return attrs.evolve(outcome, clone=placed(outcome.clone), warning=warning)
-
-
-def _may_be_about(call: Get | Sessions | Write, clone: Summary) -> bool:
-    """Return whether an answer to `call` may be about this clone."""
-    if isinstance(call, Start):
-        return True
-    return not isinstance(call, Sessions) and clone.id == call.id
-
-
-def _in_its_words(name: str, text: str, size: int) -> str:
-    return f"The node {name} says:\n{quote_data(clip(text, size))}"
-
-
-def _no_answer(call: Get | Sessions | Write, cause: str) -> Refusal:
-    """Make the refusal for a call that got no usable answer. A write may still have run."""
-    if isinstance(call, Write):
-        return unknown_outcome(cause, call.request_id)
-    return Refusal(Code.OFFLINE, cause)

@@ -15,7 +15,7 @@ from shadowclone_hub.fleet.roster import Roster
 from shadowclone_hub.model import calls
 from shadowclone_hub.model.calls import CALL_SECONDS, Call, Get, ListClones
 from shadowclone_hub.model.refusal import Code, Refusal
-from shadowclone_hub.model.results import BUSY, Listing, Result, SessionList, Summary
+from shadowclone_hub.model.results import BUSY, Listing, Result, Summary
 
 log = logging.getLogger(__name__)
 
@@ -67,9 +67,6 @@ class MembersView:
         result = await self._links.call(self.name, call, by, deadline)
         if isinstance(call, calls.Write):
             log.info("%s: %s on itself", by, call.operation)
-        if isinstance(result, SessionList):
-            own = tuple(attrs.evolve(each, node=self.name) for each in result.sessions)
-            return attrs.evolve(result, sessions=own)
         return result
 
     async def _list(self, call: ListClones) -> Listing:
@@ -77,7 +74,7 @@ class MembersView:
         own = self._roster.part_of(self.name)
 
         def follow(old: Summary | None, new: Summary | None) -> None:
-            if new and new.node == self.name and self._is_member():
+            if new and new.node == self.name and self._roster.has(self.name, self.membership):
                 own.update(self.name, None, [new], [])
             elif old and old.node == self.name:
                 own.update(self.name, None, [], [old.id])
@@ -85,11 +82,7 @@ class MembersView:
         with self._roster.observed_by(follow):
             return await list_clones(own, call, self.name)
 
-    def _is_member(self) -> bool:
-        node = self._roster.nodes.get(self.name)
-        return node is not None and node.membership == self.membership
-
     def _require_membership(self) -> None:
         """Refuse a member whose name has passed to another since its token was checked."""
-        if not self._is_member():
+        if not self._roster.has(self.name, self.membership):
             raise Refusal(Code.NOT_FOUND, f"The hub no longer knows this node, {self.name}.")

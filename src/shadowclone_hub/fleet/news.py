@@ -1,4 +1,4 @@
-"""Which changes to a node's clones the owner is told of."""
+"""Which changes to a node's clones and schedules the owner is told of."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -7,6 +7,7 @@ from shadowclone_hub.base.clock import format_time
 from shadowclone_hub.base.outbox import EventKind
 from shadowclone_hub.model.calls import MOST_ENTRANTS
 from shadowclone_hub.model.results import State, Summary
+from shadowclone_hub.model.schedules import ScheduleInfo
 from shadowclone_hub.model.warnings import Warn
 
 _WORTH_A_PUSH = {State.WAITING, State.DONE, State.FAILED, State.LIMITED, State.INTERRUPTED}
@@ -39,6 +40,19 @@ def news_of(changes: Iterable[Change], clones: Iterable[Summary], *, gap: bool) 
         race = members[group]
         if not any(each.goes_on for each in race) and any(map(_is_worth_a_push, race)):
             yield EventKind.RACE_ENDED, _race_facts(race)
+
+
+def schedule_news(before: Iterable[ScheduleInfo], after: Iterable[ScheduleInfo]) -> Iterator[News]:
+    """Yield an event for each schedule that was made or resumed, or is newly held up."""
+    known = {each.id: each for each in before}
+    for new in after:
+        old = known.get(new.id)
+        if old is None or (old.paused and not new.paused):
+            verb = "resumed" if old else "made"
+            yield EventKind.SCHEDULE_MADE, _schedule_facts(new) | {"verb": verb}
+        is_known = old and (old.held_up, old.last_clone) == (new.held_up, new.last_clone)
+        if new.held_up and not is_known:
+            yield EventKind.SCHEDULE_HELD_UP, _schedule_facts(new)
 
 
 def _warns(clone: Summary, code: Warn) -> bool:
@@ -85,3 +99,15 @@ def _race_facts(race: list[Summary]) -> dict[str, str]:
         lines.append(f"{rank}{clone.id}: {clone.state}")
     first = ranked[0]
     return {"id": first.id, "node": first.node, "title": first.title, "results": "\n".join(lines)}
+
+
+def _schedule_facts(schedule: ScheduleInfo) -> dict[str, str]:
+    return {
+        "id": schedule.id,
+        "node": schedule.node,
+        "title": schedule.title,
+        "by": schedule.by,
+        "next_at": format_time(schedule.next_at) if schedule.next_at else "",
+        "held_up": schedule.held_up or "",
+        "last_clone": schedule.last_clone or "",
+    }

@@ -15,6 +15,8 @@ from shadowclone_hub.fleet.roster import Roster
 
 @attrs.frozen
 class Pauses:
+    """Finds the pauses that the hub owes."""
+
     roster: Roster
     is_revoked: Callable[[str], bool]  # of a caller's name
 

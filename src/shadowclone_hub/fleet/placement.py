@@ -35,12 +35,12 @@ def holder_of(roster: Roster, id: str, named: str | None) -> str:
 def place(roster: Roster, room: Room, call: Start, own_name: str) -> str:
     """Choose the node for a `start` that names none.
 
-    That is the hub's machine if it has the repository and room, or else the node with most room.
-    Members of pools count only if no other node has the repository.
+    That is the hub's machine if it has the repository, the agents and room, or else the node with
+    most room. Members of pools count only if no other node has the repository.
     """
     wanted = call.repository
     own = roster.nodes[own_name]
-    if _meanings(own, wanted) and room.of(own_name) > 0:
+    if _meanings(own, wanted) and _has_agents(own, call) and room.of(own_name) > 0:
         return own_name
     hosts = _hosts(roster.nodes.values(), wanted)
     hosts = [node for node in hosts if not roster.pools.of(node.name)] or hosts
@@ -79,7 +79,7 @@ def with_whereabouts(refusal: Refusal, roster: Roster, wanted: str | None, tried
         return refusal
     names = (roster.pools.of(node) or node for node in nodes)
     where = f"That was on the node {tried}. {what}: {choices(names)}. Pass one as `node`."
-    return Refusal(refusal.code, f"{refusal.message} {where}", confirm=refusal.confirm)
+    return Refusal(refusal.code, f"{refusal.message} {where}", refusal.request_id)
 
 
 def _meanings(node: NodeRecord, wanted: str | None) -> set[str]:
@@ -100,12 +100,15 @@ def _of_one_repository(hosts: list[NodeRecord], wanted: str | None) -> list[Node
     return sorted(kept, key=lambda node: (len(node.name), node.name))
 
 
+def _has_agents(node: NodeRecord, call: Start) -> bool:
+    agents = {entrant.partition(":")[0] for entrant in (*call.agents, call.agent) if entrant}
+    return node.status is not None and agents.issubset(node.status.agents)
+
+
 def _roomiest(nodes: list[NodeRecord], room: Room, call: Start) -> str:
     """Choose by room, among the nodes that can take the call if any can. The first wins a tie."""
-    agents = {entrant.partition(":")[0] for entrant in (*call.agents, call.agent) if entrant}
 
     def fitness(node: NodeRecord) -> tuple[bool, bool, int]:
-        has_agents = node.status is not None and agents.issubset(node.status.agents)
-        return node.takes_work, has_agents, room.of(node.name)
+        return node.takes_work, _has_agents(node, call), room.of(node.name)
 
     return max(nodes, key=fitness).name

@@ -81,7 +81,7 @@ class Relay:
         while ticket := self._tickets.held_by(target, id):
             await self._tickets.note_use(ticket)
             source = ticket.source
-            if not self._is_member(source):
+            if not self._is_joined(source):
                 return
             with trio.move_on_after(_RENEW_SECONDS):
                 if self._roster.nodes[source.node].online:
@@ -98,7 +98,7 @@ class Relay:
             ticket = self._tickets.held_by(target, id)
             if ticket is None:
                 await send_message(to, _NO_TICKET)
-            elif not self._is_member(ticket.source):
+            elif not self._is_joined(ticket.source):
                 cause = f"The node {ticket.source.node}, which has the source, has left the hub."
                 await send_message(to, Handover(failure=cause, final=True))
             elif await self._pass_on(ticket, wanted, to):
@@ -114,7 +114,7 @@ class Relay:
             self._sending[node],
             self._streams.open_stream(node, Purpose.SEND_BUNDLE) as source,
         ):
-            if not self._is_member(ticket.source):  # its name may be another machine's by now
+            if not self._is_joined(ticket.source):  # its name may be another machine's by now
                 raise trio.BrokenResourceError("the source's node has left")
             with trio.fail_after(PACK_SECONDS + STALL_SECONDS):
                 await send_message(source, BundleOrder(ticket.origin, wanted))
@@ -139,9 +139,8 @@ class Relay:
 
         await self._roster.wait_while(source.node, source.id, is_not_ready)
 
-    def _is_member(self, source: SourceLocation) -> bool:
-        node = self._roster.nodes.get(source.node)
-        return node is not None and node.membership == source.membership
+    def _is_joined(self, source: SourceLocation) -> bool:
+        return self._roster.has(source.node, source.membership)
 
     def _name_of(self, membership: str) -> str:
         for node in self._roster.nodes.values():

@@ -48,7 +48,7 @@ class Room:
                 del self._in_flight[node]
 
     def _reported(self, name: str) -> int:
-        """A node takes its queued clones off its free slots, but stops at none."""
+        """Return the room that a node last reported. Its free slots stop at 0, and this goes on."""
         node = self._roster.nodes.get(name)
         if node and node.status and node.status.free_slots:
             return node.status.free_slots

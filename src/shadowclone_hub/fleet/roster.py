@@ -12,10 +12,9 @@ from shadowclone_hub.base.clock import Clock
 from shadowclone_hub.base.outbox import Event, EventKind
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.fleet.index import CloneIndex
-from shadowclone_hub.fleet.news import Change, news_of
+from shadowclone_hub.fleet.news import Change, news_of, schedule_news
 from shadowclone_hub.fleet.pools import PoolIndex
 from shadowclone_hub.fleet.records import CloneKey, NodeRecord, Unsaved
-from shadowclone_hub.fleet.schedule_news import schedule_news
 from shadowclone_hub.link.nudge import Nudge
 from shadowclone_hub.model.names import repositories_named
 from shadowclone_hub.model.paging import Position
@@ -63,6 +62,10 @@ class Roster:
                 message += f" Pools: {choices(self.pools.members)}."
             raise Refusal(Code.NOT_FOUND, message)
         return self.nodes[name]
+
+    def has(self, name: str, membership: str) -> bool:
+        """Say whether this very node is still joined. Its name may have passed to another."""
+        return name in self.nodes and self.nodes[name].membership == membership
 
     def nodes_named(self, name: str) -> list[str]:
         """Return a pool's members or the one node of this name, or refuse the name."""
@@ -115,10 +118,6 @@ class Roster:
     def clones_of(self, node: str) -> Collection[Summary]:
         """Return all the clones that a node has reported."""
         return self._clones.get(node, {}).values()
-
-    def clone_count(self, node: str) -> int:
-        """Count the clones that a node has reported."""
-        return len(self.clones_of(node))
 
     def count(self, node: str, state: str) -> int:
         """Count a node's clones in one state."""

@@ -56,9 +56,9 @@ async def list_sessions(roster: Roster, call: Sessions, ask: AskNode) -> Session
 
 async def node_of_session(roster: Roster, call: Get, ask: AskNode) -> str:
     """Return the node that was named, or else one that lists this desk session."""
-    if call.node:
+    if call.node and call.node not in roster.pools.members:
         return roster.known(call.node).name
-    found = await survey(roster, Sessions(), ask)
+    found = await survey(roster, Sessions(node=call.node), ask)
     for session in found.sessions:
         if session.id == call.id:
             return session.node
@@ -97,7 +97,10 @@ async def survey(roster: Roster, call: Sessions, ask: AskNode) -> Survey:
 
 
 def _nodes_for(roster: Roster, call: Sessions) -> list[str]:
-    """A pool is asked only by name, or its word could make it the source of a `start`."""
+    """List the nodes to ask.
+
+    A pool is asked only by name, or its word could make it the source of a `start`.
+    """
     if call.node:
         return roster.nodes_named(call.node)
     if call.repository:
