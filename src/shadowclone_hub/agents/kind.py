@@ -111,6 +111,7 @@ class LaunchRequest:
     conversation: str | None = None
     source: str | None = None  # the clone or local session that `from` named
     doubtful: Sequence[AgentMessage] = ()  # handed to an earlier agent, which never confirmed them
+    confirmed: Sequence[str] = ()  # the texts of the messages before those, if any is doubtful
     stand_in: StandIn | None = None
     hub_origins: Collection[str] = ()
 

@@ -43,6 +43,7 @@ async def launch_request(journal: Journal, command_sandbox: Sandbox) -> LaunchRe
         journal.warn(Warn.LEFT_OUT, held_back)
     mcp = () if clone.repository.lacks_consent else clone.repository.mcp
     doubtful = context.store.messages(clone.id, Delivery.HANDED)
+    confirmed = context.store.messages(clone.id, Delivery.DELIVERED) if doubtful else []
     return LaunchRequest(
         agent=clone.agent,
         environ=context.environ,
@@ -63,6 +64,7 @@ async def launch_request(journal: Journal, command_sandbox: Sandbox) -> LaunchRe
         source=clone.request.source.id if clone.request.source else None,
         hub_origins=await trio.to_thread.run_sync(context.hub_origins) if mcp else (),
         doubtful=[message_of(journal, message) for message in doubtful],
+        confirmed=[message.text for message in confirmed],
     )
 
 

@@ -263,6 +263,15 @@ def test_a_replay_tells_whether_a_doubtful_message_arrived(replay, heard):
     assert talk.events.of(Heard) == [Heard("doubt")] * heard
 
 
+@pytest.mark.parametrize(("replayed", "heard"), [(2, False), (3, True)])
+def test_words_that_the_owner_repeats_have_arrived_only_if_replayed_once_more(replayed, heard):
+    confirmed = ["The task", "Go on", "Go on"]
+    talk = Talk(conversation="s", doubtful=[AgentMessage("doubt", "Go on")], confirmed=confirmed)
+    replay = [was_told("The task"), says("Yes"), *[was_told("Go on"), says("Yes")] * replayed]
+    talk.answer(agentCapabilities=LOADS).send(*replay).answer().let_time_pass()
+    assert talk.events.of(Heard) == [Heard("doubt")] * heard
+
+
 @pytest.mark.parametrize(("length", "heard"), [(1_000_000, True), (1_000_001, False)])
 def test_a_doubtful_message_longer_than_the_replay_that_is_kept_is_sent_again(length, heard):
     talk = Talk(conversation="s", doubtful=[AgentMessage("doubt", "x" * length)])

@@ -35,6 +35,7 @@ async def launch_turn(request: LaunchRequest) -> Launch:
         effort=request.effort,
         conversation=request.conversation,
         doubtful=request.doubtful,
+        confirmed=request.confirmed,
         variables=frozenset(given),
         trial=request.stand_in is not None,
     )

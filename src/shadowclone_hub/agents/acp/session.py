@@ -1,6 +1,7 @@
 """From `initialize` to a session that is ready for a prompt: the login and the conversation."""
 
 import functools
+import itertools
 from collections.abc import Callable, Collection, Sequence
 
 import attrs
@@ -52,6 +53,7 @@ class AcpOptions:
     effort: Effort | None = None
     conversation: str | None = None
     doubtful: Sequence[AgentMessage] = ()
+    confirmed: Sequence[str] = ()
     variables: Collection[str] = ()  # the names of those that the agent was given
     trial: bool = False  # go no further than `initialize`
 
@@ -74,6 +76,7 @@ class AcpSession:
     _logging_in: bool = attrs.field(default=False, init=False)
     _replayed: int = attrs.field(default=0, init=False)
     _last_prompt: str = attrs.field(default="", init=False)
+    _echoes: int = attrs.field(default=0, init=False)  # like the doubtful, just before the last
     _in_prompt: bool = attrs.field(default=False, init=False)
 
     def begin(self) -> Events:
@@ -92,6 +95,9 @@ class AcpSession:
         match update:
             case {"sessionUpdate": "user_message_chunk", "content": {"text": str(text)}}:
                 if not text.startswith("[Function Response: "):  # Gemini CLI's, for a tool's result
+                    if not self._in_prompt:
+                        is_echo = self._ends_as_doubtful(self._last_prompt)
+                        self._echoes = self._echoes + 1 if is_echo else 0
                     earlier = self._last_prompt if self._in_prompt else ""
                     self._last_prompt = (earlier + text)[-_MOST_REPLAYED:]
                     self._in_prompt = True
@@ -207,11 +213,16 @@ class AcpSession:
 
     def _go_on(self) -> Events:
         """Report the doubtful messages that the replay held, and take the next step."""
-        # A replay need not carry our ids, so the last prompt's words must tell.
-        said = self._last_prompt.rsplit(FOR_THIS_TURN, 1)[0].strip()
-        if said and said.endswith(joined(self.options.doubtful).strip()):
+        # A replay need not carry our ids, so the last prompt's words must tell. The owner may have
+        # just said the same, such as "go on", and then the replay must hold it once more.
+        same = list(itertools.takewhile(self._ends_as_doubtful, reversed(self.options.confirmed)))
+        if self._ends_as_doubtful(self._last_prompt) and self._echoes >= len(same):
             yield from (Heard(message.id) for message in self.options.doubtful)
         yield from self._choose()
+
+    def _ends_as_doubtful(self, prompt: str) -> bool:
+        said = prompt.rsplit(FOR_THIS_TURN, 1)[0].strip()
+        return bool(said) and said.endswith(joined(self.options.doubtful).strip())
 
     def _choose(self) -> Events:
         options = self.options
