@@ -100,7 +100,7 @@ class Reporter:
         agents = tuple(agent.name for agent in registry.installed_agents())
         is_any_queued = State.QUEUED in active.values()
         queue_cause = (why_queued(self._context), agents) if is_any_queued else None
-        shared = (settings.name, [(r.name, r.path, r.publish, r.merge) for r in repositories])
+        shared = (settings.name, repositories)  # a summary's actions and warnings follow these
         revisions = store.revisions(MOST_REPORTED_CLONES, with_archived=self._with_archived)
         made_from: dict[str, object] = {
             id: (revision, shared, queue_cause if active.get(id) == State.QUEUED else None)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import trio
 
-from shadowclone_hub.agents import launchers  # noqa: F401
+from shadowclone_hub.agents import launchers  # noqa: F401 (a runner imports all at its start)
 from shadowclone_hub.agents.driver import AgentMessage, Image
 from shadowclone_hub.agents.kind import LaunchRequest
 from shadowclone_hub.agents.kinds import kind_of
@@ -39,8 +39,6 @@ async def launch_request(journal: Journal, command_sandbox: Sandbox) -> LaunchRe
         ):
             journal.warn(Warn.LEFT_OUT, note)
     journal.hide(await trio.to_thread.run_sync(kind.variables, clone.agent, context.environ))
-    if held_back := clone.repository.held_back:
-        journal.warn(Warn.LEFT_OUT, held_back)
     mcp = () if clone.repository.lacks_consent else clone.repository.mcp
     doubtful = context.store.messages(clone.id, Delivery.HANDED)
     confirmed = context.store.messages(clone.id, Delivery.DELIVERED) if doubtful else []

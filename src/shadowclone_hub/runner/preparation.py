@@ -6,9 +6,9 @@ import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import choices
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources
+from shadowclone_hub.clones.left_out import describe_left_out
 from shadowclone_hub.clones.records import Clone, PendingSettings
 from shadowclone_hub.clones.registry import require_confinement
 from shadowclone_hub.clones.secrets import learn_secrets
@@ -81,12 +81,13 @@ async def _follow_registration(journal: Journal) -> None:
     # Before it is stored, or the save that follows the refusal would run git unconfined.
     if clone.request.from_fork:
         require_confinement(repository)
+    left_out = describe_left_out(repository, context.environ)
     with journal.editing() as clone:
         clone.request.repository = repository
         clone.request.agent = context.registry.known_agent(clone.agent.name)
-    if missing := set(repository.env) - context.environ.keys():
-        text = f"--env names {choices(missing)}, which this node does not have."
-        journal.warn(Warn.LEFT_OUT, text)
+        clone.work.set_lasting(Warn.LEFT_OUT, left_out)
+    if left_out:
+        journal.note("node", left_out)
 
 
 async def _take_source(journal: Journal) -> None:

@@ -39,7 +39,7 @@ def open_(id: str) -> None:
     if clone.state == State.FAILED:
         raise OwnerError(str(clone.life.reason))
     saved = f"Its work is saved to {clone.branch}." if clone.branch else None
-    warnings = (warning.text for warning in clone.work.warnings)
+    warnings = (warning.text for warning in (*clone.work.lasting, *clone.work.warnings))
     facts = (f"{id} is {clone.state}.", saved, clone.work.unsaved, *warnings)
     say(" ".join(filter(None, facts)))
 

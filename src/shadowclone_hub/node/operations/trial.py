@@ -52,7 +52,8 @@ async def try_repository(
         async with _step(name, journal, report, repository.setup) as made:
             await prepare_workspace(journal)
             made.text = f"{repository.name} at {base.ref}, {repository.mode}"
-            made.notes += (warning.text for warning in journal.clone.work.warnings)
+            work = journal.clone.work
+            made.notes += (warning.text for warning in (*work.lasting, *work.warnings))
         if not made.ok:
             return
         async with _step("login", journal, report) as step:

@@ -14,6 +14,7 @@ from shadowclone_hub.clones.attachments import Attachments
 from shadowclone_hub.clones.ci import ci_warnings, known_ci
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.jobs import TakeTurns
+from shadowclone_hub.clones.left_out import lasting_warnings
 from shadowclone_hub.clones.merges import merge_sentence, merge_status, merge_warning
 from shadowclone_hub.clones.passing import only_runs
 from shadowclone_hub.clones.previews import Previews
@@ -53,10 +54,11 @@ _LAST_WORDS_SIZE = 450
 def summary_of(context: NodeContext, clone: Clone) -> Summary:
     """Describe a clone in brief. Settings that a `send` has changed show at once."""
     pending = clone.request.pending_settings
+    registered = context.registry.find_successor(clone.repository)
     warnings = tuple(
         _with_last_words(context, clone, warning) if warning.code == Warn.NO_CHANGE else warning
         for warning in (
-            *clone.work.lasting,
+            *lasting_warnings(clone, registered, context.environ),
             *ci_warnings(clone),
             *publish_warnings(clone),
             *clone.work.warnings,
@@ -75,7 +77,6 @@ def summary_of(context: NodeContext, clone: Clone) -> Summary:
     questions = context.store.unanswered(clone.id)
     preview = Previews(context.store.db).of(clone.id)
     questions += filter(None, [permission.question_of(context, clone, preview)])
-    registered = context.registry.find_successor(clone.repository)
     may_publish = registered is not None and registered.publish
     may_merge = registered is not None and registered.merge
     is_handed_over = pending.agent not in (None, clone.agent.name)
