@@ -15,7 +15,7 @@ from hypothesis import example, given, reject, settings
 from hypothesis import strategies as st
 
 from shadowclone_hub.base.copying import list_tree
-from shadowclone_hub.workspaces import archives, finding, relocating
+from shadowclone_hub.workspaces import archives, finding, kept_setups, relocating
 from shadowclone_hub.workspaces.finding.project import Project
 from shadowclone_hub.workspaces.found_setup import STEP_SEPARATOR
 from shadowclone_hub.workspaces.included_secrets import MOST_READ_BYTES, read_included_secrets
@@ -52,9 +52,9 @@ class Blobs(dict):
         return self[arguments[-1].partition(":")[2]][:most]
 
 
-def commands_for(files):
+def commands_for(files, folder=""):
     async def find():
-        project = Project(Blobs(files), "HEAD", {}, dict.fromkeys(files, "100644"))
+        project = Project(Blobs(files), "HEAD", {}, dict.fromkeys(files, "100644"), folder)
         return [found for finder in finding._FINDERS if (found := await finder(project))]
 
     return trio.run(find)
@@ -94,6 +94,31 @@ def test_no_word_of_a_project_becomes_a_command_or_breaks_one(files):
         for command in filter(None, (*steps, found.check, found.preview)):
             assert b"\0" not in command.encode()
             assert "evil" not in shlex.split(command)
+
+
+JAVA = {
+    "pom.xml": b"<project><modules><module>a</module></modules></project>",
+    "build.gradle": b"plugins { id 'java' }",
+    "settings.gradle.kts": b'include("a")',
+}
+folder_names = shell_text.filter(lambda text: text.strip(".") and not {"\0", "/"} & set(text))
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from(list(JAVA)), folder_names, st.sampled_from(["", "mvnw", "gradlew"]), st.data()
+)
+def test_a_java_module_is_found_whatever_its_files_hold_and_its_folder_is_called(
+    name, folder, wrapper, data
+):
+    content = data.draw(mangled(JAVA[name]))
+    files = {name: content, f"{folder}/{name}": content, wrapper or "README": content}
+    [found] = commands_for(files, folder)
+    assert found.stack.name == ("Maven" if name == "pom.xml" else "Gradle")
+    for command in (*found.setup, found.check):
+        words = shlex.split(command)
+        assert "evil" not in words or folder == "evil"
+        assert name != "pom.xml" or words[words.index("-pl") + 1] == folder
 
 
 def secrets_of(name, content):
@@ -171,3 +196,24 @@ def test_a_kept_setups_file_names_the_new_clone_or_is_not_reused(pieces, block_b
         for name in naming:
             relocating.rename_in(file.parent / name, old, new)
         assert file.read_bytes() == new.encode().join(pieces)
+
+
+MANIFEST = {"clone_id": "aaaa1111", "removed": ["old/file"], "naming": [".venv/bin/pip"]}
+
+
+@settings(max_examples=150)
+@given(spoilt([MANIFEST]).map(str.encode) | mangled(json.dumps(MANIFEST).encode()))
+@example(json.dumps(MANIFEST | {"removed": [""]}).encode())
+@example(json.dumps(MANIFEST | {"removed": ["a/../.."]}).encode())
+@example(json.dumps(MANIFEST | {"naming": ["/elsewhere"]}).encode())
+@example(json.dumps(MANIFEST | {"naming": ["\0"]}).encode())
+@example(json.dumps(MANIFEST | {"clone_id": ""}).encode())
+def test_a_kept_setups_manifest_names_only_paths_in_the_workspace_or_is_not_used(document):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name).resolve()
+        (folder / "manifest.json").write_bytes(document)
+        with kept_setups.reading(folder) as copy:
+            if copy:
+                assert len(copy.manifest.clone_id) == len(MANIFEST["clone_id"])
+                for path in (*copy.manifest.removed, *copy.manifest.naming):
+                    assert folder in (folder / path).resolve().parents

@@ -294,3 +294,16 @@ def test_a_damaged_or_enormous_image_is_refused(project):
     assert "cannot be read" in refusal(clone.file, "bad.png")
     os.truncate(clone.path / "bad.png", files.MOST_IMAGE_BYTES + 1)
     assert refusal(clone.file, "bad.png").startswith("limit: bad.png is over 50 MiB")
+
+
+def test_since_runs_no_merge_driver_of_the_owners(project):
+    ran = project.owner.folder / "driver-ran"
+    project.commit({".gitattributes": "a merge=theirs\n", "a": "1\n2\n3\n4\n5\n"})
+    project.git("config", "merge.theirs.driver", f"touch {ran}")
+    clone = project.finish("sed -i 1s/1/one/ a")
+    first = clone.ws.ledger.saved
+    project.commit({"a": "1\n2\n3\n4\nfive\n"})
+    clone.turn("git merge -q --no-edit main; touch b")
+    clone.remove()
+    assert clone.diff(since=first).text.startswith("1 file changed\n  b (")
+    assert not ran.exists()

@@ -1,4 +1,4 @@
-"""Merging in the owner's repository, with no checkout and no program of anyone's."""
+"""Merging two commits with no checkout, and with no program of anyone's."""
 
 import re
 import tempfile
@@ -20,17 +20,17 @@ async def conflicting_files(owner: Git, ours: str, theirs: str, scratch: Path) -
     return merged[1] if merged else []
 
 
-async def merged_tree(owner: Git, ours: str, theirs: str) -> tuple[str, list[str]] | None:
+async def merged_tree(git: Git, ours: str, theirs: str) -> tuple[str, list[str]] | None:
     """Return the merge's tree with the files that conflict, or None if git cannot merge here."""
-    settings = await owner.settings()
+    settings = await git.settings()
     # A driver or a filter may be a script of the checkout, which may be on a clone's commits.
     drivers = {key: _PLAIN_DRIVER for key in settings if re.fullmatch(r"merge\..+\.driver", key)}
     if any("=" in key for key in drivers):
         return None  # `git -c` cannot name that one
-    git = owner.configured(drivers | {"merge.renormalize": "false"})
+    plain = git.configured(drivers | {"merge.renormalize": "false"})
     options = ("--write-tree", "--name-only", "--no-messages", "-z")
     try:
-        merged = await git("merge-tree", *options, ours, theirs, also_ok=1)
+        merged = await plain("merge-tree", *options, ours, theirs, also_ok=1)
     except GitError as error:
         is_old_or_unrelated = re.search("usage:|unknown rev|unrelated", error.said)
         if is_old_or_unrelated or (error.said and is_partial(settings)):

@@ -16,7 +16,9 @@ from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.git.trust import hold_foreign
 from shadowclone_hub.model.reports import MOST_KEPT_BYTES
 from shadowclone_hub.workspaces import migration
-from shadowclone_hub.workspaces.hidden_work import find_hidden_work, ignored_tops
+from shadowclone_hub.workspaces.hidden_work import find_hidden_work
+from shadowclone_hub.workspaces.ignored_paths import ignored_tops
+from shadowclone_hub.workspaces.ignored_work import agents_files_in_submodules
 from shadowclone_hub.workspaces.keeping import MOST_KEPT_FILES, keep_reports
 from shadowclone_hub.workspaces.leftovers import describe, unsaved
 from shadowclone_hub.workspaces.making import follow_home
@@ -81,7 +83,8 @@ async def _examine(ws: Workspace, is_merged: bool) -> Examined:
             await hold_foreign(ws.owner(), ws.id, ws.last_commit, fork=False)
         else:
             leftovers.append(f"its work, since the branch {ws.ledger.branch} was deleted")
-    return Examined(describe(leftovers), tuple(not_kept.others))
+    ignored = (*not_kept.others, *await agents_files_in_submodules(ws))
+    return Examined(describe(leftovers), ignored)
 
 
 async def _has_lost_its_branch(ws: Workspace) -> bool:

@@ -3,6 +3,7 @@
 from shadowclone_hub.base.files import folders_of
 from shadowclone_hub.git.command import DIFF, nul_separated
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
+from shadowclone_hub.workspaces.ignored_paths import IGNORED
 from shadowclone_hub.workspaces.mirrored_refs import GIVEN
 from shadowclone_hub.workspaces.snapshot import find_changes, own_index, snapshot_of
 from shadowclone_hub.workspaces.unfinished import set_aside, unfinished_operation
@@ -68,7 +69,7 @@ async def _switch_files(ws: Workspace, head: str, own: str) -> None:
     async with own_index(ws) as index:
         changes = await find_changes(index, ws.is_included)
     # A checkout overwrites these without a word.
-    ignored = await git.paths("ls-files", "--others", "--ignored", "--exclude-standard")
+    ignored = await git.paths(*IGNORED)
     differing = set(await ws.trees().paths(*DIFF, "--name-only", head, own))
     folders = {folder for path in differing for folder in folders_of(path)}
     if in_the_way := {

@@ -12,12 +12,11 @@ import trio
 from shadowclone_hub.base.files import folders_of
 from shadowclone_hub.base.symlinks import first_bytes, opened
 from shadowclone_hub.workspaces.checkpoints.authorship import written_by_agent
+from shadowclone_hub.workspaces.ignored_paths import ignored_files
 from shadowclone_hub.workspaces.installed import is_installed
 from shadowclone_hub.workspaces.workspace import Workspace
 
 _NOTE = "hidden-work"
-_IGNORED = ("ls-files", "--others", "--ignored", "--exclude-standard")
-_MOST_FOLDERS = 500  # that are named to git one by one
 _SOURCE = re.compile(
     r".+\.(py|[cm]?[jt]sx?|vue|svelte|astro|s?css|less|(ba|z)?sh|ps1|rb|php|p[lm]|lua|r|jl|go|rs"
     r"|[ch](pp|xx)?|cc|mm?|java|kts?|scala|groovy|clj[cs]?|cs|fs|swift|dart|exs?|erl|hs|ml|zig"
@@ -49,13 +48,10 @@ _PROJECT_FILES = (
 
 @attrs.frozen
 class HiddenWork:
+    """The paths of both kinds."""
+
     sources: list[str]
     included: list[str]
-
-
-async def ignored_tops(ws: Workspace) -> list[str]:
-    """List the ignored paths. A folder with only ignored files is one path, and ends in a slash."""
-    return await ws.git().paths(*_IGNORED, "--directory")
 
 
 async def find_hidden_work(ws: Workspace, tops: list[str]) -> HiddenWork:
@@ -64,7 +60,7 @@ async def find_hidden_work(ws: Workspace, tops: list[str]) -> HiddenWork:
     One that was found stays the agent's, even if the check writes it again.
     """
     earlier = set(ws.recall(_NOTE))
-    sources = await _ignored_sources(ws, tops)
+    sources = list(filter(_has_a_sources_name, await ignored_files(ws, tops, _is_a_tools_folder)))
     included = [path for path in ws.layout.included if path[-1] != "/"] if ws.layout else []
     agents = earlier | await written_by_agent(ws, [*sources, *included])
     edited = await trio.to_thread.run_sync(
@@ -74,24 +70,6 @@ async def find_hidden_work(ws: Workspace, tops: list[str]) -> HiddenWork:
     if (paths := {*found.sources, *found.included}) != earlier:
         ws.note(_NOTE, dict.fromkeys(paths))
     return found
-
-
-async def _ignored_sources(ws: Workspace, tops: list[str]) -> list[str]:
-    """List the ignored files that look like source, without reading a folder like node_modules."""
-    git = ws.git().given(GIT_LITERAL_PATHSPECS="1")
-
-    def not_of_tools(paths: list[str]) -> list[str]:
-        folders = {folder for path in paths for folder in folders_of(path)}
-        of_tools = {folder for folder in folders if _is_a_tools_folder(ws.path, folder)}
-        return [p for p in paths if of_tools.isdisjoint(folders_of(p)) and not ws.is_included(p)]
-
-    paths = await trio.to_thread.run_sync(not_of_tools, tops)
-    if folders := [path for path in paths if path.endswith("/")]:
-        paths += await git.paths(
-            *_IGNORED, "--", *(folders if len(folders) <= _MOST_FOLDERS else ())
-        )
-    sources = sorted({path for path in paths if _has_a_sources_name(path)})
-    return await trio.to_thread.run_sync(not_of_tools, sources)
 
 
 def _has_a_sources_name(path: str) -> bool:

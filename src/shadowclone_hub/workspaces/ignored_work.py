@@ -1,5 +1,6 @@
 """What the agent wrote and git never saves. It moves aside before its workspace is removed."""
 
+import os
 import re
 import shutil
 import stat
@@ -14,8 +15,10 @@ import trio
 from shadowclone_hub.base.copying import list_tree
 from shadowclone_hub.base.files import folders_of
 from shadowclone_hub.base.symlinks import is_plain
+from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.workspaces import set_up_with
 from shadowclone_hub.workspaces.checkpoints.authorship import written_by_agent
+from shadowclone_hub.workspaces.ignored_paths import ignored_files, ignored_tops
 from shadowclone_hub.workspaces.installed import is_installed
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
@@ -48,6 +51,14 @@ async def edits_in(ws: Workspace, folders: Iterable[str]) -> set[str]:
     return await written_by_agent(ws, await trio.to_thread.run_sync(files))
 
 
+async def agents_files_in_submodules(ws: Workspace) -> list[str]:
+    """List the ignored files and repositories that the agent made in submodules."""
+    paths = []
+    for inside in filter(ws.has_git, ws.submodules):
+        paths += await ignored_files(ws, await ignored_tops(ws, inside), inside=inside)
+    return sorted(path.rstrip("/") for path in await written_by_agent(ws, paths))
+
+
 async def move_aside(ws: Workspace, ignored: Collection[str], place: Path) -> MovedAside:
     """Move these files, and the agent's edits among dependencies, into a new folder in `place`."""
     record = set_up_with.read(ws)
@@ -69,11 +80,29 @@ def _move(ws: Workspace, paths: list[str], place: Path) -> MovedAside:
     if moved:
         place.mkdir(mode=0o700, parents=True, exist_ok=True)
         # A new folder each time, so that nothing of an earlier workspace is overwritten.
-        aside = Path(tempfile.mkdtemp(dir=place, prefix="files-"))
-        for path in moved:
-            (aside / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(ws.path / path, aside / path)
+        _move_all(moved, ws.path, Path(tempfile.mkdtemp(dir=place, prefix="files-")))
     return MovedAside(moved, sorted(f"{folder}/" for folder in too_large))
+
+
+def _move_all(paths: list[str], source: Path, target: Path) -> None:
+    """Move these paths into a new folder. If one fails, the others go back, as the source stays."""
+    for count, path in enumerate(paths):
+        try:
+            _move_one(source / path, target / path)
+        except OSError:
+            for earlier in paths[:count]:
+                _move_one(target / earlier, source / earlier)
+            if not os.path.lexists(target / path):  # between disks, a part may be only there
+                remove_tree(target)
+            raise
+
+
+def _move_one(source: Path, target: Path) -> None:
+    for folder in (source.parent, source):  # Go, for one, makes its folders read-only
+        if stat.S_ISDIR(folder.lstat().st_mode) and not os.access(folder, os.W_OK):
+            folder.chmod(folder.stat().st_mode | stat.S_IWUSR)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(source, target)
 
 
 def _is_built(root: Path, folder: str) -> bool:

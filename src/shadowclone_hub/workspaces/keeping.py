@@ -15,17 +15,15 @@ import attrs
 import trio
 
 from shadowclone_hub.base.data import Malformed, converter, structure_json
-from shadowclone_hub.base.files import digest, folders_of, replace_file
+from shadowclone_hub.base.files import digest, replace_file
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.symlinks import Outside, first_bytes, opened
 from shadowclone_hub.model.reports import MOST_KEPT_BYTES, REPORTS_FOLDER
 from shadowclone_hub.workspaces.checkpoints.authorship import written_by_agent
-from shadowclone_hub.workspaces.hidden_work import ignored_tops
-from shadowclone_hub.workspaces.installed import is_installed
+from shadowclone_hub.workspaces.ignored_paths import ignored_files, ignored_tops
 from shadowclone_hub.workspaces.workspace import Workspace, in_one_sandbox
 
 MOST_KEPT_FILES = 1000
-_MOST_FOLDERS = 500  # that are named to git one by one
 _INDEX = "index.json"
 _SEEN = "kept"  # the note of the paths that were copied from this workspace
 _AGENTS = "agents-ignored"  # and of all that are the agent's, even if the check writes them again
@@ -58,7 +56,7 @@ async def keep_reports(ws: Workspace, tops: list[str] | None = None) -> NotKept:
 
     `tops` are the `ignored_tops`, if the caller has just listed them.
     """
-    listed = await _ignored_files(ws, await ignored_tops(ws) if tops is None else tops)
+    listed = await ignored_files(ws, await ignored_tops(ws) if tops is None else tops)
     earlier = ws.recall(_AGENTS).keys()
     ignored = await written_by_agent(ws, listed) | (earlier & listed)
     if ignored != earlier:
@@ -74,29 +72,6 @@ def kept_paths(ws: Workspace) -> list[str]:
 def kept_file(ws: Workspace, path: str) -> Path | None:
     """Return the copy of the file that had this path, if one is kept."""
     return ws.kept / digest(path) if path in _index(ws) else None
-
-
-async def _ignored_files(ws: Workspace, tops: list[str]) -> list[str]:
-    """List the ignored files, but for included ones, installed dependencies and caches.
-
-    git names a repository among them as a folder.
-    """
-    git = ws.git().given(GIT_LITERAL_PATHSPECS="1")
-    ignored = ("ls-files", "--others", "--ignored", "--exclude-standard")
-
-    def not_of_tools(paths: list[str]) -> list[str]:
-        folders = {folder for path in paths for folder in folders_of(path)}
-        installed = {folder for folder in folders if is_installed(ws.path, folder)}
-        return [p for p in paths if installed.isdisjoint(folders_of(p)) and not ws.is_included(p)]
-
-    # In two steps, so that git never reads a folder like node_modules.
-    paths = await trio.to_thread.run_sync(not_of_tools, tops)
-    if folders := [path for path in paths if path.endswith("/")]:
-        paths = [path for path in paths if not path.endswith("/")]
-        paths += await git.paths(
-            *ignored, "--", *(folders if len(folders) <= _MOST_FOLDERS else ())
-        )
-    return await trio.to_thread.run_sync(not_of_tools, paths)
 
 
 def _keep(ws: Workspace, ignored: set[str]) -> NotKept:
@@ -128,7 +103,7 @@ def _copy(ws: Workspace, path: str, index: dict[str, _KeptCopy], earlier: _KeptC
     """Bring one file's copy up to date if there is room, and tell whether it now is."""
 
     def refuse_detour(step: str) -> None:
-        """A symlink could lead to a private file."""
+        """Raise at a symlink, which could lead to a private file."""
         if not f"{path}/".startswith(f"{step}/"):
             raise Outside
 
@@ -179,7 +154,7 @@ def _is_report(path: str) -> bool:
 
 
 def _precedence(path: str) -> tuple[bool, bool, int, str]:
-    """The folder for reports comes first and a build's output last, with shallow paths first."""
+    """Sort the folder for reports first and a build's output last, and shallow paths early."""
     return not _is_in_folder(path), bool(_BUILT.search(path)), path.count("/"), path
 
 

@@ -38,9 +38,17 @@ _SETTINGS_OF_GIT = ("config", "hooks", "info")
 
 @attrs.frozen
 class Manifest:
-    clone_id: str  # whose setup it was
-    removed: tuple[str, ...]  # the paths that it deleted or replaced
+    """What must be done to a workspace, besides copying the files into it."""
+
+    clone_id: str = attrs.field(validator=attrs.validators.matches_re(r"[a-z0-9]{8}"))  # its maker
+    removed: tuple[str, ...]  # the paths that the setup deleted or replaced
     naming: tuple[str, ...]  # those that hold the clone's id
+
+    def __attrs_post_init__(self) -> None:
+        """Refuse a damaged path, since what it names would be removed or rewritten."""
+        for path in (*self.removed, *self.naming):
+            if b"\0" in os.fsencode(path) or {"", ".", ".."}.intersection(path.split("/")):
+                raise ValueError(f"{path!r} is no path in a workspace")
 
 
 @attrs.frozen
@@ -52,6 +60,7 @@ class KeptCopy:
 
     @property
     def home(self) -> Path:
+        """The copy of the sandbox's home."""
         return self.folder / "home"
 
     def copy_folder(self, inside: str, destination: Path, clone_id: str) -> None:
@@ -140,7 +149,8 @@ def keep(ws: Workspace, before: Listing, folder: Path) -> None:
         copy_listed(files, ws.path, draft / "workspace")
         sandbox.copy_home(ws.policy, home, draft / "home")
         (draft / _MANIFEST).write_text(json.dumps(converter.unstructure(manifest)), "utf-8")
-        if not folder.exists():  # as in a race, whose clones are set up together
+        _discard_if_damaged(folder)
+        if not folder.exists():  # it does in a race, whose clones are set up together
             draft.rename(folder)
     copies = [each for each in folder.parent.iterdir() if not each.name.startswith(_UNFINISHED)]
     for old in sorted(copies, key=lambda each: each.stat().st_mtime)[:-MOST_COPIES]:
@@ -159,6 +169,13 @@ def discard_if_old(folder: Path, now: datetime) -> None:
     manifest = folder / _MANIFEST
     is_whole = manifest.exists() and not folder.name.startswith(_UNFINISHED)
     if not is_whole or now.timestamp() - manifest.stat().st_mtime >= LIFE.total_seconds():
+        discard(folder)
+
+
+def _discard_if_damaged(folder: Path) -> None:
+    with reading(folder) as copy:
+        is_damaged = copy is None
+    if is_damaged:
         discard(folder)
 
 

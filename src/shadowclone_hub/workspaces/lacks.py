@@ -10,7 +10,7 @@ from shadowclone_hub.workspaces.workspace import Lack, Workspace
 
 _NOTE = "lacks"  # all that was ever found in this workspace, and whether the agent has heard of it
 _MOST_LACKS = 20
-_MOST_PATHS = 200
+_MOST_PATHS = 200  # of one lack. A further one is kept as a sign that the list is not whole.
 _PHRASE_LENGTH = 300
 
 
@@ -30,10 +30,7 @@ async def find_lacks(ws: Workspace, unsaved: Iterable[str], tops: list[str]) -> 
     if new := {lack.phrase: False for lack in found if lack.phrase not in known}:
         ws.note(_NOTE, known | new)
     inherited = [lack for lack in ws.ledger.lacks if lack.phrase not in known | new]
-    for lack in inherited:
-        objects = await ws.git().resolve([f"{ws.last_commit}:{path}" for path in lack.paths])
-        if not (objects and all(objects)):
-            found.append(lack)
+    found += [lack for lack in inherited if not await _is_made_good(ws, lack)]
     return tuple(found[:_MOST_LACKS])
 
 
@@ -51,10 +48,17 @@ def describe_lacks(lacks: Sequence[Lack]) -> str | None:
     return f"Its branch lacks {'; '.join(lack.phrase for lack in lacks)}." if lacks else None
 
 
+async def _is_made_good(ws: Workspace, lack: Lack) -> bool:
+    """Tell whether the branch now has all the files of a lack, if those are all known."""
+    if not 0 < len(lack.paths) <= _MOST_PATHS:
+        return False
+    return all(await ws.git().resolve([f"{ws.last_commit}:{path}" for path in lack.paths]))
+
+
 def _lack(phrase: str) -> Lack:
     return Lack(one_line(phrase, _PHRASE_LENGTH))
 
 
 def _hidden_sources(paths: list[str]) -> Lack:
     lack = _lack(f"new source files that an ignore rule hides ({choices(paths)})")
-    return attrs.evolve(lack, paths=tuple(filter(str.isprintable, paths))[:_MOST_PATHS])
+    return attrs.evolve(lack, paths=tuple(filter(str.isprintable, paths))[: _MOST_PATHS + 1])

@@ -13,6 +13,7 @@ import attrs
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.git.command import DIFF, Entry, Git, GitError, nul_separated
+from shadowclone_hub.git.trial_merge import merged_tree
 from shadowclone_hub.workspaces.checkpoints.authorship import untouched_setup_files
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
 from shadowclone_hub.workspaces.workspace import Ledger, Workspace, in_one_sandbox
@@ -190,18 +191,13 @@ async def _merged_tree(git: Git, move: Move, work: str) -> tuple[str, list[str]]
     # git 2.38 takes no merge base, so it is given three commits in which there is only this one.
     base = await git("commit-tree", old, "-m", "As last saved")
     sides = [await git("commit-tree", tree, "-p", base, "-m", "Since") for tree in (new, ours)]
-    options = ("--write-tree", "--name-only", "--no-messages", "-z")
-    try:
-        merged = await git("merge-tree", *options, *sides, also_ok=1)
-    except GitError as error:
-        if not re.search("usage:|unknown rev", error.said):
-            raise
+    merged = await merged_tree(git, *sides)
+    if merged is None:
         raise NotReplayed(
             f"The owner has changed {move.branch}, and putting newer work on top of that takes "
             "git 2.38. Upgrade git, and then `send`."
-        ) from None
-    tree, *conflicts = merged.rstrip("\0").split("\0")
-    return tree, conflicts
+        )
+    return merged
 
 
 async def _parents(ws: Workspace, move: Move, work: str, *, only_added: bool) -> list[str]:

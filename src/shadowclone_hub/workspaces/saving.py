@@ -20,7 +20,7 @@ from shadowclone_hub.workspaces.commit_message import Account, commit_message
 from shadowclone_hub.workspaces.going_back import move_branch, move_workspace
 from shadowclone_hub.workspaces.handing_over import hand_over
 from shadowclone_hub.workspaces.head import return_to_own_branch
-from shadowclone_hub.workspaces.hidden_work import ignored_tops
+from shadowclone_hub.workspaces.ignored_paths import ignored_tops
 from shadowclone_hub.workspaces.lacks import find_lacks
 from shadowclone_hub.workspaces.leftovers import describe, states_of_git, work_beside_the_branch
 from shadowclone_hub.workspaces.making import make_usable, refresh

@@ -13,6 +13,7 @@ import trio
 
 from shadowclone_hub.base.data import converter, structure
 from shadowclone_hub.workspaces import migration
+from shadowclone_hub.workspaces.ignored_paths import IGNORED
 from shadowclone_hub.workspaces.workspace import Workspace
 
 SINCE_THE_START = 0
@@ -88,7 +89,7 @@ async def untouched_setup_files(ws: Workspace) -> set[str]:
 
 async def agents_ignored_files(ws: Workspace) -> list[str]:
     """Return the ignored files that were last changed while no command ran."""
-    ignored = await ws.git().paths("ls-files", "--others", "--ignored", "--exclude-standard")
+    ignored = await ws.git().paths(*IGNORED)
     written = await written_by_agent(ws, ignored)
     return await trio.to_thread.run_sync(
         lambda: [path for path in ignored if path in written and not ws.is_included(path)]

@@ -11,7 +11,8 @@ import trio
 
 from shadowclone_hub.base.files import folders_of
 from shadowclone_hub.base.text import choices, harmless, lookalike, one_line, trimmed
-from shadowclone_hub.git.command import DIFF, Git, GitError
+from shadowclone_hub.git.command import DIFF, Git
+from shadowclone_hub.git.trial_merge import merged_tree
 from shadowclone_hub.model.calls import View
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.refusal import Code, Refusal
@@ -142,8 +143,8 @@ async def _span(ws: Workspace, since: str | None) -> _Span:
     if since is None:
         return _Span(git, base, work, work, [base], note)
     commit = await _commit_named(git, since, work)
-    start, caveat = await _with_base(git, commit, base)
-    return _Span(git, start, work, work, [commit, base], note + caveat)
+    start, warning = await _with_base(git, commit, base)
+    return _Span(git, start, work, work, [commit, base], note + warning)
 
 
 async def _saved_commit_serves(ws: Workspace, tips: dict[str, str]) -> bool:
@@ -186,9 +187,9 @@ async def _live_span(ws: Workspace, newest: dict[str, str], since: str | None) -
     if since is None:
         return _Span(git, base, end, head, [base], note)
     commit = await _commit_named(git, since, head)
-    start, caveat = await _with_base(git, commit, base)
+    start, warning = await _with_base(git, commit, base)
     start = await private_files.apply(start, base)
-    return _Span(git, start, end, head, [commit, base], note + caveat)
+    return _Span(git, start, end, head, [commit, base], note + warning)
 
 
 async def _commit_named(git: Git, typed: str, head: str) -> str:
@@ -212,15 +213,12 @@ async def _with_base(git: Git, commit: str, base: str) -> tuple[str, str]:
         return commit, ""
     if await git.holds(base, commit):
         return base, ""
-    try:
-        # A conflict leaves its markers in the tree, so the diff shows how it was resolved.
-        merged = await git("merge-tree", "--write-tree", commit, base, also_ok=1)
-    except GitError as error:
-        if not re.search("usage:|unknown rev|unrelated", error.said):
-            raise
-        return commit, ""  # this git is older than 2.38, or they share no history
-    tree, _, conflicts = merged.partition("\n")
-    return tree, _FROM_A_CONFLICT if conflicts.strip() else ""
+    merged = await merged_tree(git, commit, base)
+    if merged is None:  # this git is older than 2.38, or they share no history
+        return commit, ""
+    tree, conflicts = merged
+    # A conflict leaves its markers in the tree, so the diff shows how it was resolved.
+    return tree, _FROM_A_CONFLICT if conflicts else ""
 
 
 def _is_at(file: Difference, path: str) -> bool:
