@@ -21,7 +21,8 @@ from shadowclone_hub.workspaces import (
     leftovers,
 )
 from shadowclone_hub.workspaces.checkpoints import restoring
-from shadowclone_hub.workspaces.views import changes, files, scale
+from shadowclone_hub.workspaces.differences import SNIFFED_BYTES
+from shadowclone_hub.workspaces.views import changes, scale
 
 
 def chain_of_links(folder, length):
@@ -124,9 +125,9 @@ def test_files_of_a_folder_that_are_named_singly(project, monkeypatch):
 
 def test_bytes_that_tell_a_binary_file(project):
     clone = project.start()
-    for before in (files._SNIFFED_BYTES - 1, files._SNIFFED_BYTES):
+    for before in (SNIFFED_BYTES - 1, SNIFFED_BYTES):
         (clone.path / "a").write_bytes(b" " * before + b"\0")
-        assert ("binary file" in clone.file("a").text) == (before < files._SNIFFED_BYTES)
+        assert ("binary file" in clone.file("a").text) == (before < SNIFFED_BYTES)
 
 
 def test_the_size_of_an_image(monkeypatch):

@@ -6,7 +6,7 @@ from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.clones.by_hand import obeyed_among
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
-from shadowclone_hub.git.command import DIFF, FALLBACK_IDENTITY, Git
+from shadowclone_hub.git.command import DIFF
 from shadowclone_hub.git.fetching import NO_SUCH_REF, fetch
 from shadowclone_hub.git.repository import FETCH_SECONDS, HEADS, ON_ORIGIN, not_fetched
 from shadowclone_hub.git.trial_merge import merged_tree
@@ -156,11 +156,5 @@ async def _merge_commit(context: NodeContext, clone: Clone, work: str, target: T
             MergeState.CONFLICT,
         )
     subject = one_line(f"Merge {clone.branch}: {context.masker(clone)(workspace.title)}")
-    message = f"{subject}\n".encode(errors="replace")
-    author = await _with_identity(owner)
-    return await author("commit-tree", tree, "-p", onto.commit, "-p", work, stdin=message)
-
-
-async def _with_identity(owner: Git) -> Git:
-    settings = await owner.settings()
-    return owner.configured({k: v for k, v in FALLBACK_IDENTITY.items() if k not in settings})
+    author = await owner.with_identity()
+    return await author.commit_tree(tree, [onto.commit, work], f"{subject}\n")

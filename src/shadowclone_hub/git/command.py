@@ -229,6 +229,16 @@ class Git:
         rows = [f"{entry.mode} {entry.object}\t{entry.path}" for entry in entries]
         await self("update-index", "-z", "--index-info", stdin=nul_separated(rows))
 
+    async def commit_tree(self, tree: str, parents: Iterable[str], message: str) -> str:
+        """Make a commit of a tree, and return it. No ref moves."""
+        options = [word for parent in parents for word in ("-p", parent)]
+        return await self("commit-tree", tree, *options, stdin=message.encode(errors="replace"))
+
+    async def with_identity(self) -> "Git":
+        """Return a copy that has a name and an address to commit with, if the owner set none."""
+        settings = await self.settings()
+        return self.configured({k: v for k, v in FALLBACK_IDENTITY.items() if k not in settings})
+
     async def _run(
         self,
         arguments: Sequence[Word],
@@ -269,25 +279,6 @@ def owners_git(folder: Path | str, environ: Mapping[str, str]) -> Git:
 def repository_git(root: Path | str, environ: Mapping[str, str]) -> Git:
     """Like `owners_git`, but if `root` is no longer a repository, none above it stands in."""
     return owners_git(root, environ).given(GIT_CEILING_DIRECTORIES=str(Path(root).parent))
-
-
-async def newest_before(git: Git, history: Mapping[str, list[str]], bad: set[str]) -> list[str]:
-    """Return the newest commits under `history` that hold none of its `bad` ones."""
-    spoiled: set[str] = set()
-    for commit, parents in history.items():
-        if commit in bad or spoiled.intersection(parents):
-            spoiled.add(commit)
-    clean = {parent for commit in spoiled for parent in history[commit]} - spoiled
-    return await independent(git, sorted(clean))
-
-
-async def independent(git: Git, commits: Sequence[str]) -> list[str]:
-    """Return those of these commits that no other of them holds, in their order."""
-    commits = list(dict.fromkeys(commits))
-    if len(commits) < 2:
-        return commits
-    kept = (await git("merge-base", "--independent", *commits)).split()
-    return [commit for commit in commits if commit in kept]
 
 
 def revisions(tips: Iterable[str], without: Iterable[str]) -> bytes:

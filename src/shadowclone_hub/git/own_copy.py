@@ -49,9 +49,8 @@ def login_secrets(path: Path) -> list[str]:
 
 async def fetch_all(git: Git, seconds: float = FETCH_SECONDS) -> str | None:
     """Fetch all of origin's branches and tags, and return the cause if that fails."""
-    return await fetch(git, "origin", _BRANCHES, seconds, "--prune") or await fetch(
-        git, "origin", "+refs/tags/*:refs/tags/*", seconds
-    )
+    cause = await fetch(git, "origin", _BRANCHES, seconds, "--prune")
+    return cause or await fetch(git, "origin", "+refs/tags/*:refs/tags/*", seconds)
 
 
 @attrs.frozen

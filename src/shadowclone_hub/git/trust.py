@@ -11,7 +11,8 @@ from pathlib import Path
 
 import attrs
 
-from shadowclone_hub.git.command import Git, Ref, lines, newest_before, repository_git, revisions
+from shadowclone_hub.git.ancestry import newest_before
+from shadowclone_hub.git.command import Git, Ref, lines, repository_git, revisions
 from shadowclone_hub.model.refusal import Code, Refusal
 
 _TRUST_REFS = "refs/shadowclone-hub"

@@ -1,18 +1,23 @@
 """A clone's workspace: its own checkout, from which work comes back as a branch of the owner's.
 
-`workspace` describes one as plain values. `making` creates and refreshes it, with a `.git` that
-`mirror` keeps like the owner's and the ignored files that `included` copies. `saving` commits what
-`snapshot` finds uncommitted, less what `private_files` holds back, and moves the clone's `branch`;
-`leftovers` names what no branch can carry. `merging` and `replaying` follow what the owner did
-meanwhile. `checkpoints` keeps the setup's and the check's writes apart from the agent's work.
-`comparing` and `views` read the work, `scanning` searches it for secrets, and `bundles` carries it
-to another node. `keeping` copies the reports that outlive it, and `examining` looks at it before
-it is removed. Only `migration` knows the workspaces of earlier releases. An agent controls its
-workspace, so git runs there confined as the clone is, and the owner's git never looks inside.
+An agent controls its workspace, so git runs there confined as the clone is, and the owner's git
+never looks inside. `workspace` describes one as plain values. `making` creates and refreshes it,
+with a `.git` that `mirror` keeps like the owner's and the ignored files that `included` copies.
+Only `migration` knows the workspaces of earlier releases.
 
-`set_up_with` notes what the setup saw. `kept_setups` keeps what it left, which `relocating` fits to
-another clone, and `giving_up` takes that from an idle workspace and brings it back. `glancing` and
-`as_saved` tell from files' times that there is no news, which spares a sandbox.
+`saving` commits what `snapshot` finds uncommitted, less what `private_files` holds back, and moves
+the clone's `branch`. `leftovers` names what no branch can carry, and `lacks` remembers that with
+the `hidden_work`. `merging` and `replaying` follow what the owner did meanwhile. `checkpoints`
+keeps the setup's and the check's writes apart from the agent's work.
+
+`comparing` and `views` read the work, `scanning` searches it for secrets, and `bundles` carries it
+to another node. `joining`, `squashing` and `undoing` make the commits of a publish or an undo.
+`glancing` and `as_saved` tell from files' times that there is no news, which spares a sandbox.
+
+`finding` reads a project's commands from its files, and `set_up_with` notes what the setup saw.
+`kept_setups` keeps what it left, which `relocating` fits to another clone, and `giving_up` takes
+that from an idle workspace and brings it back. `examining` looks at a workspace before it is
+removed: `keeping` copies the reports that outlive it, and `ignored_work` moves the rest aside.
 """
 
 from shadowclone_hub.workspaces.branch import (

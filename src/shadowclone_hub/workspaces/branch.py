@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from shadowclone_hub.git.command import Git, GitError, lines
+from shadowclone_hub.git.repository import HEADS
 from shadowclone_hub.git.trust import hold, is_clones_branch
+from shadowclone_hub.git.worktrees import checked_out_refs
 from shadowclone_hub.workspaces.workspace import Workspace
 
 _TAKEN = "taken"  # the note of the commits that the owner added to the branch
@@ -98,9 +100,7 @@ async def branches_of(ws: Workspace) -> dict[str, str]:
 
 async def checked_out(ws: Workspace) -> set[str]:
     """Return the branches that the worktrees of the owner's repository are on."""
-    rows = (await ws.owner()("worktree", "list", "--porcelain")).split("\n")
-    prefix = "branch refs/heads/"
-    return {row.removeprefix(prefix) for row in rows if row.startswith(prefix)}
+    return {ref.removeprefix(HEADS) for ref in await checked_out_refs(ws.owner())}
 
 
 async def delete_branches(ws: Workspace, names: Iterable[str]) -> None:

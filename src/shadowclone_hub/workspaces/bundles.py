@@ -20,7 +20,6 @@ from shadowclone_hub.base.programs import Overdue
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.git import lfs
 from shadowclone_hub.git.command import (
-    FALLBACK_IDENTITY,
     OBJECT_ID,
     PACK,
     Git,
@@ -70,9 +69,8 @@ async def checkout_snapshot(repository: Path, environ: Mapping[str, str], checko
     message = "Uncommitted changes from the desk\n"
     if left_out:
         message += f"\nLeft out: {'; '.join(left_out)}.\n"
-    settings = await owner.settings()
-    author = owner.configured({k: v for k, v in FALLBACK_IDENTITY.items() if k not in settings})
-    return await author("commit-tree", tree, "-p", head, stdin=message.encode(errors="replace"))
+    author = await owner.with_identity()
+    return await author.commit_tree(tree, [head], message)
 
 
 async def _checkout_tree(git: Git, head: str) -> tuple[str, list[str]]:
@@ -104,9 +102,8 @@ async def haves(repository: Path, environ: Mapping[str, str]) -> list[str]:
     tips = await git("rev-list", "--no-walk", "--branches", "--remotes", "--tags")
     line = []
     if await git.commit_of("HEAD"):
-        line = (
-            await git("rev-list", "--first-parent", f"-{_MOST_ANCESTORS}", "HEAD", "--")
-        ).split()
+        listing = await git("rev-list", "--first-parent", f"-{_MOST_ANCESTORS}", "HEAD", "--")
+        line = listing.split()
     # HEAD, those whose age is a power of two, and the oldest.
     ancestors = [commit for age, commit in enumerate(line) if age.bit_count() <= 1] + line[-1:]
     return list(dict.fromkeys([*ancestors, *tips.split()[:_MOST_TIPS]]))

@@ -40,9 +40,7 @@ class Standing:
     merged_into: Base | None = None  # the branch that holds the work, as it is now
     conflicts: Conflicts | None = None
     paths: tuple[str, ...] = ()  # that it changes
-    base_branches: tuple[
-        str, ...
-    ] = ()  # the refs that the base has as a branch, here and on origin
+    base_branches: tuple[str, ...] = ()  # the base's refs as a branch, here and on origin
 
     @property
     def merged(self) -> bool:

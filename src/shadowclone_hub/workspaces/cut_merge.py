@@ -72,7 +72,7 @@ async def _put_back(ws: Workspace, begun: _Begun, spared: set[str]) -> None:
     tracked = [entry.path for entry in written if entry.old_mode != ABSENT]
     git = ws.git()
     await git("read-tree", "--reset", begun.head)
-    await ws.run("xargs", "-0", "rm", "-f", "--", stdin=nul_separated(new))
+    await ws.remove_files(new)
     await git("checkout-index", "-f", "-u", "-z", "--stdin", stdin=nul_separated(tracked))
 
 

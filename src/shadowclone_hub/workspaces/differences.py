@@ -1,11 +1,14 @@
 """The files that differ between two trees. Every view and every count lists them here."""
 
+import codecs
+
 import attrs
 
 from shadowclone_hub.git.command import DIFF, Git
 from shadowclone_hub.model.changes import FileStatus
 
 _STATUSES = {"A": FileStatus.ADDED, "D": FileStatus.DELETED, "R": FileStatus.RENAMED}
+SNIFFED_BYTES = 8000  # in which git looks for a zero
 
 
 @attrs.frozen(kw_only=True)
@@ -27,6 +30,12 @@ class Difference:
     def counts(self) -> str:
         """The counts as a view shows them, such as `+3 -1`."""
         return "binary" if self.added is None else f"+{self.added} -{self.removed}"
+
+
+def is_binary(start: bytes) -> bool:
+    """Tell by a file's first bytes whether it is binary. UTF-16 is text, for all its zeros."""
+    is_utf_16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return b"\0" in start[:SNIFFED_BYTES] and not is_utf_16
 
 
 async def differences(git: Git, start: str, end: str) -> list[Difference]:

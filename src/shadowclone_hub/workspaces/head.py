@@ -2,14 +2,13 @@
 
 from shadowclone_hub.base.files import folders_of
 from shadowclone_hub.git.command import DIFF, nul_separated
+from shadowclone_hub.git.repository import HEADS
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
 from shadowclone_hub.workspaces.ignored_paths import IGNORED
 from shadowclone_hub.workspaces.mirrored_refs import GIVEN
 from shadowclone_hub.workspaces.snapshot import find_changes, own_index, snapshot_of
-from shadowclone_hub.workspaces.unfinished import set_aside, unfinished_operation
+from shadowclone_hub.workspaces.unfinished import unfinished_operation, work_left_by_head
 from shadowclone_hub.workspaces.workspace import Workspace
-
-_HEADS = "refs/heads/"
 
 
 async def return_to_own_branch(ws: Workspace) -> str | None:
@@ -19,15 +18,15 @@ async def return_to_own_branch(ws: Workspace) -> str | None:
     returns the commit to save in its place.
     """
     git = ws.git()
-    names = [_HEADS + name for name in (branch_of(ws.id), name_beside(ws.id))]
+    names = [HEADS + name for name in (branch_of(ws.id), name_beside(ws.id))]
     current = await git.ask("symbolic-ref", "-q", "HEAD")
     if current in names:
         return None
-    head, blocker, usual, beside = await git.resolve(["HEAD", f"{_HEADS}shadowclone", *names])
+    head, blocker, usual, beside = await git.resolve(["HEAD", f"{HEADS}shadowclone", *names])
     name = names[1] if beside or blocker else names[0]
     own = beside or usual or await git.commit_of(ws.last_commit) or ws.base.commit
     if unfinished_operation(ws):
-        at = await set_aside(ws) or head
+        at = await work_left_by_head(ws) or head
         return None if at and await _goes_on_from(ws, own, at) else own
     if head is None:
         await _leave_orphan(ws, own)
@@ -35,7 +34,7 @@ async def return_to_own_branch(ws: Workspace) -> str | None:
         own = head
     else:
         if current is None and not await _is_given(ws, head):  # or its commits would be lost
-            await git("update-ref", f"{_HEADS}left-{head[:12]}", head)
+            await git("update-ref", f"{HEADS}left-{head[:12]}", head)
         await _switch_files(ws, head, own)
     await git("update-ref", name, own)
     await git("symbolic-ref", "-m", "return to the clone's branch", "HEAD", name)

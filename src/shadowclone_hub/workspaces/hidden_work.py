@@ -61,7 +61,7 @@ async def find_hidden_work(ws: Workspace, tops: list[str]) -> HiddenWork:
     """
     earlier = set(ws.recall(_NOTE))
     sources = list(filter(_has_a_sources_name, await ignored_files(ws, tops, _is_a_tools_folder)))
-    included = [path for path in ws.layout.included if path[-1] != "/"] if ws.layout else []
+    included = [path for path in ws.included if not path.endswith("/")]
     agents = earlier | await written_by_agent(ws, [*sources, *included])
     edited = await trio.to_thread.run_sync(
         lambda: [path for path in included if path in agents and _is_edited(ws, path)]

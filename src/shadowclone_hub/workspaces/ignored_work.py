@@ -62,7 +62,7 @@ async def agents_files_in_submodules(ws: Workspace) -> list[str]:
 async def move_aside(ws: Workspace, ignored: Collection[str], place: Path) -> MovedAside:
     """Move these files, and the agent's edits among dependencies, into a new folder in `place`."""
     record = set_up_with.read(ws)
-    included = [path[:-1] for path in ws.layout.included if path[-1] == "/"] if ws.layout else []
+    included = [path[:-1] for path in ws.included if path.endswith("/")]
     edits = await edits_in(ws, [*(record.folders if record else ()), *included])
     return await trio.to_thread.run_sync(_move, ws, sorted({*ignored, *edits}), place)
 

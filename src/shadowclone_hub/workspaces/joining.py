@@ -7,7 +7,7 @@ confirmed before anything changes.
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.git.command import independent
+from shadowclone_hub.git.ancestry import independent
 from shadowclone_hub.git.trial_merge import merged_tree
 from shadowclone_hub.workspaces.branch import branches_of
 from shadowclone_hub.workspaces.comparing import base_tips, standing

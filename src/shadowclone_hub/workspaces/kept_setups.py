@@ -22,6 +22,7 @@ from shadowclone_hub.base.copying import Listing, copy_listed, list_tree, requir
 from shadowclone_hub.base.data import Malformed, converter, structure_json
 from shadowclone_hub.base.files import digest, folders_of
 from shadowclone_hub.base.trees import remove_tree
+from shadowclone_hub.model.bounded import IS_ID
 from shadowclone_hub.workspaces import relocating
 from shadowclone_hub.workspaces.found_setup import FAILURE_MARK
 from shadowclone_hub.workspaces.relocating import NotReusable
@@ -40,7 +41,7 @@ _SETTINGS_OF_GIT = ("config", "hooks", "info")
 class Manifest:
     """What must be done to a workspace, besides copying the files into it."""
 
-    clone_id: str = attrs.field(validator=attrs.validators.matches_re(r"[a-z0-9]{8}"))  # its maker
+    clone_id: str = attrs.field(validator=IS_ID)  # whose setup it was
     removed: tuple[str, ...]  # the paths that the setup deleted or replaced
     naming: tuple[str, ...]  # those that hold the clone's id
 
@@ -92,7 +93,7 @@ class KeptCopy:
 def name_for(ws: Workspace, commit: str, script: str) -> str:
     """Name the copy that suits a workspace which has just been made at `commit`."""
     included: list[object] = []
-    for path in ws.layout.included if ws.layout else ():
+    for path in ws.included:
         top = ws.path / path
         inner = {} if top.is_symlink() else list_tree(top)
         for name, status in sorted({"": top.lstat(), **inner}.items()):

@@ -3,7 +3,7 @@
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.git.command import GitError, nul_separated
+from shadowclone_hub.git.command import GitError
 from shadowclone_hub.model.results import Base
 from shadowclone_hub.workspaces.branch import drops_owners_commits, note_owners_commits
 from shadowclone_hub.workspaces.checkpoints import authorship
@@ -109,5 +109,5 @@ async def _remove_those_in_the_way(ws: Workspace, setup_files: set[str], commit:
     git = ws.git()
     in_the_way = setup_files.intersection(await git.paths("ls-tree", "-r", "--name-only", commit))
     in_the_way.difference_update(await git.paths("ls-files"))
-    await ws.run("xargs", "-0", "rm", "-f", "--", stdin=nul_separated(in_the_way))
+    await ws.remove_files(in_the_way)
     return in_the_way

@@ -28,14 +28,13 @@ from shadowclone_hub.git.folder_files import (
     write_file,
 )
 from shadowclone_hub.git.purges import leave_purges_behind
-from shadowclone_hub.git.repository import is_partial
+from shadowclone_hub.git.repository import HEADS, is_partial
 from shadowclone_hub.model.reports import REPORTS_FOLDER
 from shadowclone_hub.workspaces import migration
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
 from shadowclone_hub.workspaces.mirrored_refs import GIVEN, MirroredRefs, tracking
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
-_HEADS = "refs/heads/"
 # What decides a file's content, a commit's author or what a pull does. None names a program.
 _CARRIED = re.compile(
     r"core\.(autocrlf|eol|safecrlf|ignorecase|filemode|symlinks|precomposeunicode|whitespace"
@@ -79,9 +78,8 @@ class Mirror:
     @property
     def branch(self) -> str:
         """The branch that a new workspace is on."""
-        return (
-            name_beside(self.ws.id) if f"{_HEADS}shadowclone" in self.refs else self._usual_branch
-        )
+        is_blocked = f"{HEADS}shadowclone" in self.refs
+        return name_beside(self.ws.id) if is_blocked else branch_of(self.ws.id)
 
     async def choose_store(self) -> None:
         """Give a workspace that is about to be made a store with nothing that the owner purged."""
@@ -104,7 +102,7 @@ class Mirror:
                 append_to_file(new / "config", config_text(lfs.CONFIG))
             await self._prepare(new)
             if not self.inside:  # or a kill before the checkout would leave a branch with no past
-                write_file(new / _HEADS / self.branch, f"{commit}\n")
+                write_file(new / HEADS / self.branch, f"{commit}\n")
             self.ws.note(GIVEN, self._given, self.inside)
             if os.path.lexists(self._folder):
                 self.ws.replaced.mkdir(exist_ok=True)
@@ -130,10 +128,6 @@ class Mirror:
     @property
     def _side(self) -> Path:
         return self.ws.side_of(self.inside)
-
-    @property
-    def _usual_branch(self) -> str:
-        return branch_of(self.ws.id)
 
     @property
     def _copies(self) -> MirroredRefs:
@@ -176,7 +170,7 @@ class Mirror:
         await migration.drop_owners_objects(ws, self.inside)
         own = () if self.inside else (ws.base.commit, ws.last_commit)
         await fill_side(side, shared, self._owners_repository, {*commits, *own}, self._tips)
-        followers = () if self.inside else (self._usual_branch, name_beside(ws.id))
+        followers = () if self.inside else (branch_of(ws.id), name_beside(ws.id))
         config = tracking(self.settings, self.refs, self._remotes, ws.base.ref, followers)
         config |= await self._attributes_file() | self._excludes_file()
         config["lfs.url"] = self._side.as_uri()
@@ -188,7 +182,7 @@ class Mirror:
             folder = self._side / "remotes" / digest(remote)
             prefix = f"refs/remotes/{remote}/"
             heads = {
-                _HEADS + name.removeprefix(prefix): tip
+                HEADS + name.removeprefix(prefix): tip
                 for name, tip in self._given.items()
                 if name.startswith(prefix)
             }
@@ -198,7 +192,7 @@ class Mirror:
             config |= {
                 f"remote.{remote}.url": str(folder),
                 f"remote.{remote}.pushurl": _NO_PUSH,
-                f"remote.{remote}.fetch": f"+{_HEADS}*:{prefix}*",
+                f"remote.{remote}.fetch": f"+{HEADS}*:{prefix}*",
             }
             if is_partial(self.settings):  # or gc and fsck would miss what the owner lacks too
                 config[f"remote.{remote}.promisor"] = "true"
@@ -231,10 +225,9 @@ class Mirror:
         write_file(folder / "info/attributes", read_file(self.common / "info/attributes"))
         # This file can point git at another config, so the sandbox pins a harmless one.
         write_file(folder / "commondir", "./\n")  # libgit2 does not take a bare dot
-        write_file(folder / "HEAD", f"ref: {_HEADS}{self.branch}\n")
-        write_file(
-            folder / "packed-refs", packed_refs_text(self._given)
-        )  # a file for each would cost 4 KB
+        write_file(folder / "HEAD", f"ref: {HEADS}{self.branch}\n")
+        # A file for each ref would cost 4 KB.
+        write_file(folder / "packed-refs", packed_refs_text(self._given))
         for name, ref in self.refs.items():
             if ref.points_at:
                 write_file(folder / name, f"ref: {ref.points_at}\n")
@@ -268,7 +261,7 @@ class Mirror:
         }
         write_file(folder / "config", config_text(config))
         write_file(folder / "packed-refs", packed_refs_text(refs))
-        write_file(folder / "HEAD", f"ref: {_HEADS}{default or 'main'}\n")
+        write_file(folder / "HEAD", f"ref: {HEADS}{default or 'main'}\n")
 
 
 def is_connected(ws: Workspace, inside: str) -> bool:

@@ -9,6 +9,7 @@ from shadowclone_hub.base.files import digest, folders_of
 from shadowclone_hub.git.command import Git, Ref, lines
 from shadowclone_hub.git.copying import SHARED
 from shadowclone_hub.git.repository import HEADS, spellings
+from shadowclone_hub.git.worktrees import checked_out_refs
 from shadowclone_hub.workspaces.branch import branch_of, name_beside
 from shadowclone_hub.workspaces.glancing import stamp_of_refs
 from shadowclone_hub.workspaces.workspace import Workspace
@@ -84,8 +85,7 @@ async def _move_refs(
     Those stay where they are, and so does a ref that is all that holds some work. `last` is what
     the workspace was given before.
     """
-    worktrees = (await git("worktree", "list", "--porcelain")).split("\n")
-    busy = {line.removeprefix("branch ") for line in worktrees if line.startswith("branch ")}
+    busy = await checked_out_refs(git)
     differing = {
         name: ref.object
         for name, ref in current.items()

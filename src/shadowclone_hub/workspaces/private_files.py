@@ -65,10 +65,7 @@ class PrivateFileFilter:
                     self._left_out.add(entry.path)
             elif clean:
                 changes.append(attrs.evolve(entry, object=cleaned[entry]))
-        with self.ws.spare_index() as git:
-            await git("read-tree", tree)
-            await git.stage(changes)
-            return await git("write-tree")
+        return await self.ws.changed_tree(tree, changes)
 
     async def spoiled(self, commits: Collection[str]) -> dict[str, str]:
         """Return those of these commits that bring a private file, each with one such path."""
@@ -135,7 +132,7 @@ class PrivateFileFilter:
         self._filters |= {path: found.get(path) for path in asked}
 
     async def _in_force(self, filters: dict[str, str]) -> dict[str, str]:
-        """Without the owner's repository nothing shows that a filter is idle, so all count."""
+        """Apply `in_force`. Without the owner's repository, every filter counts."""
         return await in_force(self.ws.owner(), filters) if self.ws.repository.is_dir() else filters
 
     async def _clean(self, suspects: list[Entry]) -> dict[Entry, str]:

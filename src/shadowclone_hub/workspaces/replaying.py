@@ -12,7 +12,7 @@ import attrs
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.git.command import DIFF, Entry, Git, GitError, nul_separated
+from shadowclone_hub.git.command import DIFF, Git, GitError
 from shadowclone_hub.git.trial_merge import merged_tree
 from shadowclone_hub.workspaces.checkpoints.authorship import untouched_setup_files
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
@@ -222,8 +222,7 @@ async def _commit(git: Git, move: Move, work: str, tree: str, parents: list[str]
     subjects = await git.paths("log", "--first-parent", "--format=%s", f"-{_MOST_SUBJECTS}", *since)
     listing = "".join(f"\n- {subject}" for subject in reversed(subjects))
     message = f"Follow the owner's changes to {move.branch}\n{listing}\n".rstrip() + "\n"
-    options = [word for parent in parents for word in ("-p", parent)]
-    return await git("commit-tree", tree, *options, stdin=message.encode(errors="replace"))
+    return await git.commit_tree(tree, parents, message)
 
 
 async def _set_aside(ws: Workspace, commit: str, work: str, conflicts: Collection[str]) -> str:
@@ -231,9 +230,7 @@ async def _set_aside(ws: Workspace, commit: str, work: str, conflicts: Collectio
     git = ws.trees()
     branch = f"set-aside-{work[:8]}"
     tree = await _with_files_of(ws, commit, work, conflicts)
-    aside = await git(
-        "commit-tree", tree, "-p", commit, "-m", "Changes that gave way to the owner's"
-    )
+    aside = await git.commit_tree(tree, [commit], "Changes that gave way to the owner's\n")
     await git("update-ref", f"refs/heads/{branch}", aside)
     return (
         f"Unsaved changes to {choices(conflicts)[:300]} conflict with what the owner did to the "
@@ -244,15 +241,7 @@ async def _set_aside(ws: Workspace, commit: str, work: str, conflicts: Collectio
 async def _with_files_of(ws: Workspace, tree: str, other: str, paths: Collection[str]) -> str:
     """Return `tree` with these paths as `other` has them."""
     differences = await ws.trees().entries(*DIFF, tree, other)
-    return await _changed(ws, tree, [entry for entry in differences if entry.path in paths])
-
-
-async def _changed(ws: Workspace, tree: str, entries: list[Entry]) -> str:
-    """Return `tree` with these changes made."""
-    with ws.spare_index() as git:
-        await git("read-tree", tree)
-        await git.stage(entries)
-        return await git("write-tree")
+    return await ws.changed_tree(tree, [entry for entry in differences if entry.path in paths])
 
 
 async def _check_out(ws: Workspace, move: Move, work: str, commit: str) -> None:
@@ -265,11 +254,11 @@ async def _check_out(ws: Workspace, move: Move, work: str, commit: str) -> None:
     differences = await ws.trees().entries(*DIFF, work, commit)
     setup_files = await untouched_setup_files(ws) & {entry.path for entry in differences}
     if setup_files:
-        await ws.run("xargs", "-0", "rm", "-f", "--", stdin=nul_separated(setup_files))
+        await ws.remove_files(setup_files)
     await git("read-tree", "--reset", head)
     await git.ask("update-index", "-q", "--refresh")
     try:
-        await git("read-tree", "-m", "-u", head, await _changed(ws, head, differences))
+        await git("read-tree", "-m", "-u", head, await ws.changed_tree(head, differences))
     except GitError as error:
         if not re.search("would be (overwritten|removed)|not uptodate|would lose", error.said):
             raise

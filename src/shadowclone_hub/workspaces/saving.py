@@ -5,12 +5,8 @@ from collections.abc import Callable, Sequence
 import attrs
 
 from shadowclone_hub.base.text import choices
-from shadowclone_hub.git.command import (
-    OBJECT_ID,
-    GitError,
-    independent,
-    newest_before,
-)
+from shadowclone_hub.git.ancestry import independent, newest_before
+from shadowclone_hub.git.command import OBJECT_ID, GitError
 from shadowclone_hub.git.trust import keep_base_trusted
 from shadowclone_hub.model.results import CloneWarning
 from shadowclone_hub.model.warnings import Warn
@@ -38,7 +34,7 @@ from shadowclone_hub.workspaces.replaying import (
 )
 from shadowclone_hub.workspaces.save_limits import HeldBack
 from shadowclone_hub.workspaces.snapshot import HELD_BACK, Snapshot, own_index, snapshot_of
-from shadowclone_hub.workspaces.unfinished import set_aside, unfinished_operation
+from shadowclone_hub.workspaces.unfinished import unfinished_operation, work_left_by_head
 from shadowclone_hub.workspaces.workspace import Ledger, Workspace, in_one_sandbox
 
 _SQUASH_MESSAGE = (
@@ -110,7 +106,7 @@ class _Save:
         shared = await self._shared()
         tip = (
             await return_to_own_branch(self.ws)
-            or await set_aside(self.ws)
+            or await work_left_by_head(self.ws)
             or await self._commit(shared, busy=bool(unfinished))
         )
         if not OBJECT_ID.fullmatch(tip):
@@ -270,8 +266,7 @@ class _Save:
             return parents[0]
         if saved and of_saved == [tree, *parents, None]:
             return saved
-        options = [word for parent in parents for word in ("-p", parent)]
-        return await git("commit-tree", tree, *options, stdin=message.encode(errors="replace"))
+        return await git.commit_tree(tree, parents, message)
 
     async def _without_private_files(self, tip: str, shared: set[str]) -> str:
         """Return `tip`, or one commit in place of those that hold a file which must stay behind."""

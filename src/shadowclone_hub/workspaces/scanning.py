@@ -14,13 +14,12 @@ from shadowclone_hub.git import lfs
 from shadowclone_hub.git.command import Git, GitError, lines, revisions
 from shadowclone_hub.model.secret_rule import is_plain, plain_pattern, shaped_like_keys, spellings
 from shadowclone_hub.workspaces import archives
+from shadowclone_hub.workspaces.differences import SNIFFED_BYTES, is_binary
 from shadowclone_hub.workspaces.included_secrets import MOST_READ_BYTES, as_text
 
 _BATCH_BYTES = 32 * 1024 * 1024
 _CHUNK_BYTES = 4 * 1024 * 1024
 _OVERLAP_BYTES = 64 * 1024  # so that no chunk's end cuts a secret in two
-_SNIFFED_BYTES = 8000
-_UTF_16 = (b"\xff\xfe", b"\xfe\xff")
 # That are looked up in one search. Further ones count as not held, which is the safe side.
 _MOST_TEXTS = 1000
 
@@ -166,8 +165,8 @@ class _Reader:
     def _read_in_chunks(self, file: IO[bytes], size: int) -> Iterator[tuple[Found, str]]:
         """Search the next `size` bytes of a file, and what they hold if they are an archive."""
         start = file.tell()
-        head = file.read(min(size, _SNIFFED_BYTES))
-        is_text = b"\0" not in head or head.startswith(_UTF_16)
+        head = file.read(min(size, SNIFFED_BYTES))
+        is_text = not is_binary(head)
         if not (is_text or self._spelt or self._plain):
             return
         file.seek(start)

@@ -37,6 +37,7 @@ class SetUpWith:
         return sorted({path for path, _ in self.files.items() ^ files.items()})
 
     def stale(self) -> "SetUpWith":
+        """Return this note for dependencies that may no longer fit its files."""
         return attrs.evolve(self, is_stale=True, kept_copy=None)
 
 
@@ -47,6 +48,7 @@ def read(ws: Workspace) -> SetUpWith | None:
 
 
 def write(ws: Workspace, record: SetUpWith) -> None:
+    """Replace the note."""
     ws.note(_NOTE, converter.unstructure(record))
 
 
@@ -79,13 +81,12 @@ async def note_changes(ws: Workspace) -> None:
 async def installed_folders(ws: Workspace) -> set[str]:
     """Return the folders of installed dependencies that hold no tracked or included file."""
     others = await ws.git().paths("ls-files", "--others", "--directory")
-    included = ws.layout.included if ws.layout else ()
     return {
         path[:-1]
         for path in others
         if path.endswith("/")
         and is_installed(ws.path, path[:-1])
-        and not (ws.is_included(path[:-1]) or any(each.startswith(path) for each in included))
+        and not (ws.is_included(path[:-1]) or any(each.startswith(path) for each in ws.included))
     }
 
 
@@ -95,7 +96,7 @@ def _hashes(ws: Workspace, paths: Iterable[str]) -> dict[str, str]:
 
 
 def _hash(ws: Workspace, path: str) -> str | None:
-    """Return None for what is gone, or no file of the workspace."""
+    """Return a file's hash, or None for what is gone or is no file of the workspace."""
     try:
         with opened(ws.path, path) as descriptor:
             if not stat.S_ISREG(os.fstat(descriptor).st_mode):

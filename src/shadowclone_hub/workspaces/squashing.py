@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
-from shadowclone_hub.git.command import FALLBACK_IDENTITY, independent
+from shadowclone_hub.git.ancestry import independent
 from shadowclone_hub.workspaces.branch import keep_earlier_tip, set_branch
 from shadowclone_hub.workspaces.workspace import Ledger, Workspace
 
@@ -27,14 +27,10 @@ async def repeatable_commit(ws: Workspace, tree: str, parents: Sequence[str], su
 
     The same arguments give the same commit, so a call that is repeated or confirmed means the same.
     """
-    owner = ws.owner()
-    settings = await owner.settings()
-    author = owner.configured({k: v for k, v in FALLBACK_IDENTITY.items() if k not in settings})
-    date = await owner("log", "-1", "--format=%cI", ws.last_commit, "--")
-    options = [word for parent in parents for word in ("-p", parent)]
-    message = f"{subject}\n".replace("\0", " ").encode(errors="replace")
+    author = await ws.owner().with_identity()
+    date = await author("log", "-1", "--format=%cI", ws.last_commit, "--")
     dated = author.given(GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)
-    return await dated("commit-tree", tree, *options, stdin=message)
+    return await dated.commit_tree(tree, parents, f"{subject}\n".replace("\0", " "))
 
 
 async def replace_tip(ws: Workspace, commit: str) -> Ledger:

@@ -7,6 +7,8 @@ import attrs
 
 @attrs.frozen
 class Stack:
+    """One package manager or build tool."""
+
     name: str
     # Its manifests and lock files, as patterns for the end of a path. `*` also matches a slash.
     install_files: tuple[str, ...]

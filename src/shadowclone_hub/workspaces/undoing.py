@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 import attrs
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.git.command import FALLBACK_IDENTITY, Git, independent
+from shadowclone_hub.git.ancestry import independent
+from shadowclone_hub.git.command import FALLBACK_IDENTITY, Git
 from shadowclone_hub.git.trial_merge import merged_tree
 from shadowclone_hub.workspaces.comparing import base_tips
 from shadowclone_hub.workspaces.squashing import have_same_files, repeatable_commit
@@ -79,8 +80,7 @@ async def _with_others_changes(
     git = owner.configured(FALLBACK_IDENTITY)  # no ref ever reaches the commits that are made here
 
     async def commit(files: str, *parents: str) -> str:
-        options = [word for parent in parents for word in ("-p", parent)]
-        return await git("commit-tree", f"{files}^{{tree}}", *options, "-m", "A step of an undo")
+        return await git.commit_tree(f"{files}^{{tree}}", parents, "A step of an undo\n")
 
     work = target
     for base in from_base:

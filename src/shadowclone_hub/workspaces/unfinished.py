@@ -27,7 +27,7 @@ def unfinished_operation(ws: Workspace) -> str | None:
     return next(signs, None)
 
 
-async def set_aside(ws: Workspace) -> str | None:
+async def work_left_by_head(ws: Workspace) -> str | None:
     """Return the commit with the work, if a rebase or bisect has HEAD on only a part of it."""
     for name in _STARTS:
         try:

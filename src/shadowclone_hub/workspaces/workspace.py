@@ -18,7 +18,7 @@ from shadowclone_hub.base.files import digest, folders_of
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.programs import run
 from shadowclone_hub.base.symlinks import is_plain
-from shadowclone_hub.git.command import Git, Word, repository_git
+from shadowclone_hub.git.command import Entry, Git, Word, nul_separated, repository_git
 from shadowclone_hub.git.objects import BareRepository
 from shadowclone_hub.model.results import Base, CloneWarning
 from shadowclone_hub.sandbox import OwnSandbox, Policy
@@ -118,6 +118,11 @@ class Workspace:
         return self.layout.submodules if self.layout else ()
 
     @property
+    def included(self) -> tuple[str, ...]:
+        """The paths that .worktreeinclude brought. A whole folder ends in a slash."""
+        return self.layout.included if self.layout else ()
+
+    @property
     def last_commit(self) -> str:
         """The newest state of the work that the owner's repository has."""
         return self.ledger.saved or self.base.commit
@@ -140,10 +145,11 @@ class Workspace:
 
     def is_included(self, path: str) -> bool:
         """Say whether .worktreeinclude brought this path, however a file system spells it."""
-        if not self._included:
+        included = self._folded_included
+        if not included:
             return False
         folded = _folded(path)
-        return folded in self._included or not self._included.isdisjoint(folders_of(folded))
+        return folded in included or not included.isdisjoint(folders_of(folded))
 
     def owner(self, inside: str = "") -> Git:
         """Return git in the owner's repository, or in one of its submodules."""
@@ -183,6 +189,17 @@ class Workspace:
             for file in (index, index.with_suffix(".lock")):
                 with contextlib.suppress(OSError):
                     file.unlink()
+
+    async def changed_tree(self, tree: str, entries: Iterable[Entry]) -> str:
+        """Write and return `tree` with these changes made."""
+        with self.spare_index() as git:
+            await git("read-tree", tree)
+            await git.stage(entries)
+            return await git("write-tree")
+
+    async def remove_files(self, paths: Iterable[str]) -> None:
+        """Remove these files, confined as the clone is."""
+        await self.run("xargs", "-0", "rm", "-f", "--", stdin=nul_separated(paths))
 
     def temporary_file(self) -> IO[bytes]:
         """Open a temporary file that no sandbox sees, to use as a program's stdin or stdout."""
@@ -229,9 +246,8 @@ class Workspace:
         return OwnSandbox(self.policy)
 
     @functools.cached_property
-    def _included(self) -> frozenset[str]:
-        paths = self.layout.included if self.layout else ()
-        return frozenset(_folded(path.rstrip("/")) for path in paths)
+    def _folded_included(self) -> frozenset[str]:
+        return frozenset(_folded(path.rstrip("/")) for path in self.included)
 
 
 def in_one_sandbox(

@@ -32,6 +32,8 @@ _FINDERS = (
 
 @attrs.frozen
 class FoundCommands:
+    """What was found for one folder, and what stood in the way."""
+
     commands: Mapping[str, str] = attrs.Factory(dict)  # by "setup", "check" and "preview"
     stacks: tuple[Stack, ...] = ()
     missing: Mapping[str, str] = attrs.Factory(dict)  # by a stack's name, the program that it lacks

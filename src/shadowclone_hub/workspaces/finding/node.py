@@ -64,6 +64,7 @@ _OWN_SERVER = re.compile(r"(node|nodemon|tsx|ts-node|bun)\b.*? ([\w./-]+)$")
 
 
 async def find_node(project: Project) -> Commands | None:
+    """Find the commands of the folder's package.json, if it has one."""
     package = await _package(project)
     if package is None:
         return None

@@ -10,6 +10,7 @@ from shadowclone_hub.workspaces.stacks import BUNDLER, CARGO, GO, GRADLE, MAKE, 
 
 
 async def find_go(project: Project) -> Commands | None:
+    """Find the commands of the Go module or workspace that holds the folder."""
     module = next((each for each in project.upwards() if each.has("go.mod", "go.work")), None)
     if module is None or not project.files(r".*\.go"):
         return None
@@ -22,6 +23,7 @@ async def find_go(project: Project) -> Commands | None:
 
 
 async def find_cargo(project: Project) -> Commands | None:
+    """Find the commands of a Cargo package or workspace."""
     if not project.has("Cargo.toml"):
         return None
     is_workspace = "workspace" in await project.toml("Cargo.toml")
@@ -30,7 +32,10 @@ async def find_cargo(project: Project) -> Commands | None:
 
 
 async def find_java(project: Project) -> Commands | None:
-    """Maven and Gradle fetch what runs the tests only when they run them, so the setup does."""
+    """Find the commands of Maven or Gradle.
+
+    They fetch what runs the tests only when they run them, so the setup does that.
+    """
     if project.has("pom.xml"):
         program, needs = _wrapper(project, "mvnw", "mvn")
         root = [each for each in project.upwards() if each.has("pom.xml")][-1]
@@ -48,7 +53,7 @@ async def find_java(project: Project) -> Commands | None:
 
 
 def _may_fail(step: str) -> str:
-    """A clone may be there to mend the build, but a failed download must not be reused."""
+    """Let a step fail, since a clone may be there to mend the build, and keep no copy then."""
     return f"({step} || touch ~/{FAILURE_MARK})"
 
 
@@ -62,6 +67,7 @@ def _wrapper(project: Project, wrapper: str, program: str) -> tuple[str, str]:
 
 
 async def find_bundler(project: Project) -> Commands | None:
+    """Find the commands of a Ruby project or a Jekyll site."""
     if not project.has("Gemfile"):
         return None
     is_rails = project.has("bin/rails")
@@ -81,7 +87,7 @@ async def find_bundler(project: Project) -> Commands | None:
 
 
 async def _ruby_tests(project: Project, gems: str, *, is_rails: bool) -> str | None:
-    """Minitest has specs too, so only the gem or its settings tell that they are RSpec's."""
+    """Return the command for the tests. Minitest has specs too, so RSpec's need its gem."""
     if project.files(r"spec/.*_spec\.rb") and ("rspec" in gems or project.has(".rspec")):
         return "bundle exec rspec"
     tests = project.files(r"(test|spec)/(.*/)?((test|spec|tc)_\w+|\w+_(test|spec))\.rb")
@@ -98,6 +104,7 @@ async def _ruby_tests(project: Project, gems: str, *, is_rails: bool) -> str | N
 
 
 async def find_make(project: Project) -> Commands | None:
+    """Find a Makefile's target for tests."""
     for name in ("GNUmakefile", "makefile", "Makefile"):  # in make's own order
         if project.has(name):
             rules = re.findall(r"(?m)^([\w -]+)::?(?![:=])", await project.text(name))

@@ -41,11 +41,13 @@ class Project:
 
     @classmethod
     async def at(cls, git: Git, commit: str, folder: str, environ: Mapping[str, str]) -> Self:
+        """List a commit's files, and return its `folder`."""
         entries = (entry.partition("\t") for entry in await git.paths("ls-tree", "-r", commit))
         modes = {path: facts.partition(" ")[0] for facts, _, path in entries}
         return cls(git, commit, environ, modes, folder)
 
     def whole_path(self, path: str) -> str:
+        """Spell a path from the top of the repository."""
         return posixpath.normpath(posixpath.join(self.folder, path))
 
     def has(self, *paths: str) -> bool:
@@ -53,6 +55,7 @@ class Project:
         return any(self.whole_path(path) in self.modes for path in paths)
 
     def is_executable(self, path: str) -> bool:
+        """Tell whether a file is there, and may be run."""
         return self.modes.get(self.whole_path(path)) == "100755"
 
     def files(self, pattern: str) -> list[str]:
@@ -68,9 +71,11 @@ class Project:
         return [self, *attrs.evolve(self, folder=posixpath.dirname(self.folder)).upwards()]
 
     def path_to(self, other: Self) -> str:
+        """Return the relative path to another folder of the commit."""
         return posixpath.relpath(f"/{other.folder}", f"/{self.folder}")
 
     def is_installed(self, program: str) -> bool:
+        """Tell whether a program is on PATH."""
         return shutil.which(program, path=self.environ.get("PATH", "")) is not None
 
     async def text(self, path: str) -> str:
@@ -82,6 +87,7 @@ class Project:
         return decode_utf8_or_16(data[:_MOST_BYTES]).replace("\r\n", "\n")
 
     async def toml(self, path: str) -> dict[str, Any]:
+        """Parse a file. One that is missing is empty, and so is one that is noted as unreadable."""
         try:
             return tomllib.loads(await self.text(path))
         except (ValueError, RecursionError):

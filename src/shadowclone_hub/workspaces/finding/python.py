@@ -35,6 +35,7 @@ class _Environment:
 
 
 async def find_python(project: Project) -> Commands | None:
+    """Find the commands of uv, or else of Poetry, or else of pip."""
     manifest = await project.toml("pyproject.toml")
     environment = (
         await _uv(project, manifest) or _poetry(project, manifest) or await _pip(project, manifest)

@@ -25,7 +25,7 @@ from shadowclone_hub.workspaces.keeping import kept_paths
 from shadowclone_hub.workspaces.mirrored_refs import GIVEN
 from shadowclone_hub.workspaces.private_files import PrivateFileFilter
 from shadowclone_hub.workspaces.snapshot import own_index, snapshot_of
-from shadowclone_hub.workspaces.unfinished import set_aside
+from shadowclone_hub.workspaces.unfinished import work_left_by_head
 from shadowclone_hub.workspaces.views import changes
 from shadowclone_hub.workspaces.views.pages import Page, Row, paged, paged_rows, readable
 from shadowclone_hub.workspaces.workspace import Workspace, in_one_sandbox
@@ -156,9 +156,9 @@ async def _saved_commit_serves(ws: Workspace, tips: dict[str, str]) -> bool:
 async def _live_span(ws: Workspace, newest: dict[str, str], since: str | None) -> _Span:
     """Find what to compare in the workspace, up to the files as they would be saved now."""
     git = ws.trees()
-    if aside := await set_aside(ws):
-        head = aside
-        tree = f"{aside}^{{tree}}"
+    if work := await work_left_by_head(ws):
+        head = work
+        tree = f"{work}^{{tree}}"
         left_out = ["an unfinished rebase or bisect"]
     else:
         async with own_index(ws) as index:

@@ -23,6 +23,7 @@ from shadowclone_hub.model.calls import View
 from shadowclone_hub.model.changes import FolderEntry
 from shadowclone_hub.model.masking import Masker
 from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.workspaces.differences import is_binary
 from shadowclone_hub.workspaces.keeping import kept_file, kept_paths
 from shadowclone_hub.workspaces.views import pictures
 from shadowclone_hub.workspaces.views.pages import FOLDER, Page, Row, paged, paged_rows, readable
@@ -33,8 +34,6 @@ MOST_IMAGE_BYTES = 50 * 1024 * 1024
 MOST_ENTRIES = 10_000
 _BAD_PATH = (errno.ELOOP, errno.ENAMETOOLONG, errno.ENXIO)  # the last is a socket
 _KINDS = {"/": "folder", "@": "link"}  # by what follows a name
-_SNIFFED_BYTES = 8000  # as git does
-_UTF_16_STARTS = (b"\xff\xfe", b"\xfe\xff")  # UTF-16 is text, for all its zeros
 
 
 @attrs.frozen
@@ -43,10 +42,6 @@ class _File:
 
     start: bytes
     size: int
-
-    @property
-    def is_binary(self) -> bool:
-        return b"\0" in self.start[:_SNIFFED_BYTES] and not self.start.startswith(_UTF_16_STARTS)
 
 
 _Folder = list[str]
@@ -84,7 +79,7 @@ async def file_page(
                 raise Refusal(Code.LIMIT, f"{name} is over {limit}. Ask for a smaller copy.")
             picture = await pictures.scaled(ws, found.start, name)
             return Page(f"{name} is an image of {found.size:,} bytes.\n", image=picture)
-        if found.is_binary:
+        if is_binary(found.start):
             return Page(f"{name} is a binary file of {found.size:,} bytes, which is not shown.\n")
         advice = f"the file has {found.size:,} bytes"
         arguments = (found.start, mask, MOST_TEXT_BYTES, advice)
@@ -96,7 +91,7 @@ async def file_page(
 async def lines_of_file(ws: Workspace, path: str) -> list[str]:
     """Return the unmasked lines of a text file, as git counts them. Anything else has none."""
     found = await _find(ws, path, one_line(path))
-    if isinstance(found, list) or found.is_binary:
+    if isinstance(found, list) or is_binary(found.start):
         return []
     text = decode_utf8_or_16(found.start[:MOST_TEXT_BYTES]).replace("\r\n", "\n")
     return text.removesuffix("\n").split("\n")
