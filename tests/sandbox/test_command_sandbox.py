@@ -201,11 +201,20 @@ trio.run(main, *sys.argv[1:])
 """
 
 
+def copy_python(copy):
+    """pyenv's names its libpython by a whole path, which must now lead beside the copy."""
+    old = os.fsencode(sys.base_prefix) + b"/lib\0"
+    new = b"$ORIGIN/../lib\0".ljust(len(old), b"\0")
+    binary = Path(sys._base_executable).read_bytes()
+    copy.write_bytes(binary.replace(old, new) if len(new) == len(old) else binary)
+    copy.chmod(0o755)
+
+
 def test_it_runs_on_a_python_in_the_home_and_outlives_an_upgrade(tmp_path):
     prefix = tmp_path / "home/.local/share/uv/python/3"
     tool = tmp_path / "home/.local/tool"
     (prefix / "bin").mkdir(parents=True)
-    shutil.copy(os.path.realpath(sys._base_executable), prefix / "bin/python3")
+    copy_python(prefix / "bin/python3")
     library = Path(os.__file__).parent
     unused = shutil.ignore_patterns("test", "site-packages", "config-*", "idlelib", "ensurepip")
     shutil.copytree(library, prefix / "lib" / library.name, ignore=unused)
