@@ -1,7 +1,6 @@
 """However a registry's settings are spoilt or saved, the copy has no credential of theirs."""
 
 import contextlib
-import re
 from urllib.parse import quote
 
 import pytest
@@ -10,6 +9,9 @@ from hypothesis import strategies as st
 
 from shadowclone_hub.base.text import decode
 from shadowclone_hub.sandbox import registry_formats as formats
+from shadowclone_hub.sandbox import unclear_addresses
+from shadowclone_hub.sandbox.managers import stand_in_files
+from shadowclone_hub.sandbox.registry_urls import UNCLEAR, without_credentials
 from tests.support.fuzzing import mangled
 
 SECRET = "hunter2hunter2"
@@ -41,26 +43,92 @@ def test_a_spoilt_file_gives_no_credential(trim, data):
         assert SECRET not in trim(text)
 
 
+def copy_with(trim, password):
+    return trim(FILES[trim].format(secret="none", url=f"https://me:{password}@r.example/all"))
+
+
+marks = st.text("a1@:/?#,|=+!$%; ", max_size=4)
+
+
 @settings(max_examples=100)
-@given(trims, st.text("a@:/?#,|=+!$%; ", max_size=3), st.booleans())
-def test_an_address_keeps_its_host_and_loses_any_password(trim, marks, is_escaped):
-    password = f"{SECRET}{marks}{SECRET}"
-    if is_escaped or re.search(" |@.*/", marks):  # which no reader could tell from the host
-        password = quote(password, safe="")
-    copy = trim(FILES[trim].format(secret="none", url=f"https://me:{password}@r.example/all"))
-    assert SECRET not in copy
+@given(trims, marks)
+def test_an_address_keeps_its_host_and_loses_an_escaped_password(trim, marks):
+    copy = copy_with(trim, quote(f"{SECRET}{marks}{SECRET}", safe=""))
     assert "https://r.example/all" in copy
+
+
+@settings(max_examples=100)
+@given(trims, st.sampled_from([SECRET, "20270102"]), marks.filter(lambda text: " " not in text))
+def test_no_part_of_a_pasted_password_is_kept(trim, part, marks):
+    copy = copy_with(trim, f"{part}{marks}{part}")
+    assert part not in copy
+    assert "https://r.example/all" in copy or UNCLEAR in copy
+
+
+@pytest.mark.parametrize(
+    ("address", "kept"),
+    [
+        ("https://me@work.example:a/b@r.example/", "https://r.example/"),
+        ("https://me:a@b@r.example:8443/?key=c", "https://r.example:8443/"),
+        ("https://r.example?key=a@b", "https://r.example"),
+        (
+            "https://me:a@a.example,https://me:b@b.example|off",
+            "https://a.example,https://b.example|off",
+        ),
+        ("https://me:a@b/c@r.example/", UNCLEAR),
+        ("https://first.last:123/c@r.example/", UNCLEAR),
+        ("https://to/ken@r.example/", UNCLEAR),
+        ("https://me:a b@r.example/", UNCLEAR),
+        ("https://me:a://b@r.example/", "https://r.example/"),
+        ("https://a.example,https://me:1/c@r.example,direct", UNCLEAR),
+    ],
+)
+def test_an_address_is_cut_only_where_that_is_certain(address, kept):
+    assert without_credentials(address) == kept
 
 
 @pytest.mark.parametrize(
     "address",
     [
-        "https://r.example:8443/@scope/",
-        "https://[::1]:8443/@scope/",
         "https://r.example/feed@Local/",
+        "https://r.example:8443/%40scope/",
+        "http://localhost:4873/@scope/",
+        "https://[::1]:8443/@scope/",
         "https://a.example,https://b.example:1|https://r.example/@scope",
+        "https://${env.HOST}:${env.PORT}/all",
+        "file:///home/me@work/wheels",
     ],
 )
-@pytest.mark.parametrize("login", ["", "me@work.example:a/b@"])
-def test_an_at_sign_in_a_path_is_no_login(address, login):
-    assert formats.without_credentials(address.replace("://", f"://{login}")) == address
+def test_an_address_with_no_login_stays(address):
+    assert without_credentials(address) == address
+
+
+@pytest.mark.parametrize("name", [".npmrc", ".nvm/versions/node/v22/etc/npmrc"])
+def test_the_owner_is_told_which_file_has_an_unclear_address(machine, name):
+    machine.write({name: f"registry=https://me:1/{SECRET}@r.example/"})
+    [sentence] = unclear_addresses(machine.policy())
+    assert f"--readable {machine.home / name}" in sentence
+    assert not unclear_addresses(machine.policy(readable=[str(machine.home / name)]))
+
+
+def test_the_owner_is_told_which_variable_has_an_unclear_address(machine):
+    given = {"PIP_INDEX_URL": f"https://me:1/{SECRET}@r.example/"}
+    machine.environ |= given
+    [sentence] = unclear_addresses(machine.policy())
+    assert "--env PIP_INDEX_URL" in sentence
+    assert not unclear_addresses(machine.policy(variables=given))
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        f'[tools]\n"cargo:https://me:{SECRET}@git.example/a" = "1"',
+        f'[alias]\na = "asdf:https://{SECRET}@git.example/a"',
+        f'[tools]\na = [{{ version = "1", install_env = {{ TOKEN = "{SECRET}" }} }}]',
+    ],
+)
+def test_mises_tools_come_without_their_logins(machine, setting):
+    machine.write({".config/mise/config.toml": setting})
+    [copy] = stand_in_files(machine.policy()).values()
+    assert copy
+    assert SECRET not in copy

@@ -86,4 +86,5 @@ def hints(
         *(f"The sandbox refused {phrase}." for phrase in refused),
         *(f"A clone lacks {phrase}." for phrase in variables),
         *sandbox.missing_files(policy, output),
+        *sandbox.unclear_addresses(policy),
     ]

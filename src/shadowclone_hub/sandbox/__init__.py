@@ -18,7 +18,7 @@ from shadowclone_hub.sandbox.bubblewrap import largest_folder_in_memory, why_una
 from shadowclone_hub.sandbox.cache import cached_home, copy_home
 from shadowclone_hub.sandbox.command_sandbox import open_sandbox, open_setup
 from shadowclone_hub.sandbox.container import container_advice
-from shadowclone_hub.sandbox.desk import missing_files, missing_variables
+from shadowclone_hub.sandbox.desk import missing_files, missing_variables, unclear_addresses
 from shadowclone_hub.sandbox.environment import (
     CA_VARIABLES,
     basic_environment,
@@ -68,6 +68,7 @@ __all__ = [
     "refuse_writable_programs",
     "setup_fingerprint",
     "started_services",
+    "unclear_addresses",
     "unused_since",
     "warm_up_sandboxes",
     "why_unavailable",

@@ -6,16 +6,19 @@
 import contextlib
 import os
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
 from shadowclone_hub.base.home import HOME_VARIABLE
 from shadowclone_hub.sandbox.environment import work_environment
+from shadowclone_hub.sandbox.managers import stand_in_files
 from shadowclone_hub.sandbox.missing import DATA_FOLDERS, missing_paths, missing_ports, named_paths
 from shadowclone_hub.sandbox.neighbours import at_the_desk
 from shadowclone_hub.sandbox.policy import Policy
 from shadowclone_hub.sandbox.registries import FILE_VARIABLES, is_used_by, registry_files
+from shadowclone_hub.sandbox.registry_urls import UNCLEAR
 
 _MOST = 10
 # What a shell, a terminal or a desktop sets, and what a clone has its own of.
@@ -66,6 +69,23 @@ def missing_files(policy: Policy, output: str) -> list[str]:
             advice = "Only --mode sandboxed, with --readable, shows it there."
             sentences[f"{theirs} is beside your checkout, not the workspace. {advice}"] = None
     return list(sentences)[:_MOST]
+
+
+def unclear_addresses(policy: Policy) -> list[str]:
+    """Return a sentence for each file or variable whose address a clone was not given."""
+    variables = work_environment(policy)
+    options = {name: f"--env {name}" for name in sorted(variables) if variables[name] == UNCLEAR}
+    if policy.confined:
+        copies = {file.path: file.trimmed for file in registry_files(policy)}
+        for path, text in (copies | stand_in_files(policy)).items():
+            if UNCLEAR in text and not policy.grants(path):
+                options[str(path)] = f"--readable {shlex.quote(str(path))}"
+    return [
+        f"An address in {source} does not show where a password ends, so a clone got {UNCLEAR} "
+        "instead. Escape the password, and write an @ in the path as %40. Or grant the whole of "
+        f"it ({option})."
+        for source, option in options.items()
+    ]
 
 
 def missing_server(policy: Policy, output: str) -> list[str]:

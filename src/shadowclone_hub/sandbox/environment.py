@@ -12,7 +12,7 @@ from shadowclone_hub.sandbox.own_code import without_checkout, workspace_paths
 from shadowclone_hub.sandbox.policy import Policy, Variables
 from shadowclone_hub.sandbox.proxy_settings import PROXY_VARIABLE
 from shadowclone_hub.sandbox.registries import FILE_VARIABLES, REGISTRY_VARIABLE
-from shadowclone_hub.sandbox.registry_formats import without_credentials
+from shadowclone_hub.sandbox.registry_urls import without_credentials
 from shadowclone_hub.sandbox.toolchains import search_folders
 
 CA_VARIABLES = (

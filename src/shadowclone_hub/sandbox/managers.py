@@ -1,6 +1,7 @@
 """Version managers: where each keeps its tools, and the settings that choose among them."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ import tomli_w
 from shadowclone_hub.base.text import read_text_file
 from shadowclone_hub.sandbox import registry_formats as formats
 from shadowclone_hub.sandbox.policy import Policy
+from shadowclone_hub.sandbox.registry_urls import without_credentials
 from shadowclone_hub.sandbox.toolchains import passes_symlink_in
 
 
@@ -67,6 +69,7 @@ _REGISTRY_FILES = {
     "conf/settings.xml": formats.maven_settings,
 }
 _MISE_SETTINGS = ("experimental", "idiomatic_version_file_enable_tools", "legacy_version_file")
+_URL_WITH_A_LOGIN = re.compile(r"https?://(?=[^/]*[:@])\S*@\S*")
 _PNPM_CONFIG = ".config/pnpm"
 _PNPM_STORE = ".cache/pnpm/store"
 _MISE_FILES = ("mise.toml", ".mise.toml")
@@ -106,11 +109,24 @@ def stand_in_files(policy: Policy) -> dict[Path, str]:
     }
     if config := _read_toml(_mise_config(policy)):
         settings = _table(config, "settings")
-        kept = {name: _table(config, name) for name in ("tools", "alias", "tool_alias")}
+        tables = ("tools", "alias", "tool_alias")
+        kept = {name: _without_logins(_table(config, name)) for name in tables}
         kept["settings"] = {name: settings[name] for name in _MISE_SETTINGS if name in settings}
         text = tomli_w.dumps({name: table for name, table in kept.items() if table})
         files[policy.user_home / ".config/mise/config.toml"] = text
     return {path: text for path, text in files.items() if not policy.grants(path)}
+
+
+def _without_logins(value: Any) -> Any:
+    """Take from a value of mise's settings the logins in URLs, and the installers' variables."""
+    if isinstance(value, dict):
+        names = (name for name in value if name != "install_env")
+        return {_without_logins(name): _without_logins(value[name]) for name in names}
+    if isinstance(value, list):
+        return list(map(_without_logins, value))
+    if isinstance(value, str):
+        return _URL_WITH_A_LOGIN.sub(lambda url: without_credentials(url[0]), value)
+    return value
 
 
 def _trimmed(path: Path, trim: formats.Trim) -> str:
@@ -138,7 +154,7 @@ def pnpm_variables(policy: Policy) -> dict[str, str]:
     They are not always set, since npm warns about them.
     """
     files = [policy.user_home / name for name in pnpm_settings(policy)]
-    if not any(f.is_relative_to(p) for f in files for p in (*policy.readable, *policy.writable)):
+    if not any(map(policy.grants, files)):
         return {}
     names = ("npm_config_store_dir", "pnpm_config_store_dir")
     return dict.fromkeys(names, str(policy.user_home / _PNPM_STORE))

@@ -13,15 +13,12 @@ from typing import Any
 
 import tomli_w
 
-from shadowclone_hub.model.secret_rule import secrets_in
+from shadowclone_hub.sandbox.registry_urls import without_credentials
 
 Trim = Callable[[str], str]
 
 NOWHERE = "https://not-granted.invalid/"
 GO_KEYS = r"GO(PROXY|PRIVATE|NOPROXY|SUMDB|NOSUMDB|INSECURE)"
-# A pasted password may hold a slash. Only digits after the colon are a port.
-_LOGIN = r"""(?:[^\s/:,|\[]*:(?!\d+[/,|"'])(?:(?!://)[^\s@])*@)?(?:[^\s/]*@)?"""
-_URL = re.compile(rf"""(://){_LOGIN}([^\s/?"',|]*)([^\s?"',|]*)(?:\?[^\s"',|]*)?""")
 _YAML_KEY = re.compile(r"""(\s*)(["']?)([^\s"'#:]+)\2\s*:(?:\s+(.*)|$)""")
 _PIP_KEYS = r"(extra-)?index-url|no-index|find-links|trusted-host"
 _MAVEN_LISTS = r"(repositories/repository|pluginRepositories/pluginRepository)"
@@ -32,18 +29,8 @@ _MAVEN_KEYS = re.compile(
 )
 
 
-def without_credentials(text: str) -> str:
-    """Take from each URL in a text its user, its password, its query and a token in its path."""
-
-    def bare(url: re.Match[str]) -> str:
-        parts = ("not-granted" if secrets_in("url", part) else part for part in url[3].split("/"))
-        return url[1] + url[2] + "/".join(parts)
-
-    return _URL.sub(bare, text)
-
-
 def _address(value: str) -> str:
-    """A variable in an address is not set in a clone, and npm would then use its default."""
+    """Return the address for a clone, which lacks any variable in it."""
     return NOWHERE if "${" in value else without_credentials(value)
 
 
