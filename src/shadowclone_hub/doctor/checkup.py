@@ -15,14 +15,14 @@ from shadowclone_hub.clones.registry import Registry
 from shadowclone_hub.doctor import machine
 from shadowclone_hub.doctor.caps import check_caps
 from shadowclone_hub.doctor.clones import clone_checks
-from shadowclone_hub.doctor.findings import Finding, Inspection, Verdict, run_all
+from shadowclone_hub.doctor.findings import Diagnosis, Inspection, Verdict, run_all
 from shadowclone_hub.doctor.hub import hub_checks
 from shadowclone_hub.doctor.link import check_link
 from shadowclone_hub.sandbox import container_advice
 from shadowclone_hub.system import service
 
 
-async def examine(home: Home) -> list[Finding]:
+async def examine(home: Home) -> list[Diagnosis]:
     """Run every check that applies to this home, and return the findings in order."""
     groundwork = [
         Inspection("disk", partial(machine.check_disk, home)),

@@ -26,7 +26,7 @@ class Note:
 
 
 @attrs.frozen
-class Finding:
+class Diagnosis:
     """What came of one check."""
 
     check: str
@@ -44,7 +44,7 @@ class Inspection:
     name: str
     look: Callable[[], Awaitable[str | Note]]
 
-    async def run(self) -> Finding:
+    async def run(self) -> Diagnosis:
         """Run the check. What the owner can fix is a finding, and any other error is raised."""
         try:
             seen = await self.look()
@@ -53,15 +53,15 @@ class Inspection:
             if not isinstance(error, OwnerError | OSError):
                 raise
             cause = explain_os_error(error) if isinstance(error, OSError) else str(error)
-            return Finding(self.name, Verdict.BROKEN, cause)
+            return Diagnosis(self.name, Verdict.BROKEN, cause)
         if isinstance(seen, Note):
-            return Finding(self.name, Verdict.NOTE, seen.text)
-        return Finding(self.name, Verdict.OK, seen)
+            return Diagnosis(self.name, Verdict.NOTE, seen.text)
+        return Diagnosis(self.name, Verdict.OK, seen)
 
 
-async def run_all(checks: Sequence[Inspection]) -> list[Finding]:
+async def run_all(checks: Sequence[Inspection]) -> list[Diagnosis]:
     """Run the checks at once, so that their deadlines do not add up, and keep their order."""
-    findings: dict[int, Finding] = {}
+    findings: dict[int, Diagnosis] = {}
 
     async def run(position: int, check: Inspection) -> None:
         findings[position] = await check.run()

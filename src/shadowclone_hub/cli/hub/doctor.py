@@ -13,7 +13,7 @@ from shadowclone_hub.cli.output import json_option, print_json
 from shadowclone_hub.system.service import Service
 
 if TYPE_CHECKING:
-    from shadowclone_hub.doctor.findings import Finding
+    from shadowclone_hub.doctor.findings import Diagnosis
 
 _COLOURS = {"ok": "green", "note": "yellow", "broken": "red"}
 _VERDICT_WIDTH = 8
@@ -56,7 +56,7 @@ def _see_as(service: Service) -> None:
             os.environ.update(recorded)
 
 
-def _print(findings: list["Finding"]) -> None:
+def _print(findings: list["Diagnosis"]) -> None:
     width = max(len(harmless(each.check)) for each in findings) + 2
     for each in findings:
         verdict = click.style(each.verdict.ljust(_VERDICT_WIDTH), fg=_COLOURS[each.verdict])
