@@ -8,9 +8,11 @@ waited on a pipe runs this file: `python -m shadowclone_hub.system.parking HOME`
 
 import contextlib
 import logging
+import math
 import os
 import sys
 import time
+from pathlib import Path
 from typing import NoReturn, Self
 
 import attrs
@@ -23,7 +25,13 @@ from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.base.locks import FileLock, is_held
 from shadowclone_hub.base.programs import Command, started
 from shadowclone_hub.base.settings import HubSettings, Settings
-from shadowclone_hub.system.tailscale import HUB_HTTPS, PARKED, PREVIEWS_HTTPS, Tailscale
+from shadowclone_hub.system.tailscale import (
+    APPROVAL_SECONDS,
+    HUB_HTTPS,
+    PARKED,
+    PREVIEWS_HTTPS,
+    Tailscale,
+)
 
 log = logging.getLogger(__name__)
 
@@ -121,6 +129,18 @@ async def _keep_leading(
         await trio.sleep(backoff.next_pause() if problem else LOOK_SECONDS)
 
 
+async def lock_mounts(home: Home, seconds: float) -> FileLock:
+    """Take the lock for changing the mounts, since each change rests on an earlier look at them."""
+    with trio.move_on_after(seconds):
+        while (lock := FileLock.take(home.lock_file("mounts"), patience=0)) is None:
+            await trio.sleep(_LOCK_POLL_SECONDS)
+        return lock
+    raise OwnerError(
+        "Another `shadowclone-hub expose` is changing Tailscale, and may wait for your approval. "
+        "Finish or end that, and try again."
+    )
+
+
 async def move_mounts(
     home: Home, settings: Settings[HubSettings], *, is_stopping: bool = False
 ) -> str | None:
@@ -128,9 +148,7 @@ async def move_mounts(
     with trio.move_on_after(_PARK_SECONDS if is_stopping else MOVE_SECONDS):
         try:
             # The parker of a killed hub must not undo what the next hub has done.
-            while (lock := FileLock.take(home.lock_file("mounts"), patience=0)) is None:
-                await trio.sleep(_LOCK_POLL_SECONDS)
-            with lock:
+            with await lock_mounts(home, math.inf):
                 await _move(settings, park=is_stopping or not is_held(home.listening_lock))
         except (OwnerError, OSError) as error:
             return str(error)
@@ -171,11 +189,16 @@ def _is_mounted(settings: Settings[HubSettings]) -> bool:
         return False
 
 
+def _wait_until_free(lock: Path, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while is_held(lock) and time.monotonic() < deadline:
+        time.sleep(_LOCK_POLL_SECONDS)
+
+
 def _park_after_a_kill(home: Home) -> None:
     # A hub that failed to park may not have ended yet. One that listens for longer is the next.
-    deadline = time.monotonic() + _STOP_SECONDS
-    while is_held(home.listening_lock) and time.monotonic() < deadline:
-        time.sleep(_LOCK_POLL_SECONDS)
+    _wait_until_free(home.listening_lock, _STOP_SECONDS)
+    _wait_until_free(home.lock_file("mounts"), 2 * APPROVAL_SECONDS)  # `expose` mounts twice
     if home.hub_database.exists():
         with open_hub_database(home) as db:
             trio.run(move_mounts, home, Settings(db, HubSettings))

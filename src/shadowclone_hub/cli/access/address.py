@@ -10,9 +10,11 @@ from shadowclone_hub.base.locks import is_held
 from shadowclone_hub.base.settings import Exposure, HubSettings
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.cli.output import say, warn
-from shadowclone_hub.system.parking import Mount, move_mounts
+from shadowclone_hub.system.parking import MOVE_SECONDS, Mount, lock_mounts, move_mounts
 from shadowclone_hub.system.probe import is_listening
 from shadowclone_hub.system.tailscale import PARKED, NotInstalled, Tailscale
+
+_LOCK_SECONDS = MOVE_SECONDS + 5  # longer than a hub holds it
 
 
 @attrs.frozen
@@ -27,25 +29,9 @@ class Address:
 
         `previews` says whether those are published too. With None, they are if they were.
         """
-        settings = self.authority.settings.read()
-        first = Mount.of_hub(settings)
-        second = Mount.of_previews(settings)
-        tailscale = Tailscale.find(second.https)  # refuses at once if it is not installed
-        public = exposure is Exposure.FUNNEL
-        if previews is None:
-            previews = second.mounted_port is not None
-        await self._refuse_a_stranger(first.port)
-        if previews:  # first, so that a refusal has changed nothing
-            await tailscale.require_room(second.own_ports, public=public)
-        url = await self._mount(first, public=public)
-        await self._save(public_url=url, exposure=exposure, tailscale_port=first.port)
-        if previews:
-            url = await self._mount(second, public=public)
-            port = second.port
-            await self._save(preview_url=url, preview_port=port, tailscale_preview_port=port)
-        else:
-            await self._hide_previews()
-        # A hub may have started or stopped while Tailscale waited for the owner's approval.
+        with await lock_mounts(self.home, _LOCK_SECONDS):
+            await self._mount_both(exposure, previews)
+        # A hub that has started or stopped meanwhile could not move them.
         if problem := await move_mounts(self.home, self.authority.settings):
             warn(f"Tailscale may not lead to the hub. {problem}")
 
@@ -86,6 +72,26 @@ class Address:
                 "no longer leads here, run `nodes remove` here, and `leave` and `join` there."
             )
 
+    async def _mount_both(self, exposure: Exposure, previews: bool | None) -> None:
+        settings = self.authority.settings.read()
+        first = Mount.of_hub(settings)
+        second = Mount.of_previews(settings)
+        tailscale = Tailscale.find(second.https)  # refuses at once if it is not installed
+        public = exposure is Exposure.FUNNEL
+        if previews is None:
+            previews = second.mounted_port is not None
+        await self._refuse_a_stranger(first.port)
+        if previews:  # first, so that a refusal has changed nothing
+            await tailscale.require_room(second.own_ports, public=public)
+        url = await self._mount(first, public=public)
+        await self._save(public_url=url, exposure=exposure, tailscale_port=first.port)
+        if previews:
+            url = await self._mount(second, public=public)
+            port = second.port
+            await self._save(preview_url=url, preview_port=port, tailscale_preview_port=port)
+        else:
+            await self._hide_previews()
+
     async def _mount(self, mount: Mount, *, public: bool) -> str:
         """Make a mount, parked unless the hub listens, and return its URL."""
         target = mount.port if is_held(self.home.listening_lock) else PARKED
@@ -100,8 +106,9 @@ class Address:
             )
 
     async def _leave_tailscale(self) -> None:
-        await self._hide_previews()
-        await _unmount(Mount.of_hub(self.authority.settings.read()))
+        with await lock_mounts(self.home, _LOCK_SECONDS):
+            await self._hide_previews()
+            await _unmount(Mount.of_hub(self.authority.settings.read()))
 
     async def _hide_previews(self) -> None:
         await _unmount(Mount.of_previews(self.authority.settings.read()))
