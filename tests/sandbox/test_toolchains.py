@@ -101,6 +101,16 @@ LAYOUTS = {
         },
         f"pnpm; mkdir -p ~/{PNPM}/.tools/pnpm-exe/9",
     ),
+    "pnpm with packages linked from its store": (
+        [PNPM],
+        {
+            f"{PNPM}/tool": reads("global/5/node_modules/tool/main"),
+            f"{PNPM}/global/5/node_modules/tool": "-> ../../../store/v10/links/tool/1",
+            f"{PNPM}/store/v10/links/tool/1/main": "works",
+            f"{PNPM}/store/v10/files/private-package": SECRET,
+        },
+        "tool",
+    ),
     "conda": (
         ["conda/bin"],
         {

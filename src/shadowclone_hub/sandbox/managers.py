@@ -45,7 +45,7 @@ MANAGERS = (
     VersionManager(
         "PNPM_HOME",
         ("$DATA/pnpm",),
-        ("bin", "global", "nodejs", "nodejs_current", ".tools/*/*", "store/*/symlinks"),
+        ("bin", "global", "nodejs", "nodejs_current", ".tools/*/*", "store/*/links"),
     ),
     VersionManager(
         "ASDF_DATA_DIR", (".asdf",), (*_SCRIPTS, "asdf.sh", "version.txt", "installs/*/*")
