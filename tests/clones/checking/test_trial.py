@@ -43,6 +43,17 @@ def test_a_failed_setup_or_agent_is_named(own_node):
 
 
 @pytest.mark.programs
+def test_an_address_that_may_hide_a_password_is_withheld_and_named(own_node):
+    program("bwrap")
+    settings = own_node.owner.user_home / ".npmrc"
+    settings.write_text("registry=https://me:1234/word@r.example/")
+    own_node.register(mode=Mode.SANDBOXED, check="cat ~/.npmrc; false")
+    output = steps_of(own_node, 1)["check"]["output"]
+    assert "r.example" not in output
+    assert f"--readable {settings}" in output
+
+
+@pytest.mark.programs
 def test_each_missing_host_port_and_path_is_named_with_its_option(own_node):
     program("bwrap"), program("curl")
     settings = own_node.owner.user_home / ".toolrc"
