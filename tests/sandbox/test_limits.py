@@ -82,7 +82,7 @@ async def test_the_sandbox_drops_a_request_that_is_too_long_or_malformed_and_goe
         assert status_of(b"\0".join(words)) in (b"", b"\0", bytes([126]), bytes([127]))
 
     async with open_sandbox(machine.policy()) as command_sandbox:
-        monkeypatch.chdir(next(command_sandbox.policy.storage.glob("*/door")))
+        monkeypatch.chdir(next(command_sandbox.policy.storage.glob("*/sockets")))
         assert status_of(request) == b"\0"
         assert status_of(request + b"x") == b""
         await trio.to_thread.run_sync(is_answered_or_dropped)

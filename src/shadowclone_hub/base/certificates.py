@@ -14,7 +14,7 @@ async def tls_context() -> ssl.SSLContext:
 
 
 def load_tls_context() -> ssl.SSLContext:
-    """Do the same, and block meanwhile."""
+    """Make the context of `tls_context`, and block meanwhile."""
     context = ssl.create_default_context()
     if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
         return context

@@ -310,7 +310,7 @@ CLONES_MIGRATIONS = (
 def open_clones_database(
     home: Home, busy_seconds: float = BUSY_SECONDS, *, may_migrate: bool = True
 ) -> Database:
-    """An earlier format is migrated only if nothing runs, which `upgrade.drain` sees to."""
+    """Open `clones.db`. An earlier format is migrated if nothing runs, and else refused."""
     db = open_unmigrated(home, busy_seconds)
     if not db.is_migrated:
         if not may_migrate:
@@ -320,11 +320,11 @@ def open_clones_database(
 
 
 def open_unmigrated(home: Home, busy_seconds: float = BUSY_SECONDS) -> Database:
-    """In whichever format it has, which only an upgrade can work with."""
+    """Open `clones.db` in whichever format it has, which only an upgrade can work with."""
     home.create()
     return Database(home.clones_database, CLONES_MIGRATIONS, busy_seconds, migrate=False)
 
 
 def confirm_key(clones: Database) -> bytes:
-    """Signs the tokens that confirm a write. It is made in advance, so a full disk has one too."""
+    """Return the key that signs confirmations. It is made in advance, so a full disk has one."""
     return bytes(clones.value("SELECT key FROM confirm_key"))

@@ -80,7 +80,7 @@ def drain(home: Home, db: Database, tell: Callable[[str], None]) -> None:
 
 
 def require_no_open_clone(home: Home, db: Database) -> None:
-    """Such a clone works, and a terminal holds its lock in place of a runner."""
+    """Raise `UpgradeDue` if a terminal holds a working clone's lock in place of a runner."""
     working = {id for (id,) in db.rows("SELECT id FROM clones WHERE state = 'working'")}
     without_runner = working - _runners(home)
     if opened := [id for id in without_runner if is_held(home.clone_lock(id))]:
@@ -91,9 +91,10 @@ def require_no_open_clone(home: Home, db: Database) -> None:
 
 
 def stop_unmigrated(home: Home, db: Database, seconds: float) -> tuple[set[str], set[str]] | None:
-    """`lock --stop-clones`, which cannot wait for an upgrade. None if that has ended meanwhile.
+    """Stop every clone in an earlier format, since `lock --stop-clones` cannot wait for an upgrade.
 
-    Returns the clones that were unfinished, and those that have not left in time.
+    Returns the clones that were unfinished, and those that have not left in time. Returns None if
+    an upgrade has ended meanwhile.
     """
     with db.transaction():
         if db.is_migrated:
@@ -136,14 +137,14 @@ def _take(lock: FileLock | None, otherwise: str) -> FileLock:
 
 
 def _busy(home: Home) -> set[str]:
-    """The clones that some process works on. A runner still writes after it has left its lock."""
+    """Name the clones that a process works on. A runner still writes after leaving its lock."""
     locks = home.clone_lock("*")
     held = (lock for lock in locks.parent.glob(locks.name) if is_held(lock))
     return {lock.stem.removeprefix("clone-") for lock in held} | _runners(home)
 
 
 def _runners(home: Home) -> set[str]:
-    """The clones whose runner lives. Its arguments end in its module, home, id and descriptor."""
+    """Name the clones whose runner lives. Its arguments end in module, home, id and descriptor."""
     import psutil  # slow to import, and every command imports this module
 
     ids = set()
@@ -155,7 +156,7 @@ def _runners(home: Home) -> set[str]:
 
 
 def _order_to_leave(db: Database, ids: set[str]) -> None:
-    """One that waits for an answer is parked, and so keeps its questions."""
+    """Order these runners to leave. One that waits is parked, and so keeps its questions."""
     may_park = db.format >= _FIRST_FORMAT_THAT_PARKS
     sql = "SELECT id, state FROM clones WHERE state IN ('working', 'waiting') AND ending IS NULL"
     with db.transaction():
@@ -180,7 +181,7 @@ def _migrate(home: Home, db: Database) -> None:
 
 
 def _queue_again(db: Database) -> None:
-    """Not one that the owner has told anything since, as through an `mcp` that still runs."""
+    """Queue the drained clones, unless told anything since, as by an `mcp` that still runs."""
     untouched = db.rows(
         "SELECT clones.id FROM drained JOIN clones USING (id) "
         "WHERE state = 'interrupted' AND NOT EXISTS "

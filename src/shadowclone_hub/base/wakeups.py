@@ -60,13 +60,13 @@ class Notifier:
 
     def notify(self) -> None:
         """Wake every listener. This never blocks and never fails."""
-        for descriptor in self._listeners():
-            with contextlib.suppress(OSError):  # a full pipe has woken its listener already
-                os.write(descriptor, b"!")
-
-    def has_listener(self) -> bool:
-        """Tell whether a live process is listening."""
-        return bool(list(self._listeners()))
+        try:
+            names = os.listdir(self.folder)  # noqa: PTH208 (quicker, and this follows each commit)
+        except OSError:
+            return
+        for name in names:
+            if name.startswith(f"{self.topic}."):
+                _wake(self.folder / name)
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[Listener]:
@@ -86,24 +86,18 @@ class Notifier:
                 descriptor = opened
             yield Listener(descriptor)
 
-    def _listeners(self) -> Iterator[int]:
-        """Open each listener's pipe in turn, and remove those of dead processes."""
-        try:
-            names = os.listdir(self.folder)  # noqa: PTH208 (quicker, and this follows each commit)
-        except OSError:
-            return
-        pipes = [self.folder / name for name in names if name.startswith(f"{self.topic}.")]
-        for pipe in pipes:
-            try:
-                descriptor = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
-            except OSError as error:
-                if error.errno == errno.ENXIO:  # its process died
-                    _remove(pipe)
-                continue
-            try:
-                yield descriptor
-            finally:
-                os.close(descriptor)
+
+def _wake(pipe: Path) -> None:
+    """Write a byte to a listener's pipe, or remove that if its process has died."""
+    try:
+        descriptor = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
+    except OSError as error:
+        if error.errno == errno.ENXIO:
+            _remove(pipe)
+        return
+    with contextlib.suppress(OSError):  # a full pipe has woken its listener already
+        os.write(descriptor, b"!")
+    os.close(descriptor)
 
 
 def _remove(*pipes: Path) -> None:

@@ -7,10 +7,12 @@ with its login, and passes every command on to the command sandbox. `OwnSandbox`
 commands in a workspace, such as git, with one sandbox for an operation. The first and the last have
 the same first process, `inside/server.py`, which `running` starts and talks to. `mounts`,
 `toolchains`, `managers` and `environment` decide what a sandbox shows, and `caps`, `memory` and
-`seccomp` what it may use. `services` run beside the commands. If a policy is not confined, the same
-calls run on the host. `container` names the options that a container around us lacks. `registries`
-and `neighbours` give a project what it has around it at the desk, and `missing` and `desk` name the
-rest.
+`seccomp` what it may use. If a policy is not confined, the same calls run on the host.
+
+A clone has a lasting `home`, which starts as a copy of its repository's `cache`. `services` run
+beside the commands, and a preview runs `on_a_copy` of the workspace. `registries` and `neighbours`
+give a project what it has around it at the desk, without credentials. After a failure, `missing`
+and `desk` name what else it may need, and `container` the options that a container around us lacks.
 """
 
 from shadowclone_hub.sandbox.agent_sandbox import real_program

@@ -5,6 +5,7 @@ these functions in one of trio's threads.
 """
 
 import contextlib
+import operator
 import os
 import stat
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from shadowclone_hub.sandbox.policy import Policy
 
 MOST_CACHE_BYTES = 10 * 1024**3
 _LOCK_SECONDS = 600
+_mode_size_and_time = operator.attrgetter("st_mode", "st_size", "st_mtime_ns")
 # A setup may put an --env secret here, which must not outlast that option.
 _NOT_CACHED = (
     *(".npmrc", ".yarnrc", ".yarnrc.yml", ".netrc", ".pypirc", ".gitconfig", ".git-credentials"),
@@ -113,11 +115,7 @@ def _is_same(new: os.stat_result, old: os.stat_result | None) -> bool:
     """Say whether an entry is unchanged, by its mode, size and time."""
     if old is None or stat.S_ISDIR(new.st_mode):
         return old is not None and stat.S_ISDIR(old.st_mode)
-    return (new.st_mode, new.st_size, new.st_mtime_ns) == (
-        old.st_mode,
-        old.st_size,
-        old.st_mtime_ns,
-    )
+    return _mode_size_and_time(new) == _mode_size_and_time(old)
 
 
 def _without(old: Listing, dropped: set[str]) -> Listing:

@@ -19,7 +19,7 @@ _IN_THE_WAY = (errno.ELOOP, errno.ENOTDIR, errno.EISDIR, errno.ENXIO, errno.EACC
 
 def lasting_home(policy: Policy) -> Path:
     """Return the folder that sandboxes show as the home, and make it if it is missing."""
-    home = policy.storage / "home"
+    home = policy.home
     if not home.is_dir():
         remove_tree(home)
         home.mkdir(mode=0o700, parents=True)
@@ -38,8 +38,8 @@ def move_home(policy: Policy, destination: Path) -> None:
     if home != destination.resolve():
         destination.mkdir(mode=0o700, parents=True, exist_ok=True)
         _move_missing(home, destination)
-        remove_tree(policy.storage / "home")
-        (policy.storage / "home").symlink_to(destination)
+        remove_tree(policy.home)
+        policy.home.symlink_to(destination)
 
 
 def read_in_home(home: Path, name: str) -> str:

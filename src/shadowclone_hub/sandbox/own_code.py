@@ -50,12 +50,17 @@ def _editable_counterparts(policy: Policy, search_path: str) -> Iterator[str]:
     prefixes = [Path(entry).parent for entry in search_path.split(os.pathsep)]
     prefixes.append(policy.user_home / ".local")
     for prefix in filter(Path.is_absolute, dict.fromkeys(prefixes)):
-        for pattern in ("*.pth", "__editable__*.py"):
-            with contextlib.suppress(OSError):
-                for file in sorted(prefix.glob(f"lib/python*/*-packages/{pattern}")):
-                    text = file.read_text(errors="replace")
-                    folders = (*text.splitlines(), *(up for _, up in _MAPPED.findall(text)))
-                    yield from filter(None, (_in_workspace(policy, each) for each in folders))
+        for text in _editable_installs(prefix):
+            folders = (*text.splitlines(), *(up for _, up in _MAPPED.findall(text)))
+            yield from filter(None, (_in_workspace(policy, each) for each in folders))
+
+
+def _editable_installs(prefix: Path) -> Iterator[str]:
+    """Yield the text of each file by which a Python finds packages outside its own folders."""
+    for pattern in ("*.pth", "__editable__*.py"):
+        with contextlib.suppress(OSError):
+            for file in sorted(prefix.glob(f"lib/python*/*-packages/{pattern}")):
+                yield file.read_text(errors="replace")
 
 
 def _in_workspace(policy: Policy, entry: str) -> str | None:
@@ -74,12 +79,7 @@ def _in_workspace(policy: Policy, entry: str) -> str | None:
 def _installs_checkout(policy: Policy, entry: str) -> bool:
     """Say whether this is the `bin` of a virtual environment that has the checkout editable."""
     prefix = Path(entry).parent
-    with contextlib.suppress(OSError):
-        if not (prefix.is_absolute() and (prefix / "pyvenv.cfg").exists()):
-            return False
-        for pattern in ("*.pth", "__editable__*.py"):
-            for file in prefix.glob(f"lib/python*/site-packages/{pattern}"):
-                words = file.read_text(errors="replace").replace("'", "\n").splitlines()
-                if any(_in_workspace(policy, word) for word in words):
-                    return True
-    return False
+    if not (prefix.is_absolute() and os.access(prefix / "pyvenv.cfg", os.F_OK)):
+        return False
+    text = "\n".join(_editable_installs(prefix))
+    return any(_in_workspace(policy, word) for word in text.replace("'", "\n").splitlines())

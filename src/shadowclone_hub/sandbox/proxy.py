@@ -205,9 +205,8 @@ class Proxy:
                     raise self._private(target.host)
                 if upstream:
                     stream = await self._reach(upstream.target)
-                    return await relay.through_upstream(
-                        stream, upstream, target if tunnel else None
-                    ), upstream
+                    tunnel_to = target if tunnel else None
+                    return await relay.through_upstream(stream, upstream, tunnel_to), upstream
                 if not found:
                     raise OSError("its name does not resolve")
                 return await relay.connect_to_any(list(map(str, usable)), target.port), None

@@ -24,11 +24,12 @@ def device_guard() -> list[str | Path]:
 
 
 def _closed_to_others(top: str) -> Iterator[Path]:
+    """Yield the outermost files and folders below `top` that others cannot read."""
     folders = [top]
     while folders:
         with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
             for entry in entries:
-                with contextlib.suppress(FileNotFoundError):
+                with contextlib.suppress(OSError):  # which must not end the search
                     if entry.is_symlink():  # anyone may read one, and /etc has hundreds
                         continue
                     if not entry.stat().st_mode & stat.S_IROTH:

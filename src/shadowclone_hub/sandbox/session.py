@@ -13,10 +13,7 @@ import trio
 
 from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.sandbox import home, inside
-from shadowclone_hub.sandbox.bubblewrap import (
-    Mount,
-    bubblewrap,
-)
+from shadowclone_hub.sandbox.bubblewrap import Mount, bubblewrap
 from shadowclone_hub.sandbox.caps import current_caps
 from shadowclone_hub.sandbox.policy import Policy, Variables
 from shadowclone_hub.sandbox.running import ForClone, RunningSandbox, run_sandbox
@@ -74,7 +71,7 @@ class SandboxSession:
     @property
     def socket_folder(self) -> Path:
         """The folder with the client and the socket, which commands never see."""
-        return self.folder / "door"
+        return self.folder / "sockets"
 
     @property
     def tmp(self) -> Path:
