@@ -19,7 +19,7 @@ from benchmarks.speed import LIST, Row, in_turns, main
 from benchmarks.speed_servers import Server
 from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.pairing import CodeKind
-from shadowclone_hub.base.schema import open_hub_database
+from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.fleet.link import PING_ANSWER_SECONDS, PING_EVERY_SECONDS
 from shadowclone_hub.model.calls import SESSIONS_TOOL
 from tests.support.machine import FullMachine

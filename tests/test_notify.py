@@ -10,8 +10,8 @@ import trio
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.hub_schema import HUB_MIGRATIONS
 from shadowclone_hub.base.outbox import Event, EventKind, Outbox
-from shadowclone_hub.base.schema import HUB_MIGRATIONS
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.notify.delivery import check_pushes, deliver_pushes
 from shadowclone_hub.notify.settings import PushSettings, write_push_settings

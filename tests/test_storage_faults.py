@@ -12,7 +12,8 @@ import pytest
 
 from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.pairing import CodeKind
-from shadowclone_hub.base.schema import open_clones_database, open_hub_database
+from shadowclone_hub.base.hub_schema import open_hub_database
+from shadowclone_hub.base.schema import open_clones_database
 from tests.support.hub import ServedHub
 from tests.support.sign_in import connect, register, rpc, sign_in
 from tests.support.waiting import until

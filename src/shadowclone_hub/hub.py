@@ -9,7 +9,7 @@ from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.revoked import is_revoked
 from shadowclone_hub.base.clock import Clock, utc_now
 from shadowclone_hub.base.home import Home
-from shadowclone_hub.base.schema import open_hub_database
+from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.fleet.fleet import Fleet
 from shadowclone_hub.fleet.store import FleetStore
 from shadowclone_hub.model.node import Machine

@@ -7,8 +7,8 @@ import pytest
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import HOME_VARIABLE, Home, write_private
+from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.base.locks import FileLock, is_held
-from shadowclone_hub.base.schema import open_hub_database
 
 
 def mode(path):

@@ -5,8 +5,8 @@ import pytest
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.errors import StorageError
 from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.base.outbox import MOST_EVENTS, Event, EventKind, Outbox
-from shadowclone_hub.base.schema import open_hub_database
 from shadowclone_hub.base.settings import HubSettings, Settings, name_from_host
 
 

@@ -13,7 +13,8 @@ import sys
 import tarfile
 from pathlib import Path
 
-from shadowclone_hub.base.schema import CLONES_MIGRATIONS, HUB_MIGRATIONS
+from shadowclone_hub.base.hub_schema import HUB_MIGRATIONS
+from shadowclone_hub.base.schema import CLONES_MIGRATIONS
 from tests.stored.a_life import live
 from tests.support.owner import Owner
 from tests.support.programs import ROOT

@@ -8,12 +8,8 @@ import pytest
 
 from shadowclone_hub.base.clock import parse_time
 from shadowclone_hub.base.home import Home
-from shadowclone_hub.base.schema import (
-    CLONES_MIGRATIONS,
-    HUB_MIGRATIONS,
-    open_clones_database,
-    open_hub_database,
-)
+from shadowclone_hub.base.hub_schema import HUB_MIGRATIONS, open_hub_database
+from shadowclone_hub.base.schema import CLONES_MIGRATIONS, open_clones_database
 from shadowclone_hub.base.version import VERSION
 from shadowclone_hub.link.link_file import read_link_file
 from shadowclone_hub.wiring import open_machine

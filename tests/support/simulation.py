@@ -12,8 +12,8 @@ import trio
 from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.auth.pairing import CodeKind
 from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.base.outbox import Event, EventKind
-from shadowclone_hub.base.schema import open_hub_database
 from shadowclone_hub.fleet.contact import Peer
 from shadowclone_hub.fleet.fleet import Fleet
 from shadowclone_hub.fleet.store import FleetStore

@@ -11,8 +11,8 @@ import pytest
 
 from shadowclone_hub.base.environment import recorded_environment
 from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.base.locks import is_held
-from shadowclone_hub.base.schema import open_hub_database
 from shadowclone_hub.base.settings import HubSettings, Settings
 from shadowclone_hub.system.service import Service
 from shadowclone_hub.system.systemd import Systemd

@@ -4,16 +4,6 @@ from shadowclone_hub.base import upgrade
 from shadowclone_hub.base.database import BUSY_SECONDS, Database
 from shadowclone_hub.base.errors import UpgradeDue
 from shadowclone_hub.base.home import Home
-from shadowclone_hub.base.hub_schema import HUB_MIGRATIONS, open_hub_database
-
-__all__ = [
-    "CLONES_MIGRATIONS",
-    "HUB_MIGRATIONS",
-    "confirm_key",
-    "open_clones_database",
-    "open_hub_database",
-    "open_unmigrated",
-]
 
 CLONES_MIGRATIONS = (
     """

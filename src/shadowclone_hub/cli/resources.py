@@ -7,7 +7,8 @@ import click
 
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.home import Home
-from shadowclone_hub.base.schema import open_clones_database, open_hub_database
+from shadowclone_hub.base.hub_schema import open_hub_database
+from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.base.settings import NodeSettings, Settings
 
 if TYPE_CHECKING:

@@ -9,11 +9,8 @@ import trio
 from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.home import Home
-from shadowclone_hub.base.schema import (
-    confirm_key,
-    open_clones_database,
-    open_hub_database,
-)
+from shadowclone_hub.base.hub_schema import open_hub_database
+from shadowclone_hub.base.schema import confirm_key, open_clones_database
 from shadowclone_hub.client.forwarder import Forwarder
 from shadowclone_hub.client.hub_client import HubClient
 from shadowclone_hub.client.locating import locate_hub

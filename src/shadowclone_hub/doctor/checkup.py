@@ -8,8 +8,9 @@ from shadowclone_hub.agents.kind import Mode
 from shadowclone_hub.auth.authority import Authority
 from shadowclone_hub.base.environment import node_environment
 from shadowclone_hub.base.home import Home
+from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.base.locks import is_held
-from shadowclone_hub.base.schema import open_clones_database, open_hub_database
+from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.base.settings import NodeSettings, Settings
 from shadowclone_hub.clones.registry import Registry
 from shadowclone_hub.doctor import machine

@@ -8,7 +8,8 @@ import trio
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
-from shadowclone_hub.base.schema import open_clones_database, open_hub_database
+from shadowclone_hub.base.hub_schema import open_hub_database
+from shadowclone_hub.base.schema import open_clones_database
 from shadowclone_hub.doctor.findings import Note
 from shadowclone_hub.sandbox import why_unavailable
 from shadowclone_hub.system.awake import why_not_kept_awake

@@ -8,7 +8,7 @@ import click
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
-from shadowclone_hub.base.schema import open_hub_database
+from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.base.text import trimmed
 from shadowclone_hub.cli import resources

@@ -23,8 +23,9 @@ from shadowclone_hub.base.clock import utc_now
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.errors import Damaged, DiskFull, NewerFormat, OwnerError
 from shadowclone_hub.base.home import GIVEN_UP, Home
+from shadowclone_hub.base.hub_schema import open_hub_database
 from shadowclone_hub.base.locks import FileLock
-from shadowclone_hub.base.schema import open_clones_database, open_hub_database, open_unmigrated
+from shadowclone_hub.base.schema import open_clones_database, open_unmigrated
 from shadowclone_hub.base.text import one_line
 from shadowclone_hub.base.trees import remove_tree
 from shadowclone_hub.clones.context import NodeContext
