@@ -85,7 +85,10 @@ def test_a_failed_check_or_a_conflict_leaves_the_base_and_shows_on_the_clone(own
     assert refusal["code"] == "invalid"
     assert "`send` with `base` main" in refusal["message"]
     assert main(own_node) == before
-    assert "merge" not in own_node.clone(id)["actions"]
+    clone = own_node.clone(id)
+    assert "merge" not in clone["actions"]
+    assert codes(clone) == ["conflicts"]
+    assert clone["merge"] is None
 
 
 def test_a_base_that_moves_during_the_check_is_checked_again(own_node, gate, no_wait):

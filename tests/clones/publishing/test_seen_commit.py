@@ -19,3 +19,5 @@ def test_work_with_the_same_counts_is_refused_until_it_is_the_one_named(own_node
     assert present["commit"] == own_node.git("rev-parse", seen["branch"])
     own_node.call("merge", id=id, commit=present["commit"][:12].upper())
     assert own_node.git("-C", origin, "show", "main:a") == "2"
+    assert own_node.call("merge", id=id, commit=present["commit"])["repeated"]
+    assert own_node.refusal("merge", id=id, commit=seen["commit"])["code"] == "invalid"

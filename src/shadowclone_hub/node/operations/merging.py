@@ -15,7 +15,7 @@ from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.registry import Repository
 from shadowclone_hub.clones.secrets import learn_secrets
 from shadowclone_hub.clones.standing import look_again
-from shadowclone_hub.clones.trials import branch_of_base, find_target, try_merge
+from shadowclone_hub.clones.trials import NotMerged, branch_of_base, find_target, try_merge
 from shadowclone_hub.model.calls import Merge
 from shadowclone_hub.model.confirming import require_confirmation
 from shadowclone_hub.model.kinds import Kind
@@ -99,11 +99,23 @@ async def _begin(writer: Writer, call: Merge, by: str) -> Written:
         await look_again(context, clone, ask_github=True)
         clone = context.store.clone(call.id)
     if is_being_merged(clone) or (clone.work.merged and merge_status(clone)):
+        require_seen(clone, call.commit)  # or the caller would take this for the merge of its own
         return attrs.evolve(await writer.write(call, by, lambda: None), repeated=True)
     await _require_work(context, clone)
     await learn_secrets(context, clone)  # the owner may have added some since its last turn
-    plan = await _plan(context, context.store.clone(call.id), repository, call, by)
+    try:
+        plan = await _plan(context, context.store.clone(call.id), repository, call, by)
+    except NotMerged:
+        await trio.to_thread.run_sync(_forget_failure, context, call.id)
+        raise
     return await writer.write(call, by, lambda: _queue(context, call.id, plan))
+
+
+def _forget_failure(context: NodeContext, id: str) -> None:
+    """Drop what stopped an earlier merge, since something else is in the way now."""
+    with context.store.editing(id) as clone:
+        if _refusal_of(clone):
+            clone.publication.merge = None
 
 
 async def _require_work(context: NodeContext, clone: Clone) -> None:
