@@ -37,7 +37,7 @@ _PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 def write_backup(home: Home, file: Path) -> None:
-    """Safe while the hub and clones run. It migrates nothing, and `file` changes in one step."""
+    """Replace `file` by a backup, in one step. It migrates nothing, and clones may be running."""
     _require_place(home, file)
     descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
     try:
@@ -56,7 +56,7 @@ def write_backup(home: Home, file: Path) -> None:
 
 
 def unpack_backup(file: Path, into: Home) -> None:
-    """Only plain, private files below `state/` are ever made."""
+    """Unpack a backup, or refuse it. Only plain, private files below `state/` are ever made."""
     if not _is_backup(file):
         raise unusable(file, "it is not a whole file that `shadowclone-hub backup` wrote")
     try:
@@ -74,6 +74,7 @@ def unpack_backup(file: Path, into: Home) -> None:
 
 
 def unusable(file: Path, cause: str, advice: str = "Use another backup.") -> OwnerError:
+    """Return the error for a backup that cannot be restored."""
     return OwnerError(f"{file} cannot be restored: {cause}. Nothing was changed. {advice}")
 
 
@@ -117,7 +118,7 @@ def _add_bundles(archive: zipfile.ZipFile, home: Home) -> None:
 
 
 def _lasting_files(home: Home, folder: Path) -> Iterator[Path]:
-    """In order, so the secrets come after `clones.db`, and each clone in the copy has its own."""
+    """Yield the files in order, so that each clone in the copy of `clones.db` has its secrets."""
     with contextlib.suppress(FileNotFoundError):
         for path in sorted(folder.iterdir()):
             name = str(path.relative_to(home.root))
@@ -131,7 +132,7 @@ def _lasting_files(home: Home, folder: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _snapshot(home: Home, database: Path) -> Iterator[Path]:
-    """A plain copy of a database that is in use can be torn."""
+    """Have SQLite copy a database, since a plain copy of one that is in use can be torn."""
     home.create()
     with tempfile.TemporaryDirectory(dir=home.scratch) as folder:
         copy = Path(folder, database.name)

@@ -10,7 +10,7 @@ import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.locks import PROBE_SECONDS, FileLock
+from shadowclone_hub.base.locks import PROBE_SECONDS
 from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.clones import sources, states
@@ -22,6 +22,7 @@ from shadowclone_hub.git.store import remove_unused_stores
 from shadowclone_hub.model.kinds import Kind
 from shadowclone_hub.model.results import MOST_WARNINGS, CloneWarning
 from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.node.clone_locks import take_lock
 from shadowclone_hub.node.removals import give_up_folders, remove_given_up
 from shadowclone_hub.workspaces import kept_setups
 from shadowclone_hub.workspaces.giving_up import give_up_dependencies
@@ -67,7 +68,7 @@ async def free_workspace(
 
     With `later`, its files are only given up, for `Removals` to remove.
     """
-    lock = await trio.to_thread.run_sync(FileLock.take, context.home.clone_lock(id), patience)
+    lock = await take_lock(context.home, id, patience)
     if lock is None:
         return False
     with lock:
@@ -82,7 +83,10 @@ async def free_workspace(
                 warnings = await _move_ignored_files(context, clone, examined.ignored)
             except OSError as error:
                 cause = context.masker(clone)(one_line(str(error)))
-                unsaved = f"Its workspace is kept, because its ignored files cannot move. {cause}"
+                unsaved = (
+                    "Its workspace is kept, because not all of its ignored files could move to "
+                    f"{context.home.ignored_files(id)}. {cause}"
+                )
         await trio.to_thread.run_sync(_record, context, id, unsaved, warnings)
         if unsaved:
             return False
@@ -168,7 +172,7 @@ def _is_idle(context: NodeContext, clone: Clone) -> bool:
 
 
 async def _free_dependencies(context: NodeContext, id: str) -> None:
-    lock = await trio.to_thread.run_sync(FileLock.take, context.home.clone_lock(id), PROBE_SECONDS)
+    lock = await take_lock(context.home, id, PROBE_SECONDS)
     if lock is None:
         return
     with lock:
@@ -204,7 +208,7 @@ def _archive_if_due(context: NodeContext, id: str) -> None:
 async def _remove_conversation(context: NodeContext, id: str) -> None:
     """Remove an old clone's log and conversation. Its next turn begins with a recap."""
     home = context.home
-    lock = await trio.to_thread.run_sync(FileLock.take, home.clone_lock(id), PROBE_SECONDS)
+    lock = await take_lock(home, id, PROBE_SECONDS)
     if lock is None:
         return
     with lock:

@@ -44,7 +44,6 @@ from shadowclone_hub.node.operations import (
     commenting,
     desk_sessions,
     merging,
-    moved_home,
     running,
     settling,
     starting,
@@ -71,13 +70,15 @@ log = logging.getLogger(__name__)
 
 _TIDY_SECONDS = 3600
 _STOP_SECONDS = 9
-_NOT_SERVED = "It is published only once `shadowclone-hub serve` or `link` runs there."
 STOP_ALL_SECONDS = 90
 # Leaves the hub time to pass the answer on.
 _GET_SECONDS = CALL_SECONDS - 2
+_NOT_SERVED = "It is published only once `shadowclone-hub serve` or `link` runs there."
 
 
 class LocalNode:
+    """Carries out calls on this machine, and does what it does by itself while it is tended."""
+
     def __init__(self, home: Home, db: Database, clock: Clock, environ: Mapping[str, str]) -> None:
         self.context = NodeContext(home, Store(db, clock), environ)
         follow_own_copies(self.context.registry, home.own_copies)
@@ -261,7 +262,7 @@ class LocalNode:
         busy = [each.id for each in self._reporter.matching(call) if each.state in BUSY]
 
         def all_busy() -> bool:
-            clones = self.report().clones
+            clones = self._reporter.report(needs_archived=False).clones
             return all(id in clones and clones[id].state in BUSY for id in busy)
 
         if busy:
@@ -274,7 +275,7 @@ class LocalNode:
 
         with trio.move_on_after(_GET_SECONDS):
             has_waited = await self.upkeep.wait_while(is_busy, call.wait)
-            await moved_home.follow_home(self.context, call.id)
+            await settling.follow_home(self.context, call.id)
             await views.look_up_old_secrets(self.context, self._store.clone(call.id))
             # After a wait, its runner has just looked.
             if call.cursor is None and call.view != View.LOG and not has_waited:
@@ -302,8 +303,8 @@ class LocalNode:
             begins_on_base = not (call.from_ or (topic and topic.is_pull))
             base_commit = first.work.base.commit if begins_on_base else None
             written = await self._writer.write(call, by, add, first.id, base_commit)
-            is_idle_wish = call.publish and not self.upkeep.is_served
-            return attrs.evolve(written, warning=_NOT_SERVED) if is_idle_wish else written
+            is_in_vain = call.publish and not self.upkeep.is_served
+            return attrs.evolve(written, warning=_NOT_SERVED) if is_in_vain else written
         finally:
             with logged("what a start had prepared was not removed"):
                 await starting.clean_up(self.context, new)

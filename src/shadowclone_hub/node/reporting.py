@@ -22,7 +22,7 @@ from shadowclone_hub.model.totals import (
     milliseconds,
     with_totals,
 )
-from shadowclone_hub.node.operations.views import summary_of
+from shadowclone_hub.node.operations.summaries import summary_of
 
 
 def _repository_of(call: ListClones, report: Report) -> str | None:

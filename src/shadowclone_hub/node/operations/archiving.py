@@ -5,7 +5,6 @@ import trio
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.disk import is_low_on_disk
 from shadowclone_hub.base.errors import DiskFull
-from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.schema import confirm_key
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.base.trees import remove_folder
@@ -17,13 +16,13 @@ from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import CloneWarning, Written, describe_changes
 from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.node.clone_locks import RUNNER_LEAVES_SECONDS, require_lock
 from shadowclone_hub.node.janitor import free_workspace
-from shadowclone_hub.node.operations import settling, writes
+from shadowclone_hub.node.operations import writes
 from shadowclone_hub.node.removals import Removals, give_up_folders
 from shadowclone_hub.node.upkeep import logged
 from shadowclone_hub.node.writer import Writer
 
-_RUNNER_LEAVES_SECONDS = 5
 _FOR_THE_OWNER = CloneWarning(Warn.DISCARDED, "Its work was thrown away. `send` starts it afresh.")
 _FOR_THE_AGENT = "The owner threw away all the earlier work. The workspace is at its base again."
 
@@ -37,7 +36,7 @@ async def archive(writer: Writer, removals: Removals, call: Archive, by: str) ->
     else:
         written = await writer.write(call, by, lambda: writes.archive(writer.context, call.id))
         with logged(f"the workspace of {call.id} was not removed"):
-            await free_workspace(writer.context, call.id, _RUNNER_LEAVES_SECONDS, later=True)
+            await free_workspace(writer.context, call.id, RUNNER_LEAVES_SECONDS, later=True)
     await removals.soon()
     await writer.upkeep.reconcile()  # a `send` that came meanwhile could not start its runner
     return writer.refreshed(written)
@@ -47,11 +46,7 @@ async def _discard(writer: Writer, call: Archive, by: str) -> Written:
     """Remove a clone's workspace, conversation and branches. It works on a full disk too."""
     context = writer.context
     writes.require_ended(context.store.clone(call.id))
-    path = context.home.clone_lock(call.id)
-    lock = await trio.to_thread.run_sync(FileLock.take, path, settling.LOCK_SECONDS)
-    if lock is None:
-        raise settling.in_use(call.id)
-    with lock, trio.CancelScope(shield=True):
+    with await require_lock(context.home, call.id), trio.CancelScope(shield=True):
         if writer.is_repeat(call):  # it ran while this one waited for the lock
             return await writer.repeat(call, by)
         branches = await _confirmed_branches(context, call, by)

@@ -1,7 +1,5 @@
 """Makes the commit that `publish` pushes: joined to origin, read, confirmed and checked."""
 
-import copy
-
 import attrs
 import trio
 
@@ -25,6 +23,7 @@ from shadowclone_hub.node.operations.outgoing import (
     own_among,
     published_below,
     read_outgoing,
+    with_own,
 )
 from shadowclone_hub.node.operations.requirements import require_seen
 from shadowclone_hub.node.operations.settling import Replacement, settle
@@ -76,13 +75,11 @@ async def _read(
     workspace = context.workspace(clone)
     tip = joined.commit
     commits = await to.origin.unpublished(tip)
-    clone = copy.deepcopy(clone)  # the commits made here are its own in this copy alone
-    ledger = clone.work.ledger
-    clone.work.ledger = attrs.evolve(ledger, own=(*(ledger.own or ()), *joined.made))
+    clone = with_own(clone, joined.made)
     if squash and (own := own_among(clone, commits)):
         tip = await workspaces.squashed(masked_workspace(context, clone), tip, own)
         commits = await workspace.owner().history([tip], published_below(commits))
-        clone.work.ledger = attrs.evolve(ledger, own=(*own, tip))
+        clone = with_own(clone, [tip])
     return tip, await read_outgoing(context, clone, tip, commits)
 
 

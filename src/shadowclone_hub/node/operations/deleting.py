@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import ClassVar
 
 import attrs
-import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.schema import confirm_key
 from shadowclone_hub.base.text import choices
 from shadowclone_hub.base.trees import remove_folder
@@ -22,8 +20,9 @@ from shadowclone_hub.clones.scheduler import reconcile
 from shadowclone_hub.git import trust
 from shadowclone_hub.model.confirming import require_confirmation
 from shadowclone_hub.model.refusal import Code, Refusal
+from shadowclone_hub.node.clone_locks import require_lock
 from shadowclone_hub.node.janitor import examine
-from shadowclone_hub.node.operations import settling, writes
+from shadowclone_hub.node.operations import writes
 
 
 @attrs.frozen
@@ -38,16 +37,13 @@ class Delete:
 async def delete(context: NodeContext, call: Delete, by: str) -> Clone:
     """Delete an ended clone, and return it as it was. Unsaved work needs confirming."""
     _require_unused(context, call.id)
-    path = context.home.clone_lock(call.id)
-    lock = await trio.to_thread.run_sync(FileLock.take, path, settling.LOCK_SECONDS)
-    if lock is None:
-        raise settling.in_use(call.id)
+    lock = await require_lock(context.home, call.id)
     try:
         with lock:
             clone = await _delete(context, call, by)
     finally:
         reconcile(context)  # a `send` that came meanwhile could not start its runner
-    path.unlink(missing_ok=True)
+    context.home.clone_lock(call.id).unlink(missing_ok=True)
     return clone
 
 

@@ -29,7 +29,7 @@ from shadowclone_hub.node.operations.origin_branch import (
     find_destination,
     join_origin,
 )
-from shadowclone_hub.node.operations.outgoing import read_outgoing
+from shadowclone_hub.node.operations.outgoing import read_outgoing, with_own
 from shadowclone_hub.node.operations.repeats import Repeats
 from shadowclone_hub.node.operations.requirements import require_merging, require_seen
 from shadowclone_hub.node.operations.settling import Replacement, settle
@@ -166,7 +166,7 @@ async def _plan(
     if remote:
         origin = to.origin if to else await forge.survey(path, context.environ, [target.branch])
         outgoing = await origin.unpublished(work)
-        doubts.append(await read_outgoing(context, _with_own(clone, joined), work, outgoing))
+        doubts.append(await read_outgoing(context, with_own(clone, joined.made), work, outgoing))
     if found := list(filter(None, doubts)):
         risk = "\n".join(each.risk for each in found)
         facts = call.id, work, remote, target.branch, [each.facts for each in found]
@@ -183,13 +183,6 @@ async def _plan(
     if work != clone.tip:
         await settle(context, clone.id, replacement=Replacement(clone.tip, work))
     return _Plan(job, to)
-
-
-def _with_own(clone: Clone, joined: Joined) -> Clone:
-    """Return a copy in which the commits that joining made are the clone's own."""
-    ledger = clone.work.ledger
-    ledger = attrs.evolve(ledger, own=(*(ledger.own or ()), *joined.made))
-    return attrs.evolve(clone, work=attrs.evolve(clone.work, ledger=ledger))
 
 
 def _queue(context: NodeContext, id: str, plan: _Plan) -> None:

@@ -10,20 +10,17 @@ import trio
 
 from shadowclone_hub import forge, workspaces
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.text import choices, one_line
 from shadowclone_hub.clones.bases import bases_of
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone, OriginBranch
+from shadowclone_hub.clones.trials import named_as_data
 from shadowclone_hub.git.repository import HEADS
 from shadowclone_hub.git.trust import hold_foreign
-from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.node.operations.settling import Replacement, settle
 from shadowclone_hub.workspaces import joining
 from shadowclone_hub.workspaces.comparing import base_tips, twins_of
 from shadowclone_hub.workspaces.workspace import MOST_OWN_COMMITS
-
-_CONFLICTS_LENGTH = 500
 
 
 @attrs.frozen
@@ -181,6 +178,5 @@ async def _leave_to_agent(
         "agent can merge. The next `send` has it do that; then publish again."
     )
     if conflicts:
-        files = one_line(context.masker(clone)(choices(conflicts)), _CONFLICTS_LENGTH)
-        message += f" They conflict in these files:\n{quote_data(files)}"
+        message += f" They conflict in these files:\n{named_as_data(context, clone, conflicts)}"
     return Refusal(Code.INVALID, message)

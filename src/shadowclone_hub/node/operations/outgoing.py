@@ -42,6 +42,13 @@ def own_among(clone: Clone, commits: Commits) -> dict[str, list[str]]:
     return {commit: parents for commit, parents in commits.items() if commit in own}
 
 
+def with_own(clone: Clone, commits: Iterable[str]) -> Clone:
+    """Return a copy in which these commits, which the node has made, are the clone's own too."""
+    ledger = clone.work.ledger
+    ledger = attrs.evolve(ledger, own=(*(ledger.own or ()), *commits))
+    return attrs.evolve(clone, work=attrs.evolve(clone.work, ledger=ledger))
+
+
 def published_below(commits: Commits) -> set[str]:
     """Return the commits of origin's on which these unpublished ones build."""
     return {parent for parents in commits.values() for parent in parents} - commits.keys()

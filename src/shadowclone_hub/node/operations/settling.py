@@ -1,6 +1,6 @@
 """Makes an ended clone's branch, workspace and record agree, before anything reads its work.
 
-The owner may have edited the workspace, or added to the branch or rewritten it.
+The owner may have edited the workspace, added to the branch, rewritten it or moved the hub's home.
 """
 
 import contextlib
@@ -22,10 +22,9 @@ from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import CloneWarning
 from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.node.clone_locks import LOCK_SECONDS, in_use, take_lock
 from shadowclone_hub.workspaces.squashing import have_same_files
 
-# For a runner that has ended its clone and is about to leave, or another call that settles it.
-LOCK_SECONDS = 20
 _SAVE_SECONDS = 600
 
 
@@ -53,11 +52,6 @@ async def settle(
     return clone
 
 
-def in_use(id: str) -> Refusal:
-    """Return the refusal for a clone whose lock could not be had."""
-    return Refusal(Code.LIMIT, f"Another program is working on {id}. Try again in a moment.")
-
-
 def _not_followed(branch: str, id: str) -> str:
     """Say that a branch has changes of the owner's which the saved work would undo."""
     return (
@@ -73,6 +67,16 @@ async def settle_if_moved(context: NodeContext, clone: Clone) -> None:
             workspace = context.workspace(clone)
             if workspace.ledger.going_to or await workspaces.owners_moves(workspace):
                 await settle(context, clone.id, PROBE_SECONDS)
+
+
+async def follow_home(context: NodeContext, id: str) -> None:
+    """Point the clone's git at the hub's home, if that has moved. A failure is ignored."""
+    workspace = context.workspace(context.store.clone(id))
+    if workspaces.has_moved(workspace) and (
+        lock := await take_lock(context.home, id, PROBE_SECONDS)
+    ):
+        with lock, contextlib.suppress(OwnerError, OSError):
+            await workspaces.follow_home(workspace)
 
 
 def _settle_under_lock(

@@ -3,12 +3,10 @@
 import contextlib
 
 import attrs
-import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.clones import states
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.log import Log
@@ -17,19 +15,19 @@ from shadowclone_hub.clones.records import Clone
 from shadowclone_hub.clones.scheduler import reconcile
 from shadowclone_hub.clones.standing import look_again
 from shadowclone_hub.model.warnings import Warn
+from shadowclone_hub.node.clone_locks import RUNNER_LEAVES_SECONDS, require_lock
 from shadowclone_hub.node.janitor import free_workspace
 from shadowclone_hub.node.operations import writes
-from shadowclone_hub.node.operations.settling import in_use
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.run import run
 
-# For a runner that has ended its clone, and is about to leave.
-_LOCK_SECONDS = 5
 _QUESTION_MARKS = frozenset("?\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}")
 
 
 @attrs.frozen
 class Pruned:
+    """What `prune` did with one clone."""
+
     id: str
     title: str
     why: str
@@ -43,10 +41,7 @@ async def open_interactively(context: NodeContext, id: str) -> Clone:
     context = attrs.evolve(context, tag=id)
     store = context.store
     _check_can_open(context, store.clone(id))
-    lock = await trio.to_thread.run_sync(FileLock.take, context.home.clone_lock(id), _LOCK_SECONDS)
-    if lock is None:
-        raise in_use(id)
-    with lock:
+    with await require_lock(context.home, id, RUNNER_LEAVES_SECONDS):
         with store.db.transaction():
             _check_can_open(context, store.clone(id))
             store.apply(id, states.OpenedInteractively())
@@ -66,7 +61,7 @@ async def prune(context: NodeContext) -> list[Pruned]:
             if not (why := _why_finished(context, clone)):
                 continue
             writes.archive(context, id)
-        is_freed = await free_workspace(context, id, _LOCK_SECONDS)
+        is_freed = await free_workspace(context, id, RUNNER_LEAVES_SECONDS)
         is_deleted = is_freed and await _delete_branch(context, clone)
         if is_deleted or not clone.life.archived:
             kept = None if is_freed else context.store.clone(id).work.unsaved

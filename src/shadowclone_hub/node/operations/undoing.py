@@ -10,21 +10,22 @@ import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.base.schema import confirm_key
-from shadowclone_hub.base.text import choices, counted, one_line
+from shadowclone_hub.base.text import counted, one_line
 from shadowclone_hub.clones import bookmarks, states
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.going_back import Moment, find_moment, go_back
 from shadowclone_hub.clones.jobs import GoBack
 from shadowclone_hub.clones.records import Clone, Delivery
 from shadowclone_hub.clones.standing import look_again
+from shadowclone_hub.clones.trials import named_as_data
 from shadowclone_hub.git.repository import ON_ORIGIN
 from shadowclone_hub.model.calls import Undo
 from shadowclone_hub.model.confirming import require_confirmation
 from shadowclone_hub.model.quoting import quote_data
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import State, Written
+from shadowclone_hub.node.clone_locks import LOCK_SECONDS, in_use, take_lock
 from shadowclone_hub.node.janitor import free_workspace
 from shadowclone_hub.node.operations import settling
 from shadowclone_hub.node.operations.repeats import Repeats
@@ -55,13 +56,12 @@ async def undo(writer: Writer, call: Undo, by: str) -> Written:
 async def _begin(writer: Writer, call: Undo, by: str) -> Written:
     context = writer.context
     await _with_present_work(context, call.id)
-    path = context.home.clone_lock(call.id)
-    lock = await trio.to_thread.run_sync(FileLock.take, path, settling.LOCK_SECONDS)
+    lock = await take_lock(context.home, call.id, LOCK_SECONDS)
     with lock or contextlib.nullcontext():
         if writer.is_repeat(call):  # it ran while this one waited for the lock
             return await writer.repeat(call, by)
         if lock is None:
-            raise settling.in_use(call.id)
+            raise in_use(call.id)
         return await _write(writer, call, by)
 
 
@@ -168,8 +168,8 @@ async def _way_to(context: NodeContext, clone: Clone, target: Moment) -> Way:
         if not error.conflicts:
             message += " The node itself does such a merge only with git 2.38 or later."
         else:
-            files = one_line(context.masker(clone)(choices(error.conflicts)), 500)
-            message += f" They conflict in these files:\n{quote_data(files)}"
+            files = named_as_data(context, clone, error.conflicts)
+            message += f" They conflict in these files:\n{files}"
         raise Refusal(Code.INVALID, message) from None
 
 

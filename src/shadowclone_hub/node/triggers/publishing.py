@@ -25,7 +25,7 @@ from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import State
 from shadowclone_hub.node.operations.settling import settle
 
-# After a failure that may pass, such as an origin that does not answer.
+# Waiting cures none of these, unlike an origin that does not answer.
 _FOR_THE_OWNER = (Code.INVALID, Code.NEEDS_CONFIRM)
 
 
