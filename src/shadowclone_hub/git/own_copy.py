@@ -7,6 +7,7 @@ URL's password is in a file of its own, and never in git's settings or on a comm
 import contextlib
 import os
 import re
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -111,8 +112,21 @@ class OwnCopy:
         return any(not ref.startswith(_OF_ORIGIN) for ref in await self._git.refs())
 
     async def write_bundle(self, file: Path) -> None:
-        """Write all its refs, with their history, into one file."""
-        await self._git("bundle", "create", "-q", file, "--all")
+        """Write all its refs, with their history, into one file.
+
+        git silently leaves out a ref that moves meanwhile, so it is given refs that stand still.
+        """
+        refs = await self._git.refs()
+        commands = [f"create {name} {ref.object}\n" for name, ref in refs.items()]
+        with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+            still = repository_git(folder, self.environ)
+            await still("init", "-q", "--bare", "--template=")
+            alternates = trio.Path(folder, "objects/info/alternates")
+            await alternates.write_bytes(os.fsencode(self.path / "objects"))
+            await still("update-ref", "--stdin", stdin=os.fsencode("".join(commands)))
+            if head := await self._git.commit_of("HEAD"):
+                await still("update-ref", "--no-deref", "HEAD", head)
+            await still("bundle", "create", "-q", file, "--all")
 
     async def take_in(self, bundle: Path) -> None:
         """Make the copy if it is gone, and add the refs that it lacks. No ref of its own moves."""

@@ -1,9 +1,14 @@
 """A URL's copy is in a backup, and what it lacks is named: submodules and Git LFS."""
 
+import os
 import shutil
+import subprocess
+import threading
 
 import pytest
+import trio
 
+from shadowclone_hub.git.own_copy import OwnCopy
 from tests.support.own_node import OwnNode
 from tests.support.puppet import set_up_puppet
 from tests.support.warnings import warning_text
@@ -42,6 +47,30 @@ def test_a_clone_goes_on_in_a_new_home_from_a_backup(owner, origin, tmp_path, or
     with node.db:
         assert node.resume(earlier, "run: cp work more")["changes"]["files"] == 2
         node.wait_for_runners()
+
+
+def test_a_branch_that_a_save_moves_meanwhile_is_in_the_bundle(owner, origin, tmp_path):
+    commits = [owner.git(origin, "rev-parse", "HEAD"), owner.commit(origin, {"a": "1"})]
+    owner.git(origin, "branch", "work")
+    moves = "".join(f"start\nupdate refs/heads/work {commit}\ncommit\n" for commit in commits)
+    is_over = threading.Event()
+
+    def keep_moving():
+        argv = ["git", "-C", origin, "update-ref", "--stdin"]
+        while not is_over.is_set():
+            subprocess.run(
+                argv, input=moves * 200, text=True, stdout=subprocess.DEVNULL, check=True
+            )
+
+    mover = threading.Thread(target=keep_moving)
+    mover.start()
+    try:
+        for _ in range(10):
+            trio.run(OwnCopy(origin / ".git", os.environ).write_bundle, tmp_path / "bundle")
+            assert "refs/heads/work" in owner.git(origin, "ls-remote", tmp_path / "bundle")
+    finally:
+        is_over.set()
+        mover.join()
 
 
 def test_a_restore_stands_if_the_url_does_not_answer(owner, origin, tmp_path):
