@@ -51,6 +51,13 @@ async def edits_in(ws: Workspace, folders: Iterable[str]) -> set[str]:
     return await written_by_agent(ws, await trio.to_thread.run_sync(files))
 
 
+async def edits_among_dependencies(ws: Workspace) -> set[str]:
+    """Return the agent's files in the folders that the setup or `.worktreeinclude` brought."""
+    record = set_up_with.read(ws)
+    included = [path[:-1] for path in ws.included if path.endswith("/")]
+    return await edits_in(ws, [*(record.folders if record else ()), *included])
+
+
 async def agents_files_in_submodules(ws: Workspace) -> list[str]:
     """List the ignored files and repositories that the agent made in submodules."""
     paths = []
@@ -61,9 +68,7 @@ async def agents_files_in_submodules(ws: Workspace) -> list[str]:
 
 async def move_aside(ws: Workspace, ignored: Collection[str], place: Path) -> MovedAside:
     """Move these files, and the agent's edits among dependencies, into a new folder in `place`."""
-    record = set_up_with.read(ws)
-    included = [path[:-1] for path in ws.included if path.endswith("/")]
-    edits = await edits_in(ws, [*(record.folders if record else ()), *included])
+    edits = await edits_among_dependencies(ws)
     return await trio.to_thread.run_sync(_move, ws, sorted({*ignored, *edits}), place)
 
 

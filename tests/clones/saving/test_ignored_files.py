@@ -58,6 +58,11 @@ def test_they_outlast_an_idle_day_and_the_workspace_until_the_owner_confirms(own
     assert not aside.exists()
 
 
+def test_deleting_asks_about_an_edit_among_the_dependencies(own_node):
+    id = own_node.finish("run: touch a; echo patched > node_modules/a/a.js")["id"]
+    assert own_node.owner.json("clone", "delete", id, exits=1)["error"]["code"] == "needs_confirm"
+
+
 def test_run_puts_them_back_even_after_a_kill_and_they_are_still_the_agents(own_node):
     clone = own_node.finish(WORK)
     id = clone["id"]

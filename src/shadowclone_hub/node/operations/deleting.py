@@ -23,6 +23,7 @@ from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.node.clone_locks import require_lock
 from shadowclone_hub.node.janitor import examine
 from shadowclone_hub.node.operations import writes
+from shadowclone_hub.workspaces.ignored_work import edits_among_dependencies
 
 
 @attrs.frozen
@@ -67,7 +68,10 @@ async def _delete(context: NodeContext, call: Delete, by: str) -> Clone:
 async def _risk(context: NodeContext, clone: Clone) -> str | None:
     """Name the work of which deleting would remove the last copy, if there is any."""
     examined = await examine(context, clone)
-    places = [context.home.workspace(clone.id)] if examined.ignored else []
+    workspace = context.workspace(clone)
+    is_whole = clone.work.layout and not examined.unsaved
+    has_ignored = examined.ignored or (is_whole and await edits_among_dependencies(workspace))
+    places = [context.home.workspace(clone.id)] if has_ignored else []
     places += filter(Path.exists, [context.home.ignored_files(clone.id)])
     risks = []
     if examined.unsaved:
