@@ -117,10 +117,19 @@ def latest_of(spoken: Iterable[tuple[str, Json]], since: datetime) -> str | None
     """Given records with their conversations' ids, return the id of the latest after `since`."""
     times = []
     for id, record in spoken:
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, OverflowError):
             times.append((datetime.fromisoformat(str(record.get("timestamp"))).timestamp(), id))
     time, id = max(times, default=(0, ""))
     return id if time > since.timestamp() else None
+
+
+def folder_of(record: Json) -> Path | None:
+    """Return the folder that a record names as its `cwd`, unless no folder can have that name."""
+    cwd = record.get("cwd")
+    with contextlib.suppress(UnicodeEncodeError):
+        if isinstance(cwd, str) and cwd and b"\0" not in os.fsencode(cwd):
+            return Path(cwd)
+    return None
 
 
 def is_plain_file(file: Path) -> bool:

@@ -20,8 +20,11 @@ def format_time(moment: datetime) -> str:
 
 
 def parse_time(text: str) -> datetime:
-    """Read an RFC 3339 time as UTC. Raises `ValueError` if it has no zone."""
+    """Read an RFC 3339 time as UTC. Raises `ValueError` if it has no zone or no such year."""
     moment = datetime.fromisoformat(text)
     if moment.tzinfo is None:
         raise ValueError("a time needs its zone")
-    return moment.astimezone(UTC)
+    try:
+        return moment.astimezone(UTC)
+    except OverflowError:
+        raise ValueError("a time's year is out of range") from None

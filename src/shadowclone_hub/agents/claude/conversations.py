@@ -16,6 +16,7 @@ from shadowclone_hub.agents.conversations import (
     UUID,
     Conversations,
     Speech,
+    folder_of,
     is_plain_file,
     last_records,
     latest_of,
@@ -74,9 +75,9 @@ class ClaudeConversations(Conversations):
         """Read it from the last entry, since a session can enter and leave a worktree."""
         folder = None
         for entry in _entries(session.file):
-            if isinstance(entry.get("cwd"), str) and not entry.get("isSidechain"):
-                folder = entry["cwd"]
-        return Path(folder) if folder else None
+            if not entry.get("isSidechain"):
+                folder = folder_of(entry) or folder
+        return folder
 
     def last_speeches(self, session: LocalSession) -> list[Speech]:
         return list(filter(None, map(_speech, _entries(session.file, TAIL_BYTES))))

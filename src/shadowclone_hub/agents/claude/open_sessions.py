@@ -1,11 +1,11 @@
 """What the owner's open Claude Code sessions are doing. Each keeps a note under its process id."""
 
 import contextlib
-import json
 from pathlib import Path
 
 import psutil
 
+from shadowclone_hub.base.data import Malformed, parse_json
 from shadowclone_hub.model.sessions import SessionState
 
 _STATES = {"busy": SessionState.WORKING, "waiting": SessionState.WAITING}
@@ -17,8 +17,8 @@ def open_sessions(config: Path) -> dict[str, SessionState]:
     """Return the state of each session that is open, by its id."""
     states = {}
     for file in config.glob("sessions/*.json"):
-        with contextlib.suppress(OSError, ValueError, OverflowError, psutil.Error):
-            match json.loads(file.read_bytes()):
+        with contextlib.suppress(OSError, Malformed, ValueError, OverflowError, psutil.Error):
+            match parse_json(file.read_bytes()):
                 case {"sessionId": str(id), "pid": int(pid), "startedAt": int(at)} as note:
                     if _still_runs(psutil.Process(pid), at / 1000):
                         states[id] = _STATES.get(str(note.get("status")), SessionState.IDLE)

@@ -22,6 +22,7 @@ from shadowclone_hub.agents.conversations import (
     UUID,
     Conversations,
     Speech,
+    folder_of,
     is_plain_file,
     last_records,
     latest_of,
@@ -62,8 +63,8 @@ class CodexConversations(Conversations):
             with contextlib.suppress(OSError):  # Codex may archive it meanwhile
                 updated_at = modified_at(file)
                 header = _header(file) if updated_at >= not_before else {}
-                cwd = header.get("cwd")
-                if _is_subagent(header) or not isinstance(cwd, str) or "\0" in cwd:
+                cwd = folder_of(header)
+                if _is_subagent(header) or cwd is None:
                     continue
                 is_here = Path(os.path.realpath(cwd)).is_relative_to(checkout.resolve())
                 if is_here and (opening := _opening(file, header)):
@@ -79,10 +80,9 @@ class CodexConversations(Conversations):
         """Read it from the last turn, since a thread can be resumed elsewhere."""
         folder = None
         for record in _records(session.file):
-            match record.get("type"), record.get("payload"):
-                case "session_meta" | "turn_context", {"cwd": str(cwd)}:
-                    folder = cwd
-        return Path(folder) if folder else None
+            if record.get("type") in ("session_meta", "turn_context"):
+                folder = folder_of(table(record, "payload")) or folder
+        return folder
 
     def last_speeches(self, session: LocalSession) -> list[Speech]:
         return list(_speeches(_last_records(session.file)))
