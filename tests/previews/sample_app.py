@@ -51,6 +51,13 @@ class Handler(SimpleHTTPRequestHandler):
                 self.rfile.read()
             case "/socket":
                 self.echo_messages()
+            case "/frames":  # a WebSocket that sends the bytes of its query, and hangs up
+                self.accept_websocket()
+                self.wfile.write(bytes.fromhex(url.query))
+                self.close_connection = True
+            case "/long-head":  # answers with a head of as many bytes as its query says
+                head = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nFiller: "
+                self.wfile.write(head.ljust(int(url.query) - 4, b"a") + b"\r\n\r\nok")
             case "/sizes":
                 self.answer_with_sizes()
             case _:

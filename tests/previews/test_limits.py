@@ -11,7 +11,7 @@ import trio_websocket
 from shadowclone_hub.auth import preview_passes
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.link.frames import MAX_FRAME_BYTES
-from shadowclone_hub.web.previews import door, headers, proxy, sockets
+from shadowclone_hub.web.previews import REFUSED_PATH, door, headers, proxy, sockets, visits
 from tests.support.previews import browser_for, enter, notice_of, open_desk, post_ticket
 from tests.support.waiting import PATIENCE
 
@@ -123,3 +123,26 @@ def test_a_cookie_lasts_24_hours(desk, browser):
 
     assert is_valid_after(timedelta(hours=24, seconds=-1))
     assert not is_valid_after(timedelta(hours=24))
+
+
+@pytest.mark.parametrize(("size", "notice"), [(64 * 1024, None), (64 * 1024 + 1, "bad_answer")])
+def test_the_head_of_an_answer(browser, size, notice):
+    assert notice_of(browser.get(f"/long-head?{size}")) == notice
+
+
+def test_the_browser_that_came_longest_ago_is_forgotten(desk):
+    known = visits.Visits(desk.hub.authority)
+    cookies = [Secret(f"cookie-{number}") for number in range(101)]
+    browsers = [known.browser_of(cookie) for cookie in cookies[:100]]
+    assert known.browser_of(cookies[0]) is browsers[0]
+    known.browser_of(cookies[100])
+    assert known.browser_of(cookies[2]) is browsers[2]
+    assert known.browser_of(cookies[1]) is not browsers[1]
+
+
+def test_the_first_eight_refused_hosts_are_named(desk, browser):
+    hosts = [f"host-{number}.example" for number in range(9)]
+    for host in (hosts[0], *hosts):
+        browser.post(REFUSED_PATH, json={"csp-report": {"blocked-uri": f"https://{host}/a"}})
+    reason = desk.phone.call("get", id=desk.id)["clone"]["preview"]["reason"]
+    assert [host for host in hosts if host in reason] == hosts[:8]

@@ -21,7 +21,7 @@ async def pass_request(visit: Visit, app: trio.abc.Stream, port: int, reach: Rea
     """Carry a request and its answer, or return the page for what went wrong."""
     if int(header(visit.scope, b"content-length") or 0) > MOST_BODY_BYTES:
         return notices.too_large(MOST_BODY_BYTES)
-    parser = h11.Connection(h11.CLIENT, _MOST_HEAD_BYTES)
+    parser = h11.Connection(h11.CLIENT, _MOST_HEAD_BYTES - 1)  # the most that may be unfinished
     headers = [(b"host", b"localhost:%d" % port), *visit.headers_for_the_app(port)]
     headers.append((b"connection", b"close"))
     if is_chunked(visit.scope["headers"]):
@@ -90,13 +90,20 @@ async def _pass_answer(
                     pass
                 case h11.NEED_DATA:
                     with trio.fail_after(ANSWER_PAUSE_SECONDS):
-                        parser.receive_data(bytes(await app.receive_some(MESSAGE_BYTES)))
+                        parser.receive_data(bytes(await app.receive_some(_room(parser))))
                 case _:
                     return notices.bad_answer("What it sent is no answer to this request.")
     except h11.RemoteProtocolError:
         return notices.bad_answer("It hung up, or what it sent is not HTTP.")
     except trio.TooSlowError:
         return notices.too_slow(504, f"The app sent nothing for {ANSWER_PAUSE_SECONDS} s.")
+
+
+def _room(parser: h11.Connection) -> int:
+    """Say how many bytes to read next. h11 does not measure a head that it is given whole."""
+    if parser.their_state is h11.SEND_RESPONSE:
+        return _MOST_HEAD_BYTES - len(parser.trailing_data[0])
+    return MESSAGE_BYTES
 
 
 def _refused_place(headers: Headers, reach: Reach) -> str | None:
