@@ -4,6 +4,7 @@ The real `gh` answers once. Its answers are then replayed, with one of them spoi
 """
 
 import json
+import re
 
 import attrs
 import pytest
@@ -16,6 +17,7 @@ from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.programs import Finished
 from shadowclone_hub.forge import merge_pull, news
 from shadowclone_hub.forge.github import api, merging
+from tests.support import proposals
 from tests.support.fuzzing import mangled, spoilt
 from tests.support.proposals import outside_and_inside
 
@@ -125,3 +127,22 @@ def test_a_pull_requests_words_stay_quoted_data(fuzz, project, github, draft):
         assert "\x1b" not in found[1]
 
     fuzz(lambda: project.read(pull=1), check, examples=25, runs_git=True)
+
+
+@pytest.mark.parametrize("is_open", [False, True], ids=["opened", "updated"])
+def test_a_draft_is_written_once_and_only_its_address_is_kept(fuzz, project, monkeypatch, is_open):
+    if is_open:
+        trio.run(project.publish)
+    else:
+        project.git("push", "-q", "origin", proposals.BRANCH)
+
+    async def pushed_already(_):
+        return project.git("config", "remote.origin.url")
+
+    def check(published, sent):
+        assert re.fullmatch(r"https?://[!-~]+/pull/\d+", published.pull_request)
+        [body] = [each["body"] for each in sent if "body" in each]
+        assert "I did it." in body
+
+    monkeypatch.setattr(proposals, "push", pushed_already)
+    fuzz(project.publish, check, examples=80, runs_git=True)

@@ -164,10 +164,12 @@ class QueryAnswer:
 
 @attrs.frozen
 class Draft:
-    """A pull request of ours."""
+    """A pull request of ours. Its address is stored, and shown to the owner as a link."""
 
     number: int
-    html_url: str
+    html_url: str = attrs.field(
+        validator=attrs.validators.matches_re(r"https?://[!-~]{1,370}/pull/[0-9]{1,10}")
+    )
     body: str | None = None
 
 
