@@ -158,3 +158,11 @@ def test_files_are_counted_only_when_a_nearly_full_disk_has_moved_far(looks, mon
     monkeypatch.setattr(filling, "_files_in", lambda folders: walks.append(folders) or ())
     looks(*((free, 0) for free in (90_000, 20_000, 5000, 4900, 4000, 99, 98, 97, 95)))
     assert len(walks) == 2
+
+
+@pytest.mark.parametrize(
+    ("free", "held", "is_to_blame"),
+    [(115, 15, False), (115, 16, True), (259, 20, True), (260, 20, False)],
+)
+def test_it_is_to_blame_from_16_mb_and_an_eighth_of_the_fall(looks, free, held, is_to_blame):
+    assert looks((free, 0), (99, held))[-1] == is_to_blame
