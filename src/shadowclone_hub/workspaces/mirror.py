@@ -35,14 +35,14 @@ from shadowclone_hub.workspaces.branch import branch_of, name_beside
 from shadowclone_hub.workspaces.mirrored_refs import GIVEN, MirroredRefs, tracking
 from shadowclone_hub.workspaces.workspace import Workspace, is_plain_in
 
-# What decides a file's content, a commit's author or what a pull does. None names a program.
+# What decides a file's content or what a pull does, and so is carried once. None names a program.
 _CARRIED = re.compile(
     r"core\.(autocrlf|eol|safecrlf|ignorecase|filemode|symlinks|precomposeunicode|whitespace"
     r"|checkroundtripencoding)|merge\.(renormalize|conflictstyle)|i18n\.commitencoding"
-    r"|(user|author|committer)\.(name|email)|pull\.(rebase|ff)"
+    r"|pull\.(rebase|ff)"
 )
+_IDENTITY = re.compile(r"(user|author|committer)\.(name|email)")
 _DEFAULTS = {
-    **FALLBACK_IDENTITY,
     "pull.rebase": "false",
     "commit.gpgsign": "false",
     "tag.gpgsign": "false",
@@ -172,7 +172,8 @@ class Mirror:
         await fill_side(side, shared, self._owners_repository, {*commits, *own}, self._tips)
         followers = () if self.inside else (branch_of(ws.id), name_beside(ws.id))
         config = tracking(self.settings, self.refs, self._remotes, ws.base.ref, followers)
-        config |= await self._attributes_file() | self._excludes_file()
+        config |= FALLBACK_IDENTITY | self._settings_named(_IDENTITY)
+        config |= await self._attributes_file() | await self._excludes_file()
         config["lfs.url"] = self._side.as_uri()
         config |= lfs.write_copier(
             side.folder / "copier.sh", [side.lfs_content, shared.lfs_content]
@@ -204,11 +205,22 @@ class Mirror:
         write_file(file, await self._personal("core.attributesfile", "attributes"))
         return {"core.attributesFile": str(file)}
 
-    def _excludes_file(self) -> dict[str, str]:
-        """Write the rule that ignores the folder for reports, and return its setting."""
+    async def _excludes_file(self) -> dict[str, str]:
+        """Write the owner's present ignore rules and the one for reports, and return the setting.
+
+        Their rules of the first day stay in `info/exclude`, so those files never turn into work.
+        """
         file = self._side / "excludes"
-        write_file(file, f"/{REPORTS_FOLDER}/\n")
+        write_file(file, f"{await self._ignore_rules()}/{REPORTS_FOLDER}/\n")
         return {"core.excludesFile": str(file)}
+
+    async def _ignore_rules(self) -> str:
+        """Read the owner's rules that no commit holds."""
+        personal = await self._personal("core.excludesfile", "ignore")
+        return personal + read_file(self.common / "info/exclude")
+
+    def _settings_named(self, keys: re.Pattern[str]) -> dict[str, str]:
+        return {key: text for key, text in self.settings.items() if keys.fullmatch(key)}
 
     async def _personal(self, key: str, name: str) -> str:
         """Read one of the owner's own files of rules, which a sandbox cannot see where it is."""
@@ -220,8 +232,7 @@ class Mirror:
     async def _prepare(self, folder: Path) -> None:
         """Give a new git folder the owner's rules and refs."""
         (folder / "hooks").mkdir(exist_ok=True)
-        ignored = await self._personal("core.excludesfile", "ignore")
-        write_file(folder / "info/exclude", ignored + read_file(self.common / "info/exclude"))
+        write_file(folder / "info/exclude", await self._ignore_rules())
         write_file(folder / "info/attributes", read_file(self.common / "info/attributes"))
         # This file can point git at another config, so the sandbox pins a harmless one.
         write_file(folder / "commondir", "./\n")  # libgit2 does not take a bare dot
@@ -240,7 +251,7 @@ class Mirror:
         self._write_borrowing(folder)
         include = config_text({"include.path": str(self._side / "settings")})
         if include not in read_file(folder / "config"):
-            carried = {key: text for key, text in self.settings.items() if _CARRIED.fullmatch(key)}
+            carried = self._settings_named(_CARRIED)
             append_to_file(folder / "config", config_text(_DEFAULTS | carried) + include)
 
     def _write_borrowing(self, folder: Path) -> None:
