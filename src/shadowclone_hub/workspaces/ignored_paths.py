@@ -6,7 +6,7 @@ from pathlib import Path
 import trio
 
 from shadowclone_hub.base.files import folders_of
-from shadowclone_hub.workspaces.installed import is_installed
+from shadowclone_hub.workspaces.installed import is_by_product, is_installed
 from shadowclone_hub.workspaces.workspace import Workspace
 
 IGNORED = ("ls-files", "--others", "--ignored", "--exclude-standard")
@@ -24,7 +24,7 @@ async def ignored_files(
     is_a_tools: Callable[[Path, str], bool] = is_installed,
     inside: str = "",
 ) -> list[str]:
-    """List the files at or under `tops`, but for included ones and those in a tool's folder.
+    """List the files at or under `tops`, but for included ones and those of tools.
 
     git names a repository among them as a folder. The paths in the result begin with `inside`.
     """
@@ -32,6 +32,7 @@ async def ignored_files(
     prefix = f"{inside}/" if inside else ""
 
     def not_of_tools(paths: list[str]) -> list[str]:
+        paths = [path for path in paths if not is_by_product(path)]
         folders = {folder for path in paths for folder in folders_of(path)}
         of_tools = {folder for folder in folders if is_a_tools(git.folder, folder)}
         others = (path for path in paths if of_tools.isdisjoint(folders_of(path)))

@@ -24,6 +24,13 @@ _HOLDS_PACKAGES = re.compile(
     r"node_modules|bower_components|site-packages|__pypackages__|.+\.egg-info"
 )
 _IN_A_VENV = ("bin", "lib", "lib64", "include", "share", "etc", "src", "Lib", "Scripts")
+# What linters, compilers and coverage leave beside the work. A report that can be read is not one.
+_BY_PRODUCT = re.compile(
+    r"(.*/)?(\.(eslint|stylelint)cache|\.phpunit\.result\.cache|[^/]+\.(tsbuildinfo|pyc)"
+    r"|\.coverage(\.[^/]+\.(pid)?\d+\.\w+)?|htmlcov/(\.gitignore|(coverage_html|style)\w*\.(js|css))"
+    r"|\.nyc_output/.+\.json|coverage/(lcov\.info|\.?tmp/coverage-[-\d]+\.json"
+    r"|(lcov-report/)?((base|prettify)\.css|(block-navigation|prettify|sorter)\.js)))"
+)
 _MOST_RECORD_BYTES = 16 * 1024 * 1024
 
 
@@ -40,6 +47,11 @@ def is_cache(root: Path, folder: str) -> bool:
         return False
     marks = {marker for marker in _MARKERS if os.path.lexists(f"{root}/{folder}/{marker}")}
     return marks <= {"CACHEDIR.TAG"} and is_installed(root, folder)
+
+
+def is_by_product(path: str) -> bool:
+    """Tell by its name whether a file is one that a tool writes anew each time it runs."""
+    return _BY_PRODUCT.fullmatch(path) is not None
 
 
 async def installed_among(git: Git, head: str, new_paths: Collection[str]) -> dict[str, str]:
