@@ -18,18 +18,24 @@ from shadowclone_hub.node.upkeep import Upkeep, logged
 
 
 def give_up_folders(home: Home, id: str) -> None:
-    """Mark a clone's workspace and sandbox for removal. The caller holds the clone's lock.
+    """Mark a clone's large folders for removal. The caller holds the clone's lock.
 
     One that cannot be renamed stays where it is, for the caller to remove.
     """
-    for folder in (home.workspace(id), home.sandbox_folder(id)):
-        with contextlib.suppress(OSError):
-            folder.rename(folder.with_name(f"{id}.{secrets.token_hex(4)}{GIVEN_UP}"))
+    _give_up(home.workspace(id))
+    _give_up(home.sandbox_folder(id))
+    if not home.workspace(id).exists():  # which needs its side folder to the last
+        _give_up(home.objects(id))  # `run` keeps a copy of the dependencies there
+
+
+def _give_up(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rename(folder.with_name(f"{folder.name}.{secrets.token_hex(4)}{GIVEN_UP}"))
 
 
 async def remove_given_up(home: Home) -> None:
     """Remove every folder that was given up. A failure is only logged."""
-    places: list[Path] = [home.work, home.sandbox_folder("id").parent]
+    places: list[Path] = [home.work, home.sandbox_folder("id").parent, home.objects("id").parent]
     for folder in [each for place in places for each in place.glob(f"*{GIVEN_UP}")]:
         with logged(f"{folder} was not removed"):
             await remove_folder(folder)
