@@ -18,6 +18,7 @@ from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.journal import Journal
 
 _MOST_BYTES = 8 * 1024 * 1024  # of a patch or a package.json
+_MOST_PATHS = 1000  # on git's command line
 _MOST_NAMED = 5
 _MOST_RETOUCHED = 200
 
@@ -63,6 +64,11 @@ class Change:
         words = await git.paths(*DIFF, "--name-status", start, end)
         return cls(git, start, end, dict(zip(words[1::2], words[::2], strict=True)))
 
+    @property
+    def tests(self) -> list[str]:
+        """The changed files that may hold tests."""
+        return sorted(filter(_may_hold_tests, self.statuses))
+
 
 async def note_weakening(journal: Journal) -> None:
     """Set or clear the warning for the saved work. Call this before its check is recorded."""
@@ -76,16 +82,23 @@ async def note_weakening(journal: Journal) -> None:
         retouched |= {path for path in since if since[path] != "A" and _TEST_FILE.search(path)}
     retouched &= work.statuses.keys()
     scripts = await changed_scripts(work, clone.repository.check or "", clone.repository.folder)
+    weakened = await weakened_tests(work)
     signs = {
         "changes the check's own script": scripts,
-        "deletes or skips a test": await weakened_tests(work),
+        "deletes or skips a test": weakened,
+        "changes more of its tests than can be compared": work.tests if weakened is None else None,
         "edited tests after the check had failed": sorted(retouched),
     }
-    found = [f"{sign} ({choices(paths[:_MOST_NAMED])})" for sign, paths in signs.items() if paths]
+    found = [f"{sign} ({_first_of(paths)})" for sign, paths in signs.items() if paths]
     text = journal.clean(f"Its work {', and '.join(found)}.") if found else None
     with journal.editing() as stored:
         stored.work.retouched_tests = tuple(sorted(retouched)[:_MOST_RETOUCHED])
         stored.work.set_lasting(Warn.CHECK_CHANGED, text)
+
+
+def _first_of(paths: Sequence[str]) -> str:
+    more = len(paths) - _MOST_NAMED
+    return choices(paths[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 async def changed_scripts(work: Change, check: str, folder: str) -> list[str]:
@@ -147,22 +160,39 @@ async def _package_scripts(git: Git, commit: str, path: str) -> dict[str, str]:
         return {}
 
 
-async def weakened_tests(work: Change) -> list[str]:
-    """Name the files that lose tests or gain skips. A test that moves or is renamed is not lost."""
-    changed = work.statuses
-    # Rust keeps its tests beside the code.
-    if not any(_TEST_FILE.search(path) or path.endswith(".rs") for path in changed):
-        return []
-    git = work.git.configured({"core.quotePath": "false"})
+def _may_hold_tests(path: str) -> bool:
+    return bool(_TEST_FILE.search(path)) or path.endswith(".rs")  # Rust's are beside the code
+
+
+async def _patch_with_tests(work: Change) -> bytes | None:
+    """Return a patch that has all changes to tests, or None if those alone are too many.
+
+    The whole patch is tried first, since only that shows where a test has moved to.
+    """
+    git = work.git.configured({"core.quotePath": "false"}).given(GIT_LITERAL_PATHSPECS="1")
     diff = (*DIFF, "-M", "-p", "-U0", "--no-prefix", work.start, work.end)
     patch = await git.first_bytes(_MOST_BYTES, *diff)
+    if len(patch) > _MOST_BYTES and len(work.tests) <= _MOST_PATHS:
+        patch = await git.first_bytes(_MOST_BYTES, *diff, "--", *work.tests)
+    return patch if len(patch) <= _MOST_BYTES else None
+
+
+async def weakened_tests(work: Change) -> list[str] | None:
+    """Name the files that lose tests or gain skips, or return None if that cannot be told.
+
+    A test that moves or is renamed is not lost.
+    """
+    changed = work.statuses
+    patch = await _patch_with_tests(work) if work.tests else b""
+    if patch is None:
+        return None
     lost: list[str] = []
     tests: Counter[str] = Counter()
     skips: Counter[str] = Counter()
     for section in re.split(r"(?m)^diff --git ", patch.decode(errors="replace")):
         header, _, hunks = section.partition("\n@@")
         names = _PATHS_IN_HEADER.findall(header)
-        if not (names and (_TEST_FILE.search(names[0]) or names[0].endswith(".rs"))):
+        if not (names and _may_hold_tests(names[0])):
             continue
         path = names[0]
         if _TEST_FILE.search(path) and not _TEST_FILE.search(names[-1]):
