@@ -43,7 +43,7 @@ class Attachment:
 
 @attrs.frozen
 class Attachments:
-    """Call inside a transaction."""
+    """The files that have not been sent yet. Use this inside a transaction."""
 
     home: Home
     db: Database
@@ -112,7 +112,7 @@ class Attachments:
             remove_tree(self.file_of(attachment).parent)
 
     def hand_over(self, attachment: Attachment) -> bool:
-        """Put a whole file where its clone sees it. Returns whether a location was taken out."""
+        """Put a whole file where its clone sees it, and say if a location was taken out."""
         file = self.file_of(attachment)
         given = file.read_bytes()
         clean = without_place(given)

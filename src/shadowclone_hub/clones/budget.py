@@ -62,10 +62,8 @@ def schedules_must_wait(store: Store, agents: Sequence[str]) -> tuple[HoldUp, st
         cause = f"Schedules may start {limit // 2} clones in 24 hours, half of daily-clones."
         return HoldUp.DAILY_CLONES, cause
     if started + len(agents) > limit:
-        return (
-            HoldUp.DAILY_CLONES,
-            f"This node may start {limit} clones in 24 hours (daily-clones).",
-        )
+        cause = f"This node may start {limit} clones in 24 hours (daily-clones)."
+        return HoldUp.DAILY_CLONES, cause
     for quota in store.quota():
         counts = quota.agent in agents and (quota.resets_at is None or quota.resets_at > now)
         if counts and (quota.used_percent or 0) > settings.unattended_quota:

@@ -120,6 +120,6 @@ class NodeContext:
 
 
 def _lines_of(values: Iterable[str]) -> set[str]:
-    """A diff or a log puts marks between the lines of a value."""
+    """Split secrets into their lines, since a diff or a log puts marks between those."""
     lines = (line.strip() for value in values for line in value.splitlines())
     return {line for line in lines if len(line) >= SHORTEST_SECRET and not line.startswith("-----")}

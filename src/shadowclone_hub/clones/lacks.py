@@ -20,7 +20,7 @@ def warn_of_lacks(work: Work, mask: Callable[[str], str] = str) -> None:
 
 
 def masked_lacks(work: Work, mask: Callable[[str], str]) -> tuple[Lack, ...]:
-    """Return them as another clone may have them, which need not know this one's secrets."""
+    """Return what a branch lacks for another clone, which need not know this one's secrets."""
     return tuple(
         attrs.evolve(lack, phrase=mask(lack.phrase), paths=tuple(map(mask, lack.paths)))
         for lack in work.ledger.lacks

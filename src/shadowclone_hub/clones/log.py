@@ -35,7 +35,7 @@ class Log:
     clock: Clock = utc_now
 
     def write(self, label: str, text: str) -> None:
-        """Later lines are indented, so that no text can pass for an entry of its own."""
+        """Add an entry. Its later lines are indented, so that none can pass for an entry."""
         body = harmless(text.replace("\r\n", "\n").strip("\n")).replace("\n", "\n    ")
         entry = f"{self.clock():%H:%M:%S} {label}: {body}\n".encode()
         with contextlib.suppress(OSError):  # a full disk must not end the work

@@ -12,8 +12,7 @@ from shadowclone_hub.model.warnings import Warn
 
 def needs_check(clone: Clone) -> bool:
     """Say whether there is a check that may run, and work of the clone's own to run it on."""
-    repository = clone.repository
-    if not repository.check or repository.lacks_consent:
+    if not clone.repository.usable_check:
         return False
     has_own_work = clone.kind.traits.writes or clone.branch is not None
     return has_own_work and clone.work.ledger.saved is not None and not clone.work.is_empty

@@ -77,7 +77,7 @@ def _empty_gps_table(exif: memoryview) -> None:
 
 
 def _png_without_place(data: bytes) -> bytes:
-    """A PNG has a checksum for each chunk, and may compress its metadata, which then goes whole."""
+    """Clean a PNG chunk by chunk, since each has a checksum. Compressed metadata goes whole."""
     kept = bytearray(_PNG)
     start = len(_PNG)
     while start < len(data):

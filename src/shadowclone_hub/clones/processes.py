@@ -1,7 +1,7 @@
 """Ends every process that a clone started, wherever it went.
 
 Each carries the clone's id in its environment, which finds it after its runner died. One that
-drops the mark is found as a descendant, and on Linux the runner adopts its orphans.
+drops that tag is found as a descendant, and on Linux the runner adopts its orphans.
 """
 
 import contextlib
@@ -32,7 +32,7 @@ def adopt_orphans() -> None:
 
 
 async def end_processes(clone_id: str, *, as_its_runner: bool = True) -> None:
-    """A runner's own children count as the clone's."""
+    """End a clone's processes, gently at first. A runner's own children count as the clone's."""
     parent = os.getpid() if as_its_runner else None
     if _is_plainly_gone(clone_id):
         return
@@ -63,7 +63,7 @@ def _is_plainly_gone(clone_id: str) -> bool:
 
 
 def _frozen(clone_id: str, runner: int | None, known: set[psutil.Process]) -> set[psutil.Process]:
-    """Stopped before any is killed, or the rest would fill each free place with a new one."""
+    """Stop them all before any is killed, or the rest would fill each free place anew."""
     frozen: set[psutil.Process] = set()
     for _ in range(_MOST_FREEZES):
         if not (new := _living(clone_id, runner, known | frozen) - frozen):

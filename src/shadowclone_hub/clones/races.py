@@ -21,7 +21,7 @@ def ranks(race: Sequence[Clone], passed: Container[str]) -> dict[str, int | None
     """
     merits = {clone.id: _merit(clone, clone.id in passed) for clone in race}
     has_winner = any(tier < _Tier.CHANGED_NOTHING for tier, *_ in merits.values())
-    is_ranked = has_winner and all(clone.has_ended and _has_check(clone) for clone in race)
+    is_ranked = has_winner and all(each.has_ended and each.repository.usable_check for each in race)
     changed = {}
     for place, clone in enumerate(sorted(race, key=lambda each: merits[each.id]), 1):
         rank = place if is_ranked else None
@@ -30,12 +30,8 @@ def ranks(race: Sequence[Clone], passed: Container[str]) -> dict[str, int | None
     return changed
 
 
-def _has_check(clone: Clone) -> bool:
-    return bool(clone.repository.check) and not clone.repository.lacks_consent
-
-
 def _merit(clone: Clone, has_passed: bool) -> tuple[_Tier, int, int]:
-    """Within a tier, the smallest change sorts first."""
+    """Return what a clone is sorted by: its tier, and then the size of its change."""
     changes = clone.work.changes
     if not has_passed:
         return _Tier.DID_NOT_PASS, 0, 0

@@ -67,13 +67,18 @@ class Repository:
         return self.mode == Mode.ASK and not self.mode_chosen
 
     @property
+    def usable_check(self) -> str | None:
+        """Its check, if it has one that may run."""
+        return None if self.lacks_consent else self.check
+
+    @property
     def can_run_something(self) -> bool:
         """Whether `run` works here. In `ask` that takes a check."""
-        return self.mode != Mode.ASK or bool(self.check and not self.lacks_consent)
+        return self.mode != Mode.ASK or bool(self.usable_check)
 
     @property
     def held_back(self) -> str | None:
-        """Tells the owner which of its options do nothing for that reason."""
+        """What to tell the owner of the options that do nothing, since it lacks consent."""
         options = [f"--{name}" for name in ("check", "mcp") if getattr(self, name)]
         if not (options and self.lacks_consent):
             return None
@@ -126,7 +131,7 @@ class Registry:
         return known[choose_repository(wanted, known)]
 
     def find_successor(self, earlier: Repository) -> Repository | None:
-        """How a repository is registered now. The owner may have renamed or moved it."""
+        """Return a repository as it is registered now. The owner may have renamed or moved it."""
         known = self.repositories()
         place = earlier.path, earlier.folder
         by_path = (each for each in known if (each.path, each.folder) == place)
@@ -166,18 +171,18 @@ class Registry:
         return [*BUILT_IN, *(structure(row["spec"], Agent) for row in rows)]
 
     def find_agent(self, name: str) -> Agent | None:
-        """The agent of this name, whether or not it is installed."""
+        """Return the agent of this name, whether or not it is installed."""
         return next((agent for agent in self.agents() if agent.name == name), None)
 
     def known_agent(self, name: str) -> Agent:
-        """The same for an errand, which needs the agent's grants and not its program."""
+        """Return it or raise `Refusal`. An errand needs an agent's grants, and not its program."""
         return self.find_agent(name) or self.agent(name)
 
     def installed_agents(self) -> list[Agent]:
         return [agent for agent in self.agents() if agent.program(self.environ)]
 
     def agent(self, wanted: str | None) -> Agent:
-        """The installed agent of this name, or with no name the first one."""
+        """Return the installed agent of this name, or with no name the first one."""
         installed = self.installed_agents()
         for agent in installed:
             if wanted in (None, agent.name):

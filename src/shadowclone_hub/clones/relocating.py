@@ -59,7 +59,7 @@ async def find_relocation(registry: Registry, root: Path, name: str) -> Relocati
         tips = {id: store.clone(id).tip for id in store.of_repository(path)}
         marks = {*tips.values(), *(each.landmark for each in registered)} - {None, ""}
         present = await git.present(marks)
-        is_named = any(each.name.casefold() == name.casefold() for each in registered)
+        is_named = any(each.is_named(name) for each in registered)
         if present or (is_named and not marks):
             clones = tuple(id for id, tip in tips.items() if tip in present or not tip)
             relocation = Relocation(Path(path), root, clones)

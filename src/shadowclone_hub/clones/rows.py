@@ -10,10 +10,7 @@ from shadowclone_hub.base.clock import Clock, parse_time, utc_now
 from shadowclone_hub.base.data import converter, structure
 from shadowclone_hub.base.database import Database
 from shadowclone_hub.base.text import one_line
-from shadowclone_hub.clones.records import (
-    Clone,
-    Hold,
-)
+from shadowclone_hub.clones.records import Clone, Hold
 from shadowclone_hub.model.refusal import Code, Refusal
 from shadowclone_hub.model.results import State
 
@@ -120,7 +117,7 @@ class CloneRows:
 
 
 def row_of(clone: Clone) -> dict[str, Any]:
-    """Each field of each part is a column of the same name."""
+    """Return a clone's row, in which each field of each part is a column of the same name."""
     data = converter.unstructure(clone)
     return {"id": clone.id} | {name: value for part in _PARTS for name, value in data[part].items()}
 

@@ -1,5 +1,6 @@
-"""Learning a clone's secrets before it can use them: those of `--env`, of included files, and of
-the logins in granted paths.
+"""Learning a clone's secrets before it can use them.
+
+They are those of `--env`, of included files, and of the logins in granted paths.
 """
 
 import contextlib

@@ -15,7 +15,7 @@ from attrs.validators import matches_re, optional
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.agents.kinds import kind_of
-from shadowclone_hub.base.data import converter
+from shadowclone_hub.base.data import converter, structure_json
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.text import one_line
@@ -57,9 +57,7 @@ class Manifest:
     from_fork: bool = False
     mid_turn: bool = False  # a desk session whose agent had not ended its turn
     topic: Topic | None = None
-    own: tuple[str, ...] | None = (
-        None  # the commits that the source made, if it has told them apart
-    )
+    own: tuple[str, ...] | None = None  # the source's own commits, if it has told them apart
     lacks: tuple[Lack, ...] = ()
     # Of a move: those that the bundle holds anyway, so that its next node knows them too.
     secrets: tuple[str, ...] = attrs.field(default=(), repr=False)
@@ -154,7 +152,8 @@ def _write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    return converter.structure(json.loads((folder / MANIFEST).read_bytes()), Manifest)
+    """Read a packed folder's manifest, or raise `Malformed`."""
+    return structure_json((folder / MANIFEST).read_bytes(), Manifest)
 
 
 async def receive(context: NodeContext, clone: Clone, folder: Path) -> Manifest:
@@ -236,7 +235,7 @@ async def _pack_clone(
 
 
 async def _checkout_at(context: NodeContext, session: Session, last_folder: Path) -> Path:
-    """Return the worktree that has a session's files. None stands in for one that is gone."""
+    """Return the worktree that has a session's files, or raise `Refusal` if that is gone."""
     last_folder = last_folder.resolve()
     checkouts = await worktrees_of(session.repository.path, context.environ)
     around = [each for each in checkouts if last_folder.is_relative_to(each.resolve())]

@@ -1,5 +1,7 @@
-"""Clones, their messages and their questions in `clones.db`: all that a runner and the rest of
-the product say to each other."""
+"""Clones, their messages and their questions in `clones.db`.
+
+That is all that a runner and the rest of the product say to each other.
+"""
 
 import contextlib
 from collections.abc import Container, Iterable, Iterator
@@ -13,13 +15,7 @@ from shadowclone_hub.clones import states
 from shadowclone_hub.clones.jobs import Errand
 from shadowclone_hub.clones.passing import has_passed
 from shadowclone_hub.clones.races import ranks
-from shadowclone_hub.clones.records import (
-    Clone,
-    Delivery,
-    Exchange,
-    OpenQuestion,
-    StoredMessage,
-)
+from shadowclone_hub.clones.records import Clone, Delivery, Exchange, OpenQuestion, StoredMessage
 from shadowclone_hub.clones.rows import CloneRows, row_of
 from shadowclone_hub.clones.states import Effect, Ending, Event
 from shadowclone_hub.clones.turns import Turns

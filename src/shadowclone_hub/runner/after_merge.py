@@ -1,7 +1,6 @@
 """A `send` to a merged clone begins on the base as it is now, on a new branch."""
 
 import attrs
-import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.errors import OwnerError
@@ -13,13 +12,12 @@ from shadowclone_hub.git.bases import ChosenBase
 from shadowclone_hub.git.repository import ON_ORIGIN
 from shadowclone_hub.model.results import Base, Changes
 from shadowclone_hub.runner.journal import Journal
+from shadowclone_hub.runner.patience import letting_git_finish
 from shadowclone_hub.workspaces.changing_base import new_branch
 from shadowclone_hub.workspaces.comparing import twins_of
 from shadowclone_hub.workspaces.merging import Merge, move_head, take_files_of
 from shadowclone_hub.workspaces.replaying import branches_are_as_saved
 from shadowclone_hub.workspaces.unfinished import unfinished_operation
-
-_MOVE_SECONDS = 600
 
 
 async def begin_again_if_merged(journal: Journal, *, has_workspace: bool) -> None:
@@ -33,15 +31,12 @@ async def begin_again_if_merged(journal: Journal, *, has_workspace: bool) -> Non
     if has_workspace and await workspace.git().commit_of("HEAD") != workspace.last_commit:
         _merge_instead(journal, choice.base)
         return
-    # Shielded, since a stop between these steps would save the base as the clone's work.
-    with trio.move_on_after(_MOVE_SECONDS, shield=True):
+    with letting_git_finish():  # a stop between these steps would save the base as the clone's work
         merge = await take_files_of(workspace, choice.base) if has_workspace else None
         ledger = await new_branch(workspace, choice.base, _branch_names(journal.clone))
         _record(journal, choice, ledger, merge)
         if has_workspace:
             await move_head(workspace, choice.base.commit)
-        return
-    raise OwnerError(f"git took over {_MOVE_SECONDS} s.")
 
 
 async def _may_begin_again(journal: Journal, *, has_workspace: bool) -> bool:

@@ -15,8 +15,13 @@ from shadowclone_hub.clones.records import OpenQuestion
 from shadowclone_hub.model.results import QuestionKind
 from shadowclone_hub.runner import permissions
 from shadowclone_hub.runner.journal import Journal
-from shadowclone_hub.runner.late_answers import OURS, note_answer, take_verdict
-from shadowclone_hub.runner.questions import MOST_OPEN_QUESTIONS, note_question
+from shadowclone_hub.runner.late_answers import OURS, note_answer, take_verdict, use_up
+from shadowclone_hub.runner.questions import (
+    MOST_OPEN_QUESTIONS,
+    note_question,
+    with_fitting_options,
+)
+from shadowclone_hub.runner.reach import host_question
 
 
 @contextlib.contextmanager
@@ -59,7 +64,7 @@ class Asker:
         permission = self._permission(journal, request)
         policy = journal.context.policy(clone)
         if decision := permissions.decide(request, permission.text, clone, policy):
-            _use_up(journal, permissions.fingerprint(request))
+            use_up(journal, permissions.fingerprint(request))
             return isinstance(decision, Allow)
         if self._worker.asks_in is None:
             return False
@@ -67,7 +72,10 @@ class Asker:
             return True
         if isinstance(clone.life.job, Interact):  # the owner is at the agent's terminal
             return request.scope == Scope.COMMAND
-        earlier = _verdict_in_this_turn(journal, permission.text)
+        texts = {permission.text}
+        if request.scope == Scope.HOST:  # the agent's question about it may go on with advice
+            texts.add(journal.clean(host_question(clone, request.subject)))
+        earlier = _verdict_in_this_turn(journal, texts)
         if earlier is False or (earlier and for_the_turn):
             return earlier
         return len(self._open) < MOST_OPEN_QUESTIONS and await self._put(journal, permission)
@@ -87,9 +95,7 @@ class Asker:
             by_proxy=is_host,
             after_turn=self._after_turn,
         )
-        if remembering.why_not(journal.context, journal.clone, permission):
-            return attrs.evolve(permission, options=(answers.ALLOW, answers.ALWAYS, answers.DENY))
-        return permission
+        return with_fitting_options(journal, permission)
 
     async def _put(self, journal: Journal, permission: OpenQuestion) -> bool:
         """Ask the owner and wait. A question that is closed without an answer is denied."""
@@ -114,23 +120,12 @@ def _stored(journal: Journal, question: OpenQuestion) -> OpenQuestion | None:
     return next((q for q in journal.store.questions(journal.id) if q.id == question.id), None)
 
 
-def _use_up(journal: Journal, fingerprint: str) -> None:
-    """Spend what the owner allowed once while the clone was parked."""
-    if fingerprint in journal.clone.conversation.once:
-        with journal.editing() as clone:
-            once = list(clone.conversation.once)
-            once.remove(fingerprint)
-            clone.conversation.once = tuple(once)
-
-
-def _verdict_in_this_turn(journal: Journal, text: str) -> bool | None:
-    """Return what the owner last said to this very permission, if a turn is under way."""
+def _verdict_in_this_turn(journal: Journal, texts: set[str]) -> bool | None:
+    """Return what the owner last said to a permission so worded, if a turn is under way."""
     turn = journal.store.turns.latest(journal.id)
     if turn is None or turn.ended_at:
         return None
     for exchange in reversed(turn.exchanges):
-        # An agent's question about a host may go on with advice.
-        is_same = exchange.text == text or exchange.text.startswith(f"{text}\nIf its model")
-        if exchange.kind == QuestionKind.PERMISSION and is_same:
+        if exchange.kind == QuestionKind.PERMISSION and exchange.text in texts:
             return exchange.answer in answers.ALLOWING
     return None

@@ -76,7 +76,7 @@ def _tell_of_rewrite(journal: Journal) -> None:
 
 
 async def _merge_owners_commits(journal: Journal) -> workspaces.Merge | None:
-    """Returns None if the branch has none that the workspace lacks."""
+    """Merge the owner's commits on the branch, or return None if the workspace has them all."""
     workspace = journal.context.workspace(journal.clone)
     merge = await workspaces.take_in(workspace)
     if merge:
@@ -129,14 +129,14 @@ async def _merge_base(journal: Journal, base: Base) -> bool:
 
 
 def _give_up_base(journal: Journal, base: Base, obstacle: str) -> None:
-    """Messages wait while a base is due, so one that cannot be merged must not stay due."""
+    """Warn of a base that cannot be merged, and drop it, since messages wait while one is due."""
     _clear_pending_base(journal, base)
     text = f"{base.ref} was not merged, since {obstacle}. Send `base` again."
     journal.warn(Warn.BASE_NOT_MERGED, text)
 
 
 def _clear_pending_base(journal: Journal, base: Base) -> None:
-    """A later `send` may have named another base, which stays due."""
+    """Have this base no longer be due. Another one, which a later `send` has named, stays."""
     with journal.editing() as clone:
         pending = clone.request.pending_settings
         if pending.base == base:

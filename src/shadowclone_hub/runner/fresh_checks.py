@@ -5,21 +5,17 @@ import hashlib
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-import trio
-
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.model.results import Base, Check
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.journal import Journal, explain
+from shadowclone_hub.runner.patience import lock_when_free
 from shadowclone_hub.runner.preparation import prepare_workspace
 from shadowclone_hub.runner.self_test import throwaway
 from shadowclone_hub.runner.setup_and_check import run_check
 from shadowclone_hub.sandbox import basic_environment
-
-_LOCK_POLL_SECONDS = 0.2
 
 
 async def check_afresh(
@@ -63,10 +59,7 @@ async def fails_on_base(journal: Journal, base: Base | None = None) -> bool:
     receipt = _receipt(journal, base)
     receipt.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     journal.show_activity("Running the check on the base")
-    # A race's clones fail together. The holder's max-minutes, or ours, ends the wait.
-    while not (lock := FileLock.take(receipt.with_suffix(".lock"), patience=0)):
-        await trio.sleep(_LOCK_POLL_SECONDS)
-    with lock:
+    with await lock_when_free(receipt.with_suffix(".lock")):  # a race's clones fail together
         passed = receipt.with_suffix(".passed")
         failed = receipt.with_suffix(".failed")
         is_known = passed.exists() or failed.exists()

@@ -41,6 +41,8 @@ class _Unwritten:
 
 
 class Journal:
+    """One clone's record and log, as its runner writes them."""
+
     def __init__(self, context: NodeContext, id: str, log: Log) -> None:
         self.context = context
         self.id = id

@@ -56,6 +56,15 @@ def take_verdict(journal: Journal, permission: OpenQuestion) -> bool:
     return allowed
 
 
+def use_up(journal: Journal, fingerprint: str) -> None:
+    """Spend what the owner allowed once while the clone was parked, if they did."""
+    if fingerprint in journal.clone.conversation.once:
+        with journal.editing() as clone:
+            once = list(clone.conversation.once)
+            once.remove(fingerprint)
+            clone.conversation.once = tuple(once)
+
+
 def tell_late(journal: Journal, permission: OpenQuestion, *, allowed: bool) -> None:
     verdict = "allowed it. It has not happened yet, so try it again" if allowed else "denied it"
     text = f"You needed permission for this:\n\n{permission.text}\n\nThe owner has now {verdict}."

@@ -52,7 +52,7 @@ async def launch_request(journal: Journal, command_sandbox: Sandbox) -> LaunchRe
         checkout_is_foreign=is_foreign,
         project=project,
         kind=clone.kind,
-        check=None if clone.repository.lacks_consent else clone.repository.check,
+        check=clone.repository.usable_check,
         reviewed_since=clone.work.base.commit if clone.request.source else None,
         model=clone.request.model,
         effort=clone.request.effort,

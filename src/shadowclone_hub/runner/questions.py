@@ -29,6 +29,7 @@ from shadowclone_hub.runner.late_answers import (
     pass_on_parked_answers,
     take_verdict,
     tell_late,
+    use_up,
 )
 from shadowclone_hub.runner.reach import host_question, leads_to_public_addresses
 from shadowclone_hub.sandbox import Policy, Sandbox, open_sandbox
@@ -139,7 +140,7 @@ class Questions:
         self._close([each for each in self._open if each.cause.key == key])
 
     def end_turn(self) -> bool:
-        """Close what only the agent's process could take. True if the owner still has to answer."""
+        """Close what only the agent's process could take, and say whether a question is left."""
         self._close([each for each in self._open if not each.outlasts_the_turn])
         return bool(self._open)
 
@@ -183,31 +184,20 @@ class Questions:
         journal = self.journal
         clone = journal.clone
         decision = permissions.decide(request, journal.clean(request.text), clone, self.policy)
-        fingerprint = permissions.fingerprint(request)
         if decision is None and is_remembered:
             journal.note("node", f"Allowed, since the owner had it remembered:\n{request.text}")
             return Allow()
         if decision is None and not self.owner_answers:
             return Allow() if request.scope == Scope.COMMAND else _DENIED
         if decision is None and self._has_room_for(1):
-            permission = self._permission(request)
-            if remembering.why_not(journal.context, clone, permission):
-                options = (answers.ALLOW, answers.ALWAYS, answers.DENY)
-                permission = attrs.evolve(permission, options=options)
-            self._put(request, [permission])
+            self._put(request, [with_fitting_options(journal, self._permission(request))])
             return None
         decision = decision or _TOO_MANY
         if isinstance(decision, Deny):
             journal.note("denied", f"{decision.why}\n{request.text}", 2000)
-        elif fingerprint in clone.conversation.once:
-            self._use_up(fingerprint)
+        else:
+            use_up(journal, permissions.fingerprint(request))
         return decision
-
-    def _use_up(self, fingerprint: str) -> None:
-        with self.journal.editing() as clone:
-            once = list(clone.conversation.once)
-            once.remove(fingerprint)
-            clone.conversation.once = tuple(once)
 
     def _has_room_for(self, more: int) -> bool:
         return sum(len(each.ids) for each in self._open) + more <= MOST_OPEN_QUESTIONS
@@ -251,6 +241,13 @@ class Questions:
         for each in closing:
             self._open.remove(each)
             self.journal.store.close_questions(self.journal.id, only=each.ids)
+
+
+def with_fitting_options(journal: Journal, permission: OpenQuestion) -> OpenQuestion:
+    """Take the option `remember` from a permission that cannot be remembered."""
+    if remembering.why_not(journal.context, journal.clone, permission):
+        return attrs.evolve(permission, options=(answers.ALLOW, answers.ALWAYS, answers.DENY))
+    return permission
 
 
 def note_question(journal: Journal, question: OpenQuestion) -> None:

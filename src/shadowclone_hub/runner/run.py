@@ -85,11 +85,12 @@ async def _do_job(journal: Journal, saver: Saver, filling: Filling) -> Ending:
     if life.ending:  # it was called off before it began
         return Ending(life.ending)
     require_mode_allowed(journal.context.home, journal.clone.repository)
+    watch = OrderWatch(journal.context, journal.id)
+    limits = (lambda: _until_it_fills_the_disk(filling), watch.run)
     rivals: _Rivals
     match life.job:
         case TakeTurns():
             turns = TurnTaker(journal, saver, filling)
-            watch = OrderWatch(journal.context, journal.id)
             rivals = (turns.run, turns.until_it_fills_the_disk, watch.run)
         case Interact(was_done):
             # The owner talks to the agent themselves, so only their stop ends it early.
@@ -101,33 +102,16 @@ async def _do_job(journal: Journal, saver: Saver, filling: Filling) -> Ending:
             rivals = (
                 lambda: recheck(journal, saver, job),
                 lambda: until_sent(journal.store, journal.id),
-                lambda: _until_it_fills_the_disk(filling),
-                OrderWatch(journal.context, journal.id).run,
+                *limits,
             )
         case RunCommand() as command:
-            rivals = (
-                lambda: run_owners_command(journal, saver, command),
-                lambda: _until_it_fills_the_disk(filling),
-                OrderWatch(journal.context, journal.id).run,
-            )
+            rivals = (lambda: run_owners_command(journal, saver, command), *limits)
         case Merging() as merging:
-            rivals = (
-                lambda: merge(journal, saver, merging),
-                lambda: _until_it_fills_the_disk(filling),
-                OrderWatch(journal.context, journal.id).run,
-            )
+            rivals = (lambda: merge(journal, saver, merging), *limits)
         case GoBack() as undo:
-            rivals = (
-                lambda: go_back(journal, saver, undo),
-                lambda: _until_it_fills_the_disk(filling),
-                OrderWatch(journal.context, journal.id).run,
-            )
+            rivals = (lambda: go_back(journal, saver, undo), *limits)
         case SetUp():
-            rivals = (
-                lambda: set_up_for_preview(journal, saver),
-                lambda: _until_it_fills_the_disk(filling),
-                OrderWatch(journal.context, journal.id).run,
-            )
+            rivals = (lambda: set_up_for_preview(journal, saver), *limits)
         case Rescue():
             raise RuntimeError("a rescue has its ending from the start")
     return await _first_ending(journal, rivals)

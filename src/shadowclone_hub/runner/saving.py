@@ -1,7 +1,6 @@
 """Saving a clone's work to its branch, and recording what the save found."""
 
 import attrs
-import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.agents.kinds import kind_of
@@ -11,11 +10,11 @@ from shadowclone_hub.clones.saving import count_changes, save_work
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.checkpoints import restore_checkpoint
 from shadowclone_hub.runner.journal import Journal
+from shadowclone_hub.runner.patience import letting_git_finish
 from shadowclone_hub.workspaces import set_up_with
 from shadowclone_hub.workspaces.commit_message import Account
 from shadowclone_hub.workspaces.lacks import take_unheard
 
-_SAVE_SECONDS = 600
 _ABOUT_LACKS = (
     "Only your branch reaches the owner, and a fresh checkout of it would lack:\n{lacks}"
     "If your work needs any of it, commit it on your branch. For an ignored file, correct the rule "
@@ -43,13 +42,12 @@ class Saver:
 
         `after_answer` says that the agent has ended its turn by itself, with its report.
         """
-        work = self.journal.clone.work
+        clone = self.journal.clone
+        work = clone.work
         if not (work.layout and (work.set_up or work.checkpoint)):
             return
-        clone = self.journal.clone
         kind_of(clone.agent).remove_leftovers(self.journal.context.policy(clone))
-        # Shielded, since a git that is killed leaves its lock in the owner's repository.
-        with trio.move_on_after(_SAVE_SECONDS, shield=True) as patience:
+        with letting_git_finish():
             await restore_checkpoint(self.journal)
             if not work.set_up:  # a review, of which nothing is saved
                 return
@@ -59,12 +57,10 @@ class Saver:
                 await set_up_with.note_changes(workspace)
                 await self._keep_reports(workspace, saved.ignored)
             await self._count_changes()
-        if patience.cancelled_caught:
-            raise OwnerError(f"git took over {_SAVE_SECONDS} s.")
 
     async def return_to_last_save(self) -> None:
         """Take back what a check has written since the save that came just before it."""
-        with trio.move_on_after(_SAVE_SECONDS, shield=True):
+        with letting_git_finish():
             await restore_checkpoint(self.journal)
             self.is_all_saved = True
 

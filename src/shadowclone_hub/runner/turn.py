@@ -77,7 +77,7 @@ class Turn:
         return self._reach.explained(ended)
 
     async def _met_a_renewal(self, ended: Ended) -> bool:
-        """Whether the turn may have failed for an old login, and a new launch gets a newer one."""
+        """Say whether the turn may have failed for an old login, which has since been renewed."""
         is_renewed = self.launch.login_is_renewed
         if is_renewed is None or not (ended.lacks_login or ended.outcome == Outcome.PASSING_ERROR):
             return False

@@ -6,9 +6,7 @@ from enum import StrEnum
 import attrs
 
 from shadowclone_hub.clones.jobs import Job, TakeTurns
-from shadowclone_hub.model.results import (
-    State,
-)
+from shadowclone_hub.model.results import State
 
 
 class Hold(StrEnum):

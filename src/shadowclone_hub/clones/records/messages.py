@@ -6,9 +6,7 @@ from enum import StrEnum
 import attrs
 
 from shadowclone_hub.clones.records.ids import random_id
-from shadowclone_hub.model.results import (
-    QuestionKind,
-)
+from shadowclone_hub.model.results import QuestionKind
 
 # The caller of the messages that following passes on.
 PULL_REQUEST = "its pull request"

@@ -10,9 +10,7 @@ from shadowclone_hub.forge import Topic
 from shadowclone_hub.model.bundles import Origin
 from shadowclone_hub.model.calls import Effort
 from shadowclone_hub.model.kinds import Kind
-from shadowclone_hub.model.results import (
-    Base,
-)
+from shadowclone_hub.model.results import Base
 
 
 @attrs.frozen(kw_only=True)

@@ -7,14 +7,7 @@ import attrs
 from shadowclone_hub.model.calls import Effort
 from shadowclone_hub.model.findings import Finding
 from shadowclone_hub.model.kinds import Kind
-from shadowclone_hub.model.results import (
-    Base,
-    Check,
-    CloneWarning,
-    QuestionKind,
-    State,
-    Usage,
-)
+from shadowclone_hub.model.results import Base, Check, CloneWarning, QuestionKind, State, Usage
 
 
 @attrs.frozen

@@ -34,10 +34,10 @@ from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.fresh_checks import check_afresh, fails_on_base
 from shadowclone_hub.runner.jobs.landing import Landed, bring_fork_along, land
 from shadowclone_hub.runner.journal import Journal
+from shadowclone_hub.runner.patience import lock_when_free
 from shadowclone_hub.runner.saving import Saver
 
 MOST_ROUNDS = 5
-_LOCK_POLL_SECONDS = 0.1
 _LANDING_SECONDS = 900
 _OUTPUT_LENGTH = 2000
 _REMARK_LENGTH = 3500
@@ -79,10 +79,10 @@ async def _turn_at_base(journal: Journal) -> FileLock:
     clone = journal.clone
     name = digest(f"{clone.repository.path} {branch_of_base(clone)}")
     file = journal.context.home.lock_file(f"merge-{name}")
-    while not (lock := FileLock.take(file, patience=0)):  # max-minutes or a stop ends the wait
-        journal.show_activity("Waiting for another merge")
-        await trio.sleep(_LOCK_POLL_SECONDS)
-    return lock
+    if lock := FileLock.take(file, patience=0):
+        return lock
+    journal.show_activity("Waiting for another merge")
+    return await lock_when_free(file)
 
 
 async def _merge_in_rounds(journal: Journal, job: Merging) -> None:
@@ -145,9 +145,9 @@ async def _trial(journal: Journal, job: Merging) -> Trial:
 async def _require_pass(journal: Journal, job: Merging, trial: Trial) -> None:
     """Run the check on the trial, unless its very tree has passed or there is no check."""
     clone = journal.clone
-    command = clone.repository.check
+    command = clone.repository.usable_check
     attempt = clone.publication.merge
-    if not command or clone.repository.lacks_consent:
+    if not command:
         return
     if attempt and attempt.passed == (trial.tree, command):
         return

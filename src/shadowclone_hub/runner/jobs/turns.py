@@ -9,7 +9,6 @@ import trio
 from shadowclone_hub.agents.driver import Ended, Outcome
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.disk import release_reserve_if_full
-from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.clones.answers import APPROVE
 from shadowclone_hub.clones.bookmarks import begin_turn, end_turn
 from shadowclone_hub.clones.budget import why_not_counted, why_over_budget
@@ -26,6 +25,7 @@ from shadowclone_hub.runner.filling import FILLED_THE_DISK, Filling
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.late_answers import pass_on_parked_answers
 from shadowclone_hub.runner.launch_request import launch_request
+from shadowclone_hub.runner.patience import lock_when_free
 from shadowclone_hub.runner.preparation import prepare_turn
 from shadowclone_hub.runner.questions import Questions, note_question
 from shadowclone_hub.runner.retries import Retries
@@ -141,12 +141,10 @@ class TurnTaker:
         """Take the login's lock: two agents that start together would spend one refresh token."""
         path = self.journal.context.home.lock_file(f"{self.journal.clone.agent.wire}-login")
         with trio.move_on_after(_LOGIN_SECONDS):
-            while not (lock := FileLock.take(path, patience=0)):
-                await trio.sleep(0.1)
-            held.enter_context(lock)
+            held.enter_context(await lock_when_free(path))
 
     async def _after_good_turn(self, turn: Turn | None, checker: Checker) -> Ending | None:
-        """Save and check. Returns None if the agent has more to hear."""
+        """Save and check the work, and return None if the agent has more to hear."""
         journal = self.journal
         if await self.filling.is_to_blame():
             return FILLED_THE_DISK

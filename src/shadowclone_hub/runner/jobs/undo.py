@@ -1,9 +1,7 @@
 """The job of `undo`. The records have gone back already; this moves the work and judges it."""
 
 import attrs
-import trio
 
-from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.clones.answers import APPROVE
 from shadowclone_hub.clones.jobs import GoBack
 from shadowclone_hub.clones.passing import needs_check
@@ -14,10 +12,9 @@ from shadowclone_hub.model.results import QuestionKind, State
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.checking import Checker
 from shadowclone_hub.runner.journal import Journal
+from shadowclone_hub.runner.patience import letting_git_finish
 from shadowclone_hub.runner.preparation import prepare_workspace
 from shadowclone_hub.runner.saving import Saver
-
-_MOVE_SECONDS = 600
 
 
 async def go_back(journal: Journal, saver: Saver, job: GoBack) -> Ending:
@@ -42,18 +39,15 @@ async def go_back(journal: Journal, saver: Saver, job: GoBack) -> Ending:
 
 async def _move_branch(journal: Journal) -> None:
     former = journal.clone.branch
-    # Shielded, since a git that is killed leaves its lock in the owner's repository.
-    with trio.move_on_after(_MOVE_SECONDS, shield=True) as patience:
+    with letting_git_finish():
         await follow_branch(journal.context, journal.id)
-    if patience.cancelled_caught:
-        raise OwnerError(f"git took over {_MOVE_SECONDS} s.")
     if former and (branch := journal.clone.branch) != former:
         text = f"The work is now on {branch}, so that {former} stays as it is."
         journal.warn(Warn.BRANCH_MOVED, text)
 
 
 async def _judge(journal: Journal, saver: Saver) -> Ending:
-    """A commit's earlier result stands, so only one that has none needs a workspace."""
+    """Judge the commit. Its earlier result stands, so only one with none needs a workspace."""
     if needs_check(journal.clone) and not journal.store.turns.check_of_tip(journal.clone):
         await prepare_workspace(journal)
     failure = await Checker(journal, saver).judge(may_repeat=False)
