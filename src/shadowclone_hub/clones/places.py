@@ -26,6 +26,8 @@ _WRITTEN = (
     re.compile(rb""":(?i:(?:gps(?:dest)?)?(?:lat|longt?|alt)itude)(?:=["']|>)([^"'<]{1,80})"""),
     re.compile(rb"([+-]\d\d\.\d{1,12}[+-]\d{3}\.\d{1,12}(?:[+-][\d.]{1,16})?)(?:CRS\w{1,16})?/"),
 )
+# The box of 3GPP, which ffmpeg writes into an MP4: a language, a name, a role and three numbers.
+_LOCI = re.compile(rb"loci\0{4}..[^\0]{0,255}\0[\0-\2](.{12})", re.DOTALL)
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _PACKED_METADATA = (b"Raw profile type ", b"XML:com.adobe.xmp\0")  # names of a PNG's texts
 
@@ -44,6 +46,8 @@ def _overwritten(data: bytes) -> bytes:
     for pattern in _WRITTEN:
         for found in pattern.finditer(data):
             file[found.start(1) : found.end(1)] = found[1].translate(_ZEROS)
+    for found in _LOCI.finditer(data):
+        file[found.start(1) : found.end(1)] = bytes(len(found[1]))
     return bytes(file)
 
 

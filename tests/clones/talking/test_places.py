@@ -86,6 +86,14 @@ def test_a_videos_place_goes_and_a_texts_stays():
     assert without_place(place + XMP) == place + XMP
 
 
+def test_a_place_that_ffmpeg_wrote_into_an_mp4_goes():
+    def video(*coordinates):
+        numbers = struct.pack(">3i", *(int(each * 2**16) for each in coordinates))
+        return b"\0\0\0\x0cftypisom\0\0\0\x23loci\0\0\0\0\x15\xc7\0\0" + numbers + b"earth\0\0"
+
+    assert without_place(video(2.2945, 48.8582, 35)) == video(0, 0, 0)
+
+
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF"])
 def test_a_damaged_file_never_fails_or_grows(format):
     chance = random.Random(1)
