@@ -52,6 +52,8 @@ def test_a_clone_goes_on_in_a_new_home_from_a_backup(owner, origin, tmp_path, or
 def test_a_branch_that_a_save_moves_meanwhile_is_in_the_bundle(owner, origin, tmp_path):
     commits = [owner.git(origin, "rev-parse", "HEAD"), owner.commit(origin, {"a": "1"})]
     owner.git(origin, "branch", "work")
+    tags = "".join(f"{commits[0]} refs/tags/v{number}\n" for number in range(100))
+    (origin / ".git/packed-refs").write_text(tags)  # so that git takes a while over the refs
     moves = "".join(f"start\nupdate refs/heads/work {commit}\ncommit\n" for commit in commits)
     is_over = threading.Event()
 
