@@ -136,7 +136,7 @@ class LocalNode:
             case calls.Merge():
                 return await merging.merge(self._writer, call, by, self._publisher.lock_of(call.id))
             case calls.Run():
-                return await write(call, by, lambda: running.run(context, call))
+                return await running.run(self._writer, call, by)
             case calls.Undo():
                 async with self._publisher.lock_of(call.id):  # so it knows what is published
                     return await undoing.undo(self._writer, call, by)
