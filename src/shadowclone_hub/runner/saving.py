@@ -58,10 +58,10 @@ class Saver:
                 await self._keep_reports(workspace, saved.ignored)
             await self._count_changes()
 
-    async def return_to_last_save(self) -> None:
+    async def return_to_last_save(self, whose: str | None = None) -> None:
         """Take back what a check has written since the save that came just before it."""
         with letting_git_finish():
-            await restore_checkpoint(self.journal)
+            await restore_checkpoint(self.journal, whose)
             self.is_all_saved = True
 
     def tell_of_lacks(self) -> bool:

@@ -57,7 +57,7 @@ def _steps_after_the_end(clone: Summary, details: Details) -> Iterator[tuple[str
         yield "Tell it more", clone_command("send", clone.id, "TEXT")
         if clone.kind == Kind.QUESTION:
             yield "Let it edit", clone_command("send", clone.id, "--kind", "change", "TEXT")
-        if details.behind and details.base:
+        if details.behind and details.base and not clone.merged:
             yield "Merge its base in", clone_command("send", clone.id, "--base", details.base.ref)
         elif Warn.BASE_NOT_MERGED in codes:
             yield "Try the merge again", clone_command("send", clone.id, "--base", "REF")

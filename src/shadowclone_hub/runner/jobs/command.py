@@ -72,7 +72,7 @@ async def _in_its_workspace(journal: Journal, saver: Saver, job: RunCommand) -> 
     finally:
         with trio.CancelScope(shield=True):  # after a stop too
             await end_processes(journal.id)
-            await saver.return_to_last_save()
+            await saver.return_to_last_save("command")
 
 
 async def _in_a_fresh_checkout(journal: Journal, job: RunCommand) -> Ran:
