@@ -19,6 +19,7 @@ from shadowclone_hub.sandbox import (
     running,
     toolchains,
 )
+from shadowclone_hub.sandbox.bubblewrap import has_option
 
 
 async def test_wrappers_around_an_agent(machine):
@@ -87,3 +88,12 @@ async def test_the_sandbox_drops_a_request_that_is_too_long_or_malformed_and_goe
         assert status_of(request + b"x") == b""
         await trio.to_thread.run_sync(is_answered_or_dropped)
         assert status_of(request) == b"\0"
+
+
+def test_a_usage_that_could_not_be_read_once_is_read_again(tmp_path):
+    program = tmp_path / "bwrap"
+    program.write_text(f"#!/bin/sh\n[ -e {tmp_path}/works ] && echo --tmpfs\n")
+    program.chmod(0o755)
+    assert has_option(str(program), "--size")
+    (tmp_path / "works").touch()
+    assert not has_option(str(program), "--size")

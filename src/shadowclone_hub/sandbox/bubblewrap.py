@@ -147,18 +147,19 @@ def no_nesting(environ: Variables) -> list[str]:
 
 
 def has_option(program: str, option: str) -> bool:
-    """Say whether this bwrap takes an option."""
-    return option in _options(program, Path(program).stat().st_ctime_ns)
+    """Say whether this bwrap takes an option.
+
+    One that shows no usage counts as new, so that it fails or keeps every cap.
+    """
+    usage = _usage(program, Path(program).stat().st_ctime_ns)
+    if not usage:
+        _usage.cache_clear()  # a fork server would keep one bad moment for as long as it lives
+    return not usage or option in usage
 
 
 @functools.cache
-def _options(program: str, _installed_at: int) -> frozenset[str]:
-    """Read the options from its usage.
-
-    One that gives none counts as new, so that it fails or keeps every cap.
-    """
-    usage = quick_output(Command([program, "--help"], {}))
-    return frozenset(usage.split() or ("--size", "--disable-userns"))
+def _usage(program: str, _installed_at: int) -> frozenset[str]:
+    return frozenset(quick_output(Command([program, "--help"], {})).split())
 
 
 async def why_unavailable(environ: Variables) -> str | None:
