@@ -24,7 +24,7 @@ from shadowclone_hub.runner.first_setup import HalfCopied, set_up
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.saving import Saver
 from shadowclone_hub.runner.self_test import require_self_test
-from shadowclone_hub.runner.setting_up_again import note_what_it_was_set_up_with
+from shadowclone_hub.runner.setting_up_again import note_new_setup, note_what_it_was_set_up_with
 from shadowclone_hub.workspaces import found_setup
 
 
@@ -82,6 +82,7 @@ async def _follow_registration(journal: Journal) -> None:
     if clone.request.from_fork:
         require_confinement(repository)
     left_out = describe_left_out(repository, context.environ)
+    note_new_setup(journal, repository.setup)
     with journal.editing() as clone:
         clone.request.repository = repository
         clone.request.agent = context.registry.known_agent(clone.agent.name)

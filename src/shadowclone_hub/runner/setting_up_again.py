@@ -63,6 +63,15 @@ async def note_what_it_was_set_up_with(journal: Journal) -> None:
         set_up_with.write(workspace, SetUpWith(files=await set_up_with.install_files(workspace)))
 
 
+def note_new_setup(journal: Journal, script: str | None) -> None:
+    """Have a workspace set up again if `script` is about to replace the clone's own setup."""
+    clone = journal.clone
+    workspace = journal.context.workspace(clone)
+    if script and script != clone.repository.setup and clone.work.set_up and workspace.exists:
+        record = set_up_with.read(workspace) or SetUpWith(files={})
+        set_up_with.write(workspace, attrs.evolve(record.stale(), has_new_command=True))
+
+
 @attrs.frozen
 class _Trouble:
     warning: str
@@ -94,6 +103,8 @@ async def _set_up_again(
 ) -> _Trouble | None:
     changed = one_line(choices(record.differences(files)), 200)
     why = f"after a change to {changed}" if record.differences(files) else "to install afresh"
+    if record.has_new_command:
+        why = "after a change to its command"
     text = f"Run the setup again, unconfined, on the clone's files, {why}:\n{script}"
     if not await asker.may_run(script, text):
         sentence = journal.clean(f"The setup was not allowed to run again {why}, {_SO}.")

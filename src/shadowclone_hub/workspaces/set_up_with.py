@@ -30,6 +30,7 @@ class SetUpWith:
     folders: tuple[str, ...] = ()  # of installed dependencies, which the setup made
     kept_copy: str | None = None  # the name of one that has these very dependencies
     is_stale: bool = False  # what is installed may be for other files than these
+    has_new_command: bool = False  # the owner has changed the setup since it last succeeded
     given_up: bool = False  # its dependencies were removed while it was idle
 
     def differences(self, files: dict[str, str]) -> list[str]:

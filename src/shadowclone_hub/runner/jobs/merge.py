@@ -36,6 +36,7 @@ from shadowclone_hub.runner.jobs.landing import Landed, bring_fork_along, land
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.patience import lock_when_free
 from shadowclone_hub.runner.saving import Saver
+from shadowclone_hub.runner.setting_up_again import note_new_setup
 
 MOST_ROUNDS = 5
 _LANDING_SECONDS = 900
@@ -122,6 +123,7 @@ async def _require_still_wanted(journal: Journal, job: Merging) -> None:
     has_moved = clone.tip != job.work or await workspaces.owners_moves(workspace)
     if has_moved or await workspaces.branch_is_gone(workspace):
         raise NotMerged(f"the owner has changed {clone.branch} meanwhile. Merge again.")
+    note_new_setup(journal, repository.setup)
     with journal.editing() as clone:
         clone.request.repository = repository
 
