@@ -215,7 +215,10 @@ def test_a_code_that_this_tab_did_not_ask_for_is_not_traded(hub, page):
 def test_a_page_on_another_port_can_neither_frame_it_nor_hold_its_window(app):
     html = f'<iframe src="{app.url}"></iframe>'.encode()
     with web_server(lambda _: (200, {"Content-Type": "text/html"}, html)) as port:
-        with app.page.expect_event("requestfailed") as failed:
+        # Leaving the board may abort a call of its own, which is no navigation.
+        with app.page.expect_event(
+            "requestfailed", lambda request: request.is_navigation_request()
+        ) as failed:
             app.page.goto(f"http://127.0.0.1:{port}/")
         assert failed.value.failure == "net::ERR_BLOCKED_BY_RESPONSE"
         assert app.page.evaluate("indexedDB.databases()") == []
