@@ -280,3 +280,12 @@ def test_a_killed_restore_leaves_no_access_and_can_be_run_again(owner, file, ren
     run_here(owner, "restore", file)
     [listed] = owner.json_here("clients")
     assert listed["reason"] == "backup restored"
+
+
+@pytest.mark.parametrize(("length", "exits"), [(255, 0), (256, 1)])
+def test_a_name_may_be_as_long_as_a_files(owner, file, length, exits):
+    status(owner)
+    run_here(owner, "backup", file)
+    rewritten(file, {f"state/logs/{'a' * length}": "x"})
+    refusal = run_here(owner, "restore", file, exits=exits).stderr
+    assert ("as no backup does" in refusal) == bool(exits)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from unittest import mock
 
 import psutil
 import pytest
@@ -76,3 +77,19 @@ def test_a_runner_whose_arguments_do_not_fit_becomes_a_new_program(own_node):
     assert len(own_node.runners(id)) == 1
     (own_node.workspace(id) / "go").touch()
     own_node.reaches(id, "done")
+
+
+@pytest.mark.parametrize(("variables", "is_forked"), [(1, True), (11, False)])
+def test_a_launch_too_large_for_the_server_becomes_a_new_program(own_node, variables, is_forked):
+    launcher = own_node.context.launcher
+    launch = launcher.launch
+    large = {f"LARGE_{number}": "x" * 100_000 for number in range(variables)}
+
+    def with_more(_, home, id, lock, environ, idle_seconds):
+        launch(home, id, lock, {**environ, **large}, idle_seconds)
+
+    with mock.patch.object(type(launcher), "launch", with_more):
+        id = own_node.start(HOLD)
+        own_node.wait_for_file(id, "holding")
+    [runner] = own_node.runners(id)
+    assert (FORK_SERVER_MODULE in runner.parent().cmdline()) == is_forked
