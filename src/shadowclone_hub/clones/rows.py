@@ -113,7 +113,8 @@ class CloneRows:
 
     def _where(self, condition: str, *parameters: object) -> list[Clone]:
         rows = self.db.rows(f"SELECT * FROM clones WHERE {condition}", *parameters)
-        return [_clone_of(dict(row)) for row in rows]
+        # `dict(row)` would search the many columns for each name.
+        return [_clone_of(dict(zip(row.keys(), row, strict=True))) for row in rows]
 
 
 def row_of(clone: Clone) -> dict[str, Any]:

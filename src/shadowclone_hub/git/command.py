@@ -288,7 +288,7 @@ def revisions(tips: Iterable[str], without: Iterable[str]) -> bytes:
 
 def lines(words: Iterable[str]) -> bytes:
     """Encode words as input for git, one to a line."""
-    return b"".join(os.fsencode(word) + b"\n" for word in words)
+    return os.fsencode("\n".join([*words, ""]))
 
 
 def nul_separated(paths: Iterable[str]) -> bytes:
