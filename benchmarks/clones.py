@@ -1,5 +1,6 @@
 """What a clone costs: the runner's memory, and the time that the hub adds to an agent's start."""
 
+import contextlib
 import statistics
 import subprocess
 import tempfile
@@ -36,17 +37,19 @@ def alone(owner, model, repository):
 
 
 def through_the_hub(owner, model, client):
-    """The seconds, and the most that the runner held at any time."""
+    """The seconds, the most that the runner held, and the most that it shared with no process."""
     task = model.script(Run("echo 1 > a"))
     seconds, _ = seconds_to_first_request(
         model, lambda: client.result("shadowclone_clone", operation="start", task=task)
     )
     runner = min(owner.runners(), key=psutil.Process.create_time)
-    peak = 0
-    while runner.is_running() and (now := peak_bytes(runner)):
-        peak = now
-        time.sleep(0.01)
-    return seconds, peak
+    peak = unshared = 0
+    with contextlib.suppress(psutil.Error):
+        while runner.is_running() and (now := peak_bytes(runner)):
+            peak = now
+            unshared = max(unshared, runner.memory_full_info().uss)
+            time.sleep(0.01)
+    return seconds, peak, unshared
 
 
 def peak_bytes(process):
@@ -63,18 +66,20 @@ def measure(owner, model):
     owner.serve()
     with connect(owner.url) as http:
         client = sign_in(http, owner.json("pair")["code"])
-        print(f"{'mode':14}{'alone':>9}{'as a clone':>12}{'added':>9}{'runner':>11}")
+        print(
+            f"{'mode':14}{'alone':>9}{'as a clone':>12}{'added':>9}{'runner':>11}{'unshared':>11}"
+        )
         for mode in ("unrestricted", "sandboxed"):
             owner.run("repo", "add", repository, "--mode", mode)
             rounds = [
                 (alone(owner, model, repository), *through_the_hub(owner, model, client))
                 for _ in range(ROUNDS)
             ]
-            own, cloned, peaks = zip(*rounds, strict=True)
+            own, cloned, peaks, unshared = zip(*rounds, strict=True)
             own = statistics.median(own)
             cloned = statistics.median(cloned)
             times = f"{own:7.2f} s{cloned:10.2f} s{cloned - own:7.2f} s"
-            print(f"{mode:14}{times}{max(peaks) / 1e6:8.1f} MB")
+            print(f"{mode:14}{times}{max(peaks) / 1e6:8.1f} MB{max(unshared) / 1e6:8.1f} MB")
 
 
 def main():

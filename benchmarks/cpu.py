@@ -33,16 +33,19 @@ def cost_of(action, *arguments):
     return used_at_rest() - began
 
 
-def wait_for_all():
+def wait_for_all(node):
     """Wait until every descendant has ended, but for the fork server."""
     while True:
         children = psutil.Process().children()
         _fork_servers[:] = filter(_is_fork_server, children)
         others = [child for child in children if child not in _fork_servers]
         others += [runner for server in _fork_servers for runner in server.children()]
-        if not others:
+        if others:
+            psutil.wait_procs(others)
+        elif node.store.active():  # its runner is not forked yet
+            time.sleep(0.05)
+        else:
             return
-        psutil.wait_procs(others)
 
 
 def _is_fork_server(process):

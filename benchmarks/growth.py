@@ -62,7 +62,7 @@ def add_saves(node, id, count):
 
 def first_turn(node):
     id = node.start("run: echo 1 > a", request_id=uuid.uuid4().hex)
-    wait_for_all()
+    wait_for_all(node)
     clone = node.store.clone(id)
     assert clone.state == "done", node.text(id, "log")
     return clone

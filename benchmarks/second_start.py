@@ -80,7 +80,7 @@ def measure(owner):
         with until_held(node, id):
             seconds = used() - began
             assert (node.workspace(id) / "node_modules/p0/lib").is_dir()
-        wait_for_all()
+        wait_for_all(node)
         return seconds
 
     by_hand()  # fills npm's cache

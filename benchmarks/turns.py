@@ -34,6 +34,7 @@ LIMITS = {
     "view diff, small": 40,
     "view diff, large": 6,
     "send until the prompt, small": 8,
+    "send until the prompt, large": 8,
     "a start with node_modules/": 4,
 }
 EDIT = "for n in 0 1 2; do echo $$ >> src/0/$n.txt; done; echo new > new-$(date +%N).txt"
@@ -73,7 +74,7 @@ def until_held(node, id):
     gate = node.workspace(id) / ".git/gate"
     while not gate.exists():
         assert not node.store.clone(id).has_ended, node.text(id, "log")
-        time.sleep(0.1)
+        time.sleep(0.2)
     return gate.open("wb")
 
 
@@ -89,7 +90,7 @@ def turns(node, repository, size, rows):
     owner = node.owner
     node.register(repository, mode=Mode.SANDBOXED)
     id = node.start(f"run: {EDIT}", request_id=uuid.uuid4().hex)
-    wait_for_all()
+    wait_for_all(node)
     tree = owner.folder / f"{size}-by-hand"
     shell(owner, f"git worktree add -q --detach {tree}", repository)
     time.sleep(1)  # git reads each file that is as new as its index
@@ -100,7 +101,7 @@ def turns(node, repository, size, rows):
         with until_held(node, id):
             sending = used() - began
             began = used()
-        wait_for_all()
+        wait_for_all(node)
         ending = used_at_rest() - began
         assert node.store.clone(id).state == "done", node.text(id, "log")
         shell(owner, EDIT, tree)
@@ -125,7 +126,7 @@ def starts_with_included(node, rows):
         id = node.start(f"run: {HOLD}", request_id=uuid.uuid4().hex)
         with until_held(node, id):
             starting = used() - began
-        wait_for_all()
+        wait_for_all(node)
         assert len(os.listdir(node.workspace(id) / "node_modules")) == INCLUDED_FILES // 100  # noqa: PTH208
         tree = owner.folder / f"including-{number}"
         script = f"git worktree add -q --detach {tree} && cp -a node_modules {tree}"
