@@ -83,13 +83,13 @@ def test_the_browsers_back_keeps_the_place_and_what_is_typed(
         board.type("Message", "Half a thought")
         top = board.top_of(board.file("file9"))
         page.goto(f"{staged_hub.url}/.well-known/oauth-authorization-server")
-        page.evaluate("history.back()")
+        page.evaluate("void setTimeout(() => history.back())")
         expect(board.main.locator(".lines")).to_have_count(24)
         until(lambda: board.top_of(board.file("file9")) == top, "the same place")
         expect(board.main.get_by_label("Message", exact=True)).to_have_value("Half a thought")
-        page.evaluate("history.back()")
+        page.evaluate("void setTimeout(() => history.back())")
         board.shows("Machines")
-        page.evaluate("history.forward()")
+        page.evaluate("void setTimeout(() => history.forward())")
         until(lambda: board.top_of(board.file("file9")) == top, "the same place")
 
 

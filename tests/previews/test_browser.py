@@ -210,7 +210,7 @@ def test_a_page_reaches_only_the_hosts_of_its_clone_and_the_owner_hears_of_other
         page.evaluate(ways, port)
         reason = lambda: fleet.phone.clone(id)["preview"]["reason"] or ""  # noqa: E731
         until(lambda: "fetch.refused.test" in reason(), "the browser's report")
-        page.evaluate(f"location = 'https://link.refused.test:{port}/'")
+        page.evaluate(f"void setTimeout(() => location = 'https://link.refused.test:{port}/')")
         until(lambda: page.wait_for_timeout(20) or page.url != home, "the link to be tried")
         last = page.context.new_page()
         last.goto(home)
