@@ -8,7 +8,7 @@ import trio
 
 from shadowclone_hub.base.files import digest
 from shadowclone_hub.base.home import write_private
-from shadowclone_hub.base.locks import FileLock
+from shadowclone_hub.base.lock_waits import lock_when_free
 from shadowclone_hub.git.command import Git, GitError
 from shadowclone_hub.model.masking import Masker
 
@@ -48,9 +48,7 @@ async def fetch_branch(git: Git, branch: str, locks: Path, seconds: float) -> st
     lock_file = locks / f"fetch-{digest(f'{git.folder} {branch}')}.lock"
     outcome = lock_file.with_suffix(".json")
     with trio.move_on_after(seconds):
-        while (lock := FileLock.take(lock_file, patience=0)) is None:
-            await trio.sleep(_POLL_SECONDS)
-        with lock:
+        with await lock_when_free(lock_file, _POLL_SECONDS):
             last = json.loads(outcome.read_bytes()) if outcome.exists() else None
             if last and arrived <= last["ended"] <= time.time():
                 return str(last["cause"]) if last["cause"] else None

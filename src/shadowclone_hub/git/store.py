@@ -19,7 +19,7 @@ import trio
 
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.files import digest
-from shadowclone_hub.base.locks import FileLock
+from shadowclone_hub.base.lock_waits import lock_when_free
 from shadowclone_hub.base.trees import remove_folder
 
 _LOCK_SECONDS = 3600
@@ -94,10 +94,11 @@ async def _remove_unused(users: Path) -> None:
 @contextlib.asynccontextmanager
 async def _locked(file: Path) -> AsyncIterator[None]:
     """Wait for a file's lock, for up to an hour, and hold it."""
-    deadline = trio.current_time() + _LOCK_SECONDS
-    while (lock := FileLock.take(file, patience=0)) is None:
-        if trio.current_time() > deadline:
-            raise OwnerError(f"Another clone has held {file} for an hour. Stop it, and try again.")
-        await trio.sleep(_RETRY_SECONDS)
+    try:
+        with trio.fail_after(_LOCK_SECONDS):
+            lock = await lock_when_free(file, _RETRY_SECONDS)
+    except trio.TooSlowError:
+        message = f"Another clone has held {file} for an hour. Stop it, and try again."
+        raise OwnerError(message) from None
     with lock:
         yield

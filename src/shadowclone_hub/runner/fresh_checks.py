@@ -8,10 +8,10 @@ from pathlib import Path
 from shadowclone_hub import workspaces
 from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.errors import OwnerError
+from shadowclone_hub.base.lock_waits import lock_when_free
 from shadowclone_hub.model.results import Base, Check
 from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.journal import Journal, explain
-from shadowclone_hub.runner.patience import lock_when_free
 from shadowclone_hub.runner.preparation import prepare_workspace
 from shadowclone_hub.runner.self_test import throwaway
 from shadowclone_hub.runner.setup_and_check import run_check

@@ -1,23 +1,13 @@
-"""Waiting for a lock, which a stop cuts short, and for git, which it must not."""
+"""Waiting for git, which a stop must not cut short."""
 
 import contextlib
 from collections.abc import Iterator
-from pathlib import Path
 
 import trio
 
 from shadowclone_hub.base.errors import OwnerError
-from shadowclone_hub.base.locks import FileLock
 
-_POLL_SECONDS = 0.1
 _GIT_SECONDS = 600
-
-
-async def lock_when_free(path: Path) -> FileLock:
-    """Wait until a lock is free, and take it. Only a cancel ends the wait, as at max-minutes."""
-    while not (lock := FileLock.take(path, patience=0)):
-        await trio.sleep(_POLL_SECONDS)
-    return lock
 
 
 @contextlib.contextmanager

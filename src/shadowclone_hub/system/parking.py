@@ -22,6 +22,7 @@ from shadowclone_hub.base.backoff import Backoff
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.home import Home
 from shadowclone_hub.base.hub_schema import open_hub_database
+from shadowclone_hub.base.lock_waits import lock_when_free
 from shadowclone_hub.base.locks import FileLock, is_held
 from shadowclone_hub.base.programs import Command, started
 from shadowclone_hub.base.settings import HubSettings, Settings
@@ -132,9 +133,7 @@ async def _keep_leading(
 async def lock_mounts(home: Home, seconds: float) -> FileLock:
     """Take the lock for changing the mounts, since each change rests on an earlier look at them."""
     with trio.move_on_after(seconds):
-        while (lock := FileLock.take(home.lock_file("mounts"), patience=0)) is None:
-            await trio.sleep(_LOCK_POLL_SECONDS)
-        return lock
+        return await lock_when_free(home.lock_file("mounts"), _LOCK_POLL_SECONDS)
     raise OwnerError(
         "Another `shadowclone-hub expose` is changing Tailscale, and may wait for your approval. "
         "Finish or end that, and try again."

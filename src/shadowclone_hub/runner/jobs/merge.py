@@ -13,6 +13,7 @@ from shadowclone_hub import workspaces
 from shadowclone_hub.base.causes import first_of
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.base.files import digest
+from shadowclone_hub.base.lock_waits import lock_when_free
 from shadowclone_hub.base.locks import FileLock
 from shadowclone_hub.clones.jobs import Merging
 from shadowclone_hub.clones.registry import require_confinement
@@ -34,7 +35,6 @@ from shadowclone_hub.model.warnings import Warn
 from shadowclone_hub.runner.fresh_checks import check_afresh, fails_on_base
 from shadowclone_hub.runner.jobs.landing import Landed, bring_fork_along, land
 from shadowclone_hub.runner.journal import Journal
-from shadowclone_hub.runner.patience import lock_when_free
 from shadowclone_hub.runner.saving import Saver
 from shadowclone_hub.runner.setting_up_again import note_new_setup
 

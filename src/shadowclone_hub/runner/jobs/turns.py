@@ -9,6 +9,7 @@ import trio
 from shadowclone_hub.agents.driver import Ended, Outcome
 from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.disk import release_reserve_if_full
+from shadowclone_hub.base.lock_waits import lock_when_free
 from shadowclone_hub.clones.answers import APPROVE
 from shadowclone_hub.clones.bookmarks import begin_turn, end_turn
 from shadowclone_hub.clones.budget import why_not_counted, why_over_budget
@@ -25,7 +26,6 @@ from shadowclone_hub.runner.filling import FILLED_THE_DISK, Filling
 from shadowclone_hub.runner.journal import Journal
 from shadowclone_hub.runner.late_answers import pass_on_parked_answers
 from shadowclone_hub.runner.launch_request import launch_request
-from shadowclone_hub.runner.patience import lock_when_free
 from shadowclone_hub.runner.preparation import prepare_turn
 from shadowclone_hub.runner.questions import Questions, note_question
 from shadowclone_hub.runner.retries import Retries
