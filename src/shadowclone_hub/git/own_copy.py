@@ -18,7 +18,7 @@ from shadowclone_hub.base.files import digest
 from shadowclone_hub.base.home import write_private
 from shadowclone_hub.base.trees import remove_folder
 from shadowclone_hub.git import lfs
-from shadowclone_hub.git.command import Git, GitError, repository_git
+from shadowclone_hub.git.command import Git, GitError, lines, repository_git
 from shadowclone_hub.git.fetching import fetch
 from shadowclone_hub.git.repository import FETCH_SECONDS, HEADS, ON_ORIGIN, default_branch
 from shadowclone_hub.git.urls import GitUrl
@@ -117,13 +117,13 @@ class OwnCopy:
         git silently leaves out a ref that moves meanwhile, so it is given refs that stand still.
         """
         refs = await self._git.refs()
-        commands = [f"create {name} {ref.object}\n" for name, ref in refs.items()]
+        commands = [f"create {name} {ref.object}" for name, ref in refs.items()]
         with tempfile.TemporaryDirectory(dir=file.parent) as folder:
             still = repository_git(folder, self.environ)
             await still("init", "-q", "--bare", "--template=")
             alternates = trio.Path(folder, "objects/info/alternates")
             await alternates.write_bytes(os.fsencode(self.path / "objects"))
-            await still("update-ref", "--stdin", stdin=os.fsencode("".join(commands)))
+            await still("update-ref", "--stdin", stdin=lines(commands))
             if head := await self._git.commit_of("HEAD"):
                 await still("update-ref", "--no-deref", "HEAD", head)
             await still("bundle", "create", "-q", file, "--all")
@@ -140,8 +140,8 @@ class OwnCopy:
             if ref == "HEAD" and is_new:
                 await git("update-ref", "--no-deref", ref, commit)
             elif ref not in (*present, "HEAD") and (is_new or not ref.startswith(_OF_ORIGIN)):
-                commands.append(f"create {ref} {commit}\n")
-        await git("update-ref", "--stdin", stdin=os.fsencode("".join(commands)))
+                commands.append(f"create {ref} {commit}")
+        await git("update-ref", "--stdin", stdin=lines(commands))
 
     async def _create(self) -> None:
         self.path.parent.parent.mkdir(mode=0o700, exist_ok=True)
