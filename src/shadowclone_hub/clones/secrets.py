@@ -12,6 +12,7 @@ import trio
 
 from shadowclone_hub import workspaces
 from shadowclone_hub.agents.kind import Wire
+from shadowclone_hub.agents.kinds import kind_of
 from shadowclone_hub.base.errors import OwnerError
 from shadowclone_hub.clones.context import NodeContext
 from shadowclone_hub.clones.records import Clone
@@ -55,7 +56,7 @@ def _granted_secrets(context: NodeContext, clone: Clone) -> set[str]:
     paths = [*policy.readable, *policy.writable]
     agent = clone.agent
     if agent.wire is Wire.ACP:  # its commands share its sandbox
-        variables |= {name: context.environ[name] for name in agent.env if name in context.environ}
+        variables |= kind_of(agent).variables(agent, context.environ)
         paths += [*agent.readable, *agent.writable]
     files = map(str, _logins_in(map(Path, paths)))
     return secrets_of(variables) | workspaces.read_included_secrets(Path("/"), files).secrets
