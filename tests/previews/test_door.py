@@ -14,7 +14,14 @@ from shadowclone_hub.base.clock import parse_time
 from shadowclone_hub.web.previews import proxy
 from shadowclone_hub.web.previews.door import MOST_WEBSOCKETS
 from tests.support.loopback import web_server
-from tests.support.previews import Caller, browser_for, enter, notice_of, open_desk, post_ticket
+from tests.support.previews import (
+    Caller,
+    browser_for,
+    desk_with_preview,
+    enter,
+    notice_of,
+    post_ticket,
+)
 from tests.support.sign_in import Client, call_tool, refusal, register
 from tests.support.waiting import PATIENCE, until
 
@@ -24,9 +31,7 @@ pytestmark = pytest.mark.programs
 @pytest.fixture(scope="module")
 def desk(tmp_path_factory):
     """One running preview serves all these tests."""
-    with open_desk(tmp_path_factory.mktemp("door") / "desk") as opened:
-        opened.id = opened.phone.finish()
-        opened.phone.url_of_running(opened.id)
+    with desk_with_preview(tmp_path_factory.mktemp("door") / "desk") as opened:
         yield opened
 
 

@@ -12,7 +12,13 @@ from shadowclone_hub.auth import preview_passes
 from shadowclone_hub.base.secret import Secret
 from shadowclone_hub.link.frames import MAX_FRAME_BYTES
 from shadowclone_hub.web.previews import REFUSED_PATH, door, headers, proxy, sockets, visits
-from tests.support.previews import browser_for, enter, notice_of, open_desk, post_ticket
+from tests.support.previews import (
+    browser_for,
+    desk_with_preview,
+    enter,
+    notice_of,
+    post_ticket,
+)
 from tests.support.waiting import PATIENCE
 
 pytestmark = pytest.mark.programs
@@ -20,9 +26,7 @@ pytestmark = pytest.mark.programs
 
 @pytest.fixture(scope="module")
 def desk(tmp_path_factory):
-    with open_desk(tmp_path_factory.mktemp("limits") / "desk") as opened:
-        opened.id = opened.phone.finish()
-        opened.phone.url_of_running(opened.id)
+    with desk_with_preview(tmp_path_factory.mktemp("limits") / "desk") as opened:
         yield opened
 
 

@@ -82,6 +82,15 @@ def open_desk(folder):
             yield desk
 
 
+@contextlib.contextmanager
+def desk_with_preview(folder):
+    """A desk with one ended clone, `id`, whose preview runs."""
+    with open_desk(folder) as desk:
+        desk.id = desk.phone.finish()
+        desk.phone.url_of_running(desk.id)
+        yield desk
+
+
 def browser_for(url, **options):
     """An HTTP client with no cookie, at the origin of a preview's URL."""
     return connect("{}://{}".format(*urlsplit(url)), **options)
